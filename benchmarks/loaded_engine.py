@@ -2,13 +2,10 @@
 
 import asyncio
 import json
-import os
 from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
-
-import aiohttp
 
 from benchmarks.measuring import BARE_CLIENT, PACT, Targets, print_table, require, timed
 from benchmarks.task import scratch
@@ -42,20 +39,18 @@ def requests_of(history: History, model: str) -> Iterator[str]:
 
 
 async def bare_figures(history: History, folder: Path, concurrencies: Sequence[int]) -> dict[int, dict[str, Any]]:
-    """On an engine that is started as the run's was, with its prefix cache emptied before each pass."""
+    """Each pass has an engine of its own, started as the run's was: one that has served before is faster."""
     (binding,) = history.plan.bindings.values()
     assert binding.launch and binding.weights
-    os.environ["VLLM_SERVER_DEV_MODE"] = "1"  # Adds the route that empties the cache.
-    engine, figures = EngineHost(binding.launch, binding.weights), {}
-    try:
-        address = await engine.start()
-        (requests := folder / "requests.jsonl").write_text("\n".join(requests_of(history, address.name)))
-        for at_once in concurrencies:
-            async with aiohttp.request("POST", f"{address.url.removesuffix('/v1')}/reset_prefix_cache") as response:
-                response.raise_for_status()
+    figures = {}
+    for at_once in concurrencies:
+        engine = EngineHost(binding.launch, binding.weights)
+        try:
+            address = await engine.start()
+            (requests := folder / "requests.jsonl").write_text("\n".join(requests_of(history, address.name)))
             figures[at_once] = timed(*BARE_CLIENT, address.url, at_once, requests).json
-    finally:
-        await engine.stop()
+        finally:
+            await engine.stop()
     return figures
 
 
@@ -63,7 +58,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("workspace", help="whose agents make one call a trial, with no repeats")
     parser.add_argument("--model", default="smollm2-135m")
-    parser.add_argument("--at-once", type=int, nargs="+", default=[8, 32, 64, 128])
+    parser.add_argument("--at-once", type=int, nargs="+", default=[32, 64, 128, 256])
     options = parser.parse_args()
     with scratch() as folder:
         timed(PACT, "grid", "run", options.workspace, "--model", options.model, "--engine", "vllm", "--store", folder)

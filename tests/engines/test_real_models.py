@@ -1,5 +1,6 @@
 """SmolLM2 on the real servers."""
 
+import json
 import os
 import shutil
 import time
@@ -104,3 +105,21 @@ def test_the_structured_example_keeps_its_schema_on_vllm(tmp_path):
     for cell in result.json["cells"]:
         assert (cell["emulated"], cell["errors"]) == ([], 0)
         assert cell["flags"].get("invalid-output", 0) == cell["flags"].get("cut-off", 0) < cell["trials"]
+
+
+@needs_vllm
+def test_constrained_and_free_requests_share_a_batch(tmp_path):
+    cases = [{"input": f"Is {number} even? Explain.", "expected": "yes"} for number in range(12)]
+    agent = {"instructions": "Answer.", "model": "smollm2-135m", "settings": {"max_tokens": 24}}
+    agents = {
+        "free": agent | {"contract": {"evals": ["even"]}},
+        "held": agent | {"contract": {"evals": ["even"], "io": {"output": ["yes", "no"]}}},
+    }
+    write(tmp_path, {"workspace.yaml": json.dumps({"agents": agents, "evals": {"even": {"cases": cases}}})})
+
+    result = pact(tmp_path, "grid", "run", "--engine", "vllm", "--ray", "off", "--json", timeout=900)
+
+    assert result.code == 0, result.err
+    assert pact(tmp_path, "sql", "SELECT count(*) AS sent FROM calls", "--json").json == [{"sent": 24}]
+    held = pact(tmp_path, "sql", "SELECT DISTINCT output FROM trials WHERE agent = 'held'", "--json").json
+    assert {row["output"] for row in held} <= {"yes", "no"}

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -11,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 import aiohttp
+from rich.text import Text
 
 from pact_grid.engines.digests import digests_of
 from pact_grid.engines.engine import engine_named
@@ -26,6 +28,9 @@ from pact_hardware.meter import Meter, Peak
 _TETHER = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) & exec "$@" 3<&-'
 _CHECK_EVERY = 1.0
 _HUNG_AFTER = 120.0
+_TAIL = 2**20
+_RAISED = re.compile(r"\w+Error: .*")
+"""Of these, the first is usually the cause, and the last is what the engine made of it."""
 
 
 class EngineError(Exception):
@@ -140,7 +145,9 @@ class EngineHost:
 
     def _failure(self, what: str) -> EngineError:
         size = os.fstat(self._output.fileno()).st_size
-        tail = os.pread(self._output.fileno(), 16384, max(size - 16384, 0)).decode(errors="replace").splitlines()
-        lines = [line for line in tail if "Error" in line][-2:] or [line for line in tail if "error " in line][:1]
+        text = os.pread(self._output.fileno(), _TAIL, max(size - _TAIL, 0)).decode(errors="replace")
+        tail = Text.from_ansi(text).plain.splitlines()
+        raised = list(dict.fromkeys(found[0] for line in tail if (found := _RAISED.search(line))))
+        lines = raised[:1] + raised[1:][-1:] or [line for line in tail if "error " in line][:1]
         said = [line.strip() for line in lines or tail[-1:]]
         return EngineError(scrub(f"{self._launch.engine} {what}" + "".join(f": {line[:300]}" for line in said)))
