@@ -1,10 +1,10 @@
-"""Adapters, checks, engines and optimisers are found through entry points, ours like anyone's."""
+"""Adapters, checks, engines, optimisers, importers and exporters are found through entry points."""
 
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from typing import Any, Literal
 
-Group = Literal["adapters", "checks", "engines", "optimizers"]
+Group = Literal["adapters", "checks", "engines", "optimizers", "importers", "exporters"]
 
 
 @cache

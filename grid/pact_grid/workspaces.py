@@ -47,6 +47,12 @@ def require_outside_workspace(path: Path, output: Path) -> None:
         raise refusal(str(output), "this is part of the workspace", "would-overwrite", "choose another path")
 
 
+def require_folder(loaded: Loaded) -> None:
+    if not loaded.source.is_dir() or loaded.tree.place_of(("agents",)).file.startswith("agent."):
+        fix = "save it as `workspace.yaml` in a folder, or an agent as `agents/NAME/agent.yaml` below one"
+        raise refusal(str(loaded.source), "only a workspace that is a folder can take more files", "not-a-tree", fix)
+
+
 def store_path(path: Path, store: Path | None = None) -> Path:
     """`store`, or `.pact/` of the workspace at or around `path`, which need not be valid."""
     if store is not None:

@@ -6,7 +6,6 @@ import unicodedata
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
 from pathspec import GitIgnoreSpec
 
@@ -17,7 +16,7 @@ from pact.loader import tables
 from pact.loader.files import MAX_TABLE_BYTES, open_text, require_size
 from pact.loader.headers import Reading, folded
 from pact.loader.json_rows import holds_list
-from pact.loader.nodes import Node
+from pact.loader.nodes import Node, node_of
 from pact.loader.shapes import ANYTHING, Shape, fields_of
 from pact.loader.yaml_nodes import MAX_DEPTH, duplicate, read_json, read_yaml
 
@@ -121,7 +120,7 @@ class Expander:
                 return Node(content.decode(), Place(name))
         kind = mimetypes.MimeTypes().guess_type(name)[0] or "application/octet-stream"
         binary = {"$file": name, "contentType": kind, "size": len(content), "digest": digest_bytes(content)}
-        return _node(binary, Place(name))
+        return node_of(binary, Place(name))
 
     def _map(self, folder: Path, shape: Shape) -> Node:
         merged = Node({}, Place(self._name(folder)))
@@ -190,7 +189,7 @@ def _entries_of(table: tables.Table, shape: Shape) -> list[Node]:
     """A table as a list of documents, whose fields its columns name in any letter case."""
     fields = {folded(field): field for field in fields_of(shape.document)} if shape.document else {}
     return [
-        _node({fields.get(folded(name), name): value for name, value in row.items() if name.strip()}, place)
+        node_of({fields.get(folded(name), name): value for name, value in row.items() if name.strip()}, place)
         for place, row in table.read(Reading(frozenset(fields)))
     ]
 
@@ -204,11 +203,3 @@ def _may_unite(shape: Shape | None, *maps: Node) -> bool:
 
 def _maps(*nodes: Node) -> bool:
     return all(isinstance(node.value, dict) for node in nodes)
-
-
-def _node(value: Any, place: Place) -> Node:
-    if isinstance(value, dict):
-        return Node({key: _node(item, place) for key, item in value.items()}, place)
-    if isinstance(value, list):
-        return Node([_node(item, place) for item in value], place)
-    return Node(value, place)

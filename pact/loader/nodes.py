@@ -42,3 +42,11 @@ class Node:
 
     def place_of(self, path: Sequence[str | int]) -> Place:
         return self.at(path).place
+
+
+def node_of(value: Any, place: Place) -> Node:
+    if isinstance(value, dict):
+        return Node({key: node_of(item, place) for key, item in value.items()}, place)
+    if isinstance(value, list):
+        return Node([node_of(item, place) for item in value], place)
+    return Node(value, place)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pact.ir.policy import Redact
 from pact.loader.yaml_nodes import read_yaml
-from pact_grid.authoring.edits import as_yaml
+from pact.loader.yaml_text import as_yaml
 from pact_grid.authoring.redaction import Redactor
 from tests.support.loading import BASE, CASES, faults, loaded
 

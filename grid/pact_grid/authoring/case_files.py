@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pact.edits import Edit
 from pact.errors import Place, refusal, suggestion
 from pact.evals.cases import Case, case_from
 from pact.evals.check import Check, build_check
@@ -15,7 +16,7 @@ from pact.loader.expansion import key_of
 from pact.loader.files import open_text
 from pact.loader.headers import folded
 from pact.loader.tables import rows_of
-from pact_grid.authoring.edits import Edit, require_folder
+from pact_grid.workspaces import require_folder
 
 
 class Written(NamedTuple):

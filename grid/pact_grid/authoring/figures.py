@@ -8,16 +8,17 @@ from statistics import median
 from typing import Any
 
 from pact import __version__
+from pact.edits import editing
 from pact.errors import refusal
 from pact.ir.model import Benchmark, Figures, Model, Speed
 from pact.loader import Loaded
-from pact_grid.authoring.edits import as_yaml, editing, require_folder
+from pact.loader.yaml_text import as_yaml
 from pact_grid.plan.cells import GIVEN, Binding
 from pact_grid.report.model import CellReport
 from pact_grid.report.text import counted
 from pact_grid.store.history import History
 from pact_grid.store.store import Store
-from pact_grid.workspaces import open_workspace
+from pact_grid.workspaces import open_workspace, require_folder
 
 _CONTAMINATION = "The workspace's own cases. Whether the model was trained on them is not known."
 

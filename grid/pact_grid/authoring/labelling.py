@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pact.edits import Edit, editing
 from pact.errors import refusal
 from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, CaseSetBuilder
 from pact.evals.check import Check, JudgedCheck
@@ -27,7 +28,6 @@ from pact_grid.authoring.case_files import (
     require_own_file,
     written_rows,
 )
-from pact_grid.authoring.edits import Edit, editing
 from pact_grid.authoring.promotion import FAILED
 from pact_grid.authoring.trials import PastRun, PastTrial
 from pact_grid.coordinator.execution import Options

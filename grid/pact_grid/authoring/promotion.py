@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pact.digests import digest
+from pact.edits import Edit, editing, require_file_name
 from pact.errors import refusal, suggestion
 from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TOOL_RESULTS, TURNS, Case, case_from
 from pact.harness.events import ToolUse
@@ -16,7 +17,6 @@ from pact.harness.replies import conform
 from pact.loader import Loaded
 from pact_grid.authoring.case_files import checks_of
 from pact_grid.authoring.conversations import Conversation, Unusable, conversations_in
-from pact_grid.authoring.edits import Edit, editing, require_file_name, require_folder
 from pact_grid.authoring.redaction import Redactor
 from pact_grid.authoring.suite_files import DATA_URL, add_rows, add_suite, add_to_contract
 from pact_grid.authoring.telemetry import read_traces
@@ -25,7 +25,7 @@ from pact_grid.authoring.trials import PastRun, PastTrial
 from pact_grid.plan.matrix import Selection
 from pact_grid.plan.tools import ToolPlanner
 from pact_grid.store.store import Store
-from pact_grid.workspaces import open_workspace
+from pact_grid.workspaces import open_workspace, require_folder
 
 FAILED = "failed "
 """How `promoted_from` starts where the row's `output` is known to be wrong."""

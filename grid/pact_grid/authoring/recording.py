@@ -8,17 +8,18 @@ from typing import Any
 
 import orjson
 
+from pact.edits import editing, require_file_name
 from pact.errors import refusal, suggestion
 from pact.harness.events import ToolUse
 from pact.ir.tool import Function
 from pact.loader import Loaded
-from pact_grid.authoring.edits import as_yaml, editing, require_file_name, require_folder
+from pact.loader.yaml_text import as_yaml
 from pact_grid.authoring.redaction import Redactor
 from pact_grid.authoring.tool_calls import as_canned, outside_uses
 from pact_grid.authoring.trials import PastRun
 from pact_grid.plan.matrix import Selection
 from pact_grid.store.store import Store
-from pact_grid.workspaces import open_workspace
+from pact_grid.workspaces import open_workspace, require_folder
 
 
 @dataclass(frozen=True)

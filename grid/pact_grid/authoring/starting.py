@@ -6,13 +6,14 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from string import Template
 
+from pact.edits import editing
 from pact.errors import PactError, refusal, suggestion
 from pact.ir.model import Model
 from pact.ir.schemas import schema_files
 from pact.loader import find_workspace
 from pact.loader.validation import validate_flags
+from pact.loader.yaml_text import as_yaml
 from pact_catalog import built_in_models
-from pact_grid.authoring.edits import as_yaml, editing
 from pact_grid.workspaces import open_workspace
 
 SCHEMAS = ".schemas"

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from pact.edits import Edit
 from pact.errors import refusal
 from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS
 from pact.ir.suite import Columns
@@ -17,8 +18,8 @@ from pact.loader import Loaded
 from pact.loader.columns import columns_in
 from pact.loader.files import open_text
 from pact.loader.headers import folded
+from pact.loader.yaml_text import as_yaml
 from pact_grid.authoring.case_files import give_cases_a_file, parts_of, require_own_file
-from pact_grid.authoring.edits import Edit, as_yaml
 
 _CHARACTERS_PER_FILE = 4 * 2**20
 DATA_URL = re.compile(r"data:[\w/.+-]+;base64,([\w+/=]*)")

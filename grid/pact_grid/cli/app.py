@@ -11,6 +11,7 @@ from pact_grid.cli import (
     catalog,
     cluster,
     conform,
+    exchange,
     measure,
     optimize,
     read,
@@ -66,6 +67,8 @@ app.command()(resolve.resolve)
 app.command()(conform.conform)
 for helper in (authoring.trace, authoring.label, authoring.promote, authoring.record):
     app.command()(helper)
+app.command("import")(exchange.import_)
+app.command()(exchange.export)
 app.add_typer(grid, name="grid")
 grid.command()(run.plan)
 grid.command()(run.run)

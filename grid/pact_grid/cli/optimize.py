@@ -69,7 +69,7 @@ def run_campaign(
 
 
 def _on_cluster(context: typer.Context, where: Where, request: "Request", address: str) -> "Campaign":
-    from pact_grid.authoring.edits import editing
+    from pact.edits import editing
     from pact_grid.optimize.campaign import Campaign, add_files
     from pact_grid.optimize.setup import set_up
 

@@ -7,13 +7,14 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from itertools import count
 
+from pact.edits import editing
 from pact.errors import refusal
 from pact.ir.agent import Variant, split_pin
 from pact.ir.casting import variant_of
 from pact.ir.learning import CampaignRecord, Edit, Learned, Search, Tried
 from pact.loader import Loaded
+from pact.loader.yaml_text import as_yaml
 from pact.verdicts.paired import compare
-from pact_grid.authoring.edits import as_yaml, editing
 from pact_grid.coordinator.execution import INTERRUPTED, Options, check_budget
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress

@@ -11,7 +11,7 @@ from pact.ir.casting import chosen, in_scope, variant_of
 from pact.ir.learning import Edit
 from pact.ir.skill import SKILL_FILE, read_skill
 from pact.ir.workspace import Workspace
-from pact_grid.authoring.edits import as_yaml
+from pact.loader.yaml_text import as_yaml
 from pact_grid.optimize.splits import folded, labels_of
 
 _QUOTE = 20

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from pact.edits import Edit as FileEdit
+from pact.edits import require_file_name
 from pact.errors import refusal, suggestion
 from pact.evals.cases import Case
 from pact.evals.check import JudgedCheck, build_check
@@ -13,8 +15,6 @@ from pact.ir.profile import overlay
 from pact.ir.suite import Bar
 from pact.loader import Loaded
 from pact.plugins import load_plugin, plugin_names
-from pact_grid.authoring.edits import Edit as FileEdit
-from pact_grid.authoring.edits import require_file_name, require_folder
 from pact_grid.optimize.acceptance import alpha_for, fewest_gains
 from pact_grid.optimize.optimizer import Optimizer
 from pact_grid.optimize.reflectors import is_same_model
@@ -23,7 +23,7 @@ from pact_grid.optimize.splits import Split, lock_file, lock_for, split_of
 from pact_grid.plan.matrix import Selection, check_names
 from pact_grid.plan.planner import judges_of, with_judges
 from pact_grid.store.store import Store
-from pact_grid.workspaces import open_workspace
+from pact_grid.workspaces import open_workspace, require_folder
 
 _LEAST_VALIDATION = 3
 

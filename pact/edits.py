@@ -5,13 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from pact.errors import refusal
-from pact.loader import Loaded
-from pact.loader.yaml_nodes import scalar
 
 ORIGINALS = ".originals"
 
@@ -66,30 +61,6 @@ def editing() -> Iterator[Edit]:
         raise refusal(place, f"cannot write here: {error.strerror}", "unwritable", "check the folder") from None
 
 
-def require_folder(loaded: Loaded) -> None:
-    if not loaded.source.is_dir() or loaded.tree.place_of(("agents",)).file.startswith("agent."):
-        fix = "save it as `workspace.yaml` in a folder, or an agent as `agents/NAME/agent.yaml` below one"
-        raise refusal(str(loaded.source), "only a workspace that is a folder can take more files", "not-a-tree", fix)
-
-
 def require_file_name(name: str, place: str) -> None:
     if not name.strip() or name.startswith(".") or set(name) & set("/\\\0"):
         raise refusal(place, f"`{name}` cannot name a file", "bad-name", "use letters, digits and hyphens")
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    """PyYAML quotes by YAML 1.1, and the loader reads 1.2, where `1e3` is a number."""
-    style = "|" if "\n" in text else None if scalar(text) is text else "'"
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if set(text) & set("\x85\u2028\u2029") else style)
-
-
-_Dumper.add_representer(str, _represent_text)
-
-
-def as_yaml(value: Any) -> str:
-    return yaml.dump(value, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=120)

@@ -1,0 +1,1 @@
+"""One module for each format that `pact import` reads. None imports a framework at its top."""

@@ -1,0 +1,1 @@
+"""`pact import`, `pact export` and `pact discover`."""

@@ -1,0 +1,134 @@
+"""`pact export`: one agent in another's format, with what that cannot hold."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pact.errors import Place, refusal, suggestion
+from pact.exchange.exporter import Subject
+from pact.exchange.loss import LossReport
+from pact.exchange.source import Source
+from pact.ir.agent import BASE, RAW, Solo, Variant, split_pin
+from pact.ir.casting import chosen, in_scope, variant_of
+from pact.ir.document import is_extension
+from pact.ir.resources import RESOURCES
+from pact.loader import Loaded
+from pact.loader.nodes import node_of
+from pact.plugins import load_plugin, plugin_names
+from pact_grid.plan.matrix import Selection
+from pact_grid.resolve.lock import read_lock
+from pact_grid.resolve.staleness import under_lock
+
+
+@dataclass(frozen=True)
+class Exported:
+    text: str | None
+    """None where something would be lost, and that was not allowed."""
+    report: LossReport
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Without a variant or a model, they are those of `pact.lock`, or else the agent's own."""
+
+    agent: str | None = None
+    variant: str | None = None
+    model: str | None = None
+    adapter: str | None = None
+    url: str | None = None
+
+
+def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_loss: bool = False) -> Exported:
+    agents = loaded.workspace.agents
+    _require_known("--to", "format", format, plugin_names("exporters"))
+    if choice.agent is None and len(agents) > 1:
+        raise refusal("--agent", "the workspace has several agents", "bad-flag", f"name one of {', '.join(agents)}")
+    name = choice.agent or next(iter(agents))
+    _require_known("--agent", "agent", name, agents)
+    lock = None if choice.variant or choice.model else read_lock(loaded)
+    locked = lock.binding(name) if lock else None
+    warnings: tuple[str, ...] = ()
+    if locked:
+        loaded, _, warnings = under_lock(loaded, name, Selection(), loaded.profile_name)
+    variant, model = (locked.variant, locked.model) if locked else (choice.variant or BASE, choice.model)
+    _require_known("--variant", "variant", variant, {BASE, RAW, *agents[name].variants})
+    if model:
+        _require_known("--model", "model", model, loaded.catalog)
+    source = Source(node_of(_Excerpt(loaded).of(name, variant, model), Place(f"the agent `{name}`")))
+    binding = locked.model_dump(mode="json") if locked else None
+    adapter = choice.adapter or (locked.adapter if locked else None)
+    subject = Subject(loaded, name, variant, source.root, adapter, choice.url, binding, [*warnings])
+    text = load_plugin("exporters", format)().export(subject)
+    source.root["agents"][name]["variants"].explain("only one variant is exported")
+    for part in source.untaken(frozenset({(), ("agents",), *(each.keys for each in source.root["agents"].children())})):
+        part.settle("lost")
+    lost = tuple(fate.model_copy(update={"reason": fate.reason or _NO_PLACE}) for fate in source.listed("lost"))
+    report = LossReport(
+        direction="export",
+        format=format,
+        source=f"{name}/{variant}",
+        mapped=tuple(source.listed("mapped")),
+        preserved=tuple(source.listed("preserved")),
+        lost=lost,
+        allow_loss=bool(lost) and allow_loss,
+        notes=tuple(subject.notes),
+    )
+    return Exported(text if allow_loss or not lost else None, report)
+
+
+_NO_PLACE = "the format has no place for it"
+
+
+def _require_known(flag: str, kind: str, name: str, known: Any) -> None:
+    if name not in known:
+        raise refusal(flag, f"unknown {kind} `{name}`", f"unknown-{kind}", suggestion(name, known))
+
+
+class _Excerpt:
+    """See `Subject.root`."""
+
+    def __init__(self, loaded: Loaded) -> None:
+        self._loaded, self._workspace = loaded, loaded.workspace
+        self._whole = loaded.workspace.data()
+        self._data: dict[str, Any] = {"agents": {}}
+
+    def of(self, name: str, variant: str, model: str | None) -> dict[str, Any]:
+        self._agent(name, variant, model)
+        profiles = {key: it for key, it in self._whole.get("profiles", {}).items() if key in self._profiles()}
+        shared = {key: value for key, value in self._whole.items() if key == "policies" or is_extension(key)}
+        return self._data | shared | ({"profiles": profiles} if profiles else {})
+
+    def _profiles(self) -> tuple[str | None, ...]:
+        return "default", self._loaded.profile_name
+
+    def _agent(self, name: str, variant: str, model: str | None = None) -> None:
+        written, agent = self._whole["agents"][name], self._workspace.agents[name]
+        own = {key: value for key, value in written.items() if key not in Variant.model_fields}
+        own |= agent.variants[variant].model_extra or {} if variant in agent.variants else {}
+        if others := {key: value for key, value in own.pop("variants", {}).items() if key != variant}:
+            own["variants"] = others
+        strategy = variant_of(self._workspace, name, variant)
+        if model and model != split_pin(strategy.model or "")[0]:
+            strategy = strategy.model_copy(update={"model": model})
+        self._data["agents"][name] = {}
+        self._data["agents"][name] = self._strategy(name, strategy) | own
+
+    def _strategy(self, agent: str, strategy: Solo) -> dict[str, Any]:
+        named = {f: chosen(getattr(strategy, f), in_scope(self._workspace, agent, f)) for f in RESOURCES}
+        data = {key: value for key, value in strategy.model_copy(update=named).data().items() if value not in ({}, [])}
+        if strategy.model:
+            model = split_pin(strategy.model)[0]
+            own = self._workspace.models.catalog.get(model)
+            entry = own.data() if own else self._loaded.catalog[model].model_dump(include=_SOURCES, exclude_none=True)
+            self._data.setdefault("models", {}).setdefault("catalog", {})[model] = entry
+        for field in ("loop", "pattern"):
+            if isinstance(loop := data.get(field), str) and loop in self._workspace.loops:
+                self._data.setdefault("loops", {})[loop] = self._whole["loops"][loop]
+        for number, member in enumerate(getattr(strategy, "members", None) or ()):
+            if not isinstance(member, str):
+                data["members"][number] = self._strategy(agent, member)
+            elif member not in self._data["agents"]:
+                self._agent(member, BASE)
+        return data
+
+
+_SOURCES = {"weights", "provider", "revision"}

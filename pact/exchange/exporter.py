@@ -1,0 +1,68 @@
+"""The seam to exporters, under the entry point group `pact.exporters`. An exporter is built with no arguments."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pact.exchange.source import Part
+from pact.ir.document import is_extension
+from pact.loader import Loaded
+
+
+@dataclass
+class Subject:
+    """One agent as it is to be exported."""
+
+    loaded: Loaded
+    name: str
+    variant: str
+    root: Part
+    """A workspace of just this agent, with its variant and model laid over it and the resources that it names written
+    in place; and of its members, models, loops and policies. What is not taken from it is reported as lost."""
+    adapter: str | None = None
+    url: str | None = None
+    """Where the agent will be served, for a format that says so."""
+    binding: Mapping[str, Any] | None = None
+    """Its entry in `pact.lock`, where that chose the variant and the model."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def agent(self) -> Part:
+        return self.root["agents"][self.name]
+
+    def model(self, agent: Part) -> Part:
+        """The catalogue's entry for an agent's model."""
+        return self.root["models"]["catalog"][str(agent["model"].value).removeprefix("exactly ")]
+
+
+def restore(part: Part, format: str, into: dict[str, Any], at: str, extensions: bool = False) -> None:
+    """Puts what an import of `format` preserved in `part` back into the result, at the pointer `at`.
+
+    With `extensions`, the format has room for other `x-` fields too. What the result already says wins.
+    """
+    for key, child in part.items():
+        if key == f"x-{format}" and child.is_a(dict):
+            _merge(child, into, at)
+        elif extensions and is_extension(key) and key not in into:
+            into[key] = child.value
+            child.settle("preserved", to=f"{at}/{key}")
+
+
+def _merge(part: Part, into: Any, at: str) -> None:
+    for name, child in part.items():
+        # What was left of a list has its positions as keys.
+        key: Any = int(name) if isinstance(into, list) and name.isdecimal() else name
+        taken = key in into if isinstance(into, dict) else isinstance(key, int) and key < len(into)
+        if taken and child.is_a(dict) and isinstance(into[key], dict | list) and isinstance(into, dict):
+            _merge(child, into[key], f"{at}/{key}")
+        elif isinstance(into, list):
+            into.insert(key if isinstance(key, int) else len(into), child.take(at))
+        elif not taken:
+            into[key] = child.take(f"{at}/{key}")
+        else:
+            child.explain("the agent now says otherwise")
+
+
+class Exporter(Protocol):
+    def export(self, subject: Subject) -> str:
+        """The file's text. Raises `PactError` where the format cannot stand for the agent at all."""

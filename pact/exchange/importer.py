@@ -1,0 +1,145 @@
+"""The seam to importers, under the entry point group `pact.importers`. An importer is built with no arguments."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol, cast, runtime_checkable
+
+from pact.exchange.loss import Keys, pointer
+from pact.exchange.source import Part, Source
+from pact.ir.document import is_extension
+from pact.loader.files import open_text
+from pact.loader.nodes import Node, node_of
+from pact.loader.yaml_nodes import read_json, read_yaml
+
+_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+_SECRET_NAME = re.compile(r"(api[-_]?key|secret|secret[-_]?key|token|password|authorization)$", re.IGNORECASE)
+_VARIABLE = re.compile(r"(Bearer )?(\$\{?\w+\}?|\{\{.*\}\})")
+
+
+@dataclass
+class Given:
+    """The file that the user named."""
+
+    path: Path
+
+    @cached_property
+    def text(self) -> str:
+        with open_text(self.path, str(self.path)) as file:
+            return file.read()
+
+    @cached_property
+    def tree(self) -> Node:
+        """Of JSON or YAML. Markdown gives its front matter's fields, and the rest as `body`."""
+        name, extension = str(self.path), self.path.suffix.lower()
+        if extension != ".md":
+            return read_json(self.text, name) if extension == ".json" else read_yaml(self.text, name)
+        found = _FRONT_MATTER.match(self.text)
+        head = read_yaml(self.text[: found.end(1)] if found else "", name)
+        body = node_of(self.text[found.end() if found else 0 :].strip("\n"), head.place)
+        return Node({"frontmatter": head, "body": body}, head.place)
+
+    def look(self) -> Part:
+        """For recognising it. Nothing that is taken from this counts."""
+        return Source(self.tree).root
+
+
+@dataclass
+class Draft:
+    """The workspace that an importer fills in."""
+
+    format: str
+    name: str
+    """For what the source leaves unnamed."""
+    workspace: dict[str, Any] = field(default_factory=dict)
+    """As it would be written in `workspace.yaml`."""
+    files: dict[str, str | bytes] = field(default_factory=dict)
+    """Further ones, by their paths in the workspace: tables, code, a skill's folder."""
+    notes: list[str] = field(default_factory=list)
+    """What the user must do or know before the first run."""
+    sources: list[Source] = field(default_factory=list)
+    _homes: dict[tuple[int, Keys], tuple[dict[str, Any], str]] = field(default_factory=dict)
+
+    def read(self, tree: Node) -> Part:
+        """Puts a tree under account. The first is the source itself; others are files that it names."""
+        self.sources.append(Source(tree, tree.place.file if self.sources else None))
+        return self.sources[-1].root
+
+    def home(self, part: Part, *at: str | int) -> dict[str, Any]:
+        """The document at `at` in the workspace, made if need be. It preserves whatever in `part` is not taken."""
+        document: Any = self.workspace
+        for key in at:
+            document = document[key] if isinstance(key, int) else document.setdefault(key, {})
+        self._homes[id(part.source), part.keys] = document, pointer(at)
+        return cast(dict[str, Any], document)
+
+    def model(self, provider_id: str, **entry: Any) -> str:
+        """The id for an agent's `model`: a LiteLLM id, or with `endpoint=` the name that a server knows it by."""
+        name = portable_name(provider_id)
+        given = {"name": provider_id} if "endpoint" in entry else {"provider": provider_id}
+        catalog = self.workspace.setdefault("models", {}).setdefault("catalog", {})
+        while catalog.setdefault(name, given | entry) != given | entry:
+            name += "-2"
+        return name
+
+    def preserve_the_rest(self) -> None:
+        """Under `x-FORMAT` of the nearest home, in the source's own shape. An `x-` field keeps its name."""
+        for number, source in enumerate(self.sources):
+            homes = {(): (self.workspace, "")} | {
+                keys: home for (owner, keys), home in self._homes.items() if owner == id(source)
+            }
+            for part in source.untaken(frozenset(homes)):
+                for secret in _secrets_in(part):
+                    secret.lose("it looks like a secret, which is never copied; name its variable in `api_key_env`")
+            for part in source.untaken(frozenset(homes)):
+                depth = next(depth for depth in range(len(part.keys), -1, -1) if part.keys[:depth] in homes)
+                (document, at), keys = homes[part.keys[:depth]], [*map(str, part.keys[depth:])]
+                if not (len(keys) == 1 and is_extension(keys[0]) and keys[0] not in (f"x-{self.format}", *document)):
+                    keys = [f"x-{self.format}", *([f"file-{number}"] * (number > 0 and not depth)), *keys]
+                for key in keys[:-1]:
+                    document = document.setdefault(key, {})
+                document[keys[-1]] = part.value
+                part.settle("preserved", to=at + pointer(keys))
+
+
+def _secrets_in(part: Part) -> list[Part]:
+    if not part.is_a(str):
+        return [secret for child in part.children() for secret in _secrets_in(child)]
+    named = part.keys and _SECRET_NAME.search(str(part.keys[-1]))
+    return [part] if named and part.value and not _VARIABLE.fullmatch(part.value) else []
+
+
+def portable_name(text: str, otherwise: str = "agent") -> str:
+    """A key that can name a file anywhere."""
+    name = re.sub(r"[^a-z0-9._]+", "-", text.casefold()).strip("-._")[:56].rstrip("-._") or otherwise
+    return f"{otherwise}-{name}" if re.match(r"(readme|con|prn|aux|nul|com\d|lpt\d)(\.|$)", name) else name
+
+
+@runtime_checkable
+class FileImporter(Protocol):
+    def recognises(self, given: Given) -> bool:
+        """It runs no code and imports no framework. At most one importer may say yes to a file."""
+
+    def read(self, given: Given, draft: Draft) -> None:
+        """Raises `PactError`."""
+
+
+@dataclass(frozen=True)
+class Named:
+    """An object in the user's code, as `module:name`."""
+
+    module: str
+    """A dotted name, or a file's path."""
+    name: str
+    folder: Path
+    """Where `module` is looked for."""
+
+
+@runtime_checkable
+class LiveImporter(Protocol):
+    def holds(self, named: Named) -> bool:
+        """Whether the object is this framework's. This runs the user's code."""
+
+    def translate(self, named: Named, draft: Draft) -> None:
+        """Raises `PactError`."""

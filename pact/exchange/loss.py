@@ -1,0 +1,49 @@
+"""`pact.loss/v1`: what became of each part of a source."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Keys = tuple[str | int, ...]
+
+
+def pointer(keys: Iterable[str | int]) -> str:
+    """RFC 6901."""
+    return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys)
+
+
+class Fate(BaseModel):
+    """It holds for all that lies at `path`, but for what another entry names further down."""
+
+    model_config = ConfigDict(frozen=True)
+
+    path: str
+    """A JSON Pointer into the source."""
+    file: str | None = None
+    """Where the source has several files, and this is not the first."""
+    to: str | None = None
+    """A JSON Pointer into the result."""
+    reason: str | None = None
+
+
+class LossReport(BaseModel):
+    model_config = ConfigDict(frozen=True, serialize_by_alias=True, validate_by_name=True)
+
+    kind: Literal["pact.loss/v1"] = Field("pact.loss/v1", serialization_alias="schema", validation_alias="schema")
+    direction: Literal["import", "export"]
+    format: str
+    source: str
+    mapped: tuple[Fate, ...]
+    """It means the same in the result."""
+    preserved: tuple[Fate, ...]
+    """It is carried along under `x-`, with no effect."""
+    lost: tuple[Fate, ...]
+    allow_loss: bool = False
+    """Whether an export needed that flag, and had it."""
+    notes: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """Those that were written."""
+
+    def data(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)

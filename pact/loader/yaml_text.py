@@ -1,0 +1,25 @@
+"""Values as YAML that the loader reads back unchanged."""
+
+from typing import Any
+
+import yaml
+
+from pact.loader.yaml_nodes import scalar
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    """PyYAML quotes by YAML 1.1, and the loader reads 1.2, where `1e3` is a number."""
+    style = "|" if "\n" in text else None if scalar(text) is text else "'"
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if set(text) & set("\x85\u2028\u2029") else style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def as_yaml(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=120)
