@@ -1,8 +1,9 @@
 """The one error type for whatever a user can fix."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from pathlib import PurePosixPath
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,10 @@ class Diagnostic:
     cause: str
     rule: str
     fix: str
+
+    def below(self, folder: str) -> "Diagnostic":
+        """With its file named from further up."""
+        return replace(self, place=Place(PurePosixPath(folder, self.place.file).as_posix(), self.place.line))
 
     def __str__(self) -> str:
         return f"{self.place}: {self.cause} [{self.rule}]\n  fix: {self.fix}"

@@ -31,6 +31,8 @@ from pact_grid.store.log import LogWriter
 from pact_grid.store.looks import with_looks
 from pact_grid.store.store import Store, new_run_id
 
+_ROOTS = ("root", "host_root")
+
 
 @dataclass(frozen=True)
 class Planned:
@@ -100,9 +102,8 @@ def open_run(planned: Planned, store: Store, options: Options, run: str) -> None
     """Writes the plan. `go_on` can then carry it out, in any process."""
     check_budget(planned.plan, options.budget)
     folders = {name: model.weights for name, model in planned.wanted.items() if is_folder(model.weights or "")}
-    store.create(
-        run, with_looks(planned.plan, store), planned.cases, {"folders": folders, "root": str(planned.plan.root)}
-    )
+    roots = {name: str(path) for name in _ROOTS if (path := getattr(planned.plan, name))}
+    store.create(run, with_looks(planned.plan, store), planned.cases, {"folders": folders, **roots})
 
 
 @contextmanager
@@ -162,7 +163,7 @@ def go_on(
             log = stack.enter_context(LogWriter(store.log(run)))
         history = History(store.log(run)).fold()
         local = store.local(run)
-        plan = history.plan.model_copy(update={"root": Path(local["root"]) if "root" in local else None})
+        plan = history.plan.model_copy(update={name: Path(local[name]) for name in _ROOTS if name in local})
         tallies = [cell.tally for cell in history.cells]
         # The run's own log is read too if it has errors: an answer whose judge failed need only be graded.
         unread = None if any(Outcome.ERROR in tally.outcomes for tally in tallies) else run

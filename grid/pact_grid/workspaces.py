@@ -1,22 +1,32 @@
 """Opens a workspace with the built-in catalogue, and finds its store."""
 
-from dataclasses import replace
+import os
 from pathlib import Path
 from typing import Any
 
 from pact.errors import PactError, refusal
 from pact.ir.agent import Agent
+from pact.ir.host import HOST_VARIABLE
 from pact.ir.workspace import Workspace
-from pact.loader import Loaded, find_workspace, load
+from pact.loader import Host, Loaded, find_workspace, load
 from pact.loader.expansion import key_of
 from pact_catalog import built_in_models
 
 STORE = ".pact"
 
 
-def open_workspace(path: Path, profile: str | None = None, store: Path | None = None, gradable: bool = True) -> Loaded:
-    """The workspace at or around `path`. A `store` inside it is not read as part of it."""
-    return load(path, built_in_models(), profile, (store,) if store else (), gradable)
+def open_workspace(
+    path: Path, profile: str | None = None, store: Path | None = None, gradable: bool = True, host: Host | None = None
+) -> Loaded:
+    """The workspace at or around `path`, bound to `host` or else to the one that the environment names.
+
+    A `store` inside it is not read as part of it.
+    """
+    return load(path, built_in_models(), profile, (store,) if store else (), gradable, host or named_host())
+
+
+def named_host() -> Host | None:
+    return Host.read(Path(name)) if (name := os.environ.get(HOST_VARIABLE)) else None
 
 
 def open_agent(path: Path, agent: str, profile: str | None = None, store: Path | None = None) -> tuple[Loaded, str]:
@@ -31,8 +41,8 @@ def open_agent(path: Path, agent: str, profile: str | None = None, store: Path |
 
 def with_agent(loaded: Loaded, name: str, **fields: Any) -> Loaded:
     """As if those fields of one agent had been written so."""
-    agents = loaded.workspace.agents | {name: loaded.workspace.agents[name].model_copy(update=fields)}
-    return replace(loaded, workspace=loaded.workspace.model_copy(update={"agents": agents}))
+    agents = loaded.written.agents | {name: loaded.written.agents[name].model_copy(update=fields)}
+    return loaded.saying(loaded.written.model_copy(update={"agents": agents}))
 
 
 def require_outside_workspace(path: Path, output: Path) -> None:

@@ -157,6 +157,8 @@ class Model(Document):
     """The base URL of an OpenAI-compatible server, usually ending in `/v1`."""
     provider: str | None = None
     """A LiteLLM id, such as `anthropic/claude-haiku-4-5`."""
+    host: bool = False
+    """A host owns it, and binds it by this id."""
     name: str | None = None
     """What the endpoint calls the model. By default, its id in the catalogue."""
     api_key_env: str | None = None
@@ -192,9 +194,9 @@ class Model(Document):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if sum(map(bool, (self.weights, self.endpoint, self.provider))) != 1:
+        if sum(map(bool, (self.weights, self.endpoint, self.provider, self.host))) != 1:
             raise invalid(
-                "a model needs exactly one of `weights`, `endpoint` and `provider`",
+                "a model needs exactly one of `weights`, `endpoint` and `provider`, or `host: true`",
                 "give `weights` for us to serve, `endpoint` for an OpenAI-compatible URL, or a LiteLLM `provider`",
                 "model-source",
             )

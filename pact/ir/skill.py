@@ -6,10 +6,12 @@ from typing import Annotated, Any
 import yaml
 from pydantic import AfterValidator
 
-from pact.ir.document import Document, Form, invalid
+from pact.ir.document import Document, Form, invalid, is_extension
 
 SKILL_FILE = "SKILL.md"
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
+_DECLARATION = re.compile(r'\s*(\{\s*)?"?host"?: *true\s*(\}\s*)?')
+_COMMENT = re.compile(r"#.*")
 _MAX_FRONT_MATTER = 20_000
 _FIX = 'start it with a line `---`, then `description: "when to use it"`, then `---`'
 
@@ -19,10 +21,18 @@ class Skill(Document):
     body: str
     files: dict[str, str] = {}
     """Its other text files, by their paths in its folder."""
+    host: bool = False
+    """A host owns it. Until one binds it, it has no description."""
+
+
+def is_hosted(written: Any) -> bool:
+    return isinstance(written, dict) and written.get("host") is True
 
 
 def read_skill(written: Any) -> Skill:
     """From the text of a `SKILL.md`, or a skill's folder as a payload."""
+    if is_hosted(written) and not any(name.casefold() == SKILL_FILE.casefold() for name in written):
+        return Skill(description="", body="", host=True)
     files = _flat(written) if isinstance(written, dict) else {SKILL_FILE: written}
     name = next((name for name in files if name.casefold() == SKILL_FILE.casefold()), SKILL_FILE)
     text = files.pop(name, None)
@@ -31,7 +41,8 @@ def read_skill(written: Any) -> Skill:
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     if not (match := _FRONT_MATTER.match(text)):
         raise invalid(f"`{SKILL_FILE}` has no front matter", _FIX, "bad-skill")
-    return Skill(description=_description(match[1]), body=text[match.end() :].strip(), files=files)
+    body = text[match.end() :].strip()
+    return Skill(description=_description(match[1]), body=body, files=files, host=is_hosted(written))
 
 
 def _description(front_matter: str) -> str:
@@ -64,6 +75,11 @@ def _flat(folder: dict[str, Any], above: str = "") -> dict[str, str]:
 
 
 def _readable(written: Any) -> Any:
+    if isinstance(written, str) and _DECLARATION.fullmatch(_COMMENT.sub("", written.removeprefix("\ufeff"))):
+        return {"host": True}  # `skills/NAME.yaml`, which as a payload comes as text.
+    for key in written if is_hosted(written) else ():
+        if key not in ("host", "description") and not is_extension(key):
+            raise invalid(f"the skill is the host's, so it cannot have `{key}`", "remove that, or `host`", "bad-skill")
     read_skill(written)
     return written
 

@@ -134,6 +134,8 @@ class Tool(Function):
     http: Http | None = None
     ref: Reference | None = None
     command: Program | None = None
+    host: bool = False
+    """A host owns it, and binds it by this name."""
     returns: Schema | None = None
     """What a live result must keep. One that does not is an error of the tool's, not of the model's."""
     canned: CannedResults | None = None
@@ -151,6 +153,10 @@ class Tool(Function):
     @property
     def is_live(self) -> bool:
         return bool(self.mcp or self.http or self.ref or self.command)
+
+    @property
+    def is_unbound(self) -> bool:
+        return self.host and not self.is_live
 
     def variables(self) -> list[str]:
         """The environment variables that a live call needs."""

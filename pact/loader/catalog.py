@@ -1,4 +1,4 @@
-"""A workspace's catalogue: the built-in models, its own over them, and the figures that its runs wrote back."""
+"""A workspace's catalogue: the built-in models, the host's, its own, and the figures that its runs wrote back."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
@@ -12,9 +12,10 @@ from pact.ir.workspace import Workspace
 from pact.loader.nodes import Node
 
 
-def catalog_of(workspace: Workspace, built_in: Mapping[str, Model]) -> Mapping[str, Model]:
-    """`built_in` may know more ids than it lists, and so may the result."""
-    own = {name: _over(built_in.get(name), model) for name, model in workspace.models.catalog.items()}
+def catalog_of(workspace: Workspace, built_in: Mapping[str, Model], hosted: Mapping[str, Model]) -> Mapping[str, Model]:
+    """`built_in` may know more ids than it lists, and so may the result. A host's models lie between the two."""
+    written_here = {name: _bound(model, hosted.get(name)) for name, model in workspace.models.catalog.items()}
+    own = {name: _over(built_in.get(name), model) for name, model in {**hosted, **written_here}.items()}
     layers: list[Any] = [own, built_in]
     catalog: ChainMap[str, Model] = ChainMap(*layers)
     for _, written in sorted(workspace.models.figures.items(), reverse=True):
@@ -26,6 +27,10 @@ def catalog_of(workspace: Workspace, built_in: Mapping[str, Model]) -> Mapping[s
     return catalog
 
 
+def _bound(declared: Model, hosted: Model | None) -> Model:
+    return hosted if declared.host and hosted else declared
+
+
 def _over(built_in: Model | None, model: Model) -> Model:
     """An entry for the same model keeps what is known of it. One for another model keeps nothing."""
     if built_in is None or built_in.identity() != model.identity():
@@ -35,6 +40,8 @@ def _over(built_in: Model | None, model: Model) -> Model:
 
 
 def misspelt_figures(workspace: Workspace, catalog: Mapping[str, Model], tree: Node) -> Iterator[Diagnostic]:
+    if any(model.host for model in catalog.values()):
+        return  # The host may know figures that nothing here does.
     for agent, document in workspace.agents.items():
         if source := document.contract.capabilities:
             place = tree.place_of(("agents", agent, "contract", "capabilities"))

@@ -16,14 +16,6 @@ _COMMANDS = (("mcp", "command"), ("app", "command"), ("command", "run"))
 def code_files(workspace: Workspace, root: Path, tree: Node, diagnostics: list[Diagnostic]) -> list[str]:
     """Relative to `root`. It runs none of them."""
     paths = []
-    for at, value in _runnables(workspace.data(), ()):
-        if isinstance(value, list):
-            paths += [root / word for word in value if len(word) < 250]
-        elif (path := reference_file(root, value)) and not path.is_file():
-            fix = "give its path from the workspace's folder"
-            diagnostics.append(Diagnostic(tree.place_of(at), f"there is no file for `{value}`", "bad-reference", fix))
-        elif path:
-            paths.append(path)
     for index, pattern in enumerate(workspace.include):
         inside = pattern and not pattern.startswith("/") and ".." not in pattern
         if not (
@@ -32,6 +24,24 @@ def code_files(workspace: Workspace, root: Path, tree: Node, diagnostics: list[D
             place, fix = tree.place_of(("include", index)), "write a path or pattern inside the workspace's folder"
             diagnostics.append(Diagnostic(place, f"`{pattern}` matches no file", "unreadable", fix))
         paths += found
+    return named_files(workspace.data(), root, tree, diagnostics) + _below(root, paths)
+
+
+def named_files(data: dict[str, Any], root: Path, tree: Node, diagnostics: list[Diagnostic]) -> list[str]:
+    """Those that a `ref` or a command in `data` names."""
+    paths = []
+    for at, value in _runnables(data, ()):
+        if isinstance(value, list):
+            paths += [root / word for word in value if len(word) < 250]
+        elif (path := reference_file(root, value)) and not path.is_file():
+            fix = f"give its path from the folder `{root.name}`"
+            diagnostics.append(Diagnostic(tree.place_of(at), f"there is no file for `{value}`", "bad-reference", fix))
+        elif path:
+            paths.append(path)
+    return _below(root, paths)
+
+
+def _below(root: Path, paths: list[Path]) -> list[str]:
     files = (path.relative_to(root) for path in paths if path.is_relative_to(root) and path.is_file())
     return [file.as_posix() for file in files if not any(part.startswith((".", "__pycache__")) for part in file.parts)]
 

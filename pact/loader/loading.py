@@ -11,14 +11,17 @@ from pact.errors import Diagnostic, PactError, refusal, suggestion
 from pact.evals.cases import CaseSet
 from pact.ir.agent import Agent
 from pact.ir.casting import profile_of
+from pact.ir.host import bound
 from pact.ir.model import Model
 from pact.ir.profile import Profile, built_in_profile, overlay
+from pact.ir.tool import Tool
 from pact.ir.workspace import FORMAT, Workspace
 from pact.loader.case_fields import FieldReader
 from pact.loader.catalog import catalog_of, misspelt_figures
 from pact.loader.code_files import code_files
 from pact.loader.expansion import DOCUMENTS, Expander, is_index, key_of
 from pact.loader.files import open_text
+from pact.loader.hosts import Host, overreaching
 from pact.loader.nodes import Node
 from pact.loader.references import dangling_references
 from pact.loader.shapes import shape_of
@@ -47,11 +50,28 @@ class Loaded:
     """What lies beside the index file and is no field."""
     tree: Node
     profile_name: str | None = None
+    host: Host | None = None
+    unbound: Workspace | None = None
+    """As it was written, where the host has bound something in `workspace`."""
+
+    @property
+    def written(self) -> Workspace:
+        """With nothing of the host's in it. Whatever is saved or exported starts from this."""
+        return self.unbound or self.workspace
+
+    def saying(self, written: Workspace) -> "Loaded":
+        """As if that had been written, and bound to the same host."""
+        workspace = bound(written, self.host.owned) if self.host else written
+        return replace(self, workspace=workspace, unbound=None if workspace is written else written)
+
+    def home_of(self, tool: Tool) -> Path:
+        """Where its paths start."""
+        return self.host.root if tool.host and self.host else self.root
 
     @cached_property
     def canonical(self) -> bytes:
         """The same bytes for a file and a tree that say the same. Cases are held by digest."""
-        data = _with_nulls(self.workspace.data() | {"format": FORMAT}, self.workspace.model_dump(exclude_unset=True))
+        data = _with_nulls(self.written.data() | {"format": FORMAT}, self.written.model_dump(exclude_unset=True))
         for name, cases in self.cases.items():
             data["evals"][name]["cases"] = {"digest": cases.digest, "count": cases.total}
         return canonical_json(data)
@@ -67,18 +87,15 @@ def find_workspace(start: Path) -> Path:
         raise refusal(str(start), "there is no such file or folder", "no-workspace", "check the path")
     start = start.resolve()
     folders = [folder for folder in (start, *start.parents) if folder.is_dir()]
-    if start.is_file() and not (is_index(start, "workspace") or is_index(start, "agent")):
-        # A file below one of a workspace's fields is a part of it; any other stands alone.
-        around = next((folder for folder in folders if _has_index(folder, "workspace")), None)
-        return (
-            around
-            if around and key_of(around / start.relative_to(around).parts[0]) in Workspace.model_fields
-            else start
-        )
-    for stem in ("workspace", "agent"):
-        for folder in folders:
-            if _has_index(folder, stem) or (stem == "workspace" and folder == start and _has_agents(folder)):
-                return folder
+    around = next((f for f in folders if _has_index(f, "workspace") or (f == start and _has_agents(f))), None)
+    is_document = start.is_file() and not (is_index(start, "workspace") or is_index(start, "agent"))
+    lone = start if is_document else next((folder for folder in folders if _has_index(folder, "agent")), None)
+    # An agent below one of a workspace's fields is a part of it; any other stands alone.
+    inside = lone.relative_to(around).parts[:1] if lone and around and lone.is_relative_to(around) else ()
+    if around and all(key_of(around / name).casefold() in Workspace.model_fields for name in inside):
+        return around
+    if lone:
+        return lone
     raise refusal(
         str(start),
         "there is no `workspace.yaml` or `agent.yaml` here or above",
@@ -101,14 +118,16 @@ def load(
     profile: str | None = None,
     outputs: tuple[Path, ...] = (),
     gradable: bool = True,
+    host: Host | None = None,
 ) -> Loaded:
     """Raises `PactError` with every fault that it found. `outputs` are paths of ours to skip.
 
     Without `gradable`, every row is a case even if its checks could not grade it, as before it is labelled.
     """
     source = find_workspace(path)
+    hosted = host.owned.models if host else {}
     if source.name == CANONICAL:
-        return _from_canonical(source, built_in or {}, profile)
+        return _on(host, _from_canonical(source, built_in or {}, hosted, profile))
     expander = Expander(source if source.is_dir() else source.parent, outputs)
     tree = _tree(source, expander)
     diagnostics = expander.diagnostics
@@ -121,10 +140,11 @@ def load(
         raise refusal(
             "--profile", f"unknown profile `{profile}`", "unknown-profile", suggestion(profile, workspace.profiles)
         )
-    catalog = catalog_of(workspace, built_in or {})
+    catalog = catalog_of(workspace, built_in or {}, hosted)
     dangling = (fault for fault in dangling_references(workspace, catalog, tree) if not _follows(fault, lost))
     diagnostics += (_with_strays(fault, expander) for fault in dangling)
     diagnostics += misspelt_figures(workspace, catalog, tree)
+    diagnostics += overreaching(workspace, tree)
     defaults = profile_of(workspace, profile)
     diagnostics += [] if diagnostics else team_faults(workspace, defaults, tree)
     cases = {}
@@ -161,10 +181,16 @@ def load(
         raise PactError(*_in_order(diagnostics))
     files = tuple(dict.fromkeys(expander.files))
     strays = tuple(name for name in expander.strays if not any(file.partition("/")[0] == name for file in files))
-    return Loaded(expander.root, source, workspace, defaults, catalog, cases, files, strays, tree, profile)
+    return _on(host, Loaded(expander.root, source, workspace, defaults, catalog, cases, files, strays, tree, profile))
 
 
-def _from_canonical(source: Path, built_in: Mapping[str, Model], profile: str | None) -> Loaded:
+def _on(host: Host | None, loaded: Loaded) -> Loaded:
+    return replace(loaded, host=host).saying(loaded.workspace)
+
+
+def _from_canonical(
+    source: Path, built_in: Mapping[str, Model], hosted: Mapping[str, Model], profile: str | None
+) -> Loaded:
     """Its agents run as they are. It holds cases only by digest, so it has no suites."""
     with open_text(source, source.name) as file:
         tree = read_json(file.read(), source.name)
@@ -173,7 +199,8 @@ def _from_canonical(source: Path, built_in: Mapping[str, Model], profile: str | 
             holder.value.pop("evals", None)
     diagnostics: list[Diagnostic] = []
     if (workspace := validate(tree, Workspace, diagnostics, [])) is not None:
-        catalog = catalog_of(workspace, built_in)
+        catalog = catalog_of(workspace, built_in, hosted)
+        diagnostics += overreaching(workspace, tree)
         diagnostics += dangling_references(workspace, catalog, tree)
         diagnostics += [] if diagnostics else team_faults(workspace, profile_of(workspace, profile), tree)
     if workspace is None or diagnostics:

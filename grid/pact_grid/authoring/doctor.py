@@ -14,6 +14,7 @@ from pact import __version__
 from pact.errors import PactError
 from pact.harness.adapter import NotInstalled
 from pact.ir.agent import Variant, split_pin
+from pact.ir.host import BIND_IT
 from pact.ir.model import Model
 from pact.ir.quantities import show_size
 from pact.ir.tool import Tool
@@ -159,8 +160,8 @@ def _listed(names: Any) -> list[str]:
 
 
 def _needs(loaded: Loaded, used: list[str]) -> Iterator[Finding]:
-    for name, model in loaded.workspace.models.catalog.items():
-        yield from _model_keys(name, model, name in used)
+    for name in loaded.workspace.models.catalog:
+        yield from _model_keys(name, loaded.catalog[name], name in used)
     tools: list[tuple[str, Tool]] = list(loaded.workspace.tools.items())
     for name, strategy in _strategies(loaded):
         tools += strategy.tools.items() if isinstance(strategy.tools, dict) else ()
@@ -171,13 +172,17 @@ def _needs(loaded: Loaded, used: list[str]) -> Iterator[Finding]:
             yield from _program(loaded.root, strategy.app.command[0], f"the app `{name}`", True)
     for name, tool in tools:
         recorded = name in loaded.workspace.recordings
+        if tool.is_unbound:
+            yield Finding("tool", name, "missing", "no host binds it", BIND_IT)
         yield from (_variable(each, f"the tool `{name}`", tool.read_only and not recorded) for each in tool.variables())
         if tool.mcp and tool.mcp.command:
-            yield from _program(loaded.root, tool.mcp.command[0], f"the tool `{name}`", not recorded)
+            yield from _program(loaded.home_of(tool), tool.mcp.command[0], f"the tool `{name}`", not recorded)
 
 
 def _model_keys(name: str, model: Model, used: bool) -> Iterator[Finding]:
-    if model.api_key_env:
+    if model.host:
+        yield Finding("model", name, "missing", "no host binds it", BIND_IT, used)
+    elif model.api_key_env:
         yield _variable(model.api_key_env, f"the model `{name}`", used)
     elif model.provider:
         found = survey_node({name: Wanted(provider=model.provider)}).models[name]

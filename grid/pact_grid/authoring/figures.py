@@ -55,7 +55,7 @@ def record_figures(loaded: Loaded, store: Store, run: str | None = None) -> Writ
     if run not in loaded.workspace.models.figures or loaded.workspace.models.figures[run] != figures:
         with editing() as edit:
             (edit.replace if (loaded.root / path).exists() else edit.create)(loaded.root / path, text)
-            open_workspace(loaded.source, store=store.path)
+            open_workspace(loaded.source, store=store.path, host=loaded.host)
     return Written(run, path.as_posix(), figures)
 
 

@@ -13,7 +13,7 @@ from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, Ca
 from pact.evals.check import Check, JudgedCheck
 from pact.ir.contract import Slo
 from pact.ir.suite import Bar
-from pact.loader import Loaded
+from pact.loader import Host, Loaded
 from pact.loader.case_fields import REVIEWED, FieldReader
 from pact.loader.columns import columns_in
 from pact.loader.expansion import key_of
@@ -99,7 +99,14 @@ def label(
     trials = {(trial.cell.suite, trial.case.key): trial for trial in PastRun(store, report.run).trials()}
     with editing() as edit:
         for labels in (labels for labels in result.suites if labels.suite in suites):
-            _write(_Workspace(loaded.source, profile, store), labels, trials, report.stopped or "not run", edit, output)
+            _write(
+                _Workspace(loaded.source, profile, store, loaded.host),
+                labels,
+                trials,
+                report.stopped or "not run",
+                edit,
+                output,
+            )
     result.originals = [_shown(loaded, path) for path in edit.originals]
     return result
 
@@ -111,9 +118,10 @@ class _Workspace:
     source: Path
     profile: str | None
     store: Store
+    host: Host | None
 
     def read(self) -> Loaded:
-        return open_workspace(self.source, self.profile, self.store.path, gradable=False)
+        return open_workspace(self.source, self.profile, self.store.path, gradable=False, host=self.host)
 
 
 def _chosen(loaded: Loaded, selection: Selection, output: Path | None) -> list[str]:

@@ -280,4 +280,4 @@ def _write(loaded: Loaded, store: Store, batch: _Batch, fresh: list[_Parts], cas
 
 
 def _reread(loaded: Loaded, store: Store) -> Loaded:
-    return open_workspace(loaded.source, store=store.path, gradable=False)
+    return open_workspace(loaded.source, store=store.path, gradable=False, host=loaded.host)

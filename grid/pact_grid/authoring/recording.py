@@ -83,7 +83,7 @@ def record(
                 _require_replaceable(loaded, entry, file, replace)
                 edit.replace(path, text)
             saved.append(Saved(entry, file, len(uses), sum(key[0] == entry for key in varied), written))
-        open_workspace(loaded.source, store=store.path, gradable=False)
+        open_workspace(loaded.source, store=store.path, gradable=False, host=loaded.host)
     return Recordings(past.run, saved, dict(redactor.replaced))
 
 

@@ -11,6 +11,7 @@ from pact_grid.cli import (
     catalog,
     cluster,
     conform,
+    discover,
     exchange,
     measure,
     optimize,
@@ -21,11 +22,13 @@ from pact_grid.cli import (
     write,
 )
 from pact_grid.cli.flags import Folder, StoreFolder, Where
+from pact_grid.cli.host_flag import WithHost
 
 
 def _group(description: str) -> typer.Typer:
     return typer.Typer(
         help=description,
+        cls=WithHost,
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,
@@ -69,6 +72,7 @@ for helper in (authoring.trace, authoring.label, authoring.promote, authoring.re
     app.command()(helper)
 app.command("import")(exchange.import_)
 app.command()(exchange.export)
+app.command()(discover.discover)
 app.add_typer(grid, name="grid")
 grid.command()(run.plan)
 grid.command()(run.run)

@@ -87,8 +87,8 @@ class _Excerpt:
     """See `Subject.root`."""
 
     def __init__(self, loaded: Loaded) -> None:
-        self._loaded, self._workspace = loaded, loaded.workspace
-        self._whole = loaded.workspace.data()
+        self._loaded, self._workspace = loaded, loaded.written
+        self._whole = loaded.written.data()
         self._data: dict[str, Any] = {"agents": {}}
 
     def of(self, name: str, variant: str, model: str | None) -> dict[str, Any]:

@@ -247,7 +247,7 @@ class _Campaign:
             p_value=float(f"{outcome.comparison.p_value:.3g}"),
             flags=outcome.flags,
         )
-        variant = variant_for(workspace, setup.agent, outcome.baseline, winner)
+        variant = variant_for(setup.loaded.written, setup.agent, outcome.baseline, winner)
         if split_pin(variant_of(workspace, setup.agent, outcome.baseline).model or "")[0] != outcome.model:
             variant = variant.model_copy(update={"model": outcome.model})
         path = f"agents/{setup.agent}/variants/{name}.yaml"

@@ -9,7 +9,7 @@ from pact.evals.check import quoted
 from pact.ir.agent import BASE, SHAPES, Variant
 from pact.ir.casting import chosen, in_scope, variant_of
 from pact.ir.learning import Edit
-from pact.ir.skill import SKILL_FILE, read_skill
+from pact.ir.skill import SKILL_FILE, is_hosted, read_skill
 from pact.ir.workspace import Workspace
 from pact.loader.yaml_text import as_yaml
 from pact_grid.optimize.splits import folded, labels_of
@@ -44,7 +44,7 @@ def variant_for(workspace: Workspace, agent: str, baseline: str, edit: Edit) -> 
 
 
 def _with_body(written: Any, body: str | None) -> Any:
-    if body is None:
+    if body is None or is_hosted(written):
         return written
     skill = read_skill(written)
     text = f"---\n{as_yaml({'description': skill.description})}---\n{body}\n"

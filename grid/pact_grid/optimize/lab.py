@@ -51,8 +51,8 @@ class Subject:
     bar: Bar
 
     def candidate(self, baseline: str, edit: Edit, name: str) -> Candidate:
-        agent = self.loaded.workspace.agents[self.agent]
-        variants = agent.variants | {name: variant_for(self.loaded.workspace, self.agent, baseline, edit)}
+        agent = self.loaded.written.agents[self.agent]
+        variants = agent.variants | {name: variant_for(self.loaded.written, self.agent, baseline, edit)}
         loaded = with_agent(self.loaded, self.agent, variants=variants)
         return next(candidates(loaded, Selection((), [name], [self.model], [REFERENCE]), self.agent))
 

@@ -55,7 +55,8 @@ _QUOTED = re.compile(r'\A"([^"]*)"\Z')
 def texts_of(strategy: Strategy, edit: Edit) -> Texts:
     texts = {"instructions": strategy.instructions if edit.instructions is None else edit.instructions}
     for name, skill in strategy.skills.items():
-        texts[f"skills:{name}"] = (edit.skills or {}).get(name, skill.body)
+        if not skill.host:
+            texts[f"skills:{name}"] = (edit.skills or {}).get(name, skill.body)
     for name, function in strategy.functions.items():
         if edit.tools is None or name in edit.tools:
             texts[f"tool_descriptions:{name}"] = (edit.tool_descriptions or {}).get(name, function.description)

@@ -124,7 +124,7 @@ def _locked(loaded: Loaded, store: Store, suite: str, profile: str | None, files
     if (lock := lock_for(cases)) == cases.lock:
         return loaded
     (files.replace if path.exists() else files.create)(path, lock_file(lock))
-    return open_workspace(loaded.root, profile, store.path)
+    return open_workspace(loaded.root, profile, store.path, host=loaded.host)
 
 
 def _gradable(split: Split, bar: Bar) -> Split:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pact.errors import Place, refusal
 from pact.harness.adapter import Support
+from pact.ir.host import BIND_IT
 from pact.ir.model import Cost, Limits
 from pact.ir.profile import built_in_profile, overlay
 from pact.ir.settings import Settings
@@ -56,6 +57,9 @@ def bind(
 ) -> Bound:
     """Weights are served with the `least_context` that a contract demands, unless their entry sets its own."""
     model, profile = loaded.catalog[name], loaded.profile
+    if model.host:
+        cause = f"the model `{name}` is a host's, and no host binds it"
+        raise refusal(_place(loaded, name, "host"), cause, "unbound", BIND_IT)
     found = reachable(name, nodes, lambda field: _place(loaded, name, field))
     tool_calling = model.capabilities.get("tool_calling", "prompt" if model.weights else "native")
     by_prompt = tool_calling in ("prompt", False) or bool(found.settings and "tools" not in found.settings)
@@ -129,7 +133,10 @@ def reachable(name: str, nodes: Sequence[Node], place: Callable[[str], Place]) -
 
 
 def _place(loaded: Loaded, name: str, field: str) -> Place:
-    if name not in loaded.workspace.models.catalog:
+    own = loaded.workspace.models.catalog.get(name)
+    if loaded.host and name in loaded.host.owned.models and (own is None or own.host):
+        return Place(f"the host's model `{name}`")
+    if own is None:
         return Place(f"the built-in model `{name}`")
     return loaded.tree.place_of(("models", "catalog", name, field))
 

@@ -206,6 +206,8 @@ class Plan(Frozen):
     warnings: tuple[str, ...] = ()
     root: Path | None = Field(None, exclude=True)
     """The workspace's folder, for tools and checks that run its code. It is never logged."""
+    host_root: Path | None = Field(None, exclude=True)
+    """Likewise for the host's tools."""
 
     def siblings(self) -> list[list[int]]:
         """The cells' numbers, grouped where they differ only in their adapter. A timed cell stands alone."""

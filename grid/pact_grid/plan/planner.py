@@ -117,7 +117,8 @@ class Planner:
             },
             flags=(*self._selection.flags(), *(f"--profile={name}" for name in [self._loaded.profile_name] if name)),
             root=self._loaded.root,
-            warnings=(*dict.fromkeys(self._warnings(cells, plans)), *_about_cases(suites)),
+            host_root=self._loaded.host.root if self._loaded.host else None,
+            warnings=(*dict.fromkeys(self._warnings(cells, plans)), *self._tools.stand_ins(), *_about_cases(suites)),
         )
 
     def _suite(self, name: str, bar: Bar, cases: CaseSet) -> SuitePlan:

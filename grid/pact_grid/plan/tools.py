@@ -17,6 +17,7 @@ from pact.harness.memory import memory_tools
 from pact.harness.prompt import READ_SKILL
 from pact.ir.agent import BASE
 from pact.ir.casting import strategy_of, variant_of
+from pact.ir.host import BIND_IT
 from pact.ir.strategy import Strategy, below
 from pact.ir.suite import CheckUse
 from pact.ir.tool import Function, Recorded, Tool
@@ -43,6 +44,11 @@ class ToolPlanner:
         self._in_eval = in_eval
         self._offers: dict[tuple[str, str], Offer] = {}
         self._named: dict[str, set[tuple[str, str]]] = {}
+        self._stood_in: set[str] = set()
+
+    def stand_ins(self) -> Iterator[str]:
+        for name in sorted(self._stood_in):
+            yield f"no host binds the tool `{name}`, so canned results stand in for it"
 
     def equip(self, candidate: Candidate, canned_in_cases: Collection[str]) -> tuple[Strategy, dict[str, BoundTool]]:
         """The strategy with its own and its members' functions filled in, and the cell's toolset."""
@@ -60,12 +66,14 @@ class ToolPlanner:
                     raise refusal(place, cause, "unknown-tool", suggestion(name, functions))
                 functions[name] = functions[name].model_copy(update={"description": text})
             place = self._loaded.tree.place_of(at)
+            for name in (name for name, skill in strategy.skills.items() if skill.host and not skill.description):
+                raise refusal(place, f"the skill `{name}` is a host's, and no host binds it", "unbound", BIND_IT)
             for name in functions.keys() & memory_tools(strategy.memory).keys():
                 raise refusal(place, f"a tool and a memory both offer `{name}`", "bad-tool-name", "rename one")
             gated = tuple(name for name in functions if bound[name].tool.approval)
             for ref in strategy.escapes():
                 entry, name = ref.partition("/")[0], ref.rpartition("/")[2]
-                described, found = self._bind(kit.agent, {entry: kit.escapes[entry]}, False, ())
+                described, found = self._bind(kit.agent, {entry: kit.escapes[entry]}, False, canned_in_cases)
                 if name not in found or bound.setdefault(name, found[name]).entry != entry:
                     fix = suggestion(ref, [f"{entry}/{each}" for each in found])
                     raise refusal(place, f"`{ref}` names no single function", "unknown-tool", fix)
@@ -94,7 +102,10 @@ class ToolPlanner:
             place = self._loaded.tree.place_of(("tools", entry) if shared else ("agents", agent, "tools", entry))
             recording = self._loaded.workspace.recordings.get(entry) if self._in_eval else None
             recording = None if entry in self._allowed else recording
-            offer, code = (recording.functions, None) if recording and tool.mcp else self._offer(entry, tool, place)
+            if tool.is_unbound:
+                self._stand_in(entry, bool(tool.canned or recording or entry in canned_in_cases), place)
+            as_recorded = recording.functions if recording and (tool.mcp or tool.is_unbound) else None
+            offer, code = (as_recorded, None) if as_recorded is not None else self._offer(entry, tool, place)
             for name, function in offer.items():
                 if name in functions or name == READ_SKILL or not _NAME.fullmatch(name):
                     cause = f"the tool's name `{name}` is taken, or is not 1 to 64 letters, digits, `_`, `.` or `-`"
@@ -113,6 +124,13 @@ class ToolPlanner:
                 if runs_tools:
                     _require_results(name, bound[name], bool(recording) or name in canned_in_cases, place)
         return functions, bound
+
+    def _stand_in(self, entry: str, has_results: bool, place: Place) -> None:
+        may = self._in_eval and entry not in self._allowed
+        if not (may and has_results):
+            fix = BIND_IT + "; or give it results, in its `canned` or the cases' `tool_results`" * may
+            raise refusal(place, f"the tool `{entry}` is a host's, and no host binds it", "unbound", fix)
+        self._stood_in.add(entry)
 
     def require_named(
         self, suite: str, checks: Collection[CheckUse], cases: CaseSet, offered: Mapping[str, Function]
@@ -172,7 +190,7 @@ class ToolPlanner:
                 yield name, Function(parameters=described["parameters"])
         for tools in (workspace.tools, *(each.tools for each in strategies)):
             for entry, tool in tools.items() if isinstance(tools, Mapping) else ():
-                if tool.mcp and entry in workspace.recordings:
+                if (tool.mcp or tool.is_unbound) and entry in workspace.recordings:
                     yield from workspace.recordings[entry].functions.items()
                 else:
                     yield from self._offer(entry, tool, Place(f"the tool `{entry}`"))[0].items()
@@ -182,7 +200,7 @@ class ToolPlanner:
             return {entry: tool}, None
         if (key := (entry, tool.model_dump_json())) not in self._offers:
             try:
-                self._offers[key] = asyncio.run(_ask(entry, tool, self._loaded.root))
+                self._offers[key] = asyncio.run(_ask(entry, tool, self._loaded.home_of(tool)))
             except (Unreachable, TimeoutError, ValidationError) as error:
                 cause = scrub(f"the tool `{entry}` cannot be used: {str(error)[:400] or 'it did not list its tools'}")
                 raise refusal(place, cause, "tool-unreachable", "try its command, URL or function by hand") from None

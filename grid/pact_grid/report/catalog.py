@@ -62,7 +62,7 @@ def _provenance(model: Model, fact: Fact) -> str:
 
 
 def _source(model: Model) -> str:
-    return model.weights or model.endpoint or f"LiteLLM: {model.provider}"
+    return model.weights or model.endpoint or ("a host's, not bound" if model.host else f"LiteLLM: {model.provider}")
 
 
 def _price(model: Model) -> str:

@@ -1,6 +1,7 @@
 """Digests of all in a workspace that a binding's verdict rests on. They need no model, key or engine."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pact.digests import digest, digest_bytes
@@ -18,11 +19,14 @@ def strategy_digest(loaded: Loaded, candidate: Candidate) -> str:
     described = {path: dict(kit.descriptions) for path, kit in candidate.kits.items()}
     written = [described, tool_digests(loaded, candidate), remote]
     written += [model_digest(loaded, name) for name in candidate.other_models]
-    return digest([_with_code(loaded, candidate.strategy.behaviour()), *written])
+    return digest([_with_code(loaded.root, candidate.strategy.behaviour()), *written])
 
 
 def tool_digests(loaded: Loaded, candidate: Candidate) -> dict[str, str]:
-    return {name: digest(_with_code(loaded, {"tools": {name: tool.data()}})) for name, tool in candidate.tools.items()}
+    return {
+        name: digest(_with_code(loaded.home_of(tool), {"tools": {name: tool.data()}}))
+        for name, tool in candidate.tools.items()
+    }
 
 
 def model_digest(loaded: Loaded, name: str) -> str:
@@ -52,7 +56,7 @@ def grading_digests(loaded: Loaded, candidate: Candidate) -> dict[str, str]:
     for name in suites:
         bar = with_judges(loaded, name, overlay(loaded.profile.suite, loaded.workspace.evals[name]), None)
         judges = [[model_digest(loaded, judge), loaded.profile.judge_settings.data()] for judge in judges_of(bar)]
-        checks.append([_with_code(loaded, {"checks": [use.data() for use in bar.checks or ()]}), judges])
+        checks.append([_with_code(loaded.root, {"checks": [use.data() for use in bar.checks or ()]}), judges])
     entries = {name.rpartition("/")[2] for name in candidate.tools}
     recorded = {name: each.data() for name, each in loaded.workspace.recordings.items() if name in entries}
     return {"cases": digest([[loaded.cases[name].digest for name in suites], recorded]), "checks": digest(checks)}
@@ -68,5 +72,5 @@ def baseline_digest(loaded: Loaded, agent: str, model: str, variant: str) -> str
     return digest([strategy_digest(loaded, candidate), model_digest(loaded, model)])
 
 
-def _with_code(loaded: Loaded, data: dict[str, Any]) -> list[Any]:
-    return [data, [digest_bytes(path.read_bytes()) for path in files_run_by(data, loaded.root)]]
+def _with_code(root: Path, data: dict[str, Any]) -> list[Any]:
+    return [data, [digest_bytes(path.read_bytes()) for path in files_run_by(data, root)]]

@@ -73,6 +73,8 @@ def _objections(loaded: Loaded, candidate: Candidate, selection: Selection, requ
         yield "contract.hardware: we do not serve it, so its memory cannot be measured"
     if model is None:
         return
+    if model.host:
+        yield "it is a host's, and no host binds it"
     if request.baseline and is_same_model(loaded, candidate.model, request.baseline):
         yield "it is the baseline"
     yield from slo_misses(loaded, candidate, model, request.strict)

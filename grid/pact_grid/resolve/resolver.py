@@ -134,7 +134,7 @@ class _Work:
                 best = max((h for _, h in search.heard if h.model == model), key=lambda each: each.score or 0)
                 weakest = max(best.suites, key=lambda suite: suite.p_value)
                 search.stopped = self._campaign(search.agent, model, weakest.suite)
-                after = open_workspace(self.loaded.source, self.request.profile, self.store.path)
+                after = open_workspace(self.loaded.source, self.request.profile, self.store.path, host=self.loaded.host)
                 if not search.stopped and after.digest != self.loaded.digest:
                     self.loaded = after
                     return True

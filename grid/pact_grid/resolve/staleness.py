@@ -43,7 +43,9 @@ def stale_parts(loaded: Loaded, agents: tuple[str, ...] = (), store: Path | None
             found[agent] = [f"{FILE} has no binding for it" if lock else f"there is no {FILE}"]
             continue
         try:
-            current = open_workspace(loaded.source, binding.profile, store) if binding.profile else loaded
+            current = (
+                open_workspace(loaded.source, binding.profile, store, host=loaded.host) if binding.profile else loaded
+            )
             found[agent] = list(_changes(current, binding))
         except PactError as error:
             found[agent] = [fault.cause for fault in error.diagnostics]
@@ -78,7 +80,7 @@ def under_lock(loaded: Loaded, agent: str, selection: Selection, profile: str | 
     if any(given and own not in given for given, own in named):
         return Bound(loaded, selection, (f"{FILE} has {binding.label}; what is named here has no verdict from it",))
     if binding.profile and not profile:
-        loaded = open_workspace(loaded.source, binding.profile, gradable=False)
+        loaded = open_workspace(loaded.source, binding.profile, gradable=False, host=loaded.host)
     try:
         candidate = _candidate(loaded, binding)
     except PactError as error:

@@ -23,8 +23,9 @@ _CALLS_AT_ONCE = 16
 
 
 class Toolbox:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, host_root: Path | None = None) -> None:
         self._root = root
+        self._host_root = host_root if host_root and host_root.is_dir() else root
         self._sources: dict[str, tuple[Source, asyncio.Semaphore]] = {}
 
     async def call(
@@ -66,7 +67,7 @@ class Toolbox:
 
     def _source(self, bound: BoundTool) -> tuple[Source, asyncio.Semaphore]:
         if (key := f"{bound.entry} {bound.tool.model_dump_json()}") not in self._sources:
-            source = source_of(bound.entry, bound.tool, self._root)
+            source = source_of(bound.entry, bound.tool, self._host_root if bound.tool.host else self._root)
             if isinstance(source, PythonTool) and source_digest(source.function) != bound.code:
                 raise Unreachable("its code changed since the run was planned; start a new run")
             self._sources[key] = source, asyncio.Semaphore(_CALLS_AT_ONCE)

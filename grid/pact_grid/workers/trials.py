@@ -34,7 +34,7 @@ class Trials:
         self._tap = tap
         # On a cluster's other nodes, the job's folder is the working directory.
         self._root = plan.root if plan.root and plan.root.is_dir() else Path.cwd()
-        self._shared = Lowerings(self._root), Toolbox(self._root), Sandbox()
+        self._shared = Lowerings(self._root), Toolbox(self._root, plan.host_root), Sandbox()
         self._means: dict[int, Means] = {}
         self._checks: dict[str, list[Check]] = {}
 

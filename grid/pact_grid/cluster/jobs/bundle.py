@@ -16,6 +16,7 @@ DISTRIBUTION = "pact-grid"
 UPLOAD_LIMIT = 100 * 2**20
 """The largest request that Ray's dashboard takes."""
 
+_HOST = "host"
 _PACKAGES = ("pact", "pact_adapters", "pact_catalog", "pact_hardware", "pact_grid")
 
 
@@ -24,8 +25,18 @@ def root_in_bundle(loaded: Loaded) -> str:
     return f"workspace/{loaded.root.name}"
 
 
+def host_flags(loaded: Loaded) -> list[str]:
+    """What names the host in the bundle, from the workspace's folder there."""
+    if (host := loaded.host) is None:
+        return []
+    if host.source is None:
+        raise refusal("the host", "a host made in Python cannot be sent", "not-sent", "write it as a file")
+    return [f"--host=../../{_HOST}/{host.source.relative_to(host.root)}"]
+
+
 def make_bundle(loaded: Loaded) -> bytes:
     read = {f"{root_in_bundle(loaded)}/{name}": loaded.root / name for name in loaded.files}
+    read |= {f"{_HOST}/{name}": loaded.host.root / name for name in loaded.host.files} if loaded.host else {}
     archive = zipped({**dict(_pact()), **read})
     if len(archive) >= UPLOAD_LIMIT:
         largest = max(loaded.files, key=lambda name: (loaded.root / name).stat().st_size)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pact.loader import Loaded
-from pact_grid.cluster.jobs.bundle import make_bundle, root_in_bundle
+from pact_grid.cluster.jobs.bundle import host_flags, make_bundle, root_in_bundle
 from pact_grid.cluster.jobs.launch import Head, launch, why_refused
 from pact_grid.cluster.jobs.remote_runs import fetch_run, head_for
 from pact_grid.store.store import Store
@@ -32,7 +32,7 @@ def run_on_head(
     """If the same command is running there on the same files, as after a disconnection, it follows that one."""
     bundle, root = make_bundle(loaded), root_in_bundle(loaded)
     head = head_for(loaded, address, store, say)
-    command = ["-C", f"./{loaded.source.relative_to(loaded.root)}", *arguments, "--json"]
+    command = ["-C", f"./{loaded.source.relative_to(loaded.root)}", *arguments, *host_flags(loaded), "--json"]
     stem = f"pact-{arguments[0]}-{sha256(bundle + json.dumps([head.store, command]).encode()).hexdigest()[:16]}"
     jobs = ((name, head.dashboard.job(name)) for name in (f"{stem}-{number}" for number in count(1)))
     job, found = next((name, found) for name, found in jobs if found.status == "LOST" or not found.ended)

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pact.errors import refusal
 from pact.loader import Loaded
-from pact_grid.cluster.jobs.bundle import make_bundle, root_in_bundle
+from pact_grid.cluster.jobs.bundle import host_flags, make_bundle, root_in_bundle
 from pact_grid.cluster.jobs.dashboard import Dashboard, Job
 from pact_grid.cluster.jobs.errands import run_errand
 from pact_grid.cluster.jobs.launch import Head, Refused, await_start, examine, launch
@@ -148,6 +148,7 @@ def submit_grid(
         requirements=tuple(requirements_of(loaded)),
     )
     command = ["grid", "run", f"./{loaded.source.relative_to(loaded.root)}", f"--run-id={run}", *flags]
+    command += host_flags(loaded)
     try:
         _begin(head, submissions, submission, bundle, command, say)
     except Refused:

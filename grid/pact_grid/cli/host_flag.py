@@ -1,0 +1,38 @@
+"""`--host`, which every command takes. It sets the variable, which the processes that a command starts see too."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+from typer.main import get_command
+
+_VARIABLE = "PACT_HOST"
+
+
+def _name_host(context: typer.Context, path: Path | None) -> None:
+    if path is not None:
+        before = os.environ.get(_VARIABLE)
+        os.environ[_VARIABLE] = str(path)
+        context.call_on_close(lambda: os.environ.update({_VARIABLE: before}) if before else os.environ.pop(_VARIABLE))
+
+
+_HELP = f"Bind this host's tools, skills and models. By default, {_VARIABLE}."
+
+
+def _carrier(
+    host: Annotated[Path | None, typer.Option(metavar="FILE", callback=_name_host, help=_HELP)] = None,
+) -> None:
+    """Typer makes an option only from a function's signature."""
+
+
+class WithHost(TyperGroup):
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(**fields)
+        single = typer.Typer(add_completion=False)
+        single.command()(_carrier)
+        (option,) = get_command(single).params
+        option.expose_value = False
+        for command in (self, *(each for each in self.commands.values() if not isinstance(each, TyperGroup))):
+            command.params.append(option)

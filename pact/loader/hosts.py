@@ -1,0 +1,119 @@
+"""A host: the runtime that owns the tools, skills and models which workspaces declare with `host: true`."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pact.errors import Diagnostic, PactError, Place, refusal
+from pact.ir.host import Owned, holders
+from pact.ir.skill import SKILL_FILE, SkillSource
+from pact.ir.workspace import Workspace
+from pact.loader.code_files import named_files
+from pact.loader.expansion import Expander
+from pact.loader.nodes import Node, node_of
+from pact.loader.shapes import shape_of
+from pact.loader.validation import validate
+
+_THE_HOSTS_TO_SAY = ("mcp", "http", "ref", "command", "read_only", "idempotent", "revision")
+
+
+@dataclass(frozen=True)
+class Host:
+    owned: Owned
+    root: Path
+    """Its paths start here, and its commands run here."""
+    tree: Node = field(repr=False)
+    source: Path | None = None
+    """The file or folder that it was read from."""
+    files: tuple[str, ...] = ()
+    """Those below `root` that were read, or that its tools run."""
+
+    @classmethod
+    def read(cls, path: Path) -> "Host":
+        """A file of `tools`, `skills` and `models`, or a folder that expands to one. It runs no code."""
+        if not path.exists():
+            raise refusal(str(path), "there is no such file or folder for the host", "bad-host", "check the path")
+        source = path.resolve()
+        expander = Expander(source if source.is_dir() else source.parent)
+        try:
+            return _host(expander.expand(source, shape_of(Owned)), expander, source)
+        except PactError as error:
+            # Its places are shown beside the workspace's, which start from another folder.
+            folder = path if path.is_dir() else path.parent
+            raise PactError(*(each.below(folder.as_posix()) for each in error.diagnostics)) from None
+
+    @classmethod
+    def of(
+        cls,
+        tools: Mapping[str, Mapping[str, Any] | Callable[..., Any]] | None = None,
+        skills: Mapping[str, Mapping[str, Any] | str | Path] | None = None,
+        models: Mapping[str, Mapping[str, Any]] | None = None,
+        root: Path = Path(),
+    ) -> "Host":
+        """Entries are as in a host's file. A function may stand for a tool, or for its `ref`."""
+        given = {"tools": {name: _tool(name, tool) for name, tool in (tools or {}).items()}}
+        given["skills"] = {name: str(each) if isinstance(each, Path) else each for name, each in (skills or {}).items()}
+        given["models"] = dict(models or {})
+        return _host(node_of(given, Place("the host")), Expander(root.resolve()), None)
+
+
+def _tool(name: str, tool: Mapping[str, Any] | Callable[..., Any]) -> Any:
+    entry = {"ref": tool} if callable(tool) else tool
+    if not isinstance(entry, Mapping) or not callable(function := entry.get("ref")):
+        return entry
+    module, own_name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
+    if getattr(sys.modules.get(module), own_name, None) is not function:
+        fix = "define it at the top of a module, or serve it over `http` or `mcp`"
+        raise refusal("the host", f"a worker could not import the tool `{name}` by its name", "bad-host", fix)
+    return {**entry, "ref": f"{module}:{own_name}"}
+
+
+def _host(tree: Node, expander: Expander, source: Path | None) -> Host:
+    root, diagnostics = expander.root, expander.diagnostics
+    if (skills := tree.child("skills")) and isinstance(skills.value, dict):
+        skills.value = {name: _skill(node, expander) for name, node in skills.value.items()}
+    if (owned := validate(tree, Owned, diagnostics, [])) is not None:
+        expander.files += named_files(owned.data(), root, tree, diagnostics)
+    if owned is None or diagnostics:
+        raise PactError(*diagnostics)
+    models = {
+        name: model.model_copy(update={"weights": str((root / model.weights).resolve())})
+        for name, model in owned.models.items()
+        if model.weights and model.weights.startswith(".")
+    }
+    owned = owned.model_copy(update={"models": owned.models | models})
+    return Host(owned, root, tree, source, tuple(dict.fromkeys(expander.files)))
+
+
+def _skill(node: Node, expander: Expander) -> Node:
+    """One line of text is the path of a skill's folder, since a skill itself has at least three."""
+    if not isinstance(node.value, str) or "\n" in node.value:
+        return node
+    path = (expander.root / Path(node.value).expanduser()).resolve()
+    path = path.parent if path.name == SKILL_FILE else path
+    if not path.is_file() and not (path / SKILL_FILE).is_file():
+        fix = f"give the path of a folder that has a `{SKILL_FILE}`, from the host's own"
+        expander.diagnostics.append(Diagnostic(node.place, f"there is no skill at `{node.value}`", "bad-skill", fix))
+        return Node(Expander.UNREAD, node.place)
+    inside = path.is_relative_to(expander.root) and path != expander.root
+    reader = expander if inside else Expander(path.parent)
+    read = reader.expand(path, shape_of(SkillSource))
+    expander.diagnostics += [] if inside else reader.diagnostics
+    return Node(read.value, node.place)
+
+
+def overreaching(workspace: Workspace, tree: Node) -> Iterator[Diagnostic]:
+    """A workspace cannot say how a host's tool is reached, that it is safe to call, or what a host's model is like."""
+    for name, model in workspace.models.catalog.items():
+        for said in (each for each in model.written() if model.host and each not in ("host", "description")):
+            yield _the_hosts(tree.place_of(("models", "catalog", name, said)), name, said)
+    for at, holder in holders(workspace):
+        for name, tool in holder.tools.items() if isinstance(holder.tools, Mapping) else ():
+            for said in (each for each in _THE_HOSTS_TO_SAY if tool.host and getattr(tool, each)):
+                yield _the_hosts(tree.place_of((*at, "tools", name, said)), name, said)
+
+
+def _the_hosts(place: Place, name: str, said: str) -> Diagnostic:
+    return Diagnostic(place, f"`{name}` is the host's, and so is its `{said}`", "invalid-value", f"remove `{said}`")
