@@ -25,6 +25,8 @@ class Subject:
     binding: Mapping[str, Any] | None = None
     """Its entry in `pact.lock`, where that chose the variant and the model."""
     notes: list[str] = field(default_factory=list)
+    files: dict[str, bytes] = field(default_factory=dict)
+    """Further ones that the result refers to, by their paths from its folder."""
 
     @property
     def agent(self) -> Part:

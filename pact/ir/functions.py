@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import orjson
+
 MOST_ITEMS = 1000
 _LONGEST = 10_000_000
 _NUMBER = re.compile(r"(?:(?<![\w-])-)?\d+(?:,\d{3})*(?:\.\d+)?")
@@ -75,6 +77,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "lines": lambda text: _split(text, "\n"),
     "lower": lambda text: as_text(text).strip().lower(),
     "number": _number,
+    "json": lambda text: orjson.loads(as_text(text)),
     "match": _match,
     "replace": lambda text, pattern, new: re.sub(pattern, lambda _: as_text(new), as_text(text)),
 }

@@ -1,6 +1,6 @@
 """`pact export`: one agent in another's format, with what that cannot hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pact.errors import Place, refusal, suggestion
@@ -24,6 +24,8 @@ class Exported:
     text: str | None
     """None where something would be lost, and that was not allowed."""
     report: LossReport
+    files: dict[str, bytes] = field(default_factory=dict)
+    """See `Subject.files`."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_l
         allow_loss=bool(lost) and allow_loss,
         notes=tuple(subject.notes),
     )
-    return Exported(text if allow_loss or not lost else None, report)
+    return Exported(text if allow_loss or not lost else None, report, subject.files)
 
 
 _NO_PLACE = "the format has no place for it"
@@ -120,8 +122,8 @@ class _Excerpt:
             own = self._workspace.models.catalog.get(model)
             entry = own.data() if own else self._loaded.catalog[model].model_dump(include=_SOURCES, exclude_none=True)
             self._data.setdefault("models", {}).setdefault("catalog", {})[model] = entry
-        for field in ("loop", "pattern"):
-            if isinstance(loop := data.get(field), str) and loop in self._workspace.loops:
+        for shape in ("loop", "pattern"):
+            if isinstance(loop := data.get(shape), str) and loop in self._workspace.loops:
                 self._data.setdefault("loops", {})[loop] = self._whole["loops"][loop]
         for number, member in enumerate(getattr(strategy, "members", None) or ()):
             if not isinstance(member, str):

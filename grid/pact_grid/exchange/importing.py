@@ -86,12 +86,25 @@ def _translated(source: str, format: str | None, name: str | None) -> Draft:
     if path.suffix.lower() in (".py", ".js", ".mjs", ".ts") or not readers:
         fix = f"name the agent in it, as `{source}:NAME`; that runs the code"
         raise refusal(source, "code is imported only by an object's name", "unknown-format", fix)
-    found = [each for each, reader in readers.items() if format or reader.recognises(given)]
+    found = [format] if format else _recognising(readers, given)
     if len(found) != 1:
         cause = f"the file could be {' or '.join(found)}" if found else "the file is in no format that is known"
         raise refusal(source, cause, "unknown-format", f"name one with `--from`: {', '.join(found or readers)}")
     readers[found[0]].read(given, draft := Draft(found[0], portable_name(name or path.stem)))
     return draft
+
+
+def _recognising(readers: dict[str, FileImporter], given: Given) -> list[str]:
+    """A file that most cannot even parse may be one importer's, whose format is laxer than YAML."""
+    found, faults = [], []
+    for name, reader in readers.items():
+        try:
+            found += [name] if reader.recognises(given) else []
+        except PactError as fault:
+            faults.append(fault)
+    if faults and not found:
+        raise faults[0]
+    return found
 
 
 def _documents(value: dict[str, Any], shape: Shape, at: Keys) -> Iterator[tuple[str, tuple[Keys, Any]]]:
