@@ -1,18 +1,21 @@
 """The seam to importers, under the entry point group `pact.importers`. An importer is built with no arguments."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, cast, runtime_checkable
 
 from pact.exchange.loss import Keys, pointer
+from pact.exchange.records import read_csv, read_jsonl
 from pact.exchange.source import Part, Source
 from pact.ir.document import is_extension
 from pact.loader.files import open_text
 from pact.loader.nodes import Node, node_of
 from pact.loader.yaml_nodes import read_json, read_yaml
 
+_READERS: dict[str, Callable[[str, str], Node]] = {".json": read_json, ".jsonl": read_jsonl, ".csv": read_csv}
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 _SECRET_NAME = re.compile(r"(api[-_]?key|secret|secret[-_]?key|token|password|authorization)$", re.IGNORECASE)
 _VARIABLE = re.compile(r"(Bearer )?(\$\{?\w+\}?|\{\{.*\}\})")
@@ -31,10 +34,10 @@ class Given:
 
     @cached_property
     def tree(self) -> Node:
-        """Of JSON or YAML. Markdown gives its front matter's fields, and the rest as `body`."""
+        """Of JSON or YAML; CSV and JSONL give their rows. Markdown gives its front matter's fields, and the rest as `body`."""
         name, extension = str(self.path), self.path.suffix.lower()
         if extension != ".md":
-            return read_json(self.text, name) if extension == ".json" else read_yaml(self.text, name)
+            return _READERS.get(extension, read_yaml)(self.text, name)
         found = _FRONT_MATTER.match(self.text)
         head = read_yaml(self.text[: found.end(1)] if found else "", name)
         body = node_of(self.text[found.end() if found else 0 :].strip("\n"), head.place)
