@@ -5,7 +5,8 @@ import re
 import unicodedata
 from contextlib import suppress
 from difflib import get_close_matches
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
@@ -29,6 +30,15 @@ _ALWAYS_SKIPPED = [".*", "[Rr][Ee][Aa][Dd][Mm][Ee]", "[Rr][Ee][Aa][Dd][Mm][Ee].*
 _ALWAYS_SKIPPED += ["~$*", "*~", "Thumbs.db", "desktop.ini"]
 _ALWAYS_SKIPPED += ["/measurements/", "*.gguf"]  # Read by `resolve`, and by an engine.
 _ORDERED = re.compile(r"(\d+)(-.*)?")
+
+
+def is_always_skipped(path: PurePosixPath, is_folder: bool) -> bool:
+    return _always_skipped().match_file(path.as_posix() + "/" * is_folder)
+
+
+@cache
+def _always_skipped() -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(_ALWAYS_SKIPPED)
 
 
 def key_of(path: Path) -> str:

@@ -27,7 +27,7 @@ from pact.loader.references import dangling_references
 from pact.loader.shapes import shape_of
 from pact.loader.split_locks import read_lock
 from pact.loader.suites import read_cases, read_checks, unfit_inputs, unknown_parts
-from pact.loader.teams import move_teams, team_faults
+from pact.loader.teams import team_faults, with_teams_moved
 from pact.loader.validation import FieldPath, validate
 from pact.loader.yaml_nodes import read_json
 
@@ -49,7 +49,11 @@ class Loaded:
     strays: tuple[str, ...]
     """What lies beside the index file and is no field."""
     tree: Node
+    document: Node
+    """`tree` as it was written, with its teams apart from its agents."""
     profile_name: str | None = None
+    named: tuple[str, ...] = ()
+    """Those of `files` that a value names: code, and the cases' media."""
     host: Host | None = None
     unbound: Workspace | None = None
     """As it was written, where the host has bound something in `workspace`."""
@@ -129,9 +133,9 @@ def load(
     if source.name == CANONICAL:
         return _on(host, _from_canonical(source, built_in or {}, hosted, profile))
     expander = Expander(source if source.is_dir() else source.parent, outputs)
-    tree = _tree(source, expander)
-    diagnostics = expander.diagnostics
-    move_teams(tree, diagnostics)
+    document, diagnostics = _tree(source, expander), expander.diagnostics
+    tree = with_teams_moved(document, diagnostics)
+    named: list[str] = []
     lost: list[FieldPath] = []
     workspace = validate(tree, Workspace, diagnostics, lost)
     if workspace is None:
@@ -169,19 +173,20 @@ def load(
                 cases[name] = read_cases(
                     suite, checks if gradable else (), tree.at(("evals", name, "cases")), reader, lock
                 )
-                expander.files += reader.files
+                named += reader.files
         except PactError as error:
             diagnostics += error.diagnostics
-    expander.files += code_files(workspace, expander.root, tree, diagnostics)
+    named += code_files(workspace, expander.root, tree, diagnostics)
     diagnostics += unfit_inputs(workspace, cases, tree)
     if not workspace.agents and not diagnostics:
         fix = "add `agents/NAME/agent.yaml`, with `instructions` and `model`"
         diagnostics.append(Diagnostic(tree.place, "the workspace has no agents", "no-agents", fix))
     if diagnostics:
         raise PactError(*_in_order(diagnostics))
-    files = tuple(dict.fromkeys(expander.files))
+    files = tuple(dict.fromkeys(expander.files + named))
     strays = tuple(name for name in expander.strays if not any(file.partition("/")[0] == name for file in files))
-    return _on(host, Loaded(expander.root, source, workspace, defaults, catalog, cases, files, strays, tree, profile))
+    loaded = Loaded(expander.root, source, workspace, defaults, catalog, cases, files, strays, tree, document, profile)
+    return _on(host, replace(loaded, named=tuple(dict.fromkeys(named))))
 
 
 def _on(host: Host | None, loaded: Loaded) -> Loaded:
@@ -207,7 +212,7 @@ def _from_canonical(
         raise PactError(*_in_order(diagnostics))
     root = source.parents[1] if source.parent.name == ".pact" else source.parent
     files = (source.relative_to(root).as_posix(),)
-    return Loaded(root, source, workspace, profile_of(workspace, profile), catalog, {}, files, (), tree, profile)
+    return Loaded(root, source, workspace, profile_of(workspace, profile), catalog, {}, files, (), tree, tree, profile)
 
 
 def _entries(node: Node | None) -> list[Node]:

@@ -5,7 +5,7 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from pact.ir.document import Document, Form
+from pact.ir.document import Document, Form, Prose
 from pact.ir.suite import Rows
 
 
@@ -24,6 +24,8 @@ class Shape:
     number: bool = False
     """Whether a scalar is a number, which `true` must not pass for."""
     rows: bool = False
+    prose: bool = False
+    """Whether it is text that a Markdown file says as well."""
 
     def child(self, key: str) -> "Shape | None":
         """None where `key` is no field of the document."""
@@ -69,4 +71,5 @@ def shape_of(annotation: Any, *marks: Any) -> Shape:
             scalars.add(option)
     form = next((mark for mark in marks if isinstance(mark, Form)), Form.DIR)
     text = scalars == {str} or (not scalars and "items" in parts and parts["items"].text)
+    parts["prose"] = get_args(Prose)[1] in marks
     return Shape(form, text=text, number=bool(scalars) and scalars <= {int, float}, **parts)

@@ -113,14 +113,17 @@ class Table(Rows):
     """Reads its file each time that it is iterated."""
 
     def __init__(self, path: Path, name: str) -> None:
-        self._path = path
+        self.path = path
+        self.reading = Reading()
+        """How it was last read, which says where its header is."""
         self._name = name
 
     def __iter__(self) -> Iterator[Row]:
         return self.read(Reading())
 
     def read(self, reading: Reading) -> Iterator[Row]:
-        return READERS[self._path.suffix.lower()](self._path, self._name, reading)
+        self.reading = reading
+        return READERS[self.path.suffix.lower()](self.path, self._name, reading)
 
 
 def rows_of(node: Node, reading: Reading) -> Iterator[Row]:

@@ -17,16 +17,16 @@ MOST_MEMBERS = 500
 MOST_DEPTH = 50
 
 
-def move_teams(tree: Node, diagnostics: list[Diagnostic]) -> None:
+def with_teams_moved(tree: Node, diagnostics: list[Diagnostic]) -> Node:
     """`agents/NAME/` may hold a team's further variants, which is where `pact optimize` writes them."""
     teams = tree.child("teams")
     if teams is None or not isinstance(teams.value, dict):
-        return
-    agents = tree.value.setdefault("agents", Node({}, teams.place))
-    agents.value = {} if agents.value is None else agents.value
-    if not isinstance(agents.value, dict):
-        return
-    for name, team in tree.value.pop("teams").value.items():
+        return tree
+    written = tree.child("agents") or Node({}, teams.place)
+    if not isinstance(written.value, dict | None):
+        return tree
+    agents = Node(dict(written.value or {}), written.place)
+    for name, team in teams.value.items():
         if (other := agents.value.get(name)) is not None:
             more = other.child("variants") if isinstance(other.value, dict) and len(other.value) == 1 else None
             own = team.child("variants") or Node({}, team.place)
@@ -34,8 +34,9 @@ def move_teams(tree: Node, diagnostics: list[Diagnostic]) -> None:
             if not (more and maps) or own.value.keys() & more.value.keys():
                 diagnostics.append(duplicate(name, other.place, team.place))
                 continue
-            team.value["variants"] = Node(own.value | more.value, own.place)
+            team = Node(team.value | {"variants": Node(own.value | more.value, own.place)}, team.place)
         agents.value[name] = team
+    return Node({key: node for key, node in tree.value.items() if key != "teams"} | {"agents": agents}, tree.place)
 
 
 def team_faults(workspace: Workspace, profile: Profile, tree: Node) -> list[Diagnostic]:

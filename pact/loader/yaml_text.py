@@ -18,7 +18,16 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if set(text) & set("\x85\u2028\u2029") else style)
 
 
+class AsTyped(str):
+    """A scalar to write with no quotes. Only its field knows whether `007` is text or a number."""
+
+
+def _represent_as_typed(dumper: _Dumper, text: AsTyped) -> yaml.ScalarNode:
+    return dumper.represent_scalar(dumper.resolve(yaml.ScalarNode, text, (True, False)), str(text))  # type: ignore[no-untyped-call]
+
+
 _Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(AsTyped, _represent_as_typed)
 
 
 def as_yaml(value: Any) -> str:

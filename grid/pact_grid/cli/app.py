@@ -16,6 +16,7 @@ from pact_grid.cli import (
     measure,
     optimize,
     read,
+    reshape,
     resolve,
     run,
     setting_up,
@@ -60,6 +61,8 @@ def _before(
 
 for command in (setting_up.init, setting_up.doctor, write.check, write.build, write.loops):
     app.command()(command)
+app.command()(reshape.explode)
+app.command()(reshape.collapse)
 app.command("run")(ask.ask)
 app.command()(read.report)
 app.command()(read.diff)

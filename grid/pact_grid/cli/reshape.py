@@ -1,0 +1,52 @@
+"""`pact explode` and `pact collapse`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pact_grid.cli import flags
+from pact_grid.cli.flags import Where
+from pact_grid.cli.output import show_json, tell
+from pact_grid.report.text import counted, inert
+
+if TYPE_CHECKING:
+    from pact_grid.reshaping import Reshaped
+
+
+def explode(
+    context: typer.Context,
+    dest: Annotated[Path, typer.Option("--dest", metavar="DIR", help="A new or empty folder.")],
+    path: flags.WorkspacePath = None,
+    folder: flags.Folder = None,
+    store: flags.StoreFolder = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Write a workspace again as a tree of files."""
+    from pact_grid import reshaping
+
+    _show(reshaping.explode(Where.of(context, folder, store, path).load(gradable=False), dest), as_json)
+
+
+def collapse(
+    context: typer.Context,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A new YAML file.")],
+    path: flags.WorkspacePath = None,
+    folder: flags.Folder = None,
+    store: flags.StoreFolder = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Write a workspace again as one file, with its code and media beside it."""
+    from pact_grid import reshaping
+
+    _show(reshaping.collapse(Where.of(context, folder, store, path).load(gradable=False), output), as_json)
+
+
+def _show(written: "Reshaped", as_json: bool) -> None:
+    if as_json:
+        show_json(asdict(written))
+        return
+    print(inert(f"{written.path}: {counted(len(written.files), 'file')}, {written.digest}"))
+    if written.left:
+        tell(f"not copied: {', '.join(written.left)}; `include` names further files that belong to the workspace")
