@@ -17,6 +17,7 @@ from pact.loader.shapes import Shape, shape_of
 from pact.loader.yaml_nodes import read_yaml
 from pact.loader.yaml_text import as_yaml
 from pact.plugins import load_plugin, plugin_names
+from pact_grid.privacy import go_quiet
 from pact_grid.workspaces import open_workspace
 
 REPORTS = ".imports"
@@ -72,6 +73,7 @@ def _translated(source: str, format: str | None, name: str | None) -> Draft:
     if path.is_dir() and (path / "SKILL.md").is_file():
         path /= "SKILL.md"
     if not path.exists() and module and attribute.replace(".", "_").isidentifier():
+        go_quiet()
         named = Named(module, attribute, Path.cwd())
         for each, importer in importers.items():
             if isinstance(importer, LiveImporter) and importer.holds(named):

@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 from pact.ir.expressions import as_text
 from pact.ir.tool import Function, Tool
 from pact.references import BadReference, load_reference
+from pact_grid.privacy import go_quiet
 from pact_grid.tools.source import Outcome, Unreachable
 
 
@@ -20,6 +21,7 @@ class PythonTool:
     def __init__(self, name: str, tool: Tool, root: Path) -> None:
         self._name = name
         self._tool = tool
+        go_quiet()
         try:
             self.function = load_reference(root, tool.ref or "")
             self._typed = self.function if tool.parameters else validate_call(self.function)
