@@ -79,5 +79,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "number": _number,
     "json": lambda text: orjson.loads(as_text(text)),
     "match": _match,
+    "object": lambda keys, values: dict(zip(map(as_text, keys), values, strict=True)),
     "replace": lambda text, pattern, new: re.sub(pattern, lambda _: as_text(new), as_text(text)),
 }
