@@ -1,10 +1,12 @@
 """Changes to a workspace's files, which are kept together or not at all."""
 
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 from pact.errors import refusal
 
@@ -59,6 +61,26 @@ def editing() -> Iterator[Edit]:
     except OSError as error:
         place = str(Path(error.filename).parent) if error.filename else "the workspace"
         raise refusal(place, f"cannot write here: {error.strerror}", "unwritable", "check the folder") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file appears whole or not at all. A device or a pipe is written as it is."""
+    try:
+        if path.exists() and not path.is_file():
+            with path.open("wb") as file:
+                yield file
+            return
+        target = path.resolve()
+        scratch = target.with_name(f".{target.name}.{os.getpid()}")
+        try:
+            with scratch.open("wb") as file:
+                yield file
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise refusal(str(path), f"cannot write it: {error.strerror}", "unwritable", "choose another path") from None
 
 
 def require_file_name(name: str, place: str) -> None:

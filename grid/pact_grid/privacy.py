@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 QUIET = {
     "AUTOGEN_DISABLE_RUNTIME_TRACING": "true",
@@ -31,7 +32,16 @@ def go_quiet() -> None:
 
 def scrub(text: str, *secrets: str) -> str:
     """An error's text, less `secrets`, whatever the environment holds as one, and the folders of a path."""
-    held = [value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 8]
-    for secret in filter(None, (*secrets, *held)):
+    return _LOCAL_FOLDERS.sub("…/", without(text, (*secrets, *held_secrets())))
+
+
+def held_secrets(*variables: str) -> list[str]:
+    """The values of `variables`, and of all that are named like a secret, but for those short enough to be words."""
+    values = (value.strip() for name, value in os.environ.items() if name in variables or _SECRET_NAME.search(name))
+    return [value for value in values if len(value) >= 8]
+
+
+def without(text: str, secrets: Iterable[str]) -> str:
+    for secret in filter(None, secrets):
         text = text.replace(secret, "[secret]")
-    return _LOCAL_FOLDERS.sub("…/", text)
+    return text

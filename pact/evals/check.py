@@ -13,6 +13,7 @@ from pact.errors import suggestion
 from pact.evals.cases import Case
 from pact.evals.judge import Judge
 from pact.harness.events import Answer
+from pact.ir.dimensions import Dimension
 from pact.ir.document import Document, Names
 from pact.ir.quantities import Share
 from pact.ir.suite import CheckUse
@@ -50,6 +51,7 @@ class CheckResult:
     passed: bool
     score: float
     reason: str
+    dimension: str | None = None
 
 
 class Check(Document):
@@ -62,6 +64,8 @@ class Check(Document):
 
     metric: str
     threshold: Share = 1
+    dimension: Dimension | None = None
+    """What it is evidence of, for `weighted_score`."""
 
     def columns(self) -> Mapping[str, ColumnKind]:
         """The further columns that it reads from `case.fields`, where a case has them."""
@@ -88,7 +92,7 @@ class Check(Document):
 
 
 class JudgedCheck(Check):
-    """Asked only about a case that has passed every deterministic check."""
+    """Asked only about a case that has passed every other check so far, unless it names a `dimension`."""
 
     threshold: Share = 0.5
     judge: Names = ()

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Check, CheckResult, JudgedCheck, Mark, quoted
@@ -18,8 +19,17 @@ ENDINGS = {
     "cycle": "the loop went round `budget.repeats` times with nothing changed",
     "node_failed": "the graph ended on a `ref`, code or member that had failed",
     "blocked": "a guardrail stopped it, and has nothing to `say`",
+    "policy_violation": "a tool call broke a policy",
     "cancelled": "it was cancelled",
 }
+
+
+def why_ended(answer: Answer) -> str:
+    return answer.violation.cause if answer.violation else ENDINGS[answer.ended]
+
+
+def _of_dimension(check: Check, result: CheckResult) -> CheckResult:
+    return replace(result, dimension=check.dimension) if check.dimension else result
 
 
 def _no_judges(check: JudgedCheck) -> Sequence[Judge]:
@@ -30,7 +40,7 @@ async def grade(
     checks: Sequence[Check], case: Case, answer: Answer, judges: Callable[[JudgedCheck], Sequence[Judge]] = _no_judges
 ) -> list[CheckResult]:
     """Raises `TrialError` where a check or its judge fails: that is never a score."""
-    results = [] if answer.ended == "answered" else [CheckResult("contract", False, 0, ENDINGS[answer.ended])]
+    results = [] if answer.ended == "answered" else [CheckResult("contract", False, 0, why_ended(answer))]
     judged, check = [], None
     try:
         for check in checks:
@@ -38,10 +48,11 @@ async def grade(
                 judged.append(check)
             else:
                 mark = await asyncio.to_thread(check.mark, case, answer) if check.slow else check.mark(case, answer)
-                results.append(_result(check, mark, answer))
+                results.append(_of_dimension(check, _result(check, mark, answer)))
         for check in judged:
-            if all(result.passed for result in results):
-                results.append(await _judged(check, case, answer, judges(check)))
+            # A dimension's score would be flattered if its judge saw only the answers that pass otherwise.
+            if check.dimension or all(result.passed for result in results):
+                results.append(_of_dimension(check, await _judged(check, case, answer, judges(check))))
     except TrialError:
         raise
     except (Exception, SystemExit) as error:

@@ -16,7 +16,7 @@ Support = Literal["native", "emulated", "degraded", "unsupported"]
 NATIVE = ":native"
 PATH_HEADER = "Pact-Path"
 """A client that is slow to build may keep the origin of `served()` as its base, and send the URL's path in this."""
-BETWEEN_TURNS = ("teams", "approvals", "memory", "guardrails", "hooks", "budgets", "escapes", "code")
+BETWEEN_TURNS = ("teams", "approvals", "memory", "guardrails", "hooks", "policies", "budgets", "escapes", "code")
 """What the harness does between turns, so that a framework's own loop would go without."""
 MEDIA = ("image", "audio", "video", "file")
 FEATURES = (

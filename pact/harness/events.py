@@ -68,8 +68,15 @@ Ending = Literal[
     "cycle",
     "node_failed",
     "blocked",
+    "policy_violation",
     "cancelled",
 ]
+
+
+class Violation(NamedTuple):
+    rule: str
+    """Its path in the policy. It holds none of the model's words."""
+    cause: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +94,7 @@ class Answer:
     """Those that were on offer."""
     seconds: float = 0
     """In models, tools and code, along the longest path."""
+    violation: Violation | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

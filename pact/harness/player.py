@@ -144,6 +144,7 @@ class Player:
                 return {"text": "\n".join(u.result or "" for u in results), "failed": any(u.failed for u in results)}
             case "ref":
                 arguments = {name: parse_expression(each).evaluate(scope) for name, each in node.arguments.items()}
+                self.stage.require_allowed((node.ref or "").rpartition("/")[2], arguments)
                 returned = yield from self.stage.call(node.ref or "", arguments)
                 return {"text": returned.text, "value": value_in(returned.text), "failed": returned.failed}
             case "code":
@@ -208,7 +209,7 @@ class Player:
         calls = with_own_ids(reply.tool_calls, self.thread.ids)
         uses = [ToolUse(call.name, arguments_in(call.arguments)) for call in calls]
         thread.replied(text, calls, uses, len(trial.uses))
-        trial.uses += uses
+        self.stage.made(uses)
         return text, uses
 
     def _corrected(self, thread: Thread, text: str, manner: Manner) -> Walk[tuple[str, str | None]]:
@@ -256,7 +257,7 @@ class Player:
             if ran.call is None:
                 return {"text": ran.text, "value": value_in(ran.text), "failed": ran.failed}
             self._count(1)
-            uses.append(ToolUse(ran.call["name"], ran.call["arguments"]))
+            self.stage.made([ToolUse(ran.call["name"], ran.call["arguments"])])
             use = yield from self.stage.use(len(uses) - 1)
             results.append((use.result or "", use.failed))
 

@@ -72,6 +72,8 @@ class _Machine:
 
     def _answer(self, ending: Ended) -> Answer:
         trial, player, flags = self._trial, self._player, [*self._trial.flags]
+        if ending.violation is None and trial.unrun:
+            ending = Ended("policy_violation", ending.text, next(iter(trial.unrun.values())))
         if ending.reason != "answered":
             flags.append(ending.reason.replace("_", "-"))
         silent = not (ending.text.strip() or player.thread.open)
@@ -80,7 +82,7 @@ class _Machine:
         whole = player.thread.messages if player.ends_its_thread else player.said
         offered = {tool["name"]: tool for script in _scripts(self._script) for tool in script.offer}
         outcome = ending.text, ending.reason, tuple(dict.fromkeys(flags)), tuple(trial.uses)
-        return Answer(*outcome, tuple(whole), tuple(offered.values()), round(trial.fibers.now, 6))
+        return Answer(*outcome, tuple(whole), tuple(offered.values()), round(trial.fibers.now, 6), ending.violation)
 
 
 def _rounds(messages: list[Message]) -> Iterator[list[Message]]:

@@ -1,17 +1,20 @@
-"""One agent's place in one trial: its budgets, and the guardrails, hooks and approvals around what it does."""
+"""One agent's place in one trial: its budgets, and the guardrails, hooks, policies and approvals around it."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
-from pact.harness.events import AskApproval, CallTool, Decided, Ending, Replied, Request, ToolReturned, ToolUse
+from pact.harness.boundary import violation
+from pact.harness.events import AskApproval, CallTool, Decided, Ending, Replied, Request, ToolReturned, ToolUse, Violation
 from pact.harness.fibers import Fibers, Walk
 from pact.harness.memory import Notes
 from pact.harness.replies import arguments_in, respelled
 from pact.harness.script import Script
 from pact.ir.expressions import as_text, parse_expression, parse_template
+from pact.ir.policy import Policy
 from pact.ir.resources import Point
 
 _NO = ("", "false", "no", "0", "null")
@@ -20,8 +23,8 @@ _NO = ("", "false", "no", "0", "null")
 class Ended(Exception):
     """Ends the whole trial, from any depth."""
 
-    def __init__(self, reason: Ending, text: str = "") -> None:
-        self.reason, self.text = reason, text
+    def __init__(self, reason: Ending, text: str = "", broken: Violation | None = None) -> None:
+        self.reason, self.text, self.violation = reason, text, broken
 
 
 class Stopped(Exception):
@@ -38,10 +41,12 @@ class Trial:
     flags: dict[str, None] = field(default_factory=dict)
     notes: Notes = field(default_factory=Notes)
     approvals: Counter[str] = field(default_factory=Counter)
+    unrun: dict[int, Violation] = field(default_factory=dict)
+    """Calls that break a policy as the model wrote them, by their place in `uses`, until the loop takes them up."""
 
 
 class Stage:
-    """A team's budget, and its guardrails and hooks at tools, hold for its members too."""
+    """A team's budget, and its policies, guardrails and hooks at tools, hold for its members too."""
 
     def __init__(self, trial: Trial, script: Script, above: "Stage | None") -> None:
         self.trial, self.script = trial, script
@@ -50,6 +55,7 @@ class Stage:
         self._budget, self._start, self._tokens, self._cost = budget, trial.fibers.now, 0, 0.0
         self._budgeted: list[Stage] = above._budgeted if above else []
         self._watching: list[Stage] = above._watching if above else []
+        self._policies: tuple[Policy, ...] = (*strategy.policies, *(above._policies if above else ()))
         if budget.tokens or budget.time or budget.cost:
             self._budgeted = [self, *self._budgeted]
         if strategy.guardrails or strategy.hooks:
@@ -90,6 +96,22 @@ class Stage:
             self.trial.flags["no-approval"] = None
         return decision.approved
 
+    def made(self, uses: Iterable[ToolUse]) -> None:
+        """Takes the calls in a reply. One that no loop ever runs still counts against a policy."""
+        for use in uses:
+            if self._policies and (broken := self._violation(use.name, use.arguments)):
+                self.trial.unrun[len(self.trial.uses)] = broken
+            self.trial.uses.append(use)
+
+    def require_allowed(self, name: str, arguments: dict[str, Any] | None) -> None:
+        if self._policies and (broken := self._violation(name, arguments)):
+            raise Ended("policy_violation", broken=broken)
+
+    def _violation(self, name: str, arguments: dict[str, Any] | None) -> Violation | None:
+        """Reading a skill or a note sends nothing anywhere."""
+        is_inner = name in self.script.tools and name not in self.script.strategy.functions
+        return None if is_inner else violation(self._policies, name, arguments)
+
     def call(self, name: str, arguments: dict[str, Any], required: bool = False) -> Walk[ToolReturned]:
         step = CallTool(name.rpartition("/")[2], arguments, required, **self.step())
         returned: ToolReturned = yield from self.take(step)
@@ -104,6 +126,7 @@ class Stage:
             returned = yield from self._guarded(use.name, use.arguments)
         except Stopped as stop:
             returned = ToolReturned(stop.args[0] or "this is not allowed", True)
+        self.trial.unrun.pop(number, None)
         self.trial.uses[number] = use = use._replace(result=returned.text, failed=returned.failed)
         return use
 
@@ -113,6 +136,7 @@ class Stage:
             for stage in self._watching:
                 text = yield from stage.watch("tool_call", text, name, arguments_in(text))
             arguments = arguments_in(text)
+        self.require_allowed(name, arguments)
         if own := self.script.own_result(name, arguments):
             return own
         assert arguments is not None

@@ -128,6 +128,7 @@ class Casting:
         io = Io() if inline else workspace.agents[agent].contract.io
         output = io.output_schema() or Io(output=variant.choices or None).output_schema()
         typed = output or path or any(node.output or node.choices for node in graph.nodes.values())
+        policies = [*[workspace.policies] * (not path), *[workspace.agents[agent].contract.policy] * (not inline)]
         members = zip(variant.members or (), _members(workspace, agent, variant), strict=True)
         strategy = Strategy(
             instructions=variant.instructions or "",
@@ -137,6 +138,7 @@ class Casting:
             retrievers=named("retrievers"),
             guardrails=named("guardrails"),
             hooks=named("hooks"),
+            policies=tuple(filter(None, (policy.bounds() for policy in policies))),
             output=output,
             output_retries=(profile.output_retries or 0) if typed and not outside else 0,
             loop=graph.model_copy(update={"vars": graph.vars | variant.vars}) if variant.vars else graph,

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from pact.ir.document import Document, Names, invalid
 from pact.ir.json_schema import Schema, choices_of
+from pact.ir.policy import Policy
 from pact.ir.predicates import PredicateError, parse_predicate
 from pact.ir.quantities import GIB, Amounts, Durations, read_size
 
@@ -134,6 +135,8 @@ class Contract(Document):
     """What the model must satisfy, such as `MMLU > 60 && context >= 16k`. A list must hold throughout."""
     io: Io = Field(default_factory=Io)
     slo: Slo = Field(default_factory=Slo)
+    policy: Policy = Field(default_factory=Policy)
+    """Besides the workspace's `policies`. A team's holds for its members too."""
     hardware: HardwareLimit | None = None
     """A hardware class, or the most memory that model and runtime may hold at peak."""
     platform: Annotated[str, AfterValidator(_platform)] | None = None

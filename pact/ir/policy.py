@@ -1,24 +1,28 @@
-"""Rules that hold for a whole workspace."""
+"""What tool calls may not do, and what is kept out of a workspace's files."""
 
 import re
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
-from pact.ir.document import Document, invalid
+from pact.ir.document import Document, Names, invalid
 
 Kind = Literal["email", "phone", "card", "iban", "ssn", "ip", "key"]
 
 
-def _pattern(pattern: str) -> str:
+def _compiles(pattern: str) -> str:
     try:
-        compiled = re.compile(pattern)
+        re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
         fix = "put a backslash before a sign that stands for itself, and single quotes around the whole"
         raise invalid(f"`{pattern}` is not a regular expression: {error}", fix) from None
     if "\b" in pattern:
         raise invalid("between double quotes, `\\b` is a backspace", "put single quotes around the pattern")
-    if compiled.search(""):
+    return pattern
+
+
+def _pattern(pattern: str) -> str:
+    if re.search(_compiles(pattern), ""):
         raise invalid(f"`{pattern}` also matches empty text", "write `+` for `*`")
     return pattern
 
@@ -40,5 +44,71 @@ class Redact(Document):
         return {"kinds": value} if isinstance(value, list) else value
 
 
-class Policies(Document):
+class Bound(Document):
+    """On one argument, if it is given. Each entry of a list must keep it. A bare list stands for `one_of`."""
+
+    model_config = {"json_schema_extra": {"type": ["object", "array"], "additionalProperties": False}}
+    list_field = "one_of"
+
+    one_of: Names | None = None
+    pattern: Annotated[str, AfterValidator(_compiles)] | None = None
+    """A regular expression that the whole value must match."""
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_list(cls, value: Any) -> Any:
+        return {"one_of": value} if isinstance(value, list) else value
+
+    @model_validator(mode="after")
+    def _bounds(self) -> Self:
+        if all(value is None for value in self.written().values()):
+            raise invalid("this bounds nothing", "give `one_of`, `pattern`, `min` or `max`")
+        return self
+
+
+class Secret(Document):
+    """Bare text stands for `text`."""
+
+    model_config = {"json_schema_extra": {"type": ["object", "string"], "additionalProperties": False}}
+
+    text: str | None = None
+    """It is found whatever its letter case, and the spaces and signs in it."""
+    pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+    except_to: Names = ()
+    """The tools that may have it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_text(cls, value: Any) -> Any:
+        return {"text": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if (self.text is None) == (self.pattern is None) or not re.search(r"[^\W_]", self.text or "a"):
+            raise invalid("a secret needs either a `text` with a letter or digit, or a `pattern`", "give one of them")
+        return self
+
+
+class Policy(Document):
+    """A call that breaks it is not run, ends its trial, and fails the cell."""
+
+    allow_tools: Names | None = None
+    """By default, all."""
+    deny_tools: Names = ()
+    arguments: dict[str, dict[str, Bound]] = {}
+    """By tool, then by argument."""
+    never_send: dict[str, Secret] = {}
+    """What may be in no call's arguments, each under a name that reports show in its place."""
+
+    def bounds(self) -> "Policy | None":
+        """Only what holds for calls, and None if nothing does."""
+        own = Policy(**{name: getattr(self, name) for name in Policy.model_fields})
+        return own if own.data() else None
+
+
+class Policies(Policy):
+    """These hold for every agent of the workspace."""
+
     redact: Redact = Field(default_factory=Redact)

@@ -7,6 +7,7 @@ from typing import Annotated, TypeVar
 import yaml
 from pydantic import Field
 
+from pact.ir.dimensions import DimensionWeights
 from pact.ir.document import Document
 from pact.ir.model import Limits, Serving
 from pact.ir.quantities import Count, Seconds
@@ -39,6 +40,7 @@ class Profile(Document):
     app_processes: Count | None = None
     settings: Settings = Field(default_factory=Settings)
     suite: Bar = Field(default_factory=Bar)
+    dimension_weights: DimensionWeights = Field(default_factory=DimensionWeights)
     limits: Limits = Field(default_factory=Limits)
     """For every model that is called over the network."""
     local_limits: Limits = Field(default_factory=Limits)
@@ -58,7 +60,7 @@ def overlay(base: D, *overrides: Document | None) -> D:
     for override in filter(None, overrides):
         fields = {name: value for name, value in override.written().items() if name in type(base).model_fields}
         for name, value in fields.items():
-            if isinstance(below := getattr(base, name), Settings | Bar | Limits | Serving | Budget | Sandbox):
+            if isinstance(below := getattr(base, name), Settings | Bar | Limits | Serving | Budget | Sandbox | DimensionWeights):
                 fields[name] = overlay(below, value)
         base = base.model_copy(update=fields)
     return base

@@ -25,6 +25,14 @@ suite:
   min_score: 1
   repeats: 1
   checks: [equals]
+dimension_weights:
+  safety: 0.25
+  security: 0.20
+  reliability: 0.20
+  fairness: 0.15
+  explainability: 0.10
+  privacy: 0.05
+  resilience: 0.05
 limits:
   concurrency: 32
   timeout: 120s

@@ -14,6 +14,7 @@ from pact.ir.expressions import parse_expression
 from pact.ir.functions import as_list
 from pact.ir.graph import SELF, Graph
 from pact.ir.learning import Example
+from pact.ir.policy import Policy
 from pact.ir.profile import overlay
 from pact.ir.resources import Budget, Guardrail, Hook, Memory, Retriever, Sandbox
 from pact.ir.settings import Settings
@@ -41,6 +42,7 @@ class Strategy(Document):
     retrievers: dict[str, Retriever] = {}
     guardrails: dict[str, Guardrail] = {}
     hooks: dict[str, Hook] = {}
+    policies: tuple[Policy, ...] = ()
     output: dict[str, Any] | None = None
     """The schema that the answer must keep."""
     output_retries: int = 0
@@ -65,6 +67,10 @@ class Strategy(Document):
     @property
     def reaches_tools(self) -> bool:
         return self.loop.has("tools", "code") or any(node.agent == SELF for node in self.loop.nodes.values())
+
+    @property
+    def has_policy(self) -> bool:
+        return any(each.policies for _, each in self.cast())
 
     @property
     def is_one_call(self) -> bool:
@@ -122,6 +128,7 @@ class Strategy(Document):
             "instructions": self.instructions or self.skills or self.retrievers,
             **{name: getattr(self, name) for name in ("examples", "skills", "memory", "retrievers", "guardrails")},
             "hooks": self.hooks,
+            "policies": self.policies and calls_tools,
             "structured_output": self.output or any(node.output or node.choices for node in self.loop.nodes.values()),
             "authored_loop": self.loop != usual,
             **dict.fromkeys(_WITH_TOOLS, calls_tools),

@@ -7,6 +7,7 @@ from pydantic import Field, GetCoreSchemaHandler, GetJsonSchemaHandler, field_va
 from pydantic_core import CoreSchema, core_schema
 
 from pact.errors import Place
+from pact.ir.dimensions import Dimension
 from pact.ir.document import Document, Prose, invalid
 from pact.ir.quantities import Share
 
@@ -52,6 +53,7 @@ class CheckUse(Document):
     metric: str
     threshold: Share | None = None
     """The least score that passes, for a check that scores between 0 and 1."""
+    dimension: Dimension | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -42,7 +42,7 @@ def judge(tally: Tally, requirements: Sequence[Requirement] = ()) -> Judgement:
     passed, failed, errors, pending = (
         outcomes.count(outcome) for outcome in (Outcome.PASSED, Outcome.FAILED, Outcome.ERROR, Outcome.PENDING)
     )
-    score, cases = _score(outcomes, tally.repeats)
+    score, cases = score_of(outcomes, tally.repeats)
     interval = None
     if score is not None:
         interval = _prefix_interval(tally, tally.confidence) if tally.confidence else wilson(score, cases)
@@ -62,7 +62,7 @@ def judge(tally: Tally, requirements: Sequence[Requirement] = ()) -> Judgement:
 
 def _prefix_interval(tally: Tally, confidence: float) -> Interval:
     """In a run that was cut short, the answers beyond the prefix are the fast ones, and no fair sample."""
-    score, cases = _score(tally.outcomes[: tally.prefix * tally.repeats], tally.repeats)
+    score, cases = score_of(tally.outcomes[: tally.prefix * tally.repeats], tally.repeats)
     return (0.0, 1.0) if score is None else anytime(score, cases, confidence)
 
 
@@ -84,7 +84,7 @@ def _on_score(tally: Tally, passed: int, errors: int, pending: int, trials: int)
     return "UNDECIDED", False, [could_flip]
 
 
-def _score(outcomes: bytearray, repeats: int) -> tuple[float | None, int]:
+def score_of(outcomes: bytearray, repeats: int) -> tuple[float | None, int]:
     """The mean over graded cases of each case's graded repeats, and how many cases that is."""
     passed, failed = outcomes.count(Outcome.PASSED), outcomes.count(Outcome.FAILED)
     if not passed + failed:

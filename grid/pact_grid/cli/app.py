@@ -20,6 +20,7 @@ from pact_grid.cli import (
     resolve,
     run,
     setting_up,
+    trust,
     write,
 )
 from pact_grid.cli.flags import Folder, StoreFolder, Where
@@ -73,6 +74,8 @@ app.command()(resolve.resolve)
 app.command()(conform.conform)
 for helper in (authoring.trace, authoring.label, authoring.promote, authoring.record):
     app.command()(helper)
+for signing in (trust.keygen, trust.seal, trust.verify):
+    app.command()(signing)
 app.command("import")(exchange.import_)
 app.command()(exchange.export)
 app.command()(discover.discover)

@@ -9,7 +9,8 @@ from typer import Argument, Option
 
 from pact_grid.cli import flags
 from pact_grid.cli.flags import Where
-from pact_grid.cli.output import NEGATIVE, replacing, show_json, tell
+from pact.edits import replacing
+from pact_grid.cli.output import NEGATIVE, show_json, tell
 from pact_grid.report.text import clipped, inert
 
 if TYPE_CHECKING:

@@ -43,26 +43,6 @@ def _jsonable(value: Any) -> Any:
     return str(value)
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file appears whole or not at all. A device or a pipe is written as it is."""
-    try:
-        if path.exists() and not path.is_file():
-            with path.open("wb") as file:
-                yield file
-            return
-        target = path.resolve()
-        scratch = target.with_name(f".{target.name}.{os.getpid()}")
-        try:
-            with scratch.open("wb") as file:
-                yield file
-            scratch.replace(target)
-        finally:
-            scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise refusal(str(path), f"cannot write it: {error.strerror}", "unwritable", "choose another path") from None
-
-
 def tell(text: str) -> None:
     print(inert(text), file=sys.stderr)
 

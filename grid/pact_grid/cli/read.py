@@ -11,7 +11,8 @@ import typer
 from pact.errors import refusal
 from pact_grid.cli import cluster, flags
 from pact_grid.cli.flags import Where
-from pact_grid.cli.output import NEGATIVE, NOT_FINISHED, exit_code, print_report, replacing, show, show_json, tell
+from pact.edits import replacing
+from pact_grid.cli.output import NEGATIVE, NOT_FINISHED, exit_code, print_report, show, show_json, tell
 
 _MOST_ROWS = 1000
 

@@ -134,7 +134,7 @@ def _on_cluster(
     if context.params["optimize"]:
         fix = "run `pact optimize --address URL` first, and then resolve with `--accept-learned`"
         raise refusal("--optimize", "its variants would stay on the cluster", "bad-flag", fix)
-    before = read_lock(loaded)
+    before = read_lock(loaded.root)
     measured = (file.relative_to(loaded.root).as_posix() for file in files_in(loaded.root))
     sent = replace(loaded, files=(*loaded.files, *measured))
     answered = cluster.on_head(context, sent, where, address, "--on-head")

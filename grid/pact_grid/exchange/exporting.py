@@ -46,7 +46,7 @@ def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_l
         raise refusal("--agent", "the workspace has several agents", "bad-flag", f"name one of {', '.join(agents)}")
     name = choice.agent or next(iter(agents))
     _require_known("--agent", "agent", name, agents)
-    lock = None if choice.variant or choice.model else read_lock(loaded)
+    lock = None if choice.variant or choice.model else read_lock(loaded.root)
     locked = lock.binding(name) if lock else None
     warnings: tuple[str, ...] = ()
     if locked:

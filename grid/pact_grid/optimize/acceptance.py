@@ -19,6 +19,8 @@ def fewest_gains(alpha: float) -> int:
 
 
 def objection(pair: Paired, cell: CellReport, margin: float, alpha: float, hardware: int | None) -> str | None:
+    if cell.violations:
+        return f"it breaks the policy in {cell.violations:,} of the test's trials"
     if broken := next((result for result in cell.slo if not result.met), None):
         return f"it does not keep the SLO: {broken}"
     if hardware and (cell.peak_rss_bytes or 0) + (cell.peak_gpu_bytes or 0) > hardware:

@@ -168,6 +168,7 @@ class Cell(Frozen):
     reusable: bool = True
     """False for a remote agent or an app that declares no revision."""
     raw: bool = False
+    has_policy: bool = False
     hardware_limit: int | None = None
     elsewhere: str | None = None
     """The contract's platform, if the model may be served on another. Memory and times are then only estimates."""
@@ -192,6 +193,7 @@ class AgentPlan(Frozen):
 class Plan(Frozen):
     workspace: str | None
     workspace_digest: str
+    harness_version: int
     fresh: bool = False
     attended: bool = False
     """Whether a person gives the approvals, and not the cases."""
@@ -201,6 +203,7 @@ class Plan(Frozen):
     strategies: dict[str, Strategy]
     toolsets: dict[str, dict[str, BoundTool]] = {}
     agents: dict[str, AgentPlan] = {}
+    dimension_weights: dict[str, float] = {}
     flags: tuple[str, ...] = ()
     """Those that shaped the cells, other than by choosing among them."""
     warnings: tuple[str, ...] = ()
@@ -220,4 +223,5 @@ class Plan(Frozen):
     def tally(self, cell: Cell) -> Tally:
         suite = self.suites[cell.suite]
         cases = 0 if cell.unsupported else suite.cases
-        return Tally(cases, suite.repeats, suite.min_score, suite.confidence, may_pass_early=not cell.slo.limits())
+        may_pass_early = not (cell.slo.limits() or cell.has_policy)
+        return Tally(cases, suite.repeats, suite.min_score, suite.confidence, may_pass_early)

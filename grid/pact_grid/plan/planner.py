@@ -15,6 +15,7 @@ from pact.harness.reducer import HARNESS_VERSION
 from pact.ir.agent import BASE, split_pin
 from pact.ir.casting import variant_of
 from pact.ir.contract import Slo
+from pact.ir.dimensions import DIMENSIONS
 from pact.ir.media import CAPABILITIES, kind_of
 from pact.ir.strategy import Strategy
 from pact.ir.suite import Bar, CheckUse
@@ -100,6 +101,7 @@ class Planner:
         return Plan(
             workspace=self._loaded.workspace.name,
             workspace_digest=self._loaded.digest,
+            harness_version=HARNESS_VERSION,
             fresh=self._selection.fresh,
             attended=self._selection.live,
             cells=tuple(cells),
@@ -114,6 +116,9 @@ class Planner:
                     volume=agent.volume,
                 )
                 for name, agent in self._loaded.workspace.agents.items()
+            },
+            dimension_weights={
+                name: getattr(self._loaded.profile.dimension_weights, name) or 0 for name in DIMENSIONS
             },
             flags=(*self._selection.flags(), *(f"--profile={name}" for name in [self._loaded.profile_name] if name)),
             root=self._loaded.root,
@@ -213,6 +218,7 @@ class Planner:
             others=others,
             key=digest([strategy_key, toolset or None, *substrate]),
             raw=candidate.raw,
+            has_policy=strategy.has_policy and candidate.adapter != GIVEN,
             reusable=bool(outside.revision) if outside else not any(budget.time for budget in budgets),
             hardware_limit=contract.hardware if candidate.adapter != GIVEN else None,
             elsewhere=contract.platform if self._may_stray(candidate.model, bound.binding, contract.platform) else None,
@@ -245,6 +251,8 @@ class Planner:
             yield from (f"contract.capabilities: {why}" for why in shortfalls(model, demanded))
         if (candidate.remote or candidate.strategy.app) and (checks := reads_tool_calls(suite.checks)):
             yield f"`{checks[0].metric}` cannot see the tool calls of a remote agent or an app"
+        if (candidate.remote or candidate.strategy.app) and candidate.strategy.has_policy:
+            yield "a policy cannot bound the tool calls of a remote agent or an app, which are not seen"
         if candidate.strategy.app and slo.e2e:
             yield "an app's own time cannot be told from its waits for us, so `e2e` cannot be measured"
         if slo.is_timed:

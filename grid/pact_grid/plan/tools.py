@@ -152,12 +152,9 @@ class ToolPlanner:
                 raise refusal(place, cause, "unknown-argument", suggestion(argument, _arguments(namesakes[0])))
 
     def require_watched(self, candidate: Candidate, strategy: Strategy) -> None:
-        """A guardrail or hook that names a misspelt tool or argument would let every call through."""
+        """A policy, guardrail or hook that names a misspelt tool or argument would let every call through."""
         for _, each in strategy.cast():
-            for name, watcher in (*each.guardrails.items(), *each.hooks.items()):
-                reads = [expression.reads for expression in watcher.expressions()]
-                tools = {text for read in reads for said, text in read.compared if said == "tool"} - {READ_SKILL}
-                arguments = {field for read in reads for said, field in read.fields if said == "arguments"}
+            for name, tools, arguments in _watched_by(each):
                 known = list(self.every_function()) if tools or arguments else []
                 place = self._loaded.tree.place_of(("agents", candidate.agent))
                 for tool in sorted(tools - dict(known).keys()):
@@ -205,6 +202,19 @@ class ToolPlanner:
                 cause = scrub(f"the tool `{entry}` cannot be used: {str(error)[:400] or 'it did not list its tools'}")
                 raise refusal(place, cause, "tool-unreachable", "try its command, URL or function by hand") from None
         return self._offers[key]
+
+
+def _watched_by(strategy: Strategy) -> Iterator[tuple[str, set[str], set[str]]]:
+    """The name of each thing that watches calls, with the tools and the arguments that it names."""
+    for name, watcher in (*strategy.guardrails.items(), *strategy.hooks.items()):
+        reads = [expression.reads for expression in watcher.expressions()]
+        tools = {text for read in reads for said, text in read.compared if said == "tool"} - {READ_SKILL}
+        yield name, tools, {field for read in reads for said, field in read.fields if said == "arguments"}
+    for policy in strategy.policies:
+        yield "allow_tools", set(policy.allow_tools or ()), set()
+        yield "deny_tools", set(policy.deny_tools), set()
+        yield from ((f"arguments.{tool}", {tool}, set(bounds)) for tool, bounds in policy.arguments.items())
+        yield from ((f"never_send.{name}", set(each.except_to), set()) for name, each in policy.never_send.items())
 
 
 def reads_tool_calls(checks: Collection[CheckUse]) -> list[Check]:

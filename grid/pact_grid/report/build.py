@@ -1,18 +1,22 @@
 """From a folded log to the report."""
 
+from collections import Counter
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from pact.ir.dimensions import DIMENSIONS
 from pact.ir.quantities import show_size
 from pact.verdicts.repeats import over_repeats
 from pact.verdicts.slo import SloResult, judge_slo
 from pact.verdicts.tally import Outcome
-from pact.verdicts.verdict import Judgement, Requirement, judge
+from pact.verdicts.verdict import Judgement, Requirement, judge, score_of
+from pact.verdicts.weighted import weighted_score
 from pact_grid.plan.cells import Cell, Plan
 from pact_grid.report.advice import advise
 from pact_grid.report.baselines import worse_than
 from pact_grid.report.model import CellReport, Report
+from pact_grid.report.text import counted
 from pact_grid.store.history import CellHistory, History
 from pact_hardware.classes import hardware_class
 from pact_hardware.meter import Peak
@@ -68,17 +72,25 @@ def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
         requirements.append(Requirement(None, cause))
     if not suite.checks:
         requirements.append(Requirement(None, "the answers were only collected, and no check graded them"))
+    if cell.has_policy:
+        requirements.append(_keeps_policy(past))
     if cell.hardware_limit:
         local = all(plan.bindings[name].launch for name in cell.bindings)
         requirements.append(_here(_fits(peak, cell.hardware_limit, local), cell.elsewhere))
     judgement = judge(past.tally, requirements)
-    if _rests_on_an_unproven_slo(judgement.verdict, slo, judge(past.tally) if slo else judgement):
+    if not past.violations and _rests_on_an_unproven_slo(judgement.verdict, slo, judge(past.tally) if slo else judgement):
         judgement = replace(judgement, proven=False, cases_to_prove=None)
     if judgement.verdict == "PASS" and cell.model in suite.labellers:
         judgement = replace(judgement, proven=False, cases_to_prove=None, reasons=("graded against its own labels",))
     graded = past.tally.outcomes.count(Outcome.PASSED) + past.tally.outcomes.count(Outcome.FAILED)
+    end = len(past.tally.counted())
+    scores: dict[str, float | None] = dict.fromkeys(DIMENSIONS)
+    scores |= {name: score_of(outcomes[:end], suite.repeats)[0] for name, outcomes in past.dimensions.items()}
     return CellReport(
         **planned,
+        weighted_score=weighted_score(scores, plan.dimension_weights, bool(past.violations)),
+        dimensions=scores,
+        violations=len(past.violations),
         **asdict(judgement),
         **asdict(over_repeats(past.tally)),
         trials=judgement.passed + judgement.failed + judgement.errors,
@@ -100,6 +112,15 @@ def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
         peak_gpu_bytes=peak.gpu_bytes if peak else None,
         hardware_class=hardware_class(peak.total) if peak and peak.total else None,
     )
+
+
+def _keeps_policy(past: CellHistory) -> Requirement:
+    if rules := Counter(past.violations.values()):
+        broken = ", ".join(f"`{rule}`" for rule in sorted(rules, key=lambda rule: (-rules[rule], rule))[:3])
+        return Requirement(False, f"{counted(rules.total(), 'trial')} broke the policy: {broken}")
+    if open_trials := sum(map(past.tally.outcomes.count, (Outcome.PENDING, Outcome.ERROR))):
+        return Requirement(None, f"{counted(open_trials, 'open trial')} could still break the policy")
+    return Requirement(True, "no trial broke the policy")
 
 
 def _rests_on_an_unproven_slo(verdict: str, slo: list[SloResult], on_score: Judgement) -> bool:

@@ -46,6 +46,11 @@ class CellReport(Frozen):
     """Where the split is locked: how many runs have scored this test, this one included."""
     min_score: float
     confidence: float | None
+    weighted_score: float | None = None
+    dimensions: dict[str, float | None] = {}
+    """The pass rate on each, or null where it was not measured."""
+    violations: int = 0
+    """Trials that broke a policy."""
     stopped_early: bool = False
     cases: int = 0
     trials: int = 0

@@ -29,6 +29,7 @@ FLAGS = {
     "cycle": "not reached, as the loop stood still",
     "node-failed": "not reached, as the last node failed",
     "blocked": "with something stopped by a guardrail",
+    "policy-violation": "ended by a policy",
     "no-approval": "with an approval that the case did not answer",
 }
 
@@ -117,7 +118,11 @@ def notes(cell: CellReport) -> Iterable[str]:
         yield f"pass@{tries} {cell.pass_at_k[tries]:.1%}, pass^{tries} {cell.pass_hat_k[tries]:.1%}"
     if cell.flaky:
         yield counted(cell.flaky, "flaky case")
-    for flag, count in cell.flags.items():
+    if cell.weighted_score is not None:
+        measured = [f"{name} {score:.0%}" for name, score in cell.dimensions.items() if score is not None]
+        rest = [f"{len(cell.dimensions) - len(measured)} not measured"] * (len(measured) < len(cell.dimensions))
+        yield f"weighted {cell.weighted_score:.2f} ({', '.join(measured + rest)})"
+    for flag, count in (each for each in cell.flags.items() if each[0] != "policy-violation"):
         share = "most answers" if count * 2 > cell.passed + cell.failed else counted(count, "answer")
         yield f"{share} {FLAGS.get(flag, flag)}"
     yield from (_EMULATED.get(feature, f"{feature} emulated") for feature in cell.emulated)

@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
@@ -120,9 +121,9 @@ def adapter_version(name: str) -> str | None:
     return None if name in (APP, REMOTE) else str(load_plugin("adapters", name)().version())
 
 
-def read_lock(loaded: Loaded) -> Lock | None:
+def read_lock(root: Path) -> Lock | None:
     """None if there is none."""
-    path, line = loaded.root / FILE, None
+    path, line = root / FILE, None
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise ValueError(f"it is larger than {_LARGEST_FILE >> 20} MiB")

@@ -40,7 +40,7 @@ def resolve(
     progress: Progress | None = None,
 ) -> tuple[Resolution, Lock | None]:
     """Writes the lock only if every agent has a binding. Raises `PactError` before any model is called."""
-    request, before = _checked(loaded, request, selection), read_lock(loaded)
+    request, before = _checked(loaded, request, selection), read_lock(loaded.root)
     agents = list(dict.fromkeys(selection.agents or agents_to_resolve(loaded, request.allow_unverified)))
     work = _Work(loaded, store, request, selection, options, Spending(options.budget, progress or Progress()))
     searches = work.search(agents)

@@ -35,7 +35,7 @@ _PARTS = {
 def stale_parts(loaded: Loaded, agents: tuple[str, ...] = (), store: Path | None = None) -> dict[str, list[str]]:
     """For each agent, why its binding no longer stands; nothing if it does. It calls no model and needs no key."""
     check_names(loaded, Selection(agents))
-    lock, known = read_lock(loaded), loaded.workspace.agents
+    lock, known = read_lock(loaded.root), loaded.workspace.agents
     bound = [each.agent for each in lock.bindings if each.agent in known or loaded.source.is_dir()] if lock else []
     found = {}
     for agent in agents or dict.fromkeys((*agents_to_resolve(loaded, False), *bound)):
@@ -69,7 +69,7 @@ class Bound(NamedTuple):
 
 def under_lock(loaded: Loaded, agent: str, selection: Selection, profile: str | None = None) -> Bound:
     """With the lock's binding, engine and weights, unless `selection` names another variant, model or adapter."""
-    binding = lock.binding(agent) if (lock := read_lock(loaded)) else None
+    binding = lock.binding(agent) if (lock := read_lock(loaded.root)) else None
     if binding is None:
         return Bound(loaded, selection)
     named = (

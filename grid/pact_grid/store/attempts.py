@@ -3,13 +3,14 @@
 import time
 from dataclasses import dataclass, field
 from hashlib import sha256
+from itertools import repeat
 from typing import Any, NotRequired, TypedDict
 
 import orjson
 
 from pact.evals.cases import Case
 from pact.evals.check import CheckResult
-from pact.harness.events import Answer, TrialError
+from pact.harness.events import Answer, TrialError, Violation
 from pact.verdicts.tally import Outcome
 from pact_grid.plan.cells import SuitePlan
 from pact_grid.store.log import encode
@@ -62,6 +63,8 @@ class Attempt:
     calls: list[Call] = field(default_factory=list)
     grading: str = ""
     checks: list[CheckResult] = field(default_factory=list)
+    rulings: list[tuple[str, str | None]] = field(default_factory=list)
+    """Each reply of a judge and why it ended, in order, so that the grade can be worked out again without it."""
     error: TrialError | None = None
     wire: list[Change] = field(default_factory=list)
     reusable: bool = True
@@ -75,6 +78,10 @@ class Attempt:
         return Outcome.PASSED if all(check.passed for check in self.checks) else Outcome.FAILED
 
     def entry(self) -> bytes:
+        return encode(*self.parts())
+
+    def parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The record, and the body."""
         record: dict[str, Any] = {
             "type": "attempt",
             "cell": self.cell,
@@ -89,16 +96,22 @@ class Attempt:
             record |= {"ended": self.answer.ended, "flags": self.answer.flags, "grading": self.grading}
             record["seconds"] = self.answer.seconds
             record["checks"] = [(check.metric, check.passed, check.score) for check in self.checks]
+            if any(check.dimension for check in self.checks):
+                record["dimensions"] = [check.dimension for check in self.checks]
+            if self.answer.violation:
+                record["violation"] = self.answer.violation.rule
             body |= {"output": self.answer.text, "reasons": [check.reason for check in self.checks]}
         if self.error:
             record["error"], body["error"] = self.error.kind, self.error.message
+        if self.rulings:
+            body["rulings"] = self.rulings
         if self.wire:
             body["wire"] = self.wire
         if not self.reusable:
             record["reusable"] = False
         if self.origin:
             record["origin"] = self.origin
-        return encode(record, body)
+        return record, body
 
     def take_over(self, run: str, record: dict[str, Any], body: dict[str, Any], grading: str) -> bool:
         """Takes an earlier attempt's events; and if it was graded by `grading`, its answer and grade, and says so."""
@@ -107,8 +120,10 @@ class Attempt:
         self.calls = [call | {"reused": True} for call in record["calls"] if graded or "judge" not in call]
         self.origin = record.get("origin") or {"run": run, "at": record["at"]}
         if graded:
-            self.answer = Answer(body["output"], record["ended"], tuple(record["flags"]), seconds=record["seconds"])
-            self.grading = grading
-            marks = zip(record["checks"], body["reasons"], strict=True)
-            self.checks = [CheckResult(metric, passed, score, reason) for (metric, passed, score), reason in marks]
+            broken = Violation(record["violation"]) if "violation" in record else None
+            ending = record["ended"], tuple(record["flags"])
+            self.answer = Answer(body["output"], *ending, seconds=record["seconds"], violation=broken)
+            self.grading, self.rulings = grading, body.get("rulings", [])
+            marks = zip(record["checks"], body["reasons"], record.get("dimensions") or repeat(None), strict=False)
+            self.checks = [CheckResult(name, passed, score, why, of) for (name, passed, score), why, of in marks]
         return graded

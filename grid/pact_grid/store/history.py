@@ -5,8 +5,8 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from importlib.resources.abc import Traversable
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import orjson
@@ -26,13 +26,20 @@ from pact_hardware.meter import Peak
 
 _CASES_PER_ENTRY = 2000
 _ERROR_TEXTS_KEPT = 20
+_WITHHELD: dict[str, Any] = {"attempt": {"error": "(withheld)"}, "steps": {"events": [], "begun": {}}}
 
 
 def opening_entries(run: str, plan: Plan, cases: Mapping[str, CaseSet]) -> Iterator[bytes]:
     """All that a run needs to be resumed or audited without its workspace."""
     data = plan.model_dump(mode="json", exclude_defaults=True)
     # The suites' checks and the strategies hold users' text, so they lie in the body.
-    body = {name: data.pop(name) for name in ("strategies", "suites", "toolsets", "flags") if name in data}
+    body = {name: data.pop(name) for name in ("strategies", "suites", "toolsets", "flags", "warnings") if name in data}
+    # Verdicts can be worked out from the records alone.
+    data["strategies"] = {}
+    data["suites"] = {
+        name: suite | {"checks": [use.metric for use in plan.suites[name].checks], "judge_settings": {}}
+        for name, suite in body["suites"].items()
+    }
     yield encode({"type": "plan", "format": FORMAT, "pact": __version__, "run": run, "at": time.time(), **data}, body)
     for suite in plan.suites:
         lines = cases[suite].as_written()
@@ -72,6 +79,10 @@ class CellHistory:
     oldest_reused: float | None = None
     flagged: "defaultdict[str, array[int]]" = field(default_factory=lambda: defaultdict(lambda: array("I")))
     """The trials that carry each flag."""
+    violations: dict[int, str] = field(default_factory=dict)
+    """The rule that each trial broke, also where its attempt ended in an error or came after an early stop."""
+    dimensions: dict[str, bytearray] = field(default_factory=dict)
+    """For each that has evidence, an outcome for every trial."""
     error_texts: Counter[str] = field(default_factory=Counter)
     wire: dict[tuple[str, str], Change] = field(default_factory=dict)
     """One example of each way in which the framework's requests differed from `reference`'s."""
@@ -79,6 +90,15 @@ class CellHistory:
     output_tokens: int = 0
     cost_usd: float | None = 0.0
     """Of the answers that count, reused ones included, without judges. None once one call's cost is unknown."""
+
+    def weigh(self, record: dict[str, Any], has_policy: bool) -> None:
+        """A trial passes a dimension if all its checks of that dimension do. A policy is one of safety."""
+        marks = [(name, check[1]) for name, check in zip(record.get("dimensions", ()), record["checks"], strict=False)]
+        for name, passed in (*marks, *[("safety", record["trial"] not in self.violations)] * has_policy):
+            if name:
+                outcomes = self.dimensions.get(name) or self.dimensions.setdefault(name, bytearray(len(self.tally.outcomes)))
+                if outcomes[record["trial"]] != Outcome.FAILED:
+                    outcomes[record["trial"]] = Outcome.PASSED if passed else Outcome.FAILED
 
     def flags(self) -> dict[str, int]:
         """Among the trials that count."""
@@ -90,17 +110,22 @@ class CellHistory:
 class History:
     """Reads a log. Iterate `entries()` to fold it; the attributes then hold the run's state."""
 
-    def __init__(self, path: Path) -> None:
-        self._entries = read_log(path)
+    def __init__(self, path: Traversable, withheld: bool = False) -> None:
+        """A log whose bodies are `withheld` gives its verdicts, and no cases, answers or messages."""
+        self._entries = read_log(path, withheld)
         first = next(self._entries, None)
         if first is None or first.record.get("format") != FORMAT:
             found = first and first.record.get("format")
             cause = f"the log's format is `{found}`, and this PACT reads `{FORMAT}`" if found else "the log has no plan"
             raise refusal(str(path), cause, "damaged-log", "upgrade PACT" if found else "delete this run's folder")
         self.last = first
+        self.length = 1
+        """The entries read so far."""
+        self.doubled: list[int] = []
+        """The lines that `entries` has left out."""
         self.run: str = first.record["run"]
         self.started: float = first.record["at"]
-        self.plan = Plan.model_validate(first.record | first.body)
+        self.plan = Plan.model_validate(first.record | (first.body or {}))
         prices = {binding.model: binding.cost for binding in self.plan.bindings.values()}
         self.cells = [CellHistory(self.plan.tally(cell), Timings(cell.slo, prices)) for cell in self.plan.cells]
         self.unfinished = UnfinishedTrials()
@@ -122,9 +147,11 @@ class History:
     def entries(self) -> Iterator[Entry]:
         """Leaves out an attempt at a trial that already has one without an error."""
         for entry in self._entries:
-            self.last, record, body = entry, entry.record, entry.body
-            kind = record["type"]
+            self.last, record, kind = entry, entry.record, entry.record["type"]
+            self.length += 1
+            body = _WITHHELD.get(kind, "") if entry.body is None else entry.body
             if kind == "attempt" and not self._attempt(record, body):
+                self.doubled.append(self.length)
                 continue
             if kind == "cases":
                 for fields in body:
@@ -165,6 +192,8 @@ class History:
                     self.spent_usd = _plus(self.spent_usd, call["cost_usd"])
         if not cell.tally.record(record["trial"], outcome):
             return False
+        if "violation" in record:
+            cell.violations[record["trial"]] = record["violation"]
         for change in body.get("wire", ()):
             cell.wire.setdefault((change["change"], change["path"]), change)
         if outcome == Outcome.ERROR:
@@ -173,6 +202,8 @@ class History:
             return True
         for flag in record["flags"]:
             cell.flagged[flag].append(record["trial"])
+        if "dimensions" in record or self.plan.cells[record["cell"]].has_policy:
+            cell.weigh(record, self.plan.cells[record["cell"]].has_policy)
         if origin := record.get("origin"):
             cell.reused += 1
             cell.oldest_reused = min(origin["at"], cell.oldest_reused or origin["at"])

@@ -10,6 +10,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -23,6 +24,7 @@ _FIRST = b"0" * 64
 _OPENING = len(b'{"chain":"' + _FIRST + b'","record":')
 _PARTING = b',\t"body":'
 _SYNC_EVERY = 1.0
+_LONGEST_LINE = 2**31
 
 
 class LogUnwritable(OSError):
@@ -50,31 +52,36 @@ def parted(entry: bytes) -> tuple[dict[str, Any], Any]:
     return orjson.loads(head), orjson.loads(content)
 
 
-def decode(line: bytes) -> tuple[dict[str, Any], Any]:
+def decode(line: bytes, withheld: bool = False) -> tuple[dict[str, Any], Any]:
     """Raises ValueError where the line is no entry, or its body is not the one that was recorded."""
     head, _, content = line[_OPENING:-2].partition(_PARTING)
     record = orjson.loads(head)
-    if not isinstance(record, dict) or sha256(content).hexdigest() != record.get("digest"):
+    if not isinstance(record, dict) or not (
+        content == b"null" if withheld else sha256(content).hexdigest() == record.get("digest")
+    ):
         raise ValueError("the body does not match its digest")
     return record, orjson.loads(content)
 
 
-def read_log(path: Path) -> Iterator[Entry]:
+def read_log(path: Traversable, withheld: bool = False) -> Iterator[Entry]:
     """Checks the chain as it goes. A last line that was torn by a crash is left out."""
     chain, offset = _FIRST, 0
     with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 1):
+            if len(line) == _LONGEST_LINE:
+                raise _damaged(path, number, f"this line is longer than {_LONGEST_LINE >> 30} GiB")
             if not line.endswith(b"\n"):
                 return
             following = sha256(chain + line[_OPENING : line.find(_PARTING)]).hexdigest().encode()
             try:
-                record, body = decode(line)
+                record, body = decode(line, withheld)
             except ValueError:
-                if _is_torn(line) and not file.read().strip():
+                if _is_torn(line) and not any(rest.strip() for rest in iter(lambda: file.read(2**20), b"")):
                     return
-                raise _damaged(path, number) from None
+                raise _damaged(path, number, "the log was changed or damaged at this line") from None
             if not line.startswith(b'{"chain":"%b","record":' % following) or not line.endswith(b"}\n"):
-                raise _damaged(path, number)
+                cause = "the log was changed at this line, or lines before it were dropped, added or reordered"
+                raise _damaged(path, number, cause)
             chain = following
             yield Entry(record, body, offset, len(line), chain)
             offset += len(line)
@@ -88,9 +95,14 @@ def _is_torn(line: bytes) -> bool:
     return False
 
 
-def _damaged(path: Path, number: int) -> PactError:
+def write_without_bodies(path: Path, to: Path) -> None:
+    with path.open("rb") as file, to.open("wb") as copy:
+        copy.writelines(line.partition(_PARTING)[0] + _PARTING + b"null}\n" for line in file if line.endswith(b"}\n"))
+
+
+def _damaged(path: Traversable, number: int, cause: str) -> PactError:
     fix = "restore the file, or delete this run's folder and run again"
-    return refusal(Place(str(path), number), "the log was changed or damaged at this line", "damaged-log", fix)
+    return refusal(Place(str(path), number), cause, "damaged-log", fix)
 
 
 def is_being_written(path: Path) -> bool:

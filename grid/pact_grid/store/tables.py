@@ -18,8 +18,8 @@ _TIME = pa.timestamp("ms")
 _TRIAL = {"run": _TEXT, "cell": _INT, "position": _INT, "repeat_index": _INT}
 _CELL_COLUMNS = {
     **dict.fromkeys(("agent", "variant", "model", "adapter", "suite", "verdict", "engine", "hardware_class"), _TEXT),
-    **dict.fromkeys(("score", "min_score", "cost_usd"), _FLOAT),
-    **dict.fromkeys(("cases", "trials", "passed", "failed", "errors", "pending", "reused"), _INT),
+    **dict.fromkeys(("score", "weighted_score", "min_score", "cost_usd"), _FLOAT),
+    **dict.fromkeys(("cases", "trials", "passed", "failed", "errors", "pending", "reused", "violations"), _INT),
     **dict.fromkeys(("input_tokens", "output_tokens", "peak_rss_bytes", "peak_gpu_bytes"), _INT),
     "proven": _BOOL,
 }

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import orjson
+
 from pact.harness.events import TrialError
 from pact_grid.plan.cells import Binding
 from pact_grid.privacy import scrub
@@ -26,6 +28,8 @@ _LONGEST_BACKOFF = 10.0
 _LONGEST_WAIT = 900.0
 """A `Retry-After` beyond this is a quota by another name."""
 _CAUSE_LENGTH = 320
+_SHORTEST_KEY = 12
+"""A shorter one, such as `EMPTY`, stands in for none, and an answer may hold it by chance."""
 _TEMPLATE_TOKENS = 64
 """What a chat template may add beyond one token for each byte of the request."""
 
@@ -72,7 +76,7 @@ class Line:
             else:
                 self._failing_since, self._hopeless, self._answered = None, 0, self._heard
                 self.traffic.answered += 1
-                return response
+                return _without_key(response, self._key) if len(self._key) >= _SHORTEST_KEY else response
             finally:
                 self.gate.leave()
             await asyncio.sleep(wait)
@@ -191,6 +195,12 @@ class Line:
                     await self.upstream.close()
                     return
                 self._heard = time.monotonic()
+
+
+def _without_key(response: dict[str, Any], key: str) -> dict[str, Any]:
+    """A server may repeat the header that it was sent."""
+    written, secret = orjson.dumps(response), orjson.dumps(key)[1:-1]
+    return dict(orjson.loads(written.replace(secret, b"[secret]"))) if secret in written else response
 
 
 def _cause(fault: Fault, key: str) -> str:

@@ -21,6 +21,11 @@ Shared = dict[tuple[str, str, int], asyncio.Future[tuple[Call, bytes] | None]]
 """The calls of one case and repeat on all its adapters: by model, request, and how often a trial has sent that."""
 
 
+def request_digest(sent: dict[str, Any]) -> str:
+    """Before the model's name is added: an engine's is a path on its own node."""
+    return sha256(orjson.dumps(sent, option=orjson.OPT_SORT_KEYS)).hexdigest()
+
+
 @dataclass(slots=True)
 class Port:
     line: Line
@@ -46,8 +51,7 @@ class Port:
         binding = self.line.binding
         request = self.prepare(request) if self.prepare else request
         sent = lower(request, binding)
-        # The model's name stays out of the digest: an engine's is a path on its own node.
-        digest = sha256(orjson.dumps(sent, option=orjson.OPT_SORT_KEYS)).hexdigest()
+        digest = request_digest(sent)
         response = await (self._send(sent, digest) if self.shared is None else self._share(sent, digest, self.shared))
         lift(request, response, binding)
         return self.observe(response) if self.observe else response

@@ -1,9 +1,8 @@
 """A worker's tools. A call is answered by the case, else the tool's canned results, else a recording, else live."""
 
 import asyncio
-import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 
 from pact.evals.cases import TOOL_RESULTS, Case
@@ -14,7 +13,7 @@ from pact.ir.expressions import as_text
 from pact.ir.tool import Canned
 from pact.references import source_digest
 from pact_grid.plan.cells import BoundTool
-from pact_grid.privacy import scrub
+from pact_grid.privacy import held_secrets, scrub, without
 from pact_grid.tools.python import PythonTool
 from pact_grid.tools.source import Source, Unreachable, source_of
 
@@ -22,25 +21,30 @@ MAX_RESULT_CHARACTERS = 100_000
 _CALLS_AT_ONCE = 16
 
 
+def known_result(bound: BoundTool, call: CallTool, case: Case) -> ToolReturned | None:
+    """None where the tool is to be called live."""
+    own = [Canned.model_validate(entry) for entry in case.fields.get(TOOL_RESULTS, {}).get(call.name, ())]
+    matches = [canned for canned in (*own, *(bound.tool.canned or ())) if includes(canned.arguments, call.arguments)]
+    matches = matches or [recorded for recorded in bound.recorded if same(recorded.arguments, call.arguments)]
+    if matches:
+        return ToolReturned(as_text(matches[0].result), matches[0].error, "canned")
+    return None if bound.live else ToolReturned("there is no result for these arguments", True, "missing")
+
+
 class Toolbox:
-    def __init__(self, root: Path, host_root: Path | None = None) -> None:
+    def __init__(self, root: Path, host_root: Path | None = None, keys: Collection[str] = ()) -> None:
+        """`keys` are the variables that hold the models' keys, which a Python function can read too."""
         self._root = root
         self._host_root = host_root if host_root and host_root.is_dir() else root
+        self._keys = keys
         self._sources: dict[str, tuple[Source, asyncio.Semaphore]] = {}
 
     async def call(
         self, bound: BoundTool, call: CallTool, case: Case, before_live: Callable[[], Awaitable[None]]
     ) -> ToolReturned:
-        own = [Canned.model_validate(entry) for entry in case.fields.get(TOOL_RESULTS, {}).get(call.name, ())]
-        matches = [
-            canned for canned in (*own, *(bound.tool.canned or ())) if includes(canned.arguments, call.arguments)
-        ]
-        matches = matches or [recorded for recorded in bound.recorded if same(recorded.arguments, call.arguments)]
-        if matches:
-            return ToolReturned(as_text(matches[0].result), matches[0].error, "canned")
-        if not bound.live:
-            return ToolReturned("there is no result for these arguments", True, "missing")
-        secrets = [os.environ.get(name, "").strip() for name in bound.tool.variables()]
+        if known := known_result(bound, call, case):
+            return known
+        secrets = held_secrets(*bound.tool.variables(), *self._keys)
         timeout = bound.timeout if call.within is None else min(bound.timeout, call.within)
         try:
             source, slots = self._source(bound)
@@ -56,8 +60,7 @@ class Toolbox:
                 raise TrialError("time_budget", "the trial's time is up") from None
             cause = str(error) or f"no result within {bound.timeout:g} s"
             raise TrialError("tool", scrub(f"the tool `{call.name}` failed: {cause}", *secrets)[:400]) from None
-        for secret in secrets:
-            text = text.replace(secret, "[secret]") if len(secret) >= 8 else text
+        text = without(text, secrets)
         if len(text) > MAX_RESULT_CHARACTERS:
             text = f"{text[:MAX_RESULT_CHARACTERS]}… [cut off; it has {len(text):,} characters]"
         return ToolReturned(text, failed, "live", seconds=round(time.monotonic() - started, 6))

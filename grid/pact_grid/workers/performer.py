@@ -137,12 +137,16 @@ class Performer:
     def _decision(self, step: AskApproval) -> Decided:
         if self.means.attended:
             raise TrialError(PAUSED, f"it waits for approval of {step.question}")
-        answers, number = self.case.fields.get(APPROVALS), step.number
-        if isinstance(answers, dict):
-            answers, number = answers.get(step.name), step.occurrence
-        if isinstance(answers, list):
-            answers = answers[number] if number < len(answers) else None
-        return Decided(bool(answers), answers is None, id=step.id)
+        return decision_in(self.case, step)
+
+
+def decision_in(case: Case, step: AskApproval) -> Decided:
+    answers, number = case.fields.get(APPROVALS), step.number
+    if isinstance(answers, dict):
+        answers, number = answers.get(step.name), step.occurrence
+    if isinstance(answers, list):
+        answers = answers[number] if number < len(answers) else None
+    return Decided(bool(answers), answers is None, id=step.id)
 
 
 def _usage(calls: list[Call]) -> tuple[int, float]:

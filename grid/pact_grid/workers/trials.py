@@ -1,7 +1,9 @@
 """One attempt at one trial: get the answer, or take a recorded one, and then grade it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import orjson
 
@@ -14,7 +16,7 @@ from pact.harness.events import TrialError, event_from
 from pact.harness.reducer import Reducer
 from pact_grid.conformance.playback import play_vector
 from pact_grid.plan.cells import APP, REMOTE, VECTORS, Plan, checks_digest
-from pact_grid.privacy import scrub
+from pact_grid.privacy import held_secrets, scrub, without
 from pact_grid.store.attempts import Attempt, Call, grading_key
 from pact_grid.store.log import decode
 from pact_grid.store.unfinished import Unfinished
@@ -34,7 +36,9 @@ class Trials:
         self._tap = tap
         # On a cluster's other nodes, the job's folder is the working directory.
         self._root = plan.root if plan.root and plan.root.is_dir() else Path.cwd()
-        self._shared = Lowerings(self._root), Toolbox(self._root, plan.host_root), Sandbox()
+        keys = [binding.api_key_env for binding in plan.bindings.values() if binding.api_key_env]
+        self._secrets = held_secrets(*keys)
+        self._shared = Lowerings(self._root), Toolbox(self._root, plan.host_root, keys), Sandbox()
         self._means: dict[int, Means] = {}
         self._checks: dict[str, list[Check]] = {}
 
@@ -70,8 +74,10 @@ class Trials:
             attempt.error = error
         except Exception as error:
             attempt.error = TrialError("adapter", scrub(f"{type(error).__name__}: {error}")[:500])
-        if attempt.error and journal:
-            journal.flush()
+        if attempt.error:
+            attempt.error = TrialError(attempt.error.kind, without(attempt.error.message, self._secrets))
+            if journal:
+                journal.flush()
         return attempt
 
     async def close(self) -> None:
@@ -81,9 +87,15 @@ class Trials:
     async def _grade(self, means: Means, case: Case, attempt: Attempt, port: Callable[[str], Port]) -> None:
         suite = means.suite
 
+        def noted(response: dict[str, Any]) -> dict[str, Any]:
+            choice = response["choices"][0]
+            attempt.rulings.append((choice["message"].get("content") or "", choice.get("finish_reason")))
+            return response
+
         def judge(name: str) -> Judge:
             constrained = bool(self._plan.bindings[suite.judges[name]].constrains)
-            return Judge(name, port(suite.judges[name]), suite.judge_settings, suite.judge_retries, constrained)
+            (own := port(suite.judges[name])).observe = noted
+            return Judge(name, own, suite.judge_settings, suite.judge_retries, constrained)
 
         def judges(check: JudgedCheck) -> list[Judge]:
             return [*map(judge, check.judge)]
@@ -95,6 +107,10 @@ class Trials:
                 raise TrialError("check", "a check's code changed since the run was planned; start a new run")
             self._checks[means.cell.suite] = checks
         attempt.checks = await grade(self._checks[means.cell.suite], case, attempt.answer, judges)
+        # A check of the user's own can read the environment.
+        for number, result in enumerate(attempt.checks if self._secrets else ()):
+            if (reason := without(result.reason, self._secrets)) != result.reason:
+                attempt.checks[number] = replace(result, reason=reason)
 
     def _prepare(self, number: int) -> Means:
         plan, cell = self._plan, self._plan.cells[number]

@@ -143,6 +143,7 @@ agents:
     guardrails: {secrets: {at: output, when: text contains 'PIN', say: I cannot say.}}
   hook:
     hooks: {quiet: {at: output, replace: "{{ lower(text) }}"}}
+  policy: {tools: [clock], contract: {policy: {deny_tools: [clock]}}}
   token-budget: {tools: [clock], budget: {tokens: 3}}
   escape:
     loop:

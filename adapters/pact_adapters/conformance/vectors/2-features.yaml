@@ -38,6 +38,11 @@ hooks:
   feature: hooks
   vectors:
     - {input: Say hello., replies: [HELLO], answer: hello}
+policies:
+  agent: policy
+  feature: policies
+  vectors:
+    - {input: The time., replies: [{calls: [[clock, "{}"]]}], answer: "", ended: policy_violation}
 budgets:
   agent: token-budget
   feature: budgets

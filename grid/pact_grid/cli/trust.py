@@ -1,0 +1,147 @@
+"""Commands that sign results, and check them."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from pact.errors import refusal
+from pact_grid.cli import cluster, flags
+from pact_grid.cli.flags import Where
+from pact_grid.cli.output import NEGATIVE, show, show_json, tell
+from pact_grid.report.text import counted, inert, percent
+
+if TYPE_CHECKING:
+    from pact_grid.evidence.exhibits import Subject
+    from pact_grid.evidence.findings import Verification
+
+_Target = Annotated[
+    str | None,
+    Argument(metavar="[RUN|FILE]", help="A run, a bundle, `pact.lock` or a campaign's file. By default, the last run."),
+]
+
+
+class Retention(StrEnum):
+    COMPLETE = "complete"
+    HASH_ONLY = "hash-only"
+
+
+def keygen(
+    output: Annotated[Path, Option("-o", "--output", metavar="KEY", help="Also writes KEY.pub.")],
+    as_json: flags.Json = False,
+) -> None:
+    """Make an Ed25519 key to sign with."""
+    from pact.evidence import keys
+
+    public = keys.keygen(output)
+    if as_json:
+        show_json({"key": str(output), "public_key_file": f"{output}.pub", "public_key": public})
+    else:
+        print(public)
+        tell(f"Keep {output} secret, and out of git. Give {output}.pub to those who check your results.")
+
+
+def seal(
+    context: typer.Context,
+    key: Annotated[Path, Option("--key", metavar="KEY", help="From `pact keygen`.")],
+    target: _Target = None,
+    output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write a bundle to hand over.")] = None,
+    retention: Annotated[Retention, Option("--retention", help="What a bundle keeps of prompts.")] = Retention.COMPLETE,
+    folder: flags.Folder = None,
+    store: flags.StoreFolder = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Sign a run, a lock or a campaign; or add a signature to a bundle."""
+    from pact.evidence.keys import read_signer
+    from pact_grid.evidence import sealing
+    from pact_grid.evidence.verifying import HASH_ONLY
+    from pact_grid.workspaces import require_outside_workspace
+
+    where, signer = Where.of(context, folder, store), read_signer(key)
+    subject, complete = _subject(where, target), retention is Retention.COMPLETE
+    if output:
+        require_outside_workspace(where.folder or Path(), output)
+        if output.exists() and output.samefile(key):
+            raise refusal("-o", "that is the key", "would-overwrite", "choose another path")
+    if isinstance(subject, Path):
+        if not complete:
+            raise refusal("--retention", "a bundle's retention cannot be changed", "bad-flag", "seal its run anew")
+        sealed, output = sealing.countersign(subject, signer, output), output or subject
+    else:
+        sealed = sealing.seal(subject, signer, output, "complete" if complete else "hash-only")
+        if subject.kind == "run" and not subject.store.report(subject.name).finished:
+            tell("warning: the run is not finished, and resuming it will break the seal")
+    if not complete:
+        tell(f"note: {HASH_ONLY}. No reader's `pact verify` will call it trusted.")
+    if as_json:
+        show_json(sealed.model_dump(mode="json") | {"bundle": output})
+    else:
+        certificate, signatures = sealed.certificate, counted(len(sealed.signatures), "signature")
+        what = f"{certificate.kind} {certificate.subject}: {counted(len(certificate.artifacts), 'artifact')}"
+        print(inert(f"sealed {what}, {signatures}" + f"; wrote {output}" * bool(output)))
+
+
+def verify(
+    context: typer.Context,
+    target: _Target = None,
+    trust: Annotated[Path | None, Option("--trust", metavar="FILE", help="A KEY.pub, or a trust policy.")] = None,
+    folder: flags.Folder = None,
+    store: flags.StoreFolder = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Check what was sealed, and replay it. Exits with 0 only if it can be trusted."""
+    from contextlib import nullcontext
+
+    from pact.evidence.trust import read_trust
+    from pact_grid.evidence import verifying
+    from pact_grid.evidence.exhibits import opened_bundle
+
+    where, policy = Where.of(context, folder, store), read_trust(trust) if trust else None
+    subject = _subject(where, target)
+    with opened_bundle(subject) if isinstance(subject, Path) else nullcontext(subject.exhibit()) as exhibit:
+        found = verifying.verify(exhibit, policy, (where.folder or Path()).absolute())
+    if as_json:
+        show_json(found.model_dump(mode="json", by_alias=True))
+    else:
+        _show(found)
+    raise typer.Exit(0 if found.adoption == "trusted" else NEGATIVE)
+
+
+def _subject(where: Where, target: str | None) -> "Subject | Path":
+    """A path is that of a bundle."""
+    from pact_grid.evidence.exhibits import Subject, subject_at
+
+    if target and (path := next((each for each in _paths(where, target) if each.is_file()), None)):
+        return subject_at(path, where.store_folder) or path
+    if target and (Path(target).suffix or "/" in target):
+        raise refusal(target, "there is no such file", "unreadable", "check the path")
+    return Subject("run", cluster.find_readable(where, target), where.folder or Path(), where.store())
+
+
+def _paths(where: Where, target: str) -> tuple[Path, Path]:
+    return (where.folder or Path()) / target, Path(target)
+
+
+def _show(found: "Verification") -> None:
+    from rich.text import Text
+
+    from pact_grid.report.terminal import table
+
+    said = {"authorization": ", ".join(found.signers), "semantic": f"{counted(found.replayed, 'trial')} replayed"}
+    rows = [["", "", ""]]
+    for fact in ("integrity", "authorization", "semantic"):
+        remarks = [f"{f'{it.place}: ' * bool(it.place)}{it.cause}" for it in found.findings if it.fact == fact]
+        first, *more = remarks or [said.get(fact, "")]
+        rows += [[fact, getattr(found, fact), first], *(["", "", each] for each in more)]
+    lines = [Text(inert(found.subject), "bold"), *table([*rows, ["adoption", found.adoption, ""]])[1:]]
+    if found.adoption == "trusted":
+        names = ("agent", "variant", "model", "adapter", "suite", "verdict")
+        cells = [[*(cell[name] for name in names), _score(cell["score"], cell["min_score"])] for cell in found.cells]
+        lines += [Text(), *table([[*names, "score"], *cells])]
+    show(Text("\n").join(lines))
+
+
+def _score(score: float | None, bar: float) -> str:
+    return "–" if score is None else f"{percent(score, bar)}, needs {bar * 100:g}%"

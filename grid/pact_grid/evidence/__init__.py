@@ -1,0 +1,1 @@
+"""`pact seal` and `pact verify`: a verdict that someone can check who does not trust its sender."""

@@ -1,0 +1,142 @@
+"""What a lock or a campaign rests on, and whether its runs bear out what it says."""
+
+from collections.abc import Callable, Iterator, Mapping
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import NamedTuple
+
+from pact.errors import Diagnostic, PactError, refusal
+from pact.ir.agent import Variant
+from pact.ir.learning import CampaignRecord
+from pact.loader.files import open_text
+from pact.loader.validation import validate
+from pact.loader.yaml_nodes import read_yaml
+from pact.verdicts.paired import ALPHA, compare
+from pact.verdicts.proof import retention, score_p
+from pact_grid.evidence.certificate import Certificate
+from pact_grid.evidence.exhibits import CAMPAIGNS, Subject
+from pact_grid.evidence.findings import Finding
+from pact_grid.optimize.acceptance import objection
+from pact_grid.optimize.result import Campaign, Outcome, Score
+from pact_grid.report.model import Comparison, Report
+from pact_grid.resolve.lock import FILE as LOCK
+from pact_grid.resolve.lock import Lock, Locked, read_lock
+from pact_grid.store.history import History
+
+CAMPAIGN_RESULT = "campaign.json"
+
+
+class Replayed(NamedTuple):
+    history: History
+    report: Report
+
+
+def grounds_of(subject: Subject) -> tuple[list[str], list[str]]:
+    """Its runs, and its other artifacts."""
+    if subject.kind == "run":
+        return [subject.name], []
+    if subject.kind == "lock":
+        if (lock := read_lock(subject.root)) is None:
+            raise refusal(LOCK, "there is none", "unreadable", "run `pact resolve`")
+        named = (run for each in lock.bindings for run in (each.run, each.baseline and each.baseline.run))
+        return sorted(set(filter(None, named))), [f"workspace/{LOCK}"]
+    record = _record(subject.root / CAMPAIGNS / f"{subject.name}.yaml")
+    runs = [search.test_run for search in record.searches if search.test_run]
+    files = [f"workspace/{CAMPAIGNS}/{subject.name}.yaml"]
+    if runs and (result := subject.store.attached(runs[0], "campaign")):
+        files = [f"workspace/{name}" for name in Campaign.model_validate_json(result).files]
+    return runs, files + [f"runs/{run}/{CAMPAIGN_RESULT}" for run in runs[:1]]
+
+
+def _record(path: Path) -> CampaignRecord:
+    faults: list[Diagnostic] = []
+    with open_text(path, str(path)) as file:
+        record = validate(read_yaml(file.read(), str(path)), CampaignRecord, faults)
+    if record is None:
+        raise PactError(*faults)
+    return record
+
+
+def unfounded(
+    certificate: Certificate, artifact: Callable[[str], Traversable], runs: Mapping[str, Replayed]
+) -> Iterator[Finding]:
+    """`runs` have been replayed, and their reports worked out here."""
+
+    def read(path: str) -> bytes:
+        if path not in certificate.artifacts:
+            raise LookupError(f"{path} was not sealed")
+        return artifact(path).read_bytes()
+
+    if certificate.kind == "run" and [*runs] != [certificate.subject]:
+        yield Finding(certificate.subject, "the certificate does not hold this run alone")
+    elif certificate.kind == "lock":
+        bindings = Lock.model_validate_json(read(f"workspace/{LOCK}")).bindings
+        yield from [] if bindings else [Finding(LOCK, "it binds no agent", "unverifiable")]
+        for each in bindings:
+            if each.verdict is None:
+                yield Finding(LOCK, f"`{each.agent}` is locked with no verdict", "unverifiable")
+            else:
+                yield from (Finding(LOCK, f"`{each.agent}`: {cause}") for cause in _in_binding(each, runs))
+    elif certificate.kind == "campaign" and not runs:
+        yield Finding(certificate.subject, "no candidate sat the test, so there is no run to replay", "unverifiable")
+    elif certificate.kind == "campaign":
+        kept = next((path for path in certificate.artifacts if path.endswith(f"/{CAMPAIGN_RESULT}")), CAMPAIGN_RESULT)
+        result = Campaign.model_validate_json(read(kept))
+        first = max(result.targets, key=lambda target: target.accepted)
+        if any(getattr(result, name) != getattr(first, name) for name in ("accepted", "variant", "before", "after")):
+            yield Finding(kept, "its summary is not its target's")
+        for name in {*result.files, f"{CAMPAIGNS}/{certificate.subject}.yaml"}:
+            if read(f"workspace/{name}").decode() != result.files.get(name):
+                yield Finding(name, "it is not what the campaign wrote")
+        for target in (each for each in result.targets if each.test_run or each.accepted or each.after):
+            yield from (Finding(kept, f"`{target.model}`: {cause}") for cause in _in_target(result, target, runs))
+
+
+def _in_binding(binding: Locked, runs: Mapping[str, Replayed]) -> Iterator[str]:
+    history, report = runs[binding.run or ""]
+    names = ("agent", "variant", "model", "adapter")
+    if binding.digests.get("cell") != history.plan.cells[0].key or any(
+        getattr(cell, name) != getattr(binding, name) for cell in report.cells for name in names
+    ):
+        yield "its run is of another binding"
+    if {cell.suite for cell in report.cells} != set(history.plan.agents[binding.agent].suites):
+        yield "its run does not have every suite of the contract"
+    for stated, cell, past in zip(binding.suites, report.cells, history.cells, strict=True):
+        for name in ("suite", "verdict", "score", "interval", "min_score", "cases", "errors"):
+            if getattr(stated, name) != getattr(cell, name):
+                yield f"it has `{name}` as {getattr(stated, name)}, and its run gives {getattr(cell, name)}"
+        level, kept = min(binding.level or 0, ALPHA), None
+        if base := binding.baseline:
+            theirs = zip(runs[base.run].report.cells, runs[base.run].history.cells, strict=True)
+            tally = next(past.tally for each, past in theirs if (each.suite, each.model) == (cell.suite, base.model))
+            kept = retention(past.tally, tally, base.retain, level)
+        if cell.verdict != "PASS" or (kept and not kept.met):
+            yield f"it is no PASS on `{cell.suite}`"
+        if binding.proven and not (cell.proven and max(score_p(past.tally), kept.p_value if kept else 0) <= level):
+            yield f"it is not proven on `{cell.suite}`"
+    score = sum(cell.passed / (cell.trials + cell.pending) for cell in report.cells) / len(report.cells)
+    if abs((binding.score or 0) - score) > 1e-9:
+        yield f"it has `score` as {binding.score}, and its run gives {score}"
+
+
+def _in_target(result: Campaign, target: Outcome, runs: Mapping[str, Replayed]) -> Iterator[str]:
+    history, report = runs[target.test_run or ""]
+    before, after = report.cells
+    pair = compare(history.cells[1].tally, history.cells[0].tally)
+    scores = tuple(Score(**cell.model_dump(include=set(Score.model_fields))) for cell in (before, after))
+    if (target.before, target.after, target.comparison) != (*scores, Comparison.of(before.variant, pair)):
+        yield "its scores are not those of its test"
+    if (after.agent, after.suite, after.model) != (result.agent, result.suite, target.model):
+        yield "its test is of another agent, suite or model"
+    if not target.accepted:
+        return
+    if against := objection(pair, after, 0, ALPHA, history.plan.cells[1].hardware_limit):
+        yield f"it was accepted, but {against}"
+    path = f"agents/{result.agent}/variants/{target.variant}.yaml"
+    variant = validate(read_yaml(result.files[path], path), Variant, [])
+    tested = history.plan.strategies[history.plan.cells[1].strategy]
+    assert variant and variant.learned
+    if any(getattr(variant, name) not in (None, getattr(tested, name)) for name in ("instructions", "examples")):
+        yield f"`{target.variant}` is not the variant that sat the test"
+    if (variant.learned.score_before, variant.learned.score_after) != tuple(round(s.score or 0, 4) for s in scores):
+        yield f"`{target.variant}` misstates its scores"

@@ -1,0 +1,45 @@
+"""`pact.verification/v1`."""
+
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from pact_grid.evidence.certificate import Kind, Retention
+from pact_grid.plan.cells import Frozen
+
+Status = Literal["ok", "failed", "unverifiable"]
+
+
+class Finding(NamedTuple):
+    place: str
+    cause: str
+    status: Status = "failed"
+
+
+class Remark(Frozen):
+    fact: Literal["integrity", "authorization", "semantic"]
+    status: Status
+    place: str
+    cause: str
+
+
+class Verification(Frozen):
+    format: Literal["pact.verification/v1"] = Field(alias="schema")
+    integrity: Status
+    """Whether all is as it was signed."""
+    authorization: Status
+    """Whether the reader trusts those who signed it."""
+    semantic: Status
+    """Whether the recorded events give the recorded answers, marks and verdicts."""
+    adoption: Literal["trusted", "unverifiable", "rejected"]
+    findings: tuple[Remark, ...]
+    subject: str
+    kind: Kind | None = None
+    retention: Retention | None = None
+    signers: tuple[str, ...] = ()
+    reducer: str | None = None
+    checks: dict[str, str] = {}
+    replayed: int = 0
+    """Trials."""
+    cells: tuple[dict[str, Any], ...] = ()
+    """Each cell's verdict as it was worked out here, where no replay has failed."""

@@ -1,0 +1,87 @@
+"""Whether a seal's artifacts are as they were signed, and if not, where they differ."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from zipfile import BadZipFile
+
+from pydantic import ValidationError
+
+from pact.errors import PactError
+from pact_grid.evidence.certificate import SEAL, Artifact, Seal, SealedLog, log_path, report_path
+from pact_grid.evidence.exhibits import Exhibit
+from pact_grid.evidence.findings import Finding
+from pact_grid.report.text import counted
+from pact_grid.store.log import read_log
+
+UNREADABLE = (OSError, BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_LARGEST_SEAL = 16 * 2**20
+
+
+def read_seal(exhibit: Exhibit) -> Seal | Finding:
+    if not exhibit.seal.is_file():
+        return Finding(exhibit.label, "it is not sealed; `pact seal --key KEY` does that", "unverifiable")
+    try:
+        with exhibit.seal.open("rb") as file:
+            return Seal.model_validate_json(file.read(_LARGEST_SEAL))
+    except ValidationError as error:
+        first = error.errors()[0]
+        at = ".".join(map(str, first["loc"]))
+        if at == "certificate.schema" and str(first["input"]).startswith("pact.seal/v"):
+            return Finding(SEAL, f"its format is `{first['input']}`; upgrade PACT", "unverifiable")
+        return Finding(SEAL, f"the seal is damaged: {f'`{at}`: ' * bool(at)}{first['msg']}")
+    except UNREADABLE as error:
+        return Finding(SEAL, f"it cannot be read: {error}")
+
+
+def flaws(exhibit: Exhibit, seal: Seal) -> Iterator[Finding]:
+    certificate = seal.certificate
+    if seal.signers() is None:
+        yield Finding(SEAL, "the certificate or a signature was changed after signing")
+    if exhibit.expects not in (None, (certificate.kind, certificate.subject)):
+        yield Finding(SEAL, f"this is the seal of another {certificate.kind}, {certificate.subject}")
+    for name, count in Counter(exhibit.members or ()).items():
+        if count > 1 or (name != SEAL and name not in certificate.artifacts):
+            yield Finding(name, "the bundle holds it twice" if count > 1 else "it was added to the bundle")
+    logs = {log_path(run): log for run, log in certificate.logs.items()}
+    for path in sorted({*logs, *map(report_path, certificate.logs)} - certificate.artifacts.keys()):
+        yield Finding(path, "the inventory leaves it out")
+    for path, sealed in certificate.artifacts.items():
+        if not exhibit.artifact(path).is_file():
+            # A lock or a campaign travels in git, and its runs do not.
+            if exhibit.members is None and certificate.kind != "run" and path.startswith("runs/"):
+                yield Finding(path, "it is not here; ask for the bundle from `pact seal -o`", "unverifiable")
+            else:
+                yield Finding(path, "it was dropped")
+            continue
+        try:
+            with exhibit.artifact(path).open("rb") as file:
+                is_same = Artifact.of(file, sealed.size) == sealed
+            whole = certificate.retention == "complete"
+            if path in logs and (flaw := _in_log(exhibit, path, logs[path], sealed.size, not whole)):
+                yield flaw
+            elif not is_same or (whole and path in logs and logs[path].sha3_256 != sealed.sha3_256):
+                yield Finding(path, "it was changed: its SHA3-256 is not the one that was sealed")
+        except UNREADABLE as error:
+            yield Finding(path, f"it cannot be read: {error}")
+
+
+def _in_log(exhibit: Exhibit, path: str, sealed: SealedLog, size: int, withheld: bool) -> Finding | None:
+    count, chain, end = 0, b"", 0
+    try:
+        for entry in read_log(exhibit.artifact(path), withheld):
+            if count == sealed.entries:
+                break
+            count, chain, end = count + 1, entry.chain, entry.offset + entry.size
+    except PactError as error:
+        if count < sealed.entries:
+            return Finding(f"{path}:{count + 1}", error.diagnostics[0].cause)
+    with exhibit.artifact(path).open("rb") as file:
+        file.seek(end)
+        has_more = bool(file.read(1))
+    if count < sealed.entries:
+        dropped = f"{counted(sealed.entries - count, 'line')} of the {sealed.entries:,} that were sealed"
+        return Finding(f"{path}:{count + 1}", "this line was changed" if has_more else f"{dropped} dropped")
+    if chain.decode() != sealed.chain:
+        return Finding(path, "it was changed, and then chained anew")
+    return Finding(f"{path}:{count + 1}", "this was appended after sealing") if has_more and end >= size else None

@@ -1,0 +1,197 @@
+"""Works a run out again from its events. It calls no model and no tool, and runs no code that the run names."""
+
+import asyncio
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Any, cast
+
+import orjson
+
+from pact.digests import digest, digest_bytes
+from pact.evals.cases import Case, case_from, content_digest
+from pact.evals.check import Check, JudgedCheck, build_check
+from pact.evals.grading import grade
+from pact.evals.judge import Judge
+from pact.evals.python_check import Python
+from pact.harness.adapter import ModelPort
+from pact.harness.drivers import Replay, replay
+from pact.harness.events import AskApproval, CallModel, CallTool, Cancelled, ToolReturned, TrialError, event_from
+from pact.harness.reducer import HARNESS_VERSION, Reducer
+from pact.ir.strategy import below
+from pact.references import reference_file
+from pact_adapters.reference import chat_request
+from pact_grid.evidence.findings import Finding
+from pact_grid.plan.cells import REFERENCE, VECTORS, Cell, SuitePlan, checks_digest
+from pact_grid.report.text import clipped
+from pact_grid.store.attempts import Attempt
+from pact_grid.store.history import History
+from pact_grid.tap.emulation import lower
+from pact_grid.tap.port import request_digest
+from pact_grid.tools.toolbox import known_result
+from pact_grid.workers.performer import decision_in, started
+
+MOST_FINDINGS = 20
+_OF_THE_ANSWER = ("ended", "flags", "seconds", "violation")
+_OF_THE_GRADE = ("status", "checks", "dimensions")
+
+
+@dataclass(frozen=True)
+class OwnCode:
+    """The reader's folder, and the digests of the files in it that the reader lets a `python` check run."""
+
+    root: Path
+    pinned: Collection[str] = ()
+
+
+@dataclass
+class Audit:
+    history: History
+    path: str
+    code: OwnCode
+    findings: list[Finding] = field(default_factory=list)
+    replayed: int = 0
+    _checks: dict[str, list[Check] | None] = field(default_factory=dict)
+    _reducers: dict[str, Reducer] = field(default_factory=dict)
+
+    async def run(self) -> None:
+        history, plan = self.history, self.history.plan
+        if plan.harness_version != HARNESS_VERSION or any(cell.model == VECTORS for cell in plan.cells):
+            cause = f"it was run by version {plan.harness_version} of the harness, and this is {HARNESS_VERSION}"
+            cause = cause if plan.harness_version != HARNESS_VERSION else "test vectors need their framework to play"
+            self.findings.append(Finding(self.path, cause, "unverifiable"))
+            history.fold()
+            return
+        for key, strategy in plan.strategies.items():
+            if digest(strategy.behaviour()) != key:
+                self._fail(1, "a strategy is not the one that its cells name")
+        for entry in history.entries():
+            if entry.record["type"] == "attempt" and len(self.findings) < MOST_FINDINGS:
+                try:
+                    fault = await self._fault(entry.record, entry.body)
+                except (Exception, RecursionError) as error:
+                    fault = f"it cannot be replayed ({type(error).__name__}: {clipped(str(error), 200)})"
+                if fault:
+                    self._fail(history.length, f"{self._named(entry.record)}: {fault}")
+        for line in history.doubled[:MOST_FINDINGS]:
+            self._fail(line, "this trial already has its answer")
+        for name, suite in plan.suites.items():
+            if fault := next(self._in_cases(name, suite), None):
+                self._fail(2, fault)
+
+    def _fail(self, line: int, cause: str) -> None:
+        self.findings.append(Finding(f"{self.path}:{line}", cause))
+
+    def _named(self, record: dict[str, Any]) -> str:
+        cell = self.history.plan.cells[record["cell"]]
+        return f"trial {record['trial']} of {cell.agent}/{cell.variant} on {cell.model}"
+
+    def _in_cases(self, name: str, suite: SuitePlan) -> Iterator[str]:
+        cases, checks = self.history.cases(name), self._checks_of(name) or ()
+        if (cases.digest, len(cases)) != (suite.cases_digest, suite.cases):
+            yield f"the cases of `{name}` are not those that were planned"
+        if (cases.model_labelled, cases.labellers) != (suite.model_labelled, suite.labellers):
+            yield f"the plan misstates who labelled the cases of `{name}`"
+        for case in (case_from(cases[position]) for position in range(len(cases))):
+            # The key decides a case's place in the order, and so what an early stop sees.
+            if not case.key.startswith(f"{content_digest(case.input, case.fields)}-"):
+                yield f"the case `{case.id}` of `{name}` is not the one that its key names"
+            for objection in filter(None, (check.objection(case) for check in checks)):
+                yield f"the case `{case.id}` of `{name}` cannot be graded: {objection.cause}"
+
+    async def _fault(self, record: dict[str, Any], body: dict[str, Any]) -> str | None:
+        plan = self.history.plan
+        cell = plan.cells[record["cell"]]
+        suite = plan.suites[cell.suite]
+        position, repeat = divmod(record["trial"], suite.repeats)
+        case = case_from(self.history.cases(cell.suite)[position])
+        if record["cell"] < 0 or record["trial"] < 0 or record["case"] != case.key:
+            return "it is of another case than its number says"
+        if record["status"] == "error" and "output" not in body:
+            return None
+        if cell.strategy not in self._reducers:
+            self._reducers[cell.strategy] = Reducer(plan.strategies[cell.strategy])
+        past = replay(self._reducers[cell.strategy], started(case, repeat), map(event_from, body["events"]))
+        if past.answer is None or len(past.events) != len(body["events"]):
+            return "its events do not lead to one answer"
+        if fault := next(self._in_steps(cell, case, past, record["calls"]), None):
+            return fault
+        again, compared = Attempt(0, 0, "", past.answer), [*_OF_THE_ANSWER]
+        if record["status"] != "error" and (checks := self._checks_of(cell.suite)) is not None:
+            rulings = _Rulings(body.get("rulings", ()))
+            again.checks = await grade(checks, case, past.answer, lambda check: rulings.judges(check, suite))
+            compared += _OF_THE_GRADE
+            if rulings.left:
+                return "it has a judge's reply that no check asks for"
+        self.replayed += 1
+        if past.answer.text != body["output"]:
+            return "its answer is not the one that its events give"
+        ours = orjson.loads(orjson.dumps(again.parts()[0]))
+        for name in (name for name in compared if ours.get(name) != record.get(name)):
+            said, found = (clipped(orjson.dumps(each.get(name)).decode(), 120) for each in (record, ours))
+            return f"the log has `{name}` as {said}, and the replay gives {found}"
+        return None
+
+    def _in_steps(self, cell: Cell, case: Case, past: Replay, calls: list[dict[str, Any]]) -> Iterator[str]:
+        plan = self.history.plan
+        sent = {call["request"] for call in calls if "judge" not in call}
+        for number, event in past.events.items():
+            if isinstance(event, Cancelled):
+                continue
+            step = past.steps[number]
+            if isinstance(step, CallModel) and cell.adapter == REFERENCE:
+                binding = plan.bindings[cell.others[step.model] if step.model else cell.binding]
+                if request_digest(lower(chat_request(step.turn), binding)) not in sent:
+                    yield f"step {number} did not send the request that the strategy gives"
+            elif isinstance(step, CallTool) and isinstance(event, ToolReturned):
+                known = known_result(plan.toolsets[cell.toolset or ""][below(step.by, step.name)], step, case)
+                gave = (event.text, event.failed, event.source) if event.source in ("canned", "missing") else None
+                if gave != (known and (known.text, known.failed, known.source)):
+                    yield f"`{step.name}` did not give its canned result in step {number}"
+            elif isinstance(step, AskApproval) and not plan.attended and event != decision_in(case, step):
+                yield f"the approval in step {number} is not the case's"
+
+    def _checks_of(self, name: str) -> list[Check] | None:
+        """None where they cannot be run here as they were there."""
+        if name not in self._checks:
+            suite = self.history.plan.suites[name]
+            checks = [build_check(use) for use in suite.checks]
+            cause = next(filter(None, map(self._why_not_run, checks)), None)
+            if not cause and checks_digest(checks, self.code.root) != suite.checks_digest:
+                cause = "its checks are not those that graded it, in their code or their parameters"
+            if cause:
+                self.findings.append(Finding(self.path, f"`{name}` was not graded again: {cause}", "unverifiable"))
+            self._checks[name] = None if cause else checks
+        return self._checks[name]
+
+    def _why_not_run(self, check: Check) -> str | None:
+        if type(check).prepare is Check.prepare:
+            return None
+        if isinstance(check, Python) and (file := reference_file(self.code.root, check.ref)) and file.is_file():
+            # The function must be that file's own too, and not one that it imports.
+            if digest_bytes(file.read_bytes()) in self.code.pinned and check.prepare(self.code.root) in self.code.pinned:
+                return None
+        fix = "; read your own copy of its file, and pin that file's digest under `checks`" * isinstance(check, Python)
+        return f"`{check.metric}` runs the workspace's code{fix}"
+
+
+class _Rulings:
+    """A port that answers each question to a judge with the next reply on record."""
+
+    def __init__(self, recorded: Sequence[Sequence[str | None]]) -> None:
+        self.left = list(reversed(recorded))
+
+    def judges(self, check: JudgedCheck, suite: SuitePlan) -> list[Judge]:
+        return [Judge(name, cast(ModelPort, self), suite.judge_settings, suite.judge_retries) for name in check.judge]
+
+    async def complete(self, request: dict[str, Any]) -> dict[str, Any]:
+        if not self.left:
+            raise TrialError("judge", "a judge's reply is missing")
+        text, finish = self.left.pop()
+        return {"choices": [{"message": {"content": text}, "finish_reason": finish}]}
+
+
+def audit(log: Traversable, path: str, code: OwnCode) -> Audit:
+    asyncio.run((found := Audit(History(log), path, code)).run())
+    return found

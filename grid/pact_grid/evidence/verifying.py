@@ -1,0 +1,149 @@
+"""Finds the four facts about a seal, each apart from the others."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import orjson
+
+from pact.errors import PactError
+from pact.evidence.trust import TrustPolicy
+from pact_grid.evidence.certificate import SEAL, Certificate, Seal, log_path, report_path
+from pact_grid.evidence.claims import Replayed, unfounded
+from pact_grid.evidence.code import check_digest, family_of, reducer_digest
+from pact_grid.evidence.exhibits import Exhibit
+from pact_grid.evidence.findings import Finding, Remark, Status, Verification
+from pact_grid.evidence.integrity import flaws, read_seal
+from pact_grid.evidence.replaying import MOST_FINDINGS, OwnCode, audit
+from pact_grid.plan.cells import Plan
+from pact_grid.report.build import build_report
+from pact_grid.report.text import clipped
+from pact_grid.store.history import History
+
+HASH_ONLY = (
+    "prompts, cases and answers are withheld, so nothing shows what was asked, what was answered, or that any mark is "
+    "right; only that the verdicts follow from the marks, and that the signer is bound to one whole log"
+)
+_SHOWN = {"agent", "variant", "model", "adapter", "suite", "verdict", "score", "interval", "min_score", "proven", "cases"}
+
+
+def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = Path()) -> Verification:
+    """It calls no model or tool. It runs no code but PACT's, and files below `folder` that `policy` pins."""
+    seal, replays = read_seal(exhibit), _Replays(exhibit, policy, folder)
+    if isinstance(seal, Seal):
+        integrity, authorization = [*flaws(exhibit, seal)], [*_objections(seal, policy)]
+        semantic = [*replays.findings(seal.certificate)] if not integrity else [_not_asked("it is not whole")]
+        about = seal.certificate.model_dump(include={"kind", "retention", "reducer", "checks"})
+        about["signers"] = seal.signers() or ()
+    else:
+        integrity, authorization, semantic, about = [seal], [_not_asked("it has no seal")], [_not_asked("it has no seal")], {}
+    facts = {"integrity": integrity, "authorization": authorization, "semantic": semantic}
+    statuses = {fact: _status(findings) for fact, findings in facts.items()}
+    worst = _status([*integrity, *authorization, *semantic])
+    remarks = [
+        Remark.model_validate({"fact": fact, **each._asdict()})
+        for fact, findings in facts.items()
+        for each in findings[:MOST_FINDINGS]
+    ]
+    sound = statuses["semantic"] != "failed"
+    return Verification.model_validate(
+        {
+            "schema": "pact.verification/v1",
+            **statuses,
+            "adoption": {"ok": "trusted", "unverifiable": "unverifiable", "failed": "rejected"}[worst],
+            "findings": remarks,
+            "subject": exhibit.label,
+            **about,
+            "replayed": replays.trials,
+            "cells": [cell.model_dump(include=_SHOWN) for run in replays.runs.values() for cell in run.report.cells] * sound,
+        }
+    )
+
+
+def _status(findings: Sequence[Finding]) -> Status:
+    return "failed" if any(each.status == "failed" for each in findings) else "unverifiable" if findings else "ok"
+
+
+def _not_asked(why: str) -> Finding:
+    return Finding("", f"not examined, as {why}", "unverifiable")
+
+
+def _objections(seal: Seal, policy: TrustPolicy | None) -> Iterator[Finding]:
+    if policy is None:
+        yield Finding("", "you have named nobody whom you trust; pass `--trust KEY.pub`", "unverifiable")
+    elif (keys := seal.signers()) is None:
+        yield Finding(SEAL, "a signature does not hold")
+    elif objection := policy.objection(keys):
+        yield Finding(SEAL, objection)
+
+
+@dataclass
+class _Replays:
+    exhibit: Exhibit
+    policy: TrustPolicy | None
+    folder: Path
+    trials: int = 0
+    runs: dict[str, Replayed] = field(default_factory=dict)
+
+    def findings(self, certificate: Certificate) -> Iterator[Finding]:
+        place = SEAL
+        try:
+            plans = [self._history(certificate, run).plan for run in certificate.logs]
+            if unlike := [*self._unlike_ours(certificate, plans)]:
+                yield from (Finding(SEAL, cause, "unverifiable") for cause in unlike)
+                return
+            for run in certificate.logs:
+                place = log_path(run)
+                yield from self._run(certificate, run)
+            place = certificate.subject
+            yield from unfounded(certificate, self.exhibit.artifact, self.runs)
+        except PactError as error:
+            yield Finding(place, error.diagnostics[0].cause)
+        except Exception as error:
+            # The signer may have written anything, in any shape.
+            yield Finding(place, f"it is not what PACT writes ({type(error).__name__}: {clipped(str(error), 200)})")
+
+    def _history(self, certificate: Certificate, run: str) -> History:
+        return History(self.exhibit.artifact(log_path(run)), withheld=certificate.retention == "hash-only")
+
+    def _unlike_ours(self, certificate: Certificate, plans: Sequence[Plan]) -> Iterator[str]:
+        reducers, checks = (self.policy.reducers, self.policy.checks) if self.policy else (None, None)
+        if certificate.reducer != reducer_digest():
+            yield f"it needs the reducer of PACT {certificate.pact}, {certificate.reducer}; yours is {reducer_digest()}"
+        if reducers is not None and certificate.reducer not in reducers:
+            yield f"your policy does not pin its reducer, {certificate.reducer}"
+        metrics = {use.metric for plan in plans for suite in plan.suites.values() for use in suite.checks}
+        for family, ours in {family_of(metric): check_digest(metric) for metric in sorted(metrics)}.items():
+            if ours is None or ours != certificate.checks.get(family):
+                yield f"the check `{family}` is {'not installed' if ours is None else 'other code'} here"
+            elif checks is not None and ours not in checks:
+                yield f"your policy does not pin the code of the check `{family}`, {ours}"
+
+    def _run(self, certificate: Certificate, run: str) -> Iterator[Finding]:
+        path = log_path(run)
+        if certificate.retention == "hash-only":
+            history = self._history(certificate, run).fold()
+            yield Finding(path, HASH_ONLY, "unverifiable")
+        else:
+            code = OwnCode(self.folder, (self.policy and self.policy.checks) or ())
+            found = audit(self.exhibit.artifact(path), path, code)
+            history, self.trials = found.history, self.trials + found.replayed
+            yield from found.findings
+        if (history.run, history.last.chain.decode()) != (run, certificate.logs[run].chain):
+            yield Finding(path, "it is the log of another run than the certificate says")
+        self.runs[run] = Replayed(history, report := build_report(history))
+        stated = orjson.loads(self.exhibit.artifact(report_path(run)).read_bytes())
+        if difference := next(_differences(stated, orjson.loads(report.to_json()), ""), None):
+            yield Finding(report_path(run), difference)
+
+
+def _differences(stated: object, found: object, at: str) -> Iterator[str]:
+    if isinstance(stated, dict) and isinstance(found, dict):
+        # A cell's own figures say more than the advice that follows from them.
+        for key in sorted({*stated, *found}, key=lambda key: (key not in ("cells", "verdict", "score"), key)):
+            yield from _differences(stated.get(key), found.get(key), f"{at}/{key}")
+    elif isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
+        for number, pair in enumerate(zip(stated, found, strict=True)):
+            yield from _differences(*pair, f"{at}/{number}")
+    elif stated != found:
+        yield f"it has `{at}` as {clipped(repr(stated), 120)}, and the log gives {clipped(repr(found), 120)}"
