@@ -8,7 +8,17 @@ from typing import Any
 import orjson
 
 from pact.harness.boundary import violation
-from pact.harness.events import AskApproval, CallTool, Decided, Ending, Replied, Request, ToolReturned, ToolUse, Violation
+from pact.harness.events import (
+    AskApproval,
+    CallTool,
+    Decided,
+    Ending,
+    Replied,
+    Request,
+    ToolReturned,
+    ToolUse,
+    Violation,
+)
 from pact.harness.fibers import Fibers, Walk
 from pact.harness.memory import Notes
 from pact.harness.replies import arguments_in, respelled

@@ -60,7 +60,9 @@ def overlay(base: D, *overrides: Document | None) -> D:
     for override in filter(None, overrides):
         fields = {name: value for name, value in override.written().items() if name in type(base).model_fields}
         for name, value in fields.items():
-            if isinstance(below := getattr(base, name), Settings | Bar | Limits | Serving | Budget | Sandbox | DimensionWeights):
+            if isinstance(
+                below := getattr(base, name), Settings | Bar | Limits | Serving | Budget | Sandbox | DimensionWeights
+            ):
                 fields[name] = overlay(below, value)
         base = base.model_copy(update=fields)
     return base

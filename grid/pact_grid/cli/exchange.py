@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from pact.edits import replacing
 from pact_grid.cli import flags
 from pact_grid.cli.flags import Where
-from pact.edits import replacing
 from pact_grid.cli.output import NEGATIVE, show_json, tell
 from pact_grid.report.text import clipped, inert
 

@@ -1,18 +1,14 @@
 """Results go to stdout, everything else to stderr."""
 
 import json
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from decimal import Decimal
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
-from pact.errors import PactError, refusal
+from pact.errors import PactError
 from pact_grid.report.text import inert
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
+from pact.edits import replacing
 from pact.errors import refusal
 from pact_grid.cli import cluster, flags
 from pact_grid.cli.flags import Where
-from pact.edits import replacing
 from pact_grid.cli.output import NEGATIVE, NOT_FINISHED, exit_code, print_report, show, show_json, tell
 
 _MOST_ROWS = 1000

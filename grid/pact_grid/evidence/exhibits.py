@@ -69,7 +69,9 @@ def opened_bundle(path: Path) -> Iterator[Exhibit]:
     try:
         archive = zipfile.ZipFile(path)
     except (OSError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        cause = f"cannot read it: {error.strerror}" if isinstance(error, OSError) else "this is no bundle, or is cut off"
+        cause = (
+            f"cannot read it: {error.strerror}" if isinstance(error, OSError) else "this is no bundle, or is cut off"
+        )
         fix = f"name a bundle from `pact seal -o`, a run, `{LOCK}`, or a campaign's file"
         raise refusal(str(path), cause, "bad-bundle", fix) from None
     with archive:

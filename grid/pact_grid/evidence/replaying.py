@@ -170,7 +170,10 @@ class Audit:
             return None
         if isinstance(check, Python) and (file := reference_file(self.code.root, check.ref)) and file.is_file():
             # The function must be that file's own too, and not one that it imports.
-            if digest_bytes(file.read_bytes()) in self.code.pinned and check.prepare(self.code.root) in self.code.pinned:
+            if (
+                digest_bytes(file.read_bytes()) in self.code.pinned
+                and check.prepare(self.code.root) in self.code.pinned
+            ):
                 return None
         fix = "; read your own copy of its file, and pin that file's digest under `checks`" * isinstance(check, Python)
         return f"`{check.metric}` runs the workspace's code{fix}"

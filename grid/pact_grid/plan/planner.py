@@ -117,9 +117,7 @@ class Planner:
                 )
                 for name, agent in self._loaded.workspace.agents.items()
             },
-            dimension_weights={
-                name: getattr(self._loaded.profile.dimension_weights, name) or 0 for name in DIMENSIONS
-            },
+            dimension_weights={name: getattr(self._loaded.profile.dimension_weights, name) or 0 for name in DIMENSIONS},
             flags=(*self._selection.flags(), *(f"--profile={name}" for name in [self._loaded.profile_name] if name)),
             root=self._loaded.root,
             host_root=self._loaded.host.root if self._loaded.host else None,

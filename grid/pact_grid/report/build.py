@@ -78,7 +78,9 @@ def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
         local = all(plan.bindings[name].launch for name in cell.bindings)
         requirements.append(_here(_fits(peak, cell.hardware_limit, local), cell.elsewhere))
     judgement = judge(past.tally, requirements)
-    if not past.violations and _rests_on_an_unproven_slo(judgement.verdict, slo, judge(past.tally) if slo else judgement):
+    if not past.violations and _rests_on_an_unproven_slo(
+        judgement.verdict, slo, judge(past.tally) if slo else judgement
+    ):
         judgement = replace(judgement, proven=False, cases_to_prove=None)
     if judgement.verdict == "PASS" and cell.model in suite.labellers:
         judgement = replace(judgement, proven=False, cases_to_prove=None, reasons=("graded against its own labels",))

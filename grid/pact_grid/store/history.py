@@ -96,7 +96,9 @@ class CellHistory:
         marks = [(name, check[1]) for name, check in zip(record.get("dimensions", ()), record["checks"], strict=False)]
         for name, passed in (*marks, *[("safety", record["trial"] not in self.violations)] * has_policy):
             if name:
-                outcomes = self.dimensions.get(name) or self.dimensions.setdefault(name, bytearray(len(self.tally.outcomes)))
+                outcomes = self.dimensions.get(name) or self.dimensions.setdefault(
+                    name, bytearray(len(self.tally.outcomes))
+                )
                 if outcomes[record["trial"]] != Outcome.FAILED:
                     outcomes[record["trial"]] = Outcome.PASSED if passed else Outcome.FAILED
 

@@ -1,0 +1,61 @@
+import json
+import shutil
+
+import pytest
+
+from tests.support.campaigns import campaign, colours, learns_from_examples
+from tests.support.commands import workspace
+from tests.support.grids import two_in_three
+
+
+@pytest.fixture
+def checked(command, keys):
+    """Seals what is named, unless told not to, and gives `verify`'s answer."""
+
+    def check(target, sealing=True):
+        if sealing:
+            assert (sealed := command("seal", target, "--key", keys[0])).code == 0, sealed.err
+        found = command("verify", target, "--trust", f"{keys[0]}.pub", "--json")
+        assert found.code == (found.json["adoption"] != "trusted")
+        return found.json["integrity"], found.json["semantic"], json.dumps(found.json["findings"])
+
+    return check
+
+
+def test_a_lock_is_trusted_only_as_far_as_its_runs_bear_it_out(tmp_path, serve, command, keys, checked):
+    models = {"m": serve(two_in_three).url, "big": serve().url}
+    workspace(tmp_path, models, 30, suite={"min_score": 0.6}, matrix={"models": ["m"]})
+    assert command("resolve", "--baseline", "big", "--retain", "0.5").code == 0
+    lock = tmp_path / "pact.lock"
+    honest = lock.read_text()
+
+    assert checked("pact.lock") == ("ok", "ok", "[]") and command("check", "--json").json["strays"] == []
+    for old, new, words in [
+        ('"proven": false', '"proven": true', "not proven"),
+        ('"model": "m"', '"model": "tiny"', "another binding"),
+        ('"score": 0.666', '"score": 0.966', "its run gives"),
+        ('"retain": 0.5', '"retain": 0.9', "no PASS"),
+    ]:
+        lock.write_text(honest.replace(old, new))
+        assert checked("pact.lock", sealing=False)[0] == "failed"
+        integrity, semantic, findings = checked("pact.lock")
+        assert (integrity, semantic) == ("ok", "failed") and words in findings
+
+    lock.write_text(honest)
+    assert command("seal", "pact.lock", "--key", keys[0], "-o", "lock.zip").code == 0
+    shutil.rmtree(tmp_path / ".pact")
+    assert checked("pact.lock", sealing=False)[:2] == ("unverifiable", "unverifiable")
+    assert checked("lock.zip", sealing=False) == ("ok", "ok", "[]")
+
+
+def test_a_campaign_is_signed_with_the_variant_that_it_learned(tmp_path, serve, command, checked):
+    result = campaign(colours(tmp_path, serve(learns_from_examples).url), optimizer="examples")
+    record, variant = f"campaigns/{result.campaign}.yaml", tmp_path / f"agents/bot/variants/{result.variant}.yaml"
+    kept = tmp_path / f".pact/runs/{result.targets[0].test_run}/campaign.json"
+
+    assert checked(record) == ("ok", "ok", "[]") and command("check").code == 0
+    for file in (variant, kept):
+        file.write_text(file.read_text().replace("train message", "other message"))
+    assert checked(record, sealing=False)[0] == "failed"
+    integrity, semantic, findings = checked(record)
+    assert (integrity, semantic) == ("ok", "failed") and "not the variant that sat the test" in findings
