@@ -8,8 +8,6 @@ import sys
 import time
 import warnings
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 from statistics import median
@@ -26,26 +24,14 @@ from pact.harness.reducer import Reducer
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, built_in_graph
 from pact.plugins import load_plugin
-from pact_grid.plan.cells import REFERENCE, Binding, Cell
+from pact_grid.plan.cells import Binding, Cell
 from pact_grid.privacy import go_quiet
 from pact_grid.tap.tap import Tap
 from pact_grid.workers.lowering import Lowerings
 
 ROUNDS, ROUND_SECONDS = 15, 0.05
 TURN = Turn(({"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": QUESTION}), {})
-ALONE_COLUMN, NO_TAP, WHOLE = COLUMNS = "Framework alone", "Adapter, no tap", "Adapter and tap"
-# They cannot do without the tap: one has no client, and the other needs Anthropic's API.
-_NEED_THE_TAP = (REFERENCE, "claude-agent-sdk")
-
-
-@dataclass(frozen=True)
-class _Straight:
-    """A port that is the endpoint itself."""
-
-    url: str
-
-    def served(self) -> AbstractAsyncContextManager[str]:
-        return nullcontext(self.url)
+ALONE_COLUMN, WHOLE = "Framework alone", "Adapter and tap"
 
 
 async def _no_tool(*_: object) -> Any:
@@ -84,11 +70,7 @@ async def measure(name: str, endpoint: Endpoint) -> list[dict[str, float]]:
     strategy = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=Settings())
     tap, lowerings, reducer = Tap({"echo": binding}, {}, False, lambda: None), Lowerings(Path()), Reducer(strategy)
     tap.lines["echo"].gate.resize(1)
-    cell, adapter, straight = (
-        Cell.model_construct(adapter=name),
-        load_plugin("adapters", name)(),
-        _Straight(endpoint.url),
-    )
+    cell = Cell.model_construct(adapter=name)
 
     async def whole() -> None:
         port = tap.port("echo", [], lambda: True, None, False)
@@ -96,17 +78,14 @@ async def measure(name: str, endpoint: Endpoint) -> list[dict[str, float]]:
         require("the answer", reply.text, QUESTION)
 
     ways: dict[str, Ask] = {WHOLE: whole}
-    if framework not in _NEED_THE_TAP:
-        ways[NO_TAP] = lambda: adapter.run(TURN, straight, _no_tool) if native else adapter.turn(TURN, straight)
     if framework in ALONE:
         ways[ALONE_COLUMN] = ALONE[framework](endpoint.url)[native]
     try:
         # The first two rounds import and warm up.
         return [{way: await cost(ask, endpoint) for way, ask in ways.items()} for _ in range(ROUNDS + 2)][2:]
     finally:
-        for each in (lowerings, tap, adapter):
-            if hasattr(each, "close"):
-                await each.close()
+        await lowerings.close()
+        await tap.close()
 
 
 def _is_installed(name: str) -> bool:
@@ -117,21 +96,17 @@ def _is_installed(name: str) -> bool:
         return False
 
 
-def _added(rounds: list[dict[str, float]], to: str) -> float | None:
-    return median(each[WHOLE] - each[to] for each in rounds) if to in rounds[0] else None
-
-
 def report(measured: Mapping[str, list[dict[str, float]]]) -> None:
     rows, targets = [], Targets()
     for name, rounds in measured.items():
-        costs = [median(each[way] for each in rounds) if way in rounds[0] else None for way in COLUMNS]
-        over_framework, over_adapter = _added(rounds, ALONE_COLUMN), _added(rounds, NO_TAP)
-        rows.append([name, *("" if ms is None else f"{ms:.2f}" for ms in (*costs, over_adapter))])
-        if over_framework is not None:
-            targets.at_most(f"`{name}`, over its framework alone", over_framework, 1, "{:+.2f} ms")
-        elif over_adapter is not None:
-            targets.at_most(f"`{name}`, over the adapter with no tap", over_adapter, 1, "{:+.2f} ms")
-    print_table(("CPU a turn, ms", *COLUMNS, "The tap's part"), rows)
+        ways = (ALONE_COLUMN, WHOLE)
+        rows.append(
+            [name, *(f"{median(each[way] for each in rounds):.2f}" if way in rounds[0] else "" for way in ways)]
+        )
+        if ALONE_COLUMN in rounds[0]:
+            added = median(each[WHOLE] - each[ALONE_COLUMN] for each in rounds)
+            targets.at_most(f"`{name}`, over its framework alone", added, 1, "{:+.2f} ms")
+    print_table(("CPU a turn, ms", ALONE_COLUMN, WHOLE), rows)
     targets.conclude()
 
 

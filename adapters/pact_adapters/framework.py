@@ -42,15 +42,11 @@ class _Bridged:
     def version(self) -> str:
         return installed(self.extra, *self.packages, "openai")
 
-    async def close(self) -> None:
-        if self._loading and self._loading.done() and not self._loading.exception():
-            await self._loading.result()[0].close()
-
     async def _carry(self, port: ModelPort, call: Callable[[Any], Awaitable[Any]]) -> Any:
         self._loading = self._loading or asyncio.get_running_loop().run_in_executor(IMPORTS, self._load)
         client, bridge = await asyncio.shield(self._loading)
-        async with port.served() as url:
-            with client.pointed_at(url):
+        async with port.relayed() as relay:
+            with client.pointed_at(relay):
                 return await call(bridge)
 
     def _load(self) -> tuple["TapClient", Any]:

@@ -4,10 +4,10 @@
 framework's own agent class. Importing an adapter's module must not import its framework.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from pact.harness.events import Reply, Turn
 
@@ -34,6 +34,16 @@ class NotInstalled(Exception):
     """Its arguments are what is missing, and the command that installs it."""
 
 
+class Response(NamedTuple):
+    status: int
+    content_type: str
+    body: bytes
+
+
+Relay = Callable[[str, bytes], Awaitable[Response]]
+"""Takes the route and the body of a POST, such as `/chat/completions`."""
+
+
 class ModelPort(Protocol):
     """One trial's way to its model, through the tap, which alone retries."""
 
@@ -47,6 +57,9 @@ class ModelPort(Protocol):
         call that failed, whatever the framework made of that. For a framework that cannot be stopped from asking
         again, calls after the reply that `is_last` reach no model, and are no error.
         """
+
+    def relayed(self) -> AbstractAsyncContextManager[Relay]:
+        """As `served`, with no socket, for a client whose transport can be replaced."""
 
 
 class Adapter(Protocol):

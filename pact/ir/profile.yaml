@@ -38,7 +38,7 @@ limits:
   timeout: 120s
   retries: 3
 local_limits:
-  concurrency: 64
+  concurrency: 128
   timeout: 600s
   retries: 3
 gpu_limits:

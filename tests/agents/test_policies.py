@@ -129,7 +129,7 @@ def test_a_cell_with_a_policy_never_passes_early_or_with_an_open_trial(tmp_path,
 
 def test_the_workspaces_policy_holds_and_what_cannot_be_bounded_is_unsupported(tmp_path, serve):
     server = serve(sending({3}))
-    agent = {"tools": {"send": {"canned": "sent"}}, "variants": {"far": {"remote": {"url": server.url}}}}
+    agent = {"tools": {"send": {"canned": "sent"}}, "variants": {"far": {"remote": {"http": server.url}}}}
     matrix = {"adapters": ["reference", "langchain", "langchain:native"]}
 
     report = run(workspace(tmp_path, server.url, 4, agent, policies={"allow_tools": []}, matrix=matrix))

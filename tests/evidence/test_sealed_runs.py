@@ -34,7 +34,8 @@ def ran(tmp_path, serve):
 
 
 def test_a_stranger_checks_a_bundle_with_nothing_but_a_public_key(ran, tmp_path_factory, monkeypatch, command):
-    assert command("keygen", "-o", key := tmp_path_factory.mktemp("mine") / "key").code == 0
+    key = tmp_path_factory.mktemp("mine") / "key"
+    assert command("keygen", "-o", key).code == 0
     assert key.stat().st_mode & 0o077 == 0 and command("keygen", "-o", key).code == 2
     assert command("verify", "--trust", f"{key}.pub", "--json").json["adoption"] == "unverifiable"
     elsewhere = tmp_path_factory.mktemp("stranger")

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
-from pact.harness.adapter import PATH_HEADER, ModelPort, Support, ToolRunner
+from pact.harness.adapter import ModelPort, Support, ToolRunner
 from pact.harness.events import Reply, ToolCall, Turn
 from pact_adapters.framework import ONE_TURN, OWN_LOOP
 from pact_adapters.vercel import packages
@@ -27,10 +26,8 @@ class _OnNode:
 
     async def _ask(self, job: str, turn: Turn, port: ModelPort, tools: ToolRunner | None = None) -> Any:
         given = {"messages": turn.messages, "settings": turn.settings, "tools": turn.tools, "output": turn.output}
-        async with port.served() as url:
-            tap = urlsplit(url)
-            where = {"url": f"http://{tap.netloc}/v1", "headers": {PATH_HEADER: tap.path}}
-            return await self._node.ask({"job": job, "turn": given, **where}, tools)
+        async with port.relayed() as relay:
+            return await self._node.ask({"job": job, "turn": given}, relay, tools)
 
 
 class VercelAi(_OnNode):

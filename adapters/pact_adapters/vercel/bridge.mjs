@@ -4,26 +4,29 @@ import { createRequire } from "node:module";
 
 const require = createRequire(`${process.cwd()}/`);
 const { createOpenAICompatible } = require("@ai-sdk/openai-compatible");
-const { Agent, fetch } = require("undici");
 globalThis.AI_SDK_LOG_WARNINGS = false;
 
-// Node gives up on a response after five minutes, and a call may wait at the tap for longer.
-const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
-const models = new Map();
-const awaitedTools = new Map();
-let toolCalls = 0;
+const awaited = new Map();
+let calls = 0;
 
 const send = (message) => process.stdout.write(`${JSON.stringify(message)}\n`);
 
-// A model builds its schemas anew, which costs as much as a call, so all trials share one.
-function modelAt(baseURL) {
-  if (!models.has(baseURL)) {
-    const patient = (url, options) => fetch(url, { ...options, dispatcher });
-    const provider = createOpenAICompatible({ name: "pact", baseURL, supportsStructuredOutputs: true, fetch: patient });
-    models.set(baseURL, provider.chatModel("pact"));
-  }
-  return models.get(baseURL);
+// Of the tap, or of a tool, for the job `id`.
+const ask = (id, question) =>
+  new Promise((resolve) => {
+    awaited.set(++calls, { id, resolve });
+    send({ id, call: calls, ...question });
+  });
+
+// A request goes over the pipe, so this process opens no connection.
+async function fetch(url, { headers, body }) {
+  const [status, type, text] = await ask(+headers["pact-job"], { route: url.slice(BASE.length), body });
+  return new Response(text, { status, headers: { "content-type": type } });
 }
+
+// A model builds its schemas anew, which costs as much as a call, so all trials share one.
+const BASE = "http://127.0.0.1";
+const model = createOpenAICompatible({ name: "pact", baseURL: BASE, supportsStructuredOutputs: true, fetch }).chatModel("pact");
 
 const callSettings = (settings, output) => ({
   temperature: settings.temperature,
@@ -66,41 +69,36 @@ function promptOf(messages) {
   });
 }
 
-async function turn({ url, headers, turn: { messages, settings, tools, output } }) {
+async function turn({ id, turn: { messages, settings, tools, output } }) {
   const options = {
     ...callSettings(settings, output),
     prompt: promptOf(messages),
     tools: tools.map(({ parameters, ...named }) => ({ type: "function", ...named, inputSchema: parameters })),
     responseFormat: responseFormat(output),
-    headers,
+    headers: { "pact-job": `${id}` },
   };
-  const model = modelAt(url);
   const parts = settings.stream ? (await model.doStream(options)).stream : (await model.doGenerate(options)).content;
   let text = "";
-  const calls = [];
+  const made = [];
   for await (const part of parts) {
     if (part.type === "error") throw part.error;
     if (part.type === "text" || part.type === "text-delta") text += part.text ?? part.delta;
-    if (part.type === "tool-call") calls.push([part.toolName, part.input, part.toolCallId]);
+    if (part.type === "tool-call") made.push([part.toolName, part.input, part.toolCallId]);
   }
-  return [text, calls];
+  return [text, made];
 }
 
-async function agent({ id, url, headers, turn: { messages, settings, tools, output } }) {
+async function agent({ id, turn: { messages, settings, tools, output } }) {
   const { Output, ToolLoopAgent, jsonSchema, tool } = require("ai");
   const offered = ({ name, description, parameters }) => {
-    const execute = (input) =>
-      new Promise((resolve) => {
-        awaitedTools.set(++toolCalls, { id, resolve });
-        send({ id, call: toolCalls, name, input });
-      });
+    const execute = (input) => ask(id, { name, input });
     return [name, tool({ description, inputSchema: jsonSchema(parameters), execute })];
   };
   const prompt = promptOf(messages);
   const loop = new ToolLoopAgent({
     ...callSettings(settings, output),
-    model: modelAt(url),
-    headers,
+    model,
+    headers: { "pact-job": `${id}` },
     instructions: prompt[0].role === "system" ? prompt.shift().content : undefined,
     allowSystemInMessages: true,
     tools: Object.fromEntries(tools.map(offered)),
@@ -118,14 +116,14 @@ async function agent({ id, url, headers, turn: { messages, settings, tools, outp
 }
 
 async function receive(message) {
-  // The tap refuses a trial that is over, which ends its loop, unless that waits for a tool.
+  // A job that is over waits for ever at its next question, and is collected.
   if ("forget" in message) {
-    for (const [call, { id }] of awaitedTools) if (id === message.forget) awaitedTools.delete(call);
+    for (const [call, { id }] of awaited) if (id === message.forget) awaited.delete(call);
     return;
   }
   if ("call" in message) {
-    awaitedTools.get(message.call)?.resolve(message.text);
-    return awaitedTools.delete(message.call);
+    awaited.get(message.call)?.resolve(message.given);
+    return awaited.delete(message.call);
   }
   const { id, job } = message;
   try {

@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from pact.harness.adapter import ToolRunner
+from pact.harness.adapter import Relay, ToolRunner
 from pact.harness.events import TrialError
 from pact_adapters.vercel import packages
 
@@ -29,23 +29,28 @@ class Node:
         self._numbers = itertools.count()
         self._inboxes: dict[int, asyncio.Queue[dict[str, Any]]] = {}
 
-    async def ask(self, job: dict[str, Any], tools: ToolRunner | None) -> Any:
+    async def ask(self, job: dict[str, Any], relay: Relay, tools: ToolRunner | None) -> Any:
         process, number = await self._started(), next(self._numbers)
         inbox = self._inboxes[number] = asyncio.Queue()
         running: list[asyncio.Task[None]] = []
 
-        async def run_tool(call: dict[str, Any]) -> None:
-            assert tools
-            arguments = call["input"] if isinstance(call["input"], dict) else None
+        async def answer(call: dict[str, Any]) -> None:
+            given: Any
             try:
-                _send(process, {"call": call["call"], "text": await tools(call["name"], arguments)})
+                if "route" in call:
+                    status, content_type, body = await relay(call["route"], call["body"].encode())
+                    given = status, content_type, body.decode()
+                else:
+                    assert tools
+                    given = await tools(call["name"], call["input"] if isinstance(call["input"], dict) else None)
+                _send(process, {"call": call["call"], "given": given})
             except Exception as error:
                 inbox.put_nowait({"raised": error})
 
         try:
             _send(process, job | {"id": number})
             while "call" in (said := await inbox.get()):
-                running.append(asyncio.create_task(run_tool(said)))
+                running.append(asyncio.create_task(answer(said)))
             if "result" not in said:
                 raise said.get("raised") or TrialError("adapter", said["error"][:500])
             return said["result"]
@@ -85,9 +90,11 @@ class Node:
         complaints = asyncio.create_task(process.stderr.read())
         async for line in process.stdout:
             # Half a line means that it has died. Python's own parser takes the lone surrogates of JavaScript.
-            with suppress(ValueError, KeyError):
-                said = json.loads(line)
-                self._inboxes[said["id"]].put_nowait(said)
+            with suppress(ValueError):
+                if inbox := self._inboxes.get((said := json.loads(line))["id"]):
+                    inbox.put_nowait(said)
+                elif "call" in said:
+                    _send(process, {"forget": said["id"]})
         code, errors = await process.wait(), (await complaints).decode(errors="replace").splitlines()
         cause = next((f": {line}" for line in errors if "Error" in line), "")
         self._process = None

@@ -47,9 +47,7 @@ def seal(
     context: typer.Context,
     key: Annotated[Path, Option("--key", metavar="KEY", help="From `pact keygen`.")],
     target: _Target = None,
-    output: Annotated[
-        Path | None, Option("-o", "--output", metavar="FILE", help="Write a bundle to hand over.")
-    ] = None,
+    output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Also write a bundle.")] = None,
     retention: Annotated[Retention, Option("--retention", help="What a bundle keeps of prompts.")] = Retention.COMPLETE,
     folder: flags.Folder = None,
     store: flags.StoreFolder = None,

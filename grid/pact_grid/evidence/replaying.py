@@ -70,7 +70,7 @@ class Audit:
             if entry.record["type"] == "attempt" and len(self.findings) < MOST_FINDINGS:
                 try:
                     fault = await self._fault(entry.record, entry.body)
-                except (Exception, RecursionError) as error:
+                except Exception as error:
                     fault = f"it cannot be replayed ({type(error).__name__}: {clipped(str(error), 200)})"
                 if fault:
                     self._fail(history.length, f"{self._named(entry.record)}: {fault}")
@@ -168,13 +168,11 @@ class Audit:
     def _why_not_run(self, check: Check) -> str | None:
         if type(check).prepare is Check.prepare:
             return None
-        if isinstance(check, Python) and (file := reference_file(self.code.root, check.ref)) and file.is_file():
-            # The function must be that file's own too, and not one that it imports.
-            if (
-                digest_bytes(file.read_bytes()) in self.code.pinned
-                and check.prepare(self.code.root) in self.code.pinned
-            ):
-                return None
+        root, pinned = self.code.root, self.code.pinned
+        file = reference_file(root, check.ref) if isinstance(check, Python) else None
+        # The function must be that file's own too, and not one that it imports.
+        if file and file.is_file() and digest_bytes(file.read_bytes()) in pinned and check.prepare(root) in pinned:
+            return None
         fix = "; read your own copy of its file, and pin that file's digest under `checks`" * isinstance(check, Python)
         return f"`{check.metric}` runs the workspace's code{fix}"
 

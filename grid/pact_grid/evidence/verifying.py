@@ -24,19 +24,7 @@ HASH_ONLY = (
     "prompts, cases and answers are withheld, so nothing shows what was asked, what was answered, or that any mark is "
     "right; only that the verdicts follow from the marks, and that the signer is bound to one whole log"
 )
-_SHOWN = {
-    "agent",
-    "variant",
-    "model",
-    "adapter",
-    "suite",
-    "verdict",
-    "score",
-    "interval",
-    "min_score",
-    "proven",
-    "cases",
-}
+_SHOWN = {"agent", "variant", "model", "adapter", "suite"} | {"verdict", "score", "interval", "min_score", "proven"}
 
 
 def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = Path()) -> Verification:
@@ -48,12 +36,8 @@ def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = P
         about = seal.certificate.model_dump(include={"kind", "retention", "reducer", "checks"})
         about["signers"] = seal.signers() or ()
     else:
-        integrity, authorization, semantic, about = (
-            [seal],
-            [_not_asked("it has no seal")],
-            [_not_asked("it has no seal")],
-            {},
-        )
+        integrity, about = [seal], {}
+        authorization = semantic = [_not_asked("it has no seal to read")]
     facts = {"integrity": integrity, "authorization": authorization, "semantic": semantic}
     statuses = {fact: _status(findings) for fact, findings in facts.items()}
     worst = _status([*integrity, *authorization, *semantic])
@@ -62,7 +46,7 @@ def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = P
         for fact, findings in facts.items()
         for each in findings[:MOST_FINDINGS]
     ]
-    sound = statuses["semantic"] != "failed"
+    reports = [run.report for run in replays.runs.values() if statuses["semantic"] != "failed"]
     return Verification.model_validate(
         {
             "schema": "pact.verification/v1",
@@ -72,8 +56,7 @@ def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = P
             "subject": exhibit.label,
             **about,
             "replayed": replays.trials,
-            "cells": [cell.model_dump(include=_SHOWN) for run in replays.runs.values() for cell in run.report.cells]
-            * sound,
+            "cells": [cell.model_dump(include=_SHOWN) for report in reports for cell in report.cells],
         }
     )
 

@@ -10,11 +10,12 @@ from typing import Any
 
 import orjson
 
+from pact.harness.adapter import Relay
 from pact.harness.events import Reply, TrialError
 from pact_grid.store.attempts import Call
 from pact_grid.tap.emulation import lift, lower
 from pact_grid.tap.line import Line
-from pact_grid.tap.server import TapServer
+from pact_grid.tap.server import TapServer, relaying
 from pact_grid.tap.streaming import TIMING
 
 Shared = dict[tuple[str, str, int], asyncio.Future[tuple[Call, bytes] | None]]
@@ -46,6 +47,9 @@ class Port:
 
     def served(self, is_last: Callable[[Reply], bool] | None = None) -> AbstractAsyncContextManager[str]:
         return self.server.serving(self, is_last)
+
+    def relayed(self) -> AbstractAsyncContextManager[Relay]:
+        return relaying(self)
 
     async def complete(self, request: dict[str, Any]) -> dict[str, Any]:
         binding = self.line.binding

@@ -1,4 +1,4 @@
-"""The tap as a loopback server, for what is not ours to call directly: an app, or a framework's own client."""
+"""The tap as an HTTP API, for what is not ours to call directly: an app, or a framework's own client."""
 
 import asyncio
 import secrets
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from pact.harness.adapter import PATH_HEADER, ModelPort
+from pact.harness.adapter import PATH_HEADER, ModelPort, Relay, Response
 from pact.harness.events import Reply, TrialError
 from pact_adapters.reference import reply_in
 from pact_grid.tap import anthropic
@@ -34,37 +34,65 @@ class _Guest:
         self.over = self.is_last is not None and self.is_last(reply_in(response))
         return response
 
+    async def answer(self, route: str, body: bytes) -> Response:
+        # A client that tries again after a failure costs no further model call: the trial is lost.
+        if self.error or self.over:
+            return _refusal(self.error or TrialError("adapter", "the turn is over"))
+        try:
+            if (route := route.removeprefix("/").removeprefix("v1/")) not in _ROUTES:
+                served = "`/chat/completions` and `/messages`"
+                raise TrialError("adapter", f"it called `/{route[:40]}`, and the tap serves {served}")
+            request = _request(body)
+            streams = request.get("stream")
+            answer = await _ROUTES[route](request, self.complete)
+        except TrialError as error:
+            self.error = self.error or error
+            return _refusal(error)
+        self.answered += 1
+        return Response(200, "text/event-stream" if streams else "application/json", answer)
+
+
+@asynccontextmanager
+async def relaying(port: ModelPort, is_last: Callable[[Reply], bool] | None = None) -> AsyncIterator[Relay]:
+    """See `ModelPort.relayed`."""
+    guest = _Guest(port, is_last)
+    try:
+        yield guest.answer
+    except Exception:
+        if guest.error is None:
+            raise
+    finally:
+        guest.over = True
+    if guest.error:
+        raise guest.error
+    if not guest.answered:
+        raise TrialError("adapter", "it answered without calling the model under test at `OPENAI_BASE_URL`")
+
 
 class TapServer:
     """Starts at its first use. Each trial gets a URL of its own, which cannot be guessed."""
 
     def __init__(self) -> None:
-        self._guests: dict[str, _Guest] = {}
+        self._relays: dict[str, Relay] = {}
         self._runner: web.AppRunner | None = None
+        self._origin = ""
         self._starting = asyncio.Lock()
 
     @asynccontextmanager
     async def serving(self, port: ModelPort, is_last: Callable[[Reply], bool] | None = None) -> AsyncIterator[str]:
         """See `ModelPort.served`."""
-        token, guest = secrets.token_urlsafe(16), _Guest(port, is_last)
-        self._guests[token] = guest
-        try:
-            yield f"{await self._address()}/{token}/v1"
-        except Exception:
-            if guest.error is None:
-                raise
-        finally:
-            del self._guests[token]
-        if guest.error:
-            raise guest.error
-        if not guest.answered:
-            raise TrialError("adapter", "it answered without calling the model under test at `OPENAI_BASE_URL`")
+        token = secrets.token_urlsafe(16)
+        async with relaying(port, is_last) as self._relays[token]:
+            try:
+                yield f"{self._origin or await self._start()}/{token}/v1"
+            finally:
+                del self._relays[token]
 
     async def close(self) -> None:
         if self._runner:
             await self._runner.cleanup()
 
-    async def _address(self) -> str:
+    async def _start(self) -> str:
         from aiohttp import web
 
         async with self._starting:
@@ -74,38 +102,24 @@ class TapServer:
                 self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
                 await self._runner.setup()
                 await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+                self._origin = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self._origin
 
     async def _handle(self, http: "web.Request") -> "web.Response":
         from aiohttp import web
 
         base = http.headers.get(PATH_HEADER, "").removesuffix("/v1")
         token, _, route = (base + http.path).removeprefix("/").partition("/")
-        route = route.removeprefix("v1/")
-        if (guest := self._guests.get(token)) is None or http.method != "POST":
+        if (relay := self._relays.get(token)) is None or http.method != "POST":
             return web.Response(status=404)
-        # A client that tries again after a failure costs no further model call: the trial is lost.
-        if guest.error or guest.over:
-            return _refusal(guest.error or TrialError("adapter", "the turn is over"))
-        try:
-            if route not in _ROUTES:
-                served = "`/chat/completions` and `/messages`"
-                raise TrialError("adapter", f"it called `/{route[:40]}`, and the tap serves {served}")
-            request = _request(await http.read())
-            streams = request.get("stream")
-            body = await _ROUTES[route](request, guest.complete)
-        except TrialError as error:
-            guest.error = guest.error or error
-            return _refusal(error)
-        guest.answered += 1
-        return web.Response(body=body, content_type="text/event-stream" if streams else "application/json")
+        status, content_type, body = await relay(route, await http.read())
+        return web.Response(status=status, content_type=content_type, body=body)
 
 
-def _refusal(error: TrialError) -> "web.Response":
+def _refusal(error: TrialError) -> Response:
     """With 400, which few clients try again: the tap has already done that."""
-    from aiohttp import web
-
-    return web.json_response({"type": "error", "error": {"message": error.message, "type": error.kind}}, status=400)
+    body = {"type": "error", "error": {"message": error.message, "type": error.kind}}
+    return Response(400, "application/json", orjson.dumps(body))
 
 
 async def _chat_completion(request: dict[str, Any], complete: anthropic.Complete) -> bytes:
