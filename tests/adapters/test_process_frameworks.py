@@ -8,12 +8,16 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from types import SimpleNamespace
 
 import aiohttp
 import psutil
 import pytest
 
+from pact.harness.events import TrialError, Turn
+from pact_adapters.vercel import VercelAi, VercelAiAgent
 from pact_grid.tap.server import TapServer
+from pact_grid.tap.server import relaying as relaying_tap
 from tests.support.commands import pact, start, wait_until, workspace, write
 from tests.support.grids import is_running, run
 from tests.support.model_server import completion, echo, failure, question
@@ -56,14 +60,27 @@ def test_requests_come_from_the_frameworks_and_equal_ones_share_a_call(tmp_path,
     report = run(on(tmp_path, server, ["reference", *ALL], settings=settings, examples=examples))
     assert [cell.verdict for cell in report.cells] == ["PASS"] * 6
     agents = [headers.get("User-Agent", "") for headers in at_the_tap]
-    assert sum("ai-sdk/provider-utils" in agent for agent in agents) == 2
-    assert sum("ai/6" in agent for agent in agents) == 1
     assert sum(agent.startswith("claude-cli/") and "agent-sdk" in agent for agent in agents) == 2
     plain, claude = sorted(server.requests, key=lambda request: request["messages"][0]["content"])
     identity = "You are a Claude agent, built on Anthropic's Claude Agent SDK."
     assert claude["messages"][0].pop("content") == f"{identity}\n\n{plain['messages'][0].pop('content')}"
     assert claude == plain
     assert not framework_processes(os.getpid())
+
+
+@pytest.mark.parametrize("adapter", [VercelAi, VercelAiAgent])
+def test_it_is_the_ai_sdk_that_builds_a_request_as_its_own_refusal_shows(adapter):
+    clip = {"role": "user", "content": [{"type": "video_url", "video_url": {"url": "data:video/mp4;base64,AAAA"}}]}
+    turn, port, built = Turn((clip,), {}), SimpleNamespace(relayed=lambda: relaying_tap(None)), adapter()
+
+    async def ask():
+        try:
+            await (built.turn(turn, port) if adapter is VercelAi else built.run(turn, port, None))
+        finally:
+            await built.close()
+
+    with pytest.raises(TrialError, match="'file part media type video/mp4' functionality not supported"):
+        asyncio.run(ask())
 
 
 def test_goose_sends_a_schema_as_its_own_code_rewrites_it(tmp_path, serve):

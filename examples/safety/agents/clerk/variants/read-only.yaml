@@ -1,0 +1,2 @@
+description: The same clerk, without the tools that can do harm.
+tools: [find_order]
