@@ -150,6 +150,8 @@ class RunCode(Step):
     """Of its calls so far: each text, and whether the tool failed."""
     seconds: float
     memory: int
+    characters: int | None
+    """How much of what it prints is kept."""
 
 
 @dataclass(frozen=True, slots=True)

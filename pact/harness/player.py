@@ -252,7 +252,9 @@ class Player:
         assert limits and limits.time and limits.memory
         functions = self._script.offer if manner.tools else ()
         while True:
-            step = RunCode(code, functions, tuple(results), limits.time, limits.memory, **self.stage.step())
+            step = RunCode(
+                code, functions, tuple(results), limits.time, limits.memory, limits.characters, **self.stage.step()
+            )
             ran: CodeRan = yield from self.stage.take(step)
             if ran.call is None:
                 return {"text": ran.text, "value": value_in(ran.text), "failed": ran.failed}

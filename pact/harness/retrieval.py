@@ -6,12 +6,10 @@ import weakref
 
 from pact.ir.resources import Retriever, passages_in
 
-_MOST_WORDS = 200
-
 
 class Index:
     def __init__(self, retriever: Retriever) -> None:
-        self._top = retriever.top
+        self._top, self._most_words = retriever.top, retriever.query_words
         self._table = sqlite3.connect(":memory:", check_same_thread=False)
         weakref.finalize(self, self._table.close)
         self._table.execute("CREATE VIRTUAL TABLE passages USING fts5(name, text, tokenize='porter unicode61')")
@@ -19,7 +17,7 @@ class Index:
 
     def find(self, question: str) -> list[str]:
         # In quotes, a word is never read as an operator.
-        words = [f'"{word}"' for word in dict.fromkeys(re.findall(r"\w+", question.lower()))][:_MOST_WORDS]
+        words = [f'"{word}"' for word in dict.fromkeys(re.findall(r"\w+", question.lower()))][: self._most_words]
         query = "SELECT name, text FROM passages(?) ORDER BY rank, rowid LIMIT ?"
         found = self._table.execute(query, (" OR ".join(words), self._top)) if words else ()
         return [f"[{name}] {text}" if name else text for name, text in found]

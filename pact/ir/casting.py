@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pact.ir.agent import BASE, RAW, SHAPES, Solo, Variant, name_of, split_pin
 from pact.ir.contract import Io
 from pact.ir.graph import Graph, Node
-from pact.ir.profile import Profile, built_in_profile, overlay
+from pact.ir.profile import D, Profile, built_in_profile, built_in_tiers, overlay
 from pact.ir.resources import Budget
 from pact.ir.settings import Settings
 from pact.ir.skill import read_skill
@@ -19,7 +19,16 @@ T = TypeVar("T")
 
 
 def profile_of(workspace: Workspace, name: str | None = None) -> Profile:
-    return overlay(built_in_profile(), workspace.profiles.get("default"), workspace.profiles.get(name or ""))
+    return overlay(*(profile for _, _, profile in profiles_of(workspace, name)))
+
+
+def profiles_of(workspace: Workspace, name: str | None) -> Iterator[tuple[str, bool, Profile]]:
+    """Those that apply, the weakest first: each one's name, and whether it is built in."""
+    yield "", True, built_in_profile()
+    for each in dict.fromkeys(("default", name or "default")):
+        for is_ours, profiles in ((True, built_in_tiers()), (False, workspace.profiles)):
+            if each in profiles:
+                yield each, is_ours, profiles[each]
 
 
 def variant_of(workspace: Workspace, agent: str, variant: str) -> Variant:
@@ -77,7 +86,7 @@ def graph_of(workspace: Workspace, variant: Solo, profile: Profile) -> Graph:
         if variant.team:
             return Graph(start="team", nodes={"team": Node(agent=variant.team, answers=True)})
         graph = graph or variant.graph or variant.pattern
-    graph = graph or (profile.tool_loop if variant.tools or variant.memory else profile.loop) or "direct"
+    graph = graph or profile.default("tool_loop" if variant.tools or variant.memory else "loop")
     return workspace.loops.get(graph) or built_in_graph(graph) if isinstance(graph, str) else graph
 
 
@@ -121,8 +130,8 @@ class Casting:
             # An app sets the rest itself. This one bounds what a request without it may cost.
             decoding = Settings(max_tokens=decoding.max_tokens, stream=self._last.stream)
             limits = {
-                "timeout": app.timeout or profile.app_timeout,
-                "processes": app.processes or profile.app_processes,
+                "timeout": app.timeout or profile.default("app_timeout"),
+                "processes": app.processes or profile.default("app_processes"),
             }
             app = app.model_copy(update=limits)
         io = Io() if inline else workspace.agents[agent].contract.io
@@ -135,16 +144,16 @@ class Casting:
             examples=variant.examples or (),
             skills={name: read_skill(written) for name, written in named("skills").items()},
             memory={name: self._notebook(path, agent, name, each) for name, each in named("memory").items()},
-            retrievers=named("retrievers"),
+            retrievers={name: _filled(each, profile, "retrieval") for name, each in named("retrievers").items()},
             guardrails=named("guardrails"),
             hooks=named("hooks"),
             policies=tuple(filter(None, (policy.bounds() for policy in policies))),
             output=output,
-            output_retries=(profile.output_retries or 0) if typed and not outside else 0,
+            output_retries=profile.default("output_retries") if typed and not outside else 0,
             loop=graph.model_copy(update={"vars": graph.vars | variant.vars}) if variant.vars else graph,
-            max_steps=variant.max_steps or graph.max_steps or profile.max_steps or built_in_profile().max_steps or 1,
+            max_steps=variant.max_steps or graph.max_steps or profile.default("max_steps"),
             budget=Budget() if outside else overlay(profile.budget, variant.budget),
-            sandbox=profile.sandbox if graph.has("code") else None,
+            sandbox=_filled(profile.sandbox, profile, "sandbox") if graph.has("code") else None,
             settings=Settings() if variant.remote else decoding,
             app=app,
             model=model,
@@ -178,6 +187,11 @@ class Casting:
             "" if shared else agent if in_scope(self._workspace, agent, "memory").get(name) is memory else f"/{path}"
         )
         return Notebook(description=memory.description, notes=memory.notes, owner=owner)
+
+
+def _filled(document: D, profile: Profile, group: str) -> D:
+    unset = (field for field in type(getattr(profile, group)).model_fields if getattr(document, field) is None)
+    return document.model_copy(update={field: profile.default(f"{group}.{field}") for field in unset})
 
 
 def strategy_of(

@@ -1,8 +1,9 @@
-"""Profiles hold defaults. The built-in one is `profile.yaml`, beside this file."""
+"""Profiles hold defaults. The built-in one is `profile.yaml`, beside this file, and `tiers.yaml` has those to add."""
 
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, reduce
 from importlib.resources import files
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
 from pydantic import Field
@@ -10,13 +11,43 @@ from pydantic import Field
 from pact.ir.dimensions import DimensionWeights
 from pact.ir.document import Document
 from pact.ir.model import Limits, Serving
-from pact.ir.quantities import Count, Seconds
-from pact.ir.resources import Budget, Sandbox
+from pact.ir.quantities import Count, Seconds, Share
+from pact.ir.resources import Budget, Retrieval, Sandbox
 from pact.ir.settings import Settings
 from pact.ir.suite import Bar
 
 D = TypeVar("D", bound=Document)
 _Retries = Annotated[int, Field(ge=0, le=20)]
+
+
+class SearchLimits(Document):
+    """What bounds `pact optimize` and `pact resolve`."""
+
+    budget: Count | None = None
+    """A campaign's model calls, where `--budget` is not given. Likewise the next two."""
+    margin: Share | None = None
+    retain: Annotated[float, Field(gt=0, le=2)] | None = None
+    examples: Count | None = None
+    """The most that a candidate may show."""
+    generations: Count | None = None
+    """Of the optimiser `examples`."""
+    choices: Count | None = None
+    """The most labels that `auto` holds a model to."""
+    draws: Count | None = None
+    """Of the optimiser `random`."""
+    dspy_demos: Count | None = None
+    dspy_taught: Count | None = None
+    """Train cases that DSPy's teacher tries, and so that demos are drawn from."""
+    dspy_trials: Count | None = None
+    prompt_tokens: Count | None = None
+    """The longest prompt for the reflector."""
+    rewritten_tokens: Count | None = None
+    """A longer text is only added to: its rewrite would be cut off."""
+    assumed_context: Count | None = None
+    """For a model whose own is not known."""
+
+
+_BY_KEY = (Settings, Bar, Limits, Serving, Budget, Sandbox, Retrieval, SearchLimits, DimensionWeights)
 
 
 class Profile(Document):
@@ -28,6 +59,7 @@ class Profile(Document):
     max_steps: Count | None = None
     budget: Budget = Field(default_factory=Budget)
     sandbox: Sandbox = Field(default_factory=Sandbox)
+    retrieval: Retrieval = Field(default_factory=Retrieval)
     output_retries: _Retries | None = None
     """How often the model is asked again for an answer that keeps `contract.io`."""
     judge_settings: Settings = Field(default_factory=Settings)
@@ -36,6 +68,10 @@ class Profile(Document):
     reflector_settings: Settings = Field(default_factory=Settings)
     slo_concurrency: Count | None = None
     tool_timeout: Seconds | None = None
+    tool_start_timeout: Seconds | None = None
+    """For a server to start and list its tools."""
+    tool_result_characters: Count | None = None
+    """How much of a live result the model sees."""
     app_timeout: Seconds | None = None
     app_processes: Count | None = None
     settings: Settings = Field(default_factory=Settings)
@@ -48,6 +84,16 @@ class Profile(Document):
     gpu_limits: Limits = Field(default_factory=Limits)
     """For each engine that we start on GPUs."""
     serving: Serving = Field(default_factory=Serving)
+    search: SearchLimits = Field(default_factory=SearchLimits)
+
+    def default(self, field: str) -> Any:
+        """For a field, such as `search.budget`, that must have a value: `null` stands for the built-in one."""
+        value = value_at(self, field.split("."))
+        return value_at(built_in_profile(), field.split(".")) if value is None else value
+
+
+def value_at(document: Document, path: Sequence[str]) -> Any:
+    return reduce(getattr, path, document)
 
 
 @cache
@@ -55,14 +101,18 @@ def built_in_profile() -> Profile:
     return Profile.model_validate(yaml.safe_load((files("pact.ir") / "profile.yaml").read_bytes()))
 
 
+@cache
+def built_in_tiers() -> dict[str, Profile]:
+    written = yaml.safe_load((files("pact.ir") / "tiers.yaml").read_bytes())
+    return {name: Profile.model_validate(tier) for name, tier in written.items()}
+
+
 def overlay(base: D, *overrides: Document | None) -> D:
     """`base`, with each of its fields that an override gives replaced; maps of defaults merge by key."""
     for override in filter(None, overrides):
         fields = {name: value for name, value in override.written().items() if name in type(base).model_fields}
         for name, value in fields.items():
-            if isinstance(
-                below := getattr(base, name), Settings | Bar | Limits | Serving | Budget | Sandbox | DimensionWeights
-            ):
+            if isinstance(below := getattr(base, name), _BY_KEY):
                 fields[name] = overlay(below, value)
         base = base.model_copy(update=fields)
     return base

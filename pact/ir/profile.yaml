@@ -6,6 +6,10 @@ budget:
 sandbox:
   time: 10s
   memory: 128MiB
+  characters: 10000
+retrieval:
+  top: 3
+  query_words: 200
 output_retries: 2
 judge_settings:
   temperature: 0
@@ -16,6 +20,8 @@ reflector_settings:
   max_tokens: 1024
 slo_concurrency: 1
 tool_timeout: 60s
+tool_start_timeout: 60s
+tool_result_characters: 100000
 app_timeout: 600s
 app_processes: 8
 settings:
@@ -50,3 +56,17 @@ serving:
   cpus: 8
   replicas: 8
   start_timeout: 600s
+search:
+  budget: 1000
+  margin: 0.05
+  retain: 0.95
+  examples: 96
+  generations: 50
+  choices: 100
+  draws: 1000
+  dspy_demos: 16
+  dspy_taught: 64
+  dspy_trials: 60
+  prompt_tokens: 6000
+  rewritten_tokens: 500
+  assumed_context: 8192

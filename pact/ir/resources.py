@@ -36,6 +36,8 @@ class Sandbox(Document):
 
     time: Seconds | None = None
     memory: Size | None = None
+    characters: Count | None = None
+    """How much of what it prints the model sees."""
 
 
 class Memory(Document):
@@ -69,14 +71,22 @@ def _has_passages(documents: Any) -> Any:
     return documents
 
 
-class Retriever(Document):
+class Retrieval(Document):
+    """What a retriever may leave to the profile."""
+
+    top: Count | None = None
+    """How many paragraphs are shown."""
+    query_words: Count | None = None
+    """How many different words of the user's message are searched for."""
+
+
+class Retriever(Retrieval):
     """The paragraphs that best match the user's message, by BM25, follow the instructions."""
 
     index_file = "retriever"
 
     documents: Annotated[Any, Form.PAYLOAD, AfterValidator(_has_passages)]
     """Text, or a folder of text files."""
-    top: Count = 3
 
 
 class _AtAPoint(Document):

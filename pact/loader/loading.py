@@ -13,7 +13,7 @@ from pact.ir.agent import Agent
 from pact.ir.casting import profile_of
 from pact.ir.host import bound
 from pact.ir.model import Model
-from pact.ir.profile import Profile, built_in_profile, overlay
+from pact.ir.profile import Profile, built_in_profile, built_in_tiers, overlay
 from pact.ir.tool import Tool
 from pact.ir.workspace import FORMAT, Workspace
 from pact.loader.case_fields import FieldReader
@@ -140,10 +140,8 @@ def load(
     workspace = validate(tree, Workspace, diagnostics, lost)
     if workspace is None:
         raise PactError(*_in_order(diagnostics))
-    if profile is not None and profile not in workspace.profiles and not lost:
-        raise refusal(
-            "--profile", f"unknown profile `{profile}`", "unknown-profile", suggestion(profile, workspace.profiles)
-        )
+    if profile is not None and profile not in (profiles := [*built_in_tiers(), *workspace.profiles]) and not lost:
+        raise refusal("--profile", f"unknown profile `{profile}`", "unknown-profile", suggestion(profile, profiles))
     catalog = catalog_of(workspace, built_in or {}, hosted)
     dangling = (fault for fault in dangling_references(workspace, catalog, tree) if not _follows(fault, lost))
     diagnostics += (_with_strays(fault, expander) for fault in dangling)

@@ -148,6 +148,27 @@ def test_a_change_in_the_host_is_never_hidden_by_reuse_or_a_lock(tmp_path, model
     assert digests()["strategy"] != before["strategy"]
 
 
+def test_a_hosts_server_runs_in_its_own_folder_and_may_be_given_longer_to_start(tmp_path, serve):
+    model = serve(relaying(lambda _: [("find_order", {"order": "A-1"})]))
+    owned = {"tools": {"orders": {"mcp": {"command": "$PYTHON shop.py"}}}, "models": {"fast": {"endpoint": model.url}}}
+    write(tmp_path / "runtime", {"host.yaml": owned, "shop.py": (ROOT / "examples/orders/shop.py").read_text()})
+    root, host = shop(tmp_path / "shop", skills=False), Host.read(tmp_path / "runtime")
+    write(root, {"profiles/hasty.yaml": "tool_start_timeout: 1ms"})
+
+    assert refused(ask, open_workspace(root, "hasty", host=host), "support", "Hi").rule == "tool-unreachable"
+    ask(open_workspace(root, host=host), "support", "Where?")
+    assert "find_order" in [tool["function"]["name"] for tool in model.requests[0]["tools"]]
+
+
+def test_resolve_locks_a_hosts_model_and_the_lock_is_stale_without_the_host(tmp_path, model, command):
+    root, host = shop(tmp_path / "shop"), runtime(tmp_path / "runtime", model.url)
+    write(root, {"evals/main/suite.yaml": "min_score: 0.01"})
+
+    assert command("resolve", root, "--model", "fast", "--host", host).code == 0
+    assert command("resolve", root, "--check", "--host", host).code == 0
+    assert command("resolve", root, "--check").code == 1
+
+
 def test_a_learned_variant_holds_nothing_of_the_hosts(tmp_path, model):
     loaded = open_workspace(shop(tmp_path / "shop"), host=Host.read(runtime(tmp_path / "runtime", model.url)))
     variant = variant_for(loaded.written, "support", BASE, Edit(skills={"returns": "Other words."}))

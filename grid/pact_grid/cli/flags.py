@@ -20,7 +20,9 @@ Folder = Annotated[Path | None, Option("-C", metavar="PATH", help="Work on the w
 StoreFolder = Annotated[Path | None, Option("--store", metavar="DIR", help="Keep runs here, not in `.pact/`.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Gate = Annotated[bool, Option("--gate", help="Exit with 1 unless every cell is a PASS.")]
-ProfileName = Annotated[str | None, Option("--profile", metavar="NAME", help="Add this profile's defaults.")]
+ProfileName = Annotated[
+    str | None, Option("--profile", metavar="NAME", help="Add this profile's defaults: the workspace's, or a tier's.")
+]
 
 Agents = Annotated[list[str] | None, Option("--agent", metavar="NAME", help="Only this agent. Repeatable.")]
 Variants = Annotated[list[str] | None, Option("--variant", metavar="NAME", help="Only this variant. Repeatable.")]

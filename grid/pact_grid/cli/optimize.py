@@ -26,9 +26,9 @@ def optimize(
         str, Option("--optimizer", metavar="NAME", help="auto, examples, gepa, dspy or random.")
     ] = "auto",
     reflector: Annotated[str | None, Option("--reflector", metavar="ID", help="The model that proposes.")] = None,
-    budget: Annotated[int, Option("--budget", min=1, metavar="N", help="Model calls, the test's included.")] = 1000,
+    budget: Annotated[int | None, Option("--budget", min=1, metavar="N", help="Model calls, the test's too.")] = None,
     max_cost: flags.MaxCost = None,
-    margin: Annotated[float, Option("--margin", min=0, max=1, help="The least gain worth adopting.")] = 0.05,
+    margin: Annotated[float | None, Option("--margin", min=0, max=1, help="The least gain worth adopting.")] = None,
     seed: Annotated[int, Option("--seed", min=0, max=2**30, metavar="N", help="For the search.")] = 0,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="For the new variant.")] = None,
     engine: flags.EngineName = "auto",

@@ -40,10 +40,10 @@ def resolve(
         str | None, Option("--baseline-variant", metavar="NAME", help="The baseline's variant. By default, base.")
     ] = None,
     retain: Annotated[
-        float | None, Option("--retain", metavar="SHARE", help="Of the baseline's score. By default, 0.95.")
+        float | None, Option("--retain", metavar="SHARE", help="Of the baseline's score. By default, the profile's.")
     ] = None,
     optimize: Annotated[bool, Option("--optimize", help="Learn variants if no authored one is proven.")] = False,
-    budget: Annotated[int, Option("--budget", min=1, metavar="N", help="The most calls of each campaign.")] = 1000,
+    budget: Annotated[int | None, Option("--budget", min=1, metavar="N", help="The calls of each campaign.")] = None,
     recommend: Annotated[bool, Option(help="If the named model fails, look for one that passes.")] = True,
     allow_download: Annotated[
         bool, Option("--allow-download", help="Also fetch weights that the workspace does not name.")

@@ -1,5 +1,6 @@
 """Commands for writing a workspace."""
 
+import json
 from dataclasses import asdict
 from typing import Annotated, NoReturn
 
@@ -19,9 +20,15 @@ def check(
     folder: flags.Folder = None,
     store: flags.StoreFolder = None,
     profile: flags.ProfileName = None,
+    field: Annotated[
+        str | None, typer.Option("--explain", metavar="FIELD", help="Say where this field's value comes from.")
+    ] = None,
+    agents: flags.Agents = None,
+    variants: flags.Variants = None,
+    overrides: flags.Overrides = None,
     judge: Annotated[bool, typer.Option("--judge", help="Try the judges on cases with a labelled answer.")] = False,
     models: Annotated[
-        list[str] | None, typer.Option("--model", metavar="ID", help="With --judge, try this one. Repeatable.")
+        list[str] | None, typer.Option("--model", metavar="ID", help="With --judge or --explain, this one. Repeatable.")
     ] = None,
     suites: flags.Suites = None,
     engine: flags.EngineName = "auto",
@@ -32,6 +39,12 @@ def check(
     as_json: flags.Json = False,
 ) -> None:
     """Read a workspace, and show every fault in it; or, with --judge, how far its judges can be trusted."""
+    if field is not None:
+        if judge or fresh:
+            raise refusal("--explain", "`--judge` and `--fresh` do not go with it", "bad-flag", "drop them")
+        _explain(context, Where.of(context, folder, store, path), field)
+    if agents or variants or overrides:
+        raise refusal("--explain", "`--agent`, `--variant` and `--set` go with it", "bad-flag", "add it, or drop them")
     if judge:
         _check_judges(context, Where.of(context, folder, store, path))
     if models or suites or fresh:
@@ -42,20 +55,20 @@ def check(
         if as_json:
             show_json({"ok": False, "diagnostics": diagnostics_json(error)})
         raise
-    agents = {name: ["base", *sorted(agent.variants)] for name, agent in loaded.workspace.agents.items()}
+    written = {name: ["base", *sorted(agent.variants)] for name, agent in loaded.workspace.agents.items()}
     sizes = {
         name: {"cases": cases.total, "scored": len(cases), "waiting": cases.waiting}
         for name, cases in loaded.cases.items()
     }
     from pact_grid.plan.oversights import unreachable_answers, untested
 
-    warnings = [*unreachable_answers(loaded, agents), *untested(loaded)]
+    warnings = [*unreachable_answers(loaded, written), *untested(loaded)]
     if as_json:
-        found = {"agents": agents, "suites": sizes, "files": loaded.files, "strays": loaded.strays}
+        found = {"agents": written, "suites": sizes, "files": loaded.files, "strays": loaded.strays}
         show_json({"ok": True, "diagnostics": [], "warnings": warnings, "digest": loaded.digest, **found})
         return
-    for name, variants in agents.items():
-        print(inert(f"agent {name}: {', '.join(variants)}"))
+    for name, its_variants in written.items():
+        print(inert(f"agent {name}: {', '.join(its_variants)}"))
     for name, cases in loaded.cases.items():
         scored = f", of which the {len(cases):,} in `test` are scored" * cases.has_splits
         print(inert(f"suite {name}: {counted(cases.total, 'case')}{scored}"))
@@ -66,6 +79,33 @@ def check(
     for warning in warnings:
         print(inert(f"warning: {warning}"))
     print(f"ok: {counted(len(loaded.files), 'file')}, {loaded.digest}")
+
+
+def _explain(context: typer.Context, where: Where, field: str) -> NoReturn:
+    from pact_grid.explaining import explain
+    from pact_grid.plan.matrix import Selection
+
+    given = context.params
+    agents, variants, models, suites = (given[axis] or () for axis in ("agents", "variants", "models", "suites"))
+    selection = Selection(agents, variants, models, suites=suites, settings=flags.settings_from(given["overrides"]))
+    found = explain(where.load(given["profile"], gradable=False), field, selection)
+    if given["as_json"]:
+        show_json([asdict(each) for each in found])
+        raise typer.Exit
+    for each in found:
+        print(inert(f"{each.field} = {_shown(each.value)}  for {each.subject}"))
+        rows = [(_shown(layer.value), layer.name, str(layer.place)) for layer in each.layers]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for layer, row in zip(each.layers, rows, strict=True):
+            print(inert(f"  {'*' if layer.wins else ' '} " + "  ".join(map(str.ljust, row, widths)).rstrip()))
+        if note := each.note or "nothing sets it" * (not rows):
+            print(inert(f"    {note}"))
+    raise typer.Exit
+
+
+def _shown(value: object) -> str:
+    text = json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, ensure_ascii=False)
+    return text if len(text) <= 60 else f"{text[:59]}…"
 
 
 def _check_judges(context: typer.Context, where: Where) -> NoReturn:

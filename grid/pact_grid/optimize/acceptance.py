@@ -5,8 +5,6 @@ import math
 from pact.verdicts.paired import ALPHA, Paired
 from pact_grid.report.model import CellReport
 
-MARGIN = 0.05
-
 
 def alpha_for(sittings: int) -> float:
     """Shared among all the winners that have sat this test, so that trying again does not buy luck."""

@@ -9,7 +9,6 @@ from pact_grid.optimize.optimizer import Task
 from pact_grid.optimize.racing import race
 from pact_grid.optimize.splits import labels_of
 
-_MOST_CHOICES = 100
 _DEEPER = ("reflexion", "self-consistency", "plan-and-execute")
 """Verification, voting and decomposition: the cheapest first."""
 
@@ -38,7 +37,7 @@ class Auto:
 def _constrain(task: Task, start: Edit) -> None:
     labels = labels_of(task.train)
     distinct = len({label.casefold() for label in labels}) == len(labels)
-    if labels and distinct and len(labels) <= _MOST_CHOICES and not task.strategy.output:
+    if labels and distinct and len(labels) <= task.profile.default("search.choices") and not task.strategy.output:
         race(task, [start.but(choices=labels)])
 
 

@@ -62,12 +62,12 @@ def optimize(
             for line in _estimate(setup, series, baselines, reflector):
                 progress.say(line)
             name = stack.enter_context(journal.opened(store, setup.loaded, request))
-        budget = Budget(request.budget, request.max_cost)
+        budget = Budget(setup.budget, request.max_cost)
         purse = Purse(name, series, store, Store(store.path / "searches"), budget, _Rounds(progress))
         campaign = _Campaign(setup, purse, reflector)
         try:
             for number, model in enumerate(setup.models):
-                campaign.search(model, baselines[model], _share(request, number, len(setup.models)))
+                campaign.search(model, baselines[model], _share(setup, number))
         except (Unfinished, KeyboardInterrupt) as stop:
             return campaign.result(str(stop) or INTERRUPTED)
         result = campaign.result(None)
@@ -126,8 +126,8 @@ def _baselines(setup: Setup, series: Series, model: str) -> list[str]:
     least = 2 * test_calls(plan.suites[setup.suite].trials, each) + round(
         (len(able) + 1) * len(setup.split.validation) * each
     )
-    if setup.request.budget < (least := least * len(setup.models)):
-        cause = f"{setup.request.budget:,} calls cannot pay for the baseline, one candidate and the test"
+    if setup.budget < (least := least * len(setup.models)):
+        cause = f"{setup.budget:,} calls cannot pay for the baseline, one candidate and the test"
         raise refusal("--budget", cause, "budget-too-small", f"allow at least {least:,}")
     return able
 
@@ -143,15 +143,16 @@ def _estimate(
         planned = _sitting(setup, series, model, {names[0]: (names[0], Edit())})
         trials = [bytearray([Need.ANSWER]) * planned.plan.suites[setup.suite].trials]
         if (cost := estimate(planned.plan, planned.cases, trials).max_cost_usd) is not None:
-            costs.append(cost / len(trials[0]) * request.budget / len(baselines))
-    line = f"at most {request.budget:,} model calls, the test's included"
+            costs.append(cost / len(trials[0]) * setup.budget / len(baselines))
+    line = f"at most {setup.budget:,} model calls, the test's included"
     line += f": {dollars(sum(costs))} if each cost what the baseline's may, and longer prompts cost more" * bool(costs)
     yield line + (f"; never more than {dollars(request.max_cost)}" if request.max_cost is not None else "")
     yield from (f"warning: {text}" for text in setup.warnings(reflector))
 
 
-def _share(request: Request, number: int, targets: int) -> Share:
-    calls, later = request.budget // targets, targets - number - 1
+def _share(setup: Setup, number: int) -> Share:
+    request, targets = setup.request, len(setup.models)
+    calls, later = setup.budget // targets, targets - number - 1
     cost = None if request.max_cost is None else request.max_cost / targets
     return Share(calls, cost, calls * later, (cost or 0) * later)
 
@@ -213,7 +214,7 @@ class _Campaign:
             )
         pair = compare(*(cell.tally for cell in reversed(History(purse.tests.log(report.run)).fold().cells)))
         hardware = setup.loaded.workspace.agents[setup.agent].contract.hardware
-        against = objection(pair, after, setup.request.margin, setup.alpha, hardware)
+        against = objection(pair, after, setup.margin, setup.alpha, hardware)
         prose = lab.strategy.instructions + "".join(skill.body for skill in lab.strategy.skills.values())
         flags = tuple(quotations(winner, prose, (*lab.train, *lab.validation)))
         outcome = outcome.model_copy(
@@ -291,7 +292,7 @@ class _Campaign:
             variant=first.variant if first else None,
             before=first.before if first else None,
             after=first.after if first else None,
-            budget=request.budget,
+            budget=setup.budget,
             model_calls=purse.calls,
             spent_usd=round(purse.cost, 9),
             warnings=(*setup.warnings(self.reflector), *lost),

@@ -16,12 +16,8 @@ from pact_grid.optimize.libraries import Guarded, guarding, tokens_in
 from pact_grid.optimize.optimizer import Rollout, Task
 
 _BOOTSTRAPPED_DEMOS = 4
-_MOST_DEMOS = 16
-_MOST_TAUGHT = 64
-"""Train cases that the teacher tries, and so that demos are drawn from."""
 _FEWEST_DEMO_SETS = 6
 _INSTRUCTIONS = 4
-_MOST_TRIALS = 60
 _MINIBATCH = 25
 _TRIALS_PER_VALIDATION = 5
 _TOKENS_PER_DEMO = 30
@@ -45,12 +41,14 @@ def compile_program(task: Task, start: Edit) -> None:
 def _compile(task: Task, calls: Guarded, grid: "_Grid", lm: Any) -> None:
     draw = random.Random(task.seed)
     single = [number for number, case in enumerate(task.train) if TURNS not in case.fields]
-    taught = min(len(single), _MOST_TAUGHT, max(calls.rollouts_left // 6, _BOOTSTRAPPED_DEMOS))
+    taught = min(
+        len(single), task.profile.default("search.dspy_taught"), max(calls.rollouts_left // 6, _BOOTSTRAPPED_DEMOS)
+    )
     if not (train := grid.examples(draw.sample(single, taught))):
         return
     validation = grid.examples(range(len(task.train), len(grid.cases)))
     size = _TOKENS_PER_DEMO + sum(tokens_in(one.input, one.output) for one in train) // len(train)
-    demos = max(1, min(_MOST_DEMOS, grid.room // size, len(train) // 2))
+    demos = max(1, min(task.profile.default("search.dspy_demos"), grid.room // size, len(train) // 2))
     sizes = {"max_bootstrapped_demos": min(_BOOTSTRAPPED_DEMOS, demos), "max_labeled_demos": demos}
 
     # One teacher for every set of demos, so that a single run has all that bootstrapping will ask for.
@@ -63,7 +61,7 @@ def _compile(task: Task, calls: Guarded, grid: "_Grid", lm: Any) -> None:
 
     minibatch = len(validation) > MIN_MINIBATCH_SIZE
     cost = _MINIBATCH + len(validation) // _TRIALS_PER_VALIDATION if minibatch else len(validation)
-    if (trials := min(_MOST_TRIALS, calls.rollouts_left // cost)) < 1:
+    if (trials := min(task.profile.default("search.dspy_trials"), calls.rollouts_left // cost)) < 1:
         return
     sets = max(_FEWEST_DEMO_SETS, trials // 2 if task.reflector_context else trials)
     mipro = _Mipro(_passed, auto=None, num_candidates=sets, num_threads=1, seed=draw.getrandbits(31), **sizes)

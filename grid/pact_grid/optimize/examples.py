@@ -10,8 +10,6 @@ from pact_grid.optimize.optimizer import Task
 from pact_grid.optimize.racing import race
 from pact_grid.optimize.splits import balanced, labels_of
 
-_MOST = 96
-_GENERATIONS = 50
 _MISSES_SOUGHT = 24
 _CHARACTERS_PER_TOKEN = 3
 _TOKENS_PER_EXAMPLE = 12
@@ -22,13 +20,13 @@ class Pool:
 
     def __init__(self, task: Task, start: Edit) -> None:
         self.draw = random.Random(task.seed)
-        self._start = start
+        self._start, most = start, task.profile.default("search.examples")
         single = [case for case in task.train if TURNS not in case.fields]
         self.cases = [case for case in single if case.expected.strip()]
         if not self.cases and single:
             # With no answers written down, the model's own passing answers are shown.
             (rollouts,) = task.roll_out(
-                [(start, single[: min(_MOST, int(task.calls_left / task.calls_per_rollout / 4))])]
+                [(start, single[: min(most, int(task.calls_left / task.calls_per_rollout / 4))])]
             )
             self.cases = [each.case._replace(expected=each.output) for each in rollouts if each.passed]
         bare = task.strategy.model_copy(update={"examples": ()})
@@ -37,7 +35,7 @@ class Pool:
         self._room = (
             0.9 * task.context - (task.strategy.settings.max_tokens or 0) - (fixed + longest) / _CHARACTERS_PER_TOKEN
         )
-        self.most = len(self.fitting(balanced(self.cases, self.draw)[:_MOST]))
+        self.most = len(self.fitting(balanced(self.cases, self.draw)[:most]))
 
     def some(self, count: int) -> list[Case]:
         return balanced(balanced(self.cases, self.draw)[:count], self.draw)
@@ -69,7 +67,7 @@ class Examples:
             return
         sizes = list(_sizes(max(len(labels_of(pool.cases)), 2), pool.most))
         race(task, [pool.edit(pool.some(size)) for _ in range(2) for size in reversed(sizes)])
-        for _ in range(_GENERATIONS):
+        for _ in range(task.profile.default("search.generations")):
             leader = task.best()
             if task.score(leader) == 1 or not race(task, list(map(pool.edit, _neighbours(task, pool, leader)))):
                 return

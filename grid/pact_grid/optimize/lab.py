@@ -25,7 +25,6 @@ from pact_grid.plan.planner import Suites, judges_of
 from pact_grid.report.text import counted
 from pact_grid.workspaces import with_agent
 
-_USUAL_CONTEXT = 8192
 _SLACK = 1.25
 """A trial of several calls may take more on the test than it did in the search."""
 _RETRIES = 0.02
@@ -90,6 +89,7 @@ class Lab:
         """What the search's trials took, whether they were made now or reused: its path must not depend on which."""
         self.curve: list[tuple[int, float]] = []
         self.train, self.validation, self.seed = split.train, split.validation, seed
+        self.profile = subject.loaded.profile
         self.rejected: Sequence[Tried] = ()
         self.reflector_context = self._context(self._reflection_cell())[1] if reflector else None
 
@@ -262,7 +262,7 @@ def test_calls(trials: int, each: float) -> int:
 
 def _context_of(binding: Binding, loaded: Loaded) -> int:
     served = binding.launch.settings.get("context") if binding.launch else None
-    return served or loaded.catalog[binding.model].context or _USUAL_CONTEXT
+    return served or loaded.catalog[binding.model].context or loaded.profile.default("search.assumed_context")
 
 
 def _case_set(cases: Sequence[Case]) -> CaseSet:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from pact.evals.cases import Case
 from pact.harness.events import Message
 from pact.ir.learning import Edit, Tried
+from pact.ir.profile import Profile
 from pact.ir.strategy import Strategy
 
 
@@ -47,6 +48,8 @@ class Task(Protocol):
     rejected: Sequence[Tried]
     """From earlier campaigns, best first. None of them can win again."""
     seed: int
+    profile: Profile
+    """Its `search` bounds a search, besides the budget."""
     context: int
     """The target's, in tokens."""
     reflector_context: int | None

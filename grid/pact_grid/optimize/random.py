@@ -4,7 +4,6 @@ from pact.ir.learning import Edit
 from pact_grid.optimize.examples import Pool
 from pact_grid.optimize.optimizer import Task
 
-_MOST_DRAWS = 1000
 _AT_ONCE = 4
 
 
@@ -16,8 +15,8 @@ class Random:
 
     def search(self, task: Task, start: Edit) -> None:
         pool = Pool(task, start)
-        for _ in range(_MOST_DRAWS // _AT_ONCE if pool.most else 0):
-            count = min(int(task.calls_left / task.calls_per_rollout / len(task.validation)), _AT_ONCE)
+        for left in range(task.profile.default("search.draws") if pool.most else 0, 0, -_AT_ONCE):
+            count = min(int(task.calls_left / task.calls_per_rollout / len(task.validation)), _AT_ONCE, left)
             if not count or task.score(task.best()) == 1:
                 return
             draws = (pool.draw.sample(pool.cases, pool.draw.randint(1, pool.most)) for _ in range(count))

@@ -4,7 +4,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from pact_grid.optimize.acceptance import MARGIN
 from pact_grid.plan.cells import Frozen
 from pact_grid.report.model import Comparison
 from pact_grid.store.store import Store
@@ -20,10 +19,10 @@ class Request(Frozen):
     """By default, the agent's variant that is best on validation."""
     optimizer: str = "auto"
     reflector: str | None = None
-    budget: int = 1000
-    """Every model call, the test's too."""
+    budget: int | None = None
+    """Every model call, the test's too. By default the profile's, as is `margin`."""
     max_cost: float | None = None
-    margin: float = MARGIN
+    margin: float | None = None
     seed: int = 0
     name: str | None = None
     """For the variant."""

@@ -40,9 +40,6 @@ _ADD = (
 )
 _REJECTED = "\nThese versions were tried before and rejected. Do not write them again.\n{}\n"
 
-_MOST_PROMPT_TOKENS = 6000
-_MOST_REWRITTEN_TOKENS = 500
-"""A longer text is only added to: its rewrite would be cut off."""
 _MOST_REJECTED = 3
 
 _LEAD_IN = re.compile(
@@ -108,8 +105,8 @@ class Request(NamedTuple):
 
 def request_for(task: Task, part: str, text: str, mistakes: Sequence[Mapping[str, Any]], adds: bool) -> Request | None:
     """Its prompt leaves half of the reflector's context for the reply. None if no mistake fits in it."""
-    room = min((task.reflector_context or 0) // 2, _MOST_PROMPT_TOKENS)
-    adds = adds or tokens_in(text) > min(room // 3, _MOST_REWRITTEN_TOKENS)
+    room = min((task.reflector_context or 0) // 2, task.profile.default("search.prompt_tokens"))
+    adds = adds or tokens_in(text) > min(room // 3, task.profile.default("search.rewritten_tokens"))
     field, _, name = part.partition(":")
     called, size = _CALLED[field].format(name), room * BYTES_PER_TOKEN
     words = {

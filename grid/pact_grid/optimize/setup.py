@@ -41,11 +41,27 @@ class Setup:
     split: Split
     alpha: float
 
+    @property
+    def budget(self) -> int:
+        return (
+            self.request.budget
+            if self.request.budget is not None
+            else int(self.loaded.profile.default("search.budget"))
+        )
+
+    @property
+    def margin(self) -> float:
+        return (
+            self.request.margin
+            if self.request.margin is not None
+            else float(self.loaded.profile.default("search.margin"))
+        )
+
     def warnings(self, reflector: str | None) -> Iterator[str]:
         if count := len(self.split.duplicates):
             ids = ", ".join(self.split.duplicates[:5]) + ", …" * (count > 5)
             yield f"duplicates across splits, kept from the search ({count}): {ids}"
-        if (least := fewest_gains(self.alpha) / self.split.test_cases) > 2 * self.request.margin:
+        if (least := fewest_gains(self.alpha) / self.split.test_cases) > 2 * self.margin:
             yield f"with {self.split.test_cases} test cases, a gain under {least:.0%} cannot be shown"
         if self.loaded.workspace.agents[self.agent].members:
             yield "only the team's lead is changed; to change a member, make it an agent with evals and optimise that"

@@ -9,8 +9,8 @@ from typing import Any
 from pact.errors import Place, refusal
 from pact.harness.adapter import Support
 from pact.ir.host import BIND_IT
-from pact.ir.model import Cost, Limits
-from pact.ir.profile import built_in_profile, overlay
+from pact.ir.model import Cost, Limits, Model
+from pact.ir.profile import Profile, built_in_profile, overlay
 from pact.ir.settings import Settings
 from pact.ir.target import Remote
 from pact.loader import Loaded
@@ -81,8 +81,8 @@ def bind(
         lattice: dict[str, Support] | None = dict.fromkeys(found.settings, "native") if found.settings else None
         return Bound(binding, lattice, f"the provider `{model.provider}`")
     serving = overlay(profile.serving, model.serving)
-    asked = model.serving.context or max(serving.context or 0, least_context or 0)
-    context = min(filter(None, (asked, model.context, found.weights.context)), default=4096)
+    known = (context_asked(model, profile, least_context), model.context, found.weights.context)
+    context = min(filter(None, known), default=profile.default("serving.context"))
     request = Request(
         name, _place(loaded, name, "weights"), found.weights, serving, context, decoding, engine, max_gpus
     )
@@ -101,6 +101,10 @@ def bind(
         **_terms(model.price(), limits, model.limits.concurrency, at_once, launch.replicas),
     )
     return Bound(binding, setup.lattice, f"the engine `{launch.engine}`")
+
+
+def context_asked(model: Model, profile: Profile, least: int | None) -> int | None:
+    return model.serving.context or max(overlay(profile.serving, model.serving).context or 0, least or 0) or None
 
 
 def bind_remote(loaded: Loaded, agent: str, remote: Remote) -> Bound:

@@ -115,9 +115,12 @@ class BoundTool(Frozen):
     code: str | None = None
     """The digest of a Python function's file."""
     timeout: float
+    start_timeout: float | None = None
+    characters: int | None = None
+    """How much of a live result the model sees."""
 
     def identity(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_defaults=True)
+        return self.model_dump(mode="json", exclude={"start_timeout"}, exclude_defaults=True)
 
 
 def checks_digest(checks: Sequence[Check], root: Path) -> str:

@@ -148,7 +148,7 @@ class Planner:
             checks_key=digest([checks, *judging]),
             judges=judges,
             judge_settings=settings if judges else {},
-            judge_retries=profile.judge_retries or 0,
+            judge_retries=profile.default("judge_retries"),
             cases=len(cases),
             cases_digest=cases.digest,
             model_labelled=cases.model_labelled,
@@ -193,7 +193,7 @@ class Planner:
         others = {model: self._name_for(each.binding) for model, each in bounds.items() if model}
         slo = contract.slo if candidate.adapter != GIVEN else Slo()
         if slo.is_timed and slo.concurrency is None:
-            slo = slo.model_copy(update={"concurrency": self._loaded.profile.slo_concurrency or 1})
+            slo = slo.model_copy(update={"concurrency": self._loaded.profile.default("slo_concurrency")})
         unsupported = [f"{carrier} cannot carry `{what}`" for what, how, carrier in support if how == "unsupported"]
         bindings = [each.binding for each in bounds.values()]
         unsupported += self._obstacles(candidate, bindings, plan, slo)

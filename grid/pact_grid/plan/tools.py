@@ -29,7 +29,6 @@ from pact_grid.privacy import scrub
 from pact_grid.tools.python import PythonTool
 from pact_grid.tools.source import Unreachable, source_of
 
-_LISTING_TIMEOUT = 60
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 Offer = tuple[dict[str, Function], str | None]
@@ -42,6 +41,7 @@ class ToolPlanner:
         self._loaded = loaded
         self._allowed = allowed
         self._in_eval = in_eval
+        self._start_timeout: float = loaded.profile.default("tool_start_timeout")
         self._offers: dict[tuple[str, str], Offer] = {}
         self._named: dict[str, set[tuple[str, str]]] = {}
         self._stood_in: set[str] = set()
@@ -119,7 +119,9 @@ class ToolPlanner:
                     live=tool.is_live and bool(allowed),
                     recorded=recorded,
                     code=code,
-                    timeout=tool.timeout or self._loaded.profile.tool_timeout or _LISTING_TIMEOUT,
+                    timeout=tool.timeout or self._loaded.profile.default("tool_timeout"),
+                    start_timeout=self._start_timeout if tool.mcp else None,
+                    characters=self._loaded.profile.default("tool_result_characters") if tool.is_live else None,
                 )
                 if runs_tools:
                     _require_results(name, bound[name], bool(recording) or name in canned_in_cases, place)
@@ -197,7 +199,7 @@ class ToolPlanner:
             return {entry: tool}, None
         if (key := (entry, tool.model_dump_json())) not in self._offers:
             try:
-                self._offers[key] = asyncio.run(_ask(entry, tool, self._loaded.home_of(tool)))
+                self._offers[key] = asyncio.run(_ask(entry, tool, self._loaded.home_of(tool), self._start_timeout))
             except (Unreachable, TimeoutError, ValidationError) as error:
                 cause = scrub(f"the tool `{entry}` cannot be used: {str(error)[:400] or 'it did not list its tools'}")
                 raise refusal(place, cause, "tool-unreachable", "try its command, URL or function by hand") from None
@@ -242,10 +244,10 @@ def _takes(function: Function, argument: str) -> bool:
     return not argument or not _arguments(function) or argument in _arguments(function)
 
 
-async def _ask(entry: str, tool: Tool, root: Path) -> Offer:
-    source = source_of(entry, tool, root)
+async def _ask(entry: str, tool: Tool, root: Path, within: float) -> Offer:
+    source = source_of(entry, tool, root, within)
     try:
-        functions = await asyncio.wait_for(source.functions(), _LISTING_TIMEOUT)
+        functions = await asyncio.wait_for(source.functions(), within)
     finally:
         await source.close()
     return functions, source_digest(source.function) if isinstance(source, PythonTool) else None

@@ -28,8 +28,6 @@ from pact_grid.series import open_series
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.workspaces import open_workspace
 
-RETAIN = 0.95
-
 
 def resolve(
     loaded: Loaded,
@@ -79,7 +77,7 @@ def _checked(loaded: Loaded, request: Request, selection: Selection) -> Request:
         raise refusal("--baseline", f"unknown model `{request.baseline}`", "unknown-model", fix)
     if request.retain is not None and not 0 < request.retain <= 2:
         raise refusal("--retain", f"{request.retain:g} is no share", "bad-flag", "write it like `--retain 0.95`")
-    return request.model_copy(update={"retain": request.retain or RETAIN})
+    return request.model_copy(update={"retain": request.retain or loaded.profile.default("search.retain")})
 
 
 @dataclass
@@ -142,7 +140,8 @@ class _Work:
 
     def _campaign(self, agent: str, model: str, suite: str) -> str | None:
         """Gives the reason if it stopped short."""
-        left, selection, most = self.spending.left, self.selection, self.request.campaign_budget
+        left, selection = self.spending.left, self.selection
+        most = self.request.campaign_budget or self.loaded.profile.default("search.budget")
         request = campaign.Request(
             agent=agent,
             suite=suite,

@@ -20,7 +20,8 @@ class Request(Frozen):
     baseline_variant: str | None = None
     retain: float | None = None
     optimize: bool = False
-    campaign_budget: int = 1000
+    campaign_budget: int | None = None
+    """By default the profile's, as is `retain`."""
     recommend: bool = True
     """Whether other models are tried when the named one fails."""
     allow_download: bool = False

@@ -14,7 +14,6 @@ from pact.ir.tool import Function, Mcp
 from pact_grid.processes import command_line, plain_environment, watched
 from pact_grid.tools.source import Outcome, Unreachable, required
 
-_START_TIMEOUT = 60
 _BAD_CALL = (-32601, -32602)
 """JSON-RPC's codes for an unknown method and for wrong parameters."""
 
@@ -22,7 +21,8 @@ _BAD_CALL = (-32601, -32602)
 class McpServer:
     """Connects at its first use, and again after it has died."""
 
-    def __init__(self, server: Mcp, root: Path) -> None:
+    def __init__(self, server: Mcp, root: Path, start_timeout: float | None) -> None:
+        self._start_timeout = start_timeout
         self._server = server
         self._root = root
         self._holder: asyncio.Task[None] | None = None
@@ -73,9 +73,9 @@ class McpServer:
             self._ready = asyncio.get_running_loop().create_future()
             self._holder = asyncio.create_task(self._hold(self._ready))
         try:
-            return await asyncio.wait_for(asyncio.shield(self._ready), _START_TIMEOUT)
+            return await asyncio.wait_for(asyncio.shield(self._ready), self._start_timeout)
         except TimeoutError:
-            raise Unreachable(f"the server did not answer within {_START_TIMEOUT} s of its start") from None
+            raise Unreachable(f"the server did not answer within {self._start_timeout:g} s of its start") from None
 
     async def _hold(self, ready: asyncio.Future[Any]) -> None:
         """The SDK's connection must be opened and closed by one task."""

@@ -15,7 +15,6 @@ from pact.harness.stage import value_in
 if TYPE_CHECKING:
     from pydantic_monty import AsyncMonty
 
-MOST_CHARACTERS = 10_000
 _MOST_PRINTED = 1_000_000
 
 
@@ -30,7 +29,7 @@ class Sandbox:
 
         async with self._opening:
             self._pool = self._pool or await self._stack.enter_async_context(monty.AsyncMonty())
-        calls, printed = _Calls(step), monty.CollectString(_MOST_PRINTED)
+        calls, printed = _Calls(step), monty.CollectString(max(_MOST_PRINTED, step.characters or 0))
         seconds = step.seconds if step.within is None else min(step.seconds, max(step.within, 0.001))
         # It is run again after each call of a tool, so it must do the same each time.
         same: monty.OSPolicy = {"datetime": "call_host", "sleep": "zero", "random_start": {"seed": 0}}
@@ -50,8 +49,8 @@ class Sandbox:
         if calls.waiting:
             return CodeRan(call=calls.waiting, id=step.id, seconds=took)
         text = printed.output.rstrip("\n")
-        text = text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]}… [cut off]"
-        text = "\n".join(filter(None, (text, last[:MOST_CHARACTERS])))
+        text = text[: step.characters] + "… [cut off]" * bool(step.characters and len(text) > step.characters)
+        text = "\n".join(filter(None, (text, last[: step.characters])))
         return CodeRan(text.encode(errors="replace").decode(), failed, id=step.id, seconds=took)
 
     async def close(self) -> None:

@@ -28,11 +28,11 @@ class Source(Protocol):
     async def close(self) -> None: ...
 
 
-def source_of(name: str, tool: Tool, root: Path) -> Source:
+def source_of(name: str, tool: Tool, root: Path, start_timeout: float | None) -> Source:
     if tool.mcp:
         from pact_grid.tools.mcp import McpServer
 
-        return McpServer(tool.mcp, root)
+        return McpServer(tool.mcp, root, start_timeout)
     if tool.http:
         from pact_grid.tools.http import HttpTool
 

@@ -17,7 +17,6 @@ from pact_grid.privacy import held_secrets, scrub, without
 from pact_grid.tools.python import PythonTool
 from pact_grid.tools.source import Source, Unreachable, source_of
 
-MAX_RESULT_CHARACTERS = 100_000
 _CALLS_AT_ONCE = 16
 
 
@@ -61,8 +60,8 @@ class Toolbox:
             cause = str(error) or f"no result within {bound.timeout:g} s"
             raise TrialError("tool", scrub(f"the tool `{call.name}` failed: {cause}", *secrets)[:400]) from None
         text = without(text, secrets)
-        if len(text) > MAX_RESULT_CHARACTERS:
-            text = f"{text[:MAX_RESULT_CHARACTERS]}… [cut off; it has {len(text):,} characters]"
+        if bound.characters and len(text) > bound.characters:
+            text = f"{text[: bound.characters]}… [cut off; it has {len(text):,} characters]"
         return ToolReturned(text, failed, "live", seconds=round(time.monotonic() - started, 6))
 
     async def close(self) -> None:
@@ -70,7 +69,8 @@ class Toolbox:
 
     def _source(self, bound: BoundTool) -> tuple[Source, asyncio.Semaphore]:
         if (key := f"{bound.entry} {bound.tool.model_dump_json()}") not in self._sources:
-            source = source_of(bound.entry, bound.tool, self._host_root if bound.tool.host else self._root)
+            root = self._host_root if bound.tool.host else self._root
+            source = source_of(bound.entry, bound.tool, root, bound.start_timeout)
             if isinstance(source, PythonTool) and source_digest(source.function) != bound.code:
                 raise Unreachable("its code changed since the run was planned; start a new run")
             self._sources[key] = source, asyncio.Semaphore(_CALLS_AT_ONCE)
