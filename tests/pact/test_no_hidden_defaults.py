@@ -40,7 +40,7 @@ NO_DEFAULTS = {
     """,
     "what a check, a command or a code means": """
         check:threshold conform:conform manual:_group media:lack_in_call resources:_reads_what_there_is work:ANSWER
-        work:GRADE
+        work:GRADE line:_SHORTEST_KEY
     """,
     "a step of an optimiser's method, which the profile's `search` bounds": """
         dspy_program:_BOOTSTRAPPED_DEMOS dspy_program:_FEWEST_DEMO_SETS dspy_program:_INSTRUCTIONS
