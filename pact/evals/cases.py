@@ -42,7 +42,8 @@ class Case(NamedTuple):
     """Its `turns`, `tool_results` and `labelled_by`, and the columns that checks read."""
 
     def line(self) -> bytes:
-        return orjson.dumps({name: value for name, value in zip(self._fields, self, strict=True) if value})
+        # A JSON table's fractions come as a subclass of float, which orjson does not write by itself.
+        return orjson.dumps({name: value for name, value in zip(self._fields, self, strict=True) if value}, float)
 
 
 def content_digest(text: str, fields: dict[str, Any]) -> str:

@@ -34,7 +34,7 @@ class Given:
 
     @cached_property
     def tree(self) -> Node:
-        """Of JSON or YAML; CSV and JSONL give their rows. Markdown gives its front matter's fields, and the rest as `body`."""
+        """Of JSON or YAML. CSV and JSONL give rows; Markdown its front matter's fields, and the rest as `body`."""
         name, extension = str(self.path), self.path.suffix.lower()
         if extension != ".md":
             return _READERS.get(extension, read_yaml)(self.text, name)

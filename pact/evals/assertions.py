@@ -1,0 +1,186 @@
+"""`assertions`: each case says for itself what must hold of its answer. Text is compared exactly."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StrictBool, ValidationError, field_validator, model_validator
+
+from pact.evals.cases import Case
+from pact.evals.check import Check, ColumnKind, Mark, Objection, quoted
+from pact.evals.ecma import SPACE, compiled, units
+from pact.evals.json_search import STRICT, Unreadable, objects_in
+from pact.harness.events import Answer
+from pact.ir.document import Document, Names, invalid
+from pact.ir.json_schema import Schema, schema_fault
+
+ASSERTIONS = "assertions"
+
+_WORD = re.compile(f"[^{SPACE}]+")
+_MODIFIERS = {
+    "ignore_case": ("equals", "contains", "contains_any", "starts_with"),
+    "normalize": ("equals", "contains", "contains_any", "starts_with"),
+    "edits": ("near",),
+    "threshold": ("group",),
+}
+_Amount = Annotated[float, Field(ge=0, le=1e9, strict=True)]
+
+
+class WordCount(Document):
+    min: _Amount = 0
+    max: _Amount = 1e9
+
+
+class Assertion(Document):
+    """One of the fields up to `group`, and those that modify it."""
+
+    equals: str | None = None
+    contains: Names | None = Field(None, min_length=1)
+    contains_any: Names | None = Field(None, min_length=1)
+    starts_with: str | None = Field(None, min_length=1)
+    matches: str | None = Field(None, min_length=1)
+    near: str | None = None
+    words: WordCount | None = None
+    equals_json: dict[str, Any] | list[Any] | None = None
+    is_json: Schema | None = None
+    contains_json: Schema | None = None
+    group: "tuple[Assertion, ...] | None" = None
+
+    ignore_case: StrictBool = False
+    normalize: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
+    edits: _Amount = 0
+    threshold: _Amount | None = None
+    negate: StrictBool = False
+    weight: _Amount = 1
+
+    @field_validator("matches")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            compiled(pattern or "")
+        except ValueError as error:
+            raise invalid(f"the pattern cannot be used: {error}", "write it without flags or backreferences") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _says_one_thing(self) -> Self:
+        if sum(getattr(self, kind) is not None for kind in _KINDS) != 1:
+            raise invalid("an assertion needs exactly one kind", f"give it one of {', '.join(_KINDS)}")
+        for name, kinds in (_MODIFIERS | {"negate": _KINDS[:-1]}).items():
+            if name in self.model_fields_set and self.kind not in kinds:
+                raise invalid(f"`{self.kind}` takes no `{name}`", "remove it")
+        if "" in (self.contains or self.contains_any or ()):
+            raise invalid("every answer contains the empty text", "fill it in")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in _KINDS if getattr(self, kind) is not None)
+
+    def mark(self, text: str) -> Mark:
+        if self.group is not None:
+            return _together(self.group, self.threshold, text)
+        if self.negate and not text:
+            return Mark(0, "an empty answer passes no negated assertion", False)
+        try:
+            if self._holds(text) != self.negate:
+                return Mark(1, "", True)
+        except (Unreadable, RecursionError):
+            return Mark(0, "the answer has braces that cannot be read as JSON", False)
+        wanted = json.dumps(self.data()[self.kind], ensure_ascii=False)[:200]
+        return Mark(0, f"`{self.kind}` {wanted} {'holds, and must not' if self.negate else 'does not hold'}", False)
+
+    def _holds(self, text: str) -> bool:
+        said = self._comparable(text)
+        if self.equals is not None:
+            return said == self._comparable(self.equals)
+        if pieces := self.contains or self.contains_any:
+            return (all if self.contains else any)(self._comparable(piece) in said for piece in pieces)
+        if self.starts_with:
+            return said.startswith(self._comparable(self.starts_with))
+        if self.matches:
+            return bool(compiled(self.matches).search(units(text)))
+        if self.near is not None:
+            return _within(int(self.edits), units(text), units(self.near))
+        if self.words:
+            return self.words.min <= len(_WORD.findall(text)) <= self.words.max
+        if self.contains_json is not None:
+            return any(not schema_fault(self.contains_json, found) for found in objects_in(text))
+        try:
+            value = STRICT.decode(text)
+        except ValueError:
+            return False
+        if self.is_json is not None:
+            return not schema_fault(self.is_json, value)
+        wanted = STRICT.decode(json.dumps(self.equals_json))
+        return json.dumps(value, sort_keys=True) == json.dumps(wanted, sort_keys=True)
+
+    def _comparable(self, text: str) -> str:
+        text = unicodedata.normalize(self.normalize, text) if self.normalize else text
+        return text.lower() if self.ignore_case else text
+
+
+_KINDS = tuple(name for name in Assertion.model_fields if name not in (*_MODIFIERS, "negate", "weight"))
+
+
+def _together(members: tuple[Assertion, ...], threshold: float | None, text: str) -> Mark:
+    earned = weight = 0.0
+    reasons = []
+    for member in members:
+        mark = member.mark(text)
+        earned, weight = earned + mark.score * member.weight, weight + member.weight
+        reasons += [mark.reason] * bool(member.weight and not mark.passed)
+    score = earned / weight if weight else 0
+    if threshold is None:
+        return Mark(score, "; ".join(reasons), not reasons)
+    return Mark(score, "; ".join([f"it scores {score:.3g}, and needs {threshold:g}", *reasons]), score >= threshold)
+
+
+def _within(edits: int, one: str, other: str) -> bool:
+    """Levenshtein's distance, worked out only as far from the diagonal as `edits` can reach."""
+    if abs(len(one) - len(other)) > edits:
+        return False
+    above = {column: column for column in range(min(edits, len(other)) + 1)}
+    for row, sign in enumerate(one, 1):
+        here = {0: row}
+        for column in range(max(1, row - edits), min(len(other), row + edits) + 1):
+            changed = above.get(column - 1, edits + 1) + (sign != other[column - 1])
+            here[column] = min(changed, above.get(column, edits) + 1, here.get(column - 1, edits) + 1)
+        above = here
+    return above[len(other)] <= edits
+
+
+@lru_cache(maxsize=4096)
+def _parsed(written: str) -> Assertion:
+    return Assertion.model_validate(json.loads(written))
+
+
+def objection_to(assertion: Any) -> Objection | None:
+    """Why one entry of a case's `assertions` cannot be used."""
+    try:
+        _parsed(json.dumps(assertion))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = "".join(f"`{key}`: " for key in fault["loc"][-1:] if isinstance(key, str))
+        return Objection(where + fault["msg"], fault.get("ctx", {}).get("fix", "see `assertions` in docs/checks.md"))
+    return None
+
+
+class Assertions(Check):
+    def columns(self) -> Mapping[str, ColumnKind]:
+        return {ASSERTIONS: "list"}
+
+    def objection(self, case: Case) -> Objection | None:
+        if "threshold" in self.model_fields_set:
+            return Objection("`assertions` takes no `threshold`", "put it on a `group` in the case")
+        if ASSERTIONS not in case.fields:
+            return Objection(f"the case has no `{ASSERTIONS}`", "list some, or write `[]` if it needs none")
+        return next(filter(None, map(objection_to, case.fields[ASSERTIONS])), None)
+
+    def mark(self, case: Case, answer: Answer) -> Mark:
+        members = tuple(_parsed(json.dumps(entry)) for entry in case.fields[ASSERTIONS])
+        score, reason, passed, _ = _together(members, None, answer.text) if members else Mark(1, "", True)
+        return Mark(score, "" if passed else f"{reason[:600]}; got {quoted(answer.text)}", passed)
