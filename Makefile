@@ -42,8 +42,8 @@ test-engines: install-dev install-transformers
 	  release="$$(scripts/install-vllm gpu)" && vllm="$${PACT_VLLM:-$$release/bin/vllm}"; \
 	else \
 	  release="$$(scripts/install-vllm parser)" && vllm="$${PACT_VLLM:-$$(scripts/build-vllm-cpu)}"; \
-	fi && llama="$$(scripts/install-llama-cpp)" && \
-	VLLM_RELEASE="$$release" PACT_VLLM="$$vllm" PACT_LLAMA_CPP="$$llama" $(BIN)/pytest -m engines -rs
+	fi && llama="$$(scripts/install-llama-cpp)" && promptfoo="$$(scripts/install-promptfoo)" && \
+	VLLM_RELEASE="$$release" PACT_VLLM="$$vllm" PACT_LLAMA_CPP="$$llama" PROMPTFOO="$$promptfoo" $(BIN)/pytest -m engines -rs
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -1,0 +1,201 @@
+"""promptfoo's assertions as those of the `assertions` check, and its `llm-rubric` as a case's `criteria`."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from pact.errors import PactError
+from pact.evals.assertions import objection_to
+from pact.evals.ecma import SPACE, compiled
+from pact.exchange.source import Part
+from pact.loader.yaml_nodes import read_yaml
+from pact_adapters.importers.promptfoo.files import FILE, Files, Unmappable, followed
+from pact_adapters.importers.promptfoo.templates import OPENING, Scope, shown, template
+
+RUBRIC = "llm-rubric"
+
+_CONTAINS = re.compile(r"(i?)contains(-all|-any)?")
+_OTHERS = ("equals", "starts-with", "regex", "levenshtein", "word-count", "is-json", "contains-json")
+_FIELDS = ("type", "value", "weight", "threshold", "normalizeUnicode")
+_LABELS = ("metric", "description", "config")
+_ITEM = re.compile(rf'[{SPACE},]*(?:"((?:\\["\\]|""|[^"])*+)"[{SPACE}]*(?=,|\Z)|([^",{SPACE}][^,]*)|\Z)')
+# The keywords that Ajv, which promptfoo uses, and our validator read alike.
+_PLAIN = {"type", "required", "enum", "const", "uniqueItems", "title", "description", "default", "examples"}
+_PLAIN |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_PLAIN |= {end + what for end in ("min", "max") for what in ("Length", "Items", "Properties")}
+# Ajv compiles a pattern with the flag `u`, which refuses much that is otherwise taken literally.
+_SIGN = r"\\[nrt^$\\.*+?()\[\]{}|/]"
+_CLASS = rf"\[(?:\\[dwsDWS](?!-[^\]])|{_SIGN}|\\-|-(?!\\[dwsDWS])|(?![\\\]-])[ -~])*+\]"
+_ALIKE_WITH_UNICODE = re.compile(rf"(?:\\[dwsDWSb]|{_SIGN}|{_CLASS}|\{{\d+(?:,\d*)?\}}|(?![\\{{}}\[\]])[ -~])*+")
+
+
+@dataclass
+class Written:
+    """An assertion as promptfoo has it, whether from a map or from a table's cell."""
+
+    fields: dict[str, Any]
+    part: Part
+    members: "list[Written]" = field(default_factory=list)
+
+
+def read_assertions(listed: Part, used: list[Part], within_set: bool = False) -> list[Written]:
+    found = []
+    for entry in (listed := followed(listed, used)):
+        parts = dict((entry := followed(entry, used)).items())
+        if not entry["type"].is_a(str):
+            raise entry.refusal("has no `type`", "give it one, such as `type: contains`")
+        found.append(written := Written({key: part.value for key, part in parts.items() if key not in _LABELS}, entry))
+        used += [parts[key] for key in _FIELDS if key in parts]
+        if entry["type"].value == "assert-set" and not within_set and entry["assert"].is_a(list):
+            written.members = read_assertions(entry["assert"], used, True)
+            del written.fields["assert"]
+    used += [] if found else [listed]
+    return found
+
+
+def items_in(text: str) -> list[str]:
+    """Texts parted by commas. Quotes keep a comma in one."""
+    items, at = [], 0
+    while at < len(text):
+        if not (match := _ITEM.match(text, at)):
+            raise Unmappable("the quotes in a list of texts are not closed before a comma")
+        if match[1] is not None:
+            items.append(re.sub(r'\\(["\\])|"(")', r"\1\2", match[1]))
+        elif match[2]:
+            items.append(match[2].strip(SPACE))
+        at = match.end()
+    return items
+
+
+@dataclass
+class Translation:
+    """Of one case's assertions."""
+
+    scope: Scope
+    files: Files
+    used: list[Part]
+    criteria: list[str] = field(default_factory=list)
+
+    def assertions(self, listed: list[Written], threshold: Any) -> list[dict[str, Any]]:
+        members = self._members(listed, threshold is not None)
+        members = [{"group": members, "threshold": threshold}] if members and threshold is not None else members
+        for objection in filter(None, map(objection_to, members)):
+            raise Unmappable(f"an assertion cannot be used: {objection.cause}")
+        return members
+
+    def _members(self, listed: list[Written], scored: bool) -> list[dict[str, Any]]:
+        members = []
+        # Sets come last in promptfoo's sum, and the order of floats can decide at a threshold.
+        for written in sorted(listed, key=lambda each: each.fields["type"] == "assert-set"):
+            fields, kind = written.fields, written.fields["type"]
+            if kind not in ("assert-set", RUBRIC) and not _is_mapped(kind.removeprefix("not-")):
+                raise Unmappable(f"the assertion `{kind}` has no exact counterpart")
+            if unknown := fields.keys() - _FIELDS:
+                raise Unmappable(f"an assertion has its own `{min(unknown)}`")
+            weight, threshold = fields.get("weight", 1), fields.get("threshold")
+            if kind == RUBRIC:
+                if scored or threshold is not None or not weight or not isinstance(text := self._value(written), str):
+                    raise Unmappable(f"`{RUBRIC}` counts only as a yes or no to a text, and not towards a score")
+                self.criteria.append(text.strip() or _refuse(written))
+            elif kind == "assert-set":
+                inner = self._members(written.members, scored or threshold is not None)
+                # In promptfoo a failed set fails its test even with no weight.
+                member = {"group": inner} | ({} if threshold is None else {"threshold": threshold})
+                members.append(member | ({"weight": weight} if scored and weight != 1 else {}))
+            else:
+                member = self._one(kind.removeprefix("not-"), written) | (
+                    {"negate": True} if kind[:4] == "not-" else {}
+                )
+                members.append(member | ({} if weight == 1 else {"weight": weight}))
+        return members
+
+    def _one(self, kind: str, written: Written) -> dict[str, Any]:
+        value, form = self._value(written), written.fields.get("normalizeUnicode")
+        normalized = {"normalize": "NFC" if form is True else form} if form and kind in ("equals", "contains") else {}
+        if contains := _CONTAINS.fullmatch(kind):
+            if contains[2]:
+                value = items_in(value) if isinstance(value, str) else value
+                texts = isinstance(value, list) and all(type(item) in (str, int, float, bool) for item in value)
+                value = [*map(shown, value)] if texts else _refuse(written)
+            else:
+                value = shown(value) if type(value) in (str, int, float) else _refuse(written)
+            ignoring = {"ignore_case": True} if contains[1] else {}
+            return {"contains_any" if contains[2] == "-any" else "contains": value} | ignoring | normalized
+        if kind == "equals" and value is not None:
+            return {"equals_json": value} if isinstance(value, dict | list) else {"equals": shown(value)} | normalized
+        if kind in ("is-json", "contains-json"):
+            schema = _yaml(value) if value and isinstance(value, str) else value or {}
+            return {kind.replace("-", "_"): _schema(schema) if isinstance(schema, dict) else _refuse(written)}
+        if kind == "word-count":
+            count = int(value) if isinstance(value, str) and re.fullmatch("[0-9]{1,9}", value) else value
+            bounds = count if isinstance(count, dict) else {"min": count, "max": count}
+            ends: list[Any] = [bounds.get("min", 0), bounds.get("max", bounds.get("min"))]
+            if not all(type(end) in (int, float) for end in ends) or ends[0] > ends[1]:
+                _refuse(written)
+            return {"words": bounds}
+        if not isinstance(value, str):
+            _refuse(written)
+        if kind == "levenshtein":
+            return {"near": value, "edits": written.fields.get("threshold", 5)}
+        return {"matches" if kind == "regex" else "starts_with": value}
+
+    def _value(self, written: Written) -> Any:
+        value = self.files.plain(written.fields.get("value"))
+        if isinstance(value, dict) and re.search(r"file://|\{\{.*env", str(value)):
+            raise Unmappable("a map in an assertion names a file or the environment")
+        texts = [self._filled(item, written.part) for item in (value if isinstance(value, list) else [value])]
+        return texts if isinstance(value, list) else texts[0]
+
+    def _filled(self, value: Any, at: Part) -> Any:
+        if not isinstance(value, str):
+            return value
+        if not value.startswith((FILE, "package:")):
+            return template(value)(self.scope)
+        if "*" in value or not value.endswith((".txt", ".json", ".yaml", ".yml")):
+            raise Unmappable(
+                f"an assertion's value comes from `{value[:80]}`, which is not one text, JSON or YAML file"
+            )
+        name = self.files.existing(value, at)[0]
+        self.used.append(part := self.files.text(name) if name.endswith(".txt") else self.files.tree(name))
+        loaded = part.value.strip(SPACE) if name.endswith(".txt") else self.files.plain(part.value)
+        if at.source.file and (loaded != part.value or OPENING.search(str(loaded))):
+            raise Unmappable(f"promptfoo trims and renders `{name}` or not, by how the test's own file is named")
+        return loaded
+
+
+def _is_mapped(kind: str) -> bool:
+    return kind in _OTHERS or bool(_CONTAINS.fullmatch(kind))
+
+
+def _refuse(written: Written) -> Any:
+    raise Unmappable(f"`{written.fields['type']}` has no value of the kind that it takes")
+
+
+def _yaml(text: str) -> Any:
+    try:
+        return read_yaml(text, "").plain()
+    except PactError:
+        return None
+
+
+def _schema(schema: Any) -> Any:
+    if not isinstance(schema, dict):
+        return schema
+    result: dict[str, Any] = {}
+    for keyword, value in schema.items():
+        if keyword == "properties" and isinstance(value, dict):
+            result[keyword] = {name: _schema(each) for name, each in value.items()}
+        elif keyword in ("items", "additionalProperties", "not") and isinstance(value, dict | bool):
+            result[keyword] = _schema(value)
+        elif keyword in ("allOf", "anyOf", "oneOf") and isinstance(value, list):
+            result[keyword] = [*map(_schema, value)]
+        elif keyword == "pattern" and isinstance(value, str) and _ALIKE_WITH_UNICODE.fullmatch(value):
+            try:
+                result[keyword] = compiled(value).pattern
+            except ValueError as error:
+                raise Unmappable(f"a schema's pattern cannot be used: {error}") from None
+        elif keyword in _PLAIN:
+            result[keyword] = value
+        elif keyword != "$schema" or str(value).rstrip("#") != "http://json-schema.org/draft-07/schema":
+            raise Unmappable(f"promptfoo's validator and ours may differ on a schema's `{keyword}`")
+    return result

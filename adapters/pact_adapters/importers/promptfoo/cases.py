@@ -1,0 +1,146 @@
+"""Tests as cases. A test is mapped whole, for every prompt, or is left out."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pact.evals.assertions import ASSERTIONS
+from pact.evals.rubric_check import CRITERIA
+from pact.exchange.source import Part
+from pact_adapters.importers.promptfoo.assertions import RUBRIC, Translation
+from pact_adapters.importers.promptfoo.files import Files, Unmappable
+from pact_adapters.importers.promptfoo.listing import Layer, read_layer, tests_in
+from pact_adapters.importers.promptfoo.prompts import Prompt
+from pact_adapters.importers.promptfoo.templates import Scope, dumped, shown
+from pact_adapters.importers.promptfoo.variables import fillings
+
+MAX_SYSTEM_MESSAGES = 20
+"""Each needs an agent and a suite of its own."""
+MAX_CASES = 100_000
+
+_ASKED = ("input", "question", "query")
+_ANSWER = re.compile(r"expect|answer|reference|ideal|truth|label|output|target|solution", re.IGNORECASE)
+
+Rendered = dict[tuple[int, str], list[dict[str, Any]]]
+"""Cases, by the prompt's number and the system message."""
+
+
+@dataclass
+class Cases:
+    files: Files
+    prompts: list[Prompt] | None
+    """None for tests that came without a config."""
+    unread: list[str] = field(default_factory=list)
+    """A note for each source of tests that is left out."""
+    rendered: Rendered = field(default_factory=dict)
+    used: list[Part] = field(default_factory=list)
+    tests: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)
+    default: Part | None = None
+    _stored: set[str] = field(default_factory=set)
+    _ids: Counter[str] = field(default_factory=Counter)
+
+    def read_config(self, barred: str | None) -> None:
+        """`barred` is a reason to leave out every test."""
+        root = self.files.root
+        self.default = root["defaultTest"]
+        if self.default.is_a(str):
+            self.used.append(self.default)
+            self.default = self.files.tree(self.files.existing(self.default.value, self.default)[0])
+        tests = [[test] for test in tests_in(root["tests"], self.files, self.unread)]
+        tests += self._scenarios(root["scenarios"])
+        if not (root["tests"].value or root["scenarios"]):
+            tests = [[root["tests"]]]
+        self._stored = {str(part["options"]["storeOutputAs"].value) for test in tests for part in test} - {"None"}
+        for test in tests:
+            self.add(test, barred)
+
+    def _scenarios(self, listed: Part) -> Iterator[list[Part]]:
+        for scenario in tests_in(listed, self.files, self.unread):
+            tests = (
+                list(tests_in(scenario["tests"], self.files, self.unread)) if scenario["tests"] else [scenario["tests"]]
+            )
+            entries = list(tests_in(scenario["config"], self.files, self.unread))
+            if len(entries) * len(tests) > MAX_CASES:
+                raise scenario.refusal(f"gives over {MAX_CASES:,} tests", "split it")
+            yield from ([entry, test] for entry in entries for test in tests)
+
+    def add(self, parts: list[Part], barred: str | None = None) -> None:
+        self.tests += 1
+        try:
+            if barred:
+                raise Unmappable(barred)
+            default = read_layer(self.default, self.files) if self.default else Layer()
+            rendered, used = self._render(default, [read_layer(part, self.files) for part in parts])
+        except Unmappable as why:
+            self.left_out[str(why)] += 1
+            for part in parts:
+                part.explain(f"this test is left out of the suite: {why}")
+            return
+        self.used += used
+        for key, cases in rendered.items():
+            self.rendered.setdefault(key, []).extend(cases)
+        if sum(map(len, self.rendered.values())) > MAX_CASES:
+            raise parts[-1].refusal(f"brings the cases to over {MAX_CASES:,}", "import the tests in several parts")
+
+    def _render(self, default: Layer, own: list[Layer]) -> tuple[Rendered, list[Part]]:
+        layers = [default, *own]
+        options = {key: value for layer in layers for key, value in layer.options.items()}
+        alone = any(layer.options.get("disableDefaultAsserts") is True for layer in own)
+        written = [each for layer in layers[alone:] for each in layer.assertions]
+        variables = {name: part for layer in layers for name, part in layer.variables.items()}
+        prefix, suffix = (shown(options.get(key) or default.options.get(key) or "") for key in ("prefix", "suffix"))
+        used = [part for layer in layers[alone:] for part in layer.used]
+        described = next((layer.description for layer in reversed(own) if layer.description), None)
+        rendered: Rendered = {}
+        for filling in fillings(variables, self.files, not options.get("disableVarExpansion"), self._stored):
+            translation = Translation(scope := Scope(filling.values), self.files, used)
+            graded = {
+                ASSERTIONS: translation.assertions(written, options.get("threshold")),
+                CRITERIA: translation.criteria,
+            }
+            if translation.criteria and (
+                "rubricPrompt" in options or options.get("provider") != default.options.get("provider")
+            ):
+                raise Unmappable(f"its `{RUBRIC}` has a prompt or a judge of its own")
+            if self.prompts is None:
+                asked = [("", {"input": prefix + _input(scope, self._graded_by) + suffix})]
+            else:
+                asked = [prompt.render(scope, prefix, suffix) for prompt in self.prompts]
+            named = self._named(described)
+            for number, (system, fields) in enumerate(asked):
+                rendered.setdefault((number, system), []).append(named | fields | graded)
+            used += filling.used(scope)
+        if max(Counter(number for number, _ in {*self.rendered, *rendered}).values()) > MAX_SYSTEM_MESSAGES:
+            raise Unmappable(f"its system message is its own, and {MAX_SYSTEM_MESSAGES} others have an agent each")
+        return rendered, [*used, *filter(None, [described])]
+
+    @cached_property
+    def _graded_by(self) -> set[str]:
+        """The variables that any test mentions. In a file of tests alone, only assertions do."""
+        return set(re.findall(r"\w+", " ".join(re.findall(r"\{[{%]([^{}]*)", str(self.files.root.value)))))
+
+    def _named(self, described: Part | None) -> dict[str, str]:
+        name = given = " ".join((described.text() or "").split()) if described else ""
+        if not name:
+            return {}
+        while self._ids[name]:
+            self._ids[given] += 1
+            name = f"{given} ({self._ids[given]})"
+        self._ids[name] += 1
+        return {"id": name}
+
+
+def _input(scope: Scope, graded_by: set[str]) -> str:
+    """With no prompt to go by: the variables, less those that would give the answer away."""
+    names = ["prompt"] if "prompt" in scope.variables else [*scope.variables]
+    if len(names) > 1:
+        names = [name for name in names if name in _ASKED or not (name in graded_by or _ANSWER.search(name))]
+    texts = {name: value if isinstance(value := scope.variables[name], str) else dumped(value) for name in names}
+    if not any(text.strip() for text in texts.values()):
+        raise Unmappable("no variable is left to be its input")
+    scope.read |= {(name,) for name in names}
+    return "\n".join(text if len(texts) == 1 else f"{name}: {text}" for name, text in texts.items())

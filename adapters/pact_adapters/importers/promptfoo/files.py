@@ -1,0 +1,99 @@
+"""The files that a config names, each put under account once."""
+
+import glob
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pact.errors import Place
+from pact.exchange.importer import Draft, Given
+from pact.exchange.source import Part
+from pact.loader.nodes import Node
+
+FILE = "file://"
+
+_CODE = re.compile(r"\.([cm]?[jt]s|py|rb|go)(:[\w.]+)?$")
+# Bare, these are text to us, and a date or a number to promptfoo.
+_TYPED_THERE = re.compile(
+    r"\d{4}-\d\d?-\d\d?([Tt ]+\d\d?:\d\d:\d\d.*)?|[-+]?(0[xob][\da-fA-F]+|\.(inf|Inf|INF|nan|NaN|NAN)|\d{15}\d+)"
+)
+
+
+class Unmappable(Exception):
+    """Why something has no exact counterpart, as a clause."""
+
+
+class Files:
+    def __init__(self, given: Given, draft: Draft) -> None:
+        self._folder = given.path.parent
+        self._draft = draft
+        self._parts: dict[tuple[Path, bool], Part] = {}
+        self._typed_there: set[str] = set()
+        self.root = self._account(given)
+
+    def matching(self, reference: str) -> list[str]:
+        """A path or a pattern from the config's folder, as paths."""
+        name = reference.removeprefix(FILE)
+        if "://" in name or "{{" in name or _CODE.search(name):
+            raise Unmappable(f"`{name[:80]}` is code, remote or a template, and an import runs and fetches nothing")
+        try:
+            if (self._folder / name).is_file():
+                return [name]
+            found = glob.glob(name, root_dir=self._folder, recursive=True)  # noqa: PTH207
+            return sorted(each for each in found if (self._folder / each).is_file())
+        except (OSError, ValueError):
+            return []
+
+    def existing(self, reference: str, at: Part) -> list[str]:
+        if found := self.matching(reference):
+            return found
+        raise at.refusal(
+            f"names `{reference[:200]}`, and there is no such file", "give its path from the config's folder"
+        )
+
+    def text(self, name: str) -> Part:
+        if (key := (self._folder / name, False)) not in self._parts:
+            self._parts[key] = self._draft.read(Node(Given(key[0]).text, Place(str(key[0]), 1)))
+        return self._parts[key]
+
+    def tree(self, name: str) -> Part:
+        if (key := (self._folder / name, True)) not in self._parts:
+            self._parts[key] = self._account(Given(key[0]))
+        return self._parts[key]
+
+    def _account(self, given: Given) -> Part:
+        root = self._draft.read(given.tree)
+        if given.path.suffix.lower() in (".yaml", ".yml") and _TYPED_THERE.search(given.text):
+            scalars = (event for event in yaml.parse(given.text, yaml.CSafeLoader) if type(event) is yaml.ScalarEvent)
+            self._typed_there |= {
+                each.value for each in scalars if not each.style and _TYPED_THERE.fullmatch(each.value)
+            }
+        return root
+
+    def plain(self, value: Any) -> Any:
+        """The value, if promptfoo reads it as we do."""
+        if isinstance(value, str) and value in self._typed_there:
+            raise Unmappable(f"promptfoo reads `{value}` as a date or a number, unless it is in quotes")
+        if isinstance(value, dict) and "$ref" in value:
+            raise Unmappable("a `$ref` within a value is not followed")
+        for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+            self.plain(child)
+        return value
+
+
+def followed(part: Part, used: list[Part]) -> Part:
+    """What a `$ref` into its own file points at. Any other part is itself."""
+    for _ in range(8):
+        if not (reference := part["$ref"]):
+            return part
+        if len(part.children()) > 1 or not reference.is_a(str) or not reference.value.startswith("#/"):
+            raise Unmappable("only a `$ref` into the same file, with nothing beside it, is followed")
+        used.append(reference)
+        part = part.source.root
+        for key in reference.value[2:].split("/"):
+            part = part[int(key) if part.is_a(list) and key.isdecimal() else key.replace("~1", "/").replace("~0", "~")]
+        if not part:
+            raise reference.refusal("points at nothing", "mend its path")
+    raise Unmappable("its `$ref`s go round in a circle")

@@ -1,0 +1,110 @@
+"""A provider as a model of the catalogue, and the settings that it is called with."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from pact.exchange.importer import Draft
+from pact.exchange.source import Part
+from pact.ir.settings import Settings
+from pact_adapters.importers.promptfoo.files import FILE, Files, Unmappable
+
+_LITELLM = {name: name for name in ("openai", "anthropic", "bedrock", "cerebras", "cohere", "deepseek", "groq")}
+_LITELLM |= {name: name for name in ("azure", "mistral", "ollama", "openrouter", "perplexity", "xai")}
+_LITELLM |= {"google": "gemini", "vertex": "vertex_ai", "togetherai": "together_ai", "fireworks": "fireworks_ai"}
+_ID = re.compile(r"(\w+):(?:(chat|messages|responses|converse):)?([\w@][\w./:@-]*)")
+_NO_CHAT = re.compile(
+    r"(completion|embeddings?|assistant|image|video|realtime|live|moderation|transcription|agents?|kb|chatkit|tts)\b"
+    r"|codex-(sdk|app)|claude-(code|agent)"
+)
+_REASONS = re.compile(r"(^|/)(o[134]|gpt-[56])")
+_FROM_ENV = re.compile(r"\{\{ *env\.(\w+) *\}\}")
+_SETTINGS = {name: name for name in Settings.model_fields if name != "stream"}
+_SETTINGS |= dict.fromkeys(
+    ("max_completion_tokens", "max_output_tokens", "maxOutputTokens", "num_predict"), "max_tokens"
+)
+_SETTINGS |= {"topP": "top_p", "stop_sequences": "stop"}
+
+
+@dataclass(frozen=True)
+class Provider:
+    model: str
+    name: str
+    settings: dict[str, Any]
+    parts: tuple[Part, ...]
+    """Those that its name and settings are made of."""
+
+
+def entries_of(listed: Part, files: Files) -> Iterator[Part]:
+    for entry in listed if listed.is_a(list) else [listed] if listed else ():
+        if entry.is_a(str) and entry.value.startswith(FILE) and entry.value.endswith((".yaml", ".yml", ".json")):
+            for root in map(files.tree, files.existing(entry.take("/models/catalog"), entry)):
+                yield from root if root.is_a(list) else [root]
+        else:
+            yield entry
+
+
+def body_of(entry: Part) -> tuple[Any, Part]:
+    """Its id, and the map of its options. That may be written `ID: {options}`."""
+    if entry.is_a(dict) and not entry["id"] and len(children := entry.children()) == 1:
+        return children[0].keys[-1], children[0]
+    return (entry["id"] if entry.is_a(dict) else entry).value, entry
+
+
+def read_provider(entry: Part, env: Part, draft: Draft) -> Provider:
+    """Adds its model to the catalogue. `env` is the config's."""
+    provider_id, body = body_of(entry)
+    config = body["config"]
+    if key := next((key for key in ("transform", "prompts", "env") if body[key]), None):
+        raise Unmappable(f"it has its own `{key}`")
+    match = _ID.fullmatch(provider_id) if isinstance(provider_id, str) else None
+    if not match or match[1] not in _LITELLM or _NO_CHAT.match(match[3]):
+        raise Unmappable("it is no chat model of a provider that is known")
+    vendor, api, name = match.groups()
+    base = config["apiBaseUrl"] or (
+        env["OPENAI_API_BASE_URL"] or env["OPENAI_BASE_URL"] if vendor == "openai" else None
+    )
+    hosted_elsewhere = config["apiHost"] or any(re.search("HOST|URL", key) for key, part in env.items() if part != base)
+    if hosted_elsewhere or (base and (vendor != "openai" or "{" in (base.text() or ""))):
+        raise Unmappable("its address is no plain `apiBaseUrl` of an `openai` provider")
+    key_name = _FROM_ENV.fullmatch(config["apiKey"].text() or "")
+    variable = key_name[1] if key_name else config["apiKeyEnvar"].text()
+    entry_fields = {"api_key_env": variable} if variable else {}
+    if base:
+        model = draft.model(name, endpoint=base.text(), **entry_fields)
+        base.take(f"/models/catalog/{model}/endpoint")
+    else:
+        route = "ollama_chat" if (vendor, api) == ("ollama", "chat") else _LITELLM[vendor]
+        model = draft.model(f"{route}/{name}", **entry_fields)
+    (entry["id"] if entry.is_a(dict) else entry).take(f"/models/catalog/{model}")
+    config["apiKey" if key_name else "apiKeyEnvar"].take(f"/models/catalog/{model}/api_key_env")
+    if base and not variable and config["apiKeyRequired"].value is not False:
+        draft.notes.append(f"If the model `{model}` needs a key, name its variable in `api_key_env`.")
+    reasons = vendor in ("openai", "azure") and bool(_REASONS.search(name))
+    settings, parts = _settings(config, reasons)
+    return Provider(model, body["label"].text() or model, settings, (body["label"], *parts))
+
+
+def _settings(config: Part, reasons: bool) -> tuple[dict[str, Any], list[Part]]:
+    """promptfoo's defaults differ from ours, so they are written out."""
+    bare = reasons or config["omitDefaults"].value is True
+    settings: dict[str, Any] = {"temperature": None if bare else 0, "max_tokens": None if bare else 1024}
+    parts = [config["omitDefaults"]]
+    for key, part in config.items():
+        if key in _SETTINGS and not (reasons and key in ("temperature", "max_tokens")) and _fits(_SETTINGS[key], part):
+            settings[_SETTINGS[key]] = part.value
+            parts.append(part)
+        elif key != "omitDefaults" and not key.startswith("api"):
+            part.explain("it is not sent to the model")
+    return settings, parts
+
+
+def _fits(setting: str, part: Part) -> bool:
+    try:
+        Settings.model_validate({setting: part.value})
+    except ValidationError:
+        return False
+    return bool(part) and "{{" not in str(part.value)

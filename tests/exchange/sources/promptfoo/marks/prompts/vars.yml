@@ -1,0 +1,2 @@
+word: other
+language: Welsh

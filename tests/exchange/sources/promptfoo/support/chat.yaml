@@ -1,0 +1,4 @@
+- role: system
+  content: You answer for a shop.
+- role: user
+  content: "Order {{ order.id }}: {{ question }}"
