@@ -1,0 +1,53 @@
+"""What an agent runs with, taken from an export's subject for a format that has no profiles, loops or skills."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pact.errors import refusal
+from pact.exchange.exporter import Subject
+from pact.exchange.source import Part
+from pact.harness.prompt import opening
+from pact.ir.casting import strategy_of, variant_of
+from pact.ir.strategy import Strategy
+
+
+def strategy(subject: Subject) -> Strategy:
+    """With the profile's defaults."""
+    workspace = subject.loaded.written
+    variant = variant_of(workspace, subject.name, subject.variant)
+    if variant.remote or variant.app:
+        cause = "a remote agent or an app has no instructions to export"
+        raise refusal(f"the agent `{subject.name}`", cause, "not-portable", "name another agent or variant")
+    return strategy_of(workspace, subject.name, variant, subject.loaded.profile)
+
+
+def system_message(subject: Subject, to: str) -> str:
+    """The instructions, and the skills where the model gets those in full."""
+    agent, runs = subject.agent, strategy(subject)
+    text = agent["instructions"].take(to) or ""
+    if agent["loop"].value == ("react" if agent["tools"] else "direct"):
+        agent["loop"].take("")
+    if runs.skills and not runs.runs_tools:
+        agent["skills"].take(to)
+        return str(opening(runs, None)[0]["content"])
+    agent["skills"].explain("export each on its own, with `--to goose-skill`")
+    return str(text)
+
+
+def settings(subject: Subject, places: Mapping[str, str], at: str) -> dict[str, Any]:
+    """Those that it was measured with, by the format's names for them, which `places` has by ours."""
+    decoding = strategy(subject).settings.model_dump(mode="json", exclude_none=True)
+    layers = [subject.agent["settings"], *(each["settings"] for each in subject.root["profiles"].children())]
+    for name, theirs in places.items():
+        for layer in layers:
+            layer[name].take(f"{at}/{theirs}")
+    if unsent := [name for name in decoding if name not in places and not any(layer[name] for layer in layers)]:
+        subject.notes.append(f"PACT's default for {', '.join(f'`{name}`' for name in unsent)} does not go with it")
+    return {theirs: decoding[name] for name, theirs in places.items() if name in decoding}
+
+
+def object_schema(agent: Part, to: str) -> dict[str, Any] | None:
+    """Of its answers."""
+    output = agent["contract"]["io"]["output"]
+    output.explain("the format takes only a schema of `type: object`")
+    return dict(output.take(to)) if output["type"].value == "object" else None

@@ -1,0 +1,101 @@
+"""Goose's custom agents and skills: Markdown with front matter."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pact.errors import refusal
+from pact.exchange.exporter import Subject, restore
+from pact.exchange.source import Part
+from pact.ir.document import is_extension
+from pact.ir.skill import SKILL_FILE
+from pact.loader.yaml_text import as_yaml
+from pact_adapters.exporters import excerpts
+from pact_adapters.exporters.goose.models import goose_model
+
+_HEAD = "/frontmatter"
+
+
+def _markdown(head: dict[str, Any], body: str) -> str:
+    return f"---\n{as_yaml(head)}---\n\n{body}\n"
+
+
+def _head(subject: Subject, format: str, fields: dict[str, Any], name: str) -> dict[str, Any]:
+    for part in (subject.agent, subject.root):
+        restore(part, format, fields, _HEAD, extensions=True)
+    return {"name": name} | fields
+
+
+class GooseAgent:
+    def export(self, subject: Subject) -> str:
+        agent, body = subject.agent, excerpts.system_message(subject, "/body")
+        head = {"description": agent["description"].take(f"{_HEAD}/description")} if agent["description"] else {}
+        if model := goose_model(subject, agent, f"{_HEAD}/model"):
+            head["provider"], head["model"] = model
+        excerpts.settings(subject, {}, _HEAD)
+        for field in ("tools", "settings", "members", "hooks"):
+            agent[field].explain("a custom agent has no place for it; a recipe may")
+        return _markdown(_head(subject, "goose-agent", head, subject.name), body)
+
+
+class GooseSkill:
+    """The agent's skill, with its folder. The instructions of an agent that has none become one."""
+
+    def export(self, subject: Subject) -> str:
+        excerpts.strategy(subject)
+        agent, skills = subject.agent, dict(subject.agent["skills"].items())
+        if not skills:
+            return self._from_instructions(subject)
+        if len(skills) > 1 and subject.name not in skills:
+            fix = "export a variant that has one of them"
+            raise refusal(f"the agent `{subject.name}`", f"it has {len(skills)} skills", "not-portable", fix)
+        name = subject.name if subject.name in skills else next(iter(skills))
+        written = skills[name].take("")
+        if agent["loop"].value == "react":
+            agent["loop"].take("")
+        files = dict(_files(subject, written)) if isinstance(written, dict) else {SKILL_FILE: written.encode()}
+        own = next(path for path in files if path.casefold() == SKILL_FILE.casefold())
+        text = re.sub(r"\r\n?", "\n", files.pop(own).decode("utf-8-sig")).lstrip()
+        subject.files |= files
+        _, head, rest = re.split(r"(?m)^(?=---[ \t]*$)", f"\n{text}", maxsplit=2)
+        added = {} if re.search(r"(?m)^['\"]?name\b", head) else {"name": _skill_name(name)}
+        for part in (agent, subject.root):
+            added |= _extensions(part, head)
+        return f"{head}{as_yaml(added) if added else ''}{rest}"
+
+    def _from_instructions(self, subject: Subject) -> str:
+        agent = subject.agent
+        if not (agent["description"].value or "").strip() or not agent["instructions"]:
+            fix = "give it `instructions`, and a `description` that says when to use them"
+            raise refusal(f"the agent `{subject.name}`", "it has nothing to make a skill of", "not-portable", fix)
+        head = {"description": agent["description"].take(f"{_HEAD}/description")}
+        subject.notes.append("Goose reads a skill only when its model asks for it")
+        body = excerpts.system_message(subject, "/body")
+        return _markdown(_head(subject, "goose-skill", head, _skill_name(subject.name)), body)
+
+
+def _skill_name(name: str) -> str:
+    """The convention allows only lower-case letters, digits and single hyphens."""
+    return re.sub(r"[^a-z0-9]+", "-", name.lower())[:64].strip("-") or "skill"
+
+
+def _extensions(part: Part, head: str) -> dict[str, Any]:
+    found = {key: child for key, child in part.items() if is_extension(key) and f"\n{key}:" not in head}
+    for key, child in found.items():
+        child.settle("preserved", f"{_HEAD}/{key}")
+    return {key: child.value for key, child in found.items()}
+
+
+def _files(subject: Subject, folder: dict[str, Any], above: str = "") -> Iterator[tuple[str, bytes]]:
+    for name, content in folder.items():
+        path = above + name
+        if name in ("", ".", "..") or re.search(r"[/\\]\.\.|\.\.[/\\]|^[/\\]|:", name):
+            raise refusal(f"the agent `{subject.name}`", f"`{path}` cannot name a skill's file", "bad-name", "rename it")
+        if isinstance(content, str):
+            yield path, content.encode()
+        elif isinstance(content, dict) and "$file" not in content:
+            yield from _files(subject, content, f"{path}/")
+        elif isinstance(content, dict) and content["$file"] in subject.loaded.files:
+            yield path, (subject.loaded.root / content["$file"]).read_bytes()
+        else:
+            raise refusal(f"the agent `{subject.name}`", f"the skill's `{path}` is no file", "bad-skill", "remove it")

@@ -1,0 +1,171 @@
+"""A recipe of Goose, with a file for each of its sub-recipes."""
+
+import math
+import re
+from typing import Any
+
+import yaml
+
+from pact.exchange.exporter import Subject, restore
+from pact.exchange.importer import portable_name
+from pact.exchange.source import Part
+from pact.ir.graph import Graph
+from pact.ir.tool import Tool
+from pact.loader.yaml_nodes import scalar
+from pact_adapters.exporters import excerpts
+from pact_adapters.exporters.goose.models import goose_model
+from pact_adapters.exporters.goose.wording import Wording
+from pact_adapters.importers.goose_recipe.graphs import ON_FAILURE, SHELL, delegating_tool, delegation, retrying
+from pact_adapters.importers.goose_recipe.templates import MARK
+from pact_adapters.importers.goose_recipe.wording import SOURCE
+
+_FORMAT = "goose-recipe"
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_ORDER = ("version", "title", "description", "parameters", "instructions", "prompt")
+
+
+class GooseRecipe:
+    def export(self, subject: Subject) -> str:
+        system = excerpts.system_message(subject, "/instructions")
+        settings = excerpts.settings(subject, {"temperature": "temperature"}, "/settings")
+        return _Recipe(subject, subject.agent, subject.name).text(system, settings)
+
+
+class _Recipe:
+    def __init__(self, subject: Subject, agent: Part, name: str) -> None:
+        self._subject, self._agent, self._name = subject, agent, name
+        self._is_member = agent.keys != subject.agent.keys
+        self._wording = Wording(agent)
+
+    def text(self, system: str, settings: dict[str, Any]) -> str:
+        agent, subject = self._agent, self._subject
+        if model := goose_model(subject, agent, "/settings/goose_model"):
+            settings = {"goose_provider": model[0], "goose_model": model[1]} | settings
+        fields: dict[str, Any] = {"settings": settings}
+        fields |= {"description": agent["description"].take("/description")} if agent["description"] else {}
+        if schema := excerpts.object_schema(agent, "/response/json_schema"):
+            fields["response"] = {"json_schema": schema}
+        if retry := self._retry():
+            fields["retry"] = retry
+        if agent["max_steps"] and not agent["members"] and (retry or agent["loop"].value in (None, "direct", "react")):
+            settings["max_turns"] = math.ceil(agent["max_steps"].take("/settings/max_turns") / 2)
+        recipe = self._wording.template(fields) | self._wording.texts(system)
+        servers = [(name, tool) for name, tool in agent["tools"].items() if tool["mcp"]]
+        recipe["extensions"] = [self._extension(*each, f"/extensions/{n}") for n, each in enumerate(servers)]
+        agent["tools"].explain("of tools, a recipe holds only MCP servers, and not how an eval treats them")
+        recipe["sub_recipes"] = [] if self._is_member else self._sub_recipes()
+        recipe[SOURCE] = None  # It is the wording's to put back, and not to be carried along.
+        for part in (agent,) if self._is_member else (agent, subject.root):
+            restore(part, _FORMAT, recipe, "", extensions=True)
+        # With no `extensions` at all, Goose gives a recipe the user's own.
+        optional = (SOURCE, "settings", "sub_recipes", *["extensions"] * bool(agent[SOURCE]["extensions"]))
+        recipe = {field: value for field, value in recipe.items() if value or field not in optional}
+        recipe = self._wording.finish({"title": self._name, "description": ""} | recipe)
+        ordered = {field: recipe[field] for field in _ORDER if field in recipe} | recipe
+        return yaml.dump(ordered, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=math.inf)
+
+    def _extension(self, name: str, tool: Part, at: str) -> dict[str, Any]:
+        mcp, kept = tool["mcp"], tool[f"x-{_FORMAT}"]
+        entry: dict[str, Any]
+        if mcp["command"]:
+            command, *arguments = mcp["command"].take(f"{at}/cmd")
+            entry = {"type": "stdio", "cmd": "python3" if command == "$PYTHON" else command, "args": arguments}
+            names = [each for each in mcp["env"].take(f"{at}/env_keys") or () if not kept["envs"][each]]
+        else:
+            entry = {"type": "streamable_http", "uri": mcp["url"].take(f"{at}/uri")}
+            names = [key] if (key := mcp["api_key_env"].take(f"{at}/headers")) else []
+            entry |= {"headers": {"Authorization": f"Bearer ${{{key}}}"}} if key else {}
+        entry |= {"env_keys": names} if names and not kept["env_keys"] else {}
+        entry |= {"available_tools": mcp["only"].take(f"{at}/available_tools")} if mcp["only"] else {}
+        entry |= {"timeout": math.ceil(tool["timeout"].take(f"{at}/timeout"))} if tool["timeout"] else {}
+        entry = self._wording.template(entry)
+        restore(tool, _FORMAT, entry, at, extensions=True)
+        return {"type": entry["type"], "name": name} | entry
+
+    def _retry(self) -> dict[str, Any] | None:
+        """Where its loop is the one that an import makes of `retry`."""
+        loop, tools = self._agent["loop"], self._agent["tools"]
+        names = [name for name, node in loop["nodes"].items() if node["ref"]]
+        checks, count = [name for name in names if name != ON_FAILURE], loop["vars"]["retries"]
+        runs = {name: tools[name]["command"]["run"].value or [] for name in names}
+        if not (checks and count.is_a(int) and all(run[:-1] == SHELL for run in runs.values())):
+            return None
+        checks.sort(key=lambda name: (len(name), name))
+        if not _is(loop, retrying(checks, ON_FAILURE in names, count.value)):
+            return None
+        loop.take("/retry")
+        retry = {"max_retries": count.value, "checks": [{"type": "shell", "command": runs[n][-1]} for n in checks]}
+        retry |= {"on_failure": runs[ON_FAILURE][-1]} if ON_FAILURE in names else {}
+        for name in names:
+            tools[name]["command"]["run"].take("/retry")
+            field = "on_failure_timeout_seconds" if name == ON_FAILURE else "timeout_seconds"
+            if (limit := tools[name]["timeout"]) and retry.setdefault(field, math.ceil(limit.value)) == limit.value:
+                limit.take(f"/retry/{field}")
+        return retry
+
+    def _sub_recipes(self) -> list[dict[str, Any]]:
+        agent, entries = self._agent, []
+        recipes = agent["graph"]["vars"]["recipes"]
+        is_delegation = recipes.is_a(dict) and _is(agent["graph"], delegation(recipes.value))
+        tools = {str(member): tool for tool, member in recipes.value.items()} if is_delegation else {}
+        if is_delegation:
+            agent["graph"].take("/sub_recipes")
+        for field in ("graph", "pattern", "team", "vars"):
+            agent[field].explain("the members become sub-recipes, which Goose's model calls as it sees fit")
+        for number, written in enumerate(agent["members"]):
+            at, is_named = f"/sub_recipes/{number}", written.is_a(str)
+            name = (written if is_named else written["name"]).take(f"{at}/name")
+            member = self._subject.root["agents"][name] if is_named else written
+            entry = {"path": self._member_file(member, tools.get(name, name))}
+            if name in tools:
+                tool = agent["tools"][tools[name]]
+                entry |= self._wording.template(self._description(tool, member, at))
+                restore(tool, _FORMAT, entry, at, extensions=True)
+            entries.append({"name": tools.get(name, name)} | entry)
+        return entries
+
+    def _description(self, tool: Part, member: Part, at: str) -> dict[str, str]:
+        description = tool["description"].take(f"{at}/description") or ""
+        usual = Tool.model_validate(delegating_tool(description, member["contract"]["io"]["input"].value)).data()
+        for field in ("parameters", "canned"):
+            if tool[field].value == usual[field]:
+                tool[field].take(at)
+        return {"description": description} if description != (member["description"].value or "") else {}
+
+    def _member_file(self, member: Part, name: str) -> str:
+        path = f"{portable_name(self._name)}-{portable_name(name)}.yaml"
+        while path in self._subject.files:
+            path = f"more-{path}"
+        temperature = member["settings"]["temperature"]
+        settings = {"temperature": temperature.take("/sub_recipes")} if temperature else {}
+        text = _Recipe(self._subject, member, name).text(member["instructions"].take("/sub_recipes") or "", settings)
+        self._subject.files[path] = text.encode()
+        return path
+
+
+def _is(graph: Part, written: dict[str, Any]) -> bool:
+    try:
+        return bool(graph.value == Graph.model_validate(written).data())
+    except ValueError:
+        return False
+
+
+class _Dumper(yaml.SafeDumper):
+    """Goose fills in a recipe before it reads it as YAML. Only in a block does YAML leave a template's quotes alone."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def choose_scalar_style(self) -> Any:
+        text = self.event.value
+        if self.event.style == "|" and text.strip() and not (_NEEDS_ESCAPE.search(text) or self.simple_key_context):
+            return "|"
+        return super().choose_scalar_style()  # type: ignore[no-untyped-call]
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    style = "|" if "\n" in text or MARK.search(text) else None if scalar(text) is text else "'"
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _represent_text)

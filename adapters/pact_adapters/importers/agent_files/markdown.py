@@ -1,0 +1,82 @@
+"""Markdown with front matter: whose file it is, and what all such agents have."""
+
+import json
+import re
+from typing import Any, Literal
+
+from pact.errors import PactError, Place, refusal
+from pact.exchange.importer import Draft, Given, portable_name
+from pact.exchange.source import Part, Source
+from pact.ir.skill import SKILL_FILE
+from pact.loader.nodes import Node
+from pact.loader.yaml_nodes import read_yaml
+
+CLAUDE_ALIASES = ("sonnet", "opus", "haiku", "inherit")
+_CLAUDE_FIELDS = {"tools", "disallowedTools", "mcpServers", "skills", "maxTurns", "permissionMode", "effort"}
+_CLAUDE_FIELDS |= {"hooks", "memory", "color", "background", "isolation", "initialPrompt"}
+_SKILL_FIELDS = {"allowed-tools", "license", "compatibility"}
+_FRONT_MATTER = re.compile(r"\A(\s*---[ \t]*\n.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+_LOOSE_LINE = re.compile(r"^([\w-]+): +([^\s\"'|>\[{].*)$", re.MULTILINE)
+
+Kind = Literal["goose-skill", "goose-agent", "claude-subagent"]
+
+
+def markdown_tree(given: Given) -> Node:
+    """As `Given.tree`, but a value may hold `: ` or `#` with no quotes, as those that Claude Code writes do."""
+    name = str(given.path)
+    if not (found := _FRONT_MATTER.match(given.text)):
+        fix = "start it with a line `---`, then `name: …` and `description: …`, then `---`"
+        raise refusal(Place(name, 1), "the file has no front matter", "bad-source", fix)
+    try:
+        head = read_yaml(found[1], name)
+    except PactError:
+        head = read_yaml(_LOOSE_LINE.sub(_quoted, found[1]), name)
+    body = Node(given.text[found.end() :].strip(), Place(name, found[0].count("\n") + 1))
+    return Node({"frontmatter": head, "body": body}, head.place)
+
+
+def _quoted(line: re.Match[str]) -> str:
+    text = line[2].rstrip()
+    return f"{line[1]}: {json.dumps(text, ensure_ascii=False)}" if re.search(r":( |$)| #", text) else line[0]
+
+
+def kind_of(given: Given) -> Kind | None:
+    """By its name, else its folder, else its fields. What is left means the same to Goose and to Claude Code."""
+    path = given.path.absolute()
+    if path.name.casefold() == SKILL_FILE.casefold():
+        return "goose-skill"
+    if path.suffix.lower() != ".md" or not _FRONT_MATTER.match(given.text):
+        return None
+    head = Source(markdown_tree(given)).root["frontmatter"]
+    fields = set(head.value) if head.is_a(dict) else set()
+    if not fields & {"name", "description"}:
+        return None
+    owner = next((folder.parent.name for folder in path.parents if folder.name == "agents"), None)
+    if owner in (".claude", ".goose", ".agents", "goose"):
+        return "claude-subagent" if owner == ".claude" else "goose-agent"
+    name, model = head["name"].value, str(head["model"].value or "inherit")
+    if fields & _CLAUDE_FIELDS:
+        return "claude-subagent"
+    if not name:
+        return None
+    if fields & _SKILL_FIELDS:
+        return "goose-skill"
+    is_claudes = model in CLAUDE_ALIASES or model.startswith("claude-")
+    fits = is_claudes and "description" in fields and re.fullmatch(r"[a-z0-9-]+", str(name))
+    return "claude-subagent" if fits and not fields & {"provider", "avatar"} else "goose-agent"
+
+
+def named_agent(draft: Draft, fields: Part, name: Part) -> dict[str, Any]:
+    """The agent that `fields` stand for. It has its file's name, unless that says nothing."""
+    fields.items()
+    if draft.name in ("agent", "recipe", "spec") and name.text():
+        draft.name = portable_name(name.text() or "")
+    if name.text() == draft.name:
+        name.take(f"/agents/{draft.name}")
+    return draft.home(fields, "agents", draft.name)
+
+
+def put_text(draft: Draft, field: str, source: Part) -> None:
+    text = source.take_text(f"/agents/{draft.name}/{field}")
+    if text and text.strip():
+        draft.workspace["agents"][draft.name][field] = text

@@ -1,0 +1,207 @@
+"""One recipe as one agent."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pact.exchange.importer import Draft
+from pact.exchange.source import Part
+from pact_adapters.importers.agent_files.providers import GOOSE, provider_id
+from pact_adapters.importers.agent_files.servers import Server, drop_secrets, is_callable
+from pact_adapters.importers.goose_recipe.graphs import ON_FAILURE, SHELL, retrying, retrying_steps
+from pact_adapters.importers.goose_recipe.templates import MARK, filled, variables
+from pact_adapters.importers.goose_recipe.wording import HOOK, SOURCE, Wording, input_schema, mark
+
+_UNKNOWN = "it depends on a parameter that has no default, or on a template that PACT does not work out"
+_UNFILLED = "the model gets this with its placeholders, and their values at the end of the user's message"
+
+
+def recipe_in(root: Part) -> Part:
+    """Goose Desktop saves it below `recipe`."""
+    return root["recipe"] if root["recipe"].is_a(dict) else root
+
+
+class Recipe:
+    def __init__(self, draft: Draft, root: Part, name: str, folder: Path, given: Mapping[str, str] = {}) -> None:
+        """`given` are a parent's values for its parameters."""
+        self.draft, self.name, self.folder, self.at = draft, name, folder, f"/agents/{name}"
+        self.source = recipe_in(root)
+        draft.home(root, "agents", name)
+        self.agent = draft.home(self.source, "agents", name)
+        if not (self.source["instructions"].text() or self.source["prompt"].text()):
+            raise self.source.refusal("has neither `instructions` nor `prompt`", "add one, as Goose demands")
+        self._parameters = {self._key(each): each for each in self.source["parameters"]}
+        defaults = {key: each["default"].text() for key, each in self._parameters.items()}
+        self.values = {key: text for key, text in defaults.items() if text is not None}
+        self.values |= {**given, "recipe_dir": str(folder.resolve())}
+        self._given = given
+
+    def translate(self) -> None:
+        source = self.source
+        if (description := self.text(source["description"])) is not None:
+            self.agent |= {"description": description} if description.strip() else {}
+            source["description"].take(f"{self.at}/description")
+        source["description"].explain(_UNKNOWN)
+        self._wording()
+        self._settings(source["settings"])
+        for extension in source["extensions"]:
+            self._extension(extension)
+        if not source["extensions"]:
+            self.keep("extensions", "default")
+        self.take_if_empty("extensions", "parameters", "sub_recipes")
+        self._response(source["response"]["json_schema"])
+        source["activities"].explain("these are buttons in Goose Desktop")
+
+    def text(self, part: Part) -> str | None:
+        """With the parameters' values. None if it is absent, or those do not settle it."""
+        if (template := part.text()) is None or (text := filled(template, self.values)) is None:
+            return None
+        if variables(template):
+            self.keep("texts", self.agent.get(SOURCE, {}).get("texts", {}) | {mark(text): template})
+        return text
+
+    def keep(self, field: str, value: Any) -> None:
+        self.agent.setdefault(SOURCE, {})[field] = value
+
+    def take_if_empty(self, *fields: str) -> None:
+        for part in (self.source[field] for field in fields if not self.source[field].children()):
+            part.take(self.at)
+
+    def add_limits(self) -> None:
+        """After the sub-recipes, since both `retry` and `max_turns` depend on the graph."""
+        turns, least = self.source["settings"]["max_turns"], self._retry(self.source["retry"])
+        turns.explain("in this agent's graph a turn is no fixed number of steps; `max_steps` limits those")
+        # A turn is two steps: the model's, and its tools'.
+        if turns.is_a(int) and "graph" not in self.agent and 2 * turns.value >= least:
+            self.agent["max_steps"] = 2 * turns.take(f"{self.at}/max_steps")
+
+    def _key(self, parameter: Part) -> str:
+        parameter.items()
+        if not re.fullmatch(r"\w[\w-]{0,99}", key := parameter["key"].text() or ""):
+            raise parameter.refusal("needs a `key` of letters, digits and `_`", "give it the name that the texts use")
+        return key
+
+    def _wording(self) -> None:
+        source, agent = self.source, self.agent
+        written = {field: source[field].text() or "" for field in ("instructions", "prompt")}
+        unknown = [key for key in self._parameters if key not in self.values]
+        handed = (value for entry in source["sub_recipes"] for _, value in entry["values"].items())
+        passed = {key for value in handed for key in variables(str(value.value)) or () if key in unknown}
+        wording = Wording.of(written["instructions"], written["prompt"], self.values, unknown, passed)
+        if wording.instructions.strip():
+            agent["instructions"] = wording.instructions
+        if wording.message:
+            agent["hooks"] = {HOOK: {"at": "input", "replace": wording.message}}
+        if schema := input_schema([self._parameters[key].value | {"key": key} for key in wording.asked]):
+            agent["contract"] = {"io": {"input": schema}}
+        if wording.message or any(map(MARK.search, written.values())):
+            self.keep("wording", {mark(agent.get("instructions"), wording.message): written})
+        for field, to in (("instructions", "instructions"), ("prompt", f"hooks/{HOOK}")):
+            if field in wording.unfilled:
+                source[field].settle("preserved", f"{self.at}/{SOURCE}/wording", _UNFILLED)
+            else:
+                source[field].take(f"{self.at}/{to}" if written[field].strip() else self.at)
+        self._account_for_parameters(wording)
+
+    def _account_for_parameters(self, wording: Wording) -> None:
+        if entries := list(self.source["parameters"]):
+            self.keep("parameters", self.source["parameters"].value)
+        for number, entry in enumerate(entries):
+            key, kept = self._key(entry), f"{self.at}/{SOURCE}/parameters/{number}"
+            if key in wording.asked:
+                entry.settle("preserved", kept, "its value comes from a case's input")
+                for field in ("key", "input_type", "requirement", "description"):
+                    entry[field].take(f"{self.at}/contract/io/input")
+            elif key in self.values:
+                fixed = "the value that its parent gives" if key in self._given else "its default"
+                entry.settle("preserved", kept, f"the agent is written with {fixed}")
+            else:
+                entry.settle("preserved", kept, "no text that the model gets has it")
+        if self.name == self.draft.name and wording.message:
+            names = ", ".join(f"`{key}`" for key in wording.asked)
+            what = f"is a JSON object of {names}" if len(wording.asked) > 1 else f"is the value of {names}"
+            self.draft.notes.append(f"a case's input {what if names else 'follows the prompt, in the same message'}")
+
+    def _settings(self, settings: Part) -> None:
+        settings.items()
+        model, provider = settings["goose_model"], settings["goose_provider"]
+        known = self.text(provider)
+        found = provider_id(GOOSE, known, self.text(model) or "") if known or not provider else None
+        for part in (model, provider):
+            part.explain("PACT cannot tell which model this is")
+            if found:
+                self.agent["model"] = self.draft.model(found)
+                part.take(f"{self.at}/model")
+        if settings["temperature"]:
+            self.agent["settings"] = {"temperature": settings["temperature"].take(f"{self.at}/settings/temperature")}
+
+    def _extension(self, entry: Part) -> None:
+        entry.items()
+        kind, name = entry["type"].text(), entry["name"].text() or ""
+        drop_secrets(entry["envs"])
+        drop_secrets(entry["headers"])
+        if kind == "stdio" and entry["cmd"].text():
+            if None in [self.text(word) for word in (entry["cmd"], *entry["args"])]:
+                return entry.explain(f"the agent runs without `{name}`: {_UNKNOWN}")
+            server = Server.add(self.draft, self.name, entry, name)
+            server.run(entry["cmd"], entry["args"], self.text)
+            server.put_list("env", entry["env_keys"])
+            server.pass_on(entry["envs"])
+            entry["cwd"].explain("the command runs in the workspace's folder")
+        elif kind != "streamable_http":
+            return entry.explain(f"the agent runs without `{name}`: PACT has only `stdio` and `streamable_http` servers")
+        elif is_callable(url := self.text(entry["uri"]) or "", entry):
+            server = Server.add(self.draft, self.name, entry, name)
+            server.put("url", url, entry["uri"])
+            server.send(entry["headers"])
+            if entry["env_keys"].value in ([], [server.tool["mcp"].get("api_key_env")]):
+                entry["env_keys"].take(f"{server.at}/mcp")
+        else:
+            return None
+        server.put_list("only", entry["available_tools"])
+        entry["type"].take(f"{server.at}/mcp")
+        if name == server.name:
+            entry["name"].take(server.at)
+        if entry["timeout"].is_a(int) and entry["timeout"].value > 0:
+            server.tool["timeout"] = entry["timeout"].take(f"{server.at}/timeout")
+
+    def _response(self, schema: Part) -> None:
+        def resolved(part: Part) -> Any:
+            if part.is_a(dict):
+                return {key: resolved(child) for key, child in part.items()}
+            if part.is_a(str) and (text := self.text(part)) is None:
+                raise LookupError
+            return list(map(resolved, part)) if part.is_a(list) else text if part.is_a(str) else part.value
+
+        try:
+            if schema.items():
+                output = resolved(schema)
+                self.agent.setdefault("contract", {}).setdefault("io", {})["output"] = output
+                schema.take(f"{self.at}/contract/io/output")
+        except LookupError:
+            schema.explain(f"answers are not held to it: {_UNKNOWN}")
+
+    def _retry(self, retry: Part) -> int:
+        """The steps that its graph needs."""
+        retry.items()
+        checks, count = list(retry["checks"]), retry["max_retries"]
+        commands = {f"check-{number}": each["command"] for number, each in enumerate(checks, 1)}
+        commands |= {ON_FAILURE: retry["on_failure"]} if retry["on_failure"] else {}
+        plain = all(each["type"].value in ("shell", "Shell") and len(each.value) == 2 for each in checks)
+        texts = {name: self.text(part) for name, part in commands.items()}
+        retry.explain("the agent makes one attempt: PACT retries on shell checks with no open parameter or sub-recipe")
+        free = "graph" not in self.agent and texts.keys().isdisjoint(self.agent.get("tools", ()))
+        if not (checks and plain and free and all(texts.values()) and count.is_a(int) and count.value > 0):
+            return 0
+        for name, text in texts.items():
+            limit = retry["on_failure_timeout_seconds" if name == ON_FAILURE else "timeout_seconds"]
+            timeout = {"timeout": limit.take(f"{self.at}/tools/{name}/timeout")} if limit else {}
+            self.agent.setdefault("tools", {})[name] = {"command": [*SHELL, text], **timeout}
+        self.agent["loop"] = retrying(list(texts)[: len(checks)], ON_FAILURE in texts, count.value)
+        for field in ("max_retries", "checks", "on_failure"):
+            retry[field].take(f"{self.at}/loop")
+        retry.explain("it has no effect")
+        flags = " ".join(f"--allow-tool {name}" for name in texts)
+        self.draft.notes.append(f"an eval runs the shell commands of `retry` only with `{flags}`")
+        return retrying_steps(len(checks), count.value)

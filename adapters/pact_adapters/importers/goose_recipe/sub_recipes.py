@@ -1,0 +1,49 @@
+"""Each sub-recipe becomes an agent, a member of its parent, and a tool by which the parent's model asks it."""
+
+import os
+
+from pact.exchange.importer import Given
+from pact.exchange.source import Part
+from pact.ir.expressions import as_text
+from pact_adapters.importers.agent_files.servers import new_tool_name
+from pact_adapters.importers.goose_recipe.graphs import delegating_tool, delegation
+from pact_adapters.importers.goose_recipe.recipe import Recipe
+from pact_adapters.importers.goose_recipe.templates import filled
+
+MOST_SUB_RECIPES = 100
+
+
+def add_sub_recipes(parent: Recipe) -> None:
+    entries = list(parent.source["sub_recipes"])
+    if len(entries) > MOST_SUB_RECIPES:
+        raise parent.source["sub_recipes"].refusal(f"has more than {MOST_SUB_RECIPES} entries", "split the recipe")
+    if members := dict(filter(None, (_add(parent, entry) for entry in entries))):
+        parent.agent |= {"members": list(members.values()), "graph": delegation(members)}
+
+
+def _add(parent: Recipe, entry: Part) -> tuple[str, str] | None:
+    """Its tool's name, and its agent's."""
+    entry.items()
+    draft, written = parent.draft, filled(entry["path"].text() or "", parent.values)
+    if not written or not os.path.isfile(path := parent.folder / written):  # noqa: PTH113 (a path may be too long)
+        entry.explain("the agent runs without this sub-recipe, whose file is not there")
+        return None
+    tool = new_tool_name(entry["name"].text() or path.stem, parent.agent.get("tools", ()))
+    name, at = f"{parent.name}-{tool}", f"{parent.at}/tools/{tool}"
+    texts = {key: value.text() if value.is_a(str) else as_text(value.value) for key, value in entry["values"].items()}
+    values = {key: text for key in texts if (text := filled(texts[key] or "", parent.values)) is not None}
+    member = Recipe(draft, draft.read(Given(path).tree), name, path.parent, values)
+    member.translate()
+    member.add_limits()
+    for nested in member.source["sub_recipes"]:
+        nested.explain("in Goose too, a sub-recipe cannot call another")
+    description = parent.text(entry["description"]) or member.agent.get("description", "")
+    schema = member.agent.get("contract", {}).get("io", {}).get("input")
+    draft.home(entry, "agents", parent.name, "tools", tool).update(delegating_tool(description, schema))
+    entry["values"].explain("the member is written with these, but for any that its parent's model must pass on")
+    entry["sequential_when_repeated"].explain("calls of one turn run at once")
+    entry["path"].take(f"/agents/{name}")
+    entry["description"].take(f"{at}/description")
+    if entry["name"].text() == tool:
+        entry["name"].take(at)
+    return tool, name

@@ -1,0 +1,21 @@
+"""A skill in the `SKILL.md` convention, which Goose and Claude Code share."""
+
+from pact.exchange.importer import Draft, Given, portable_name
+from pact_adapters.importers.agent_files.markdown import kind_of, markdown_tree
+from pact_adapters.importers.agent_files.providers import note_defaults
+from pact_adapters.importers.agent_files.skills import copy_skill
+
+
+class GooseSkill:
+    def recognises(self, given: Given) -> bool:
+        return kind_of(given) == "goose-skill"
+
+    def read(self, given: Given, draft: Draft) -> None:
+        root = draft.read(markdown_tree(given))
+        if draft.name == "skill":
+            draft.name = portable_name(root["frontmatter"]["name"].text() or given.path.resolve().parent.name, "skill")
+        copy_skill(draft, given, root, draft.name)
+        # Only an agent can be graded. On `react` it reads the skill when it needs it, as Goose does.
+        draft.home(root, "agents", draft.name).update(skills=[draft.name], loop="react")
+        draft.notes.append(f"the agent `{draft.name}` has only this skill; any other can name it in `skills`")
+        note_defaults(draft)
