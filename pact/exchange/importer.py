@@ -99,7 +99,7 @@ class Draft:
                 depth = next(depth for depth in range(len(part.keys), -1, -1) if part.keys[:depth] in homes)
                 (document, at), keys = homes[part.keys[:depth]], [*map(str, part.keys[depth:])]
                 if not (len(keys) == 1 and is_extension(keys[0]) and keys[0] not in (f"x-{self.format}", *document)):
-                    keys = [f"x-{self.format}", *([f"file-{number}"] * (number > 0 and not depth)), *keys]
+                    keys = [f"x-{self.format}", *([f"file-{number}"] * (number > 0 and not at)), *keys]
                 for key in keys[:-1]:
                     document = document.setdefault(key, {})
                 document[keys[-1]] = part.value

@@ -37,12 +37,14 @@ def system_message(subject: Subject, to: str) -> str:
 def settings(subject: Subject, places: Mapping[str, str], at: str) -> dict[str, Any]:
     """Those that it was measured with, by the format's names for them, which `places` has by ours."""
     decoding = strategy(subject).settings.model_dump(mode="json", exclude_none=True)
+    for each in subject.agent["settings"].children():
+        each.explain("the format has no such setting")
     layers = [subject.agent["settings"], *(each["settings"] for each in subject.root["profiles"].children())]
     for name, theirs in places.items():
         for layer in layers:
             layer[name].take(f"{at}/{theirs}")
     if unsent := [name for name in decoding if name not in places and not any(layer[name] for layer in layers)]:
-        subject.notes.append(f"PACT's default for {', '.join(f'`{name}`' for name in unsent)} does not go with it")
+        subject.notes.append(f"PACT's default for {' and '.join(f'`{name}`' for name in unsent)} is not exported")
     return {theirs: decoding[name] for name, theirs in places.items() if name in decoding}
 
 

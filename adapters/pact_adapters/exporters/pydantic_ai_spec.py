@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import yaml
-
 from pact.exchange.exporter import Subject, restore
 from pact.exchange.source import Part
 from pact.ir.agent import split_pin
+from pact.loader.yaml_text import as_yaml
 from pact_adapters.exporters import excerpts
 from pact_adapters.importers.agent_files.providers import PYDANTIC_AI, provider_and_model
 from pact_adapters.importers.pydantic_ai_spec import KEPT, LIMITS, SETTINGS, instructions_in
@@ -43,8 +42,7 @@ class PydanticAiSpec:
         for profile in subject.root["profiles"].children():
             profile["output_retries"].take("/retries")
         spec = {"name": subject.name} | {field: value for field, value in spec.items() if value not in ({}, [])}
-        # Pydantic AI reads YAML 1.1, as PyYAML writes it.
-        return yaml.safe_dump(spec, allow_unicode=True, sort_keys=False, width=120)
+        return as_yaml(spec)
 
 
 def _literal(text: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from pact.errors import Place
 from pact.exchange.importer import Draft, Given, portable_name
 from pact.exchange.source import Part
 from pact.ir.skill import SKILL_FILE
@@ -80,7 +81,9 @@ def _configured(draft: Draft, name: str, owner: Path) -> Part | None:
     servers = Given(path).tree.child("mcpServers") if path.is_file() else None
     if not servers or not (server := servers.child(name)):
         return None
-    return draft.read(Node({"mcpServers": Node({name: server}, servers.place)}, servers.place))["mcpServers"][name]
+    root = draft.read(Node({"mcpServers": Node({name: server}, servers.place)}, Place(path.name)))
+    draft.home(root, "agents", draft.name)
+    return root["mcpServers"][name]
 
 
 def _tools_of(server: str, listed: Part) -> list[str]:

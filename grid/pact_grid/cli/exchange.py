@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from pact.edits import replacing
+from pact.edits import editing, replacing
+from pact.errors import refusal
 from pact_grid.cli import flags
 from pact_grid.cli.flags import Where
 from pact_grid.cli.output import NEGATIVE, show_json, tell
@@ -64,10 +65,14 @@ def export(
     report, text = exported.report, exported.text
     if output and text is not None:
         beside = output.with_name(f"{output.name}.loss.json")
-        report = report.model_copy(update={"files": (output.name, beside.name)})
+        report = report.model_copy(update={"files": (output.name, *exported.files, beside.name)})
+        _write_beside(output, exported.files)
         with replacing(output) as file, replacing(beside) as account:
             file.write(text.encode())
             account.write(json.dumps(report.data(), indent=1).encode() + b"\n")
+    elif text is not None and exported.files:
+        cause = f"the result has further files, such as `{min(exported.files)}`"
+        raise refusal("--output", cause, "bad-flag", "name its main file with `-o`; the others go beside it")
     if as_json:
         show_json(report.data() | ({"text": text} if text and not output else {}))
     else:
@@ -77,6 +82,17 @@ def export(
     if text is None:
         tell("nothing was written: pass `--allow-loss` to go without what is lost")
         raise typer.Exit(NEGATIVE)
+
+
+def _write_beside(output: Path, files: dict[str, bytes]) -> None:
+    """They replace what is there only where `output` does, as an earlier export's."""
+    with editing() as edit:
+        for name, content in files.items():
+            if not (output.exists() and (output.parent / name).is_file()):
+                edit.create(output.parent / name, content)
+            else:
+                with replacing(output.parent / name) as file:
+                    file.write(content)
 
 
 def _lines(report: "LossReport") -> list[str]:

@@ -19,6 +19,9 @@ MOST_FILES = 1000
 def copy_skill(draft: Draft, given: Given, root: Part, name: str) -> None:
     """`root` is `given`'s tree, under account. Only a file that is named `SKILL.md` brings its folder along."""
     head, at = root["frontmatter"], f"/skills/{name}"
+    # The report names another source's skill by its folder.
+    folder = Path(f"skills/{name}" if root.source.file else "")
+    root.source.file = root.source.file and (folder / SKILL_FILE).as_posix()
     if not (head["description"].text() or "").strip():
         raise head.refusal("has no `description`", "say when to use the skill")
     try:
@@ -34,11 +37,11 @@ def copy_skill(draft: Draft, given: Given, root: Part, name: str) -> None:
     root["body"].take(at)
     if given.path.name.casefold() == SKILL_FILE.casefold():
         for relative, content in _files_beside(given.path):
-            _copy(draft, name, relative, content)
+            _copy(draft, draft.read(Node(relative.name, Place((folder / relative).as_posix()))), name, relative, content)
 
 
-def _copy(draft: Draft, skill: str, relative: Path, content: bytes | str) -> None:
-    part, at = draft.read(Node(relative.name, Place(relative.as_posix()))), f"/skills/{skill}"
+def _copy(draft: Draft, part: Part, skill: str, relative: Path, content: bytes | str) -> None:
+    at = f"/skills/{skill}"
     if isinstance(content, str):
         return part.lose(content)
     draft.files[f"skills/{skill}/{relative.as_posix()}"] = content
@@ -67,8 +70,8 @@ def _files_beside(skill: Path) -> Iterator[tuple[Path, bytes | str]]:
 
 
 def _left_behind(path: Path, folder: Path) -> str | None:
-    if path.name.startswith((".", "~$")) or path.name.endswith("~") or path.name == "__pycache__":
-        return "hidden files, backups and caches are not copied"
+    if path.name.startswith((".", "~$")) or path.name.endswith(("~", ".loss.json")) or path.name == "__pycache__":
+        return "hidden files, backups, caches and loss reports are not copied"
     if path.is_symlink() and not (path.is_file() and path.resolve().is_relative_to(folder.resolve())):
         return "a link is followed only to a file in the skill's folder"
     if not (path.is_dir() or path.is_file()) or not os.access(path, os.R_OK):

@@ -1,6 +1,7 @@
 """Each sub-recipe becomes an agent, a member of its parent, and a tool by which the parent's model asks it."""
 
 import os
+from pathlib import Path
 
 from pact.exchange.importer import Given
 from pact.exchange.source import Part
@@ -32,7 +33,9 @@ def _add(parent: Recipe, entry: Part) -> tuple[str, str] | None:
     name, at = f"{parent.name}-{tool}", f"{parent.at}/tools/{tool}"
     texts = {key: value.text() if value.is_a(str) else as_text(value.value) for key, value in entry["values"].items()}
     values = {key: text for key in texts if (text := filled(texts[key] or "", parent.values)) is not None}
-    member = Recipe(draft, draft.read(Given(path).tree), name, path.parent, values)
+    root = draft.read(Given(path).tree)
+    root.source.file = Path(os.path.relpath(path, parent.folder)).as_posix()
+    member = Recipe(draft, root, name, path.parent, values)
     member.translate()
     member.add_limits()
     for nested in member.source["sub_recipes"]:
