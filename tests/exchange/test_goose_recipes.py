@@ -98,9 +98,16 @@ def test_an_export_says_all_that_the_imported_recipe_said(tmp_path):
     [
         ({"instructions": "Be brief."}, "hi", ["Be brief.", "hi"]),
         ({"prompt": "Tell a joke."}, "hi", ["Tell a joke.\n\nhi"]),
-        ({"prompt": "Say {{ a }} {{ no such }}.", "parameters": [parameter("a")]}, "{{ 1 }}", ["Say {{ 1 }} {{ no such }}."]),
         (
-            {"prompt": "{{ a }}, {{ b }}, {{ c|upper }}", "parameters": [parameter("a"), parameter("b", kind="number"), parameter("c", "x")]},
+            {"prompt": "Say {{ a }} {{ no such }}.", "parameters": [parameter("a")]},
+            "{{ 1 }}",
+            ["Say {{ 1 }} {{ no such }}."],
+        ),
+        (
+            {
+                "prompt": "{{ a }}, {{ b }}, {{ c|upper }}",
+                "parameters": [parameter("a"), parameter("b", kind="number"), parameter("c", "x")],
+            },
             '{"a": "one\\ntwo", "b": 2}',
             ["one\ntwo, 2, X"],
         ),
@@ -142,7 +149,9 @@ def test_a_stdio_extension_is_really_served(tmp_path, serve):
 def test_max_turns_is_the_number_of_model_calls(tmp_path, serve):
     imported(tmp_path, recipe(instructions="Go.", settings={"max_turns": 3}))
     write(tmp_path / "dest", {"agents/r/tools/poke.yaml": {"canned": "ok"}})
-    graded(tmp_path / "dest", "r", server := serve(lambda request: calling(("poke", {"n": len(said(request))}))), ["hi"])
+    graded(
+        tmp_path / "dest", "r", server := serve(lambda request: calling(("poke", {"n": len(said(request))}))), ["hi"]
+    )
     assert len(server.requests) == 3
 
 
@@ -170,7 +179,9 @@ def test_a_parent_passes_its_own_parameter_on_to_a_sub_recipe(tmp_path, serve):
     entries = [{"name": "sum", "path": "s.yaml", "values": {"a": "{{ n }}"}}, {"name": "gone", "path": "gone.yaml"}]
     sub = {"title": "s", "description": "Adds.", "prompt": "{{ a }} + {{ b }}", "sub_recipes": [{"path": "r.yaml"}]}
     sub["parameters"] = [parameter("a"), parameter("b")]
-    report = imported(tmp_path, recipe(prompt="Add.", parameters=[parameter("n")], sub_recipes=entries) | {"s.yaml": sub})
+    report = imported(
+        tmp_path, recipe(prompt="Add.", parameters=[parameter("n")], sub_recipes=entries) | {"s.yaml": sub}
+    )
 
     def model(request):
         first = "tools" in request and len(request["messages"]) == 1
@@ -196,7 +207,9 @@ def test_secrets_are_not_copied(tmp_path):
     assert (first["env_keys"], first["envs"]) == (["GH_PAT"], {"LEVEL": "debug"})
 
 
-@pytest.mark.parametrize("text", ["{% for a in range(9**9) %}x{% endfor %}", "{{ 9 ** (9 ** 9) }}", "{{ ''.__class__ }}"])
+@pytest.mark.parametrize(
+    "text", ["{% for a in range(9**9) %}x{% endfor %}", "{{ 9 ** (9 ** 9) }}", "{{ ''.__class__ }}"]
+)
 def test_a_template_that_is_a_program_is_not_run(tmp_path, text):
     assert "/instructions" in paths(imported(tmp_path, recipe(instructions=text)).preserved)
     assert agent_in(tmp_path / "dest", "r")["instructions"] == text

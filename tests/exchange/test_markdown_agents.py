@@ -105,7 +105,10 @@ def test_a_subagent_brings_its_projects_skills_and_servers(tmp_path):
     files |= {".claude/skills/knots/SKILL.md": SKILL, ".mcp.json": json.dumps({"mcpServers": servers})}
     report = imported(tmp_path, files)
     agent = agent_in(tmp_path / "dest", "a")
-    assert (agent["skills"], agent["tools"]) == (["knots"], {"db": {"mcp": {"command": ["db"], "env": ["DB_PASSWORD"]}}})
+    assert (agent["skills"], agent["tools"]) == (
+        ["knots"],
+        {"db": {"mcp": {"command": ["db"], "env": ["DB_PASSWORD"]}}},
+    )
     assert "without gone, ../knots" in paths(report.preserved)["/frontmatter/skills"]
     assert "without this server" in paths(report.preserved)["/frontmatter/mcpServers/1"]
     assert list(paths(report.lost)) == [".mcp.json/mcpServers/db/env/DB_PASSWORD"]

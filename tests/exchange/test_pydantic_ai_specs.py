@@ -73,7 +73,9 @@ def test_pydantic_ai_and_pact_send_the_same_for_a_spec_and_for_its_export(tmp_pa
 def test_templates_are_reported_and_come_back_as_templates(tmp_path):
     report = import_source(str(SPECS / "local.json"), tmp_path)
     assert "unfilled" in paths(report.preserved)["/instructions"]
-    assert yaml.safe_load(exported(tmp_path, "pydantic-ai-spec").text)["instructions"] == "You are helping {{user_name}}."
+    assert (
+        yaml.safe_load(exported(tmp_path, "pydantic-ai-spec").text)["instructions"] == "You are helping {{user_name}}."
+    )
     write(tmp_path, {"agents/local/variants/plain.yaml": {"instructions": "Write {{this}}."}})
     result = exported(tmp_path, "pydantic-ai-spec", variant="plain")
     assert yaml.safe_load(result.text)["instructions"] == "Write \\{{this}}."

@@ -38,7 +38,7 @@ class PydanticAiSpec:
         if given.path.suffix.lower() not in (".yaml", ".yml", ".json") or not (root := given.look()).is_a(dict):
             return False
         fields, model = {name for name, _ in root.items() if not is_extension(name)}, root["model"]
-        if model.is_a(str) and re.fullmatch(r"[\w/-]+:\S+", model.value) or model["provider"] and model["name"]:
+        if (model.is_a(str) and re.fullmatch(r"[\w/-]+:\S+", model.value)) or (model["provider"] and model["name"]):
             return not fields & _FOREIGN and (fields <= _FIELDS or bool(fields & {*_OWN_FIELDS, "instructions"}))
         telling = fields & {*_OWN_FIELDS, "capabilities"} or ("instructions" in fields and not model)
         return bool(telling) and fields <= _FIELDS
@@ -60,7 +60,9 @@ class PydanticAiSpec:
             for part in _model_parts(spec["model"]):
                 part.take(f"/agents/{draft.name}/model")
         if spec["output_schema"].items():
-            agent["contract"] = {"io": {"output": spec["output_schema"].take(f"/agents/{draft.name}/contract/io/output")}}
+            agent["contract"] = {
+                "io": {"output": spec["output_schema"].take(f"/agents/{draft.name}/contract/io/output")}
+            }
             draft.notes.append("every answer is validated against `output_schema`; Pydantic AI does not")
             _output_retries(draft, spec["retries"])
         note_defaults(draft)
@@ -68,7 +70,7 @@ class PydanticAiSpec:
 
 def instructions_in(written: Any) -> str:
     """As one system message. `\\{{` is Handlebars for `{{`."""
-    return "\n".join(map(str, written if isinstance(written, list) else [written])).replace("\\{{", "{{").strip()
+    return "\n\n".join(map(str, written if isinstance(written, list) else [written])).replace("\\{{", "{{").strip()
 
 
 def _instructions(draft: Draft, agent: dict[str, Any], source: Part) -> None:

@@ -90,7 +90,9 @@ def _files(subject: Subject, folder: dict[str, Any], above: str = "") -> Iterato
     for name, content in folder.items():
         path = above + name
         if name in ("", ".", "..") or re.search(r"[/\\]\.\.|\.\.[/\\]|^[/\\]|:", name):
-            raise refusal(f"the agent `{subject.name}`", f"`{path}` cannot name a skill's file", "bad-name", "rename it")
+            raise refusal(
+                f"the agent `{subject.name}`", f"`{path}` cannot name a skill's file", "bad-name", "rename it"
+            )
         if isinstance(content, str):
             yield path, content.encode()
         elif isinstance(content, dict) and "$file" not in content:

@@ -10,7 +10,7 @@ from pact.exchange.source import Part
 from pact_adapters.importers.agent_files.providers import GOOSE, provider_id
 from pact_adapters.importers.agent_files.servers import Server, drop_secrets, is_callable
 from pact_adapters.importers.goose_recipe.graphs import ON_FAILURE, SHELL, retrying, retrying_steps
-from pact_adapters.importers.goose_recipe.templates import MARK, filled, variables
+from pact_adapters.importers.goose_recipe.templates import MARK, filled, require_few, variables
 from pact_adapters.importers.goose_recipe.wording import HOOK, SOURCE, Wording, input_schema, mark
 
 _UNKNOWN = "it depends on a parameter that has no default, or on a template that PACT does not work out"
@@ -27,6 +27,7 @@ class Recipe:
         """`given` are a parent's values for its parameters."""
         self.draft, self.name, self.folder, self.at = draft, name, folder, f"/agents/{name}"
         self.source = recipe_in(root)
+        require_few(self.source)
         draft.home(root, "agents", name)
         self.agent = draft.home(self.source, "agents", name)
         if not (self.source["instructions"].text() or self.source["prompt"].text()):
@@ -137,8 +138,7 @@ class Recipe:
             self.agent["settings"] = {"temperature": settings["temperature"].take(f"{self.at}/settings/temperature")}
 
     def _extension(self, entry: Part) -> None:
-        entry.items()
-        kind, name = entry["type"].text(), entry["name"].text() or ""
+        kind, name = entry["type"].text(), (entry["name"] if entry.is_a(dict) else entry).text() or ""
         drop_secrets(entry["envs"])
         drop_secrets(entry["headers"])
         if kind == "stdio" and entry["cmd"].text():
@@ -150,7 +150,9 @@ class Recipe:
             server.pass_on(entry["envs"])
             entry["cwd"].explain("the command runs in the workspace's folder")
         elif kind != "streamable_http":
-            return entry.explain(f"the agent runs without `{name}`: PACT has only `stdio` and `streamable_http` servers")
+            return entry.explain(
+                f"the agent runs without `{name}`: PACT has only `stdio` and `streamable_http` servers"
+            )
         elif is_callable(url := self.text(entry["uri"]) or "", entry):
             server = Server.add(self.draft, self.name, entry, name)
             server.put("url", url, entry["uri"])

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from pact.errors import refusal
+from pact.exchange.source import Part
 
 if TYPE_CHECKING:
     from jinja2 import Environment
     from jinja2.nodes import Node
 
-LONGEST_TEMPLATE = 100_000
+MOST_CHARACTERS = 100_000
 MARK = re.compile(r"\{[{%#]")
 _SLOT = re.compile(r"\{\{([^\n]{0,500}?)\}\}")
 _BOUNDED = {"Template", "Output", "TemplateData", "Name", "Const", "List", "If", "CondExpr", "Block", "Scope"}
@@ -48,9 +48,6 @@ def _parsed(text: str) -> "Node | None":
             return f"{{% raw %}}{slot[0]}{{% endraw %}}"
         return slot[0]
 
-    if len(text) > LONGEST_TEMPLATE:
-        cause = f"a text with `{{{{` or `{{%` may have {LONGEST_TEMPLATE:,} characters"
-        raise refusal("the recipe", cause, "too-large", "move some of it to a skill")
     try:
         try:
             return _environment().parse(text)
@@ -58,6 +55,16 @@ def _parsed(text: str) -> "Node | None":
             return _environment().parse(_SLOT.sub(kept, text))
     except (TemplateSyntaxError, RecursionError, ValueError):
         return None
+
+
+def require_few(part: Part, room: int = MOST_CHARACTERS) -> int:
+    """Refuses a recipe whose templates would take long to read. It gives the room that is left."""
+    if part.is_a(str) and MARK.search(part.value) and (room := room - len(part.value)) < 0:
+        cause = f"takes the recipe's texts with `{{{{` or `{{%` past {MOST_CHARACTERS:,} characters"
+        raise part.refusal(cause, "move some of it to a skill")
+    for child in part.children():
+        room = require_few(child, room)
+    return room
 
 
 def variables(text: str) -> set[str] | None:
