@@ -1,9 +1,10 @@
 """The seam to exporters, under the entry point group `pact.exporters`. An exporter is built with no arguments."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from pact.exchange.runnable import Runnable
 from pact.exchange.source import Part
 from pact.ir.document import is_extension
 from pact.loader import Loaded
@@ -27,6 +28,8 @@ class Subject:
     notes: list[str] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     """Further ones that the result refers to, by their paths from its folder."""
+    runnable: Callable[[], Runnable] | None = None
+    """Plans it as a run would, which runs the code of its tools."""
 
     @property
     def agent(self) -> Part:

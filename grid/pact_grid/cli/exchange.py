@@ -60,7 +60,7 @@ def export(
     where = Where.of(context, folder, store)
     if output:
         require_outside_workspace(where.folder or Path(), output)
-    choice = Choice(named or agent, variant, model, adapter, url)
+    choice = Choice(named or agent, variant, model, adapter, url, where.store())
     exported = export_agent(where.load(profile, gradable=False), format, choice, allow_loss)
     report, text = exported.report, exported.text
     if output and text is not None:

@@ -133,6 +133,14 @@ def fetch_weights(source: str, revision: str) -> Path:
         return next(iter([Path(hub.hf_hub_download(repository, name, revision=revision)) for name in names]))
 
 
+def gguf_file(source: str, revision: str) -> str:
+    """The path of the first GGUF file within its repository."""
+    if found := _gguf_on_disk(source, revision):
+        return found[0].as_posix().rpartition(f"/{found[1]}/")[2]
+    with _asking_the_hub():
+        return next(iter(_gguf_on_hub(source, revision)[1]))
+
+
 @contextmanager
 def _asking_the_hub(otherwise: str = "they are not on disk, and the hub did not give them") -> Iterator[None]:
     try:

@@ -1,6 +1,7 @@
 """`pact export`: one agent in another's format, with what that cannot hold."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pact.errors import Place, refusal, suggestion
@@ -14,9 +15,11 @@ from pact.ir.resources import RESOURCES
 from pact.loader import Loaded
 from pact.loader.nodes import node_of
 from pact.plugins import load_plugin, plugin_names
+from pact_grid.exchange.runnable import runnable
 from pact_grid.plan.matrix import Selection
 from pact_grid.resolve.lock import read_lock
 from pact_grid.resolve.staleness import under_lock
+from pact_grid.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Choice:
     model: str | None = None
     adapter: str | None = None
     url: str | None = None
+    store: Store | None = None
+    """Where the locked run's log lies, if not in the workspace."""
 
 
 def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_loss: bool = False) -> Exported:
@@ -59,6 +64,7 @@ def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_l
     binding = locked.model_dump(mode="json") if locked else None
     adapter = choice.adapter or (locked.adapter if locked else None)
     subject = Subject(loaded, name, variant, source.root, adapter, choice.url, binding, [*warnings])
+    subject.runnable = partial(runnable, loaded, name, variant, model, locked, choice.store)
     text = load_plugin("exporters", format)().export(subject)
     source.root["agents"][name]["variants"].explain("only one variant is exported")
     for part in source.untaken(frozenset({(), ("agents",), *(each.keys for each in source.root["agents"].children())})):

@@ -1,0 +1,43 @@
+"""A program that runs an agent in one framework, and needs nothing of PACT."""
+
+from collections.abc import Iterator
+
+from pact.exchange.exporter import Subject
+from pact.exchange.runnable import Runnable
+from pact_adapters.exporters.python.account import as_a_program, require_solo, settle
+from pact_adapters.exporters.python.frameworks import FRAMEWORKS, framework_of, require_reachable
+from pact_adapters.exporters.python.literals import docstring
+from pact_adapters.exporters.python.preface import further_packages, preface, verdict
+from pact_adapters.exporters.python.writing import write_program
+
+
+class Program:
+    def export(self, subject: Subject) -> str:
+        require_solo(subject)
+        adapter = subject.adapter or "reference"
+        framework, native = framework_of(adapter)
+        assert subject.runnable
+        run = subject.runnable()
+        require_reachable(framework, run.server.name)
+        strategy = as_a_program(run.strategy, subject.name)
+        lost = settle(subject, run.strategy, strategy)
+        written = write_program(strategy, run, framework, native, subject.loaded)
+        notes = [verdict(subject, run, adapter, lost), *_differences(run, framework, native, written.carries_calls)]
+        subject.notes += notes
+        remarks = [*notes, f"It goes without: {', '.join(lost)}." * bool(lost)]
+        packages = dict.fromkeys((*FRAMEWORKS[framework].packages, *further_packages(written.modules)))
+        return f"{docstring(preface(subject, run, adapter, packages, remarks))}\n\n{written.code}"
+
+
+def _differences(run: Runnable, framework: str, native: bool, carries_calls: bool) -> Iterator[str]:
+    """Those that belong to no field of the agent."""
+    if canned := [name for name, (_, tool) in run.tools.items() if not tool.is_live and tool.canned]:
+        yield f"These tools have no code, and give their canned results: {', '.join(canned)}."
+    if carries_calls and (spelling := FRAMEWORKS[framework].spelling):
+        yield f"The framework {spelling}. A run takes that out, since the API gives it no meaning."
+    if carries_calls and native:
+        yield (
+            "Its agent class sees the model's replies as they are. A run first mends arguments that are not JSON and "
+            "repeated ids, and takes out reasoning beside a tool call. At `max_steps`, the class still runs the last "
+            "reply's tools."
+        )

@@ -1,0 +1,73 @@
+"""Values as Python source. Users' text reaches a program only through here, so it stays text."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+WIDTH = 120
+_INDENT = "    "
+
+
+class Code(str):
+    """Source that we wrote, which stands as it is."""
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+def literal(value: Any) -> Code:
+    """On one line."""
+    if isinstance(value, Code):
+        return value
+    if isinstance(value, str):
+        return Code(repr(value) if '"' in value else f'"{repr(value)[1:-1]}"')
+    if isinstance(value, float) and not math.isfinite(value):
+        return Code(f'float("{value}")')
+    if isinstance(value, int | float | None):
+        return Code(repr(value))
+    opening, entries, closing = _parts(value)
+    lone = "," * (isinstance(value, tuple) and len(value) == 1)
+    return Code(opening + ", ".join(label + literal(each) for label, each in entries) + lone + closing)
+
+
+def constant(name: str, value: Any) -> Code:
+    return Code(_spread(f"{name} = ", value, ""))
+
+
+def docstring(text: str) -> str:
+    """Raw where it can be, so that a command in it can be copied from the file as it stands."""
+    if '"""' not in text and text.replace("\n", "").isprintable():
+        return f'{"r" if chr(92) in text else ""}"""{text}\n"""'
+    escaped = "".join(sign if sign == "\n" else r"\"" if sign == '"' else repr(sign)[1:-1] for sign in text)
+    return f'"""{escaped}\n"""'
+
+
+def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str]:
+    if isinstance(value, dict):
+        return "{", [(f"{literal(key)}: ", each) for key, each in value.items()], "}"
+    if isinstance(value, Call):
+        named = [(f"{name}=", each) for name, each in value.keywords.items()]
+        return f"{value.function}(", [("", each) for each in value.arguments] + named, ")"
+    if isinstance(value, list | tuple):
+        opening, closing = "[]" if isinstance(value, list) else "()"
+        return opening, [("", each) for each in value], closing
+    raise TypeError(f"{type(value).__name__} has no literal")
+
+
+def _spread(label: str, value: Any, indent: str) -> str:
+    line, inner = indent + label + literal(value), indent + _INDENT
+    if len(line) < WIDTH or isinstance(value, Code | int | float | None):
+        return line
+    if isinstance(value, str):
+        most = max(WIDTH - len(inner) - 12, 40)
+        pieces = re.findall(rf"[^\n]{{0,{most}}}(?:\n+|\Z)|[^\n]{{1,{most}}} |[^\n]{{1,{most}}}", value)
+        opening, lines, closing = "(", [inner + literal(piece) for piece in filter(None, pieces)] or ['""'], ")"
+    else:
+        opening, entries, closing = _parts(value)
+        lines = [_spread(each_label, each, inner) + "," for each_label, each in entries]
+    return "\n".join([indent + label + opening, *lines, indent + closing])

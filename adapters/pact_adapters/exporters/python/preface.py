@@ -1,0 +1,91 @@
+"""A program's docstring: what it is, what is known of it, and how to run it."""
+
+import shlex
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.metadata import PackageNotFoundError, version
+
+from pact.exchange.exporter import Subject
+from pact.exchange.runnable import Runnable
+from pact.loader.code_files import files_run_by
+from pact_adapters.exporters.python.literals import WIDTH
+
+_PACKAGES = ("httpx", "httpx2", "jsonschema", "mcp", "openai", "pydantic")
+
+
+def verdict(subject: Subject, run: Runnable, adapter: str, lost: Sequence[str]) -> str:
+    lock = subject.binding
+    if not lock:
+        return "It has no verdict: it was not exported from a binding in pact.lock."
+    if run.stale:
+        return "It has no verdict: the agent has changed since pact.lock was written."
+    if not lock["verdict"]:
+        return "It has no verdict: it was locked without evals."
+    suites = "; ".join(
+        f"{suite['suite']} {suite['score']:.1%} of {suite['cases']:,}, where {suite['min_score']:.0%} is needed"
+        for suite in lock["suites"]
+        if suite["score"] is not None
+    )
+    given = f"{lock['verdict']}, {'proven' if lock['proven'] else 'not proven'}, in the run {lock['run']} ({suites})."
+    if lost:
+        return f"It has no verdict, since it goes without parts of the agent. The whole agent had: {given}"
+    if lock["adapter"] != adapter:
+        return f"It has no verdict through {adapter}. Through {lock['adapter']} the agent had: {given}"
+    return f"Verdict: {given}"
+
+
+def preface(subject: Subject, run: Runnable, adapter: str, packages: Iterable[str], remarks: Iterable[str]) -> str:
+    agent, server = subject.agent, run.server
+    model = agent["model"].value.removeprefix("exactly ")
+    facts = [f"{field} {agent[field].value}" for field in ("namespace", "version", "owner") if agent[field]]
+    blocks = [
+        _prose(f"The agent {subject.name}: its variant {subject.variant}, on {model}, through {adapter}."),
+        _prose(agent["description"].value or "", f"({', '.join(facts)})" * bool(facts)),
+        *map(_prose, remarks),
+    ]
+    if server.commands:
+        blocks += [_prose(*server.about), "\n".join(map(_command, server.commands))]
+    install = _command(["pip", "install", *(shlex.quote(_pinned(package)) for package in packages)])
+    blocks += ["To run this, with Python 3.11 or later:", f'{install}\n    python THIS_FILE "the input"']
+    blocks.append(_prose(*_environment(subject, run)))
+    return "\n\n".join(filter(None, blocks))
+
+
+def further_packages(modules: Iterable[str]) -> list[str]:
+    """Those that a program imports besides its framework's."""
+    return sorted(set(modules).intersection(_PACKAGES))
+
+
+def _environment(subject: Subject, run: Runnable) -> Iterator[str]:
+    yield "With no argument it reads standard input. AGENT_BASE_URL and AGENT_MODEL replace the server and its model."
+    tools = dict(run.tools.values())
+    keys = [run.server.api_key_env, *(name for tool in tools.values() for name in tool.variables())]
+    if any(keys):
+        yield f"It needs {', '.join(dict.fromkeys(filter(None, keys)))} in its environment."
+    root = subject.loaded.root
+    if files := files_run_by({"tools": {entry: tool.data() for entry, tool in tools.items()}}, root):
+        names = ", ".join(dict.fromkeys(file.relative_to(root).as_posix() for file in files))
+        yield f"Its tools need {names}, and whatever those use, in the current folder or in AGENT_FOLDER."
+
+
+def _pinned(package: str) -> str:
+    try:
+        return f"{package}=={version(package.partition('[')[0])}"
+    except PackageNotFoundError:
+        return package
+
+
+def _prose(*sentences: str) -> str:
+    """Never indented, so that no name can pass for a command."""
+    return textwrap.fill(
+        " ".join(" ".join(sentences).split()), WIDTH - 4, break_on_hyphens=False, break_long_words=False
+    )
+
+
+def _command(words: Sequence[str]) -> str:
+    lines = [f"    {words[0]}"]
+    for word in words[1:]:
+        if len(lines[-1]) + len(word) > WIDTH - 4:
+            lines[-1:] = [f"{lines[-1]} \\", "     "]
+        lines[-1] += f" {word}"
+    return "\n".join(lines)

@@ -1,0 +1,102 @@
+"""Plans an agent as `pact run` would, but with no key, no free memory and no engine at hand."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from pact.errors import PactError, refusal
+from pact.exchange.runnable import Runnable
+from pact.ir.strategy import Strategy, built_in_graph
+from pact.loader import Loaded
+from pact.plugins import plugin_names
+from pact_grid.asking import one_candidate
+from pact_grid.engines.engine import Device, Install
+from pact_grid.exchange.serving import server_of
+from pact_grid.plan.bindings import bind, wanted_models
+from pact_grid.plan.cells import Binding, BoundTool, Plan
+from pact_grid.plan.matrix import Candidate, Selection
+from pact_grid.plan.survey import Node, survey_node
+from pact_grid.plan.tools import ToolPlanner
+from pact_grid.resolve.fingerprints import running_digests
+from pact_grid.resolve.lock import Locked
+from pact_grid.store.history import History
+from pact_grid.store.store import Store
+from pact_grid.tap.emulation import lower
+
+_PLENTY = 2**60
+
+
+def runnable(
+    loaded: Loaded, agent: str, variant: str, model: str | None, locked: Locked | None, store: Store | None
+) -> Runnable:
+    """For an agent with no members. It loads the code of its Python tools, and starts its MCP servers."""
+    candidate = one_candidate(loaded, agent, Selection(variants=[variant], models=[model] if model else []))
+    if candidate.pinned not in (None, candidate.model):
+        cause = f"the strategy is pinned to exactly `{candidate.pinned}`"
+        raise refusal("--model", cause, "unsupported", "leave the flag out, or remove the pin")
+    now = running_digests(loaded, candidate)
+    if loaded.source.name == "canonical.json":
+        del now["contract"]  # It holds no suites.
+    changed = {part for part in now if locked and locked.digests.get(part) != now[part]}
+    logged = _logged(locked, store or Store(loaded.root / ".pact")) if locked and not changed else None
+    binding = logged or _bound(loaded, candidate, None if "model" in changed else locked)
+    strategy, tools = _equipped(loaded, candidate)
+    return Runnable(
+        strategy,
+        {name: (each.entry, each.tool.model_copy(update={"timeout": each.timeout})) for name, each in tools.items()},
+        server_of(loaded, binding, as_run=bool(logged)),
+        partial(lower, binding=binding),
+        binding.emulated,
+        stale=bool(changed),
+    )
+
+
+def _logged(locked: Locked, store: Store) -> Binding | None:
+    """The lock names the engine, but only its run knows the device and the settings, perhaps of another machine."""
+    if locked.run not in store.runs():
+        return None
+    with suppress(PactError):
+        plan: Plan = History(store.log(locked.run or "")).plan
+        return next((plan.bindings[c.binding] for c in plan.cells if c.key == locked.digests.get("cell")), None)
+    return None
+
+
+def _bound(loaded: Loaded, candidate: Candidate, locked: Locked | None) -> Binding:
+    engine, decoding = (locked and locked.engine) or "auto", candidate.strategy.decoding()
+    context = loaded.workspace.agents[candidate.agent].contract.context
+    bound = bind(loaded, candidate.model, decoding, [_node(loaded, candidate.model, locked)], engine, None, context)
+    for name in decoding:
+        if bound.lattice is not None and bound.lattice.get(name, "unsupported") == "unsupported":
+            fix = "change the strategy or the model"
+            raise refusal(candidate.agent, f"{bound.carrier} cannot carry `{name}`", "unsupported", fix)
+    return bound.binding
+
+
+def _node(loaded: Loaded, model: str, locked: Locked | None) -> Node:
+    """This machine, as if it had all that the model needs."""
+    node, serving = survey_node(wanted_models(loaded, [model])), loaded.catalog[model].serving
+    # vLLM's wheel serves on GPUs only; the others are the engines that any machine can have.
+    assumed = {
+        name: Install(name, "", ("gpu",) if name == "vllm" else ("gpu", "cpu")) for name in plugin_names("engines")
+    }
+    engines, gpus = assumed | dict(node.engines), int(serving.gpus or 0) + bool(serving.gpus)
+    if locked and locked.engine in engines:
+        install, version = engines[locked.engine], locked.engine_version or ""
+        devices: tuple[Device, ...] = assumed[locked.engine].devices if "+cpu" not in version else ("cpu",)
+        engines[locked.engine] = install if install.version == version else Install(install.command, version, devices)
+        gpus = gpus or "cpu" not in engines[locked.engine].devices
+    return replace(
+        node,
+        memory=_PLENTY,
+        engines=engines,
+        gpu_ids=node.gpu_ids if len(node.gpu_ids) >= gpus else tuple(map(str, range(gpus))),
+        labels=serving.node_labels or loaded.profile.serving.node_labels or {},
+        models={model: replace(node.models[model], missing_keys=())},
+    )
+
+
+def _equipped(loaded: Loaded, candidate: Candidate) -> tuple[Strategy, dict[str, BoundTool]]:
+    """Under a loop that calls no tool, the planner describes each without asking for its key."""
+    idle = candidate.strategy.model_copy(update={"loop": built_in_graph("direct"), "guardrails": {}, "hooks": {}})
+    described, tools = ToolPlanner(loaded, (), in_eval=False).equip(replace(candidate, strategy=idle), ())
+    return candidate.strategy.model_copy(update={"functions": described.functions, "gated": described.gated}), tools

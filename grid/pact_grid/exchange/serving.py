@@ -1,0 +1,87 @@
+"""The commands that serve a bound model without PACT."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+from pact.errors import refusal
+from pact.exchange.runnable import Server
+from pact.ir.model import is_gguf
+from pact.loader import Loaded
+from pact_grid.engines.engine import Install, engine_named
+from pact_grid.engines.weights import WeightsError, download_command, gguf_file, is_folder
+from pact_grid.plan.cells import Binding, Launch
+from pact_grid.privacy import QUIET
+
+_PORT = 8000
+_URL = f"http://127.0.0.1:{_PORT}/v1"
+_PROGRAMS = {"llama.cpp": "llama-server"}
+
+
+def server_of(loaded: Loaded, binding: Binding, as_run: bool) -> Server:
+    """`as_run` says that the binding is from the log of the run that gave the verdict."""
+    terms = binding.timeout, binding.retries
+    if binding.launch:
+        source = loaded.catalog[binding.model].weights or ""
+        place, download = _weights(source, binding.model, binding.launch.revision)
+        commands = *download, _engine(binding.launch, place)
+        return Server(_URL, str(place), None, *terms, _about(binding.launch, source, as_run), commands)
+    if binding.provider:
+        about = "A run reaches this model through LiteLLM, so the program does too (pip install 'litellm[proxy]')."
+        return Server(_URL, binding.provider, None, *terms, (about,), _proxy(binding.provider, binding.api_key_env))
+    return Server(binding.endpoint or "", binding.name or binding.model, binding.api_key_env, *terms)
+
+
+def _about(launch: Launch, source: str, as_run: bool) -> tuple[str, ...]:
+    engine = f"{launch.engine} {launch.version}".strip()
+    about = [f"The model is served by {engine}, on {'a GPU' if launch.gpus else 'CPUs'}."]
+    about.append(
+        "The settings are those of the run that gave the verdict."
+        if as_run
+        else "The device and the settings were worked out on the machine that exported this, and are from no run's log."
+    )
+    return (*about, "Start it in the workspace's folder.") if source.startswith(".") else tuple(about)
+
+
+def _weights(source: str, model: str, revision: str) -> tuple[Path, list[tuple[str, ...]]]:
+    """An engine calls its model by this path, so a download goes to one that is the same on every machine."""
+    if is_folder(source):
+        return Path(source).expanduser(), []
+    folder = Path("weights", re.sub(r"[^\w.-]", "_", source.partition(":")[0], flags=re.ASCII))
+    words = [*shlex.split(download_command(source, revision)), "--local-dir", str(folder)]
+    download = *_assigned(_quiet("HF_HUB")), *_quoted(*words)
+    if not is_gguf(source):
+        return folder, [(*download, *_quoted("--exclude", "*/*"))]
+    try:
+        return folder / gguf_file(source, revision), [download]
+    except WeightsError as error:
+        fix = "check the network, or download the weights"
+        raise refusal(f"the model `{model}`", str(error), "model-unreachable", fix) from None
+
+
+def _engine(launch: Launch, place: Path) -> tuple[str, ...]:
+    install = Install(_PROGRAMS.get(launch.engine, launch.engine), launch.version, ())
+    command = engine_named(launch.engine).command(install, launch, place, _PORT)
+    environment = _quiet("DO_NOT_TRACK", launch.engine.upper()) | {"HF_HUB_OFFLINE": "1"}
+    environment |= {"OMP_NUM_THREADS": str(launch.cpus)} | ({} if launch.gpus else {"CUDA_VISIBLE_DEVICES": ""})
+    return *_assigned(environment | command.environment), *_quoted(*command.arguments)
+
+
+def _proxy(provider: str, api_key_env: str | None) -> tuple[tuple[str, ...], ...]:
+    model = {"model": provider} | ({"api_key": f"os.environ/{api_key_env}"} if api_key_env else {})
+    config = json.dumps({"model_list": [{"model_name": provider, "litellm_params": model}]})
+    serve = _quoted("litellm", "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", str(_PORT))
+    return (*_quoted("printf", "%s", config), ">", "litellm.yaml"), (*_assigned(_quiet("LITELLM")), *serve)
+
+
+def _quiet(*prefixes: str) -> dict[str, str]:
+    return {name: value for name, value in QUIET.items() if name.startswith(prefixes)}
+
+
+def _assigned(environment: dict[str, str]) -> list[str]:
+    return [f"{name}={shlex.quote(value)}" for name, value in environment.items()]
+
+
+def _quoted(*words: str) -> tuple[str, ...]:
+    return tuple(map(shlex.quote, words))
