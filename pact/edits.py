@@ -17,13 +17,26 @@ class Edit:
     def __init__(self, undo: ExitStack) -> None:
         self._undo = undo
         self.originals: list[Path] = []
+        self.removed: list[Path] = []
+        """Where removed files wait until the edit is kept."""
 
-    def create(self, path: Path, content: str | bytes) -> None:
-        self._make_folder(path.parent)
-        scratch = path.with_name(f".{secrets.token_hex(4)}")
-        self._undo.callback(scratch.unlink, missing_ok=True)
+    def create(self, path: Path, content: str | bytes, executable: bool = False) -> None:
+        scratch = self._scratch_for(path)
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+        if executable:
+            mode = scratch.stat().st_mode
+            scratch.chmod(mode | (mode & 0o444) >> 2)  # For whomever the umask lets read it.
         self.move(scratch, path)
+
+    def link(self, path: Path, target: str) -> None:
+        (scratch := self._scratch_for(path)).symlink_to(target)
+        self.move(scratch, path)
+
+    def remove(self, path: Path) -> None:
+        """A file, or a link itself. Unlike `replace`, it keeps no original."""
+        # Not a scratch file, which undoing deletes even if it could not be moved back.
+        self.move(path, aside := path.with_name(f".{secrets.token_hex(4)}"))
+        self.removed.append(aside)
 
     def replace(self, path: Path, content: str | bytes, by: Path | None = None) -> None:
         """`by` is the new file's path, if it is another. The old file is kept, in a folder that is not read."""
@@ -38,6 +51,12 @@ class Edit:
         self._make_folder(to.parent)
         path.rename(to)
         self._undo.callback(to.rename, path)
+
+    def _scratch_for(self, path: Path) -> Path:
+        self._make_folder(path.parent)
+        scratch = path.with_name(f".{secrets.token_hex(4)}")
+        self._undo.callback(scratch.unlink, missing_ok=True)
+        return scratch
 
     def _make_folder(self, folder: Path) -> None:
         if not folder.exists():
@@ -56,8 +75,11 @@ def editing() -> Iterator[Edit]:
     """An error or an interrupt undoes every change. So load the workspace again before leaving it."""
     try:
         with ExitStack() as undo:
-            yield Edit(undo)
+            yield (edit := Edit(undo))
             undo.pop_all()
+        for path in edit.removed:
+            with suppress(OSError):
+                path.unlink()
     except OSError as error:
         place = str(Path(error.filename).parent) if error.filename else "the workspace"
         raise refusal(place, f"cannot write here: {error.strerror}", "unwritable", "check the folder") from None

@@ -1,5 +1,6 @@
 """A case's further parts: its turns, its tools' results, media, approvals, and the columns that checks read."""
 
+import os
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -82,7 +83,10 @@ class FieldReader:
         if not path.stat().st_size:
             raise refusal(place, f"the file `{name}` is empty", "unreadable", "save it again")
         require_size(path.stat().st_size, name, MAX_DOCUMENT_BYTES)
-        self.files.append(path.relative_to(self._root).as_posix())
+        # Where it is named through a link, a copy of the workspace needs that name too.
+        for each in dict.fromkeys((path, Path(os.path.normpath(self._root / name)))):
+            if each.is_relative_to(self._root) and each.is_file():
+                self.files.append(each.relative_to(self._root).as_posix())
         return data_url(path)
 
 

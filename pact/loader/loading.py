@@ -123,10 +123,12 @@ def load(
     outputs: tuple[Path, ...] = (),
     gradable: bool = True,
     host: Host | None = None,
+    agentless: bool = False,
 ) -> Loaded:
     """Raises `PactError` with every fault that it found. `outputs` are paths of ours to skip.
 
     Without `gradable`, every row is a case even if its checks could not grade it, as before it is labelled.
+    With `agentless`, suites alone make a workspace, as in a pack.
     """
     source = find_workspace(path)
     hosted = host.owned.models if host else {}
@@ -176,7 +178,7 @@ def load(
             diagnostics += error.diagnostics
     named += code_files(workspace, expander.root, tree, diagnostics)
     diagnostics += unfit_inputs(workspace, cases, tree)
-    if not workspace.agents and not diagnostics:
+    if not workspace.agents and not diagnostics and not agentless:
         fix = "add `agents/NAME/agent.yaml`, with `instructions` and `model`"
         diagnostics.append(Diagnostic(tree.place, "the workspace has no agents", "no-agents", fix))
     if diagnostics:

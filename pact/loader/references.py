@@ -19,7 +19,7 @@ _Reference = tuple[Path, str, str, Collection[str]]
 
 
 def dangling_references(workspace: Workspace, catalog: Mapping[str, Model], tree: Node) -> Iterator[Diagnostic]:
-    for path, kind, name, known in _references(workspace, catalog):
+    for path, kind, name, known in references_in(workspace, catalog):
         if name not in known:
             fix = suggestion(name, known)
             fix += " (models of your own go in `models/catalog.yaml`)" if kind == "model" else ""
@@ -32,7 +32,7 @@ def variant_names(workspace: Workspace) -> set[str]:
     return {BASE, RAW, *(name for agent in workspace.agents.values() for name in agent.variants)}
 
 
-def _references(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterator[_Reference]:
+def references_in(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterator[_Reference]:
     loops = {*built_in_names("loops"), *workspace.loops}
     for name, agent in workspace.agents.items():
         strategies: dict[Path, Variant] = {("agents", name): agent}

@@ -15,6 +15,7 @@ from pact_grid.cli import (
     exchange,
     measure,
     optimize,
+    packs,
     read,
     reshape,
     resolve,
@@ -42,6 +43,8 @@ def _group(description: str) -> typer.Typer:
 app = _group("Find out whether an agent still works on a smaller model, and on what hardware.")
 grid = _group("Run every agent × variant × model × adapter.")
 models = _group("See the models on offer, and what is known of them.")
+pack = _group("Move suites between teams, as zip files that can be checked and signed.")
+pack_index = _group("List packs in a folder, and install from the list.")
 
 
 def _version(wanted: bool) -> None:
@@ -91,3 +94,11 @@ app.add_typer(models, name="catalog")
 models.command("list")(catalog.list_)
 models.command("show")(catalog.show_one)
 models.command()(catalog.record)
+app.add_typer(pack, name="pack")
+for on_a_pack in (packs.export, packs.inspect, packs.verify, packs.sign):
+    pack.command()(on_a_pack)
+pack.command("import")(packs.import_)
+pack.add_typer(pack_index, name="index")
+pack_index.command("create")(packs.create_index)
+pack_index.command("verify")(packs.verify_index)
+pack_index.command()(packs.install)

@@ -1,0 +1,63 @@
+"""Packs as lines and as JSON."""
+
+from typing import TYPE_CHECKING, Any
+
+from pact.errors import PactError
+from pact_grid.cli.output import diagnostics_json, show_json
+from pact_grid.report.text import counted, inert
+
+if TYPE_CHECKING:
+    from pact.packs.archive import Pack
+    from pact.packs.review import Reach
+    from pact.packs.verification import Verified
+
+
+def print_as(as_json: bool, data: dict[str, Any], lines: list[str]) -> None:
+    if as_json:
+        show_json(data)
+    else:
+        print(*map(inert, lines), sep="\n")
+
+
+def data_of(pack: "Pack", review: "list[Reach] | None") -> dict[str, Any]:
+    listed = None if review is None else [reach.data() for reach in review]
+    return pack.manifest.data() | {"digest": pack.digest, "size": pack.size, "review": listed}
+
+
+def accepted(checked: "Verified") -> dict[str, Any]:
+    verdict = {"ok": True, "trusted": checked.trusted, "signers": checked.signers, "diagnostics": []}
+    return verdict | data_of(checked.pack, checked.contents.review)
+
+
+def refused(error: PactError) -> dict[str, Any]:
+    return {"ok": False, "trusted": False, "diagnostics": diagnostics_json(error)}
+
+
+def heading(pack: "Pack") -> list[str]:
+    manifest, summary = pack.manifest, pack.manifest.workspace
+    origin = " at ".join(filter(None, (manifest.source, manifest.source_commit)))
+    return [
+        f"pack {manifest.pack_id}, version {manifest.pack_version}: {counted(len(manifest.files), 'file')}",
+        pack.digest,
+        *[f"from {origin}, by its own account"] * bool(origin),
+        *(f"suite {suite.name}: {counted(suite.cases, 'case')}" for suite in summary.suites),
+        *(f"agent {name}" for name in summary.agents),
+    ]
+
+
+def for_review(review: "list[Reach]") -> list[str]:
+    """In full: what is cut off a command could be the part that matters."""
+    lines = ["review before you run it:" if review else "it names no command, code or URL"]
+    for reach in review:
+        given = f", given ${', $'.join(reach.variables)}" if reach.variables else ""
+        lines.append(f"  {reach.kind:<10} {reach.what}{given}" + f"  ({reach.place})" * bool(reach.at))
+    return lines
+
+
+def standing(checked: "Verified") -> str:
+    signed = f"signed by {', '.join(checked.signers)}" if checked.signers else "not signed"
+    return f"{signed}; {'trusted' if checked.trusted else 'no policy of yours vouches for it'}"
+
+
+def account(checked: "Verified") -> list[str]:
+    return [*heading(checked.pack), standing(checked), *for_review(checked.contents.review)]

@@ -1,0 +1,103 @@
+"""What a pack's members say, found by loading them in a scratch folder. Loading runs none of their code."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pact.edits import Edit, editing
+from pact.errors import refusal
+from pact.ir.casting import profile_of
+from pact.ir.model import Model
+from pact.ir.profile import overlay
+from pact.ir.suite import Bar
+from pact.ir.workspace import Workspace
+from pact.loader import Loaded, load
+from pact.loader.expansion import DOCUMENTS, Expander
+from pact.loader.shapes import shape_of
+from pact.packs.archive import AGAIN, Pack, mismatch
+from pact.packs.left_out import IGNORE_FILE
+from pact.packs.manifest import FOLDER, PackedSuite, Summary
+from pact.packs.members import Member
+from pact.packs.review import Reach, reaches
+from pact.packs.things import Keys, locate, parts_of, thing_of
+
+INDEX_FILES = tuple(f"workspace{extension}" for extension in DOCUMENTS)
+_CODE = (".py", ".pth", ".so", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".rb", ".pl", ".ps1", ".bat", ".exe")
+
+
+@dataclass(frozen=True)
+class Contents:
+    summary: Summary
+    review: list[Reach]
+    parts: dict[Keys, Any]
+    things: dict[str, Keys]
+    """By file, the one thing that it gives."""
+    bars: dict[str, Bar]
+
+
+def is_workspace(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in INDEX_FILES) or any(
+        (folder / name).is_dir() for name in ("agents", "teams")
+    )
+
+
+def documents_of(source: Path, outputs: tuple[Path, ...] = ()) -> list[str]:
+    """The files that give a workspace's fields. Its cases are not read."""
+    expander = Expander(source if source.is_dir() else source.parent, outputs)
+    expander.expand(source, shape_of(Workspace))
+    return [name for name in dict.fromkeys(expander.files) if name != IGNORE_FILE]
+
+
+def bars_of(loaded: Loaded) -> dict[str, Bar]:
+    return {name: overlay(profile_of(loaded.workspace).suite, suite) for name, suite in loaded.workspace.evals.items()}
+
+
+def write_member(edit: Edit, path: Path, member: Member) -> None:
+    if member.is_link:
+        edit.link(path, member.content.decode())
+    else:
+        edit.create(path, member.content, member.executable)
+
+
+@contextmanager
+def _unpacked(members: Mapping[str, Member]) -> Iterator[Path]:
+    with TemporaryDirectory(prefix="pact-pack-") as scratch:
+        root = Path(scratch).resolve() / "workspace"
+        with editing() as edit:
+            for path, member in members.items():
+                write_member(edit, root / path, member)
+        yield root
+
+
+def contents_of(members: Mapping[str, Member], built_in: Mapping[str, Model]) -> Contents:
+    """`members` must be sound. Raises what `pact check` would, though a pack needs no agents."""
+    with _unpacked(members) as root:
+        entrypoint = next((name for name in INDEX_FILES if name in members), None)
+        # Or the loader would look for a workspace around the scratch folder.
+        if not is_workspace(root) or not (loaded := load(root, built_in, agentless=True)).cases:
+            raise refusal(FOLDER, "the pack holds no workspace with a suite", "bad-pack", AGAIN)
+        documents = sorted(documents_of(root))
+        things = {name: thing for name in documents if (thing := thing_of(locate(loaded, name).keys))}
+        summary = Summary(
+            name=loaded.workspace.name,
+            entrypoint=entrypoint and FOLDER + entrypoint,
+            digest=loaded.digest,
+            suites=tuple(PackedSuite(name=n, cases=c.total, digest=c.digest) for n, c in sorted(loaded.cases.items())),
+            agents=tuple(sorted(loaded.workspace.agents)),
+            documents=tuple(FOLDER + name for name in documents),
+        )
+        code = (path for path, member in sorted(members.items()) if member.executable or path.lower().endswith(_CODE))
+        review = [*reaches(loaded), *(Reach(kind="code", at=(), place=path, what=path) for path in code)]
+        return Contents(summary, review, parts_of(loaded), things, bars_of(loaded))
+
+
+def examine(pack: Pack, built_in: Mapping[str, Model]) -> Contents:
+    """Refuses a pack that is no valid workspace, or not the one that its manifest describes."""
+    contents = contents_of(pack.members, built_in)
+    for field in Summary.model_fields:
+        if getattr(contents.summary, field) != getattr(pack.manifest.workspace, field):
+            raise mismatch(f"workspace.{field}")
+    return contents

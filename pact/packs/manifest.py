@@ -1,0 +1,110 @@
+"""A pack's `manifest.json`. A reader recomputes all that it says, but for the version and the provenance."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from pact.digests import digest, digest_bytes
+from pact.errors import refusal
+from pact.packs.members import Member
+
+FORMAT = "pact.pack/v1"
+MANIFEST = "manifest.json"
+FOLDER = "workspace/"
+"""Every other member lies below it."""
+
+Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
+Text = Annotated[str, Field(max_length=1024)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True, validate_by_name=True)
+
+    def data(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(indent=1).encode() + b"\n"
+
+
+R = TypeVar("R", bound=Record)
+
+
+def read_record(kind: type[R], text: str | bytes, name: str, rule: str, fix: str) -> R:
+    try:
+        return kind.model_validate_json(text, strict=True)
+    except ValidationError as error:
+        # Another format's name explains every other fault.
+        fault = min(error.errors(), key=lambda fault: fault["loc"] != ("schema",))
+        where = ".".join(map(str, fault["loc"]))[:200]
+        raise refusal(name, f"`{where}`: {fault['msg']}" if where else fault["msg"], rule, fix) from None
+
+
+class Listed(Record):
+    path: str
+    type: Literal["file", "symlink"]
+    size: int
+    sha256: str
+    executable: bool
+
+
+class PackedSuite(Record):
+    name: str
+    cases: int
+    digest: Digest
+    """Of its cases, which is their version."""
+
+
+class Summary(Record):
+    """What the members say once they are loaded."""
+
+    name: str | None
+    entrypoint: str | None
+    """The workspace's index file."""
+    digest: Digest
+    """The one that `pact check` prints for the imported folder."""
+    suites: tuple[PackedSuite, ...]
+    agents: tuple[str, ...]
+    documents: tuple[str, ...]
+    """The members that are read as fields of the workspace. The others are media, code, fixtures and docs."""
+
+
+class Manifest(Record):
+    format: Literal["pact.pack/v1"] = Field(alias="schema")
+    pack_id: Text
+    pack_version: Text
+    root_digest: Digest
+    created_at: Literal["1970-01-01T00:00:00Z"] = "1970-01-01T00:00:00Z"
+    pact_version: Text
+    source: Text | None = None
+    source_commit: Text | None = None
+    joins: bool
+    """Whether it is laid out to join another workspace, whose own index file then stays."""
+    workspace: Summary
+    docs: tuple[str, ...] = ()
+    files: tuple[Listed, ...]
+
+
+def listed(path: str, member: Member) -> Listed:
+    return Listed(
+        path=path,
+        type="symlink" if member.is_link else "file",
+        size=len(member.content),
+        sha256=digest_bytes(member.content).removeprefix("sha256:"),
+        executable=member.executable,
+    )
+
+
+def listing(members: Mapping[str, Member]) -> tuple[Listed, ...]:
+    return tuple(listed(FOLDER + path, members[path]) for path in sorted(members))
+
+
+def root_digest(files: tuple[Listed, ...]) -> str:
+    return digest([file.data() for file in files])
+
+
+def pack_id(name: str | None, root: str) -> str:
+    stem = re.sub(r"[^a-z0-9]+", "-", (name or "").casefold())[:48].strip("-")
+    return f"{stem or 'pack'}-{root.removeprefix('sha256:')[:12]}"

@@ -1,0 +1,157 @@
+"""Chooses the files of a pack."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pact.errors import refusal
+from pact.ir.workspace import Workspace
+from pact.loader import Loaded
+from pact.loader.expansion import key_of
+from pact.packs.carving import Carving
+from pact.packs.contents import Contents
+from pact.packs.gathering import Gatherer
+from pact.packs.left_out import IGNORE_FILE
+from pact.packs.members import DEFAULT_LIMITS, Member, SizeLimits, folders_of
+from pact.packs.needs import Needs, everything, media_of, needs_of
+from pact.packs.programs import files_imported, files_named
+from pact.packs.review import reaches
+from pact.packs.things import locate, nodes_in, parts_of, thing_of
+
+_DOCS = ("readme", "license", "licence", "notice")
+
+
+@dataclass(frozen=True)
+class Order:
+    suites: Collection[str] = ()
+    """By default, the whole workspace."""
+    docs: bool = False
+    version: str = "1"
+    source: str | None = None
+    source_commit: str | None = None
+    """Never read from git: a copy of the workspace outside its repository must pack to the same bytes."""
+    limits: SizeLimits = DEFAULT_LIMITS
+
+
+class Packer:
+    def __init__(self, loaded: Loaded, documents: list[str], order: Order, outputs: tuple[Path, ...]) -> None:
+        self._loaded, self._root, self._outputs = loaded, loaded.root, [path.resolve() for path in outputs]
+        self._needs: Needs = needs_of(loaded, order.suites) if order.suites else everything(loaded)
+        self.joins = bool(order.suites) or not loaded.workspace.agents
+        self.gatherer = Gatherer(loaded.root, order.limits, self._keeps)
+        carving = Carving(loaded, self._needs, documents) if self.joins else None
+        self._copied = set(carving.copied if carving else documents if loaded.source.is_dir() else ())
+        self._written = set(carving.written([]) if carving else ())
+        self._changed_payloads: list[str] = []
+        media = {suite: media_of(loaded, suite) for suite in loaded.cases}
+        own = {name for suite, names in media.items() if ("evals", suite) in self._needs.things for name in names}
+        others = {name for names in (documents, *media.values()) for name in names} - self._copied - own
+        self._withheld = {(self._root / name).resolve() for name in others}
+        self._withheld -= {(self._root / name).resolve() for name in (*self._copied, *own)}
+        self._withheld_names = others
+
+        self._add_documents()
+        for name in sorted(own):
+            self.gatherer.add(name)
+        self._add_programs()
+        include = [pattern for pattern in loaded.workspace.include if self._add_matches(pattern)]
+        self.docs = self._add_docs() if order.docs else []
+        if carving:
+            for name in carving.drawn_on:
+                self.gatherer.vet(name)
+            for name, content in carving.written(include).items():
+                self.gatherer.put(name, Member(content))
+        elif loaded.source.is_file():
+            self._add_as_index(order.limits)
+        self._add_ignore_file()
+
+    def _keeps(self, link: str, target: str) -> bool:
+        """A link into a thing that stays behind would bring half of that thing along."""
+        if not self.joins:
+            return True
+        is_rewritten = any(link in (*folders_of(name), name) for name in self._written)
+        return not is_rewritten and (target in self._copied or not self._in_a_field(target))
+
+    def _in_a_field(self, name: str) -> bool:
+        return key_of(self._root / name.partition("/")[0]).casefold() in (*Workspace.model_fields, "workspace")
+
+    def _add_documents(self) -> None:
+        for name in sorted(self._copied):
+            self.gatherer.add(name, needed=not locate(self._loaded, name).is_payload)
+        self._changed_payloads = list(self.gatherer.left_out)
+        for node in nodes_in(self._loaded.tree):
+            if node.value == {} and node.place.line is None and (self._root / node.place.file).is_dir():
+                keys, is_payload = locate(self._loaded, node.place.file)
+                if is_payload and thing_of(keys) in self._needs.things:
+                    self.gatherer.add_empty_folder(node.place.file)
+
+    def _add_further(self, name: str) -> bool:
+        """What code or `include` names. That never brings along what belongs to a suite that stays behind."""
+        real = (self._root / name).resolve()
+        if name in self._withheld_names or real in self._withheld or any(map(real.is_relative_to, self._outputs)):
+            return False
+        if name not in self._copied and name != IGNORE_FILE:
+            self.gatherer.add(name)
+        return name not in self.gatherer.left_out
+
+    def _add_programs(self) -> None:
+        travelling = (
+            r for r in reaches(self._loaded) if thing_of(tuple(map(str, r.at))) in (None, *self._needs.things)
+        )
+        pending = [name for reach in travelling for name in files_named(reach, self._root)]
+        seen: set[str] = set()
+        while pending:
+            if (name := pending.pop()) not in seen and self._add_further(name) and name.endswith(".py"):
+                pending += files_imported(name, (self._root / name).read_bytes(), self._root)
+            seen.add(name)
+
+    def _add_matches(self, pattern: str) -> bool:
+        matches = (match.relative_to(self._root).as_posix() for match in sorted(self._root.glob(pattern)))
+        tops = (top for match in matches for top in (self._entries() if match == "." else [match]))
+        return True in {self._add_further(name) for top in tops for name in self.gatherer.files_in(top)}
+
+    def _entries(self) -> Iterator[str]:
+        return (entry.name for entry in sorted(self._root.iterdir()))
+
+    def _add_docs(self) -> list[str]:
+        before = set(self.gatherer.members)
+        folders = {"", *(folder for name in before for folder in folders_of(name))}
+        beside = (path for folder in folders for path in (self._root / folder).glob("*"))
+        found = [path for path in beside if path.name.partition(".")[0].casefold() in _DOCS]
+        for path in sorted((*found, *self._root.glob("docs/**/*.md"))):
+            if path.is_file():
+                self._add_further(path.relative_to(self._root).as_posix())
+        return sorted(self.gatherer.members.keys() - before)
+
+    def _add_as_index(self, limits: SizeLimits) -> None:
+        """A workspace in one file becomes a folder's index file."""
+        alone = Gatherer(self._root, limits, lambda *_: False)
+        alone.add(self._loaded.source.name, needed=True)
+        self.gatherer.put(f"workspace{self._loaded.source.suffix.lower()}", *alone.members.values())
+
+    def _add_ignore_file(self) -> None:
+        """Only where it is needed, since the workspace that a pack joins may have its own."""
+        further = self.gatherer.members.keys() - self._copied - self._written
+        tops = sorted({name.partition("/")[0] for name in further if self._in_a_field(name)})
+        if self._loaded.source.is_file():
+            if lines := "".join(f"/{top}\n" for top in tops if top != f"workspace{self._loaded.source.suffix.lower()}"):
+                self.gatherer.put(IGNORE_FILE, Member(lines.encode()))
+        elif (self._root / IGNORE_FILE).is_file() and (tops or not self.joins):
+            self.gatherer.add(IGNORE_FILE, needed=True)
+
+    def require_same(self, contents: Contents) -> None:
+        """Each thing must say in the pack what it says here, unless a file was left out of it."""
+        expected = parts_of(self._loaded)
+        for keys, value in self._needs.changes.items():
+            if thing := thing_of(keys):
+                contract = expected[thing].pop("contract") | {"evals": value}
+                contract = {key: each for key, each in contract.items() if key != "evals" or value}
+                expected[thing] |= {"contract": contract} if contract else {}
+        excused = {thing_of(locate(self._loaded, name).keys) for name in self._changed_payloads}
+        for keys in sorted({*self._needs.things, *contents.parts, *(() if self.joins else expected)} - excused):
+            is_setting = self.joins and not thing_of(keys)
+            wanted = expected.get(keys) if keys in self._needs.things or not self.joins else None
+            if not is_setting and contents.parts.get(keys) != wanted:
+                cause = f"`{'.'.join(keys)}` would not say the same in the pack"
+                fix = f"write it in a file: an empty folder does not travel; or check `{IGNORE_FILE}`"
+                raise refusal(self._loaded.tree.place_of(keys), cause, "not-portable", fix)
