@@ -21,7 +21,8 @@ from pact.packs.verification import Verified
 from pact.portable import identity
 
 _ELSEWHERE = "import into a new folder"
-_LABELS = {("format",), ("name",), ("description",)}
+_LABELS: set[Keys] = {("format",), ("name",), ("description",)}
+_Parts = Mapping[Keys, Any]
 
 
 class Step(Record):
@@ -67,12 +68,15 @@ def import_pack(
                 edit.remove(root / step.path)
             if step.action != "keep":
                 write_member(edit, root / step.path, checked.pack.members[step.path])
-        _require_whole(checked, dest, built_in, faults)
+        found = _reloaded(dest, built_in, faults)
+        _require_whole(checked.contents.parts, found, dest)
+        if there and (checked.pack.manifest.joins or not force):
+            _require_untouched(parts_of(there), found, checked.contents.parts, dest)
     return replace(plan, written=True)
 
 
 def _require_place(dest: Path, root: Path) -> None:
-    if (taken := next(path for path in (root, *root.parents) if os.path.lexists(path))) and not taken.is_dir():
+    if not (taken := next(path for path in (root, *root.parents) if os.path.lexists(path))).is_dir():
         raise refusal(str(dest), f"`{taken.name}` is no folder", "exists", _ELSEWHERE)
     for folder in root.parents:
         has_index = any((folder / name).is_file() for name in INDEX_FILES)
@@ -88,15 +92,24 @@ def _loaded(root: Path, built_in: Mapping[str, Model]) -> tuple[Loaded | None, t
         return None, error.diagnostics
 
 
-def _require_whole(
-    checked: Verified, dest: Path, built_in: Mapping[str, Model], before: tuple[Diagnostic, ...]
-) -> None:
-    """Files that were there could spoil a part of the pack, or add to it unseen."""
+def _reloaded(dest: Path, built_in: Mapping[str, Model], before: tuple[Diagnostic, ...]) -> _Parts:
     after, faults = _loaded(dest, built_in)
     if after is None:
         raise PactError(*(f if f in before else replace(f, cause=f"with the pack, {f.cause}") for f in faults))
-    found = parts_of(after)
-    for keys, said in checked.contents.parts.items():
+    return parts_of(after)
+
+
+def _require_untouched(before: _Parts, found: _Parts, packed: _Parts, dest: Path) -> None:
+    """A profile or a `.pactignore` that came in as a new file could lower the workspace's bars, or hide its suites."""
+    for keys in sorted({*before, *found} - _LABELS - {keys for keys in packed if thing_of(keys)}):
+        if before.get(keys) != found.get(keys):
+            cause = f"the pack would change the workspace's own `{'.'.join(keys)}`"
+            raise refusal(str(dest), cause, "would-overwrite", _ELSEWHERE)
+
+
+def _require_whole(packed: _Parts, found: _Parts, dest: Path) -> None:
+    """Files that were there could spoil a part of the pack, or add to it unseen."""
+    for keys, said in packed.items():
         if thing_of(keys) and (keys not in found or _less_variants(found[keys]) != _less_variants(said)):
             cause = f"here `{'.'.join(keys)}` would not say what it says in the pack"
             raise refusal(str(dest), cause, "exists", f"check its folder and `.pactignore`, or {_ELSEWHERE}")
@@ -130,7 +143,7 @@ class _Planner:
         return Step(path=path, action="collision", why="it is there already", fix=fix)
 
     def _why_kept(self, path: str, thing: Keys | None) -> str | None:
-        if path in INDEX_FILES and any((self._root / name).is_file() for name in INDEX_FILES):
+        if path in INDEX_FILES:
             return "the workspace keeps its own settings"
         if FOLDER + path in self._pack.manifest.docs and os.path.lexists(self._root / path):
             return "the workspace keeps its own docs"
@@ -175,7 +188,7 @@ class _Planner:
         for keys in new:
             if keys[:2] == ("models", "catalog") and keys not in self._parts and keys[2] in self._there.catalog:
                 yield f"the pack's model `{keys[2]}` replaces the built-in one, for every agent of the workspace"
-        if not self._joins or not any((self._root / name).is_file() for name in INDEX_FILES):
+        if not self._joins:
             return
         if settings := [".".join(keys) for keys in new if not thing_of(keys) and keys not in _LABELS]:
             yield f"the workspace keeps its own settings, so these of the pack do not apply: {', '.join(settings)}"

@@ -14,9 +14,10 @@ FORMAT = "pact.pack/v1"
 MANIFEST = "manifest.json"
 FOLDER = "workspace/"
 """Every other member lies below it."""
+LONGEST_TEXT = 1024
 
 Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
-Text = Annotated[str, Field(max_length=1024)]
+Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
 
 
 class Record(BaseModel):

@@ -1,5 +1,6 @@
 """Chooses the files of a pack."""
 
+import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from pact.packs.carving import Carving
 from pact.packs.contents import Contents
 from pact.packs.gathering import Gatherer
 from pact.packs.left_out import IGNORE_FILE
+from pact.packs.manifest import LONGEST_TEXT
 from pact.packs.members import DEFAULT_LIMITS, Member, SizeLimits, folders_of
 from pact.packs.needs import Needs, everything, media_of, needs_of
 from pact.packs.programs import files_imported, files_named
@@ -32,11 +34,19 @@ class Order:
     """Never read from git: a copy of the workspace outside its repository must pack to the same bytes."""
     limits: SizeLimits = DEFAULT_LIMITS
 
+    def __post_init__(self) -> None:
+        given = {"--pack-version": self.version, "--source": self.source, "--source-commit": self.source_commit}
+        for flag, text in given.items():
+            if text is not None and not (0 < len(text) <= LONGEST_TEXT and text.isprintable()):
+                fix = f"write one line of at most {LONGEST_TEXT:,} characters"
+                raise refusal(flag, "this cannot stand in a manifest", "invalid-value", fix)
+
 
 class Packer:
     def __init__(self, loaded: Loaded, documents: list[str], order: Order, outputs: tuple[Path, ...]) -> None:
         self._loaded, self._root, self._outputs = loaded, loaded.root, [path.resolve() for path in outputs]
         self._needs: Needs = needs_of(loaded, order.suites) if order.suites else everything(loaded)
+        self._staying = everything(loaded).things - self._needs.things
         self.joins = bool(order.suites) or not loaded.workspace.agents
         self.gatherer = Gatherer(loaded.root, order.limits, self._keeps)
         carving = Carving(loaded, self._needs, documents) if self.joins else None
@@ -87,7 +97,7 @@ class Packer:
 
     def _add_further(self, name: str) -> bool:
         """What code or `include` names. That never brings along what belongs to a suite that stays behind."""
-        real = (self._root / name).resolve()
+        real = Path(os.path.realpath(self._root / name))  # `resolve` raises at a circle of links.
         if name in self._withheld_names or real in self._withheld or any(map(real.is_relative_to, self._outputs)):
             return False
         if name not in self._copied and name != IGNORE_FILE:
@@ -108,7 +118,9 @@ class Packer:
     def _add_matches(self, pattern: str) -> bool:
         matches = (match.relative_to(self._root).as_posix() for match in sorted(self._root.glob(pattern)))
         tops = (top for match in matches for top in (self._entries() if match == "." else [match]))
-        return True in {self._add_further(name) for top in tops for name in self.gatherer.files_in(top)}
+        names = (name for top in tops for name in self.gatherer.files_in(top))
+        wanted = (name for name in names if thing_of(locate(self._loaded, name).keys) not in self._staying)
+        return True in set(map(self._add_further, wanted))
 
     def _entries(self) -> Iterator[str]:
         return (entry.name for entry in sorted(self._root.iterdir()))

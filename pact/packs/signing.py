@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from pact.errors import refusal
-from pact.evidence.keys import Signature, Signer, signers
+from pact.evidence.keys import Signature, Signer
+from pact.evidence.trust import signers
 from pact.loader.files import open_text
 from pact.packs.archive import Pack
 from pact.packs.manifest import FORMAT, Digest, Record, read_record

@@ -62,6 +62,7 @@ def by_thing():
     files |= {f"evals/{name}/{key}.yaml": value for name, one in WHOLE["evals"].items() for key, value in one.items()}
     files |= {f"agents/{name}/agent.yaml": one for name, one in WHOLE["agents"].items()}
     aide = {key: value for key, value in WHOLE["agents"]["aide"].items() if key != "contract"}
+    files |= {f"evals/{HIDDEN}/draft.yaml": HIDDEN, ".pactignore": "draft.yaml"}
     return files | {"agents/aide/agent.yaml": aide, "agents/aide/contract/evals/01-a.md": HIDDEN}
 
 
@@ -142,6 +143,17 @@ def test_a_packs_profile_never_lowers_the_bar_of_the_workspace_it_joins(tmp_path
 
     assert open_workspace(mine).profile.suite.min_score == 1
     assert "profiles" in done.notes[0] and "`extra` takes `min_score`" in done.notes[1]
+
+
+@pytest.mark.parametrize("file", [{"profiles/default.yaml": "suite: {min_score: 0}"}, {".pactignore": "spare.yaml"}])
+def test_a_new_file_cannot_change_what_the_workspace_says(tmp_path, file):
+    theirs = {"agents/other.yaml": "model: smollm2-135m", "evals/extra.yaml": "cases: [{input: a, expected: a}]"}
+    mine = small(tmp_path / "mine", {"evals/spare.yaml": theirs["evals/extra.yaml"]})
+    before = snapshot(mine)
+
+    fault = refusal_of(imported, packed(write(tmp_path / "w", theirs | file)), mine)
+
+    assert "the workspace's own" in fault.cause and snapshot(mine) == before
 
 
 def test_a_packs_policies_join_too_and_it_is_said(tmp_path):

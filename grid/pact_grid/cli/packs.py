@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from pact.edits import replacing
 from pact.errors import PactError, refusal
 from pact_grid.cli import flags
 from pact_grid.cli import pack_views as views
 from pact_grid.cli.flags import Where
-from pact_grid.cli.output import NEGATIVE, complain, diagnostics_json, replacing
+from pact_grid.cli.output import NEGATIVE, complain, diagnostics_json
 from pact_grid.report.text import counted
 
 if TYPE_CHECKING:
