@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Final, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -10,7 +10,7 @@ from pact.digests import digest, digest_bytes
 from pact.errors import refusal
 from pact.packs.members import Member
 
-FORMAT = "pact.pack/v1"
+FORMAT: Final = "pact.pack/v1"
 MANIFEST = "manifest.json"
 FOLDER = "workspace/"
 """Every other member lies below it."""

@@ -48,7 +48,8 @@ def export(
     as_json: flags.Json = False,
 ) -> None:
     """Pack the workspace, or some suites with what they need."""
-    from pact.packs.exporting import Order, export_pack
+    from pact.packs.exporting import export_pack
+    from pact.packs.packer import Order
     from pact_catalog import built_in_models
     from pact_grid.workspaces import require_outside_workspace
 
