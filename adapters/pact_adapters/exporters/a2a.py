@@ -1,0 +1,69 @@
+"""An A2A 1.0 Agent Card. It is public, so it says what an agent offers, and nothing of how."""
+
+import json
+from typing import Any
+
+from pact.exchange.exporter import Subject
+from pact.ir.json_schema import choices_of
+from pact_adapters.exporters.portrait import Ability, Portrait, url_of, version_of
+from pact_adapters.importers.manifest_fields import Sheet
+
+EXTENSION = "urn:pact.dev:x-fields:v1"
+_TEXT, _JSON = "text/plain", "application/json"
+
+
+class AgentCard:
+    def export(self, subject: Subject) -> str:
+        portrait, agent, card = Portrait.of(subject), subject.agent, Sheet("")
+        agent.explain("a card says what an agent offers, and not how it works")
+        description = agent["description"].take_text("/description")
+        if not description:
+            subject.notes.append("the agent has no `description`, by which clients would choose it")
+        url = url_of(subject)
+        card.data.update(
+            name=subject.name,
+            description=description or f"The agent {subject.name}.",
+            version=version_of(subject, "/version"),
+            supportedInterfaces=[{"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
+            capabilities={"streaming": bool(agent["settings"]["stream"].take("/capabilities/streaming"))},
+            **_modes(portrait),
+        )
+        if owner := agent["owner"].take_text("/provider/organization"):
+            card.put({"organization": owner, "url": "/".join(url.split("/")[:3])}, "provider")
+        whole = Ability("agent", subject.name, card.data["description"])
+        card.put([_skill(each) for each in (whole, *portrait.abilities("/skills"))], "skills")
+        _extend(portrait, card)
+        return json.dumps(card.data, indent=2, ensure_ascii=False) + "\n"
+
+
+def _modes(portrait: Portrait) -> dict[str, list[str]]:
+    io = portrait.part["contract"]["io"]
+    for schema in (io["input"], io["output"]):
+        schema.explain("a card gives only its media type")
+    media = [each if "/" in each else f"{each}/*" for each in io["media"].take("/defaultInputModes") or ()]
+    return {
+        "defaultInputModes": list(dict.fromkeys((_type_of(io["input"].value), *media))),
+        "defaultOutputModes": [_type_of(portrait.strategy.output)],
+    }
+
+
+def _type_of(schema: dict[str, Any] | None) -> str:
+    return _TEXT if not schema or schema.get("type") == "string" or choices_of(schema) else _JSON
+
+
+def _skill(ability: Ability) -> dict[str, Any]:
+    return {
+        "id": f"{ability.kind}:{ability.name}",
+        "name": ability.name,
+        "description": ability.description or ability.name,
+        "tags": list(dict.fromkeys((ability.kind, *ability.tags))),
+    }
+
+
+def _extend(portrait: Portrait, card: Sheet) -> None:
+    if fields := portrait.own_extensions():
+        extension = card.below("capabilities").appended("extensions")
+        extension.data.update(uri=EXTENSION, params={key: part.value for key, part in fields.items()})
+        for key, part in fields.items():
+            part.settle("preserved", to=extension.to("params", key), reason="it is a parameter of an extension")
+        portrait.subject.notes.append(f"the card publishes {', '.join(fields)}")

@@ -1,0 +1,49 @@
+"""An AgentRecord: the entry by which Bud's registry finds and calls an agent."""
+
+import json
+from typing import Any
+
+from pact.digests import digest
+from pact.exchange.exporter import Subject
+from pact_adapters.exporters.portrait import Portrait, slug, url_of, version_of
+from pact_adapters.importers.manifest_fields import first
+
+_OF_THE_REGISTRY = ("status", "registryKind", "runtimeBackend")
+
+
+class BudRecord:
+    def export(self, subject: Subject) -> str:
+        portrait, agent = Portrait.of(subject), subject.agent
+        agent.explain("a record lets an agent be found and called, and does not define it")
+        name, preserved = slug(subject.name, 64), agent["x-bud"]
+        # `bud` is the registry's own namespace, and `a2a` is for the agents that it calls by that protocol.
+        coordinate = {
+            "id": f"{agent['namespace'].take_text('/id') or 'a2a'}:{name}",
+            "version": version_of(subject, "/version"),
+            "revision": digest(subject.root.value),
+        }
+        abilities = portrait.abilities("/capabilities")
+        aliases = first(preserved["metadata"]["aliases"], preserved["aliases"])
+        record: dict[str, Any] = {
+            "apiVersion": "bud.dev/agent-record/v1",
+            "kind": "AgentRecord",
+            **coordinate,
+            "name": name,
+            "description": agent["description"].take_text("/description") or "",
+            **dict.fromkeys(_OF_THE_REGISTRY, ""),
+            "aliases": [
+                str(each.take("/aliases")) for each in ([aliases] if aliases.is_a(str) else aliases.children())
+            ],
+            "skills": [each.name for each in abilities if each.kind == "skill"],
+            "capabilities": [each.name for each in abilities if each.kind == "capability"]
+            + [f"agent-tool:{each.name}" for each in abilities if each.kind == "member"],
+            "invocation": {"protocol": "a2a", "url": url_of(subject), "selector": coordinate},
+        }
+        for _, skill in agent["skills"].items():
+            if skill.value == {"host": True}:
+                skill.take("/skills")
+        for key, extension in portrait.own_extensions().items():
+            record[key] = extension.value
+            extension.settle("preserved", to=f"/{key}", reason="it has no effect in the registry")
+        subject.notes.append(f"the registry sets {', '.join(_OF_THE_REGISTRY)}, and may give its own revision")
+        return json.dumps(record, indent=2, ensure_ascii=False) + "\n"

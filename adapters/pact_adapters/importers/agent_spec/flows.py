@@ -1,0 +1,255 @@
+"""A flow as a graph. A node that the graph cannot stand for refuses the whole import."""
+
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, Any
+
+from pact.exchange.loss import Keys
+from pact.exchange.source import Part
+from pact.ir.graph import END
+from pact_adapters.importers.agent_spec import subflows
+from pact_adapters.importers.agent_spec.components import (
+    PLACEHOLDER,
+    Properties,
+    as_template,
+    has_default,
+    is_text,
+    kind_of,
+    object_schema,
+    properties,
+    unsupported,
+)
+from pact_adapters.importers.agent_spec.models import copy_model
+from pact_adapters.importers.agent_spec.subflows import Catch, Leave
+from pact_adapters.importers.agent_spec.tools import Toolkit
+from pact_adapters.importers.agent_spec.wiring import Node, Sketch, Step, Values, Wiring, setting
+from pact_adapters.importers.manifest_fields import Sheet, needed, note
+
+if TYPE_CHECKING:
+    from pact_adapters.importers.agent_spec.agents import Agents
+
+_MOST_DEPTH = 20
+_ROUNDS = 100
+"""A flow has no limit on its steps, and a graph must have one: that many times each node."""
+
+
+class FlowGraph:
+    def __init__(self, agents: "Agents", team: Sheet) -> None:
+        self._agents, self._team = agents, team
+        self._draft, self._components = agents.draft, agents.components
+        self._sketch = Sketch(team.to("graph"))
+        self._to = self._sketch.to
+        self._toolkit = Toolkit(self._draft, self._components, team)
+        self._said = self._sketch.var("said", [])
+        self._config: Keys | None = None
+        self._settings: dict[str, Any] = {}
+        self._open: list[Keys] = []
+        self._handled: list[str] = []
+        self._has_inputs = False
+
+    def translate(self, flow: Part) -> None:
+        sketch, start = self._sketch, self._sketch.name("start")
+        answer, inputs = sketch.var("answer"), self._components.open(flow["start_node"], self._to)["inputs"]
+        given = self._from_the_case(properties(flow["inputs"]) or properties(inputs))
+
+        def leave(_: str, got: Values) -> Node:
+            whole = f"object({[*got]}, [{', '.join(got.values())}])" if got else rf"join({self._said}, '\n\n')"
+            return setting({answer: next(iter(got.values())) if len(got) == 1 else whole})
+
+        self._inline(flow, start, given, leave, None)
+        # A failure that the graph's output reads is one that it allows for.
+        output = f"{{{{ {answer} }}}}" + "".join(f"{{{{ if({name}.failed, '') }}}}" for name in self._handled)
+        most = len(sketch.nodes) * (_ROUNDS if _goes_round(sketch.nodes) else 1)
+        graph = {"vars": sketch.vars, "max_steps": most, "start": start, "nodes": sketch.nodes, "output": output}
+        self._team.put(graph, "graph" if self._team.data.get("members") else "loop")
+        if not self._team.data.keys() & {"model", "members"}:
+            note(self._draft, f"`{self._team.at}` calls no model, but a run needs one: pass `--model`")
+
+    def _from_the_case(self, inputs: Properties) -> Values:
+        self._has_inputs, to = bool(inputs), self._team.to("contract", "io", "input")
+        if len(inputs) == 1:
+            ((title, schema),) = inputs.items()
+            if not is_text(schema):
+                self._team.copy(schema, "contract", "io", "input")
+            return {title: "input" if is_text(schema) else "json(input)"}
+        if inputs:
+            self._team.put(object_schema(inputs, to), "contract", "io", "input")
+            note(self._draft, f"a case for `{self._team.at}` is a JSON object of {', '.join(inputs)}")
+        fields = {title: f"json(input)['{title}']" for title in inputs}
+        return {
+            title: f"if({read} == null, {self._default(title, inputs[title])}, {read})"
+            if has_default(inputs[title])
+            else read
+            for title, read in fields.items()
+        }
+
+    def _default(self, title: str, schema: Part) -> str:
+        if not has_default(schema):
+            raise schema.refusal("gets no value", "connect it, or give it a default")
+        return self._sketch.var(f"{title}_default", schema["default"].take(self._to))
+
+    def _inline(self, flow: Part, start: str, given: Values, leave: Leave, catch: Catch | None) -> None:
+        flow = self._components.open(flow, self._to)
+        if flow.keys in self._open or len(self._open) > _MOST_DEPTH:
+            raise flow.refusal(f"holds itself, or lies over {_MOST_DEPTH} deep", "write it as a loop of edges")
+        self._open.append(flow.keys)
+        wiring, outputs = Wiring(self._components, self._sketch, flow, start), properties(flow["outputs"])
+        for step in wiring.reached:
+            if step is wiring.start:
+                if kind_of(step.part) != "StartNode":
+                    raise unsupported(step.part, "a flow starts with a `StartNode`", "put one before it")
+                values = {title: given.get(title) or self._default(title, it) for title, it in step.outputs.items()}
+                self._sketch.nodes[step.name] = step.leaves(values)
+            elif kind_of(step.part) == "EndNode":
+                got = step.values()
+                chosen = {title: got.get(title) or self._default(title, it) for title, it in outputs.items()}
+                branch = step.part["branch_name"].take_text(self._to) or "next"
+                self._sketch.nodes[step.name] = leave(branch, chosen if flow["outputs"] else got)
+            else:
+                self._step(step, catch)
+            self._take_ports(step.part, step.part["name"], step.part["branches"])
+        for step in wiring.unreached():
+            step.part.explain("no path that PACT can take leads here")
+        self._take_ports(flow)
+        self._open.pop()
+
+    def _take_ports(self, component: Part, *parts: Part) -> None:
+        ports = [*component["inputs"], *component["outputs"]]
+        for part in (*parts, *(port[key] for port in ports for key in ("title", "type"))):
+            part.take(self._to)
+
+    def _step(self, step: Step, catch: Catch | None) -> None:
+        nodes = self._sketch.nodes
+        match kind_of(step.part):
+            case "LlmNode":
+                nodes[step.name] = self._generation(step)
+            case "AgentNode":
+                nodes[step.name] = self._member(step)
+            case "ToolNode" | "ApiNode":
+                self._call(step, catch)
+            case "BranchingNode":
+                nodes[step.name] = setting({}, self._branches(step))
+            case "OutputMessageNode":
+                message = self._sketch.var(f"{step.name}_text", PLACEHOLDER.split(self._text(step.part["message"])))
+                values = [step.value(title) for title in self._sketch.vars[message][1::2]]
+                pieces = [f"{message}[{2 * n}], {value}" for n, value in enumerate(values)] + [f"{message}[-1]"]
+                said = f"{self._said} + [join([{', '.join(pieces)}], '')]"
+                nodes[step.name] = setting({self._said: said}, step.goes())
+            case "FlowNode":
+                subflows.run_once(step, self._inline, catch)
+            case "CatchExceptionNode":
+                subflows.run_catching(step, self._inline, self._handled)
+                note(self._draft, f"`{step.name}` catches a tool that says no; any other failure ends the trial")
+            case "ParallelFlowNode":
+                subflows.run_in_turn(step, self._inline, catch)
+                note(self._draft, f"`{step.name}` runs its flows one after another")
+            case "MapNode" | "ParallelMapNode":
+                subflows.run_for_each(step, self._components.open(step.part["subflow"], self._to), self._inline, catch)
+                note(self._draft, f"`{step.name}` takes its items one after another")
+            case "InputMessageNode":
+                fix = "make that text an input of the flow"
+                raise unsupported(step.part, "a graph cannot wait for the user's text in mid-turn", fix)
+            case _:
+                raise unsupported(step.part, "a graph has no such node", "put a `ToolNode` in its place")
+
+    def _text(self, written: Part) -> str:
+        part = self._components.follow(written, self._to)
+        part.take(self._to)
+        return needed(part)
+
+    def _generation(self, step: Step) -> Node:
+        """A member makes it, where it needs another model or a schema: an answer that breaks one ends the trial."""
+        prompt = as_template(self._text(step.part["prompt_template"]), step.value)
+        config = self._components.open(step.part["llm_config"], self._to)
+        plain = len(step.outputs) == 1 and all(map(is_text, step.outputs.values()))
+        if self._config is None:
+            self._config = config.keys
+            copy_model(self._draft, self._components, config, self._team)
+            # On the team, its members would inherit them.
+            self._settings = self._team.data.pop("settings")
+        node: Node = {"context": "none", "prompt": prompt, "settings": self._settings}
+        if not plain or config.keys != self._config:
+            name, member = self._agents.named_for(step.part)
+            copy_model(self._draft, self._components, config, member)
+            if not plain:
+                member.put(object_schema(step.outputs, self._to, optional_defaults=False), "contract", "io", "output")
+            node = self._asking(name) | {"context": "none", "prompt": prompt}
+        values = {title: f"{step.name}.text" if plain else f"{step.name}.value['{title}']" for title in step.outputs}
+        return node | _less_kind(step.leaves(values))
+
+    def _member(self, step: Step) -> Node:
+        agent, prompt = self._components.open(step.part["agent"], self._to), ""
+        if step.inputs and kind_of(agent) not in ("Agent", "SpecializedAgent"):
+            raise unsupported(agent, "only a single agent can be given inputs", "use a `FlowNode`, or an `Agent`")
+        if step.inputs:
+            text, parts = self._agents.prompt_of(agent, self._to)
+            prompt = as_template(text, step.value) + r"{{ '\n\n' }}"
+            for part in parts:
+                part.explain("it has inputs, so it is said as the user, and not as the system")
+        note(self._draft, "an agent in a flow gets what earlier nodes said as part of the user's message")
+        node = self._asking(self._agents.add(step.part["agent"], self._to, prompted=bool(step.inputs)))
+        if step.outputs.keys() - properties(agent["outputs"]).keys():
+            raise step.part["outputs"].refusal("are not its agent's", "list the same in both")
+        changes = step.gives({title: f"{step.name}.value['{title}']" for title in step.outputs})
+        return node | {
+            "context": "none" if self._has_inputs else "case",
+            "prompt": prompt + rf"{{{{ join({self._said}, '\n\n') }}}}",
+            "set": changes | ({} if step.outputs else {self._said: f"{self._said} + [{step.name}.text]"}),
+            "next": step.goes(),
+        }
+
+    def _asking(self, name: str) -> Node:
+        self._team.data["members"] = list(dict.fromkeys((*self._team.data.get("members", ()), name)))
+        return {"agent": name}
+
+    def _call(self, step: Step, catch: Catch | None) -> None:
+        tool = step.part if kind_of(step.part) == "ApiNode" else self._components.open(step.part["tool"], self._to)
+        name, sketch = step.name, self._sketch
+        if self._toolkit.needs_approval(tool):
+            name = sketch.name(f"{step.name}_call")
+            shown = ", ".join(f"{title}={{{{ {var} }}}}" for title, var in step.values().items())
+            refused = self._failure(step, "a person refused this call", catch)
+            edges = [{"to": name, "when": f"{step.name}.approved"}, refused]
+            sketch.nodes[step.name] = {"approval": f"{step.name}({shown})", "next": edges}
+        values = {title: f"{name}.value['{title}']" for title in step.outputs}
+        if len(values) == 1:
+            # A lone output is the result itself, unless that is an object of just this field.
+            ((title, field),) = values.items()
+            whole = f"{name}.text" if is_text(step.outputs[title]) else f"{name}.value"
+            values = {title: f"if({field} != null && len({name}.value) == 1, {field}, {whole})"}
+        ref = self._toolkit.add(tool, approval=False)
+        node = {"ref": ref, "arguments": step.values()} | _less_kind(step.leaves(values))
+        edges = [{"to": catch(name) if catch else END, "when": f"{name}.failed"}, node["next"]]
+        sketch.nodes[name] = node | {"next": edges}
+
+    def _branches(self, step: Step) -> list[Any]:
+        keys: dict[str, list[str]] = {}
+        for key, branch in step.part["mapping"].items():
+            keys.setdefault(needed(branch), []).append(key)
+        step.part["mapping"].take(self._to)
+        value = step.value(next(iter(step.inputs)))
+        edges = [
+            {"to": step.goes(branch), "when": f"{self._sketch.var(f'{branch}_keys', listed)} contains {value}"}
+            for branch, listed in keys.items()
+        ]
+        return [*edges, step.goes("default") if "default" in step.targets else self._failure(step, "no branch fits")]
+
+    def _failure(self, step: Step, cause: str, catch: Catch | None = None) -> str:
+        """A node that fails, where the flow would raise."""
+        name = self._sketch.node(f"{step.name}_failed", node := {"code": f"raise RuntimeError({cause!r})"})
+        node.update({"next": catch(name)} if catch else {})
+        return name
+
+
+def _less_kind(node: Node) -> Node:
+    return {key: value for key, value in node.items() if key != "kind"}
+
+
+def _goes_round(nodes: dict[str, Node]) -> bool:
+    edges = {name: node.get("next", []) for name, node in nodes.items()}
+    listed = {name: each if isinstance(each, list) else [each] for name, each in edges.items()}
+    targets = {name: [edge["to"] if isinstance(edge, dict) else edge for edge in each] for name, each in listed.items()}
+    try:
+        TopologicalSorter(targets).prepare()
+    except CycleError:
+        return True
+    return False

@@ -1,0 +1,131 @@
+"""A manifest of the kind `Agent`."""
+
+from pact.exchange.importer import Draft, portable_name
+from pact.exchange.source import Part
+from pact.ir.graph import SELF
+from pact_adapters.importers.bud.guardrails import copy_guardrails
+from pact_adapters.importers.bud.resources import copy_servers, copy_skills, copy_tools
+from pact_adapters.importers.manifest_fields import (
+    NO_MODEL,
+    Sheet,
+    amount,
+    copy_settings,
+    first,
+    litellm_id,
+    needed,
+    new_agent,
+    note,
+)
+from pact_adapters.importers.manifest_teams import delegate
+
+OUTPUT_FIELDS = (
+    "output",
+    "outputSchema",
+    "output_schema",
+    "outputType",
+    "output_type",
+    "outputFormat",
+    "output_format",
+)
+REQUEST_PARAMETERS = ("top_p", "stop", "seed", "frequency_penalty", "presence_penalty")
+_NO_EFFECT = {
+    "permissions": "only `tools.requireApproval` and `tools.deny` decide what may run",
+    "security": "PACT does not enforce it",
+    "context": "the model is not told it",
+}
+
+
+def field_of(manifest: Part, *names: str, section: str = "spec") -> Part:
+    """Any field may also stand at the manifest's root."""
+    return first(*(holder[name] for name in names for holder in (manifest[section], manifest)))
+
+
+def begin(draft: Draft, manifest: Part) -> tuple[str, Sheet]:
+    if not manifest.is_a(dict):
+        raise manifest.refusal("must be a map", "write a manifest with `metadata` and `spec`")
+    written = field_of(manifest, "name", section="metadata")
+    name = portable_name(written.text() or draft.name)
+    name, agent = new_agent(draft, f"agent-{name}" if name == SELF else name)
+    agent.at_home(draft, manifest)
+    for part in (manifest["apiVersion"], manifest["kind"], written):
+        part.take(agent.at)
+    agent.copy_text(field_of(manifest, "description", section="metadata"), "description")
+    return name, agent
+
+
+def add_agent(draft: Draft, manifest: Part) -> str:
+    if manifest["kind"].value not in (None, "Agent"):
+        raise manifest["kind"].refusal("is neither `Agent` nor `Team`", "import the agents that it names")
+    name, agent = begin(draft, manifest)
+    needed(instructions := field_of(manifest, "instructions"))
+    agent.copy_text(instructions, "instructions")
+    if not _copy_model(draft, field_of(manifest, "model"), field_of(manifest, "modelSettings"), agent):
+        note(draft, NO_MODEL.format(name))
+    runtime = field_of(manifest, "runtime")
+    copy_servers(draft, first(runtime["mcpServers"], runtime["mcp_servers"]), agent)
+    copy_tools(draft, field_of(manifest, "tools"), agent)
+    copy_skills(field_of(manifest, "skills"), agent)
+    stages = {stage: field_of(manifest, f"{stage}Guardrails") for stage in ("input", "output")}
+    copy_guardrails(draft, [*field_of(manifest, "guardrails").items(), *stages.items()], agent)
+    output = field_of(manifest, *OUTPUT_FIELDS)
+    if (schema := first(output["schema"], output)).value != {"text": True}:
+        agent.copy(schema, "contract", "io", "output")
+    _copy_runtime(draft, runtime, agent)
+    _copy_budgets(field_of(manifest, "budgets", "budget"), agent)
+    for key, reason in _NO_EFFECT.items():
+        field_of(manifest, key).explain(reason)
+    if field_of(manifest, "permissions")["mode"].value in ("chat", "chatOnly", "chat_only") and "tools" in agent.data:
+        note(draft, f"in Bud's mode `chat`, `{name}` calls no tool; here it may")
+    for others in (field_of(manifest, "handoffs"), field_of(manifest, "tools")["agents"]):
+        others.explain("only the agents of `runtime.subagents` can be given work")
+        if others.children():
+            note(draft, f"`{name}` cannot reach agents of Bud's registry: import them, and make a team")
+    return name
+
+
+def _copy_model(draft: Draft, model: Part, more: Part, agent: Sheet) -> bool:
+    given = {name: model["request_params"][name] for name in REQUEST_PARAMETERS}
+    given |= {name: first(model[name], more[name]) for name in ("temperature", "max_tokens")}
+    copy_settings(agent, given | {"reasoning_effort": first(model["thinking_effort"], more["thinking_effort"])})
+    for part in (model, more):
+        part.explain("PACT has no such setting" if part.is_a(dict) else "the host chooses the model")
+    if model.is_a(dict):
+        parts = [model["provider"], first(model["name"], model["model"])]
+        name = litellm_id(*map(needed, parts))
+    elif (name := model.text() or "default") == "default":
+        return False
+    else:
+        parts, (provider, _, rest) = [model], name.partition("/")
+        name = litellm_id(provider, rest) if rest else name
+    for part in parts:
+        part.take(agent.to("model"))
+    agent.put(draft.model(name), "model")
+    return True
+
+
+def _copy_runtime(draft: Draft, runtime: Part, agent: Sheet) -> None:
+    runtime.explain("PACT runs the agent in its own harness")
+    if runtime["kind"].value == "goose":
+        runtime["kind"].take(agent.at)
+    members = [add_agent(draft, each["manifest"]) for each in runtime["subagents"] if each["manifest"]]
+    for member in members:
+        # In PACT a member would inherit them.
+        settings = draft.workspace["agents"][member]["settings"]
+        settings.update({name: None for name in agent.data["settings"] if name not in settings})
+    if members:
+        agent.put(members, "members")
+        delegate(draft, agent, SELF)
+
+
+def _copy_budgets(budgets: Part, agent: Sheet) -> None:
+    budgets.explain("PACT has no such limit")
+    scales = (("time", budgets["wallClockMs"], 1e3), ("cost", budgets["providerCostMicros"], 1e6))
+    for name, part, scale in scales:
+        if value := amount(part):
+            agent.put(value / scale, "budget", name)
+            part.take(agent.to("budget", name))
+    agent.copy(budgets["modelTokens"]["total"], "budget", "tokens")
+    if "members" not in agent.data and (turns := amount(budgets["turns"])):
+        # Each turn but the last is followed by a step that runs its calls.
+        agent.put(2 * turns - 1, "max_steps")
+        budgets["turns"].take(agent.to("max_steps"))

@@ -1,0 +1,164 @@
+"""What Agent Spec, Bud and OSSA say alike of an agent: its model, its settings and its tools."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from pact.exchange.importer import Draft
+from pact.exchange.loss import pointer
+from pact.exchange.source import Part
+from pact.ir.model import plain_url
+
+_LITELLM_NAMES = {
+    "google": "gemini",
+    "together": "together_ai",
+    "fireworks": "fireworks_ai",
+    "ollama": "ollama_chat",
+    "azure_openai": "azure",
+    "aws_bedrock": "bedrock",
+    "gcp_vertex_ai": "vertex_ai",
+}
+VARIABLE = re.compile(r"\$\{(?:env\.)?([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
+"""`${NAME}` or `${NAME:-default}`."""
+NO_MODEL = "`{}` has no model that PACT can call: set its `model`, or pass `--model`"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A map of the result that is being filled in, and the pointer to it."""
+
+    at: str
+    data: dict[str, Any] = field(default_factory=dict)
+
+    def to(self, *keys: str | int) -> str:
+        return self.at + pointer(keys)
+
+    def below(self, *keys: str) -> "Sheet":
+        data = self.data
+        for key in keys:
+            data = data.setdefault(key, {})
+        return Sheet(self.to(*keys), data)
+
+    def appended(self, key: str) -> "Sheet":
+        """A new entry of the list at `key`."""
+        entries = self.data.setdefault(key, [])
+        entries.append({})
+        return Sheet(self.to(key, len(entries) - 1), entries[-1])
+
+    def put(self, value: Any, *keys: str) -> None:
+        self.below(*keys[:-1]).data[keys[-1]] = value
+
+    def copy(self, part: Part, *keys: str) -> None:
+        if part:
+            self.put(part.take(self.to(*keys)), *keys)
+
+    def copy_text(self, part: Part, *keys: str) -> None:
+        if part and (text := part.take_text(self.to(*keys))):
+            self.put(text, *keys)
+
+    def at_home(self, draft: Draft, part: Part) -> "Sheet":
+        """Makes it the document that preserves what is left of `part`."""
+        keys: list[str | int] = []
+        document: Any = draft.workspace
+        for step in self.at.split("/")[1:]:
+            keys.append(int(step) if isinstance(document, list) else step.replace("~1", "/").replace("~0", "~"))
+            document = document[keys[-1]]
+        draft.home(part, *keys)
+        return self
+
+
+def new_agent(draft: Draft, name: str) -> tuple[str, Sheet]:
+    agents = Sheet("", draft.workspace).below("agents")
+    name = unused(name, agents.data)
+    return name, agents.below(name)
+
+
+def unused(name: str, taken: Iterable[str], joint: str = "-") -> str:
+    folded = {each.casefold() for each in taken}
+    options = (f"{name}{joint}{number}" if number > 1 else name for number in range(1, len(folded) + 2))
+    return next(option for option in options if option.casefold() not in folded)
+
+
+def first(*parts: Part) -> Part:
+    """Of several spellings of one field, the one that is given."""
+    return next(filter(None, parts), parts[0])
+
+
+def needed(part: Part) -> str:
+    if not (text := part.text()):
+        raise part.refusal("is missing", "add it")
+    return text
+
+
+def amount(part: Part) -> float | None:
+    if part and not ((part.is_a(int) or part.is_a(float)) and part.value > 0):
+        raise part.refusal("must be a number above 0", "mend it, or remove it")
+    return part.value if part else None
+
+
+def note(draft: Draft, text: str) -> None:
+    draft.notes += [text] * (text not in draft.notes)
+
+
+def litellm_id(provider: str, model: str) -> str:
+    return f"{_LITELLM_NAMES.get(provider, provider)}/{model}"
+
+
+def provider_and_model(litellm: str) -> tuple[str, str] | None:
+    provider, _, model = litellm.partition("/")
+    theirs = {ours: theirs for theirs, ours in _LITELLM_NAMES.items() if ours != "azure"}
+    return (theirs.get(provider, provider), model) if model else None
+
+
+def copy_settings(agent: Sheet, given: Mapping[str, Part]) -> None:
+    """What the source leaves to the server stays so, where PACT's profile would set it."""
+    agent.data["settings"] = {"temperature": None, "max_tokens": None}
+    for name, part in given.items():
+        agent.copy(part, "settings", name)
+
+
+def is_plain_url(url: str) -> bool:
+    try:
+        return bool(plain_url(url)) and not re.search(r"\s|\$\{|\{\{", url)
+    except ValueError:
+        return False
+
+
+def withhold_login(part: Part) -> None:
+    """A URL that stays behind must not take a password or a signed query into the workspace."""
+    try:
+        url = urlsplit(part.text() or "")
+    except ValueError:
+        return
+    if "@" in url.netloc or re.search(r"(key|token|secret|sig|signature|password)=[^{$&]", url.query, re.IGNORECASE):
+        part.lose("the URL holds a login or a key, which is never copied")
+
+
+def copy_command(mcp: Sheet, command: Part, arguments: Part) -> None:
+    mcp.data["command"] = [needed(command), *(argument.text() or "" for argument in arguments)]
+    command.take(mcp.to("command"))
+    arguments.take(mcp.to("command"))
+
+
+def copy_environment(draft: Draft, mcp: Sheet, environment: Part) -> None:
+    """PACT passes variables on by name, and holds no values."""
+    for name, value in environment.items():
+        mcp.data.setdefault("env", []).append(name)
+        if value.value == f"${{{name}}}":
+            value.take(mcp.to("env"))
+        else:
+            value.lose("only the variable's name is kept, since its value may be a secret")
+            note(draft, f"set `{name}` in the environment")
+    if not environment.children():
+        environment.take(mcp.to("env"))
+
+
+def note_hosted(draft: Draft) -> None:
+    agents = draft.workspace["agents"].values()
+    strategies = [*agents, *(each for agent in agents for each in agent.get("members", ()) if isinstance(each, dict))]
+    for kind, fix in (("tools", "a source or `canned` results"), ("skills", "a `SKILL.md`")):
+        entries = [entry for each in strategies if isinstance(each.get(kind), dict) for entry in each[kind].items()]
+        if names := sorted({name for name, entry in entries if isinstance(entry, dict) and entry.get("host")}):
+            note(draft, f"a host owns these {kind}; without one, put {fix} in place of `host`: {', '.join(names)}")

@@ -1,0 +1,122 @@
+"""An OSSA manifest's tools. It seldom says where one runs, so most are a host's."""
+
+import re
+
+from pact.exchange.importer import Draft
+from pact.exchange.source import Part
+from pact_adapters.importers.manifest_fields import (
+    Sheet,
+    copy_command,
+    first,
+    is_plain_url,
+    needed,
+    note,
+    unused,
+    withhold_login,
+)
+
+_TRIGGERS = ("webhook", "schedule", "pipeline", "workflow", "artifact", "git-commit", "ci-status", "comment")
+_SERVER_FIELDS = {"stdio": {"command", "args"}, "http": {"url"}, "streamable-http": {"url"}}
+
+
+def copy_tools(draft: Draft, root: Part, agent: Sheet) -> None:
+    spec, mcp = root["spec"], root["protocols"]["mcp"]
+    blocked = [each.value for each in spec["autonomy"]["blocked_actions"].children()]
+    consumed = mcp["servers"].children() if mcp["role"].value in ("client", "both") else []
+    servers = {needed(server["name"]): server for server in consumed if _is_reachable(server)}
+    for server in mcp["servers"].children():
+        server.explain("PACT uses a server where the agent is its client, by stdio or streamable HTTP, for tools")
+        withhold_login(server["url"])
+    for written in (*spec["tools"], *spec["functions"]):
+        named = first(written["name"], written["server"]) if written.is_a(dict) else written
+        if not named or written["type"].value in _TRIGGERS or named.value in blocked:
+            written.explain("it has no name, is a trigger or an output, or is blocked; the model is not offered it")
+            continue
+        tool = _entry(agent, named)
+        if written.is_a(dict):
+            _describe(draft, written, tool.at_home(draft, written), servers)
+    for server in servers.values() if mcp["role"].value == "client" else ():
+        _connect(server, _entry(agent, server["name"]))
+    if any("mcp" in tool for tool in agent.data.get("tools", {}).values()) and mcp["role"].value == "client":
+        mcp["role"].take(agent.to("tools"))
+    _copy_approvals(draft, spec["autonomy"], agent)
+
+
+def _entry(agent: Sheet, named: Part) -> Sheet:
+    tools = agent.below("tools")
+    tool = tools.below(unused(needed(named), tools.data, "_"))
+    named.take(tool.at)
+    tool.put(True, "host")
+    return tool
+
+
+def _is_reachable(server: Part) -> bool:
+    fields = _SERVER_FIELDS.get(server["transport"].text() or "")
+    if fields is None or {key for key, _ in server.items()} - fields - {"name", "transport", "tools"}:
+        return False
+    return bool(server["command"]) or is_plain_url(server["url"].text() or "")
+
+
+def _connect(server: Part, tool: Sheet) -> None:
+    del tool.data["host"]
+    if server["command"]:
+        copy_command(tool.below("mcp"), server["command"], server["args"])
+    tool.copy(server["url"], "mcp", "url")
+    tool.copy(server["tools"], "mcp", "only")
+    server.take(tool.to("mcp"))
+
+
+def _describe(draft: Draft, written: Part, tool: Sheet, servers: dict[str, Part]) -> None:
+    kind, server = written["type"].text(), written["server"].text()
+    withhold_login(written["endpoint"])
+    if kind == "mcp" and server in servers and written["name"].text() in (None, server):
+        _connect(servers.pop(server or ""), tool)
+        tool.copy(written["toolNames"], "mcp", "only")
+        for part in (written["type"], written["server"]):
+            part.take(tool.to("mcp"))
+        return
+    tool.copy_text(written["description"], "description")
+    tool.copy(first(written["input_schema"], written["inputSchema"], written["parameters"]), "parameters")
+    tool.copy(written["returns"], "returns")
+    if kind == "function":
+        written["type"].take(tool.at)
+    elif kind == "http":
+        _copy_request(written, tool)
+    written.explain("it is for the host that binds the tool" if tool.data.get("host") else "PACT does not use it")
+
+
+def _copy_request(written: Part, tool: Sheet) -> None:
+    auth, config, url = written["auth"], written["config"], written["endpoint"]
+    variable = re.fullmatch(r"\$\{([A-Za-z_]\w*)\}|([A-Z][A-Z\d]*_[A-Z\d_]+)", auth["credentials"].text() or "")
+    bearer = variable if auth["type"].value == "bearer" else None
+    if auth["credentials"] and not variable:
+        auth["credentials"].lose("it names no variable, so it may be the secret itself")
+    method = first(config["method"], written["method"])
+    needs_more = (auth["type"].value not in (None, "none") and not bearer) or config["headers"] or written["headers"]
+    if needs_more or written["capabilities"] or not is_plain_url(url.text() or ""):
+        return
+    del tool.data["host"]
+    tool.copy(url, "http", "url")
+    tool.copy(method, "http", "method")
+    written["type"].take(tool.to("http"))
+    if bearer:
+        tool.put(bearer[1] or bearer[2], "http", "api_key_env")
+        for part in (auth["type"], auth["credentials"]):
+            part.take(tool.to("http", "api_key_env"))
+
+
+def _copy_approvals(draft: Draft, autonomy: Part, agent: Sheet) -> None:
+    required, tools = autonomy["approval_required"], agent.data.get("tools", {})
+    gated = [*tools] if required.value is True or (not required and autonomy["level"].value == "supervised") else []
+    if gated and not required:
+        autonomy["level"].explain("every tool waits for approval")
+    if required.value is False or (required.value is True and tools):
+        required.take(agent.to("tools"))
+    for action in required.children():
+        if (name := action.text()) in tools:
+            gated.append(action.take_text(agent.to("tools", name or "", "approval")))
+        else:
+            action.explain("no tool has this name, so nothing waits for it")
+            note(draft, "some actions that need approval name no tool: set `approval: true` on those that do them")
+    for name in gated:
+        tools[name]["approval"] = True

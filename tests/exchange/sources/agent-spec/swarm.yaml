@@ -1,0 +1,70 @@
+component_type: Swarm
+id: desk
+name: desk
+description: null
+metadata: {}
+inputs: []
+outputs: []
+first_agent:
+  $component_ref: front
+relationships:
+- - $component_ref: front
+  - $component_ref: loans
+- - $component_ref: loans
+  - component_type: Agent
+    id: rooms
+    name: rooms
+    description: knows rooms
+    metadata: {}
+    inputs: []
+    outputs: []
+    llm_config:
+      $component_ref: llm
+    system_prompt: rooms
+    tools: []
+    toolboxes: []
+    human_in_the_loop: true
+handoff: always
+$referenced_components:
+  front:
+    component_type: Agent
+    id: front
+    name: front
+    description: knows front
+    metadata: {}
+    inputs: []
+    outputs: []
+    llm_config:
+      $component_ref: llm
+    system_prompt: front
+    tools: []
+    toolboxes: []
+    human_in_the_loop: true
+  llm:
+    component_type: VllmConfig
+    id: llm
+    name: llm
+    description: null
+    metadata: {}
+    model_id: small
+    api_type: chat_completions
+    url: localhost:8000
+    api_key: null
+    default_generation_parameters:
+      max_tokens: 64
+      temperature: 0.2
+  loans:
+    component_type: Agent
+    id: loans
+    name: loans
+    description: knows loans
+    metadata: {}
+    inputs: []
+    outputs: []
+    llm_config:
+      $component_ref: llm
+    system_prompt: loans
+    tools: []
+    toolboxes: []
+    human_in_the_loop: true
+agentspec_version: 25.4.2
