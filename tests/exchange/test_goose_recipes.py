@@ -140,7 +140,8 @@ def test_a_stdio_extension_is_really_served(tmp_path, serve):
     extension = {"type": "stdio", "name": "shop", "cmd": sys.executable, "available_tools": ["stock"]}
     extension["args"] = ["{{ recipe_dir }}/shop.py", "{{ town }}"]
     files = recipe(instructions="Look.", extensions=[extension], parameters=[parameter("town", "Lund")])
-    imported(tmp_path, files | {"shop.py": SERVER})
+    assert "not copied" in str(imported(tmp_path, files | {"shop.py": SERVER}).notes)
+    assert "`recipe_dir`" in str(exported(tmp_path / "dest", "goose-recipe").report.notes)
     graded(tmp_path / "dest", "r", server := serve(relaying(lambda _: [("stock", {})])), ["hi"], allowed=["shop"])
     assert [tool["function"]["name"] for tool in server.requests[0]["tools"]] == ["stock"]
     assert answers(tmp_path / "dest") == ["3 in Lund"]

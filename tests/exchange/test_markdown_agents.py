@@ -73,8 +73,10 @@ def test_a_subagent(tmp_path):
     assert front_matter(exported(tmp_path, "goose-agent").text)["x-team"] == {"queue": "reviews"}
 
 
-def test_front_matter_as_claude_code_writes_it(tmp_path):
-    description = 'Use it on PR #12. Example: user: "look"\\nassistant: yes'
+@pytest.mark.parametrize(
+    "description", ['Use it on PR #12. Example: user: "look"', 'Use it.\n\n<example>\nuser: "look"\n</example>']
+)
+def test_front_matter_as_claude_code_writes_it(tmp_path, description):
     text = f"---\r\nname: a\r\ndescription: {description}\r\nmodel: opus\r\nmaxTurns: 2\r\n---\r\nDo it.\r\n"
     report = imported(tmp_path, {"a.md": text.encode("utf-16")})
     agent = agent_in(tmp_path / "dest", "a")

@@ -76,12 +76,12 @@ def test_templates_are_reported_and_come_back_as_templates(tmp_path):
     assert (
         yaml.safe_load(exported(tmp_path, "pydantic-ai-spec").text)["instructions"] == "You are helping {{user_name}}."
     )
-    write(tmp_path, {"agents/local/variants/plain.yaml": {"instructions": "Write {{this}}."}})
+    write(tmp_path, {"agents/local/variants/plain.yaml": {"instructions": r"Write {{a}}, \{{b}}."}})
     result = exported(tmp_path, "pydantic-ai-spec", variant="plain")
-    assert yaml.safe_load(result.text)["instructions"] == "Write \\{{this}}."
+    assert yaml.safe_load(result.text)["instructions"] == r"Write \{{a}}, \\{{!}}\{{b}}."
     assert list(paths(result.report.lost)) == ["/agents/local/x-pydantic-ai-spec/instructions"]
     imported(tmp_path, {"b.yaml": result.text})
-    assert agent_in(tmp_path / "dest", "b")["instructions"] == "Write {{this}}."
+    assert agent_in(tmp_path / "dest", "b")["instructions"] == r"Write {{a}}, \{{b}}."
 
 
 @pytest.mark.parametrize(

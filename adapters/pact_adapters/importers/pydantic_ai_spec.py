@@ -8,7 +8,7 @@ from pact.exchange.importer import Draft, Given
 from pact.exchange.source import Part
 from pact.ir.document import is_extension
 from pact.ir.profile import built_in_profile
-from pact_adapters.importers.agent_files.markdown import named_agent, put_text
+from pact_adapters.importers.agent_files.markdown import named_agent
 from pact_adapters.importers.agent_files.providers import PYDANTIC_AI, note_defaults, provider_id
 from pact_adapters.importers.agent_files.servers import Server, drop_secrets, is_callable
 
@@ -50,8 +50,8 @@ class PydanticAiSpec:
             raise spec.refusal("has neither `model` nor `instructions`", "name the file's format with `--from`")
         for field, reason in _WITHOUT_EFFECT.items():
             spec[field].explain(reason)
-        if not _PLACEHOLDER.search(spec["description"].text() or ""):
-            put_text(draft, "description", spec["description"])
+        if (description := spec["description"].text()) and not _PLACEHOLDER.search(description):
+            agent["description"] = instructions_in(spec["description"].take_text(f"/agents/{draft.name}/description"))
         _instructions(draft, agent, spec["instructions"])
         model = _model(spec["model"])
         _Settings(draft, agent, model).read(spec)
@@ -70,7 +70,8 @@ class PydanticAiSpec:
 
 def instructions_in(written: Any) -> str:
     """As one system message. `\\{{` is Handlebars for `{{`."""
-    return "\n\n".join(map(str, written if isinstance(written, list) else [written])).replace("\\{{", "{{").strip()
+    text = "\n\n".join(map(str, written if isinstance(written, list) else [written]))
+    return text.replace(r"\\{{!}}", "\\").replace(r"\{{", "{{").strip()
 
 
 def _instructions(draft: Draft, agent: dict[str, Any], source: Part) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -28,7 +28,10 @@ class GooseRecipe:
     def export(self, subject: Subject) -> str:
         system = excerpts.system_message(subject, "/instructions")
         settings = excerpts.settings(subject, {"temperature": "temperature"}, "/settings")
-        return _Recipe(subject, subject.agent, subject.name).text(system, settings)
+        text = _Recipe(subject, subject.agent, subject.name).text(system, settings)
+        if "recipe_dir" in text:
+            subject.notes.append("`recipe_dir` will be this file's folder: put the files that the recipe names there")
+        return text
 
 
 class _Recipe:
@@ -78,7 +81,7 @@ class _Recipe:
         entry |= {"env_keys": names} if names and not kept["env_keys"] else {}
         entry |= {"available_tools": mcp["only"].take(f"{at}/available_tools")} if mcp["only"] else {}
         entry |= {"timeout": math.ceil(tool["timeout"].take(f"{at}/timeout"))} if tool["timeout"] else {}
-        entry = self._wording.template(entry)
+        entry = dict(self._wording.template(entry))
         restore(tool, _FORMAT, entry, at, extensions=True)
         return {"type": entry["type"], "name": name} | entry
 
@@ -157,10 +160,11 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def choose_scalar_style(self) -> Any:
-        text = self.event.value
-        if self.event.style == "|" and text.strip() and not (_NEEDS_ESCAPE.search(text) or self.simple_key_context):
+        event = cast(yaml.ScalarEvent, self.event)
+        text = event.value
+        if event.style == "|" and text.strip() and not (_NEEDS_ESCAPE.search(text) or self.simple_key_context):
             return "|"
-        return super().choose_scalar_style()  # type: ignore[no-untyped-call]
+        return super().choose_scalar_style()
 
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:

@@ -61,7 +61,7 @@ class Wording:
             used.update(names)
             return value
 
-        recipe = checked(recipe)
+        recipe = dict(checked(recipe))
         if parameters := [parameter for key, parameter in self.parameters.items() if key in used]:
             recipe["parameters"] = checked(parameters)
         for entry in self._source["parameters"].children():

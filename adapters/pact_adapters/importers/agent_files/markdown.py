@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any, Literal
 
 from pact.errors import PactError, Place, refusal
@@ -17,27 +18,35 @@ _CLAUDE_FIELDS |= {"hooks", "memory", "color", "background", "isolation", "initi
 _SKILL_FIELDS = {"allowed-tools", "license", "compatibility"}
 _FRONT_MATTER = re.compile(r"\A(\s*---[ \t]*\n.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 _LOOSE_LINE = re.compile(r"^([\w-]+): +([^\s\"'|>\[{].*)$", re.MULTILINE)
+_NEXT_FIELD = "|".join(("name", "model", r"x-[\w-]+", *sorted(_CLAUDE_FIELDS)))
+_LOOSE_DESCRIPTION = re.compile(rf"^(description): +([^\s\"'|>].*(?:\n(?!(?:{_NEXT_FIELD}):).*)*)", re.MULTILINE)
 
 Kind = Literal["goose-skill", "goose-agent", "claude-subagent"]
 
 
 def markdown_tree(given: Given) -> Node:
-    """As `Given.tree`, but a value may hold `: ` or `#` with no quotes, as those that Claude Code writes do."""
+    """As `Given.tree`, but as lax as Claude Code's own files: unquoted text may hold `: `, `#` and further lines."""
     name = str(given.path)
     if not (found := _FRONT_MATTER.match(given.text)):
         fix = "start it with a line `---`, then `name: …` and `description: …`, then `---`"
         raise refusal(Place(name, 1), "the file has no front matter", "bad-source", fix)
-    try:
-        head = read_yaml(found[1], name)
-    except PactError:
-        head = read_yaml(_LOOSE_LINE.sub(_quoted, found[1]), name)
+    head = _front_matter(found[1], name)
     body = Node(given.text[found.end() :].strip(), Place(name, found[0].count("\n") + 1))
     return Node({"frontmatter": head, "body": body}, head.place)
 
 
-def _quoted(line: re.Match[str]) -> str:
-    text = line[2].rstrip()
-    return f"{line[1]}: {json.dumps(text, ensure_ascii=False)}" if re.search(r":( |$)| #", text) else line[0]
+def _front_matter(text: str, name: str) -> Node:
+    for attempt in (text, _LOOSE_LINE.sub(_quoted, text)):
+        with suppress(PactError):
+            return read_yaml(attempt, name)
+    return read_yaml(_LOOSE_LINE.sub(_quoted, _LOOSE_DESCRIPTION.sub(_quoted, text)), name)
+
+
+def _quoted(field: re.Match[str]) -> str:
+    """What follows stays on its line."""
+    if not re.search(r":( |$)| #|\n", text := field[2].rstrip()):
+        return field[0]
+    return f"{field[1]}: {json.dumps(text, ensure_ascii=False)}" + "\n" * field[0].count("\n")
 
 
 def kind_of(given: Given) -> Kind | None:

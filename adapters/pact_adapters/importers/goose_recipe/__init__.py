@@ -34,4 +34,6 @@ class GooseRecipe:
         recipe.add_limits()
         if not recipe.source["extensions"]:
             draft.notes.append("in Goose it would have your default extensions; here it has none")
+        if "recipe_dir" in given.text:
+            draft.notes.append("`recipe_dir` is written out as the recipe's folder, whose other files are not copied")
         note_defaults(draft)
