@@ -1,0 +1,60 @@
+"""The steps that the importers of objects share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from pact.errors import Place
+from pact.exchange.importer import Draft, Named, portable_name
+from pact.exchange.source import Part
+from pact.loader.nodes import node_of
+from pact_adapters.importers.live.copying import Copy
+from pact_adapters.importers.live.describing import Secret, is_a, leaves, plain
+from pact_adapters.importers.live.running import JAVASCRIPT, Found, find, users_code
+from pact_adapters.importers.live.translating import Translation, account_for_the_rest
+
+STRICT = "PACT checks a call's arguments itself, and does not ask the server to enforce their schema"
+RESPONSES = "PACT calls the chat completions API instead"
+FREE_CHOICE = "in PACT the model always chooses whether to call tools, and how many"
+
+
+class ObjectImporter(ABC):
+    classes: ClassVar[tuple[str, ...]] = ()
+    """Those that it imports, as `package.Name`."""
+    reasons: ClassVar[Mapping[str, str]] = {}
+    """How the agent differs without an attribute, by its name."""
+
+    @abstractmethod
+    def describe(self, value: Any) -> dict[str, Any]:
+        """All in which the object differs from one that its framework makes by default."""
+
+    @abstractmethod
+    def fill(self, root: Part, into: Translation) -> None:
+        """Takes from the description what means the same in PACT."""
+
+    def holds(self, named: Named) -> bool:
+        return not named.module.endswith(JAVASCRIPT) and is_a(self.find(named).value, *self.classes)
+
+    def find(self, named: Named) -> Found:
+        return find(named)
+
+    def described(self, named: Named) -> Any:
+        value = self.find(named).value
+        with users_code(named):
+            return plain(self.describe(value))
+
+    def translate(self, named: Named, draft: Draft) -> None:
+        tree = self.described(named)
+        root = draft.read(node_of(tree, Place(f"{named.module}:{named.name}")))
+        keys = [leaf.text.removeprefix("Bearer ") for leaf in leaves(tree) if isinstance(leaf, Secret)]
+        # Headers and environments are withheld whole, though most of their values are no keys.
+        copy = Copy(draft, self.find(named).origin, named.name, [key for key in keys if _could_be_a_key(key)])
+        into = Translation(draft, copy, renamed=draft.name != portable_name(named.name))
+        self.fill(root, into)
+        copy.finish()
+        account_for_the_rest(root, self.reasons)
+        draft.notes.insert(0, f"try it with `pact run {into.main} INPUT`")
+
+
+def _could_be_a_key(text: str) -> bool:
+    return not any(map(str.isspace, text)) and ("/" not in text or (len(text) >= 32 and "." not in text))

@@ -1,0 +1,69 @@
+"""A framework's model, as an entry of the catalogue. Its description has `name`, and `provider` or `base_url`."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from pact.exchange.importer import Draft
+from pact.exchange.source import Part
+from pact_adapters.importers.live.describing import Secret
+from pact_adapters.importers.live.keys import variable_holding
+
+_SAME = "anthropic azure bedrock cerebras cohere deepseek gemini groq huggingface litellm mistral openai openrouter xai"
+_PROVIDERS = {name: name for name in _SAME.split()} | {
+    "amazon-bedrock": "bedrock",
+    "fireworks": "fireworks_ai",
+    "gateway": "vercel_ai_gateway",
+    "google": "gemini",
+    "google-cloud": "vertex_ai",
+    "google-genai": "gemini",
+    "google-gla": "gemini",
+    "google-vertex": "vertex_ai",
+    "google-vertexai": "vertex_ai",
+    "ollama": "ollama_chat",
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "together": "together_ai",
+}
+"""LiteLLM's prefix for each name that a framework has for a provider."""
+_HOSTS = {"api.openai.com": "openai", "api.anthropic.com": "anthropic"}
+
+
+def of_client(client: Any) -> dict[str, Any]:
+    """The description of an `openai` client."""
+    url = str(client.base_url).rstrip("/")
+    where = {"provider": "azure", "azure_endpoint": url} if "Azure" in type(client).__name__ else {"base_url": url}
+    return where | {"api_key": client.api_key or None, "default_headers": dict(client._custom_headers)}
+
+
+def catalogued(model: Part, draft: Draft, enforces_schemas: bool) -> str | None:
+    """The id, or None where PACT has no way to call it."""
+    name, url, provider, key = (model[field] for field in ("name", "base_url", "provider", "api_key"))
+    if not name.is_a(str) or (url and not is_plain(url)):
+        return None
+    entry: dict[str, Any] = {}
+    prefix = _HOSTS.get(urlsplit(url.value).hostname or "") if url else _PROVIDERS.get(provider.value)
+    if url and not prefix:
+        entry = {"endpoint": url.value} | ({"capabilities": {"structured_output": True}} if enforces_schemas else {})
+    elif not prefix:
+        return None
+    if variable := isinstance(key.value, Secret) and variable_holding(key.value.text):
+        entry["api_key_env"] = variable
+    known = draft.model(name.value if prefix in (None, "litellm") else f"{prefix}/{name.value}", **entry)
+    at = f"/models/catalog/{known}"
+    name.take(f"{at}/{'provider' if prefix else 'name'}")
+    for part in (url, provider):
+        part.take(f"{at}/{'provider' if prefix else 'endpoint'}")
+    if variable:
+        key.take(f"{at}/api_key_env")
+    else:
+        key.lose("a key is never copied; if the server needs it, name its variable in the model's `api_key_env`")
+    return known
+
+
+def is_plain(url: Part) -> bool:
+    """Whether it is a URL with no room for a key. Any other is lost."""
+    parts = urlsplit(url.value) if url.is_a(str) else None
+    if not parts or parts.query or parts.username or parts.scheme not in ("http", "https"):
+        url.lose("this is no plain HTTP address, and may hold a key")
+        return False
+    return True

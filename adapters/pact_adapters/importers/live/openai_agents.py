@@ -1,0 +1,219 @@
+"""The OpenAI Agents SDK's `Agent`, with all that it hands off to or uses as a tool."""
+
+import inspect
+import json
+import os
+from types import SimpleNamespace
+from typing import Any, get_origin, get_type_hints
+
+from pact.exchange.source import Part
+from pact_adapters.importers.live.calling import CALL_ID, first_parameter, handler
+from pact_adapters.importers.live.describing import Opaque, Verbatim, code, differing, enclosed, is_a
+from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT, ObjectImporter
+from pact_adapters.importers.live.models import of_client
+from pact_adapters.importers.live.teams import NO_SCHEMA, delegating, handing_off
+from pact_adapters.importers.live.translating import Agent, Translation
+
+_READ = (
+    "name",
+    "model",
+    "model_settings",
+    "implicit_model_settings",
+    "tools",
+    "handoffs",
+    "mcp_servers",
+    "output_type",
+)
+_OF_AN_AGENT_TOOL = ("custom_output_extractor", "run_config", "max_turns", "hooks", "session", "input_builder")
+
+
+class OpenAiAgent(ObjectImporter):
+    classes = ("agents.Agent",)
+    reasons = {
+        "instructions": "the agent has no instructions",
+        "prompt": "a stored prompt lies with OpenAI, and is not fetched",
+        "input_guardrails": "nothing is stopped; see `guardrails`",
+        "output_guardrails": "nothing is stopped; see `guardrails`",
+        "tool_use_behavior": "the model always answers after its tools",
+        "is_enabled": "it is always on offer",
+        "tool_choice": FREE_CHOICE,
+        "parallel_tool_calls": FREE_CHOICE,
+        "responses_api": RESPONSES,
+        "strict_json_schema": STRICT,
+    }
+
+    def describe(self, agent: Any) -> dict[str, Any]:
+        reached, described = [agent], []
+        for each in reached:
+            described.append(_agent(each, reached))
+        return described[0] | {"other_agents": described[1:]}
+
+    def fill(self, root: Part, into: Translation) -> None:
+        parts = [root, *root["other_agents"]]
+        agents = [into.agent(part) for part in parts]
+        pairs = list(zip(agents, parts, strict=True))
+        targets = {
+            agent: [agents[each["agent"].value] for each in part["handoffs"] if each["agent"]] for agent, part in pairs
+        }
+        for agent, part in pairs:
+            _fill(agent, part, converses=bool(targets[agent] or _sub_agents(part)))
+        teams: dict[Agent, Agent] = {}
+
+        def with_its_handoffs(agent: Agent) -> Agent:
+            if targets[agent] and agent not in teams:
+                teams[agent] = into.add(f"{agent.name}-team")
+                handing_off(teams[agent], agent, targets)
+            return teams.get(agent, agent)
+
+        for agent, part in pairs:
+            members = {each.keys: with_its_handoffs(agents[each["agent"].value]) for each in _sub_agents(part)}
+            for tool in _sub_agents(part):
+                member = members[tool.keys]
+                tool["agent"].take(f"{agent.at}/members")
+                member.text("description", [tool["description"]], " ")
+            if members:
+                delegating(agent, list(members.values()))
+        into.main = with_its_handoffs(agents[0]).name
+        for agent, part in pairs:
+            team = next((team for team in teams.values() if agent.name in team.document["members"]), None)
+            for handoff in (each for each in part["handoffs"] if team and each["agent"]):
+                handoff["agent"].take(f"{team.at}/graph" if team else "")
+                agents[handoff["agent"].value].text("description", [handoff["tool_description"]], " ")
+
+
+def _sub_agents(agent: Part) -> list[Part]:
+    return [tool for _, tool in agent["tools"].items() if tool["agent"]]
+
+
+def _fill(agent: Agent, part: Part, converses: bool) -> None:
+    agent.text("description", [part["handoff_description"]])
+    agent.text("instructions", [part["instructions"]])
+    agent.model(part["model"], enforces_schemas=bool(part["output_type"]))
+    agent.settings(settings := part["model_settings"])
+    agent.settings(settings["extra_args"])
+    agent.setting("reasoning_effort", settings["reasoning"]["effort"])
+    if converses:
+        part["output_type"].lose(NO_SCHEMA)
+    else:
+        agent.output(part["output_type"])
+    for name, tool in part["tools"].items():
+        agent.tool(name, tool, "needs_approval", "timeout_seconds")
+    for server in part["mcp_servers"]:
+        only = server["tool_filter"]["allowed_tool_names"]
+        if name := agent.mcp(server["name"].value or "server", server["params"], only):
+            server["name"].take(f"{agent.at}/tools/{name}")
+            agent.approval([name], server["needs_approval_policy"])
+
+
+def _agent(agent: Any, reached: list[Any]) -> dict[str, Any]:
+    """Another agent is named by its place in `reached`, which grows."""
+    from agents import Agent, AgentOutputSchema, AgentOutputSchemaBase
+
+    def place(other: Any) -> int:
+        reached.extend([other] * all(each is not other for each in reached))
+        return next(number for number, each in enumerate(reached) if each is other)
+
+    settings, output, schema = differing(agent.model_settings), agent.output_type, None
+    if is_a(settings.get("reasoning"), "pydantic.BaseModel"):
+        settings["reasoning"] = settings["reasoning"].model_dump(exclude_none=True)
+    output = output if isinstance(output, AgentOutputSchemaBase) else AgentOutputSchema(output or str)
+    if not output.is_plain_text():
+        schema = Verbatim(output.json_schema())
+    return differing(agent, Agent(name=""), _READ) | {
+        "name": agent.name,
+        "model": _model(agent.model),
+        "model_settings": settings,
+        "output_type": schema,
+        "tools": {each.name: _tool(each, place) for each in agent.tools},
+        "handoffs": [_handoff(each, place) for each in agent.handoffs],
+        "mcp_servers": [_server(each) for each in agent.mcp_servers],
+    }
+
+
+def _model(model: Any) -> Any:
+    from agents.models import _openai_shared as shared
+    from agents.models.default_models import get_default_model
+
+    if model is None or isinstance(model, str):
+        name = model or get_default_model()
+        if name.startswith("litellm/"):
+            return {"provider": "litellm", "name": name.removeprefix("litellm/")}
+        key = shared.get_default_openai_key() or os.environ.get("OPENAI_API_KEY")
+        where = {"provider": "openai", "base_url": os.environ.get("OPENAI_BASE_URL"), "api_key": key}
+        if client := shared.get_default_openai_client():
+            where = of_client(client)
+        return {
+            "name": name.removeprefix("openai/"),
+            "responses_api": shared.get_use_responses_by_default() or None,
+        } | where
+    if is_a(model, "agents.LitellmModel"):
+        return {"provider": "litellm", "name": model.model, "api_base": model.base_url, "api_key": model.api_key}
+    if is_a(model, "agents.OpenAIChatCompletionsModel", "agents.OpenAIResponsesModel"):
+        responses = is_a(model, "agents.OpenAIResponsesModel")
+        options = {
+            name: each for name, each in differing(model, skip=["client", "model", "model_is_explicit"]).items() if each
+        }
+        return options | {"name": model.model, "responses_api": responses or None} | of_client(model._client)
+    return code(model)
+
+
+def _tool(tool: Any, place: Any) -> Any:
+    from agents import default_tool_error_function
+
+    if not is_a(tool, "agents.FunctionTool"):
+        return Opaque(f"`{type(tool).__name__}` needs OpenAI's Responses API, so it is not offered")
+    invoke = getattr(tool.on_invoke_tool, "_invoke_tool_impl", tool.on_invoke_tool)
+    of_agents = ("is_agent_tool", "agent_instance", "agent_tool_default_identity", "resolve_agent_tool_run_config")
+    described = differing(tool, skip=("name", "on_invoke_tool", "params_json_schema", "tool_origin", *of_agents))
+    if tool._failure_error_function is default_tool_error_function:
+        described = {name: each for name, each in described.items() if not name.endswith("failure_error_function")}
+    if tool._agent_instance is not None:
+        options = {name: each for name, each in enclosed(invoke).items() if name in _OF_AN_AGENT_TOOL}
+        own = list(tool.params_json_schema.get("properties", ())) != ["input"]
+        options["input_schema"] = Verbatim(tool.params_json_schema) if own else None
+        return described | options | {"agent": place(tool._agent_instance)}
+
+    async def call(arguments: dict[str, Any], context: Any) -> str:
+        run = SimpleNamespace(context=context, tool_name=tool.name, tool_call_id=CALL_ID, _function_tool_arguments=None)
+        return str(await invoke(run, json.dumps(arguments)))
+
+    function = getattr(tool, "__wrapped__", invoke)
+    context = first_parameter(function) if function is invoke or _takes_context(function) else None
+    return described | {
+        "strict_json_schema": tool.strict_json_schema or None,
+        "parameters": Verbatim(tool.params_json_schema),
+        "function": handler(function, call, context, "context"),
+    }
+
+
+def _takes_context(function: Any) -> bool:
+    from agents import RunContextWrapper
+
+    if not inspect.signature(function).parameters:
+        return False
+    hint = get_type_hints(function if inspect.isroutine(function) else function.__call__).get(first_parameter(function))
+    return inspect.isclass(kind := get_origin(hint) or hint) and issubclass(kind, RunContextWrapper)
+
+
+def _handoff(given: Any, place: Any) -> Any:
+    from agents import handoff
+
+    if is_a(given, "agents.Agent"):
+        return {"agent": place(given)}
+    if (target := given._agent_ref and given._agent_ref()) is None:
+        return Opaque("code chooses the agent that takes over, so there is no such handoff")
+    hook = enclosed(given.on_invoke_handoff.args[0]).get("on_handoff")
+    return differing(given, handoff(target), ["on_invoke_handoff"]) | {"agent": place(target), "on_handoff": hook}
+
+
+def _server(server: Any) -> Any:
+    from agents.mcp import MCPServerSse, MCPServerStdio, MCPServerStreamableHttp
+
+    if not isinstance(server, MCPServerStdio | MCPServerSse | MCPServerStreamableHttp):
+        return code(server)
+    stdio = isinstance(server, MCPServerStdio)
+    params = differing(server.params) if stdio else dict(server.params)
+    default = MCPServerStdio({"command": ""}) if stdio else MCPServerStreamableHttp({"url": ""})
+    described = differing(server, default, ["params", "name", "cache_tools_list"])
+    name = None if server.name.startswith(("stdio: ", "sse: ", "streamable_http: ")) else server.name
+    return described | {"name": name, "params": params | {"type": "sse" if isinstance(server, MCPServerSse) else None}}

@@ -1,0 +1,119 @@
+"""A module's export that is an agent of Vercel's AI SDK, or the options for `generateText`. Node reads it."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pact.errors import Place, refusal, suggestion
+from pact.exchange.importer import Named
+from pact.exchange.loss import pointer
+from pact.exchange.source import Part
+from pact_adapters.importers.live.describing import Opaque, Verbatim
+from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT, ObjectImporter
+from pact_adapters.importers.live.keys import without_keys
+from pact_adapters.importers.live.running import JAVASCRIPT, Found, Origin, existing_file
+from pact_adapters.importers.live.translating import Agent, Translation
+
+_READER = Path(__file__).with_name("vercel_reader.mjs")
+_CALLER = Path(__file__).with_name("vercel_caller.mjs")
+_VARIABLE = re.compile(rb"""process\.env(?:\.|\[["'])(\w+)""")
+_SETTINGS = {
+    "top_p": "topP",
+    "max_tokens": "maxOutputTokens",
+    "stop": "stopSequences",
+    "frequency_penalty": "frequencyPenalty",
+    "presence_penalty": "presencePenalty",
+}
+_found: WeakKeyDictionary[Named, Found] = WeakKeyDictionary()
+
+
+class VercelAgent(ObjectImporter):
+    reasons = {
+        "stopWhen": "the agent goes on until it answers, up to `max_steps`",
+        "prepareStep": "every step has the same model, instructions and tools",
+        "prepareCall": "every call has the same model, instructions and tools",
+        "prompt": "the input comes from `pact run` or a suite's cases",
+        "toolChoice": FREE_CHOICE,
+        "responses_api": RESPONSES,
+        "strict": STRICT,
+    }
+
+    def holds(self, named: Named) -> bool:
+        return named.module.endswith(JAVASCRIPT) and self.find(named).value is not None
+
+    def find(self, named: Named) -> Found:
+        if named not in _found:
+            _found[named] = _read(named)
+        return _found[named]
+
+    def describe(self, value: Any) -> dict[str, Any]:
+        return dict(value)
+
+    def fill(self, root: Part, into: Translation) -> None:
+        agent = into.agent(root)
+        agent.text("instructions", [root["instructions"], root["system"]])
+        agent.model(root["model"], root["model"]["supportsStructuredOutputs"].value is True)
+        agent.settings(root, **_SETTINGS)
+        for _, options in root["providerOptions"].items() if root["providerOptions"].is_a(dict) else ():
+            agent.setting("reasoning_effort", options["reasoningEffort"])
+        agent.output(root["output"])
+        if "capabilities" in into.draft.workspace.get("models", {}).get("catalog", {}).get(
+            agent.document.get("model"), ()
+        ):
+            root["model"]["supportsStructuredOutputs"].take(f"/models/catalog/{agent.document['model']}/capabilities")
+        for condition in root["stopWhen"]:
+            agent.turns(condition["stepCountIs"])
+        active = root["activeTools"].take(f"{agent.at}/tools") if root["activeTools"].is_a(list) else None
+        for name, tool in root["tools"].items():
+            if active is not None and name not in active:
+                tool.lose("it is not in `activeTools`")
+                continue
+            agent.tool(name, tool, "needsApproval")
+            if tool["function"].is_a(dict) and name in agent.document.get("tools", ()):
+                tool["function"].take(agent.at + pointer(("tools", name, "command")))
+                agent.document["tools"][name]["command"] = _command(agent, name)
+
+
+def _command(agent: Agent, tool: str) -> dict[str, Any]:
+    """Each call starts Node on a copy of the module."""
+    copy, files = agent.whole.copy, agent.whole.draft.files
+    module, caller = copy.add(copy.origin.files[0]), f"{copy.folder}/pact_tools.mjs"
+    if caller not in files:
+        files[caller] = _CALLER.read_bytes()
+        for manifest in filter(Path.is_file, (copy.origin.base / name for name in ("package.json", "tsconfig.json"))):
+            copy.add(manifest)
+        agent.whole.note(f"the tools need your npm packages: install them in {copy.folder}/, or in a folder above it")
+    read = {name.decode() for each in files.values() if isinstance(each, bytes) for name in _VARIABLE.findall(each)}
+    return {"run": ["node", caller, module, copy.name, tool], "env": sorted(read & os.environ.keys())}
+
+
+def _read(named: Named) -> Found:
+    file = existing_file(named)
+    if not (node := shutil.which("node")):
+        raise refusal(named.module, "`node` is not on the PATH", "not-installed", "install Node.js 20 or later")
+    base = next((folder for folder in file.parents if (folder / "package.json").is_file()), None)
+    base = base or (folder if file.is_relative_to(folder := named.folder.resolve()) else file.parent)
+    with TemporaryDirectory() as scratch:
+        result = Path(scratch, "described.json")
+        ended = subprocess.run([node, _READER, file, named.name, result], cwd=base, stdout=2, check=False)
+        said = json.loads(result.read_bytes(), object_hook=_revived) if result.exists() else {}
+    if "exports" in said:
+        fix = suggestion(named.name, said["exports"]) if said["exports"] else "export the agent"
+        raise refusal(named.module, f"it exports no `{named.name}`", "unknown-object", fix)
+    if "agent" not in said:
+        cause = without_keys(said.get("error") or f"Node ended with status {ended.returncode}")[:400]
+        place = Place(os.path.relpath(said.get("file") or file, named.folder), said.get("line"))
+        raise refusal(place, cause, "code-failed", f"see that `node {named.module}` runs, with its packages installed")
+    return Found(said["agent"], Origin(base, file.relative_to(base).as_posix(), (base,), (file,)))
+
+
+def _revived(entries: dict[str, Any]) -> Any:
+    if entries.keys() == {"$lost"}:
+        return Opaque(entries["$lost"])
+    return Verbatim(json.loads(entries["$verbatim"])) if entries.keys() == {"$verbatim"} else entries

@@ -1,0 +1,1 @@
+PER_CRATE = 12

@@ -1,0 +1,1 @@
+export const stock = (item, crates) => ({ item, left: 12 * crates });
