@@ -15,7 +15,7 @@ from pact_adapters.importers.live.running import JAVASCRIPT, Origin, is_local
 _LARGEST_DATA = 8 * 2**20
 _QUOTED_PATH = re.compile(r"""["'`]([\w@./-]{3,200})["'`]""")
 _PRIVATE = re.compile(r"api.?key|credential|passw|private.key|secret|_token|\.pem$|\.key$|(^|/)\.", re.I)
-_FUNCTIONS = '''"""The imported tools, as plain functions. Each runs the copy of your code that lies beside this file."""
+_FUNCTIONS = '''"""The imported tools, as plain functions. Each runs the copy of your code beside this file."""
 
 from pact_adapters.importers.live.calling import ImportedTools
 

@@ -13,6 +13,7 @@ from pact_adapters.importers.live.translating import Agent
 BINDING, CHAT_MODEL = "langchain_core.RunnableBindingBase", "langchain_core.BaseChatModel"
 REASONS = {
     "checkpointer": "PACT keeps a conversation for one trial",
+    "context_schema": "only tools can be given a context, in `pact_tools.py`",
     "store": "see `memory`",
     "state": "PACT's agents pass only messages",
     "return_direct": "the model answers after this tool too",
@@ -27,7 +28,7 @@ _OF_A_MODEL = (
 )
 _OF_A_GRAPH = (
     *("nodes", "channels", "builder", "stream_channels", "output_channels", "trigger_to_nodes", "schema_to_mapper"),
-    *("name", "config", "stream_transformers", "context_schema", "serde_allowlist", "output_mapper", "state_mapper"),
+    *("name", "config", "stream_transformers", "serde_allowlist", "output_mapper", "state_mapper"),
 )
 _OF_ANY_AGENT = {"messages", "remaining_steps", "structured_response", "jump_to"}
 

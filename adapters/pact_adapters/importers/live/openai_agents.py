@@ -70,6 +70,7 @@ class OpenAiAgent(ObjectImporter):
             for tool in _sub_agents(part):
                 member = members[tool.keys]
                 tool["agent"].take(f"{agent.at}/members")
+                tool["needs_approval"].explain("a task goes to this agent without approval")
                 member.text("description", [tool["description"]], " ")
             if members:
                 delegating(agent, list(members.values()))
@@ -203,7 +204,7 @@ def _handoff(given: Any, place: Any) -> Any:
     if (target := given._agent_ref and given._agent_ref()) is None:
         return Opaque("code chooses the agent that takes over, so there is no such handoff")
     hook = enclosed(given.on_invoke_handoff.args[0]).get("on_handoff")
-    return differing(given, handoff(target), ["on_invoke_handoff"]) | {"agent": place(target), "on_handoff": hook}
+    return differing(given, handoff(target), ["on_invoke_handoff", "default_tool_identity"]) | {"agent": place(target), "on_handoff": hook}
 
 
 def _server(server: Any) -> Any:

@@ -12,7 +12,7 @@ from pact_adapters.importers.live.models import of_client
 from pact_adapters.importers.live.translating import Agent, Translation
 
 _DERIVED = ("output_schema", "output_toolset", "root_capability", "cap_instructions", "cap_native_tools")
-_READ = ("model", "instructions", "function_toolset", "user_toolsets", "output_type", "deps_type")
+_READ = ("model", "instructions", "function_toolset", "user_toolsets", "output_type")
 
 
 class PydanticAiAgent(ObjectImporter):
@@ -20,8 +20,8 @@ class PydanticAiAgent(ObjectImporter):
     reasons = {
         "instructions": "the model is not told what it would give",
         "system_prompt_functions": "the model is not told what it would give",
+        "deps_type": "only tools can be given `deps`, in `pact_tools.py`",
         "output_validators": "answers are held only to their schema",
-        "output_functions": "the answer is what the model gave",
         "max_tool_retries": "PACT tells the model of every failed call, up to `max_steps`",
         "max_output_retries": "see `output_retries` in a profile",
         "prepare": "the tool is always offered, as it is defined",
@@ -140,11 +140,13 @@ def _output(agent: Any) -> dict[str, Any]:
         return {}
     inner = [getattr(each, "outputs", getattr(each, "output", each)) if _is_marker(each) else each for each in kinds]
     flat = [one for each in inner for one in (each if isinstance(each, list | tuple) else [each])]
-    if functions := [each for each in flat if inspect.isroutine(each) or is_a(each, "pydantic_ai.TextOutput")]:
-        return {"output_functions": functions}
+    if any(inspect.isroutine(each) or is_a(each, "pydantic_ai.TextOutput") for each in flat):
+        return {"output_type": Opaque("code makes the answer from the model's reply, which is held to no schema")}
     if agent._output_schema.text_processor and not agent._output_schema.object_def:
         return {"output_type": Opaque("the answer may be free text, so it is held to no schema")}
-    return {"output_type": Verbatim(agent.output_json_schema(flat)), "output_mode": agent._output_schema.mode}
+    options = [differing(each, type(each)(int), ["output", "outputs"]) for each in kinds if _is_marker(each)]
+    schema = {"output_type": Verbatim(agent.output_json_schema(flat)), "output_mode": agent._output_schema.mode}
+    return schema | {"output_options": [each for each in options if each]}
 
 
 def _is_marker(value: Any) -> bool:
