@@ -401,6 +401,27 @@ def test_two_agents_keep_their_own_modules_of_one_name(project):
     assert [project.ask(name).output for name in ("one", "two")] == ["one", "two"]
 
 
+def test_a_module_of_a_package_keeps_its_relative_imports(project):
+    tools = "def count(item: str, crates: int) -> int:\n    from .sizes import CRATE\n    return CRATE * crates"
+    main = "from agents import function_tool\nfrom on_openai_agents import agent\nfrom .tools import count\n"
+    main += "agent.tools = [function_tool(count)]"
+    files = {"__init__.py": "", "agents.py": main, "tools.py": tools, "sizes.py": "CRATE = 5", "unused.py": ""}
+    write(project.root / "src/store", files)
+    project.imported("src/store/agents.py:agent")
+    shutil.rmtree(project.root / "src")
+
+    assert project.ask("clerk").output == "10" and "code/clerk/src/store/unused.py" not in project.report.files
+
+
+def test_an_eval_calls_the_tool_when_it_is_allowed_to(project, command):
+    project.imported("on_langgraph:agent")
+    suite = {"checks": ["contains"], "cases": [{"input": f"Tea {n}?", "expected": "24"} for n in range(3)]}
+    write(project.dest, {"evals/stock.yaml": suite, "agents/clerk/contract.yaml": {"evals": ["stock"]}})
+
+    done = command("grid", "run", project.dest, "--allow-tool", "count", "--json")
+    assert [(cell["verdict"], cell["passed"]) for cell in json.loads(done.out)["cells"]] == [("PASS", 3)]
+
+
 def test_the_code_runs_once_quietly_and_brings_in_no_other_framework(project):
     code = """
         import atexit, os, sys

@@ -77,7 +77,7 @@ def _equip(agent: Agent, root: Part) -> None:
     free = mode.value == "bypassPermissions" and mode.take(at)
     for name, tool in agent.document.get("tools", {}).items():
         allowed = _ruled(root["allowed_tools"], f"mcp__{name}__*" if "mcp" in tool else name, at)
-        tool |= {} if allowed or free or tool.get("mcp", {}).get("only") else {"approval": True}
+        tool |= {} if allowed or free else {"approval": True}
 
 
 def _external(agent: Agent, name: str, server: Part, root: Part) -> None:
@@ -86,6 +86,8 @@ def _external(agent: Agent, name: str, server: Part, root: Part) -> None:
         server.lose("it is in `disallowed_tools`")
     elif entry := agent.mcp(name, server):
         agent.whole.note(f"the model knows the tools of `{name}` by their own names, without `{prefix}`")
+        if any(str(rule.value).startswith(prefix) for rule in root["disallowed_tools"]):
+            agent.document["tools"][entry]["approval"] = True
         for rule in (*root["allowed_tools"], *root["disallowed_tools"]):
             if str(rule.value).startswith(prefix) and not rule.value.endswith("*"):
                 rule.explain(f"PACT has one approval for all the tools of `{entry}`; pick among them with `only`")

@@ -35,6 +35,7 @@ class OpenAiAgent(ObjectImporter):
         "input_guardrails": "nothing is stopped; see `guardrails`",
         "output_guardrails": "nothing is stopped; see `guardrails`",
         "tool_use_behavior": "the model always answers after its tools",
+        "tool_filter": "all of the server's tools are offered; pick among them with `only`",
         "is_enabled": "it is always on offer",
         "tool_choice": FREE_CHOICE,
         "parallel_tool_calls": FREE_CHOICE,
@@ -204,7 +205,10 @@ def _handoff(given: Any, place: Any) -> Any:
     if (target := given._agent_ref and given._agent_ref()) is None:
         return Opaque("code chooses the agent that takes over, so there is no such handoff")
     hook = enclosed(given.on_invoke_handoff.args[0]).get("on_handoff")
-    return differing(given, handoff(target), ["on_invoke_handoff", "default_tool_identity"]) | {"agent": place(target), "on_handoff": hook}
+    return differing(given, handoff(target), ["on_invoke_handoff", "default_tool_identity"]) | {
+        "agent": place(target),
+        "on_handoff": hook,
+    }
 
 
 def _server(server: Any) -> Any:

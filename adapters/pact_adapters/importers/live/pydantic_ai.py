@@ -65,7 +65,7 @@ class PydanticAiAgent(ObjectImporter):
 def _equip(agent: Agent, holder: Part, timeout: Part) -> None:
     for name, tool in holder["tools"].items():
         agent.tool(name, tool, "requires_approval", "timeout")
-        if timeout and not tool["timeout"]:
+        if timeout and not tool["timeout"] and name in agent.document.get("tools", ()):
             agent.document["tools"][name]["timeout"] = f"{timeout.take(f'{agent.at}/tools')}s"
     if holder["transport"]:
         agent.mcp(holder["id"].value or "server", holder["transport"])

@@ -96,7 +96,9 @@ def _run(named: Named) -> Found:
         top = next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
         base = base if top.is_relative_to(base) else top
         name = ".".join(file.relative_to(top).with_suffix("").parts).removesuffix(".__init__")
-        roots = tuple(dict.fromkeys((top, base, file.parent)))
+        roots = tuple(dict.fromkeys((top, base)))
+        # A package's own folder comes last, where its `agents.py` cannot hide a library.
+        sys.path += {str(file.parent)} - {*sys.path}
     elif not all(part.isidentifier() for part in name.split(".")):
         raise refusal(name, "this names no module", "unreadable", "write `package.module:NAME` or `path/file.py:NAME`")
     _make_way(roots)

@@ -118,7 +118,7 @@ class Agent:
         """Where code decides, every call waits."""
         for name in tools if needed.value else ():
             self.document["tools"][name]["approval"] = True
-            if is_data(needed):
+            if is_data(needed) and not needed.is_a(dict):
                 needed.take(self.at + pointer(("tools", name, "approval")))
             else:
                 needed.lose("PACT asks for approval of every call, where this chose among them")

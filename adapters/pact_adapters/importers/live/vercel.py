@@ -109,7 +109,8 @@ def _read(named: Named) -> Found:
     if "agent" not in said:
         cause = without_keys(said.get("error") or f"Node ended with status {ended.returncode}")[:400]
         place = Place(os.path.relpath(said.get("file") or file, named.folder), said.get("line"))
-        raise refusal(place, cause, "code-failed", f"see that `node {named.module}` runs, with its packages installed")
+        fix = f"see that `node {named.module}` runs, with its packages installed"
+        raise refusal(place, cause, "code-failed", fix + ("; TypeScript may need `tsx`" * file.suffix.endswith("ts")))
     return Found(said["agent"], Origin(base, file.relative_to(base).as_posix(), (base,), (file,)))
 
 

@@ -13,9 +13,9 @@ const answer = process.stdout.write.bind(process.stdout);
 process.stdout.write = process.stderr.write.bind(process.stderr);
 
 // Node reads only some TypeScript, so the project's own `tsx` does it where there is one.
-for (const kind of /\.m?ts$/.test(file) ? ["esm", "cjs"] : []) {
+if (/\.m?ts$/.test(file)) {
   try {
-    createRequire(file)(`tsx/${kind}/api`).register();
+    await import(pathToFileURL(createRequire(file).resolve("tsx")));
   } catch {}
 }
 

@@ -98,9 +98,9 @@ function failure(error) {
 }
 
 // Node reads only some TypeScript, so the project's own `tsx` does it where there is one.
-for (const kind of /\.m?ts$/.test(file) ? ["esm", "cjs"] : []) {
+if (/\.m?ts$/.test(file)) {
   try {
-    createRequire(file)(`tsx/${kind}/api`).register();
+    await import(pathToFileURL(createRequire(file).resolve("tsx")));
   } catch {}
 }
 
