@@ -24,7 +24,7 @@ NO_DEFAULTS = {
     "a guard against input that would exhaust the machine": """
         functions:MOST_ITEMS functions:_LONGEST skill:_MAX_FRONT_MATTER expressions:MAX_LENGTH predicates:_DEEPEST
         lock:_LARGEST_FILE gguf:_LONGEST_LIST gguf:_MOST_KEYS gguf:_NUMBERS_KEPT endpoint:_MAX_RESPONSE_BYTES
-        server:_MAX_REQUEST_BYTES sandbox:_MOST_PRINTED a2a:_CONVERSATIONS_KEPT
+        server:_MAX_REQUEST_BYTES sandbox:_MOST_PRINTED a2a:_CONVERSATIONS_KEPT json_search:MAX_SEARCHED
     """,
     "it sets the pace, or tells a dead peer from a slow one, and changes no answer": """
         toolbox:_CALLS_AT_ONCE journal:SAVE_AFTER worker:_LINGER digests:_REMEMBERED_FROM host:_HUNG_AFTER
@@ -40,7 +40,7 @@ NO_DEFAULTS = {
     """,
     "what a check, a command or a code means": """
         check:threshold conform:conform manual:_group media:lack_in_call resources:_reads_what_there_is work:ANSWER
-        work:GRADE line:_SHORTEST_KEY
+        work:GRADE line:_SHORTEST_KEY assertions:max ecma:SPACE
     """,
     "a step of an optimiser's method, which the profile's `search` bounds": """
         dspy_program:_BOOTSTRAPPED_DEMOS dspy_program:_FEWEST_DEMO_SETS dspy_program:_INSTRUCTIONS
