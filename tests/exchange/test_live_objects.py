@@ -413,7 +413,7 @@ def test_a_module_of_a_package_keeps_its_relative_imports(project):
     assert project.ask("clerk").output == "10" and "code/clerk/src/store/unused.py" not in project.report.files
 
 
-def test_an_eval_calls_the_tool_when_it_is_allowed_to(project, command):
+def test_an_eval_calls_the_tool_when_it_is_allowed_to(command, project):
     project.imported("on_langgraph:agent")
     suite = {"checks": ["contains"], "cases": [{"input": f"Tea {n}?", "expected": "24"} for n in range(3)]}
     write(project.dest, {"evals/stock.yaml": suite, "agents/clerk/contract.yaml": {"evals": ["stock"]}})

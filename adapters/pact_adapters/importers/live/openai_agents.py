@@ -102,9 +102,9 @@ def _fill(agent: Agent, part: Part, converses: bool) -> None:
         agent.tool(name, tool, "needs_approval", "timeout_seconds")
     for server in part["mcp_servers"]:
         only = server["tool_filter"]["allowed_tool_names"]
-        if name := agent.mcp(server["name"].value or "server", server["params"], only):
-            server["name"].take(f"{agent.at}/tools/{name}")
-            agent.approval([name], server["needs_approval_policy"])
+        if entry := agent.mcp(server["name"].value or "server", server["params"], only):
+            server["name"].take(f"{agent.at}/tools/{entry}")
+            agent.approval([entry], server["needs_approval_policy"])
 
 
 def _agent(agent: Any, reached: list[Any]) -> dict[str, Any]:

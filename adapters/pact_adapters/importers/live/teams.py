@@ -57,7 +57,7 @@ def delegating(lead: Agent, members: Sequence[Agent]) -> None:
             "next": "lead",
         },
     }
-    variables = {"asked": _ASKED, "task": _TASK, "chosen": None, "reports": []}
+    variables: dict[str, Any] = {"asked": _ASKED, "task": _TASK, "chosen": None, "reports": []}
     _join(lead, members, {"vars": variables, "start": "lead", "nodes": nodes})
     lead.whole.note("an agent gives another a task by writing ASK, not by a tool call")
 
