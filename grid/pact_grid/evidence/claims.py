@@ -38,7 +38,7 @@ def grounds_of(subject: Subject) -> tuple[list[str], list[str]]:
     if subject.kind == "lock":
         if (lock := read_lock(subject.root)) is None:
             raise refusal(LOCK, "there is none", "unreadable", "run `pact resolve`")
-        named = (run for each in lock.bindings for run in (each.run, each.baseline and each.baseline.run))
+        named = (run for each in lock.bindings for run in (each.run, each.baseline.run if each.baseline else None))
         return sorted(set(filter(None, named))), [f"workspace/{LOCK}"]
     record = _record(subject.root / CAMPAIGNS / f"{subject.name}.yaml")
     runs = [search.test_run for search in record.searches if search.test_run]

@@ -10,7 +10,7 @@ const verbatim = (text) => text != null && el("pre", {}, text || "(empty)");
 function openCell(cell) {
   const heading = el("h2", { id: "cell-title" }, `${task(cell)}: ${label(cell)}`);
   const tries = Object.keys(cell.pass_at_k).map((k) => [k, share(cell.pass_at_k[k]), share(cell.pass_hat_k[k])]);
-  const dimensions = Object.entries(cell.dimensions).map(([name, rate]) => [name, rate === null ? "not measured" : share(rate)]);
+  const dimensions = Object.entries(cell.dimensions ?? {}).map(([name, rate]) => [name, rate === null ? "not measured" : share(rate)]);
   const result = `${score(cell)}${cell.interval ? ` (${interval(cell)})` : ""}, and ${share(cell.min_score)} is needed. `;
   show(
     dialog,
@@ -19,7 +19,7 @@ function openCell(cell) {
     soft(cell.notes.join("; ")),
     el("details", {}, el("summary", {}, "Instructions and examples"), verbatim(report.prompts[cell.strategy])),
     tries.length > 0 && [el("h3", {}, "Repeats"), table(["k", "pass@k: any of k passes", "pass^k: all k pass"], tries)],
-    cell.weighted_score !== null && [el("h3", {}, "Dimensions"), table(["dimension", "passed"], dimensions)],
+    dimensions.length > 0 && [el("h3", {}, "Dimensions"), table(["dimension", "passed"], dimensions)],
     confusion(cell), failures(cell), flaky(cell), sideBySide(cell),
     cell.wire.length > 0 && [el("h3", {}, "What the framework changed in the requests"), wireTable([cell])],
   );

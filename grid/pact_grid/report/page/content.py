@@ -26,7 +26,7 @@ _SHOWN = {
     *("agent", "variant", "model", "adapter", "suite", "verdict", "score", "interval", "proven", "min_score"),
     *("confidence", "measures", "cases", "trials", "passed", "failed", "errors", "pass_at_k", "pass_hat_k", "flaky"),
     *("cost_per_trial_usd", "engine", "engine_version", "engine_settings", "quantization", "wire"),
-    *("peak_rss_bytes", "peak_gpu_bytes", "hardware_class"),
+    *("peak_rss_bytes", "peak_gpu_bytes", "hardware_class", "weighted_score"),
 }
 
 
@@ -35,6 +35,7 @@ def page_content(store: Store, report: Report) -> bytes:
     cells = [
         found.model_dump(mode="json", include=_SHOWN, exclude_none=True)
         | {"notes": list(notes(found)), "strategy": cell.strategy, "repeats": plan.suites[cell.suite].repeats}
+        | ({} if found.weighted_score is None else {"dimensions": found.dimensions})
         for found, cell in zip(report.cells, plan.cells, strict=True)
     ]
     for number, measured in _measured(store, report.run, plan):
