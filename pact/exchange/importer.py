@@ -88,6 +88,7 @@ class Draft:
 
     def preserve_the_rest(self) -> None:
         """Under `x-FORMAT` of the nearest home, in the source's own shape. An `x-` field keeps its name."""
+        owners = {id(self.workspace): 0}
         for number, source in enumerate(self.sources):
             homes = {(): (self.workspace, "")} | {
                 keys: home for (owner, keys), home in self._homes.items() if owner == id(source)
@@ -99,7 +100,9 @@ class Draft:
                 depth = next(depth for depth in range(len(part.keys), -1, -1) if part.keys[:depth] in homes)
                 (document, at), keys = homes[part.keys[:depth]], [*map(str, part.keys[depth:])]
                 if not (len(keys) == 1 and is_extension(keys[0]) and keys[0] not in (f"x-{self.format}", *document)):
-                    keys = [f"x-{self.format}", *([f"file-{number}"] * (number > 0 and not at)), *keys]
+                    # Where several files share a home, or one is a bare value, each keeps to a key of its own.
+                    apart = owners.setdefault(id(document), number) != number or not keys
+                    keys = [f"x-{self.format}", *[f"file-{number}"] * apart, *keys]
                 for key in keys[:-1]:
                     document = document.setdefault(key, {})
                 document[keys[-1]] = part.value

@@ -118,7 +118,7 @@ def _model_parts(source: Part) -> list[Part]:
     arguments = _named(source["provider"])[1]
     if not arguments.items():
         return [source]
-    return [source["name"], arguments["name"], arguments["base_url"], arguments["api_key"]["env"]]
+    return [source["name"], arguments["base_url"], arguments["api_key"]["env"]]
 
 
 def _output_retries(draft: Draft, retries: Part) -> None:
