@@ -1,4 +1,4 @@
-"""CSV and JSON lines as a list of nodes. Unlike a suite's tables, no row or space in them is passed over."""
+"""CSV and JSON lines as a list of nodes. Unlike in a suite's tables, only blank rows are passed over."""
 
 import csv
 import io
@@ -25,7 +25,7 @@ def read_csv(text: str, name: str) -> Node:
                 header = [cell.strip() for cell in cells] if any(cells) else []
                 if twice := next((each for each in header if each and header.count(each) > 1), None):
                     raise PactError(duplicate(twice, place, place))
-            elif any(cells):
+            elif "".join(cells).strip():
                 if len(cells) != len(header) or any(cell for key, cell in zip(header, cells, strict=True) if not key):
                     cause = f"the row's {len(cells)} values do not fit the {sum(map(bool, header))} named columns"
                     raise refusal(place, cause, "syntax", fix)

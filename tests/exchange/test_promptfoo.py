@@ -177,7 +177,7 @@ def test_a_key_is_named_and_never_copied(tmp_path):
         ({"tests": [{"assert": {"type": "equals"}}]}, "", "c.yaml:1", "must be a list"),
         ({"tests": [{"assert": [{"$ref": "#/nowhere"}]}]}, "", "c.yaml:1", "points at nothing"),
         ({"prompts": [7]}, "", "c.yaml:1", "is no prompt"),
-        ({"tests": "t.csv"}, "q,__expected\na,b\nc,d,e\n", "t.csv:3", "3 values"),
+        ({"tests": "t.csv"}, "q,__expected\na,b\n \nc,d,e\n", "t.csv:4", "3 values"),
         ({"tests": "t.csv"}, "q,__expected,__expected\na,b,c\n", "t.csv:1", "given twice"),
         ({"tests": "t.csv"}, 'q,__expected\n"a,b\n', "t.csv:2", "cannot be split"),
     ],
