@@ -28,12 +28,13 @@ from pact_grid.workspaces import open_workspace
 from tests.support import stand_in_engine
 from tests.support.commands import workspace, write
 from tests.support.grids import store_of
-from tests.support.model_server import ModelServer, failure, question
+from tests.support.model_server import ModelServer, completion, failure, question
 from tests.support.scripts import calling, relaying, tool_results
 
 ADAPTERS = [*FRAMEWORKS, *(f"{name}:native" for name in FRAMEWORKS if name not in ("reference", "goose"))]
 AWKWARD = 'Say "it", \'it\' or """it""" \\n {x} {{ y }} {% z %} $HOME\n\nimport os\n\n\n\n\tZürich \u2028 \\'
 QUESTIONS = [("bot", "Hi"), ("clerk", "Find 7"), ("prompted", "Find 7"), ("clerk", "Go on"), ("clerk", "Break it")]
+QUESTIONS += [("bot", "Ponder")]
 SPELLINGS = {"messages[].content": "null", "tool_choice": "tool_choice", "tools[].function.strict": "strict"}
 SPELLINGS |= {"messages[].tool_calls[].function.arguments": ""}
 SETTINGS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 40, "seed": 7, "stop": ["END"], "presence_penalty": 0.5}
@@ -137,6 +138,8 @@ def clerk(request):
         reply = calling(("order", {"number": len(said)}))
         reply["choices"][0]["message"]["tool_calls"][0]["id"] += str(len(said))
         return reply
+    if question(request) == "Ponder":
+        return completion("<think>Well, on the one hand", "length")
     if question(request) == "Break it":
         return calling(("order", {"number": -1}))
     if "Find 7" not in said:
@@ -186,17 +189,17 @@ def shop(tmp_path_factory):
 def test_a_program_sends_the_requests_of_the_locked_run(shop, framework, serve, tmp_path):
     adapters, server, words = [name for name in ADAPTERS if name.startswith(framework)], serve(clerk), []
     for adapter in adapters:
-        for agent, text in QUESTIONS:
+        for agent in dict(QUESTIONS):
             write(tmp_path, {f"{adapter} {agent}.py": exported(shop.root, adapter, agent=agent).text})
-            words += [f"{adapter} {agent}.py", text]
+        words += [word for agent, text in QUESTIONS for word in (f"{adapter} {agent}.py", text)]
     env = {"AGENT_BASE_URL": server.url, "SHOP_KEY": "sk-shop", "AGENT_FOLDER": str(shop.root)}
     process = started(tmp_path, *words, LANGSMITH_TRACING="true", OPENAI_API_KEY="sk-other", **env)
 
     responses, requests = zip(*shop.runs.values(), strict=True)
     answers = ["Hello.", '{"found": true}', '{"found": true}']
-    assert [each.output for each in responses[:3]] == answers and list(map(len, requests)) == [1, 3, 3, 3, 1]
-    assert responses[3].ended == "max_steps" and "the shop is down" in responses[4].error
-    assert process.stdout.splitlines() == [*answers, "exit 1", "exit 1"] * len(adapters), process.stderr
+    assert [each.output for each in responses[:3]] == answers and list(map(len, requests)) == [1, 3, 3, 3, 1, 1]
+    assert responses[3].ended == "max_steps" and "the shop is down" in responses[4].error and responses[5].output == ""
+    assert process.stdout.splitlines() == [*answers, "exit 1", "exit 1", ""] * len(adapters), process.stderr
     assert ["the shop is down" in line for line in process.stderr.splitlines()] == [False, True] * len(adapters)
     expected = [request for each in requests for request in each] * len(adapters)
     assert [normalised(request, False) for request in server.requests] == expected

@@ -16,6 +16,10 @@ from pact_grid.privacy import QUIET
 
 _PORT = 8000
 _URL = f"http://127.0.0.1:{_PORT}/v1"
+_ABOUT_THE_PROXY = (
+    "A run reaches this model through LiteLLM, so the program does too (pip install 'litellm[proxy]').",
+    "Its proxy needs the provider's key, and in LITELLM_MASTER_KEY a random one of your own that starts with sk-.",
+)
 _PROGRAMS = {"llama.cpp": "llama-server"}
 
 
@@ -28,8 +32,8 @@ def server_of(loaded: Loaded, binding: Binding, as_run: bool) -> Server:
         commands = *download, _engine(binding.launch, place)
         return Server(_URL, str(place), None, *terms, _about(binding.launch, source, as_run), commands)
     if binding.provider:
-        about = "A run reaches this model through LiteLLM, so the program does too (pip install 'litellm[proxy]')."
-        return Server(_URL, binding.provider, None, *terms, (about,), _proxy(binding.provider, binding.api_key_env))
+        commands = _proxy(binding.provider, binding.api_key_env)
+        return Server(_URL, binding.provider, "LITELLM_MASTER_KEY", *terms, _ABOUT_THE_PROXY, commands)
     return Server(binding.endpoint or "", binding.name or binding.model, binding.api_key_env, *terms)
 
 
