@@ -91,7 +91,7 @@ def test_an_agent_keeps_its_model_tools_and_outputs(tmp_path):
     assert desk["tools"]["due_date"]["http"] == {"url": "http://localhost:8080/loans/{loan}", "method": "GET"}
     assert desk["tools"]["shelves"]["mcp"] == {"command": ["shelves-mcp", "--read-only"], "only": ["find_book"]}
     assert desk["contract"]["io"]["output"]["required"] == ["reply", "days"]
-    assert desk["x-agent-spec"]["metadata"] == {"team": "circulation"}
+    assert (desk["x-agent-spec"]["name"], desk["x-agent-spec"]["metadata"]) == ("Library Desk", {"team": "circulation"})
     assert "defaults are filled in" in reasons(result.report.preserved)["/system_prompt"]
 
 

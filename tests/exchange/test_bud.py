@@ -50,6 +50,7 @@ def test_shorthands_and_other_spellings_come_back_as_one_field_each(tmp_path):
     assert result.agent["tools"]["shell"]["approval"]
     assert result.workspace["models"]["catalog"] == {"gemini-flash": {"provider": "gemini/flash"}}
     again, report = exported(result.root, "bud-manifest")
+    assert again["metadata"] == {"name": "front-desk", "displayName": "Front Desk"}
     assert again["model"] == {"provider": "google", "name": "flash", "flavour": "new"}
     assert again["tools"] == {
         "available": ["shell"],

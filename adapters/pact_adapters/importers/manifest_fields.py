@@ -75,6 +75,13 @@ def new_agent(draft: Draft, name: str) -> tuple[str, Sheet]:
     return name, agents.below(name)
 
 
+def take_name(written: Part, name: str, to: str) -> None:
+    """One that had to change is preserved as it was written."""
+    if written.text() == name:
+        written.take(to)
+    written.explain(f"it is called `{name}`")
+
+
 def unused(name: str, taken: Iterable[str], joint: str = "-") -> str:
     folded = {each.casefold() for each in taken}
     options = (f"{name}{joint}{number}" if number > 1 else name for number in range(1, len(folded) + 2))

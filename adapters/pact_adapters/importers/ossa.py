@@ -18,6 +18,7 @@ from pact_adapters.importers.manifest_fields import (
     new_agent,
     note,
     note_hosted,
+    take_name,
     unused,
 )
 from pact_adapters.importers.manifest_teams import delegate
@@ -37,13 +38,14 @@ class Ossa:
         root = draft.read(given.tree)
         metadata, spec = root["metadata"], root["spec"]
         if root["kind"].value != "Agent":
-            raise root["kind"].refusal("is not `Agent`", "import each agent's own manifest")
+            raise root["kind"].refusal("is not `Agent`", "write `kind: Agent`; no other kind is imported")
         if not spec.is_a(dict):
             raise spec.refusal("must be a map", "give it a `role` and an `llm`")
         name, agent = new_agent(draft, portable_name(metadata["name"].text() or draft.name))
         agent.at_home(draft, root)
-        for part in (root["apiVersion"], root["kind"], metadata["name"]):
+        for part in (root["apiVersion"], root["kind"]):
             part.take(agent.at)
+        take_name(metadata["name"], name, agent.at)
         for field in ("description", "version", "namespace"):
             agent.copy_text(metadata[field], field)
         agent.copy_text(metadata["identity"]["publisher"]["name"], "owner")

@@ -17,7 +17,7 @@ from pact_adapters.importers.agent_spec.components import (
 from pact_adapters.importers.agent_spec.flows import FlowGraph
 from pact_adapters.importers.agent_spec.models import copy_model
 from pact_adapters.importers.agent_spec.tools import Toolkit
-from pact_adapters.importers.manifest_fields import Sheet, needed, new_agent, note, withhold_login
+from pact_adapters.importers.manifest_fields import Sheet, needed, new_agent, note, take_name, withhold_login
 from pact_adapters.importers.manifest_teams import delegate, hand_over
 
 _MOST_DEPTH = 20
@@ -45,7 +45,7 @@ class Agents:
     def named_for(self, component: Part) -> tuple[str, Sheet]:
         name = portable_name(component["name"].text() or self.draft.name)
         name, agent = new_agent(self.draft, f"agent-{name}" if name == SELF else name)
-        component["name"].take(agent.at)
+        take_name(component["name"], name, agent.at)
         agent.copy_text(component["description"], "description")
         return name, agent
 

@@ -19,6 +19,7 @@ from pact_adapters.importers.manifest_fields import (
     is_plain_url,
     needed,
     note,
+    take_name,
     unused,
     withhold_login,
 )
@@ -74,9 +75,7 @@ class Toolkit:
     def _entry(self, written: Part, approval: bool) -> tuple[str, Sheet]:
         tools = self._agent.below("tools")
         name = unused(re.sub(r"[^\w-]+", "_", needed(written), flags=re.ASCII)[:60], tools.data, "_")
-        if name == written.text():
-            written.take(tools.to(name))
-        written.explain(f"it is called `{name}`, which model servers accept")
+        take_name(written, name, tools.to(name))
         entry = tools.below(name)
         entry.data.update({"approval": True} if approval else {})
         return name, entry

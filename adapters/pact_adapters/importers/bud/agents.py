@@ -49,13 +49,16 @@ def begin(draft: Draft, manifest: Part) -> tuple[str, Sheet]:
     agent.at_home(draft, manifest)
     for part in (manifest["apiVersion"], manifest["kind"], written):
         part.take(agent.at)
+    if written.text() not in (None, name) and not field_of(manifest, "displayName", section="metadata"):
+        # As Bud does with a name that it has to change.
+        agent.put(written.text(), "x-bud", "metadata", "displayName")
     agent.copy_text(field_of(manifest, "description", section="metadata"), "description")
     return name, agent
 
 
 def add_agent(draft: Draft, manifest: Part) -> str:
     if manifest["kind"].value not in (None, "Agent"):
-        raise manifest["kind"].refusal("is neither `Agent` nor `Team`", "import the agents that it names")
+        raise manifest["kind"].refusal("is neither `Agent` nor `Team`", "write one of them; no other kind is imported")
     name, agent = begin(draft, manifest)
     needed(instructions := field_of(manifest, "instructions"))
     agent.copy_text(instructions, "instructions")
