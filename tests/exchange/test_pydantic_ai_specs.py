@@ -78,7 +78,7 @@ def test_templates_are_reported_and_come_back_as_templates(tmp_path):
     )
     write(tmp_path, {"agents/local/variants/plain.yaml": {"instructions": r"Write {{a}}, \{{b}}."}})
     result = exported(tmp_path, "pydantic-ai-spec", variant="plain")
-    assert yaml.safe_load(result.text)["instructions"] == r"Write \{{a}}, \\{{!}}\{{b}}."
+    assert yaml.safe_load(result.text)["instructions"] == r"Write \{{a}}, \ {{~!}}\{{b}}."
     assert list(paths(result.report.lost)) == ["/agents/local/x-pydantic-ai-spec/instructions"]
     imported(tmp_path, {"b.yaml": result.text})
     assert agent_in(tmp_path / "dest", "b")["instructions"] == r"Write {{a}}, \{{b}}."

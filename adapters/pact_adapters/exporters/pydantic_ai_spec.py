@@ -47,7 +47,7 @@ class PydanticAiSpec:
 
 def _literal(text: str) -> str:
     """Any text with `{{` is taken for a Handlebars template. A comment keeps its own backslash from our escape."""
-    return text.replace("{{", r"\{{").replace(r"\\{{", r"\\{{!}}\{{")
+    return text.replace("{{", r"\{{").replace(r"\\{{", r"\ {{~!}}\{{")
 
 
 def _model(subject: Subject, settings: dict[str, Any]) -> str | dict[str, Any] | None:

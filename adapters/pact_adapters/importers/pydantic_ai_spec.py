@@ -23,7 +23,7 @@ _OWN_FIELDS = {"model_settings", "output_schema", "deps_schema", "end_strategy",
 _FIELDS = {*_OWN_FIELDS, "$schema", "model", "name", "description", "instructions", "retries", "metadata"}
 _FIELDS |= {"capabilities", "instrument"}
 _FOREIGN = {"title", "recipe", "apiVersion", "kind", "component_type", "prompts", "providers", "tests"}
-_PLACEHOLDER = re.compile(r"(?<!\\)\{\{")
+_PLACEHOLDER = re.compile(r"(?<!\\)\{\{(?!~!\}\})")
 _WITHOUT_EFFECT = {
     "model_settings": "PACT has no such setting, so it is not sent",
     "deps_schema": "a trial has no `deps`",
@@ -71,7 +71,7 @@ class PydanticAiSpec:
 def instructions_in(written: Any) -> str:
     """As one system message. `\\{{` is Handlebars for `{{`."""
     text = "\n\n".join(map(str, written if isinstance(written, list) else [written]))
-    return text.replace(r"\\{{!}}", "\\").replace(r"\{{", "{{").strip()
+    return text.replace(r"\ {{~!}}", "\\").replace(r"\{{", "{{").strip()
 
 
 def _instructions(draft: Draft, agent: dict[str, Any], source: Part) -> None:
