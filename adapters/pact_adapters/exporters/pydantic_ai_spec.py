@@ -57,7 +57,8 @@ def _model(subject: Subject, settings: dict[str, Any]) -> str | dict[str, Any] |
     arguments = {"api_key": {"env": entry["api_key_env"].value}} if entry["api_key_env"] else {}
     model: str | dict[str, Any]
     if entry["endpoint"]:
-        provider = {"OpenAICompatible": {"name": name, "base_url": entry["endpoint"].value, **arguments}}
+        label = entry[KEPT]["name"].take("/model") or name
+        provider = {"OpenAICompatible": {"name": label, "base_url": entry["endpoint"].value, **arguments}}
         model = {"name": f"openai-chat:{entry['name'].value or name}", "provider": provider}
     elif found := provider_and_model(PYDANTIC_AI, entry["provider"].value or ""):
         model = {"name": ":".join(found), "provider": {found[0]: arguments}} if arguments else ":".join(found)

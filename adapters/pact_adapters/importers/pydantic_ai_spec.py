@@ -59,6 +59,9 @@ class PydanticAiSpec:
             agent["model"] = draft.model(model.pop("id"), **model)
             for part in _model_parts(spec["model"]):
                 part.take(f"/agents/{draft.name}/model")
+            if label := _named(spec["model"]["provider"])[1]["name"]:
+                draft.workspace["models"]["catalog"][agent["model"]][KEPT] = {"name": label.value}
+                label.settle("preserved", f"/models/catalog/{agent['model']}/{KEPT}/name", "PACT has no use for it")
         if spec["output_schema"].items():
             agent["contract"] = {
                 "io": {"output": spec["output_schema"].take(f"/agents/{draft.name}/contract/io/output")}
