@@ -1,13 +1,24 @@
-"""The manual's snippets, each saved as the file that its first line names."""
+"""The manual: its links, its commands, and its snippets, each saved as the file that its first line names."""
 
+import csv
+import os
 import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import openpyxl
 import pytest
 
-from tests.support.commands import ROOT
+from pact_grid import api
+from tests.support.commands import PACT, ROOT, every_command, pact, workspace, write
 from tests.support.loading import BASE, CASES, loaded
+from tests.support.model_server import question
+from tests.support.scripts import calling, tool_results
 
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SNIPPET = re.compile(r"(?s)```(?:yaml|python|markdown)\n(?:(?:#|<!--) (\S+)(?: -->)?\n)?(.*?)```")
 
 
@@ -24,3 +35,76 @@ def test_a_pages_snippets_load(tmp_path, page):
         book.save(tmp_path / "evals/tickets/cases.xlsx")
 
     assert files.keys() <= set(loaded(tmp_path, BASE | CASES | files).files)
+
+
+def test_the_table_of_commands_and_of_the_api_leave_nothing_out():
+    listed = set(re.findall(r"\[`([a-z ]+)`\]", (ROOT / "docs/commands.md").read_text("utf-8")))
+    table = (ROOT / "docs/api.md").read_text("utf-8").partition("| For |")[2].partition("\n\n")[0]
+
+    assert listed == {" ".join(words) for words in every_command()}
+    assert set(re.findall(r"`(\w+)`", table)) == set(api.__all__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere_and_its_commands_parse(page):
+    text, commands = page.read_text("utf-8"), every_command()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        titles = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8")) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+    for line in re.findall(r"(?m)^pact .*", "".join(re.findall(r"(?s)```sh\n(.*?)```", text))):
+        words = shlex.split(line.rstrip("\\"), comments=True)[1:]
+        words = words[2:] if words[0] == "-C" else words
+        (command,) = (command for name, command in commands.items() if tuple(words[: len(name)]) == name)
+        flags = {flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)}
+        assert {word.partition("=")[0] for word in words if re.match(r"--?[a-zA-Z]", word)} <= {*flags, "--host"}, line
+
+
+def test_the_tutorial_runs_as_written(tmp_path, serve):
+    """The larger model is right with examples, and the smaller one needs more than the variant has."""
+    with (ROOT / "examples/helpdesk/evals/queues/cases.csv").open() as file:
+        labels = {row["input"]: row["expected"] for row in csv.DictReader(file)}
+
+    def model(request):
+        shown = {message["content"] for message in request["messages"] if message["role"] == "assistant"}
+        if "tools" in request:
+            thing = re.search("mouse|dock|headset", question(request))[0]
+            return tool_results(request)[0] if tool_results(request) else calling(("count", {"thing": thing}))
+        known = any(message["content"] in labels for message in request["messages"][:-1])
+        return labels.get(question(request), "printer") if known or (shown and "360" in request["model"]) else "eh"
+
+    url, desk = serve(model).url, tmp_path / "desk"
+    shutil.copytree(ROOT / "examples/helpdesk", tmp_path / "examples/helpdesk", ignore=shutil.ignore_patterns(".pact"))
+    catalog = {name: {"endpoint": url} for name in ("smollm2-135m", "smollm2-360m")}
+    agent = write(tmp_path / "examples/helpdesk", {"models/catalog.yaml": catalog}) / "agents/triage/agent.yaml"
+    agent.write_text(agent.read_text().replace("  hardware: embedded-s\n", ""))
+    env = os.environ | {"HOME": str(tmp_path), "PATH": f"{Path(PACT).parent}{os.pathsep}{os.environ['PATH']}"}
+
+    for kind, block in re.findall(r"(?s)```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8")):
+        if kind == "sh":
+            folder = desk if desk.exists() else tmp_path
+            done = subprocess.run(["bash", "-ec", block], cwd=folder, env=env, capture_output=True, text=True)
+            assert done.returncode == 0, block + done.stdout + done.stderr
+        else:
+            write(desk, {block.split()[1]: block})
+
+    (binding,) = api.read_lock(desk).bindings
+    assert binding.verdict == "PASS" and (tmp_path / "triage.py").exists()
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/api.md").read_text("utf-8"))
+    done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True)
+    assert "few-shot smollm2-360m PASS" in done.stdout, done.stderr
+
+
+def test_the_manuals_own_check_grades(tmp_path, serve):
+    (code,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    package = {"brevity.py": code, "brevity-1.dist-info/METADATA": "Name: brevity\nVersion: 1\n"}
+    write(
+        site := tmp_path / "site",
+        package | {"brevity-1.dist-info/entry_points.txt": "[pact.checks]\nbrief = brevity:Brief\n"},
+    )
+    cases = [{"input": "one two"}, {"input": "one two three"}]
+    workspace(tmp_path / "shop", serve().url, cases, suite={"checks": [{"metric": "brief", "words": 2}]})
+    path = os.pathsep.join([str(site), *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
+
+    assert pact(tmp_path / "shop", "grid", "run", "--json", env={"PYTHONPATH": path}).cell["score"] == 0.5

@@ -30,7 +30,9 @@ class Fate(BaseModel):
 class LossReport(BaseModel):
     model_config = ConfigDict(frozen=True, serialize_by_alias=True, validate_by_name=True)
 
-    kind: Literal["pact.loss/v1"] = Field(default="pact.loss/v1", serialization_alias="schema", validation_alias="schema")
+    kind: Literal["pact.loss/v1"] = Field(
+        default="pact.loss/v1", serialization_alias="schema", validation_alias="schema"
+    )
     direction: Literal["import", "export"]
     format: str
     source: str

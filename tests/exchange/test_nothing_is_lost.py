@@ -66,7 +66,9 @@ def saved(source, path):
 
 def fate_of(report, at):
     """That of the entry nearest above a leaf."""
-    listed = {fate.path: kind for kind in ("mapped", "preserved", "lost") for fate in getattr(report, kind) if not fate.file}
+    listed = {
+        fate.path: kind for kind in ("mapped", "preserved", "lost") for fate in getattr(report, kind) if not fate.file
+    }
     return next(filter(None, (listed.get(pointer(at[:depth])) for depth in range(len(at), -1, -1))), None)
 
 
@@ -92,7 +94,9 @@ def assert_accounted_for(root, agent):
         for at in leaves({"agents": {agent: {key: value for key, value in written.items() if key != "variants"}}}):
             # A resource that the agent only names is accounted for as written in place.
             named = (*at[:3], reduce(getitem, at[2:], written))
-            below = (fate.path.startswith(f"{pointer(named)}/") for fate in (*exported.report.mapped, *exported.report.lost))
+            below = (
+                fate.path.startswith(f"{pointer(named)}/") for fate in (*exported.report.mapped, *exported.report.lost)
+            )
             assert fate_of(exported.report, at) or fate_of(exported.report, named) or any(below), (format, at)
         kept = [at for at in marked if fate_of(exported.report, at) in ("mapped", "preserved")]
         assert not kept or MARK in exported.text + str(exported.files), (format, kept)

@@ -11,7 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import typer
 import yaml
+
+from pact_grid.cli.app import app
 
 PACT = str(Path(sys.executable).with_name("pact"))
 ROOT = Path(__file__).parents[2]
@@ -99,6 +102,14 @@ def finish(process, timeout=240):
 
 def pact(root, *arguments, env=None, timeout=240):
     return finish(start(root, *arguments, env=env), timeout)
+
+
+def every_command(group=None, above=()):
+    """By the words that name it."""
+    found = {}
+    for name, command in (group or typer.main.get_command(app)).commands.items():
+        found |= every_command(command, (*above, name)) if hasattr(command, "commands") else {(*above, name): command}
+    return found
 
 
 def wait_until(condition, seconds=120):
