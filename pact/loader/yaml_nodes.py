@@ -140,7 +140,8 @@ class _Composer:
                 raise refusal(key.place, "a key must be plain text", "syntax", "quote text that starts with `{` or `[`")
             value = self._node(next(self._events), depth + 1)
             value.place = key.place
-            if in_braces and value.value is None and not value.text and self._text[event.end_mark.index] != ":":
+            is_bare = value.value is None and not value.text and not self._text.startswith(":", event.end_mark.index)
+            if in_braces and is_bare:
                 cause = f"`{key.text[:40]}` has no value: inside braces, a comma ends the text before it"
                 self._faults.append(Diagnostic(key.place, cause, "syntax", "put quotes around text that holds a comma"))
             elif key.text == "<<" and not getattr(event, "style", None):

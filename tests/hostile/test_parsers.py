@@ -8,7 +8,7 @@ import pytest
 
 from pact.errors import PactError
 from pact.evals import ecma
-from pact.evals.json_search import objects_in
+from pact.evals.json_search import Unreadable, objects_in
 from pact.evals.number_check import last_number
 from pact.evidence.trust import read_trust
 from pact.harness.replies import arguments_in, conform, without_reasoning
@@ -25,7 +25,18 @@ from tests.support.loading import BASE, CASES
 
 ROUNDS = int(os.environ.get("PACT_MUTATIONS", 300))
 STORED = ROOT / "tests/stored/v1"
-PIECES = [*"{}[]()\"'\\,:;|&!*<>=.-#\n\t\0", "{{", "}}", "9" * 400, "1e999", "(" * 150, "[" * 150, "é", "\u2028", "null"]
+PIECES = [
+    *"{}[]()\"'\\,:;|&!*<>=.-#\n\t\0",
+    "{{",
+    "}}",
+    "9" * 400,
+    "1e999",
+    "(" * 150,
+    "[" * 150,
+    "é",
+    "\u2028",
+    "null",
+]
 SCOPE = {"text": "a 1", "items": [1, "b", None], "n": 0}
 
 
@@ -49,15 +60,27 @@ TEXTS = {
         ExpressionError,
         "[number(x) / n for x in take(items, 2) if x != null][0] + len(range(3)) * 2 >= 1 && match(text, '\\d') || !n",
     ),
-    "template": (lambda text: parse_template(text).evaluate(SCOPE), ExpressionError, "a {{ vote(items) }} {{ text.b }}"),
+    "template": (
+        lambda text: parse_template(text).evaluate(SCOPE),
+        ExpressionError,
+        "a {{ vote(items) }} {{ text.b }}",
+    ),
     "predicate": (parse_predicate, PredicateError, "reasoning >= strong && (MMLU > 80 || !vision) && context >= 128k"),
-    "yaml": (lambda text: read_yaml(text, "a").plain(), PactError, "a: &b {c: [1, 'd'], e: 1.5}\nf:\n  <<: *b\ng: |\n  h\n"),
+    "yaml": (
+        lambda text: read_yaml(text, "a").plain(),
+        PactError,
+        "a: &b {c: [1, 'd'], e: 1.5}\nf:\n  <<: *b\ng: |\n  h\n",
+    ),
     "json": (lambda text: read_json(text, "a").plain(), PactError, '{"a": [1, "\\ud83d\\ude00\\n", {"b": null}]}'),
     "number": (last_number, (), "It is -$1,200.50, or minus 1.2e3 million"),
     "pattern": (lambda text: ecma.compiled(text).search("ab 1"), ValueError, r"^(?<n>a|[^\d\s-])+\b\u0041{1,2}(?=\W)$"),
-    "objects": (lambda text: [*objects_in(text)], (), """See {"a": {"b": [1]}} and {c: 'd', e: 2"""),
+    "objects": (lambda text: [*objects_in(text)], Unreadable, """See {"a": {"b": [1]}} and {c: 'd', e: 2"""),
     "arguments": (arguments_in, (), '{"a": [1, {"b": "c"}]}'),
-    "answer": (lambda text: conform(without_reasoning(text), {"type": "object"}), (), '<think>a</think>```json\n{"a": 1}\n```'),
+    "answer": (
+        lambda text: conform(without_reasoning(text), {"type": "object"}),
+        (),
+        '<think>a</think>```json\n{"a": 1}\n```',
+    ),
     "tool calls": (tool_calls_in, (), '<tool_call>{"name": "look", "arguments": {"a": 1}}</tool_call>'),
 }
 FILES = {
