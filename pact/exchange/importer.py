@@ -61,6 +61,8 @@ class Draft:
     """Further ones, by their paths in the workspace: tables, code, a skill's folder."""
     notes: list[str] = field(default_factory=list)
     """What the user must do or know before the first run."""
+    known_models: dict[str, Any] = field(default_factory=dict)
+    """The catalogue of the workspace that it joins."""
     sources: list[Source] = field(default_factory=list)
     _homes: dict[tuple[int, Keys], tuple[dict[str, Any], str]] = field(default_factory=dict)
 
@@ -82,7 +84,8 @@ class Draft:
         name = portable_name(provider_id)
         given = {"name": provider_id} if "endpoint" in entry else {"provider": provider_id}
         catalog = self.workspace.setdefault("models", {}).setdefault("catalog", {})
-        while catalog.setdefault(name, given | entry) != given | entry:
+        entry = given | entry
+        while self.known_models.get(name, entry) != entry or catalog.setdefault(name, entry) != entry:
             name += "-2"
         return name
 

@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from pact.errors import Diagnostic
+from pact.ir.document import is_extension
 from pact.ir.workspace import Workspace
 from pact.loader.nodes import Node
 from pact.loader.validation import FieldPath
 from pact.references import reference_file
 
 _COMMANDS = (("mcp", "command"), ("app", "command"), ("command", "run"))
+_DATA = ("recordings", "canned", "skills", "parameters", "documents", "vars")
+_BY_NAME = ("agents", "variants", "tools", "evals")
+"""Their keys are the user's names, which may look like a field of `_DATA`."""
 
 
 def code_files(workspace: Workspace, root: Path, tree: Node, diagnostics: list[Diagnostic]) -> list[str]:
@@ -61,7 +65,5 @@ def _runnables(value: Any, at: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
         is_ref = key == "ref" and isinstance(child, str) and at[-2:-1] in (("tools",), ("checks",))
         if is_ref or (isinstance(child, list) and (*at[-1:], key) in _COMMANDS):
             yield (*at, key), child
-        elif key not in ("recordings", "canned", "skills", "parameters", "documents", "vars") and not str(
-            key
-        ).startswith("x-"):
+        elif (at and at[-1] in _BY_NAME) or not (key in _DATA or is_extension(str(key))):
             yield from _runnables(child, (*at, key))

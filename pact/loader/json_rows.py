@@ -32,9 +32,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return entries
 
 
-# Data frames write a missing value as NaN.
+# Data frames write a missing value as NaN. A whole number past 64 bits stays text.
 _DECODER = json.JSONDecoder(
-    object_pairs_hook=_object, parse_float=_Typed, parse_constant=lambda word: None if word == "NaN" else word
+    object_pairs_hook=_object,
+    parse_float=_Typed,
+    parse_int=lambda digits: int(digits) if len(digits) < 19 else digits,
+    parse_constant=lambda word: None if word == "NaN" else word,
 )
 
 

@@ -167,6 +167,17 @@ def test_a_file_of_no_known_format_or_a_broken_one_writes_nothing(tmp_path, comm
     assert result.code == 2 and words in result.err and "fix: " in result.err and not (tmp_path / "new").exists()
 
 
+def test_agents_on_one_model_join_one_workspace(tmp_path, command):
+    spec = {"instructions": "Help.", "model": {"name": "openai:tiny", "provider": {"OpenAICompatible": {}}}}
+    for name, port in (("a", 1), ("b", 1), ("c", 2)):
+        spec["model"]["provider"]["OpenAICompatible"]["base_url"] = f"http://127.0.0.1:{port}/v1"
+        done = command("import", saved(spec, tmp_path / f"{name}.yaml"), "--dest", "new", "--from", "pydantic-ai-spec")
+        assert done.code == 0 and "`max_tokens: 512`" in done.out, done.err
+
+    agents = open_workspace(tmp_path / "new").workspace.agents
+    assert {name: agent.model for name, agent in agents.items()} == {"a": "tiny", "b": "tiny", "c": "tiny-2"}
+
+
 def test_an_import_overwrites_nothing_and_a_lossy_export_needs_the_flag(tmp_path, command):
     source = SOURCES / "pydantic-ai-spec/forecaster.yaml"
     assert command("import", source, "--dest", "new", "--json").json["schema"] == "pact.loss/v1"

@@ -85,10 +85,13 @@ TEXTS = {
 }
 FILES = {
     "evals/main/cases.csv": b'input,expected,turns\n"a, b",c,\nd,"e ""f""","[""user: g""]"\n',
-    "evals/main/cases.jsonl": b'{"input": "a", "expected": 1, "tool_results": {"t": 2}}\n{"input": "b", "expected": "c"}\n',
+    "evals/main/cases.jsonl": b'{"input": "a", "expected": 1, "tool_results": {"t": 2}}\n'
+    b'{"input": "b", "expected": "c", "tool_results": {"t": 123456789012345678901234}}\n',
     "evals/main/cases.json": b'[{"input": "a", "expected": 1},\n {"input": "b", "expected": "c"}]',
-    "evals/main/suite.yaml": b"min_score: 50%\nchecks: [{metric: regex, pattern: a}]\ncolumns: {input: '{{ input }}'}\n",
-    "agents/bot/agent.yaml": b"model: smollm2-135m\ncontract: {hardware: 6GiB, slo: {e2e: {p95: 2s}}, io: {output: {a: string}}}\n",
+    "evals/main/suite.yaml": b"min_score: 50%\nchecks: [{metric: regex, pattern: a}]\n"
+    b"columns: {input: '{{ input }}'}\n",
+    "agents/bot/agent.yaml": b"model: smollm2-135m\n"
+    b"contract: {hardware: 6GiB, slo: {e2e: {p95: 2s}}, io: {output: {a: string}}}\n",
     "skills/a/SKILL.md": b"---\ndescription: b\n---\nc\n",
 }
 

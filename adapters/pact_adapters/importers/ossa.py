@@ -44,7 +44,7 @@ class Ossa:
         name, agent = new_agent(draft, portable_name(metadata["name"].text() or draft.name))
         agent.at_home(draft, root)
         for part in (root["apiVersion"], root["kind"]):
-            part.take(agent.at)
+            part.take_text(agent.at)
         take_name(metadata["name"], name, agent.at)
         for field in ("description", "version", "namespace"):
             agent.copy_text(metadata[field], field)

@@ -10,15 +10,17 @@ from pact.edits import editing
 from pact.errors import Diagnostic, PactError, refusal, suggestion
 from pact.exchange.importer import Draft, FileImporter, Given, LiveImporter, Named, portable_name
 from pact.exchange.loss import Keys, LossReport, pointer
+from pact.ir.profile import built_in_profile
 from pact.ir.workspace import Workspace
+from pact.loader import load
 from pact.loader.expansion import DOCUMENTS
 from pact.loader.nodes import Node
 from pact.loader.shapes import Shape, shape_of
 from pact.loader.yaml_nodes import read_yaml
 from pact.loader.yaml_text import as_yaml
 from pact.plugins import load_plugin, plugin_names
+from pact_catalog import built_in_models
 from pact_grid.privacy import go_quiet
-from pact_grid.workspaces import open_workspace
 
 REPORTS = ".imports"
 
@@ -31,10 +33,16 @@ def import_source(source: str, dest: Path, format: str | None = None, name: str 
     if format is not None and format not in plugin_names("importers"):
         fix = suggestion(format, plugin_names("importers"))
         raise refusal("--from", f"unknown format `{format}`", "unknown-format", fix)
-    draft = _translated(source, format, name)
+    known = _own_models(dest)
+    draft = _translated(source, format, name, known)
     draft.preserve_the_rest()
+    draft.notes += _left_to_the_profile(draft)
     documents = dict(_documents(draft.workspace, shape_of(Workspace), ()))
-    files: dict[str, str | bytes] = {path: as_yaml(value) for path, (_, value) in documents.items()}
+    files: dict[str, str | bytes] = {
+        path: as_yaml(value)
+        for path, (at, value) in documents.items()
+        if not (at[:2] == ("models", "catalog") and known.get(str(at[2])) == value)
+    }
     if not any((dest / f"workspace{extension}").exists() for extension in DOCUMENTS):
         files["workspace.yaml"] = as_yaml({"name": draft.workspace.get("name") or draft.name})
     files |= draft.files
@@ -59,14 +67,29 @@ def import_source(source: str, dest: Path, format: str | None = None, name: str 
                 raise refusal(source, f"`{path}` would lie outside the workspace", "bad-source", "rename it")
             edit.create(dest / path, content)
         try:
-            open_workspace(dest, gradable=False)
+            load(dest, built_in_models(), gradable=False, agentless=True)
         except PactError as error:
-            if faults := [fault for fault in error.diagnostics if fault.rule != "no-agents"]:
-                raise PactError(*(_at_source(fault, draft, documents, dest) for fault in faults)) from None
+            raise PactError(*(_at_source(fault, draft, documents, dest) for fault in error.diagnostics)) from None
     return report
 
 
-def _translated(source: str, format: str | None, name: str | None) -> Draft:
+def _own_models(dest: Path) -> dict[str, Any]:
+    if not any((dest / f"workspace{extension}").exists() for extension in DOCUMENTS):
+        return {}
+    catalog = load(dest, built_in_models(), gradable=False, agentless=True).workspace.models.catalog
+    return {name: model.data() for name, model in catalog.items()}
+
+
+def _left_to_the_profile(draft: Draft) -> list[str]:
+    defaults = built_in_profile().settings.decoding()
+    agents = [agent for agent in draft.workspace.get("agents", {}).values() if "instructions" in agent]
+    if not (unset := [name for name in defaults if any(name not in agent.get("settings", {}) for agent in agents)]):
+        return []
+    given = " and ".join(f"`{name}: {defaults[name]:g}`" for name in unset)
+    return [f"The source leaves it open, so the profile gives {given}. Write `null` for the server's own."]
+
+
+def _translated(source: str, format: str | None, name: str | None, known: dict[str, Any]) -> Draft:
     names, path = [format] if format else plugin_names("importers"), Path(source)
     importers = {each: load_plugin("importers", each)() for each in names}
     module, _, attribute = source.rpartition(":")
@@ -77,7 +100,7 @@ def _translated(source: str, format: str | None, name: str | None) -> Draft:
         named = Named(module, attribute, Path.cwd())
         for each, importer in importers.items():
             if isinstance(importer, LiveImporter) and importer.holds(named):
-                importer.translate(named, draft := Draft(each, portable_name(name or attribute)))
+                importer.translate(named, draft := Draft(each, portable_name(name or attribute), known_models=known))
                 return draft
         known = ", ".join(each for each, importer in importers.items() if isinstance(importer, LiveImporter))
         fix = f"name an agent of {known}" if known else f"`{format}` is a format of files: name one"
@@ -92,7 +115,7 @@ def _translated(source: str, format: str | None, name: str | None) -> Draft:
     if len(found) != 1:
         cause = f"the file could be {' or '.join(found)}" if found else "the file is in no format that is known"
         raise refusal(source, cause, "unknown-format", f"name one with `--from`: {', '.join(found or readers)}")
-    readers[found[0]].read(given, draft := Draft(found[0], portable_name(name or path.stem)))
+    readers[found[0]].read(given, draft := Draft(found[0], portable_name(name or path.stem), known_models=known))
     return draft
 
 

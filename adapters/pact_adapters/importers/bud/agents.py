@@ -48,7 +48,7 @@ def begin(draft: Draft, manifest: Part) -> tuple[str, Sheet]:
     name, agent = new_agent(draft, f"agent-{name}" if name == SELF else name)
     agent.at_home(draft, manifest)
     for part in (manifest["apiVersion"], manifest["kind"], written):
-        part.take(agent.at)
+        part.take_text(agent.at)
     if written.text() not in (None, name) and not field_of(manifest, "displayName", section="metadata"):
         # As Bud does with a name that it has to change.
         agent.put(written.text(), "x-bud", "metadata", "displayName")
