@@ -53,6 +53,9 @@ def catalogued(model: Part, draft: Draft, enforces_schemas: bool) -> str | None:
     name.take(f"{at}/{'provider' if prefix else 'name'}")
     for part in (url, provider):
         part.take(f"{at}/{'provider' if prefix else 'endpoint'}")
+    for field, part in model.items():
+        if field.lower().endswith(("url", "api_base", "endpoint")) and field != "base_url":
+            part.explain("PACT calls the provider at the address that LiteLLM has for it")
     if variable:
         key.take(f"{at}/api_key_env")
     else:

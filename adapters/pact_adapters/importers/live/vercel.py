@@ -39,6 +39,7 @@ class VercelAgent(ObjectImporter):
         "prepareStep": "every step has the same model, instructions and tools",
         "prepareCall": "every call has the same model, instructions and tools",
         "prompt": "the input comes from `pact run` or a suite's cases",
+        "toolApproval": "no call waits, unless you give the tool `approval: true`",
         "toolChoice": FREE_CHOICE,
         "responses_api": RESPONSES,
         "strict": STRICT,

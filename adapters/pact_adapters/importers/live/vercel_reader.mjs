@@ -28,7 +28,7 @@ async function modelOf(model) {
   const { url, headers, fetch, transformRequestBody, baseURL } = model.config;
   const rest = plain({ fetch, transformRequestBody });
   // Only OpenAI's protocol is called at an address of the user's.
-  if (!url || !/^(OpenAI|_OpenAI)/.test(model.constructor.name)) return { ...described, ...rest, baseURL };
+  if (!url || provider === "azure" || !/^_?OpenAI/.test(model.constructor.name)) return { ...described, ...rest, baseURL };
   let sent = {};
   try {
     sent = await headers();
