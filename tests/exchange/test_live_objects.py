@@ -401,6 +401,15 @@ def test_two_agents_keep_their_own_modules_of_one_name(project):
     assert [project.ask(name).output for name in ("one", "two")] == ["one", "two"]
 
 
+def test_a_capability_that_every_agent_has_is_reported_once_it_is_changed(project):
+    project.imported("""
+        from pydantic_ai.capabilities import ToolSearch
+        from on_pydantic_ai import Agent, model
+        agent = Agent(model, capabilities=[ToolSearch(max_results=3)])
+    """)
+    assert "ToolSearch" in project.lost["/capabilities/0"]
+
+
 def test_a_module_of_a_package_keeps_its_relative_imports(project):
     tools = "def count(item: str, crates: int) -> int:\n    from .sizes import CRATE\n    return CRATE * crates"
     main = "from agents import function_tool\nfrom on_openai_agents import agent\nfrom .tools import count\n"

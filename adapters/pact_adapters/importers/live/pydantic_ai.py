@@ -35,12 +35,13 @@ class PydanticAiAgent(ObjectImporter):
         from pydantic_ai import Agent
 
         default = Agent()
-        usual = {type(each) for each in default._root_capability.capabilities}
+        usual = {type(each): each for each in default._root_capability.capabilities}
+        own = agent._root_capability.capabilities
         return differing(agent, default, (*_DERIVED, *_READ, "system_prompt_dynamic_functions")) | {
             "model": _model(agent.model),
             "instructions": [each.instruction for each in agent._instructions],
             "system_prompt_functions": [each.function for each in agent._system_prompt_functions],
-            "capabilities": [each for each in agent._root_capability.capabilities if type(each) not in usual],
+            "capabilities": [each for each in own if type(each) not in usual or differing(each, usual[type(each)])],
             "tools": {name: _tool(each) for name, each in agent._function_toolset.tools.items()},
             "toolsets": [_toolset(each) for each in agent._user_toolsets],
             **_output(agent),
@@ -67,8 +68,8 @@ def _equip(agent: Agent, holder: Part, timeout: Part) -> None:
         agent.tool(name, tool, "requires_approval", "timeout")
         if timeout and not tool["timeout"] and name in agent.document.get("tools", ()):
             agent.document["tools"][name]["timeout"] = f"{timeout.take(f'{agent.at}/tools')}s"
-    if holder["transport"]:
-        agent.mcp(holder["id"].value or "server", holder["transport"])
+    if holder["transport"] and (entry := agent.mcp(holder["id"].value or "server", holder["transport"])):
+        holder["id"].take(f"{agent.at}/tools/{entry}")
 
 
 def _model(model: Any) -> Any:
@@ -103,8 +104,8 @@ def _toolset(toolset: Any) -> Any:
             "auth": getattr(transport, "auth", None),
         }
         default = type(toolset)("http://localhost/mcp")
-        skipped = ("client", "client_source", "static_headers", "telemetry_url_derived_id")
-        return differing(toolset, default, skipped) | {"transport": where}
+        skipped = ("client", "client_source", "static_headers", "telemetry_url_derived_id", "id", "id_explicit")
+        return differing(toolset, default, skipped) | {"id": toolset.id, "transport": where}
     return Opaque(f"`{type(toolset).__name__}` makes its tools in code, so they are not offered")
 
 
