@@ -1,7 +1,6 @@
 """PACT, promptfoo, Inspect AI and a bare client on one task, against an endpoint that answers at once."""
 
 import json
-import os
 import re
 import subprocess
 from argparse import ArgumentParser
@@ -46,9 +45,8 @@ def promptfoo(folder: Path, url: str, trials: int) -> tuple[Timed, int]:
     (folder / "promptfooconfig.json").write_text(json.dumps(config))
     off = ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION")
     env = {f"PROMPTFOO_DISABLE_{what}": "1" for what in off} | {"HOME": str(folder)}
-    env["PATH"] = f"{_peers() / 'node/bin'}{os.pathsep}{os.environ['PATH']}"
     flags = ("--max-concurrency", AT_ONCE, "--no-cache", "--no-table", "--no-progress-bar")
-    run = timed(_peers() / "promptfoo/node_modules/.bin/promptfoo", "eval", *flags, cwd=folder, env=env)
+    run = timed(_peers() / "promptfoo/promptfoo", "eval", *flags, cwd=folder, env=env)
     return run, int(re.findall(r"([\d,]+) passed", run.output)[-1].replace(",", ""))
 
 

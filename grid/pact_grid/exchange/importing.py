@@ -10,7 +10,6 @@ from pact.edits import editing
 from pact.errors import Diagnostic, PactError, refusal, suggestion
 from pact.exchange.importer import Draft, FileImporter, Given, LiveImporter, Named, portable_name
 from pact.exchange.loss import Keys, LossReport, pointer
-from pact.ir.profile import built_in_profile
 from pact.ir.workspace import Workspace
 from pact.loader import load
 from pact.loader.expansion import DOCUMENTS
@@ -36,7 +35,6 @@ def import_source(source: str, dest: Path, format: str | None = None, name: str 
     known = _own_models(dest)
     draft = _translated(source, format, name, known)
     draft.preserve_the_rest()
-    draft.notes += _left_to_the_profile(draft)
     documents = dict(_documents(draft.workspace, shape_of(Workspace), ()))
     files: dict[str, str | bytes] = {
         path: as_yaml(value)
@@ -78,15 +76,6 @@ def _own_models(dest: Path) -> dict[str, Any]:
         return {}
     catalog = load(dest, built_in_models(), gradable=False, agentless=True).workspace.models.catalog
     return {name: model.data() for name, model in catalog.items()}
-
-
-def _left_to_the_profile(draft: Draft) -> list[str]:
-    defaults = built_in_profile().settings.decoding()
-    agents = [agent for agent in draft.workspace.get("agents", {}).values() if "instructions" in agent]
-    if not (unset := [name for name in defaults if any(name not in agent.get("settings", {}) for agent in agents)]):
-        return []
-    given = " and ".join(f"`{name}: {defaults[name]:g}`" for name in unset)
-    return [f"The source leaves it open, so the profile gives {given}. Write `null` for the server's own."]
 
 
 def _translated(source: str, format: str | None, name: str | None, known: dict[str, Any]) -> Draft:
