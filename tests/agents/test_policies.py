@@ -10,8 +10,8 @@ from pact.verdicts.weighted import weighted_score
 from pact_grid.evidence.sealing import seal
 from pact_grid.evidence.verifying import verify
 from tests.support.commands import workspace, write
-from tests.support.forging import subject_of
-from tests.support.grids import number, run
+from tests.support.forging import entries_of, rechain, said, subject_of
+from tests.support.grids import log_of, number, run
 from tests.support.model_server import failure, question
 from tests.support.scripts import calling, tool_results
 
@@ -83,6 +83,10 @@ def test_one_violation_stops_the_tool_ends_the_trial_and_fails_the_cell(tmp_path
     keygen(tmp_path / "key")
     seal(subject_of(tmp_path), read_signer(tmp_path / "key"))
     assert verify(subject_of(tmp_path).exhibit()).semantic == "ok"
+    del (entries := entries_of(log_of(tmp_path)))[0]["record"]["cells"][0]["has_policy"]
+    rechain(log_of(tmp_path), entries)
+    seal(subject_of(tmp_path), read_signer(tmp_path / "key"))
+    assert "leaves out its strategy's policy" in said(verify(subject_of(tmp_path).exhibit()))
 
 
 def test_a_violation_is_not_forgotten_by_reuse_and_a_call_within_bounds_runs(tmp_path, serve):

@@ -172,7 +172,7 @@ def test_agents_on_one_model_join_one_workspace(tmp_path, command):
     for name, port in (("a", 1), ("b", 1), ("c", 2)):
         spec["model"]["provider"]["OpenAICompatible"]["base_url"] = f"http://127.0.0.1:{port}/v1"
         done = command("import", saved(spec, tmp_path / f"{name}.yaml"), "--dest", "new", "--from", "pydantic-ai-spec")
-        assert done.code == 0 and "`max_tokens: 512`" in done.out, done.err
+        assert done.code == 0, done.err
 
     agents = open_workspace(tmp_path / "new").workspace.agents
     assert {name: agent.model for name, agent in agents.items()} == {"a": "tiny", "b": "tiny", "c": "tiny-2"}

@@ -18,8 +18,8 @@ from tests.support.commands import every_command, pact, workspace, write
 from tests.support.model_server import ModelServer
 
 SECONDS, MEMORY = 60, 4 * 2**30
-ODD = "\x1b[2J ../'\"{{ \udcff\n"
-TEXTS = ["", ODD, "é " * 30_000, "-1", "nan", "9" * 400]
+ODD = "\x1b[2J ../'\"{{ \n"
+TEXTS = ["", ODD, "é " * 30_000, "-1", "nan", "9" * 400, "\udcff"]
 FILES = ["absent/file.yaml", "bad/empty.yaml", "bad/noise.zip", "bad/huge.json", "bad/deep.json", "bad/loop", "bad", ""]
 ADDRESSES = ("address", "ray", "endpoint", "otlp")
 """They are given only what can name no host."""

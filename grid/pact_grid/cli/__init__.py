@@ -3,13 +3,27 @@
 Commands import what they need when they run, which keeps `pact --help` quick.
 """
 
+import errno
 import io
+import re
 import signal
 import sys
+from pathlib import Path
 
-from pact.errors import PactError
+from pact.errors import PactError, refusal
 from pact_grid.cli.app import app
 from pact_grid.cli.output import BAD_INPUT, NOT_FINISHED, complain
+
+
+def _require_usable(argument: str) -> None:
+    """What no command could record or open is refused here, once for all of them."""
+    if re.search("[\ud800-\udfff]", argument):
+        raise refusal(argument[:80], "this argument is not UTF-8", "encoding", "type it again, or rename the file")
+    try:
+        Path(argument.partition("=")[2] if argument.startswith("--") else argument).stat()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise refusal(argument[:200], "its links lead in a circle", "unreadable", "mend the link") from None
 
 
 def main() -> None:
@@ -19,6 +33,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        for argument in sys.argv[1:]:
+            _require_usable(argument)
         app()
     except PactError as error:
         complain(error)

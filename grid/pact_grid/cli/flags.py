@@ -87,6 +87,6 @@ def settings_from(overrides: list[str] | None) -> "Settings | None":
 
     if not overrides:
         return None
-    if malformed := next((pair for pair in overrides if "=" not in pair), None):
+    for malformed in (pair for pair in overrides if "=" not in pair):
         raise refusal("--set", f"`{malformed}` has no `=`", "syntax", "write it like `--set temperature=0.7`")
     return validate_flags(Settings, dict(pair.split("=", 1) for pair in overrides), "--set")

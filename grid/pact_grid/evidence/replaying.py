@@ -23,7 +23,7 @@ from pact.ir.strategy import below
 from pact.references import reference_file
 from pact_adapters.reference import chat_request
 from pact_grid.evidence.findings import Finding
-from pact_grid.plan.cells import REFERENCE, VECTORS, Cell, SuitePlan, checks_digest
+from pact_grid.plan.cells import GIVEN, REFERENCE, VECTORS, Cell, SuitePlan, checks_digest
 from pact_grid.report.text import clipped
 from pact_grid.store.attempts import Attempt
 from pact_grid.store.history import History
@@ -66,6 +66,8 @@ class Audit:
         for key, strategy in plan.strategies.items():
             if digest(strategy.behaviour()) != key:
                 self._fail(1, "a strategy is not the one that its cells name")
+        if any(plan.strategies[c.strategy].has_policy > c.has_policy for c in plan.cells if c.adapter != GIVEN):
+            self._fail(1, "a cell leaves out its strategy's policy")
         for entry in history.entries():
             if entry.record["type"] == "attempt" and len(self.findings) < MOST_FINDINGS:
                 try:

@@ -72,7 +72,7 @@ def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
         requirements.append(Requirement(None, cause))
     if not suite.checks:
         requirements.append(Requirement(None, "the answers were only collected, and no check graded them"))
-    if cell.has_policy:
+    if cell.has_policy or past.violations:
         requirements.append(_keeps_policy(past))
     if cell.hardware_limit:
         local = all(plan.bindings[name].launch for name in cell.bindings)
