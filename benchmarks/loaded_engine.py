@@ -15,6 +15,9 @@ from pact.harness.reducer import Reducer, State
 from pact_grid.engines.host import EngineHost
 from pact_grid.store.history import History
 
+ROUNDS = 3
+"""The clients take turns, since one pass can differ from the next by a fifth."""
+
 
 def pact_figures(history: History) -> dict[str, Any]:
     """From its first request to its last graded answer. The engine has served nothing before."""
@@ -54,27 +57,37 @@ async def bare_figures(history: History, folder: Path, concurrencies: Sequence[i
     return figures
 
 
+def _median(passes: list[dict[str, Any]]) -> dict[str, Any]:
+    passes = sorted(passes, key=lambda each: each["seconds"])
+    return passes[len(passes) // 2] | {"range": f"{passes[0]['seconds']:.1f}–{passes[-1]['seconds']:.1f} s"}
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("workspace", help="whose agents make one call a trial, with no repeats")
     parser.add_argument("--model", default="smollm2-135m")
-    parser.add_argument("--at-once", type=int, nargs="+", default=[32, 64, 128, 256])
-    options = parser.parse_args()
-    with scratch() as folder:
-        timed(PACT, "grid", "run", options.workspace, "--model", options.model, "--engine", "vllm", "--store", folder)
-        (log,) = folder.glob("runs/*/run.jsonl")
-        ours = pact_figures(history := History(log))
-        bare = asyncio.run(bare_figures(history, folder, options.at_once))
+    parser.add_argument("--at-once", type=int, nargs="+", default=[64, 128, 256])
+    options, ours_by_round, bare_by_round = parser.parse_args(), [], []
+    command = PACT, "grid", "run", options.workspace, "--model", options.model, "--engine", "vllm"
+    for _ in range(ROUNDS):
+        with scratch() as folder:
+            timed(*command, "--store", folder)
+            (log,) = folder.glob("runs/*/run.jsonl")
+            ours_by_round.append(pact_figures(history := History(log)))
+            bare_by_round.append(asyncio.run(bare_figures(history, folder, options.at_once)))
+    ours = _median(ours_by_round)
+    bare = {at_once: _median([each[at_once] for each in bare_by_round]) for at_once in options.at_once}
     require("the bare client's input tokens", {run["input_tokens"] for run in bare.values()}, {ours["input_tokens"]})
     (binding,) = history.plan.bindings.values()
     runs = [("PACT", binding.worker_concurrency, ours), *(("bare client", *each) for each in bare.items())]
     print_table(
-        ("Client", "At once", "Time", "Trials a second", "Output tokens", "Passed"),
+        ("Client", "At once", "Time", "Range", "Trials a second", "Output tokens", "Passed"),
         (
             (
                 name,
                 at_once,
                 f"{run['seconds']:.1f} s",
+                run["range"],
                 f"{history.model_calls / run['seconds']:.2f}",
                 run["output_tokens"],
                 run["passed"],

@@ -1,36 +1,40 @@
-from collections.abc import Awaitable, Callable
-from typing import Any, cast
+from contextvars import ContextVar
+from typing import Any
 
-from langchain.agents import AgentState, create_agent
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
 from langchain_core.messages import ToolMessage
+from langchain_openai import ChatOpenAI
 from openai import AsyncOpenAI
 
 from pact.harness.adapter import ToolRunner
 from pact.harness.events import Turn
-from pact_adapters.framework import UNBOUNDED
+from pact_adapters.framework import MODEL, UNBOUNDED
 from pact_adapters.langchain.chat import Chat, Run
+
+_RUN: ContextVar[Run] = ContextVar("run")
 
 
 class Loop:
+    """One compiled agent, which takes each run's settings and tools from its context."""
+
     def __init__(self, client: AsyncOpenAI) -> None:
         self._chat = Chat(client)
-        self._agent: Any = create_agent(self._chat.model, middleware=[_FromContext()], context_schema=Run)
+        self._agent: Any = create_agent(_ModelOfTheRun.model_construct(model_name=MODEL), middleware=[_ToolsOfTheRun()])
 
     async def run(self, turn: Turn, tools: ToolRunner) -> str:
-        run = self._chat.start(turn, tools)
-        state = await self._agent.ainvoke({"messages": run.messages()}, {"recursion_limit": UNBOUNDED}, context=run)
+        _RUN.set(run := self._chat.start(turn, tools))
+        state = await self._agent.ainvoke({"messages": run.messages()}, {"recursion_limit": UNBOUNDED})
         return run.reply(state["messages"][-1]).text
 
 
-class _FromContext(AgentMiddleware[AgentState[Any], Run]):
-    """Gives the one compiled agent each run's settings and tools."""
+class _ModelOfTheRun(ChatOpenAI):
+    """Middleware could swap the model too, but LangSmith wraps that in two hops to a thread, even with tracing off."""
 
-    async def awrap_model_call(
-        self, request: ModelRequest[Run], handler: Callable[[ModelRequest[Run]], Awaitable[ModelResponse]]
-    ) -> ModelResponse:
-        run = request.runtime.context
-        return await handler(request.override(tools=[*run.offer()], model_settings=run.options()))
+    def bind(self, **_: Any) -> Any:
+        return _RUN.get().bound()
 
+
+class _ToolsOfTheRun(AgentMiddleware):
     async def awrap_tool_call(self, request: ToolCallRequest, handler: object) -> ToolMessage:
-        return await cast(Run, request.runtime.context).result(request.tool_call)
+        return await _RUN.get().result(request.tool_call)

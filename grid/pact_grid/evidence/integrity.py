@@ -56,11 +56,11 @@ def flaws(exhibit: Exhibit, seal: Seal) -> Iterator[Finding]:
             continue
         try:
             with exhibit.artifact(path).open("rb") as file:
-                is_same = Artifact.of(file, sealed.size) == sealed
+                found = Artifact.of(file, sealed.size)
             whole = certificate.retention == "complete"
-            if path in logs and (flaw := _in_log(exhibit, path, logs[path], sealed.size, not whole)):
+            if path in logs and (flaw := _in_log(exhibit, path, logs[path], found.size, not whole)):
                 yield flaw
-            elif not is_same or (whole and path in logs and logs[path].sha3_256 != sealed.sha3_256):
+            elif found != sealed or (whole and path in logs and logs[path].sha3_256 != sealed.sha3_256):
                 yield Finding(path, "it was changed: its SHA3-256 is not the one that was sealed")
         except UNREADABLE as error:
             yield Finding(path, f"it cannot be read: {error}")
@@ -76,12 +76,10 @@ def _in_log(exhibit: Exhibit, path: str, sealed: SealedLog, size: int, withheld:
     except PactError as error:
         if count < sealed.entries:
             return Finding(f"{path}:{count + 1}", error.diagnostics[0].cause)
-    with exhibit.artifact(path).open("rb") as file:
-        file.seek(end)
-        has_more = bool(file.read(1))
+    has_more = size > end
     if count < sealed.entries:
         dropped = f"{counted(sealed.entries - count, 'line')} of the {sealed.entries:,} that were sealed"
         return Finding(f"{path}:{count + 1}", "this line was changed" if has_more else f"{dropped} dropped")
     if chain.decode() != sealed.chain:
         return Finding(path, "it was changed, and then chained anew")
-    return Finding(f"{path}:{count + 1}", "this was appended after sealing") if has_more and end >= size else None
+    return Finding(f"{path}:{count + 1}", "this was appended after sealing") if has_more else None

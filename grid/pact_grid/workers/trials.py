@@ -1,6 +1,7 @@
 """One attempt at one trial: get the answer, or take a recorded one, and then grade it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,11 @@ class Trials:
         self._shared = Lowerings(self._root), Toolbox(self._root, plan.host_root, keys), Sandbox()
         self._means: dict[int, Means] = {}
         self._checks: dict[str, list[Check]] = {}
+        # A check's first use imports it, which would hold up the next requests and leave an engine idle.
+        with suppress(Exception):  # `_grade` meets the same fault, and makes it the trial's error.
+            for suite in plan.suites.values():
+                for use in suite.checks:
+                    build_check(use)
 
     async def attempt(
         self, job: Job, wanted: Callable[[], bool], shared: Shared | None = None, save: Save | None = None
