@@ -123,7 +123,7 @@ def test_a_table_with_a_byte_order_mark_is_run_as_usual(tmp_path, serve, command
         (["report", "-o", "absent/report.txt"], "unwritable"),
         (["sql", "SELECT nothing FROM trials"], "bad-query"),
         (["sql", ""], "bad-query"),
-        (["sql", "SELECT '\udcff'"], "bad-query"),
+        (["sql", "SELECT '\udcff'"], "encoding"),
         (["run", "nobody", "hello"], "unknown-agent"),
     ],
 )
