@@ -81,6 +81,13 @@ def _ask_litellm(provider: str, api_key_env: str | None, missing: tuple[str, ...
     except litellm.BadRequestError:
         return Found(fault=f"LiteLLM knows no provider for `{provider}`")
     if not api_key_env and not (environment := litellm.validate_environment(provider))["keys_in_environment"]:
-        missing = tuple(key for key in environment["missing_keys"] if not key.endswith("_BASE"))
+        # For some providers it lists all their variables once one is unset, and those that have a default too.
+        unset = (key for key in environment["missing_keys"] if key not in os.environ)
+        missing = tuple(key for key in unset if not key.endswith(("_BASE", "_VERSION")))
     settings = litellm.get_supported_openai_params(name, maker)
+    if maker == "gemini":
+        # It lists the penalties for every model, and leaves them out of the request for those that take none.
+        penalties = {each: 1 for each in settings if each.endswith("_penalty")}
+        sent = litellm.get_optional_params(name, custom_llm_provider=maker, **penalties)
+        settings = [each for each in settings if each in sent or each not in penalties]
     return Found(missing_keys=missing, settings=tuple(settings) if settings else None)

@@ -8,7 +8,7 @@ import orjson
 from yarl import URL
 
 from pact_grid.tap.streaming import Assembly, is_streamed
-from pact_grid.tap.upstream import Fault, checked_completion, fault_for
+from pact_grid.tap.upstream import Fault, checked_completion, fault_for, timed_out
 
 _CONNECT_TIMEOUT = 5
 _PROBE_TIMEOUT = 15
@@ -52,7 +52,7 @@ class Endpoint:
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Fault("network", f"cannot connect to {self._base}: {error}", reached=False) from None
         except TimeoutError:
-            raise Fault("network", f"no answer within {self._timeout:g} s (`limits.timeout`)") from None
+            raise timed_out(self._timeout) from None
         except aiohttp.ClientError as error:
             raise Fault("network", f"the connection broke: {error or type(error).__name__}") from None
         if response.status != 200:

@@ -1,5 +1,6 @@
 """Any other provider, by LiteLLM."""
 
+import asyncio
 from typing import Any
 
 import orjson
@@ -7,7 +8,7 @@ import orjson
 from pact.ir.settings import Settings
 from pact_grid.privacy import go_quiet
 from pact_grid.tap.streaming import Assembly
-from pact_grid.tap.upstream import Fault, checked_completion, fault_for
+from pact_grid.tap.upstream import Fault, checked_completion, fault_for, timed_out
 
 _REQUEST_FIELDS = {*Settings.model_fields, "model", "messages", "max_completion_tokens", "n", "stream_options"}
 _REQUEST_FIELDS |= {"tools", "tool_choice", "parallel_tool_calls", "response_format", "logprobs", "top_logprobs"}
@@ -19,7 +20,10 @@ def quiet_litellm() -> Any:
     import litellm
 
     litellm.suppress_debug_info = True
-    litellm.telemetry = False
+    # It would guess a usage that a stream does not state, with a tokenizer that it may first download.
+    litellm.disable_token_counter = litellm.disable_hf_tokenizer_download = True
+    # A variable can turn either on, and a request would then not be the one that is recorded.
+    litellm.drop_params = litellm.modify_params = False
     return litellm
 
 
@@ -27,6 +31,7 @@ class Provider:
     def __init__(self, name: str, key: str | None, timeout: float) -> None:
         self.name = name
         self._litellm = quiet_litellm()
+        self._timeout = timeout
         self._options = {"api_key": key, "timeout": timeout, "num_retries": 0, "max_retries": 0}
 
     async def send(self, body: bytes) -> dict[str, Any]:
@@ -34,13 +39,20 @@ class Provider:
         # LiteLLM takes its own options from the same keywords, and an app's request must not set those.
         request = {name: value for name, value in request.items() if name in _REQUEST_FIELDS}
         try:
-            response = await self._litellm.acompletion(**request, **self._options)
-            if request.get("stream"):
-                async for chunk in response:
-                    assembly.add(chunk.model_dump(warnings=False))
-                return assembly.response()
+            # Its own timeout is for each read, so a server that trickles would never meet it.
+            async with asyncio.timeout(self._timeout):
+                response = await self._litellm.acompletion(**request, **self._options)
+                if request.get("stream"):
+                    async for chunk in response:
+                        assembly.add(chunk.model_dump(warnings=False))
+                    return assembly.response()
         except Fault:
             raise
+        except TimeoutError:
+            raise timed_out(self._timeout) from None
+        except self._litellm.UnsupportedParamsError as error:
+            fix = "change the setting, or leave it to the server with `null`"
+            raise Fault("request", f"{fix}: {str(error).partition('To drop')[0]}", reached=False) from None
         except Exception as error:  # LiteLLM's errors share no base class of its own.
             if (status := getattr(error, "status_code", None)) is None:
                 raise Fault("request", f"{type(error).__name__}: {error}", reached=False) from None

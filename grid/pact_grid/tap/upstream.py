@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, Protocol
 
+from pact.ir.expressions import look_up
+
 FaultKind = Literal["network", "server", "rate", "quota", "access", "request"]
 
 _QUOTA_WORDS = (
@@ -16,6 +18,8 @@ _QUOTA_WORDS = (
     "quota_exceeded",
     "billing_hard_limit",
 )
+_BROKEN_OFF = ("error", "abort", "aborted", "network_error", "insufficient_system_resource")
+"""Reasons for finishing that are the server's failure, whatever it has written by then."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,10 @@ def fault_for(status: int, text: str, retry_after: str | None) -> Fault:
     return Fault(kind, f"HTTP {status}: {text}", retry_after=wait)
 
 
+def timed_out(seconds: float) -> Fault:
+    return Fault("network", f"no answer within {seconds:g} s (`limits.timeout`)")
+
+
 def _seconds(retry_after: str | None) -> float | None:
     """`Retry-After` is a number of seconds or a date."""
     if not retry_after:
@@ -84,7 +92,9 @@ def checked_completion(response: Any) -> dict[str, Any]:
         content = choice["message"].get("content")
         if isinstance(content, list):
             content = choice["message"]["content"] = "".join(part["text"] for part in content if part["type"] == "text")
-        if isinstance(content, str | None) and choice.get("finish_reason") not in ("error", "abort"):
+        # LiteLLM, here or as a proxy, calls each of them `stop`, and keeps the server's own word apart.
+        finishes = choice.get("finish_reason"), look_up(choice, ["provider_specific_fields", "native_finish_reason"])
+        if isinstance(content, str | None) and not any(str(finish).lower() in _BROKEN_OFF for finish in finishes):
             return dict(response)
     except (LookupError, TypeError, AttributeError):
         pass
