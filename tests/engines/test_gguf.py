@@ -107,7 +107,8 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append((self.command, self.path.rpartition("/")[2], "Range" in self.headers))
         siblings = [{"rfilename": name, "size": len(content)} for name, content in self.files.items()]
-        body = json.dumps({"id": "owner/m", "sha": COMMIT, "siblings": siblings}).encode()
+        counted = {"parameters": {"BF16": 8}, "total": 8}
+        body = json.dumps({"id": "owner/m", "sha": COMMIT, "siblings": siblings, "safetensors": counted}).encode()
         body = body if self.path.startswith("/api/") else self.files[self.path.rpartition("/")[2]]
         self.send_response(200)
         etag = hashlib.sha256(body).hexdigest()
@@ -133,19 +134,33 @@ print(json.dumps([*map(dataclasses.asdict, (before, describe_weights("owner/m:q4
 """
 
 
-def test_one_quantisation_of_a_repository_is_planned_from_its_header_fetched_alone_and_then_known_offline(tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+def against(handler, program, home):
+    """What the program prints, and what it asked of the hub."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as hub:
         hub.asked = []
         threading.Thread(target=hub.serve_forever).start()
         environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGING"))}
-        environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
+        environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(home)}
         try:
-            printed = subprocess.check_output([sys.executable, "-c", FROM_THE_HUB], env=environment, timeout=60)
+            return subprocess.check_output([sys.executable, "-c", program], env=environment, timeout=60), hub.asked
         finally:
             hub.shutdown()
+
+
+def test_how_weights_decode_is_known_before_they_are_downloaded(tmp_path):
+    class Sampling(Hub):
+        files = {"config.json": b"{}", "generation_config.json": b'{"do_sample": true}'}
+
+    program = "from pact_grid.engines.weights import *; print(describe_weights('owner/m', None).samples_from_all)"
+
+    assert against(Sampling, program, tmp_path)[0] == b"True\n"
+
+
+def test_one_quantisation_of_a_repository_is_planned_from_its_header_fetched_alone_and_then_known_offline(tmp_path):
+    printed, asked = against(Hub, FROM_THE_HUB, tmp_path)
 
     before, after, name, refused = json.loads(printed)
     assert (before["quantization"], before["revision"], before["on_disk"]) == ("Q4_0", COMMIT, False)
     assert (after, name) == (before | {"on_disk": True}, "m-Q4_0.gguf")
-    assert [each[1:] for each in hub.asked if each[0] == "GET" and "gguf" in each[1]] == [(name, True), (name, False)]
+    assert [each[1:] for each in asked if each[0] == "GET" and "gguf" in each[1]] == [(name, True), (name, False)]
     assert "no GGUF models for `F16`; it has `m-BF16.gguf`" in refused

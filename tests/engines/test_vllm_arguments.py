@@ -70,6 +70,7 @@ def test_a_gpu_engine_keeps_to_what_it_reserved(parsed, gpus, memory, parallel):
     found = parsed[gpus]
     assert (found["gpu_memory_utilization"], found["tensor_parallel_size"]) == (memory, parallel)
     assert (found["distributed_executor_backend"], found["dtype"]) == ("mp", "auto")
+    assert found["kv_cache_memory_bytes"] == (2**30 if gpus < 1 else None)
 
 
 def test_a_cpu_engine_is_eager_with_small_blocks(parsed):

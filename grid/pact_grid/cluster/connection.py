@@ -13,7 +13,7 @@ from typing import Any
 from pact.errors import refusal
 from pact_grid.cluster.sweeper import Sweeper
 from pact_grid.plan.survey import Node
-from pact_grid.privacy import go_quiet, scrub
+from pact_grid.privacy import QUIET, go_quiet, scrub
 
 USER_HOME = "PACT_USER_HOME"
 """Ray's processes get a private home; our actors go back to this one, for the model cache and providers' files."""
@@ -26,12 +26,11 @@ def confinement(home: Path) -> dict[str, str]:
     """The environment in which a Ray head listens on loopback only, and probes no cloud's metadata address."""
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     return {
+        **{name: value for name, value in QUIET.items() if name.startswith("RAY_")},
         USER_HOME: os.environ.get(USER_HOME) or str(Path.home()),
         "HOME": str(home),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     }
 
 

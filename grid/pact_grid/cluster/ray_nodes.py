@@ -52,8 +52,9 @@ def _survey(wanted: Mapping[str, Wanted]) -> tuple[Node, str | None]:
     """With the text of the autoscaler's configuration, if this node holds it."""
     config = Path(os.environ.get(NODE_TYPES) or "~/ray_bootstrap_config.yaml").expanduser()
     go_home()
-    # Ray hides the GPUs from a task that reserves none.
-    os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+    # Ray can be set to hide all GPUs from a task that reserves none. Any other value is the node's own choice of them.
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        del os.environ["CUDA_VISIBLE_DEVICES"]
     return survey_node(wanted), config.read_text() if config.is_file() else None
 
 

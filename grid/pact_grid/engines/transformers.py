@@ -36,9 +36,9 @@ class Transformers:
         return Install(command, version, ("cpu",) if torch.endswith("+cpu") else ("gpu", "cpu")) if version else None
 
     def setup(self, demand: Demand) -> Setup:
-        # Its batches decode as the weights' own config says, whatever a request asks, and share one
-        # seed. So a cell that samples gets a server that takes one request at a time.
-        greedy = demand.decoding.get("temperature") == 0
+        # Its batches share one seed, and a request can change only what the weights' own config sets: temperature 0
+        # becomes `top_k` 1, or is ignored. So a cell that would sample gets a server that takes one request at a time.
+        greedy = demand.decoding.get("temperature") == 0 and not demand.weights.samples_from_all
         contexts = demand.concurrency or (16 if demand.device == "gpu" else 1)
         cache_tokens = demand.context * (contexts if greedy else 1)
         settings = {"dtype": demand.dtype or "auto", "context": demand.context, "batching": greedy}

@@ -39,7 +39,7 @@ class Vllm:
         contexts = demand.concurrency or (1 if demand.device == "cpu" else _GPU_CONTEXTS)
         cache = math.ceil(demand.weights.cache_size(demand.context * contexts, dtype) / GIB) or 1
         settings = {"dtype": dtype or "auto", "context": demand.context}
-        settings |= {"cache_gib": cache} if demand.device == "cpu" else {}
+        settings["cache_gib" if demand.device == "cpu" else "shared_gpu_cache_gib"] = cache
         lattice: dict[str, Support] = {**_LATTICE, "structured_output": "native"}
         if demand.tool_parser:
             settings["tool_parser"], lattice["tools"] = demand.tool_parser, "native"
@@ -53,6 +53,11 @@ class Vllm:
             arguments += ["--enable-auto-tool-choice", "--tool-call-parser", settings["tool_parser"]]
         loopback = "lo0" if sys.platform == "darwin" else "lo"
         environment = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+        # This may hold the key to another server, and ours would then ask the tap for it.
+        environment["VLLM_API_KEY"] = ""
+        if 0 < launch.gpus < 1:
+            # Left to size its cache, it counts as its own whatever its neighbours load meanwhile, and finds no room.
+            arguments += ["--kv-cache-memory-bytes", str(settings["shared_gpu_cache_gib"] * GIB)]
         if launch.gpus:
             arguments += ["--gpu-memory-utilization", f"{USABLE_GPU_MEMORY * min(launch.gpus, 1):.4f}"]
             arguments += ["--tensor-parallel-size", str(math.ceil(launch.gpus)), "--distributed-executor-backend", "mp"]

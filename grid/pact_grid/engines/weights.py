@@ -17,6 +17,7 @@ from pact_grid.privacy import go_quiet, scrub
 
 _NEEDED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 _SUBFOLDERS = ["*/*"]
+_DECODING = "generation_config.json"
 _HUB_TIMEOUT = 20
 _HEADER_START = 2**20
 """A GGUF file gives its shape before its tokenizer."""
@@ -42,6 +43,8 @@ class Weights:
     on_disk: bool
     quantization: str | None = None
     """Of GGUF weights, and only of those."""
+    samples_from_all: bool = False
+    """Whether its makers' config asks for sampling, and sets no `top_k`."""
 
     @property
     def format(self) -> str:
@@ -90,7 +93,7 @@ def size_on_disk(source: str, revision: str | None) -> int | None:
 
 
 def describe_weights(source: str, revision: str | None) -> Weights:
-    """Weights that are on disk need no network. Otherwise only their config is downloaded."""
+    """Weights that are on disk need no network. Otherwise only their configs are downloaded."""
     if is_gguf(source):
         return _describe_gguf(source, revision)
     if is_folder(source):
@@ -109,6 +112,8 @@ def describe_weights(source: str, revision: str | None) -> Weights:
         if info.safetensors is None:
             raise WeightsError("the repository has no `.safetensors` files; for GGUF, add a quantisation: `:Q4_K_M`")
         config = Path(hub.hf_hub_download(source, "config.json", revision=revision))
+        if any(file.rfilename == _DECODING for file in info.siblings or ()):
+            hub.hf_hub_download(source, _DECODING, revision=config.parent.name)
     stored = sum(count * _WIDTHS.get(dtype, 1) for dtype, count in info.safetensors.parameters.items())
     return _from_config(config.parent, config.parent.name, stored, on_disk=False)
 
@@ -256,7 +261,10 @@ def _from_config(folder: Path, revision: str, stored_bytes: int, on_disk: bool) 
     head_size = config.get("head_dim") or (config.get("hidden_size") or 0) // heads
     values = math.prod((2, config.get("num_hidden_layers") or 0, config.get("num_key_value_heads") or heads, head_size))
     width = _WIDTHS.get(config.get("dtype") or config.get("torch_dtype") or "", 2)
-    return Weights(revision, stored_bytes, width, values, heads, config.get("max_position_embeddings"), on_disk)
+    decoding = _read_json(folder / _DECODING) if (folder / _DECODING).is_file() else config
+    samples = bool(decoding.get("do_sample") and not decoding.get("top_k"))
+    context = config.get("max_position_embeddings")
+    return Weights(revision, stored_bytes, width, values, heads, context, on_disk, samples_from_all=samples)
 
 
 def _first_line(error: Exception) -> str:
