@@ -7,6 +7,8 @@ from collections.abc import Iterable
 QUIET = {
     "AUTOGEN_DISABLE_RUNTIME_TRACING": "true",
     "DO_NOT_TRACK": "1",
+    # LangChain refuses to run with this on and the next off.
+    "LANGCHAIN_TRACING": "false",
     "LANGSMITH_TRACING_V2": "false",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "PYDANTIC_AI_NO_BANNER": "1",

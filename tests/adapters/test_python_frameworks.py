@@ -127,6 +127,7 @@ def test_the_users_variables_send_nothing_elsewhere(tmp_path, serve, monkeypatch
     monkeypatch.setenv("OPENAI_API_KEY", "the-users-own")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Mine: the-users-own")
     monkeypatch.setenv("no_proxy", f"127.0.0.1:{server.port}")
+    monkeypatch.setenv("LANGCHAIN_TRACING", "true")
 
     cells = run(on(ALL, tmp_path, server)).cells
 
