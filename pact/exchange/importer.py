@@ -1,24 +1,24 @@
 """The seam to importers, under the entry point group `pact.importers`. An importer is built with no arguments."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, Protocol, cast, runtime_checkable
 
+from pact.exchange.keys import NEVER_COPIED, keys_in
 from pact.exchange.loss import Keys, pointer
-from pact.exchange.records import read_csv, read_jsonl
+from pact.exchange.records import read_any_json, read_csv, read_jsonl
 from pact.exchange.source import Part, Source
 from pact.ir.document import is_extension
 from pact.loader.files import open_text
 from pact.loader.nodes import Node, node_of
-from pact.loader.yaml_nodes import read_json, read_yaml
+from pact.loader.yaml_nodes import read_yaml
 
-_READERS: dict[str, Callable[[str, str], Node]] = {".json": read_json, ".jsonl": read_jsonl, ".csv": read_csv}
+_READERS: dict[str, Callable[[str, str], Node]] = {".json": read_any_json, ".jsonl": read_jsonl, ".csv": read_csv}
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
-_SECRET_NAME = re.compile(r"(api[-_]?key|secret|secret[-_]?key|token|password|authorization)$", re.IGNORECASE)
-_VARIABLE = re.compile(r"(Bearer )?(\$\{?\w+\}?|\{\{.*\}\})")
 
 
 @dataclass
@@ -71,6 +71,9 @@ class Draft:
         self.sources.append(Source(tree, tree.place.file if self.sources else None))
         return self.sources[-1].root
 
+    def note(self, text: str) -> None:
+        self.notes += [text] * (text not in self.notes)
+
     def home(self, part: Part, *at: str | int) -> dict[str, Any]:
         """The document at `at` in the workspace, made if need be. It preserves whatever in `part` is not taken."""
         document: Any = self.workspace
@@ -96,10 +99,11 @@ class Draft:
             homes = {(): (self.workspace, "")} | {
                 keys: home for (owner, keys), home in self._homes.items() if owner == id(source)
             }
-            for part in source.untaken(frozenset(homes)):
-                for secret in _secrets_in(part):
-                    secret.lose("it looks like a secret, which is never copied; name its variable in `api_key_env`")
-            for part in source.untaken(frozenset(homes)):
+            left = source.untaken(frozenset(homes))
+            secrets = [keys for part in left if part.node for keys in keys_in(part.node, part.keys)]
+            for keys_of_one in secrets:
+                reduce(getitem, keys_of_one, source.root).lose(f"{NEVER_COPIED}; if it is needed, use a variable")
+            for part in source.untaken(frozenset(homes)) if secrets else left:
                 depth = next(depth for depth in range(len(part.keys), -1, -1) if part.keys[:depth] in homes)
                 (document, at), keys = homes[part.keys[:depth]], [*map(str, part.keys[depth:])]
                 if not (len(keys) == 1 and is_extension(keys[0]) and keys[0] not in (f"x-{self.format}", *document)):
@@ -112,11 +116,11 @@ class Draft:
                 part.settle("preserved", to=at + pointer(keys))
 
 
-def _secrets_in(part: Part) -> list[Part]:
-    if not part.is_a(str):
-        return [secret for child in part.children() for secret in _secrets_in(child)]
-    named = part.keys and _SECRET_NAME.search(str(part.keys[-1]))
-    return [part] if named and part.value and not _VARIABLE.fullmatch(part.value) else []
+def unused(name: str, taken: Iterable[str], joint: str = "-") -> str:
+    """With a number, if it is taken in any letter case."""
+    folded = {each.casefold() for each in taken}
+    options = (f"{name}{joint}{number}" if number > 1 else name for number in range(1, len(folded) + 2))
+    return next(option for option in options if option.casefold() not in folded)
 
 
 def portable_name(text: str, otherwise: str = "agent") -> str:

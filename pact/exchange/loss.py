@@ -1,5 +1,6 @@
 """`pact.loss/v1`: what became of each part of a source."""
 
+import json
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -49,3 +50,12 @@ class LossReport(BaseModel):
 
     def data(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
+
+    def text(self) -> str:
+        """As JSON, with an entry a line."""
+
+        def lines(value: Any) -> str:
+            is_filled = value and isinstance(value, list)
+            return "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]" if is_filled else json.dumps(value)
+
+        return "{\n" + ",\n".join(f' "{key}": {lines(value)}' for key, value in self.data().items()) + "\n}\n"

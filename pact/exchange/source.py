@@ -1,23 +1,32 @@
 """A source that keeps account of what is taken from it. What nobody takes is reported, so nothing can drop silently."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from itertools import takewhile
+from pathlib import PurePath
+from typing import Any, Literal, NamedTuple
 
 from pact.errors import PactError, Place, refusal
 from pact.exchange.loss import Fate, Keys, pointer
 from pact.loader.nodes import Node
 
 Outcome = Literal["mapped", "preserved", "lost"]
+_MANY_ROWS = 100
 _KINDS = {dict: "a map", list: "a list", str: "text", bool: "`true` or `false`", int: "a whole number"}
 
 
-@dataclass
+class Settled(NamedTuple):
+    outcome: Outcome
+    to: str | None
+    reason: str | None
+
+
+@dataclass(eq=False)
 class Source:
     tree: Node
     file: str | None = None
     """See `Fate.file`."""
-    fates: dict[Keys, tuple[Outcome, Fate]] = field(default_factory=dict)
+    fates: dict[Keys, Settled] = field(default_factory=dict)
     reasons: dict[Keys, str] = field(default_factory=dict)
 
     @property
@@ -26,24 +35,41 @@ class Source:
 
     def untaken(self, apart: frozenset[Keys] = frozenset()) -> list["Part"]:
         """The largest parts with no fate in or above them, and with nothing of `apart` below them."""
-        opened = {keys[:depth] for keys in (*self.fates, *self.reasons, *apart) for depth in range(len(keys))}
+        above = {keys[:-1] for keys in (*self.fates, *self.reasons, *apart) if keys}
+        opened = {keys[:depth] for keys in above for depth in range(len(keys) + 1)} | apart
 
         def walk(part: Part) -> Iterator[Part]:
-            if part.keys in self.fates:
-                return
-            if children := part.children() if part.keys in opened or part.keys in apart else []:
-                for child in children:
-                    yield from walk(child)
+            if part.keys in opened and (names := part.names()):
+                for name in names:
+                    if (*part.keys, name) not in self.fates:
+                        yield from walk(part[name])
             else:
                 yield part
 
-        return list(walk(self.root))
+        return [] if () in self.fates else list(walk(self.root))
 
     def listed(self, outcome: Outcome) -> list[Fate]:
-        return [fate for kind, fate in self.fates.values() if kind == outcome]
+        """Of a table with many rows, all that is mapped in a row has one entry."""
+        found = {keys: each for keys, each in self.fates.items() if each.outcome == outcome}
+        if outcome == "mapped" and isinstance(self.tree.value, list) and len(self.tree.value) > _MANY_ROWS:
+            found = self._by_row(found)
+        return [Fate(path=pointer(keys), file=self.file, to=to, reason=why) for keys, (_, to, why) in found.items()]
+
+    def _by_row(self, mapped: dict[Keys, Settled]) -> dict[Keys, Settled]:
+        places: dict[Keys, set[str]] = {}
+        for keys, each in mapped.items():
+            places.setdefault(keys if keys[:1] in self.fates else keys[:1], set()).add(each.to or "")
+        return {keys: Settled("mapped", _shared(each), None) for keys, each in places.items()}
 
 
-@dataclass(frozen=True)
+def _shared(pointers: set[str]) -> str:
+    """The longest pointer above them all."""
+    steps = zip(*(each.split("/") for each in pointers), strict=False)
+    return "/".join(alike[0] for alike in takewhile(lambda step: len(set(step)) == 1, steps))
+
+
+# Not frozen, which would make it several times slower to build, and a table has one for each cell.
+@dataclass(slots=True)
 class Part:
     """What lies at one path of a source. It is false where that is absent or null, and can still be indexed."""
 
@@ -62,22 +88,30 @@ class Part:
     def __iter__(self) -> Iterator["Part"]:
         """A list's entries."""
         self._require(list)
-        return iter(self.children())
+        return map(self.__getitem__, self.names())
 
     def items(self) -> list[tuple[str, "Part"]]:
         """A map's entries."""
         self._require(dict)
         return [(str(child.keys[-1]), child) for child in self.children()]
 
-    def children(self) -> list["Part"]:
+    def names(self) -> Collection[str | int]:
+        """A map's keys, or a list's positions."""
         value = self.node.value if self.node else None
-        keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-        return [self[key] for key in keys]
+        return value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+
+    def children(self) -> list["Part"]:
+        return [self[key] for key in self.names()]
 
     @property
     def value(self) -> Any:
         """Looking takes nothing."""
         return self.node.plain() if self.node else None
+
+    @property
+    def where(self) -> Place:
+        """For a note, which must mean the same on any machine."""
+        return Place(self.source.file or PurePath(self.place.file).name, self.place.line)
 
     def is_a(self, kind: type) -> bool:
         return self.node is not None and type(self.node.value) is kind
@@ -97,6 +131,12 @@ class Part:
         self.settle("mapped", to=to)
         return self.text()
 
+    def take_unset(self, to: str) -> None:
+        """Those of a map's entries that are null or empty text."""
+        if self.node and isinstance(self.node.value, dict):
+            unset = [(*self.keys, key) for key, child in self.node.value.items() if child.value in (None, "")]
+            self.source.fates.update(dict.fromkeys(unset, Settled("mapped", to, None)))
+
     def lose(self, reason: str) -> None:
         self.settle("lost", reason=reason)
 
@@ -107,10 +147,10 @@ class Part:
 
     def settle(self, outcome: Outcome, to: str | None = None, reason: str | None = None) -> None:
         if self.node:
-            above = (self.source.reasons.get(self.keys[:depth]) for depth in range(len(self.keys), -1, -1))
-            reason = reason or (next(filter(None, above), None) if outcome != "mapped" else None)
-            fate = Fate(path=pointer(self.keys), file=self.source.file, to=to, reason=reason)
-            self.source.fates[self.keys] = outcome, fate
+            if not reason and outcome != "mapped":
+                above = (self.source.reasons.get(self.keys[:depth]) for depth in range(len(self.keys), -1, -1))
+                reason = next(filter(None, above), None)
+            self.source.fates[self.keys] = Settled(outcome, to, reason)
 
     def refusal(self, cause: str, fix: str) -> PactError:
         return refusal(self.place, f"`{pointer(self.keys) or '/'}` {cause}", "bad-source", fix)

@@ -89,7 +89,6 @@ def test_an_export_says_all_that_the_imported_recipe_said(tmp_path):
     result = exported(tmp_path / "route-planner", "goose-recipe")
     expected = json.loads((RECIPES / "route-planner.json").read_text())
     expected |= expected.pop("recipe")
-    expected["settings"]["temperature"] = 0
     assert (yaml.safe_load(result.text), result.report.lost) == (expected, ())
 
 

@@ -241,7 +241,7 @@ def test_handoffs_go_only_where_they_may_and_an_agent_as_a_tool_gets_its_task(pr
     """)
     replies = {"desk": "HANDOFF billing", "sums": "5"}
     project.server.script = lambda request: (
-        replies.get(system(request)) or ("It is 5." if "sums: 5" in question(request) else "ASK sums: 2 + 3")
+        replies.get(system(request)) or ("It is 5." if "sums reported: 5" in question(request) else "ASK sums: 2 + 3")
     )
 
     assert project.ask("desk-team").output == "It is 5."
@@ -387,6 +387,25 @@ def test_keys_in_the_code_are_not_copied_and_its_data_is(project):
     assert not [key for key in ("a-key-of-my-own", "fedcba9876543210", "hunter2") if key in project.written()]
     assert "/model/api_key" in project.lost and any("mine.py:5: a key" in note for note in project.report.notes)
     assert project.ask("agent").output == "24"
+
+
+@pytest.mark.parametrize(("own", "included"), [(None, ("code",)), (["stock.txt"], ("stock.txt",))])
+def test_the_copied_code_goes_to_a_cluster_or_a_note_says_how(project, own, included):
+    write(project.dest, {"workspace.yaml": {"name": "w"} | ({"include": own} if own else {}), "stock.txt": "24"})
+    for name in ("one", "two"):
+        project.imported("on_pydantic_ai:agent", name=name)
+    assert open_workspace(project.dest, gradable=False).workspace.include == included
+    assert ("`include`" in str(project.report.notes)) == bool(own)
+
+
+def test_a_key_in_a_servers_command_is_neither_imported_nor_copied(project):
+    project.imported("""
+        import on_openai_agents
+        from agents.mcp import MCPServerStdio
+        server = MCPServerStdio({"command": "docker", "args": ["run", "-e", "DB_PASS=hushhush", "shop"]})
+        agent = on_openai_agents.agent.clone(mcp_servers=[server])
+    """)
+    assert "hushhush" not in project.written() and "/mcp_servers/0/params" in project.lost
 
 
 def test_two_agents_keep_their_own_modules_of_one_name(project):

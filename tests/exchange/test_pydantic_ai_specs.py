@@ -110,7 +110,7 @@ def test_each_way_to_write_a_capability(tmp_path):
     ]
     report = imported(tmp_path, {"a.yaml": {"capabilities": capabilities}})
     agent = agent_in(tmp_path / "dest", "a")
-    assert (list(agent["tools"]), "settings" in agent) == (["a.example.com", "a.example.com-2"], False)
+    assert (list(agent["tools"]), agent["settings"]) == (["a.example.com", "a.example.com-2"], {})
     assert list(paths(report.lost)) == ["/capabilities/1/arguments/authorization_token"]
     assert checked(exported(tmp_path / "dest", "pydantic-ai-spec").text)["capabilities"][2] == capabilities[2]
 

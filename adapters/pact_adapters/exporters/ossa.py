@@ -9,7 +9,8 @@ from pact.exchange.source import Part
 from pact.ir.graph import SELF
 from pact.loader.yaml_text import as_yaml
 from pact_adapters.exporters.portrait import Portrait, make_room, slug, url_of
-from pact_adapters.importers.manifest_fields import Sheet, provider_and_model
+from pact_adapters.importers.manifest_fields import Sheet
+from pact_adapters.importers.models import provider_and_model
 from pact_adapters.importers.ossa import LED_TEAMS, resolved
 
 _PROVIDERS = (
@@ -97,8 +98,8 @@ def _write_llm(portrait: Portrait, spec: Sheet) -> None:
 
 
 def _name_model(portrait: Portrait, llm: Sheet) -> None:
-    named = provider_and_model(portrait.subject.model(portrait.part)["provider"].value or "")
-    if named and named[0] in _PROVIDERS:
+    named = provider_and_model(_PROVIDERS, portrait.subject.model(portrait.part)["provider"].value or "")
+    if named:
         llm.data.update(provider=named[0], model=named[1])
         portrait.take_model(llm.at)
     else:

@@ -15,7 +15,7 @@ from pact.ir.skill import read_skill
 from pact.ir.strategy import Strategy
 from pact.plugins import plugin_names
 from pact_adapters.importers.manifest_fields import Sheet, first, is_plain_url
-from pact_adapters.importers.manifest_teams import delegation
+from pact_adapters.importers.teams import delegation
 
 NO_URL = "https://agent.invalid/"
 """A name that is reserved never to resolve."""

@@ -7,10 +7,15 @@ from pact.exchange.source import Part
 from pact.ir.agent import split_pin
 from pact.loader.yaml_text import as_yaml
 from pact_adapters.exporters import excerpts
-from pact_adapters.importers.agent_files.providers import PYDANTIC_AI, provider_and_model
+from pact_adapters.importers.models import provider_and_model
 from pact_adapters.importers.pydantic_ai_spec import KEPT, LIMITS, SETTINGS, instructions_in
 
 _FORMAT = "pydantic-ai-spec"
+_PROVIDERS = (
+    *("openai", "anthropic", "groq", "mistral", "openrouter", "xai", "cerebras", "azure", "bedrock", "deepseek"),
+    *("heroku", "huggingface", "nebius", "sambanova", "google", "google-cloud", "cohere", "fireworks"),
+    *("github-copilot", "moonshotai", "ollama", "together", "vercel"),
+)
 _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 
 
@@ -60,7 +65,7 @@ def _model(subject: Subject, settings: dict[str, Any]) -> str | dict[str, Any] |
         label = entry[KEPT]["name"].take("/model") or name
         provider = {"OpenAICompatible": {"name": label, "base_url": entry["endpoint"].value, **arguments}}
         model = {"name": f"openai-chat:{entry['name'].value or name}", "provider": provider}
-    elif found := provider_and_model(PYDANTIC_AI, entry["provider"].value or ""):
+    elif found := provider_and_model(_PROVIDERS, entry["provider"].value or ""):
         model = {"name": ":".join(found), "provider": {found[0]: arguments}} if arguments else ":".join(found)
     else:
         for part in (subject.agent["model"], entry):

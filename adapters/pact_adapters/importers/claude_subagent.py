@@ -8,10 +8,17 @@ from pact.exchange.importer import Draft, Given, portable_name
 from pact.exchange.source import Part
 from pact.ir.skill import SKILL_FILE
 from pact.loader.nodes import Node
-from pact_adapters.importers.agent_files.markdown import CLAUDE_ALIASES, kind_of, markdown_tree, named_agent, put_text
-from pact_adapters.importers.agent_files.providers import note_defaults, provider_id
-from pact_adapters.importers.agent_files.servers import Server, drop_secrets, is_callable
+from pact_adapters.importers.agent_files.markdown import (
+    CLAUDE_ALIASES,
+    finish_agent,
+    kind_of,
+    markdown_tree,
+    named_agent,
+    put_text,
+)
 from pact_adapters.importers.agent_files.skills import copy_skill
+from pact_adapters.importers.models import provider_id
+from pact_adapters.importers.servers import Server, can_call, can_run, copy_command, copy_environment
 
 _WITHOUT_EFFECT = {
     "tools": "Claude Code's own tools have no counterpart, so the agent has only those of `mcpServers`",
@@ -37,7 +44,7 @@ class ClaudeSubagent:
         for field, reason in _WITHOUT_EFFECT.items():
             head[field].explain(reason)
         model = head["model"].text() or ""
-        if found := provider_id({}, None, model):
+        if found := provider_id(None, model):
             agent["model"] = draft.model(found)
             head["model"].take(f"{at}/model")
         elif model in CLAUDE_ALIASES:
@@ -53,7 +60,7 @@ class ClaudeSubagent:
         _skills(draft, head["skills"], owner)
         if not head["tools"]:
             draft.notes.append("in Claude Code it would inherit the session's tools; here it does not")
-        note_defaults(draft)
+        finish_agent(draft)
 
 
 def _names(listed: Part) -> list[str]:
@@ -97,19 +104,19 @@ def _server(draft: Draft, head: Part, name: str, entry: Part) -> bool:
     allowed, denied = _tools_of(name, head["tools"]), _tools_of(name, head["disallowedTools"])
     only = [] if "*" in allowed else [tool for tool in allowed if tool not in denied]
     words = [word.text() or "" for word in (entry["command"], *entry["args"])]
-    drop_secrets(entry["env"])
-    drop_secrets(entry["headers"])
     if denied and ("*" in denied or not only):
         entry.explain("the agent runs without this server: PACT cannot deny a tool, only list those to offer")
     elif kind == "stdio" and words[0] and "${" not in " ".join(words):
+        if not can_run(draft, entry, entry["command"], entry["args"]):
+            return False
         server = Server.add(draft, draft.name, entry, name)
-        server.run(entry["command"], entry["args"])
-        server.pass_on(entry["env"])
+        copy_command(server.mcp, entry["command"], entry["args"])
+        copy_environment(draft, server.mcp, entry["env"])
         server.put("only", only, entry["type"])
         return True
     elif kind != "http":
         entry.explain("the agent runs without this server: PACT needs a URL of `type: http`, or a command with no `${`")
-    elif is_callable(entry["url"].text() or "", entry):
+    elif can_call(draft, entry, entry["url"].text() or ""):
         server = Server.add(draft, draft.name, entry, name)
         server.put("url", entry["url"].text(), entry["url"], entry["type"])
         server.send(entry["headers"])

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from pydantic.alias_generators import to_camel
@@ -24,6 +25,7 @@ _SOURCED = re.compile(r"deepeval_source=.*?,deepeval_context=(.*)", re.DOTALL)
 _AGREES = "It does what the user asked, and agrees with the reference answer and the context, where those are given."
 _RECORDED = "it is of an earlier run, and PACT grades the agent's own"
 _SIMULATED = "PACT simulates no user"
+_in_camel_case = cache(to_camel)
 
 
 class DeepEvalDataset:
@@ -37,9 +39,10 @@ class DeepEvalDataset:
         root, left_out = draft.read(given.tree), []
         cases: list[dict[str, Any]] = []
         names: set[str] = set()
+        has_media = "DEEPEVAL:" in given.text
         for part in root:
             golden = _Golden(part, f"/evals/{draft.name}/cases/{len(cases)}")
-            if why := golden.obstacle():
+            if why := golden.obstacle(has_media):
                 part.explain(f"this golden is left out of the suite: {why}")
                 left_out.append(why)
             else:
@@ -58,7 +61,7 @@ class DeepEvalDataset:
 
 def _field(part: Part, name: str) -> Part:
     """DeepEval's platform spells them in camel case."""
-    return found if (found := part[name]).node or "_" not in name else part[to_camel(name)]
+    return part[name if name in part.names() else _in_camel_case(name)]
 
 
 @dataclass
@@ -71,17 +74,18 @@ class _Golden:
 
     def _nested(self, name: str) -> Part:
         """A list or map, which a CSV cell or an older file holds as JSON text."""
-        cell = _field(self.part, name)
+        if not (cell := _field(self.part, name)):
+            return cell
         if name not in self._opened and cell.is_a(str) and cell.value.lstrip().startswith(("[", "{")):
             with suppress(PactError):  # As text, it is refused by name where it is read.
                 self._opened[name] = cell, Source(node_of(read_json(cell.value, "").plain(), cell.place)).root
         return self._opened[name][1] if name in self._opened else replace(cell, node=None) if cell.value == "" else cell
 
-    def obstacle(self) -> str | None:
+    def obstacle(self, has_media: bool) -> str | None:
         if not self.part.is_a(dict):
             raise self.part.refusal("is no golden", "write it as a map with an `input`, or a `scenario` and `turns`")
         said = [turn["content"].text() or "" for turn in self._turns()] or [self.part["input"].text() or ""]
-        if _MEDIA.search(str(self.part.value)):
+        if has_media and _MEDIA.search(str(self.part.value)):
             return "it refers to an image or PDF that only DeepEval can look up"
         if not all(text.strip() for text in said):
             return f"it has no words of the user's to send, or an empty turn, and {_SIMULATED}"
@@ -121,8 +125,7 @@ class _Golden:
             _field(part, name).explain(_SIMULATED if name in ("user_description", "persona") else _RECORDED)
         # DeepEval writes a null for every field that is not set.
         for holder in (part, expectations, *turns):
-            for unset in (child for child in holder.children() if child.value in (None, "")):
-                unset.take(self.at)
+            holder.take_unset(self.at)
         for cell, opened in self._opened.values():
             if opened.source.untaken():
                 cell.explain("the case has only those parts of it that PACT has a place for")
@@ -163,6 +166,8 @@ class _Golden:
                 calls.append({"name": name} | given)
 
     def _expectations(self, part: Part) -> None:
+        if not part:
+            return
         for name in ("model", "eval_mode"):
             part[name].explain("the suite's judge decides")
         for name, wording in (("must", "It must meet this condition: "), ("must_not", "It must not do this: ")):

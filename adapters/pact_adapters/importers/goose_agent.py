@@ -1,8 +1,8 @@
 """A custom agent of Goose: Markdown with front matter, or the JSON that Goose Desktop shares one as."""
 
 from pact.exchange.importer import Draft, Given
-from pact_adapters.importers.agent_files.markdown import kind_of, markdown_tree, named_agent, put_text
-from pact_adapters.importers.agent_files.providers import GOOSE, note_defaults, provider_id
+from pact_adapters.importers.agent_files.markdown import finish_agent, kind_of, markdown_tree, named_agent, put_text
+from pact_adapters.importers.models import provider_id
 
 
 class GooseAgent:
@@ -23,11 +23,11 @@ class GooseAgent:
         put_text(draft, "description", head["description"])
         put_text(draft, "instructions", body)
         model, provider = head["model"], head["provider"]
-        if found := provider_id(GOOSE, provider.text(), model.text() or ""):
+        if found := provider_id(provider.text(), model.text() or ""):
             agent["model"] = draft.model(found)
         for part in (model, provider):
             if found:
                 part.take(f"/agents/{draft.name}/model")
             part.explain("PACT cannot tell which model this is")
         draft.notes.append("in Goose it would also have the session's extensions and skills; here it has none")
-        note_defaults(draft)
+        finish_agent(draft)

@@ -1,8 +1,7 @@
 """A skill in the `SKILL.md` convention, which Goose and Claude Code share."""
 
 from pact.exchange.importer import Draft, Given, portable_name
-from pact_adapters.importers.agent_files.markdown import kind_of, markdown_tree
-from pact_adapters.importers.agent_files.providers import note_defaults
+from pact_adapters.importers.agent_files.markdown import finish_agent, kind_of, markdown_tree
 from pact_adapters.importers.agent_files.skills import copy_skill
 
 
@@ -18,4 +17,4 @@ class GooseSkill:
         # Only an agent can be graded. On `react` it reads the skill when it needs it, as Goose does.
         draft.home(root, "agents", draft.name).update(skills=[draft.name], loop="react")
         draft.notes.append(f"the agent `{draft.name}` has only this skill; any other can name it in `skills`")
-        note_defaults(draft)
+        finish_agent(draft)

@@ -1,28 +1,18 @@
 """What Agent Spec, Bud and OSSA say alike of an agent: its model, its settings and its tools."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
-from pact.exchange.importer import Draft
+from pact.exchange.importer import Draft, unused
 from pact.exchange.loss import pointer
 from pact.exchange.source import Part
 from pact.ir.model import plain_url
+from pact_adapters.importers.models import leave_open
 
-_LITELLM_NAMES = {
-    "google": "gemini",
-    "together": "together_ai",
-    "fireworks": "fireworks_ai",
-    "ollama": "ollama_chat",
-    "azure_openai": "azure",
-    "aws_bedrock": "bedrock",
-    "gcp_vertex_ai": "vertex_ai",
-}
 VARIABLE = re.compile(r"\$\{(?:env\.)?([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 """`${NAME}` or `${NAME:-default}`."""
-NO_MODEL = "`{}` has no model that PACT can call: set its `model`, or pass `--model`"
 
 
 @dataclass(frozen=True)
@@ -82,12 +72,6 @@ def take_name(written: Part, name: str, to: str) -> None:
     written.explain(f"it is called `{name}`")
 
 
-def unused(name: str, taken: Iterable[str], joint: str = "-") -> str:
-    folded = {each.casefold() for each in taken}
-    options = (f"{name}{joint}{number}" if number > 1 else name for number in range(1, len(folded) + 2))
-    return next(option for option in options if option.casefold() not in folded)
-
-
 def first(*parts: Part) -> Part:
     """Of several spellings of one field, the one that is given."""
     return next(filter(None, parts), parts[0])
@@ -105,61 +89,17 @@ def amount(part: Part) -> float | None:
     return part.value if part else None
 
 
-def note(draft: Draft, text: str) -> None:
-    draft.notes += [text] * (text not in draft.notes)
-
-
-def litellm_id(provider: str, model: str) -> str:
-    return f"{_LITELLM_NAMES.get(provider, provider)}/{model}"
-
-
-def provider_and_model(litellm: str) -> tuple[str, str] | None:
-    provider, _, model = litellm.partition("/")
-    theirs = {ours: theirs for theirs, ours in _LITELLM_NAMES.items() if ours != "azure"}
-    return (theirs.get(provider, provider), model) if model else None
-
-
 def copy_settings(agent: Sheet, given: Mapping[str, Part]) -> None:
-    """What the source leaves to the server stays so, where PACT's profile would set it."""
-    agent.data["settings"] = {"temperature": None, "max_tokens": None}
+    leave_open(agent.data)
     for name, part in given.items():
         agent.copy(part, "settings", name)
 
 
 def is_plain_url(url: str) -> bool:
     try:
-        return bool(plain_url(url)) and not re.search(r"\s|\$\{|\{\{", url)
+        return bool(plain_url(url)) and not re.search(r"\s|\$[{\w]|\{\{", url)
     except ValueError:
         return False
-
-
-def withhold_login(part: Part) -> None:
-    """A URL that stays behind must not take a password or a signed query into the workspace."""
-    try:
-        url = urlsplit(part.text() or "")
-    except ValueError:
-        return
-    if "@" in url.netloc or re.search(r"(key|token|secret|sig|signature|password)=[^{$&]", url.query, re.IGNORECASE):
-        part.lose("the URL holds a login or a key, which is never copied")
-
-
-def copy_command(mcp: Sheet, command: Part, arguments: Part) -> None:
-    mcp.data["command"] = [needed(command), *(argument.text() or "" for argument in arguments)]
-    command.take(mcp.to("command"))
-    arguments.take(mcp.to("command"))
-
-
-def copy_environment(draft: Draft, mcp: Sheet, environment: Part) -> None:
-    """PACT passes variables on by name, and holds no values."""
-    for name, value in environment.items():
-        mcp.data.setdefault("env", []).append(name)
-        if value.value == f"${{{name}}}":
-            value.take(mcp.to("env"))
-        else:
-            value.lose("only the variable's name is kept, since its value may be a secret")
-            note(draft, f"set `{name}` in the environment")
-    if not environment.children():
-        environment.take(mcp.to("env"))
 
 
 def note_hosted(draft: Draft) -> None:
@@ -168,4 +108,4 @@ def note_hosted(draft: Draft) -> None:
     for kind, fix in (("tools", "a source or `canned` results"), ("skills", "a `SKILL.md`")):
         entries = [entry for each in strategies if isinstance(each.get(kind), dict) for entry in each[kind].items()]
         if names := sorted({name for name, entry in entries if isinstance(entry, dict) and entry.get("host")}):
-            note(draft, f"a host owns these {kind}; without one, put {fix} in place of `host`: {', '.join(names)}")
+            draft.note(f"a host owns these {kind}; without one, put {fix} in place of `host`: {', '.join(names)}")

@@ -2,27 +2,24 @@
 
 from typing import Any
 
-from pact.exchange.importer import Draft, Given, portable_name
+from pact.exchange.importer import Draft, Given, portable_name, unused
 from pact.exchange.source import Part
 from pact.ir.graph import SELF
 from pact.loader.yaml_nodes import scalar
 from pact_adapters.importers.manifest_fields import (
-    NO_MODEL,
     VARIABLE,
     Sheet,
     amount,
     copy_settings,
     first,
-    litellm_id,
     needed,
     new_agent,
-    note,
     note_hosted,
     take_name,
-    unused,
 )
-from pact_adapters.importers.manifest_teams import delegate
+from pact_adapters.importers.models import litellm_id, note_no_model
 from pact_adapters.importers.ossa_tools import copy_tools
+from pact_adapters.importers.teams import delegate
 
 LED_TEAMS = ("lead-teammate", "hierarchical")
 _NOT_ENFORCED = ("autonomy", "constraints", "safety", "access", "separation", "compliance")
@@ -52,7 +49,7 @@ class Ossa:
         _copy_instructions(draft, spec, agent)
         copy_settings(agent, {})
         if not _copy_model(draft, first(spec["llm"], spec["model"]), agent):
-            note(draft, NO_MODEL.format(name))
+            note_no_model(draft, name)
         copy_tools(draft, root, agent)
         _copy_constraints(spec["constraints"], agent)
         _copy_members(draft, spec, agent)
@@ -85,7 +82,7 @@ def _copy_instructions(draft: Draft, spec: Part, agent: Sheet) -> None:
         agent.copy_text(given[0], "instructions")
     for other in given[1:]:
         other.explain("the agent has another system prompt, which is used")
-        note(draft, f"`{other.keys[-1]}` is not among the instructions; add it if the model should see it")
+        draft.note(f"`{other.keys[-1]}` is not among the instructions; add it if the model should see it")
 
 
 def _copy_model(draft: Draft, llm: Part, agent: Sheet) -> bool:
@@ -127,7 +124,7 @@ def _copy_members(draft: Draft, spec: Part, agent: Sheet) -> None:
         listed = list(spec["subagents"])
         if team:
             team.explain("PACT cannot coordinate this team, so the agent works without it")
-            note(draft, "the agent works without its `team`")
+            draft.note("the agent works without its `team`")
     else:
         listed = [member for member in team["members"] if member["name"].text() != team["lead"].text()]
         team.explain("the agent itself leads, and gives out one task at a time")
@@ -140,7 +137,7 @@ def _copy_members(draft: Draft, spec: Part, agent: Sheet) -> None:
         written["name"].take(member.to("name"))
         _copy_member(draft, written, member, agent.data.get("tools", {}))
     if listed:
-        delegate(draft, agent, SELF)
+        delegate(draft, agent.data, SELF)
 
 
 def _copy_member(draft: Draft, written: Part, member: Sheet, declared: dict[str, Any]) -> None:

@@ -2,18 +2,10 @@
 
 import re
 
-from pact.exchange.importer import Draft
+from pact.exchange.importer import Draft, unused
 from pact.exchange.source import Part
-from pact_adapters.importers.manifest_fields import (
-    Sheet,
-    copy_command,
-    first,
-    is_plain_url,
-    needed,
-    note,
-    unused,
-    withhold_login,
-)
+from pact_adapters.importers.manifest_fields import Sheet, first, is_plain_url, needed
+from pact_adapters.importers.servers import can_call, can_run, copy_command
 
 _TRIGGERS = ("webhook", "schedule", "pipeline", "workflow", "artifact", "git-commit", "ci-status", "comment")
 _SERVER_FIELDS = {"stdio": {"command", "args"}, "http": {"url"}, "streamable-http": {"url"}}
@@ -23,10 +15,9 @@ def copy_tools(draft: Draft, root: Part, agent: Sheet) -> None:
     spec, mcp = root["spec"], root["protocols"]["mcp"]
     blocked = [each.value for each in spec["autonomy"]["blocked_actions"].children()]
     consumed = mcp["servers"].children() if mcp["role"].value in ("client", "both") else []
-    servers = {needed(server["name"]): server for server in consumed if _is_reachable(server)}
+    servers = {needed(server["name"]): server for server in consumed if _is_reachable(draft, server)}
     for server in mcp["servers"].children():
         server.explain("PACT uses a server where the agent is its client, by stdio or streamable HTTP, for tools")
-        withhold_login(server["url"])
     for written in (*spec["tools"], *spec["functions"]):
         named = first(written["name"], written["server"]) if written.is_a(dict) else written
         if not named or written["type"].value in _TRIGGERS or named.value in blocked:
@@ -50,11 +41,13 @@ def _entry(agent: Sheet, named: Part) -> Sheet:
     return tool
 
 
-def _is_reachable(server: Part) -> bool:
+def _is_reachable(draft: Draft, server: Part) -> bool:
     fields = _SERVER_FIELDS.get(server["transport"].text() or "")
     if fields is None or {key for key, _ in server.items()} - fields - {"name", "transport", "tools"}:
         return False
-    return bool(server["command"]) or is_plain_url(server["url"].text() or "")
+    if server["command"]:
+        return can_run(draft, server, server["command"], server["args"])
+    return can_call(draft, server, server["url"].text() or "")
 
 
 def _connect(server: Part, tool: Sheet) -> None:
@@ -68,7 +61,6 @@ def _connect(server: Part, tool: Sheet) -> None:
 
 def _describe(draft: Draft, written: Part, tool: Sheet, servers: dict[str, Part]) -> None:
     kind, server = written["type"].text(), written["server"].text()
-    withhold_login(written["endpoint"])
     if kind == "mcp" and server in servers and written["name"].text() in (None, server):
         _connect(servers.pop(server or ""), tool)
         tool.copy(written["toolNames"], "mcp", "only")
@@ -117,6 +109,6 @@ def _copy_approvals(draft: Draft, autonomy: Part, agent: Sheet) -> None:
             gated.append(action.take_text(agent.to("tools", name or "", "approval")))
         else:
             action.explain("no tool has this name, so nothing waits for it")
-            note(draft, "some actions that need approval name no tool: set `approval: true` on those that do them")
+            draft.note("some actions that need approval name no tool: set `approval: true` on those that do them")
     for name in gated:
         tools[name]["approval"] = True

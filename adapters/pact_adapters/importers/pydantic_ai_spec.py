@@ -8,9 +8,9 @@ from pact.exchange.importer import Draft, Given
 from pact.exchange.source import Part
 from pact.ir.document import is_extension
 from pact.ir.profile import built_in_profile
-from pact_adapters.importers.agent_files.markdown import named_agent
-from pact_adapters.importers.agent_files.providers import PYDANTIC_AI, note_defaults, provider_id
-from pact_adapters.importers.agent_files.servers import Server, drop_secrets, is_callable
+from pact_adapters.importers.agent_files.markdown import finish_agent, named_agent
+from pact_adapters.importers.models import provider_id
+from pact_adapters.importers.servers import Server, can_call
 
 SETTINGS = {
     **{name: name for name in ("temperature", "top_p", "max_tokens", "seed", "frequency_penalty", "presence_penalty")},
@@ -68,7 +68,7 @@ class PydanticAiSpec:
             }
             draft.notes.append("every answer is validated against `output_schema`; Pydantic AI does not")
             _output_retries(draft, spec["retries"])
-        note_defaults(draft)
+        finish_agent(draft)
 
 
 def instructions_in(written: Any) -> str:
@@ -113,7 +113,7 @@ def _model(source: Part) -> dict[str, Any]:
         speaks_chat = prefix in ("openai", "openai-chat", "openai-compatible", "ollama", "vllm", "litellm")
         return {"id": name, "endpoint": url, **entry} if speaks_chat else {}
     # `openai-chat:…` through another provider is that provider's model.
-    found = provider_id(PYDANTIC_AI, provider or prefix, name)
+    found = provider_id(provider or prefix, name)
     return {"id": found, **entry} if found else {}
 
 
@@ -145,7 +145,6 @@ class _Settings:
                 self._set(SETTINGS[name], part.value, part)
             elif name in LIMITS and self._model:
                 self._limit(LIMITS[name], part.value, part)
-        drop_secrets(given["extra_headers"])
         if given["thinking"].is_a(str):
             self._set("reasoning_effort", given["thinking"].value, given["thinking"])
         for capability in spec["capabilities"]:
@@ -167,8 +166,7 @@ class _Settings:
 
     def _server(self, capability: Part, arguments: Part) -> None:
         url = arguments["url"] if arguments.is_a(dict) else arguments
-        drop_secrets(arguments["headers"])
-        if not is_callable(url.text() or "", capability):
+        if not can_call(self._draft, capability, url.text() or ""):
             return
         wanted = arguments["id"].text() or urlsplit(url.text() or "").hostname or ""
         server = Server.add(self._draft, self._draft.name, arguments, wanted)

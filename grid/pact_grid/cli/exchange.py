@@ -1,6 +1,5 @@
 """Commands that bring agents in and take them away."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -69,7 +68,7 @@ def export(
         _write_beside(output, exported.files)
         with replacing(output) as file, replacing(beside) as account:
             file.write(text.encode())
-            account.write(json.dumps(report.data(), indent=1).encode() + b"\n")
+            account.write(report.text().encode())
     elif text is not None and exported.files:
         cause = f"the result has further files, such as `{min(exported.files)}`"
         raise refusal("--output", cause, "bad-flag", "name its main file with `-o`; the others go beside it")

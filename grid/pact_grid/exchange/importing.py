@@ -1,7 +1,9 @@
 """`pact import`: recognises a source, has it translated, and writes the result whole or not at all."""
 
+import gc
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,9 @@ from typing import Any
 from pact.edits import editing
 from pact.errors import Diagnostic, PactError, refusal, suggestion
 from pact.exchange.importer import Draft, FileImporter, Given, LiveImporter, Named, portable_name
+from pact.exchange.keys import lines_with_keys, without_keys
 from pact.exchange.loss import Keys, LossReport, pointer
+from pact.ir.document import is_extension
 from pact.ir.workspace import Workspace
 from pact.loader import load
 from pact.loader.expansion import DOCUMENTS
@@ -22,8 +26,22 @@ from pact_catalog import built_in_models
 from pact_grid.privacy import go_quiet
 
 REPORTS = ".imports"
+_MANY = 1000
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A large table makes millions of small objects, and looking through them for cycles takes longer than reading."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_uncollected()
 def import_source(source: str, dest: Path, format: str | None = None, name: str | None = None) -> LossReport:
     """`source` is a file, or `module:name`, which runs that code. `dest` is a new folder or a workspace.
 
@@ -32,16 +50,22 @@ def import_source(source: str, dest: Path, format: str | None = None, name: str 
     if format is not None and format not in plugin_names("importers"):
         fix = suggestion(format, plugin_names("importers"))
         raise refusal("--from", f"unknown format `{format}`", "unknown-format", fix)
-    known = _own_models(dest)
-    draft = _translated(source, format, name, known)
+    joined = _workspace_at(dest)
+    known = {name: model.data() for name, model in joined.models.catalog.items()} if joined else {}
+    # An entry with a built-in id would replace that model for the agents that are there.
+    draft = _translated(source, format, name, dict.fromkeys(built_in_models() if joined else ()) | known)
     draft.preserve_the_rest()
+    if joined and joined.include:
+        for pattern in sorted({*draft.workspace.pop("include", ())} - {each.rstrip("/*") for each in joined.include}):
+            draft.note(f"for a cluster, add `{pattern}` to the workspace's `include`")
     documents = dict(_documents(draft.workspace, shape_of(Workspace), ()))
     files: dict[str, str | bytes] = {
-        path: as_yaml(value)
+        path: as_yaml(value) if path.endswith(".yaml") else _as_json(value)
         for path, (at, value) in documents.items()
         if not (at[:2] == ("models", "catalog") and known.get(str(at[2])) == value)
     }
-    if not any((dest / f"workspace{extension}").exists() for extension in DOCUMENTS):
+    _note_keys(draft, files)
+    if not joined:
         files["workspace.yaml"] = as_yaml({"name": draft.workspace.get("name") or draft.name})
     files |= draft.files
     mapped, preserved, lost = (
@@ -58,11 +82,14 @@ def import_source(source: str, dest: Path, format: str | None = None, name: str 
         notes=tuple(draft.notes),
         files=tuple(files),
     )
-    files[f"{REPORTS}/{draft.name}.{draft.format}.json"] = json.dumps(report.data(), indent=1) + "\n"
+    files[f"{REPORTS}/{draft.name}.{draft.format}.json"] = report.text()
     with editing() as edit:
         for path, content in files.items():
             if Path(path).is_absolute() or ".." in Path(path).parts:
                 raise refusal(source, f"`{path}` would lie outside the workspace", "bad-source", "rename it")
+            if (dest / path).exists():
+                fix = "choose another name with `--name`, or in the source if that gives one; or another `--dest`"
+                raise refusal(str(dest / path), "it is there already, and is never overwritten", "exists", fix)
             edit.create(dest / path, content)
         try:
             load(dest, built_in_models(), gradable=False, agentless=True)
@@ -71,11 +98,18 @@ def import_source(source: str, dest: Path, format: str | None = None, name: str 
     return report
 
 
-def _own_models(dest: Path) -> dict[str, Any]:
+def _workspace_at(dest: Path) -> Workspace | None:
     if not any((dest / f"workspace{extension}").exists() for extension in DOCUMENTS):
-        return {}
-    catalog = load(dest, built_in_models(), gradable=False, agentless=True).workspace.models.catalog
-    return {name: model.data() for name, model in catalog.items()}
+        return None
+    return load(dest, built_in_models(), gradable=False, agentless=True).workspace
+
+
+def _note_keys(draft: Draft, files: dict[str, str | bytes]) -> None:
+    """One within a text that the agent needs, such as its instructions, cannot be left out for the user."""
+    for path, text in files.items():
+        if path.startswith("agents/") and isinstance(text, str):
+            for line in lines_with_keys(text, without_keys(text)):
+                draft.note(f"{path}:{line} seems to hold a key: take it out before you share the workspace")
 
 
 def _translated(source: str, format: str | None, name: str | None, known: dict[str, Any]) -> Draft:
@@ -131,7 +165,20 @@ def _documents(value: dict[str, Any], shape: Shape, at: Keys) -> Iterator[tuple[
             yield from _documents(child, below, (*at, key))
         else:
             index = below.document.index_file if below.document and at in (("agents",), ("evals",)) else None
+            # What is preserved of a long table would take seconds to write as YAML.
+            long = [name for name in child if is_extension(name) and _is_long(child[name])] if index else []
+            yield from ((f"{path}/{name}.json", ((*at, key, name), child[name])) for name in long)
+            child = {name: each for name, each in child.items() if name not in long} if long else child
             yield f"{path}/{index}.yaml" if index else f"{path}.yaml", ((*at, key), child)
+
+
+def _is_long(value: Any) -> bool:
+    return isinstance(value, dict) and (len(value) > _MANY or any(map(_is_long, value.values())))
+
+
+def _as_json(value: dict[str, Any]) -> str:
+    entries = (json.dumps({key: each}, ensure_ascii=False)[1:-1] for key, each in value.items())
+    return "{\n" + ",\n".join(entries) + "\n}\n"
 
 
 def _at_source(fault: Diagnostic, draft: Draft, documents: dict[str, tuple[Keys, Any]], dest: Path) -> Diagnostic:
@@ -143,7 +190,7 @@ def _at_source(fault: Diagnostic, draft: Draft, documents: dict[str, tuple[Keys,
     origins = [
         (len(fate.to), source.tree.place_of(keys))
         for source in draft.sources
-        for keys, (_, fate) in source.fates.items()
+        for keys, fate in source.fates.items()
         if fate.to and (f"{written}/".startswith(f"{fate.to}/") or fate.to.startswith(f"{written}/"))
     ]
     place = max(origins, key=lambda origin: origin[0])[1] if origins else draft.sources[0].tree.place

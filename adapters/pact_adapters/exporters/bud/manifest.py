@@ -10,10 +10,12 @@ from pact.ir.document import is_extension
 from pact.ir.graph import SELF
 from pact.loader.yaml_text import as_yaml
 from pact_adapters.exporters.bud.resources import write_guardrails, write_servers, write_skills, write_tools
+from pact_adapters.exporters.goose.models import PROVIDERS
 from pact_adapters.exporters.portrait import Portrait, pruned, slug
 from pact_adapters.importers.bud import MANAGED
 from pact_adapters.importers.bud.agents import REQUEST_PARAMETERS
-from pact_adapters.importers.manifest_fields import Sheet, provider_and_model
+from pact_adapters.importers.manifest_fields import Sheet
+from pact_adapters.importers.models import provider_and_model
 
 _SETTINGS = {
     "temperature": ("temperature",),
@@ -92,7 +94,8 @@ def _write_model(portrait: Portrait, holder: Sheet) -> None:
         portrait.omit_settings("Bud has settings only beside a model")
         return
     model, provider = holder.below("model"), portrait.subject.model(owner.part)["provider"].value
-    if named := provider_and_model(provider or ""):
+    if "/" in (provider or ""):
+        named = provider_and_model((*PROVIDERS, "cohere", "together", "fireworks"), provider) or provider.split("/", 1)
         model.data.update(provider=named[0], name=named[1])
         owner.take_model(model.at)
     elif provider:

@@ -12,6 +12,7 @@ from pact.ir.skill import SKILL_FILE
 from pact.loader.yaml_text import as_yaml
 from pact_adapters.exporters import excerpts
 from pact_adapters.exporters.goose.models import goose_model
+from pact_adapters.exporters.portrait import slug
 
 _HEAD = "/frontmatter"
 
@@ -58,7 +59,7 @@ class GooseSkill:
         text = re.sub(r"\r\n?", "\n", files.pop(own).decode("utf-8-sig")).lstrip()
         subject.files |= files
         _, head, rest = re.split(r"(?m)^(?=---[ \t]*$)", f"\n{text}", maxsplit=2)
-        added = {} if re.search(r"(?m)^['\"]?name\b", head) else {"name": _skill_name(name)}
+        added = {} if re.search(r"(?m)^['\"]?name\b", head) else {"name": slug(name, 64)}
         for part in (agent, subject.root):
             added |= _extensions(part, head)
         return f"{head}{as_yaml(added) if added else ''}{rest}"
@@ -71,12 +72,7 @@ class GooseSkill:
         head = {"description": agent["description"].take(f"{_HEAD}/description")}
         subject.notes.append("Goose reads a skill only when its model asks for it")
         body = excerpts.system_message(subject, "/body")
-        return _markdown(_head(subject, "goose-skill", head, _skill_name(subject.name)), body)
-
-
-def _skill_name(name: str) -> str:
-    """The convention allows only lower-case letters, digits and single hyphens."""
-    return re.sub(r"[^a-z0-9]+", "-", name.lower())[:64].strip("-") or "skill"
+        return _markdown(_head(subject, "goose-skill", head, slug(subject.name, 64)), body)
 
 
 def _extensions(part: Part, head: str) -> dict[str, Any]:

@@ -3,7 +3,12 @@
 from pact.exchange.exporter import Subject
 from pact.exchange.source import Part
 from pact.ir.agent import split_pin
-from pact_adapters.importers.agent_files.providers import GOOSE, provider_and_model
+from pact_adapters.importers.models import provider_and_model
+
+PROVIDERS = (
+    *("openai", "anthropic", "groq", "mistral", "openrouter", "xai", "cerebras", "google", "gcp_vertex_ai"),
+    *("aws_bedrock", "azure_openai", "databricks", "github_copilot", "litellm", "ollama", "snowflake"),
+)
 
 
 def goose_model(subject: Subject, agent: Part, to: str) -> tuple[str, str] | None:
@@ -15,7 +20,7 @@ def goose_model(subject: Subject, agent: Part, to: str) -> tuple[str, str] | Non
     if entry["endpoint"]:
         entry["endpoint"].explain("Goose has this in its own configuration: set `OPENAI_HOST`")
         found: tuple[str, str] | None = "openai", entry["name"].take(to) or split_pin(agent["model"].value)[0]
-    elif found := provider_and_model(GOOSE, entry["provider"].value or ""):
+    elif found := provider_and_model(PROVIDERS, entry["provider"].value or ""):
         entry["provider"].take(to)
     else:
         for part in (agent["model"], entry):

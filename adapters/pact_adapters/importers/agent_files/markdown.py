@@ -11,6 +11,7 @@ from pact.exchange.source import Part, Source
 from pact.ir.skill import SKILL_FILE
 from pact.loader.nodes import Node
 from pact.loader.yaml_nodes import read_yaml
+from pact_adapters.importers.models import leave_open, note_no_model
 
 CLAUDE_ALIASES = ("sonnet", "opus", "haiku", "inherit")
 _CLAUDE_FIELDS = {"tools", "disallowedTools", "mcpServers", "skills", "maxTurns", "permissionMode", "effort"}
@@ -89,3 +90,10 @@ def put_text(draft: Draft, field: str, source: Part) -> None:
     text = source.take_text(f"/agents/{draft.name}/{field}")
     if text and text.strip():
         draft.workspace["agents"][draft.name][field] = text
+
+
+def finish_agent(draft: Draft) -> None:
+    """Says what the source left to its host."""
+    leave_open(agent := draft.workspace["agents"][draft.name])
+    if "model" not in agent:
+        note_no_model(draft, draft.name)

@@ -17,8 +17,8 @@ from pact_adapters.importers.agent_spec.components import (
 from pact_adapters.importers.agent_spec.flows import FlowGraph
 from pact_adapters.importers.agent_spec.models import copy_model
 from pact_adapters.importers.agent_spec.tools import Toolkit
-from pact_adapters.importers.manifest_fields import Sheet, needed, new_agent, note, take_name, withhold_login
-from pact_adapters.importers.manifest_teams import delegate, hand_over
+from pact_adapters.importers.manifest_fields import Sheet, needed, new_agent, take_name
+from pact_adapters.importers.teams import delegate, hand_over
 
 _MOST_DEPTH = 20
 _HANDOFF_FLAGS = {"True": "optional", "False": "never", "None": "optional"}
@@ -71,7 +71,7 @@ class Agents:
                 lead = self._enlist(agent, component["group_manager"])
                 for worker in component["workers"]:
                     self._enlist(agent, worker)
-                delegate(self.draft, agent, lead)
+                delegate(self.draft, agent.data, lead)
             case "Swarm":
                 self._swarm(component, agent)
             case "Flow":
@@ -79,7 +79,6 @@ class Agents:
                 return
             case "A2AAgent":
                 url = self.components.follow(component["agent_url"], agent.at)
-                withhold_login(url)
                 needed(url)
                 agent.copy_text(url, "remote", "a2a")
                 component["connection_config"].explain("PACT connects with its own limits, and sends no headers")
@@ -120,7 +119,7 @@ class Agents:
             else:
                 part.take(agent.to("instructions"))
         for title in sorted(set(PLACEHOLDER.findall(text)) - defaults.keys()):
-            note(self.draft, f"write a value in place of `{{{{{title}}}}}` in `{agent.to('instructions')}`")
+            self.draft.note(f"write a value in place of `{{{{{title}}}}}` in `{agent.to('instructions')}`")
 
     def _enlist(self, team: Sheet, written: Part) -> str:
         name = self.add(written, team.to("members"))
@@ -138,16 +137,16 @@ class Agents:
                 raise pair.refusal("must be a pair", "list the caller, then the recipient")
             if mode == "never" and self.add(pair[0], team.to("graph")) != starter:
                 pair[1].explain("only the first agent gives tasks to others")
-                note(self.draft, f"in `{swarm['name'].text()}`, only `{starter}` gives tasks to others")
+                self.draft.note(f"in `{swarm['name'].text()}`, only `{starter}` gives tasks to others")
                 continue
             recipients.setdefault(self._enlist(team, pair[0]), []).append(self._enlist(team, pair[1]))
         if mode == "never":
-            delegate(self.draft, team, starter)
+            delegate(self.draft, team.data, starter)
         else:
-            hand_over(self.draft, team, starter, recipients)
+            hand_over(self.draft, team.data, starter, recipients)
         if mode == "optional":
             cause = "a member can hand the conversation over, but not send a message and wait for the reply"
             handoff.explain(cause)
-            note(self.draft, cause)
+            self.draft.note(cause)
         else:
             handoff.take(team.to("graph"))

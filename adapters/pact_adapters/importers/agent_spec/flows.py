@@ -22,7 +22,7 @@ from pact_adapters.importers.agent_spec.models import copy_model
 from pact_adapters.importers.agent_spec.subflows import Catch, Leave
 from pact_adapters.importers.agent_spec.tools import Toolkit
 from pact_adapters.importers.agent_spec.wiring import Node, Sketch, Step, Values, Wiring, setting
-from pact_adapters.importers.manifest_fields import Sheet, needed, note
+from pact_adapters.importers.manifest_fields import Sheet, needed
 
 if TYPE_CHECKING:
     from pact_adapters.importers.agent_spec.agents import Agents
@@ -62,7 +62,7 @@ class FlowGraph:
         graph = {"vars": sketch.vars, "max_steps": most, "start": start, "nodes": sketch.nodes, "output": output}
         self._team.put(graph, "graph" if self._team.data.get("members") else "loop")
         if not self._team.data.keys() & {"model", "members"}:
-            note(self._draft, f"`{self._team.at}` calls no model, but a run needs one: pass `--model`")
+            self._draft.note(f"`{self._team.at}` calls no model, but a run needs one: pass `--model`")
 
     def _from_the_case(self, inputs: Properties) -> Values:
         self._has_inputs, to = bool(inputs), self._team.to("contract", "io", "input")
@@ -73,7 +73,7 @@ class FlowGraph:
             return {title: "input" if is_text(schema) else "json(input)"}
         if inputs:
             self._team.put(object_schema(inputs, to), "contract", "io", "input")
-            note(self._draft, f"a case for `{self._team.at}` is a JSON object of {', '.join(inputs)}")
+            self._draft.note(f"a case for `{self._team.at}` is a JSON object of {', '.join(inputs)}")
         fields = {title: f"json(input)['{title}']" for title in inputs}
         return {
             title: f"if({read} == null, {self._default(title, inputs[title])}, {read})"
@@ -138,13 +138,13 @@ class FlowGraph:
                 subflows.run_once(step, self._inline, catch)
             case "CatchExceptionNode":
                 subflows.run_catching(step, self._inline, self._handled)
-                note(self._draft, f"`{step.name}` catches a tool that says no; any other failure ends the trial")
+                self._draft.note(f"`{step.name}` catches a tool that says no; any other failure ends the trial")
             case "ParallelFlowNode":
                 subflows.run_in_turn(step, self._inline, catch)
-                note(self._draft, f"`{step.name}` runs its flows one after another")
+                self._draft.note(f"`{step.name}` runs its flows one after another")
             case "MapNode" | "ParallelMapNode":
                 subflows.run_for_each(step, self._components.open(step.part["subflow"], self._to), self._inline, catch)
-                note(self._draft, f"`{step.name}` takes its items one after another")
+                self._draft.note(f"`{step.name}` takes its items one after another")
             case "InputMessageNode":
                 fix = "make that text an input of the flow"
                 raise unsupported(step.part, "a graph cannot wait for the user's text in mid-turn", fix)
@@ -185,7 +185,7 @@ class FlowGraph:
             prompt = as_template(text, step.value) + r"{{ '\n\n' }}"
             for part in parts:
                 part.explain("it has inputs, so it is said as the user, and not as the system")
-        note(self._draft, "an agent in a flow gets what earlier nodes said as part of the user's message")
+        self._draft.note("an agent in a flow gets what earlier nodes said as part of the user's message")
         node = self._asking(self._agents.add(step.part["agent"], self._to, prompted=bool(step.inputs)))
         if step.outputs.keys() - properties(agent["outputs"]).keys():
             raise step.part["outputs"].refusal("are not its agent's", "list the same in both")

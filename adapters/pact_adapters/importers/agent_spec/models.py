@@ -4,19 +4,11 @@ import re
 from typing import Any
 
 from pact.exchange.importer import Draft
+from pact.exchange.keys import NEVER_COPIED
 from pact.exchange.source import Part
 from pact_adapters.importers.agent_spec.components import REFERENCE, Components, kind_of
-from pact_adapters.importers.manifest_fields import (
-    NO_MODEL,
-    Sheet,
-    copy_settings,
-    first,
-    is_plain_url,
-    litellm_id,
-    needed,
-    note,
-    withhold_login,
-)
+from pact_adapters.importers.manifest_fields import Sheet, copy_settings, first, is_plain_url, needed
+from pact_adapters.importers.models import litellm_id, note_no_model
 
 _SERVERS = ("VllmConfig", "OllamaConfig", "OpenAiCompatibleConfig")
 _PROVIDERS = {"OpenAiConfig": "openai", "GeminiConfig": "gemini"}
@@ -36,7 +28,7 @@ def copy_model(draft: Draft, components: Components, written: Part, agent: Sheet
     _withhold(components, config["api_key"])
     if (found := _source(components, config, to)) is None:
         config.explain("PACT cannot call this kind of model")
-        note(draft, NO_MODEL.format(agent.at.split("/")[-1]))
+        note_no_model(draft, agent.at.split("/")[-1])
         return
     name, entry = found
     if config["api_type"].value == "chat_completions":
@@ -47,7 +39,7 @@ def copy_model(draft: Draft, components: Components, written: Part, agent: Sheet
     if config["api_key"]:
         entry["api_key_env"] = re.sub(r"\W+", "_", name.split("/")[0], flags=re.ASCII).upper() + "_API_KEY"
         entry["api_key_env"] = re.sub(r"^(?=\d)", "_", entry["api_key_env"])
-        note(draft, f"put the key for `{name}` in `{entry['api_key_env']}`")
+        draft.note(f"put the key for `{name}` in `{entry['api_key_env']}`")
         config["api_key"][REFERENCE].take(to)
     agent.data["model"] = draft.model(name, **entry, **_limits(config["retry_policy"], to))
 
@@ -55,7 +47,6 @@ def copy_model(draft: Draft, components: Components, written: Part, agent: Sheet
 def _source(components: Components, config: Part, to: str) -> tuple[str, dict[str, Any]] | None:
     kind, url = kind_of(config), components.follow(config["url"], to)
     model, provider = components.follow(config["model_id"], to), first(config["api_provider"], config["provider"])
-    withhold_login(url)
     if kind in _SERVERS or (kind == "LlmConfig" and url):
         address = needed(url).strip()
         address = address if "://" in address else f"http://{address}"
@@ -84,7 +75,7 @@ def _source(components: Components, config: Part, to: str) -> tuple[str, dict[st
 def _withhold(components: Components, secret: Part) -> None:
     """A secret may lie under any name in `$referenced_components`."""
     if held := components.defined(secret):
-        held.lose("a secret is never copied")
+        held.lose(NEVER_COPIED)
 
 
 def _limits(policy: Part, to: str) -> dict[str, Any]:

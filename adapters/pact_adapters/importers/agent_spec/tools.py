@@ -2,7 +2,8 @@
 
 import re
 
-from pact.exchange.importer import Draft
+from pact.exchange.importer import Draft, unused
+from pact.exchange.keys import NEVER_COPIED
 from pact.exchange.source import Part
 from pact_adapters.importers.agent_spec.components import (
     PLACEHOLDER,
@@ -12,17 +13,8 @@ from pact_adapters.importers.agent_spec.components import (
     object_schema,
     properties,
 )
-from pact_adapters.importers.manifest_fields import (
-    Sheet,
-    copy_command,
-    copy_environment,
-    is_plain_url,
-    needed,
-    note,
-    take_name,
-    unused,
-    withhold_login,
-)
+from pact_adapters.importers.manifest_fields import Sheet, is_plain_url, needed, take_name
+from pact_adapters.importers.servers import can_run, copy_command, copy_environment
 
 _NO_TRANSPORT = "PACT reaches MCP servers by stdio or streamable HTTP, with no `cwd`, headers, OAuth or certificate"
 _NO_REQUEST = "PACT fills only a URL's path, and sends the other arguments under their own names, with no headers"
@@ -53,7 +45,7 @@ class Toolkit:
             return
         gated, chosen = self.needs_approval(box), list(box["tool_filter"])
         if not box["tool_filter"] and not self._server(box, box["name"], gated, whole=True):
-            note(self._draft, f"the agent goes without the tools of `{box['name'].text()}`: {_NO_TRANSPORT}")
+            self._draft.note(f"the agent goes without the tools of `{box['name'].text()}`: {_NO_TRANSPORT}")
         for each in chosen:
             spec = self._components.open(each, self._to) if each.is_a(dict) else each
             approval = gated or self.needs_approval(spec)
@@ -90,24 +82,24 @@ class Toolkit:
         tool["outputs"].explain("the model gets the result as the tool gives it")
         if kind_of(tool) in ("RemoteTool", "ApiNode"):
             url = self._components.follow(tool["url"], self._to)
-            self._withhold(tool, url)
+            self._withhold(tool)
             if _copy_request(tool, url, inputs, entry):
                 return
             url.explain(_NO_REQUEST)
-            note(self._draft, f"`{tool['name'].text()}` is left to a host: {_NO_REQUEST}")
+            self._draft.note(f"`{tool['name'].text()}` is left to a host: {_NO_REQUEST}")
         entry.put(True, "host")
 
     def _server(self, owner: Part, written_name: Part, approval: bool, whole: bool) -> str | None:
         """One entry for all the tools of a server that are gated alike."""
         transport = self._components.open(owner["client_transport"], self._to)
         kind, url = kind_of(transport), self._components.follow(transport["url"], self._to)
-        self._withhold(transport, url)
+        self._withhold(transport)
         further = any(transport[key].value for key in ("cwd", "headers", "sensitive_headers", "auth"))
         by_url = kind == "StreamableHTTPTransport" and is_plain_url(url.text() or "")
         if further or not (by_url or kind == "StdioTransport"):
             transport.explain(_NO_TRANSPORT)
-            for _, value in transport["env"].items():
-                value.lose("its value may be a secret")
+            return None
+        if not (by_url or can_run(self._draft, transport, transport["command"], transport["args"])):
             return None
         if (key := (transport.keys, approval, whole)) not in self._entries:
             named = written_name if kind_of(owner) == "MCPToolBox" or not transport["name"] else transport["name"]
@@ -130,10 +122,9 @@ class Toolkit:
         tool["outputs"].explain(_FROM_THE_SERVER)
         return f"{server}/{name}"
 
-    def _withhold(self, component: Part, url: Part) -> None:
-        withhold_login(url)
+    def _withhold(self, component: Part) -> None:
         if (headers := self._components.defined(component["sensitive_headers"])) and headers.value:
-            headers.lose("a secret is never copied")
+            headers.lose(NEVER_COPIED)
 
 
 def inputs_of(tool: Part) -> Properties:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pact.exchange.importer import unused
 from pact.exchange.loss import Keys
 from pact.exchange.source import Part
 from pact.ir.graph import END, GIVEN, IN_A_BRANCH
@@ -18,7 +19,7 @@ from pact_adapters.importers.agent_spec.components import (
     properties,
 )
 from pact_adapters.importers.agent_spec.tools import inputs_of
-from pact_adapters.importers.manifest_fields import needed, unused
+from pact_adapters.importers.manifest_fields import needed
 
 NEXT = "next"
 _MOST_NAMES = 2000

@@ -3,8 +3,8 @@
 from pact.exchange.importer import Draft, Given, portable_name
 from pact.exchange.source import Part
 from pact_adapters.importers.bud.agents import add_agent, begin, field_of
-from pact_adapters.importers.manifest_fields import Sheet, first, needed, note, note_hosted
-from pact_adapters.importers.manifest_teams import delegate
+from pact_adapters.importers.manifest_fields import Sheet, first, needed, note_hosted
+from pact_adapters.importers.teams import delegate
 
 MANAGED = ("manager", "router", "supervisor")
 """Bud makes each of these a manager whose tools are the other members."""
@@ -43,10 +43,10 @@ def _add_team(draft: Draft, root: Part) -> None:
         if (lead := known.get(manager.text()) if manager else names[-1]) is None:
             names.append(lead := _local(manager))
         manager.take(team.to("graph"))
-        delegate(draft, team, lead)
+        delegate(draft, team.data, lead)
     elif strategy.value in (None, "sequential"):
         team.put("pipeline", "pattern")
-        note(draft, "in the pipeline, each member after the first sees only what the one before it wrote")
+        draft.note("in the pipeline, each member after the first sees only what the one before it wrote")
     else:
         fix = "import its agents one by one, and give a team of them one of PACT's patterns"
         raise strategy.refusal(f"is none of `sequential`, `{'`, `'.join(MANAGED)}`, which PACT can run alike", fix)

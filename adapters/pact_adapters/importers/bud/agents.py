@@ -5,18 +5,9 @@ from pact.exchange.source import Part
 from pact.ir.graph import SELF
 from pact_adapters.importers.bud.guardrails import copy_guardrails
 from pact_adapters.importers.bud.resources import copy_servers, copy_skills, copy_tools
-from pact_adapters.importers.manifest_fields import (
-    NO_MODEL,
-    Sheet,
-    amount,
-    copy_settings,
-    first,
-    litellm_id,
-    needed,
-    new_agent,
-    note,
-)
-from pact_adapters.importers.manifest_teams import delegate
+from pact_adapters.importers.manifest_fields import Sheet, amount, copy_settings, first, needed, new_agent
+from pact_adapters.importers.models import leave_open, litellm_id, note_no_model
+from pact_adapters.importers.teams import delegate
 
 OUTPUT_FIELDS = (
     "output",
@@ -63,7 +54,7 @@ def add_agent(draft: Draft, manifest: Part) -> str:
     needed(instructions := field_of(manifest, "instructions"))
     agent.copy_text(instructions, "instructions")
     if not _copy_model(draft, field_of(manifest, "model"), field_of(manifest, "modelSettings"), agent):
-        note(draft, NO_MODEL.format(name))
+        note_no_model(draft, name)
     runtime = field_of(manifest, "runtime")
     copy_servers(draft, first(runtime["mcpServers"], runtime["mcp_servers"]), agent)
     copy_tools(draft, field_of(manifest, "tools"), agent)
@@ -78,11 +69,11 @@ def add_agent(draft: Draft, manifest: Part) -> str:
     for key, reason in _NO_EFFECT.items():
         field_of(manifest, key).explain(reason)
     if field_of(manifest, "permissions")["mode"].value in ("chat", "chatOnly", "chat_only") and "tools" in agent.data:
-        note(draft, f"in Bud's mode `chat`, `{name}` calls no tool; here it may")
+        draft.note(f"in Bud's mode `chat`, `{name}` calls no tool; here it may")
     for others in (field_of(manifest, "handoffs"), field_of(manifest, "tools")["agents"]):
         others.explain("only the agents of `runtime.subagents` can be given work")
         if others.children():
-            note(draft, f"`{name}` cannot reach agents of Bud's registry: import them, and make a team")
+            draft.note(f"`{name}` cannot reach agents of Bud's registry: import them, and make a team")
     return name
 
 
@@ -112,12 +103,10 @@ def _copy_runtime(draft: Draft, runtime: Part, agent: Sheet) -> None:
         runtime["kind"].take(agent.at)
     members = [add_agent(draft, each["manifest"]) for each in runtime["subagents"] if each["manifest"]]
     for member in members:
-        # In PACT a member would inherit them.
-        settings = draft.workspace["agents"][member]["settings"]
-        settings.update({name: None for name in agent.data["settings"] if name not in settings})
+        leave_open(draft.workspace["agents"][member], agent.data)
     if members:
         agent.put(members, "members")
-        delegate(draft, agent, SELF)
+        delegate(draft, agent.data, SELF)
 
 
 def _copy_budgets(budgets: Part, agent: Sheet) -> None:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pact.exchange.importer import Draft, portable_name
+from pact.exchange.importer import Draft, portable_name, unused
 from pact.exchange.source import Part
 from pact.ir.expressions import ExpressionError, parse_expression
-from pact_adapters.importers.manifest_fields import Sheet, first, needed, note, unused
+from pact_adapters.importers.manifest_fields import Sheet, first, needed
 
 POINTS = {"input": "input", "toolInput": "tool_call", "toolOutput": "tool_result", "output": "output"}
 USUAL_MESSAGE = "Guardrail blocked this request."
@@ -51,7 +51,7 @@ def copy_guardrails(draft: Draft, stages: Iterable[tuple[str, Part]], agent: She
         for written in listed:
             if fault := _copy_guardrail(draft, stage, written, agent):
                 written.explain(f"{fault}, so it is not enforced")
-                note(draft, f"a guardrail at `{stage}` is not enforced: {fault}")
+                draft.note(f"a guardrail at `{stage}` is not enforced: {fault}")
 
 
 def _copy_guardrail(draft: Draft, stage: str, written: Part, agent: Sheet) -> str | None:
@@ -87,5 +87,5 @@ def _copy_guardrail(draft: Draft, stage: str, written: Part, agent: Sheet) -> st
     elif POINTS[stage].startswith("tool"):
         # Bud's default, which an export must not replace with ours.
         guardrail.put("block", "x-bud", "action")
-        note(draft, "at a tool, a guardrail tells the model and the run goes on, where Bud's `block` ends it")
+        draft.note("at a tool, a guardrail tells the model and the run goes on, where Bud's `block` ends it")
     return None

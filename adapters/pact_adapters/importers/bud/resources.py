@@ -3,22 +3,13 @@
 import re
 from typing import Any
 
-from pact.exchange.importer import Draft
+from pact.exchange.importer import Draft, unused
 from pact.exchange.source import Part
 from pact.ir.skill import SKILL_FILE
 from pact.loader.yaml_text import as_yaml
 from pact.portable import fault_in_name
-from pact_adapters.importers.manifest_fields import (
-    Sheet,
-    copy_command,
-    copy_environment,
-    first,
-    is_plain_url,
-    needed,
-    note,
-    unused,
-    withhold_login,
-)
+from pact_adapters.importers.manifest_fields import Sheet, first, is_plain_url, needed
+from pact_adapters.importers.servers import can_run, copy_command, copy_environment
 
 TOOL_LISTS = {
     "available": ("available", "allow", "use", "tools"),
@@ -56,7 +47,7 @@ def copy_tools(draft: Draft, policy: Part, agent: Sheet) -> None:
             entry.take(guardrail.at)
         else:
             entry.explain("PACT does not read Bud's patterns, so this call is not denied")
-            note(draft, f"`{needed(entry)}` is not denied: write a guardrail at `tool_call` for it")
+            draft.note(f"`{needed(entry)}` is not denied: write a guardrail at `tool_call` for it")
     policy["autoApprove"].explain("a tool runs unasked unless it needs approval")
 
 
@@ -65,14 +56,13 @@ def copy_servers(draft: Draft, servers: Part, agent: Sheet) -> None:
     for server in servers.children():
         named, command = server["name"], first(server["cmd"], server["command"])
         url, environment = first(server["uri"], server["url"]), first(server["envs"], server["env"])
-        withhold_login(url)
         kind = server["type"].text() or ("stdio" if command else "streamable_http")
         by_url = kind in ("streamable_http", "http") and is_plain_url(url.text() or "") and not server["headers"].value
         if server["enabled"].value is False or not (by_url or (kind == "stdio" and command)):
             server.explain("it is off, or PACT cannot reach it: only stdio and streamable HTTP without headers")
-            note(draft, f"the agent goes without the MCP server `{named.text() or server.keys[-1]}`")
-            for _, value in environment.items():
-                value.lose("its value may be a secret")
+            draft.note(f"the agent goes without the MCP server `{named.text() or server.keys[-1]}`")
+            continue
+        if not (by_url or can_run(draft, server, command, server["args"])):
             continue
         tools = agent.below("tools")
         name = str(server.keys[-1]) if servers.is_a(dict) else needed(named)

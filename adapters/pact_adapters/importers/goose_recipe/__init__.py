@@ -4,8 +4,7 @@ import re
 
 from pact.errors import Place, refusal
 from pact.exchange.importer import Draft, Given
-from pact_adapters.importers.agent_files.markdown import named_agent
-from pact_adapters.importers.agent_files.providers import note_defaults
+from pact_adapters.importers.agent_files.markdown import finish_agent, named_agent
 from pact_adapters.importers.goose_recipe.recipe import Recipe, recipe_in
 from pact_adapters.importers.goose_recipe.sub_recipes import add_sub_recipes
 
@@ -36,4 +35,4 @@ class GooseRecipe:
             draft.notes.append("in Goose it would have your default extensions; here it has none")
         if "recipe_dir" in given.text:
             draft.notes.append("`recipe_dir` is written out as the recipe's folder, whose other files are not copied")
-        note_defaults(draft)
+        finish_agent(draft)

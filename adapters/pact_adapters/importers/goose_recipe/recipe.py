@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from pact.exchange.importer import Draft
+from pact.exchange.keys import NEVER_COPIED, is_key
 from pact.exchange.source import Part
-from pact_adapters.importers.agent_files.providers import GOOSE, provider_id
-from pact_adapters.importers.agent_files.servers import Server, drop_secrets, is_callable
 from pact_adapters.importers.goose_recipe.graphs import ON_FAILURE, SHELL, retrying, retrying_steps
 from pact_adapters.importers.goose_recipe.templates import MARK, filled, require_few, variables
 from pact_adapters.importers.goose_recipe.wording import HOOK, SOURCE, Wording, input_schema, mark
+from pact_adapters.importers.models import provider_id
+from pact_adapters.importers.servers import Server, can_call, can_run, copy_command, copy_environment
 
 _UNKNOWN = "it depends on a parameter that has no default, or on a template that PACT does not work out"
 _UNFILLED = "the model gets this with its placeholders, and their values at the end of the user's message"
@@ -34,7 +35,10 @@ class Recipe:
             raise self.source.refusal("has neither `instructions` nor `prompt`", "add one, as Goose demands")
         self._parameters = {self._key(each): each for each in self.source["parameters"]}
         defaults = {key: each["default"].text() for key, each in self._parameters.items()}
-        self.values = {key: text for key, text in defaults.items() if text is not None}
+        self._withheld = {
+            key for key, text in defaults.items() if is_key(text or "", key) and not str(text).isdecimal()
+        }
+        self.values = {key: text for key, text in defaults.items() if text is not None and key not in self._withheld}
         self.values |= {**given, "recipe_dir": str(folder.resolve())}
         self._given = given
 
@@ -105,9 +109,15 @@ class Recipe:
                 source[field].take(f"{self.at}/{to}" if written[field].strip() else self.at)
         self._account_for_parameters(wording)
 
+    def _without_key(self, parameter: Part) -> Any:
+        if self._key(parameter) not in self._withheld:
+            return parameter.value
+        parameter["default"].lose(NEVER_COPIED)
+        return {key: value for key, value in parameter.value.items() if key != "default"} | {"requirement": "required"}
+
     def _account_for_parameters(self, wording: Wording) -> None:
         if entries := list(self.source["parameters"]):
-            self.keep("parameters", self.source["parameters"].value)
+            self.keep("parameters", [self._without_key(entry) for entry in entries])
         for number, entry in enumerate(entries):
             key, kept = self._key(entry), f"{self.at}/{SOURCE}/parameters/{number}"
             if key in wording.asked:
@@ -128,7 +138,7 @@ class Recipe:
         settings.items()
         model, provider = settings["goose_model"], settings["goose_provider"]
         known = self.text(provider)
-        found = provider_id(GOOSE, known, self.text(model) or "") if known or not provider else None
+        found = provider_id(known, self.text(model) or "") if known or not provider else None
         for part in (model, provider):
             part.explain("PACT cannot tell which model this is")
             if found:
@@ -139,21 +149,21 @@ class Recipe:
 
     def _extension(self, entry: Part) -> None:
         kind, name = entry["type"].text(), (entry["name"] if entry.is_a(dict) else entry).text() or ""
-        drop_secrets(entry["envs"])
-        drop_secrets(entry["headers"])
         if kind == "stdio" and entry["cmd"].text():
             if None in [self.text(word) for word in (entry["cmd"], *entry["args"])]:
                 return entry.explain(f"the agent runs without `{name}`: {_UNKNOWN}")
+            if not can_run(self.draft, entry, entry["cmd"], entry["args"], self.text):
+                return None
             server = Server.add(self.draft, self.name, entry, name)
-            server.run(entry["cmd"], entry["args"], self.text)
+            copy_command(server.mcp, entry["cmd"], entry["args"], self.text)
             server.put_list("env", entry["env_keys"])
-            server.pass_on(entry["envs"])
+            copy_environment(self.draft, server.mcp, entry["envs"])
             entry["cwd"].explain("the command runs in the workspace's folder")
         elif kind != "streamable_http":
             return entry.explain(
                 f"the agent runs without `{name}`: PACT has only `stdio` and `streamable_http` servers"
             )
-        elif is_callable(url := self.text(entry["uri"]) or "", entry):
+        elif can_call(self.draft, entry, url := self.text(entry["uri"]) or ""):
             server = Server.add(self.draft, self.name, entry, name)
             server.put("url", url, entry["uri"])
             server.send(entry["headers"])

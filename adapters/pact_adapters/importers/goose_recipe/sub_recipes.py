@@ -6,10 +6,10 @@ from pathlib import Path
 from pact.exchange.importer import Given
 from pact.exchange.source import Part
 from pact.ir.expressions import as_text
-from pact_adapters.importers.agent_files.servers import new_tool_name
 from pact_adapters.importers.goose_recipe.graphs import delegating_tool, delegation
 from pact_adapters.importers.goose_recipe.recipe import Recipe
 from pact_adapters.importers.goose_recipe.templates import filled
+from pact_adapters.importers.servers import new_tool_name
 
 MOST_SUB_RECIPES = 100
 

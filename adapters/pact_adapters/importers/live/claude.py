@@ -85,7 +85,7 @@ def _external(agent: Agent, name: str, server: Part, root: Part) -> None:
     if _ruled(root["disallowed_tools"], f"{prefix}*", f"{agent.at}/tools"):
         server.lose("it is in `disallowed_tools`")
     elif entry := agent.mcp(name, server):
-        agent.whole.note(f"the model knows the tools of `{name}` by their own names, without `{prefix}`")
+        agent.whole.draft.note(f"the model knows the tools of `{name}` by their own names, without `{prefix}`")
         if any(str(rule.value).startswith(prefix) for rule in root["disallowed_tools"]):
             agent.document["tools"][entry]["approval"] = True
         for rule in (*root["allowed_tools"], *root["disallowed_tools"]):

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pact.exchange.importer import Draft
+from pact.exchange.keys import lines_with_keys, without_keys
 from pact.exchange.loss import Keys
-from pact_adapters.importers.live.keys import without_keys
 from pact_adapters.importers.live.running import JAVASCRIPT, Origin, is_local
 
 _LARGEST_DATA = 8 * 2**20
@@ -55,10 +55,8 @@ class Copy:
             text = file.read_bytes().decode("latin-1")
             kept = without_keys(text, self._keys)
             self._draft.files[f"{self.folder}/{name}"] = kept.encode("latin-1")
-            for line, (before, after) in enumerate(zip(text.split("\n"), kept.split("\n"), strict=False), 1):
-                if before != after:
-                    where = f"{self.folder}/{name}:{line}"
-                    self._draft.notes.append(f"{where}: a key was left out; if a tool needs it, use a variable")
+            for line in lines_with_keys(text, kept):
+                self._draft.note(f"{self.folder}/{name}:{line}: a key was left out; if a tool needs it, use a variable")
             for module in self._imported_by(file):
                 self.add(module)
             for other in self._named_in(text, file) if file.suffix in (".py", *JAVASCRIPT) else ():
@@ -76,9 +74,10 @@ class Copy:
         if self._needs_context:
             self._draft.notes.append(f"tools read their run's context: set it in {self.folder}/pact_tools.py")
         if self._seen:
+            self._draft.workspace["include"] = ["code"]
             self._draft.notes.append(
                 f"the tools run a copy of your code, in {self.folder}/; an eval calls one only with `--allow-tool` or "
-                "`read_only: true`, and a cluster needs `include: [code]`"
+                "`read_only: true`"
             )
 
     def _add_data(self, file: Path) -> None:

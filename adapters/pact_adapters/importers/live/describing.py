@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,10 +12,9 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
-from pact_adapters.importers.live.keys import KEY_NAME, without_keys
+from pact.exchange.keys import KEY_NAME, NEVER_COPIED, PRIVATE_MAP, keys_among, without_keys
 
 _SCALARS = (bool, int, float, str)
-_PRIVATE_MAPS = re.compile(r"(default_|extra_|custom_)?(headers|query)|env")
 _DEEPEST = 32
 
 
@@ -28,7 +26,7 @@ class Opaque:
 
 @dataclass(frozen=True, eq=False)
 class Secret(Opaque):
-    reason: str = "it may be a secret, which is never copied"
+    reason: str = NEVER_COPIED
     text: str = field(default="", repr=False)
 
 
@@ -90,13 +88,14 @@ def plain(value: Any, key: str = "", depth: int = 0, verbatim: bool = False) -> 
     if depth > _DEEPEST:
         return Opaque("it lies too deep, or holds itself")
     if isinstance(value, Mapping):
-        if not verbatim and _PRIVATE_MAPS.fullmatch(key) and all(isinstance(each, str) for each in value.values()):
+        if not verbatim and PRIVATE_MAP.fullmatch(key) and all(isinstance(each, str) for each in value.values()):
             return {str(name): Secret(text=each) for name, each in value.items()}
         made = {str(name): (each, plain(each, str(name), depth + 1, verbatim)) for name, each in value.items()}
         return {n: e for n, (raw, e) in made.items() if verbatim or isinstance(raw, Verbatim) or not _is_empty(e)}
     if isinstance(value, list | tuple | set | frozenset):
         ordered = value if isinstance(value, list | tuple) else sorted(value, key=str)
-        return [plain(each, key, depth + 1, verbatim) for each in ordered]
+        secrets = keys_among([str(each) for each in ordered]) if key == "args" and not verbatim else []
+        return [Secret(text=each) if each in secrets else plain(each, key, depth + 1, verbatim) for each in ordered]
     return code(value)
 
 

@@ -47,7 +47,9 @@ def _translated(part: Part, into: Translation, name: str | None = None) -> Agent
     in_a_row = bool(nodes) and not part["branches"] and sorted(order) == sorted(nodes)
     if nodes and not in_a_row:
         made = [_translated(node, into, each if into.agents else name) for each, node in nodes.items()]
-        into.note(f"the graph's own code was not translated; its agents are {', '.join(each.name for each in made)}")
+        into.draft.note(
+            f"the graph's own code was not translated; its agents are {', '.join(each.name for each in made)}"
+        )
         return made[0]
     agent = into.agent(part, name)
     if in_a_row:
@@ -56,7 +58,9 @@ def _translated(part: Part, into: Translation, name: str | None = None) -> Agent
     else:
         langchain.fill_agent(agent, part)
     if part["code"]:
-        into.note(f"`{agent.name}` has the model and tools of its node, and none of the prompts in that node's code")
+        into.draft.note(
+            f"`{agent.name}` has the model and tools of its node, and none of the prompts in that node's code"
+        )
     return agent
 
 

@@ -4,27 +4,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pact.exchange.importer import Draft
+from pact.exchange.keys import variable_holding
 from pact.exchange.source import Part
 from pact_adapters.importers.live.describing import Secret
-from pact_adapters.importers.live.keys import variable_holding
+from pact_adapters.importers.manifest_fields import is_plain_url
+from pact_adapters.importers.models import prefix_of
 
-_SAME = "anthropic azure bedrock cerebras cohere deepseek gemini groq huggingface litellm mistral openai openrouter xai"
-_PROVIDERS = {name: name for name in _SAME.split()} | {
-    "amazon-bedrock": "bedrock",
-    "fireworks": "fireworks_ai",
-    "gateway": "vercel_ai_gateway",
-    "google": "gemini",
-    "google-cloud": "vertex_ai",
-    "google-genai": "gemini",
-    "google-gla": "gemini",
-    "google-vertex": "vertex_ai",
-    "google-vertexai": "vertex_ai",
-    "ollama": "ollama_chat",
-    "openai-chat": "openai",
-    "openai-responses": "openai",
-    "together": "together_ai",
-}
-"""LiteLLM's prefix for each name that a framework has for a provider."""
 _HOSTS = {"api.openai.com": "openai", "api.anthropic.com": "anthropic"}
 
 
@@ -41,7 +26,7 @@ def catalogued(model: Part, draft: Draft, enforces_schemas: bool) -> str | None:
     if not name.is_a(str) or (url and not is_plain(url)):
         return None
     entry: dict[str, Any] = {}
-    prefix = _HOSTS.get(urlsplit(url.value).hostname or "") if url else _PROVIDERS.get(provider.value)
+    prefix = _HOSTS.get(urlsplit(url.value).hostname or "") if url else _prefix(provider.value)
     if url and not prefix:
         entry = {"endpoint": url.value} | ({"capabilities": {"structured_output": True}} if enforces_schemas else {})
     elif not prefix:
@@ -63,10 +48,13 @@ def catalogued(model: Part, draft: Draft, enforces_schemas: bool) -> str | None:
     return known
 
 
+def _prefix(provider: Any) -> str | None:
+    """A framework that calls through LiteLLM has the whole id as the model's name."""
+    return "litellm" if provider == "litellm" else prefix_of(str(provider))
+
+
 def is_plain(url: Part) -> bool:
     """Whether it is a URL with no room for a key. Any other is lost."""
-    parts = urlsplit(url.value) if url.is_a(str) else None
-    if not parts or parts.query or parts.username or parts.scheme not in ("http", "https"):
+    if not (plain := url.is_a(str) and is_plain_url(url.value)):
         url.lose("this is no plain HTTP address, and may hold a key")
-        return False
-    return True
+    return plain

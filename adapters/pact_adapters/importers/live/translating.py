@@ -2,21 +2,22 @@
 
 import sys
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from pact.exchange.importer import Draft, portable_name
+from pact.exchange.importer import Draft, portable_name, unused
+from pact.exchange.keys import variable_holding
 from pact.exchange.loss import pointer
 from pact.exchange.source import Part
-from pact.ir.profile import built_in_profile
 from pact.ir.settings import Settings
 from pact_adapters.importers.live.calling import Handler
 from pact_adapters.importers.live.copying import Copy
 from pact_adapters.importers.live.describing import Opaque, Secret, leaves
-from pact_adapters.importers.live.keys import KEY_NAME, variable_holding
 from pact_adapters.importers.live.models import catalogued, is_plain
 from pact_adapters.importers.live.running import JAVASCRIPT, is_local
+from pact_adapters.importers.manifest_fields import Sheet
+from pact_adapters.importers.models import leave_open, note_no_model
+from pact_adapters.importers.servers import copy_environment, new_tool_name
 
 
 def is_data(part: Part) -> bool:
@@ -45,14 +46,10 @@ class Translation:
 
     def add(self, name: str, part: Part | None = None) -> "Agent":
         agents = self.draft.workspace.setdefault("agents", {})
-        while name in agents:
-            name += "-2"
+        name = unused(name, agents)
         document = agents.setdefault(name, {}) if part is None else self.draft.home(part, "agents", name)
         self.agents.append(Agent(self, name, document))
         return self.agents[-1]
-
-    def note(self, text: str) -> None:
-        self.draft.notes += [text] * (text not in self.draft.notes)
 
 
 class Agent:
@@ -67,13 +64,12 @@ class Agent:
             self.document[field] = separator.join(filter(None, [self.document.get(field), *texts]))
 
     def model(self, model: Part, enforces_schemas: bool = False) -> None:
-        # Its framework leaves these to the server, where PACT has defaults.
-        self.document.setdefault("settings", dict.fromkeys(built_in_profile().settings.decoding()))
+        leave_open(self.document)
         if known := catalogued(model, self.whole.draft, enforces_schemas):
             self.document["model"] = known
         else:
             model["name"].explain("PACT knows no way to call this model")
-            self.whole.note(f"`{self.name}` has no model: give it one, or pass `--model`")
+            note_no_model(self.whole.draft, self.name)
 
     def settings(self, given: Part, **named: str) -> None:
         """`named` has the framework's names for those that it calls otherwise."""
@@ -109,7 +105,7 @@ class Agent:
         if isinstance(function.value, Handler):
             entry["ref"] = self.whole.copy.ref(tool.keys, function.take(f"{at}/ref").needs_context)
         elif not function.is_a(dict):
-            self.whole.note(f"the tool `{name}` has no code here: give it `canned` results or a `ref`")
+            self.whole.draft.note(f"the tool `{name}` has no code here: give it `canned` results or a `ref`")
         if (seconds := tool[timeout]).is_a(int) or seconds.is_a(float):
             entry["timeout"] = f"{seconds.take(f'{at}/timeout')}s"
         self.approval([name], tool[approval])
@@ -125,15 +121,14 @@ class Agent:
 
     def mcp(self, name: str, server: Part, only: Part | None = None) -> str | None:
         """`server` has `command`, `args` and `env`, or `url` and `headers`. Gives the name of its entry."""
-        name = portable_name(name, "server")
-        while name in self.document.get("tools", ()):
-            name += "-2"
+        name = new_tool_name(name, self.document.get("tools", ()))
         at = f"{self.at}/tools/{name}/mcp"
         if server["type"].value == "sse":
             server.lose("PACT speaks to MCP servers by stdio or streamable HTTP, not SSE")
             return None
         if not (way := self._process(server, at) if server["command"] else _address(server, at)):
             server.lose("the server is not offered: it has no command or address that is free of code and keys")
+            self.whole.draft.note(f"the MCP server `{name}` is left out: add it, with any key in a variable")
             return None
         server["type"].take(at)
         if only and only.is_a(list) and is_data(only):
@@ -146,9 +141,6 @@ class Agent:
         if not all(part.is_a(str) for part in parts):
             return None
         words = [part.value for part in parts]
-        flags = [flag for flag, _ in pairwise(words) if flag.startswith("-")]
-        if any(map(KEY_NAME.search, [*flags, *(word.partition("=")[0] for word in words if "=" in word)])):
-            return None
         folder = copy.origin.base / (server["cwd"].value if server["cwd"].is_a(str) else "")
         for number, word in enumerate(words):
             file = (folder / word).resolve() if Path(word).suffix in (".py", *JAVASCRIPT) and len(word) < 250 else None
@@ -158,7 +150,7 @@ class Agent:
             server[field].take(f"{at}/command")
         way: dict[str, Any] = {"command": ["$PYTHON" if words[0] == sys.executable else words[0], *words[1:]]}
         if server["env"].is_a(dict):
-            way["env"] = list(server["env"].value)
+            copy_environment(self.whole.draft, Sheet(at, way), server["env"])
             server["env"].lose("only the names are copied: set these variables where PACT runs")
         return way
 

@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 
 from pact.errors import Place, refusal, suggestion
 from pact.exchange.importer import Named
+from pact.exchange.keys import without_keys
 from pact.exchange.loss import pointer
 from pact.exchange.source import Part
 from pact_adapters.importers.live.describing import Opaque, Verbatim
 from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT, ObjectImporter
-from pact_adapters.importers.live.keys import without_keys
 from pact_adapters.importers.live.running import JAVASCRIPT, Found, Origin, existing_file
 from pact_adapters.importers.live.translating import Agent, Translation
 
@@ -89,7 +89,9 @@ def _command(agent: Agent, tool: str) -> dict[str, Any]:
         files[caller] = _CALLER.read_bytes()
         for manifest in filter(Path.is_file, (copy.origin.base / name for name in ("package.json", "tsconfig.json"))):
             copy.add(manifest)
-        agent.whole.note(f"the tools need your npm packages: install them in {copy.folder}/, or in a folder above it")
+        agent.whole.draft.note(
+            f"the tools need your npm packages: install them in {copy.folder}/, or in a folder above it"
+        )
     read = {name.decode() for each in files.values() if isinstance(each, bytes) for name in _VARIABLE.findall(each)}
     return {"run": ["node", caller, module, copy.name, tool], "env": sorted(read & os.environ.keys())}
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from pact.evals.assertions import ASSERTIONS
 from pact.evals.rubric_check import CRITERIA
-from pact.exchange.importer import Draft, Given, portable_name
+from pact.exchange.importer import Draft, Given, portable_name, unused
 from pact.exchange.source import Part
 from pact_adapters.importers.case_files import write_cases
+from pact_adapters.importers.models import leave_open
 from pact_adapters.importers.promptfoo.cases import Cases
 from pact_adapters.importers.promptfoo.files import Files, Unmappable
 from pact_adapters.importers.promptfoo.listing import EXPECTED
@@ -23,9 +24,7 @@ class Promptfoo:
     def recognises(self, given: Given) -> bool:
         root = given.look()
         if root.is_a(list):
-            return any(
-                row["assert"] or any(str(c.keys[-1]).startswith(EXPECTED) for c in row.children()) for row in root
-            )
+            return any(row["assert"] or any(str(key).startswith(EXPECTED) for key in row.names()) for row in root)
         return (
             sum(bool(root[key]) for key in ("prompts", "providers", "targets", "tests", "defaultTest", "redteam")) > 1
         )
@@ -113,7 +112,7 @@ def _provider(entry: Part, root: Part, draft: Draft) -> Provider | None:
         provider = read_provider(entry, root["env"], draft)
     except Unmappable as why:
         entry.explain(f"this provider is left out: {why}")
-        draft.notes.append(f"The provider at {entry.place} is left out: {why}.")
+        draft.notes.append(f"The provider at {entry.where} is left out: {why}.")
         return None
     config = body_of(entry)[1]["config"]
     if unsent := [key for key, part in config.items() if part.keys in part.source.reasons]:
@@ -139,6 +138,7 @@ def _agent(draft: Draft, name: str, systems: list[tuple[Prompt, str]], providers
             agent["variants"][variant], at = strategy, f"{at}/variants/{variant}"
         else:
             agent |= strategy
+            leave_open(agent)
         for part in provider.parts if provider else ():
             if number or part.keys[-1] != "label":
                 part.take(at if part.keys[-1] == "label" else f"{at}/settings")
@@ -177,7 +177,4 @@ def _account(cases: Cases, draft: Draft) -> None:
 
 
 def _unique(wanted: str, taken: Any) -> str:
-    name = stem = portable_name(wanted, "variant")
-    for number in range(2, len(taken) + 2):
-        name = f"{stem}-{number}" if name in taken else name
-    return name
+    return unused(portable_name(wanted, "variant"), taken)

@@ -1,6 +1,7 @@
 """The files that a config names, each put under account once."""
 
 import glob
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -56,12 +57,17 @@ class Files:
     def text(self, name: str) -> Part:
         if (key := (self._folder / name, False)) not in self._parts:
             self._parts[key] = self._draft.read(Node(Given(key[0]).text, Place(str(key[0]), 1)))
+            self._parts[key].source.file = self._relative(key[0])
         return self._parts[key]
 
     def tree(self, name: str) -> Part:
         if (key := (self._folder / name, True)) not in self._parts:
             self._parts[key] = self._account(Given(key[0]))
+            self._parts[key].source.file = self._relative(key[0])
         return self._parts[key]
+
+    def _relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self._folder)).as_posix()
 
     def _account(self, given: Given) -> Part:
         root = self._draft.read(given.tree)

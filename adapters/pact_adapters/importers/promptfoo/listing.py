@@ -56,7 +56,7 @@ def tests_in(listed: Part, files: Files, notes: list[str]) -> Iterator[Part]:
                 raise Unmappable("only tests in CSV, JSON, JSONL and YAML files are read")
         except Unmappable as why:
             entry.explain(f"these tests are left out: {why}")
-            notes.append(f"The tests at {entry.place} are left out: {why}.")
+            notes.append(f"The tests at {entry.where} are left out: {why}.")
             continue
         named.take("/evals")
         for root in map(files.tree, names):

@@ -58,7 +58,7 @@ def read_prompts(listed: Part, files: Files, notes: list[str]) -> list[Prompt]:
                 _each_text(text if (parsed := _json(text)) is _NOT_JSON else parsed, template)
         except Unmappable as why:
             entry.explain(f"this prompt is left out: {why}")
-            notes.append(f"The prompt at {entry.place} is left out: {why}.")
+            notes.append(f"The prompt at {entry.where} is left out: {why}.")
             continue
         for text, stem, parts in found:
             prompts.append(Prompt(text, label.text() or stem or f"prompt-{len(prompts) + 1}", (named, label, *parts)))

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 from pact.exchange.importer import Draft
 from pact.exchange.source import Part
 from pact.ir.settings import Settings
+from pact_adapters.importers.models import litellm_id
 from pact_adapters.importers.promptfoo.files import FILE, Files, Unmappable
 
-_LITELLM = {name: name for name in ("openai", "anthropic", "bedrock", "cerebras", "cohere", "deepseek", "groq")}
-_LITELLM |= {name: name for name in ("azure", "mistral", "ollama", "openrouter", "perplexity", "xai")}
-_LITELLM |= {"google": "gemini", "vertex": "vertex_ai", "togetherai": "together_ai", "fireworks": "fireworks_ai"}
+_VENDORS = {"openai", "anthropic", "azure", "bedrock", "cerebras", "cohere", "deepseek", "fireworks", "google"}
+_VENDORS |= {"groq", "mistral", "ollama", "openrouter", "perplexity", "togetherai", "vertex", "xai"}
 _ID = re.compile(r"(\w+):(?:(chat|messages|responses|converse):)?([\w@][\w./:@-]*)")
 _NO_CHAT = re.compile(
     r"(completion|embeddings?|assistant|image|video|realtime|live|moderation|transcription|agents?|kb|chatkit|tts)\b"
@@ -61,7 +61,7 @@ def read_provider(entry: Part, env: Part, draft: Draft) -> Provider:
     if key := next((key for key in ("transform", "prompts", "env") if body[key]), None):
         raise Unmappable(f"it has its own `{key}`")
     match = _ID.fullmatch(provider_id) if isinstance(provider_id, str) else None
-    if not match or match[1] not in _LITELLM or _NO_CHAT.match(match[3]):
+    if not match or match[1] not in _VENDORS or _NO_CHAT.match(match[3]):
         raise Unmappable("it is no chat model of a provider that is known")
     vendor, api, name = match.groups()
     base = config["apiBaseUrl"] or (
@@ -77,8 +77,8 @@ def read_provider(entry: Part, env: Part, draft: Draft) -> Provider:
         model = draft.model(name, endpoint=base.text(), **entry_fields)
         base.take(f"/models/catalog/{model}/endpoint")
     else:
-        route = "ollama_chat" if (vendor, api) == ("ollama", "chat") else _LITELLM[vendor]
-        model = draft.model(f"{route}/{name}", **entry_fields)
+        completes = vendor == "ollama" and api != "chat"
+        model = draft.model(f"ollama/{name}" if completes else litellm_id(vendor, name), **entry_fields)
     (entry["id"] if entry.is_a(dict) else entry).take(f"/models/catalog/{model}")
     config["apiKey" if key_name else "apiKeyEnvar"].take(f"/models/catalog/{model}/api_key_env")
     if base and not variable and config["apiKeyRequired"].value is not False:

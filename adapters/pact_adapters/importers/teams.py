@@ -1,10 +1,9 @@
-"""Graphs for the teams that manifests describe. The built-in `supervisor` has a lead that uses no tools, writes no
-task and cannot answer alone, and the built-in `swarm` lets anyone hand over to anyone."""
+"""Graphs for delegating and handing over. The built-in `supervisor` has a lead that uses no tools, writes no task and
+cannot answer alone, and the built-in `swarm` lets anyone hand over to anyone."""
 
 from typing import Any
 
 from pact.exchange.importer import Draft
-from pact_adapters.importers.manifest_fields import Sheet, note
 
 _LISTED = "{{{{ join([member.name + ': ' + member.description for member in members if {}]) }}}}"
 _NAMED = "[member.name for member in members if {} && lower(member.name) == lower(match({}.text, call))][0]"
@@ -42,14 +41,14 @@ def delegation(lead: str) -> dict[str, Any]:
     }
 
 
-def delegate(draft: Draft, team: Sheet, lead: str) -> None:
-    team.data["graph"] = delegation(lead)
-    note(draft, "a lead gives a member its task with a line `ASK NAME: …`, where the source has it call a tool")
+def delegate(draft: Draft, team: dict[str, Any], lead: str) -> None:
+    team["graph"] = delegation(lead)
+    draft.note("a lead gives a member its task with a line `ASK NAME: …`, where the source has it call a tool")
 
 
-def hand_over(draft: Draft, team: Sheet, starter: str, recipients: dict[str, list[str]]) -> None:
+def hand_over(draft: Draft, team: dict[str, Any], starter: str, recipients: dict[str, list[str]]) -> None:
     allowed = "recipients[active] contains member.name"
-    team.data["graph"] = {
+    team["graph"] = {
         "description": "Whoever has the conversation answers, or hands it to one of its recipients.",
         "vars": {"call": r"(?im)^\W*hand-?off\W+(?:to\W+)?(\S*\w)", "active": starter, "recipients": recipients},
         "start": "work",
@@ -65,4 +64,4 @@ def hand_over(draft: Draft, team: Sheet, starter: str, recipients: dict[str, lis
         },
     }
     how = "with a line `HANDOFF NAME`, where the source has it call a tool"
-    note(draft, f"a member hands over {how}; each turn of a conversation starts with `{starter}`")
+    draft.note(f"a member hands over {how}; each turn of a conversation starts with `{starter}`")

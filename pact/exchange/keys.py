@@ -1,0 +1,100 @@
+"""Keeps keys and passwords out of what an import writes: they are told by their names, places and shapes."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from pact.exchange.loss import Keys
+from pact.loader.nodes import Node
+
+WITHHELD = "withheld-by-pact"
+NEVER_COPIED = "it may be a secret, which is never copied"
+KEY_NAME = re.compile(
+    r"(api[-_]?key|(secret|access|private)[-_]?key|secret|token|passw(or)?d|authorization|credentials?)$", re.I
+)
+PRIVATE_MAP = re.compile(r"(\w+_)?(headers|query)|query_?params|envs?|environment", re.I)
+"""The name of a map of variables, headers or a URL's parameters, in which a key may go by any name."""
+_PRIVATE_NAME = re.compile(r"key|token|secret|pass|pwd|credential|cookie|auth|(^|_)pat($|_)", re.I)
+_NO_WORD = re.compile(r"\d\W*[^\W\d]|[^\W\d]\W*\d|[^\W_]{20}")
+_PLACEHOLDER = re.compile(r"(\w+ )?(\$\w+|\$\{[\w.]+\}|\{\{.*\}\})")
+_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+_SHORTEST = 8
+# A key is told from a word, or from the name of a variable, by its length and by a digit and a small letter.
+_KEY = r"(?-i:(?=[\w.+/=-]*\d)(?=[\w.+/=-]*[a-z]))[\w.+/=-]{12,200}+"
+_ASSIGNED = re.compile(
+    r"""(?:[_-]key|apikey|secret|token|password|authorization)["']?\]?(?:\s*:\s*str)?\s*[:=,]\s*(?:\w+\()?"""
+    rf"""["'`](?:Bearer )?({_KEY})["'`]""",
+    re.I,
+)
+_OF_A_PROVIDER = re.compile(
+    r"\b((?:sk-|gh[opsu]_|github_pat_|glpat-|xox[bp]-|gsk_|tvly-|AIza)(?=[\w-]{0,200}\d)[\w-]{20,})"
+)
+_IN_A_LOGIN = re.compile(r"://[^\s/:@]*:([^\s/@{}$]+)@")
+_IN_A_QUERY = re.compile(rf"[?&][\w-]{{0,40}}(?:key|token|secret|sig|signature|password|appid)=({_KEY})", re.I)
+_PRIVATE_URL = re.compile(
+    r"\s*https?://(?:[^\s/@{}$]+@|[^\s?]*\?\S*?(?:key|token|secret|sig|signature|password|appid)=[^{$&])", re.I
+)
+_SETTING = re.compile(r"([\w-]+)(?:=|: )(.+)", re.DOTALL)
+
+
+def is_key(text: str, name: str = "", holder: str = "") -> bool:
+    """Whether a value may be or hold one, as the entry `name` of the map `holder`."""
+    if not text or _PLACEHOLDER.fullmatch(text):
+        return False
+    if KEY_NAME.search(name) or _OF_A_PROVIDER.search(text):
+        return True
+    if "://" in text and (_IN_A_LOGIN.search(text) or _IN_A_QUERY.search(text) or _PRIVATE_URL.match(text)):
+        return True
+    return bool(PRIVATE_MAP.fullmatch(holder) and (_PRIVATE_NAME.search(name) or _NO_WORD.search(text)))
+
+
+def keys_among(words: Sequence[str]) -> list[str]:
+    """Of a command: after a flag such as `--token`, in `TOKEN=…` or a header, or by their shape."""
+    found = []
+    for before, word in zip(("", *words), words, strict=False):
+        flag = before if re.fullmatch(r"-[\w-]+", before) and not word.startswith("-") else ""
+        setting = _SETTING.fullmatch(word)
+        if is_key(word, flag) or (setting and is_key(setting[2], setting[1], "env" * (flag in ("-e", "--env")))):
+            found.append(word)
+    return found
+
+
+def keys_in(node: Node, at: Keys) -> Iterator[Keys]:
+    """Their paths. A command's arguments count as one, since the rest of them means nothing."""
+    name, holder = (str(key) for key in ("", "", *at)[:-3:-1])
+    if isinstance(value := node.value, str):
+        yield from [at] * is_key(value, name, holder)
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            yield from keys_in(child, (*at, key))
+    elif isinstance(value, list):
+        if name in ("args", "command") and keys_among([str(child.value) for child in value]):
+            yield at
+        else:
+            for number, child in enumerate(value):
+                yield from keys_in(child, (*at, number))
+
+
+def variable_holding(key: str) -> str | None:
+    """The environment variable that a key came from."""
+    names = sorted(name for name, value in os.environ.items() if key and value == key)
+    return next((name for name in names if _VARIABLE.search(name)), names[0] if names and len(key) >= 16 else None)
+
+
+def without_keys(text: str, known: Collection[str] = ()) -> str:
+    """Less the environment's keys, the `known` ones, and what looks like one. Code keeps its syntax and its lines."""
+    held = (value for name, value in os.environ.items() if _VARIABLE.search(name))
+    for key in (key for key in (*known, *held) if len(key) >= _SHORTEST):
+        # One that could be a word counts only as a whole literal.
+        could_be_a_word = key.replace("-", "").replace("_", "").isalpha() and len(key) < 20
+        pattern = rf"""(?<=["'`]){re.escape(key)}(?=["'`])""" if could_be_a_word else re.escape(key)
+        text = re.sub(pattern, WITHHELD, text)
+    for form in (_ASSIGNED, _OF_A_PROVIDER, _IN_A_LOGIN, _IN_A_QUERY):
+        text = form.sub(lambda found: found[0].replace(found[1], WITHHELD), text)
+    return text
+
+
+def lines_with_keys(text: str, kept: str) -> list[int]:
+    """`kept` is what `without_keys` made of it."""
+    pairs = zip(text.split("\n"), kept.split("\n"), strict=False)
+    return [line for line, (before, after) in enumerate(pairs, 1) if before != after]

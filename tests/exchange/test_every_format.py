@@ -1,0 +1,163 @@
+"""The rules that hold whatever the source's format."""
+
+import json
+
+import pytest
+
+from pact.errors import PactError
+from pact.exchange.keys import is_key, keys_among
+from pact.exchange.records import read_any_json
+from pact.loader.yaml_nodes import read_json
+from pact_grid.exchange.importing import import_source
+from pact_grid.workspaces import open_workspace
+from tests.support.agent_files import agent_in, exported, graded, imported, paths
+from tests.support.commands import write
+
+
+def goose(command, arguments, variables):
+    server = {"type": "stdio", "name": "db", "cmd": command, "args": arguments, "envs": variables}
+    return {"a.yaml": {"title": "a", "instructions": "Go.", "extensions": [server]}}
+
+
+def claude(command, arguments, variables):
+    servers = json.dumps([{"db": {"command": command, "args": arguments, "env": variables}}])
+    return {"a.md": f"---\nname: a\ndescription: d\nmcpServers: {servers}\n---\nGo."}
+
+
+def ossa(command, arguments, variables):
+    server = {"name": "db", "transport": "stdio", "command": command, "args": arguments}
+    mcp = {"role": "client", "servers": [server | ({"env": variables} if variables else {})]}
+    return {"a.yaml": {"apiVersion": "ossa/v0.5", "kind": "Agent", "spec": {"role": "Go."}, "protocols": {"mcp": mcp}}}
+
+
+def bud(command, arguments, variables):
+    runtime = {"mcpServers": {"db": {"command": command, "args": arguments, "env": variables}}}
+    return {"a.yaml": {"apiVersion": "bud.dev/v1", "spec": {"instructions": "Go.", "runtime": runtime}}}
+
+
+def agent_spec(command, arguments, variables):
+    transport = {"component_type": "StdioTransport", "command": command, "args": arguments, "env": variables}
+    box = {"component_type": "MCPToolBox", "name": "db", "client_transport": transport}
+    model = {"component_type": "OpenAiConfig", "model_id": "gpt-4o"}
+    return {"a.yaml": {"component_type": "Agent", "system_prompt": "Go.", "llm_config": model, "toolboxes": [box]}}
+
+
+FORMATS = pytest.mark.parametrize("form", [goose, claude, ossa, bud, agent_spec])
+
+
+def written(folder):
+    return "".join(path.read_text("utf-8") for path in (folder / "dest").rglob("*") if path.is_file())
+
+
+@FORMATS
+def test_a_server_with_a_key_in_its_command_is_left_out_with_a_note(tmp_path, form):
+    report = imported(tmp_path, form("serve", ["postgresql://app:hush@localhost/shop"], {}))
+    assert "hush" not in written(tmp_path) and report.lost and "is left out" in str(report.notes)
+    assert "tools" not in agent_in(tmp_path / "dest", "a")
+
+
+@FORMATS
+def test_a_variables_value_that_could_be_a_key_is_lost(tmp_path, form):
+    report = imported(tmp_path, form("serve", ["--port", "80"], {"DB_PASS": "hush", "SHOP": "hush4711"}))
+    assert "hush" not in written(tmp_path) and len(report.lost) == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "holds_one"),
+    [
+        (["--token", "abc"], True),
+        (["--api-key=abc"], True),
+        (["-e", "GITHUB_TOKEN=abc"], True),
+        (["--header", "Authorization: Bearer abc"], True),
+        (["https://example.com/mcp?api_key=abc"], True),
+        (["redis://:abc@localhost"], True),
+        (["-e", "GITHUB_TOKEN", "image:1.2"], False),
+        (["--header", "Authorization: Bearer ${TOKEN}"], False),
+        (["--max-tokens", "100", "-y", "@scope/server@1.2.3", "postgresql://app@localhost/shop"], False),
+        (["--no-token", "--quiet"], False),
+    ],
+)
+def test_which_commands_hold_a_key(command, holds_one):
+    assert bool(keys_among(command)) == holds_one
+
+
+@pytest.mark.parametrize("value", ["debug", "3000", "application/json", "${A1}", "Bearer {{ env.KEY }}"])
+def test_a_plain_variable_or_header_is_no_key(value):
+    assert not is_key(value, "LEVEL", "env")
+
+
+def test_a_parameters_default_that_is_a_key_is_dropped(tmp_path):
+    parameter = {"key": "api_token", "input_type": "string", "requirement": "optional", "default": "hush"}
+    report = imported(tmp_path, {"a.yaml": {"title": "a", "prompt": "Use {{ api_token }}.", "parameters": [parameter]}})
+    assert "hush" not in written(tmp_path) and list(paths(report.lost)) == ["/parameters/0/default"]
+
+
+def test_a_key_within_the_instructions_gets_a_note(tmp_path):
+    report = imported(tmp_path, {"a.yaml": {"title": "a", "instructions": f"Log in with ghp_{'a1' * 18}."}})
+    assert any(note.startswith("agents/a/agent.yaml:1 seems to hold a key") for note in report.notes)
+
+
+def test_a_provider_that_is_left_out_takes_no_key_along_and_the_report_names_no_folder(tmp_path):
+    config = {"url": "https://example.com/chat?key=hush", "headers": {"X-Session": "hush4711"}}
+    fields = {"prompts": ["{{q}}"], "providers": [{"id": "http", "config": config}], "tests": "file://own/t.csv"}
+    report = imported(tmp_path, {"a.yaml": fields, "own/t.csv": "q,__expected\na,b\n"})
+    assert "hush" not in written(tmp_path) and str(tmp_path) not in written(tmp_path)
+    assert "own/t.csv/0/q" in paths(report.mapped) and "The provider at a.yaml:" in str(report.notes)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.yaml": {"title": "a", "instructions": "Go."}},
+        {"a.md": "---\nname: a\ndescription: d\ncolor: red\n---\nGo."},
+        {"a.yaml": {"model": "openai:gpt-4o", "instructions": "Go."}},
+    ],
+)
+def test_settings_that_a_source_leaves_open_are_not_sent_and_no_export_loses_them(tmp_path, serve, files):
+    imported(tmp_path, files)
+    assert not [path for path in paths(exported(tmp_path / "dest", "goose-agent").report.lost) if "settings" in path]
+    graded(tmp_path / "dest", "a", server := serve(), ["hi"])
+    assert not server.requests[0].keys() & {"temperature", "max_tokens"}
+
+
+def test_an_import_replaces_no_built_in_model_that_the_workspace_may_use(tmp_path):
+    write(tmp_path / "dest", {"workspace.yaml": {"name": "w"}, "agents/old.yaml": {"model": "smollm2-360m"}})
+    provider = {"OpenAICompatible": {"base_url": "http://127.0.0.1:1/v1"}}
+    imported(
+        tmp_path, {"a.yaml": {"instructions": "Go.", "model": {"name": "openai:smollm2-360m", "provider": provider}}}
+    )
+    loaded = open_workspace(tmp_path / "dest")
+    assert loaded.catalog["smollm2-360m"].weights and loaded.catalog[loaded.workspace.agents["a"].model].endpoint
+
+
+def test_a_name_that_is_taken_is_refused_with_the_flag_that_helps(tmp_path):
+    imported(tmp_path, files := {"a.yaml": {"title": "a", "instructions": "Go."}})
+    with pytest.raises(PactError, match="--name"):
+        imported(tmp_path, files)
+
+
+def test_a_long_json_list_is_read_as_a_short_one_is_and_a_fault_keeps_its_line():
+    row = '{"a": [1.10, 7, true, null, 12345678901234567890], "b": {"c": "\\ud83d\\ude00 no"}}'
+    text = "[\n" + ",\n".join([row] * 1500) + "\n]\n"
+    fast, (slow,) = read_any_json(text, "f").value[-1], read_json(f"[{row}]", "f").value
+    assert (fast.plain(), fast.at(("a", 0)).as_text(), fast.place.line) == (slow.plain(), "1.10", 1501)
+    with pytest.raises(PactError, match="f:1502: `a` is given twice"):
+        read_any_json(text.removesuffix("\n]\n") + ',\n{"a": 1, "a": 2}]', "f")
+
+
+def test_what_is_preserved_of_a_long_table_loads_with_its_suite(tmp_path):
+    write(tmp_path, {"d.jsonl": '{"input": "Q", "expected_output": "A", "actual_output": "B"}\n' * 1001})
+    report = import_source(str(tmp_path / "d.jsonl"), tmp_path / "dest")
+    write(tmp_path / "dest", {"agents/a.yaml": {"model": "smollm2-135m"}})
+    kept = open_workspace(tmp_path / "dest").workspace.evals["d"].model_extra["x-deepeval"]
+    assert "evals/d/x-deepeval.json" in report.files and kept["1000"] == {"actual_output": "B"}
+
+
+def test_a_long_tables_report_has_an_entry_a_row_and_still_names_what_is_not_mapped(tmp_path):
+    goldens = [{"input": f"Q{n}", "expected_output": "A", "name": None} for n in range(150)]
+    goldens[7]["comments"] = "Odd."
+    write(tmp_path, {"d.json": json.dumps(goldens)})
+    report = import_source(str(tmp_path / "d.json"), tmp_path / "dest")
+    assert [(each.path, each.to) for each in report.mapped] == [(f"/{n}", f"/evals/d/cases/{n}") for n in range(150)]
+    assert list(paths(report.preserved)) == ["/7/comments"]
+    assert json.loads((tmp_path / "dest/.imports/d.deepeval.json").read_text()) == report.data()
