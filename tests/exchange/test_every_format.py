@@ -92,6 +92,12 @@ def test_a_parameters_default_that_is_a_key_is_dropped(tmp_path):
     assert "hush" not in written(tmp_path) and list(paths(report.lost)) == ["/parameters/0/default"]
 
 
+@pytest.mark.parametrize("format", ["a2a", "bud-record"])
+def test_a_recipes_templates_are_not_published(tmp_path, format):
+    imported(tmp_path, {"a.yaml": {"title": "a", "instructions": "Hush.", "prompt": "Hush too."}})
+    assert "Hush" not in exported(tmp_path / "dest", format).text
+
+
 def test_a_key_within_the_instructions_gets_a_note(tmp_path):
     report = imported(tmp_path, {"a.yaml": {"title": "a", "instructions": f"Log in with ghp_{'a1' * 18}."}})
     assert any(note.startswith("agents/a/agent.yaml:1 seems to hold a key") for note in report.notes)
@@ -128,6 +134,11 @@ def test_an_import_replaces_no_built_in_model_that_the_workspace_may_use(tmp_pat
     )
     loaded = open_workspace(tmp_path / "dest")
     assert loaded.catalog["smollm2-360m"].weights and loaded.catalog[loaded.workspace.agents["a"].model].endpoint
+
+
+def test_a_folder_is_refused_as_one(tmp_path):
+    with pytest.raises(PactError, match="is a folder"):
+        import_source(str(tmp_path), tmp_path / "dest")
 
 
 def test_a_name_that_is_taken_is_refused_with_the_flag_that_helps(tmp_path):

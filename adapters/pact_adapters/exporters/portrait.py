@@ -14,6 +14,7 @@ from pact.ir.graph import SELF, Graph
 from pact.ir.skill import read_skill
 from pact.ir.strategy import Strategy
 from pact.plugins import plugin_names
+from pact_adapters.importers.goose_recipe.wording import SOURCE
 from pact_adapters.importers.manifest_fields import Sheet, first, is_plain_url
 from pact_adapters.importers.teams import delegation
 
@@ -70,7 +71,7 @@ class Portrait:
 
     def own_extensions(self) -> dict[str, Part]:
         """Its `x-` fields, less what an import preserved: that may hold prompts and inner addresses."""
-        imported = {f"x-{format}" for format in plugin_names("importers")}
+        imported = {SOURCE, *(f"x-{format}" for format in plugin_names("importers"))}
         return {key: part for key, part in self.part.items() if is_extension(key) and key not in imported}
 
     def require_definition(self, format: str) -> None:

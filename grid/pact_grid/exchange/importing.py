@@ -125,11 +125,12 @@ def _translated(source: str, format: str | None, name: str | None, known: dict[s
             if isinstance(importer, LiveImporter) and importer.holds(named):
                 importer.translate(named, draft := Draft(each, portable_name(name or attribute), known_models=known))
                 return draft
-        known = ", ".join(each for each, importer in importers.items() if isinstance(importer, LiveImporter))
-        fix = f"name an agent of {known}" if known else f"`{format}` is a format of files: name one"
+        live = ", ".join(each for each, importer in importers.items() if isinstance(importer, LiveImporter))
+        fix = f"name an agent of {live}" if live else f"`{format}` is a format of files: name one"
         raise refusal(source, "this is no object that can be imported", "unknown-format", fix)
     if not path.is_file():
-        raise refusal(source, "there is no such file", "unreadable", "name a file, or an object as `module:name`")
+        cause = "this is a folder, and no skill's" if path.is_dir() else "there is no such file"
+        raise refusal(source, cause, "unreadable", "name a file, or an object as `module:name`")
     given, readers = Given(path), {each: it for each, it in importers.items() if isinstance(it, FileImporter)}
     if path.suffix.lower() in (".py", ".js", ".mjs", ".ts") or not readers:
         fix = f"name the agent in it, as `{source}:NAME`; that runs the code"
