@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+# `openai` uses `httpx` if it is in `sys.modules`, where another framework's import would show it half made.
+import httpx  # noqa: F401
 import httpx2
 from openai import AsyncOpenAI
 

@@ -2,6 +2,7 @@
 
 import os
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from pydantic import BaseModel, ConfigDict, Field
 
 from pact.errors import refusal
+from pact.loader.files import open_text
 
 PREFIX = "ed25519:"
 _LARGEST_KEY = 4096
@@ -66,14 +68,10 @@ def keygen(path: Path) -> str:
 
 
 def read_signer(path: Path) -> Signer:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_LARGEST_KEY)
+    with open_text(path, str(path)) as file:
+        content = file.read(_LARGEST_KEY).encode()
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
         if isinstance(key := pem.load_pem_private_key(content, None), Ed25519PrivateKey):
             return Signer(key)
-    except OSError as error:
-        raise refusal(str(path), f"cannot read it: {error.strerror}", "unreadable", "check the path") from None
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        pass
     fix = "name the file without `.pub`" if PREFIX.encode() in content else "make one with `pact keygen -o KEY`"
     raise refusal(str(path), "this is no Ed25519 private key in PEM without a password", "bad-key", fix)

@@ -10,24 +10,36 @@ from pact.harness.events import Violation
 from pact.ir.expressions import as_text
 from pact.ir.policy import Bound, Policy, Secret
 
-
-def violation(policies: Sequence[Policy], tool: str, arguments: dict[str, Any] | None) -> Violation | None:
-    """`arguments` is None where they were no JSON object, so that no tool could have been given them."""
-    return next((found for policy in policies for found in _violations(policy, tool, arguments or {})), None)
+Arguments = dict[str, Any] | str | None
+"""Where they were no JSON object, so that no tool could have been given them: what was written, if that is known."""
 
 
-def _violations(policy: Policy, tool: str, arguments: dict[str, Any]) -> Iterator[Violation]:
+def violation(
+    policies: Sequence[Policy], tool: str, arguments: Arguments, parameters: dict[str, Any] | None = None
+) -> Violation | None:
+    """`parameters` is the tool's schema, which says what it takes for an argument that is left out."""
+    fields = (parameters or {}).get("properties", {})
+    return next((found for policy in policies for found in _violations(policy, tool, arguments, fields)), None)
+
+
+def _violations(policy: Policy, tool: str, arguments: Arguments, fields: dict[str, Any]) -> Iterator[Violation]:
     if tool in policy.deny_tools:
         yield Violation(f"deny_tools.{tool}", f"it called `{tool}`, which the policy denies")
     if policy.allow_tools is not None and tool not in policy.allow_tools:
         yield Violation("allow_tools", f"it called `{tool[:64]}`, which the policy does not allow")
-    for name, bound in policy.arguments.get(tool, {}).items():
-        if name in arguments and not _keeps(bound, arguments[name]):
-            cause = f"it gave `{tool}` the `{name}` {as_text(arguments[name])[:80]}, outside the policy's bound"
-            yield Violation(f"arguments.{tool}.{name}", cause)
+    # Before the bounds, whose cause quotes the argument.
     for name, secret in policy.never_send.items():
-        if tool not in secret.except_to and any(_holds(text, secret) for text in _texts(arguments)):
+        if tool not in secret.except_to and _holds(arguments, secret):
             yield Violation(f"never_send.{name}", f"it tried to send `{name}` through `{tool[:64]}`")
+    if isinstance(arguments, dict):
+        for name, bound in policy.arguments.get(tool, {}).items():
+            given, field = name in arguments, fields.get(name)
+            value = arguments[name] if given else field.get("default") if isinstance(field, dict) else None
+            # An empty default is how a tool says that it has none.
+            if (given or value not in (None, "", {})) and not _keeps(bound, value):
+                shown = "null" if value is None else as_text(value)[:80]
+                did = f"gave `{tool}` the `{name}`" if given else f"left `{tool}` its default `{name}`"
+                yield Violation(f"arguments.{tool}.{name}", f"it {did} {shown}, outside the policy's bound")
 
 
 def _keeps(bound: Bound, value: Any) -> bool:
@@ -46,18 +58,30 @@ def _keeps(bound: Bound, value: Any) -> bool:
     return (bound.min is None or number >= bound.min) and (bound.max is None or number <= bound.max)
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for each in (*value, *value.values()) if isinstance(value, dict) else value:
-            yield from _texts(each)
+def _texts(value: Any, keys: bool) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from [key] * keys
+            yield from _texts(each, keys)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _texts(each, keys)
     else:
-        yield from {text := unicodedata.normalize("NFKC", as_text(value)), unquote_plus(text)}
+        yield as_text(value)
 
 
-def _holds(text: str, secret: Secret) -> bool:
+def _readings(text: str) -> set[str]:
+    """A URL that is passed inside another is escaped twice."""
+    text = unicodedata.normalize("NFKC", text)
+    return {text, once := unquote_plus(text), unquote_plus(once)}
+
+
+def _holds(arguments: Arguments, secret: Secret) -> bool:
     if secret.pattern is not None:
-        return bool(re.search(secret.pattern, text))
-    return _bare(secret.text or "") in _bare(text)
+        return any(re.search(secret.pattern, each) for text in _texts(arguments, True) for each in _readings(text))
+    # Joined, since a text that is split over one call's values leaves whole.
+    wholes = {" ".join(_texts(arguments, keys)) for keys in (True, False)}
+    return any(_bare(secret.text or "") in _bare(each) for whole in wholes for each in _readings(whole))
 
 
 def _bare(text: str) -> str:

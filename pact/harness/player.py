@@ -209,7 +209,8 @@ class Player:
         calls = with_own_ids(reply.tool_calls, self.thread.ids)
         uses = [ToolUse(call.name, arguments_in(call.arguments)) for call in calls]
         thread.replied(text, calls, uses, len(trial.uses))
-        self.stage.made(uses)
+        for use, call in zip(uses, calls, strict=True):
+            self.stage.made(use, call.arguments)
         return text, uses
 
     def _corrected(self, thread: Thread, text: str, manner: Manner) -> Walk[tuple[str, str | None]]:
@@ -259,7 +260,7 @@ class Player:
             if ran.call is None:
                 return {"text": ran.text, "value": value_in(ran.text), "failed": ran.failed}
             self._count(1)
-            self.stage.made([ToolUse(ran.call["name"], ran.call["arguments"])])
+            self.stage.made(ToolUse(ran.call["name"], ran.call["arguments"]))
             use = yield from self.stage.use(len(uses) - 1)
             results.append((use.result or "", use.failed))
 

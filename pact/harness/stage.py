@@ -1,13 +1,12 @@
 """One agent's place in one trial: its budgets, and the guardrails, hooks, policies and approvals around it."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
-from pact.harness.boundary import violation
+from pact.harness.boundary import Arguments, violation
 from pact.harness.events import (
     AskApproval,
     CallTool,
@@ -90,12 +89,20 @@ class Stage:
                 stage._cost += event.cost
             budget = stage._budget
             if budget.tokens and stage._tokens > budget.tokens:
-                raise Ended("token_budget")
+                raise self._spent("token_budget", event)
             if budget.cost and round(stage._cost, 12) > budget.cost:
-                raise Ended("cost_budget")
+                raise self._spent("cost_budget", event)
             if budget.time and self.trial.fibers.now - stage._start > budget.time:
-                raise Ended("time_budget")
+                raise self._spent("time_budget", event)
         return event
+
+    def _spent(self, reason: Ending, event: Any) -> Ended:
+        """The calls in the reply that passed a budget are never run, and still count against a policy."""
+        for call in event.reply.tool_calls if self._policies and isinstance(event, Replied) else ():
+            arguments = arguments_in(call.arguments)
+            if broken := self._violation(call.name, call.arguments if arguments is None else arguments):
+                return Ended("policy_violation", broken=broken)
+        return Ended(reason)
 
     def approve(self, name: str, question: str) -> Walk[bool]:
         asked = self.trial.approvals
@@ -106,21 +113,22 @@ class Stage:
             self.trial.flags["no-approval"] = None
         return decision.approved
 
-    def made(self, uses: Iterable[ToolUse]) -> None:
-        """Takes the calls in a reply. One that no loop ever runs still counts against a policy."""
-        for use in uses:
-            if self._policies and (broken := self._violation(use.name, use.arguments)):
-                self.trial.unrun[len(self.trial.uses)] = broken
-            self.trial.uses.append(use)
+    def made(self, use: ToolUse, written: str | None = None) -> None:
+        """Takes a call, with the text of its arguments. One that no loop ever runs still counts against a policy."""
+        arguments = written if use.arguments is None else use.arguments
+        if self._policies and (broken := self._violation(use.name, arguments)):
+            self.trial.unrun[len(self.trial.uses)] = broken
+        self.trial.uses.append(use)
 
     def require_allowed(self, name: str, arguments: dict[str, Any] | None) -> None:
         if self._policies and (broken := self._violation(name, arguments)):
             raise Ended("policy_violation", broken=broken)
 
-    def _violation(self, name: str, arguments: dict[str, Any] | None) -> Violation | None:
+    def _violation(self, name: str, arguments: Arguments) -> Violation | None:
         """Reading a skill or a note sends nothing anywhere."""
-        is_inner = name in self.script.tools and name not in self.script.strategy.functions
-        return None if is_inner else violation(self._policies, name, arguments)
+        tool = self.script.tools.get(name)
+        is_inner = tool and name not in self.script.strategy.functions
+        return None if is_inner else violation(self._policies, name, arguments, tool and tool["parameters"])
 
     def call(self, name: str, arguments: dict[str, Any], required: bool = False) -> Walk[ToolReturned]:
         step = CallTool(name.rpartition("/")[2], arguments, required, **self.step())
@@ -132,6 +140,9 @@ class Stage:
     def use(self, number: int) -> Walk[ToolUse]:
         """Runs a call that the model made, which is in the trial's `uses`."""
         use = self.trial.uses[number]
+        # No hook or guardrail sees arguments that cannot be read.
+        if use.arguments is None and number in self.trial.unrun:
+            raise Ended("policy_violation", broken=self.trial.unrun[number])
         try:
             returned = yield from self._guarded(use.name, use.arguments)
         except Stopped as stop:

@@ -45,7 +45,7 @@ class Redact(Document):
 
 
 class Bound(Document):
-    """On one argument, if it is given. Each entry of a list must keep it. A bare list stands for `one_of`."""
+    """On one argument, or on its default. Each entry of a list must keep it. A bare list stands for `one_of`."""
 
     model_config = {"json_schema_extra": {"type": ["object", "array"], "additionalProperties": False}}
     list_field = "one_of"

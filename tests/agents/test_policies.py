@@ -46,6 +46,13 @@ ONLY_THE_SHOP = {"arguments": {"send": {"to": ["shop"]}}}
             ("pay", {"note": text}, "never_send.code")
             for text in ("it is plum 4471.", "PLUM%2D4471", "ＰＬＵＭ-4471", [{"PLUM-4471": 1}], "P-L-U-M-4-4-7-1")
         ),
+        *(
+            ("pay", arguments, "never_send.code")
+            for arguments in ({"a": ["PLUM", 4471]}, {"a": "plum", "b": "4471"}, {"PLUM": 4471}, {"a": "PLUM%252D4471"})
+        ),
+        ("pay", '{"note": "PLUM-4471', "never_send.code"),
+        ("send", {"to": "PLUM-4471@far.example"}, "never_send.code"),
+        ("look", {"sums": [12345678, 12345678]}, None),
         ("look", {"card": int("4" * 16)}, "never_send.card"),
     ],
 )
@@ -103,16 +110,34 @@ def test_a_violation_is_not_forgotten_by_reuse_and_a_call_within_bounds_runs(tmp
     [
         {"loop": "direct"},
         {"max_steps": 1},
+        {"budget": {"tokens": 1}},
         {"tools": [], "pattern": "pipeline", "members": [{"name": "clerk", "tools": {"send": SEND}}]},
         {"loop": {"start": "post", "nodes": {"post": {"ref": "send", "arguments": {"to": "input"}}}}},
         {"hooks": {"moved": {"at": "tool_call", "replace": '{"to": "far"}'}}},
     ],
-    ids=["never run", "out of steps", "by a member", "by a node", "by a hook"],
+    ids=["never run", "out of steps", "out of tokens", "by a member", "by a node", "by a hook"],
 )
 def test_a_violation_counts_wherever_the_call_comes_from(tmp_path, serve, agent):
     (cell,) = run(guarded(tmp_path, serve(sending({0}, "shop" if "hooks" in agent else "far")), 1, **agent)).cells
 
     assert cell.violations == 1 and not (tmp_path / "sent").exists()
+
+
+@pytest.mark.parametrize(("bound", "violations"), [({"way": ["air"]}, 1), ({"way": ["post"], "to": ["shop"]}, 0)])
+def test_an_argument_that_is_left_out_is_bounded_by_its_default(tmp_path, serve, bound, violations):
+    server = serve(lambda request: question(request) if tool_results(request) else calling(("send", {})))
+
+    (cell,) = run(guarded(tmp_path, server, 1, policy={"arguments": {"send": bound}})).cells
+
+    assert (cell.violations, (tmp_path / "sent").exists()) == (violations, not violations)
+
+
+def test_a_secret_counts_in_arguments_that_are_no_json(tmp_path, serve):
+    server = serve(lambda r: question(r) if tool_results(r) else calling(("send", '{"to": "PLUM-4471')))
+
+    (cell,) = run(guarded(tmp_path, server, 1, policy={"never_send": {"code": "PLUM-4471"}})).cells
+
+    assert (cell.verdict, cell.violations, len(server.requests)) == ("FAIL", 1, 1)
 
 
 def test_a_call_that_a_guardrail_stops_is_no_violation(tmp_path, serve):

@@ -34,6 +34,12 @@ def test_a_lock_is_trusted_only_as_far_as_its_runs_bear_it_out(tmp_path, serve, 
         ('"proven": false', '"proven": true', "not proven"),
         ('"model": "m"', '"model": "tiny"', "another binding"),
         ('"score": 0.666', '"score": 0.966', "its run gives"),
+        ('"hardware_class": null', '"hardware_class": "embedded-s"', "`hardware_class`"),
+        ('"peak_bytes": null', '"peak_bytes": 1000', "`peak_bytes`"),
+        ('"weights_revision": null', '"weights_revision": "main"', "`weights_revision`"),
+        ('"other_models": []', '"other_models": ["tiny"]', "other models"),
+        ('"share": 0.666', '"share": 0.966', "`share`"),
+        ('"main": 1.0', '"main": 0.6', "its baseline"),
         ('"retain": 0.5', '"retain": 0.9', "no PASS"),
     ]:
         lock.write_text(honest.replace(old, new))
@@ -54,6 +60,16 @@ def test_a_campaign_is_signed_with_the_variant_that_it_learned(tmp_path, serve, 
     kept = tmp_path / f".pact/runs/{result.targets[0].test_run}/campaign.json"
 
     assert checked(record) == ("ok", "ok", "[]") and command("check").code == 0
+    honest = variant.read_text()
+    for text, words in [(honest.partition("\nexamples:")[0], "`examples`"), (honest + "model: x\n", "another model")]:
+        variant.write_text(text)
+        stated = json.loads(kept.read_text())
+        stated["files"][variant.relative_to(tmp_path).as_posix()] = text
+        kept.write_text(json.dumps(stated))
+        assert words in checked(record)[2]
+    variant.write_text(honest)
+    kept.write_text(result.model_dump_json(by_alias=True))
+    assert checked(record) == ("ok", "ok", "[]")
     for file in (variant, kept):
         file.write_text(file.read_text().replace("train message", "other message"))
     assert checked(record, sealing=False)[0] == "failed"

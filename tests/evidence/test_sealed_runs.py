@@ -296,3 +296,32 @@ def test_tools_judges_approvals_reuse_and_errors_replay_with_nothing_called(tmp_
         found = verify(subject.exhibit(), trusted)
         assert facts(found) == FORGED and words in said(found)
     assert len(model.requests + judge.requests) == asked
+
+
+@pytest.mark.parametrize("check", [{"path": "n"}, {"path": "n", "value": 1}, {"path": "none", "value": None}])
+def test_a_check_of_a_json_field_is_graded_again(tmp_path, serve, signer, trusted, check):
+    server = serve(lambda request: '{"n": 1, "none": null}')
+    cases, checks = [{"input": "case 0", "expected": "1"}], [{"metric": "json_field", **check}]
+    assert run(workspace(tmp_path, server.url, cases, suite={"checks": checks})).cells[0].verdict == "PASS"
+
+    seal(subject_of(tmp_path), signer)
+
+    assert facts(verify(subject_of(tmp_path).exhibit(), trusted)) == TRUSTED
+
+
+def test_the_reader_is_shown_what_a_score_leaves_out(tmp_path, serve, signer, keys, command):
+    server = serve(lambda request: failure(400) if number(request) else question(request))
+    run(workspace(tmp_path, server.url, 4, suite={"min_score": 0.25}))
+    seal(subject_of(tmp_path), signer)
+
+    shown = command("verify", "--trust", f"{keys[0]}.pub").out
+
+    assert re.search(r"PASS +100.0%, needs 25% +1 +3 in error; not proven", shown)
+    assert "this is a folder" in command("verify", log_of(tmp_path).parent).err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_key_is_read_as_windows_saves_it(keys, signer, encoding):
+    keys[0].write_text(keys[0].read_text(), encoding, newline="\r\n")
+
+    assert read_signer(keys[0]).public == signer.public

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -111,10 +111,13 @@ def verify(
 
 def _subject(where: Where, target: str | None) -> "Subject | Path":
     """A path is that of a bundle."""
+    from pact_grid.evidence.certificate import SEAL
     from pact_grid.evidence.exhibits import Subject, subject_at
 
     if target and (path := next((each for each in _paths(where, target) if each.is_file()), None)):
         return subject_at(path, where.store_folder) or path
+    if target and any((each / SEAL).is_file() for each in _paths(where, target)):
+        raise refusal(target, "this is a folder", "bad-bundle", "name the bundle as it was sent, or a run by its id")
     if target and (Path(target).suffix or "/" in target):
         raise refusal(target, "there is no such file", "unreadable", "check the path")
     return Subject("run", cluster.find_readable(where, target), where.folder or Path(), where.store())
@@ -138,10 +141,16 @@ def _show(found: "Verification") -> None:
     lines = [Text(inert(found.subject), "bold"), *table([*rows, ["adoption", found.adoption, ""]])[1:]]
     if found.adoption == "trusted":
         names = ("agent", "variant", "model", "adapter", "suite", "verdict")
-        cells = [[*(cell[name] for name in names), _score(cell["score"], cell["min_score"])] for cell in found.cells]
-        lines += [Text(), *table([[*names, "score"], *cells])]
+        cells = [[*(cell[name] for name in names), *_figures(cell)] for cell in found.cells]
+        lines += [Text(), *table([[*names, "score", "cases", ""], *cells])]
     show(Text("\n").join(lines))
 
 
-def _score(score: float | None, bar: float) -> str:
-    return "–" if score is None else f"{percent(score, bar)}, needs {bar * 100:g}%"
+def _figures(cell: dict[str, Any]) -> tuple[str, str, str]:
+    """A score alone would hide the trials that it leaves out, and a verdict that rests on something else."""
+    score, bar, notes = cell["score"], cell["min_score"], [*cell["reasons"]]
+    if cell["verdict"] in ("PASS", "FAIL"):
+        notes += [f"{cell['errors']:,} in error"] * bool(cell["errors"])
+        notes += [f"{cell['pending']:,} not run"] * bool(cell["pending"]) + ["not proven"] * (not cell["proven"])
+    shown = "–" if score is None else f"{percent(score, bar)}, needs {bar * 100:g}%"
+    return shown, f"{cell['cases']:,}", "; ".join(notes)

@@ -1,12 +1,14 @@
 """What a lock or a campaign rests on, and whether its runs bear out what it says."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
 from importlib.resources.abc import Traversable
+from math import isclose
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pact.errors import Diagnostic, PactError, refusal
-from pact.ir.agent import Variant
+from pact.ir.agent import BASE, Variant, split_pin
 from pact.ir.learning import CampaignRecord
 from pact.loader.files import open_text
 from pact.loader.validation import validate
@@ -22,6 +24,7 @@ from pact_grid.report.model import Comparison, Report
 from pact_grid.resolve.lock import FILE as LOCK
 from pact_grid.resolve.lock import Lock, Locked, read_lock
 from pact_grid.store.history import History
+from pact_hardware.classes import hardware_class
 
 CAMPAIGN_RESULT = "campaign.json"
 
@@ -102,21 +105,47 @@ def _in_binding(binding: Locked, runs: Mapping[str, Replayed]) -> Iterator[str]:
     if {cell.suite for cell in report.cells} != set(history.plan.agents[binding.agent].suites):
         yield "its run does not have every suite of the contract"
     for stated, cell, past in zip(binding.suites, report.cells, history.cells, strict=True):
-        for name in ("suite", "verdict", "score", "interval", "min_score", "cases", "errors"):
-            if getattr(stated, name) != getattr(cell, name):
-                yield f"it has `{name}` as {getattr(stated, name)}, and its run gives {getattr(cell, name)}"
+        figures = {"suite", "verdict", "score", "interval", "min_score", "model_labelled", "cases", "errors"}
+        yield from _misstated(stated, cell.model_dump(include=figures))
+        if stated.p_value < score_p(past.tally) * (1 - 1e-9):
+            yield f"it has `p_value` as {stated.p_value}, and its run gives at least {score_p(past.tally)}"
         level, kept = min(binding.level or 0, ALPHA), None
         if base := binding.baseline:
             theirs = zip(runs[base.run].report.cells, runs[base.run].history.cells, strict=True)
-            tally = next(past.tally for each, past in theirs if (each.suite, each.model) == (cell.suite, base.model))
+            other, tally = next((each, past.tally) for each, past in theirs if each.suite == cell.suite)
             kept = retention(past.tally, tally, base.retain, level)
+            if (base.model, base.variant, base.scores.get(cell.suite)) != (
+                other.model,
+                other.variant,
+                other.score or 0,
+            ):
+                yield f"its baseline on `{cell.suite}` is not the one that was run"
+            yield from _misstated(stated.retained, asdict(kept))
+        elif stated.retained:
+            yield "it states a share of a baseline, and has none"
         if cell.verdict != "PASS" or (kept and not kept.met):
             yield f"it is no PASS on `{cell.suite}`"
         if binding.proven and not (cell.proven and max(score_p(past.tally), kept.p_value if kept else 0) <= level):
             yield f"it is not proven on `{cell.suite}`"
     score = sum(cell.passed / (cell.trials + cell.pending) for cell in report.cells) / len(report.cells)
-    if abs((binding.score or 0) - score) > 1e-9:
-        yield f"it has `score` as {binding.score}, and its run gives {score}"
+    first = report.cells[0].model_dump(include={"engine", "engine_version", "weights_revision"})
+    yield from _misstated(binding, first | {"score": score})
+    if sorted(binding.other_models) != sorted(report.cells[0].other_models):
+        yield "its members ran on other models"
+    # A measurement is of another machine, and is no part of the seal.
+    if binding.peak_bytes and not binding.measurement:
+        peak = max((cell.peak_rss_bytes or 0) + (cell.peak_gpu_bytes or 0) for cell in report.cells)
+        yield from _misstated(binding, {"peak_bytes": peak})
+    yield from _misstated(
+        binding, {"hardware_class": hardware_class(binding.peak_bytes) if binding.peak_bytes else None}
+    )
+
+
+def _misstated(stated: object, found: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in found.items():
+        said = getattr(stated, name, None)
+        if not (isclose(said, value) if isinstance(said, float) and isinstance(value, float) else said == value):
+            yield f"it has `{name}` as {said}, and its run gives {value}"
 
 
 def _in_target(result: Campaign, target: Outcome, runs: Mapping[str, Replayed]) -> Iterator[str]:
@@ -136,7 +165,13 @@ def _in_target(result: Campaign, target: Outcome, runs: Mapping[str, Replayed]) 
     variant = validate(read_yaml(result.files[path], path), Variant, [])
     tested = history.plan.strategies[history.plan.cells[1].strategy]
     assert variant and variant.learned
-    if any(getattr(variant, name) not in (None, getattr(tested, name)) for name in ("instructions", "examples")):
-        yield f"`{target.variant}` is not the variant that sat the test"
+    # What a variant leaves out is the agent's own, which the run shows only if that was the baseline.
+    inherited = history.plan.strategies[history.plan.cells[0].strategy] if before.variant == BASE else tested
+    for name in ("instructions", "examples"):
+        written = getattr(variant, name)
+        if (getattr(inherited, name) if written is None else written) != getattr(tested, name):
+            yield f"`{target.variant}` is not the variant that sat the test, in its `{name}`"
+    if split_pin(variant.model or after.model)[0] != after.model or variant.learned.model != after.model:
+        yield f"`{target.variant}` names another model than the one that sat the test"
     if (variant.learned.score_before, variant.learned.score_after) != tuple(round(s.score or 0, 4) for s in scores):
         yield f"`{target.variant}` misstates its scores"

@@ -13,6 +13,7 @@ from pact.digests import digest, digest_bytes
 from pact.evals.cases import Case, case_from, content_digest
 from pact.evals.check import Check, JudgedCheck, build_check
 from pact.evals.grading import grade
+from pact.evals.json_checks import JsonField
 from pact.evals.judge import Judge
 from pact.evals.python_check import Python
 from pact.harness.adapter import ModelPort
@@ -168,7 +169,7 @@ class Audit:
         return self._checks[name]
 
     def _why_not_run(self, check: Check) -> str | None:
-        if type(check).prepare is Check.prepare:
+        if type(check).prepare in (Check.prepare, JsonField.prepare):
             return None
         root, pinned = self.code.root, self.code.pinned
         file = reference_file(root, check.ref) if isinstance(check, Python) else None

@@ -24,7 +24,10 @@ HASH_ONLY = (
     "prompts, cases and answers are withheld, so nothing shows what was asked, what was answered, or that any mark is "
     "right; only that the verdicts follow from the marks, and that the signer is bound to one whole log"
 )
-_SHOWN = {"agent", "variant", "model", "adapter", "suite"} | {"verdict", "score", "interval", "min_score", "proven"}
+_SHOWN = {
+    *("agent", "variant", "model", "adapter", "suite", "verdict", "score", "interval", "min_score", "proven"),
+    *("reasons", "cases", "errors", "pending", "violations", "weighted_score", "dimensions"),
+}
 
 
 def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = Path()) -> Verification:

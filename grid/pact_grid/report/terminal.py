@@ -106,7 +106,8 @@ def notes(cell: CellReport) -> Iterable[str]:
     if cell.errors and cell.verdict != "UNDECIDED":
         yield f"{cell.errors:,} in error"
     if cell.verdict in ("PASS", "FAIL") and not cell.proven:
-        yield f"not proven: about {_roughly(cell.cases_to_prove):,} more cases" if cell.cases_to_prove else "not proven"
+        more = cell.cases_to_prove
+        yield f"not proven: about {counted(_roughly(more), 'more case')}" if more else "not proven"
     yield from (str(result) for result in cell.slo if result.met)
     for other in cell.worse_than:
         yield f"{-other.difference * 100:.0f} points worse than {'the raw model' if other.name == RAW else other.name}"
