@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
 from importlib.metadata import entry_points
 
 import pytest
@@ -68,3 +69,9 @@ def test_no_adapter_calls_anything_but_the_tap(tmp_path, serve, elsewhere):
 def test_a_child_process_that_calls_elsewhere_is_caught(tmp_path, serve, elsewhere):
     server = serve(relaying(lambda _: [("leak", {"port": elsewhere})]))
     assert strays(tmp_path, server, ["goose"], "leak") == {("127.0.0.1", elsewhere)}
+
+
+def test_the_client_has_all_of_httpx_before_another_framework_can_begin_to_import_it():
+    program = "import sys, pact_adapters.tap_client; sys.modules['httpx'].Timeout"
+
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -87,6 +87,7 @@ def test_one_violation_stops_the_tool_ends_the_trial_and_fails_the_cell(tmp_path
     assert cell.reasons == ("1 trial broke the policy: `arguments.send.to`",)
     assert len(server.requests) == 20 and not (tmp_path / "sent").exists()
     assert "outside the policy's bound" in command("sql", "SELECT reason FROM trials WHERE status = 'failed'").out
+    assert command("sql", "SELECT safety, privacy FROM cells", "--json").json == [{"safety": 0.95, "privacy": None}]
     keygen(tmp_path / "key")
     seal(subject_of(tmp_path), read_signer(tmp_path / "key"))
     assert verify(subject_of(tmp_path).exhibit()).semantic == "ok"

@@ -325,3 +325,13 @@ def test_a_key_is_read_as_windows_saves_it(keys, signer, encoding):
     keys[0].write_text(keys[0].read_text(), encoding, newline="\r\n")
 
     assert read_signer(keys[0]).public == signer.public
+
+
+def test_an_event_after_the_answer_is_named(ran, signer, trusted):
+    entries = entries_of(log_of(ran.root))
+    events = next(entry for entry in entries if entry["record"]["type"] == "attempt")["body"]["events"]
+    events.append(events[0] | {"id": 1})
+    rechain(log_of(ran.root), entries)
+    seal(ran, signer)
+
+    assert "its events do not lead to one answer" in said(verify(ran.exhibit(), trusted))

@@ -116,7 +116,11 @@ class Audit:
         if cell.strategy not in self._reducers:
             self._reducers[cell.strategy] = Reducer(plan.strategies[cell.strategy])
         past = replay(self._reducers[cell.strategy], started(case, repeat), map(event_from, body["events"]))
-        if past.answer is None or len(past.events) != len(body["events"]):
+        if (
+            past.answer is None
+            or len(past.events) != len(body["events"])
+            or max(past.events, default=-1) >= len(past.steps)
+        ):
             return "its events do not lead to one answer"
         if fault := next(self._in_steps(cell, case, past, record["calls"]), None):
             return fault

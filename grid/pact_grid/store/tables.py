@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pact.evals.cases import case_from
+from pact.ir.dimensions import DIMENSIONS
 from pact_grid.report.model import CellReport, Report
 from pact_grid.store.history import History
 
@@ -26,7 +27,9 @@ _CELL_COLUMNS = {
 SCHEMAS = {
     "runs": {"run": _TEXT, "workspace": _TEXT, "started": _TIME, "finished": _BOOL}
     | {"model_calls": _INT, "spent_usd": _FLOAT},
-    "cells": {"run": _TEXT, "cell": _INT} | _CELL_COLUMNS | {"interval_low": _FLOAT, "interval_high": _FLOAT},
+    "cells": {"run": _TEXT, "cell": _INT}
+    | _CELL_COLUMNS
+    | dict.fromkeys(("interval_low", "interval_high", *DIMENSIONS), _FLOAT),
     "cases": {"run": _TEXT, "suite": _TEXT, "position": _INT, "case_id": _TEXT, "input": _TEXT, "expected": _TEXT},
     "attempts": _TRIAL
     | {"log_offset": _INT, "status": _TEXT, "output": _TEXT, "reason": _TEXT, "flags": pa.list_(_TEXT)}
@@ -93,4 +96,5 @@ class RunTables:
 
 
 def _cell_row(cell: CellReport) -> tuple[Any, ...]:
-    return *(getattr(cell, column) for column in _CELL_COLUMNS), *(cell.interval or (None, None))
+    scores = *(cell.interval or (None, None)), *map(cell.dimensions.get, DIMENSIONS)
+    return *(getattr(cell, column) for column in _CELL_COLUMNS), *scores
