@@ -5,13 +5,16 @@ import shutil
 
 import pytest
 
+from pact.harness.reducer import HARNESS_VERSION
 from tests.support.commands import ROOT
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/stored").iterdir()), ids=lambda folder: folder.name)
 def stored(request, tmp_path):
     shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
-    return json.loads((tmp_path / "report.json").read_text())
+    (binding,) = json.loads((tmp_path / "workspace/pact.lock").read_text())["bindings"]
+    same_harness = binding["harness_version"] == str(HARNESS_VERSION)
+    return json.loads((tmp_path / "report.json").read_text()) | {"same_harness": same_harness}
 
 
 def test_a_run_gives_its_report_and_trials_and_replays(stored, command):
@@ -23,7 +26,8 @@ def test_a_run_gives_its_report_and_trials_and_replays(stored, command):
     for was, now in zip(stored["cells"], report["cells"], strict=True):
         assert was.items() <= now.items()
     assert len(trials) == sum(cell["trials"] for cell in stored["cells"]) and all(row["input"] for row in trials)
-    assert command("--store", "store", "verify", stored["run"], "--trust", "new.pub").code == 0
+    found = command("--store", "store", "verify", stored["run"], "--trust", "new.pub", "--json").json
+    assert found["adoption"] == ("trusted" if stored["same_harness"] else "unverifiable")
 
 
 def test_the_workspace_and_its_pack_load_as_they_did_and_the_lock_stands(stored, command):
@@ -31,7 +35,8 @@ def test_the_workspace_and_its_pack_load_as_they_did_and_the_lock_stands(stored,
 
     for folder in ("workspace", "unpacked"):
         assert command("check", folder, "--json").json["digest"] == stored["workspace_digest"]
-    assert command("resolve", "workspace", "--check", "--json").json == {"stale": False, "agents": {"clerk": []}}
+    stale = command("resolve", "workspace", "--check", "--json").json["agents"]["clerk"]
+    assert [why.startswith("the harness") for why in stale] == [True] * (not stored["same_harness"])
 
 
 def test_a_bundle_is_whole_though_it_needs_its_own_reducer(stored, command):

@@ -1,5 +1,6 @@
 """Sizes, durations and counts as people write them: `6GiB`, `250ms`, `16k`."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
@@ -20,7 +21,8 @@ def _reader(units: Mapping[str, float], what: str, example: str, whole: bool = F
         match = _QUANTITY.fullmatch(value) if isinstance(value, str) else None
         if not match or match[2].lower() not in units:
             raise invalid(f"`{value}` is not {what}", f"write it like {example}")
-        amount = float(match[1]) * units[match[2].lower()]
+        if math.isinf(amount := float(match[1]) * units[match[2].lower()]):
+            raise invalid(f"`{value[:20]}…` is too large for {what}", f"write it like {example}")
         return round(amount) if whole else round(amount, 12)
 
     return read

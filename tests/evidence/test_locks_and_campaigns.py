@@ -40,6 +40,7 @@ def test_a_lock_is_trusted_only_as_far_as_its_runs_bear_it_out(tmp_path, serve, 
         ('"other_models": []', '"other_models": ["tiny"]', "other models"),
         ('"share": 0.666', '"share": 0.966', "`share`"),
         ('"main": 1.0', '"main": 0.6', "its baseline"),
+        ('"cases": "sha256:', '"cases": "sha256:0', "on other cases"),
         ('"retain": 0.5', '"retain": 0.9', "no PASS"),
     ]:
         lock.write_text(honest.replace(old, new))

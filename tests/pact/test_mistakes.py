@@ -125,6 +125,12 @@ def test_a_text_parameter_of_a_check_stays_as_it_was_typed(tmp_path):
     assert found.workspace.evals["main"].checks[0].data() == {"metric": "contains", "value": "1.10"}
 
 
+def test_a_count_past_any_number_is_refused(tmp_path):
+    (fault,) = faults(tmp_path, BASE | CASES | {"agents/bot/max_steps.yaml": "9" * 400})
+
+    assert "too large" in fault.cause
+
+
 def test_null_leaves_a_setting_to_the_server(tmp_path):
     found = loaded(tmp_path, VALID | {BOT: AGENT + "settings: {temperature: null}"})
 

@@ -102,7 +102,7 @@ def run(
     from pact_grid.runs import run_grid
 
     where = Where.of(context, folder, store, path)
-    if run_id is not None and (not re.fullmatch(r"\w[\w-]*", run_id) or where.store().log(run_id).exists()):
+    if run_id is not None and (not re.fullmatch(r"\w[\w-]{0,59}", run_id) or where.store().log(run_id).exists()):
         raise refusal("--run-id", f"`{run_id}` is taken, or is no plain name", "bad-run-id", "leave the flag out")
     loaded = where.load(profile)
     with Display() as display:

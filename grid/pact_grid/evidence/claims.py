@@ -21,6 +21,7 @@ from pact_grid.evidence.findings import Finding
 from pact_grid.optimize.acceptance import objection
 from pact_grid.optimize.result import Campaign, Outcome, Score
 from pact_grid.report.model import Comparison, Report
+from pact_grid.resolve.fingerprints import cases_digest
 from pact_grid.resolve.lock import FILE as LOCK
 from pact_grid.resolve.lock import Lock, Locked, read_lock
 from pact_grid.store.history import History
@@ -104,6 +105,9 @@ def _in_binding(binding: Locked, runs: Mapping[str, Replayed]) -> Iterator[str]:
         yield "its run is of another binding"
     if {cell.suite for cell in report.cells} != set(history.plan.agents[binding.agent].suites):
         yield "its run does not have every suite of the contract"
+    ran = (history.plan.suites[name].cases_digest for name in history.plan.agents[binding.agent].suites)
+    if binding.digests.get("cases") != cases_digest(ran):
+        yield "its run was on other cases than those that it names"
     for stated, cell, past in zip(binding.suites, report.cells, history.cells, strict=True):
         figures = {"suite", "verdict", "score", "interval", "min_score", "model_labelled", "cases", "errors"}
         yield from _misstated(stated, cell.model_dump(include=figures))

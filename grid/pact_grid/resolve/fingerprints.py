@@ -1,5 +1,6 @@
 """Digests of all in a workspace that a binding's verdict rests on. They need no model, key or engine."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,13 @@ def grading_digests(loaded: Loaded, candidate: Candidate) -> dict[str, str]:
         checks.append([_with_code(loaded.root, {"checks": [use.data() for use in bar.checks or ()]}), judges])
     entries = {name.rpartition("/")[2] for name in candidate.tools}
     recorded = {name: each.data() for name, each in loaded.workspace.recordings.items() if name in entries}
-    return {"cases": digest([[loaded.cases[name].digest for name in suites], recorded]), "checks": digest(checks)}
+    cases = cases_digest(loaded.cases[name].digest for name in suites)
+    return {"cases": cases, "recordings": digest(recorded), "checks": digest(checks)}
+
+
+def cases_digest(of_each_suite: Iterable[str]) -> str:
+    """A run's log gives it too, which ties a lock's cases to those that were run."""
+    return digest([*of_each_suite])
 
 
 def baseline_candidate(loaded: Loaded, agent: str, model: str, variant: str) -> Candidate:

@@ -28,6 +28,7 @@ _PARTS = {
     "model": "its model's entry in the catalogue",
     "contract": "its contract, or a suite's settings,",
     "cases": "its cases",
+    "recordings": "its tools' recordings",
     "checks": "its checks or their judges",
 }
 
