@@ -123,3 +123,15 @@ def test_constrained_and_free_requests_share_a_batch(tmp_path):
     assert pact(tmp_path, "sql", "SELECT count(*) AS sent FROM calls", "--json").json == [{"sent": 24}]
     held = pact(tmp_path, "sql", "SELECT DISTINCT output FROM trials WHERE agent = 'held'", "--json").json
     assert {row["output"] for row in held} <= {"yes", "no"}
+
+
+def test_a_program_that_is_exported_from_a_lock_on_the_hubs_weights_has_its_verdict(tmp_path):
+    agent = {"instructions": "Answer briefly.", "model": "smollm2-135m", "settings": {"max_tokens": 12}}
+    suite = {"checks": ["contains"], "cases": [{"input": "What is the capital of France?", "expected": "Paris"}]}
+    write(tmp_path, {"workspace.yaml": {"agents": {"a": agent | {"contract": {"evals": "s"}}}, "evals": {"s": suite}}})
+    flags = ["--model", "smollm2-135m", "--engine", "transformers", "--ray", "off"]
+    assert pact(tmp_path, "resolve", *flags, timeout=900).code == 0
+
+    program = pact(tmp_path, "export", "--to", "python").out
+
+    assert "s 100.0% of 1" in program and "no verdict" not in program

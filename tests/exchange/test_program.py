@@ -97,7 +97,7 @@ def lock(root, **selection):
 
 
 def asked(root, agent, text):
-    loaded, selection, _ = under_lock(open_workspace(root), agent, Selection())
+    loaded, selection, *_ = under_lock(open_workspace(root), agent, Selection())
     return ask(loaded, agent, text, selection)
 
 

@@ -80,7 +80,7 @@ def ask(
         variants, models, adapters = ([choice] if choice else [] for choice in (variant, model, adapter))
         selection = Selection((), variants, models, adapters, engine=engine, settings=flags.settings_from(overrides))
         if not no_lock:
-            loaded, selection, warnings = under_lock(loaded, name, selection, profile)
+            loaded, selection, warnings, _ = under_lock(loaded, name, selection, profile)
             for warning in warnings:
                 tell(f"warning: {warning}")
         text = sys.stdin.read().rstrip("\n") if text == "-" else text

@@ -18,7 +18,7 @@ from pact.plugins import load_plugin, plugin_names
 from pact_grid.exchange.runnable import runnable
 from pact_grid.plan.matrix import Selection
 from pact_grid.resolve.lock import read_lock
-from pact_grid.resolve.staleness import under_lock
+from pact_grid.resolve.staleness import Bound, under_lock
 from pact_grid.store.store import Store
 
 
@@ -53,9 +53,8 @@ def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_l
     _require_known("--agent", "agent", name, agents)
     lock = None if choice.variant or choice.model else read_lock(loaded.root)
     locked = lock.binding(name) if lock else None
-    warnings: tuple[str, ...] = ()
-    if locked:
-        loaded, _, warnings = under_lock(loaded, name, Selection(), loaded.profile_name)
+    bound = under_lock(loaded, name, Selection(), loaded.profile_name) if locked else Bound(loaded, Selection())
+    loaded = bound.loaded
     variant, model = (locked.variant, locked.model) if locked else (choice.variant or BASE, choice.model)
     _require_known("--variant", "variant", variant, {BASE, RAW, *agents[name].variants})
     if model:
@@ -63,8 +62,8 @@ def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_l
     source = Source(node_of(_Excerpt(loaded).of(name, variant, model), Place(f"the agent `{name}`")))
     binding = locked.model_dump(mode="json") if locked else None
     adapter = choice.adapter or (locked.adapter if locked else None)
-    subject = Subject(loaded, name, variant, source.root, adapter, choice.url, binding, [*warnings])
-    subject.runnable = partial(runnable, loaded, name, variant, model, locked, choice.store)
+    subject = Subject(loaded, name, variant, source.root, adapter, choice.url, binding, [*bound.warnings])
+    subject.runnable = partial(runnable, bound, name, variant, model, locked, choice.store)
     text = load_plugin("exporters", format)().export(subject)
     source.root["agents"][name]["variants"].explain("only one variant is exported")
     for part in source.untaken(frozenset({(), ("agents",), *(each.keys for each in source.root["agents"].children())})):

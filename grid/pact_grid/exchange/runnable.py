@@ -17,8 +17,8 @@ from pact_grid.plan.cells import Binding, BoundTool, Plan
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.survey import Node, survey_node
 from pact_grid.plan.tools import ToolPlanner
-from pact_grid.resolve.fingerprints import running_digests
 from pact_grid.resolve.lock import Locked
+from pact_grid.resolve.staleness import Bound
 from pact_grid.store.history import History
 from pact_grid.store.store import Store
 from pact_grid.tap.emulation import lower
@@ -27,17 +27,14 @@ _PLENTY = 2**60
 
 
 def runnable(
-    loaded: Loaded, agent: str, variant: str, model: str | None, locked: Locked | None, store: Store | None
+    bound: Bound, agent: str, variant: str, model: str | None, locked: Locked | None, store: Store | None
 ) -> Runnable:
     """For an agent with no members. It loads the code of its Python tools, and starts its MCP servers."""
+    loaded, changed = bound.loaded, bound.changed
     candidate = one_candidate(loaded, agent, Selection(variants=[variant], models=[model] if model else []))
     if candidate.pinned not in (None, candidate.model):
         cause = f"the strategy is pinned to exactly `{candidate.pinned}`"
         raise refusal("--model", cause, "unsupported", "leave the flag out, or remove the pin")
-    now = running_digests(loaded, candidate)
-    if loaded.source.name == "canonical.json":
-        del now["contract"]  # It holds no suites.
-    changed = {part for part in now if locked and locked.digests.get(part) != now[part]}
     logged = _logged(locked, store or Store(loaded.root / ".pact")) if locked and not changed else None
     binding = logged or _bound(loaded, candidate, None if "model" in changed else locked)
     strategy, tools = _equipped(loaded, candidate)

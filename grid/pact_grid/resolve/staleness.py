@@ -66,6 +66,8 @@ class Bound(NamedTuple):
     loaded: Loaded
     selection: Selection
     warnings: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    """The parts that differ from the lock's. `loaded` no longer tells, as it has the locked weights' revision."""
 
 
 def under_lock(loaded: Loaded, agent: str, selection: Selection, profile: str | None = None) -> Bound:
@@ -92,13 +94,13 @@ def under_lock(loaded: Loaded, agent: str, selection: Selection, profile: str | 
         del now["contract"]  # It holds no suites.
     warnings = [f"{FILE} is stale: {change}; run `pact resolve`" for change in _differences(binding, now)]
     warnings += [f"{FILE} has no verdict for {binding.label}"] * binding.allow_unverified
-    engine = selection.engine
-    if not candidate.remote and now["model"] == binding.digests.get("model"):
+    engine, changed = selection.engine, tuple(part for part in now if binding.digests.get(part) != now[part])
+    if not candidate.remote and "model" not in changed:
         engine = binding.engine if engine == "auto" and binding.engine else engine
         if (model := loaded.catalog[binding.model]).weights and not is_folder(model.weights):
             exact = model.model_copy(update={"revision": binding.weights_revision})
             loaded = replace(loaded, catalog={**loaded.catalog, binding.model: exact})
-    return Bound(loaded, replace(_selected(binding, selection), engine=engine), tuple(warnings))
+    return Bound(loaded, replace(_selected(binding, selection), engine=engine), tuple(warnings), changed)
 
 
 def _selected(binding: Locked, selection: Selection) -> Selection:
