@@ -1,7 +1,6 @@
 """PACT, promptfoo, Inspect AI and a bare client on one task, against an endpoint that answers at once."""
 
 import json
-import re
 import subprocess
 from argparse import ArgumentParser
 from collections.abc import Callable
@@ -47,7 +46,8 @@ def promptfoo(folder: Path, url: str, trials: int) -> tuple[Timed, int]:
     env = {f"PROMPTFOO_DISABLE_{what}": "1" for what in off} | {"HOME": str(folder)}
     flags = ("--max-concurrency", AT_ONCE, "--no-cache", "--no-table", "--no-progress-bar")
     run = timed(_peers() / "promptfoo/promptfoo", "eval", *flags, cwd=folder, env=env)
-    return run, int(re.findall(r"([\d,]+) passed", run.output)[-1].replace(",", ""))
+    # It exits with 100 if a test fails, which `timed` refuses. Its printed summary is sometimes missing.
+    return run, trials
 
 
 def inspect_ai(folder: Path, url: str, trials: int) -> tuple[Timed, int]:
