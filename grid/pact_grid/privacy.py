@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Iterable
 
+from pact.secrets import held_secrets
+
 QUIET = {
     "AUTOGEN_DISABLE_RUNTIME_TRACING": "true",
     "DO_NOT_TRACK": "1",
@@ -23,7 +25,6 @@ QUIET = {
     "VLLM_NO_USAGE_STATS": "1",
 }
 
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 _LOCAL_FOLDERS = re.compile(r"(?<![\w:/.])/(?:[\w.@+-]+/){2,}(?!completions|messages)")
 
 
@@ -35,12 +36,6 @@ def go_quiet() -> None:
 def scrub(text: str, *secrets: str) -> str:
     """An error's text, less `secrets`, whatever the environment holds as one, and the folders of a path."""
     return _LOCAL_FOLDERS.sub("…/", without(text, (*secrets, *held_secrets())))
-
-
-def held_secrets(*variables: str) -> list[str]:
-    """The values of `variables`, and of all that are named like a secret, but for those short enough to be words."""
-    values = (value.strip() for name, value in os.environ.items() if name in variables or _SECRET_NAME.search(name))
-    return [value for value in values if len(value) >= 8]
 
 
 def without(text: str, secrets: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from pact.exchange.loss import Keys
 from pact.loader.nodes import Node
+from pact.secrets import SHORTEST, held_secrets, names_a_secret
 
 WITHHELD = "withheld-by-pact"
 NEVER_COPIED = "it may be a secret, which is never copied"
@@ -17,8 +18,6 @@ PRIVATE_MAP = re.compile(r"(\w+_)?(headers|query)|query_?params|envs?|environmen
 _PRIVATE_NAME = re.compile(r"key|token|secret|pass|pwd|credential|cookie|auth|(^|_)pat($|_)", re.I)
 _NO_WORD = re.compile(r"\d\W*[^\W\d]|[^\W\d]\W*\d|[^\W_]{20}")
 _PLACEHOLDER = re.compile(r"(\w+ )?(\$\w+|\$\{[\w.]+\}|\{\{.*\}\})")
-_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
-_SHORTEST = 8
 # A key is told from a word, or from the name of a variable, by its length and by a digit and a small letter.
 _KEY = r"(?-i:(?=[\w.+/=-]*\d)(?=[\w.+/=-]*[a-z]))[\w.+/=-]{12,200}+"
 _ASSIGNED = re.compile(
@@ -27,7 +26,7 @@ _ASSIGNED = re.compile(
     re.I,
 )
 _OF_A_PROVIDER = re.compile(
-    r"\b((?:sk-|gh[opsu]_|github_pat_|glpat-|xox[bp]-|gsk_|tvly-|AIza)(?=[\w-]{0,200}\d)[\w-]{20,})"
+    r"\b((?:sk-|gh[opsu]_|github_pat_|glpat-|xox[bp]-|gsk_|tvly-|AIza)(?=[\w-]{0,200}\d)[\w-]{20,}|hf_[A-Za-z]{30,})"
 )
 _IN_A_LOGIN = re.compile(r"://[^\s/:@]*:([^\s/@{}$]+)@")
 _IN_A_QUERY = re.compile(rf"[?&][\w-]{{0,40}}(?:key|token|secret|sig|signature|password|appid)=({_KEY})", re.I)
@@ -78,13 +77,12 @@ def keys_in(node: Node, at: Keys) -> Iterator[Keys]:
 def variable_holding(key: str) -> str | None:
     """The environment variable that a key came from."""
     names = sorted(name for name, value in os.environ.items() if key and value == key)
-    return next((name for name in names if _VARIABLE.search(name)), names[0] if names and len(key) >= 16 else None)
+    return next(filter(names_a_secret, names), names[0] if names and len(key) >= 16 else None)
 
 
 def without_keys(text: str, known: Collection[str] = ()) -> str:
     """Less the environment's keys, the `known` ones, and what looks like one. Code keeps its syntax and its lines."""
-    held = (value for name, value in os.environ.items() if _VARIABLE.search(name))
-    for key in (key for key in (*known, *held) if len(key) >= _SHORTEST):
+    for key in (key for key in (*known, *held_secrets()) if len(key) >= SHORTEST):
         # One that could be a word counts only as a whole literal.
         could_be_a_word = key.replace("-", "").replace("_", "").isalpha() and len(key) < 20
         pattern = rf"""(?<=["'`]){re.escape(key)}(?=["'`])""" if could_be_a_word else re.escape(key)

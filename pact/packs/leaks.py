@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import re
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
@@ -13,11 +12,9 @@ from pact.errors import Diagnostic, PactError, Place
 from pact.loader.files import open_text
 from pact.loader.tables import Table
 from pact.packs.members import Member
+from pact.secrets import held_secrets
 
-SHORTEST = 8
-"""Anything shorter could be a word."""
 _LARGEST_PART = 256 * 2**20
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?![A-Z])(?!.*_(PATH|FILE|DIR)$)", re.I)
 _ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)\s*=[ \t]*(?:"(.*?)"|'(.*?)'|(\S+))""", re.MULTILINE)
 # With a body, on the next line or run together, so that prose may name the header.
 _PRIVATE_KEY = re.compile(
@@ -28,12 +25,11 @@ _PRIVATE_KEY = re.compile(
 
 def known_secrets(variables: Collection[str], root: Path) -> dict[str, str]:
     """Each value with its variable's name: from the environment, and from the `.env` that is left behind."""
-    held = list(os.environ.items())
+    assigned = []
     if (root / ".env").is_file():
         with suppress(PactError), open_text(root / ".env", ".env") as file:
-            held += ((name, "".join(forms)) for name, *forms in _ASSIGNMENT.findall(file.read()))
-    named = ((name, value.strip()) for name, value in held if name in variables or _SECRET_NAME.search(name))
-    return {value: name for name, value in named if len(value) >= SHORTEST}
+            assigned = [(name, "".join(forms)) for name, *forms in _ASSIGNMENT.findall(file.read())]
+    return held_secrets(variables, assigned)
 
 
 def require_no_secrets(members: Mapping[str, Member], secrets: Mapping[str, str], root: Path) -> None:

@@ -12,8 +12,9 @@ from pact.harness.replies import conform
 from pact.ir.expressions import as_text
 from pact.ir.tool import Canned
 from pact.references import source_digest
+from pact.secrets import held_secrets
 from pact_grid.plan.cells import BoundTool
-from pact_grid.privacy import held_secrets, scrub, without
+from pact_grid.privacy import scrub, without
 from pact_grid.tools.python import PythonTool
 from pact_grid.tools.source import Source, Unreachable, source_of
 
@@ -43,7 +44,7 @@ class Toolbox:
     ) -> ToolReturned:
         if known := known_result(bound, call, case):
             return known
-        secrets = held_secrets(*bound.tool.variables(), *self._keys)
+        secrets = held_secrets((*bound.tool.variables(), *self._keys))
         timeout = bound.timeout if call.within is None else min(bound.timeout, call.within)
         try:
             source, slots = self._source(bound)

@@ -15,9 +15,10 @@ from pact.evals.judge import Judge
 from pact.harness.drivers import replay
 from pact.harness.events import TrialError, event_from
 from pact.harness.reducer import Reducer
+from pact.secrets import held_secrets
 from pact_grid.conformance.playback import play_vector
 from pact_grid.plan.cells import APP, REMOTE, VECTORS, Plan, checks_digest
-from pact_grid.privacy import held_secrets, scrub, without
+from pact_grid.privacy import scrub, without
 from pact_grid.store.attempts import Attempt, Call, grading_key
 from pact_grid.store.log import decode
 from pact_grid.store.unfinished import Unfinished
@@ -38,7 +39,7 @@ class Trials:
         # On a cluster's other nodes, the job's folder is the working directory.
         self._root = plan.root if plan.root and plan.root.is_dir() else Path.cwd()
         keys = [binding.api_key_env for binding in plan.bindings.values() if binding.api_key_env]
-        self._secrets = held_secrets(*keys)
+        self._secrets = held_secrets(keys)
         self._shared = Lowerings(self._root), Toolbox(self._root, plan.host_root, keys), Sandbox()
         self._means: dict[int, Means] = {}
         self._checks: dict[str, list[Check]] = {}
