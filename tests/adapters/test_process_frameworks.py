@@ -21,7 +21,7 @@ from pact_grid.tap.server import relaying as relaying_tap
 from tests.support.commands import pact, start, wait_until, workspace, write
 from tests.support.grids import is_running, run
 from tests.support.model_server import completion, echo, failure, question
-from tests.support.scripts import answers, calling
+from tests.support.scripts import answers, calling, relaying
 
 CLAUDE = ["claude-agent-sdk", "claude-agent-sdk:native"]
 VERCEL = ["vercel-ai", "vercel-ai:native"]
@@ -128,6 +128,16 @@ def test_claude_takes_a_case_as_text_and_sees_nothing_of_the_user(tmp_path, serv
     assert any(environments)
     assert "PRIVATE" not in repr([server.requests, at_the_tap, environments])
     assert str(home) not in repr(environments)
+
+
+def test_claudes_command_is_ended_at_its_last_reply_without_a_word(tmp_path, serve):
+    """Without `:native`, that reply calls a tool, which the command is about to run."""
+    server = serve(relaying(lambda request: [("repeat", {"text": question(request)})]))
+    root = on(tmp_path, server, CLAUDE, 2, tools={"repeat": {"ref": "tools.py:repeat", "read_only": True}})
+    write(root, {"tools.py": "def repeat(text: str):\n    return text"})
+    done = pact(root, "grid", "run", "--json")
+    assert [cell["passed"] for cell in done.json["cells"]] == [2, 2]
+    assert not re.search("error|fail|exit code", done.err, re.IGNORECASE), done.err
 
 
 def test_no_process_outlives_a_killed_run(tmp_path, serve):

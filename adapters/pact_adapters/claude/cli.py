@@ -1,8 +1,11 @@
 """The SDK's bundled command, kept apart from the user's own Claude: its keys, settings, memory and servers."""
 
 import json
+import os
 import shlex
+import signal
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,7 +14,7 @@ from pact.harness.adapter import NotInstalled
 
 _DAY_MS = "86400000"
 _PLENTY = "100000000"
-_FIXED = {
+SWITCHES = {
     "ANTHROPIC_API_KEY": "pact",
     "PATH": "/nonexistent",
     # Nothing but the model call goes out.
@@ -55,11 +58,17 @@ def bundled() -> Path:
 def write_launcher(folder: Path) -> Path:
     """The SDK hands its child all of our environment, and has no option against that. This drops it."""
     kept = " ".join(f'{name}="${name}"' for name in _PASSED_ON)
-    command = shlex.join([*(f"{name}={value}" for name, value in _FIXED.items()), str(bundled())])
+    command = shlex.join([*(f"{name}={value}" for name, value in SWITCHES.items()), str(bundled())])
     launcher = folder / "claude"
-    launcher.write_text(f'#!/bin/sh\nexec /usr/bin/env -i {kept} {command} "$@"\n')
+    launcher.write_text(f'#!/bin/sh\necho $$ > pid\nexec /usr/bin/env -i {kept} {command} "$@"\n')
     launcher.chmod(0o700)
     return launcher
+
+
+def end(home: Path) -> None:
+    """Ends the command launched in `home`. Winding down would take a tenth of its time, and nothing is kept."""
+    with suppress(ProcessLookupError):
+        os.kill(int((home / "pid").read_text()), signal.SIGKILL)
 
 
 def environment(home: Path, url: str, body: dict[str, Any]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from functools import cached_property, partial
 from importlib import import_module
@@ -25,6 +26,8 @@ _LONGEST_LINE = 2**28
 _ANY_OBJECT = {"type": "object", "properties": {}}
 # Its own defaults, and the ids of device and session, which would make every request differ.
 _UNSET = dict.fromkeys(("max_tokens", "temperature", "thinking", "output_config", "metadata"))
+# It would print an error whenever we end its command. A real failure reaches us as an exception.
+logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
 
 
 class Sessions:
@@ -42,6 +45,7 @@ class Sessions:
                 async with sdk.ClaudeSDKClient(_options(turn, tools, url, launcher, Path(home))) as client:
                     await _replay(client, turn.messages)
                     reply = await _read(client, is_last)
+                    cli.end(Path(home))
         return reply
 
     def close(self) -> None:
