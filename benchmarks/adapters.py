@@ -4,6 +4,7 @@ Arguments, if any, are the adapters to measure.
 """
 
 import asyncio
+import resource
 import sys
 import time
 import warnings
@@ -29,7 +30,7 @@ from pact_grid.privacy import go_quiet
 from pact_grid.tap.tap import Tap
 from pact_grid.workers.lowering import Lowerings
 
-ROUNDS, ROUND_SECONDS = 15, 0.05
+ROUNDS, ROUND_SECONDS, LEAST_TURNS = 15, 0.05, 4
 TURN = Turn(({"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": QUESTION}), {})
 ALONE_COLUMN, WHOLE = "Framework alone", "Adapter and tap"
 
@@ -40,22 +41,22 @@ async def _no_tool(*_: object) -> Any:
 
 def _childrens_seconds(endpoint: Endpoint) -> float:
     """The CPU of those living or ended, but for the endpoint."""
-    me = psutil.Process()
     threads = (
         path
-        for child in me.children()
+        for child in psutil.Process().children()
         if child.pid != endpoint.pid
         for path in Path(f"/proc/{child.pid}/task").glob("*/schedstat")
     )
     living = sum(int(path.read_text().split()[0]) for path in threads) / 1e9
-    return living + me.cpu_times().children_user + me.cpu_times().children_system
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return living + ended.ru_utime + ended.ru_stime
 
 
 async def cost(ask: Ask, endpoint: Endpoint) -> float:
     """Milliseconds a turn, one turn at a time."""
     endpoint.seen()
     turns, children, own, end = 0, _childrens_seconds(endpoint), time.process_time(), time.monotonic() + ROUND_SECONDS
-    while time.monotonic() < end:
+    while time.monotonic() < end or turns < LEAST_TURNS:
         await ask()
         turns += 1
     spent = time.process_time() - own + _childrens_seconds(endpoint) - children

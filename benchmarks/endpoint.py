@@ -1,7 +1,7 @@
 """An OpenAI-compatible endpoint on loopback, in a process of its own, that repeats the last message.
 
-It answers at once, unless the message begins `wait SECONDS`. It speaks HTTP by hand because a web
-framework would cost about as much as the clients under test, and hide the differences between them.
+It answers at once, unless the message begins `wait SECONDS`. It also streams one fixed answer by Anthropic's API. It
+speaks HTTP by hand because a web framework would cost about as much as the clients under test.
 """
 
 import asyncio
@@ -19,11 +19,25 @@ import orjson
 
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 _KEY = re.compile(rb"authorization: *bearer (\S+)", re.IGNORECASE)
-_RESPONSE = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
+_RESPONSE = b"HTTP/1.1 200 OK\r\nContent-Type: %b\r\nContent-Length: %d\r\n\r\n%b"
 _COMPLETION = (
     b'{"id":"echo","object":"chat.completion","created":0,"model":"echo","choices":[{"index":0,'
     b'"finish_reason":"stop","message":{"role":"assistant","content":%b}}],'
     b'"usage":{"prompt_tokens":20,"completion_tokens":10,"total_tokens":30}}'
+)
+_USAGE = {"input_tokens": 20, "output_tokens": 10}
+_MESSAGE_EVENTS = b"".join(
+    b"event: %b\ndata: %b\n\n" % (kind.encode(), orjson.dumps({"type": kind} | event))
+    for kind, event in {
+        "message_start": {
+            "message": {"id": "echo", "role": "assistant", "model": "echo", "content": [], "usage": _USAGE}
+        },
+        "content_block_start": {"index": 0, "content_block": {"type": "text", "text": ""}},
+        "content_block_delta": {"index": 0, "delta": {"type": "text_delta", "text": "It is on its way."}},
+        "content_block_stop": {"index": 0},
+        "message_delta": {"delta": {"stop_reason": "end_turn"}, "usage": _USAGE},
+        "message_stop": {},
+    }.items()
 )
 
 
@@ -73,7 +87,10 @@ class _Connection(asyncio.Protocol):
         if not whole or ((length := _LENGTH.search(head)) and len(body) < int(length[1])):
             return
         self._buffer = b""
-        if head.startswith(b"POST"):
+        if head.startswith(b"POST /v1/messages"):
+            self.seen.calls += 1
+            self._send(_MESSAGE_EVENTS, b"text/event-stream")
+        elif head.startswith(b"POST"):
             self._complete(head, orjson.loads(body)["messages"][-1]["content"])
         elif head.startswith(b"GET /seen"):
             self._send(orjson.dumps(_Connection.seen))
@@ -94,8 +111,8 @@ class _Connection(asyncio.Protocol):
 
         asyncio.get_running_loop().call_later(float(text.split()[1]), later)
 
-    def _send(self, body: bytes) -> None:
-        self._transport.write(_RESPONSE % (len(body), body))
+    def _send(self, body: bytes, kind: bytes = b"application/json") -> None:
+        self._transport.write(_RESPONSE % (kind, len(body), body))
 
 
 async def _serve() -> None:

@@ -4,8 +4,10 @@ import json
 import subprocess
 import warnings
 from collections.abc import Awaitable, Callable
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from pact_adapters.claude.cli import SWITCHES
 from pact_adapters.vercel import packages
 
 INSTRUCTIONS, QUESTION = "Repeat it.", "Where is my order?"
@@ -83,6 +85,31 @@ def openai_agents(url: str) -> tuple[Ask, Ask]:
     )
 
 
+def claude_agent_sdk(url: str) -> tuple[Ask, Ask]:
+    """It has only its agent. With the switches and options that our adapter sets: its defaults cost it more."""
+    from claude_agent_sdk import ClaudeAgentOptions, query
+
+    home = TemporaryDirectory()
+
+    async def ask() -> object:
+        options = ClaudeAgentOptions(
+            cwd=home.name,
+            env=SWITCHES | {"ANTHROPIC_BASE_URL": url.removesuffix("/v1"), "HOME": home.name},
+            model="echo",
+            system_prompt=INSTRUCTIONS,
+            tools=[],
+            setting_sources=[],
+            strict_mcp_config=True,
+            thinking={"type": "disabled"},
+            verbatim_prompts=True,
+            extra_args={"no-session-persistence": None},
+            stderr=lambda _: None,
+        )
+        return [message async for message in query(prompt=QUESTION, options=options)]
+
+    return ask, ask
+
+
 def goose(url: str) -> tuple[Ask]:
     from goose import MessageContent, MessageRole, ProviderMessage, ProviderModelConfig, declarative_provider_from_json
 
@@ -125,6 +152,6 @@ def vercel_ai(url: str) -> tuple[Ask, Ask]:
 
 ALONE: dict[str, Callable[[str], tuple[Ask, ...]]] = {
     each.__name__.replace("_", "-"): each
-    for each in (pydantic_ai, langchain, langgraph, autogen, openai_agents, goose, vercel_ai)
+    for each in (pydantic_ai, langchain, langgraph, autogen, openai_agents, claude_agent_sdk, goose, vercel_ai)
 }
 """Given an endpoint: one turn, and one run of the framework's agent if it has one."""
