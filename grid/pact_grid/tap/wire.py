@@ -126,6 +126,10 @@ def _differences(before: Any, after: Any, path: str) -> Iterator[_Difference]:
         for name in dict.fromkeys((*before, *after)):
             yield from _differences(before.get(name, _ABSENT), after.get(name, _ABSENT), f"{path}.{name}".lstrip("."))
     elif isinstance(before, list) and isinstance(after, list | tuple):
+        ours, theirs = list(map(_kind, before)), list(map(_kind, after))
+        if path == "tools" and ours != theirs and sorted(ours) == sorted(theirs):
+            yield "changed", "order of tools", ours, theirs
+            after = sorted(after, key=lambda tool: ours.index(_kind(tool)))
         for pair in _aligned(before, list(after)):
             yield from _differences(*pair, f"{path}[]")
     else:
@@ -133,7 +137,7 @@ def _differences(before: Any, after: Any, path: str) -> Iterator[_Difference]:
 
 
 def _aligned(before: list[Any], after: list[Any]) -> Iterator[tuple[Any, Any]]:
-    """Messages are paired by role, so that one that was dropped does not show as a change to all that follow."""
+    """Messages are paired by role and tools by name, so that a dropped one is no change to all that follow."""
     if len(before) == len(after):
         yield from zip(before, after, strict=True)
         return
@@ -147,7 +151,10 @@ def _aligned(before: list[Any], after: list[Any]) -> Iterator[tuple[Any, Any]]:
 
 
 def _kind(item: Any) -> str:
-    return str(item.get("role", item) if isinstance(item, dict) else item)
+    match item:
+        case {"role": kind} | {"function": {"name": kind}}:
+            return str(kind)
+    return str(item)
 
 
 def _overlap(path: str, other: str) -> bool:
