@@ -189,3 +189,27 @@ def test_a_broken_source_is_refused_at_its_place_and_nothing_is_written(tmp_path
     (fault,) = caught.value.diagnostics
     assert str(fault.place).endswith(place) and cause in fault.cause
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("field", "note"),
+    [
+        ({"defaultTest": "file://shared.js"}, "1 of 1 tests are left out: `defaultTest` is not read"),
+        ({"defaultTest": "file://{{ env.DIR }}/shared.yaml"}, "1 of 1 tests are left out: `defaultTest` is not read"),
+        ({"providers": ["file://{{ env.DIR }}/models.yaml"]}, "No provider became a model"),
+        ({"tests": []}, "1 of the 1 cases of `a` assert nothing"),
+    ],
+)
+def test_a_file_that_is_not_followed_or_an_empty_list_of_tests_gets_a_note(tmp_path, field, note):
+    tests = [{"assert": [{"type": "equals", "value": "Yes"}]}]
+    write(tmp_path, {"a.yaml": {"prompts": ["Say yes."], "providers": ["openai:gpt-4o"], "tests": tests} | field})
+    assert note in str(import_source(str(tmp_path / "a.yaml"), tmp_path / "dest").notes)
+
+
+@pytest.mark.parametrize("label", ["base", "raw"])
+def test_no_prompt_takes_the_name_of_a_variant_that_every_agent_has(tmp_path, label):
+    def chat(system):
+        return json.dumps([{"role": "system", "content": system}, {"role": "user", "content": "{{q}}"}])
+
+    imported(tmp_path, prompts=[chat("Be kind."), {"raw": chat("Be blunt."), "label": label}])
+    assert list(open_workspace(tmp_path / "out").workspace.agents["c"].variants) == [f"{label}-2"]

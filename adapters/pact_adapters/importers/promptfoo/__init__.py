@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from itertools import product
 from typing import Any
 
@@ -9,6 +10,7 @@ from pact.evals.assertions import ASSERTIONS
 from pact.evals.rubric_check import CRITERIA
 from pact.exchange.importer import Draft, Given, portable_name, unused
 from pact.exchange.source import Part
+from pact.ir.agent import BASE, RAW
 from pact_adapters.importers.case_files import write_cases
 from pact_adapters.importers.models import leave_open
 from pact_adapters.importers.promptfoo.cases import Cases
@@ -134,7 +136,7 @@ def _agent(draft: Draft, name: str, systems: list[tuple[Prompt, str]], providers
         at = f"/agents/{name}"
         if number:
             words = [prompt.name] * (len(systems) > 1) + ([provider.name] if provider and len(providers) > 1 else [])
-            variant = _unique("-".join(words), ["base", *agent.setdefault("variants", {})])
+            variant = _unique("-".join(words), [BASE, RAW, *agent.setdefault("variants", {})])
             agent["variants"][variant], at = strategy, f"{at}/variants/{variant}"
         else:
             agent |= strategy
@@ -176,5 +178,5 @@ def _account(cases: Cases, draft: Draft) -> None:
         draft.notes.insert(0, f"{left_out} of {cases.tests} tests are left out: {reasons}. {outcome}.")
 
 
-def _unique(wanted: str, taken: Any) -> str:
+def _unique(wanted: str, taken: Iterable[str]) -> str:
     return unused(portable_name(wanted, "variant"), taken)

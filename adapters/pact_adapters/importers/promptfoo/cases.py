@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -48,12 +48,17 @@ class Cases:
         root = self.files.root
         self.default = root["defaultTest"]
         if self.default.is_a(str):
-            self.used.append(self.default)
-            self.default = self.files.tree(self.files.existing(self.default.value, self.default)[0])
+            try:
+                name = self.files.existing(self.default.value, self.default)[0]
+            except Unmappable as why:
+                barred = barred or f"`defaultTest` is not read, since {why}"
+            else:
+                self.used.append(self.default)
+                self.default = self.files.tree(name)
         tests = [[test] for test in tests_in(root["tests"], self.files, self.unread)]
         tests += self._scenarios(root["scenarios"])
         if not (root["tests"].value or root["scenarios"]):
-            tests = [[root["tests"]]]
+            tests = [[replace(root["tests"], node=None)]]  # promptfoo then runs one empty test.
         self._stored = {str(part["options"]["storeOutputAs"].value) for test in tests for part in test} - {"None"}
         for test in tests:
             self.add(test, barred)

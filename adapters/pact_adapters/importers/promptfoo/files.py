@@ -26,6 +26,12 @@ class Unmappable(Exception):
     """Why something has no exact counterpart, as a clause."""
 
 
+def is_followed(reference: str) -> bool:
+    """Whether it names data on this machine."""
+    name = reference.removeprefix(FILE)
+    return not ("://" in name or "{{" in name or _CODE.search(name))
+
+
 class Files:
     def __init__(self, given: Given, draft: Draft) -> None:
         self._folder = given.path.parent
@@ -35,9 +41,9 @@ class Files:
         self.root = self._account(given)
 
     def matching(self, reference: str) -> list[str]:
-        """A path or a pattern from the config's folder, as paths."""
+        """A path or a pattern from the config's folder, as paths. `Unmappable` unless it `is_followed`."""
         name = reference.removeprefix(FILE)
-        if "://" in name or "{{" in name or _CODE.search(name):
+        if not is_followed(reference):
             raise Unmappable(f"`{name[:80]}` is code, remote or a template, and an import runs and fetches nothing")
         try:
             if (self._folder / name).is_file():

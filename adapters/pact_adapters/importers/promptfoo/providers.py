@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from pact.exchange.importer import Draft
 from pact.exchange.source import Part
 from pact.ir.settings import Settings
+from pact.loader.expansion import DOCUMENTS
 from pact_adapters.importers.models import litellm_id
-from pact_adapters.importers.promptfoo.files import FILE, Files, Unmappable
+from pact_adapters.importers.promptfoo.files import FILE, Files, Unmappable, is_followed
 
 _VENDORS = {"openai", "anthropic", "azure", "bedrock", "cerebras", "cohere", "deepseek", "fireworks", "google"}
 _VENDORS |= {"groq", "mistral", "ollama", "openrouter", "perplexity", "togetherai", "vertex", "xai"}
@@ -40,7 +41,8 @@ class Provider:
 
 def entries_of(listed: Part, files: Files) -> Iterator[Part]:
     for entry in listed if listed.is_a(list) else [listed] if listed else ():
-        if entry.is_a(str) and entry.value.startswith(FILE) and entry.value.endswith((".yaml", ".yml", ".json")):
+        is_file = entry.is_a(str) and entry.value.startswith(FILE) and entry.value.endswith(DOCUMENTS)
+        if is_file and is_followed(entry.value):
             for root in map(files.tree, files.existing(entry.take("/models/catalog"), entry)):
                 yield from root if root.is_a(list) else [root]
         else:
