@@ -7,6 +7,7 @@ import pytest
 from pact.errors import PactError
 from pact.exchange.keys import is_key, keys_among
 from pact.exchange.records import read_any_json
+from pact.ir.profile import built_in_tiers
 from pact.loader.yaml_nodes import read_json
 from pact_grid.exchange.importing import import_source
 from pact_grid.workspaces import open_workspace
@@ -126,8 +127,9 @@ def test_settings_that_a_source_leaves_open_are_not_sent_and_no_export_loses_the
     assert not server.requests[0].keys() & {"temperature", "max_tokens"}
 
 
-def test_an_import_replaces_no_built_in_model_that_the_workspace_may_use(tmp_path):
-    write(tmp_path / "dest", {"workspace.yaml": {"name": "w"}, "agents/old.yaml": {"model": "smollm2-360m"}})
+@pytest.mark.parametrize("index", [{"workspace.yaml": {"name": "w"}}, {}])
+def test_an_import_replaces_no_built_in_model_that_the_workspace_may_use(tmp_path, index):
+    write(tmp_path / "dest", index | {"agents/old.yaml": {"model": "smollm2-360m"}})
     provider = {"OpenAICompatible": {"base_url": "http://127.0.0.1:1/v1"}}
     imported(
         tmp_path, {"a.yaml": {"instructions": "Go.", "model": {"name": "openai:smollm2-360m", "provider": provider}}}
@@ -172,3 +174,24 @@ def test_a_long_tables_report_has_an_entry_a_row_and_still_names_what_is_not_map
     assert [(each.path, each.to) for each in report.mapped] == [(f"/{n}", f"/evals/d/cases/{n}") for n in range(150)]
     assert list(paths(report.preserved)) == ["/7/comments"]
     assert json.loads((tmp_path / "dest/.imports/d.deepeval.json").read_text()) == report.data()
+
+
+@pytest.mark.parametrize("folder", ["agents", "agents/new", "evals"])
+def test_a_dest_within_a_workspace_is_refused_with_its_root(tmp_path, monkeypatch, folder):
+    files = {"shop/workspace.yaml": {"name": "w"}, "shop/agents/old.yaml": {"model": "smollm2-360m"}}
+    monkeypatch.chdir(write(tmp_path, files | {"a.yaml": {"title": "a", "instructions": "Go."}}))
+    with pytest.raises(PactError, match=r"fix: pass `--dest shop`$"):
+        import_source("a.yaml", tmp_path / "shop" / folder)
+
+
+def test_a_lone_agents_folder_is_refused_as_a_dest(tmp_path):
+    write(tmp_path / "dest", {"agent.yaml": {"model": "smollm2-360m"}})
+    with pytest.raises(PactError, match="not-a-tree"):
+        imported(tmp_path, {"a.yaml": {"title": "a", "instructions": "Go."}})
+
+
+@pytest.mark.parametrize("name", ["default", *built_in_tiers()])
+def test_an_import_writes_no_profile_that_other_agents_run_under(tmp_path, name):
+    spec = {"model": "openai:gpt-4o", "instructions": "Go.", "retries": 0, "output_schema": {"type": "object"}}
+    imported(tmp_path, {f"{name}.yaml": spec})
+    assert list(open_workspace(tmp_path / "dest").workspace.profiles) == [f"{name}-2"]

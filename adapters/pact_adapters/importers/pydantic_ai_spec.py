@@ -4,10 +4,10 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from pact.exchange.importer import Draft, Given
+from pact.exchange.importer import Draft, Given, unused
 from pact.exchange.source import Part
 from pact.ir.document import is_extension
-from pact.ir.profile import built_in_profile
+from pact.ir.profile import built_in_profile, built_in_tiers
 from pact_adapters.importers.agent_files.markdown import finish_agent, named_agent
 from pact_adapters.importers.models import provider_id
 from pact_adapters.importers.servers import Server, can_call
@@ -128,8 +128,9 @@ def _output_retries(draft: Draft, retries: Part) -> None:
     """They are a profile's, and the default profile would change a workspace's other agents."""
     count = retries["output"] if retries.is_a(dict) else retries
     if count.is_a(int) and 0 <= count.value <= 20 and count.value != built_in_profile().output_retries:
-        draft.workspace["profiles"] = {draft.name: {"output_retries": count.value}}
-        retries.explain(f"those for the output hold under `--profile {draft.name}`; only `max_steps` limits a tool's")
+        name = unused(draft.name, ["default", *built_in_tiers()])
+        draft.workspace["profiles"] = {name: {"output_retries": count.value}}
+        retries.explain(f"those for the output hold under `--profile {name}`; only `max_steps` limits a tool's")
 
 
 class _Settings:

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,6 +25,7 @@ from pact.loader.yaml_text import as_yaml
 from pact.plugins import load_plugin, plugin_names
 from pact_catalog import built_in_models
 from pact_grid.privacy import go_quiet
+from pact_grid.workspaces import require_folder
 
 REPORTS = ".imports"
 _MANY = 1000
@@ -99,9 +101,21 @@ def import_source(source: str, dest: Path, format: str | None = None, name: str 
 
 
 def _workspace_at(dest: Path) -> Workspace | None:
-    if not any((dest / f"workspace{extension}").exists() for extension in DOCUMENTS):
+    """None where the import makes a new one."""
+    folder = dest.resolve()
+    for below in (folder, *folder.parents):
+        if below.name.casefold() in Workspace.model_fields and _has_index(below.parent, "workspace"):
+            cause = f"this lies in a workspace's `{below.name}/`, and an import adds to a whole workspace"
+            raise refusal(str(dest), cause, "bad-flag", f"pass `--dest {os.path.relpath(below.parent)}`")
+    has_agents = any(folder.glob("agents/*")) or any(folder.glob("teams/*"))
+    if not (has_agents or _has_index(folder, "workspace") or _has_index(folder, "agent")):
         return None
-    return load(dest, built_in_models(), gradable=False, agentless=True).workspace
+    require_folder(loaded := load(dest, built_in_models(), gradable=False, agentless=True))
+    return loaded.workspace
+
+
+def _has_index(folder: Path, stem: str) -> bool:
+    return any((folder / f"{stem}{extension}").exists() for extension in DOCUMENTS)
 
 
 def _note_keys(draft: Draft, files: dict[str, str | bytes]) -> None:
