@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from pact.exchange.runnable import Runnable
 from pact.exchange.source import Part
+from pact.ir.agent import split_pin
 from pact.ir.document import is_extension
 from pact.loader import Loaded
 
@@ -37,7 +38,7 @@ class Subject:
 
     def model(self, agent: Part) -> Part:
         """The catalogue's entry for an agent's model."""
-        return self.root["models"]["catalog"][str(agent["model"].value).removeprefix("exactly ")]
+        return self.root["models"]["catalog"][split_pin(str(agent["model"].value))[0]]
 
 
 def restore(part: Part, format: str, into: dict[str, Any], at: str, extensions: bool = False) -> None:

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from pact.errors import PactError
 from pact.exchange.keys import is_key, keys_among
@@ -195,3 +196,18 @@ def test_an_import_writes_no_profile_that_other_agents_run_under(tmp_path, name)
     spec = {"model": "openai:gpt-4o", "instructions": "Go.", "retries": 0, "output_schema": {"type": "object"}}
     imported(tmp_path, {f"{name}.yaml": spec})
     assert list(open_workspace(tmp_path / "dest").workspace.profiles) == [f"{name}-2"]
+
+
+def test_members_on_the_teams_model_follow_it_to_the_exported_one(tmp_path):
+    members = ["named", {"name": "inline", "model": "m"}, {"name": "pinned", "model": "exactly  m"}]
+    agents = {"bot": {"model": "m", "pattern": "supervisor", "members": members}, "named": {"model": "m"}}
+    catalog = {"m": {"provider": "openai/large"}, "n": {"provider": "openai/small"}}
+    write(tmp_path, {"workspace.yaml": {"agents": agents, "models": {"catalog": catalog}}})
+    spec = yaml.safe_load(exported(tmp_path, "ossa", "bot", model="n").text)["spec"]
+    assert [each["model"] for each in spec["subagents"]] == ["openai/small", "openai/small", "openai/large"]
+
+
+def test_a_hosts_skill_is_refused_as_one(tmp_path):
+    write(tmp_path, {"agent.yaml": {"model": "smollm2-360m", "skills": {"returns": {"host": True}}}})
+    with pytest.raises(PactError, match="a host owns its skill `returns`"):
+        exported(tmp_path, "goose-skill")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pact.errors import refusal
 from pact.exchange.exporter import Subject
 from pact.exchange.source import Part
+from pact.ir.agent import split_pin
 from pact.ir.casting import strategy_of, variant_of
 from pact.ir.document import is_extension
 from pact.ir.graph import SELF, Graph
@@ -101,7 +102,7 @@ class Portrait:
     def take_model(self, to: str) -> None:
         """Where the result names the model of the catalogue's `provider`."""
         self.subject.model(self.part)["provider"].take(to)
-        if self.part["model"].value.startswith("exactly "):
+        if split_pin(self.part["model"].value)[1]:
             self.part["model"].lose("the model is named, but nothing forbids another")
         else:
             self.part["model"].take(to)

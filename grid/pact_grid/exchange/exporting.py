@@ -1,5 +1,6 @@
 """`pact export`: one agent in another's format, with what that cannot hold."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -45,6 +46,7 @@ class Choice:
 
 
 def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_loss: bool = False) -> Exported:
+    """It writes no file. Raises `PactError` where the format cannot stand for the agent at all."""
     agents = loaded.workspace.agents
     _require_known("--to", "format", format, plugin_names("exporters"))
     if choice.agent is None and len(agents) > 1:
@@ -59,7 +61,7 @@ def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_l
     _require_known("--variant", "variant", variant, {BASE, RAW, *agents[name].variants})
     if model:
         _require_known("--model", "model", model, loaded.catalog)
-    source = Source(node_of(_Excerpt(loaded).of(name, variant, model), Place(f"the agent `{name}`")))
+    source = Source(node_of(_Excerpt(loaded, name, variant, model).data(), Place(f"the agent `{name}`")))
     binding = locked.model_dump(mode="json") if locked else None
     adapter = choice.adapter or (locked.adapter if locked else None)
     subject = Subject(loaded, name, variant, source.root, adapter, choice.url, binding, [*bound.warnings])
@@ -85,7 +87,7 @@ def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_l
 _NO_PLACE = "the format has no place for it"
 
 
-def _require_known(flag: str, kind: str, name: str, known: Any) -> None:
+def _require_known(flag: str, kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         raise refusal(flag, f"unknown {kind} `{name}`", f"unknown-{kind}", suggestion(name, known))
 
@@ -93,19 +95,22 @@ def _require_known(flag: str, kind: str, name: str, known: Any) -> None:
 class _Excerpt:
     """See `Subject.root`."""
 
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: Loaded, name: str, variant: str, model: str | None) -> None:
         self._loaded, self._workspace = loaded, loaded.written
         self._whole = loaded.written.data()
         self._data: dict[str, Any] = {"agents": {}}
-
-    def of(self, name: str, variant: str, model: str | None) -> dict[str, Any]:
+        own = variant_of(self._workspace, name, variant)
+        stand_in = variant_of(self._workspace, own.team, BASE).model if own.team else None
+        # As in a run, a member that has the team's model follows the team to another, unless it is pinned.
+        self._teams_model = split_pin(stand_in or own.model or "")[0]
+        self._model = model or split_pin(own.model or "")[0]
         self._agent(name, variant, model)
-        profiles = {key: it for key, it in self._whole.get("profiles", {}).items() if key in self._profiles()}
+
+    def data(self) -> dict[str, Any]:
+        applied = "default", self._loaded.profile_name
+        profiles = {key: it for key, it in self._whole.get("profiles", {}).items() if key in applied}
         shared = {key: value for key, value in self._whole.items() if key == "policies" or is_extension(key)}
         return self._data | shared | ({"profiles": profiles} if profiles else {})
-
-    def _profiles(self) -> tuple[str | None, ...]:
-        return "default", self._loaded.profile_name
 
     def _agent(self, name: str, variant: str, model: str | None = None) -> None:
         written, agent = self._whole["agents"][name], self._workspace.agents[name]
@@ -120,6 +125,8 @@ class _Excerpt:
         self._data["agents"][name] = self._strategy(name, strategy) | own
 
     def _strategy(self, agent: str, strategy: Solo) -> dict[str, Any]:
+        if strategy.model and split_pin(strategy.model) == (self._teams_model, False):
+            strategy = strategy.model_copy(update={"model": self._model})
         named = {f: chosen(getattr(strategy, f), in_scope(self._workspace, agent, f)) for f in RESOURCES}
         data = {key: value for key, value in strategy.model_copy(update=named).data().items() if value not in ({}, [])}
         if strategy.model:

@@ -22,6 +22,7 @@ from pact_grid.resolve.staleness import Bound
 from pact_grid.store.history import History
 from pact_grid.store.store import Store
 from pact_grid.tap.emulation import lower
+from pact_grid.workspaces import STORE
 
 _PLENTY = 2**60
 
@@ -35,7 +36,7 @@ def runnable(
     if candidate.pinned not in (None, candidate.model):
         cause = f"the strategy is pinned to exactly `{candidate.pinned}`"
         raise refusal("--model", cause, "unsupported", "leave the flag out, or remove the pin")
-    logged = _logged(locked, store or Store(loaded.root / ".pact")) if locked and not changed else None
+    logged = _logged(locked, store or Store(loaded.root / STORE)) if locked and not changed else None
     binding = logged or _bound(loaded, candidate, None if "model" in changed else locked)
     strategy, tools = _equipped(loaded, candidate)
     return Runnable(

@@ -8,7 +8,7 @@ from pact.errors import refusal
 from pact.exchange.exporter import Subject, restore
 from pact.exchange.source import Part
 from pact.ir.document import is_extension
-from pact.ir.skill import SKILL_FILE
+from pact.ir.skill import SKILL_FILE, is_hosted
 from pact.loader.yaml_text import as_yaml
 from pact_adapters.exporters import excerpts
 from pact_adapters.exporters.goose.models import goose_model
@@ -51,7 +51,9 @@ class GooseSkill:
             fix = "export a variant that has one of them"
             raise refusal(f"the agent `{subject.name}`", f"it has {len(skills)} skills", "not-portable", fix)
         name = subject.name if subject.name in skills else next(iter(skills))
-        written = skills[name].take("")
+        if is_hosted(written := skills[name].take("")):
+            fix = "put a `SKILL.md` in place of `host`"
+            raise refusal(f"the agent `{subject.name}`", f"a host owns its skill `{name}`", "not-portable", fix)
         if agent["loop"].value == "react":
             agent["loop"].take("")
         files = dict(_files(subject, written)) if isinstance(written, dict) else {SKILL_FILE: written.encode()}

@@ -7,6 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 from pact.exchange.exporter import Subject
 from pact.exchange.runnable import Runnable
+from pact.ir.agent import split_pin
 from pact.loader.code_files import files_run_by
 from pact_adapters.exporters.python.literals import WIDTH
 
@@ -36,7 +37,7 @@ def verdict(subject: Subject, run: Runnable, adapter: str, lost: Sequence[str]) 
 
 def preface(subject: Subject, run: Runnable, adapter: str, packages: Iterable[str], remarks: Iterable[str]) -> str:
     agent, server = subject.agent, run.server
-    model = agent["model"].value.removeprefix("exactly ")
+    model = split_pin(agent["model"].value)[0]
     facts = [f"{field} {agent[field].value}" for field in ("namespace", "version", "owner") if agent[field]]
     blocks = [
         _prose(f"The agent {subject.name}: its variant {subject.variant}, on {model}, through {adapter}."),
