@@ -19,10 +19,11 @@ from pact_grid.engines.weights import is_folder
 from pact_grid.plan.bindings import reachable, wanted_models
 from pact_grid.plan.cells import VECTORS, Plan
 from pact_grid.plan.estimate import Estimate, estimate
+from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, crossings
 from pact_grid.plan.oversights import unreachable_answers, untested
 from pact_grid.plan.placement import require_room
-from pact_grid.plan.planner import Planner, Suites, judges_of, with_judges
+from pact_grid.plan.planner import Planner, Suites
 from pact_grid.plan.survey import Node, Wanted, survey_node
 from pact_grid.plan.work import Need, called_for, needs_of
 from pact_grid.report.model import Report

@@ -10,8 +10,9 @@ from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.venue import Venue
 from pact_grid.plan.bindings import wanted_models
+from pact_grid.plan.judges import with_judges
 from pact_grid.plan.matrix import Candidate, Selection
-from pact_grid.plan.planner import Planner, Suites, with_judges
+from pact_grid.plan.planner import Planner, Suites
 from pact_grid.report.model import Report
 from pact_grid.runs import Planned, go_on, start, surveyed
 from pact_grid.store.store import Store

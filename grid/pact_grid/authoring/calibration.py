@@ -24,8 +24,8 @@ from pact_grid.authoring.trials import PastRun, PastTrial
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.cells import GIVEN
+from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, check_names
-from pact_grid.plan.planner import judges_of, with_judges
 from pact_grid.runs import planned_cells, start
 from pact_grid.store.store import Store, new_run_id
 

@@ -28,8 +28,8 @@ from pact_grid.optimize.reflectors import default_reflector, named_models
 from pact_grid.optimize.result import Campaign, Outcome, Request, Score
 from pact_grid.optimize.setup import Setup, set_up
 from pact_grid.plan.estimate import estimate
+from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Selection
-from pact_grid.plan.planner import judges_of
 from pact_grid.plan.work import Need
 from pact_grid.report.model import CellReport, Comparison
 from pact_grid.report.text import dollars

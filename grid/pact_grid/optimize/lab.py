@@ -20,8 +20,9 @@ from pact_grid.optimize.optimizer import OutOfBudget, Rollout
 from pact_grid.optimize.purse import Purse, Unfinished
 from pact_grid.optimize.splits import Split, folded
 from pact_grid.plan.cells import REFERENCE, Binding
+from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Candidate, Selection, candidates
-from pact_grid.plan.planner import Suites, judges_of
+from pact_grid.plan.planner import Suites
 from pact_grid.report.text import counted
 from pact_grid.workspaces import with_agent
 

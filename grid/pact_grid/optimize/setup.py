@@ -20,8 +20,8 @@ from pact_grid.optimize.optimizer import Optimizer
 from pact_grid.optimize.reflectors import is_same_model
 from pact_grid.optimize.result import Request
 from pact_grid.optimize.splits import Split, lock_file, lock_for, split_of
+from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Selection, check_names
-from pact_grid.plan.planner import judges_of, with_judges
 from pact_grid.store.store import Store
 from pact_grid.workspaces import open_workspace, require_folder
 

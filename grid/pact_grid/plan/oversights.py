@@ -3,13 +3,16 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from pact.errors import suggestion
-from pact.evals.cases import case_from
+from pact.evals.cases import CaseSet, case_from
 from pact.evals.check import quoted
 from pact.ir.graph import SELF
 from pact.ir.profile import overlay
 from pact.ir.strategy import Strategy, below
 from pact.loader import Loaded
 from pact_grid.plan.cells import BoundTool, Cell
+from pact_grid.report.text import counted
+
+_DUPLICATES_TOLERATED = 0.05
 
 
 def untested(loaded: Loaded) -> Iterator[str]:
@@ -40,6 +43,14 @@ def unreachable_answers(loaded: Loaded, agents: Collection[str]) -> Iterator[str
             if odd := next((text for text in wanted if text.strip().casefold() not in allowed), None):
                 fix = suggestion(odd, sorted(allowed))
                 yield f"`{suite}` expects {quoted(odd, 60)}, which `{name}`'s `contract.io` does not allow; {fix}"
+
+
+def doubtful_cases(suite: str, cases: CaseSet) -> Iterator[str]:
+    if cases.waiting:
+        yield f"`{suite}` leaves out {counted(len(cases.waiting), 'promoted row')}; {cases.waiting[0]}"
+    if cases.duplicates > _DUPLICATES_TOLERATED * len(cases):
+        copies = f"{cases.duplicates:,} of the {len(cases):,} cases of `{suite}` repeat an earlier input"
+        yield f"{copies}; the interval counts each, which is right only if real inputs repeat as often"
 
 
 def repeated_effects(cell: Cell, strategy: Strategy, tools: Mapping[str, BoundTool]) -> Iterator[str]:

@@ -4,22 +4,15 @@ import asyncio
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from pact.errors import Place, refusal, suggestion
-from pact.evals.cases import CaseSet, case_from
-from pact.evals.check import Check, build_check
-from pact.evals.tool_checks import ToolCheck, expected_tools
 from pact.harness.memory import memory_tools
 from pact.harness.prompt import READ_SKILL
-from pact.ir.agent import BASE
-from pact.ir.casting import strategy_of, variant_of
 from pact.ir.host import BIND_IT
 from pact.ir.strategy import Strategy, below
-from pact.ir.suite import CheckUse
 from pact.ir.tool import Function, Recorded, Tool
 from pact.loader import Loaded
 from pact.references import source_digest
@@ -43,7 +36,6 @@ class ToolPlanner:
         self._in_eval = in_eval
         self._start_timeout: float = loaded.profile.default("tool_start_timeout")
         self._offers: dict[tuple[str, str], Offer] = {}
-        self._named: dict[str, set[tuple[str, str]]] = {}
         self._stood_in: set[str] = set()
 
     def stand_ins(self) -> Iterator[str]:
@@ -78,8 +70,8 @@ class ToolPlanner:
                     fix = suggestion(ref, [f"{entry}/{each}" for each in found])
                     raise refusal(place, f"`{ref}` names no single function", "unknown-tool", fix)
                 given = [each for node in strategy.loop.nodes.values() if node.ref == ref for each in node.arguments]
-                for argument in (each for each in given if not _takes(described[name], each)):
-                    fix = suggestion(argument, _arguments(described[name]))
+                for argument in (each for each in given if not takes(described[name], each)):
+                    fix = suggestion(argument, arguments_of(described[name]))
                     raise refusal(place, f"`{ref}` does not take `{argument}`", "unknown-argument", fix)
                 if found[name].tool.approval:
                     cause = f"`{ref}` needs approval, which only a call by the model asks for"
@@ -134,52 +126,6 @@ class ToolPlanner:
             raise refusal(place, f"the tool `{entry}` is a host's, and no host binds it", "unbound", fix)
         self._stood_in.add(entry)
 
-    def require_named(
-        self, suite: str, checks: Collection[CheckUse], cases: CaseSet, offered: Mapping[str, Function]
-    ) -> None:
-        """A misspelt tool or argument is never called, so `not_tool_called` would pass whatever the model did."""
-        if suite not in self._named:
-            self._named[suite] = set(_named_by(checks, cases))
-        for name, argument in sorted(self._named[suite]):
-            if name == READ_SKILL or (name in offered and _takes(offered[name], argument)):
-                continue
-            # One variant may lack a tool that another has.
-            known = [*offered.items(), *self.every_function()]
-            place = self._loaded.tree.place_of(("evals", suite))
-            if not (namesakes := [function for each, function in known if each == name]):
-                cause = f"`{suite}` names the tool `{name}`, which no agent has"
-                raise refusal(place, cause, "unknown-tool", suggestion(name, dict(known)))
-            if not any(_takes(function, argument) for function in namesakes):
-                cause = f"`{suite}` expects the argument `{argument}`, which the tool `{name}` does not take"
-                raise refusal(place, cause, "unknown-argument", suggestion(argument, _arguments(namesakes[0])))
-
-    def require_watched(self, candidate: Candidate, strategy: Strategy) -> None:
-        """A policy, guardrail or hook that names a misspelt tool or argument would let every call through."""
-        for _, each in strategy.cast():
-            for name, tools, arguments in _watched_by(each):
-                known = list(self.every_function()) if tools or arguments else []
-                place = self._loaded.tree.place_of(("agents", candidate.agent))
-                for tool in sorted(tools - dict(known).keys()):
-                    cause = f"`{name}` names the tool `{tool}`, which no agent has"
-                    raise refusal(place, cause, "unknown-tool", suggestion(tool, dict(known)))
-                meant = [function for tool, function in known if tool in tools or not tools]
-                for argument in sorted(each for each in arguments if not any(_takes(f, each) for f in meant)):
-                    fix = suggestion(argument, [each for function in meant for each in _arguments(function)])
-                    raise refusal(place, f"`{name}` reads `{argument}`, which no tool takes", "unknown-argument", fix)
-
-    def require_gates(self, suite: str, cases: CaseSet, agent: str) -> None:
-        """An approval under a misspelt name would be taken for a no."""
-        if not cases.approved:
-            return
-        workspace = self._loaded.workspace
-        variants = (variant_of(workspace, agent, name) for name in (BASE, *workspace.agents[agent].variants))
-        strategies = (strategy_of(workspace, agent, variant, self._loaded.profile) for variant in variants)
-        nodes = (each.loop.nodes for strategy in strategies for _, each in strategy.cast())
-        known = {*dict(self.every_function()), *(name for each in nodes for name in each if each[name].approval)}
-        for name in sorted(cases.approved - known):
-            cause = f"`{suite}` has approvals for `{name}`, which is no tool and no approval node"
-            raise refusal(self._loaded.tree.place_of(("evals", suite)), cause, "unknown-tool", suggestion(name, known))
-
     def every_function(self) -> Iterator[tuple[str, Function]]:
         workspace = self._loaded.workspace
         variants = [each for agent in workspace.agents.values() for each in (agent, *agent.variants.values())]
@@ -206,42 +152,13 @@ class ToolPlanner:
         return self._offers[key]
 
 
-def _watched_by(strategy: Strategy) -> Iterator[tuple[str, set[str], set[str]]]:
-    """The name of each thing that watches calls, with the tools and the arguments that it names."""
-    for name, watcher in (*strategy.guardrails.items(), *strategy.hooks.items()):
-        reads = [expression.reads for expression in watcher.expressions()]
-        tools = {text for read in reads for said, text in read.compared if said == "tool"} - {READ_SKILL}
-        yield name, tools, {field for read in reads for said, field in read.fields if said == "arguments"}
-    for policy in strategy.policies:
-        yield "allow_tools", set(policy.allow_tools or ()), set()
-        yield "deny_tools", set(policy.deny_tools), set()
-        yield from ((f"arguments.{tool}", {tool}, set(bounds)) for tool, bounds in policy.arguments.items())
-        yield from ((f"never_send.{name}", set(each.except_to), set()) for name, each in policy.never_send.items())
-
-
-def reads_tool_calls(checks: Collection[CheckUse]) -> list[Check]:
-    return [check for check in map(build_check, checks) if check.reads_tool_calls()]
-
-
-def _named_by(checks: Collection[CheckUse], cases: CaseSet) -> Iterator[tuple[str, str]]:
-    """Each tool that a suite names, alone and with each argument that it expects."""
-    built = reads_tool_calls(checks)
-    yield from ((name, "") for check in built for name in check.named_tools())
-    reading = [check for check in built if isinstance(check, ToolCheck)]
-    calls = [call for check in reading for call in check.own()]
-    scored = range(len(cases) if not all(check.own() for check in reading) else 0)
-    for call in chain(calls, (call for at in scored for call in expected_tools(case_from(cases[at])))):
-        yield from ((call.name, argument) for argument in ("", *call.arguments))
-    yield from ((name, "") for name in cases.canned_tools)
-
-
-def _arguments(function: Function) -> Collection[str]:
+def arguments_of(function: Function) -> Collection[str]:
     return list((function.parameters or {}).get("properties", ()))
 
 
-def _takes(function: Function, argument: str) -> bool:
+def takes(function: Function, argument: str) -> bool:
     """A tool that lists no arguments may take any."""
-    return not argument or not _arguments(function) or argument in _arguments(function)
+    return not argument or not arguments_of(function) or argument in arguments_of(function)
 
 
 async def _ask(entry: str, tool: Tool, root: Path, within: float) -> Offer:

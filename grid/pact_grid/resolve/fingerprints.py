@@ -11,8 +11,8 @@ from pact.loader import Loaded
 from pact.loader.code_files import files_run_by
 from pact_catalog.hosted import described
 from pact_grid.asking import one_candidate
+from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection
-from pact_grid.plan.planner import judges_of, with_judges
 
 
 def strategy_digest(loaded: Loaded, candidate: Candidate) -> str:

@@ -13,8 +13,8 @@ from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.measure.records import measurements
 from pact_grid.optimize import campaign
+from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Selection, check_names
-from pact_grid.plan.planner import judges_of, with_judges
 from pact_grid.plan.work import Need, needs_of
 from pact_grid.resolve.contenders import Screen
 from pact_grid.resolve.hearings import Bench

@@ -1,0 +1,27 @@
+"""Which models judge a suite."""
+
+from pact.errors import refusal
+from pact.evals.check import JudgedCheck, build_check
+from pact.ir.suite import Bar, CheckUse
+from pact.loader import Loaded
+
+
+def with_judges(loaded: Loaded, name: str, bar: Bar, judge: str | None) -> Bar:
+    """Every judged check with its judges named: `judge`, else its own, else the workspace's."""
+    checks = []
+    for use in bar.checks or ():
+        if isinstance(check := build_check(use), JudgedCheck):
+            default = loaded.workspace.models.judge
+            if not (names := [judge] if judge else list(dict.fromkeys(check.judge)) or ([default] if default else [])):
+                fix = "name one under `models: {judge: ID}` or in the check, or pass `--judge ID`"
+                raise refusal(
+                    loaded.tree.place_of(("evals", name, "checks")), f"`{use.metric}` needs a judge", "no-judge", fix
+                )
+            use = CheckUse.model_validate(use.data() | {"judge": names})
+        checks.append(use)
+    return bar.model_copy(update={"checks": tuple(checks)})
+
+
+def judges_of(bar: Bar) -> list[str]:
+    checks = (check for check in map(build_check, bar.checks or ()) if isinstance(check, JudgedCheck))
+    return list(dict.fromkeys(name for check in checks for name in check.judge))

@@ -1,0 +1,91 @@
+"""How each feature of a cell is carried, and what rules the cell out before it runs."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+
+from pact.harness.adapter import Support
+from pact.harness.prompt import offered_tools
+from pact.ir.contract import Slo
+from pact.ir.media import CAPABILITIES
+from pact.ir.strategy import Strategy
+from pact.loader import Loaded
+from pact_catalog.hosted import described
+from pact_catalog.listing import shortfalls
+from pact_grid.engines.engine import engine_named
+from pact_grid.plan.bindings import Bound
+from pact_grid.plan.cells import (
+    GIVEN,
+    VECTORS,
+    Binding,
+    SuitePlan,
+)
+from pact_grid.plan.matrix import Candidate
+from pact_grid.plan.tool_names import reads_tool_calls
+
+Supports = list[tuple[str, Support, str]]
+"""Each feature, how it is carried, and by what."""
+
+
+def support_for(
+    candidate: Candidate,
+    strategy: Strategy,
+    lattice: Mapping[str, Support],
+    bounds: Mapping[str | None, Bound],
+    has_turns: bool,
+    media: Sequence[str],
+) -> Supports:
+    """`lattice` is the adapter's, and `media` the kinds of binary that come with the cases."""
+    features = [*strategy.features(), *["multi_turn"] * has_turns, *media]
+    support = _support(f"the adapter `{candidate.adapter}`", lattice, features)
+    support += _support("a remote agent or an app", {}, media if candidate.remote or strategy.app else ())
+    support += _support("its graph, which shows no model the case,", {}, () if strategy.sees_the_case() else media)
+    for model, bound in bounds.items() if not candidate.remote else ():
+        support += _model_support(bound, strategy, model)
+    return support
+
+
+def obstacles(loaded: Loaded, candidate: Candidate, suite: SuitePlan, slo: Slo) -> Iterator[str]:
+    """Why the contract cannot be met, or cannot be shown to be."""
+    outside = candidate.remote or candidate.strategy.app
+    if candidate.pinned not in (None, candidate.model):
+        yield f"the strategy is pinned to exactly `{candidate.pinned}`"
+    if suite.checks and candidate.adapter != GIVEN and candidate.model != VECTORS:
+        demanded = loaded.workspace.agents[candidate.agent].contract.capabilities
+        model = None if candidate.remote else loaded.catalog[candidate.model]
+        yield from (f"contract.capabilities: {why}" for why in shortfalls(model, demanded))
+    if outside and (checks := reads_tool_calls(suite.checks)):
+        yield f"`{checks[0].metric}` cannot see the tool calls of a remote agent or an app"
+    if outside and candidate.strategy.has_policy:
+        yield "a policy cannot bound the tool calls of a remote agent or an app, which are not seen"
+    if candidate.strategy.app and slo.e2e:
+        yield "an app's own time cannot be told from its waits for us, so `e2e` cannot be measured"
+    if slo.is_timed:
+        most = (candidate.remote or loaded.catalog[candidate.model]).limits.concurrency
+        if most and (slo.concurrency or 1) > most:
+            yield f"the SLO is stated at concurrency {slo.concurrency}, and `limits.concurrency` is {most}"
+
+
+def unfit_models(loaded: Loaded, bindings: Sequence[Binding], media: Sequence[str]) -> Iterator[str]:
+    """A model that is not known to take a kind of content might ignore it, and answer all the same."""
+    for binding, kind in product(bindings, media):
+        if described(loaded.catalog[binding.model]).capabilities.get(CAPABILITIES[kind]) is not True:
+            yield f"`{binding.model}` cannot take `{kind}`: it lacks `capabilities.{CAPABILITIES[kind]}`"
+        elif binding.launch and kind not in engine_named(binding.launch.engine).media:
+            yield f"the engine `{binding.launch.engine}` cannot carry `{kind}`"
+
+
+def _support(carrier: str, lattice: Mapping[str, Support], features: Iterable[str]) -> Supports:
+    return [(feature, lattice.get(feature, "unsupported"), carrier) for feature in features]
+
+
+def _model_support(bound: Bound, strategy: Strategy, model: str | None) -> Supports:
+    settings = {name: None for by, each in strategy.decodings() if by == model for name in each}
+    support = [] if bound.lattice is None else _support(bound.carrier, bound.lattice, settings)
+    for own in (each for _, each in strategy.cast() if each.model == model):
+        if offered_tools(own) and "tools" in bound.binding.emulated and not own.loop.has("code"):
+            support.append(("tools", "emulated", bound.carrier))
+        listed = {"type": "string", "enum": [""]}
+        schemas = [own.output, *(node.output or (node.choices and listed) for node in own.loop.nodes.values())]
+        if not own.app and any(schema and not bound.binding.can_constrain(schema) for schema in schemas):
+            support.append(("structured_output", "emulated", bound.carrier))
+    return support
