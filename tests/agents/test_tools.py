@@ -2,6 +2,7 @@ import asyncio
 import json
 import socket
 
+import aiohttp
 import psutil
 import pytest
 
@@ -169,6 +170,23 @@ def test_an_http_tools_refusal_is_told_to_the_model_and_its_outage_is_an_error(t
     (cell,) = run(with_tools(tmp_path, serve(looking), tools, cases, suite={"checks": ["contains"]})).cells
 
     assert (cell.passed, cell.failed, cell.errors) == (1, 0, 5)
+
+
+def test_an_http_tool_has_all_of_its_own_timeout(tmp_path, serve, host, monkeypatch):
+    from starlette.responses import PlainTextResponse
+
+    async def slow(scope, receive, send):
+        if scope["type"] == "http":
+            await asyncio.sleep(0.3)
+            await PlainTextResponse("late")(scope, receive, send)
+
+    monkeypatch.setattr(aiohttp.client, "DEFAULT_TIMEOUT", aiohttp.ClientTimeout(0.05))
+    tools = {"look": {"http": f"{host(lambda _: slow)}/{{text}}", "read_only": True}}
+    cases = [{"input": "a", "expected": "late"}]
+
+    (cell,) = run(with_tools(tmp_path, serve(looking), tools, cases, suite={"checks": ["contains"]})).cells
+
+    assert (cell.passed, cell.errors) == (1, 0)
 
 
 def test_a_tool_that_cannot_be_reached_is_an_error_and_no_wrong_answer(tmp_path, serve):

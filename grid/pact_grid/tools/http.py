@@ -37,8 +37,9 @@ class HttpTool:
         path = _SLOT.sub(lambda match: quote(values[match[1]], safe=""), quote(base.path, safe="/{}:@,=+"))
         in_query = http.method in ("GET", "DELETE")
         sent: dict[str, Any] = {"params": {k: as_text(v) for k, v in rest.items()}} if in_query else {"json": rest}
+        # The tool's own `timeout` ends a call. aiohttp's default would end it after five minutes.
         self._client = self._client or aiohttp.ClientSession(
-            headers=self._headers(), cookie_jar=aiohttp.DummyCookieJar()
+            headers=self._headers(), cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout()
         )
         try:
             url = base.with_path(path, encoded=True)
