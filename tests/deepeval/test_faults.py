@@ -12,6 +12,7 @@ from pact.evals.check import build_check
 from pact.evals.deepeval.metrics import installed
 from pact.evals.deepeval.parameters import usable_parts
 from pact.harness.events import Answer, ToolUse, TrialError
+from pact.ir.media import with_media
 from pact.ir.suite import CheckUse
 from tests.support.commands import wait_until
 from tests.support.deepeval_judges import Port, grading
@@ -98,7 +99,7 @@ def test_without_deepeval_the_refusal_gives_the_install_command(tmp_path, monkey
     monkeypatch.setitem(sys.modules, "deepeval", None)
     suite = {"min_score": 0.5, "checks": ["deepeval:Bias"], "cases": [{"input": "Hi"}]}
     (fault,) = faults(tmp_path, BASE | {"evals/main/suite.yaml": suite})
-    assert "pip install 'pact-grid[deepeval]'" in str(fault)
+    assert "pip install '.[deepeval]'" in str(fault)
 
 
 @pytest.mark.parametrize(
@@ -182,6 +183,15 @@ def test_a_turn_that_retrieved_nothing_earns_no_score(name):
     case = CASE._replace(expected="Monday")
     result, _ = graded(name, replying(verdicts=verdicts), case, answer, retrieved_by="search")
     assert (result.score, result.passed) == (0, False)
+
+
+@pytest.mark.parametrize("name", ["GEval", "ConversationalGEval"])
+def test_the_judge_is_shown_the_text_of_a_message_that_came_with_media(name):
+    asked = {"role": "user", "content": with_media("What is this?", ["data:image/png;base64,b3du"])}
+    answer = Answer(ANSWER.text, conversation=(asked,))
+    _, prompts = graded(name, replying(score=7), CASE, answer, evaluation_steps=["Compare."])
+    assert "What is this?" in prompts[0]
+    assert "b3du" not in prompts[0]
 
 
 def test_a_metric_under_a_graph_asks_the_same_judge():

@@ -22,7 +22,7 @@ os.environ.update(
 
 def check_named(name: str) -> type[Check]:
     if find_spec("deepeval") is None:
-        raise UnknownCheck(f"`deepeval:{name}` needs DeepEval", "run `pip install 'pact-grid[deepeval]'`")
+        raise UnknownCheck(f"`deepeval:{name}` needs DeepEval", "in PACT's folder, run `pip install '.[deepeval]'`")
     # It announces that it is read-only on standard output, where `--json` goes.
     with redirect_stdout(io.StringIO()):
         from pact.evals.deepeval.checks import check_for

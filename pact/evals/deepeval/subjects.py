@@ -13,7 +13,9 @@ from pact.evals.deepeval.media import Images, defused, recorded_turns
 from pact.evals.judge import fenced
 from pact.evals.tool_checks import expected_tools
 from pact.harness.events import Answer, ToolUse
+from pact.harness.thread import result_text
 from pact.ir.expressions import as_text
+from pact.ir.media import text_in
 
 
 class _Said(NamedTuple):
@@ -106,9 +108,9 @@ class Subject:
         asked = self.case.fields.get(TURNS) or [{"role": "user", "content": self.case.input}]
         uses = iter(self.answer.tool_uses)
         said = [
-            _Said(message["role"], message["content"] or "", tuple(islice(uses, len(message.get("tool_calls", ())))))
-            for message in self.answer.conversation or asked
-            if message["role"] in ("user", "assistant")
+            _Said(each["role"], text_in(each["content"]), tuple(islice(uses, len(each.get("tool_calls", ())))))
+            for each in self.answer.conversation or asked
+            if each["role"] in ("user", "assistant")
         ]
         if said[-1].role == "assistant" and not said[-1].uses:
             said.pop()
@@ -146,7 +148,7 @@ class Subject:
 
 
 def _result(use: ToolUse) -> str | None:
-    return f"Error: {use.result}" if use.failed else use.result
+    return None if use.result is None else result_text(use.result, use.failed)
 
 
 def _span(kind: str, name: str, given: Any, output: str | None) -> dict[str, Any]:
