@@ -89,7 +89,7 @@ class Assertion(Document):
             if self._holds(text) != self.negate:
                 return Mark(1, "", True)
         except (Unreadable, RecursionError):
-            return Mark(0, "the answer has braces that cannot be read as JSON", False)
+            return Mark(0, "the answer has braces that cannot be read as JSON", False, moot=True)
         wanted = json.dumps(self.data()[self.kind], ensure_ascii=False)[:200]
         return Mark(0, f"`{self.kind}` {wanted} {'holds, and must not' if self.negate else 'does not hold'}", False)
 
@@ -128,15 +128,17 @@ _KINDS = tuple(name for name in Assertion.model_fields if name not in (*_MODIFIE
 
 def _together(members: tuple[Assertion, ...], threshold: float | None, text: str) -> Mark:
     earned = weight = 0.0
-    reasons = []
+    reasons, moot = [], False
     for member in members:
         mark = member.mark(text)
         earned, weight = earned + mark.score * member.weight, weight + member.weight
         reasons += [mark.reason] * bool(member.weight and not mark.passed)
+        moot |= mark.moot
     score = earned / weight if weight else 0
     if threshold is None:
-        return Mark(score, "; ".join(reasons), not reasons)
-    return Mark(score, "; ".join([f"it scores {score:.3g}, and needs {threshold:g}", *reasons]), score >= threshold)
+        return Mark(score, "; ".join(reasons), not reasons, moot)
+    reason = "; ".join([f"it scores {score:.3g}, and needs {threshold:g}", *reasons])
+    return Mark(score, reason, score >= threshold, moot)
 
 
 def _within(edits: int, one: str, other: str) -> bool:
@@ -182,5 +184,5 @@ class Assertions(Check):
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         members = tuple(_parsed(json.dumps(entry)) for entry in case.fields[ASSERTIONS])
-        score, reason, passed, _ = _together(members, None, answer.text) if members else Mark(1, "", True)
-        return Mark(score, "" if passed else f"{reason[:600]}; got {quoted(answer.text)}", passed)
+        score, reason, passed, moot = _together(members, None, answer.text) if members else Mark(1, "", True)
+        return Mark(score, "" if passed else f"{reason[:600]}; got {quoted(answer.text)}", passed, moot)

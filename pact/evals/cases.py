@@ -100,7 +100,7 @@ class Facts:
 class CaseSet:
     """A suite's cases. By position it holds those that are scored, in the order that every cell shares."""
 
-    def __init__(self, spool: Spool, order: "array[int]", digest: str, facts: "Facts") -> None:
+    def __init__(self, spool: Spool, order: "array[int]", digest: str, facts: Facts) -> None:
         self._spool = spool
         self._order = order
         self.digest = digest

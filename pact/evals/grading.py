@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Check, CheckResult, JudgedCheck, Mark, quoted
-from pact.evals.judge import Judge, is_too_short
+from pact.evals.judge import TOO_SHORT, Judge, is_too_short
 from pact.harness.events import Answer, TrialError
 
 ENDINGS = {
@@ -75,7 +75,7 @@ def _result(check: Check, mark: Mark, answer: Answer) -> CheckResult:
 
 async def _judged(check: JudgedCheck, case: Case, answer: Answer, judges: Sequence[Judge]) -> CheckResult:
     if check.judges_text() and is_too_short(answer.text):
-        return CheckResult(check.metric, False, 0, "an empty or one-word answer is not put to a judge")
+        return CheckResult(check.metric, False, 0, TOO_SHORT)
     results = [_result(check, await check.ask(case, answer, judge), answer) for judge in judges]
     if len(results) == 1:
         return results[0]

@@ -16,12 +16,15 @@ _NUMBER = re.compile(
     r"""(?P<sign>(?:(?<![\w)])[-−–]|(?<![\d)]\ )\b(?i:minus|negative)\ )[$€£]?)?
         (?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)
         (?P<exponent>[eE][-+]?\d{1,3}(?!\w))?
-        (?P<scale>(?i:k|\ (?:thousand|million|billion))\b)?""",
+        (?P<scale>(?i:k|\ (?:thousand|million|billion|trillion))\b)?""",
     re.VERBOSE,
 )
 # `3,5`, `1.234,50`, `1 000`, `1/2`, `10^5` and `9:30` end in a number that is not what they mean.
 _COMPOUND = re.compile(r"\d(?:[,.'’/:^]|[ \xa0\u202f](?=\d{3}(?!\d)))[\d.,]+$")
-_SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9}
+# So do `1 / 2`, `m^2`, `10^{-3}`, `\frac{1}{2}`, `√2` and `1{,}000`; and `2³` and `2½` go on after theirs.
+_BEFORE = re.compile(r"(?:\d ?/ ?|(?:\^|√|sqrt)[{(]?|\}\{|\d(?:\{,\}|\\,|,\\!))\Z")
+_AFTER = re.compile("[⁰¹²³⁴-⁹⁻¼-¾⅐-⅞]")
+_SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 
 
 def _last_match(text: str) -> re.Match[str] | None:
@@ -35,8 +38,12 @@ def last_number(text: str) -> Decimal | None:
     return Decimal(f"{'-' * bool(match['sign'])}{match['digits'].replace(',', '')}e{exponent}")
 
 
-def _is_fragment(match: re.Match[str] | None) -> bool:
-    return bool(match and match.start() >= 2 and _COMPOUND.match(match.string, match.start() - 2, match.end("digits")))
+def _ends_in_fragment(text: str) -> bool:
+    if (match := _last_match(text)) is None:
+        return False
+    start, end = match.start(), match.end("digits")
+    compound = start >= 2 and _COMPOUND.match(text, start - 2, end)
+    return bool(compound or _BEFORE.search(text, 0, start) or _AFTER.match(text, end))
 
 
 class Number(AgainstExpected):
@@ -50,7 +57,7 @@ class Number(AgainstExpected):
         if (match := _last_match(wanted)) is None:
             cause = f"`number` finds no number in the expected {quoted(wanted, 60)}"
             return super().objection(case) or Objection(cause, "write it in digits")
-        if _is_fragment(match):
+        if _ends_in_fragment(wanted):
             cause = f"`number` would read only the {match[0]} of the expected {quoted(wanted[-60:])}"
             return Objection(cause, "write it as one number with a point for decimals, or use `equals`")
         return None
@@ -59,7 +66,7 @@ class Number(AgainstExpected):
         wanted, got = last_number(self.wanted(case)), last_number(answer.text)
         if wanted is None or got is None:
             return Mark(0, f"expected {wanted}, and the answer has no number", moot=True)
-        if _is_fragment(_last_match(answer.text)):
+        if _ends_in_fragment(answer.text):
             return Mark(0, f"expected {wanted}, and the answer's last {got} is only part of a number", moot=True)
         allowed = max(Decimal(str(self.tolerance)), Decimal(str(self.relative_tolerance)) * abs(wanted))
         return Mark(1) if abs(got - wanted) <= allowed else Mark(0, f"expected {wanted}, got {got}")

@@ -31,7 +31,7 @@ class Python(Check):
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         given = self._function(case, answer)
-        score, reason = given[:2] if isinstance(given, tuple) else (given, "")
+        score, reason = given if isinstance(given, tuple) and len(given) == 2 else (given, "")
         if not isinstance(score, int | float) or not 0 <= score <= 1:
             raise TypeError(f"`{self.ref}` gave {given!r}, which is neither true, false nor a score from 0 to 1")
         return Mark(float(score), str(reason))

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, StrictBool
 
 from pact.evals.cases import Case
 from pact.evals.check import ColumnKind, JudgedCheck, Mark, Objection
-from pact.evals.judge import Judge, fenced, is_too_short
+from pact.evals.judge import TOO_SHORT, Judge, fenced, is_too_short
 from pact.evals.tool_checks import Expected
 from pact.harness.events import Answer
 from pact.ir.document import Prose
@@ -45,7 +45,7 @@ class Rubric(JudgedCheck):
         mark = Mark(1)
         for criteria in [self.criteria] if self.criteria else case.fields[CRITERIA]:
             if is_too_short(answer.text):
-                return Mark(0, "an empty or one-word answer is not put to a judge")
+                return Mark(0, TOO_SHORT)
             if not (mark := await self._ruled(criteria, case, answer, judge)).score:
                 break
         return mark

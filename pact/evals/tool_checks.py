@@ -1,6 +1,7 @@
 """`tool_called` and `tool_order`.
 
-A call counts whether or not the tool then succeeded. One that was malformed counts only against a negation.
+A call counts whether or not the tool then succeeded. One that was malformed counts only against a negation,
+and there whatever its arguments.
 """
 
 from collections.abc import Mapping
@@ -23,9 +24,6 @@ EXPECTED_TOOLS = "expected_tools"
 class Expected(NamedTuple):
     name: str
     arguments: dict[str, Any]
-
-    def is_met_by(self, use: ToolUse) -> bool:
-        return use.name == self.name and includes(self.arguments, use.arguments or {})
 
     def __str__(self) -> str:
         return f"{self.name}({as_text(self.arguments or None)})"
@@ -61,12 +59,16 @@ class ToolCheck(Check):
         return self.own() or expected_tools(case)
 
     def uses(self, wanted: list[Expected], answer: Answer) -> list[ToolUse]:
-        """Reading a skill counts only where it is asked about. A malformed call stays, and meets nothing."""
+        """Reading a skill counts only where it is asked about."""
         about_skills = any(call.name == READ_SKILL for call in wanted)
-        uses = [use for use in answer.tool_uses if about_skills or use.name != READ_SKILL]
-        if self.metric.startswith(NEGATION):
-            return uses
-        return [use if _is_well_formed(use, answer) else use._replace(name="") for use in uses]
+        return [use for use in answer.tool_uses if about_skills or use.name != READ_SKILL]
+
+    def meets(self, use: ToolUse, call: Expected, answer: Answer) -> bool:
+        if use.name != call.name:
+            return False
+        if not _is_well_formed(use, answer):
+            return self.metric.startswith(NEGATION)
+        return includes(call.arguments, use.arguments or {})
 
     def columns(self) -> Mapping[str, ColumnKind]:
         return {} if self.own() else {EXPECTED_TOOLS: "list"}
@@ -98,7 +100,7 @@ def _calls(answer: Answer) -> str:
 
 
 class ToolCalled(ToolCheck):
-    """Every expected call was made; negated, none was. A case that expects `[]` passes if no tool was called."""
+    """Every expected call was made, as often as it is listed; negated, none was. `[]` expects no call at all."""
 
     name: str | None = None
     arguments: dict[str, Any] = {}
@@ -116,9 +118,10 @@ class ToolCalled(ToolCheck):
     def mark(self, case: Case, answer: Answer) -> Mark:
         wanted = self.wanted(case)
         uses = self.uses(wanted, answer)
-        missing = [call for call in wanted if not any(map(call.is_met_by, uses))]
+        made = [sum(self.meets(use, call, answer) for use in uses) for call in wanted]
         if self.metric.startswith(NEGATION):
-            return Mark(len(missing) < len(wanted), _calls(answer))
+            return Mark(any(made), _calls(answer))
+        missing = [call for call, times in zip(wanted, made, strict=True) if times < wanted.count(call)]
         if missing or (not wanted and uses):
             return Mark(0, f"expected {', '.join(map(str, missing)) or 'no call'}; {_calls(answer)}")
         return Mark(1)
@@ -135,7 +138,7 @@ class ToolOrder(ToolCheck):
     def mark(self, case: Case, answer: Answer) -> Mark:
         wanted = self.wanted(case)
         left = iter(uses := self.uses(wanted, answer))
-        in_order = all(any(map(call.is_met_by, left)) for call in wanted)
+        in_order = all(any(self.meets(use, call, answer) for use in left) for call in wanted)
         if in_order and (len(wanted) == len(uses) or (wanted and not self.exact)):
             return Mark(1, _calls(answer) if self.metric.startswith(NEGATION) else "")
         return Mark(0, f"expected {' then '.join(map(str, wanted)) or 'no call'}; {_calls(answer)}")

@@ -35,7 +35,7 @@ def judge_slo(figure: str, statistic: str, limit: float, values: Sequence[float]
         return SloResult(figure, statistic, limit, None, None, False)
     if statistic == "mean":
         mean = math.fsum(ranked) / len(ranked)
-        kept = sign * round(mean, 12) <= sign * limit
+        kept = bool(keeping(figure, limit, [mean]))
         return SloResult(figure, statistic, limit, mean, None if unmeasured else kept, not unmeasured)
     share = Fraction(1) if statistic == "worst" else Fraction(statistic[1:]) / 100
     value, needed = ranked[math.ceil(share * len(ranked)) - 1], math.ceil(share * trials)

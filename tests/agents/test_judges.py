@@ -4,7 +4,7 @@ import re
 import pytest
 
 from pact.errors import PactError
-from tests.support.commands import workspace, write
+from tests.support.commands import ROOT, workspace, write
 from tests.support.grids import resume, run
 from tests.support.model_server import completion, failure, question
 from tests.support.stand_in_engine import requests_to, starts
@@ -50,6 +50,15 @@ def test_more_than_half_of_several_judges_must_agree(tmp_path, serve, votes, pas
     (cell,) = run(judged(tmp_path, serve(), judges, checks=[RUBRIC | {"judge": list(judges)}])).cells
 
     assert (cell.passed, cell.failed) == (passed, 2 - passed)
+
+
+def test_the_reply_that_the_manual_shows_passes_bare_or_fenced(tmp_path, serve):
+    (shown,) = re.findall(r"```json\n(.*)\n```", (ROOT / "docs/checks.md").read_text("utf-8"))
+    judge = serve(lambda request: shown if "case 0" in question(request) else f"<think>Hm.</think>```json\n{shown}```")
+
+    (cell,) = run(judged(tmp_path, serve(), {"j": judge})).cells
+
+    assert (cell.passed, len(judge.requests)) == (2, 2)
 
 
 def test_an_answer_cannot_close_the_fence_that_it_is_shown_in(tmp_path, serve):

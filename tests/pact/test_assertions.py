@@ -14,9 +14,9 @@ from pact.ir.suite import CheckUse
 from tests.support.loading import BASE, cases_of, faults, loaded
 
 
-def result(text, *assertions):
+def result(text, *assertions, metric="assertions"):
     case = Case("id", "key", "question", fields={"assertions": list(assertions)})
-    return asyncio.run(grade([build_check(CheckUse(metric="assertions"))], case, Answer(text)))[0]
+    return asyncio.run(grade([build_check(CheckUse(metric=metric))], case, Answer(text)))[0]
 
 
 def suite(check, **case):
@@ -46,6 +46,7 @@ def test_a_failure_names_each_assertion_that_failed_and_scores_by_weight():
 def test_an_answer_that_cannot_be_read_passes_neither_an_assertion_nor_its_negation(text, assertion):
     assert not result(text, assertion).passed
     assert not result(text, assertion | {"negate": True}).passed
+    assert not result(text, {"group": [assertion]}, metric="not_assertions").passed
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,9 @@ def case(expected):
         ("number", {}, "3 + 4\n#### 1,200", ["$1,200.00", "2 of 1200.", "1.2e3"], ["1200 of 2", "1,2000", "many"]),
         ("number", {}, "5", ["10-5", "pages 3–5", "**5**"], ["-5", "−5", "–5", "-$5", "$-5", ".5", "0.5", "15"]),
         ("number", {}, "5", ["5 km", "10 minus 5"], ["It is 3,5", "10^5", "1/5", "5 million", "5k", "minus 5"]),
+        ("number", {}, "2", [r"\boxed{2}", "4 / 2 = 2"], [r"\frac{1}{2}", "1 / 2", "9 m^2", "3^{2}", "√2", "2½", "2³"]),
+        ("number", {}, "-3", ["x^2 = -3"], ["10^-3", "10^{-3}", "1/-3", "-3 trillion"]),
+        ("number", {}, "500", ["500 m²"], ["1{,}500", r"1\,500", r"1,\!500", r"\sqrt{500}"]),
         ("number", {}, "-5000", ["Minus 5k", "-5 thousand"], ["5k"]),
         ("number", {}, "-0.5", ["it is -.5"], ["0.5"]),
         ("number", {}, "12345678901234567890", ["12345678901234567890"], ["12345678901234567891"]),
@@ -66,7 +69,10 @@ def test_a_check_passes_right_answers_and_says_why_others_fail(metric, parameter
 @pytest.mark.parametrize(
     ("metric", "expected"),
     [("equals", " "), ("contains", ""), ("regex", ""), ("regex", "(")]
-    + [("number", text) for text in ("", "five", "3,5", "1.234,50", "1 000", "1'000", "1/2", "9:30")],
+    + [
+        ("number", text)
+        for text in ("", "five", "3,5", "1.234,50", "1 000", "1'000", "1/2", "9:30", r"\frac{1}{2}", "25 m^2")
+    ],
 )
 def test_a_check_objects_to_a_case_that_it_could_not_grade(metric, expected):
     assert check(metric).objection(case(expected))
@@ -75,6 +81,15 @@ def test_a_check_objects_to_a_case_that_it_could_not_grade(metric, expected):
 @pytest.mark.parametrize("expected", ["7", "1,000,000.5", "2/4 = 0.5", "step 1 18", "3, 5"])
 def test_number_takes_a_plain_last_number(expected):
     assert check("number").objection(case(expected)) is None
+
+
+@pytest.mark.parametrize("given", ["'yes'", "2", "None", "True, 'fine', False"])
+def test_a_python_check_that_gives_no_score_is_an_error(tmp_path, given):
+    (tmp_path / "own.py").write_text(f"def mark(case, answer):\n    return {given}\n")
+    (own := check("python", ref="own.py:mark")).prepare(tmp_path)
+
+    with pytest.raises(TrialError, match="neither true, false nor a score"):
+        asyncio.run(grade([own], case("a"), Answer("a")))
 
 
 def test_a_check_that_breaks_is_an_error_and_never_a_score():
