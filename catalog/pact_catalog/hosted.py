@@ -27,8 +27,8 @@ _FEATURES = {
 def _table() -> Mapping[str, Mapping[str, Any]]:
     """Read as a file: importing LiteLLM takes seconds."""
     package = find_spec("litellm")
-    path = Path(package.origin).with_name(_TABLE) if package and package.origin else None
-    entries = orjson.loads(path.read_bytes()) if path and path.is_file() else {}
+    assert package and package.origin
+    entries = orjson.loads(Path(package.origin).with_name(_TABLE).read_bytes())
     return {name: entry for name, entry in entries.items() if entry.get("mode") in ("chat", "responses")}
 
 

@@ -1,64 +1,32 @@
-"""What a lock or a campaign rests on, and whether its runs bear out what it says."""
+"""Whether a lock's or a campaign's runs bear out what it says."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from importlib.resources.abc import Traversable
 from math import isclose
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from pact.errors import Diagnostic, PactError, refusal
 from pact.ir.agent import BASE, Variant, split_pin
-from pact.ir.learning import CampaignRecord
-from pact.loader.files import open_text
 from pact.loader.validation import validate
 from pact.loader.yaml_nodes import read_yaml
 from pact.verdicts.paired import ALPHA, compare
 from pact.verdicts.proof import retention, score_p
 from pact_grid.evidence.certificate import Certificate
-from pact_grid.evidence.exhibits import CAMPAIGNS, Subject
+from pact_grid.evidence.exhibits import CAMPAIGN_RESULT, CAMPAIGNS
 from pact_grid.evidence.findings import Finding
 from pact_grid.optimize.acceptance import objection
 from pact_grid.optimize.result import Campaign, Outcome, Score
 from pact_grid.report.model import Comparison, Report
 from pact_grid.resolve.fingerprints import cases_digest
 from pact_grid.resolve.lock import FILE as LOCK
-from pact_grid.resolve.lock import Lock, Locked, read_lock
+from pact_grid.resolve.lock import Lock, Locked
 from pact_grid.store.history import History
 from pact_hardware.classes import hardware_class
-
-CAMPAIGN_RESULT = "campaign.json"
 
 
 class Replayed(NamedTuple):
     history: History
     report: Report
-
-
-def grounds_of(subject: Subject) -> tuple[list[str], list[str]]:
-    """Its runs, and its other artifacts."""
-    if subject.kind == "run":
-        return [subject.name], []
-    if subject.kind == "lock":
-        if (lock := read_lock(subject.root)) is None:
-            raise refusal(LOCK, "there is none", "unreadable", "run `pact resolve`")
-        named = (run for each in lock.bindings for run in (each.run, each.baseline.run if each.baseline else None))
-        return sorted(set(filter(None, named))), [f"workspace/{LOCK}"]
-    record = _record(subject.root / CAMPAIGNS / f"{subject.name}.yaml")
-    runs = [search.test_run for search in record.searches if search.test_run]
-    files = [f"workspace/{CAMPAIGNS}/{subject.name}.yaml"]
-    if runs and (result := subject.store.attached(runs[0], "campaign")):
-        files = [f"workspace/{name}" for name in Campaign.model_validate_json(result).files]
-    return runs, files + [f"runs/{run}/{CAMPAIGN_RESULT}" for run in runs[:1]]
-
-
-def _record(path: Path) -> CampaignRecord:
-    faults: list[Diagnostic] = []
-    with open_text(path, str(path)) as file:
-        record = validate(read_yaml(file.read(), str(path)), CampaignRecord, faults)
-    if record is None:
-        raise PactError(*faults)
-    return record
 
 
 def unfounded(
@@ -138,8 +106,7 @@ def _in_binding(binding: Locked, runs: Mapping[str, Replayed]) -> Iterator[str]:
         yield "its members ran on other models"
     # A measurement is of another machine, and is no part of the seal.
     if binding.peak_bytes and not binding.measurement:
-        peak = max((cell.peak_rss_bytes or 0) + (cell.peak_gpu_bytes or 0) for cell in report.cells)
-        yield from _misstated(binding, {"peak_bytes": peak})
+        yield from _misstated(binding, {"peak_bytes": max(cell.peak_bytes for cell in report.cells)})
     yield from _misstated(
         binding, {"hardware_class": hardware_class(binding.peak_bytes) if binding.peak_bytes else None}
     )
@@ -156,7 +123,7 @@ def _in_target(result: Campaign, target: Outcome, runs: Mapping[str, Replayed]) 
     history, report = runs[target.test_run or ""]
     before, after = report.cells
     pair = compare(history.cells[1].tally, history.cells[0].tally)
-    scores = tuple(Score(**cell.model_dump(include=set(Score.model_fields))) for cell in (before, after))
+    scores = Score.of(before), Score.of(after)
     if (target.before, target.after, target.comparison) != (*scores, Comparison.of(before.variant, pair)):
         yield "its scores are not those of its test"
     if (after.agent, after.suite, after.model) != (result.agent, result.suite, target.model):

@@ -15,6 +15,7 @@ from pact_grid.resolve.lock import FILE as LOCK
 from pact_grid.store.store import Store
 
 CAMPAIGNS = "campaigns"
+CAMPAIGN_RESULT = "campaign.json"
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from pact.edits import replacing
 from pact.errors import refusal
 from pact.evidence.keys import Signer
 from pact_grid.evidence.certificate import Artifact, Certificate, Retention, Seal, SealedLog, log_path, report_path
-from pact_grid.evidence.claims import CAMPAIGN_RESULT, grounds_of
 from pact_grid.evidence.code import check_digests, reducer_digest
-from pact_grid.evidence.exhibits import Subject, opened_bundle, write_bundle
+from pact_grid.evidence.exhibits import CAMPAIGN_RESULT, Subject, opened_bundle, write_bundle
+from pact_grid.evidence.grounds import grounds_of
 from pact_grid.evidence.integrity import flaws, read_seal
 from pact_grid.report.build import build_report
 from pact_grid.store.history import History

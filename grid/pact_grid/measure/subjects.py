@@ -22,6 +22,7 @@ from pact_grid.engines.weights import WeightsError, download_command, is_folder,
 from pact_grid.measure.records import subject_of
 from pact_grid.plan.matrix import Candidate, Selection, crossings
 from pact_grid.runs import Planned, planned_cells
+from pact_grid.workspaces import with_agent
 from pact_hardware.host import probe_host
 
 NO_RAY = Options(ray="off")
@@ -83,7 +84,7 @@ def _subjects(loaded: Loaded, selection: Selection, asked: Conditions, say: Call
             say(f"{left_out}: {'; '.join(unsupported)}")
             continue
         at_once = asked.concurrency or contract.slo.concurrency or loaded.profile.slo_concurrency or 1
-        context = asked.context or getattr(contract, "context", None)
+        context = asked.context or contract.context
         loading = _under_load(loaded, candidate, at_once, context)
         planned = _plan(loading, _streaming(candidate), suite, selection, asked)
         if planned.plan.cells[0].unsupported or candidate.strategy.app:
@@ -123,14 +124,13 @@ def _streaming(candidate: Candidate) -> Candidate:
 
 def _under_load(loaded: Loaded, candidate: Candidate, at_once: int, context: int | None) -> Loaded:
     """One engine, with room for that many requests of that length, and that many sent to it."""
-    agent = loaded.workspace.agents[candidate.agent]
-    slo = agent.contract.slo.model_copy(update={"concurrency": at_once})
-    agent = agent.model_copy(update={"contract": agent.contract.model_copy(update={"slo": slo})})
-    workspace = loaded.workspace.model_copy(update={"agents": loaded.workspace.agents | {candidate.agent: agent}})
+    contract = loaded.workspace.agents[candidate.agent].contract
+    slo = contract.slo.model_copy(update={"concurrency": at_once})
+    loaded = with_agent(loaded, candidate.agent, contract=contract.model_copy(update={"slo": slo}))
     serving = Serving(replicas=1).model_copy(
         update={"concurrency": at_once} | ({"context": context} if context else {})
     )
-    return _with_model(replace(loaded, workspace=workspace), candidate.model, serving, Limits(concurrency=at_once))
+    return _with_model(loaded, candidate.model, serving, Limits(concurrency=at_once))
 
 
 def _with_model(loaded: Loaded, name: str, serving: Serving, limits: Limits) -> Loaded:

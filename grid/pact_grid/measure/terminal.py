@@ -7,7 +7,7 @@ from rich.text import Text
 from pact.ir.quantities import show_size
 from pact_grid.measure.records import Measurement
 from pact_grid.report.terminal import table
-from pact_grid.report.text import counted, inert, with_quantization
+from pact_grid.report.text import counted, inert, span, with_quantization
 
 
 def show_measurements(found: Sequence[Measurement]) -> Text:
@@ -24,7 +24,7 @@ def show_measurements(found: Sequence[Measurement]) -> Text:
 
 def _row(found: Measurement) -> dict[str, str]:
     limit = show_size(found.limit_bytes or 0)
-    interval = f" ({found.interval[0] * 100:.0f}–{found.interval[1]:.0%})" if found.interval else ""
+    interval = f" ({span(found.interval)})" if found.interval else ""
     return {
         "variant": found.variant,
         "model": with_quantization(found.model, found.quantization),

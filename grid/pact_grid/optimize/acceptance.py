@@ -21,7 +21,7 @@ def objection(pair: Paired, cell: CellReport, margin: float, alpha: float, hardw
         return f"it breaks the policy in {cell.violations:,} of the test's trials"
     if broken := next((result for result in cell.slo if not result.met), None):
         return f"it does not keep the SLO: {broken}"
-    if hardware and (cell.peak_rss_bytes or 0) + (cell.peak_gpu_bytes or 0) > hardware:
+    if hardware and cell.peak_bytes > hardware:
         return "it needs more memory than the contract allows"
     if pair.difference < margin - 1e-9 or pair.better <= pair.worse:
         return f"it gains {pair.difference * 100:.1f} points on the test, and the margin is {margin * 100:g}"

@@ -1,43 +1,32 @@
 """A campaign: for each target, a search, one winner, and one sitting of the test."""
 
-import difflib
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from itertools import count
 
 from pact.edits import editing
 from pact.errors import refusal
-from pact.ir.agent import Variant, split_pin
-from pact.ir.casting import variant_of
-from pact.ir.learning import CampaignRecord, Edit, Learned, Search, Tried
+from pact.ir.learning import CampaignRecord, Edit, Search, Tried
 from pact.loader import Loaded
 from pact.loader.yaml_text import as_yaml
-from pact.verdicts.paired import compare
-from pact_grid.coordinator.execution import INTERRUPTED, Options, check_budget
+from pact_grid.coordinator.execution import INTERRUPTED, Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.optimize import journal
-from pact_grid.optimize.acceptance import objection
-from pact_grid.optimize.edits import name_of, quotations, variant_for
-from pact_grid.optimize.lab import Lab, Share, Subject, calls_per_trial, test_calls
+from pact_grid.optimize.adoption import adopt, variant_name
+from pact_grid.optimize.edits import name_of
+from pact_grid.optimize.forecast import able_baselines, forecast
+from pact_grid.optimize.lab import Lab, Share, Subject
 from pact_grid.optimize.optimizer import OutOfBudget
 from pact_grid.optimize.purse import Purse, Unfinished
 from pact_grid.optimize.reflectors import default_reflector, named_models
-from pact_grid.optimize.result import Campaign, Outcome, Request, Score
+from pact_grid.optimize.result import Campaign, Outcome, Request
 from pact_grid.optimize.setup import Setup, set_up
-from pact_grid.plan.estimate import estimate
+from pact_grid.optimize.sitting import sit
 from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Selection
-from pact_grid.plan.work import Need
-from pact_grid.report.model import CellReport, Comparison
-from pact_grid.report.text import dollars
-from pact_grid.runs import Planned
 from pact_grid.series import Series, open_series
-from pact_grid.store.history import History
 from pact_grid.store.store import Store
-from pact_grid.workspaces import with_agent
 
 __all__ = ["Campaign", "Request", "add_files", "optimize"]
 
@@ -58,8 +47,8 @@ def optimize(
         with editing() as files:
             setup = set_up(loaded, store, request, files)
             series, reflector = _open(setup, options, stack)
-            baselines = {model: _baselines(setup, series, model) for model in setup.models}
-            for line in _estimate(setup, series, baselines, reflector):
+            baselines = {model: able_baselines(setup, series, model) for model in setup.models}
+            for line in forecast(setup, series, baselines, reflector):
                 progress.say(line)
             name = stack.enter_context(journal.opened(store, setup.loaded, request))
         budget = Budget(setup.budget, request.max_cost)
@@ -108,48 +97,6 @@ def _open(setup: Setup, options: Options, stack: ExitStack) -> tuple[Series, str
     return series, reflector
 
 
-def _sitting(setup: Setup, series: Series, model: str, edits: Mapping[str, tuple[str, Edit]]) -> Planned:
-    """On every test case: a paired test needs a sample that was fixed beforehand."""
-    subject = Subject(setup.loaded, setup.agent, model, setup.bar)
-    cells = [(subject.candidate(baseline, edit, name), setup.suite) for name, (baseline, edit) in edits.items()]
-    bar = setup.bar.model_copy(update={"confidence": None})
-    return series.plan(setup.loaded, cells, {setup.suite: (bar, setup.loaded.cases[setup.suite])})
-
-
-def _baselines(setup: Setup, series: Series, model: str) -> list[str]:
-    plan = _sitting(setup, series, model, {name: (name, Edit()) for name in setup.baselines}).plan
-    check_budget(plan, Budget(max_cost=setup.request.max_cost))
-    if not (able := [cell.variant for cell in plan.cells if not cell.unsupported]):
-        cause = f"`{setup.agent}` cannot run on `{model}`: {plan.cells[0].unsupported[0]}"
-        raise refusal("--model", cause, "unsupported", "choose another target")
-    each = max(calls_per_trial(strategy, setup.bar) for strategy in plan.strategies.values())
-    least = 2 * test_calls(plan.suites[setup.suite].trials, each) + round(
-        (len(able) + 1) * len(setup.split.validation) * each
-    )
-    if setup.budget < (least := least * len(setup.models)):
-        cause = f"{setup.budget:,} calls cannot pay for the baseline, one candidate and the test"
-        raise refusal("--budget", cause, "budget-too-small", f"allow at least {least:,}")
-    return able
-
-
-def _estimate(
-    setup: Setup, series: Series, baselines: Mapping[str, Sequence[str]], reflector: str | None
-) -> Iterator[str]:
-    split, request = setup.split, setup.request
-    cases = f"{len(split.train)} cases to train on, {len(split.validation)} to validate, {split.test_cases} to test"
-    yield f"{setup.agent} × {setup.suite}: {cases}" + f"; `{reflector}` reflects" * bool(reflector)
-    costs = []
-    for model, names in baselines.items():
-        planned = _sitting(setup, series, model, {names[0]: (names[0], Edit())})
-        trials = [bytearray([Need.ANSWER]) * planned.plan.suites[setup.suite].trials]
-        if (cost := estimate(planned.plan, planned.cases, trials).max_cost_usd) is not None:
-            costs.append(cost / len(trials[0]) * setup.budget / len(baselines))
-    line = f"at most {setup.budget:,} model calls, the test's included"
-    line += f": {dollars(sum(costs))} if each cost what the baseline's may, and longer prompts cost more" * bool(costs)
-    yield line + (f"; never more than {dollars(request.max_cost)}" if request.max_cost is not None else "")
-    yield from (f"warning: {text}" for text in setup.warnings(reflector))
-
-
 def _share(setup: Setup, number: int) -> Share:
     request, targets = setup.request, len(setup.models)
     calls, later = setup.budget // targets, targets - number - 1
@@ -193,7 +140,12 @@ class _Campaign:
             curve=tuple(lab.curve),
         )
         if winner != Edit():
-            outcome = self._sit(lab, winner, outcome)
+            name = variant_name(setup, model, filter(None, (each.variant for each in self.outcomes)))
+            outcome = sit(setup, self.purse, lab, name, outcome)
+            if outcome.accepted:
+                adoption = adopt(setup, winner, name, outcome, self.purse.campaign, self.reflector)
+                self.files[adoption.path] = adoption.text
+                outcome = outcome.model_copy(update={"variant": name, "diff": adoption.diff})
         self.outcomes.append(outcome)
         rejected = _rejected(lab, winner if outcome.accepted else None)
         self.searches.append(
@@ -201,72 +153,6 @@ class _Campaign:
                 model=model, baseline=lab.baseline, test_run=outcome.test_run, outcome=outcome.reason, rejected=rejected
             )
         )
-
-    def _sit(self, lab: Lab, winner: Edit, outcome: Outcome) -> Outcome:
-        setup, purse, name = self.setup, self.purse, self._name(outcome.model)
-        purse.progress.say(f"{outcome.model}: the winner and `{lab.baseline}` sit the test")
-        edits = {lab.baseline: (lab.baseline, Edit()), name: (lab.baseline, winner)}
-        report = purse.run(_sitting(setup, purse.series, outcome.model, edits), purse.tests)
-        before, after = report.cells
-        if not report.finished:
-            raise Unfinished(
-                report.stopped or f"trials of the test are in error: {(before.error_causes + after.error_causes)[0]}"
-            )
-        pair = compare(*(cell.tally for cell in reversed(History(purse.tests.log(report.run)).fold().cells)))
-        hardware = setup.loaded.workspace.agents[setup.agent].contract.hardware
-        against = objection(pair, after, setup.margin, setup.alpha, hardware)
-        prose = lab.strategy.instructions + "".join(skill.body for skill in lab.strategy.skills.values())
-        flags = tuple(quotations(winner, prose, (*lab.train, *lab.validation)))
-        outcome = outcome.model_copy(
-            update={
-                "reason": against
-                or f"it gains {pair.difference * 100:.1f} points on the test (p = {pair.p_value:.2g})",
-                "before": _score(before),
-                "after": _score(after),
-                "comparison": Comparison.of(lab.baseline, pair),
-                "test_run": report.run,
-                "test_looks": after.test_looks,
-                "flags": flags,
-            }
-        )
-        return outcome if against else self._adopt(winner, name, outcome)
-
-    def _adopt(self, winner: Edit, name: str, outcome: Outcome) -> Outcome:
-        setup, workspace = self.setup, self.setup.loaded.workspace
-        assert outcome.before and outcome.after and outcome.comparison
-        learned = Learned(
-            campaign=self.purse.campaign,
-            optimizer=setup.request.optimizer,
-            model=outcome.model,
-            reflector=self.reflector,
-            baseline=outcome.baseline,
-            suite=setup.suite,
-            split=setup.split.digest,
-            test_cases=outcome.comparison.cases,
-            score_before=round(outcome.before.score or 0, 4),
-            score_after=round(outcome.after.score or 0, 4),
-            p_value=float(f"{outcome.comparison.p_value:.3g}"),
-            flags=outcome.flags,
-        )
-        variant = variant_for(setup.loaded.written, setup.agent, outcome.baseline, winner)
-        if split_pin(variant_of(workspace, setup.agent, outcome.baseline).model or "")[0] != outcome.model:
-            variant = variant.model_copy(update={"model": outcome.model})
-        path = f"agents/{setup.agent}/variants/{name}.yaml"
-        self.files[path] = as_yaml({"learned": learned.data(), **variant.data()})
-        with_it = with_agent(setup.loaded, setup.agent, variants={name: variant}).workspace
-        texts = (
-            _shown(variant_of(workspace, setup.agent, outcome.baseline)),
-            _shown(variant_of(with_it, setup.agent, name)),
-        )
-        diff = "".join(difflib.unified_diff(*texts, outcome.baseline, path))
-        return outcome.model_copy(update={"accepted": True, "variant": name, "diff": diff})
-
-    def _name(self, model: str) -> str:
-        request, plain = self.setup.request, re.sub(r"[^\w.-]+", "-", model)
-        stem = f"{request.name}-{plain}" if request.name and len(self.setup.models) > 1 else request.name
-        stem = stem or f"{request.optimizer}-{plain}"
-        taken = {name.casefold() for name in self.setup.loaded.workspace.agents[self.setup.agent].variants}
-        return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}").casefold() not in taken)
 
     def result(self, stopped: str | None) -> Campaign:
         setup, purse, request = self.setup, self.purse, self.setup.request
@@ -311,11 +197,3 @@ def _rejected(lab: Lab, adopted: Edit | None) -> tuple[Tried, ...]:
         if marks and edit != adopted and edit not in known
     ]
     return tuple(sorted(tried, key=lambda each: (-each.cases, -each.score))[:_REJECTED_KEPT])
-
-
-def _score(cell: CellReport) -> Score:
-    return Score(**cell.model_dump(include=set(Score.model_fields)))
-
-
-def _shown(variant: Variant) -> list[str]:
-    return as_yaml({name: value for name, value in variant.data().items() if name != "learned"}).splitlines(True)

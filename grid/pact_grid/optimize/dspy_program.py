@@ -12,8 +12,9 @@ from dspy.utils.callback import BaseCallback
 
 from pact.evals.cases import TURNS
 from pact.ir.learning import Edit, Example
-from pact_grid.optimize.libraries import Guarded, guarding, tokens_in
+from pact_grid.optimize.libraries import Guarded, guarding
 from pact_grid.optimize.optimizer import Rollout, Task
+from pact_grid.optimize.tokens import tokens_in
 
 _BOOTSTRAPPED_DEMOS = 4
 _FEWEST_DEMO_SETS = 6

@@ -9,9 +9,9 @@ from pact.ir.learning import Edit, Example
 from pact_grid.optimize.optimizer import Task
 from pact_grid.optimize.racing import race
 from pact_grid.optimize.splits import balanced, labels_of
+from pact_grid.optimize.tokens import tokens_in
 
 _MISSES_SOUGHT = 24
-_CHARACTERS_PER_TOKEN = 3
 _TOKENS_PER_EXAMPLE = 12
 
 
@@ -30,11 +30,9 @@ class Pool:
             )
             self.cases = [each.case._replace(expected=each.output) for each in rollouts if each.passed]
         bare = task.strategy.model_copy(update={"examples": ()})
-        fixed = sum(len(message["content"]) for message in opening(bare, bare.output))
-        longest = max(len(case.input) for case in (*task.train, *task.validation))
-        self._room = (
-            0.9 * task.context - (task.strategy.settings.max_tokens or 0) - (fixed + longest) / _CHARACTERS_PER_TOKEN
-        )
+        fixed = tokens_in(*(message["content"] for message in opening(bare, bare.output)))
+        longest = max(tokens_in(case.input) for case in (*task.train, *task.validation))
+        self._room = 0.9 * task.context - (task.strategy.settings.max_tokens or 0) - fixed - longest
         self.most = len(self.fitting(balanced(self.cases, self.draw)[:most]))
 
     def some(self, count: int) -> list[Case]:
@@ -43,7 +41,7 @@ class Pool:
     def fitting(self, cases: Sequence[Case]) -> list[Case]:
         room, kept = self._room, []
         for case in cases:
-            room -= (len(case.input) + len(case.expected)) / _CHARACTERS_PER_TOKEN + _TOKENS_PER_EXAMPLE
+            room -= tokens_in(case.input, case.expected) + _TOKENS_PER_EXAMPLE
             kept += [case] * (room >= 0)
         return kept
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
@@ -66,7 +65,7 @@ def to_resume(store: Store, named: str | None) -> Entry | None:
 
 
 def _keep(store: Store, entry: Entry) -> None:
-    path = Path(store.path, "campaigns", f"{entry.campaign}.new")
+    path = store.path / "campaigns" / f"{entry.campaign}.new"
     with store.writing():
         path.write_text(entry.model_dump_json(indent=2), encoding="utf-8")
         path.replace(path.with_suffix(".json"))

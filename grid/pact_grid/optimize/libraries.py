@@ -12,9 +12,6 @@ from pact.harness.events import Message
 from pact.ir.learning import Edit
 from pact_grid.optimize.optimizer import Rollout, Task
 
-BYTES_PER_TOKEN = 3
-"""Fewer than is usual, so that what is said to fit does."""
-
 
 class _Escape(BaseException):
     """Carries its cause past a library's `except Exception`."""
@@ -69,7 +66,3 @@ def _speaking(out: TextIO, err: TextIO, unlogged: int) -> Iterator[None]:
             yield
     finally:
         logging.disable(before)
-
-
-def tokens_in(*texts: str) -> int:
-    return sum(len(text.encode()) for text in texts) // BYTES_PER_TOKEN

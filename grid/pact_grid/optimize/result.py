@@ -1,11 +1,11 @@
 """What a campaign is asked, and what it answers: `pact.campaign/v1`."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
 from pact_grid.plan.cells import Frozen
-from pact_grid.report.model import Comparison
+from pact_grid.report.model import CellReport, Comparison
 from pact_grid.store.store import Store
 
 
@@ -37,6 +37,10 @@ class Score(Frozen):
     passed: int
     trials: int
     verdict: str
+
+    @classmethod
+    def of(cls, cell: CellReport) -> Self:
+        return cls(**cell.model_dump(include=set(cls.model_fields)))
 
 
 class Outcome(Frozen):

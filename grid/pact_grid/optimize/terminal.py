@@ -4,7 +4,7 @@ from rich.text import Text
 
 from pact_grid.optimize.result import Campaign, Outcome, Score
 from pact_grid.report.terminal import table
-from pact_grid.report.text import counted, dollars, inert
+from pact_grid.report.text import counted, dollars, inert, span
 
 _DIFF_LINES = 40
 _COLOURS = {"+": "green", "-": "red"}
@@ -50,4 +50,4 @@ def _outcome(outcome: Outcome) -> list[Text]:
 def _tested(score: Score | None) -> list[str]:
     if score is None or score.score is None or score.interval is None:
         return ["–", "–", ""]
-    return [f"{score.score:.1%}", f"{score.interval[0] * 100:.0f}–{score.interval[1]:.0%}", score.verdict]
+    return [f"{score.score:.1%}", span(score.interval), score.verdict]

@@ -12,7 +12,7 @@ from pact.verdicts.proof import score_p
 from pact.verdicts.tally import Tally
 from pact_grid.plan.cells import GIVEN, REFERENCE, VECTORS, AgentPlan, Plan
 from pact_grid.report.model import CellReport, Option, Recommendation
-from pact_grid.report.text import counted, dollars, percent
+from pact_grid.report.text import counted, dollars, percent, span
 
 _COVERS_KEPT = 5000
 
@@ -77,7 +77,7 @@ def _option(
         proven=passes and all(cells[n].proven and score_p(tallies[n]) <= level for n in numbers),
         score=fmean(scores) if scores else None,
         cost_per_request_usd=fmean(costs) if len(costs) == len(own) else None,
-        peak_bytes=max((cell.peak_rss_bytes or 0) + (cell.peak_gpu_bytes or 0) for cell in own) or None,
+        peak_bytes=max(cell.peak_bytes for cell in own) or None,
     )
 
 
@@ -120,7 +120,6 @@ def _why_none(options: Sequence[Option], cells: Sequence[CellReport], about: Age
 
 
 def _scored(cell: CellReport) -> str:
-    low, high = cell.interval or (0, 1)
     measure = " agreement with a model's labels" * (cell.measures == "agreement")
-    spread = f"likely {low * 100:.0f}–{high:.0%}; {cell.min_score * 100:g}% is needed"
+    spread = f"likely {span(cell.interval or (0, 1))}; {cell.min_score * 100:g}% is needed"
     return f"{percent(cell.score or 0, cell.min_score)}{measure} on {cell.suite} ({spread})"

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from pact_grid.plan.cells import REFERENCE
 from pact_grid.report.diff import AXES, CellDiff, Diff, Edit
 from pact_grid.report.model import CellReport
 from pact_grid.report.sections import Sections
@@ -36,7 +37,7 @@ def diff_sections(diff: Diff) -> Sections:
 
 
 def _name(cell: CellReport) -> str:
-    return " ".join(name for axis in AXES if (name := getattr(cell, axis)) != "reference" or axis != "adapter")
+    return " ".join(name for axis in AXES if (name := getattr(cell, axis)) != REFERENCE or axis != "adapter")
 
 
 def _edit_row(edit: Edit) -> list[str]:

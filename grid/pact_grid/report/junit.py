@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from pact_grid.report.model import CellReport, Report
 from pact_grid.report.terminal import notes
-from pact_grid.report.text import inert, percent
+from pact_grid.report.text import inert, percent, span
 
 # UNSUPPORTED is no skip: as under `--gate`, a cell that cannot run must not look green.
 _KINDS = {"FAIL": "failure", "UNDECIDED": "error", "UNSUPPORTED": "error"}
@@ -39,6 +39,5 @@ def _counts(cells: tuple[CellReport, ...]) -> dict[str, str]:
 def _outcome(cell: CellReport) -> str:
     parts: list[str] = [cell.verdict]
     if cell.score is not None and cell.interval:
-        spread = f"{cell.interval[0] * 100:.0f}–{cell.interval[1]:.0%}"
-        parts.append(f"{percent(cell.score, cell.min_score)} ({spread}), needs {cell.min_score * 100:g}%")
+        parts.append(f"{percent(cell.score, cell.min_score)} ({span(cell.interval)}), needs {cell.min_score * 100:g}%")
     return inert("; ".join([*parts, *notes(cell)]))

@@ -95,6 +95,11 @@ class CellReport(Frozen):
     peak_gpu_bytes: int | None = None
     hardware_class: str | None = None
 
+    @property
+    def peak_bytes(self) -> int:
+        """In main and GPU memory, as far as they were read: 0 where neither was."""
+        return (self.peak_rss_bytes or 0) + (self.peak_gpu_bytes or 0)
+
 
 class Option(Frozen):
     """A variant, model and adapter, over all of an agent's suites."""

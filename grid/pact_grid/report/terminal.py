@@ -1,4 +1,4 @@
-"""The report, a plan and query results as text for a terminal."""
+"""The report and a plan's estimate, as text for a terminal."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -9,9 +9,10 @@ from rich.text import Text
 
 from pact.ir.agent import RAW
 from pact.ir.quantities import show_size
+from pact_grid.plan.cells import REFERENCE
 from pact_grid.plan.estimate import Estimate
 from pact_grid.report.model import CellReport, Report
-from pact_grid.report.text import counted, dollars, inert, percent, with_quantization
+from pact_grid.report.text import counted, dollars, inert, percent, span, with_quantization
 
 _COLOURS = {"PASS": "bold green", "FAIL": "bold red", "UNDECIDED": "bold yellow", "UNSUPPORTED": "dim"}
 _SPANS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
@@ -60,7 +61,7 @@ def show_report(report: Report) -> Text:
 
 def suite_tables(report: Report) -> Iterator[tuple[str, list[list[str]]]]:
     """For each agent and suite, a title and the cells, the best first. A column that says nothing is empty."""
-    many_adapters = any(cell.adapter != "reference" for cell in report.cells)
+    many_adapters = any(cell.adapter != REFERENCE for cell in report.cells)
     ranked = sorted(report.cells, key=lambda c: (c.agent, c.suite, list(_COLOURS).index(c.verdict), -(c.score or 0)))
     for (agent, suite), group in groupby(ranked, key=lambda cell: (cell.agent, cell.suite)):
         cells = list(group)
@@ -87,15 +88,14 @@ def closing_lines(report: Report) -> Iterator[str]:
 
 
 def _row(cell: CellReport, with_adapter: bool, with_cost: bool) -> list[str]:
-    held = (cell.peak_rss_bytes or 0) + (cell.peak_gpu_bytes or 0)
     return [
         cell.variant,
         with_quantization(cell.model, cell.quantization),
         cell.adapter * with_adapter,
         cell.verdict,
         "–" if cell.score is None else percent(cell.score, cell.min_score),
-        f"{cell.interval[0] * 100:.0f}–{cell.interval[1]:.0%}" if cell.interval else "–",
-        f"{show_size(held)}  {cell.hardware_class or ''}".rstrip() if held else "",
+        span(cell.interval) if cell.interval else "–",
+        f"{show_size(cell.peak_bytes)}  {cell.hardware_class or ''}".rstrip() if cell.peak_bytes else "",
         dollars(cell.cost_usd) * with_cost,
         "; ".join(notes(cell)),
     ]

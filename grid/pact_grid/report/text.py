@@ -20,6 +20,10 @@ def percent(score: float, bar: float) -> str:
     return f"{score:.{digits - 2}%}"
 
 
+def span(interval: tuple[float, float]) -> str:
+    return f"{interval[0] * 100:.0f}–{interval[1]:.0%}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -11,6 +11,7 @@ from pact.verdicts.slo import keeping
 from pact.verdicts.tally import Outcome, Tally
 from pact.verdicts.verdict import Verdict
 from pact_grid.report.model import CellReport, Report
+from pact_grid.report.text import percent
 from pact_grid.resolve.contenders import Contender
 from pact_grid.resolve.result import Choice, Hearing, SuiteResult
 from pact_grid.resolve.spending import Spending
@@ -69,7 +70,6 @@ class Bench:
         verdict: Verdict = "FAIL" if "FAIL" in verdicts else "PASS" if verdicts == {"PASS"} else "UNDECIDED"
         shown = all(cell.proven for cell in report.cells) and all(suite.p_value <= level for suite in suites)
         scores = [cell.passed / (cell.trials + cell.pending) for cell in report.cells]
-        peaks = [(cell.peak_rss_bytes or 0) + (cell.peak_gpu_bytes or 0) for cell in report.cells]
         witness = contender.witness
         return Hearing(
             **Choice.names_of(contender.candidate),
@@ -80,7 +80,7 @@ class Bench:
             suites=tuple(suites),
             run=report.run,
             finished=report.finished,
-            peak_bytes=witness.peak_bytes if witness else max(peaks) or None,
+            peak_bytes=witness.peak_bytes if witness else max(cell.peak_bytes for cell in report.cells) or None,
             measurement=witness.run if witness else None,
         )
 
@@ -113,7 +113,7 @@ def _failing(cell: CellReport, failed: Counter[str]) -> Iterator[str]:
         yield from cell.reasons
         return
     if cell.score is not None and cell.score < cell.min_score:
-        yield f"score {cell.score:.1%} < {cell.min_score * 100:g}% required{_checks(failed)}"
+        yield f"score {percent(cell.score, cell.min_score)} < {cell.min_score * 100:g}% required{_checks(failed)}"
     yield from cell.reasons
     yield from cell.error_causes[:1]
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from pact.verdicts.proof import Retention
 from pact.verdicts.verdict import Verdict
-from pact_grid.plan.cells import Frozen
+from pact_grid.plan.cells import REFERENCE, Frozen
 from pact_grid.plan.matrix import Candidate
 
 
@@ -48,7 +48,7 @@ class Choice(Frozen):
     @property
     def label(self) -> str:
         models = " and ".join((self.model, *self.other_models))
-        return f"{self.variant} on {models}" + f" through {self.adapter}" * (self.adapter != "reference")
+        return f"{self.variant} on {models}" + f" through {self.adapter}" * (self.adapter != REFERENCE)
 
 
 class Exclusion(Choice):

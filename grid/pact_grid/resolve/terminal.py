@@ -7,7 +7,7 @@ from rich.text import Text
 
 from pact.ir.quantities import show_size
 from pact_grid.report.terminal import table
-from pact_grid.report.text import counted, dollars, inert
+from pact_grid.report.text import counted, dollars, inert, percent, span
 from pact_grid.resolve.lock import FILE, Lock, Locked
 from pact_grid.resolve.result import Exclusion, Finding, Hearing, Resolution
 
@@ -52,8 +52,8 @@ def _rows(hearing: Hearing, remark: str) -> Iterator[list[str]]:
             hearing.label,
             suite.suite,
             suite.verdict,
-            "–" if suite.score is None else f"{suite.score:.1%}",
-            f"{suite.interval[0] * 100:.0f}–{suite.interval[1]:.0%}" if suite.interval else "–",
+            "–" if suite.score is None else percent(suite.score, suite.min_score),
+            span(suite.interval) if suite.interval else "–",
             show_size(hearing.peak_bytes) if hearing.peak_bytes else "",
             "; ".join(filter(None, notes)),
         ]

@@ -1,0 +1,62 @@
+"""An accepted winner as a variant of the workspace: its name, its file, and how it differs from the baseline."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from itertools import count
+from typing import NamedTuple
+
+from pact.ir.agent import Variant, split_pin
+from pact.ir.casting import variant_of
+from pact.ir.learning import Edit, Learned
+from pact.loader.yaml_text import as_yaml
+from pact_grid.optimize.edits import variant_for
+from pact_grid.optimize.result import Outcome
+from pact_grid.optimize.setup import Setup
+from pact_grid.workspaces import with_agent
+
+
+class Adoption(NamedTuple):
+    path: str
+    text: str
+    diff: str
+
+
+def variant_name(setup: Setup, model: str, adopted: Iterable[str]) -> str:
+    """None of the agent's, nor of those `adopted` for the campaign's other targets."""
+    request, plain = setup.request, re.sub(r"[^\w.-]+", "-", model)
+    stem = f"{request.name}-{plain}" if request.name and len(setup.models) > 1 else request.name
+    stem = stem or f"{request.optimizer}-{plain}"
+    taken = {name.casefold() for name in (*setup.loaded.workspace.agents[setup.agent].variants, *adopted)}
+    return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}").casefold() not in taken)
+
+
+def adopt(setup: Setup, winner: Edit, name: str, outcome: Outcome, campaign: str, reflector: str | None) -> Adoption:
+    """It writes nothing."""
+    assert outcome.before and outcome.after and outcome.comparison
+    learned = Learned(
+        campaign=campaign,
+        optimizer=setup.request.optimizer,
+        model=outcome.model,
+        reflector=reflector,
+        baseline=outcome.baseline,
+        suite=setup.suite,
+        split=setup.split.digest,
+        test_cases=outcome.comparison.cases,
+        score_before=round(outcome.before.score or 0, 4),
+        score_after=round(outcome.after.score or 0, 4),
+        p_value=float(f"{outcome.comparison.p_value:.3g}"),
+        flags=outcome.flags,
+    )
+    baseline = variant_of(setup.loaded.workspace, setup.agent, outcome.baseline)
+    variant = variant_for(setup.loaded.written, setup.agent, outcome.baseline, winner)
+    if split_pin(baseline.model or "")[0] != outcome.model:
+        variant = variant.model_copy(update={"model": outcome.model})
+    whole = variant_of(with_agent(setup.loaded, setup.agent, variants={name: variant}).workspace, setup.agent, name)
+    path = f"agents/{setup.agent}/variants/{name}.yaml"
+    diff = "".join(difflib.unified_diff(_shown(baseline), _shown(whole), outcome.baseline, path))
+    return Adoption(path, as_yaml({"learned": learned.data(), **variant.data()}), diff)
+
+
+def _shown(variant: Variant) -> list[str]:
+    return as_yaml({name: value for name, value in variant.data().items() if name != "learned"}).splitlines(True)

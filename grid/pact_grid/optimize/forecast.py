@@ -1,0 +1,50 @@
+"""What a campaign can begin from and what it may cost, found before anything is spent."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from pact.errors import refusal
+from pact.ir.learning import Edit
+from pact_grid.coordinator.execution import check_budget
+from pact_grid.coordinator.limits import Budget
+from pact_grid.optimize.lab import calls_per_trial, test_calls
+from pact_grid.optimize.setup import Setup
+from pact_grid.optimize.sitting import plan_sitting
+from pact_grid.plan.estimate import estimate
+from pact_grid.plan.work import Need
+from pact_grid.report.text import dollars
+from pact_grid.series import Series
+
+
+def able_baselines(setup: Setup, series: Series, model: str) -> list[str]:
+    """Those that can run on `model`. Raises `PactError` if none can, or the budget cannot pay for a test."""
+    plan = plan_sitting(setup, series, model, {name: (name, Edit()) for name in setup.baselines}).plan
+    check_budget(plan, Budget(max_cost=setup.request.max_cost))
+    if not (able := [cell.variant for cell in plan.cells if not cell.unsupported]):
+        cause = f"`{setup.agent}` cannot run on `{model}`: {plan.cells[0].unsupported[0]}"
+        raise refusal("--model", cause, "unsupported", "choose another target")
+    each = max(calls_per_trial(strategy, setup.bar) for strategy in plan.strategies.values())
+    least = 2 * test_calls(plan.suites[setup.suite].trials, each) + round(
+        (len(able) + 1) * len(setup.split.validation) * each
+    )
+    if setup.budget < (least := least * len(setup.models)):
+        cause = f"{setup.budget:,} calls cannot pay for the baseline, one candidate and the test"
+        raise refusal("--budget", cause, "budget-too-small", f"allow at least {least:,}")
+    return able
+
+
+def forecast(
+    setup: Setup, series: Series, baselines: Mapping[str, Sequence[str]], reflector: str | None
+) -> Iterator[str]:
+    split, request = setup.split, setup.request
+    cases = f"{len(split.train)} cases to train on, {len(split.validation)} to validate, {split.test_cases} to test"
+    yield f"{setup.agent} × {setup.suite}: {cases}" + f"; `{reflector}` reflects" * bool(reflector)
+    costs = []
+    for model, names in baselines.items():
+        planned = plan_sitting(setup, series, model, {names[0]: (names[0], Edit())})
+        trials = [bytearray([Need.ANSWER]) * planned.plan.suites[setup.suite].trials]
+        if (cost := estimate(planned.plan, planned.cases, trials).max_cost_usd) is not None:
+            costs.append(cost / len(trials[0]) * setup.budget / len(baselines))
+    line = f"at most {setup.budget:,} model calls, the test's included"
+    line += f": {dollars(sum(costs))} if each cost what the baseline's may, and longer prompts cost more" * bool(costs)
+    yield line + (f"; never more than {dollars(request.max_cost)}" if request.max_cost is not None else "")
+    yield from (f"warning: {text}" for text in setup.warnings(reflector))
