@@ -99,6 +99,14 @@ def test_the_catalogue_is_there_outside_a_workspace(command):
         assert refused.code == 2 and fix in refused.err
 
 
+def test_list_says_when_no_model_has_a_figure(command):
+    def listed(where):
+        return command("catalog", "list", "--where", where).out
+
+    assert "No model has the figure `MMUL`; did you mean `MMLU`?" in listed("MMUL > 60 || vision")
+    assert "No model has the figure" not in listed("mmlu > 99 && audio && e2e.p95 < 1s")
+
+
 @pytest.mark.parametrize(
     ("files", "place", "words"),
     [

@@ -222,6 +222,15 @@ def test_one_campaign_covers_several_targets_and_begins_from_the_best_variant(tm
     assert (result.before.passed, result.after.passed) == (10, 30)
 
 
+def test_targets_whose_ids_differ_only_in_punctuation_get_a_file_each(tmp_path, serve):
+    server = serve(learns_from_examples)
+    colours(tmp_path, {"m:1": {"endpoint": server.url}, "m-1": {"endpoint": server.url}})
+
+    result = campaign(tmp_path, models=("m:1", "m-1"), optimizer="examples")
+
+    assert [target.variant for target in result.targets] == ["examples-m-1", "examples-m-1-2"]
+
+
 def test_auto_constrains_answers_where_examples_do_not_help(tmp_path, serve):
     server = serve(lambda request: label(question(request)) if "exactly one of" in json.dumps(request) else "unsure")
     colours(tmp_path, server.url)

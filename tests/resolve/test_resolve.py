@@ -219,6 +219,28 @@ def test_a_share_of_the_baseline_is_asked_for_pair_by_pair(tmp_path, market, com
     assert command("resolve", "--check").code == 0
 
 
+def test_the_report_passes_no_candidate_that_fell_short_of_the_baseline(tmp_path, market, command):
+    market({"poor": 10, "small": 72, "large": 80})
+    write(tmp_path, {"evals/main/suite.yaml": {"checks": ["equals"]}})
+
+    assert bound(command("resolve", "--baseline", "large", "--retain", 0.9, "--json"))["model"] == "small"
+
+    report = command("report", "--json").json
+    assert {cell["model"]: cell["verdict"] for cell in report["cells"]} == {"poor": "FAIL", "small": "PASS"}
+    assert report["recommendations"][0]["chosen"]["model"] == "small"
+
+
+def test_a_lock_against_a_baseline_is_stale_once_a_bar_is_written(tmp_path, market, command):
+    market({"small": 70, "large": 70})
+    write(tmp_path, {"evals/main/suite.yaml": {"checks": ["equals"]}})
+    assert command("resolve", "--baseline", "large").code == command("resolve", "--check").code == 0
+
+    write(tmp_path, {"evals/main/suite.yaml": {"checks": ["equals"], "min_score": 1.0}})
+
+    stale = command("resolve", "--check")
+    assert stale.code == 1 and "`min_score`" in stale.out
+
+
 def test_a_baseline_does_not_lower_a_bar_that_was_written_and_must_be_whole(market, command):
     market({"small": 70, "large": 70})
     assert "score 70.0% < 80%" in refused(command("resolve", "--baseline", "large", "--json"))["failing"][0]
@@ -273,6 +295,17 @@ def test_optimize_keeps_to_the_commands_budget_and_locks_what_it_learns(tmp_path
     binding = bound(command("resolve", "--optimize", "--accept-learned", "--max-calls", 400, "--json"))
     assert binding["proven"] and binding["learned"] and len(server.requests) <= 430
     assert command("resolve", "--check").code == 0
+
+
+def test_a_learned_variant_is_not_locked_unverified_without_being_accepted(tmp_path, serve, command):
+    server = serve(learns_from_examples)
+    # A limit on time turns reuse off, so the budget ends before the learned variant is tried.
+    colours(tmp_path, server.url, agent=contract(slo={"e2e": {"p50": "20s"}}))
+
+    result = command("resolve", "--optimize", "--allow-unverified", "--max-calls", 160, "--json")
+
+    assert list((tmp_path / "agents/bot/variants").iterdir())
+    assert "budget" in refused(result, 3)["stopped"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ from typing import Any
 
 from rich.text import Text
 
-from pact.ir.facts import facts_of
+from pact.errors import suggestion
+from pact.ir.facts import fact_names, facts_of
 from pact.ir.model import Measured, Model
 from pact.ir.predicates import Fact, parse_predicate
 from pact_catalog.listing import Entry
@@ -35,7 +36,12 @@ def show_entries(entries: Sequence[Entry], where: str | None) -> Text:
     if excluded := [[entry.id, "; ".join(entry.excluded)] for entry in entries if entry.excluded]:
         lines += [Text(), *table([["excluded", "why"], *excluded])]
     share = f"{len(rows) - 1:,} of " if where else ""
-    return Text("\n").join([*lines, Text(), Text(f"{share}{counted(len(entries), 'model')}.")])
+    lines += [Text(), Text(f"{share}{counted(len(entries), 'model')}.")]
+    known = fact_names(entry.model for entry in entries)
+    # A statistic such as `e2e.p95` is known by its figure.
+    for key in (key for key in asked if {key, key.partition(".")[0]}.isdisjoint(map(str.casefold, known))):
+        lines.append(Text(inert(f"No model has the figure `{asked[key]}`; {suggestion(key, known)}"), "yellow"))
+    return Text("\n").join(lines)
 
 
 def show_entry(entry: Entry, verdicts: Mapping[str, Sequence[str]]) -> Text:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 from pact.errors import Diagnostic, PactError
 from pact.evals.cases import CaseSet, CaseSetBuilder
-from pact.ir.profile import overlay
 from pact.ir.quantities import show_size
 from pact.ir.suite import Bar
 from pact.loader import Loaded
@@ -18,6 +17,7 @@ from pact_grid.plan.cells import Cell, Plan
 from pact_grid.plan.matrix import Candidate
 from pact_grid.plan.planner import Suites
 from pact_grid.resolve import estimates
+from pact_grid.resolve.bars import bars_of
 from pact_grid.resolve.pool import NOT_ON_DISK, may_download
 from pact_grid.resolve.result import Choice, Exclusion, Request
 from pact_grid.runs import Planned
@@ -61,16 +61,8 @@ class Screen:
     measurements: Sequence[Measurement]
 
     def suites(self, agent: str) -> Suites:
-        """Against a baseline, a suite that sets no `min_score` has none, in place of the built-in 100%."""
-        loaded, suites = self.loaded, {}
-        profiles = (loaded.workspace.profiles.get(name or "") for name in ("default", self.request.profile))
-        defaults = [profile.suite for profile in profiles if profile]
-        for name in loaded.workspace.agents[agent].contract.evals:
-            bar = overlay(loaded.profile.suite, suite := loaded.workspace.evals[name])
-            if self.request.baseline and all(each.min_score is None for each in (suite, *defaults)):
-                bar = bar.model_copy(update={"min_score": 0.0, "confidence": None})
-            suites[name] = bar, loaded.cases[name]
-        return suites
+        bars = bars_of(self.loaded, agent, self.request.profile, bool(self.request.baseline))
+        return {name: (bar, self.loaded.cases[name]) for name, bar in bars.items()}
 
     def plan(self, candidates: Sequence[Candidate], suites: Suites | None = None) -> Planned:
         """Each on the suites of its contract. A cell that a device's measurement vouches for has no limit here."""

@@ -16,6 +16,7 @@ from pact_grid.optimize import campaign
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Selection, check_names
 from pact_grid.plan.work import Need, needs_of
+from pact_grid.resolve.bars import held_to
 from pact_grid.resolve.contenders import Screen
 from pact_grid.resolve.hearings import Bench
 from pact_grid.resolve.lock import FILE, Lock, locked, read_lock, write_lock
@@ -175,6 +176,8 @@ class _Work:
             return
         planned = screen.plan([each.candidate for each in heard])
         plan = planned.plan.model_copy(update={"fresh": False, "warnings": planned.plan.warnings + baselines})
+        for baseline in filter(None, (search.baseline for search in searches)):
+            plan = held_to(plan, baseline)
         with self.store.reuse_index() as index:
             needs = needs_of(plan, planned.cases, [plan.tally(cell) for cell in plan.cells], index)
         known = [cell for cell, row in zip(plan.cells, needs, strict=True) if max(row, default=0) <= Need.COPY]

@@ -78,9 +78,7 @@ class Search:
 
     def outcome(self) -> tuple[Contender, Hearing | None] | None:
         """What may be locked; without a hearing, if it is unverified."""
-        allowed = [
-            each for each in self.heard if self._request.accept_learned or not self._is_learned(each[0].candidate)
-        ]
+        allowed = [each for each in self.heard if self._may_lock(each[0])]
         if (winner := _winner(allowed, self._request.prefer)) and not self.stopped:
             return winner
         if not self._request.allow_unverified or self.stopped == INTERRUPTED:
@@ -89,7 +87,8 @@ class Search:
             return None  # The search is not finished, and this one must not lose to a candidate with no verdict.
         # Only one that no trial has spoken of: an error or an UNDECIDED is evidence, and not of a pass.
         spoken = [one for one, hearing in self.heard if any(suite.cases or suite.errors for suite in hearing.suites)]
-        return next(((each, None) for each in self.contenders if not any(each is one for one in spoken)), None)
+        unspoken = (each for each in self.contenders if not any(each is one for one in spoken))
+        return next(((each, None) for each in unspoken if self._may_lock(each)), None)
 
     def finding(self) -> Finding:
         outcome, prefer = self.outcome(), self._request.prefer
@@ -167,6 +166,9 @@ class Search:
             run=report.run,
             digest=baseline_digest(self.screen.loaded, self.agent, candidate.model, candidate.variant),
         )
+
+    def _may_lock(self, contender: Contender) -> bool:
+        return self._request.accept_learned or not self._is_learned(contender.candidate)
 
     def _is_learned(self, candidate: Candidate) -> bool:
         return bool(variant_of(self.screen.loaded.workspace, self.agent, candidate.variant).learned)

@@ -19,6 +19,7 @@ from pact_grid.engines.weights import WeightsError, describe_weights, is_folder,
 from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.cells import APP, REMOTE
 from pact_grid.plan.matrix import Candidate, Selection, check_names
+from pact_grid.resolve.bars import bars_of
 from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests
 from pact_grid.resolve.lock import FILE, Locked, adapter_version, read_lock
 from pact_grid.workspaces import open_workspace
@@ -131,6 +132,12 @@ def _changes(loaded: Loaded, binding: Locked) -> Iterator[str]:
         yield f"contract.capabilities: {reason}"
     if (base := binding.baseline) and base.digest != baseline_digest(loaded, binding.agent, base.model, base.variant):
         yield "its baseline changed"
+    if base:
+        # The contract's digest cannot tell a written 100% from the built-in one, which a baseline lifts.
+        bars = bars_of(loaded, binding.agent, binding.profile, against_baseline=True)
+        for each in binding.suites:
+            if each.suite in bars and bars[each.suite].min_score != each.min_score:
+                yield f"the `min_score` of `{each.suite}` changed"
     for part, then, now in _versions(loaded, binding):
         if then != now:
             yield f"{part} was {then}, and is now {now}"
