@@ -24,6 +24,7 @@ from pact.loader.yaml_nodes import MAX_DEPTH, duplicate, read_json, read_yaml
 DOCUMENTS = (".yaml", ".yml", ".json")
 TEXTS = (".md", ".txt")
 EXTENSIONS = tuple(dict.fromkeys((*DOCUMENTS, *TEXTS, *tables.READERS)))
+IGNORE_FILE = ".pactignore"
 
 # Besides ours: the lock and backup files that office programs and editors leave beside an open file.
 _ALWAYS_SKIPPED = [".*", "[Rr][Ee][Aa][Dd][Mm][Ee]", "[Rr][Ee][Aa][Dd][Mm][Ee].*", "pact.lock", "__pycache__/"]
@@ -63,7 +64,7 @@ class Expander:
         self.strays: list[str] = []
         self._outputs = {path.resolve() for path in outputs}
         patterns = list(_ALWAYS_SKIPPED)
-        if (ignore := root / ".pactignore").is_file():
+        if (ignore := root / IGNORE_FILE).is_file():
             with open_text(ignore, ignore.name) as file:
                 patterns += file.read().splitlines()
             self.files.append(ignore.name)

@@ -91,7 +91,7 @@ def find_workspace(start: Path) -> Path:
         raise refusal(str(start), "there is no such file or folder", "no-workspace", "check the path")
     start = start.resolve()
     folders = [folder for folder in (start, *start.parents) if folder.is_dir()]
-    around = next((f for f in folders if _has_index(f, "workspace") or (f == start and _has_agents(f))), None)
+    around = next((f for f in folders if (is_workspace(f) if f == start else _has_index(f, "workspace"))), None)
     is_document = start.is_file() and not (is_index(start, "workspace") or is_index(start, "agent"))
     lone = start if is_document else next((folder for folder in folders if _has_index(folder, "agent")), None)
     # An agent below one of a workspace's fields is a part of it; any other stands alone.
@@ -108,8 +108,8 @@ def find_workspace(start: Path) -> Path:
     )
 
 
-def _has_agents(folder: Path) -> bool:
-    return (folder / "agents").is_dir() or (folder / "teams").is_dir()
+def is_workspace(folder: Path) -> bool:
+    return _has_index(folder, "workspace") or (folder / "agents").is_dir() or (folder / "teams").is_dir()
 
 
 def _has_index(folder: Path, stem: str) -> bool:
@@ -142,8 +142,8 @@ def load(
     workspace = validate(tree, Workspace, diagnostics, lost)
     if workspace is None:
         raise PactError(*_in_order(diagnostics))
-    if profile is not None and profile not in (profiles := [*built_in_tiers(), *workspace.profiles]) and not lost:
-        raise refusal("--profile", f"unknown profile `{profile}`", "unknown-profile", suggestion(profile, profiles))
+    if not lost:
+        _require_profile(workspace, profile)
     catalog = catalog_of(workspace, built_in or {}, hosted)
     dangling = (fault for fault in dangling_references(workspace, catalog, tree) if not _follows(fault, lost))
     diagnostics += (_with_strays(fault, expander) for fault in dangling)
@@ -189,6 +189,11 @@ def load(
     return _on(host, replace(loaded, named=tuple(dict.fromkeys(named))))
 
 
+def _require_profile(workspace: Workspace, profile: str | None) -> None:
+    if profile is not None and profile not in (profiles := [*built_in_tiers(), *workspace.profiles]):
+        raise refusal("--profile", f"unknown profile `{profile}`", "unknown-profile", suggestion(profile, profiles))
+
+
 def _on(host: Host | None, loaded: Loaded) -> Loaded:
     return replace(loaded, host=host).saying(loaded.workspace)
 
@@ -199,9 +204,9 @@ def _from_canonical(
     """Its agents run as they are. It holds cases only by digest, so it has no suites."""
     with open_text(source, source.name) as file:
         tree = read_json(file.read(), source.name)
-    for holder in (tree, *(agent.at(["contract"]) for agent in _entries(tree.child("agents")))):
-        if isinstance(holder.value, dict):
-            holder.value.pop("evals", None)
+    agents = written.entries().values() if (written := tree.child("agents")) else ()
+    for holder in (tree, *(agent.at(["contract"]) for agent in agents)):
+        holder.entries().pop("evals", None)
     diagnostics: list[Diagnostic] = []
     if (workspace := validate(tree, Workspace, diagnostics, [])) is not None:
         catalog = catalog_of(workspace, built_in, hosted)
@@ -210,13 +215,10 @@ def _from_canonical(
         diagnostics += [] if diagnostics else team_faults(workspace, profile_of(workspace, profile), tree)
     if workspace is None or diagnostics:
         raise PactError(*_in_order(diagnostics))
+    _require_profile(workspace, profile)
     root = source.parents[1] if source.parent.name == ".pact" else source.parent
     files = (source.relative_to(root).as_posix(),)
     return Loaded(root, source, workspace, profile_of(workspace, profile), catalog, {}, files, (), tree, tree, profile)
-
-
-def _entries(node: Node | None) -> list[Node]:
-    return list(node.value.values()) if node and isinstance(node.value, dict) else []
 
 
 def _tree(source: Path, expander: Expander) -> Node:
@@ -226,7 +228,7 @@ def _tree(source: Path, expander: Expander) -> Node:
         tree = expander.expand(source, shape_of(Agent if lone else Workspace))
     else:
         tree = expander.expand(source, shape_of(Workspace))
-        written = set(tree.value) if isinstance(tree.value, dict) else set()
+        written = set(tree.entries())
         agents, workspaces = set(Agent.model_fields), set(Workspace.model_fields) - {"name"}
         lone = not {"agents", "teams"} & written and bool(
             written & (agents - workspaces) or not written & (workspaces - agents)

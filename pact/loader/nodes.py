@@ -1,6 +1,6 @@
 """Values as they were written, each with its place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,16 @@ class Node:
 
     def as_text(self) -> Any:
         return self.plain() if self.text is None or self.value is None else self.text
+
+    def entries(self) -> dict[str, "Node"]:
+        """Empty, unless it is a map."""
+        return self.value if isinstance(self.value, dict) else {}
+
+    def walk(self) -> Iterator["Node"]:
+        """Itself and all below it."""
+        yield self
+        for child in self.value if isinstance(self.value, list) else self.entries().values():
+            yield from child.walk()
 
     def child(self, key: str | int) -> "Node | None":
         if isinstance(self.value, dict):

@@ -11,12 +11,13 @@ from typing import Any
 
 from pact.ir.document import Form
 from pact.loader import Loaded
+from pact.loader.contents import Inliner
 from pact.loader.expansion import Expander
 from pact.loader.nodes import Node
 from pact.loader.shapes import ANYTHING
-from pact.loader.yaml_text import AsTyped, as_yaml
+from pact.loader.yaml_text import as_yaml
 from pact.packs.needs import Needs
-from pact.packs.things import Keys, entries, is_group, locate, shape_at, thing_of
+from pact.packs.things import Keys, is_group, locate, shape_at, thing_of
 from pact.portable import fault_in_name
 
 INDEX = "workspace.yaml"
@@ -25,7 +26,7 @@ _READ_BY_ITS_NAME = re.compile(r"(?!readme(\.|$))\w.*", re.IGNORECASE)
 
 class Carving:
     def __init__(self, loaded: Loaded, needs: Needs, documents: Iterable[str]) -> None:
-        self._loaded, self._needs = loaded, needs
+        self._loaded, self._needs, self._inliner = loaded, needs, Inliner(loaded.root)
         self.copied: list[str] = []
         self.drawn_on: list[str] = []
         """The files of which only a part travels."""
@@ -35,7 +36,7 @@ class Carving:
 
     def written(self, include: list[str]) -> dict[str, bytes]:
         """The new files. The settings all go in the index, which a workspace that is joined keeps for itself."""
-        settings = self._changed((), _settings((), self._loaded.tree)) | {"include": include}
+        settings = self._changed((), _settings((), self._loaded.tree, self._inliner)) | {"include": include}
         index = {key: value for key, value in settings.items() if value not in ({}, [])}
         return {path: as_yaml(value).encode() for path, value in (self._written | {INDEX: index}).items()}
 
@@ -53,7 +54,7 @@ class Carving:
             self._written["/".join(keys[: len(above)]) + ".yaml"] = self._needs.changes[above]
         elif any(at[: len(own)] == own and self._gives(name, at) for at in self._needs.changes):
             self.drawn_on.append(name)
-            self._written[name.rpartition(".")[0] + ".yaml"] = self._changed(own, _typed(self._read(name)))
+            self._written[name.rpartition(".")[0] + ".yaml"] = self._changed(own, self._inliner.value(self._read(name)))
         else:
             self.copied.append(name)
 
@@ -64,12 +65,12 @@ class Carving:
         return self._loaded.tree.place_of(keys).file == name
 
     def _take_apart(self, group: Keys, node: Node) -> None:
-        for written, child in entries(node).items():
+        for written, child in node.entries().items():
             keys = (*group, key := unicodedata.normalize("NFC", written))
             if is_group(keys):
                 self._take_apart(keys, child)
             elif (thing := thing_of(keys)) and thing in self._needs.things:
-                value = self._changed(thing, _typed(child))
+                value = self._changed(thing, self._inliner.value(child))
                 # Such as the model `qwen3:8b`, or a skill, whose own file would be kept verbatim.
                 if (
                     fault_in_name(f"{key}.yaml")
@@ -93,18 +94,10 @@ class Carving:
         return value
 
 
-def _typed(node: Node) -> Any:
-    if isinstance(node.value, dict):
-        return {key: _typed(child) for key, child in node.value.items()}
-    if isinstance(node.value, list):
-        return [_typed(child) for child in node.value]
-    return node.value if node.text is None or isinstance(node.value, str) else AsTyped(node.text)
-
-
-def _settings(group: Keys, node: Node) -> dict[str, Any]:
-    children = (((*group, key), child) for key, child in entries(node).items())
+def _settings(group: Keys, node: Node, inliner: Inliner) -> dict[str, Any]:
+    children = (((*group, key), child) for key, child in node.entries().items())
     found = {
-        keys[-1]: _settings(keys, child) if is_group(keys) else _typed(child)
+        keys[-1]: _settings(keys, child, inliner) if is_group(keys) else inliner.value(child)
         for keys, child in children
         if not thing_of(keys)
     }

@@ -15,10 +15,10 @@ from pact.ir.profile import overlay
 from pact.ir.suite import Bar
 from pact.ir.workspace import Workspace
 from pact.loader import Loaded, load
-from pact.loader.expansion import DOCUMENTS, Expander
+from pact.loader.expansion import DOCUMENTS, IGNORE_FILE, Expander
+from pact.loader.loading import is_workspace
 from pact.loader.shapes import shape_of
 from pact.packs.archive import AGAIN, Pack, mismatch
-from pact.packs.left_out import IGNORE_FILE
 from pact.packs.manifest import FOLDER, PackedSuite, Summary
 from pact.packs.members import Member
 from pact.packs.review import Reach, reaches
@@ -36,12 +36,6 @@ class Contents:
     things: dict[str, Keys]
     """By file, the one thing that it gives."""
     bars: dict[str, Bar]
-
-
-def is_workspace(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in INDEX_FILES) or any(
-        (folder / name).is_dir() for name in ("agents", "teams")
-    )
 
 
 def documents_of(source: Path, outputs: tuple[Path, ...] = ()) -> list[str]:

@@ -13,10 +13,11 @@ from pact.ir.model import Model
 from pact.ir.suite import Bar
 from pact.ir.workspace import Workspace
 from pact.loader import Loaded, load
-from pact.packs.contents import INDEX_FILES, is_workspace, write_member
+from pact.loader.loading import is_workspace
+from pact.packs.contents import INDEX_FILES, write_member
 from pact.packs.manifest import FOLDER, Record
 from pact.packs.members import Member, folders_of
-from pact.packs.things import Keys, nodes_in, parts_of, thing_of
+from pact.packs.things import Keys, parts_of, thing_of
 from pact.packs.verification import Verified
 from pact.portable import identity
 
@@ -171,8 +172,8 @@ class _Planner:
         if self._there is None or thing is None or thing not in self._parts:
             return None
         node = self._there.tree.at(thing)
-        beside = {each.place for each in nodes_in(variants)} if (variants := node.child("variants")) else set()
-        for place in (each.place for each in nodes_in(node) if each.place not in beside):
+        beside = {each.place for each in variants.walk()} if (variants := node.child("variants")) else set()
+        for place in (each.place for each in node.walk() if each.place not in beside):
             replaced = place.file in self._pack.members and not (self._joins and place.file in INDEX_FILES)
             if not replaced and not (self._root / place.file).is_dir():
                 return f"`{'.'.join(thing)}` is given here already, at {place}"

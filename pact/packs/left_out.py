@@ -4,9 +4,9 @@ import re
 
 from pathspec import GitIgnoreSpec
 
+from pact.loader.expansion import IGNORE_FILE
 from pact.portable import identity
 
-IGNORE_FILE = ".pactignore"
 PLACEHOLDER = ".keep"
 """Stands for an empty folder, which a zip of files could not hold."""
 

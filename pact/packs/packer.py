@@ -8,17 +8,16 @@ from pathlib import Path
 from pact.errors import refusal
 from pact.ir.workspace import Workspace
 from pact.loader import Loaded
-from pact.loader.expansion import key_of
+from pact.loader.expansion import IGNORE_FILE, key_of
 from pact.packs.carving import Carving
 from pact.packs.contents import Contents
 from pact.packs.gathering import Gatherer
-from pact.packs.left_out import IGNORE_FILE
 from pact.packs.manifest import LONGEST_TEXT
 from pact.packs.members import DEFAULT_LIMITS, Member, SizeLimits, folders_of
 from pact.packs.needs import Needs, everything, media_of, needs_of
 from pact.packs.programs import files_imported, files_named
 from pact.packs.review import reaches
-from pact.packs.things import locate, nodes_in, parts_of, thing_of
+from pact.packs.things import locate, parts_of, thing_of
 
 _DOCS = ("readme", "license", "licence", "notice")
 
@@ -89,7 +88,7 @@ class Packer:
         for name in sorted(self._copied):
             self.gatherer.add(name, needed=not locate(self._loaded, name).is_payload)
         self._changed_payloads = list(self.gatherer.left_out)
-        for node in nodes_in(self._loaded.tree):
+        for node in self._loaded.tree.walk():
             if node.value == {} and node.place.line is None and (self._root / node.place.file).is_dir():
                 keys, is_payload = locate(self._loaded, node.place.file)
                 if is_payload and thing_of(keys) in self._needs.things:

@@ -48,6 +48,5 @@ def signed(pack: Pack, signer: Signer, path: Path) -> tuple[Signatures, int]:
     kept = [each for each in earlier if each.holds_for(FORMAT, payload)]
     by_key = {each.key: each for each in (*kept, signer.sign(FORMAT, payload))}
     signatures = tuple(by_key[key] for key in sorted(by_key))
-    return Signatures(schema="pact.pack-signatures/v1", digest=pack.digest, signatures=signatures), len(earlier) - len(
-        kept
-    )
+    written = Signatures(schema="pact.pack-signatures/v1", digest=pack.digest, signatures=signatures)
+    return written, len(earlier) - len(kept)

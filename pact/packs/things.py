@@ -10,7 +10,6 @@ from pact.ir.document import Form, is_extension
 from pact.ir.workspace import Workspace
 from pact.loader import Loaded
 from pact.loader.expansion import is_index, key_of
-from pact.loader.nodes import Node
 from pact.loader.shapes import ANYTHING, Shape, shape_of
 
 Keys = tuple[str, ...]
@@ -60,16 +59,6 @@ def locate(loaded: Loaded, name: str) -> Location:
             keys += (key_of(path) if shape.child(key_of(path)) else key_of(path).casefold(),)
             shape = shape.child(keys[-1]) or ANYTHING
     return Location(keys, shape.form is Form.PAYLOAD)
-
-
-def entries(node: Node) -> dict[str, Node]:
-    return node.value if isinstance(node.value, dict) else {}
-
-
-def nodes_in(node: Node) -> Iterator[Node]:
-    yield node
-    for child in node.value if isinstance(node.value, list) else entries(node).values():
-        yield from nodes_in(child)
 
 
 def parts_of(loaded: Loaded) -> dict[Keys, Any]:
