@@ -61,16 +61,21 @@ def holds_list(path: Path, name: str) -> bool:
 
 def json_rows(path: Path, name: str, reading: Reading) -> Iterator[Row]:
     with open_text(path, name, MAX_TABLE_BYTES, reading.encoding) as file:
-        stream = _Stream(file, name)
-        stream.take("[")
-        while stream.next_sign() != "]":
-            place = stream.place()
-            yield place, _row(stream.value(), place)
-            if stream.next_sign() != "]":
-                stream.take(",")
-        stream.take("]")
-        if stream.next_sign():
-            raise refusal(stream.place(), "not valid JSON: more follows the list", "syntax", "keep one list in a file")
+        for place, value in list_entries(file, name, _DECODER):
+            yield place, _row(value, place)
+
+
+def list_entries(file: TextIO, name: str, decoder: json.JSONDecoder) -> Iterator[tuple[Place, Any]]:
+    """Each value of the JSON list that the file holds, at the line where it begins."""
+    stream = _Stream(file, name)
+    stream.take("[")
+    while stream.next_sign() != "]":
+        yield stream.place(), stream.value(decoder)
+        if stream.next_sign() != "]":
+            stream.take(",")
+    stream.take("]")
+    if stream.next_sign():
+        raise refusal(stream.place(), "not valid JSON: more follows the list", "syntax", "keep one list in a file")
 
 
 class _Stream:
@@ -98,10 +103,10 @@ class _Stream:
             raise refusal(self.place(), f"not valid JSON: `{sign}` or `]` is missing", "syntax", self._FIX)
         self._at += 1
 
-    def value(self) -> Any:
+    def value(self, decoder: json.JSONDecoder) -> Any:
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
+                value, end = decoder.raw_decode(self._text, self._at)
             except (ValueError, KeyError, RecursionError) as error:
                 if not isinstance(error, json.JSONDecodeError):
                     raise _fault(error, self.place(), self._FIX) from None

@@ -24,7 +24,6 @@ _SEPARATORS = {",": "a comma", ";": "a semicolon", "\t": "a tab", "|": "a bar"}
 
 def _separated_rows(path: Path, name: str, reading: Reading) -> Iterator[Row]:
     """The separator is the one under which a header shows, whatever the values below it hold."""
-    csv.field_size_limit(MAX_CELL_CHARACTERS)
     with open_text(path, name, MAX_TABLE_BYTES, reading.encoding) as file:
         order = sorted(_SEPARATORS, key=lambda sign: sign != ("\t" if path.suffix.lower() == ".tsv" else ","))
         tops = {separator: _top(file, name, separator) for separator in order}
@@ -32,7 +31,7 @@ def _separated_rows(path: Path, name: str, reading: Reading) -> Iterator[Row]:
         separator = max(order, key=lambda sign: headers[sign].rank)
         top, header = tops[separator], headers[separator]
         spaced = bool(top) and any(cell.startswith(" ") for cell in top[header.position][1])
-        lines = _lines(file, name, separator, skipinitialspace=spaced, strict=True)
+        lines = separated_lines(file, name, separator, skipinitialspace=spaced, strict=True)
         if not top:
             next(lines, None)  # Raises whatever left the top empty.
         yield from named_rows(
@@ -43,11 +42,13 @@ def _separated_rows(path: Path, name: str, reading: Reading) -> Iterator[Row]:
 def _top(file: TextIO, name: str, separator: str) -> list[Line]:
     top: list[Line] = []
     with suppress(PactError):
-        top.extend(islice(_lines(file, name, separator), HEADER_WITHIN))
+        top.extend(islice(separated_lines(file, name, separator), HEADER_WITHIN))
     return top
 
 
-def _lines(file: TextIO, name: str, separator: str, **dialect: Any) -> Iterator[Line]:
+def separated_lines(file: TextIO, name: str, separator: str, **dialect: Any) -> Iterator[Line]:
+    """Each row that is not blank, from the file's start, at the line where it begins."""
+    csv.field_size_limit(MAX_CELL_CHARACTERS)
     file.seek(0)
     reader = csv.reader(file, delimiter=separator, **dialect)
 
