@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -20,7 +21,7 @@ def reference_file(root: Path, ref: str) -> Path | None:
     """The file in the workspace that `ref` names, if it names one."""
     module = ref.rpartition(":")[0]
     path = root / (module if module.endswith(".py") else module.replace(".", "/") + ".py")
-    return path if module.endswith(".py") or path.is_file() else None
+    return path if module.endswith(".py") or os.path.isfile(path) else None  # noqa: PTH113 - it may be too long
 
 
 def load_reference(root: Path, ref: str) -> Callable[..., Any]:

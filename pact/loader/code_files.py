@@ -1,7 +1,9 @@
 """The files that a workspace's tools, checks and apps run, which must travel with it to a cluster."""
 
-from collections.abc import Iterator
-from pathlib import Path
+import os
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pact.errors import Diagnostic
@@ -21,41 +23,69 @@ def code_files(workspace: Workspace, root: Path, tree: Node, diagnostics: list[D
     """Relative to `root`. It runs none of them."""
     paths = []
     for index, pattern in enumerate(workspace.include):
-        inside = pattern and not pattern.startswith("/") and ".." not in pattern
-        if not (
-            found := [each for match in root.glob(pattern) for each in (match, *match.rglob("*"))] if inside else []
-        ):
-            place, fix = tree.place_of(("include", index)), "write a path or pattern inside the workspace's folder"
+        if not (found := _matches(root, pattern)):
+            fix = "write a path or pattern inside the workspace's folder, like `lib` or `lib/**/*.py`"
+            place = tree.place_of(("include", index))
             diagnostics.append(Diagnostic(place, f"`{pattern}` matches no file", "unreadable", fix))
         paths += found
     return named_files(workspace.data(), root, tree, diagnostics) + _below(root, paths)
 
 
+def _matches(root: Path, pattern: str) -> list[Path]:
+    if not PurePosixPath(pattern).parts or pattern.startswith("/") or ".." in pattern:
+        return []
+    try:
+        return [each for match in root.glob(pattern) for each in (match, *match.rglob("*"))]
+    except (ValueError, OSError):  # `**.py` is no pattern, and a name may be too long for any file.
+        return []
+
+
 def named_files(data: dict[str, Any], root: Path, tree: Node, diagnostics: list[Diagnostic]) -> list[str]:
-    """Those that a `ref` or a command in `data` names."""
-    paths = []
+    """Those that a `ref` or a command in `data` names, and the packages that they lie in."""
+    paths: list[Path] = []
     for at, value in _runnables(data, ()):
         if isinstance(value, list):
-            paths += [root / word for word in value if len(word) < 250]
-        elif (path := reference_file(root, value)) and not path.is_file():
+            paths += map(root.joinpath, command_paths(value))
+        elif not (module := value.rpartition(":")[0]).endswith(".py"):
+            paths += map(root.joinpath, module_paths(module))
+        elif _is_file(root / module):
+            paths.append(root / module)
+        else:
             fix = f"give its path from the folder `{root.name}`"
             diagnostics.append(Diagnostic(tree.place_of(at), f"there is no file for `{value}`", "bad-reference", fix))
-        elif path:
-            paths.append(path)
     return _below(root, paths)
 
 
 def _below(root: Path, paths: list[Path]) -> list[str]:
-    files = (path.relative_to(root) for path in paths if path.is_relative_to(root) and path.is_file())
+    files = (path.relative_to(root) for path in paths if path.is_relative_to(root) and _is_file(path))
     return [file.as_posix() for file in files if not any(part.startswith((".", "__pycache__")) for part in file.parts)]
 
 
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 - it never raises, and a word may be too long for a file's name
+
+
 def files_run_by(data: dict[str, Any], root: Path) -> list[Path]:
-    """The workspace's files that the `tools`, `checks` or `app` in `data` run. What those import is not covered."""
+    """The workspace's files that a `ref` or a whole word of a command in `data` names. A lock's digests cover these."""
     paths: list[Path | None] = []
     for _, value in _runnables(data, ()):
-        paths += [root / w for w in value if len(w) < 250] if isinstance(value, list) else [reference_file(root, value)]
-    return [path for path in paths if path and path.is_relative_to(root) and path.is_file()]
+        paths += map(root.joinpath, value) if isinstance(value, list) else [reference_file(root, value)]
+    return [path for path in paths if path and path.is_relative_to(root) and _is_file(path)]
+
+
+def command_paths(words: Iterable[str]) -> Iterator[str]:
+    """Where the files that a command names would lie: at a word, after its `=`, or as the module of `-m`."""
+    for before, word in pairwise(("", *words)):
+        yield from filter(None, (word, word.partition("=")[2]))
+        if before == "-m":
+            yield from module_paths(f"{word}.__main__")
+
+
+def module_paths(module: str, folder: PurePosixPath | str = ".") -> Iterator[str]:
+    """Where a module, and each package on the way to it, would lie below `folder`."""
+    for name in module.split("."):
+        folder = PurePosixPath(folder, name)
+        yield from (f"{folder}.py", f"{folder}/__init__.py")
 
 
 def _runnables(value: Any, at: FieldPath) -> Iterator[tuple[FieldPath, Any]]:

@@ -3,29 +3,22 @@
 import ast
 import os
 import warnings
-from collections.abc import Iterator
-from itertools import pairwise
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
 
 from pact.errors import refusal
+from pact.loader.code_files import command_paths, module_paths
 from pact.packs.review import Reach
 
 
-def files_named(reach: Reach, root: Path) -> Iterator[str]:
+def files_named(reach: Reach, root: Path) -> list[str]:
     if reach.kind == "ref" and (module := reach.what.rpartition(":")[0]).endswith(".py"):
-        if not (name := _inside(root, module)):
+        if not (names := _inside(root, [module])):
+            cause = f"`{reach.what}` names no file by a path inside the workspace"
             fix = "move the file into the workspace, and give its path from there"
-            raise refusal(
-                reach.place, f"`{reach.what}` names no file by a path inside the workspace", "unsafe-path", fix
-            )
-        yield name
-    elif reach.kind == "ref":
-        yield from _modules(root, root, module.split("."))
-    for before, word in pairwise(("", *reach.words)):
-        if before == "-m":
-            yield from _modules(root, root, [*word.split("."), "__main__"])
-        elif name := _inside(root, word) or _inside(root, word.partition("=")[2]):
-            yield name
+            raise refusal(reach.place, cause, "unsafe-path", fix)
+        return names
+    return _inside(root, module_paths(module) if reach.kind == "ref" else command_paths(reach.words))
 
 
 def files_imported(name: str, source: bytes, root: Path) -> Iterator[str]:
@@ -35,23 +28,16 @@ def files_imported(name: str, source: bytes, root: Path) -> Iterator[str]:
             tree = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return
-    beside = (root / name).parent
+    above = PurePosixPath(name).parents
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             module, level = getattr(node, "module", None), getattr(node, "level", 0)
-            for folder in (root / name).parents[level - 1 : level] if level else (root, beside):
+            for folder in above[level - 1 : level] if level else (above[-1], above[0]):
                 for alias in node.names:
-                    yield from _modules(root, folder, (f"{module}.{alias.name}" if module else alias.name).split("."))
+                    yield from _inside(root, module_paths(f"{module}.{alias.name}" if module else alias.name, folder))
 
 
-def _modules(root: Path, folder: Path, names: list[str]) -> Iterator[str]:
-    for name in names if folder.is_relative_to(root) else ():
-        folder /= name
-        candidates = (f"{folder}.py", folder / "__init__.py")
-        yield from filter(None, (_inside(root, os.path.relpath(each, root)) for each in candidates))
-
-
-def _inside(root: Path, word: str) -> str | None:
-    name = os.path.normpath(word)
-    inside = not name.startswith(("/", "../")) and os.path.isfile(root / name)  # noqa: PTH113 - a word may be too long
-    return name if inside else None
+def _inside(root: Path, paths: Iterable[str]) -> list[str]:
+    """Those that are files of the workspace."""
+    names = (name for name in map(os.path.normpath, paths) if not name.startswith(("/", "../")))
+    return [name for name in names if os.path.isfile(root / name)]  # noqa: PTH113 - a word may be too long
