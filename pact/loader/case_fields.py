@@ -76,10 +76,11 @@ class FieldReader:
         return entry
 
     def _data_url(self, name: str, place: Place) -> str:
-        path = (self._root / name).resolve()
-        if not path.is_relative_to(self._root) or not path.is_file():
+        # A cell may hold anything, such as an image in base64, and `os.path.isfile` never raises.
+        is_there = os.path.isfile(self._root / name)  # noqa: PTH113
+        if not is_there or not (path := (self._root / name).resolve()).is_relative_to(self._root):
             fix = "give its path from the workspace's folder, which it must lie in"
-            raise refusal(place, f"there is no file `{name}` in the workspace", "unreadable", fix)
+            raise refusal(place, f"there is no file `{name[:200]}` in the workspace", "unreadable", fix)
         if not path.stat().st_size:
             raise refusal(place, f"the file `{name}` is empty", "unreadable", "save it again")
         require_size(path.stat().st_size, name, MAX_DOCUMENT_BYTES)
@@ -87,7 +88,10 @@ class FieldReader:
         for each in dict.fromkeys((path, Path(os.path.normpath(self._root / name)))):
             if each.is_relative_to(self._root) and each.is_file():
                 self.files.append(each.relative_to(self._root).as_posix())
-        return data_url(path)
+        try:
+            return data_url(path)
+        except OSError as error:
+            raise refusal(place, f"cannot read `{name}`: {error.strerror}", "unreadable", "check its owner") from None
 
 
 def _approvals(written: list[Any], place: Place) -> Any:

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+import orjson
+
 from pact.errors import Diagnostic, PactError, Place, refusal, suggestion
 from pact.evals.cases import (
     GIVEN_LABEL,
@@ -79,14 +81,14 @@ def read_cases(
     for row_place, parts in _parts(tree, suite.columns, reader.kinds, faults):
         if isinstance(parts.get("input"), list) and TURNS not in parts:
             parts[TURNS] = parts.pop("input")
-        fields = reader.read(parts, row_place) if not parts.keys().isdisjoint(reader.kinds) else {}
-        if TURNS in fields:
-            parts["input"] = _with_input(fields, as_text(parts.get("input")), row_place)
         try:
+            fields = reader.read(parts, row_place) if not parts.keys().isdisjoint(reader.kinds) else {}
+            if TURNS in fields:
+                parts["input"] = _with_input(fields, as_text(parts.get("input")), row_place)
             text, expected, given_id, split = [as_text(parts.get(part)) for part in _TEXT_PARTS]
             (text + expected + given_id).encode()
         except (TypeError, UnicodeError):
-            raise refusal(row_place, "a value is binary, or half a character", "encoding", "write it as text") from None
+            raise _not_text(row_place) from None
         split = split.strip().casefold()
         unsplit = unsplit or (None if split else row_place)
         if not text.strip():
@@ -103,8 +105,11 @@ def read_cases(
         else:
             split = _SPLIT_NAMES.get(split, "")
             own_splits |= bool(split)
-            split = locked_split(lock, content_digest(text, fields), split, row_place) if lock else split
-            case = builder.add(text, expected, given_id, split, fields)
+            try:
+                split = locked_split(lock, content_digest(text, fields), split, row_place) if lock else split
+                case = builder.add(text, expected, given_id, split, fields)
+            except orjson.JSONEncodeError:
+                raise _not_text(row_place) from None
             for check in checks if case.split in ("", "test") else ():
                 if objection := check.objection(case):
                     faults.append(Diagnostic(row_place, objection.cause, "ungradable-case", objection.fix))
@@ -122,6 +127,10 @@ def read_cases(
         cause = "no case has the split `test`, which reports score" if cases.has_splits else "the suite has no cases"
         raise refusal(tree.place, cause, "no-cases", "add some")
     return cases
+
+
+def _not_text(place: Place) -> PactError:
+    return refusal(place, "a value is binary, or half a character", "encoding", "write it as text")
 
 
 def _lack(checks: Sequence[Check], case: Case) -> str | None:
@@ -154,7 +163,10 @@ def _parts(
         for place, row in rows_of(tree, reading_for(columns, further)):
             if (layout := layouts.get(names := tuple(row))) is None:
                 layout = layouts[names] = pickers(names, columns, place, further)
-            yield place, {part: pick(row) for part, pick in layout.items()}
+            try:
+                yield place, {part: pick(row) for part, pick in layout.items()}
+            except TypeError:
+                raise _not_text(place) from None
     except PactError as error:
         faults += error.diagnostics
 
@@ -162,18 +174,15 @@ def _parts(
 def unfit_inputs(workspace: Workspace, cases: Mapping[str, CaseSet], tree: Node) -> Iterator[Diagnostic]:
     """The first case of each suite whose input breaks an agent's `contract.io.input`."""
     for name, agent in workspace.agents.items():
-        media = ((suite, kind) for suite in agent.contract.evals if suite in cases for kind in cases[suite].media)
-        for suite, kind in (each for each in media if not agent.contract.io.takes(each[1])):
-            cause = f"a case of `{suite}` comes with `{kind}`, which `media` does not allow"
-            yield Diagnostic(tree.place_of(("agents", name, "contract", "io")), cause, "bad-input", "mend one of them")
-        for suite in agent.contract.evals if (schema := agent.contract.io.input) else ():
-            for case in map(case_from, cases[suite].as_written() if suite in cases else ()):
-                said = [turn["content"] for turn in case.fields.get(TURNS, ()) if turn["role"] == "user"] or [
-                    case.input
-                ]
-                if fault := next(filter(None, (conform(text, schema or {})[1] for text in said)), None):
+        io, place = agent.contract.io, tree.place_of(("agents", name, "contract", "io"))
+        for suite in (suite for suite in agent.contract.evals if suite in cases):
+            for kind in (kind for kind in cases[suite].media if not io.takes(kind)):
+                cause = f"a case of `{suite}` comes with `{kind}`, which `media` does not allow"
+                yield Diagnostic(place, cause, "bad-input", "mend one of them")
+            for case in map(case_from, cases[suite].as_written() if io.input else ()):
+                said = [turn["content"] for turn in case.fields.get(TURNS, ()) if turn["role"] == "user"]
+                faults = (conform(text, io.input or {})[1] for text in said or [case.input])
+                if fault := next(filter(None, faults), None):
                     cause = f"the case {quoted(case.input, 60)} of `{suite}` does not keep `input`: {fault}"
-                    yield Diagnostic(
-                        tree.place_of(("agents", name, "contract", "io")), cause, "bad-input", "mend one of them"
-                    )
+                    yield Diagnostic(place, cause, "bad-input", "mend one of them")
                     break

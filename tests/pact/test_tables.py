@@ -104,10 +104,18 @@ REFUSED = {
     "CSV called xlsx": (".xlsx", CSV, None, "syntax"),
     "CSV called Parquet": (".parquet", CSV, None, "syntax"),
     "bytes in Parquet": (".parquet", parquet([{"input": b"\xff", "expected": "b"}]), 1, "encoding"),
+    "an image in Parquet": (".parquet", parquet([ROWS[0] | {"media": {"bytes": b"x"}}]), 1, "encoding"),
+    "half a character in a result": (".jsonl", json.dumps(ROWS[0] | {"tool_results": {"a": "\ud83d"}}), 1, "encoding"),
     "a failed formula": (".xlsx", workbook(A=[HEADER, ["a", "#N/A"]]), 2, "cell-error"),
     "a formula never worked out": (".xlsx", workbook(A=[HEADER, ["a", "=1+1"]]), 2, "ungradable-case"),
     "two sheets of cases": (".xlsx", workbook(A=[HEADER, *PAIRS], B=[HEADER, *PAIRS]), None, "ambiguous-sheet"),
 }
+
+
+def test_bytes_in_a_template_are_refused(tmp_path):
+    (fault,) = faults(tmp_path, suite(".parquet", parquet([{"q": b"x", "expected": "b"}]), input="Q: {{ q }}"))
+
+    assert (fault.place.line, fault.rule) == (1, "encoding")
 
 
 @pytest.mark.parametrize("form", REFUSED)
