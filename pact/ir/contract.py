@@ -31,7 +31,7 @@ def _hardware_limit(value: Any) -> Any:
 
 HardwareLimit = Annotated[
     int,
-    Field(gt=0),
+    Field(gt=0, lt=2**53),
     BeforeValidator(_hardware_limit),
     WithJsonSchema({"type": ["string", "integer"], "examples": [*HARDWARE_CLASSES, "6GiB"]}),
 ]
@@ -112,9 +112,8 @@ class Io(Document):
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        if isinstance(self.output, tuple) and len({text.strip().casefold() for text in self.output} - {""}) < len(
-            self.output
-        ):
+        answers = self.output if isinstance(self.output, tuple) else ()
+        if len({text.strip().casefold() for text in answers} - {""}) < len(answers):
             raise invalid("an allowed answer is empty, or listed twice", "list each once")
         return self
 

@@ -106,6 +106,8 @@ def parse_expression(source: str) -> Expression:
     except UnexpectedInput as error:
         hint = "; `and`, `or` and `not` are `&&`, `||` and `!`" * bool(re.search(r"\b(and|or|not)\b", source))
         raise ExpressionError(f"cannot read `{source.strip()}` at column {error.column}{hint}") from None
+    except RecursionError:
+        raise ExpressionError("an expression is nested too deep") from None
 
 
 @lru_cache(maxsize=4096)

@@ -149,7 +149,7 @@ class Graph(Document):
     description: Prose | None = None
     vars: dict[str, Any] = {}
     """Names with their first values. An agent's `vars` replace them, and a node's `set` changes them."""
-    least_members: Annotated[int, Field(ge=0)] = 0
+    least_members: Annotated[int, Field(ge=0, lt=2**53)] = 0
     max_steps: Count | None = None
     """In place of the profile's, where the agent sets none."""
     start: str

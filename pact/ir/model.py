@@ -126,11 +126,11 @@ class Serving(Document):
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
     memory: Size | None = None
     """What one engine needs, in place of our estimate."""
-    cpus: Annotated[int, Field(gt=0)] | None = None
+    cpus: Annotated[int, Field(gt=0, lt=2**53)] | None = None
     """The most cores that one engine takes when it runs on CPUs."""
     gpus: Annotated[float, Field(ge=0)] | None = None
     """A share of one GPU, or a whole number of them for tensor parallelism. 0 keeps it on CPUs."""
-    replicas: Annotated[int, Field(gt=0)] | None = None
+    replicas: Annotated[int, Field(gt=0, lt=2**53)] | None = None
     """The most engines to run at once."""
     node_labels: dict[str, str] | None = None
     """Serve only on nodes that carry these Ray labels."""
@@ -183,6 +183,9 @@ class Model(Document):
     @field_validator("capabilities")
     @classmethod
     def _known_values(cls, capabilities: dict[str, bool | float | str]) -> dict[str, bool | float | str]:
+        for name, value in capabilities.items():
+            if isinstance(value, str) and value.casefold() in ("no", "off", "false"):
+                raise invalid(f"`{name}: {value}` is text, which would count as true", "write `false`, with no quotes")
         if capabilities.get("tool_calling") not in (None, True, False, "native", "parallel", "prompt"):
             raise invalid(f"`tool_calling` cannot be `{capabilities['tool_calling']}`", "use `native` or `prompt`")
         return capabilities

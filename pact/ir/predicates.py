@@ -3,6 +3,7 @@
 The logic has three values. What is not known is neither true nor false, so `!` cannot make it satisfy.
 """
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -175,7 +176,9 @@ def _value(token: Any) -> Value:
     unit = token.lstrip("-.0123456789")
     if unit.lower() not in _UNITS:
         raise PredicateError(f"`{token}` has an unknown unit", "use `k`, `M`, `B`, `ms` or `s`, or none")
-    return round(float(token.removesuffix(unit)) * _UNITS[unit.lower()], 9)
+    if math.isinf(number := float(token.removesuffix(unit)) * _UNITS[unit.lower()]):
+        raise PredicateError(f"`{token[:20]}…` is too large for a number", "write it like `128k`")
+    return round(number, 9)
 
 
 def _unquoted(token: Any) -> str:

@@ -9,12 +9,13 @@ from pact.ir.graph import Graph
 from pact.ir.model import Model
 from pact.ir.resources import RESOURCES
 from pact.ir.strategy import built_in_names
+from pact.ir.suite import Bar
 from pact.ir.workspace import Workspace
 from pact.loader.nodes import Node
+from pact.loader.validation import FieldPath
 from pact.plugins import plugin_names
 
-Path = tuple[str | int, ...]
-_Reference = tuple[Path, str, str, Collection[str]]
+_Reference = tuple[FieldPath, str, str, Collection[str]]
 """Where it is, what kind of thing it names, the name, and those that there are."""
 
 
@@ -35,7 +36,7 @@ def variant_names(workspace: Workspace) -> set[str]:
 def references_in(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterator[_Reference]:
     loops = {*built_in_names("loops"), *workspace.loops}
     for name, agent in workspace.agents.items():
-        strategies: dict[Path, Variant] = {("agents", name): agent}
+        strategies: dict[FieldPath, Variant] = {("agents", name): agent}
         strategies |= {("agents", name, "variants", key): variant for key, variant in agent.variants.items()}
         for path, strategy in strategies.items():
             yield from _in_strategy(workspace, name, path, strategy, catalog)
@@ -57,11 +58,13 @@ def references_in(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterato
     for role in ("judge", "optimizer"):
         if (model := getattr(workspace.models, role)) is not None:
             yield ("models", role), "model", model, catalog
-    for name, suite_document in workspace.evals.items():
-        for index, use in enumerate(suite_document.checks or ()):
+    bars: dict[FieldPath, Bar] = {("evals", name): suite for name, suite in workspace.evals.items()}
+    bars |= {("profiles", name, "suite"): profile.suite for name, profile in workspace.profiles.items()}
+    for path, bar in bars.items():
+        for index, use in enumerate(bar.checks or ()):
             judges = (use.model_extra or {}).get("judge") or ()
             for judge in judges if isinstance(judges, list | tuple) else [judges]:
-                yield ("evals", name, "checks", index, "judge"), "model", str(judge), catalog
+                yield (*path, "checks", index, "judge"), "model", str(judge), catalog
     axes: dict[str, Collection[str]] = {
         "agent": workspace.agents,
         "variant": variant_names(workspace),
@@ -75,7 +78,7 @@ def references_in(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterato
 
 
 def _in_strategy(
-    workspace: Workspace, agent: str, path: Path, strategy: Solo, catalog: Mapping[str, Model]
+    workspace: Workspace, agent: str, path: FieldPath, strategy: Solo, catalog: Mapping[str, Model]
 ) -> Iterator[_Reference]:
     if strategy.model is not None:
         yield (*path, "model"), "model", split_pin(strategy.model)[0], catalog

@@ -1,10 +1,10 @@
 """Teams become agents, and every strategy's graph is held against what the strategy has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from pact.errors import Diagnostic, suggestion
 from pact.ir.agent import BASE, Solo, Variant, name_of
-from pact.ir.casting import graph_of, variant_of
+from pact.ir.casting import graph_of, in_scope, variant_of
 from pact.ir.expressions import ExpressionError, parse_template, require_pattern
 from pact.ir.graph import SELF
 from pact.ir.profile import Profile
@@ -66,12 +66,8 @@ def _too_large(workspace: Workspace) -> Iterator[_Fault]:
                 member = workspace.agents[chain[-1]]
                 if chain[-1] in chain[:-1]:
                     circle = " → ".join(chain[chain.index(chain[-1]) :])
-                    yield (
-                        ("agents", chain[-1], "members"),
-                        f"a team holds itself: {circle}",
-                        "team-cycle",
-                        "take it out",
-                    )
+                    cause = f"a team holds itself: {circle}"
+                    yield ("agents", chain[-1], "members"), cause, "team-cycle", "take it out"
                     return
                 if (count := count + len(member.members or ())) > MOST_MEMBERS or len(chain) > MOST_DEPTH:
                     cause = f"a team may have {MOST_MEMBERS} members in all, {MOST_DEPTH} deep"
@@ -84,27 +80,28 @@ def _unfit(workspace: Workspace, agent: str, name: str, profile: Profile) -> Ite
     written = workspace.agents[agent] if name == BASE else workspace.agents[agent].variants[name]
     at: FieldPath = ("agents", agent) if name == BASE else ("agents", agent, "variants", name)
     variant = variant_of(workspace, agent, name)
-    if written.members and not graph_of(workspace, variant, profile).has_members:
+    graph = graph_of(workspace, variant, profile)
+    if written.members and not graph.has_members:
         yield (*at, "members"), "nothing gives the members any work", "no-pattern", "add a `pattern`, like `supervisor`"
-    elif written.members and not graph_of(workspace, variant, profile).has_lead:
+    elif written.members and not graph.has_lead:
         inline = [member for member in written.members if not isinstance(member, str)]
+        used = graph.has("ref") or variant.guardrails or variant.hooks
         for field in ("examples", "tools", "skills", "memory", "retrievers"):
             named = {each for member in inline for each in getattr(member, field) or () if isinstance(each, str)}
-            used = graph_of(workspace, variant, profile).has("ref") or variant.guardrails or variant.hooks
             if (own := getattr(written, field)) and named.isdisjoint(map(str, own)) and not (field == "tools" and used):
                 cause = f"this team has no lead, so its own `{field}` would reach no model"
                 yield (*at, field), cause, "invalid-value", "give that to a member"
     for number, member in enumerate(written.members or ()):
         if not isinstance(member, str):
-            yield from _graph_faults(workspace, member, (*at, "members", number), profile)
+            yield from _graph_faults(workspace, agent, member, (*at, "members", number), profile)
     for member in _named(written):
         if workspace.agents[member].remote or workspace.agents[member].app:
             cause = f"`{member}` is a remote agent or an app, which cannot be a member"
             yield (*at, "members"), cause, "invalid-value", "declare it as a tool instead"
-    yield from _graph_faults(workspace, variant, at, profile)
+    yield from _graph_faults(workspace, agent, variant, at, profile)
 
 
-def _graph_faults(workspace: Workspace, variant: Solo, at: FieldPath, profile: Profile) -> Iterator[_Fault]:
+def _graph_faults(workspace: Workspace, agent: str, variant: Solo, at: FieldPath, profile: Profile) -> Iterator[_Fault]:
     graph = graph_of(workspace, variant, profile)
     members = [name_of(member) for member in getattr(variant, "members", None) or ()]
     if len(members) < (least := max(graph.least_members, int(graph.has_members))):
@@ -122,7 +119,11 @@ def _graph_faults(workspace: Workspace, variant: Solo, at: FieldPath, profile: P
             require_pattern(values[name] or "")
         except ExpressionError as error:
             yield (*at, "vars", name), str(error), "bad-expression", "put a backslash before a sign that is itself"
+    tools = {*in_scope(workspace, agent, "tools"), *(variant.tools if isinstance(variant.tools, Mapping) else ())}
     for node in graph.nodes.values():
+        # Only here is it known which loop a profile gives to a strategy that names none.
+        if node.ref and (entry := node.ref.partition("/")[0]) not in tools:
+            yield at, f"its loop calls the unknown tool `{entry}`", "unknown-tool", suggestion(entry, tools)
         if node.agent and not parse_template(node.agent).names and node.agent not in (SELF, *members):
             cause = f"its graph names the member `{node.agent}`, which it does not have"
             yield (*at, "members"), cause, "unknown-member", suggestion(node.agent, [*members, SELF])

@@ -84,9 +84,6 @@ def _names(loaded: Loaded) -> dict[Keys, list[Keys]]:
             named[holder].append((*_HOMES.get(kind, (f"{kind}s",)), name))
     for name, loop in workspace.loops.items():
         named["loops", name] += [("tools", node.ref.partition("/")[0]) for node in loop.nodes.values() if node.ref]
-    for profile in workspace.profiles.values():
-        judges = (name for use in profile.suite.checks or () for name in _texts((use.model_extra or {}).get("judge")))
-        named["profiles",] += [("models", "catalog", name) for name in judges]
     for name in workspace.tools:
         named["tools", name].append(("recordings", name))
     for name, agent in workspace.agents.items():

@@ -1,5 +1,7 @@
 import pytest
 
+from pact.errors import PactError
+from pact.loader import load
 from tests.support.loading import AGENT, BASE, CASES, cases_of, faults, loaded
 
 VALID = BASE | CASES
@@ -97,6 +99,28 @@ MISTAKES = {
     "deep nesting": ({BOT: "x-a: " + "[" * 100 + "]" * 100}, f"{BOT}:1", "more than 64 deep"),
     "an alias bomb": ({BOT: BOMB}, BOT, "aliases repeat"),
     "a Python tag": ({BOT: "instructions: !!python/name:os.getcwd"}, f"{BOT}:1", "is not read"),
+    "two stars in a name": ({"workspace.yaml": "include: ['**.py']", "a.py": ""}, "workspace.yaml:1", "`lib/**/*.py`"),
+    "a dot for everything": ({"workspace.yaml": "include: [.]"}, "workspace.yaml:1", "matches no file"),
+    "an image in a cell": ({TABLE: f"input,expected,media\na,b,{'A' * 5000}\n"}, f"{TABLE}:2", "there is no file"),
+    "a size past any number": ({BOT: "contract: {hardware: 99999999TB}"}, f"{BOT}:1", "less than"),
+    "cores past any number": ({"profiles/a.yaml": "serving: {cpus: 1e17}"}, "a.yaml:1", "less than"),
+    "a context past any number": ({BOT: f"contract: {{capabilities: context > {'9' * 400}}}"}, f"{BOT}:1", "too large"),
+    "no for false": ({"models/catalog.yaml": "m: {provider: a/b, capabilities: {vision: no}}"}, ":1", "write `false`"),
+    "a deep expression": (
+        {"loops/a.yaml": f"start: a\nnodes: {{a: {{each: '{'[' * 249}{']' * 249}'}}}}"},
+        ":2",
+        "deep",
+    ),
+    "a misspelt judge in a profile": (
+        {"profiles/a.yaml": "suite: {checks: [{metric: rubric, criteria: Good., judge: smolm2-135m}]}"},
+        "a.yaml:1",
+        "did you mean `smollm2-135m`",
+    ),
+    "an unknown tool in a profile's loop": (
+        {"profiles/default.yaml": "loop: a", "loops/a.yaml": "start: a\nnodes: {a: {ref: search}}"},
+        BOT,
+        "unknown tool `search`",
+    ),
     "a code page": ({BOT: b"owner: x\ninstructions: caf\xe9 "}, f"{BOT}:2", "save it as UTF-8"),
 }
 
@@ -123,6 +147,14 @@ def test_a_text_parameter_of_a_check_stays_as_it_was_typed(tmp_path):
     found = loaded(tmp_path, VALID | {SUITE: "checks: [{metric: contains, value: 1.10}]"})
 
     assert found.workspace.evals["main"].checks[0].data() == {"metric": "contains", "value": "1.10"}
+
+
+def test_a_misspelt_profile_is_refused_for_a_built_workspace_too(tmp_path):
+    found = loaded(tmp_path / "source", VALID)
+    (built := tmp_path / "canonical.json").write_bytes(found.canonical)
+
+    with pytest.raises(PactError, match="did you mean `hosted`"):
+        load(built, found.catalog, profile="hostd")
 
 
 def test_a_count_past_any_number_is_refused(tmp_path):
