@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 from pact.exchange.runnable import Runnable
 from pact.exchange.source import Part
 from pact.ir.agent import split_pin
+from pact.ir.casting import strategy_of, variant_of
 from pact.ir.document import is_extension
+from pact.ir.strategy import Strategy
 from pact.loader import Loaded
 
 
@@ -35,6 +38,12 @@ class Subject:
     @property
     def agent(self) -> Part:
         return self.root["agents"][self.name]
+
+    @cached_property
+    def strategy(self) -> Strategy:
+        """With the profile's defaults."""
+        workspace = self.loaded.written
+        return strategy_of(workspace, self.name, variant_of(workspace, self.name, self.variant), self.loaded.profile)
 
     def model(self, agent: Part) -> Part:
         """The catalogue's entry for an agent's model."""

@@ -13,12 +13,14 @@ from pact.exchange.loss import Keys, pointer
 from pact.exchange.records import read_any_json, read_csv, read_jsonl
 from pact.exchange.source import Part, Source
 from pact.ir.document import is_extension
+from pact.loader.expansion import DOCUMENTS
 from pact.loader.files import open_text
 from pact.loader.nodes import Node, node_of
 from pact.loader.yaml_nodes import read_yaml
 
 _READERS: dict[str, Callable[[str, str], Node]] = {".json": read_any_json, ".jsonl": read_jsonl, ".csv": read_csv}
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+FRONT_MATTER = re.compile(r"\A(\s*---[ \t]*\n.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+"""Its group starts where the file does, so that a fault in it has the file's line."""
 
 
 @dataclass
@@ -26,6 +28,11 @@ class Given:
     """The file that the user named."""
 
     path: Path
+
+    @property
+    def is_document(self) -> bool:
+        """Whether it is named as YAML or JSON."""
+        return self.path.suffix.lower() in DOCUMENTS
 
     @cached_property
     def text(self) -> str:
@@ -38,8 +45,8 @@ class Given:
         name, extension = str(self.path), self.path.suffix.lower()
         if extension != ".md":
             return _READERS.get(extension, read_yaml)(self.text, name)
-        found = _FRONT_MATTER.match(self.text)
-        head = read_yaml(self.text[: found.end(1)] if found else "", name)
+        found = FRONT_MATTER.match(self.text)
+        head = read_yaml(found[1] if found else "", name)
         body = node_of(self.text[found.end() if found else 0 :].strip("\n"), head.place)
         return Node({"frontmatter": head, "body": body}, head.place)
 

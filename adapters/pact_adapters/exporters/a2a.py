@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from pact.exchange.exporter import Subject
+from pact.exchange.sheet import Sheet
 from pact.ir.json_schema import choices_of
 from pact_adapters.exporters.portrait import Ability, Portrait, url_of, version_of
-from pact_adapters.importers.manifest_fields import Sheet
 
 EXTENSION = "urn:pact.dev:x-fields:v1"
 _TEXT, _JSON = "text/plain", "application/json"

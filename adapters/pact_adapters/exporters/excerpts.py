@@ -7,23 +7,18 @@ from pact.errors import refusal
 from pact.exchange.exporter import Subject
 from pact.exchange.source import Part
 from pact.harness.prompt import opening
-from pact.ir.casting import strategy_of, variant_of
-from pact.ir.strategy import Strategy
 
 
-def strategy(subject: Subject) -> Strategy:
-    """With the profile's defaults."""
-    workspace = subject.loaded.written
-    variant = variant_of(workspace, subject.name, subject.variant)
-    if variant.remote or variant.app:
+def require_strategy(subject: Subject) -> None:
+    if subject.agent["remote"] or subject.agent["app"]:
         cause = "a remote agent or an app has no instructions to export"
         raise refusal(f"the agent `{subject.name}`", cause, "not-portable", "name another agent or variant")
-    return strategy_of(workspace, subject.name, variant, subject.loaded.profile)
 
 
 def system_message(subject: Subject, to: str) -> str:
     """The instructions, and the skills where the model gets those in full."""
-    agent, runs = subject.agent, strategy(subject)
+    require_strategy(subject)
+    agent, runs = subject.agent, subject.strategy
     text = agent["instructions"].take(to) or ""
     if agent["loop"].value == ("react" if agent["tools"] else "direct"):
         agent["loop"].take("")
@@ -36,7 +31,7 @@ def system_message(subject: Subject, to: str) -> str:
 
 def settings(subject: Subject, places: Mapping[str, str], at: str) -> dict[str, Any]:
     """Those that it was measured with, by the format's names for them, which `places` has by ours."""
-    decoding = strategy(subject).settings.model_dump(mode="json", exclude_none=True)
+    decoding = subject.strategy.settings.model_dump(mode="json", exclude_none=True)
     for each in subject.agent["settings"].children():
         each.explain("the format has no such setting")
     layers = [subject.agent["settings"], *(each["settings"] for each in subject.root["profiles"].children())]

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from pact.exchange.exporter import Subject, restore
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.graph import SELF
 from pact.loader.yaml_text import as_yaml
 from pact_adapters.exporters.portrait import Portrait, make_room, slug, url_of
-from pact_adapters.importers.manifest_fields import Sheet
 from pact_adapters.importers.models import provider_and_model
 from pact_adapters.importers.ossa import LED_TEAMS, resolved
 

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from pact.errors import refusal
 from pact.exchange.exporter import Subject
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.agent import split_pin
-from pact.ir.casting import strategy_of, variant_of
 from pact.ir.document import is_extension
 from pact.ir.graph import SELF, Graph
 from pact.ir.skill import read_skill
 from pact.ir.strategy import Strategy
 from pact.plugins import plugin_names
 from pact_adapters.importers.goose_recipe.wording import SOURCE
-from pact_adapters.importers.manifest_fields import Sheet, first, is_plain_url
+from pact_adapters.importers.manifest_fields import first, is_plain_url
 from pact_adapters.importers.teams import delegation
 
 NO_URL = "https://agent.invalid/"
@@ -45,10 +45,7 @@ class Portrait:
 
     @classmethod
     def of(cls, subject: Subject) -> "Portrait":
-        workspace = subject.loaded.written
-        variant = variant_of(workspace, subject.name, subject.variant)
-        strategy = strategy_of(workspace, subject.name, variant, subject.loaded.profile)
-        return cls(subject, subject.name, subject.agent, strategy)
+        return cls(subject, subject.name, subject.agent, subject.strategy)
 
     def members(self) -> list["Portrait"]:
         agents = self.subject.root["agents"]
@@ -110,8 +107,8 @@ class Portrait:
     def served_name(self) -> str:
         """What a server would call the model. A folder's path says nothing elsewhere."""
         entry = self.subject.model(self.part)
-        self.part["model"].explain("the format names a provider's model, and cannot say where another is")
-        entry.explain("the format names a provider's model, and cannot say where another is")
+        for part in (self.part["model"], entry):
+            part.explain("the format names a provider's model, and cannot say where another is")
         name = first(entry["provider"], entry["name"], entry["weights"]).value
         return str(entry.keys[-1] if not name or name.startswith((".", "/", "~")) else name)
 

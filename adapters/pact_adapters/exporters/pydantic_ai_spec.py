@@ -23,7 +23,7 @@ class PydanticAiSpec:
     def export(self, subject: Subject) -> str:
         agent, spec = subject.agent, dict[str, Any]()
         places = {ours: theirs for theirs, ours in SETTINGS.items()}
-        is_portable = excerpts.strategy(subject).settings.reasoning_effort in _EFFORTS
+        is_portable = subject.strategy.settings.reasoning_effort in _EFFORTS
         places["reasoning_effort"] = "thinking" if is_portable else "openai_reasoning_effort"
         settings = excerpts.settings(subject, places, "/model_settings")
         if model := _model(subject, settings):

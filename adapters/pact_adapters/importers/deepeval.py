@@ -166,17 +166,16 @@ class _Golden:
                 calls.append({"name": name} | given)
 
     def _expectations(self, part: Part) -> None:
-        if not part:
+        if not part.items():
             return
         for name in ("model", "eval_mode"):
             part[name].explain("the suite's judge decides")
         for name, wording in (("must", "It must meet this condition: "), ("must_not", "It must not do this: ")):
-            listed = _field(part, name) if part.items() else part[name]
+            listed = _field(part, name)
             texts = [text for entry in listed if (text := (entry.text() or "").strip())]
             listed.take(f"{self.at}/{CRITERIA}")
-            self.case |= (
-                {CRITERIA: [*self.case.get(CRITERIA, ()), *(wording + text for text in texts)]} if texts else {}
-            )
+            for text in texts:
+                self.case.setdefault(CRITERIA, []).append(wording + text)
 
 
 def _checks(cases: list[dict[str, Any]], notes: list[str]) -> list[Any]:

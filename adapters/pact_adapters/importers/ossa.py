@@ -3,12 +3,12 @@
 from typing import Any
 
 from pact.exchange.importer import Draft, Given, portable_name, unused
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.graph import SELF
 from pact.loader.yaml_nodes import scalar
 from pact_adapters.importers.manifest_fields import (
     VARIABLE,
-    Sheet,
     amount,
     copy_settings,
     first,
@@ -28,8 +28,7 @@ _NOT_GIVEN = ("state", "memory", "knowledge_sources", "mandatory_knowledge_sourc
 
 class Ossa:
     def recognises(self, given: Given) -> bool:
-        is_data = given.path.suffix.lower() in (".json", ".yaml", ".yml")
-        return is_data and str(given.look()["apiVersion"].value).startswith("ossa/")
+        return given.is_document and str(given.look()["apiVersion"].value).startswith("ossa/")
 
     def read(self, given: Given, draft: Draft) -> None:
         root = draft.read(given.tree)

@@ -3,8 +3,9 @@
 import re
 
 from pact.exchange.importer import Draft, unused
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
-from pact_adapters.importers.manifest_fields import Sheet, first, is_plain_url, needed
+from pact_adapters.importers.manifest_fields import first, is_plain_url, needed
 from pact_adapters.importers.servers import can_call, can_run, copy_command
 
 _TRIGGERS = ("webhook", "schedule", "pipeline", "workflow", "artifact", "git-commit", "ci-status", "comment")

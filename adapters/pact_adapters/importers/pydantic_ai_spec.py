@@ -35,7 +35,7 @@ _WITHOUT_EFFECT = {
 
 class PydanticAiSpec:
     def recognises(self, given: Given) -> bool:
-        if given.path.suffix.lower() not in (".yaml", ".yml", ".json") or not (root := given.look()).is_a(dict):
+        if not given.is_document or not (root := given.look()).is_a(dict):
             return False
         fields, model = {name for name, _ in root.items() if not is_extension(name)}, root["model"]
         if (model.is_a(str) and re.fullmatch(r"[\w/-]+:\S+", model.value)) or (model["provider"] and model["name"]):

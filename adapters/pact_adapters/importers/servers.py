@@ -8,8 +8,9 @@ from typing import Any
 from pact.exchange.importer import Draft, portable_name, unused
 from pact.exchange.keys import NEVER_COPIED, keys_among
 from pact.exchange.loss import pointer
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
-from pact_adapters.importers.manifest_fields import Sheet, is_plain_url, needed
+from pact_adapters.importers.manifest_fields import is_plain_url, needed
 
 TextOf = Callable[[Part], str | None]
 _BEARER = re.compile(r"Bearer \$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))")

@@ -15,6 +15,7 @@ from pact.exchange.importer import Draft, FileImporter, Given, LiveImporter, Nam
 from pact.exchange.keys import lines_with_keys, without_keys
 from pact.exchange.loss import Keys, LossReport, pointer
 from pact.ir.document import is_extension
+from pact.ir.skill import SKILL_FILE
 from pact.ir.workspace import Workspace
 from pact.loader import load
 from pact.loader.expansion import DOCUMENTS
@@ -130,8 +131,8 @@ def _translated(source: str, format: str | None, name: str | None, known: dict[s
     names, path = [format] if format else plugin_names("importers"), Path(source)
     importers = {each: load_plugin("importers", each)() for each in names}
     module, _, attribute = source.rpartition(":")
-    if path.is_dir() and (path / "SKILL.md").is_file():
-        path /= "SKILL.md"
+    if path.is_dir() and (path / SKILL_FILE).is_file():
+        path /= SKILL_FILE
     if not path.exists() and module and attribute.replace(".", "_").isidentifier():
         go_quiet()
         named = Named(module, attribute, Path.cwd())

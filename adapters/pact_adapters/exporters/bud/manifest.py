@@ -5,6 +5,7 @@ from itertools import count
 from typing import Any
 
 from pact.exchange.exporter import Subject, restore
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.document import is_extension
 from pact.ir.graph import SELF
@@ -14,7 +15,6 @@ from pact_adapters.exporters.goose.models import PROVIDERS
 from pact_adapters.exporters.portrait import Portrait, pruned, slug
 from pact_adapters.importers.bud import MANAGED
 from pact_adapters.importers.bud.agents import REQUEST_PARAMETERS
-from pact_adapters.importers.manifest_fields import Sheet
 from pact_adapters.importers.models import provider_and_model
 
 _SETTINGS = {

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 import yaml
 
 from pact.exchange.exporter import restore
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.skill import SKILL_FILE, is_hosted, read_skill
 from pact_adapters.exporters.portrait import make_room, slug
 from pact_adapters.importers.bud.guardrails import POINTS, USUAL_MESSAGE, Test, usual_action
 from pact_adapters.importers.bud.resources import DENIED, TOOL_LISTS
-from pact_adapters.importers.manifest_fields import Sheet
 
 _STAGES = {point: stage for stage, point in POINTS.items()}
 

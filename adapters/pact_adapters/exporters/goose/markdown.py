@@ -43,7 +43,7 @@ class GooseSkill:
     """The agent's skill, with its folder. The instructions of an agent that has none become one."""
 
     def export(self, subject: Subject) -> str:
-        excerpts.strategy(subject)
+        excerpts.require_strategy(subject)
         agent, skills = subject.agent, dict(subject.agent["skills"].items())
         if not skills:
             return self._from_instructions(subject)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from pact.errors import PactError, Place, refusal
-from pact.exchange.importer import Draft, Given, portable_name
+from pact.exchange.importer import FRONT_MATTER, Draft, Given, portable_name
 from pact.exchange.source import Part, Source
 from pact.ir.skill import SKILL_FILE
 from pact.loader.nodes import Node
@@ -17,7 +17,6 @@ CLAUDE_ALIASES = ("sonnet", "opus", "haiku", "inherit")
 _CLAUDE_FIELDS = {"tools", "disallowedTools", "mcpServers", "skills", "maxTurns", "permissionMode", "effort"}
 _CLAUDE_FIELDS |= {"hooks", "memory", "color", "background", "isolation", "initialPrompt"}
 _SKILL_FIELDS = {"allowed-tools", "license", "compatibility"}
-_FRONT_MATTER = re.compile(r"\A(\s*---[ \t]*\n.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 _LOOSE_LINE = re.compile(r"^([\w-]+): +([^\s\"'|>\[{].*)$", re.MULTILINE)
 _NEXT_FIELD = "|".join(("name", "model", r"x-[\w-]+", *sorted(_CLAUDE_FIELDS)))
 _LOOSE_DESCRIPTION = re.compile(rf"^(description): +([^\s\"'|>].*(?:\n(?!(?:{_NEXT_FIELD}):).*)*)", re.MULTILINE)
@@ -28,7 +27,7 @@ Kind = Literal["goose-skill", "goose-agent", "claude-subagent"]
 def markdown_tree(given: Given) -> Node:
     """As `Given.tree`, but as lax as Claude Code's own files: unquoted text may hold `: `, `#` and further lines."""
     name = str(given.path)
-    if not (found := _FRONT_MATTER.match(given.text)):
+    if not (found := FRONT_MATTER.match(given.text)):
         fix = "start it with a line `---`, then `name: …` and `description: …`, then `---`"
         raise refusal(Place(name, 1), "the file has no front matter", "bad-source", fix)
     head = _front_matter(found[1], name)
@@ -55,7 +54,7 @@ def kind_of(given: Given) -> Kind | None:
     path = given.path.absolute()
     if path.name.casefold() == SKILL_FILE.casefold():
         return "goose-skill"
-    if path.suffix.lower() != ".md" or not _FRONT_MATTER.match(given.text):
+    if path.suffix.lower() != ".md" or not FRONT_MATTER.match(given.text):
         return None
     head = Source(markdown_tree(given)).root["frontmatter"]
     fields = set(head.value) if head.is_a(dict) else set()

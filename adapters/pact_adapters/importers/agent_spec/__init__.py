@@ -1,14 +1,15 @@
 """Oracle's Open Agent Specification, as JSON or YAML."""
 
 from pact.exchange.importer import Draft, Given
+from pact.exchange.sheet import Sheet
 from pact_adapters.importers.agent_spec.agents import Agents
 from pact_adapters.importers.agent_spec.components import REFERENCE, REFERENCED, Components
-from pact_adapters.importers.manifest_fields import Sheet, note_hosted
+from pact_adapters.importers.manifest_fields import note_hosted
 
 
 class AgentSpec:
     def recognises(self, given: Given) -> bool:
-        if given.path.suffix.lower() not in (".json", ".yaml", ".yml"):
+        if not given.is_document:
             return False
         root = given.look()
         return any(root[key] for key in ("component_type", "agentspec_version", REFERENCE, REFERENCED))

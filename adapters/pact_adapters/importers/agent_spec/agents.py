@@ -2,6 +2,7 @@
 
 from pact.exchange.importer import Draft, portable_name
 from pact.exchange.loss import Keys
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.expressions import as_text
 from pact.ir.graph import SELF
@@ -17,7 +18,7 @@ from pact_adapters.importers.agent_spec.components import (
 from pact_adapters.importers.agent_spec.flows import FlowGraph
 from pact_adapters.importers.agent_spec.models import copy_model
 from pact_adapters.importers.agent_spec.tools import Toolkit
-from pact_adapters.importers.manifest_fields import Sheet, needed, new_agent, take_name
+from pact_adapters.importers.manifest_fields import needed, new_agent, take_name
 from pact_adapters.importers.teams import delegate, hand_over
 
 _MOST_DEPTH = 20

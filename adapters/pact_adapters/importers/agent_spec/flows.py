@@ -4,6 +4,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
 from pact.exchange.loss import Keys
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.graph import END
 from pact_adapters.importers.agent_spec import subflows
@@ -22,7 +23,7 @@ from pact_adapters.importers.agent_spec.models import copy_model
 from pact_adapters.importers.agent_spec.subflows import Catch, Leave
 from pact_adapters.importers.agent_spec.tools import Toolkit
 from pact_adapters.importers.agent_spec.wiring import Node, Sketch, Step, Values, Wiring, setting
-from pact_adapters.importers.manifest_fields import Sheet, needed
+from pact_adapters.importers.manifest_fields import needed
 
 if TYPE_CHECKING:
     from pact_adapters.importers.agent_spec.agents import Agents

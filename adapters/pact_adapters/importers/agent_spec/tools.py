@@ -4,6 +4,7 @@ import re
 
 from pact.exchange.importer import Draft, unused
 from pact.exchange.keys import NEVER_COPIED
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact_adapters.importers.agent_spec.components import (
     PLACEHOLDER,
@@ -13,7 +14,7 @@ from pact_adapters.importers.agent_spec.components import (
     object_schema,
     properties,
 )
-from pact_adapters.importers.manifest_fields import Sheet, is_plain_url, needed, take_name
+from pact_adapters.importers.manifest_fields import is_plain_url, needed, take_name
 from pact_adapters.importers.servers import can_run, copy_command, copy_environment
 
 _NO_TRANSPORT = "PACT reaches MCP servers by stdio or streamable HTTP, with no `cwd`, headers, OAuth or certificate"

@@ -1,9 +1,10 @@
 """Bud's `bud.dev/v1` manifests of agents and teams."""
 
 from pact.exchange.importer import Draft, Given, portable_name
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact_adapters.importers.bud.agents import add_agent, begin, field_of
-from pact_adapters.importers.manifest_fields import Sheet, first, needed, note_hosted
+from pact_adapters.importers.manifest_fields import first, needed, note_hosted
 from pact_adapters.importers.teams import delegate
 
 MANAGED = ("manager", "router", "supervisor")
@@ -12,7 +13,7 @@ MANAGED = ("manager", "router", "supervisor")
 
 class BudManifest:
     def recognises(self, given: Given) -> bool:
-        if given.path.suffix.lower() not in (".json", ".yaml", ".yml"):
+        if not given.is_document:
             return False
         version = given.look()["apiVersion"]
         return version.value == "bud.dev/v1" if version else given.path.stem.lower().endswith(".bud")

@@ -1,11 +1,12 @@
 """A manifest of the kind `Agent`."""
 
 from pact.exchange.importer import Draft, portable_name
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.graph import SELF
 from pact_adapters.importers.bud.guardrails import copy_guardrails
 from pact_adapters.importers.bud.resources import copy_servers, copy_skills, copy_tools
-from pact_adapters.importers.manifest_fields import Sheet, amount, copy_settings, first, needed, new_agent
+from pact_adapters.importers.manifest_fields import amount, copy_settings, first, needed, new_agent
 from pact_adapters.importers.models import leave_open, litellm_id, note_no_model
 from pact_adapters.importers.teams import delegate
 

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pact.exchange.importer import Draft, portable_name, unused
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.expressions import ExpressionError, parse_expression
-from pact_adapters.importers.manifest_fields import Sheet, first, needed
+from pact_adapters.importers.manifest_fields import first, needed
 
 POINTS = {"input": "input", "toolInput": "tool_call", "toolOutput": "tool_result", "output": "output"}
 USUAL_MESSAGE = "Guardrail blocked this request."

@@ -4,11 +4,12 @@ import re
 from typing import Any
 
 from pact.exchange.importer import Draft, unused
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.skill import SKILL_FILE
 from pact.loader.yaml_text import as_yaml
 from pact.portable import fault_in_name
-from pact_adapters.importers.manifest_fields import Sheet, first, is_plain_url, needed
+from pact_adapters.importers.manifest_fields import first, is_plain_url, needed
 from pact_adapters.importers.servers import can_run, copy_command, copy_environment
 
 TOOL_LISTS = {

@@ -13,7 +13,7 @@ _INHERITS = re.compile(r"^\{%-?\s*(extends|include)\b", re.MULTILINE)
 
 class GooseRecipe:
     def recognises(self, given: Given) -> bool:
-        if given.path.suffix.lower() not in (".yaml", ".yml", ".json"):
+        if not given.is_document:
             return False
         if _INHERITS.search(given.text):
             return True

@@ -78,8 +78,10 @@ class OpenAiAgent(ObjectImporter):
         into.main = with_its_handoffs(agents[0]).name
         for agent, part in pairs:
             team = next((team for team in teams.values() if agent.name in team.document["members"]), None)
-            for handoff in (each for each in part["handoffs"] if team and each["agent"]):
-                handoff["agent"].take(f"{team.at}/graph" if team else "")
+            if team is None:
+                continue
+            for handoff in (each for each in part["handoffs"] if each["agent"]):
+                handoff["agent"].take(f"{team.at}/graph")
                 agents[handoff["agent"].value].text("description", [handoff["tool_description"]], " ")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from pact.exchange.importer import Draft, portable_name, unused
 from pact.exchange.keys import variable_holding
 from pact.exchange.loss import pointer
+from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.settings import Settings
 from pact_adapters.importers.live.calling import Handler
@@ -15,7 +16,6 @@ from pact_adapters.importers.live.copying import Copy
 from pact_adapters.importers.live.describing import Opaque, Secret, leaves
 from pact_adapters.importers.live.models import catalogued, is_plain
 from pact_adapters.importers.live.running import JAVASCRIPT, is_local
-from pact_adapters.importers.manifest_fields import Sheet
 from pact_adapters.importers.models import leave_open, note_no_model
 from pact_adapters.importers.servers import copy_environment, new_tool_name
 
