@@ -277,6 +277,20 @@ def test_answers_are_held_to_their_form_as_in_a_run(tmp_path, serve, agent, repl
     assert same_as_a_run(tmp_path, server)[0] == answer
 
 
+def test_a_result_goes_without_the_same_secrets_as_in_a_run(tmp_path, serve, monkeypatch):
+    for number, name in enumerate(("db_passwd", "SHOP_CREDENTIALS", "TOKENIZER_NAME", "SSH_KEY_PATH")):
+        monkeypatch.setenv(name, f"made-up-{number}")
+    server = serve(relaying(lambda _: [("look", {})]))
+    workspace(tmp_path, server.url, agent={"tools": {"look": {"command": ["echo", *map("made-up-{}".format, "0123")]}}})
+    assert same_as_a_run(tmp_path, server)[0] == "[secret] [secret] made-up-2 made-up-3"
+
+
+def test_the_verdict_gives_its_bar_unrounded(tmp_path, serve):
+    workspace(tmp_path, serve().url, 3, suite={"min_score": 0.995})
+    lock(tmp_path)
+    assert "where 99.5% is needed" in exported(tmp_path).report.notes[0]
+
+
 def test_a_program_gives_up_where_a_run_does(tmp_path, serve):
     server = serve(lambda request: calling(("look", {})) if question(request) == "Look" else "Maybe")
     workspace(tmp_path, server.url, agent={"choices": ["Yes"], "tools": {"look": {"canned": "Nothing."}}})

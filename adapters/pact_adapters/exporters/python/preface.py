@@ -23,7 +23,7 @@ def verdict(subject: Subject, run: Runnable, adapter: str, lost: Sequence[str]) 
     if not lock["verdict"]:
         return "It has no verdict: it was locked without evals."
     suites = "; ".join(
-        f"{suite['suite']} {suite['score']:.1%} of {suite['cases']:,}, where {suite['min_score']:.0%} is needed"
+        f"{suite['suite']} {suite['score']:.1%} of {suite['cases']:,}, where {suite['min_score'] * 100:g}% is needed"
         for suite in lock["suites"]
         if suite["score"] is not None
     )
