@@ -30,6 +30,7 @@ from pact_grid.report.model import Report
 from pact_grid.store.history import History
 from pact_grid.store.log import LogWriter
 from pact_grid.store.looks import with_looks
+from pact_grid.store.platforms import without_foreign_peaks
 from pact_grid.store.store import Store, new_run_id
 
 _ROOTS = ("root", "host_root")
@@ -48,7 +49,7 @@ def plan_grid(
 ) -> Estimate:
     """What `run_grid` would do. It calls no model and starts no engine."""
     with _planned_grid(loaded, selection, options) as planned, ExitStack() as stack:
-        plan = planned.plan
+        plan = without_foreign_peaks(planned.plan, planned.nodes, store)
         index = None if plan.fresh else stack.enter_context(store.reuse_index())
         needs = needs_of(plan, planned.cases, [plan.tally(cell) for cell in plan.cells], index)
         return estimate(plan, planned.cases, needs)
@@ -104,7 +105,8 @@ def open_run(planned: Planned, store: Store, options: Options, run: str) -> None
     check_budget(planned.plan, options.budget)
     folders = {name: model.weights for name, model in planned.wanted.items() if is_folder(model.weights or "")}
     roots = {name: str(path) for name in _ROOTS if (path := getattr(planned.plan, name))}
-    store.create(run, with_looks(planned.plan, store), planned.cases, {"folders": folders, **roots})
+    plan = with_looks(without_foreign_peaks(planned.plan, planned.nodes, store), store)
+    store.create(run, plan, planned.cases, {"folders": folders, **roots})
 
 
 @contextmanager

@@ -1,4 +1,5 @@
 import os
+import platform
 import signal
 
 import psutil
@@ -7,7 +8,7 @@ import pytest
 from pact.errors import PactError
 from pact_grid.coordinator.progress import Progress
 from pact_grid.engines import host
-from pact_hardware.host import probe_host
+from pact_hardware.host import platform_name, probe_host
 from tests.support.commands import workspace
 from tests.support.grids import records, resume, run, times_graded
 from tests.support.stand_in_engine import starts
@@ -37,6 +38,20 @@ def test_peak_memory_covers_the_engines_child_and_is_kept_by_a_rerun(tmp_path, w
     assert [cell.peak_rss_bytes for cell in again.cells] == peaks
     assert (again.model_calls, len(starts(lean)), len(starts(heavy))) == (0, 1, 1)
     assert not psutil.pid_exists(starts(heavy)[0]["pid"])
+
+
+def test_a_peak_from_another_platform_is_measured_again_before_it_passes(tmp_path, weights, monkeypatch):
+    def verdict_on(machine):
+        monkeypatch.setattr(platform, "machine", lambda: machine)
+        report = run(tmp_path)
+        return report.cells[0].verdict, report.model_calls
+
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    contract = {"evals": ["main"], "hardware": "embedded-s", "platform": platform_name()}
+    workspace(tmp_path, {"m": weights()}, agent={"contract": contract})
+
+    assert [verdict_on("x86_64"), verdict_on("x86_64")] == [("UNDECIDED", 10), ("UNDECIDED", 0)]
+    assert [verdict_on("aarch64"), verdict_on("aarch64")] == [("PASS", 10), ("PASS", 0)]
 
 
 def test_a_hardware_limit_fails_what_passes_it_and_is_undecided_where_unmeasured(tmp_path, weights, serve):

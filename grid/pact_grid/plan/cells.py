@@ -169,7 +169,7 @@ class Cell(Frozen):
     key: str
     """With a case's key and the repeat, it names a trial for reuse."""
     reusable: bool = True
-    """False for a remote agent or an app that declares no revision."""
+    """False where its key does not cover all that decides its verdict, as for a remote agent with no revision."""
     raw: bool = False
     has_policy: bool = False
     hardware_limit: int | None = None
