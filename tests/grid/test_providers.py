@@ -43,8 +43,18 @@ def test_what_a_server_wrote_before_it_failed_is_no_answer(ask, finish):
     assert raised.value.kind == "server"
 
 
+@pytest.mark.parametrize("model", ["hosted_vllm/scripted", "openai/gpt-4o"])
+@pytest.mark.parametrize("finish", ["error", "ERROR", "abort", "network_error", "insufficient_system_resource", None])
+def test_what_a_server_streamed_before_it_failed_is_no_answer(ask, model, finish):
+    with pytest.raises(Fault) as raised:
+        ask(lambda _: streamed("The answer", " is 4", finish=finish), model, **STREAM)
+
+    assert raised.value.kind == "server"
+
+
 def test_another_word_for_stopping_is_an_answer(ask):
     assert ask(lambda _: completion("4", "eos"))["choices"][0]["message"]["content"] == "4"
+    assert ask(lambda _: streamed("4", finish="eos"), **STREAM)["choices"][0]["message"]["content"] == "4"
 
 
 def test_the_usage_of_a_stream_that_states_none_is_not_guessed(ask):

@@ -5,10 +5,11 @@ from typing import Any
 
 import orjson
 
+from pact.ir.expressions import look_up
 from pact.ir.settings import Settings
 from pact_grid.privacy import go_quiet
 from pact_grid.tap.streaming import Assembly
-from pact_grid.tap.upstream import Fault, checked_completion, fault_for, timed_out
+from pact_grid.tap.upstream import Fault, broke_off, checked_completion, fault_for, timed_out
 
 _REQUEST_FIELDS = {*Settings.model_fields, "model", "messages", "max_completion_tokens", "n", "stream_options"}
 _REQUEST_FIELDS |= {"tools", "tool_choice", "parallel_tool_calls", "response_format", "logprobs", "top_logprobs"}
@@ -43,9 +44,7 @@ class Provider:
             async with asyncio.timeout(self._timeout):
                 response = await self._litellm.acompletion(**request, **self._options)
                 if request.get("stream"):
-                    async for chunk in response:
-                        assembly.add(chunk.model_dump(warnings=False))
-                    return assembly.response()
+                    return await _assembled(response, assembly)
         except Fault:
             raise
         except TimeoutError:
@@ -69,3 +68,21 @@ class Provider:
 
     async def close(self) -> None:
         await self._litellm.close_litellm_async_clients()
+
+
+async def _assembled(stream: Any, assembly: Assembly) -> dict[str, Any]:
+    """LiteLLM's chunks call a server's failure `stop`, so the server's own word is read before it is lost."""
+    finishes: set[str] = set()
+    # Where LiteLLM parses the events itself it keeps no trace of that word. Where OpenAI's client does, it keeps it.
+    if parse := getattr(stream.completion_stream, "chunk_parser", None):
+
+        def parse_and_note(chunk: Any) -> Any:
+            finishes.add(str(look_up(chunk, ["choices", "0", "finish_reason"])))
+            return parse(chunk)
+
+        stream.completion_stream.chunk_parser = parse_and_note
+    async for chunk in stream:
+        assembly.add(chunk.model_dump(warnings=False))
+    if failure := next(filter(broke_off, (*finishes, stream.received_finish_reason)), None):
+        raise Fault("server", f"the stream ended with the `finish_reason` `{failure}`")
+    return assembly.response()

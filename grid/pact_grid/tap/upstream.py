@@ -19,7 +19,6 @@ _QUOTA_WORDS = (
     "billing_hard_limit",
 )
 _BROKEN_OFF = ("error", "abort", "aborted", "network_error", "insufficient_system_resource")
-"""Reasons for finishing that are the server's failure, whatever it has written by then."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +84,11 @@ def _seconds(retry_after: str | None) -> float | None:
         return None
 
 
+def broke_off(finish: object) -> bool:
+    """Whether this reason for finishing is the server's failure, whatever it has written by then."""
+    return str(finish).lower() in _BROKEN_OFF
+
+
 def checked_completion(response: Any) -> dict[str, Any]:
     """A response whose first choice has a message with text or null as its content. Anything else is no answer."""
     try:
@@ -94,7 +98,7 @@ def checked_completion(response: Any) -> dict[str, Any]:
             content = choice["message"]["content"] = "".join(part["text"] for part in content if part["type"] == "text")
         # LiteLLM, here or as a proxy, calls each of them `stop`, and keeps the server's own word apart.
         finishes = choice.get("finish_reason"), look_up(choice, ["provider_specific_fields", "native_finish_reason"])
-        if isinstance(content, str | None) and not any(str(finish).lower() in _BROKEN_OFF for finish in finishes):
+        if isinstance(content, str | None) and not any(map(broke_off, finishes)):
             return dict(response)
     except (LookupError, TypeError, AttributeError):
         pass
