@@ -9,7 +9,7 @@ from typing import Any
 
 from pact_grid.cluster.site import Lost, NoRoom, Seat, Site
 from pact_grid.coordinator.ledger import Ledger
-from pact_grid.coordinator.limits import Budget, Limits
+from pact_grid.coordinator.limits import Budget, Limiter
 from pact_grid.coordinator.post import Post, clear_halted
 from pact_grid.coordinator.queues import Station
 from pact_grid.engines.host import EngineError, EngineHost
@@ -34,7 +34,7 @@ class Dispatcher:
         say: Callable[[str], None],
     ) -> None:
         """`sources` has the repository or folder of each served model's weights."""
-        self.limits = Limits(ledger.plan.bindings, budget)
+        self.limits = Limiter(ledger.plan.bindings, budget)
         self._ledger = ledger
         self._bindings = ledger.plan.bindings
         self._site = site

@@ -95,7 +95,7 @@ class _Model:
         return slots
 
 
-class Limits:
+class Limiter:
     def __init__(self, bindings: Mapping[str, Binding], budget: Budget) -> None:
         self.halts: dict[str, Halt] = {}
         self._models = {name: _Model(binding) for name, binding in bindings.items()}

@@ -9,7 +9,7 @@ from pact.harness.events import TrialError
 from pact.verdicts.tally import Outcome
 from pact_grid.cluster.site import Lost
 from pact_grid.coordinator.ledger import Ledger
-from pact_grid.coordinator.limits import Limits
+from pact_grid.coordinator.limits import Limiter
 from pact_grid.coordinator.queues import Lane, Station, Trial
 from pact_grid.engines.host import EngineHost
 from pact_grid.tap.terms import Usage
@@ -27,7 +27,7 @@ _FAILED_AT_ONCE = 4096
 
 
 class Post:
-    def __init__(self, station: Station, ledger: Ledger, limits: Limits) -> None:
+    def __init__(self, station: Station, ledger: Ledger, limits: Limiter) -> None:
         self._station = station
         self._ledger = ledger
         self._limits = limits
@@ -119,7 +119,7 @@ async def _exchange(worker: Worker, order: Order) -> Delivery:
         raise Lost(f"a worker said nothing for {SILENT_AFTER:g} s") from None
 
 
-def clear_halted(station: Station, ledger: Ledger, limits: Limits) -> None:
+def clear_halted(station: Station, ledger: Ledger, limits: Limiter) -> None:
     """Empties the lanes of halted models. A model that is down leaves its trials in error."""
     for lane in station.lanes if limits.halts else ():
         if halt := next((limits.halts[name] for name in lane.bindings if name in limits.halts), None):

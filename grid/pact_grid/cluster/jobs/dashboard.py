@@ -25,7 +25,7 @@ _GET_TOKEN = "run `ray get-auth-token` on the head, and put what it prints in RA
 
 
 @dataclass(frozen=True)
-class Job:
+class JobState:
     status: str
     """Ray's word for it, or `LOST` where the cluster does not know the job."""
     exit_code: int | None = None
@@ -57,16 +57,20 @@ class Dashboard:
         request = {"submission_id": job, "entrypoint": entrypoint, "runtime_env": runtime_env}
         self._call("POST", "/api/jobs/", json.dumps(request).encode())
 
-    def job(self, job: str) -> Job:
+    def job(self, job: str) -> JobState:
         found = self._call("GET", f"/api/jobs/{job}")
-        return Job(found["status"], found.get("driver_exit_code"), found.get("message") or "") if found else Job("LOST")
+        return (
+            JobState(found["status"], found.get("driver_exit_code"), found.get("message") or "")
+            if found
+            else JobState("LOST")
+        )
 
     def lines(self, job: str) -> list[str]:
         """The whole lines that the job has printed so far."""
         text = (self._call("GET", f"/api/jobs/{job}/logs") or {}).get("logs", "")
         return [line for line in text.split("\n")[:-1] if not any(own in line for own in _RAYS_OWN_LINES)]
 
-    def watch(self, job: str) -> Iterator[Job]:
+    def watch(self, job: str) -> Iterator[JobState]:
         """The job's state, again and again. The last is the one that it ended in."""
         pause = _POLL[0]
         while not (found := self.job(job)).ended:
@@ -75,7 +79,7 @@ class Dashboard:
             pause = min(pause * 1.05, _POLL[1])
         yield found
 
-    def wait(self, job: str) -> Job:
+    def wait(self, job: str) -> JobState:
         return next(found for found in self.watch(job) if found.ended)
 
     def stop(self, job: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pact.errors import Diagnostic, PactError, Place, refusal
 from pact_grid.cluster.jobs import JOB_ROOT
-from pact_grid.cluster.jobs.dashboard import Dashboard, Job
+from pact_grid.cluster.jobs.dashboard import Dashboard, JobState
 from pact_grid.cluster.jobs.errands import run_errand
 from pact_grid.cluster.jobs.software import compare, with_extras
 from pact_grid.privacy import scrub
@@ -68,7 +68,7 @@ def await_start(head: Head, job: str, first_words: str, say: Callable[[str], Non
             raise Refused(*why_refused(head, job, found, lines).diagnostics)
 
 
-def why_refused(head: Head, job: str, ended: Job, lines: Sequence[str]) -> PactError:
+def why_refused(head: Head, job: str, ended: JobState, lines: Sequence[str]) -> PactError:
     if ended.exit_code == _BAD_INPUT and (found := _DIAGNOSTIC.findall("\n".join(lines))):
         return PactError(
             *(Diagnostic(Place(place), f"on the cluster, {cause}", *rest) for place, cause, *rest in found)

@@ -10,7 +10,7 @@ from typing import Literal
 from pact.errors import refusal
 from pact.loader import Loaded
 from pact_grid.cluster.jobs.bundle import host_flags, make_bundle, root_in_bundle
-from pact_grid.cluster.jobs.dashboard import Dashboard, Job
+from pact_grid.cluster.jobs.dashboard import Dashboard, JobState
 from pact_grid.cluster.jobs.errands import run_errand
 from pact_grid.cluster.jobs.launch import Head, Refused, await_start, examine, launch
 from pact_grid.cluster.jobs.software import requirements_of
@@ -176,5 +176,5 @@ def _job_for(run: str) -> str:
     return f"pact-{run}-{secrets.token_hex(2)}"
 
 
-def _state(job: Job) -> State:
+def _state(job: JobState) -> State:
     return _STATES.get(job.status) or ("unfinished" if job.exit_code == _NOT_FINISHED else "failed")
