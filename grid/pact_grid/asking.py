@@ -28,6 +28,7 @@ from pact_grid.runs import amend, go_on, open_run, planned_cells
 from pact_grid.store.history import History
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.tap.streaming import listener
+from pact_grid.workspaces import STORE
 
 _IN_PROCESS = Options(ray="off")
 _ASKED = "asked"
@@ -81,7 +82,7 @@ def ask(
         for warning in planned.plan.warnings:
             (progress or Progress()).say(f"warning: {warning}")
         lasts = bool(planned.plan.toolsets) or any(each.loop.has("approval") for _, each in strategy.cast())
-        home = (store or Store(loaded.root / ".pact")) if lasts else Store(Path(scratch))
+        home = (store or Store(loaded.root / STORE)) if lasts else Store(Path(scratch))
         with home.writing():
             open_run(planned, own := Store(home.path / _ASKED / run), _IN_PROCESS, run)
         # Only the replies of a plain loop are its answer, and a guardrail or hook must see an answer first.

@@ -134,7 +134,7 @@ def test_bad_input_exits_with_2_and_a_fix(tmp_path, serve, command, arguments, r
     result = command(*arguments)
 
     assert (result.code, result.out) == (2, "")
-    assert f"[{rule}]\n  fix: " in result.err
+    assert f"[{rule}]\n  fix: " in result.err and "\\n" not in result.err
     assert len(command("grid", "runs", "--json").json) == 1
 
 

@@ -71,7 +71,8 @@ def joined_ray(address: str) -> Iterator[None]:
             stack.enter_context(_driver(address=address))
         except Exception as error:  # Ray raises several unrelated types for a wrong address, token or version.
             fix = "check the address and RAY_AUTH_TOKEN, and that Ray and Python have the cluster's versions"
-            raise refusal("--ray", scrub(f"cannot join `{address}`: {error}")[:400], "no-cluster", fix) from None
+            cause = " ".join(scrub(f"cannot join `{address}`: {error}").split())[:400]
+            raise refusal("--ray", cause, "no-cluster", fix) from None
         yield
 
 

@@ -149,5 +149,5 @@ class EngineHost:
         tail = Text.from_ansi(text).plain.splitlines()
         raised = list(dict.fromkeys(found[0] for line in tail if (found := _RAISED.search(line))))
         lines = raised[:1] + raised[1:][-1:] or [line for line in tail if "error " in line][:1]
-        said = [line.strip() for line in lines or tail[-1:]]
-        return EngineError(scrub(f"{self._launch.engine} {what}" + "".join(f": {line[:300]}" for line in said)))
+        said = [scrub(line.strip())[:300] for line in lines or tail[-1:]]
+        return EngineError(": ".join([f"{self._launch.engine} {what}", *said]))

@@ -147,7 +147,8 @@ class ToolPlanner:
             try:
                 self._offers[key] = asyncio.run(_ask(entry, tool, self._loaded.home_of(tool), self._start_timeout))
             except (Unreachable, TimeoutError, ValidationError) as error:
-                cause = scrub(f"the tool `{entry}` cannot be used: {str(error)[:400] or 'it did not list its tools'}")
+                said = " ".join(scrub(str(error)).split())[:400] or "it did not list its tools"
+                cause = f"the tool `{entry}` cannot be used: {said}"
                 raise refusal(place, cause, "tool-unreachable", "try its command, URL or function by hand") from None
         return self._offers[key]
 

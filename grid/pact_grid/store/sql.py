@@ -60,6 +60,6 @@ def query(store: Store, sql: str, runs: Sequence[str] | None = None) -> Any:
                 return pa.table({}) if (result := connection.sql(sql)) is None else result.to_arrow_table()
             cause = "the query is empty"
         except (duckdb.Error, UnicodeError) as error:
-            cause = str(error).split("\n\nLINE")[0]
+            cause = " ".join(str(error).split("\n\nLINE")[0].split())
     fix = f"the views are {', '.join(f'`{name}`' for name in _VIEWS)}; `DESCRIBE trials` lists one's columns"
     raise refusal("QUERY", cause, "bad-query", fix)

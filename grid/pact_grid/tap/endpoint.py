@@ -54,7 +54,7 @@ class Endpoint:
         except TimeoutError:
             raise timed_out(self._timeout) from None
         except aiohttp.ClientError as error:
-            raise Fault("network", f"the connection broke: {error or type(error).__name__}") from None
+            raise Fault("network", f"the connection broke: {str(error) or type(error).__name__}") from None
         if response.status != 200:
             raise fault_for(response.status, raw.decode(errors="replace"), response.headers.get("Retry-After"))
         if assembly:

@@ -80,7 +80,7 @@ class Trials:
         except TrialError as error:
             attempt.error = error
         except Exception as error:
-            attempt.error = TrialError("adapter", scrub(f"{type(error).__name__}: {error}")[:500])
+            attempt.error = TrialError("adapter", scrub(f"{type(error).__name__}: {error}", *self._secrets)[:500])
         if attempt.error:
             attempt.error = TrialError(attempt.error.kind, without(attempt.error.message, self._secrets))
             if journal:
