@@ -11,7 +11,6 @@ from pact.ir.document import is_extension
 from pact.ir.workspace import Workspace
 from pact.loader.nodes import Node
 from pact.loader.validation import FieldPath
-from pact.references import reference_file
 
 _COMMANDS = (("mcp", "command"), ("app", "command"), ("command", "run"))
 _DATA = ("recordings", "canned", "skills", "parameters", "documents", "vars")
@@ -21,14 +20,16 @@ _BY_NAME = ("agents", "variants", "tools", "evals")
 
 def code_files(workspace: Workspace, root: Path, tree: Node, diagnostics: list[Diagnostic]) -> list[str]:
     """Relative to `root`. It runs none of them."""
-    paths = []
     for index, pattern in enumerate(workspace.include):
-        if not (found := _matches(root, pattern)):
+        if not _matches(root, pattern):
             fix = "write a path or pattern inside the workspace's folder, like `lib` or `lib/**/*.py`"
             place = tree.place_of(("include", index))
             diagnostics.append(Diagnostic(place, f"`{pattern}` matches no file", "unreadable", fix))
-        paths += found
-    return named_files(workspace.data(), root, tree, diagnostics) + _below(root, paths)
+    return named_files(workspace.data(), root, tree, diagnostics) + included_files(workspace.include, root)
+
+
+def included_files(patterns: Iterable[str], root: Path) -> list[str]:
+    return _below(root, [path for pattern in patterns for path in _matches(root, pattern)])
 
 
 def _matches(root: Path, pattern: str) -> list[Path]:
@@ -41,19 +42,13 @@ def _matches(root: Path, pattern: str) -> list[Path]:
 
 
 def named_files(data: dict[str, Any], root: Path, tree: Node, diagnostics: list[Diagnostic]) -> list[str]:
-    """Those that a `ref` or a command in `data` names, and the packages that they lie in."""
-    paths: list[Path] = []
+    """`files_run_by`, by name and less hidden ones. A `ref` to a missing file adds to `diagnostics`."""
     for at, value in _runnables(data, ()):
-        if isinstance(value, list):
-            paths += map(root.joinpath, command_paths(value))
-        elif not (module := value.rpartition(":")[0]).endswith(".py"):
-            paths += map(root.joinpath, module_paths(module))
-        elif _is_file(root / module):
-            paths.append(root / module)
-        else:
+        module = value.rpartition(":")[0] if isinstance(value, str) else ""
+        if module.endswith(".py") and not _is_file(root / module):
             fix = f"give its path from the folder `{root.name}`"
             diagnostics.append(Diagnostic(tree.place_of(at), f"there is no file for `{value}`", "bad-reference", fix))
-    return _below(root, paths)
+    return _below(root, files_run_by(data, root))
 
 
 def _below(root: Path, paths: list[Path]) -> list[str]:
@@ -66,11 +61,19 @@ def _is_file(path: Path) -> bool:
 
 
 def files_run_by(data: dict[str, Any], root: Path) -> list[Path]:
-    """The workspace's files that a `ref` or a whole word of a command in `data` names. A lock's digests cover these."""
-    paths: list[Path | None] = []
+    """The workspace's files that a `ref` or a command in `data` names, and the packages that they lie in."""
+    names: list[str] = []
     for _, value in _runnables(data, ()):
-        paths += map(root.joinpath, value) if isinstance(value, list) else [reference_file(root, value)]
-    return [path for path in paths if path and path.is_relative_to(root) and _is_file(path)]
+        if isinstance(value, list):
+            names += command_paths(value)
+        else:
+            module = value.rpartition(":")[0]
+            names += [module] if module.endswith(".py") else module_paths(module)
+    return [path for path in map(root.joinpath, names) if path.is_relative_to(root) and _is_file(path)]
+
+
+def runs_code(data: dict[str, Any]) -> bool:
+    return any(_runnables(data, ()))
 
 
 def command_paths(words: Iterable[str]) -> Iterator[str]:

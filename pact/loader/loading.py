@@ -14,11 +14,12 @@ from pact.ir.casting import profile_of
 from pact.ir.host import bound
 from pact.ir.model import Model
 from pact.ir.profile import Profile, built_in_profile, built_in_tiers, overlay
+from pact.ir.suite import Bar
 from pact.ir.tool import Tool
 from pact.ir.workspace import FORMAT, Workspace
 from pact.loader.case_fields import FieldReader
 from pact.loader.catalog import catalog_of, misspelt_figures
-from pact.loader.code_files import code_files
+from pact.loader.code_files import code_files, included_files
 from pact.loader.expansion import DOCUMENTS, Expander, is_index, key_of
 from pact.loader.files import open_text
 from pact.loader.hosts import Host, overreaching
@@ -68,9 +69,19 @@ class Loaded:
         workspace = bound(written, self.host.owned) if self.host else written
         return replace(self, workspace=workspace, unbound=None if workspace is written else written)
 
+    def bar(self, suite: str) -> Bar:
+        """What a suite demands, with the profile's value for each field that it leaves out."""
+        return overlay(self.profile.suite, self.workspace.evals[suite])
+
     def home_of(self, tool: Tool) -> Path:
         """Where its paths start."""
         return self.host.root if tool.host and self.host else self.root
+
+    @cached_property
+    def included_digests(self) -> dict[str, str]:
+        """Of each file that `include` names."""
+        names = included_files(self.workspace.include, self.root)
+        return {name: digest_bytes((self.root / name).read_bytes()) for name in names}
 
     @cached_property
     def canonical(self) -> bytes:
@@ -249,6 +260,10 @@ def _with_nulls(data: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]
             data[key] = None
         elif isinstance(value, dict) and (below := _with_nulls(data.get(key, {}), value)):
             data[key] = below
+        elif isinstance(value, list | tuple) and isinstance(data.get(key), list):
+            for entry, as_written in zip(data[key], value, strict=True):
+                if isinstance(entry, dict) and isinstance(as_written, dict):
+                    _with_nulls(entry, as_written)
     return data
 
 

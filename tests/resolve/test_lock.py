@@ -69,6 +69,21 @@ def test_check_fails_for_each_edit_that_the_verdict_rests_on(tmp_path, locked, c
     assert command("resolve", "--check").code == 1 and not locked.requests
 
 
+@pytest.mark.parametrize("name", ["shop/find.py", "rules.ini", "data/stock.json"])
+def test_check_fails_for_an_edit_to_a_file_that_a_tool_runs_or_reads(tmp_path, market, command, name):
+    tools = {"find": {"command": "python -m shop.find --rules=rules.ini", "canned": "None."}}
+    market({"good": 100}, 30, agent={"tools": tools})
+    write(tmp_path, dict.fromkeys(("shop/find.py", "rules.ini", "data/stock.json", "notes.txt"), "1"))
+    edit(tmp_path, "workspace.yaml", merged(include=["data"]))
+    assert command("resolve").code == 0
+
+    write(tmp_path, {"notes.txt": "2"})
+    assert command("resolve", "--check").code == 0
+    write(tmp_path, {name: "2"})
+    result = command("resolve", "--check")
+    assert result.code == 1 and "tools" in result.out
+
+
 def test_run_warns_of_a_stale_lock_and_never_overrides_a_pin(tmp_path, locked, command):
     edit(tmp_path, BOT, merged(variants={"brief": {"instructions": "Shout."}}))
     stale = command("run", "bot", "case 0")

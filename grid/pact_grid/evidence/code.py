@@ -12,7 +12,9 @@ from pact_grid.plan.cells import Plan
 
 _REDUCER = (
     *("pact.harness", "pact.ir", "pact.verdicts", "pact_adapters.reference", "pact_grid.tap.emulation"),
-    *("pact_grid.store.attempts", "pact_grid.store.history", "pact_grid.store.timings", "pact_grid.report.build"),
+    *("pact_grid.workers.performer", "pact_grid.tools.toolbox"),
+    *("pact_grid.store.attempts", "pact_grid.store.history", "pact_grid.store.timings"),
+    *("pact_grid.report.advice", "pact_grid.report.baselines", "pact_grid.report.build", "pact_grid.report.model"),
 )
 """All that leads from events to requests and answers, and from marks to verdicts."""
 

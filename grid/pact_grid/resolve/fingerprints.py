@@ -8,7 +8,7 @@ from typing import Any
 from pact.digests import digest, digest_bytes
 from pact.ir.profile import overlay
 from pact.loader import Loaded
-from pact.loader.code_files import files_run_by
+from pact.loader.code_files import files_run_by, runs_code
 from pact_catalog.hosted import described
 from pact_grid.asking import one_candidate
 from pact_grid.plan.judges import judges_of, with_judges
@@ -20,12 +20,12 @@ def strategy_digest(loaded: Loaded, candidate: Candidate) -> str:
     described = {path: dict(kit.descriptions) for path, kit in candidate.kits.items()}
     written = [described, tool_digests(loaded, candidate), remote]
     written += [model_digest(loaded, name) for name in candidate.other_models]
-    return digest([_with_code(loaded.root, candidate.strategy.behaviour()), *written])
+    return digest([_with_code(loaded, loaded.root, candidate.strategy.behaviour()), *written])
 
 
 def tool_digests(loaded: Loaded, candidate: Candidate) -> dict[str, str]:
     return {
-        name: digest(_with_code(loaded.home_of(tool), {"tools": {name: tool.data()}}))
+        name: digest(_with_code(loaded, loaded.home_of(tool), {"tools": {name: tool.data()}}))
         for name, tool in candidate.tools.items()
     }
 
@@ -43,7 +43,7 @@ def running_digests(loaded: Loaded, candidate: Candidate) -> dict[str, str]:
     contract = loaded.workspace.agents[candidate.agent].contract
     model = None if candidate.remote else described(loaded.catalog[candidate.model])
     price = model.price() if model and contract.slo.cost else None
-    bars = {name: overlay(loaded.profile.suite, loaded.workspace.evals[name]).data() for name in contract.evals}
+    bars = {name: loaded.bar(name).data() for name in contract.evals}
     return {
         "strategy": strategy_digest(loaded, candidate),
         "model": digest([model and model_digest(loaded, candidate.model), price and price.data()]),
@@ -55,9 +55,9 @@ def grading_digests(loaded: Loaded, candidate: Candidate) -> dict[str, str]:
     """The cases, and what grades them. The workspace must have been loaded as for an eval."""
     suites, checks = loaded.workspace.agents[candidate.agent].contract.evals, []
     for name in suites:
-        bar = with_judges(loaded, name, overlay(loaded.profile.suite, loaded.workspace.evals[name]), None)
+        bar = with_judges(loaded, name, loaded.bar(name), None)
         judges = [[model_digest(loaded, judge), loaded.profile.judge_settings.data()] for judge in judges_of(bar)]
-        checks.append([_with_code(loaded.root, {"checks": [use.data() for use in bar.checks or ()]}), judges])
+        checks.append([_with_code(loaded, loaded.root, {"checks": [use.data() for use in bar.checks or ()]}), judges])
     entries = {name.rpartition("/")[2] for name in candidate.tools}
     recorded = {name: each.data() for name, each in loaded.workspace.recordings.items() if name in entries}
     cases = cases_digest(loaded.cases[name].digest for name in suites)
@@ -79,5 +79,7 @@ def baseline_digest(loaded: Loaded, agent: str, model: str, variant: str) -> str
     return digest([strategy_digest(loaded, candidate), model_digest(loaded, model)])
 
 
-def _with_code(root: Path, data: dict[str, Any]) -> list[Any]:
-    return [data, [digest_bytes(path.read_bytes()) for path in files_run_by(data, root)]]
+def _with_code(loaded: Loaded, root: Path, data: dict[str, Any]) -> list[Any]:
+    """Any code may read what `include` names."""
+    included = [loaded.included_digests] if loaded.workspace.include and runs_code(data) else []
+    return [data, [digest_bytes(path.read_bytes()) for path in files_run_by(data, root)], *included]
