@@ -9,6 +9,11 @@ SHORTEST = 8
 _NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?![A-Z])(?!.*_(PATH|FILE|DIR)$)", re.I)
 
 
+def secret_in(variable: str) -> str:
+    """Without the space that comes with a pasted key. Empty if it is not set."""
+    return os.environ.get(variable, "").strip()
+
+
 def names_a_secret(variable: str) -> bool:
     return bool(_NAME.search(variable))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pact.harness.adapter import FEATURES, ModelPort, Support
 from pact.harness.events import Reply, ToolCall, Turn
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 
 
 def response_format(schema: dict[str, Any]) -> dict[str, Any]:

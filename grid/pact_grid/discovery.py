@@ -10,9 +10,9 @@ from pact.errors import Diagnostic, PactError, refusal
 from pact.evals.check import JudgedCheck, build_check
 from pact.ir.agent import BASE, name_of, split_pin
 from pact.ir.casting import Casting, variant_of
-from pact.ir.profile import overlay
 from pact.loader import Host, Loaded, find_workspace
 from pact.loader.scanning import Scan
+from pact.secrets import secret_in
 from pact_grid.workspaces import named_host, open_workspace
 
 SCHEMA = "pact.discovery/v1"
@@ -157,11 +157,11 @@ def _model_needs(loaded: Loaded, name: str) -> Iterator[tuple[str, str, bool]]:
 
 
 def _variables(*names: str | None) -> Iterator[tuple[str, str, bool]]:
-    return (("variable", name, bool(os.environ.get(name, "").strip())) for name in names if name)
+    return (("variable", name, bool(secret_in(name))) for name in names if name)
 
 
 def _judges(loaded: Loaded, agent: str) -> Iterator[str]:
     for suite in loaded.workspace.agents[agent].contract.evals:
-        for check in map(build_check, overlay(loaded.profile.suite, loaded.workspace.evals[suite]).checks or ()):
+        for check in map(build_check, loaded.bar(suite).checks or ()):
             if isinstance(check, JudgedCheck):
                 yield from filter(loaded.catalog.__contains__, check.judge or [loaded.workspace.models.judge or ""])

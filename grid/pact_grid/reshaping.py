@@ -14,6 +14,7 @@ from pact.errors import PactError, refusal
 from pact.ir.workspace import Workspace
 from pact.loader import Loaded
 from pact.loader.contents import Inliner
+from pact.loader.expansion import IGNORE_FILE
 from pact.loader.layout import Layout
 from pact.loader.loading import CANONICAL
 from pact.loader.shapes import shape_of
@@ -42,7 +43,7 @@ def explode(loaded: Loaded, dest: Path) -> Reshaped:
     named = [name for name in (*loaded.named, *layout.inliner.binaries) if name not in layout.files]
     files = layout.files | {name: loaded.root / name for name in named}
     if hidden := _hiding(named, layout.files):
-        files[".pactignore"] = hidden
+        files[IGNORE_FILE] = hidden
     return _write(loaded, dest, dest, files)
 
 

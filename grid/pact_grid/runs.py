@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pact.errors import Place
+from pact.errors import Place, refusal
 from pact.evals.cases import CaseSet
-from pact.ir.profile import overlay
+from pact.harness.reducer import HARNESS_VERSION
 from pact.loader import Loaded
 from pact.verdicts.tally import Outcome
 from pact_grid.coordinator.execution import Options, check_budget, execute
@@ -130,9 +130,7 @@ def planned_cells(
 @contextmanager
 def _planned_grid(loaded: Loaded, selection: Selection, options: Options) -> Iterator[Planned]:
     cells = crossings(loaded, selection)
-    suites = {
-        name: (overlay(loaded.profile.suite, loaded.workspace.evals[name]), loaded.cases[name]) for _, name in cells
-    }
+    suites = {name: (loaded.bar(name), loaded.cases[name]) for _, name in cells}
     warnings = list(unreachable_answers(loaded, dict.fromkeys(candidate.agent for candidate, _ in cells)))
     if not (selection.agents or selection.suites or loaded.workspace.matrix.agents):
         warnings += untested(loaded)
@@ -186,6 +184,7 @@ def go_on(
             wanted = _wanted_again(plan, left, local)
             if nodes is None:
                 check_budget(plan, options.budget)
+                _require_same_harness(plan, Place(f"run {run}"))
                 nodes = stack.enter_context(surveyed(wanted, options))
                 _require_reachable(plan, left, nodes, options, Place(f"run {run}"))
             log.continue_after(history.last)
@@ -206,6 +205,12 @@ def _wanted_again(plan: Plan, names: set[str], local: Mapping[str, Any]) -> dict
         revision = binding.launch.revision if binding.launch else None
         wanted[binding.model] = Wanted(weights, revision, binding.provider, binding.api_key_env)
     return wanted
+
+
+def _require_same_harness(plan: Plan, place: Place) -> None:
+    if plan.harness_version != HARNESS_VERSION:
+        cause = f"it began under version {plan.harness_version} of the harness, and this is {HARNESS_VERSION}"
+        raise refusal(place, cause, "other-harness", "start anew with `pact grid run`; its report still opens")
 
 
 def _require_reachable(plan: Plan, names: set[str], nodes: Sequence[Node], options: Options, place: Place) -> None:

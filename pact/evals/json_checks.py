@@ -1,5 +1,6 @@
 """`json_schema` and `json_field`."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ from pact.evals.cases import Case
 from pact.evals.check import Check, Mark, Objection, quoted
 from pact.evals.matching import same
 from pact.harness.events import Answer
-from pact.ir.expressions import as_text, look_up
-from pact.ir.json_schema import Schema, json_in, schema_fault
+from pact.ir.expressions import look_up
+from pact.ir.functions import as_text
+from pact.ir.json_schema import Schema, json_in, schema_fault, unfenced
 
 _NOT_JSON = "the answer is not JSON"
 _MISSING = object()
@@ -29,6 +31,12 @@ class JsonSchema(Check):
             return Mark(0, _NOT_JSON)
         fault = schema_fault(self.shape, value)
         return Mark(0, fault) if fault else Mark(1)
+
+
+def _exact_json_in(text: str) -> Any:
+    """`json_in` decides what is JSON, but it rounds a whole number of over 64 bits, such as a SIM card's."""
+    json_in(text)
+    return json.loads(unfenced(text))
 
 
 def _shown(value: Any) -> str:
@@ -56,7 +64,7 @@ class JsonField(Check):
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         try:
-            got = look_up(json_in(answer.text), self._keys(), _MISSING)
+            got = look_up(_exact_json_in(answer.text), self._keys(), _MISSING)
         except ValueError:
             return Mark(0, _NOT_JSON, moot=True)
         if same(wanted := self._wanted(case), got) and got is not _MISSING:
@@ -70,7 +78,7 @@ class JsonField(Check):
         if "value" in self.model_fields_set:
             return self.value
         try:
-            whole = json_in(case.expected)
+            whole = _exact_json_in(case.expected)
         except ValueError:
             return case.expected
         return look_up(whole, self._keys(), _MISSING) if isinstance(whole, dict | list) else case.expected

@@ -1,10 +1,9 @@
 """When a value that a model gave is the one that was wanted."""
 
+import json
 import unicodedata
 from collections.abc import Mapping
 from typing import Any
-
-import orjson
 
 
 def same(wanted: Any, got: Any) -> bool:
@@ -13,8 +12,9 @@ def same(wanted: Any, got: Any) -> bool:
         return _folded(wanted) == _folded(got)
     if isinstance(wanted, str):
         try:
-            wanted = orjson.loads(wanted.lower() if isinstance(got, bool) else wanted)
-        except orjson.JSONDecodeError:
+            # orjson would round a whole number of over 64 bits.
+            wanted = json.loads(wanted.lower() if isinstance(got, bool) else wanted)
+        except (ValueError, RecursionError):
             return False
     if isinstance(wanted, Mapping) and isinstance(got, Mapping):
         return wanted.keys() == got.keys() and all(same(value, got[name]) for name, value in wanted.items())

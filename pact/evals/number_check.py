@@ -21,8 +21,9 @@ _NUMBER = re.compile(
 )
 # `3,5`, `1.234,50`, `1 000`, `1/2`, `10^5` and `9:30` end in a number that is not what they mean.
 _COMPOUND = re.compile(r"\d(?:[,.'’/:^]|[ \xa0\u202f](?=\d{3}(?!\d)))[\d.,]+$")
-# So do `1 / 2`, `m^2`, `10^{-3}`, `\frac{1}{2}`, `√2` and `1{,}000`; and `2³` and `2½` go on after theirs.
-_BEFORE = re.compile(r"(?:\d ?/ ?|(?:\^|√|sqrt)[{(]?|\}\{|\d(?:\{,\}|\\,|,\\!))\Z")
+# So do `1 / 2`, `m^2`, `25 m2`, `10^{-3}`, `\frac{1}{2}`, `√2` and `1{,}000`.
+# `2³` and `2½` go on after theirs.
+_BEFORE = re.compile(r"(?:\d ?(?:/ ?|[cdkm]?m|ft)|(?:\^|√|sqrt)[{(]?|\}\{|\d(?:\{,\}|\\,|,\\!))\Z")
 _AFTER = re.compile("[⁰¹²³⁴-⁹⁻¼-¾⅐-⅞]")
 _SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 

@@ -11,7 +11,7 @@ from pact.evals.cases import Case
 from pact.evals.check import Check, Mark, Objection, quoted
 from pact.harness.events import Answer
 from pact.ir.document import Names, invalid
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.json_schema import json_in
 
 _PLAIN = str.maketrans("\xa0\u202f‘’“”", "  ''\"\"")

@@ -15,7 +15,7 @@ from pact.evals.matching import includes
 from pact.harness.events import Answer, ToolUse
 from pact.harness.prompt import READ_SKILL
 from pact.ir.document import Names, invalid
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.json_schema import schema_fault
 
 EXPECTED_TOOLS = "expected_tools"

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from pact.harness.events import Violation
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.policy import Bound, Policy, Secret
 
 Arguments = dict[str, Any] | str | None

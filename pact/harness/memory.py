@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.resources import Memory
 from pact.ir.strategy import Notebook
 

@@ -10,8 +10,8 @@ from pact.harness.replies import arguments_in, conform, ids_in, with_own_ids, wi
 from pact.harness.script import Script
 from pact.harness.stage import Ended, Stage, Stopped, Trial, value_in
 from pact.harness.thread import Thread
-from pact.ir.expressions import Scope, as_text, parse_expression, parse_template
-from pact.ir.functions import as_list
+from pact.ir.expressions import Scope, parse_expression, parse_template
+from pact.ir.functions import as_list, as_text
 from pact.ir.graph import END, Node
 from pact.ir.media import text_in
 from pact.ir.settings import Settings

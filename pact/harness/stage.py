@@ -22,7 +22,8 @@ from pact.harness.fibers import Fibers, Walk
 from pact.harness.memory import Notes
 from pact.harness.replies import arguments_in, respelled
 from pact.harness.script import Script
-from pact.ir.expressions import as_text, parse_expression, parse_template
+from pact.ir.expressions import parse_expression, parse_template
+from pact.ir.functions import as_text
 from pact.ir.policy import Policy
 from pact.ir.resources import Point
 

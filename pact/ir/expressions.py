@@ -9,8 +9,7 @@ from functools import cache, lru_cache
 from inspect import signature
 from typing import TYPE_CHECKING, Any
 
-from pact.ir.functions import FUNCTIONS, OPERATORS, as_list
-from pact.ir.functions import as_text as as_text
+from pact.ir.functions import FUNCTIONS, OPERATORS, as_list, as_text
 
 if TYPE_CHECKING:
     from lark import Lark

@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pact.errors import suggestion
 from pact.ir.document import Document, Prose, invalid
-from pact.ir.expressions import Expression, ExpressionError, as_text, parse_expression, parse_template
+from pact.ir.expressions import Expression, ExpressionError, parse_expression, parse_template
+from pact.ir.functions import as_text
 from pact.ir.json_schema import Schema
 from pact.ir.quantities import Count
 from pact.ir.settings import Settings

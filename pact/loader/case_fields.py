@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from pact.errors import Place, refusal
 from pact.evals.cases import APPROVALS, LABELLED_BY, MEDIA, PROMOTED_FROM, TOOL_RESULTS, TURNS
 from pact.evals.check import Check, ColumnKind
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.media import data_url
 from pact.ir.tool import CannedResults
 from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
@@ -28,7 +28,9 @@ _NO = ("no", "n", "false", "0", "")
 class FieldReader:
     def __init__(self, checks: Iterable[Check], root: Path, more: Iterable[str] = ()) -> None:
         self.kinds: dict[str, ColumnKind] = dict.fromkeys(more, "text")
-        self.kinds |= {name: kind for check in checks for name, kind in check.columns().items()} | _OURS
+        read = [column for check in checks for column in check.columns().items()]
+        # A check that needs a list gets one, whatever other check also reads the column.
+        self.kinds |= dict(sorted(read, key=lambda column: column[1] != "text")) | _OURS
         self.files: list[str] = []
         """Those that cells name, relative to the workspace's folder."""
         self._root = root

@@ -8,7 +8,7 @@ from typing import Any
 
 from pact.errors import Place, refusal
 from pact.evals.cases import TURNS
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.suite import Columns
 from pact.loader.headers import Reading, folded
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pact.errors import Place, refusal
 from pact.evals.cases import SPLITS
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.loader.headers import Reading, folded
 from pact.loader.nodes import Node
 from pact.loader.tables import rows_of

@@ -22,7 +22,7 @@ from pact.evals.check import Check, UnknownCheck, build_check, check_class, quot
 from pact.evals.text_checks import AgainstExpected, OneOf
 from pact.harness.replies import conform
 from pact.ir.document import is_extension
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.suite import CheckUse, Columns, Suite
 from pact.ir.workspace import Workspace
 from pact.loader.case_fields import FieldReader

@@ -9,7 +9,6 @@ from pact.evals.cases import case_from
 from pact.evals.check import Check, JudgedCheck, build_check
 from pact.evals.tool_checks import EXPECTED_TOOLS
 from pact.ir.agent import BASE, RAW
-from pact.ir.profile import overlay
 from pact.loader import Loaded
 from pact.loader.case_fields import FieldReader
 from pact.loader.references import references_in
@@ -27,7 +26,7 @@ class Needs:
 
 
 def checks_of(loaded: Loaded, suite: str) -> list[Check]:
-    return [build_check(use) for use in overlay(loaded.profile.suite, loaded.workspace.evals[suite]).checks or ()]
+    return [build_check(use) for use in loaded.bar(suite).checks or ()]
 
 
 def media_of(loaded: Loaded, suite: str) -> list[str]:

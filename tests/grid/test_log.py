@@ -73,6 +73,14 @@ def test_a_second_writer_is_refused(tmp_path, half_done):
     assert resume(tmp_path).finished
 
 
+def test_a_run_is_not_finished_by_another_version_of_the_harness(tmp_path, half_done, monkeypatch):
+    monkeypatch.setattr("pact_grid.runs.HARNESS_VERSION", -1)
+
+    with pytest.raises(PactError, match="of the harness"):
+        resume(tmp_path)
+    assert len(half_done.requests) == 5
+
+
 def test_a_resume_needs_no_workspace_and_a_finished_run_stays_as_it_is(tmp_path, half_done):
     (tmp_path / "evals/main/cases.csv").unlink()
     report, written = resume(tmp_path), log_of(tmp_path).read_bytes()

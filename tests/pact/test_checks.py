@@ -2,11 +2,13 @@ import asyncio
 
 import pytest
 
+from pact.errors import Place
 from pact.evals.cases import Case
 from pact.evals.check import Check, build_check
 from pact.evals.grading import grade
 from pact.harness.events import Answer, TrialError
 from pact.ir.suite import CheckUse
+from pact.loader.case_fields import FieldReader
 
 
 def check(metric, **parameters):
@@ -71,7 +73,7 @@ def test_a_check_passes_right_answers_and_says_why_others_fail(metric, parameter
     [("equals", " "), ("contains", ""), ("regex", ""), ("regex", "(")]
     + [
         ("number", text)
-        for text in ("", "five", "3,5", "1.234,50", "1 000", "1'000", "1/2", "9:30", r"\frac{1}{2}", "25 m^2")
+        for text in ("", "five", "3,5", "1.234,50", "1 000", "1'000", "1/2", "9:30", r"\frac{1}{2}", "25 m^2", "25 m2")
     ],
 )
 def test_a_check_objects_to_a_case_that_it_could_not_grade(metric, expected):
@@ -99,3 +101,18 @@ def test_a_check_that_breaks_is_an_error_and_never_a_score():
 
     with pytest.raises(TrialError, match="gone"):
         asyncio.run(grade([Broken(metric="broken")], case("a"), Answer("a")))
+
+
+@pytest.mark.parametrize("expected", ["89014103211118510720", '{"sim": 89014103211118510720}'])
+def test_json_field_tells_long_whole_numbers_apart(expected):
+    def score(number):
+        return check("json_field", path="sim").mark(case(expected), Answer(f'{{"sim": {number}}}')).score
+
+    assert (score(89014103211118510720), score(89014103211118510721)) == (1, 0)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_judges_context_stays_a_list_when_a_function_reads_it_too(tmp_path, order):
+    checks = [check("rubric", criteria="Is it kind?"), check("python", ref="c.py:f", reads=["context"])][::order]
+
+    assert FieldReader(checks, tmp_path).read({"context": "Be kind."}, Place("cases.csv")) == {"context": ["Be kind."]}

@@ -188,3 +188,10 @@ def test_a_null_that_overrides_a_default_is_in_the_canonical_form(tmp_path, name
     found = loaded(tmp_path, VALID | {name: text})
 
     assert f'"{text.split()[-2].strip("{:")}":null'.encode() in found.canonical
+
+
+def test_a_null_of_a_teams_member_is_in_the_canonical_form(tmp_path):
+    members = "members: [{name: a, instructions: Go., settings: {temperature: null}}, {name: b, instructions: Go.}]"
+    found = loaded(tmp_path, VALID | {"teams/desk.yaml": f"pattern: pipeline\nmodel: smollm2-135m\n{members}"})
+
+    assert found.canonical.count(b'"temperature":null') == 1

@@ -17,8 +17,8 @@ RUNNING += [f"grid/pact_grid/{name}" for name in ("plan", "workers", "tools", "t
 
 NO_DEFAULTS = {
     "a unit, or an estimate that only sizes something": """
-        quantities:GIB estimate:_CHARACTERS_PER_TOKEN estimate:_TOKENS_PER_MESSAGE examples:_CHARACTERS_PER_TOKEN
-        examples:_TOKENS_PER_EXAMPLE libraries:BYTES_PER_TOKEN dspy_program:_TOKENS_PER_DEMO lab:_SLACK lab:_RETRIES
+        quantities:GIB estimate:_CHARACTERS_PER_TOKEN estimate:_TOKENS_PER_MESSAGE
+        examples:_TOKENS_PER_EXAMPLE tokens:BYTES_PER_TOKEN dspy_program:_TOKENS_PER_DEMO lab:_SLACK lab:_RETRIES
         line:_TEMPLATE_TOKENS strategy:usual_calls weights:_from_config cases:__init__ transformers:_BLOCK
     """,
     "a guard against input that would exhaust the machine": """

@@ -30,7 +30,7 @@ from pydantic_core import SchemaValidator, core_schema
 
 from pact.harness.adapter import ToolRunner
 from pact.harness.events import Reply, ToolCall, Turn
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.media import parts_in
 from pact_adapters.framework import MODEL, UNBOUNDED, Malformed
 from pact_adapters.reference import response_format

@@ -10,8 +10,7 @@ from pact.errors import Place, refusal
 from pact.evals.cases import GIVEN_LABEL, GIVEN_OUTPUT, TURNS, CaseSet, CaseSetBuilder
 from pact.evals.check import JudgedCheck
 from pact.ir.agent import BASE
-from pact.ir.expressions import as_text
-from pact.ir.profile import overlay
+from pact.ir.functions import as_text
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, built_in_graph
 from pact.ir.suite import Bar
@@ -105,7 +104,7 @@ def _labelled_suites(loaded: Loaded, named: Sequence[str]) -> Iterator[tuple[str
     """Each with only its judged checks, and only its labelled cases."""
     judged = found = False
     for suite in dict.fromkeys(named or loaded.workspace.evals):
-        uses = overlay(loaded.profile.suite, loaded.workspace.evals[suite]).checks or ()
+        uses = loaded.bar(suite).checks or ()
         checks = {at: check for at, check in enumerate(checks_of(loaded, suite)) if isinstance(check, JudgedCheck)}
         judged |= bool(checks)
         if checks and (labelled := _labelled_cases(loaded, suite, list(checks.values())))[1]:

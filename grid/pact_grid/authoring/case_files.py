@@ -8,7 +8,6 @@ from pact.edits import Edit
 from pact.errors import Place, refusal, suggestion
 from pact.evals.cases import Case, case_from
 from pact.evals.check import Check, build_check
-from pact.ir.profile import overlay
 from pact.loader import Loaded
 from pact.loader.case_fields import FieldReader
 from pact.loader.columns import reading_for
@@ -33,7 +32,7 @@ class Written(NamedTuple):
 
 
 def checks_of(loaded: Loaded, suite: str) -> list[Check]:
-    return [build_check(use) for use in overlay(loaded.profile.suite, loaded.workspace.evals[suite]).checks or ()]
+    return [build_check(use) for use in loaded.bar(suite).checks or ()]
 
 
 def parts_of(loaded: Loaded, suite: str, *more: str) -> Mapping[str, str]:

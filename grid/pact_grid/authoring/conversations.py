@@ -8,7 +8,7 @@ from typing import Any
 
 from pact.harness.events import ToolUse
 from pact.harness.replies import without_reasoning
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact_grid.authoring.telemetry import Span
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}

@@ -20,6 +20,7 @@ from pact.ir.quantities import show_size
 from pact.ir.tool import Tool
 from pact.loader import Loaded
 from pact.plugins import load_plugin, plugin_names
+from pact.secrets import secret_in
 from pact_catalog import built_in_models
 from pact_grid.engines.engine import engine_named, variable_for
 from pact_grid.engines.weights import download_command, is_folder, size_on_disk
@@ -194,7 +195,7 @@ def _model_keys(name: str, model: Model, used: bool) -> Iterator[Finding]:
 
 
 def _variable(name: str, user: str, needed: bool) -> Finding:
-    if os.environ.get(name, "").strip():
+    if secret_in(name):
         return Finding("variable", name, "ok", f"set, for {user}", needed=needed)
     return Finding("variable", name, "missing", f"for {user}", f"export {name}=…", needed)
 

@@ -10,7 +10,7 @@ import orjson
 
 from pact import __version__
 from pact.errors import refusal
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.media import text_in
 from pact_grid.authoring.tracing import ModelStep, ToolStep, Trace
 

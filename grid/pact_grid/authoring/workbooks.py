@@ -9,7 +9,7 @@ from typing import Any
 import openpyxl
 from openpyxl.styles import Alignment, Font
 
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.loader.headers import folded
 
 _MOST_ROWS = 1_048_575

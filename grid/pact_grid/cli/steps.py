@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.text import Text
 
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact_grid.authoring.tracing import ModelStep, ToolStep, Trace
 from pact_grid.report.text import counted, dollars, inert
 

@@ -9,7 +9,7 @@ from typing import Any
 from pact.evals.check import quoted
 from pact.harness.events import Answer, Message
 from pact.harness.replies import arguments_in
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.media import text_in
 from pact.ir.settings import Settings
 from pact_grid.tap.wire import wire_diff

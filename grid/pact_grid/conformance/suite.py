@@ -8,7 +8,6 @@ from pact.errors import refusal
 from pact.evals.cases import APPROVALS, MEDIA, TURNS, CaseSet, CaseSetBuilder
 from pact.harness.adapter import FEATURES, NotInstalled, Support
 from pact.ir.agent import BASE, RAW, split_pin
-from pact.ir.profile import overlay
 from pact.ir.suite import Bar
 from pact.loader import Loaded
 from pact.plugins import load_plugin, plugin_names
@@ -173,7 +172,7 @@ def _scored(
     cells = [(each, suite) for each, suite in cells if each.variant != RAW or each.agent not in plain]
     if all(each.variant == RAW for each, _ in cells):
         raise refusal("--agent", "a remote agent or an app runs through no adapter", "no-cells", "name another agent")
-    bars = {suite: overlay(subject.profile.suite, subject.workspace.evals[suite]) for _, suite in cells}
+    bars = {suite: subject.bar(suite) for _, suite in cells}
     return cells, {
         name: (bar.model_copy(update={"confidence": None}), subject.cases[name]) for name, bar in bars.items()
     }

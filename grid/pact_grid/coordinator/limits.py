@@ -14,6 +14,9 @@ _BURST = 0.1
 _HOPELESS_PAUSES = 20
 """So many rounds of 429 with no answer between them are taken for a quota."""
 
+OUT_OF_BUDGET = "out of budget"
+"""How a report's `stopped` then begins."""
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -186,7 +189,7 @@ class Limiter:
                 flag = flag if self._calls_left < 1 else f"--max-cost {self._budget.max_cost:g}"
                 # With no call left, no other model's engine need start to find that out.
                 for name in self._models if self._calls_left < 1 else [lease.binding]:
-                    self.halt(name, Halt("stopped", f"out of budget: {flag}"))
+                    self.halt(name, Halt("stopped", f"{OUT_OF_BUDGET}: {flag}"))
             return False
         model, key = self._models[lease.binding], (worker, lease.id)
         rates = [(rate, amount) for rate, amount in ((model.requests, 1), (model.tokens, lease.tokens)) if rate]

@@ -96,7 +96,7 @@ def _subjects(loaded: Loaded, selection: Selection, asked: Conditions, say: Call
 
 def _plan(loaded: Loaded, candidate: Candidate, suite: str, selection: Selection, asked: Conditions) -> Planned:
     """It never stops early, and has no judge, who would need the network or count against the model's memory."""
-    bar = overlay(loaded.profile.suite, loaded.workspace.evals[suite])
+    bar = loaded.bar(suite)
     bar = bar.model_copy(update={"confidence": None, "checks": () if _is_judged(loaded, suite) else bar.checks})
     suites = {suite: (bar, _first(loaded.cases[suite], asked.cases))}
     try:
@@ -112,7 +112,7 @@ def _plan(loaded: Loaded, candidate: Candidate, suite: str, selection: Selection
 
 
 def _is_judged(loaded: Loaded, suite: str) -> bool:
-    bar = overlay(loaded.profile.suite, loaded.workspace.evals[suite])
+    bar = loaded.bar(suite)
     return any(isinstance(build_check(use), JudgedCheck) for use in bar.checks or ())
 
 

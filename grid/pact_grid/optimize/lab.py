@@ -15,6 +15,7 @@ from pact.ir.strategy import Strategy, built_in_graph
 from pact.ir.suite import Bar
 from pact.loader import Loaded
 from pact_grid.authoring.trials import PastRun, PastTrial
+from pact_grid.coordinator.limits import OUT_OF_BUDGET
 from pact_grid.optimize.edits import name_of, variant_for
 from pact_grid.optimize.optimizer import OutOfBudget, Rollout
 from pact_grid.optimize.purse import Purse, Unfinished
@@ -204,7 +205,7 @@ class Lab:
         doing = "reflecting" if "" in suites else f"trying {counted(len(cells), 'candidate')}"
         purse.progress.say(f"{purse.calls:,} of {purse.budget.max_calls:,} calls spent; {doing}")
         report = purse.run(planned, purse.searches, calls + self._share.later_calls, cost + self._share.later_cost)
-        if (report.stopped or "").startswith("out of budget"):
+        if (report.stopped or "").startswith(OUT_OF_BUDGET):
             raise OutOfBudget
         trials = sorted(PastRun(purse.searches, report.run).trials(), key=lambda trial: trial.order)
         if cause := report.stopped or next((t.body["error"] for t in trials if t.record.get("error") == "down"), None):

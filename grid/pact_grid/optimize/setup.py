@@ -11,7 +11,6 @@ from pact.evals.check import JudgedCheck, build_check
 from pact.harness.adapter import NotInstalled
 from pact.ir.agent import BASE, RAW, split_pin
 from pact.ir.casting import variant_of
-from pact.ir.profile import overlay
 from pact.ir.suite import Bar
 from pact.loader import Loaded
 from pact.plugins import load_plugin, plugin_names
@@ -96,7 +95,7 @@ def set_up(loaded: Loaded, store: Store, request: Request, files: FileEdit) -> S
     baselines = [_one("variant", request.baseline, own)] if request.baseline else own
     optimizer = _optimizer(request.optimizer)
     loaded = _locked(loaded, store, suite, request.profile, files)
-    bar = with_judges(loaded, suite, overlay(loaded.profile.suite, loaded.workspace.evals[suite]), None)
+    bar = with_judges(loaded, suite, loaded.bar(suite), None)
     split = _gradable(split_of(loaded.cases[suite]), bar)
     records = [record for record in loaded.workspace.campaigns.values() if record.suite == suite]
     alpha = alpha_for(sum(bool(search.test_run) for record in records for search in record.searches) + len(models))

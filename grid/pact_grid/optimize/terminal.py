@@ -2,6 +2,7 @@
 
 from rich.text import Text
 
+from pact_grid.coordinator.limits import OUT_OF_BUDGET
 from pact_grid.optimize.result import Campaign, Outcome, Score
 from pact_grid.report.terminal import table
 from pact_grid.report.text import counted, dollars, inert, span
@@ -20,7 +21,7 @@ def show_campaign(campaign: Campaign) -> Text:
     lines += [Text(), Text(spent + f", {dollars(campaign.spent_usd)}" * bool(campaign.spent_usd) + ".")]
     lines += [Text(inert(f"wrote {name}")) for name in campaign.files]
     if campaign.stopped:
-        spent_out = campaign.stopped.startswith("out of budget")
+        spent_out = campaign.stopped.startswith(OUT_OF_BUDGET)
         then = "With a larger budget, every answer so far is reused" if spent_out else "The same command goes on"
         lines.append(Text(inert(f"Not finished ({campaign.stopped}). {then}."), "yellow"))
     return Text("\n").join(lines)

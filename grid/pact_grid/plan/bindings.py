@@ -1,6 +1,5 @@
 """Binds the catalogue's models to what the nodes have, or says why one cannot be reached."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from pact.ir.profile import Profile, built_in_profile, overlay
 from pact.ir.settings import Settings
 from pact.ir.target import Remote
 from pact.loader import Loaded
+from pact.secrets import secret_in
 from pact_catalog.hosted import described
 from pact_grid.engines.weights import is_folder
 from pact_grid.plan.cells import REMOTE, VECTORS, Binding
@@ -108,7 +108,7 @@ def context_asked(model: Model, profile: Profile, least: int | None) -> int | No
 
 
 def bind_remote(loaded: Loaded, agent: str, remote: Remote) -> Bound:
-    if remote.api_key_env and not os.environ.get(remote.api_key_env, "").strip():
+    if remote.api_key_env and not secret_in(remote.api_key_env):
         cause = f"the remote agent needs the environment variable {remote.api_key_env}, which is not set"
         raise refusal(loaded.tree.place_of(("agents", agent)), cause, "missing-key", f"export {remote.api_key_env}")
     limits = overlay(loaded.profile.limits, remote.limits)

@@ -6,7 +6,6 @@ from pact.errors import suggestion
 from pact.evals.cases import CaseSet, case_from
 from pact.evals.check import quoted
 from pact.ir.graph import SELF
-from pact.ir.profile import overlay
 from pact.ir.strategy import Strategy, below
 from pact.loader import Loaded
 from pact_grid.plan.cells import BoundTool, Cell
@@ -35,7 +34,7 @@ def unreachable_answers(loaded: Loaded, agents: Collection[str]) -> Iterator[str
         contract = loaded.workspace.agents[name].contract
         allowed = {str(answer).strip().casefold() for answer in (contract.io.output_schema() or {}).get("enum", ())}
         for suite in contract.evals if allowed else ():
-            checks = overlay(loaded.profile.suite, loaded.workspace.evals[suite]).checks or ()
+            checks = loaded.bar(suite).checks or ()
             if not any(check.metric == "equals" and not check.model_extra for check in checks):
                 continue
             cases = loaded.cases[suite]

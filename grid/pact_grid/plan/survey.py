@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pact.plugins import plugin_names
+from pact.secrets import secret_in
 from pact_grid.engines.engine import Install, engine_named
 from pact_grid.engines.weights import Weights, WeightsError, describe_weights
 from pact_grid.tap.provider import quiet_litellm
@@ -70,7 +71,7 @@ def _look_for(model: Wanted) -> Found:
             return Found(weights=describe_weights(model.weights, model.revision))
         except WeightsError as error:
             return Found(fault=str(error))
-    missing = (model.api_key_env,) if model.api_key_env and not os.environ.get(model.api_key_env, "").strip() else ()
+    missing = (model.api_key_env,) if model.api_key_env and not secret_in(model.api_key_env) else ()
     return _ask_litellm(model.provider, model.api_key_env, missing) if model.provider else Found(missing_keys=missing)
 
 

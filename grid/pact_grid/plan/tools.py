@@ -1,7 +1,6 @@
 """Finds what a strategy's tools offer, and decides which of them an eval may call live."""
 
 import asyncio
-import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -16,6 +15,7 @@ from pact.ir.strategy import Strategy, below
 from pact.ir.tool import Function, Recorded, Tool
 from pact.loader import Loaded
 from pact.references import source_digest
+from pact.secrets import secret_in
 from pact_grid.plan.cells import BoundTool
 from pact_grid.plan.matrix import Candidate
 from pact_grid.privacy import scrub
@@ -173,7 +173,7 @@ async def _ask(entry: str, tool: Tool, root: Path, within: float) -> Offer:
 
 def _require_results(name: str, bound: BoundTool, has_results: bool, place: Place) -> None:
     if bound.live:
-        if missing := [variable for variable in bound.tool.variables() if not os.environ.get(variable, "").strip()]:
+        if missing := [variable for variable in bound.tool.variables() if not secret_in(variable)]:
             cause = f"the tool `{name}` needs the environment variable {missing[0]}, which is not set"
             raise refusal(place, cause, "missing-key", f"export {missing[0]} where the run takes place")
     elif not has_results and not bound.tool.canned:

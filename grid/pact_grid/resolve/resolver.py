@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pact.errors import PactError, refusal, suggestion
-from pact.ir.profile import overlay
 from pact.loader import Loaded
 from pact_catalog.listing import read_where
 from pact_grid.coordinator.execution import Options
@@ -102,7 +101,7 @@ class _Work:
                 raise refusal("--variant", f"`{agent}` has none of these variants", "no-cells", "add `--agent`")
         models = [c.model for pool in pools.values() for c in (*pool.candidates, *pool.spare) if not c.remote]
         for name in {suite for agent in agents for suite in loaded.workspace.agents[agent].contract.evals}:
-            bar = overlay(loaded.profile.suite, loaded.workspace.evals[name])
+            bar = loaded.bar(name)
             models += judges_of(with_judges(loaded, name, bar, None))
         models += [request.baseline] if request.baseline else []
         measured = measurements(loaded.root, self.store)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pact.verdicts.tally import Tally
 from pact_grid.coordinator.execution import INTERRUPTED
-from pact_grid.coordinator.limits import Budget
+from pact_grid.coordinator.limits import OUT_OF_BUDGET, Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.cells import Plan
 from pact_grid.plan.estimate import Estimate
@@ -20,7 +20,7 @@ class Stopped(Exception):
 
 def ends_all(stopped: str | None) -> bool:
     """Whether no other run should start, as opposed to one model's quota having run out."""
-    return stopped is not None and (stopped == INTERRUPTED or stopped.startswith("out of budget"))
+    return stopped is not None and (stopped == INTERRUPTED or stopped.startswith(OUT_OF_BUDGET))
 
 
 class Spending(Progress):
@@ -60,10 +60,10 @@ class Spending(Progress):
 
     def why_stopped(self, report: Report) -> str | None:
         """In terms of the whole budget, not of the part that this run was given."""
-        if report.stopped and report.stopped.startswith("out of budget"):
+        if report.stopped and report.stopped.startswith(OUT_OF_BUDGET):
             if "--max-calls" in report.stopped:
-                return f"out of budget: --max-calls {self._budget.max_calls}"
-            return f"out of budget: --max-cost {self._budget.max_cost:g}"
+                return f"{OUT_OF_BUDGET}: --max-calls {self._budget.max_calls}"
+            return f"{OUT_OF_BUDGET}: --max-cost {self._budget.max_cost:g}"
         return report.stopped
 
     def _count(self, calls: int, cost: float | None) -> None:

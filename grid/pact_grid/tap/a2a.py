@@ -9,7 +9,7 @@ from a2a.client import Client, ClientConfig, create_client
 from a2a.helpers import get_data_parts, get_text_parts, new_text_message
 from a2a.types import Role, SendMessageRequest, TaskState
 
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact_grid.tap.remote import completion
 from pact_grid.tap.upstream import Fault, fault_for
 

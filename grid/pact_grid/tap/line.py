@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import os
 import random
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any
 import orjson
 
 from pact.harness.events import TrialError
+from pact.secrets import secret_in
 from pact_grid.plan.cells import Binding
 from pact_grid.privacy import scrub
 from pact_grid.store.attempts import Call
@@ -48,7 +48,7 @@ class Line:
         self._name = name
         self._leased = leased or bool(binding.requests_per_minute or binding.tokens_per_minute)
         self._wake = wake
-        self._key = os.environ.get(binding.api_key_env, "").strip() if binding.api_key_env else ""
+        self._key = secret_in(binding.api_key_env) if binding.api_key_env else ""
         self.upstream = _upstream(binding, address, self._key or None)
         self._grants: dict[int, asyncio.Future[None]] = {}
         self._halt: Halt | None = None

@@ -5,7 +5,8 @@ from typing import Any
 import aiohttp
 import orjson
 
-from pact.ir.expressions import as_text, look_up
+from pact.ir.expressions import look_up
+from pact.ir.functions import as_text
 from pact.ir.target import REQUEST_SLOTS, SLOT, Remote
 from pact_grid.tap.upstream import Fault, fault_for
 

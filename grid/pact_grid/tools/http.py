@@ -7,7 +7,7 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.tool import Function, Http, Tool
 from pact_grid.tools.source import Outcome, Unreachable, required
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pact.errors import suggestion
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.tool import Function, Mcp
 from pact_grid.processes import command_line, plain_environment, watched
 from pact_grid.tools.source import Outcome, Unreachable, required

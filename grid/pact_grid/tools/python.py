@@ -10,7 +10,7 @@ from typing import Any, cast
 from pydantic import PydanticUserError, TypeAdapter, validate_call
 from pydantic_core import to_jsonable_python
 
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.tool import Function, Tool
 from pact.references import BadReference, load_reference
 from pact_grid.privacy import go_quiet

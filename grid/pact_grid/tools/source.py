@@ -1,10 +1,10 @@
 """The seam to a live tool: an MCP server, an HTTP endpoint, a program or a Python function."""
 
-import os
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from pact.ir.tool import Function, Tool
+from pact.secrets import secret_in
 
 
 class Outcome(NamedTuple):
@@ -47,6 +47,6 @@ def source_of(name: str, tool: Tool, root: Path, start_timeout: float | None) ->
 
 
 def required(variable: str) -> str:
-    if not (value := os.environ.get(variable, "").strip()):
+    if not (value := secret_in(variable)):
         raise Unreachable(f"the environment variable {variable} is not set")
     return value

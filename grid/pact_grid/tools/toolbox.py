@@ -9,7 +9,7 @@ from pact.evals.cases import TOOL_RESULTS, Case
 from pact.evals.matching import includes, same
 from pact.harness.events import CallTool, ToolReturned, TrialError
 from pact.harness.replies import conform
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.tool import Canned
 from pact.references import source_digest
 from pact.secrets import held_secrets

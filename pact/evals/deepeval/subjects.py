@@ -14,7 +14,7 @@ from pact.evals.judge import fenced
 from pact.evals.tool_checks import expected_tools
 from pact.harness.events import Answer, ToolUse
 from pact.harness.thread import result_text
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.media import text_in
 
 

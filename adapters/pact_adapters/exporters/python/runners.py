@@ -5,7 +5,7 @@ from typing import Any
 
 from pact.exchange.runnable import Runnable
 from pact.harness.prompt import READ_SKILL, skill_text
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.strategy import Strategy
 from pact.ir.tool import Tool
 from pact.references import reference_file

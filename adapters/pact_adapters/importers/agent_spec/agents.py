@@ -4,7 +4,7 @@ from pact.exchange.importer import Draft, portable_name
 from pact.exchange.loss import Keys
 from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact.ir.graph import SELF
 from pact_adapters.importers.agent_spec.components import (
     PLACEHOLDER,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pact.exchange.importer import Given
 from pact.exchange.source import Part
-from pact.ir.expressions import as_text
+from pact.ir.functions import as_text
 from pact_adapters.importers.goose_recipe.graphs import delegating_tool, delegation
 from pact_adapters.importers.goose_recipe.recipe import Recipe
 from pact_adapters.importers.goose_recipe.templates import filled

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
 from pact.errors import PactError, refusal
+from pact.secrets import secret_in
 from pact_grid.privacy import scrub
 
 _TIMEOUT = 120
@@ -144,7 +145,7 @@ def _token() -> str:
     """From where Ray itself looks, in its order. Empty if there is none."""
     if _auth_is_off():
         return ""
-    source, token = "RAY_AUTH_TOKEN", os.environ.get("RAY_AUTH_TOKEN", "").strip()
+    source, token = "RAY_AUTH_TOKEN", secret_in("RAY_AUTH_TOKEN")
     named = os.environ.get("RAY_AUTH_TOKEN_PATH")
     path = Path(named or "~/.ray/auth_token").expanduser()
     if not token and (named or path.exists()):
