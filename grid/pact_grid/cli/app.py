@@ -1,5 +1,7 @@
 """The tree of commands."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -24,8 +26,10 @@ from pact_grid.cli import (
     trust,
     write,
 )
-from pact_grid.cli.flags import Folder, StoreFolder, Where
+from pact_grid.cli.flag_sets import with_flag_sets
+from pact_grid.cli.flags import Folder, StoreFolder
 from pact_grid.cli.host_flag import WithHost
+from pact_grid.cli.where import Where
 
 
 def _group(description: str) -> typer.Typer:
@@ -60,45 +64,28 @@ def _before(
     store: StoreFolder = None,
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:
-    context.obj = Where(folder, store)
+    context.obj = Where(folder or Path(), store)
 
 
-for command in (setting_up.init, setting_up.doctor, write.check, write.build, write.loops):
-    app.command()(command)
-app.command()(reshape.explode)
-app.command()(reshape.collapse)
-app.command("run")(ask.ask)
-app.command()(read.report)
-app.command()(read.diff)
-app.command()(read.sql)
-app.command()(optimize.optimize)
-app.command()(measure.measure)
-app.command()(resolve.resolve)
-app.command()(conform.conform)
-for helper in (authoring.trace, authoring.label, authoring.promote, authoring.record):
-    app.command()(helper)
-for signing in (trust.keygen, trust.seal, trust.verify):
-    app.command()(signing)
-app.command("import")(exchange.import_)
-app.command()(exchange.export)
-app.command()(discover.discover)
+def _add(group: typer.Typer, *commands: Callable[..., None], name: str | None = None) -> None:
+    """By default, a command is named for its function, less a final underscore."""
+    for command in commands:
+        group.command(name or command.__name__.removesuffix("_"))(with_flag_sets(command))
+
+
+_add(app, setting_up.init, setting_up.doctor, write.check, write.build, write.loops, reshape.explode, reshape.collapse)
+_add(app, ask.ask, name="run")
+_add(app, read.report, read.diff, read.sql, optimize.optimize, measure.measure, resolve.resolve, conform.conform)
+_add(app, authoring.trace, authoring.label, authoring.promote, authoring.record)
+_add(app, trust.keygen, trust.seal, trust.verify, exchange.import_, exchange.export, discover.discover)
 app.add_typer(grid, name="grid")
-grid.command()(run.plan)
-grid.command()(run.run)
-grid.command()(run.resume)
-for remote in (cluster.submit, cluster.status, cluster.logs, cluster.cancel, cluster.fetch):
-    grid.command()(remote)
-grid.command()(read.runs)
-grid.command()(measure.records)
+_add(grid, run.plan, run.run, run.resume, cluster.submit, cluster.status, cluster.logs, cluster.cancel, cluster.fetch)
+_add(grid, read.runs, measure.records)
 app.add_typer(models, name="catalog")
-models.command("list")(catalog.list_)
-models.command("show")(catalog.show_one)
-models.command()(catalog.record)
+_add(models, catalog.list_, catalog.show_, catalog.record)
 app.add_typer(pack, name="pack")
-for on_a_pack in (packs.export, packs.inspect, packs.verify, packs.sign):
-    pack.command()(on_a_pack)
-pack.command("import")(packs.import_)
+_add(pack, packs.export, packs.inspect, packs.verify, packs.sign, packs.import_)
 pack.add_typer(pack_index, name="index")
-pack_index.command("create")(packs.create_index)
-pack_index.command("verify")(packs.verify_index)
-pack_index.command()(packs.install)
+_add(pack_index, packs.create_index, name="create")
+_add(pack_index, packs.verify_index, name="verify")
+_add(pack_index, packs.install)

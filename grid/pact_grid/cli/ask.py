@@ -1,5 +1,7 @@
 """`pact run`."""
 
+import os
+import shlex
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +12,6 @@ from typer import Argument, Option
 
 from pact.errors import refusal
 from pact_grid.cli import flags
-from pact_grid.cli.flags import Where
 from pact_grid.cli.output import NOT_FINISHED, show_json, tell
 from pact_grid.report.text import inert
 
@@ -22,6 +23,7 @@ _OF_A_NEW_RUN = ("text", "variant", "model", "adapter", "attachments", "override
 
 def ask(
     context: typer.Context,
+    *,
     agent: Annotated[
         str | None, Argument(metavar="AGENT", help="An agent's name, file or folder. With --resume, a run.")
     ] = None,
@@ -45,20 +47,18 @@ def ask(
     engine: flags.EngineName = "auto",
     overrides: flags.Overrides = None,
     profile: flags.ProfileName = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Give one input to one agent, and print its answer."""
     from pact_grid import asking
     from pact_grid.cli.display import Display
     from pact_grid.pauses import Decision
-    from pact_grid.plan.matrix import Selection
     from pact_grid.resolve.staleness import under_lock
     from pact_grid.store.store import Store
-    from pact_grid.workspaces import open_agent
+    from pact_grid.workspaces import STORE, open_agent
 
-    where, out = Where.of(context, folder, store), sys.stderr if as_json else sys.stdout
+    out = sys.stderr if as_json else sys.stdout
     said = {"approve": approve, "deny": deny, "repeat": repeat, "result": result is not None, "cancel": cancel}
     if len(choices := [choice for choice, given in said.items() if given]) > resume:
         raise refusal(f"--{choices[-1]}", "one such flag goes with `--resume`", "bad-flag", "pass just those two")
@@ -75,10 +75,10 @@ def ask(
     elif agent is None or text is None:
         raise refusal("INPUT" if agent else "AGENT", "it is missing", "bad-flag", "write `pact run AGENT INPUT`")
     else:
-        loaded, name = open_agent(where.folder or Path(), agent, profile, where.store_folder)
-        runs = Store(where.store_folder or loaded.root / ".pact")
+        loaded, name = open_agent(where.folder, agent, profile, where.store_folder)
+        runs = Store(where.store_folder or loaded.root / STORE)
         variants, models, adapters = ([choice] if choice else [] for choice in (variant, model, adapter))
-        selection = Selection((), variants, models, adapters, engine=engine, settings=flags.settings_from(overrides))
+        selection = flags.selection_of(None, variants, models, adapters, engine=engine, overrides=overrides)
         if not no_lock:
             loaded, selection, warnings, _ = under_lock(loaded, name, selection, profile)
             for warning in warnings:
@@ -99,12 +99,10 @@ def ask(
 
 
 def _tell_how_to_go_on(response: "Response", store: Path) -> None:
-    import os
-    import shlex
-
     from pact_grid.pauses import CHOICES
+    from pact_grid.workspaces import STORE
 
-    elsewhere = f" --store {shlex.quote(os.path.relpath(store))}" * (os.path.relpath(store) != ".pact")
+    elsewhere = f" --store {shlex.quote(os.path.relpath(store))}" * (os.path.relpath(store) != STORE)
     command, pause = f"pact run --resume {response.run}{elsewhere}", response.waiting
     if pause is None:
         tell(f"no answer from {response.model}: {response.error}" + f"; `{command}` goes on" * bool(response.run))

@@ -1,18 +1,15 @@
 """Commands that fill a workspace from what a model, a run or production did."""
 
-from dataclasses import asdict
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from pact.errors import refusal
-from pact_grid.cli import cluster, flags
-from pact_grid.cli.flags import Where
-from pact_grid.cli.output import NOT_FINISHED, show, show_json
-from pact_grid.cli.run import options_of
+from pact_grid.cli import flags
+from pact_grid.cli.output import end, print_result
 
 
 class Status(StrEnum):
@@ -22,7 +19,7 @@ class Status(StrEnum):
 
 
 def label(
-    context: typer.Context,
+    *,
     model: Annotated[str, Option("--from", metavar="MODEL", help="The model whose answers become `expected`.")],
     suites: flags.Suites = None,
     agent: Annotated[str | None, Option("--agent", metavar="NAME", help="By default, the suite's only one.")] = None,
@@ -36,91 +33,65 @@ def label(
     profile: flags.ProfileName = None,
     allowed_tools: flags.AllowedTools = None,
     fresh: flags.Fresh = False,
-    ray: flags.Ray = None,
-    workers: flags.Workers = None,
-    max_calls: flags.MaxCalls = None,
-    max_cost: flags.MaxCost = None,
-    max_gpus: flags.MaxGpus = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    options: flags.Running,
+    where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Fill in missing answers from a model, in a workbook that you can correct."""
     from pact_grid.authoring import labelling
     from pact_grid.cli.display import Display
     from pact_grid.cli.summaries import show_labelled
-    from pact_grid.plan.matrix import Selection
 
-    where, settings = Where.of(context, folder, store), flags.settings_from(overrides)
     agents, variants, adapters = ([choice] if choice else [] for choice in (agent, variant, adapter))
-    selection = Selection(
-        agents, variants, [model], adapters, suites or (), engine, settings, fresh, allowed_tools=allowed_tools or ()
+    selection = flags.selection_of(
+        agents, variants, [model], adapters, suites, engine, overrides, None, allowed_tools, fresh
     )
     loaded = where.load(profile, gradable=False)
     with Display(with_scores=False) as display:
-        result = labelling.label(loaded, where.store(), selection, options_of(context), display, output, profile)
-    if as_json:
-        show_json(asdict(result))
-    else:
-        show(show_labelled(result))
-    raise typer.Exit(0 if result.finished else NOT_FINISHED)
+        result = labelling.label(loaded, where.store(), selection, options, display, output, profile)
+    print_result(result, as_json, show_labelled)
+    end(result.finished)
 
 
 def trace(
-    context: typer.Context,
+    *,
     run: flags.RunId = None,
     case: Annotated[str | None, Option("--case", metavar="ID", help="An id, its start, or words of the input.")] = None,
     repeat: Annotated[int | None, Option("--repeat", min=0, metavar="N", help="Counted from 0.")] = None,
     status: Annotated[Status | None, Option("--status", help="By default, the first of these that any has.")] = None,
-    agents: flags.Agents = None,
-    variants: flags.Variants = None,
-    models: flags.OnlyModels = None,
-    adapters: flags.OnlyAdapters = None,
-    suites: flags.Suites = None,
+    selection: flags.Axes,
     full: Annotated[bool, Option("--full", help="Shorten no text, and repeat each request's earlier turns.")] = False,
     otlp: Annotated[
         str | None, Option("--otlp", metavar="FILE|URL", help="Export its spans. They hold text only with --full.")
     ] = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Show one trial step by step; by default, one that failed."""
     from pact_grid.authoring import tracing
     from pact_grid.cli.steps import show_trace
-    from pact_grid.plan.matrix import Selection
 
-    where = Where.of(context, folder, store)
-    selection = Selection(agents or (), variants or (), models or (), adapters or (), suites or ())
-    found = tracing.trace(where.store(), cluster.find_readable(where, run), selection, case, repeat, status)
+    found = tracing.trace(where.store(), where.find_readable(run), selection, case, repeat, status)
     if otlp:
         from pact_grid.authoring.spans import export, spans_of
 
         export(spans_of(found, full), otlp)
-    if as_json:
-        show_json(asdict(found))
-    else:
-        show(show_trace(found, full))
+    print_result(found, as_json, partial(show_trace, full=full))
 
 
 def promote(
-    context: typer.Context,
+    *,
     sources: Annotated[
         list[str] | None, Argument(metavar="[RUN | FILE...]", help="A run, by default the latest; or files of traces.")
     ] = None,
     to: Annotated[str | None, Option("--to", metavar="SUITE", help="The suite, old or new, that gets them.")] = None,
     cases: Annotated[list[str] | None, Option("--case", metavar="ID", help="Only this case. Repeatable.")] = None,
-    agents: flags.Agents = None,
-    variants: flags.Variants = None,
-    models: flags.OnlyModels = None,
-    adapters: flags.OnlyAdapters = None,
-    suites: flags.Suites = None,
+    selection: flags.Axes,
     failed: Annotated[bool, Option("--failed", help="Only traces with an error or a bad grade.")] = False,
     with_answers: Annotated[
         bool, Option("--with-answers", help="Take production's answers as model-labelled `expected`.")
     ] = False,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Turn failing trials, or OpenTelemetry traces, into redacted cases."""
@@ -128,49 +99,34 @@ def promote(
     from pact_grid.cli.summaries import show_promoted
     from pact_grid.plan.matrix import Selection
 
-    where, files = Where.of(context, folder, store), [Path(source) for source in sources or ()]
+    files = [Path(source) for source in sources or ()]
     loaded = where.load(gradable=False)
     if len(files) > 1 or any(file.suffix or len(file.parts) > 1 or file.exists() for file in files):
-        if cases or agents or variants or models or adapters or suites:
+        if cases or selection != Selection():
             fix = "leave it out; `--to SUITE` says where the cases go"
             raise refusal("FILE", "a flag that chooses trials cannot choose traces", "bad-flag", fix)
         result = promote_traces(loaded, where.store(), files, to, failed, with_answers)
     elif with_answers:
         raise refusal("--with-answers", "a failing trial's answer is never `expected`", "bad-flag", "leave it out")
     else:
-        selection = Selection(agents or (), variants or (), models or (), adapters or (), suites or ())
-        run = cluster.find_readable(where, sources[0] if sources else None)
+        run = where.find_readable(sources[0] if sources else None)
         result = promote_trials(loaded, where.store(), run, selection, to, cases or ())
-    if as_json:
-        show_json(asdict(result))
-    else:
-        show(show_promoted(result))
+    print_result(result, as_json, show_promoted)
 
 
 def record(
-    context: typer.Context,
+    *,
     run: flags.RunId = None,
     tools: Annotated[list[str] | None, Option("--tool", metavar="NAME", help="Only this tool. Repeatable.")] = None,
     replace: Annotated[bool, Option("--replace", help="Replace a recording that is there.")] = False,
-    agents: flags.Agents = None,
-    variants: flags.Variants = None,
-    models: flags.OnlyModels = None,
-    adapters: flags.OnlyAdapters = None,
-    suites: flags.Suites = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    selection: flags.Axes,
+    where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Save a run's live tool results, so that evals need no live system."""
     from pact_grid.authoring import recording
     from pact_grid.cli.summaries import show_recordings
-    from pact_grid.plan.matrix import Selection
 
-    where = Where.of(context, folder, store)
-    selection = Selection(agents or (), variants or (), models or (), adapters or (), suites or ())
-    loaded, run = where.load(gradable=False), cluster.find_readable(where, run)
+    loaded, run = where.load(gradable=False), where.find_readable(run)
     result = recording.record(loaded, where.store(), run, selection, tools or (), replace)
-    if as_json:
-        show_json(asdict(result))
-    else:
-        show(show_recordings(result))
+    print_result(result, as_json, show_recordings)

@@ -4,23 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
 from pact.errors import PactError
 from pact_grid.cli import flags
-from pact_grid.cli.flags import Where
 from pact_grid.cli.output import show, show_json
+from pact_grid.cli.where import Where
 from pact_grid.report.text import inert
 
 if TYPE_CHECKING:
     from pact.ir.agent import Agent
     from pact.ir.model import Model
-
-Predicate = Annotated[
-    str | None, Option("--where", metavar="EXPR", help="Only models that satisfy it: `MMLU > 60 && context >= 32k`.")
-]
-Strict = Annotated[bool, Option("--strict", help="Take a measured figure without provenance for unknown.")]
 
 
 def _catalog(where: Where) -> tuple[Mapping[str, "Model"], Mapping[str, "Agent"]]:
@@ -37,20 +31,20 @@ def _catalog(where: Where) -> tuple[Mapping[str, "Model"], Mapping[str, "Agent"]
 
 
 def list_(
-    context: typer.Context,
-    predicate: Predicate = None,
-    strict: Strict = False,
+    *,
+    predicate: flags.Predicate = None,
+    strict: flags.Strict = False,
     providers: Annotated[
         list[str] | None, Option("--provider", metavar="NAME", help="Also this provider's hosted models. Repeatable.")
     ] = None,
-    folder: flags.Folder = None,
+    where: flags.FolderOnly,
     as_json: flags.Json = False,
 ) -> None:
     """List the models, and say why each that a predicate excludes is excluded."""
     from pact_catalog.listing import list_models
     from pact_grid.report.catalog import entry_json, show_entries
 
-    entries = list_models(_catalog(Where.of(context, folder, None))[0], predicate, strict, providers or ())
+    entries = list_models(_catalog(where)[0], predicate, strict, providers or ())
     if as_json:
         excluded = [{"id": entry.id, "reasons": entry.excluded} for entry in entries if entry.excluded]
         show_json({"models": [entry_json(entry) for entry in entries if not entry.excluded], "excluded": excluded})
@@ -58,19 +52,19 @@ def list_(
         show(show_entries(entries, predicate))
 
 
-def show_one(
-    context: typer.Context,
+def show_(
+    *,
     name: Annotated[str, Argument(metavar="ID", help="A model of the catalogue, or LiteLLM's `provider/model`.")],
-    predicate: Predicate = None,
-    strict: Strict = False,
-    folder: flags.Folder = None,
+    predicate: flags.Predicate = None,
+    strict: flags.Strict = False,
+    where: flags.FolderOnly,
     as_json: flags.Json = False,
 ) -> None:
     """Show a model's figures with their provenance, and which of the agents' contracts exclude it."""
     from pact_catalog.listing import find_model, shortfalls
     from pact_grid.report.catalog import entry_json, show_entry
 
-    catalog, agents = _catalog(Where.of(context, folder, None))
+    catalog, agents = _catalog(where)
     entry = find_model(catalog, name, predicate, strict)
     demands = {agent: document.contract.capabilities for agent, document in agents.items()}
     contracts = {agent: shortfalls(entry.model, demand, strict) for agent, demand in demands.items() if demand}
@@ -81,17 +75,10 @@ def show_one(
         show(show_entry(entry, verdicts | ({"--where": entry.excluded} if predicate else {})))
 
 
-def record(
-    context: typer.Context,
-    run: flags.RunId = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
-    as_json: flags.Json = False,
-) -> None:
+def record(*, run: flags.RunId = None, where: flags.Around, as_json: flags.Json = False) -> None:
     """Write a run's scores and speeds back as figures of its models, with the run as their source."""
     from pact_grid.authoring.figures import record_figures
 
-    where = Where.of(context, folder, store)
     written = record_figures(where.load(), where.store(), run)
     if as_json:
         figures = {name: each.data() for name, each in written.figures.items()}

@@ -8,21 +8,20 @@ import typer
 
 from pact.errors import PactError
 from pact_grid.cli import flags
-from pact_grid.cli.flags import Where
 from pact_grid.cli.output import complain, diagnostics_json, show_json
 from pact_grid.report.text import counted, inert
 
 
 def discover(
-    context: typer.Context,
+    *,
     path: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default, the current folder.")] = None,
-    folder: flags.Folder = None,
+    where: flags.FolderOnly,
     as_json: flags.Json = False,
 ) -> None:
     """List every agent below a folder, with what it can do and what it needs from a host."""
     from pact_grid import discovery
 
-    found = discovery.discover(Where.of(context, folder, None, path).folder or Path())
+    found = discovery.discover(where.folder / (path or ""))
     if as_json:
         agents = [asdict(agent) | {"ready": not agent.unmet} for agent in found.agents]
         broken = [{"path": at, "diagnostics": diagnostics_json(PactError(*each))} for at, each in found.broken.items()]

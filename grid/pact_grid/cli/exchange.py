@@ -9,7 +9,6 @@ from typer import Argument, Option
 from pact.edits import editing, replacing
 from pact.errors import refusal
 from pact_grid.cli import flags
-from pact_grid.cli.flags import Where
 from pact_grid.cli.output import NEGATIVE, show_json, tell
 from pact_grid.report.text import clipped, inert
 
@@ -37,7 +36,7 @@ def import_(
 
 
 def export(
-    context: typer.Context,
+    *,
     format: Annotated[str, Option("--to", metavar="FORMAT", help="Such as a2a, ossa, goose-recipe or python.")],
     named: Annotated[str | None, Argument(metavar="[AGENT]", help="By default, the only one.")] = None,
     agent: Annotated[str | None, Option("--agent", metavar="NAME", help="The same.")] = None,
@@ -47,8 +46,7 @@ def export(
     adapter: Annotated[str | None, Option("--adapter", metavar="NAME", help="For python: the framework.")] = None,
     url: Annotated[str | None, Option("--url", metavar="URL", help="Where the agent will be served.")] = None,
     allow_loss: Annotated[bool, Option("--allow-loss", help="Write it though something is lost.")] = False,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.Around,
     profile: flags.ProfileName = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -56,9 +54,8 @@ def export(
     from pact_grid.exchange.exporting import Choice, export_agent
     from pact_grid.workspaces import require_outside_workspace
 
-    where = Where.of(context, folder, store)
     if output:
-        require_outside_workspace(where.folder or Path(), output)
+        require_outside_workspace(where.folder, output)
     choice = Choice(named or agent, variant, model, adapter, url, where.store())
     exported = export_agent(where.load(profile, gradable=False), format, choice, allow_loss)
     report, text = exported.report, exported.text

@@ -1,6 +1,5 @@
 """Arguments and flags that several commands share. A flag's value is taken as typed: none is split."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,11 +7,13 @@ import typer
 from typer import Argument, Option
 
 from pact.errors import refusal
+from pact_grid.cli.flag_sets import From
+from pact_grid.cli.where import Where
 
 if TYPE_CHECKING:
     from pact.ir.settings import Settings
-    from pact.loader import Loaded
-    from pact_grid.store.store import Store
+    from pact_grid.coordinator.execution import Options
+    from pact_grid.plan.matrix import Selection
 
 WorkspacePath = Annotated[Path | None, Argument(metavar="[PATH]", help="A workspace, or an agent's file.")]
 RunId = Annotated[str | None, Argument(metavar="[RUN]", help="A run's id, or its start. By default, the latest.")]
@@ -23,13 +24,15 @@ Gate = Annotated[bool, Option("--gate", help="Exit with 1 unless every cell is a
 ProfileName = Annotated[
     str | None, Option("--profile", metavar="NAME", help="Add this profile's defaults: the workspace's, or a tier's.")
 ]
+Predicate = Annotated[
+    str | None, Option("--where", metavar="EXPR", help="Only models that satisfy it: `MMLU > 60 && context >= 32k`.")
+]
+Strict = Annotated[bool, Option("--strict", help="Take a measured figure without provenance for unknown.")]
 
 Agents = Annotated[list[str] | None, Option("--agent", metavar="NAME", help="Only this agent. Repeatable.")]
 Variants = Annotated[list[str] | None, Option("--variant", metavar="NAME", help="Only this variant. Repeatable.")]
-Models = Annotated[list[str] | None, Option("--model", metavar="ID", help="Run on this model. Repeatable.")]
-Adapters = Annotated[list[str] | None, Option("--adapter", metavar="NAME", help="Run through this. Repeatable.")]
-OnlyModels = Annotated[list[str] | None, Option("--model", metavar="ID", help="Only this model. Repeatable.")]
-OnlyAdapters = Annotated[list[str] | None, Option("--adapter", metavar="NAME", help="Only this adapter. Repeatable.")]
+Models = Annotated[list[str] | None, Option("--model", metavar="ID", help="Only this model. Repeatable.")]
+Adapters = Annotated[list[str] | None, Option("--adapter", metavar="NAME", help="Only this adapter. Repeatable.")]
 OneVariant = Annotated[str | None, Option("--variant", metavar="NAME", help="By default, base.")]
 OneAdapter = Annotated[str | None, Option("--adapter", metavar="NAME", help="By default, reference.")]
 Suites = Annotated[list[str] | None, Option("--suite", metavar="NAME", help="Only this suite. Repeatable.")]
@@ -40,10 +43,6 @@ Overrides = Annotated[
 JudgeName = Annotated[str | None, Option("--judge", metavar="ID", help="Judge with this model alone.")]
 AllowedTools = Annotated[
     list[str] | None, Option("--allow-tool", metavar="NAME", help="Let the eval call this tool live. Repeatable.")
-]
-RepeatTools = Annotated[
-    list[str] | None,
-    Option("--repeat-tool", metavar="NAME", help="Make its calls again where their outcome is unknown. Repeatable."),
 ]
 Fresh = Annotated[bool, Option("--fresh", help="Reuse no earlier answer.")]
 
@@ -56,32 +55,54 @@ MaxCalls = Annotated[int | None, Option("--max-calls", min=0, metavar="N", help=
 MaxCost = Annotated[float | None, Option("--max-cost", min=0, metavar="USD", help="Spend at most this much.")]
 MaxGpus = Annotated[float | None, Option("--max-gpus", min=0, metavar="N", help="Hold at most N GPUs at once.")]
 
-
-@dataclass(frozen=True)
-class Where:
-    """`-C` and `--store`, which may come before the command or after it."""
-
-    folder: Path | None
-    store_folder: Path | None
-
-    @classmethod
-    def of(cls, context: typer.Context, folder: Path | None, store: Path | None, path: Path | None = None) -> "Where":
-        before: Where = context.obj
-        return cls((folder or before.folder or Path()) / (path or ""), store or before.store_folder)
-
-    def load(self, profile: str | None = None, gradable: bool = True) -> "Loaded":
-        from pact_grid.workspaces import open_workspace
-
-        return open_workspace(self.folder or Path(), profile, self.store_folder, gradable)
-
-    def store(self) -> "Store":
-        from pact_grid.store.store import Store
-        from pact_grid.workspaces import store_path
-
-        return Store(store_path(self.folder or Path(), self.store_folder))
+NewAddress = Annotated[
+    str | None, Option("--address", metavar="URL", help="A submitted run's dashboard, if it has moved.")
+]
+OnCluster = Annotated[str | None, Option("--address", metavar="URL", help="Run it on this cluster, and follow it.")]
+OnHead = Annotated[bool, Option("--on-head", hidden=True, help="Print what the sender keeps.")]
+Wait = Annotated[bool, Option("--wait", help="Follow a submitted run to its end, fetch it and report.")]
 
 
-def settings_from(overrides: list[str] | None) -> "Settings | None":
+def where_of(
+    context: typer.Context, path: WorkspacePath = None, folder: Folder = None, store: StoreFolder = None
+) -> Where:
+    """`-C` and `--store` may come before the command or after it."""
+    before: Where = context.obj
+    return Where((folder or before.folder) / (path or ""), store or before.store_folder)
+
+
+def selection_of(
+    agents: Agents = None,
+    variants: Variants = None,
+    models: Models = None,
+    adapters: Adapters = None,
+    suites: Suites = None,
+    engine: EngineName = "auto",
+    overrides: Overrides = None,
+    judge: JudgeName = None,
+    allowed_tools: AllowedTools = None,
+    fresh: Fresh = False,
+) -> "Selection":
+    from pact_grid.plan.matrix import Selection
+
+    axes = agents or (), variants or (), models or (), adapters or (), suites or ()
+    return Selection(*axes, engine, _settings_of(overrides), fresh, judge, allowed_tools or ())
+
+
+def options_of(
+    ray: Ray = None,
+    workers: Workers = None,
+    max_calls: MaxCalls = None,
+    max_cost: MaxCost = None,
+    max_gpus: MaxGpus = None,
+) -> "Options":
+    from pact_grid.coordinator.execution import Options
+    from pact_grid.coordinator.limits import Budget
+
+    return Options(ray, workers, Budget(max_calls, max_cost), max_gpus)
+
+
+def _settings_of(overrides: list[str] | None) -> "Settings | None":
     from pact.ir.settings import Settings
     from pact.loader.validation import validate_flags
 
@@ -90,3 +111,11 @@ def settings_from(overrides: list[str] | None) -> "Settings | None":
     for malformed in (pair for pair in overrides if "=" not in pair):
         raise refusal("--set", f"`{malformed}` has no `=`", "syntax", "write it like `--set temperature=0.7`")
     return validate_flags(Settings, dict(pair.split("=", 1) for pair in overrides), "--set")
+
+
+AtPath = Annotated[Where, From(where_of)]
+Around = Annotated[Where, From(where_of, without=("path",))]
+FolderOnly = Annotated[Where, From(where_of, without=("path", "store"))]
+Grid = Annotated["Selection", From(selection_of)]
+Axes = Annotated["Selection", From(selection_of, without=("engine", "overrides", "judge", "allowed_tools", "fresh"))]
+Running = Annotated["Options", From(options_of)]

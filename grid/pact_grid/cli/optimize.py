@@ -5,17 +5,20 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 from typer import Option
 
-from pact_grid.cli import cluster, flags
-from pact_grid.cli.flags import Where
-from pact_grid.cli.output import NOT_FINISHED, show, show_json
+from pact_grid.cli import flags
+from pact_grid.cli.flag_sets import From
+from pact_grid.cli.on_head import repeat_on_head
+from pact_grid.cli.output import end, print_result
+from pact_grid.cli.where import Where
 
 if TYPE_CHECKING:
+    from pact_grid.coordinator.execution import Options
     from pact_grid.optimize.result import Campaign, Request
 
 
 def optimize(
     context: typer.Context,
-    path: flags.WorkspacePath = None,
+    *,
     agent: Annotated[str | None, Option("--agent", metavar="NAME", help="If there are several.")] = None,
     suite: Annotated[str | None, Option("--suite", metavar="NAME", help="If the agent has several.")] = None,
     models: Annotated[list[str] | None, Option("--model", metavar="ID", help="A target. Repeatable.")] = None,
@@ -27,44 +30,49 @@ def optimize(
     ] = "auto",
     reflector: Annotated[str | None, Option("--reflector", metavar="ID", help="The model that proposes.")] = None,
     budget: Annotated[int | None, Option("--budget", min=1, metavar="N", help="Model calls, the test's too.")] = None,
-    max_cost: flags.MaxCost = None,
     margin: Annotated[float | None, Option("--margin", min=0, max=1, help="The least gain worth adopting.")] = None,
     seed: Annotated[int, Option("--seed", min=0, max=2**30, metavar="N", help="For the search.")] = 0,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="For the new variant.")] = None,
     engine: flags.EngineName = "auto",
     profile: flags.ProfileName = None,
     allowed_tools: flags.AllowedTools = None,
-    ray: flags.Ray = None,
-    workers: flags.Workers = None,
-    max_gpus: flags.MaxGpus = None,
-    address: cluster.OnCluster = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    options: Annotated["Options", From(flags.options_of, without=("max_calls",))],
+    address: flags.OnCluster = None,
+    where: flags.AtPath,
     as_json: flags.Json = False,
-    on_head: cluster.OnHead = False,
+    on_head: flags.OnHead = False,
 ) -> None:
     """Search for a variant that does better, and prove its gain on held-out cases."""
     from pact_grid.optimize.result import Request
 
-    where = Where.of(context, folder, store, path)
     request = Request(
-        **{field: value for field in Request.model_fields if (value := context.params[field]) is not None}
+        agent=agent,
+        suite=suite,
+        models=tuple(models or ()),
+        baseline=baseline,
+        optimizer=optimizer,
+        reflector=reflector,
+        budget=budget,
+        max_cost=options.budget.max_cost,
+        margin=margin,
+        seed=seed,
+        name=name,
+        engine=engine,
+        profile=profile,
+        allowed_tools=tuple(allowed_tools or ()),
     )
     if address:
         _conclude(_on_cluster(context, where, request, address), as_json)
-    run_campaign(context, where, request, as_json, not on_head)
+    run_campaign(where, request, options, as_json, not on_head)
 
 
-def run_campaign(
-    context: typer.Context, where: Where, request: "Request", as_json: bool, write: bool = True
-) -> NoReturn:
+def run_campaign(where: Where, request: "Request", options: "Options", as_json: bool, write: bool = True) -> NoReturn:
     from pact_grid.cli.display import Display
-    from pact_grid.cli.run import options_of
     from pact_grid.optimize import campaign
 
     loaded = where.load(request.profile)
     with Display() as display:
-        result = campaign.optimize(loaded, where.store(), request, options_of(context), display, write)
+        result = campaign.optimize(loaded, where.store(), request, options, display, write)
     _conclude(result, as_json)
 
 
@@ -73,10 +81,10 @@ def _on_cluster(context: typer.Context, where: Where, request: "Request", addres
     from pact_grid.optimize.campaign import Campaign, add_files
     from pact_grid.optimize.setup import set_up
 
-    local = Where(where.folder, None).store()
+    local = where.own_store()
     with editing() as files:
         loaded = set_up(where.load(request.profile), local, request, files).loaded
-    answered = cluster.on_head(context, loaded, where, address, "--on-head")
+    answered = repeat_on_head(context, loaded, where, address)
     result = Campaign.model_validate(answered.result)
     answered.fetch((each.test_run for each in result.targets if each.test_run), local)
     result.keep_in(local)
@@ -87,8 +95,5 @@ def _on_cluster(context: typer.Context, where: Where, request: "Request", addres
 def _conclude(result: "Campaign", as_json: bool) -> NoReturn:
     from pact_grid.optimize.terminal import show_campaign
 
-    if as_json:
-        show_json(result.model_dump(mode="json", by_alias=True))
-    else:
-        show(show_campaign(result))
-    raise typer.Exit(0 if result.finished else NOT_FINISHED)
+    print_result(result, as_json, show_campaign)
+    end(result.finished)

@@ -2,9 +2,10 @@
 
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import typer
 
@@ -12,6 +13,8 @@ from pact.errors import PactError
 from pact_grid.report.text import inert
 
 if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+    from pydantic import BaseModel
     from rich.text import Text
 
     from pact_grid.report.model import Report
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 NEGATIVE = 1
 BAD_INPUT = 2
 NOT_FINISHED = 3
+
+_Result = TypeVar("_Result", bound="BaseModel | DataclassInstance")
 
 
 def show(text: "Text") -> None:
@@ -39,6 +44,20 @@ def _jsonable(value: Any) -> Any:
     return str(value)
 
 
+def fields_of(result: "BaseModel | DataclassInstance") -> dict[str, Any]:
+    """By the names that they have in JSON."""
+    from pydantic import BaseModel
+
+    return result.model_dump(mode="json", by_alias=True) if isinstance(result, BaseModel) else asdict(result)
+
+
+def print_result(result: _Result, as_json: bool, as_text: Callable[[_Result], "Text"]) -> None:
+    if as_json:
+        show_json(fields_of(result))
+    else:
+        show(as_text(result))
+
+
 def tell(text: str) -> None:
     print(inert(text), file=sys.stderr)
 
@@ -55,21 +74,13 @@ def diagnostics_json(error: PactError) -> list[dict[str, Any]]:
     ]
 
 
-def print_report(report: "Report", as_json: bool) -> None:
-    from pact_grid.report.terminal import show_report
-
-    if as_json:
-        show_json(report.model_dump(mode="json", by_alias=True))
-    else:
-        show(show_report(report))
-
-
-def exit_code(report: "Report", gate: bool) -> int:
-    if not report.finished:
-        return NOT_FINISHED
-    return NEGATIVE if gate and not report.passes_gate else 0
+def end(finished: bool = True, negative: bool = False) -> NoReturn:
+    """What is not finished has given no answer yet, so neither a negative one."""
+    raise typer.Exit(NOT_FINISHED if not finished else NEGATIVE if negative else 0)
 
 
 def conclude(report: "Report", as_json: bool, gate: bool) -> NoReturn:
-    print_report(report, as_json)
-    raise typer.Exit(exit_code(report, gate))
+    from pact_grid.report.terminal import show_report
+
+    print_result(report, as_json, show_report)
+    end(report.finished, gate and not report.passes_gate)

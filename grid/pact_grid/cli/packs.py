@@ -10,8 +10,8 @@ from pact.edits import replacing
 from pact.errors import PactError, refusal
 from pact_grid.cli import flags
 from pact_grid.cli import pack_views as views
-from pact_grid.cli.flags import Where
-from pact_grid.cli.output import NEGATIVE, complain, diagnostics_json
+from pact_grid.cli.flag_sets import From
+from pact_grid.cli.output import NEGATIVE, complain, diagnostics_json, end
 from pact_grid.report.text import counted
 
 if TYPE_CHECKING:
@@ -32,19 +32,46 @@ PackSize = Annotated[str, Option("--max-pack-size", metavar="SIZE", help="The li
 _FILE, _PACK = "5MiB", "50MiB"
 
 
+def _limits(file_size: FileSize = _FILE, pack_size: PackSize = _PACK) -> "SizeLimits":
+    from pact.packs.members import SizeLimits
+
+    return SizeLimits(_size(file_size, "--max-file-size"), _size(pack_size, "--max-pack-size"))
+
+
+def _size(text: str, flag: str) -> int:
+    from pydantic import TypeAdapter
+
+    from pact.ir.quantities import Size
+
+    try:
+        return TypeAdapter[int](Size).validate_python(int(text) if text.isdecimal() else text)
+    except (ValueError, OverflowError):
+        raise refusal(flag, f"`{text}` is no size", "invalid-value", "write it like `20MiB`, or in bytes") from None
+
+
+def _reader(trust: Trust = None, file_size: FileSize = _FILE, pack_size: PackSize = _PACK) -> "Reader":
+    from pact.evidence.trust import read_trust
+    from pact.packs.verification import Reader
+    from pact_catalog import built_in_models
+
+    return Reader(built_in_models(), read_trust(trust) if trust else None, _limits(file_size, pack_size))
+
+
+Limits = Annotated["SizeLimits", From(_limits)]
+Reading = Annotated["Reader", From(_reader, without=("trust",))]
+Trusting = Annotated["Reader", From(_reader)]
+
+
 def export(
-    context: typer.Context,
+    *,
     output: Output,
-    path: flags.WorkspacePath = None,
     suites: flags.Suites = None,
     docs: Annotated[bool, Option("--include-docs", help="Add READMEs, licences and docs/*.md.")] = False,
     version: Annotated[str, Option("--pack-version", metavar="TEXT", help="For the manifest.")] = "1",
     source: Annotated[str | None, Option("--source", metavar="TEXT", help="Where it comes from.")] = None,
     commit: Annotated[str | None, Option("--source-commit", metavar="TEXT", help="The commit it is made of.")] = None,
-    file_size: FileSize = _FILE,
-    pack_size: PackSize = _PACK,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    limits: Limits,
+    where: flags.AtPath,
     as_json: flags.Json = False,
 ) -> None:
     """Pack the workspace, or some suites with what they need."""
@@ -53,11 +80,10 @@ def export(
     from pact_catalog import built_in_models
     from pact_grid.workspaces import require_outside_workspace
 
-    where = Where.of(context, folder, store, path)
-    require_outside_workspace(where.folder or Path(), output)
-    order = Order(tuple(suites or ()), docs, version, source, commit, _limits(file_size, pack_size))
+    require_outside_workspace(where.folder, output)
+    order = Order(tuple(suites or ()), docs, version, source, commit, limits)
     outputs = tuple(filter(None, (where.store_folder, output)))
-    exported = export_pack(where.folder or Path(), built_in_models(), order, outputs)
+    exported = export_pack(where.folder, built_in_models(), order, outputs)
     with replacing(output) as file:
         file.write(exported.content)
     data = views.data_of(exported.pack, exported.review) | {"file": str(output), "left_out": exported.left_out}
@@ -67,14 +93,11 @@ def export(
     )
 
 
-def inspect(
-    pack: PackFile, file_size: FileSize = _FILE, pack_size: PackSize = _PACK, as_json: flags.Json = False
-) -> None:
+def inspect(*, pack: PackFile, reader: Reading, as_json: flags.Json = False) -> None:
     """Show what a pack holds, and what it would run or call."""
     from pact.packs.archive import read_pack
     from pact.packs.contents import examine
 
-    reader = _reader(None, file_size, pack_size)
     opened = read_pack(pack, reader.limits)
     lines = [*views.heading(opened), *(f"  {f.sha256[:12]} {f.size:>10,}  {f.path}" for f in opened.manifest.files)]
     try:
@@ -85,19 +108,11 @@ def inspect(
     views.print_as(as_json, views.data_of(opened, review), [*lines, *views.for_review(review)])
 
 
-def verify(
-    pack: PackFile,
-    trust: Trust = None,
-    signature: SignatureFile = None,
-    file_size: FileSize = _FILE,
-    pack_size: PackSize = _PACK,
-    as_json: flags.Json = False,
-) -> None:
+def verify(*, pack: PackFile, signature: SignatureFile = None, reader: Trusting, as_json: flags.Json = False) -> None:
     """Check a pack's files, manifest and signatures. Exits with 1 if it is not to be imported."""
     from pact.packs.archive import require_file
     from pact.packs.verification import verify_pack
 
-    reader = _reader(trust, file_size, pack_size)
     for given in filter(None, (pack, signature)):
         require_file(given)
     try:
@@ -110,29 +125,27 @@ def verify(
 
 
 def import_(
+    *,
     pack: PackFile,
     dest: Annotated[Path, Option("--dest", metavar="DIR", help="A new folder, or a workspace to add to.")],
     dry_run: DryRun = False,
     force: Force = False,
-    trust: Trust = None,
     signature: SignatureFile = None,
-    file_size: FileSize = _FILE,
-    pack_size: PackSize = _PACK,
+    reader: Trusting,
     as_json: flags.Json = False,
 ) -> None:
     """Verify a pack, and write all of its files or none. Runs no code."""
     from pact.packs.verification import verify_pack
 
-    reader = _reader(trust, file_size, pack_size)
     _import(verify_pack(pack, reader, signature), dest, reader, force, dry_run, as_json)
 
 
 def sign(
+    *,
     pack: PackFile,
     key: Annotated[Path, Option("--key", metavar="KEY", help="A private key, from `pact keygen`.")],
     signature: SignatureFile = None,
-    file_size: FileSize = _FILE,
-    pack_size: PackSize = _PACK,
+    reader: Reading,
     as_json: flags.Json = False,
 ) -> None:
     """Verify a pack, and add your signature to those beside it."""
@@ -141,7 +154,7 @@ def sign(
     from pact.packs.contents import examine
     from pact.packs.signing import beside, signed
 
-    signer, reader = read_signer(key), _reader(None, file_size, pack_size)
+    signer = read_signer(key)
     examine(opened := read_pack(pack, reader.limits), reader.built_in)
     signatures, dropped = signed(opened, signer, path := signature or beside(pack))
     with replacing(path) as file:
@@ -155,6 +168,7 @@ def sign(
 
 
 def create_index(
+    *,
     output: Output,
     packs: Annotated[list[Path] | None, Argument(metavar="FILE...", help="The packs to list.")] = None,
     more: Annotated[list[Path] | None, Option("--pack", metavar="FILE", help="The same. Repeatable.")] = None,
@@ -162,14 +176,13 @@ def create_index(
         list[Path] | None, Option("--signature", metavar="FILE", help="One for each pack. By default, beside it.")
     ] = None,
     base: BaseDir = None,
-    file_size: FileSize = _FILE,
-    pack_size: PackSize = _PACK,
+    reader: Reading,
     as_json: flags.Json = False,
 ) -> None:
     """Verify packs, and list them with their digests."""
     from pact.packs import index
 
-    given, reader = [*(packs or ()), *(more or ())], _reader(None, file_size, pack_size)
+    given = [*(packs or ()), *(more or ())]
     if output.suffix.lower() not in (".yaml", ".yml", ".json") or output.name.endswith(".sig.json"):
         raise refusal(str(output), "an index is a YAML or JSON file", "bad-flag", "call it `index.yaml`")
     made = index.create_index(given, base or output.parent, reader, signatures or ())
@@ -178,18 +191,11 @@ def create_index(
     views.print_as(as_json, made.data(), [*(f"{entry.id}  {entry.path}" for entry in made.packs), f"wrote {output}"])
 
 
-def verify_index(
-    index: IndexFile,
-    trust: Trust = None,
-    base: BaseDir = None,
-    file_size: FileSize = _FILE,
-    pack_size: PackSize = _PACK,
-    as_json: flags.Json = False,
-) -> None:
+def verify_index(*, index: IndexFile, base: BaseDir = None, reader: Trusting, as_json: flags.Json = False) -> None:
     """Verify every pack of an index. Exits with 1 if any is not to be imported."""
     from pact.packs.index import read_index, verify_entry
 
-    reader, results, lines = _reader(trust, file_size, pack_size), [], []
+    results, lines = [], []
     for entry in read_index(index).packs:
         try:
             checked = verify_entry(entry, base or index.parent, reader)
@@ -200,26 +206,25 @@ def verify_index(
             results.append({"pack_id": entry.id} | views.refused(error))
             lines.append(f"not ok: {entry.id}")
     views.print_as(as_json, {"ok": (ok := all(result["ok"] for result in results)), "packs": results}, lines)
-    raise typer.Exit(0 if ok else NEGATIVE)
+    end(negative=not ok)
 
 
 def install(
+    *,
     index: IndexFile,
     named: Annotated[str | None, Argument(metavar="[PACK]", help="Its id or name. By default, the only one.")] = None,
     pack: Annotated[str | None, Option("--pack", metavar="PACK", help="The same.")] = None,
     dest: Annotated[Path | None, Option("--dest", metavar="DIR", help="By default, a new folder here.")] = None,
     dry_run: DryRun = False,
     force: Force = False,
-    trust: Trust = None,
     base: BaseDir = None,
-    file_size: FileSize = _FILE,
-    pack_size: PackSize = _PACK,
+    reader: Trusting,
     as_json: flags.Json = False,
 ) -> None:
     """Verify one pack of an index, and import it."""
     from pact.packs.index import install_target, read_index, verify_entry
 
-    reader, entry = _reader(trust, file_size, pack_size), read_index(index).entry(named or pack)
+    entry = read_index(index).entry(named or pack)
     checked = verify_entry(entry, base or index.parent, reader)
     _import(checked, dest or install_target(entry, Path()), reader, force, dry_run, as_json)
 
@@ -240,28 +245,3 @@ def _import(checked: "Verified", dest: Path, reader: "Reader", force: bool, dry_
         data | {"notes": done.notes},
         [*views.account(checked), *steps, *(f"note: {n}" for n in done.notes), last],
     )
-
-
-def _limits(file_size: str, pack_size: str) -> "SizeLimits":
-    from pact.packs.members import SizeLimits
-
-    return SizeLimits(_size(file_size, "--max-file-size"), _size(pack_size, "--max-pack-size"))
-
-
-def _size(text: str, flag: str) -> int:
-    from pydantic import TypeAdapter
-
-    from pact.ir.quantities import Size
-
-    try:
-        return TypeAdapter[int](Size).validate_python(int(text) if text.isdecimal() else text)
-    except (ValueError, OverflowError):
-        raise refusal(flag, f"`{text}` is no size", "invalid-value", "write it like `20MiB`, or in bytes") from None
-
-
-def _reader(trust: Path | None, file_size: str, pack_size: str) -> "Reader":
-    from pact.evidence.trust import read_trust
-    from pact.packs.verification import Reader
-    from pact_catalog import built_in_models
-
-    return Reader(built_in_models(), read_trust(trust) if trust else None, _limits(file_size, pack_size))

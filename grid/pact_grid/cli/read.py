@@ -10,9 +10,8 @@ import typer
 
 from pact.edits import replacing
 from pact.errors import refusal
-from pact_grid.cli import cluster, flags
-from pact_grid.cli.flags import Where
-from pact_grid.cli.output import NEGATIVE, NOT_FINISHED, exit_code, print_report, show, show_json, tell
+from pact_grid.cli import flags
+from pact_grid.cli.output import end, fields_of, print_result, show, show_json, tell
 
 _MOST_ROWS = 1000
 
@@ -47,7 +46,7 @@ _BY_SUFFIX = {f".{form}": form for form in Format} | {
 
 
 def report(
-    context: typer.Context,
+    *,
     run: flags.RunId = None,
     form: Annotated[
         Format | None, typer.Option("--format", help="How to write it. By default, as FILE's ending says.")
@@ -56,15 +55,14 @@ def report(
     view: Annotated[View, typer.Option("--table", help="The rows of csv and parquet.")] = View.CELLS,
     browse: Annotated[bool, typer.Option("--open", help="Write the page, and open it in a browser.")] = False,
     gate: flags.Gate = False,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Print a run's Portability Report."""
     from pact_grid.report.formats import write_report
+    from pact_grid.report.terminal import show_report
     from pact_grid.workspaces import require_outside_workspace
 
-    where = Where.of(context, folder, store)
     by_name = _BY_SUFFIX.get(output.suffix.lower()) if output else None
     if output and output.suffix and not (by_name or form or as_json or browse):
         raise refusal(
@@ -78,19 +76,20 @@ def report(
     if form is Format.PARQUET and not output:
         raise refusal("--format", "Parquet is not text", "bad-flag", "add `-o FILE`")
     if output:
-        require_outside_workspace(where.folder or Path(), output)
+        require_outside_workspace(where.folder, output)
     kept = where.store()
-    found = kept.report(cluster.find_readable(where, run))
+    found = kept.report(where.find_readable(run))
     if output := output or (kept.log(found.run).with_name("report.html") if browse else None):
         with replacing(output) as file:
             write_report(kept, found, form.value, file, view.value)
         if browse:
             _open(output)
     elif form in (Format.TERMINAL, Format.JSON):
-        print_report(found, form is Format.JSON)
+        print_result(found, form is Format.JSON, show_report)
     else:
         write_report(kept, found, form.value, sys.stdout.buffer, view.value)
-    raise typer.Exit(exit_code(found, gate) if gate else 0)
+    if gate:
+        end(found.finished, not found.passes_gate)
 
 
 def _open(page: Path) -> None:
@@ -100,42 +99,39 @@ def _open(page: Path) -> None:
 
 
 def diff(
-    context: typer.Context,
+    *,
     before: Annotated[str, typer.Argument(metavar="RUN", help="The earlier run.")],
     after: flags.RunId = None,
     form: Annotated[DiffFormat, typer.Option("--format", help="How to write it.")] = DiffFormat.TERMINAL,
     gate: Annotated[bool, typer.Option("--gate", help="Exit with 1 on a regression beyond noise.")] = False,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Compare two runs: what was edited, which cases flipped, and whether that is more than noise."""
     from pact_grid.report.diff import diff_runs
     from pact_grid.report.diff_text import diff_sections
 
-    where = Where.of(context, folder, store)
-    first, second = (cluster.find_readable(where, run) for run in (before, after))
+    first, second = (where.find_readable(run) for run in (before, after))
     if first == second:
         raise refusal("RUN", f"both are the run {first}", "same-run", "name two; `pact grid runs` lists them")
     found = diff_runs(where.store(), first, second)
     if as_json:
-        show_json(found.model_dump(mode="json", by_alias=True))
+        show_json(fields_of(found))
     elif form is DiffFormat.MD:
         print(diff_sections(found).markdown())
     else:
         show(diff_sections(found).text())
-    raise typer.Exit(0 if not gate else NEGATIVE if found.regressions else 0 if found.finished else NOT_FINISHED)
+    if gate:
+        end(found.finished or bool(found.regressions), bool(found.regressions))
 
 
-def runs(
-    context: typer.Context, folder: flags.Folder = None, store: flags.StoreFolder = None, as_json: flags.Json = False
-) -> None:
+def runs(*, where: flags.Around, as_json: flags.Json = False) -> None:
     """List the runs, latest first."""
     from rich.text import Text
 
     from pact_grid.report.terminal import table
 
-    found = cluster.all_runs(Where.of(context, folder, store))
+    found = where.all_runs()
     if as_json:
         show_json([asdict(each) for each in found])
         return
@@ -147,10 +143,9 @@ def runs(
 
 
 def sql(
-    context: typer.Context,
+    *,
     text: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB's SQL, over runs, cells, trials and more.")],
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Query every run."""
@@ -159,7 +154,7 @@ def sql(
     from pact_grid.report.terminal import table
     from pact_grid.store.sql import query
 
-    result = query(Where.of(context, folder, store).store(), text)
+    result = query(where.store(), text)
     if as_json:
         show_json(result.to_pylist())
         return

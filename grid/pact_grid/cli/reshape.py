@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pact_grid.cli import flags
-from pact_grid.cli.flags import Where
 from pact_grid.cli.output import show_json, tell
 from pact_grid.report.text import counted, inert
 
@@ -16,31 +15,27 @@ if TYPE_CHECKING:
 
 
 def explode(
-    context: typer.Context,
+    *,
     dest: Annotated[Path, typer.Option("--dest", metavar="DIR", help="A new or empty folder.")],
-    path: flags.WorkspacePath = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.AtPath,
     as_json: flags.Json = False,
 ) -> None:
     """Write a workspace again as a tree of files."""
     from pact_grid import reshaping
 
-    _show(reshaping.explode(Where.of(context, folder, store, path).load(gradable=False), dest), as_json)
+    _show(reshaping.explode(where.load(gradable=False), dest), as_json)
 
 
 def collapse(
-    context: typer.Context,
+    *,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A new YAML file.")],
-    path: flags.WorkspacePath = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.AtPath,
     as_json: flags.Json = False,
 ) -> None:
     """Write a workspace again as one file, with its code and media beside it."""
     from pact_grid import reshaping
 
-    _show(reshaping.collapse(Where.of(context, folder, store, path).load(gradable=False), output), as_json)
+    _show(reshaping.collapse(where.load(gradable=False), output), as_json)
 
 
 def _show(written: "Reshaped", as_json: bool) -> None:

@@ -1,19 +1,23 @@
 """`pact resolve`."""
 
+from dataclasses import replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 from typer import Option
 
-from pact_grid.cli import catalog, cluster, flags
-from pact_grid.cli.flags import Where
-from pact_grid.cli.output import NEGATIVE, NOT_FINISHED, show, show_json, tell
-from pact_grid.cli.run import options_of
+from pact.errors import refusal
+from pact_grid.cli import flags
+from pact_grid.cli.flag_sets import From
+from pact_grid.cli.on_head import repeat_on_head
+from pact_grid.cli.output import end, fields_of, show, show_json, tell
+from pact_grid.cli.where import Where
 from pact_grid.report.text import inert
 
 if TYPE_CHECKING:
     from pact.loader import Loaded
+    from pact_grid.plan.matrix import Selection
     from pact_grid.resolve.lock import Lock
     from pact_grid.resolve.result import Resolution
 
@@ -27,14 +31,11 @@ class Prefer(StrEnum):
 
 def resolve(
     context: typer.Context,
-    path: flags.WorkspacePath = None,
-    agents: flags.Agents = None,
-    variants: flags.Variants = None,
-    models: flags.OnlyModels = None,
-    adapters: flags.Adapters = None,
+    *,
+    selection: Annotated["Selection", From(flags.selection_of, without=("suites", "overrides", "judge"))],
     prefer: Annotated[Prefer, Option("--prefer", help="What to try first. `score` tries all.")] = Prefer.COST,
-    predicate: catalog.Predicate = None,
-    strict: catalog.Strict = False,
+    predicate: flags.Predicate = None,
+    strict: flags.Strict = False,
     baseline: Annotated[str | None, Option("--baseline", metavar="ID", help="Compare with this model.")] = None,
     baseline_variant: Annotated[
         str | None, Option("--baseline-variant", metavar="NAME", help="The baseline's variant. By default, base.")
@@ -57,27 +58,17 @@ def resolve(
     allow_loss: Annotated[bool, Option("--allow-loss", help="Lock one with a degraded feature.")] = False,
     accept_learned: Annotated[bool, Option("--accept-learned", help="Lock a learned variant.")] = False,
     check: Annotated[bool, Option("--check", help="Run nothing; exit with 1 if the lock is stale.")] = False,
-    engine: flags.EngineName = "auto",
     profile: flags.ProfileName = None,
-    allowed_tools: flags.AllowedTools = None,
-    fresh: flags.Fresh = False,
-    ray: flags.Ray = None,
-    workers: flags.Workers = None,
-    max_calls: flags.MaxCalls = None,
-    max_cost: flags.MaxCost = None,
-    max_gpus: flags.MaxGpus = None,
-    address: cluster.OnCluster = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    options: flags.Running,
+    address: flags.OnCluster = None,
+    where: flags.AtPath,
     as_json: flags.Json = False,
-    on_head: cluster.OnHead = False,
+    on_head: flags.OnHead = False,
 ) -> None:
     """Find the cheapest variant and model that meet each agent's contract, and write `pact.lock`."""
-    where = Where.of(context, folder, store, path)
     if check:
-        _check(where, tuple(agents or ()), as_json)
+        _check(where, tuple(selection.agents), as_json)
     from pact_grid.cli.display import Display
-    from pact_grid.plan.matrix import Selection
     from pact_grid.resolve import resolver
     from pact_grid.resolve.result import Request
     from pact_grid.resolve.terminal import show_resolution
@@ -99,17 +90,15 @@ def resolve(
         accept_learned=accept_learned,
         profile=profile,
     )
-    axes = agents or (), variants or (), models or (), adapters or ()
-    selection = Selection(*axes, engine=engine, fresh=fresh, allowed_tools=allowed_tools or ())
     loaded = where.load(profile)
     if address:
         resolution, lock = _on_cluster(context, loaded, where, address)
     else:
         with Display() as display:
-            resolution, lock = resolver.resolve(loaded, where.store(), request, selection, options_of(context), display)
+            resolution, lock = resolver.resolve(loaded, where.store(), request, selection, options, display)
     if on_head:
         parts = {"resolution": resolution, "lock": lock}
-        show_json({name: part and part.model_dump(mode="json", by_alias=True) for name, part in parts.items()})
+        show_json({name: part and fields_of(part) for name, part in parts.items()})
     elif not as_json:
         show(show_resolution(resolution, lock))
     elif lock:
@@ -117,16 +106,13 @@ def resolve(
         for warning in resolution.warnings:
             tell(f"warning: {warning}")
     else:
-        show_json(resolution.model_dump(mode="json", by_alias=True) | {"bindings": []})
-    raise typer.Exit(0 if lock else NEGATIVE if resolution.finished else NOT_FINISHED)
+        show_json(fields_of(resolution) | {"bindings": []})
+    end(bool(lock) or resolution.finished, not lock)
 
 
 def _on_cluster(
     context: typer.Context, loaded: "Loaded", where: Where, address: str
 ) -> tuple["Resolution", "Lock | None"]:
-    from dataclasses import replace
-
-    from pact.errors import refusal
     from pact_grid.measure.records import files_in
     from pact_grid.resolve.lock import Lock, read_lock, write_lock
     from pact_grid.resolve.result import Resolution
@@ -137,9 +123,9 @@ def _on_cluster(
     before = read_lock(loaded.root)
     measured = (file.relative_to(loaded.root).as_posix() for file in files_in(loaded.root))
     sent = replace(loaded, files=(*loaded.files, *measured))
-    answered = cluster.on_head(context, sent, where, address, "--on-head")
+    answered = repeat_on_head(context, sent, where, address)
     resolution, theirs = Resolution.model_validate(answered.result["resolution"]), answered.result["lock"]
-    answered.fetch(resolution.runs, Where(where.folder, None).store())
+    answered.fetch(resolution.runs, where.own_store())
     return resolution, theirs and write_lock(loaded, before, Lock.model_validate(theirs).bindings)
 
 
@@ -152,4 +138,4 @@ def _check(where: Where, agents: tuple[str, ...], as_json: bool) -> NoReturn:
     else:
         for agent, reasons in found.items():
             print(inert(f"{agent}: stale: {'; '.join(reasons)}" if reasons else f"{agent}: up to date"))
-    raise typer.Exit(NEGATIVE if any(found.values()) else 0)
+    end(negative=any(found.values()))

@@ -5,29 +5,27 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from pact_grid.cli import flags
-from pact_grid.cli.flags import Where
-from pact_grid.cli.output import NEGATIVE, show, show_json
+from pact_grid.cli.output import end, show, show_json
 from pact_grid.report.text import inert
 
 
 def init(
-    context: typer.Context,
+    *,
     path: Annotated[Path | None, Argument(metavar="[DIR]", help="By default, the current folder.")] = None,
     model: Annotated[str, Option("--model", metavar="ID", help="Built in, or the endpoint's.")] = "smollm2-360m",
     endpoint: Annotated[str | None, Option("--endpoint", metavar="URL", help="An OpenAI-compatible base URL.")] = None,
     key: Annotated[str | None, Option("--api-key-env", metavar="NAME", help="The variable with its key.")] = None,
     schemas: Annotated[bool, Option("--schemas", help="Only bring a workspace's `.schemas/` up to date.")] = False,
-    folder: flags.Folder = None,
+    where: flags.FolderOnly,
     as_json: flags.Json = False,
 ) -> None:
     """Write a small workspace that runs. Nothing is overwritten."""
     from pact_grid.authoring import starting
 
-    root = Where.of(context, folder, None, path).folder or Path()
+    root = where.folder / (path or "")
     written = starting.refresh_schemas(root) if schemas else starting.init(root, model, endpoint, key)
     if as_json:
         show_json({"path": str(root), "files": written})
@@ -40,21 +38,19 @@ def init(
 
 
 def doctor(
-    context: typer.Context,
+    *,
     gate: Annotated[bool, Option("--gate", help="Exit with 1 if the workspace lacks what it needs.")] = False,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Show what is installed, and what would fix what is not."""
     from pact_grid.authoring.doctor import diagnose
     from pact_grid.cli.summaries import show_findings
 
-    where = Where.of(context, folder, store)
-    findings = diagnose(where.folder or Path(), where.store_folder)
+    findings = diagnose(where.folder, where.store_folder)
     ready = all(each.status == "ok" for each in findings if each.needed)
     if as_json:
         show_json({"ok": ready, "findings": [asdict(each) for each in findings]})
     else:
         show(show_findings(findings))
-    raise typer.Exit(NEGATIVE if gate and not ready else 0)
+    end(negative=gate and not ready)

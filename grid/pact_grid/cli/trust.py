@@ -1,19 +1,21 @@
 """Commands that sign results, and check them."""
 
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from pact.errors import refusal
-from pact_grid.cli import cluster, flags
-from pact_grid.cli.flags import Where
-from pact_grid.cli.output import NEGATIVE, show, show_json, tell
+from pact_grid.cli import flags
+from pact_grid.cli.output import end, fields_of, print_result, show_json, tell
+from pact_grid.cli.where import Where
 from pact_grid.report.text import counted, inert, percent
 
 if TYPE_CHECKING:
+    from rich.text import Text
+
     from pact_grid.evidence.exhibits import Subject
     from pact_grid.evidence.findings import Verification
 
@@ -44,13 +46,12 @@ def keygen(
 
 
 def seal(
-    context: typer.Context,
+    *,
     key: Annotated[Path, Option("--key", metavar="KEY", help="From `pact keygen`.")],
     target: _Target = None,
     output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Also write a bundle.")] = None,
     retention: Annotated[Retention, Option("--retention", help="What a bundle keeps of prompts.")] = Retention.COMPLETE,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Sign a run, a lock or a campaign; or add a signature to a bundle."""
@@ -59,10 +60,10 @@ def seal(
     from pact_grid.evidence.verifying import HASH_ONLY
     from pact_grid.workspaces import require_outside_workspace
 
-    where, signer = Where.of(context, folder, store), read_signer(key)
+    signer = read_signer(key)
     subject, complete = _subject(where, target), retention is Retention.COMPLETE
     if output:
-        require_outside_workspace(where.folder or Path(), output)
+        require_outside_workspace(where.folder, output)
         if output.exists() and output.samefile(key):
             raise refusal("-o", "that is the key", "would-overwrite", "choose another path")
     if isinstance(subject, Path):
@@ -76,7 +77,7 @@ def seal(
     if not complete:
         tell(f"note: {HASH_ONLY}. No reader's `pact verify` will call it trusted.")
     if as_json:
-        show_json(sealed.model_dump(mode="json") | {"bundle": output})
+        show_json(fields_of(sealed) | {"bundle": output})
     else:
         certificate, signatures = sealed.certificate, counted(len(sealed.signatures), "signature")
         what = f"{certificate.kind} {certificate.subject}: {counted(len(certificate.artifacts), 'artifact')}"
@@ -84,29 +85,23 @@ def seal(
 
 
 def verify(
-    context: typer.Context,
+    *,
     target: _Target = None,
     trust: Annotated[Path | None, Option("--trust", metavar="FILE", help="A KEY.pub, or a trust policy.")] = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Check what was sealed, and replay it. Exits with 0 only if it can be trusted."""
-    from contextlib import nullcontext
-
     from pact.evidence.trust import read_trust
     from pact_grid.evidence import verifying
     from pact_grid.evidence.exhibits import opened_bundle
 
-    where, policy = Where.of(context, folder, store), read_trust(trust) if trust else None
+    policy = read_trust(trust) if trust else None
     subject = _subject(where, target)
     with opened_bundle(subject) if isinstance(subject, Path) else nullcontext(subject.exhibit()) as exhibit:
-        found = verifying.verify(exhibit, policy, (where.folder or Path()).absolute())
-    if as_json:
-        show_json(found.model_dump(mode="json", by_alias=True))
-    else:
-        _show(found)
-    raise typer.Exit(0 if found.adoption == "trusted" else NEGATIVE)
+        found = verifying.verify(exhibit, policy, where.folder.absolute())
+    print_result(found, as_json, _as_text)
+    end(negative=found.adoption != "trusted")
 
 
 def _subject(where: Where, target: str | None) -> "Subject | Path":
@@ -120,14 +115,14 @@ def _subject(where: Where, target: str | None) -> "Subject | Path":
         raise refusal(target, "this is a folder", "bad-bundle", "name the bundle as it was sent, or a run by its id")
     if target and (Path(target).suffix or "/" in target):
         raise refusal(target, "there is no such file", "unreadable", "check the path")
-    return Subject("run", cluster.find_readable(where, target), where.folder or Path(), where.store())
+    return Subject("run", where.find_readable(target), where.folder, where.store())
 
 
 def _paths(where: Where, target: str) -> tuple[Path, Path]:
-    return (where.folder or Path()) / target, Path(target)
+    return where.folder / target, Path(target)
 
 
-def _show(found: "Verification") -> None:
+def _as_text(found: "Verification") -> "Text":
     from rich.text import Text
 
     from pact_grid.report.terminal import table
@@ -143,7 +138,7 @@ def _show(found: "Verification") -> None:
         names = ("agent", "variant", "model", "adapter", "suite", "verdict")
         cells = [[*(cell[name] for name in names), *_figures(cell)] for cell in found.cells]
         lines += [Text(), *table([[*names, "score", "cases", ""], *cells])]
-    show(Text("\n").join(lines))
+    return Text("\n").join(lines)
 
 
 def _figures(cell: dict[str, Any]) -> tuple[str, str, str]:

@@ -1,56 +1,57 @@
 """Commands for writing a workspace."""
 
 import json
-from dataclasses import asdict
-from typing import Annotated, NoReturn
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from pact.errors import PactError, refusal, suggestion
 from pact_grid.cli import flags
-from pact_grid.cli.flags import Where
-from pact_grid.cli.output import NOT_FINISHED, diagnostics_json, show, show_json
-from pact_grid.cli.run import options_of
-from pact_grid.report.text import counted, inert
+from pact_grid.cli.flag_sets import From
+from pact_grid.cli.output import diagnostics_json, end, print_result, show_json
+from pact_grid.cli.where import Where
+from pact_grid.report.text import clipped, counted, inert
+
+if TYPE_CHECKING:
+    from pact.loader import Loaded
+    from pact_grid.coordinator.execution import Options
+    from pact_grid.plan.matrix import Selection
 
 
 def check(
-    context: typer.Context,
-    path: flags.WorkspacePath = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
+    *,
+    where: flags.AtPath,
     profile: flags.ProfileName = None,
     field: Annotated[
         str | None, typer.Option("--explain", metavar="FIELD", help="Say where this field's value comes from.")
     ] = None,
-    agents: flags.Agents = None,
-    variants: flags.Variants = None,
-    overrides: flags.Overrides = None,
     judge: Annotated[bool, typer.Option("--judge", help="Try the judges on cases with a labelled answer.")] = False,
     models: Annotated[
         list[str] | None, typer.Option("--model", metavar="ID", help="With --judge or --explain, this one. Repeatable.")
     ] = None,
-    suites: flags.Suites = None,
-    engine: flags.EngineName = "auto",
-    fresh: flags.Fresh = False,
+    selection: Annotated[
+        "Selection", From(flags.selection_of, without=("models", "adapters", "judge", "allowed_tools"))
+    ],
     ray: flags.Ray = None,
     max_calls: flags.MaxCalls = None,
     max_cost: flags.MaxCost = None,
     as_json: flags.Json = False,
 ) -> None:
     """Read a workspace, and show every fault in it; or, with --judge, how far its judges can be trusted."""
+    selection = replace(selection, models=models or ())
     if field is not None:
-        if judge or fresh:
+        if judge or selection.fresh:
             raise refusal("--explain", "`--judge` and `--fresh` do not go with it", "bad-flag", "drop them")
-        _explain(context, Where.of(context, folder, store, path), field)
-    if agents or variants or overrides:
+        _explain(where.load(profile, gradable=False), field, selection, as_json)
+    if selection.agents or selection.variants or selection.settings is not None:
         raise refusal("--explain", "`--agent`, `--variant` and `--set` go with it", "bad-flag", "add it, or drop them")
     if judge:
-        _check_judges(context, Where.of(context, folder, store, path))
-    if models or suites or fresh:
+        _check_judges(where, profile, selection, flags.options_of(ray, None, max_calls, max_cost), as_json)
+    if selection.models or selection.suites or selection.fresh:
         raise refusal("--judge", "`--model`, `--suite` and `--fresh` go with it", "bad-flag", "add it, or drop them")
     try:
-        loaded = Where.of(context, folder, store, path).load(profile)
+        loaded = where.load(profile)
     except PactError as error:
         if as_json:
             show_json({"ok": False, "diagnostics": diagnostics_json(error)})
@@ -81,15 +82,11 @@ def check(
     print(f"ok: {counted(len(loaded.files), 'file')}, {loaded.digest}")
 
 
-def _explain(context: typer.Context, where: Where, field: str) -> NoReturn:
+def _explain(loaded: "Loaded", field: str, selection: "Selection", as_json: bool) -> NoReturn:
     from pact_grid.explaining import explain
-    from pact_grid.plan.matrix import Selection
 
-    given = context.params
-    agents, variants, models, suites = (given[axis] or () for axis in ("agents", "variants", "models", "suites"))
-    selection = Selection(agents, variants, models, suites=suites, settings=flags.settings_from(given["overrides"]))
-    found = explain(where.load(given["profile"], gradable=False), field, selection)
-    if given["as_json"]:
+    found = explain(loaded, field, selection)
+    if as_json:
         show_json([asdict(each) for each in found])
         raise typer.Exit
     for each in found:
@@ -105,37 +102,25 @@ def _explain(context: typer.Context, where: Where, field: str) -> NoReturn:
 
 def _shown(value: object) -> str:
     text = json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, ensure_ascii=False)
-    return text if len(text) <= 60 else f"{text[:59]}…"
+    return clipped(text, 60)
 
 
-def _check_judges(context: typer.Context, where: Where) -> NoReturn:
+def _check_judges(
+    where: Where, profile: str | None, selection: "Selection", options: "Options", as_json: bool
+) -> NoReturn:
     from pact_grid.authoring.calibration import check_judges
     from pact_grid.cli.display import Display
     from pact_grid.cli.summaries import show_calibration
-    from pact_grid.plan.matrix import Selection
 
-    given = context.params
-    models, suites = given["models"] or (), given["suites"] or ()
-    selection = Selection(models=models, suites=suites, engine=given["engine"], fresh=given["fresh"])
-    loaded = where.load(given["profile"], gradable=False)
+    loaded = where.load(profile, gradable=False)
     with Display(with_scores=False) as display:
-        result = check_judges(loaded, where.store(), selection, options_of(context), display)
-    if given["as_json"]:
-        show_json(asdict(result))
-    else:
-        show(show_calibration(result))
-    raise typer.Exit(0 if result.finished else NOT_FINISHED)
+        result = check_judges(loaded, where.store(), selection, options, display)
+    print_result(result, as_json, show_calibration)
+    end(result.finished)
 
 
-def build(
-    context: typer.Context,
-    path: flags.WorkspacePath = None,
-    folder: flags.Folder = None,
-    store: flags.StoreFolder = None,
-    as_json: flags.Json = False,
-) -> None:
+def build(*, where: flags.AtPath, as_json: flags.Json = False) -> None:
     """Write the workspace's `canonical.json`, and print its digest."""
-    where = Where.of(context, folder, store, path)
     loaded = where.load()
     written = where.store().write_canonical(loaded.canonical)
     if as_json:

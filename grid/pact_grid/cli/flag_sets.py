@@ -1,0 +1,37 @@
+"""Lets one parameter of a command stand for a set of flags. Typer has no such thing."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import Any
+
+
+@dataclass(frozen=True)
+class From:
+    """In `Annotated[T, From(make)]`: the command takes `make`'s parameters as flags, and is given what it returns."""
+
+    make: Callable[..., Any]
+    without: Collection[str] = ()
+    """Parameters that the command has no flag for. They keep their defaults."""
+
+    def flags(self) -> list[Parameter]:
+        return [each for each in signature(self.make).parameters.values() if each.name not in self.without]
+
+    def value(self, given: dict[str, Any]) -> Any:
+        return self.make(**{each.name: given[each.name] for each in self.flags()})
+
+
+def with_flag_sets(command: Callable[..., None]) -> Callable[..., None]:
+    """`command` as Typer is to see it, with each set's flags in the place of its parameter."""
+    own = signature(command).parameters
+    marks = ((name, mark) for name in own for mark in getattr(own[name].annotation, "__metadata__", ()))
+    sets = {name: mark for name, mark in marks if isinstance(mark, From)}
+    flags = {each.name: each for name in own for each in (sets[name].flags() if name in sets else [own[name]])}
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def call(**given: Any) -> None:
+        command(**{name: sets[name].value(given) if name in sets else given[name] for name in own})
+
+    vars(call)["__signature__"] = Signature([each.replace(kind=Parameter.KEYWORD_ONLY) for each in flags.values()])
+    return call
