@@ -87,6 +87,18 @@ def test_doctor_gives_a_line_for_a_plug_in_that_is_missing_or_broken(command, mo
     assert (shown.code, "pip install frame" in shown.out, "pact init" in shown.out) == (0, True, True)
 
 
+def test_doctors_gate_fails_on_needed_weights_that_cannot_be_looked_at(tmp_path, command, monkeypatch, weights):
+    def unreadable(*_):
+        raise PermissionError
+
+    workspace(tmp_path, {"here": weights()})
+    monkeypatch.setattr("pact_grid.authoring.doctor.size_on_disk", unreadable)
+
+    result = command("doctor", "--gate", "--json")
+
+    assert (result.code, findings(result)["here"]["status"]) == (1, "broken")
+
+
 def test_doctor_names_a_workspaces_variables_and_never_their_values(tmp_path, command, monkeypatch, weights):
     monkeypatch.setenv("FIRST", "the-secret-value")
     monkeypatch.delenv("SECOND", raising=False)

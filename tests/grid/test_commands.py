@@ -4,11 +4,20 @@ from hashlib import sha256
 
 import pytest
 
+from pact_grid.cluster.jobs.submissions import Submission, Submissions
+from pact_grid.store.store import Store, new_run_id
+from tests.support.campaigns import colours
 from tests.support.commands import pact, workspace, write
 from tests.support.grids import two_in_three
 from tests.support.model_server import failure
 
 CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
+
+
+def submitted(root):
+    """As if a run had been sent away just now. Its address is none, so nothing is called."""
+    blank = dict.fromkeys(("address", "store", "job", "bundle", "root"), "")
+    Submissions(Store(root / ".pact")).keep(Submission(run=new_run_id(), requirements=(), **blank))
 
 
 def test_help_imports_no_heavy_library(tmp_path):
@@ -49,6 +58,28 @@ def test_exit_codes_with_and_without_the_gate(tmp_path, serve, command, script, 
     assert (command("grid", "run").code, command("grid", "resume").code) == (plain, plain)
     assert (command("grid", "run", "--gate").code, command("report", "--gate").code) == (gated, gated)
     assert command("report").code == 0
+
+
+def test_the_gate_is_refused_where_a_resume_would_go_on_with_a_campaign(tmp_path, serve, command):
+    server = serve(lambda _: failure(401))
+    colours(tmp_path, server.url)
+    assert command("optimize", "--optimizer", "examples", "--budget", 400).code == 3
+    server.script = lambda _: "wrong"
+
+    result = command("grid", "resume", "--gate")
+
+    assert (result.code, "[bad-flag]" in result.err) == (2, True)
+    submitted(tmp_path)
+    assert "[bad-address]" in command("grid", "resume", "--gate").err
+
+
+def test_no_command_takes_an_earlier_run_for_a_later_one_that_was_not_fetched(tmp_path, serve, command):
+    workspace(tmp_path, serve().url)
+    command("grid", "run")
+    submitted(tmp_path)
+
+    for words in ("report", "trace", "promote", "record", "grid records", "catalog record"):
+        assert "[not-fetched]" in command(*words.split()).err, words
 
 
 def test_runs_are_listed_reported_and_queried(tmp_path, serve, command):
@@ -124,6 +155,9 @@ def test_a_table_with_a_byte_order_mark_is_run_as_usual(tmp_path, serve, command
         (["sql", "SELECT nothing FROM trials"], "bad-query"),
         (["sql", ""], "bad-query"),
         (["sql", "SELECT '\udcff'"], "encoding"),
+        (["trace", "--otlp", "workspace.yaml"], "would-overwrite"),
+        (["resolve", "--check", "--profile", "default"], "bad-flag"),
+        (["export", "bot", "--agent", "other", "--to", "a2a"], "bad-flag"),
         (["run", "nobody", "hello"], "unknown-agent"),
     ],
 )
@@ -149,3 +183,11 @@ def test_control_characters_in_users_text_never_reach_the_terminal(tmp_path, ser
     assert not [found for each in (*shown, as_json) for found in CONTROLS.findall(each.out + each.err)]
     assert all(r"\x1b[2J\x07\r\x9b31m\u202e[bold]x" in each.out + each.err for each in shown)
     assert as_json.json == [{"output": text}]
+
+
+def test_a_plan_as_json_has_no_control_characters(tmp_path, serve, command):
+    workspace(tmp_path, {(name := "m\x9b\u202e"): serve().url})
+
+    planned = command("grid", "plan", "--json")
+
+    assert (CONTROLS.findall(planned.out), planned.cell["model"]) == ([], name)

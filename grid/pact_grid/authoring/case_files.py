@@ -15,7 +15,8 @@ from pact.loader.expansion import key_of
 from pact.loader.files import open_text
 from pact.loader.headers import folded
 from pact.loader.tables import rows_of
-from pact_grid.workspaces import require_folder
+from pact_grid.store.store import Store
+from pact_grid.workspaces import open_workspace, require_folder
 
 
 class Written(NamedTuple):
@@ -29,6 +30,11 @@ class Written(NamedTuple):
 
     def cell(self, wanted: str | None) -> Any:
         return self.row.get(self.column(wanted)) if wanted else None
+
+
+def reread(loaded: Loaded, store: Store) -> Loaded:
+    """The workspace as its files are now. It is not `gradable`."""
+    return open_workspace(loaded.source, loaded.profile_name, store.path, gradable=False, host=loaded.host)
 
 
 def checks_of(loaded: Loaded, suite: str) -> list[Check]:

@@ -52,6 +52,7 @@ def diagnose(path: Path, store: Path | None = None) -> list[Finding]:
     wanted = (
         wanted_models(loaded, catalog) if loaded else {n: Wanted(m.weights, m.revision) for n, m in catalog.items()}
     )
+    served = {name: model for name, model in wanted.items() if model.weights}
     engines = [_guarded("engine", name, partial(_engine, name)) for name in plugin_names("engines")]
     if any(catalog[name].weights for name in used) and all(engine.status != "ok" for engine in engines):
         engines = [replace(engine, detail=engine.detail or "one engine is enough", needed=True) for engine in engines]
@@ -64,19 +65,19 @@ def diagnose(path: Path, store: Path | None = None) -> list[Finding]:
         *(replace(adapter, needed=adapter.name in in_matrix) for adapter in adapters),
         _package("check", "deepeval", "in PACT's folder, run `pip install '.[deepeval]'`"),
         *(check for check in checks if check.status != "ok"),
-        *(_guarded("weights", n, partial(_weights, n, m, n in used)) for n, m in wanted.items() if m.weights),
+        *(_guarded("weights", n, partial(_weights, n, m, n in used), n in used) for n, m in served.items()),
         *workspace,
         *(dict.fromkeys(_needs(loaded, used)) if loaded else ()),
     ]
 
 
-def _guarded(area: str, name: str, look: Callable[[], Finding]) -> Finding:
+def _guarded(area: str, name: str, look: Callable[[], Finding], needed: bool = False) -> Finding:
     try:
         return look()
     except (Exception, SystemExit) as error:  # A plug-in is anyone's code.
         cause = scrub(" ".join(f"{type(error).__name__}: {error}".split()))[:200]
         fix = "check the entry in the catalogue" if area == "weights" else "reinstall the package that provides it"
-        return Finding(area, name, "broken", cause, fix)
+        return Finding(area, name, "broken", cause, fix, needed)
 
 
 def _machine() -> Iterator[Finding]:

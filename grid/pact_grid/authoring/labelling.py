@@ -13,7 +13,7 @@ from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, Ca
 from pact.evals.check import Check, JudgedCheck
 from pact.ir.contract import Slo
 from pact.ir.suite import Bar
-from pact.loader import Host, Loaded
+from pact.loader import Loaded
 from pact.loader.case_fields import REVIEWED, FieldReader
 from pact.loader.columns import columns_in
 from pact.loader.expansion import key_of
@@ -26,6 +26,7 @@ from pact_grid.authoring.case_files import (
     give_cases_a_file,
     parts_of,
     require_own_file,
+    reread,
     written_rows,
 )
 from pact_grid.authoring.promotion import FAILED
@@ -35,7 +36,6 @@ from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.runs import planned_cells, start
 from pact_grid.store.store import Store, new_run_id
-from pact_grid.workspaces import open_workspace
 
 _Changes = dict[str, dict[str, str]]
 """Cells by column, for each case's key."""
@@ -73,7 +73,6 @@ def label(
     options: Options = Options(),
     progress: Progress | None = None,
     output: Path | None = None,
-    profile: str | None = None,
 ) -> Labelled:
     """From the model that `selection` names. `loaded` must not be `gradable`. With `output`, the suite is untouched."""
     check_names(loaded, replace(selection, models=()))
@@ -99,29 +98,10 @@ def label(
     trials = {(trial.cell.suite, trial.case.key): trial for trial in PastRun(store, report.run).trials()}
     with editing() as edit:
         for labels in (labels for labels in result.suites if labels.suite in suites):
-            _write(
-                _Workspace(loaded.source, profile, store, loaded.host),
-                labels,
-                trials,
-                report.stopped or "not run",
-                edit,
-                output,
-            )
+            # A person may have edited the workspace while the model answered.
+            _write(reread(loaded, store), store, labels, trials, report.stopped or "not run", edit, output)
     result.originals = [_shown(loaded, path) for path in edit.originals]
     return result
-
-
-@dataclass(frozen=True)
-class _Workspace:
-    """It is read anew for each step: a person may have edited it while the model answered."""
-
-    source: Path
-    profile: str | None
-    store: Store
-    host: Host | None
-
-    def read(self) -> Loaded:
-        return open_workspace(self.source, self.profile, self.store.path, gradable=False, host=self.host)
 
 
 def _chosen(loaded: Loaded, selection: Selection, output: Path | None) -> list[str]:
@@ -194,14 +174,15 @@ def _unfit(trial: PastTrial, each: Written, checks: Sequence[Check]) -> str | No
 
 
 def _write(
-    workspace: _Workspace,
+    loaded: Loaded,
+    store: Store,
     labels: SuiteLabels,
     trials: Mapping[tuple[str, str], PastTrial],
     not_run: str,
     edit: Edit,
     output: Path | None,
 ) -> None:
-    loaded, suite = workspace.read(), labels.suite
+    suite = labels.suite
     parts, checks, left = parts_of(loaded, suite), checks_of(loaded, suite), Counter[str]()
     changes: _Changes = {}
     wanted = {each.case.key: each.case for each in written_rows(loaded, suite)}
@@ -223,13 +204,13 @@ def _write(
         labels.files.append(str(output))
     elif changes:
         give_cases_a_file(loaded, suite, edit)
-        loaded, files = workspace.read() if edit.originals else loaded, defaultdict(list)
+        loaded, files = reread(loaded, store) if edit.originals else loaded, defaultdict(list)
         for each in written_rows(loaded, suite):
             files[loaded.root / each.place.file].append(each)
         for path, written in files.items():
             if any(each.case.key in changes for each in written):
                 labels.files.append(_shown(loaded, _rewrite(path, written, changes, parts, sheet, edit)))
-        if [each.case for each in written_rows(workspace.read(), suite)] != list(wanted.values()):
+        if [each.case for each in written_rows(reread(loaded, store), suite)] != list(wanted.values()):
             cause = "as a spreadsheet, some rows would not read back the same; nothing was changed"
             raise refusal(labels.files[0], cause, "unwritable", "pass `-o FILE.xlsx`, and compare")
 

@@ -15,7 +15,7 @@ from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TOOL_RESU
 from pact.harness.events import ToolUse
 from pact.harness.replies import conform
 from pact.loader import Loaded
-from pact_grid.authoring.case_files import checks_of
+from pact_grid.authoring.case_files import checks_of, reread
 from pact_grid.authoring.conversations import Conversation, Unusable, conversations_in
 from pact_grid.authoring.redaction import Redactor
 from pact_grid.authoring.suite_files import DATA_URL, add_rows, add_suite, add_to_contract
@@ -25,7 +25,7 @@ from pact_grid.authoring.trials import PastRun, PastTrial
 from pact_grid.plan.matrix import Selection
 from pact_grid.plan.tools import ToolPlanner
 from pact_grid.store.store import Store
-from pact_grid.workspaces import open_workspace, require_folder
+from pact_grid.workspaces import require_folder
 
 FAILED = "failed "
 """How `promoted_from` starts where the row's `output` is known to be wrong."""
@@ -264,7 +264,7 @@ def _write(loaded: Loaded, store: Store, batch: _Batch, fresh: list[_Parts], cas
     else:
         paths = add_rows(loaded, suite, fresh, edit)
     cases.files = [path.relative_to(loaded.root).as_posix() for path in paths]
-    after = _reread(loaded, store)
+    after = reread(loaded, store)
     if after.cases[suite].total != len(fresh) + (0 if is_new else loaded.cases[suite].total):
         cause = "the new cases would not be read; nothing was changed"
         raise refusal(cases.files[0], cause, "unwritable", "check `.pactignore`")
@@ -274,10 +274,6 @@ def _write(loaded: Loaded, store: Store, batch: _Batch, fresh: list[_Parts], cas
     # A suite with nothing to grade yet would stop every run of the agent.
     if is_new and cases.waiting < len(fresh):
         agents = sorted(batch.agents & after.workspace.agents.keys())
-        cases.joined = [agent for agent in agents if add_to_contract(_reread(loaded, store), agent, suite, edit)]
-        after = _reread(loaded, store)
+        cases.joined = [agent for agent in agents if add_to_contract(reread(loaded, store), agent, suite, edit)]
+        after = reread(loaded, store)
     cases.unused = all(suite not in agent.contract.evals for agent in after.workspace.agents.values())
-
-
-def _reread(loaded: Loaded, store: Store) -> Loaded:
-    return open_workspace(loaded.source, store=store.path, gradable=False, host=loaded.host)

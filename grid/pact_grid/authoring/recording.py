@@ -14,12 +14,13 @@ from pact.harness.events import ToolUse
 from pact.ir.tool import Function
 from pact.loader import Loaded
 from pact.loader.yaml_text import as_yaml
+from pact_grid.authoring.case_files import reread
 from pact_grid.authoring.redaction import Redactor
 from pact_grid.authoring.tool_calls import as_canned, outside_uses
 from pact_grid.authoring.trials import PastRun
 from pact_grid.plan.matrix import Selection
 from pact_grid.store.store import Store
-from pact_grid.workspaces import open_workspace, require_folder
+from pact_grid.workspaces import require_folder
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def record(
                 _require_replaceable(loaded, entry, file, replace)
                 edit.replace(path, text)
             saved.append(Saved(entry, file, len(uses), sum(key[0] == entry for key in varied), written))
-        open_workspace(loaded.source, store=store.path, gradable=False, host=loaded.host)
+        reread(loaded, store)
     return Recordings(past.run, saved, dict(redactor.replaced))
 
 

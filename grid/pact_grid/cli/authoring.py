@@ -48,7 +48,7 @@ def label(
     )
     loaded = where.load(profile, gradable=False)
     with Display(with_scores=False) as display:
-        result = labelling.label(loaded, where.store(), selection, options, display, output, profile)
+        result = labelling.label(loaded, where.store(), selection, options, display, output)
     print_result(result, as_json, show_labelled)
     end(result.finished)
 
@@ -74,7 +74,9 @@ def trace(
     found = tracing.trace(where.store(), where.find_readable(run), selection, case, repeat, status)
     if otlp:
         from pact_grid.authoring.spans import export, spans_of
+        from pact_grid.workspaces import require_outside_workspace
 
+        require_outside_workspace(where.folder, Path(otlp))
         export(spans_of(found, full), otlp)
     print_result(found, as_json, partial(show_trace, full=full))
 

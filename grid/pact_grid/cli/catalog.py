@@ -79,7 +79,7 @@ def record(*, run: flags.RunId = None, where: flags.Around, as_json: flags.Json 
     """Write a run's scores and speeds back as figures of its models, with the run as their source."""
     from pact_grid.authoring.figures import record_figures
 
-    written = record_figures(where.load(), where.store(), run)
+    written = record_figures(where.load(), where.store(), where.find_readable(run))
     if as_json:
         figures = {name: each.data() for name, each in written.figures.items()}
         show_json({"run": written.run, "file": written.file, "figures": figures})

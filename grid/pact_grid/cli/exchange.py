@@ -56,7 +56,7 @@ def export(
 
     if output:
         require_outside_workspace(where.folder, output)
-    choice = Choice(named or agent, variant, model, adapter, url, where.store())
+    choice = Choice(flags.either(named, agent, "--agent"), variant, model, adapter, url, where.store())
     exported = export_agent(where.load(profile, gradable=False), format, choice, allow_loss)
     report, text = exported.report, exported.text
     if output and text is not None:

@@ -102,6 +102,13 @@ def options_of(
     return Options(ray, workers, Budget(max_calls, max_cost), max_gpus)
 
 
+def either(argument: str | None, value: str | None, flag: str) -> str | None:
+    """What may be given as an argument or with `flag`."""
+    if argument and value and argument != value:
+        raise refusal(flag, f"`{argument}` is named already", "bad-flag", "name only one")
+    return argument or value
+
+
 def _settings_of(overrides: list[str] | None) -> "Settings | None":
     from pact.ir.settings import Settings
     from pact.loader.validation import validate_flags

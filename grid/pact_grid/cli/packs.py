@@ -224,7 +224,7 @@ def install(
     """Verify one pack of an index, and import it."""
     from pact.packs.index import install_target, read_index, verify_entry
 
-    entry = read_index(index).entry(named or pack)
+    entry = read_index(index).entry(flags.either(named, pack, "--pack"))
     checked = verify_entry(entry, base or index.parent, reader)
     _import(checked, dest or install_target(entry, Path()), reader, force, dry_run, as_json)
 

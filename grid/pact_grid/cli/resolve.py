@@ -10,7 +10,7 @@ from typer import Option
 from pact.errors import refusal
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import From
-from pact_grid.cli.on_head import repeat_on_head
+from pact_grid.cli.on_head import forwarded, repeat_on_head
 from pact_grid.cli.output import end, fields_of, show, show_json, tell
 from pact_grid.cli.where import Where
 from pact_grid.report.text import inert
@@ -67,6 +67,9 @@ def resolve(
 ) -> None:
     """Find the cheapest variant and model that meet each agent's contract, and write `pact.lock`."""
     if check:
+        for flag in (word.partition("=")[0] for word in forwarded(context)):
+            if flag not in ("--check", "--agent"):
+                raise refusal(flag, "`--check` tests the lock as it was resolved", "bad-flag", "leave it out")
         _check(where, tuple(selection.agents), as_json)
     from pact_grid.cli.display import Display
     from pact_grid.resolve import resolver

@@ -76,7 +76,11 @@ def resume(
     from pact_grid.optimize.journal import to_resume
     from pact_grid.runs import resume_grid
 
-    if unfinished := to_resume(where.store(), run):
+    unfinished = to_resume(where.store(), run)
+    if unfinished and not address and (run or all(each < unfinished.campaign for each in where.submitted_runs())):
+        if gate:
+            cause = f"what would go on is the campaign {unfinished.campaign}, which has no verdicts to gate"
+            raise refusal("--gate", cause, "bad-flag", "leave it out, or name a run")
         run_campaign(where, unfinished.request, options, as_json)
     run = where.find_run(run)
     if address or (options.ray is None and run in where.submitted_runs()):
