@@ -24,7 +24,7 @@ def runs(tmp_path, serve):
     return go
 
 
-def test_a_few_flipped_cases_are_noise_and_many_are_a_regression(runs, command):
+def test_a_few_flipped_cases_show_nothing_and_many_are_a_regression(runs, command):
     first, few = runs({0, 1}), runs({1, 2, 3, 4})
     many = runs(range(1, 14), agent={"instructions": "Say it again.", "settings": {"max_tokens": 9}})
 
@@ -41,6 +41,9 @@ def test_a_few_flipped_cases_are_noise_and_many_are_a_regression(runs, command):
         "settings.max_tokens": 9,
     }
     assert "1 regression" in command("diff", first).out
+    said = command("diff", first, few).out
+    assert "1 cell scored lower" in said and "not shown" in said and "noise" not in said
+    assert {tuple(flip["failed"]) for flip in noise.cell["flipped"]} == {("equals",)}
     assert command("diff", many, first, "--gate", "--json").cell["change"] == "improvement"
 
 
@@ -61,7 +64,9 @@ def test_a_gate_that_could_not_see_does_not_pass(tmp_path, runs, command):
     assert command("diff", first, other_cases, "--gate").code == 3
     assert command("diff", first, first, "--gate").code == 2
     (tmp_path / "agents/bot").rename(tmp_path / "agents/other")
-    assert "nothing-shared" in command("diff", first, run(tmp_path).run, "--gate").err
+    renamed = command("diff", first, run(tmp_path).run, "--gate")
+    assert renamed.code == 3 and "no cell has its like" in renamed.out
+    assert command("diff", first, broken, "--gate", "--allow-uncompared").code == 3
 
 
 def test_cells_that_stopped_early_get_a_test_that_allows_for_it(runs, command):

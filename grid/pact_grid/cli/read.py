@@ -103,11 +103,16 @@ def diff(
     before: Annotated[str, typer.Argument(metavar="RUN", help="The earlier run.")],
     after: flags.RunId = None,
     form: Annotated[DiffFormat, typer.Option("--format", help="How to write it.")] = DiffFormat.TERMINAL,
-    gate: Annotated[bool, typer.Option("--gate", help="Exit with 1 on a regression beyond noise.")] = False,
+    gate: Annotated[
+        bool, typer.Option("--gate", help="Exit with 1 on a regression, and with 3 if something was not compared.")
+    ] = False,
+    allow_uncompared: Annotated[
+        bool, typer.Option("--allow-uncompared", help="Let the gate pass other checks, a lower bar, or what is gone.")
+    ] = False,
     where: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
-    """Compare two runs: what was edited, which cases flipped, and whether that is more than noise."""
+    """Compare two runs: what was edited, which cases flipped, and whether that shows a change."""
     from pact_grid.report.diff import diff_runs
     from pact_grid.report.diff_text import diff_sections
 
@@ -118,11 +123,12 @@ def diff(
     if as_json:
         show_json(fields_of(found))
     elif form is DiffFormat.MD:
-        print(diff_sections(found).markdown())
+        print(diff_sections(found, allow_uncompared).markdown())
     else:
-        show(diff_sections(found).text())
+        show(diff_sections(found, allow_uncompared).text())
     if gate:
-        end(found.finished or bool(found.regressions), bool(found.regressions))
+        seen = found.finished and (allow_uncompared or not found.uncompared)
+        end(seen or bool(found.regressions), bool(found.regressions))
 
 
 def runs(*, where: flags.Around, as_json: flags.Json = False) -> None:

@@ -1,38 +1,46 @@
 """`pact.diff/v1`: two runs, cell by cell and case by case."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import Field
 
-from pact.errors import refusal
 from pact.verdicts.paired import ALPHA, Paired, holm
-from pact_grid.plan.cells import Cell, Frozen, Plan
-from pact_grid.report.model import CellReport, Report
-from pact_grid.store.history import History
+from pact_grid.plan.cells import BoundTool, Frozen
+from pact_grid.report.model import CellReport
+from pact_grid.report.uncompared import Likes, Run, Side, uncompared
 from pact_grid.store.sql import connected
 from pact_grid.store.store import Store
 
 AXES = ("agent", "variant", "model", "adapter", "suite")
-_LIKENESSES = AXES, ("agent", "variant", "adapter", "suite"), ("agent", "variant", "model", "suite"), ("agent", "suite")
+_LIKENESSES = (
+    AXES,
+    ("agent", "variant", "adapter", "suite"),
+    ("agent", "variant", "model", "suite"),
+    ("agent", "suite"),
+    ("agent", "variant", "model", "adapter"),
+)
 """What is left unpaired is paired by the next of these, so that an agent that moved to another model is compared."""
 FLIPS_KEPT = 100
 
 Change = Literal["regression", "improvement", "noise", "none", "unknown"]
+"""`noise` where cases flipped and the test shows no change, `unknown` where the scores cannot be compared."""
 
 # With unequal repeats the sign of a difference is not symmetric when nothing changed, so both sides use the fewer.
 _PAIRED_CASES = """
 CREATE TEMP TABLE paired AS
 WITH sides AS (
     SELECT pair, side, case_id, input, any_value(repeats) AS repeats, any_value(expected) AS expected,
-        count_if(status = 'passed') AS passed, arg_min(output, (status = 'passed', repeat_index)) AS output
+        count_if(status = 'passed') AS passed, arg_min(output, (status = 'passed', repeat_index)) AS output,
+        arg_min(if(len(failed_checks) > 0, failed_checks, flags), (status = 'passed', repeat_index)) AS failed
     FROM _trials JOIN pairs USING (run, cell) JOIN _cases USING (run, suite, position)
+    ANTI JOIN lost USING (pair, side, position)
     WHERE repeat_index < repeats AND position < counted AND status != 'error'
     GROUP BY pair, side, position, case_id, input HAVING count(*) = any_value(repeats)
 )
 SELECT pair, case_id, input, b.expected, a.output AS before, b.output AS after,
-    (b.passed - a.passed) / a.repeats AS gain
+    if(b.passed > a.passed, a.failed, b.failed) AS failed, (b.passed - a.passed) / a.repeats AS gain
 FROM (FROM sides WHERE side = 0) a JOIN (FROM sides WHERE side = 1) b USING (pair, case_id, input)
 """
 _SUMS = "SELECT pair, count(*), count_if(gain > 0), count_if(gain < 0), avg(gain) FROM paired GROUP BY pair"
@@ -56,13 +64,15 @@ class Flip(Frozen):
     before: str
     after: str
     better: bool
+    failed: tuple[str, ...]
+    """The checks that the worse side failed, or where it names none, its flags."""
 
 
 class CellDiff(Frozen):
     before: CellReport
     after: CellReport
     cases: int
-    """Those that both runs graded in full."""
+    """Those that both runs graded in full, and that were not edited."""
     better: int
     worse: int
     difference: float
@@ -78,8 +88,10 @@ class Diff(Frozen):
     before: str
     after: str
     finished: bool
-    """Whether both runs are, and every pair of cells shares a case. If not, a regression may be hidden."""
+    """Whether both runs are. If not, a regression may be hidden."""
     regressions: int
+    uncompared: tuple[str, ...]
+    """Each change behind which a regression may be hidden, such as other checks or deleted cases."""
     changes: tuple[Edit, ...]
     cells: tuple[CellDiff, ...]
     removed: tuple[CellReport, ...]
@@ -87,44 +99,39 @@ class Diff(Frozen):
 
 
 def diff_runs(store: Store, before: str, after: str) -> Diff:
-    """Raises `PactError` where no cell of one has its like in the other."""
-    reports = old, new = store.report(before), store.report(after)
-    plans = History(store.log(before)).plan, History(store.log(after)).plan
-    if not (pairs := _paired(old.cells, new.cells)):
-        fix = "compare two runs of one workspace; `pact grid runs` lists them"
-        raise refusal("RUN", f"no cell of {before} has its like in {after}", "nothing-shared", fix)
-    sums, flips = _tallied(store, reports, plans, pairs)
-    sides = [(old.cells[first], new.cells[second]) for first, second in pairs]
+    """A gate may pass only if it is `finished`, with no `regressions` and nothing `uncompared`."""
+    old, new = Run(store, before), Run(store, after)
+    pairs = [Likes(old.side(first), new.side(second)) for first, second in _paired(old.report.cells, new.report.cells)]
+    sums, flips = _tallied(store, pairs) if pairs else ([], {})
     chances = [
-        pair.peeking_p_value if first.confidence or second.confidence else pair.p_value
-        for pair, (first, second) in zip(sums, sides, strict=True)
+        tally.peeking_p_value if pair.before.suite.confidence or pair.after.suite.confidence else tally.p_value
+        for pair, tally in zip(pairs, sums, strict=True)
     ]
     cells = tuple(
         CellDiff(
-            before=first,
-            after=second,
-            **vars(pair),
+            before=pair.before.result,
+            after=pair.after.result,
+            **vars(tally),
             p_value=chance,
             adjusted_p=adjusted,
-            change=_change(first, second, pair, adjusted),
+            change=_change(pair, tally, adjusted),
             flipped=tuple(flips[number]),
         )
-        for number, ((first, second), pair, chance, adjusted) in enumerate(
-            zip(sides, sums, chances, holm(chances), strict=True)
-        )
+        for number, (pair, tally, chance, adjusted) in enumerate(zip(pairs, sums, chances, holm(chances), strict=True))
     )
-    edits = {(edit.where, edit.path): edit for pair in pairs for edit in _edits(plans, pair)}
-    were, are = (set(numbers) for numbers in zip(*pairs, strict=True))
+    edits = {(edit.where, edit.path): edit for pair in pairs for edit in _edits(pair)}
+    were, are = {pair.before.number for pair in pairs}, {pair.after.number for pair in pairs}
     return Diff(
         schema="pact.diff/v1",
         before=before,
         after=after,
-        finished=old.finished and new.finished and all(cell.change != "unknown" for cell in cells),
+        finished=old.report.finished and new.report.finished,
         regressions=sum(cell.change == "regression" for cell in cells),
+        uncompared=uncompared(old, new, pairs, [tally.cases for tally in sums]),
         changes=tuple(edits.values()),
         cells=cells,
-        removed=tuple(cell for number, cell in enumerate(old.cells) if number not in were),
-        added=tuple(cell for number, cell in enumerate(new.cells) if number not in are),
+        removed=tuple(cell for number, cell in enumerate(old.report.cells) if number not in were),
+        added=tuple(cell for number, cell in enumerate(new.report.cells) if number not in are),
     )
 
 
@@ -139,24 +146,23 @@ def _paired(old: Sequence[CellReport], new: Sequence[CellReport]) -> list[tuple[
     return sorted(pairs)
 
 
-def _tallied(
-    store: Store, reports: Sequence[Report], plans: Sequence[Plan], pairs: Sequence[tuple[int, int]]
-) -> tuple[list[Paired], Mapping[int, list[Flip]]]:
+def _tallied(store: Store, pairs: Sequence[Likes]) -> tuple[list[Paired], Mapping[int, list[Flip]]]:
+    """Cells that were graded differently have no case in common."""
     import pyarrow as pa
 
-    rows = []
-    for number, pair in enumerate(pairs):
-        suites = [plan.suites[plan.cells[cell].suite] for plan, cell in zip(plans, pair, strict=True)]
-        for side, (report, suite, cell) in enumerate(zip(reports, suites, pair, strict=True)):
-            found = report.cells[cell]
-            rows.append(
-                {"pair": number, "side": side, "run": report.run, "cell": cell, "suite": found.suite}
-                | {"repeats": min(each.repeats for each in suites)}
-                | {"counted": (found.trials + found.pending) // suite.repeats}
-            )
+    rows = [
+        {"pair": number, "side": side, "run": each.run.report.run, "cell": each.number, "suite": each.cell.suite}
+        | {"repeats": min(pair.before.suite.repeats, pair.after.suite.repeats)}
+        | {"counted": each.counted if pair.graded_alike else 0}
+        for number, pair in enumerate(pairs)
+        for side, each in enumerate((pair.before, pair.after))
+    ]
+    lost = [{"pair": number, "side": 0, "position": at} for number, pair in enumerate(pairs) for at in pair.lost]
+    columns = pa.schema((name, pa.int64()) for name in ("pair", "side", "position"))
     flips: dict[int, list[Flip]] = defaultdict(list)
-    with connected(store, [report.run for report in reports]) as tables:
+    with connected(store, [side.run.report.run for side in (pairs[0].before, pairs[0].after)]) as tables:
         tables.register("pairs", pa.Table.from_pylist(rows))
+        tables.register("lost", pa.Table.from_pylist(lost, columns))
         tables.execute(_PAIRED_CASES)
         sums = {number: Paired(*figures) for number, *figures in tables.sql(_SUMS).fetchall()}
         for row in tables.sql(_FLIPS).to_arrow_table().to_pylist():
@@ -164,10 +170,17 @@ def _tallied(
     return [sums.get(number, Paired(0, 0, 0, 0.0)) for number in range(len(pairs))], flips
 
 
-def _change(before: CellReport, after: CellReport, pair: Paired, chance: float) -> Change:
-    if "UNSUPPORTED" in (before.verdict, after.verdict):
-        return "none" if before.verdict == after.verdict else "improvement" if after.cases else "regression"
-    return verdict_on(pair, chance)
+def _change(pair: Likes, tally: Paired, chance: float) -> Change:
+    before, after = pair.before.result, pair.after.result
+    if after.verdict == "UNSUPPORTED":
+        return "none" if before.verdict == "UNSUPPORTED" else "regression"
+    if not pair.graded_alike:
+        return "unknown"
+    if before.verdict == "UNSUPPORTED":
+        return "improvement" if after.cases else "regression"
+    # The paired test misses a broken policy or limit, and a cell that fails so badly that it stops after a few cases.
+    fell = (before.verdict, after.verdict, after.proven) == ("PASS", "FAIL", True) and pair.before.bar == pair.after.bar
+    return "regression" if fell and (pair.same_cases or tally.worse > tally.better) else verdict_on(tally, chance)
 
 
 def verdict_on(pair: Paired, chance: float) -> Change:
@@ -178,24 +191,37 @@ def verdict_on(pair: Paired, chance: float) -> Change:
     return "noise" if pair.better + pair.worse else "none"
 
 
-def _edits(plans: Sequence[Plan], pair: tuple[int, int]) -> Iterator[Edit]:
-    old, new = (_parts(plan, plan.cells[number]) for plan, number in zip(plans, pair, strict=True))
-    for (_, first), (where, second) in zip(old, new, strict=True):
+def _edits(pair: Likes) -> Iterator[Edit]:
+    for (_, first), (where, second) in zip(_parts(pair.before), _parts(pair.after), strict=True):
         yield from (Edit(where=where, path=path, before=was, after=now) for path, was, now in _leaves(first, second))
 
 
-def _parts(plan: Plan, cell: Cell) -> list[tuple[str, Any]]:
-    suite, tools = plan.suites[cell.suite], plan.toolsets.get(cell.toolset or "", {})
+def _parts(side: Side) -> list[tuple[str, Any]]:
+    plan, cell, suite = side.run.plan, side.cell, side.suite
     strategy = plan.strategies[cell.strategy].model_dump(mode="json")
-    graded = {"min_score", "confidence", "repeats", "checks", "checks_digest", "cases", "cases_digest"}
+    graded = {"min_score", "confidence", "repeats", "checks_digest", "judge_settings", "cases", "cases_digest"}
     judges = {name: plan.bindings[key].identity() for name, key in suite.judges.items()}
+    checks, uses = {}, Counter[str]()
+    for use in suite.checks:
+        uses[use.metric] += 1
+        checks[use.metric + f" {uses[use.metric]}" * (uses[use.metric] > 1)] = use.data()
+    grading = {"name": cell.suite, "checks": checks, "judges": judges}
     return [
-        (f"{cell.agent} {cell.variant}", strategy | {"tools": {name: each.identity() for name, each in tools.items()}}),
+        (
+            f"{cell.agent} {cell.variant}",
+            strategy | {"tools": {name: _tool(each) for name, each in side.tools.items()}},
+        ),
         (f"{cell.agent} {cell.variant} on {cell.model}", cell.model_dump(include={"variant", "model", "adapter"})),
         (f"{cell.agent}'s contract", cell.model_dump(mode="json", include={"slo", "hardware_limit"})),
         (f"model {cell.model}", plan.bindings[cell.binding].identity()),
-        (f"suite {cell.suite}", suite.model_dump(mode="json", include=graded) | {"judges": judges}),
+        (f"suite {cell.suite}", grading | suite.model_dump(mode="json", include=graded)),
     ]
+
+
+def _tool(bound: BoundTool) -> dict[str, Any]:
+    """The digest of its code goes by the name of the file."""
+    file = str(bound.tool.ref).rpartition(":")[0]
+    return {f"code in {file}" if name == "code" else name: value for name, value in bound.identity().items()}
 
 
 def _leaves(before: Any, after: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:

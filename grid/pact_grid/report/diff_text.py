@@ -1,6 +1,7 @@
 """A diff of two runs, for a terminal and as Markdown."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from pact_grid.plan.cells import REFERENCE
@@ -10,30 +11,49 @@ from pact_grid.report.sections import Sections
 from pact_grid.report.text import clipped, counted, percent
 
 _FLIPS_SHOWN = 10
+_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
+_CHANGES = {"noise": "not shown", "unknown": "not compared"}
 
 
-def diff_sections(diff: Diff) -> Sections:
-    real = sum(cell.change == "improvement" for cell in diff.cells)
-    summary = f"From {diff.before} to {diff.after}: {counted(diff.regressions, 'regression')} and "
-    summary += f"{counted(real, 'improvement')} beyond noise, in {counted(len(diff.cells), 'cell')}."
-    if not diff.finished:
-        summary += " A run is not finished, or two cells share no case, so a regression may be hidden."
+def diff_sections(diff: Diff, allow_uncompared: bool = False) -> Sections:
     alone = [("before", diff.removed), ("after", diff.added)]
     return Sections(
-        summary,
+        _summary(diff, allow_uncompared),
         {
             "What changed": [["where", "field", "before", "after"], *map(_edit_row, diff.changes)],
             "Cells": [
                 ["cell", "before", "after", "better", "worse", "p, corrected", "change"],
                 *map(_cell_row, diff.cells),
             ],
-            "In one run only": [["cell", "only"], *([_name(cell), when] for when, cells in alone for cell in cells)],
+            "In one run only": [
+                ["cell", "only", "verdict"],
+                *([_name(cell), when, cell.verdict] for when, cells in alone for cell in cells),
+            ],
             f"Cases that flipped, up to {_FLIPS_SHOWN} a cell": [
-                ["cell", "case", "", "input", "expected", "before", "after"],
+                ["cell", "case", "", "input", "expected", "before", "after", "failed"],
                 *_flip_rows(diff),
             ],
         },
     )
+
+
+def _summary(diff: Diff, allow_uncompared: bool) -> str:
+    gains = counted(sum(cell.change == "improvement" for cell in diff.cells), "improvement")
+    shown = f"{counted(diff.regressions, 'regression')} and {gains} shown, in {counted(len(diff.cells), 'cell')}"
+    sentences = [f"From {diff.before} to {diff.after}: {shown}."]
+    if diff.uncompared:
+        sentences.append(f"Not compared: {'; '.join(diff.uncompared)}.")
+        sentences.append("That was allowed." if allow_uncompared else "If that is meant, pass --allow-uncompared.")
+    if not diff.finished:
+        sentences.append("A run is not finished, so a regression may be hidden.")
+    others = [cell for cell in diff.cells if cell.change != "regression"]
+    if lower := sum(cell.difference < 0 for cell in others):
+        sentences.append(
+            f"{counted(lower, 'cell')} scored lower, on too few cases to show a regression or rule it out."
+        )
+    if fallen := sum(cell.before.verdict == "PASS" != cell.after.verdict for cell in others):
+        sentences.append(f"{counted(fallen, 'cell')} stopped passing.")
+    return " ".join(sentences)
 
 
 def _name(cell: CellReport) -> str:
@@ -42,7 +62,10 @@ def _name(cell: CellReport) -> str:
 
 def _edit_row(edit: Edit) -> list[str]:
     """A long value is shown from just before where the two part."""
-    texts = [json.dumps(value, ensure_ascii=False) for value in (edit.before, edit.after)]
+    values = edit.before, edit.after
+    if all(_DIGEST.fullmatch(str(value)) for value in values):
+        return [edit.where, edit.path, "", "changed"]
+    texts = [json.dumps(_one_line(each) if isinstance(each, str) else each, ensure_ascii=False) for each in values]
     alike = next((n for n, (was, now) in enumerate(zip(*texts, strict=False)) if was != now), min(map(len, texts)))
     start = max(alike - 25, 0) if max(map(len, texts)) > 70 else 0
     return [edit.where, edit.path, *(clipped("…" * bool(start) + text[start:], 70) for text in texts)]
@@ -53,11 +76,25 @@ def _cell_row(cell: CellDiff) -> list[str]:
         f"{side.verdict} {'' if side.score is None else percent(side.score, side.min_score)}".strip()
         for side in (cell.before, cell.after)
     )
-    return [_name(cell.after), *scores, f"{cell.better:,}", f"{cell.worse:,}", f"{cell.adjusted_p:.2g}", cell.change]
+    figures = [f"{cell.better:,}", f"{cell.worse:,}", f"{cell.adjusted_p:.2g}"] if cell.cases else [""] * 3
+    change = _CHANGES.get(cell.change, cell.change)
+    if cell.change == "regression" and cell.after.reasons:
+        change += f": {clipped(cell.after.reasons[0], 70)}"
+    return [_name(cell.after), *scores, *figures, change]
 
 
 def _flip_rows(diff: Diff) -> Iterator[list[str]]:
     for cell in diff.cells:
         for flip in cell.flipped[:_FLIPS_SHOWN]:
-            texts = (clipped(text, 40) for text in (flip.input, flip.expected, flip.before, flip.after))
-            yield [_name(cell.after), flip.case_id, "better" if flip.better else "worse", *texts]
+            texts = (clipped(_one_line(text), 40) for text in (flip.input, flip.expected, flip.before, flip.after))
+            yield [
+                _name(cell.after),
+                flip.case_id,
+                "better" if flip.better else "worse",
+                *texts,
+                ", ".join(flip.failed),
+            ]
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"\r?\n", "↵", text)

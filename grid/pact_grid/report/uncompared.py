@@ -1,0 +1,171 @@
+"""What was asked of the earlier of two runs, and is not asked of the later. Equal scores say nothing about it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pact.digests import digest
+from pact.evals.cases import LABELLED_BY, PROMOTED_FROM, case_from
+from pact_grid.plan.cells import BoundTool, Cell, SuitePlan
+from pact_grid.report.model import CellReport, Report
+from pact_grid.report.text import counted
+from pact_grid.store.history import History
+from pact_grid.store.store import Store
+
+
+class Run:
+    """One of the two."""
+
+    def __init__(self, store: Store, run: str) -> None:
+        self.report: Report = store.report(run)
+        self._history = History(store.log(run))
+        self.plan = self._history.plan
+        self._cases: dict[str, list[str]] = {}
+
+    def side(self, number: int) -> "Side":
+        cell = self.plan.cells[number]
+        return Side(self, number, cell, self.plan.suites[cell.suite], self.report.cells[number])
+
+    def cases(self, suite: str) -> list[str]:
+        """By position, a digest of all that a case gives the agent and the checks. It reads the whole log."""
+        if suite not in self._cases:
+            found = self._history.fold().cases(suite)
+            self._cases[suite] = [_content(found[position]) for position in range(len(found))]
+        return self._cases[suite]
+
+
+def _content(line: bytes) -> str:
+    case = case_from(line)
+    fields = {name: value for name, value in case.fields.items() if name not in (LABELLED_BY, PROMOTED_FROM)}
+    return digest([case.id, case.input, case.expected, repr(sorted(fields.items()))])
+
+
+@dataclass(frozen=True)
+class Side:
+    """A cell in its run."""
+
+    run: Run
+    number: int
+    cell: Cell
+    suite: SuitePlan
+    result: CellReport
+
+    @property
+    def counted(self) -> int:
+        """How many cases, from the first, its verdict rests on."""
+        return (self.result.trials + self.result.pending) // self.suite.repeats
+
+    @property
+    def tools(self) -> dict[str, BoundTool]:
+        return self.run.plan.toolsets.get(self.cell.toolset or "", {})
+
+    @property
+    def policies(self) -> list[tuple[str, Any]]:
+        cast = self.run.plan.strategies[self.cell.strategy].cast()
+        return [(path, policy.data()) for path, each in cast for policy in each.policies]
+
+    @property
+    def bar(self) -> tuple[object, ...]:
+        return self.suite.min_score, self.suite.confidence, self.cell.slo, self.cell.hardware_limit, self.policies
+
+
+@dataclass(frozen=True)
+class Likes:
+    """A cell, and its like in the later run."""
+
+    before: Side
+    after: Side
+
+    @property
+    def graded_alike(self) -> bool:
+        return self.before.suite.checks_key == self.after.suite.checks_key
+
+    @property
+    def same_cases(self) -> bool:
+        return self.before.suite.cases_digest == self.after.suite.cases_digest
+
+    @cached_property
+    def lost(self) -> list[int]:
+        """The positions of the cases that were scored before, and are gone or edited."""
+        if self.same_cases:
+            return []
+        were, are = (side.run.cases(side.cell.suite) for side in (self.before, self.after))
+        kept = set(are)
+        return [position for position, case in enumerate(were[: self.before.counted]) if case not in kept]
+
+
+def uncompared(old: Run, new: Run, pairs: Sequence[Likes], shared: Sequence[int]) -> tuple[str, ...]:
+    """Each cause once. `shared` is the number of cases that each pair was compared on."""
+    causes = [] if pairs else ["no cell has its like in the other run"]
+    for pair, cases in zip(pairs, shared, strict=True):
+        found = [*_of_suite(pair), *_of_contract(pair), *_of_tools(pair)]
+        if not (found or cases or pair.before.cell.unsupported or pair.after.cell.unsupported):
+            found = [f"two cells of suite {pair.after.cell.suite} share no graded case"]
+        causes += found
+    return tuple(dict.fromkeys((*causes, *_of_removed(old, pairs), *_of_own_models(old, new))))
+
+
+def _of_suite(pair: Likes) -> Iterator[str]:
+    was, now, suite = pair.before.suite, pair.after.suite, f"suite {pair.before.cell.suite}"
+    if not pair.graded_alike:
+        yield f"the {'judge' if was.checks_digest == now.checks_digest else 'checks'} of {suite} changed"
+    for name in ("min_score", "confidence", "repeats"):
+        if (getattr(now, name) or 0) < (getattr(was, name) or 0):
+            yield f"the {name} of {suite} was lowered"
+    if pair.lost:
+        yield f"{suite} has {counted(len(pair.lost), 'scored case')} gone or edited"
+    moved = (was.min_score, was.confidence) != (now.min_score, now.confidence)
+    if moved and pair.after.result.stopped_early and pair.after.counted < pair.before.counted:
+        yield f"{suite} stops sooner under its new bar"
+
+
+def _of_contract(pair: Likes) -> Iterator[str]:
+    was, now = pair.before.cell, pair.after.cell
+    limits = {(figure, statistic): limit for figure, statistic, limit in now.slo.limits()}
+    for figure, statistic, limit in was.slo.limits():
+        found = limits.get((figure, statistic))
+        if found is None or (found < limit if figure == "throughput" else found > limit):
+            yield f"{was.agent}'s SLO on {figure} was loosened"
+    if now.slo.is_timed and (now.slo.concurrency or 1) < (was.slo.concurrency or 1):
+        yield f"{was.agent}'s SLO is measured under less load"
+    if was.hardware_limit and (not now.hardware_limit or now.hardware_limit > was.hardware_limit):
+        yield f"{was.agent}'s hardware limit was loosened"
+    if any(policy not in pair.after.policies for policy in pair.before.policies):
+        yield f"a policy of {was.agent} is gone or edited"
+
+
+def _of_tools(pair: Likes) -> Iterator[str]:
+    """Results that stand in for a tool are a part of the cases."""
+    for name, was in pair.before.tools.items():
+        if not (now := pair.after.tools.get(name)):
+            continue
+        if was.live and not now.live:
+            yield f"the tool {name} is no longer called live"
+        elif not now.live and any(result not in _results(now) for result in _results(was)):
+            yield f"results that stand in for the tool {name} are gone or edited"
+
+
+def _results(tool: BoundTool) -> tuple[object, ...]:
+    return *(tool.tool.canned or ()), *tool.recorded
+
+
+def _of_removed(old: Run, pairs: Sequence[Likes]) -> Iterator[str]:
+    paired = {pair.before.number for pair in pairs}
+    tasks = {(pair.before.cell.agent, pair.before.cell.suite) for pair in pairs}
+    removed = [cell for number, cell in enumerate(old.report.cells) if number not in paired]
+    if passed := sum(cell.verdict == "PASS" for cell in removed):
+        yield f"there is no like of {counted(passed, 'cell')} that passed"
+    for cell in removed:
+        if cell.cases and (cell.agent, cell.suite) not in tasks:
+            yield f"no cell of {cell.agent} on suite {cell.suite} has its like"
+
+
+def _of_own_models(old: Run, new: Run) -> Iterator[str]:
+    """Under one matrix an agent can move to a worse model, and leave every cell as it was."""
+    passed, passes = (
+        {each.agent for each in run.report.recommendations if each.today and each.today.passes} for run in (old, new)
+    )
+    for agent in sorted((passed - passes) & new.plan.agents.keys()):
+        if (model := new.plan.agents[agent].model) != old.plan.agents[agent].model:
+            yield f"{agent} passed on its own model, and has no pass on {model or 'one now'}"
