@@ -276,6 +276,23 @@ def test_trials_with_a_live_tool_are_reused_only_under_a_revision(tmp_path, serv
     assert run(write(tmp_path, {"shop.py": FUNCTIONS.replace("text * times", "'changed'")})).cells[0].passed == 0
 
 
+def test_a_tool_that_always_fails_is_noted_and_its_trials_are_asked_again(tmp_path, serve, command):
+    reading = "import pathlib\ndef look(text: str):\n    return (pathlib.Path(__file__).parent / text).read_text()\n"
+    write(with_tools(tmp_path, serve(looking), {"look": python("look", revision="1")}), {"shop.py": reading})
+
+    lost = command("grid", "run")
+    command("keygen", "-o", tmp_path / ".key")
+    for retention in ("hash-only", "complete"):
+        assert command("seal", "--key", ".key", "--retention", retention, "-o", f"{retention}.zip").code == 0
+        assert command("verify", f"{retention}.zip", "--trust", ".key.pub", "--json").json["semantic"] != "failed"
+    (half,) = run(write(tmp_path, {"case 1": "case 1"})).cells
+    (again,) = run(tmp_path).cells
+
+    assert "every call of the tool `look` failed: FileNotFoundError" in lost.out
+    assert (half.passed, half.reused, half.failing_tools) == (1, 0, None)
+    assert (again.passed, again.reused, again.failing_tools) == (1, 1, None)
+
+
 def test_tool_calling_by_prompt_works_and_is_shown_in_the_report(tmp_path, serve):
     from pact_grid.report.terminal import show_report
 

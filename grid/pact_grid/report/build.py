@@ -100,6 +100,7 @@ def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
         slo=tuple(slo),
         slo_concurrency=cell.slo.concurrency,
         flags=past.flags(),
+        failing_tools=past.failing_tools() or None,
         error_causes=tuple(text for text, _ in past.error_texts.most_common(3)) if judgement.errors else (),
         emulated=cell.emulated,
         degraded=cell.degraded,

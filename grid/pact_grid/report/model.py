@@ -71,6 +71,8 @@ class CellReport(Frozen):
     other_models: tuple[str, ...] = ()
     """Those that its members run on besides `model`. Cost and memory include them."""
     flags: dict[str, int] = {}
+    failing_tools: dict[str, str] | None = None
+    """The tools whose every live call failed, each with its first failure. Null, as in older seals, for none."""
     error_causes: tuple[str, ...] = ()
     emulated: tuple[str, ...] = ()
     degraded: tuple[str, ...] = ()

@@ -10,14 +10,16 @@ import orjson
 
 from pact.evals.cases import Case
 from pact.evals.check import CheckResult
-from pact.harness.events import Answer, TrialError, Violation
+from pact.harness.events import Answer, ToolReturned, TrialError, Violation
 from pact.verdicts.tally import Outcome
 from pact_grid.plan.cells import SuitePlan
+from pact_grid.report.text import clipped
 from pact_grid.store.log import encode
 from pact_grid.tap.wire import Change
 
 STATUS = {Outcome.PASSED: "passed", Outcome.FAILED: "failed", Outcome.ERROR: "error"}
 OUTCOME = {status: outcome for outcome, status in STATUS.items()}
+_FAILURE_LENGTH = 200
 
 
 class Call(TypedDict):
@@ -67,6 +69,8 @@ class Attempt:
     """Each reply of a judge and why it ended, in order, so that the grade can be worked out again without it."""
     error: TrialError | None = None
     wire: list[Change] = field(default_factory=list)
+    tools: dict[str, str | None] = field(default_factory=dict)
+    """For each tool that it called live: None if some call worked, and otherwise what the first one said."""
     reusable: bool = True
     origin: dict[str, Any] | None = None
     """For a reused answer: the `run` that got it, and when (`at`)."""
@@ -76,6 +80,16 @@ class Attempt:
         if self.error or self.answer is None:
             return Outcome.ERROR
         return Outcome.PASSED if all(check.passed for check in self.checks) else Outcome.FAILED
+
+    def note_result(self, tool: str, returned: ToolReturned) -> None:
+        if returned.source != "live":
+            return
+        if returned.failed:
+            # The cause may lie outside what `revision` stands for, as a file that a cluster was not sent does.
+            self.reusable = False
+            self.tools.setdefault(tool, clipped(" ".join(returned.text.split()), _FAILURE_LENGTH))
+        else:
+            self.tools[tool] = None
 
     def entry(self) -> bytes:
         return encode(*self.parts())
@@ -107,6 +121,8 @@ class Attempt:
             body["rulings"] = self.rulings
         if self.wire:
             body["wire"] = self.wire
+        if self.tools:
+            body["tools"] = self.tools
         if not self.reusable:
             record["reusable"] = False
         if self.origin:
@@ -116,7 +132,7 @@ class Attempt:
     def take_over(self, run: str, record: dict[str, Any], body: dict[str, Any], grading: str) -> bool:
         """Takes an earlier attempt's events; and if it was graded by `grading`, its answer and grade, and says so."""
         graded = "error" not in record and record["grading"] == grading
-        self.events, self.wire = body["events"], body.get("wire", [])
+        self.events, self.wire, self.tools = body["events"], body.get("wire", []), body.get("tools", {})
         self.calls = [call | {"reused": True} for call in record["calls"] if graded or "judge" not in call]
         self.origin = record.get("origin") or {"run": run, "at": record["at"]}
         if graded:

@@ -86,6 +86,10 @@ class CellHistory:
     error_texts: Counter[str] = field(default_factory=Counter)
     wire: dict[tuple[str, str], Change] = field(default_factory=dict)
     """One example of each way in which the framework's requests differed from `reference`'s."""
+    tools_worked: dict[str, int] = field(default_factory=dict)
+    """For each tool, the first trial in which a live call of it worked."""
+    tools_failed: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """And the first in which all of them failed, with what it said."""
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = 0.0
@@ -101,6 +105,17 @@ class CellHistory:
                 )
                 if outcomes[record["trial"]] != Outcome.FAILED:
                     outcomes[record["trial"]] = Outcome.PASSED if passed else Outcome.FAILED
+
+    def note_tool(self, name: str, trial: int, failure: str | None) -> None:
+        if failure is None:
+            self.tools_worked[name] = min(trial, self.tools_worked.get(name, trial))
+        else:
+            self.tools_failed[name] = min((trial, failure), self.tools_failed.get(name, (trial, failure)))
+
+    def failing_tools(self) -> dict[str, str]:
+        """Those whose every live call failed in the trials that count, each with its first failure."""
+        end, failed = len(self.tally.counted()), sorted(self.tools_failed.items())
+        return {name: said for name, (trial, said) in failed if trial < end <= self.tools_worked.get(name, end)}
 
     def flags(self) -> dict[str, int]:
         """Among the trials that count."""
@@ -204,6 +219,9 @@ class History:
             return True
         for flag in record["flags"]:
             cell.flagged[flag].append(record["trial"])
+        if "tools" in body:
+            for name, failure in body["tools"].items():
+                cell.note_tool(name, record["trial"], failure)
         if "dimensions" in record or self.plan.cells[record["cell"]].has_policy:
             cell.weigh(record, self.plan.cells[record["cell"]].has_policy)
         if origin := record.get("origin"):

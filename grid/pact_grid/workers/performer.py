@@ -70,6 +70,9 @@ class Performer:
     async def answer(self, start: Started) -> Answer:
         """Goes on from the events that the attempt already has."""
         past = replay(self.means.reducer, start, map(event_from, self.attempt.events))
+        for number, event in past.events.items():
+            if isinstance(event, ToolReturned) and isinstance(step := past.steps[number], CallTool):
+                self.attempt.note_result(below(step.by, step.name), event)
         return await run_live(self.means.reducer, past, self._perform, self.journal.record, self._halt)
 
     def _halt(self) -> None:
@@ -120,7 +123,7 @@ class Performer:
         return Replied(reply, *(_usage(calls) if step.metered else (0, 0)), id=step.id, seconds=seconds)
 
     async def _tool(self, step: CallTool) -> ToolReturned:
-        bound = self.means.tools[below(step.by, step.name)]
+        bound = self.means.tools[name := below(step.by, step.name)]
 
         async def before_live() -> None:
             if self._halted:
@@ -130,6 +133,7 @@ class Performer:
             await self.journal.before_live_call(step.id, step.name, step.arguments, idempotent)
 
         returned = await self.means.toolbox.call(bound, step, self.case, before_live)
+        self.attempt.note_result(name, returned)
         if step.required and returned.failed:
             raise TrialError("tool", f"`{step.name}`, which a guardrail or hook needs, failed: {returned.text}"[:400])
         return replace(returned, id=step.id)
