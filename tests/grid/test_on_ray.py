@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from pact_grid.cluster import connection
 from pact_grid.coordinator import limits, post
 from pact_grid.coordinator.progress import Progress
 from tests.support.commands import finish, pact, start, wait_until, workspace
@@ -185,3 +186,26 @@ def test_an_engine_its_owner_and_its_worker_are_each_killed_and_nothing_is_lost(
     assert (report.finished, report.cells[0].passed, len(records(tmp_path, "lost"))) == (True, 200, 3)
     assert list(times_graded(tmp_path).values()) == [1] * 200
     assert len(starts(model)) == 3
+
+
+def test_a_ray_that_does_not_start_leaves_the_run_unfinished_and_no_process(tmp_path, serve, command, monkeypatch):
+    driver, before, started = connection._driver, set(psutil.Process().children(recursive=True)), []
+
+    def time_out(*_):
+        started.extend(set(psutil.Process().children(recursive=True)) - before)
+        raise Exception("The current node timed out during startup.")
+
+    def slow_driver(**options):
+        # Patched only here, since Ray must not be imported before it is confined.
+        patch.setattr("ray._private.services.get_node", time_out)
+        return driver(**options)
+
+    workspace(tmp_path, serve().url)
+    with monkeypatch.context() as patch:
+        patch.setattr(connection, "_driver", slow_driver)
+        failed = command("grid", "run", "--ray", "local", "--gate")
+
+    assert failed.code == 3
+    assert failed.out.count("the embedded Ray did not start: The current node timed out during startup; fix:") == 1
+    assert len(started) > 2 and not list(filter(is_running, started))
+    assert command("grid", "resume", "--ray", "local", "--gate").code == 0

@@ -10,7 +10,8 @@ from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from pact.errors import refusal
+from pact.errors import PactError, refusal
+from pact_grid.cluster.site import NotStarted
 from pact_grid.cluster.sweeper import Sweeper
 from pact_grid.plan.survey import Node
 from pact_grid.privacy import QUIET, go_quiet, scrub
@@ -36,6 +37,7 @@ def confinement(home: Path) -> dict[str, str]:
 
 @contextmanager
 def embedded_ray(node: Node) -> Iterator[None]:
+    """Raises `NotStarted`, once all that Ray had started is ended."""
     go_quiet()
     with ExitStack() as stack:
         sweeper = stack.enter_context(closing(Sweeper()))
@@ -44,7 +46,7 @@ def embedded_ray(node: Node) -> Iterator[None]:
         # The machine is not Ray's alone: it must neither slow our engines down, nor kill them for others' memory.
         own |= {"RAY_worker_niceness": "0", "RAY_memory_monitor_refresh_ms": "0"}
         stack.enter_context(_environment(confinement(home) | own))
-        with sweeper.watching():
+        with sweeper.watching(), _starting():
             stack.enter_context(
                 _driver(
                     address="local",
@@ -61,6 +63,22 @@ def embedded_ray(node: Node) -> Iterator[None]:
 
 
 @contextmanager
+def _starting() -> Iterator[None]:
+    try:
+        yield
+    except PactError:
+        raise
+    except Exception as error:  # Ray raises several unrelated types, and a bare `Exception` when its start times out.
+        said = _one_line(str(error) or type(error).__name__).rstrip(".")
+        fix = "try again when the machine is less busy, or pass `--ray off`"
+        raise NotStarted(f"the embedded Ray did not start: {said}; fix: {fix}") from None
+
+
+def _one_line(text: str) -> str:
+    return " ".join(scrub(text).split())[:400]
+
+
+@contextmanager
 def joined_ray(address: str) -> Iterator[None]:
     go_quiet()
     if "://" in address:
@@ -71,8 +89,7 @@ def joined_ray(address: str) -> Iterator[None]:
             stack.enter_context(_driver(address=address))
         except Exception as error:  # Ray raises several unrelated types for a wrong address, token or version.
             fix = "check the address and RAY_AUTH_TOKEN, and that Ray and Python have the cluster's versions"
-            cause = " ".join(scrub(f"cannot join `{address}`: {error}").split())[:400]
-            raise refusal("--ray", cause, "no-cluster", fix) from None
+            raise refusal("--ray", _one_line(f"cannot join `{address}`: {error}"), "no-cluster", fix) from None
         yield
 
 

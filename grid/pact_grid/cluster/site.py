@@ -9,6 +9,10 @@ from pact_grid.plan.cells import Binding
 from pact_grid.workers.worker import Worker
 
 
+class NotStarted(Exception):
+    """The site could not be started, so no trial has gone to it. The message has the place, the cause and the fix."""
+
+
 class Lost(Exception):
     """A process or its node died. Its text is the cause."""
 

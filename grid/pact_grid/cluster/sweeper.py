@@ -18,6 +18,7 @@ _SWEEP = 'while read id; do agents="$agents $id"; done; kill -KILL $agents; slee
 _AGENT_WORDS = ("Agent", "/agent.py", "/agent/main.py")
 """How a word of an agent's command line ends, after and before it names itself."""
 _LOOK_EVERY = 0.25
+_DEATH_WITHIN = 5
 
 
 class Sweeper:
@@ -52,12 +53,23 @@ class Sweeper:
             thread.join()
 
     def close(self) -> None:
-        for agent in self._agents:
+        # Ray's own shutdown knows nothing of the processes of a start that failed.
+        for process in (*self._agents, *(ours := self._still_running())):
             with suppress(psutil.Error):
-                agent.kill()
+                process.kill()
+        psutil.wait_procs(ours, _DEATH_WITHIN)
         shutil.rmtree(self.folder, ignore_errors=True)
         with self._shell:
             self._shell.kill()
+
+    def _still_running(self) -> list[psutil.Process]:
+        """Our children that were started on this Ray's folder, and theirs."""
+        found = []
+        for child in psutil.Process().children():
+            with suppress(psutil.Error):
+                if any(f"{self.folder}/" in word for word in child.cmdline()):
+                    found += [child, *child.children(recursive=True)]
+        return found
 
     def _note_agents(self) -> None:
         for process in set(psutil.Process().children(recursive=True)) - self._agents:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pact.errors import refusal
 from pact_grid.cluster.in_process import InProcess
-from pact_grid.cluster.site import Site
+from pact_grid.cluster.site import NotStarted, Site
 from pact_grid.coordinator.dispatch import Dispatcher
 from pact_grid.coordinator.ledger import Ledger
 from pact_grid.coordinator.limits import Budget
@@ -82,7 +82,7 @@ def execute(
             stopped = venue.run(work(stations, venue.site(_ray_for(stations, options), progress.say)))
     except KeyboardInterrupt:
         stopped = INTERRUPTED
-    except (LogUnwritable, ReuseLost) as error:
+    except (LogUnwritable, NotStarted, ReuseLost) as error:
         stopped = str(error)
     progress.tick(ledger.plan, ledger.tallies)
     with suppress(LogUnwritable):
