@@ -58,6 +58,21 @@ def test_only_what_the_run_needs_is_sent(tmp_path):
     assert not [name for name in names if name.endswith(".pyc")]
 
 
+def test_the_files_that_a_tool_may_miss_are_named(tmp_path, command):
+    def said(**fields):
+        workspace(tmp_path, NOWHERE, **fields)
+        return command("grid", "submit", "--address", "no-url").err
+
+    tool = {"tools": {"look": {"ref": "shop.py:look", "read_only": True}}}
+    write(tmp_path, {"shop.py": "def look(): return open('orders.csv').read()", "data/orders.csv": "id\n1\n"})
+    write(tmp_path, dict.fromkeys([".env", "README.md", "env/pyvenv.cfg", *(f"a{n}.log" for n in range(6))], ""))
+
+    assert "not sent" not in said()
+    warning = said(agent=tool).splitlines()[0]
+    assert "`data/orders.csv`, `a0.log`, `a1.log`, `a2.log`, `a3.log` and 2 more; " in warning and "`include`" in warning
+    assert "not sent" not in said(agent=tool, include=["data", "*.log"])
+
+
 @pytest.mark.parametrize("lone", ["helper/agent.yaml", "helper.yaml"])
 def test_the_bundle_holds_a_pact_that_reads_the_same_workspace(tmp_path, lone):
     write(tmp_path / "here", {lone: {"instructions": "Help.", "model": "smollm2-135m"}})

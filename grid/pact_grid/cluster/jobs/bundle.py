@@ -1,22 +1,28 @@
 """The job's folder, as a zip file: the files that the loader read, and PACT itself."""
 
 import io
+import os
 import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
 from importlib.metadata import distribution
 from importlib.resources import files
-from pathlib import Path
+from itertools import islice
+from pathlib import Path, PurePosixPath
 
 from pact.errors import refusal
 from pact.ir.quantities import show_size
 from pact.loader import Loaded
+from pact.loader.code_files import runs_code
+from pact.loader.expansion import is_always_skipped
 
 DISTRIBUTION = "pact-grid"
 UPLOAD_LIMIT = 100 * 2**20
 """The largest request that Ray's dashboard takes."""
 
 _HOST = "host"
+_MOST_NAMED = 5
+_MOST_LOOKED_AT = 1000
 _PACKAGES = ("pact", "pact_adapters", "pact_catalog", "pact_hardware", "pact_grid")
 
 
@@ -44,6 +50,34 @@ def make_bundle(loaded: Loaded) -> bytes:
         fix = "name unused files in `.pactignore`, or copy the workspace to the head and use `pact grid run --ray auto`"
         raise refusal(largest, f"{cause}; this is its largest file", "too-large", fix)
     return archive
+
+
+def left_behind(loaded: Loaded) -> str | None:
+    """A warning of the files that are not sent, where the workspace has code that could miss them."""
+    if not runs_code(loaded.written.data()):
+        return None
+    sent = set(loaded.files)
+    if not (left := list(islice((name for name in _files_in(loaded.root) if name not in sent), _MOST_LOOKED_AT))):
+        return None
+    code = b"\n".join((loaded.root / name).read_bytes() for name in sent if name.endswith(".py"))
+    # First those that the code mentions, and then those nearest the top.
+    left.sort(key=lambda name: (os.fsencode(PurePosixPath(name).stem) not in code, name.count("/"), name))
+    names = ", ".join(f"`{name}`" for name in left[:_MOST_NAMED])
+    if more := len(left[_MOST_NAMED:]):
+        names += f" and {'at least ' * (len(left) == _MOST_LOOKED_AT)}{more:,} more"
+    fix = "list under the workspace's `include` those that a tool, check or app imports or reads"
+    return f"warning: not sent to the cluster: {names}; {fix}"
+
+
+def _files_in(root: Path) -> Iterator[str]:
+    """Less hidden ones, READMEs and the like, and installed packages."""
+    for folder, folders, names in os.walk(root):
+        here = PurePosixPath(Path(folder).relative_to(root))
+        if here.parts and (here.name == "node_modules" or "pyvenv.cfg" in names):
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if not is_always_skipped(here / name, True))
+        yield from (str(here / name) for name in sorted(names) if not is_always_skipped(here / name, False))
 
 
 def zipped(contents: Mapping[str, Path | bytes]) -> bytes:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pact.errors import refusal
 from pact.loader import Loaded
-from pact_grid.cluster.jobs.bundle import host_flags, make_bundle, root_in_bundle
+from pact_grid.cluster.jobs.bundle import host_flags, left_behind, make_bundle, root_in_bundle
 from pact_grid.cluster.jobs.dashboard import Dashboard, JobState
 from pact_grid.cluster.jobs.errands import run_errand
 from pact_grid.cluster.jobs.launch import Head, Refused, await_start, examine, launch
@@ -110,6 +110,8 @@ def head_for(loaded: Loaded, address: str, store: Path | None, say: Callable[[st
         cause = f"`{store}` would lie in the job's folder, which Ray deletes"
         raise refusal("--store", cause, "bad-store", "give an absolute path on the head")
     requirements = requirements_of(loaded)
+    if warning := left_behind(loaded):
+        say(warning)
     name = re.sub(r"[^\w-]+", "-", loaded.workspace.name or loaded.source.name)[:60]
     return examine(Dashboard(address), requirements, str(store) if store else None, name, say)
 
