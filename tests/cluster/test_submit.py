@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from urllib.request import Request, urlopen
 
 import pytest
@@ -36,6 +37,7 @@ def test_a_run_is_submitted_followed_fetched_and_reported_and_the_next_reuses_it
     assert (submitted.code, followed.code, status.json["state"], fetched.code) == (0, 0, "finished", 0)
     assert f"PACT is 0.0.1 on the head and {__version__} here. That needs no fix" in submitted.err
     assert "installing" not in submitted.err
+    assert re.search(r"(?s)checking the nodes.*\nuploading .*\nplanning the run.*\nrun ", submitted.err)
     assert "FAIL" in followed.out
     assert fetched.json["run"] == submitted.json["run"]
     assert (fetched.cell["verdict"], fetched.cell["score"], fetched.json["model_calls"]) == ("FAIL", 0.5, 40)

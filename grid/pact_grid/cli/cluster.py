@@ -119,6 +119,7 @@ def attend(remote: "RemoteRun", where: Where, wait: bool, gate: bool, as_json: b
     for line in remote.lines(follow=True):
         if not line.startswith(remote.opening):
             tell(line)
+    tell(f"fetching run {remote.run}")
     conclude(remote.fetch(where.own_store()), as_json, gate)
 
 

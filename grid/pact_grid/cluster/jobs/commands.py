@@ -10,7 +10,7 @@ from typing import Any
 
 from pact.loader import Loaded
 from pact_grid.cluster.jobs.bundle import host_flags, make_bundle, root_in_bundle
-from pact_grid.cluster.jobs.launch import Head, launch, why_refused
+from pact_grid.cluster.jobs.launch import Head, launch, upload, why_refused
 from pact_grid.cluster.jobs.remote_runs import fetch_run, head_for
 from pact_grid.store.store import Store
 
@@ -37,7 +37,7 @@ def run_on_head(
     jobs = ((name, head.dashboard.job(name)) for name in (f"{stem}-{number}" for number in count(1)))
     job, found = next((name, found) for name, found in jobs if found.status == "LOST" or not found.ended)
     if found.status == "LOST":
-        launch(head, job, head.dashboard.upload(bundle), root, command)
+        launch(head, job, upload(head, bundle, say), root, command)
     say(f"following the job {job}; if you leave, it goes on, and the same command finds it again")
     shown = 0
     for found in head.dashboard.watch(job):  # noqa: B007

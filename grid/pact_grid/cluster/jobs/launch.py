@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pact.errors import Diagnostic, PactError, Place, refusal
+from pact.ir.quantities import show_size
 from pact_grid.cluster.jobs import JOB_ROOT
 from pact_grid.cluster.jobs.dashboard import Dashboard, JobState
 from pact_grid.cluster.jobs.errands import run_errand
@@ -17,6 +18,7 @@ from pact_grid.privacy import scrub
 _STOPPING = {"RAY_JOB_STOP_SIGNAL": "SIGINT", "RAY_JOB_STOP_WAIT_TIME_S": "60"}
 _DIAGNOSTIC = re.compile(r"^(.+?): (.+) \[([\w-]+)\]\n  fix: (.+)$", re.MULTILINE)
 _BAD_INPUT = 2
+_STAGES = {"PENDING": "starting the job on the head", "RUNNING": "planning the run on the cluster"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ def examine(
     dashboard: Dashboard, requirements: Sequence[str], store: str | None, workspace: str, say: Callable[[str], None]
 ) -> Head:
     """Without `store`, the head keeps one for each `workspace` name, outside any job's folder."""
+    say(f"checking the nodes of {dashboard.address}")
     (found,) = run_errand(dashboard, "probe", requiring=with_extras(requirements), store=store, workspace=workspace)
     comparison = compare(found["nodes"], requirements, dashboard.address)
     for remark in comparison.remarks:
@@ -44,6 +47,12 @@ def examine(
     if comparison.missing:
         say(f"installing for this job what some nodes lack: {', '.join(comparison.missing)}")
     return Head(dashboard, found["python"], found["store"], comparison.missing)
+
+
+def upload(head: Head, bundle: bytes, say: Callable[[str], None]) -> str:
+    """Gives its URI."""
+    say(f"uploading the workspace and PACT, {show_size(len(bundle))}")
+    return head.dashboard.upload(bundle)
 
 
 def launch(head: Head, job: str, bundle: str, root: str, arguments: Sequence[str]) -> None:
@@ -59,7 +68,10 @@ def launch(head: Head, job: str, bundle: str, root: str, arguments: Sequence[str
 
 def await_start(head: Head, job: str, first_words: str, say: Callable[[str], None]) -> None:
     """Until the job prints a line that opens with `first_words`, or ends. Raises `Refused` if it never began."""
+    stages = dict(_STAGES)
     for found in head.dashboard.watch(job):
+        if stage := stages.pop(found.status, None):
+            say(stage)
         lines = head.dashboard.lines(job)
         if begun := next((line for line in lines if line.startswith(first_words)), None):
             say(begun)

@@ -12,7 +12,7 @@ from pact.loader import Loaded
 from pact_grid.cluster.jobs.bundle import host_flags, left_behind, make_bundle, root_in_bundle
 from pact_grid.cluster.jobs.dashboard import Dashboard, JobState
 from pact_grid.cluster.jobs.errands import run_errand
-from pact_grid.cluster.jobs.launch import Head, Refused, await_start, examine, launch
+from pact_grid.cluster.jobs.launch import Head, Refused, await_start, examine, launch, upload
 from pact_grid.cluster.jobs.software import requirements_of
 from pact_grid.cluster.jobs.submissions import Submission, Submissions
 from pact_grid.cluster.jobs.transfer import PER_JOB, receive
@@ -162,7 +162,7 @@ def submit_grid(
 def _begin(
     head: Head, submissions: Submissions, new: Submission, bundle: bytes, command: list[str], say: Callable[[str], None]
 ) -> None:
-    folder = head.dashboard.upload(bundle)
+    folder = upload(head, bundle, say)
     # Remembered first: if this machine is cut off from here on, the job may well be running.
     submissions.keep(new)
     launch(head, new.job, folder, new.root, [*command, "--ray=auto"])
