@@ -82,6 +82,16 @@ def test_no_command_takes_an_earlier_run_for_a_later_one_that_was_not_fetched(tm
         assert "[not-fetched]" in command(*words.split()).err, words
 
 
+def test_a_run_that_was_not_fetched_is_listed_as_on_its_cluster(tmp_path, serve, command):
+    submitted(workspace(tmp_path, serve().url))
+
+    _, row, _, hint = command("grid", "runs").out.splitlines()
+
+    run, said = row.split(maxsplit=1)
+    assert " ".join(said.split()) == "on a cluster – – not fetched"
+    assert f"`pact grid status {run}`" in hint and f"`pact grid fetch {run}`" in hint
+
+
 def test_runs_are_listed_reported_and_queried(tmp_path, serve, command):
     workspace(tmp_path, serve(two_in_three).url)
     first, second = command("grid", "run", "--max-calls", 4, "--json").json, command("grid", "run", "--json").json

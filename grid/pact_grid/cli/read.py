@@ -12,6 +12,7 @@ from pact.edits import replacing
 from pact.errors import refusal
 from pact_grid.cli import flags
 from pact_grid.cli.output import end, fields_of, print_result, show, show_json, tell
+from pact_grid.report.text import inert
 
 _MOST_ROWS = 1000
 
@@ -144,8 +145,14 @@ def runs(*, where: flags.Around, as_json: flags.Json = False) -> None:
     rows = [["run", "state", "trials", "model calls", "verdicts"]]
     for each in found:
         verdicts = ", ".join(f"{count} {verdict}" for verdict, count in each.verdicts.items())
-        rows.append([each.run, each.state, f"{each.trials:,}", f"{each.model_calls:,}", verdicts])
-    show(Text("\n").join(table(rows, right=(2, 3))) if found else Text("There are no runs yet."))
+        here = [each.state, f"{each.trials:,}", f"{each.model_calls:,}", verdicts]
+        rows.append([each.run, *(["on a cluster", "–", "–", "not fetched"] if each.state == "submitted" else here)])
+    lines = table(rows, right=(2, 3))
+    if away := next((each.run for each in found if each.state == "submitted"), None):
+        into = ", with the same `--store`," * bool(where.store_folder)
+        hint = f"`pact grid status {away}` says how it stands there, and `pact grid fetch {away}`{into} brings it here."
+        lines += [Text(), Text(inert(hint))]
+    show(Text("\n").join(lines) if found else Text("There are no runs yet."))
 
 
 def sql(
