@@ -21,7 +21,7 @@ from pact_grid.plan.cells import VECTORS, Plan
 from pact_grid.plan.estimate import Estimate, estimate
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, crossings
-from pact_grid.plan.oversights import unreachable_answers, untested
+from pact_grid.plan.oversights import never_reused, unreachable_answers, untested
 from pact_grid.plan.placement import require_room
 from pact_grid.plan.planner import Planner, Suites
 from pact_grid.plan.survey import Node, Wanted, survey_node
@@ -135,6 +135,7 @@ def _planned_grid(loaded: Loaded, selection: Selection, options: Options) -> Ite
     if not (selection.agents or selection.suites or loaded.workspace.matrix.agents):
         warnings += untested(loaded)
     with planned_cells(loaded, cells, suites, selection, options) as planned:
+        warnings += never_reused(planned.plan)
         yield replace(planned, plan=planned.plan.model_copy(update={"warnings": (*planned.plan.warnings, *warnings)}))
 
 

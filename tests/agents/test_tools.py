@@ -276,6 +276,15 @@ def test_trials_with_a_live_tool_are_reused_only_under_a_revision(tmp_path, serv
     assert run(write(tmp_path, {"shop.py": FUNCTIONS.replace("text * times", "'changed'")})).cells[0].passed == 0
 
 
+def test_a_live_tool_with_no_revision_is_warned_of_once(tmp_path, serve, command):
+    tools = {"look": python("look"), "count": python("count", revision="a"), "canned": {"canned": "x"}}
+    with_tools(tmp_path, serve(looking), tools, agent={"variants": {"terse": {"instructions": "Be brief."}}})
+
+    for ended in (command("grid", "plan"), command("grid", "run")):
+        assert (ended.out + ended.err).count("trials that call `look` live are asked again in every run") == 1
+    assert run(with_tools(tmp_path, serve(looking), {"look": python("look", revision="a")})).warnings == ()
+
+
 def test_a_tool_that_always_fails_is_noted_and_its_trials_are_asked_again(tmp_path, serve, command):
     reading = "import pathlib\ndef look(text: str):\n    return (pathlib.Path(__file__).parent / text).read_text()\n"
     write(with_tools(tmp_path, serve(looking), {"look": python("look", revision="1")}), {"shop.py": reading})

@@ -8,7 +8,7 @@ from pact.evals.check import quoted
 from pact.ir.graph import SELF
 from pact.ir.strategy import Strategy, below
 from pact.loader import Loaded
-from pact_grid.plan.cells import BoundTool, Cell
+from pact_grid.plan.cells import BoundTool, Cell, Plan
 from pact_grid.report.text import counted
 
 _DUPLICATES_TOLERATED = 0.05
@@ -50,6 +50,15 @@ def doubtful_cases(suite: str, cases: CaseSet) -> Iterator[str]:
     if cases.duplicates > _DUPLICATES_TOLERATED * len(cases):
         copies = f"{cases.duplicates:,} of the {len(cases):,} cases of `{suite}` repeat an earlier input"
         yield f"{copies}; the interval counts each, which is right only if real inputs repeat as often"
+
+
+def never_reused(plan: Plan) -> Iterator[str]:
+    """One warning for all the live tools that have no `revision`."""
+    cells = (cell for cell in plan.cells if cell.reusable and not (cell.unsupported or cell.slo.is_timed))
+    tools = (each for cell in cells for each in plan.toolsets.get(cell.toolset or "", {}).values())
+    if names := sorted({f"`{each.entry}`" for each in tools if each.live and not each.tool.revision}):
+        fix = 'give the tool `revision: "1"`, and change that when its results may change'
+        yield f"trials that call {' or '.join(names)} live are asked again in every run; to reuse them, {fix}"
 
 
 def repeated_effects(cell: Cell, strategy: Strategy, tools: Mapping[str, BoundTool]) -> Iterator[str]:
