@@ -69,7 +69,8 @@ def test_the_files_that_a_tool_may_miss_are_named(tmp_path, command):
 
     assert "not sent" not in said()
     warning = said(agent=tool).splitlines()[0]
-    assert "`data/orders.csv`, `a0.log`, `a1.log`, `a2.log`, `a3.log` and 2 more; " in warning and "`include`" in warning
+    assert "`data/orders.csv`, `a0.log`, `a1.log`, `a2.log`, `a3.log` and 2 more; " in warning
+    assert "`include`" in warning
     assert "not sent" not in said(agent=tool, include=["data", "*.log"])
 
 
