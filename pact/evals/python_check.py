@@ -27,7 +27,7 @@ class Python(Check):
 
     def prepare(self, root: Path) -> Any:
         self._function = load_reference(root, self.ref)
-        return source_digest(self._function)
+        return source_digest(self._function, root)
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         given = self._function(case, answer)

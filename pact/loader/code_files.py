@@ -11,6 +11,7 @@ from pact.ir.document import is_extension
 from pact.ir.workspace import Workspace
 from pact.loader.nodes import Node
 from pact.loader.validation import FieldPath
+from pact.local_imports import module_paths, with_imports
 
 _COMMANDS = (("mcp", "command"), ("app", "command"), ("command", "run"))
 _DATA = ("recordings", "canned", "skills", "parameters", "documents", "vars")
@@ -61,7 +62,7 @@ def _is_file(path: Path) -> bool:
 
 
 def files_run_by(data: dict[str, Any], root: Path) -> list[Path]:
-    """The workspace's files that a `ref` or a command in `data` names, and the packages that they lie in."""
+    """The workspace's files that a `ref` or a command in `data` names, their packages, and what those import."""
     names: list[str] = []
     for _, value in _runnables(data, ()):
         if isinstance(value, list):
@@ -69,7 +70,8 @@ def files_run_by(data: dict[str, Any], root: Path) -> list[Path]:
         else:
             module = value.rpartition(":")[0]
             names += [module] if module.endswith(".py") else module_paths(module)
-    return [path for path in map(root.joinpath, names) if path.is_relative_to(root) and _is_file(path)]
+    paths = (path for path in map(root.joinpath, names) if path.is_relative_to(root) and _is_file(path))
+    return [root / name for name in with_imports((path.relative_to(root).as_posix() for path in paths), root)]
 
 
 def runs_code(data: dict[str, Any]) -> bool:
@@ -82,13 +84,6 @@ def command_paths(words: Iterable[str]) -> Iterator[str]:
         yield from filter(None, (word, word.partition("=")[2]))
         if before == "-m":
             yield from module_paths(f"{word}.__main__")
-
-
-def module_paths(module: str, folder: PurePosixPath | str = ".") -> Iterator[str]:
-    """Where a module, and each package on the way to it, would lie below `folder`."""
-    for name in module.split("."):
-        folder = PurePosixPath(folder, name)
-        yield from (f"{folder}.py", f"{folder}/__init__.py")
 
 
 def _runnables(value: Any, at: FieldPath) -> Iterator[tuple[FieldPath, Any]]:

@@ -9,13 +9,14 @@ from pact.errors import refusal
 from pact.ir.workspace import Workspace
 from pact.loader import Loaded
 from pact.loader.expansion import IGNORE_FILE, key_of
+from pact.local_imports import with_imports
 from pact.packs.carving import Carving
 from pact.packs.contents import Contents
 from pact.packs.gathering import Gatherer
 from pact.packs.manifest import LONGEST_TEXT
 from pact.packs.members import DEFAULT_LIMITS, Member, SizeLimits, folders_of
 from pact.packs.needs import Needs, everything, media_of, needs_of
-from pact.packs.programs import files_imported, files_named
+from pact.packs.programs import files_named
 from pact.packs.review import reaches
 from pact.packs.things import locate, parts_of, thing_of
 
@@ -107,12 +108,8 @@ class Packer:
         travelling = (
             r for r in reaches(self._loaded) if thing_of(tuple(map(str, r.at))) in (None, *self._needs.things)
         )
-        pending = [name for reach in travelling for name in files_named(reach, self._root)]
-        seen: set[str] = set()
-        while pending:
-            if (name := pending.pop()) not in seen and self._add_further(name) and name.endswith(".py"):
-                pending += files_imported(name, (self._root / name).read_bytes(), self._root)
-            seen.add(name)
+        named = [name for reach in travelling for name in files_named(reach, self._root)]
+        with_imports(named, self._root, take=self._add_further)
 
     def _add_matches(self, pattern: str) -> bool:
         matches = (match.relative_to(self._root).as_posix() for match in sorted(self._root.glob(pattern)))

@@ -285,7 +285,7 @@ def test_a_live_tool_with_no_revision_is_warned_of_once(tmp_path, serve, command
     assert run(with_tools(tmp_path, serve(looking), {"look": python("look", revision="a")})).warnings == ()
 
 
-def test_a_tool_that_always_fails_is_noted_and_its_trials_are_asked_again(tmp_path, serve, command):
+def test_a_tool_that_always_fails_is_noted_and_gets_no_second_chance(tmp_path, serve, command):
     reading = "import pathlib\ndef look(text: str):\n    return (pathlib.Path(__file__).parent / text).read_text()\n"
     write(with_tools(tmp_path, serve(looking), {"look": python("look", revision="1")}), {"shop.py": reading})
 
@@ -294,12 +294,24 @@ def test_a_tool_that_always_fails_is_noted_and_its_trials_are_asked_again(tmp_pa
     for retention in ("hash-only", "complete"):
         assert command("seal", "--key", ".key", "--retention", retention, "-o", f"{retention}.zip").code == 0
         assert command("verify", f"{retention}.zip", "--trust", ".key.pub", "--json").json["semantic"] != "failed"
-    (half,) = run(write(tmp_path, {"case 1": "case 1"})).cells
-    (again,) = run(tmp_path).cells
+    write(tmp_path, {"case 1": "case 1"})
+    again = command("grid", "run")
+    (half,) = command("grid", "run", "--fresh", "--json").json["cells"]
 
     assert "every call of the tool `look` failed: FileNotFoundError" in lost.out
-    assert (half.passed, half.reused, half.failing_tools) == (1, 0, None)
-    assert (again.passed, again.reused, again.failing_tools) == (1, 1, None)
+    assert "pass `--fresh`" in " ".join(again.out.split()) and "--fresh" not in lost.out
+    assert (half["passed"], half["reused"], half["failing_tools"]) == (1, 0, None)
+
+
+def test_an_edit_to_a_module_that_a_tool_imports_is_run_and_not_reused(tmp_path, serve):
+    with_tools(tmp_path, serve(looking), {"look": python("look", revision="1")})
+    shop = "import shop_shelf\ndef look(text: str):\n    return shop_shelf.find(text)\n"
+    write(tmp_path, {"shop.py": shop, "shop_shelf.py": "from shop_rows import find", "shop_rows.py": "find = str"})
+
+    first, same = run(tmp_path).cells[0], run(tmp_path).cells[0]
+    (edited,) = run(write(tmp_path, {"shop_rows.py": "find = lambda text: 0"})).cells
+
+    assert [(each.passed, each.reused) for each in (first, same, edited)] == [(2, 0), (2, 2), (0, 0)]
 
 
 def test_tool_calling_by_prompt_works_and_is_shown_in_the_report(tmp_path, serve):

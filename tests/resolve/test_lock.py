@@ -69,11 +69,12 @@ def test_check_fails_for_each_edit_that_the_verdict_rests_on(tmp_path, locked, c
     assert command("resolve", "--check").code == 1 and not locked.requests
 
 
-@pytest.mark.parametrize("name", ["shop/find.py", "rules.ini", "data/stock.json"])
+@pytest.mark.parametrize("name", ["shop/find.py", "shop/db.py", "rules.ini", "data/stock.json"])
 def test_check_fails_for_an_edit_to_a_file_that_a_tool_runs_or_reads(tmp_path, market, command, name):
     tools = {"find": {"command": "python -m shop.find --rules=rules.ini", "canned": "None."}}
     market({"good": 100}, 30, agent={"tools": tools})
-    write(tmp_path, dict.fromkeys(("shop/find.py", "rules.ini", "data/stock.json", "notes.txt"), "1"))
+    write(tmp_path, dict.fromkeys(("shop/db.py", "rules.ini", "data/stock.json", "notes.txt"), "1"))
+    write(tmp_path, {"shop/find.py": "from . import db"})
     edit(tmp_path, "workspace.yaml", merged(include=["data"]))
     assert command("resolve").code == 0
 

@@ -168,7 +168,7 @@ async def _ask(entry: str, tool: Tool, root: Path, within: float) -> Offer:
         functions = await asyncio.wait_for(source.functions(), within)
     finally:
         await source.close()
-    return functions, source_digest(source.function) if isinstance(source, PythonTool) else None
+    return functions, source_digest(source.function, root) if isinstance(source, PythonTool) else None
 
 
 def _require_results(name: str, bound: BoundTool, has_results: bool, place: Place) -> None:

@@ -72,7 +72,7 @@ class Toolbox:
         if (key := f"{bound.entry} {bound.tool.model_dump_json()}") not in self._sources:
             root = self._host_root if bound.tool.host else self._root
             source = source_of(bound.entry, bound.tool, root, bound.start_timeout)
-            if isinstance(source, PythonTool) and source_digest(source.function) != bound.code:
+            if isinstance(source, PythonTool) and source_digest(source.function, root) != bound.code:
                 raise Unreachable("its code changed since the run was planned; start a new run")
             self._sources[key] = source, asyncio.Semaphore(_CALLS_AT_ONCE)
         return self._sources[key]

@@ -65,7 +65,7 @@ def left_behind(loaded: Loaded) -> str | None:
     names = ", ".join(f"`{name}`" for name in left[:_MOST_NAMED])
     if more := len(left[_MOST_NAMED:]):
         names += f" and {'at least ' * (len(left) == _MOST_LOOKED_AT)}{more:,} more"
-    fix = "list under the workspace's `include` those that a tool, check or app imports or reads"
+    fix = "list under the workspace's `include` those that a tool, check or app reads"
     return f"warning: not sent to the cluster: {names}; {fix}"
 
 
