@@ -26,18 +26,17 @@ _COMPLETION = (
     b'"usage":{"prompt_tokens":20,"completion_tokens":10,"total_tokens":30}}'
 )
 _USAGE = {"input_tokens": 20, "output_tokens": 10}
+_EVENTS: dict[str, dict[str, object]] = {
+    "message_start": {"message": {"id": "echo", "role": "assistant", "model": "echo", "content": [], "usage": _USAGE}},
+    "content_block_start": {"index": 0, "content_block": {"type": "text", "text": ""}},
+    "content_block_delta": {"index": 0, "delta": {"type": "text_delta", "text": "It is on its way."}},
+    "content_block_stop": {"index": 0},
+    "message_delta": {"delta": {"stop_reason": "end_turn"}, "usage": _USAGE},
+    "message_stop": {},
+}
 _MESSAGE_EVENTS = b"".join(
     b"event: %b\ndata: %b\n\n" % (kind.encode(), orjson.dumps({"type": kind} | event))
-    for kind, event in {
-        "message_start": {
-            "message": {"id": "echo", "role": "assistant", "model": "echo", "content": [], "usage": _USAGE}
-        },
-        "content_block_start": {"index": 0, "content_block": {"type": "text", "text": ""}},
-        "content_block_delta": {"index": 0, "delta": {"type": "text_delta", "text": "It is on its way."}},
-        "content_block_stop": {"index": 0},
-        "message_delta": {"delta": {"stop_reason": "end_turn"}, "usage": _USAGE},
-        "message_stop": {},
-    }.items()
+    for kind, event in _EVENTS.items()
 )
 
 
