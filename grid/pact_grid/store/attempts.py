@@ -85,8 +85,7 @@ class Attempt:
         if returned.source != "live":
             return
         if returned.failed:
-            # The cause may lie outside what `revision` stands for, as a file that a cluster was not sent does.
-            self.reusable = False
+            # It stays reusable: to ask again only where a call failed would give just the worse trials another chance.
             self.tools.setdefault(tool, clipped(" ".join(returned.text.split()), _FAILURE_LENGTH))
         else:
             self.tools[tool] = None
