@@ -323,3 +323,14 @@ def test_a_served_target_is_loaded_once_for_all_rounds_on_ray(tmp_path, weights)
     assert "NOT ACCEPTED" in result.out
     assert len(list(tmp_path.glob(".pact/searches/runs/*"))) > 1
     assert (len(starts(model)), result.err.count("starting Ray")) == (1, 1)
+
+
+def test_it_says_once_that_it_split_the_suite_and_each_time_what_a_look_is(tmp_path, serve, command):
+    cases = [{"input": case["input"], "expected": case["expected"]} for case in colour_cases()]
+    colours(tmp_path, serve(learns_from_examples).url, cases)
+
+    first, second = (command("optimize", "--optimizer", "examples") for _ in range(2))
+
+    said = "wrote evals/main/splits.csv: commit it. Later runs of `main` score only its test part, 30 of 60 cases."
+    assert said in " ".join(first.err.split()) and "splits.csv" not in second.err
+    assert "Look 1 at the locked test of `main`: each run on it counts" in first.out

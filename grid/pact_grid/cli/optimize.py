@@ -8,7 +8,7 @@ from typer import Option
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import From
 from pact_grid.cli.on_head import repeat_on_head
-from pact_grid.cli.output import end, print_result
+from pact_grid.cli.output import end, print_result, tell
 from pact_grid.cli.where import Where
 
 if TYPE_CHECKING:
@@ -83,12 +83,14 @@ def _on_cluster(context: typer.Context, where: Where, request: "Request", addres
 
     local = where.own_store()
     with editing() as files:
-        loaded = set_up(where.load(request.profile), local, request, files).loaded
-    answered = repeat_on_head(context, loaded, where, address)
+        setup = set_up(where.load(request.profile), local, request, files)
+    if setup.notice:
+        tell(setup.notice)
+    answered = repeat_on_head(context, setup.loaded, where, address)
     result = Campaign.model_validate(answered.result)
     answered.fetch((each.test_run for each in result.targets if each.test_run), local)
     result.keep_in(local)
-    add_files(loaded, result.files)
+    add_files(setup.loaded, result.files)
     return result
 
 

@@ -51,6 +51,8 @@ def optimize(
             for line in forecast(setup, series, baselines, reflector):
                 progress.say(line)
             name = stack.enter_context(journal.opened(store, setup.loaded, request))
+        if setup.notice:
+            progress.say(setup.notice)
         budget = Budget(setup.budget, request.max_cost)
         purse = Purse(name, series, store, Store(store.path / "searches"), budget, _Rounds(progress))
         campaign = _Campaign(setup, purse, reflector)

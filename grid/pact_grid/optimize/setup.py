@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pact.edits import Edit as FileEdit
 from pact.edits import require_file_name
 from pact.errors import refusal, suggestion
-from pact.evals.cases import Case
+from pact.evals.cases import Case, CaseSet
 from pact.evals.check import JudgedCheck, build_check
 from pact.harness.adapter import NotInstalled
 from pact.ir.agent import BASE, RAW, split_pin
@@ -39,6 +39,8 @@ class Setup:
     bar: Bar
     split: Split
     alpha: float
+    notice: str | None = None
+    """What to tell the user, if the split's file was written."""
 
     @property
     def budget(self) -> int:
@@ -94,7 +96,7 @@ def set_up(loaded: Loaded, store: Store, request: Request, files: FileEdit) -> S
         raise refusal("--agent", cause, "not-portable", "give it a variant with `instructions`")
     baselines = [_one("variant", request.baseline, own)] if request.baseline else own
     optimizer = _optimizer(request.optimizer)
-    loaded = _locked(loaded, store, suite, request.profile, files)
+    before, loaded = loaded.cases[suite].lock, _locked(loaded, store, suite, request.profile, files)
     bar = with_judges(loaded, suite, loaded.bar(suite), None)
     split = _gradable(split_of(loaded.cases[suite]), bar)
     records = [record for record in loaded.workspace.campaigns.values() if record.suite == suite]
@@ -105,7 +107,8 @@ def set_up(loaded: Loaded, store: Store, request: Request, files: FileEdit) -> S
         raise refusal(
             loaded.tree.place_of(("evals", suite)), f"too few cases to show a gain: {has}", "too-few-cases", fix
         )
-    return Setup(loaded, request, agent, suite, models, baselines, optimizer, bar, split, alpha)
+    notice = _notice(suite, loaded.cases[suite]) if loaded.cases[suite].lock != before else None
+    return Setup(loaded, request, agent, suite, models, baselines, optimizer, bar, split, alpha, notice)
 
 
 def _one(kind: str, named: str | None, known: Collection[str]) -> str:
@@ -140,6 +143,11 @@ def _locked(loaded: Loaded, store: Store, suite: str, profile: str | None, files
         return loaded
     (files.replace if path.exists() else files.create)(path, lock_file(lock))
     return open_workspace(loaded.root, profile, store.path, host=loaded.host)
+
+
+def _notice(suite: str, cases: CaseSet) -> str:
+    part = f"{len(cases):,} of {cases.total:,} cases"
+    return f"wrote evals/{suite}/splits.csv: commit it. Later runs of `{suite}` score only its test part, {part}."
 
 
 def _gradable(split: Split, bar: Bar) -> Split:

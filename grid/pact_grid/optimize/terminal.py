@@ -4,7 +4,7 @@ from rich.text import Text
 
 from pact_grid.coordinator.limits import OUT_OF_BUDGET
 from pact_grid.optimize.result import Campaign, Outcome, Score
-from pact_grid.report.terminal import table
+from pact_grid.report.terminal import look_lines, table
 from pact_grid.report.text import counted, dollars, inert, span
 
 _DIFF_LINES = 40
@@ -16,6 +16,7 @@ def show_campaign(campaign: Campaign) -> Text:
     lines = [Text(inert(f"Campaign {campaign.campaign}: {campaign.agent} × {campaign.suite}, by {by}"), "bold")]
     for outcome in campaign.targets:
         lines += [Text(), *_outcome(outcome)]
+    lines += [Text(inert(line)) for line in look_lines((campaign.suite, each.test_looks) for each in campaign.targets)]
     lines += [Text(inert(f"warning: {text}"), "yellow") for text in campaign.warnings]
     spent = f"{campaign.model_calls:,} of {counted(campaign.budget, 'model call')}"
     lines += [Text(), Text(spent + f", {dollars(campaign.spent_usd)}" * bool(campaign.spent_usd) + ".")]
@@ -41,7 +42,7 @@ def _outcome(outcome: Outcome) -> list[Text]:
     ]
     lines += table(rows, right=(1, 2))
     if outcome.test_run:
-        lines.append(Text(f"This was look {outcome.test_looks} at the test: run {outcome.test_run}."))
+        lines.append(Text(f"The test is run {outcome.test_run}."))
     lines += [Text(inert(f"flagged: {flag}; only the test's score counts"), "yellow") for flag in outcome.flags[:3]]
     diff = outcome.diff.splitlines()
     lines += [Text()] * bool(diff) + [Text(inert(line), _COLOURS.get(line[:1], "")) for line in diff[:_DIFF_LINES]]

@@ -67,7 +67,6 @@ def suite_tables(report: Report) -> Iterator[tuple[str, list[list[str]]]]:
         cells = list(group)
         labelled = cells[0].model_labelled
         score, basis = ("agreement", f" ({counted(labelled, 'case')} model-labelled)") if labelled else ("score", "")
-        basis += f"; look {cells[0].test_looks} at this locked test" * bool(cells[0].test_looks)
         level = f"{(cells[0].confidence or 0.95) * 100:g}% interval"
         memory = "peak memory" if any(cell.peak_rss_bytes for cell in cells) else ""
         cost = "cost" if any(cell.cost_usd for cell in cells) else ""
@@ -79,12 +78,21 @@ def suite_tables(report: Report) -> Iterator[tuple[str, list[list[str]]]]:
 def closing_lines(report: Report) -> Iterator[str]:
     yield from dict.fromkeys(f"error on {cell.model}: {cause}" for cell in report.cells for cause in cell.error_causes)
     yield from (f"warning: {text}" for text in report.warnings)
+    yield from look_lines((cell.suite, cell.test_looks) for cell in report.cells)
     yield _totals(report)
     if not report.finished:
         why = f" ({report.stopped})" if report.stopped else ""
         yield f"Not finished{why}. `pact grid resume {report.run}` goes on."
         if any(cell.errors for cell in report.cells):
             yield "If you mend the workspace, use `pact grid run`: a resume keeps the models as they were."
+
+
+def look_lines(looks: Iterable[tuple[str, int]]) -> Iterator[str]:
+    """A line for each suite whose test is locked, with the highest of its counts."""
+    why = "each run on it counts, since the best of many looks tends to score too high"
+    for suite, count in dict(sorted(looks)).items():
+        if count:
+            yield f"Look {count:,} at the locked test of `{suite}`: {why}."
 
 
 def _row(cell: CellReport, with_adapter: bool, with_cost: bool) -> list[str]:
