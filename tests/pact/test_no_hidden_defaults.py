@@ -37,6 +37,7 @@ NO_DEFAULTS = {
     "how much is shown or warned of": """
         check:quoted terminal:_DIFF_LINES terminal:_MOST_EXCLUSIONS line:_CAUSE_LENGTH wire:_SHOWN host:_TAIL
         oversights:_DUPLICATES_TOLERATED edits:_QUOTE campaign:_REJECTED_KEPT rewriting:_MOST_REJECTED
+        terminal:_MOST_CASES_ADVISED
     """,
     "what a check, a command or a code means": """
         check:threshold conform:conform manual:_group media:lack_in_call resources:_reads_what_there_is work:ANSWER

@@ -340,3 +340,12 @@ def test_each_agent_has_its_binding_and_others_are_kept(tmp_path, market, comman
 
     bindings = json.loads((tmp_path / "pact.lock").read_text())["bindings"]
     assert {each["agent"]: each["model"] for each in bindings} == {"bot": "b", "easy": "a"}
+
+
+def test_an_unproven_pass_says_how_many_more_cases_would_prove_it(market, command):
+    # The first of five has the level 0.0219, which 0.8 ** 17 misses and 0.8 ** 18 reaches.
+    market(models := dict.fromkeys("abcde", 100), 16)
+    assert "not proven as one of several candidates: about 2 more cases would settle it" in command("resolve").out
+
+    market(models, 18)
+    assert "Use base on a: PASS with 100.0%, proven" in command("resolve").out

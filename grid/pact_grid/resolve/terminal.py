@@ -1,17 +1,23 @@
 """A resolution, as text for a terminal."""
 
+import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
 from pact.ir.quantities import show_size
+from pact.verdicts.intervals import wilson
+from pact.verdicts.paired import ALPHA
+from pact.verdicts.proof import share_p
 from pact_grid.report.terminal import table
 from pact_grid.report.text import counted, dollars, inert, percent, span
 from pact_grid.resolve.lock import FILE, Lock, Locked
-from pact_grid.resolve.result import Exclusion, Finding, Hearing, Resolution
+from pact_grid.resolve.result import Exclusion, Finding, Hearing, Resolution, SuiteResult
 
 _MOST_EXCLUSIONS = 15
+_MOST_CASES_ADVISED = 10_000
 
 
 def show_resolution(resolution: Resolution, lock: Lock | None) -> Text:
@@ -47,7 +53,7 @@ def _rows(hearing: Hearing, remark: str) -> Iterator[list[str]]:
         if (kept := suite.retained) and kept.met:
             notes.append(f"keeps {kept.share:.1%} of the baseline's score, and at least {kept.at_least:.1%}")
         if hearing.verdict == "PASS" and not hearing.proven and not suite.failing:
-            notes.append(f"not proven: p = {suite.p_value:.2g}, and its level is {hearing.level:.2g}")
+            notes.append(_doubt(suite, hearing.level))
         yield [
             hearing.label,
             suite.suite,
@@ -57,6 +63,29 @@ def _rows(hearing: Hearing, remark: str) -> Iterator[list[str]]:
             show_size(hearing.peak_bytes) if hearing.peak_bytes else "",
             "; ".join(filter(None, notes)),
         ]
+
+
+def _doubt(suite: SuiteResult, level: float) -> str:
+    among = " as one of several candidates" * (level < ALPHA and suite.p_value > level)
+    if more := _cases_to_prove(suite, level):
+        return f"not proven{among}: about {counted(more, 'more case')} would settle it"
+    return f"not proven{among}" + ": it could be luck" * (suite.p_value > level)
+
+
+def _cases_to_prove(suite: SuiteResult, level: float) -> int | None:
+    """If the score held. None where the p-value is not the plain binomial's, as with repeats or an SLO in doubt."""
+    score, bar = suite.score or 0, suite.min_score
+
+    def chance(cases: int) -> float:
+        return share_p(math.floor(score * cases + 1e-9), cases, bar)
+
+    def proves(more: int) -> bool:
+        return chance(suite.cases + more) <= level and wilson(score, suite.cases + more)[0] >= bar
+
+    if suite.retained or not math.isclose(chance(suite.cases), suite.p_value) or proves(0):
+        return None
+    more = bisect_left(range(_MOST_CASES_ADVISED), True, key=proves)
+    return more if more < _MOST_CASES_ADVISED else None
 
 
 def _exclusions(excluded: Sequence[Exclusion]) -> Iterator[Text]:
