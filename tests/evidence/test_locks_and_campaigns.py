@@ -1,5 +1,7 @@
 import json
+import re
 import shutil
+import zipfile
 
 import pytest
 
@@ -76,3 +78,27 @@ def test_a_campaign_is_signed_with_the_variant_that_it_learned(tmp_path, serve, 
     assert checked(record, sealing=False)[0] == "failed"
     integrity, semantic, findings = checked(record)
     assert (integrity, semantic) == ("ok", "failed") and "not the variant that sat the test" in findings
+
+
+def test_the_reader_is_told_that_a_lock_is_not_proven_though_its_run_is(tmp_path, serve, command, keys):
+    workspace(tmp_path, dict.fromkeys("abcde", serve().url), 16)
+    assert not command("resolve", "--json").json["bindings"][0]["proven"]
+    command("seal", "pact.lock", "--key", keys[0], "-o", "lock.zip")
+
+    shown = command("verify", "lock.zip", "--trust", f"{keys[0]}.pub").out
+
+    assert re.search(r"PASS +100.0%, needs 80% +81–100% +16 +not proven as one of the lock's", shown), shown
+
+
+def test_a_bundle_shows_its_looks_and_its_report_without_a_workspace(tmp_path, serve, command, keys):
+    result = campaign(colours(tmp_path, serve(learns_from_examples).url), optimizer="examples")
+    command("seal", f"campaigns/{result.campaign}.yaml", "--key", keys[0], "-o", "sent.zip")
+    shutil.rmtree(tmp_path / ".pact")
+    (tmp_path / "workspace.yaml").unlink()
+    with zipfile.ZipFile(tmp_path / "sent.zip") as bundle:
+        bundle.extractall(tmp_path / "received")
+
+    for words in (("verify", "sent.zip", "--trust", f"{keys[0]}.pub"), ("report", "--store", "received")):
+        assert "Look 1 at the locked test of `main`: each run on it counts" in command(*words).out
+    assert result.targets[0].test_run in command("grid", "runs", "--store", "received").out
+    assert command("report", "--store", "received", "-o", "report.html").code == 0

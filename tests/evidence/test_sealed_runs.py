@@ -316,7 +316,7 @@ def test_the_reader_is_shown_what_a_score_leaves_out(tmp_path, serve, signer, ke
 
     shown = command("verify", "--trust", f"{keys[0]}.pub").out
 
-    assert re.search(r"PASS +100.0%, needs 25% +1 +3 in error; not proven", shown)
+    assert re.search(r"PASS +100.0%, needs 25% +21–100% +1 +3 in error; not proven", shown)
     assert "this is a folder" in command("verify", log_of(tmp_path).parent).err
 
 

@@ -11,7 +11,7 @@ from pact.errors import refusal
 from pact_grid.cli import flags
 from pact_grid.cli.output import end, fields_of, print_result, show_json, tell
 from pact_grid.cli.where import Where
-from pact_grid.report.text import counted, inert, percent
+from pact_grid.report.text import counted, inert, percent, span
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -125,7 +125,7 @@ def _paths(where: Where, target: str) -> tuple[Path, Path]:
 def _as_text(found: "Verification") -> "Text":
     from rich.text import Text
 
-    from pact_grid.report.terminal import table
+    from pact_grid.report.terminal import look_lines, table
 
     said = {"authorization": ", ".join(found.signers), "semantic": f"{counted(found.replayed, 'trial')} replayed"}
     rows = [["", "", ""]]
@@ -137,15 +137,17 @@ def _as_text(found: "Verification") -> "Text":
     if found.adoption == "trusted":
         names = ("agent", "variant", "model", "adapter", "suite", "verdict")
         cells = [[*(cell[name] for name in names), *_figures(cell)] for cell in found.cells]
-        lines += [Text(), *table([[*names, "score", "cases", ""], *cells])]
+        lines += [Text(), *table([[*names, "score", "interval", "cases", ""], *cells])]
+        lines += [Text(inert(line)) for line in look_lines((cell["suite"], cell["test_looks"]) for cell in found.cells)]
     return Text("\n").join(lines)
 
 
-def _figures(cell: dict[str, Any]) -> tuple[str, str, str]:
+def _figures(cell: dict[str, Any]) -> tuple[str, str, str, str]:
     """A score alone would hide the trials that it leaves out, and a verdict that rests on something else."""
     score, bar, notes = cell["score"], cell["min_score"], [*cell["reasons"]]
     if cell["verdict"] in ("PASS", "FAIL"):
         notes += [f"{cell['errors']:,} in error"] * bool(cell["errors"])
         notes += [f"{cell['pending']:,} not run"] * bool(cell["pending"]) + ["not proven"] * (not cell["proven"])
+        notes += ["not proven as one of the lock's candidates"] * (cell["proven"] and cell["proven_in_lock"] is False)
     shown = "–" if score is None else f"{percent(score, bar)}, needs {bar * 100:g}%"
-    return shown, f"{cell['cases']:,}", "; ".join(notes)
+    return shown, span(cell["interval"]) if cell["interval"] else "–", f"{cell['cases']:,}", "; ".join(notes)

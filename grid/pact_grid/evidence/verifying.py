@@ -18,6 +18,8 @@ from pact_grid.evidence.replaying import MOST_FINDINGS, OwnCode, audit
 from pact_grid.plan.cells import Plan
 from pact_grid.report.build import build_report
 from pact_grid.report.text import clipped
+from pact_grid.resolve.lock import FILE as LOCK
+from pact_grid.resolve.lock import Lock
 from pact_grid.store.history import History
 
 HASH_ONLY = (
@@ -26,7 +28,7 @@ HASH_ONLY = (
 )
 _SHOWN = {
     *("agent", "variant", "model", "adapter", "suite", "verdict", "score", "interval", "min_score", "proven"),
-    *("reasons", "cases", "errors", "pending", "violations", "weighted_score", "dimensions"),
+    *("reasons", "cases", "errors", "pending", "violations", "weighted_score", "dimensions", "test_looks"),
 }
 
 
@@ -59,7 +61,11 @@ def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = P
             "subject": exhibit.label,
             **about,
             "replayed": replays.trials,
-            "cells": [cell.model_dump(include=_SHOWN) for report in reports for cell in report.cells],
+            "cells": [
+                cell.model_dump(include=_SHOWN) | {"run": report.run, "proven_in_lock": replays.proofs.get(report.run)}
+                for report in reports
+                for cell in report.cells
+            ],
         }
     )
 
@@ -88,6 +94,8 @@ class _Replays:
     folder: Path
     trials: int = 0
     runs: dict[str, Replayed] = field(default_factory=dict)
+    proofs: dict[str | None, bool] = field(default_factory=dict)
+    """Whether a lock calls each binding proven, by its run. A lock asks more of a proof than a run does."""
 
     def findings(self, certificate: Certificate) -> Iterator[Finding]:
         place = SEAL
@@ -101,6 +109,9 @@ class _Replays:
                 yield from self._run(certificate, run)
             place = certificate.subject
             yield from unfounded(certificate, self.exhibit.artifact, self.runs)
+            if certificate.kind == "lock":
+                lock = Lock.model_validate_json(self.exhibit.artifact(f"workspace/{LOCK}").read_bytes())
+                self.proofs = {each.run: each.proven for each in lock.bindings}
         except PactError as error:
             yield Finding(place, error.diagnostics[0].cause)
         except Exception as error:
