@@ -1,6 +1,7 @@
 """Reads what a model wrote: its answer apart from its reasoning, its arguments, and whether it keeps a schema."""
 
 import json
+import re
 from collections.abc import Iterable
 from itertools import count
 from typing import Any
@@ -9,6 +10,8 @@ import orjson
 
 from pact.harness.events import Message, ToolCall
 from pact.ir.json_schema import choices_of, json_in, schema_fault, unfenced
+
+_MANY_DIGITS = re.compile(r"[0-9]{19}")
 
 
 def without_reasoning(text: str) -> str:
@@ -24,11 +27,18 @@ def without_reasoning(text: str) -> str:
 
 
 def arguments_in(text: str) -> dict[str, Any] | None:
+    """A whole number beyond 64 bits is kept as the text of its digits, since orjson would round it."""
     try:
         arguments = orjson.loads(text.strip() or "{}")
-    except orjson.JSONDecodeError:
+        if _MANY_DIGITS.search(text):
+            arguments = json.loads(text.strip(), parse_int=_exact)
+    except (ValueError, RecursionError):
         return None
     return arguments if isinstance(arguments, dict) else None
+
+
+def _exact(digits: str) -> int | str:
+    return number if isinstance(number := orjson.loads(digits), int) else digits
 
 
 def ids_in(messages: Iterable[Message]) -> set[str]:

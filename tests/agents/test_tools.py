@@ -201,6 +201,17 @@ def test_a_tool_that_cannot_be_reached_is_an_error_and_no_wrong_answer(tmp_path,
     assert (cell.verdict, cell.score, cell.errors, len(cell.error_causes)) == ("UNDECIDED", None, 3, 3)
 
 
+def test_a_whole_number_beyond_64_bits_is_never_rounded(tmp_path, serve):
+    sim = "89014103211118510721"
+    calls = [("look", f'{{"text": {sim}}}'), ("look", f'{{"text": "", "times": {sim}}}')]
+    server = serve(relaying(lambda _: [*calls, ("look", f'{{"text": "", "times": {2**63 - 1}}}')]))
+
+    run(with_tools(tmp_path, server, {"look": python("look")}, cases=1))
+
+    as_text, as_number, largest = (result["content"] for result in server.requests[1]["messages"][3:])
+    assert (as_text, largest) == (sim, "") and f"'{sim}' is not of type 'integer'" in as_number
+
+
 def test_the_react_loop_answers_each_of_parallel_calls_in_order(tmp_path, serve):
     calls = [("look", {"text": "a", "times": 2}), ("refuse", TEXT), ("lok", {}), ("look", '{"text": '), ("look", {})]
     server = serve(relaying(lambda _: [*calls, ("count", {"text": "abc"})]))
