@@ -22,19 +22,27 @@ def _checked(schema: Any) -> Any:
 
     if not isinstance(schema, dict):
         return schema
-    if schema and set(schema) != {"type"} and all(value in _TYPES for value in schema.values()):
+    if _lists_fields(schema):
         return {"type": "object", "properties": {k: {"type": v} for k, v in schema.items()}, "required": list(schema)}
     try:
         _draft_of(schema).check_schema(schema)
     except SchemaError as error:
         where = ".".join(map(str, error.absolute_path))
         fix = f"use one of {', '.join(_TYPES)}" if where.split(".")[-1] == "type" else f"mend `{where}`"
+        if error.instance in _TYPES:
+            fix += f"; as a schema, that is `{{type: {error.instance}}}`"
         raise invalid(f"this is no JSON Schema: at `{where}`, {error.message[:200]}", fix, "bad-schema") from None
     if schema and not schema.keys() & _draft_of(schema).VALIDATORS.keys():
         fix = "write `type: object` and `properties`, or map each field to a type, like `{city: string}`"
         raise invalid("this has no keyword of JSON Schema, so it would allow anything", fix, "bad-schema")
     _require_targets(schema)
     return schema
+
+
+def _lists_fields(schema: dict[str, Any]) -> bool:
+    """A field may be called `type` or `items`. But `{type: array, items: string}` was meant as a schema."""
+    is_container = schema.get("type") in ("array", "object") and schema.keys() <= _draft_of(schema).VALIDATORS.keys()
+    return bool(schema.keys() - {"type"}) and not is_container and all(value in _TYPES for value in schema.values())
 
 
 def _draft_of(schema: dict[str, Any]) -> Any:
