@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pact.errors import Place, refusal
+from pact.errors import Place
 from pact.evals.cases import CaseSet
-from pact.harness.reducer import HARNESS_VERSION
 from pact.loader import Loaded
 from pact.verdicts.tally import Outcome
 from pact_grid.coordinator.execution import Options, check_budget, execute
@@ -16,14 +15,14 @@ from pact_grid.coordinator.ledger import Ledger
 from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.venue import Venue
 from pact_grid.engines.weights import is_folder
-from pact_grid.plan.bindings import reachable, wanted_models
+from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.cells import VECTORS, Plan
 from pact_grid.plan.estimate import Estimate, estimate
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, crossings
 from pact_grid.plan.oversights import never_reused, unreachable_answers, untested
-from pact_grid.plan.placement import require_room
 from pact_grid.plan.planner import Planner, Suites
+from pact_grid.plan.resuming import require_reachable, require_same_platform, require_same_software
 from pact_grid.plan.survey import Node, Wanted, survey_node
 from pact_grid.plan.work import Need, called_for, needs_of
 from pact_grid.report.model import Report
@@ -178,16 +177,18 @@ def go_on(
         needs = needs_of(plan, cases, tallies, index)
         stopped = None
         if any(map(any, needs)):
-            pairs = zip(plan.cells, needs, strict=True)
+            pairs = list(zip(plan.cells, needs, strict=True))
             left = {
                 name for cell, row in pairs for need in Need if need in row for name in called_for(plan, cell, need)
             }
             wanted = _wanted_again(plan, left, local)
             if nodes is None:
                 check_budget(plan, options.budget)
-                _require_same_harness(plan, Place(f"run {run}"))
+                unanswered, place = [cell for cell, row in pairs if Need.ANSWER in row], Place(f"run {run}")
+                require_same_software(plan, unanswered, place)
                 nodes = stack.enter_context(surveyed(wanted, options))
-                _require_reachable(plan, left, nodes, options, Place(f"run {run}"))
+                require_reachable(plan, left, nodes, options.max_gpus, place)
+                require_same_platform(plan, unanswered, nodes, place)
             log.continue_after(history.last)
             progress.planned(run, estimate(plan, cases, needs))
             sources = {name: model.weights for name, model in wanted.items() if model.weights}
@@ -206,16 +207,3 @@ def _wanted_again(plan: Plan, names: set[str], local: Mapping[str, Any]) -> dict
         revision = binding.launch.revision if binding.launch else None
         wanted[binding.model] = Wanted(weights, revision, binding.provider, binding.api_key_env)
     return wanted
-
-
-def _require_same_harness(plan: Plan, place: Place) -> None:
-    if plan.harness_version != HARNESS_VERSION:
-        cause = f"it began under version {plan.harness_version} of the harness, and this is {HARNESS_VERSION}"
-        raise refusal(place, cause, "other-harness", "start anew with `pact grid run`; its report still opens")
-
-
-def _require_reachable(plan: Plan, names: set[str], nodes: Sequence[Node], options: Options, place: Place) -> None:
-    for binding in (plan.bindings[name] for name in sorted(names)):
-        reachable(binding.model, nodes, lambda _: place)
-        if binding.launch:
-            require_room(binding.model, binding.launch, nodes, options.max_gpus, place)

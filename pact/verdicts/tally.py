@@ -53,6 +53,14 @@ class Tally:
             if self.confidence is not None:
                 self._read_on(self.confidence)
 
+    def held_to(self, min_score: float) -> "Tally":
+        """The same outcomes, read against another bar."""
+        other = Tally(self.cases, self.repeats, min_score, self.confidence, self.may_pass_early)
+        other.outcomes[:] = self.outcomes
+        if self.confidence is not None:
+            other._read_on(self.confidence)
+        return other
+
     def counted(self) -> bytearray:
         return self.outcomes[: self.prefix * self.repeats] if self.settled else self.outcomes
 

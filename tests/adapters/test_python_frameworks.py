@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 import pytest
 
 from pact.errors import PactError
-from pact_grid.plan.planner import _adapter
+from pact_grid.plan.planner import installed_adapter
 from pact_grid.privacy import go_quiet
 from tests.support.commands import workspace, write
 from tests.support.grids import records, run
@@ -161,7 +161,7 @@ def test_a_missing_extra_gives_the_install_command(name, tmp_path, serve, monkey
         raise PackageNotFoundError(package)
 
     monkeypatch.setattr("pact.harness.adapter.version", missing)
-    _adapter.cache_clear()
+    installed_adapter.cache_clear()
 
     with pytest.raises(PactError) as caught:
         run(on([name], tmp_path, serve()))

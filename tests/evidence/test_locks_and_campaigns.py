@@ -24,6 +24,21 @@ def checked(command, keys):
     return check
 
 
+def test_a_locks_reader_sees_its_baseline_its_paired_proof_and_its_caveat(tmp_path, serve, command, keys):
+    workspace(tmp_path, {"m": serve(two_in_three).url, "big": serve(two_in_three).url}, 150, matrix={"models": ["m"]})
+    suite = tmp_path / "evals/main/suite.yaml"
+    suite.write_text("caveat: No refund is tested.")
+    (binding,) = command("resolve", "--baseline", "big", "--retain", "0.9", "--json").json["bindings"]
+    command("seal", "pact.lock", "--key", keys[0], "-o", "lock.zip")
+
+    said = command("verify", "lock.zip", "--trust", f"{keys[0]}.pub").out
+
+    assert binding["proven"] and not command("report", binding["run"], "--json").cell["proven"]
+    (row,) = (line for line in said.splitlines() if " m " in line)
+    assert "66.7%, needs 60%" in row and "not proven" not in row
+    assert "the baseline is base on big" in said and "warning: `main`: No refund is tested." in said
+
+
 def test_a_lock_is_trusted_only_as_far_as_its_runs_bear_it_out(tmp_path, serve, command, keys, checked):
     models = {"m": serve(two_in_three).url, "big": serve().url}
     workspace(tmp_path, models, 30, suite={"min_score": 0.6}, matrix={"models": ["m"]})

@@ -49,6 +49,7 @@ def test_a_conversation_runs_to_the_users_last_turn_and_a_bare_scenario_is_left_
     assert (case["expected"], case["scenario"]) == ("They learn how to send them back.", "A customer returns shoes.")
     assert "simulates no user" in next(fate.reason for fate in report.preserved if fate.path == "/1")
     assert "1 of 2 goldens are left out" in report.notes[0]
+    assert "caveat: " in (tmp_path / "evals/chats/suite.yaml").read_text()
     assert "Post them." in (tmp_path / "evals/chats/suite.yaml").read_text()
 
 

@@ -53,7 +53,7 @@ def test_a_config_becomes_an_agent_its_models_and_a_suite(tmp_path):
         "/tests/0/assert/0/metric",
         "/tests/1",
     }
-    assert "1 of 2 tests are left out" in report.notes[0] and "not all of its tests" in suite.description
+    assert "1 of 2 tests are left out" in report.notes[0] and "not all of its tests" in suite.caveat
 
 
 def test_a_table_alone_becomes_a_suite_whose_inputs_do_not_give_the_answer_away(tmp_path):
@@ -129,7 +129,7 @@ def test_with_no_test_left_there_is_no_suite_to_pass(tmp_path, config):
 def test_a_suite_says_that_it_lacks_the_tests_of_a_file_that_was_not_read(tmp_path):
     imported(tmp_path, tests=[SOUND, "file://make.py"])
 
-    assert "not all of its tests" in open_workspace(tmp_path / "out").workspace.evals["c"].description
+    assert "not all of its tests" in open_workspace(tmp_path / "out").workspace.evals["c"].caveat
 
 
 def test_a_bare_date_and_an_answer_kept_for_later_tests_are_not_taken_for_text(tmp_path):

@@ -17,6 +17,18 @@ def test_what_is_left_untested_or_cannot_pass_is_said(tmp_path, serve, command):
         assert words in said and words in checked
 
 
+def test_a_suites_caveat_goes_wherever_its_verdicts_do(tmp_path, serve, command):
+    workspace(tmp_path, serve().url, suite={"caveat": "No <b>refund</b> is tested."})
+
+    for words in (("grid", "plan"), ("grid", "run"), ("resolve",)):
+        assert "warning: `main`: No <b>refund</b> is tested." in command(*words).out
+    assert "refund" in command("report", "--format", "md").out
+    assert (
+        command("pack", "export", "-o", "all.zip").code == command("pack", "import", "all.zip", "--dest", "b").code == 0
+    )
+    assert "is tested" in command("grid", "plan", "b").out
+
+
 def test_a_model_is_never_proven_on_its_own_labels(tmp_path, serve, command):
     cases = [case | {"labelled_by": "labeller"} for case in echo_cases(60)]
     workspace(tmp_path, {"labeller": serve().url}, cases)

@@ -54,6 +54,19 @@ def test_a_peak_from_another_platform_is_measured_again_before_it_passes(tmp_pat
     assert [verdict_on("aarch64"), verdict_on("aarch64")] == [("PASS", 10), ("PASS", 0)]
 
 
+def test_a_run_on_the_contracts_platform_is_not_finished_on_another(tmp_path, weights, monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    contract = {"evals": ["main"], "hardware": "embedded-s", "platform": platform_name()}
+    run(workspace(tmp_path, {"m": weights()}, agent={"contract": contract}), max_calls=2)
+
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    with pytest.raises(PactError, match=f"is measured on {contract['platform']}"):
+        resume(tmp_path)
+
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    assert resume(tmp_path).cells[0].verdict == "PASS"
+
+
 def test_a_hardware_limit_fails_what_passes_it_and_is_undecided_where_unmeasured(tmp_path, weights, serve):
     models = {"served": weights(hold_mib=100), "hosted": serve().url}
 

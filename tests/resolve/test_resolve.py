@@ -230,6 +230,19 @@ def test_the_report_passes_no_candidate_that_fell_short_of_the_baseline(tmp_path
     assert report["recommendations"][0]["chosen"]["model"] == "small"
 
 
+@pytest.mark.parametrize("suite", [{}, {"min_score": 0.2, "confidence": 0.9}])
+def test_nor_does_the_candidates_own_run(tmp_path, market, command, suite):
+    market({"poor": 50, "large": 90})
+    write(tmp_path, {"evals/main/suite.yaml": {"checks": ["equals"], **suite}})
+
+    (hearing,) = refused(command("resolve", "--baseline", "large", "--retain", 0.9, "--json"))["hearings"]
+
+    own = command("report", hearing["run"], "--gate", "--json")
+    assert (own.code, own.cell["verdict"], own.cell["min_score"]) == (1, "FAIL", 0.81)
+    assert "the baseline is base on large" in own.json["warnings"][0]
+    assert hearing["verdict"] == "FAIL" and hearing["suites"][0]["cases"] == 100
+
+
 def test_a_lock_against_a_baseline_is_stale_once_a_bar_is_written(tmp_path, market, command):
     market({"small": 70, "large": 70})
     write(tmp_path, {"evals/main/suite.yaml": {"checks": ["equals"]}})

@@ -50,8 +50,9 @@ class DeepEvalDataset:
         if not cases:
             why = f": {left_out[0]}" if left_out else ""
             raise root.refusal(f"has no golden that can be a case{why}", "give each an `input`, or the user's `turns`")
-        suite = {"checks": _checks(cases, draft.notes)}
+        suite: dict[str, Any] = {"checks": _checks(cases, draft.notes)}
         if left_out:
+            suite["caveat"] = "Imported from DeepEval, but not all of its goldens: the others are under `x-deepeval`."
             reasons = "; ".join(dict.fromkeys(left_out))
             draft.notes.insert(0, f"{len(left_out)} of {len(left_out) + len(cases)} goldens are left out: {reasons}.")
         write_cases(draft, draft.name, suite, cases)

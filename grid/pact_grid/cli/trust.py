@@ -138,6 +138,7 @@ def _as_text(found: "Verification") -> "Text":
         names = ("agent", "variant", "model", "adapter", "suite", "verdict")
         cells = [[*(cell[name] for name in names), *_figures(cell)] for cell in found.cells]
         lines += [Text(), *table([[*names, "score", "interval", "cases", ""], *cells])]
+        lines += [Text(inert(f"warning: {text}"), "yellow") for text in found.warnings]
         lines += [Text(inert(line)) for line in look_lines((cell["suite"], cell["test_looks"]) for cell in found.cells)]
     return Text("\n").join(lines)
 
@@ -147,7 +148,8 @@ def _figures(cell: dict[str, Any]) -> tuple[str, str, str, str]:
     score, bar, notes = cell["score"], cell["min_score"], [*cell["reasons"]]
     if cell["verdict"] in ("PASS", "FAIL"):
         notes += [f"{cell['errors']:,} in error"] * bool(cell["errors"])
-        notes += [f"{cell['pending']:,} not run"] * bool(cell["pending"]) + ["not proven"] * (not cell["proven"])
+        notes += [f"{cell['pending']:,} not run"] * bool(cell["pending"])
+        notes += ["not proven"] * (not (cell["proven"] or cell["proven_in_lock"]))
         notes += ["not proven as one of the lock's candidates"] * (cell["proven"] and cell["proven_in_lock"] is False)
     shown = "–" if score is None else f"{percent(score, bar)}, needs {bar * 100:g}%"
     return shown, span(cell["interval"]) if cell["interval"] else "–", f"{cell['cases']:,}", "; ".join(notes)

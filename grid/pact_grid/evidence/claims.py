@@ -16,6 +16,7 @@ from pact_grid.evidence.exhibits import CAMPAIGN_RESULT, CAMPAIGNS
 from pact_grid.evidence.findings import Finding
 from pact_grid.optimize.acceptance import objection
 from pact_grid.optimize.result import Campaign, Outcome, Score
+from pact_grid.report.build import cells_as_written
 from pact_grid.report.model import Comparison, Report
 from pact_grid.resolve.fingerprints import cases_digest
 from pact_grid.resolve.lock import FILE as LOCK
@@ -65,18 +66,18 @@ def unfounded(
 
 
 def _in_binding(binding: Locked, runs: Mapping[str, Replayed]) -> Iterator[str]:
-    history, report = runs[binding.run or ""]
+    cells = cells_as_written(history := runs[binding.run or ""].history)
     names = ("agent", "variant", "model", "adapter")
     if binding.digests.get("cell") != history.plan.cells[0].key or any(
-        getattr(cell, name) != getattr(binding, name) for cell in report.cells for name in names
+        getattr(cell, name) != getattr(binding, name) for cell in cells for name in names
     ):
         yield "its run is of another binding"
-    if {cell.suite for cell in report.cells} != set(history.plan.agents[binding.agent].suites):
+    if {cell.suite for cell in cells} != set(history.plan.agents[binding.agent].suites):
         yield "its run does not have every suite of the contract"
     ran = (history.plan.suites[name].cases_digest for name in history.plan.agents[binding.agent].suites)
     if binding.digests.get("cases") != cases_digest(ran):
         yield "its run was on other cases than those that it names"
-    for stated, cell, past in zip(binding.suites, report.cells, history.cells, strict=True):
+    for stated, cell, past in zip(binding.suites, cells, history.cells, strict=True):
         figures = {"suite", "verdict", "score", "interval", "min_score", "model_labelled", "cases", "errors"}
         yield from _misstated(stated, cell.model_dump(include=figures))
         if stated.p_value < score_p(past.tally) * (1 - 1e-9):
@@ -99,14 +100,14 @@ def _in_binding(binding: Locked, runs: Mapping[str, Replayed]) -> Iterator[str]:
             yield f"it is no PASS on `{cell.suite}`"
         if binding.proven and not (cell.proven and max(score_p(past.tally), kept.p_value if kept else 0) <= level):
             yield f"it is not proven on `{cell.suite}`"
-    score = sum(cell.passed / (cell.trials + cell.pending) for cell in report.cells) / len(report.cells)
-    first = report.cells[0].model_dump(include={"engine", "engine_version", "weights_revision"})
+    score = sum(cell.passed / (cell.trials + cell.pending) for cell in cells) / len(cells)
+    first = cells[0].model_dump(include={"engine", "engine_version", "weights_revision"})
     yield from _misstated(binding, first | {"score": score})
-    if sorted(binding.other_models) != sorted(report.cells[0].other_models):
+    if sorted(binding.other_models) != sorted(cells[0].other_models):
         yield "its members ran on other models"
     # A measurement is of another machine, and is no part of the seal.
     if binding.peak_bytes and not binding.measurement:
-        yield from _misstated(binding, {"peak_bytes": max(cell.peak_bytes for cell in report.cells)})
+        yield from _misstated(binding, {"peak_bytes": max(cell.peak_bytes for cell in cells)})
     yield from _misstated(
         binding, {"hardware_class": hardware_class(binding.peak_bytes) if binding.peak_bytes else None}
     )

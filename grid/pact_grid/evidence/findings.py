@@ -43,3 +43,5 @@ class Verification(Frozen):
     """Trials."""
     cells: tuple[dict[str, Any], ...] = ()
     """Each cell's verdict as it was worked out here, where no replay has failed."""
+    warnings: tuple[str, ...] = ()
+    """Those of the same runs' reports."""

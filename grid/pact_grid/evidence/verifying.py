@@ -66,6 +66,7 @@ def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = P
                 for report in reports
                 for cell in report.cells
             ],
+            "warnings": [*dict.fromkeys(text for report in reports for text in report.warnings)],
         }
     )
 
@@ -95,7 +96,7 @@ class _Replays:
     trials: int = 0
     runs: dict[str, Replayed] = field(default_factory=dict)
     proofs: dict[str | None, bool] = field(default_factory=dict)
-    """Whether a lock calls each binding proven, by its run. A lock asks more of a proof than a run does."""
+    """Whether a lock calls each binding proven, by its run. Its proof is not the run's own."""
 
     def findings(self, certificate: Certificate) -> Iterator[Finding]:
         place = SEAL

@@ -130,6 +130,8 @@ def checks_digest(checks: Sequence[Check], root: Path) -> str:
 
 class SuitePlan(Frozen):
     min_score: float
+    baseline_bar: float | None = None
+    """The score that keeps the share of a baseline that `resolve` asks for. Reports hold a cell to it."""
     confidence: float | None = None
     repeats: int
     checks: tuple[CheckUse, ...]
@@ -157,6 +159,7 @@ class Cell(Frozen):
     variant: str
     model: str
     adapter: str
+    adapter_version: str | None = None
     suite: str
     strategy: str
     """A key of the plan's `strategies`."""
@@ -173,8 +176,10 @@ class Cell(Frozen):
     raw: bool = False
     has_policy: bool = False
     hardware_limit: int | None = None
+    platform: str | None = None
+    """The contract's."""
     elsewhere: str | None = None
-    """The contract's platform, if the model may be served on another. Memory and times are then only estimates."""
+    """That platform, if the model may be served on another. Memory and times are then only estimates."""
     slo: Slo = Field(default_factory=Slo)
     unsupported: tuple[str, ...] = ()
     emulated: tuple[str, ...] = ()
@@ -226,5 +231,5 @@ class Plan(Frozen):
     def tally(self, cell: Cell) -> Tally:
         suite = self.suites[cell.suite]
         cases = 0 if cell.unsupported else suite.cases
-        may_pass_early = not (cell.slo.limits() or cell.has_policy)
+        may_pass_early = not (cell.slo.limits() or cell.has_policy or suite.baseline_bar is not None)
         return Tally(cases, suite.repeats, suite.min_score, suite.confidence, may_pass_early)

@@ -44,7 +44,9 @@ def unreachable_answers(loaded: Loaded, agents: Collection[str]) -> Iterator[str
                 yield f"`{suite}` expects {quoted(odd, 60)}, which `{name}`'s `contract.io` does not allow; {fix}"
 
 
-def doubtful_cases(suite: str, cases: CaseSet) -> Iterator[str]:
+def doubtful_cases(loaded: Loaded, suite: str, cases: CaseSet) -> Iterator[str]:
+    if (written := loaded.workspace.evals.get(suite)) and written.caveat:
+        yield f"`{suite}`: {written.caveat}"
     if cases.waiting:
         yield f"`{suite}` leaves out {counted(len(cases.waiting), 'promoted row')}; {cases.waiting[0]}"
     if cases.duplicates > _DUPLICATES_TOLERATED * len(cases):

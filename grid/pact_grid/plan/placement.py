@@ -73,6 +73,11 @@ def holds(node: Node, launches: Sequence[Launch], models: Sequence[str]) -> bool
     )
 
 
+def may_stray(model: str, launch: Launch | None, nodes: Sequence[Node], platform: str | None) -> bool:
+    """Whether a node of another platform could serve it."""
+    return bool(launch and any(node.platform != platform and holds(node, [launch], [model]) for node in nodes))
+
+
 def require_room(model: str, launch: Launch, nodes: Sequence[Node], max_gpus: float | None, place: Place) -> None:
     """For a run that goes on: its answers must keep coming from the engine that it was planned for."""
     if not any(holds(node, [launch], [model]) for node in nodes) or (max_gpus is not None and launch.gpus > max_gpus):

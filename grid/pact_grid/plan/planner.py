@@ -36,7 +36,7 @@ from pact_grid.plan.cells import (
 from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.oversights import doubtful_cases, repeated_effects
-from pact_grid.plan.placement import holds
+from pact_grid.plan.placement import holds, may_stray
 from pact_grid.plan.support import obstacles, support_for, unfit_models
 from pact_grid.plan.survey import Node
 from pact_grid.plan.tool_names import ToolNames
@@ -96,7 +96,7 @@ class Planner:
             warnings=(
                 *dict.fromkeys(self._warnings(cells, plans)),
                 *self._tools.stand_ins(),
-                *(warning for name, (_, cases) in suites.items() for warning in doubtful_cases(name, cases)),
+                *(text for name, (_, cases) in suites.items() for text in doubtful_cases(self._loaded, name, cases)),
             ),
         )
 
@@ -136,14 +136,15 @@ class Planner:
         contract = self._loaded.workspace.agents[candidate.agent].contract
         strategy, tools = self._tools.equip(candidate, cases.canned_tools)
         outside = candidate.remote or strategy.app
-        if not (outside or candidate.adapter == GIVEN or candidate.raw):
+        has_adapter = not outside and candidate.adapter != GIVEN
+        if has_adapter and not candidate.raw:
             self._tool_names.require_known(candidate.agent, strategy, suite, plan.checks, cases)
         bounds = self._bounds(candidate, strategy, plan)
         bound, bindings = bounds[None], [each.binding for each in bounds.values()]
         self._strategies[strategy_key := digest(strategy.behaviour())] = strategy
         if toolset := tools and digest({name: tool.identity() for name, tool in tools.items()}):
             self._toolsets[toolset] = tools
-        adapter, version = _adapter(REFERENCE if outside or candidate.adapter == GIVEN else candidate.adapter)
+        adapter, version = installed_adapter(candidate.adapter if has_adapter else REFERENCE)
         binding = self._name_for(bound.binding)
         others = {model: self._name_for(each.binding) for model, each in bounds.items() if model}
         slo = contract.slo if candidate.adapter != GIVEN else Slo()
@@ -161,11 +162,13 @@ class Planner:
         substrate = [bound.binding.identity(), candidate.adapter, version, HARNESS_VERSION]
         substrate += [each.identity() for each in bindings[1:]]
         substrate += [each.cost.data() for each in bindings if costed and each.cost]
+        strays = may_stray(candidate.model, bound.binding.launch, self._nodes, contract.platform)
         return Cell(
             agent=candidate.agent,
             variant=candidate.variant,
             model=candidate.model,
             adapter=candidate.adapter,
+            adapter_version=version if has_adapter else None,
             suite=suite,
             strategy=strategy_key,
             toolset=toolset or None,
@@ -176,7 +179,8 @@ class Planner:
             has_policy=strategy.has_policy and candidate.adapter != GIVEN,
             reusable=bool(outside.revision) if outside else not any(budget.time for budget in budgets),
             hardware_limit=contract.hardware if candidate.adapter != GIVEN else None,
-            elsewhere=contract.platform if self._may_stray(candidate.model, bound.binding, contract.platform) else None,
+            platform=contract.platform,
+            elsewhere=contract.platform if strays else None,
             slo=slo,
             unsupported=tuple(unsupported),
             emulated=tuple(dict.fromkeys(what for what, how, _ in support if how == "emulated")),
@@ -198,10 +202,6 @@ class Planner:
             context = self._loaded.workspace.agents[candidate.agent].contract.context
             bounds[model] = self._bind(name, _covering(used), context)
         return bounds
-
-    def _may_stray(self, model: str, binding: Binding, platform: str | None) -> bool:
-        launch = binding.launch
-        return bool(launch and any(n.platform != platform and holds(n, [launch], [model]) for n in self._nodes))
 
     def _require_room_together(self, agent: str, bindings: Sequence[Binding], suite: SuitePlan) -> None:
         together = {binding.model: binding.launch for binding in bindings if binding.launch}
@@ -238,7 +238,8 @@ class Planner:
 
 
 @cache
-def _adapter(name: str) -> tuple[Adapter, str]:
+def installed_adapter(name: str) -> tuple[Adapter, str]:
+    """With its version."""
     adapter: Adapter = load_plugin("adapters", name)()
     try:
         return adapter, adapter.version()

@@ -67,7 +67,7 @@ class Side:
 
     @property
     def bar(self) -> tuple[object, ...]:
-        return self.suite.min_score, self.suite.confidence, self.cell.slo, self.cell.hardware_limit, self.policies
+        return self.result.min_score, self.suite.confidence, self.cell.slo, self.cell.hardware_limit, self.policies
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def _of_suite(pair: Likes) -> Iterator[str]:
     was, now, suite = pair.before.suite, pair.after.suite, f"suite {pair.before.cell.suite}"
     if not pair.graded_alike:
         yield f"the {'judge' if was.checks_digest == now.checks_digest else 'checks'} of {suite} changed"
-    for name in ("min_score", "confidence", "repeats"):
+    for name in ("min_score", "baseline_bar", "confidence", "repeats"):
         if (getattr(now, name) or 0) < (getattr(was, name) or 0):
             yield f"the {name} of {suite} was lowered"
     if pair.lost:

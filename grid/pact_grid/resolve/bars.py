@@ -21,11 +21,11 @@ def bars_of(loaded: Loaded, agent: str, profile: str | None, against_baseline: b
     return bars
 
 
-def held_to(plan: Plan, baseline: Baseline) -> Plan:
-    """With the baseline's share as a `min_score`. A report knows no other bar, and would pass what fell short."""
+def held_to(plan: Plan, agent: str, baseline: Baseline) -> Plan:
+    """So that the run's report names the baseline, and passes nothing that fell short of it."""
     suites = dict(plan.suites)
     for name in suites.keys() & baseline.scores.keys():
         # Cut at 12 digits, so that a score of exactly that share passes. The 0.01 takes up the product's own error.
         share = min(math.floor(baseline.retain * baseline.scores[name] * 1e12 + 0.01) / 1e12, 1)
-        suites[name] = suites[name].model_copy(update={"min_score": max(suites[name].min_score, share)})
-    return plan.model_copy(update={"suites": suites})
+        suites[name] = suites[name].model_copy(update={"baseline_bar": max(suites[name].baseline_bar or 0, share)})
+    return plan.model_copy(update={"suites": suites, "warnings": (*plan.warnings, f"for `{agent}`, {baseline}")})

@@ -10,10 +10,12 @@ from pact.verdicts.proof import Retention, retention, score_p, share_p
 from pact.verdicts.slo import keeping
 from pact.verdicts.tally import Outcome, Tally
 from pact.verdicts.verdict import Verdict
+from pact_grid.report.build import cells_as_written
 from pact_grid.report.model import CellReport, Report
 from pact_grid.report.text import percent
+from pact_grid.resolve.bars import held_to
 from pact_grid.resolve.contenders import Contender
-from pact_grid.resolve.result import Choice, Hearing, SuiteResult
+from pact_grid.resolve.result import Baseline, Choice, Hearing, SuiteResult
 from pact_grid.resolve.spending import Spending
 from pact_grid.runs import Planned
 from pact_grid.series import Series
@@ -23,10 +25,9 @@ from pact_grid.store.store import Store
 
 @dataclass(frozen=True)
 class Yardstick:
-    """The baseline's outcomes by suite, and the share of them to keep."""
-
+    baseline: Baseline
     tallies: Mapping[str, Tally]
-    retain: float
+    """Its outcomes, by suite."""
 
 
 @dataclass(frozen=True)
@@ -38,21 +39,24 @@ class Bench:
 
     def hear(self, contender: Contender, level: float) -> tuple[Hearing, str | None]:
         """With the reason, if its run was stopped."""
-        report = self.spending.run(self.series, contender.planned, self.store)
+        planned = contender.planned
+        if self.yardstick:
+            planned = replace(planned, plan=held_to(planned.plan, contender.candidate.agent, self.yardstick.baseline))
+        report = self.spending.run(self.series, planned, self.store)
         passed = all(cell.verdict == "PASS" for cell in report.cells)
         hearing = self._weigh(contender, report, level)
         if passed and not hearing.proven and any(cell.stopped_early for cell in report.cells):
-            # It stopped at its suite's confidence. Our level needs more, and a baseline needs every case.
-            further = self.spending.run(self.series, self._further(contender.planned, level), self.store)
+            # It stopped at its suite's confidence. Our level needs more.
+            further = self.spending.run(self.series, self._further(planned, level), self.store)
             again = self._weigh(contender, further, level)
-            if self.yardstick or again.verdict != "UNDECIDED":
+            if again.verdict != "UNDECIDED":
                 hearing = again
             report = further
         return hearing, self.spending.why_stopped(report)
 
     def _further(self, planned: Planned, level: float) -> Planned:
         suites = {
-            name: suite.model_copy(update={"confidence": None if self.yardstick else max(suite.confidence, 1 - level)})
+            name: suite.model_copy(update={"confidence": max(suite.confidence, 1 - level)})
             for name, suite in planned.plan.suites.items()
             if suite.confidence
         }
@@ -65,11 +69,12 @@ class Bench:
         for entry in history.entries():
             if entry.record.get("status") == "failed":
                 failed[entry.record["cell"]].update({name for name, passed, _ in entry.record["checks"] if not passed})
-        suites = [self._suite(*each, level) for each in zip(report.cells, history.cells, failed, strict=True)]
+        cells = cells_as_written(history)
+        suites = [self._suite(*each, level) for each in zip(cells, history.cells, failed, strict=True)]
         verdicts = {suite.verdict for suite in suites}
         verdict: Verdict = "FAIL" if "FAIL" in verdicts else "PASS" if verdicts == {"PASS"} else "UNDECIDED"
-        shown = all(cell.proven for cell in report.cells) and all(suite.p_value <= level for suite in suites)
-        scores = [cell.passed / (cell.trials + cell.pending) for cell in report.cells]
+        shown = all(cell.proven for cell in cells) and all(suite.p_value <= level for suite in suites)
+        scores = [cell.passed / (cell.trials + cell.pending) for cell in cells]
         witness = contender.witness
         return Hearing(
             **Choice.names_of(contender.candidate),
@@ -88,13 +93,12 @@ class Bench:
         verdict, chances, kept = cell.verdict, [score_p(past.tally), *_slo_chances(cell, past)], None
         failing = list(_failing(cell, failed))
         if self.yardstick and not cell.stopped_early:
-            kept = retention(past.tally, self.yardstick.tallies[cell.suite], self.yardstick.retain, level)
+            retain = self.yardstick.baseline.retain
+            kept = retention(past.tally, self.yardstick.tallies[cell.suite], retain, level)
             chances.append(kept.p_value)
             if not kept.met:
                 verdict = "FAIL" if kept.met is False or verdict == "FAIL" else "UNDECIDED"
-                failing.append(_short_of(kept, self.yardstick.retain, failed))
-        elif self.yardstick and verdict == "PASS":
-            verdict, chances = "UNDECIDED", [1.0]
+                failing.append(_short_of(kept, retain, failed))
         figures = cell.model_dump(
             include={"suite", "score", "interval", "min_score", "model_labelled", "cases", "errors"}
         )

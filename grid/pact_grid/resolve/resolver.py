@@ -170,13 +170,12 @@ class _Work:
     def _sum_up(self, screen: Screen, searches: Sequence[Search]) -> None:
         """One more run, of answers on record only, so that `pact report` shows the candidates side by side."""
         heard = [each for search in searches for each, _ in (*search.heard, *search.others)]
-        baselines = tuple(f"for `{search.agent}`, {search.baseline}" for search in searches if search.baseline)
-        if not heard or (len(heard) == 1 and not baselines):
+        if len(heard) <= 1:
             return
         planned = screen.plan([each.candidate for each in heard])
-        plan = planned.plan.model_copy(update={"fresh": False, "warnings": planned.plan.warnings + baselines})
-        for baseline in filter(None, (search.baseline for search in searches)):
-            plan = held_to(plan, baseline)
+        plan = planned.plan.model_copy(update={"fresh": False})
+        for search in searches:
+            plan = held_to(plan, search.agent, search.baseline) if search.baseline else plan
         with self.store.reuse_index() as index:
             needs = needs_of(plan, planned.cases, [plan.tally(cell) for cell in plan.cells], index)
         known = [cell for cell, row in zip(plan.cells, needs, strict=True) if max(row, default=0) <= Need.COPY]

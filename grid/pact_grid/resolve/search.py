@@ -156,7 +156,6 @@ class Search:
         if not all(map(is_whole, tallies)):
             causes = (cause for cell in report.cells for cause in cell.error_causes)
             raise Stopped(bench.spending.why_stopped(report) or f"the baseline has trials in error: {next(causes, '')}")
-        self.bench = replace(bench, yardstick=Yardstick(dict(zip(planned.plan.suites, tallies, strict=True)), retain))
         self.baseline = Baseline(
             model=candidate.model,
             variant=candidate.variant,
@@ -166,6 +165,8 @@ class Search:
             run=report.run,
             digest=baseline_digest(self.screen.loaded, self.agent, candidate.model, candidate.variant),
         )
+        by_suite = dict(zip(planned.plan.suites, tallies, strict=True))
+        self.bench = replace(bench, yardstick=Yardstick(self.baseline, by_suite))
 
     def _may_lock(self, contender: Contender) -> bool:
         return self._request.accept_learned or not self._is_learned(contender.candidate)

@@ -150,7 +150,7 @@ def _agent(draft: Draft, name: str, systems: list[tuple[Prompt, str]], providers
 def _suite(draft: Draft, name: str, rows: list[dict[str, Any]], cases: Cases) -> None:
     suite: dict[str, Any] = {"checks": [ASSERTIONS]}
     if cases.left_out or cases.unread:
-        suite["description"] = "Imported from promptfoo, but not all of its tests: the others are under `x-promptfoo`."
+        suite["caveat"] = "Imported from promptfoo, but not all of its tests: the others are under `x-promptfoo`."
     root = cases.files.root
     if (repeat := root["commandLineOptions"]["repeat"] or root["evaluateOptions"]["repeat"]).is_a(int):
         suite["repeats"] = repeat.take(f"/evals/{name}/repeats")
