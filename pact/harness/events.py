@@ -31,7 +31,7 @@ class ToolUse(NamedTuple):
 
     name: str
     arguments: dict[str, Any] | None
-    """None where they were no JSON object."""
+    """None where they could not be read."""
     result: str | None = None
     """None where the loop ended before running it."""
     failed: bool = False

@@ -27,18 +27,14 @@ def without_reasoning(text: str) -> str:
 
 
 def arguments_in(text: str) -> dict[str, Any] | None:
-    """A whole number beyond 64 bits is kept as the text of its digits, since orjson would round it."""
+    """None unless they are a JSON object whose whole numbers fit 64 bits. orjson would round a longer one."""
     try:
         arguments = orjson.loads(text.strip() or "{}")
         if _MANY_DIGITS.search(text):
-            arguments = json.loads(text.strip(), parse_int=_exact)
-    except (ValueError, RecursionError):
+            orjson.dumps(json.loads(text.strip()))
+    except (ValueError, RecursionError, orjson.JSONEncodeError):
         return None
     return arguments if isinstance(arguments, dict) else None
-
-
-def _exact(digits: str) -> int | str:
-    return number if isinstance(number := orjson.loads(digits), int) else digits
 
 
 def ids_in(messages: Iterable[Message]) -> set[str]:

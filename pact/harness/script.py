@@ -45,7 +45,7 @@ class Script:
         if (tool := self.tools.get(name)) is None:
             return ToolReturned(f"there is no tool `{name}`, only {', '.join(self.tools)}", True, "canned")
         if arguments is None:
-            return ToolReturned("the arguments are not a JSON object", True, "canned")
+            return ToolReturned("the arguments are not a JSON object, or hold an integer over 64 bits", True, "canned")
         if fault := schema_fault(tool["parameters"], arguments):
             return ToolReturned(f"the arguments are wrong: {fault}", True, "canned")
         if name == READ_SKILL and self.strategy.skills:

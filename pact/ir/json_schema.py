@@ -14,6 +14,7 @@ from pact.ir.document import invalid
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
 _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
 """Those that `jsonschema` checks alike wherever it is installed."""
+_NOTES = ("title", "description", "default", "example")
 
 
 def _checked(schema: Any) -> Any:
@@ -40,8 +41,8 @@ def _checked(schema: Any) -> Any:
 
 
 def _lists_fields(schema: dict[str, Any]) -> bool:
-    """A field may be called `type` or `items`. But `{type: array, items: string}` was meant as a schema."""
-    is_container = schema.get("type") in ("array", "object") and schema.keys() <= _draft_of(schema).VALIDATORS.keys()
+    """A field may be called `type`. But `{type: array, items: string}` was meant as a schema."""
+    is_container = schema.get("type") in ("array", "object")
     return bool(schema.keys() - {"type"}) and not is_container and all(value in _TYPES for value in schema.values())
 
 
@@ -83,6 +84,10 @@ def _spelt_right(schema: dict[str, Any]) -> dict[str, Any]:
             raise invalid(
                 f"`{word}` is no keyword of JSON Schema", f"did you mean `{keywords[close[0]]}`?", "bad-schema"
             )
+        is_note = word in _NOTES and schema.keys() & keywords.values()
+        if schema[word] in _TYPES and not (is_note or word.startswith(("x-", "$"))):
+            fix = f"write `type: object` and `properties: {{{word}: {{type: {schema[word]}}}}}`"
+            raise invalid(f"here `{word}: {schema[word]}` names no field, and would check nothing", fix, "bad-schema")
     for part in DRAFT202012.subresources_of(schema):
         if isinstance(part, dict):
             _spelt_right(part)

@@ -109,7 +109,7 @@ class Suite(Bar):
 
     description: Prose | None = None
     caveat: Prose | None = None
-    """What its verdicts do not show. Every plan and report of it has this as a warning."""
+    """What its verdicts do not show. Its plans and reports have this as a warning."""
     columns: Annotated[Columns, Field(exclude=True)] = Field(default_factory=Columns)
     cases: Annotated[Rows, Field(exclude=True)]
     splits: Annotated[Rows | None, Field(exclude=True)] = None

@@ -10,6 +10,7 @@ from pact.verdicts.intervals import log_evidence
 from pact.verdicts.paired import ALPHA, binomial_at_most
 from pact.verdicts.tally import Outcome, Tally
 
+EMPTY_BASELINE = "the baseline passes no case, so no share of its score means anything"
 _STAKES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.0)
 """The shares of its wealth that each of the bettors in `_retention_p` puts at risk on every case."""
 

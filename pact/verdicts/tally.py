@@ -1,7 +1,9 @@
 """A cell's outcomes, one byte a trial, and the rule that stops it early."""
 
 import math
+from copy import copy
 from enum import IntEnum
+from fractions import Fraction
 from typing import Literal
 
 from pact.verdicts.intervals import log_evidence
@@ -54,11 +56,12 @@ class Tally:
                 self._read_on(self.confidence)
 
     def held_to(self, min_score: float) -> "Tally":
-        """The same outcomes, read against another bar."""
-        other = Tally(self.cases, self.repeats, min_score, self.confidence, self.may_pass_early)
-        other.outcomes[:] = self.outcomes
-        if self.confidence is not None:
-            other._read_on(self.confidence)
+        """Against a higher bar as well, which the plain score must reach. `confidence` is about the lower one."""
+        other = copy(self)
+        other.min_score = min_score
+        most = Fraction(len(self.outcomes) - self.outcomes.count(Outcome.FAILED), len(self.outcomes))
+        if self.settled == "PASS" or (not self.settled and most < Fraction(str(min_score))):
+            other.confidence = other.settled = None
         return other
 
     def counted(self) -> bytearray:

@@ -201,15 +201,18 @@ def test_a_tool_that_cannot_be_reached_is_an_error_and_no_wrong_answer(tmp_path,
     assert (cell.verdict, cell.score, cell.errors, len(cell.error_causes)) == ("UNDECIDED", None, 3, 3)
 
 
-def test_a_whole_number_beyond_64_bits_is_never_rounded(tmp_path, serve):
-    sim = "89014103211118510721"
-    calls = [("look", f'{{"text": {sim}}}'), ("look", f'{{"text": "", "times": {sim}}}')]
-    server = serve(relaying(lambda _: [*calls, ("look", f'{{"text": "", "times": {2**63 - 1}}}')]))
+@pytest.mark.parametrize(
+    "adapter", ["reference", "langchain:native", "pydantic-ai:native", "vercel-ai:native", "autogen:native"]
+)
+def test_an_integer_over_64_bits_reaches_no_tool_rounded_or_as_text(tmp_path, serve, adapter):
+    numbers = ["89014103211118510721", '"89014103211118510721"', str(2**53)]
+    server = serve(relaying(lambda _: [("look", f'{{"text": {number}}}') for number in numbers]))
+    tool = {"parameters": {"type": "object", "properties": {"text": {}}}, "canned": "ran"}
 
-    run(with_tools(tmp_path, server, {"look": python("look")}, cases=1))
+    run(with_tools(tmp_path, server, {"look": tool}, cases=1, matrix={"adapters": [adapter]}))
 
-    as_text, as_number, largest = (result["content"] for result in server.requests[1]["messages"][3:])
-    assert (as_text, largest) == (sim, "") and f"'{sim}' is not of type 'integer'" in as_number
+    too_long, as_text, within = (result["content"] for result in server.requests[1]["messages"][3:])
+    assert "over 64 bits" in too_long and (as_text, within) == ("ran", "ran")
 
 
 def test_the_react_loop_answers_each_of_parallel_calls_in_order(tmp_path, serve):
@@ -224,7 +227,7 @@ def test_the_react_loop_answers_each_of_parallel_calls_in_order(tmp_path, serve)
         "aa",
         "Error: ValueError: no such order",
         "Error: there is no tool `lok`, only count, look, refuse",
-        "Error: the arguments are not a JSON object",
+        "Error: the arguments are not a JSON object, or hold an integer over 64 bits",
         "Error: the arguments are wrong: $: 'text' is a required property",
         '{"length": 3}',
     ]

@@ -244,6 +244,7 @@ def test_every_kind_of_tool_is_called_as_a_run_calls_it(tmp_path, serve, monkeyp
     ]
     calls += [("count", {"word": "a"}), ("count", {"word": "b"}), ("long", {"size": 100_001})]
     calls += [("weather", {"city": " oslo"}), ("weather", {"city": "Rome"}), ("nothing", {}), ("shout", '{"word": ')]
+    calls += [("weather", {"city": "Oslo", "days": 2**64})]
     server = serve(relaying(lambda _: calls))
     workspace(tmp_path, server.url, agent={"tools": tools})
     write(

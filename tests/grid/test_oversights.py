@@ -22,7 +22,7 @@ def test_a_suites_caveat_goes_wherever_its_verdicts_do(tmp_path, serve, command)
 
     for words in (("grid", "plan"), ("grid", "run"), ("resolve",)):
         assert "warning: `main`: No <b>refund</b> is tested." in command(*words).out
-    assert "refund" in command("report", "--format", "md").out
+    assert all("refund" in command("report", "--format", form).out for form in ("md", "junit"))
     assert (
         command("pack", "export", "-o", "all.zip").code == command("pack", "import", "all.zip", "--dest", "b").code == 0
     )

@@ -4,9 +4,11 @@ import random
 import pytest
 
 from pact_adapters.reference import Reference
+from pact_grid.api import ResolveRequest, open_workspace, resolve
 from pact_grid.resolve import pool
 from tests.support.campaigns import colour_cases, colours, learns_from_examples
-from tests.support.commands import write
+from tests.support.commands import workspace, write
+from tests.support.grids import number, store_of
 from tests.support.model_server import question
 
 
@@ -241,6 +243,42 @@ def test_nor_does_the_candidates_own_run(tmp_path, market, command, suite):
     assert (own.code, own.cell["verdict"], own.cell["min_score"]) == (1, "FAIL", 0.81)
     assert "the baseline is base on large" in own.json["warnings"][0]
     assert hearing["verdict"] == "FAIL" and hearing["suites"][0]["cases"] == 100
+
+
+@pytest.mark.parametrize(
+    ("models", "suite", "verdicts"),
+    [
+        ({"poor": 70, "small": 87, "large": 90}, {"min_score": 0.3, "confidence": 0.95}, ["FAIL", "PASS"]),
+        ({"poor": 5, "small": 87, "large": 90}, {"min_score": 0.84, "confidence": 0.95}, ["FAIL", "UNDECIDED"]),
+        ({"poor": 0, "small": 50, "large": 0}, {}, ["UNDECIDED", "UNDECIDED"]),
+    ],
+)
+def test_each_report_gives_the_verdict_that_resolve_does(tmp_path, market, command, models, suite, verdicts):
+    market(models)
+    write(tmp_path, {"evals/main/suite.yaml": {"checks": ["equals"], **suite}})
+
+    found, _ = resolve(open_workspace(tmp_path), store_of(tmp_path), ResolveRequest(baseline="large"))
+
+    hearings = found.agents[0].hearings
+    assert [each.verdict for each in hearings] == verdicts
+    assert [command("report", each.run, "--json").cell["verdict"] for each in hearings] == verdicts
+    assert command("report", "--json").json["cells"][-1]["verdict"] == verdicts[-1]
+
+
+def test_agents_on_one_suite_each_have_their_own_baseline(tmp_path, serve, command):
+    def model(request):
+        return question(request) if number(request) % 2 or "Repeat" in request["messages"][0]["content"] else "no"
+
+    workspace(tmp_path, {"large": serve(model).url, "small": serve(model).url})
+    other = {"instructions": "Guess.", "model": "large", **contract()}
+    write(tmp_path, {"agents/other.yaml": other, "evals/main/suite.yaml": {"checks": ["equals"]}})
+
+    bindings = command("resolve", "--baseline", "large", "--json").json["bindings"]
+
+    cells = command("report", "--json").json["cells"]
+    assert [(cell["min_score"], cell["verdict"]) for cell in cells] == [(0.95, "PASS"), (0.475, "PASS")]
+    assert not any("own model" in note for binding in bindings for note in binding["notes"])
+    assert "ran as the baseline" in command("report", bindings[0]["baseline"]["run"]).out
 
 
 def test_a_lock_against_a_baseline_is_stale_once_a_bar_is_written(tmp_path, market, command):

@@ -130,8 +130,6 @@ def checks_digest(checks: Sequence[Check], root: Path) -> str:
 
 class SuitePlan(Frozen):
     min_score: float
-    baseline_bar: float | None = None
-    """The score that keeps the share of a baseline that `resolve` asks for. Reports hold a cell to it."""
     confidence: float | None = None
     repeats: int
     checks: tuple[CheckUse, ...]
@@ -175,6 +173,8 @@ class Cell(Frozen):
     """False where its key does not cover all that decides its verdict, as for a remote agent with no revision."""
     raw: bool = False
     has_policy: bool = False
+    baseline_bar: float | None = None
+    """The score that keeps the share of a baseline that `resolve` asks for."""
     hardware_limit: int | None = None
     platform: str | None = None
     """The contract's."""
@@ -231,5 +231,5 @@ class Plan(Frozen):
     def tally(self, cell: Cell) -> Tally:
         suite = self.suites[cell.suite]
         cases = 0 if cell.unsupported else suite.cases
-        may_pass_early = not (cell.slo.limits() or cell.has_policy or suite.baseline_bar is not None)
+        may_pass_early = not (cell.slo.limits() or cell.has_policy or cell.baseline_bar is not None)
         return Tally(cases, suite.repeats, suite.min_score, suite.confidence, may_pass_early)

@@ -7,12 +7,13 @@ from typing import Any
 
 from pact.ir.dimensions import DIMENSIONS
 from pact.ir.quantities import show_size
+from pact.verdicts.proof import EMPTY_BASELINE
 from pact.verdicts.repeats import over_repeats
 from pact.verdicts.slo import SloResult, judge_slo
 from pact.verdicts.tally import Outcome
 from pact.verdicts.verdict import Judgement, Requirement, judge, score_of
 from pact.verdicts.weighted import weighted_score
-from pact_grid.plan.cells import Cell, Plan, SuitePlan
+from pact_grid.plan.cells import Cell, Plan
 from pact_grid.report.advice import advise
 from pact_grid.report.baselines import worse_than
 from pact_grid.report.model import CellReport, Report
@@ -24,7 +25,7 @@ from pact_hardware.meter import Peak
 
 def build_report(history: History) -> Report:
     plan = history.plan
-    pasts = [_held_to_baseline(plan.suites[c.suite], past) for c, past in zip(plan.cells, history.cells, strict=True)]
+    pasts = [_held_to_baseline(cell, past) for cell, past in zip(plan.cells, history.cells, strict=True)]
     cells = tuple(_cell(plan, cell, past) for cell, past in zip(plan.cells, pasts, strict=True))
     shortfalls = worse_than(plan, tallies := [past.tally for past in pasts])
     cells = tuple(cell.model_copy(update={"worse_than": each}) for cell, each in zip(cells, shortfalls, strict=True))
@@ -52,15 +53,15 @@ def cells_as_written(history: History) -> list[CellReport]:
     return [_cell(history.plan, *each) for each in zip(history.plan.cells, history.cells, strict=True)]
 
 
-def _held_to_baseline(suite: SuitePlan, past: CellHistory) -> CellHistory:
-    bar = suite.baseline_bar or 0
-    return replace(past, tally=past.tally.held_to(bar)) if bar > suite.min_score else past
+def _held_to_baseline(cell: Cell, past: CellHistory) -> CellHistory:
+    bar = cell.baseline_bar or 0
+    return replace(past, tally=past.tally.held_to(bar)) if bar > past.tally.min_score and past.tally.cases else past
 
 
 def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
     suite, launch = plan.suites[cell.suite], plan.bindings[cell.binding].launch
     planned: dict[str, Any] = cell.model_dump(include={"agent", "variant", "model", "adapter", "suite", "raw"})
-    planned |= {"min_score": past.tally.min_score, "confidence": suite.confidence, "judges": tuple(suite.judges)}
+    planned |= {"min_score": past.tally.min_score, "confidence": past.tally.confidence, "judges": tuple(suite.judges)}
     planned["other_models"] = tuple(cell.others)
     if suite.looks is not None:
         planned |= {"test_looks": len(suite.looks) + 1}
@@ -83,6 +84,8 @@ def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
         requirements.append(Requirement(None, cause))
     if not suite.checks:
         requirements.append(Requirement(None, "the answers were only collected, and no check graded them"))
+    if cell.baseline_bar == 0:
+        requirements.append(Requirement(None, EMPTY_BASELINE))
     if cell.has_policy or past.violations:
         requirements.append(_keeps_policy(past))
     if cell.hardware_limit:

@@ -23,6 +23,8 @@ def report_junit(report: Report) -> str:
             if kind := _KINDS.get(cell.verdict):
                 SubElement(test, kind, type=cell.verdict, message=_outcome(cell))
             SubElement(test, "system-out").text = "\n".join([_outcome(cell), *map(inert, cell.error_causes)])
+        if report.warnings:
+            SubElement(suite, "system-err").text = "\n".join(inert(f"warning: {text}") for text in report.warnings)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 

@@ -110,7 +110,7 @@ def _of_suite(pair: Likes) -> Iterator[str]:
     was, now, suite = pair.before.suite, pair.after.suite, f"suite {pair.before.cell.suite}"
     if not pair.graded_alike:
         yield f"the {'judge' if was.checks_digest == now.checks_digest else 'checks'} of {suite} changed"
-    for name in ("min_score", "baseline_bar", "confidence", "repeats"):
+    for name in ("min_score", "confidence", "repeats"):
         if (getattr(now, name) or 0) < (getattr(was, name) or 0):
             yield f"the {name} of {suite} was lowered"
     if pair.lost:
@@ -122,6 +122,8 @@ def _of_suite(pair: Likes) -> Iterator[str]:
 
 def _of_contract(pair: Likes) -> Iterator[str]:
     was, now = pair.before.cell, pair.after.cell
+    if (now.baseline_bar or 0) < (was.baseline_bar or 0):
+        yield f"`{was.agent}` is asked for less of a baseline"
     limits = {(figure, statistic): limit for figure, statistic, limit in now.slo.limits()}
     for figure, statistic, limit in was.slo.limits():
         found = limits.get((figure, statistic))

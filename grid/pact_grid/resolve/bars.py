@@ -23,9 +23,10 @@ def bars_of(loaded: Loaded, agent: str, profile: str | None, against_baseline: b
 
 def held_to(plan: Plan, agent: str, baseline: Baseline) -> Plan:
     """So that the run's report names the baseline, and passes nothing that fell short of it."""
-    suites = dict(plan.suites)
-    for name in suites.keys() & baseline.scores.keys():
-        # Cut at 12 digits, so that a score of exactly that share passes. The 0.01 takes up the product's own error.
-        share = min(math.floor(baseline.retain * baseline.scores[name] * 1e12 + 0.01) / 1e12, 1)
-        suites[name] = suites[name].model_copy(update={"baseline_bar": max(suites[name].baseline_bar or 0, share)})
-    return plan.model_copy(update={"suites": suites, "warnings": (*plan.warnings, f"for `{agent}`, {baseline}")})
+    # Cut at 12 digits, so that a score of exactly that share passes. The 0.01 takes up the product's own error.
+    bars = {name: math.floor(baseline.retain * score * 1e12 + 0.01) / 1e12 for name, score in baseline.scores.items()}
+    cells = tuple(
+        cell.model_copy(update={"baseline_bar": min(bars[cell.suite], 1)}) if cell.agent == agent else cell
+        for cell in plan.cells
+    )
+    return plan.model_copy(update={"cells": cells, "warnings": (*plan.warnings, f"for `{agent}`, {baseline}")})

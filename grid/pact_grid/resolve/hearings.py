@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from statistics import fmean
 
-from pact.verdicts.proof import Retention, retention, score_p, share_p
+from pact.verdicts.proof import EMPTY_BASELINE, Retention, retention, score_p, share_p
 from pact.verdicts.slo import keeping
 from pact.verdicts.tally import Outcome, Tally
 from pact.verdicts.verdict import Verdict
@@ -98,11 +98,13 @@ class Bench:
             chances.append(kept.p_value)
             if not kept.met:
                 verdict = "FAIL" if kept.met is False or verdict == "FAIL" else "UNDECIDED"
-                failing.append(_short_of(kept, retain, failed))
+                failing += [_short_of(kept, retain, failed, bool(cell.errors or cell.pending)), *cell.error_causes[:1]]
         figures = cell.model_dump(
             include={"suite", "score", "interval", "min_score", "model_labelled", "cases", "errors"}
         )
-        return SuiteResult(**figures, verdict=verdict, p_value=max(chances), retained=kept, failing=tuple(failing))
+        return SuiteResult(
+            **figures, verdict=verdict, p_value=max(chances), retained=kept, failing=(*dict.fromkeys(failing),)
+        )
 
 
 def _slo_chances(cell: CellReport, past: CellHistory) -> Iterator[float]:
@@ -122,10 +124,11 @@ def _failing(cell: CellReport, failed: Counter[str]) -> Iterator[str]:
     yield from cell.error_causes[:1]
 
 
-def _short_of(kept: Retention, retain: float, failed: Counter[str]) -> str:
+def _short_of(kept: Retention, retain: float, failed: Counter[str], has_open: bool) -> str:
     if kept.share is None:
-        return "the baseline passes no case, so no share of its score means anything"
-    return f"it keeps {kept.share:.1%} of the baseline's score, and {retain * 100:g}% is required{_checks(failed)}"
+        return EMPTY_BASELINE
+    share = f"{'at least ' * has_open}{kept.share:.1%}"
+    return f"it keeps {share} of the baseline's score, and {retain * 100:g}% is required{_checks(failed)}"
 
 
 def _checks(failed: Counter[str]) -> str:

@@ -14,6 +14,7 @@ from pact_grid.measure.records import measurements
 from pact_grid.optimize import campaign
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Selection, check_names
+from pact_grid.plan.oversights import never_reused
 from pact_grid.plan.work import Need, needs_of
 from pact_grid.resolve.bars import held_to
 from pact_grid.resolve.contenders import Screen
@@ -52,7 +53,8 @@ def resolve(
         lock = write_lock(work.loaded, before, bindings)
     elif before:
         work.warnings.append(f"{FILE} is left as it was; `pact resolve --check` says whether it is stale")
-    planned = (text for search in searches for each, _ in search.heard for text in each.planned.plan.warnings)
+    plans = [each.planned.plan for search in searches for each, _ in search.heard]
+    planned = (text for plan in plans for text in (*plan.warnings, *never_reused(plan)))
     warnings = tuple(dict.fromkeys((*planned, *work.warnings)))
     calls, cost = work.spending.calls, work.spending.cost
     found = Resolution(

@@ -12,6 +12,7 @@ from pact.verdicts.paired import ALPHA
 from pact.verdicts.proof import levels
 from pact_grid.asking import require_supported
 from pact_grid.coordinator.execution import INTERRUPTED, check_budget
+from pact_grid.optimize.reflectors import is_same_model
 from pact_grid.plan.matrix import Candidate
 from pact_grid.report.text import counted
 from pact_grid.resolve.contenders import Contender, Screen
@@ -145,7 +146,11 @@ class Search:
         planned = self.screen.series.plan(free, [(candidate, name) for name in whole], whole)
         require_supported(planned.plan)
         check_budget(planned.plan, self.screen.series.options.budget)
-        return candidate, planned
+        label = (
+            f"`{candidate.variant}` on `{candidate.model}` ran as the baseline of `{self.agent}`, and is no candidate"
+        )
+        warnings = (*planned.plan.warnings, label)
+        return candidate, replace(planned, plan=planned.plan.model_copy(update={"warnings": warnings}))
 
     def _hear_baseline(self) -> None:
         if not self._baseline:
@@ -190,6 +195,7 @@ class Search:
         verdicts = {each.verdict for _, each in self.heard if each.model == own}
         ruled_out = not verdicts and all(each.candidate.model != own for each in self.contenders)
         ruled_out &= any(each.model == own for each in (*self.pool.excluded, *self._field.excluded))
+        ruled_out = ruled_out and not (request.baseline and is_same_model(loaded, own, request.baseline))
         if hearing and chosen.candidate.model != own and (verdicts == {"FAIL"} or ruled_out):
             yield f"the agent's own model `{own}` does not meet the contract; recommended: `{chosen.candidate.model}`"
         for suite in (each for each in (hearing.suites if hearing else ()) if each.model_labelled):

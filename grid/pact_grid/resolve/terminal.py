@@ -50,6 +50,7 @@ def _finding(finding: Finding, binding: Locked | None) -> Iterator[Text]:
 def _rows(hearing: Hearing, remark: str) -> Iterator[list[str]]:
     for suite in hearing.suites:
         notes = [*suite.failing, remark]
+        notes += [f"{suite.errors:,} in error, which the proof takes as failed"] * bool(suite.errors)
         if (kept := suite.retained) and kept.met:
             notes.append(f"keeps {kept.share:.1%} of the baseline's score, and at least {kept.at_least:.1%}")
         if hearing.verdict == "PASS" and not hearing.proven and not suite.failing:
@@ -108,6 +109,7 @@ def _answer(finding: Finding, binding: Locked | None) -> Iterator[Text]:
         fits += f" ({binding.hardware_class})" if binding and binding.hardware_class else ""
         proof = "proven" if best.proven else "not proven"
         yield Text(inert(f"Use {best.label}: PASS with {best.score:.1%}, {proof}{fits}."), "bold green")
+        yield Text(f"Its own run: `pact report {best.run}`.", "dim")
     elif finding.chosen:
         yield Text(inert(f"Use {finding.chosen.label}: unverified, with no verdict."), "bold yellow")
     elif finding.stopped:

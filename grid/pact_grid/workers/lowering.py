@@ -9,7 +9,7 @@ from typing import Any
 
 from pact.harness.adapter import NATIVE, Adapter, NativeAdapter
 from pact.harness.events import CallTool, Delegated, Message, Reply, ToolReturned, ToolUse, TrialError, Turn
-from pact.harness.replies import arguments_in, ids_in, with_own_ids, without_reasoning
+from pact.harness.replies import arguments_in, ids_in, respelled, with_own_ids, without_reasoning
 from pact.harness.script import Script
 from pact.harness.thread import result_text
 from pact.ir.strategy import Strategy
@@ -177,6 +177,8 @@ class _Delegation:
         return request
 
     async def _run_tool(self, name: str, arguments: dict[str, Any] | None) -> str:
+        # The framework parsed them, perhaps more leniently than we would.
+        arguments = arguments and arguments_in(respelled(arguments))
         async with self._in_order:
             self._step(2 * self._asked)
             try:
