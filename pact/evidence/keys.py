@@ -34,7 +34,9 @@ class Signature(BaseModel):
             key.verify(signature, _message(purpose, payload))
         except (InvalidSignature, ValueError):
             return False
-        return b64encode(signature).decode() == self.signature
+        # Base64's last character has spare bits, so other spellings give the same bytes.
+        spelled = PREFIX + b64encode(key.public_bytes_raw()).decode(), b64encode(signature).decode()
+        return spelled == (self.key, self.signature)
 
 
 def _message(purpose: str, payload: bytes) -> bytes:

@@ -142,8 +142,17 @@ def test_any_one_change_to_a_bundle_is_named(ran, signer, trusted, tmp_path):
                 archive.writestr(*member)
         with opened_bundle(bundle) as exhibit:
             found = verify(exhibit, trusted)
-        assert found.integrity != "ok" != found.semantic and found.adoption != "trusted"
+        assert found.integrity != "ok" != found.semantic and found.adoption == "rejected"
         assert found.findings[0].place.startswith(named), said(found)
+
+
+def test_a_changed_format_and_a_respelled_key_are_rejected(ran, signer, trusted):
+    seal(ran, signer)
+    honest, key = ran.seal.read_text(), signer.public
+
+    for old, new in [("pact.seal/v1", "pact.seal/v2"), (key, f"{key[:-2]}{chr(ord(key[-2]) + 1)}=")]:
+        ran.seal.write_text(honest.replace(old, new))
+        assert facts(verify(ran.exhibit(), trusted))[::3] == ("failed", "rejected")
 
 
 def pass_it(entries):
@@ -218,7 +227,7 @@ def test_a_forged_report_that_is_signed_anew_fails_on_semantic(ran, signer, trus
     assert facts(found) == FORGED and "`/cells/0/verdict` as 'PASS'" in said(found)
 
 
-def test_what_another_reducer_or_check_made_is_unverifiable(ran, signer, trusted, monkeypatch):
+def test_only_a_policys_pins_refuse_what_other_code_sealed(ran, signer, trusted, monkeypatch):
     certificate, unverifiable = seal(ran, signer).certificate, ("ok", "ok", "unverifiable", "unverifiable")
     pins = {"reducers": (certificate.reducer,), "checks": (certificate.checks["equals"],)}
 
@@ -227,7 +236,8 @@ def test_what_another_reducer_or_check_made_is_unverifiable(ran, signer, trusted
         assert facts(verify(ran.exhibit(), trusted.model_copy(update={pin: ("sha256:0",)}))) == unverifiable
     monkeypatch.setattr(sealing, "reducer_digest", lambda: "sha256:0")
     seal(ran, signer)
-    assert facts(verify(ran.exhibit(), trusted.model_copy(update={"reducers": ("sha256:0",)}))) == unverifiable
+    assert facts(verify(ran.exhibit(), trusted)) == TRUSTED
+    assert facts(verify(ran.exhibit(), trusted.model_copy(update=pins))) == unverifiable
 
 
 def test_hash_only_holds_no_text_and_is_never_trusted(ran, signer, trusted, tmp_path):

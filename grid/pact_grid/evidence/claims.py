@@ -12,8 +12,9 @@ from pact.loader.yaml_nodes import read_yaml
 from pact.verdicts.paired import ALPHA, compare
 from pact.verdicts.proof import retention, score_p
 from pact_grid.evidence.certificate import Certificate
+from pact_grid.evidence.corrections import of_cells
 from pact_grid.evidence.exhibits import CAMPAIGN_RESULT, CAMPAIGNS
-from pact_grid.evidence.findings import Finding
+from pact_grid.evidence.findings import Finding, disagreement
 from pact_grid.optimize.acceptance import objection
 from pact_grid.optimize.result import Campaign, Outcome, Score
 from pact_grid.report.build import cells_as_written
@@ -26,8 +27,14 @@ from pact_hardware.classes import hardware_class
 
 
 class Replayed(NamedTuple):
+    """A run's log, and the report that it gives today."""
+
     history: History
     report: Report
+
+    def corrections(self) -> list[str]:
+        """Why what was concluded from the run at the time may differ from that."""
+        return of_cells(self.report.cells, self.history.plan.rules)
 
 
 def unfounded(
@@ -49,7 +56,8 @@ def unfounded(
             if each.verdict is None:
                 yield Finding(LOCK, f"`{each.agent}` is locked with no verdict", "unverifiable")
             else:
-                yield from (Finding(LOCK, f"`{each.agent}`: {cause}") for cause in _in_binding(each, runs))
+                excuses = runs[each.run or ""].corrections()
+                yield from (disagreement(LOCK, f"`{each.agent}`: {why}", excuses) for why in _in_binding(each, runs))
     elif certificate.kind == "campaign" and not runs:
         yield Finding(certificate.subject, "no candidate sat the test, so there is no run to replay", "unverifiable")
     elif certificate.kind == "campaign":
@@ -62,7 +70,8 @@ def unfounded(
             if read(f"workspace/{name}").decode() != result.files.get(name):
                 yield Finding(name, "it is not what the campaign wrote")
         for target in (each for each in result.targets if each.test_run or each.accepted or each.after):
-            yield from (Finding(kept, f"`{target.model}`: {cause}") for cause in _in_target(result, target, runs))
+            causes, excuses = _in_target(result, target, runs), runs[target.test_run or ""].corrections()
+            yield from (disagreement(kept, f"`{target.model}`: {cause}", excuses) for cause in causes)
 
 
 def _in_binding(binding: Locked, runs: Mapping[str, Replayed]) -> Iterator[str]:

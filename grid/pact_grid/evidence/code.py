@@ -1,4 +1,4 @@
-"""Digests of the code that a replay rests on, as it is installed here."""
+"""Digests of the rules and the checks that a seal was made with. A change that keeps their behaviour keeps these."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -8,15 +8,9 @@ from pathlib import Path
 
 from pact.digests import digest, digest_bytes
 from pact.evals.check import NEGATION, UnknownCheck, check_class
+from pact.harness.reducer import HARNESS_VERSION
+from pact.rules import RULES
 from pact_grid.plan.cells import Plan
-
-_REDUCER = (
-    *("pact.harness", "pact.ir", "pact.verdicts", "pact_adapters.reference", "pact_grid.tap.emulation"),
-    *("pact_grid.workers.performer", "pact_grid.tools.toolbox"),
-    *("pact_grid.store.attempts", "pact_grid.store.history", "pact_grid.store.timings"),
-    *("pact_grid.report.advice", "pact_grid.report.baselines", "pact_grid.report.build", "pact_grid.report.model"),
-)
-"""All that leads from events to requests and answers, and from marks to verdicts."""
 
 
 @cache
@@ -30,11 +24,21 @@ def _source_digest(module: str) -> str:
 
 
 def reducer_digest() -> str:
-    return digest([*map(_source_digest, _REDUCER)])
+    return digest({"harness": HARNESS_VERSION, "rules": RULES})
 
 
 def family_of(metric: str) -> str:
     return metric.removeprefix(NEGATION).partition(":")[0]
+
+
+def _module_of(metric: str) -> str:
+    return entry_points(group="pact.checks")[family_of(metric)].module
+
+
+def is_all_ours(metric: str) -> bool:
+    """Whether PACT's rules alone decide the marks of an installed check: no plug-in, library or workspace code does."""
+    library = isinstance(check_class(metric).version, str)
+    return _module_of(metric).startswith("pact.evals.") and not library and family_of(metric) != "python"
 
 
 def check_digest(metric: str) -> str | None:
@@ -43,9 +47,9 @@ def check_digest(metric: str) -> str | None:
         version = check_class(metric).version
     except UnknownCheck:
         return None
-    module = entry_points(group="pact.checks")[family_of(metric)].module
-    own = [] if module.startswith("pact.evals.") else [_source_digest(module)]
-    return digest([_source_digest("pact.evals"), *own, *[version] * isinstance(version, str)])
+    module = _module_of(metric)
+    plug_in = None if module.startswith("pact.evals.") else _source_digest(module)
+    return digest([RULES, plug_in, version if isinstance(version, str) else None])
 
 
 def check_digests(plans: Iterable[Plan]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """`pact.verification/v1`."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
@@ -14,6 +15,11 @@ class Finding(NamedTuple):
     place: str
     cause: str
     status: Status = "failed"
+
+
+def disagreement(place: str, cause: str, excuses: Sequence[str]) -> Finding:
+    """What a replay found, which shows a forgery unless one of `excuses` could explain it."""
+    return Finding(place, "; ".join([cause, *excuses]), "unverifiable" if excuses else "failed")
 
 
 class Remark(Frozen):

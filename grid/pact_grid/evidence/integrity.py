@@ -8,7 +8,7 @@ from zipfile import BadZipFile
 from pydantic import ValidationError
 
 from pact.errors import PactError
-from pact_grid.evidence.certificate import SEAL, Artifact, Seal, SealedLog, log_path, report_path
+from pact_grid.evidence.certificate import FORMAT, SEAL, Artifact, Seal, SealedLog, log_path, report_path
 from pact_grid.evidence.exhibits import Exhibit
 from pact_grid.evidence.findings import Finding
 from pact_grid.report.text import counted
@@ -23,15 +23,24 @@ def read_seal(exhibit: Exhibit) -> Seal | Finding:
         return Finding(exhibit.label, "it is not sealed; `pact seal --key KEY` does that", "unverifiable")
     try:
         with exhibit.seal.open("rb") as file:
-            return Seal.model_validate_json(file.read(_LARGEST_SEAL))
+            return Seal.model_validate_json(text := file.read(_LARGEST_SEAL))
     except ValidationError as error:
         first = error.errors()[0]
         at = ".".join(map(str, first["loc"]))
         if at == "certificate.schema" and str(first["input"]).startswith("pact.seal/v"):
+            if _is_signed(text.replace(first["input"].encode(), FORMAT.encode())):
+                return Finding(SEAL, "its format's name was changed after signing")
             return Finding(SEAL, f"its format is `{first['input']}`; upgrade PACT", "unverifiable")
         return Finding(SEAL, f"the seal is damaged: {f'`{at}`: ' * bool(at)}{first['msg']}")
     except UNREADABLE as error:
         return Finding(SEAL, f"it cannot be read: {error}")
+
+
+def _is_signed(text: bytes) -> bool:
+    try:
+        return bool(Seal.model_validate_json(text).signers())
+    except ValidationError:
+        return False
 
 
 def flaws(exhibit: Exhibit, seal: Seal) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """Works a run out again from its events. It calls no model and no tool, and runs no code that the run names."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -18,12 +18,23 @@ from pact.evals.judge import Judge
 from pact.evals.python_check import Python
 from pact.harness.adapter import ModelPort
 from pact.harness.drivers import Replay, replay
-from pact.harness.events import AskApproval, CallModel, CallTool, Cancelled, ToolReturned, TrialError, event_from
+from pact.harness.events import (
+    Answer,
+    AskApproval,
+    CallModel,
+    CallTool,
+    Cancelled,
+    ToolReturned,
+    TrialError,
+    event_from,
+)
 from pact.harness.reducer import HARNESS_VERSION, Reducer
 from pact.ir.strategy import below
 from pact.references import reference_file
 from pact_adapters.reference import chat_request
-from pact_grid.evidence.findings import Finding
+from pact_grid.evidence import corrections
+from pact_grid.evidence.code import check_digest, family_of, is_all_ours
+from pact_grid.evidence.findings import Finding, disagreement
 from pact_grid.plan.cells import GIVEN, REFERENCE, VECTORS, Cell, SuitePlan, checks_digest
 from pact_grid.report.text import clipped
 from pact_grid.store.attempts import Attempt
@@ -48,13 +59,20 @@ class OwnCode:
 
 @dataclass
 class Audit:
+    """Replays one run with today's code, and gathers where that disagrees with its log."""
+
     history: History
     path: str
     code: OwnCode
+    sealed_checks: Mapping[str, str]
+    """The digest of each kind of check, as the seal states it."""
     findings: list[Finding] = field(default_factory=list)
     replayed: int = 0
     _checks: dict[str, list[Check] | None] = field(default_factory=dict)
     _reducers: dict[str, Reducer] = field(default_factory=dict)
+    _other_code: set[str] = field(default_factory=set)
+    """The suites whose checks here are not, to the letter, those that graded them."""
+    _excused: set[tuple[str, ...]] = field(default_factory=set)
 
     async def run(self) -> None:
         history, plan = self.history, self.history.plan
@@ -100,8 +118,11 @@ class Audit:
             # The key decides a case's place in the order, and so what an early stop sees.
             if not case.key.startswith(f"{content_digest(case.input, case.fields)}-"):
                 yield f"the case `{case.id}` of `{name}` is not the one that its key names"
-            for objection in filter(None, (check.objection(case) for check in checks)):
-                yield f"the case `{case.id}` of `{name}` cannot be graded: {objection.cause}"
+            for check in checks:
+                if objection := check.objection(case):
+                    cause = f"the case `{case.id}` of `{name}` cannot be graded: {objection.cause}"
+                    if not self._excuse(2, cause, name, [check]):
+                        yield cause
 
     async def _fault(self, record: dict[str, Any], body: dict[str, Any]) -> str | None:
         plan = self.history.plan
@@ -124,21 +145,44 @@ class Audit:
             return "its events do not lead to one answer"
         if fault := next(self._in_steps(cell, case, past, record["calls"]), None):
             return fault
-        again, compared = Attempt(0, 0, "", past.answer), [*_OF_THE_ANSWER]
-        if record["status"] != "error" and (checks := self._checks_of(cell.suite)) is not None:
-            rulings = _Rulings(body.get("rulings", ()))
-            again.checks = await grade(checks, case, past.answer, lambda check: rulings.judges(check, suite))
-            compared += _OF_THE_GRADE
-            if rulings.left:
-                return "it has a judge's reply that no check asks for"
         self.replayed += 1
         if past.answer.text != body["output"]:
             return "its answer is not the one that its events give"
-        ours = orjson.loads(orjson.dumps(again.parts()[0]))
-        for name in (name for name in compared if ours.get(name) != record.get(name)):
-            said, found = (clipped(orjson.dumps(each.get(name)).decode(), 120) for each in (record, ours))
-            return f"the log has `{name}` as {said}, and the replay gives {found}"
-        return None
+        again = Attempt(0, 0, "", past.answer)
+        if fault := _difference(again, record, _OF_THE_ANSWER):
+            return fault
+        if record["status"] == "error" or (checks := self._checks_of(cell.suite)) is None:
+            return None
+        rulings = _Rulings(body.get("rulings", ()))
+        try:
+            again.checks = await grade(checks, case, past.answer, lambda check: rulings.judges(check, suite))
+        except TrialError as error:
+            fault = f"the replay gives it no mark ({error})"
+        else:
+            surplus = "it has a judge's reply that no check asks for" if rulings.left else None
+            fault = _difference(again, record, _OF_THE_GRADE) or surplus
+        if fault and (record["status"] == "passed") == all(passed for _, passed, _ in record["checks"]):
+            disputed = await _disputed(checks, case, past.answer, record["checks"])
+            if self._excuse(self.history.length, f"{self._named(record)}: {fault}", cell.suite, disputed):
+                return None
+        return fault
+
+    def _excuse(self, line: int, cause: str, suite: str, disputed: Sequence[Check]) -> bool:
+        """Whether each of these checks has changed since the run. If so, the first such finding is kept."""
+        each = [self._changes(suite, check.metric) for check in disputed]
+        excuses = tuple(dict.fromkeys(change for changes in each for change in changes)) if all(each) else ()
+        if excuses and excuses not in self._excused:
+            self._excused.add(excuses)
+            self.findings.append(disagreement(f"{self.path}:{line}", cause, excuses))
+        return bool(excuses)
+
+    def _changes(self, suite: str, metric: str) -> list[str]:
+        changes, family = corrections.of_check(metric, self.history.plan.rules), family_of(metric)
+        if not is_all_ours(metric) and (
+            suite in self._other_code or check_digest(metric) != self.sealed_checks.get(family)
+        ):
+            changes.append(f"the check `{family}` is other code here")
+        return changes
 
     def _in_steps(self, cell: Cell, case: Case, past: Replay, calls: list[dict[str, Any]]) -> Iterator[str]:
         plan = self.history.plan
@@ -166,7 +210,7 @@ class Audit:
             checks = [build_check(use) for use in suite.checks]
             cause = next(filter(None, map(self._why_not_run, checks)), None)
             if not cause and checks_digest(checks, self.code.root) != suite.checks_digest:
-                cause = "its checks are not those that graded it, in their code or their parameters"
+                self._other_code.add(name)
             if cause:
                 self.findings.append(Finding(self.path, f"`{name}` was not graded again: {cause}", "unverifiable"))
             self._checks[name] = None if cause else checks
@@ -182,6 +226,29 @@ class Audit:
             return None
         fix = "; read your own copy of its file, and pin that file's digest under `checks`" * isinstance(check, Python)
         return f"`{check.metric}` runs the workspace's code{fix}"
+
+
+def _difference(again: Attempt, record: dict[str, Any], names: Sequence[str]) -> str | None:
+    ours = again.parts()[0]
+    for name in names:
+        if orjson.loads(found := orjson.dumps(ours.get(name))) != record.get(name):
+            said = clipped(orjson.dumps(record.get(name)).decode(), 120)
+            return f"the log has `{name}` as {said}, and the replay gives {clipped(found.decode(), 120)}"
+    return None
+
+
+async def _disputed(checks: Sequence[Check], case: Case, answer: Answer, recorded: list[list[Any]]) -> list[Check]:
+    """The deterministic checks whose marks differ from the recorded ones; if none does, the judged checks."""
+    plain, disputed = [check for check in checks if not isinstance(check, JudgedCheck)], []
+    for position, check in enumerate(plain, answer.ended != "answered"):
+        try:
+            result = (await grade([check], case, answer))[-1]
+        except TrialError:
+            disputed.append(check)
+        else:
+            if recorded[position : position + 1] != [[result.metric, result.passed, result.score]]:
+                disputed.append(check)
+    return disputed or [check for check in checks if isinstance(check, JudgedCheck)]
 
 
 class _Rulings:
@@ -200,6 +267,6 @@ class _Rulings:
         return {"choices": [{"message": {"content": text}, "finish_reason": finish}]}
 
 
-def audit(log: Traversable, path: str, code: OwnCode) -> Audit:
-    asyncio.run((found := Audit(History(log), path, code)).run())
+def audit(log: Traversable, path: str, code: OwnCode, sealed_checks: Mapping[str, str]) -> Audit:
+    asyncio.run((found := Audit(History(log), path, code, sealed_checks)).run())
     return found

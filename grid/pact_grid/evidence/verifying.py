@@ -4,19 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import orjson
-
 from pact.errors import PactError
 from pact.evidence.trust import TrustPolicy
 from pact_grid.evidence.certificate import SEAL, Certificate, Seal, log_path, report_path
 from pact_grid.evidence.claims import Replayed, unfounded
-from pact_grid.evidence.code import check_digest, family_of, reducer_digest
+from pact_grid.evidence.code import check_digest, family_of
 from pact_grid.evidence.exhibits import Exhibit
 from pact_grid.evidence.findings import Finding, Remark, Status, Verification
 from pact_grid.evidence.integrity import flaws, read_seal
 from pact_grid.evidence.replaying import MOST_FINDINGS, OwnCode, audit
+from pact_grid.evidence.stated_report import misreported
 from pact_grid.plan.cells import Plan
 from pact_grid.report.build import build_report
+from pact_grid.report.model import Report
 from pact_grid.report.text import clipped
 from pact_grid.resolve.lock import FILE as LOCK
 from pact_grid.resolve.lock import Lock
@@ -49,7 +49,7 @@ def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = P
     remarks = [
         Remark.model_validate({"fact": fact, **each._asdict()})
         for fact, findings in facts.items()
-        for each in findings[:MOST_FINDINGS]
+        for each in sorted(findings, key=lambda each: each.status != "failed")[:MOST_FINDINGS]
     ]
     reports = [run.report for run in replays.runs.values() if statuses["semantic"] != "failed"]
     return Verification.model_validate(
@@ -102,8 +102,8 @@ class _Replays:
         place = SEAL
         try:
             plans = [self._history(certificate, run).plan for run in certificate.logs]
-            if unlike := [*self._unlike_ours(certificate, plans)]:
-                yield from (Finding(SEAL, cause, "unverifiable") for cause in unlike)
+            if obstacles := [*self._obstacles(certificate, plans)]:
+                yield from (Finding(SEAL, cause, "unverifiable") for cause in obstacles)
                 return
             for run in certificate.logs:
                 place = log_path(run)
@@ -122,18 +122,17 @@ class _Replays:
     def _history(self, certificate: Certificate, run: str) -> History:
         return History(self.exhibit.artifact(log_path(run)), withheld=certificate.retention == "hash-only")
 
-    def _unlike_ours(self, certificate: Certificate, plans: Sequence[Plan]) -> Iterator[str]:
+    def _obstacles(self, certificate: Certificate, plans: Sequence[Plan]) -> Iterator[str]:
+        """Why the runs are not replayed at all."""
         reducers, checks = (self.policy.reducers, self.policy.checks) if self.policy else (None, None)
-        if certificate.reducer != reducer_digest():
-            yield f"it needs the reducer of PACT {certificate.pact}, {certificate.reducer}; yours is {reducer_digest()}"
         if reducers is not None and certificate.reducer not in reducers:
             yield f"your policy does not pin its reducer, {certificate.reducer}"
         metrics = {use.metric for plan in plans for suite in plan.suites.values() for use in suite.checks}
         for family, ours in {family_of(metric): check_digest(metric) for metric in sorted(metrics)}.items():
-            if ours is None or ours != certificate.checks.get(family):
-                yield f"the check `{family}` is {'not installed' if ours is None else 'other code'} here"
-            elif checks is not None and ours not in checks:
-                yield f"your policy does not pin the code of the check `{family}`, {ours}"
+            if ours is None:
+                yield f"the check `{family}` is not installed here"
+            elif checks is not None and (theirs := certificate.checks.get(family)) not in checks:
+                yield f"your policy does not pin the code of the check `{family}`, {theirs}"
 
     def _run(self, certificate: Certificate, run: str) -> Iterator[Finding]:
         path = log_path(run)
@@ -142,24 +141,11 @@ class _Replays:
             yield Finding(path, HASH_ONLY, "unverifiable")
         else:
             code = OwnCode(self.folder, (self.policy and self.policy.checks) or ())
-            found = audit(self.exhibit.artifact(path), path, code)
+            found = audit(self.exhibit.artifact(path), path, code, certificate.checks)
             history, self.trials = found.history, self.trials + found.replayed
             yield from found.findings
         if (history.run, history.last.chain.decode()) != (run, certificate.logs[run].chain):
             yield Finding(path, "it is the log of another run than the certificate says")
         self.runs[run] = Replayed(history, report := build_report(history))
-        stated = orjson.loads(self.exhibit.artifact(report_path(run)).read_bytes())
-        if difference := next(_differences(stated, orjson.loads(report.to_json()), ""), None):
-            yield Finding(report_path(run), difference)
-
-
-def _differences(stated: object, found: object, at: str) -> Iterator[str]:
-    if isinstance(stated, dict) and isinstance(found, dict):
-        # A cell's own figures say more than the advice that follows from them.
-        for key in sorted({*stated, *found}, key=lambda key: (key not in ("cells", "verdict", "score"), key)):
-            yield from _differences(stated.get(key), found.get(key), f"{at}/{key}")
-    elif isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
-        for number, pair in enumerate(zip(stated, found, strict=True)):
-            yield from _differences(*pair, f"{at}/{number}")
-    elif stated != found:
-        yield f"it has `{at}` as {clipped(repr(stated), 120)}, and the log gives {clipped(repr(found), 120)}"
+        stated = Report.model_validate_json(self.exhibit.artifact(report_path(run)).read_bytes())
+        yield from misreported(report_path(run), stated, Report.model_validate_json(report.to_json()))

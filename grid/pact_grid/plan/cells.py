@@ -202,6 +202,8 @@ class Plan(Frozen):
     workspace: str | None
     workspace_digest: str
     harness_version: int
+    rules: int = 1
+    """The edition of the rules that its trials are graded by."""
     fresh: bool = False
     attended: bool = False
     """Whether a person gives the approvals, and not the cases."""

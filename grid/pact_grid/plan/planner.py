@@ -20,6 +20,7 @@ from pact.ir.suite import Bar
 from pact.loader import Loaded
 from pact.plugins import load_plugin
 from pact.references import BadReference
+from pact.rules import RULES
 from pact_grid.plan.bindings import Bound, bind, bind_remote, bind_vectors
 from pact_grid.plan.cells import (
     GIVEN,
@@ -74,6 +75,7 @@ class Planner:
             workspace=self._loaded.workspace.name,
             workspace_digest=self._loaded.digest,
             harness_version=HARNESS_VERSION,
+            rules=RULES,
             fresh=self._selection.fresh,
             attended=self._selection.live,
             cells=tuple(cells),

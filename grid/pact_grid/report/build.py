@@ -7,6 +7,7 @@ from typing import Any
 
 from pact.ir.dimensions import DIMENSIONS
 from pact.ir.quantities import show_size
+from pact.rules import RULES
 from pact.verdicts.proof import EMPTY_BASELINE
 from pact.verdicts.repeats import over_repeats
 from pact.verdicts.slo import SloResult, judge_slo
@@ -34,6 +35,7 @@ def build_report(history: History) -> Report:
     return Report(
         schema="pact.report/v1",
         run=history.run,
+        rules=RULES,
         workspace=plan.workspace,
         workspace_digest=plan.workspace_digest,
         started=datetime.fromtimestamp(history.started, UTC),

@@ -135,6 +135,8 @@ class Recommendation(Frozen):
 class Report(Frozen):
     format: Literal["pact.report/v1"] = Field(alias="schema")
     run: str
+    rules: int = 1
+    """The edition of the rules that gave its verdicts."""
     workspace: str | None
     workspace_digest: str
     started: datetime

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from pact import __version__
 from pact.errors import PactError, refusal, suggestion
 from pact.evals.cases import CaseSet
+from pact.rules import RULES
 from pact_grid.plan.cells import Plan
 from pact_grid.report.build import build_report
 from pact_grid.report.model import Report
@@ -174,7 +175,7 @@ class Store:
     def _stamp(self, run: str) -> str:
         """By the time of the last change, which unlike that of the last write cannot be set back."""
         stat = self.log(run).stat()
-        return f"{__version__} {stat.st_size} {stat.st_ctime_ns}"
+        return f"{__version__} {RULES} {stat.st_size} {stat.st_ctime_ns}"
 
     def _is_current(self, run: str) -> bool:
         stamp, names = self.derived(run) / "stamp", ["report.json", *(f"{table}.parquet" for table in TABLES)]
