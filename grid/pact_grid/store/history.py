@@ -37,7 +37,8 @@ def opening_entries(run: str, plan: Plan, cases: Mapping[str, CaseSet]) -> Itera
     # Verdicts can be worked out from the records alone.
     data["strategies"] = {}
     data["suites"] = {
-        name: suite | {"checks": [use.metric for use in plan.suites[name].checks], "judge_settings": {}}
+        name: {key: value for key, value in suite.items() if key != "caveat"}
+        | {"checks": [use.metric for use in plan.suites[name].checks], "judge_settings": {}}
         for name, suite in body["suites"].items()
     }
     yield encode({"type": "plan", "format": FORMAT, "pact": __version__, "run": run, "at": time.time(), **data}, body)
