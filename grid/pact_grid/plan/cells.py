@@ -146,6 +146,8 @@ class SuitePlan(Frozen):
     cases_digest: str
     looks: tuple[str, ...] | None = None
     """For a suite whose split is locked: the earlier runs that scored its test."""
+    caveat: str | None = None
+    """What its author says that its verdicts do not show. It is part of no key."""
 
     @property
     def trials(self) -> int:

@@ -117,6 +117,7 @@ class Planner:
         judging = [[self._bindings[binding].identity(), settings] for binding in judges.values()]
         records = self._loaded.workspace.campaigns.values()
         sittings = (search.test_run for record in records if record.suite == name for search in record.searches)
+        written = self._loaded.workspace.evals.get(name)
         return SuitePlan(
             min_score=1 if bar.min_score is None else bar.min_score,
             confidence=bar.confidence,
@@ -132,6 +133,7 @@ class Planner:
             model_labelled=cases.model_labelled,
             labellers=cases.labellers,
             looks=tuple(filter(None, sittings)) if cases.lock else None,
+            caveat=written.caveat if written else None,
         )
 
     def _cell(self, candidate: Candidate, suite: str, plan: SuitePlan, cases: CaseSet) -> Cell:
