@@ -70,6 +70,13 @@ class Record:
     def passes(self, cases: Sequence[Case]) -> list[bool]:
         return [self.rollouts[case.key].passed for case in cases if case.key in self.rollouts]
 
+    def standing(self, cases: Sequence[Case]) -> str:
+        """Its score on those that were graded, and how many are in error, for a line of progress."""
+        tried = [self.rollouts[case.key] for case in cases if case.key in self.rollouts]
+        graded = [rollout.passed for rollout in tried if not rollout.error]
+        score = f"{sum(graded) / len(graded):.0%}" if graded else "no score"
+        return score if len(graded) == len(tried) else f"{score} ({len(tried) - len(graded):,} in error)"
+
 
 class Lab:
     def __init__(
@@ -159,7 +166,8 @@ class Lab:
         self._choose_leader()
         if (score := self.score(self.best())) > (self.curve[-1][1] if self.curve else -1):
             self.curve.append((self.calls, score))
-            self._purse.progress.say(f"{self._subject.model}: {score:.0%} on validation, after {self.calls:,} calls")
+            standing = self._record(self.baseline, self.best()).standing(self.validation)
+            self._purse.progress.say(f"{self._subject.model}: {standing} on validation, after {self.calls:,} calls")
         return [[self._record(self.baseline, edit).rollouts[case.key] for case in cases] for edit, cases in batches]
 
     def reflect(self, conversations: Sequence[Sequence[Message]]) -> list[str | None]:

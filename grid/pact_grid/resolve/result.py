@@ -1,5 +1,6 @@
 """What a resolution is asked, and what it finds."""
 
+from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import Field
@@ -89,6 +90,13 @@ class Hearing(Choice):
     peak_bytes: int | None = None
     measurement: str | None = None
     """The run of `pact measure` on the contract's platform that `peak_bytes` is from."""
+
+    @property
+    def standing(self) -> str:
+        """Its verdict and its score on the trials that were graded, for a line of progress."""
+        scores = [suite.score for suite in self.suites if suite.score is not None]
+        said = f"{self.verdict} {fmean(scores):.1%}" if scores else self.verdict
+        return said if self.finished else f"{said}, with trials still open"
 
 
 class Baseline(Frozen):

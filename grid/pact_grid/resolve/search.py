@@ -128,8 +128,7 @@ class Search:
         for contender, level in zip(contenders, allotted, strict=False):
             hearing, stopped = self.bench.hear(contender, level)
             heard.append((contender, hearing))
-            score = "" if hearing.score is None else f" {hearing.score:.1%}"
-            self.bench.spending.say(f"{self.agent}: {hearing.label}: {hearing.verdict}{score}")
+            self.bench.spending.say(f"{self.agent}: {hearing.label}: {hearing.standing}")
             if hearing.proven and self._request.prefer != "score":
                 return
             if ends_all(stopped):
