@@ -57,6 +57,16 @@ def test_cases_are_paired_across_added_rows_another_model_and_other_repeats(runs
     assert {"model", "repeats", "cases"} <= {edit["path"] for edit in found["changes"]}
 
 
+def test_the_copies_of_one_input_are_one_case(runs, command):
+    cases = [{"input": f"case {n}", "expected": f"case {n}"} for n in [0] * 12 + [1, 1, *range(2, 10)]]
+    lenient = {"min_score": 0.1}
+
+    found = command("diff", runs({1}, cases, suite=lenient), runs({0}, cases, suite=lenient), "--gate", "--json")
+
+    assert [found.cell[key] for key in ("cases", "better", "worse", "p_value", "change")] == [10, 1, 1, 1, "noise"]
+    assert (found.code, [flip["input"] for flip in found.cell["flipped"]]) == (0, ["case 0", "case 1"])
+
+
 def test_a_gate_that_could_not_see_does_not_pass(tmp_path, runs, command):
     first, broken = runs((), 20), runs(range(10), 20, reply=lambda: failure(400))
     assert command("diff", first, broken, "--gate").code == 3

@@ -118,6 +118,16 @@ def test_junit_is_green_only_for_a_pass_and_markdown_fits_a_comment(tmp_path, by
     assert len(long) < 65_536 and "more lines left out" in long
 
 
+def test_an_unfinished_run_is_green_in_no_gate_though_its_cell_passes(tmp_path, by_rate, command):
+    workspace(tmp_path, {"m100": by_rate})
+
+    ran = command("grid", "run", "--max-calls", 9, "--gate", "--json")
+
+    assert (ran.cell["verdict"], ran.code, command("report", "-o", "out.xml", "--gate").code) == ("PASS", 3, 3)
+    xml = JUnitXml.fromfile(str(tmp_path / "out.xml"))
+    assert (xml.tests, xml.errors, [test.is_passed for suite in xml for test in suite]) == (2, 1, [True, False])
+
+
 @pytest.mark.parametrize("target", ["evals/main/cases.csv", "workspace.yaml", "agents/new.md", "missing/report.md"])
 def test_a_report_is_not_written_into_the_workspace(tmp_path, by_rate, command, target):
     run(workspace(tmp_path, {"m100": by_rate}))

@@ -89,7 +89,8 @@ def test_a_change_that_could_hide_a_regression_passes_only_on_purpose(gate, caus
 
 def test_scores_under_other_checks_or_another_judge_are_no_gain_and_no_loss(gate):
     lax = {"agent": REFUSING, "suite": {"checks": [{"metric": "regex", "pattern": "."}]}}
-    for sides in (({"agent": REFUSING}, lax), (lax, {"agent": REFUSING})):
+    strict = {"agent": REFUSING, "suite": {"min_score": 0}}
+    for sides in ((strict, lax), (lax, strict)):
         found = gate(*sides)("--json")
         assert (found.code, found.cell["change"], found.cell["flipped"]) == (3, "unknown", [])
     edits = {edit["path"]: edit["before"] for edit in found.json["changes"]}
@@ -102,6 +103,40 @@ def test_a_regression_is_never_allowed(gate):
     assert [diff().code, diff("--allow-uncompared").code] == [1, 1]
 
 
+HARD = [{"id": f"h{n}", "input": f"case {n}0", "expected": "never"} for n in range(5, 11)]
+SLIPPING = {"agent": {"instructions": "Slip."}}
+FALLS = {
+    "one case, unproven": ({"suite": {"min_score": 1}}, SLIPPING | {"suite": {"min_score": 1}}, "FAIL"),
+    "a higher bar": (SLIPPING, SLIPPING | {"suite": {"min_score": 1}}, "FAIL"),
+    "harder cases": ({}, {"cases": CASES + HARD}, "FAIL"),
+    "other checks": ({}, {"suite": {"checks": [{"metric": "regex", "pattern": "^x"}]}}, "FAIL"),
+    "another model": ({}, {"models": ["bad"]}, "FAIL"),
+    "an SLO": ({}, contract(slo={"e2e": {"p50": "0.000001s"}}), "FAIL"),
+    "memory that is not measured": ({}, contract(hardware="embedded-s"), "UNDECIDED"),
+    "too few cases to be sure": ({}, {"suite": {"min_score": 0.95, "confidence": 0.99}}, "UNDECIDED"),
+}
+
+
+@pytest.mark.parametrize("cause", FALLS)
+def test_a_cell_that_stops_passing_fails_the_gate_under_any_flag(gate, cause):
+    before, after, verdict = FALLS[cause]
+    diff = gate(before, after)
+
+    found = diff("--json")
+
+    assert (found.cell["before"]["verdict"], found.cell["after"]["verdict"]) == ("PASS", verdict)
+    assert (found.code, found.cell["change"], diff("--allow-uncompared").code) == (1, "regression", 1)
+    assert "1 cell stopped passing" in diff().out
+
+
+def test_a_pass_whose_place_only_failing_cells_take_fails_the_gate(gate):
+    lost, kept = gate({}, {"models": ["a", "b"], "agent": REFUSING}), gate({}, {"models": ["a", "bad"]})
+
+    assert [lost().code, lost("--allow-uncompared").code] == [1, 1]
+    assert [cell["model"] for cell in lost("--json").json["displaced"]] == ["m"]
+    assert [kept().code, kept("--allow-uncompared").code] == [3, 0]
+
+
 def test_a_proven_fall_is_a_regression_though_few_cases_flipped(gate):
     sure, policies = {"suite": {"min_score": 0.7, "confidence": 0.9}}, {"policies": {"deny_tools": ["look"]}}
     stopped = gate(sure, sure | {"agent": REFUSING})("--json")
@@ -112,9 +147,11 @@ def test_a_proven_fall_is_a_regression_though_few_cases_flipped(gate):
 
 
 def test_what_is_added_raised_renamed_or_never_passed_blocks_nothing(tmp_path, gate):
-    hard = [{"id": f"h{n}", "input": f"case {n}0", "expected": "never"} for n in range(5, 45)]
     before = gate.ran(["m", "bad"])
-    for after in ({"cases": CASES + hard}, {"models": ["m", "bad", "new"], "suite": {"min_score": 0.9, "repeats": 2}}):
+    for after in (
+        {"cases": CASES + HARD[:4]},
+        {"models": ["m", "bad", "new"], "suite": {"min_score": 0.9, "repeats": 2}},
+    ):
         assert gate(before, after)().code == 0
     gate.ran(["m", "bad"])
     (tmp_path / "evals/main").rename(tmp_path / "evals/other")

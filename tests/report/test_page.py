@@ -94,6 +94,15 @@ def test_it_recommends_filters_and_opens_a_failing_case_by_keyboard(labelling, b
             assert page.evaluate("([b, w]) => signTest(b, w)", [better, worse]) == pytest.approx(expected)
 
 
+def test_the_copies_of_one_input_show_no_difference_beyond_noise(tmp_path, serve, browse):
+    url = serve(lambda request: "no" if request["model"] == "small" and not number(request) else question(request)).url
+    cases = [{"input": f"case {n}", "expected": f"case {n}"} for n in [0] * 12 + [1, 2, 3]]
+    run(workspace(tmp_path, {"big": url, "small": url}, cases))
+
+    with browse() as page:
+        expect(page.locator("#matrix tbody")).to_contain_text("−25.0 points p = 1, may be noise")
+
+
 def test_markup_stays_text_and_a_narrow_dark_page_does_not_overflow(tmp_path, serve, browse):
     asked, name = Counter(), MARKUP.replace("/", "")
 

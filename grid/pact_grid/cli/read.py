@@ -105,7 +105,8 @@ def diff(
     after: flags.RunId = None,
     form: Annotated[DiffFormat, typer.Option("--format", help="How to write it.")] = DiffFormat.TERMINAL,
     gate: Annotated[
-        bool, typer.Option("--gate", help="Exit with 1 on a regression, and with 3 if something was not compared.")
+        bool,
+        typer.Option("--gate", help="Exit with 1 on a regression or a lost PASS, and 3 if something was not compared."),
     ] = False,
     allow_uncompared: Annotated[
         bool, typer.Option("--allow-uncompared", help="Let the gate pass other checks, a lower bar, or what is gone.")

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pact.verdicts.paired import ALPHA, Paired, holm
+from pact_grid.plan.caveats import caveats_of
 from pact_grid.plan.cells import BoundTool, Frozen
 from pact_grid.report.model import CellReport
 from pact_grid.report.uncompared import Likes, Run, Side, uncompared
@@ -28,20 +29,25 @@ Change = Literal["regression", "improvement", "noise", "none", "unknown"]
 """`noise` where cases flipped and the test shows no change, `unknown` where the scores cannot be compared."""
 
 # With unequal repeats the sign of a difference is not symmetric when nothing changed, so both sides use the fewer.
+# The copies of one input tend to flip together, so they are one case, whose gain is their mean.
 _PAIRED_CASES = """
 CREATE TEMP TABLE paired AS
 WITH sides AS (
-    SELECT pair, side, case_id, input, any_value(repeats) AS repeats, any_value(expected) AS expected,
+    SELECT pair, side, case_id, content, input, any_value(repeats) AS repeats, any_value(expected) AS expected,
         count_if(status = 'passed') AS passed, arg_min(output, (status = 'passed', repeat_index)) AS output,
         arg_min(if(len(failed_checks) > 0, failed_checks, flags), (status = 'passed', repeat_index)) AS failed
     FROM _trials JOIN pairs USING (run, cell) JOIN _cases USING (run, suite, position)
     ANTI JOIN lost USING (pair, side, position)
     WHERE repeat_index < repeats AND position < counted AND status != 'error'
-    GROUP BY pair, side, position, case_id, input HAVING count(*) = any_value(repeats)
+    GROUP BY pair, side, position, case_id, content, input HAVING count(*) = any_value(repeats)
+), copies AS (
+    SELECT pair, case_id, content, input, b.expected, a.output AS before, b.output AS after,
+        if(b.passed > a.passed, a.failed, b.failed) AS failed, b.passed - a.passed AS own_gain,
+        avg(b.passed - a.passed) OVER (PARTITION BY pair, content) / a.repeats AS gain
+    FROM (FROM sides WHERE side = 0) a JOIN (FROM sides WHERE side = 1) b USING (pair, case_id, content, input)
 )
-SELECT pair, case_id, input, b.expected, a.output AS before, b.output AS after,
-    if(b.passed > a.passed, a.failed, b.failed) AS failed, (b.passed - a.passed) / a.repeats AS gain
-FROM (FROM sides WHERE side = 0) a JOIN (FROM sides WHERE side = 1) b USING (pair, case_id, input)
+SELECT * EXCLUDE (content, own_gain) FROM copies
+QUALIFY row_number() OVER (PARTITION BY pair, content ORDER BY own_gain * sign(gain) DESC, case_id) = 1
 """
 _SUMS = "SELECT pair, count(*), count_if(gain > 0), count_if(gain < 0), avg(gain) FROM paired GROUP BY pair"
 _FLIPS = f"""
@@ -72,7 +78,7 @@ class CellDiff(Frozen):
     before: CellReport
     after: CellReport
     cases: int
-    """Those that both runs graded in full, and that were not edited."""
+    """Those that both runs graded in full, and that were not edited. The copies of one input count once."""
     better: int
     worse: int
     difference: float
@@ -90,12 +96,17 @@ class Diff(Frozen):
     finished: bool
     """Whether both runs are. If not, a regression may be hidden."""
     regressions: int
+    """The cells whose `change` is one, and those in `displaced`."""
     uncompared: tuple[str, ...]
     """Each change behind which a regression may be hidden, such as other checks or deleted cases."""
     changes: tuple[Edit, ...]
     cells: tuple[CellDiff, ...]
     removed: tuple[CellReport, ...]
     added: tuple[CellReport, ...]
+    displaced: tuple[CellReport, ...]
+    """Those of `removed` that passed, where cells of the same agent or suite were added and none of them passes."""
+    caveats: dict[str, str]
+    """By suite, what its author says that its verdicts do not show: in the later run, or else in the earlier."""
 
 
 def diff_runs(store: Store, before: str, after: str) -> Diff:
@@ -121,17 +132,22 @@ def diff_runs(store: Store, before: str, after: str) -> Diff:
     )
     edits = {(edit.where, edit.path): edit for pair in pairs for edit in _edits(pair)}
     were, are = {pair.before.number for pair in pairs}, {pair.after.number for pair in pairs}
+    removed = tuple(cell for number, cell in enumerate(old.report.cells) if number not in were)
+    added = tuple(cell for number, cell in enumerate(new.report.cells) if number not in are)
+    displaced = tuple(cell for cell in removed if _is_displaced(cell, added))
     return Diff(
         schema="pact.diff/v1",
         before=before,
         after=after,
         finished=old.report.finished and new.report.finished,
-        regressions=sum(cell.change == "regression" for cell in cells),
+        regressions=sum(cell.change == "regression" for cell in cells) + len(displaced),
         uncompared=uncompared(old, new, pairs, [tally.cases for tally in sums]),
         changes=tuple(edits.values()),
         cells=cells,
-        removed=tuple(cell for number, cell in enumerate(old.report.cells) if number not in were),
-        added=tuple(cell for number, cell in enumerate(new.report.cells) if number not in are),
+        removed=removed,
+        added=added,
+        displaced=displaced,
+        caveats=caveats_of(old.plan) | caveats_of(new.plan),
     )
 
 
@@ -174,13 +190,27 @@ def _change(pair: Likes, tally: Paired, chance: float) -> Change:
     before, after = pair.before.result, pair.after.result
     if after.verdict == "UNSUPPORTED":
         return "none" if before.verdict == "UNSUPPORTED" else "regression"
+    if _lost_pass(before, after):
+        return "regression"
     if not pair.graded_alike:
         return "unknown"
     if before.verdict == "UNSUPPORTED":
         return "improvement" if after.cases else "regression"
-    # The paired test misses a broken policy or limit, and a cell that fails so badly that it stops after a few cases.
-    fell = (before.verdict, after.verdict, after.proven) == ("PASS", "FAIL", True) and pair.before.bar == pair.after.bar
-    return "regression" if fell and (pair.same_cases or tally.worse > tally.better) else verdict_on(tally, chance)
+    return verdict_on(tally, chance)
+
+
+def _lost_pass(before: CellReport, after: CellReport) -> bool:
+    """A cell that open trials leave undecided has lost nothing yet. Its run is unfinished, which no gate passes."""
+    still_open = after.verdict == "UNDECIDED" and after.errors + after.pending > 0
+    return before.verdict == "PASS" and after.verdict != "PASS" and not still_open
+
+
+def _is_displaced(removed: CellReport, added: Sequence[CellReport]) -> bool:
+    """It has no one like where several cells took its place, or its agent was renamed."""
+    of_its_suite = [cell for cell in added if cell.suite == removed.suite]
+    of_its_agent = [cell for cell in added if cell.agent == removed.agent]
+    successors = [cell for cell in of_its_suite if cell.agent == removed.agent] or of_its_suite + of_its_agent
+    return bool(successors) and all(_lost_pass(removed, cell) for cell in successors)
 
 
 def verdict_on(pair: Paired, chance: float) -> Change:
@@ -205,7 +235,7 @@ def _parts(side: Side) -> list[tuple[str, Any]]:
     for use in suite.checks:
         uses[use.metric] += 1
         checks[use.metric + f" {uses[use.metric]}" * (uses[use.metric] > 1)] = use.data()
-    grading = {"name": cell.suite, "checks": checks, "judges": judges}
+    grading = {"name": cell.suite, "checks": checks, "judges": judges, "caveat": caveats_of(plan).get(cell.suite)}
     return [
         (
             f"{cell.agent} {cell.variant}",

@@ -20,6 +20,7 @@ def diff_sections(diff: Diff, allow_uncompared: bool = False) -> Sections:
     return Sections(
         _summary(diff, allow_uncompared),
         {
+            "Caveats": [["suite", "caveat"], *([suite, _one_line(text)] for suite, text in diff.caveats.items())],
             "What changed": [["where", "field", "before", "after"], *map(_edit_row, diff.changes)],
             "Cells": [
                 ["cell", "before", "after", "better", "worse", "p, corrected", "change"],
@@ -51,7 +52,7 @@ def _summary(diff: Diff, allow_uncompared: bool) -> str:
         sentences.append(
             f"{counted(lower, 'cell')} scored lower, on too few cases to show a regression or rule it out."
         )
-    if fallen := sum(cell.before.verdict == "PASS" != cell.after.verdict for cell in others):
+    if fallen := len(diff.displaced) + sum(cell.before.verdict == "PASS" != cell.after.verdict for cell in diff.cells):
         sentences.append(f"{counted(fallen, 'cell')} stopped passing.")
     return " ".join(sentences)
 
@@ -80,6 +81,8 @@ def _cell_row(cell: CellDiff) -> list[str]:
     change = _CHANGES.get(cell.change, cell.change)
     if cell.change == "regression" and cell.after.reasons:
         change += f": {clipped(cell.after.reasons[0], 70)}"
+    elif cell.change == "regression" and cell.before.verdict == "PASS" != cell.after.verdict:
+        change += ": it stopped passing"
     return [_name(cell.after), *scores, *figures, change]
 
 

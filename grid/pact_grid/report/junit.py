@@ -1,4 +1,7 @@
-"""The report as JUnit XML: a test for each cell, which passes only if the cell does."""
+"""The report as JUnit XML: a test for each cell, which passes only if the cell does.
+
+It is green just where `--gate` is, so a run that is not finished has one more test, in error.
+"""
 
 from collections import Counter
 from itertools import groupby
@@ -25,8 +28,18 @@ def report_junit(report: Report) -> str:
             SubElement(test, "system-out").text = "\n".join([_outcome(cell), *map(inert, cell.error_causes)])
         if report.warnings:
             SubElement(suite, "system-err").text = "\n".join(inert(f"warning: {text}") for text in report.warnings)
+    if not report.finished:
+        _add_unfinished(root, report)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _add_unfinished(root: Element, report: Report) -> None:
+    suite = SubElement(root, "testsuite", name="run", tests="1", failures="0", errors="1")
+    test = SubElement(suite, "testcase", classname="run", name="every trial is graded")
+    SubElement(test, "error", type="unfinished", message=inert(f"`pact grid resume {report.run}` goes on"))
+    for count in ("tests", "errors"):
+        root.set(count, str(int(root.attrib[count]) + 1))
 
 
 def _suite_name(cell: CellReport) -> str:

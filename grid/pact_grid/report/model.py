@@ -158,4 +158,4 @@ class Report(Frozen):
 
     @property
     def passes_gate(self) -> bool:
-        return all(cell.verdict == "PASS" for cell in self.cells)
+        return {cell.verdict for cell in self.cells} == {"PASS"}

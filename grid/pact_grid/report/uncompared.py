@@ -65,10 +65,6 @@ class Side:
         cast = self.run.plan.strategies[self.cell.strategy].cast()
         return [(path, policy.data()) for path, each in cast for policy in each.policies]
 
-    @property
-    def bar(self) -> tuple[object, ...]:
-        return self.result.min_score, self.suite.confidence, self.cell.slo, self.cell.hardware_limit, self.policies
-
 
 @dataclass(frozen=True)
 class Likes:

@@ -14,6 +14,7 @@ from pact.harness.reducer import HARNESS_VERSION
 from pact.ir.casting import variant_of
 from pact.loader import Loaded
 from pact.plugins import load_plugin
+from pact_grid.plan.caveats import caveats_of
 from pact_grid.plan.cells import APP, REMOTE, Frozen
 from pact_grid.resolve.contenders import Contender
 from pact_grid.resolve.fingerprints import grading_digests, running_digests, tool_digests
@@ -58,6 +59,8 @@ class Locked(Choice):
     degraded: tuple[str, ...] = ()
     learned: str | None = None
     """The campaign."""
+    caveats: dict[str, str] = {}
+    """By suite, what its author says that its verdicts do not show."""
     notes: tuple[str, ...] = ()
 
     @model_validator(mode="after")
@@ -112,6 +115,7 @@ def locked(loaded: Loaded, contender: Contender, hearing: Hearing | None, found:
         accept_learned=bool(learned),
         degraded=degraded,
         learned=learned.campaign if learned else None,
+        caveats=caveats_of(plan),
         notes=found.notes,
     )
 

@@ -25,7 +25,7 @@ _VIEWS = {
     "runs": "FROM _runs",
     "cells": "SELECT * EXCLUDE (cell) FROM _cells",
     "trials": f"""
-        SELECT {_NAMES}, status, input, expected, output, reason, failed_checks, flags, error, reused_from
+        SELECT {_NAMES}, status, input, expected, output, reason, failed_checks, flags, error, reused_from, caveat
         FROM _trials {_JOINS}""",
     "calls": f"SELECT {_NAMES}, _calls.* EXCLUDE (run, cell, position, repeat_index) FROM _calls {_JOINS}",
     "flaky": """

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from pact.evals.cases import case_from
 from pact.ir.dimensions import DIMENSIONS
+from pact_grid.plan.caveats import caveats_of
 from pact_grid.report.model import CellReport, Report
 from pact_grid.store.history import History
 
@@ -29,8 +30,11 @@ SCHEMAS = {
     | {"model_calls": _INT, "spent_usd": _FLOAT},
     "cells": {"run": _TEXT, "cell": _INT}
     | _CELL_COLUMNS
-    | dict.fromkeys(("interval_low", "interval_high", *DIMENSIONS), _FLOAT),
-    "cases": {"run": _TEXT, "suite": _TEXT, "position": _INT, "case_id": _TEXT, "input": _TEXT, "expected": _TEXT},
+    | dict.fromkeys(("interval_low", "interval_high", *DIMENSIONS), _FLOAT)
+    | {"caveat": _TEXT},
+    # `content` is the same for all cases that give the agent the same.
+    "cases": {"run": _TEXT, "suite": _TEXT, "position": _INT}
+    | dict.fromkeys(("case_id", "content", "input", "expected"), _TEXT),
     "attempts": _TRIAL
     | {"log_offset": _INT, "status": _TEXT, "output": _TEXT, "reason": _TEXT, "flags": pa.list_(_TEXT)}
     | {"error": _TEXT, "reused_from": _TEXT, "failed_checks": pa.list_(_TEXT)},
@@ -86,9 +90,11 @@ class RunTables:
             cases = history.cases(suite)
             for position in range(len(cases)):
                 case = case_from(cases[position])
-                tables["cases"].add(history.run, suite, position, case.id, case.input, case.expected)
+                content = case.key.partition("-")[0]
+                tables["cases"].add(history.run, suite, position, case.id, content, case.input, case.expected)
+        caveats = caveats_of(history.plan)
         for number, cell in enumerate(report.cells):
-            tables["cells"].add(history.run, number, *_cell_row(cell))
+            tables["cells"].add(history.run, number, *_cell_row(cell), caveats.get(cell.suite))
         started = datetime.fromtimestamp(history.started, UTC)
         tables["runs"].add(report.run, report.workspace, started, report.finished, report.model_calls, report.spent_usd)
         for table in tables.values():

@@ -52,6 +52,7 @@ def page_content(store: Store, report: Report) -> bytes:
     with connected(store, [report.run]) as tables:
         reader = TrialReader(tables, plan, report, store.log(report.run))
         reader.add_summaries(cells)
+        content["first_copies"] = reader.first_copies()
         content |= reader.samples(MOST_BYTES - len(embedded(content)))
     return embedded(content | {"left_out": reader.left_out})
 

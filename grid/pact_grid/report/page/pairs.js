@@ -13,20 +13,28 @@ function passes(cell) {
   return cell.passes;
 }
 
+/** The copies of one input tend to differ together, so they are one case, whose gain is their mean. */
 function compare(first, second) {
-  const ours = passes(first), theirs = passes(second), differing = [];
-  let cases = 0, better = 0, gain = 0;
+  const ours = passes(first), theirs = passes(second), differing = [], inputs = new Map();
+  const firstCopies = Object.hasOwn(report.first_copies, first.suite) ? report.first_copies[first.suite] : null;
   for (let position = 0; position < Math.min(ours.length, theirs.length); position++) {
     if (ours[position] === null || theirs[position] === null) continue;
     const difference = ours[position] - theirs[position];
-    cases++;
-    gain += difference;
-    better += difference > 0;
+    const input = firstCopies ? firstCopies[position] : position;
+    const [sum, copies] = inputs.get(input) ?? [0, 0];
+    inputs.set(input, [sum + difference, copies + 1]);
     if (difference) differing.push(position);
   }
+  let better = 0, worse = 0, gain = 0;
+  for (const [sum, copies] of inputs.values()) {
+    gain += sum / copies;
+    better += sum > 0;
+    worse += sum < 0;
+  }
+  const cases = inputs.size;
   // Where a cell stops on its answers, the sample was not fixed beforehand, and the test does not hold.
-  const p = first.confidence ? null : signTest(better, differing.length - better);
-  return { cases, better, worse: differing.length - better, difference: gain / (first.repeats * cases || 1), p, differing };
+  const p = first.confidence ? null : signTest(better, worse);
+  return { cases, better, worse, difference: gain / (first.repeats * cases || 1), p, differing };
 }
 
 /** Exact and two-sided. */

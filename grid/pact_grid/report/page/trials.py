@@ -29,6 +29,13 @@ SELECT cell, suite, position, position * repeats + repeat_index AS trial, status
 FROM _trials JOIN shapes USING (cell) WHERE position * repeats + repeat_index < counted
 """
 _OUTCOMES = "SELECT cell, list(trial), string_agg(status[1], '') FROM counted WHERE trial < ? GROUP BY cell"
+# For each position, the first that has the same input. Only suites that repeat an input are listed.
+_FIRST_COPIES = """
+SELECT suite, list(first_copy ORDER BY position) FROM (
+    SELECT suite, position, min(position) OVER (PARTITION BY suite, content) AS first_copy
+    FROM _cases WHERE position < ?
+) GROUP BY suite HAVING bool_or(first_copy != position)
+"""
 _KINDS = "SELECT cell, kind, count(*) AS n FROM counted WHERE status != 'passed' GROUP BY ALL ORDER BY n DESC, kind"
 _SECONDS = """
 SELECT cell, median(seconds) FROM (
@@ -100,6 +107,11 @@ class TrialReader:
                 self.left_out.append(f"The last {len(confusions) - done:,} cells have no confusion table.")
                 break
             cells[number]["confusion"] = entries
+
+    def first_copies(self) -> dict[str, list[int]]:
+        """By suite and position, the first case with the same input, so that a paired test counts that once."""
+        cells = len(self._report.cells)
+        return dict(self._tables.execute(_FIRST_COPIES, [MOST_OUTCOMES // cells]).fetchall()) if cells > 1 else {}
 
     def samples(self, room: int) -> dict[str, Any]:
         """Trials by cell and number, and their cases by suite and position, in about `room` bytes at most."""
