@@ -25,9 +25,29 @@ _ASSIGNED = re.compile(
     rf"""["'`](?:Bearer )?({_KEY})["'`]""",
     re.I,
 )
-_OF_A_PROVIDER = re.compile(
-    r"\b((?:sk-|gh[opsu]_|github_pat_|glpat-|xox[bp]-|gsk_|tvly-|AIza)(?=[\w-]{0,200}\d)[\w-]{20,}|hf_[A-Za-z]{30,})"
+_PREFIX = (
+    r"[sprg]s?k[-_]|gh[pousr]_|github_pat_|gl(?:pat|sa)[-_]|xox[a-z]-|xapp-|hf_|AIza|ya29\.|GOCSPX-|npm_|pypi-|SG\."
+    r"|shp(?:at|ss|ca)_|whsec_|do[opr]_v1_|dckr_pat_|ntn_|r8_|hvs\.|lsv2_|sq0[a-z]{3}-|(?:tvly|xai|pplx|nvapi)-"
 )
+# A run of letters and digits that no name of a model, a file or a variable has.
+_RANDOM = r"(?=[\w.-]{0,200}?(?:[A-Za-z\d]{16}|\d[A-Za-z]+\d+[A-Za-z]|[A-Za-z]\d{8}))"
+KEY_SHAPES = (
+    r"(?P<value>-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?=(?:[\r\n]|\\+[rn])(?:\s|\\+[rn]){0,200}[A-Za-z0-9+/]{3}|[\s\"'+,]{0,200}[A-Za-z0-9+/]{40})"
+    r"[\s\S]*?(?:-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----|\Z))",
+    r"(?<![\w-])(?P<value>eyJ[\w-]{6,}\.[\w-]{8,}\.[\w-]*)",
+    rf"(?<![A-Za-z\d])(?P<value>(?:{_PREFIX}){_RANDOM}[\w-]{{16,}}(?:\.[\w-]{{16,}})*)",
+    r"\b(?P<value>(?:AKIA|ASIA)[A-Z0-9]{16})\b",
+    # Most other makers put their own name and a word such as `live` before the random part.
+    r"(?<![\w-])(?P<value>(?:[A-Za-z\d]{1,20}[_-]){0,2}(?:live|sk|api|key|pat|tok|token|secret)[_-]"
+    r"(?=[A-Za-z]{0,200}\d)(?=\d{0,200}[A-Za-z])[A-Za-z\d]{16}[\w-]*)",
+    r"(?<!\d)(?P<value>\d{8,10}:AA[\w-]{30,})",
+    r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/(?P<value>[\w/-]{20,})",
+)
+"""Patterns whose group `value` is a key, whatever stands around it."""
+_OF_A_PROVIDER = re.compile("|".join(shape.replace("?P<value>", "") for shape in KEY_SHAPES[1:]))
+PRIVATE_KEY = re.compile(KEY_SHAPES[0])
+"""With a body, on the next line or run together, so that prose may name the header."""
 _IN_A_LOGIN = re.compile(r"://[^\s/:@]*:([^\s/@{}$]+)@")
 _IN_A_QUERY = re.compile(rf"[?&][\w-]{{0,40}}(?:key|token|secret|sig|signature|password|appid)=({_KEY})", re.I)
 _PRIVATE_URL = re.compile(
@@ -40,7 +60,7 @@ def is_key(text: str, name: str = "", holder: str = "") -> bool:
     """Whether a value may be or hold one, as the entry `name` of the map `holder`."""
     if not text or _PLACEHOLDER.fullmatch(text):
         return False
-    if KEY_NAME.search(name) or _OF_A_PROVIDER.search(text):
+    if KEY_NAME.search(name) or _OF_A_PROVIDER.search(text) or PRIVATE_KEY.search(text):
         return True
     if "://" in text and (_IN_A_LOGIN.search(text) or _IN_A_QUERY.search(text) or _PRIVATE_URL.match(text)):
         return True
@@ -87,9 +107,14 @@ def without_keys(text: str, known: Collection[str] = ()) -> str:
         could_be_a_word = key.replace("-", "").replace("_", "").isalpha() and len(key) < 20
         pattern = rf"""(?<=["'`]){re.escape(key)}(?=["'`])""" if could_be_a_word else re.escape(key)
         text = re.sub(pattern, WITHHELD, text)
-    for form in (_ASSIGNED, _OF_A_PROVIDER, _IN_A_LOGIN, _IN_A_QUERY):
-        text = form.sub(lambda found: found[0].replace(found[1], WITHHELD), text)
+    for form in (PRIVATE_KEY, _ASSIGNED, _OF_A_PROVIDER, _IN_A_LOGIN, _IN_A_QUERY):
+        text = form.sub(_withheld, text)
     return text
+
+
+def _withheld(found: re.Match[str]) -> str:
+    key = found[found.lastindex or 0]
+    return found[0].replace(key, WITHHELD + "\n" * key.count("\n"))
 
 
 def lines_with_keys(text: str, kept: str) -> list[int]:

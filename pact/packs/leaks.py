@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pact.errors import Diagnostic, PactError, Place
+from pact.exchange.keys import PRIVATE_KEY
 from pact.loader.files import open_text
 from pact.loader.tables import Table
 from pact.packs.members import Member
@@ -16,11 +17,6 @@ from pact.secrets import held_secrets
 
 _LARGEST_PART = 256 * 2**20
 _ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)\s*=[ \t]*(?:"(.*?)"|'(.*?)'|(\S+))""", re.MULTILINE)
-# With a body, on the next line or run together, so that prose may name the header.
-_PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-    r"(?:(?:[\r\n]|\\+[rn])(?:\s|\\+[rn]){0,200}[A-Za-z0-9+/]{3}|[\s\"'+,]{0,200}[A-Za-z0-9+/]{40})"
-)
 
 
 def known_secrets(variables: Collection[str], root: Path) -> dict[str, str]:
@@ -43,7 +39,7 @@ def require_no_secrets(members: Mapping[str, Member], secrets: Mapping[str, str]
 def _leak(path: str, member: Member, secrets: Mapping[str, str], root: Path) -> Diagnostic | None:
     for has_lines, text in _texts(path, member, root):
         found = [(text.find(value), f"the value of `{name}`") for value, name in secrets.items() if value in text]
-        found += [(key.start(), "a private key")] if (key := _PRIVATE_KEY.search(text)) else []
+        found += [(key.start(), "a private key")] if (key := PRIVATE_KEY.search(text)) else []
         for at, what in found:
             place = Place(path, text.count("\n", 0, at) + 1 if has_lines else None)
             return Diagnostic(place, f"it holds {what}", "secret", "take it out, or put a made-up value in its place")

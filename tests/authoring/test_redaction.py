@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -40,6 +41,114 @@ def test_a_built_in_kind_is_replaced_whole(kind, value):
 )
 def test_the_text_around_a_value_stays(text, redacted):
     assert Redactor(Redact())(text) == redacted
+
+
+SECRETS = """
+My password is «Tulip-88-x» and the page refuses it.
+my password is «sunshine».
+The password for order 7350 is «hunter2», I think.
+Password: «s3cret!»
+I tried the password «hunter2» twice.
+My pass word was "«blue river stone»" until Monday.
+My passphrase is «maple orbit candle harbour».
+I am sure of my password. It's «Tr0ub4dor&3»
+Please change my password from «old-pw-1» to «New!pw2».
+Set my password to «marigold».
+«hunter2» is my new password.
+I log in with kim / «Qw3rty!» every day.
+Mein Passwort ist «geheim123».
+我的密码是«abc12345»。
+My PIN is «0412».
+My card's PIN number is «12 34».
+pin «9034», card blocked
+The PIN I chose was «9 0 3 4».
+The CVV is «123».
+Your one-time code is «482 913».
+«482913» is your Shop verification code.
+I typed the code «482913» but nothing happened.
+OTP: «7K2Q9X»
+My API key is «9f8e7d6c5b4a39281706f5e4d3c2b1a0».
+Use the token «t0k3n-abc-999» for this.
+Here: «shop_live_9aB8cD7eF6gH5iJ4kL3m» fails.
+Here: «Zx81Qm72Wn63Eb54Rv45Tc36Yx27Uz18Ia09» fails.
+curl -H 'Authorization: Bearer «abc.123»' -u kim:«pa55» localhost
+Cookie: «session=a81f; theme=dark»
+postgres://app:«p@ss»@db/shop
+https://shop.example/a?order=7&access_token=«abc123»&page=2
+DB_PASS=«letmein» SHOP_API_KEY = '«a b c»' user=kim
+Server=db;Pwd=«x9!k»;Database=shop
+<password>«letmein»</password>
+It said {'pin': «4821», 'order': 7350, 'new_password': '«a,b;c»'}
+«-----BEGIN PGP PRIVATE KEY BLOCK-----\\nlQOYBF\\n-----END PGP PRIVATE KEY BLOCK-----» is it
+""".strip().splitlines()
+ORDINARY = """
+My password is not working.
+My password is wrong, and my PIN is blocked.
+The password is too short, and it is case-sensitive.
+My password expired on 2024-01-02, and I reset my password 3 times.
+Password reset for order A1234 failed with error code 500123.
+Forgot password: please help
+The PIN for card 1234 is locked. A PIN is 4 digits.
+My password is the same as before.
+My token is invalid, max_tokens=4096 and the token limit is 8192.
+Shipping is 4821 dollars; the zip code is 560001 and the promo code is SAVE20.
+The key is to ask about ticket INC-20931 or 550e8400-e29b-41d4-a716-446655440000.
+See pi_3MtwBwLkdIwHu7ix28a3tqPa, commit 9fceb02d0ae598e95dc970b74767f19372d61af8 and pk_order_items_by_customer.
+I want to change my password to something stronger.
+What is the password policy? Where is my API key?
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize("marked", SECRETS)
+def test_a_secret_goes_however_it_is_told_and_the_rest_stays(marked):
+    numbered = Redactor(Redact())(re.sub("[«»]", "", marked))
+
+    assert re.sub(r"\[key-\d\]", "KEY", numbered) == re.sub("«.*?»", "KEY", marked)
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_talk_about_secrets_and_other_numbers_stay(text):
+    assert Redactor(Redact())(text) == text
+
+
+def test_a_secret_that_was_told_once_goes_wherever_it_is_repeated():
+    redactor, case = Redactor(Redact()), [{"digits": 4821, "order": "148210"}, "My PIN is 4821.", "4821 was refused."]
+
+    assert redactor.thoroughly(lambda: redactor(case)) == [
+        {"digits": "[key-1]", "order": "148210"},
+        "My PIN is [key-1].",
+        "[key-1] was refused.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        *({name: "4821"} for name in ("pin", "cardPin", "otp", "X-Api-Key", "password_confirmation", "backup_codes")),
+        {"name": "password", "value": "4821"},
+        {"password": {"new": "4821"}},
+    ],
+)
+def test_a_secret_in_a_field_goes_however_short_it_is(holder):
+    others = {"shipping": "7350", "max_tokens": 4096, "token": "expired", "zip_code": "560001"}
+
+    assert Redactor(Redact())([holder, others]) == [json.loads(json.dumps(holder).replace("4821", "[key-1]")), others]
+
+
+@pytest.mark.parametrize(
+    ("question", "redacted"), [("What is your PIN?", "Sure, it's [key-1]."), ("Which order?", "Sure, it's 4821.")]
+)
+def test_a_reply_is_a_secret_where_one_was_asked_for(question, redacted):
+    redactor = Redactor(Redact())
+    redactor.hear(question, "Sure, it's 4821.")
+
+    assert redactor("Sure, it's 4821.") == redacted
+
+
+def test_a_key_of_the_environment_goes_whatever_it_looks_like(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "plainwords")
+
+    assert Redactor(Redact())("It said plainwords twice.") == "It said [key-1] twice."
 
 
 def test_a_fields_name_gives_a_value_away_everywhere():

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -247,11 +248,14 @@ def _redacted(redactor: Redactor, parts: _Parts) -> _Parts:
 def _redacted_part(redactor: Redactor, part: str, value: Any) -> Any:
     """Names and roles are ours, and a pattern must not rewrite them."""
     if part == TURNS:
+        for before, turn in pairwise(value):
+            if before["role"] == "assistant":
+                redactor.hear(before["content"], turn["content"])
         return [turn | {"content": redactor(turn["content"])} for turn in value]
     if part == TOOL_RESULTS:
         return {name: [{key: redactor(v) for key, v in e.items()} for e in listed] for name, listed in value.items()}
     is_file = isinstance(value, str) and DATA_URL.fullmatch(value)
-    return value if is_file or part in (PROMOTED_FROM, LABELLED_BY) else redactor(value)
+    return value if is_file or part in (PROMOTED_FROM, LABELLED_BY) else redactor(value, part)
 
 
 def _write(loaded: Loaded, store: Store, batch: _Batch, fresh: list[_Parts], cases: SuiteCases, edit: Edit) -> None:
