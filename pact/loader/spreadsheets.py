@@ -7,7 +7,7 @@ from contextlib import closing
 from datetime import date, datetime, time
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import openpyxl
 
@@ -36,6 +36,23 @@ def workbook_rows(path: Path, name: str, reading: Reading) -> Iterator[Row]:
     except Exception as error:  # A damaged workbook fails in openpyxl with errors of every kind.
         cause = f"this is no Excel workbook, or a damaged or locked one ({error})"
         raise refusal(name, cause, "syntax", "save it again as .xlsx with no password, or as CSV") from None
+
+
+class Heading(NamedTuple):
+    """Where a workbook's table starts."""
+
+    sheet: str
+    line: int
+    names: list[str]
+    """The header's cells, from the first column on."""
+
+
+def heading_of(path: Path, reading: Reading) -> Heading:
+    """The header of the table that `workbook_rows` has read from this workbook."""
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book:
+        top = _top(sheet := _sheet(book.worksheets, path.name, reading), path.name)
+    place, cells = top[find_header(top, reading).position]
+    return Heading(sheet.title, place.line or 1, [cell.strip() for cell in cells])
 
 
 def _sheet(sheets: list[Any], name: str, reading: Reading) -> Any:

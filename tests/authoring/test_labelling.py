@@ -1,7 +1,11 @@
 import json
+import zipfile
 
 import openpyxl
 import pytest
+from openpyxl.chart import BarChart, Reference
+from openpyxl.styles import Font
+from openpyxl.worksheet.table import Table
 
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import workspace, write
@@ -83,6 +87,55 @@ def test_a_workbook_keeps_its_other_sheets_and_its_title(tmp_path, serve, comman
 
     notes, cases = (list(sheet.values) for sheet in openpyxl.load_workbook(tmp_path / BOOK))
     assert (notes, cases[0][0], cases[3]) == ([("Notes for the team",)], "March", ("a", 1.5, "a", "m", None))
+
+
+def parts_in(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def calculated_workbook(root, url):
+    """A suite in a workbook as a spreadsheet program leaves it: its formulas have their results beside them."""
+    workspace(root, url)
+    (root / "evals/main/cases.csv").unlink()
+    book = openpyxl.Workbook()
+    for row in (["input", "expected", "price"], ['="or"&"der"', None, "=6*7"], ["b", '=T("")', 3]):
+        book.active.append(row)
+    book.active["B2"].font = Font(bold=True)
+    book.active.add_table(Table(displayName="Cases", ref="A1:C3"))
+    (chart := BarChart()).add_data(Reference(book.active, min_col=3, min_row=2, max_row=3))
+    book.create_sheet("totals").add_chart(chart)
+    book["totals"]["A1"] = "=SUM(Sheet!C2:C3)"
+    book.save(root / BOOK)
+    parts = parts_in(root / BOOK) | {"customXml/item1.xml": b"<ours/>"}
+    sheet = parts["xl/worksheets/sheet1.xml"].replace(b'<c r="A2"', b'<c r="A2" t="str"')
+    sheet = sheet.replace(b'"der"</f><v />', b'"der"</f><v>order</v>').replace(b"6*7</f><v />", b"6*7</f><v>42</v>")
+    with zipfile.ZipFile(root / BOOK, "w") as archive:
+        for name, content in (parts | {"xl/worksheets/sheet1.xml": sheet}).items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize("file", [BOOK, "out.xlsx"])
+def test_a_workbook_keeps_its_formulas_their_results_and_every_other_part(tmp_path, serve, command, file):
+    calculated_workbook(tmp_path, serve().url)
+    before = parts_in(tmp_path / BOOK)
+
+    result = command("label", "--from", "m", "--json", *([] if file == BOOK else ["-o", file]))
+
+    after, sheet = parts_in(tmp_path / file), openpyxl.load_workbook(tmp_path / file).active
+    assert values(tmp_path / file)[1:] == [['="or"&"der"', "order", "=6*7", "m", ""], ["b", '=T("")', 3, "", ""]]
+    assert [cell.value for cell in openpyxl.load_workbook(tmp_path / file, data_only=True).active[2][::2]] == [
+        "order",
+        42,
+        None,
+    ]
+    assert (sheet["B2"].font.bold, sheet["B2"].number_format) == (True, "@")
+    assert (sheet.tables["Cases"].ref, sheet.tables["Cases"].column_names[3:]) == ("A1:E3", ["labelled_by", "reviewed"])
+    edited = {"xl/worksheets/sheet1.xml", "xl/tables/table1.xml", "xl/styles.xml", "xl/workbook.xml"}
+    assert {name: part for name, part in after.items() if name not in edited} == {
+        name: part for name, part in before.items() if name not in edited
+    }
+    assert result.json["suites"][0]["left"] == {"its cell holds a formula or is merged, and is never overwritten": 1}
 
 
 def test_an_answer_that_is_no_label_leaves_its_row_empty(tmp_path, serve, command):

@@ -13,7 +13,7 @@ from pact.loader.case_fields import FieldReader
 from pact.loader.columns import reading_for
 from pact.loader.expansion import key_of
 from pact.loader.files import open_text
-from pact.loader.headers import folded
+from pact.loader.headers import Reading, folded
 from pact.loader.tables import rows_of
 from pact_grid.store.store import Store
 from pact_grid.workspaces import open_workspace, require_folder
@@ -46,11 +46,14 @@ def parts_of(loaded: Loaded, suite: str, *more: str) -> Mapping[str, str]:
     return loaded.workspace.evals[suite].columns.parts(FieldReader(checks_of(loaded, suite), loaded.root, more).kinds)
 
 
+def reading_of(loaded: Loaded, suite: str) -> Reading:
+    """How the suite's tables are read."""
+    return reading_for(loaded.workspace.evals[suite].columns, FieldReader(checks_of(loaded, suite), loaded.root).kinds)
+
+
 def written_rows(loaded: Loaded, suite: str) -> Iterator[Written]:
     """`loaded` must not be `gradable`, so that each row has its case."""
-    columns = loaded.workspace.evals[suite].columns
-    reading = reading_for(columns, FieldReader(checks_of(loaded, suite), loaded.root).kinds)
-    rows = rows_of(loaded.tree.at(("evals", suite, "cases")), reading)
+    rows = rows_of(loaded.tree.at(("evals", suite, "cases")), reading_of(loaded, suite))
     for (place, row), line in zip(rows, loaded.cases[suite].as_written(), strict=True):
         yield Written(place, row, case_from(line))
 

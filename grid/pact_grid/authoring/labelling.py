@@ -17,6 +17,7 @@ from pact.loader import Loaded
 from pact.loader.case_fields import REVIEWED, FieldReader
 from pact.loader.columns import columns_in
 from pact.loader.expansion import key_of
+from pact.loader.spreadsheets import heading_of
 from pact_grid.asking import one_candidate, require_supported
 from pact_grid.authoring import workbooks
 from pact_grid.authoring.case_files import (
@@ -25,12 +26,14 @@ from pact_grid.authoring.case_files import (
     checks_of,
     give_cases_a_file,
     parts_of,
+    reading_of,
     require_own_file,
     reread,
     written_rows,
 )
 from pact_grid.authoring.promotion import FAILED
 from pact_grid.authoring.trials import PastRun, PastTrial
+from pact_grid.authoring.workbook_editing import WorkbookEditor
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Candidate, Selection, check_names
@@ -186,7 +189,12 @@ def _write(
     parts, checks, left = parts_of(loaded, suite), checks_of(loaded, suite), Counter[str]()
     changes: _Changes = {}
     wanted = {each.case.key: each.case for each in written_rows(loaded, suite)}
+    books = _workbooks(loaded, suite)
     for each in _unlabelled(loaded, suite):
+        book, filled = books.get(each.place.file), (each.column(parts[part]) for part in ("expected", LABELLED_BY))
+        if book and not all(book.is_writable(each.place.line or 0, column) for column in filled):
+            left["its cell holds a formula or is merged, and is never overwritten"] += 1
+            continue
         trial = trials.get((suite, each.case.key))
         if trial is None or (why := _unfit(trial, each, checks)):
             left[why if trial and why else not_run] += 1
@@ -197,19 +205,22 @@ def _write(
     labels.labelled, labels.left = len(changes), dict(left)
     sheet = loaded.workspace.evals[suite].columns.sheet
     if changes and output:
-        rows = _filled(list(written_rows(loaded, suite)), changes, parts)
-        if not workbooks.fits_a_sheet(rows):
+        written = list(written_rows(loaded, suite))
+        book = books.get(written[0].place.file) if len({each.place.file for each in written}) == 1 else None
+        if (content := _as_workbook(book, written, changes, parts, sheet)) is None:
             raise refusal("-o", "a spreadsheet cannot hold these rows exactly", "too-large", "leave `-o` out")
-        edit.create(output, workbooks.new_workbook(rows, sheet))
+        edit.create(output, content)
         labels.files.append(str(output))
     elif changes:
         give_cases_a_file(loaded, suite, edit)
         loaded, files = reread(loaded, store) if edit.originals else loaded, defaultdict(list)
         for each in written_rows(loaded, suite):
-            files[loaded.root / each.place.file].append(each)
-        for path, written in files.items():
+            files[each.place.file].append(each)
+        for file, written in files.items():
             if any(each.case.key in changes for each in written):
-                labels.files.append(_shown(loaded, _rewrite(path, written, changes, parts, sheet, edit)))
+                content = _as_workbook(books.get(file), written, changes, parts, sheet)
+                path = _replace(loaded.root / file, content, _filled(written, changes, parts), edit)
+                labels.files.append(_shown(loaded, path))
         if [each.case for each in written_rows(reread(loaded, store), suite)] != list(wanted.values()):
             cause = "as a spreadsheet, some rows would not read back the same; nothing was changed"
             raise refusal(labels.files[0], cause, "unwritable", "pass `-o FILE.xlsx`, and compare")
@@ -226,23 +237,36 @@ def _filled(written: Sequence[Written], changes: _Changes, parts: Mapping[str, s
     return rows
 
 
-def _rewrite(
-    path: Path, written: Sequence[Written], changes: _Changes, parts: Mapping[str, str], sheet: str | None, edit: Edit
-) -> Path:
-    """Rows that a spreadsheet would alter become JSON lines instead."""
-    rows, content, suffix = _filled(written, changes, parts), None, ".xlsx"
-    if path.suffix.lower() == ".xlsx":
+def _workbooks(loaded: Loaded, suite: str) -> dict[str, WorkbookEditor]:
+    """Those among the suite's files, by their paths in the workspace."""
+    files = {each.place.file for each in written_rows(loaded, suite)}
+    paths = {file: loaded.root / file for file in files if file.lower().endswith(".xlsx")}
+    return {file: WorkbookEditor(path, heading_of(path, reading_of(loaded, suite))) for file, path in paths.items()}
+
+
+def _as_workbook(
+    book: WorkbookEditor | None,
+    written: Sequence[Written],
+    changes: _Changes,
+    parts: Mapping[str, str],
+    sheet: str | None,
+) -> bytes | None:
+    """The user's own `book` with the labels, or else a new one. None where a spreadsheet would alter the rows."""
+    if book:
         by_line = {
             each.place.line or 0: {each.column(name): text for name, text in changes[each.case.key].items()}
             for each in written
             if each.case.key in changes
         }
-        content = workbooks.amended_workbook(path, sheet, list(written[0].row), by_line)
-    if content is None and workbooks.fits_a_sheet(rows):
-        content = workbooks.new_workbook(rows, sheet)
-    elif content is None:
-        content, suffix = "".join(f"{json.dumps(row)}\n" for row in rows).encode(), ".jsonl"
-    edit.replace(path, content, target := path.with_name(key_of(path) + suffix))
+        return book.amended(by_line)
+    rows = _filled(written, changes, parts)
+    return workbooks.new_workbook(rows, sheet) if workbooks.fits_a_sheet(rows) else None
+
+
+def _replace(path: Path, workbook: bytes | None, rows: Sequence[Mapping[str, Any]], edit: Edit) -> Path:
+    """Rows that no workbook can hold become JSON lines instead."""
+    target = path.with_name(key_of(path) + (".xlsx" if workbook else ".jsonl"))
+    edit.replace(path, workbook or "".join(f"{json.dumps(row)}\n" for row in rows).encode(), target)
     return target
 
 

@@ -3,14 +3,12 @@
 import io
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import openpyxl
 from openpyxl.styles import Alignment, Font
 
 from pact.ir.functions import as_text
-from pact.loader.headers import folded
 
 _MOST_ROWS = 1_048_575
 _MOST_CHARACTERS = 32_767
@@ -40,34 +38,8 @@ def new_workbook(rows: Sequence[Mapping[str, Any]], title: str | None) -> bytes:
         header = sheet.cell(1, column)
         header.font = Font(bold=True)
         sheet.column_dimensions[header.column_letter].width = min(max(map(len, texts)), _WIDEST) + 3
-    return _saved(book)
-
-
-def amended_workbook(
-    path: Path, title: str | None, names: Sequence[str], changes: Mapping[int, Mapping[str, str]]
-) -> bytes | None:
-    """The workbook with `changes`, by line and column, in the table whose header has `names`; None if none has.
-
-    Other sheets and styles stay. Formulas give way to their values, since nothing here could work them out again.
-    """
-    book = openpyxl.load_workbook(path, data_only=True)
-    for sheet in book.worksheets:
-        if folded(sheet.title) == folded(title) if title else sheet.sheet_state == "visible":
-            for header in sheet.iter_rows(max_row=min(changes) - 1):
-                columns = {str(cell.value).strip(): cell.column for cell in header if cell.value is not None}
-                if all(name in columns for name in names if name.strip()):
-                    _amend(sheet, header[0].row, columns, changes)
-                    return _saved(book)
-    return None
-
-
-def _amend(sheet: Any, header: int, columns: dict[str, int], changes: Mapping[int, Mapping[str, str]]) -> None:
-    for line, cells in changes.items():
-        for name, text in cells.items():
-            if name not in columns:
-                columns[name] = max(columns.values()) + 1
-                _put(sheet, header, columns[name], name)
-            _put(sheet, line, columns[name], text)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
 
 
 def _put(sheet: Any, line: int, column: int, text: str) -> None:
@@ -77,8 +49,3 @@ def _put(sheet: Any, line: int, column: int, text: str) -> None:
     cell.data_type, cell.number_format = "s", "@"
     if len(text) > _WIDEST or "\n" in text:
         cell.alignment = _WRAPPED
-
-
-def _saved(book: Any) -> bytes:
-    book.save(content := io.BytesIO())
-    return content.getvalue()
