@@ -27,7 +27,7 @@ class ToolCall(NamedTuple):
 
 
 class ToolUse(NamedTuple):
-    """A call that the model made."""
+    """A call of a tool, and what came of it."""
 
     name: str
     arguments: dict[str, Any] | None
@@ -95,6 +95,10 @@ class Answer:
     seconds: float = 0
     """In models, tools and code, along the longest path."""
     violation: Violation | None = None
+    passages: tuple[str, ...] = ()
+    """What its retrievers and its members' found, each once and as the model was shown it."""
+    escapes: tuple[ToolUse, ...] = ()
+    """The calls that the `ref` nodes of its graph and its members' made, with their results."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -61,7 +61,9 @@ class Player:
             self.said += messages
             self.thread.messages += messages
             question = text_in(messages[-1]["content"])
-            self._opening, self._steps = self._script.opening(self._output, question), 0
+            passages = self._script.retrieve(question)
+            self._trial.passages += passages
+            self._opening, self._steps = self._script.opening(self._output, passages), 0
             text = yield from self._conclude((yield from self._walk({**self._script.scope, "input": question})))
             if watched:
                 text = yield from self.stage.watch("output", text)
@@ -144,8 +146,7 @@ class Player:
                 return {"text": "\n".join(u.result or "" for u in results), "failed": any(u.failed for u in results)}
             case "ref":
                 arguments = {name: parse_expression(each).evaluate(scope) for name, each in node.arguments.items()}
-                self.stage.require_allowed((node.ref or "").rpartition("/")[2], arguments)
-                returned = yield from self.stage.call(node.ref or "", arguments)
+                returned = yield from self.stage.escape((node.ref or "").rpartition("/")[2], arguments)
                 return {"text": returned.text, "value": value_in(returned.text), "failed": returned.failed}
             case "code":
                 return (yield from self._code(_filled(node.code, scope), manner))

@@ -81,8 +81,18 @@ class _Machine:
             flags.append(_FINISH_FLAGS.get(player.finish, "empty"))
         whole = player.thread.messages if player.ends_its_thread else player.said
         offered = {tool["name"]: tool for script in _scripts(self._script) for tool in script.offer}
-        outcome = ending.text, ending.reason, tuple(dict.fromkeys(flags)), tuple(trial.uses)
-        return Answer(*outcome, tuple(whole), tuple(offered.values()), round(trial.fibers.now, 6), ending.violation)
+        return Answer(
+            text=ending.text,
+            ended=ending.reason,
+            flags=tuple(dict.fromkeys(flags)),
+            tool_uses=tuple(trial.uses),
+            conversation=tuple(whole),
+            tools=tuple(offered.values()),
+            seconds=round(trial.fibers.now, 6),
+            violation=ending.violation,
+            passages=tuple(dict.fromkeys(trial.passages)),
+            escapes=tuple(trial.escapes),
+        )
 
 
 def _rounds(messages: list[Message]) -> Iterator[list[Message]]:

@@ -34,10 +34,13 @@ class Script:
     def member(self, name: str) -> "Script | None":
         return self._alone if name == SELF else self.members.get(name)
 
-    def opening(self, output: dict[str, Any] | None, question: str) -> tuple[Message, ...]:
-        if output is self.strategy.output and not self.strategy.retrievers:
+    def retrieve(self, question: str) -> list[str]:
+        """The passages that its retrievers find for a user's message."""
+        return [passage for index in self._indexes for passage in index.find(question)]
+
+    def opening(self, output: dict[str, Any] | None, passages: list[str]) -> tuple[Message, ...]:
+        if output is self.strategy.output and not passages:
             return self._opening
-        passages = [passage for index in self._indexes for passage in index.find(question)]
         return opening(self.strategy, output, "\n\n".join(["These passages may help:", *passages] if passages else []))
 
     def own_result(self, name: str, arguments: dict[str, Any] | None) -> ToolReturned | None:

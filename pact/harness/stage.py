@@ -48,6 +48,8 @@ class Trial:
     repeat: int
     fibers: Fibers = field(default_factory=Fibers)
     uses: list[ToolUse] = field(default_factory=list)
+    escapes: list[ToolUse] = field(default_factory=list)
+    passages: list[str] = field(default_factory=list)
     flags: dict[str, None] = field(default_factory=dict)
     notes: Notes = field(default_factory=Notes)
     approvals: Counter[str] = field(default_factory=Counter)
@@ -136,6 +138,13 @@ class Stage:
         returned: ToolReturned = yield from self.take(step)
         if returned.source == "missing":
             self.trial.flags["no-canned-result"] = None
+        return returned
+
+    def escape(self, name: str, arguments: dict[str, Any]) -> Walk[ToolReturned]:
+        """Runs the call of a graph's `ref` node."""
+        self.require_allowed(name, arguments)
+        returned = yield from self.call(name, arguments)
+        self.trial.escapes.append(ToolUse(name, arguments, returned.text, returned.failed))
         return returned
 
     def use(self, number: int) -> Walk[ToolUse]:
