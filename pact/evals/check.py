@@ -41,6 +41,13 @@ class Objection(NamedTuple):
     fix: str
 
 
+class NoMark(Exception):
+    """What a check raises where it cannot tell whether an answer is right. Its argument says why, and what to do.
+
+    The trial is then an error, unless the answer fails on another count.
+    """
+
+
 class UnknownCheck(Exception):
     """Its arguments are the cause and the fix."""
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pact.evals.cases import Case
-from pact.evals.check import NEGATION, Check, CheckResult, JudgedCheck, Mark, quoted
+from pact.evals.check import NEGATION, Check, CheckResult, JudgedCheck, Mark, NoMark, quoted
 from pact.evals.judge import TOO_SHORT, Judge, is_too_short
 from pact.harness.events import Answer, TrialError
 
@@ -41,22 +41,24 @@ async def grade(
 ) -> list[CheckResult]:
     """Raises `TrialError` where a check or its judge fails: that is never a score."""
     results = [] if answer.ended == "answered" else [CheckResult("contract", False, 0, why_ended(answer))]
-    judged, check = [], None
-    try:
-        for check in checks:
-            if isinstance(check, JudgedCheck):
-                judged.append(check)
-            else:
+    unmarked: list[tuple[Check, NoMark]] = []
+    for check in sorted(checks, key=lambda check: isinstance(check, JudgedCheck)):
+        try:
+            if not isinstance(check, JudgedCheck):
                 mark = await asyncio.to_thread(check.mark, case, answer) if check.slow else check.mark(case, answer)
                 results.append(_of_dimension(check, _result(check, mark, answer)))
-        for check in judged:
             # A dimension's score would be flattered if its judge saw only the answers that pass otherwise.
-            if check.dimension or all(result.passed for result in results):
+            elif check.dimension or all(result.passed for result in results):
                 results.append(_of_dimension(check, await _judged(check, case, answer, judges(check))))
-    except TrialError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise TrialError("check", f"the check `{check and check.metric}` failed: {error!r}"[:400]) from error
+        except NoMark as why:
+            unmarked.append((check, why))
+        except TrialError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise TrialError("check", f"the check `{check.metric}` failed: {error!r}"[:400]) from error
+    for check, cause in unmarked:
+        if check.dimension or all(result.passed for result in results):
+            raise TrialError("check", f"`{check.metric}` gives no mark: {cause}")
     return results
 
 

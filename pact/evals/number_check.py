@@ -1,73 +1,75 @@
-"""`number`: the last number in the answer against the last number in `expected`."""
+"""`number`: the answer's result against the number that is expected."""
 
-import re
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from pact.evals.cases import Case
-from pact.evals.check import Mark, Objection, quoted
+from pact.evals.check import Mark, NoMark, Objection, quoted
+from pact.evals.numerals import Numeral, numerals_in
+from pact.evals.stated_result import possible_results
 from pact.evals.text_checks import AgainstExpected
 from pact.harness.events import Answer
 
-# A dash after a word or a bracket is a hyphen or a subtraction, not a sign. Commas group thousands.
-_NUMBER = re.compile(
-    r"""(?P<sign>(?:(?<![\w)])[-−–]|(?<![\d)]\ )\b(?i:minus|negative)\ )[$€£]?)?
-        (?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)
-        (?P<exponent>[eE][-+]?\d{1,3}(?!\w))?
-        (?P<scale>(?i:k|\ (?:thousand|million|billion|trillion))\b)?""",
-    re.VERBOSE,
+_IN_DOUBT = (
+    "the answer has several numbers that could be its result, and only some are right; "
+    "tell the agent to end with a line like `Answer: 42`, or give the check `pick: last` or `pick: first`"
 )
-# `3,5`, `1.234,50`, `1 000`, `1/2`, `10^5` and `9:30` end in a number that is not what they mean.
-_COMPOUND = re.compile(r"\d(?:[,.'’/:^]|[ \xa0\u202f](?=\d{3}(?!\d)))[\d.,]+$")
-# So do `1 / 2`, `m^2`, `25 m2`, `10^{-3}`, `\frac{1}{2}`, `√2` and `1{,}000`.
-# `2³` and `2½` go on after theirs.
-_BEFORE = re.compile(r"(?:\d ?(?:/ ?|[cdkm]?m|ft)|(?:\^|√|sqrt)[{(]?|\}\{|\d(?:\{,\}|\\,|,\\!))\Z")
-_AFTER = re.compile("[⁰¹²³⁴-⁹⁻¼-¾⅐-⅞]")
-_SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
-
-
-def _last_match(text: str) -> re.Match[str] | None:
-    return max(_NUMBER.finditer(text), key=re.Match.start, default=None)
 
 
 def last_number(text: str) -> Decimal | None:
-    if (match := _last_match(text)) is None:
-        return None
-    exponent = int((match["exponent"] or "e0")[1:]) + _SCALES.get((match["scale"] or "").strip().casefold(), 0)
-    return Decimal(f"{'-' * bool(match['sign'])}{match['digits'].replace(',', '')}e{exponent}")
-
-
-def _ends_in_fragment(text: str) -> bool:
-    if (match := _last_match(text)) is None:
-        return False
-    start, end = match.start(), match.end("digits")
-    compound = start >= 2 and _COMPOUND.match(text, start - 2, end)
-    return bool(compound or _BEFORE.search(text, 0, start) or _AFTER.match(text, end))
+    """The value of the last number in a text."""
+    return numerals[-1].value if (numerals := numerals_in(text)) else None
 
 
 class Number(AgainstExpected):
+    """The answer's result is the expected number."""
+
+    version = 2
+
     tolerance: Annotated[float, Field(ge=0)] = 0
     """How far the answer may be off."""
     relative_tolerance: Annotated[float, Field(ge=0)] = 0
     """The same, as a share of the expected number. The wider of the two holds."""
+    pick: Literal["result", "first", "last"] = "result"
+    """Which of the answer's numbers is graded."""
 
     def objection(self, case: Case) -> Objection | None:
         wanted = self.wanted(case)
-        if (match := _last_match(wanted)) is None:
+        if not (numerals := numerals_in(wanted)):
             cause = f"`number` finds no number in the expected {quoted(wanted, 60)}"
             return super().objection(case) or Objection(cause, "write it in digits")
-        if _ends_in_fragment(wanted):
-            cause = f"`number` would read only the {match[0]} of the expected {quoted(wanted[-60:])}"
+        if (last := numerals[-1]).partial:
+            cause = (
+                f"`number` would read only the {wanted[last.start : last.end]} of the expected {quoted(wanted[-60:])}"
+            )
             return Objection(cause, "write it as one number with a point for decimals, or use `equals`")
         return None
 
     def mark(self, case: Case, answer: Answer) -> Mark:
-        wanted, got = last_number(self.wanted(case)), last_number(answer.text)
-        if wanted is None or got is None:
-            return Mark(0, f"expected {wanted}, and the answer has no number", moot=True)
-        if _ends_in_fragment(answer.text):
-            return Mark(0, f"expected {wanted}, and the answer's last {got} is only part of a number", moot=True)
+        wanted, results = self._expected(case), self._results(case, answer.text)
+        if wanted is None or not results:
+            lack = "only says what it is not" if numerals_in(answer.text) else "has no number"
+            return Mark(0, f"expected {wanted}, and the answer {lack}", moot=True)
         allowed = max(Decimal(str(self.tolerance)), Decimal(str(self.relative_tolerance)) * abs(wanted))
-        return Mark(1) if abs(got - wanted) <= allowed else Mark(0, f"expected {wanted}, got {got}")
+        right = [not each.partial and abs(each.value - wanted) <= allowed for each in results]
+        if all(right):
+            return Mark(1)
+        if any(right):
+            raise NoMark(_IN_DOUBT)
+        if (got := results[-1]).partial:
+            return Mark(0, f"expected {wanted}, and the answer's last {got.value} is only part of a number", moot=True)
+        return Mark(0, f"expected {wanted}, got {got.value}")
+
+    def _expected(self, case: Case) -> Decimal | None:
+        """`expected` may be a worked answer too. Where its result is not clear, that is its last number."""
+        text = self.wanted(case)
+        results = possible_results(text, case.input) if self.pick == "result" else []
+        is_clear = len({each.value for each in results}) == 1 and not results[0].partial
+        return results[0].value if is_clear else last_number(text)
+
+    def _results(self, case: Case, text: str) -> list[Numeral]:
+        if self.pick == "result":
+            return possible_results(text, case.input)
+        return numerals_in(text)[:1] if self.pick == "first" else numerals_in(text)[-1:]

@@ -2,20 +2,21 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
-from operator import contains, eq
 
 from pydantic import field_validator
 
 from pact.evals.cases import Case
-from pact.evals.check import Check, Mark, Objection, quoted
+from pact.evals.check import NEGATION, Check, Mark, Objection, quoted
+from pact.evals.decoration import CODE, same_but_for_decoration
+from pact.evals.words import has_plural, has_unless_by_chance, has_whole, joined_words
 from pact.harness.events import Answer
 from pact.ir.document import Names, invalid
 from pact.ir.functions import as_text
 from pact.ir.json_schema import json_in
 
 _PLAIN = str.maketrans("\xa0\u202f‘’“”", "  ''\"\"")
-_CODE = re.compile(r"[{}\[\]<>=`\\]|\w\(")
+# `Adams` is not `Adam`, and `its` is not `it`.
+_COMMON_NOUN = re.compile(r"(?:^| )[a-z]{3,}\Z")
 
 
 class AgainstExpected(Check):
@@ -35,16 +36,16 @@ class AgainstExpected(Check):
 
 
 class _TextCheck(AgainstExpected):
-    version = 2
+    version = 3
 
     ignore_case: bool = True
     ignore_typography: bool = True
     """Curly quotes and no-break spaces count as plain ones, unless code or JSON is expected, which they would break."""
     trim: bool = True
 
-    def _holds(self, relation: Callable[[str, str], bool], answer: str, wanted: str) -> bool:
-        plainly = self.ignore_typography and not _CODE.search(wanted)
-        return relation(self._comparable(answer, plainly), self._comparable(wanted, plainly))
+    def _comparables(self, answer: str, wanted: str) -> tuple[str, str]:
+        plainly = self.ignore_typography and not CODE.search(wanted)
+        return self._comparable(answer, plainly), self._comparable(wanted, plainly)
 
     def _comparable(self, text: str, plainly: bool) -> str:
         text = unicodedata.normalize("NFC", text.strip() if self.trim else text)
@@ -52,17 +53,49 @@ class _TextCheck(AgainstExpected):
         return text.casefold() if self.ignore_case else text
 
 
-class Equals(_TextCheck):
+class _WholeAnswerCheck(_TextCheck):
+    """Compares all of the answer with a text."""
+
+    ignore_decoration: bool = True
+    """A closing full stop, Markdown and quotes around the text do not count. Without `trim`, they always do."""
+
+    def _is(self, answer: str, wanted: str) -> bool:
+        answer, wanted = self._comparables(answer, wanted)
+        return answer == wanted or (self.ignore_decoration and self.trim and same_but_for_decoration(answer, wanted))
+
+
+class Equals(_WholeAnswerCheck):
+    """The answer is the expected text."""
+
     def mark(self, case: Case, answer: Answer) -> Mark:
-        if self._holds(eq, answer.text, wanted := self.wanted(case)):
+        if self._is(answer.text, wanted := self.wanted(case)):
             return Mark(1)
         return Mark(0, f"expected {quoted(wanted)}, got {quoted(answer.text)}")
 
 
 class Contains(_TextCheck):
+    """The expected text is in the answer."""
+
+    whole_words: bool | None = None
+    """Whether it must not be part of a longer word or number. By default only a plural may be longer; but forbidden
+    text counts inside any longer token, unless it is there by chance."""
+
+    def _has(self, answer: str, wanted: str) -> bool:
+        said, sought = self._comparables(answer, wanted)
+        if sought not in said or self.whole_words is False:
+            return sought in said
+        if self.whole_words:
+            return has_whole(said, sought)
+        if self.metric.startswith(NEGATION):
+            return has_unless_by_chance(said, sought) or sought in self._comparables(joined_words(answer), wanted)[0]
+        return has_whole(said, sought) or bool(_COMMON_NOUN.search(wanted) and has_plural(said, sought))
+
     def mark(self, case: Case, answer: Answer) -> Mark:
-        if self._holds(contains, answer.text, wanted := self.wanted(case)):
+        if self._has(answer.text, wanted := self.wanted(case)):
             return Mark(1)
+        said, sought = self._comparables(answer.text, wanted)
+        if sought in said:
+            return Mark(0, f"{quoted(wanted)} is in the answer only as part of another word or number")
         return Mark(0, f"{quoted(wanted)} is not in the answer")
 
 
@@ -101,7 +134,9 @@ class Regex(Check):
         return Mark(0, f"the answer does not match /{pattern}/")
 
 
-class OneOf(_TextCheck):
+class OneOf(_WholeAnswerCheck):
+    """The answer is one of several texts."""
+
     values: Names = ()
     """By default, the case's `expected`: a JSON list, or answers parted by `|`."""
 
@@ -121,6 +156,6 @@ class OneOf(_TextCheck):
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         allowed = self._allowed(case)
-        if any(self._holds(eq, answer.text, option) for option in allowed):
+        if any(self._is(answer.text, option) for option in allowed):
             return Mark(1)
         return Mark(0, f"expected one of {', '.join(map(quoted, allowed))[:400]}, got {quoted(answer.text)}")

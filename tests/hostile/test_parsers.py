@@ -9,7 +9,7 @@ import pytest
 from pact.errors import PactError
 from pact.evals import ecma
 from pact.evals.json_search import Unreadable, objects_in
-from pact.evals.number_check import last_number
+from pact.evals.stated_result import possible_results
 from pact.evidence.trust import read_trust
 from pact.harness.replies import arguments_in, conform, without_reasoning
 from pact.ir.expressions import ExpressionError, parse_expression, parse_template
@@ -72,7 +72,11 @@ TEXTS = {
         "a: &b {c: [1, 'd'], e: 1.5}\nf:\n  <<: *b\ng: |\n  h\n",
     ),
     "json": (lambda text: read_json(text, "a").plain(), PactError, '{"a": [1, "\\ud83d\\ude00\\n", {"b": null}]}'),
-    "number": (last_number, (), "It is -$1,200.50, or minus 1.2e3 million"),
+    "number": (
+        lambda text: possible_results(text, text),
+        (),
+        "Answer: **-$1,200.50** (9:30). Wait, so 2 + 1 = minus 1.2e3 million",
+    ),
     "pattern": (lambda text: ecma.compiled(text).search("ab 1"), ValueError, r"^(?<n>a|[^\d\s-])+\b\u0041{1,2}(?=\W)$"),
     "objects": (lambda text: [*objects_in(text)], Unreadable, """See {"a": {"b": [1]}} and {c: 'd', e: 2"""),
     "arguments": (arguments_in, (), '{"a": [1, {"b": "c"}]}'),

@@ -1,0 +1,66 @@
+"""Tells a text from the full stop, Markdown and quotes that a model puts around it."""
+
+import re
+from typing import NamedTuple
+
+CODE = re.compile(r"[{}\[\]<>=`\\]|\w\(")
+"""Found in a text that looks like code or JSON."""
+
+_MOST_LAYERS = 8
+_STOPS = ".。．｡।॥۔։።။។"
+_QUOTES = ('""', "''", "“”", "‘’", "„“", '„"', "„”", "«»", "»«", "‹›", "「」", "『』")
+# `__init__` is a name, and not `init` in bold.
+_DUNDERS = (
+    "init|new|del|main|name|file|line|doc|all|dict|class|slots|str|repr|len|call|iter|next|enter|exit|eq|lt|gt|hash"
+    "|add|sub|mul|bool|contains|[gs]et(?:item|attr)?|future|version|import|module|path|proto|func|pycache"
+)
+# Each has the `inner` text. The first that fits is taken off.
+_LAYERS = [
+    (kind, re.compile(pattern, re.DOTALL))
+    for kind, pattern in (
+        ("code", r"```(?:[\w+-]*[ \t]*\r?\n)?(?P<inner>.*[^`])```"),
+        ("code", r"(``?)(?P<inner>[^`]+)\1"),
+        ("emphasis", r"(\*{1,3})(?P<inner>[^*\s](?:.*[^*\s])?)\1"),
+        ("emphasis", rf"(?!__(?i:{_DUNDERS})__)(_{{1,3}})(?P<inner>[^_\s](?:.*[^_\s])?)\1"),
+        *(("quotes", f"{opening}(?P<inner>.+){closing}") for opening, closing in _QUOTES),
+        # Not the dots of `well...` or `git add .`, nor the factorials `5!` and `n!`.
+        ("stop", rf"(?P<inner>.*[^\s!{_STOPS}])[{_STOPS}]"),
+        ("stop", r"(?![a-zA-Z]!)¡?(?P<inner>.*[^\s\d)!！.])\s?[!！]{1,3}"),
+    )
+]
+_LABEL = re.compile(r"[^\s,;:.!?，、；：]+(?: [^\s,;:.!?]+)?")
+
+
+class _Parts(NamedTuple):
+    core: str
+    layers: dict[str, str]
+    """The innermost closing sign of each kind that was around it."""
+
+
+def _parts(text: str, kinds: tuple[str, ...] = ("code", "emphasis", "quotes", "stop")) -> _Parts:
+    layers: dict[str, str] = {}
+    for _ in range(_MOST_LAYERS):
+        fitting = ((kind, layer.fullmatch(text)) for kind, layer in _LAYERS if kind in kinds)
+        kind, match = next(((kind, match) for kind, match in fitting if match), ("", None))
+        if match is None or not match["inner"].strip():
+            break
+        layers[kind] = text[match.end("inner") :].strip()
+        text = match["inner"].strip()
+    return _Parts(text, layers)
+
+
+def same_but_for_decoration(answer: str, wanted: str) -> bool:
+    """Whether two trimmed texts differ only in what is around them.
+
+    The answer may add to what `wanted` has, and never has other signs in its place. It may lack them only where
+    `wanted` is a label of one or two words, since a sentence's punctuation may be the point.
+    Code may differ only in its fence or backticks.
+    """
+    bare = _parts(wanted)
+    if CODE.search(bare.core):
+        return _parts(answer, ("code",)).core == _parts(wanted, ("code",)).core
+    said = _parts(answer)
+    if said.core != bare.core:
+        return False
+    is_label = bool(_LABEL.fullmatch(bare.core)) and "_" not in bare.layers.get("emphasis", "")
+    return all(said.layers[kind] == signs if kind in said.layers else is_label for kind, signs in bare.layers.items())

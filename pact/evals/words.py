@@ -1,0 +1,115 @@
+"""Finds a text in an answer as a reader would: as words and numbers of its own, and not as a part of others."""
+
+import re
+from collections.abc import Iterator
+
+UNSPACED = (
+    "\u0e00-\u109f\u1100-\u11ff\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
+    "\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+)
+"""For a character class: the scripts in which no space ends a word. Korean joins its particles to one."""
+
+# `\w` lacks the marks that are written on a letter.
+_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0dff"
+_LETTER = rf"(?:[^\W\d_{UNSPACED}]|[{_MARKS}])"
+_EITHER = rf"(?:{_LETTER}|\d)"
+_UNIT = rf"(?i:[ap]m|st|nd|rd|th|[kcm]?m|[km]?g|m?l|m?s|[kmgt]b|lbs?|oz|ft|h|hrs?|mins?|mph|px)(?!{_EITHER})"
+_SIGN = rf"(?<!{_EITHER})(?<![)%°-])[-−–－]"
+_ZEROS = r"[.,:]00?(?![.,:/]?\d)"
+_REACH = 24
+
+
+def _sides(*pairs: tuple[str, str]) -> list[tuple[re.Pattern[str], re.Pattern[str]]]:
+    return [(re.compile(rf"(?:{before})\Z"), re.compile(after)) for before, after in pairs]
+
+
+# What comes before and after a place inside one word or number.
+_INSIDE = _sides(
+    (_EITHER, rf"_*{_EITHER}"),
+    (rf"{_EITHER}_+", _EITHER),
+    # `non-refundable`, `can't`, `I'd` and `C++`.
+    (_LETTER, rf"-{_LETTER}|['’][tT]\b|\+\+|#(?!\w)"),
+    (rf"{_LETTER}-", _LETTER),
+    (rf"{_LETTER}['’]", r"(?i:[stdm]|ll|re|ve)\b"),
+    # `12.5`, `1,200`, `9:30`, `1/2`, `10-12`, `.5` and `-12`.
+    (r"\d", r"[-–.,:/]\d"),
+    (rf"\d[-–.,:/]|(?<![\w.])\.|{_SIGN}[$€£¥]?", r"\d"),
+    (_SIGN, r"[$€£¥]\d"),
+)
+# Places that look so, and are not: in `12kg`, `12.00`, `9:00` and the list `1,2,3`.
+_BETWEEN = _sides(
+    (rf"(?<!{_EITHER})\d+", _UNIT),
+    (r"(?<![\d.:])\d+", _ZEROS),
+    (r"\d,\d\d?,?", r"(?<=,)\d\d?(?!\d)|,\d\d?(?!\d)"),
+    (r"\d,?", r"(?:(?<=,)|,)\d\d?,\d\d?(?!\d)"),
+)
+
+_NO_PLURALS = ("news", "https", "hers", "ours", "yours", "theirs", "means", "goods", "odds", "lens", "besides")
+_SHORT_WORD = 4
+_SHORT_NUMBER = re.compile(r"\d{1,3}")
+_PREFIX = re.compile(r"|un|re|de|my|x+|.{3,}")
+_SUFFIX = re.compile(r"|x+|[sd]|.?(?:e[sdr]|ers|ings?|y|ies|u?al|able)|[^aeiou].{2,}")
+_WORD_BEFORE, _WORD_AFTER = re.compile(r"[^\W_]*\Z"), re.compile(r"[^\W_]*")
+
+
+def _is_inside(text: str, at: int) -> bool:
+    def fits(sides: list[tuple[re.Pattern[str], re.Pattern[str]]]) -> bool:
+        return any(after.match(text, at) and before.search(text, max(0, at - _REACH), at) for before, after in sides)
+
+    return fits(_INSIDE) and not fits(_BETWEEN)
+
+
+def _places(text: str, wanted: str) -> Iterator[tuple[int, int]]:
+    start = -1
+    while (start := text.find(wanted, start + 1)) >= 0:
+        yield start, start + len(wanted)
+
+
+def has_whole(text: str, wanted: str) -> bool:
+    """Whether `wanted` is somewhere in `text` where neither of its ends lies inside a word or number."""
+    return any(not _is_inside(text, start) and not _is_inside(text, end) for start, end in _places(text, wanted))
+
+
+def has_plural(text: str, wanted: str) -> bool:
+    """Whether `text` has the regular English plural of `wanted`."""
+    plural = wanted + ("es" if wanted.endswith(("s", "x", "ch", "sh")) else "s")
+    return plural.lower() not in _NO_PLURALS and has_whole(text, plural)
+
+
+def has_unless_by_chance(text: str, forbidden: str) -> bool:
+    """Whether `forbidden` is in `text`, even inside a longer token, other than by a plain accident of spelling."""
+    return any(not _is_by_chance(text, start, end) for start, end in _places(text, forbidden))
+
+
+def joined_words(text: str) -> str:
+    """The words whose capitals show that they were put together from others, as `myPIN` was."""
+    words = re.findall(r"[^\W\d_]+", text)
+    return " ".join(word for word in words if word not in (word.lower(), word.upper(), word.capitalize()))
+
+
+def _is_by_chance(text: str, start: int, end: int) -> bool:
+    """Only a short word or number can be. A longer one, or a code, is not spelt by accident."""
+    found = text[start:end]
+    cut_at_start, cut_at_end = _is_inside(text, start), _is_inside(text, end)
+    if _SHORT_NUMBER.fullmatch(found):
+        in_number = re.search(r"\d[.,]?\Z", text[max(0, start - 2) : start]) or re.match(
+            r"[.,]?\d", text[end : end + 2]
+        )
+        return bool(in_number) and (cut_at_start or cut_at_end)
+    words = found.split()
+    if not words or not all(re.fullmatch(r"[^\W\d_]+(?:['’][^\W\d_]+)?,?", word) for word in words):
+        return False
+    if cut_at_end and re.match(r"['’][tT]\b", text[end : end + 3]):
+        return True
+    (before,) = _WORD_BEFORE.findall(text, max(0, start - _REACH), start)[:1] if cut_at_start else ("",)
+    (after,) = _WORD_AFTER.findall(text, end, end + _REACH)[:1] if cut_at_end else ("",)
+    if len(words) == 1:
+        return _is_unrelated(before, found, after)
+    return _is_unrelated(before, words[0], "") or _is_unrelated("", words[-1], after)
+
+
+def _is_unrelated(before: str, word: str, after: str) -> bool:
+    """`class` is unrelated to `ass`. `guns`, `gunfire` and `shotgun` may be built on `gun`, so they are not."""
+    if len(word) > _SHORT_WORD or not (before + after).isalpha():
+        return False
+    return len(word) <= 2 or not (_PREFIX.fullmatch(before.lower()) and _SUFFIX.fullmatch(after.lower()))
