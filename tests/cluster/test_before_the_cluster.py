@@ -3,6 +3,7 @@
 import io
 import json
 import platform
+import socket
 import subprocess
 import sys
 import threading
@@ -161,12 +162,14 @@ def test_a_node_with_pact_installed_needs_nothing(tmp_path):
 
 @pytest.fixture
 def answering():
-    """A server that gives one status and text to every request."""
+    """A server that gives one status and text to every request. `tokens` gains the header of each."""
     servers = []
 
-    def start(status, text):
+    def start(status, text, tokens=None):
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
+                if tokens is not None:
+                    tokens.append(self.headers["Authorization"])
                 self.send_response(status)
                 self.end_headers()
                 self.wfile.write(text.encode())
@@ -192,6 +195,50 @@ def test_a_bad_address_and_an_unwanted_token_are_told_apart(answering, monkeypat
     for address in ("127.0.0.1:8265", "ray://127.0.0.1:10001", "http://me:secret@127.0.0.1:9", "http://127.0.0.1:x"):
         found = refused(Dashboard, address)
         assert found.rule == "bad-address" and "secret" not in str(found)
+
+
+GREETING = '{"ray_version": "2.61.0"}'
+
+
+@pytest.fixture
+def any_host_is_here(monkeypatch):
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest: resolve("127.0.0.1", *rest))
+    for name in ("http_proxy", "no_proxy", "HTTP_PROXY", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "a-token")
+
+
+@pytest.mark.parametrize("host", ["head.test", "192.0.2.1", "127.0.0.1.test", "localhost.test", "[2001:db8::1]"])
+def test_a_token_does_not_leave_this_machine_in_the_clear(answering, any_host_is_here, monkeypatch, host):
+    address = answering(200, GREETING, tokens := []).replace("127.0.0.1", host)
+
+    found = refused(Dashboard, address)
+
+    assert (found.rule, tokens) == ("token-in-clear", []) and "ssh -N -L" in found.fix
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    Dashboard(address)
+    assert tokens == [None]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::1]"])
+def test_a_token_goes_to_a_tunnel_and_past_any_proxy(answering, any_host_is_here, monkeypatch, host):
+    monkeypatch.setenv("http_proxy", answering(200, GREETING, at_proxy := []))
+
+    Dashboard(answering(200, GREETING, tokens := []).replace("127.0.0.1", host))
+
+    assert (tokens, at_proxy) == (["Bearer a-token"], [])
+
+
+@pytest.mark.parametrize("named", ["local", "ray://127.0.0.1:9"])
+def test_joining_a_cluster_starts_no_ray_whatever_the_environment_names(tmp_path, command, monkeypatch, named):
+    workspace(tmp_path, NOWHERE)
+    monkeypatch.setenv("RAY_ADDRESS", named)
+    monkeypatch.setitem(sys.modules, "ray", None)
+
+    ended = command("grid", "run", "--ray", "auto")
+
+    assert ended.code == 2 and ended.err.startswith(f"RAY_ADDRESS: `{named}`")
 
 
 @pytest.fixture

@@ -2,8 +2,11 @@
 
 import asyncio
 import ipaddress
+import json
 import os
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -13,7 +16,7 @@ import pytest
 from pact_grid.cluster import connection
 from pact_grid.coordinator import limits, post
 from pact_grid.coordinator.progress import Progress
-from tests.support.commands import finish, pact, start, wait_until, workspace
+from tests.support.commands import ROOT, finish, pact, start, wait_until, workspace
 from tests.support.grids import (
     is_running,
     number,
@@ -78,6 +81,27 @@ def test_a_run_that_is_ended_while_ray_starts_leaves_no_process(tmp_path, serve,
 
     assert finish(command).code == code
     wait_until(lambda: not any(map(is_running, family)), seconds=45)
+
+
+def test_more_interrupts_start_no_ray_and_leave_a_hosts_own_as_it_was(tmp_path, serve, weights):
+    hosted = serve(lambda request: asyncio.sleep(0 if len(hosted.requests) == 1 else 300, question(request)))
+    workspace(tmp_path, {"hosted": hosted.url, "served": weights(delay=60)})
+    env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    env |= {"PYTHONPATH": str(ROOT), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
+    program = [sys.executable, "-m", "tests.grid.impatient_host"]
+
+    ended = subprocess.run(program, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=240)
+
+    assert ended.stdout, ended.stderr
+    assert json.loads(ended.stdout) == {
+        "starts": 0,
+        "connected": False,
+        "listening": ["127.0.0.1"],
+        "left": 0,
+        "same_home": True,
+        "its_own_ray_is_as_it_was": True,
+    }
+    assert "Traceback" not in ended.stderr
 
 
 def test_a_rerun_starts_neither_ray_nor_an_engine(tmp_path, weights):
@@ -196,7 +220,6 @@ def test_a_ray_that_does_not_start_leaves_the_run_unfinished_and_no_process(tmp_
         raise Exception("The current node timed out during startup.")
 
     def slow_driver(**options):
-        # Patched only here, since Ray must not be imported before it is confined.
         patch.setattr("ray._private.services.get_node", time_out)
         return driver(**options)
 

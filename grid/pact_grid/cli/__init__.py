@@ -5,6 +5,7 @@ Commands import what they need when they run, which keeps `pact --help` quick.
 
 import errno
 import io
+import os
 import re
 import signal
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from pact.errors import PactError, refusal
 from pact_grid.cli.app import app
 from pact_grid.cli.output import BAD_INPUT, NOT_FINISHED, complain
+from pact_grid.cluster import NO_AUTO_START
 
 
 def _require_usable(argument: str) -> None:
@@ -27,6 +29,7 @@ def _require_usable(argument: str) -> None:
 
 
 def main() -> None:
+    os.environ.update(NO_AUTO_START)
     # A request to end is an interrupt like Ctrl-C, also where a shell started us with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

@@ -1,4 +1,8 @@
-"""Starts an embedded Ray, confined to loopback, or joins a running cluster."""
+"""Starts an embedded Ray, confined to loopback, or joins a running cluster. Nothing else starts a Ray.
+
+Ray reads some switches once, as it is imported, which a program that calls us may have done. So those are set on
+its modules, for as long as we use Ray, and that program's own Ray is afterwards as it was.
+"""
 
 import os
 import secrets
@@ -11,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from pact.errors import PactError, refusal
+from pact_grid.cluster import NO_AUTO_START
+from pact_grid.cluster.interrupts import interrupts_deferred
 from pact_grid.cluster.site import NotStarted
 from pact_grid.cluster.sweeper import Sweeper
 from pact_grid.plan.survey import Node
@@ -28,6 +34,7 @@ def confinement(home: Path) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     return {
         **{name: value for name, value in QUIET.items() if name.startswith("RAY_")},
+        **NO_AUTO_START,
         USER_HOME: os.environ.get(USER_HOME) or str(Path.home()),
         "HOME": str(home),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -38,8 +45,8 @@ def confinement(home: Path) -> dict[str, str]:
 @contextmanager
 def embedded_ray(node: Node) -> Iterator[None]:
     """Raises `NotStarted`, once all that Ray had started is ended."""
-    go_quiet()
     with ExitStack() as stack:
+        stack.enter_context(_switched_off(beyond_loopback=True))
         sweeper = stack.enter_context(closing(Sweeper()))
         home = sweeper.folder
         own = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
@@ -80,16 +87,38 @@ def _one_line(text: str) -> str:
 
 @contextmanager
 def joined_ray(address: str) -> Iterator[None]:
-    go_quiet()
+    """Joins the cluster at `HOST:PORT`, or with `auto` the one that RAY_ADDRESS names or that runs on this machine."""
+    place = "--ray"
+    if address == "auto" and os.environ.get("RAY_ADDRESS"):
+        place, address = "RAY_ADDRESS", os.environ["RAY_ADDRESS"]
     if "://" in address:
         fix = "give the head's HOST:PORT from one of the cluster's nodes, or use `pact grid submit --address URL`"
-        raise refusal("--ray", f"`{address}` is a URL", "bad-address", fix)
+        raise refusal(place, f"`{address}` is a URL", "bad-address", fix)
+    if address == "local":
+        fix = "give the head's HOST:PORT, or pass `--ray local` for a Ray of this command's own"
+        raise refusal(place, "`local` names no cluster, and would start a new Ray", "bad-address", fix)
     with ExitStack() as stack:
+        stack.enter_context(_switched_off(beyond_loopback=False))
         try:
             stack.enter_context(_driver(address=address))
         except Exception as error:  # Ray raises several unrelated types for a wrong address, token or version.
             fix = "check the address and RAY_AUTH_TOKEN, and that Ray and Python have the cluster's versions"
             raise refusal("--ray", _one_line(f"cannot join `{address}`: {error}"), "no-cluster", fix) from None
+        yield
+
+
+@contextmanager
+def _switched_off(beyond_loopback: bool) -> Iterator[None]:
+    """Ray's start of itself at any call, its hook for `uv run`, and with `beyond_loopback` its other addresses."""
+    go_quiet()
+    from ray._private import auto_init_hook, ray_constants
+
+    switches = [(auto_init_hook, "enable_auto_connect"), (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV")]
+    switches += [(ray_constants, "ENABLE_RAY_CLUSTER")] if beyond_loopback else []
+    with ExitStack() as stack:
+        for module, name in switches:
+            stack.callback(setattr, module, name, getattr(module, name))
+            setattr(module, name, False)
         yield
 
 
@@ -122,7 +151,10 @@ def _connected(**options: Any) -> Iterator[None]:
                 signal.signal(signal.SIGTERM, on_term)
         yield
     finally:
-        ray.shutdown()
+        with interrupts_deferred():
+            ray.shutdown()
+            # Or the next Ray of this process, which may not be ours, would take this one's token.
+            ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager

@@ -38,6 +38,12 @@ class EngineActor(EngineHost):
         super().__init__(launch, source)
 
 
+def _require_ray() -> None:
+    """A second interrupt can leave tasks that end only after Ray has. A call from one might start Ray anew."""
+    if not ray.is_initialized():
+        raise Lost("Ray has stopped")
+
+
 class _Remote:
     """Calls an actor's methods as if it were here."""
 
@@ -47,6 +53,7 @@ class _Remote:
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         async def call(*arguments: Any) -> Any:
+            _require_ray()
             try:
                 return await getattr(self._actor, method).remote(*arguments)
             except ray.exceptions.RayTaskError as error:
@@ -59,6 +66,7 @@ class _Remote:
 
 @asynccontextmanager
 async def _actor(kind: type, what: str, last_call: str, options: dict[str, Any], *arguments: Any) -> AsyncIterator[Any]:
+    _require_ray()
     actor = ray.remote(kind).options(max_restarts=0, max_task_retries=0, **options).remote(*arguments)
     remote = _Remote(actor, what)
     try:
@@ -68,7 +76,8 @@ async def _actor(kind: type, what: str, last_call: str, options: dict[str, Any],
             with suppress(Lost, TimeoutError):
                 await asyncio.wait_for(getattr(remote, last_call)(), _STOP_TIMEOUT)
         finally:
-            ray.kill(actor)
+            if ray.is_initialized():
+                ray.kill(actor)
 
 
 class _Seat:
@@ -105,6 +114,7 @@ class RaySite:
 
     @asynccontextmanager
     async def seat(self, served: Sequence[Binding], spare: bool) -> AsyncIterator[_Seat]:
+        _require_ray()
         if not served:
             node = min(_for_workers(living_nodes()), key=lambda node: self._workers[node])
             self._workers[node] += 1
@@ -130,6 +140,7 @@ class RaySite:
             waited = 0
             while (table := ray.util.placement_group_table(group))["state"] != "CREATED":
                 await asyncio.sleep(0.02 if waited < 10 else 0.5)
+                _require_ray()
                 waited += 1
                 if not grows:
                     _still_there(fitting, served)
@@ -138,7 +149,8 @@ class RaySite:
             node = table["bundles_to_node_id"][0]
             yield _Seat(node, f" on node {node[:8]}" if len(self._nodes) > 1 else "", launches, group)
         finally:
-            ray.util.remove_placement_group(group)
+            if ray.is_initialized():
+                ray.util.remove_placement_group(group)
 
     def _any_like(self, fitting: Sequence[Node], launches: Sequence[Launch]) -> dict[str, str]:
         """A node that is yet to be added has no id, so it is told by its labels, and by being none that is unfit."""

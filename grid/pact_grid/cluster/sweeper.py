@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from pact_grid.cluster.interrupts import interrupts_deferred
+
 # A shell reads the agents' process ids from a pipe whose other end only we hold, and acts when that closes.
 _SWEEP = 'while read id; do agents="$agents $id"; done; kill -KILL $agents; sleep 3; rm -rf -- "$1"'
 _AGENT_WORDS = ("Agent", "/agent.py", "/agent/main.py")
@@ -52,6 +54,7 @@ class Sweeper:
             started.set()
             thread.join()
 
+    @interrupts_deferred()
     def close(self) -> None:
         # Ray's own shutdown knows nothing of the processes of a start that failed.
         for process in (*self._agents, *(ours := self._still_running())):

@@ -1,4 +1,4 @@
-"""Ray's Jobs API, over plain HTTP: this machine's Ray is never loaded, so its version does not matter."""
+"""Ray's Jobs API, over HTTP: this machine's Ray is never loaded, so its version does not matter."""
 
 import json
 import os
@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from http.client import HTTPException
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
-from urllib.request import Request, urlopen
+from urllib.request import ProxyHandler, Request, build_opener
 
 from pact.errors import PactError, refusal
 from pact.secrets import secret_in
@@ -23,6 +24,7 @@ _POLL = (0.2, 2.0)
 """Seconds between two looks at a job: at first, and at most."""
 _RAYS_OWN_LINES = ("Running entrypoint for job ", "Runtime env is setting up")
 _GET_TOKEN = "run `ray get-auth-token` on the head, and put what it prints in RAY_AUTH_TOKEN or `~/.ray/auth_token`"
+_IF_AUTH_IS_OFF = "if the cluster has authentication off, set RAY_AUTH_MODE=disabled"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,17 @@ class Dashboard:
         """Raises `PactError` unless a Ray dashboard answers there, and lets us in."""
         self.address = _checked(address)
         self._token = _token()
+        url = urlsplit(self.address)
+        is_local = _is_loopback(url.hostname or "")
+        if self._token and url.scheme == "http" and not is_local:
+            cause = (
+                f"plain HTTP would carry the token to {url.hostname} in the clear, and whoever reads it can run code"
+            )
+            tunnel = f"`ssh -N -L 8265:127.0.0.1:{url.port or 80} {url.hostname}` or `kubectl port-forward`"
+            fix = f"use `https://`, or open a tunnel with {tunnel} and pass `--address http://127.0.0.1:8265`"
+            raise refusal("--address", cause, "token-in-clear", f"{fix}; {_IF_AUTH_IS_OFF}")
+        # A proxy that the environment names would be handed a request to loopback too, with the token in it.
+        self._opener = build_opener(ProxyHandler({} if is_local else None))
         greeting = self._call("GET", "/api/version", timeout=_GREETING_TIMEOUT)
         if not isinstance(greeting, dict) or "ray_version" not in greeting:
             raise self._no_dashboard()
@@ -92,7 +105,7 @@ class Dashboard:
         if self._token:
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:
-            with urlopen(request, timeout=timeout) as response:
+            with self._opener.open(request, timeout=timeout) as response:
                 return json.loads(response.read() or "{}")
         except HTTPError as error:
             with error:
@@ -132,9 +145,17 @@ def _checked(address: str) -> str:
     except ValueError:
         plain = False
     if not plain:
-        fix = "write it like `http://HOST:8265`; the token goes in RAY_AUTH_TOKEN"
+        fix = "write it like `https://HOST:8265` or `http://127.0.0.1:8265`; the token goes in RAY_AUTH_TOKEN"
         raise refusal("--address", "this is not the plain URL of a dashboard", "bad-address", fix)
     return address.rstrip("/")
+
+
+def _is_loopback(host: str) -> bool:
+    """No other name counts, since it could resolve to another address by the time of a request."""
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def _auth_is_off() -> bool:

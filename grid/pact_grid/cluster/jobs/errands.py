@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pact.errors import refusal
+from pact_grid.cluster import NO_AUTO_START
 from pact_grid.cluster.jobs import on_head
 from pact_grid.cluster.jobs.bundle import zipped
 from pact_grid.cluster.jobs.dashboard import Dashboard
@@ -22,7 +23,9 @@ def run_errand(dashboard: Dashboard, name: str, **arguments: Any) -> list[dict[s
     folder = dashboard.upload(zipped({"on_head.py": Path(on_head.__file__), "sitecustomize.py": _NAME_PYTHON}))
     job = f"pact-{name}-{secrets.token_hex(6)}"
     command = shlex.join(["on_head.py", name, json.dumps(arguments)])
-    dashboard.start(job, f'exec "${{PACT_PYTHON:-python}}" {command}', {"working_dir": folder})
+    dashboard.start(
+        job, f'exec "${{PACT_PYTHON:-python}}" {command}', {"working_dir": folder, "env_vars": NO_AUTO_START}
+    )
     ended, lines = dashboard.wait(job), dashboard.lines(job)
     if ended.status != "SUCCEEDED":
         said = scrub((lines or ended.message.strip().splitlines() or [ended.status])[-1])[:300]

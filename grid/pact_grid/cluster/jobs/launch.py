@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from pact.errors import Diagnostic, PactError, Place, refusal
 from pact.ir.quantities import show_size
+from pact_grid.cluster import NO_AUTO_START
 from pact_grid.cluster.jobs import JOB_ROOT
 from pact_grid.cluster.jobs.dashboard import Dashboard, JobState
 from pact_grid.cluster.jobs.errands import run_errand
@@ -57,7 +58,8 @@ def upload(head: Head, bundle: bytes, say: Callable[[str], None]) -> str:
 
 def launch(head: Head, job: str, bundle: str, root: str, arguments: Sequence[str]) -> None:
     """`bundle` is the URI of an upload. The command and its workers run in the folder `root` of it."""
-    environment: dict[str, object] = {"working_dir": bundle, "env_vars": _STOPPING | {JOB_ROOT: root}}
+    variables = _STOPPING | NO_AUTO_START | {JOB_ROOT: root}
+    environment: dict[str, object] = {"working_dir": bundle, "env_vars": variables}
     if head.missing:
         environment["pip"] = {"packages": list(head.missing), "pip_check": False}
     # Ray puts the environment that it installs into first on the PATH.

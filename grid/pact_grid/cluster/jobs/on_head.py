@@ -43,7 +43,7 @@ def probe(requiring: list[str], store: str | None, workspace: str) -> None:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    ray.init(log_to_driver=False, logging_level="ERROR")
+    ray.init(address="auto", log_to_driver=False, logging_level="ERROR")
     head, task = ray.get_runtime_context().get_node_id(), ray.remote(num_cpus=0, max_retries=0)(software)
     others = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["NodeID"] != head]
     pinned = {node: task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, False)) for node in others}
@@ -75,4 +75,6 @@ def send(path: str, offset: int, most: int) -> None:
 
 
 if __name__ == "__main__":
+    # Ray keeps what a job prints, which here is a run's whole log, in a file that every user of the head may read.
+    os.fchmod(sys.stdout.fileno(), 0o600)
     globals()[sys.argv[1]](**json.loads(sys.argv[2]))
