@@ -17,6 +17,7 @@ from pact_grid.coordinator.venue import Venue
 from pact_grid.engines.weights import is_folder
 from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.cells import VECTORS, Plan
+from pact_grid.plan.default_caps import with_default_caps
 from pact_grid.plan.estimate import Estimate, estimate
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, crossings
@@ -123,6 +124,7 @@ def planned_cells(
     wanted = wanted_models(loaded, [*models, *(judge for bar, _ in suites.values() for judge in judges_of(bar))])
     with surveyed(wanted, options) as nodes:
         plan = Planner(loaded, selection, nodes, options.max_gpus).plan(cells, suites)
+        plan = with_default_caps(plan, (candidate for candidate, _ in cells))
         yield Planned(plan, {name: cases for name, (_, cases) in suites.items()}, wanted, nodes)
 
 

@@ -10,6 +10,7 @@ from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.venue import Venue
 from pact_grid.plan.bindings import wanted_models
+from pact_grid.plan.default_caps import with_default_caps
 from pact_grid.plan.judges import with_judges
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.planner import Planner, Suites
@@ -29,6 +30,7 @@ class Series:
         judge, nodes = self.selection.judge, self.venue.nodes
         suites = {name: (with_judges(loaded, name, bar, judge), cases) for name, (bar, cases) in suites.items()}
         plan = Planner(loaded, self.selection, nodes, self.options.max_gpus).plan(cells, suites)
+        plan = with_default_caps(plan, (candidate for candidate, _ in cells))
         wanted = wanted_models(loaded, {binding.model for binding in plan.bindings.values() if not binding.remote})
         return Planned(plan, {name: cases for name, (_, cases) in suites.items()}, wanted, nodes)
 

@@ -19,7 +19,10 @@ T = TypeVar("T")
 
 
 def profile_of(workspace: Workspace, name: str | None = None) -> Profile:
-    return overlay(*(profile for _, _, profile in profiles_of(workspace, name)))
+    profile = built_in_profile()
+    for _, is_ours, each in profiles_of(workspace, name):
+        profile = profile.overlaid(each, by_user=not is_ours)
+    return profile
 
 
 def profiles_of(workspace: Workspace, name: str | None) -> Iterator[tuple[str, bool, Profile]]:
@@ -92,13 +95,15 @@ def graph_of(workspace: Workspace, variant: Solo, profile: Profile) -> Graph:
 
 @dataclass(frozen=True)
 class Kit:
-    """The tools of an agent or of one member, before anything is asked of them."""
+    """What an agent or one member has beside its strategy: its tools, before anything is asked of them."""
 
     agent: str
     """In whose scope they lie."""
     offered: Mapping[str, Tool]
     escapes: Mapping[str, Tool]
     descriptions: Mapping[str, str]
+    default_cap: bool = False
+    """Whether its `max_tokens` is a tier's, which the user did not write."""
 
 
 class Casting:
@@ -114,7 +119,7 @@ class Casting:
         self._model = split_pin(stand_in or variant.model or "")[0]
         self.kits: dict[str, Kit] = {}
         """By each member's path. The agent's own is at the empty one."""
-        self.strategy = self._strategy("", agent, variant, None, profile.settings)
+        self.strategy = self._strategy("", agent, variant, None, Settings())
 
     def _strategy(
         self, path: str, agent: str, variant: Variant, model: str | None, settings: Settings, inline: bool = False
@@ -125,9 +130,10 @@ class Casting:
             return chosen(getattr(variant, field), in_scope(workspace, agent, field))
 
         graph, inherited = graph_of(workspace, variant, profile), overlay(settings, variant.settings)
-        decoding = overlay(inherited, self._last)
+        decoding = overlay(profile.settings, written_settings := overlay(inherited, self._last))
+        default_cap = profile.is_built_in("settings.max_tokens") and "max_tokens" not in written_settings.written()
         if app := variant.app:
-            # An app sets the rest itself. This one bounds what a request without it may cost.
+            # An app sets the rest itself. This one holds for a request that has none.
             decoding = Settings(max_tokens=decoding.max_tokens, stream=self._last.stream)
             limits = {
                 "timeout": app.timeout or profile.default("app_timeout"),
@@ -173,7 +179,7 @@ class Casting:
         escapes = {entry: (in_scope(workspace, agent, "tools") | offered)[entry] for entry in sorted(entries)}
         if isinstance(variant.tools, Mapping):
             offered = {entry: tool for entry, tool in offered.items() if entry not in escapes or tool.mcp}
-        self.kits[path] = Kit(agent, offered, escapes, variant.tool_descriptions or {})
+        self.kits[path] = Kit(agent, offered, escapes, variant.tool_descriptions or {}, default_cap)
         return strategy
 
     def _model_of(self, member: Variant, inherited: str | None) -> str | None:

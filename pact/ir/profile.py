@@ -6,7 +6,7 @@ from importlib.resources import files
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from pact.ir.dimensions import DimensionWeights
 from pact.ir.document import Document
@@ -85,6 +85,19 @@ class Profile(Document):
     """For each engine that we start on GPUs."""
     serving: Serving = Field(default_factory=Serving)
     search: SearchLimits = Field(default_factory=SearchLimits)
+    _from_user: frozenset[str] = PrivateAttr(frozenset())
+
+    def overlaid(self, other: "Profile", by_user: bool) -> "Profile":
+        """This profile with `other` over it. It keeps track of which values the user wrote."""
+        groups = ((group, value) for group, value in other.written().items() if isinstance(value, Document))
+        fields = {f"{group}.{name}" for group, value in groups for name in value.written()}
+        result = overlay(self, other)
+        result._from_user = self._from_user | fields if by_user else self._from_user - fields
+        return result
+
+    def is_built_in(self, field: str) -> bool:
+        """Whether a field of a group, such as `serving.context`, has a value that the user did not write."""
+        return field not in self._from_user and value_at(self, field.split(".")) is not None
 
     def default(self, field: str) -> Any:
         """For a field, such as `search.budget`, that must have a value: `null` stands for the built-in one."""

@@ -26,7 +26,6 @@ app_timeout: 600s
 app_processes: 8
 settings:
   temperature: 0
-  max_tokens: 512
 suite:
   min_score: 1
   repeats: 1

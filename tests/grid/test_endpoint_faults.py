@@ -133,7 +133,7 @@ def test_a_redirect_is_not_followed(tmp_path, serve):
     [
         (completion(None), "empty", "empty"),
         (completion(""), "empty", "empty"),
-        (completion("ca", finish="length"), "cut-off", "cut off at max_tokens"),
+        (completion("ca", finish="length"), "cut-off", "cut off at a token limit"),
     ],
 )
 def test_an_empty_or_cut_off_answer_is_graded_and_flagged(tmp_path, serve, reply, flag, words):

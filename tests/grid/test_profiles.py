@@ -67,6 +67,9 @@ def test_what_is_explained_is_what_is_planned(tmp_path_factory, profiles, name, 
 
     for field, value in planned.items():
         (found,) = explain(loaded, field, selection)
+        if not found.layers:
+            assert (field, value, found.value) == ("settings.max_tokens", None, None)
+            continue
         (winner,) = (layer for layer in found.layers if layer.wins)
         assert found.value == winner.value == value
         assert field == "max_steps" or winner is found.layers[-1]
@@ -83,7 +86,7 @@ def test_the_command_shows_each_layer_in_order(tmp_path, command):
 
     (found,) = command(*arguments, "--set", "max_tokens=5", "--json").json
 
-    assert [layer["value"] for layer in found["layers"]] == [512, 1, 4096, 2, 3, 4, 5]
+    assert [layer["value"] for layer in found["layers"]] == [1, 4096, 2, 3, 4, 5]
     first, *_, last = command(*arguments).out.splitlines()
     assert first == "settings.max_tokens = 4  for agent bot, variant v"
     assert last.split() == ["*", "4", "variant", "v", "agents/bot/agent.yaml:11"]

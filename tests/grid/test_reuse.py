@@ -114,7 +114,7 @@ def test_a_plan_counts_what_is_reused_and_left_and_spends_nothing(tmp_path, serv
     plan = plan_grid(open_workspace(tmp_path), store_of(tmp_path))
 
     assert (len(plan.cells), plan.trials, plan.reused, plan.to_run) == (2, 40, 4, 36)
-    assert plan.max_cost_usd == pytest.approx(36 * 512 * 10 / 1e6)
+    assert (plan.cost_usd, plan.max_cost_usd) == (pytest.approx(36 * 256 * 10 / 1e6), None)
     assert (len(server.requests), len(store_of(tmp_path).runs())) == (4, 1)
     assert run(tmp_path).model_calls == 36
 

@@ -3,6 +3,7 @@
 A `script.json` beside the weights steers it: `delay` for each answer, `hold_mib` in a child process,
 `die_on` an input, `fail_to_start`, `says` in place of the echo. It notes each start and each request there.
 With `meters`, it streams where it is asked to, counts a word as a token, and holds `kib_a_token` for each.
+With `rambles`, it fills a request's cap, or else that many tokens.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ from pathlib import Path
 from aiohttp import web
 
 from tests.support.commands import ROOT, write
-from tests.support.model_server import ModelServer, question
+from tests.support.model_server import ModelServer, completion, question
 
 CONFIG = {
     "hidden_size": 64,
@@ -39,9 +40,10 @@ def install(prefix, version="0.14.1+cpu"):
     return {"PACT_VLLM": str(command), "PACT_HASH_WEIGHTS": "0"}
 
 
-def weights(folder, size=1024, **script):
+def weights(folder, size=1024, context=2048, **script):
     """A folder of empty weights that claim `size` bytes. Gives its catalogue entry."""
-    files = {"config.json": json.dumps(CONFIG), "tokenizer_config.json": "{}", "script.json": json.dumps(script)}
+    config = CONFIG | {"max_position_embeddings": context}
+    files = {"config.json": json.dumps(config), "tokenizer_config.json": "{}", "script.json": json.dumps(script)}
     write(folder, files | {"model.safetensors": b""})
     os.truncate(folder / "model.safetensors", size)
     return {"weights": str(folder)}
@@ -88,6 +90,8 @@ def serve(arguments):
         tokens = sum(len(message["content"].split()) for message in request["messages"]) if "meters" in script else 0
         _cache = b"x" * tokens * script.get("kib_a_token", 0) * 1024
         await asyncio.sleep(script.get("delay", 0))
+        if own_cap := script.get("rambles"):
+            return completion("and so on", "length", usage=(10, request.get("max_tokens") or own_cap))
         if tokens and request.get("stream"):
             return _stream(question(request), tokens)
         return script.get("says") or question(request)

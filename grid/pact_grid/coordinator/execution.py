@@ -40,19 +40,15 @@ class Options:
 
 
 def check_budget(plan: Plan, budget: Budget) -> None:
-    """A cost can be capped only where the most that each request may cost is known."""
+    """A cost can be capped only where each model's price is known."""
     for cell in plan.cells if budget.max_cost is not None else ():
         suite = plan.suites[cell.suite]
-        decodings = plan.strategies[cell.strategy].decodings() if cell.adapter != GIVEN else ()
-        callers = [(cell.others.get(model or "", cell.binding), settings) for model, settings in decodings]
-        for name, settings in callers + [(judge, suite.judge_settings) for judge in suite.judges.values()]:
+        callers = cell.bindings if cell.adapter != GIVEN else ()
+        for name in (*callers, *suite.judges.values()):
             binding = plan.bindings[name]
             if binding.cost is None and binding.launch is None:
                 fix = "give it `cost: {input: …, output: …}` in US dollars per million tokens, or use `--max-calls`"
                 raise refusal("--max-cost", f"`{binding.model}` has no price", "unknown-cost", fix)
-            if binding.cost and "max_tokens" not in settings:
-                cause = f"`{cell.agent}` or its judge sets no `max_tokens`, so one answer could cost any amount"
-                raise refusal("--max-cost", cause, "unknown-cost", "set `settings.max_tokens`")
 
 
 def execute(

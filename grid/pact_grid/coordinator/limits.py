@@ -143,6 +143,8 @@ class Limiter:
     def terms(self, worker: Hashable, bindings: Collection[str], wanted: Collection[str], now: float) -> Terms:
         """For a worker that has lines to `bindings`, and work for those in `wanted`."""
         terms = Terms(granted=self._grant(worker, now))
+        if self._budget.max_cost is not None:
+            terms.cost_left = self._cost_left + sum(lease.cost for lease in self._open.values())
         for name in bindings:
             model = self._models[name]
             terms.slots[name] = model.share(worker, name in wanted)

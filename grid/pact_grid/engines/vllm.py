@@ -1,5 +1,6 @@
 """`vllm serve`. The wheel on PyPI serves on GPUs only; a build for CPUs has a version that ends in `+cpu`."""
 
+import json
 import math
 import sys
 from pathlib import Path
@@ -49,6 +50,8 @@ class Vllm:
         settings = launch.settings
         arguments = [install.command, "serve", str(folder), "--host", "127.0.0.1", "--port", str(port)]
         arguments += ["--dtype", settings["dtype"], "--max-model-len", str(settings["context"])]
+        # It would stop at the `max_new_tokens` of the weights' own config, whatever a request asks for.
+        arguments += ["--override-generation-config", json.dumps({"max_new_tokens": settings["context"]})]
         if "tool_parser" in settings:
             arguments += ["--enable-auto-tool-choice", "--tool-call-parser", settings["tool_parser"]]
         loopback = "lo0" if sys.platform == "darwin" else "lo"

@@ -10,6 +10,7 @@ from pact_grid.optimize.optimizer import Task
 from pact_grid.optimize.racing import race
 from pact_grid.optimize.splits import balanced, labels_of
 from pact_grid.optimize.tokens import tokens_in
+from pact_grid.plan.estimate import USUAL_ANSWER
 
 _MISSES_SOUGHT = 24
 _TOKENS_PER_EXAMPLE = 12
@@ -32,7 +33,9 @@ class Pool:
         bare = task.strategy.model_copy(update={"examples": ()})
         fixed = tokens_in(*(message["content"] for message in opening(bare, bare.output)))
         longest = max(tokens_in(case.input) for case in (*task.train, *task.validation))
-        self._room = 0.9 * task.context - (task.strategy.settings.max_tokens or 0) - fixed - longest
+        answers = (tokens_in(case.expected) for case in self.cases)
+        answer = task.strategy.settings.max_tokens or max((USUAL_ANSWER, *answers))
+        self._room = 0.9 * task.context - answer - fixed - longest
         self.most = len(self.fitting(balanced(self.cases, self.draw)[:most]))
 
     def some(self, count: int) -> list[Case]:

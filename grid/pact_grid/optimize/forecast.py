@@ -42,7 +42,7 @@ def forecast(
     for model, names in baselines.items():
         planned = plan_sitting(setup, series, model, {names[0]: (names[0], Edit())})
         trials = [bytearray([Need.ANSWER]) * planned.plan.suites[setup.suite].trials]
-        if (cost := estimate(planned.plan, planned.cases, trials).max_cost_usd) is not None:
+        if (cost := estimate(planned.plan, planned.cases, trials).cost_usd) is not None:
             costs.append(cost / len(trials[0]) * setup.budget / len(baselines))
     line = f"at most {setup.budget:,} model calls, the test's included"
     line += f": {dollars(sum(costs))} if each cost what the baseline's may, and longer prompts cost more" * bool(costs)

@@ -14,7 +14,7 @@ from pact.ir.settings import Settings
 from pact.ir.target import Remote
 from pact.loader import Loaded
 from pact.secrets import secret_in
-from pact_catalog.hosted import described
+from pact_catalog.hosted import described, table_entry
 from pact_grid.engines.weights import is_folder
 from pact_grid.plan.cells import REMOTE, VECTORS, Binding
 from pact_grid.plan.placement import Request, choose_launch
@@ -75,6 +75,7 @@ def bind(
             revision=model.revision,
             emulated=("tools",) * by_prompt,
             constrains="objects" if constrains else None,
+            longest_answer=(table_entry(model.provider or "") or {}).get("max_output_tokens"),
             probed=limits.timeout == built_in_profile().limits.timeout,
             **_terms(described(model).price(), limits, None, limits.concurrency, replicas=1),
         )
@@ -83,6 +84,7 @@ def bind(
     serving = overlay(profile.serving, model.serving)
     known = (context_asked(model, profile, least_context), model.context, found.weights.context)
     context = min(filter(None, known), default=profile.default("serving.context"))
+    is_default = "context" not in model.serving.written() and profile.is_built_in("serving.context")
     request = Request(
         name, _place(loaded, name, "weights"), found.weights, serving, context, decoding, engine, max_gpus
     )
@@ -98,6 +100,8 @@ def bind(
         refused=tuple(setting for setting in Settings.model_fields if setting not in carried),
         constrains=setup.constrains if "structured_output" in carried else None,
         extra=setup.extra or {},
+        context=context,
+        default_context=context not in known[1:] and (is_default or not any(known)),
         **_terms(model.price(), limits, model.limits.concurrency, at_once, launch.replicas),
     )
     return Bound(binding, setup.lattice, f"the engine `{launch.engine}`")

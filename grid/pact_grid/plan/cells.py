@@ -76,6 +76,14 @@ class Binding(Frozen):
     constrains: Literal["objects", "anything", "grammar"] | None = None
     """Which answers the server can hold to a schema. `grammar` is anything, with a list of answers in GBNF."""
     extra: dict[str, Any] = {}
+    context: int | None = None
+    """The most tokens of prompt and answer that its engine holds."""
+    default_context: bool = False
+    """Whether that is a default of ours, short of the model's own."""
+    default_cap: int | None = None
+    """The `max_tokens` that a tier gives its requests, where the user wrote none."""
+    longest_answer: int | None = None
+    """In tokens, where its provider is known to have such a limit."""
     concurrency: int
     """Across all workers."""
     worker_concurrency: int

@@ -1,17 +1,24 @@
 """What a run would take, before anything is spent: `pact.plan/v1`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
 from pact.evals.cases import CaseSet
+from pact.harness.adapter import NATIVE
 from pact.ir.strategy import Strategy
-from pact_grid.plan.cells import Cell, Frozen, Plan
+from pact_grid.plan.calls import Calls, calls_of
+from pact_grid.plan.cells import GIVEN, Binding, Cell, Frozen, Plan
 from pact_grid.plan.work import Need
 
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MESSAGE = 5
+_BYTES_PER_CHARACTER = 4
+_ADDED_TOKENS = 256
+"""The most that a chat template, a framework or a request to try again adds to a prompt."""
+_JUDGE_PROMPT = 200
+USUAL_ANSWER = 256
 
 
 class CellEstimate(Frozen):
@@ -27,9 +34,14 @@ class CellEstimate(Frozen):
     to_run: int
     input_tokens: int
     """From the length of the text, for one pass through each node."""
+    output_tokens: int
+    """Likewise, with each reply at `USUAL_ANSWER` tokens, or at its `max_tokens` if that is less."""
+    cost_usd: float | None
+    """Of those tokens, each at its own model's price. Null where no model has one."""
     max_output_tokens: int | None
     max_cost_usd: float | None
-    """If every answer ran to `max_tokens`. Null where the model has no price."""
+    """What cannot be exceeded. Both are null where a reply has no cap, or a tool or a judge adds text of its own."""
+    unpriced_models: tuple[str, ...]
 
 
 class Estimate(Frozen):
@@ -39,20 +51,23 @@ class Estimate(Frozen):
     reused: int
     to_run: int
     input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    """Of the models that have a price; null if none has."""
     max_output_tokens: int | None
     max_cost_usd: float | None
-    """Of the cells that have a price; null if none has."""
     unpriced_models: tuple[str, ...]
     bounded: bool = True
-    """False where a loop, a retry or a judge may take more than the most that is given."""
+    """Whether the most that every cell can take is known."""
     warnings: tuple[str, ...]
 
 
 def estimate(plan: Plan, cases: Mapping[str, CaseSet], needs: Sequence[bytearray]) -> Estimate:
     cells = [_cell(plan, cell, cases[cell.suite], need) for cell, need in zip(plan.cells, needs, strict=True)]
-    costs = [cell.max_cost_usd for cell in cells if cell.max_cost_usd is not None and cell.to_run]
-    unpriced = sorted({cell.model for cell in cells if cell.max_cost_usd is None})
-    outputs = [cell.max_output_tokens for cell in cells]
+    unpriced = sorted({model for cell in cells for model in cell.unpriced_models})
+    priced = [cell for cell in cells if cell.cost_usd is not None and cell.input_tokens]
+    is_priced, bounded = priced or not unpriced, all(cell.max_output_tokens is not None for cell in cells)
+    has_most = is_priced and all(cell.max_cost_usd is not None for cell in priced)
     return Estimate(
         schema="pact.plan/v1",
         cells=tuple(cells),
@@ -60,23 +75,14 @@ def estimate(plan: Plan, cases: Mapping[str, CaseSet], needs: Sequence[bytearray
         reused=sum(cell.reused for cell in cells),
         to_run=sum(cell.to_run for cell in cells),
         input_tokens=sum(cell.input_tokens for cell in cells),
-        max_output_tokens=None if None in outputs else sum(filter(None, outputs)),
-        max_cost_usd=sum(costs) if costs or not unpriced else None,
+        output_tokens=sum(cell.output_tokens for cell in cells),
+        cost_usd=sum(cell.cost_usd or 0 for cell in priced) if is_priced else None,
+        max_output_tokens=sum(cell.max_output_tokens or 0 for cell in cells) if bounded else None,
+        max_cost_usd=sum(cell.max_cost_usd or 0 for cell in priced) if has_most else None,
         unpriced_models=tuple(unpriced),
-        bounded=not (left_out := _left_out(plan, cells)),
-        warnings=(*plan.warnings, *left_out),
+        bounded=bounded,
+        warnings=plan.warnings,
     )
-
-
-def _left_out(plan: Plan, cells: Sequence[CellEstimate]) -> list[str]:
-    running = [cell for cell, estimate in zip(plan.cells, cells, strict=True) if estimate.to_run]
-    strategies = [plan.strategies[cell.strategy] for cell in running]
-    several = any(not s.is_one_call or s.output_retries or s.app for s in strategies)
-    if several or any(plan.suites[cell.suite].judges for cell in running):
-        return [
-            "tokens and cost are for one pass through each node; more turns and judges add to that; see `--max-cost`"
-        ]
-    return []
 
 
 def prompt_tokens(strategy: Strategy, cases: CaseSet) -> float:
@@ -88,20 +94,76 @@ def prompt_tokens(strategy: Strategy, cases: CaseSet) -> float:
     return characters / _CHARACTERS_PER_TOKEN + _TOKENS_PER_MESSAGE * (len(said) + 1)
 
 
+def answer_tokens(max_tokens: int | None) -> int:
+    """How long an answer is taken to be, before any has been seen."""
+    return min(max_tokens or USUAL_ANSWER, USUAL_ANSWER)
+
+
+class _Use(NamedTuple):
+    """The tokens that one model reads and writes."""
+
+    binding: Binding
+    read: float
+    written: float
+
+
 def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstimate:
-    strategy, binding = plan.strategies[cell.strategy], plan.bindings[cell.binding]
-    to_run = needs.count(Need.ANSWER)
-    calls = to_run * strategy.usual_calls()
-    input_tokens = round(calls * prompt_tokens(strategy, cases))
-    output_tokens = calls and strategy.settings.max_tokens and calls * strategy.settings.max_tokens
-    cost = binding.cost.of(input_tokens, output_tokens) if binding.cost and output_tokens is not None else None
+    binding, to_run, suite = plan.bindings[cell.binding], needs.count(Need.ANSWER), plan.suites[cell.suite]
+    calls = list(calls_of(plan.strategies[cell.strategy])) if to_run and cell.adapter != GIVEN else []
+    bindings = [plan.bindings[cell.others.get(each.strategy.model or "", cell.binding)] for each in calls]
+    usual = []
+    for each, called in zip(calls, bindings, strict=True):
+        count = to_run * each.usual
+        usual.append(_Use(called, count * prompt_tokens(each.strategy, cases), count * answer_tokens(each.max_tokens)))
+    graded, answer = to_run + needs.count(Need.GRADE), max((answer_tokens(c.max_tokens) for c in calls), default=0)
+    judges = suite.judges.values() if graded else ()
+    for judge in judges:
+        read = _JUDGE_PROMPT + cases.characters / len(cases) / _CHARACTERS_PER_TOKEN + answer
+        written = answer_tokens(suite.judge_settings.get("max_tokens"))
+        usual.append(_Use(plan.bindings[judge], graded * read, graded * written))
+    most = None
+    if not judges and (not calls or _is_bounded(plan.strategies[cell.strategy], cell, cases, calls)):
+        most = _most(calls, bindings, cases, needs)
     return CellEstimate(
         **cell.model_dump(include={"agent", "variant", "model", "adapter", "suite", "unsupported"}),
         engine=binding.launch.engine if binding.launch else None,
         trials=len(needs),
         reused=needs.count(Need.COPY) + needs.count(Need.GRADE),
         to_run=to_run,
-        input_tokens=input_tokens,
-        max_output_tokens=output_tokens,
-        max_cost_usd=cost if to_run else 0,
+        input_tokens=round(sum(use.read for use in usual)),
+        output_tokens=round(sum(use.written for use in usual)),
+        cost_usd=_cost(usual),
+        max_output_tokens=None if most is None else round(sum(use.written for use in most)),
+        max_cost_usd=None if most is None else _cost(most),
+        unpriced_models=tuple(sorted({use.binding.model for use in usual if not use.binding.cost})),
     )
+
+
+def _is_bounded(strategy: Strategy, cell: Cell, cases: CaseSet, calls: Sequence[Calls]) -> bool:
+    """Whether every reply has a cap, and every prompt is made only of the strategy, the input and earlier replies."""
+    brings_text = ("functions", "skills", "memory", "retrievers", "guardrails", "hooks", "app")
+    for _, each in strategy.cast():
+        if any(getattr(each, name) for name in brings_text) or each.loop.has("ref", "code"):
+            return False
+    has_own_loop = cell.adapter.endswith(NATIVE)
+    return all(each.max_tokens for each in calls) and not (cases.has_turns or cases.media or has_own_loop)
+
+
+def _most(calls: Sequence[Calls], bindings: Sequence[Binding], cases: CaseSet, needs: bytearray) -> list[_Use]:
+    """With a token for each byte, and each call shown the input and all other replies in each of its placeholders."""
+    to_run, replies = needs.count(Need.ANSWER), sum(each.most * (each.max_tokens or 0) for each in calls)
+    inputs = _BYTES_PER_CHARACTER * cases.characters * (len(needs) // len(cases) if needs else 0)
+    prompts = {id(each.strategy): len(each.strategy.model_dump_json(exclude_defaults=True).encode()) for each in calls}
+    uses = []
+    for each, binding in zip(calls, bindings, strict=True):
+        shown = 1 + sum((node.prompt or "").count("{{") for node in each.strategy.loop.nodes.values())
+        others = _CHARACTERS_PER_TOKEN * (replies - (each.max_tokens or 0))
+        read = to_run * (sum(prompts.values()) + _ADDED_TOKENS + shown * others) + shown * inputs
+        uses.append(_Use(binding, each.most * read, each.most * to_run * (each.max_tokens or 0)))
+    return uses
+
+
+def _cost(uses: Sequence[_Use]) -> float | None:
+    """Of the models that have a price; None if some are called, and none has."""
+    costs = [price.of(round(use.read), round(use.written)) for use in uses if (price := use.binding.cost)]
+    return sum(costs) if costs or not uses else None

@@ -18,7 +18,7 @@ _COLOURS = {"PASS": "bold green", "FAIL": "bold red", "UNDECIDED": "bold yellow"
 _SPANS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 _EMULATED = {"tools": "tools by prompt (emulated)", "structured_output": "output validated and retried (emulated)"}
 FLAGS = {
-    "cut-off": "cut off at max_tokens",
+    "cut-off": "cut off at a token limit",
     "empty": "empty",
     "filtered": "stopped by a content filter",
     "invalid-output": "outside contract.io",
@@ -162,11 +162,11 @@ def _age(moment: datetime) -> str:
 
 def show_estimate(estimate: Estimate) -> Text:
     names = ["agent", "variant", "model", "adapter", "suite"]
-    rows = [[*names, "engine", "trials", "reused", "to run", "tokens in", "out, at most", "cost, at most", ""]]
+    rows = [[*names, "engine", "trials", "reused", "to run", "tokens in", "tokens out", "cost, about", ""]]
     for cell in estimate.cells:
-        counts = (cell.trials, cell.reused, cell.to_run, cell.input_tokens, cell.max_output_tokens)
-        figures = ["unknown" if count is None else f"{count:,}" for count in counts]
-        cost = "self-hosted" if cell.engine and cell.max_cost_usd is None else dollars(cell.max_cost_usd)
+        counts = (cell.trials, cell.reused, cell.to_run, cell.input_tokens, cell.output_tokens)
+        figures = [f"{count:,}" for count in counts]
+        cost = "self-hosted" if cell.engine and cell.cost_usd is None else dollars(cell.cost_usd)
         why = f"UNSUPPORTED: {'; '.join(cell.unsupported)}" if cell.unsupported else ""
         rows.append([*(getattr(cell, name) for name in names), cell.engine or "", *figures, cost, why])
     warnings = [Text(inert(f"warning: {text}"), "yellow") for text in estimate.warnings]
@@ -178,7 +178,8 @@ def estimate_line(estimate: Estimate) -> str:
     line += f"{estimate.reused:,} reused, {estimate.to_run:,} to run"
     if estimate.to_run:
         line += f", about {estimate.input_tokens:,} tokens in"
-    if estimate.max_cost_usd:
-        line += f", {'at most ' * estimate.bounded}about {dollars(estimate.max_cost_usd)}"
+    if estimate.cost_usd:
+        line += f", about {dollars(estimate.cost_usd)}"
+        line += f" and at most {dollars(estimate.max_cost_usd)}" if estimate.max_cost_usd else ""
         line += f" (no price for {', '.join(estimate.unpriced_models)})" if estimate.unpriced_models else ""
     return inert(line + ".")

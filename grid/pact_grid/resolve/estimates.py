@@ -8,7 +8,7 @@ from pact.ir.model import Model, Speed
 from pact.loader import Loaded
 from pact.verdicts.slo import judge_slo
 from pact_grid.measure.records import Measurement
-from pact_grid.plan.estimate import prompt_tokens
+from pact_grid.plan.estimate import USUAL_ANSWER, prompt_tokens
 from pact_grid.plan.matrix import Candidate
 
 
@@ -24,7 +24,7 @@ def calls_per_trial(candidate: Candidate) -> int:
 
 
 def cost_per_trial(loaded: Loaded, candidate: Candidate, model: Model, measured: Measurement | None) -> float:
-    """If every answer ran to `max_tokens`, or as measured. Infinite where it is unknown: that is never cheap."""
+    """With answers at `max_tokens` or of usual length, or as measured. Infinite if unknown: that is never cheap."""
     if measured and measured.trials_per_second and model.cost and model.cost.hourly is not None:
         return model.cost.hourly / 3600 / measured.trials_per_second
     if (price := model.price(measured.tokens_per_second if measured else None)) is None:
@@ -43,7 +43,7 @@ def seconds_per_trial(loaded: Loaded, candidate: Candidate, model: Model, measur
 
 
 def _longest(loaded: Loaded, candidate: Candidate) -> int:
-    return candidate.strategy.settings.max_tokens or loaded.profile.settings.max_tokens or 1
+    return candidate.strategy.settings.max_tokens or loaded.profile.settings.max_tokens or USUAL_ANSWER
 
 
 def slo_misses(loaded: Loaded, candidate: Candidate, model: Model, strict: bool) -> Iterator[str]:

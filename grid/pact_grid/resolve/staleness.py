@@ -10,6 +10,8 @@ from pact.errors import PactError, refusal
 from pact.harness.adapter import NotInstalled
 from pact.harness.reducer import HARNESS_VERSION
 from pact.ir.casting import variant_of
+from pact.ir.profile import overlay
+from pact.ir.settings import Settings
 from pact.loader import Loaded
 from pact.plugins import plugin_names
 from pact_catalog.listing import shortfalls
@@ -20,10 +22,11 @@ from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.cells import APP, REMOTE
 from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.resolve.bars import bars_of
-from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests
+from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests, strategy_digest
 from pact_grid.resolve.lock import FILE, Locked, adapter_version, read_lock
 from pact_grid.workspaces import open_workspace
 
+_FORMER_CAP = 512
 _PARTS = {
     "strategy": "its strategy or tools",
     "model": "its model's entry in the catalogue",
@@ -90,7 +93,7 @@ def under_lock(loaded: Loaded, agent: str, selection: Selection, profile: str | 
     except PactError as error:
         cause = f"{binding.label} can no longer be used: {error.diagnostics[0].cause}"
         raise refusal(FILE, cause, "stale-lock", "run `pact resolve`, or pass `--no-lock`") from None
-    now = running_digests(loaded, candidate)
+    now = _running_digests(loaded, candidate, binding)
     if loaded.source.name == "canonical.json":
         del now["contract"]  # It holds no suites.
     warnings = [f"{FILE} is stale: {change}; run `pact resolve`" for change in _differences(binding, now)]
@@ -116,13 +119,29 @@ def _candidate(loaded: Loaded, binding: Locked) -> Candidate:
     return candidate
 
 
+def _running_digests(loaded: Loaded, candidate: Candidate, binding: Locked) -> dict[str, str]:
+    """With the lock's own digest of the strategy, if that differs only by the cap that once was a default."""
+    now, locked = running_digests(loaded, candidate), binding.digests.get("strategy")
+    if now["strategy"] != locked:
+        former = _with_former_cap(loaded)
+        if locked == strategy_digest(former, _candidate(former, binding)):
+            return now | {"strategy": locked}
+    return now
+
+
+def _with_former_cap(loaded: Loaded) -> Loaded:
+    """The workspace as the first release read it, with a default `max_tokens`."""
+    settings = overlay(Settings(max_tokens=_FORMER_CAP), loaded.profile.settings)
+    return replace(loaded, profile=loaded.profile.model_copy(update={"settings": settings}))
+
+
 def _differences(binding: Locked, now: dict[str, str]) -> Iterator[str]:
     yield from (f"{_PARTS[part]} changed" for part, value in now.items() if binding.digests.get(part) != value)
 
 
 def _changes(loaded: Loaded, binding: Locked) -> Iterator[str]:
     candidate = _candidate(loaded, binding)
-    yield from _differences(binding, running_digests(loaded, candidate) | grading_digests(loaded, candidate))
+    yield from _differences(binding, _running_digests(loaded, candidate, binding) | grading_digests(loaded, candidate))
     if binding.pinned != (candidate.pinned is not None):
         yield "its pin changed"
     if variant_of(loaded.workspace, binding.agent, binding.variant).learned and not binding.accept_learned:
@@ -130,9 +149,10 @@ def _changes(loaded: Loaded, binding: Locked) -> Iterator[str]:
     model = None if candidate.remote else loaded.catalog[binding.model]
     for reason in shortfalls(model, loaded.workspace.agents[binding.agent].contract.capabilities):
         yield f"contract.capabilities: {reason}"
-    if (base := binding.baseline) and base.digest != baseline_digest(loaded, binding.agent, base.model, base.variant):
-        yield "its baseline changed"
-    if base:
+    if base := binding.baseline:
+        readings = (loaded, _with_former_cap(loaded))
+        if all(base.digest != baseline_digest(each, binding.agent, base.model, base.variant) for each in readings):
+            yield "its baseline changed"
         # The contract's digest cannot tell a written 100% from the built-in one, which a baseline lifts.
         bars = bars_of(loaded, binding.agent, binding.profile, against_baseline=True)
         for each in binding.suites:

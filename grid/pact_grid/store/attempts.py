@@ -35,6 +35,8 @@ class Call(TypedDict):
     input_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
+    discarded_usd: NotRequired[float]
+    """What its earlier tries cost, whose replies were cut off by a cap that was sent only to reserve for them."""
     first_token: NotRequired[float]
     decoding: NotRequired[float | None]
     """For a streamed call: the seconds to its first token, and from there to its last."""

@@ -206,6 +206,7 @@ class History:
         for call in record["calls"]:
             if "reused" not in call and "shared" not in call:
                 self.model_calls += call["tries"]
+                self.spent_usd = _plus(self.spent_usd, call.get("discarded_usd", 0))
                 if "error" not in call:
                     self.spent_usd = _plus(self.spent_usd, call["cost_usd"])
         if not cell.tally.record(record["trial"], outcome):

@@ -42,14 +42,23 @@ def lower(request: dict[str, Any], binding: Binding) -> dict[str, Any]:
 def lift(request: dict[str, Any], response: dict[str, Any], binding: Binding) -> None:
     """Makes the response what a server with those features would have given."""
     choice = response["choices"][0]
-    if "stop" in binding.emulated and (stops := request.get("stop")):
-        text = choice["message"].get("content") or ""
-        if found := [
-            text.index(stop) for stop in ([stops] if isinstance(stops, str) else stops) if stop and stop in text
-        ]:
-            choice["message"]["content"], choice["finish_reason"] = text[: min(found)], "stop"
+    if (end := _stop_in(request, choice, binding)) is not None:
+        choice["message"]["content"], choice["finish_reason"] = choice["message"]["content"][:end], "stop"
     if "tools" in binding.emulated and request.get("tools"):
         _read_tool_calls(choice, {tool["function"]["name"] for tool in request["tools"]})
+
+
+def is_cut_off(request: dict[str, Any], binding: Binding, response: dict[str, Any]) -> bool:
+    """Whether a limit on tokens ended the reply, before any stop text that the tap looks for."""
+    choices = (choice for choice in response["choices"] if isinstance(choice, dict))
+    return any(each.get("finish_reason") == "length" and _stop_in(request, each, binding) is None for each in choices)
+
+
+def _stop_in(request: dict[str, Any], choice: dict[str, Any], binding: Binding) -> int | None:
+    if "stop" not in binding.emulated or not (stops := request.get("stop")):
+        return None
+    text, stops = choice["message"].get("content") or "", [stops] if isinstance(stops, str) else stops
+    return min((text.index(stop) for stop in stops if stop and stop in text), default=None)
 
 
 def _constrain(sent: dict[str, Any], schema: dict[str, Any], binding: Binding) -> None:

@@ -2,7 +2,9 @@
 
 import asyncio
 import itertools
+import math
 import random
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -32,6 +34,7 @@ _SHORTEST_KEY = 12
 """A shorter one, such as `EMPTY`, stands in for none, and an answer may hold it by chance."""
 _TEMPLATE_TOKENS = 64
 """What a chat template may add beyond one token for each byte of the request."""
+_OF_THE_CONTEXT = re.compile("context|max.model.len")
 
 _lease_ids = itertools.count()
 
@@ -45,6 +48,9 @@ class Line:
         self.traffic = Traffic()
         self.asked: list[Lease] = []
         self.settled: list[Lease] = []
+        self.cost_left: float | None = None
+        self.needed_cap = 0
+        """The largest cap that a request with none of its own has had to be asked again with."""
         self._name = name
         self._leased = leased or bool(binding.requests_per_minute or binding.tokens_per_minute)
         self._wake = wake
@@ -57,6 +63,21 @@ class Line:
         self._answered = self._heard = time.monotonic()
         self._sending = 0
         self._watchdog = asyncio.create_task(self._watch_silence()) if binding.probed else None
+
+    @property
+    def counts_tokens(self) -> bool:
+        """Whether a lease must know the most tokens that a reply can have."""
+        price = self.binding.cost
+        return bool(self.binding.tokens_per_minute or (self.cost_left is not None and price and price.output))
+
+    def affordable(self, request_bytes: int) -> float:
+        """The longest reply to such a request that the budget and `tokens_per_minute` have room for."""
+        # The cap itself adds a few bytes to the request.
+        price, read = self.binding.cost, request_bytes + 2 * _TEMPLATE_TOKENS
+        tokens = (self.binding.tokens_per_minute or math.inf) - read
+        if self.cost_left is not None and price and price.output:
+            tokens = min(tokens, (self.cost_left - price.of(read, 0)) / price.of(0, 1))
+        return math.floor(tokens) if math.isfinite(tokens) else tokens
 
     async def call(
         self, body: bytes, max_tokens: int, call: Call, wanted: Callable[[], bool], within: float | None = None
@@ -183,6 +204,8 @@ class Line:
             elif not spent:
                 backoff = _FIRST_BACKOFF * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
                 return min(max(backoff, fault.retry_after or 0), _LONGEST_BACKOFF)
+        if fault.kind == "request" and self.binding.default_context and _OF_THE_CONTEXT.search(cause):
+            cause = f"`serving.context` is {self.binding.context:,} by default, so set a longer one: {cause}"
         raise TrialError(fault.kind, cause)
 
     async def _watch_silence(self) -> None:

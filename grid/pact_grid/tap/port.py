@@ -2,21 +2,24 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
 import orjson
 
 from pact.harness.adapter import Relay
-from pact.harness.events import Reply, TrialError
+from pact.harness.events import Reply
 from pact_grid.store.attempts import Call
-from pact_grid.tap.emulation import lift, lower
+from pact_grid.tap.caps import Completion
+from pact_grid.tap.emulation import is_cut_off, lift, lower
 from pact_grid.tap.line import Line
 from pact_grid.tap.server import TapServer, relaying
 from pact_grid.tap.streaming import TIMING
+from pact_grid.tap.upstream import ADDED_CAP
 
 Shared = dict[tuple[str, str, int], asyncio.Future[tuple[Call, bytes] | None]]
 """The calls of one case and repeat on all its adapters: by model, request, and how often a trial has sent that."""
@@ -56,11 +59,14 @@ class Port:
         request = self.prepare(request) if self.prepare else request
         sent = lower(request, binding)
         digest = request_digest(sent)
-        response = await (self._send(sent, digest) if self.shared is None else self._share(sent, digest, self.shared))
+        send = partial(self._send, sent, digest, partial(is_cut_off, request, binding))
+        response = await (send() if self.shared is None else self._share(send, digest, self.shared))
         lift(request, response, binding)
         return self.observe(response) if self.observe else response
 
-    async def _share(self, sent: dict[str, Any], digest: str, shared: Shared) -> dict[str, Any]:
+    async def _share(
+        self, send: Callable[[], Awaitable[dict[str, Any]]], digest: str, shared: Shared
+    ) -> dict[str, Any]:
         self.sent = Counter() if self.sent is None else self.sent
         self.sent[digest] += 1
         key = self.line.binding.model, digest, self.sent[digest]
@@ -71,14 +77,16 @@ class Port:
                 return dict(orjson.loads(first[1]))
         shared[key] = answered = asyncio.get_running_loop().create_future()
         try:
-            response = await self._send(sent, digest)
+            response = await send()
         except BaseException:
             shared.pop(key).set_result(None)
             raise
         answered.set_result((self.calls[-1], orjson.dumps(response)))
         return response
 
-    async def _send(self, sent: dict[str, Any], digest: str) -> dict[str, Any]:
+    async def _send(
+        self, sent: dict[str, Any], digest: str, is_cut: Callable[[dict[str, Any]], bool]
+    ) -> dict[str, Any]:
         model = self.line.binding.model
         call = Call(
             model=model, request=digest, tries=0, seconds=0, input_tokens=None, output_tokens=None, cost_usd=None
@@ -86,16 +94,16 @@ class Port:
         if self.judging:
             call["judge"] = True
         sent["model"] = self.line.upstream.name
-        most = sent.get("max_tokens") or sent.get("max_completion_tokens") or 0
+        completion = Completion(self.line, sent, call, self.wanted, self.within, is_cut)
         try:
-            most *= sent.get("n") or 1
-            response = await self.line.call(orjson.dumps(sent), most, call, self.wanted, self.within)
-        except TrialError as error:
-            call["error"] = error.kind
-            raise
+            response = await completion.reply()
         finally:
             if call["tries"]:
                 self.calls.append(call)
         if timing := response.pop(TIMING, None):
             call["first_token"], call["decoding"] = timing
+        # A judge asks again by itself, and never takes a reply that was cut off for a ruling.
+        if not self.judging:
+            completion.require_whole(response)
+        response.pop(ADDED_CAP, None)
         return response

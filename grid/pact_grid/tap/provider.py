@@ -1,6 +1,7 @@
 """Any other provider, by LiteLLM."""
 
 import asyncio
+import re
 from typing import Any
 
 import orjson
@@ -9,10 +10,11 @@ from pact.ir.expressions import look_up
 from pact.ir.settings import Settings
 from pact_grid.privacy import go_quiet
 from pact_grid.tap.streaming import Assembly
-from pact_grid.tap.upstream import Fault, broke_off, checked_completion, fault_for, timed_out
+from pact_grid.tap.upstream import ADDED_CAP, Fault, broke_off, checked_completion, fault_for, timed_out
 
 _REQUEST_FIELDS = {*Settings.model_fields, "model", "messages", "max_completion_tokens", "n", "stream_options"}
 _REQUEST_FIELDS |= {"tools", "tool_choice", "parallel_tool_calls", "response_format", "logprobs", "top_logprobs"}
+_CAP = re.compile(r"max_?(new|output|completion)?_?(tokens|token_?count|gen_len)(_to_sample)?|num_predict", re.I)
 
 
 def quiet_litellm() -> Any:
@@ -36,9 +38,20 @@ class Provider:
         self._options = {"api_key": key, "timeout": timeout, "num_retries": 0, "max_retries": 0}
 
     async def send(self, body: bytes) -> dict[str, Any]:
-        request, assembly = orjson.loads(body), Assembly()
         # LiteLLM takes its own options from the same keywords, and an app's request must not set those.
-        request = {name: value for name, value in request.items() if name in _REQUEST_FIELDS}
+        request = {name: value for name, value in orjson.loads(body).items() if name in _REQUEST_FIELDS}
+        if _cap_in(request):
+            return await self._send(request)
+        caps: list[int] = []
+
+        def note_cap(details: dict[str, Any]) -> None:
+            caps.append(_cap_in(look_up(details, ["additional_args", "complete_input_dict"])))
+
+        # Some providers insist on a cap, and LiteLLM then makes one up. Its hook is shown what it sends.
+        return await self._send(request | {"logger_fn": note_cap}) | {ADDED_CAP: max(caps, default=0)}
+
+    async def _send(self, request: dict[str, Any]) -> dict[str, Any]:
+        assembly = Assembly()
         try:
             # Its own timeout is for each read, so a server that trickles would never meet it.
             async with asyncio.timeout(self._timeout):
@@ -68,6 +81,18 @@ class Provider:
 
     async def close(self) -> None:
         await self._litellm.close_litellm_async_clients()
+
+
+def _cap_in(body: Any) -> int:
+    """The cap on a reply's tokens, however a provider's request spells it. 0 where it has none."""
+    if isinstance(body, str | bytes):
+        try:
+            body = orjson.loads(body)
+        except orjson.JSONDecodeError:
+            return 0
+    groups = [body, *body.values()] if isinstance(body, dict) else []
+    fields = (field for group in groups if isinstance(group, dict) for field in group.items())
+    return next((value for name, value in fields if isinstance(value, int) and _CAP.fullmatch(name)), 0)
 
 
 async def _assembled(stream: Any, assembly: Assembly) -> dict[str, Any]:

@@ -31,6 +31,7 @@ class Tap:
                 line.halt(terms.halts[name])
             if name in terms.pauses:
                 line.gate.pause(terms.pauses[name])
+            line.cost_left = terms.cost_left
             line.gate.resize(terms.slots.get(name, 0))
             for lease in terms.granted:
                 line.grant(lease)

@@ -47,3 +47,5 @@ class Terms:
     pauses: dict[str, float] = field(default_factory=dict)
     halts: dict[str, Halt] = field(default_factory=dict)
     granted: list[int] = field(default_factory=list)
+    cost_left: float | None = None
+    """What is not yet spent, open leases included, where there is a limit on cost."""

@@ -9,6 +9,9 @@ from pact.ir.expressions import look_up
 
 FaultKind = Literal["network", "server", "rate", "quota", "access", "request"]
 
+ADDED_CAP = "pact_added_cap"
+"""Under this key a response has the cap on its tokens that a library added to a request that had none."""
+
 _QUOTA_WORDS = (
     "insufficient_quota",
     "exceeded your current quota",

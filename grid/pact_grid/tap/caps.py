@@ -1,0 +1,124 @@
+"""Keeps a limit on tokens that the user did not write from changing a mark.
+
+A reply that such a limit cut off is asked for again with more room where there is any, and is otherwise an error.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from pact.harness.events import TrialError
+from pact.ir.expressions import look_up
+from pact_grid.store.attempts import Call
+from pact_grid.tap.line import Line
+from pact_grid.tap.upstream import ADDED_CAP
+
+_FIRST_CAP = 1024
+_LEAST_CAP = 128
+_GROWTH = 4
+_REACHED = 0.95
+"""Servers count a little differently, so a reply of this share of a limit has met it."""
+
+
+@dataclass(slots=True)
+class Completion:
+    """One call of a model, from its request to a reply that no limit of ours has cut off."""
+
+    line: Line
+    sent: dict[str, Any]
+    call: Call
+    wanted: Callable[[], bool]
+    within: float | None
+    is_cut: Callable[[dict[str, Any]], bool]
+
+    async def reply(self) -> dict[str, Any]:
+        """Raises `TrialError`. For a reply that stays cut off, `require_whole` says whose limit it met."""
+        binding = self.line.binding
+        if self._written or binding.remote:
+            return await self._ask(None, self._written)
+        if binding.context:
+            return await self._to_the_context(binding.context)
+        return await (self._reserved() if self.line.counts_tokens else self._ask(None, 0))
+
+    def require_whole(self, response: dict[str, Any]) -> None:
+        """Raises `TrialError` if a default cut the reply off, and not the user's limit or the server's own."""
+        if not self.is_cut(response):
+            return
+        binding, added = self.line.binding, response.get(ADDED_CAP)
+        if self._written and self._has_met(self._written, response):
+            if self._written == binding.default_cap:
+                raise _cut_off(f"the profile's default of {self._written:,} tokens")
+        elif binding.default_context:
+            cause = f"the answer filled the {binding.context:,} tokens that `{binding.model}` is served with by default"
+            raise TrialError("limit", f"{cause}; set its `serving.context`, or the agent's `settings.max_tokens`")
+        elif added and added < (binding.longest_answer or math.inf) and self._has_met(added, response):
+            raise _cut_off(f"LiteLLM's default of {added:,} tokens")
+
+    @property
+    def _written(self) -> int:
+        return int(self.sent.get("max_tokens") or self.sent.get("max_completion_tokens") or 0)
+
+    async def _to_the_context(self, context: int) -> dict[str, Any]:
+        """An engine may have a default of its own, and only its reply tells how much room the prompt leaves."""
+        response = await self._ask(None, context)
+        room = context - (self.call["input_tokens"] or context)
+        if self.is_cut(response) and not self._has_met(room, response):
+            return await self._ask(room, room)
+        return response
+
+    async def _reserved(self) -> dict[str, Any]:
+        """A request can be reserved for only with a cap, so it gets one that grows until the reply ends by itself."""
+        line, size = self.line, len(orjson.dumps(self.sent))
+        most: float = line.binding.longest_answer or math.inf
+        # To draw only the long samples again would favour short ones, so a request that samples starts higher.
+        first = max(line.needed_cap, _FIRST_CAP if self.sent.get("temperature") == 0 else _FIRST_CAP * _GROWTH)
+        cap, too_small = int(min(first, most, max(line.affordable(size) / _GROWTH, _LEAST_CAP))), 0
+        while True:
+            try:
+                response = await self._ask(cap, cap)
+            except TrialError as error:
+                # A server with a short context refuses a cap that it has no room for, and says so in its own way.
+                if error.kind != "request" or "token" not in error.message.lower():
+                    raise
+                if cap // 2 < max(too_small + 1, _LEAST_CAP):
+                    cause = "a budget or `tokens_per_minute` needs a cap, so set `settings.max_tokens`"
+                    raise TrialError(error.kind, f"{cause}: {error}") from None
+                cap //= 2
+                most = 2 * cap - 1
+                continue
+            if not self.is_cut(response) or not self._has_met(cap, response) or cap == line.binding.longest_answer:
+                line.needed_cap = max(line.needed_cap, cap if too_small else 0)
+                return response
+            if cap >= most:
+                raise _cut_off(f"the {cap:,} tokens that could be reserved for it")
+            too_small, affordable = cap, line.affordable(size)
+            # Where nothing larger can be paid for, the lease is refused, and the trial is left to a resume.
+            cap = int(min(cap * _GROWTH, most, affordable if affordable > cap else math.inf))
+
+    async def _ask(self, cap: int | None, reserved: int) -> dict[str, Any]:
+        call = self.call
+        if call["cost_usd"]:
+            call["discarded_usd"] = call.get("discarded_usd", 0) + call["cost_usd"]
+        call["input_tokens"] = call["output_tokens"] = call["cost_usd"] = None
+        call.pop("error", None)
+        body = orjson.dumps(self.sent | {"max_tokens": cap} if cap else self.sent)
+        try:
+            return await self.line.call(body, reserved * (self.sent.get("n") or 1), call, self.wanted, self.within)
+        except TrialError as error:
+            call["error"] = error.kind
+            raise
+
+    def _has_met(self, limit: int, response: dict[str, Any]) -> bool:
+        """Also where the server does not say. Some count thoughts only in the total."""
+        read, written = self.call["input_tokens"], self.call["output_tokens"]
+        if read is None or written is None:
+            return True
+        total = look_up(response, ["usage", "total_tokens"])
+        return max(written, total - read if isinstance(total, int) else 0) >= _REACHED * limit
+
+
+def _cut_off(limit: str) -> TrialError:
+    return TrialError("limit", f"the answer was cut off at {limit}; set `settings.max_tokens`")
