@@ -65,6 +65,7 @@ def test_requests_come_from_the_frameworks_and_equal_ones_share_a_call(tmp_path,
     identity = "You are a Claude agent, built on Anthropic's Claude Agent SDK."
     assert claude["messages"][0].pop("content") == f"{identity}\n\n{plain['messages'][0].pop('content')}"
     assert claude == plain
+    assert [cell.adapter for cell in report.cells if "instructions" in cell.degraded] == CLAUDE
     assert not framework_processes(os.getpid())
 
 
@@ -128,6 +129,14 @@ def test_claude_takes_a_case_as_text_and_sees_nothing_of_the_user(tmp_path, serv
     assert any(environments)
     assert "PRIVATE" not in repr([server.requests, at_the_tap, environments])
     assert str(home) not in repr(environments)
+
+
+def test_claudes_own_sentence_is_a_loss_that_a_lock_must_allow(tmp_path, serve, command):
+    on(tmp_path, serve(), CLAUDE[:1])
+
+    refused = command("resolve")
+
+    assert refused.code == 1 and "it degrades `instructions`; `--allow-loss` accepts that" in refused.out
 
 
 def test_claudes_command_is_ended_at_its_last_reply_without_a_word(tmp_path, serve):

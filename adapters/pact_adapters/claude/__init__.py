@@ -1,7 +1,4 @@
-"""The Claude Agent SDK. Each turn starts the SDK's command anew, which calls the tap by Anthropic's messages API.
-
-It always opens the instructions with one sentence of its own.
-"""
+"""The Claude Agent SDK. Each turn starts the SDK's command anew, which calls the tap by Anthropic's messages API."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +16,8 @@ _IN_EXTRA_BODY: Mapping[str, Support] = dict.fromkeys(
 )
 # The messages API has no block for audio or video. The command scales an image down to 2,000 pixels a side.
 _MEDIA: Mapping[str, Support] = {"image": "degraded", "file": "native"}
+# The command opens the system prompt with one sentence of its own, also where the agent has no instructions.
+_INSTRUCTIONS: Mapping[str, Support] = {"instructions": "degraded"}
 
 
 class _OnCli:
@@ -37,7 +36,7 @@ class _OnCli:
 class ClaudeSdk(_OnCli):
     """A turn is a session that is given the conversation so far, and ends at the first reply."""
 
-    lattice: Mapping[str, Support] = {**ONE_TURN, **_IN_EXTRA_BODY, **_MEDIA}
+    lattice: Mapping[str, Support] = {**ONE_TURN, **_INSTRUCTIONS, **_IN_EXTRA_BODY, **_MEDIA}
 
     async def turn(self, turn: Turn, port: ModelPort) -> Reply:
         return await self._sessions.last_reply(turn, port, _not_run, lambda _: True)
@@ -48,6 +47,7 @@ class ClaudeSdkAgent(_OnCli):
 
     lattice: Mapping[str, Support] = {
         **OWN_LOOP,
+        **_INSTRUCTIONS,
         **_IN_EXTRA_BODY,
         **_MEDIA,
         # It shows the model such a call again with arguments of its own making, and runs a list as an object.

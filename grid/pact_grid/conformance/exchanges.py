@@ -35,6 +35,13 @@ def request_faults(expected: Sequence[Request], sent: Sequence[Request], own_err
                 yield f"it {change['change']} `{change['path']}`: {change['sent'] or change['reference']}"
 
 
+def added_instructions(expected: Sequence[Request], sent: Sequence[Request]) -> Iterator[str]:
+    """What became of each system prompt that is not just `reference`'s."""
+    for reference, request in zip(expected, sent, strict=False):
+        if (system := _system(request["messages"])) != (written := _system(reference["messages"])):
+            yield f"the instructions {quoted(written, 120)} became {quoted(system, 120)}"
+
+
 def answer_faults(expected: Answer, answer: Answer) -> Iterator[str]:
     if answer.text != expected.text:
         yield f"its answer was {quoted(answer.text)}, not {quoted(expected.text)}"
@@ -51,7 +58,7 @@ def _described(request: Request) -> Request:
 
 
 def _message_faults(expected: Sequence[Message], sent: Sequence[Message], own_errors: Collection[str]) -> Iterator[str]:
-    system = "\n".join(_text(message) for message in sent if message["role"] in _SYSTEM)
+    system = _system(sent)
     if any(message["role"] in _SYSTEM and _text(message) not in system for message in expected):
         yield "the instructions did not reach the model as a system message"
     expected, sent = ([message for message in each if message["role"] not in _SYSTEM] for each in (expected, sent))
@@ -87,6 +94,10 @@ def _calls(message: Message) -> list[tuple[str, dict[str, Any] | str]]:
     functions = (call["function"] for call in message.get("tool_calls", ()))
     pairs = ((each["name"], arguments_in(each["arguments"]), each["arguments"]) for each in functions)
     return [(name, written if parsed is None else parsed) for name, parsed, written in pairs]
+
+
+def _system(messages: Sequence[Message]) -> str:
+    return "\n".join(_text(message) for message in messages if message["role"] in _SYSTEM)
 
 
 def _text(message: Message) -> str:

@@ -14,7 +14,7 @@ from pact.harness.events import Answer, CallModel, TrialError, event_from
 from pact.harness.thread import result_text
 from pact_adapters.conformance import GOLDEN
 from pact_adapters.reference import chat_request
-from pact_grid.conformance.exchanges import Request, answer_faults, request_faults
+from pact_grid.conformance.exchanges import Request, added_instructions, answer_faults, request_faults
 from pact_grid.plan.cells import REFERENCE
 from pact_grid.store.attempts import Attempt, Call
 from pact_grid.store.unfinished import Unfinished
@@ -157,6 +157,9 @@ async def play_vector(means: Means, case: Case, attempt: Attempt, server: TapSer
         *request_faults(reference.requests, own.requests, own_errors),
         *answer_faults(reference.answer, own.answer),
     ]
+    # An addition fails no vector, as L2 weighs it. Where the lattice declares one, its vector shows what is added.
+    if cell.suite == "instructions" and "instructions" in cell.degraded:
+        faults += added_instructions(reference.requests, own.requests)
     if vector["drill"] == "trace":
         faults += deck.trace_faults(own)
     for number in range(len(own.requests)) if vector["drill"] == "kill" else ():
