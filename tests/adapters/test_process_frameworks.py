@@ -134,7 +134,7 @@ def test_claude_takes_a_case_as_text_and_sees_nothing_of_the_user(tmp_path, serv
 def test_claudes_own_sentence_is_a_loss_that_a_lock_must_allow(tmp_path, serve, command):
     on(tmp_path, serve(), CLAUDE[:1])
 
-    refused = command("resolve")
+    refused = command("resolve", "--model", "m")
 
     assert refused.code == 1 and "it degrades `instructions`; `--allow-loss` accepts that" in refused.out
 
