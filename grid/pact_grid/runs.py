@@ -51,7 +51,7 @@ def plan_grid(
     with _planned_grid(loaded, selection, options) as planned, ExitStack() as stack:
         plan = without_foreign_peaks(planned.plan, planned.nodes, store)
         index = None if plan.fresh else stack.enter_context(store.reuse_index())
-        needs = needs_of(plan, planned.cases, [plan.tally(cell) for cell in plan.cells], index)
+        needs = needs_of(plan, planned.cases, plan.tallies(plan.samples(planned.cases)), index)
         return estimate(plan, planned.cases, needs)
 
 

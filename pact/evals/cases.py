@@ -90,7 +90,6 @@ class Facts:
     characters: int = 0
     model_labelled: int = 0
     labellers: set[str] = field(default_factory=set)
-    duplicates: int = 0
     canned_tools: set[str] = field(default_factory=set)
     media: set[str] = field(default_factory=set)
     approved: set[str] = field(default_factory=set)
@@ -102,7 +101,8 @@ class CaseSet:
 
     def __init__(self, spool: Spool, order: "array[int]", digest: str, facts: Facts) -> None:
         self._spool = spool
-        self._order = order
+        self.numbers = order
+        """By position, each scored case's number among all that are written."""
         self.digest = digest
         self.has_splits = facts.has_splits
         self.has_turns = facts.has_turns
@@ -112,8 +112,6 @@ class CaseSet:
         """How many scored cases have an `expected` that no person has reviewed."""
         self.labellers = tuple(sorted(facts.labellers))
         """The models that wrote those."""
-        self.duplicates = facts.duplicates
-        """How many scored cases give the agent just what an earlier case does."""
         self.canned_tools = frozenset(facts.canned_tools)
         """The tools that some case has results for."""
         self.media = tuple(sorted(facts.media))
@@ -130,10 +128,10 @@ class CaseSet:
         return len(self._spool)
 
     def __len__(self) -> int:
-        return len(self._order)
+        return len(self.numbers)
 
     def __getitem__(self, position: int) -> bytes:
-        return self._spool[self._order[position]]
+        return self._spool[self.numbers[position]]
 
     def as_written(self) -> Iterator[bytes]:
         """Every case of every split."""
@@ -180,7 +178,6 @@ class CaseSetBuilder:
             rank = hashlib.sha256(case.key.encode()).digest()[:5]
             self._ranks[rank[0]].append(int.from_bytes(rank) << 24 | self.count)
             self._facts.characters += len(case.input)
-            self._facts.duplicates += not case.key.endswith("-1")
             if LABELLED_BY in case.fields:
                 self._facts.model_labelled += 1
                 self._facts.labellers.add(str(case.fields[LABELLED_BY]))

@@ -9,6 +9,8 @@ from statistics import NormalDist
 Interval = tuple[float, float]
 
 LEVEL = 0.95
+ALPHA = 0.05
+"""The most often that anything which is called proven may be wrong."""
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
 
 

@@ -4,17 +4,18 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from pact.verdicts.intervals import log_evidence
+from pact.verdicts.intervals import ALPHA, log_evidence
+from pact.verdicts.p_values import binomial_at_most
+from pact.verdicts.sample import COPY
 from pact.verdicts.tally import Outcome, Tally
 
 EPSILON = 0.05
-ALPHA = 0.05
 
 
 @dataclass(frozen=True)
 class Paired:
     cases: int
-    """Those that both cells graded in full."""
+    """Those that both cells graded in full. A repeated input counts once."""
     better: int
     worse: int
     """The cases on which the first cell passed more, or fewer, repeats than the second."""
@@ -40,10 +41,10 @@ class Paired:
 
 def compare(first: Tally, second: Tally) -> Paired:
     """For two cells of one suite that did not stop early: the sample must have been fixed beforehand."""
-    repeats, differences = first.repeats, []
+    repeats, differences, spare = first.repeats, [], first.settings.sample.spare
     for start in range(0, min(len(first.outcomes), len(second.outcomes)), repeats):
         ours, theirs = first.outcomes[start : start + repeats], second.outcomes[start : start + repeats]
-        if min(ours + theirs) > Outcome.ERROR:
+        if min(ours + theirs) > Outcome.ERROR and not (spare and spare[start // repeats] == COPY):
             differences.append(ours.count(Outcome.PASSED) - theirs.count(Outcome.PASSED))
     better, worse = sum(each > 0 for each in differences), sum(each < 0 for each in differences)
     return Paired(len(differences), better, worse, sum(differences) / (repeats * len(differences) or 1))
@@ -61,11 +62,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
     for rank, number in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[number] = highest = min(max(highest, p_values[number] * (len(p_values) - rank)), 1.0)
     return adjusted
-
-
-def binomial_at_most(count: int, trials: int, rate: float) -> float:
-    def log_mass(k: int) -> float:
-        ways = math.lgamma(trials + 1) - math.lgamma(k + 1) - math.lgamma(trials - k + 1)
-        return ways + k * math.log(rate) + (trials - k) * math.log1p(-rate)
-
-    return math.fsum(math.exp(log_mass(k)) for k in range(count + 1))

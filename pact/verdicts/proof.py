@@ -2,17 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from pact.verdicts.intervals import log_evidence
-from pact.verdicts.paired import ALPHA, binomial_at_most
+from pact.verdicts.intervals import ALPHA, log_evidence
+from pact.verdicts.p_values import betting_p, share_p
 from pact.verdicts.tally import Outcome, Tally
 
 EMPTY_BASELINE = "the baseline passes no case, so no share of its score means anything"
-_STAKES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.0)
-"""The shares of its wealth that each of the bettors in `_retention_p` puts at risk on every case."""
 
 
 def levels(candidates: int, in_turn: bool = True, alpha: float = ALPHA) -> list[float]:
@@ -26,25 +24,33 @@ def levels(candidates: int, in_turn: bool = True, alpha: float = ALPHA) -> list[
     return [alpha * weight / total for weight in weights]
 
 
-def share_p(hits: int, trials: int, share: float) -> float:
-    """The exact chance of so many hits or more, if their true share were no more than `share`."""
-    if share <= 0 or share >= 1:
-        return float(share >= 1)
-    return min(binomial_at_most(trials - hits, trials, 1 - share), 1.0)
-
-
 def score_p(tally: Tally) -> float:
     """Against a true pass rate below the bar. An open trial counts as failed."""
     if tally.min_score <= 0:
         return 0.0
-    cases = tally.prefix if tally.confidence else tally.cases
-    total = tally.outcomes[: cases * tally.repeats].count(Outcome.PASSED) / tally.repeats
-    if total <= tally.min_score * cases:
-        return 1.0
-    if tally.confidence:
-        return min(math.exp(-log_evidence(total, cases, tally.min_score)), 1.0)
-    # With repeats a case is worth between 0 and 1, and Bentkus's inequality puts its tail within e of a coin's.
-    return min(share_p(math.floor(total), cases, tally.min_score) * (math.e if tally.repeats > 1 else 1), 1.0)
+    bar, spent = tally.settings.to_pass(tally.min_score)
+    return min(spent + _p_above(tally, Outcome.PASSED, bar), 1.0)
+
+
+def shortfall_p(tally: Tally) -> float:
+    """Against a true pass rate at the bar or above. An open trial counts as passed."""
+    bar, spent = tally.settings.to_fail(tally.min_score)
+    return min(spent + _p_above(tally, Outcome.FAILED, 1 - bar), 1.0)
+
+
+def _p_above(tally: Tally, outcome: Outcome, share: float) -> float:
+    """Against a true share of `outcome` of at most `share`, on whichever reading of the cases shows the least."""
+
+    def chance(total: float, cases: int) -> float:
+        if total <= share * cases:
+            return 1.0
+        if tally.confidence:
+            return math.exp(-max(log_evidence(total, cases, share), 0))
+        # With repeats a case is worth between 0 and 1, and Bentkus's inequality puts its tail within e of a coin's.
+        return share_p(math.floor(total), cases, share) * (math.e if tally.repeats > 1 else 1) if share else 0.0
+
+    readings = tally.readings(tally.prefix if tally.confidence else None)
+    return max(chance(each.count(outcome) / tally.repeats, len(each) // tally.repeats) for each in readings)
 
 
 @dataclass(frozen=True)
@@ -61,39 +67,48 @@ class Retention:
     p_value: float
 
 
-def retention(ours: Tally, baseline: Tally, asked: float, level: float = ALPHA) -> Retention:
-    """For two cells of one suite that did not stop early. The baseline must have no open trials."""
-    repeats, starts = ours.repeats, range(0, len(baseline.outcomes), ours.repeats)
-    pairs = Counter(
-        (
-            ours.outcomes.count(Outcome.PASSED, start, start + repeats) / repeats,
-            baseline.outcomes.count(Outcome.PASSED, start, start + repeats) / repeats,
-        )
-        for start in starts
-    )
-    passed, theirs = ours.outcomes.count(Outcome.PASSED), baseline.outcomes.count(Outcome.PASSED)
+def retention(ours: Tally, baseline: Tally, asked: float, unfinished: Collection[int] = ()) -> Retention:
+    """For two cells of one suite that did not stop early, at our level. The baseline must have no open trials.
+
+    `unfinished` are the baseline's trials that failed on a limit before they had an answer. Each might have passed,
+    so a cell keeps the share only if it does so with all of them as passes.
+    """
+    settings, repeats, credited = ours.settings, ours.repeats, baseline.outcomes.copy()
+    for trial in unfinished:
+        credited[trial] = Outcome.PASSED
+    passed, graded, theirs = (each.count(Outcome.PASSED) for each in (ours.outcomes, baseline.outcomes, credited))
     if not theirs:
         return Retention(0.0, None, 0.0, None, 1.0)
-    needed, most = Fraction(str(asked)) * theirs, len(ours.outcomes) - ours.outcomes.count(Outcome.FAILED)
-    met = True if passed >= needed else False if most < needed else None
+    most = len(ours.outcomes) - ours.outcomes.count(Outcome.FAILED)
+    met = True if passed >= Fraction(str(asked)) * theirs else False if most < Fraction(str(asked)) * graded else None
+    others = credited, settings.sample.independent(credited, repeats)
+    readings = [_pairs(*both, repeats) for both in zip(ours.readings(), others, strict=False)]
+    lenient, spent = settings.to_pass(0)
+
+    def chance(share: float) -> float:
+        # A judge's wrong passes bring two scores closer together than they are.
+        flattery = max(1 / share - 1, 0) * lenient
+        return min(spent + max(_retention_p(pairs, share, flattery) for pairs in readings), 1.0)
+
     shown, refuted = 0.0, passed / theirs
     for _ in range(40 if passed else 0):
         middle = (shown + refuted) / 2
-        shown, refuted = (middle, refuted) if _retention_p(pairs, middle) <= level else (shown, middle)
-    return Retention(theirs / len(baseline.outcomes), passed / theirs, shown, met, _retention_p(pairs, asked))
+        shown, refuted = (middle, refuted) if chance(middle) <= settings.level else (shown, middle)
+    return Retention(theirs / len(credited), passed / theirs, shown, met, chance(asked))
 
 
-def _retention_p(pairs: Mapping[tuple[float, float], int], share: float) -> float:
-    """Against a true score of at most `share` of the baseline's.
+def _pairs(ours: bytearray, theirs: bytearray, repeats: int) -> Counter[tuple[float, float]]:
+    """How many cases have each pair of scores."""
 
-    If that were so, staking on `ours / share - theirs`, case after case, would not pay on average. So by Markov's
-    inequality the bettors' mean wealth, which starts at 1, ends above 1/p with a chance of at most p.
-    """
-    logs = []
-    for stake in _STAKES:
-        gains = [(1 + stake * (ours / share - theirs), count) for (ours, theirs), count in pairs.items()]
-        if all(gain > 0 for gain, _ in gains):
-            logs.append(math.fsum(count * math.log(gain) for gain, count in gains))
-    richest = max(logs)
-    mean = richest + math.log(math.fsum(math.exp(each - richest) for each in logs) / len(_STAKES))
-    return math.exp(-max(mean, 0))
+    def scores(outcomes: bytearray) -> Iterator[float]:
+        return (outcomes.count(Outcome.PASSED, at, at + repeats) / repeats for at in range(0, len(outcomes), repeats))
+
+    return Counter(zip(scores(ours), scores(theirs), strict=True))
+
+
+def _retention_p(pairs: Mapping[tuple[float, float], int], share: float, flattery: float) -> float:
+    """Against a true score of at most `share` of the baseline's."""
+    gains = Counter[float]()
+    for (ours, theirs), count in pairs.items():
+        gains[(ours / share - theirs - flattery) / (1 + flattery)] += count
+    return betting_p(gains)

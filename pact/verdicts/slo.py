@@ -1,11 +1,16 @@
 """Whether a cell's trials keep the contract's SLOs."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from pact.verdicts.intervals import wilson
+from pact.verdicts.intervals import ALPHA, wilson
+from pact.verdicts.p_values import betting_p, share_p
+
+_FURTHEST = 10
+"""No number of trials bounds a mean whose values have no bound. Its proof takes none to be over this many limits."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,7 @@ class SloResult:
     met: bool | None
     """None where trials without a measurement could decide it either way."""
     proven: bool
-    """For a percentile: whether the 95% interval of the share that keeps the limit lies on the same side."""
+    """Whether the trials are enough to show that `met` holds for further ones."""
 
     def __str__(self) -> str:
         side = "under" if self.figure == "throughput" else "over"
@@ -27,26 +32,59 @@ class SloResult:
         return f"{name} is {_show(self.figure, self.value)}, {'within' if self.met else side} the limit of {limit}"
 
 
-def judge_slo(figure: str, statistic: str, limit: float, values: Sequence[float], trials: int) -> SloResult:
-    """`values` are of the measured ones among `trials`. A percentile is by nearest rank, from the best trial."""
+def judge_slo(
+    figure: str,
+    statistic: str,
+    limit: float,
+    values: Sequence[float],
+    trials: int,
+    cases: int | None = None,
+    level: float = ALPHA,
+) -> SloResult:
+    """`values` are of the measured ones among `trials`. A percentile is by nearest rank, from the best trial.
+
+    Only so many `cases` of the trials are independent. That the limit is kept is proven at `level`.
+    """
     sign = -1 if figure == "throughput" else 1
     ranked, unmeasured = sorted(values, key=lambda value: sign * value), trials - len(values)
+    cases = trials if cases is None else cases
     if not ranked:
         return SloResult(figure, statistic, limit, None, None, False)
     if statistic == "mean":
-        mean = math.fsum(ranked) / len(ranked)
-        kept = bool(keeping(figure, limit, [mean]))
-        return SloResult(figure, statistic, limit, mean, None if unmeasured else kept, not unmeasured)
-    share = Fraction(1) if statistic == "worst" else Fraction(statistic[1:]) / 100
-    value, needed = ranked[math.ceil(share * len(ranked)) - 1], math.ceil(share * trials)
-    within = keeping(figure, limit, ranked)
-    if within >= needed:
-        return SloResult(figure, statistic, limit, value, True, wilson(within / trials, trials)[0] >= share)
-    if within + unmeasured < needed:
-        return SloResult(
-            figure, statistic, limit, value, False, wilson((within + unmeasured) / trials, trials)[1] < share
+        value = math.fsum(ranked) / len(ranked)
+        met, is_clear = None if unmeasured else bool(keeping(figure, limit, [value])), True
+    else:
+        share, within = _share(statistic), keeping(figure, limit, ranked)
+        value, needed = ranked[math.ceil(share * len(ranked)) - 1], math.ceil(share * trials)
+        met = True if within >= needed else False if within + unmeasured < needed else None
+        low, high = wilson((within if met else within + unmeasured) / trials, cases or 1)
+        is_clear = low >= share if met else high < share
+    result = SloResult(figure, statistic, limit, value, met, False)
+    return replace(result, proven=is_clear and slo_p(result, values, trials, cases) <= (level if met else ALPHA))
+
+
+def slo_p(result: SloResult, values: Sequence[float], trials: int, cases: int) -> float:
+    """Against the opposite of what `result` found."""
+    if result.met is None or not cases:
+        return 1.0
+    if result.statistic == "mean":
+        ratios = Counter(
+            round(value / result.limit, 3) if result.limit else math.inf if value else 0 for value in values
         )
-    return SloResult(figure, statistic, limit, value, None, False)
+        is_under = result.met != (result.figure == "throughput")
+        gains: dict[float, float] = defaultdict(float)
+        for ratio, count in ratios.items():
+            gains[(1 - ratio) / (_FURTHEST - 1) if is_under else min(ratio, _FURTHEST) - 1] += count * cases / trials
+        return betting_p(gains)
+    share, within = float(_share(result.statistic)), keeping(result.figure, result.limit, values)
+    if result.met:
+        return share_p(within * cases // trials, cases, share)
+    return share_p((len(values) - within) * cases // trials, cases, 1 - share) if share < 1 else 0.0
+
+
+def _share(statistic: str) -> Fraction:
+    """Of the trials that must keep the limit."""
+    return Fraction(1) if statistic == "worst" else Fraction(statistic[1:]) / 100
 
 
 def keeping(figure: str, limit: float, values: Sequence[float]) -> int:

@@ -2,11 +2,13 @@
 
 import math
 from copy import copy
+from dataclasses import dataclass
 from enum import IntEnum
 from fractions import Fraction
 from typing import Literal
 
-from pact.verdicts.intervals import log_evidence
+from pact.verdicts.intervals import ALPHA, log_evidence
+from pact.verdicts.sample import ProofSettings
 
 
 class Outcome(IntEnum):
@@ -16,13 +18,32 @@ class Outcome(IntEnum):
     PASSED = 3
 
 
+@dataclass(slots=True)
+class _Count:
+    """What the stopping rule has read: cases, and their trials that passed or were in error."""
+
+    cases: int = 0
+    passed: int = 0
+    errors: int = 0
+
+
 class Tally:
-    """Trials are numbered `position * repeats + repeat`, by the suite's shared order of cases."""
+    """A cell's outcomes. Trials are numbered `position * repeats + repeat`, by the suite's shared order of cases."""
 
     def __init__(
-        self, cases: int, repeats: int, min_score: float, confidence: float | None = None, may_pass_early: bool = True
+        self,
+        cases: int,
+        repeats: int,
+        min_score: float,
+        confidence: float | None = None,
+        may_pass_early: bool = True,
+        settings: ProofSettings = ProofSettings(),
+        stops_by: ProofSettings | None = None,
     ) -> None:
+        """The cell stops early by `stops_by`, where that is not what its proof is judged by."""
         self.cases = cases
+        self.settings = settings
+        self._stops_by = stops_by or settings
         self.repeats = repeats
         self.min_score = min_score
         self.confidence = confidence
@@ -32,8 +53,7 @@ class Tally:
         """With `confidence`: how many cases, from the first, the rule has read."""
         self.settled: Literal["PASS", "FAIL"] | None = None
         """What the rule found at the end of `prefix`. Later cases then no longer count."""
-        self._passed = 0
-        self._errors = 0
+        self._all, self._independent = _Count(), _Count()
 
     def record(self, trial: int, outcome: Outcome) -> bool:
         """False, with nothing changed, if the trial already has an attempt without an error."""
@@ -67,25 +87,55 @@ class Tally:
     def counted(self) -> bytearray:
         return self.outcomes[: self.prefix * self.repeats] if self.settled else self.outcomes
 
+    @property
+    def independent_cases(self) -> int:
+        """Those that neither repeat an input nor are shown to the model."""
+        spare = self.settings.sample.spare
+        return spare.count(0) if spare else self.cases
+
+    def readings(self, cases: int | None = None) -> list[bytearray]:
+        """The outcomes of the first `cases`; and if some of those add no evidence, the outcomes without them.
+
+        Rows may repeat as real inputs do, or by accident. What is proven must hold either way.
+        """
+        outcomes = self.outcomes if cases is None else self.outcomes[: cases * self.repeats]
+        independent = self.settings.sample.independent(outcomes, self.repeats)
+        return [outcomes] if len(independent) == len(outcomes) else [outcomes, independent]
+
     def _reread(self) -> None:
-        self.prefix = self._passed = self._errors = 0
+        self.prefix, self._all, self._independent = 0, _Count(), _Count()
         self.settled = None
 
     def _read_on(self, confidence: float) -> None:
         """Reads only the completed prefix: fast answers arrive first, and may be the right ones."""
-        limit = -math.log(1 - confidence)
         while not self.settled and self.prefix < self.cases:
             case = self.outcomes[self.prefix * self.repeats : (self.prefix + 1) * self.repeats]
             if Outcome.PENDING in case:
                 return
+            for count in (
+                (self._all,) if self._stops_by.sample.is_spare(self.prefix) else (self._all, self._independent)
+            ):
+                count.cases += 1
+                count.passed += case.count(Outcome.PASSED)
+                count.errors += case.count(Outcome.ERROR)
             self.prefix += 1
-            self._passed += case.count(Outcome.PASSED)
-            self._errors += case.count(Outcome.ERROR)
-            # An error is taken as whichever outcome speaks against stopping.
-            least, most = self._passed / self.repeats, (self._passed + self._errors) / self.repeats
-            bar = self.min_score * self.prefix
-            may_pass = self.may_pass_early or self.prefix == self.cases
-            if may_pass and least > bar and log_evidence(least, self.prefix, self.min_score) >= limit:
-                self.settled = "PASS"
-            elif most < bar and log_evidence(most, self.prefix, self.min_score) >= limit:
-                self.settled = "FAIL"
+            self.settled = "PASS" if self._passes(1 - confidence) else "FAIL" if self._fails(1 - confidence) else None
+
+    def _passes(self, risk: float) -> bool:
+        """Before the last case, it goes on until the PASS can be proven among its rivals and against a constant."""
+        settings = self._stops_by
+        if self.prefix < self.cases:
+            if not self.may_pass_early or 0 < self.min_score <= settings.sample.constant_score:
+                return False
+            risk *= settings.level / ALPHA
+        bar, spent = settings.to_pass(self.min_score)
+        totals = ((count.passed / self.repeats, count.cases) for count in (self._all, self._independent))
+        limit = -math.log(risk * (1 - spent / settings.level))
+        return all(total > bar * cases and log_evidence(total, cases, bar) >= limit for total, cases in totals)
+
+    def _fails(self, risk: float) -> bool:
+        """An error is taken as a pass, which speaks against stopping."""
+        bar, spent = self._stops_by.to_fail(self.min_score)
+        totals = (((each.passed + each.errors) / self.repeats, each.cases) for each in (self._all, self._independent))
+        limit = -math.log(risk * (1 - spent / ALPHA))
+        return all(total < bar * cases and log_evidence(total, cases, bar) >= limit for total, cases in totals)

@@ -1,14 +1,19 @@
 """The verdict on one cell."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
-from pact.verdicts.intervals import Interval, anytime, cases_to_settle, wilson
+from pact.verdicts.intervals import ALPHA, Interval, anytime, cases_to_settle, wilson
+from pact.verdicts.proof import score_p, shortfall_p
+from pact.verdicts.sample import COPY, SHOWN, Sample
 from pact.verdicts.tally import Outcome, Tally
 
 Verdict = Literal["PASS", "FAIL", "UNDECIDED", "UNSUPPORTED"]
+Doubt = Literal["repeated", "shown", "judge", "selection", "chance", "constant"]
+"""What keeps a verdict from being proven, where its plain interval alone would prove it."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Judgement:
+    """A cell's verdict, with the figures behind it."""
+
     verdict: Verdict
     score: float | None
     interval: Interval | None
@@ -35,53 +42,131 @@ class Judgement:
     errors: int
     pending: int
     reasons: tuple[str, ...]
+    independent_cases: int | None
+    """The suite's cases that neither repeat an input nor are shown to the model. None if that is all of them."""
+    doubts: dict[Doubt, str]
 
 
 def judge(tally: Tally, requirements: Sequence[Requirement] = ()) -> Judgement:
+    """The verdict that holds whatever the open trials would give, and whether it is proven."""
     outcomes = tally.counted()
     passed, failed, errors, pending = (
         outcomes.count(outcome) for outcome in (Outcome.PASSED, Outcome.FAILED, Outcome.ERROR, Outcome.PENDING)
     )
     score, cases = score_of(outcomes, tally.repeats)
-    interval = None
-    if score is not None:
-        interval = _prefix_interval(tally, tally.confidence) if tally.confidence else wilson(score, cases)
-    verdict, proven, reasons = _on_score(tally, passed, errors, pending, len(outcomes))
-    if interval and not tally.confidence:
-        proven &= interval[0] >= tally.min_score if verdict == "PASS" else interval[1] < tally.min_score
+    interval = None if score is None else _interval(tally)
+    verdict, reasons = _on_score(tally, errors, pending)
+    proven = _is_proven(tally, verdict)
+    doubts = {} if proven or verdict == "UNDECIDED" else dict(_doubts(tally, verdict))
+    independent = tally.independent_cases if tally.settings.sample.spare else None
     needed = None
-    if score is not None and verdict != "UNDECIDED" and not proven and not errors + pending:
+    if (
+        score is not None
+        and verdict != "UNDECIDED"
+        and not (proven or errors + pending or doubts.keys() - {"repeated"})
+    ):
         settling = cases_to_settle(score, tally.min_score)
-        needed = settling and max(settling - cases, 1)
+        needed = settling and max(settling - (cases if independent is None else independent), 1)
     if broken := [requirement.reason for requirement in requirements if requirement.met is False]:
-        verdict, proven, needed, reasons = "FAIL", True, None, broken
+        verdict, proven, needed, reasons, doubts = "FAIL", True, None, broken, {}
     elif verdict == "PASS" and (unknown := [need.reason for need in requirements if need.met is None]):
-        verdict, proven, needed, reasons = "UNDECIDED", False, None, unknown
-    return Judgement(verdict, score, interval, proven, needed, cases, passed, failed, errors, pending, tuple(reasons))
+        verdict, proven, needed, reasons, doubts = "UNDECIDED", False, None, unknown, {}
+    counts = cases, passed, failed, errors, pending
+    return Judgement(verdict, score, interval, proven, needed, *counts, tuple(reasons), independent, doubts)
 
 
-def _prefix_interval(tally: Tally, confidence: float) -> Interval:
-    """In a run that was cut short, the answers beyond the prefix are the fast ones, and no fair sample."""
-    score, cases = score_of(tally.outcomes[: tally.prefix * tally.repeats], tally.repeats)
-    return (0.0, 1.0) if score is None else anytime(score, cases, confidence)
+def _interval(tally: Tally) -> Interval:
+    """It covers every reading of the cases, and the judge's errors.
+
+    With `confidence` it is of the prefix: in a run that was cut short, the later answers are the fast ones.
+    """
+    intervals = []
+    for outcomes in tally.readings(tally.prefix if tally.confidence else None):
+        score, cases = score_of(outcomes, tally.repeats)
+        if score is None:
+            return 0.0, 1.0
+        intervals.append(anytime(score, cases, tally.confidence) if tally.confidence else wilson(score, cases))
+    whole = min(low for low, _ in intervals), max(high for _, high in intervals)
+    return error.widened(whole) if (error := tally.settings.judge_error) else whole
 
 
-def _on_score(tally: Tally, passed: int, errors: int, pending: int, trials: int) -> tuple[Verdict, bool, list[str]]:
-    """Holds whatever the trials without an outcome would have given."""
+def _on_score(tally: Tally, errors: int, pending: int) -> tuple[Verdict, list[str]]:
+    """With the reason, if it is UNDECIDED."""
     open_trials = " and ".join(f"{n:,} {what}" for n, what in ((errors, "in error"), (pending, "not run")) if n)
     could_flip = f"the trials that are open ({open_trials}) could decide it either way"
     if tally.confidence:
-        if tally.settled:
-            return tally.settled, True, []
         straddles = f"at {tally.confidence * 100:g}% confidence the interval straddles the bar"
-        return "UNDECIDED", False, [could_flip if open_trials else straddles]
-    bar = Fraction(str(tally.min_score))
-    least, most = Fraction(passed, trials), Fraction(passed + errors + pending, trials)
-    if least >= bar and (passed or not open_trials):
-        return "PASS", wilson(float(least), tally.cases)[0] >= bar, []
-    if most < bar:
-        return "FAIL", wilson(float(most), tally.cases)[1] < bar, []
-    return "UNDECIDED", False, [could_flip]
+        if tally.settled or open_trials:
+            return (tally.settled, []) if tally.settled else ("UNDECIDED", [could_flip])
+        judging = [str(tally.settings.judge_error)] if tally.settings.judge_error else []
+        return "UNDECIDED", [straddles, *(text for _, text in _spare_cases(tally.settings.sample)), *judging]
+    bar, (outcomes, *independent) = Fraction(str(tally.min_score)), tally.readings()
+    if (verdict := _side(outcomes, bar)) == "UNDECIDED":
+        return verdict, [could_flip]
+    if independent and _side(independent[0], bar) != verdict and (verdict == "PASS" or independent[0]):
+        why = " and ".join(text for _, text in _spare_cases(tally.settings.sample))
+        return "UNDECIDED", [f"{why}, and without those it is no {verdict}"]
+    error, score = tally.settings.judge_error, _range(outcomes)[verdict == "FAIL"]
+    if error and error.explains(float(score), tally.min_score):
+        return "UNDECIDED", [f"{error}, which is enough to explain a {verdict}"]
+    return verdict, []
+
+
+def _range(outcomes: bytearray) -> tuple[Fraction, Fraction]:
+    """The score if every open trial fails, and if every one passes."""
+    trials = len(outcomes)
+    return Fraction(outcomes.count(Outcome.PASSED), trials), Fraction(trials - outcomes.count(Outcome.FAILED), trials)
+
+
+def _side(outcomes: bytearray, bar: Fraction) -> Verdict:
+    if not outcomes:
+        return "UNDECIDED"
+    least, most = _range(outcomes)
+    return "PASS" if least >= bar and (least or least == most) else "FAIL" if most < bar else "UNDECIDED"
+
+
+def _is_proven(tally: Tally, verdict: Verdict) -> bool:
+    if verdict == "PASS":
+        return _is_clear(tally, verdict) and score_p(tally) <= tally.settings.level
+    return verdict == "FAIL" and _is_clear(tally, verdict) and shortfall_p(tally) <= ALPHA
+
+
+def _is_clear(tally: Tally, verdict: Verdict) -> bool:
+    """Whether the whole interval is on the verdict's side of the bar, however the open trials go."""
+    if tally.confidence:
+        return True
+    against = Outcome.FAILED if verdict == "PASS" else Outcome.PASSED
+    closed = copy(tally)
+    closed.outcomes = tally.outcomes.translate(bytes([against, against, *range(2, 256)]))
+    intervals = _interval(tally), _interval(closed)
+    return all(low >= tally.min_score if verdict == "PASS" else high < tally.min_score for low, high in intervals)
+
+
+def _doubts(tally: Tally, verdict: Verdict) -> Iterator[tuple[Doubt, str]]:
+    """Takes the marks at face value, and then allows for one thing after another until the proof is gone."""
+    settings, plain = tally.settings, copy(tally)
+    plain.settings = replace(settings, sample=Sample(), level=ALPHA, judge_error=None)
+    if not _is_clear(plain, verdict):
+        return
+    if not _is_proven(plain, verdict):
+        yield "chance", "by the exact test it could still be chance"
+        return
+    plain.settings = replace(plain.settings, sample=settings.sample)
+    if not _is_proven(plain, verdict):
+        yield from _spare_cases(settings.sample)
+        return
+    plain.settings = replace(plain.settings, judge_error=settings.judge_error)
+    if _is_proven(plain, verdict):
+        yield "selection", "as one of several candidates it could be luck"
+    else:
+        yield "judge", f"{settings.judge_error}, so its errors could explain it"
+
+
+def _spare_cases(sample: Sample) -> Iterator[tuple[Doubt, str]]:
+    if copies := sample.spare.count(COPY):
+        yield "repeated", f"{copies:,} of its {len(sample.spare):,} cases repeat an earlier input"
+    if shown := sample.spare.count(SHOWN):
+        yield "shown", f"its examples or instructions hold {shown:,} of the cases"
 
 
 def score_of(outcomes: bytearray, repeats: int) -> tuple[float | None, int]:

@@ -26,8 +26,8 @@ def test_a_new_workspace_runs(tmp_path, serve, command, monkeypatch):
 
     assert (made.code, "cd 'my: shop'" in made.out, report["workspace"]) == (0, True, "my: shop")
     assert [(cell["variant"], cell["passed"], cell["trials"]) for cell in report["cells"]] == [
-        ("base", 4, 12),
-        ("few-shot", 4, 12),
+        ("base", 6, 24),
+        ("few-shot", 6, 24),
     ]
     assert (server.requests[0]["model"], server.headers[0]["Authorization"]) == ("llama3:8b", "Bearer opensesame")
 

@@ -42,7 +42,7 @@ def test_a_locks_reader_sees_its_baseline_its_paired_proof_and_its_caveat(tmp_pa
 def test_a_lock_is_trusted_only_as_far_as_its_runs_bear_it_out(tmp_path, serve, command, keys, checked):
     models = {"m": serve(two_in_three).url, "big": serve().url}
     workspace(tmp_path, models, 30, suite={"min_score": 0.6}, matrix={"models": ["m"]})
-    assert command("resolve", "--baseline", "big", "--retain", "0.5").code == 0
+    assert command("resolve", "--baseline", "big", "--retain", "0.5", "--allow-unproven").code == 0
     lock = tmp_path / "pact.lock"
     honest = lock.read_text()
 
@@ -95,14 +95,14 @@ def test_a_campaign_is_signed_with_the_variant_that_it_learned(tmp_path, serve, 
     assert (integrity, semantic) == ("ok", "failed") and "not the variant that sat the test" in findings
 
 
-def test_the_reader_is_told_that_a_lock_is_not_proven_though_its_run_is(tmp_path, serve, command, keys):
+def test_the_reader_is_told_why_a_lock_is_not_proven(tmp_path, serve, command, keys):
     workspace(tmp_path, dict.fromkeys("abcde", serve().url), 16)
-    assert not command("resolve", "--json").json["bindings"][0]["proven"]
+    assert not command("resolve", "--allow-unproven", "--json").json["bindings"][0]["proven"]
     command("seal", "pact.lock", "--key", keys[0], "-o", "lock.zip")
 
     shown = command("verify", "lock.zip", "--trust", f"{keys[0]}.pub").out
 
-    assert re.search(r"PASS +100.0%, needs 80% +81–100% +16 +not proven as one of the lock's", shown), shown
+    assert re.search(r"PASS +100.0%, needs 80% +81–100% +16 +not proven: as one of several candidates", shown), shown
 
 
 def test_a_bundle_shows_its_looks_and_its_report_without_a_workspace(tmp_path, serve, command, keys):

@@ -15,7 +15,7 @@ from pact_grid.evidence.certificate import Artifact, Seal
 from pact_grid.evidence.exhibits import opened_bundle
 from pact_grid.evidence.sealing import countersign, seal
 from pact_grid.evidence.verifying import verify
-from tests.support.commands import workspace, write
+from tests.support.commands import echo_cases, workspace, write
 from tests.support.forging import attempts, entries_of, facts, rechain, said, subject_of
 from tests.support.grids import log_of, number, resume, run, two_in_three
 from tests.support.model_server import failure, question
@@ -23,6 +23,7 @@ from tests.support.scripts import calling, tool_results
 
 TRUSTED = ("ok", "ok", "ok", "trusted")
 FORGED = ("ok", "ok", "failed", "rejected")
+ONE_LABEL = [{"input": f"urgent {n}", "expected": "urgent"} for n in range(30)]
 
 
 @pytest.fixture
@@ -249,10 +250,27 @@ def test_hash_only_holds_no_text_and_is_never_trusted(ran, signer, trusted, tmp_
     with opened_bundle(bundle) as exhibit:
         found = verify(exhibit, trusted)
 
-    assert not re.search(r"case \d|Repeat it|wrong", text) and sealed.logs == whole.logs
+    assert (
+        not re.search(r"case \d|Repeat it|wrong", text)
+        and sealed.logs[ran.name].sha3_256 == whole.logs[ran.name].sha3_256
+    )
+    entries = (each for each in entries_of(log_of(ran.root)) if each["record"]["type"] in ("plan", "cases", "attempt"))
+    digests = set(re.findall(r"[0-9a-f]{24,}", json.dumps([*entries])))
+    assert len(digests) > 50 and [each for each in digests if each in text] == []
     assert facts(found) == ("ok", "ok", "unverifiable", "unverifiable") and verifying.HASH_ONLY in said(found)
     assert [(cell["verdict"], cell["score"]) for cell in found.cells] == [("FAIL", 8 / 12)]
     assert facts(verify(ran.exhibit(), trusted)) == TRUSTED
+
+
+@pytest.mark.parametrize(("cases", "doubt"), [(echo_cases(8) * 9, "repeated"), (ONE_LABEL, "constant")])
+def test_hash_only_proves_no_more_than_the_whole_log(tmp_path, serve, signer, trusted, cases, doubt):
+    run(workspace(tmp_path, serve(lambda request: question(request)[:6]).url, cases))
+    seal(subject_of(tmp_path), signer, bundle := tmp_path / "run.zip", "hash-only")
+
+    with opened_bundle(bundle) as exhibit:
+        (cell,) = verify(exhibit, trusted).cells
+
+    assert (cell["verdict"], cell["proven"], [*cell["doubts"]]) == ("PASS", False, [doubt])
 
 
 def test_a_checks_code_runs_only_where_the_reader_has_pinned_its_own_copy(tmp_path, serve, signer, trusted):

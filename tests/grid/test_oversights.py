@@ -12,7 +12,6 @@ def test_what_is_left_untested_or_cannot_pass_is_said(tmp_path, serve, command):
 
     said, checked = "\n".join(run(tmp_path).warnings), command("check").out
 
-    assert "8 of the 10 cases of `main` repeat" in said
     for words in ("suite `spare`", "agent `idle`", "did you mean `billing`"):
         assert words in said and words in checked
 
@@ -33,7 +32,7 @@ def test_a_model_is_never_proven_on_its_own_labels(tmp_path, serve, command):
     cases = [case | {"labelled_by": "labeller"} for case in echo_cases(60)]
     workspace(tmp_path, {"labeller": serve().url}, cases)
 
-    (cell,), (binding,) = run(tmp_path).cells, command("resolve", "--json").json["bindings"]
+    (cell,), (binding,) = run(tmp_path).cells, command("resolve", "--allow-unproven", "--json").json["bindings"]
 
     assert (cell.verdict, cell.proven, binding["proven"]) == ("PASS", False, False)
     assert "agreement, not accuracy (60 cases model-labelled); graded against its own labels" in binding["notes"][0]

@@ -89,10 +89,10 @@ def test_the_rest_of_the_contract_must_be_met_too(outcomes, met, verdict):
     assert judge(tally_of(outcomes, 1), [Requirement(met, "memory")]).verdict == verdict
 
 
-def stopped(random, rate, repeats=1, right_first=False):
+def stopped(random, rate, repeats=1, right_first=False, confidence=0.9):
     """A cell of 300 cases with a bar of 0.6. A case's repeats all agree, which is the hardest for the rule."""
     right = [random.random() < rate for _ in range(300)]
-    tally = Tally(300, repeats, 0.6, confidence=0.9)
+    tally = Tally(300, repeats, 0.6, confidence=confidence)
     for case in sorted(range(300), key=lambda case: right_first and not right[case]):
         for repeat in range(repeats):
             tally.record(case * repeats + repeat, Outcome.PASSED if right[case] else Outcome.FAILED)
@@ -118,11 +118,17 @@ def test_stopping_early_is_wrong_no_more_often_than_confidence_allows(rate, opti
 def test_a_clear_cell_stops_soon_with_its_interval_on_the_verdicts_side(rate, verdict):
     random = Random(2)
 
-    found = [judge(stopped(random, rate)) for _ in range(50)]
+    found = [judge(stopped(random, rate, confidence=0.95)) for _ in range(50)]
 
     assert {(cell.verdict, cell.proven) for cell in found} == {(verdict, True)}
     assert sum(cell.cases for cell in found) / 50 < 40
     assert not any(cell.interval[0] < 0.6 < cell.interval[1] for cell in found)
+
+
+def test_a_verdict_at_a_lower_confidence_is_not_called_proven():
+    found = judge(tally_of("+" * 100, 0.6, confidence=0.8))
+
+    assert (found.verdict, found.proven, [*found.doubts]) == ("PASS", False, ["chance"])
 
 
 def test_the_order_in_which_answers_arrive_changes_no_settled_result():

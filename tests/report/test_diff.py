@@ -4,7 +4,8 @@ import random
 import pytest
 from scipy import stats
 
-from pact.verdicts.paired import ALPHA, Paired, holm
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.paired import Paired, holm
 from pact_grid.report.diff import verdict_on
 from tests.support.commands import shared, workspace, write
 from tests.support.grids import number, run

@@ -9,7 +9,17 @@ def moved(root, serve, command, small):
     large = serve(lambda request: label(question(request)))
     colours(root, {"large": large.url, "small": serve(small).url}, colour_cases(30, 30))
     write(root, {"evals/main/suite.yaml": {"checks": ["equals"]}})
-    return command("resolve", "--baseline", "large", "--optimize", "--accept-learned", "--budget", 250, "--json")
+    return command(
+        "resolve",
+        "--baseline",
+        "large",
+        "--optimize",
+        "--accept-learned",
+        "--budget",
+        250,
+        "--allow-unproven",
+        "--json",
+    )
 
 
 def test_a_learned_variant_that_keeps_the_score_is_locked_with_its_baseline(tmp_path, serve, command):

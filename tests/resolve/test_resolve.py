@@ -58,7 +58,8 @@ def test_a_pass_that_alone_would_be_proven_is_not_among_ten(market, command):
     assert bound(command("resolve", "--json"))["proven"]
     market({f"m{n}": 78 for n in range(7)} | {"lucky": 89, "close": 83, "last": 70})
 
-    binding = bound(command("resolve", "--json"))
+    assert command("resolve").code == 1
+    binding = bound(command("resolve", "--allow-unproven", "--json"))
 
     assert (binding["model"], binding["proven"], binding["tried"]) == ("lucky", False, 10)
     assert any("not proven" in note for note in binding["notes"])
@@ -86,7 +87,7 @@ def test_when_nothing_passes_it_says_what_failed_and_writes_no_lock(tmp_path, ma
 
 
 def test_every_suite_of_the_contract_must_pass(tmp_path, market, command):
-    market({"a": 95, "b": 100}, agent={"contract": {"evals": ["main", "hard"]}})
+    market({"a": 95, "b": 100}, 200, agent={"contract": {"evals": ["main", "hard"]}})
     cases = (tmp_path / "evals/main/cases.csv").read_text()
     write(tmp_path, {"evals/hard/suite.yaml": {"min_score": 0.96}, "evals/hard/cases.csv": cases})
 
@@ -225,7 +226,10 @@ def test_the_report_passes_no_candidate_that_fell_short_of_the_baseline(tmp_path
     market({"poor": 10, "small": 72, "large": 80})
     write(tmp_path, {"evals/main/suite.yaml": {"checks": ["equals"]}})
 
-    assert bound(command("resolve", "--baseline", "large", "--retain", 0.9, "--json"))["model"] == "small"
+    assert (
+        bound(command("resolve", "--baseline", "large", "--retain", 0.9, "--allow-unproven", "--json"))["model"]
+        == "small"
+    )
 
     report = command("report", "--json").json
     assert {cell["model"]: cell["verdict"] for cell in report["cells"]} == {"poor": "FAIL", "small": "PASS"}
@@ -273,7 +277,7 @@ def test_agents_on_one_suite_each_have_their_own_baseline(tmp_path, serve, comma
     other = {"instructions": "Guess.", "model": "large", **contract()}
     write(tmp_path, {"agents/other.yaml": other, "evals/main/suite.yaml": {"checks": ["equals"]}})
 
-    bindings = command("resolve", "--baseline", "large", "--json").json["bindings"]
+    bindings = command("resolve", "--baseline", "large", "--allow-unproven", "--json").json["bindings"]
 
     cells = command("report", "--json").json["cells"]
     assert [(cell["min_score"], cell["verdict"]) for cell in cells] == [(0.95, "PASS"), (0.475, "PASS")]
@@ -284,7 +288,7 @@ def test_agents_on_one_suite_each_have_their_own_baseline(tmp_path, serve, comma
 def test_a_lock_against_a_baseline_is_stale_once_a_bar_is_written(tmp_path, market, command):
     market({"small": 70, "large": 70})
     write(tmp_path, {"evals/main/suite.yaml": {"checks": ["equals"]}})
-    assert command("resolve", "--baseline", "large").code == command("resolve", "--check").code == 0
+    assert command("resolve", "--baseline", "large", "--retain", 0.8).code == command("resolve", "--check").code == 0
 
     write(tmp_path, {"evals/main/suite.yaml": {"checks": ["equals"], "min_score": 1.0}})
 

@@ -1,6 +1,6 @@
 """`pact check --judge`: how often a suite's judges agree with the labels on answers that come with its cases."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -9,6 +9,7 @@ from pact.digests import digest
 from pact.errors import Place, refusal
 from pact.evals.cases import GIVEN_LABEL, GIVEN_OUTPUT, TURNS, CaseSet, CaseSetBuilder
 from pact.evals.check import JudgedCheck
+from pact.evals.overlap import plain_text
 from pact.ir.agent import BASE
 from pact.ir.functions import as_text
 from pact.ir.settings import Settings
@@ -17,12 +18,14 @@ from pact.ir.suite import Bar
 from pact.loader import Loaded
 from pact.loader.headers import folded
 from pact.verdicts.intervals import Interval, wilson
+from pact.verdicts.judge_error import JudgeError
 from pact_grid.asking import require_supported
 from pact_grid.authoring.case_files import checks_of, parts_of, written_rows
 from pact_grid.authoring.trials import PastRun, PastTrial
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.cells import GIVEN
+from pact_grid.plan.judge_errors import save_judge_errors
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.runs import planned_cells, start
@@ -79,7 +82,7 @@ def check_judges(
 ) -> Calibration:
     """Each of the selection's models is tried as the judge; by default, the suite's own. No agent is run.
 
-    `loaded` must not be `gradable`.
+    Their errors are saved beside the workspace, for later proofs to allow for. `loaded` must not be `gradable`.
     """
     check_names(loaded, selection)
     strategy = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=Settings())
@@ -97,6 +100,9 @@ def check_judges(
     for trial in PastRun(store, report.run).trials():
         trials[trial.cell.suite].append(trial)
     found = [_agreement(*homes[name], judges_of(bar), trials[name]) for name, (bar, _) in suites.items()]
+    errors = [(homes[name][0], bar, _error(homes[name][1], trials[name])) for name, (bar, _) in suites.items()]
+    if measured := [each for each in errors if each[2].good + each[2].bad]:
+        save_judge_errors(loaded, measured)
     return Calibration(report.run, report.model_calls, report.finished, found)
 
 
@@ -142,6 +148,17 @@ def _labelled_cases(loaded: Loaded, suite: str, checks: Sequence[JudgedCheck]) -
         cases.restore(each.case._replace(key=key, split="", fields=fields))
         labels[key] = each.place, _LABELS[word]
     return cases.finish(), labels
+
+
+def _error(labels: _Labels, trials: Sequence[PastTrial]) -> JudgeError:
+    """An answer that is written twice for one input counts once."""
+    ruled = (trial for trial in trials if trial.status != "error")
+    distinct = {(plain_text(each.case.input), plain_text(each.case.fields[GIVEN_OUTPUT])): each for each in ruled}
+    rulings = Counter((labels[each.case.key][1], each.status == "passed") for each in distinct.values())
+    wrong_fails, wrong_passes = rulings[True, False], rulings[False, True]
+    return JudgeError(
+        rulings[True, True] + wrong_fails, wrong_fails, rulings[False, False] + wrong_passes, wrong_passes
+    )
 
 
 def _agreement(suite: str, labels: _Labels, judges: Sequence[str], trials: Sequence[PastTrial]) -> Agreement:

@@ -55,6 +55,9 @@ def resolve(
     allow_unverified: Annotated[
         bool, Option("--allow-unverified", help="Lock a candidate that could not be evaluated.")
     ] = False,
+    allow_unproven: Annotated[
+        bool, Option("--allow-unproven", help="If no pass is proven, lock the highest-scoring.")
+    ] = False,
     allow_loss: Annotated[bool, Option("--allow-loss", help="Lock one with a degraded feature.")] = False,
     accept_learned: Annotated[bool, Option("--accept-learned", help="Lock a learned variant.")] = False,
     check: Annotated[bool, Option("--check", help="Run nothing; exit with 1 if the lock is stale.")] = False,
@@ -89,6 +92,7 @@ def resolve(
         allow_download=allow_download,
         allow_providers=tuple(providers or ()),
         allow_unverified=allow_unverified,
+        allow_unproven=allow_unproven,
         allow_loss=allow_loss,
         accept_learned=accept_learned,
         profile=profile,

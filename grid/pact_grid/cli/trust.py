@@ -149,7 +149,9 @@ def _figures(cell: dict[str, Any]) -> tuple[str, str, str, str]:
     if cell["verdict"] in ("PASS", "FAIL"):
         notes += [f"{cell['errors']:,} in error"] * bool(cell["errors"])
         notes += [f"{cell['pending']:,} not run"] * bool(cell["pending"])
-        notes += ["not proven"] * (not (cell["proven"] or cell["proven_in_lock"]))
+        notes += (
+            [] if cell["proven"] or cell["proven_in_lock"] else [": ".join(["not proven", *cell["doubts"].values()])]
+        )
         notes += ["not proven as one of the lock's candidates"] * (cell["proven"] and cell["proven_in_lock"] is False)
     shown = "–" if score is None else f"{percent(score, bar)}, needs {bar * 100:g}%"
     return shown, span(cell["interval"]) if cell["interval"] else "–", f"{cell['cases']:,}", "; ".join(notes)

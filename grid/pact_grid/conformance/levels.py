@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pact.harness.adapter import NATIVE
-from pact.verdicts.paired import ALPHA, Paired, compare, pooled
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.paired import Paired, compare, pooled
 from pact.verdicts.tally import Outcome
 from pact_adapters.conformance import probes
 from pact_grid.conformance.result import AdapterResult, Level, ProbeResult, RawResult

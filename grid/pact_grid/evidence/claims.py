@@ -1,7 +1,8 @@
 """Whether a lock's or a campaign's runs bear out what it says."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict
+from copy import copy
+from dataclasses import asdict, replace
 from importlib.resources.abc import Traversable
 from math import isclose
 from typing import Any, NamedTuple
@@ -9,10 +10,11 @@ from typing import Any, NamedTuple
 from pact.ir.agent import BASE, Variant, split_pin
 from pact.loader.validation import validate
 from pact.loader.yaml_nodes import read_yaml
-from pact.verdicts.paired import ALPHA, compare
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.paired import compare
 from pact.verdicts.proof import retention, score_p
 from pact_grid.evidence.certificate import Certificate
-from pact_grid.evidence.corrections import of_cells
+from pact_grid.evidence.corrections import of_baseline, of_cells
 from pact_grid.evidence.exhibits import CAMPAIGN_RESULT, CAMPAIGNS
 from pact_grid.evidence.findings import Finding, disagreement
 from pact_grid.optimize.acceptance import objection
@@ -20,6 +22,7 @@ from pact_grid.optimize.result import Campaign, Outcome, Score
 from pact_grid.report.build import cells_as_written
 from pact_grid.report.model import Comparison, Report
 from pact_grid.resolve.fingerprints import cases_digest
+from pact_grid.resolve.hearings import credited_score
 from pact_grid.resolve.lock import FILE as LOCK
 from pact_grid.resolve.lock import Lock, Locked
 from pact_grid.store.history import History
@@ -57,6 +60,7 @@ def unfounded(
                 yield Finding(LOCK, f"`{each.agent}` is locked with no verdict", "unverifiable")
             else:
                 excuses = runs[each.run or ""].corrections()
+                excuses += of_baseline(runs[each.baseline.run].history) if each.baseline else []
                 yield from (disagreement(LOCK, f"`{each.agent}`: {why}", excuses) for why in _in_binding(each, runs))
     elif certificate.kind == "campaign" and not runs:
         yield Finding(certificate.subject, "no candidate sat the test, so there is no run to replay", "unverifiable")
@@ -94,13 +98,12 @@ def _in_binding(binding: Locked, runs: Mapping[str, Replayed]) -> Iterator[str]:
         level, kept = min(binding.level or 0, ALPHA), None
         if base := binding.baseline:
             theirs = zip(runs[base.run].report.cells, runs[base.run].history.cells, strict=True)
-            other, tally = next((each, past.tally) for each, past in theirs if each.suite == cell.suite)
-            kept = retention(past.tally, tally, base.retain, level)
-            if (base.model, base.variant, base.scores.get(cell.suite)) != (
-                other.model,
-                other.variant,
-                other.score or 0,
-            ):
+            other, marks = next(each for each in theirs if each[0].suite == cell.suite)
+            ours = copy(past.tally)
+            ours.settings = replace(ours.settings, level=level)
+            kept = retention(ours, marks.tally, base.retain, marks.cut_short())
+            is_same = (base.model, base.variant) == (other.model, other.variant)
+            if not is_same or not isclose(base.scores.get(cell.suite, -1), credited_score(marks)):
                 yield f"its baseline on `{cell.suite}` is not the one that was run"
             yield from _misstated(stated.retained, asdict(kept))
         elif stated.retained:

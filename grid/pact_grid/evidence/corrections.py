@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pact.rules import RULES
 from pact_grid.evidence.code import family_of
 from pact_grid.report.model import CellReport
+from pact_grid.store.history import History
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,23 @@ class Correction:
 _MARKS: dict[str, Correction] = {}
 """By the check whose marks changed."""
 
-_VERDICTS: dict[Correction, Callable[[CellReport], object]] = {}
+_BASELINE = Correction("baseline", 2, "a baseline's trials that were cut off or empty count as passes")
+
+_VERDICTS: dict[Correction, Callable[[CellReport], object]] = {
+    Correction("independent cases", 2, "repeated inputs, and cases that the strategy shows the model, prove nothing"): (
+        lambda cell: cell.independent_cases is not None
+    ),
+    Correction("constant answer", 2, "a PASS that a constant answer would earn is not proven"): (
+        lambda cell: "constant" in cell.doubts
+    ),
+    Correction("selection", 2, "a PASS is proven only as the best of all its agent's options"): (
+        lambda cell: "selection" in cell.doubts
+    ),
+    Correction("exact test", 2, "a proof needs the exact test at 5% as well as the interval"): (
+        lambda cell: "chance" in cell.doubts
+    ),
+    Correction("SLO proof", 2, "an SLO is proven by a test on independent cases, a mean too"): lambda cell: cell.slo,
+}
 """Each with whether it bears on a cell, as that is reported today."""
 
 
@@ -46,3 +63,9 @@ def of_cells(cells: Iterable[CellReport], edition: int) -> list[str]:
     """Likewise for what was concluded from these cells' marks."""
     found = (each for cell in cells for each, bears_on in _VERDICTS.items() if each.since > edition and bears_on(cell))
     return [*map(str, dict.fromkeys(found)), *_later_rules(edition)]
+
+
+def of_baseline(history: History) -> list[str]:
+    """Likewise for a share of this run's score."""
+    bears_on = _BASELINE.since > history.plan.rules and any(cell.cut_short() for cell in history.cells)
+    return [str(_BASELINE)] if bears_on else []

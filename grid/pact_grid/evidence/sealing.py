@@ -16,9 +16,10 @@ from pact_grid.evidence.code import check_digests, reducer_digest
 from pact_grid.evidence.exhibits import CAMPAIGN_RESULT, Subject, opened_bundle, write_bundle
 from pact_grid.evidence.grounds import grounds_of
 from pact_grid.evidence.integrity import flaws, read_seal
+from pact_grid.evidence.withholding import write_withheld
 from pact_grid.report.build import build_report
 from pact_grid.store.history import History
-from pact_grid.store.log import is_being_written, write_without_bodies
+from pact_grid.store.log import is_being_written
 
 
 def seal(subject: Subject, signer: Signer, bundle: Path | None = None, retention: Retention = "complete") -> Seal:
@@ -37,7 +38,7 @@ def seal(subject: Subject, signer: Signer, bundle: Path | None = None, retention
             log = _finished_log(subject, run)
             whole = _artifact(log)
             if retention == "hash-only":
-                write_without_bodies(log, log := Path(scratch, "run.jsonl"))
+                write_withheld(log, log := Path(scratch, "run.jsonl"))
             history = History(log, withheld=retention == "hash-only")
             plans.append(history.fold().plan)
             logs[run] = SealedLog(entries=history.length, chain=history.last.chain.decode(), sha3_256=whole.sha3_256)

@@ -28,7 +28,7 @@ HASH_ONLY = (
 )
 _SHOWN = {
     *("agent", "variant", "model", "adapter", "suite", "verdict", "score", "interval", "min_score", "proven"),
-    *("reasons", "cases", "errors", "pending", "violations", "weighted_score", "dimensions", "test_looks"),
+    *("reasons", "doubts", "cases", "errors", "pending", "violations", "weighted_score", "dimensions", "test_looks"),
 }
 
 

@@ -2,7 +2,8 @@
 
 import math
 
-from pact.verdicts.paired import ALPHA, Paired
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.paired import Paired
 from pact_grid.report.model import CellReport
 
 

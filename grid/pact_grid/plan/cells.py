@@ -1,19 +1,26 @@
 """The plan. It is the first record of a run's log, and all that a worker knows besides its cases."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from pact.digests import digest
+from pact.evals.cases import CaseSet
 from pact.evals.check import Check
+from pact.evals.overlap import sample_of
 from pact.ir.contract import Slo
 from pact.ir.model import Cost
 from pact.ir.strategy import Strategy
 from pact.ir.suite import CheckUse
 from pact.ir.target import Remote
 from pact.ir.tool import Canned, Tool
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.judge_error import JudgeError
+from pact.verdicts.sample import ProofSettings, Sample
 from pact.verdicts.tally import Tally
 
 USABLE_GPU_MEMORY = 0.9
@@ -148,6 +155,8 @@ class SuitePlan(Frozen):
     """Each judge's binding."""
     judge_settings: dict[str, Any] = {}
     judge_retries: int = 0
+    judge_error: JudgeError | None = None
+    """As `pact check --judge` measured its judged checks."""
     model_labelled: int = 0
     labellers: tuple[str, ...] = ()
     cases: int
@@ -185,6 +194,8 @@ class Cell(Frozen):
     has_policy: bool = False
     baseline_bar: float | None = None
     """The score that keeps the share of a baseline that `resolve` asks for."""
+    level: float | None = None
+    """Its part of the 5% chance of a wrong proof, where its rivals are in other runs."""
     hardware_limit: int | None = None
     platform: str | None = None
     """The contract's."""
@@ -240,8 +251,28 @@ class Plan(Frozen):
             groups.setdefault(alike, []).append(number)
         return list(groups.values())
 
-    def tally(self, cell: Cell) -> Tally:
+    def samples(self, cases: Mapping[str, CaseSet]) -> list[Sample]:
+        """For each cell, its cases as a sample."""
+        return [sample_of(cases[cell.suite], self.strategies[cell.strategy]) for cell in self.cells]
+
+    def tallies(self, samples: Sequence[Sample]) -> list[Tally]:
+        """An empty one for each cell."""
+        return [self._tally(*each) for each in zip(self.cells, samples, self._levels(), strict=True)]
+
+    def _levels(self) -> list[float]:
+        """An agent's variants, models and adapters share the 5%: equally, unless their own levels fit within it."""
+        options: dict[str, dict[tuple[str, ...], float]] = defaultdict(dict)
+        for cell in (each for each in self.cells if not each.unsupported):
+            own, option = options[cell.agent], (cell.variant, cell.model, cell.adapter)
+            own[option] = max(cell.level or ALPHA, own.get(option, 0))
+        crowded = {agent: len(own) for agent, own in options.items() if math.fsum(own.values()) > ALPHA * (1 + 1e-9)}
+        return [min(cell.level or ALPHA, ALPHA / crowded.get(cell.agent, 1)) for cell in self.cells]
+
+    def _tally(self, cell: Cell, sample: Sample, level: float) -> Tally:
         suite = self.suites[cell.suite]
         cases = 0 if cell.unsupported else suite.cases
         may_pass_early = not (cell.slo.limits() or cell.has_policy or cell.baseline_bar is not None)
-        return Tally(cases, suite.repeats, suite.min_score, suite.confidence, may_pass_early)
+        settings = ProofSettings(sample, level, suite.judge_error)
+        # A run of the first edition stopped on its plain marks, and is not left unfinished for that.
+        stops_by = ProofSettings() if self.rules == 1 else settings
+        return Tally(cases, suite.repeats, suite.min_score, suite.confidence, may_pass_early, settings, stops_by)

@@ -11,8 +11,6 @@ from pact.loader import Loaded
 from pact_grid.plan.cells import BoundTool, Cell, Plan
 from pact_grid.report.text import counted
 
-_DUPLICATES_TOLERATED = 0.05
-
 
 def untested(loaded: Loaded) -> Iterator[str]:
     """What a run of the whole workspace leaves out."""
@@ -49,9 +47,6 @@ def doubtful_cases(loaded: Loaded, suite: str, cases: CaseSet) -> Iterator[str]:
         yield f"`{suite}`: {written.caveat}"
     if cases.waiting:
         yield f"`{suite}` leaves out {counted(len(cases.waiting), 'promoted row')}; {cases.waiting[0]}"
-    if cases.duplicates > _DUPLICATES_TOLERATED * len(cases):
-        copies = f"{cases.duplicates:,} of the {len(cases):,} cases of `{suite}` repeat an earlier input"
-        yield f"{copies}; the interval counts each, which is right only if real inputs repeat as often"
 
 
 def never_reused(plan: Plan) -> Iterator[str]:

@@ -34,6 +34,7 @@ from pact_grid.plan.cells import (
     SuitePlan,
     checks_digest,
 )
+from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.oversights import doubtful_cases, repeated_effects
@@ -128,6 +129,7 @@ class Planner:
             judges=judges,
             judge_settings=settings if judges else {},
             judge_retries=profile.default("judge_retries"),
+            judge_error=judge_error(self._loaded, name, bar),
             cases=len(cases),
             cases_digest=cases.digest,
             model_labelled=cases.model_labelled,

@@ -31,18 +31,19 @@ def needs_of(
     plan: Plan, cases: Mapping[str, CaseSet], tallies: Sequence[Tally], index: ReuseIndex | None
 ) -> list[bytearray]:
     """One `Need` for each trial of each cell."""
-    return [
-        _needs(plan, cell, cases[cell.suite], tally, index) for cell, tally in zip(plan.cells, tallies, strict=True)
-    ]
+    cells = zip(plan.cells, tallies, plan.tallies([tally.settings.sample for tally in tallies]), strict=True)
+    return [_needs(plan, cell, cases[cell.suite], tally, empty, index) for cell, tally, empty in cells]
 
 
-def _needs(plan: Plan, cell: Cell, cases: CaseSet, tally: Tally, index: ReuseIndex | None) -> bytearray:
+def _needs(
+    plan: Plan, cell: Cell, cases: CaseSet, tally: Tally, foreseen: Tally, index: ReuseIndex | None
+) -> bytearray:
     if tally.settled:
         return bytearray(len(tally.outcomes))
     needs = tally.outcomes.translate(_FROM_OUTCOME)
     if index is None or not needs or cell.slo.is_timed or not cell.reusable or not index.knows(cell.key):
         return needs
-    suite, foreseen = plan.suites[cell.suite], plan.tally(cell)
+    suite = plan.suites[cell.suite]
     for trial, need in enumerate(needs):
         position, repeat = divmod(trial, suite.repeats)
         if need == Need.NOTHING:

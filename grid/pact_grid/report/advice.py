@@ -7,9 +7,6 @@ from statistics import fmean
 
 from pact.ir.agent import BASE
 from pact.ir.quantities import show_size
-from pact.verdicts.paired import ALPHA
-from pact.verdicts.proof import score_p
-from pact.verdicts.tally import Tally
 from pact_grid.plan.cells import GIVEN, REFERENCE, VECTORS, AgentPlan, Plan
 from pact_grid.report.model import CellReport, Option, Recommendation
 from pact_grid.report.text import counted, dollars, percent, span
@@ -17,9 +14,7 @@ from pact_grid.report.text import counted, dollars, percent, span
 _COVERS_KEPT = 5000
 
 
-def advise(
-    plan: Plan, cells: Sequence[CellReport], tallies: Sequence[Tally]
-) -> tuple[tuple[Recommendation, ...], dict[str, tuple[str, ...]]]:
+def advise(plan: Plan, cells: Sequence[CellReport]) -> tuple[tuple[Recommendation, ...], dict[str, tuple[str, ...]]]:
     """One recommendation for each agent; and for each of the fewest models, the agents that pass on it."""
     grouped: dict[str, dict[tuple[str, str, str], list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, cell in enumerate(cells):
@@ -28,8 +23,7 @@ def advise(
     advice, fit = [], {}
     for agent, groups in grouped.items():
         about = plan.agents[agent]
-        level = ALPHA / (sum(cells[group[0]].verdict != "UNSUPPORTED" for group in groups.values()) or 1)
-        options = [_option(group, cells, tallies, about, level) for group in groups.values()]
+        options = [_option(group, cells, about) for group in groups.values()]
         passes = [option for option in options if option.passes]
         proven = [option for option in passes if option.proven]
         chosen = min(proven, key=_cheapness) if proven else min(passes, key=_standing, default=None)
@@ -63,9 +57,7 @@ def fewest_models(fit: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]
     return {model: tuple(agent for agent in fit if agent in served[model]) for model in covers[frozenset(fit)]}
 
 
-def _option(
-    numbers: Sequence[int], cells: Sequence[CellReport], tallies: Sequence[Tally], about: AgentPlan, level: float
-) -> Option:
+def _option(numbers: Sequence[int], cells: Sequence[CellReport], about: AgentPlan) -> Option:
     own = [cells[number] for number in numbers]
     passes = all(cell.verdict == "PASS" for cell in own) and {cell.suite for cell in own} >= set(about.suites)
     costs = [cell.cost_per_trial_usd for cell in own if cell.cost_per_trial_usd is not None]
@@ -74,7 +66,7 @@ def _option(
         **own[0].model_dump(include={"variant", "model", "adapter"}),
         cells=tuple(numbers),
         passes=passes,
-        proven=passes and all(cells[n].proven and score_p(tallies[n]) <= level for n in numbers),
+        proven=passes and all(cell.proven for cell in own),
         score=fmean(scores) if scores else None,
         cost_per_request_usd=fmean(costs) if len(costs) == len(own) else None,
         peak_bytes=max(cell.peak_bytes for cell in own) or None,
@@ -104,8 +96,9 @@ def _ship(chosen: Option, cells: Sequence[CellReport], among: int) -> str:
     more = max(cell.cases_to_prove or 0 for cell in own)
     doubt = f"about {counted(more, 'more case')} would settle it" if more else "it could be luck"
     doubt += f" by itself, and more as the best of {among:,}" * bool(more and among > 1)
-    if all(cell.proven for cell in own) and among > 1:
-        doubt = f"as the best of {among:,} it could be luck"
+    if doubts := dict.fromkeys(text for cell in own for text in cell.doubts.values()):
+        by_luck = {kind for cell in own for kind in cell.doubts} == {"selection"} and among > 1
+        doubt = f"as the best of {among:,} it could be luck" if by_luck else "; ".join(doubts)
     return f"The best pass is {chosen.label}: {facts}. It is not proven: {doubt}."
 
 

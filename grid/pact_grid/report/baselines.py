@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from pact.harness.adapter import NATIVE
 from pact.ir.agent import RAW
-from pact.verdicts.paired import ALPHA, compare
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.paired import compare
 from pact.verdicts.tally import Tally
 from pact_grid.plan.cells import Plan
 from pact_grid.report.model import Comparison

@@ -1,6 +1,7 @@
 """From a folded log to the report."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -17,6 +18,7 @@ from pact.verdicts.weighted import weighted_score
 from pact_grid.plan.cells import Cell, Plan
 from pact_grid.report.advice import advise
 from pact_grid.report.baselines import worse_than
+from pact_grid.report.doubts import beyond_constants
 from pact_grid.report.model import CellReport, Report
 from pact_grid.report.text import counted
 from pact_grid.store.history import CellHistory, History
@@ -27,11 +29,10 @@ from pact_hardware.meter import Peak
 def build_report(history: History) -> Report:
     plan = history.plan
     pasts = [_held_to_baseline(cell, past) for cell, past in zip(plan.cells, history.cells, strict=True)]
-    cells = tuple(_cell(plan, cell, past) for cell, past in zip(plan.cells, pasts, strict=True))
-    shortfalls = worse_than(plan, tallies := [past.tally for past in pasts])
-    cells = tuple(cell.model_copy(update={"worse_than": each}) for cell, each in zip(cells, shortfalls, strict=True))
+    shortfalls = zip(_cells(plan, pasts), worse_than(plan, [past.tally for past in pasts]), strict=True)
+    cells = tuple(cell.model_copy(update={"worse_than": each}) for cell, each in shortfalls)
     finished = not any(cell.pending or cell.errors for cell in cells)
-    recommendations, fewest_models = advise(plan, cells, tallies)
+    recommendations, fewest_models = advise(plan, cells)
     return Report(
         schema="pact.report/v1",
         run=history.run,
@@ -52,7 +53,11 @@ def build_report(history: History) -> Report:
 
 def cells_as_written(history: History) -> list[CellReport]:
     """Against each suite's own `min_score`, for a caller that compares with a baseline case by case."""
-    return [_cell(history.plan, *each) for each in zip(history.plan.cells, history.cells, strict=True)]
+    return _cells(history.plan, history.cells)
+
+
+def _cells(plan: Plan, pasts: Sequence[CellHistory]) -> list[CellReport]:
+    return beyond_constants(plan, [_cell(plan, *each) for each in zip(plan.cells, pasts, strict=True)], pasts)
 
 
 def _held_to_baseline(cell: Cell, past: CellHistory) -> CellHistory:
@@ -64,7 +69,7 @@ def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
     suite, launch = plan.suites[cell.suite], plan.bindings[cell.binding].launch
     planned: dict[str, Any] = cell.model_dump(include={"agent", "variant", "model", "adapter", "suite", "raw"})
     planned |= {"min_score": past.tally.min_score, "confidence": past.tally.confidence, "judges": tuple(suite.judges)}
-    planned["other_models"] = tuple(cell.others)
+    planned |= {"other_models": tuple(cell.others), "judge_error": suite.judge_error}
     if suite.looks is not None:
         planned |= {"test_looks": len(suite.looks) + 1}
     if suite.model_labelled:
@@ -77,9 +82,8 @@ def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
         return CellReport(**planned, verdict="UNSUPPORTED", reasons=cell.unsupported)
     peak = past.peak
     trials, values = len(past.tally.outcomes), past.timings.values
-    slo = [
-        judge_slo(figure, statistic, limit, values[figure], trials) for figure, statistic, limit in cell.slo.limits()
-    ]
+    independent, level = past.tally.independent_cases, past.tally.settings.level
+    slo = [judge_slo(*limit, values[limit[0]], trials, independent, level) for limit in cell.slo.limits()]
     requirements = [_here(Requirement(r.met, str(r)), cell.elsewhere if r.figure != "cost" else None) for r in slo]
     if cell.slo.is_timed and (cell.slo.concurrency or 1) > 1 and past.timings.under_load * 2 <= trials:
         cause = f"most trials ran with fewer than the SLO's {cell.slo.concurrency} requests in flight"

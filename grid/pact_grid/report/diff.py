@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from pact.verdicts.paired import ALPHA, Paired, holm
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.paired import Paired, holm
 from pact_grid.plan.caveats import caveats_of
 from pact_grid.plan.cells import BoundTool, Frozen
 from pact_grid.report.model import CellReport

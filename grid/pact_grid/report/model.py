@@ -6,9 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from pact.verdicts.judge_error import JudgeError
 from pact.verdicts.paired import Paired
 from pact.verdicts.slo import SloResult
-from pact.verdicts.verdict import Verdict
+from pact.verdicts.verdict import Doubt, Verdict
 from pact_grid.plan.cells import REFERENCE, Frozen
 from pact_grid.tap.wire import Change
 
@@ -38,7 +39,13 @@ class CellReport(Frozen):
     score: float | None = None
     interval: tuple[float, float] | None = None
     proven: bool = False
+    """For a PASS, even as the best of all the agent's variants, models and adapters in the run."""
+    doubts: dict[Doubt, str] = {}
+    """Why it is not proven, where the plain interval of its marks would prove it."""
     cases_to_prove: int | None = None
+    independent_cases: int | None = None
+    """The suite's cases that neither repeat an input nor are shown to the model. Null if that is all of them."""
+    judge_error: JudgeError | None = None
     measures: Literal["accuracy", "agreement"] = "accuracy"
     """`agreement` where some cases' `expected` came from a model, and no person has reviewed it."""
     model_labelled: int = 0

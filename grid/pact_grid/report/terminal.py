@@ -117,8 +117,12 @@ def notes(cell: CellReport) -> Iterable[str]:
     if cell.errors and cell.verdict != "UNDECIDED":
         yield f"{cell.errors:,} in error"
     if cell.verdict in ("PASS", "FAIL") and not cell.proven:
-        more = cell.cases_to_prove
-        yield f"not proven: about {counted(_roughly(more), 'more case')}" if more else "not proven"
+        more = [f"about {counted(_roughly(cell.cases_to_prove), 'more case')}"] if cell.cases_to_prove else []
+        yield f"not proven: {', '.join(why)}" if (why := [*cell.doubts.values(), *more]) else "not proven"
+    elif cell.proven and cell.judges and not cell.judge_error:
+        yield "by the word of a judge that `pact check --judge` has not measured"
+    if cell.independent_cases is not None and not cell.doubts and cell.verdict != "UNDECIDED":
+        yield counted(cell.independent_cases, "independent case")
     yield from (str(result) for result in cell.slo if result.met)
     for other in cell.worse_than:
         yield f"{-other.difference * 100:.0f} points worse than {'the raw model' if other.name == RAW else other.name}"

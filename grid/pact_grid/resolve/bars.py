@@ -1,10 +1,12 @@
 """The score that a candidate must reach on each suite, which a baseline changes."""
 
 import math
+from collections.abc import Mapping
 
 from pact.ir.profile import overlay
 from pact.ir.suite import Bar
 from pact.loader import Loaded
+from pact.verdicts.intervals import LEVEL
 from pact_grid.plan.cells import Plan
 from pact_grid.resolve.result import Baseline
 
@@ -19,6 +21,17 @@ def bars_of(loaded: Loaded, agent: str, profile: str | None, against_baseline: b
             bar = bar.model_copy(update={"min_score": 0.0, "confidence": None})
         bars[name] = bar
     return bars
+
+
+def at_levels(plan: Plan, levels: Mapping[tuple[str, str, str, str], float]) -> Plan:
+    """With each option's part of the 5%, by its agent, variant, model and adapter. No suite stops short of a proof."""
+    cells = (c.model_copy(update={"level": levels[c.agent, c.variant, c.model, c.adapter]}) for c in plan.cells)
+    sure = {
+        name: suite.model_copy(update={"confidence": max(suite.confidence, LEVEL)})
+        for name, suite in plan.suites.items()
+        if suite.confidence
+    }
+    return plan.model_copy(update={"cells": tuple(cells), "suites": plan.suites | sure})
 
 
 def held_to(plan: Plan, agent: str, baseline: Baseline) -> Plan:

@@ -1,7 +1,7 @@
 """Digests of all in a workspace that a binding's verdict rests on. They need no model, key or engine."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from pact.loader import Loaded
 from pact.loader.code_files import files_run_by, runs_code
 from pact_catalog.hosted import described
 from pact_grid.asking import one_candidate
+from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection
 
@@ -57,6 +58,7 @@ def grading_digests(loaded: Loaded, candidate: Candidate) -> dict[str, str]:
     for name in suites:
         bar = with_judges(loaded, name, loaded.bar(name), None)
         judges = [[model_digest(loaded, judge), loaded.profile.judge_settings.data()] for judge in judges_of(bar)]
+        judges += [[asdict(error)]] if (error := judge_error(loaded, name, bar)) else []
         checks.append([_with_code(loaded, loaded.root, {"checks": [use.data() for use in bar.checks or ()]}), judges])
     entries = {name.rpartition("/")[2] for name in candidate.tools}
     recorded = {name: each.data() for name, each in loaded.workspace.recordings.items() if name in entries}

@@ -3,21 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from statistics import fmean
 
-from pact.verdicts.proof import EMPTY_BASELINE, Retention, retention, score_p, share_p
-from pact.verdicts.slo import keeping
+from pact.verdicts.proof import EMPTY_BASELINE, Retention, retention, score_p
+from pact.verdicts.slo import slo_p
 from pact.verdicts.tally import Outcome, Tally
 from pact.verdicts.verdict import Verdict
 from pact_grid.report.build import cells_as_written
 from pact_grid.report.model import CellReport, Report
 from pact_grid.report.text import percent
-from pact_grid.resolve.bars import held_to
+from pact_grid.resolve.bars import at_levels, held_to
 from pact_grid.resolve.contenders import Contender
 from pact_grid.resolve.result import Baseline, Choice, Hearing, SuiteResult
 from pact_grid.resolve.spending import Spending
-from pact_grid.runs import Planned
 from pact_grid.series import Series
 from pact_grid.store.history import CellHistory, History
 from pact_grid.store.store import Store
@@ -26,8 +24,8 @@ from pact_grid.store.store import Store
 @dataclass(frozen=True)
 class Yardstick:
     baseline: Baseline
-    tallies: Mapping[str, Tally]
-    """Its outcomes, by suite."""
+    cells: Mapping[str, CellHistory]
+    """By suite."""
 
 
 @dataclass(frozen=True)
@@ -39,30 +37,14 @@ class Bench:
 
     def hear(self, contender: Contender, level: float) -> tuple[Hearing, str | None]:
         """With the reason, if its run was stopped."""
-        planned = contender.planned
-        if self.yardstick:
-            planned = replace(planned, plan=held_to(planned.plan, contender.candidate.agent, self.yardstick.baseline))
-        report = self.spending.run(self.series, planned, self.store)
-        passed = all(cell.verdict == "PASS" for cell in report.cells)
-        hearing = self._weigh(contender, report, level)
-        if passed and not hearing.proven and any(cell.stopped_early for cell in report.cells):
-            # It stopped at its suite's confidence. Our level needs more.
-            further = self.spending.run(self.series, self._further(planned, level), self.store)
-            again = self._weigh(contender, further, level)
-            if again.verdict != "UNDECIDED":
-                hearing = again
-            report = further
-        return hearing, self.spending.why_stopped(report)
-
-    def _further(self, planned: Planned, level: float) -> Planned:
-        suites = {
-            name: suite.model_copy(update={"confidence": max(suite.confidence, 1 - level)})
-            for name, suite in planned.plan.suites.items()
-            if suite.confidence
-        }
-        return replace(
-            planned, plan=planned.plan.model_copy(update={"suites": planned.plan.suites | suites, "fresh": False})
+        candidate, planned = contender.candidate, contender.planned
+        plan = at_levels(
+            planned.plan, {(candidate.agent, candidate.variant, candidate.model, candidate.adapter): level}
         )
+        if self.yardstick:
+            plan = held_to(plan, candidate.agent, self.yardstick.baseline)
+        report = self.spending.run(self.series, replace(planned, plan=plan), self.store)
+        return self._weigh(contender, report, level), self.spending.why_stopped(report)
 
     def _weigh(self, contender: Contender, report: Report, level: float) -> Hearing:
         history, failed = History(self.store.log(report.run)), [Counter[str]() for _ in report.cells]
@@ -70,7 +52,7 @@ class Bench:
             if entry.record.get("status") == "failed":
                 failed[entry.record["cell"]].update({name for name, passed, _ in entry.record["checks"] if not passed})
         cells = cells_as_written(history)
-        suites = [self._suite(*each, level) for each in zip(cells, history.cells, failed, strict=True)]
+        suites = [self._suite(*each) for each in zip(cells, history.cells, failed, strict=True)]
         verdicts = {suite.verdict for suite in suites}
         verdict: Verdict = "FAIL" if "FAIL" in verdicts else "PASS" if verdicts == {"PASS"} else "UNDECIDED"
         shown = all(cell.proven for cell in cells) and all(suite.p_value <= level for suite in suites)
@@ -89,12 +71,13 @@ class Bench:
             measurement=witness.run if witness else None,
         )
 
-    def _suite(self, cell: CellReport, past: CellHistory, failed: Counter[str], level: float) -> SuiteResult:
+    def _suite(self, cell: CellReport, past: CellHistory, failed: Counter[str]) -> SuiteResult:
         verdict, chances, kept = cell.verdict, [score_p(past.tally), *_slo_chances(cell, past)], None
         failing = list(_failing(cell, failed))
         if self.yardstick and not cell.stopped_early:
             retain = self.yardstick.baseline.retain
-            kept = retention(past.tally, self.yardstick.tallies[cell.suite], retain, level)
+            theirs = self.yardstick.cells[cell.suite]
+            kept = retention(past.tally, theirs.tally, retain, theirs.cut_short())
             chances.append(kept.p_value)
             if not kept.met:
                 verdict = "FAIL" if kept.met is False or verdict == "FAIL" else "UNDECIDED"
@@ -108,15 +91,15 @@ class Bench:
 
 
 def _slo_chances(cell: CellReport, past: CellHistory) -> Iterator[float]:
+    trials, cases = len(past.tally.outcomes), past.tally.independent_cases
     for result in cell.slo:
-        if result.statistic.startswith("p"):
-            within = keeping(result.figure, result.limit, past.timings.values[result.figure])
-            yield share_p(within, len(past.tally.outcomes), float(Fraction(result.statistic[1:]) / 100))
+        yield slo_p(result, past.timings.values[result.figure], trials, cases) if result.met else 1.0
 
 
 def _failing(cell: CellReport, failed: Counter[str]) -> Iterator[str]:
     if cell.verdict == "PASS":
         yield from cell.reasons
+        yield from (text for kind, text in cell.doubts.items() if kind not in ("selection", "chance"))
         return
     if cell.score is not None and cell.score < cell.min_score:
         yield f"score {percent(cell.score, cell.min_score)} < {cell.min_score * 100:g}% required{_checks(failed)}"
@@ -133,6 +116,12 @@ def _short_of(kept: Retention, retain: float, failed: Counter[str], has_open: bo
 
 def _checks(failed: Counter[str]) -> str:
     return f" (failed: {', '.join(f'`{name}` in {count:,}' for name, count in failed.most_common())})" * bool(failed)
+
+
+def credited_score(baseline: CellHistory) -> float:
+    """With the trials that were cut short as passes, so that a limit on the baseline never lowers the bar."""
+    outcomes = baseline.tally.outcomes
+    return (outcomes.count(Outcome.PASSED) + len(baseline.cut_short())) / len(outcomes)
 
 
 def is_whole(tally: Tally) -> bool:

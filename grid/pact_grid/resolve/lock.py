@@ -53,9 +53,10 @@ class Locked(Choice):
     digests: dict[str, str]
     profile: str | None = None
     allow_unverified: bool = False
+    allow_unproven: bool = False
     allow_loss: bool = False
     accept_learned: bool = False
-    """These three are true where the binding needed that flag."""
+    """These four are true where the binding needed that flag."""
     degraded: tuple[str, ...] = ()
     learned: str | None = None
     """The campaign."""
@@ -111,6 +112,7 @@ def locked(loaded: Loaded, contender: Contender, hearing: Hearing | None, found:
         digests=running_digests(loaded, candidate) | grading_digests(loaded, candidate) | {"cell": plan.cells[0].key},
         profile=request.profile,
         allow_unverified=hearing is None,
+        allow_unproven=bool(hearing and not hearing.proven),
         allow_loss=bool(degraded),
         accept_learned=bool(learned),
         degraded=degraded,

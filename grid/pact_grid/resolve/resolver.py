@@ -16,7 +16,7 @@ from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Selection, check_names
 from pact_grid.plan.oversights import never_reused
 from pact_grid.plan.work import Need, needs_of
-from pact_grid.resolve.bars import held_to
+from pact_grid.resolve.bars import at_levels, held_to
 from pact_grid.resolve.contenders import Screen
 from pact_grid.resolve.hearings import Bench
 from pact_grid.resolve.lock import FILE, Lock, locked, read_lock, write_lock
@@ -175,11 +175,13 @@ class _Work:
         if len(heard) <= 1:
             return
         planned = screen.plan([each.candidate for each in heard])
-        plan = planned.plan.model_copy(update={"fresh": False})
+        hearings = ((s.agent, each) for s in searches for _, each in (*s.heard, *s.others))
+        levels = {(agent, each.variant, each.model, each.adapter): each.level for agent, each in hearings}
+        plan = at_levels(planned.plan, levels).model_copy(update={"fresh": False})
         for search in searches:
             plan = held_to(plan, search.agent, search.baseline) if search.baseline else plan
         with self.store.reuse_index() as index:
-            needs = needs_of(plan, planned.cases, [plan.tally(cell) for cell in plan.cells], index)
+            needs = needs_of(plan, planned.cases, plan.tallies(plan.samples(planned.cases)), index)
         known = [cell for cell, row in zip(plan.cells, needs, strict=True) if max(row, default=0) <= Need.COPY]
         chosen = {cell.key for s in searches if (won := s.outcome()) for cell in won[0].planned.plan.cells}
         if known and chosen <= {cell.key for cell in known}:

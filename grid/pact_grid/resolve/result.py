@@ -28,6 +28,7 @@ class Request(Frozen):
     allow_download: bool = False
     allow_providers: tuple[str, ...] = ()
     allow_unverified: bool = False
+    allow_unproven: bool = False
     allow_loss: bool = False
     accept_learned: bool = False
     profile: str | None = None
@@ -105,6 +106,9 @@ class Baseline(Frozen):
     optimised: bool
     retain: float
     scores: dict[str, float]
+    """By suite, with its trials that were cut short taken as passes."""
+    cut_short: int = 0
+    """Its trials that failed on a limit such as `max_tokens`, or with an empty answer."""
     run: str
     digest: str
     """Of its strategy and model."""
@@ -113,6 +117,8 @@ class Baseline(Frozen):
         scores = ", ".join(f"{score:.1%} on {suite}" for suite, score in self.scores.items())
         kind = "optimised" if self.optimised else "not optimised"
         asked = f"{self.retain * 100:g}% of that is asked"
+        if self.cut_short:
+            scores += f" (its {self.cut_short:,} trials that were cut off or empty count as passes; raise its limits)"
         return f"the baseline is {self.variant} on {self.model} ({kind}), with {scores}; {asked}"
 
 

@@ -8,7 +8,7 @@ from pact.errors import PactError
 from pact.ir.agent import BASE, split_pin
 from pact.ir.casting import variant_of
 from pact.ir.contract import Contract
-from pact.verdicts.paired import ALPHA
+from pact.verdicts.intervals import ALPHA
 from pact.verdicts.proof import levels
 from pact_grid.asking import require_supported
 from pact_grid.coordinator.execution import INTERRUPTED, check_budget
@@ -17,7 +17,7 @@ from pact_grid.plan.matrix import Candidate
 from pact_grid.report.text import counted
 from pact_grid.resolve.contenders import Contender, Screen
 from pact_grid.resolve.fingerprints import baseline_candidate, baseline_digest
-from pact_grid.resolve.hearings import Bench, Yardstick, is_whole
+from pact_grid.resolve.hearings import Bench, Yardstick, credited_score, is_whole
 from pact_grid.resolve.pool import Pool
 from pact_grid.resolve.result import Baseline, Choice, Finding, Hearing
 from pact_grid.resolve.spending import Stopped, ends_all
@@ -63,7 +63,7 @@ class Search:
 
     def look_for_another(self) -> None:
         """Where the named model has failed."""
-        if self.stopped or not self._has_evals or _winner(self.heard, self._request.prefer):
+        if self.stopped or not self._has_evals or self._winner(self.heard):
             return
         try:
             spare = self.screen.field(self.pool.spare).contenders
@@ -80,22 +80,22 @@ class Search:
     def outcome(self) -> tuple[Contender, Hearing | None] | None:
         """What may be locked; without a hearing, if it is unverified."""
         allowed = [each for each in self.heard if self._may_lock(each[0])]
-        if (winner := _winner(allowed, self._request.prefer)) and not self.stopped:
+        if (winner := self._winner(allowed)) and not self.stopped:
             return winner
         if not self._request.allow_unverified or self.stopped == INTERRUPTED:
             return None
-        if winner:
-            return None  # The search is not finished, and this one must not lose to a candidate with no verdict.
+        if any(hearing.verdict == "PASS" for _, hearing in allowed):
+            return None  # A pass must not lose to a candidate with no verdict.
         # Only one that no trial has spoken of: an error or an UNDECIDED is evidence, and not of a pass.
         spoken = [one for one, hearing in self.heard if any(suite.cases or suite.errors for suite in hearing.suites)]
         unspoken = (each for each in self.contenders if not any(each is one for one in spoken))
         return next(((each, None) for each in unspoken if self._may_lock(each)), None)
 
     def finding(self) -> Finding:
-        outcome, prefer = self.outcome(), self._request.prefer
+        outcome = self.outcome()
         hearings = tuple(hearing for _, hearing in self.heard)
         best = outcome[1] if outcome else max(hearings, key=_standing, default=None)
-        withheld = None if outcome or self.stopped else _winner(self.heard, prefer) or _winner(self.others, prefer)
+        withheld = None if outcome or self.stopped else self._winner(self.heard) or self._winner(self.others)
         in_error = next((each for each in hearings if not each.finished and each.verdict == "UNDECIDED"), None)
         failing = (f"{s.suite}: {text}" for s in (best.suites if best and not outcome else ()) for text in s.failing)
         return Finding(
@@ -156,8 +156,8 @@ class Search:
             return
         (candidate, planned), bench, retain = self._baseline, self.bench, self._request.retain or 1
         report = bench.spending.run(bench.series, planned, bench.store, "baseline")
-        tallies = [cell.tally for cell in History(bench.store.log(report.run)).fold().cells]
-        if not all(map(is_whole, tallies)):
+        cells = dict(zip(planned.plan.suites, History(bench.store.log(report.run)).fold().cells, strict=True))
+        if not all(is_whole(cell.tally) for cell in cells.values()):
             causes = (cause for cell in report.cells for cause in cell.error_causes)
             raise Stopped(bench.spending.why_stopped(report) or f"the baseline has trials in error: {next(causes, '')}")
         self.baseline = Baseline(
@@ -165,12 +165,20 @@ class Search:
             variant=candidate.variant,
             optimised=self._is_learned(candidate),
             retain=retain,
-            scores={cell.suite: cell.score or 0 for cell in report.cells},
+            scores={suite: credited_score(cell) for suite, cell in cells.items()},
+            cut_short=sum(len(cell.cut_short()) for cell in cells.values()),
             run=report.run,
             digest=baseline_digest(self.screen.loaded, self.agent, candidate.model, candidate.variant),
         )
-        by_suite = dict(zip(planned.plan.suites, tallies, strict=True))
-        self.bench = replace(bench, yardstick=Yardstick(self.baseline, by_suite))
+        self.bench = replace(bench, yardstick=Yardstick(self.baseline, cells))
+
+    def _winner(self, heard: Sequence[_Heard]) -> _Heard | None:
+        """The first proven pass, or by `--prefer score` the highest. Only `--allow-unproven` takes any other pass."""
+        proven = [each for each in heard if each[1].proven]
+        if proven and self._request.prefer != "score":
+            return proven[0]
+        passes = [each for each in heard if each[1].verdict == "PASS" and self._request.allow_unproven]
+        return max(proven or passes, key=lambda each: each[1].score or 0, default=None)
 
     def _may_lock(self, contender: Contender) -> bool:
         return self._request.accept_learned or not self._is_learned(contender.candidate)
@@ -188,6 +196,10 @@ class Search:
         elif withheld:
             how = f"change `model: exactly {own}`" if pinned else f"pass `--model {withheld[1].model}`"
             yield f"recommended: {withheld[1].label}, which passes with {withheld[1].score:.1%}; to take it, {how}"
+        if not (outcome or withheld or self.stopped) and any(each.verdict == "PASS" for _, each in self.heard):
+            if any(suite.min_score == 1 for _, each in self.heard for suite in each.suites):
+                yield "no number of cases proves a `min_score` of 100%, which is the default; set a lower one"
+            yield "only a proven pass is locked: add cases, or pass `--allow-unproven` to lock the best pass as it is"
         if not outcome:
             return
         chosen, hearing = outcome
@@ -214,12 +226,5 @@ class Search:
                 yield f"not tried, since an unknown {request.prefer} comes last: {names}; see `--prefer memory`"
 
 
-def _winner(heard: Sequence[_Heard], prefer: str) -> _Heard | None:
-    """The first proven pass; else the highest-scoring, and of equals the one that was preferred."""
-    passes = [each for each in heard if each[1].verdict == "PASS"]
-    proven = next((each for each in passes if each[1].proven and prefer != "score"), None)
-    return proven or max(passes, key=lambda each: each[1].score or 0, default=None)
-
-
-def _standing(hearing: Hearing) -> float:
-    return -1 if hearing.score is None else hearing.score
+def _standing(hearing: Hearing) -> tuple[bool, float]:
+    return hearing.verdict == "PASS", -1 if hearing.score is None else hearing.score

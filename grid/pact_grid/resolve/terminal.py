@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from pact.ir.quantities import show_size
-from pact.verdicts.intervals import wilson
-from pact.verdicts.paired import ALPHA
-from pact.verdicts.proof import share_p
+from pact.verdicts.intervals import ALPHA, wilson
+from pact.verdicts.p_values import share_p
 from pact_grid.report.terminal import table
 from pact_grid.report.text import counted, dollars, inert, percent, span
 from pact_grid.resolve.lock import FILE, Lock, Locked
@@ -116,6 +115,8 @@ def _answer(finding: Finding, binding: Locked | None) -> Iterator[Text]:
         yield Text(inert(f"Not finished ({finding.stopped}). Run it again to go on: the answers are kept."), "yellow")
     elif not best:
         yield Text("Nothing passes: no candidate could be tried.", "bold red")
+    elif best.verdict == "PASS" and not best.proven:
+        yield Text(inert(f"Nothing is proven. The best pass is {best.label}, with {best.score:.1%}."), "bold red")
     elif best.verdict != "PASS":
         yield Text(inert(f"Nothing passes. The best of {finding.tried:,} tried is {best.label}:"), "bold red")
         yield from (Text(inert(f"  {text}")) for text in finding.failing)

@@ -1,5 +1,6 @@
 """The entries of a log besides attempts, and the state that a log folds into."""
 
+import secrets
 import time
 from array import array
 from collections import Counter, defaultdict
@@ -8,12 +9,15 @@ from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
 from itertools import islice
 from typing import Any
+from zlib import crc32
 
 import orjson
 
 from pact import __version__
 from pact.errors import refusal
 from pact.evals.cases import Case, CaseSet, CaseSetBuilder
+from pact.evals.overlap import plain_text
+from pact.verdicts.sample import Sample
 from pact.verdicts.tally import Outcome, Tally
 from pact_grid.plan.cells import Plan
 from pact_grid.store.attempts import OUTCOME
@@ -26,6 +30,7 @@ from pact_hardware.meter import Peak
 
 _CASES_PER_ENTRY = 2000
 _ERROR_TEXTS_KEPT = 20
+_CUT_SHORT = ("cut-off", "empty", "max-steps", "token-budget", "time-budget", "cost-budget")
 _WITHHELD: dict[str, Any] = {"attempt": {"error": "(withheld)"}, "steps": {"events": [], "begun": {}}}
 
 
@@ -33,7 +38,9 @@ def opening_entries(run: str, plan: Plan, cases: Mapping[str, CaseSet]) -> Itera
     """All that a run needs to be resumed or audited without its workspace."""
     data = plan.model_dump(mode="json", exclude_defaults=True)
     # The suites' checks and the strategies hold users' text, so they lie in the body.
-    body = {name: data.pop(name) for name in ("strategies", "suites", "toolsets", "flags", "warnings") if name in data}
+    body: dict[str, Any] = {
+        name: data.pop(name) for name in ("strategies", "suites", "toolsets", "flags", "warnings") if name in data
+    }
     # Verdicts can be worked out from the records alone.
     data["strategies"] = {}
     data["suites"] = {
@@ -41,11 +48,27 @@ def opening_entries(run: str, plan: Plan, cases: Mapping[str, CaseSet]) -> Itera
         | {"checks": [use.metric for use in plan.suites[name].checks], "judge_settings": {}}
         for name, suite in body["suites"].items()
     }
+    # So that nobody can confirm a guess at a whole log from its digest.
+    body["salt"] = secrets.token_hex(16)
     yield encode({"type": "plan", "format": FORMAT, "pact": __version__, "run": run, "at": time.time(), **data}, body)
     for suite in plan.suites:
         lines = cases[suite].as_written()
         while chunk := [orjson.Fragment(line) for line in islice(lines, _CASES_PER_ENTRY)]:
             yield encode({"type": "cases", "suite": suite}, chunk)
+
+
+def sample_entry(cell: int, sample: Sample) -> bytes:
+    """Stands for the cases in a log whose bodies are withheld."""
+    return encode({"type": "sample", "cell": cell, "spare": sample.spare.hex(), "commonest": sample.commonest.hex()})
+
+
+def answer_digest(body: dict[str, Any]) -> int:
+    """Equal for attempts that made the same calls and gave the same answer."""
+    said = plain_text(body.get("output", ""))
+    for event in body["events"]:
+        for call in event.get("tool_calls") or event.get("uses") or ():
+            said += f"{call['name']}{call['arguments']}"
+    return crc32(said.encode())
 
 
 def memory_entry(cell: int, peak: Peak, origin: str | None = None) -> bytes:
@@ -69,8 +92,12 @@ def note_entry(kind: str, text: str) -> bytes:
 
 @dataclass
 class CellHistory:
+    """What a log holds of one cell."""
+
     tally: Tally
     timings: Timings
+    answers: "array[int]"
+    """For each graded trial, its `answer_digest`."""
     peak: Peak | None = None
     measured: dict[str, Any] | None = None
     """What `pact measure` saw of it from outside."""
@@ -118,6 +145,11 @@ class CellHistory:
         end, failed = len(self.tally.counted()), sorted(self.tools_failed.items())
         return {name: said for name, (trial, said) in failed if trial < end <= self.tools_worked.get(name, end)}
 
+    def cut_short(self) -> set[int]:
+        """The failed trials that a limit stopped before they had an answer, or that were left with none."""
+        flagged = (trial for flag in _CUT_SHORT for trial in self.flagged.get(flag, ()))
+        return {trial for trial in flagged if self.tally.outcomes[trial] == Outcome.FAILED}
+
     def flags(self) -> dict[str, int]:
         """Among the trials that count."""
         end = len(self.tally.counted())
@@ -144,8 +176,9 @@ class History:
         self.run: str = first.record["run"]
         self.started: float = first.record["at"]
         self.plan = Plan.model_validate(first.record | (first.body or {}))
-        prices = {binding.model: binding.cost for binding in self.plan.bindings.values()}
-        self.cells = [CellHistory(self.plan.tally(cell), Timings(cell.slo, prices)) for cell in self.plan.cells]
+        self.cells: list[CellHistory] = []
+        """Once the cases have been read."""
+        self._samples = [Sample()] * len(self.plan.cells) if withheld else None
         self.unfinished = UnfinishedTrials()
         self.model_calls = 0
         self.spent_usd: float | None = 0.0
@@ -168,12 +201,18 @@ class History:
             self.last, record, kind = entry, entry.record, entry.record["type"]
             self.length += 1
             body = _WITHHELD.get(kind, "") if entry.body is None else entry.body
+            if self._samples is not None and "summary" in record:
+                body = body | record["summary"]
+            if not self.cells and kind not in ("cases", "sample"):
+                self._open_cells()
             if kind == "attempt" and not self._attempt(record, body):
                 self.doubled.append(self.length)
                 continue
             if kind == "cases":
                 for fields in body:
                     self._builders[record["suite"]].restore(Case(**fields))
+            elif kind == "sample" and self._samples is not None:
+                self._samples[record["cell"]] = Sample(*(bytes.fromhex(record[n]) for n in ("spare", "commonest")))
             elif kind == "steps":
                 self.unfinished.add_steps(record, body)
             elif kind == "memory":
@@ -192,6 +231,17 @@ class History:
                     for cell in self.cells:
                         cell.error_texts.clear()
             yield entry
+        if not self.cells:
+            self._open_cells()
+
+    def _open_cells(self) -> None:
+        plan = self.plan
+        samples = self._samples or plan.samples({suite: self.cases(suite) for suite in plan.suites})
+        prices = {binding.model: binding.cost for binding in plan.bindings.values()}
+        self.cells = [
+            CellHistory(tally, Timings(cell.slo, prices), array("I", [0]) * len(tally.outcomes))
+            for cell, tally in zip(plan.cells, plan.tallies(samples), strict=True)
+        ]
 
     def cases(self, suite: str) -> CaseSet:
         """Once the entries that hold them have been read."""
@@ -219,6 +269,9 @@ class History:
             if body["error"] in cell.error_texts or len(cell.error_texts) < _ERROR_TEXTS_KEPT:
                 cell.error_texts[body["error"]] += 1
             return True
+        # A log that an earlier PACT withheld says nothing of its answers, which are then taken to differ.
+        is_whole = self._samples is None
+        cell.answers[record["trial"]] = answer_digest(body) if is_whole else body.get("answer", record["trial"])
         for flag in record["flags"]:
             cell.flagged[flag].append(record["trial"])
         if "tools" in body:

@@ -95,11 +95,6 @@ def _is_torn(line: bytes) -> bool:
     return False
 
 
-def write_without_bodies(path: Path, to: Path) -> None:
-    with path.open("rb") as file, to.open("wb") as copy:
-        copy.writelines(line.partition(_PARTING)[0] + _PARTING + b"null}\n" for line in file if line.endswith(b"}\n"))
-
-
 def _damaged(path: Traversable, number: int, cause: str) -> PactError:
     fix = "restore the file, or delete this run's folder and run again"
     return refusal(Place(str(path), number), cause, "damaged-log", fix)

@@ -15,6 +15,7 @@ from pact.ir.quantities import show_size
 from pact.loader import Loaded
 from pact.loader.code_files import runs_code
 from pact.loader.expansion import is_always_skipped
+from pact_grid.plan import judge_errors
 
 DISTRIBUTION = "pact-grid"
 UPLOAD_LIMIT = 100 * 2**20
@@ -41,7 +42,8 @@ def host_flags(loaded: Loaded) -> list[str]:
 
 
 def make_bundle(loaded: Loaded) -> bytes:
-    read = {f"{root_in_bundle(loaded)}/{name}": loaded.root / name for name in loaded.files}
+    measured = [judge_errors.FILE] if (loaded.root / judge_errors.FILE).exists() else []
+    read = {f"{root_in_bundle(loaded)}/{name}": loaded.root / name for name in (*loaded.files, *measured)}
     read |= {f"{_HOST}/{name}": loaded.host.root / name for name in loaded.host.files} if loaded.host else {}
     archive = zipped({**dict(_pact()), **read})
     if len(archive) >= UPLOAD_LIMIT:

@@ -1,0 +1,50 @@
+"""Judges' measured errors. They are committed with the workspace, so that every copy's proofs allow for them."""
+
+from pydantic import TypeAdapter, ValidationError
+
+from pact.digests import digest
+from pact.edits import replacing
+from pact.errors import refusal
+from pact.evals.check import JudgedCheck, build_check
+from pact.ir.suite import Bar
+from pact.loader import Loaded
+from pact.verdicts.judge_error import JudgeError
+from pact_grid.plan.judges import judges_of
+
+FILE = ".pact.judges.json"
+
+_Measured = dict[str, dict[str, JudgeError]]
+"""By the digest of the judged checks and their judges, and then by the suite whose labels they were measured on."""
+_FORM = TypeAdapter(_Measured)
+
+
+def judge_error(loaded: Loaded, suite: str, bar: Bar) -> JudgeError | None:
+    """As measured on this suite, or else on another with the same judged checks. `bar` has its judges named."""
+    by_suite = _read(loaded).get(_key(loaded, bar), {}) if judges_of(bar) else {}
+    return by_suite.get(suite) or next(reversed(by_suite.values()), None)
+
+
+def save_judge_errors(loaded: Loaded, found: list[tuple[str, Bar, JudgeError]]) -> None:
+    """Each replaces what was known of the same judges and checks on that suite."""
+    measured = _read(loaded)
+    for suite, bar, error in found:
+        measured.setdefault(_key(loaded, bar), {})[suite] = error
+    with replacing(loaded.root / FILE) as file:
+        file.write(_FORM.dump_json(measured, indent=2) + b"\n")
+
+
+def _key(loaded: Loaded, bar: Bar) -> str:
+    judged = [use.data() for use in bar.checks or () if isinstance(build_check(use), JudgedCheck)]
+    models = [loaded.catalog[name].identity() for name in judges_of(bar)]
+    return digest([judged, models])
+
+
+def _read(loaded: Loaded) -> _Measured:
+    try:
+        return _FORM.validate_json((loaded.root / FILE).read_bytes())
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValidationError) as error:
+        why = error.strerror if isinstance(error, OSError) else error.errors()[0]["msg"]
+        fix = "restore it; or delete it, and run `pact check --judge` again"
+        raise refusal(FILE, f"the judges' measurements cannot be read: {why}", "unreadable", fix) from None

@@ -1,0 +1,52 @@
+"""Finds a PASS that a constant answer would have earned too, and which so says nothing of the model."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.p_values import share_p
+from pact.verdicts.tally import Outcome, Tally
+
+_PASSES_READ = 1000
+"""The order of cases is a shuffle, so an answer that is common enough to meet a bar is the commonest among these."""
+
+
+def is_no_better_than_a_label(tally: Tally, bar: float) -> bool:
+    """Whether always giving the commonest expected answer meets `bar`, and the cell is not shown to beat that."""
+    sample = tally.settings.sample
+    if not 0 < bar <= sample.constant_score:
+        return False
+    better = worse = 0
+    for trial, outcome in enumerate(tally.counted()):
+        if not sample.is_spare(position := trial // tally.repeats):
+            better += outcome == Outcome.PASSED and not sample.commonest[position]
+            worse += outcome != Outcome.PASSED and sample.commonest[position]
+    return not _is_gain(better, worse, tally.repeats)
+
+
+def sufficient_answer(tally: Tally, answers: Sequence[int], bar: float) -> int | None:
+    """An answer whose own passes meet `bar`, unless the cell's other answers are shown to do better than it could.
+
+    `answers` has a digest of each trial's answer.
+    """
+    outcomes = tally.counted()
+    passing = (answer for answer, outcome in zip(answers, outcomes, strict=False) if outcome == Outcome.PASSED)
+    commonest = Counter(islice(passing, _PASSES_READ)).most_common(1)
+    if not commonest or len(outcomes) == tally.repeats or not 0 < bar <= answers.count(commonest[0][0]) / len(outcomes):
+        return None
+    constant, earned, better, worse = commonest[0][0], 0, 0, 0
+    for trial, outcome in enumerate(outcomes):
+        if answers[trial] == constant:
+            earned += outcome == Outcome.PASSED
+        elif not tally.settings.sample.is_spare(trial // tally.repeats):
+            better += outcome == Outcome.PASSED
+            worse += outcome != Outcome.PASSED
+    return constant if earned / len(outcomes) >= bar and not _is_gain(better, worse, tally.repeats) else None
+
+
+def _is_gain(better: int, worse: int, repeats: int) -> bool:
+    """By the one-sided sign test, on cases."""
+    won, lost = better // repeats, math.ceil(worse / repeats)
+    return share_p(won, won + lost, 0.5) <= ALPHA

@@ -1,0 +1,59 @@
+"""What a proof must allow for besides the marks: cases that add no evidence, rival cells, and a judge's errors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.judge_error import JudgeError
+
+COPY = 1
+"""An earlier row of the suite has the same input."""
+SHOWN = 2
+"""The strategy shows the model this input, as an example or in its instructions."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A cell's cases as a sample. Each field has a byte for every case, in the shared order, or is empty."""
+
+    spare: bytes = b""
+    """`COPY` or `SHOWN` for a case that adds no evidence, and 0 for an independent one."""
+    commonest: bytes = b""
+    """1 for the cases that expect the commonest answer. Empty where the cases do not differ in what they expect."""
+
+    def is_spare(self, position: int) -> bool:
+        return position < len(self.spare) and self.spare[position] != 0
+
+    def independent(self, outcomes: bytearray, repeats: int) -> bytearray:
+        """The outcomes of the independent cases, among those of the first cases."""
+        if not self.spare:
+            return outcomes
+        kept = (position for position in range(len(outcomes) // repeats) if not self.is_spare(position))
+        return bytearray().join(outcomes[position * repeats : (position + 1) * repeats] for position in kept)
+
+    @cached_property
+    def constant_score(self) -> float:
+        """What always giving the commonest expected answer would score."""
+        return self.commonest.count(1) / len(self.commonest) if self.commonest else 0
+
+
+@dataclass(frozen=True)
+class ProofSettings:
+    """How strict a cell's proof must be."""
+
+    sample: Sample = Sample()
+    level: float = ALPHA
+    """The cell's part of the 5% chance of a wrong proven PASS, which it shares with its rivals."""
+    judge_error: JudgeError | None = None
+
+    def to_pass(self, bar: float) -> tuple[float, float]:
+        """The rate of passing marks that must be beaten, and how much of `level` is spent on bounding the judge."""
+        if self.judge_error is None:
+            return bar, 0
+        return bar + (1 - bar) * self.judge_error.most_wrong_passes(self.level / 2), self.level / 2
+
+    def to_fail(self, bar: float) -> tuple[float, float]:
+        """Likewise the rate that the marks must stay under. Nobody picks a FAIL from many, so its level is 5%."""
+        if self.judge_error is None:
+            return bar, 0
+        return bar * (1 - self.judge_error.most_wrong_fails(ALPHA / 2)), ALPHA / 2
