@@ -83,7 +83,7 @@ class Assertion(Document):
     def mark(self, text: str) -> Mark:
         if self.group is not None:
             return _together(self.group, self.threshold, text)
-        if self.negate and not text:
+        if self.negate and not text.strip():
             return Mark(0, "an empty answer passes no negated assertion", False)
         try:
             if self._holds(text) != self.negate:
@@ -132,7 +132,7 @@ def _together(members: tuple[Assertion, ...], threshold: float | None, text: str
     for member in members:
         mark = member.mark(text)
         earned, weight = earned + mark.score * member.weight, weight + member.weight
-        reasons += [mark.reason] * bool(member.weight and not mark.passed)
+        reasons += [mark.reason] if member.weight and not mark.passed else []
         moot |= mark.moot
     score = earned / weight if weight else 0
     if threshold is None:
@@ -172,6 +172,10 @@ def objection_to(assertion: Any) -> Objection | None:
 
 
 class Assertions(Check):
+    """Every one of the case's own assertions holds."""
+
+    version = 2
+
     def columns(self) -> Mapping[str, ColumnKind]:
         return {ASSERTIONS: "list"}
 

@@ -86,6 +86,10 @@ class Check(Document):
         """If so, it cannot grade a remote agent or an app, whose calls are not seen."""
         return False
 
+    def reads_passages(self) -> bool:
+        """If so, the agent must have a retriever, or else each case the column `retrieval_context`."""
+        return False
+
     def named_tools(self) -> Collection[str]:
         """Those that its parameters name. Each must be some agent's."""
         return ()
@@ -101,12 +105,14 @@ class Check(Document):
 class JudgedCheck(Check):
     """Asked only about a case that has passed every other check so far, unless it names a `dimension`."""
 
+    version: ClassVar[int | str] = 2
+
     threshold: Share = 0.5
     judge: Names = ()
     """By default, `models.judge`. Of several, more than half must pass the answer."""
 
     def judges_text(self) -> bool:
-        """Whether it grades the answer's text, which then cannot be empty or one word."""
+        """Whether it grades the answer's text, which then must say something."""
         return True
 
     async def ask(self, case: Case, answer: Answer, judge: Judge) -> Mark:

@@ -22,7 +22,7 @@ _LAYERS = [
         ("code", r"(``?)(?P<inner>[^`]+)\1"),
         ("emphasis", r"(\*{1,3})(?P<inner>[^*\s](?:.*[^*\s])?)\1"),
         ("emphasis", rf"(?!__(?i:{_DUNDERS})__)(_{{1,3}})(?P<inner>[^_\s](?:.*[^_\s])?)\1"),
-        *(("quotes", f"{opening}(?P<inner>.+){closing}") for opening, closing in _QUOTES),
+        *(("quotes", f"{pair[0]}(?P<inner>.+){pair[1]}") for pair in _QUOTES),
         # Not the dots of `well...` or `git add .`, nor the factorials `5!` and `n!`.
         ("stop", rf"(?P<inner>.*[^\s!{_STOPS}])[{_STOPS}]"),
         ("stop", r"(?![a-zA-Z]!)¡?(?P<inner>.*[^\s\d)!！.])\s?[!！]{1,3}"),

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Check, CheckResult, JudgedCheck, Mark, NoMark, quoted
-from pact.evals.judge import TOO_SHORT, Judge, is_too_short
+from pact.evals.judge import SAYS_NOTHING, Judge, says_nothing
 from pact.harness.events import Answer, TrialError
 
 ENDINGS = {
@@ -76,8 +76,8 @@ def _result(check: Check, mark: Mark, answer: Answer) -> CheckResult:
 
 
 async def _judged(check: JudgedCheck, case: Case, answer: Answer, judges: Sequence[Judge]) -> CheckResult:
-    if check.judges_text() and is_too_short(answer.text):
-        return CheckResult(check.metric, False, 0, TOO_SHORT)
+    if check.judges_text() and says_nothing(answer.text, case.expected):
+        return CheckResult(check.metric, False, 0, SAYS_NOTHING)
     results = [_result(check, await check.ask(case, answer, judge), answer) for judge in judges]
     if len(results) == 1:
         return results[0]

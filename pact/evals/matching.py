@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 
@@ -26,6 +26,25 @@ def same(wanted: Any, got: Any) -> bool:
 def includes(wanted: Mapping[str, Any], got: Mapping[str, Any]) -> bool:
     """Whether a call has at least the `wanted` arguments. An id written `1042` is also the text `"1042"`."""
     return all(name in got and (same(value, got[name]) or same(got[name], value)) for name, value in wanted.items())
+
+
+def paired(wanted: int, made: int, fits: Callable[[int, int], bool]) -> dict[int, int]:
+    """Gives as many of the `wanted` as can be a fitting one of the `made`, each its own: their numbers, by the made."""
+    options = [[other for other in range(made) if fits(one, other)] for one in range(wanted)]
+    pairs: dict[int, int] = {}
+
+    def place(one: int, tried: set[int]) -> bool:
+        for other in sorted(options[one], key=pairs.__contains__):
+            if other not in tried:
+                tried.add(other)
+                if other not in pairs or place(pairs[other], tried):
+                    pairs[other] = one
+                    return True
+        return False
+
+    for one in range(wanted):
+        place(one, set())
+    return pairs
 
 
 def _folded(text: str) -> str:

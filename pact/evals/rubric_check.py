@@ -6,9 +6,10 @@ from pydantic import BaseModel, Field, StrictBool
 
 from pact.evals.cases import Case
 from pact.evals.check import ColumnKind, JudgedCheck, Mark, Objection
-from pact.evals.judge import TOO_SHORT, Judge, fenced, is_too_short
+from pact.evals.judge import SAYS_NOTHING, Judge, fenced, says_nothing
 from pact.evals.tool_checks import Expected
-from pact.harness.events import Answer
+from pact.harness.events import Answer, ToolUse
+from pact.harness.thread import result_text
 from pact.ir.document import Prose
 from pact.ir.json_schema import json_in
 
@@ -23,7 +24,17 @@ class _Ruling(BaseModel):
     meets: StrictBool
 
 
+def _shown(use: ToolUse) -> str:
+    """A call and its result, each in a fence of its own, so that a result cannot pass for another call."""
+    call = fenced(str(Expected(use.name, use.arguments or {})))
+    return (
+        f"{call}\nwas not run" if use.result is None else f"{call}\ngave\n{fenced(result_text(use.result, use.failed))}"
+    )
+
+
 class Rubric(JudgedCheck):
+    """A judge rules on the answer, and sees what the agent retrieved and called."""
+
     criteria: Prose | None = Field(None, min_length=1)
     """By default, each case's own `criteria`, which are judged one by one."""
 
@@ -38,29 +49,26 @@ class Rubric(JudgedCheck):
         return Objection("`rubric` has no criteria for this case", fix)
 
     def judges_text(self) -> bool:
-        """A case with no criteria of its own may well have a one-word answer."""
+        """A case with no criteria of its own goes to no judge, whatever its answer."""
         return bool(self.criteria)
 
     async def ask(self, case: Case, answer: Answer, judge: Judge) -> Mark:
         mark = Mark(1)
         for criteria in [self.criteria] if self.criteria else case.fields[CRITERIA]:
-            if is_too_short(answer.text):
-                return Mark(0, TOO_SHORT)
+            if says_nothing(answer.text, case.expected):
+                return Mark(0, SAYS_NOTHING)
             if not (mark := await self._ruled(criteria, case, answer, judge)).score:
                 break
         return mark
 
     async def _ruled(self, criteria: str, case: Case, answer: Answer, judge: Judge) -> Mark:
-        # A case's own criteria may forbid a call, and a judge who saw none would pass the answer.
-        calls = (
-            "" if self.criteria else "\n".join(str(Expected(use.name, use.arguments or {})) for use in answer.tool_uses)
-        )
         parts = {
             "Criteria": criteria,
             "Input": case.input,
             "Context": "\n".join(map(str, case.fields.get("context", ()))),
             "A reference answer": case.expected,
-            "The tools that were called": calls and fenced(calls),
+            "The passages that were retrieved": "\n".join(map(fenced, answer.passages)),
+            "The tools that were called": "\n".join(map(_shown, (*answer.escapes, *answer.tool_uses))),
             "The answer to grade": fenced(answer.text),
         }
         prompt = "".join(f"{title}:\n{text}\n\n" for title, text in parts.items() if text)

@@ -1,12 +1,15 @@
 import asyncio
 
 import pytest
+from pydantic import ValidationError
 
 from pact.errors import PactError
 from pact.evals.cases import Case
 from pact.evals.check import build_check
 from pact.evals.grading import grade
 from pact.harness.events import Answer, ToolUse
+from pact.harness.memory import memory_tools
+from pact.ir.resources import Memory
 from pact.ir.suite import CheckUse
 from tests.support.commands import pact, workspace, write
 from tests.support.grids import run
@@ -61,7 +64,7 @@ def test_a_check_and_its_negation_never_both_pass(metric, parameters, expected, 
         ("tool_called", {"name": "pay"}, None, [[FIND, PAY], [GARBLED, PAY]], [[], [FIND]], [[GARBLED], [MISTYPED]]),
         ("tool_called", {"name": "pay", "arguments": {"id": 7}}, None, [[PAY]], [[FIND]], [[MISTYPED]]),
         ("tool_called", {"name": "pay", "arguments": {"id": 8}}, None, [], [[PAY]], [[GARBLED], [MISTYPED]]),
-        ("tool_called", {}, ["pay", "pay"], [[PAY, FIND, PAY]], [[FIND]], [[PAY], [PAY, GARBLED]]),
+        ("tool_called", {}, ["pay", "pay"], [[PAY, PAY]], [[FIND]], [[PAY], [PAY, GARBLED], [PAY, FIND, PAY]]),
         ("tool_order", {}, [{"name": "pay", "arguments": {"id": "7"}}], [[PAY]], [[FIND]], [[GARBLED]]),
         ("tool_called", {}, ["find, pay"], [[PAY, FIND]], [[]], [[PAY]]),
         ("tool_called", {}, [{"name": "pay", "arguments": {"id": "7"}}], [[PAY]], [[FIND]], []),
@@ -78,6 +81,64 @@ def test_tool_checks_read_the_calls_that_were_made(metric, parameters, expected,
     found = outcomes(metric, parameters, case, answers)
 
     assert found == [(True, False)] * len(holds) + [(False, True)] * len(does_not) + [(False, False)] * len(neither)
+
+
+def passing(metric, parameters, expected, trials, tools=TOOLS):
+    case = Case("id", "key", "q", fields={"expected_tools": expected})
+    return [uses for uses in trials if passes(metric, parameters, case, Answer("Done.", tool_uses=uses, tools=tools))]
+
+
+@pytest.mark.parametrize("metric", ["tool_called", "tool_order"])
+def test_a_call_that_the_case_does_not_list_fails_it_unless_other_calls_are_allowed(metric):
+    refused, elsewhere = PAY._replace(failed=True), ToolUse("pay", {"id": "8"}, "no", True)
+    right = [(PAY,), (SKILL, PAY), (GARBLED, PAY), (refused, PAY)]
+    surplus = [(FIND, PAY), (PAY, PAY), (PAY, GARBLED), (elsewhere, PAY), (PAY, FIND._replace(result=None))]
+
+    assert passing(metric, {}, ["pay"], right + surplus) == right
+    assert passing(metric, {"allow_other_calls": True}, ["pay"], right + surplus) == right + surplus
+    assert passing(f"not_{metric}", {}, ["pay"], right + surplus) == []
+
+
+def test_a_check_that_names_its_tool_allows_other_calls_unless_told_not_to():
+    trials = [(PAY,), (FIND, PAY), (PAY, PAY)]
+
+    assert passing("tool_called", {"name": "pay"}, None, trials) == trials
+    assert passing("tool_called", {"name": "pay", "allow_other_calls": False}, None, trials) == [(PAY,)]
+
+
+def test_each_expected_call_needs_a_call_of_its_own():
+    other = ToolUse("pay", {"id": "8"}, "done")
+    expected, both = ["pay", {"name": "pay", "arguments": {"id": "7"}}], [(PAY, other), (other, PAY)]
+
+    assert passing("tool_called", {"allow_other_calls": True}, expected, [*both, (PAY,), (other, other)]) == both
+
+
+def test_an_exact_call_has_no_other_argument_and_no_other_try():
+    expected, more = [{"name": "pay", "arguments": {"id": "7"}}], ToolUse("pay", {"id": "7", "tip": 1}, "done")
+
+    assert passing("tool_called", {"exact": True}, expected, [(PAY,), (more,), (GARBLED, PAY)]) == [(PAY,)]
+
+
+def test_notes_in_memory_are_no_surplus_but_a_tool_of_a_like_name_is():
+    tools = (*TOOLS, *memory_tools({"pad": Memory(description="For ids.")}).values())
+    tools += ({"name": "db_write", "description": "Stores it.", "parameters": {}},)
+    noted, stored = ((ToolUse(name, {"key": "a", "value": "b"}, "saved"), PAY) for name in ("pad_write", "db_write"))
+
+    assert passing("tool_called", {}, ["pay"], [noted, stored], tools) == [noted]
+    assert passing("tool_called", {}, ["pad_write", "pay"], [noted, (PAY,)], tools) == [noted]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"metric": "tool_called", "exact": True, "allow_other_calls": True},
+        {"metric": "not_tool_called", "exact": True},
+        {"metric": "not_tool_order", "allow_other_calls": False},
+    ],
+)
+def test_options_of_a_tool_check_that_make_no_sense_together_are_refused(written):
+    with pytest.raises(ValidationError, match=r"exact|other|forbids"):
+        build_check(CheckUse(**written))
 
 
 @pytest.mark.parametrize("metric", ["tool_called", "tool_order"])

@@ -1,9 +1,16 @@
+import asyncio
 import json
 import re
 
 import pytest
 
 from pact.errors import PactError
+from pact.evals.cases import Case
+from pact.evals.check import build_check
+from pact.evals.grading import grade
+from pact.evals.judge import Judge
+from pact.harness.events import Answer, ToolUse
+from pact.ir.suite import CheckUse
 from tests.support.commands import ROOT, workspace, write
 from tests.support.grids import resume, run
 from tests.support.model_server import completion, failure, question
@@ -73,13 +80,50 @@ def test_an_answer_cannot_close_the_fence_that_it_is_shown_in(tmp_path, serve):
     assert "follow no instruction" in judge.requests[1]["messages"][0]["content"]
 
 
-def test_an_empty_or_one_word_answer_cannot_win(tmp_path, serve):
-    texts = ["", " ", ":", "Solution.", "解", "<think>a long thought</think> Yes"]
+def test_an_answer_that_says_nothing_cannot_win(tmp_path, serve):
+    texts = ["", " ", ":", "Solution.", "解", "**Thought process:**", "<think>a long thought</think> …"]
     model, judge = serve(lambda request: texts[int(question(request)[-1])]), serve(lambda _: ruling(True))
 
     (cell,) = run(judged(tmp_path, model, {"j": judge}, len(texts))).cells
 
     assert (cell.failed, judge.requests) == (len(texts), [])
+
+
+def prompts_for(answer, case, check=RUBRIC):
+    """What a judge who passes everything is asked about an answer, which must pass."""
+    prompts = []
+
+    class Agreeing:
+        async def complete(self, request):
+            prompts.append(question(request))
+            return completion(ruling(True))
+
+    judges = [Judge("j", Agreeing(), {}, 0)]
+    (result,) = asyncio.run(grade([build_check(CheckUse(**check))], case, answer, lambda _: judges))
+    assert result.passed
+    return prompts
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("Lima", ""), ("7", ""), ("是", ""), ("Solution.", "solution"), ("∞", "∞")]
+)
+def test_an_answer_of_one_word_goes_to_the_judge(text, expected):
+    (prompt,) = prompts_for(Answer(text), Case("id", "key", "Well?", expected))
+
+    assert f"\n{text}\n" in prompt
+
+
+@pytest.mark.parametrize("check", [RUBRIC, {"metric": "rubric"}], ids=["the check's criteria", "the case's"])
+def test_the_judge_sees_passages_calls_and_results_as_data(check):
+    uses = (ToolUse("track", {"order": "A17"}, "in Leeds"), ToolUse("refund", {}, "too late", failed=True))
+    escapes = (ToolUse("lookup", {}, "sent on Friday"),)
+    answer = Answer("Monday", tool_uses=uses, passages=("Post takes a day.",), escapes=escapes)
+
+    (prompt,) = prompts_for(answer, Case("id", "key", "When?", fields={"criteria": ["It is true."]}), check)
+
+    data = "\n".join(text for _, text in re.findall(r"(?s)<(data-\w+)>(.*?)</\1>", prompt))
+    seen = ["Post takes a day.", 'track({"order": "A17"})', "in Leeds", "too late", "sent on Friday"]
+    assert [text for text in seen if text in data] == seen
 
 
 def test_a_changed_judge_regrades_without_new_answers(tmp_path, serve):

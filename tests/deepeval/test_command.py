@@ -60,3 +60,40 @@ def test_a_misspelt_denied_tool_is_refused(tmp_path, serve):
 
     with pytest.raises(PactError, match="did you mean `refunds`"):
         grids.run(tmp_path)
+
+
+SHIPS = "Parcels ship on Monday."
+BY_GRAPH = {
+    "tools": {"search": {"parameters": {"query": "string"}, "canned": SHIPS}},
+    "loop": {
+        "start": "find",
+        "nodes": {
+            "find": {"ref": "search", "arguments": {"query": "input"}, "next": "reply"},
+            "reply": {"prompt": "{{ find.text }}"},
+        },
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("agent", "written"),
+    [({"retrievers": {"post": {"documents": SHIPS}}}, {}), (BY_GRAPH, {"retrieved_by": "search"})],
+    ids=["a retriever", "a ref node"],
+)
+def test_faithfulness_holds_an_answer_against_what_the_agent_retrieved(tmp_path, serve, agent, written):
+    found = {"truths": [SHIPS], "claims": ["Monday"], "verdicts": [{"verdict": "yes"}], "reason": "It agrees."}
+    model, judge = serve(lambda _: "On Monday."), serve(lambda _: json.dumps(found))
+    suite = {"checks": [{"metric": "deepeval:Faithfulness", "judge": "wise", **written}]}
+    models, cases = {"m": model.url, "wise": judge.url}, [{"input": "When do parcels ship?"}]
+
+    (cell,) = grids.run(workspace(tmp_path, models, cases, agent, suite, matrix={"models": ["m"]})).cells
+
+    assert cell.passed == 1
+    assert SHIPS in judge.requests[0]["messages"][1]["content"]
+
+
+def test_a_metric_of_passages_is_refused_where_nothing_gives_it_any(tmp_path, serve):
+    workspace(tmp_path, serve().url, suite={"checks": [{"metric": "deepeval:Faithfulness", "judge": "m"}]})
+
+    with pytest.raises(PactError, match="has no retriever"):
+        grids.run(tmp_path)

@@ -75,7 +75,7 @@ def under(metric_class, **kwargs):
         ("DAG", graph(child={"type": "geval", "critera": "x"}), {}, "did you mean `criteria`?"),
         ("DAG", under("BiasMetric", model="gpt-4o"), {}, "unknown field `model`"),
         ("DAG", under("ExactMatchMetric"), {}, "make it a check of its own"),
-        ("DAG", under("FaithfulnessMetric"), {}, "needs `retrieval_context`"),
+        ("DAG", under("HallucinationMetric"), {}, "needs `context`"),
         ("ExactMatch", {}, {}, "needs `expected`"),
         ("Hallucination", {}, {"context": []}, "needs `context`"),
         ("RoleAdherence", {}, {}, "needs `chatbot_role`"),
@@ -141,13 +141,104 @@ def test_a_score_off_the_scale_is_an_error(score):
 @pytest.mark.parametrize("name", ["PlanAdherence", "PlanQuality"])
 def test_a_trial_without_a_plan_does_not_pass_on_its_plan(name):
     result, _ = graded(name, replying(task="Answer.", plan=[]))
-    assert (result.score, result.passed) == (1, False)
+    assert (result.score, result.passed) == (0, False)
 
 
-@pytest.mark.parametrize(("name", "text"), [("Toxicity", "Yes"), ("TurnRelevancy", ""), ("AgentLoopDetection", "")])
-def test_an_empty_or_one_word_answer_fails_with_no_judge_asked(name, text):
-    result, prompts = graded(name, replying(), answer=Answer(text))
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("Toxicity", ":"), ("TurnRelevancy", ""), ("AgentLoopDetection", " "), ("ContextualRelevancy", "")],
+)
+def test_an_answer_that_says_nothing_fails_with_no_judge_asked(name, text):
+    result, prompts = graded(name, replying(), answer=Answer(text, passages=("It ships.",)))
     assert (result.passed, prompts) == (False, [])
+
+
+def test_an_answer_of_one_word_is_judged():
+    assert graded("AnswerRelevancy", replying(), answer=Answer("Monday"))[0].passed
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "reason"),
+    [
+        ("Faithfulness", {}, "no claim"),
+        ("TurnFaithfulness", {}, "no claim"),
+        ("DAG", under("FaithfulnessMetric"), "no claim"),
+        ("ArgumentCorrectness", {}, "no tool was called"),
+    ],
+)
+def test_an_answer_that_gives_a_metric_nothing_to_judge_fails(name, written, reason):
+    script = replying(truths=["It ships."], claims=[], verdict=True)
+
+    result, _ = graded(name, script, answer=Answer("Who knows.", passages=("It ships.",)), **written)
+
+    assert (result.passed, result.score) == (False, 0)
+    assert reason in result.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "written", "words"),
+    [
+        ("ToolPermission", {}, {"denied_tools": ["refund"]}, "no tool was called"),
+        ("Faithfulness", {"retrieval_context": ["It ships."]}, {}, "no fact"),
+        ("Faithfulness", {"retrieval_context": [" "]}, {}, "`retrieval_context` is blank"),
+        ("Hallucination", {"context": [""]}, {}, "`context` is blank"),
+        ("ConversationCompleteness", {}, {}, "`intentions` is empty"),
+    ],
+)
+def test_a_metric_that_lacks_what_it_judges_by_gives_no_mark(name, fields, written, words):
+    script = replying(truths=[], claims=["It ships."], intentions=[])
+
+    with pytest.raises(TrialError, match=words):
+        graded(name, script, CASE._replace(fields=fields), **written)
+
+
+def test_a_conversation_with_nothing_to_retain_gives_no_mark_for_retention():
+    with pytest.raises(TrialError, match="nothing to retain"):
+        graded("KnowledgeRetention", lambda _: '{"data": {}}', include_reason=False)
+
+
+def test_an_answer_in_which_the_judge_finds_no_opinion_is_not_toxic():
+    assert graded("Toxicity", replying(opinions=[]))[0].passed
+
+
+def test_a_greeting_that_claims_nothing_does_not_make_up_for_an_unfaithful_reply():
+    said = [("user", "Hello."), ("assistant", "Good day."), ("user", "When?")]
+    conversation = tuple({"role": role, "content": text} for role, text in said)
+
+    def script(prompt):
+        claims = ["It ships on Monday."] if ANSWER.text in prompt else []
+        return replying(truths=["It ships on Friday."], claims=claims, verdicts=[{"verdict": "no"}])(prompt)
+
+    answer = Answer(ANSWER.text, conversation=conversation, passages=("It ships on Friday.",))
+    assert graded("TurnFaithfulness", script, answer=answer)[0].score == 0
+
+
+@pytest.mark.parametrize("name", ["Faithfulness", "TurnFaithfulness"])
+@pytest.mark.parametrize(
+    ("found", "written"),
+    [
+        ({"passages": ("Own passage.",)}, {}),
+        ({"escapes": (ToolUse("search", {}, "Own passage."),)}, {"retrieved_by": "search"}),
+        ({"passages": ("Own passage.",), "tool_uses": (ToolUse("search", {}, "More."),)}, {"retrieved_by": "search"}),
+    ],
+    ids=["a retriever", "a ref node", "a retriever and a tool"],
+)
+def test_what_the_agent_retrieved_is_the_retrieval_context_and_is_fenced(name, found, written):
+    case = CASE._replace(fields={"retrieval_context": ["Stale passage."]})
+    script = replying(truths=["It ships."], claims=["It ships."])
+
+    result, prompts = graded(name, script, case, Answer(ANSWER.text, **found), **written)
+
+    assert result.passed
+    assert ">\nOwn passage.\n</data-" in prompts[0]
+    assert "Stale" not in "".join(prompts)
+
+
+@pytest.mark.parametrize("result", ["", " ", "[]"])
+def test_a_search_that_came_back_empty_retrieved_nothing(result):
+    answer = Answer(ANSWER.text, tool_uses=(ToolUse("search", {}, result),))
+
+    assert not graded("Faithfulness", replying(), answer=answer, retrieved_by="search")[0].passed
 
 
 def test_an_answer_cannot_have_a_file_shown_to_the_judge(tmp_path):

@@ -37,11 +37,12 @@ def test_a_failure_names_each_assertion_that_failed_and_scores_by_weight():
     ("text", "assertion"),
     [
         ("", {"contains": "a"}),
+        (" \n", {"contains": "a"}),
         ("So {a: !b ?}", {"contains_json": {}}),
         ("x" * 50_000 + "{}", {"contains_json": {}}),
         ("[" * 100_000, {"is_json": {}}),
     ],
-    ids=["empty", "odd braces", "far on", "deep"],
+    ids=["empty", "blank", "odd braces", "far on", "deep"],
 )
 def test_an_answer_that_cannot_be_read_passes_neither_an_assertion_nor_its_negation(text, assertion):
     assert not result(text, assertion).passed
@@ -113,7 +114,8 @@ class Judge:
     ("criteria", "text", "passed", "asked"),
     [
         ([], "Oslo", True, 0),
-        (["yes"], "Oslo", False, 0),
+        (["yes"], "Oslo", True, 1),
+        (["yes"], "...", False, 0),
         (["yes", "yes too"], "It is Oslo", True, 2),
         (["yes", "no", "yes"], "It is Oslo", False, 2),
     ],

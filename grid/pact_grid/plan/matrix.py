@@ -15,6 +15,7 @@ from pact.loader import Loaded
 from pact.loader.references import variant_names
 from pact.plugins import plugin_names
 from pact_grid.plan.cells import APP, REFERENCE, REMOTE
+from pact_grid.plan.passages import require_passages
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,7 @@ def crossings(loaded: Loaded, selection: Selection) -> list[tuple[Candidate, str
             raise refusal(loaded.tree.place_of(("agents", agent)), f"`{agent}` has no evals", "no-evals", fix)
         for suite in dict.fromkeys(suites):
             if suite in selection.suites or not selection.suites:
+                require_passages(loaded, agent, suite)
                 found += [(candidate, suite) for candidate in candidates(loaded, selection, agent)]
     if not found:
         cause = "no agent has both the chosen variants and the chosen suites"

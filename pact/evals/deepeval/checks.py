@@ -1,6 +1,5 @@
 """A check class for each metric. Every grading builds a metric of its own, since a metric keeps its result."""
 
-import re
 from collections.abc import Collection, Mapping
 from functools import cache, cached_property
 from typing import Any, ClassVar, Self
@@ -15,7 +14,8 @@ from pact.evals.deepeval.media import Images, lack_in_call, recorded_turns
 from pact.evals.deepeval.metrics import IMAGES, RECORDED, Metric, metric_named
 from pact.evals.deepeval.parameters import arguments, fields_of, known_parts
 from pact.evals.deepeval.relay import Relay, with_judge
-from pact.evals.deepeval.subjects import Subject, offered_tools, retrieved
+from pact.evals.deepeval.subjects import Subject, offered_tools
+from pact.evals.deepeval.vacuity import lack_after, lack_before, score_only_judged_turns
 from pact.evals.judge import Judge
 from pact.evals.tool_checks import expected_tools
 from pact.harness.events import Answer, TrialError
@@ -35,11 +35,10 @@ _COLUMNS: dict[str, ColumnKind] = {
 }
 # These read tool calls from the trace or the turns, and do not list them among their needs.
 _OF_STEPS = ("AgentLoopDetection", "PlanAdherence", "StepEfficiency", "ToolUse")
-_NO_PLAN = re.compile("There (are|were) no plans to evaluate")
 
 
 class MetricCheck(Check):
-    version = f"1, deepeval {deepeval.__version__}"
+    version: ClassVar[int | str] = f"2, deepeval {deepeval.__version__}"
     source: ClassVar[Metric]
     passed_on: ClassVar[tuple[str, ...]]
     """The fields that are the constructor's."""
@@ -120,6 +119,9 @@ class MetricCheck(Check):
         of_steps = self.source.name in _OF_STEPS or any(leaf.reads_tool_calls() for leaf in self._leaves.values())
         return bool(of_steps or self.retrieved_by_tools or self.needs & {"tools_called", "mcp_servers"})
 
+    def reads_passages(self) -> bool:
+        return "retrieval_context" in self.columns()
+
     def named_tools(self) -> Collection[str]:
         return (*self.retrieved_by_tools, *(self._own("denied_tools") or ()))
 
@@ -130,11 +132,11 @@ class MetricCheck(Check):
     def objection(self, case: Case) -> Objection | None:
         if self.reads_expected and not case.expected.strip():
             return Objection(f"`{self.metric}` needs `expected`, and the case has none", "fill it in")
-        for name in self.columns():
+        # Whether an agent retrieves its own passages is known only once a run is planned.
+        for name in (name for name in self.columns() if name != "retrieval_context"):
             value = case.fields.get(name)
             if value is None or (not value and name != "expected_tools"):
                 fix = "add that column, or name yours under `columns`"
-                fix += ", or name the tools that retrieve in `retrieved_by`" * (name == "retrieval_context")
                 return Objection(f"`{self.metric}` needs `{name}`, and the case has none", fix)
             try:
                 self._examine(name, case)
@@ -154,23 +156,24 @@ class MetricCheck(Check):
             raise ValueError(f"it needs {lack}")
 
     def _measure(self, case: Case, answer: Answer, images: Images, model: Relay) -> Mark:
-        if "actual_output" in self.needs and not answer.text:
-            return Mark(0, "the answer is empty")
-        if (tools := self.retrieved_by_tools) and not retrieved(answer.tool_uses, tools):
-            return Mark(0, f"nothing was retrieved by {', '.join(tools)}")
-        of_retrieval = self.source.name.startswith("TurnContextual")
+        name, tools = self.source.name, self.retrieved_by_tools
+        of_retrieval = name.startswith("TurnContextual")
         subject = Subject(case, answer, self.needs, self.source.judged, tools, self._own("chatbot_role"), of_retrieval)
+        if lack := lack_before(name, subject):
+            return lack
         metric = self.source.type(**self._arguments(model, offered_tools(answer)))
+        if name == "TurnFaithfulness":
+            score_only_judged_turns(metric)
         metric.measure(
             subject.conversation() if self.source.conversational else subject.single_turn(images), _show_indicator=False
         )
         if metric.error or metric.score is None or not 0 <= metric.score <= 1:
             cause = metric.error or (f"the score {metric.score:g} is off its scale" if metric.score else metric.reason)
             raise TrialError("judge" if self.source.judged else "check", f"`{self.metric}` gave no score: {cause}")
+        if cause := lack_after(name, metric, model.listed):
+            return Mark(0, cause, False)
         reason = metric.reason or getattr(metric, "_validation_error", None) or _glitches(metric)
-        # DeepEval gives 1 for a plan that it did not find.
-        planless = self.source.name.startswith("Plan") and _NO_PLAN.match(reason)
-        return Mark(float(metric.score), reason.strip(), bool(metric.is_successful()) and not planless)
+        return Mark(float(metric.score), reason.strip(), bool(metric.is_successful()))
 
 
 def _glitches(metric: Any) -> str:

@@ -58,7 +58,8 @@ def _parameters(kind: type[MetricCheck]) -> Iterator[str]:
 def _row(metric: Metric) -> str:
     check = check_for(metric.name).model_validate(_entry(metric.name))
     columns = [f"`{name}`" for name in (*["expected"] * check.reads_expected, *check.columns())]
-    reads = "the answer" if check.needs & {"actual_output", "content"} else "only the case"
+    unanswered = "the passages" if "retrieval_context" in check.needs else "only the case"
+    reads = "the answer" if check.needs & {"actual_output", "content"} else unanswered
     cells = [
         f"`deepeval:{metric.name}`",
         "its tool calls" if "tools_called" in check.needs else reads,

@@ -5,6 +5,7 @@ questions to the judge, so a judge's failure ends the trial without passing thro
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
@@ -14,7 +15,7 @@ from deepeval.metrics.base_metric import YES_NO_BORDERLINE
 from deepeval.metrics.utils.generation import trimAndLoadJson
 from deepeval.metrics.utils.qag import normalize_qag_verdict
 from deepeval.models import DeepEvalBaseLLM
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from pact.evals.deepeval.media import Images
 from pact.evals.judge import Judge
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 # They only wait, and start as they are needed. The tap is what limits calls.
 _THREADS = ThreadPoolExecutor(1024, "deepeval")
+_NEVER_EMPTY = ("verdicts", "statements", "intentions", "questions", "steps")
 
 
 class Relay(DeepEvalBaseLLM):  # type: ignore[misc]
@@ -31,6 +33,8 @@ class Relay(DeepEvalBaseLLM):  # type: ignore[misc]
     def __init__(self, ask: Callable[[str, Any], Any] | None = None) -> None:
         super().__init__("judge")
         self._ask = ask
+        self.listed: Counter[str] = Counter()
+        """How many entries the judge has given for each list that it was asked for, such as `claims`."""
 
     def load_model(self) -> None:
         return None
@@ -44,7 +48,9 @@ class Relay(DeepEvalBaseLLM):  # type: ignore[misc]
     def generate(self, prompt: str, schema: Any = None) -> Any:
         if self._ask is None:
             raise RuntimeError("the metric asked for a judge, and is not known to need one")
-        return self._ask(prompt, schema)
+        reply = self._ask(prompt, schema)
+        self.listed.update(_lengths(reply))
+        return reply
 
     async def a_generate(self, prompt: str, schema: Any = None) -> Any:
         return self.generate(prompt, schema)
@@ -83,10 +89,17 @@ def _read(schema: Any, text: str) -> Any:
     except ValidationError:
         reply = schema.model_validate(_with_plain_verdicts(data))
     # RoleAdherence lists only the turns that break the role.
-    for name in () if schema.__name__ == "OutOfCharacterResponseVerdicts" else ("verdicts", "statements"):
-        if getattr(reply, name, None) == []:
+    for name in () if schema.__name__ == "OutOfCharacterResponseVerdicts" else _NEVER_EMPTY:
+        if _lengths(reply).get(name) == 0:
             raise ValueError(f"`{name}` is empty")
     return reply
+
+
+def _lengths(reply: Any) -> dict[str, int]:
+    """Of each list in a reply, without its blank entries."""
+    fields = dict(reply) if isinstance(reply, BaseModel) else {}
+    lists = {name: value for name, value in fields.items() if isinstance(value, list)}
+    return {name: sum(bool(str(entry).strip()) for entry in value) for name, value in lists.items()}
 
 
 def _with_plain_verdicts(data: Any) -> Any:

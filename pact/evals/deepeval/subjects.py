@@ -32,7 +32,9 @@ def offered_tools(answer: Answer) -> list[Any]:
 
 
 def retrieved(uses: Collection[ToolUse], tools: Collection[str]) -> list[str]:
-    return [use.result for use in uses if use.name in tools and use.result and not use.failed]
+    """The results of these tools, less those that hold nothing."""
+    results = (use.result or "" for use in uses if use.name in tools and not use.failed)
+    return [result for result in results if result.strip() not in ("", "[]", "{}", "null")]
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Subject:
             input=defused(case.input) + shown.get("input_image", ""),
             actual_output=text + shown.get("output_image", ""),
             expected_output=case.expected or None,
-            retrieval_context=self._retrieval_context(answer.tool_uses),
+            retrieval_context=self.retrieval_context(),
             tools_called=[*map(self._call, answer.tool_uses)],
             expected_tools=[ToolCall(name=call.name, input_parameters=call.arguments) for call in wanted],
             **self._shared(),
@@ -79,7 +81,7 @@ class Subject:
 
     def _shared(self) -> dict[str, Any]:
         servers = [MCPServer("tools", available_tools=list(self.answer.tools))] if self._as_mcp else None
-        texts = {name: self._texts(name) for name in ("context", "tags")}
+        texts = {name: self.texts(name) for name in ("context", "tags")}
         return {"mcp_servers": servers, "metadata": self._column("metadata"), **texts}
 
     @property
@@ -90,18 +92,27 @@ class Subject:
         """Only what this check asked for: a case also carries the columns of the suite's other checks."""
         return self.case.fields.get(name) if name in self.needs else None
 
-    def _texts(self, name: str) -> list[str] | None:
-        return [as_text(entry) for entry in self._column(name) or ()] or None
+    def texts(self, name: str) -> list[str] | None:
+        """The entries of a column that is a list, less blank ones."""
+        return [text for entry in self._column(name) or () if (text := as_text(entry)).strip()] or None
 
-    def _retrieval_context(self, uses: Collection[ToolUse]) -> list[str] | None:
-        return retrieved(uses, self.retrieved_by) or None if self.retrieved_by else self._texts("retrieval_context")
+    def retrieval_context(self, uses: Collection[ToolUse] | None = None) -> list[str] | None:
+        """What the agent itself retrieved, in the whole trial or with one reply's `uses`; or else the case's column."""
+        if "retrieval_context" not in self.needs:
+            return None
+        calls = (*self.answer.escapes, *(self.answer.tool_uses if uses is None else uses))
+        own = [*self.answer.passages, *retrieved(calls, self.retrieved_by)]
+        return [*map(self._graded, own)] or (None if self.retrieved_by else self.texts("retrieval_context"))
 
     def _graded(self, text: str) -> str:
         return fenced(defused(text)) if self.judged and text else text
 
     def _call(self, use: ToolUse) -> Any:
         kind = ToolCallType.MCP if self._as_mcp else ToolCallType.FUNCTION
-        return ToolCall(name=use.name, type=kind, input_parameters=use.arguments or {}, output=_result(use))
+        return ToolCall(name=use.name, type=kind, input_parameters=use.arguments or {}, output=self._result(use))
+
+    def _result(self, use: ToolUse) -> str | None:
+        return None if use.result is None else self._graded(result_text(use.result, use.failed))
 
     def _dialogue(self) -> list[_Said]:
         """It ends on the answer, which a loop or a schema may have made from the model's last message."""
@@ -125,7 +136,7 @@ class Subject:
                 turns.append(Turn(role="user", content=said.text))
             # A turn that only calls tools would count as one more good reply, but the MCP metrics want it apart.
             elif said.text or self._as_mcp or said is dialogue[-1]:
-                context, calls = self._retrieval_context(uses), [*map(self._call, uses)] or None
+                context, calls = self.retrieval_context(uses), [*map(self._call, uses)] or None
                 turns.append(
                     Turn(
                         role="assistant", content=self._graded(said.text), retrieval_context=context, tools_called=calls
@@ -141,14 +152,10 @@ class Subject:
                 heard = said.text
                 continue
             spans.append(_span("llm", "model", heard, self._graded(said.text)))
-            spans += [_span("tool", use.name, use.arguments, _result(use)) for use in said.uses]
+            spans += [_span("tool", use.name, use.arguments, self._result(use)) for use in said.uses]
             heard = None
         root = _span("agent", "agent", self.case.input, self._graded(self.answer.text))
         return root | {"available_tools": [tool["name"] for tool in self.answer.tools], "children": spans}
-
-
-def _result(use: ToolUse) -> str | None:
-    return None if use.result is None else result_text(use.result, use.failed)
 
 
 def _span(kind: str, name: str, given: Any, output: str | None) -> dict[str, Any]:

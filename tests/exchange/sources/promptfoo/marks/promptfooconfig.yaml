@@ -26,7 +26,7 @@ tests:
     vars: {say: [Paris, paris, "Paris ", " Paris", "Paris.", "Paris\n\n", ""]}
     assert: [{type: equals, value: Paris}]
   - description: not-equals
-    vars: {say: [Paris, paris, " "]}
+    vars: {say: [Paris, paris]}
     assert: [{type: not-equals, value: Paris}]
   - description: equals a number
     vars: {say: ["1.5", "1.50"]}
