@@ -19,7 +19,8 @@ NO_DEFAULTS = {
     "a unit, or an estimate that only sizes something": """
         quantities:GIB estimate:_CHARACTERS_PER_TOKEN estimate:_TOKENS_PER_MESSAGE
         examples:_TOKENS_PER_EXAMPLE tokens:BYTES_PER_TOKEN dspy_program:_TOKENS_PER_DEMO lab:_SLACK lab:_RETRIES
-        line:_TEMPLATE_TOKENS strategy:usual_calls weights:_from_config cases:__init__ transformers:_BLOCK
+        line:_TEMPLATE_TOKENS strategy:usual_calls weights:_from_config cases:__init__ overlap:__init__
+        overlap:_NUMBER_BITS overlap:_LABELS_READ overlap:_PIECES_OF_AN_INPUT overlap:_quoted_in transformers:_BLOCK
     """,
     "a guard against input that would exhaust the machine": """
         functions:MOST_ITEMS functions:_LONGEST skill:_MAX_FRONT_MATTER expressions:MAX_LENGTH predicates:_DEEPEST
@@ -36,7 +37,7 @@ NO_DEFAULTS = {
     """,
     "how much is shown or warned of": """
         check:quoted terminal:_DIFF_LINES terminal:_MOST_EXCLUSIONS line:_CAUSE_LENGTH wire:_SHOWN host:_TAIL
-        oversights:_DUPLICATES_TOLERATED edits:_QUOTE campaign:_REJECTED_KEPT rewriting:_MOST_REJECTED
+        edits:_QUOTE campaign:_REJECTED_KEPT rewriting:_MOST_REJECTED
         terminal:_MOST_CASES_ADVISED
     """,
     "what a check, a command or a code means": """

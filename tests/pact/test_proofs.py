@@ -5,6 +5,7 @@ from random import Random
 import pytest
 from scipy import stats
 
+from benchmarks.proofs import BAR, JUST_UNDER, ROWS, Hazards, is_any_proven
 from pact.verdicts.judge_error import JudgeError
 from pact.verdicts.p_values import binomial_at_most, share_at_most
 from pact.verdicts.proof import levels, retention
@@ -12,8 +13,6 @@ from pact.verdicts.sample import COPY, ProofSettings, Sample
 from pact.verdicts.slo import judge_slo
 from pact.verdicts.tally import Outcome, Tally
 from pact.verdicts.verdict import judge
-
-BAR = 0.8
 
 
 def marked(marks, bar=BAR, confidence=None, **settings):
@@ -24,43 +23,22 @@ def marked(marks, bar=BAR, confidence=None, **settings):
     return tally
 
 
-def proves_a_pass(rng, rate, inputs=100, copies=1, candidates=1, early=False, lenient=0.0, allowed_for=True):
-    """Whether any of the candidates, each of which is truly right at `rate`, gets a proven PASS."""
-    rows = rng.sample([(each, copy) for each in range(inputs) for copy in range(copies)], inputs * copies)
-    sample = Sample(bytes(COPY if copy else 0 for _, copy in rows) if copies > 1 else b"")
-    error = JudgeError(100, 0, 100, sum(rng.random() < lenient for _ in range(100))) if lenient else None
-    for level in levels(candidates):
-        marks = [rng.random() < rate or rng.random() < lenient for _ in range(inputs)]
-        settings = {"sample": sample, "level": level, "judge_error": error} if allowed_for else {}
-        found = judge(marked([marks[each] for each, _ in rows], confidence=0.95 if early else None, **settings))
-        if found.verdict == "PASS" and found.proven:
-            return True
-    return False
-
-
 @pytest.mark.parametrize(
-    "hazards",
-    [
-        {"copies": 5},
-        {"candidates": 10},
-        {"lenient": 0.1, "inputs": 600},
-        {"copies": 3, "candidates": 10, "early": True, "lenient": 0.1},
-    ],
-    ids=lambda hazards: "+".join(hazards),
+    "row", ["Each input 5 times", "Ten candidates", "A judge that only passes 10% of bad answers", "All together"]
 )
-def test_a_candidate_just_under_the_bar_is_seldom_proven_and_would_often_be_at_face_value(hazards):
-    rng = Random(17)
+def test_a_candidate_just_under_the_bar_is_seldom_proven_and_would_often_be_on_its_plain_marks(row):
+    rng, hazards = Random(17), ROWS[row]
 
-    wrong = sum(proves_a_pass(rng, BAR - 0.001, **hazards) for _ in range(100))
-    at_face_value = sum(proves_a_pass(rng, BAR - 0.001, allowed_for=False, **hazards) for _ in range(100))
+    wrong = sum(is_any_proven(rng, JUST_UNDER, hazards, levels(hazards.candidates)) for _ in range(100))
+    on_plain_marks = sum(is_any_proven(rng, JUST_UNDER, hazards, None) for _ in range(100))
 
-    assert wrong <= 5 < 10 < at_face_value
+    assert wrong <= 5 < 10 < on_plain_marks
 
 
 def test_a_good_candidate_is_still_proven_under_them_all():
-    rng, hazards = Random(17), {"copies": 3, "early": True, "lenient": 0.1, "inputs": 300}
+    rng, hazards = Random(17), Hazards(inputs=300, copies=3, early=True, lenient=0.1)
 
-    assert sum(proves_a_pass(rng, 0.97, **hazards) for _ in range(40)) >= 38
+    assert sum(is_any_proven(rng, 0.97, hazards, levels(10)) for _ in range(40)) >= 38
 
 
 @pytest.mark.parametrize("bar", [0.1, 0.2, 0.5, 0.8, 0.95, 0.99])

@@ -283,6 +283,7 @@ def test_agents_on_one_suite_each_have_their_own_baseline(tmp_path, serve, comma
     assert [(cell["min_score"], cell["verdict"]) for cell in cells] == [(0.95, "PASS"), (0.475, "PASS")]
     assert not any("own model" in note for binding in bindings for note in binding["notes"])
     assert "ran as the baseline" in command("report", bindings[0]["baseline"]["run"]).out
+    assert command("report", bindings[0]["baseline"]["run"], "--json").cell["verdict"] == "UNDECIDED"
 
 
 def test_a_lock_against_a_baseline_is_stale_once_a_bar_is_written(tmp_path, market, command):

@@ -194,6 +194,8 @@ class Cell(Frozen):
     has_policy: bool = False
     baseline_bar: float | None = None
     """The score that keeps the share of a baseline that `resolve` asks for."""
+    is_baseline: bool = False
+    """Whether it runs only for `resolve` to compare others with."""
     level: float | None = None
     """Its part of the 5% chance of a wrong proof, where its rivals are in other runs."""
     hardware_limit: int | None = None

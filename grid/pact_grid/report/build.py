@@ -90,6 +90,8 @@ def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
         requirements.append(Requirement(None, cause))
     if not suite.checks:
         requirements.append(Requirement(None, "the answers were only collected, and no check graded them"))
+    if cell.is_baseline and not suite.min_score:
+        requirements.append(Requirement(None, "it ran only as a baseline, with no bar of its own"))
     if cell.baseline_bar == 0:
         requirements.append(Requirement(None, EMPTY_BASELINE))
     if cell.has_policy or past.violations:

@@ -149,7 +149,8 @@ class Search:
             f"`{candidate.variant}` on `{candidate.model}` ran as the baseline of `{self.agent}`, and is no candidate"
         )
         warnings = (*planned.plan.warnings, label)
-        return candidate, replace(planned, plan=planned.plan.model_copy(update={"warnings": warnings}))
+        cells = tuple(cell.model_copy(update={"is_baseline": True}) for cell in planned.plan.cells)
+        return candidate, replace(planned, plan=planned.plan.model_copy(update={"warnings": warnings, "cells": cells}))
 
     def _hear_baseline(self) -> None:
         if not self._baseline:
