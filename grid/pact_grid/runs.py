@@ -1,7 +1,7 @@
 """Plans, runs and resumes a grid. The `pact grid` commands are these functions, printed."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,9 @@ from pact.errors import Place
 from pact.evals.cases import CaseSet
 from pact.loader import Loaded
 from pact.verdicts.tally import Outcome
-from pact_grid.coordinator.execution import Options, check_budget, execute
+from pact_grid.coordinator.execution import INTERRUPTED, Options, check_budget, execute
 from pact_grid.coordinator.ledger import Ledger
+from pact_grid.coordinator.probing import Prober
 from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.venue import Venue
 from pact_grid.engines.weights import is_folder
@@ -24,10 +25,11 @@ from pact_grid.plan.matrix import Candidate, Selection, crossings
 from pact_grid.plan.oversights import never_reused, unreachable_answers, untested
 from pact_grid.plan.planner import Planner, Suites
 from pact_grid.plan.resuming import require_reachable, require_same_platform, require_same_software
+from pact_grid.plan.reusing import Probed, ReuseCheck, Servers
 from pact_grid.plan.survey import Node, Wanted, survey_node
 from pact_grid.plan.work import Need, called_for, needs_of
 from pact_grid.report.model import Report
-from pact_grid.store.history import History
+from pact_grid.store.history import History, note_entry, probe_entry
 from pact_grid.store.log import LogWriter
 from pact_grid.store.looks import with_looks
 from pact_grid.store.platforms import without_foreign_peaks
@@ -51,7 +53,8 @@ def plan_grid(
     with _planned_grid(loaded, selection, options) as planned, ExitStack() as stack:
         plan = without_foreign_peaks(planned.plan, planned.nodes, store)
         index = None if plan.fresh else stack.enter_context(store.reuse_index())
-        needs = needs_of(plan, planned.cases, plan.tallies(plan.samples(planned.cases)), index)
+        tallies = plan.tallies(plan.samples(planned.cases))
+        needs = needs_of(plan, planned.cases, tallies, index, ReuseCheck(index, Servers()))
         return estimate(plan, planned.cases, needs)
 
 
@@ -176,29 +179,50 @@ def go_on(
         index = None if plan.fresh and unread else stack.enter_context(store.reuse_index(but=unread))
         if index and plan.fresh:
             index.only = run
-        needs = needs_of(plan, cases, tallies, index)
-        stopped = None
-        if any(map(any, needs)):
+        servers, prober, stopped = venue.servers if venue else Servers(), Prober(plan, options), None
+        needs = needs_of(plan, cases, tallies, index, check := ReuseCheck(index, servers))
+        if has_work := any(map(any, needs)):
+            check_budget(plan, options.budget)
+            log.continue_after(history.last)
+        while unprobed := [each for each in check.relied_on.values() if each.server not in servers.probed]:
+            wanted = _wanted_again(plan, {each.model for each in unprobed}, local)
+            with nullcontext(nodes) if nodes else surveyed(wanted, options) as reaching:
+                servers.probed |= prober.probe(unprobed, reaching)
+            if check.is_outdated():
+                needs = needs_of(plan, cases, tallies, index, check := ReuseCheck(index, servers))
+        _note_probes(check, servers, prober, log, progress)
+        if prober.interrupted:
+            log.append([note_entry("stop", stopped := INTERRUPTED)])
+        elif has_work:
             pairs = list(zip(plan.cells, needs, strict=True))
             left = {
                 name for cell, row in pairs for need in Need if need in row for name in called_for(plan, cell, need)
             }
             wanted = _wanted_again(plan, left, local)
             if nodes is None:
-                check_budget(plan, options.budget)
                 unanswered, place = [cell for cell, row in pairs if Need.ANSWER in row], Place(f"run {run}")
                 require_same_software(plan, unanswered, place)
                 nodes = stack.enter_context(surveyed(wanted, options))
                 require_reachable(plan, left, nodes, options.max_gpus, place)
                 require_same_platform(plan, unanswered, nodes, place)
-            log.continue_after(history.last)
             progress.planned(run, estimate(plan, cases, needs))
             sources = {name: model.weights for name, model in wanted.items() if model.weights}
             venue = venue or stack.enter_context(closing(Venue(nodes)))
             ledger = Ledger(plan, cases, tallies, needs, log, index, history.unfinished)
-            stopped = execute(ledger, venue, sources, options, progress)
+            stopped = execute(ledger, venue, sources, options, progress, prober.left)
+            servers.own_runs.add(run)
     report = store.report(run)
     return report if report.finished or not stopped else report.model_copy(update={"stopped": stopped})
+
+
+def _note_probes(check: ReuseCheck, servers: Servers, prober: Prober, log: LogWriter, progress: Progress) -> None:
+    for model in dict.fromkeys((*check.relied_on, *prober.calls)):
+        probed = servers.probed[check.relied_on[model].server] if model in check.relied_on else Probed("")
+        found = "changed" if model in check.changed else "unknown" if probed.name is None else "same"
+        log.append([probe_entry(model, found, prober.calls.get(model, []))])
+        if found == "changed":
+            now = "refuses a request" if probed.refused else f"now names the model `{probed.name}`"
+            progress.say(f"the server of `{model}` {now}, so what it replied before is asked for again")
 
 
 def _wanted_again(plan: Plan, names: set[str], local: Mapping[str, Any]) -> dict[str, Wanted]:

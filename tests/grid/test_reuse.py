@@ -13,13 +13,13 @@ from tests.support.grids import log_of, number, results, resume, run, store_of, 
 from tests.support.model_server import failure, question
 
 
-def test_a_rerun_makes_no_call_and_gives_the_same_cells(tmp_path, serve):
+def test_a_rerun_only_probes_the_server_and_gives_the_same_cells(tmp_path, serve):
     server = serve(two_in_three)
     first = run(workspace(tmp_path, server.url, cases=12))
 
     again = run(tmp_path)
 
-    assert (len(server.requests), again.model_calls, again.cells[0].reused) == (12, 0, 12)
+    assert (len(server.requests), again.model_calls, again.cells[0].reused) == (12 + 1, 1, 12)
     assert again.cells[0].passed == 8
     assert results(again) == results(first)
 
@@ -32,18 +32,18 @@ def test_editing_one_variant_reruns_only_its_cells(tmp_path, serve):
 
     report = run(workspace(tmp_path, server.url, agent={"variants": variants | {"kind": {"instructions": "Be nice."}}}))
 
-    assert [request["messages"][0]["content"] for request in server.requests] == ["Be nice."] * 10
+    assert [request["messages"][0]["content"] for request in server.requests[1:]] == ["Be nice."] * 10
     assert {cell.variant: cell.reused for cell in report.cells} == {"base": 10, "terse": 10, "kind": 0}
 
 
-def test_a_changed_check_or_expectation_regrades_without_a_call(tmp_path, serve):
+def test_a_changed_check_or_expectation_regrades_with_no_call_but_the_probe(tmp_path, serve):
     server = serve(lambda request: f"I say {question(request)}.")
     assert run(workspace(tmp_path, server.url)).cells[0].passed == 0
 
     assert run(workspace(tmp_path, server.url, suite={"checks": ["contains"]})).cells[0].passed == 10
     write(tmp_path, {"evals/main/cases.csv": [*echo_cases(9), {"input": "case 9", "expected": "another"}]})
     assert run(tmp_path).cells[0].passed == 9
-    assert len(server.requests) == 10
+    assert len(server.requests) == 10 + 2
 
 
 def test_an_inserted_case_is_the_only_one_asked(tmp_path, serve):
@@ -52,7 +52,7 @@ def test_an_inserted_case_is_the_only_one_asked(tmp_path, serve):
 
     run(workspace(tmp_path, server.url, cases=[{"input": "new", "expected": "new"}, *echo_cases(10)]))
 
-    assert [question(request) for request in server.requests[10:]] == ["new"]
+    assert [question(request) for request in server.requests[10 + 1 :]] == ["new"]
 
 
 def test_fresh_asks_again_and_its_answers_are_the_ones_reused_later(tmp_path, serve):
@@ -63,7 +63,7 @@ def test_fresh_asks_again_and_its_answers_are_the_ones_reused_later(tmp_path, se
     fresh, later = run(tmp_path, fresh=True), run(tmp_path)
 
     assert (fresh.model_calls, fresh.cells[0].reused, fresh.cells[0].verdict) == (10, 0, "FAIL")
-    assert (later.model_calls, later.cells[0].verdict) == (0, "FAIL")
+    assert (later.model_calls, later.cells[0].verdict) == (1, "FAIL")
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_five_repeats_are_five_answers_also_when_reused(tmp_path, serve):
 
     five, again = run(workspace(tmp_path, server.url, cases=1, suite={"repeats": 5})), run(tmp_path)
 
-    assert len(server.requests) == 5
+    assert len(server.requests) == 5 + 2
     assert [(r.cells[0].cases, r.cells[0].passed, r.cells[0].failed) for r in (five, again)] == [(1, 2, 3)] * 2
 
 
@@ -102,7 +102,7 @@ def test_an_error_is_not_reused(tmp_path, serve):
 
     report = run(tmp_path)
 
-    assert (report.model_calls, report.cells[0].passed) == (3, 10)
+    assert (report.model_calls, report.cells[0].passed) == (1 + 3, 10)
 
 
 def test_a_plan_counts_what_is_reused_and_left_and_spends_nothing(tmp_path, serve):
@@ -116,7 +116,7 @@ def test_a_plan_counts_what_is_reused_and_left_and_spends_nothing(tmp_path, serv
     assert (len(plan.cells), plan.trials, plan.reused, plan.to_run) == (2, 40, 4, 36)
     assert (plan.cost_usd, plan.max_cost_usd) == (pytest.approx(36 * 256 * 10 / 1e6), None)
     assert (len(server.requests), len(store_of(tmp_path).runs())) == (4, 1)
-    assert run(tmp_path).model_calls == 36
+    assert run(tmp_path).model_calls == 1 + 36
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_what_is_derived_is_rebuilt_from_the_logs(tmp_path, serve, harmed):
     next((tmp_path / ".pact").glob(harmed)).write_bytes(b"\xffrubbish" * 200)
 
     assert store_of(tmp_path).report(first.run) == first
-    assert run(tmp_path).model_calls == 0
+    assert run(tmp_path).model_calls == 1
 
 
 def test_a_deleted_runs_answers_are_asked_again(tmp_path, serve):

@@ -30,11 +30,12 @@ class Dispatcher:
         site: Site,
         sources: Mapping[str, str],
         budget: Budget,
+        left: Budget,
         max_gpus: float | None,
         say: Callable[[str], None],
     ) -> None:
         """`sources` has the repository or folder of each served model's weights."""
-        self.limits = Limiter(ledger.plan.bindings, budget)
+        self.limits = Limiter(ledger.plan.bindings, budget, left)
         self._ledger = ledger
         self._bindings = ledger.plan.bindings
         self._site = site

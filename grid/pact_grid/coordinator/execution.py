@@ -52,12 +52,15 @@ def check_budget(plan: Plan, budget: Budget) -> None:
 
 
 def execute(
-    ledger: Ledger, venue: Venue, sources: Mapping[str, str], options: Options, progress: Progress
+    ledger: Ledger, venue: Venue, sources: Mapping[str, str], options: Options, progress: Progress, left: Budget
 ) -> str | None:
-    """Gives the reason if it stopped short. An interrupt or a full disk stops it, and leaves the log whole."""
+    """Gives the reason if it stopped short. An interrupt or a full disk stops it, and leaves the log whole.
+
+    `left` is what remains of the options' budget.
+    """
 
     async def work(stations: Sequence[Station], site: Site) -> str | None:
-        dispatcher = Dispatcher(ledger, site, sources, options.budget, options.max_gpus, progress.say)
+        dispatcher = Dispatcher(ledger, site, sources, options.budget, left, options.max_gpus, progress.say)
         ticker = asyncio.create_task(_tick(ledger, progress))
         try:
             await dispatcher.run(stations, options.workers)

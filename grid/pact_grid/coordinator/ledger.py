@@ -11,7 +11,7 @@ from pact.verdicts.tally import Outcome, Tally
 from pact_grid.coordinator.queues import Trial
 from pact_grid.plan.cells import Plan
 from pact_grid.plan.work import Need
-from pact_grid.store.attempts import Attempt
+from pact_grid.store.attempts import Attempt, to_grade_again
 from pact_grid.store.history import engine_entry, memory_entry, note_entry
 from pact_grid.store.log import LogWriter, parted
 from pact_grid.store.reuse import ReuseIndex
@@ -44,8 +44,9 @@ class Ledger:
         position, repeat = divmod(trial, self.tallies[cell].repeats)
         case = self._cases[cell][position]
         if self.needs[cell][trial] != Need.ANSWER and self._index:
-            earlier = self._index.fetch(self.plan.cells[cell].key, case_from(case).key, repeat)
-            return Job(cell, trial, case, None, *earlier)
+            run, line = self._index.fetch(self.plan.cells[cell].key, case_from(case).key, repeat)
+            is_graded = self.needs[cell][trial] == Need.COPY
+            return Job(cell, trial, case, None, run, line if is_graded else to_grade_again(line))
         known = self._unfinished.get((cell, trial))
         return Job(cell, trial, case, orjson.dumps(known) if known else None)
 

@@ -99,11 +99,13 @@ class _Model:
 
 
 class Limiter:
-    def __init__(self, bindings: Mapping[str, Binding], budget: Budget) -> None:
+    def __init__(self, bindings: Mapping[str, Binding], budget: Budget, left: Budget | None = None) -> None:
+        """`left` is what remains of `budget`, if some of it has been spent."""
+        left = left or budget
         self.halts: dict[str, Halt] = {}
         self._models = {name: _Model(binding) for name, binding in bindings.items()}
-        self._calls_left = math.inf if budget.max_calls is None else budget.max_calls
-        self._cost_left = math.inf if budget.max_cost is None else budget.max_cost
+        self._calls_left = math.inf if left.max_calls is None else left.max_calls
+        self._cost_left = math.inf if left.max_cost is None else left.max_cost
         self._budget = budget
         self._asked: dict[Hashable, list[Lease]] = {}
         self._open: dict[tuple[Hashable, int], Lease] = {}

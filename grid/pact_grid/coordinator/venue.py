@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pact_grid.cluster.in_process import InProcess
 from pact_grid.cluster.kept_site import KeptSite
 from pact_grid.cluster.site import Site
+from pact_grid.plan.reusing import Servers
 from pact_grid.plan.survey import Node
 
 T = TypeVar("T")
@@ -18,6 +19,7 @@ class Venue:
     def __init__(self, nodes: Sequence[Node], keep: bool = False) -> None:
         """With `keep`, engines and workers stay up until it is closed."""
         self.nodes = nodes
+        self.servers = Servers()
         self._keep = keep
         self._stack = ExitStack()
         self._runner = asyncio.Runner()

@@ -70,6 +70,7 @@ def bind(
             model=name,
             endpoint=model.endpoint,
             provider=model.provider,
+            route=found.route,
             name=model.name or (name if model.endpoint else None),
             api_key_env=model.api_key_env,
             revision=model.revision,
@@ -134,6 +135,9 @@ def reachable(name: str, nodes: Sequence[Node], place: Callable[[str], Place]) -
         where = f" on {lacking} of the {len(running)} nodes" if len(running) > 1 else ""
         cause = f"`{name}` needs the environment variable {' and '.join(missing)}, which is not set{where}"
         raise refusal(place("api_key_env"), cause, "missing-key", f"export {missing[0]} where the run takes place")
+    if len({each.route for each in found if not each.fault}) > 1:
+        cause = f"the nodes' environment variables send the requests of `{name}` to different servers"
+        raise refusal(place("provider"), cause, "other-server", "give every node the same base URL and region")
     usable = [each for each in found if not each.fault]
     if not usable:
         raise refusal(place("weights"), f"`{name}` cannot be had: {found[0].fault}", "model-unreachable", _REACH_FIX)

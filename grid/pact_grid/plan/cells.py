@@ -71,6 +71,8 @@ class Binding(Frozen):
     launch: Launch | None = None
     endpoint: str | None = None
     provider: str | None = None
+    route: str | None = None
+    """For a provider: the digest of the base URL, the region and whatever else says where its requests go."""
     remote: Remote | None = None
     name: str | None = None
     api_key_env: str | None = None
@@ -106,6 +108,15 @@ class Binding(Frozen):
         """Equal for two ids of one model."""
         return self.weights, self.endpoint, self.provider, self.remote, self.name
 
+    @property
+    def is_hosted(self) -> bool:
+        return bool(self.endpoint or self.provider)
+
+    @property
+    def server(self) -> str:
+        """Equal for a hosted model in two runs, whatever its id."""
+        return digest(self.identity())
+
     def can_constrain(self, schema: dict[str, Any]) -> bool:
         if schema.get("type") == "string" and "enum" not in schema:
             return False  # A server would put the text in JSON's quotes.
@@ -114,7 +125,8 @@ class Binding(Frozen):
     def identity(self) -> dict[str, Any]:
         """All of it that can change an answer."""
         served = self.launch and self.launch.model_dump(include={"engine", "version", "revision", "settings", "gpus"})
-        fields = {"weights", "endpoint", "provider", "name", "revision", "extra", "remote", "emulated", "constrains"}
+        fields = {"weights", "endpoint", "provider", "name", "revision", "extra", "remote", "route"}
+        fields |= {"emulated", "constrains"}
         data = self.model_dump(mode="json", include=fields, exclude={"remote": {"limits"}}, exclude_defaults=True)
         return data | {"launch": served}
 

@@ -32,6 +32,9 @@ def require_same_platform(plan: Plan, unanswered: Iterable[Cell], nodes: Sequenc
 
 def require_reachable(plan: Plan, names: set[str], nodes: Sequence[Node], max_gpus: float | None, place: Place) -> None:
     for binding in (plan.bindings[name] for name in sorted(names)):
-        reachable(binding.model, nodes, lambda _: place)
+        found = reachable(binding.model, nodes, lambda _: place)
+        if binding.route and binding.route != found.route:
+            cause = f"the variables that say where the requests of `{binding.model}` go have changed since it began"
+            raise refusal(place, cause, "other-server", "set them as they were, or start anew with `pact grid run`")
         if binding.launch:
             require_room(binding.model, binding.launch, nodes, max_gpus, place)

@@ -8,6 +8,7 @@ from pact.plugins import plugin_names
 from pact.secrets import secret_in
 from pact_grid.engines.engine import Install, engine_named
 from pact_grid.engines.weights import Weights, WeightsError, describe_weights
+from pact_grid.plan.routes import route_of
 from pact_grid.tap.provider import quiet_litellm
 from pact_hardware.host import platform_name, probe_host
 
@@ -30,6 +31,7 @@ class Found:
     missing_keys: tuple[str, ...] = ()
     settings: tuple[str, ...] | None = None
     """Those that the provider takes, where LiteLLM knows."""
+    route: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def _look_for(model: Wanted) -> Found:
 def _ask_litellm(provider: str, api_key_env: str | None, missing: tuple[str, ...]) -> Found:
     litellm = quiet_litellm()
     try:
-        name, maker, *_ = litellm.get_llm_provider(provider)
+        name, maker, _, api_base = litellm.get_llm_provider(provider)
     except litellm.BadRequestError:
         return Found(fault=f"LiteLLM knows no provider for `{provider}`")
     if not api_key_env and not (environment := litellm.validate_environment(provider))["keys_in_environment"]:
@@ -91,4 +93,4 @@ def _ask_litellm(provider: str, api_key_env: str | None, missing: tuple[str, ...
         penalties = {each: 1 for each in settings if each.endswith("_penalty")}
         sent = litellm.get_optional_params(name, custom_llm_provider=maker, **penalties)
         settings = [each for each in settings if each in sent or each not in penalties]
-    return Found(missing_keys=missing, settings=tuple(settings) if settings else None)
+    return Found(missing_keys=missing, settings=tuple(settings) if settings else None, route=route_of(maker, api_base))

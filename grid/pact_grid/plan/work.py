@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
+from functools import cache
 
 from pact.evals.cases import CaseSet, case_from
 from pact.verdicts.tally import Outcome, Tally
 from pact_grid.plan.cells import Cell, Plan
+from pact_grid.plan.reusing import ReuseCheck, Servers
 from pact_grid.store.attempts import grading_key
 from pact_grid.store.reuse import ReuseIndex
 
@@ -28,15 +30,20 @@ def called_for(plan: Plan, cell: Cell, need: Need) -> tuple[str, ...]:
 
 
 def needs_of(
-    plan: Plan, cases: Mapping[str, CaseSet], tallies: Sequence[Tally], index: ReuseIndex | None
+    plan: Plan,
+    cases: Mapping[str, CaseSet],
+    tallies: Sequence[Tally],
+    index: ReuseIndex | None,
+    check: ReuseCheck | None = None,
 ) -> list[bytearray]:
-    """One `Need` for each trial of each cell."""
+    """One `Need` for each trial of each cell. With no `check`, every hosted server counts as unchanged."""
+    check = check or ReuseCheck(None, Servers())
     cells = zip(plan.cells, tallies, plan.tallies([tally.settings.sample for tally in tallies]), strict=True)
-    return [_needs(plan, cell, cases[cell.suite], tally, empty, index) for cell, tally, empty in cells]
+    return [_needs(plan, cell, cases[cell.suite], tally, empty, index, check) for cell, tally, empty in cells]
 
 
 def _needs(
-    plan: Plan, cell: Cell, cases: CaseSet, tally: Tally, foreseen: Tally, index: ReuseIndex | None
+    plan: Plan, cell: Cell, cases: CaseSet, tally: Tally, foreseen: Tally, index: ReuseIndex | None, check: ReuseCheck
 ) -> bytearray:
     if tally.settled:
         return bytearray(len(tally.outcomes))
@@ -44,14 +51,21 @@ def _needs(
     if index is None or not needs or cell.slo.is_timed or not cell.reusable or not index.knows(cell.key):
         return needs
     suite = plan.suites[cell.suite]
+
+    @cache
+    def stand(run: str, bindings: tuple[str, ...]) -> bool:
+        return all(check.stands(run, plan.bindings[name]) for name in bindings)
+
+    models, judges = cell.bindings, tuple(suite.judges.values())
     for trial, need in enumerate(needs):
         position, repeat = divmod(trial, suite.repeats)
         if need == Need.NOTHING:
             foreseen.record(trial, Outcome(tally.outcomes[trial]))
         elif known := index.find(cell.key, (case := case_from(cases[position])).key, repeat):
             graded = known.outcome > Outcome.ERROR and known.grading == grading_key(suite, case)
-            needs[trial] = Need.COPY if graded else Need.GRADE
-            if graded:
+            if stand(known.run, models):
+                needs[trial] = Need.COPY if graded and stand(known.run, judges) else Need.GRADE
+            if needs[trial] == Need.COPY:
                 foreseen.record(trial, Outcome(known.outcome))
         if foreseen.settled:
             needs[trial + 1 :] = bytes(len(needs) - trial - 1)

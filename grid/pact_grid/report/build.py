@@ -15,7 +15,7 @@ from pact.verdicts.slo import SloResult, judge_slo
 from pact.verdicts.tally import Outcome
 from pact.verdicts.verdict import Judgement, Requirement, judge, score_of
 from pact.verdicts.weighted import weighted_score
-from pact_grid.plan.cells import Cell, Plan
+from pact_grid.plan.cells import Cell
 from pact_grid.report.advice import advise
 from pact_grid.report.baselines import worse_than
 from pact_grid.report.doubts import beyond_constants
@@ -29,7 +29,7 @@ from pact_hardware.meter import Peak
 def build_report(history: History) -> Report:
     plan = history.plan
     pasts = [_held_to_baseline(cell, past) for cell, past in zip(plan.cells, history.cells, strict=True)]
-    shortfalls = zip(_cells(plan, pasts), worse_than(plan, [past.tally for past in pasts]), strict=True)
+    shortfalls = zip(_cells(history, pasts), worse_than(plan, [past.tally for past in pasts]), strict=True)
     cells = tuple(cell.model_copy(update={"worse_than": each}) for cell, each in shortfalls)
     finished = not any(cell.pending or cell.errors for cell in cells)
     recommendations, fewest_models = advise(plan, cells)
@@ -44,7 +44,7 @@ def build_report(history: History) -> Report:
         stopped=None if finished else history.stopped or None,
         model_calls=history.model_calls,
         spent_usd=_rounded(history.spent_usd),
-        warnings=plan.warnings,
+        warnings=(*plan.warnings, *history.served.warnings()),
         recommendations=recommendations,
         fewest_models=fewest_models,
         cells=cells,
@@ -53,11 +53,12 @@ def build_report(history: History) -> Report:
 
 def cells_as_written(history: History) -> list[CellReport]:
     """Against each suite's own `min_score`, for a caller that compares with a baseline case by case."""
-    return _cells(history.plan, history.cells)
+    return _cells(history, history.cells)
 
 
-def _cells(plan: Plan, pasts: Sequence[CellHistory]) -> list[CellReport]:
-    return beyond_constants(plan, [_cell(plan, *each) for each in zip(plan.cells, pasts, strict=True)], pasts)
+def _cells(history: History, pasts: Sequence[CellHistory]) -> list[CellReport]:
+    plan = history.plan
+    return beyond_constants(plan, [_cell(history, *each) for each in zip(plan.cells, pasts, strict=True)], pasts)
 
 
 def _held_to_baseline(cell: Cell, past: CellHistory) -> CellHistory:
@@ -65,7 +66,8 @@ def _held_to_baseline(cell: Cell, past: CellHistory) -> CellHistory:
     return replace(past, tally=past.tally.held_to(bar)) if bar > past.tally.min_score and past.tally.cases else past
 
 
-def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
+def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
+    plan = history.plan
     suite, launch = plan.suites[cell.suite], plan.bindings[cell.binding].launch
     planned: dict[str, Any] = cell.model_dump(include={"agent", "variant", "model", "adapter", "suite", "raw"})
     planned |= {"min_score": past.tally.min_score, "confidence": past.tally.confidence, "judges": tuple(suite.judges)}
@@ -88,6 +90,7 @@ def _cell(plan: Plan, cell: Cell, past: CellHistory) -> CellReport:
     if cell.slo.is_timed and (cell.slo.concurrency or 1) > 1 and past.timings.under_load * 2 <= trials:
         cause = f"most trials ran with fewer than the SLO's {cell.slo.concurrency} requests in flight"
         requirements.append(Requirement(None, cause))
+    requirements += [Requirement(None, doubt) for doubt in history.served.doubts(cell)]
     if not suite.checks:
         requirements.append(Requirement(None, "the answers were only collected, and no check graded them"))
     if cell.is_baseline and not suite.min_score:

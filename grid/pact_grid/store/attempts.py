@@ -35,6 +35,8 @@ class Call(TypedDict):
     input_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
+    served: NotRequired[str]
+    """For a hosted model: what the reply called it, or empty."""
     discarded_usd: NotRequired[float]
     """What its earlier tries cost, whose replies were cut off by a cap that was sent only to reserve for them."""
     first_token: NotRequired[float]
@@ -55,6 +57,11 @@ def grading_key(suite: SuitePlan, case: Case) -> str:
     """Equal for two trials whose answers would be graded alike."""
     graded_by = [suite.checks_key, case.key, case.expected, case.fields]
     return sha256(orjson.dumps(graded_by, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]
+
+
+def to_grade_again(line: bytes) -> bytes:
+    """An attempt's line of the log, with a `grading` that is no suite's, so that only its answer is taken over."""
+    return line.replace(b'"grading":"', b'"grading":"former ', 1)
 
 
 @dataclass(slots=True)

@@ -20,8 +20,9 @@ from pact.evals.overlap import plain_text
 from pact.verdicts.sample import Sample
 from pact.verdicts.tally import Outcome, Tally
 from pact_grid.plan.cells import Plan
-from pact_grid.store.attempts import OUTCOME
+from pact_grid.store.attempts import OUTCOME, Call
 from pact_grid.store.log import FORMAT, Entry, encode, read_log
+from pact_grid.store.served import ServedModels
 from pact_grid.store.timings import Timings
 from pact_grid.store.unfinished import UnfinishedTrials
 from pact_grid.tap.wire import Change
@@ -78,6 +79,11 @@ def memory_entry(cell: int, peak: Peak, origin: str | None = None) -> bytes:
 
 def engine_entry(binding: str, facts: Mapping[str, Any]) -> bytes:
     return encode({"type": "engine", "binding": binding, "facts": facts})
+
+
+def probe_entry(model: str, found: str, calls: list[Call]) -> bytes:
+    """What came of asking a hosted server which model it serves, before its earlier replies were reused."""
+    return encode({"type": "probe", "model": model, "found": found, "calls": calls})
 
 
 def measured_entry(cell: int, measurement: dict[str, Any]) -> bytes:
@@ -180,6 +186,7 @@ class History:
         """Once the cases have been read."""
         self._samples = [Sample()] * len(self.plan.cells) if withheld else None
         self.unfinished = UnfinishedTrials()
+        self.served = ServedModels(self.plan)
         self.model_calls = 0
         self.spent_usd: float | None = 0.0
         self.stopped = ""
@@ -222,6 +229,9 @@ class History:
             elif kind == "measured":
                 cell = self.cells[record["cell"]]
                 cell.measured, cell.memory_chain = record["measurement"], entry.chain.decode()
+            elif kind == "probe":
+                self._count(record["calls"])
+                self.served.add_probe(record)
             elif kind == "engine":
                 self.engines[record["binding"]] = record["facts"]
             elif kind in ("start", "stop"):
@@ -249,16 +259,21 @@ class History:
             self._cases[suite] = self._builders.pop(suite).finish()
         return self._cases[suite]
 
-    def _attempt(self, record: dict[str, Any], body: dict[str, Any]) -> bool:
-        cell, outcome = self.cells[record["cell"]], OUTCOME[record["status"]]
-        if self.unfinished:
-            self.unfinished.add_attempt(record)
-        for call in record["calls"]:
+    def _count(self, calls: list[Call]) -> None:
+        for call in calls:
             if "reused" not in call and "shared" not in call:
                 self.model_calls += call["tries"]
                 self.spent_usd = _plus(self.spent_usd, call.get("discarded_usd", 0))
                 if "error" not in call:
                     self.spent_usd = _plus(self.spent_usd, call["cost_usd"])
+
+    def _attempt(self, record: dict[str, Any], body: dict[str, Any]) -> bool:
+        cell, outcome = self.cells[record["cell"]], OUTCOME[record["status"]]
+        if self.unfinished:
+            self.unfinished.add_attempt(record)
+        self._count(record["calls"])
+        for call in record["calls"] if "grading" in record else ():
+            self.served.add_call(call)
         if not cell.tally.record(record["trial"], outcome):
             return False
         if "violation" in record:

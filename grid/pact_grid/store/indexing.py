@@ -1,6 +1,7 @@
 """One pass over a log gives its report, its tables and its part of the reuse index."""
 
 import shutil
+from collections import defaultdict
 from pathlib import Path
 
 from pact_grid.report.build import build_report
@@ -44,6 +45,11 @@ def _fold(history: History, run: str, folder: Path, index: ReuseIndex) -> None:
             index.add_answers(answers)
             answers.clear()
     index.add_answers(answers)
+    servers: defaultdict[str, set[str | None]] = defaultdict(set)
+    for binding, names in history.served.called():
+        servers[binding.server] |= names
+    for server, names in servers.items():
+        index.add_served(run, server, names)
     for cell, past in zip(plan.cells, history.cells, strict=True):
         if past.peak:
             index.add_peak(cell.key, run, past.peak)

@@ -15,6 +15,7 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY, stamp TEXT);
 CREATE TABLE IF NOT EXISTS memory (cell TEXT PRIMARY KEY, run TEXT, rss INTEGER, gpu INTEGER);
 CREATE TABLE IF NOT EXISTS engines (cell TEXT PRIMARY KEY, run TEXT, facts BLOB);
+CREATE TABLE IF NOT EXISTS served (run TEXT, server TEXT, names BLOB, PRIMARY KEY (run, server));
 CREATE TABLE IF NOT EXISTS answers (
     cell TEXT, "case" TEXT, repeat INTEGER, run TEXT, offset INTEGER, size INTEGER, grading TEXT, outcome INTEGER,
     PRIMARY KEY (cell, "case", repeat)
@@ -53,7 +54,8 @@ class ReuseIndex:
         return dict(self.database.execute("SELECT run, stamp FROM runs"))
 
     def clear(self) -> None:
-        self.database.executescript("DELETE FROM runs; DELETE FROM memory; DELETE FROM engines; DELETE FROM answers;")
+        tables = ("runs", "memory", "engines", "served", "answers")
+        self.database.executescript("".join(f"DELETE FROM {table};" for table in tables))
 
     def mark(self, run: str, stamp: str) -> None:
         self.database.execute("REPLACE INTO runs VALUES (?, ?)", (run, stamp))
@@ -90,6 +92,14 @@ class ReuseIndex:
     def engine(self, cell: str) -> dict[str, Any] | None:
         row = self.database.execute("SELECT facts, run FROM engines WHERE cell = ?", (cell,)).fetchone()
         return orjson.loads(row[0]) if row and self.only in (None, row[1]) else None
+
+    def add_served(self, run: str, server: str, names: Iterable[str | None]) -> None:
+        self.database.execute("REPLACE INTO served VALUES (?, ?, ?)", (run, server, orjson.dumps(list(names))))
+
+    def served(self, run: str, server: str) -> list[str | None]:
+        """What a hosted server's replies in that run called their model. Empty if it gave none."""
+        row = self.database.execute("SELECT names FROM served WHERE run = ? AND server = ?", (run, server)).fetchone()
+        return list(orjson.loads(row[0])) if row else []
 
     def knows(self, cell: str) -> bool:
         return bool(self.database.execute("SELECT 1 FROM answers WHERE cell = ?", (cell[:_KEY_LENGTH],)).fetchone())

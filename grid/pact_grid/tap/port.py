@@ -21,6 +21,8 @@ from pact_grid.tap.server import TapServer, relaying
 from pact_grid.tap.streaming import TIMING
 from pact_grid.tap.upstream import ADDED_CAP
 
+_NAME_LENGTH = 200
+
 Shared = dict[tuple[str, str, int], asyncio.Future[tuple[Call, bytes] | None]]
 """The calls of one case and repeat on all its adapters: by model, request, and how often a trial has sent that."""
 
@@ -100,6 +102,8 @@ class Port:
         finally:
             if call["tries"]:
                 self.calls.append(call)
+        if self.line.binding.is_hosted:
+            call["served"] = str(response.get("model") or "")[:_NAME_LENGTH]
         if timing := response.pop(TIMING, None):
             call["first_token"], call["decoding"] = timing
         # A judge asks again by itself, and never takes a reply that was cut off for a ruling.

@@ -71,7 +71,9 @@ class Provider:
             headers = getattr(error, "litellm_response_headers", None) or {}
             raise fault_for(int(status), str(error), headers.get("retry-after")) from None
         try:
-            return checked_completion(orjson.loads(response.model_dump_json(warnings=False)))
+            # For some providers it puts their name before the model's, and only where the reply is not streamed.
+            served = (response.model or "").removeprefix(self.name.partition("/")[0] + "/")
+            return checked_completion(orjson.loads(response.model_dump_json(warnings=False)) | {"model": served})
         except ValueError as error:
             raise Fault("server", f"the response cannot be recorded: {error}") from None
 
@@ -107,7 +109,9 @@ async def _assembled(stream: Any, assembly: Assembly) -> dict[str, Any]:
 
         stream.completion_stream.chunk_parser = parse_and_note
     async for chunk in stream:
-        assembly.add(chunk.model_dump(warnings=False))
+        # Its chunks repeat the name that was asked for, and it keeps the server's own apart.
+        served = getattr(chunk, "_hidden_params", {}).get("provider_response_model")
+        assembly.add(chunk.model_dump(warnings=False) | {"model": served})
     if failure := next(filter(broke_off, (*finishes, stream.received_finish_reason)), None):
         raise Fault("server", f"the stream ended with the `finish_reason` `{failure}`")
     return assembly.response()

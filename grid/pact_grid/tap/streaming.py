@@ -29,6 +29,7 @@ class Assembly:
         self._calls: dict[Any, dict[str, Any]] = {}
         self._finish: str | None = None
         self._usage: Any = None
+        self._model: Any = None
         if listen := listener.get():
             listen("")
 
@@ -37,6 +38,7 @@ class Assembly:
             if chunk.get("error"):
                 raise Fault("server", f"the stream ended in an error: {chunk['error']!s}")
             self._usage = chunk.get("usage") or self._usage
+            self._model = chunk.get("model") or self._model
             for choice in (chunk.get("choices") or ())[:1]:
                 self._finish = choice.get("finish_reason") or self._finish
                 self._add_delta(choice.get("delta") or {})
@@ -49,6 +51,7 @@ class Assembly:
         message: dict[str, Any] = {"role": "assistant"} | {name: "".join(parts) for name, parts in self._texts.items()}
         message |= {"tool_calls": list(self._calls.values())} if self._calls else {}
         response = {"choices": [{"index": 0, "message": message, "finish_reason": self._finish}], "usage": self._usage}
+        response["model"] = self._model
         if self._first is not None:
             response[TIMING] = round(self._first - self._started, 6), self._decoding(self._first)
         return checked_completion(response)
