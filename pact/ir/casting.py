@@ -11,7 +11,7 @@ from pact.ir.profile import D, Profile, built_in_profile, built_in_tiers, overla
 from pact.ir.resources import Budget
 from pact.ir.settings import Settings
 from pact.ir.skill import read_skill
-from pact.ir.strategy import Notebook, Strategy, below, built_in_graph
+from pact.ir.strategy import Notebook, Strategy, below, built_in_graph, built_in_names
 from pact.ir.tool import Tool
 from pact.ir.workspace import Workspace
 
@@ -104,6 +104,8 @@ class Kit:
     descriptions: Mapping[str, str]
     default_cap: bool = False
     """Whether its `max_tokens` is a tier's, which the user did not write."""
+    default_steps: bool = False
+    """Whether it can run into a `max_steps` that is ours, which the user did not write."""
 
 
 class Casting:
@@ -179,7 +181,9 @@ class Casting:
         escapes = {entry: (in_scope(workspace, agent, "tools") | offered)[entry] for entry in sorted(entries)}
         if isinstance(variant.tools, Mapping):
             offered = {entry: tool for entry, tool in offered.items() if entry not in escapes or tool.mcp}
-        self.kits[path] = Kit(agent, offered, escapes, variant.tool_descriptions or {}, default_cap)
+        is_ours = _is_built_in(graph) if graph.max_steps else profile.is_built_in("max_steps")
+        default_steps = is_ours and not (variant.max_steps or strategy.is_one_call or variant.team)
+        self.kits[path] = Kit(agent, offered, escapes, variant.tool_descriptions or {}, default_cap, default_steps)
         return strategy
 
     def _model_of(self, member: Variant, inherited: str | None) -> str | None:
@@ -193,6 +197,10 @@ class Casting:
             "" if shared else agent if in_scope(self._workspace, agent, "memory").get(name) is memory else f"/{path}"
         )
         return Notebook(description=memory.description, notes=memory.notes, owner=owner)
+
+
+def _is_built_in(graph: Graph) -> bool:
+    return any(graph is built_in_graph(name) for name in (*built_in_names("loops"), *built_in_names("patterns")))
 
 
 def _filled(document: D, profile: Profile, group: str) -> D:

@@ -91,12 +91,13 @@ class Profile(Document):
         """This profile with `other` over it. It keeps track of which values the user wrote."""
         groups = ((group, value) for group, value in other.written().items() if isinstance(value, Document))
         fields = {f"{group}.{name}" for group, value in groups for name in value.written()}
+        fields |= other.written().keys()
         result = overlay(self, other)
         result._from_user = self._from_user | fields if by_user else self._from_user - fields
         return result
 
     def is_built_in(self, field: str) -> bool:
-        """Whether a field of a group, such as `serving.context`, has a value that the user did not write."""
+        """Whether a field, such as `max_steps` or `serving.context`, has a value that the user did not write."""
         return field not in self._from_user and value_at(self, field.split(".")) is not None
 
     def default(self, field: str) -> Any:

@@ -1,6 +1,7 @@
 """A cell's outcomes, one byte a trial, and the rule that stops it early."""
 
 import math
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
 from enum import IntEnum
@@ -82,6 +83,17 @@ class Tally:
         most = Fraction(len(self.outcomes) - self.outcomes.count(Outcome.FAILED), len(self.outcomes))
         if self.settled == "PASS" or (not self.settled and most < Fraction(str(min_score))):
             other.confidence = other.settled = None
+        return other
+
+    def without(self, trials: Iterable[int]) -> "Tally":
+        """As if these trials were in error."""
+        other = copy(self)
+        other.outcomes = self.outcomes.copy()
+        for trial in trials:
+            other.outcomes[trial] = Outcome.ERROR
+        other._reread()
+        if other.confidence is not None:
+            other._read_on(other.confidence)
         return other
 
     def counted(self) -> bytearray:

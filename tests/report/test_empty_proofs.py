@@ -148,3 +148,23 @@ def test_a_judge_that_was_measured_as_blind_gives_no_pass_in_any_copy_of_the_wor
     assert (command("resolve", "--check").code, command("resolve").code) == (1, 1)
     write(tmp_path, {".pact.judges.json": "{"})
     assert "`pact check --judge` again" in command("grid", "run").err
+
+
+@pytest.mark.parametrize(
+    ("agent", "profile", "verdict"),
+    [
+        ({}, {}, "UNDECIDED"),
+        ({"max_steps": 25}, {}, "FAIL"),
+        ({}, {"max_steps": 25}, "FAIL"),
+        ({"max_steps": 40}, {}, "PASS"),
+    ],
+)
+def test_only_a_max_steps_that_was_written_fails_a_cell(tmp_path, serve, agent, profile, verdict):
+    def leafs_through(request):
+        read = sum(message["role"] == "tool" for message in request["messages"])
+        return calling(("page", {"n": read})) if read < 15 else question(request)
+
+    tools = {"page": {"parameters": {"n": "integer"}, "canned": "Read on."}}
+    workspace(tmp_path, serve(leafs_through).url, 3, {"tools": tools} | agent, profiles={"default": profile})
+
+    assert run(tmp_path).cells[0].verdict == verdict

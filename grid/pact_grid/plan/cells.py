@@ -206,6 +206,8 @@ class Cell(Frozen):
     has_policy: bool = False
     baseline_bar: float | None = None
     """The score that keeps the share of a baseline that `resolve` asks for."""
+    default_steps: bool = False
+    """Whether it or a member may be stopped by a `max_steps` that the user did not write."""
     is_baseline: bool = False
     """Whether it runs only for `resolve` to compare others with."""
     level: float | None = None

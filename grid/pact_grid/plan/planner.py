@@ -182,6 +182,7 @@ class Planner:
             others=others,
             key=digest([strategy_key, toolset or None, *substrate]),
             raw=candidate.raw,
+            default_steps=any(kit.default_steps for kit in candidate.kits.values()),
             has_policy=strategy.has_policy and candidate.adapter != GIVEN,
             reusable=bool(outside.revision) if outside else not any(budget.time for budget in budgets),
             hardware_limit=contract.hardware if candidate.adapter != GIVEN else None,

@@ -103,6 +103,8 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         local = all(plan.bindings[name].launch for name in cell.bindings)
         requirements.append(_here(_fits(peak, cell.hardware_limit, local), cell.elsewhere))
     judgement = judge(past.tally, requirements)
+    if judgement.verdict == "FAIL" and cell.default_steps and (stopped := past.flagged.get("max-steps")):
+        judgement = _despite_default_steps(judgement, judge(past.tally.without(stopped), requirements), len(stopped))
     if not past.violations and _rests_on_an_unproven_slo(
         judgement.verdict, slo, judge(past.tally) if slo else judgement
     ):
@@ -140,6 +142,14 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         peak_gpu_bytes=peak.gpu_bytes if peak else None,
         hardware_class=hardware_class(peak.total) if peak and peak.total else None,
     )
+
+
+def _despite_default_steps(found: Judgement, without: Judgement, stopped: int) -> Judgement:
+    """A FAIL stands only as far as it does `without` the trials that a limit of ours stopped."""
+    if without.verdict == "FAIL":
+        return found if without.proven else replace(found, proven=False)
+    cause = f"the default `max_steps` stopped {counted(stopped, 'trial')}, which could decide it; write your own"
+    return replace(found, verdict="UNDECIDED", proven=False, cases_to_prove=None, reasons=(cause,), doubts={})
 
 
 def _keeps_policy(past: CellHistory) -> Requirement:

@@ -51,6 +51,8 @@ class Field:
     contenders: list[Contender] = field(default_factory=list)
     excluded: list[Exclusion] = field(default_factory=list)
     faults: list[Diagnostic] = field(default_factory=list)
+    unreachable: int = 0
+    """How many of `excluded` those faults account for."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class Screen:
                 if any(fault.rule not in _OF_ONE_MODEL for fault in error.diagnostics):
                     raise
                 found.faults += error.diagnostics
+                found.unreachable += 1
                 reasons = tuple(f"{fault.cause}; {fault.fix}" for fault in error.diagnostics)
             if reasons:
                 found.excluded.append(Exclusion(**Choice.names_of(candidate), reasons=reasons))

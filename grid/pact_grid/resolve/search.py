@@ -46,7 +46,8 @@ class Search:
         self._request = self.screen.request
         self._has_evals = bool(self.screen.suites(self.agent))
         self._field = self.screen.field(self.pool.candidates)
-        if self._field.faults and not self._field.contenders:
+        is_only_unreachable = len(self._field.excluded) == self._field.unreachable
+        if self._field.faults and is_only_unreachable and not self._field.contenders:
             raise PactError(*self._field.faults)
         places = {variant: place for place, variant in enumerate(self.learned_now, 1)}
         self.contenders = sorted(self._field.contenders, key=lambda each: places.get(each.candidate.variant, 0))
