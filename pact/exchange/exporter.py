@@ -49,6 +49,15 @@ class Subject:
         """The catalogue's entry for an agent's model."""
         return self.root["models"]["catalog"][split_pin(str(agent["model"].value))[0]]
 
+    def command(self, written: Part, to: str) -> list[str]:
+        """The words of a command, for a runtime that does not know `$PYTHON`."""
+        program, *arguments = written.take(to)
+        if program != "$PYTHON":
+            return [program, *arguments]
+        note = "`python3` stands for `$PYTHON`: it needs the same packages, and the files that the command names"
+        self.notes += [] if note in self.notes else [note]
+        return ["python3", *arguments]
+
 
 def restore(part: Part, format: str, into: dict[str, Any], at: str, extensions: bool = False) -> None:
     """Puts what an import of `format` preserved in `part` back into the result, at the pointer `at`.

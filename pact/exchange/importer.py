@@ -1,5 +1,6 @@
 """The seam to importers, under the entry point group `pact.importers`. An importer is built with no arguments."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any, Protocol, cast, runtime_checkable
 
+from pact.errors import refusal
 from pact.exchange.keys import NEVER_COPIED, keys_in
 from pact.exchange.loss import Keys, pointer
 from pact.exchange.records import read_any_json, read_csv, read_jsonl
@@ -70,6 +72,8 @@ class Draft:
     """What the user must do or know before the first run."""
     known_models: dict[str, Any] = field(default_factory=dict)
     """The catalogue of the workspace that it joins."""
+    folders: list[Path] = field(default_factory=list)
+    """Those whose files may be read: the source's own, and any that the user allows."""
     sources: list[Source] = field(default_factory=list)
     _homes: dict[tuple[int, Keys], tuple[dict[str, Any], str]] = field(default_factory=dict)
 
@@ -77,6 +81,15 @@ class Draft:
         """Puts a tree under account. The first is the source itself; others are files that it names."""
         self.sources.append(Source(tree, tree.place.file if self.sources else None))
         return self.sources[-1].root
+
+    def require_inside(self, path: Path, at: Part) -> None:
+        """Call it before reading a file that the source names at `at`. Links are followed."""
+        real = Path(os.path.realpath(path))
+        if not any(real.is_relative_to(folder.resolve()) for folder in self.folders):
+            cause = f"`{pointer(at.keys) or '/'}` leads to `{real}`, outside the source's folder"
+            folder = real if os.path.isdir(real) else real.parent  # noqa: PTH112 (a path may be too long)
+            fix = f"if that may be copied into the workspace, pass `--allow-dir {folder}`"
+            raise refusal(at.place, cause, "outside-folder", fix)
 
     def note(self, text: str) -> None:
         self.notes += [text] * (text not in self.notes)

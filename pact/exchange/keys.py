@@ -48,6 +48,10 @@ KEY_SHAPES = (
 _OF_A_PROVIDER = re.compile("|".join(shape.replace("?P<value>", "") for shape in KEY_SHAPES[1:]))
 PRIVATE_KEY = re.compile(KEY_SHAPES[0])
 """With a body, on the next line or run together, so that prose may name the header."""
+_EXPORTED = re.compile(rf"""(?:(?:KEY|SECRET|TOKEN|PASSWORD)=(?:\\?["'])?|Bearer )({_KEY})""")
+_STAND_IN = re.compile(
+    rf"{WITHHELD}|[<\[].*|(?:my|your)?[_-]?(?:pass(?:word)?|pwd?|secret|token)|.*(?:xxx|\*\*\*).*", re.I
+)
 _IN_A_LOGIN = re.compile(r"://[^\s/:@]*:([^\s/@{}$]+)@")
 _IN_A_QUERY = re.compile(rf"[?&][\w-]{{0,40}}(?:key|token|secret|sig|signature|password|appid)=({_KEY})", re.I)
 _PRIVATE_URL = re.compile(
@@ -115,6 +119,14 @@ def without_keys(text: str, known: Collection[str] = ()) -> str:
 def _withheld(found: re.Match[str]) -> str:
     key = found[found.lastindex or 0]
     return found[0].replace(key, WITHHELD + "\n" * key.count("\n"))
+
+
+def keys_within(text: str) -> list[str]:
+    """The keys of the environment that a text holds, and what looks like one in it."""
+    held = [key for key in held_secrets() if len(key) >= 12 and key in text]
+    forms = (PRIVATE_KEY, _ASSIGNED, _EXPORTED, _OF_A_PROVIDER, _IN_A_LOGIN, _IN_A_QUERY)
+    shaped = (found[found.lastindex or 0] for form in forms for found in form.finditer(text))
+    return [*held, *(key for key in shaped if not _STAND_IN.fullmatch(key))]
 
 
 def lines_with_keys(text: str, kept: str) -> list[int]:

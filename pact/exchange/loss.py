@@ -43,7 +43,7 @@ class LossReport(BaseModel):
     """It is carried along under `x-`, with no effect."""
     lost: tuple[Fate, ...]
     allow_loss: bool = False
-    """Whether an export needed that flag, and had it."""
+    """Whether the import or export needed that flag, and had it."""
     notes: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     """Those that were written."""

@@ -28,6 +28,8 @@ class Source:
     """See `Fate.file`."""
     fates: dict[Keys, Settled] = field(default_factory=dict)
     reasons: dict[Keys, str] = field(default_factory=dict)
+    restrictions: dict[Keys, "Part"] = field(default_factory=dict)
+    """The parts that limit what the agent may do or say."""
 
     @property
     def root(self) -> "Part":
@@ -48,6 +50,12 @@ class Source:
 
         return [] if () in self.fates else list(walk(self.root))
 
+    def unenforced(self) -> list["Part"]:
+        """The restrictions of which something is not mapped. Every part must have its fate by now."""
+        left = (keys for keys, each in self.fates.items() if each.outcome != "mapped") if self.restrictions else ()
+        affected = {keys[:depth] for keys in left for depth in range(len(keys) + 1)}
+        return [part for keys, part in self.restrictions.items() if keys in affected]
+
     def listed(self, outcome: Outcome) -> list[Fate]:
         """Of a table with many rows, all that is mapped in a row has one entry."""
         found = {keys: each for keys, each in self.fates.items() if each.outcome == outcome}
@@ -60,6 +68,12 @@ class Source:
         for keys, each in mapped.items():
             places.setdefault(keys if keys[:1] in self.fates else keys[:1], set()).add(each.to or "")
         return {keys: Settled("mapped", _shared(each), None) for keys, each in places.items()}
+
+
+def _is_off(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return not value
+    return value.get("enabled") is False or all(isinstance(each, dict) and _is_off(each) for each in value.values())
 
 
 def _shared(pointers: set[str]) -> str:
@@ -144,6 +158,12 @@ class Part:
         """Why it has no mapping, or how the result behaves without it. The report says so, if it is not taken."""
         if self.node:
             self.source.reasons[self.keys] = reason
+
+    def restricts(self, reason: str) -> None:
+        """Marks a permission or a guardrail. Unless it is off or wholly taken, an import needs `--allow-loss`."""
+        self.explain(reason)
+        if not _is_off(self.value):
+            self.source.restrictions[self.keys] = self
 
     def settle(self, outcome: Outcome, to: str | None = None, reason: str | None = None) -> None:
         if self.node:

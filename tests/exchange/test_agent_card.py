@@ -60,7 +60,7 @@ def test_members_are_skills():
 
 
 def test_it_publishes_offers_and_extensions_but_nothing_inner(tmp_path):
-    card, _ = card_of(imported(tmp_path, source("bud/desk.bud.yaml")).root)
+    card, _ = card_of(imported(tmp_path, source("bud/desk.bud.yaml"), allow_loss=True).root)
     ids = ["agent:library-desk", "skill:house-style", "skill:renewals", "capability:lending"]
     assert [skill.id for skill in card.skills] == ids
     assert card.capabilities.extensions[0].params["x-review"]["by"] == "circulation"

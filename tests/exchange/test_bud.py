@@ -18,7 +18,7 @@ def manifest(**spec):
 
 
 def test_names_are_the_hosts_and_limits_keep_their_size(tmp_path):
-    result = imported(tmp_path, source("bud/desk.bud.yaml"))
+    result = imported(tmp_path, source("bud/desk.bud.yaml"), allow_loss=True)
     agent = result.agent
     assert agent["tools"]["catalogue"] == {"host": True}
     assert agent["tools"]["fines__waive"] == {"host": True, "approval": True}
@@ -29,15 +29,16 @@ def test_names_are_the_hosts_and_limits_keep_their_size(tmp_path):
     assert (agent["budget"], agent["max_steps"]) == ({"time": 30, "cost": 0.02, "tokens": 4000}, 7)
     assert agent["settings"] == {"temperature": 0.2, "max_tokens": 300, "top_p": 0.9}
     preserved = reasons(result.report.preserved)
-    assert "not enforced" in preserved["/spec/guardrails/input/1"] and "not denied" in preserved["/spec/tools/deny/1"]
+    assert "a judge" in preserved["/spec/guardrails/input/1"] and "patterns" in preserved["/spec/tools/deny/1"]
 
 
 def test_a_manifest_comes_back_whole_with_its_extension_where_bud_allows_one(tmp_path):
     original = source("bud/desk.bud.yaml")
-    again, report = exported(imported(tmp_path, original).root, "bud-manifest")
+    again, report = exported(imported(tmp_path, original, allow_loss=True).root, "bud-manifest")
     original["spec"]["runtime"]["x-review"] = original.pop("x-review")
+    original["spec"]["tools"]["requireApproval"].append("shelves")  # In the mode `ask`, it waited already.
     assert again == original and not report.lost
-    assert exported(imported(tmp_path, again).root, "bud-manifest")[0] == original
+    assert exported(imported(tmp_path, again, allow_loss=True).root, "bud-manifest")[0] == original
 
 
 def test_shorthands_and_other_spellings_come_back_as_one_field_each(tmp_path):
@@ -46,7 +47,7 @@ def test_shorthands_and_other_spellings_come_back_as_one_field_each(tmp_path):
     judged = {"name": "j", "evaluator": "model_judge"}
     short = {"name": "Front Desk", "instructions": "Help.", "tools": tools, "model": model, "skills": ["s"]}
     short |= {"inputGuardrails": ["pin", judged], "budget": {"turns": 1, "toolCalls": 2}, "spec": {"x-mine": 1}}
-    result = imported(tmp_path, short, "desk.bud.yaml")
+    result = imported(tmp_path, short, "desk.bud.yaml", allow_loss=True)
     assert result.agent["tools"]["shell"]["approval"]
     assert result.workspace["models"]["catalog"] == {"gemini-flash": {"provider": "gemini/flash"}}
     again, report = exported(result.root, "bud-manifest")
@@ -82,11 +83,10 @@ def test_a_guardrail_stops_the_same_texts_there_and_back(tmp_path, guardrail, st
 
 
 @pytest.mark.parametrize("fields", [{"regex": r"\p{Greek}"}, {"regex": "[[:alpha:]]"}, {"action": "replace"}])
-def test_a_guardrail_that_would_act_otherwise_is_reported(tmp_path, fields):
-    result = imported(
-        tmp_path, manifest(guardrails={"input": [fields if "regex" in fields else fields | {"pattern": "x"}]})
-    )
-    assert "guardrails" not in result.agent and "not enforced" in result.notes
+def test_a_guardrail_that_would_act_otherwise_stops_the_import(tmp_path, fields):
+    guardrail = fields if "regex" in fields else fields | {"pattern": "x"}
+    with pytest.raises(PactError, match="`/spec/guardrails/input/0` would not hold"):
+        imported(tmp_path, manifest(guardrails={"input": [guardrail]}))
 
 
 def test_block_at_a_tool_does_not_come_back_milder(tmp_path):
@@ -174,7 +174,7 @@ def test_a_supervisor_has_subagents_and_loses_its_pattern():
 
 
 def test_a_record_says_how_to_find_and_call_the_agent(tmp_path):
-    result = imported(tmp_path, source("bud/desk.bud.yaml"))
+    result = imported(tmp_path, source("bud/desk.bud.yaml"), allow_loss=True)
     record, report = exported(result.root, "bud-record", url="https://desk.example.com/a2a")
     assert record.keys() == RECORD_FIELDS | {"x-review"}
     assert (record["aliases"], record["capabilities"]) == (["desk"], ["lending"])

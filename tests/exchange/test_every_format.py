@@ -100,9 +100,75 @@ def test_a_recipes_templates_are_not_published(tmp_path, format):
     assert "Hush" not in exported(tmp_path / "dest", format).text
 
 
-def test_a_key_within_the_instructions_gets_a_note(tmp_path):
-    report = imported(tmp_path, {"a.yaml": {"title": "a", "instructions": f"Log in with ghp_{'a1' * 18}."}})
-    assert any(note.startswith("agents/a/agent.yaml:1 seems to hold a key") for note in report.notes)
+KEY = f"ghp_{'a1' * 18}"
+PROMPTFOO = {"prompts": ["{{q}}"], "providers": ["openai:gpt-4o"]}
+
+
+@pytest.mark.parametrize(
+    ("files", "place"),
+    [
+        ({"a.yaml": f"title: a\ninstructions: Log in with {KEY}."}, "a.yaml:2"),
+        ({"a.yaml": PROMPTFOO | {"tests": "file://t.csv"}, "t.csv": f"q\nhello\n{KEY}"}, "t.csv:3"),
+        ({"a.yaml": PROMPTFOO | {"tests": [{"vars": {"q": "file://.env"}}]}, ".env": "A_KEY=abc123def456gh"}, ".env:1"),
+        ({"a.jsonl": json.dumps({"input": "postgres://app:hush@db/shop", "expected_output": "no"})}, "a.jsonl:1"),
+        ({"SKILL.md": "---\ndescription: d\n---\nGo.", "notes.md": KEY}, "notes.md"),
+    ],
+)
+def test_a_key_within_instructions_cases_or_a_skill_is_copied_only_on_request(tmp_path, files, place):
+    with pytest.raises(PactError, match=f"{place}.*seems to hold a key") as refused:
+        imported(tmp_path, files)
+    assert KEY not in str(refused.value) and not (tmp_path / "dest").exists()
+    assert imported(tmp_path, files, allow_keys=True).files
+
+
+def asking(reference):
+    return {"a.yaml": PROMPTFOO | {"tests": [{"vars": {"q": reference}}]}}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        *map(asking, ["file://../other/a.txt", "file://OTHER/a.txt", "file://../*/a.txt", "file://l*/../other/a.txt"]),
+        *map(asking, ["file://link/a.txt", "file://l*/*.txt"]),
+        {"a.yaml": PROMPTFOO | {"prompts": ["../other/a.txt"], "tests": [{}]}},
+        {"a.yaml": {"title": "a", "instructions": "Go.", "sub_recipes": [{"name": "b", "path": "../other/b.yaml"}]}},
+        {"a.md": "---\nname: a\ndescription: d\nskills: [knots]\n---\nGo."},
+    ],
+)
+def test_a_file_outside_the_sources_folder_is_read_only_where_its_folder_is_allowed(tmp_path, files):
+    others = {"a.txt": "private", "b.yaml": {"title": "b", "instructions": "private"}}
+    other = write(tmp_path / "other", others | {"knots/SKILL.md": "---\ndescription: d\n---\nprivate"})
+    (tmp_path / "source").mkdir()
+    for link in ("link", "skills"):
+        (tmp_path / "source" / link).symlink_to(other)
+    files = json.loads(json.dumps(files).replace("OTHER", str(other)))
+
+    with pytest.raises(PactError, match=r"(?s)outside the source's folder.*--allow-dir"):
+        imported(tmp_path, files)
+    assert not (tmp_path / "dest").exists()
+
+    imported(tmp_path, files, allow_dirs=[tmp_path])
+    assert "private" in written(tmp_path)
+
+
+@pytest.mark.parametrize("format", ["goose-recipe", "ossa", "bud-manifest"])
+def test_every_export_names_the_same_python(tmp_path, format):
+    write(tmp_path, {"agents/a.yaml": {"instructions": "Go.", "tools": {"db": {"mcp": {"command": "$PYTHON -m db"}}}}})
+    export = exported(tmp_path, format)
+    assert ": python3\n" in export.text and "`python3` stands for `$PYTHON`" in str(export.report.notes)
+
+
+@pytest.mark.parametrize(
+    "format", ["goose-recipe", "goose-agent", "pydantic-ai-spec", "ossa", "bud-manifest", "python"]
+)
+def test_every_export_keeps_a_pinned_model_and_reports_a_policy_as_lost(tmp_path, format):
+    agent = {"model": "exactly m", "tools": {"drop": {"canned": "Gone."}}, "contract": {"policy": {"allow_tools": []}}}
+    files = {"agents/a.yaml": agent, "policies.yaml": {"deny_tools": ["drop"]}}
+    write(tmp_path, files | {"models/catalog/m.yaml": {"provider": "openai/gpt-4o"}})
+    lost = paths(exported(tmp_path, format).report.lost)
+    assert "/agents/a/model" not in lost
+    for path in ("/agents/a/contract/policy", "/policies/deny_tools"):
+        assert any(path.startswith(each) for each in lost)
 
 
 def test_a_provider_that_is_left_out_takes_no_key_along_and_the_report_names_no_folder(tmp_path):

@@ -158,7 +158,8 @@ def test_claudes_own_tools_and_prompt_are_reported_and_sub_agents_become_members
 
 
 def test_code_and_unknown_attributes_are_reported(project):
-    project.imported("""
+    project.imported(
+        """
         from pydantic import BaseModel
         from pydantic_ai import Agent
         from on_pydantic_ai import model
@@ -175,7 +176,9 @@ def test_code_and_unknown_attributes_are_reported(project):
         @agent.tool
         def spent(ctx) -> int:
             return ctx.usage.requests
-    """)
+    """,
+        allow_loss=True,
+    )
     functions = {"/tools/delegate/function", "/tools/spent/function"}
     assert (
         project.lost.keys()
@@ -294,7 +297,8 @@ def test_a_swarm_hands_off(project):
 
 
 def test_langchains_approvals_hold_and_other_middleware_is_lost(project):
-    project.imported("""
+    project.imported(
+        """
         from langchain.agents.middleware import HumanInTheLoopMiddleware, before_model, dynamic_prompt
         from on_langchain import count, create_agent, model
         @before_model
@@ -302,9 +306,113 @@ def test_langchains_approvals_hold_and_other_middleware_is_lost(project):
         @dynamic_prompt
         def today(request): ...
         agent = create_agent(model, [count], middleware=[HumanInTheLoopMiddleware({"count": True}), trim, today])
-    """)
+    """,
+        allow_loss=True,
+    )
     assert project.lost.keys() >= {"/middleware/trim.before_model", "/middleware/wrap_model_call"}
     assert project.ask("agent").waiting
+
+
+def test_an_openai_agents_guardrails_run_as_ours(project):
+    project.imported("""
+        from agents import Agent, GuardrailFunctionOutput, input_guardrail, output_guardrail
+        from on_openai_agents import model
+        @input_guardrail
+        def no_wine(context, agent, text):
+            return GuardrailFunctionOutput(None, "wine" in text)
+        @output_guardrail
+        async def no_beer(context, agent, text):
+            return GuardrailFunctionOutput(None, "beer" in text)
+        agent = Agent(name="clerk", model=model, input_guardrails=[no_wine], output_guardrails=[no_beer])
+    """)
+    project.server.script = question
+
+    assert [project.ask("clerk", text).output for text in ("wine", "beer", "tea")] == ["", "", "tea"]
+    assert "tools" not in project.server.requests[0] and not project.lost
+
+
+UNENFORCEABLE = {
+    "/input_guardrails": """
+        from agents import Agent, Runner, input_guardrail
+        from on_openai_agents import agent as judge
+        @input_guardrail
+        async def judged(context, agent, text):
+            return await Runner.run(judge, text)
+        agent = Agent(name="clerk", input_guardrails=[judged])
+    """,
+    "/tools/count/is_enabled": """
+        from on_openai_agents import agent, count
+        count.is_enabled = lambda context, agent: False
+    """,
+    "/tools/ask/needs_approval": """
+        from on_openai_agents import Agent, agent as clerk
+        agent = Agent(name="lead", tools=[clerk.as_tool("ask", "Asks.", needs_approval=True)])
+    """,
+    "/hooks/PreToolUse/0": """
+        from claude_agent_sdk import HookMatcher
+        from on_claude import agent
+        agent.hooks = {"PreToolUse": [HookMatcher(matcher="mcp__shop__.*", hooks=[print])]}
+    """,
+    "/middleware/PIIMiddleware": """
+        from langchain.agents.middleware import PIIMiddleware
+        from on_langchain import create_agent, model
+        agent = create_agent(model, middleware=[PIIMiddleware("email", strategy="block")])
+    """,
+    "/output_validators": """
+        from on_pydantic_ai import agent
+        agent.output_validator(lambda text: text)
+    """,
+}
+
+
+@pytest.mark.parametrize("path", UNENFORCEABLE)
+def test_code_that_can_stop_an_agent_is_not_dropped_unasked(project, path):
+    with pytest.raises(PactError, match=f"`{path}.*` would not hold"):
+        project.imported(UNENFORCEABLE[path])
+    assert not project.dest.exists()
+
+
+def test_an_openai_agents_tool_filters_hold(project):
+    project.imported("""
+        from agents.mcp import MCPServerStdio
+        from on_openai_agents import agent, count
+        count.is_enabled = False
+        filters = {"db": {"blocked_tool_names": ["drop"]}, "shut": {"allowed_tool_names": []}}
+        agent.mcp_servers = [MCPServerStdio({"command": n}, name=n, tool_filter=each) for n, each in filters.items()]
+    """)
+    agent = project.agent("clerk")
+    assert agent["tools"] == {"db": {"mcp": {"command": ["db"]}}}
+    assert agent["guardrails"] == {"deny-drop": {"at": "tool_call", "when": "tool == 'drop'"}}
+
+
+def test_claudes_denied_tools_are_stopped_even_where_nothing_asks(project):
+    project.imported("""
+        from claude_agent_sdk import AgentDefinition, ClaudeAgentOptions
+        agent = ClaudeAgentOptions(
+            mcp_servers={"db": {"command": "db"}}, permission_mode="bypassPermissions",
+            disallowed_tools=["mcp__db__drop", "Agent(writer)"],
+            agents={
+                "reader": AgentDefinition("Reads.", "You read.", tools=["mcp__db__get"]),
+                "clerk": AgentDefinition("Files.", "You file.", disallowedTools=["mcp__db__put"]),
+                "writer": AgentDefinition("Writes.", "You write."),
+            })
+    """)
+    lead = project.agent("agent")
+    assert (lead["members"], lead["guardrails"]["deny-drop"]["when"]) == (["reader", "clerk"], "tool == 'drop'")
+    assert project.agent("reader")["tools"]["db"]["mcp"]["only"] == ["get"]
+    assert project.agent("clerk")["guardrails"]["deny-put"]["when"] == "tool == 'put'"
+
+
+def test_a_prompts_file_is_read_only_from_the_projects_folder(project):
+    write(project.root.parent, {"prompt.txt": "Be brief."})
+    source = """
+        from claude_agent_sdk import ClaudeAgentOptions
+        agent = ClaudeAgentOptions(system_prompt={"type": "file", "path": "../prompt.txt"})
+    """
+    with pytest.raises(PactError, match="outside the source's folder"):
+        project.imported(source)
+    project.imported(source, allow_dirs=[project.root.parent])
+    assert project.agent("agent")["instructions"] == "Be brief."
 
 
 def test_a_chain_sends_the_same_messages(project):

@@ -90,7 +90,8 @@ def test_front_matter_as_claude_code_writes_it(tmp_path, description):
     [
         ({"tools": "mcp__db"}, []),
         ({"tools": ["mcp__db__get", "mcp__db__drop"], "disallowedTools": "mcp__db__drop"}, ["get"]),
-        ({"disallowedTools": "mcp__db__drop"}, None),
+        ({"tools": "Read, Grep"}, None),
+        ({"disallowedTools": "mcp__*"}, None),
         ({"tools": "mcp__db__get", "disallowedTools": "mcp__db__*"}, None),
         ({"disallowedTools": "mcp__db2__drop, Bash"}, []),
     ],

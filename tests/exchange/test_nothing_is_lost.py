@@ -107,12 +107,12 @@ def assert_accounted_for(root, agent):
 def test_every_leaf_of_a_mutated_source_is_mapped_preserved_or_reported(tmp_path, file):
     folder, chance = shutil.copytree(file.parent, tmp_path / "source"), random.Random(file.name)
     original, imported = Given(file).tree.plain(), 0
-    import_source(str(saved(original, folder / file.name)), tmp_path / "original", file.parent.name)
+    import_source(str(saved(original, folder / file.name)), tmp_path / "original", file.parent.name, allow_loss=True)
 
     for number in range(ROUNDS):
         path, dest = saved(mutated(original, chance), folder / file.name), tmp_path / str(number)
         try:
-            report = import_source(str(path), dest, file.parent.name)
+            report = import_source(str(path), dest, file.parent.name, allow_loss=True)
         except PactError as error:
             assert all(each.place.file and each.cause and each.fix for each in error.diagnostics) and not dest.exists()
             continue

@@ -68,7 +68,7 @@ def manifest(**spec):
 
 
 def test_an_agent_keeps_its_tools_limits_and_subagents(tmp_path):
-    result = imported(tmp_path, source("ossa/desk.ossa.yaml"))
+    result = imported(tmp_path, source("ossa/desk.ossa.yaml"), allow_loss=True)
     agent, tools = result.agent, result.agent["tools"]
     assert (agent["owner"], agent["version"], agent["namespace"]) == ("Harbour Library", "1.2.0", "harbour")
     assert result.workspace["models"]["catalog"][agent["model"]] == {"provider": "gemini/gemini-2.5-flash"}
@@ -82,12 +82,12 @@ def test_an_agent_keeps_its_tools_limits_and_subagents(tmp_path):
     assert tools["shelves"] == {"mcp": {"command": ["shelves-mcp", "--read-only"], "only": ["find_book"]}}
     assert (agent["budget"], agent["contract"]["slo"]) == ({"tokens": 4000, "time": 30}, {"e2e": {"worst": 10}})
     assert agent["members"][0]["tools"] == {"due_date": tools["due_date"], "calendar": {"host": True}}
-    assert "nothing waits" in reasons(result.report.preserved)["/spec/autonomy/approval_required/1"]
+    assert "no tool has this name" in reasons(result.report.preserved)["/spec/autonomy/approval_required/1"]
 
 
 def test_a_manifest_comes_back_whole(tmp_path):
     original = source("ossa/desk.ossa.yaml")
-    again, lost = ossa(imported(tmp_path, original).root)
+    again, lost = ossa(imported(tmp_path, original, allow_loss=True).root)
     for each in (original, again):
         each["spec"]["tools"].sort(key=lambda tool: tool["name"])
         each["spec"]["subagents"][0]["tools"].sort()

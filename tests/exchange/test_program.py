@@ -400,6 +400,15 @@ def test_what_a_program_does_not_do_is_lost(tmp_path, serve, agent, path):
     assert f"It goes without: /agents/bot/{path}." in allowed.text and answered(allowed.text, "Hi") == "Hi"
 
 
+def test_a_suite_of_conversations_is_lost_to_a_program_that_answers_one_input(tmp_path):
+    suite = {"cases": [{"turns": ["Hi", {"assistant": "Hello."}, "Bye"], "expected": "Bye"}]}
+    agent = {"model": "m", "contract": {"evals": ["talk"]}}
+    model = {"endpoint": "http://127.0.0.1:1/v1"}
+    write(tmp_path, {"agents/bot.yaml": agent, "evals/talk/suite.yaml": suite, "models/catalog/m.yaml": model})
+    export = exported(tmp_path)
+    assert export.text is None and lost(export) == {"contract/evals/0"}
+
+
 def test_a_call_that_needs_approval_is_refused_with_no_terminal(tmp_path, serve):
     server = serve(relaying(lambda _: [("pay", {})]))
     workspace(tmp_path, server.url, agent={"tools": {"pay": {"canned": "Paid.", "approval": True}}})

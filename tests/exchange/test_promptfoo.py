@@ -4,7 +4,9 @@ import pytest
 import yaml
 
 from pact.errors import PactError
+from pact.evals.assertions import Assertions
 from pact.evals.cases import case_from
+from pact.harness.events import Answer
 from pact_grid.exchange.importing import import_source
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import ROOT, write
@@ -28,7 +30,7 @@ def asserting(kind, value="a", **more):
 
 
 def test_a_config_becomes_an_agent_its_models_and_a_suite(tmp_path):
-    report = import_source(str(SOURCES / "support.yaml"), tmp_path)
+    report = import_source(str(SOURCES / "support.yaml"), tmp_path, allow_loss=True)
 
     workspace = open_workspace(tmp_path).workspace
     agent, suite = workspace.agents["support"], workspace.evals["support"]
@@ -53,7 +55,7 @@ def test_a_config_becomes_an_agent_its_models_and_a_suite(tmp_path):
         "/tests/0/assert/0/metric",
         "/tests/1",
     }
-    assert "1 of 2 tests are left out" in report.notes[0] and "not all of its tests" in suite.caveat
+    assert "1 of 2 tests are left out" in report.notes[1] and "not all of its tests" in suite.caveat
 
 
 def test_a_table_alone_becomes_a_suite_whose_inputs_do_not_give_the_answer_away(tmp_path):
@@ -213,3 +215,18 @@ def test_no_prompt_takes_the_name_of_a_variant_that_every_agent_has(tmp_path, la
 
     imported(tmp_path, prompts=[chat("Be kind."), {"raw": chat("Be blunt."), "label": label}])
     assert list(open_workspace(tmp_path / "out").workspace.agents["c"].variants) == [f"{label}-2"]
+
+
+@pytest.mark.parametrize(
+    ("assertions", "passes"),
+    [([], False), ([{"type": "word-count", "value": {"max": 5}}], False), ([{"type": "equals", "value": ""}], True)],
+)
+def test_a_reply_with_no_content_passes_only_a_test_that_asks_for_it(tmp_path, assertions, passes):
+    imported(tmp_path, tests=[{"vars": {"q": "a"}, "assert": assertions}])
+    (case,) = cases(tmp_path / "out")
+    assert Assertions(metric="assertions").mark(case, Answer("")).passed == passes
+
+
+def test_a_setting_that_changes_the_answers_is_not_dropped_unasked(tmp_path):
+    with pytest.raises(PactError, match="response_format` would not hold"):
+        imported(tmp_path, providers=[{"id": "openai:gpt-4o", "config": {"response_format": {"type": "json_object"}}}])

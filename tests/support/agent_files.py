@@ -14,10 +14,10 @@ from tests.support.grids import store_of
 SOURCES = Path(__file__).parents[1] / "exchange" / "sources"
 
 
-def imported(folder, files, format=None):
+def imported(folder, files, format=None, **options):
     """Writes `files` below `folder`, and imports the first into `folder/dest`."""
     write(folder / "source", files)
-    return import_source(str(folder / "source" / next(iter(files))), folder / "dest", format)
+    return import_source(str(folder / "source" / next(iter(files))), folder / "dest", format, **options)
 
 
 def agent_in(root, name):

@@ -47,11 +47,11 @@ class Imported:
         write(self.root, {file: data})
 
 
-def imported(folder, document, name="source.yaml"):
+def imported(folder, document, name="source.yaml", **options):
     """The format is recognised."""
     folder = folder / str(next(_numbers))
     write(folder, {name: document})
-    return Imported(folder / "w", import_source(str(folder / name), folder / "w"))
+    return Imported(folder / "w", import_source(str(folder / name), folder / "w", **options))
 
 
 def exported(root, format, agent=None, **choice):

@@ -12,6 +12,8 @@ from pact.loader.yaml_text import as_yaml
 from pact_adapters.exporters.portrait import Portrait, make_room, slug, url_of
 from pact_adapters.importers.models import provider_and_model
 from pact_adapters.importers.ossa import LED_TEAMS, resolved
+from pact_adapters.importers.ossa_autonomy import ASKING_LEVELS
+from pact_adapters.importers.restrictions import denied_by
 
 _PROVIDERS = (
     *("openai", "anthropic", "google", "azure", "ollama", "mistral"),
@@ -34,8 +36,9 @@ class Ossa:
         portrait.take_usual_loop(spec.at)
         _write_llm(portrait, spec)
         for name, tool in agent["tools"].items():
-            _write_tool(name, tool, spec.appended("tools"), manifest)
+            _write_tool(subject, name, tool, spec.appended("tools"), manifest)
         _write_approvals(agent, spec)
+        _write_blocked(agent, spec)
         spec.copy(agent["budget"]["tokens"], "constraints", "cost", "maxTokensPerRequest")
         spec.copy(agent["budget"]["time"], "constraints", "performance", "timeoutSeconds")
         spec.copy(agent["contract"]["slo"]["e2e"]["worst"], "constraints", "performance", "maxLatencySeconds")
@@ -51,6 +54,7 @@ def _restore(agent: Part, preserved: Part, manifest: Sheet) -> None:
     make_room(spec.data, preserved["spec"], "tools", "functions", "subagents")
     for keys, key in (
         (("spec", "autonomy"), "approval_required"),
+        (("spec", "autonomy"), "blocked_actions"),
         (("spec", "team"), "members"),
         (("protocols", "mcp"), "servers"),
     ):
@@ -106,7 +110,7 @@ def _name_model(portrait: Portrait, llm: Sheet) -> None:
         llm.data.update(provider="custom", model=portrait.served_name())
 
 
-def _write_tool(name: str, tool: Part, entry: Sheet, manifest: Sheet) -> None:
+def _write_tool(subject: Subject, name: str, tool: Part, entry: Sheet, manifest: Sheet) -> None:
     mcp, http = tool["mcp"], tool["http"]
     if not (tool["x-ossa"]["type"] and not (mcp or http)):
         entry.put("mcp" if mcp else "http" if http else "function", "type")
@@ -120,7 +124,7 @@ def _write_tool(name: str, tool: Part, entry: Sheet, manifest: Sheet) -> None:
     if mcp:
         entry.put(name, "server")
         manifest.put("client", "protocols", "mcp", "role")
-        _write_server(name, mcp, manifest.below("protocols", "mcp").appended("servers"))
+        _write_server(subject, name, mcp, manifest.below("protocols", "mcp").appended("servers"))
     if http:
         entry.copy(http["url"], "endpoint")
         entry.put(http["method"].take(entry.to("config", "method")) or "POST", "config", "method")
@@ -129,11 +133,11 @@ def _write_tool(name: str, tool: Part, entry: Sheet, manifest: Sheet) -> None:
     restore(tool, "ossa", entry.data, entry.at, extensions=True)
 
 
-def _write_server(name: str, mcp: Part, server: Sheet) -> None:
+def _write_server(subject: Subject, name: str, mcp: Part, server: Sheet) -> None:
     server.data.update(name=name, transport="stdio" if mcp["command"] else "streamable-http")
     if mcp["command"]:
-        command, *arguments = mcp["command"].take(server.to("command"))
-        server.data.update(command="python" if command == "$PYTHON" else command, args=arguments)
+        command, *arguments = subject.command(mcp["command"], server.to("command"))
+        server.data.update(command=command, args=arguments)
     server.copy(mcp["url"], "url")
     server.copy(mcp["only"], "tools")
     mcp.explain("OSSA gives a server no variables and no key")
@@ -145,8 +149,18 @@ def _write_approvals(agent: Part, spec: Sheet) -> None:
     if gated:
         every = len(gated) == len(agent["tools"].items()) and not preserved["approval_required"]
         spec.put(True if every else gated, "autonomy", "approval_required")
-    elif preserved["level"].value == "supervised" and not preserved["approval_required"]:
+    elif preserved["level"].value in ASKING_LEVELS and not preserved["approval_required"]:
         spec.put(False, "autonomy", "approval_required")
+
+
+def _write_blocked(agent: Part, spec: Sheet) -> None:
+    """Those that an import preserved go back in by themselves."""
+    preserved = [each.value for each in agent["x-ossa"]["spec"]["autonomy"]["blocked_actions"].children()]
+    for _, guardrail in agent["guardrails"].items():
+        if name := denied_by(guardrail):
+            guardrail.take(spec.to("autonomy", "blocked_actions"))
+            if name not in preserved:
+                spec.below("autonomy").data.setdefault("blocked_actions", []).append(name)
 
 
 def _write_members(portrait: Portrait, spec: Sheet) -> None:

@@ -9,7 +9,6 @@ from pact.errors import refusal
 from pact.exchange.exporter import Subject
 from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
-from pact.ir.agent import split_pin
 from pact.ir.document import is_extension
 from pact.ir.graph import SELF, Graph
 from pact.ir.skill import read_skill
@@ -99,10 +98,7 @@ class Portrait:
     def take_model(self, to: str) -> None:
         """Where the result names the model of the catalogue's `provider`."""
         self.subject.model(self.part)["provider"].take(to)
-        if split_pin(self.part["model"].value)[1]:
-            self.part["model"].lose("the model is named, but nothing forbids another")
-        else:
-            self.part["model"].take(to)
+        self.part["model"].take(to)
 
     def served_name(self) -> str:
         """What a server would call the model. A folder's path says nothing elsewhere."""

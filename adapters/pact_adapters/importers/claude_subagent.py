@@ -1,7 +1,7 @@
 """A subagent of Claude Code: Markdown with front matter."""
 
-import re
 from pathlib import Path
+from typing import Any
 
 from pact.errors import Place
 from pact.exchange.importer import Draft, Given, portable_name
@@ -17,13 +17,13 @@ from pact_adapters.importers.agent_files.markdown import (
     put_text,
 )
 from pact_adapters.importers.agent_files.skills import copy_skill
+from pact_adapters.importers.claude_permissions import UNASKED, deny_named, mark_hooks, offered
 from pact_adapters.importers.models import provider_id
 from pact_adapters.importers.servers import Server, can_call, can_run, copy_command, copy_environment
 
 _WITHOUT_EFFECT = {
     "tools": "Claude Code's own tools have no counterpart, so the agent has only those of `mcpServers`",
-    "disallowedTools": "the agent has none of these tools",
-    "permissionMode": "no call waits for a yes, unless you give its tool `approval: true`",
+    "disallowedTools": "the agent is not offered these tools, or a guardrail stops their calls",
     "hooks": "these commands are not run",
     "memory": "nothing is remembered from one trial to the next",
     "isolation": "no worktree is made",
@@ -56,11 +56,29 @@ class ClaudeSubagent:
             agent["max_steps"] = 2 * head["maxTurns"].take(f"{at}/max_steps")
         # `.claude/`, or a plugin's folder.
         owner = next((up.parent for up in given.path.absolute().parents if up.name == "agents"), given.path.parent)
+        draft.folders.append(_project(owner))
         _servers(draft, head, owner)
+        _permissions(head["permissionMode"], agent, at)
+        mark_hooks(head["hooks"], "tools" in agent)
         _skills(draft, head["skills"], owner)
         if not head["tools"]:
             draft.notes.append("in Claude Code it would inherit the session's tools; here it does not")
         finish_agent(draft)
+
+
+def _project(owner: Path) -> Path:
+    """The folder that has the subagent's `.mcp.json`."""
+    return owner.parent if owner.name == ".claude" else owner
+
+
+def _permissions(mode: Part, agent: dict[str, Any], at: str) -> None:
+    """In every mode but one, Claude Code runs no tool of an MCP server unasked."""
+    if mode.text() not in (None, UNASKED):
+        for tool in agent.get("tools", {}).values():
+            tool["approval"] = True
+    if mode.value == UNASKED:
+        mode.take(f"{at}/tools")
+    mode.explain("every call of a tool waits for approval")
 
 
 def _names(listed: Part) -> list[str]:
@@ -76,15 +94,16 @@ def _servers(draft: Draft, head: Part, owner: Path) -> None:
                 _server(draft, head, name, server)
             continue
         name = entry.text() or ""
-        if (described := _configured(draft, name, owner)) and _server(draft, head, name, described):
+        if (described := _configured(draft, entry, owner)) and _server(draft, head, name, described):
             entry.take(f"/agents/{draft.name}/tools")
         else:
             entry.explain("the agent runs without this server, which no `.mcp.json` of its project describes for PACT")
 
 
-def _configured(draft: Draft, name: str, owner: Path) -> Part | None:
+def _configured(draft: Draft, entry: Part, owner: Path) -> Part | None:
     """A server that the subagent only names."""
-    path = (owner.parent if owner.name == ".claude" else owner) / ".mcp.json"
+    name, path = entry.text() or "", _project(owner) / ".mcp.json"
+    draft.require_inside(path, entry)
     servers = Given(path).tree.child("mcpServers") if path.is_file() else None
     if not servers or not (server := servers.child(name)):
         return None
@@ -93,36 +112,39 @@ def _configured(draft: Draft, name: str, owner: Path) -> Part | None:
     return root["mcpServers"][name]
 
 
-def _tools_of(server: str, listed: Part) -> list[str]:
-    """Those that are listed as `mcp__SERVER__TOOL`. `*` is all of them."""
-    named = (re.fullmatch(rf"mcp__{re.escape(server)}(?:__(.+))?", tool) for tool in _names(listed))
-    return [found[1] or "*" for found in named if found]
-
-
 def _server(draft: Draft, head: Part, name: str, entry: Part) -> bool:
+    denied = _names(head["disallowedTools"])
+    only = offered(name, _names(head["tools"]) if head["tools"] else None, denied)
+    if only is None:
+        entry.explain("the agent runs without this server, of whose tools `tools` and `disallowedTools` leave it none")
+        return False
+    if not (server := _connected(draft, name, entry)):
+        return False
+    server.put("only", only)
+    if not only:
+        deny_named(draft.workspace["agents"][draft.name], name, denied)
+    return True
+
+
+def _connected(draft: Draft, name: str, entry: Part) -> Server | None:
     kind = entry["type"].text() or ("stdio" if entry["command"] else "http")
-    allowed, denied = _tools_of(name, head["tools"]), _tools_of(name, head["disallowedTools"])
-    only = [] if "*" in allowed else [tool for tool in allowed if tool not in denied]
     words = [word.text() or "" for word in (entry["command"], *entry["args"])]
-    if denied and ("*" in denied or not only):
-        entry.explain("the agent runs without this server: PACT cannot deny a tool, only list those to offer")
-    elif kind == "stdio" and words[0] and "${" not in " ".join(words):
+    if kind == "stdio" and words[0] and "${" not in " ".join(words):
         if not can_run(draft, entry, entry["command"], entry["args"]):
-            return False
+            return None
         server = Server.add(draft, draft.name, entry, name)
         copy_command(server.mcp, entry["command"], entry["args"])
         copy_environment(draft, server.mcp, entry["env"])
-        server.put("only", only, entry["type"])
-        return True
-    elif kind != "http":
+        entry["type"].take(server.mcp.at)
+        return server
+    if kind != "http":
         entry.explain("the agent runs without this server: PACT needs a URL of `type: http`, or a command with no `${`")
     elif can_call(draft, entry, entry["url"].text() or ""):
         server = Server.add(draft, draft.name, entry, name)
         server.put("url", entry["url"].text(), entry["url"], entry["type"])
         server.send(entry["headers"])
-        server.put("only", only)
-        return True
-    return False
+        return server
+    return None
 
 
 def _skills(draft: Draft, listed: Part, owner: Path) -> None:
@@ -130,6 +152,7 @@ def _skills(draft: Draft, listed: Part, owner: Path) -> None:
     paths = {name: owner / "skills" / name / SKILL_FILE for name in names if name == portable_name(name)}
     found = {name: Given(path) for name, path in paths.items() if path.is_file()}
     for name, skill in found.items():
+        draft.require_inside(skill.path, listed)
         copy_skill(draft, skill, draft.read(markdown_tree(skill)), name)
         agent.setdefault("skills", []).append(name)
     if missing := [name for name in names if name not in found]:

@@ -3,6 +3,7 @@
 from pact.exchange.importer import Draft, Given
 from pact_adapters.importers.agent_files.markdown import finish_agent, kind_of, markdown_tree, named_agent, put_text
 from pact_adapters.importers.models import provider_id
+from pact_adapters.importers.restrictions import mark_restrictions
 
 
 class GooseAgent:
@@ -29,5 +30,6 @@ class GooseAgent:
             if found:
                 part.take(f"/agents/{draft.name}/model")
             part.explain("PACT cannot tell which model this is")
+        mark_restrictions(head)
         draft.notes.append("in Goose it would also have the session's extensions and skills; here it has none")
         finish_agent(draft)

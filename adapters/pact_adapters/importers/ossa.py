@@ -18,11 +18,12 @@ from pact_adapters.importers.manifest_fields import (
     take_name,
 )
 from pact_adapters.importers.models import litellm_id, note_no_model
+from pact_adapters.importers.ossa_autonomy import copy_autonomy
 from pact_adapters.importers.ossa_tools import copy_tools
+from pact_adapters.importers.restrictions import NOT_ENFORCED, mark_restrictions
 from pact_adapters.importers.teams import delegate
 
 LED_TEAMS = ("lead-teammate", "hierarchical")
-_NOT_ENFORCED = ("autonomy", "constraints", "safety", "access", "separation", "compliance")
 _NOT_GIVEN = ("state", "memory", "knowledge_sources", "mandatory_knowledge_sources", "messaging", "personality")
 
 
@@ -52,8 +53,12 @@ class Ossa:
         copy_tools(draft, root, agent)
         _copy_constraints(spec["constraints"], agent)
         _copy_members(draft, spec, agent)
-        for part in (root["security"], *(spec[key] for key in _NOT_ENFORCED)):
-            part.explain("PACT does not enforce it")
+        for key in ("autonomy", "constraints", "compliance"):
+            spec[key].explain("it has no effect on a trial")
+        for key in ("access", "separation"):
+            spec[key].restricts(NOT_ENFORCED)
+        mark_restrictions(root, spec, spec["constraints"])
+        copy_autonomy(spec, agent)
         for key in _NOT_GIVEN:
             spec[key].explain("the agent runs without it")
         spec["handoffs"].explain("those agents are in other manifests, so it cannot hand over to them")
@@ -141,6 +146,7 @@ def _copy_members(draft: Draft, spec: Part, agent: Sheet) -> None:
 
 def _copy_member(draft: Draft, written: Part, member: Sheet, declared: dict[str, Any]) -> None:
     written.explain("a member has only its role, model, tools and budget")
+    mark_restrictions(written)
     member.copy_text(written["role"], "instructions")
     # It is all that the lead can be told of the member.
     member.put(member.data.get("instructions", "").partition("\n")[0], "description")

@@ -6,6 +6,8 @@ from pact.exchange.importer import Draft, unused
 from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact_adapters.importers.manifest_fields import first, is_plain_url, needed
+from pact_adapters.importers.ossa_autonomy import barred_tools
+from pact_adapters.importers.restrictions import mark_restrictions
 from pact_adapters.importers.servers import can_call, can_run, copy_command
 
 _TRIGGERS = ("webhook", "schedule", "pipeline", "workflow", "artifact", "git-commit", "ci-status", "comment")
@@ -14,24 +16,25 @@ _SERVER_FIELDS = {"stdio": {"command", "args"}, "http": {"url"}, "streamable-htt
 
 def copy_tools(draft: Draft, root: Part, agent: Sheet) -> None:
     spec, mcp = root["spec"], root["protocols"]["mcp"]
-    blocked = [each.value for each in spec["autonomy"]["blocked_actions"].children()]
+    barred = barred_tools(spec)
     consumed = mcp["servers"].children() if mcp["role"].value in ("client", "both") else []
     servers = {needed(server["name"]): server for server in consumed if _is_reachable(draft, server)}
+    servers = {name: server for name, server in servers.items() if name not in barred and server["tools"].value != []}
     for server in mcp["servers"].children():
         server.explain("PACT uses a server where the agent is its client, by stdio or streamable HTTP, for tools")
     for written in (*spec["tools"], *spec["functions"]):
         named = first(written["name"], written["server"]) if written.is_a(dict) else written
-        if not named or written["type"].value in _TRIGGERS or named.value in blocked:
-            written.explain("it has no name, is a trigger or an output, or is blocked; the model is not offered it")
+        if not named or written["type"].value in _TRIGGERS or named.text() in barred:
+            written.explain("it has no name, is a trigger or an output, or is not allowed; the model is not offered it")
             continue
         tool = _entry(agent, named)
         if written.is_a(dict):
+            mark_restrictions(written)
             _describe(draft, written, tool.at_home(draft, written), servers)
     for server in servers.values() if mcp["role"].value == "client" else ():
         _connect(server, _entry(agent, server["name"]))
     if any("mcp" in tool for tool in agent.data.get("tools", {}).values()) and mcp["role"].value == "client":
         mcp["role"].take(agent.to("tools"))
-    _copy_approvals(draft, spec["autonomy"], agent)
 
 
 def _entry(agent: Sheet, named: Part) -> Sheet:
@@ -96,20 +99,3 @@ def _copy_request(written: Part, tool: Sheet) -> None:
         tool.put(bearer[1] or bearer[2], "http", "api_key_env")
         for part in (auth["type"], auth["credentials"]):
             part.take(tool.to("http", "api_key_env"))
-
-
-def _copy_approvals(draft: Draft, autonomy: Part, agent: Sheet) -> None:
-    required, tools = autonomy["approval_required"], agent.data.get("tools", {})
-    gated = [*tools] if required.value is True or (not required and autonomy["level"].value == "supervised") else []
-    if gated and not required:
-        autonomy["level"].explain("every tool waits for approval")
-    if required.value is False or (required.value is True and tools):
-        required.take(agent.to("tools"))
-    for action in required.children():
-        if (name := action.text()) in tools:
-            gated.append(action.take_text(agent.to("tools", name or "", "approval")))
-        else:
-            action.explain("no tool has this name, so nothing waits for it")
-            draft.note("some actions that need approval name no tool: set `approval: true` on those that do them")
-    for name in gated:
-        tools[name]["approval"] = True

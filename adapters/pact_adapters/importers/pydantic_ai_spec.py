@@ -10,6 +10,7 @@ from pact.ir.document import is_extension
 from pact.ir.profile import built_in_profile, built_in_tiers
 from pact_adapters.importers.agent_files.markdown import finish_agent, named_agent
 from pact_adapters.importers.models import provider_id
+from pact_adapters.importers.restrictions import mark_restrictions, names_a_restriction
 from pact_adapters.importers.servers import Server, can_call
 
 SETTINGS = {
@@ -156,6 +157,8 @@ class _Settings:
     def _capability(self, capability: Part) -> None:
         name, arguments = _named(capability)
         capability.explain(f"the agent runs without `{name}`")
+        if names_a_restriction(name) or name in ("Hooks", "PrepareTools"):
+            capability.restricts(f"PACT does not run `{name}`")
         alone = arguments.items() if arguments.is_a(dict) else [("", arguments)]
         field, value = alone[0] if len(alone) == 1 else (None, arguments)
         if name == "MCP":
@@ -167,8 +170,11 @@ class _Settings:
 
     def _server(self, capability: Part, arguments: Part) -> None:
         url = arguments["url"] if arguments.is_a(dict) else arguments
+        if arguments["allowed_tools"].value == []:
+            return capability.explain("none of this server's tools is allowed, so the agent runs without it")
         if not can_call(self._draft, capability, url.text() or ""):
             return
+        mark_restrictions(arguments)
         wanted = arguments["id"].text() or urlsplit(url.text() or "").hostname or ""
         server = Server.add(self._draft, self._draft.name, arguments, wanted)
         server.put("url", url.text(), url, capability["name"])

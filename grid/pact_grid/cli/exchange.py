@@ -23,12 +23,21 @@ def import_(
     dest: Annotated[Path, Option("--dest", metavar="DIR", help="A new folder, or a workspace to add to.")],
     format: Annotated[str | None, Option("--from", metavar="FORMAT", help="By default, it is recognised.")] = None,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="For what the source leaves unnamed.")] = None,
+    allow_loss: Annotated[
+        bool, Option("--allow-loss", help="Import it though a permission or guardrail is not enforced.")
+    ] = False,
+    allow_dirs: Annotated[
+        list[Path] | None, Option("--allow-dir", metavar="DIR", help="Also read the files that it names in there.")
+    ] = None,
+    allow_keys: Annotated[bool, Option("--allow-keys", help="Copy texts that seem to hold a key.")] = False,
     as_json: flags.Json = False,
 ) -> None:
     """Bring in an agent or evals from another format, and report what does not carry over."""
     from pact_grid.exchange.importing import import_source
 
-    report = import_source(source, dest, format, name)
+    report = import_source(
+        source, dest, format, name, allow_loss=allow_loss, allow_dirs=allow_dirs or (), allow_keys=allow_keys
+    )
     if as_json:
         show_json(report.data())
     else:

@@ -3,16 +3,17 @@
 import gc
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pact.edits import editing
-from pact.errors import Diagnostic, PactError, refusal, suggestion
+from pact.errors import Diagnostic, PactError, Place, refusal, suggestion
 from pact.exchange.importer import Draft, FileImporter, Given, LiveImporter, Named, portable_name
-from pact.exchange.keys import lines_with_keys, without_keys
+from pact.exchange.keys import keys_within
 from pact.exchange.loss import Keys, LossReport, pointer
 from pact.ir.document import is_extension
 from pact.ir.skill import SKILL_FILE
@@ -30,6 +31,7 @@ from pact_grid.workspaces import require_folder
 
 REPORTS = ".imports"
 _MANY = 1000
+_MOST_FAULTS = 20
 
 
 @contextmanager
@@ -45,19 +47,36 @@ def _uncollected() -> Iterator[None]:
 
 
 @_uncollected()
-def import_source(source: str, dest: Path, format: str | None = None, name: str | None = None) -> LossReport:
-    """`source` is a file, or `module:name`, which runs that code. `dest` is a new folder or a workspace.
+def import_source(
+    source: str,
+    dest: Path,
+    format: str | None = None,
+    name: str | None = None,
+    *,
+    allow_loss: bool = False,
+    allow_dirs: Sequence[Path] = (),
+    allow_keys: bool = False,
+) -> LossReport:
+    """Imports a file, or `module:name`, which runs that code, into a new folder or a workspace.
 
-    Nothing is overwritten. The report is also kept in `dest`.
+    Nothing is overwritten. The report is also kept in `dest`. It refuses a permission or guardrail that PACT would not
+    enforce, a file outside the source's folder, and a text that holds a key, unless the `allow_…` for that is given.
     """
     if format is not None and format not in plugin_names("importers"):
         fix = suggestion(format, plugin_names("importers"))
         raise refusal("--from", f"unknown format `{format}`", "unknown-format", fix)
+    for folder in (folder for folder in allow_dirs if not folder.is_dir()):
+        raise refusal("--allow-dir", f"`{folder}` is no folder", "bad-flag", "name the folder that holds the files")
     joined = _workspace_at(dest)
     known = {name: model.data() for name, model in joined.models.catalog.items()} if joined else {}
     # An entry with a built-in id would replace that model for the agents that are there.
-    draft = _translated(source, format, name, dict.fromkeys(built_in_models() if joined else ()) | known)
+    taken = dict.fromkeys(built_in_models() if joined else ()) | known
+    draft = _translated(source, format, name, partial(Draft, known_models=taken, folders=[*allow_dirs]))
     draft.preserve_the_rest()
+    unenforced = _unenforced(draft)
+    if unenforced and not allow_loss:
+        raise PactError(*unenforced)
+    draft.notes[:0] = [fault.cause for fault in unenforced]
     if joined and joined.include:
         for pattern in sorted({*draft.workspace.pop("include", ())} - {each.rstrip("/*") for each in joined.include}):
             draft.note(f"for a cluster, add `{pattern}` to the workspace's `include`")
@@ -67,10 +86,11 @@ def import_source(source: str, dest: Path, format: str | None = None, name: str 
         for path, (at, value) in documents.items()
         if not (at[:2] == ("models", "catalog") and known.get(str(at[2])) == value)
     }
-    _note_keys(draft, files)
     if not joined:
         files["workspace.yaml"] = as_yaml({"name": draft.workspace.get("name") or draft.name})
     files |= draft.files
+    if not allow_keys:
+        _require_no_keys(draft, files)
     mapped, preserved, lost = (
         tuple(fate for each in draft.sources for fate in each.listed(outcome))
         for outcome in ("mapped", "preserved", "lost")
@@ -82,6 +102,7 @@ def import_source(source: str, dest: Path, format: str | None = None, name: str 
         mapped=mapped,
         preserved=preserved,
         lost=lost,
+        allow_loss=bool(unenforced),
         notes=tuple(draft.notes),
         files=tuple(files),
     )
@@ -119,15 +140,42 @@ def _has_index(folder: Path, stem: str) -> bool:
     return any((folder / f"{stem}{extension}").exists() for extension in DOCUMENTS)
 
 
-def _note_keys(draft: Draft, files: dict[str, str | bytes]) -> None:
-    """One within a text that the agent needs, such as its instructions, cannot be left out for the user."""
-    for path, text in files.items():
-        if path.startswith("agents/") and isinstance(text, str):
-            for line in lines_with_keys(text, without_keys(text)):
-                draft.note(f"{path}:{line} seems to hold a key: take it out before you share the workspace")
+def _unenforced(draft: Draft) -> list[Diagnostic]:
+    """A fault for each permission or guardrail of the source that the workspace would run without."""
+    fix = "pass `--allow-loss` to import the rest, and write what takes its place, such as a guardrail or an approval"
+    return [
+        Diagnostic(part.place, f"`{pointer(part.keys)}` would not hold: {source.reasons[part.keys]}", "unenforced", fix)
+        for source in draft.sources
+        for part in source.unenforced()
+    ]
 
 
-def _translated(source: str, format: str | None, name: str | None, known: dict[str, Any]) -> Draft:
+def _require_no_keys(draft: Draft, files: dict[str, str | bytes]) -> None:
+    """A key within instructions, a case or a skill cannot be left out: that would change what the model is asked."""
+    texts = {path: text if isinstance(text, str) else text.decode(errors="replace") for path, text in files.items()}
+    found = {key: path for path, text in texts.items() for key in keys_within(text)}
+    fix = "take it out of the source; or, if it is made up, pass `--allow-keys`"
+    faults = [
+        Diagnostic(
+            _place_of(draft, key) or Place(path),
+            f"this seems to hold a key, which would be copied to {path}",
+            "secret",
+            fix,
+        )
+        for key, path in list(found.items())[:_MOST_FAULTS]
+    ]
+    if faults:
+        raise PactError(*faults)
+
+
+def _place_of(draft: Draft, key: str) -> Place | None:
+    """Only its start is looked for, since a written file may spell a line break in it otherwise."""
+    nodes = (node for source in draft.sources for node in source.tree.walk())
+    places = (node.place for node in nodes if isinstance(node.value, str) and key[:24] in node.value)
+    return next(places, None)
+
+
+def _translated(source: str, format: str | None, name: str | None, new_draft: Callable[[str, str], Draft]) -> Draft:
     names, path = [format] if format else plugin_names("importers"), Path(source)
     importers = {each: load_plugin("importers", each)() for each in names}
     module, _, attribute = source.rpartition(":")
@@ -138,7 +186,8 @@ def _translated(source: str, format: str | None, name: str | None, known: dict[s
         named = Named(module, attribute, Path.cwd())
         for each, importer in importers.items():
             if isinstance(importer, LiveImporter) and importer.holds(named):
-                importer.translate(named, draft := Draft(each, portable_name(name or attribute), known_models=known))
+                draft = new_draft(each, portable_name(name or attribute))
+                importer.translate(named, draft)
                 return draft
         live = ", ".join(each for each, importer in importers.items() if isinstance(importer, LiveImporter))
         fix = f"name an agent of {live}" if live else f"`{format}` is a format of files: name one"
@@ -154,7 +203,9 @@ def _translated(source: str, format: str | None, name: str | None, known: dict[s
     if len(found) != 1:
         cause = f"the file could be {' or '.join(found)}" if found else "the file is in no format that is known"
         raise refusal(source, cause, "unknown-format", f"name one with `--from`: {', '.join(found or readers)}")
-    readers[found[0]].read(given, draft := Draft(found[0], portable_name(name or path.stem), known_models=known))
+    draft = new_draft(found[0], portable_name(name or path.stem))
+    draft.folders.append(path.parent)
+    readers[found[0]].read(given, draft)
     return draft
 
 

@@ -78,7 +78,7 @@ def _write_agent(portrait: Portrait, manifest: Sheet, depth: int) -> None:
     _write_output(portrait, spec)
     _write_budgets(portrait, manifest)
     runtime[0].data.update({} if runtime[1]["kind"] else {"kind": "goose"})
-    write_servers(agent, *runtime)
+    write_servers(portrait.subject, agent, *runtime)
     subagents = _write_subagents(portrait, *runtime, depth)
     restore(agent, "bud", manifest.data, manifest.at)
     if subagents:

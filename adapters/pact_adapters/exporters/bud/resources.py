@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
-from pact.exchange.exporter import restore
+from pact.exchange.exporter import Subject, restore
 from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.skill import SKILL_FILE, is_hosted, read_skill
 from pact_adapters.exporters.portrait import make_room, slug
 from pact_adapters.importers.bud.guardrails import POINTS, USUAL_MESSAGE, Test, usual_action
-from pact_adapters.importers.bud.resources import DENIED, TOOL_LISTS
+from pact_adapters.importers.bud.permissions import TOOL_LISTS
+from pact_adapters.importers.restrictions import denied_by
 
 _STAGES = {point: stage for stage, point in POINTS.items()}
 
@@ -20,7 +21,7 @@ def write_tools(agent: Part, policy: Sheet, preserved: Part) -> None:
     keys = {key: next((each for each in spellings if preserved[each]), key) for key, spellings in TOOL_LISTS.items()}
 
     def add(key: str, name: str, part: Part) -> None:
-        policy.data.setdefault(keys[key], []).append(name)
+        policy.data[keys[key]] = list(dict.fromkeys((*policy.data.get(keys[key], ()), name)))
         part.take(policy.to(keys[key]))
 
     for name, tool in agent["tools"].items():
@@ -33,17 +34,16 @@ def write_tools(agent: Part, policy: Sheet, preserved: Part) -> None:
         if tool["approval"].value:
             add("requireApproval", name, tool["approval"])
     for _, guardrail in agent["guardrails"].items():
-        if name_denied := _denied_by(guardrail):
+        if name_denied := denied_by(guardrail):
             add("deny", name_denied, guardrail)
+            # Bud knows a server's tool only with the server's name before it.
+            for server, tool in agent["tools"].items() if "__" not in name_denied else ():
+                if tool["mcp"] and not agent["tools"][name_denied]:
+                    add("deny", f"{server}__{name_denied}", guardrail)
     make_room(policy.data, preserved, *keys.values())
 
 
-def _denied_by(guardrail: Part) -> str | None:
-    found = DENIED.fullmatch(guardrail["when"].value or "")
-    return found[1] if found and guardrail.value == {"at": "tool_call", "when": found[0]} else None
-
-
-def write_servers(agent: Part, runtime: Sheet, preserved: Part) -> None:
+def write_servers(subject: Subject, agent: Part, runtime: Sheet, preserved: Part) -> None:
     key = "mcp_servers" if preserved["mcp_servers"] else "mcpServers"
     make_room(runtime.data, preserved, key)
     by_name = preserved[key].is_a(dict) and key not in runtime.data
@@ -53,8 +53,8 @@ def write_servers(agent: Part, runtime: Sheet, preserved: Part) -> None:
         server = runtime.below(key, name) if by_name else runtime.appended(key)
         server.data.update(type="stdio" if mcp["command"] else "streamable_http", name=name)
         if mcp["command"]:
-            command, *arguments = mcp["command"].take(server.to("cmd"))
-            server.data.update(cmd="python" if command == "$PYTHON" else command, args=arguments)
+            command, *arguments = subject.command(mcp["command"], server.to("cmd"))
+            server.data.update(cmd=command, args=arguments)
         for field, theirs in (("url", "uri"), ("env", "env_keys"), ("only", "available_tools")):
             server.copy(mcp[field], theirs)
         mcp["api_key_env"].explain("Bud refuses a manifest with a bearer header")
@@ -102,7 +102,7 @@ def _front_matter(text: str) -> set[str]:
 
 def write_guardrails(agent: Part, stages: Sheet, preserved: Part, holders: Sequence[Sheet]) -> None:
     for name, guardrail in agent["guardrails"].items():
-        if _denied_by(guardrail):
+        if denied_by(guardrail):
             continue
         if guardrail["ref"] or not (test := Test.of(guardrail["when"].value)):
             guardrail.explain("a Bud guardrail only looks for a text or a pattern")

@@ -71,8 +71,8 @@ class _Recipe:
         mcp, kept = tool["mcp"], tool[f"x-{_FORMAT}"]
         entry: dict[str, Any]
         if mcp["command"]:
-            command, *arguments = mcp["command"].take(f"{at}/cmd")
-            entry = {"type": "stdio", "cmd": "python3" if command == "$PYTHON" else command, "args": arguments}
+            command, *arguments = self._subject.command(mcp["command"], f"{at}/cmd")
+            entry = {"type": "stdio", "cmd": command, "args": arguments}
             names = [each for each in mcp["env"].take(f"{at}/env_keys") or () if not kept["envs"][each]]
         else:
             entry = {"type": "streamable_http", "uri": mcp["url"].take(f"{at}/uri")}

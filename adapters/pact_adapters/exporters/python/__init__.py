@@ -7,7 +7,7 @@ from pact.exchange.runnable import Runnable
 from pact_adapters.exporters.python.account import as_a_program, require_solo, settle
 from pact_adapters.exporters.python.frameworks import FRAMEWORKS, framework_of, require_reachable
 from pact_adapters.exporters.python.literals import docstring
-from pact_adapters.exporters.python.preface import further_packages, preface, verdict
+from pact_adapters.exporters.python.preface import files_left_behind, further_packages, preface, verdict
 from pact_adapters.exporters.python.writing import write_program
 
 
@@ -23,6 +23,7 @@ class Program:
         lost = settle(subject, run.strategy, strategy)
         written = write_program(strategy, run, framework, native, subject.loaded)
         notes = [verdict(subject, run, adapter, lost), *_differences(run, framework, native, written.carries_calls)]
+        notes += ["It answers one input, with no earlier turns.", *files_left_behind(subject, run)]
         subject.notes += notes
         remarks = [*notes, f"It goes without: {', '.join(lost)}." * bool(lost)]
         packages = dict.fromkeys((*FRAMEWORKS[framework].packages, *further_packages(written.modules)))

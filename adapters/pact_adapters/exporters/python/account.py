@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from pact.errors import refusal
+from pact.evals.cases import MEDIA, TURNS, case_from
 from pact.exchange.exporter import Subject
 from pact.exchange.source import Part
 from pact.ir.document import is_extension
@@ -21,6 +22,7 @@ _MAPPED = {
 }
 _TOOL_MAPPED = ("description", "parameters", "mcp", "http", "ref", "command", "timeout")
 _FOR_RUNS = ("canned", "read_only", "idempotent", "revision", "host")
+_OF_A_WHOLE_RUN = ("concurrency", "requests_per_minute", "tokens_per_minute")
 _NOT_DONE = {
     "memory": "the program keeps no notes, and offers no tool for them",
     "retrievers": "the program looks nothing up",
@@ -54,6 +56,7 @@ def settle(subject: Subject, planned: Strategy, program: Strategy) -> list[str]:
     for field, to in _MAPPED.items():
         agent[field].take(to)
     subject.model(agent).take("/MODEL")
+    _mention(subject.model(agent)["limits"][name] for name in _OF_A_WHOLE_RUN)
     _mention(agent[field] for field in ("variants", "volume", "learned"))
     for field, reason in _NOT_DONE.items():
         agent[field].lose(reason)
@@ -74,6 +77,7 @@ def settle(subject: Subject, planned: Strategy, program: Strategy) -> list[str]:
         profile["tool_result_characters"].take("/shown")
         _mention(part for key, part in profile.items() if not is_extension(key) and not _has_fate(part))
     _settle_contract(agent["contract"])
+    _settle_suites(subject)
     for _, tool in agent["tools"].items():
         _settle_tool(tool)
     for key, part in root["policies"].items():
@@ -82,6 +86,19 @@ def settle(subject: Subject, planned: Strategy, program: Strategy) -> list[str]:
         else:
             part.lose(_NO_POLICY)
     return [fate.path for fate in root.source.listed("lost")]
+
+
+def _settle_suites(subject: Subject) -> None:
+    """A program takes one text, so it cannot do what the agent is graded on in conversations or with files."""
+    for suite in subject.agent["contract"]["evals"]:
+        written = subject.loaded.cases[suite.value].as_written() if suite.value in subject.loaded.cases else ()
+        for case in map(case_from, written):
+            if len(case.fields.get(TURNS, ())) > 1:
+                suite.lose("it has conversations, and the program answers one input with no earlier turns")
+                break
+            if case.fields.get(MEDIA):
+                suite.lose("it has files, and the program takes only text")
+                break
 
 
 def _settle_limits(level: Part, planned: Strategy) -> None:

@@ -63,7 +63,11 @@ def _environment(subject: Subject, run: Runnable) -> Iterator[str]:
     keys = [run.server.api_key_env, *(name for tool in tools.values() for name in tool.variables())]
     if any(keys):
         yield f"It needs {', '.join(dict.fromkeys(filter(None, keys)))} in its environment."
-    root = subject.loaded.root
+
+
+def files_left_behind(subject: Subject, run: Runnable) -> Iterator[str]:
+    """A sentence on the workspace's files that the program's tools run, if there are any."""
+    tools, root = dict(run.tools.values()), subject.loaded.root
     if files := files_run_by({"tools": {entry: tool.data() for entry, tool in tools.items()}}, root):
         names = ", ".join(dict.fromkeys(file.relative_to(root).as_posix() for file in files))
         yield f"Its tools need {names}, and whatever those use, in the current folder or in AGENT_FOLDER."

@@ -37,6 +37,8 @@ class Toolkit:
         if tool.keys not in self._entries:
             self._entries[tool.keys], entry = self._entry(tool["name"], approval)
             self._declare(tool, entry)
+        if approval:
+            self._agent.put(True, "tools", self._entries[tool.keys], "approval")
         return self._entries[tool.keys]
 
     def add_box(self, written: Part) -> None:
@@ -87,6 +89,7 @@ class Toolkit:
             if _copy_request(tool, url, inputs, entry):
                 return
             url.explain(_NO_REQUEST)
+            tool["url_allow_list"].restricts("the host that binds the tool is not told it")
             self._draft.note(f"`{tool['name'].text()}` is left to a host: {_NO_REQUEST}")
         entry.put(True, "host")
 

@@ -5,6 +5,7 @@ from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact_adapters.importers.bud.agents import add_agent, begin, field_of
 from pact_adapters.importers.manifest_fields import first, needed, note_hosted
+from pact_adapters.importers.restrictions import mark_restrictions
 from pact_adapters.importers.teams import delegate
 
 MANAGED = ("manager", "router", "supervisor")
@@ -56,6 +57,7 @@ def _add_team(draft: Draft, root: Part) -> None:
     strategy.explain("it runs as `manager`")
     for key in ("shared", "state", "policy"):
         field_of(root, key).explain("the members share nothing, and each waits for its own approvals")
+    mark_restrictions(root, root["spec"], field_of(root, "policy"), *listed, read=["policy"])
 
 
 def _enlist(draft: Draft, member: Part, team: Sheet) -> str:

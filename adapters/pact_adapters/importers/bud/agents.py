@@ -5,9 +5,11 @@ from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
 from pact.ir.graph import SELF
 from pact_adapters.importers.bud.guardrails import copy_guardrails
-from pact_adapters.importers.bud.resources import copy_servers, copy_skills, copy_tools
+from pact_adapters.importers.bud.permissions import copy_tools
+from pact_adapters.importers.bud.resources import copy_skills
 from pact_adapters.importers.manifest_fields import amount, copy_settings, first, needed, new_agent
 from pact_adapters.importers.models import leave_open, litellm_id, note_no_model
+from pact_adapters.importers.restrictions import mark_restrictions
 from pact_adapters.importers.teams import delegate
 
 OUTPUT_FIELDS = (
@@ -20,11 +22,7 @@ OUTPUT_FIELDS = (
     "output_format",
 )
 REQUEST_PARAMETERS = ("top_p", "stop", "seed", "frequency_penalty", "presence_penalty")
-_NO_EFFECT = {
-    "permissions": "only `tools.requireApproval` and `tools.deny` decide what may run",
-    "security": "PACT does not enforce it",
-    "context": "the model is not told it",
-}
+_READ = ("permissions", "guardrails", "inputGuardrails", "outputGuardrails")
 
 
 def field_of(manifest: Part, *names: str, section: str = "spec") -> Part:
@@ -57,8 +55,8 @@ def add_agent(draft: Draft, manifest: Part) -> str:
     if not _copy_model(draft, field_of(manifest, "model"), field_of(manifest, "modelSettings"), agent):
         note_no_model(draft, name)
     runtime = field_of(manifest, "runtime")
-    copy_servers(draft, first(runtime["mcpServers"], runtime["mcp_servers"]), agent)
-    copy_tools(draft, field_of(manifest, "tools"), agent)
+    servers, permissions = first(runtime["mcpServers"], runtime["mcp_servers"]), field_of(manifest, "permissions")
+    copy_tools(draft, field_of(manifest, "tools"), servers, permissions, agent)
     copy_skills(field_of(manifest, "skills"), agent)
     stages = {stage: field_of(manifest, f"{stage}Guardrails") for stage in ("input", "output")}
     copy_guardrails(draft, [*field_of(manifest, "guardrails").items(), *stages.items()], agent)
@@ -67,10 +65,8 @@ def add_agent(draft: Draft, manifest: Part) -> str:
         agent.copy(schema, "contract", "io", "output")
     _copy_runtime(draft, runtime, agent)
     _copy_budgets(field_of(manifest, "budgets", "budget"), agent)
-    for key, reason in _NO_EFFECT.items():
-        field_of(manifest, key).explain(reason)
-    if field_of(manifest, "permissions")["mode"].value in ("chat", "chatOnly", "chat_only") and "tools" in agent.data:
-        draft.note(f"in Bud's mode `chat`, `{name}` calls no tool; here it may")
+    field_of(manifest, "context").explain("the model is not told it")
+    mark_restrictions(manifest, manifest["spec"], runtime, read=_READ)
     for others in (field_of(manifest, "handoffs"), field_of(manifest, "tools")["agents"]):
         others.explain("only the agents of `runtime.subagents` can be given work")
         if others.children():

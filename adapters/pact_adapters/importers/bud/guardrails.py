@@ -51,8 +51,7 @@ def copy_guardrails(draft: Draft, stages: Iterable[tuple[str, Part]], agent: She
     for stage, listed in stages:
         for written in listed:
             if fault := _copy_guardrail(draft, stage, written, agent):
-                written.explain(f"{fault}, so it is not enforced")
-                draft.note(f"a guardrail at `{stage}` is not enforced: {fault}")
+                written.restricts(fault)
 
 
 def _copy_guardrail(draft: Draft, stage: str, written: Part, agent: Sheet) -> str | None:

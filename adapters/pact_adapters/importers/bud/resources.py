@@ -1,6 +1,6 @@
-"""A Bud agent's tools, MCP servers and skills. Those that are only names are the host's."""
+"""A Bud agent's MCP servers and skills. Those that are only names are the host's."""
 
-import re
+from collections.abc import Callable
 from typing import Any
 
 from pact.exchange.importer import Draft, unused
@@ -12,47 +12,13 @@ from pact.portable import fault_in_name
 from pact_adapters.importers.manifest_fields import first, is_plain_url, needed
 from pact_adapters.importers.servers import can_run, copy_command, copy_environment
 
-TOOL_LISTS = {
-    "available": ("available", "allow", "use", "tools"),
-    "requireApproval": ("requireApproval", "require_approval"),
-    "deny": ("deny", "hide", "disallowed_tools", "disallowedTools"),
-}
-"""Each with all its spellings."""
-DENIED = re.compile(r"tool == '([\w.-]+)'")
 
-
-def _names(part: Part) -> list[Part]:
+def names_in(part: Part) -> list[Part]:
+    """A list's entries, or the one name that stands for a list."""
     return [part] if part.is_a(str) else list(part)
 
 
-def copy_tools(draft: Draft, policy: Part, agent: Sheet) -> None:
-    lists = {key: first(*(policy[each] for each in spellings)) for key, spellings in TOOL_LISTS.items()}
-    available = lists["available"] if policy.is_a(dict) else policy
-    for name in map(needed, _names(available)):
-        agent.below("tools").data.setdefault(name, {"host": True})
-    available.take(agent.to("tools"))
-    tools = agent.data.get("tools", {})
-    for entry in _names(lists["requireApproval"]):
-        name = needed(entry)
-        gated = [each for each in tools if name == each or name.startswith(f"{each}__") or each.startswith(f"{name}__")]
-        for each in gated:
-            tools[each]["approval"] = True
-        if gated == [name]:
-            entry.take(agent.to("tools", name, "approval"))
-        entry.explain(f"every call of {', '.join(gated)} waits for approval" if gated else "no tool has this name")
-    for entry in _names(lists["deny"]):
-        if DENIED.fullmatch(when := f"tool == '{needed(entry)}'"):
-            guardrails = agent.below("guardrails")
-            guardrail = guardrails.below(unused(f"deny-{needed(entry)}", guardrails.data))
-            guardrail.data.update(at="tool_call", when=when)
-            entry.take(guardrail.at)
-        else:
-            entry.explain("PACT does not read Bud's patterns, so this call is not denied")
-            draft.note(f"`{needed(entry)}` is not denied: write a guardrail at `tool_call` for it")
-    policy["autoApprove"].explain("a tool runs unasked unless it needs approval")
-
-
-def copy_servers(draft: Draft, servers: Part, agent: Sheet) -> None:
+def copy_servers(draft: Draft, servers: Part, agent: Sheet, may_use: Callable[[str], bool]) -> None:
     """Goose's extensions, as a list or by name."""
     for server in servers.children():
         named, command = server["name"], first(server["cmd"], server["command"])
@@ -63,10 +29,13 @@ def copy_servers(draft: Draft, servers: Part, agent: Sheet) -> None:
             server.explain("it is off, or PACT cannot reach it: only stdio and streamable HTTP without headers")
             draft.note(f"the agent goes without the MCP server `{named.text() or server.keys[-1]}`")
             continue
+        name = str(server.keys[-1]) if servers.is_a(dict) else needed(named)
+        if not may_use(name):
+            server.explain("the agent runs without this server, of whose tools `tools` allows it none")
+            continue
         if not (by_url or can_run(draft, server, command, server["args"])):
             continue
         tools = agent.below("tools")
-        name = str(server.keys[-1]) if servers.is_a(dict) else needed(named)
         tool = tools.below(unused(name, tools.data, "_")).at_home(draft, server)
         mcp = tool.below("mcp")
         for part in (named, server["type"]):
@@ -84,7 +53,7 @@ def copy_servers(draft: Draft, servers: Part, agent: Sheet) -> None:
 
 def copy_skills(policy: Part, agent: Sheet) -> None:
     used = policy["use"] if policy.is_a(dict) else policy
-    for name in map(needed, _names(used)):
+    for name in map(needed, names_in(used)):
         agent.put({"host": True}, "skills", name)
     used.take(agent.to("skills"))
     for skill in policy["define"]:

@@ -29,6 +29,7 @@ def _add(parent: Recipe, entry: Part) -> tuple[str, str] | None:
     if not written or not os.path.isfile(path := parent.folder / written):  # noqa: PTH113 (a path may be too long)
         entry.explain("the agent runs without this sub-recipe, whose file is not there")
         return None
+    draft.require_inside(path, entry["path"])
     tool = new_tool_name(entry["name"].text() or path.stem, parent.agent.get("tools", ()))
     name, at = f"{parent.name}-{tool}", f"{parent.at}/tools/{tool}"
     texts = {key: value.text() if value.is_a(str) else as_text(value.value) for key, value in entry["values"].items()}

@@ -5,7 +5,7 @@ from typing import Any
 
 from pact.exchange.source import Part
 from pact_adapters.importers.live.calling import handler
-from pact_adapters.importers.live.describing import Opaque, Verbatim, code, differing, is_a, overrides
+from pact_adapters.importers.live.describing import Guard, Opaque, Verbatim, code, differing, is_a, overrides
 from pact_adapters.importers.live.importer import FREE_CHOICE, STRICT, ObjectImporter
 from pact_adapters.importers.live.models import of_client
 from pact_adapters.importers.live.teams import NO_SCHEMA, delegating, handing_off, taking_turns
@@ -123,6 +123,8 @@ def _team(team: Agent, part: Part) -> None:
 def _runner(value: Any) -> Any:
     if is_a(value, _ASSISTANT):
         return _assistant(value)
+    if is_a(value, "autogen_agentchat.UserProxyAgent"):
+        return Guard("a person has a say here, and PACT's team would go on without it")
     if not is_a(value, _TEAM):
         return Opaque(f"`{type(value).__name__}` is code, not an agent with a model, so it takes no part")
     from autogen_agentchat.teams import RoundRobinGroupChat

@@ -7,7 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from pact.exchange.importer import Given
 from pact.exchange.source import Part
+from pact_adapters.importers.claude_permissions import UNASKED, deny_named, mark_hooks, offered, tools_named
 from pact_adapters.importers.live.calling import handler
 from pact_adapters.importers.live.describing import Opaque, Verbatim, differing
 from pact_adapters.importers.live.importer import ObjectImporter
@@ -15,6 +17,7 @@ from pact_adapters.importers.live.teams import NO_SCHEMA, delegating
 from pact_adapters.importers.live.translating import Agent, Translation
 
 _BUILT_IN = "Claude Code's own tools, such as `Read` and `Bash`, are not offered"
+_NOT_ALLOWED = "a tool that is not in `allowed_tools` waits for approval"
 
 
 class ClaudeOptions(ObjectImporter):
@@ -22,17 +25,15 @@ class ClaudeOptions(ObjectImporter):
     reasons = {
         "preset": "Claude Code's own prompt or tools are not part of the object",
         "allowed_tools": _BUILT_IN,
-        "can_use_tool": "a tool that is not in `allowed_tools` waits for approval",
-        "hooks": "the agent runs without it; see `hooks` and `guardrails`",
+        "can_use_tool": _NOT_ALLOWED,
         "setting_sources": "CLAUDE.md and settings files are not read",
         "skills": "import each skill's folder",
     }
 
     def describe(self, options: Any) -> dict[str, Any]:
         described = differing(options, skip=["debug_stderr"])
-        prompt, servers = options.system_prompt, options.mcp_servers
-        if isinstance(prompt, dict) and prompt.get("type") == "file":
-            described["system_prompt"] = Path(prompt["path"]).read_text("utf-8-sig")
+        servers = options.mcp_servers
+        described["hooks"] = {event: [*map(differing, each)] for event, each in (options.hooks or {}).items()}
         if isinstance(servers, dict):
             described["mcp_servers"] = {name: _server(name, each) for name, each in servers.items()}
         if (options.output_format or {}).get("type") == "json_schema":
@@ -49,12 +50,21 @@ class ClaudeOptions(ObjectImporter):
     def fill(self, root: Part, into: Translation) -> None:
         lead, prompt = into.agent(root), root["system_prompt"]
         lead.text("instructions", [prompt, prompt["append"], prompt["prompt"]])
+        if prompt["type"].value == "file":
+            into.draft.require_inside(file := Path(prompt["path"].value), prompt["path"])
+            lead.document["instructions"] = Given(file).text
+            prompt.take(f"{lead.at}/instructions")
         lead.model(root["model"])
         lead.setting("reasoning_effort", root["effort"])
         if root["max_budget_usd"].value:
             lead.document["budget"] = {"cost": root["max_budget_usd"].take(f"{lead.at}/budget/cost")}
-        _equip(lead, root)
-        members = [_sub_agent(into.agent(part, name), part, lead) for name, part in root["agents"].items()]
+        servers = _equip(lead, root)
+        members = []
+        for name, part in root["agents"].items():
+            if {"*", "Agent", "Task", f"Agent({name})", f"Task({name})"} & {*_rules(root["disallowed_tools"])}:
+                part.lose("it is in `disallowed_tools`")
+            else:
+                members.append(_sub_agent(into.agent(part, name), part, lead, servers))
         lead.turns(root["max_turns"])
         if members:
             root["output_format"].lose(NO_SCHEMA)
@@ -63,34 +73,51 @@ class ClaudeOptions(ObjectImporter):
             lead.output(root["output_format"])
 
 
-def _equip(agent: Agent, root: Part) -> None:
-    """What the options do not allow beforehand waits for approval, as it does in Claude Code."""
-    at, mode = f"{agent.at}/tools", root["permission_mode"]
+def _equip(agent: Agent, root: Part) -> dict[str, str]:
+    """What the options do not allow beforehand waits for approval. Gives each outside server's name, by its entry."""
+    at, mode, servers = f"{agent.at}/tools", root["permission_mode"], {}
     for name, server in root["mcp_servers"].items() if root["mcp_servers"].is_a(dict) else ():
         for own, tool in server["tools"].items() if server["tools"].is_a(dict) else ():
             if _ruled(root["disallowed_tools"], own, at):
                 tool.take(at)
             else:
                 agent.tool(own, tool)
-        if server["command"] or server["url"]:
-            _external(agent, name, server, root)
-    free = mode.value == "bypassPermissions" and mode.take(at)
-    for name, tool in agent.document.get("tools", {}).items():
-        allowed = _ruled(root["allowed_tools"], f"mcp__{name}__*" if "mcp" in tool else name, at)
-        tool |= {} if allowed or free else {"approval": True}
+        if (server["command"] or server["url"]) and (entry := _external(agent, name, server, root)):
+            servers[entry] = name
+    tools = agent.document.get("tools", {})
+    free = mode.value == UNASKED and mode.take(at)
+    for name, tool in tools.items():
+        allowed = _ruled(root["allowed_tools"], f"mcp__{servers[name]}__*" if name in servers else name, at)
+        tool |= {} if free or (allowed and mode.value != "plan") else {"approval": True}
+    mode.explain("every call waits for approval" if mode.value == "plan" else _NOT_ALLOWED)
+    mark_hooks(root["hooks"], bool(tools))
+    for hook in (hook for event in root["hooks"].children() for hook in event):
+        hook.lose("it is code, which PACT does not run; see `hooks` and `guardrails`")
+    if not all(tool.get("approval") for tool in tools.values()):
+        for part in (root["settings"], root["setting_sources"]):
+            part.restricts("settings may deny a tool, and PACT does not read them")
+    return servers
 
 
-def _external(agent: Agent, name: str, server: Part, root: Part) -> None:
-    prefix = f"mcp__{name}__"
-    if _ruled(root["disallowed_tools"], f"{prefix}*", f"{agent.at}/tools"):
+def _external(agent: Agent, name: str, server: Part, root: Part) -> str | None:
+    prefix, denied = f"mcp__{name}__", _rules(root["disallowed_tools"])
+    if offered(name, None, denied) is None:
         server.lose("it is in `disallowed_tools`")
+        entry = None
     elif entry := agent.mcp(name, server):
         agent.whole.draft.note(f"the model knows the tools of `{name}` by their own names, without `{prefix}`")
-        if any(str(rule.value).startswith(prefix) for rule in root["disallowed_tools"]):
-            agent.document["tools"][entry]["approval"] = True
-        for rule in (*root["allowed_tools"], *root["disallowed_tools"]):
-            if str(rule.value).startswith(prefix) and not rule.value.endswith("*"):
+        deny_named(agent.document, name, denied)
+        for rule in root["allowed_tools"]:
+            if str(rule.value).startswith(prefix) and not rule.value.endswith("__*"):
                 rule.explain(f"PACT has one approval for all the tools of `{entry}`; pick among them with `only`")
+    for rule in root["disallowed_tools"]:
+        if tools_named(name, [str(rule.value)]):
+            rule.take(agent.at)
+    return entry
+
+
+def _rules(listed: Part) -> list[str]:
+    return [rule.value for rule in listed if rule.is_a(str)]
 
 
 def _ruled(rules: Iterable[Part], tool: str, to: str) -> bool:
@@ -102,10 +129,10 @@ def _ruled(rules: Iterable[Part], tool: str, to: str) -> bool:
 
 
 def _names(rule: str, tool: str) -> bool:
-    return rule.startswith("mcp__") and (fnmatchcase(tool, rule) or tool.startswith(f"{rule}__"))
+    return rule.startswith(("mcp__", "*")) and (fnmatchcase(tool, rule) or tool.startswith(f"{rule}__"))
 
 
-def _sub_agent(agent: Agent, part: Part, lead: Agent) -> Agent:
+def _sub_agent(agent: Agent, part: Part, lead: Agent, servers: dict[str, str]) -> Agent:
     agent.text("description", [part["description"]])
     agent.text("instructions", [part["prompt"]])
     if part["model"] or "model" not in lead.document:
@@ -114,12 +141,20 @@ def _sub_agent(agent: Agent, part: Part, lead: Agent) -> Agent:
         agent.document["model"] = lead.document["model"]
     agent.setting("reasoning_effort", part["effort"])
     agent.turns(part["maxTurns"])
-    at = f"{agent.at}/tools"
+    at, denied = f"{agent.at}/tools", _rules(part["disallowedTools"])
+    asks = {"approval": True} if part["permissionMode"].value == "plan" else {}
     for name, tool in lead.document.get("tools", {}).items():
-        known_as = f"mcp__{name}__*" if "mcp" in tool else name
+        known_as = f"mcp__{servers[name]}__*" if name in servers else name
         wanted = not part["tools"] or _ruled(part["tools"], known_as, at)
-        if wanted and not _ruled(part["disallowedTools"], known_as, at):
-            agent.document.setdefault("tools", {})[name] = tool
+        if _ruled(part["disallowedTools"], known_as, at):
+            continue
+        if name in servers:
+            only = offered(servers[name], _rules(part["tools"]) if part["tools"] else None, denied)
+            wanted, tool = only is not None, tool | {"mcp": tool["mcp"] | ({"only": only} if only else {})}
+            if only == []:
+                deny_named(agent.document, servers[name], denied)
+        if wanted:
+            agent.document.setdefault("tools", {})[name] = tool | asks
     part["tools"].explain(_BUILT_IN)
     return agent
 

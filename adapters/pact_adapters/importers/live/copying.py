@@ -38,8 +38,8 @@ class Copy:
     def folder(self) -> str:
         return f"code/{self._draft.name}"
 
-    def ref(self, tool: Keys, needs_context: bool) -> str:
-        function = re.sub(r"\W", "_", str(tool[-1]), flags=re.ASCII)
+    def ref(self, tool: Keys, needs_context: bool, name: str | None = None) -> str:
+        function = re.sub(r"\W", "_", name or str(tool[-1]), flags=re.ASCII)
         while function in self._functions or keyword.iskeyword(function) or not function[:1].isalpha():
             function = f"tool_{function}"
         self._functions[function] = tool
@@ -50,6 +50,7 @@ class Copy:
         """With the local modules that it imports and the data that it names. Gives its path in the workspace."""
         name = file.relative_to(self.origin.base).as_posix()
         if file not in self._seen:
+            self._draft.require_inside(file, self._draft.sources[0].root)
             self._seen.add(file)
             # Latin-1 gives the same bytes back, whatever the file's encoding.
             text = file.read_bytes().decode("latin-1")

@@ -30,6 +30,11 @@ class Secret(Opaque):
     text: str = field(default="", repr=False)
 
 
+@dataclass(frozen=True, eq=False)
+class Guard(Opaque):
+    """Code that can stop what the agent does or says."""
+
+
 @dataclass(frozen=True)
 class Verbatim:
     """Data in which no name has a meaning to us and nothing empty may go, such as a JSON Schema."""
@@ -40,6 +45,11 @@ class Verbatim:
 def code(value: Any) -> Opaque:
     name = value.__name__ if inspect.isroutine(value) or inspect.isclass(value) else type(value).__name__
     return Opaque(f"`{name}` is code, which PACT does not run")
+
+
+def guard(value: Any) -> Guard:
+    """As `code`, for code that can stop the agent."""
+    return Guard(code(value).reason)
 
 
 def is_a(value: Any, *classes: str) -> bool:

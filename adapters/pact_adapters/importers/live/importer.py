@@ -1,7 +1,7 @@
 """The steps that the importers of objects share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 from pact.errors import Place
@@ -23,6 +23,8 @@ class ObjectImporter(ABC):
     """Those that it imports, as `package.Name`."""
     reasons: ClassVar[Mapping[str, str]] = {}
     """How the agent differs without an attribute, by its name."""
+    restrictions: ClassVar[Collection[str]] = ()
+    """The attributes that limit what an agent may do or say."""
 
     @abstractmethod
     def describe(self, value: Any) -> dict[str, Any]:
@@ -46,13 +48,14 @@ class ObjectImporter(ABC):
     def translate(self, named: Named, draft: Draft) -> None:
         tree = self.described(named)
         root = draft.read(node_of(tree, Place(f"{named.module}:{named.name}")))
+        draft.folders += [self.find(named).origin.base]
         keys = [leaf.text.removeprefix("Bearer ") for leaf in leaves(tree) if isinstance(leaf, Secret)]
         # Headers and environments are withheld whole, though most of their values are no keys.
         copy = Copy(draft, self.find(named).origin, named.name, [key for key in keys if _could_be_a_key(key)])
         into = Translation(draft, copy, renamed=draft.name != portable_name(named.name))
         self.fill(root, into)
         copy.finish()
-        account_for_the_rest(root, self.reasons)
+        account_for_the_rest(root, self.reasons, self.restrictions)
         draft.notes.insert(0, f"try it with `pact run {into.main} INPUT`")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from pact.exchange.importer import Named
 from pact.exchange.source import Part
 from pact_adapters.importers.live import langchain_parts as parts
-from pact_adapters.importers.live.describing import Opaque, code, enclosed, is_a
+from pact_adapters.importers.live.describing import Guard, Opaque, code, enclosed, guard, is_a
 from pact_adapters.importers.live.importer import ObjectImporter
 from pact_adapters.importers.live.translating import Agent, Translation
 
@@ -16,12 +16,15 @@ REASONS = parts.REASONS | {
     "provider_tools": "a provider's own tools are not offered",
     "output_mode": "PACT asks for the schema in its own words or by `response_format`, not by a tool",
 }
+RESTRICTIONS = ("interrupt_before_nodes", "interrupt_after_nodes", "wrap_tool_call", "awrap_tool_call")
+_STOP_NOTHING = ("langchain.SummarizationMiddleware", "langchain.TodoListMiddleware")
 _CHAIN = "langchain_core.RunnableSequence"
 
 
 class LangChainAgent(ObjectImporter):
     classes = ("langgraph.CompiledStateGraph", _CHAIN)
     reasons = REASONS
+    restrictions = RESTRICTIONS
 
     def holds(self, named: Named) -> bool:
         return super().holds(named) and (is_a(value := self.find(named).value, _CHAIN) or is_agent(value))
@@ -49,7 +52,7 @@ def described_agent(graph: Any) -> dict[str, Any]:
     given = enclosed(nodes["model"].func)
     hooks = {name: _hook(each) for name, each in nodes.items() if name not in ("model", "tools")}
     wrapper = given["wrap_model_call_handler"] or enclosed(nodes["model"].afunc)["awrap_model_call_handler"]
-    hooks["wrap_model_call"] = wrapper and Opaque("it may change the instructions, model or tools of each call")
+    hooks["wrap_model_call"] = wrapper and Guard("it may stop a call, or change its instructions, model or tools")
     described = {
         "model": parts.chat_model(given["model"]),
         "system_prompt": parts.text_of(given["system_message"]),
@@ -77,7 +80,7 @@ def fill_agent(agent: Agent, part: Part) -> None:
 def _hook(node: Any) -> Any:
     middleware = getattr(node.func or node.afunc, "__self__", node)
     if not is_a(middleware, "langchain.HumanInTheLoopMiddleware"):
-        return code(middleware)
+        return code(middleware) if is_a(middleware, *_STOP_NOTHING) else guard(middleware)
     return {"interrupt_on": {name: each.get("when") or True for name, each in middleware.interrupt_on.items()}}
 
 

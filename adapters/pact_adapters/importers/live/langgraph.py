@@ -6,10 +6,11 @@ from pact.exchange.importer import Named
 from pact.exchange.source import Part
 from pact_adapters.importers.live import langchain
 from pact_adapters.importers.live import langchain_parts as parts
-from pact_adapters.importers.live.describing import Opaque, code, enclosed, is_a, reached_by
+from pact_adapters.importers.live.describing import Opaque, code, enclosed, guard, is_a, reached_by
 from pact_adapters.importers.live.importer import ObjectImporter
 from pact_adapters.importers.live.teams import taking_turns
 from pact_adapters.importers.live.translating import Agent, Translation
+from pact_adapters.importers.restrictions import names_a_restriction
 
 _COMPILED, _TOOL_NODE = "langgraph.CompiledStateGraph", "langgraph.ToolNode"
 _START, _END = "__start__", "__end__"
@@ -22,6 +23,7 @@ class LangGraphAgent(ObjectImporter):
         "edges": "the nodes are not joined: give them a `graph`",
         "branches": "PACT does not follow it",
     }
+    restrictions = langchain.RESTRICTIONS
 
     def holds(self, named: Named) -> bool:
         return super().holds(named) and not (is_a(it := self.find(named).value, _COMPILED) and langchain.is_agent(it))
@@ -81,7 +83,7 @@ def _graph(graph: Any) -> dict[str, Any]:
         return parts.compiled(graph) | _react(nodes)
     tools = [each for each in nodes.values() if is_a(each, _TOOL_NODE)]
     return parts.compiled(graph) | {
-        "nodes": {name: _node(each, tools) for name, each in nodes.items()},
+        "nodes": {name: _node(name, each, tools) for name, each in nodes.items()},
         "edges": [*map(list, sorted(builder.edges)), *map(list, sorted(builder.waiting_edges))],
         "branches": {name: [code(each.path) for each in own.values()] for name, own in builder.branches.items()},
     }
@@ -95,7 +97,7 @@ def _react(nodes: dict[str, Any]) -> dict[str, Any]:
     described = {
         "model": parts.chat_model(steps[-1]) if given["static_model"] else steps[-1],
         "system_prompt": parts.text_of(given["prompt"]),
-        "middleware": {name: code(nodes[name]) for name in ("pre_model_hook", "post_model_hook") if name in nodes},
+        "middleware": {name: guard(nodes[name]) for name in ("pre_model_hook", "post_model_hook") if name in nodes},
         "provider_tools": [each for each in _bound_tools(steps[-1]) if each.get("type", "function") != "function"],
     }
     if last := nodes.get("generate_structured_response"):
@@ -105,9 +107,10 @@ def _react(nodes: dict[str, Any]) -> dict[str, Any]:
     return described | parts.tool_node(nodes.get("tools"))
 
 
-def _node(node: Any, tool_nodes: list[Any]) -> Any:
+def _node(name: str, node: Any, tool_nodes: list[Any]) -> Any:
     """A function that names one model is taken for an agent on that model, with the tools bound to it."""
     from langgraph.prebuilt import ToolNode
+    from langgraph.types import interrupt
 
     if is_a(node, _COMPILED):
         return _graph(node)
@@ -115,6 +118,8 @@ def _node(node: Any, tool_nodes: list[Any]) -> Any:
         return Opaque("its tools go to the agents that have them bound, whose own loops run them")
     function = getattr(node, "func", None) or getattr(node, "afunc", None)
     reached = reached_by(function)
+    if names_a_restriction(name) or any(each is interrupt for each in reached):
+        return guard(function or node)
     models = [each for each in reached if isinstance(parts.chat_model(each), dict)]
     agents = [each for each in reached if is_a(each, _COMPILED)]
     if len(models) + len(agents) != 1:

@@ -13,6 +13,7 @@ from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT
 from pact_adapters.importers.live.models import of_client
 from pact_adapters.importers.live.teams import NO_SCHEMA, delegating, handing_off
 from pact_adapters.importers.live.translating import Agent, Translation
+from pact_adapters.importers.restrictions import TOOL_PATTERN, deny
 
 _READ = (
     "name",
@@ -23,7 +24,10 @@ _READ = (
     "handoffs",
     "mcp_servers",
     "output_type",
+    "input_guardrails",
+    "output_guardrails",
 )
+_GUARDRAILS = ("input_guardrails", "output_guardrails", "tool_input_guardrails", "tool_output_guardrails")
 _OF_AN_AGENT_TOOL = ("custom_output_extractor", "run_config", "max_turns", "hooks", "session", "input_builder")
 
 
@@ -32,8 +36,7 @@ class OpenAiAgent(ObjectImporter):
     reasons = {
         "instructions": "the agent has no instructions",
         "prompt": "a stored prompt lies with OpenAI, and is not fetched",
-        "input_guardrails": "nothing is stopped; see `guardrails`",
-        "output_guardrails": "nothing is stopped; see `guardrails`",
+        **dict.fromkeys(_GUARDRAILS, "PACT cannot run its code as a guardrail"),
         "tool_use_behavior": "the model always answers after its tools",
         "tool_filter": "all of the server's tools are offered; pick among them with `only`",
         "is_enabled": "it is always on offer",
@@ -42,6 +45,7 @@ class OpenAiAgent(ObjectImporter):
         "responses_api": RESPONSES,
         "strict_json_schema": STRICT,
     }
+    restrictions = (*_GUARDRAILS, "tool_filter", "is_enabled")
 
     def describe(self, agent: Any) -> dict[str, Any]:
         reached, described = [agent], []
@@ -71,12 +75,20 @@ class OpenAiAgent(ObjectImporter):
             for tool in _sub_agents(part):
                 member = members[tool.keys]
                 tool["agent"].take(f"{agent.at}/members")
-                tool["needs_approval"].explain("a task goes to this agent without approval")
+                tool["needs_approval"].restricts("a task would go to this agent without approval")
                 member.text("description", [tool["description"]], " ")
             if members:
                 delegating(agent, list(members.values()))
         into.main = with_its_handoffs(agents[0]).name
+        # The first agent's guardrails see the input before its team does.
+        first = with_its_handoffs(agents[0])
+        for written in root["input_guardrails"]:
+            first.guardrail("input", written)
         for agent, part in pairs:
+            for written in part["input_guardrails"] if agent is not agents[0] else ():
+                agent.guardrail("input", written)
+            for written in part["output_guardrails"]:
+                agent.guardrail("output", written)
             team = next((team for team in teams.values() if agent.name in team.document["members"]), None)
             if team is None:
                 continue
@@ -101,12 +113,20 @@ def _fill(agent: Agent, part: Part, converses: bool) -> None:
     else:
         agent.output(part["output_type"])
     for name, tool in part["tools"].items():
-        agent.tool(name, tool, "needs_approval", "timeout_seconds")
+        if tool["is_enabled"].value is False and not tool["agent"]:
+            tool.lose("it is not enabled")
+        else:
+            agent.tool(name, tool, "needs_approval", "timeout_seconds")
     for server in part["mcp_servers"]:
         only = server["tool_filter"]["allowed_tool_names"]
         if entry := agent.mcp(server["name"].value or "server", server["params"], only):
             server["name"].take(f"{agent.at}/tools/{entry}")
             agent.approval([entry], server["needs_approval_policy"])
+            for blocked in server["tool_filter"]["blocked_tool_names"]:
+                if TOOL_PATTERN.fullmatch(str(blocked.value)):
+                    blocked.take(f"{agent.at}/guardrails/{deny(agent.document, blocked.value)}")
+        else:
+            server["tool_filter"].lose("the server is not offered")
 
 
 def _agent(agent: Any, reached: list[Any]) -> dict[str, Any]:
@@ -131,7 +151,21 @@ def _agent(agent: Any, reached: list[Any]) -> dict[str, Any]:
         "tools": {each.name: _tool(each, place) for each in agent.tools},
         "handoffs": [_handoff(each, place) for each in agent.handoffs],
         "mcp_servers": [_server(each) for each in agent.mcp_servers],
+        "input_guardrails": [_guardrail(each, agent, False) for each in agent.input_guardrails],
+        "output_guardrails": [_guardrail(each, agent, schema is not None) for each in agent.output_guardrails],
     }
+
+
+def _guardrail(guardrail: Any, agent: Any, typed: bool) -> Any:
+    """`typed` says that it is given an object, and not the text that a guardrail of PACT's has."""
+    function = guardrail.guardrail_function
+
+    async def call(arguments: dict[str, Any], context: Any) -> str:
+        ruling = function(SimpleNamespace(context=context), agent, arguments["text"])
+        return json.dumps(bool((await ruling if inspect.isawaitable(ruling) else ruling).tripwire_triggered))
+
+    runs = code(function) if typed else handler(function, call, first_parameter(function), "context")
+    return {"function": runs}
 
 
 def _model(model: Any) -> Any:
@@ -222,5 +256,7 @@ def _server(server: Any) -> Any:
     params = differing(server.params) if stdio else dict(server.params)
     default = MCPServerStdio({"command": ""}) if stdio else MCPServerStreamableHttp({"url": ""})
     described = differing(server, default, ["params", "name", "cache_tools_list"])
+    if isinstance(server.tool_filter, dict):
+        described["tool_filter"] = Verbatim(server.tool_filter)
     name = None if server.name.startswith(("stdio: ", "sse: ", "streamable_http: ")) else server.name
     return described | {"name": name, "params": params | {"type": "sse" if isinstance(server, MCPServerSse) else None}}

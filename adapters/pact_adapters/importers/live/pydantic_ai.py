@@ -6,10 +6,11 @@ from typing import Any
 
 from pact.exchange.source import Part
 from pact_adapters.importers.live.calling import CALL_ID, first_parameter, handler
-from pact_adapters.importers.live.describing import Opaque, Verbatim, code, differing, is_a
+from pact_adapters.importers.live.describing import Opaque, Verbatim, code, differing, guard, is_a
 from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT, ObjectImporter
 from pact_adapters.importers.live.models import of_client
 from pact_adapters.importers.live.translating import Agent, Translation
+from pact_adapters.importers.restrictions import names_a_restriction
 
 _DERIVED = ("output_schema", "output_toolset", "root_capability", "cap_instructions", "cap_native_tools")
 _READ = ("model", "instructions", "function_toolset", "user_toolsets", "output_type")
@@ -30,6 +31,7 @@ class PydanticAiAgent(ObjectImporter):
         "responses_api": RESPONSES,
         "strict": STRICT,
     }
+    restrictions = ("output_validators", "prepare", "prepare_tools", "args_validator", "process_tool_call")
 
     def describe(self, agent: Any) -> dict[str, Any]:
         from pydantic_ai import Agent
@@ -41,7 +43,9 @@ class PydanticAiAgent(ObjectImporter):
             "model": _model(agent.model),
             "instructions": [each.instruction for each in agent._instructions],
             "system_prompt_functions": [each.function for each in agent._system_prompt_functions],
-            "capabilities": [each for each in own if type(each) not in usual or differing(each, usual[type(each)])],
+            "capabilities": [
+                _capability(each) for each in own if type(each) not in usual or differing(each, usual[type(each)])
+            ],
             "tools": {name: _tool(each) for name, each in agent._function_toolset.tools.items()},
             "toolsets": [_toolset(each) for each in agent._user_toolsets],
             **_output(agent),
@@ -70,6 +74,13 @@ def _equip(agent: Agent, holder: Part, timeout: Part) -> None:
             agent.document["tools"][name]["timeout"] = f"{timeout.take(f'{agent.at}/tools')}s"
     if holder["transport"] and (entry := agent.mcp(holder["id"].value or "server", holder["transport"])):
         holder["id"].take(f"{agent.at}/tools/{entry}")
+
+
+def _capability(capability: Any) -> Opaque:
+    """One of the user's, or one that runs the user's functions, may stop a call or an answer."""
+    kind = type(capability)
+    runs_own_code = not kind.__module__.startswith("pydantic_ai.") or kind.__name__ in ("Hooks", "PrepareTools")
+    return guard(capability) if runs_own_code or names_a_restriction(kind.__name__) else code(capability)
 
 
 def _model(model: Any) -> Any:

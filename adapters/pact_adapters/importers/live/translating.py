@@ -1,7 +1,7 @@
 """What all frameworks' agents have in common, from a described object to PACT's documents."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,11 @@ from pact.exchange.source import Part
 from pact.ir.settings import Settings
 from pact_adapters.importers.live.calling import Handler
 from pact_adapters.importers.live.copying import Copy
-from pact_adapters.importers.live.describing import Opaque, Secret, leaves
+from pact_adapters.importers.live.describing import Guard, Opaque, Secret, leaves
 from pact_adapters.importers.live.models import catalogued, is_plain
 from pact_adapters.importers.live.running import JAVASCRIPT, is_local
 from pact_adapters.importers.models import leave_open, note_no_model
+from pact_adapters.importers.restrictions import NOT_ENFORCED
 from pact_adapters.importers.servers import copy_environment, new_tool_name
 
 
@@ -110,6 +111,18 @@ class Agent:
             entry["timeout"] = f"{seconds.take(f'{at}/timeout')}s"
         self.approval([name], tool[approval])
 
+    def guardrail(self, point: str, written: Part) -> None:
+        """`written` has a `function` that says whether to stop a text. It becomes a guardrail, and a tool to run it."""
+        if not isinstance(written["function"].value, Handler):
+            return
+        name = unused(f"{point}_guardrail", self.document.get("guardrails", {}), "_")
+        entry = unused(f"{self.name}-{name}", self.whole.draft.workspace.setdefault("tools", {}))
+        at = f"{self.at}/guardrails/{name}"
+        ref = self.whole.copy.ref(written.keys, written["function"].take(at).needs_context, name)
+        self.whole.draft.workspace["tools"][entry] = {"parameters": {"text": "string"}, "ref": ref}
+        self.document.setdefault("guardrails", {})[name] = {"at": point, "ref": entry}
+        self.whole.draft.note(f"a guardrail runs your code, so an eval needs `--allow-tool {entry}`")
+
     def approval(self, tools: Iterable[str], needed: Part) -> None:
         """Where code decides, every call waits."""
         for name in tools if needed.value else ():
@@ -123,6 +136,10 @@ class Agent:
         """`server` has `command`, `args` and `env`, or `url` and `headers`. Gives the name of its entry."""
         name = new_tool_name(name, self.document.get("tools", ()))
         at = f"{self.at}/tools/{name}/mcp"
+        if only is not None and only.value == []:
+            only.take(f"{self.at}/tools")
+            server.lose("none of the server's tools is allowed")
+            return None
         if server["type"].value == "sse":
             server.lose("PACT speaks to MCP servers by stdio or streamable HTTP, not SSE")
             return None
@@ -167,13 +184,19 @@ def _address(server: Part, at: str) -> dict[str, Any] | None:
     return way
 
 
-def account_for_the_rest(part: Part, reasons: Mapping[str, str], why: str | None = None) -> None:
+def account_for_the_rest(
+    part: Part, reasons: Mapping[str, str], restrictions: Collection[str], why: str | None = None
+) -> None:
     """Code that nobody took is lost. `reasons` says, by an attribute's name, what is different without it."""
     if part.keys in part.source.fates:
         return
     if part.keys and (own := part.source.reasons.get(part.keys) or reasons.get(str(part.keys[-1]))):
         part.explain(why := own)
-    if isinstance(left := part.node and part.node.value, Opaque):
-        part.lose(f"{left.reason}; {why}" if why else left.reason)
+    left = part.node and part.node.value
+    reason = "; ".join(filter(None, (left.reason if isinstance(left, Opaque) else None, why)))
+    if isinstance(left, Guard) or (part.keys and part.keys[-1] in restrictions and part.keys[-2:-1] != ("tools",)):
+        part.restricts(reason or NOT_ENFORCED)
+    if isinstance(left, Opaque):
+        part.lose(reason)
     for child in part.children():
-        account_for_the_rest(child, reasons, why)
+        account_for_the_rest(child, reasons, restrictions, why)

@@ -44,6 +44,7 @@ class VercelAgent(ObjectImporter):
         "responses_api": RESPONSES,
         "strict": STRICT,
     }
+    restrictions = ("toolApproval", "prepareStep", "prepareCall", "wrapper")
 
     def holds(self, named: Named) -> bool:
         return named.module.endswith(JAVASCRIPT) and self.find(named).value is not None
@@ -54,7 +55,9 @@ class VercelAgent(ObjectImporter):
         return _found[named]
 
     def describe(self, value: Any) -> dict[str, Any]:
-        return dict(value)
+        # An empty list allows no tool, so it must not be dropped as unset.
+        active = value.get("activeTools", value.get("experimental_activeTools"))
+        return dict(value) | ({} if active is None else {"activeTools": Verbatim(active)})
 
     def fill(self, root: Part, into: Translation) -> None:
         agent = into.agent(root)

@@ -13,6 +13,7 @@ from pact.exchange.source import Part
 from pact.ir.agent import BASE, RAW
 from pact_adapters.importers.case_files import write_cases
 from pact_adapters.importers.models import leave_open
+from pact_adapters.importers.promptfoo.assertions import SAYS_SOMETHING
 from pact_adapters.importers.promptfoo.cases import Cases
 from pact_adapters.importers.promptfoo.files import Files, Unmappable
 from pact_adapters.importers.promptfoo.listing import EXPECTED
@@ -20,6 +21,7 @@ from pact_adapters.importers.promptfoo.prompts import Prompt, read_prompts
 from pact_adapters.importers.promptfoo.providers import Provider, body_of, entries_of, read_provider
 
 _REASONS_SHOWN = 5
+_CHANGE_THE_ANSWER = ("response_format", "tools", "functions", "mcp", "guardrailIdentifier")
 
 
 class Promptfoo:
@@ -117,6 +119,8 @@ def _provider(entry: Part, root: Part, draft: Draft) -> Provider | None:
         draft.notes.append(f"The provider at {entry.where} is left out: {why}.")
         return None
     config = body_of(entry)[1]["config"]
+    for key in _CHANGE_THE_ANSWER:
+        config[key].restricts("it would not be sent, so the tests would grade other answers than promptfoo does")
     if unsent := [key for key, part in config.items() if part.keys in part.source.reasons]:
         draft.notes.append(f"`{provider.model}` is called without {', '.join(f'`{key}`' for key in unsent)}.")
     return provider
@@ -151,6 +155,9 @@ def _suite(draft: Draft, name: str, rows: list[dict[str, Any]], cases: Cases) ->
     suite: dict[str, Any] = {"checks": [ASSERTIONS]}
     if cases.left_out or cases.unread:
         suite["caveat"] = "Imported from promptfoo, but not all of its tests: the others are under `x-promptfoo`."
+    if any(source.restrictions for source in draft.sources):
+        unsent = "Some of its providers' settings in promptfoo are not sent, so the answers may differ."
+        suite["caveat"] = f"{suite.get('caveat', '')} {unsent}".strip()
     root = cases.files.root
     if (repeat := root["commandLineOptions"]["repeat"] or root["evaluateOptions"]["repeat"]).is_a(int):
         suite["repeats"] = repeat.take(f"/evals/{name}/repeats")
@@ -161,9 +168,9 @@ def _suite(draft: Draft, name: str, rows: list[dict[str, Any]], cases: Cases) ->
         draft.notes += [] if judge else ["`llm-rubric` needs a judge: set `models.judge`, or run with `--judge`."]
     else:
         rows = [{key: value for key, value in row.items() if key != CRITERIA} for row in rows]
-    if idle := sum(not (row[ASSERTIONS] or row.get(CRITERIA)) for row in rows):
+    if idle := sum(row[ASSERTIONS] == [SAYS_SOMETHING] for row in rows):
         draft.notes.append(
-            f"{idle} of the {len(rows)} cases of `{name}` assert nothing: any answer passes, as in promptfoo."
+            f"{idle} of the {len(rows)} cases of `{name}` assert nothing: any text passes, as in promptfoo."
         )
     write_cases(draft, name, suite, rows)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pact.errors import PactError
-from pact.evals.assertions import objection_to
+from pact.evals.assertions import Assertion, objection_to
 from pact.evals.ecma import SPACE, compiled
 from pact.exchange.source import Part
 from pact.loader.yaml_nodes import read_yaml
@@ -13,6 +13,8 @@ from pact_adapters.importers.promptfoo.files import FILE, Files, Unmappable, fol
 from pact_adapters.importers.promptfoo.templates import OPENING, Scope, shown, template
 
 RUBRIC = "llm-rubric"
+SAYS_SOMETHING = {"matches": "[^]"}
+"""To promptfoo a reply with no content is an error, never a pass. To PACT it is an empty answer, which fails this."""
 
 _CONTAINS = re.compile(r"(i?)contains(-all|-any)?")
 _OTHERS = ("equals", "starts-with", "regex", "levenshtein", "word-count", "is-json", "contains-json")
@@ -161,6 +163,15 @@ class Translation:
         if at.source.file and (loaded != part.value or OPENING.search(str(loaded))):
             raise Unmappable(f"promptfoo trims and renders `{name}` or not, by how the test's own file is named")
         return loaded
+
+
+def passes_by_saying_nothing(assertions: list[dict[str, Any]]) -> bool:
+    """Whether an empty answer would pass a test that does not ask for one."""
+    if any(each.get("contains") or each.get("equals") is not None for each in assertions if each.get("weight", 1)):
+        return False
+    parsed = Assertion.model_validate({"group": assertions})
+    asks_for_none = any(each.words and not each.words.max for each in parsed.group or ())
+    return bool(parsed.mark("").passed) and not asks_for_none
 
 
 def _is_mapped(kind: str) -> bool:

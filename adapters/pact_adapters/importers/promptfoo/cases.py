@@ -10,7 +10,7 @@ from typing import Any
 from pact.evals.assertions import ASSERTIONS
 from pact.evals.rubric_check import CRITERIA
 from pact.exchange.source import Part
-from pact_adapters.importers.promptfoo.assertions import RUBRIC, Translation
+from pact_adapters.importers.promptfoo.assertions import RUBRIC, SAYS_SOMETHING, Translation, passes_by_saying_nothing
 from pact_adapters.importers.promptfoo.files import Files, Unmappable
 from pact_adapters.importers.promptfoo.listing import Layer, read_layer, tests_in
 from pact_adapters.importers.promptfoo.prompts import Prompt
@@ -103,10 +103,12 @@ class Cases:
         rendered: Rendered = {}
         for filling in fillings(variables, self.files, not options.get("disableVarExpansion"), self._stored):
             translation = Translation(scope := Scope(filling.values), self.files, used)
-            graded = {
+            graded: dict[str, list[Any]] = {
                 ASSERTIONS: translation.assertions(written, options.get("threshold")),
                 CRITERIA: translation.criteria,
             }
+            if not translation.criteria and passes_by_saying_nothing(graded[ASSERTIONS]):
+                graded[ASSERTIONS].append(SAYS_SOMETHING)
             if translation.criteria and (
                 "rubricPrompt" in options or options.get("provider") != default.options.get("provider")
             ):

@@ -54,7 +54,13 @@ class Files:
             return []
 
     def existing(self, reference: str, at: Part) -> list[str]:
+        """Those that match, of which there must be one. Each must lie in a folder that the import may read."""
+        if is_followed(reference) and "\0" not in reference:
+            # A pattern's fixed start is held to that first, so that no other folder is even searched.
+            self._draft.require_inside(self._folder / re.split(r"[*?[]", reference.removeprefix(FILE))[0], at)
         if found := self.matching(reference):
+            for name in found:
+                self._draft.require_inside(self._folder / name, at)
             return found
         raise at.refusal(
             f"names `{reference[:200]}`, and there is no such file", "give its path from the config's folder"
