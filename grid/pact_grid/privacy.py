@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from pact.secrets import held_secrets
+from pact.secrets import held_secrets, pattern_of
 
 QUIET = {
     "AUTOGEN_DISABLE_RUNTIME_TRACING": "true",
@@ -40,5 +40,6 @@ def scrub(text: str, *secrets: str) -> str:
 
 def without(text: str, secrets: Iterable[str]) -> str:
     for secret in filter(None, secrets):
-        text = text.replace(secret, "[secret]")
+        if secret in text:
+            text = pattern_of(secret).sub("[secret]", text)
     return text

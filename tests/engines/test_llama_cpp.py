@@ -11,6 +11,7 @@ import pytest
 from pact_grid.engines.weights import describe_weights, fetch_weights
 from pact_grid.store.sql import query
 from tests.support.commands import ROOT, pact, shared, workspace, write
+from tests.support.engine_guard import statuses
 from tests.support.grids import run, store_of
 
 pytestmark = [
@@ -50,6 +51,13 @@ def test_the_converted_model_scores_as_its_source_does(tmp_path, models):
     assert pact(root, "report", found["run"], "--json").json["model_calls"] == 40
     assert found["interval"][0] < 60 / 120 < found["interval"][1]
     assert found["first_token_seconds"] < found["trial_seconds"] and found["decode_tokens_per_second"]
+
+
+def test_it_answers_no_route_without_its_key(tmp_path, models, monkeypatch):
+    monkeypatch.setenv("LLAMA_API_KEY", "for-another-server")
+    workspace(tmp_path, {"m": models["narrow"]}, 1)
+
+    assert statuses(tmp_path, "llama.cpp", ["/v1/chat/completions", "/completion", "/tokenize"]) == [401, 401, 401, 200]
 
 
 def test_fewer_bits_take_less_memory_with_the_context_full_and_a_low_ceiling_is_hit(tmp_path, models, ceilings):

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from tests.support.commands import ROOT, finish, pact, shared, start, workspace, write
+from tests.support.engine_guard import statuses
 
 pytestmark = [pytest.mark.engines, pytest.mark.timeout(1500)]
 needs_vllm = pytest.mark.skipif(
@@ -55,6 +56,13 @@ def test_bank_router_scores_as_published_and_its_memory_is_what_the_system_shows
     assert first.cell["peak_rss_bytes"] == pytest.approx(outside, rel=0.15)
     assert (again.json["model_calls"], again.cell["passed"]) == (0, first.cell["passed"])
     assert "starting" not in again.err
+
+
+@pytest.mark.parametrize("engine", ["transformers", pytest.param("vllm", marks=needs_vllm)])
+def test_an_engine_answers_no_route_without_its_key(tmp_path, engine):
+    routes = ["/v1/chat/completions", "/invocations", "/tokenize", "/load_model", "/reset"]
+
+    assert statuses(workspace(tmp_path, SMALLEST, 1), engine, routes) == [401] * len(routes) + [200]
 
 
 def test_transformers_samples_and_is_cut_at_a_stop(tmp_path):

@@ -42,10 +42,6 @@ def test_vllm_is_told_the_size_of_its_cache_on_a_gpu_that_it_shares(tmp_path, gp
     assert dict(pairwise(words)).get("--kv-cache-memory-bytes") == size
 
 
-def test_vllm_is_not_given_the_users_key_to_another_vllm(tmp_path):
-    assert command(Vllm(), tmp_path).environment["VLLM_API_KEY"] == ""
-
-
 @pytest.mark.parametrize(("given", "seen"), [("2,3", "2,3"), ("", None)])
 def test_a_node_is_surveyed_on_the_gpus_that_ray_was_started_with(tmp_path, monkeypatch, given, seen):
     monkeypatch.setenv("HOME", str(tmp_path))

@@ -77,6 +77,7 @@ def serve(arguments):
     script = json.loads((folder / "script.json").read_text())
     noted = {"pid": os.getpid(), "at": time.time(), "arguments": arguments, "gpus": os.getenv("CUDA_VISIBLE_DEVICES")}
     noted |= {"interfaces": [name for _, name in socket.if_nameindex()], "parent": os.getppid()}
+    noted["key"] = os.getenv("VLLM_API_KEY")
     _note(folder / "starts.jsonl", noted)
     if script.get("fail_to_start"):
         sys.exit("ValueError: these weights are not for this engine")
@@ -85,6 +86,8 @@ def serve(arguments):
 
     async def answer(request):
         _note(folder / "requests.jsonl", request)
+        if server.headers[-1].get("Authorization") != f"Bearer {noted['key']}":
+            return web.Response(status=401)
         if question(request) == script.get("die_on"):
             os._exit(1)
         tokens = sum(len(message["content"].split()) for message in request["messages"]) if "meters" in script else 0
@@ -96,7 +99,7 @@ def serve(arguments):
             return _stream(question(request), tokens)
         return script.get("says") or question(request)
 
-    ModelServer(answer, int(arguments[arguments.index("--port") + 1]))
+    server = ModelServer(answer, int(arguments[arguments.index("--port") + 1]))
     time.sleep(600)
 
 

@@ -18,6 +18,9 @@ from pact_grid.plan.cells import Launch
 
 Device = Literal["cpu", "gpu"]
 
+GUARD = str(Path(__file__).with_name("guard"))
+"""For the PYTHONPATH of a server in Python: the folder of `pact_guard`, which makes it ask for the key."""
+
 
 @dataclass(frozen=True)
 class Install:
@@ -62,6 +65,8 @@ class Setup:
 class Command:
     arguments: list[str]
     environment: dict[str, str]
+    key_variable: str | None = None
+    """Where its server reads the key that every request must carry. The key is in `PACT_ENGINE_KEY` too."""
 
 
 class Engine(Protocol):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import secrets
 import signal
 import socket
 import subprocess
@@ -48,6 +49,8 @@ class EngineHost:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._starting: asyncio.Future[Address] | None = None
         self._url = ""
+        # Any user of the machine can reach a port on loopback, and read a command line, but not our environment.
+        self._key = secrets.token_hex(24)
         self._facts: dict[str, Any] = {}
         self._checked = self._answered = 0.0
 
@@ -77,9 +80,10 @@ class EngineHost:
         environment.pop("PYTHONPATH", None)
         if self._gpu_ids is not None or not launch.gpus:
             environment["CUDA_VISIBLE_DEVICES"] = self._gpu_ids or ""
+        keys = dict.fromkeys(filter(None, ("PACT_ENGINE_KEY", command.key_variable)), self._key)
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", _TETHER, "pact-engine", *command.arguments],
-            env=environment | command.environment,
+            env=environment | command.environment | keys,
             stdin=subprocess.PIPE,
             stdout=self._output,
             stderr=subprocess.STDOUT,
@@ -95,7 +99,7 @@ class EngineHost:
             await asyncio.sleep(0.05)
         self._answered = time.monotonic()
         self._facts = {"load_seconds": round(self._answered - began, 3), "host": describe_host(), **digests}
-        return Address(f"{self._url}/v1", str(folder))
+        return Address(f"{self._url}/v1", str(folder), self._key)
 
     async def facts(self) -> dict[str, Any]:
         """Once it has started: how long that took, on what machine, and the digests of what it loaded."""
@@ -149,5 +153,5 @@ class EngineHost:
         tail = Text.from_ansi(text).plain.splitlines()
         raised = list(dict.fromkeys(found[0] for line in tail if (found := _RAISED.search(line))))
         lines = raised[:1] + raised[1:][-1:] or [line for line in tail if "error " in line][:1]
-        said = [scrub(line.strip())[:300] for line in lines or tail[-1:]]
+        said = [scrub(line.strip(), self._key)[:300] for line in lines or tail[-1:]]
         return EngineError(": ".join([f"{self._launch.engine} {what}", *said]))

@@ -12,6 +12,7 @@ from pact_grid.plan.cells import Launch
 _RUNTIME = {"cpu": 2**28, "gpu": 2**30}
 """Besides weights and cache. On a GPU it is an allowance."""
 _GPU_SLOTS = 4
+_KEY = "LLAMA_API_KEY"
 _LIBRARIES = ("libllama*", "libggml*")
 
 # Its penalties count the prompt's tokens too, where OpenAI's count only the answer's. It ignores a
@@ -62,12 +63,12 @@ class LlamaCpp:
     def command(self, install: Install, launch: Launch, folder: Path, port: int) -> Command:
         context, slots = launch.settings["context"], launch.settings["slots"]
         # Any of its options can be set by a variable, which would change answers behind the trial's key.
-        unset = [word for name in os.environ if name.startswith("LLAMA_") for word in ("-u", name)]
+        unset = [word for name in os.environ if name.startswith("LLAMA_") and name != _KEY for word in ("-u", name)]
         arguments = ["env", *unset, install.command, "--model", str(folder), "--alias", str(folder)]
         arguments += ["--host", "127.0.0.1", "--port", str(port), "--offline", "--no-webui", "--no-slots", "--jinja"]
         arguments += ["--ctx-size", str(context * slots), "--parallel", str(slots), "--threads", str(launch.cpus)]
         arguments += ["--gpu-layers", "999"] if launch.gpus else ["--device", "none"]
-        return Command([*arguments, *_SAMPLING, *_MEMORY], {"OMP_WAIT_POLICY": "passive"})
+        return Command([*arguments, *_SAMPLING, *_MEMORY], {"OMP_WAIT_POLICY": "passive"}, _KEY)
 
 
 def _said(*command: str) -> str:

@@ -4,7 +4,16 @@ from pathlib import Path
 
 from pact.harness.adapter import Support
 from pact.ir.quantities import GIB
-from pact_grid.engines.engine import Command, Demand, Install, Setup, find_command, version_beside, version_printed
+from pact_grid.engines.engine import (
+    GUARD,
+    Command,
+    Demand,
+    Install,
+    Setup,
+    find_command,
+    version_beside,
+    version_printed,
+)
 from pact_grid.plan.cells import Launch
 
 _BLOCK = 32
@@ -58,4 +67,4 @@ class Transformers:
         if settings["batching"]:
             arguments += ["--continuous-batching", "--cb-block-size", str(_BLOCK)]
             arguments += ["--cb-num-blocks", str(settings["cache_blocks"]), "--cb-max-batch-tokens", "512"]
-        return Command(arguments, {"OMP_WAIT_POLICY": "passive"})
+        return Command(arguments, {"OMP_WAIT_POLICY": "passive", "PYTHONPATH": GUARD, "PACT_GUARD_UVICORN": "1"})

@@ -8,7 +8,16 @@ from pathlib import Path
 from pact.harness.adapter import Support
 from pact.ir.quantities import GIB
 from pact.ir.settings import Settings
-from pact_grid.engines.engine import Command, Demand, Install, Setup, find_command, version_beside, version_printed
+from pact_grid.engines.engine import (
+    GUARD,
+    Command,
+    Demand,
+    Install,
+    Setup,
+    find_command,
+    version_beside,
+    version_printed,
+)
 from pact_grid.plan.cells import USABLE_GPU_MEMORY, Launch
 
 _RUNTIME = {"cpu": 3 * GIB // 2, "gpu": 2 * GIB}
@@ -56,8 +65,9 @@ class Vllm:
             arguments += ["--enable-auto-tool-choice", "--tool-call-parser", settings["tool_parser"]]
         loopback = "lo0" if sys.platform == "darwin" else "lo"
         environment = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
-        # This may hold the key to another server, and ours would then ask the tap for it.
-        environment["VLLM_API_KEY"] = ""
+        # Its own key leaves some routes open, among them `/invocations`, which gives completions.
+        arguments += ["--middleware", "pact_guard.RequireKey"]
+        environment["PYTHONPATH"] = GUARD
         if 0 < launch.gpus < 1:
             # Left to size its cache, it counts as its own whatever its neighbours load meanwhile, and finds no room.
             arguments += ["--kv-cache-memory-bytes", str(settings["shared_gpu_cache_gib"] * GIB)]
@@ -68,4 +78,4 @@ class Vllm:
             # With the default block of 128 tokens, a short shared prefix never fills one, and is not cached.
             arguments += ["--enforce-eager", "--block-size", "32"]
             environment |= {"VLLM_CPU_KVCACHE_SPACE": str(settings["cache_gib"]), "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
-        return Command(arguments, environment)
+        return Command(arguments, environment, "VLLM_API_KEY")

@@ -63,7 +63,12 @@ class Store:
     def writing(self) -> Iterator[None]:
         """Makes the folder, and turns a failure to write there into an error that says so."""
         try:
-            self._runs.mkdir(parents=True, exist_ok=True)
+            # Logs hold every prompt and answer. A `--store` that the user has made keeps the rights that they gave it.
+            self.path.mkdir(0o700, parents=True, exist_ok=True)
+            if self.path.name == ".pact" and self.path.stat().st_mode & 0o077:
+                with suppress(PermissionError):
+                    self.path.chmod(0o700)
+            self._runs.mkdir(exist_ok=True)
             if not (ignore := self.path / ".gitignore").exists() and self.path.name == ".pact":
                 ignore.write_text("*\n")
             yield

@@ -9,8 +9,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import orjson
-
 from pact.harness.events import TrialError
 from pact.secrets import secret_in
 from pact_grid.plan.cells import Binding
@@ -18,6 +16,7 @@ from pact_grid.privacy import scrub
 from pact_grid.store.attempts import Call
 from pact_grid.tap.endpoint import Endpoint
 from pact_grid.tap.gate import Gate
+from pact_grid.tap.keys import keys_of, without_keys
 from pact_grid.tap.provider import Provider
 from pact_grid.tap.remote import HttpAgent
 from pact_grid.tap.terms import Halt, Lease, Traffic
@@ -30,8 +29,6 @@ _LONGEST_BACKOFF = 10.0
 _LONGEST_WAIT = 900.0
 """A `Retry-After` beyond this is a quota by another name."""
 _CAUSE_LENGTH = 320
-_SHORTEST_KEY = 12
-"""A shorter one, such as `EMPTY`, stands in for none, and an answer may hold it by chance."""
 _TEMPLATE_TOKENS = 64
 """What a chat template may add beyond one token for each byte of the request."""
 _OF_THE_CONTEXT = re.compile("context|max.model.len")
@@ -54,8 +51,9 @@ class Line:
         self._name = name
         self._leased = leased or bool(binding.requests_per_minute or binding.tokens_per_minute)
         self._wake = wake
-        self._key = secret_in(binding.api_key_env) if binding.api_key_env else ""
-        self.upstream = _upstream(binding, address, self._key or None)
+        key = address.key if address else secret_in(binding.api_key_env) if binding.api_key_env else ""
+        self._keys = keys_of(binding, key)
+        self.upstream = _upstream(binding, address, key or None)
         self._grants: dict[int, asyncio.Future[None]] = {}
         self._halt: Halt | None = None
         self._failing_since: float | None = None
@@ -97,7 +95,7 @@ class Line:
             else:
                 self._failing_since, self._hopeless, self._answered = None, 0, self._heard
                 self.traffic.answered += 1
-                return _without_key(response, self._key) if len(self._key) >= _SHORTEST_KEY else response
+                return without_keys(response, self._keys, body)
             finally:
                 self.gate.leave()
             await asyncio.sleep(wait)
@@ -181,7 +179,7 @@ class Line:
 
     def _wait_after(self, fault: Fault, failures: int, seconds: float) -> float:
         """How long to wait before the next try. Raises `TrialError` if there is to be none."""
-        cause = _cause(fault, self._key)
+        cause = _cause(fault, self._keys)
         if fault.kind == "quota" or (fault.kind == "rate" and (fault.retry_after or 0) > _LONGEST_WAIT):
             self.halt(Halt("stopped", f"the quota of `{self.binding.model}` is used up: {cause}"))
         elif fault.kind == "access":
@@ -220,15 +218,9 @@ class Line:
                 self._heard = time.monotonic()
 
 
-def _without_key(response: dict[str, Any], key: str) -> dict[str, Any]:
-    """A server may repeat the header that it was sent."""
-    written, secret = orjson.dumps(response), orjson.dumps(key)[1:-1]
-    return dict(orjson.loads(written.replace(secret, b"[secret]"))) if secret in written else response
-
-
-def _cause(fault: Fault, key: str) -> str:
+def _cause(fault: Fault, keys: list[str]) -> str:
     """On one line, with no secret, and in characters that a log can hold."""
-    text = " ".join(scrub(str(fault), key).split(maxsplit=_CAUSE_LENGTH))
+    text = " ".join(scrub(str(fault), *keys).split(maxsplit=_CAUSE_LENGTH))
     return text[:_CAUSE_LENGTH].encode(errors="replace").decode()
 
 

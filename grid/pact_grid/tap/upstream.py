@@ -1,7 +1,7 @@
 """What the tap expects of a server, and how it reads a failure."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, Protocol
 
@@ -26,10 +26,11 @@ _BROKEN_OFF = ("error", "abort", "aborted", "network_error", "insufficient_syste
 
 @dataclass(frozen=True)
 class Address:
-    """Where an engine of ours listens, and what it calls its model."""
+    """Where an engine of ours listens, what it calls its model, and the key that it asks for."""
 
     url: str
     name: str
+    key: str = field(default="", repr=False)
 
 
 class Fault(Exception):
