@@ -1,10 +1,13 @@
-"""The workspace's own modules that a Python file imports. None is run."""
+"""The workspace's own modules that a Python file imports, and the data files that it names. None is run."""
 
 import ast
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
+
+_PATTERN = re.compile(r"[\w*-][\w.*/-]*\.\w+")
 
 
 def with_imports(names: Iterable[str], root: Path, take: Callable[[str], bool] = bool) -> list[str]:
@@ -31,15 +34,53 @@ def files_inside(root: Path, paths: Iterable[str]) -> list[str]:
     return [name for name in names if os.path.isfile(root / name)]  # noqa: PTH113 - a word may be too long
 
 
-def _imported(name: str, root: Path) -> Iterator[str]:
-    """By `import` statements, from the workspace's folder or from beside the file."""
+def files_named_in(names: Iterable[str], root: Path) -> list[str]:
+    """The files that the strings in Python files name, from `root` or from beside the file, relative to `root`.
+
+    A string may name a file, a folder, or with `*` or an f-string's fields, several files.
+    """
+    found: set[Path] = set()
+    for name in names:
+        for text in set(_strings(syntax_of(root / name))):
+            for folder in {root, (root / name).parent}:
+                found.update(_files_at(folder, text))
+    return sorted(os.path.relpath(path, root) for path in found)
+
+
+def syntax_of(path: Path) -> ast.Module:
+    """A Python file's syntax tree, which is empty if the file cannot be read."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse((root / name).read_bytes())
+            return ast.parse(path.read_bytes())
     except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
-        return
-    above = PurePosixPath(name).parents
+        return ast.Module([], [])
+
+
+def _strings(tree: ast.Module) -> Iterator[str]:
     for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield from (node.value, node.value.strip("/"))
+        elif isinstance(node, ast.JoinedStr):
+            yield "".join(str(part.value) if isinstance(part, ast.Constant) else "*" for part in node.values)
+
+
+def _files_at(folder: Path, text: str) -> list[Path]:
+    try:
+        if (folder / text).is_file():
+            return [folder / text]
+        if text.startswith((".", "/")) or ".." in text or not text:
+            return []
+        below = folder.glob(text) if _PATTERN.fullmatch(text) and "*" in text else (folder / text).rglob("*")
+        parts = ((path, path.relative_to(folder).parts) for path in below if path.is_file())
+        return [path for path, names in parts if not any(name.startswith((".", "__pycache__")) for name in names)]
+    except (OSError, ValueError):  # Most strings are no path at all.
+        return []
+
+
+def _imported(name: str, root: Path) -> Iterator[str]:
+    """By `import` statements, from the workspace's folder or from beside the file."""
+    above = PurePosixPath(name).parents
+    for node in ast.walk(syntax_of(root / name)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             module, level = getattr(node, "module", None), getattr(node, "level", 0)
             for folder in above[level - 1 : level] if level else (above[-1], above[0]):

@@ -1,19 +1,17 @@
 """Loads a function that a workspace names. This runs the user's code."""
 
-import importlib
 import inspect
 import os
-import sys
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from pact.digests import digest, digest_bytes
-from pact.local_imports import with_imports
+from pact.local_imports import files_inside, files_named_in, module_paths, with_imports
+from pact.workspace_modules import WorkspaceModules
 
-_as_imported: dict[Path, str] = {}
+_shared: dict[Path, WorkspaceModules] = {}
+_stamps: dict[tuple[Path, str], object] = {}
 
 
 class BadReference(Exception):
@@ -27,14 +25,39 @@ def reference_file(root: Path, ref: str) -> Path | None:
     return path if module.endswith(".py") or os.path.isfile(path) else None  # noqa: PTH113 - it may be too long
 
 
+def source_files(root: Path, ref: str) -> list[str]:
+    """The workspace's files that `ref` names, and those that they import, relative to `root`."""
+    module = ref.rpartition(":")[0]
+    named = [os.path.normpath(module)] if module.endswith(".py") else files_inside(root, module_paths(module))
+    return with_imports(named, root)
+
+
+def shared_modules(root: Path) -> WorkspaceModules:
+    """The copy of a workspace's modules that the whole process shares."""
+    return _shared.get(root) or _shared.setdefault(root, WorkspaceModules(root))
+
+
+def reload_if_changed(root: Path, name: str, stamp: object) -> None:
+    """Forgets the shared modules if `stamp` is not the last one under `name`: they may hold what they read."""
+    if _stamps.setdefault((root, name), stamp) != stamp:
+        _stamps[root, name] = stamp
+        _shared.pop(root, None)
+
+
 def load_reference(root: Path, ref: str) -> Callable[..., Any]:
+    """The function from the shared modules. After an edit they are run anew, also in a process that lives on."""
+    if shared_modules(root).is_edited():
+        del _shared[root]
+    reload_if_changed(root, ref, _times(root, files_named_in(source_files(root, ref), root)))
+    return function_in(shared_modules(root), root, ref)
+
+
+def function_in(modules: WorkspaceModules, root: Path, ref: str) -> Callable[..., Any]:
+    """The function from one copy of the modules. Raises `BadReference`."""
     module, _, name = ref.rpartition(":")
     try:
-        if str(root) not in sys.path:
-            sys.path.append(str(root))
         path = reference_file(root, ref)
-        loaded = _run(path, path.read_bytes(), _fresh_imports(path, root)) if path else importlib.import_module(module)
-        function: Callable[..., Any] = getattr(loaded, name)
+        function: Callable[..., Any] = getattr(modules.run_file(path) if path else modules.import_module(module), name)
     except (Exception, SystemExit) as error:
         raise BadReference(f"cannot load `{ref}`: {type(error).__name__}: {error}") from None
     if not callable(function):
@@ -46,31 +69,11 @@ def source_digest(function: Callable[..., Any], root: Path) -> str | None:
     """Of the file that defines it, and of the workspace's modules that this imports."""
     if not (file := getattr(inspect.getmodule(inspect.unwrap(function)), "__file__", None)):
         return None
-    own, imported = digest_bytes(Path(file).read_bytes()), _imports(Path(file), root)
-    return digest([own, *imported.values()]) if imported else own
+    path = Path(file)
+    imported = with_imports([path.relative_to(root).as_posix()], root)[1:] if path.is_relative_to(root) else []
+    own = digest_bytes(path.read_bytes())
+    return digest([own, *(digest_bytes((root / name).read_bytes()) for name in imported)]) if imported else own
 
 
-def _imports(path: Path, root: Path) -> dict[Path, str]:
-    names = with_imports([path.relative_to(root).as_posix()], root)[1:] if path.is_relative_to(root) else []
-    return {root / name: digest_bytes((root / name).read_bytes()) for name in names}
-
-
-def _fresh_imports(path: Path, root: Path) -> str:
-    """Their digest. After an edit Python forgets them, so that a process that lives on runs what the digest is of."""
-    now = _imports(path, root)
-    if any(_as_imported.get(file, each) != each for file, each in now.items()):
-        files = set(map(str, now))
-        for name, module in list(sys.modules.items()):
-            if inspect.getattr_static(module, "__file__", None) in files:
-                del sys.modules[name]
-    _as_imported.update(now)
-    return digest([*now.values()])
-
-
-@cache
-def _run(path: Path, source: bytes, imports: str) -> ModuleType:
-    module = ModuleType(f"pact_reference_{digest_bytes(bytes(path) + source + imports.encode())[-12:]}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    exec(compile(source, path, "exec"), module.__dict__)
-    return module
+def _times(root: Path, names: Iterable[str]) -> dict[str, tuple[int, int]]:
+    return {name: ((stat := (root / name).stat()).st_mtime_ns, stat.st_size) for name in names}

@@ -33,7 +33,7 @@ def command_line(words: Sequence[str]) -> list[str]:
 
 
 async def run_to_end(words: Sequence[str], folder: Path, env: Mapping[str, str], given: bytes) -> tuple[int, str, str]:
-    """Its exit code, its output, and its last line of errors. However this ends, no process of its group is left."""
+    """Its exit code, its output, and its errors. However this ends, no process of its group is left."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         *watched(command_line(words)), cwd=folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
@@ -44,4 +44,4 @@ async def run_to_end(words: Sequence[str], folder: Path, env: Mapping[str, str],
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         code = await process.wait()
-    return code, out, "".join(err.splitlines()[-1:])
+    return code, out, err

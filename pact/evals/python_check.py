@@ -1,17 +1,29 @@
 """`python`: a check of the user's own, as a function `(case, answer)`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, Self
 
 from pydantic import PrivateAttr
 
 from pact.evals.cases import Case
-from pact.evals.check import Check, ColumnKind, Mark
-from pact.harness.events import Answer
+from pact.evals.check import Check, ColumnKind, Mark, NoMark
+from pact.harness.events import Answer, ToolUse
 from pact.ir.document import Names
 from pact.ir.tool import Reference
-from pact.references import load_reference, source_digest
+from pact.references import function_in, load_reference, source_digest
+from pact.workspace_modules import WorkspaceModules
+
+
+class _Unseen(tuple[ToolUse, ...]):
+    """In place of calls that could not be seen, so that no check takes them for none."""
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise NoMark("it reads `answer.tool_uses`, and the tool calls of this agent cannot be seen")
+
+    __iter__ = __len__ = __getitem__ = __contains__ = __eq__ = __ne__ = __add__ = __radd__ = __repr__ = _refuse
+    __hash__ = count = index = _refuse
 
 
 class Python(Check):
@@ -29,8 +41,14 @@ class Python(Check):
         self._function = load_reference(root, self.ref)
         return source_digest(self._function, root)
 
+    def within(self, modules: WorkspaceModules, root: Path) -> Self:
+        """The same check, run in one trial's copy of the workspace's modules."""
+        own = self.model_copy()
+        own._function = function_in(modules, root, self.ref)
+        return own
+
     def mark(self, case: Case, answer: Answer) -> Mark:
-        given = self._function(case, answer)
+        given = self._function(case, answer if answer.calls_seen else replace(answer, tool_uses=_Unseen()))
         score, reason = given if isinstance(given, tuple) and len(given) == 2 else (given, "")
         if not isinstance(score, int | float) or not 0 <= score <= 1:
             raise TypeError(f"`{self.ref}` gave {given!r}, which is neither true, false nor a score from 0 to 1")

@@ -37,13 +37,23 @@ class ToolUse(NamedTuple):
     failed: bool = False
 
 
+class Violation(NamedTuple):
+    rule: str
+    """Its path in the policy. It holds none of the model's words."""
+    cause: str = ""
+
+
 class Delegated(NamedTuple):
-    """What happened inside a turn whose loop a framework's own agent ran."""
+    """What happened inside a turn whose loop an app, or a framework's own agent, ran."""
 
     uses: tuple[ToolUse, ...]
     flags: tuple[str, ...]
     messages: tuple[Message, ...] = ()
     """The calls and results that came before the answer, as the model was shown them."""
+    tools: tuple[dict[str, Any], ...] = ()
+    """Those that an app offered its model."""
+    violation: Violation | None = None
+    """By the last of an app's calls, which the app never got."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +66,8 @@ class Reply:
     reasoning: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     delegated: Delegated | None = None
+    calls_seen: bool = True
+    """False from a remote agent, and from an app that offered its model no tools."""
 
 
 Ending = Literal[
@@ -71,12 +83,6 @@ Ending = Literal[
     "policy_violation",
     "cancelled",
 ]
-
-
-class Violation(NamedTuple):
-    rule: str
-    """Its path in the policy. It holds none of the model's words."""
-    cause: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +105,8 @@ class Answer:
     """What its retrievers and its members' found, each once and as the model was shown it."""
     escapes: tuple[ToolUse, ...] = ()
     """The calls that the `ref` nodes of its graph and its members' made, with their results."""
+    calls_seen: bool = True
+    """If not, the agent may have called tools that are not in `tool_uses`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -131,6 +139,9 @@ class CallTool(Step):
     arguments: dict[str, Any]
     required: bool = False
     """For a guardrail or hook. If the tool fails, there is no event, and the trial is in error."""
+    answer: int | None = None
+    attempt: int | None = None
+    """In a loop that makes several attempts at one answer: numbers for that answer, and for this attempt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,10 +163,10 @@ class RunCode(Step):
     functions: tuple[dict[str, Any], ...]
     results: tuple[tuple[str, bool], ...]
     """Of its calls so far: each text, and whether the tool failed."""
-    seconds: float
-    memory: int
+    seconds: float | None
+    memory: int | None
     characters: int | None
-    """How much of what it prints is kept."""
+    """How much of what it prints is kept. Each of these three limits is None unless the user wrote it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,8 +207,11 @@ class Replied(Outcome):
 class ToolReturned(Outcome):
     text: str
     failed: bool = False
-    source: Literal["live", "canned", "missing", "given"] = "live"
-    """`given` is by a person, for a call whose outcome a crash left unknown."""
+    source: Literal["live", "canned", "missing", "given", "attempt"] = "live"
+    """`given` is by a person, for a call whose outcome a crash left unknown.
+
+    `attempt` is for a call that was not made, as another attempt at the same answer had called the tool.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -254,6 +268,12 @@ def event_data(event: Result) -> dict[str, Any]:
         data["tool_calls"] = [call._asdict() for call in reply.tool_calls]
     if inner := reply.delegated:
         data |= {"uses": [use._asdict() for use in inner.uses], "flags": inner.flags, "messages": inner.messages}
+        if inner.tools:
+            data["tools"] = inner.tools
+        if inner.violation:
+            data["violation"] = list(inner.violation)
+    if not reply.calls_seen:
+        data["calls_seen"] = False
     return data
 
 
@@ -263,6 +283,8 @@ def event_from(data: dict[str, Any]) -> Result:
     calls = tuple(ToolCall(**call) for call in data.get("tool_calls", ()))
     inner = None
     if "uses" in data:
-        inner = Delegated(tuple(ToolUse(**use) for use in data["uses"]), tuple(data["flags"]), tuple(data["messages"]))
-    reply = Reply(data["text"], data["finish"], data.get("reasoning", ""), calls, inner)
+        uses = tuple(ToolUse(**use) for use in data["uses"])
+        broken = Violation(*data["violation"]) if "violation" in data else None
+        inner = Delegated(uses, tuple(data["flags"]), tuple(data["messages"]), tuple(data.get("tools", ())), broken)
+    reply = Reply(data["text"], data["finish"], data.get("reasoning", ""), calls, inner, data.get("calls_seen", True))
     return Replied(reply, data.get("tokens", 0), data.get("cost", 0), id=data["id"], seconds=data["seconds"])

@@ -12,7 +12,7 @@ from pact.harness.stage import Ended, Stage, Stopped, Trial, value_in
 from pact.harness.thread import Thread
 from pact.ir.expressions import Scope, parse_expression, parse_template
 from pact.ir.functions import as_list, as_text
-from pact.ir.graph import END, Node
+from pact.ir.graph import END, SELF, Node
 from pact.ir.media import text_in
 from pact.ir.settings import Settings
 
@@ -41,6 +41,7 @@ class Player:
         self._output = script.strategy.output or manner.output
         self._opening: tuple[Message, ...] = ()
         self._steps = 0
+        self._answer = 0
 
     @property
     def ends_its_thread(self) -> bool:
@@ -61,6 +62,7 @@ class Player:
             self.said += messages
             self.thread.messages += messages
             question = text_in(messages[-1]["content"])
+            self._answer = next(self._trial.numbers)
             passages = self._script.retrieve(question)
             self._trial.passages += passages
             self._opening, self._steps = self._script.opening(self._output, passages), 0
@@ -199,11 +201,15 @@ class Player:
         step = CallModel(turn, self._strategy.model, self.stage.metered, **self.stage.step())
         replied: Replied = yield from self.stage.take(step)
         reply = replied.reply
+        trial.calls_seen &= reply.calls_seen
         if inner := reply.delegated:
             thread.messages += inner.messages
             thread.ids |= ids_in(inner.messages)
             trial.uses += inner.uses
             trial.flags |= dict.fromkeys(inner.flags)
+            trial.app_tools |= {tool["name"]: tool for tool in inner.tools}
+            if inner.violation:
+                raise Ended("policy_violation", broken=inner.violation)
             if "max-steps" in inner.flags:
                 raise Ended("max_steps")
         text, self.finish = without_reasoning(reply.text), reply.finish
@@ -244,6 +250,8 @@ class Player:
         if not thread.messages or thread.messages[-1]["role"] != "user":
             thread.say(scope["input"])
         member = Player(self._trial, script, self.stage, manner)
+        if node.agent == SELF and node.answers:
+            member.stage.attempt = self._answer, next(self._trial.numbers)
         member.thread.ids |= ids_in(thread.messages)
         text = yield from member.answer(thread.messages)
         self.finish = member.finish
@@ -251,7 +259,7 @@ class Player:
 
     def _code(self, code: str, manner: Manner) -> Walk[Seen]:
         limits, uses, results = self._strategy.sandbox, self._trial.uses, list[tuple[str, bool]]()
-        assert limits and limits.time and limits.memory
+        assert limits
         functions = self._script.offer if manner.tools else ()
         while True:
             step = RunCode(

@@ -80,7 +80,7 @@ class _Machine:
         if ending.reason in ("answered", "invalid_output") and (player.finish in _FINISH_FLAGS or silent):
             flags.append(_FINISH_FLAGS.get(player.finish, "empty"))
         whole = player.thread.messages if player.ends_its_thread else player.said
-        offered = {tool["name"]: tool for script in _scripts(self._script) for tool in script.offer}
+        offered = {tool["name"]: tool for script in _scripts(self._script) for tool in script.offer} | trial.app_tools
         return Answer(
             text=ending.text,
             ended=ending.reason,
@@ -92,6 +92,7 @@ class _Machine:
             violation=ending.violation,
             passages=tuple(dict.fromkeys(trial.passages)),
             escapes=tuple(trial.escapes),
+            calls_seen=trial.calls_seen,
         )
 
 

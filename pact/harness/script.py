@@ -1,5 +1,6 @@
 """What is worked out once for a strategy, and shared by all its trials."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -38,7 +39,7 @@ class Script:
         """The passages that its retrievers find for a user's message."""
         return [passage for index in self._indexes for passage in index.find(question)]
 
-    def opening(self, output: dict[str, Any] | None, passages: list[str]) -> tuple[Message, ...]:
+    def opening(self, output: dict[str, Any] | None, passages: Sequence[str] = ()) -> tuple[Message, ...]:
         if output is self.strategy.output and not passages:
             return self._opening
         return opening(self.strategy, output, "\n\n".join(["These passages may help:", *passages] if passages else []))

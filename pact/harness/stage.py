@@ -1,12 +1,14 @@
 """One agent's place in one trial: its budgets, and the guardrails, hooks, policies and approvals around it."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 import orjson
 
-from pact.harness.boundary import Arguments, violation
+from pact.harness.boundary import Arguments, Sent, violation
 from pact.harness.events import (
     AskApproval,
     CallTool,
@@ -50,6 +52,12 @@ class Trial:
     uses: list[ToolUse] = field(default_factory=list)
     escapes: list[ToolUse] = field(default_factory=list)
     passages: list[str] = field(default_factory=list)
+    calls_seen: bool = True
+    app_tools: dict[str, dict[str, Any]] = field(default_factory=dict)
+    sent: list[Sent] = field(default_factory=list)
+    """The calls that a policy has let through."""
+    numbers: Iterator[int] = field(default_factory=count)
+    """For answers, and for attempts at them."""
     flags: dict[str, None] = field(default_factory=dict)
     notes: Notes = field(default_factory=Notes)
     approvals: Counter[str] = field(default_factory=Counter)
@@ -63,6 +71,8 @@ class Stage:
     def __init__(self, trial: Trial, script: Script, above: "Stage | None") -> None:
         self.trial, self.script = trial, script
         self.node = ""
+        self.attempt: tuple[int | None, int | None] = None, None
+        """As in `CallTool`: the answer that this agent is one attempt at, and that attempt."""
         strategy, budget = script.strategy, script.strategy.budget
         self._budget, self._start, self._tokens, self._cost = budget, trial.fibers.now, 0, 0.0
         self._budgeted: list[Stage] = above._budgeted if above else []
@@ -131,10 +141,13 @@ class Stage:
         """Reading a skill or a note sends nothing anywhere."""
         tool = self.script.tools.get(name)
         is_inner = tool and name not in self.script.strategy.functions
-        return None if is_inner else violation(self._policies, name, arguments, tool and tool["parameters"])
+        earlier = self.trial.sent if self.script.strategy.tool_rules > 1 else None
+        return None if is_inner else violation(self._policies, name, arguments, tool and tool["parameters"], earlier)
 
     def call(self, name: str, arguments: dict[str, Any], required: bool = False) -> Walk[ToolReturned]:
-        step = CallTool(name.rpartition("/")[2], arguments, required, **self.step())
+        step = CallTool(name.rpartition("/")[2], arguments, required, *self.attempt, **self.step())
+        if self._policies and not required:
+            self.trial.sent.append((step.name, arguments))
         returned: ToolReturned = yield from self.take(step)
         if returned.source == "missing":
             self.trial.flags["no-canned-result"] = None

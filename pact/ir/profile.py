@@ -71,7 +71,7 @@ class Profile(Document):
     tool_start_timeout: Seconds | None = None
     """For a server to start and list its tools."""
     tool_result_characters: Count | None = None
-    """How much of a live result the model sees."""
+    """How much of a live result the model sees. A result over the built-in figure is not cut, but an error."""
     app_timeout: Seconds | None = None
     app_processes: Count | None = None
     settings: Settings = Field(default_factory=Settings)

@@ -3,10 +3,6 @@ tool_loop: react
 max_steps: 25
 budget:
   repeats: 8
-sandbox:
-  time: 10s
-  memory: 128MiB
-  characters: 10000
 retrieval:
   top: 3
   query_words: 200
@@ -21,7 +17,7 @@ reflector_settings:
 slo_concurrency: 1
 tool_timeout: 60s
 tool_start_timeout: 60s
-tool_result_characters: 100000
+tool_result_characters: 10000000
 app_timeout: 600s
 app_processes: 8
 settings:

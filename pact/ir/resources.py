@@ -32,7 +32,7 @@ class Budget(Document):
 
 
 class Sandbox(Document):
-    """The limits on one piece of a model's code."""
+    """The limits that a model's code is held to, for one piece of it."""
 
     time: Seconds | None = None
     memory: Size | None = None

@@ -52,6 +52,8 @@ class Strategy(Document):
     sandbox: Sandbox | None = None
     settings: Settings
     app: App | None = None
+    tool_rules: int = 1
+    """The edition of the rules on tools, approvals and code that it runs under. It is set when a run is planned."""
     members: tuple["Strategy", ...] = ()
     name: str = ""
     """Of a member, as are the next two."""

@@ -7,7 +7,7 @@ from tests.support.commands import wait_until, workspace, write
 from tests.support.grids import is_running, run
 from tests.support.loading import BASE, CASES, faults
 from tests.support.model_server import failure, question
-from tests.support.scripts import answers, streamed
+from tests.support.scripts import answers, relaying, streamed
 
 CALL = """
 import json, os, sys, urllib.request
@@ -133,11 +133,10 @@ def test_what_cannot_be_seen_from_outside_is_unsupported(tmp_path, serve, plain)
 
     roots = [
         outside(tmp_path / "a", url, {"remote": {"http": plain[0]}}, suite=suite),
-        with_app(tmp_path / "b", url, "print(ask(input()))", suite=suite),
         with_app(tmp_path / "c", url, "print(ask(input()))", contract={"slo": {"e2e": {"p50": 60}}}),
     ]
 
-    assert [run(root).cells[0].verdict for root in roots] == ["UNSUPPORTED"] * 3
+    assert [run(root).cells[0].verdict for root in roots] == ["UNSUPPORTED"] * 2
 
 
 def test_an_app_runs_on_each_model_with_its_input_as_text_and_none_of_our_keys(tmp_path, serve, monkeypatch):
@@ -203,3 +202,68 @@ print("".join(chunk.choices[0].delta.content or "" for chunk in stream))
     run(with_app(tmp_path, serve(lambda _: streamed("ca", "se 0")).url, code, app={"command": "$PYTHON app.py"}))
 
     assert answers(tmp_path) == ["case 0"]
+
+
+LOOP = """
+def post(messages):
+    tools = [{"type": "function", "function": {"name": name}} for name in ("look", "refund")]
+    body = json.dumps({"messages": messages, "tools": tools}).encode()
+    return json.load(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body))
+
+messages = [{"role": "user", "content": input()}]
+while calls := (said := post(messages)["choices"][0]["message"]).get("tool_calls"):
+    print(calls[0]["function"]["name"], file=open("ran", "a"), flush=True)
+    messages += [said, {"role": "tool", "tool_call_id": calls[0]["id"], "content": "Done."}]
+print(said["content"])
+"""
+TOOL_CASES = [{"input": name, "expected": "Done."} for name in ("look", "refund")]
+calling_it = relaying(lambda request: [(question(request), {})])
+OWN_CHECK = {"checks": [{"metric": "python", "ref": "checks.py:holds"}]}
+
+
+@pytest.mark.parametrize(
+    ("suite", "marks"),
+    [
+        (OWN_CHECK, (1, 1, 0)),
+        ({"checks": [{"metric": "tool_called", "name": "look"}]}, (1, 1, 0)),
+        ({"checks": [{"metric": "not_tool_called", "name": "refund"}]}, (1, 1, 0)),
+        ({"checks": [{"metric": "not_tool_called", "name": "refnd"}]}, (0, 0, 2)),
+    ],
+)
+def test_checks_see_an_apps_calls_and_their_results(tmp_path, serve, suite, marks):
+    check = "def holds(case, answer):\n    return [(u.name, u.result) for u in answer.tool_uses] == [('look', 'Done.')]"
+    write(with_app(tmp_path, serve(calling_it).url, LOOP, TOOL_CASES, suite=suite), {"checks.py": check})
+
+    (cell,) = run(tmp_path).cells
+
+    assert (cell.passed, cell.failed, cell.errors) == marks
+
+
+def test_an_app_never_gets_a_call_that_breaks_a_policy(tmp_path, serve):
+    with_app(tmp_path, serve(calling_it).url, LOOP, TOOL_CASES, contract={"policy": {"deny_tools": ["refund"]}})
+
+    (cell,) = run(tmp_path).cells
+
+    assert (cell.verdict, cell.passed, cell.violations) == ("FAIL", 1, 1)
+    assert (tmp_path / "ran").read_text() == "look\n"
+
+
+def test_calls_that_cannot_be_seen_are_not_taken_for_none(tmp_path, serve, plain):
+    url, forbidding = serve().url, {"checks": [{"metric": "not_tool_called", "name": "refund"}]}
+    roots = [
+        outside(tmp_path / "a", url, {"remote": {"http": plain[0]}}, 1, suite=OWN_CHECK),
+        with_app(tmp_path / "b", url, "print(ask(input()))", suite=OWN_CHECK),
+        with_app(tmp_path / "c", url, "print(ask(input()))", suite=forbidding),
+    ]
+    check = {"checks.py": "def holds(case, answer):\n    return not answer.tool_uses"}
+
+    assert [run(write(root, check)).cells[0].errors for root in roots] == [1, 1, 1]
+
+
+def test_an_apps_revision_does_not_outlive_its_code(tmp_path, serve):
+    url = serve().url
+
+    def reused(code):
+        return run(with_app(tmp_path, url, code, app={"revision": "1"})).cells[0].reused
+
+    assert [*map(reused, ["print(ask(input()))"] * 2), reused("print(ask(input()) * 2)")] == [0, 1, 0]

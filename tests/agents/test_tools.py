@@ -107,21 +107,22 @@ def test_an_mcp_server_that_cannot_start_is_refused_with_its_last_words(tmp_path
 
 def test_an_mcp_server_over_http_offers_only_the_chosen_tools(tmp_path, serve, host):
     from mcp.server import MCPServer
+    from mcp.server.mcpserver.exceptions import ToolError
 
     shop = MCPServer("shop", log_level="CRITICAL")
 
     @shop.tool()
     def look(text: str) -> str:
         if text == "case 1":
-            raise ValueError("no such order")
-        return text
+            raise ToolError("no such order")
+        return text + 1 if text == "case 2" else text
 
     shop.tool("delete")(look)
     server, mcp = serve(looking), {"url": host(lambda _: shop.streamable_http_app()) + "/mcp", "only": ["look"]}
 
-    (cell,) = run(with_tools(tmp_path, server, {"shop": {"mcp": mcp, "read_only": True}})).cells
+    (cell,) = run(with_tools(tmp_path, server, {"shop": {"mcp": mcp, "read_only": True}}, cases=3)).cells
 
-    assert (cell.passed, cell.failed, cell.errors) == (1, 1, 0)
+    assert (cell.passed, cell.failed, cell.errors) == (1, 1, 1)
     assert answers(tmp_path)[0].startswith("Error: ")
     assert [tool["function"]["name"] for tool in server.requests[0]["tools"]] == ["look"]
     write(tmp_path, {"agents/bot/agent.yaml": (tmp_path / "agents/bot/agent.yaml").read_text().replace("look", "lok")})
@@ -166,10 +167,11 @@ def test_a_models_argument_stays_one_segment_of_an_http_tools_path(tmp_path, ser
 def test_an_http_tools_refusal_is_told_to_the_model_and_its_outage_is_an_error(tmp_path, serve, web_tool):
     tools = {"look": {"http": f"{web_tool[0]}/{{text}}", "read_only": True}}
     cases = [{"input": status, "expected": "HTTP 404"} for status in ("404", "401", "403", "429", "500", "302")]
+    cases.append({"input": "found", "expected": "found"})
 
     (cell,) = run(with_tools(tmp_path, serve(looking), tools, cases, suite={"checks": ["contains"]})).cells
 
-    assert (cell.passed, cell.failed, cell.errors) == (1, 0, 5)
+    assert (cell.passed, cell.failed, cell.errors) == (2, 0, 5)
 
 
 def test_an_http_tool_has_all_of_its_own_timeout(tmp_path, serve, host, monkeypatch):
@@ -250,7 +252,7 @@ def test_an_eval_calls_a_tool_live_only_if_it_is_read_only_or_allowed(tmp_path, 
 
     canned = [{"arguments": {"text": "case 0"}, "result": "case 0"}]
     (cell,) = run(with_tools(tmp_path, server, {"look": python("look", read_only=False, canned=canned)})).cells
-    assert (cell.passed, cell.flags, (tmp_path / "calls").exists()) == (1, {"no-canned-result": 1}, False)
+    assert (cell.passed, cell.errors, (tmp_path / "calls").exists()) == (1, 1, False)
 
     (cell,) = run_grid(open_workspace(tmp_path), store_of(tmp_path), Selection(allowed_tools=["look"])).cells
     assert (cell.passed, (tmp_path / "calls").read_text()) == (2, "case 1\n")
@@ -299,7 +301,7 @@ def test_a_live_tool_with_no_revision_is_warned_of_once(tmp_path, serve, command
     assert run(with_tools(tmp_path, serve(looking), {"look": python("look", revision="a")})).warnings == ()
 
 
-def test_a_tool_that_always_fails_is_noted_and_gets_no_second_chance(tmp_path, serve, command):
+def test_a_tool_that_always_fails_decides_nothing_and_is_called_again_once_mended(tmp_path, serve, command):
     reading = "import pathlib\ndef look(text: str):\n    return (pathlib.Path(__file__).parent / text).read_text()\n"
     write(with_tools(tmp_path, serve(looking), {"look": python("look", revision="1")}), {"shop.py": reading})
 
@@ -309,12 +311,11 @@ def test_a_tool_that_always_fails_is_noted_and_gets_no_second_chance(tmp_path, s
         assert command("seal", "--key", ".key", "--retention", retention, "-o", f"{retention}.zip").code == 0
         assert command("verify", f"{retention}.zip", "--trust", ".key.pub", "--json").json["semantic"] != "failed"
     write(tmp_path, {"case 1": "case 1"})
-    again = command("grid", "run")
-    (half,) = command("grid", "run", "--fresh", "--json").json["cells"]
+    half = command("grid", "run", "--json").cell
 
-    assert "every call of the tool `look` failed: FileNotFoundError" in lost.out
-    assert "pass `--fresh`" in " ".join(again.out.split()) and "--fresh" not in lost.out
-    assert (half["passed"], half["reused"], half["failing_tools"]) == (1, 0, None)
+    assert "every call of the tool `look` failed: FileNotFoundError" in " ".join(lost.out.split())
+    assert "UNDECIDED" in lost.out
+    assert (half["passed"], half["failed"], half["reused"], half["failing_tools"]) == (1, 1, 0, None)
 
 
 def test_an_edit_to_a_module_that_a_tool_imports_is_run_and_not_reused(tmp_path, serve):

@@ -26,11 +26,13 @@ NO_DEFAULTS = {
         functions:MOST_ITEMS functions:_LONGEST skill:_MAX_FRONT_MATTER expressions:MAX_LENGTH predicates:_DEEPEST
         lock:_LARGEST_FILE gguf:_LONGEST_LIST gguf:_MOST_KEYS gguf:_NUMBERS_KEPT endpoint:_MAX_RESPONSE_BYTES
         server:_MAX_REQUEST_BYTES sandbox:_MOST_PRINTED a2a:_CONVERSATIONS_KEPT json_search:MAX_SEARCHED
+        sandbox:_MOST_SECONDS sandbox:_MOST_MEMORY code_keys:_LARGEST_READ
     """,
     "it sets the pace, or tells a dead peer from a slow one, and changes no answer": """
         toolbox:_CALLS_AT_ONCE journal:SAVE_AFTER worker:_LINGER digests:_REMEMBERED_FROM host:_HUNG_AFTER
         weights:_HUB_TIMEOUT weights:_HEADER_START endpoint:_CONNECT_TIMEOUT endpoint:_PROBE_TIMEOUT line:DOWN_AFTER
         line:_FIRST_BACKOFF line:_LONGEST_BACKOFF line:_LONGEST_WAIT random:_AT_ONCE
+        session:_TRIALS_WITH_SERVERS session:_STARTS_AT_ONCE
     """,
     "how an engine is sized where `serving`, which a profile may set, leaves that to us": """
         vllm:_GPU_CONTEXTS llama_cpp:_GPU_SLOTS transformers:_CPU_BATCH transformers:setup cells:USABLE_GPU_MEMORY
@@ -42,7 +44,7 @@ NO_DEFAULTS = {
     """,
     "what a check, a command or a code means": """
         check:threshold conform:conform manual:_group media:lack_in_call resources:_reads_what_there_is work:ANSWER
-        work:GRADE line:_SHORTEST_KEY assertions:max ecma:SPACE
+        work:GRADE line:_SHORTEST_KEY assertions:max ecma:SPACE boundary:_DISTINCT tools:TOOL_RULES
     """,
     "a step of an optimiser's method, which the profile's `search` bounds": """
         dspy_program:_BOOTSTRAPPED_DEMOS dspy_program:_FEWEST_DEMO_SETS dspy_program:_INSTRUCTIONS
@@ -145,5 +147,5 @@ def test_the_built_in_profile_gives_what_a_run_cannot_do_without():
     built_in = built_in_profile()
 
     assert [name for name in Profile.model_fields if getattr(built_in, name) is None] == []
-    for group in (built_in.search, built_in.retrieval, built_in.sandbox):
+    for group in (built_in.search, built_in.retrieval):
         assert group.written().keys() == type(group).model_fields.keys()

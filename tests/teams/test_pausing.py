@@ -79,7 +79,7 @@ def test_an_approval_node_pauses_before_any_call_and_the_run_can_be_cancelled(as
     assert (paused["waiting"]["question"], ended["ended"], server.requests) == ("Answer this?", "cancelled", [])
 
 
-def test_in_an_eval_the_case_gives_the_approvals_and_silence_is_a_no(tmp_path, agency):
+def test_in_an_eval_the_case_gives_the_approvals_and_silence_is_an_error(tmp_path, agency):
     refused = "Error: a person refused this call"
     given = {
         "Yes": BOOKED,
@@ -91,7 +91,8 @@ def test_in_an_eval_the_case_gives_the_approvals_and_silence_is_a_no(tmp_path, a
 
     (cell,) = run(tmp_path).cells
 
-    assert (cell.passed, cell.flags) == (4, {"no-approval": 1})
+    assert (cell.passed, cell.failed, cell.errors) == (3, 0, 1)
+    assert "`approvals` do not answer `book`" in cell.error_causes[0]
 
 
 def test_an_approval_for_a_misspelt_tool_is_refused(tmp_path, agency, command):

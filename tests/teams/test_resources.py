@@ -1,5 +1,6 @@
 import json
 import sys
+from itertools import count
 
 import pytest
 
@@ -161,7 +162,7 @@ def test_an_eval_calls_no_escape_live_unless_it_may(tmp_path, serve, command):
         ("import os\nprint(os.environ['PATH'])", "Error"),
         ("while True:\n    pass", "TimeoutError"),
         ("kept = []\nwhile True:\n    kept.append('x' * 10**6)", "MemoryError"),
-        ("while True:\n    print('x' * 10**5)", "MemoryError"),
+        ("while True:\n    print('x' * 10**5)", "TimeoutError"),
         ("def f():\n    f()\nf()", "RecursionError"),
         ("1 +", "SyntaxError"),
     ],
@@ -193,7 +194,8 @@ def test_code_that_catches_everything_still_makes_each_call_once(tmp_path, asked
 
 @pytest.mark.parametrize("node", [{"ref": "down"}, {"code": "1 / 0"}])
 def test_the_error_of_a_last_node_passes_no_check(tmp_path, serve, node):
-    agent = {"loop": {"start": "a", "nodes": {"a": node}}, "tools": {"down": {"command": "false", "read_only": True}}}
+    down = {"canned": [{"result": "It is down.", "error": True}]}
+    agent = {"loop": {"start": "a", "nodes": {"a": node}}, "tools": {"down": down}}
     workspace(tmp_path, serve().url, 1, agent, {"checks": ["not_contains"]})
 
     (cell,) = run(tmp_path).cells
@@ -215,7 +217,38 @@ def test_a_misspelt_tool_or_argument_is_refused_before_any_call(tmp_path, serve,
     assert f"did you mean `{meant}`" in command("run", "bot", "Go.").err
 
 
-def test_a_loop_that_tries_again_warns_of_a_tool_that_acts(tmp_path, serve, command):
-    workspace(tmp_path, serve().url, 1, {"loop": "self-consistency", "tools": {"pay": {"command": "true"}}})
+@pytest.mark.parametrize("loop", ["self-consistency", "reflexion"])
+@pytest.mark.parametrize("varies", [False, True], ids=["equal calls", "other calls"])
+def test_several_attempts_at_an_answer_act_as_one(tmp_path, asked, loop, varies):
+    write(tmp_path, {"bank.py": f"def pay(sum: int):\n    print(sum, file=open({str(tmp_path / 'paid')!r}, 'a'))\n"})
+    attempts = count(1)
 
-    assert "each may call `pay` anew" in command("run", "bot", "Go.").err
+    def script(request):
+        if "tools" not in request:
+            return "no"
+        if tool_results(request):
+            return "Paid."
+        call = ("pay", {"sum": next(attempts) if varies else 5})
+        return calling(call, call)
+
+    answer, server = asked(script, "Go.", {"loop": loop, "tools": {"pay": {"ref": "bank.py:pay"}}})
+
+    first, second = (tmp_path / "paid").read_text().split()
+    told = [result for request in server.requests for result in tool_results(request)]
+    assert (answer["output"], first) == ("Paid.", second)
+    assert sum("another attempt has already called pay" in result for result in told) == (
+        len(told) - 2 if varies else 0
+    )
+
+
+def test_with_no_limit_written_code_is_shown_whole_and_running_out_of_memory_is_an_error(tmp_path, serve):
+    def script(request):
+        said = question(request)
+        return said[-99:].split("\n\n")[0] if "The code gave" in said else f"```python\n{said.splitlines()[0]}\n```"
+
+    cases = [{"input": code, "expected": "end"} for code in ("print('x ' * 10**6 + 'end')", "'x' * 2**31")]
+    workspace(tmp_path, serve(script).url, cases, {"loop": "codeact"}, {"checks": ["contains"]})
+
+    (cell,) = run(tmp_path).cells
+
+    assert (cell.passed, cell.failed, cell.errors) == (1, 0, 1) and "`sandbox.memory`" in cell.error_causes[0]

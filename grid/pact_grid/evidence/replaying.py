@@ -209,12 +209,21 @@ class Audit:
             suite = self.history.plan.suites[name]
             checks = [build_check(use) for use in suite.checks]
             cause = next(filter(None, map(self._why_not_run, checks)), None)
+            if not cause and self._saw_state(name, checks):
+                cause = "a `python` check may have read the state that its trial's tools left, which no log holds"
             if not cause and checks_digest(checks, self.code.root) != suite.checks_digest:
                 self._other_code.add(name)
             if cause:
                 self.findings.append(Finding(self.path, f"`{name}` was not graded again: {cause}", "unverifiable"))
             self._checks[name] = None if cause else checks
         return self._checks[name]
+
+    def _saw_state(self, suite: str, checks: Sequence[Check]) -> bool:
+        """A cell whose checks can see its tools' modules is planned as one whose answers cannot be reused."""
+        plan = self.history.plan
+        cells = (cell for cell in plan.cells if cell.suite == suite and not cell.reusable)
+        tools = (bound for cell in cells for bound in plan.toolsets.get(cell.toolset or "", {}).values())
+        return any(isinstance(check, Python) for check in checks) and any(b.live and b.tool.ref for b in tools)
 
     def _why_not_run(self, check: Check) -> str | None:
         if type(check).prepare in (Check.prepare, JsonField.prepare):

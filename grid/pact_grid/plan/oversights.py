@@ -1,14 +1,12 @@
 """What a valid workspace may still get wrong, so that a verdict means less than it seems to."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from pact.errors import suggestion
 from pact.evals.cases import CaseSet, case_from
 from pact.evals.check import quoted
-from pact.ir.graph import SELF
-from pact.ir.strategy import Strategy, below
 from pact.loader import Loaded
-from pact_grid.plan.cells import BoundTool, Cell, Plan
+from pact_grid.plan.cells import Plan
 from pact_grid.report.text import counted
 
 
@@ -56,13 +54,3 @@ def never_reused(plan: Plan) -> Iterator[str]:
     if names := sorted({f"`{each.entry}`" for each in tools if each.live and not each.tool.revision}):
         fix = 'give the tool `revision: "1"`, and change that when its results may change'
         yield f"trials that call {' or '.join(names)} live are asked again in every run; to reuse them, {fix}"
-
-
-def repeated_effects(cell: Cell, strategy: Strategy, tools: Mapping[str, BoundTool]) -> Iterator[str]:
-    """Where a loop makes several attempts at one answer, each of them may act."""
-    for path, each in strategy.cast():
-        if any(node.agent == SELF and node.answers for node in each.loop.nodes.values()):
-            for name in each.functions:
-                tool = tools[below(path, name)].tool
-                if tool.is_live and not (tool.read_only or tool.idempotent or tool.approval):
-                    yield f"`{cell.agent}` {cell.variant} makes several attempts, and each may call `{name}` anew"

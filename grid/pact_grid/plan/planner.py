@@ -18,8 +18,9 @@ from pact.ir.media import kind_of
 from pact.ir.strategy import Strategy
 from pact.ir.suite import Bar
 from pact.loader import Loaded
+from pact.loader.code_files import runs_code
 from pact.plugins import load_plugin
-from pact.references import BadReference
+from pact.references import BadReference, reload_if_changed
 from pact.rules import RULES
 from pact_grid.plan.bindings import Bound, bind, bind_remote, bind_vectors
 from pact_grid.plan.cells import (
@@ -34,15 +35,17 @@ from pact_grid.plan.cells import (
     SuitePlan,
     checks_digest,
 )
+from pact_grid.plan.code_keys import read_by_checks, run_by_agent
 from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Candidate, Selection
-from pact_grid.plan.oversights import doubtful_cases, repeated_effects
+from pact_grid.plan.oversights import doubtful_cases
 from pact_grid.plan.placement import holds, may_stray
 from pact_grid.plan.support import obstacles, support_for, unfit_models
 from pact_grid.plan.survey import Node
 from pact_grid.plan.tool_names import ToolNames
 from pact_grid.plan.tools import ToolPlanner
+from pact_grid.tools.state import trial_state
 
 Suites = Mapping[str, tuple[Bar, CaseSet]]
 
@@ -53,6 +56,9 @@ class Planner:
         self._selection = selection
         self._nodes = nodes
         self._max_gpus = max_gpus
+        self._host_root = loaded.host.root if loaded.host else None
+        if loaded.workspace.include and runs_code(loaded.workspace.data()):
+            reload_if_changed(loaded.root, "include", loaded.included_digests)
         self._tools = ToolPlanner(loaded, selection.allowed_tools, not selection.live)
         self._tool_names = ToolNames(loaded, self._tools)
         self._bound: dict[tuple[str, str], Bound] = {}
@@ -95,7 +101,7 @@ class Planner:
             dimension_weights={name: getattr(self._loaded.profile.dimension_weights, name) or 0 for name in DIMENSIONS},
             flags=(*self._selection.flags(), *(f"--profile={name}" for name in [self._loaded.profile_name] if name)),
             root=self._loaded.root,
-            host_root=self._loaded.host.root if self._loaded.host else None,
+            host_root=self._host_root,
             warnings=(
                 *dict.fromkeys(self._warnings(cells, plans)),
                 *self._tools.stand_ins(),
@@ -125,7 +131,7 @@ class Planner:
             repeats=bar.repeats or 1,
             checks=bar.checks or (),
             checks_digest=checks,
-            checks_key=digest([checks, *judging]),
+            checks_key=digest([checks, *judging, *read_by_checks(self._loaded, bar.checks or ())]),
             judges=judges,
             judge_settings=settings if judges else {},
             judge_retries=profile.default("judge_retries"),
@@ -168,6 +174,9 @@ class Planner:
         substrate = [bound.binding.identity(), candidate.adapter, version, HARNESS_VERSION]
         substrate += [each.identity() for each in bindings[1:]]
         substrate += [each.cost.data() for each in bindings if costed and each.cost]
+        substrate += run_by_agent(self._loaded, strategy, tools)
+        # An answer that is reused comes without the state that its tools left for a check to see.
+        reusable = not trial_state(tools, plan.checks, self._loaded.root, self._host_root).checks
         strays = may_stray(candidate.model, bound.binding.launch, self._nodes, contract.platform)
         return Cell(
             agent=candidate.agent,
@@ -184,7 +193,7 @@ class Planner:
             raw=candidate.raw,
             default_steps=any(kit.default_steps for kit in candidate.kits.values()),
             has_policy=strategy.has_policy and candidate.adapter != GIVEN,
-            reusable=bool(outside.revision) if outside else not any(budget.time for budget in budgets),
+            reusable=bool(outside.revision) if outside else reusable and not any(budget.time for budget in budgets),
             hardware_limit=contract.hardware if candidate.adapter != GIVEN else None,
             platform=contract.platform,
             elsewhere=contract.platform if strays else None,
@@ -220,9 +229,6 @@ class Planner:
 
     def _warnings(self, cells: Sequence[Cell], suites: Mapping[str, SuitePlan]) -> Iterable[str]:
         for cell in cells:
-            yield from repeated_effects(
-                cell, self._strategies[cell.strategy], self._toolsets.get(cell.toolset or "", {})
-            )
             own = [self._bindings[name].source for name in cell.bindings]
             judges = (self._bindings[name] for name in suites[cell.suite].judges.values())
             if cell.adapter != GIVEN and any(judge.source in own for judge in judges):

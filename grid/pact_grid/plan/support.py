@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
+from pact.evals.tool_checks import ToolCheck
 from pact.harness.adapter import Support
 from pact.harness.prompt import offered_tools
 from pact.ir.contract import Slo
@@ -53,10 +54,13 @@ def obstacles(loaded: Loaded, candidate: Candidate, suite: SuitePlan, slo: Slo) 
         demanded = loaded.workspace.agents[candidate.agent].contract.capabilities
         model = None if candidate.remote else loaded.catalog[candidate.model]
         yield from (f"contract.capabilities: {why}" for why in shortfalls(model, demanded))
-    if outside and (checks := reads_tool_calls(suite.checks)):
-        yield f"`{checks[0].metric}` cannot see the tool calls of a remote agent or an app"
-    if outside and candidate.strategy.has_policy:
-        yield "a policy cannot bound the tool calls of a remote agent or an app, which are not seen"
+    for check in reads_tool_calls(suite.checks) if outside else ():
+        if candidate.remote:
+            yield f"`{check.metric}` cannot see the tool calls of a remote agent"
+        elif not isinstance(check, ToolCheck):
+            yield f"`{check.metric}` needs all the steps of an agent, and those of an app are not seen"
+    if candidate.remote and candidate.strategy.has_policy:
+        yield "a policy cannot bound the tool calls of a remote agent, which are not seen"
     if candidate.strategy.app and slo.e2e:
         yield "an app's own time cannot be told from its waits for us, so `e2e` cannot be measured"
     if slo.is_timed:

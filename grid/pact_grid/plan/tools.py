@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from pact.errors import Place, refusal, suggestion
 from pact.harness.memory import memory_tools
 from pact.harness.prompt import READ_SKILL
+from pact.ir.casting import profiles_of
 from pact.ir.host import BIND_IT
 from pact.ir.strategy import Strategy, below
 from pact.ir.tool import Function, Recorded, Tool
@@ -23,6 +24,8 @@ from pact_grid.tools.python import PythonTool
 from pact_grid.tools.source import Unreachable, source_of
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+TOOL_RULES = 2
+"""Part of the key of each trial that they bear on. Raise it when they would make another answer of the same calls."""
 
 Offer = tuple[dict[str, Function], str | None]
 """The functions, and the digest of their code if they are Python."""
@@ -35,6 +38,9 @@ class ToolPlanner:
         self._allowed = allowed
         self._in_eval = in_eval
         self._start_timeout: float = loaded.profile.default("tool_start_timeout")
+        profiles = profiles_of(loaded.workspace, loaded.profile_name)
+        is_written = any(profile.tool_result_characters for _, built_in, profile in profiles if not built_in)
+        self._cut = loaded.profile.tool_result_characters if is_written else None
         self._offers: dict[tuple[str, str], Offer] = {}
         self._stood_in: set[str] = set()
 
@@ -80,7 +86,9 @@ class ToolPlanner:
                 _require_results(name, found[name], recorded or name in canned_in_cases, place)
             toolset.update({below(path, name): tool for name, tool in bound.items()})
             members = tuple(equipped(below(path, member.name), member) for member in strategy.members)
-            return strategy.model_copy(update={"functions": functions, "gated": gated, "members": members})
+            filled = {"functions": functions, "gated": gated, "members": members}
+            acts = bound or strategy.app or candidate.remote or strategy.loop.has("approval", "code")
+            return strategy.model_copy(update=filled | ({"tool_rules": TOOL_RULES} if acts else {}))
 
         return equipped("", candidate.strategy), toolset
 
@@ -113,7 +121,7 @@ class ToolPlanner:
                     code=code,
                     timeout=tool.timeout or self._loaded.profile.default("tool_timeout"),
                     start_timeout=self._start_timeout if tool.mcp else None,
-                    characters=self._loaded.profile.default("tool_result_characters") if tool.is_live else None,
+                    characters=self._cut if tool.is_live else None,
                 )
                 if runs_tools:
                     _require_results(name, bound[name], bool(recording) or name in canned_in_cases, place)

@@ -112,8 +112,7 @@ def _row(cell: CellReport, with_adapter: bool, with_cost: bool) -> list[str]:
 def notes(cell: CellReport) -> Iterable[str]:
     yield from cell.reasons
     for name, said in (cell.failing_tools or {}).items():
-        again = "; once that is mended, pass `--fresh`" * bool(cell.reused)
-        yield f"every call of the tool `{name}` failed" + f": {said}" * bool(said) + again
+        yield f"every call of the tool `{name}` failed" + f": {said}" * bool(said)
     if cell.errors and cell.verdict != "UNDECIDED":
         yield f"{cell.errors:,} in error"
     if cell.verdict in ("PASS", "FAIL") and not cell.proven:

@@ -124,6 +124,9 @@ class CellHistory:
     """For each tool, the first trial in which a live call of it worked."""
     tools_failed: dict[str, tuple[int, str]] = field(default_factory=dict)
     """And the first in which all of them failed, with what it said."""
+    tools_that_work: set[str] = field(default_factory=set)
+    held: dict[int, tuple[dict[str, Any], dict[str, Any]]] = field(default_factory=dict)
+    """By trial, each attempt whose mark rests on the failures of a tool that has yet to work."""
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = 0.0
@@ -145,6 +148,17 @@ class CellHistory:
             self.tools_worked[name] = min(trial, self.tools_worked.get(name, trial))
         else:
             self.tools_failed[name] = min((trial, failure), self.tools_failed.get(name, (trial, failure)))
+
+    def unproven_tools(self, record: dict[str, Any]) -> list[str]:
+        """Those that have yet to work, and on whose failures the attempt's mark rests."""
+        return [name for name in record.get("worked", ()) if name not in self.tools_that_work]
+
+    def fail_held(self) -> None:
+        """A tool that never worked is taken to be broken, so the trials that rest on it are errors."""
+        for trial, (record, _) in self.held.items():
+            self.tally.record(trial, Outcome.ERROR)
+            self.error_texts[f"every call of the tool `{self.unproven_tools(record)[0]}` failed"] += 1
+        self.held.clear()
 
     def failing_tools(self) -> dict[str, str]:
         """Those whose every live call failed in the trials that count, each with its first failure."""
@@ -239,10 +253,13 @@ class History:
                 if kind == "start":
                     self.host = record.get("host")
                     for cell in self.cells:
+                        cell.fail_held()
                         cell.error_texts.clear()
             yield entry
         if not self.cells:
             self._open_cells()
+        for cell in self.cells:
+            cell.fail_held()
 
     def _open_cells(self) -> None:
         plan = self.plan
@@ -274,8 +291,23 @@ class History:
         self._count(record["calls"])
         for call in record["calls"] if "grading" in record else ():
             self.served.add_call(call)
-        if not cell.tally.record(record["trial"], outcome):
+        if record["trial"] in cell.held or cell.tally.outcomes[record["trial"]] > Outcome.ERROR:
             return False
+        if outcome != Outcome.ERROR:
+            for name, failure in body.get("tools", {}).items():
+                cell.note_tool(name, record["trial"], failure)
+        if working := {name for name, worked in record.get("worked", {}).items() if worked} - cell.tools_that_work:
+            cell.tools_that_work |= working
+            for trial in [trial for trial, (held, _) in cell.held.items() if not cell.unproven_tools(held)]:
+                self._score(cell, *cell.held.pop(trial))
+        if outcome != Outcome.ERROR and cell.unproven_tools(record):
+            cell.held[record["trial"]] = record, body
+        else:
+            self._score(cell, record, body)
+        return True
+
+    def _score(self, cell: CellHistory, record: dict[str, Any], body: dict[str, Any]) -> None:
+        cell.tally.record(record["trial"], outcome := OUTCOME[record["status"]])
         if "violation" in record:
             cell.violations[record["trial"]] = record["violation"]
         for change in body.get("wire", ()):
@@ -283,15 +315,12 @@ class History:
         if outcome == Outcome.ERROR:
             if body["error"] in cell.error_texts or len(cell.error_texts) < _ERROR_TEXTS_KEPT:
                 cell.error_texts[body["error"]] += 1
-            return True
+            return
         # A log that an earlier PACT withheld says nothing of its answers, which are then taken to differ.
         is_whole = self._samples is None
         cell.answers[record["trial"]] = answer_digest(body) if is_whole else body.get("answer", record["trial"])
         for flag in record["flags"]:
             cell.flagged[flag].append(record["trial"])
-        if "tools" in body:
-            for name, failure in body["tools"].items():
-                cell.note_tool(name, record["trial"], failure)
         if "dimensions" in record or self.plan.cells[record["cell"]].has_policy:
             cell.weigh(record, self.plan.cells[record["cell"]].has_policy)
         if origin := record.get("origin"):
@@ -305,7 +334,6 @@ class History:
             cell.input_tokens += call["input_tokens"] or 0
             cell.output_tokens += call["output_tokens"] or 0
             cell.cost_usd = _plus(cell.cost_usd, call["cost_usd"])
-        return True
 
 
 def _plus(total: float | None, cost: float | None) -> float | None:

@@ -8,6 +8,7 @@ import orjson
 
 from pact.ir.tool import Function, Program, Tool
 from pact_grid.processes import command_line, plain_environment, run_to_end
+from pact_grid.tools.failures import shows_a_crash
 from pact_grid.tools.source import Outcome, Unreachable
 
 
@@ -27,10 +28,16 @@ class CommandTool:
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Outcome:
         environment = plain_environment(self._program.env)
-        code, out, last = await run_to_end(self._program.run, self._root, environment, orjson.dumps(arguments))
+        code, out, errors = await run_to_end(self._program.run, self._root, environment, orjson.dumps(arguments))
         if code < 0:
             raise Unreachable(f"it was killed by signal {-code}")
-        return Outcome(last or out or f"exit {code}", failed=True) if code else Outcome(out)
+        if not code:
+            return Outcome(out)
+        said = "".join(errors.splitlines()[-1:]) or out or f"exit {code}"
+        # From 126 on, a shell says that a program could not be run, or was killed.
+        if 126 <= code < 160 or shows_a_crash(errors, arguments):
+            raise Unreachable(said)
+        return Outcome(said, failed=True)
 
     async def close(self) -> None:
         pass

@@ -9,6 +9,7 @@ from yarl import URL
 
 from pact.ir.functions import as_text
 from pact.ir.tool import Function, Http, Tool
+from pact_grid.tools.failures import is_refusal_status
 from pact_grid.tools.source import Outcome, Unreachable, required
 
 _SLOT = re.compile(r"\{(\w+)\}")
@@ -49,7 +50,7 @@ class HttpTool:
             raise Unreachable(str(error) or type(error).__name__) from None
         if response.status < 300:
             return Outcome(text)
-        if response.status in (401, 403, 408, 429) or not 400 <= response.status < 500:
+        if not is_refusal_status(response.status):
             raise Unreachable(f"HTTP {response.status}: {text}")
         return Outcome(f"HTTP {response.status}: {text}", failed=True)
 

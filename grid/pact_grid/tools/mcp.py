@@ -12,6 +12,7 @@ from pact.errors import suggestion
 from pact.ir.functions import as_text
 from pact.ir.tool import Function, Mcp
 from pact_grid.processes import command_line, plain_environment, watched
+from pact_grid.tools.failures import shows_a_crash
 from pact_grid.tools.source import Outcome, Unreachable, required
 
 _BAD_CALL = (-32601, -32602)
@@ -60,7 +61,13 @@ class McpServer:
                 holder.cancel()
             raise Unreachable(self._cause(error)) from None
         texts = [part.text if part.type == "text" else f"[{part.type}]" for part in result.content]
-        return Outcome("\n".join(texts) or as_text(result.structured_content), bool(result.is_error))
+        text = "\n".join(texts) or as_text(result.structured_content)
+        # The SDK's servers say only this of an exception that the tool did not raise as a `ToolError`.
+        if result.is_error and text == f"Error executing tool {name}":
+            raise Unreachable("it crashed in the server; if it means to say no, have it raise `ToolError`")
+        if result.is_error and shows_a_crash(text, arguments):
+            raise Unreachable(text)
+        return Outcome(text, bool(result.is_error))
 
     async def close(self) -> None:
         if self._holder:

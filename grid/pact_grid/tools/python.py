@@ -12,18 +12,22 @@ from pydantic_core import to_jsonable_python
 
 from pact.ir.functions import as_text
 from pact.ir.tool import Function, Tool
-from pact.references import BadReference, load_reference
+from pact.references import BadReference, function_in, load_reference
+from pact.workspace_modules import WorkspaceModules
 from pact_grid.privacy import go_quiet
+from pact_grid.tools.failures import is_broken
 from pact_grid.tools.source import Outcome, Unreachable
 
 
 class PythonTool:
-    def __init__(self, name: str, tool: Tool, root: Path) -> None:
+    def __init__(self, name: str, tool: Tool, root: Path, modules: WorkspaceModules | None = None) -> None:
+        """`modules` are one trial's own. By default it runs in those that the process shares."""
         self._name = name
         self._tool = tool
         go_quiet()
         try:
-            self.function = load_reference(root, tool.ref or "")
+            ref = tool.ref or ""
+            self.function = function_in(modules, root, ref) if modules else load_reference(root, ref)
             self._typed = self.function if tool.parameters else validate_call(self.function)
         except (BadReference, PydanticUserError) as error:
             raise Unreachable(str(error).splitlines()[0]) from None
@@ -44,17 +48,22 @@ class PythonTool:
             result = await self._on_its_own_thread(arguments)
             result = await result if inspect.isawaitable(result) else result
         except (Exception, SystemExit) as error:
-            from httpx import TransportError
-
             said = f"{type(error).__name__}: {error}"
-            broken = isinstance(error, OSError | TransportError | ImportError | SystemExit)
-            if broken and not isinstance(error, FileNotFoundError):
+            if is_broken(error, arguments) and not self._was_given_more(error, arguments):
                 raise Unreachable(said) from None
             return Outcome(said, failed=True)
         return Outcome(as_text(to_jsonable_python(result, fallback=str)))
 
     async def close(self) -> None:
         pass
+
+    def _was_given_more(self, error: BaseException, arguments: dict[str, Any]) -> bool:
+        """Whether the function turned down an argument that the model made up, and that `parameters` let through."""
+        if not (isinstance(error, TypeError) and self._tool.parameters):
+            return False
+        made_up = arguments.keys() - self._tool.parameters.get("properties", {}).keys()
+        takes = inspect.signature(self.function).parameters
+        return bool(made_up - takes.keys()) and all(each.kind != each.VAR_KEYWORD for each in takes.values())
 
     def _on_its_own_thread(self, arguments: dict[str, Any]) -> asyncio.Future[Any]:
         """In a pool, calls would queue, and one that never returns would keep the run from ending."""

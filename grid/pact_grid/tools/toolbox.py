@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from pathlib import Path
 
 from pact.evals.cases import TOOL_RESULTS, Case
@@ -10,13 +10,17 @@ from pact.evals.matching import includes, same
 from pact.harness.events import CallTool, ToolReturned, TrialError
 from pact.harness.replies import conform
 from pact.ir.functions import as_text
+from pact.ir.profile import built_in_profile
+from pact.ir.suite import CheckUse
 from pact.ir.tool import Canned
 from pact.references import source_digest
 from pact.secrets import held_secrets
 from pact_grid.plan.cells import BoundTool
 from pact_grid.privacy import scrub, without
 from pact_grid.tools.python import PythonTool
+from pact_grid.tools.session import ServerSlots, ToolSession
 from pact_grid.tools.source import Source, Unreachable, source_of
+from pact_grid.tools.state import TrialState, trial_state
 
 _CALLS_AT_ONCE = 16
 
@@ -37,22 +41,42 @@ class Toolbox:
         self._root = root
         self._host_root = host_root if host_root and host_root.is_dir() else root
         self._keys = keys
+        self._servers = ServerSlots()
         self._sources: dict[str, tuple[Source, asyncio.Semaphore]] = {}
 
+    def state_of(self, tools: Mapping[str, BoundTool], checks: Collection[CheckUse]) -> TrialState:
+        """What each trial of a cell with these tools and checks needs to itself."""
+        return trial_state(tools, checks, self._root, self._host_root)
+
+    def session(self, state: TrialState) -> ToolSession:
+        """A new one, for one trial, which closes it."""
+        return ToolSession(state, self._servers)
+
     async def call(
-        self, bound: BoundTool, call: CallTool, case: Case, before_live: Callable[[], Awaitable[None]]
+        self,
+        bound: BoundTool,
+        call: CallTool,
+        case: Case,
+        before_live: Callable[[], Awaitable[None]],
+        session: ToolSession | None = None,
     ) -> ToolReturned:
+        """`session` is given for a tool that the trial has to itself. Raises `TrialError` where the tool is broken."""
         if known := known_result(bound, call, case):
             return known
         secrets = held_secrets((*bound.tool.variables(), *self._keys))
         timeout = bound.timeout if call.within is None else min(bound.timeout, call.within)
         try:
-            source, slots = self._source(bound)
+            key = f"{bound.entry} {bound.tool.model_dump_json()}"
+            source, slots = self._source(key, bound)
+            if session:
+                source = await session.source(key, bound, self._home_of(bound))
             await source.open()
             async with slots:
                 await before_live()
                 started = time.monotonic()
                 text, failed = await asyncio.wait_for(source.call(call.name, call.arguments), timeout)
+            if not bound.characters and len(text) > (most := built_in_profile().default("tool_result_characters")):
+                raise Unreachable(f"its result has over {most:,} characters; set `tool_result_characters` to cut it")
             if bound.tool.returns and not failed and (fault := conform(text, bound.tool.returns)[1]):
                 raise Unreachable(f"its result does not keep `returns`: {fault}")
         except (Unreachable, TimeoutError) as error:
@@ -68,9 +92,12 @@ class Toolbox:
     async def close(self) -> None:
         await asyncio.gather(*(source.close() for source, _ in self._sources.values()))
 
-    def _source(self, bound: BoundTool) -> tuple[Source, asyncio.Semaphore]:
-        if (key := f"{bound.entry} {bound.tool.model_dump_json()}") not in self._sources:
-            root = self._host_root if bound.tool.host else self._root
+    def _home_of(self, bound: BoundTool) -> Path:
+        return self._host_root if bound.tool.host else self._root
+
+    def _source(self, key: str, bound: BoundTool) -> tuple[Source, asyncio.Semaphore]:
+        if key not in self._sources:
+            root = self._home_of(bound)
             source = source_of(bound.entry, bound.tool, root, bound.start_timeout)
             if isinstance(source, PythonTool) and source_digest(source.function, root) != bound.code:
                 raise Unreachable("its code changed since the run was planned; start a new run")

@@ -39,9 +39,10 @@ class AppAdapter:
             environment = plain_environment(self._app.env) | pointed | earlier
             try:
                 async with asyncio.timeout(self._app.timeout):
-                    code, out, last = await run_to_end(words, self._root, environment, f"{text}\n".encode())
+                    code, out, errors = await run_to_end(words, self._root, environment, f"{text}\n".encode())
             except TimeoutError:
                 raise TrialError("app", f"the app did not end within {self._app.timeout:g} s") from None
             if code:
-                raise TrialError("app", scrub(f"the app ended with exit {code}" + f": {last}" * bool(last))[:400])
+                cause = ": ".join([f"the app ended with exit {code}", *errors.splitlines()[-1:]])
+                raise TrialError("app", scrub(cause)[:400])
         return Reply(out)

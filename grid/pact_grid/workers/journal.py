@@ -6,7 +6,7 @@ from typing import Any
 
 from pact.harness.events import Result, ToolReturned, TrialError, event_data
 from pact_grid.store.attempts import Attempt
-from pact_grid.store.unfinished import Unfinished, steps_entry
+from pact_grid.store.unfinished import Begun, Unfinished, steps_entry
 
 SAVE_AFTER = 2.0
 """Seconds of work that a trial with no live tool may lose. Quick trials are logged only once, at their end."""
@@ -28,6 +28,22 @@ class Journal:
             attempt.calls = [call for call in earlier.calls if call.get("step", 0) in answered]
             attempt.reusable &= all(event.get("source") not in ("live", "given") for event in earlier.events)
         self._events, self._calls, self._saved = len(attempt.events), len(attempt.calls), time.monotonic()
+
+    def start_again(self, made: Begun) -> None:
+        """Forgets the trial's events, as its tools have lost their state. `made` are its calls that had effects.
+
+        Raises `TrialError` until the user lets those be made again.
+        """
+        self._attempt.events, self._events = [], 0
+        self._begun |= made
+        if self._save:
+            self._save(self._entry())
+        for name in (call["name"] for call in self._begun.values()):
+            cause = f"its tools lost their state when the trial broke off, and it has called `{name}`"
+            raise TrialError(
+                UNKNOWN_OUTCOME, f"{cause}; if it is safe to start again, resume with `--repeat-tool {name}`"
+            )
+        self._attempt.calls, self._calls = [], 0
 
     def record(self, event: Result) -> None:
         self._attempt.events.append(event_data(event))

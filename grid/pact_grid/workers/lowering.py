@@ -20,6 +20,7 @@ from pact_grid.privacy import go_quiet
 from pact_grid.tap.port import Port
 from pact_grid.tap.wire import Change, by_the_book, normalised, wire_diff
 from pact_grid.workers.app import AppAdapter
+from pact_grid.workers.app_calls import AppCalls
 
 CallsTool = Callable[[CallTool], Awaitable[ToolReturned]]
 
@@ -35,12 +36,12 @@ class Lowerings:
         self, cell: Cell, script: Script, turn: Turn, port: Port, call_tool: CallsTool, wire: list[Change]
     ) -> Reply:
         """`wire` gains what the framework changed in the request."""
-        if cell.adapter == APP:
-            port.prepare = lambda request: _with_defaults(request, script.settings)
         adapter = self._adapter(cell, script.strategy)
-        if cell.adapter in (REFERENCE, REMOTE, APP):
+        if cell.adapter == APP:
+            return await _app_turn(adapter, script, turn, port)
+        if cell.adapter in (REFERENCE, REMOTE):
             reply: Reply = await adapter.turn(turn, port)
-            return reply
+            return replace(reply, calls_seen=False) if cell.adapter == REMOTE else reply
         watch = _Watch(turn, port, wire)
         if cell.adapter.endswith(NATIVE):
             return await _Delegation(script, watch, call_tool).run(adapter)
@@ -59,6 +60,17 @@ class Lowerings:
                 AppAdapter(strategy.app, self._root) if strategy.app else load_plugin("adapters", key)()
             )
         return self._adapters[key]
+
+
+async def _app_turn(app: AppAdapter, script: Script, turn: Turn, port: Port) -> Reply:
+    calls = AppCalls(script.strategy)
+    port.prepare, port.observe = lambda request: calls.sent(_with_defaults(request, script.settings)), calls.received
+    try:
+        return calls.reply((await app.turn(turn, port)).text)
+    except TrialError:
+        if not calls.violation:
+            raise
+        return calls.reply("")
 
 
 def _with_defaults(request: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

@@ -4,9 +4,10 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from pact.evals.cases import APPROVALS, GIVEN_OUTPUT, MEDIA, TURNS, Case
-from pact.harness.drivers import replay, run_live
+from pact.harness.drivers import Replay, replay, run_live
 from pact.harness.events import (
     Answer,
     AskApproval,
@@ -26,11 +27,16 @@ from pact.harness.events import (
 )
 from pact.harness.reducer import Reducer
 from pact.ir.strategy import below
+from pact.ir.tool import Tool
 from pact_grid.plan.cells import GIVEN, REMOTE, BoundTool, Cell, SuitePlan
 from pact_grid.store.attempts import Attempt, Call
 from pact_grid.tap.port import Port
 from pact_grid.tools.sandbox import Sandbox
-from pact_grid.tools.toolbox import Toolbox
+from pact_grid.tools.session import ToolSession
+from pact_grid.tools.state import TrialState
+from pact_grid.tools.toolbox import Toolbox, known_result
+from pact_grid.workers.effects import SideEffects
+from pact_grid.workers.gaps import made_calls
 from pact_grid.workers.journal import Journal
 from pact_grid.workers.lowering import Lowerings
 
@@ -53,6 +59,7 @@ class Means:
     lowerings: Lowerings
     toolbox: Toolbox
     sandbox: Sandbox
+    state: TrialState
 
 
 @dataclass(slots=True)
@@ -63,6 +70,8 @@ class Performer:
     journal: Journal
     port: Callable[[str, list[Call]], Port]
     """For a binding, with the list that gains its calls."""
+    session: ToolSession | None = None
+    _effects: SideEffects | None = field(default=None, init=False)
     _sent: Counter[str] | None = field(default=None, init=False)
     _conversation: str = field(default="", init=False)
     _halted: bool = field(default=False, init=False)
@@ -70,10 +79,38 @@ class Performer:
     async def answer(self, start: Started) -> Answer:
         """Goes on from the events that the attempt already has."""
         past = replay(self.means.reducer, start, map(event_from, self.attempt.events))
+        if past.events and self._lost_state(past):
+            past = replay(self.means.reducer, start, ())
         for number, event in past.events.items():
             if isinstance(event, ToolReturned) and isinstance(step := past.steps[number], CallTool):
                 self.attempt.note_result(below(step.by, step.name), event)
+                if effects := self._effects_of(step):
+                    effects.note(step, event)
         return await run_live(self.means.reducer, past, self._perform, self.journal.record, self._halt)
+
+    def _lost_state(self, past: Replay) -> bool:
+        """Whether the trial had to start again, as what is left of it needs the state that its tools had."""
+        means = self.means
+        if not means.state.tools or (past.answer and not means.state.checks):
+            return False
+        live = [
+            call for call in made_calls(past, means.reducer.script, means.tools, self.case) if call.source == "live"
+        ]
+        if not any(call.key in means.state.tools for call in live):
+            return False
+        acted = (call for call in live if _has_effects(means.tools[call.key].tool))
+        self.journal.start_again({str(call.step): {"name": call.name, "arguments": call.arguments} for call in acted})
+        return True
+
+    def _effects_of(self, step: CallTool) -> SideEffects | None:
+        """For a live call with effects, by one of several attempts at an answer."""
+        if step.attempt is None:
+            return None
+        bound = self.means.tools[below(step.by, step.name)]
+        if not _has_effects(bound.tool) or known_result(bound, step, self.case):
+            return None
+        self._effects = self._effects or SideEffects()
+        return self._effects
 
     def _halt(self) -> None:
         self._halted = True
@@ -129,10 +166,12 @@ class Performer:
             if self._halted:
                 raise TrialError("stopped", "another branch has ended the trial")
             self.attempt.reusable &= bool(bound.tool.revision)
-            idempotent = bound.tool.idempotent or bound.tool.read_only
-            await self.journal.before_live_call(step.id, step.name, step.arguments, idempotent)
+            await self.journal.before_live_call(step.id, step.name, step.arguments, not _has_effects(bound.tool))
 
-        returned = await self.means.toolbox.call(bound, step, self.case, before_live)
+        session = self.session if name in self.means.state.tools else None
+        call = partial(self.means.toolbox.call, bound, step, self.case, before_live, session)
+        effects = self._effects_of(step)
+        returned = await (effects.once(step, bound.tool, call) if effects else call())
         self.attempt.note_result(name, returned)
         if step.required and returned.failed:
             raise TrialError("tool", f"`{step.name}`, which a guardrail or hook needs, failed: {returned.text}"[:400])
@@ -151,6 +190,10 @@ def decision_in(case: Case, step: AskApproval) -> Decided:
     if isinstance(answers, list):
         answers = answers[number] if number < len(answers) else None
     return Decided(bool(answers), answers is None, id=step.id)
+
+
+def _has_effects(tool: Tool) -> bool:
+    return not (tool.idempotent or tool.read_only)
 
 
 def _usage(calls: list[Call]) -> tuple[int, float]:

@@ -1,8 +1,8 @@
 """One attempt at one trial: get the answer, or take a recorded one, and then grade it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from pact.evals.check import Check, JudgedCheck, build_check
 from pact.evals.grading import grade
 from pact.evals.judge import Judge
 from pact.harness.drivers import replay
-from pact.harness.events import TrialError, event_from
+from pact.harness.events import Started, TrialError, event_from
 from pact.harness.reducer import Reducer
 from pact.rules import RULES
 from pact.secrets import held_secrets
@@ -26,11 +26,32 @@ from pact_grid.store.unfinished import Unfinished
 from pact_grid.tap.port import Port, Shared
 from pact_grid.tap.tap import Tap
 from pact_grid.tools.sandbox import Sandbox
+from pact_grid.tools.state import TrialState
 from pact_grid.tools.toolbox import Toolbox
+from pact_grid.workers.app_calls import require_seen
+from pact_grid.workers.gaps import deciding, made_calls, missing_result
 from pact_grid.workers.journal import Journal, Save
 from pact_grid.workers.lowering import Lowerings
 from pact_grid.workers.messages import Job
 from pact_grid.workers.performer import Means, Performer, started
+
+_GAPS = {"no-canned-result", "no-approval"}
+
+
+@dataclass(slots=True)
+class TrialAttempt(Attempt):
+    """An attempt whose record tells how its live tools fared, as a verdict is worked out from the records alone."""
+
+    worked: dict[str, bool] = field(default_factory=dict)
+    """True for a tool of which a call worked; false where all failed, and the mark rests on that."""
+
+    def parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        record, body = Attempt.parts(self)
+        return (record | {"worked": dict(sorted(self.worked.items()))} if self.worked else record), body
+
+    def take_over(self, run: str, record: dict[str, Any], body: dict[str, Any], grading: str) -> bool:
+        self.worked = record.get("worked", {})
+        return Attempt.take_over(self, run, record, body, grading)
 
 
 class Trials:
@@ -41,9 +62,12 @@ class Trials:
         self._root = plan.root if plan.root and plan.root.is_dir() else Path.cwd()
         keys = [binding.api_key_env for binding in plan.bindings.values() if binding.api_key_env]
         self._secrets = held_secrets(keys)
-        self._shared = Lowerings(self._root), Toolbox(self._root, plan.host_root, keys), Sandbox()
+        self._toolbox = Toolbox(self._root, plan.host_root, keys)
+        self._shared = Lowerings(self._root), self._toolbox, Sandbox()
         self._means: dict[int, Means] = {}
         self._checks: dict[str, list[Check]] = {}
+        self._working: set[tuple[int, str]] = set()
+        """Each cell and tool of which a live call has worked."""
         # A check's first use imports it, which would hold up the next requests and leave an engine idle.
         with suppress(Exception):  # `_grade` meets the same fault, and makes it the trial's error.
             for suite in plan.suites.values():
@@ -55,7 +79,7 @@ class Trials:
     ) -> Attempt:
         """Whatever goes wrong is the attempt's error, never a wrong answer."""
         case = case_from(job.case)
-        attempt, journal = Attempt(job.cell, job.trial, case.key), None
+        attempt, journal, session = TrialAttempt(job.cell, job.trial, case.key), None, None
 
         def port(binding: str, calls: list[Call], judging: bool = False) -> Port:
             return self._tap.port(binding, calls, wanted, shared, judging)
@@ -65,23 +89,33 @@ class Trials:
             start, key = started(case, job.trial % means.suite.repeats), grading_key(means.suite, case)
             if means.cell.model == VECTORS:
                 return await play_vector(means, case, attempt, self._tap.server)
+            session = means.toolbox.session(means.state) if means.state.tools else None
             if not (job.earlier_run and job.earlier_line):
                 attempt.reusable = means.cell.reusable
                 earlier = Unfinished(**orjson.loads(job.unfinished)) if job.unfinished else None
                 # A remote agent or an app has a state of its own, which our events do not bring back.
                 journal = Journal(attempt, earlier, None if means.cell.adapter in (REMOTE, APP) else save)
-                attempt.answer = await Performer(means, case, attempt, journal, port).answer(start)
+                attempt.answer = await Performer(means, case, attempt, journal, port, session).answer(start)
             elif attempt.take_over(job.earlier_run, *decode(job.earlier_line), key):
+                self._note_tools(attempt)
                 return attempt
             else:
                 attempt.answer = replay(means.reducer, start, map(event_from, attempt.events)).answer
                 assert attempt.answer, "the recorded events do not lead to an answer"
-            await self._grade(means, case, attempt, lambda binding: port(binding, attempt.calls, True))
+            checks = self._checks_of(means)
+            if means.cell.adapter == APP and not means.attended:
+                require_seen(attempt.answer, means.reducer.script.strategy, checks, case)
+            await self._weigh_gaps(means, case, start, attempt, checks)
+            checks = session.bind(checks, self._root) if session else checks
+            await self._grade(means, case, attempt, checks, lambda binding: port(binding, attempt.calls, True))
             attempt.grading = key
         except TrialError as error:
             attempt.error = error
         except Exception as error:
             attempt.error = TrialError("adapter", scrub(f"{type(error).__name__}: {error}", *self._secrets)[:500])
+        finally:
+            if session:
+                await session.close()
         if attempt.error:
             attempt.error = TrialError(attempt.error.kind, without(attempt.error.message, self._secrets))
             if journal:
@@ -92,7 +126,46 @@ class Trials:
         for each in self._shared:
             await each.close()
 
-    async def _grade(self, means: Means, case: Case, attempt: Attempt, port: Callable[[str], Port]) -> None:
+    async def _weigh_gaps(
+        self, means: Means, case: Case, start: Started, attempt: TrialAttempt, checks: Sequence[Check]
+    ) -> None:
+        """Raises `TrialError` where the mark would rest on a result or an approval that the workspace lacks.
+
+        Notes the live tools on whose failures it would rest.
+        """
+        answer, failed = attempt.answer, {name for name, said in attempt.tools.items() if said is not None}
+        assert answer
+        attempt.worked = dict.fromkeys(attempt.tools.keys() - failed, True)
+        if not means.attended and (failed or not _GAPS.isdisjoint(answer.flags)):
+            past = replay(means.reducer, start, map(event_from, attempt.events))
+            calls = list(made_calls(past, means.reducer.script, means.tools, case))
+            lacking = [call for call in calls if call.source in ("missing", "unapproved")]
+            for call in await deciding(lacking, checks, case, answer, means.cell.has_policy):
+                raise missing_result(call)
+            refused = [call for call in calls if call.source == "live" and call.key in failed]
+            for call in await deciding(refused, checks, case, answer, means.cell.has_policy):
+                attempt.worked[call.key] = False
+        self._note_tools(attempt)
+
+    def _note_tools(self, attempt: TrialAttempt) -> None:
+        """A tool that has yet to work may be broken, and must be called again once it is mended."""
+        for name, worked in attempt.worked.items():
+            if worked:
+                self._working.add((attempt.cell, name))
+            attempt.reusable &= (attempt.cell, name) in self._working
+
+    def _checks_of(self, means: Means) -> Sequence[Check]:
+        if means.cell.suite not in self._checks:
+            checks = [build_check(use) for use in means.suite.checks]
+            # Our own checks' part of the digest changes with the rules, and an older run must still be resumed.
+            if checks_digest(checks, self._root) != means.suite.checks_digest and self._plan.rules == RULES:
+                raise TrialError("check", "a check's code changed since the run was planned; start a new run")
+            self._checks[means.cell.suite] = checks
+        return self._checks[means.cell.suite]
+
+    async def _grade(
+        self, means: Means, case: Case, attempt: Attempt, checks: Sequence[Check], port: Callable[[str], Port]
+    ) -> None:
         suite = means.suite
 
         def noted(response: dict[str, Any]) -> dict[str, Any]:
@@ -109,13 +182,7 @@ class Trials:
             return [*map(judge, check.judge)]
 
         assert attempt.answer
-        if means.cell.suite not in self._checks:
-            checks = [build_check(use) for use in suite.checks]
-            # Our own checks' part of the digest changes with the rules, and an older run must still be resumed.
-            if checks_digest(checks, self._root) != suite.checks_digest and self._plan.rules == RULES:
-                raise TrialError("check", "a check's code changed since the run was planned; start a new run")
-            self._checks[means.cell.suite] = checks
-        attempt.checks = await grade(self._checks[means.cell.suite], case, attempt.answer, judges)
+        attempt.checks = await grade(checks, case, attempt.answer, judges)
         # A check of the user's own can read the environment.
         for number, result in enumerate(attempt.checks if self._secrets else ()):
             if (reason := without(result.reason, self._secrets)) != result.reason:
@@ -124,5 +191,8 @@ class Trials:
     def _prepare(self, number: int) -> Means:
         plan, cell = self._plan, self._plan.cells[number]
         reducer, tools = Reducer(plan.strategies[cell.strategy]), plan.toolsets.get(cell.toolset or "", {})
-        self._means[number] = Means(cell, plan.suites[cell.suite], reducer, tools, plan.attended, *self._shared)
+        suite = plan.suites[cell.suite]
+        # In real use there is one trial, and no other to keep it apart from.
+        state = TrialState() if plan.attended else self._toolbox.state_of(tools, suite.checks)
+        self._means[number] = Means(cell, suite, reducer, tools, plan.attended, *self._shared, state)
         return self._means[number]

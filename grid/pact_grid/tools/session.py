@@ -1,0 +1,82 @@
+"""A tool session: what one trial has to itself, from its first step until it has been graded."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from pact.evals.check import Check
+from pact.evals.python_check import Python
+from pact.harness.events import TrialError
+from pact.references import BadReference, shared_modules
+from pact.workspace_modules import WorkspaceModules
+from pact_grid.plan.cells import BoundTool
+from pact_grid.tools.python import PythonTool
+from pact_grid.tools.source import Source, source_of
+from pact_grid.tools.state import TrialState
+
+_TRIALS_WITH_SERVERS = 32
+_STARTS_AT_ONCE = 4
+
+
+class ServerSlots:
+    """Bounds the servers that one worker's sessions run, and those that they start at once."""
+
+    def __init__(self) -> None:
+        self.trials = asyncio.Semaphore(_TRIALS_WITH_SERVERS)
+        self.starts = asyncio.Semaphore(_STARTS_AT_ONCE)
+
+
+class ToolSession:
+    """One trial's copy of the workspace's modules, and its own MCP servers. Each is made at its first use."""
+
+    def __init__(self, state: TrialState, slots: ServerSlots) -> None:
+        self.state = state
+        self._slots = slots
+        self._modules: dict[Path, WorkspaceModules] = {}
+        self._sources: dict[str, Source] = {}
+        self._opening = asyncio.Lock()
+        self._has_slot = False
+        self._stack = AsyncExitStack()
+
+    async def source(self, key: str, bound: BoundTool, root: Path) -> Source:
+        """This trial's own, opened. `key` is the same for all the functions of one server. Raises `Unreachable`."""
+        async with self._opening:
+            if key not in self._sources:
+                self._sources[key] = await self._open(bound, root)
+        return self._sources[key]
+
+    def bind(self, checks: Sequence[Check], root: Path) -> Sequence[Check]:
+        """The checks, each of which sees what this trial's tools did."""
+        try:
+            return [
+                check.within(self._modules_of(root), root)
+                if isinstance(check, Python) and check.ref in self.state.checks
+                else check
+                for check in checks
+            ]
+        except BadReference as error:
+            raise TrialError("check", str(error)[:400]) from None
+
+    async def close(self) -> None:
+        """Ends its servers, and lets go of its modules."""
+        await self._stack.aclose()
+
+    async def _open(self, bound: BoundTool, root: Path) -> Source:
+        if bound.tool.ref:
+            return PythonTool(bound.entry, bound.tool, root, self._modules_of(root))
+        # One slot for all of a trial's servers, so that no two trials wait for each other.
+        if not self._has_slot:
+            await self._stack.enter_async_context(self._slots.trials)
+            self._has_slot = True
+        source = source_of(bound.entry, bound.tool, root, bound.start_timeout)
+        self._stack.push_async_callback(source.close)
+        async with self._slots.starts:
+            await source.open()
+        return source
+
+    def _modules_of(self, root: Path) -> WorkspaceModules:
+        if root not in self._modules:
+            self._modules[root] = shared_modules(root).copy()
+            self._stack.callback(self._modules[root].close)
+        return self._modules[root]
