@@ -16,7 +16,7 @@ from pact.ir.json_schema import json_in
 
 _PLAIN = str.maketrans("\xa0\u202f‘’“”", "  ''\"\"")
 # `Adams` is not `Adam`, and `its` is not `it`.
-_COMMON_NOUN = re.compile(r"(?:^| )[a-z]{3,}\Z")
+_COMMON_NOUN = re.compile(r"(?:^| )(?:[a-z]{3,}|[A-Z][a-z]+day)\Z")
 
 
 class AgainstExpected(Check):

@@ -82,6 +82,7 @@ def test_decoration_can_be_made_to_count(exactly):
         ("can", ["We can.", "'can'"], ["We can't", "We can’t", "We cannot"]),
         ("Oslo", ["Oslo's port", "首都是Oslo市"], ["Oslofjord", "Oslos"]),
         ("bee", ["Bees do."], ["It has been", "beeswax"]),
+        ("Friday", ["On Fridays"], ["Fridayish"]),
         ("new", ["A new one"], ["The news"]),
         ("refundable", ["It is refundable."], ["It is non-refundable."]),
         ("D", ["(D)", "D."], ["I'd say B"]),
