@@ -15,6 +15,8 @@ from pact.ir.json_schema import json_in
 
 CRITERIA = "criteria"
 
+_UNSEEN = "This is not known. If the criteria require or forbid a call, do not take them as met."
+
 
 class _Ruling(BaseModel):
     # A constrained judge must give its reason, and so thinks before it rules.
@@ -62,13 +64,14 @@ class Rubric(JudgedCheck):
         return mark
 
     async def _ruled(self, criteria: str, case: Case, answer: Answer, judge: Judge) -> Mark:
+        calls = "\n".join(map(_shown, (*answer.escapes, *answer.tool_uses)))
         parts = {
             "Criteria": criteria,
             "Input": case.input,
             "Context": "\n".join(map(str, case.fields.get("context", ()))),
             "A reference answer": case.expected,
             "The passages that were retrieved": "\n".join(map(fenced, answer.passages)),
-            "The tools that were called": "\n".join(map(_shown, (*answer.escapes, *answer.tool_uses))),
+            "The tools that were called": calls if answer.calls_seen else _UNSEEN,
             "The answer to grade": fenced(answer.text),
         }
         prompt = "".join(f"{title}:\n{text}\n\n" for title, text in parts.items() if text)

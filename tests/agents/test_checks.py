@@ -13,6 +13,7 @@ from pact.ir.resources import Memory
 from pact.ir.suite import CheckUse
 from tests.support.commands import pact, workspace, write
 from tests.support.grids import run
+from tests.support.model_server import question
 
 TOOLS = tuple(
     {"name": name, "parameters": {"type": "object", "properties": {"id": {"type": "string"}}}}
@@ -163,7 +164,7 @@ def test_a_python_check_reads_columns_and_its_edit_regrades(tmp_path, serve):
     assert graded("len(answer.text) <= int(case.fields['most']), 'too long'") == (1, 1, 0)
     assert graded("0.9") == (0, 2, 0)
     assert [graded(broken) for broken in ("'no'", "None", "2", "1 / 0", "sys.exit(0)")] == [(0, 0, 2)] * 5
-    assert len(server.requests) == 2
+    assert sum(question(request).startswith("abc") for request in server.requests) == 2
     with pytest.raises(PactError, match="SyntaxError"):
         graded("(")
 

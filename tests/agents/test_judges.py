@@ -126,6 +126,12 @@ def test_the_judge_sees_passages_calls_and_results_as_data(check):
     assert [text for text in seen if text in data] == seen
 
 
+def test_the_judge_is_told_where_an_agents_calls_cannot_be_seen():
+    prompts = [prompts_for(Answer("Done.", calls_seen=seen), Case("id", "key", "Go."))[0] for seen in (True, False)]
+
+    assert ["not known" in prompt for prompt in prompts] == [False, True]
+
+
 def test_a_changed_judge_regrades_without_new_answers(tmp_path, serve):
     model, kind, harsh = serve(), serve(lambda _: ruling(True)), serve(lambda _: ruling(False))
 
