@@ -151,7 +151,7 @@ def test_our_own_agent_has_only_buds_fields_and_reports_the_rest(tmp_path):
     )
     document, report = exported(root, "bud-manifest")
     assert document.keys() == {"apiVersion", "kind", "metadata", "spec"} and document["spec"].keys() <= SPEC_FIELDS
-    assert document["spec"]["model"] == {"provider": "openai", "name": "gpt-4o", "temperature": 0, "max_tokens": 512}
+    assert document["spec"]["model"] == {"provider": "openai", "name": "gpt-4o", "temperature": 0}
     assert document["spec"]["output"] == {"schema": {"type": "string", "enum": ["yes", "no"]}}
     lost = {path.removeprefix("/agents/bot/") for path in reasons(report.lost)}
     assert lost == {"version", "examples", "tools/clock", "skills/s", "guardrails/long"}

@@ -155,7 +155,7 @@ def test_what_the_schema_would_refuse_is_lost_and_not_written(tmp_path):
     team = {"pattern": "supervisor", "members": [member("2nd Line", budget={"tokens": 500})]}
     root = native(tmp_path, version="2", namespace="Our Shop", description="x" * 2001, owner="Us", tools=tools, **team)
     document, lost = ossa(root, url="https://shop.example.com/a2a")
-    assert document["spec"]["llm"] == {"provider": "openai", "model": "gpt-4o", "temperature": 0, "maxTokens": 512}
+    assert document["spec"]["llm"] == {"provider": "openai", "model": "gpt-4o", "temperature": 0}
     assert document["protocols"]["a2a"]["endpoint"] == "https://shop.example.com/a2a"
     assert lost.keys() == {
         *("version", "namespace", "description", "pattern", "tools/clock/command", "tools/shop/mcp/api_key_env"),

@@ -158,3 +158,13 @@ def test_a_plan_with_no_cap_gives_a_likely_cost_and_no_most(tmp_path, command):
     said = command("grid", "plan").out
 
     assert "about $2.56." in said and "at most" not in said
+
+
+def test_a_lock_goes_stale_when_the_cap_that_the_user_wrote_is_removed(tmp_path, serve, command):
+    url = serve().url
+    workspace(tmp_path, url, 40, {"settings": {"max_tokens": 512}})
+    assert command("resolve").code == command("resolve", "--check").code == 0
+
+    workspace(tmp_path, url, 40)
+
+    assert command("resolve", "--check", "--json").json["agents"] == {"bot": ["its strategy or tools changed"]}

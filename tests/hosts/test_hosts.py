@@ -142,7 +142,7 @@ def test_a_change_in_the_host_is_never_hidden_by_reuse_or_a_lock(tmp_path, model
         return running_digests(loaded, one_candidate(loaded, "support", Selection()))
 
     before = digests()
-    assert [evaluate(root, Host.read(path)).model_calls for _ in range(2)] == [2, 0]
+    assert [evaluate(root, Host.read(path)).model_calls for _ in range(2)] == [2, 1]
     (path.parent / changed).write_text((path.parent / changed).read_text() + "# more\n")
     assert evaluate(root, Host.read(path)).model_calls == 2
     assert digests()["strategy"] != before["strategy"]

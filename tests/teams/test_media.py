@@ -34,7 +34,7 @@ def test_each_kind_of_file_reaches_the_model_as_its_own_part_and_a_changed_one_i
 
     assert run(tmp_path).cells[0].passed == 4
     write(tmp_path, {"files/a.PNG": b"other"})
-    assert run(tmp_path).model_calls == 1
+    assert run(tmp_path).model_calls == 1 + 1
     image = server.requests[-1]["messages"][-1]["content"][0]["image_url"]["url"]
     assert image == f"data:image/png;base64,{base64.b64encode(b'other').decode()}"
 

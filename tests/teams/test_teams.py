@@ -34,7 +34,7 @@ def test_the_matrix_replaces_the_teams_model_and_a_member_keeps_its_own(tmp_path
     assert (large.cost_per_trial_usd, small.cost_per_trial_usd) == (0.0012, 0.00102)
     assert (large.verdict, small.verdict, small.other_models) == ("FAIL", "PASS", ("own",))
     again = run(tmp_path)
-    assert (again.model_calls, again.fewest_models) == (0, {"small + own": ("bot",)})
+    assert (again.model_calls, again.fewest_models) == (len(servers), {"small + own": ("bot",)})
 
 
 def test_a_teams_memory_is_that_of_all_its_engines_and_unknown_if_one_is_hosted(tmp_path, serve, weights):

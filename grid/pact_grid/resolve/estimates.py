@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pact.ir.contract import Slo
 from pact.ir.model import Model, Speed
 from pact.loader import Loaded
 from pact.verdicts.slo import judge_slo
+from pact_catalog.hosted import described
 from pact_grid.measure.records import Measurement
+from pact_grid.plan.calls import calls_of
 from pact_grid.plan.estimate import USUAL_ANSWER, prompt_tokens
 from pact_grid.plan.matrix import Candidate
 
@@ -27,9 +30,17 @@ def cost_per_trial(loaded: Loaded, candidate: Candidate, model: Model, measured:
     """With answers at `max_tokens` or of usual length, or as measured. Infinite if unknown: that is never cheap."""
     if measured and measured.trials_per_second and model.cost and model.cost.hourly is not None:
         return model.cost.hourly / 3600 / measured.trials_per_second
-    if (price := model.price(measured.tokens_per_second if measured else None)) is None:
-        return math.inf
-    return calls_per_trial(candidate) * price.of(round(input_tokens(loaded, candidate)), _longest(loaded, candidate))
+    cost = 0.0
+    for calls in calls_of(candidate.strategy):
+        if own := calls.strategy.model:
+            price = described(loaded.catalog[own]).price()
+        else:
+            price = model.price(measured.tokens_per_second if measured else None)
+        if price is None:
+            return math.inf
+        read = input_tokens(loaded, replace(candidate, strategy=calls.strategy))
+        cost += calls.usual * price.of(round(read), calls.max_tokens or USUAL_ANSWER)
+    return cost
 
 
 def seconds_per_trial(loaded: Loaded, candidate: Candidate, model: Model, measured: Measurement | None) -> float:

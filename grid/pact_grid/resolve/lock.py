@@ -44,6 +44,8 @@ class Locked(Choice):
     weights_revision: str | None = None
     adapter_version: str | None = None
     harness_version: str
+    rules: int = 1
+    """The edition of the rules that it was made under."""
     peak_bytes: int | None = None
     hardware_class: str | None = None
     platform: str | None = None
@@ -104,6 +106,7 @@ def locked(loaded: Loaded, contender: Contender, hearing: Hearing | None, found:
         engine_version=launch.version if launch else None,
         weights_revision=launch.revision if launch else None,
         adapter_version=adapter_version(candidate.adapter),
+        rules=plan.rules,
         harness_version=str(HARNESS_VERSION),
         peak_bytes=peak,
         hardware_class=hardware_class(peak) if peak else None,

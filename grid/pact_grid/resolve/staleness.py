@@ -122,7 +122,7 @@ def _candidate(loaded: Loaded, binding: Locked) -> Candidate:
 def _running_digests(loaded: Loaded, candidate: Candidate, binding: Locked) -> dict[str, str]:
     """With the lock's own digest of the strategy, if that differs only by the cap that once was a default."""
     now, locked = running_digests(loaded, candidate), binding.digests.get("strategy")
-    if now["strategy"] != locked:
+    if now["strategy"] != locked and binding.rules == 1:
         former = _with_former_cap(loaded)
         if locked == strategy_digest(former, _candidate(former, binding)):
             return now | {"strategy": locked}
@@ -150,7 +150,7 @@ def _changes(loaded: Loaded, binding: Locked) -> Iterator[str]:
     for reason in shortfalls(model, loaded.workspace.agents[binding.agent].contract.capabilities):
         yield f"contract.capabilities: {reason}"
     if base := binding.baseline:
-        readings = (loaded, _with_former_cap(loaded))
+        readings = [loaded, _with_former_cap(loaded)] if binding.rules == 1 else [loaded]
         if all(base.digest != baseline_digest(each, binding.agent, base.model, base.variant) for each in readings):
             yield "its baseline changed"
         # The contract's digest cannot tell a written 100% from the built-in one, which a baseline lifts.
