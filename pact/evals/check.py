@@ -83,7 +83,7 @@ class Check(Document):
         return None
 
     def reads_tool_calls(self) -> bool:
-        """If so, it cannot grade a remote agent or an app, whose calls are not seen."""
+        """If so, it cannot grade a remote agent, whose calls are not seen. Only tool checks can grade an app."""
         return False
 
     def reads_passages(self) -> bool:

@@ -23,6 +23,11 @@ def ruling(meets):
     return json.dumps({"reason": "scripted", "meets": meets})
 
 
+def about_cases(server):
+    """How many requests it got, less those that only ask which model it serves."""
+    return sum("case " in question(request) for request in server.requests)
+
+
 def judged(root, model, judges, cases=2, checks=(RUBRIC,)):
     models = {
         name: server if isinstance(server, dict) else server.url for name, server in {"m": model, **judges}.items()
@@ -138,7 +143,7 @@ def test_a_changed_judge_regrades_without_new_answers(tmp_path, serve):
     passed = [run(judged(tmp_path, model, {"j": judge})).cells[0].passed for judge in (kind, kind, harsh)]
 
     assert passed == [2, 2, 0]
-    assert [len(server.requests) for server in (model, kind, harsh)] == [2, 2, 2]
+    assert [about_cases(server) for server in (model, kind, harsh)] == [2, 2, 2]
 
 
 @pytest.mark.parametrize(
@@ -162,7 +167,7 @@ def test_a_judges_error_keeps_the_answer_for_resume(tmp_path, serve, fresh):
 
     judge.script = lambda _: ruling(True)
 
-    assert (resume(tmp_path).cells[0].passed, len(model.requests)) == (2, 2)
+    assert (resume(tmp_path).cells[0].passed, about_cases(model)) == (2, 2)
 
 
 def test_resuming_a_fresh_run_takes_no_answer_of_an_older_one(tmp_path, serve):
