@@ -55,6 +55,8 @@ I am sure of my password. It's «Tr0ub4dor&3»
 Please change my password from «old-pw-1» to «New!pw2».
 Set my password to «marigold».
 «hunter2» is my new password.
+I used «hunter2» for the password.
+mysql -u root -p«S3cret» shop
 I log in with kim / «Qw3rty!» every day.
 Mein Passwort ist «geheim123».
 我的密码是«abc12345»。
@@ -83,6 +85,7 @@ It said {'pin': «4821», 'order': 7350, 'new_password': '«a,b;c»'}
 """.strip().splitlines()
 ORDINARY = """
 My password is not working.
+I opened ticket T-1234 for my password.
 My password is wrong, and my PIN is blocked.
 The password is too short, and it is case-sensitive.
 My password expired on 2024-01-02, and I reset my password 3 times.

@@ -72,7 +72,7 @@ def test_an_agent_keeps_its_model_tools_and_outputs(tmp_path):
     result = imported(tmp_path, (SOURCES / "agent-spec/agent.json").read_bytes(), "agent.json")
     desk = result.workspace["agents"]["library-desk"]
     assert desk["instructions"] == "You work at the Harbour library."
-    assert desk["settings"] == {"temperature": None, "max_tokens": None}
+    assert desk["settings"] == {"temperature": None}
     assert result.workspace["models"]["catalog"][desk["model"]] == {
         "name": "large",
         "endpoint": "https://models.example.com/api/v1",

@@ -141,7 +141,7 @@ def test_what_resolve_locks_is_what_is_exported_and_accounted_for(tmp_path, serv
     files |= {"agents/bot/variants/kind.yaml": {"instructions": "Agree."}, "matrix.yaml": {"models": ["m"]}}
     write(root, files | {"evals/main.yaml": {"cases": [{"input": "Well?", "expected": "yes"}]}})
 
-    assert command("resolve", root).code == 0
+    assert command("resolve", root, "--allow-unproven").code == 0
 
     assert all(fate_of(report, at) for at in leaves(source)) and MARK in text_of(root)
     assert_accounted_for(root, "bot")

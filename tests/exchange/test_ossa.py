@@ -96,7 +96,7 @@ def test_a_manifest_comes_back_whole(tmp_path):
 
 def test_an_edit_wins_over_a_preserved_variable(tmp_path):
     result = imported(tmp_path, manifest(llm={"provider": "openai", "model": "m", "temperature": "${HEAT:-0.5}"}))
-    assert result.agent["settings"] == {"temperature": 0.5, "max_tokens": None}
+    assert result.agent["settings"] == {"temperature": 0.5}
     result.edit("agents/bot/agent.yaml", lambda agent: agent["settings"].update(temperature=1))
     document, lost = ossa(result.root)
     assert document["spec"]["llm"]["temperature"] == 1 and [*lost] == ["x-ossa/spec/llm/temperature"]

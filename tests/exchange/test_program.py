@@ -22,6 +22,7 @@ from pact_grid.coordinator.execution import Options
 from pact_grid.exchange.exporting import Choice, export_agent
 from pact_grid.plan.matrix import Selection
 from pact_grid.resolve.resolver import resolve
+from pact_grid.resolve.result import Request
 from pact_grid.resolve.staleness import under_lock
 from pact_grid.tap.wire import normalised, wire_diff
 from pact_grid.workspaces import open_workspace
@@ -93,7 +94,8 @@ def exported(root, adapter=None, allow_loss=False, **choice):
 
 
 def lock(root, **selection):
-    assert resolve(open_workspace(root), store_of(root), selection=Selection(**selection), options=Options("off"))[1]
+    request = Request(allow_unproven=True)
+    assert resolve(open_workspace(root), store_of(root), request, Selection(**selection), Options("off"))[1]
 
 
 def asked(root, agent, text):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args
 
 from pact.ir.policy import Kind, Redact
 from pact.secrets import held_secrets
-from pact_grid.authoring.sensitive import RULES, as_statement, digits_of, kind_under, names_a_key
+from pact_grid.authoring.sensitive import as_statement, digits_of, kind_under, names_a_key, rules_for
 
 T = TypeVar("T")
 _NAMING = ("name", "key", "field", "label", "type")
@@ -20,9 +20,7 @@ class Redactor:
     """One numbering. `replaced` counts the distinct values by kind."""
 
     def __init__(self, policy: Redact) -> None:
-        built_in = (rule for rule in RULES if rule[0] in policy.kinds)
-        rules = [*((name, pattern, str) for name, pattern in policy.patterns.items()), *built_in]
-        self._rules = [(kind, re.compile(pattern), confirm) for kind, pattern, confirm in rules]
+        self._own = [(name, re.compile(pattern), str) for name, pattern in policy.patterns.items()]
         self._kinds = policy.kinds
         names = "|".join(map(re.escape, (*policy.patterns, *get_args(Kind))))
         self._placeholder_form = re.compile(rf"\[(?:{names})-\d{{1,6}}\]")
@@ -95,7 +93,7 @@ class Redactor:
         for match in self._placeholder_form.finditer(text):
             covered[match.start() : match.end()] = b"\1" * len(match[0])
         named = [(kind, _anywhere(value), str) for value, kind in self._named.items() if value in text]
-        for kind, pattern, confirm in (*self._rules, *named):
+        for kind, pattern, confirm in (*self._own, *rules_for(text, self._kinds), *named):
             at = 0
             while at < len(text) and (found := pattern.search(text, at)):
                 start, end = found.span("value" if found.groupdict().get("value") else 0)

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from pact.exchange.keys import KEY_SHAPES
 from pact.ir.policy import Kind
@@ -125,7 +125,11 @@ _LAST_WORD = r"(?P<value>[^\W\d][\w-]{3,63})(?=[.,;!)]|[ \t]*(?:\n|\Z)| +(?:and|
 _KEY_OF = rf"(?i)(?:{_NAME}|(?<![a-z])pass){_AFTERNAME}\\?[\"']?\]?[ \t]{{0,8}}"
 _BARE_CODE = r"(?i)\b(?:the|my|your|this|that|a|entered|typed|got|received) code"
 
-_KEYS: list[tuple[str, Callable[[str], str]]] = [
+_Confirm = Callable[[str], str]
+Rule = tuple[str, re.Pattern[str], _Confirm]
+"""A kind, a pattern, and a function that gives the start of a match that is such a value."""
+
+_BY_SHAPE: list[tuple[str, _Confirm]] = [
     *((shape, str) for shape in KEY_SHAPES),
     # Headers, URLs and commands.
     (r"(?i)\bauthorization[\"']?: *[\"']?(?:basic|bearer|token|api-?key|bot) +(?P<value>[\w.~+/=-]{4,})", _word_in),
@@ -136,6 +140,9 @@ _KEYS: list[tuple[str, Callable[[str], str]]] = [
     (r"://(?P<value>[\w.~%+=-]{16,256})@", _no_word_in),
     (r"(?i)(?:[?&](?:key|sig|auth|appid|code)|signature|[_-]key)=(?P<value>[\w.~%+/=-]{12,})", _no_word_in),
     (r"(?<!\S)(?:-u|--user)[ =][\"']?[^\s:]{1,64}:(?P<value>[^\s\"']{3,256})", str),
+    (r"\bmysql\w* [^\n]{0,200}?(?<= )-p(?P<value>\S{3,256})", str),
+]
+_BY_NAME: list[tuple[str, _Confirm]] = [
     # Settings and markup.
     (rf"{_KEY_OF}(?:=>|:?=|:)[ \t]{{0,8}}{_QUOTED}", _value_in),
     (rf"(?i)[?&;][\w-]{{0,40}}?{_NAME}=(?P<value>[^\s\"'&;]{{3,}})", _value_in),
@@ -151,6 +158,7 @@ _KEYS: list[tuple[str, Callable[[str], str]]] = [
     (rf"(?i)(?:{_PASSWORD}|{_CODE}|{_TOKEN}(?= +\(?[^\s]{{8}}))(?: +\(?|, ){_WORD}", _no_word_in),
     (rf"(?i)\bkey(?:{_WHICH}{_IS}| +)(?P<value>(?=[\w+/-]{{0,200}}?[a-z\d]{{14}})[\w+/=-]{{16,}})", _no_word_in),
     (rf"(?i){_CHANGED} (?:from \S{{1,64}} )?to {_WORD}", _no_word_in),
+    (rf"(?i)\b(?:us|tr|typ|enter)\w{{1,4}} {_WORD} for (?:\w+ ){{1,2}}{_NAME}\b", _no_word_in),
     (rf"(?i){_CHANGED} from {_WORD} to\b", _no_word_in),
     (rf"(?i)(?<!\S){_WORD} (?:is|was|as) (?:my|the|your|our|his|her|their|a) (?:\w+ ){{0,2}}{_NAME}\b", _no_word_in),
     (rf"(?i)(?:phrase|{_PASSWORD}){_IS}(?P<value>[a-z]{{2,12}}(?: [a-z]{{2,12}}){{3,23}})(?=[.,;!\n]|\Z)", _phrase_in),
@@ -158,7 +166,11 @@ _KEYS: list[tuple[str, Callable[[str], str]]] = [
     (rf"(?i)\b(?:chang|(?:re)?set|updat)\w* (?:\w+ ){{0,3}}{_PASSWORD} to {_LAST_WORD}", _word_in),
     (rf"(?i){_TOKEN}[\"']?(?:: *| is )(?P<value>[a-z]{{16,}})\b", _word_in),
     (rf"(?i){_TOKEN}[\"']?: *{_LAST_WORD}", _word_in),
-    # With no word about it, only what is longer and more mixed than ids are.
+]
+_NAMED = re.compile(rf"(?i){_NAME}|key|code|pass|phrase|(?:log|sign)\w{{0,4}} ?in")
+"""Each pattern of `_BY_NAME` needs one of these words, and most texts have none."""
+# With no word about it, only what is longer and more mixed than ids are.
+_BY_LENGTH = [
     (
         r"(?<![\w/+=.,-])(?<!(?i:id) )(?<!(?i:id): )(?P<value>(?:[a-z]{2,12}[_-]){0,2}[A-Za-z\d]{32,128})(?![\w/+=-])",
         _random_in,
@@ -167,8 +179,7 @@ _KEYS: list[tuple[str, Callable[[str], str]]] = [
 
 _GAP = r"[ \u00a0\u202f.\-\u2010-\u2013]"
 
-RULES: list[tuple[Kind, str, Callable[[str], str]]] = [
-    *(("key", pattern, confirm) for pattern, confirm in _KEYS),
+_OTHER_KINDS: list[tuple[Kind, str, _Confirm]] = [
     ("email", r"\w[\w.%+'-]{0,63}(?:@|%40)(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}", str),
     ("iban", r"(?ai)\b[A-Z]{2}\d\d(?: ?[A-Z0-9]){11,30}\b", _iban_in),
     ("card", rf"(?<![\d+])(?<!\d\.)[2-6](?:{_GAP}?\d){{12,18}}(?!\d)", _card_in),
@@ -180,10 +191,18 @@ RULES: list[tuple[Kind, str, Callable[[str], str]]] = [
     ("phone", rf"(?<![\w.,:#-])(?:\(0\d{{1,4}}\)|0\d{{1,4}}[ ./-])(?:{_GAP}?\d){{6,10}}(?!\w)", _phone_in),
     ("phone", r"(?i)\b(?:phone|tel|mobile|cell|fax|call|text)\b[^\d\n]{0,20}(?P<value>\d{10,12})(?!\d)", _phone_in),
 ]
-"""Each kind with a pattern, and a function that gives the start of a match that is such a value.
 
-They are in order of precedence, where two overlap. Each repetition is bounded or anchored, so the time stays linear.
-"""
+
+def rules_for(text: str, kinds: tuple[Kind, ...]) -> list[Rule]:
+    """Those that could find one of `kinds` in a text, in order of precedence where two overlap."""
+    return _rules(kinds, bool(_NAMED.search(text)))
+
+
+@cache
+def _rules(kinds: tuple[Kind, ...], named: bool) -> list[Rule]:
+    """Each repetition in a pattern is bounded or anchored, so the time stays linear."""
+    keys = [("key", *rule) for rule in (*_BY_SHAPE, *(_BY_NAME if named else ()), *_BY_LENGTH)]
+    return [(kind, re.compile(pattern), confirm) for kind, pattern, confirm in (*keys, *_OTHER_KINDS) if kind in kinds]
 
 
 def kind_under(field: str, text: str) -> Kind | None:
