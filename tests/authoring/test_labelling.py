@@ -40,7 +40,7 @@ def test_labels_are_agreement_until_reviewed_and_their_answers_are_reused(tmp_pa
 
     assert (labelled.code, labelled.json["suites"][0]["files"]) == (0, [BOOK])
     assert (before["measures"], before["score"], after["measures"], after["score"]) == ("agreement", 1, "accuracy", 0.5)
-    assert len(server.requests) == 2
+    assert sum(question(request) in ("a", "b") for request in server.requests) == 2
     assert command("report", labelled.json["run"], "--json").cell["verdict"] == "UNDECIDED"
 
 

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any, TypeVar, get_args
 
 from pact.ir.policy import Kind, Redact
-from pact.secrets import held_secrets
+from pact.secrets import held_secrets, pattern_of
 from pact_grid.authoring.sensitive import as_statement, digits_of, kind_under, names_a_key, rules_for
 
 T = TypeVar("T")
@@ -92,7 +92,7 @@ class Redactor:
         covered = bytearray(len(text))
         for match in self._placeholder_form.finditer(text):
             covered[match.start() : match.end()] = b"\1" * len(match[0])
-        named = [(kind, _anywhere(value), str) for value, kind in self._named.items() if value in text]
+        named = [(kind, pattern_of(value), str) for value, kind in self._named.items() if value in text]
         for kind, pattern, confirm in (*self._own, *rules_for(text, self._kinds), *named):
             at = 0
             while at < len(text) and (found := pattern.search(text, at)):
@@ -118,11 +118,6 @@ def _field_of(key: str, holder: dict[str, Any], above: str) -> str:
     """The name that says what an entry is: `password`, also for the `value` of `{name: password, value: …}`."""
     names = (above, *(str(holder.get(each, "")) for each in _NAMING)) if key in _HOLDING else ()
     return next(filter(names_a_key, names), key)
-
-
-def _anywhere(value: str) -> re.Pattern[str]:
-    """A short value counts only as a whole, so that the PIN 4821 leaves the order 148210 as it is."""
-    return re.compile(re.escape(value) if len(value) >= 8 else rf"(?<![A-Za-z\d]){re.escape(value)}(?![A-Za-z\d])")
 
 
 def _identity(kind: str, value: str) -> tuple[str, str]:
