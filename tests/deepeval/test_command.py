@@ -52,7 +52,7 @@ def test_a_metric_of_tool_calls_cannot_pass_an_agent_whose_calls_are_unseen(tmp_
 
     (cell,) = grids.run(write(tmp_path, {"agents/bot/agent.yaml": app})).cells
 
-    assert cell.verdict == "UNSUPPORTED" and "cannot see the tool calls" in cell.reasons[0]
+    assert cell.verdict == "UNSUPPORTED" and "of an app are not seen" in cell.reasons[0]
 
 
 def test_a_misspelt_denied_tool_is_refused(tmp_path, serve):
