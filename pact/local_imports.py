@@ -4,19 +4,24 @@ import ast
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 _PATTERN = re.compile(r"[\w*-][\w.*/-]*\.\w+")
 
 
-def with_imports(names: Iterable[str], root: Path, take: Callable[[str], bool] = bool) -> list[str]:
-    """`names`, then all that they import, however indirectly. A file that `take` turns down is not followed."""
+def with_imports(
+    names: Iterable[str], root: Path, take: Callable[[str], bool] = bool, folders: Sequence[str] = ()
+) -> list[str]:
+    """`names`, then all that they import, however indirectly. A file that `take` turns down is not followed.
+
+    `folders` are further places below `root` from which modules are imported.
+    """
     found = list(dict.fromkeys(names))
     seen = set(found)
     for name in found:
         if take(name) and name.endswith(".py"):
-            found += (new := sorted(set(_imported(name, root)) - seen))
+            found += (new := sorted(set(_imported(name, root, folders)) - seen))
             seen.update(new)
     return found
 
@@ -77,13 +82,13 @@ def _files_at(folder: Path, text: str) -> list[Path]:
         return []
 
 
-def _imported(name: str, root: Path) -> Iterator[str]:
+def _imported(name: str, root: Path, folders: Sequence[str]) -> Iterator[str]:
     """By `import` statements, from the workspace's folder or from beside the file."""
     above = PurePosixPath(name).parents
     for node in ast.walk(syntax_of(root / name)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             module, level = getattr(node, "module", None), getattr(node, "level", 0)
-            for folder in above[level - 1 : level] if level else (above[-1], above[0]):
+            for folder in above[level - 1 : level] if level else (above[-1], above[0], *folders):
                 for alias in node.names:
                     dotted = f"{module}.{alias.name}" if module else alias.name
                     yield from files_inside(root, module_paths(dotted, folder))

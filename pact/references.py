@@ -2,13 +2,15 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pact.digests import digest, digest_bytes
 from pact.local_imports import files_inside, files_named_in, module_paths, with_imports
-from pact.workspace_modules import WorkspaceModules
+from pact.workspace_modules import WorkspaceModules, is_own
 
 _shared: dict[Path, WorkspaceModules] = {}
 _stamps: dict[tuple[Path, str], object] = {}
@@ -28,8 +30,9 @@ def reference_file(root: Path, ref: str) -> Path | None:
 def source_files(root: Path, ref: str) -> list[str]:
     """The workspace's files that `ref` names, and those that they import, relative to `root`."""
     module = ref.rpartition(":")[0]
-    named = [os.path.normpath(module)] if module.endswith(".py") else files_inside(root, module_paths(module))
-    return with_imports(named, root)
+    folders = [os.path.relpath(each, root) for each in sys.path if is_own(Path(each), root)]
+    by_name = files_inside(root, (path for folder in (".", *folders) for path in module_paths(module, folder)))
+    return with_imports([os.path.normpath(module)] if module.endswith(".py") else by_name, root, folders=folders)
 
 
 def shared_modules(root: Path) -> WorkspaceModules:
@@ -76,4 +79,8 @@ def source_digest(function: Callable[..., Any], root: Path) -> str | None:
 
 
 def _times(root: Path, names: Iterable[str]) -> dict[str, tuple[int, int]]:
-    return {name: ((stat := (root / name).stat()).st_mtime_ns, stat.st_size) for name in names}
+    found = {}
+    for name in names:
+        with suppress(OSError):  # A tool may have removed it meanwhile.
+            found[name] = (stat := (root / name).stat()).st_mtime_ns, stat.st_size
+    return found

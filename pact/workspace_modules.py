@@ -18,6 +18,14 @@ _numbers = count()
 _roots: set[str] = set()
 
 
+def is_own(path: Path, root: Path) -> bool:
+    """Whether a path is the workspace's, and no part of an environment or a Python that lies in its folder."""
+    if not path.is_relative_to(root):
+        return False
+    in_python = Path(sys.base_prefix).is_relative_to(root) and path.is_relative_to(sys.base_prefix)
+    return _INSTALLED.isdisjoint(path.relative_to(root).parts) and not in_python
+
+
 class WorkspaceModules:
     """One copy of the modules in a folder. Each file runs once in it, however it is named or imported.
 
@@ -110,10 +118,7 @@ class WorkspaceModules:
 
     def _holds(self, spec: ModuleSpec | None) -> bool:
         places = [spec.origin] if spec and spec.origin else (spec and spec.submodule_search_locations) or []
-        inside = [path for path in map(Path, places) if path.is_relative_to(self._root)]
-        # An environment, and Python itself, may lie in the folder.
-        python = Path(sys.base_prefix) if Path(sys.base_prefix).is_relative_to(self._root) else None
-        return any(_INSTALLED.isdisjoint(p.parts) and not (python and p.is_relative_to(python)) for p in inside)
+        return any(is_own(Path(each), self._root) for each in places)
 
     def _below(self, package: ModuleType, name: str) -> ModuleSpec | None:
         if name not in self._specs and (spec := _find(name, getattr(package, "__path__", []))):
@@ -136,7 +141,7 @@ class WorkspaceModules:
                 setattr(parent, last, module)
             if not spec.origin:
                 return module
-            module.__file__ = spec.origin
+            module.__file__, module.__spec__ = spec.origin, importlib.util.spec_from_file_location(name, spec.origin)
             try:
                 if key not in self._code:
                     self._code[key] = (text := Path(key).read_bytes()), compile(text, key, "exec")

@@ -85,7 +85,7 @@ class _Machine:
             text=ending.text,
             ended=ending.reason,
             flags=tuple(dict.fromkeys(flags)),
-            tool_uses=tuple(trial.uses),
+            tool_uses=trial.distinct_uses() if trial.attempts else tuple(trial.uses),
             conversation=tuple(whole),
             tools=tuple(offered.values()),
             seconds=round(trial.fibers.now, 6),

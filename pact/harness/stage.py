@@ -1,5 +1,6 @@
 """One agent's place in one trial: its budgets, and the guardrails, hooks, policies and approvals around it."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -58,11 +59,24 @@ class Trial:
     """The calls that a policy has let through."""
     numbers: Iterator[int] = field(default_factory=count)
     """For answers, and for attempts at them."""
+    attempts: dict[int, tuple[int | None, int | None]] = field(default_factory=dict)
+    """The answer and the attempt of each call that one of several attempts made, by its place in `uses`."""
     flags: dict[str, None] = field(default_factory=dict)
     notes: Notes = field(default_factory=Notes)
     approvals: Counter[str] = field(default_factory=Counter)
     unrun: dict[int, Violation] = field(default_factory=dict)
     """Calls that break a policy as the model wrote them, by their place in `uses`, until the loop takes them up."""
+
+    def distinct_uses(self) -> tuple[ToolUse, ...]:
+        """`uses`, less each call that only repeats one of another attempt at the same answer."""
+        made: Counter[tuple[object, ...]] = Counter()
+        first: dict[tuple[object, ...], int] = {}
+        for number, (answer, attempt) in self.attempts.items():
+            call = answer, self.uses[number].name, json.dumps(self.uses[number].arguments, sort_keys=True)
+            made[attempt, *call] += 1
+            first.setdefault((made[attempt, *call], *call), number)
+        repeats = self.attempts.keys() - first.values()
+        return tuple(use for number, use in enumerate(self.uses) if number not in repeats)
 
 
 class Stage:
@@ -131,6 +145,8 @@ class Stage:
         arguments = written if use.arguments is None else use.arguments
         if self._policies and (broken := self._violation(use.name, arguments)):
             self.trial.unrun[len(self.trial.uses)] = broken
+        if self.attempt[1] is not None and self.script.strategy.tool_rules > 1:
+            self.trial.attempts[len(self.trial.uses)] = self.attempt
         self.trial.uses.append(use)
 
     def require_allowed(self, name: str, arguments: dict[str, Any] | None) -> None:

@@ -67,6 +67,13 @@ def test_each_trial_finds_a_tool_as_it_was_before_any_call(shop, command, keeper
     assert graded(command) == (3, 0, 0, 0)
 
 
+def test_so_it_does_where_the_workspace_is_a_project_that_is_installed(tmp_path, shop, command, monkeypatch):
+    shop({"src/grocer/__init__.py": "", "src/grocer/basket.py": BASKET["basket.py"]}, ref="grocer.basket:add")
+    monkeypatch.syspath_prepend(tmp_path / "src")
+
+    assert graded(command) == (3, 0, 0, 0)
+
+
 def test_so_it_does_where_the_tool_is_called_read_only(shop):
     assert run(shop(BASKET, read_only=True)).cells[0].passed == 3
 

@@ -241,6 +241,13 @@ def test_several_attempts_at_an_answer_act_as_one(tmp_path, asked, loop, varies)
     )
 
 
+def test_a_call_that_every_sample_makes_is_no_surplus(tmp_path, serve):
+    server = serve(relaying(lambda _: [("pay", {"sum": 5})]))
+    cases, agent = [{"input": "Go.", "expected_tools": "pay"}], {"loop": "self-consistency", "tools": PAY}
+
+    assert run(workspace(tmp_path, server.url, cases, agent, {"checks": ["tool_called"]})).cells[0].passed == 1
+
+
 def test_with_no_limit_written_code_is_shown_whole_and_running_out_of_memory_is_an_error(tmp_path, serve):
     def script(request):
         said = question(request)
