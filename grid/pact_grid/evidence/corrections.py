@@ -4,9 +4,12 @@ No earlier rule is kept. Where today's replay disagrees with a seal, and a later
 cell, the seal is `unverifiable`. Where none does, it is `rejected`.
 """
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from pact.harness.drivers import Replay
+from pact.harness.events import CallModel, CodeRan, Replied, ToolReturned
 from pact.rules import RULES
 from pact_grid.evidence.code import family_of
 from pact_grid.report.model import CellReport
@@ -26,9 +29,28 @@ class Correction:
         return f"the rule `{self.rule}` has since been corrected: {self.today}"
 
 
-_MARKS: dict[str, Correction] = {}
+_DECORATION = Correction("decoration", 2, "a full stop, Markdown or quotes around a label do not count")
+_SURPLUS = Correction("surplus calls", 2, "each expected call needs one of its own, and a case's list allows no other")
+_MARKS = {
+    "equals": _DECORATION,
+    "one_of": _DECORATION,
+    "contains": Correction("whole words", 2, "text inside another word or number is not found"),
+    "number": Correction("result", 2, "an answer's result is graded, and not its last number"),
+    "tool_called": _SURPLUS,
+    "tool_order": _SURPLUS,
+    "assertions": Correction("blank answers", 2, "a blank answer passes no negated assertion"),
+    "rubric": Correction("short answers", 2, "a one-word answer is put to the judge"),
+    "deepeval": Correction("nothing to judge", 2, "a metric does not pass with nothing to judge"),
+}
 """By the check whose marks changed."""
 
+MISSING_RESULT = Correction("missing result", 2, "a mark that rests on a missing canned result or approval is an error")
+BROKEN_TOOL = Correction("broken tool", 2, "a mark that rests on a broken tool is an error")
+_TOKEN_CAP = Correction("token cap", 2, "no cap on tokens that the user did not write cuts an answer off")
+_WHOLE_RESULT = Correction("whole results", 2, "no tool's result is cut unless the user wrote that limit")
+_FORMER_CAPS = {512, 4096, 16384}
+_FORMER_CUT = re.compile(r"(?s)(.{100000}… \[cut off; it has [\d,]+ characters\]|.{10000}… \[cut off\].*)")
+_CRASH = re.compile(r"(FileNotFound|Operational|Name|Attribute|Type|UnboundLocal)Error: ")
 _BASELINE = Correction("baseline", 2, "a baseline's trials that were cut off or empty count as passes")
 
 _VERDICTS: dict[Correction, Callable[[CellReport], object]] = {
@@ -57,6 +79,20 @@ def of_check(metric: str, edition: int) -> list[str]:
     """Why a mark that was honestly given under `edition` may differ from today's. Empty if it may not."""
     correction = _MARKS.get(family_of(metric))
     return [str(correction)] if correction and correction.since > edition else _later_rules(edition)
+
+
+def of_first_edition(past: Replay) -> Iterator[Correction]:
+    """Those by which a trial with these events, from a run of the first edition, would not have its mark today."""
+    for number, event in past.events.items():
+        match past.steps[number], event:
+            case CallModel() as step, Replied() if event.reply.finish == "length":
+                # Its log does not say who chose the cap.
+                if step.turn.settings.get("max_tokens") in _FORMER_CAPS:
+                    yield _TOKEN_CAP
+            case _, ToolReturned() | CodeRan() if _FORMER_CUT.fullmatch(event.text):
+                yield _WHOLE_RESULT
+            case _, ToolReturned(source="live", failed=True) if _CRASH.match(event.text):
+                yield BROKEN_TOOL
 
 
 def of_cells(cells: Iterable[CellReport], edition: int) -> list[str]:

@@ -42,6 +42,7 @@ from pact_grid.store.history import History
 from pact_grid.tap.emulation import lower
 from pact_grid.tap.port import request_digest
 from pact_grid.tools.toolbox import known_result
+from pact_grid.workers.gaps import deciding, made_calls
 from pact_grid.workers.performer import decision_in, started
 
 MOST_FINDINGS = 20
@@ -95,6 +96,8 @@ class Audit:
                     fault = f"it cannot be replayed ({type(error).__name__}: {clipped(str(error), 200)})"
                 if fault:
                     self._fail(history.length, f"{self._named(entry.record)}: {fault}")
+        for name in (name for cell in history.cells if plan.rules == 1 for name in cell.failing_tools()):
+            self._note(1, f"every call of the tool `{name}` failed", (str(corrections.BROKEN_TOOL),))
         for line in history.doubled[:MOST_FINDINGS]:
             self._fail(line, "this trial already has its answer")
         for name, suite in plan.suites.items():
@@ -153,6 +156,20 @@ class Audit:
             return fault
         if record["status"] == "error" or (checks := self._checks_of(cell.suite)) is None:
             return None
+        if plan.rules == 1:
+            calls = made_calls(
+                past, self._reducers[cell.strategy].script, plan.toolsets.get(cell.toolset or "", {}), case
+            )
+            lacking = [call for call in calls if call.source in ("missing", "unapproved")]
+            unanswered = (
+                [corrections.MISSING_RESULT]
+                if await deciding(lacking, checks, case, past.answer, cell.has_policy)
+                else []
+            )
+            for correction in (*corrections.of_first_edition(past), *unanswered):
+                self._note(
+                    self.history.length, f"{self._named(record)} would have no such mark today", (str(correction),)
+                )
         rulings = _Rulings(body.get("rulings", ()))
         try:
             again.checks = await grade(checks, case, past.answer, lambda check: rulings.judges(check, suite))
@@ -171,10 +188,14 @@ class Audit:
         """Whether each of these checks has changed since the run. If so, the first such finding is kept."""
         each = [self._changes(suite, check.metric) for check in disputed]
         excuses = tuple(dict.fromkeys(change for changes in each for change in changes)) if all(each) else ()
-        if excuses and excuses not in self._excused:
+        if excuses:
+            self._note(line, cause, excuses)
+        return bool(excuses)
+
+    def _note(self, line: int, cause: str, excuses: tuple[str, ...]) -> None:
+        if excuses not in self._excused:
             self._excused.add(excuses)
             self.findings.append(disagreement(f"{self.path}:{line}", cause, excuses))
-        return bool(excuses)
 
     def _changes(self, suite: str, metric: str) -> list[str]:
         changes, family = corrections.of_check(metric, self.history.plan.rules), family_of(metric)
