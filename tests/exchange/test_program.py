@@ -252,6 +252,7 @@ def test_every_kind_of_tool_is_called_as_a_run_calls_it(tmp_path, serve, monkeyp
     write(
         tmp_path, {"counter.py": counter, "shout.py": shout, "lib/long.py": "async def long(size): return 'x' * size"}
     )
+    write(tmp_path, {"profiles/default.yaml": {"tool_result_characters": 100_000}})
     monkeypatch.setenv("POST_KEY", "sk-post-office")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])

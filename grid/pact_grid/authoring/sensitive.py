@@ -170,7 +170,7 @@ _BY_NAME: list[tuple[str, _Confirm]] = [
 _NAMED = re.compile(rf"(?i){_NAME}|key|code|pass|phrase|(?:log|sign)\w{{0,4}} ?in")
 """Each pattern of `_BY_NAME` needs one of these words, and most texts have none."""
 # With no word about it, only what is longer and more mixed than ids are.
-_BY_LENGTH = [
+_BY_LENGTH: list[tuple[str, _Confirm]] = [
     (
         r"(?<![\w/+=.,-])(?<!(?i:id) )(?<!(?i:id): )(?P<value>(?:[a-z]{2,12}[_-]){0,2}[A-Za-z\d]{32,128})(?![\w/+=-])",
         _random_in,
@@ -201,7 +201,7 @@ def rules_for(text: str, kinds: tuple[Kind, ...]) -> list[Rule]:
 @cache
 def _rules(kinds: tuple[Kind, ...], named: bool) -> list[Rule]:
     """Each repetition in a pattern is bounded or anchored, so the time stays linear."""
-    keys = [("key", *rule) for rule in (*_BY_SHAPE, *(_BY_NAME if named else ()), *_BY_LENGTH)]
+    keys = [("key", pattern, confirm) for pattern, confirm in (*_BY_SHAPE, *(_BY_NAME if named else ()), *_BY_LENGTH)]
     return [(kind, re.compile(pattern), confirm) for kind, pattern, confirm in (*keys, *_OTHER_KINDS) if kind in kinds]
 
 
