@@ -85,10 +85,11 @@ def _files_at(folder: Path, text: str) -> list[Path]:
 def _imported(name: str, root: Path, folders: Sequence[str]) -> Iterator[str]:
     """By `import` statements, from the workspace's folder or from beside the file."""
     above = PurePosixPath(name).parents
+    anywhere = [above[-1], above[0], *map(PurePosixPath, folders)]
     for node in ast.walk(syntax_of(root / name)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             module, level = getattr(node, "module", None), getattr(node, "level", 0)
-            for folder in above[level - 1 : level] if level else (above[-1], above[0], *folders):
+            for folder in above[level - 1 : level] if level else anywhere:
                 for alias in node.names:
                     dotted = f"{module}.{alias.name}" if module else alias.name
                     yield from files_inside(root, module_paths(dotted, folder))

@@ -286,6 +286,20 @@ def test_a_checks_code_runs_only_where_the_reader_has_pinned_its_own_copy(tmp_pa
     assert facts(verify(subject.exhibit(), pinning, reader)) == TRUSTED and ran.exists()
 
 
+def test_a_pinned_check_of_a_tools_state_cannot_be_replayed(tmp_path, serve, signer, trusted):
+    code = "SEEN = []\ndef look():\n    SEEN.append(1)\ndef looked(case, answer):\n    return SEEN == [1]\n"
+    server = serve(lambda request: "Done." if tool_results(request) else calling(("look", {})))
+    agent = {"tools": {"look": {"ref": "mine.py:look", "read_only": True}}}
+    workspace(tmp_path, server.url, 3, agent, {"checks": [{"metric": "python", "ref": "mine.py:looked"}]})
+    assert run(write(tmp_path, {"mine.py": code})).cells[0].passed == 3
+    ours = seal(subject := subject_of(tmp_path), signer).certificate.checks["python"]
+    pinning = trusted.model_copy(update={"checks": (ours, digest_bytes(code.encode()))})
+
+    found = verify(subject.exhibit(), pinning, tmp_path)
+
+    assert found.adoption == "unverifiable" and "the state that its trial's tools left" in said(found)
+
+
 def test_tools_judges_approvals_reuse_and_errors_replay_with_nothing_called(tmp_path, serve, signer, trusted):
     down = {1}
 

@@ -21,6 +21,8 @@ NO_DEFAULTS = {
         examples:_TOKENS_PER_EXAMPLE tokens:BYTES_PER_TOKEN dspy_program:_TOKENS_PER_DEMO lab:_SLACK lab:_RETRIES
         line:_TEMPLATE_TOKENS strategy:usual_calls weights:_from_config cases:__init__ overlap:__init__
         overlap:_NUMBER_BITS overlap:_LABELS_READ overlap:_PIECES_OF_AN_INPUT overlap:_quoted_in transformers:_BLOCK
+        calls:_USUAL_BRANCHES estimate:USUAL_ANSWER estimate:_ADDED_TOKENS estimate:_BYTES_PER_CHARACTER
+        estimate:_JUDGE_PROMPT
     """,
     "a guard against input that would exhaust the machine": """
         functions:MOST_ITEMS functions:_LONGEST skill:_MAX_FRONT_MATTER expressions:MAX_LENGTH predicates:_DEEPEST
@@ -33,6 +35,7 @@ NO_DEFAULTS = {
         weights:_HUB_TIMEOUT weights:_HEADER_START endpoint:_CONNECT_TIMEOUT endpoint:_PROBE_TIMEOUT line:DOWN_AFTER
         line:_FIRST_BACKOFF line:_LONGEST_BACKOFF line:_LONGEST_WAIT random:_AT_ONCE
         session:_TRIALS_WITH_SERVERS session:_STARTS_AT_ONCE
+        caps:_FIRST_CAP caps:_GROWTH caps:_LEAST_CAP caps:_REACHED
     """,
     "how an engine is sized where `serving`, which a profile may set, leaves that to us": """
         vllm:_GPU_CONTEXTS llama_cpp:_GPU_SLOTS transformers:_CPU_BATCH transformers:setup cells:USABLE_GPU_MEMORY
@@ -40,11 +43,12 @@ NO_DEFAULTS = {
     "how much is shown or warned of": """
         check:quoted terminal:_DIFF_LINES terminal:_MOST_EXCLUSIONS line:_CAUSE_LENGTH wire:_SHOWN host:_TAIL
         edits:_QUOTE campaign:_REJECTED_KEPT rewriting:_MOST_REJECTED
-        terminal:_MOST_CASES_ADVISED
+        terminal:_MOST_CASES_ADVISED port:_NAME_LENGTH
     """,
     "what a check, a command or a code means": """
         check:threshold conform:conform manual:_group media:lack_in_call resources:_reads_what_there_is work:ANSWER
-        work:GRADE line:_SHORTEST_KEY assertions:max ecma:SPACE boundary:_DISTINCT tools:TOOL_RULES
+        work:GRADE assertions:max ecma:SPACE boundary:_DISTINCT tools:TOOL_RULES
+        decoration:_MOST_LAYERS stated_result:_REACH words:_REACH words:_SHORT_WORD staleness:_FORMER_CAP
     """,
     "a step of an optimiser's method, which the profile's `search` bounds": """
         dspy_program:_BOOTSTRAPPED_DEMOS dspy_program:_FEWEST_DEMO_SETS dspy_program:_INSTRUCTIONS

@@ -11,6 +11,7 @@ from pact.harness.adapter import NotInstalled
 from pact.harness.reducer import HARNESS_VERSION
 from pact.ir.casting import variant_of
 from pact.ir.profile import overlay
+from pact.ir.resources import Sandbox
 from pact.ir.settings import Settings
 from pact.loader import Loaded
 from pact.plugins import plugin_names
@@ -27,6 +28,7 @@ from pact_grid.resolve.lock import FILE, Locked, adapter_version, read_lock
 from pact_grid.workspaces import open_workspace
 
 _FORMER_CAP = 512
+_FORMER_SANDBOX = {"time": "10s", "memory": "128MiB", "characters": 10_000}
 _PARTS = {
     "strategy": "its strategy or tools",
     "model": "its model's entry in the catalogue",
@@ -130,9 +132,10 @@ def _running_digests(loaded: Loaded, candidate: Candidate, binding: Locked) -> d
 
 
 def _with_former_cap(loaded: Loaded) -> Loaded:
-    """The workspace as the first release read it, with a default `max_tokens`."""
+    """The workspace as the first release read it, with a default `max_tokens` and default limits on code."""
     settings = overlay(Settings(max_tokens=_FORMER_CAP), loaded.profile.settings)
-    return replace(loaded, profile=loaded.profile.model_copy(update={"settings": settings}))
+    sandbox = overlay(Sandbox.model_validate(_FORMER_SANDBOX), loaded.profile.sandbox)
+    return replace(loaded, profile=loaded.profile.model_copy(update={"settings": settings, "sandbox": sandbox}))
 
 
 def _differences(binding: Locked, now: dict[str, str]) -> Iterator[str]:
