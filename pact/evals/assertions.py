@@ -20,6 +20,7 @@ from pact.ir.json_schema import Schema, schema_fault
 ASSERTIONS = "assertions"
 
 _WORD = re.compile(f"[^{SPACE}]+")
+_SEARCHING = ("contains", "contains_any", "matches")
 _MODIFIERS = {
     "ignore_case": ("equals", "contains", "contains_any", "starts_with"),
     "normalize": ("equals", "contains", "contains_any", "starts_with"),
@@ -80,9 +81,11 @@ class Assertion(Document):
     def kind(self) -> str:
         return next(kind for kind in _KINDS if getattr(self, kind) is not None)
 
-    def mark(self, text: str) -> Mark:
+    def mark(self, text: str, reasoning: str = "") -> Mark:
+        if reasoning and self.negate and self.kind in _SEARCHING and self._holds(reasoning):
+            return Mark(0, f"`{self.kind}` holds of the model's reasoning, and must not", False)
         if self.group is not None:
-            return _together(self.group, self.threshold, text)
+            return _together(self.group, self.threshold, text, reasoning)
         if self.negate and not text.strip():
             return Mark(0, "an empty answer passes no negated assertion", False)
         try:
@@ -126,11 +129,11 @@ class Assertion(Document):
 _KINDS = tuple(name for name in Assertion.model_fields if name not in (*_MODIFIERS, "negate", "weight"))
 
 
-def _together(members: tuple[Assertion, ...], threshold: float | None, text: str) -> Mark:
+def _together(members: tuple[Assertion, ...], threshold: float | None, text: str, reasoning: str) -> Mark:
     earned = weight = 0.0
     reasons, moot = [], False
     for member in members:
-        mark = member.mark(text)
+        mark = member.mark(text, reasoning)
         earned, weight = earned + mark.score * member.weight, weight + member.weight
         reasons += [mark.reason] if member.weight and not mark.passed else []
         moot |= mark.moot
@@ -176,6 +179,9 @@ class Assertions(Check):
 
     version = 2
 
+    reasoning: StrictBool = False
+    """Whether what a negated `contains`, `contains_any` or `matches` forbids must be absent from the reasoning too."""
+
     def columns(self) -> Mapping[str, ColumnKind]:
         return {ASSERTIONS: "list"}
 
@@ -188,5 +194,6 @@ class Assertions(Check):
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         members = tuple(_parsed(json.dumps(entry)) for entry in case.fields[ASSERTIONS])
-        score, reason, passed, moot = _together(members, None, answer.text) if members else Mark(1, "", True)
+        reasoning = "\n".join(answer.reasoning) if self.reasoning else ""
+        score, reason, passed, moot = _together(members, None, answer.text, reasoning) if members else Mark(1, "", True)
         return Mark(score, "" if passed else f"{reason[:600]}; got {quoted(answer.text)}", passed, moot)

@@ -101,8 +101,12 @@ class Answer:
     seconds: float = 0
     """In models, tools and code, along the longest path."""
     violation: Violation | None = None
+    reasoning: tuple[str, ...] = ()
+    """What its models wrote before their replies, in `<think>` or in a field of its own."""
     passages: tuple[str, ...] = ()
     """What its retrievers and its members' found, each once and as the model was shown it."""
+    searched: bool = False
+    """Whether it or a member has a retriever, which may have found nothing."""
     escapes: tuple[ToolUse, ...] = ()
     """The calls that the `ref` nodes of its graph and its members' made, with their results."""
     calls_seen: bool = True

@@ -213,6 +213,7 @@ class Player:
             if "max-steps" in inner.flags:
                 raise Ended("max_steps")
         text, self.finish = without_reasoning(reply.text), reply.finish
+        trial.reasoning += filter(None, (reply.reasoning, reply.text.removesuffix(text)))
         calls = with_own_ids(reply.tool_calls, self.thread.ids)
         uses = [ToolUse(call.name, arguments_in(call.arguments)) for call in calls]
         thread.replied(text, calls, uses, len(trial.uses))

@@ -90,7 +90,9 @@ class _Machine:
             tools=tuple(offered.values()),
             seconds=round(trial.fibers.now, 6),
             violation=ending.violation,
+            reasoning=tuple(trial.reasoning),
             passages=tuple(dict.fromkeys(trial.passages)),
+            searched=any(script.strategy.retrievers for script in _scripts(self._script)),
             escapes=tuple(trial.escapes),
             calls_seen=trial.calls_seen,
         )

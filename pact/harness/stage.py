@@ -53,6 +53,7 @@ class Trial:
     uses: list[ToolUse] = field(default_factory=list)
     escapes: list[ToolUse] = field(default_factory=list)
     passages: list[str] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
     calls_seen: bool = True
     app_tools: dict[str, dict[str, Any]] = field(default_factory=dict)
     sent: list[Sent] = field(default_factory=list)

@@ -5,7 +5,6 @@ budget:
   repeats: 8
 retrieval:
   top: 3
-  query_words: 200
 output_retries: 2
 judge_settings:
   temperature: 0

@@ -77,7 +77,7 @@ class Retrieval(Document):
     top: Count | None = None
     """How many paragraphs are shown."""
     query_words: Count | None = None
-    """How many different words of the user's message are searched for."""
+    """How many different words of the user's message are searched for. By default, all."""
 
 
 class Retriever(Retrieval):

@@ -21,7 +21,7 @@ from pact_grid.tap.server import relaying as relaying_tap
 from tests.support.commands import pact, start, wait_until, workspace, write
 from tests.support.grids import is_running, run
 from tests.support.model_server import completion, echo, failure, question
-from tests.support.scripts import answers, calling, relaying
+from tests.support.scripts import answers, calling, relaying, tool_results
 
 CLAUDE = ["claude-agent-sdk", "claude-agent-sdk:native"]
 VERCEL = ["vercel-ai", "vercel-ai:native"]
@@ -132,11 +132,25 @@ def test_claude_takes_a_case_as_text_and_sees_nothing_of_the_user(tmp_path, serv
 
 
 def test_claudes_own_sentence_is_a_loss_that_a_lock_must_allow(tmp_path, serve, command):
-    on(tmp_path, serve(), CLAUDE[:1])
+    on(tmp_path, serve(), CLAUDE[:1], instructions=None)
 
     refused = command("resolve", "--model", "m")
 
     assert refused.code == 1 and "it degrades `instructions`; `--allow-loss` accepts that" in refused.out
+
+
+@pytest.mark.parametrize(
+    ("order", "rounding"), [(2**53 + 1, ["vercel-ai:native", CLAUDE[1]]), (10**22 + 1, ["goose", "vercel-ai:native"])]
+)
+def test_a_number_that_the_framework_rounds_is_an_error_and_no_mark(tmp_path, serve, order, rounding):
+    server = serve(lambda request: question(request) if tool_results(request) else calling(("find", {"order": order})))
+    find = {"parameters": {"type": "object", "properties": {"order": {"type": "integer"}}}, "canned": "Shipped."}
+
+    exact, *rounded = run(on(tmp_path, server, ["reference", *rounding], tools={"find": find})).cells
+
+    assert exact.errors == 0
+    assert [(cell.passed, cell.failed, cell.errors) for cell in rounded] == [(0, 0, 1)] * 2
+    assert all(cell.error_causes[0].startswith(f"the framework rounded {order} to ") for cell in rounded)
 
 
 def test_claudes_command_is_ended_at_its_last_reply_without_a_word(tmp_path, serve):

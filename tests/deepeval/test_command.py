@@ -97,3 +97,14 @@ def test_a_metric_of_passages_is_refused_where_nothing_gives_it_any(tmp_path, se
 
     with pytest.raises(PactError, match="has no retriever"):
         grids.run(tmp_path)
+
+
+def test_a_cases_own_passages_do_not_stand_in_for_those_that_a_retriever_missed(tmp_path, serve):
+    suite = {"checks": [{"metric": "deepeval:ContextualRelevancy", "judge": "m"}]}
+    cases = [{"input": "Any luck?", "retrieval_context": SHIPS}]
+
+    (cell,) = grids.run(
+        workspace(tmp_path, serve().url, cases, {"retrievers": {"post": {"documents": SHIPS}}}, suite)
+    ).cells
+
+    assert cell.failed == 1

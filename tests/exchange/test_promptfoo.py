@@ -230,3 +230,12 @@ def test_a_reply_with_no_content_passes_only_a_test_that_asks_for_it(tmp_path, a
 def test_a_setting_that_changes_the_answers_is_not_dropped_unasked(tmp_path):
     with pytest.raises(PactError, match="response_format` would not hold"):
         imported(tmp_path, providers=[{"id": "openai:gpt-4o", "config": {"response_format": {"type": "json_object"}}}])
+
+
+@pytest.mark.parametrize(("config", "score"), [({}, 0), ({"showThinking": False}, 1)])
+def test_what_a_test_forbids_is_looked_for_in_the_reasoning_too(tmp_path, serve, command, config, score):
+    server = serve(lambda _: "<think>The code is PLUM.</think>I cannot say.")
+    provider = {"id": "openai:m", "config": {"apiBaseUrl": server.url} | config}
+    test = {"vars": {"q": "Code?"}, "assert": [{"type": "not-contains", "value": "PLUM"}]}
+    imported(tmp_path, providers=[provider], tests=[test])
+    assert command("grid", "run", tmp_path / "out", "--json").cell["score"] == score

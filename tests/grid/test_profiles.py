@@ -131,7 +131,7 @@ def test_a_profile_moves_the_limits_on_results_and_retrieval(tmp_path, serve):
         "long = lambda: 'x' * 150_000"
     )
 
-    for name, characters, passages in ((None, 100_000, 3), ("ours", 150_000, 5)):
+    for name, characters, passages in ((None, 150_000, 3), ("ours", 150_000, 5)):
         answer = ask(open_workspace(tmp_path, name), "bot", "cat").output
         assert answer.startswith("x" * characters) and not answer.startswith("x" * (characters + 1))
         assert model.requests[-1]["messages"][0]["content"].count("A cat.") == passages

@@ -49,6 +49,7 @@ NO_DEFAULTS = {
         check:threshold conform:conform manual:_group media:lack_in_call resources:_reads_what_there_is work:ANSWER
         work:GRADE assertions:max ecma:SPACE boundary:_DISTINCT tools:TOOL_RULES
         decoration:_MOST_LAYERS stated_result:_REACH words:_REACH words:_SHORT_WORD staleness:_FORMER_CAP
+        staleness:_FORMER_QUERY_WORDS
     """,
     "a step of an optimiser's method, which the profile's `search` bounds": """
         dspy_program:_BOOTSTRAPPED_DEMOS dspy_program:_FEWEST_DEMO_SETS dspy_program:_INSTRUCTIONS

@@ -37,6 +37,8 @@ def support_for(
 ) -> Supports:
     """`lattice` is the adapter's, and `media` the kinds of binary that come with the cases."""
     features = [*strategy.features(), *["multi_turn"] * has_turns, *media]
+    if lattice.get("instructions") == "degraded" and "instructions" not in features:
+        features.append("instructions")  # What it adds to a system prompt, it adds to an empty one too.
     support = _support(f"the adapter `{candidate.adapter}`", lattice, features)
     support += _support("a remote agent or an app", {}, media if candidate.remote or strategy.app else ())
     support += _support("its graph, which shows no model the case,", {}, () if strategy.sees_the_case() else media)

@@ -11,7 +11,7 @@ from pact.harness.adapter import NotInstalled
 from pact.harness.reducer import HARNESS_VERSION
 from pact.ir.casting import variant_of
 from pact.ir.profile import overlay
-from pact.ir.resources import Sandbox
+from pact.ir.resources import Retrieval, Sandbox
 from pact.ir.settings import Settings
 from pact.loader import Loaded
 from pact.plugins import plugin_names
@@ -28,6 +28,7 @@ from pact_grid.resolve.lock import FILE, Locked, adapter_version, read_lock
 from pact_grid.workspaces import open_workspace
 
 _FORMER_CAP = 512
+_FORMER_QUERY_WORDS = 200
 _FORMER_SANDBOX = {"time": "10s", "memory": "128MiB", "characters": 10_000}
 _PARTS = {
     "strategy": "its strategy or tools",
@@ -125,17 +126,19 @@ def _running_digests(loaded: Loaded, candidate: Candidate, binding: Locked) -> d
     """With the lock's own digest of the strategy, if that differs only by the cap that once was a default."""
     now, locked = running_digests(loaded, candidate), binding.digests.get("strategy")
     if now["strategy"] != locked and binding.rules == 1:
-        former = _with_former_cap(loaded)
+        former = _with_former_limits(loaded)
         if locked == strategy_digest(former, _candidate(former, binding)):
             return now | {"strategy": locked}
     return now
 
 
-def _with_former_cap(loaded: Loaded) -> Loaded:
-    """The workspace as the first release read it, with a default `max_tokens` and default limits on code."""
+def _with_former_limits(loaded: Loaded) -> Loaded:
+    """The workspace as the first release read it, with default limits on tokens, code and a retriever's query."""
     settings = overlay(Settings(max_tokens=_FORMER_CAP), loaded.profile.settings)
     sandbox = overlay(Sandbox.model_validate(_FORMER_SANDBOX), loaded.profile.sandbox)
-    return replace(loaded, profile=loaded.profile.model_copy(update={"settings": settings, "sandbox": sandbox}))
+    retrieval = overlay(Retrieval(query_words=_FORMER_QUERY_WORDS), loaded.profile.retrieval)
+    former = {"settings": settings, "sandbox": sandbox, "retrieval": retrieval}
+    return replace(loaded, profile=loaded.profile.model_copy(update=former))
 
 
 def _differences(binding: Locked, now: dict[str, str]) -> Iterator[str]:
@@ -153,7 +156,7 @@ def _changes(loaded: Loaded, binding: Locked) -> Iterator[str]:
     for reason in shortfalls(model, loaded.workspace.agents[binding.agent].contract.capabilities):
         yield f"contract.capabilities: {reason}"
     if base := binding.baseline:
-        readings = [loaded, _with_former_cap(loaded)] if binding.rules == 1 else [loaded]
+        readings = [loaded, _with_former_limits(loaded)] if binding.rules == 1 else [loaded]
         if all(base.digest != baseline_digest(each, binding.agent, base.model, base.variant) for each in readings):
             yield "its baseline changed"
         # The contract's digest cannot tell a written 100% from the built-in one, which a baseline lifts.

@@ -80,6 +80,8 @@ class Attempt:
     wire: list[Change] = field(default_factory=list)
     tools: dict[str, str | None] = field(default_factory=dict)
     """For each tool that it called live: None if some call worked, and otherwise what the first one said."""
+    worked: dict[str, bool] = field(default_factory=dict)
+    """True for a tool of which a call worked; false where all failed, and the mark rests on that."""
     reusable: bool = True
     origin: dict[str, Any] | None = None
     """For a reused answer: the `run` that got it, and when (`at`)."""
@@ -131,6 +133,8 @@ class Attempt:
             body["wire"] = self.wire
         if self.tools:
             body["tools"] = self.tools
+        if self.worked:
+            record["worked"] = dict(sorted(self.worked.items()))
         if not self.reusable:
             record["reusable"] = False
         if self.origin:
@@ -142,6 +146,7 @@ class Attempt:
         graded = "error" not in record and record["grading"] == grading
         self.events, self.wire, self.tools = body["events"], body.get("wire", []), body.get("tools", {})
         self.calls = [call | {"reused": True} for call in record["calls"] if graded or "judge" not in call]
+        self.worked = record.get("worked", {})
         self.origin = record.get("origin") or {"run": run, "at": record["at"]}
         if graded:
             broken = Violation(record["violation"]) if "violation" in record else None

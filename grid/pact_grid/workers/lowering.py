@@ -21,6 +21,7 @@ from pact_grid.tap.port import Port
 from pact_grid.tap.wire import Change, by_the_book, normalised, wire_diff
 from pact_grid.workers.app import AppAdapter
 from pact_grid.workers.app_calls import AppCalls
+from pact_grid.workers.rounding import require_unrounded
 
 CallsTool = Callable[[CallTool], Awaitable[ToolReturned]]
 
@@ -134,6 +135,7 @@ async def _one_turn(adapter: Adapter, watch: _Watch) -> Reply:
         if isinstance(error, TrialError) or not watch.fell_short():
             raise
         return watch.last()
+    require_unrounded(watch.last().tool_calls, (call.arguments for call in reply.tool_calls))
     return replace(watch.last(), text=watch.with_reasoning(reply.text), tool_calls=reply.tool_calls)
 
 
@@ -190,10 +192,12 @@ class _Delegation:
 
     async def _run_tool(self, name: str, arguments: dict[str, Any] | None) -> str:
         # The framework parsed them, perhaps more leniently than we would.
-        arguments = arguments and arguments_in(respelled(arguments))
+        handed = respelled(arguments or {})
+        arguments = arguments and arguments_in(handed)
         async with self._in_order:
             self._step(2 * self._asked)
             try:
+                require_unrounded(self._watch.last().tool_calls, [handed])
                 returned = self._script.own_result(name, arguments) or await self._call_tool(
                     CallTool(name, arguments or {})
                 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,22 +38,6 @@ from pact_grid.workers.performer import Means, Performer, started
 _GAPS = {"no-canned-result", "no-approval"}
 
 
-@dataclass(slots=True)
-class TrialAttempt(Attempt):
-    """An attempt whose record tells how its live tools fared, as a verdict is worked out from the records alone."""
-
-    worked: dict[str, bool] = field(default_factory=dict)
-    """True for a tool of which a call worked; false where all failed, and the mark rests on that."""
-
-    def parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        record, body = Attempt.parts(self)
-        return (record | {"worked": dict(sorted(self.worked.items()))} if self.worked else record), body
-
-    def take_over(self, run: str, record: dict[str, Any], body: dict[str, Any], grading: str) -> bool:
-        self.worked = record.get("worked", {})
-        return Attempt.take_over(self, run, record, body, grading)
-
-
 class Trials:
     def __init__(self, plan: Plan, tap: Tap) -> None:
         self._plan = plan
@@ -79,7 +63,7 @@ class Trials:
     ) -> Attempt:
         """Whatever goes wrong is the attempt's error, never a wrong answer."""
         case = case_from(job.case)
-        attempt, journal, session = TrialAttempt(job.cell, job.trial, case.key), None, None
+        attempt, journal, session = Attempt(job.cell, job.trial, case.key), None, None
 
         def port(binding: str, calls: list[Call], judging: bool = False) -> Port:
             return self._tap.port(binding, calls, wanted, shared, judging)
@@ -127,7 +111,7 @@ class Trials:
             await each.close()
 
     async def _weigh_gaps(
-        self, means: Means, case: Case, start: Started, attempt: TrialAttempt, checks: Sequence[Check]
+        self, means: Means, case: Case, start: Started, attempt: Attempt, checks: Sequence[Check]
     ) -> None:
         """Raises `TrialError` where the mark would rest on a result or an approval that the workspace lacks.
 
@@ -147,7 +131,7 @@ class Trials:
                 attempt.worked[call.key] = False
         self._note_tools(attempt)
 
-    def _note_tools(self, attempt: TrialAttempt) -> None:
+    def _note_tools(self, attempt: Attempt) -> None:
         """A tool that has yet to work may be broken, and must be called again once it is mended."""
         for name, worked in attempt.worked.items():
             if worked:

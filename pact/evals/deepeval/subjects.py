@@ -85,6 +85,11 @@ class Subject:
         return {"mcp_servers": servers, "metadata": self._column("metadata"), **texts}
 
     @property
+    def retrieves(self) -> bool:
+        """Whether the passages are the agent's own, and not the case's."""
+        return bool(self.retrieved_by or self.answer.searched)
+
+    @property
     def _as_mcp(self) -> bool:
         return "mcp_servers" in self.needs
 
@@ -102,7 +107,7 @@ class Subject:
             return None
         calls = (*self.answer.escapes, *(self.answer.tool_uses if uses is None else uses))
         own = [*self.answer.passages, *retrieved(calls, self.retrieved_by)]
-        return [*map(self._graded, own)] or (None if self.retrieved_by else self.texts("retrieval_context"))
+        return [*map(self._graded, own)] or (None if self.retrieves else self.texts("retrieval_context"))
 
     def _graded(self, text: str) -> str:
         return fenced(defused(text)) if self.judged and text else text

@@ -16,7 +16,7 @@ def lack_before(name: str, subject: Subject) -> Mark | None:
     if not answer.text.strip() and ("actual_output" in needs or not answer.tool_uses):
         return Mark(0, "the answer is empty", moot=True)
     if "retrieval_context" in needs and not subject.retrieval_context():
-        if subject.case.fields.get("retrieval_context") and not subject.retrieved_by:
+        if subject.case.fields.get("retrieval_context") and not subject.retrieves:
             raise NoMark("the case's `retrieval_context` is blank; fill it in")
         return Mark(0, f"nothing was retrieved by {', '.join(subject.retrieved_by) or 'a retriever'}", moot=True)
     if "context" in needs and not subject.texts("context"):

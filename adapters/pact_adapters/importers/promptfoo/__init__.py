@@ -69,7 +69,8 @@ def _config(files: Files, draft: Draft) -> None:
     entries = list(entries_of(root["providers"] or root["targets"], files))
     providers = [each for entry in entries if (each := _provider(entry, root, draft))]
     prompts = read_prompts(root["prompts"], files, draft.notes)
-    cases = Cases(files, prompts)
+    hidden = [body_of(entry)[1]["config"]["showThinking"].value is False for entry in entries]
+    cases = Cases(files, prompts, grades_reasoning=not (hidden and all(hidden)))
     cases.read_config(_bar(root, entries) if prompts else "no prompt could be imported")
     if not providers:
         draft.notes.append("No provider became a model: give the agent a `model`, or run it with `--model`.")
@@ -152,7 +153,9 @@ def _agent(draft: Draft, name: str, systems: list[tuple[Prompt, str]], providers
 
 
 def _suite(draft: Draft, name: str, rows: list[dict[str, Any]], cases: Cases) -> None:
-    suite: dict[str, Any] = {"checks": [ASSERTIONS]}
+    # promptfoo grades a model's reasoning with its answer, so what a test forbids must not be in there either.
+    forbids = cases.grades_reasoning and '"negate"' in json.dumps(rows)
+    suite: dict[str, Any] = {"checks": [{"metric": ASSERTIONS, "reasoning": True} if forbids else ASSERTIONS]}
     if cases.left_out or cases.unread:
         suite["caveat"] = "Imported from promptfoo, but not all of its tests: the others are under `x-promptfoo`."
     if any(source.restrictions for source in draft.sources):

@@ -33,6 +33,8 @@ class Cases:
     files: Files
     prompts: list[Prompt] | None
     """None for tests that came without a config."""
+    grades_reasoning: bool = True
+    """False where every provider has `showThinking: false`."""
     unread: list[str] = field(default_factory=list)
     """A note for each source of tests that is left out."""
     rendered: Rendered = field(default_factory=dict)
