@@ -59,6 +59,14 @@ def test_a_retriever_shows_the_best_paragraphs_of_a_folder(tmp_path, asked):
     assert server.requests[0]["messages"][0]["content"].endswith("may help:\n\n[hours.md] We open at 9.")
 
 
+def test_a_retriever_searches_to_the_end_of_a_long_message(asked):
+    preamble = " ".join(f"word{number}" for number in range(3000))
+
+    _, server = asked(echo, f"{preamble} Dogs?", {"retrievers": {"faq": {"documents": "Open at 9.\n\nNo dogs."}}})
+
+    assert server.requests[0]["messages"][0]["content"].endswith("may help:\n\nNo dogs.")
+
+
 def test_a_guardrail_stops_an_input_before_any_model_sees_it(asked):
     guard = {"at": "input", "when": "text contains 'PIN'"}
 

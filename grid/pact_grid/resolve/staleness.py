@@ -123,7 +123,7 @@ def _candidate(loaded: Loaded, binding: Locked) -> Candidate:
 
 
 def _running_digests(loaded: Loaded, candidate: Candidate, binding: Locked) -> dict[str, str]:
-    """With the lock's own digest of the strategy, if that differs only by the cap that once was a default."""
+    """With the lock's own digest of the strategy, if that differs only by limits that once were defaults."""
     now, locked = running_digests(loaded, candidate), binding.digests.get("strategy")
     if now["strategy"] != locked and binding.rules == 1:
         former = _with_former_limits(loaded)
