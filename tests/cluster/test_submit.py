@@ -56,7 +56,7 @@ def test_a_run_is_submitted_followed_fetched_and_reported_and_the_next_reuses_it
     assert other.log(fetched.json["run"]).read_bytes() == log.read_bytes()
 
     again = cluster.submit(tmp_path, "--json", "--model", "m", "--set", f"stop={stop}", "--gate")
-    assert (again.code, again.json["model_calls"], again.cell["score"], len(server.requests)) == (1, 0, 0.5, 40)
+    assert (again.code, again.json["model_calls"], again.cell["score"], len(server.requests)) == (1, 1, 0.5, 40 + 1)
 
 
 def test_a_cancelled_run_keeps_its_trials_and_resumes_on_the_cluster(cluster, tmp_path, serve):

@@ -135,3 +135,15 @@ def test_a_providers_answers_belong_to_its_base_url_and_its_served_model(tmp_pat
     monkeypatch.setenv("OPENAI_BASE_URL", first.url)
     with pytest.raises(PactError, match="other-server"):
         resume(tmp_path)
+
+
+@pytest.mark.parametrize("withheld", [[], ["--disclosure", "hash-only"]])
+def test_a_run_with_a_probe_verifies(tmp_path, serve, command, withheld):
+    run(workspace(tmp_path, serve().url, cases=2))
+    again = run(tmp_path)
+    command("keygen", "-o", "key")
+
+    assert command("seal", again.run, "--key", "key", "-o", "run.zip", *withheld).code == 0
+
+    found = command("verify", "run.zip", "--trust", "key.pub", "--json").json
+    assert (found["integrity"], found["adoption"]) == ("ok", "unverifiable" if withheld else "trusted")

@@ -40,7 +40,7 @@ def test_writing_one_asks_nothing_again_and_puts_no_text_in_a_record(tmp_path, s
 
     after = run(workspace(tmp_path, url, 40, suite={"caveat": CAVEAT}))
 
-    assert (after.model_calls, command("resolve", "--check").code) == (0, 0)
+    assert (after.model_calls, command("resolve", "--check").code) == (1, 0)
     assert "refund" not in json.dumps(records(tmp_path, "plan"))
     found = command("diff", before, after.run, "--gate", "--json")
     assert (found.code, [(edit["path"], edit["after"]) for edit in found.json["changes"]]) == (0, [("caveat", CAVEAT)])
