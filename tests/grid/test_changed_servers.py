@@ -137,7 +137,7 @@ def test_a_providers_answers_belong_to_its_base_url_and_its_served_model(tmp_pat
         resume(tmp_path)
 
 
-@pytest.mark.parametrize("withheld", [[], ["--disclosure", "hash-only"]])
+@pytest.mark.parametrize("withheld", [[], ["--retention", "hash-only"]])
 def test_a_run_with_a_probe_verifies(tmp_path, serve, command, withheld):
     run(workspace(tmp_path, serve().url, cases=2))
     again = run(tmp_path)

@@ -46,7 +46,7 @@ class _Work:
 
 def run_records(log: Path) -> list[dict[str, Any]]:
     history = History(log)
-    work = [_Work() for _ in history.cells]
+    work = [_Work() for _ in history.plan.cells]
     for entry in history.entries():
         if entry.record["type"] == "attempt":
             work[entry.record["cell"]].add(entry.record)
