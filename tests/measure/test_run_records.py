@@ -51,7 +51,10 @@ def test_a_record_says_what_ran_and_names_neither_host_nor_user_nor_path(tmp_pat
     assert [part["name"] for part in served["manifests"]["tokenizer"]] == ["tokenizer_config.json"]
     assert all(served["digests"].values()) and hosted["digests"]["weights"] is None
     assert served["digests"]["prompt"] == hosted["digests"]["prompt"]
-    assert (served["decoding"]["temperatureMicros"], served["decoding_unset"]) == (250_000, ["seed", "top_p"])
+    assert (served["decoding"]["temperatureMicros"], served["decoding_unset"]) == (
+        250_000,
+        ["seed", "top_p", "max_tokens"],
+    )
     assert [each["hardware"]["measurementMethod"] for each in records] == ["measured-peak-rss", "not-claimed"]
     assert [each["attempts"]["retries"] for each in records] == [0, 1]
     assert served["benchmark"]["cases_among_examples"] == 1
