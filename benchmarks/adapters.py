@@ -25,10 +25,10 @@ from pact.harness.reducer import Reducer
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, built_in_graph
 from pact.plugins import load_plugin
-from pact_grid.plan.cells import Binding, Cell
-from pact_grid.privacy import go_quiet
+from pact_grid.isolation.privacy import disable_telemetry
+from pact_grid.protocol.plan import Binding, Cell
 from pact_grid.tap.tap import Tap
-from pact_grid.workers.lowering import Lowerings
+from pact_grid.workers.adapter_pool import AdapterPool
 
 ROUNDS, ROUND_SECONDS, LEAST_TURNS = 15, 0.05, 4
 TURN = Turn(({"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": QUESTION}), {})
@@ -69,7 +69,7 @@ async def measure(name: str, endpoint: Endpoint) -> list[dict[str, float]]:
     framework, native = name.removesuffix(NATIVE), name.endswith(NATIVE)
     binding = Binding(model="echo", endpoint=endpoint.url, concurrency=1, worker_concurrency=1, timeout=60, retries=0)
     strategy = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=Settings())
-    tap, lowerings, reducer = Tap({"echo": binding}, {}, False, lambda: None), Lowerings(Path()), Reducer(strategy)
+    tap, lowerings, reducer = Tap({"echo": binding}, {}, False, lambda: None), AdapterPool(Path()), Reducer(strategy)
     tap.lines["echo"].gate.resize(1)
     cell = Cell.model_construct(adapter=name)
 
@@ -117,7 +117,7 @@ async def main(endpoint: Endpoint) -> dict[str, list[dict[str, float]]]:
 
 
 if __name__ == "__main__":
-    go_quiet()
+    disable_telemetry()
     warnings.filterwarnings("ignore", "Resolved model mismatch")
     with echo_endpoint() as served:
         report(asyncio.run(main(served)))

@@ -18,12 +18,21 @@ from benchmarks.task import echo_cases, scratch, write_workspace
 from pact.verdicts.tally import Outcome, Tally
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
-from pact_grid.plan.cells import Plan
-from pact_grid.runs import run_grid
-from pact_grid.store.log import Entry, encode, read_log
+from pact_grid.protocol.messages import (
+    JOBS,
+    RESULTS,
+    TrialJob,
+    TrialResult,
+    WorkerRequest,
+    WorkerResponse,
+    pack,
+    unpack,
+)
+from pact_grid.protocol.plan import Plan
+from pact_grid.protocol.quota import TapUsage, Traffic
+from pact_grid.runlog.chain import LogEntry, encode, read_log
+from pact_grid.runner.runs import run_grid
 from pact_grid.store.store import Store
-from pact_grid.tap.terms import Traffic, Usage
-from pact_grid.workers.messages import JOBS, RESULTS, Delivery, Job, Order, Result, pack, unpack
 from pact_grid.workers.worker import Worker
 from pact_grid.workspaces import open_workspace
 
@@ -45,35 +54,36 @@ class Clock(Progress):
             self.ticks.append((done, time.monotonic(), time.process_time()))
 
 
-def real_attempt() -> Entry:
+def real_attempt() -> LogEntry:
     with echo_endpoint() as endpoint, scratch() as folder:
         store = Store(folder / ".pact")
         run = run_grid(open_workspace(write_workspace(folder, endpoint.url, echo_cases(1))), store).run
         return next(entry for entry in read_log(store.log(run)) if entry.record["type"] == "attempt")
 
 
-def instant_worker(attempt: Entry, batch: int) -> Any:
+def instant_worker(attempt: LogEntry, batch: int) -> Any:
     class Instant(Worker):
         held: deque[tuple[Any, ...]] = deque()
 
-        async def exchange(self, order: Order) -> Delivery:
+        async def exchange(self, order: WorkerRequest) -> WorkerResponse:
             self.held += unpack(order.jobs, JOBS)
             if not self.held:
                 await asyncio.sleep(order.wait)
-            jobs = [Job(*self.held.popleft()) for _ in range(min(batch, len(self.held)))]
+            jobs = [TrialJob(*self.held.popleft()) for _ in range(min(batch, len(self.held)))]
             entries = (encode(attempt.record | {"trial": job.trial}, attempt.body) for job in jobs)
             results = [
-                Result(job.cell, job.trial, Outcome.PASSED, entry) for job, entry in zip(jobs, entries, strict=True)
+                TrialResult(job.cell, job.trial, Outcome.PASSED, entry)
+                for job, entry in zip(jobs, entries, strict=True)
             ]
-            return Delivery(pack(results, RESULTS), Usage({"echo": Traffic(answered=len(results))}))
+            return WorkerResponse(pack(results, RESULTS), TapUsage({"echo": Traffic(answered=len(results))}))
 
     return Instant
 
 
-def measure(address: str, attempt: Entry, batch: int, trials: int) -> tuple[float, float, float]:
+def measure(address: str, attempt: LogEntry, batch: int, trials: int) -> tuple[float, float, float]:
     """Results a second: by the clock, by the coordinator's CPU in all threads, and in the pass that makes tables."""
     clock = Clock()
-    with scratch() as folder, patch("pact_grid.cluster.ray_site.WorkerActor", instant_worker(attempt, batch)):
+    with scratch() as folder, patch("pact_grid.cluster.ray_executor.WorkerActor", instant_worker(attempt, batch)):
         write_workspace(folder, "http://127.0.0.1:9/v1", echo_cases(trials), WORKERS * batch)
         options = Options(ray=address, workers=WORKERS)
         report = run_grid(open_workspace(folder), Store(folder / ".pact"), options=options, progress=clock)

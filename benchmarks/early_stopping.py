@@ -9,7 +9,7 @@ from benchmarks.endpoint import Endpoint, echo_endpoint
 from benchmarks.measuring import Targets, print_table, require
 from benchmarks.task import scratch, write_workspace
 from pact.verdicts.tally import Outcome, Tally
-from pact_grid.runs import run_grid
+from pact_grid.runner.runs import run_grid
 from pact_grid.store.store import Store
 from pact_grid.workspaces import open_workspace
 

@@ -13,7 +13,7 @@ from pact.evals.cases import case_from
 from pact.harness.events import CallModel, Started
 from pact.harness.reducer import Reducer, State
 from pact_grid.engines.host import EngineHost
-from pact_grid.store.history import History
+from pact_grid.results.history import History
 
 ROUNDS = 3
 """The clients take turns, since one pass can differ from the next by a fifth."""

@@ -9,7 +9,7 @@ import yaml
 from benchmarks.measuring import PACT, print_table, require, timed
 from benchmarks.task import scratch
 from pact.verdicts.paired import compare
-from pact_grid.store.history import History
+from pact_grid.results.history import History
 
 _BUILT_IN = ("direct", "self-consistency", "reflexion", "plan-and-execute")
 

@@ -15,7 +15,7 @@ from pact.ir.graph import Graph
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, built_in_graph
 from pact.ir.tool import Function
-from pact_grid.store.log import read_log
+from pact_grid.runlog.chain import read_log
 
 SIZES = (100, 1000, 10_000)
 ROUNDS = 5

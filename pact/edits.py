@@ -13,7 +13,7 @@ from pact.errors import refusal
 ORIGINALS = ".originals"
 
 
-class Edit:
+class FileTransaction:
     def __init__(self, undo: ExitStack) -> None:
         self._undo = undo
         self.originals: list[Path] = []
@@ -71,11 +71,11 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 @contextmanager
-def editing() -> Iterator[Edit]:
+def editing() -> Iterator[FileTransaction]:
     """An error or an interrupt undoes every change. So load the workspace again before leaving it."""
     try:
         with ExitStack() as undo:
-            yield (edit := Edit(undo))
+            yield (edit := FileTransaction(undo))
             undo.pop_all()
         for path in edit.removed:
             with suppress(OSError):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from pact_grid import cli
-from pact_grid.tap import line
+from pact_grid.tap import model_client as line
 from pact_hardware.ceiling import NoCeiling, prove_ceilings_hold
 from tests.support import stand_in_engine
 from tests.support.commands import Finished

@@ -77,7 +77,7 @@ class FrameworkAgent(_Bridged):
         return text
 
 
-class Malformed:
+class MalformedArguments:
     """Keeps arguments that are no JSON object from a framework, which would stop, guess, or send them back as they
     are to a server that refuses them."""
 

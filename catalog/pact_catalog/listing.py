@@ -11,7 +11,7 @@ from pact_catalog.hosted import described, models_of, providers
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogRow:
     id: str
     model: Model
     """With what LiteLLM's table knows of it."""
@@ -48,18 +48,18 @@ def hosted_by(names: Iterable[str], flag: str) -> list[str]:
 
 def list_models(
     catalog: Mapping[str, Model], where: str | None = None, strict: bool = False, hosts: Sequence[str] = ()
-) -> list[Entry]:
+) -> list[CatalogRow]:
     """The catalogue's models, then those of the providers `hosts`."""
     if where is not None:
         read_where(catalog, where)
     names = dict.fromkeys((*catalog, *hosted_by(hosts, "--provider")))
-    return [Entry(name, described(catalog[name]), shortfalls(catalog[name], where, strict)) for name in names]
+    return [CatalogRow(name, described(catalog[name]), shortfalls(catalog[name], where, strict)) for name in names]
 
 
-def find_model(catalog: Mapping[str, Model], name: str, where: str | None = None, strict: bool = False) -> Entry:
+def find_model(catalog: Mapping[str, Model], name: str, where: str | None = None, strict: bool = False) -> CatalogRow:
     if name not in catalog:
         known = [*catalog, *models_of(name.partition("/")[0])] if "/" in name else catalog
         raise refusal("ID", f"unknown model `{name}`", "unknown-model", suggestion(name, known))
     if where is not None:
         read_where(catalog, where)
-    return Entry(name, described(catalog[name]), shortfalls(catalog[name], where, strict))
+    return CatalogRow(name, described(catalog[name]), shortfalls(catalog[name], where, strict))

@@ -10,7 +10,7 @@ from typing import Any
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.plan.matrix import Selection
-from pact_grid.report.model import Report
+from pact_grid.results.report import Report
 from pact_grid.store.sql import query
 from pact_grid.store.store import Store
 from pact_grid.workspaces import open_workspace, store_path
@@ -54,7 +54,7 @@ def run(
     store: str | Path | None = None,
 ) -> Results:
     """As `pact grid run`. Raises `PactError` for bad input; a run that was cut short has `report.finished` false."""
-    from pact_grid.runs import run_grid
+    from pact_grid.runner.runs import run_grid
 
     kept = _store(workspace, store)
     selection = Selection(_names(agents), _names(variants), _names(models), _names(adapters), (), engine, fresh=fresh)

@@ -15,7 +15,7 @@ from pact_hardware.gpus import Gpu, visible_gpus
 
 
 @dataclass(frozen=True)
-class Host:
+class HostResources:
     cpus: int
     available_memory: int
     """Free memory and the page cache, within the container's limit."""
@@ -27,11 +27,11 @@ def platform_name() -> str:
     return f"{platform.system()}-{platform.machine()}".lower()
 
 
-def probe_host(process: Path = SELF) -> Host:
+def probe_host(process: Path = SELF) -> HostResources:
     """`process` is the folder of `/proc` that says which cgroups limit us."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     memory = psutil.virtual_memory().available
-    return Host(min([cpus, *_cpu_limits(process)]), min([memory, *_memory_left(process)]), visible_gpus())
+    return HostResources(min([cpus, *_cpu_limits(process)]), min([memory, *_memory_left(process)]), visible_gpus())
 
 
 def _cpu_limits(process: Path) -> Iterator[int]:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import psutil
 
 from pact_hardware.gpus import gpu_memory_of
-from pact_hardware.marks import Marks, marks_of, newest_pid
+from pact_hardware.process_memory import ProcessMemory, memory_of, newest_pid
 
 INTERVAL = 0.02
 _SEARCH_EVERY = 0.25
@@ -27,7 +27,7 @@ _SLACK = 1.02
 
 
 @dataclass(frozen=True)
-class Peak:
+class PeakMemory:
     rss_bytes: int
     gpu_bytes: int | None
     """0 for an engine on CPUs; None where it is on a GPU whose memory could not be read."""
@@ -36,20 +36,20 @@ class Peak:
     def total(self) -> int | None:
         return None if self.gpu_bytes is None else self.rss_bytes + self.gpu_bytes
 
-    def joined(self, other: "Peak | None") -> "Peak":
+    def joined(self, other: "PeakMemory | None") -> "PeakMemory":
         if other is None:
             return self
         gpu = None if self.gpu_bytes is None or other.gpu_bytes is None else max(self.gpu_bytes, other.gpu_bytes)
-        return Peak(max(self.rss_bytes, other.rss_bytes), gpu)
+        return PeakMemory(max(self.rss_bytes, other.rss_bytes), gpu)
 
 
-def together(peaks: list[Peak]) -> Peak:
+def together(peaks: list[PeakMemory]) -> PeakMemory:
     """Of engines that are loaded side by side. Each counts their one worker, so this errs on the high side."""
     gpus = [peak.gpu_bytes for peak in peaks if peak.gpu_bytes is not None]
-    return Peak(sum(peak.rss_bytes for peak in peaks), sum(gpus) if len(gpus) == len(peaks) else None)
+    return PeakMemory(sum(peak.rss_bytes for peak in peaks), sum(gpus) if len(gpus) == len(peaks) else None)
 
 
-class Meter:
+class MemoryMeter:
     """Runs from when it is made until `stop`."""
 
     def __init__(self, root: int, on_gpu: bool, interval: float = INTERVAL) -> None:
@@ -69,20 +69,20 @@ class Meter:
         """Adds a worker on this machine. What the engine took while loading counts in every later reading."""
         self._sample()
         with self._lock:
-            if marks := marks_of(pid := pid or os.getpid()):
+            if marks := memory_of(pid := pid or os.getpid()):
                 if self._worker is None:
                     self._loading = self._rss + marks.resident
                 # What it held before it came here does not count.
                 self._worker, self._marks[pid] = pid, marks.highest
 
-    def read(self) -> Peak:
+    def read(self) -> PeakMemory:
         """The peak since the last reading."""
         self._sample()
         with self._lock:
-            peak, self._rss = Peak(max(self._rss, self._loading), self._gpu), 0
+            peak, self._rss = PeakMemory(max(self._rss, self._loading), self._gpu), 0
         return peak
 
-    def reap(self, wait: bool = True) -> tuple[int, Peak] | None:
+    def reap(self, wait: bool = True) -> tuple[int, PeakMemory] | None:
         """For a root that is our child: its exit code and the last reading, or None while it runs.
 
         The kernel then tells the highest mark of any descendant that was waited for. If no process was seen to
@@ -94,9 +94,9 @@ class Meter:
         self.stop()
         peak, highest = self.read(), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         # A child starts out with the mark of the process that made it.
-        ours = marks_of(os.getpid())
+        ours = memory_of(os.getpid())
         unseen = highest * (highest > _SLACK * max(self._largest, ours.highest if ours else 0))
-        return os.waitstatus_to_exitcode(status), Peak(peak.rss_bytes + unseen, peak.gpu_bytes)
+        return os.waitstatus_to_exitcode(status), PeakMemory(peak.rss_bytes + unseen, peak.gpu_bytes)
 
     def stop(self) -> None:
         self._stopped.set()
@@ -110,7 +110,7 @@ class Meter:
             now = time.monotonic()
             self._find_children(now)
             pids = {*self._born, *filter(None, [self._worker])}
-            seen = {pid: marks for pid in pids if (marks := marks_of(pid))}
+            seen = {pid: marks for pid in pids if (marks := memory_of(pid))}
             self._born = {pid: born for pid, born in self._born.items() if pid in seen}
             held = (
                 marks.resident if marks.highest == self._marks.get(pid) else marks.highest
@@ -121,7 +121,7 @@ class Meter:
             self._marks = {pid: marks.highest for pid, marks in seen.items()}
             self._largest = max([self._largest, *self._marks.values()])
 
-    def _is_copy(self, pid: int, seen: dict[int, Marks], now: float) -> bool:
+    def _is_copy(self, pid: int, seen: dict[int, ProcessMemory], now: float) -> bool:
         """Between `fork` and `exec`, a child shows all its parent's pages as its own."""
         parent = seen.get(seen[pid].parent)
         return parent is not None and parent.mapped == seen[pid].mapped and now - self._born.get(pid, 0) < _YOUNG
@@ -132,7 +132,7 @@ class Meter:
         if now - self._searched < _SEARCH_EVERY and 0 <= self._newest - last <= _MOST_NEW_PIDS:
             # The one before, too: its process may not have been listed yet.
             for pid in range(last, self._newest + 1):
-                if pid not in self._born and (marks := marks_of(pid)) and marks.parent in self._born:
+                if pid not in self._born and (marks := memory_of(pid)) and marks.parent in self._born:
                     self._born[pid] = now
             return
         self._searched = now

@@ -12,7 +12,7 @@ from pydantic import Field, StrictBool, ValidationError, field_validator, model_
 from pact.evals.cases import Case
 from pact.evals.check import Check, ColumnKind, Mark, Objection, quoted
 from pact.evals.ecma import SPACE, compiled, units
-from pact.evals.json_search import STRICT, Unreadable, objects_in
+from pact.evals.json_search import STRICT, AmbiguousJson, objects_in
 from pact.harness.events import Answer
 from pact.ir.document import Document, Names, invalid
 from pact.ir.json_schema import Schema, schema_fault
@@ -85,13 +85,13 @@ class Assertion(Document):
         if reasoning and self.negate and self.kind in _SEARCHING and self._holds(reasoning):
             return Mark(0, f"`{self.kind}` holds of the model's reasoning, and must not", False)
         if self.group is not None:
-            return _together(self.group, self.threshold, text, reasoning)
+            return _mark_group(self.group, self.threshold, text, reasoning)
         if self.negate and not text.strip():
             return Mark(0, "an empty answer passes no negated assertion", False)
         try:
             if self._holds(text) != self.negate:
                 return Mark(1, "", True)
-        except (Unreadable, RecursionError):
+        except (AmbiguousJson, RecursionError):
             return Mark(0, "the answer has braces that cannot be read as JSON", False, moot=True)
         wanted = json.dumps(self.data()[self.kind], ensure_ascii=False)[:200]
         return Mark(0, f"`{self.kind}` {wanted} {'holds, and must not' if self.negate else 'does not hold'}", False)
@@ -129,7 +129,7 @@ class Assertion(Document):
 _KINDS = tuple(name for name in Assertion.model_fields if name not in (*_MODIFIERS, "negate", "weight"))
 
 
-def _together(members: tuple[Assertion, ...], threshold: float | None, text: str, reasoning: str) -> Mark:
+def _mark_group(members: tuple[Assertion, ...], threshold: float | None, text: str, reasoning: str) -> Mark:
     earned = weight = 0.0
     reasons, moot = [], False
     for member in members:
@@ -195,5 +195,7 @@ class Assertions(Check):
     def mark(self, case: Case, answer: Answer) -> Mark:
         members = tuple(_parsed(json.dumps(entry)) for entry in case.fields[ASSERTIONS])
         reasoning = "\n".join(answer.reasoning) if self.reasoning else ""
-        score, reason, passed, moot = _together(members, None, answer.text, reasoning) if members else Mark(1, "", True)
+        score, reason, passed, moot = (
+            _mark_group(members, None, answer.text, reasoning) if members else Mark(1, "", True)
+        )
         return Mark(score, "" if passed else f"{reason[:600]}; got {quoted(answer.text)}", passed, moot)

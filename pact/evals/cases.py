@@ -84,7 +84,7 @@ class Spool:
 
 
 @dataclass
-class Facts:
+class _CaseSetStats:
     has_splits: bool = False
     has_turns: bool = False
     characters: int = 0
@@ -99,7 +99,7 @@ class Facts:
 class CaseSet:
     """A suite's cases. By position it holds those that are scored, in the order that every cell shares."""
 
-    def __init__(self, spool: Spool, order: "array[int]", digest: str, facts: Facts) -> None:
+    def __init__(self, spool: Spool, order: "array[int]", digest: str, facts: _CaseSetStats) -> None:
         self._spool = spool
         self.numbers = order
         """By position, each scored case's number among all that are written."""
@@ -146,7 +146,7 @@ class CaseSetBuilder:
         self._ids: set[str] = set()
         self._ranks = [array("Q") for _ in range(256)]
         """By their first byte, so that sorting never turns all of them into objects at once."""
-        self._facts = Facts()
+        self._facts = _CaseSetStats()
 
     @property
     def count(self) -> int:

@@ -12,7 +12,7 @@ from pact.loader.yaml_nodes import scalar
 MAX_SEARCHED = 50_000
 
 
-class Unreadable(Exception):
+class AmbiguousJson(Exception):
     """Other readers might take what comes next for an object, or might not."""
 
 
@@ -30,7 +30,7 @@ _LOOSE = re.compile(rf"(?:(?:{_QUOTED}|{_WORDS})(?=:[ ]|[ \n]*+[,\]}}])|(?<=[\w\
 
 
 def objects_in(text: str) -> Iterator[Any]:
-    """The outermost ones, in order. The last may lack its closing braces. Raises `Unreadable` where it must stop."""
+    """The outermost ones, in order. The last may lack its closing braces. Raises `AmbiguousJson` where it must stop."""
     start = text.find("{")
     while start >= 0:
         try:
@@ -38,7 +38,7 @@ def objects_in(text: str) -> Iterator[Any]:
         except (ValueError, RecursionError):
             found, end = _loose(text, start)
         if end > MAX_SEARCHED and text[:start].strip() + text[end:].strip():
-            raise Unreadable
+            raise AmbiguousJson
         yield found
         start = text.find("{", end)
 
@@ -56,11 +56,11 @@ def _loose(text: str, start: int) -> tuple[Any, int]:
         or block.count("{") + block.count("[") > 40
         or not _LOOSE.fullmatch(block)
     ):
-        raise Unreadable
+        raise AmbiguousJson
     try:
         return _value(yaml.compose(block, yaml.CSafeLoader)), end
     except yaml.YAMLError:
-        raise Unreadable from None
+        raise AmbiguousJson from None
 
 
 def _value(node: Any) -> Any:
@@ -70,5 +70,5 @@ def _value(node: Any) -> Any:
         return node.value if node.style else scalar(node.value)
     pairs = [(_value(key), _value(value)) for key, value in node.value]
     if not all(isinstance(key, str) for key, _ in pairs):
-        raise Unreadable
+        raise AmbiguousJson
     return dict(pairs)

@@ -47,7 +47,7 @@ def _words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", text)).casefold()
 
 
-def _said(error: ValueError) -> str:
+def _error_text(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     return "; ".join(f"`{'.'.join(map(str, each['loc'])) or 'the reply'}`: {each['msg']}" for each in error.errors())
@@ -87,7 +87,7 @@ class Judge:
             try:
                 return read(text)
             except ValueError as error:
-                fault = f"could not be read: {' '.join(_said(error).split())[:160]}"
+                fault = f"could not be read: {' '.join(_error_text(error).split())[:160]}"
                 again = f"Your reply {fault}. Reply again, with only the JSON that was asked for."
                 messages = [*messages[:2], {"role": "assistant", "content": text}, {"role": "user", "content": again}]
         raise TrialError("judge", f"the reply of the judge `{self.model}` {fault}")

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, StrictBool
 from pact.evals.cases import Case
 from pact.evals.check import ColumnKind, JudgedCheck, Mark, Objection
 from pact.evals.judge import SAYS_NOTHING, Judge, fenced, says_nothing
-from pact.evals.tool_checks import Expected
+from pact.evals.tool_checks import ExpectedCall
 from pact.harness.events import Answer, ToolUse
 from pact.harness.thread import result_text
 from pact.ir.document import Prose
@@ -28,7 +28,7 @@ class _Ruling(BaseModel):
 
 def _shown(use: ToolUse) -> str:
     """A call and its result, each in a fence of its own, so that a result cannot pass for another call."""
-    call = fenced(str(Expected(use.name, use.arguments or {})))
+    call = fenced(str(ExpectedCall(use.name, use.arguments or {})))
     return (
         f"{call}\nwas not run" if use.result is None else f"{call}\ngave\n{fenced(result_text(use.result, use.failed))}"
     )

@@ -111,7 +111,7 @@ def possible_results(answer: str, question: str) -> list[Numeral]:
     numerals = [each for each in numerals_in(text) if not _precedes(_DENIED, text, each)]
     if len({(each.value, each.partial) for each in numerals}) <= 1:
         return numerals[-1:]
-    return [mention.numeral for mention in _Reading(text, numerals, plain(question)).results()]
+    return [mention.numeral for mention in _AnswerParser(text, numerals, plain(question)).results()]
 
 
 def _without_references(text: str) -> str:
@@ -131,7 +131,7 @@ def _keeping(mentions: Sequence[_Mention], wanted: Callable[[_Mention], object])
     return [*filter(wanted, mentions)] or mentions
 
 
-class _Reading:
+class _AnswerParser:
     """One answer with several numbers, read beside its question."""
 
     def __init__(self, text: str, numerals: list[Numeral], question: str) -> None:

@@ -23,7 +23,7 @@ from pact.ir.resources import Memory
 EXPECTED_TOOLS = "expected_tools"
 
 
-class Expected(NamedTuple):
+class ExpectedCall(NamedTuple):
     name: str
     arguments: dict[str, Any]
 
@@ -31,19 +31,19 @@ class Expected(NamedTuple):
         return f"{self.name}({as_text(self.arguments or None)})"
 
 
-def expected_tools(case: Case) -> list[Expected]:
+def expected_tools(case: Case) -> list[ExpectedCall]:
     """Each entry is a name, names parted by commas, or `{name, arguments}`. Raises ValueError."""
     found = []
     for entry in case.fields.get(EXPECTED_TOOLS, ()):
         if isinstance(entry, str):
-            found += [Expected(name.strip(), {}) for name in entry.split(",") if name.strip()]
+            found += [ExpectedCall(name.strip(), {}) for name in entry.split(",") if name.strip()]
         elif (
             isinstance(entry, dict)
             and entry.keys() <= {"name", "arguments"}
             and isinstance(entry.get("name"), str)
             and isinstance(entry.get("arguments", {}), dict)
         ):
-            found.append(Expected(entry["name"], entry.get("arguments", {})))
+            found.append(ExpectedCall(entry["name"], entry.get("arguments", {})))
         else:
             raise ValueError(f"`{EXPECTED_TOOLS}` holds {as_text(entry)[:80]}")
     return found
@@ -66,22 +66,22 @@ class ToolCheck(Check):
             raise invalid(f"`{self.metric}` forbids only the calls that it is given", "remove `allow_other_calls`")
         return self
 
-    def own(self) -> list[Expected]:
+    def own(self) -> list[ExpectedCall]:
         """What the check itself expects of every case. Without any, each case's `expected_tools` holds."""
         raise NotImplementedError
 
     def reads_tool_calls(self) -> bool:
         return True
 
-    def wanted(self, case: Case) -> list[Expected]:
+    def wanted(self, case: Case) -> list[ExpectedCall]:
         return self.own() or expected_tools(case)
 
-    def uses(self, wanted: list[Expected], answer: Answer) -> list[ToolUse]:
+    def uses(self, wanted: list[ExpectedCall], answer: Answer) -> list[ToolUse]:
         """Reading a skill and keeping notes touch nothing outside the trial, and count only where they are expected."""
         unasked = _inner_tools(answer) - {call.name for call in wanted}
         return [use for use in answer.tool_uses if use.name not in unasked]
 
-    def unless_surplus(self, wanted: list[Expected], answer: Answer) -> Mark:
+    def unless_surplus(self, wanted: list[ExpectedCall], answer: Answer) -> Mark:
         """The mark of an answer that has made every expected call."""
         negated, uses = self.metric.startswith(NEGATION), self.uses(wanted, answer)
         allowed = bool(self.own() or negated) if self.allow_other_calls is None else self.allow_other_calls
@@ -94,16 +94,16 @@ class ToolCheck(Check):
         expected = f"only {', '.join(map(str, wanted))}" if wanted else "no call"
         return Mark(0, f"expected {expected}; {_calls(answer)}")
 
-    def _has_surplus(self, wanted: list[Expected], uses: list[ToolUse], answer: Answer) -> bool:
+    def _has_surplus(self, wanted: list[ExpectedCall], uses: list[ToolUse], answer: Answer) -> bool:
         """A try that came to nothing, and was made again, is no surplus."""
         kept = [use for at, use in enumerate(uses) if not _is_retried(use, uses[at + 1 :], answer)]
         return len(self.pairs(wanted, kept, answer)) < len(kept)
 
-    def pairs(self, wanted: list[Expected], uses: list[ToolUse], answer: Answer) -> dict[int, int]:
+    def pairs(self, wanted: list[ExpectedCall], uses: list[ToolUse], answer: Answer) -> dict[int, int]:
         """The number of the expected call that each call stands for."""
         return paired(len(wanted), len(uses), lambda call, use: self.meets(uses[use], wanted[call], answer))
 
-    def meets(self, use: ToolUse, call: Expected, answer: Answer) -> bool:
+    def meets(self, use: ToolUse, call: ExpectedCall, answer: Answer) -> bool:
         if use.name != call.name:
             return False
         if not _is_well_formed(use, answer):
@@ -150,7 +150,7 @@ def _inner_tools(answer: Answer) -> set[str]:
 
 def _calls(answer: Answer) -> str:
     made = (
-        f"{Expected(use.name, use.arguments or {})}{'' if _is_well_formed(use, answer) else ' (malformed)'}"
+        f"{ExpectedCall(use.name, use.arguments or {})}{'' if _is_well_formed(use, answer) else ' (malformed)'}"
         for use in answer.tool_uses
     )
     return f"it called {', '.join(made)[:400] or 'no tool'}"
@@ -173,8 +173,8 @@ class ToolCalled(ToolCheck):
             raise invalid(f"`{self.metric}` forbids a call whatever else it has", "remove `exact`")
         return self
 
-    def own(self) -> list[Expected]:
-        return [Expected(self.name, self.arguments)] if self.name else []
+    def own(self) -> list[ExpectedCall]:
+        return [ExpectedCall(self.name, self.arguments)] if self.name else []
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         wanted = self.wanted(case)
@@ -185,7 +185,7 @@ class ToolCalled(ToolCheck):
             return Mark(0, f"expected {', '.join(map(str, missing))}; {_calls(answer)}")
         return self.unless_surplus(wanted, answer)
 
-    def meets(self, use: ToolUse, call: Expected, answer: Answer) -> bool:
+    def meets(self, use: ToolUse, call: ExpectedCall, answer: Answer) -> bool:
         has_more = self.exact and not (use.arguments or {}).keys() <= call.arguments.keys()
         return super().meets(use, call, answer) and not has_more
 
@@ -197,8 +197,8 @@ class ToolOrder(ToolCheck):
     exact: bool = False
     """Whether no other call may come between or around them."""
 
-    def own(self) -> list[Expected]:
-        return [Expected(name, {}) for name in self.tools]
+    def own(self) -> list[ExpectedCall]:
+        return [ExpectedCall(name, {}) for name in self.tools]
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         wanted = self.wanted(case)

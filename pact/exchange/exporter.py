@@ -8,17 +8,17 @@ from typing import Any, Protocol
 from pact.exchange.runnable import Runnable
 from pact.exchange.source import Part
 from pact.ir.agent import split_pin
-from pact.ir.casting import strategy_of, variant_of
 from pact.ir.document import is_extension
 from pact.ir.strategy import Strategy
-from pact.loader import Loaded
+from pact.ir.strategy_builder import strategy_of, variant_of
+from pact.loader import LoadedWorkspace
 
 
 @dataclass
 class Subject:
     """One agent as it is to be exported."""
 
-    loaded: Loaded
+    loaded: LoadedWorkspace
     name: str
     variant: str
     root: Part

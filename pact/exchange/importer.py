@@ -17,10 +17,10 @@ from pact.exchange.source import Part, Source
 from pact.ir.document import is_extension
 from pact.loader.expansion import DOCUMENTS
 from pact.loader.files import open_text
-from pact.loader.nodes import Node, node_of
+from pact.loader.nodes import SourceNode, node_of
 from pact.loader.yaml_nodes import read_yaml
 
-_READERS: dict[str, Callable[[str, str], Node]] = {".json": read_any_json, ".jsonl": read_jsonl, ".csv": read_csv}
+_READERS: dict[str, Callable[[str, str], SourceNode]] = {".json": read_any_json, ".jsonl": read_jsonl, ".csv": read_csv}
 FRONT_MATTER = re.compile(r"\A(\s*---[ \t]*\n.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 """Its group starts where the file does, so that a fault in it has the file's line."""
 
@@ -42,7 +42,7 @@ class Given:
             return file.read()
 
     @cached_property
-    def tree(self) -> Node:
+    def tree(self) -> SourceNode:
         """Of JSON or YAML. CSV and JSONL give rows; Markdown its front matter's fields, and the rest as `body`."""
         name, extension = str(self.path), self.path.suffix.lower()
         if extension != ".md":
@@ -50,7 +50,7 @@ class Given:
         found = FRONT_MATTER.match(self.text)
         head = read_yaml(found[1] if found else "", name)
         body = node_of(self.text[found.end() if found else 0 :].strip("\n"), head.place)
-        return Node({"frontmatter": head, "body": body}, head.place)
+        return SourceNode({"frontmatter": head, "body": body}, head.place)
 
     def look(self) -> Part:
         """For recognising it. Nothing that is taken from this counts."""
@@ -77,7 +77,7 @@ class Draft:
     sources: list[Source] = field(default_factory=list)
     _homes: dict[tuple[int, Keys], tuple[dict[str, Any], str]] = field(default_factory=dict)
 
-    def read(self, tree: Node) -> Part:
+    def read(self, tree: SourceNode) -> Part:
         """Puts a tree under account. The first is the source itself; others are files that it names."""
         self.sources.append(Source(tree, tree.place.file if self.sources else None))
         return self.sources[-1].root

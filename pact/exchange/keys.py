@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from pact.exchange.loss import Keys
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 from pact.secrets import SHORTEST, held_secrets, names_a_secret
 
 WITHHELD = "withheld-by-pact"
@@ -82,7 +82,7 @@ def keys_among(words: Sequence[str]) -> list[str]:
     return found
 
 
-def keys_in(node: Node, at: Keys) -> Iterator[Keys]:
+def keys_in(node: SourceNode, at: Keys) -> Iterator[Keys]:
     """Their paths. A command's arguments count as one, since the rest of them means nothing."""
     name, holder = (str(key) for key in ("", "", *at)[:-3:-1])
     if isinstance(value := node.value, str):

@@ -14,7 +14,7 @@ def pointer(keys: Iterable[str | int]) -> str:
     return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys)
 
 
-class Fate(BaseModel):
+class LossEntry(BaseModel):
     """It holds for all that lies at `path`, but for what another entry names further down."""
 
     model_config = ConfigDict(frozen=True)
@@ -37,11 +37,11 @@ class LossReport(BaseModel):
     direction: Literal["import", "export"]
     format: str
     source: str
-    mapped: tuple[Fate, ...]
+    mapped: tuple[LossEntry, ...]
     """It means the same in the result."""
-    preserved: tuple[Fate, ...]
+    preserved: tuple[LossEntry, ...]
     """It is carried along under `x-`, with no effect."""
-    lost: tuple[Fate, ...]
+    lost: tuple[LossEntry, ...]
     allow_loss: bool = False
     """Whether the import or export needed that flag, and had it."""
     notes: tuple[str, ...] = ()

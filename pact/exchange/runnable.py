@@ -9,7 +9,7 @@ from pact.ir.tool import Tool
 
 
 @dataclass(frozen=True)
-class Server:
+class ModelServer:
     """An OpenAI-compatible server."""
 
     url: str
@@ -30,7 +30,7 @@ class Runnable:
     """With its functions filled in."""
     tools: Mapping[str, tuple[str, Tool]]
     """For each function, the entry of `tools` that offers it, with its `timeout` filled in."""
-    server: Server
+    server: ModelServer
     lower: Callable[[dict[str, Any]], dict[str, Any]]
     """A chat completion request as it reaches the server."""
     emulated: tuple[str, ...]

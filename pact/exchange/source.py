@@ -7,26 +7,26 @@ from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
 from pact.errors import PactError, Place, refusal
-from pact.exchange.loss import Fate, Keys, pointer
-from pact.loader.nodes import Node
+from pact.exchange.loss import Keys, LossEntry, pointer
+from pact.loader.nodes import SourceNode
 
-Outcome = Literal["mapped", "preserved", "lost"]
+DispositionKind = Literal["mapped", "preserved", "lost"]
 _MANY_ROWS = 100
 _KINDS = {dict: "a map", list: "a list", str: "text", bool: "`true` or `false`", int: "a whole number"}
 
 
-class Settled(NamedTuple):
-    outcome: Outcome
+class Disposition(NamedTuple):
+    outcome: DispositionKind
     to: str | None
     reason: str | None
 
 
 @dataclass(eq=False)
 class Source:
-    tree: Node
+    tree: SourceNode
     file: str | None = None
     """See `Fate.file`."""
-    fates: dict[Keys, Settled] = field(default_factory=dict)
+    fates: dict[Keys, Disposition] = field(default_factory=dict)
     reasons: dict[Keys, str] = field(default_factory=dict)
     restrictions: dict[Keys, "Part"] = field(default_factory=dict)
     """The parts that limit what the agent may do or say."""
@@ -56,18 +56,20 @@ class Source:
         affected = {keys[:depth] for keys in left for depth in range(len(keys) + 1)}
         return [part for keys, part in self.restrictions.items() if keys in affected]
 
-    def listed(self, outcome: Outcome) -> list[Fate]:
+    def listed(self, outcome: DispositionKind) -> list[LossEntry]:
         """Of a table with many rows, all that is mapped in a row has one entry."""
         found = {keys: each for keys, each in self.fates.items() if each.outcome == outcome}
         if outcome == "mapped" and isinstance(self.tree.value, list) and len(self.tree.value) > _MANY_ROWS:
             found = self._by_row(found)
-        return [Fate(path=pointer(keys), file=self.file, to=to, reason=why) for keys, (_, to, why) in found.items()]
+        return [
+            LossEntry(path=pointer(keys), file=self.file, to=to, reason=why) for keys, (_, to, why) in found.items()
+        ]
 
-    def _by_row(self, mapped: dict[Keys, Settled]) -> dict[Keys, Settled]:
+    def _by_row(self, mapped: dict[Keys, Disposition]) -> dict[Keys, Disposition]:
         places: dict[Keys, set[str]] = {}
         for keys, each in mapped.items():
             places.setdefault(keys if keys[:1] in self.fates else keys[:1], set()).add(each.to or "")
-        return {keys: Settled("mapped", _shared(each), None) for keys, each in places.items()}
+        return {keys: Disposition("mapped", _shared(each), None) for keys, each in places.items()}
 
 
 def _is_off(value: Any) -> bool:
@@ -89,7 +91,7 @@ class Part:
 
     source: Source
     keys: Keys
-    node: Node | None
+    node: SourceNode | None
     place: Place
 
     def __bool__(self) -> bool:
@@ -149,7 +151,7 @@ class Part:
         """Those of a map's entries that are null or empty text."""
         if self.node and isinstance(self.node.value, dict):
             unset = [(*self.keys, key) for key, child in self.node.value.items() if child.value in (None, "")]
-            self.source.fates.update(dict.fromkeys(unset, Settled("mapped", to, None)))
+            self.source.fates.update(dict.fromkeys(unset, Disposition("mapped", to, None)))
 
     def lose(self, reason: str) -> None:
         self.settle("lost", reason=reason)
@@ -165,12 +167,12 @@ class Part:
         if not _is_off(self.value):
             self.source.restrictions[self.keys] = self
 
-    def settle(self, outcome: Outcome, to: str | None = None, reason: str | None = None) -> None:
+    def settle(self, outcome: DispositionKind, to: str | None = None, reason: str | None = None) -> None:
         if self.node:
             if not reason and outcome != "mapped":
                 above = (self.source.reasons.get(self.keys[:depth]) for depth in range(len(self.keys), -1, -1))
                 reason = next(filter(None, above), None)
-            self.source.fates[self.keys] = Settled(outcome, to, reason)
+            self.source.fates[self.keys] = Disposition(outcome, to, reason)
 
     def refusal(self, cause: str, fix: str) -> PactError:
         return refusal(self.place, f"`{pointer(self.keys) or '/'}` {cause}", "bad-source", fix)

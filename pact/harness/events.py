@@ -193,14 +193,14 @@ class Started:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Outcome:
+class StepEvent:
     id: int = 0
     """The step's that it answers."""
     seconds: float = 0
 
 
 @dataclass(frozen=True, slots=True)
-class Replied(Outcome):
+class Replied(StepEvent):
     reply: Reply
     tokens: int = 0
     cost: float = 0
@@ -208,7 +208,7 @@ class Replied(Outcome):
 
 
 @dataclass(frozen=True, slots=True)
-class ToolReturned(Outcome):
+class ToolReturned(StepEvent):
     text: str
     failed: bool = False
     source: Literal["live", "canned", "missing", "given", "attempt"] = "live"
@@ -219,14 +219,14 @@ class ToolReturned(Outcome):
 
 
 @dataclass(frozen=True, slots=True)
-class Decided(Outcome):
+class Decided(StepEvent):
     approved: bool
     missing: bool = False
     """The case had no answer for it, which counts as a no."""
 
 
 @dataclass(frozen=True, slots=True)
-class CodeRan(Outcome):
+class CodeRan(StepEvent):
     text: str = ""
     failed: bool = False
     call: dict[str, Any] | None = None
@@ -234,7 +234,7 @@ class CodeRan(Outcome):
 
 
 @dataclass(frozen=True, slots=True)
-class Cancelled(Outcome):
+class Cancelled(StepEvent):
     """Ends the trial, whatever is under way."""
 
     reason: Literal["cancelled", "time_budget"] = "cancelled"

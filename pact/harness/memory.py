@@ -5,7 +5,7 @@ from typing import Any
 
 from pact.ir.functions import as_text
 from pact.ir.resources import Memory
-from pact.ir.strategy import Notebook
+from pact.ir.strategy import ScopedMemory
 
 _TEXT = {"type": "string"}
 
@@ -21,11 +21,11 @@ def memory_tools(memory: Mapping[str, Memory]) -> dict[str, dict[str, Any]]:
     return {name: {"name": name, "description": text.strip(), "parameters": takes} for name, text, takes in tools}
 
 
-class Notes:
+class NoteStore:
     def __init__(self) -> None:
         self._notes: dict[tuple[str, str], dict[str, str]] = {}
 
-    def use(self, memory: Mapping[str, Notebook], tool: str, arguments: Mapping[str, Any]) -> str | None:
+    def use(self, memory: Mapping[str, ScopedMemory], tool: str, arguments: Mapping[str, Any]) -> str | None:
         """None where `tool` is not one of `memory_tools`."""
         name, _, verb = tool.rpartition("_")
         if name not in memory or verb not in ("read", "write"):

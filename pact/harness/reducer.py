@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pact.harness.compiled_strategy import CompiledStrategy
+from pact.harness.context import TrialContext, TrialEnded
 from pact.harness.events import Answer, Cancelled, Effect, Event, Finish, Message, Started
 from pact.harness.fibers import Walk
-from pact.harness.player import Manner, Player
-from pact.harness.script import Script
-from pact.harness.stage import Ended, Trial
+from pact.harness.interpreter import GraphInterpreter, TurnOptions
 from pact.ir.media import with_media
 from pact.ir.strategy import Strategy
 
@@ -26,7 +26,7 @@ class State(NamedTuple):
 
 class Reducer:
     def __init__(self, strategy: Strategy) -> None:
-        self.script = Script(strategy)
+        self.script = CompiledStrategy(strategy)
 
     def reduce(self, state: State, event: Event) -> tuple[State, tuple[Effect, ...]]:
         """A state may be used again: where its machine has moved on, another is brought to the same point."""
@@ -39,11 +39,11 @@ class Reducer:
 
 
 class _Machine:
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: CompiledStrategy) -> None:
         self.events: list[Event] = []
         self._script = script
-        self._trial = Trial(0)
-        self._player = Player(self._trial, script, None, Manner())
+        self._trial = TrialContext(0)
+        self._player = GraphInterpreter(self._trial, script, None, TurnOptions())
         self._over = False
 
     def feed(self, event: Event) -> tuple[Effect, ...]:
@@ -57,9 +57,9 @@ class _Machine:
                 return tuple(fibers.start(self._converse(event)))
             if isinstance(event, Cancelled):
                 fibers.now += event.seconds
-                raise Ended(event.reason)
+                raise TrialEnded(event.reason)
             return tuple(fibers.resume(event))
-        except Ended as ending:
+        except TrialEnded as ending:
             self._over = True
             return (Finish(self._answer(ending)),)
 
@@ -68,19 +68,21 @@ class _Machine:
         text = ""
         for messages in _rounds([*earlier, {"role": "user", "content": with_media(last["content"], start.media)}]):
             text = yield from self._player.answer(messages)
-        raise Ended("answered", text)
+        raise TrialEnded("answered", text)
 
-    def _answer(self, ending: Ended) -> Answer:
+    def _answer(self, ending: TrialEnded) -> Answer:
         trial, player, flags = self._trial, self._player, [*self._trial.flags]
         if ending.violation is None and trial.unrun:
-            ending = Ended("policy_violation", ending.text, next(iter(trial.unrun.values())))
+            ending = TrialEnded("policy_violation", ending.text, next(iter(trial.unrun.values())))
         if ending.reason != "answered":
             flags.append(ending.reason.replace("_", "-"))
         silent = not (ending.text.strip() or player.thread.open)
         if ending.reason in ("answered", "invalid_output") and (player.finish in _FINISH_FLAGS or silent):
             flags.append(_FINISH_FLAGS.get(player.finish, "empty"))
         whole = player.thread.messages if player.ends_its_thread else player.said
-        offered = {tool["name"]: tool for script in _scripts(self._script) for tool in script.offer} | trial.app_tools
+        offered = {
+            tool["name"]: tool for script in _with_members(self._script) for tool in script.offer
+        } | trial.app_tools
         return Answer(
             text=ending.text,
             ended=ending.reason,
@@ -92,7 +94,7 @@ class _Machine:
             violation=ending.violation,
             reasoning=tuple(trial.reasoning),
             passages=tuple(dict.fromkeys(trial.passages)),
-            searched=any(script.strategy.retrievers for script in _scripts(self._script)),
+            searched=any(script.strategy.retrievers for script in _with_members(self._script)),
             escapes=tuple(trial.escapes),
             calls_seen=trial.calls_seen,
         )
@@ -107,7 +109,7 @@ def _rounds(messages: list[Message]) -> Iterator[list[Message]]:
             start = end
 
 
-def _scripts(script: Script) -> Iterator[Script]:
+def _with_members(script: CompiledStrategy) -> Iterator[CompiledStrategy]:
     yield script
     for member in script.members.values():
-        yield from _scripts(member)
+        yield from _with_members(member)

@@ -7,7 +7,7 @@ import weakref
 from pact.ir.resources import Retriever, passages_in
 
 
-class Index:
+class PassageIndex:
     def __init__(self, retriever: Retriever) -> None:
         self._top, self._most_words = retriever.top, retriever.query_words
         self._table = sqlite3.connect(":memory:", check_same_thread=False)

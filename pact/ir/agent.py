@@ -9,7 +9,7 @@ from pact.ir.document import Document, Names, Prose, invalid
 from pact.ir.graph import SELF, Graph
 from pact.ir.learning import Example, Learned
 from pact.ir.quantities import Count
-from pact.ir.resources import Budget, Guardrail, Hook, Memory, Retriever
+from pact.ir.resources import Guardrail, Hook, Memory, Retriever, TrialBudget
 from pact.ir.settings import Settings
 from pact.ir.skill import SkillSource
 from pact.ir.target import App, Remote
@@ -23,7 +23,7 @@ SHAPES = ("loop", "pattern", "graph", "team")
 """The fields that say how a strategy runs. It has at most one."""
 
 
-class Solo(Document):
+class SingleAgent(Document):
     """What one model is told, and what it may use."""
 
     description: Prose | None = None
@@ -49,11 +49,11 @@ class Solo(Document):
     """Values for the `vars` of its loop or pattern, such as `samples: 9`."""
     max_steps: Count | None = None
     """The most nodes of its own loop that it may pass for one answer. Each branch of an `each` counts."""
-    budget: Budget | None = None
+    budget: TrialBudget | None = None
     settings: Settings | None = None
 
 
-class Member(Solo):
+class Member(SingleAgent):
     """A team's member that is written in place. Its `description` is what the others are told of it."""
 
     index_file = "agent"
@@ -61,7 +61,7 @@ class Member(Solo):
     name: str
 
 
-class Variant(Solo):
+class Variant(SingleAgent):
     """One strategy. Each field replaces the agent's; `settings`, `budget` and `vars` merge by key."""
 
     index_file = "variant"

@@ -5,7 +5,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import model_validator
 
-from pact.ir.agent import Agent, Solo, Variant
+from pact.ir.agent import Agent, SingleAgent, Variant
 from pact.ir.document import Document, invalid
 from pact.ir.model import Model
 from pact.ir.skill import SKILL_FILE, SkillSource, is_hosted
@@ -15,11 +15,11 @@ from pact.ir.workspace import Workspace
 HOST_VARIABLE = "PACT_HOST"
 BIND_IT = f"name a host that has it, with `--host FILE` or {HOST_VARIABLE}"
 
-Holder = TypeVar("Holder", bound=Workspace | Solo)
+Holder = TypeVar("Holder", bound=Workspace | SingleAgent)
 _At = tuple[str | int, ...]
 
 
-class Owned(Document):
+class HostEntries(Document):
     """The tools, skills and models of a host, by the names that workspaces know them by."""
 
     index_file = "host"
@@ -40,23 +40,25 @@ class Owned(Document):
         return self
 
 
-def holders(holder: Workspace | Solo, at: _At = ()) -> Iterator[tuple[_At, Workspace | Solo]]:
+def holders(holder: Workspace | SingleAgent, at: _At = ()) -> Iterator[tuple[_At, Workspace | SingleAgent]]:
     """Everything that may declare tools and skills, with its path."""
     yield at, holder
     for field, key, inner in _inside(holder):
         yield from holders(inner, (*at, field, key))
 
 
-def _inside(holder: Workspace | Solo) -> Iterator[tuple[str, str | int, Solo]]:
+def _inside(holder: Workspace | SingleAgent) -> Iterator[tuple[str, str | int, SingleAgent]]:
     if isinstance(holder, Workspace):
         yield from (("agents", name, agent) for name, agent in holder.agents.items())
     if isinstance(holder, Agent):
         yield from (("variants", name, variant) for name, variant in holder.variants.items())
     if isinstance(holder, Variant):
-        yield from (("members", at, each) for at, each in enumerate(holder.members or ()) if isinstance(each, Solo))
+        yield from (
+            ("members", at, each) for at, each in enumerate(holder.members or ()) if isinstance(each, SingleAgent)
+        )
 
 
-def bound(holder: Holder, owned: Owned) -> Holder:
+def bound(holder: Holder, owned: HostEntries) -> Holder:
     """What the host lacks stays as it was declared. What it has keeps `host`, to tell whose it is."""
     update: dict[str, Any] = {}
     if isinstance(holder.tools, Mapping):

@@ -49,7 +49,7 @@ class Learned(Document):
     flags: Names = ()
 
 
-class Tried(Document):
+class RejectedCandidate(Document):
     """A candidate that was not adopted. It holds nothing of the test, since later searches read it."""
 
     edit: Edit
@@ -66,7 +66,7 @@ class Search(Document):
     test_run: str | None = None
     """The run in which its winner sat the test."""
     outcome: Prose
-    rejected: tuple[Tried, ...] = ()
+    rejected: tuple[RejectedCandidate, ...] = ()
 
 
 class CampaignRecord(Document):

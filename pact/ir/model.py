@@ -44,7 +44,7 @@ class Pricing(Document):
         return self
 
 
-class Measured(Document):
+class FigureProvenance(Document):
     """Where a figure comes from."""
 
     source: str | None = None
@@ -57,7 +57,7 @@ class Measured(Document):
         return tuple(part for part in parts if not (getattr(self, part) or "").strip())
 
 
-class Benchmark(Measured):
+class Benchmark(FigureProvenance):
     """A bare number stands for `score`."""
 
     model_config = {"json_schema_extra": {"type": ["object", "number"], "additionalProperties": False}}
@@ -72,7 +72,7 @@ class Benchmark(Measured):
         return {"score": value} if isinstance(value, int | float) and not isinstance(value, bool) else value
 
 
-class Speed(Measured):
+class Speed(FigureProvenance):
     """Estimates of what an SLO limits. Each is a typical value, or values by statistic: `{p50: 1s, p95: 2s}`."""
 
     ttft: _Time | None = None

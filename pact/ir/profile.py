@@ -12,9 +12,9 @@ from pact.ir.dimensions import DimensionWeights
 from pact.ir.document import Document
 from pact.ir.model import Limits, Serving
 from pact.ir.quantities import Count, Seconds, Share
-from pact.ir.resources import Budget, Retrieval, Sandbox
+from pact.ir.resources import Retrieval, Sandbox, TrialBudget
 from pact.ir.settings import Settings
-from pact.ir.suite import Bar
+from pact.ir.suite import SuiteSettings
 
 D = TypeVar("D", bound=Document)
 _Retries = Annotated[int, Field(ge=0, le=20)]
@@ -47,7 +47,7 @@ class SearchLimits(Document):
     """For a model whose own is not known."""
 
 
-_BY_KEY = (Settings, Bar, Limits, Serving, Budget, Sandbox, Retrieval, SearchLimits, DimensionWeights)
+_BY_KEY = (Settings, SuiteSettings, Limits, Serving, TrialBudget, Sandbox, Retrieval, SearchLimits, DimensionWeights)
 
 
 class Profile(Document):
@@ -57,7 +57,7 @@ class Profile(Document):
     tool_loop: str | None = None
     """The loop of an agent that has tools."""
     max_steps: Count | None = None
-    budget: Budget = Field(default_factory=Budget)
+    budget: TrialBudget = Field(default_factory=TrialBudget)
     sandbox: Sandbox = Field(default_factory=Sandbox)
     retrieval: Retrieval = Field(default_factory=Retrieval)
     output_retries: _Retries | None = None
@@ -75,7 +75,7 @@ class Profile(Document):
     app_timeout: Seconds | None = None
     app_processes: Count | None = None
     settings: Settings = Field(default_factory=Settings)
-    suite: Bar = Field(default_factory=Bar)
+    suite: SuiteSettings = Field(default_factory=SuiteSettings)
     dimension_weights: DimensionWeights = Field(default_factory=DimensionWeights)
     limits: Limits = Field(default_factory=Limits)
     """For every model that is called over the network."""

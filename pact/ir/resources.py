@@ -18,7 +18,7 @@ Point = Literal["input", "tool_call", "tool_result", "output"]
 _READABLE = ("text", "tool", "arguments", "result")
 
 
-class Budget(Document):
+class TrialBudget(Document):
     """For one trial of an agent, its members included. An answer that comes over one of them fails."""
 
     tokens: Count | None = None
@@ -89,7 +89,7 @@ class Retriever(Retrieval):
     """Text, or a folder of text files."""
 
 
-class _AtAPoint(Document):
+class _Interceptor(Document):
     at: Point
     when: Formula | None = None
     """It may read `text`, at a tool also `tool` and `arguments`."""
@@ -107,7 +107,7 @@ class _AtAPoint(Document):
         return self
 
 
-class Guardrail(_AtAPoint):
+class Guardrail(_Interceptor):
     """Stops what `when` holds for. With a `ref`, that is called first, and by default its `result` decides."""
 
     index_file = "guardrail"
@@ -122,7 +122,7 @@ class Guardrail(_AtAPoint):
         return self
 
 
-class Hook(_AtAPoint):
+class Hook(_Interceptor):
     """Where `when` holds, calls `ref`, and puts `replace` in the text's place."""
 
     index_file = "hook"

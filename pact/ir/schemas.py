@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pact.ir.agent import Agent, Team, Variant
 from pact.ir.graph import Graph
-from pact.ir.host import Owned
+from pact.ir.host import HostEntries
 from pact.ir.model import Model
 from pact.ir.profile import Profile
 from pact.ir.suite import Suite
@@ -16,7 +16,7 @@ from pact.ir.workspace import FORMAT, Workspace
 def schema_files() -> dict[str, str]:
     """Each document's schema by file name. No top-level field is required: it may be a file of its own."""
     schemas = {}
-    for document in (Workspace, Agent, Team, Variant, Suite, Model, Graph, Profile, Owned):
+    for document in (Workspace, Agent, Team, Variant, Suite, Model, Graph, Profile, HostEntries):
         schema = document.model_json_schema()
         schema.pop("required", None)
         header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "$comment": FORMAT}

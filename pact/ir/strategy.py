@@ -16,7 +16,7 @@ from pact.ir.graph import SELF, Graph
 from pact.ir.learning import Example
 from pact.ir.policy import Policy
 from pact.ir.profile import overlay
-from pact.ir.resources import Budget, Guardrail, Hook, Memory, Retriever, Sandbox
+from pact.ir.resources import Guardrail, Hook, Memory, Retriever, Sandbox, TrialBudget
 from pact.ir.settings import Settings
 from pact.ir.skill import Skill
 from pact.ir.target import App
@@ -25,7 +25,7 @@ from pact.ir.tool import Function
 _WITH_TOOLS = ("tools", "parallel_tools", "failing_tools", "malformed_arguments", "optional_arguments")
 
 
-class Notebook(Memory):
+class ScopedMemory(Memory):
     owner: str = ""
     """Where it is declared. Members that name the same one share it."""
 
@@ -38,7 +38,7 @@ class Strategy(Document):
     gated: tuple[str, ...] = ()
     """Those whose calls need approval."""
     skills: dict[str, Skill] = {}
-    memory: dict[str, Notebook] = {}
+    memory: dict[str, ScopedMemory] = {}
     retrievers: dict[str, Retriever] = {}
     guardrails: dict[str, Guardrail] = {}
     hooks: dict[str, Hook] = {}
@@ -48,7 +48,7 @@ class Strategy(Document):
     output_retries: int = 0
     loop: Graph
     max_steps: int
-    budget: Budget = Field(default_factory=Budget)
+    budget: TrialBudget = Field(default_factory=TrialBudget)
     sandbox: Sandbox | None = None
     settings: Settings
     app: App | None = None

@@ -92,7 +92,7 @@ class Columns(Document):
         return {part: str(column) for part, column in (*named, *others) if column is not None}
 
 
-class Bar(Document):
+class SuiteSettings(Document):
     """What a suite may leave to the profile."""
 
     min_score: Share | None = None
@@ -103,7 +103,7 @@ class Bar(Document):
     checks: Annotated[tuple[CheckUse, ...], Field(min_length=1)] | None = None
 
 
-class Suite(Bar):
+class Suite(SuiteSettings):
     index_file = "suite"
     annex = "splits"
 

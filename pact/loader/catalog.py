@@ -9,7 +9,7 @@ from pact.ir.facts import fact_names
 from pact.ir.model import Model
 from pact.ir.predicates import parse_predicate
 from pact.ir.workspace import Workspace
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 
 
 def catalog_of(workspace: Workspace, built_in: Mapping[str, Model], hosted: Mapping[str, Model]) -> Mapping[str, Model]:
@@ -39,7 +39,7 @@ def _over(built_in: Model | None, model: Model) -> Model:
     return built_in.model_copy(update=model.written() | known)
 
 
-def misspelt_figures(workspace: Workspace, catalog: Mapping[str, Model], tree: Node) -> Iterator[Diagnostic]:
+def misspelt_figures(workspace: Workspace, catalog: Mapping[str, Model], tree: SourceNode) -> Iterator[Diagnostic]:
     if any(model.host for model in catalog.values()):
         return  # The host may know figures that nothing here does.
     for agent, document in workspace.agents.items():

@@ -9,7 +9,7 @@ from typing import Any
 from pact.errors import Diagnostic
 from pact.ir.document import is_extension
 from pact.ir.workspace import Workspace
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 from pact.loader.validation import FieldPath
 from pact.local_imports import module_paths, with_imports
 
@@ -19,7 +19,7 @@ _BY_NAME = ("agents", "variants", "tools", "evals")
 """Their keys are the user's names, which may look like a field of `_DATA`."""
 
 
-def code_files(workspace: Workspace, root: Path, tree: Node, diagnostics: list[Diagnostic]) -> list[str]:
+def code_files(workspace: Workspace, root: Path, tree: SourceNode, diagnostics: list[Diagnostic]) -> list[str]:
     """Relative to `root`. It runs none of them."""
     for index, pattern in enumerate(workspace.include):
         if not _matches(root, pattern):
@@ -42,7 +42,7 @@ def _matches(root: Path, pattern: str) -> list[Path]:
         return []
 
 
-def named_files(data: dict[str, Any], root: Path, tree: Node, diagnostics: list[Diagnostic]) -> list[str]:
+def named_files(data: dict[str, Any], root: Path, tree: SourceNode, diagnostics: list[Diagnostic]) -> list[str]:
     """`files_run_by`, by name and less hidden ones. A `ref` to a missing file adds to `diagnostics`."""
     for at, value in _runnables(data, ()):
         module = value.rpartition(":")[0] if isinstance(value, str) else ""

@@ -10,7 +10,7 @@ from pact.errors import Place, refusal
 from pact.evals.cases import TURNS
 from pact.ir.functions import as_text
 from pact.ir.suite import Columns
-from pact.loader.headers import Reading, folded
+from pact.loader.headers import TableHints, folded
 
 Picker = Callable[[dict[str, Any]], Any]
 
@@ -22,15 +22,15 @@ def columns_in(wanted: str) -> list[str]:
     return _PLACEHOLDER.findall(wanted) or [wanted]
 
 
-def reading_for(columns: Columns, further: Iterable[str] = ()) -> Reading:
+def hints_for(columns: Columns, further: Iterable[str] = ()) -> TableHints:
     names = [name for wanted in columns.parts(further).values() for name in columns_in(wanted)]
-    return Reading(frozenset(map(folded, names)), columns.sheet, columns.encoding)
+    return TableHints(frozenset(map(folded, names)), columns.sheet, columns.encoding)
 
 
 def pickers(names: Iterable[str], columns: Columns, place: Place, further: Collection[str] = ()) -> dict[str, Picker]:
     """How to get each part that a row with these column names has."""
     names = list(names)
-    unused = [name for name in names if folded(name) not in reading_for(columns, further).columns]
+    unused = [name for name in names if folded(name) not in hints_for(columns, further).columns]
     found: dict[str, Picker] = {}
     for part, wanted in columns.parts(further).items():
         pieces = _PLACEHOLDER.split(wanted)

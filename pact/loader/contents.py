@@ -6,14 +6,14 @@ from typing import Any
 from pact.digests import digest_bytes
 from pact.errors import Place, refusal
 from pact.loader.files import MAX_DOCUMENT_BYTES
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 from pact.loader.tables import Table
 from pact.loader.yaml_text import AsTyped
 
 _BINARY = {"$file", "contentType", "size", "digest"}
 
 
-def binary_at(node: Node, root: Path) -> Path | None:
+def binary_at(node: SourceNode, root: Path) -> Path | None:
     """The file that a binary's description stands for, if that is there as described."""
     if not (isinstance(node.value, dict) and node.value.keys() == _BINARY):
         return None
@@ -22,7 +22,7 @@ def binary_at(node: Node, root: Path) -> Path | None:
     return root / name if inside and digest_bytes((root / name).read_bytes()) == digest else None
 
 
-def tables_in(node: Node) -> list[Table]:
+def tables_in(node: SourceNode) -> list[Table]:
     nodes = node.value if isinstance(node.value, list) else [node]
     return [each.value for each in nodes if isinstance(each.value, Table)]
 
@@ -34,7 +34,7 @@ class Inliner:
         self.binaries: list[str] = []
         """Those that the values describe, relative to the root."""
 
-    def value(self, node: Node) -> Any:
+    def value(self, node: SourceNode) -> Any:
         """A table becomes its rows, with every column."""
         if path := binary_at(node, self._root):
             self.binaries.append(path.relative_to(self._root).as_posix())
@@ -46,7 +46,7 @@ class Inliner:
             return [one for each in node.value for one in self._entries(each)]
         return node.value if node.text is None or isinstance(node.value, str) else AsTyped(node.text)
 
-    def _entries(self, node: Node) -> list[Any]:
+    def _entries(self, node: SourceNode) -> list[Any]:
         return list(self.value(node)) if isinstance(node.value, Table) else [self.value(node)]
 
     def _cell(self, value: Any, place: Place) -> Any:

@@ -15,9 +15,9 @@ from pact.errors import Diagnostic, PactError, Place, refusal
 from pact.ir.document import Form
 from pact.loader import tables
 from pact.loader.files import MAX_TABLE_BYTES, open_text, require_size
-from pact.loader.headers import Reading, folded
+from pact.loader.headers import TableHints, folded
 from pact.loader.json_rows import holds_list
-from pact.loader.nodes import Node, node_of
+from pact.loader.nodes import SourceNode, node_of
 from pact.loader.shapes import ANYTHING, Shape, fields_of
 from pact.loader.yaml_nodes import MAX_DEPTH, duplicate, read_json, read_yaml
 
@@ -73,7 +73,7 @@ class Expander:
         except ValueError as error:
             raise refusal(ignore.name, str(error), "syntax", "write it as you would in `.gitignore`") from None
 
-    def expand(self, path: Path, shape: Shape) -> Node:
+    def expand(self, path: Path, shape: Shape) -> SourceNode:
         place = Place(self._name(path))
         try:
             if shape.form is Form.NONE:
@@ -85,14 +85,14 @@ class Expander:
             if len(path.relative_to(self.root).parts) > MAX_DEPTH or path.resolve() in path.parent.resolve().parents:
                 raise refusal(place, "the folder holds itself, or lies too deep", "too-large", "remove the link")
             if shape.form is Form.PAYLOAD:
-                return Node({entry.name: self.expand(entry, shape) for entry in self._entries(path)}, place)
+                return SourceNode({entry.name: self.expand(entry, shape) for entry in self._entries(path)}, place)
             is_list = shape.items and not (shape.values or shape.document)
             return self._list(path, shape) if is_list else self._map(path, shape)
         except PactError as error:
             self.diagnostics += error.diagnostics
         except OSError as error:
             self.diagnostics.append(Diagnostic(place, f"cannot read it: {error.strerror}", "unreadable", "check it"))
-        return Node(self.UNREAD, place)
+        return SourceNode(self.UNREAD, place)
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
@@ -105,7 +105,7 @@ class Expander:
             and not (entry.exists() and entry.resolve() in self._outputs)
         ]
 
-    def _file(self, path: Path, shape: Shape) -> Node:
+    def _file(self, path: Path, shape: Shape) -> SourceNode:
         name, extension = self._name(path), path.suffix.lower()
         if extension not in EXTENSIONS:
             fix = f"save it as one of {', '.join(EXTENSIONS)}, or name it in `.pactignore`"
@@ -114,27 +114,27 @@ class Expander:
         is_table = (shape.rows and holds_list(path, name)) if extension == ".json" else extension in tables.READERS
         if is_table:
             table = tables.Table(path, name)
-            return Node(table if shape.rows else _entries_of(table, shape.items or ANYTHING), Place(name))
+            return SourceNode(table if shape.rows else _entries_of(table, shape.items or ANYTHING), Place(name))
         with open_text(path, name) as file:
             text = file.read()
         if extension in TEXTS:
-            return Node(text.rstrip("\n"), Place(name, 1))
+            return SourceNode(text.rstrip("\n"), Place(name, 1))
         return read_json(text, name) if extension == ".json" else read_yaml(text, name)
 
-    def _payload(self, path: Path) -> Node:
+    def _payload(self, path: Path) -> SourceNode:
         name = self._name(path)
         require_size(path.stat().st_size, name, MAX_TABLE_BYTES)
         self.files.append(name)
         content = path.read_bytes()
         with suppress(UnicodeDecodeError):
             if b"\0" not in content:
-                return Node(content.decode(), Place(name))
+                return SourceNode(content.decode(), Place(name))
         kind = mimetypes.MimeTypes().guess_type(name)[0] or "application/octet-stream"
         binary = {"$file": name, "contentType": kind, "size": len(content), "digest": digest_bytes(content)}
         return node_of(binary, Place(name))
 
-    def _map(self, folder: Path, shape: Shape) -> Node:
-        merged = Node({}, Place(self._name(folder)))
+    def _map(self, folder: Path, shape: Shape) -> SourceNode:
+        merged = SourceNode({}, Place(self._name(folder)))
         index = shape.document.index_file if shape.document else None
         spoiled = None
         for entry in sorted(self._entries(folder), key=lambda entry: not is_index(entry, index)):
@@ -151,21 +151,21 @@ class Expander:
             elif (child := shape.child(key) or shape.child(key := key.casefold())) is not None:
                 self._unite(merged, {key: self.expand(entry, child)}, shape)
             else:
-                self._unite(merged, {key_of(entry): Node(None, Place(self._name(entry)))}, shape)
+                self._unite(merged, {key_of(entry): SourceNode(None, Place(self._name(entry)))}, shape)
         return spoiled or merged
 
-    def _unite(self, into: Node, entries: dict[str, Node], shape: Shape) -> None:
+    def _unite(self, into: SourceNode, entries: dict[str, SourceNode], shape: Shape) -> None:
         for key, node in entries.items():
             if key not in into.value:
                 into.value[key] = node
             elif _maps(into.value[key], node) and _may_unite(shape.child(key), into.value[key], node):
                 # `variants:` inline beside `variants/` is one map, as long as the two are disjoint.
-                first = into.value[key] = Node(dict(into.value[key].value), into.value[key].place)
+                first = into.value[key] = SourceNode(dict(into.value[key].value), into.value[key].place)
                 self._unite(first, node.value, shape.child(key) or ANYTHING)
             else:
                 self.diagnostics.append(duplicate(key, into.value[key].place, node.place))
 
-    def _list(self, folder: Path, shape: Shape) -> Node:
+    def _list(self, folder: Path, shape: Shape) -> SourceNode:
         ordered: dict[int, Path] = {}
         entries = self._entries(folder)
         for entry in entries:
@@ -176,11 +176,11 @@ class Expander:
             elif (tied := ordered.setdefault(int(match[1]), entry)) != entry:
                 cause = f"it has the same number as {self._name(tied)}"
                 self.diagnostics.append(Diagnostic(place, cause, "list-order", "renumber one of them"))
-        items: list[Node] = []
+        items: list[SourceNode] = []
         for _, entry in sorted(ordered.items()):
             node = self.expand(entry, (shape.items or ANYTHING) if entry.is_dir() else shape)
             items += node.value if isinstance(node.value, list) else [node]
-        return Node(items, Place(self._name(folder)))
+        return SourceNode(items, Place(self._name(folder)))
 
 
 def _is_stray(entry: Path, shape: Shape) -> bool:
@@ -196,21 +196,21 @@ def _is_stray(entry: Path, shape: Shape) -> bool:
     return key not in fields and entry.suffix.lower() not in EXTENSIONS
 
 
-def _entries_of(table: tables.Table, shape: Shape) -> list[Node]:
+def _entries_of(table: tables.Table, shape: Shape) -> list[SourceNode]:
     """A table as a list of documents, whose fields its columns name in any letter case."""
     fields = {folded(field): field for field in fields_of(shape.document)} if shape.document else {}
     return [
         node_of({fields.get(folded(name), name): value for name, value in row.items() if name.strip()}, place)
-        for place, row in table.read(Reading(frozenset(fields)))
+        for place, row in table.read(TableHints(frozenset(fields)))
     ]
 
 
-def _may_unite(shape: Shape | None, *maps: Node) -> bool:
+def _may_unite(shape: Shape | None, *maps: SourceNode) -> bool:
     """A map may, or a group of fields such as `contract`. A thing with an index file may only with its annex."""
     if shape is None or (document := shape.document) is None:
         return bool(shape and shape.values)
     return not document.index_file or any(node.value.keys() == {document.annex} for node in maps)
 
 
-def _maps(*nodes: Node) -> bool:
+def _maps(*nodes: SourceNode) -> bool:
     return all(isinstance(node.value, dict) for node in nodes)

@@ -14,7 +14,7 @@ Line = tuple[Place, list[str]]
 
 
 @dataclass(frozen=True)
-class Reading:
+class TableHints:
     """What is known of a table before it is opened."""
 
     columns: frozenset[str] = frozenset()
@@ -23,7 +23,7 @@ class Reading:
     encoding: str | None = None
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     known: int
     """How many of the wanted columns it has."""
     width: int
@@ -45,15 +45,15 @@ def filled(lines: Iterable[Line]) -> Iterator[Line]:
     return (line for line in lines if any(map(str.strip, line[1])))
 
 
-def find_header(top: Sequence[Line], reading: Reading) -> Header:
+def find_header(top: Sequence[Line], reading: TableHints) -> TableHeader:
     rows = [
-        Header(len(reading.columns.intersection(map(folded, cells))), sum(map(bool, cells)), position)
+        TableHeader(len(reading.columns.intersection(map(folded, cells))), sum(map(bool, cells)), position)
         for position, (_, cells) in enumerate(top)
     ]
-    return max(rows, key=lambda row: row.rank, default=Header(0, 0, 0))._replace(wanted=reading.columns)
+    return max(rows, key=lambda row: row.rank, default=TableHeader(0, 0, 0))._replace(wanted=reading.columns)
 
 
-def named_rows(lines: Iterator[Line], top: Sequence[Line], header: Header, ragged_fix: str) -> Iterator[Row]:
+def named_rows(lines: Iterator[Line], top: Sequence[Line], header: TableHeader, ragged_fix: str) -> Iterator[Row]:
     """`top` is the first filled lines of the table, and `lines` is all of them."""
     if not top:
         return

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from pact.errors import Diagnostic, PactError, Place, refusal
-from pact.ir.host import Owned, holders
+from pact.ir.host import HostEntries, holders
 from pact.ir.skill import SKILL_FILE, SkillSource
 from pact.ir.workspace import Workspace
 from pact.loader.code_files import named_files
 from pact.loader.expansion import Expander
-from pact.loader.nodes import Node, node_of
+from pact.loader.nodes import SourceNode, node_of
 from pact.loader.shapes import shape_of
 from pact.loader.validation import validate
 
@@ -21,10 +21,10 @@ _THE_HOSTS_TO_SAY = ("mcp", "http", "ref", "command", "read_only", "idempotent",
 
 @dataclass(frozen=True)
 class Host:
-    owned: Owned
+    owned: HostEntries
     root: Path
     """Its paths start here, and its commands run here."""
-    tree: Node = field(repr=False)
+    tree: SourceNode = field(repr=False)
     source: Path | None = None
     """The file or folder that it was read from."""
     files: tuple[str, ...] = ()
@@ -38,7 +38,7 @@ class Host:
         source = path.resolve()
         expander = Expander(source if source.is_dir() else source.parent)
         try:
-            return _host(expander.expand(source, shape_of(Owned)), expander, source)
+            return _host(expander.expand(source, shape_of(HostEntries)), expander, source)
         except PactError as error:
             # Its places are shown beside the workspace's, which start from another folder.
             folder = path if path.is_dir() else path.parent
@@ -70,11 +70,11 @@ def _tool(name: str, tool: Mapping[str, Any] | Callable[..., Any]) -> Any:
     return {**entry, "ref": f"{module}:{own_name}"}
 
 
-def _host(tree: Node, expander: Expander, source: Path | None) -> Host:
+def _host(tree: SourceNode, expander: Expander, source: Path | None) -> Host:
     root, diagnostics = expander.root, expander.diagnostics
     if (skills := tree.child("skills")) and isinstance(skills.value, dict):
         skills.value = {name: _skill(node, expander) for name, node in skills.value.items()}
-    if (owned := validate(tree, Owned, diagnostics, [])) is not None:
+    if (owned := validate(tree, HostEntries, diagnostics, [])) is not None:
         expander.files += named_files(owned.data(), root, tree, diagnostics)
     if owned is None or diagnostics:
         raise PactError(*diagnostics)
@@ -87,7 +87,7 @@ def _host(tree: Node, expander: Expander, source: Path | None) -> Host:
     return Host(owned, root, tree, source, tuple(dict.fromkeys(expander.files)))
 
 
-def _skill(node: Node, expander: Expander) -> Node:
+def _skill(node: SourceNode, expander: Expander) -> SourceNode:
     """One line of text is the path of a skill's folder, since a skill itself has at least three."""
     if not isinstance(node.value, str) or "\n" in node.value:
         return node
@@ -96,15 +96,15 @@ def _skill(node: Node, expander: Expander) -> Node:
     if not path.is_file() and not (path / SKILL_FILE).is_file():
         fix = f"give the path of a folder that has a `{SKILL_FILE}`, from the host's own"
         expander.diagnostics.append(Diagnostic(node.place, f"there is no skill at `{node.value}`", "bad-skill", fix))
-        return Node(Expander.UNREAD, node.place)
+        return SourceNode(Expander.UNREAD, node.place)
     inside = path.is_relative_to(expander.root) and path != expander.root
     reader = expander if inside else Expander(path.parent)
     read = reader.expand(path, shape_of(SkillSource))
     expander.diagnostics += [] if inside else reader.diagnostics
-    return Node(read.value, node.place)
+    return SourceNode(read.value, node.place)
 
 
-def overreaching(workspace: Workspace, tree: Node) -> Iterator[Diagnostic]:
+def host_override_faults(workspace: Workspace, tree: SourceNode) -> Iterator[Diagnostic]:
     """A workspace cannot say how a host's tool is reached, that it is safe to call, or what a host's model is like."""
     for name, model in workspace.models.catalog.items():
         for said in (each for each in model.written() if model.host and each not in ("host", "description")):

@@ -9,7 +9,7 @@ from typing import Any, Self, TextIO
 from pact.errors import PactError, Place, refusal
 from pact.ir.suite import Row
 from pact.loader.files import MAX_DOCUMENT_BYTES, MAX_TABLE_BYTES, open_text
-from pact.loader.headers import Reading
+from pact.loader.headers import TableHints
 
 _CHUNK = 2**16
 _SPACE = re.compile(r"\s*")
@@ -41,7 +41,7 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def jsonl_rows(path: Path, name: str, reading: Reading) -> Iterator[Row]:
+def jsonl_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     with open_text(path, name, MAX_TABLE_BYTES, reading.encoding) as file:
         for number, line in enumerate(file, 1):
             if line.strip():
@@ -59,7 +59,7 @@ def holds_list(path: Path, name: str) -> bool:
         return _Stream(file, name).next_sign() == "["
 
 
-def json_rows(path: Path, name: str, reading: Reading) -> Iterator[Row]:
+def json_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     with open_text(path, name, MAX_TABLE_BYTES, reading.encoding) as file:
         for place, value in list_entries(file, name, _DECODER):
             yield place, _row(value, place)

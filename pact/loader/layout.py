@@ -13,7 +13,7 @@ from pact.errors import Diagnostic
 from pact.ir.document import Form
 from pact.loader.contents import Inliner, binary_at, tables_in
 from pact.loader.expansion import is_always_skipped
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 from pact.loader.shapes import ANYTHING, Shape
 from pact.loader.tables import Table
 from pact.loader.yaml_text import as_yaml
@@ -25,7 +25,7 @@ _GONE = object()
 
 
 class Layout:
-    def __init__(self, tree: Node, shape: Shape, root: Path) -> None:
+    def __init__(self, tree: SourceNode, shape: Shape, root: Path) -> None:
         """`root` is the folder that `tree` was read from."""
         self.files: dict[str, str | Path] = {}
         """Each one's text, or the file to copy."""
@@ -35,17 +35,17 @@ class Layout:
         self._taken: dict[str, _At] = {}
         self._thing(tree, shape, ())
 
-    def _thing(self, node: Node, shape: Shape, at: _At) -> None:
+    def _thing(self, node: SourceNode, shape: Shape, at: _At) -> None:
         index = str(shape.document and shape.document.index_file)
         fields = self._map(node, shape, at, index) if node.value else {}
         self.files["/".join((*at, f"{index}.yaml"))] = as_yaml(fields)
 
-    def _map(self, node: Node, shape: Shape, at: _At, index: str | None = None) -> dict[str, Any]:
+    def _map(self, node: SourceNode, shape: Shape, at: _At, index: str | None = None) -> dict[str, Any]:
         """Gives what stays inline."""
         rest = {key: self._place(each, shape.child(key), (*at, key), index) for key, each in node.value.items()}
         return {key: value for key, value in rest.items() if value is not _GONE}
 
-    def _place(self, node: Node, shape: Shape | None, at: _At, index: str | None) -> Any:
+    def _place(self, node: SourceNode, shape: Shape | None, at: _At, index: str | None) -> Any:
         """`index` is given for a field of a thing's own."""
         value = node.value
         if shape is None or shape == ANYTHING or shape.form is Form.NONE or at[-1] == index:
@@ -70,7 +70,7 @@ class Layout:
             return self.inliner.value(node)
         return _GONE
 
-    def _list(self, node: Node, shape: Shape, at: _At) -> None:
+    def _list(self, node: SourceNode, shape: Shape, at: _At) -> None:
         for number, entry in enumerate(node.value, 1):
             order = f"{number:0{max(len(str(len(node.value))), 2)}}"
             if isinstance(table := entry.value, Table):
@@ -81,12 +81,12 @@ class Layout:
             else:
                 self._file(entry, (*at, order), ".yaml", as_yaml([self.inliner.value(entry)]))
 
-    def _is_files(self, node: Node) -> bool:
+    def _is_files(self, node: SourceNode) -> bool:
         if isinstance(node.value, dict):
             return bool(binary_at(node, self._root) or (node.value and all(map(self._is_files, node.value.values()))))
         return isinstance(node.value, str) and "\0" not in node.value
 
-    def _payload(self, node: Node, at: _At, extension: str = "") -> None:
+    def _payload(self, node: SourceNode, at: _At, extension: str = "") -> None:
         if binary := binary_at(node, self._root):
             self._file(node, at, extension and binary.suffix, binary)
         elif isinstance(node.value, dict):
@@ -98,10 +98,10 @@ class Layout:
             is_whole = node.place.line is None and source.is_file() and source.read_bytes() == node.value.encode()
             self._file(node, at, extension, source if is_whole else node.value)
 
-    def _file(self, node: Node, at: _At, extension: str, content: str | Path) -> None:
+    def _file(self, node: SourceNode, at: _At, extension: str, content: str | Path) -> None:
         self.files["/".join(self._claim(node, at, extension)) + extension] = content
 
-    def _claim(self, node: Node, at: _At, extension: str = "") -> _At:
+    def _claim(self, node: SourceNode, at: _At, extension: str = "") -> _At:
         """Each key on the way must be a name that every system keeps apart, and that the loader reads."""
         for depth in range(1, len(at) + 1):
             keys = at[:depth]
@@ -123,7 +123,7 @@ def _has_index(shape: Shape | None) -> bool:
     return bool(shape and shape.document and shape.document.index_file)
 
 
-def _is_thing(node: Node, shape: Shape | None) -> bool:
+def _is_thing(node: SourceNode, shape: Shape | None) -> bool:
     return isinstance(node.value, dict) and _has_index(shape)
 
 

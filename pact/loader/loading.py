@@ -10,11 +10,11 @@ from pact.digests import canonical_json, digest_bytes
 from pact.errors import Diagnostic, PactError, refusal, suggestion
 from pact.evals.cases import CaseSet
 from pact.ir.agent import Agent
-from pact.ir.casting import profile_of
 from pact.ir.host import bound
 from pact.ir.model import Model
 from pact.ir.profile import Profile, built_in_profile, built_in_tiers, overlay
-from pact.ir.suite import Bar
+from pact.ir.strategy_builder import profile_of
+from pact.ir.suite import SuiteSettings
 from pact.ir.tool import Tool
 from pact.ir.workspace import FORMAT, Workspace
 from pact.loader.case_fields import FieldReader
@@ -22,8 +22,8 @@ from pact.loader.catalog import catalog_of, misspelt_figures
 from pact.loader.code_files import code_files, included_files
 from pact.loader.expansion import DOCUMENTS, Expander, is_index, key_of
 from pact.loader.files import open_text
-from pact.loader.hosts import Host, overreaching
-from pact.loader.nodes import Node
+from pact.loader.hosts import Host, host_override_faults
+from pact.loader.nodes import SourceNode
 from pact.loader.references import dangling_references
 from pact.loader.shapes import shape_of
 from pact.loader.split_locks import read_lock
@@ -36,7 +36,7 @@ CANONICAL = "canonical.json"
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedWorkspace:
     root: Path
     source: Path
     """The folder or the single file that was read."""
@@ -49,8 +49,8 @@ class Loaded:
     """Every file that was read, or that a tool, check or app runs, relative to `root`."""
     strays: tuple[str, ...]
     """What lies beside the index file and is no field."""
-    tree: Node
-    document: Node
+    tree: SourceNode
+    document: SourceNode
     """`tree` as it was written, with its teams apart from its agents."""
     profile_name: str | None = None
     named: tuple[str, ...] = ()
@@ -64,12 +64,12 @@ class Loaded:
         """With nothing of the host's in it. Whatever is saved or exported starts from this."""
         return self.unbound or self.workspace
 
-    def saying(self, written: Workspace) -> "Loaded":
+    def saying(self, written: Workspace) -> "LoadedWorkspace":
         """As if that had been written, and bound to the same host."""
         workspace = bound(written, self.host.owned) if self.host else written
         return replace(self, workspace=workspace, unbound=None if workspace is written else written)
 
-    def bar(self, suite: str) -> Bar:
+    def bar(self, suite: str) -> SuiteSettings:
         """What a suite demands, with the profile's value for each field that it leaves out."""
         return overlay(self.profile.suite, self.workspace.evals[suite])
 
@@ -135,7 +135,7 @@ def load(
     gradable: bool = True,
     host: Host | None = None,
     agentless: bool = False,
-) -> Loaded:
+) -> LoadedWorkspace:
     """Raises `PactError` with every fault that it found. `outputs` are paths of ours to skip.
 
     Without `gradable`, every row is a case even if its checks could not grade it, as before it is labelled.
@@ -159,7 +159,7 @@ def load(
     dangling = (fault for fault in dangling_references(workspace, catalog, tree) if not _follows(fault, lost))
     diagnostics += (_with_strays(fault, expander) for fault in dangling)
     diagnostics += misspelt_figures(workspace, catalog, tree)
-    diagnostics += overreaching(workspace, tree)
+    diagnostics += host_override_faults(workspace, tree)
     defaults = profile_of(workspace, profile)
     diagnostics += [] if diagnostics else team_faults(workspace, defaults, tree)
     cases = {}
@@ -196,7 +196,9 @@ def load(
         raise PactError(*_in_order(diagnostics))
     files = tuple(dict.fromkeys(expander.files + named))
     strays = tuple(name for name in expander.strays if not any(file.partition("/")[0] == name for file in files))
-    loaded = Loaded(expander.root, source, workspace, defaults, catalog, cases, files, strays, tree, document, profile)
+    loaded = LoadedWorkspace(
+        expander.root, source, workspace, defaults, catalog, cases, files, strays, tree, document, profile
+    )
     return _on(host, replace(loaded, named=tuple(dict.fromkeys(named))))
 
 
@@ -205,13 +207,13 @@ def _require_profile(workspace: Workspace, profile: str | None) -> None:
         raise refusal("--profile", f"unknown profile `{profile}`", "unknown-profile", suggestion(profile, profiles))
 
 
-def _on(host: Host | None, loaded: Loaded) -> Loaded:
+def _on(host: Host | None, loaded: LoadedWorkspace) -> LoadedWorkspace:
     return replace(loaded, host=host).saying(loaded.workspace)
 
 
 def _from_canonical(
     source: Path, built_in: Mapping[str, Model], hosted: Mapping[str, Model], profile: str | None
-) -> Loaded:
+) -> LoadedWorkspace:
     """Its agents run as they are. It holds cases only by digest, so it has no suites."""
     with open_text(source, source.name) as file:
         tree = read_json(file.read(), source.name)
@@ -221,7 +223,7 @@ def _from_canonical(
     diagnostics: list[Diagnostic] = []
     if (workspace := validate(tree, Workspace, diagnostics, [])) is not None:
         catalog = catalog_of(workspace, built_in, hosted)
-        diagnostics += overreaching(workspace, tree)
+        diagnostics += host_override_faults(workspace, tree)
         diagnostics += dangling_references(workspace, catalog, tree)
         diagnostics += [] if diagnostics else team_faults(workspace, profile_of(workspace, profile), tree)
     if workspace is None or diagnostics:
@@ -229,10 +231,12 @@ def _from_canonical(
     _require_profile(workspace, profile)
     root = source.parents[1] if source.parent.name == ".pact" else source.parent
     files = (source.relative_to(root).as_posix(),)
-    return Loaded(root, source, workspace, profile_of(workspace, profile), catalog, {}, files, (), tree, tree, profile)
+    return LoadedWorkspace(
+        root, source, workspace, profile_of(workspace, profile), catalog, {}, files, (), tree, tree, profile
+    )
 
 
-def _tree(source: Path, expander: Expander) -> Node:
+def _tree(source: Path, expander: Expander) -> SourceNode:
     """A lone agent becomes a workspace of one agent, named for its file or folder."""
     if source.is_dir():
         lone = _has_index(source, "agent") and not _has_index(source, "workspace")
@@ -244,13 +248,13 @@ def _tree(source: Path, expander: Expander) -> Node:
         lone = not {"agents", "teams"} & written and bool(
             written & (agents - workspaces) or not written & (workspaces - agents)
         )
-    return Node({"agents": Node({key_of(source): tree}, tree.place)}, tree.place) if lone else tree
+    return SourceNode({"agents": SourceNode({key_of(source): tree}, tree.place)}, tree.place) if lone else tree
 
 
-def _written(tree: Node, homes: Sequence[FieldPath], field: str) -> Node:
+def _written(tree: SourceNode, homes: Sequence[FieldPath], field: str) -> SourceNode:
     """The field in the first of `homes` that gives it."""
     nodes = (tree.at(home).child(field) for home in homes)
-    return next(filter(None, nodes), Node(None, tree.place_of(homes[0])))
+    return next(filter(None, nodes), SourceNode(None, tree.place_of(homes[0])))
 
 
 def _with_nulls(data: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:

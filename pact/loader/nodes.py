@@ -8,7 +8,7 @@ from pact.errors import Place
 
 
 @dataclass(slots=True)
-class Node:
+class SourceNode:
     value: Any
     """A dict or list of nodes, a scalar, or `Rows`."""
     place: Place
@@ -25,23 +25,23 @@ class Node:
     def as_text(self) -> Any:
         return self.plain() if self.text is None or self.value is None else self.text
 
-    def entries(self) -> dict[str, "Node"]:
+    def entries(self) -> dict[str, "SourceNode"]:
         """Empty, unless it is a map."""
         return self.value if isinstance(self.value, dict) else {}
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["SourceNode"]:
         """Itself and all below it."""
         yield self
         for child in self.value if isinstance(self.value, list) else self.entries().values():
             yield from child.walk()
 
-    def child(self, key: str | int) -> "Node | None":
+    def child(self, key: str | int) -> "SourceNode | None":
         if isinstance(self.value, dict):
             return self.value.get(key)
         listed = isinstance(self.value, list) and isinstance(key, int) and key < len(self.value)
         return self.value[key] if listed else None
 
-    def at(self, path: Sequence[str | int]) -> "Node":
+    def at(self, path: Sequence[str | int]) -> "SourceNode":
         """What lies at `path`, or the nearest thing above it."""
         node = self
         for key in path:
@@ -54,9 +54,9 @@ class Node:
         return self.at(path).place
 
 
-def node_of(value: Any, place: Place) -> Node:
+def node_of(value: Any, place: Place) -> SourceNode:
     if isinstance(value, dict):
-        return Node({key: node_of(item, place) for key, item in value.items()}, place)
+        return SourceNode({key: node_of(item, place) for key, item in value.items()}, place)
     if isinstance(value, list):
-        return Node([node_of(item, place) for item in value], place)
-    return Node(value, place)
+        return SourceNode([node_of(item, place) for item in value], place)
+    return SourceNode(value, place)

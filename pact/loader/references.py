@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from pact.errors import Diagnostic, suggestion
-from pact.ir.agent import BASE, RAW, Solo, Variant, split_pin
-from pact.ir.casting import chosen, in_scope
+from pact.ir.agent import BASE, RAW, SingleAgent, Variant, split_pin
 from pact.ir.graph import Graph
 from pact.ir.model import Model
 from pact.ir.resources import RESOURCES
 from pact.ir.strategy import built_in_names
-from pact.ir.suite import Bar
+from pact.ir.strategy_builder import chosen, in_scope
+from pact.ir.suite import SuiteSettings
 from pact.ir.workspace import Workspace
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 from pact.loader.validation import FieldPath
 from pact.plugins import plugin_names
 
@@ -19,7 +19,7 @@ _Reference = tuple[FieldPath, str, str, Collection[str]]
 """Where it is, what kind of thing it names, the name, and those that there are."""
 
 
-def dangling_references(workspace: Workspace, catalog: Mapping[str, Model], tree: Node) -> Iterator[Diagnostic]:
+def dangling_references(workspace: Workspace, catalog: Mapping[str, Model], tree: SourceNode) -> Iterator[Diagnostic]:
     for path, kind, name, known in references_in(workspace, catalog):
         if name not in known:
             fix = suggestion(name, known)
@@ -58,7 +58,7 @@ def references_in(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterato
     for role in ("judge", "optimizer"):
         if (model := getattr(workspace.models, role)) is not None:
             yield ("models", role), "model", model, catalog
-    bars: dict[FieldPath, Bar] = {("evals", name): suite for name, suite in workspace.evals.items()}
+    bars: dict[FieldPath, SuiteSettings] = {("evals", name): suite for name, suite in workspace.evals.items()}
     bars |= {("profiles", name, "suite"): profile.suite for name, profile in workspace.profiles.items()}
     for path, bar in bars.items():
         for index, use in enumerate(bar.checks or ()):
@@ -78,7 +78,7 @@ def references_in(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterato
 
 
 def _in_strategy(
-    workspace: Workspace, agent: str, path: FieldPath, strategy: Solo, catalog: Mapping[str, Model]
+    workspace: Workspace, agent: str, path: FieldPath, strategy: SingleAgent, catalog: Mapping[str, Model]
 ) -> Iterator[_Reference]:
     if strategy.model is not None:
         yield (*path, "model"), "model", split_pin(strategy.model)[0], catalog

@@ -26,7 +26,7 @@ _ANY_KEY = re.compile(rf"""\b({"|".join(_SURE | _POSSIBLE)})["']? *:""")
 _OUTERMOST_KEY = re.compile(r"^([\w-]+) *:", re.MULTILINE)
 
 
-class Sighting(NamedTuple):
+class ScanHit(NamedTuple):
     path: Path
     sure: bool = True
     """False for a file, such as one with only `app`, that is taken for another program's unless it loads."""
@@ -40,7 +40,7 @@ class Scan:
         self.unread: list[Diagnostic] = []
         """Folders that were not looked into."""
 
-    def __iter__(self) -> Iterator[Sighting]:
+    def __iter__(self) -> Iterator[ScanHit]:
         folders, links, seen, room = deque([self._top]), deque[Path](), set(), MAX_ENTRIES
         while folders or links:
             folder = (folders or links).popleft()
@@ -60,12 +60,12 @@ class Scan:
                 return
             entries = sorted((e for e in entries if e.name[0] != "." and e.name not in _FOREIGN), key=lambda e: e.name)
             if fields := _fields_read_in(folder, entries):
-                yield Sighting(folder)
+                yield ScanHit(folder)
             for entry in entries:
                 if fields and key_of(Path(entry)).casefold() in fields:
                     continue
                 if not os.path.isdir(entry):  # noqa: PTH112 - it never raises, whatever a link leads to
-                    yield from _sighted(Path(entry)) if entry.name.lower().endswith(DOCUMENTS) else ()
+                    yield from _hits_in(Path(entry)) if entry.name.lower().endswith(DOCUMENTS) else ()
                 elif len(folder.parts) - len(self._top.parts) >= MAX_DEPTH:
                     self._leave(Path(entry), f"it lies over {MAX_DEPTH} deep", "too-large", "name it itself")
                 else:
@@ -90,10 +90,10 @@ def _fields_read_in(folder: Path, entries: list[os.DirEntry[str]]) -> set[str]:
 def _is_agent(path: Path) -> bool:
     if path.is_dir():
         return any(is_index(each, stem) for each in path.glob("*.*") for stem in ("agent", "team"))
-    return path.suffix.lower() in DOCUMENTS and any(_sighted(path))
+    return path.suffix.lower() in DOCUMENTS and any(_hits_in(path))
 
 
-def _sighted(path: Path) -> Iterator[Sighting]:
+def _hits_in(path: Path) -> Iterator[ScanHit]:
     """A file is ours if it says so, or if each of its keys is one of our fields or close to one."""
     try:
         if not path.is_file():
@@ -113,4 +113,4 @@ def _sighted(path: Path) -> Iterator[Sighting]:
     odd = (key for key in keys - _FIELDS if not is_extension(key))
     says_so = "format" in keys and FORMAT in text
     if keys & (_SURE | _POSSIBLE) and (says_so or all(get_close_matches(key, _FIELDS, 1, 0.8) for key in odd)):
-        yield Sighting(path, says_so or bool(keys & _SURE))
+        yield ScanHit(path, says_so or bool(keys & _SURE))

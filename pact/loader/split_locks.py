@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pact.errors import Place, refusal
 from pact.evals.cases import SPLITS
 from pact.ir.functions import as_text
-from pact.loader.headers import Reading, folded
-from pact.loader.nodes import Node
+from pact.loader.headers import TableHints, folded
+from pact.loader.nodes import SourceNode
 from pact.loader.tables import rows_of
 
 
-def read_lock(tree: Node | None) -> dict[str, str]:
+def read_lock(tree: SourceNode | None) -> dict[str, str]:
     lock = {}
-    for place, written in rows_of(tree, Reading(frozenset({"case", "split"}))) if tree else ():
+    for place, written in rows_of(tree, TableHints(frozenset({"case", "split"}))) if tree else ():
         row = {folded(name): as_text(value).strip() for name, value in written.items()}
         if row.get("split") not in SPLITS or not row.get("case", "").startswith("case-"):
             raise refusal(place, "this is no line of a split's lock", "bad-lock", "restore the file as it was written")

@@ -14,7 +14,7 @@ import openpyxl
 from pact.errors import PactError, Place, refusal, suggestion
 from pact.ir.suite import Row
 from pact.loader.files import require_size
-from pact.loader.headers import HEADER_WITHIN, Line, Reading, filled, find_header, folded, named_rows
+from pact.loader.headers import HEADER_WITHIN, Line, TableHints, filled, find_header, folded, named_rows
 
 MAX_UNPACKED_BYTES = 256 * 2**20
 
@@ -23,7 +23,7 @@ class _ErrorValue(str):
     """What a failed formula left, such as `#N/A`."""
 
 
-def workbook_rows(path: Path, name: str, reading: Reading) -> Iterator[Row]:
+def workbook_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     # They are about styles and extensions, which are not read.
     warnings.filterwarnings("ignore", module="openpyxl")
     try:
@@ -47,7 +47,7 @@ class Heading(NamedTuple):
     """The header's cells, from the first column on."""
 
 
-def heading_of(path: Path, reading: Reading) -> Heading:
+def heading_of(path: Path, reading: TableHints) -> Heading:
     """The header of the table that `workbook_rows` has read from this workbook."""
     with closing(openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book:
         top = _top(sheet := _sheet(book.worksheets, path.name, reading), path.name)
@@ -55,7 +55,7 @@ def heading_of(path: Path, reading: Reading) -> Heading:
     return Heading(sheet.title, place.line or 1, [cell.strip() for cell in cells])
 
 
-def _sheet(sheets: list[Any], name: str, reading: Reading) -> Any:
+def _sheet(sheets: list[Any], name: str, reading: TableHints) -> Any:
     """The one that is named, or else the only visible one that has any of the wanted columns."""
     if reading.sheet is not None:
         for sheet in sheets:
@@ -71,7 +71,7 @@ def _sheet(sheets: list[Any], name: str, reading: Reading) -> Any:
     return fitting[0]
 
 
-def _sheet_rows(sheet: Any, name: str, reading: Reading) -> Iterator[Row]:
+def _sheet_rows(sheet: Any, name: str, reading: TableHints) -> Iterator[Row]:
     top = _top(sheet, name)
     fix = "give the column a name in the header, or clear the cell"
     for place, row in named_rows(_lines(sheet, name), top, find_header(top, reading), fix):

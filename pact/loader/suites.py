@@ -26,8 +26,8 @@ from pact.ir.functions import as_text
 from pact.ir.suite import CheckUse, Columns, Suite
 from pact.ir.workspace import Workspace
 from pact.loader.case_fields import FieldReader
-from pact.loader.columns import Picker, pickers, reading_for
-from pact.loader.nodes import Node
+from pact.loader.columns import Picker, hints_for, pickers
+from pact.loader.nodes import SourceNode
 from pact.loader.shapes import shape_of
 from pact.loader.split_locks import locked_split
 from pact.loader.tables import rows_of
@@ -40,7 +40,7 @@ _TEXT_PARTS = ("input", "expected", "id", "split")
 _SPLIT_NAMES = {"val": "validation", "valid": "validation", "dev": "validation", **{name: name for name in SPLITS}}
 
 
-def read_checks(uses: Sequence[CheckUse], tree: Node, diagnostics: list[Diagnostic]) -> list[Check]:
+def read_checks(uses: Sequence[CheckUse], tree: SourceNode, diagnostics: list[Diagnostic]) -> list[Check]:
     """`tree` is the node of the list that `uses` came from."""
     checks = []
     for index, use in enumerate(uses):
@@ -50,7 +50,11 @@ def read_checks(uses: Sequence[CheckUse], tree: Node, diagnostics: list[Diagnost
         except UnknownCheck as error:
             diagnostics.append(Diagnostic(node.place, error.args[0], "unknown-check", error.args[1]))
             continue
-        written = node if isinstance(node.value, dict) else Node({"metric": Node(use.metric, node.place)}, node.place)
+        written = (
+            node
+            if isinstance(node.value, dict)
+            else SourceNode({"metric": SourceNode(use.metric, node.place)}, node.place)
+        )
         before = len(diagnostics)
         if validate(written, kind, diagnostics) and len(diagnostics) == before:
             _keep_text(use, node)
@@ -58,7 +62,7 @@ def read_checks(uses: Sequence[CheckUse], tree: Node, diagnostics: list[Diagnost
     return checks
 
 
-def _keep_text(use: CheckUse, node: Node) -> None:
+def _keep_text(use: CheckUse, node: SourceNode) -> None:
     """Only the check knows which of its parameters are text, where `1.10` must not become 1.1."""
     shape = shape_of(check_class(use.metric))
     for key in use.model_extra or ():
@@ -69,7 +73,7 @@ def _keep_text(use: CheckUse, node: Node) -> None:
 
 
 def read_cases(
-    suite: Suite, checks: Sequence[Check], tree: Node, reader: FieldReader, lock: Mapping[str, str]
+    suite: Suite, checks: Sequence[Check], tree: SourceNode, reader: FieldReader, lock: Mapping[str, str]
 ) -> CaseSet:
     """`tree` is the node of the suite's `cases`."""
     builder = CaseSetBuilder()
@@ -146,7 +150,7 @@ def _with_input(fields: dict[str, Any], text: str, place: Place) -> str:
     return "\n".join(f"{turn['role']}: {turn['content']}" for turn in turns)
 
 
-def unknown_parts(columns: Columns, reader: FieldReader, tree: Node) -> Iterator[Diagnostic]:
+def unknown_parts(columns: Columns, reader: FieldReader, tree: SourceNode) -> Iterator[Diagnostic]:
     """`tree` is the node of `columns`."""
     for part in columns.model_extra or ():
         if part not in (*reader.kinds, GIVEN_OUTPUT, GIVEN_LABEL) and not is_extension(part):
@@ -155,12 +159,12 @@ def unknown_parts(columns: Columns, reader: FieldReader, tree: Node) -> Iterator
 
 
 def _parts(
-    tree: Node, columns: Columns, further: Collection[str], faults: list[Diagnostic]
+    tree: SourceNode, columns: Columns, further: Collection[str], faults: list[Diagnostic]
 ) -> Iterator[tuple[Place, dict[str, Any]]]:
     """Each row's values by the part of a case that they are. A fault that ends the reading joins `faults`."""
     layouts: dict[tuple[str, ...], dict[str, Picker]] = {}
     try:
-        for place, row in rows_of(tree, reading_for(columns, further)):
+        for place, row in rows_of(tree, hints_for(columns, further)):
             if (layout := layouts.get(names := tuple(row))) is None:
                 layout = layouts[names] = pickers(names, columns, place, further)
             try:
@@ -171,7 +175,7 @@ def _parts(
         faults += error.diagnostics
 
 
-def unfit_inputs(workspace: Workspace, cases: Mapping[str, CaseSet], tree: Node) -> Iterator[Diagnostic]:
+def unfit_inputs(workspace: Workspace, cases: Mapping[str, CaseSet], tree: SourceNode) -> Iterator[Diagnostic]:
     """The first case of each suite whose input breaks an agent's `contract.io.input`."""
     for name, agent in workspace.agents.items():
         io, place = agent.contract.io, tree.place_of(("agents", name, "contract", "io"))

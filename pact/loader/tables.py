@@ -13,16 +13,16 @@ from typing import Any, TextIO
 from pact.errors import PactError, Place, refusal
 from pact.ir.suite import Row, Rows
 from pact.loader.files import MAX_TABLE_BYTES, open_text, require_size
-from pact.loader.headers import HEADER_WITHIN, Line, Reading, filled, find_header, named_rows
+from pact.loader.headers import HEADER_WITHIN, Line, TableHints, filled, find_header, named_rows
 from pact.loader.json_rows import json_rows, jsonl_rows
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 
 MAX_CELL_CHARACTERS = 2**24
 
 _SEPARATORS = {",": "a comma", ";": "a semicolon", "\t": "a tab", "|": "a bar"}
 
 
-def _separated_rows(path: Path, name: str, reading: Reading) -> Iterator[Row]:
+def _separated_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     """The separator is the one under which a header shows, whatever the values below it hold."""
     with open_text(path, name, MAX_TABLE_BYTES, reading.encoding) as file:
         order = sorted(_SEPARATORS, key=lambda sign: sign != ("\t" if path.suffix.lower() == ".tsv" else ","))
@@ -65,13 +65,13 @@ def separated_lines(file: TextIO, name: str, separator: str, **dialect: Any) -> 
     return filled(placed())
 
 
-def _workbook_rows(path: Path, name: str, reading: Reading) -> Iterator[Row]:
+def _workbook_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     from pact.loader.spreadsheets import workbook_rows
 
     return workbook_rows(path, name, reading)
 
 
-def _parquet_rows(path: Path, name: str, reading: Reading) -> Iterator[Row]:
+def _parquet_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     import pyarrow
     import pyarrow.parquet
 
@@ -99,7 +99,7 @@ def _parquet_value(value: Any) -> Any:
     return value
 
 
-READERS: dict[str, Callable[[Path, str, Reading], Iterator[Row]]] = {
+READERS: dict[str, Callable[[Path, str, TableHints], Iterator[Row]]] = {
     ".csv": _separated_rows,
     ".tsv": _separated_rows,
     ".xlsx": _workbook_rows,
@@ -115,19 +115,19 @@ class Table(Rows):
 
     def __init__(self, path: Path, name: str) -> None:
         self.path = path
-        self.reading = Reading()
+        self.reading = TableHints()
         """How it was last read, which says where its header is."""
         self._name = name
 
     def __iter__(self) -> Iterator[Row]:
-        return self.read(Reading())
+        return self.read(TableHints())
 
-    def read(self, reading: Reading) -> Iterator[Row]:
+    def read(self, reading: TableHints) -> Iterator[Row]:
         self.reading = reading
         return READERS[self.path.suffix.lower()](self.path, self._name, reading)
 
 
-def rows_of(node: Node, reading: Reading) -> Iterator[Row]:
+def rows_of(node: SourceNode, reading: TableHints) -> Iterator[Row]:
     """The rows of a field, whether they were written inline, as a table or as a folder of either."""
     for item in node.value if isinstance(node.value, list) else [node]:
         if isinstance(item.value, Table):

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 
 from pact.errors import Diagnostic, suggestion
-from pact.ir.agent import BASE, Solo, Variant, name_of
-from pact.ir.casting import graph_of, in_scope, variant_of
+from pact.ir.agent import BASE, SingleAgent, Variant, name_of
 from pact.ir.expressions import ExpressionError, parse_template, require_pattern
 from pact.ir.graph import SELF
 from pact.ir.profile import Profile
+from pact.ir.strategy_builder import graph_of, in_scope, variant_of
 from pact.ir.workspace import Workspace
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 from pact.loader.validation import FieldPath
 from pact.loader.yaml_nodes import duplicate
 
@@ -17,29 +17,31 @@ MOST_MEMBERS = 500
 MOST_DEPTH = 50
 
 
-def with_teams_moved(tree: Node, diagnostics: list[Diagnostic]) -> Node:
+def with_teams_moved(tree: SourceNode, diagnostics: list[Diagnostic]) -> SourceNode:
     """`agents/NAME/` may hold a team's further variants, which is where `pact optimize` writes them."""
     teams = tree.child("teams")
     if teams is None or not isinstance(teams.value, dict):
         return tree
-    written = tree.child("agents") or Node({}, teams.place)
+    written = tree.child("agents") or SourceNode({}, teams.place)
     if not isinstance(written.value, dict | None):
         return tree
-    agents = Node(dict(written.value or {}), written.place)
+    agents = SourceNode(dict(written.value or {}), written.place)
     for name, team in teams.value.items():
         if (other := agents.value.get(name)) is not None:
             more = other.child("variants") if isinstance(other.value, dict) and len(other.value) == 1 else None
-            own = team.child("variants") or Node({}, team.place)
+            own = team.child("variants") or SourceNode({}, team.place)
             maps = more and all(isinstance(each.value, dict) for each in (team, own, more))
             if not (more and maps) or own.value.keys() & more.value.keys():
                 diagnostics.append(duplicate(name, other.place, team.place))
                 continue
-            team = Node(team.value | {"variants": Node(own.value | more.value, own.place)}, team.place)
+            team = SourceNode(team.value | {"variants": SourceNode(own.value | more.value, own.place)}, team.place)
         agents.value[name] = team
-    return Node({key: node for key, node in tree.value.items() if key != "teams"} | {"agents": agents}, tree.place)
+    return SourceNode(
+        {key: node for key, node in tree.value.items() if key != "teams"} | {"agents": agents}, tree.place
+    )
 
 
-def team_faults(workspace: Workspace, profile: Profile, tree: Node) -> list[Diagnostic]:
+def team_faults(workspace: Workspace, profile: Profile, tree: SourceNode) -> list[Diagnostic]:
     """Every name in the workspace must be known to point at something."""
     faults = list(_too_large(workspace)) or [
         fault
@@ -101,7 +103,9 @@ def _unfit(workspace: Workspace, agent: str, name: str, profile: Profile) -> Ite
     yield from _graph_faults(workspace, agent, variant, at, profile)
 
 
-def _graph_faults(workspace: Workspace, agent: str, variant: Solo, at: FieldPath, profile: Profile) -> Iterator[_Fault]:
+def _graph_faults(
+    workspace: Workspace, agent: str, variant: SingleAgent, at: FieldPath, profile: Profile
+) -> Iterator[_Fault]:
     graph = graph_of(workspace, variant, profile)
     members = [name_of(member) for member in getattr(variant, "members", None) or ()]
     if len(members) < (least := max(graph.least_members, int(graph.has_members))):

@@ -14,8 +14,8 @@ from pact.errors import Diagnostic, PactError, Place, suggestion
 from pact.ir.document import Document
 from pact.ir.suite import Rows
 from pact.loader.expansion import EXTENSIONS, Expander
-from pact.loader.headers import Reading
-from pact.loader.nodes import Node
+from pact.loader.headers import TableHints
+from pact.loader.nodes import SourceNode
 from pact.loader.shapes import ANYTHING, Shape, fields_of, shape_of
 from pact.loader.tables import READERS, Table, rows_of
 from pact.loader.yaml_nodes import duplicate, scalar
@@ -40,10 +40,10 @@ _WANTED = {
 
 
 def validate(
-    node: Node, document: type[D], diagnostics: list[Diagnostic], lost: list[FieldPath] | None = None
+    node: SourceNode, document: type[D], diagnostics: list[Diagnostic], lost: list[FieldPath] | None = None
 ) -> D | None:
     """Adds to `diagnostics`. Fields at fault are left out, so that the rest is still checked; `lost` gains them."""
-    value = _Shaper(diagnostics).value(node, shape_of(document))
+    value = _ValueBuilder(diagnostics).value(node, shape_of(document))
     first = True
     while True:
         try:
@@ -69,7 +69,7 @@ def _field_on(value: Any, path: FieldPath) -> FieldPath:
     return path
 
 
-def explain(error: ValidationError, node: Node) -> list[Diagnostic]:
+def explain(error: ValidationError, node: SourceNode) -> list[Diagnostic]:
     """Of a union's alternatives, only the one that got furthest is reported."""
     faults = [(_path(node, fault), fault) for fault in error.errors() if fault["input"] is not Expander.UNREAD]
     furthest: dict[FieldPath, ErrorDetails] = {}
@@ -84,14 +84,14 @@ def validate_flags(model: type[D], values: dict[str, str], flag: str) -> D:
     """Validates what was typed on the command line."""
     place = Place(flag)
     diagnostics: list[Diagnostic] = []
-    fields = {key: Node(scalar(text), place, text) for key, text in values.items()}
-    document = validate(Node(fields, place), model, diagnostics)
+    fields = {key: SourceNode(scalar(text), place, text) for key, text in values.items()}
+    document = validate(SourceNode(fields, place), model, diagnostics)
     if document is None or diagnostics:
         raise PactError(*diagnostics)
     return document
 
 
-def _path(node: Node, fault: ErrorDetails) -> FieldPath:
+def _path(node: SourceNode, fault: ErrorDetails) -> FieldPath:
     """The fault's location, less the names that pydantic gives to a union's alternatives."""
     path: list[str | int] = []
     for key in fault["loc"]:
@@ -127,11 +127,11 @@ def _found(value: Any) -> str:
     return f"`{str(value)[:60]}`"
 
 
-class _Shaper:
+class _ValueBuilder:
     def __init__(self, diagnostics: list[Diagnostic]) -> None:
         self._diagnostics = diagnostics
 
-    def value(self, node: Node, shape: Shape) -> Any:
+    def value(self, node: SourceNode, shape: Shape) -> Any:
         if isinstance(node.value, list) and shape.rows:
             return self._rows(node)
         if isinstance(node.value, list):
@@ -140,18 +140,18 @@ class _Shaper:
             return self._mapping(node.value, shape)
         return node.as_text() if shape.text else node.plain()
 
-    def _rows(self, node: Node) -> Rows:
+    def _rows(self, node: SourceNode) -> Rows:
         for item in node.value:
             if not isinstance(item.value, dict | Table) and item.value is not Expander.UNREAD:
                 fix = "write it as `input: …` and `expected: …`"
                 self._diagnostics.append(Diagnostic(item.place, "a row must be a map", "wrong-type", fix))
         return Rows(
-            *(item.value if isinstance(item.value, Table) else [*rows_of(item, Reading())] for item in node.value)
+            *(item.value if isinstance(item.value, Table) else [*rows_of(item, TableHints())] for item in node.value)
         )
 
-    def _mapping(self, entries: dict[str, Node], shape: Shape) -> dict[str, Any]:
+    def _mapping(self, entries: dict[str, SourceNode], shape: Shape) -> dict[str, Any]:
         result: dict[str, Any] = {}
-        seen: dict[str, Node] = {}
+        seen: dict[str, SourceNode] = {}
         for written, node in entries.items():
             key = unicodedata.normalize("NFC", written)
             if (first := seen.setdefault(key.casefold(), node)) is not node and not _verbatim(shape):
@@ -202,7 +202,7 @@ def _field_meant(key: str, fields: dict[str, Shape]) -> str:
     return suggestion(key, fields)
 
 
-def _is_lost(empty: Node, shape: Shape) -> bool:
+def _is_lost(empty: SourceNode, shape: Shape) -> bool:
     """An empty file, or a schema with nothing in it, would drop a part of the contract unseen."""
     return empty.text is None or (_verbatim(shape) and not empty.text)
 

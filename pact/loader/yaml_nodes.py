@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from pact.errors import Diagnostic, PactError, Place, refusal
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 
 MAX_DEPTH = 64
 MAX_ALIASED_NODES = 100_000
@@ -26,7 +26,7 @@ _JSON_ONLY = re.compile(r"\\\\|(\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2})|([\x7f-
 _NUMBER_SIGN = re.compile(r" #\d\S*")
 
 
-def read_yaml(text: str, name: str, language: str = "YAML") -> Node:
+def read_yaml(text: str, name: str, language: str = "YAML") -> SourceNode:
     """An empty document is a null node."""
     try:
         return _Composer(yaml.parse(text, yaml.CSafeLoader), text, name).document()
@@ -38,7 +38,7 @@ def read_yaml(text: str, name: str, language: str = "YAML") -> Node:
         raise refusal(name, "the file holds a control character", "syntax", "save it as plain UTF-8 text") from None
 
 
-def read_json(text: str, name: str) -> Node:
+def read_json(text: str, name: str) -> SourceNode:
     """Read as YAML, for the lines."""
 
     def escaped(match: re.Match[str]) -> str:
@@ -79,22 +79,22 @@ class _Composer:
         self._text = text
         self._events = events
         self._name = name
-        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        self._anchors: dict[str, tuple[SourceNode, int, int]] = {}
         self._count = 0
         self._aliased = 0
         self._deepest = 0
         self._faults: list[Diagnostic] = []
 
-    def document(self) -> Node:
+    def document(self) -> SourceNode:
         documents = [self._node(next(self._events), 0) for e in self._events if type(e) is yaml.DocumentStartEvent]
         documents = [document for document in documents if document.value is not None]
         if len(documents) > 1:
             raise refusal(documents[1].place, "a second document starts here", "syntax", "give it a file of its own")
         if self._faults:
             raise PactError(*self._faults)
-        return documents[0] if documents else Node(None, Place(self._name, 1))
+        return documents[0] if documents else SourceNode(None, Place(self._name, 1))
 
-    def _node(self, event: Any, depth: int) -> Node:
+    def _node(self, event: Any, depth: int) -> SourceNode:
         place = Place(self._name, event.start_mark.line + 1)
         kind, before, deepest = type(event), self._count, self._deepest
         if kind is yaml.AliasEvent:
@@ -104,22 +104,22 @@ class _Composer:
         self._count += 1
         self._deepest = _within_depth(depth, place)
         if kind is yaml.ScalarEvent:
-            node = Node(event.value if event.style or event.tag else scalar(event.value), place, event.value)
+            node = SourceNode(event.value if event.style or event.tag else scalar(event.value), place, event.value)
             if not event.style and (cut := _NUMBER_SIGN.match(self._text, event.end_mark.index)):
                 cause = f"`{cut[0].strip()}` would start a comment, and the text would end before it"
                 self._faults.append(Diagnostic(place, cause, "syntax", "put quotes around the text"))
         elif kind is yaml.SequenceStartEvent:
-            node = Node([], place)
+            node = SourceNode([], place)
             while type(item := next(self._events)) is not yaml.SequenceEndEvent:
                 node.value.append(self._node(item, depth + 1))
         else:
-            node = Node(self._mapping(depth, event.flow_style), place)
+            node = SourceNode(self._mapping(depth, event.flow_style), place)
         if event.anchor:
             self._anchors[event.anchor] = node, self._count - before, self._deepest - depth
         self._deepest = max(self._deepest, deepest)
         return node
 
-    def _alias(self, anchor: str, place: Place, depth: int) -> Node:
+    def _alias(self, anchor: str, place: Place, depth: int) -> SourceNode:
         if anchor not in self._anchors:
             raise refusal(place, f"there is no anchor `&{anchor}` above", "syntax", "define it, or quote the text")
         node, size, height = self._anchors[anchor]
@@ -129,11 +129,11 @@ class _Composer:
         if self._aliased > MAX_ALIASED_NODES:
             cause = f"aliases repeat more than {MAX_ALIASED_NODES:,} values"
             raise refusal(place, cause, "too-large", "use fewer aliases")
-        return Node(node.value, place, node.text)
+        return SourceNode(node.value, place, node.text)
 
-    def _mapping(self, depth: int, in_braces: bool) -> dict[str, Node]:
-        entries: dict[str, Node] = {}
-        merged: dict[str, Node] = {}
+    def _mapping(self, depth: int, in_braces: bool) -> dict[str, SourceNode]:
+        entries: dict[str, SourceNode] = {}
+        merged: dict[str, SourceNode] = {}
         while type(event := next(self._events)) is not yaml.MappingEndEvent:
             key = self._node(event, depth + 1)
             if key.text is None:

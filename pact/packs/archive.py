@@ -12,11 +12,11 @@ from pathlib import Path
 
 from pact.digests import digest_bytes
 from pact.errors import PactError, refusal
-from pact.packs.left_out import why_never_packed
+from pact.packs.exclusions import why_never_packed
 from pact.packs.manifest import FOLDER, MANIFEST, Manifest, listed, listing, pack_id, read_record, root_digest
 from pact.packs.members import (
     MOST_MEMBERS,
-    Member,
+    PackMember,
     SizeLimits,
     require_distinct,
     require_path,
@@ -38,16 +38,16 @@ class Pack:
     """Its members agree with its manifest, and keep every rule."""
 
     manifest: Manifest
-    members: Mapping[str, Member]
+    members: Mapping[str, PackMember]
     """By their paths in the workspace."""
     digest: str
     """Of the zip file. This is what is signed."""
     size: int
 
 
-def zipped(manifest: Manifest, members: Mapping[str, Member]) -> bytes:
+def zipped(manifest: Manifest, members: Mapping[str, PackMember]) -> bytes:
     """Nothing is compressed: builds of zlib differ in their output, and a pack is the same on every machine."""
-    entries = {MANIFEST: Member(manifest.to_bytes())} | {FOLDER + path: each for path, each in members.items()}
+    entries = {MANIFEST: PackMember(manifest.to_bytes())} | {FOLDER + path: each for path, each in members.items()}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, member in sorted(entries.items()):
@@ -96,7 +96,7 @@ def unzipped(content: bytes, name: str, limits: SizeLimits) -> Pack:
     return Pack(manifest, members, digest_bytes(content), len(content))
 
 
-def _entries(archive: zipfile.ZipFile, name: str, limits: SizeLimits) -> dict[str, Member]:
+def _entries(archive: zipfile.ZipFile, name: str, limits: SizeLimits) -> dict[str, PackMember]:
     infos = archive.infolist()
     limits.require_pack(name, 0, len(infos) - 1)
     for info in infos:
@@ -121,7 +121,7 @@ def _entries(archive: zipfile.ZipFile, name: str, limits: SizeLimits) -> dict[st
             raise refusal(path, f"a manifest may hold {LARGEST_MANIFEST // 2**20} MiB", "too-large", AGAIN)
         if len(content) != claimed:
             raise refusal(path, f"it holds {len(content):,} bytes, and its header says {claimed:,}", "bad-pack", AGAIN)
-        entries[path] = Member(content, stat.S_ISLNK(mode), stat.S_ISREG(mode) and bool(mode & stat.S_IXUSR))
+        entries[path] = PackMember(content, stat.S_ISLNK(mode), stat.S_ISREG(mode) and bool(mode & stat.S_IXUSR))
     return entries
 
 
@@ -141,7 +141,7 @@ def _special(info: zipfile.ZipInfo) -> str | None:
     return None
 
 
-def _require_as_listed(manifest: Manifest, entries: Mapping[str, Member]) -> None:
+def _require_as_listed(manifest: Manifest, entries: Mapping[str, PackMember]) -> None:
     files = {file.path: file for file in manifest.files}
     for path in sorted(entries.keys() | files.keys()):
         if path not in files:

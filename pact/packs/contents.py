@@ -7,35 +7,35 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pact.edits import Edit, editing
+from pact.edits import FileTransaction, editing
 from pact.errors import refusal
-from pact.ir.casting import profile_of
 from pact.ir.model import Model
 from pact.ir.profile import overlay
-from pact.ir.suite import Bar
+from pact.ir.strategy_builder import profile_of
+from pact.ir.suite import SuiteSettings
 from pact.ir.workspace import Workspace
-from pact.loader import Loaded, load
+from pact.loader import LoadedWorkspace, load
 from pact.loader.expansion import DOCUMENTS, IGNORE_FILE, Expander
 from pact.loader.loading import is_workspace
 from pact.loader.shapes import shape_of
 from pact.packs.archive import AGAIN, Pack, mismatch
-from pact.packs.manifest import FOLDER, PackedSuite, Summary
-from pact.packs.members import Member
-from pact.packs.review import Reach, reaches
-from pact.packs.things import Keys, locate, parts_of, thing_of
+from pact.packs.entities import Keys, entity_of, locate, parts_of
+from pact.packs.manifest import FOLDER, PackedSuite, PackSummary
+from pact.packs.members import PackMember
+from pact.packs.review import ExternalAccess, external_accesses
 
 INDEX_FILES = tuple(f"workspace{extension}" for extension in DOCUMENTS)
 _CODE = (".py", ".pth", ".so", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".rb", ".pl", ".ps1", ".bat", ".exe")
 
 
 @dataclass(frozen=True)
-class Contents:
-    summary: Summary
-    review: list[Reach]
+class PackContents:
+    summary: PackSummary
+    review: list[ExternalAccess]
     parts: dict[Keys, Any]
     things: dict[str, Keys]
     """By file, the one thing that it gives."""
-    bars: dict[str, Bar]
+    bars: dict[str, SuiteSettings]
 
 
 def documents_of(source: Path, outputs: tuple[Path, ...] = ()) -> list[str]:
@@ -45,11 +45,11 @@ def documents_of(source: Path, outputs: tuple[Path, ...] = ()) -> list[str]:
     return [name for name in dict.fromkeys(expander.files) if name != IGNORE_FILE]
 
 
-def bars_of(loaded: Loaded) -> dict[str, Bar]:
+def bars_of(loaded: LoadedWorkspace) -> dict[str, SuiteSettings]:
     return {name: overlay(profile_of(loaded.workspace).suite, suite) for name, suite in loaded.workspace.evals.items()}
 
 
-def write_member(edit: Edit, path: Path, member: Member) -> None:
+def write_member(edit: FileTransaction, path: Path, member: PackMember) -> None:
     if member.is_link:
         edit.link(path, member.content.decode())
     else:
@@ -57,7 +57,7 @@ def write_member(edit: Edit, path: Path, member: Member) -> None:
 
 
 @contextmanager
-def _unpacked(members: Mapping[str, Member]) -> Iterator[Path]:
+def _unpacked(members: Mapping[str, PackMember]) -> Iterator[Path]:
     with TemporaryDirectory(prefix="pact-pack-") as scratch:
         root = Path(scratch).resolve() / "workspace"
         with editing() as edit:
@@ -66,7 +66,7 @@ def _unpacked(members: Mapping[str, Member]) -> Iterator[Path]:
         yield root
 
 
-def contents_of(members: Mapping[str, Member], built_in: Mapping[str, Model]) -> Contents:
+def contents_of(members: Mapping[str, PackMember], built_in: Mapping[str, Model]) -> PackContents:
     """`members` must be sound. Raises what `pact check` would, though a pack needs no agents."""
     with _unpacked(members) as root:
         entrypoint = next((name for name in INDEX_FILES if name in members), None)
@@ -74,8 +74,8 @@ def contents_of(members: Mapping[str, Member], built_in: Mapping[str, Model]) ->
         if not is_workspace(root) or not (loaded := load(root, built_in, agentless=True)).cases:
             raise refusal(FOLDER, "the pack holds no workspace with a suite", "bad-pack", AGAIN)
         documents = sorted(documents_of(root))
-        things = {name: thing for name in documents if (thing := thing_of(locate(loaded, name).keys))}
-        summary = Summary(
+        things = {name: thing for name in documents if (thing := entity_of(locate(loaded, name).keys))}
+        summary = PackSummary(
             name=loaded.workspace.name,
             entrypoint=entrypoint and FOLDER + entrypoint,
             digest=loaded.digest,
@@ -84,14 +84,17 @@ def contents_of(members: Mapping[str, Member], built_in: Mapping[str, Model]) ->
             documents=tuple(FOLDER + name for name in documents),
         )
         code = (path for path, member in sorted(members.items()) if member.executable or path.lower().endswith(_CODE))
-        review = [*reaches(loaded), *(Reach(kind="code", at=(), place=path, what=path) for path in code)]
-        return Contents(summary, review, parts_of(loaded), things, bars_of(loaded))
+        review = [
+            *external_accesses(loaded),
+            *(ExternalAccess(kind="code", at=(), place=path, what=path) for path in code),
+        ]
+        return PackContents(summary, review, parts_of(loaded), things, bars_of(loaded))
 
 
-def examine(pack: Pack, built_in: Mapping[str, Model]) -> Contents:
+def examine(pack: Pack, built_in: Mapping[str, Model]) -> PackContents:
     """Refuses a pack that is no valid workspace, or not the one that its manifest describes."""
     contents = contents_of(pack.members, built_in)
-    for field in Summary.model_fields:
+    for field in PackSummary.model_fields:
         if getattr(contents.summary, field) != getattr(pack.manifest.workspace, field):
             raise mismatch(f"workspace.{field}")
     return contents

@@ -9,24 +9,26 @@ from pact.errors import PactError, refusal, suggestion
 from pact.ir.model import Model
 from pact.loader import find_workspace, load
 from pact.packs.archive import Pack, unzipped, zipped
-from pact.packs.contents import Contents, contents_of, documents_of
+from pact.packs.contents import PackContents, contents_of, documents_of
 from pact.packs.leaks import known_secrets, require_no_secrets
 from pact.packs.manifest import FOLDER, FORMAT, MANIFEST, Manifest, listing, pack_id, root_digest
-from pact.packs.members import Member, require_sound
-from pact.packs.packer import Order, Packer
-from pact.packs.review import Reach, reaches
+from pact.packs.members import PackMember, require_sound
+from pact.packs.packer import Packer, PackOrder
+from pact.packs.review import ExternalAccess, external_accesses
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportedPack:
     content: bytes
     pack: Pack
-    review: list[Reach]
+    review: list[ExternalAccess]
     left_out: dict[str, str]
     """Each path, and what it is."""
 
 
-def export_pack(path: Path, built_in: Mapping[str, Model], order: Order, outputs: tuple[Path, ...] = ()) -> Exported:
+def export_pack(
+    path: Path, built_in: Mapping[str, Model], order: PackOrder, outputs: tuple[Path, ...] = ()
+) -> ExportedPack:
     """Packs the workspace at or around `path`, and reads the result back. `outputs` are paths of ours to skip."""
     source = find_workspace(path)
     documents = documents_of(source, outputs)
@@ -43,7 +45,7 @@ def export_pack(path: Path, built_in: Mapping[str, Model], order: Order, outputs
         place = str(error.filename or source)
         raise refusal(place, f"cannot read it: {error.strerror}", "unreadable", "check the file") from None
     members, left_out = packer.gatherer.members, dict(sorted(packer.gatherer.left_out.items()))
-    secrets = known_secrets({name for reach in reaches(loaded) for name in reach.variables}, loaded.root)
+    secrets = known_secrets({name for reach in external_accesses(loaded) for name in reach.variables}, loaded.root)
     require_no_secrets(members, secrets, loaded.root)
     require_sound(members, order.limits)
     contents = _read_back(members, built_in, left_out)
@@ -62,12 +64,12 @@ def export_pack(path: Path, built_in: Mapping[str, Model], order: Order, outputs
         docs=tuple(FOLDER + name for name in packer.docs),
         files=files,
     )
-    require_no_secrets({MANIFEST: Member(manifest.to_bytes())}, secrets, loaded.root)
+    require_no_secrets({MANIFEST: PackMember(manifest.to_bytes())}, secrets, loaded.root)
     content = zipped(manifest, members)
-    return Exported(content, unzipped(content, "the pack", order.limits), contents.review, left_out)
+    return ExportedPack(content, unzipped(content, "the pack", order.limits), contents.review, left_out)
 
 
-def _refuse_large_tables(source: Path, documents: list[str], order: Order) -> None:
+def _refuse_large_tables(source: Path, documents: list[str], order: PackOrder) -> None:
     """Before they are loaded, which for a gigabyte takes minutes."""
     for name in documents:
         field, *below = PurePosixPath(name).parts
@@ -75,7 +77,9 @@ def _refuse_large_tables(source: Path, documents: list[str], order: Order) -> No
             order.limits.require_file(name, (source / name).stat().st_size)
 
 
-def _read_back(members: Mapping[str, Member], built_in: Mapping[str, Model], left_out: Mapping[str, str]) -> Contents:
+def _read_back(
+    members: Mapping[str, PackMember], built_in: Mapping[str, Model], left_out: Mapping[str, str]
+) -> PackContents:
     try:
         return contents_of(members, built_in)
     except PactError as error:

@@ -10,15 +10,15 @@ from typing import Any, Literal
 from pact.edits import editing
 from pact.errors import Diagnostic, PactError, Place, refusal
 from pact.ir.model import Model
-from pact.ir.suite import Bar
+from pact.ir.suite import SuiteSettings
 from pact.ir.workspace import Workspace
-from pact.loader import Loaded, load
+from pact.loader import LoadedWorkspace, load
 from pact.loader.loading import is_workspace
 from pact.packs.contents import INDEX_FILES, write_member
-from pact.packs.manifest import FOLDER, Record
-from pact.packs.members import Member, folders_of
-from pact.packs.things import Keys, parts_of, thing_of
-from pact.packs.verification import Verified
+from pact.packs.entities import Keys, entity_of, parts_of
+from pact.packs.manifest import FOLDER, PackRecord
+from pact.packs.members import PackMember, folders_of
+from pact.packs.verification import VerifiedPack
 from pact.portable import identity
 
 _ELSEWHERE = "import into a new folder"
@@ -26,7 +26,7 @@ _LABELS: set[Keys] = {("format",), ("name",), ("description",)}
 _Parts = Mapping[Keys, Any]
 
 
-class Step(Record):
+class PackImportStep(PackRecord):
     path: str
     action: Literal["create", "overwrite", "keep", "collision"]
     why: str | None = None
@@ -34,19 +34,19 @@ class Step(Record):
 
 
 @dataclass(frozen=True)
-class Imported:
-    steps: list[Step]
+class ImportedPack:
+    steps: list[PackImportStep]
     notes: list[str]
     written: bool
 
     @property
-    def collisions(self) -> list[Step]:
+    def collisions(self) -> list[PackImportStep]:
         return [step for step in self.steps if step.action == "collision"]
 
 
 def import_pack(
-    checked: Verified, dest: Path, built_in: Mapping[str, Model], force: bool = False, dry_run: bool = False
-) -> Imported:
+    checked: VerifiedPack, dest: Path, built_in: Mapping[str, Model], force: bool = False, dry_run: bool = False
+) -> ImportedPack:
     """`dest` is a new folder, or a workspace to add to. A dry run gives its collisions, and does not raise them."""
     try:
         root = Path(os.path.realpath(dest))
@@ -54,7 +54,7 @@ def import_pack(
         there, faults = _loaded(root, built_in)
         planner = _Planner(checked, root, there, force)
         notes = [*planner.notes(), *(f"the workspace has a fault, at {f.place}: {f.cause}" for f in faults[:5])]
-        plan = Imported([*map(planner.step, sorted(checked.pack.members))], notes, written=False)
+        plan = ImportedPack([*map(planner.step, sorted(checked.pack.members))], notes, written=False)
     except OSError as error:
         raise refusal(str(dest), f"cannot look into it: {error.strerror}", "unwritable", "check the folder") from None
     if dry_run:
@@ -86,7 +86,7 @@ def _require_place(dest: Path, root: Path) -> None:
             raise refusal(str(dest), f"it lies in a workspace's `{field}/`", "would-overwrite", fix)
 
 
-def _loaded(root: Path, built_in: Mapping[str, Model]) -> tuple[Loaded | None, tuple[Diagnostic, ...]]:
+def _loaded(root: Path, built_in: Mapping[str, Model]) -> tuple[LoadedWorkspace | None, tuple[Diagnostic, ...]]:
     try:
         return load(root, built_in, agentless=True) if is_workspace(root) else None, ()
     except PactError as error:
@@ -102,7 +102,7 @@ def _reloaded(dest: Path, built_in: Mapping[str, Model], before: tuple[Diagnosti
 
 def _require_untouched(before: _Parts, found: _Parts, packed: _Parts, dest: Path) -> None:
     """A profile or a `.pactignore` that came in as a new file could lower the workspace's bars, or hide its suites."""
-    for keys in sorted({*before, *found} - _LABELS - {keys for keys in packed if thing_of(keys)}):
+    for keys in sorted({*before, *found} - _LABELS - {keys for keys in packed if entity_of(keys)}):
         if before.get(keys) != found.get(keys):
             cause = f"the pack would change the workspace's own `{'.'.join(keys)}`"
             raise refusal(str(dest), cause, "would-overwrite", _ELSEWHERE)
@@ -111,7 +111,7 @@ def _require_untouched(before: _Parts, found: _Parts, packed: _Parts, dest: Path
 def _require_whole(packed: _Parts, found: _Parts, dest: Path) -> None:
     """Files that were there could spoil a part of the pack, or add to it unseen."""
     for keys, said in packed.items():
-        if thing_of(keys) and (keys not in found or _less_variants(found[keys]) != _less_variants(said)):
+        if entity_of(keys) and (keys not in found or _less_variants(found[keys]) != _less_variants(said)):
             cause = f"here `{'.'.join(keys)}` would not say what it says in the pack"
             raise refusal(str(dest), cause, "exists", f"check its folder and `.pactignore`, or {_ELSEWHERE}")
 
@@ -122,26 +122,26 @@ def _less_variants(thing: Any) -> Any:
 
 
 class _Planner:
-    def __init__(self, checked: Verified, root: Path, there: Loaded | None, force: bool) -> None:
+    def __init__(self, checked: VerifiedPack, root: Path, there: LoadedWorkspace | None, force: bool) -> None:
         self._pack, self._contents = checked.pack, checked.contents
         self._root, self._there, self._force = root, there, force
         self._joins = checked.pack.manifest.joins and is_workspace(root)
         self._parts = parts_of(there) if there else {}
         self._names = cache(lambda folder: {identity(each.name): each.name for each in folder.iterdir()})
 
-    def step(self, path: str) -> Step:
+    def step(self, path: str) -> PackImportStep:
         thing = self._contents.things.get(path)
         if self._joins and (why := self._why_kept(path, thing)):
-            return Step(path=path, action="keep", why=why)
+            return PackImportStep(path=path, action="keep", why=why)
         if why := self._obstacle(path) or self._given_elsewhere(thing):
-            return Step(path=path, action="collision", why=why, fix=f"move that away, or {_ELSEWHERE}")
+            return PackImportStep(path=path, action="collision", why=why, fix=f"move that away, or {_ELSEWHERE}")
         if not os.path.lexists(self._root / path):
-            return Step(path=path, action="create")
+            return PackImportStep(path=path, action="create")
         if self._force:
-            return Step(path=path, action="overwrite")
+            return PackImportStep(path=path, action="overwrite")
         fix = f"pass `--force` to overwrite it, or {_ELSEWHERE}"
         fix += "; a pack made with `--suite` joins a workspace" * (path in INDEX_FILES)
-        return Step(path=path, action="collision", why="it is there already", fix=fix)
+        return PackImportStep(path=path, action="collision", why="it is there already", fix=fix)
 
     def _why_kept(self, path: str, thing: Keys | None) -> str | None:
         if path in INDEX_FILES:
@@ -184,23 +184,23 @@ class _Planner:
         if self._there is None:
             return
         new = [keys for keys, value in self._contents.parts.items() if self._parts.get(keys) != value]
-        if policies := [".".join(keys[1:]) for keys in new if keys[0] == "policies" and thing_of(keys)]:
+        if policies := [".".join(keys[1:]) for keys in new if keys[0] == "policies" and entity_of(keys)]:
             yield f"the pack's policies hold for every agent of the workspace: {', '.join(policies)}"
         for keys in new:
             if keys[:2] == ("models", "catalog") and keys not in self._parts and keys[2] in self._there.catalog:
                 yield f"the pack's model `{keys[2]}` replaces the built-in one, for every agent of the workspace"
         if not self._joins:
             return
-        if settings := [".".join(keys) for keys in new if not thing_of(keys) and keys not in _LABELS]:
+        if settings := [".".join(keys) for keys in new if not entity_of(keys) and keys not in _LABELS]:
             yield f"the workspace keeps its own settings, so these of the pack do not apply: {', '.join(settings)}"
         for name, bar in self._contents.bars.items():
             written = self._contents.parts["evals", name]
-            for field in (field for field in Bar.model_fields if field not in written):
+            for field in (field for field in SuiteSettings.model_fields if field not in written):
                 if getattr(bar, field) != getattr(self._there.profile.suite, field):
                     yield f"the suite `{name}` takes `{field}` from a profile, and this workspace's is not the pack's"
 
 
-def _holds(path: Path, member: Member) -> bool:
+def _holds(path: Path, member: PackMember) -> bool:
     if member.is_link or path.is_symlink():
         return member.is_link and path.is_symlink() and os.fsencode(path.readlink()) == member.content
     return path.is_file() and path.stat().st_size == len(member.content) and path.read_bytes() == member.content

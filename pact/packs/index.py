@@ -17,7 +17,7 @@ from pact.packs.archive import Pack, read_pack
 from pact.packs.manifest import Digest
 from pact.packs.members import fault_in_path
 from pact.packs.signing import beside
-from pact.packs.verification import Reader, Verified, verified, verify_pack
+from pact.packs.verification import PackReader, VerifiedPack, verified, verify_pack
 from pact.portable import fault_in_name
 
 _LARGEST = 8 * 2**20
@@ -38,7 +38,7 @@ def _plain_name(name: str) -> str:
 _Inside = Annotated[str, AfterValidator(_inside)]
 
 
-class Entry(Document):
+class PackIndexEntry(Document):
     id: str
     name: str | None = None
     version: str
@@ -53,9 +53,9 @@ class Entry(Document):
     """The folder that it is installed in, unless the reader names one."""
 
 
-class Index(Document):
+class PackIndex(Document):
     format: Literal["pact.pack-index/v1"] = Field(alias="schema")
-    packs: Annotated[tuple[Entry, ...], Field(min_length=1)]
+    packs: Annotated[tuple[PackIndexEntry, ...], Field(min_length=1)]
 
     def data(self) -> dict[str, object]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
@@ -66,7 +66,7 @@ class Index(Document):
             self.model_dump_json(by_alias=True, exclude_none=True, indent=1) if as_json else as_yaml(self.data())
         ).encode()
 
-    def entry(self, wanted: str | None) -> Entry:
+    def entry(self, wanted: str | None) -> PackIndexEntry:
         """By its id, its name or `NAME@VERSION`. None stands for the only one."""
         found = [e for e in self.packs if wanted is None or wanted in (e.id, e.name, f"{e.name}@{e.version}")]
         if len(found) > 1:
@@ -78,11 +78,11 @@ class Index(Document):
         return found[0]
 
 
-def create_index(packs: Sequence[Path], base: Path, reader: Reader, signatures: Sequence[Path] = ()) -> Index:
+def create_index(packs: Sequence[Path], base: Path, reader: PackReader, signatures: Sequence[Path] = ()) -> PackIndex:
     """Verifies each pack first. `signatures` go with `packs` in order; by default each has those beside it."""
     if not packs or len(signatures) not in (0, len(packs)):
         raise refusal("--pack", "name at least one pack, and signatures for all or none", "bad-flag", "see `--help`")
-    entries: dict[str, Entry] = {}
+    entries: dict[str, PackIndexEntry] = {}
     for at, path in enumerate(packs):
         signed = signatures[at] if signatures else beside(path) if beside(path).exists() else None
         try:
@@ -93,8 +93,10 @@ def create_index(packs: Sequence[Path], base: Path, reader: Reader, signatures: 
         if pack.manifest.pack_id in entries:
             raise refusal(str(path), f"the pack `{facts['id']}` is given twice", "duplicate-key", "name it once")
         places = {"path": _relative(path, base), "signatures": signed and _relative(signed, base)}
-        entries[pack.manifest.pack_id] = Entry.model_validate(facts | places | {"target": pack.manifest.pack_id})
-    return Index(schema="pact.pack-index/v1", packs=tuple(entries[key] for key in sorted(entries)))
+        entries[pack.manifest.pack_id] = PackIndexEntry.model_validate(
+            facts | places | {"target": pack.manifest.pack_id}
+        )
+    return PackIndex(schema="pact.pack-index/v1", packs=tuple(entries[key] for key in sorted(entries)))
 
 
 def _in(path: Path, fault: Diagnostic) -> Diagnostic:
@@ -122,18 +124,18 @@ def _relative(path: Path, base: Path) -> str:
     return name
 
 
-def read_index(path: Path) -> Index:
+def read_index(path: Path) -> PackIndex:
     with open_text(path, str(path), _LARGEST) as file:
         node = (read_json if path.suffix.lower() == ".json" else read_yaml)(file.read(), str(path))
     diagnostics: list[Diagnostic] = []
-    if (index := validate(node, Index, diagnostics)) is None or diagnostics:
+    if (index := validate(node, PackIndex, diagnostics)) is None or diagnostics:
         raise PactError(*diagnostics)
     if len({entry.id for entry in index.packs}) < len(index.packs):
         raise refusal(str(path), "it lists one id twice", "duplicate-key", "create the index again")
     return index
 
 
-def verify_entry(entry: Entry, base: Path, reader: Reader) -> Verified:
+def verify_entry(entry: PackIndexEntry, base: Path, reader: PackReader) -> VerifiedPack:
     """Raises `PactError` unless the pack is the one that is listed, and is fit to import."""
     for name in filter(None, (entry.path, entry.signatures)):
         if not Path(os.path.realpath(base / name)).is_relative_to(base.resolve()):
@@ -146,7 +148,7 @@ def verify_entry(entry: Entry, base: Path, reader: Reader) -> Verified:
     return verified(pack, path, reader, base / entry.signatures if entry.signatures else None)
 
 
-def install_target(entry: Entry, here: Path) -> Path:
+def install_target(entry: PackIndexEntry, here: Path) -> Path:
     """An index does not get to choose among the folders that the reader has."""
     if os.path.lexists(target := here / entry.target):
         raise refusal(str(target), "it is there already", "exists", "name it, or another folder, with `--dest`")

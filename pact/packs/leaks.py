@@ -12,7 +12,7 @@ from pact.errors import Diagnostic, PactError, Place
 from pact.exchange.keys import PRIVATE_KEY
 from pact.loader.files import open_text
 from pact.loader.tables import Table
-from pact.packs.members import Member
+from pact.packs.members import PackMember
 from pact.secrets import held_secrets
 
 _LARGEST_PART = 256 * 2**20
@@ -28,7 +28,7 @@ def known_secrets(variables: Collection[str], root: Path) -> dict[str, str]:
     return held_secrets(variables, assigned)
 
 
-def require_no_secrets(members: Mapping[str, Member], secrets: Mapping[str, str], root: Path) -> None:
+def require_no_secrets(members: Mapping[str, PackMember], secrets: Mapping[str, str], root: Path) -> None:
     """Names the place and the variable, and never the value."""
     forms = {form: name for value, name in secrets.items() for form in (value, json.dumps(value)[1:-1])}
     leaks = [leak for path, member in members.items() if (leak := _leak(path, member, forms, root))]
@@ -36,7 +36,7 @@ def require_no_secrets(members: Mapping[str, Member], secrets: Mapping[str, str]
         raise PactError(*leaks)
 
 
-def _leak(path: str, member: Member, secrets: Mapping[str, str], root: Path) -> Diagnostic | None:
+def _leak(path: str, member: PackMember, secrets: Mapping[str, str], root: Path) -> Diagnostic | None:
     for has_lines, text in _texts(path, member, root):
         found = [(text.find(value), f"the value of `{name}`") for value, name in secrets.items() if value in text]
         found += [(key.start(), "a private key")] if (key := PRIVATE_KEY.search(text)) else []
@@ -46,7 +46,7 @@ def _leak(path: str, member: Member, secrets: Mapping[str, str], root: Path) -> 
     return None
 
 
-def _texts(path: str, member: Member, root: Path) -> Iterator[tuple[bool, str]]:
+def _texts(path: str, member: PackMember, root: Path) -> Iterator[tuple[bool, str]]:
     """Each way to read the file, with whether its lines are the file's own."""
     content = member.content
     yield True, content.decode(errors="replace")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pact.digests import digest, digest_bytes
 from pact.errors import refusal
-from pact.packs.members import Member
+from pact.packs.members import PackMember
 
 FORMAT: Final = "pact.pack/v1"
 MANIFEST = "manifest.json"
@@ -20,7 +20,7 @@ Digest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
 
 
-class Record(BaseModel):
+class PackRecord(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True, validate_by_name=True)
 
     def data(self) -> dict[str, Any]:
@@ -30,7 +30,7 @@ class Record(BaseModel):
         return self.model_dump_json(indent=1).encode() + b"\n"
 
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=PackRecord)
 
 
 def read_record(kind: type[R], text: str | bytes, name: str, rule: str, fix: str) -> R:
@@ -43,7 +43,7 @@ def read_record(kind: type[R], text: str | bytes, name: str, rule: str, fix: str
         raise refusal(name, f"`{where}`: {fault['msg']}" if where else fault["msg"], rule, fix) from None
 
 
-class Listed(Record):
+class ManifestFile(PackRecord):
     path: str
     type: Literal["file", "symlink"]
     size: int
@@ -51,14 +51,14 @@ class Listed(Record):
     executable: bool
 
 
-class PackedSuite(Record):
+class PackedSuite(PackRecord):
     name: str
     cases: int
     digest: Digest
     """Of its cases, which is their version."""
 
 
-class Summary(Record):
+class PackSummary(PackRecord):
     """What the members say once they are loaded."""
 
     name: str | None
@@ -72,7 +72,7 @@ class Summary(Record):
     """The members that are read as fields of the workspace. The others are media, code, fixtures and docs."""
 
 
-class Manifest(Record):
+class Manifest(PackRecord):
     format: Literal["pact.pack/v1"] = Field(alias="schema")
     pack_id: Text
     pack_version: Text
@@ -83,13 +83,13 @@ class Manifest(Record):
     source_commit: Text | None = None
     joins: bool
     """Whether it is laid out to join another workspace, whose own index file then stays."""
-    workspace: Summary
+    workspace: PackSummary
     docs: tuple[str, ...] = ()
-    files: tuple[Listed, ...]
+    files: tuple[ManifestFile, ...]
 
 
-def listed(path: str, member: Member) -> Listed:
-    return Listed(
+def listed(path: str, member: PackMember) -> ManifestFile:
+    return ManifestFile(
         path=path,
         type="symlink" if member.is_link else "file",
         size=len(member.content),
@@ -98,11 +98,11 @@ def listed(path: str, member: Member) -> Listed:
     )
 
 
-def listing(members: Mapping[str, Member]) -> tuple[Listed, ...]:
+def listing(members: Mapping[str, PackMember]) -> tuple[ManifestFile, ...]:
     return tuple(listed(FOLDER + path, members[path]) for path in sorted(members))
 
 
-def root_digest(files: tuple[Listed, ...]) -> str:
+def root_digest(files: tuple[ManifestFile, ...]) -> str:
     return digest([file.data() for file in files])
 
 

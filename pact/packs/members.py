@@ -14,7 +14,7 @@ LONGEST_PATH = 1024
 
 
 @dataclass(frozen=True)
-class Member:
+class PackMember:
     content: bytes
     """A link's is its target."""
     is_link: bool = False
@@ -119,18 +119,18 @@ def link_target(link: str, written: str) -> str:
     return target
 
 
-def require_sound(members: Mapping[str, Member], limits: SizeLimits) -> None:
+def require_sound(members: Mapping[str, PackMember], limits: SizeLimits) -> None:
     for path, member in members.items():
         require_path(path)
         limits.require_file(path, len(member.content))
     require_distinct(members)
-    _Unfolding(members, limits).weigh("", ())
+    _ExpandedTree(members, limits).weigh("", ())
 
 
-class _Unfolding:
+class _ExpandedTree:
     """The tree as a reader sees it. A few links to folders could otherwise unfold into billions of files."""
 
-    def __init__(self, members: Mapping[str, Member], limits: SizeLimits) -> None:
+    def __init__(self, members: Mapping[str, PackMember], limits: SizeLimits) -> None:
         self._members, self._limits = members, limits
         links = (
             (path, each.content.decode(errors="surrogateescape")) for path, each in members.items() if each.is_link

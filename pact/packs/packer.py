@@ -7,24 +7,24 @@ from pathlib import Path
 
 from pact.errors import refusal
 from pact.ir.workspace import Workspace
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.loader.expansion import IGNORE_FILE, key_of
 from pact.local_imports import with_imports
-from pact.packs.carving import Carving
-from pact.packs.contents import Contents
-from pact.packs.gathering import Gatherer
+from pact.packs.collector import FileCollector
+from pact.packs.contents import PackContents
+from pact.packs.dependencies import SuiteDependencies, dependencies_of, everything, media_of
+from pact.packs.entities import entity_of, locate, parts_of
 from pact.packs.manifest import LONGEST_TEXT
-from pact.packs.members import DEFAULT_LIMITS, Member, SizeLimits, folders_of
-from pact.packs.needs import Needs, everything, media_of, needs_of
+from pact.packs.members import DEFAULT_LIMITS, PackMember, SizeLimits, folders_of
 from pact.packs.programs import files_named
-from pact.packs.review import reaches
-from pact.packs.things import locate, parts_of, thing_of
+from pact.packs.review import external_accesses
+from pact.packs.subset import SubsetLayout
 
 _DOCS = ("readme", "license", "licence", "notice")
 
 
 @dataclass(frozen=True)
-class Order:
+class PackOrder:
     suites: Collection[str] = ()
     """By default, the whole workspace."""
     docs: bool = False
@@ -43,13 +43,15 @@ class Order:
 
 
 class Packer:
-    def __init__(self, loaded: Loaded, documents: list[str], order: Order, outputs: tuple[Path, ...]) -> None:
+    def __init__(
+        self, loaded: LoadedWorkspace, documents: list[str], order: PackOrder, outputs: tuple[Path, ...]
+    ) -> None:
         self._loaded, self._root, self._outputs = loaded, loaded.root, [path.resolve() for path in outputs]
-        self._needs: Needs = needs_of(loaded, order.suites) if order.suites else everything(loaded)
+        self._needs: SuiteDependencies = dependencies_of(loaded, order.suites) if order.suites else everything(loaded)
         self._staying = everything(loaded).things - self._needs.things
         self.joins = bool(order.suites) or not loaded.workspace.agents
-        self.gatherer = Gatherer(loaded.root, order.limits, self._keeps)
-        carving = Carving(loaded, self._needs, documents) if self.joins else None
+        self.gatherer = FileCollector(loaded.root, order.limits, self._keeps)
+        carving = SubsetLayout(loaded, self._needs, documents) if self.joins else None
         self._copied = set(carving.copied if carving else documents if loaded.source.is_dir() else ())
         self._written = set(carving.written([]) if carving else ())
         self._changed_payloads: list[str] = []
@@ -70,7 +72,7 @@ class Packer:
             for name in carving.drawn_on:
                 self.gatherer.vet(name)
             for name, content in carving.written(include).items():
-                self.gatherer.put(name, Member(content))
+                self.gatherer.put(name, PackMember(content))
         elif loaded.source.is_file():
             self._add_as_index(order.limits)
         self._add_ignore_file()
@@ -92,7 +94,7 @@ class Packer:
         for node in self._loaded.tree.walk():
             if node.value == {} and node.place.line is None and (self._root / node.place.file).is_dir():
                 keys, is_payload = locate(self._loaded, node.place.file)
-                if is_payload and thing_of(keys) in self._needs.things:
+                if is_payload and entity_of(keys) in self._needs.things:
                     self.gatherer.add_empty_folder(node.place.file)
 
     def _add_further(self, name: str) -> bool:
@@ -106,7 +108,9 @@ class Packer:
 
     def _add_programs(self) -> None:
         travelling = (
-            r for r in reaches(self._loaded) if thing_of(tuple(map(str, r.at))) in (None, *self._needs.things)
+            r
+            for r in external_accesses(self._loaded)
+            if entity_of(tuple(map(str, r.at))) in (None, *self._needs.things)
         )
         named = [name for reach in travelling for name in files_named(reach, self._root)]
         with_imports(named, self._root, take=self._add_further)
@@ -115,7 +119,7 @@ class Packer:
         matches = (match.relative_to(self._root).as_posix() for match in sorted(self._root.glob(pattern)))
         tops = (top for match in matches for top in (self._entries() if match == "." else [match]))
         names = (name for top in tops for name in self.gatherer.files_in(top))
-        wanted = (name for name in names if thing_of(locate(self._loaded, name).keys) not in self._staying)
+        wanted = (name for name in names if entity_of(locate(self._loaded, name).keys) not in self._staying)
         return True in set(map(self._add_further, wanted))
 
     def _entries(self) -> Iterator[str]:
@@ -133,7 +137,7 @@ class Packer:
 
     def _add_as_index(self, limits: SizeLimits) -> None:
         """A workspace in one file becomes a folder's index file."""
-        alone = Gatherer(self._root, limits, lambda *_: False)
+        alone = FileCollector(self._root, limits, lambda *_: False)
         alone.add(self._loaded.source.name, needed=True)
         self.gatherer.put(f"workspace{self._loaded.source.suffix.lower()}", *alone.members.values())
 
@@ -143,21 +147,21 @@ class Packer:
         tops = sorted({name.partition("/")[0] for name in further if self._in_a_field(name)})
         if self._loaded.source.is_file():
             if lines := "".join(f"/{top}\n" for top in tops if top != f"workspace{self._loaded.source.suffix.lower()}"):
-                self.gatherer.put(IGNORE_FILE, Member(lines.encode()))
+                self.gatherer.put(IGNORE_FILE, PackMember(lines.encode()))
         elif (self._root / IGNORE_FILE).is_file() and (tops or not self.joins):
             self.gatherer.add(IGNORE_FILE, needed=True)
 
-    def require_same(self, contents: Contents) -> None:
+    def require_same(self, contents: PackContents) -> None:
         """Each thing must say in the pack what it says here, unless a file was left out of it."""
         expected = parts_of(self._loaded)
         for keys, value in self._needs.changes.items():
-            if thing := thing_of(keys):
+            if thing := entity_of(keys):
                 contract = expected[thing].pop("contract") | {"evals": value}
                 contract = {key: each for key, each in contract.items() if key != "evals" or value}
                 expected[thing] |= {"contract": contract} if contract else {}
-        excused = {thing_of(locate(self._loaded, name).keys) for name in self._changed_payloads}
+        excused = {entity_of(locate(self._loaded, name).keys) for name in self._changed_payloads}
         for keys in sorted({*self._needs.things, *contents.parts, *(() if self.joins else expected)} - excused):
-            is_setting = self.joins and not thing_of(keys)
+            is_setting = self.joins and not entity_of(keys)
             wanted = expected.get(keys) if keys in self._needs.things or not self.joins else None
             if not is_setting and contents.parts.get(keys) != wanted:
                 cause = f"`{'.'.join(keys)}` would not say the same in the pack"

@@ -5,10 +5,10 @@ from pathlib import Path
 from pact.errors import refusal
 from pact.loader.code_files import command_paths
 from pact.local_imports import files_inside, module_paths
-from pact.packs.review import Reach
+from pact.packs.review import ExternalAccess
 
 
-def files_named(reach: Reach, root: Path) -> list[str]:
+def files_named(reach: ExternalAccess, root: Path) -> list[str]:
     if reach.kind == "ref" and (module := reach.what.rpartition(":")[0]).endswith(".py"):
         if not (names := files_inside(root, [module])):
             cause = f"`{reach.what}` names no file by a path inside the workspace"

@@ -10,14 +10,14 @@ from pact.ir.model import Model
 from pact.ir.suite import CheckUse
 from pact.ir.target import App, Remote
 from pact.ir.tool import Http, Mcp, Program, Tool
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.loader.validation import FieldPath
-from pact.packs.manifest import Record
+from pact.packs.manifest import PackRecord
 
 Kind = Literal["command", "mcp", "app", "ref", "url", "model", "dependency", "code"]
 
 
-class Reach(Record):
+class ExternalAccess(PackRecord):
     """One way in which a workspace reaches beyond its own text."""
 
     kind: Kind
@@ -30,10 +30,10 @@ class Reach(Record):
     """The reader's environment variables whose values it would be given."""
 
 
-def reaches(loaded: Loaded) -> list[Reach]:
+def external_accesses(loaded: LoadedWorkspace) -> list[ExternalAccess]:
     """By type, not by key: a tool may have any name."""
     found = [
-        Reach(
+        ExternalAccess(
             kind=kind,
             at=at,
             place=str(loaded.tree.place_of(at)),
@@ -42,11 +42,11 @@ def reaches(loaded: Loaded) -> list[Reach]:
             variables=tuple(filter(None, variables)),
         )
         for at, document in _documents(loaded.workspace, ())
-        for kind, what, variables in _reaches(document)
+        for kind, what, variables in _accesses_of(document)
     ]
     for index, requirement in enumerate(loaded.workspace.dependencies):
         at = ("dependencies", index)
-        found.append(Reach(kind="dependency", at=at, place=str(loaded.tree.place_of(at)), what=requirement))
+        found.append(ExternalAccess(kind="dependency", at=at, place=str(loaded.tree.place_of(at)), what=requirement))
     return found
 
 
@@ -59,7 +59,7 @@ def _documents(value: Any, at: FieldPath) -> Iterator[tuple[FieldPath, BaseModel
         yield from _documents(child, (*at, key))
 
 
-def _reaches(document: BaseModel) -> Iterator[tuple[Kind, str | tuple[str, ...], tuple[str | None, ...]]]:
+def _accesses_of(document: BaseModel) -> Iterator[tuple[Kind, str | tuple[str, ...], tuple[str | None, ...]]]:
     match document:
         case Program():
             yield "command", document.run, document.env

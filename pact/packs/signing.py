@@ -10,12 +10,12 @@ from pact.evidence.keys import Signature, Signer
 from pact.evidence.trust import signers
 from pact.loader.files import open_text
 from pact.packs.archive import Pack
-from pact.packs.manifest import FORMAT, Digest, Record, read_record
+from pact.packs.manifest import FORMAT, Digest, PackRecord, read_record
 
 _LARGEST = 2**20
 
 
-class Signatures(Record):
+class Signatures(PackRecord):
     format: Literal["pact.pack-signatures/v1"] = Field(alias="schema")
     digest: Digest
     signatures: Annotated[tuple[Signature, ...], Field(max_length=1000)]

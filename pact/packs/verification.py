@@ -8,13 +8,13 @@ from pact.errors import refusal
 from pact.evidence.trust import TrustPolicy
 from pact.ir.model import Model
 from pact.packs.archive import Pack, read_pack
-from pact.packs.contents import Contents, examine
+from pact.packs.contents import PackContents, examine
 from pact.packs.members import DEFAULT_LIMITS, SizeLimits
 from pact.packs.signing import beside, signers_of
 
 
 @dataclass(frozen=True)
-class Reader:
+class PackReader:
     """What the reader brings. None of it comes from a pack."""
 
     built_in: Mapping[str, Model]
@@ -23,22 +23,22 @@ class Reader:
 
 
 @dataclass(frozen=True)
-class Verified:
+class VerifiedPack:
     pack: Pack
-    contents: Contents
+    contents: PackContents
     signers: list[str]
     trusted: bool
     """Whether the reader's policy vouches for enough signers. Without a policy, nobody is trusted."""
 
 
-def verify_pack(path: Path, reader: Reader, signatures: Path | None = None) -> Verified:
+def verify_pack(path: Path, reader: PackReader, signatures: Path | None = None) -> VerifiedPack:
     """Raises `PactError` for a pack that is not to be imported. Signatures are by default those beside it."""
     return verified(read_pack(path, reader.limits), path, reader, signatures)
 
 
-def verified(pack: Pack, path: Path, reader: Reader, signatures: Path | None) -> Verified:
+def verified(pack: Pack, path: Path, reader: PackReader, signatures: Path | None) -> VerifiedPack:
     signers = signers_of(pack, signatures or beside(path)) if signatures or beside(path).exists() else []
     objection = reader.trust.objection(signers) if reader.trust else None
     if reader.trust and objection and not reader.trust.allow_unsigned:
         raise refusal(str(path), objection, "untrusted", "ask for a signature by a key that you trust")
-    return Verified(pack, examine(pack, reader.built_in), signers, bool(reader.trust) and not objection)
+    return VerifiedPack(pack, examine(pack, reader.built_in), signers, bool(reader.trust) and not objection)

@@ -13,7 +13,7 @@ EPSILON = 0.05
 
 
 @dataclass(frozen=True)
-class Paired:
+class PairedComparison:
     cases: int
     """Those that both cells graded in full. A repeated input counts once."""
     better: int
@@ -39,7 +39,7 @@ class Paired:
         return self.cases > 0 and binomial_at_most(max(self.better, self.worse), self.cases, epsilon) <= alpha
 
 
-def compare(first: Tally, second: Tally) -> Paired:
+def compare(first: Tally, second: Tally) -> PairedComparison:
     """For two cells of one suite that did not stop early: the sample must have been fixed beforehand."""
     repeats, differences, spare = first.repeats, [], first.settings.sample.spare
     for start in range(0, min(len(first.outcomes), len(second.outcomes)), repeats):
@@ -47,13 +47,13 @@ def compare(first: Tally, second: Tally) -> Paired:
         if min(ours + theirs) > Outcome.ERROR and not (spare and spare[start // repeats] == COPY):
             differences.append(ours.count(Outcome.PASSED) - theirs.count(Outcome.PASSED))
     better, worse = sum(each > 0 for each in differences), sum(each < 0 for each in differences)
-    return Paired(len(differences), better, worse, sum(differences) / (repeats * len(differences) or 1))
+    return PairedComparison(len(differences), better, worse, sum(differences) / (repeats * len(differences) or 1))
 
 
-def pooled(parts: Collection[Paired]) -> Paired:
+def pooled(parts: Collection[PairedComparison]) -> PairedComparison:
     """Of comparisons that share no case."""
     cases, better, worse = (sum(getattr(part, name) for part in parts) for name in ("cases", "better", "worse"))
-    return Paired(cases, better, worse, sum(part.difference * part.cases for part in parts) / (cases or 1))
+    return PairedComparison(cases, better, worse, sum(part.difference * part.cases for part in parts) / (cases or 1))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -10,14 +10,14 @@ _TRIES = (*range(1, 11), 20, 50, 100)
 
 
 @dataclass(frozen=True)
-class OverRepeats:
+class RepeatStats:
     pass_at_k: dict[int, float]
     pass_hat_k: dict[int, float]
     flaky: int
     """The cases that both passed and failed."""
 
 
-def over_repeats(tally: Tally) -> OverRepeats:
+def over_repeats(tally: Tally) -> RepeatStats:
     """Unbiased, over the cases whose every repeat was graded: each is the mean over all ways to draw k of them."""
     repeats, outcomes = tally.repeats, tally.counted() if tally.repeats > 1 else b""
     cases = [outcomes[start : start + repeats] for start in range(0, len(outcomes), repeats)]
@@ -29,7 +29,7 @@ def over_repeats(tally: Tally) -> OverRepeats:
     # Where a cell stops on its answers, means over its cases are biased.
     tries = sorted({repeats, *(k for k in _TRIES if k < repeats)}) if passes and not tally.confidence else []
     misses = {repeats - hits: count for hits, count in passes.items()}
-    return OverRepeats(
+    return RepeatStats(
         {k: 1 - all_of(k, misses) for k in tries},
         {k: all_of(k, passes) for k in tries},
         sum(Outcome.PASSED in case and Outcome.FAILED in case for case in cases),

@@ -14,10 +14,10 @@ import pytest
 from pact.harness.adapter import FEATURES
 from pact_adapters.conformance import GOLDEN, probes
 from pact_grid.asking import ask
-from pact_grid.conformance.suite import Scope, conform
+from pact_grid.conformance.suite import ConformScope, conform
 from pact_grid.coordinator.execution import Options
 from pact_grid.plan.matrix import Selection
-from pact_grid.runs import run_grid
+from pact_grid.runner.runs import run_grid
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import pact, workspace, write
 from tests.support.grids import store_of
@@ -79,7 +79,7 @@ def test_the_vectors_cover_every_feature_with_at_least_twelve_golden_agents():
 def test_each_of_our_adapters_does_what_its_lattice_claims(tmp_path, serve):
     # L2 stands between the levels of vectors. A wide margin lets a few cases pass it.
     workspace(tmp_path, serve().url, cases=8)
-    scope = Scope(agents=["bot"], epsilon=0.45)
+    scope = ConformScope(agents=["bot"], epsilon=0.45)
 
     result = conform(open_workspace(tmp_path), store_of(tmp_path), scope, Options(ray="off"))
 

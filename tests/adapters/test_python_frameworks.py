@@ -8,8 +8,8 @@ from pkgutil import resolve_name
 import pytest
 
 from pact.errors import PactError
+from pact_grid.isolation.privacy import disable_telemetry
 from pact_grid.plan.planner import installed_adapter
-from pact_grid.privacy import go_quiet
 from tests.support.commands import workspace, write
 from tests.support.grids import records, run
 from tests.support.model_server import completion, failure, question
@@ -50,7 +50,7 @@ def test_a_turn_goes_through_the_frameworks_own_code(name, tmp_path, serve, monk
     def refuse(*_, **__):
         raise RuntimeError("in the framework")
 
-    go_quiet()
+    disable_telemetry()
     owner, _, method = SEAMS[name].rpartition(".")
     monkeypatch.setattr(resolve_name(owner), method, refuse)
     server = serve()

@@ -4,7 +4,7 @@ import pytest
 
 from pact.errors import PactError
 from pact.evidence.keys import keygen, read_signer
-from pact.harness.boundary import violation
+from pact.harness.policy_checks import violation
 from pact.ir.policy import Policy
 from pact.verdicts.weighted import weighted_score
 from pact_grid.evidence.sealing import seal

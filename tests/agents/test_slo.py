@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pact.ir.contract import Slo
 from pact.ir.model import Cost
 from pact.verdicts.slo import judge_slo
-from pact_grid.store.timings import Timings
+from pact_grid.results.timings import Timings
 from tests.support.commands import workspace, write
 from tests.support.grids import run
 from tests.support.model_server import failure, question

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from pact.ir.tool import Tool
-from pact_grid.tools.source import Unreachable, source_of
+from pact_grid.tools.live_tool import ToolUnreachable, live_tool_for
 from tests.support.commands import workspace, write
 from tests.support.grids import resume, run
 from tests.support.model_server import question
@@ -16,8 +16,8 @@ IMPORTS = "import json, os, pathlib, sqlite3\nHERE = pathlib.Path(__file__).pare
 
 def outcome(root, tool, text="B7"):
     try:
-        said = asyncio.run(source_of("look", Tool(**tool), root, None).call("look", {"text": text}))
-    except Unreachable:
+        said = asyncio.run(live_tool_for("look", Tool(**tool), root, None).call("look", {"text": text}))
+    except ToolUnreachable:
         return "broken"
     return "says no" if said.failed else "works"
 

@@ -8,7 +8,7 @@ import pytest
 
 from pact.errors import PactError
 from pact_grid.plan.matrix import Selection
-from pact_grid.runs import run_grid
+from pact_grid.runner.runs import run_grid
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import wait_until, workspace, write
 from tests.support.grids import is_running, run, store_of

@@ -18,17 +18,17 @@ from typer.main import get_command
 
 from pact.errors import PactError
 from pact_grid.cli.app import app
-from pact_grid.cluster.jobs import bundle, on_head
-from pact_grid.cluster.jobs.dashboard import Dashboard
-from pact_grid.cluster.jobs.remote_runs import require_portable, submit_grid
-from pact_grid.cluster.jobs.software import compare, requirements_of, with_extras
-from pact_grid.cluster.jobs.submissions import Submissions
-from pact_grid.cluster.jobs.transfer import receive
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.plan.matrix import Selection
-from pact_grid.runs import resume_grid, run_grid
+from pact_grid.runner.runs import resume_grid, run_grid
 from pact_grid.store.store import Store
+from pact_grid.submit import bundle, on_head
+from pact_grid.submit.dashboard import Dashboard
+from pact_grid.submit.remote_runs import require_portable, submit_grid
+from pact_grid.submit.software import compare, requirements_of, with_extras
+from pact_grid.submit.submissions import Submissions
+from pact_grid.submit.transfer import receive
 from pact_grid.workspaces import open_workspace
 from tests.cluster.loopback import free_port
 from tests.support.commands import workspace, write

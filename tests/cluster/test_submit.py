@@ -8,11 +8,11 @@ from urllib.request import Request, urlopen
 import pytest
 
 from pact import __version__
-from pact_grid.cluster.jobs import remote_runs
-from pact_grid.cluster.jobs.dashboard import Dashboard
-from pact_grid.cluster.jobs.remote_runs import RemoteRun
-from pact_grid.cluster.jobs.submissions import Submissions
 from pact_grid.store.store import Store
+from pact_grid.submit import remote_runs
+from pact_grid.submit.dashboard import Dashboard
+from pact_grid.submit.remote_runs import RemoteRun
+from pact_grid.submit.submissions import Submissions
 from tests.support.commands import pact, wait_until, workspace, write
 from tests.support.model_server import question
 from tests.support.stand_in_engine import starts, weights

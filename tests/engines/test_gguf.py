@@ -13,7 +13,7 @@ import pytest
 
 from pact.errors import PactError
 from pact_grid.engines.weights import WeightsError, describe_weights, fetch_weights
-from pact_grid.store.history import History
+from pact_grid.results.history import History
 from tests.support.commands import workspace, write
 from tests.support.grids import log_of, run
 

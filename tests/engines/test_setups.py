@@ -12,7 +12,7 @@ from pact_grid.engines.engine import Demand, Install
 from pact_grid.engines.transformers import Transformers
 from pact_grid.engines.vllm import Vllm
 from pact_grid.engines.weights import describe_weights
-from pact_grid.plan.cells import Launch
+from pact_grid.protocol.plan import Launch
 from tests.support.commands import write
 from tests.support.stand_in_engine import weights
 

@@ -10,7 +10,7 @@ import pytest
 from pact_grid.engines.engine import Demand, Install
 from pact_grid.engines.vllm import Vllm
 from pact_grid.engines.weights import Weights
-from pact_grid.plan.cells import Launch
+from pact_grid.protocol.plan import Launch
 
 pytestmark = pytest.mark.engines
 

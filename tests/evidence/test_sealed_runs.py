@@ -12,7 +12,7 @@ from pact.digests import digest_bytes
 from pact.evidence.keys import read_signer
 from pact_grid.evidence import sealing, verifying
 from pact_grid.evidence.certificate import Artifact, Seal
-from pact_grid.evidence.exhibits import opened_bundle
+from pact_grid.evidence.sealed_files import opened_bundle
 from pact_grid.evidence.sealing import countersign, seal
 from pact_grid.evidence.verifying import verify
 from tests.support.commands import echo_cases, workspace, write

@@ -6,11 +6,11 @@ import zlib
 import pytest
 
 from pact.verdicts.paired import compare
-from pact_grid.conformance.exchanges import request_faults
-from pact_grid.exchange.exporting import Choice, export_agent
+from pact_grid.exchange.exporting import ExportChoice, export_agent
 from pact_grid.exchange.importing import import_source
-from pact_grid.store.history import History
+from pact_grid.results.history import History
 from pact_grid.tap.wire import normalised, wire_diff
+from pact_grid.workers.vector_faults import request_faults
 from pact_grid.workspaces import open_workspace
 from tests.support.agent_files import SOURCES, graded
 from tests.support.commands import write
@@ -65,7 +65,7 @@ def differences(first, second):
 
 def export_to(folder, root, format):
     file, name = FILES[format]
-    result = export_agent(open_workspace(root), format, Choice(name))
+    result = export_agent(open_workspace(root), format, ExportChoice(name))
     assert result.report.lost == ()
     assert not result.report.allow_loss
     return write(folder, {file: result.text, **result.files}) / file

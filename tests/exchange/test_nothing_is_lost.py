@@ -17,7 +17,7 @@ from pact.exchange.importer import Given
 from pact.exchange.loss import pointer
 from pact.loader.yaml_text import as_yaml
 from pact.plugins import plugin_names
-from pact_grid.exchange.exporting import Choice, export_agent
+from pact_grid.exchange.exporting import ExportChoice, export_agent
 from pact_grid.exchange.importing import import_source
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import write
@@ -81,7 +81,7 @@ def exports(root, agent):
     loaded = open_workspace(root, gradable=False)
     for format in set(plugin_names("exporters")) - {"python"}:
         try:
-            yield format, export_agent(loaded, format, Choice(agent), allow_loss=True)
+            yield format, export_agent(loaded, format, ExportChoice(agent), allow_loss=True)
         except PactError:
             continue
 

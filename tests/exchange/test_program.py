@@ -19,10 +19,10 @@ from pact_adapters.exporters.python.frameworks import FRAMEWORKS
 from pact_adapters.exporters.python.literals import constant, docstring
 from pact_grid.asking import ask
 from pact_grid.coordinator.execution import Options
-from pact_grid.exchange.exporting import Choice, export_agent
+from pact_grid.exchange.exporting import ExportChoice, export_agent
 from pact_grid.plan.matrix import Selection
 from pact_grid.resolve.resolver import resolve
-from pact_grid.resolve.result import Request
+from pact_grid.resolve.result import ResolveRequest
 from pact_grid.resolve.staleness import under_lock
 from pact_grid.tap.wire import normalised, wire_diff
 from pact_grid.workspaces import open_workspace
@@ -90,11 +90,13 @@ os._exit(0)
 
 
 def exported(root, adapter=None, allow_loss=False, **choice):
-    return export_agent(open_workspace(root, gradable=False), "python", Choice(adapter=adapter, **choice), allow_loss)
+    return export_agent(
+        open_workspace(root, gradable=False), "python", ExportChoice(adapter=adapter, **choice), allow_loss
+    )
 
 
 def lock(root, **selection):
-    request = Request(allow_unproven=True)
+    request = ResolveRequest(allow_unproven=True)
     assert resolve(open_workspace(root), store_of(root), request, Selection(**selection), Options("off"))[1]
 
 

@@ -7,9 +7,9 @@ import yaml
 from pydantic_ai import Agent, AgentSpec
 
 from pact.errors import PactError
-from pact_grid.conformance.exchanges import request_faults
 from pact_grid.exchange.importing import import_source
 from pact_grid.tap.wire import normalised
+from pact_grid.workers.vector_faults import request_faults
 from pact_grid.workspaces import open_workspace
 from tests.support.agent_files import SOURCES, agent_in, exported, graded, imported, paths
 from tests.support.commands import write

@@ -4,8 +4,8 @@ from hashlib import sha256
 
 import pytest
 
-from pact_grid.cluster.jobs.submissions import Submission, Submissions
 from pact_grid.store.store import Store, new_run_id
+from pact_grid.submit.submissions import Submission, Submissions
 from tests.support.campaigns import colours
 from tests.support.commands import pact, workspace, write
 from tests.support.grids import two_in_three

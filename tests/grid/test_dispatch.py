@@ -1,6 +1,6 @@
 import asyncio
 
-from pact_grid.cluster.site import Lost
+from pact_grid.cluster.executor import ProcessLost
 from pact_grid.workers.worker import Worker
 from tests.support.commands import workspace
 from tests.support.grids import records, run
@@ -13,7 +13,7 @@ def test_many_workers_lost_at_once_do_not_mark_the_model_as_down(tmp_path, serve
         if len(doomed) < 12:
             doomed.append(worker)
             await together.wait()
-            raise Lost("a worker or its node died")
+            raise ProcessLost("a worker or its node died")
         return await exchange(worker, order)
 
     monkeypatch.setattr(Worker, "exchange", on_a_node_that_dies)
@@ -25,7 +25,7 @@ def test_many_workers_lost_at_once_do_not_mark_the_model_as_down(tmp_path, serve
 
 def test_workers_that_never_live_end_the_run(tmp_path, serve, monkeypatch):
     async def dies(*_):
-        raise Lost("a worker or its node died")
+        raise ProcessLost("a worker or its node died")
 
     monkeypatch.setattr(Worker, "open", dies)
 

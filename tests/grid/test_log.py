@@ -9,9 +9,9 @@ import pytest
 from pact.errors import PactError
 from pact_adapters.reference import Reference
 from pact_grid.plan.planner import installed_adapter
-from pact_grid.store import log
+from pact_grid.runlog import chain as log
+from pact_grid.runlog.chain import LogUnwritable, LogWriter, encode, read_log
 from pact_grid.store.listing import list_runs
-from pact_grid.store.log import LogUnwritable, LogWriter, encode, read_log
 from tests.support.commands import PACT, workspace
 from tests.support.grids import log_of, records, results, resume, run, store_of, times_graded, two_in_three
 
@@ -76,7 +76,7 @@ def test_a_second_writer_is_refused(tmp_path, half_done):
 
 
 def test_a_run_is_not_finished_by_another_version_of_the_harness(tmp_path, half_done, monkeypatch):
-    monkeypatch.setattr("pact_grid.plan.resuming.HARNESS_VERSION", -1)
+    monkeypatch.setattr("pact_grid.plan.resume_checks.HARNESS_VERSION", -1)
 
     with pytest.raises(PactError, match="of the harness"):
         resume(tmp_path)
@@ -86,7 +86,7 @@ def test_a_run_is_not_finished_by_another_version_of_the_harness(tmp_path, half_
 def test_nor_by_another_version_of_its_adapter(tmp_path, half_done, monkeypatch):
     with monkeypatch.context() as upgrade, pytest.raises(PactError, match=r"`reference` at .*, and this is 99"):
         upgrade.setattr(Reference, "version", lambda _: "99")
-        upgrade.setattr("pact_grid.plan.resuming.installed_adapter", installed_adapter.__wrapped__)
+        upgrade.setattr("pact_grid.plan.resume_checks.installed_adapter", installed_adapter.__wrapped__)
         resume(tmp_path)
 
     assert len(half_done.requests) == 5 and resume(tmp_path).finished

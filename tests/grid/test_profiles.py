@@ -10,12 +10,12 @@ from pact.errors import PactError
 from pact.ir.profile import Profile, built_in_tiers, value_at
 from pact.ir.settings import Settings
 from pact_grid.asking import ask
+from pact_grid.authoring.explaining import _paths, explain
 from pact_grid.coordinator.execution import Options
-from pact_grid.explaining import _paths, explain
 from pact_grid.optimize.campaign import optimize
-from pact_grid.optimize.result import Request
+from pact_grid.optimize.result import OptimizeRequest
 from pact_grid.plan.matrix import Selection
-from pact_grid.runs import _planned_grid
+from pact_grid.runner.runs import _planned_grid
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import ROOT, workspace
 from tests.support.grids import store_of
@@ -151,7 +151,9 @@ def test_a_profile_bounds_a_search(tmp_path, serve):
     model = serve(lambda _: "wrong")
     workspace(tmp_path, model.url, 40, profiles={"default": {"search": {"budget": 200, "examples": 2, "draws": 3}}})
 
-    campaign = optimize(open_workspace(tmp_path), store_of(tmp_path), Request(optimizer="random"), Options("off"))
+    campaign = optimize(
+        open_workspace(tmp_path), store_of(tmp_path), OptimizeRequest(optimizer="random"), Options("off")
+    )
 
     shown = {str(request["messages"][1:-1]) for request in model.requests if len(request["messages"]) > 2}
     assert campaign.budget == 200 and 1 <= len(shown) <= 3

@@ -6,9 +6,9 @@ import json
 import pytest
 from aiohttp import web
 
-from pact_grid.plan.survey import Wanted, survey_node
-from pact_grid.tap.provider import Provider, quiet_litellm
-from pact_grid.tap.upstream import Fault
+from pact_grid.plan.survey import ModelQuery, survey_node
+from pact_grid.tap.provider import LiteLlmUpstream, quiet_litellm
+from pact_grid.tap.upstream import UpstreamError
 from tests.support.model_server import completion
 from tests.support.scripts import streamed
 
@@ -24,7 +24,7 @@ def ask(serve, monkeypatch):
         request = {"model": model, "messages": [{"role": "user", "content": "Well?"}], **settings}
 
         async def send():
-            provider = Provider(model, "scripted", timeout)
+            provider = LiteLlmUpstream(model, "scripted", timeout)
             try:
                 return await provider.send(json.dumps(request).encode())
             finally:
@@ -37,7 +37,7 @@ def ask(serve, monkeypatch):
 
 @pytest.mark.parametrize("finish", ["error", "ERROR", "abort", "network_error", "insufficient_system_resource"])
 def test_what_a_server_wrote_before_it_failed_is_no_answer(ask, finish):
-    with pytest.raises(Fault) as raised:
+    with pytest.raises(UpstreamError) as raised:
         ask(lambda _: completion("The answer is 4", finish))
 
     assert raised.value.kind == "server"
@@ -46,7 +46,7 @@ def test_what_a_server_wrote_before_it_failed_is_no_answer(ask, finish):
 @pytest.mark.parametrize("model", ["hosted_vllm/scripted", "openai/gpt-4o"])
 @pytest.mark.parametrize("finish", ["error", "ERROR", "abort", "network_error", "insufficient_system_resource", None])
 def test_what_a_server_streamed_before_it_failed_is_no_answer(ask, model, finish):
-    with pytest.raises(Fault) as raised:
+    with pytest.raises(UpstreamError) as raised:
         ask(lambda _: streamed("The answer", " is 4", finish=finish), model, **STREAM)
 
     assert raised.value.kind == "server"
@@ -69,7 +69,7 @@ def test_the_usage_of_a_stream_that_states_none_is_not_guessed(ask):
 
 
 def test_the_timeout_is_for_the_whole_of_a_stream(ask):
-    with pytest.raises(Fault, match=r"no answer within 0\.5 s"):
+    with pytest.raises(UpstreamError, match=r"no answer within 0\.5 s"):
         ask(lambda _: streamed(*"a" * 100, gap=0.05), timeout=0.5, **STREAM)
 
 
@@ -77,7 +77,7 @@ def test_a_setting_that_the_model_refuses_is_never_dropped_and_costs_no_call(ask
     # What LITELLM_DROP_PARAMS does as LiteLLM is imported.
     monkeypatch.setattr(quiet_litellm(), "drop_params", True)
 
-    with pytest.raises(Fault, match=r"`null`.*temperature") as raised:
+    with pytest.raises(UpstreamError, match=r"`null`.*temperature") as raised:
         ask(lambda _: "4", "openai/o3", temperature=0)
 
     assert (raised.value.kind, raised.value.reached) == ("request", False)
@@ -85,7 +85,7 @@ def test_a_setting_that_the_model_refuses_is_never_dropped_and_costs_no_call(ask
 
 
 def found_for(provider):
-    return survey_node({"m": Wanted(provider=provider)}).models["m"]
+    return survey_node({"m": ModelQuery(provider=provider)}).models["m"]
 
 
 def test_azure_is_asked_only_for_the_variable_that_it_lacks(monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 
 from pact.errors import PactError
 from pact_grid.coordinator.progress import Progress
-from pact_grid.runs import plan_grid
+from pact_grid.runner.runs import plan_grid
 from pact_grid.store.listing import list_runs
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import echo_cases, workspace, write

@@ -3,7 +3,7 @@
 import pytest
 
 from pact_grid.plan.matrix import Selection
-from pact_grid.runs import plan_grid
+from pact_grid.runner.runs import plan_grid
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import workspace
 from tests.support.grids import resume, run, store_of

@@ -12,7 +12,7 @@ from pact_hardware.cgroups import cgroup_of
 from pact_hardware.classes import hardware_class
 from pact_hardware.energy import EnergyMeter
 from pact_hardware.host import probe_host
-from pact_hardware.meter import Peak
+from pact_hardware.meter import PeakMemory
 from tests.support.commands import wait_until, write
 
 MIB, GIB = 2**20, 2**30
@@ -155,5 +155,5 @@ def test_energy_adds_packages_over_a_wrap_and_is_unknown_without_a_counter(tmp_p
 
 
 def test_memory_on_a_gpu_that_cannot_be_read_leaves_no_total():
-    assert Peak(5, None).joined(Peak(7, 3)) == Peak(7, None)
-    assert (Peak(5, None).total, Peak(5, 3).total) == (None, 8)
+    assert PeakMemory(5, None).joined(PeakMemory(7, 3)) == PeakMemory(7, None)
+    assert (PeakMemory(5, None).total, PeakMemory(5, 3).total) == (None, 8)

@@ -8,7 +8,7 @@ from subprocess import PIPE
 
 import pytest
 
-from pact_hardware.meter import Meter
+from pact_hardware.meter import MemoryMeter
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems keep no high-water mark")
 
@@ -27,7 +27,7 @@ SPIKE = (
 def metered(command, **options):
     """Gives the meter, and a function that lets the child go on until it next prints a line."""
     with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0) as child:
-        meter = Meter(child.pid, on_gpu=False, **options)
+        meter = MemoryMeter(child.pid, on_gpu=False, **options)
         try:
             yield meter, lambda: (child.stdin.write(b"\n"), child.stdout.readline())
         finally:

@@ -8,14 +8,14 @@ import pytest
 
 from pact.errors import PactError
 from pact.evals import ecma
-from pact.evals.json_search import Unreadable, objects_in
+from pact.evals.json_search import AmbiguousJson, objects_in
 from pact.evals.stated_result import possible_results
 from pact.evidence.trust import read_trust
 from pact.harness.replies import arguments_in, conform, without_reasoning
 from pact.ir.expressions import ExpressionError, parse_expression, parse_template
 from pact.ir.predicates import PredicateError, parse_predicate
 from pact.loader.yaml_nodes import read_json, read_yaml
-from pact_grid.evidence.exhibits import opened_bundle
+from pact_grid.evidence.sealed_files import opened_bundle
 from pact_grid.evidence.verifying import verify
 from pact_grid.resolve.lock import read_lock
 from pact_grid.tap.emulation import _read_tool_calls
@@ -78,7 +78,7 @@ TEXTS = {
         "Answer: **-$1,200.50** (9:30). Wait, so 2 + 1 = minus 1.2e3 million",
     ),
     "pattern": (lambda text: ecma.compiled(text).search("ab 1"), ValueError, r"^(?<n>a|[^\d\s-])+\b\u0041{1,2}(?=\W)$"),
-    "objects": (lambda text: [*objects_in(text)], Unreadable, """See {"a": {"b": [1]}} and {c: 'd', e: 2"""),
+    "objects": (lambda text: [*objects_in(text)], AmbiguousJson, """See {"a": {"b": [1]}} and {c: 'd', e: 2"""),
     "arguments": (arguments_in, (), '{"a": [1, {"b": "c"}]}'),
     "answer": (
         lambda text: conform(without_reasoning(text), {"type": "object"}),

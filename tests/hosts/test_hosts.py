@@ -12,13 +12,13 @@ from pact.errors import PactError
 from pact.ir.agent import BASE
 from pact.loader import Host, scanning
 from pact_grid.asking import ask, one_candidate
-from pact_grid.cluster.jobs.bundle import host_flags, make_bundle, root_in_bundle
 from pact_grid.coordinator.execution import Options
 from pact_grid.discovery import discover
 from pact_grid.optimize.edits import Edit, variant_for
 from pact_grid.plan.matrix import Selection
 from pact_grid.resolve.fingerprints import running_digests
-from pact_grid.runs import run_grid
+from pact_grid.runner.runs import run_grid
+from pact_grid.submit.bundle import host_flags, make_bundle, root_in_bundle
 from pact_grid.workspaces import open_workspace, with_agent
 from tests.support.commands import ROOT, write
 from tests.support.grids import log_of, store_of

@@ -11,11 +11,11 @@ import pytest
 from pact.errors import PactError
 from pact_grid.measure import measuring
 from pact_grid.measure.measuring import measure
+from pact_grid.measure.planning import MeasureConditions
 from pact_grid.measure.records import measurements
-from pact_grid.measure.subjects import Conditions
 from pact_grid.plan.matrix import Selection
 from pact_grid.report.run_records import run_records
-from pact_grid.store.history import History
+from pact_grid.results.history import History
 from pact_grid.workspaces import open_workspace
 from pact_hardware.ceiling import NoCeiling
 from pact_hardware.cgroups import cgroup_of
@@ -28,7 +28,7 @@ MIB = 2**20
 
 
 def measured(root, **conditions):
-    return list(measure(open_workspace(root), store_of(root), Selection(), Conditions(**conditions)))
+    return list(measure(open_workspace(root), store_of(root), Selection(), MeasureConditions(**conditions)))
 
 
 def test_a_model_over_its_ceiling_does_not_fit_and_the_next_is_still_measured(tmp_path, weights, ceilings, command):

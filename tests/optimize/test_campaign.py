@@ -14,10 +14,10 @@ from scipy.stats import binomtest
 from pact.errors import PactError
 from pact.evals.cases import Case, case_from
 from pact.ir.learning import Edit
-from pact.verdicts.paired import Paired
-from pact_grid.optimize.acceptance import alpha_for, fewest_gains, objection
+from pact.verdicts.paired import PairedComparison
+from pact_grid.optimize.acceptance import alpha_for, fewest_gains, rejection_reason
 from pact_grid.optimize.edits import quotations, variant_for
-from pact_grid.report.model import CellReport
+from pact_grid.results.report import CellReport
 from pact_grid.workspaces import open_workspace
 from tests.support.campaigns import campaign, colour_cases, colours, label, learns_from_examples
 from tests.support.commands import finish, pact, start, wait_until, write
@@ -126,8 +126,8 @@ def test_the_rule_accepts_pure_noise_less_than_one_time_in_twenty():
     accepted = 0
     for _ in range(2000):
         differences = Counter(draw.randint(0, 1) - draw.randint(0, 1) for _ in range(120))
-        pair = Paired(120, differences[1], differences[-1], (differences[1] - differences[-1]) / 120)
-        accepted += objection(pair, cell, 0.05, alpha_for(1), None) is None
+        pair = PairedComparison(120, differences[1], differences[-1], (differences[1] - differences[-1]) / 120)
+        accepted += rejection_reason(pair, cell, 0.05, alpha_for(1), None) is None
 
     assert 0 < accepted <= 0.05 * 2000
     least = fewest_gains(0.05)

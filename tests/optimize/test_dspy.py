@@ -9,7 +9,7 @@ import optuna
 import pytest
 
 from pact.errors import PactError, refusal
-from pact_grid.optimize.lab import Lab
+from pact_grid.optimize.search_task import SearchTask
 from tests.support.campaigns import campaign
 from tests.support.grids import number
 from tests.support.lessons import LESSON, adopted, parity, parity_cases, said, school, taught
@@ -93,8 +93,8 @@ def test_a_candidate_is_rolled_out_on_a_whole_minibatch_or_all_of_validation_at_
         sizes.append(sum(len(cases) for _, cases in batches))
         return roll_out(lab, batches)
 
-    sizes, roll_out = [], Lab.roll_out
-    monkeypatch.setattr(Lab, "roll_out", counted)
+    sizes, roll_out = [], SearchTask.roll_out
+    monkeypatch.setattr(SearchTask, "roll_out", counted)
     root = school(tmp_path, serve(by_like_example), cases=parity_cases(validation=60))
 
     assert campaign(root, optimizer="dspy", budget=450).accepted
@@ -110,9 +110,13 @@ def test_a_resumed_campaign_repeats_no_call_and_ends_the_same(tmp_path, serve, m
     servers = {name: (serve(by_like_example), serve(in_format)) for name in ("whole", "broken")}
     whole, broken = (school(tmp_path / name, *pair) for name, pair in servers.items())
     request = {"budget": 200, "reflector": "reflector"}
-    expected, roll_out, rounds = campaign(whole, optimizer="dspy", **request), Lab.roll_out, iter([False] * 5 + [True])
+    expected, roll_out, rounds = (
+        campaign(whole, optimizer="dspy", **request),
+        SearchTask.roll_out,
+        iter([False] * 5 + [True]),
+    )
     with monkeypatch.context() as patch:
-        patch.setattr(Lab, "roll_out", interrupted_at_the_sixth)
+        patch.setattr(SearchTask, "roll_out", interrupted_at_the_sixth)
         assert not campaign(broken, optimizer="dspy", **request).finished
 
     resumed = campaign(broken, optimizer="dspy", **request)
@@ -128,8 +132,8 @@ def test_a_refusal_gets_through_dspy(tmp_path, serve, monkeypatch, call, works):
             raise refusal("here", "it went wrong", "wrong", "mend it")
         return real(lab, wanted)
 
-    real, rounds = getattr(Lab, call), iter([False] * works + [True])
-    monkeypatch.setattr(Lab, call, refusing)
+    real, rounds = getattr(SearchTask, call), iter([False] * works + [True])
+    monkeypatch.setattr(SearchTask, call, refusing)
 
     with pytest.raises(PactError, match="it went wrong"):
         campaign(school(tmp_path, serve(by_example), serve(in_format)), optimizer="dspy", reflector="reflector")

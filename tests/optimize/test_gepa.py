@@ -6,8 +6,8 @@ import re
 import pytest
 
 from pact.ir.skill import read_skill
-from pact_grid.optimize.lab import Lab
-from pact_grid.optimize.rewriting import Request
+from pact_grid.optimize.rewriting import RewriteRequest
+from pact_grid.optimize.search_task import SearchTask
 from tests.support.campaigns import campaign
 from tests.support.grids import number
 from tests.support.lessons import LESSON, adopted, parity, parity_cases, said, school, taught
@@ -88,8 +88,8 @@ def test_train_and_validation_cases_that_share_ids_keep_their_own_scores(tmp_pat
             [case._replace(id=str(n)) for n, case in enumerate(cases)] for cases in (lab.train, lab.validation)
         )
 
-    build = Lab.__init__
-    monkeypatch.setattr(Lab, "__init__", with_shared_ids)
+    build = SearchTask.__init__
+    monkeypatch.setattr(SearchTask, "__init__", with_shared_ids)
     target = serve(right_on_train_only)
 
     (outcome,) = campaign(school(tmp_path, target, serve(teaching), parity_cases(8, 8)), optimizer="gepa").targets
@@ -151,9 +151,9 @@ def test_a_resumed_campaign_repeats_no_call_and_ends_the_same(tmp_path, serve, m
 
     servers = {name: (serve(by_rule), serve(one_more_rule)) for name in ("whole", "broken")}
     whole, broken = (school(tmp_path / name, *pair, parity_cases(12, 12)) for name, pair in servers.items())
-    expected, reflect, rounds = campaign(whole, optimizer="gepa", budget=260), Lab.reflect, iter([False, True])
+    expected, reflect, rounds = campaign(whole, optimizer="gepa", budget=260), SearchTask.reflect, iter([False, True])
     with monkeypatch.context() as patch:
-        patch.setattr(Lab, "reflect", interrupted_at_the_second)
+        patch.setattr(SearchTask, "reflect", interrupted_at_the_second)
         assert not campaign(broken, optimizer="gepa", budget=260).finished
 
     resumed = campaign(broken, optimizer="gepa", budget=260)
@@ -163,7 +163,7 @@ def test_a_resumed_campaign_repeats_no_call_and_ends_the_same(tmp_path, serve, m
 
 
 def test_an_error_of_ours_gets_through_gepa(tmp_path, serve, monkeypatch):
-    monkeypatch.setattr(Lab, "reflect", lambda *_: 1 / 0)
+    monkeypatch.setattr(SearchTask, "reflect", lambda *_: 1 / 0)
 
     with pytest.raises(ZeroDivisionError):
         campaign(school(tmp_path, serve(taught), serve(teaching)), optimizer="gepa")
@@ -202,4 +202,4 @@ def test_it_keeps_the_examples_that_it_starts_from(tmp_path, serve):
     ],
 )
 def test_a_reply_loses_its_wrapping_and_nothing_else(reply, text):
-    assert Request("", "As it was.", adds=False).text_from(reply) == text
+    assert RewriteRequest("", "As it was.", adds=False).text_from(reply) == text

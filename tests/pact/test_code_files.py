@@ -1,7 +1,7 @@
 import pytest
 
 from pact.packs.exporting import export_pack
-from pact.packs.packer import Order
+from pact.packs.packer import PackOrder
 from tests.support.loading import BASE, CASES, loaded
 
 CODE = dict.fromkeys(("shop/__init__.py", "shop/server.py", "rules.ini", "unnamed.py"), "")
@@ -23,4 +23,4 @@ def test_a_cluster_and_a_pack_agree_on_the_files_that_a_tool_names(tmp_path, for
     found = loaded(tmp_path, BASE | CASES | CODE | {"tools/a.yaml": tool})
 
     assert CODE.keys() & found.files == names
-    assert CODE.keys() & export_pack(tmp_path, found.catalog, Order()).pack.members == names
+    assert CODE.keys() & export_pack(tmp_path, found.catalog, PackOrder()).pack.members == names

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pact.ir.casting import strategy_of, variant_of
 from pact.ir.document import Document, Form
 from pact.ir.settings import Settings
+from pact.ir.strategy_builder import strategy_of, variant_of
 from pact.loader.expansion import Expander
 from pact.loader.shapes import shape_of
 from pact.loader.validation import validate

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pact_grid.reshaping import explode
+from pact_grid.authoring.reshaping import explode
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import write
 

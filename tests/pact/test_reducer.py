@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pact.harness.drivers import replay, run_live
 from pact.harness.events import Cancelled, Replied, Reply, Started, event_data, event_from
 from pact.harness.reducer import Reducer, State
-from pact.ir.casting import strategy_of, variant_of
+from pact.ir.strategy_builder import strategy_of, variant_of
 from tests.support.loading import faults, loaded
 
 REVIEWED = """

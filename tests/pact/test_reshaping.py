@@ -18,9 +18,9 @@ from pact.loader.expansion import Expander
 from pact.loader.layout import Layout
 from pact.loader.shapes import shape_of
 from pact.loader.validation import validate
-from pact_grid import reshaping
+from pact_grid.authoring import reshaping
+from pact_grid.authoring.reshaping import collapse, explode
 from pact_grid.conformance.suite import GOLDEN
-from pact_grid.reshaping import collapse, explode
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import ROOT, write
 from tests.support.loading import BASE, CASES, loaded

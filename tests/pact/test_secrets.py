@@ -2,7 +2,7 @@ import pytest
 
 from pact.exchange.keys import without_keys
 from pact.secrets import held_secrets
-from pact_grid.privacy import scrub
+from pact_grid.isolation.privacy import scrub
 
 
 @pytest.mark.parametrize("name", ["SHOP_API_KEY", "db_passwd", "AWS_SECRET_ACCESS_KEY", "SHOP_TOKEN_2"])

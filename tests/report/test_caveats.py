@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
-from pact_grid.plan.cells import Plan
 from pact_grid.plan.matrix import Selection, crossings
-from pact_grid.runs import go_on, planned_cells
+from pact_grid.protocol.plan import Plan
+from pact_grid.runner.runs import execute_run, planned_cells
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import workspace
 from tests.support.grids import records, run, store_of
@@ -52,6 +52,6 @@ def test_a_log_that_has_it_only_as_a_warning_gives_it_too(tmp_path, serve, comma
     with planned_cells(loaded, crossings(loaded, Selection()), suites, Selection(), options) as planned:
         plan = planned.plan.model_dump(mode="json", exclude_defaults=True, exclude={"suites": {"main": {"caveat"}}})
         store.create("old", Plan.model_validate(plan), planned.cases, {"root": str(tmp_path)})
-    go_on(store, "old", None, options, Progress())
+    execute_run(store, "old", None, options, Progress())
 
     assert command("sql", "SELECT caveat FROM cells", "--json").json == [{"caveat": CAVEAT}]

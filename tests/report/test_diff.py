@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from pact.verdicts.intervals import ALPHA
-from pact.verdicts.paired import Paired, holm
+from pact.verdicts.paired import PairedComparison, holm
 from pact_grid.report.diff import verdict_on
 from tests.support.commands import shared, workspace, write
 from tests.support.grids import number, run
@@ -121,7 +121,7 @@ def test_with_no_true_change_the_gate_seldom_fails(cells):
 
     def pair():
         gains = [(draw.random() < rate) - (draw.random() < rate) for rate in rates]
-        return Paired(100, gains.count(1), gains.count(-1), sum(gains) / 100)
+        return PairedComparison(100, gains.count(1), gains.count(-1), sum(gains) / 100)
 
     trials = [[pair() for _ in range(cells)] for _ in range(400)]
 

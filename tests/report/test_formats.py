@@ -10,8 +10,8 @@ from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
 from pact_grid import notebook
-from pact_grid.report.advice import fewest_models
 from pact_grid.report.pull_request import report_markdown
+from pact_grid.results.recommendations import fewest_models
 from tests.support.commands import workspace, write
 from tests.support.grids import number, run
 from tests.support.model_server import question

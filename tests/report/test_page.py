@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from scipy import stats
 
-from pact_grid.report.page import content
+from pact_grid.page import content
 from tests.support.campaigns import colours, learns_from_examples
 from tests.support.commands import workspace
 from tests.support.grids import number, run

@@ -2,7 +2,7 @@ import json
 import os
 
 from pact_grid.measure.records import Measurement, subject_of
-from pact_grid.store.history import History
+from pact_grid.results.history import History
 from pact_hardware.host import platform_name
 from tests.support import stand_in_engine
 from tests.support.commands import workspace, write

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from pact_grid.coordinator.execution import Options
-from pact_grid.exchange.exporting import Choice, export_agent
+from pact_grid.exchange.exporting import ExportChoice, export_agent
 from pact_grid.exchange.importing import import_source
 from pact_grid.plan.matrix import Selection
-from pact_grid.runs import run_grid
+from pact_grid.runner.runs import run_grid
 from pact_grid.workspaces import open_workspace, with_agent
 from tests.support.commands import write
 from tests.support.grids import store_of
@@ -26,7 +26,7 @@ def agent_in(root, name):
 
 def exported(root, format, agent=None, **choice):
     """As `--allow-loss` would."""
-    return export_agent(open_workspace(root, gradable=False), format, Choice(agent, **choice), allow_loss=True)
+    return export_agent(open_workspace(root, gradable=False), format, ExportChoice(agent, **choice), allow_loss=True)
 
 
 def paths(fates):

@@ -1,7 +1,7 @@
 """Workspaces to optimise, and models whose failings a campaign can mend."""
 
 from pact_grid.coordinator.execution import Options
-from pact_grid.optimize.campaign import Request, optimize
+from pact_grid.optimize.campaign import OptimizeRequest, optimize
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import workspace
 from tests.support.grids import store_of
@@ -34,4 +34,4 @@ def colours(root, models, cases=None, agent=None, **fields):
 
 
 def campaign(root, progress=None, **request):
-    return optimize(open_workspace(root), store_of(root), Request(**request), Options(ray="off"), progress)
+    return optimize(open_workspace(root), store_of(root), OptimizeRequest(**request), Options(ray="off"), progress)

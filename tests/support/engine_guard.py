@@ -7,7 +7,7 @@ import aiohttp
 from pact_grid.coordinator.execution import Options
 from pact_grid.engines.host import EngineHost
 from pact_grid.plan.matrix import Selection, crossings
-from pact_grid.runs import planned_cells
+from pact_grid.runner.runs import planned_cells
 from pact_grid.workspaces import open_workspace
 
 

@@ -3,7 +3,7 @@
 import json
 from hashlib import sha256
 
-from pact_grid.evidence.exhibits import Subject
+from pact_grid.evidence.sealed_files import Subject
 from tests.support.grids import log_of, store_of
 
 

@@ -10,7 +10,7 @@ import psutil
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.plan.matrix import Selection
-from pact_grid.runs import resume_grid, run_grid
+from pact_grid.runner.runs import resume_grid, run_grid
 from pact_grid.store.store import Store
 from pact_grid.workspaces import open_workspace
 from tests.support.model_server import question

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from pact_grid.exchange.exporting import Choice, export_agent
+from pact_grid.exchange.exporting import ExportChoice, export_agent
 from pact_grid.exchange.importing import import_source
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import write
@@ -56,7 +56,7 @@ def imported(folder, document, name="source.yaml", **options):
 
 def exported(root, format, agent=None, **choice):
     """The document, and the loss report."""
-    result = export_agent(open_workspace(root, gradable=False), format, Choice(agent, **choice), allow_loss=True)
+    result = export_agent(open_workspace(root, gradable=False), format, ExportChoice(agent, **choice), allow_loss=True)
     return (json.loads if format in ("a2a", "bud-record") else yaml.safe_load)(result.text), result.report
 
 

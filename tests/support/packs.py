@@ -14,13 +14,13 @@ import rfc8785
 from pact.errors import PactError
 from pact.packs.exporting import export_pack
 from pact.packs.importing import import_pack
-from pact.packs.packer import Order
-from pact.packs.verification import Reader, verify_pack
+from pact.packs.packer import PackOrder
+from pact.packs.verification import PackReader, verify_pack
 from pact_catalog import built_in_models
 from tests.support.commands import write
 from tests.support.loading import BASE, CASES
 
-READER = Reader(built_in_models())
+READER = PackReader(built_in_models())
 FILE, LINK = stat.S_IFREG | 0o644, stat.S_IFLNK | 0o777
 
 
@@ -29,7 +29,7 @@ def small(root, files=None):
 
 
 def exported(root, **order):
-    return export_pack(root, built_in_models(), Order(**order))
+    return export_pack(root, built_in_models(), PackOrder(**order))
 
 
 def packed(root, to=None, **order):

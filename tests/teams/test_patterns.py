@@ -8,7 +8,7 @@ import pytest
 from pact.ir.strategy import built_in_names
 from pact_grid.coordinator.execution import Options
 from pact_grid.plan.matrix import Selection
-from pact_grid.runs import run_grid
+from pact_grid.runner.runs import run_grid
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import workspace, write
 from tests.support.grids import store_of

@@ -22,7 +22,7 @@ from openai import AsyncOpenAI
 from pact.harness.adapter import ToolRunner
 from pact.harness.events import Message, Reply, ToolCall, Turn
 from pact.ir.media import parts_in
-from pact_adapters.framework import MODEL, UNBOUNDED, Malformed
+from pact_adapters.framework import MODEL, UNBOUNDED, MalformedArguments
 from pact_adapters.reference import response_format
 
 _ABILITIES = ModelInfo(
@@ -81,7 +81,7 @@ class Loop:
 class _MendingClient(BaseOpenAIChatCompletionClient):
     def __init__(self, client: AsyncOpenAI, turn: Turn) -> None:
         super().__init__(client, **_options(turn))
-        self.malformed = Malformed()
+        self.malformed = MalformedArguments()
 
     async def create(self, messages: Sequence[LLMMessage], **options: Any) -> CreateResult:
         return self._mended(await super().create(messages, **options))
@@ -97,7 +97,7 @@ class _MendingClient(BaseOpenAIChatCompletionClient):
 
 
 class _Workbench(StaticWorkbench):
-    def __init__(self, turn: Turn, tools: ToolRunner, malformed: Malformed) -> None:
+    def __init__(self, turn: Turn, tools: ToolRunner, malformed: MalformedArguments) -> None:
         super().__init__([])
         self._turn, self._run, self._malformed = turn, tools, malformed
         self.error: Exception | None = None

@@ -7,7 +7,7 @@ from pact.harness.adapter import ModelPort, Support, ToolRunner, installed
 from pact.harness.events import Reply, Turn
 from pact.ir.settings import Settings
 from pact_adapters.claude import cli
-from pact_adapters.claude.sessions import Sessions
+from pact_adapters.claude.sessions import ClaudeSessions
 from pact_adapters.framework import ONE_TURN, OWN_LOOP
 
 # The SDK has no option for these, or one that does something else: its structured output is a tool.
@@ -22,7 +22,7 @@ _INSTRUCTIONS: Mapping[str, Support] = {"instructions": "degraded"}
 
 class _OnCli:
     def __init__(self) -> None:
-        self._sessions = Sessions()
+        self._sessions = ClaudeSessions()
 
     def version(self) -> str:
         version = installed("claude-agent-sdk", "claude-agent-sdk")

@@ -30,7 +30,7 @@ _UNSET = dict.fromkeys(("max_tokens", "temperature", "thinking", "output_config"
 logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
 
 
-class Sessions:
+class ClaudeSessions:
     def __init__(self) -> None:
         self._room = asyncio.Semaphore(_MOST_AT_ONCE)
         self._folder: TemporaryDirectory[str] | None = None

@@ -4,17 +4,17 @@ import json
 from typing import Any
 
 from pact.exchange.exporter import Subject
-from pact.exchange.sheet import Sheet
+from pact.exchange.target_map import TargetMap
 from pact.ir.json_schema import choices_of
-from pact_adapters.exporters.portrait import Ability, Portrait, url_of, version_of
+from pact_adapters.exporters.agent_view import AdvertisedSkill, AgentView, url_of, version_of
 
 EXTENSION = "urn:pact.dev:x-fields:v1"
 _TEXT, _JSON = "text/plain", "application/json"
 
 
-class AgentCard:
+class AgentCardExporter:
     def export(self, subject: Subject) -> str:
-        portrait, agent, card = Portrait.of(subject), subject.agent, Sheet("")
+        portrait, agent, card = AgentView.of(subject), subject.agent, TargetMap("")
         agent.explain("a card says what an agent offers, and not how it works")
         description = agent["description"].take_text("/description")
         if not description:
@@ -30,13 +30,13 @@ class AgentCard:
         )
         if owner := agent["owner"].take_text("/provider/organization"):
             card.put({"organization": owner, "url": "/".join(url.split("/")[:3])}, "provider")
-        whole = Ability("agent", subject.name, card.data["description"])
+        whole = AdvertisedSkill("agent", subject.name, card.data["description"])
         card.put([_skill(each) for each in (whole, *portrait.abilities("/skills"))], "skills")
         _extend(portrait, card)
         return json.dumps(card.data, indent=2, ensure_ascii=False) + "\n"
 
 
-def _modes(portrait: Portrait) -> dict[str, list[str]]:
+def _modes(portrait: AgentView) -> dict[str, list[str]]:
     io = portrait.part["contract"]["io"]
     for schema in (io["input"], io["output"]):
         schema.explain("a card gives only its media type")
@@ -51,7 +51,7 @@ def _type_of(schema: dict[str, Any] | None) -> str:
     return _TEXT if not schema or schema.get("type") == "string" or choices_of(schema) else _JSON
 
 
-def _skill(ability: Ability) -> dict[str, Any]:
+def _skill(ability: AdvertisedSkill) -> dict[str, Any]:
     return {
         "id": f"{ability.kind}:{ability.name}",
         "name": ability.name,
@@ -60,7 +60,7 @@ def _skill(ability: Ability) -> dict[str, Any]:
     }
 
 
-def _extend(portrait: Portrait, card: Sheet) -> None:
+def _extend(portrait: AgentView, card: TargetMap) -> None:
     if fields := portrait.own_extensions():
         extension = card.below("capabilities").appended("extensions")
         extension.data.update(uri=EXTENSION, params={key: part.value for key, part in fields.items()})

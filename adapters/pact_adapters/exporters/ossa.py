@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from pact.exchange.exporter import Subject, restore
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.ir.graph import SELF
 from pact.loader.yaml_text import as_yaml
-from pact_adapters.exporters.portrait import Portrait, make_room, slug, url_of
+from pact_adapters.exporters.agent_view import AgentView, make_room, slug, url_of
 from pact_adapters.importers.models import provider_and_model
 from pact_adapters.importers.ossa import LED_TEAMS, resolved
 from pact_adapters.importers.ossa_autonomy import ASKING_LEVELS
@@ -25,9 +25,9 @@ _SEMVER = re.compile(rf"{_NUMBER}(\.{_NUMBER}){{2}}(-{_WORD}(\.{_WORD})*)?(\+[\w
 _LEAST_MEMBER_BUDGET = 1000
 
 
-class Ossa:
+class OssaExporter:
     def export(self, subject: Subject) -> str:
-        portrait, manifest = Portrait.of(subject), Sheet("", {"apiVersion": "ossa/v0.5", "kind": "Agent"})
+        portrait, manifest = AgentView.of(subject), TargetMap("", {"apiVersion": "ossa/v0.5", "kind": "Agent"})
         portrait.require_definition("an OSSA manifest")
         agent, preserved = subject.agent, subject.agent["x-ossa"]
         _write_metadata(subject, manifest.below("metadata"))
@@ -49,7 +49,7 @@ class Ossa:
         return as_yaml(manifest.data)
 
 
-def _restore(agent: Part, preserved: Part, manifest: Sheet) -> None:
+def _restore(agent: Part, preserved: Part, manifest: TargetMap) -> None:
     spec = manifest.below("spec")
     make_room(spec.data, preserved["spec"], "tools", "functions", "subagents")
     for keys, key in (
@@ -70,7 +70,7 @@ def _restore(agent: Part, preserved: Part, manifest: Sheet) -> None:
         metadata["identity"].setdefault("agent_id", slug(metadata["name"], 63))
 
 
-def _write_metadata(subject: Subject, metadata: Sheet) -> None:
+def _write_metadata(subject: Subject, metadata: TargetMap) -> None:
     agent = subject.agent
     metadata.put(name := slug(subject.name, 253), "name")
     subject.notes += [f"OSSA does not allow the agent's name, so it is `{name}`"] * (name != subject.name)
@@ -86,7 +86,7 @@ def _write_metadata(subject: Subject, metadata: Sheet) -> None:
         agent[field].explain(f"OSSA takes {wanted}")
 
 
-def _write_llm(portrait: Portrait, spec: Sheet) -> None:
+def _write_llm(portrait: AgentView, spec: TargetMap) -> None:
     preserved = portrait.part["x-ossa"]["spec"]["llm"]
     if not (portrait.part["model"] or preserved["provider"]):
         portrait.omit_settings("OSSA has settings only beside a model")
@@ -101,7 +101,7 @@ def _write_llm(portrait: Portrait, spec: Sheet) -> None:
             del llm.data[key]
 
 
-def _name_model(portrait: Portrait, llm: Sheet) -> None:
+def _name_model(portrait: AgentView, llm: TargetMap) -> None:
     named = provider_and_model(_PROVIDERS, portrait.subject.model(portrait.part)["provider"].value or "")
     if named:
         llm.data.update(provider=named[0], model=named[1])
@@ -110,7 +110,7 @@ def _name_model(portrait: Portrait, llm: Sheet) -> None:
         llm.data.update(provider="custom", model=portrait.served_name())
 
 
-def _write_tool(subject: Subject, name: str, tool: Part, entry: Sheet, manifest: Sheet) -> None:
+def _write_tool(subject: Subject, name: str, tool: Part, entry: TargetMap, manifest: TargetMap) -> None:
     mcp, http = tool["mcp"], tool["http"]
     if not (tool["x-ossa"]["type"] and not (mcp or http)):
         entry.put("mcp" if mcp else "http" if http else "function", "type")
@@ -133,7 +133,7 @@ def _write_tool(subject: Subject, name: str, tool: Part, entry: Sheet, manifest:
     restore(tool, "ossa", entry.data, entry.at, extensions=True)
 
 
-def _write_server(subject: Subject, name: str, mcp: Part, server: Sheet) -> None:
+def _write_server(subject: Subject, name: str, mcp: Part, server: TargetMap) -> None:
     server.data.update(name=name, transport="stdio" if mcp["command"] else "streamable-http")
     if mcp["command"]:
         command, *arguments = subject.command(mcp["command"], server.to("command"))
@@ -143,7 +143,7 @@ def _write_server(subject: Subject, name: str, mcp: Part, server: Sheet) -> None
     mcp.explain("OSSA gives a server no variables and no key")
 
 
-def _write_approvals(agent: Part, spec: Sheet) -> None:
+def _write_approvals(agent: Part, spec: TargetMap) -> None:
     to, preserved = spec.to("autonomy", "approval_required"), agent["x-ossa"]["spec"]["autonomy"]
     gated = [name for name, tool in agent["tools"].items() if tool["approval"].take(to)]
     if gated:
@@ -153,7 +153,7 @@ def _write_approvals(agent: Part, spec: Sheet) -> None:
         spec.put(False, "autonomy", "approval_required")
 
 
-def _write_blocked(agent: Part, spec: Sheet) -> None:
+def _write_blocked(agent: Part, spec: TargetMap) -> None:
     """Those that an import preserved go back in by themselves."""
     preserved = [each.value for each in agent["x-ossa"]["spec"]["autonomy"]["blocked_actions"].children()]
     for _, guardrail in agent["guardrails"].items():
@@ -163,7 +163,7 @@ def _write_blocked(agent: Part, spec: Sheet) -> None:
                 spec.below("autonomy").data.setdefault("blocked_actions", []).append(name)
 
 
-def _write_members(portrait: Portrait, spec: Sheet) -> None:
+def _write_members(portrait: AgentView, spec: TargetMap) -> None:
     agent, members = portrait.part, portrait.members()
     if not members:
         return
@@ -182,7 +182,7 @@ def _write_members(portrait: Portrait, spec: Sheet) -> None:
         _write_member(member, entry, agent["tools"], has_skills=not led)
 
 
-def _write_member(member: Portrait, entry: Sheet, declared: Part, has_skills: bool) -> None:
+def _write_member(member: AgentView, entry: TargetMap, declared: Part, has_skills: bool) -> None:
     part, name = member.part, slug(member.name, 63) if not re.fullmatch(r"[a-z][a-z0-9_-]*", member.name) else None
     entry.put(member.name if name is None else name if name[0].isalpha() else f"agent-{name}", "name")
     role = part["instructions"].take_text(entry.to("role")) or part["description"].value or ""

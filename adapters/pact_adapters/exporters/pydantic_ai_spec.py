@@ -6,7 +6,7 @@ from pact.exchange.exporter import Subject, restore
 from pact.exchange.source import Part
 from pact.ir.agent import split_pin
 from pact.loader.yaml_text import as_yaml
-from pact_adapters.exporters import excerpts
+from pact_adapters.exporters import strategy_fields as excerpts
 from pact_adapters.importers.models import provider_and_model
 from pact_adapters.importers.pydantic_ai_spec import KEPT, LIMITS, SETTINGS, instructions_in
 
@@ -19,7 +19,7 @@ _PROVIDERS = (
 _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 
 
-class PydanticAiSpec:
+class PydanticAiSpecExporter:
     def export(self, subject: Subject) -> str:
         agent, spec = subject.agent, dict[str, Any]()
         places = {ours: theirs for theirs, ours in SETTINGS.items()}

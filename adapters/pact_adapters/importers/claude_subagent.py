@@ -7,7 +7,7 @@ from pact.errors import Place
 from pact.exchange.importer import Draft, Given, portable_name
 from pact.exchange.source import Part
 from pact.ir.skill import SKILL_FILE
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 from pact_adapters.importers.agent_files.markdown import (
     CLAUDE_ALIASES,
     finish_agent,
@@ -19,7 +19,7 @@ from pact_adapters.importers.agent_files.markdown import (
 from pact_adapters.importers.agent_files.skills import copy_skill
 from pact_adapters.importers.claude_permissions import UNASKED, deny_named, mark_hooks, offered
 from pact_adapters.importers.models import provider_id
-from pact_adapters.importers.servers import Server, can_call, can_run, copy_command, copy_environment
+from pact_adapters.importers.servers import McpServerDraft, can_call, can_run, copy_command, copy_environment
 
 _WITHOUT_EFFECT = {
     "tools": "Claude Code's own tools have no counterpart, so the agent has only those of `mcpServers`",
@@ -31,7 +31,7 @@ _WITHOUT_EFFECT = {
 }
 
 
-class ClaudeSubagent:
+class ClaudeSubagentImporter:
     def recognises(self, given: Given) -> bool:
         return kind_of(given) == "claude-subagent"
 
@@ -107,7 +107,7 @@ def _configured(draft: Draft, entry: Part, owner: Path) -> Part | None:
     servers = Given(path).tree.child("mcpServers") if path.is_file() else None
     if not servers or not (server := servers.child(name)):
         return None
-    root = draft.read(Node({"mcpServers": Node({name: server}, servers.place)}, Place(path.name)))
+    root = draft.read(SourceNode({"mcpServers": SourceNode({name: server}, servers.place)}, Place(path.name)))
     draft.home(root, "agents", draft.name)
     return root["mcpServers"][name]
 
@@ -126,13 +126,13 @@ def _server(draft: Draft, head: Part, name: str, entry: Part) -> bool:
     return True
 
 
-def _connected(draft: Draft, name: str, entry: Part) -> Server | None:
+def _connected(draft: Draft, name: str, entry: Part) -> McpServerDraft | None:
     kind = entry["type"].text() or ("stdio" if entry["command"] else "http")
     words = [word.text() or "" for word in (entry["command"], *entry["args"])]
     if kind == "stdio" and words[0] and "${" not in " ".join(words):
         if not can_run(draft, entry, entry["command"], entry["args"]):
             return None
-        server = Server.add(draft, draft.name, entry, name)
+        server = McpServerDraft.add(draft, draft.name, entry, name)
         copy_command(server.mcp, entry["command"], entry["args"])
         copy_environment(draft, server.mcp, entry["env"])
         entry["type"].take(server.mcp.at)
@@ -140,7 +140,7 @@ def _connected(draft: Draft, name: str, entry: Part) -> Server | None:
     if kind != "http":
         entry.explain("the agent runs without this server: PACT needs a URL of `type: http`, or a command with no `${`")
     elif can_call(draft, entry, entry["url"].text() or ""):
-        server = Server.add(draft, draft.name, entry, name)
+        server = McpServerDraft.add(draft, draft.name, entry, name)
         server.put("url", entry["url"].text(), entry["url"], entry["type"])
         server.send(entry["headers"])
         return server

@@ -28,7 +28,7 @@ _SIMULATED = "PACT simulates no user"
 _in_camel_case = cache(to_camel)
 
 
-class DeepEvalDataset:
+class DeepEvalImporter:
     def recognises(self, given: Given) -> bool:
         first = given.look()[0]
         if any(str(cell.keys[-1]).startswith("__expected") for cell in first.children()):

@@ -6,7 +6,7 @@ from pact_adapters.importers.models import provider_id
 from pact_adapters.importers.restrictions import mark_restrictions
 
 
-class GooseAgent:
+class GooseAgentImporter:
     def recognises(self, given: Given) -> bool:
         if given.path.suffix.lower() != ".json":
             return kind_of(given) == "goose-agent"

@@ -5,7 +5,7 @@ from pact_adapters.importers.agent_files.markdown import finish_agent, kind_of, 
 from pact_adapters.importers.agent_files.skills import copy_skill
 
 
-class GooseSkill:
+class GooseSkillImporter:
     def recognises(self, given: Given) -> bool:
         return kind_of(given) == "goose-skill"
 

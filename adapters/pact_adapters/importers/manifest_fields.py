@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from pact.exchange.importer import Draft, unused
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.ir.model import plain_url
 from pact_adapters.importers.models import leave_open
 
@@ -13,8 +13,8 @@ VARIABLE = re.compile(r"\$\{(?:env\.)?([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 """`${NAME}` or `${NAME:-default}`."""
 
 
-def new_agent(draft: Draft, name: str) -> tuple[str, Sheet]:
-    agents = Sheet("", draft.workspace).below("agents")
+def new_agent(draft: Draft, name: str) -> tuple[str, TargetMap]:
+    agents = TargetMap("", draft.workspace).below("agents")
     name = unused(name, agents.data)
     return name, agents.below(name)
 
@@ -43,7 +43,7 @@ def amount(part: Part) -> float | None:
     return part.value if part else None
 
 
-def copy_settings(agent: Sheet, given: Mapping[str, Part]) -> None:
+def copy_settings(agent: TargetMap, given: Mapping[str, Part]) -> None:
     leave_open(agent.data)
     for name, part in given.items():
         agent.copy(part, "settings", name)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from pact.exchange.importer import Draft, Given, portable_name, unused
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.ir.graph import SELF
 from pact.loader.yaml_nodes import scalar
 from pact_adapters.importers.manifest_fields import (
@@ -27,7 +27,7 @@ LED_TEAMS = ("lead-teammate", "hierarchical")
 _NOT_GIVEN = ("state", "memory", "knowledge_sources", "mandatory_knowledge_sources", "messaging", "personality")
 
 
-class Ossa:
+class OssaImporter:
     def recognises(self, given: Given) -> bool:
         return given.is_document and str(given.look()["apiVersion"].value).startswith("ossa/")
 
@@ -78,7 +78,7 @@ def _value(part: Part, to: str) -> Any:
     return part.take(to)
 
 
-def _copy_instructions(draft: Draft, spec: Part, agent: Sheet) -> None:
+def _copy_instructions(draft: Draft, spec: Part, agent: TargetMap) -> None:
     system = spec["prompts"]["system"]
     prompts = system["template"] if system.is_a(dict) else system, spec["role"], spec["instructions"]
     given = [prompt for prompt in prompts if prompt and not prompt.is_a(dict)]
@@ -89,7 +89,7 @@ def _copy_instructions(draft: Draft, spec: Part, agent: Sheet) -> None:
         draft.note(f"`{other.keys[-1]}` is not among the instructions; add it if the model should see it")
 
 
-def _copy_model(draft: Draft, llm: Part, agent: Sheet) -> bool:
+def _copy_model(draft: Draft, llm: Part, agent: TargetMap) -> bool:
     parameters = llm["parameters"]
     given = {
         "temperature": first(llm["temperature"], parameters["temperature"]),
@@ -111,7 +111,7 @@ def _copy_model(draft: Draft, llm: Part, agent: Sheet) -> bool:
     return True
 
 
-def _copy_constraints(constraints: Part, agent: Sheet) -> None:
+def _copy_constraints(constraints: Part, agent: TargetMap) -> None:
     places = (
         (constraints["cost"]["maxTokensPerRequest"], ("budget", "tokens")),
         (constraints["performance"]["timeoutSeconds"], ("budget", "time")),
@@ -122,7 +122,7 @@ def _copy_constraints(constraints: Part, agent: Sheet) -> None:
             agent.copy(part, *keys)
 
 
-def _copy_members(draft: Draft, spec: Part, agent: Sheet) -> None:
+def _copy_members(draft: Draft, spec: Part, agent: TargetMap) -> None:
     team = spec["team"]
     if spec["subagents"].children() or team["model"].value not in LED_TEAMS:
         listed = list(spec["subagents"])
@@ -144,7 +144,7 @@ def _copy_members(draft: Draft, spec: Part, agent: Sheet) -> None:
         delegate(draft, agent.data, SELF)
 
 
-def _copy_member(draft: Draft, written: Part, member: Sheet, declared: dict[str, Any]) -> None:
+def _copy_member(draft: Draft, written: Part, member: TargetMap, declared: dict[str, Any]) -> None:
     written.explain("a member has only its role, model, tools and budget")
     mark_restrictions(written)
     member.copy_text(written["role"], "instructions")

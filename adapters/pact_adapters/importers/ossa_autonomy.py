@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact_adapters.importers.restrictions import TOOL_PATTERN, deny, mark_restrictions
 
 ASKING_LEVELS = ("supervised", "assisted")
@@ -27,7 +27,7 @@ def barred_tools(spec: Part) -> set[str]:
     return _texts(autonomy["blocked_actions"]) | (declared - allowed if allowed and allowed <= declared else set())
 
 
-def copy_autonomy(spec: Part, agent: Sheet) -> None:
+def copy_autonomy(spec: Part, agent: TargetMap) -> None:
     """Holds the tools of the agent and of its members, which are written by now, to the manifest's `autonomy`."""
     autonomy = spec["autonomy"]
     tools = [entry for each in (agent.data, *agent.data.get("members", ())) for entry in each.get("tools", {}).items()]
@@ -57,7 +57,7 @@ def _is_open(tool: dict[str, Any]) -> bool:
     return "mcp" in tool and not tool["mcp"].get("only")
 
 
-def _copy_approvals(autonomy: Part, agent: Sheet, tools: list[tuple[str, dict[str, Any]]]) -> None:
+def _copy_approvals(autonomy: Part, agent: TargetMap, tools: list[tuple[str, dict[str, Any]]]) -> None:
     required = autonomy["approval_required"]
     by_level = not required and autonomy["level"].value in ASKING_LEVELS
     gated = [tool for _, tool in tools] if required.value is True or by_level else []

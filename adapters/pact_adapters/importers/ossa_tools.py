@@ -3,8 +3,8 @@
 import re
 
 from pact.exchange.importer import Draft, unused
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact_adapters.importers.manifest_fields import first, is_plain_url, needed
 from pact_adapters.importers.ossa_autonomy import barred_tools
 from pact_adapters.importers.restrictions import mark_restrictions
@@ -14,7 +14,7 @@ _TRIGGERS = ("webhook", "schedule", "pipeline", "workflow", "artifact", "git-com
 _SERVER_FIELDS = {"stdio": {"command", "args"}, "http": {"url"}, "streamable-http": {"url"}}
 
 
-def copy_tools(draft: Draft, root: Part, agent: Sheet) -> None:
+def copy_tools(draft: Draft, root: Part, agent: TargetMap) -> None:
     spec, mcp = root["spec"], root["protocols"]["mcp"]
     barred = barred_tools(spec)
     consumed = mcp["servers"].children() if mcp["role"].value in ("client", "both") else []
@@ -37,7 +37,7 @@ def copy_tools(draft: Draft, root: Part, agent: Sheet) -> None:
         mcp["role"].take(agent.to("tools"))
 
 
-def _entry(agent: Sheet, named: Part) -> Sheet:
+def _entry(agent: TargetMap, named: Part) -> TargetMap:
     tools = agent.below("tools")
     tool = tools.below(unused(needed(named), tools.data, "_"))
     named.take(tool.at)
@@ -54,7 +54,7 @@ def _is_reachable(draft: Draft, server: Part) -> bool:
     return can_call(draft, server, server["url"].text() or "")
 
 
-def _connect(server: Part, tool: Sheet) -> None:
+def _connect(server: Part, tool: TargetMap) -> None:
     del tool.data["host"]
     if server["command"]:
         copy_command(tool.below("mcp"), server["command"], server["args"])
@@ -63,7 +63,7 @@ def _connect(server: Part, tool: Sheet) -> None:
     server.take(tool.to("mcp"))
 
 
-def _describe(draft: Draft, written: Part, tool: Sheet, servers: dict[str, Part]) -> None:
+def _describe(draft: Draft, written: Part, tool: TargetMap, servers: dict[str, Part]) -> None:
     kind, server = written["type"].text(), written["server"].text()
     if kind == "mcp" and server in servers and written["name"].text() in (None, server):
         _connect(servers.pop(server or ""), tool)
@@ -81,7 +81,7 @@ def _describe(draft: Draft, written: Part, tool: Sheet, servers: dict[str, Part]
     written.explain("it is for the host that binds the tool" if tool.data.get("host") else "PACT does not use it")
 
 
-def _copy_request(written: Part, tool: Sheet) -> None:
+def _copy_request(written: Part, tool: TargetMap) -> None:
     auth, config, url = written["auth"], written["config"], written["endpoint"]
     variable = re.fullmatch(r"\$\{([A-Za-z_]\w*)\}|([A-Z][A-Z\d]*_[A-Z\d_]+)", auth["credentials"].text() or "")
     bearer = variable if auth["type"].value == "bearer" else None

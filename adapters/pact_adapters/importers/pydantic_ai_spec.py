@@ -11,7 +11,7 @@ from pact.ir.profile import built_in_profile, built_in_tiers
 from pact_adapters.importers.agent_files.markdown import finish_agent, named_agent
 from pact_adapters.importers.models import provider_id
 from pact_adapters.importers.restrictions import mark_restrictions, names_a_restriction
-from pact_adapters.importers.servers import Server, can_call
+from pact_adapters.importers.servers import McpServerDraft, can_call
 
 SETTINGS = {
     **{name: name for name in ("temperature", "top_p", "max_tokens", "seed", "frequency_penalty", "presence_penalty")},
@@ -34,7 +34,7 @@ _WITHOUT_EFFECT = {
 }
 
 
-class PydanticAiSpec:
+class PydanticAiSpecImporter:
     def recognises(self, given: Given) -> bool:
         if not given.is_document or not (root := given.look()).is_a(dict):
             return False
@@ -176,7 +176,7 @@ class _Settings:
             return
         mark_restrictions(arguments)
         wanted = arguments["id"].text() or urlsplit(url.text() or "").hostname or ""
-        server = Server.add(self._draft, self._draft.name, arguments, wanted)
+        server = McpServerDraft.add(self._draft, self._draft.name, arguments, wanted)
         server.put("url", url.text(), url, capability["name"])
         server.put_list("only", arguments["allowed_tools"])
         capability.explain("PACT itself connects to the server, and offers its tools by their own names")

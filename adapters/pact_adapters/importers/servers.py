@@ -8,8 +8,8 @@ from typing import Any
 from pact.exchange.importer import Draft, portable_name, unused
 from pact.exchange.keys import NEVER_COPIED, keys_among
 from pact.exchange.loss import pointer
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact_adapters.importers.manifest_fields import is_plain_url, needed
 
 TextOf = Callable[[Part], str | None]
@@ -42,14 +42,14 @@ def _leave_out(draft: Draft, server: Part, cause: str) -> None:
     draft.note(f"the MCP server at {server.where} is left out, since {cause}: add it with that in a variable")
 
 
-def copy_command(mcp: Sheet, command: Part, arguments: Part, text_of: TextOf = Part.text) -> None:
+def copy_command(mcp: TargetMap, command: Part, arguments: Part, text_of: TextOf = Part.text) -> None:
     needed(command)
     mcp.put([text_of(word) or "" for word in (command, *arguments)], "command")
     for part in (command, arguments):
         part.take(mcp.to("command"))
 
 
-def copy_environment(draft: Draft, mcp: Sheet, values: Part) -> None:
+def copy_environment(draft: Draft, mcp: TargetMap, values: Part) -> None:
     """A workspace names a command's variables, and the command gets their values from PACT's environment."""
     values.explain("only the names are used: the server gets the values from your environment")
     for name, value in values.items():
@@ -63,7 +63,7 @@ def copy_environment(draft: Draft, mcp: Sheet, values: Part) -> None:
 
 
 @dataclass
-class Server:
+class McpServerDraft:
     """A new entry of an agent's `tools`."""
 
     name: str
@@ -71,7 +71,7 @@ class Server:
     tool: dict[str, Any]
 
     @classmethod
-    def add(cls, draft: Draft, agent: str, entry: Part, wanted: str) -> "Server":
+    def add(cls, draft: Draft, agent: str, entry: Part, wanted: str) -> "McpServerDraft":
         """What is not taken from `entry` stays with the tool."""
         name = new_tool_name(wanted, draft.workspace["agents"][agent].get("tools", ()))
         keys = "agents", agent, "tools", name
@@ -79,8 +79,8 @@ class Server:
         return cls(name, pointer(keys), draft.home(entry, *keys))
 
     @property
-    def mcp(self) -> Sheet:
-        return Sheet(self.at, self.tool).below("mcp")
+    def mcp(self) -> TargetMap:
+        return TargetMap(self.at, self.tool).below("mcp")
 
     def put(self, field: str, value: Any, *sources: Part) -> None:
         if value:

@@ -10,9 +10,9 @@ from openai import AsyncOpenAI
 from pact.harness.adapter import ToolRunner
 from pact.harness.events import Turn
 from pact_adapters.framework import MODEL, UNBOUNDED
-from pact_adapters.langchain.chat import Chat, Run
+from pact_adapters.langchain.chat import Chat, LangChainContext
 
-_RUN: ContextVar[Run] = ContextVar("run")
+_RUN: ContextVar[LangChainContext] = ContextVar("run")
 
 
 class Loop:
@@ -20,7 +20,7 @@ class Loop:
 
     def __init__(self, client: AsyncOpenAI) -> None:
         self._chat = Chat(client)
-        self._agent: Any = create_agent(_ModelOfTheRun.model_construct(model_name=MODEL), middleware=[_ToolsOfTheRun()])
+        self._agent: Any = create_agent(_PerRunModel.model_construct(model_name=MODEL), middleware=[_PerRunTools()])
 
     async def run(self, turn: Turn, tools: ToolRunner) -> str:
         _RUN.set(run := self._chat.start(turn, tools))
@@ -28,13 +28,13 @@ class Loop:
         return run.reply(state["messages"][-1]).text
 
 
-class _ModelOfTheRun(ChatOpenAI):
+class _PerRunModel(ChatOpenAI):
     """Middleware could swap the model too, but LangSmith wraps that in two hops to a thread, even with tracing off."""
 
     def bind(self, **_: Any) -> Any:
         return _RUN.get().bound()
 
 
-class _ToolsOfTheRun(AgentMiddleware):
+class _PerRunTools(AgentMiddleware):
     async def awrap_tool_call(self, request: ToolCallRequest, handler: object) -> ToolMessage:
         return await _RUN.get().result(request.tool_call)

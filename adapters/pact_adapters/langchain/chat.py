@@ -23,11 +23,11 @@ from pydantic import SecretStr
 from pact.harness.adapter import ToolRunner
 from pact.harness.events import Message, Reply, ToolCall, Turn
 from pact.ir.media import Binary, parts_in
-from pact_adapters.framework import MODEL, Malformed
+from pact_adapters.framework import MODEL, MalformedArguments
 from pact_adapters.reference import response_format
 
 # Not a field of the model: LangChain takes half a millisecond to describe each new copy of one.
-_MALFORMED: ContextVar[Malformed] = ContextVar("malformed")
+_MALFORMED: ContextVar[MalformedArguments] = ContextVar("malformed")
 
 
 class _Model(ChatOpenAI):
@@ -45,12 +45,12 @@ class _Model(ChatOpenAI):
 
 
 @dataclass
-class Run:
+class LangChainContext:
     """One turn, or one run of an agent. A graph is compiled once, and takes this as its context."""
 
     turn: Turn
     model: _Model
-    malformed: Malformed
+    malformed: MalformedArguments
     tools: ToolRunner | None
 
     def messages(self) -> list[BaseMessage]:
@@ -101,9 +101,9 @@ class Chat:
             cache=False,
         )
 
-    def start(self, turn: Turn, tools: ToolRunner | None = None) -> Run:
-        _MALFORMED.set(malformed := Malformed())
-        return Run(turn, self.model, malformed, tools)
+    def start(self, turn: Turn, tools: ToolRunner | None = None) -> LangChainContext:
+        _MALFORMED.set(malformed := MalformedArguments())
+        return LangChainContext(turn, self.model, malformed, tools)
 
     async def turn(self, turn: Turn) -> Reply:
         run = self.start(turn)

@@ -12,13 +12,13 @@ from openai import AsyncOpenAI
 from pact.harness.adapter import ToolRunner
 from pact.harness.events import Reply, Turn
 from pact_adapters.framework import UNBOUNDED
-from pact_adapters.langchain.chat import Chat, Run
+from pact_adapters.langchain.chat import Chat, LangChainContext
 
 
 class OneNode:
     def __init__(self, client: AsyncOpenAI) -> None:
         self._chat = Chat(client)
-        graph = StateGraph(MessagesState, context_schema=Run).add_node("model", _ask)
+        graph = StateGraph(MessagesState, context_schema=LangChainContext).add_node("model", _ask)
         self._graph: Any = graph.add_edge(START, "model").compile()
 
     async def turn(self, turn: Turn) -> Reply:
@@ -34,7 +34,7 @@ class Loop:
         tools = ToolNode([Tool("unused", None, "")], awrap_tool_call=_call_tool)
         # It is deprecated for LangChain's `create_agent`, which is `langchain:native`.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            self._agent: Any = create_react_agent(_bound, tools, context_schema=Run)
+            self._agent: Any = create_react_agent(_bound, tools, context_schema=LangChainContext)
 
     async def run(self, turn: Turn, tools: ToolRunner) -> str:
         run = self._chat.start(turn, tools)
@@ -42,13 +42,13 @@ class Loop:
         return run.reply(state["messages"][-1]).text
 
 
-async def _ask(state: MessagesState, runtime: Runtime[Run]) -> MessagesState:
+async def _ask(state: MessagesState, runtime: Runtime[LangChainContext]) -> MessagesState:
     return {"messages": [await runtime.context.bound().ainvoke(state["messages"])]}
 
 
-def _bound(_: Any, runtime: Runtime[Run]) -> Any:
+def _bound(_: Any, runtime: Runtime[LangChainContext]) -> Any:
     return runtime.context.bound()
 
 
 async def _call_tool(request: ToolCallRequest, _: object) -> ToolMessage:
-    return await cast(Run, request.runtime.context).result(request.tool_call)
+    return await cast(LangChainContext, request.runtime.context).result(request.tool_call)

@@ -32,7 +32,7 @@ from pact.harness.adapter import ToolRunner
 from pact.harness.events import Reply, ToolCall, Turn
 from pact.ir.functions import as_text
 from pact.ir.media import parts_in
-from pact_adapters.framework import MODEL, UNBOUNDED, Malformed
+from pact_adapters.framework import MODEL, UNBOUNDED, MalformedArguments
 from pact_adapters.reference import response_format
 
 _PROFILE = OpenAIModelProfile(
@@ -70,7 +70,7 @@ class Direct:
 class _Run:
     turn: Turn
     tools: ToolRunner
-    malformed: Malformed = field(default_factory=Malformed)
+    malformed: MalformedArguments = field(default_factory=MalformedArguments)
 
 
 class Loop:

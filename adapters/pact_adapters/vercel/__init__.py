@@ -7,7 +7,7 @@ from pact.harness.adapter import ModelPort, Support, ToolRunner
 from pact.harness.events import Reply, ToolCall, Turn
 from pact_adapters.framework import ONE_TURN, OWN_LOOP
 from pact_adapters.vercel import packages
-from pact_adapters.vercel.node import Node
+from pact_adapters.vercel.node import NodeProcess
 
 _REVISION = 1
 # Its provider refuses video, and pastes a file of text into the prompt.
@@ -16,7 +16,7 @@ _MEDIA: Mapping[str, Support] = {"image": "native", "audio": "native", "file": "
 
 class _OnNode:
     def __init__(self) -> None:
-        self._node = Node()
+        self._node = NodeProcess()
 
     def version(self) -> str:
         return f"{_REVISION}, {packages.versions()}"

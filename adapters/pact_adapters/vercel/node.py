@@ -19,7 +19,7 @@ _BRIDGE = Path(__file__).with_name("bridge.mjs")
 _LONGEST_LINE = 2**28
 
 
-class Node:
+class NodeProcess:
     """Starts at its first job, and again at the next one if it has died."""
 
     def __init__(self) -> None:

@@ -14,21 +14,21 @@ from pact.ir.agent import BASE
 from pact.ir.functions import as_text
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, built_in_graph
-from pact.ir.suite import Bar
-from pact.loader import Loaded
+from pact.ir.suite import SuiteSettings
+from pact.loader import LoadedWorkspace
 from pact.loader.headers import folded
 from pact.verdicts.intervals import Interval, wilson
 from pact.verdicts.judge_error import JudgeError
 from pact_grid.asking import require_supported
 from pact_grid.authoring.case_files import checks_of, parts_of, written_rows
-from pact_grid.authoring.trials import PastRun, PastTrial
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
-from pact_grid.plan.cells import GIVEN
 from pact_grid.plan.judge_errors import save_judge_errors
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, check_names
-from pact_grid.runs import planned_cells, start
+from pact_grid.protocol.plan import GIVEN
+from pact_grid.report.trials import PastRun, PastTrial
+from pact_grid.runner.runs import planned_cells, start_run
 from pact_grid.store.store import Store, new_run_id
 
 LEAST_AGREEMENT = 0.7
@@ -74,7 +74,7 @@ class Calibration:
 
 
 def check_judges(
-    loaded: Loaded,
+    loaded: LoadedWorkspace,
     store: Store,
     selection: Selection = Selection(),
     options: Options = Options(),
@@ -95,7 +95,7 @@ def check_judges(
             cells.append((Candidate(next(iter(loaded.workspace.agents)), BASE, judges[0], GIVEN, strategy), name))
     with planned_cells(loaded, cells, suites, replace(selection, judge=None), options) as planned:
         require_supported(planned.plan)
-        report = start(planned, store, options, progress or Progress(), new_run_id("judges"))
+        report = start_run(planned, store, options, progress or Progress(), new_run_id("judges"))
     trials = defaultdict(list)
     for trial in PastRun(store, report.run).trials():
         trials[trial.cell.suite].append(trial)
@@ -106,7 +106,9 @@ def check_judges(
     return Calibration(report.run, report.model_calls, report.finished, found)
 
 
-def _labelled_suites(loaded: Loaded, named: Sequence[str]) -> Iterator[tuple[str, Bar, CaseSet, _Labels]]:
+def _labelled_suites(
+    loaded: LoadedWorkspace, named: Sequence[str]
+) -> Iterator[tuple[str, SuiteSettings, CaseSet, _Labels]]:
     """Each with only its judged checks, and only its labelled cases."""
     judged = found = False
     for suite in dict.fromkeys(named or loaded.workspace.evals):
@@ -115,7 +117,7 @@ def _labelled_suites(loaded: Loaded, named: Sequence[str]) -> Iterator[tuple[str
         judged |= bool(checks)
         if checks and (labelled := _labelled_cases(loaded, suite, list(checks.values())))[1]:
             found = True
-            yield suite, Bar(checks=tuple(uses[at] for at in checks)), *labelled
+            yield suite, SuiteSettings(checks=tuple(uses[at] for at in checks)), *labelled
     if not judged:
         raise refusal("--judge", "no chosen suite has a judged check", "no-judge", "add one, such as `rubric`")
     if not found:
@@ -123,7 +125,7 @@ def _labelled_suites(loaded: Loaded, named: Sequence[str]) -> Iterator[tuple[str
         raise refusal("--judge", "no case of a judged suite has a labelled answer", "no-labels", fix)
 
 
-def _labelled_cases(loaded: Loaded, suite: str, checks: Sequence[JudgedCheck]) -> tuple[CaseSet, _Labels]:
+def _labelled_cases(loaded: LoadedWorkspace, suite: str, checks: Sequence[JudgedCheck]) -> tuple[CaseSet, _Labels]:
     parts = parts_of(loaded, suite, GIVEN_OUTPUT, GIVEN_LABEL)
     taken = {folded(parts[part]) for part in ("input", "expected") if part in parts}
     output, label = (None if folded(parts.get(p, "")) in taken else parts.get(p) for p in (GIVEN_OUTPUT, GIVEN_LABEL))

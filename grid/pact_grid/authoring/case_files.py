@@ -4,22 +4,22 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pact.edits import Edit
+from pact.edits import FileTransaction
 from pact.errors import Place, refusal, suggestion
 from pact.evals.cases import Case, case_from
 from pact.evals.check import Check, build_check
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.loader.case_fields import FieldReader
-from pact.loader.columns import reading_for
+from pact.loader.columns import hints_for
 from pact.loader.expansion import key_of
 from pact.loader.files import open_text
-from pact.loader.headers import Reading, folded
+from pact.loader.headers import TableHints, folded
 from pact.loader.tables import rows_of
 from pact_grid.store.store import Store
 from pact_grid.workspaces import open_workspace, require_folder
 
 
-class Written(NamedTuple):
+class CaseRow(NamedTuple):
     place: Place
     row: dict[str, Any]
     case: Case
@@ -32,33 +32,33 @@ class Written(NamedTuple):
         return self.row.get(self.column(wanted)) if wanted else None
 
 
-def reread(loaded: Loaded, store: Store) -> Loaded:
+def reread(loaded: LoadedWorkspace, store: Store) -> LoadedWorkspace:
     """The workspace as its files are now. It is not `gradable`."""
     return open_workspace(loaded.source, loaded.profile_name, store.path, gradable=False, host=loaded.host)
 
 
-def checks_of(loaded: Loaded, suite: str) -> list[Check]:
+def checks_of(loaded: LoadedWorkspace, suite: str) -> list[Check]:
     return [build_check(use) for use in loaded.bar(suite).checks or ()]
 
 
-def parts_of(loaded: Loaded, suite: str, *more: str) -> Mapping[str, str]:
+def parts_of(loaded: LoadedWorkspace, suite: str, *more: str) -> Mapping[str, str]:
     """The column or template of each part that the suite's cases may have."""
     return loaded.workspace.evals[suite].columns.parts(FieldReader(checks_of(loaded, suite), loaded.root, more).kinds)
 
 
-def reading_of(loaded: Loaded, suite: str) -> Reading:
+def reading_of(loaded: LoadedWorkspace, suite: str) -> TableHints:
     """How the suite's tables are read."""
-    return reading_for(loaded.workspace.evals[suite].columns, FieldReader(checks_of(loaded, suite), loaded.root).kinds)
+    return hints_for(loaded.workspace.evals[suite].columns, FieldReader(checks_of(loaded, suite), loaded.root).kinds)
 
 
-def written_rows(loaded: Loaded, suite: str) -> Iterator[Written]:
+def written_rows(loaded: LoadedWorkspace, suite: str) -> Iterator[CaseRow]:
     """`loaded` must not be `gradable`, so that each row has its case."""
     rows = rows_of(loaded.tree.at(("evals", suite, "cases")), reading_of(loaded, suite))
     for (place, row), line in zip(rows, loaded.cases[suite].as_written(), strict=True):
-        yield Written(place, row, case_from(line))
+        yield CaseRow(place, row, case_from(line))
 
 
-def agent_for(loaded: Loaded, suite: str, agent: str | None = None) -> str:
+def agent_for(loaded: LoadedWorkspace, suite: str, agent: str | None = None) -> str:
     """`agent`, or the only one whose contract names the suite, or the only one of all."""
     agents = loaded.workspace.agents
     fitting = [agent] if agent else [name for name in agents if suite in agents[name].contract.evals] or list(agents)
@@ -67,13 +67,13 @@ def agent_for(loaded: Loaded, suite: str, agent: str | None = None) -> str:
     return fitting[0]
 
 
-def cases_path(loaded: Loaded, suite: str) -> Path | None:
+def cases_path(loaded: LoadedWorkspace, suite: str) -> Path | None:
     """The file or folder that is the suite's `cases`. None where they are written inside the suite's own file."""
     place = loaded.tree.place_of(("evals", suite, "cases"))
     return loaded.root / place.file if key_of(loaded.root / place.file).casefold() == "cases" else None
 
 
-def require_own_file(loaded: Loaded, suite: str, otherwise: str) -> None:
+def require_own_file(loaded: LoadedWorkspace, suite: str, otherwise: str) -> None:
     """Refuses cases that `give_cases_a_file` could not move."""
     require_folder(loaded)
     if cases_path(loaded, suite) is None and _suite_folder(loaded, suite) is None:
@@ -82,7 +82,7 @@ def require_own_file(loaded: Loaded, suite: str, otherwise: str) -> None:
         raise refusal(place, f"the cases of `{suite}` have no file of their own", "inline-cases", fix)
 
 
-def give_cases_a_file(loaded: Loaded, suite: str, edit: Edit) -> Path:
+def give_cases_a_file(loaded: LoadedWorkspace, suite: str, edit: FileTransaction) -> Path:
     """Moves cases that are written inside the suite's file to `cases.yaml`, as text, so that comments stay."""
     if path := cases_path(loaded, suite):
         return path
@@ -100,7 +100,7 @@ def give_cases_a_file(loaded: Loaded, suite: str, edit: Edit) -> Path:
     return folder / "cases.yaml"
 
 
-def _suite_folder(loaded: Loaded, suite: str) -> Path | None:
+def _suite_folder(loaded: LoadedWorkspace, suite: str) -> Path | None:
     """For a suite that is a YAML file of its own, with each field on its own lines."""
     fields = loaded.tree.at(("evals", suite)).value
     place = loaded.tree.place_of(("evals", suite, "cases"))

@@ -9,7 +9,7 @@ from typing import Any
 from pact.harness.events import ToolUse
 from pact.harness.replies import without_reasoning
 from pact.ir.functions import as_text
-from pact_grid.authoring.telemetry import Span
+from pact_grid.authoring.otlp_reader import Span
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
@@ -18,7 +18,7 @@ _BAD_ENDINGS = ("length", "max_tokens", "content_filter", "error")
 _UNSAID = ("reasoning", "thinking", "server_tool_call", "server_tool_call_response")
 
 
-class Unusable(Exception):
+class UnusableTrace(Exception):
     """Its text says why a trace gives no case."""
 
 
@@ -68,19 +68,19 @@ class Conversation:
 
 
 def conversations_in(spans: Sequence[Span]) -> list[Conversation]:
-    """Raises `Unusable`. The steps of one loop are one conversation; calls under other instructions are side work."""
+    """Raises `UnusableTrace`. One loop's steps are one conversation; calls under other instructions are side work."""
     try:
         return _conversations(spans)
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
-        raise Unusable("its messages cannot be read; were long attributes cut off?") from None
+        raise UnusableTrace("its messages cannot be read; were long attributes cut off?") from None
 
 
 def _conversations(spans: Sequence[Span]) -> list[Conversation]:
     exchanges = [exchange for exchange in map(_exchange, spans) if exchange.given]
     if any(message.media for exchange in exchanges for message in exchange.given if message.role == "user"):
-        raise Unusable("the user sent more than text")
+        raise UnusableTrace("the user sent more than text")
     if not (asked := [exchange for exchange in exchanges if exchange.turns()]):
-        raise Unusable("it has no user's message; was content capture on?")
+        raise UnusableTrace("it has no user's message; was content capture on?")
     agents = [each for each in asked if each.span.attributes.get("gen_ai.operation.name") == "invoke_agent"]
     main = agents[0] if agents else max(asked, key=lambda exchange: len(exchange.given))
     latest = {tuple(each.turns()): each for each in agents[:1] or asked if each.system() == main.system()}
@@ -103,7 +103,7 @@ def _conversation(exchange: _Exchange, spans: Sequence[Span], uses: list[ToolUse
 def _exchange(span: Span) -> _Exchange:
     given = _listed(span, "gen_ai.input.messages") or _from_events(span) or _listed(span, "gen_ai.prompt")
     if len(given) > 1 and any(isinstance(written, dict) and not written.get("role") for written in given):
-        raise Unusable("one of its messages has no role")
+        raise UnusableTrace("one of its messages has no role")
     replies = _listed(span, "gen_ai.output.messages")
     replies = replies or [_fields(e.attributes, e.body) for e in span.events if e.name == "gen_ai.choice"]
     replies = replies or _listed(span, "gen_ai.completion")

@@ -18,22 +18,22 @@ from pact.ir.host import BIND_IT
 from pact.ir.model import Model
 from pact.ir.quantities import show_size
 from pact.ir.tool import Tool
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin, plugin_names
 from pact.secrets import secret_in
 from pact_catalog import built_in_models
 from pact_grid.engines.engine import engine_named, variable_for
 from pact_grid.engines.weights import download_command, is_folder, size_on_disk
+from pact_grid.isolation.privacy import disable_telemetry, scrub
 from pact_grid.plan.bindings import wanted_models
-from pact_grid.plan.survey import Wanted, survey_node
-from pact_grid.privacy import go_quiet, scrub
-from pact_grid.report.text import counted
+from pact_grid.plan.survey import ModelQuery, survey_node
+from pact_grid.protocol.text import counted
 from pact_grid.workspaces import open_workspace
 from pact_hardware.host import probe_host
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     area: str
     name: str
     status: Literal["ok", "missing", "broken"]
@@ -43,14 +43,14 @@ class Finding:
     """Whether the workspace cannot run without it."""
 
 
-def diagnose(path: Path, store: Path | None = None) -> list[Finding]:
+def diagnose(path: Path, store: Path | None = None) -> list[Diagnosis]:
     """Of this machine, and of the workspace around `path` if there is one. No variable's value is in it."""
-    go_quiet()
+    disable_telemetry()
     loaded, workspace = _workspace(path, store)
     used = _models_used(loaded) if loaded else []
     catalog = loaded.catalog if loaded else built_in_models()
     wanted = (
-        wanted_models(loaded, catalog) if loaded else {n: Wanted(m.weights, m.revision) for n, m in catalog.items()}
+        wanted_models(loaded, catalog) if loaded else {n: ModelQuery(m.weights, m.revision) for n, m in catalog.items()}
     )
     served = {name: model for name, model in wanted.items() if model.weights}
     engines = [_guarded("engine", name, partial(_engine, name)) for name in plugin_names("engines")]
@@ -71,85 +71,87 @@ def diagnose(path: Path, store: Path | None = None) -> list[Finding]:
     ]
 
 
-def _guarded(area: str, name: str, look: Callable[[], Finding], needed: bool = False) -> Finding:
+def _guarded(area: str, name: str, look: Callable[[], Diagnosis], needed: bool = False) -> Diagnosis:
     try:
         return look()
     except (Exception, SystemExit) as error:  # A plug-in is anyone's code.
         cause = scrub(" ".join(f"{type(error).__name__}: {error}".split()))[:200]
         fix = "check the entry in the catalogue" if area == "weights" else "reinstall the package that provides it"
-        return Finding(area, name, "broken", cause, fix, needed)
+        return Diagnosis(area, name, "broken", cause, fix, needed)
 
 
-def _machine() -> Iterator[Finding]:
+def _machine() -> Iterator[Diagnosis]:
     host = probe_host()
-    yield Finding("machine", "pact", "ok", f"{__version__}, on Python {platform.python_version()}")
+    yield Diagnosis("machine", "pact", "ok", f"{__version__}, on Python {platform.python_version()}")
     yield _package("machine", "ray", "in PACT's folder, run `pip install .`")
-    yield Finding("machine", "cpus", "ok", str(host.cpus))
-    yield Finding("machine", "memory", "ok", f"{show_size(host.available_memory)} available")
+    yield Diagnosis("machine", "cpus", "ok", str(host.cpus))
+    yield Diagnosis("machine", "memory", "ok", f"{show_size(host.available_memory)} available")
     for gpu in host.gpus:
-        yield Finding("machine", f"gpu {gpu.id}", "ok", f"{gpu.name}, {show_size(gpu.memory)}")
+        yield Diagnosis("machine", f"gpu {gpu.id}", "ok", f"{gpu.name}, {show_size(gpu.memory)}")
     if not host.gpus:
         fix = "if it has one, check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
-        yield Finding("machine", "gpu", "missing", "models are served on CPUs", fix)
+        yield Diagnosis("machine", "gpu", "missing", "models are served on CPUs", fix)
 
 
-def _package(area: str, name: str, fix: str) -> Finding:
+def _package(area: str, name: str, fix: str) -> Diagnosis:
     try:
-        return Finding(area, name, "ok", version(name))
+        return Diagnosis(area, name, "ok", version(name))
     except PackageNotFoundError:
-        return Finding(area, name, "missing", fix=fix)
+        return Diagnosis(area, name, "missing", fix=fix)
 
 
-def _engine(name: str) -> Finding:
+def _engine(name: str) -> Diagnosis:
     if install := (engine := engine_named(name)).find():
-        return Finding("engine", name, "ok", f"{install.version}, for {' and '.join(install.devices)}")
+        return Diagnosis("engine", name, "ok", f"{install.version}, for {' and '.join(install.devices)}")
     if os.environ.get(variable := variable_for(name)):
-        return Finding("engine", name, "missing", f"{variable} names no working command", f"unset {variable}")
-    return Finding("engine", name, "missing", fix=engine.install_hint)
+        return Diagnosis("engine", name, "missing", f"{variable} names no working command", f"unset {variable}")
+    return Diagnosis("engine", name, "missing", fix=engine.install_hint)
 
 
-def _adapter(name: str) -> Finding:
+def _adapter(name: str) -> Diagnosis:
     try:
-        return Finding("adapter", name, "ok", f"revision {load_plugin('adapters', name)().version()}")
+        return Diagnosis("adapter", name, "ok", f"revision {load_plugin('adapters', name)().version()}")
     except NotInstalled as error:
-        return Finding("adapter", name, "missing", f"needs {error.args[0]}", f"in PACT's folder, run `{error.args[1]}`")
+        return Diagnosis(
+            "adapter", name, "missing", f"needs {error.args[0]}", f"in PACT's folder, run `{error.args[1]}`"
+        )
 
 
-def _check(name: str) -> Finding:
+def _check(name: str) -> Diagnosis:
     load_plugin("checks", name)
-    return Finding("check", name, "ok")
+    return Diagnosis("check", name, "ok")
 
 
-def _weights(name: str, model: Wanted, used: bool) -> Finding:
+def _weights(name: str, model: ModelQuery, used: bool) -> Diagnosis:
     source = model.weights or ""
     if (size := size_on_disk(source, model.revision)) is not None:
-        return Finding("weights", name, "ok", f"{show_size(size)} on disk", needed=used)
+        return Diagnosis("weights", name, "ok", f"{show_size(size)} on disk", needed=used)
     if is_folder(source):
         fix = "put `config.json`, the tokenizer and the `.safetensors` files in it, or mend `weights`"
-        return Finding("weights", name, "missing", "the folder is not there, or not whole", fix, used)
+        return Diagnosis("weights", name, "missing", "the folder is not there, or not whole", fix, used)
     command = download_command(source, model.revision)
-    return Finding("weights", name, "missing", "the first run downloads them", f"to work offline, run `{command}`")
+    return Diagnosis("weights", name, "missing", "the first run downloads them", f"to work offline, run `{command}`")
 
 
-def _workspace(path: Path, store: Path | None) -> tuple[Loaded | None, list[Finding]]:
+def _workspace(path: Path, store: Path | None) -> tuple[LoadedWorkspace | None, list[Diagnosis]]:
     try:
         loaded = open_workspace(path, store=store, gradable=False)
     except PactError as error:
         first = error.diagnostics[0]
         if first.rule == "no-workspace":
-            return None, [Finding("workspace", "files", "missing", "there is none here", "run `pact init`")]
+            return None, [Diagnosis("workspace", "files", "missing", "there is none here", "run `pact init`")]
         detail = scrub(f"{counted(len(error.diagnostics), 'fault')}; {first.place}: {first.cause}")
-        return None, [Finding("workspace", "files", "broken", detail, "run `pact check`", needed=True)]
+        return None, [Diagnosis("workspace", "files", "broken", detail, "run `pact check`", needed=True)]
     detail = f"{counted(len(loaded.workspace.agents), 'agent')}, {counted(len(loaded.cases), 'suite')}"
-    return loaded, [Finding("workspace", "files", "ok", detail, needed=True)]
+    return loaded, [Diagnosis("workspace", "files", "ok", detail, needed=True)]
 
 
-def _strategies(loaded: Loaded) -> Iterator[tuple[str, Variant]]:
+def _strategies(loaded: LoadedWorkspace) -> Iterator[tuple[str, Variant]]:
     for name, agent in loaded.workspace.agents.items():
         yield from ((name, strategy) for strategy in (agent, *agent.variants.values()))
 
 
-def _models_used(loaded: Loaded) -> list[str]:
+def _models_used(loaded: LoadedWorkspace) -> list[str]:
     workspace = loaded.workspace
     uses = (use.model_extra or {} for suite in workspace.evals.values() for use in suite.checks or ())
     judges = [name for use in uses for name in _listed(use.get("judge"))]
@@ -161,7 +163,7 @@ def _listed(names: Any) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def _needs(loaded: Loaded, used: list[str]) -> Iterator[Finding]:
+def _needs(loaded: LoadedWorkspace, used: list[str]) -> Iterator[Diagnosis]:
     for name in loaded.workspace.models.catalog:
         yield from _model_keys(name, loaded.catalog[name], name in used)
     tools: list[tuple[str, Tool]] = list(loaded.workspace.tools.items())
@@ -175,35 +177,35 @@ def _needs(loaded: Loaded, used: list[str]) -> Iterator[Finding]:
     for name, tool in tools:
         recorded = name in loaded.workspace.recordings
         if tool.is_unbound:
-            yield Finding("tool", name, "missing", "no host binds it", BIND_IT)
+            yield Diagnosis("tool", name, "missing", "no host binds it", BIND_IT)
         yield from (_variable(each, f"the tool `{name}`", tool.read_only and not recorded) for each in tool.variables())
         if tool.mcp and tool.mcp.command:
             yield from _program(loaded.home_of(tool), tool.mcp.command[0], f"the tool `{name}`", not recorded)
 
 
-def _model_keys(name: str, model: Model, used: bool) -> Iterator[Finding]:
+def _model_keys(name: str, model: Model, used: bool) -> Iterator[Diagnosis]:
     if model.host:
-        yield Finding("model", name, "missing", "no host binds it", BIND_IT, used)
+        yield Diagnosis("model", name, "missing", "no host binds it", BIND_IT, used)
     elif model.api_key_env:
         yield _variable(model.api_key_env, f"the model `{name}`", used)
     elif model.provider:
-        found = survey_node({name: Wanted(provider=model.provider)}).models[name]
+        found = survey_node({name: ModelQuery(provider=model.provider)}).models[name]
         yield from (_variable(key, f"the model `{name}`", used) for key in found.missing_keys)
         if found.fault:
-            yield Finding("model", name, "broken", found.fault, "write `provider` like `maker/model`", used)
+            yield Diagnosis("model", name, "broken", found.fault, "write `provider` like `maker/model`", used)
         elif not found.missing_keys:
-            yield Finding("variable", "the provider's own", "ok", f"set, for the model `{name}`", needed=used)
+            yield Diagnosis("variable", "the provider's own", "ok", f"set, for the model `{name}`", needed=used)
 
 
-def _variable(name: str, user: str, needed: bool) -> Finding:
+def _variable(name: str, user: str, needed: bool) -> Diagnosis:
     if secret_in(name):
-        return Finding("variable", name, "ok", f"set, for {user}", needed=needed)
-    return Finding("variable", name, "missing", f"for {user}", f"export {name}=…", needed)
+        return Diagnosis("variable", name, "ok", f"set, for {user}", needed=needed)
+    return Diagnosis("variable", name, "missing", f"for {user}", f"export {name}=…", needed)
 
 
-def _program(root: Path, program: str, user: str, needed: bool) -> Iterator[Finding]:
+def _program(root: Path, program: str, user: str, needed: bool) -> Iterator[Diagnosis]:
     if not program.startswith("$"):
         if shutil.which(root / program if os.sep in program else program):
-            yield Finding("program", program, "ok", f"for {user}", needed=needed)
+            yield Diagnosis("program", program, "ok", f"for {user}", needed=needed)
         else:
-            yield Finding("program", program, "missing", f"for {user}", "install it, or mend `command`", needed)
+            yield Diagnosis("program", program, "missing", f"for {user}", "install it, or mend `command`", needed)

@@ -11,12 +11,12 @@ from pact import __version__
 from pact.edits import editing
 from pact.errors import refusal
 from pact.ir.model import Benchmark, Figures, Model, Speed
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.loader.yaml_text import as_yaml
-from pact_grid.plan.cells import GIVEN, Binding
-from pact_grid.report.model import CellReport
-from pact_grid.report.text import counted
-from pact_grid.store.history import History
+from pact_grid.protocol.plan import GIVEN, Binding
+from pact_grid.protocol.text import counted
+from pact_grid.results.history import History
+from pact_grid.results.report import CellReport
 from pact_grid.store.store import Store
 from pact_grid.workspaces import open_workspace, require_folder
 
@@ -24,13 +24,13 @@ _CONTAMINATION = "The workspace's own cases. Whether the model was trained on th
 
 
 @dataclass(frozen=True)
-class Written:
+class RecordedFigures:
     run: str
     file: str
     figures: Mapping[str, Figures]
 
 
-def record_figures(loaded: Loaded, store: Store, run: str | None = None) -> Written:
+def record_figures(loaded: LoadedWorkspace, store: Store, run: str | None = None) -> RecordedFigures:
     """For each model: its best score on each suite, named for the suite, and how fast its calls were."""
     require_folder(loaded)
     report = store.report(run := store.find(run))
@@ -56,7 +56,7 @@ def record_figures(loaded: Loaded, store: Store, run: str | None = None) -> Writ
         with editing() as edit:
             (edit.replace if (loaded.root / path).exists() else edit.create)(loaded.root / path, text)
             open_workspace(loaded.source, store=store.path, host=loaded.host)
-    return Written(run, path.as_posix(), figures)
+    return RecordedFigures(run, path.as_posix(), figures)
 
 
 def _is_timed(call: Mapping[str, Any]) -> bool:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pact.edits import Edit, editing
+from pact.edits import FileTransaction, editing
 from pact.errors import refusal
 from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, CaseSetBuilder
 from pact.evals.check import Check, JudgedCheck
 from pact.ir.contract import Slo
-from pact.ir.suite import Bar
-from pact.loader import Loaded
+from pact.ir.suite import SuiteSettings
+from pact.loader import LoadedWorkspace
 from pact.loader.case_fields import REVIEWED, FieldReader
 from pact.loader.columns import columns_in
 from pact.loader.expansion import key_of
@@ -21,7 +21,7 @@ from pact.loader.spreadsheets import heading_of
 from pact_grid.asking import one_candidate, require_supported
 from pact_grid.authoring import workbooks
 from pact_grid.authoring.case_files import (
-    Written,
+    CaseRow,
     agent_for,
     checks_of,
     give_cases_a_file,
@@ -32,12 +32,12 @@ from pact_grid.authoring.case_files import (
     written_rows,
 )
 from pact_grid.authoring.promotion import FAILED
-from pact_grid.authoring.trials import PastRun, PastTrial
 from pact_grid.authoring.workbook_editing import WorkbookEditor
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Candidate, Selection, check_names
-from pact_grid.runs import planned_cells, start
+from pact_grid.report.trials import PastRun, PastTrial
+from pact_grid.runner.runs import planned_cells, start_run
 from pact_grid.store.store import Store, new_run_id
 
 _Changes = dict[str, dict[str, str]]
@@ -70,7 +70,7 @@ class Labelled:
 
 
 def label(
-    loaded: Loaded,
+    loaded: LoadedWorkspace,
     store: Store,
     selection: Selection,
     options: Options = Options(),
@@ -90,12 +90,12 @@ def label(
         if cases.count:
             _require_writable(loaded, suite, output)
             cells.append((one_candidate(_without_limits(loaded), agent, selection), suite))
-            suites[suite] = Bar(), cases.finish()
+            suites[suite] = SuiteSettings(), cases.finish()
     if not cells:
         return result
     with planned_cells(_without_limits(loaded), cells, suites, selection, options) as planned:
         require_supported(planned.plan)
-        report = start(planned, store, options, progress or Progress(), new_run_id("labels"))
+        report = start_run(planned, store, options, progress or Progress(), new_run_id("labels"))
     result.run, result.finished = report.run, report.finished
     result.model_calls, result.spent_usd = report.model_calls, report.spent_usd
     trials = {(trial.cell.suite, trial.case.key): trial for trial in PastRun(store, report.run).trials()}
@@ -107,7 +107,7 @@ def label(
     return result
 
 
-def _chosen(loaded: Loaded, selection: Selection, output: Path | None) -> list[str]:
+def _chosen(loaded: LoadedWorkspace, selection: Selection, output: Path | None) -> list[str]:
     """By default, the suites whose checks need an `expected` that some row lacks; or the only suite."""
     named = [suite for agent in selection.agents for suite in loaded.workspace.agents[agent].contract.evals]
     suites = list(dict.fromkeys(selection.suites or named or loaded.workspace.evals))
@@ -121,13 +121,13 @@ def _chosen(loaded: Loaded, selection: Selection, output: Path | None) -> list[s
     return suites
 
 
-def _lacks_answers(loaded: Loaded, suite: str) -> bool:
+def _lacks_answers(loaded: LoadedWorkspace, suite: str) -> bool:
     checks = checks_of(loaded, suite)
     cases = (each.case for each in _unlabelled(loaded, suite))
     return any(c.objection(case) != c.objection(case._replace(expected="0")) for case in cases for c in checks)
 
 
-def _unlabelled(loaded: Loaded, suite: str) -> Iterator[Written]:
+def _unlabelled(loaded: LoadedWorkspace, suite: str) -> Iterator[CaseRow]:
     column, reader = parts_of(loaded, suite).get(REVIEWED), FieldReader((), loaded.root)
     for each in written_rows(loaded, suite):
         marks = {LABELLED_BY: "anyone", REVIEWED: each.cell(column)}
@@ -135,7 +135,7 @@ def _unlabelled(loaded: Loaded, suite: str) -> Iterator[Written]:
             yield each
 
 
-def _require_writable(loaded: Loaded, suite: str, output: Path | None) -> None:
+def _require_writable(loaded: LoadedWorkspace, suite: str, output: Path | None) -> None:
     parts = parts_of(loaded, suite)
     for part in ("expected", LABELLED_BY, REVIEWED):
         if part not in parts or columns_in(parts[part]) != [parts[part]]:
@@ -145,7 +145,7 @@ def _require_writable(loaded: Loaded, suite: str, output: Path | None) -> None:
         require_own_file(loaded, suite, "pass `-o FILE.xlsx`")
 
 
-def _without_limits(loaded: Loaded) -> Loaded:
+def _without_limits(loaded: LoadedWorkspace) -> LoadedWorkspace:
     """Nothing is being measured, and an SLO would turn reuse off and slow the run to its concurrency."""
     agents = {
         name: agent.model_copy(update={"contract": agent.contract.model_copy(update={"slo": Slo(), "hardware": None})})
@@ -154,7 +154,7 @@ def _without_limits(loaded: Loaded) -> Loaded:
     return replace(loaded, workspace=loaded.workspace.model_copy(update={"agents": agents}))
 
 
-def _unfit(trial: PastTrial, each: Written, checks: Sequence[Check]) -> str | None:
+def _unfit(trial: PastTrial, each: CaseRow, checks: Sequence[Check]) -> str | None:
     """Why the trial's answer cannot be the row's label."""
     if trial.status == "error" or (answer := trial.answer()) is None:
         return f"error: {trial.body['error']}"
@@ -177,12 +177,12 @@ def _unfit(trial: PastTrial, each: Written, checks: Sequence[Check]) -> str | No
 
 
 def _write(
-    loaded: Loaded,
+    loaded: LoadedWorkspace,
     store: Store,
     labels: SuiteLabels,
     trials: Mapping[tuple[str, str], PastTrial],
     not_run: str,
-    edit: Edit,
+    edit: FileTransaction,
     output: Path | None,
 ) -> None:
     suite = labels.suite
@@ -226,7 +226,7 @@ def _write(
             raise refusal(labels.files[0], cause, "unwritable", "pass `-o FILE.xlsx`, and compare")
 
 
-def _filled(written: Sequence[Written], changes: _Changes, parts: Mapping[str, str]) -> list[dict[str, Any]]:
+def _filled(written: Sequence[CaseRow], changes: _Changes, parts: Mapping[str, str]) -> list[dict[str, Any]]:
     rows = []
     for each in written:
         row = each.row | {each.column(name): text for name, text in changes.get(each.case.key, {}).items()}
@@ -237,7 +237,7 @@ def _filled(written: Sequence[Written], changes: _Changes, parts: Mapping[str, s
     return rows
 
 
-def _workbooks(loaded: Loaded, suite: str) -> dict[str, WorkbookEditor]:
+def _workbooks(loaded: LoadedWorkspace, suite: str) -> dict[str, WorkbookEditor]:
     """Those among the suite's files, by their paths in the workspace."""
     files = {each.place.file for each in written_rows(loaded, suite)}
     paths = {file: loaded.root / file for file in files if file.lower().endswith(".xlsx")}
@@ -246,7 +246,7 @@ def _workbooks(loaded: Loaded, suite: str) -> dict[str, WorkbookEditor]:
 
 def _as_workbook(
     book: WorkbookEditor | None,
-    written: Sequence[Written],
+    written: Sequence[CaseRow],
     changes: _Changes,
     parts: Mapping[str, str],
     sheet: str | None,
@@ -263,12 +263,12 @@ def _as_workbook(
     return workbooks.new_workbook(rows, sheet) if workbooks.fits_a_sheet(rows) else None
 
 
-def _replace(path: Path, workbook: bytes | None, rows: Sequence[Mapping[str, Any]], edit: Edit) -> Path:
+def _replace(path: Path, workbook: bytes | None, rows: Sequence[Mapping[str, Any]], edit: FileTransaction) -> Path:
     """Rows that no workbook can hold become JSON lines instead."""
     target = path.with_name(key_of(path) + (".xlsx" if workbook else ".jsonl"))
     edit.replace(path, workbook or "".join(f"{json.dumps(row)}\n" for row in rows).encode(), target)
     return target
 
 
-def _shown(loaded: Loaded, path: Path) -> str:
+def _shown(loaded: LoadedWorkspace, path: Path) -> str:
     return path.relative_to(loaded.root).as_posix()

@@ -10,21 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from pact.digests import digest
-from pact.edits import Edit, editing, require_file_name
+from pact.edits import FileTransaction, editing, require_file_name
 from pact.errors import refusal, suggestion
 from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TOOL_RESULTS, TURNS, Case, case_from
 from pact.harness.events import ToolUse
 from pact.harness.replies import conform
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact_grid.authoring.case_files import checks_of, reread
-from pact_grid.authoring.conversations import Conversation, Unusable, conversations_in
+from pact_grid.authoring.conversations import Conversation, UnusableTrace, conversations_in
+from pact_grid.authoring.otlp_reader import read_traces
 from pact_grid.authoring.redaction import Redactor
 from pact_grid.authoring.suite_files import DATA_URL, add_rows, add_suite, add_to_contract
-from pact_grid.authoring.telemetry import read_traces
 from pact_grid.authoring.tool_calls import as_canned, outside_uses
-from pact_grid.authoring.trials import PastRun, PastTrial
 from pact_grid.plan.matrix import Selection
 from pact_grid.plan.tools import ToolPlanner
+from pact_grid.report.trials import PastRun, PastTrial
 from pact_grid.store.store import Store
 from pact_grid.workspaces import require_folder
 
@@ -70,7 +70,7 @@ class _Batch:
 
 
 def promote_trials(
-    loaded: Loaded,
+    loaded: LoadedWorkspace,
     store: Store,
     run: str | None = None,
     selection: Selection = Selection(),
@@ -104,7 +104,7 @@ def promote_trials(
 
 
 def promote_traces(
-    loaded: Loaded,
+    loaded: LoadedWorkspace,
     store: Store,
     files: Sequence[Path],
     to: str | None = None,
@@ -123,7 +123,7 @@ def promote_traces(
     for trace, spans in read_traces(files).items():
         try:
             conversations = conversations_in(spans)
-        except Unusable as error:
+        except UnusableTrace as error:
             skipped[str(error)] += 1
             continue
         # A trace with no id, or with several conversations, is known again by its cases alone.
@@ -182,7 +182,7 @@ def _with_uses(own: Mapping[str, list[Any]], uses: Iterable[ToolUse]) -> dict[st
     return results
 
 
-def _without_examples(loaded: Loaded, turns: list[tuple[str, str]]) -> list[tuple[str, str]]:
+def _without_examples(loaded: LoadedWorkspace, turns: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """A strategy's examples go out as earlier turns, and are no part of the case."""
     strategies = (each for agent in loaded.workspace.agents.values() for each in (agent, *agent.variants.values()))
     examples = [[("user", e.input), ("assistant", e.output)] for each in strategies for e in each.examples or ()]
@@ -191,12 +191,12 @@ def _without_examples(loaded: Loaded, turns: list[tuple[str, str]]) -> list[tupl
     return turns
 
 
-def _breaks_input(loaded: Loaded, agents: Iterable[str], turns: Sequence[tuple[str, str]]) -> bool:
+def _breaks_input(loaded: LoadedWorkspace, agents: Iterable[str], turns: Sequence[tuple[str, str]]) -> bool:
     schemas = filter(None, (loaded.workspace.agents[name].contract.io.input for name in agents))
     return any(conform(text, schema)[1] for schema in schemas for role, text in turns if role == "user")
 
 
-def _promote(loaded: Loaded, store: Store, batches: Mapping[str, _Batch], skipped: Counter[str]) -> Promoted:
+def _promote(loaded: LoadedWorkspace, store: Store, batches: Mapping[str, _Batch], skipped: Counter[str]) -> Promoted:
     require_folder(loaded)
     result, redacted = Promoted(skipped=dict(skipped)), Counter[str]()
     with editing() as edit:
@@ -220,7 +220,7 @@ def _identity(parts: _Parts) -> str:
     return digest(json.dumps([turns, results], sort_keys=True))
 
 
-def _fresh(loaded: Loaded, suite: str, cases: Sequence[_Parts], redacted: Counter[str]) -> list[_Parts]:
+def _fresh(loaded: LoadedWorkspace, suite: str, cases: Sequence[_Parts], redacted: Counter[str]) -> list[_Parts]:
     """Redacted, less those that the suite has. `promoted_from` tells a row that was edited since."""
     known = set()
     for case in map(case_from, loaded.cases[suite].as_written() if suite in loaded.cases else ()):
@@ -258,7 +258,9 @@ def _redacted_part(redactor: Redactor, part: str, value: Any) -> Any:
     return value if is_file or part in (PROMOTED_FROM, LABELLED_BY) else redactor(value, part)
 
 
-def _write(loaded: Loaded, store: Store, batch: _Batch, fresh: list[_Parts], cases: SuiteCases, edit: Edit) -> None:
+def _write(
+    loaded: LoadedWorkspace, store: Store, batch: _Batch, fresh: list[_Parts], cases: SuiteCases, edit: FileTransaction
+) -> None:
     suite, is_new = cases.suite, cases.suite not in loaded.workspace.evals
     if is_new and len(batch.checks) > 1:
         cause = f"the new suite `{suite}` cannot have the checks of several suites"

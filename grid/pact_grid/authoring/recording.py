@@ -12,19 +12,19 @@ from pact.edits import editing, require_file_name
 from pact.errors import refusal, suggestion
 from pact.harness.events import ToolUse
 from pact.ir.tool import Function
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.loader.yaml_text import as_yaml
 from pact_grid.authoring.case_files import reread
 from pact_grid.authoring.redaction import Redactor
 from pact_grid.authoring.tool_calls import as_canned, outside_uses
-from pact_grid.authoring.trials import PastRun
 from pact_grid.plan.matrix import Selection
+from pact_grid.report.trials import PastRun
 from pact_grid.store.store import Store
 from pact_grid.workspaces import require_folder
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedRecording:
     tool: str
     file: str
     results: int
@@ -37,12 +37,12 @@ class Saved:
 @dataclass(frozen=True)
 class Recordings:
     run: str
-    tools: list[Saved]
+    tools: list[SavedRecording]
     redacted: dict[str, int]
 
 
 def record(
-    loaded: Loaded,
+    loaded: LoadedWorkspace,
     store: Store,
     run: str | None = None,
     selection: Selection = Selection(),
@@ -83,7 +83,7 @@ def record(
             elif written:
                 _require_replaceable(loaded, entry, file, replace)
                 edit.replace(path, text)
-            saved.append(Saved(entry, file, len(uses), sum(key[0] == entry for key in varied), written))
+            saved.append(SavedRecording(entry, file, len(uses), sum(key[0] == entry for key in varied), written))
         reread(loaded, store)
     return Recordings(past.run, saved, dict(redactor.replaced))
 
@@ -125,7 +125,7 @@ def _redacted(redactor: Redactor, use: ToolUse) -> dict[str, Any]:
     return as_canned(use._replace(arguments=redactor(use.arguments), result=redactor(use.result)))
 
 
-def _require_replaceable(loaded: Loaded, entry: str, file: str, replace: bool) -> None:
+def _require_replaceable(loaded: LoadedWorkspace, entry: str, file: str, replace: bool) -> None:
     place = loaded.tree.place_of(("recordings", entry))
     if place.file != file or not replace:
         fix = "pass `--replace`" if place.file == file else "remove it"

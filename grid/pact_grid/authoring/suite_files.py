@@ -10,11 +10,11 @@ from typing import Any
 
 import yaml
 
-from pact.edits import Edit
+from pact.edits import FileTransaction
 from pact.errors import refusal
 from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS
 from pact.ir.suite import Columns
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.loader.columns import columns_in
 from pact.loader.files import open_text
 from pact.loader.headers import folded
@@ -26,7 +26,11 @@ DATA_URL = re.compile(r"data:[\w/.+-]+;base64,([\w+/=]*)")
 
 
 def add_suite(
-    loaded: Loaded, suite: str, checks: Sequence[Mapping[str, Any]], cases: Sequence[Mapping[str, Any]], edit: Edit
+    loaded: LoadedWorkspace,
+    suite: str,
+    checks: Sequence[Mapping[str, Any]],
+    cases: Sequence[Mapping[str, Any]],
+    edit: FileTransaction,
 ) -> list[Path]:
     folder = loaded.root / "evals" / suite
     written = [check["metric"] if len(check) == 1 else check for check in checks]
@@ -34,7 +38,9 @@ def add_suite(
     return _add_files(folder / "cases", [_row(loaded, case, Columns(), Columns().parts()) for case in cases], edit)
 
 
-def add_rows(loaded: Loaded, suite: str, cases: Sequence[Mapping[str, Any]], edit: Edit) -> list[Path]:
+def add_rows(
+    loaded: LoadedWorkspace, suite: str, cases: Sequence[Mapping[str, Any]], edit: FileTransaction
+) -> list[Path]:
     """A lone `cases.csv` becomes `cases/01-cases.csv`. In a suite with splits, the new cases are in `test`."""
     require_own_file(loaded, suite, "name a new suite with `--to`")
     columns, parts = loaded.workspace.evals[suite].columns, parts_of(loaded, suite)
@@ -45,7 +51,7 @@ def add_rows(loaded: Loaded, suite: str, cases: Sequence[Mapping[str, Any]], edi
     return _add_files(path.with_suffix(""), rows, edit)
 
 
-def add_to_contract(loaded: Loaded, agent: str, suite: str, edit: Edit) -> bool:
+def add_to_contract(loaded: LoadedWorkspace, agent: str, suite: str, edit: FileTransaction) -> bool:
     """Adds one name to the text of `contract.evals`, so that comments stay. False where that cannot be found."""
     place = (node := loaded.tree.at(("agents", agent, "contract", "evals"))).place
     path, names = loaded.root / place.file, loaded.workspace.agents[agent].contract.evals
@@ -74,7 +80,7 @@ def add_to_contract(loaded: Loaded, agent: str, suite: str, edit: Edit) -> bool:
     return True
 
 
-def _add_files(folder: Path, rows: Sequence[Mapping[str, Any]], edit: Edit) -> list[Path]:
+def _add_files(folder: Path, rows: Sequence[Mapping[str, Any]], edit: FileTransaction) -> list[Path]:
     """Each stays well under the limit on a YAML file."""
     numbers = (int(match[0]) for path in folder.glob("*") if (match := re.match(r"\d+", path.name)))
     last, texts = max(numbers, default=0), [""]
@@ -87,7 +93,9 @@ def _add_files(folder: Path, rows: Sequence[Mapping[str, Any]], edit: Edit) -> l
     return paths
 
 
-def _row(loaded: Loaded, case: Mapping[str, Any], columns: Columns, parts: Mapping[str, str]) -> dict[str, Any]:
+def _row(
+    loaded: LoadedWorkspace, case: Mapping[str, Any], columns: Columns, parts: Mapping[str, str]
+) -> dict[str, Any]:
     """The case under the suite's own names for columns."""
     values = {part: value for part, value in case.items() if value or value == [] or part == "expected"}
     if "input" in values and columns_in(parts["input"]) != [parts["input"]]:
@@ -110,7 +118,7 @@ def _row(loaded: Loaded, case: Mapping[str, Any], columns: Columns, parts: Mappi
     return row | {name: "" for name in blank if name not in row}
 
 
-def _with_files(loaded: Loaded, value: Any) -> Any:
+def _with_files(loaded: LoadedWorkspace, value: Any) -> Any:
     """A run's case holds a file's content, and a row names the file."""
     if isinstance(value, dict):
         return {key: _with_files(loaded, each) for key, each in value.items()}

@@ -7,8 +7,8 @@ from pact.evals.cases import TOOL_RESULTS
 from pact.evals.matching import includes, same
 from pact.harness.events import CallTool, Replied, ToolReturned, ToolUse
 from pact.ir.strategy import below
-from pact_grid.authoring.trials import PastTrial
-from pact_grid.plan.cells import BoundTool
+from pact_grid.protocol.plan import BoundTool
+from pact_grid.report.trials import PastTrial
 
 
 def outside_uses(trial: PastTrial) -> Iterator[tuple[ToolUse, BoundTool | None]]:

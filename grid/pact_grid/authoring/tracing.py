@@ -23,9 +23,9 @@ from pact.harness.events import (
     event_data,
 )
 from pact_adapters.reference import chat_request
-from pact_grid.authoring.trials import PastRun, PastTrial
-from pact_grid.plan.cells import GIVEN, Binding
 from pact_grid.plan.matrix import Selection
+from pact_grid.protocol.plan import GIVEN, Binding
+from pact_grid.report.trials import PastRun, PastTrial
 from pact_grid.store.store import Store
 from pact_grid.tap.emulation import lower
 
@@ -34,7 +34,7 @@ _OTHERS_NAMED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class TraceStep:
     by: str
     """The path of the member that took it; empty for the agent itself."""
     node: str
@@ -44,7 +44,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class ModelStep(Step):
+class ModelStep(TraceStep):
     request: dict[str, Any]
     exact: bool
     """Whether its digest is that of what was sent. A framework or an app may have sent something else."""
@@ -55,7 +55,7 @@ class ModelStep(Step):
 
 
 @dataclass(frozen=True)
-class ToolStep(Step):
+class ToolStep(TraceStep):
     name: str
     arguments: dict[str, Any]
     result: str | None

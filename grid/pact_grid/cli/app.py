@@ -18,24 +18,24 @@ from pact_grid.cli import (
     measure,
     optimize,
     packs,
-    read,
     reshape,
     resolve,
     run,
-    setting_up,
-    trust,
-    write,
 )
+from pact_grid.cli import evidence as trust
+from pact_grid.cli import reports as read
+from pact_grid.cli import setup as setting_up
+from pact_grid.cli import workspace as write
 from pact_grid.cli.flag_sets import with_flag_sets
 from pact_grid.cli.flags import Folder, StoreFolder
-from pact_grid.cli.host_flag import WithHost
-from pact_grid.cli.where import Where
+from pact_grid.cli.host_flag import GroupWithHostFlag
+from pact_grid.cli.where import Project
 
 
 def _group(description: str) -> typer.Typer:
     return typer.Typer(
         help=description,
-        cls=WithHost,
+        cls=GroupWithHostFlag,
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,
@@ -64,7 +64,7 @@ def _before(
     store: StoreFolder = None,
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:
-    context.obj = Where(folder or Path(), store)
+    context.obj = Project(folder or Path(), store)
 
 
 def _add(group: typer.Typer, *commands: Callable[..., None], name: str | None = None) -> None:

@@ -13,10 +13,10 @@ from typer import Argument, Option
 from pact.errors import refusal
 from pact_grid.cli import flags
 from pact_grid.cli.output import NOT_FINISHED, show_json, tell
-from pact_grid.report.text import inert
+from pact_grid.protocol.text import escape_controls
 
 if TYPE_CHECKING:
-    from pact_grid.asking import Response
+    from pact_grid.asking import AskResult
 
 _OF_A_NEW_RUN = ("text", "variant", "model", "adapter", "attachments", "overrides", "profile")
 
@@ -52,8 +52,8 @@ def ask(
 ) -> None:
     """Give one input to one agent, and print its answer."""
     from pact_grid import asking
-    from pact_grid.cli.display import Display
-    from pact_grid.pauses import Decision
+    from pact_grid.asking.pauses import Decision
+    from pact_grid.cli.progress import TerminalProgress
     from pact_grid.resolve.staleness import under_lock
     from pact_grid.store.store import Store
     from pact_grid.workspaces import STORE, open_agent
@@ -64,13 +64,13 @@ def ask(
         raise refusal(f"--{choices[-1]}", "one such flag goes with `--resume`", "bad-flag", "pass just those two")
 
     def write(piece: str) -> None:
-        print(inert(piece, keep="\n\t") if out.isatty() else piece, end="", file=out, flush=True)
+        print(escape_controls(piece, keep="\n\t") if out.isatty() else piece, end="", file=out, flush=True)
 
     if resume:
         if any(context.params[name] for name in _OF_A_NEW_RUN):
             raise refusal("--resume", "a run goes on as it was started", "bad-flag", "leave out its input and choices")
         runs = Store(where.store_folder) if where.store_folder else where.store()
-        with Display(with_counts=False) as display:
+        with TerminalProgress(with_counts=False) as display:
             response = asking.resume(runs, agent, Decision(choices[0], result or "") if choices else None, display)
     elif agent is None or text is None:
         raise refusal("INPUT" if agent else "AGENT", "it is missing", "bad-flag", "write `pact run AGENT INPUT`")
@@ -84,7 +84,7 @@ def ask(
             for warning in warnings:
                 tell(f"warning: {warning}")
         text = sys.stdin.read().rstrip("\n") if text == "-" else text
-        with Display(with_counts=False) as display:
+        with TerminalProgress(with_counts=False) as display:
             relay = write if stream else None
             response = asking.ask(loaded, name, text, selection, display, relay, attachments or (), runs)
     if as_json:
@@ -98,8 +98,8 @@ def ask(
         raise typer.Exit(NOT_FINISHED)
 
 
-def _tell_how_to_go_on(response: "Response", store: Path) -> None:
-    from pact_grid.pauses import CHOICES
+def _tell_how_to_go_on(response: "AskResult", store: Path) -> None:
+    from pact_grid.asking.pauses import CHOICES
     from pact_grid.workspaces import STORE
 
     elsewhere = f" --store {shlex.quote(os.path.relpath(store))}" * (os.path.relpath(store) != STORE)

@@ -12,7 +12,7 @@ from pact_grid.cli import flags
 from pact_grid.cli.output import end, print_result
 
 
-class Status(StrEnum):
+class TrialStatusChoice(StrEnum):
     FAILED = "failed"
     ERROR = "error"
     PASSED = "passed"
@@ -39,15 +39,15 @@ def label(
 ) -> None:
     """Fill in missing answers from a model, in a workbook that you can correct."""
     from pact_grid.authoring import labelling
-    from pact_grid.cli.display import Display
-    from pact_grid.cli.summaries import show_labelled
+    from pact_grid.cli.authoring_views import show_labelled
+    from pact_grid.cli.progress import TerminalProgress
 
     agents, variants, adapters = ([choice] if choice else [] for choice in (agent, variant, adapter))
     selection = flags.selection_of(
         agents, variants, [model], adapters, suites, engine, overrides, None, allowed_tools, fresh
     )
     loaded = where.load(profile, gradable=False)
-    with Display(with_scores=False) as display:
+    with TerminalProgress(with_scores=False) as display:
         result = labelling.label(loaded, where.store(), selection, options, display, output)
     print_result(result, as_json, show_labelled)
     end(result.finished)
@@ -58,7 +58,9 @@ def trace(
     run: flags.RunId = None,
     case: Annotated[str | None, Option("--case", metavar="ID", help="An id, its start, or words of the input.")] = None,
     repeat: Annotated[int | None, Option("--repeat", min=0, metavar="N", help="Counted from 0.")] = None,
-    status: Annotated[Status | None, Option("--status", help="By default, the first of these that any has.")] = None,
+    status: Annotated[
+        TrialStatusChoice | None, Option("--status", help="By default, the first of these that any has.")
+    ] = None,
     selection: flags.Axes,
     full: Annotated[bool, Option("--full", help="Shorten no text, and repeat each request's earlier turns.")] = False,
     otlp: Annotated[
@@ -69,11 +71,11 @@ def trace(
 ) -> None:
     """Show one trial step by step; by default, one that failed."""
     from pact_grid.authoring import tracing
-    from pact_grid.cli.steps import show_trace
+    from pact_grid.cli.trace_view import show_trace
 
     found = tracing.trace(where.store(), where.find_readable(run), selection, case, repeat, status)
     if otlp:
-        from pact_grid.authoring.spans import export, spans_of
+        from pact_grid.authoring.otlp_export import export, spans_of
         from pact_grid.workspaces import require_outside_workspace
 
         require_outside_workspace(where.folder, Path(otlp))
@@ -98,7 +100,7 @@ def promote(
 ) -> None:
     """Turn failing trials, or OpenTelemetry traces, into redacted cases."""
     from pact_grid.authoring.promotion import promote_traces, promote_trials
-    from pact_grid.cli.summaries import show_promoted
+    from pact_grid.cli.authoring_views import show_promoted
     from pact_grid.plan.matrix import Selection
 
     files = [Path(source) for source in sources or ()]
@@ -127,7 +129,7 @@ def record(
 ) -> None:
     """Save a run's live tool results, so that evals need no live system."""
     from pact_grid.authoring import recording
-    from pact_grid.cli.summaries import show_recordings
+    from pact_grid.cli.authoring_views import show_recordings
 
     loaded, run = where.load(gradable=False), where.find_readable(run)
     result = recording.record(loaded, where.store(), run, selection, tools or (), replace)

@@ -9,15 +9,15 @@ from typer import Argument, Option
 from pact.errors import PactError
 from pact_grid.cli import flags
 from pact_grid.cli.output import show, show_json
-from pact_grid.cli.where import Where
-from pact_grid.report.text import inert
+from pact_grid.cli.where import Project
+from pact_grid.protocol.text import escape_controls
 
 if TYPE_CHECKING:
     from pact.ir.agent import Agent
     from pact.ir.model import Model
 
 
-def _catalog(where: Where) -> tuple[Mapping[str, "Model"], Mapping[str, "Agent"]]:
+def _catalog(where: Project) -> tuple[Mapping[str, "Model"], Mapping[str, "Agent"]]:
     """With the workspace's agents. Outside a workspace there are the built-in models."""
     from pact_catalog import built_in_models
 
@@ -87,5 +87,5 @@ def record(*, run: flags.RunId = None, where: flags.Around, as_json: flags.Json 
     for name, each in written.figures.items():
         parts = [f"{suite} {figure.score:g}" for suite, figure in each.benchmarks.items()]
         parts += [f"{each.slo.throughput} tokens/s with {each.slo.concurrency:g} in flight"] * bool(each.slo)
-        print(inert(f"{name}: {', '.join(parts)}"))
+        print(escape_controls(f"{name}: {', '.join(parts)}"))
     print(f"wrote {written.file}")

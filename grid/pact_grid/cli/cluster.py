@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pact_grid.cli import flags
-from pact_grid.cli.flag_sets import From
+from pact_grid.cli.flag_sets import FlagSet
 from pact_grid.cli.on_head import forwarded
 from pact_grid.cli.output import conclude, end, show_json, tell
-from pact_grid.cli.where import Where
-from pact_grid.report.text import inert
+from pact_grid.cli.where import Project
+from pact_grid.protocol.text import escape_controls
 
 if TYPE_CHECKING:
-    from pact_grid.cluster.jobs.remote_runs import RemoteRun, Status
+    from pact_grid.submit.remote_runs import RemoteRun, RemoteStatus
 
 Address = Annotated[str, typer.Option("--address", metavar="URL", help="The cluster's dashboard.")]
 HeadStore = Annotated[Path | None, typer.Option("--store", metavar="DIR", help="Keep the run here, on the head.")]
@@ -30,7 +30,7 @@ _OTHERWISE = "`pact grid fetch {run}` brings what it has, and `pact grid resume 
 
 def _where_with_head_store(
     context: typer.Context, path: flags.WorkspacePath = None, folder: flags.Folder = None, store: HeadStore = None
-) -> Where:
+) -> Project:
     return flags.where_of(context, path, folder, store)
 
 
@@ -46,11 +46,11 @@ def submit(
     max_gpus: flags.MaxGpus = None,
     wait: flags.Wait = False,
     gate: flags.Gate = False,
-    where: Annotated[Where, From(_where_with_head_store)],
+    where: Annotated[Project, FlagSet(_where_with_head_store)],
     as_json: flags.Json = False,
 ) -> None:
     """Send the grid to a Ray cluster, and return once it runs there."""
-    from pact_grid.cluster.jobs.remote_runs import require_portable, submit_grid
+    from pact_grid.submit.remote_runs import require_portable, submit_grid
 
     loaded = where.load(profile)
     require_portable(loaded, selection)
@@ -80,7 +80,7 @@ def logs(
         if as_json:
             lines.append(line)
         else:
-            print(inert(line), flush=True)
+            print(escape_controls(line), flush=True)
     found = remote.status()
     if as_json:
         show_json(asdict(found) | {"lines": lines})
@@ -111,7 +111,7 @@ def fetch(
     conclude(remote.fetch(where.store()), as_json, gate)
 
 
-def attend(remote: "RemoteRun", where: Where, wait: bool, gate: bool, as_json: bool) -> None:
+def attend(remote: "RemoteRun", where: Project, wait: bool, gate: bool, as_json: bool) -> None:
     """After a run has begun on a cluster. A gate is of no use without the verdicts, so it waits too."""
     if not (wait or gate):
         _print_status(remote.status(), as_json)
@@ -123,11 +123,11 @@ def attend(remote: "RemoteRun", where: Where, wait: bool, gate: bool, as_json: b
     conclude(remote.fetch(where.own_store()), as_json, gate)
 
 
-def _print_status(found: "Status", as_json: bool) -> None:
+def _print_status(found: "RemoteStatus", as_json: bool) -> None:
     if as_json:
         show_json(asdict(found))
         return
-    print(inert(f"run {found.run} on {found.address}: {found.state}"))
+    print(escape_controls(f"run {found.run} on {found.address}: {found.state}"))
     if found.said:
-        print(inert(f"  {found.said}"))
+        print(escape_controls(f"  {found.said}"))
     print(_NEXT.get(found.state, _OTHERWISE).format(run=found.run))

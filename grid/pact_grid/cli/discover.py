@@ -9,7 +9,7 @@ import typer
 from pact.errors import PactError
 from pact_grid.cli import flags
 from pact_grid.cli.output import complain, diagnostics_json, show_json
-from pact_grid.report.text import counted, inert
+from pact_grid.protocol.text import counted, escape_controls
 
 
 def discover(
@@ -31,10 +31,10 @@ def discover(
     for agent in found.agents:
         needs = [f"{need.kind} {need.name}" + " (missing)" * (not need.met) for need in agent.needs]
         lines = {"can": agent.capabilities, "evals": agent.contract.get("evals", ()), "needs": needs}
-        print(inert(f"{agent.name}  {agent.kind}{f' on {agent.model}' * bool(agent.model)}  in {agent.path}"))
+        print(escape_controls(f"{agent.name}  {agent.kind}{f' on {agent.model}' * bool(agent.model)}  in {agent.path}"))
         for label, words in lines.items():
             if words:
-                print(inert(f"  {label}: {', '.join(words)}"))
+                print(escape_controls(f"  {label}: {', '.join(words)}"))
     complain(PactError(*(faults[0] for faults in found.broken.values()), *found.unread))
     broken_ones = f"; {counted(len(found.broken), 'workspace')} with faults, which `pact check` shows"
     print(counted(len(found.agents), "agent") + broken_ones * bool(found.broken))

@@ -10,7 +10,7 @@ from pact.edits import editing, replacing
 from pact.errors import refusal
 from pact_grid.cli import flags
 from pact_grid.cli.output import NEGATIVE, show_json, tell
-from pact_grid.report.text import clipped, inert
+from pact_grid.protocol.text import clipped, escape_controls
 
 if TYPE_CHECKING:
     from pact.exchange.loss import LossReport
@@ -41,7 +41,11 @@ def import_(
     if as_json:
         show_json(report.data())
     else:
-        print(*map(inert, _lines(report)), inert(f"wrote {len(report.files)} files to {dest}"), sep="\n")
+        print(
+            *map(escape_controls, _lines(report)),
+            escape_controls(f"wrote {len(report.files)} files to {dest}"),
+            sep="\n",
+        )
 
 
 def export(
@@ -60,12 +64,12 @@ def export(
     as_json: flags.Json = False,
 ) -> None:
     """Write an agent in another format, and report what that cannot hold."""
-    from pact_grid.exchange.exporting import Choice, export_agent
+    from pact_grid.exchange.exporting import ExportChoice, export_agent
     from pact_grid.workspaces import require_outside_workspace
 
     if output:
         require_outside_workspace(where.folder, output)
-    choice = Choice(flags.either(named, agent, "--agent"), variant, model, adapter, url, where.store())
+    choice = ExportChoice(flags.either(named, agent, "--agent"), variant, model, adapter, url, where.store())
     exported = export_agent(where.load(profile, gradable=False), format, choice, allow_loss)
     report, text = exported.report, exported.text
     if output and text is not None:

@@ -8,7 +8,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class From:
+class FlagSet:
     """In `Annotated[T, From(make)]`: the command takes `make`'s parameters as flags, and is given what it returns."""
 
     make: Callable[..., Any]
@@ -26,7 +26,7 @@ def with_flag_sets(command: Callable[..., None]) -> Callable[..., None]:
     """`command` as Typer is to see it, with each set's flags in the place of its parameter."""
     own = signature(command).parameters
     marks = ((name, mark) for name in own for mark in getattr(own[name].annotation, "__metadata__", ()))
-    sets = {name: mark for name, mark in marks if isinstance(mark, From)}
+    sets = {name: mark for name, mark in marks if isinstance(mark, FlagSet)}
     flags = {each.name: each for name in own for each in (sets[name].flags() if name in sets else [own[name]])}
 
     @wraps(command, assigned=("__name__", "__doc__"))

@@ -7,8 +7,8 @@ import typer
 from typer import Argument, Option
 
 from pact.errors import refusal
-from pact_grid.cli.flag_sets import From
-from pact_grid.cli.where import Where
+from pact_grid.cli.flag_sets import FlagSet
+from pact_grid.cli.where import Project
 
 if TYPE_CHECKING:
     from pact.ir.settings import Settings
@@ -65,10 +65,10 @@ Wait = Annotated[bool, Option("--wait", help="Follow a submitted run to its end,
 
 def where_of(
     context: typer.Context, path: WorkspacePath = None, folder: Folder = None, store: StoreFolder = None
-) -> Where:
+) -> Project:
     """`-C` and `--store` may come before the command or after it."""
-    before: Where = context.obj
-    return Where((folder or before.folder) / (path or ""), store or before.store_folder)
+    before: Project = context.obj
+    return Project((folder or before.folder) / (path or ""), store or before.store_folder)
 
 
 def selection_of(
@@ -120,9 +120,9 @@ def _settings_of(overrides: list[str] | None) -> "Settings | None":
     return validate_flags(Settings, dict(pair.split("=", 1) for pair in overrides), "--set")
 
 
-AtPath = Annotated[Where, From(where_of)]
-Around = Annotated[Where, From(where_of, without=("path",))]
-FolderOnly = Annotated[Where, From(where_of, without=("path", "store"))]
-Grid = Annotated["Selection", From(selection_of)]
-Axes = Annotated["Selection", From(selection_of, without=("engine", "overrides", "judge", "allowed_tools", "fresh"))]
-Running = Annotated["Options", From(options_of)]
+AtPath = Annotated[Project, FlagSet(where_of)]
+Around = Annotated[Project, FlagSet(where_of, without=("path",))]
+FolderOnly = Annotated[Project, FlagSet(where_of, without=("path", "store"))]
+Grid = Annotated["Selection", FlagSet(selection_of)]
+Axes = Annotated["Selection", FlagSet(selection_of, without=("engine", "overrides", "judge", "allowed_tools", "fresh"))]
+Running = Annotated["Options", FlagSet(options_of)]

@@ -27,7 +27,7 @@ def _carrier(
     """Typer makes an option only from a function's signature."""
 
 
-class WithHost(TyperGroup):
+class GroupWithHostFlag(TyperGroup):
     def __init__(self, **fields: Any) -> None:
         super().__init__(**fields)
         single = typer.Typer(add_completion=False)

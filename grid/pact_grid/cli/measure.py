@@ -7,15 +7,15 @@ import typer
 from typer import Option
 
 from pact_grid.cli import flags
-from pact_grid.cli.flag_sets import From
+from pact_grid.cli.flag_sets import FlagSet
 from pact_grid.cli.on_head import repeat_on_head
 from pact_grid.cli.output import end, show, show_json
-from pact_grid.cli.where import Where
+from pact_grid.cli.where import Project
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from pact.loader import Loaded
+    from pact.loader import LoadedWorkspace
     from pact_grid.measure.records import Measurement
     from pact_grid.plan.matrix import Selection
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def measure(
     context: typer.Context,
     *,
-    selection: Annotated["Selection", From(flags.selection_of, without=("judge", "fresh"))],
+    selection: Annotated["Selection", FlagSet(flags.selection_of, without=("judge", "fresh"))],
     ceiling: Annotated[
         str | None, Option(metavar="SIZE", help="Run under this hard limit, such as 4GiB or embedded-s.")
     ] = None,
@@ -43,19 +43,19 @@ def measure(
 ) -> None:
     """Measure the memory and speed of each cell on this machine: in fresh processes, offline."""
     from pact.loader.validation import validate_flags
-    from pact_grid.cli.display import Display
+    from pact_grid.cli.progress import TerminalProgress
     from pact_grid.measure.measuring import measure
-    from pact_grid.measure.subjects import Conditions
+    from pact_grid.measure.planning import MeasureConditions
     from pact_grid.measure.terminal import show_measurements
 
     given = {"ceiling": ceiling, "context": length, "concurrency": concurrency, "cases": cases}
     each_flag = (
-        validate_flags(Conditions, {name: text}, f"--{name}") for name, text in given.items() if text is not None
+        validate_flags(MeasureConditions, {name: text}, f"--{name}") for name, text in given.items() if text is not None
     )
-    conditions = Conditions(**{name: value for one in each_flag for name, value in one.written().items()})
+    conditions = MeasureConditions(**{name: value for one in each_flag for name, value in one.written().items()})
     found, finished = [], False
     loaded = where.load(profile)
-    with Display() as display, suppress(KeyboardInterrupt):
+    with TerminalProgress() as display, suppress(KeyboardInterrupt):
         for each in (
             _on_cluster(context, loaded, where, address)
             if address
@@ -72,7 +72,9 @@ def measure(
     end(finished, gate and not all(each.fits for each in found))
 
 
-def _on_cluster(context: typer.Context, loaded: "Loaded", where: Where, address: str) -> "Iterator[Measurement]":
+def _on_cluster(
+    context: typer.Context, loaded: "LoadedWorkspace", where: Project, address: str
+) -> "Iterator[Measurement]":
     from pact_grid.measure.records import Measurement, keep
 
     answered, local = repeat_on_head(context, loaded, where, address), where.own_store()

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING
 import typer
 
 from pact_grid.cli.output import tell
-from pact_grid.cli.where import Where
+from pact_grid.cli.where import Project
 
 if TYPE_CHECKING:
-    from pact.loader import Loaded
-    from pact_grid.cluster.jobs.commands import Answered
+    from pact.loader import LoadedWorkspace
+    from pact_grid.submit.commands import RemoteResult
 
 _FOR_THIS_MACHINE = {"path", "run", "address", "ray", "wait", "gate", "folder", "store", "as_json"}
 
 
-def repeat_on_head(context: typer.Context, loaded: "Loaded", where: Where, address: str) -> "Answered":
+def repeat_on_head(context: typer.Context, loaded: "LoadedWorkspace", where: Project, address: str) -> "RemoteResult":
     """`--store` is then a folder on the head."""
-    from pact_grid.cluster.jobs.commands import run_on_head
+    from pact_grid.submit.commands import run_on_head
 
     more = ["--on-head"] * ("on_head" in context.params) + ["--ray=auto"] * ("ray" in context.params)
     arguments = [context.command.name or "", *forwarded(context), *more]

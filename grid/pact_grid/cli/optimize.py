@@ -6,14 +6,14 @@ import typer
 from typer import Option
 
 from pact_grid.cli import flags
-from pact_grid.cli.flag_sets import From
+from pact_grid.cli.flag_sets import FlagSet
 from pact_grid.cli.on_head import repeat_on_head
 from pact_grid.cli.output import end, print_result, tell
-from pact_grid.cli.where import Where
+from pact_grid.cli.where import Project
 
 if TYPE_CHECKING:
     from pact_grid.coordinator.execution import Options
-    from pact_grid.optimize.result import Campaign, Request
+    from pact_grid.optimize.result import Campaign, OptimizeRequest
 
 
 def optimize(
@@ -36,16 +36,16 @@ def optimize(
     engine: flags.EngineName = "auto",
     profile: flags.ProfileName = None,
     allowed_tools: flags.AllowedTools = None,
-    options: Annotated["Options", From(flags.options_of, without=("max_calls",))],
+    options: Annotated["Options", FlagSet(flags.options_of, without=("max_calls",))],
     address: flags.OnCluster = None,
     where: flags.AtPath,
     as_json: flags.Json = False,
     on_head: flags.OnHead = False,
 ) -> None:
     """Search for a variant that does better, and prove its gain on held-out cases."""
-    from pact_grid.optimize.result import Request
+    from pact_grid.optimize.result import OptimizeRequest
 
-    request = Request(
+    request = OptimizeRequest(
         agent=agent,
         suite=suite,
         models=tuple(models or ()),
@@ -66,17 +66,19 @@ def optimize(
     run_campaign(where, request, options, as_json, not on_head)
 
 
-def run_campaign(where: Where, request: "Request", options: "Options", as_json: bool, write: bool = True) -> NoReturn:
-    from pact_grid.cli.display import Display
+def run_campaign(
+    where: Project, request: "OptimizeRequest", options: "Options", as_json: bool, write: bool = True
+) -> NoReturn:
+    from pact_grid.cli.progress import TerminalProgress
     from pact_grid.optimize import campaign
 
     loaded = where.load(request.profile)
-    with Display() as display:
+    with TerminalProgress() as display:
         result = campaign.optimize(loaded, where.store(), request, options, display, write)
     _conclude(result, as_json)
 
 
-def _on_cluster(context: typer.Context, where: Where, request: "Request", address: str) -> "Campaign":
+def _on_cluster(context: typer.Context, where: Project, request: "OptimizeRequest", address: str) -> "Campaign":
     from pact.edits import editing
     from pact_grid.optimize.campaign import Campaign, add_files
     from pact_grid.optimize.setup import set_up

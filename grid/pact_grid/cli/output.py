@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import typer
 
 from pact.errors import PactError
-from pact_grid.report.text import inert
+from pact_grid.protocol.text import escape_controls
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
     from pydantic import BaseModel
     from rich.text import Text
 
-    from pact_grid.report.model import Report
+    from pact_grid.results.report import Report
 
 NEGATIVE = 1
 BAD_INPUT = 2
@@ -59,7 +59,7 @@ def print_result(result: _Result, as_json: bool, as_text: Callable[[_Result], "T
 
 
 def tell(text: str) -> None:
-    print(inert(text), file=sys.stderr)
+    print(escape_controls(text), file=sys.stderr)
 
 
 def complain(error: PactError) -> None:

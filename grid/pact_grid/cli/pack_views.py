@@ -4,27 +4,27 @@ from typing import TYPE_CHECKING, Any
 
 from pact.errors import PactError
 from pact_grid.cli.output import diagnostics_json, show_json
-from pact_grid.report.text import counted, inert
+from pact_grid.protocol.text import counted, escape_controls
 
 if TYPE_CHECKING:
     from pact.packs.archive import Pack
-    from pact.packs.review import Reach
-    from pact.packs.verification import Verified
+    from pact.packs.review import ExternalAccess
+    from pact.packs.verification import VerifiedPack
 
 
 def print_as(as_json: bool, data: dict[str, Any], lines: list[str]) -> None:
     if as_json:
         show_json(data)
     else:
-        print(*map(inert, lines), sep="\n")
+        print(*map(escape_controls, lines), sep="\n")
 
 
-def data_of(pack: "Pack", review: "list[Reach] | None") -> dict[str, Any]:
+def data_of(pack: "Pack", review: "list[ExternalAccess] | None") -> dict[str, Any]:
     listed = None if review is None else [reach.data() for reach in review]
     return pack.manifest.data() | {"digest": pack.digest, "size": pack.size, "review": listed}
 
 
-def accepted(checked: "Verified") -> dict[str, Any]:
+def accepted(checked: "VerifiedPack") -> dict[str, Any]:
     verdict = {"ok": True, "trusted": checked.trusted, "signers": checked.signers, "diagnostics": []}
     return verdict | data_of(checked.pack, checked.contents.review)
 
@@ -45,7 +45,7 @@ def heading(pack: "Pack") -> list[str]:
     ]
 
 
-def for_review(review: "list[Reach]") -> list[str]:
+def for_review(review: "list[ExternalAccess]") -> list[str]:
     """In full: what is cut off a command could be the part that matters."""
     lines = ["review before you run it:" if review else "it names no command, code or URL"]
     for reach in review:
@@ -54,10 +54,10 @@ def for_review(review: "list[Reach]") -> list[str]:
     return lines
 
 
-def standing(checked: "Verified") -> str:
+def standing(checked: "VerifiedPack") -> str:
     signed = f"signed by {', '.join(checked.signers)}" if checked.signers else "not signed"
     return f"{signed}; {'trusted' if checked.trusted else 'no policy of yours vouches for it'}"
 
 
-def account(checked: "Verified") -> list[str]:
+def account(checked: "VerifiedPack") -> list[str]:
     return [*heading(checked.pack), standing(checked), *for_review(checked.contents.review)]

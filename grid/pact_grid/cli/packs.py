@@ -10,13 +10,13 @@ from pact.edits import replacing
 from pact.errors import PactError, refusal
 from pact_grid.cli import flags
 from pact_grid.cli import pack_views as views
-from pact_grid.cli.flag_sets import From
+from pact_grid.cli.flag_sets import FlagSet
 from pact_grid.cli.output import NEGATIVE, complain, diagnostics_json, end
-from pact_grid.report.text import counted
+from pact_grid.protocol.text import counted
 
 if TYPE_CHECKING:
     from pact.packs.members import SizeLimits
-    from pact.packs.verification import Reader, Verified
+    from pact.packs.verification import PackReader, VerifiedPack
 
 PackFile = Annotated[Path, Argument(metavar="FILE", help="A pack.")]
 IndexFile = Annotated[Path, Argument(metavar="INDEX", help="An index of packs.")]
@@ -49,17 +49,17 @@ def _size(text: str, flag: str) -> int:
         raise refusal(flag, f"`{text}` is no size", "invalid-value", "write it like `20MiB`, or in bytes") from None
 
 
-def _reader(trust: Trust = None, file_size: FileSize = _FILE, pack_size: PackSize = _PACK) -> "Reader":
+def _reader(trust: Trust = None, file_size: FileSize = _FILE, pack_size: PackSize = _PACK) -> "PackReader":
     from pact.evidence.trust import read_trust
-    from pact.packs.verification import Reader
+    from pact.packs.verification import PackReader
     from pact_catalog import built_in_models
 
-    return Reader(built_in_models(), read_trust(trust) if trust else None, _limits(file_size, pack_size))
+    return PackReader(built_in_models(), read_trust(trust) if trust else None, _limits(file_size, pack_size))
 
 
-Limits = Annotated["SizeLimits", From(_limits)]
-Reading = Annotated["Reader", From(_reader, without=("trust",))]
-Trusting = Annotated["Reader", From(_reader)]
+Limits = Annotated["SizeLimits", FlagSet(_limits)]
+Reading = Annotated["PackReader", FlagSet(_reader, without=("trust",))]
+Trusting = Annotated["PackReader", FlagSet(_reader)]
 
 
 def export(
@@ -76,12 +76,12 @@ def export(
 ) -> None:
     """Pack the workspace, or some suites with what they need."""
     from pact.packs.exporting import export_pack
-    from pact.packs.packer import Order
+    from pact.packs.packer import PackOrder
     from pact_catalog import built_in_models
     from pact_grid.workspaces import require_outside_workspace
 
     require_outside_workspace(where.folder, output)
-    order = Order(tuple(suites or ()), docs, version, source, commit, limits)
+    order = PackOrder(tuple(suites or ()), docs, version, source, commit, limits)
     outputs = tuple(filter(None, (where.store_folder, output)))
     exported = export_pack(where.folder, built_in_models(), order, outputs)
     with replacing(output) as file:
@@ -229,7 +229,9 @@ def install(
     _import(checked, dest or install_target(entry, Path()), reader, force, dry_run, as_json)
 
 
-def _import(checked: "Verified", dest: Path, reader: "Reader", force: bool, dry_run: bool, as_json: bool) -> None:
+def _import(
+    checked: "VerifiedPack", dest: Path, reader: "PackReader", force: bool, dry_run: bool, as_json: bool
+) -> None:
     from pact.packs.importing import import_pack
 
     done = import_pack(checked, dest, reader.built_in, force, dry_run)

@@ -8,10 +8,10 @@ import typer
 
 from pact_grid.cli import flags
 from pact_grid.cli.output import show_json, tell
-from pact_grid.report.text import counted, inert
+from pact_grid.protocol.text import counted, escape_controls
 
 if TYPE_CHECKING:
-    from pact_grid.reshaping import Reshaped
+    from pact_grid.authoring.reshaping import Reshaped
 
 
 def explode(
@@ -21,7 +21,7 @@ def explode(
     as_json: flags.Json = False,
 ) -> None:
     """Write a workspace again as a tree of files."""
-    from pact_grid import reshaping
+    from pact_grid.authoring import reshaping
 
     _show(reshaping.explode(where.load(gradable=False), dest), as_json)
 
@@ -33,7 +33,7 @@ def collapse(
     as_json: flags.Json = False,
 ) -> None:
     """Write a workspace again as one file, with its code and media beside it."""
-    from pact_grid import reshaping
+    from pact_grid.authoring import reshaping
 
     _show(reshaping.collapse(where.load(gradable=False), output), as_json)
 
@@ -42,6 +42,6 @@ def _show(written: "Reshaped", as_json: bool) -> None:
     if as_json:
         show_json(asdict(written))
         return
-    print(inert(f"{written.path}: {counted(len(written.files), 'file')}, {written.digest}"))
+    print(escape_controls(f"{written.path}: {counted(len(written.files), 'file')}, {written.digest}"))
     if written.left:
         tell(f"not copied: {', '.join(written.left)}; `include` names further files that belong to the workspace")

@@ -9,20 +9,20 @@ from typer import Option
 
 from pact.errors import refusal
 from pact_grid.cli import flags
-from pact_grid.cli.flag_sets import From
+from pact_grid.cli.flag_sets import FlagSet
 from pact_grid.cli.on_head import forwarded, repeat_on_head
 from pact_grid.cli.output import end, fields_of, show, show_json, tell
-from pact_grid.cli.where import Where
-from pact_grid.report.text import inert
+from pact_grid.cli.where import Project
+from pact_grid.protocol.text import escape_controls
 
 if TYPE_CHECKING:
-    from pact.loader import Loaded
+    from pact.loader import LoadedWorkspace
     from pact_grid.plan.matrix import Selection
     from pact_grid.resolve.lock import Lock
     from pact_grid.resolve.result import Resolution
 
 
-class Prefer(StrEnum):
+class PreferChoice(StrEnum):
     COST = "cost"
     MEMORY = "memory"
     LATENCY = "latency"
@@ -32,8 +32,10 @@ class Prefer(StrEnum):
 def resolve(
     context: typer.Context,
     *,
-    selection: Annotated["Selection", From(flags.selection_of, without=("suites", "overrides", "judge"))],
-    prefer: Annotated[Prefer, Option("--prefer", help="What to try first. `score` tries all.")] = Prefer.COST,
+    selection: Annotated["Selection", FlagSet(flags.selection_of, without=("suites", "overrides", "judge"))],
+    prefer: Annotated[
+        PreferChoice, Option("--prefer", help="What to try first. `score` tries all.")
+    ] = PreferChoice.COST,
     predicate: flags.Predicate = None,
     strict: flags.Strict = False,
     baseline: Annotated[str | None, Option("--baseline", metavar="ID", help="Compare with this model.")] = None,
@@ -74,12 +76,12 @@ def resolve(
             if flag not in ("--check", "--agent"):
                 raise refusal(flag, "`--check` tests the lock as it was resolved", "bad-flag", "leave it out")
         _check(where, tuple(selection.agents), as_json)
-    from pact_grid.cli.display import Display
+    from pact_grid.cli.progress import TerminalProgress
     from pact_grid.resolve import resolver
-    from pact_grid.resolve.result import Request
+    from pact_grid.resolve.result import ResolveRequest
     from pact_grid.resolve.terminal import show_resolution
 
-    request = Request(
+    request = ResolveRequest(
         prefer=prefer.value,
         where=predicate,
         strict=strict,
@@ -101,7 +103,7 @@ def resolve(
     if address:
         resolution, lock = _on_cluster(context, loaded, where, address)
     else:
-        with Display() as display:
+        with TerminalProgress() as display:
             resolution, lock = resolver.resolve(loaded, where.store(), request, selection, options, display)
     if on_head:
         parts = {"resolution": resolution, "lock": lock}
@@ -118,7 +120,7 @@ def resolve(
 
 
 def _on_cluster(
-    context: typer.Context, loaded: "Loaded", where: Where, address: str
+    context: typer.Context, loaded: "LoadedWorkspace", where: Project, address: str
 ) -> tuple["Resolution", "Lock | None"]:
     from pact_grid.measure.records import files_in
     from pact_grid.resolve.lock import Lock, read_lock, write_lock
@@ -136,7 +138,7 @@ def _on_cluster(
     return resolution, theirs and write_lock(loaded, before, Lock.model_validate(theirs).bindings)
 
 
-def _check(where: Where, agents: tuple[str, ...], as_json: bool) -> NoReturn:
+def _check(where: Project, agents: tuple[str, ...], as_json: bool) -> NoReturn:
     from pact_grid.resolve.staleness import stale_parts
 
     found = stale_parts(where.load(), agents, where.store_folder)
@@ -144,5 +146,5 @@ def _check(where: Where, agents: tuple[str, ...], as_json: bool) -> NoReturn:
         show_json({"stale": any(found.values()), "agents": found})
     else:
         for agent, reasons in found.items():
-            print(inert(f"{agent}: stale: {'; '.join(reasons)}" if reasons else f"{agent}: up to date"))
+            print(escape_controls(f"{agent}: stale: {'; '.join(reasons)}" if reasons else f"{agent}: up to date"))
     end(negative=any(found.values()))

@@ -7,7 +7,7 @@ import typer
 
 from pact.errors import refusal
 from pact_grid.cli import cluster, flags
-from pact_grid.cli.flag_sets import From
+from pact_grid.cli.flag_sets import FlagSet
 from pact_grid.cli.on_head import forwarded
 from pact_grid.cli.output import conclude, print_result, tell
 
@@ -19,13 +19,13 @@ def plan(
     *,
     selection: flags.Grid,
     profile: flags.ProfileName = None,
-    options: Annotated["Options", From(flags.options_of, without=("workers", "max_calls", "max_cost"))],
+    options: Annotated["Options", FlagSet(flags.options_of, without=("workers", "max_calls", "max_cost"))],
     where: flags.AtPath,
     as_json: flags.Json = False,
 ) -> None:
     """Show the cells, trials, reuse, tokens and cost of a run, before anything is spent."""
     from pact_grid.report.terminal import show_estimate
-    from pact_grid.runs import plan_grid
+    from pact_grid.runner.runs import plan_grid
 
     estimate = plan_grid(where.load(profile), where.store(), selection, options)
     print_result(estimate, as_json, show_estimate)
@@ -42,13 +42,13 @@ def run(
     run_id: Annotated[str | None, typer.Option("--run-id", hidden=True, help="Chosen by `grid submit`.")] = None,
 ) -> None:
     """Run the grid, and print the Portability Report."""
-    from pact_grid.cli.display import Display
-    from pact_grid.runs import run_grid
+    from pact_grid.cli.progress import TerminalProgress
+    from pact_grid.runner.runs import run_grid
 
     if run_id is not None and (not re.fullmatch(r"\w[\w-]{0,59}", run_id) or where.store().log(run_id).exists()):
         raise refusal("--run-id", f"`{run_id}` is taken, or is no plain name", "bad-run-id", "leave the flag out")
     loaded = where.load(profile)
-    with Display() as display:
+    with TerminalProgress() as display:
         report = run_grid(loaded, where.store(), selection, options, display, run_id)
     conclude(report, as_json, gate)
 
@@ -71,10 +71,10 @@ def resume(
     as_json: flags.Json = False,
 ) -> None:
     """Go on with a run: its trials that are missing or in error. A submitted run goes on on its cluster."""
-    from pact_grid.cli.display import Display
     from pact_grid.cli.optimize import run_campaign
+    from pact_grid.cli.progress import TerminalProgress
     from pact_grid.optimize.journal import to_resume
-    from pact_grid.runs import resume_grid
+    from pact_grid.runner.runs import resume_grid
 
     unfinished = to_resume(where.store(), run)
     if unfinished and not address and (run or all(each < unfinished.campaign for each in where.submitted_runs())):
@@ -88,7 +88,7 @@ def resume(
         remote.resume(forwarded(context), tell)
         cluster.attend(remote, where, wait, gate, as_json)
         return
-    with Display() as display:
+    with TerminalProgress() as display:
         readable = where.find_readable(run)
         report = resume_grid(where.store(), readable, options, display, repeat_tools or ())
     conclude(report, as_json, gate)

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 from pact.errors import PactError, refusal
 
 if TYPE_CHECKING:
-    from pact.loader import Loaded
-    from pact_grid.cluster.jobs.remote_runs import RemoteRun
-    from pact_grid.cluster.jobs.submissions import Submissions
+    from pact.loader import LoadedWorkspace
     from pact_grid.store.listing import RunSummary
     from pact_grid.store.store import Store
+    from pact_grid.submit.remote_runs import RemoteRun
+    from pact_grid.submit.submissions import Submissions
 
 
 @dataclass(frozen=True)
-class Where:
+class Project:
     folder: Path
     store_folder: Path | None = None
 
-    def load(self, profile: str | None = None, gradable: bool = True) -> "Loaded":
+    def load(self, profile: str | None = None, gradable: bool = True) -> "LoadedWorkspace":
         from pact_grid.workspaces import open_workspace
 
         return open_workspace(self.folder, profile, self.store_folder, gradable)
@@ -32,10 +32,10 @@ class Where:
 
     def own_store(self) -> "Store":
         """The workspace's `.pact/`, for where `--store` may name a folder that only a cluster's head has."""
-        return Where(self.folder).store()
+        return Project(self.folder).store()
 
     def submissions(self) -> "Submissions":
-        from pact_grid.cluster.jobs.submissions import Submissions
+        from pact_grid.submit.submissions import Submissions
 
         return Submissions(self.own_store())
 
@@ -70,7 +70,7 @@ class Where:
         return [found[run] for run in sorted(found, reverse=True)]
 
     def remote_run(self, run: str | None, address: str | None) -> "RemoteRun":
-        from pact_grid.cluster.jobs.remote_runs import RemoteRun
+        from pact_grid.submit.remote_runs import RemoteRun
 
         if run is None and (in_store := self.submitted_runs()):
             run = in_store[-1]

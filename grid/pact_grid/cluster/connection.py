@@ -16,11 +16,11 @@ from typing import Any
 
 from pact.errors import PactError, refusal
 from pact_grid.cluster import NO_AUTO_START
+from pact_grid.cluster.executor import ExecutorNotStarted
 from pact_grid.cluster.interrupts import interrupts_deferred
-from pact_grid.cluster.site import NotStarted
-from pact_grid.cluster.sweeper import Sweeper
-from pact_grid.plan.survey import Node
-from pact_grid.privacy import QUIET, go_quiet, scrub
+from pact_grid.cluster.ray_cleanup import RayCleanup
+from pact_grid.isolation.privacy import NO_TELEMETRY, disable_telemetry, scrub
+from pact_grid.plan.survey import NodeSurvey
 
 USER_HOME = "PACT_USER_HOME"
 """Ray's processes get a private home; our actors go back to this one, for the model cache and providers' files."""
@@ -33,7 +33,7 @@ def confinement(home: Path) -> dict[str, str]:
     """The environment in which a Ray head listens on loopback only, and probes no cloud's metadata address."""
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     return {
-        **{name: value for name, value in QUIET.items() if name.startswith("RAY_")},
+        **{name: value for name, value in NO_TELEMETRY.items() if name.startswith("RAY_")},
         **NO_AUTO_START,
         USER_HOME: os.environ.get(USER_HOME) or str(Path.home()),
         "HOME": str(home),
@@ -43,11 +43,11 @@ def confinement(home: Path) -> dict[str, str]:
 
 
 @contextmanager
-def embedded_ray(node: Node) -> Iterator[None]:
-    """Raises `NotStarted`, once all that Ray had started is ended."""
+def embedded_ray(node: NodeSurvey) -> Iterator[None]:
+    """Raises `ExecutorNotStarted`, once all that Ray had started is ended."""
     with ExitStack() as stack:
         stack.enter_context(_switched_off(beyond_loopback=True))
-        sweeper = stack.enter_context(closing(Sweeper()))
+        sweeper = stack.enter_context(closing(RayCleanup()))
         home = sweeper.folder
         own = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         # The machine is not Ray's alone: it must neither slow our engines down, nor kill them for others' memory.
@@ -78,7 +78,7 @@ def _starting() -> Iterator[None]:
     except Exception as error:  # Ray raises several unrelated types, and a bare `Exception` when its start times out.
         said = _one_line(str(error) or type(error).__name__).rstrip(".")
         fix = "try again when the machine is less busy, or pass `--ray off`"
-        raise NotStarted(f"the embedded Ray did not start: {said}; fix: {fix}") from None
+        raise ExecutorNotStarted(f"the embedded Ray did not start: {said}; fix: {fix}") from None
 
 
 def _one_line(text: str) -> str:
@@ -110,7 +110,7 @@ def joined_ray(address: str) -> Iterator[None]:
 @contextmanager
 def _switched_off(beyond_loopback: bool) -> Iterator[None]:
     """Ray's start of itself at any call, its hook for `uv run`, and with `beyond_loopback` its other addresses."""
-    go_quiet()
+    disable_telemetry()
     from ray._private import auto_init_hook, ray_constants
 
     switches = [(auto_init_hook, "enable_auto_connect"), (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV")]

@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from pact_grid.engines.host import EngineHost
-from pact_grid.plan.cells import Binding, Launch
-from pact_grid.plan.survey import Node
+from pact_grid.plan.survey import NodeSurvey
+from pact_grid.protocol.plan import Binding, Launch
 from pact_grid.workers.worker import Worker
 
 
-class _Seat:
+class _LocalReservation:
     where = ""
 
     def __init__(self, launches: Sequence[Launch], gpu_ids: Sequence[list[str]]) -> None:
@@ -35,8 +35,8 @@ class _Seat:
             await worker.close()
 
 
-class InProcess:
-    def __init__(self, node: Node) -> None:
+class InProcessExecutor:
+    def __init__(self, node: NodeSurvey) -> None:
         self._free: dict[str, float] = {"cpus": node.cpus, "memory": node.memory}
         self._gpu_ids = node.gpu_ids
         self._free |= dict.fromkeys(node.gpu_ids, 1)
@@ -46,7 +46,7 @@ class InProcess:
         return 1
 
     @asynccontextmanager
-    async def seat(self, served: Sequence[Binding], spare: bool) -> AsyncIterator[_Seat]:
+    async def seat(self, served: Sequence[Binding], spare: bool) -> AsyncIterator[_LocalReservation]:
         launches = [binding.launch for binding in served if binding.launch]
         async with self._changed:
             while (fit := self._fit(launches)) is None:
@@ -54,7 +54,7 @@ class InProcess:
             left, gpu_ids = fit
             taken, self._free = {name: self._free[name] - left[name] for name in left}, left
         try:
-            yield _Seat(launches, gpu_ids)
+            yield _LocalReservation(launches, gpu_ids)
         finally:
             self._free = {name: self._free[name] + taken[name] for name in taken}
             async with self._changed:

@@ -14,8 +14,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from pact.errors import refusal
 from pact.ir.quantities import read_size
 from pact_grid.cluster.connection import USER_HOME
-from pact_grid.plan.survey import Node, Wanted, survey_node
-from pact_grid.privacy import scrub
+from pact_grid.isolation.privacy import scrub
+from pact_grid.plan.survey import ModelQuery, NodeSurvey, survey_node
 
 GPU_MEMORY_LABEL = "pact.dev/gpu-memory"
 """A node's label, such as `24GiB`, for where NVML cannot be asked: on a node that does not run yet."""
@@ -36,7 +36,7 @@ class _Autoscaling(BaseModel):
     head_node_type: str | None = None
 
 
-def go_home() -> None:
+def restore_user_home() -> None:
     os.environ["HOME"] = os.environ.get(USER_HOME) or str(Path.home())
 
 
@@ -48,17 +48,17 @@ def living_nodes() -> dict[str, dict[str, Any]]:
     return {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
 
 
-def _survey(wanted: Mapping[str, Wanted]) -> tuple[Node, str | None]:
+def _survey(wanted: Mapping[str, ModelQuery]) -> tuple[NodeSurvey, str | None]:
     """With the text of the autoscaler's configuration, if this node holds it."""
     config = Path(os.environ.get(NODE_TYPES) or "~/ray_bootstrap_config.yaml").expanduser()
-    go_home()
+    restore_user_home()
     # Ray can be set to hide all GPUs from a task that reserves none. Any other value is the node's own choice of them.
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         del os.environ["CUDA_VISIBLE_DEVICES"]
     return survey_node(wanted), config.read_text() if config.is_file() else None
 
 
-def survey_cluster(wanted: Mapping[str, Wanted]) -> list[Node]:
+def survey_cluster(wanted: Mapping[str, ModelQuery]) -> list[NodeSurvey]:
     survey = ray.remote(max_retries=0, max_calls=1)(_survey)
     asked = [(node, survey.options(**on_node(name)).remote(wanted)) for name, node in living_nodes().items()]
     nodes, configs = [], []
@@ -77,7 +77,7 @@ def survey_cluster(wanted: Mapping[str, Wanted]) -> list[Node]:
     return nodes + [kind for config in dict.fromkeys(configs) for kind in _growable(config, nodes)]
 
 
-def _sized(found: Node, name: str, resources: Mapping[str, float], labels: Mapping[str, str]) -> Node:
+def _sized(found: NodeSurvey, name: str, resources: Mapping[str, float], labels: Mapping[str, str]) -> NodeSurvey:
     """Room is what Ray hands out, which may be less than the machine has."""
     try:
         labelled = read_size(labels[GPU_MEMORY_LABEL]) if GPU_MEMORY_LABEL in labels else None
@@ -95,7 +95,7 @@ def _sized(found: Node, name: str, resources: Mapping[str, float], labels: Mappi
     )
 
 
-def _growable(config: str, running: list[Node]) -> list[Node]:
+def _growable(config: str, running: list[NodeSurvey]) -> list[NodeSurvey]:
     """They are taken to have the software and weights that any running node has. Each engine checks as it starts."""
     try:
         scaling = _Autoscaling.model_validate(yaml.safe_load(config) or {})
@@ -108,7 +108,7 @@ def _growable(config: str, running: list[Node]) -> list[Node]:
         if name != scaling.head_node_type and kind.max_workers != 0:
             device = "gpu" if kind.resources.get("GPU") else "cpu"
             engines = {e: found for node in running for e, found in node.engines.items() if device in found.devices}
-            like = Node(name, 0, 0, engines=engines, models=models, running=False)
+            like = NodeSurvey(name, 0, 0, engines=engines, models=models, running=False)
             # Outside Kubernetes a kind of node seldom states its memory, which is then no reason to refuse.
             kinds.append(_sized(like, name, {"memory": 2**50, **kind.resources}, kind.labels))
     return kinds

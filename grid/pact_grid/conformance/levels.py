@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from pact.harness.adapter import NATIVE
 from pact.verdicts.intervals import ALPHA
-from pact.verdicts.paired import Paired, compare, pooled
+from pact.verdicts.paired import PairedComparison, compare, pooled
 from pact.verdicts.tally import Outcome
 from pact_adapters.conformance import probes
 from pact_grid.conformance.result import AdapterResult, Level, ProbeResult, RawResult
-from pact_grid.plan.cells import REFERENCE, Cell
-from pact_grid.report.model import Comparison, Report
-from pact_grid.store.history import CellHistory, History
-from pact_grid.tap.wire import Change
+from pact_grid.protocol.plan import REFERENCE, Cell
+from pact_grid.protocol.wire_change import WireChange
+from pact_grid.results.history import CellHistory, History
+from pact_grid.results.report import Comparison, Report
 
 _GOLDEN = "golden agents"
 
@@ -62,14 +62,14 @@ def above_scores(adapter: AdapterResult, tested: Level) -> AdapterResult:
     return adapter
 
 
-def _changes(cells: Iterable[CellHistory], before: Sequence[Change] = ()) -> tuple[Change, ...]:
+def _changes(cells: Iterable[CellHistory], before: Sequence[WireChange] = ()) -> tuple[WireChange, ...]:
     found = (*before, *(change for cell in cells for change in cell.wire.values()))
     first = {(change["harmless"], change["path"], change["change"]): change for change in reversed(found)}
     return tuple(first[key] for key in sorted(first))
 
 
 @dataclass(frozen=True)
-class Scores:
+class ScoredRun:
     """The run on a real model. The golden agents' cases are one sample; a user's agent is judged cell by cell."""
 
     history: History
@@ -92,7 +92,9 @@ class Scores:
             }
         )
 
-    def _stops(self, own: "_Cells", reference: Mapping[str, Paired], native: Mapping[str, Paired]) -> Iterator[str]:
+    def _stops(
+        self, own: "_Cells", reference: Mapping[str, PairedComparison], native: Mapping[str, PairedComparison]
+    ) -> Iterator[str]:
         seen = sorted({c["path"] for _, past in own.values() for c in past.wire.values() if not c["harmless"]})
         cause = f"; the model sees its changes to {', '.join(f'`{path}`' for path in seen)}" * bool(seen)
         if open_trials := [past for _, past in own.values() if min(past.tally.outcomes) <= Outcome.ERROR]:
@@ -118,7 +120,7 @@ class Scores:
             if cell.adapter == adapter and not cell.unsupported
         }
 
-    def _pairs(self, own: "_Cells", others: "_Cells") -> dict[str, Paired]:
+    def _pairs(self, own: "_Cells", others: "_Cells") -> dict[str, PairedComparison]:
         pairs = {name: compare(past.tally, others[name][1].tally) for name, (_, past) in own.items() if name in others}
         return {_GOLDEN: pooled(pairs.values())} if self.golden and pairs else pairs
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from pact.harness.adapter import FEATURES
 from pact_grid.conformance.result import AdapterResult, Conformance
-from pact_grid.report.model import Comparison
+from pact_grid.protocol.text import counted
 from pact_grid.report.sections import Sections
-from pact_grid.report.text import counted
+from pact_grid.results.report import Comparison
 
 _SHOWN = 110
 

@@ -5,15 +5,15 @@ from typing import Literal
 from pydantic import Field
 
 from pact.harness.adapter import Support
-from pact_grid.plan.cells import Frozen
-from pact_grid.report.model import Comparison
+from pact_grid.protocol.plan import FrozenModel
+from pact_grid.protocol.wire_change import WireChange
+from pact_grid.results.report import Comparison
 from pact_grid.store.store import Store
-from pact_grid.tap.wire import Change
 
 Level = Literal["L0", "L1", "L2", "L3", "L4"]
 
 
-class ProbeResult(Frozen):
+class ProbeResult(FrozenModel):
     probe: str
     level: Level = "L1"
     feature: str | None
@@ -27,7 +27,7 @@ class ProbeResult(Frozen):
         return self.behaves is False and self.claim in ("native", "emulated")
 
 
-class AdapterResult(Frozen):
+class AdapterResult(FrozenModel):
     adapter: str
     version: str | None = None
     level: Level | None = None
@@ -38,10 +38,10 @@ class AdapterResult(Frozen):
     probes: tuple[ProbeResult, ...] = ()
     against_reference: tuple[Comparison, ...] = ()
     against_native: tuple[Comparison, ...] = ()
-    wire: tuple[Change, ...] = ()
+    wire: tuple[WireChange, ...] = ()
 
 
-class RawResult(Frozen):
+class RawResult(FrozenModel):
     """An agent through `reference`, against one plain call of the model with its instructions."""
 
     agent: str
@@ -52,7 +52,7 @@ class RawResult(Frozen):
     worse: bool
 
 
-class Conformance(Frozen):
+class Conformance(FrozenModel):
     format: Literal["pact.conformance/v1"] = Field("pact.conformance/v1", alias="schema")
     tested: Level
     model: str | None = None

@@ -8,32 +8,32 @@ from pact.errors import refusal
 from pact.evals.cases import APPROVALS, MEDIA, TURNS, CaseSet, CaseSetBuilder
 from pact.harness.adapter import FEATURES, NotInstalled, Support
 from pact.ir.agent import BASE, RAW, split_pin
-from pact.ir.suite import Bar
-from pact.loader import Loaded
+from pact.ir.suite import SuiteSettings
+from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin, plugin_names
 from pact.verdicts.paired import EPSILON
 from pact_adapters.conformance import GOLDEN, Probe, probes
-from pact_grid.conformance.levels import Scores, above_scores, after_vectors, against_raw
-from pact_grid.conformance.playback import VECTOR
+from pact_grid.conformance.levels import ScoredRun, above_scores, after_vectors, against_raw
 from pact_grid.conformance.result import AdapterResult, Conformance, Level
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
-from pact_grid.plan.cells import APP, REFERENCE, REMOTE, VECTORS
+from pact_grid.isolation.privacy import scrub
 from pact_grid.plan.matrix import Candidate, Selection, candidates, check_names, crossings
 from pact_grid.plan.planner import Suites, missing_extra
-from pact_grid.privacy import scrub
-from pact_grid.report.model import Report
-from pact_grid.runs import planned_cells, start
-from pact_grid.store.history import History
+from pact_grid.protocol.plan import APP, REFERENCE, REMOTE, VECTORS
+from pact_grid.results.history import History
+from pact_grid.results.report import Report
+from pact_grid.runner.runs import planned_cells, start_run
 from pact_grid.store.store import Store, new_run_id
+from pact_grid.workers.vector_playback import VECTOR
 from pact_grid.workspaces import open_workspace
 
 DEFAULT_MODEL = "smollm2-135m"
 
 
 @dataclass(frozen=True)
-class Scope:
+class ConformScope:
     """What to put to the test."""
 
     adapters: Sequence[str] = ()
@@ -48,9 +48,9 @@ class Scope:
 
 
 def conform(
-    workspace: Loaded | None,
+    workspace: LoadedWorkspace | None,
     store: Store,
-    scope: Scope = Scope(),
+    scope: ConformScope = ConformScope(),
     options: Options = Options(),
     progress: Progress | None = None,
 ) -> Conformance:
@@ -62,9 +62,11 @@ def conform(
     check_names(subject, selection)
     adapters, missing = _loaded_adapters(scope.adapters)
 
-    def run(loaded: Loaded, cells: Sequence[tuple[Candidate, str]], suites: Suites, options: Options) -> Report:
+    def run(
+        loaded: LoadedWorkspace, cells: Sequence[tuple[Candidate, str]], suites: Suites, options: Options
+    ) -> Report:
         with planned_cells(loaded, cells, suites, selection, options) as planned:
-            return start(planned, store, options, progress or Progress(), new_run_id())
+            return start_run(planned, store, options, progress or Progress(), new_run_id())
 
     if scope.level >= "L2":
         # A model that cannot be reached is refused before anything is run.
@@ -78,7 +80,7 @@ def conform(
     able = [each.adapter for each in adapters if each.level == "L1"]
     if scope.level >= "L2" and able and not reports[0].stopped:
         reports.append(scored := run(subject, *_scored(subject, selection, able), options))
-        scores = Scores(History(store.log(scored.run)).fold(), scope.epsilon, subject is golden)
+        scores = ScoredRun(History(store.log(scored.run)).fold(), scope.epsilon, subject is golden)
         adapters = [
             above_scores(scores.settle(each), scope.level) if each.adapter in able else each for each in adapters
         ]
@@ -99,7 +101,7 @@ def conform(
     return result
 
 
-def _golden(workspace: Loaded | None) -> Loaded:
+def _golden(workspace: LoadedWorkspace | None) -> LoadedWorkspace:
     golden = open_workspace(GOLDEN)
     if workspace is None:
         return golden
@@ -112,7 +114,7 @@ def _golden(workspace: Loaded | None) -> Loaded:
     )
 
 
-def _first_model(workspace: Loaded | None) -> str:
+def _first_model(workspace: LoadedWorkspace | None) -> str:
     if workspace is None:
         return DEFAULT_MODEL
     own = (split_pin(agent.model)[0] for agent in workspace.workspace.agents.values() if agent.model)
@@ -142,14 +144,16 @@ def _loaded_adapters(names: Sequence[str]) -> tuple[list[AdapterResult], dict[st
     return adapters, missing
 
 
-def _vectors(golden: Loaded, adapters: Sequence[str], level: Level) -> tuple[list[tuple[Candidate, str]], Suites]:
+def _vectors(
+    golden: LoadedWorkspace, adapters: Sequence[str], level: Level
+) -> tuple[list[tuple[Candidate, str]], Suites]:
     wanted = {name: probe for name, probe in probes().items() if probe.level <= max(level, "L1")}
     cells = [
         (candidate, name)
         for name, probe in wanted.items()
         for candidate in candidates(golden, Selection((), [probe.variant], [VECTORS], adapters), probe.agent)
     ]
-    return cells, {name: (Bar(), _cases(probe)) for name, probe in wanted.items()}
+    return cells, {name: (SuiteSettings(), _cases(probe)) for name, probe in wanted.items()}
 
 
 def _cases(probe: Probe) -> CaseSet:
@@ -162,7 +166,7 @@ def _cases(probe: Probe) -> CaseSet:
 
 
 def _scored(
-    subject: Loaded, selection: Selection, adapters: Iterable[str]
+    subject: LoadedWorkspace, selection: Selection, adapters: Iterable[str]
 ) -> tuple[list[tuple[Candidate, str]], Suites]:
     """Every case of every suite: a paired test needs a sample that was fixed beforehand."""
     names = {name for agent in subject.workspace.agents.values() for name in agent.variants}

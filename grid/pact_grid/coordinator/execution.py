@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pact.errors import refusal
-from pact_grid.cluster.in_process import InProcess
-from pact_grid.cluster.site import NotStarted, Site
-from pact_grid.coordinator.dispatch import Dispatcher
-from pact_grid.coordinator.ledger import Ledger
+from pact_grid.cluster.executor import Executor, ExecutorNotStarted
+from pact_grid.cluster.in_process import InProcessExecutor
+from pact_grid.coordinator.dispatcher import Dispatcher
+from pact_grid.coordinator.environment import RunEnvironment
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
-from pact_grid.coordinator.queues import Station, stations_for
-from pact_grid.coordinator.venue import Venue
-from pact_grid.plan.cells import GIVEN, Plan
-from pact_grid.store.log import LogUnwritable
+from pact_grid.coordinator.queues import TrialGroup, trial_groups
+from pact_grid.coordinator.recorder import RunRecorder
+from pact_grid.protocol.plan import GIVEN, Plan
+from pact_grid.runlog.chain import LogUnwritable
 from pact_grid.store.reuse import ReuseLost
 
 RAY_ABOVE_TRIALS = 1000
@@ -52,14 +52,19 @@ def check_budget(plan: Plan, budget: Budget) -> None:
 
 
 def execute(
-    ledger: Ledger, venue: Venue, sources: Mapping[str, str], options: Options, progress: Progress, left: Budget
+    ledger: RunRecorder,
+    venue: RunEnvironment,
+    sources: Mapping[str, str],
+    options: Options,
+    progress: Progress,
+    left: Budget,
 ) -> str | None:
     """Gives the reason if it stopped short. An interrupt or a full disk stops it, and leaves the log whole.
 
     `left` is what remains of the options' budget.
     """
 
-    async def work(stations: Sequence[Station], site: Site) -> str | None:
+    async def work(stations: Sequence[TrialGroup], site: Executor) -> str | None:
         dispatcher = Dispatcher(ledger, site, sources, options.budget, left, options.max_gpus, progress.say)
         ticker = asyncio.create_task(_tick(ledger, progress))
         try:
@@ -69,19 +74,19 @@ def execute(
             progress.budget_left(dispatcher.limits.left)
         return next((halt.cause for halt in dispatcher.limits.halts.values() if halt.kind == "stopped"), None)
 
-    desk, stations = stations_for(ledger.plan, ledger.needs, ledger.tallies)
+    desk, stations = trial_groups(ledger.plan, ledger.needs, ledger.tallies)
     stopped = None
     try:
         ledger.note("start")
         ledger.take_over_memory()
         # What is on record comes first: it may settle a cell, and then nothing need start for it.
         if desk.has_work():
-            venue.run(work([desk], InProcess(venue.nodes[0])))
+            venue.run(work([desk], InProcessExecutor(venue.nodes[0])))
         if stations := [station for station in stations if station.has_work()]:
             stopped = venue.run(work(stations, venue.site(_ray_for(stations, options), progress.say)))
     except KeyboardInterrupt:
         stopped = INTERRUPTED
-    except (LogUnwritable, NotStarted, ReuseLost) as error:
+    except (LogUnwritable, ExecutorNotStarted, ReuseLost) as error:
         stopped = str(error)
     progress.tick(ledger.plan, ledger.tallies)
     with suppress(LogUnwritable):
@@ -89,12 +94,12 @@ def execute(
     return stopped
 
 
-def _ray_for(stations: Sequence[Station], options: Options) -> str:
+def _ray_for(stations: Sequence[TrialGroup], options: Options) -> str:
     large = any(station.served for station in stations) or sum(s.trials for s in stations) > RAY_ABOVE_TRIALS
     return options.ray or ("local" if large or (options.workers or 1) > 1 else "off")
 
 
-async def _tick(ledger: Ledger, progress: Progress) -> None:
+async def _tick(ledger: RunRecorder, progress: Progress) -> None:
     while True:
         progress.tick(ledger.plan, ledger.tallies)
         await asyncio.sleep(_TICK)

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 
-from pact_grid.plan.cells import Binding
-from pact_grid.tap.terms import Halt, Lease, Terms, Traffic, Usage
+from pact_grid.protocol.plan import Binding
+from pact_grid.protocol.quota import Halt, Lease, Quota, TapUsage, Traffic
 
 _WINDOW = 60.5
 """A minute, and room for a request to reach the server later than its lease."""
@@ -57,7 +57,7 @@ class _Rate:
             self._due += change * _WINDOW / self._limit
 
 
-class _Model:
+class _ModelLimits:
     def __init__(self, binding: Binding) -> None:
         self.binding = binding
         self.ceiling, self.each = binding.concurrency, binding.worker_concurrency
@@ -103,7 +103,7 @@ class Limiter:
         """`left` is what remains of `budget`, if some of it has been spent."""
         left = left or budget
         self.halts: dict[str, Halt] = {}
-        self._models = {name: _Model(binding) for name, binding in bindings.items()}
+        self._models = {name: _ModelLimits(binding) for name, binding in bindings.items()}
         self._calls_left = math.inf if left.max_calls is None else left.max_calls
         self._cost_left = math.inf if left.max_cost is None else left.max_cost
         self._budget = budget
@@ -126,7 +126,7 @@ class Limiter:
     def halt(self, binding: str, halt: Halt) -> None:
         self.halts.setdefault(binding, halt)
 
-    def hear(self, worker: Hashable, usage: Usage, now: float) -> None:
+    def hear(self, worker: Hashable, usage: TapUsage, now: float) -> None:
         for name, traffic in usage.traffic.items():
             (model := self._models[name]).hear(worker, traffic, now)
             if traffic.halt:
@@ -142,9 +142,9 @@ class Limiter:
         if usage.asked:
             self._asked.setdefault(worker, []).extend(usage.asked)
 
-    def terms(self, worker: Hashable, bindings: Collection[str], wanted: Collection[str], now: float) -> Terms:
+    def terms(self, worker: Hashable, bindings: Collection[str], wanted: Collection[str], now: float) -> Quota:
         """For a worker that has lines to `bindings`, and work for those in `wanted`."""
-        terms = Terms(granted=self._grant(worker, now))
+        terms = Quota(granted=self._grant(worker, now))
         if self._budget.max_cost is not None:
             terms.cost_left = self._cost_left + sum(lease.cost for lease in self._open.values())
         for name in bindings:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pact.verdicts.tally import Tally
 from pact_grid.coordinator.limits import Budget
-from pact_grid.plan.cells import Plan
 from pact_grid.plan.estimate import Estimate
+from pact_grid.protocol.plan import Plan
 
 
 class Progress:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pact.verdicts.tally import Tally
-from pact_grid.plan.cells import Plan
-from pact_grid.plan.work import Need, called_for
+from pact_grid.plan.needs import TrialNeed, called_for
+from pact_grid.protocol.plan import Plan
 
-Trial = tuple[int, int]
+TrialId = tuple[int, int]
 """A cell's number, and the trial's number in it."""
 
 _LOOKAHEAD = 32
@@ -16,10 +16,10 @@ _LOOKAHEAD = 32
 _SUSPECT_GROUPS = 8
 
 
-class Queue:
+class TrialQueue:
     """The trials with one need, of cells that differ only in their adapter. A case's adapters go out together."""
 
-    def __init__(self, cells: list[int], need: Need, needs: Sequence[bytearray], tallies: Sequence[Tally]) -> None:
+    def __init__(self, cells: list[int], need: TrialNeed, needs: Sequence[bytearray], tallies: Sequence[Tally]) -> None:
         # An unsupported cell has no trials, and would hold the others at its horizon of 0.
         self._cells = [(cell, needs[cell], tallies[cell]) for cell in cells if needs[cell]]
         self._need = need
@@ -31,11 +31,11 @@ class Queue:
             self._cursor = trial
         return trial
 
-    def take(self, most: int, paced: bool) -> list[Trial]:
-        taken: list[Trial] = []
+    def take(self, most: int, paced: bool) -> list[TrialId]:
+        taken: list[TrialId] = []
         cells = [(cell, needs, tally) for cell, needs, tally in self._cells if not tally.settled]
         # Regrading is not paced: the prefix may wait for answers from a lane that has stopped.
-        end = min((_horizon(tally, paced and self._need == Need.ANSWER) for _, _, tally in cells), default=0)
+        end = min((_horizon(tally, paced and self._need == TrialNeed.ANSWER) for _, _, tally in cells), default=0)
         while len(taken) < most and (start := self.next_trial()) is not None and start < end:
             self._cursor = min(start + -((len(taken) - most) // len(cells)), end)
             trials = range(start, self._cursor)
@@ -50,12 +50,12 @@ def _horizon(tally: Tally, paced: bool) -> int:
 
 
 @dataclass(eq=False)
-class Lane:
+class ModelQueue:
     """Queues that call the same models, in order: a cell's shared prefix then stays in the engine's cache."""
 
     bindings: tuple[str, ...]
     """The first sets the pace."""
-    queues: deque[Queue] = field(default_factory=deque)
+    queues: deque[TrialQueue] = field(default_factory=deque)
     trials: int = 0
 
     def has_work(self) -> bool:
@@ -63,8 +63,8 @@ class Lane:
             self.queues.popleft()
         return bool(self.queues)
 
-    def take(self, most: int, paced: bool = True) -> list[Trial]:
-        taken: list[Trial] = []
+    def take(self, most: int, paced: bool = True) -> list[TrialId]:
+        taken: list[TrialId] = []
         for queue in self.queues if self.has_work() else ():
             if len(taken) >= most:
                 break
@@ -73,12 +73,12 @@ class Lane:
 
 
 @dataclass(eq=False)
-class Station:
+class TrialGroup:
     """Lanes that need the same engines, which are reserved together. Those that need none share one station."""
 
     served: tuple[str, ...]
-    lanes: list[Lane] = field(default_factory=list)
-    suspects: deque[dict[Trial, Lane]] = field(default_factory=deque)
+    lanes: list[ModelQueue] = field(default_factory=list)
+    suspects: deque[dict[TrialId, ModelQueue]] = field(default_factory=deque)
     """Trials that were under way when a worker or engine died. Each group is retried with nothing beside it."""
     timed_at: int | None = None
     """For cells with a latency SLO: the concurrency to hold, with one worker, and no other cell's calls beside."""
@@ -97,29 +97,31 @@ class Station:
     def has_work(self) -> bool:
         return bool(self.suspects) or any(lane.has_work() for lane in self.lanes)
 
-    def suspect(self, lost: dict[Trial, Lane]) -> None:
+    def suspect(self, lost: dict[TrialId, ModelQueue]) -> None:
         """Smaller groups each time, until a trial that kills its worker stands alone."""
         trials = list(lost.items())
         size = -(-len(trials) // _SUSPECT_GROUPS) or 1
         self.suspects += (dict(trials[start : start + size]) for start in range(0, len(trials), size))
 
 
-def stations_for(plan: Plan, needs: Sequence[bytearray], tallies: Sequence[Tally]) -> tuple[Station, list[Station]]:
+def trial_groups(
+    plan: Plan, needs: Sequence[bytearray], tallies: Sequence[Tally]
+) -> tuple[TrialGroup, list[TrialGroup]]:
     """The station for trials that call no model, and those for the rest."""
-    lanes: dict[tuple[tuple[str, ...], int | None, int | None], Lane] = {((), None, None): Lane(())}
+    lanes: dict[tuple[tuple[str, ...], int | None, int | None], ModelQueue] = {((), None, None): ModelQueue(())}
     for cells in plan.siblings():
-        for need in (Need.COPY, Need.GRADE, Need.ANSWER):
+        for need in (TrialNeed.COPY, TrialNeed.GRADE, TrialNeed.ANSWER):
             if trials := sum(needs[cell].count(need) for cell in cells):
                 bindings, slo = called_for(plan, plan.cells[cells[0]], need), plan.cells[cells[0]].slo
                 timed_at, alone = (slo.concurrency, cells[0]) if slo.is_timed else (None, None)
-                lane = lanes.setdefault((bindings, timed_at, alone), Lane(bindings))
-                lane.queues.append(Queue(cells, need, needs, tallies))
+                lane = lanes.setdefault((bindings, timed_at, alone), ModelQueue(bindings))
+                lane.queues.append(TrialQueue(cells, need, needs, tallies))
                 lane.trials += trials
-    desk = Station((), [lanes.pop(((), None, None))])
-    stations: dict[tuple[tuple[str, ...], int | None], Station] = {}
+    desk = TrialGroup((), [lanes.pop(((), None, None))])
+    stations: dict[tuple[tuple[str, ...], int | None], TrialGroup] = {}
     for (_, timed_at, _), lane in lanes.items():
         served = _served(plan, lane.bindings)
-        stations.setdefault((served, timed_at), Station(served, timed_at=timed_at)).lanes.append(lane)
+        stations.setdefault((served, timed_at), TrialGroup(served, timed_at=timed_at)).lanes.append(lane)
     return desk, list(stations.values())
 
 

@@ -14,7 +14,7 @@ from typing import Any, Literal, Protocol
 from pact.harness.adapter import Support
 from pact.plugins import load_plugin
 from pact_grid.engines.weights import Weights
-from pact_grid.plan.cells import Launch
+from pact_grid.protocol.plan import Launch
 
 Device = Literal["cpu", "gpu"]
 

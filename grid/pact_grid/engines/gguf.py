@@ -25,7 +25,7 @@ _PART = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Header:
+class GgufHeader:
     values: dict[str, Any]
     tokenizer: tuple[slice, ...]
     """Where the tokenizer and its chat template lie in the file."""
@@ -42,7 +42,7 @@ class Header:
         return value if isinstance(value, int) else default
 
 
-def read_header(data: bytes | mmap, cut_short: bool = False) -> Header:
+def read_header(data: bytes | mmap, cut_short: bool = False) -> GgufHeader:
     """Raises ValueError. With `cut_short`, `data` is only the file's start, and gives the keys that it holds."""
     with memoryview(data) as view:
         if len(view) < 24 or view[:4] != _MAGIC:
@@ -59,7 +59,7 @@ def read_header(data: bytes | mmap, cut_short: bool = False) -> Header:
         except (struct.error, KeyError, OverflowError):
             if not cut_short:
                 raise ValueError("its header is damaged or cut off") from None
-    return Header(values, tuple(tokenizer))
+    return GgufHeader(values, tuple(tokenizer))
 
 
 def _value(view: memoryview, at: int, kind: int) -> tuple[Any, int]:

@@ -18,11 +18,11 @@ from rich.text import Text
 from pact_grid.engines.digests import digests_of
 from pact_grid.engines.engine import engine_named
 from pact_grid.engines.weights import WeightsError, fetch_weights
-from pact_grid.plan.cells import Launch
-from pact_grid.privacy import QUIET, scrub
-from pact_grid.tap.upstream import Address
+from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
+from pact_grid.protocol.plan import Launch
+from pact_grid.tap.upstream import EngineAddress
 from pact_hardware.description import describe_host
-from pact_hardware.meter import Meter, Peak
+from pact_hardware.meter import MemoryMeter, PeakMemory
 
 # Beside the engine, in its process group, a shell waits on a pipe whose other end only we hold. However
 # we end, SIGKILL included, the pipe closes and the shell kills the group. This works on Linux and macOS.
@@ -45,9 +45,9 @@ class EngineHost:
         self._source = source
         self._gpu_ids = gpu_ids
         self._process: subprocess.Popen[bytes] | None = None
-        self._meter: Meter | None = None
+        self._meter: MemoryMeter | None = None
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        self._starting: asyncio.Future[Address] | None = None
+        self._starting: asyncio.Future[EngineAddress] | None = None
         self._url = ""
         # Any user of the machine can reach a port on loopback, and read a command line, but not our environment.
         self._key = secrets.token_hex(24)
@@ -57,12 +57,12 @@ class EngineHost:
     async def is_started(self) -> bool:
         return self._starting is not None
 
-    async def start(self) -> Address:
+    async def start(self) -> EngineAddress:
         """Only the first call starts it. It goes on loading if the caller gives up, until `stop`."""
         self._starting = self._starting or asyncio.ensure_future(self._start())
         return await asyncio.shield(self._starting)
 
-    async def _start(self) -> Address:
+    async def _start(self) -> EngineAddress:
         launch, engine = self._launch, engine_named(self._launch.engine)
         if (install := engine.find()) is None or install.version != launch.version:
             found = install.version if install else "none"
@@ -75,7 +75,7 @@ class EngineHost:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         command = engine.command(install, launch, folder, port)
-        environment = {**os.environ, **QUIET, "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": str(launch.cpus)}
+        environment = {**os.environ, **NO_TELEMETRY, "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": str(launch.cpus)}
         # A job's PYTHONPATH holds our packages and Ray's, which are not for the engine's environment.
         environment.pop("PYTHONPATH", None)
         if self._gpu_ids is not None or not launch.gpus:
@@ -89,7 +89,7 @@ class EngineHost:
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
-        self._meter = Meter(self._process.pid, on_gpu=launch.gpus > 0)
+        self._meter = MemoryMeter(self._process.pid, on_gpu=launch.gpus > 0)
         self._url = f"http://127.0.0.1:{port}"
         began = time.monotonic()
         while await self._health() != 200:
@@ -99,7 +99,7 @@ class EngineHost:
             await asyncio.sleep(0.05)
         self._answered = time.monotonic()
         self._facts = {"load_seconds": round(self._answered - began, 3), "host": describe_host(), **digests}
-        return Address(f"{self._url}/v1", str(folder), self._key)
+        return EngineAddress(f"{self._url}/v1", str(folder), self._key)
 
     async def facts(self) -> dict[str, Any]:
         """Once it has started: how long that took, on what machine, and the digests of what it loaded."""
@@ -109,7 +109,7 @@ class EngineHost:
         assert self._meter
         self._meter.count_worker(pid)
 
-    async def check(self, now: bool = False) -> Peak:
+    async def check(self, now: bool = False) -> PeakMemory:
         """The peak memory since the last check. Raises `EngineError` if the engine is dead or hung."""
         assert self._meter
         self._require_running("died")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pact.harness.adapter import Support
 from pact_grid.engines.engine import Command, Demand, Device, Install, Setup, find_command
-from pact_grid.plan.cells import Launch
+from pact_grid.protocol.plan import Launch
 
 _RUNTIME = {"cpu": 2**28, "gpu": 2**30}
 """Besides weights and cache. On a GPU it is an allowance."""

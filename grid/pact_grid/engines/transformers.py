@@ -14,7 +14,7 @@ from pact_grid.engines.engine import (
     version_beside,
     version_printed,
 )
-from pact_grid.plan.cells import Launch
+from pact_grid.protocol.plan import Launch
 
 _BLOCK = 32
 _CPU_BATCH = 8

@@ -18,7 +18,7 @@ from pact_grid.engines.engine import (
     version_beside,
     version_printed,
 )
-from pact_grid.plan.cells import USABLE_GPU_MEMORY, Launch
+from pact_grid.protocol.plan import USABLE_GPU_MEMORY, Launch
 
 _RUNTIME = {"cpu": 3 * GIB // 2, "gpu": 2 * GIB}
 """Besides weights and cache. On CPUs it is three processes, measured; on a GPU it is an allowance."""

@@ -12,8 +12,8 @@ from typing import Any
 
 from pact.digests import digest
 from pact.ir.model import is_gguf
-from pact_grid.engines.gguf import Header, models_among, parts_of, read_header
-from pact_grid.privacy import go_quiet, scrub
+from pact_grid.engines.gguf import GgufHeader, models_among, parts_of, read_header
+from pact_grid.isolation.privacy import disable_telemetry, scrub
 
 _NEEDED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 _SUBFOLDERS = ["*/*"]
@@ -75,7 +75,7 @@ def files_of(place: Path) -> list[Path]:
     return sorted(file for pattern in _NEEDED for file in place.glob(pattern))
 
 
-def header_of(file: Path) -> Header:
+def header_of(file: Path) -> GgufHeader:
     try:
         with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
             return read_header(data)
@@ -186,7 +186,7 @@ def _gguf_on_disk(source: str, revision: str | None) -> tuple[Path, str] | None:
     if is_folder(source):
         files = files_of(Path(source).expanduser())
         return (files[0], _fingerprint(files[0])) if all(map(Path.is_file, files)) else None
-    go_quiet()
+    disable_telemetry()
     from huggingface_hub import constants
 
     repository, _, wanted = source.partition(":")
@@ -221,7 +221,7 @@ def _start_of(url: str) -> bytes:
 
 
 def _cached(source: str, revision: str | None) -> Path | None:
-    go_quiet()
+    disable_telemetry()
     from huggingface_hub import try_to_load_from_cache
 
     try:

@@ -15,21 +15,21 @@ from pact.verdicts.paired import compare
 from pact.verdicts.proof import retention, score_p
 from pact_grid.evidence.certificate import Certificate
 from pact_grid.evidence.corrections import of_baseline, of_cells
-from pact_grid.evidence.exhibits import CAMPAIGN_RESULT, CAMPAIGNS
-from pact_grid.evidence.findings import Finding, disagreement
-from pact_grid.optimize.acceptance import objection
-from pact_grid.optimize.result import Campaign, Outcome, Score
-from pact_grid.report.build import cells_as_written
-from pact_grid.report.model import Comparison, Report
+from pact_grid.evidence.findings import SealFinding, disagreement
+from pact_grid.evidence.sealed_files import CAMPAIGN_RESULT, CAMPAIGNS
+from pact_grid.optimize.acceptance import rejection_reason
+from pact_grid.optimize.result import Campaign, HoldoutScore, TargetOutcome
+from pact_grid.resolve.evaluation import credited_score
 from pact_grid.resolve.fingerprints import cases_digest
-from pact_grid.resolve.hearings import credited_score
 from pact_grid.resolve.lock import FILE as LOCK
-from pact_grid.resolve.lock import Lock, Locked
-from pact_grid.store.history import History
+from pact_grid.resolve.lock import Lock, LockEntry
+from pact_grid.results.history import History
+from pact_grid.results.report import Comparison, Report
+from pact_grid.results.report_builder import cells_as_written
 from pact_hardware.classes import hardware_class
 
 
-class Replayed(NamedTuple):
+class ReplayedRun(NamedTuple):
     """A run's log, and the report that it gives today."""
 
     history: History
@@ -40,9 +40,9 @@ class Replayed(NamedTuple):
         return of_cells(self.report.cells, self.history.plan.rules)
 
 
-def unfounded(
-    certificate: Certificate, artifact: Callable[[str], Traversable], runs: Mapping[str, Replayed]
-) -> Iterator[Finding]:
+def check_claims(
+    certificate: Certificate, artifact: Callable[[str], Traversable], runs: Mapping[str, ReplayedRun]
+) -> Iterator[SealFinding]:
     """`runs` have been replayed, and their reports worked out here."""
 
     def read(path: str) -> bytes:
@@ -51,34 +51,36 @@ def unfounded(
         return artifact(path).read_bytes()
 
     if certificate.kind == "run" and [*runs] != [certificate.subject]:
-        yield Finding(certificate.subject, "the certificate does not hold this run alone")
+        yield SealFinding(certificate.subject, "the certificate does not hold this run alone")
     elif certificate.kind == "lock":
         bindings = Lock.model_validate_json(read(f"workspace/{LOCK}")).bindings
-        yield from [] if bindings else [Finding(LOCK, "it binds no agent", "unverifiable")]
+        yield from [] if bindings else [SealFinding(LOCK, "it binds no agent", "unverifiable")]
         for each in bindings:
             if each.verdict is None:
-                yield Finding(LOCK, f"`{each.agent}` is locked with no verdict", "unverifiable")
+                yield SealFinding(LOCK, f"`{each.agent}` is locked with no verdict", "unverifiable")
             else:
                 excuses = runs[each.run or ""].corrections()
                 excuses += of_baseline(runs[each.baseline.run].history) if each.baseline else []
                 yield from (disagreement(LOCK, f"`{each.agent}`: {why}", excuses) for why in _in_binding(each, runs))
     elif certificate.kind == "campaign" and not runs:
-        yield Finding(certificate.subject, "no candidate sat the test, so there is no run to replay", "unverifiable")
+        yield SealFinding(
+            certificate.subject, "no candidate sat the test, so there is no run to replay", "unverifiable"
+        )
     elif certificate.kind == "campaign":
         kept = next((path for path in certificate.artifacts if path.endswith(f"/{CAMPAIGN_RESULT}")), CAMPAIGN_RESULT)
         result = Campaign.model_validate_json(read(kept))
         first = max(result.targets, key=lambda target: target.accepted)
         if any(getattr(result, name) != getattr(first, name) for name in ("accepted", "variant", "before", "after")):
-            yield Finding(kept, "its summary is not its target's")
+            yield SealFinding(kept, "its summary is not its target's")
         for name in {*result.files, f"{CAMPAIGNS}/{certificate.subject}.yaml"}:
             if read(f"workspace/{name}").decode() != result.files.get(name):
-                yield Finding(name, "it is not what the campaign wrote")
+                yield SealFinding(name, "it is not what the campaign wrote")
         for target in (each for each in result.targets if each.test_run or each.accepted or each.after):
             causes, excuses = _in_target(result, target, runs), runs[target.test_run or ""].corrections()
             yield from (disagreement(kept, f"`{target.model}`: {cause}", excuses) for cause in causes)
 
 
-def _in_binding(binding: Locked, runs: Mapping[str, Replayed]) -> Iterator[str]:
+def _in_binding(binding: LockEntry, runs: Mapping[str, ReplayedRun]) -> Iterator[str]:
     cells = cells_as_written(history := runs[binding.run or ""].history)
     names = ("agent", "variant", "model", "adapter")
     if binding.digests.get("cell") != history.plan.cells[0].key or any(
@@ -132,18 +134,18 @@ def _misstated(stated: object, found: Mapping[str, Any]) -> Iterator[str]:
             yield f"it has `{name}` as {said}, and its run gives {value}"
 
 
-def _in_target(result: Campaign, target: Outcome, runs: Mapping[str, Replayed]) -> Iterator[str]:
+def _in_target(result: Campaign, target: TargetOutcome, runs: Mapping[str, ReplayedRun]) -> Iterator[str]:
     history, report = runs[target.test_run or ""]
     before, after = report.cells
     pair = compare(history.cells[1].tally, history.cells[0].tally)
-    scores = Score.of(before), Score.of(after)
+    scores = HoldoutScore.of(before), HoldoutScore.of(after)
     if (target.before, target.after, target.comparison) != (*scores, Comparison.of(before.variant, pair)):
         yield "its scores are not those of its test"
     if (after.agent, after.suite, after.model) != (result.agent, result.suite, target.model):
         yield "its test is of another agent, suite or model"
     if not target.accepted:
         return
-    if against := objection(pair, after, 0, ALPHA, history.plan.cells[1].hardware_limit):
+    if against := rejection_reason(pair, after, 0, ALPHA, history.plan.cells[1].hardware_limit):
         yield f"it was accepted, but {against}"
     path = f"agents/{result.agent}/variants/{target.variant}.yaml"
     variant = validate(read_yaml(result.files[path], path), Variant, [])

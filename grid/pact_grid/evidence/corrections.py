@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pact.harness.drivers import Replay
 from pact.harness.events import CallModel, CodeRan, Replied, ToolReturned
 from pact.rules import RULES
-from pact_grid.evidence.code import family_of
-from pact_grid.report.model import CellReport
-from pact_grid.store.history import History
+from pact_grid.evidence.code_digests import family_of
+from pact_grid.results.history import History
+from pact_grid.results.report import CellReport
 
 
 @dataclass(frozen=True)

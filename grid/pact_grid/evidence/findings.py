@@ -6,30 +6,30 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from pact_grid.evidence.certificate import Kind, Retention
-from pact_grid.plan.cells import Frozen
+from pact_grid.protocol.plan import FrozenModel
 
 Status = Literal["ok", "failed", "unverifiable"]
 
 
-class Finding(NamedTuple):
+class SealFinding(NamedTuple):
     place: str
     cause: str
     status: Status = "failed"
 
 
-def disagreement(place: str, cause: str, excuses: Sequence[str]) -> Finding:
+def disagreement(place: str, cause: str, excuses: Sequence[str]) -> SealFinding:
     """What a replay found, which shows a forgery unless one of `excuses` could explain it."""
-    return Finding(place, "; ".join([cause, *excuses]), "unverifiable" if excuses else "failed")
+    return SealFinding(place, "; ".join([cause, *excuses]), "unverifiable" if excuses else "failed")
 
 
-class Remark(Frozen):
+class ReportedFinding(FrozenModel):
     fact: Literal["integrity", "authorization", "semantic"]
     status: Status
     place: str
     cause: str
 
 
-class Verification(Frozen):
+class Verification(FrozenModel):
     format: Literal["pact.verification/v1"] = Field(alias="schema")
     integrity: Status
     """Whether all is as it was signed."""
@@ -38,7 +38,7 @@ class Verification(Frozen):
     semantic: Status
     """Whether the recorded events give the recorded answers, marks and verdicts."""
     adoption: Literal["trusted", "unverifiable", "rejected"]
-    findings: tuple[Remark, ...]
+    findings: tuple[ReportedFinding, ...]
     subject: str
     kind: Kind | None = None
     retention: Retention | None = None

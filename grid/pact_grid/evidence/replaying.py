@@ -33,17 +33,17 @@ from pact.ir.strategy import below
 from pact.references import reference_file
 from pact_adapters.reference import chat_request
 from pact_grid.evidence import corrections
-from pact_grid.evidence.code import check_digest, family_of, is_all_ours
-from pact_grid.evidence.findings import Finding, disagreement
-from pact_grid.plan.cells import GIVEN, REFERENCE, VECTORS, Cell, SuitePlan, checks_digest
-from pact_grid.report.text import clipped
-from pact_grid.store.attempts import Attempt
-from pact_grid.store.history import History
+from pact_grid.evidence.code_digests import check_digest, family_of, is_all_ours
+from pact_grid.evidence.findings import SealFinding, disagreement
+from pact_grid.protocol.plan import GIVEN, REFERENCE, VECTORS, Cell, SuitePlan, checks_digest
+from pact_grid.protocol.text import clipped
+from pact_grid.results.history import History
+from pact_grid.runlog.attempts import Attempt
 from pact_grid.tap.emulation import lower
 from pact_grid.tap.port import request_digest
 from pact_grid.tools.toolbox import known_result
-from pact_grid.workers.gaps import deciding, made_calls
-from pact_grid.workers.performer import decision_in, started
+from pact_grid.workers.effect_handler import decision_in, started
+from pact_grid.workers.missing_results import deciding, made_calls
 
 MOST_FINDINGS = 20
 _OF_THE_ANSWER = ("ended", "flags", "seconds", "violation")
@@ -51,7 +51,7 @@ _OF_THE_GRADE = ("status", "checks", "dimensions")
 
 
 @dataclass(frozen=True)
-class OwnCode:
+class PinnedCode:
     """The reader's folder, and the digests of the files in it that the reader lets a `python` check run."""
 
     root: Path
@@ -64,10 +64,10 @@ class Audit:
 
     history: History
     path: str
-    code: OwnCode
+    code: PinnedCode
     sealed_checks: Mapping[str, str]
     """The digest of each kind of check, as the seal states it."""
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[SealFinding] = field(default_factory=list)
     replayed: int = 0
     _checks: dict[str, list[Check] | None] = field(default_factory=dict)
     _reducers: dict[str, Reducer] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class Audit:
         if plan.harness_version != HARNESS_VERSION or any(cell.model == VECTORS for cell in plan.cells):
             cause = f"it was run by version {plan.harness_version} of the harness, and this is {HARNESS_VERSION}"
             cause = cause if plan.harness_version != HARNESS_VERSION else "test vectors need their framework to play"
-            self.findings.append(Finding(self.path, cause, "unverifiable"))
+            self.findings.append(SealFinding(self.path, cause, "unverifiable"))
             history.fold()
             return
         for key, strategy in plan.strategies.items():
@@ -105,7 +105,7 @@ class Audit:
                 self._fail(2, fault)
 
     def _fail(self, line: int, cause: str) -> None:
-        self.findings.append(Finding(f"{self.path}:{line}", cause))
+        self.findings.append(SealFinding(f"{self.path}:{line}", cause))
 
     def _named(self, record: dict[str, Any]) -> str:
         cell = self.history.plan.cells[record["cell"]]
@@ -235,7 +235,7 @@ class Audit:
             if not cause and checks_digest(checks, self.code.root) != suite.checks_digest:
                 self._other_code.add(name)
             if cause:
-                self.findings.append(Finding(self.path, f"`{name}` was not graded again: {cause}", "unverifiable"))
+                self.findings.append(SealFinding(self.path, f"`{name}` was not graded again: {cause}", "unverifiable"))
             self._checks[name] = None if cause else checks
         return self._checks[name]
 
@@ -297,6 +297,6 @@ class _Rulings:
         return {"choices": [{"message": {"content": text}, "finish_reason": finish}]}
 
 
-def audit(log: Traversable, path: str, code: OwnCode, sealed_checks: Mapping[str, str]) -> Audit:
+def audit(log: Traversable, path: str, code: PinnedCode, sealed_checks: Mapping[str, str]) -> Audit:
     asyncio.run((found := Audit(History(log), path, code, sealed_checks)).run())
     return found

@@ -12,14 +12,14 @@ from pact.edits import replacing
 from pact.errors import refusal
 from pact.evidence.keys import Signer
 from pact_grid.evidence.certificate import Artifact, Certificate, Retention, Seal, SealedLog, log_path, report_path
-from pact_grid.evidence.code import check_digests, reducer_digest
-from pact_grid.evidence.exhibits import CAMPAIGN_RESULT, Subject, opened_bundle, write_bundle
-from pact_grid.evidence.grounds import grounds_of
-from pact_grid.evidence.integrity import flaws, read_seal
+from pact_grid.evidence.code_digests import check_digests, reducer_digest
+from pact_grid.evidence.contents import contents_of
+from pact_grid.evidence.integrity import check_integrity, read_seal
+from pact_grid.evidence.sealed_files import CAMPAIGN_RESULT, Subject, opened_bundle, write_bundle
 from pact_grid.evidence.withholding import write_withheld
-from pact_grid.report.build import build_report
-from pact_grid.store.history import History
-from pact_grid.store.log import is_being_written
+from pact_grid.results.history import History
+from pact_grid.results.report_builder import build_report
+from pact_grid.runlog.chain import is_being_written
 
 
 def seal(subject: Subject, signer: Signer, bundle: Path | None = None, retention: Retention = "complete") -> Seal:
@@ -30,7 +30,7 @@ def seal(subject: Subject, signer: Signer, bundle: Path | None = None, retention
     if retention == "hash-only" and (bundle is None or subject.kind != "run"):
         fix = "seal a run, with `-o FILE`; a lock or a campaign is shown by replaying its runs"
         raise refusal("--retention", "`hash-only` is for a run's bundle", "bad-flag", fix)
-    runs, files = grounds_of(subject)
+    runs, files = contents_of(subject)
     artifacts = {path: subject.artifact(path) for path in files}
     logs, plans = {}, []
     with TemporaryDirectory() as scratch:
@@ -70,7 +70,7 @@ def countersign(bundle: Path, signer: Signer, output: Path | None = None) -> Sea
     """Adds a signature to a bundle that is whole."""
     with opened_bundle(bundle) as exhibit:
         before = read_seal(exhibit)
-        if flaw := before if not isinstance(before, Seal) else next(flaws(exhibit, before), None):
+        if flaw := before if not isinstance(before, Seal) else next(check_integrity(exhibit, before), None):
             raise refusal(f"{bundle}: {flaw.place}", flaw.cause, "bad-bundle", "ask its sender for it again")
         assert isinstance(before, Seal)
         sealed = before.signed(signer)

@@ -7,18 +7,18 @@ from math import isclose
 from pydantic import BaseModel
 
 from pact_grid.evidence import corrections
-from pact_grid.evidence.findings import Finding, disagreement
-from pact_grid.report.model import Report
-from pact_grid.report.text import clipped
+from pact_grid.evidence.findings import SealFinding, disagreement
+from pact_grid.protocol.text import clipped
+from pact_grid.results.report import Report
 
 _FIRST = ("verdict", "score", "proven")
 """A cell's own figures say more than what follows from them."""
 
 
-def misreported(path: str, stated: Report, found: Report) -> Iterator[Finding]:
+def check_report(path: str, stated: Report, found: Report) -> Iterator[SealFinding]:
     """A field that the stated report lacks claims nothing: formats gain fields."""
     if len(stated.cells) != len(found.cells):
-        yield Finding(path, f"it has {len(stated.cells):,} cells, and the log gives {len(found.cells):,}")
+        yield SealFinding(path, f"it has {len(stated.cells):,} cells, and the log gives {len(found.cells):,}")
         return
     parts = [(*pair, f"/cells/{n}", pair[1:]) for n, pair in enumerate(zip(stated.cells, found.cells, strict=True))]
     rest = stated.model_copy(update={"cells": (), "rules": found.rules}), found.model_copy(update={"cells": ()})

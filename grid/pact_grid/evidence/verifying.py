@@ -7,20 +7,20 @@ from pathlib import Path
 from pact.errors import PactError
 from pact.evidence.trust import TrustPolicy
 from pact_grid.evidence.certificate import SEAL, Certificate, Seal, log_path, report_path
-from pact_grid.evidence.claims import Replayed, unfounded
-from pact_grid.evidence.code import check_digest, family_of
-from pact_grid.evidence.exhibits import Exhibit
-from pact_grid.evidence.findings import Finding, Remark, Status, Verification
-from pact_grid.evidence.integrity import flaws, read_seal
-from pact_grid.evidence.replaying import MOST_FINDINGS, OwnCode, audit
-from pact_grid.evidence.stated_report import misreported
-from pact_grid.plan.cells import Plan
-from pact_grid.report.build import build_report
-from pact_grid.report.model import Report
-from pact_grid.report.text import clipped
+from pact_grid.evidence.claims import ReplayedRun, check_claims
+from pact_grid.evidence.code_digests import check_digest, family_of
+from pact_grid.evidence.findings import ReportedFinding, SealFinding, Status, Verification
+from pact_grid.evidence.integrity import check_integrity, read_seal
+from pact_grid.evidence.replaying import MOST_FINDINGS, PinnedCode, audit
+from pact_grid.evidence.sealed_files import SealedFiles
+from pact_grid.evidence.stated_report import check_report
+from pact_grid.protocol.plan import Plan
+from pact_grid.protocol.text import clipped
 from pact_grid.resolve.lock import FILE as LOCK
 from pact_grid.resolve.lock import Lock
-from pact_grid.store.history import History
+from pact_grid.results.history import History
+from pact_grid.results.report import Report
+from pact_grid.results.report_builder import build_report
 
 HASH_ONLY = (
     "prompts, cases and answers are withheld, so nothing shows what was asked, what was answered, or that any mark is "
@@ -32,11 +32,11 @@ _SHOWN = {
 }
 
 
-def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = Path()) -> Verification:
+def verify(exhibit: SealedFiles, policy: TrustPolicy | None = None, folder: Path = Path()) -> Verification:
     """It calls no model or tool. It runs no code but PACT's, and files below `folder` that `policy` pins."""
     seal, replays = read_seal(exhibit), _Replays(exhibit, policy, folder)
     if isinstance(seal, Seal):
-        integrity, authorization = [*flaws(exhibit, seal)], [*_objections(seal, policy)]
+        integrity, authorization = [*check_integrity(exhibit, seal)], [*_objections(seal, policy)]
         semantic = [*replays.findings(seal.certificate)] if not integrity else [_not_asked("it is not whole")]
         about = seal.certificate.model_dump(include={"kind", "retention", "reducer", "checks"})
         about["signers"] = seal.signers() or ()
@@ -47,7 +47,7 @@ def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = P
     statuses = {fact: _status(findings) for fact, findings in facts.items()}
     worst = _status([*integrity, *authorization, *semantic])
     remarks = [
-        Remark.model_validate({"fact": fact, **each._asdict()})
+        ReportedFinding.model_validate({"fact": fact, **each._asdict()})
         for fact, findings in facts.items()
         for each in sorted(findings, key=lambda each: each.status != "failed")[:MOST_FINDINGS]
     ]
@@ -71,53 +71,53 @@ def verify(exhibit: Exhibit, policy: TrustPolicy | None = None, folder: Path = P
     )
 
 
-def _status(findings: Sequence[Finding]) -> Status:
+def _status(findings: Sequence[SealFinding]) -> Status:
     return "failed" if any(each.status == "failed" for each in findings) else "unverifiable" if findings else "ok"
 
 
-def _not_asked(why: str) -> Finding:
-    return Finding("", f"not examined, as {why}", "unverifiable")
+def _not_asked(why: str) -> SealFinding:
+    return SealFinding("", f"not examined, as {why}", "unverifiable")
 
 
-def _objections(seal: Seal, policy: TrustPolicy | None) -> Iterator[Finding]:
+def _objections(seal: Seal, policy: TrustPolicy | None) -> Iterator[SealFinding]:
     if policy is None:
-        yield Finding("", "you have named nobody whom you trust; pass `--trust KEY.pub`", "unverifiable")
+        yield SealFinding("", "you have named nobody whom you trust; pass `--trust KEY.pub`", "unverifiable")
     elif (keys := seal.signers()) is None:
-        yield Finding(SEAL, "a signature does not hold")
+        yield SealFinding(SEAL, "a signature does not hold")
     elif objection := policy.objection(keys):
-        yield Finding(SEAL, objection)
+        yield SealFinding(SEAL, objection)
 
 
 @dataclass
 class _Replays:
-    exhibit: Exhibit
+    exhibit: SealedFiles
     policy: TrustPolicy | None
     folder: Path
     trials: int = 0
-    runs: dict[str, Replayed] = field(default_factory=dict)
+    runs: dict[str, ReplayedRun] = field(default_factory=dict)
     proofs: dict[str | None, bool] = field(default_factory=dict)
     """Whether a lock calls each binding proven, by its run. Its proof is not the run's own."""
 
-    def findings(self, certificate: Certificate) -> Iterator[Finding]:
+    def findings(self, certificate: Certificate) -> Iterator[SealFinding]:
         place = SEAL
         try:
             plans = [self._history(certificate, run).plan for run in certificate.logs]
             if obstacles := [*self._obstacles(certificate, plans)]:
-                yield from (Finding(SEAL, cause, "unverifiable") for cause in obstacles)
+                yield from (SealFinding(SEAL, cause, "unverifiable") for cause in obstacles)
                 return
             for run in certificate.logs:
                 place = log_path(run)
                 yield from self._run(certificate, run)
             place = certificate.subject
-            yield from unfounded(certificate, self.exhibit.artifact, self.runs)
+            yield from check_claims(certificate, self.exhibit.artifact, self.runs)
             if certificate.kind == "lock":
                 lock = Lock.model_validate_json(self.exhibit.artifact(f"workspace/{LOCK}").read_bytes())
                 self.proofs = {each.run: each.proven for each in lock.bindings}
         except PactError as error:
-            yield Finding(place, error.diagnostics[0].cause)
+            yield SealFinding(place, error.diagnostics[0].cause)
         except Exception as error:
             # The signer may have written anything, in any shape.
-            yield Finding(place, f"it is not what PACT writes ({type(error).__name__}: {clipped(str(error), 200)})")
+            yield SealFinding(place, f"it is not what PACT writes ({type(error).__name__}: {clipped(str(error), 200)})")
 
     def _history(self, certificate: Certificate, run: str) -> History:
         return History(self.exhibit.artifact(log_path(run)), withheld=certificate.retention == "hash-only")
@@ -134,18 +134,18 @@ class _Replays:
             elif checks is not None and (theirs := certificate.checks.get(family)) not in checks:
                 yield f"your policy does not pin the code of the check `{family}`, {theirs}"
 
-    def _run(self, certificate: Certificate, run: str) -> Iterator[Finding]:
+    def _run(self, certificate: Certificate, run: str) -> Iterator[SealFinding]:
         path = log_path(run)
         if certificate.retention == "hash-only":
             history = self._history(certificate, run).fold()
-            yield Finding(path, HASH_ONLY, "unverifiable")
+            yield SealFinding(path, HASH_ONLY, "unverifiable")
         else:
-            code = OwnCode(self.folder, (self.policy and self.policy.checks) or ())
+            code = PinnedCode(self.folder, (self.policy and self.policy.checks) or ())
             found = audit(self.exhibit.artifact(path), path, code, certificate.checks)
             history, self.trials = found.history, self.trials + found.replayed
             yield from found.findings
         if (history.run, history.last.chain.decode()) != (run, certificate.logs[run].chain):
-            yield Finding(path, "it is the log of another run than the certificate says")
-        self.runs[run] = Replayed(history, report := build_report(history))
+            yield SealFinding(path, "it is the log of another run than the certificate says")
+        self.runs[run] = ReplayedRun(history, report := build_report(history))
         stated = Report.model_validate_json(self.exhibit.artifact(report_path(run)).read_bytes())
-        yield from misreported(report_path(run), stated, Report.model_validate_json(report.to_json()))
+        yield from check_report(report_path(run), stated, Report.model_validate_json(report.to_json()))

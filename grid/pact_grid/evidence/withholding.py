@@ -5,8 +5,8 @@ from hashlib import blake2b, file_digest
 from pathlib import Path
 from typing import Any
 
-from pact_grid.store.history import History, answer_digest, sample_entry
-from pact_grid.store.log import LogWriter, encode, read_log
+from pact_grid.results.history import History, answer_digest, sample_entry
+from pact_grid.runlog.chain import LogWriter, encode, read_log
 
 _DIGESTS = {"digest", "case", "grading", "request", "key", "strategy", "toolset"}
 _DIGESTS |= {"workspace_digest", "checks_digest", "checks_key", "cases_digest"}

@@ -9,22 +9,22 @@ from pact.errors import Place, refusal, suggestion
 from pact.exchange.exporter import Subject
 from pact.exchange.loss import LossReport
 from pact.exchange.source import Source
-from pact.ir.agent import BASE, RAW, Solo, Variant, split_pin
-from pact.ir.casting import chosen, in_scope, variant_of
+from pact.ir.agent import BASE, RAW, SingleAgent, Variant, split_pin
 from pact.ir.document import is_extension
 from pact.ir.resources import RESOURCES
-from pact.loader import Loaded
+from pact.ir.strategy_builder import chosen, in_scope, variant_of
+from pact.loader import LoadedWorkspace
 from pact.loader.nodes import node_of
 from pact.plugins import load_plugin, plugin_names
 from pact_grid.exchange.runnable import runnable
 from pact_grid.plan.matrix import Selection
 from pact_grid.resolve.lock import read_lock
-from pact_grid.resolve.staleness import Bound, under_lock
+from pact_grid.resolve.staleness import LockedSelection, under_lock
 from pact_grid.store.store import Store
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportedAgent:
     text: str | None
     """None where something would be lost, and that was not allowed."""
     report: LossReport
@@ -33,7 +33,7 @@ class Exported:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ExportChoice:
     """Without a variant or a model, they are those of `pact.lock`, or else the agent's own."""
 
     agent: str | None = None
@@ -45,7 +45,9 @@ class Choice:
     """Where the locked run's log lies, if not in the workspace."""
 
 
-def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_loss: bool = False) -> Exported:
+def export_agent(
+    loaded: LoadedWorkspace, format: str, choice: ExportChoice = ExportChoice(), allow_loss: bool = False
+) -> ExportedAgent:
     """It writes no file. Raises `PactError` where the format cannot stand for the agent at all."""
     agents = loaded.workspace.agents
     _require_known("--to", "format", format, plugin_names("exporters"))
@@ -55,7 +57,9 @@ def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_l
     _require_known("--agent", "agent", name, agents)
     lock = None if choice.variant or choice.model else read_lock(loaded.root)
     locked = lock.binding(name) if lock else None
-    bound = under_lock(loaded, name, Selection(), loaded.profile_name) if locked else Bound(loaded, Selection())
+    bound = (
+        under_lock(loaded, name, Selection(), loaded.profile_name) if locked else LockedSelection(loaded, Selection())
+    )
     loaded = bound.loaded
     variant, model = (locked.variant, locked.model) if locked else (choice.variant or BASE, choice.model)
     _require_known("--variant", "variant", variant, {BASE, RAW, *agents[name].variants})
@@ -81,7 +85,7 @@ def export_agent(loaded: Loaded, format: str, choice: Choice = Choice(), allow_l
         allow_loss=bool(lost) and allow_loss,
         notes=tuple(subject.notes),
     )
-    return Exported(text if allow_loss or not lost else None, report, subject.files)
+    return ExportedAgent(text if allow_loss or not lost else None, report, subject.files)
 
 
 _NO_PLACE = "the format has no place for it"
@@ -95,7 +99,7 @@ def _require_known(flag: str, kind: str, name: str, known: Collection[str]) -> N
 class _Excerpt:
     """See `Subject.root`."""
 
-    def __init__(self, loaded: Loaded, name: str, variant: str, model: str | None) -> None:
+    def __init__(self, loaded: LoadedWorkspace, name: str, variant: str, model: str | None) -> None:
         self._loaded, self._workspace = loaded, loaded.written
         self._whole = loaded.written.data()
         self._data: dict[str, Any] = {"agents": {}}
@@ -124,7 +128,7 @@ class _Excerpt:
         self._data["agents"][name] = {}
         self._data["agents"][name] = self._strategy(name, strategy) | own
 
-    def _strategy(self, agent: str, strategy: Solo) -> dict[str, Any]:
+    def _strategy(self, agent: str, strategy: SingleAgent) -> dict[str, Any]:
         if strategy.model and split_pin(strategy.model) == (self._teams_model, False):
             strategy = strategy.model_copy(update={"model": self._model})
         named = {f: chosen(getattr(strategy, f), in_scope(self._workspace, agent, f)) for f in RESOURCES}

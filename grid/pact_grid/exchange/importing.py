@@ -20,13 +20,13 @@ from pact.ir.skill import SKILL_FILE
 from pact.ir.workspace import Workspace
 from pact.loader import load
 from pact.loader.expansion import DOCUMENTS
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 from pact.loader.shapes import Shape, shape_of
 from pact.loader.yaml_nodes import read_yaml
 from pact.loader.yaml_text import as_yaml
 from pact.plugins import load_plugin, plugin_names
 from pact_catalog import built_in_models
-from pact_grid.privacy import go_quiet
+from pact_grid.isolation.privacy import disable_telemetry
 from pact_grid.workspaces import require_folder
 
 REPORTS = ".imports"
@@ -182,7 +182,7 @@ def _translated(source: str, format: str | None, name: str | None, new_draft: Ca
     if path.is_dir() and (path / SKILL_FILE).is_file():
         path /= SKILL_FILE
     if not path.exists() and module and attribute.replace(".", "_").isidentifier():
-        go_quiet()
+        disable_telemetry()
         named = Named(module, attribute, Path.cwd())
         for each, importer in importers.items():
             if isinstance(importer, LiveImporter) and importer.holds(named):
@@ -264,7 +264,7 @@ def _at_source(fault: Diagnostic, draft: Draft, documents: dict[str, tuple[Keys,
     return replace(fault, place=place, cause=f"as `{written}`: {fault.cause}")
 
 
-def _keys_at(node: Node, line: int) -> Keys:
+def _keys_at(node: SourceNode, line: int) -> Keys:
     children = node.value.items() if isinstance(node.value, dict) else ()
     before = [(key, child) for key, child in children if (child.place.line or 0) <= line]
     return (before[-1][0], *_keys_at(before[-1][1], line)) if before else ()

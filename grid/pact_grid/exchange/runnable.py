@@ -7,19 +7,19 @@ from functools import partial
 from pact.errors import PactError, refusal
 from pact.exchange.runnable import Runnable
 from pact.ir.strategy import Strategy, built_in_graph
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.plugins import plugin_names
 from pact_grid.asking import one_candidate
 from pact_grid.engines.engine import Device, Install
 from pact_grid.exchange.serving import server_of
 from pact_grid.plan.bindings import bind, wanted_models
-from pact_grid.plan.cells import Binding, BoundTool, Plan
 from pact_grid.plan.matrix import Candidate, Selection
-from pact_grid.plan.survey import Node, survey_node
+from pact_grid.plan.survey import NodeSurvey, survey_node
 from pact_grid.plan.tools import ToolPlanner
-from pact_grid.resolve.lock import Locked
-from pact_grid.resolve.staleness import Bound
-from pact_grid.store.history import History
+from pact_grid.protocol.plan import Binding, BoundTool, Plan
+from pact_grid.resolve.lock import LockEntry
+from pact_grid.resolve.staleness import LockedSelection
+from pact_grid.results.history import History
 from pact_grid.store.store import Store
 from pact_grid.tap.emulation import lower
 from pact_grid.workspaces import STORE
@@ -28,7 +28,7 @@ _PLENTY = 2**60
 
 
 def runnable(
-    bound: Bound, agent: str, variant: str, model: str | None, locked: Locked | None, store: Store | None
+    bound: LockedSelection, agent: str, variant: str, model: str | None, locked: LockEntry | None, store: Store | None
 ) -> Runnable:
     """For an agent with no members. It loads the code of its Python tools, and starts its MCP servers."""
     loaded, changed = bound.loaded, bound.changed
@@ -49,7 +49,7 @@ def runnable(
     )
 
 
-def _logged(locked: Locked, store: Store) -> Binding | None:
+def _logged(locked: LockEntry, store: Store) -> Binding | None:
     """The lock names the engine, but only its run knows the device and the settings, perhaps of another machine."""
     if locked.run not in store.runs():
         return None
@@ -59,7 +59,7 @@ def _logged(locked: Locked, store: Store) -> Binding | None:
     return None
 
 
-def _bound(loaded: Loaded, candidate: Candidate, locked: Locked | None) -> Binding:
+def _bound(loaded: LoadedWorkspace, candidate: Candidate, locked: LockEntry | None) -> Binding:
     engine, decoding = (locked and locked.engine) or "auto", candidate.strategy.decoding()
     context = loaded.workspace.agents[candidate.agent].contract.context
     bound = bind(loaded, candidate.model, decoding, [_node(loaded, candidate.model, locked)], engine, None, context)
@@ -70,7 +70,7 @@ def _bound(loaded: Loaded, candidate: Candidate, locked: Locked | None) -> Bindi
     return bound.binding
 
 
-def _node(loaded: Loaded, model: str, locked: Locked | None) -> Node:
+def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> NodeSurvey:
     """This machine, as if it had all that the model needs."""
     node, serving = survey_node(wanted_models(loaded, [model])), loaded.catalog[model].serving
     # vLLM's wheel serves on GPUs only; the others are the engines that any machine can have.
@@ -93,7 +93,7 @@ def _node(loaded: Loaded, model: str, locked: Locked | None) -> Node:
     )
 
 
-def _equipped(loaded: Loaded, candidate: Candidate) -> tuple[Strategy, dict[str, BoundTool]]:
+def _equipped(loaded: LoadedWorkspace, candidate: Candidate) -> tuple[Strategy, dict[str, BoundTool]]:
     """Under a loop that calls no tool, the planner describes each without asking for its key."""
     idle = candidate.strategy.model_copy(update={"loop": built_in_graph("direct"), "guardrails": {}, "hooks": {}})
     described, tools = ToolPlanner(loaded, (), in_eval=False).equip(replace(candidate, strategy=idle), ())

@@ -6,13 +6,13 @@ import shlex
 from pathlib import Path
 
 from pact.errors import refusal
-from pact.exchange.runnable import Server
+from pact.exchange.runnable import ModelServer
 from pact.ir.model import is_gguf
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact_grid.engines.engine import Install, engine_named
 from pact_grid.engines.weights import WeightsError, download_command, gguf_file, is_folder
-from pact_grid.plan.cells import Binding, Launch
-from pact_grid.privacy import QUIET
+from pact_grid.isolation.privacy import NO_TELEMETRY
+from pact_grid.protocol.plan import Binding, Launch
 
 _PORT = 8000
 _URL = f"http://127.0.0.1:{_PORT}/v1"
@@ -23,18 +23,18 @@ _ABOUT_THE_PROXY = (
 _PROGRAMS = {"llama.cpp": "llama-server"}
 
 
-def server_of(loaded: Loaded, binding: Binding, as_run: bool) -> Server:
+def server_of(loaded: LoadedWorkspace, binding: Binding, as_run: bool) -> ModelServer:
     """`as_run` says that the binding is from the log of the run that gave the verdict."""
     terms = binding.timeout, binding.retries
     if binding.launch:
         source = loaded.catalog[binding.model].weights or ""
         place, download = _weights(source, binding.model, binding.launch.revision)
         commands = *download, _engine(binding.launch, place)
-        return Server(_URL, str(place), None, *terms, _about(binding.launch, source, as_run), commands)
+        return ModelServer(_URL, str(place), None, *terms, _about(binding.launch, source, as_run), commands)
     if binding.provider:
         commands = _proxy(binding.provider, binding.api_key_env)
-        return Server(_URL, binding.provider, "LITELLM_MASTER_KEY", *terms, _ABOUT_THE_PROXY, commands)
-    return Server(binding.endpoint or "", binding.name or binding.model, binding.api_key_env, *terms)
+        return ModelServer(_URL, binding.provider, "LITELLM_MASTER_KEY", *terms, _ABOUT_THE_PROXY, commands)
+    return ModelServer(binding.endpoint or "", binding.name or binding.model, binding.api_key_env, *terms)
 
 
 def _about(launch: Launch, source: str, as_run: bool) -> tuple[str, ...]:
@@ -80,7 +80,7 @@ def _proxy(provider: str, api_key_env: str | None) -> tuple[tuple[str, ...], ...
 
 
 def _quiet(*prefixes: str) -> dict[str, str]:
-    return {name: value for name, value in QUIET.items() if name.startswith(prefixes)}
+    return {name: value for name, value in NO_TELEMETRY.items() if name.startswith(prefixes)}
 
 
 def _assigned(environment: dict[str, str]) -> list[str]:

@@ -7,15 +7,15 @@ from pact.evals.cases import CaseSetBuilder, case_from
 from pact.ir.contract import Slo
 from pact.ir.profile import overlay
 from pact.ir.settings import Settings
+from pact_grid.coordinator.environment import RunEnvironment
 from pact_grid.coordinator.progress import Progress
-from pact_grid.coordinator.venue import Venue
-from pact_grid.measure.subjects import NO_RAY
-from pact_grid.plan.cells import checks_digest
-from pact_grid.plan.survey import Node
-from pact_grid.report.build import build_report
-from pact_grid.report.model import Report
-from pact_grid.runs import go_on
-from pact_grid.store.history import History
+from pact_grid.measure.planning import NO_RAY
+from pact_grid.plan.survey import NodeSurvey
+from pact_grid.protocol.plan import checks_digest
+from pact_grid.results.history import History
+from pact_grid.results.report import Report
+from pact_grid.results.report_builder import build_report
+from pact_grid.runner.runs import execute_run
 from pact_grid.store.store import Store
 from pact_hardware.host import probe_host
 
@@ -36,11 +36,11 @@ def put_under_load(store: str, run: str, filling: str, context: int | None, conc
     """`filling` is the id for the second run."""
     logs, host = _LogsOnly(Path(store)), probe_host()
     # The plan has been placed. Inside a ceiling, it is for the kernel to say that there is no room.
-    nodes = [Node("this machine", host.cpus, 2**62, tuple(gpu.id for gpu in host.gpus))]
-    with closing(Venue(nodes, keep=True)) as venue:
-        if go_on(logs, run, nodes, NO_RAY, Progress(), venue).finished and context:
+    nodes = [NodeSurvey("this machine", host.cpus, 2**62, tuple(gpu.id for gpu in host.gpus))]
+    with closing(RunEnvironment(nodes, keep=True)) as venue:
+        if execute_run(logs, run, nodes, NO_RAY, Progress(), venue).finished and context:
             _plan_filling(logs, run, filling, context, concurrency)
-            go_on(logs, filling, nodes, NO_RAY, Progress(), venue)
+            execute_run(logs, filling, nodes, NO_RAY, Progress(), venue)
 
 
 def _plan_filling(store: Store, run: str, filling: str, context: int, concurrency: int) -> None:

@@ -2,31 +2,31 @@
 
 from collections.abc import Iterator
 
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact_grid.coordinator.progress import Progress
-from pact_grid.measure.figures import Figures
-from pact_grid.measure.findings import conclude
+from pact_grid.measure.claims import build_measurement
+from pact_grid.measure.metrics import RunMetrics
+from pact_grid.measure.monitor import watch
+from pact_grid.measure.planning import NO_RAY, MeasureConditions, MeasuredCell, cells_to_measure
 from pact_grid.measure.records import Measurement, keep
-from pact_grid.measure.subjects import NO_RAY, Conditions, Subject, subjects
-from pact_grid.measure.watching import watch
 from pact_grid.plan.matrix import Selection
-from pact_grid.runs import open_run
-from pact_grid.store.history import measured_entry
-from pact_grid.store.log import LogWriter
+from pact_grid.results.history import measured_entry
+from pact_grid.runlog.chain import LogWriter
+from pact_grid.runner.runs import open_run
 from pact_grid.store.store import Store, new_run_id
 from pact_hardware.ceiling import NoCeiling, prove_ceilings_hold
 
 
 def measure(
-    loaded: Loaded,
+    loaded: LoadedWorkspace,
     store: Store,
     selection: Selection = Selection(),
-    conditions: Conditions | None = None,
+    conditions: MeasureConditions | None = None,
     progress: Progress | None = None,
 ) -> Iterator[Measurement]:
     """Gives each as soon as it is in the store. Raises `PactError` before anything is run or written."""
-    say, conditions = (progress or Progress()).say, conditions or Conditions()
-    planned = subjects(loaded, selection, conditions, say)
+    say, conditions = (progress or Progress()).say, conditions or MeasureConditions()
+    planned = cells_to_measure(loaded, selection, conditions, say)
     no_ceiling = None
     try:
         if conditions.ceiling:
@@ -39,7 +39,7 @@ def measure(
         yield _measure(subject, store, conditions.ceiling, no_ceiling)
 
 
-def _measure(subject: Subject, store: Store, ceiling: int | None, no_ceiling: str | None) -> Measurement:
+def _measure(subject: MeasuredCell, store: Store, ceiling: int | None, no_ceiling: str | None) -> Measurement:
     plan, run, filling = subject.planned.plan, new_run_id("measure"), new_run_id("context")
     on_gpu = any(binding.launch and binding.launch.gpus for binding in plan.bindings.values())
     if ceiling and on_gpu:
@@ -57,8 +57,10 @@ def _measure(subject: Subject, store: Store, ceiling: int | None, no_ceiling: st
         seen = watch(order, None if no_ceiling else ceiling, on_gpu)
     except NoCeiling as error:
         seen, no_ceiling = watch(order, None, on_gpu), str(error)
-    suite, filled = Figures.of(store.log(run)), store.log(filling)
-    found = conclude(subject, seen, suite, Figures.of(filled) if filled.exists() else None, ceiling, no_ceiling)
+    suite, filled = RunMetrics.of(store.log(run)), store.log(filling)
+    found = build_measurement(
+        subject, seen, suite, RunMetrics.of(filled) if filled.exists() else None, ceiling, no_ceiling
+    )
     with store.writing(), LogWriter(store.log(run)) as log:
         log.continue_after(suite.history.last)
         log.append([measured_entry(0, found.data())])

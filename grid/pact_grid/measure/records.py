@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, Field, NonNegativeFloat, PositiveInt, TypeAd
 
 from pact.digests import digest
 from pact.errors import refusal
-from pact_grid.plan.cells import Cell, Frozen, Plan
+from pact_grid.protocol.plan import Cell, FrozenModel, Plan
 from pact_grid.store.store import Store
 
 FOLDER = "measurements"
@@ -19,7 +19,7 @@ _LARGEST_FILE = 16 * 2**20
 Evidence = Literal["measured-peak-rss", "enforced-hard-ceiling", "not-claimed"]
 
 
-class Measurement(Frozen):
+class Measurement(FrozenModel):
     format: Literal["pact.measurement/v1"] = Field(alias="schema")
     run: str
     at: AwareDatetime

@@ -6,8 +6,8 @@ from rich.text import Text
 
 from pact.ir.quantities import show_size
 from pact_grid.measure.records import Measurement
+from pact_grid.protocol.text import counted, escape_controls, span, with_quantization
 from pact_grid.report.terminal import table
-from pact_grid.report.text import counted, inert, span, with_quantization
 
 
 def show_measurements(found: Sequence[Measurement]) -> Text:
@@ -18,7 +18,9 @@ def show_measurements(found: Sequence[Measurement]) -> Text:
         [*(getattr(m, name) for name in varying), *map(row.__getitem__, names)]
         for m, row in zip(found, rows, strict=True)
     )
-    title = Text(inert(f"Measured on {found[0].platform}, {found[0].host.get('cpu', {}).get('model', '')}"), "bold")
+    title = Text(
+        escape_controls(f"Measured on {found[0].platform}, {found[0].host.get('cpu', {}).get('model', '')}"), "bold"
+    )
     return Text("\n").join([title, Text(), *table([[*varying, *names], *body])])
 
 

@@ -3,8 +3,8 @@
 import math
 
 from pact.verdicts.intervals import ALPHA
-from pact.verdicts.paired import Paired
-from pact_grid.report.model import CellReport
+from pact.verdicts.paired import PairedComparison
+from pact_grid.results.report import CellReport
 
 
 def alpha_for(sittings: int) -> float:
@@ -17,7 +17,9 @@ def fewest_gains(alpha: float) -> int:
     return math.floor(math.log2(2 / alpha)) + 1
 
 
-def objection(pair: Paired, cell: CellReport, margin: float, alpha: float, hardware: int | None) -> str | None:
+def rejection_reason(
+    pair: PairedComparison, cell: CellReport, margin: float, alpha: float, hardware: int | None
+) -> str | None:
     if cell.violations:
         return f"it breaks the policy in {cell.violations:,} of the test's trials"
     if broken := next((result for result in cell.slo if not result.met), None):

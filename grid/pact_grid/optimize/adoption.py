@@ -7,12 +7,12 @@ from itertools import count
 from typing import NamedTuple
 
 from pact.ir.agent import Variant, split_pin
-from pact.ir.casting import variant_of
 from pact.ir.learning import Edit, Learned
+from pact.ir.strategy_builder import variant_of
 from pact.loader.yaml_text import as_yaml
 from pact_grid.optimize.edits import variant_for
-from pact_grid.optimize.result import Outcome
-from pact_grid.optimize.setup import Setup
+from pact_grid.optimize.result import TargetOutcome
+from pact_grid.optimize.setup import CampaignSetup
 from pact_grid.workspaces import with_agent
 
 
@@ -22,7 +22,7 @@ class Adoption(NamedTuple):
     diff: str
 
 
-def variant_name(setup: Setup, model: str, adopted: Iterable[str]) -> str:
+def variant_name(setup: CampaignSetup, model: str, adopted: Iterable[str]) -> str:
     """None of the agent's, nor of those `adopted` for the campaign's other targets."""
     request, plain = setup.request, re.sub(r"[^\w.-]+", "-", model)
     stem = f"{request.name}-{plain}" if request.name and len(setup.models) > 1 else request.name
@@ -31,7 +31,9 @@ def variant_name(setup: Setup, model: str, adopted: Iterable[str]) -> str:
     return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}").casefold() not in taken)
 
 
-def adopt(setup: Setup, winner: Edit, name: str, outcome: Outcome, campaign: str, reflector: str | None) -> Adoption:
+def adopt(
+    setup: CampaignSetup, winner: Edit, name: str, outcome: TargetOutcome, campaign: str, reflector: str | None
+) -> Adoption:
     """It writes nothing."""
     assert outcome.before and outcome.after and outcome.comparison
     learned = Learned(

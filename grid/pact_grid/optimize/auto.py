@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pact.ir.learning import Edit
 from pact.plugins import load_plugin
 from pact_grid.optimize.examples import Examples
+from pact_grid.optimize.halving import successive_halving
 from pact_grid.optimize.optimizer import Task
-from pact_grid.optimize.racing import race
 from pact_grid.optimize.splits import labels_of
 
 _DEEPER = ("reflexion", "self-consistency", "plan-and-execute")
@@ -38,7 +38,7 @@ def _constrain(task: Task, start: Edit) -> None:
     labels = labels_of(task.train)
     distinct = len({label.casefold() for label in labels}) == len(labels)
     if labels and distinct and len(labels) <= task.profile.default("search.choices") and not task.strategy.output:
-        race(task, [start.but(choices=labels)])
+        successive_halving(task, [start.but(choices=labels)])
 
 
 def _reword(task: Task, start: Edit) -> None:
@@ -49,7 +49,7 @@ def _reword(task: Task, start: Edit) -> None:
 def _drop_tools(task: Task, start: Edit) -> None:
     """One at a time, for as long as that helps."""
     while len(tools := task.tools if start.tools is None else start.tools) > 1:
-        race(task, [_without(start, tools, name) for name in tools])
+        successive_halving(task, [_without(start, tools, name) for name in tools])
         if task.score(task.best()) <= task.score(start):
             return
         start = task.best()
@@ -62,10 +62,10 @@ def _without(edit: Edit, tools: Sequence[str], name: str) -> Edit:
 def _add_steps(task: Task, start: Edit) -> None:
     (rollouts,) = task.roll_out([(start, task.validation)])
     if any("max-steps" in rollout.flags for rollout in rollouts):
-        race(task, [start.but(max_steps=2 * task.strategy.max_steps)])
+        successive_halving(task, [start.but(max_steps=2 * task.strategy.max_steps)])
     elif "authored_loop" not in task.strategy.features():
         # Verifying and voting try again, and with tools would act again.
         for name in _DEEPER[-1:] if task.tools else _DEEPER:
-            race(task, [start.but(loop=name)])
+            successive_halving(task, [start.but(loop=name)])
             if task.score(task.best()) == 1:
                 return

@@ -6,37 +6,37 @@ from dataclasses import dataclass, field
 
 from pact.edits import editing
 from pact.errors import refusal
-from pact.ir.learning import CampaignRecord, Edit, Search, Tried
-from pact.loader import Loaded
+from pact.ir.learning import CampaignRecord, Edit, RejectedCandidate, Search
+from pact.loader import LoadedWorkspace
 from pact.loader.yaml_text import as_yaml
 from pact_grid.coordinator.execution import INTERRUPTED, Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.optimize import journal
 from pact_grid.optimize.adoption import adopt, variant_name
+from pact_grid.optimize.budget import CampaignBudget, CampaignInterrupted
 from pact_grid.optimize.edits import name_of
-from pact_grid.optimize.forecast import able_baselines, forecast
-from pact_grid.optimize.lab import Lab, Share, Subject
+from pact_grid.optimize.forecast import forecast, supported_baselines
+from pact_grid.optimize.holdout import run_holdout
 from pact_grid.optimize.optimizer import OutOfBudget
-from pact_grid.optimize.purse import Purse, Unfinished
 from pact_grid.optimize.reflectors import default_reflector, named_models
-from pact_grid.optimize.result import Campaign, Outcome, Request
-from pact_grid.optimize.setup import Setup, set_up
-from pact_grid.optimize.sitting import sit
+from pact_grid.optimize.result import Campaign, OptimizeRequest, TargetOutcome
+from pact_grid.optimize.search_task import SearchTarget, SearchTask, TargetBudget
+from pact_grid.optimize.setup import CampaignSetup, set_up
 from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Selection
-from pact_grid.series import Series, open_series
+from pact_grid.runner.series import RunSeries, open_series
 from pact_grid.store.store import Store
 
-__all__ = ["Campaign", "Request", "add_files", "optimize"]
+__all__ = ["Campaign", "OptimizeRequest", "add_files", "optimize"]
 
 _REJECTED_KEPT = 8
 
 
 def optimize(
-    loaded: Loaded,
+    loaded: LoadedWorkspace,
     store: Store,
-    request: Request,
+    request: OptimizeRequest,
     options: Options = Options(),
     progress: Progress | None = None,
     write: bool = True,
@@ -47,19 +47,19 @@ def optimize(
         with editing() as files:
             setup = set_up(loaded, store, request, files)
             series, reflector = _open(setup, options, stack)
-            baselines = {model: able_baselines(setup, series, model) for model in setup.models}
+            baselines = {model: supported_baselines(setup, series, model) for model in setup.models}
             for line in forecast(setup, series, baselines, reflector):
                 progress.say(line)
             name = stack.enter_context(journal.opened(store, setup.loaded, request))
         if setup.notice:
             progress.say(setup.notice)
         budget = Budget(setup.budget, request.max_cost)
-        purse = Purse(name, series, store, Store(store.path / "searches"), budget, _Rounds(progress))
+        purse = CampaignBudget(name, series, store, Store(store.path / "searches"), budget, _CampaignProgress(progress))
         campaign = _Campaign(setup, purse, reflector)
         try:
             for number, model in enumerate(setup.models):
                 campaign.search(model, baselines[model], _share(setup, number))
-        except (Unfinished, KeyboardInterrupt) as stop:
+        except (CampaignInterrupted, KeyboardInterrupt) as stop:
             return campaign.result(str(stop) or INTERRUPTED)
         result = campaign.result(None)
         if write:
@@ -69,7 +69,7 @@ def optimize(
     return result
 
 
-def add_files(loaded: Loaded, files: Mapping[str, str]) -> None:
+def add_files(loaded: LoadedWorkspace, files: Mapping[str, str]) -> None:
     with editing() as edit:
         for name, text in files.items():
             if not (path := (loaded.root / name).resolve()).is_relative_to(loaded.root):
@@ -77,7 +77,7 @@ def add_files(loaded: Loaded, files: Mapping[str, str]) -> None:
             edit.create(path, text)
 
 
-class _Rounds(Progress):
+class _CampaignProgress(Progress):
     """A campaign tells of itself, not of each of its runs."""
 
     def __init__(self, progress: Progress) -> None:
@@ -85,7 +85,7 @@ class _Rounds(Progress):
         self.tick = progress.tick  # type: ignore[method-assign]
 
 
-def _open(setup: Setup, options: Options, stack: ExitStack) -> tuple[Series, str | None]:
+def _open(setup: CampaignSetup, options: Options, stack: ExitStack) -> tuple[RunSeries, str | None]:
     loaded, request, reflects = setup.loaded, setup.request, setup.optimizer.reflects
     reflector = None if reflects is False else request.reflector or loaded.workspace.models.optimizer
     choosing = reflects is not False and not reflector
@@ -99,23 +99,23 @@ def _open(setup: Setup, options: Options, stack: ExitStack) -> tuple[Series, str
     return series, reflector
 
 
-def _share(setup: Setup, number: int) -> Share:
+def _share(setup: CampaignSetup, number: int) -> TargetBudget:
     request, targets = setup.request, len(setup.models)
     calls, later = setup.budget // targets, targets - number - 1
     cost = None if request.max_cost is None else request.max_cost / targets
-    return Share(calls, cost, calls * later, (cost or 0) * later)
+    return TargetBudget(calls, cost, calls * later, (cost or 0) * later)
 
 
 @dataclass
 class _Campaign:
-    setup: Setup
-    purse: Purse
+    setup: CampaignSetup
+    purse: CampaignBudget
     reflector: str | None
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[TargetOutcome] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
 
-    def search(self, model: str, baselines: Sequence[str], share: Share) -> None:
+    def search(self, model: str, baselines: Sequence[str], share: TargetBudget) -> None:
         setup = self.setup
         earlier = [
             search
@@ -123,15 +123,18 @@ class _Campaign:
             for search in record.searches
             if (record.agent, record.suite, search.model) == (setup.agent, setup.suite, model)
         ]
-        subject, seed = Subject(setup.loaded, setup.agent, model, setup.bar), setup.request.seed + 1000 * len(earlier)
-        lab = Lab(subject, setup.split, self.purse, share, self.reflector, seed)
+        subject, seed = (
+            SearchTarget(setup.loaded, setup.agent, model, setup.bar),
+            setup.request.seed + 1000 * len(earlier),
+        )
+        lab = SearchTask(subject, setup.split, self.purse, share, self.reflector, seed)
         with suppress(OutOfBudget):
             lab.begin_from(baselines)
             tried = (each for search in earlier if search.baseline == lab.baseline for each in search.rejected)
             lab.rejected = sorted(tried, key=lambda each: (-each.score, name_of(each.edit)))
             setup.optimizer.search(lab, Edit())
         winner = lab.best()
-        outcome = Outcome(
+        outcome = TargetOutcome(
             model=model,
             baseline=lab.baseline,
             accepted=False,
@@ -143,7 +146,7 @@ class _Campaign:
         )
         if winner != Edit():
             name = variant_name(setup, model, filter(None, (each.variant for each in self.outcomes)))
-            outcome = sit(setup, self.purse, lab, name, outcome)
+            outcome = run_holdout(setup, self.purse, lab, name, outcome)
             if outcome.accepted:
                 adoption = adopt(setup, winner, name, outcome, self.purse.campaign, self.reflector)
                 self.files[adoption.path] = adoption.text
@@ -189,12 +192,12 @@ class _Campaign:
         )
 
 
-def _rejected(lab: Lab, adopted: Edit | None) -> tuple[Tried, ...]:
+def _rejected(lab: SearchTask, adopted: Edit | None) -> tuple[RejectedCandidate, ...]:
     """The most promising of those that were not adopted. A winner that failed the test looks like any other."""
     passes = ((record.edit, record.passes(lab.validation) or record.passes(lab.train)) for record in lab.records()[1:])
     known = [each.edit for each in lab.rejected]
     tried = [
-        Tried(edit=edit, cases=len(marks), score=round(sum(marks) / len(marks), 4))
+        RejectedCandidate(edit=edit, cases=len(marks), score=round(sum(marks) / len(marks), 4))
         for edit, marks in passes
         if marks and edit != adopted and edit not in known
     ]

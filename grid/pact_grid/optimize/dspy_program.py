@@ -12,7 +12,7 @@ from dspy.utils.callback import BaseCallback
 
 from pact.evals.cases import TURNS
 from pact.ir.learning import Edit, Example
-from pact_grid.optimize.libraries import Guarded, guarding
+from pact_grid.optimize.guarded_task import GuardedTask, guarding
 from pact_grid.optimize.optimizer import Rollout, Task
 from pact_grid.optimize.tokens import tokens_in
 
@@ -29,7 +29,7 @@ def compile_program(task: Task, start: Edit) -> None:
     verbosity = optuna.logging.get_verbosity()
     try:
         with guarding(task) as calls:
-            grid = _Grid(task, calls, start)
+            grid = _BatchedRollouts(task, calls, start)
             lm = dspy.BaseLM("reflector", engine=_Reflector(task, calls), cache=False, num_retries=0)
             with dspy.context(
                 lm=lm, adapter=_Lenient(), callbacks=[grid], trace=[], disable_history=True, max_errors=1
@@ -39,7 +39,7 @@ def compile_program(task: Task, start: Edit) -> None:
         optuna.logging.set_verbosity(verbosity)
 
 
-def _compile(task: Task, calls: Guarded, grid: "_Grid", lm: Any) -> None:
+def _compile(task: Task, calls: GuardedTask, grid: "_BatchedRollouts", lm: Any) -> None:
     draw = random.Random(task.seed)
     single = [number for number, case in enumerate(task.train) if TURNS not in case.fields]
     taught = min(
@@ -92,10 +92,10 @@ def _passed(example: Any, prediction: Any, trace: Any = None) -> bool:
     return bool(prediction.passed)
 
 
-class _Grid(BaseCallback):  # type: ignore[misc]
+class _BatchedRollouts(BaseCallback):  # type: ignore[misc]
     """DSPy asks for one case at a time. This rolls a candidate out on all that it is about to ask for."""
 
-    def __init__(self, task: Task, calls: Guarded, start: Edit) -> None:
+    def __init__(self, task: Task, calls: GuardedTask, start: Edit) -> None:
         self._calls, self._start = calls, start
         self.cases = [*task.train, *task.validation]
         """Known by position, since ids may be shared."""
@@ -150,7 +150,7 @@ class _Grid(BaseCallback):  # type: ignore[misc]
 
 
 class _Program(dspy.Module):  # type: ignore[misc]
-    def __init__(self, grid: _Grid) -> None:
+    def __init__(self, grid: _BatchedRollouts) -> None:
         super().__init__()
         self.grid = grid
         self.predict = dspy.Predict(grid.signature)
@@ -184,7 +184,7 @@ class _Lenient(dspy.ChatAdapter):  # type: ignore[misc]
 class _Reflector:
     """An engine, as `dspy.BaseLM` takes one."""
 
-    def __init__(self, task: Task, calls: Guarded) -> None:
+    def __init__(self, task: Task, calls: GuardedTask) -> None:
         self._calls, self._room = calls, (task.reflector_context or 0) * 3 // 4
 
     def complete(self, request: Any) -> Any:

@@ -7,9 +7,9 @@ from pact.digests import digest
 from pact.evals.cases import Case
 from pact.evals.check import quoted
 from pact.ir.agent import BASE, SHAPES, Variant
-from pact.ir.casting import chosen, in_scope, variant_of
 from pact.ir.learning import Edit
 from pact.ir.skill import SKILL_FILE, is_hosted, read_skill
+from pact.ir.strategy_builder import chosen, in_scope, variant_of
 from pact.ir.workspace import Workspace
 from pact.loader.yaml_text import as_yaml
 from pact_grid.optimize.splits import folded, labels_of

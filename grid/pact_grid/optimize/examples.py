@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pact.evals.cases import TURNS, Case
 from pact.harness.prompt import opening
 from pact.ir.learning import Edit, Example
+from pact_grid.optimize.halving import successive_halving
 from pact_grid.optimize.optimizer import Task
-from pact_grid.optimize.racing import race
 from pact_grid.optimize.splits import balanced, labels_of
 from pact_grid.optimize.tokens import tokens_in
 from pact_grid.plan.estimate import USUAL_ANSWER
@@ -16,7 +16,7 @@ _MISSES_SOUGHT = 24
 _TOKENS_PER_EXAMPLE = 12
 
 
-class Pool:
+class ExamplePool:
     """The training cases that can be shown, each with an answer."""
 
     def __init__(self, task: Task, start: Edit) -> None:
@@ -63,14 +63,16 @@ class Examples:
         return "1"
 
     def search(self, task: Task, start: Edit) -> None:
-        pool = Pool(task, start)
+        pool = ExamplePool(task, start)
         if not pool.most:
             return
         sizes = list(_sizes(max(len(labels_of(pool.cases)), 2), pool.most))
-        race(task, [pool.edit(pool.some(size)) for _ in range(2) for size in reversed(sizes)])
+        successive_halving(task, [pool.edit(pool.some(size)) for _ in range(2) for size in reversed(sizes)])
         for _ in range(task.profile.default("search.generations")):
             leader = task.best()
-            if task.score(leader) == 1 or not race(task, list(map(pool.edit, _neighbours(task, pool, leader)))):
+            if task.score(leader) == 1 or not successive_halving(
+                task, list(map(pool.edit, _neighbours(task, pool, leader)))
+            ):
                 return
 
 
@@ -81,7 +83,7 @@ def _sizes(least: int, most: int) -> Iterator[int]:
     yield most
 
 
-def _neighbours(task: Task, pool: Pool, leader: Edit) -> Iterator[list[Case]]:
+def _neighbours(task: Task, pool: ExamplePool, leader: Edit) -> Iterator[list[Case]]:
     """The most promising first, since the budget may not take all."""
     shown = pool.shown_by(leader) or pool.some(pool.most)
     others = [case for case in balanced(pool.cases, pool.draw) if case not in shown]

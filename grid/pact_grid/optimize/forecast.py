@@ -6,18 +6,18 @@ from pact.errors import refusal
 from pact.ir.learning import Edit
 from pact_grid.coordinator.execution import check_budget
 from pact_grid.coordinator.limits import Budget
-from pact_grid.optimize.lab import calls_per_trial, test_calls
-from pact_grid.optimize.setup import Setup
-from pact_grid.optimize.sitting import plan_sitting
+from pact_grid.optimize.holdout import plan_holdout
+from pact_grid.optimize.search_task import calls_per_trial, test_calls
+from pact_grid.optimize.setup import CampaignSetup
 from pact_grid.plan.estimate import estimate
-from pact_grid.plan.work import Need
-from pact_grid.report.text import dollars
-from pact_grid.series import Series
+from pact_grid.plan.needs import TrialNeed
+from pact_grid.protocol.text import dollars
+from pact_grid.runner.series import RunSeries
 
 
-def able_baselines(setup: Setup, series: Series, model: str) -> list[str]:
+def supported_baselines(setup: CampaignSetup, series: RunSeries, model: str) -> list[str]:
     """Those that can run on `model`. Raises `PactError` if none can, or the budget cannot pay for a test."""
-    plan = plan_sitting(setup, series, model, {name: (name, Edit()) for name in setup.baselines}).plan
+    plan = plan_holdout(setup, series, model, {name: (name, Edit()) for name in setup.baselines}).plan
     check_budget(plan, Budget(max_cost=setup.request.max_cost))
     if not (able := [cell.variant for cell in plan.cells if not cell.unsupported]):
         cause = f"`{setup.agent}` cannot run on `{model}`: {plan.cells[0].unsupported[0]}"
@@ -33,15 +33,15 @@ def able_baselines(setup: Setup, series: Series, model: str) -> list[str]:
 
 
 def forecast(
-    setup: Setup, series: Series, baselines: Mapping[str, Sequence[str]], reflector: str | None
+    setup: CampaignSetup, series: RunSeries, baselines: Mapping[str, Sequence[str]], reflector: str | None
 ) -> Iterator[str]:
     split, request = setup.split, setup.request
     cases = f"{len(split.train)} cases to train on, {len(split.validation)} to validate, {split.test_cases} to test"
     yield f"{setup.agent} × {setup.suite}: {cases}" + f"; `{reflector}` reflects" * bool(reflector)
     costs = []
     for model, names in baselines.items():
-        planned = plan_sitting(setup, series, model, {names[0]: (names[0], Edit())})
-        trials = [bytearray([Need.ANSWER]) * planned.plan.suites[setup.suite].trials]
+        planned = plan_holdout(setup, series, model, {names[0]: (names[0], Edit())})
+        trials = [bytearray([TrialNeed.ANSWER]) * planned.plan.suites[setup.suite].trials]
         if (cost := estimate(planned.plan, planned.cases, trials).cost_usd) is not None:
             costs.append(cost / len(trials[0]) * setup.budget / len(baselines))
     line = f"at most {setup.budget:,} model calls, the test's included"

@@ -15,7 +15,7 @@ from gepa.utils import NoImprovementStopper, ScoreThresholdStopper
 
 from pact.evals.cases import Case
 from pact.ir.learning import Edit
-from pact_grid.optimize.libraries import Guarded, guarding
+from pact_grid.optimize.guarded_task import GuardedTask, guarding
 from pact_grid.optimize.optimizer import Rollout, Task
 from pact_grid.optimize.rewriting import Texts, edited, mistake_in, request_for, texts_of
 
@@ -66,7 +66,7 @@ class Gepa:
 class _Adapter:
     propose_new_texts: Any = None
 
-    def __init__(self, task: Task, calls: Guarded, start: Edit) -> None:
+    def __init__(self, task: Task, calls: GuardedTask, start: Edit) -> None:
         self._strategy, self._calls, self._start = task.strategy, calls, start
 
     def evaluate(self, batch: list[Case], candidate: Texts, capture_traces: bool = False) -> Evaluation:
@@ -84,7 +84,7 @@ class _Adapter:
 
 
 class _Reflector:
-    def __init__(self, task: Task, calls: Guarded, start: Edit) -> None:
+    def __init__(self, task: Task, calls: GuardedTask, start: Edit) -> None:
         self._task, self._calls, self._start = task, calls, start
         self._asked = 0
 
@@ -118,7 +118,7 @@ class _Reflector:
 class _Rounds:
     """Sizes each round so that the budget still pays for its best proposal's validation."""
 
-    def __init__(self, task: Task, calls: Guarded, minibatch: int) -> None:
+    def __init__(self, task: Task, calls: GuardedTask, minibatch: int) -> None:
         self._calls, self._minibatch, self._validation = calls, minibatch, len(task.validation)
         self._draw = random.Random(task.seed)
 

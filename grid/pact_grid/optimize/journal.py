@@ -8,29 +8,29 @@ from pydantic import ValidationError
 
 from pact.digests import digest
 from pact.errors import refusal
-from pact.loader import Loaded
-from pact_grid.optimize.result import Request
-from pact_grid.plan.cells import Frozen
+from pact.loader import LoadedWorkspace
+from pact_grid.optimize.result import OptimizeRequest
+from pact_grid.protocol.plan import FrozenModel
 from pact_grid.store.store import Store, new_run_id
 
 
-class Entry(Frozen):
+class JournalEntry(FrozenModel):
     campaign: str
     workspace: str
     """Its digest, once the split was locked."""
-    request: Request
+    request: OptimizeRequest
     finished: bool = False
 
 
-def entries(store: Store) -> Iterator[Entry]:
+def entries(store: Store) -> Iterator[JournalEntry]:
     """Latest first."""
     for path in sorted(store.path.glob("campaigns/*.json"), reverse=True):
         with suppress(ValidationError):
-            yield Entry.model_validate_json(path.read_bytes())
+            yield JournalEntry.model_validate_json(path.read_bytes())
 
 
 @contextmanager
-def opened(store: Store, loaded: Loaded, request: Request) -> Iterator[str]:
+def opened(store: Store, loaded: LoadedWorkspace, request: OptimizeRequest) -> Iterator[str]:
     """Gives the campaign's id: an earlier one's, if that was asked the same of the same workspace."""
     folder = store.path / "campaigns"
     lock = FileLock(folder / f"{digest([loaded.digest, request.model_dump(mode='json')])[7:23]}.lock", blocking=False)
@@ -42,7 +42,7 @@ def opened(store: Store, loaded: Loaded, request: Request) -> Iterator[str]:
             raise refusal("pact optimize", "this campaign is running already", "run-locked", "wait for it") from None
     try:
         same = (each.campaign for each in entries(store) if (each.workspace, each.request) == (loaded.digest, request))
-        entry = Entry(campaign=next(same, None) or new_run_id(), workspace=loaded.digest, request=request)
+        entry = JournalEntry(campaign=next(same, None) or new_run_id(), workspace=loaded.digest, request=request)
         _keep(store, entry)
         yield entry.campaign
     finally:
@@ -55,7 +55,7 @@ def close(store: Store, campaign: str) -> None:
     )
 
 
-def to_resume(store: Store, named: str | None) -> Entry | None:
+def to_resume(store: Store, named: str | None) -> JournalEntry | None:
     """The unfinished campaign that is `named`; with no name, the one that began after the store's last other run."""
     for entry in (each for each in entries(store) if not each.finished):
         later = [run for run in store.runs() if run > entry.campaign and not run.startswith(entry.campaign)]
@@ -64,7 +64,7 @@ def to_resume(store: Store, named: str | None) -> Entry | None:
     return None
 
 
-def _keep(store: Store, entry: Entry) -> None:
+def _keep(store: Store, entry: JournalEntry) -> None:
     path = store.path / "campaigns" / f"{entry.campaign}.new"
     with store.writing():
         path.write_text(entry.model_dump_json(indent=2), encoding="utf-8")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from pact.evals.cases import Case
 from pact.harness.events import Message
-from pact.ir.learning import Edit, Tried
+from pact.ir.learning import Edit, RejectedCandidate
 from pact.ir.profile import Profile
 from pact.ir.strategy import Strategy
 
@@ -45,7 +45,7 @@ class Task(Protocol):
     train: Sequence[Case]
     validation: Sequence[Case]
     """To score on. A candidate whose examples hold one of these is never the winner."""
-    rejected: Sequence[Tried]
+    rejected: Sequence[RejectedCandidate]
     """From earlier campaigns, best first. None of them can win again."""
     seed: int
     profile: Profile

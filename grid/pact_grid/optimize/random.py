@@ -1,7 +1,7 @@
 """`random`: sets of examples drawn blindly, each tried on all of validation. The others must beat it."""
 
 from pact.ir.learning import Edit
-from pact_grid.optimize.examples import Pool
+from pact_grid.optimize.examples import ExamplePool
 from pact_grid.optimize.optimizer import Task
 
 _AT_ONCE = 4
@@ -14,7 +14,7 @@ class Random:
         return "1"
 
     def search(self, task: Task, start: Edit) -> None:
-        pool = Pool(task, start)
+        pool = ExamplePool(task, start)
         for left in range(task.profile.default("search.draws") if pool.most else 0, 0, -_AT_ONCE):
             count = min(int(task.calls_left / task.calls_per_rollout / len(task.validation)), _AT_ONCE, left)
             if not count or task.score(task.best()) == 1:

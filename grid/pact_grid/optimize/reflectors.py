@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from pact.errors import refusal
 from pact.ir.agent import split_pin
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact_catalog.hosted import described
-from pact_grid.plan.survey import Node
+from pact_grid.plan.survey import NodeSurvey
 
 _Strength = tuple[bool, float, float]
 
 
-def named_models(loaded: Loaded) -> list[str]:
+def named_models(loaded: LoadedWorkspace) -> list[str]:
     """Those that the workspace names. No other is fetched or paid for."""
     workspace = loaded.workspace
     strategies = (each for agent in workspace.agents.values() for each in (agent, *agent.variants.values()))
@@ -20,7 +20,9 @@ def named_models(loaded: Loaded) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def default_reflector(loaded: Loaded, targets: Sequence[str], nodes: Sequence[Node], needed: bool) -> str | None:
+def default_reflector(
+    loaded: LoadedWorkspace, targets: Sequence[str], nodes: Sequence[NodeSurvey], needed: bool
+) -> str | None:
     """The strongest that can be reached. Unless one is `needed`, it must not be known to be weaker than a target."""
     found = next(node for node in nodes if node.running).models
 
@@ -47,10 +49,10 @@ def default_reflector(loaded: Loaded, targets: Sequence[str], nodes: Sequence[No
     return best if best and (needed or strength(best) >= max(map(strength, targets))) else None
 
 
-def is_same_model(loaded: Loaded, one: str, other: str) -> bool:
+def is_same_model(loaded: LoadedWorkspace, one: str, other: str) -> bool:
     return _source(loaded, one) == _source(loaded, other)
 
 
-def _source(loaded: Loaded, name: str) -> tuple[str | None, ...]:
+def _source(loaded: LoadedWorkspace, name: str) -> tuple[str | None, ...]:
     model = loaded.catalog[name]
     return model.weights, model.provider, model.endpoint, (model.name or name) if model.endpoint else None

@@ -4,12 +4,12 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from pact_grid.plan.cells import Frozen
-from pact_grid.report.model import CellReport, Comparison
+from pact_grid.protocol.plan import FrozenModel
+from pact_grid.results.report import CellReport, Comparison
 from pact_grid.store.store import Store
 
 
-class Request(Frozen):
+class OptimizeRequest(FrozenModel):
     """What is left out is the workspace's only one, or the agent's own."""
 
     agent: str | None = None
@@ -31,7 +31,7 @@ class Request(Frozen):
     allowed_tools: tuple[str, ...] = ()
 
 
-class Score(Frozen):
+class HoldoutScore(FrozenModel):
     score: float | None
     interval: tuple[float, float] | None
     passed: int
@@ -43,7 +43,7 @@ class Score(Frozen):
         return cls(**cell.model_dump(include=set(cls.model_fields)))
 
 
-class Outcome(Frozen):
+class TargetOutcome(FrozenModel):
     """For one target."""
 
     model: str
@@ -54,8 +54,8 @@ class Outcome(Frozen):
     candidates: int
     validation_before: float
     validation_after: float
-    before: Score | None = None
-    after: Score | None = None
+    before: HoldoutScore | None = None
+    after: HoldoutScore | None = None
     """On the test. Both are null if no candidate was worth it."""
     comparison: Comparison | None = None
     test_run: str | None = None
@@ -67,7 +67,7 @@ class Outcome(Frozen):
     diff: str = ""
 
 
-class Campaign(Frozen):
+class Campaign(FrozenModel):
     format: Literal["pact.campaign/v1"] = Field("pact.campaign/v1", alias="schema")
     campaign: str
     agent: str
@@ -79,14 +79,14 @@ class Campaign(Frozen):
     stopped: str | None = None
     accepted: bool
     variant: str | None
-    before: Score | None
-    after: Score | None
+    before: HoldoutScore | None
+    after: HoldoutScore | None
     """These three are the first accepted target's, or else the first target's."""
     budget: int
     model_calls: int
     spent_usd: float
     warnings: tuple[str, ...]
-    targets: tuple[Outcome, ...]
+    targets: tuple[TargetOutcome, ...]
     files: dict[str, str]
     """What it adds to the workspace, by path."""
 

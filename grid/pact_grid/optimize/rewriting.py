@@ -87,7 +87,7 @@ def mistake_in(rollout: Rollout) -> dict[str, str]:
     }
 
 
-class Request(NamedTuple):
+class RewriteRequest(NamedTuple):
     prompt: str
     text: str
     """As it is now."""
@@ -103,7 +103,9 @@ class Request(NamedTuple):
         return f"{self.text}\n\n{new}".strip() if self.adds and self.text not in new else new
 
 
-def request_for(task: Task, part: str, text: str, mistakes: Sequence[Mapping[str, Any]], adds: bool) -> Request | None:
+def request_for(
+    task: Task, part: str, text: str, mistakes: Sequence[Mapping[str, Any]], adds: bool
+) -> RewriteRequest | None:
     """Its prompt leaves half of the reflector's context for the reply. None if no mistake fits in it."""
     room = min((task.reflector_context or 0) // 2, task.profile.default("search.prompt_tokens"))
     adds = adds or tokens_in(text) > min(room // 3, task.profile.default("search.rewritten_tokens"))
@@ -120,7 +122,7 @@ def request_for(task: Task, part: str, text: str, mistakes: Sequence[Mapping[str
         shown.append("\n".join(f"{label}: {_clipped(value, size // 16)}" for label, value in mistake.items()))
         if tokens_in(prompt := _PROMPT.format(mistakes="\n\n".join(shown), **words)) > room:
             break
-        request = Request(prompt, text, adds)
+        request = RewriteRequest(prompt, text, adds)
     return request
 
 

@@ -3,21 +3,21 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pact.edits import Edit as FileEdit
+from pact.edits import FileTransaction as FileEdit
 from pact.edits import require_file_name
 from pact.errors import refusal, suggestion
 from pact.evals.cases import Case, CaseSet
 from pact.evals.check import JudgedCheck, build_check
 from pact.harness.adapter import NotInstalled
 from pact.ir.agent import BASE, RAW, split_pin
-from pact.ir.casting import variant_of
-from pact.ir.suite import Bar
-from pact.loader import Loaded
+from pact.ir.strategy_builder import variant_of
+from pact.ir.suite import SuiteSettings
+from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin, plugin_names
 from pact_grid.optimize.acceptance import alpha_for, fewest_gains
 from pact_grid.optimize.optimizer import Optimizer
 from pact_grid.optimize.reflectors import is_same_model
-from pact_grid.optimize.result import Request
+from pact_grid.optimize.result import OptimizeRequest
 from pact_grid.optimize.splits import Split, lock_file, lock_for, split_of
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Selection, check_names
@@ -28,15 +28,15 @@ _LEAST_VALIDATION = 3
 
 
 @dataclass(frozen=True)
-class Setup:
-    loaded: Loaded
-    request: Request
+class CampaignSetup:
+    loaded: LoadedWorkspace
+    request: OptimizeRequest
     agent: str
     suite: str
     models: Sequence[str]
     baselines: Sequence[str]
     optimizer: Optimizer
-    bar: Bar
+    bar: SuiteSettings
     split: Split
     alpha: float
     notice: str | None = None
@@ -76,7 +76,7 @@ class Setup:
             raise refusal("--reflector", cause, "own-judge", "take another reflector or judge, or add a plain check")
 
 
-def set_up(loaded: Loaded, store: Store, request: Request, files: FileEdit) -> Setup:
+def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, files: FileEdit) -> CampaignSetup:
     """Locks the split, through `files`."""
     require_folder(loaded)
     agents = loaded.workspace.agents
@@ -108,7 +108,7 @@ def set_up(loaded: Loaded, store: Store, request: Request, files: FileEdit) -> S
             loaded.tree.place_of(("evals", suite)), f"too few cases to show a gain: {has}", "too-few-cases", fix
         )
     notice = _notice(suite, loaded.cases[suite]) if loaded.cases[suite].lock != before else None
-    return Setup(loaded, request, agent, suite, models, baselines, optimizer, bar, split, alpha, notice)
+    return CampaignSetup(loaded, request, agent, suite, models, baselines, optimizer, bar, split, alpha, notice)
 
 
 def _one(kind: str, named: str | None, known: Collection[str]) -> str:
@@ -120,7 +120,7 @@ def _one(kind: str, named: str | None, known: Collection[str]) -> str:
     raise refusal(f"--{kind}", cause, f"unknown-{kind}", suggestion(named or "", known))
 
 
-def _is_portable(loaded: Loaded, agent: str, name: str) -> bool:
+def _is_portable(loaded: LoadedWorkspace, agent: str, name: str) -> bool:
     variant = variant_of(loaded.workspace, agent, name)
     return not (variant.app or variant.remote)
 
@@ -137,7 +137,7 @@ def _optimizer(name: str) -> Optimizer:
     return optimizer
 
 
-def _locked(loaded: Loaded, store: Store, suite: str, profile: str | None, files: FileEdit) -> Loaded:
+def _locked(loaded: LoadedWorkspace, store: Store, suite: str, profile: str | None, files: FileEdit) -> LoadedWorkspace:
     cases, path = loaded.cases[suite], loaded.root / "evals" / suite / "splits.csv"
     if (lock := lock_for(cases)) == cases.lock:
         return loaded
@@ -150,7 +150,7 @@ def _notice(suite: str, cases: CaseSet) -> str:
     return f"wrote evals/{suite}/splits.csv: commit it. Later runs of `{suite}` score only its test part, {part}."
 
 
-def _gradable(split: Split, bar: Bar) -> Split:
+def _gradable(split: Split, bar: SuiteSettings) -> Split:
     """The loader vouches only for test cases."""
     checks = [build_check(use) for use in bar.checks or ()]
 

@@ -3,9 +3,9 @@
 from rich.text import Text
 
 from pact_grid.coordinator.limits import OUT_OF_BUDGET
-from pact_grid.optimize.result import Campaign, Outcome, Score
+from pact_grid.optimize.result import Campaign, HoldoutScore, TargetOutcome
+from pact_grid.protocol.text import counted, dollars, escape_controls, span
 from pact_grid.report.terminal import look_lines, table
-from pact_grid.report.text import counted, dollars, inert, span
 
 _DIFF_LINES = 40
 _COLOURS = {"+": "green", "-": "red"}
@@ -13,24 +13,29 @@ _COLOURS = {"+": "green", "-": "red"}
 
 def show_campaign(campaign: Campaign) -> Text:
     by = campaign.optimizer + f", reflecting with {campaign.reflector}" * bool(campaign.reflector)
-    lines = [Text(inert(f"Campaign {campaign.campaign}: {campaign.agent} × {campaign.suite}, by {by}"), "bold")]
+    lines = [
+        Text(escape_controls(f"Campaign {campaign.campaign}: {campaign.agent} × {campaign.suite}, by {by}"), "bold")
+    ]
     for outcome in campaign.targets:
         lines += [Text(), *_outcome(outcome)]
-    lines += [Text(inert(line)) for line in look_lines((campaign.suite, each.test_looks) for each in campaign.targets)]
-    lines += [Text(inert(f"warning: {text}"), "yellow") for text in campaign.warnings]
+    lines += [
+        Text(escape_controls(line))
+        for line in look_lines((campaign.suite, each.test_looks) for each in campaign.targets)
+    ]
+    lines += [Text(escape_controls(f"warning: {text}"), "yellow") for text in campaign.warnings]
     spent = f"{campaign.model_calls:,} of {counted(campaign.budget, 'model call')}"
     lines += [Text(), Text(spent + f", {dollars(campaign.spent_usd)}" * bool(campaign.spent_usd) + ".")]
-    lines += [Text(inert(f"wrote {name}")) for name in campaign.files]
+    lines += [Text(escape_controls(f"wrote {name}")) for name in campaign.files]
     if campaign.stopped:
         spent_out = campaign.stopped.startswith(OUT_OF_BUDGET)
         then = "With a larger budget, every answer so far is reused" if spent_out else "The same command goes on"
-        lines.append(Text(inert(f"Not finished ({campaign.stopped}). {then}."), "yellow"))
+        lines.append(Text(escape_controls(f"Not finished ({campaign.stopped}). {then}."), "yellow"))
     return Text("\n").join(lines)
 
 
-def _outcome(outcome: Outcome) -> list[Text]:
+def _outcome(outcome: TargetOutcome) -> list[Text]:
     verdict = "ACCEPTED" if outcome.accepted else "NOT ACCEPTED"
-    lines = [Text(inert(f"{outcome.model}: {verdict}; {outcome.reason}"), "bold underline")]
+    lines = [Text(escape_controls(f"{outcome.model}: {verdict}; {outcome.reason}"), "bold underline")]
     rows = [
         ["", "validation", "test", "95% interval", "verdict"],
         [outcome.baseline, f"{outcome.validation_before:.1%}", *_tested(outcome.before)],
@@ -43,13 +48,17 @@ def _outcome(outcome: Outcome) -> list[Text]:
     lines += table(rows, right=(1, 2))
     if outcome.test_run:
         lines.append(Text(f"The test is run {outcome.test_run}."))
-    lines += [Text(inert(f"flagged: {flag}; only the test's score counts"), "yellow") for flag in outcome.flags[:3]]
+    lines += [
+        Text(escape_controls(f"flagged: {flag}; only the test's score counts"), "yellow") for flag in outcome.flags[:3]
+    ]
     diff = outcome.diff.splitlines()
-    lines += [Text()] * bool(diff) + [Text(inert(line), _COLOURS.get(line[:1], "")) for line in diff[:_DIFF_LINES]]
+    lines += [Text()] * bool(diff) + [
+        Text(escape_controls(line), _COLOURS.get(line[:1], "")) for line in diff[:_DIFF_LINES]
+    ]
     return lines + [Text(f"… and {len(diff) - _DIFF_LINES} more lines")] * (len(diff) > _DIFF_LINES)
 
 
-def _tested(score: Score | None) -> list[str]:
+def _tested(score: HoldoutScore | None) -> list[str]:
     if score is None or score.score is None or score.interval is None:
         return ["–", "–", ""]
     return [f"{score.score:.1%}", span(score.interval), score.verdict]

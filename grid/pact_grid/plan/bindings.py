@@ -12,13 +12,13 @@ from pact.ir.model import Cost, Limits, Model
 from pact.ir.profile import Profile, built_in_profile, overlay
 from pact.ir.settings import Settings
 from pact.ir.target import Remote
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.secrets import secret_in
 from pact_catalog.hosted import described, table_entry
 from pact_grid.engines.weights import is_folder
-from pact_grid.plan.cells import REMOTE, VECTORS, Binding
-from pact_grid.plan.placement import Request, choose_launch
-from pact_grid.plan.survey import Found, Node, Wanted
+from pact_grid.plan.placement import PlacementRequest, choose_launch
+from pact_grid.plan.survey import ModelAvailability, ModelQuery, NodeSurvey
+from pact_grid.protocol.plan import REMOTE, VECTORS, Binding
 
 _REACH_FIX = (
     "check the name (`owner/repository`, `owner/repository:Q4_0`, `./folder` or `./file.gguf` for weights, "
@@ -27,7 +27,7 @@ _REACH_FIX = (
 
 
 @dataclass(frozen=True)
-class Bound:
+class BoundModel:
     binding: Binding
     lattice: Mapping[str, Support] | None
     """None where every setting is passed on, for the server to judge."""
@@ -35,26 +35,26 @@ class Bound:
     """What the lattice describes."""
 
 
-def wanted_models(loaded: Loaded, names: Iterable[str]) -> dict[str, Wanted]:
+def wanted_models(loaded: LoadedWorkspace, names: Iterable[str]) -> dict[str, ModelQuery]:
     wanted = {}
     for name in names:
         model = loaded.catalog[name]
         weights = model.weights
         if weights and weights.startswith("."):
             weights = str((loaded.root / weights).resolve())
-        wanted[name] = Wanted(weights, model.revision, model.provider, model.api_key_env)
+        wanted[name] = ModelQuery(weights, model.revision, model.provider, model.api_key_env)
     return wanted
 
 
 def bind(
-    loaded: Loaded,
+    loaded: LoadedWorkspace,
     name: str,
     decoding: Mapping[str, Any],
-    nodes: Sequence[Node],
+    nodes: Sequence[NodeSurvey],
     engine: str,
     max_gpus: float | None,
     least_context: int | None = None,
-) -> Bound:
+) -> BoundModel:
     """Weights are served with the `least_context` that a contract demands, unless their entry sets its own."""
     model, profile = loaded.catalog[name], loaded.profile
     if model.host:
@@ -81,12 +81,12 @@ def bind(
             **_terms(described(model).price(), limits, None, limits.concurrency, replicas=1),
         )
         lattice: dict[str, Support] | None = dict.fromkeys(found.settings, "native") if found.settings else None
-        return Bound(binding, lattice, f"the provider `{model.provider}`")
+        return BoundModel(binding, lattice, f"the provider `{model.provider}`")
     serving = overlay(profile.serving, model.serving)
     known = (context_asked(model, profile, least_context), model.context, found.weights.context)
     context = min(filter(None, known), default=profile.default("serving.context"))
     is_default = "context" not in model.serving.written() and profile.is_built_in("serving.context")
-    request = Request(
+    request = PlacementRequest(
         name, _place(loaded, name, "weights"), found.weights, serving, context, decoding, engine, max_gpus
     )
     launch, setup = choose_launch(request, nodes)
@@ -105,28 +105,28 @@ def bind(
         default_context=context not in known[1:] and (is_default or not any(known)),
         **_terms(model.price(), limits, model.limits.concurrency, at_once, launch.replicas),
     )
-    return Bound(binding, setup.lattice, f"the engine `{launch.engine}`")
+    return BoundModel(binding, setup.lattice, f"the engine `{launch.engine}`")
 
 
 def context_asked(model: Model, profile: Profile, least: int | None) -> int | None:
     return model.serving.context or max(overlay(profile.serving, model.serving).context or 0, least or 0) or None
 
 
-def bind_remote(loaded: Loaded, agent: str, remote: Remote) -> Bound:
+def bind_remote(loaded: LoadedWorkspace, agent: str, remote: Remote) -> BoundModel:
     if remote.api_key_env and not secret_in(remote.api_key_env):
         cause = f"the remote agent needs the environment variable {remote.api_key_env}, which is not set"
         raise refusal(loaded.tree.place_of(("agents", agent)), cause, "missing-key", f"export {remote.api_key_env}")
     limits = overlay(loaded.profile.limits, remote.limits)
     terms = _terms(None, limits, None, limits.concurrency, replicas=1)
-    return Bound(Binding(model=REMOTE, remote=remote, api_key_env=remote.api_key_env, **terms), None, "")
+    return BoundModel(Binding(model=REMOTE, remote=remote, api_key_env=remote.api_key_env, **terms), None, "")
 
 
-def bind_vectors() -> Bound:
+def bind_vectors() -> BoundModel:
     terms = _terms(None, built_in_profile().limits, None, None, replicas=1)
-    return Bound(Binding(model=VECTORS, constrains="anything", **terms), None, "")
+    return BoundModel(Binding(model=VECTORS, constrains="anything", **terms), None, "")
 
 
-def reachable(name: str, nodes: Sequence[Node], place: Callable[[str], Place]) -> Found:
+def reachable(name: str, nodes: Sequence[NodeSurvey], place: Callable[[str], Place]) -> ModelAvailability:
     """What the nodes found of a model. Keys must be on every node, since any may call it; weights on one."""
     running = [node for node in nodes if node.running]
     found = [node.models[name] for node in running]
@@ -144,7 +144,7 @@ def reachable(name: str, nodes: Sequence[Node], place: Callable[[str], Place]) -
     return max(usable, key=lambda each: bool(each.weights and each.weights.on_disk))
 
 
-def _place(loaded: Loaded, name: str, field: str) -> Place:
+def _place(loaded: LoadedWorkspace, name: str, field: str) -> Place:
     own = loaded.workspace.models.catalog.get(name)
     if loaded.host and name in loaded.host.owned.models and (own is None or own.host):
         return Place(f"the host's model `{name}`")

@@ -15,7 +15,7 @@ _USUAL_BRANCHES = 3
 
 
 @dataclass(frozen=True)
-class Calls:
+class NodeCalls:
     """Those of one node of an agent or of a member."""
 
     strategy: Strategy
@@ -24,7 +24,7 @@ class Calls:
     most: int
 
 
-def calls_of(strategy: Strategy, above: Settings | None = None) -> Iterator[Calls]:
+def calls_of(strategy: Strategy, above: Settings | None = None) -> Iterator[NodeCalls]:
     """`above` are the settings of the node that calls it as a member."""
     graph, named = strategy.loop, {member.name: member for member in strategy.members}
     goes_round, chosen = _has_cycle(graph), []
@@ -35,7 +35,7 @@ def calls_of(strategy: Strategy, above: Settings | None = None) -> Iterator[Call
         if node.does == "model" or node.agent == SELF:
             caps = [overlay(strategy.settings, *layers).max_tokens for layers in ((passed,), (node.settings, above))]
             cap = None if None in caps else max(filter(None, caps))
-            yield Calls(strategy, cap, usual, most * (1 + strategy.output_retries))
+            yield NodeCalls(strategy, cap, usual, most * (1 + strategy.output_retries))
         elif node.agent in named:
             yield from _times(calls_of(named[node.agent or ""], passed), usual, most)
         elif node.agent:
@@ -49,7 +49,7 @@ def calls_of(strategy: Strategy, above: Settings | None = None) -> Iterator[Call
             yield from _times(calls_of(member, passed), share, 1 if in_line else most)
 
 
-def _times(calls: Iterator[Calls], usual: float, most: int) -> Iterator[Calls]:
+def _times(calls: Iterator[NodeCalls], usual: float, most: int) -> Iterator[NodeCalls]:
     return (replace(each, usual=each.usual * usual, most=each.most * most) for each in calls)
 
 

@@ -7,16 +7,16 @@ from typing import Any
 from pact.digests import digest_bytes
 from pact.ir.strategy import Strategy
 from pact.ir.suite import CheckUse
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.loader.code_files import files_run_by
 from pact.local_imports import files_named_in
 from pact.references import source_files
-from pact_grid.plan.cells import BoundTool
+from pact_grid.protocol.plan import BoundTool
 
 _LARGEST_READ = 2**24
 
 
-def read_by_checks(loaded: Loaded, checks: Collection[CheckUse]) -> list[Any]:
+def read_by_checks(loaded: LoadedWorkspace, checks: Collection[CheckUse]) -> list[Any]:
     """What `include` names, and the files that the source of a Python check names. Nothing without such a check."""
     if not (refs := [use.data()["ref"] for use in checks if use.metric in ("python", "not_python")]):
         return []
@@ -24,7 +24,7 @@ def read_by_checks(loaded: Loaded, checks: Collection[CheckUse]) -> list[Any]:
     return [loaded.included_digests, {name: _stamp(loaded.root / name) for name in named}]
 
 
-def run_by_agent(loaded: Loaded, strategy: Strategy, tools: Mapping[str, BoundTool]) -> list[Any]:
+def run_by_agent(loaded: LoadedWorkspace, strategy: Strategy, tools: Mapping[str, BoundTool]) -> list[Any]:
     """What `include` names, and the code of the app and of each live tool, where a `revision` allows reuse."""
     local = (
         each.tool

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from pact.digests import digest
-from pact_grid.plan.cells import Plan
 from pact_grid.plan.matrix import Candidate
+from pact_grid.protocol.plan import Plan
 
 
 def with_default_caps(plan: Plan, candidates: Iterable[Candidate]) -> Plan:

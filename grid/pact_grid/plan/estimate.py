@@ -8,9 +8,9 @@ from pydantic import Field
 from pact.evals.cases import CaseSet
 from pact.harness.adapter import NATIVE
 from pact.ir.strategy import Strategy
-from pact_grid.plan.calls import Calls, calls_of
-from pact_grid.plan.cells import GIVEN, Binding, Cell, Frozen, Plan
-from pact_grid.plan.work import Need
+from pact_grid.plan.calls import NodeCalls, calls_of
+from pact_grid.plan.needs import TrialNeed
+from pact_grid.protocol.plan import GIVEN, Binding, Cell, FrozenModel, Plan
 
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MESSAGE = 5
@@ -21,7 +21,7 @@ _JUDGE_PROMPT = 200
 USUAL_ANSWER = 256
 
 
-class CellEstimate(Frozen):
+class CellEstimate(FrozenModel):
     agent: str
     variant: str
     model: str
@@ -44,7 +44,7 @@ class CellEstimate(Frozen):
     unpriced_models: tuple[str, ...]
 
 
-class Estimate(Frozen):
+class Estimate(FrozenModel):
     format: Literal["pact.plan/v1"] = Field("pact.plan/v1", alias="schema")
     cells: tuple[CellEstimate, ...]
     trials: int
@@ -108,14 +108,14 @@ class _Use(NamedTuple):
 
 
 def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstimate:
-    binding, to_run, suite = plan.bindings[cell.binding], needs.count(Need.ANSWER), plan.suites[cell.suite]
+    binding, to_run, suite = plan.bindings[cell.binding], needs.count(TrialNeed.ANSWER), plan.suites[cell.suite]
     calls = list(calls_of(plan.strategies[cell.strategy])) if to_run and cell.adapter != GIVEN else []
     bindings = [plan.bindings[cell.others.get(each.strategy.model or "", cell.binding)] for each in calls]
     usual = []
     for each, called in zip(calls, bindings, strict=True):
         count = to_run * each.usual
         usual.append(_Use(called, count * prompt_tokens(each.strategy, cases), count * answer_tokens(each.max_tokens)))
-    graded, answer = to_run + needs.count(Need.GRADE), max((answer_tokens(c.max_tokens) for c in calls), default=0)
+    graded, answer = to_run + needs.count(TrialNeed.GRADE), max((answer_tokens(c.max_tokens) for c in calls), default=0)
     judges = suite.judges.values() if graded else ()
     for judge in judges:
         read = _JUDGE_PROMPT + cases.characters / len(cases) / _CHARACTERS_PER_TOKEN + answer
@@ -128,7 +128,7 @@ def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstim
         **cell.model_dump(include={"agent", "variant", "model", "adapter", "suite", "unsupported"}),
         engine=binding.launch.engine if binding.launch else None,
         trials=len(needs),
-        reused=needs.count(Need.COPY) + needs.count(Need.GRADE),
+        reused=needs.count(TrialNeed.COPY) + needs.count(TrialNeed.GRADE),
         to_run=to_run,
         input_tokens=round(sum(use.read for use in usual)),
         output_tokens=round(sum(use.written for use in usual)),
@@ -139,7 +139,7 @@ def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstim
     )
 
 
-def _is_bounded(strategy: Strategy, cell: Cell, cases: CaseSet, calls: Sequence[Calls]) -> bool:
+def _is_bounded(strategy: Strategy, cell: Cell, cases: CaseSet, calls: Sequence[NodeCalls]) -> bool:
     """Whether every reply has a cap, and every prompt is made only of the strategy, the input and earlier replies."""
     brings_text = ("functions", "skills", "memory", "retrievers", "guardrails", "hooks", "app")
     for _, each in strategy.cast():
@@ -149,9 +149,9 @@ def _is_bounded(strategy: Strategy, cell: Cell, cases: CaseSet, calls: Sequence[
     return all(each.max_tokens for each in calls) and not (cases.has_turns or cases.media or has_own_loop)
 
 
-def _most(calls: Sequence[Calls], bindings: Sequence[Binding], cases: CaseSet, needs: bytearray) -> list[_Use]:
+def _most(calls: Sequence[NodeCalls], bindings: Sequence[Binding], cases: CaseSet, needs: bytearray) -> list[_Use]:
     """With a token for each byte, and each call shown the input and all other replies in each of its placeholders."""
-    to_run, replies = needs.count(Need.ANSWER), sum(each.most * (each.max_tokens or 0) for each in calls)
+    to_run, replies = needs.count(TrialNeed.ANSWER), sum(each.most * (each.max_tokens or 0) for each in calls)
     inputs = _BYTES_PER_CHARACTER * cases.characters * (len(needs) // len(cases) if needs else 0)
     prompts = {id(each.strategy): len(each.strategy.model_dump_json(exclude_defaults=True).encode()) for each in calls}
     uses = []

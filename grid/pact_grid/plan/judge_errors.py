@@ -6,8 +6,8 @@ from pact.digests import digest
 from pact.edits import replacing
 from pact.errors import refusal
 from pact.evals.check import JudgedCheck, build_check
-from pact.ir.suite import Bar
-from pact.loader import Loaded
+from pact.ir.suite import SuiteSettings
+from pact.loader import LoadedWorkspace
 from pact.verdicts.judge_error import JudgeError
 from pact_grid.plan.judges import judges_of
 
@@ -18,13 +18,13 @@ _Measured = dict[str, dict[str, JudgeError]]
 _FORM = TypeAdapter(_Measured)
 
 
-def judge_error(loaded: Loaded, suite: str, bar: Bar) -> JudgeError | None:
+def judge_error(loaded: LoadedWorkspace, suite: str, bar: SuiteSettings) -> JudgeError | None:
     """As measured on this suite, or else on another with the same judged checks. `bar` has its judges named."""
     by_suite = _read(loaded).get(_key(loaded, bar), {}) if judges_of(bar) else {}
     return by_suite.get(suite) or next(reversed(by_suite.values()), None)
 
 
-def save_judge_errors(loaded: Loaded, found: list[tuple[str, Bar, JudgeError]]) -> None:
+def save_judge_errors(loaded: LoadedWorkspace, found: list[tuple[str, SuiteSettings, JudgeError]]) -> None:
     """Each replaces what was known of the same judges and checks on that suite."""
     measured = _read(loaded)
     for suite, bar, error in found:
@@ -33,13 +33,13 @@ def save_judge_errors(loaded: Loaded, found: list[tuple[str, Bar, JudgeError]]) 
         file.write(_FORM.dump_json(measured, indent=2) + b"\n")
 
 
-def _key(loaded: Loaded, bar: Bar) -> str:
+def _key(loaded: LoadedWorkspace, bar: SuiteSettings) -> str:
     judged = [use.data() for use in bar.checks or () if isinstance(build_check(use), JudgedCheck)]
     models = [loaded.catalog[name].identity() for name in judges_of(bar)]
     return digest([judged, models])
 
 
-def _read(loaded: Loaded) -> _Measured:
+def _read(loaded: LoadedWorkspace) -> _Measured:
     try:
         return _FORM.validate_json((loaded.root / FILE).read_bytes())
     except FileNotFoundError:

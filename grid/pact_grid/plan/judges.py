@@ -2,11 +2,11 @@
 
 from pact.errors import refusal
 from pact.evals.check import JudgedCheck, build_check
-from pact.ir.suite import Bar, CheckUse
-from pact.loader import Loaded
+from pact.ir.suite import CheckUse, SuiteSettings
+from pact.loader import LoadedWorkspace
 
 
-def with_judges(loaded: Loaded, name: str, bar: Bar, judge: str | None) -> Bar:
+def with_judges(loaded: LoadedWorkspace, name: str, bar: SuiteSettings, judge: str | None) -> SuiteSettings:
     """Every judged check with its judges named: `judge`, else its own, else the workspace's."""
     checks = []
     for use in bar.checks or ():
@@ -22,6 +22,6 @@ def with_judges(loaded: Loaded, name: str, bar: Bar, judge: str | None) -> Bar:
     return bar.model_copy(update={"checks": tuple(checks)})
 
 
-def judges_of(bar: Bar) -> list[str]:
+def judges_of(bar: SuiteSettings) -> list[str]:
     checks = (check for check in map(build_check, bar.checks or ()) if isinstance(check, JudgedCheck))
     return list(dict.fromkeys(name for check in checks for name in check.judge))

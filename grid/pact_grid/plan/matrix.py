@@ -6,16 +6,16 @@ from itertools import product
 
 from pact.errors import Diagnostic, PactError, Place, refusal, suggestion
 from pact.ir.agent import BASE, RAW, split_pin
-from pact.ir.casting import Casting, Kit, strategy_of, variant_of
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, below
+from pact.ir.strategy_builder import StrategyBuilder, Toolset, strategy_of, variant_of
 from pact.ir.target import Remote
 from pact.ir.tool import Tool
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.loader.references import variant_names
 from pact.plugins import plugin_names
-from pact_grid.plan.cells import APP, REFERENCE, REMOTE
 from pact_grid.plan.passages import require_passages
+from pact_grid.protocol.plan import APP, REFERENCE, REMOTE
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Candidate:
     strategy: Strategy
     pinned: str | None = None
     """The model that the strategy allows alone."""
-    kits: Mapping[str, Kit] = field(default_factory=dict)
+    kits: Mapping[str, Toolset] = field(default_factory=dict)
     """Its tools, and each member's by its path."""
     remote: Remote | None = None
     raw: bool = False
@@ -74,7 +74,7 @@ class Candidate:
         return list(dict.fromkeys(each.model for _, each in self.strategy.cast() if each.model))
 
 
-def check_names(loaded: Loaded, selection: Selection) -> None:
+def check_names(loaded: LoadedWorkspace, selection: Selection) -> None:
     workspace = loaded.workspace
     axes: dict[str, tuple[Sequence[str], Collection[str]]] = {
         "agent": (selection.agents, workspace.agents),
@@ -95,7 +95,7 @@ def check_names(loaded: Loaded, selection: Selection) -> None:
         raise PactError(*unknown)
 
 
-def candidates(loaded: Loaded, selection: Selection, agent: str) -> Iterator[Candidate]:
+def candidates(loaded: LoadedWorkspace, selection: Selection, agent: str) -> Iterator[Candidate]:
     workspace, matrix = loaded.workspace, loaded.workspace.matrix
     wanted = selection.variants or matrix.variants
     written = (BASE, *sorted(workspace.agents[agent].variants))
@@ -104,7 +104,7 @@ def candidates(loaded: Loaded, selection: Selection, agent: str) -> Iterator[Can
         if name not in (wanted or written):
             continue
         variant = variant_of(workspace, agent, name)
-        casting = Casting(workspace, agent, variant, loaded.profile, selection.settings)
+        casting = StrategyBuilder(workspace, agent, variant, loaded.profile, selection.settings)
         strategy = casting.strategy
         if variant.remote:
             yield Candidate(agent, name, REMOTE, REMOTE, strategy, remote=variant.remote)
@@ -120,7 +120,7 @@ def candidates(loaded: Loaded, selection: Selection, agent: str) -> Iterator[Can
             yield Candidate(agent, name, model, adapter, strategy, own if pinned else None, casting.kits, None, is_raw)
 
 
-def crossings(loaded: Loaded, selection: Selection) -> list[tuple[Candidate, str]]:
+def crossings(loaded: LoadedWorkspace, selection: Selection) -> list[tuple[Candidate, str]]:
     """Each candidate with each suite of its agent's contract."""
     check_names(loaded, selection)
     workspace = loaded.workspace

@@ -4,11 +4,11 @@ from pact.errors import refusal
 from pact.evals.cases import case_from
 from pact.evals.check import build_check
 from pact.ir.agent import BASE
-from pact.ir.casting import strategy_of, variant_of
-from pact.loader import Loaded
+from pact.ir.strategy_builder import strategy_of, variant_of
+from pact.loader import LoadedWorkspace
 
 
-def require_passages(loaded: Loaded, agent: str, suite: str) -> None:
+def require_passages(loaded: LoadedWorkspace, agent: str, suite: str) -> None:
     """Raises `PactError` unless a variant of the agent has a retriever, or every case has passages of its own."""
     workspace = loaded.workspace
     checks = [check for check in map(build_check, loaded.bar(suite).checks or ()) if check.reads_passages()]

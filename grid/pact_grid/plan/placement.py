@@ -11,8 +11,8 @@ from pact.ir.quantities import GIB, show_size
 from pact.plugins import plugin_names
 from pact_grid.engines.engine import Demand, Device, Setup, engine_named
 from pact_grid.engines.weights import Weights
-from pact_grid.plan.cells import USABLE_GPU_MEMORY, Launch
-from pact_grid.plan.survey import Node
+from pact_grid.plan.survey import NodeSurvey
+from pact_grid.protocol.plan import USABLE_GPU_MEMORY, Launch
 
 _GPU_SHARES = (0.125, 0.25, 0.5, 1, 2, 4, 8, 16)
 _BESIDE_A_GPU = 4 * GIB
@@ -20,7 +20,7 @@ _BESIDE_A_GPU = 4 * GIB
 
 
 @dataclass(frozen=True)
-class Request:
+class PlacementRequest:
     model: str
     place: Place
     weights: Weights
@@ -31,7 +31,7 @@ class Request:
     max_gpus: float | None
 
 
-def choose_launch(request: Request, nodes: Sequence[Node]) -> tuple[Launch, Setup]:
+def choose_launch(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> tuple[Launch, Setup]:
     """GPUs before CPUs, then by the engines' priority, then nodes that run before those that could be added."""
     if request.engine != "auto" and (reads := engine_named(request.engine).reads) != request.weights.format:
         cause = f"`{request.model}` has {request.weights.format} weights, and {request.engine} is for {reads}"
@@ -56,7 +56,7 @@ def choose_launch(request: Request, nodes: Sequence[Node]) -> tuple[Launch, Setu
     raise refusal(request.place, cause, "model-unreachable", "put the weights on those nodes, or on a shared volume")
 
 
-def holds(node: Node, launches: Sequence[Launch], models: Sequence[str]) -> bool:
+def holds(node: NodeSurvey, launches: Sequence[Launch], models: Sequence[str]) -> bool:
     """Whether the node, when idle, can serve all of them at once."""
     for launch, model in zip(launches, models, strict=True):
         install, found = node.engines.get(launch.engine), node.models.get(model)
@@ -73,12 +73,12 @@ def holds(node: Node, launches: Sequence[Launch], models: Sequence[str]) -> bool
     )
 
 
-def may_stray(model: str, launch: Launch | None, nodes: Sequence[Node], platform: str | None) -> bool:
+def may_stray(model: str, launch: Launch | None, nodes: Sequence[NodeSurvey], platform: str | None) -> bool:
     """Whether a node of another platform could serve it."""
     return bool(launch and any(node.platform != platform and holds(node, [launch], [model]) for node in nodes))
 
 
-def require_room(model: str, launch: Launch, nodes: Sequence[Node], max_gpus: float | None, place: Place) -> None:
+def require_room(model: str, launch: Launch, nodes: Sequence[NodeSurvey], max_gpus: float | None, place: Place) -> None:
     """For a run that goes on: its answers must keep coming from the engine that it was planned for."""
     if not any(holds(node, [launch], [model]) for node in nodes) or (max_gpus is not None and launch.gpus > max_gpus):
         room = f"{launch.gpus:g} GPUs" if launch.gpus else f"{launch.cpus} cores and {show_size(launch.memory)}"
@@ -86,18 +86,18 @@ def require_room(model: str, launch: Launch, nodes: Sequence[Node], max_gpus: fl
         raise refusal(place, cause, "no-room", "bring that back, or start a new run, which reuses what still holds")
 
 
-def _engines_for(request: Request) -> list[str]:
+def _engines_for(request: PlacementRequest) -> list[str]:
     """Those that read its weights, the preferred first."""
     names = [name for name in plugin_names("engines") if engine_named(name).reads == request.weights.format]
     return sorted(names, key=lambda name: engine_named(name).priority)
 
 
-def _last_resort(request: Request) -> str:
+def _last_resort(request: PlacementRequest) -> str:
     """The engine that is easiest to have."""
     return "llama.cpp" if request.weights.quantization else "transformers"
 
 
-def _options(request: Request, nodes: Sequence[Node]) -> Iterator[tuple[Launch, Setup, Node]]:
+def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator[tuple[Launch, Setup, NodeSurvey]]:
     serving = request.serving
     names = [request.engine] if request.engine != "auto" else _engines_for(request)
     devices: tuple[Device, ...] = ("gpu", "cpu") if serving.gpus is None else ("gpu",) if serving.gpus else ("cpu",)
@@ -143,10 +143,10 @@ def _gpus_for(needed: int, gpu_memory: int | None, heads: int) -> float:
     return next((n for n in _GPU_SHARES if n >= share and (n <= 1 or heads % n == 0)), 2 * _GPU_SHARES[-1])
 
 
-def _too_big(request: Request, options: list[tuple[Launch, Setup, Node]]) -> PactError:
+def _too_big(request: PlacementRequest, options: list[tuple[Launch, Setup, NodeSurvey]]) -> PactError:
     """For each device, what the node that comes nearest lacks."""
 
-    def nearness(option: tuple[Launch, Setup, Node]) -> tuple[float, int]:
+    def nearness(option: tuple[Launch, Setup, NodeSurvey]) -> tuple[float, int]:
         launch, _, node = option
         return min(len(node.gpu_ids) / launch.gpus, 1) if launch.gpus else 1, node.memory
 
@@ -172,7 +172,7 @@ def _too_big(request: Request, options: list[tuple[Launch, Setup, Node]]) -> Pac
     )
 
 
-def _no_engine(request: Request, nodes: Sequence[Node]) -> PactError:
+def _no_engine(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> PactError:
     name = _last_resort(request) if request.engine == "auto" else request.engine
     install = next((node.engines[name] for node in nodes if name in node.engines), None)
     why = f"{name} {install.version} serves on {' and '.join(install.devices).upper()} only" if install else None

@@ -11,19 +11,29 @@ from pact.evals.check import build_check
 from pact.harness.adapter import Adapter, NotInstalled
 from pact.harness.reducer import HARNESS_VERSION
 from pact.ir.agent import BASE, split_pin
-from pact.ir.casting import variant_of
 from pact.ir.contract import Slo
 from pact.ir.dimensions import DIMENSIONS
 from pact.ir.media import kind_of
 from pact.ir.strategy import Strategy
-from pact.ir.suite import Bar
-from pact.loader import Loaded
+from pact.ir.strategy_builder import variant_of
+from pact.ir.suite import SuiteSettings
+from pact.loader import LoadedWorkspace
 from pact.loader.code_files import runs_code
 from pact.plugins import load_plugin
 from pact.references import BadReference, reload_if_changed
 from pact.rules import RULES
-from pact_grid.plan.bindings import Bound, bind, bind_remote, bind_vectors
-from pact_grid.plan.cells import (
+from pact_grid.plan.bindings import BoundModel, bind, bind_remote, bind_vectors
+from pact_grid.plan.code_keys import read_by_checks, run_by_agent
+from pact_grid.plan.judge_errors import judge_error
+from pact_grid.plan.judges import judges_of
+from pact_grid.plan.matrix import Candidate, Selection
+from pact_grid.plan.placement import holds, may_stray
+from pact_grid.plan.plan_warnings import doubtful_cases
+from pact_grid.plan.support import obstacles, support_for, unfit_models
+from pact_grid.plan.survey import NodeSurvey
+from pact_grid.plan.tool_names import ToolNameValidator
+from pact_grid.plan.tools import ToolPlanner
+from pact_grid.protocol.plan import (
     GIVEN,
     REFERENCE,
     VECTORS,
@@ -35,23 +45,15 @@ from pact_grid.plan.cells import (
     SuitePlan,
     checks_digest,
 )
-from pact_grid.plan.code_keys import read_by_checks, run_by_agent
-from pact_grid.plan.judge_errors import judge_error
-from pact_grid.plan.judges import judges_of
-from pact_grid.plan.matrix import Candidate, Selection
-from pact_grid.plan.oversights import doubtful_cases
-from pact_grid.plan.placement import holds, may_stray
-from pact_grid.plan.support import obstacles, support_for, unfit_models
-from pact_grid.plan.survey import Node
-from pact_grid.plan.tool_names import ToolNames
-from pact_grid.plan.tools import ToolPlanner
 from pact_grid.tools.state import trial_state
 
-Suites = Mapping[str, tuple[Bar, CaseSet]]
+Suites = Mapping[str, tuple[SuiteSettings, CaseSet]]
 
 
 class Planner:
-    def __init__(self, loaded: Loaded, selection: Selection, nodes: Sequence[Node], max_gpus: float | None) -> None:
+    def __init__(
+        self, loaded: LoadedWorkspace, selection: Selection, nodes: Sequence[NodeSurvey], max_gpus: float | None
+    ) -> None:
         self._loaded = loaded
         self._selection = selection
         self._nodes = nodes
@@ -60,8 +62,8 @@ class Planner:
         if loaded.workspace.include and runs_code(loaded.workspace.data()):
             reload_if_changed(loaded.root, "include", loaded.included_digests)
         self._tools = ToolPlanner(loaded, selection.allowed_tools, not selection.live)
-        self._tool_names = ToolNames(loaded, self._tools)
-        self._bound: dict[tuple[str, str], Bound] = {}
+        self._tool_names = ToolNameValidator(loaded, self._tools)
+        self._bound: dict[tuple[str, str], BoundModel] = {}
         self._bindings: dict[str, Binding] = {}
         self._strategies: dict[str, Strategy] = {}
         self._toolsets: dict[str, dict[str, BoundTool]] = {}
@@ -109,7 +111,7 @@ class Planner:
             ),
         )
 
-    def _suite(self, name: str, bar: Bar, cases: CaseSet) -> SuitePlan:
+    def _suite(self, name: str, bar: SuiteSettings, cases: CaseSet) -> SuitePlan:
         if cases.waiting and not len(cases):
             cause, fix = f"no row of `{name}` can be graded yet; {cases.waiting[0]}", "fill it in, or run `pact label`"
             raise refusal(self._loaded.tree.place_of(("evals", name, "cases")), cause, "no-cases", fix)
@@ -203,7 +205,7 @@ class Planner:
             degraded=tuple(dict.fromkeys(what for what, how, _ in support if how == "degraded")),
         )
 
-    def _bounds(self, candidate: Candidate, strategy: Strategy, suite: SuitePlan) -> dict[str | None, Bound]:
+    def _bounds(self, candidate: Candidate, strategy: Strategy, suite: SuitePlan) -> dict[str | None, BoundModel]:
         """Under None the cell's own model, and under its id each that a member names."""
         if candidate.remote:
             return {None: bind_remote(self._loaded, candidate.agent, candidate.remote)}
@@ -211,7 +213,7 @@ class Planner:
             return {None: bind_vectors()}
         if candidate.adapter == GIVEN:
             return {None: self._bind(candidate.model, suite.judge_settings)}
-        bounds: dict[str | None, Bound] = {}
+        bounds: dict[str | None, BoundModel] = {}
         for model in (None, *candidate.other_models):
             name = model or candidate.model
             used = [each for by, each in strategy.decodings() if (by or candidate.model) == name]
@@ -234,7 +236,7 @@ class Planner:
             if cell.adapter != GIVEN and any(judge.source in own for judge in judges):
                 yield f"`{cell.model}` judges its own answers in `{cell.suite}`; models tend to favour their own"
 
-    def _bind(self, model: str, decoding: Mapping[str, Any], context: int | None = None) -> Bound:
+    def _bind(self, model: str, decoding: Mapping[str, Any], context: int | None = None) -> BoundModel:
         if (asked := (model, repr((decoding, context)))) not in self._bound:
             self._bound[asked] = bind(
                 self._loaded, model, decoding, self._nodes, self._selection.engine, self._max_gpus, context

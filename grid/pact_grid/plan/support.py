@@ -9,19 +9,14 @@ from pact.harness.prompt import offered_tools
 from pact.ir.contract import Slo
 from pact.ir.media import CAPABILITIES
 from pact.ir.strategy import Strategy
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact_catalog.hosted import described
 from pact_catalog.listing import shortfalls
 from pact_grid.engines.engine import engine_named
-from pact_grid.plan.bindings import Bound
-from pact_grid.plan.cells import (
-    GIVEN,
-    VECTORS,
-    Binding,
-    SuitePlan,
-)
+from pact_grid.plan.bindings import BoundModel
 from pact_grid.plan.matrix import Candidate
 from pact_grid.plan.tool_names import reads_tool_calls
+from pact_grid.protocol.plan import GIVEN, VECTORS, Binding, SuitePlan
 
 Supports = list[tuple[str, Support, str]]
 """Each feature, how it is carried, and by what."""
@@ -31,7 +26,7 @@ def support_for(
     candidate: Candidate,
     strategy: Strategy,
     lattice: Mapping[str, Support],
-    bounds: Mapping[str | None, Bound],
+    bounds: Mapping[str | None, BoundModel],
     has_turns: bool,
     media: Sequence[str],
 ) -> Supports:
@@ -47,7 +42,7 @@ def support_for(
     return support
 
 
-def obstacles(loaded: Loaded, candidate: Candidate, suite: SuitePlan, slo: Slo) -> Iterator[str]:
+def obstacles(loaded: LoadedWorkspace, candidate: Candidate, suite: SuitePlan, slo: Slo) -> Iterator[str]:
     """Why the contract cannot be met, or cannot be shown to be."""
     outside = candidate.remote or candidate.strategy.app
     if candidate.pinned not in (None, candidate.model):
@@ -71,7 +66,7 @@ def obstacles(loaded: Loaded, candidate: Candidate, suite: SuitePlan, slo: Slo) 
             yield f"the SLO is stated at concurrency {slo.concurrency}, and `limits.concurrency` is {most}"
 
 
-def unfit_models(loaded: Loaded, bindings: Sequence[Binding], media: Sequence[str]) -> Iterator[str]:
+def unfit_models(loaded: LoadedWorkspace, bindings: Sequence[Binding], media: Sequence[str]) -> Iterator[str]:
     """A model that is not known to take a kind of content might ignore it, and answer all the same."""
     for binding, kind in product(bindings, media):
         if described(loaded.catalog[binding.model]).capabilities.get(CAPABILITIES[kind]) is not True:
@@ -84,7 +79,7 @@ def _support(carrier: str, lattice: Mapping[str, Support], features: Iterable[st
     return [(feature, lattice.get(feature, "unsupported"), carrier) for feature in features]
 
 
-def _model_support(bound: Bound, strategy: Strategy, model: str | None) -> Supports:
+def _model_support(bound: BoundModel, strategy: Strategy, model: str | None) -> Supports:
     settings = {name: None for by, each in strategy.decodings() if by == model for name in each}
     support = [] if bound.lattice is None else _support(bound.carrier, bound.lattice, settings)
     for own in (each for _, each in strategy.cast() if each.model == model):

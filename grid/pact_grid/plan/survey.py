@@ -14,7 +14,7 @@ from pact_hardware.host import platform_name, probe_host
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ModelQuery:
     """One model, as far as a node must look into it."""
 
     weights: str | None = None
@@ -24,7 +24,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Found:
+class ModelAvailability:
     weights: Weights | None = None
     fault: str | None = None
     """Why this node cannot reach the model."""
@@ -35,7 +35,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Node:
+class NodeSurvey:
     id: str
     cpus: int
     memory: int
@@ -44,18 +44,18 @@ class Node:
     """Of its smallest GPU."""
     labels: Mapping[str, str] = field(default_factory=dict)
     engines: Mapping[str, Install] = field(default_factory=dict)
-    models: Mapping[str, Found] = field(default_factory=dict)
+    models: Mapping[str, ModelAvailability] = field(default_factory=dict)
     platform: str | None = None
     running: bool = True
     """False for a kind of node that the cluster's autoscaler can add."""
 
 
-def survey_node(wanted: Mapping[str, Wanted]) -> Node:
+def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
     host = probe_host()
     engines = {}
     if any(model.weights for model in wanted.values()):
         engines = {name: found for name in plugin_names("engines") if (found := engine_named(name).find())}
-    return Node(
+    return NodeSurvey(
         id="this machine",
         cpus=host.cpus,
         memory=host.available_memory,
@@ -67,22 +67,26 @@ def survey_node(wanted: Mapping[str, Wanted]) -> Node:
     )
 
 
-def _look_for(model: Wanted) -> Found:
+def _look_for(model: ModelQuery) -> ModelAvailability:
     if model.weights:
         try:
-            return Found(weights=describe_weights(model.weights, model.revision))
+            return ModelAvailability(weights=describe_weights(model.weights, model.revision))
         except WeightsError as error:
-            return Found(fault=str(error))
+            return ModelAvailability(fault=str(error))
     missing = (model.api_key_env,) if model.api_key_env and not secret_in(model.api_key_env) else ()
-    return _ask_litellm(model.provider, model.api_key_env, missing) if model.provider else Found(missing_keys=missing)
+    return (
+        _ask_litellm(model.provider, model.api_key_env, missing)
+        if model.provider
+        else ModelAvailability(missing_keys=missing)
+    )
 
 
-def _ask_litellm(provider: str, api_key_env: str | None, missing: tuple[str, ...]) -> Found:
+def _ask_litellm(provider: str, api_key_env: str | None, missing: tuple[str, ...]) -> ModelAvailability:
     litellm = quiet_litellm()
     try:
         name, maker, _, api_base = litellm.get_llm_provider(provider)
     except litellm.BadRequestError:
-        return Found(fault=f"LiteLLM knows no provider for `{provider}`")
+        return ModelAvailability(fault=f"LiteLLM knows no provider for `{provider}`")
     if not api_key_env and not (environment := litellm.validate_environment(provider))["keys_in_environment"]:
         # For some providers it lists all their variables once one is unset, and those that have a default too.
         unset = (key for key in environment["missing_keys"] if key not in os.environ)
@@ -93,4 +97,6 @@ def _ask_litellm(provider: str, api_key_env: str | None, missing: tuple[str, ...
         penalties = {each: 1 for each in settings if each.endswith("_penalty")}
         sent = litellm.get_optional_params(name, custom_llm_provider=maker, **penalties)
         settings = [each for each in settings if each in sent or each not in penalties]
-    return Found(missing_keys=missing, settings=tuple(settings) if settings else None, route=route_of(maker, api_base))
+    return ModelAvailability(
+        missing_keys=missing, settings=tuple(settings) if settings else None, route=route_of(maker, api_base)
+    )

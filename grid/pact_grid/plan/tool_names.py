@@ -9,16 +9,16 @@ from pact.evals.check import Check, build_check
 from pact.evals.tool_checks import ToolCheck, expected_tools
 from pact.harness.prompt import READ_SKILL
 from pact.ir.agent import BASE
-from pact.ir.casting import strategy_of, variant_of
 from pact.ir.strategy import Strategy
+from pact.ir.strategy_builder import strategy_of, variant_of
 from pact.ir.suite import CheckUse
 from pact.ir.tool import Function
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact_grid.plan.tools import ToolPlanner, arguments_of, takes
 
 
-class ToolNames:
-    def __init__(self, loaded: Loaded, tools: ToolPlanner) -> None:
+class ToolNameValidator:
+    def __init__(self, loaded: LoadedWorkspace, tools: ToolPlanner) -> None:
         self._loaded = loaded
         self._tools = tools
         self._named: dict[str, set[tuple[str, str]]] = {}

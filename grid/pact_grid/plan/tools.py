@@ -10,18 +10,18 @@ from pydantic import ValidationError
 from pact.errors import Place, refusal, suggestion
 from pact.harness.memory import memory_tools
 from pact.harness.prompt import READ_SKILL
-from pact.ir.casting import profiles_of
 from pact.ir.host import BIND_IT
 from pact.ir.strategy import Strategy, below
+from pact.ir.strategy_builder import profiles_of
 from pact.ir.tool import Function, Recorded, Tool
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.references import source_digest
 from pact.secrets import secret_in
-from pact_grid.plan.cells import BoundTool
+from pact_grid.isolation.privacy import scrub
 from pact_grid.plan.matrix import Candidate
-from pact_grid.privacy import scrub
+from pact_grid.protocol.plan import BoundTool
+from pact_grid.tools.live_tool import ToolUnreachable, live_tool_for
 from pact_grid.tools.python import PythonTool
-from pact_grid.tools.source import Unreachable, source_of
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 TOOL_RULES = 2
@@ -32,7 +32,7 @@ Offer = tuple[dict[str, Function], str | None]
 
 
 class ToolPlanner:
-    def __init__(self, loaded: Loaded, allowed: Collection[str], in_eval: bool) -> None:
+    def __init__(self, loaded: LoadedWorkspace, allowed: Collection[str], in_eval: bool) -> None:
         """Outside an eval every tool that can be is called live, and nothing is canned."""
         self._loaded = loaded
         self._allowed = allowed
@@ -154,7 +154,7 @@ class ToolPlanner:
         if (key := (entry, tool.model_dump_json())) not in self._offers:
             try:
                 self._offers[key] = asyncio.run(_ask(entry, tool, self._loaded.home_of(tool), self._start_timeout))
-            except (Unreachable, TimeoutError, ValidationError) as error:
+            except (ToolUnreachable, TimeoutError, ValidationError) as error:
                 said = " ".join(scrub(str(error)).split())[:400] or "it did not list its tools"
                 cause = f"the tool `{entry}` cannot be used: {said}"
                 raise refusal(place, cause, "tool-unreachable", "try its command, URL or function by hand") from None
@@ -171,7 +171,7 @@ def takes(function: Function, argument: str) -> bool:
 
 
 async def _ask(entry: str, tool: Tool, root: Path, within: float) -> Offer:
-    source = source_of(entry, tool, root, within)
+    source = live_tool_for(entry, tool, root, within)
     try:
         functions = await asyncio.wait_for(source.functions(), within)
     finally:

@@ -7,22 +7,22 @@ from rich.text import Text
 
 from pact.errors import suggestion
 from pact.ir.facts import fact_names, facts_of
-from pact.ir.model import Measured, Model
+from pact.ir.model import FigureProvenance, Model
 from pact.ir.predicates import Fact, parse_predicate
-from pact_catalog.listing import Entry
+from pact_catalog.listing import CatalogRow
+from pact_grid.protocol.text import counted, dollars, escape_controls
 from pact_grid.report.terminal import table
-from pact_grid.report.text import counted, dollars, inert
 
 _ALWAYS_SHOWN = ("context", "parameters", "cost.input", "cost.output")
 
 
-def entry_json(entry: Entry) -> dict[str, Any]:
+def entry_json(entry: CatalogRow) -> dict[str, Any]:
     price, facts = entry.model.price(), facts_of(entry.model).values()
     found = {"figures": {fact.name: fact.value for fact in facts}, "price": price and price.model_dump()}
     return {"id": entry.id, **entry.model.data(), **found, "reasons": entry.excluded}
 
 
-def show_entries(entries: Sequence[Entry], where: str | None) -> Text:
+def show_entries(entries: Sequence[CatalogRow], where: str | None) -> Text:
     """Those that satisfy `where`, with the figures that it reads; then why each other does not."""
     read = {name.casefold(): name for name in parse_predicate(where).names()} if where else {}
     asked = {key: name for key, name in read.items() if key not in _ALWAYS_SHOWN}
@@ -40,27 +40,31 @@ def show_entries(entries: Sequence[Entry], where: str | None) -> Text:
     known = fact_names(entry.model for entry in entries)
     # A statistic such as `e2e.p95` is known by its figure.
     for key in (key for key in asked if {key, key.partition(".")[0]}.isdisjoint(map(str.casefold, known))):
-        lines.append(Text(inert(f"No model has the figure `{asked[key]}`; {suggestion(key, known)}"), "yellow"))
+        lines.append(
+            Text(escape_controls(f"No model has the figure `{asked[key]}`; {suggestion(key, known)}"), "yellow")
+        )
     return Text("\n").join(lines)
 
 
-def show_entry(entry: Entry, verdicts: Mapping[str, Sequence[str]]) -> Text:
+def show_entry(entry: CatalogRow, verdicts: Mapping[str, Sequence[str]]) -> Text:
     """`verdicts` are the reasons why it does not satisfy each predicate, by that predicate's place."""
     model = entry.model
-    lines = [Text(inert(f"{entry.id}: {_source(model)}"), "bold")]
-    lines += [Text(inert(model.description, keep="\n"))] if model.description else []
+    lines = [Text(escape_controls(f"{entry.id}: {_source(model)}"), "bold")]
+    lines += [Text(escape_controls(model.description, keep="\n"))] if model.description else []
     facts = sorted(facts_of(model).values(), key=lambda fact: fact.name in model.benchmarks)
     rows = [[fact.name, fact.shown, _provenance(model, fact)] for fact in facts]
     lines += [Text(), *table([["figure", "value", "provenance"], *rows]), Text()]
     lines.append(Text(f"US dollars per million tokens in / out: {_price(model)}."))
     for place, reasons in verdicts.items():
-        lines.append(Text(inert(f"Excluded by {place}: {'; '.join(reasons)}." if reasons else f"Satisfies {place}.")))
+        lines.append(
+            Text(escape_controls(f"Excluded by {place}: {'; '.join(reasons)}." if reasons else f"Satisfies {place}."))
+        )
     return Text("\n").join(lines)
 
 
 def _provenance(model: Model, fact: Fact) -> str:
     speeds = model.slo if fact.name.partition(".")[0] in type(model.slo).model_fields else None
-    figure: Measured | None = model.benchmarks.get(fact.name, speeds)
+    figure: FigureProvenance | None = model.benchmarks.get(fact.name, speeds)
     if figure is None:
         return ""
     parts = [figure.source, figure.date, figure.harness, getattr(figure, "contamination", None)]

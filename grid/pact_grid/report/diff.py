@@ -7,11 +7,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pact.verdicts.intervals import ALPHA
-from pact.verdicts.paired import Paired, holm
-from pact_grid.plan.caveats import caveats_of
-from pact_grid.plan.cells import BoundTool, Frozen
-from pact_grid.report.model import CellReport
-from pact_grid.report.uncompared import Likes, Run, Side, uncompared
+from pact.verdicts.paired import PairedComparison, holm
+from pact_grid.protocol.caveats import caveats_of
+from pact_grid.protocol.plan import BoundTool, FrozenModel
+from pact_grid.report.uncompared import CellPair, DiffedCell, DiffedRun, uncompared
+from pact_grid.results.report import CellReport
 from pact_grid.store.sql import connected
 from pact_grid.store.store import Store
 
@@ -26,7 +26,7 @@ _LIKENESSES = (
 """What is left unpaired is paired by the next of these, so that an agent that moved to another model is compared."""
 FLIPS_KEPT = 100
 
-Change = Literal["regression", "improvement", "noise", "none", "unknown"]
+DiffVerdict = Literal["regression", "improvement", "noise", "none", "unknown"]
 """`noise` where cases flipped and the test shows no change, `unknown` where the scores cannot be compared."""
 
 # With unequal repeats the sign of a difference is not symmetric when nothing changed, so both sides use the fewer.
@@ -57,14 +57,14 @@ QUALIFY row_number() OVER (PARTITION BY pair, gain > 0 ORDER BY case_id) <= {FLI
 """
 
 
-class Edit(Frozen):
+class ConfigEdit(FrozenModel):
     where: str
     path: str
     before: Any
     after: Any
 
 
-class Flip(Frozen):
+class Flip(FrozenModel):
     case_id: str
     input: str
     expected: str
@@ -75,7 +75,7 @@ class Flip(Frozen):
     """The checks that the worse side failed, or where it names none, its flags."""
 
 
-class CellDiff(Frozen):
+class CellDiff(FrozenModel):
     before: CellReport
     after: CellReport
     cases: int
@@ -86,11 +86,11 @@ class CellDiff(Frozen):
     p_value: float
     adjusted_p: float
     """By Holm's method, over all the pairs of cells."""
-    change: Change
+    change: DiffVerdict
     flipped: tuple[Flip, ...]
 
 
-class Diff(Frozen):
+class Diff(FrozenModel):
     format: Literal["pact.diff/v1"] = Field(alias="schema")
     before: str
     after: str
@@ -100,7 +100,7 @@ class Diff(Frozen):
     """The cells whose `change` is one, and those in `displaced`."""
     uncompared: tuple[str, ...]
     """Each change behind which a regression may be hidden, such as other checks or deleted cases."""
-    changes: tuple[Edit, ...]
+    changes: tuple[ConfigEdit, ...]
     cells: tuple[CellDiff, ...]
     removed: tuple[CellReport, ...]
     added: tuple[CellReport, ...]
@@ -112,8 +112,10 @@ class Diff(Frozen):
 
 def diff_runs(store: Store, before: str, after: str) -> Diff:
     """A gate may pass only if it is `finished`, with no `regressions` and nothing `uncompared`."""
-    old, new = Run(store, before), Run(store, after)
-    pairs = [Likes(old.side(first), new.side(second)) for first, second in _paired(old.report.cells, new.report.cells)]
+    old, new = DiffedRun(store, before), DiffedRun(store, after)
+    pairs = [
+        CellPair(old.side(first), new.side(second)) for first, second in _paired(old.report.cells, new.report.cells)
+    ]
     sums, flips = _tallied(store, pairs) if pairs else ([], {})
     chances = [
         tally.peeking_p_value if pair.before.suite.confidence or pair.after.suite.confidence else tally.p_value
@@ -163,7 +165,7 @@ def _paired(old: Sequence[CellReport], new: Sequence[CellReport]) -> list[tuple[
     return sorted(pairs)
 
 
-def _tallied(store: Store, pairs: Sequence[Likes]) -> tuple[list[Paired], Mapping[int, list[Flip]]]:
+def _tallied(store: Store, pairs: Sequence[CellPair]) -> tuple[list[PairedComparison], Mapping[int, list[Flip]]]:
     """Cells that were graded differently have no case in common."""
     import pyarrow as pa
 
@@ -181,13 +183,13 @@ def _tallied(store: Store, pairs: Sequence[Likes]) -> tuple[list[Paired], Mappin
         tables.register("pairs", pa.Table.from_pylist(rows))
         tables.register("lost", pa.Table.from_pylist(lost, columns))
         tables.execute(_PAIRED_CASES)
-        sums = {number: Paired(*figures) for number, *figures in tables.sql(_SUMS).fetchall()}
+        sums = {number: PairedComparison(*figures) for number, *figures in tables.sql(_SUMS).fetchall()}
         for row in tables.sql(_FLIPS).to_arrow_table().to_pylist():
             flips[row["pair"]].append(Flip(**row))
-    return [sums.get(number, Paired(0, 0, 0, 0.0)) for number in range(len(pairs))], flips
+    return [sums.get(number, PairedComparison(0, 0, 0, 0.0)) for number in range(len(pairs))], flips
 
 
-def _change(pair: Likes, tally: Paired, chance: float) -> Change:
+def _change(pair: CellPair, tally: PairedComparison, chance: float) -> DiffVerdict:
     before, after = pair.before.result, pair.after.result
     if after.verdict == "UNSUPPORTED":
         return "none" if before.verdict == "UNSUPPORTED" else "regression"
@@ -214,7 +216,7 @@ def _is_displaced(removed: CellReport, added: Sequence[CellReport]) -> bool:
     return bool(successors) and all(_lost_pass(removed, cell) for cell in successors)
 
 
-def verdict_on(pair: Paired, chance: float) -> Change:
+def verdict_on(pair: PairedComparison, chance: float) -> DiffVerdict:
     if not pair.cases:
         return "unknown"
     if chance < ALPHA and (pair.better - pair.worse) * pair.difference > 0:
@@ -222,12 +224,14 @@ def verdict_on(pair: Paired, chance: float) -> Change:
     return "noise" if pair.better + pair.worse else "none"
 
 
-def _edits(pair: Likes) -> Iterator[Edit]:
+def _edits(pair: CellPair) -> Iterator[ConfigEdit]:
     for (_, first), (where, second) in zip(_parts(pair.before), _parts(pair.after), strict=True):
-        yield from (Edit(where=where, path=path, before=was, after=now) for path, was, now in _leaves(first, second))
+        yield from (
+            ConfigEdit(where=where, path=path, before=was, after=now) for path, was, now in _leaves(first, second)
+        )
 
 
-def _parts(side: Side) -> list[tuple[str, Any]]:
+def _parts(side: DiffedCell) -> list[tuple[str, Any]]:
     plan, cell, suite = side.run.plan, side.cell, side.suite
     strategy = plan.strategies[cell.strategy].model_dump(mode="json")
     graded = {"min_score", "confidence", "repeats", "checks_digest", "judge_settings", "cases", "cases_digest"}

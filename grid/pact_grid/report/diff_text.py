@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 
-from pact_grid.plan.cells import REFERENCE
-from pact_grid.report.diff import AXES, CellDiff, Diff, Edit
-from pact_grid.report.model import CellReport
+from pact_grid.protocol.plan import REFERENCE
+from pact_grid.protocol.text import clipped, counted, percent
+from pact_grid.report.diff import AXES, CellDiff, ConfigEdit, Diff
 from pact_grid.report.sections import Sections
-from pact_grid.report.text import clipped, counted, percent
+from pact_grid.results.report import CellReport
 
 _FLIPS_SHOWN = 10
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
@@ -61,7 +61,7 @@ def _name(cell: CellReport) -> str:
     return " ".join(name for axis in AXES if (name := getattr(cell, axis)) != REFERENCE or axis != "adapter")
 
 
-def _edit_row(edit: Edit) -> list[str]:
+def _edit_row(edit: ConfigEdit) -> list[str]:
     """A long value is shown from just before where the two part."""
     values = edit.before, edit.after
     if all(_DIGEST.fullmatch(str(value)) for value in values):

@@ -7,27 +7,31 @@ from collections import Counter
 from itertools import groupby
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from pact_grid.report.model import CellReport, Report
+from pact_grid.protocol.text import escape_controls, percent, span
 from pact_grid.report.terminal import notes
-from pact_grid.report.text import inert, percent, span
+from pact_grid.results.report import CellReport, Report
 
 # UNSUPPORTED is no skip: as under `--gate`, a cell that cannot run must not look green.
 _KINDS = {"FAIL": "failure", "UNDECIDED": "error", "UNSUPPORTED": "error"}
 
 
 def report_junit(report: Report) -> str:
-    root = Element("testsuites", _counts(report.cells), name=inert(f"{report.workspace or 'workspace'} {report.run}"))
+    root = Element(
+        "testsuites", _counts(report.cells), name=escape_controls(f"{report.workspace or 'workspace'} {report.run}")
+    )
     for name, group in groupby(sorted(report.cells, key=_suite_name), _suite_name):
         cells = tuple(group)
         suite = SubElement(root, "testsuite", _counts(cells), name=name, timestamp=f"{report.started:%Y-%m-%dT%X}")
         for cell in cells:
-            title = inert(f"{cell.variant} on {cell.model} through {cell.adapter}")
+            title = escape_controls(f"{cell.variant} on {cell.model} through {cell.adapter}")
             test = SubElement(suite, "testcase", classname=name, name=title)
             if kind := _KINDS.get(cell.verdict):
                 SubElement(test, kind, type=cell.verdict, message=_outcome(cell))
-            SubElement(test, "system-out").text = "\n".join([_outcome(cell), *map(inert, cell.error_causes)])
+            SubElement(test, "system-out").text = "\n".join([_outcome(cell), *map(escape_controls, cell.error_causes)])
         if report.warnings:
-            SubElement(suite, "system-err").text = "\n".join(inert(f"warning: {text}") for text in report.warnings)
+            SubElement(suite, "system-err").text = "\n".join(
+                escape_controls(f"warning: {text}") for text in report.warnings
+            )
     if not report.finished:
         _add_unfinished(root, report)
     indent(root)
@@ -37,13 +41,13 @@ def report_junit(report: Report) -> str:
 def _add_unfinished(root: Element, report: Report) -> None:
     suite = SubElement(root, "testsuite", name="run", tests="1", failures="0", errors="1")
     test = SubElement(suite, "testcase", classname="run", name="every trial is graded")
-    SubElement(test, "error", type="unfinished", message=inert(f"`pact grid resume {report.run}` goes on"))
+    SubElement(test, "error", type="unfinished", message=escape_controls(f"`pact grid resume {report.run}` goes on"))
     for count in ("tests", "errors"):
         root.set(count, str(int(root.attrib[count]) + 1))
 
 
 def _suite_name(cell: CellReport) -> str:
-    return inert(f"{cell.agent}.{cell.suite}")
+    return escape_controls(f"{cell.agent}.{cell.suite}")
 
 
 def _counts(cells: tuple[CellReport, ...]) -> dict[str, str]:
@@ -55,4 +59,4 @@ def _outcome(cell: CellReport) -> str:
     parts: list[str] = [cell.verdict]
     if cell.score is not None and cell.interval:
         parts.append(f"{percent(cell.score, cell.min_score)} ({span(cell.interval)}), needs {cell.min_score * 100:g}%")
-    return inert("; ".join([*parts, *notes(cell)]))
+    return escape_controls("; ".join([*parts, *notes(cell)]))

@@ -2,10 +2,10 @@
 
 from itertools import accumulate
 
-from pact_grid.report.model import Report
+from pact_grid.protocol.text import counted
 from pact_grid.report.sections import Sections
 from pact_grid.report.terminal import closing_lines, suite_tables
-from pact_grid.report.text import counted
+from pact_grid.results.report import Report
 
 MOST_CHARACTERS = 60_000
 """GitHub takes 65,536."""

@@ -14,10 +14,10 @@ from pact.evals.cases import case_from
 from pact.harness.prompt import offered_tools, opening
 from pact.ir.contract import HARDWARE_CLASSES
 from pact.ir.strategy import Strategy
-from pact_grid.plan.cells import Binding, Cell
-from pact_grid.report.build import build_report
-from pact_grid.report.model import CellReport
-from pact_grid.store.history import CellHistory, History
+from pact_grid.protocol.plan import Binding, Cell
+from pact_grid.results.history import CellHistory, History
+from pact_grid.results.report import CellReport
+from pact_grid.results.report_builder import build_report
 from pact_hardware.classes import hardware_class
 from pact_hardware.description import with_identity
 

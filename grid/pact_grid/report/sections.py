@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from pact_grid.report.markdown import markdown_table, plain
+from pact_grid.protocol.text import escape_controls
+from pact_grid.report.markdown import escape_markdown, markdown_table
 from pact_grid.report.terminal import table
-from pact_grid.report.text import inert
 
 Rows = list[list[str]]
 
@@ -22,11 +22,11 @@ class Sections:
         return [(title, rows) for title, rows in self.tables.items() if len(rows) > 1]
 
     def text(self) -> Text:
-        lines = [Text(inert(self.summary), "bold")]
+        lines = [Text(escape_controls(self.summary), "bold")]
         for title, rows in self.filled():
-            lines += [Text(), Text(inert(title), "bold underline"), *table(rows)]
+            lines += [Text(), Text(escape_controls(title), "bold underline"), *table(rows)]
         return Text("\n").join(lines)
 
     def markdown(self) -> str:
-        parts = [f"### {plain(title)}\n\n{markdown_table(rows)}" for title, rows in self.filled()]
-        return "\n\n".join([plain(self.summary), *parts])
+        parts = [f"### {escape_markdown(title)}\n\n{markdown_table(rows)}" for title, rows in self.filled()]
+        return "\n\n".join([escape_markdown(self.summary), *parts])

@@ -9,10 +9,10 @@ from rich.text import Text
 
 from pact.ir.agent import RAW
 from pact.ir.quantities import show_size
-from pact_grid.plan.cells import REFERENCE
 from pact_grid.plan.estimate import Estimate
-from pact_grid.report.model import CellReport, Report
-from pact_grid.report.text import counted, dollars, inert, percent, span, with_quantization
+from pact_grid.protocol.plan import REFERENCE
+from pact_grid.protocol.text import counted, dollars, escape_controls, percent, span, with_quantization
+from pact_grid.results.report import CellReport, Report
 
 _COLOURS = {"PASS": "bold green", "FAIL": "bold red", "UNDECIDED": "bold yellow", "UNSUPPORTED": "dim"}
 _SPANS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
@@ -37,7 +37,7 @@ FLAGS = {
 
 def table(rows: Iterable[Sequence[str]], right: Collection[int] = ()) -> list[Text]:
     """Aligned columns, never wrapped or cut. The first row is the header."""
-    cells = [[inert(value) for value in row] for row in rows]
+    cells = [[escape_controls(value) for value in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     lines = []
     for number, row in enumerate(cells):
@@ -52,10 +52,12 @@ def table(rows: Iterable[Sequence[str]], right: Collection[int] = ()) -> list[Te
 
 
 def show_report(report: Report) -> Text:
-    lines = [Text(inert(f"Portability Report: {report.workspace or 'workspace'}, run {report.run}"), "bold")]
+    lines = [Text(escape_controls(f"Portability Report: {report.workspace or 'workspace'}, run {report.run}"), "bold")]
     for title, rows in suite_tables(report):
-        lines += [Text(), Text(inert(title), "bold underline"), *table(rows, right=[4])]
-    remarks = (Text(inert(line), "" if line == _totals(report) else "yellow") for line in closing_lines(report))
+        lines += [Text(), Text(escape_controls(title), "bold underline"), *table(rows, right=[4])]
+    remarks = (
+        Text(escape_controls(line), "" if line == _totals(report) else "yellow") for line in closing_lines(report)
+    )
     return Text("\n").join([*lines, Text(), *remarks])
 
 
@@ -172,7 +174,7 @@ def show_estimate(estimate: Estimate) -> Text:
         cost = "self-hosted" if cell.engine and cell.cost_usd is None else dollars(cell.cost_usd)
         why = f"UNSUPPORTED: {'; '.join(cell.unsupported)}" if cell.unsupported else ""
         rows.append([*(getattr(cell, name) for name in names), cell.engine or "", *figures, cost, why])
-    warnings = [Text(inert(f"warning: {text}"), "yellow") for text in estimate.warnings]
+    warnings = [Text(escape_controls(f"warning: {text}"), "yellow") for text in estimate.warnings]
     return Text("\n").join([*table(rows, right=range(6, 12)), Text(), Text(estimate_line(estimate)), *warnings])
 
 
@@ -185,4 +187,4 @@ def estimate_line(estimate: Estimate) -> str:
         line += f", about {dollars(estimate.cost_usd)}"
         line += f" and at most {dollars(estimate.max_cost_usd)}" if estimate.max_cost_usd else ""
         line += f" (no price for {', '.join(estimate.unpriced_models)})" if estimate.unpriced_models else ""
-    return inert(line + ".")
+    return escape_controls(line + ".")

@@ -7,14 +7,14 @@ from typing import Any
 
 from pact.digests import digest
 from pact.evals.cases import LABELLED_BY, PROMOTED_FROM, case_from
-from pact_grid.plan.cells import BoundTool, Cell, SuitePlan
-from pact_grid.report.model import CellReport, Report
-from pact_grid.report.text import counted
-from pact_grid.store.history import History
+from pact_grid.protocol.plan import BoundTool, Cell, SuitePlan
+from pact_grid.protocol.text import counted
+from pact_grid.results.history import History
+from pact_grid.results.report import CellReport, Report
 from pact_grid.store.store import Store
 
 
-class Run:
+class DiffedRun:
     """One of the two."""
 
     def __init__(self, store: Store, run: str) -> None:
@@ -23,9 +23,9 @@ class Run:
         self.plan = self._history.plan
         self._cases: dict[str, list[str]] = {}
 
-    def side(self, number: int) -> "Side":
+    def side(self, number: int) -> "DiffedCell":
         cell = self.plan.cells[number]
-        return Side(self, number, cell, self.plan.suites[cell.suite], self.report.cells[number])
+        return DiffedCell(self, number, cell, self.plan.suites[cell.suite], self.report.cells[number])
 
     def cases(self, suite: str) -> list[str]:
         """By position, a digest of all that a case gives the agent and the checks. It reads the whole log."""
@@ -42,10 +42,10 @@ def _content(line: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Side:
+class DiffedCell:
     """A cell in its run."""
 
-    run: Run
+    run: DiffedRun
     number: int
     cell: Cell
     suite: SuitePlan
@@ -67,11 +67,11 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Likes:
+class CellPair:
     """A cell, and its like in the later run."""
 
-    before: Side
-    after: Side
+    before: DiffedCell
+    after: DiffedCell
 
     @property
     def graded_alike(self) -> bool:
@@ -91,7 +91,7 @@ class Likes:
         return [position for position, case in enumerate(were[: self.before.counted]) if case not in kept]
 
 
-def uncompared(old: Run, new: Run, pairs: Sequence[Likes], shared: Sequence[int]) -> tuple[str, ...]:
+def uncompared(old: DiffedRun, new: DiffedRun, pairs: Sequence[CellPair], shared: Sequence[int]) -> tuple[str, ...]:
     """Each cause once. `shared` is the number of cases that each pair was compared on."""
     causes = [] if pairs else ["no cell has its like in the other run"]
     for pair, cases in zip(pairs, shared, strict=True):
@@ -102,7 +102,7 @@ def uncompared(old: Run, new: Run, pairs: Sequence[Likes], shared: Sequence[int]
     return tuple(dict.fromkeys((*causes, *_of_removed(old, pairs), *_of_own_models(old, new))))
 
 
-def _of_suite(pair: Likes) -> Iterator[str]:
+def _of_suite(pair: CellPair) -> Iterator[str]:
     was, now, suite = pair.before.suite, pair.after.suite, f"suite {pair.before.cell.suite}"
     if not pair.graded_alike:
         yield f"the {'judge' if was.checks_digest == now.checks_digest else 'checks'} of {suite} changed"
@@ -116,7 +116,7 @@ def _of_suite(pair: Likes) -> Iterator[str]:
         yield f"{suite} stops sooner under its new bar"
 
 
-def _of_contract(pair: Likes) -> Iterator[str]:
+def _of_contract(pair: CellPair) -> Iterator[str]:
     was, now = pair.before.cell, pair.after.cell
     if (now.baseline_bar or 0) < (was.baseline_bar or 0):
         yield f"`{was.agent}` is asked for less of a baseline"
@@ -133,7 +133,7 @@ def _of_contract(pair: Likes) -> Iterator[str]:
         yield f"a policy of {was.agent} is gone or edited"
 
 
-def _of_tools(pair: Likes) -> Iterator[str]:
+def _of_tools(pair: CellPair) -> Iterator[str]:
     """Results that stand in for a tool are a part of the cases."""
     for name, was in pair.before.tools.items():
         if not (now := pair.after.tools.get(name)):
@@ -148,7 +148,7 @@ def _results(tool: BoundTool) -> tuple[object, ...]:
     return *(tool.tool.canned or ()), *tool.recorded
 
 
-def _of_removed(old: Run, pairs: Sequence[Likes]) -> Iterator[str]:
+def _of_removed(old: DiffedRun, pairs: Sequence[CellPair]) -> Iterator[str]:
     paired = {pair.before.number for pair in pairs}
     tasks = {(pair.before.cell.agent, pair.before.cell.suite) for pair in pairs}
     removed = [cell for number, cell in enumerate(old.report.cells) if number not in paired]
@@ -159,7 +159,7 @@ def _of_removed(old: Run, pairs: Sequence[Likes]) -> Iterator[str]:
             yield f"no cell of {cell.agent} on suite {cell.suite} has its like"
 
 
-def _of_own_models(old: Run, new: Run) -> Iterator[str]:
+def _of_own_models(old: DiffedRun, new: DiffedRun) -> Iterator[str]:
     """Under one matrix an agent can move to a worse model, and leave every cell as it was."""
     passed, passes = (
         {each.agent for each in run.report.recommendations if each.today and each.today.passes} for run in (old, new)

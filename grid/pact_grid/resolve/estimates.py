@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pact.ir.contract import Slo
 from pact.ir.model import Model, Speed
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.verdicts.slo import judge_slo
 from pact_catalog.hosted import described
 from pact_grid.measure.records import Measurement
@@ -15,7 +15,7 @@ from pact_grid.plan.estimate import USUAL_ANSWER, prompt_tokens
 from pact_grid.plan.matrix import Candidate
 
 
-def input_tokens(loaded: Loaded, candidate: Candidate) -> float:
+def input_tokens(loaded: LoadedWorkspace, candidate: Candidate) -> float:
     """Of one call, in the suite where they are most."""
     suites = loaded.workspace.agents[candidate.agent].contract.evals
     sizes = (prompt_tokens(candidate.strategy, loaded.cases[name]) for name in suites if len(loaded.cases[name]))
@@ -26,7 +26,7 @@ def calls_per_trial(candidate: Candidate) -> int:
     return candidate.strategy.usual_calls()
 
 
-def cost_per_trial(loaded: Loaded, candidate: Candidate, model: Model, measured: Measurement | None) -> float:
+def cost_per_trial(loaded: LoadedWorkspace, candidate: Candidate, model: Model, measured: Measurement | None) -> float:
     """With answers at `max_tokens` or of usual length, or as measured. Infinite if unknown: that is never cheap."""
     if measured and measured.trials_per_second and model.cost and model.cost.hourly is not None:
         return model.cost.hourly / 3600 / measured.trials_per_second
@@ -43,7 +43,9 @@ def cost_per_trial(loaded: Loaded, candidate: Candidate, model: Model, measured:
     return cost
 
 
-def seconds_per_trial(loaded: Loaded, candidate: Candidate, model: Model, measured: Measurement | None) -> float:
+def seconds_per_trial(
+    loaded: LoadedWorkspace, candidate: Candidate, model: Model, measured: Measurement | None
+) -> float:
     """Infinite where it is unknown."""
     if measured and measured.trial_seconds:
         return measured.trial_seconds
@@ -53,11 +55,11 @@ def seconds_per_trial(loaded: Loaded, candidate: Candidate, model: Model, measur
     return calls_per_trial(candidate) * one or math.inf
 
 
-def _longest(loaded: Loaded, candidate: Candidate) -> int:
+def _longest(loaded: LoadedWorkspace, candidate: Candidate) -> int:
     return candidate.strategy.settings.max_tokens or loaded.profile.settings.max_tokens or USUAL_ANSWER
 
 
-def slo_misses(loaded: Loaded, candidate: Candidate, model: Model, strict: bool) -> Iterator[str]:
+def slo_misses(loaded: LoadedWorkspace, candidate: Candidate, model: Model, strict: bool) -> Iterator[str]:
     """Where the catalogue's figures say that it cannot keep the SLO. No figure rules nothing out."""
     slo = loaded.workspace.agents[candidate.agent].contract.slo
     if not (strict and model.slo.lacks()):
@@ -69,7 +71,7 @@ def slo_misses(loaded: Loaded, candidate: Candidate, model: Model, strict: bool)
                 yield f"contract.slo: for the prompt alone, {result}"
 
 
-def measured_misses(loaded: Loaded, slo: Slo, measured: Measurement) -> Iterator[str]:
+def measured_misses(loaded: LoadedWorkspace, slo: Slo, measured: Measurement) -> Iterator[str]:
     decoding = measured.decode_tokens_per_second
     speed = Speed(
         ttft=measured.first_token_seconds or None,
@@ -80,7 +82,7 @@ def measured_misses(loaded: Loaded, slo: Slo, measured: Measurement) -> Iterator
     yield from _too_slow(loaded, slo, speed, f"the measurement {measured.run}")
 
 
-def _too_slow(loaded: Loaded, slo: Slo, speed: Speed, source: str) -> Iterator[str]:
+def _too_slow(loaded: LoadedWorkspace, slo: Slo, speed: Speed, source: str) -> Iterator[str]:
     if speed.concurrency > (slo.concurrency or loaded.profile.slo_concurrency or 1):
         return  # Under less load it may be faster.
     for figure, statistic, limit in slo.limits():

@@ -7,7 +7,7 @@ from typing import Any
 
 from pact.digests import digest, digest_bytes
 from pact.ir.profile import overlay
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact.loader.code_files import files_run_by, runs_code
 from pact_catalog.hosted import described
 from pact_grid.asking import one_candidate
@@ -16,7 +16,7 @@ from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection
 
 
-def strategy_digest(loaded: Loaded, candidate: Candidate) -> str:
+def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
     remote = candidate.remote.model_dump(mode="json", exclude={"limits"}) if candidate.remote else None
     described = {path: dict(kit.descriptions) for path, kit in candidate.kits.items()}
     written = [described, tool_digests(loaded, candidate), remote]
@@ -24,14 +24,14 @@ def strategy_digest(loaded: Loaded, candidate: Candidate) -> str:
     return digest([_with_code(loaded, loaded.root, candidate.strategy.behaviour()), *written])
 
 
-def tool_digests(loaded: Loaded, candidate: Candidate) -> dict[str, str]:
+def tool_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str]:
     return {
         name: digest(_with_code(loaded, loaded.home_of(tool), {"tools": {name: tool.data()}}))
         for name, tool in candidate.tools.items()
     }
 
 
-def model_digest(loaded: Loaded, name: str) -> str:
+def model_digest(loaded: LoadedWorkspace, name: str) -> str:
     """Leaves out its figures, which order and filter candidates and change no answer."""
     model = loaded.catalog[name]
     serving = overlay(loaded.profile.serving, model.serving) if model.weights else None
@@ -39,7 +39,7 @@ def model_digest(loaded: Loaded, name: str) -> str:
     return digest([model.identity(), served, *map(model.capabilities.get, ("tool_calling", "structured_output"))])
 
 
-def running_digests(loaded: Loaded, candidate: Candidate) -> dict[str, str]:
+def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str]:
     """What is run, and the contract that it is held to."""
     contract = loaded.workspace.agents[candidate.agent].contract
     model = None if candidate.remote else described(loaded.catalog[candidate.model])
@@ -52,7 +52,7 @@ def running_digests(loaded: Loaded, candidate: Candidate) -> dict[str, str]:
     }
 
 
-def grading_digests(loaded: Loaded, candidate: Candidate) -> dict[str, str]:
+def grading_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str]:
     """The cases, and what grades them. The workspace must have been loaded as for an eval."""
     suites, checks = loaded.workspace.agents[candidate.agent].contract.evals, []
     for name in suites:
@@ -71,17 +71,17 @@ def cases_digest(of_each_suite: Iterable[str]) -> str:
     return digest([*of_each_suite])
 
 
-def baseline_candidate(loaded: Loaded, agent: str, model: str, variant: str) -> Candidate:
+def baseline_candidate(loaded: LoadedWorkspace, agent: str, model: str, variant: str) -> Candidate:
     """A pin does not reach the baseline, which is never locked."""
     return replace(one_candidate(loaded, agent, Selection(variants=[variant], models=[model])), pinned=None)
 
 
-def baseline_digest(loaded: Loaded, agent: str, model: str, variant: str) -> str:
+def baseline_digest(loaded: LoadedWorkspace, agent: str, model: str, variant: str) -> str:
     candidate = baseline_candidate(loaded, agent, model, variant)
     return digest([strategy_digest(loaded, candidate), model_digest(loaded, model)])
 
 
-def _with_code(loaded: Loaded, root: Path, data: dict[str, Any]) -> list[Any]:
+def _with_code(loaded: LoadedWorkspace, root: Path, data: dict[str, Any]) -> list[Any]:
     """Any code may read what `include` names."""
     included = [loaded.included_digests] if loaded.workspace.include and runs_code(data) else []
     return [data, [digest_bytes(path.read_bytes()) for path in files_run_by(data, root)], *included]

@@ -11,21 +11,28 @@ from pydantic import Field, ValidationError, model_validator
 
 from pact.errors import Place, refusal
 from pact.harness.reducer import HARNESS_VERSION
-from pact.ir.casting import variant_of
-from pact.loader import Loaded
+from pact.ir.strategy_builder import variant_of
+from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin
-from pact_grid.plan.caveats import caveats_of
-from pact_grid.plan.cells import APP, REMOTE, Frozen
-from pact_grid.resolve.contenders import Contender
+from pact_grid.protocol.caveats import caveats_of
+from pact_grid.protocol.plan import APP, REMOTE, FrozenModel
 from pact_grid.resolve.fingerprints import grading_digests, running_digests, tool_digests
-from pact_grid.resolve.result import Baseline, Choice, Finding, Hearing, Request, SuiteResult
+from pact_grid.resolve.result import (
+    AgentResolution,
+    Baseline,
+    CandidateName,
+    CandidateResult,
+    ResolveRequest,
+    SuiteResult,
+)
+from pact_grid.resolve.screening import PlannedCandidate
 from pact_hardware.classes import hardware_class
 
 FILE = "pact.lock"
 _LARGEST_FILE = 16 * 2**20
 
 
-class Locked(Choice):
+class LockEntry(CandidateName):
     agent: str
     pinned: bool
     """Whether the model was written `exactly ID`."""
@@ -73,26 +80,32 @@ class Locked(Choice):
         return self
 
 
-class Lock(Frozen):
+class Lock(FrozenModel):
     format: Literal["pact.lock/v1"] = Field(alias="schema")
-    bindings: tuple[Locked, ...]
+    bindings: tuple[LockEntry, ...]
 
     def to_json(self) -> str:
         return json.dumps(self.model_dump(mode="json", by_alias=True), indent=2) + "\n"
 
-    def binding(self, agent: str) -> Locked | None:
+    def binding(self, agent: str) -> LockEntry | None:
         return next((each for each in self.bindings if each.agent == agent), None)
 
 
-def locked(loaded: Loaded, contender: Contender, hearing: Hearing | None, found: Finding, request: Request) -> Locked:
+def lock_entry_for(
+    loaded: LoadedWorkspace,
+    contender: PlannedCandidate,
+    hearing: CandidateResult | None,
+    found: AgentResolution,
+    request: ResolveRequest,
+) -> LockEntry:
     candidate, plan = contender.candidate, contender.planned.plan
     launch = plan.bindings[plan.cells[0].binding].launch
     degraded = tuple(dict.fromkeys(feature for cell in plan.cells for feature in cell.degraded))
     learned = variant_of(loaded.workspace, candidate.agent, candidate.variant).learned
     # This host's peak says nothing certain of another platform.
     peak = hearing.peak_bytes if hearing and (hearing.measurement or not plan.cells[0].elsewhere) else None
-    return Locked(
-        **Choice.names_of(candidate),
+    return LockEntry(
+        **CandidateName.names_of(candidate),
         **(hearing.model_dump(include={"score", "level", "suites", "measurement"}) if hearing else {}),
         agent=candidate.agent,
         pinned=candidate.pinned is not None,
@@ -149,7 +162,7 @@ def read_lock(root: Path) -> Lock | None:
     raise refusal(Place(FILE, line), f"the lock cannot be read: {why}", "bad-lock", "delete it, and run `pact resolve`")
 
 
-def write_lock(loaded: Loaded, before: Lock | None, bindings: Sequence[Locked]) -> Lock:
+def write_lock(loaded: LoadedWorkspace, before: Lock | None, bindings: Sequence[LockEntry]) -> Lock:
     """Other agents' bindings stay, unless the workspace no longer has them. Lone agents share their folder's lock."""
     kept = (
         b for b in (before.bindings if before else ()) if b.agent in loaded.workspace.agents or loaded.source.is_file()

@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pact.ir.agent import BASE, split_pin
-from pact.ir.casting import variant_of
-from pact.loader import Loaded
+from pact.ir.strategy_builder import variant_of
+from pact.loader import LoadedWorkspace
 from pact_catalog.hosted import described
 from pact_catalog.listing import hosted_by, shortfalls
 from pact_grid.engines.weights import WeightsError, size_on_disk
 from pact_grid.optimize.reflectors import is_same_model, named_models
 from pact_grid.plan.matrix import Candidate, Selection, candidates
 from pact_grid.resolve.estimates import slo_misses
-from pact_grid.resolve.result import Choice, Exclusion, Request
+from pact_grid.resolve.result import CandidateName, Exclusion, ResolveRequest
 
 NOT_ON_DISK = "its weights are not on disk, and the workspace does not name it; `--allow-download` fetches them"
 
 
 @dataclass
-class Pool:
+class CandidatePool:
     candidates: list[Candidate] = field(default_factory=list)
     excluded: list[Exclusion] = field(default_factory=list)
     spare: list[Candidate] = field(default_factory=list)
@@ -26,12 +26,12 @@ class Pool:
 
 
 def pool_of(
-    loaded: Loaded, agent: str, selection: Selection, request: Request, learned_now: Sequence[str] = ()
-) -> Pool:
+    loaded: LoadedWorkspace, agent: str, selection: Selection, request: ResolveRequest, learned_now: Sequence[str] = ()
+) -> CandidatePool:
     """`learned_now` are the variants that this command learned: they are tried even if they may not be locked."""
     on_offer = [*(loaded.workspace.matrix.models or loaded.catalog)]
     on_offer += hosted_by(request.allow_providers, "--allow-provider")
-    pool, wanted = Pool(), selection.variants or loaded.workspace.matrix.variants
+    pool, wanted = CandidatePool(), selection.variants or loaded.workspace.matrix.variants
     selection = replace(selection, variants=[*wanted, *learned_now] if wanted else ())
     own = _pins(loaded, agent)
     for candidate in candidates(loaded, replace(selection, models=[*selection.models, *own, *on_offer]), agent):
@@ -46,7 +46,7 @@ def pool_of(
             if candidate.pinned not in (None, candidate.model):
                 reasons.insert(0, f"the strategy is pinned to exactly `{candidate.pinned}`")
             if reasons:
-                pool.excluded.append(Exclusion(**Choice.names_of(candidate), reasons=tuple(reasons)))
+                pool.excluded.append(Exclusion(**CandidateName.names_of(candidate), reasons=tuple(reasons)))
             else:
                 pool.candidates.append(candidate)
         elif request.recommend and candidate.model in on_offer and not reasons:
@@ -54,17 +54,19 @@ def pool_of(
     return pool
 
 
-def may_download(loaded: Loaded, model: str, selection: Selection, request: Request) -> bool:
+def may_download(loaded: LoadedWorkspace, model: str, selection: Selection, request: ResolveRequest) -> bool:
     return request.allow_download or model in selection.models or model in named_models(loaded)
 
 
-def _pins(loaded: Loaded, agent: str) -> list[str]:
+def _pins(loaded: LoadedWorkspace, agent: str) -> list[str]:
     names = (BASE, *loaded.workspace.agents[agent].variants)
     written = (split_pin(variant_of(loaded.workspace, agent, name).model or "") for name in names)
     return [model for model, pinned in written if pinned]
 
 
-def _objections(loaded: Loaded, candidate: Candidate, selection: Selection, request: Request) -> Iterator[str]:
+def _objections(
+    loaded: LoadedWorkspace, candidate: Candidate, selection: Selection, request: ResolveRequest
+) -> Iterator[str]:
     contract = loaded.workspace.agents[candidate.agent].contract
     model = None if candidate.remote else described(loaded.catalog[candidate.model])
     for place, predicate in (("contract.capabilities", contract.capabilities), ("--where", request.where)):

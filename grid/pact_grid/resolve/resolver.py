@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pact.errors import PactError, refusal, suggestion
-from pact.loader import Loaded
+from pact.loader import LoadedWorkspace
 from pact_catalog.listing import read_where
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
@@ -14,26 +14,26 @@ from pact_grid.measure.records import measurements
 from pact_grid.optimize import campaign
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Selection, check_names
-from pact_grid.plan.oversights import never_reused
-from pact_grid.plan.work import Need, needs_of
-from pact_grid.resolve.bars import at_levels, held_to
-from pact_grid.resolve.contenders import Screen
-from pact_grid.resolve.hearings import Bench
-from pact_grid.resolve.lock import FILE, Lock, locked, read_lock, write_lock
+from pact_grid.plan.needs import TrialNeed, needs_of
+from pact_grid.plan.plan_warnings import never_reused
+from pact_grid.resolve.evaluation import CandidateEvaluator
+from pact_grid.resolve.lock import FILE, Lock, lock_entry_for, read_lock, write_lock
 from pact_grid.resolve.pool import pool_of
-from pact_grid.resolve.result import Request, Resolution
-from pact_grid.resolve.search import Search
+from pact_grid.resolve.result import Resolution, ResolveRequest
+from pact_grid.resolve.screening import CandidateScreen
+from pact_grid.resolve.search import AgentSearch
 from pact_grid.resolve.spending import Spending, ends_all
 from pact_grid.resolve.staleness import agents_to_resolve
-from pact_grid.series import open_series
+from pact_grid.resolve.thresholds import at_levels, with_baseline
+from pact_grid.runner.series import open_series
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.workspaces import open_workspace
 
 
 def resolve(
-    loaded: Loaded,
+    loaded: LoadedWorkspace,
     store: Store,
-    request: Request = Request(),
+    request: ResolveRequest = ResolveRequest(),
     selection: Selection = Selection(),
     options: Options = Options(),
     progress: Progress | None = None,
@@ -41,7 +41,7 @@ def resolve(
     """Writes the lock only if every agent has a binding. Raises `PactError` before any model is called."""
     request, before = _checked(loaded, request, selection), read_lock(loaded.root)
     agents = list(dict.fromkeys(selection.agents or agents_to_resolve(loaded, request.allow_unverified)))
-    work = _Work(loaded, store, request, selection, options, Spending(options.budget, progress or Progress()))
+    work = _Resolver(loaded, store, request, selection, options, Spending(options.budget, progress or Progress()))
     searches = work.search(agents)
     while request.optimize and work.learn(searches):
         searches = work.search(agents)
@@ -49,7 +49,7 @@ def resolve(
     lock = None
     if all(finding.chosen for finding in findings):
         outcomes = ((search.outcome(), finding) for search, finding in zip(searches, findings, strict=True))
-        bindings = [locked(work.loaded, *outcome, finding, request) for outcome, finding in outcomes if outcome]
+        bindings = [lock_entry_for(work.loaded, *outcome, finding, request) for outcome, finding in outcomes if outcome]
         lock = write_lock(work.loaded, before, bindings)
     elif before:
         work.warnings.append(f"{FILE} is left as it was; `pact resolve --check` says whether it is stale")
@@ -63,7 +63,7 @@ def resolve(
     return found, lock
 
 
-def _checked(loaded: Loaded, request: Request, selection: Selection) -> Request:
+def _checked(loaded: LoadedWorkspace, request: ResolveRequest, selection: Selection) -> ResolveRequest:
     check_names(loaded, selection)
     if selection.suites or selection.settings or selection.judge:
         cause = "a lock is for the workspace as it is written, with all its suites, settings and judges"
@@ -83,10 +83,10 @@ def _checked(loaded: Loaded, request: Request, selection: Selection) -> Request:
 
 
 @dataclass
-class _Work:
-    loaded: Loaded
+class _Resolver:
+    loaded: LoadedWorkspace
     store: Store
-    request: Request
+    request: ResolveRequest
     selection: Selection
     options: Options
     spending: Spending
@@ -95,7 +95,7 @@ class _Work:
     targeted: set[tuple[str, str]] = field(default_factory=set)
     summary: str | None = None
 
-    def search(self, agents: Sequence[str]) -> list[Search]:
+    def search(self, agents: Sequence[str]) -> list[AgentSearch]:
         loaded, request, selection = self.loaded, self.request, self.selection
         pools = {agent: pool_of(loaded, agent, selection, request, self.learned[agent]) for agent in agents}
         for agent, pool in pools.items():
@@ -108,8 +108,11 @@ class _Work:
         models += [request.baseline] if request.baseline else []
         measured = measurements(loaded.root, self.store)
         with open_series(loaded, dict.fromkeys(models), selection, self.options) as series:
-            screen, bench = Screen(loaded, series, request, measured), Bench(series, self.store, self.spending)
-            searches = [Search(agent, screen, bench, pools[agent], self.learned[agent]) for agent in agents]
+            screen, bench = (
+                CandidateScreen(loaded, series, request, measured),
+                CandidateEvaluator(series, self.store, self.spending),
+            )
+            searches = [AgentSearch(agent, screen, bench, pools[agent], self.learned[agent]) for agent in agents]
             for number, search in enumerate(searches):
                 search.stopped = next((each.stopped for each in searches[:number] if ends_all(each.stopped)), None)
                 if not search.stopped:
@@ -121,7 +124,7 @@ class _Work:
         self.selection = replace(selection, fresh=False)
         return searches
 
-    def learn(self, searches: Sequence[Search]) -> bool:
+    def learn(self, searches: Sequence[AgentSearch]) -> bool:
         """Runs campaigns, the preferred model first, until one changes the workspace. False if none does."""
         for search in (each for each in searches if not each.is_proven):
             for contender, hearing in search.heard:
@@ -144,7 +147,7 @@ class _Work:
         """Gives the reason if it stopped short."""
         left, selection = self.spending.left, self.selection
         most = self.request.campaign_budget or self.loaded.profile.default("search.budget")
-        request = campaign.Request(
+        request = campaign.OptimizeRequest(
             agent=agent,
             suite=suite,
             models=(model,),
@@ -169,7 +172,7 @@ class _Work:
             )
         return result.stopped
 
-    def _sum_up(self, screen: Screen, searches: Sequence[Search]) -> None:
+    def _sum_up(self, screen: CandidateScreen, searches: Sequence[AgentSearch]) -> None:
         """One more run, of answers on record only, so that `pact report` shows the candidates side by side."""
         heard = [each for search in searches for each, _ in (*search.heard, *search.others)]
         if len(heard) <= 1:
@@ -179,10 +182,10 @@ class _Work:
         levels = {(agent, each.variant, each.model, each.adapter): each.level for agent, each in hearings}
         plan = at_levels(planned.plan, levels).model_copy(update={"fresh": False})
         for search in searches:
-            plan = held_to(plan, search.agent, search.baseline) if search.baseline else plan
+            plan = with_baseline(plan, search.agent, search.baseline) if search.baseline else plan
         with self.store.reuse_index() as index:
             needs = needs_of(plan, planned.cases, plan.tallies(plan.samples(planned.cases)), index)
-        known = [cell for cell, row in zip(plan.cells, needs, strict=True) if max(row, default=0) <= Need.COPY]
+        known = [cell for cell, row in zip(plan.cells, needs, strict=True) if max(row, default=0) <= TrialNeed.COPY]
         chosen = {cell.key for s in searches if (won := s.outcome()) for cell in won[0].planned.plan.cells}
         if known and chosen <= {cell.key for cell in known}:
             planned = replace(planned, plan=plan.model_copy(update={"cells": tuple(known)}))

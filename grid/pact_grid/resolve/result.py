@@ -7,11 +7,11 @@ from pydantic import Field
 
 from pact.verdicts.proof import Retention
 from pact.verdicts.verdict import Verdict
-from pact_grid.plan.cells import REFERENCE, Frozen
 from pact_grid.plan.matrix import Candidate
+from pact_grid.protocol.plan import REFERENCE, FrozenModel
 
 
-class Request(Frozen):
+class ResolveRequest(FrozenModel):
     prefer: Literal["cost", "memory", "latency", "score"] = "cost"
     where: str | None = None
     """A predicate, on top of each contract's."""
@@ -35,7 +35,7 @@ class Request(Frozen):
     """The one that the workspace was loaded with."""
 
 
-class Choice(Frozen):
+class CandidateName(FrozenModel):
     variant: str
     model: str
     adapter: str
@@ -53,13 +53,13 @@ class Choice(Frozen):
         return f"{self.variant} on {models}" + f" through {self.adapter}" * (self.adapter != REFERENCE)
 
 
-class Exclusion(Choice):
+class Exclusion(CandidateName):
     """A candidate that was ruled out before any eval."""
 
     reasons: tuple[str, ...]
 
 
-class SuiteResult(Frozen):
+class SuiteResult(FrozenModel):
     suite: str
     verdict: Verdict
     score: float | None
@@ -76,7 +76,7 @@ class SuiteResult(Frozen):
     """Each metric that keeps it from a PASS, with its figure; or what keeps a PASS from being proof."""
 
 
-class Hearing(Choice):
+class CandidateResult(CandidateName):
     """One candidate, tried on every suite of the contract."""
 
     verdict: Verdict
@@ -100,7 +100,7 @@ class Hearing(Choice):
         return said if self.finished else f"{said}, with trials still open"
 
 
-class Baseline(Frozen):
+class Baseline(FrozenModel):
     model: str
     variant: str
     optimised: bool
@@ -122,19 +122,19 @@ class Baseline(Frozen):
         return f"the baseline is {self.variant} on {self.model} ({kind}), with {scores}; {asked}"
 
 
-class Finding(Frozen):
+class AgentResolution(FrozenModel):
     """For one agent."""
 
     agent: str
-    chosen: Choice | None = None
+    chosen: CandidateName | None = None
     """What is to be locked."""
-    best: Hearing | None = None
+    best: CandidateResult | None = None
     """The one that was chosen; else the highest-scoring."""
-    recommended: Hearing | None = None
+    recommended: CandidateResult | None = None
     """A pass that cannot be locked as things stand: of another model than the named one, or of a learned variant."""
     tried: int = 0
-    hearings: tuple[Hearing, ...] = ()
-    others: tuple[Hearing, ...] = ()
+    hearings: tuple[CandidateResult, ...] = ()
+    others: tuple[CandidateResult, ...] = ()
     """Those that were tried only for a recommendation."""
     untried: int = 0
     excluded: tuple[Exclusion, ...] = ()
@@ -146,9 +146,9 @@ class Finding(Frozen):
     """Why the search is not finished."""
 
 
-class Resolution(Frozen):
+class Resolution(FrozenModel):
     format: Literal["pact.resolution/v1"] = Field(default="pact.resolution/v1", alias="schema")
-    agents: tuple[Finding, ...]
+    agents: tuple[AgentResolution, ...]
     model_calls: int
     spent_usd: float | None
     warnings: tuple[str, ...] = ()

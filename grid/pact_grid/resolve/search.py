@@ -6,37 +6,37 @@ from dataclasses import dataclass, field, replace
 
 from pact.errors import PactError
 from pact.ir.agent import BASE, split_pin
-from pact.ir.casting import variant_of
 from pact.ir.contract import Contract
+from pact.ir.strategy_builder import variant_of
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.proof import levels
 from pact_grid.asking import require_supported
 from pact_grid.coordinator.execution import INTERRUPTED, check_budget
 from pact_grid.optimize.reflectors import is_same_model
 from pact_grid.plan.matrix import Candidate
-from pact_grid.report.text import counted
-from pact_grid.resolve.contenders import Contender, Screen
+from pact_grid.protocol.text import counted
+from pact_grid.resolve.evaluation import BaselineTrials, CandidateEvaluator, credited_score, is_whole
 from pact_grid.resolve.fingerprints import baseline_candidate, baseline_digest
-from pact_grid.resolve.hearings import Bench, Yardstick, credited_score, is_whole
-from pact_grid.resolve.pool import Pool
-from pact_grid.resolve.result import Baseline, Choice, Finding, Hearing
-from pact_grid.resolve.spending import Stopped, ends_all
-from pact_grid.runs import Planned
-from pact_grid.store.history import History
+from pact_grid.resolve.pool import CandidatePool
+from pact_grid.resolve.result import AgentResolution, Baseline, CandidateName, CandidateResult
+from pact_grid.resolve.screening import CandidateScreen, PlannedCandidate
+from pact_grid.resolve.spending import SearchStopped, ends_all
+from pact_grid.results.history import History
+from pact_grid.runner.runs import PlannedRun
 from pact_grid.workspaces import with_agent
 
-_Heard = tuple[Contender, Hearing]
+_Tried = tuple[PlannedCandidate, CandidateResult]
 
 
 @dataclass
-class Search:
+class AgentSearch:
     agent: str
-    screen: Screen
-    bench: Bench
-    pool: Pool
+    screen: CandidateScreen
+    bench: CandidateEvaluator
+    pool: CandidatePool
     learned_now: Sequence[str] = ()
-    heard: list[_Heard] = field(default_factory=list)
-    others: list[_Heard] = field(default_factory=list)
+    heard: list[_Tried] = field(default_factory=list)
+    others: list[_Tried] = field(default_factory=list)
     """Heard only for a recommendation."""
     baseline: Baseline | None = None
     stopped: str | None = None
@@ -59,7 +59,7 @@ class Search:
             if self._has_evals and (self.contenders or self.pool.spare):
                 self._hear_baseline()
                 self._in_turn(self.contenders, self._levels(), self.heard)
-        except (Stopped, KeyboardInterrupt) as stop:
+        except (SearchStopped, KeyboardInterrupt) as stop:
             self.stopped = str(stop) or INTERRUPTED
 
     def look_for_another(self) -> None:
@@ -69,7 +69,7 @@ class Search:
         try:
             spare = self.screen.field(self.pool.spare).contenders
             self._in_turn(spare, levels(len(spare), self._request.prefer != "score"), self.others)
-        except Stopped:
+        except SearchStopped:
             pass  # The answer is no with or without a recommendation.
         except KeyboardInterrupt:
             self.stopped = INTERRUPTED
@@ -78,7 +78,7 @@ class Search:
     def is_proven(self) -> bool:
         return any(hearing.proven for _, hearing in self.heard)
 
-    def outcome(self) -> tuple[Contender, Hearing | None] | None:
+    def outcome(self) -> tuple[PlannedCandidate, CandidateResult | None] | None:
         """What may be locked; without a hearing, if it is unverified."""
         allowed = [each for each in self.heard if self._may_lock(each[0])]
         if (winner := self._winner(allowed)) and not self.stopped:
@@ -92,16 +92,16 @@ class Search:
         unspoken = (each for each in self.contenders if not any(each is one for one in spoken))
         return next(((each, None) for each in unspoken if self._may_lock(each)), None)
 
-    def finding(self) -> Finding:
+    def finding(self) -> AgentResolution:
         outcome = self.outcome()
         hearings = tuple(hearing for _, hearing in self.heard)
         best = outcome[1] if outcome else max(hearings, key=_standing, default=None)
         withheld = None if outcome or self.stopped else self._winner(self.heard) or self._winner(self.others)
         in_error = next((each for each in hearings if not each.finished and each.verdict == "UNDECIDED"), None)
         failing = (f"{s.suite}: {text}" for s in (best.suites if best and not outcome else ()) for text in s.failing)
-        return Finding(
+        return AgentResolution(
             agent=self.agent,
-            chosen=Choice(**Choice.names_of(outcome[0].candidate)) if outcome else None,
+            chosen=CandidateName(**CandidateName.names_of(outcome[0].candidate)) if outcome else None,
             best=best,
             recommended=withheld[1] if withheld else None,
             tried=len(hearings),
@@ -125,7 +125,7 @@ class Search:
             alpha /= 1 + len(self.screen.suites(self.agent))
         return levels(count, self._request.prefer != "score", alpha)
 
-    def _in_turn(self, contenders: Sequence[Contender], allotted: Sequence[float], heard: list[_Heard]) -> None:
+    def _in_turn(self, contenders: Sequence[PlannedCandidate], allotted: Sequence[float], heard: list[_Tried]) -> None:
         for contender, level in zip(contenders, allotted, strict=False):
             hearing, stopped = self.bench.hear(contender, level)
             heard.append((contender, hearing))
@@ -133,9 +133,9 @@ class Search:
             if hearing.proven and self._request.prefer != "score":
                 return
             if ends_all(stopped):
-                raise Stopped(stopped)
+                raise SearchStopped(stopped)
 
-    def _plan_baseline(self) -> tuple[Candidate, Planned]:
+    def _plan_baseline(self) -> tuple[Candidate, PlannedRun]:
         """On every case, and free of what the contract asks of the model that is to replace it."""
         loaded, request = self.screen.loaded, self._request
         contract = loaded.workspace.agents[self.agent].contract
@@ -161,7 +161,9 @@ class Search:
         cells = dict(zip(planned.plan.suites, History(bench.store.log(report.run)).fold().cells, strict=True))
         if not all(is_whole(cell.tally) for cell in cells.values()):
             causes = (cause for cell in report.cells for cause in cell.error_causes)
-            raise Stopped(bench.spending.why_stopped(report) or f"the baseline has trials in error: {next(causes, '')}")
+            raise SearchStopped(
+                bench.spending.why_stopped(report) or f"the baseline has trials in error: {next(causes, '')}"
+            )
         self.baseline = Baseline(
             model=candidate.model,
             variant=candidate.variant,
@@ -172,9 +174,9 @@ class Search:
             run=report.run,
             digest=baseline_digest(self.screen.loaded, self.agent, candidate.model, candidate.variant),
         )
-        self.bench = replace(bench, yardstick=Yardstick(self.baseline, cells))
+        self.bench = replace(bench, yardstick=BaselineTrials(self.baseline, cells))
 
-    def _winner(self, heard: Sequence[_Heard]) -> _Heard | None:
+    def _winner(self, heard: Sequence[_Tried]) -> _Tried | None:
         """The first proven pass, or by `--prefer score` the highest. Only `--allow-unproven` takes any other pass."""
         proven = [each for each in heard if each[1].proven]
         if proven and self._request.prefer != "score":
@@ -182,13 +184,15 @@ class Search:
         passes = [each for each in heard if each[1].verdict == "PASS" and self._request.allow_unproven]
         return max(proven or passes, key=lambda each: each[1].score or 0, default=None)
 
-    def _may_lock(self, contender: Contender) -> bool:
+    def _may_lock(self, contender: PlannedCandidate) -> bool:
         return self._request.accept_learned or not self._is_learned(contender.candidate)
 
     def _is_learned(self, candidate: Candidate) -> bool:
         return bool(variant_of(self.screen.loaded.workspace, self.agent, candidate.variant).learned)
 
-    def _notes(self, outcome: tuple[Contender, Hearing | None] | None, withheld: _Heard | None) -> Iterator[str]:
+    def _notes(
+        self, outcome: tuple[PlannedCandidate, CandidateResult | None] | None, withheld: _Tried | None
+    ) -> Iterator[str]:
         loaded, request = self.screen.loaded, self._request
         own, pinned = split_pin(loaded.workspace.agents[self.agent].model or "")
         if not self._has_evals and not outcome:
@@ -228,5 +232,5 @@ class Search:
                 yield f"not tried, since an unknown {request.prefer} comes last: {names}; see `--prefer memory`"
 
 
-def _standing(hearing: Hearing) -> tuple[bool, float]:
+def _standing(hearing: CandidateResult) -> tuple[bool, float]:
     return hearing.verdict == "PASS", -1 if hearing.score is None else hearing.score

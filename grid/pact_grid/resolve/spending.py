@@ -6,15 +6,15 @@ from pact.verdicts.tally import Tally
 from pact_grid.coordinator.execution import INTERRUPTED
 from pact_grid.coordinator.limits import OUT_OF_BUDGET, Budget
 from pact_grid.coordinator.progress import Progress
-from pact_grid.plan.cells import Plan
 from pact_grid.plan.estimate import Estimate
-from pact_grid.report.model import Report
-from pact_grid.runs import Planned
-from pact_grid.series import Series
+from pact_grid.protocol.plan import Plan
+from pact_grid.results.report import Report
+from pact_grid.runner.runs import PlannedRun
+from pact_grid.runner.series import RunSeries
 from pact_grid.store.store import Store, new_run_id
 
 
-class Stopped(Exception):
+class SearchStopped(Exception):
     """The search cannot go on. Its text is the cause."""
 
 
@@ -44,7 +44,7 @@ class Spending(Progress):
     def budget_left(self, left: Budget) -> None:
         self.left = left
 
-    def run(self, series: Series, planned: Planned, store: Store, errand: str = "") -> Report:
+    def run(self, series: RunSeries, planned: PlannedRun, store: Store, errand: str = "") -> Report:
         report = series.run(planned, store, new_run_id(errand), self.left, self)
         self._count(report.model_calls, report.spent_usd)
         return report

@@ -9,22 +9,22 @@ from typing import NamedTuple
 from pact.errors import PactError, refusal
 from pact.harness.adapter import NotInstalled
 from pact.harness.reducer import HARNESS_VERSION
-from pact.ir.casting import variant_of
 from pact.ir.profile import overlay
 from pact.ir.resources import Retrieval, Sandbox
 from pact.ir.settings import Settings
-from pact.loader import Loaded
+from pact.ir.strategy_builder import variant_of
+from pact.loader import LoadedWorkspace
 from pact.plugins import plugin_names
 from pact_catalog.listing import shortfalls
 from pact_grid.asking import one_candidate
 from pact_grid.engines.engine import engine_named
 from pact_grid.engines.weights import WeightsError, describe_weights, is_folder, size_on_disk
 from pact_grid.plan.bindings import wanted_models
-from pact_grid.plan.cells import APP, REMOTE
 from pact_grid.plan.matrix import Candidate, Selection, check_names
-from pact_grid.resolve.bars import bars_of
+from pact_grid.protocol.plan import APP, REMOTE
 from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests, strategy_digest
-from pact_grid.resolve.lock import FILE, Locked, adapter_version, read_lock
+from pact_grid.resolve.lock import FILE, LockEntry, adapter_version, read_lock
+from pact_grid.resolve.thresholds import suite_settings_for
 from pact_grid.workspaces import open_workspace
 
 _FORMER_CAP = 512
@@ -40,7 +40,9 @@ _PARTS = {
 }
 
 
-def stale_parts(loaded: Loaded, agents: tuple[str, ...] = (), store: Path | None = None) -> dict[str, list[str]]:
+def stale_parts(
+    loaded: LoadedWorkspace, agents: tuple[str, ...] = (), store: Path | None = None
+) -> dict[str, list[str]]:
     """For each agent, why its binding no longer stands; nothing if it does. It calls no model and needs no key."""
     check_names(loaded, Selection(agents))
     lock, known = read_lock(loaded.root), loaded.workspace.agents
@@ -60,35 +62,39 @@ def stale_parts(loaded: Loaded, agents: tuple[str, ...] = (), store: Path | None
     return found
 
 
-def agents_to_resolve(loaded: Loaded, unverified_too: bool) -> list[str]:
+def agents_to_resolve(loaded: LoadedWorkspace, unverified_too: bool) -> list[str]:
     """The matrix's; else those with evals, or all if none has any."""
     agents = loaded.workspace.agents
     evaluated = [name for name in sorted(agents) if agents[name].contract.evals or unverified_too]
     return list(loaded.workspace.matrix.agents) or evaluated or sorted(agents)
 
 
-class Bound(NamedTuple):
+class LockedSelection(NamedTuple):
     """What `pact run` is to use."""
 
-    loaded: Loaded
+    loaded: LoadedWorkspace
     selection: Selection
     warnings: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
     """The parts that differ from the lock's. `loaded` no longer tells, as it has the locked weights' revision."""
 
 
-def under_lock(loaded: Loaded, agent: str, selection: Selection, profile: str | None = None) -> Bound:
+def under_lock(
+    loaded: LoadedWorkspace, agent: str, selection: Selection, profile: str | None = None
+) -> LockedSelection:
     """With the lock's binding, engine and weights, unless `selection` names another variant, model or adapter."""
     binding = lock.binding(agent) if (lock := read_lock(loaded.root)) else None
     if binding is None:
-        return Bound(loaded, selection)
+        return LockedSelection(loaded, selection)
     named = (
         (selection.variants, binding.variant),
         (selection.models, binding.model),
         (selection.adapters, binding.adapter),
     )
     if any(given and own not in given for given, own in named):
-        return Bound(loaded, selection, (f"{FILE} has {binding.label}; what is named here has no verdict from it",))
+        return LockedSelection(
+            loaded, selection, (f"{FILE} has {binding.label}; what is named here has no verdict from it",)
+        )
     if binding.profile and not profile:
         loaded = open_workspace(loaded.source, binding.profile, gradable=False, host=loaded.host)
     try:
@@ -107,22 +113,22 @@ def under_lock(loaded: Loaded, agent: str, selection: Selection, profile: str | 
         if (model := loaded.catalog[binding.model]).weights and not is_folder(model.weights):
             exact = model.model_copy(update={"revision": binding.weights_revision})
             loaded = replace(loaded, catalog={**loaded.catalog, binding.model: exact})
-    return Bound(loaded, replace(_selected(binding, selection), engine=engine), tuple(warnings), changed)
+    return LockedSelection(loaded, replace(_selected(binding, selection), engine=engine), tuple(warnings), changed)
 
 
-def _selected(binding: Locked, selection: Selection) -> Selection:
+def _selected(binding: LockEntry, selection: Selection) -> Selection:
     adapters = [] if binding.adapter in (APP, REMOTE) else [binding.adapter]
     return replace(selection, variants=[binding.variant], models=[binding.model], adapters=adapters)
 
 
-def _candidate(loaded: Loaded, binding: Locked) -> Candidate:
+def _candidate(loaded: LoadedWorkspace, binding: LockEntry) -> Candidate:
     candidate = one_candidate(loaded, binding.agent, _selected(binding, Selection()))
     if candidate.pinned not in (None, candidate.model):
         raise refusal(FILE, f"the strategy is now pinned to exactly `{candidate.pinned}`", "stale-lock", "")
     return candidate
 
 
-def _running_digests(loaded: Loaded, candidate: Candidate, binding: Locked) -> dict[str, str]:
+def _running_digests(loaded: LoadedWorkspace, candidate: Candidate, binding: LockEntry) -> dict[str, str]:
     """With the lock's own digest of the strategy, if that differs only by limits that once were defaults."""
     now, locked = running_digests(loaded, candidate), binding.digests.get("strategy")
     if now["strategy"] != locked and binding.rules == 1:
@@ -132,7 +138,7 @@ def _running_digests(loaded: Loaded, candidate: Candidate, binding: Locked) -> d
     return now
 
 
-def _with_former_limits(loaded: Loaded) -> Loaded:
+def _with_former_limits(loaded: LoadedWorkspace) -> LoadedWorkspace:
     """The workspace as the first release read it, with default limits on tokens, code and a retriever's query."""
     settings = overlay(Settings(max_tokens=_FORMER_CAP), loaded.profile.settings)
     sandbox = overlay(Sandbox.model_validate(_FORMER_SANDBOX), loaded.profile.sandbox)
@@ -141,11 +147,11 @@ def _with_former_limits(loaded: Loaded) -> Loaded:
     return replace(loaded, profile=loaded.profile.model_copy(update=former))
 
 
-def _differences(binding: Locked, now: dict[str, str]) -> Iterator[str]:
+def _differences(binding: LockEntry, now: dict[str, str]) -> Iterator[str]:
     yield from (f"{_PARTS[part]} changed" for part, value in now.items() if binding.digests.get(part) != value)
 
 
-def _changes(loaded: Loaded, binding: Locked) -> Iterator[str]:
+def _changes(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[str]:
     candidate = _candidate(loaded, binding)
     yield from _differences(binding, _running_digests(loaded, candidate, binding) | grading_digests(loaded, candidate))
     if binding.pinned != (candidate.pinned is not None):
@@ -160,7 +166,7 @@ def _changes(loaded: Loaded, binding: Locked) -> Iterator[str]:
         if all(base.digest != baseline_digest(each, binding.agent, base.model, base.variant) for each in readings):
             yield "its baseline changed"
         # The contract's digest cannot tell a written 100% from the built-in one, which a baseline lifts.
-        bars = bars_of(loaded, binding.agent, binding.profile, against_baseline=True)
+        bars = suite_settings_for(loaded, binding.agent, binding.profile, against_baseline=True)
         for each in binding.suites:
             if each.suite in bars and bars[each.suite].min_score != each.min_score:
                 yield f"the `min_score` of `{each.suite}` changed"
@@ -169,7 +175,7 @@ def _changes(loaded: Loaded, binding: Locked) -> Iterator[str]:
             yield f"{part} was {then}, and is now {now}"
 
 
-def _versions(loaded: Loaded, binding: Locked) -> Iterator[tuple[str, str | None, str | None]]:
+def _versions(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[tuple[str, str | None, str | None]]:
     """Of what is installed here. What is not says nothing, so that a machine without engines can check a lock."""
     yield "the harness", binding.harness_version, str(HARNESS_VERSION)
     with suppress(NotInstalled):

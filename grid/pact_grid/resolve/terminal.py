@@ -10,10 +10,10 @@ from rich.text import Text
 from pact.ir.quantities import show_size
 from pact.verdicts.intervals import ALPHA, wilson
 from pact.verdicts.p_values import share_p
+from pact_grid.protocol.text import counted, dollars, escape_controls, percent, span
 from pact_grid.report.terminal import table
-from pact_grid.report.text import counted, dollars, inert, percent, span
-from pact_grid.resolve.lock import FILE, Lock, Locked
-from pact_grid.resolve.result import Exclusion, Finding, Hearing, Resolution, SuiteResult
+from pact_grid.resolve.lock import FILE, Lock, LockEntry
+from pact_grid.resolve.result import AgentResolution, CandidateResult, Exclusion, Resolution, SuiteResult
 
 _MOST_EXCLUSIONS = 15
 _MOST_CASES_ADVISED = 10_000
@@ -23,18 +23,18 @@ def show_resolution(resolution: Resolution, lock: Lock | None) -> Text:
     lines: list[Text] = []
     for finding in resolution.agents:
         lines += [*_finding(finding, lock.binding(finding.agent) if lock else None), Text()]
-    lines += [Text(inert(f"warning: {text}"), "yellow") for text in resolution.warnings]
+    lines += [Text(escape_controls(f"warning: {text}"), "yellow") for text in resolution.warnings]
     spent = f", {dollars(resolution.spent_usd)} spent" * bool(resolution.spent_usd)
     written = f"Wrote {FILE}" if lock else "No lock was written"
     return Text("\n").join([*lines, Text(f"{written}. {counted(resolution.model_calls, 'model call')}{spent}.")])
 
 
-def _finding(finding: Finding, binding: Locked | None) -> Iterator[Text]:
+def _finding(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Text]:
     counts = [f"{counted(finding.tried, 'candidate')} tried", f"{len(finding.excluded):,} excluded"]
     counts += [f"{finding.untried:,} not reached"] * bool(finding.untried)
-    yield Text(inert(f"{finding.agent}: {', '.join(counts)}"), "bold underline")
+    yield Text(escape_controls(f"{finding.agent}: {', '.join(counts)}"), "bold underline")
     if finding.baseline:
-        yield Text(inert(f"T{str(finding.baseline)[1:]}."))
+        yield Text(escape_controls(f"T{str(finding.baseline)[1:]}."))
     rows = [row for each in finding.hearings for row in _rows(each, "")]
     rows += [row for each in finding.others for row in _rows(each, "only for a recommendation")]
     if rows:
@@ -43,10 +43,10 @@ def _finding(finding: Finding, binding: Locked | None) -> Iterator[Text]:
     yield from _exclusions(finding.excluded)
     yield Text()
     yield from _answer(finding, binding)
-    yield from (Text(inert(note), "yellow") for note in finding.notes)
+    yield from (Text(escape_controls(note), "yellow") for note in finding.notes)
 
 
-def _rows(hearing: Hearing, remark: str) -> Iterator[list[str]]:
+def _rows(hearing: CandidateResult, remark: str) -> Iterator[list[str]]:
     for suite in hearing.suites:
         notes = [*suite.failing, remark]
         notes += [f"{suite.errors:,} in error, which the proof takes as failed"] * bool(suite.errors)
@@ -96,27 +96,31 @@ def _exclusions(excluded: Sequence[Exclusion]) -> Iterator[Text]:
     for reason, models in list(alike.items())[:_MOST_EXCLUSIONS]:
         names = [model if len(group) > 1 else group[0].label for model, group in models.items()]
         more = f" and {len(names) - 5:,} more" * (len(names) > 5)
-        yield Text(inert(f"excluded {', '.join(names[:5])}{more}: {reason}"), "dim")
+        yield Text(escape_controls(f"excluded {', '.join(names[:5])}{more}: {reason}"), "dim")
     if len(alike) > _MOST_EXCLUSIONS:
         yield Text("… and others; `pact catalog list --where` explains a predicate for every model", "dim")
 
 
-def _answer(finding: Finding, binding: Locked | None) -> Iterator[Text]:
+def _answer(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Text]:
     best = finding.best
     if finding.chosen and best:
         fits = f", in {show_size(binding.peak_bytes)}" if binding and binding.peak_bytes else ""
         fits += f" ({binding.hardware_class})" if binding and binding.hardware_class else ""
         proof = "proven" if best.proven else "not proven"
-        yield Text(inert(f"Use {best.label}: PASS with {best.score:.1%}, {proof}{fits}."), "bold green")
+        yield Text(escape_controls(f"Use {best.label}: PASS with {best.score:.1%}, {proof}{fits}."), "bold green")
         yield Text(f"Its own run: `pact report {best.run}`.", "dim")
     elif finding.chosen:
-        yield Text(inert(f"Use {finding.chosen.label}: unverified, with no verdict."), "bold yellow")
+        yield Text(escape_controls(f"Use {finding.chosen.label}: unverified, with no verdict."), "bold yellow")
     elif finding.stopped:
-        yield Text(inert(f"Not finished ({finding.stopped}). Run it again to go on: the answers are kept."), "yellow")
+        yield Text(
+            escape_controls(f"Not finished ({finding.stopped}). Run it again to go on: the answers are kept."), "yellow"
+        )
     elif not best:
         yield Text("Nothing passes: no candidate could be tried.", "bold red")
     elif best.verdict == "PASS" and not best.proven:
-        yield Text(inert(f"Nothing is proven. The best pass is {best.label}, with {best.score:.1%}."), "bold red")
+        yield Text(
+            escape_controls(f"Nothing is proven. The best pass is {best.label}, with {best.score:.1%}."), "bold red"
+        )
     elif best.verdict != "PASS":
-        yield Text(inert(f"Nothing passes. The best of {finding.tried:,} tried is {best.label}:"), "bold red")
-        yield from (Text(inert(f"  {text}")) for text in finding.failing)
+        yield Text(escape_controls(f"Nothing passes. The best of {finding.tried:,} tried is {best.label}:"), "bold red")
+        yield from (Text(escape_controls(f"  {text}")) for text in finding.failing)

@@ -4,10 +4,10 @@ import shutil
 from collections import defaultdict
 from pathlib import Path
 
-from pact_grid.report.build import build_report
-from pact_grid.store.attempts import OUTCOME
-from pact_grid.store.history import History
-from pact_grid.store.reuse import Known, ReuseIndex
+from pact_grid.results.history import History
+from pact_grid.results.report_builder import build_report
+from pact_grid.runlog.attempts import OUTCOME
+from pact_grid.store.reuse import ReuseIndex, StoredAnswer
 from pact_grid.store.tables import RunTables
 
 _BATCH = 4096
@@ -31,7 +31,7 @@ def index_run(log: Path, derived: Path, stamp: str, index: ReuseIndex) -> None:
 
 def _fold(history: History, run: str, folder: Path, index: ReuseIndex) -> None:
     plan, tables = history.plan, RunTables(folder, history)
-    answers: list[tuple[str, str, int, Known]] = []
+    answers: list[tuple[str, str, int, StoredAnswer]] = []
     for record, body, offset, size, _ in history.entries():
         if record["type"] != "attempt":
             continue
@@ -39,7 +39,7 @@ def _fold(history: History, run: str, folder: Path, index: ReuseIndex) -> None:
         position, repeat = divmod(record["trial"], plan.suites[cell.suite].repeats)
         tables.add_attempt(record, body, offset, position, repeat)
         if "output" in body and "reusable" not in record:
-            known = Known(run, offset, size, record["grading"], OUTCOME[record["status"]])
+            known = StoredAnswer(run, offset, size, record["grading"], OUTCOME[record["status"]])
             answers.append((cell.key, record["case"], repeat, known))
         if len(answers) >= _BATCH:
             index.add_answers(answers)

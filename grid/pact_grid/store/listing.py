@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pact.errors import PactError
-from pact_grid.store.log import is_being_written
+from pact_grid.runlog.chain import is_being_written
 from pact_grid.store.store import Store
 
 

@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from pact.errors import PactError
-from pact_grid.plan.cells import Plan
-from pact_grid.store.history import History
+from pact_grid.protocol.plan import Plan
+from pact_grid.results.history import History
 from pact_grid.store.store import Store
 
 

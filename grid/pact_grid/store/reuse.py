@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from pact_hardware.meter import Peak
+from pact_hardware.meter import PeakMemory
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY, stamp TEXT);
@@ -28,7 +28,7 @@ class ReuseLost(Exception):
     """An earlier run was deleted or changed while its answers were being reused."""
 
 
-class Known(NamedTuple):
+class StoredAnswer(NamedTuple):
     run: str
     offset: int
     size: int
@@ -60,7 +60,7 @@ class ReuseIndex:
     def mark(self, run: str, stamp: str) -> None:
         self.database.execute("REPLACE INTO runs VALUES (?, ?)", (run, stamp))
 
-    def add_answers(self, answers: Iterable[tuple[str, str, int, Known]]) -> None:
+    def add_answers(self, answers: Iterable[tuple[str, str, int, StoredAnswer]]) -> None:
         """By cell key, case key and repeat. A later run's answer replaces an earlier run's."""
         self.database.executemany(
             """INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET run = excluded.run,
@@ -69,17 +69,17 @@ class ReuseIndex:
             ((cell[:_KEY_LENGTH], case, repeat, *known) for cell, case, repeat, known in answers),
         )
 
-    def add_peak(self, cell: str, run: str, peak: Peak) -> None:
+    def add_peak(self, cell: str, run: str, peak: PeakMemory) -> None:
         """Keeps the highest, so that it covers whichever of the cell's answers are reused."""
         if (known := self.peak(cell)) and peak.joined(known[0]) == known[0]:
             return
         peak = peak.joined(known[0] if known else None)
         self.database.execute("REPLACE INTO memory VALUES (?, ?, ?, ?)", (cell, run, peak.rss_bytes, peak.gpu_bytes))
 
-    def peak(self, cell: str) -> tuple[Peak, str] | None:
+    def peak(self, cell: str) -> tuple[PeakMemory, str] | None:
         """With the run that measured it."""
         row = self.database.execute("SELECT rss, gpu, run FROM memory WHERE cell = ?", (cell,)).fetchone()
-        return (Peak(row[0], row[1]), row[2]) if row and self.only in (None, row[2]) else None
+        return (PeakMemory(row[0], row[1]), row[2]) if row and self.only in (None, row[2]) else None
 
     def add_engine(self, cell: str, run: str, facts: dict[str, Any]) -> None:
         """Keeps that of the latest run."""
@@ -104,12 +104,12 @@ class ReuseIndex:
     def knows(self, cell: str) -> bool:
         return bool(self.database.execute("SELECT 1 FROM answers WHERE cell = ?", (cell[:_KEY_LENGTH],)).fetchone())
 
-    def find(self, cell: str, case: str, repeat: int) -> Known | None:
+    def find(self, cell: str, case: str, repeat: int) -> StoredAnswer | None:
         row = self.database.execute(
             'SELECT run, offset, size, grading, outcome FROM answers WHERE cell = ? AND "case" = ? AND repeat = ?',
             (cell[:_KEY_LENGTH], case, repeat),
         ).fetchone()
-        return Known(*row) if row and self.only in (None, row[0]) else None
+        return StoredAnswer(*row) if row and self.only in (None, row[0]) else None
 
     def fetch(self, cell: str, case: str, repeat: int) -> tuple[str, bytes]:
         """The run and the log line of an answer that `find` found before. Raises `ReuseLost`."""

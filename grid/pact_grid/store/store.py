@@ -17,11 +17,11 @@ from pact import __version__
 from pact.errors import PactError, refusal, suggestion
 from pact.evals.cases import CaseSet
 from pact.rules import RULES
-from pact_grid.plan.cells import Plan
-from pact_grid.report.build import build_report
-from pact_grid.report.model import Report
-from pact_grid.store.history import History, opening_entries
-from pact_grid.store.log import LogWriter
+from pact_grid.protocol.plan import Plan
+from pact_grid.results.history import History, opening_entries
+from pact_grid.results.report import Report
+from pact_grid.results.report_builder import build_report
+from pact_grid.runlog.chain import LogWriter
 from pact_grid.store.reuse import ReuseIndex
 
 TABLES = ("runs", "cells", "cases", "attempts", "calls")

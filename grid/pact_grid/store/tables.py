@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 
 from pact.evals.cases import case_from
 from pact.ir.dimensions import DIMENSIONS
-from pact_grid.plan.caveats import caveats_of
-from pact_grid.report.model import CellReport, Report
-from pact_grid.store.history import History
+from pact_grid.protocol.caveats import caveats_of
+from pact_grid.results.history import History
+from pact_grid.results.report import CellReport, Report
 
 _ROWS_PER_GROUP = 8192
 _TEXT, _INT, _FLOAT, _BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()

@@ -11,7 +11,7 @@ from a2a.types import Role, SendMessageRequest, TaskState
 
 from pact.ir.functions import as_text
 from pact_grid.tap.remote import completion
-from pact_grid.tap.upstream import Fault, fault_for
+from pact_grid.tap.upstream import UpstreamError, fault_for
 
 _CONVERSATIONS_KEPT = 20_000
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]
@@ -38,16 +38,18 @@ class A2aAgent:
         request = orjson.loads(body)
         context, task, known = self._conversations.get(request["conversation"], (None, None, 0))
         if len(request["messages"]) != known + 1:
-            raise Fault("request", "A2A cannot be given an assistant's earlier turns; list only the user's", False)
+            raise UpstreamError(
+                "request", "A2A cannot be given an assistant's earlier turns; list only the user's", False
+            )
         if known and not context:
-            raise Fault("request", "its reply had no `contextId`, so the conversation cannot go on", False)
+            raise UpstreamError("request", "its reply had no `contextId`, so the conversation cannot go on", False)
         message = new_text_message(request["messages"][-1]["content"], None, context, task, Role.ROLE_USER)
         try:
             async with self._connecting:
                 config = ClientConfig(streaming=False, httpx_client=self._http, supported_protocol_bindings=_BINDINGS)
                 self._client = self._client or await create_client(self._url, config)
             *_, response = [each async for each in self._client.send_message(SendMessageRequest(message=message))]
-        except Fault:
+        except UpstreamError:
             raise
         except Exception as error:  # The SDK wraps some of its HTTP library's errors, and not others.
             raise _fault(error) from None
@@ -58,7 +60,9 @@ class A2aAgent:
             done, status = response.task, response.task.status
             parts = [part for artifact in done.artifacts for part in artifact.parts] or list(status.message.parts)
             if status.state not in _ANSWERED:
-                raise Fault("request", f"the task ended as {TaskState.Name(status.state)}: {get_text_parts(parts)}")
+                raise UpstreamError(
+                    "request", f"the task ended as {TaskState.Name(status.state)}: {get_text_parts(parts)}"
+                )
             state = done.context_id, done.id if status.state == TaskState.TASK_STATE_INPUT_REQUIRED else None
         self._conversations[request["conversation"]] = *state, known + 2
         if len(self._conversations) > _CONVERSATIONS_KEPT:
@@ -75,7 +79,7 @@ class A2aAgent:
         """The Agent Card says where to send messages. Cases and the key go only to the host that the user named."""
         if _host(request.url) != _host(self._origin):
             cause = f"its Agent Card sends calls to {request.url.host}; set `a2a` to that host if you trust it"
-            raise Fault("access", cause, reached=False)
+            raise UpstreamError("access", cause, reached=False)
         if self._key:
             request.headers["Authorization"] = f"Bearer {self._key}"
 
@@ -84,12 +88,12 @@ def _host(url: httpx.URL) -> str:
     return "localhost" if url.host in ("127.0.0.1", "::1") else url.host
 
 
-def _fault(error: Exception) -> Fault:
+def _fault(error: Exception) -> UpstreamError:
     cause = error.__cause__ or error
-    if isinstance(cause, Fault):
+    if isinstance(cause, UpstreamError):
         return cause
     if isinstance(cause, httpx.HTTPStatusError):
         return fault_for(cause.response.status_code, str(error), cause.response.headers.get("Retry-After"))
     if isinstance(cause, httpx.TransportError):
-        return Fault("network", str(error) or "timed out", not isinstance(cause, httpx.ConnectError))
-    return Fault("server", f"{type(error).__name__}: {error}")
+        return UpstreamError("network", str(error) or "timed out", not isinstance(cause, httpx.ConnectError))
+    return UpstreamError("server", f"{type(error).__name__}: {error}")

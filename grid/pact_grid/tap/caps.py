@@ -12,8 +12,8 @@ import orjson
 
 from pact.harness.events import TrialError
 from pact.ir.expressions import look_up
-from pact_grid.store.attempts import Call
-from pact_grid.tap.line import Line
+from pact_grid.runlog.attempts import ModelCall
+from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.upstream import ADDED_CAP
 
 _FIRST_CAP = 1024
@@ -24,12 +24,12 @@ _REACHED = 0.95
 
 
 @dataclass(slots=True)
-class Completion:
+class CappedCall:
     """One call of a model, from its request to a reply that no limit of ours has cut off."""
 
-    line: Line
+    line: ModelClient
     sent: dict[str, Any]
-    call: Call
+    call: ModelCall
     wanted: Callable[[], bool]
     within: float | None
     is_cut: Callable[[dict[str, Any]], bool]

@@ -8,7 +8,7 @@ from pact.harness.events import Message, TrialError
 from pact.harness.prompt import output_instruction
 from pact.harness.replies import arguments_in, without_reasoning
 from pact.ir.json_schema import choices_of, json_in
-from pact_grid.plan.cells import Binding
+from pact_grid.protocol.plan import Binding
 
 _TOOLS_PROMPT = """You can call these tools:
 {tools}

@@ -7,15 +7,15 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from pact_grid.tap.streaming import Assembly, is_streamed
-from pact_grid.tap.upstream import Fault, checked_completion, fault_for, timed_out
+from pact_grid.tap.streaming import StreamAssembler, is_streamed
+from pact_grid.tap.upstream import UpstreamError, checked_completion, fault_for, timed_out
 
 _CONNECT_TIMEOUT = 5
 _PROBE_TIMEOUT = 15
 _MAX_RESPONSE_BYTES = 64 * 2**20
 
 
-class Endpoint:
+class OpenAiUpstream:
     def __init__(self, base: str, name: str, key: str | None, timeout: float) -> None:
         self.name = name
         self._base = base
@@ -35,7 +35,7 @@ class Endpoint:
 
     async def send(self, body: bytes) -> dict[str, Any]:
         raw, size = bytearray(), 0
-        assembly = Assembly() if is_streamed(body) else None
+        assembly = StreamAssembler() if is_streamed(body) else None
         # llama-server drops its connection after a stream without saying so, and the next request would be lost on it.
         headers = {"Connection": "close"} if assembly and self._is_local else None
         try:
@@ -48,13 +48,13 @@ class Endpoint:
                     if assembly:
                         raw = _read_events(raw, assembly)
                     if (size := size + len(chunk)) > _MAX_RESPONSE_BYTES:
-                        raise Fault("request", f"the response is longer than {_MAX_RESPONSE_BYTES >> 20} MiB")
+                        raise UpstreamError("request", f"the response is longer than {_MAX_RESPONSE_BYTES >> 20} MiB")
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise Fault("network", f"cannot connect to {self._base}: {error}", reached=False) from None
+            raise UpstreamError("network", f"cannot connect to {self._base}: {error}", reached=False) from None
         except TimeoutError:
             raise timed_out(self._timeout) from None
         except aiohttp.ClientError as error:
-            raise Fault("network", f"the connection broke: {str(error) or type(error).__name__}") from None
+            raise UpstreamError("network", f"the connection broke: {str(error) or type(error).__name__}") from None
         if response.status != 200:
             raise fault_for(response.status, raw.decode(errors="replace"), response.headers.get("Retry-After"))
         if assembly:
@@ -63,7 +63,7 @@ class Endpoint:
         try:
             return checked_completion(orjson.loads(raw))
         except orjson.JSONDecodeError:
-            raise Fault("server", f"the response is not JSON: {raw.decode(errors='replace')}") from None
+            raise UpstreamError("server", f"the response is not JSON: {raw.decode(errors='replace')}") from None
 
     async def is_alive(self) -> bool:
         """Any response at all counts."""
@@ -78,7 +78,7 @@ class Endpoint:
         await self._client.close()
 
 
-def _read_events(raw: bytearray, assembly: Assembly) -> bytearray:
+def _read_events(raw: bytearray, assembly: StreamAssembler) -> bytearray:
     """Takes the whole lines of a stream of server-sent events, and gives what is left."""
     *lines, rest = raw.split(b"\n")
     for line in lines:
@@ -86,5 +86,7 @@ def _read_events(raw: bytearray, assembly: Assembly) -> bytearray:
             try:
                 assembly.add(orjson.loads(data))
             except orjson.JSONDecodeError:
-                raise Fault("network", f"the stream holds broken JSON: {data.decode(errors='replace')}") from None
+                raise UpstreamError(
+                    "network", f"the stream holds broken JSON: {data.decode(errors='replace')}"
+                ) from None
     return rest

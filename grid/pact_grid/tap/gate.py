@@ -5,7 +5,7 @@ import time
 from collections import deque
 
 
-class Gate:
+class ConcurrencyGate:
     def __init__(self) -> None:
         self.in_flight = 0
         self._slots = 0

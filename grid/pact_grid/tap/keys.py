@@ -7,8 +7,8 @@ import orjson
 
 from pact.harness.events import TrialError
 from pact.secrets import held_secrets, is_placeholder, is_word, pattern_of, secret_in
-from pact_grid.plan.cells import Binding
-from pact_grid.privacy import without
+from pact_grid.isolation.privacy import without_secrets
+from pact_grid.protocol.plan import Binding
 
 _NO_TEXT = ("role", "type", "object", "finish_reason")
 """Fields that hold a word of the protocol, which a short key may happen to be."""
@@ -43,7 +43,7 @@ def _without(value: Any, key: str) -> Any:
     if not isinstance(value, str):
         return value
     if not is_word(key):
-        return without(value, [key])
+        return without_secrets(value, [key])
     if pattern_of(key).search(value := value.replace(f"Bearer {key}", "Bearer [secret]")):
         fix = "give the server a longer one, or `EMPTY` if it needs none"
         raise TrialError("request", f"the reply holds the model's key, which could also be a word of the answer; {fix}")

@@ -13,17 +13,17 @@ import orjson
 
 from pact.harness.adapter import Relay
 from pact.harness.events import Reply
-from pact_grid.store.attempts import Call
-from pact_grid.tap.caps import Completion
+from pact_grid.runlog.attempts import ModelCall
+from pact_grid.tap.caps import CappedCall
 from pact_grid.tap.emulation import is_cut_off, lift, lower
-from pact_grid.tap.line import Line
+from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.server import TapServer, relaying
 from pact_grid.tap.streaming import TIMING
 from pact_grid.tap.upstream import ADDED_CAP
 
 _NAME_LENGTH = 200
 
-Shared = dict[tuple[str, str, int], asyncio.Future[tuple[Call, bytes] | None]]
+SharedCalls = dict[tuple[str, str, int], asyncio.Future[tuple[ModelCall, bytes] | None]]
 """The calls of one case and repeat on all its adapters: by model, request, and how often a trial has sent that."""
 
 
@@ -33,13 +33,13 @@ def request_digest(sent: dict[str, Any]) -> str:
 
 
 @dataclass(slots=True)
-class Port:
-    line: Line
+class TapPort:
+    line: ModelClient
     server: TapServer
-    calls: list[Call]
+    calls: list[ModelCall]
     """Gains a record of each call."""
     wanted: Callable[[], bool]
-    shared: Shared | None = None
+    shared: SharedCalls | None = None
     judging: bool = False
     prepare: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     """Sees each request first, and gives it as it should be taken."""
@@ -67,7 +67,7 @@ class Port:
         return self.observe(response) if self.observe else response
 
     async def _share(
-        self, send: Callable[[], Awaitable[dict[str, Any]]], digest: str, shared: Shared
+        self, send: Callable[[], Awaitable[dict[str, Any]]], digest: str, shared: SharedCalls
     ) -> dict[str, Any]:
         self.sent = Counter() if self.sent is None else self.sent
         self.sent[digest] += 1
@@ -90,13 +90,13 @@ class Port:
         self, sent: dict[str, Any], digest: str, is_cut: Callable[[dict[str, Any]], bool]
     ) -> dict[str, Any]:
         model = self.line.binding.model
-        call = Call(
+        call = ModelCall(
             model=model, request=digest, tries=0, seconds=0, input_tokens=None, output_tokens=None, cost_usd=None
         )
         if self.judging:
             call["judge"] = True
         sent["model"] = self.line.upstream.name
-        completion = Completion(self.line, sent, call, self.wanted, self.within, is_cut)
+        completion = CappedCall(self.line, sent, call, self.wanted, self.within, is_cut)
         try:
             response = await completion.reply()
         finally:

@@ -8,9 +8,9 @@ import orjson
 
 from pact.ir.expressions import look_up
 from pact.ir.settings import Settings
-from pact_grid.privacy import go_quiet
-from pact_grid.tap.streaming import Assembly
-from pact_grid.tap.upstream import ADDED_CAP, Fault, broke_off, checked_completion, fault_for, timed_out
+from pact_grid.isolation.privacy import disable_telemetry
+from pact_grid.tap.streaming import StreamAssembler
+from pact_grid.tap.upstream import ADDED_CAP, UpstreamError, broke_off, checked_completion, fault_for, timed_out
 
 _REQUEST_FIELDS = {*Settings.model_fields, "model", "messages", "max_completion_tokens", "n", "stream_options"}
 _REQUEST_FIELDS |= {"tools", "tool_choice", "parallel_tool_calls", "response_format", "logprobs", "top_logprobs"}
@@ -19,7 +19,7 @@ _CAP = re.compile(r"max_?(new|output|completion)?_?(tokens|token_?count|gen_len)
 
 def quiet_litellm() -> Any:
     """It takes seconds to import, so only what needs it calls this."""
-    go_quiet()
+    disable_telemetry()
     import litellm
 
     litellm.suppress_debug_info = True
@@ -30,7 +30,7 @@ def quiet_litellm() -> Any:
     return litellm
 
 
-class Provider:
+class LiteLlmUpstream:
     def __init__(self, name: str, key: str | None, timeout: float) -> None:
         self.name = name
         self._litellm = quiet_litellm()
@@ -51,23 +51,23 @@ class Provider:
         return await self._send(request | {"logger_fn": note_cap}) | {ADDED_CAP: max(caps, default=0)}
 
     async def _send(self, request: dict[str, Any]) -> dict[str, Any]:
-        assembly = Assembly()
+        assembly = StreamAssembler()
         try:
             # Its own timeout is for each read, so a server that trickles would never meet it.
             async with asyncio.timeout(self._timeout):
                 response = await self._litellm.acompletion(**request, **self._options)
                 if request.get("stream"):
                     return await _assembled(response, assembly)
-        except Fault:
+        except UpstreamError:
             raise
         except TimeoutError:
             raise timed_out(self._timeout) from None
         except self._litellm.UnsupportedParamsError as error:
             fix = "change the setting, or leave it to the server with `null`"
-            raise Fault("request", f"{fix}: {str(error).partition('To drop')[0]}", reached=False) from None
+            raise UpstreamError("request", f"{fix}: {str(error).partition('To drop')[0]}", reached=False) from None
         except Exception as error:  # LiteLLM's errors share no base class of its own.
             if (status := getattr(error, "status_code", None)) is None:
-                raise Fault("request", f"{type(error).__name__}: {error}", reached=False) from None
+                raise UpstreamError("request", f"{type(error).__name__}: {error}", reached=False) from None
             headers = getattr(error, "litellm_response_headers", None) or {}
             raise fault_for(int(status), str(error), headers.get("retry-after")) from None
         try:
@@ -75,7 +75,7 @@ class Provider:
             served = (response.model or "").removeprefix(self.name.partition("/")[0] + "/")
             return checked_completion(orjson.loads(response.model_dump_json(warnings=False)) | {"model": served})
         except ValueError as error:
-            raise Fault("server", f"the response cannot be recorded: {error}") from None
+            raise UpstreamError("server", f"the response cannot be recorded: {error}") from None
 
     async def is_alive(self) -> bool:
         """LiteLLM has no free way to ask, so only failed calls show that a provider is down."""
@@ -97,7 +97,7 @@ def _cap_in(body: Any) -> int:
     return next((value for name, value in fields if isinstance(value, int) and _CAP.fullmatch(name)), 0)
 
 
-async def _assembled(stream: Any, assembly: Assembly) -> dict[str, Any]:
+async def _assembled(stream: Any, assembly: StreamAssembler) -> dict[str, Any]:
     """LiteLLM's chunks call a server's failure `stop`, so the server's own word is read before it is lost."""
     finishes: set[str] = set()
     # Where LiteLLM parses the events itself it keeps no trace of that word. Where OpenAI's client does, it keeps it.
@@ -113,5 +113,5 @@ async def _assembled(stream: Any, assembly: Assembly) -> dict[str, Any]:
         served = getattr(chunk, "_hidden_params", {}).get("provider_response_model")
         assembly.add(chunk.model_dump(warnings=False) | {"model": served})
     if failure := next(filter(broke_off, (*finishes, stream.received_finish_reason)), None):
-        raise Fault("server", f"the stream ended with the `finish_reason` `{failure}`")
+        raise UpstreamError("server", f"the stream ended with the `finish_reason` `{failure}`")
     return assembly.response()

@@ -8,7 +8,7 @@ import orjson
 from pact.ir.expressions import look_up
 from pact.ir.functions import as_text
 from pact.ir.target import REQUEST_SLOTS, SLOT, Remote
-from pact_grid.tap.upstream import Fault, fault_for
+from pact_grid.tap.upstream import UpstreamError, fault_for
 
 
 def completion(text: str) -> dict[str, Any]:
@@ -38,7 +38,9 @@ class HttpAgent:
                 text = await response.text(errors="replace")
         except (aiohttp.ClientError, TimeoutError) as error:
             reached = not isinstance(error, aiohttp.ClientConnectorError)
-            raise Fault("network", f"no answer from {remote.http}: {str(error) or 'timed out'}", reached) from None
+            raise UpstreamError(
+                "network", f"no answer from {remote.http}: {str(error) or 'timed out'}", reached
+            ) from None
         if response.status >= 300:
             raise fault_for(response.status, text, response.headers.get("Retry-After"))
         if remote.answer is None and response.content_type == "text/plain":
@@ -48,7 +50,9 @@ class HttpAgent:
         except orjson.JSONDecodeError:
             found = None
         if found is None:
-            raise Fault("request", f"the reply has no `{remote.answer or 'output'}` (set `remote.answer`): {text}")
+            raise UpstreamError(
+                "request", f"the reply has no `{remote.answer or 'output'}` (set `remote.answer`): {text}"
+            )
         return completion(as_text(found))
 
     async def is_alive(self) -> bool:

@@ -22,7 +22,7 @@ _MAX_REQUEST_BYTES = 64 * 2**20
 
 
 @dataclass
-class _Guest:
+class _RelayedTurn:
     port: ModelPort
     is_last: Callable[[Reply], bool] | None
     answered: int = 0
@@ -55,7 +55,7 @@ class _Guest:
 @asynccontextmanager
 async def relaying(port: ModelPort, is_last: Callable[[Reply], bool] | None = None) -> AsyncIterator[Relay]:
     """See `ModelPort.relayed`."""
-    guest = _Guest(port, is_last)
+    guest = _RelayedTurn(port, is_last)
     try:
         yield guest.answer
     except Exception:

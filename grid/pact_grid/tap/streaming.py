@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from pact.ir.expressions import look_up
-from pact_grid.tap.upstream import Fault, checked_completion
+from pact_grid.tap.upstream import UpstreamError, checked_completion
 
 TIMING = "pact_timing"
 """Under this key a streamed response has the seconds to its first token, and from there to its last."""
@@ -20,7 +20,7 @@ def is_streamed(body: bytes) -> bool:
     return b'"stream_options":{"include_usage":true}' in body
 
 
-class Assembly:
+class StreamAssembler:
     def __init__(self) -> None:
         self._started = time.monotonic()
         self._first: float | None = None
@@ -36,18 +36,18 @@ class Assembly:
     def add(self, chunk: Any) -> None:
         try:
             if chunk.get("error"):
-                raise Fault("server", f"the stream ended in an error: {chunk['error']!s}")
+                raise UpstreamError("server", f"the stream ended in an error: {chunk['error']!s}")
             self._usage = chunk.get("usage") or self._usage
             self._model = chunk.get("model") or self._model
             for choice in (chunk.get("choices") or ())[:1]:
                 self._finish = choice.get("finish_reason") or self._finish
                 self._add_delta(choice.get("delta") or {})
         except (AttributeError, LookupError, TypeError):
-            raise Fault("server", f"the stream holds no chat completion: {chunk!s}") from None
+            raise UpstreamError("server", f"the stream holds no chat completion: {chunk!s}") from None
 
     def response(self) -> dict[str, Any]:
         if self._finish is None:
-            raise Fault("network", "the stream broke off before the answer ended")
+            raise UpstreamError("network", "the stream broke off before the answer ended")
         message: dict[str, Any] = {"role": "assistant"} | {name: "".join(parts) for name, parts in self._texts.items()}
         message |= {"tool_calls": list(self._calls.values())} if self._calls else {}
         response = {"choices": [{"index": 0, "message": message, "finish_reason": self._finish}], "usage": self._usage}

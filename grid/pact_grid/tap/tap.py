@@ -2,30 +2,39 @@
 
 from collections.abc import Callable, Mapping
 
-from pact_grid.plan.cells import VECTORS, Binding
-from pact_grid.store.attempts import Call
-from pact_grid.tap.line import Line
-from pact_grid.tap.port import Port, Shared
+from pact_grid.protocol.plan import VECTORS, Binding
+from pact_grid.protocol.quota import Quota, TapUsage, Traffic
+from pact_grid.runlog.attempts import ModelCall
+from pact_grid.tap.model_client import ModelClient
+from pact_grid.tap.port import SharedCalls, TapPort
 from pact_grid.tap.server import TapServer
-from pact_grid.tap.terms import Terms, Traffic, Usage
-from pact_grid.tap.upstream import Address
+from pact_grid.tap.upstream import EngineAddress
 
 
 class Tap:
     def __init__(
-        self, bindings: Mapping[str, Binding], addresses: Mapping[str, Address], leased: bool, wake: Callable[[], None]
+        self,
+        bindings: Mapping[str, Binding],
+        addresses: Mapping[str, EngineAddress],
+        leased: bool,
+        wake: Callable[[], None],
     ) -> None:
         """With `leased`, no request is sent without a lease. `wake` is called when the coordinator must hear soon."""
         called = {name: binding for name, binding in bindings.items() if name != VECTORS}
-        self.lines = {name: Line(name, each, addresses.get(name), leased, wake) for name, each in called.items()}
+        self.lines = {name: ModelClient(name, each, addresses.get(name), leased, wake) for name, each in called.items()}
         self.server = TapServer()
 
     def port(
-        self, binding: str, calls: list[Call], wanted: Callable[[], bool], shared: Shared | None, judging: bool
-    ) -> Port:
-        return Port(self.lines[binding], self.server, calls, wanted, shared, judging)
+        self,
+        binding: str,
+        calls: list[ModelCall],
+        wanted: Callable[[], bool],
+        shared: SharedCalls | None,
+        judging: bool,
+    ) -> TapPort:
+        return TapPort(self.lines[binding], self.server, calls, wanted, shared, judging)
 
-    def apply(self, terms: Terms) -> None:
+    def apply(self, terms: Quota) -> None:
         for name, line in self.lines.items():
             if name in terms.halts:
                 line.halt(terms.halts[name])
@@ -36,8 +45,8 @@ class Tap:
             for lease in terms.granted:
                 line.grant(lease)
 
-    def usage(self) -> Usage:
-        usage = Usage()
+    def usage(self) -> TapUsage:
+        usage = TapUsage()
         for name, line in self.lines.items():
             line.traffic.in_flight, line.traffic.waiting = line.gate.in_flight, line.gate.waiting
             usage.traffic[name], line.traffic = line.traffic, Traffic()

@@ -25,7 +25,7 @@ _BROKEN_OFF = ("error", "abort", "aborted", "network_error", "insufficient_syste
 
 
 @dataclass(frozen=True)
-class Address:
+class EngineAddress:
     """Where an engine of ours listens, what it calls its model, and the key that it asks for."""
 
     url: str
@@ -33,7 +33,7 @@ class Address:
     key: str = field(default="", repr=False)
 
 
-class Fault(Exception):
+class UpstreamError(Exception):
     """One request failed. `network` and `server` may pass; `access` and `quota` hold for every request.
 
     The message is whole: were it cut before the tap takes keys out of it, part of a key could remain.
@@ -50,14 +50,14 @@ class Upstream(Protocol):
     name: str
 
     async def send(self, body: bytes) -> dict[str, Any]:
-        """Sends one chat completion request, once. Raises `Fault`."""
+        """Sends one chat completion request, once. Raises `UpstreamError`."""
 
     async def is_alive(self) -> bool: ...
 
     async def close(self) -> None: ...
 
 
-def fault_for(status: int, text: str, retry_after: str | None) -> Fault:
+def fault_for(status: int, text: str, retry_after: str | None) -> UpstreamError:
     wait = _seconds(retry_after)
     kind: FaultKind = "request"
     if status == 402 or (status in (400, 403, 429) and any(words in text.lower() for words in _QUOTA_WORDS)):
@@ -69,11 +69,11 @@ def fault_for(status: int, text: str, retry_after: str | None) -> Fault:
         kind = "access"
     elif status >= 500 or status in (408, 409):
         kind = "server"
-    return Fault(kind, f"HTTP {status}: {text}", retry_after=wait)
+    return UpstreamError(kind, f"HTTP {status}: {text}", retry_after=wait)
 
 
-def timed_out(seconds: float) -> Fault:
-    return Fault("network", f"no answer within {seconds:g} s (`limits.timeout`)")
+def timed_out(seconds: float) -> UpstreamError:
+    return UpstreamError("network", f"no answer within {seconds:g} s (`limits.timeout`)")
 
 
 def _seconds(retry_after: str | None) -> float | None:
@@ -106,4 +106,4 @@ def checked_completion(response: Any) -> dict[str, Any]:
             return dict(response)
     except (LookupError, TypeError, AttributeError):
         pass
-    raise Fault("server", f"the response is no chat completion: {response}")
+    raise UpstreamError("server", f"the response is no chat completion: {response}")

@@ -6,27 +6,16 @@ from difflib import SequenceMatcher
 from typing import Any, Literal
 
 import orjson
-from typing_extensions import TypedDict
 
 from pact.harness.events import Reply
 from pact.harness.replies import arguments_in, respelled
+from pact_grid.protocol.wire_change import WireChange
 
 _DEFAULTS: dict[str, Any] = {"stream": False, "n": 1, "tool_choice": "auto", "parallel_tool_calls": True}
 _DEFAULTS |= {"tools": [], "stop": [], "response_format": {"type": "text"}}
 _DECIMALS = ("temperature", "top_p", "frequency_penalty", "presence_penalty")
 _FINISHES = ("length", "content_filter")
 _SHOWN = 300
-
-
-class Change(TypedDict):
-    change: Literal["added", "dropped", "changed"]
-    path: str
-    """With `[]` for a position in a list."""
-    reference: str | None
-    sent: str | None
-    """Both as JSON, cut short."""
-    harmless: bool
-    """Whether the tap undoes it, so that the model never sees it."""
 
 
 def normalised(request: dict[str, Any], streams: bool) -> dict[str, Any]:
@@ -82,7 +71,7 @@ def _lax(described: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in described.items() if value is not None and (name != "strict" or value)}
 
 
-def by_the_book(response: dict[str, Any], reply: Reply) -> dict[str, Any]:
+def standard_completion(response: dict[str, Any], reply: Reply) -> dict[str, Any]:
     """`reply` as a completion with every field that OpenAI's has. Servers leave some out, and frameworks insist."""
     message: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
     if reply.tool_calls:
@@ -99,13 +88,13 @@ def by_the_book(response: dict[str, Any], reply: Reply) -> dict[str, Any]:
     }
 
 
-def wire_diff(reference: dict[str, Any], raw: dict[str, Any], plain: dict[str, Any]) -> list[Change]:
+def wire_diff(reference: dict[str, Any], raw: dict[str, Any], plain: dict[str, Any]) -> list[WireChange]:
     """`raw` is what the framework sent, and `plain` the same after `normalised`. One change for each path."""
     reference = orjson.loads(orjson.dumps(reference))
-    changes: dict[tuple[str, str], Change] = {}
+    changes: dict[tuple[str, str], WireChange] = {}
     for harmless, sent in ((False, plain), (True, raw)):
         for kind, path, before, after in _differences(reference, sent, ""):
-            change = Change(change=kind, path=path, reference=_shown(before), sent=_shown(after), harmless=harmless)
+            change = WireChange(change=kind, path=path, reference=_shown(before), sent=_shown(after), harmless=harmless)
             if not (
                 harmless and any(_overlap(path, seen["path"]) for seen in changes.values() if not seen["harmless"])
             ):

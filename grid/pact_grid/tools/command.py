@@ -7,9 +7,9 @@ from typing import Any
 import orjson
 
 from pact.ir.tool import Function, Program, Tool
-from pact_grid.processes import command_line, plain_environment, run_to_end
+from pact_grid.isolation.processes import command_line, plain_environment, run_to_end
 from pact_grid.tools.failures import shows_a_crash
-from pact_grid.tools.source import Outcome, Unreachable
+from pact_grid.tools.live_tool import ToolOutput, ToolUnreachable
 
 
 class CommandTool:
@@ -21,23 +21,23 @@ class CommandTool:
     async def open(self) -> None:
         first = command_line(self._program.run)[0]
         if not which(self._root / first if "/" in first else first):
-            raise Unreachable(f"there is no program `{first}` that may be run")
+            raise ToolUnreachable(f"there is no program `{first}` that may be run")
 
     async def functions(self) -> dict[str, Function]:
         return self._functions
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Outcome:
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolOutput:
         environment = plain_environment(self._program.env)
         code, out, errors = await run_to_end(self._program.run, self._root, environment, orjson.dumps(arguments))
         if code < 0:
-            raise Unreachable(f"it was killed by signal {-code}")
+            raise ToolUnreachable(f"it was killed by signal {-code}")
         if not code:
-            return Outcome(out)
+            return ToolOutput(out)
         said = "".join(errors.splitlines()[-1:]) or out or f"exit {code}"
         # From 126 on, a shell says that a program could not be run, or was killed.
         if 126 <= code < 160 or shows_a_crash(errors, arguments):
-            raise Unreachable(said)
-        return Outcome(said, failed=True)
+            raise ToolUnreachable(said)
+        return ToolOutput(said, failed=True)
 
     async def close(self) -> None:
         pass

@@ -10,7 +10,7 @@ from yarl import URL
 from pact.ir.functions import as_text
 from pact.ir.tool import Function, Http, Tool
 from pact_grid.tools.failures import is_refusal_status
-from pact_grid.tools.source import Outcome, Unreachable, required
+from pact_grid.tools.live_tool import ToolOutput, ToolUnreachable, required
 
 _SLOT = re.compile(r"\{(\w+)\}")
 
@@ -28,11 +28,11 @@ class HttpTool:
     async def functions(self) -> dict[str, Function]:
         return self._functions
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Outcome:
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolOutput:
         http, rest = self._http, dict(arguments)
         values = {slot: as_text(rest.pop(slot, None)) for slot in dict.fromkeys(_SLOT.findall(http.url))}
         if bad := [slot for slot, value in values.items() if not value.strip(".")]:
-            return Outcome(f"the argument `{bad[0]}` is missing, or only dots", failed=True)
+            return ToolOutput(f"the argument `{bad[0]}` is missing, or only dots", failed=True)
         # A model's argument stays one segment of the path, whatever signs it holds.
         base = URL(http.url)
         path = _SLOT.sub(lambda match: quote(values[match[1]], safe=""), quote(base.path, safe="/{}:@,=+"))
@@ -47,12 +47,12 @@ class HttpTool:
             async with self._client.request(http.method, url, allow_redirects=False, **sent) as response:
                 text = await response.text(errors="replace")
         except aiohttp.ClientError as error:
-            raise Unreachable(str(error) or type(error).__name__) from None
+            raise ToolUnreachable(str(error) or type(error).__name__) from None
         if response.status < 300:
-            return Outcome(text)
+            return ToolOutput(text)
         if not is_refusal_status(response.status):
-            raise Unreachable(f"HTTP {response.status}: {text}")
-        return Outcome(f"HTTP {response.status}: {text}", failed=True)
+            raise ToolUnreachable(f"HTTP {response.status}: {text}")
+        return ToolOutput(f"HTTP {response.status}: {text}", failed=True)
 
     async def close(self) -> None:
         if self._client:

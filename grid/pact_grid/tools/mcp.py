@@ -11,9 +11,9 @@ from typing import Any
 from pact.errors import suggestion
 from pact.ir.functions import as_text
 from pact.ir.tool import Function, Mcp
-from pact_grid.processes import command_line, plain_environment, watched
+from pact_grid.isolation.processes import command_line, plain_environment, watched
 from pact_grid.tools.failures import shows_a_crash
-from pact_grid.tools.source import Outcome, Unreachable, required
+from pact_grid.tools.live_tool import ToolOutput, ToolUnreachable, required
 
 _BAD_CALL = (-32601, -32602)
 """JSON-RPC's codes for an unknown method and for wrong parameters."""
@@ -40,34 +40,34 @@ class McpServer:
             try:
                 page = await client.list_tools(cursor=cursor)
             except Exception as error:  # The SDK passes on its transports' errors.
-                raise Unreachable(self._cause(error)) from None
+                raise ToolUnreachable(self._cause(error)) from None
             found |= {t.name: Function(description=t.description or "", parameters=t.input_schema) for t in page.tools}
             if not (cursor := page.next_cursor):
                 break
         for name in self._server.only:
             if name not in found:
-                raise Unreachable(f"the server has no tool `{name}`; {suggestion(name, found)}")
+                raise ToolUnreachable(f"the server has no tool `{name}`; {suggestion(name, found)}")
         return {name: found[name] for name in self._server.only or found}
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Outcome:
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolOutput:
         client, holder = await self._client(), self._holder
         try:
             result = await client.call_tool(name, arguments)
         except Exception as error:  # The SDK passes on its transports' errors.
             if getattr(getattr(error, "error", None), "code", None) in _BAD_CALL:
-                return Outcome(str(error), failed=True)
+                return ToolOutput(str(error), failed=True)
             if holder and holder is self._holder:
                 self._holder = None
                 holder.cancel()
-            raise Unreachable(self._cause(error)) from None
+            raise ToolUnreachable(self._cause(error)) from None
         texts = [part.text if part.type == "text" else f"[{part.type}]" for part in result.content]
         text = "\n".join(texts) or as_text(result.structured_content)
         # The SDK's servers say only this of an exception that the tool did not raise as a `ToolError`.
         if result.is_error and text == f"Error executing tool {name}":
-            raise Unreachable("it crashed in the server; if it means to say no, have it raise `ToolError`")
+            raise ToolUnreachable("it crashed in the server; if it means to say no, have it raise `ToolError`")
         if result.is_error and shows_a_crash(text, arguments):
-            raise Unreachable(text)
-        return Outcome(text, bool(result.is_error))
+            raise ToolUnreachable(text)
+        return ToolOutput(text, bool(result.is_error))
 
     async def close(self) -> None:
         if self._holder:
@@ -82,7 +82,7 @@ class McpServer:
         try:
             return await asyncio.wait_for(asyncio.shield(self._ready), self._start_timeout)
         except TimeoutError:
-            raise Unreachable(f"the server did not answer within {self._start_timeout:g} s of its start") from None
+            raise ToolUnreachable(f"the server did not answer within {self._start_timeout:g} s of its start") from None
 
     async def _hold(self, ready: asyncio.Future[Any]) -> None:
         """The SDK's connection must be opened and closed by one task."""
@@ -96,7 +96,7 @@ class McpServer:
                 await asyncio.Event().wait()
         except Exception as error:
             if not ready.done():
-                ready.set_exception(Unreachable(self._cause(error)))
+                ready.set_exception(ToolUnreachable(self._cause(error)))
 
     async def _transport(self, stack: AsyncExitStack) -> Any:
         server = self._server

@@ -14,9 +14,9 @@ from pact.ir.functions import as_text
 from pact.ir.tool import Function, Tool
 from pact.references import BadReference, function_in, load_reference
 from pact.workspace_modules import WorkspaceModules
-from pact_grid.privacy import go_quiet
+from pact_grid.isolation.privacy import disable_telemetry
 from pact_grid.tools.failures import is_broken
-from pact_grid.tools.source import Outcome, Unreachable
+from pact_grid.tools.live_tool import ToolOutput, ToolUnreachable
 
 
 class PythonTool:
@@ -24,13 +24,13 @@ class PythonTool:
         """`modules` are one trial's own. By default it runs in those that the process shares."""
         self._name = name
         self._tool = tool
-        go_quiet()
+        disable_telemetry()
         try:
             ref = tool.ref or ""
             self.function = function_in(modules, root, ref) if modules else load_reference(root, ref)
             self._typed = self.function if tool.parameters else validate_call(self.function)
         except (BadReference, PydanticUserError) as error:
-            raise Unreachable(str(error).splitlines()[0]) from None
+            raise ToolUnreachable(str(error).splitlines()[0]) from None
 
     async def open(self) -> None:
         pass
@@ -39,20 +39,20 @@ class PythonTool:
         try:
             parameters = self._tool.parameters or TypeAdapter(cast(Any, self.function)).json_schema()
         except PydanticUserError:
-            raise Unreachable("its signature has no JSON Schema, so give the tool `parameters`") from None
+            raise ToolUnreachable("its signature has no JSON Schema, so give the tool `parameters`") from None
         description = self._tool.description or inspect.getdoc(self.function) or ""
         return {self._name: Function(description=description, parameters=parameters)}
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Outcome:
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolOutput:
         try:
             result = await self._on_its_own_thread(arguments)
             result = await result if inspect.isawaitable(result) else result
         except (Exception, SystemExit) as error:
             said = f"{type(error).__name__}: {error}"
             if is_broken(error, arguments) and not self._was_given_more(error, arguments):
-                raise Unreachable(said) from None
-            return Outcome(said, failed=True)
-        return Outcome(as_text(to_jsonable_python(result, fallback=str)))
+                raise ToolUnreachable(said) from None
+            return ToolOutput(said, failed=True)
+        return ToolOutput(as_text(to_jsonable_python(result, fallback=str)))
 
     async def close(self) -> None:
         pass

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
+from pact.harness.context import value_in
 from pact.harness.events import CodeRan, RunCode, TrialError
-from pact.harness.stage import value_in
 from pact.ir.quantities import show_size
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _MOST_SECONDS = 60
 _MOST_MEMORY = 2**30
 
 
-class Sandbox:
+class CodeSandbox:
     def __init__(self) -> None:
         self._stack = AsyncExitStack()
         self._opening = asyncio.Lock()

@@ -10,9 +10,9 @@ from pact.evals.python_check import Python
 from pact.harness.events import TrialError
 from pact.references import BadReference, shared_modules
 from pact.workspace_modules import WorkspaceModules
-from pact_grid.plan.cells import BoundTool
+from pact_grid.protocol.plan import BoundTool
+from pact_grid.tools.live_tool import LiveTool, live_tool_for
 from pact_grid.tools.python import PythonTool
-from pact_grid.tools.source import Source, source_of
 from pact_grid.tools.state import TrialState
 
 _TRIALS_WITH_SERVERS = 32
@@ -34,12 +34,12 @@ class ToolSession:
         self.state = state
         self._slots = slots
         self._modules: dict[Path, WorkspaceModules] = {}
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, LiveTool] = {}
         self._opening = asyncio.Lock()
         self._has_slot = False
         self._stack = AsyncExitStack()
 
-    async def source(self, key: str, bound: BoundTool, root: Path) -> Source:
+    async def source(self, key: str, bound: BoundTool, root: Path) -> LiveTool:
         """This trial's own, opened. `key` is the same for all the functions of one server. Raises `Unreachable`."""
         async with self._opening:
             if key not in self._sources:
@@ -62,14 +62,14 @@ class ToolSession:
         """Ends its servers, and lets go of its modules."""
         await self._stack.aclose()
 
-    async def _open(self, bound: BoundTool, root: Path) -> Source:
+    async def _open(self, bound: BoundTool, root: Path) -> LiveTool:
         if bound.tool.ref:
             return PythonTool(bound.entry, bound.tool, root, self._modules_of(root))
         # One slot for all of a trial's servers, so that no two trials wait for each other.
         if not self._has_slot:
             await self._stack.enter_async_context(self._slots.trials)
             self._has_slot = True
-        source = source_of(bound.entry, bound.tool, root, bound.start_timeout)
+        source = live_tool_for(bound.entry, bound.tool, root, bound.start_timeout)
         self._stack.push_async_callback(source.close)
         async with self._slots.starts:
             await source.open()

@@ -9,7 +9,7 @@ from pathlib import Path
 from pact.ir.suite import CheckUse
 from pact.local_imports import syntax_of
 from pact.references import source_files
-from pact_grid.plan.cells import BoundTool
+from pact_grid.protocol.plan import BoundTool
 
 _CHANGING = re.compile(
     r"add|append(left)?|clear|discard|extend(left)?|insert|pop(item|left)?|put|remove|reverse|setdefault|sort|update"

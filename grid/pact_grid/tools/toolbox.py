@@ -15,11 +15,11 @@ from pact.ir.suite import CheckUse
 from pact.ir.tool import Canned
 from pact.references import source_digest
 from pact.secrets import held_secrets
-from pact_grid.plan.cells import BoundTool
-from pact_grid.privacy import scrub, without
+from pact_grid.isolation.privacy import scrub, without_secrets
+from pact_grid.protocol.plan import BoundTool
+from pact_grid.tools.live_tool import LiveTool, ToolUnreachable, live_tool_for
 from pact_grid.tools.python import PythonTool
 from pact_grid.tools.session import ServerSlots, ToolSession
-from pact_grid.tools.source import Source, Unreachable, source_of
 from pact_grid.tools.state import TrialState, trial_state
 
 _CALLS_AT_ONCE = 16
@@ -42,7 +42,7 @@ class Toolbox:
         self._host_root = host_root if host_root and host_root.is_dir() else root
         self._keys = keys
         self._servers = ServerSlots()
-        self._sources: dict[str, tuple[Source, asyncio.Semaphore]] = {}
+        self._sources: dict[str, tuple[LiveTool, asyncio.Semaphore]] = {}
 
     def state_of(self, tools: Mapping[str, BoundTool], checks: Collection[CheckUse]) -> TrialState:
         """What each trial of a cell with these tools and checks needs to itself."""
@@ -76,15 +76,17 @@ class Toolbox:
                 started = time.monotonic()
                 text, failed = await asyncio.wait_for(source.call(call.name, call.arguments), timeout)
             if not bound.characters and len(text) > (most := built_in_profile().default("tool_result_characters")):
-                raise Unreachable(f"its result has over {most:,} characters; set `tool_result_characters` to cut it")
+                raise ToolUnreachable(
+                    f"its result has over {most:,} characters; set `tool_result_characters` to cut it"
+                )
             if bound.tool.returns and not failed and (fault := conform(text, bound.tool.returns)[1]):
-                raise Unreachable(f"its result does not keep `returns`: {fault}")
-        except (Unreachable, TimeoutError) as error:
+                raise ToolUnreachable(f"its result does not keep `returns`: {fault}")
+        except (ToolUnreachable, TimeoutError) as error:
             if isinstance(error, TimeoutError) and timeout < bound.timeout:
                 raise TrialError("time_budget", "the trial's time is up") from None
             cause = str(error) or f"no result within {bound.timeout:g} s"
             raise TrialError("tool", scrub(f"the tool `{call.name}` failed: {cause}", *secrets)[:400]) from None
-        text = without(text, secrets)
+        text = without_secrets(text, secrets)
         if bound.characters and len(text) > bound.characters:
             text = f"{text[: bound.characters]}… [cut off; it has {len(text):,} characters]"
         return ToolReturned(text, failed, "live", seconds=round(time.monotonic() - started, 6))
@@ -95,11 +97,11 @@ class Toolbox:
     def _home_of(self, bound: BoundTool) -> Path:
         return self._host_root if bound.tool.host else self._root
 
-    def _source(self, key: str, bound: BoundTool) -> tuple[Source, asyncio.Semaphore]:
+    def _source(self, key: str, bound: BoundTool) -> tuple[LiveTool, asyncio.Semaphore]:
         if key not in self._sources:
             root = self._home_of(bound)
-            source = source_of(bound.entry, bound.tool, root, bound.start_timeout)
+            source = live_tool_for(bound.entry, bound.tool, root, bound.start_timeout)
             if isinstance(source, PythonTool) and source_digest(source.function, root) != bound.code:
-                raise Unreachable("its code changed since the run was planned; start a new run")
+                raise ToolUnreachable("its code changed since the run was planned; start a new run")
             self._sources[key] = source, asyncio.Semaphore(_CALLS_AT_ONCE)
         return self._sources[key]

@@ -10,8 +10,8 @@ from pact.harness.adapter import ModelPort, Support
 from pact.harness.events import Reply, TrialError, Turn
 from pact.ir.target import App
 from pact.ir.tool import INPUT_SLOT
-from pact_grid.privacy import scrub
-from pact_grid.processes import plain_environment, run_to_end
+from pact_grid.isolation.privacy import scrub
+from pact_grid.isolation.processes import plain_environment, run_to_end
 
 
 class AppAdapter:

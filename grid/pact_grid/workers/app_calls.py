@@ -6,8 +6,8 @@ from typing import Any
 from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Check
 from pact.evals.tool_checks import ToolCheck
-from pact.harness.boundary import violation
 from pact.harness.events import Answer, Delegated, Message, Reply, ToolUse, TrialError, Violation
+from pact.harness.policy_checks import violation
 from pact.harness.replies import arguments_in
 from pact.ir.functions import as_text
 from pact.ir.media import text_in

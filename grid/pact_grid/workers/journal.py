@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from pact.harness.events import Result, ToolReturned, TrialError, event_data
-from pact_grid.store.attempts import Attempt
-from pact_grid.store.unfinished import Begun, Unfinished, steps_entry
+from pact_grid.runlog.attempts import Attempt
+from pact_grid.runlog.unfinished import OpenCalls, TrialProgress, steps_entry
 
 SAVE_AFTER = 2.0
 """Seconds of work that a trial with no live tool may lose. Quick trials are logged only once, at their end."""
@@ -16,8 +16,8 @@ Save = Callable[[bytes], Awaitable[None]]
 """Sends an entry to the log. What it gives need not be awaited, and is done once the entry is on disk."""
 
 
-class Journal:
-    def __init__(self, attempt: Attempt, earlier: Unfinished | None, save: Save | None) -> None:
+class StepJournal:
+    def __init__(self, attempt: Attempt, earlier: TrialProgress | None, save: Save | None) -> None:
         """Without `save`, nothing is kept before the attempt's own entry."""
         self._attempt, self._save = attempt, save
         self._doubtful = dict(earlier.begun) if earlier else {}
@@ -29,7 +29,7 @@ class Journal:
             attempt.reusable &= all(event.get("source") not in ("live", "given") for event in earlier.events)
         self._events, self._calls, self._saved = len(attempt.events), len(attempt.calls), time.monotonic()
 
-    def start_again(self, made: Begun) -> None:
+    def start_again(self, made: OpenCalls) -> None:
         """Forgets the trial's events, as its tools have lost their state. `made` are its calls that had effects.
 
         Raises `TrialError` until the user lets those be made again.

@@ -6,13 +6,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from pact.verdicts.tally import Outcome
-from pact_grid.plan.cells import Plan
-from pact_grid.tap.port import Shared
+from pact_grid.protocol.messages import (
+    JOBS,
+    RESULTS,
+    TrialJob,
+    TrialResult,
+    WorkerRequest,
+    WorkerResponse,
+    pack,
+    unpack,
+)
+from pact_grid.protocol.plan import Plan
+from pact_grid.protocol.quota import TapUsage
+from pact_grid.tap.port import SharedCalls
 from pact_grid.tap.tap import Tap
-from pact_grid.tap.terms import Usage
-from pact_grid.tap.upstream import Address
-from pact_grid.workers.messages import JOBS, RESULTS, Delivery, Job, Order, Result, pack, unpack
-from pact_grid.workers.trials import Trials
+from pact_grid.tap.upstream import EngineAddress
+from pact_grid.workers.trial_runner import TrialRunner
 
 _LINGER = 0.015
 """After the first result, how long others may gather so that they travel together."""
@@ -23,36 +32,38 @@ class Worker:
         self._news = asyncio.Event()
         self._urgent = asyncio.Event()
         self._tap = Tap({}, {}, False, self._hurry)
-        self._trials: Trials | None = None
+        self._trials: TrialRunner | None = None
         self._sharing_groups: dict[int, int] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._results: list[Result] = []
+        self._results: list[TrialResult] = []
         self._unsent: list[asyncio.Future[None]] = []
         self._unconfirmed: list[asyncio.Future[None]] = []
         """For steps in the last delivery. The coordinator logs those before it sends its next order."""
         self._settled_cells: frozenset[int] = frozenset()
         self._failure: Exception | None = None
 
-    async def open(self, plan: Plan, bindings: Sequence[str], addresses: Mapping[str, Address], leased: bool) -> int:
+    async def open(
+        self, plan: Plan, bindings: Sequence[str], addresses: Mapping[str, EngineAddress], leased: bool
+    ) -> int:
         """Gives the worker's process id, for the meter. A worker that is kept is opened again for each run."""
         await self.close()
         self._results, self._settled_cells = [], frozenset()
         self._unsent, self._unconfirmed = [], []
         self._tap = Tap({name: plan.bindings[name] for name in bindings}, addresses, leased, self._hurry)
-        self._trials = Trials(plan, self._tap)
+        self._trials = TrialRunner(plan, self._tap)
         groups = (cells for cells in plan.siblings() if len(cells) > 1)
         self._sharing_groups = {cell: cells[0] for cells in groups for cell in cells}
         return os.getpid()
 
-    async def exchange(self, order: Order) -> Delivery:
+    async def exchange(self, order: WorkerRequest) -> WorkerResponse:
         run = self._trials
         for saved in self._unconfirmed:
             if not saved.done():
                 saved.set_result(None)
         self._settled_cells |= order.settled_cells
         self._tap.apply(order.terms)
-        sharing: dict[tuple[int, int], Shared] = {}
-        for job in map(Job._make, unpack(order.jobs, JOBS)):
+        sharing: dict[tuple[int, int], SharedCalls] = {}
+        for job in map(TrialJob._make, unpack(order.jobs, JOBS)):
             group = self._sharing_groups.get(job.cell)
             shared = None if group is None else sharing.setdefault((group, job.trial), {})
             self._tasks.add(task := asyncio.create_task(self._run(job, shared)))
@@ -63,14 +74,14 @@ class Worker:
             async with asyncio.timeout(_LINGER):
                 await self._urgent.wait()
         if run is not self._trials:
-            return Delivery(b"", Usage())
+            return WorkerResponse(b"", TapUsage())
         if self._failure:
             raise self._failure
         self._news.clear()
         self._urgent.clear()
         results, self._results = self._results, []
         self._unconfirmed, self._unsent = self._unsent, []
-        return Delivery(pack(results, RESULTS), self._tap.usage())
+        return WorkerResponse(pack(results, RESULTS), self._tap.usage())
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -84,9 +95,9 @@ class Worker:
         self._news.set()
         self._urgent.set()
 
-    async def _run(self, job: Job, shared: Shared | None) -> None:
+    async def _run(self, job: TrialJob, shared: SharedCalls | None) -> None:
         def save(entry: bytes) -> asyncio.Future[None]:
-            self._results.append(Result(job.cell, job.trial, Outcome.PENDING, entry))
+            self._results.append(TrialResult(job.cell, job.trial, Outcome.PENDING, entry))
             self._unsent.append(asyncio.get_running_loop().create_future())
             self._hurry()
             return self._unsent[-1]
@@ -95,9 +106,9 @@ class Worker:
             assert self._trials
             attempt = await self._trials.attempt(job, lambda: job.cell not in self._settled_cells, shared, save)
             if attempt.error and attempt.error.kind == "stopped" and not attempt.calls:
-                self._results.append(Result(job.cell, job.trial, Outcome.PENDING, None))
+                self._results.append(TrialResult(job.cell, job.trial, Outcome.PENDING, None))
             else:
-                self._results.append(Result(job.cell, job.trial, attempt.outcome, attempt.entry()))
+                self._results.append(TrialResult(job.cell, job.trial, attempt.outcome, attempt.entry()))
         except Exception as error:  # Our own bug. Left in the task, it would hang the run.
             self._failure = error
         self._news.set()

@@ -9,13 +9,13 @@ from pydantic import ValidationError, create_model, model_validator
 
 from pact.evals.cases import Case
 from pact.evals.check import Check, ColumnKind, JudgedCheck, Mark, Objection, UnknownCheck
+from pact.evals.deepeval.case_builder import DeepEvalCaseBuilder, offered_tools
 from pact.evals.deepeval.dags import Dag
-from pact.evals.deepeval.media import Images, lack_in_call, recorded_turns
+from pact.evals.deepeval.judge_model import JudgeModel, with_judge
+from pact.evals.deepeval.media import Images, missing_in_call, recorded_turns
 from pact.evals.deepeval.metrics import IMAGES, RECORDED, Metric, metric_named
 from pact.evals.deepeval.parameters import arguments, fields_of, known_parts
-from pact.evals.deepeval.relay import Relay, with_judge
-from pact.evals.deepeval.subjects import Subject, offered_tools
-from pact.evals.deepeval.vacuity import lack_after, lack_before, score_only_judged_turns
+from pact.evals.deepeval.vacuous_scores import mark_if_unmeasurable, score_only_judged_turns, why_vacuous
 from pact.evals.judge import Judge
 from pact.evals.tool_checks import expected_tools
 from pact.harness.events import Answer, TrialError
@@ -55,7 +55,7 @@ class MetricCheck(Check):
         # Outside the `try`, so that a leaf's fault keeps its own fix.
         self._leaves  # noqa: B018
         try:
-            self.source.type(**self._arguments(Relay(), []))
+            self.source.type(**self._arguments(JudgeModel(), []))
         except (ValueError, TypeError) as error:
             raise invalid(f"DeepEval refuses this: {error}", fix) from None
         return self
@@ -95,7 +95,7 @@ class MetricCheck(Check):
             raise invalid(f"`{ours[0]}` is under `{node}`", "give it to the whole check, or as a column")
         return leaf
 
-    def _arguments(self, model: Relay, tools: list[Any]) -> dict[str, Any]:
+    def _arguments(self, model: JudgeModel, tools: list[Any]) -> dict[str, Any]:
         written = {name: self._own(name) for name in self.passed_on if name != "dag"}
         given = arguments(self.source, written, model, tools)
         if self._dag:
@@ -152,14 +152,16 @@ class MetricCheck(Check):
             raise ValueError("it is not a map")
         elif column.endswith("_image") and not value.startswith("data:image/"):
             raise ValueError("the file is no image")
-        elif column == "call" and (lack := lack_in_call(self.source.name, recorded_turns(case, False))):
+        elif column == "call" and (lack := missing_in_call(self.source.name, recorded_turns(case, False))):
             raise ValueError(f"it needs {lack}")
 
-    def _measure(self, case: Case, answer: Answer, images: Images, model: Relay) -> Mark:
+    def _measure(self, case: Case, answer: Answer, images: Images, model: JudgeModel) -> Mark:
         name, tools = self.source.name, self.retrieved_by_tools
         of_retrieval = name.startswith("TurnContextual")
-        subject = Subject(case, answer, self.needs, self.source.judged, tools, self._own("chatbot_role"), of_retrieval)
-        if lack := lack_before(name, subject):
+        subject = DeepEvalCaseBuilder(
+            case, answer, self.needs, self.source.judged, tools, self._own("chatbot_role"), of_retrieval
+        )
+        if lack := mark_if_unmeasurable(name, subject):
             return lack
         metric = self.source.type(**self._arguments(model, offered_tools(answer)))
         if name == "TurnFaithfulness":
@@ -170,7 +172,7 @@ class MetricCheck(Check):
         if metric.error or metric.score is None or not 0 <= metric.score <= 1:
             cause = metric.error or (f"the score {metric.score:g} is off its scale" if metric.score else metric.reason)
             raise TrialError("judge" if self.source.judged else "check", f"`{self.metric}` gave no score: {cause}")
-        if cause := lack_after(name, metric, model.listed):
+        if cause := why_vacuous(name, metric, model.listed):
             return Mark(0, cause, False)
         reason = metric.reason or getattr(metric, "_validation_error", None) or _glitches(metric)
         return Mark(float(metric.score), reason.strip(), bool(metric.is_successful()))
@@ -183,7 +185,7 @@ def _glitches(metric: Any) -> str:
 
 class UnjudgedMetric(MetricCheck):
     def mark(self, case: Case, answer: Answer) -> Mark:
-        return self._measure(case, answer, Images(), Relay())
+        return self._measure(case, answer, Images(), JudgeModel())
 
 
 class JudgedMetric(MetricCheck, JudgedCheck):

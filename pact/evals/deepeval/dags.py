@@ -16,7 +16,7 @@ _REQUIRED = {
 }
 
 
-class Node(Document):
+class DagNode(Document):
     model_config = {"coerce_numbers_to_str": True}
 
     type: Literal["TaskNode", "BinaryJudgementNode", "NonBinaryJudgementNode", "VerdictNode"]
@@ -53,7 +53,7 @@ class Node(Document):
 
 
 class Dag(Document):
-    nodes: Annotated[dict[str, Node], Field(min_length=1)]
+    nodes: Annotated[dict[str, DagNode], Field(min_length=1)]
 
     @model_validator(mode="after")
     def _roots_read_the_case(self) -> Self:

@@ -18,7 +18,7 @@ from pact.ir.document import Document
 _PLACEHOLDER = re.compile(r"(\[DEEPEVAL:IMAGE:\w+\])")
 
 
-def defused(text: str) -> str:
+def escape_placeholders(text: str) -> str:
     """DeepEval would open the path or URL in what looks like its placeholder for an image."""
     return text.replace("[DEEPEVAL:", "[DEEPEVAL ")
 
@@ -104,7 +104,7 @@ def recorded_turns(case: Case, judged: bool) -> list[Any]:
     ]
 
 
-def lack_in_call(metric: str, turns: list[Any]) -> str | None:
+def missing_in_call(metric: str, turns: list[Any]) -> str | None:
     """What a call must have for the metric to give a score, and has not."""
     clips = [turn for turn in turns if turn.audio]
     own = sum(turn.role == "assistant" for turn in clips)

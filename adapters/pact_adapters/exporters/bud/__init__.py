@@ -1,6 +1,6 @@
 """Bud's manifests and registry records."""
 
-from pact_adapters.exporters.bud.manifest import BudManifest
-from pact_adapters.exporters.bud.record import BudRecord
+from pact_adapters.exporters.bud.manifest import BudManifestExporter
+from pact_adapters.exporters.bud.record import BudRecordExporter
 
-__all__ = ["BudManifest", "BudRecord"]
+__all__ = ["BudManifestExporter", "BudRecordExporter"]

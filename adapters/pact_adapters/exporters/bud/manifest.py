@@ -5,14 +5,14 @@ from itertools import count
 from typing import Any
 
 from pact.exchange.exporter import Subject, restore
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.ir.document import is_extension
 from pact.ir.graph import SELF
 from pact.loader.yaml_text import as_yaml
+from pact_adapters.exporters.agent_view import AgentView, pruned, slug
 from pact_adapters.exporters.bud.resources import write_guardrails, write_servers, write_skills, write_tools
 from pact_adapters.exporters.goose.models import PROVIDERS
-from pact_adapters.exporters.portrait import Portrait, pruned, slug
 from pact_adapters.importers.bud import MANAGED
 from pact_adapters.importers.bud.agents import REQUEST_PARAMETERS
 from pact_adapters.importers.models import provider_and_model
@@ -27,15 +27,15 @@ _MOST_DEPTH = 5
 _OTHERWISE = "Bud has the members work together in its own way"
 
 
-class BudManifest:
+class BudManifestExporter:
     def export(self, subject: Subject) -> str:
-        portrait = Portrait.of(subject)
+        portrait = AgentView.of(subject)
         portrait.require_definition("a Bud manifest")
-        write_manifest(portrait, manifest := Sheet(""), 0)
+        write_manifest(portrait, manifest := TargetMap(""), 0)
         return as_yaml(manifest.data)
 
 
-def write_manifest(portrait: Portrait, manifest: Sheet, depth: int) -> None:
+def write_manifest(portrait: AgentView, manifest: TargetMap, depth: int) -> None:
     """Only an agent can lie in another manifest, so a team there is written as one."""
     agent = portrait.part
     if depth > _MOST_DEPTH:
@@ -55,13 +55,13 @@ def write_manifest(portrait: Portrait, manifest: Sheet, depth: int) -> None:
         _write_agent(portrait, manifest, depth)
 
 
-def _holder(manifest: Sheet, agent: Part, field: str) -> tuple[Sheet, Part]:
+def _holder(manifest: TargetMap, agent: Part, field: str) -> tuple[TargetMap, Part]:
     """A field goes where the import found it, at the root or in `spec`: with the part that was left of it there."""
     preserved = agent["x-bud"]
     return (manifest, preserved[field]) if preserved[field] else (manifest.below("spec"), preserved["spec"][field])
 
 
-def _write_agent(portrait: Portrait, manifest: Sheet, depth: int) -> None:
+def _write_agent(portrait: AgentView, manifest: TargetMap, depth: int) -> None:
     agent, spec = portrait.part, manifest.below("spec")
     spec.copy_text(agent["instructions"], "instructions")
     if spec.data.setdefault("instructions", "Answer the user.") != agent["instructions"].value:
@@ -88,7 +88,7 @@ def _write_agent(portrait: Portrait, manifest: Sheet, depth: int) -> None:
         pruned(holder.data, field)
 
 
-def _write_model(portrait: Portrait, holder: Sheet) -> None:
+def _write_model(portrait: AgentView, holder: TargetMap) -> None:
     owner = next((each for each in portrait.lineage() if each.part["model"]), None)
     if owner is None:
         portrait.omit_settings("Bud has settings only beside a model")
@@ -109,14 +109,14 @@ def _write_model(portrait: Portrait, holder: Sheet) -> None:
     portrait.copy_settings(model, _SETTINGS)
 
 
-def _write_output(portrait: Portrait, spec: Sheet) -> None:
+def _write_output(portrait: AgentView, spec: TargetMap) -> None:
     output = portrait.part["contract"]["io"]["output"]
     if portrait.strategy.output:
         spec.put(portrait.strategy.output, "output", "schema")
         (output or portrait.part["choices"]).take(spec.to("output", "schema"))
 
 
-def _write_budgets(portrait: Portrait, manifest: Sheet) -> None:
+def _write_budgets(portrait: AgentView, manifest: TargetMap) -> None:
     agent, budget = portrait.part, portrait.part["budget"]
     field = "budget" if _holder(manifest, agent, "budget")[1] else "budgets"
     holder = _holder(manifest, agent, field)[0]
@@ -128,7 +128,7 @@ def _write_budgets(portrait: Portrait, manifest: Sheet) -> None:
         holder.put((agent["max_steps"].take(holder.to(field, "turns")) + 1) // 2, field, "turns")
 
 
-def _write_subagents(portrait: Portrait, runtime: Sheet, preserved: Part, depth: int) -> dict[str, Any]:
+def _write_subagents(portrait: AgentView, runtime: TargetMap, preserved: Part, depth: int) -> dict[str, Any]:
     """By position, so that what the import left of each entry goes back into it."""
     entries = {}
     positions = (str(n) for n in count() if not preserved["subagents"][str(n)]["budAgentToolProxy"])
@@ -146,7 +146,7 @@ def _in_order(entries: dict[str, Any]) -> list[Any]:
     return [entries[position] for position in sorted(entries, key=lambda text: (len(text), text))]
 
 
-def _write_team(portrait: Portrait, manifest: Sheet) -> None:
+def _write_team(portrait: AgentView, manifest: TargetMap) -> None:
     team, spec, lead = portrait.part, manifest.below("spec"), portrait.lead()
     holder, preserved = _holder(manifest, team, "members")
     if team["pattern"].value == "pipeline":
@@ -174,7 +174,7 @@ def _write_team(portrait: Portrait, manifest: Sheet) -> None:
     pruned(spec.data, "policy")
 
 
-def _move_extensions(portrait: Portrait, manifest: Sheet, room: Sheet) -> None:
+def _move_extensions(portrait: AgentView, manifest: TargetMap, room: TargetMap) -> None:
     """Bud refuses unknown fields at the root, in `metadata` and in `spec`, and lets them be in `room`."""
     for key, part in portrait.part.items():
         if is_extension(key) and key != "x-bud" and key not in room.data:

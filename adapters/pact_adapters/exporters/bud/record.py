@@ -5,15 +5,15 @@ from typing import Any
 
 from pact.digests import digest
 from pact.exchange.exporter import Subject
-from pact_adapters.exporters.portrait import Portrait, slug, url_of, version_of
+from pact_adapters.exporters.agent_view import AgentView, slug, url_of, version_of
 from pact_adapters.importers.manifest_fields import first
 
 _OF_THE_REGISTRY = ("status", "registryKind", "runtimeBackend")
 
 
-class BudRecord:
+class BudRecordExporter:
     def export(self, subject: Subject) -> str:
-        portrait, agent = Portrait.of(subject), subject.agent
+        portrait, agent = AgentView.of(subject), subject.agent
         agent.explain("a record lets an agent be found and called, and does not define it")
         name, preserved = slug(subject.name, 64), agent["x-bud"]
         # `bud` is the registry's own namespace, and `a2a` is for the agents that it calls by that protocol.

@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 import yaml
 
 from pact.exchange.exporter import Subject, restore
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.ir.skill import SKILL_FILE, is_hosted, read_skill
-from pact_adapters.exporters.portrait import make_room, slug
-from pact_adapters.importers.bud.guardrails import POINTS, USUAL_MESSAGE, Test, usual_action
+from pact_adapters.exporters.agent_view import make_room, slug
+from pact_adapters.importers.bud.guardrails import POINTS, USUAL_MESSAGE, GuardrailTest, usual_action
 from pact_adapters.importers.bud.permissions import TOOL_LISTS
 from pact_adapters.importers.restrictions import denied_by
 
 _STAGES = {point: stage for stage, point in POINTS.items()}
 
 
-def write_tools(agent: Part, policy: Sheet, preserved: Part) -> None:
+def write_tools(agent: Part, policy: TargetMap, preserved: Part) -> None:
     keys = {key: next((each for each in spellings if preserved[each]), key) for key, spellings in TOOL_LISTS.items()}
 
     def add(key: str, name: str, part: Part) -> None:
@@ -43,7 +43,7 @@ def write_tools(agent: Part, policy: Sheet, preserved: Part) -> None:
     make_room(policy.data, preserved, *keys.values())
 
 
-def write_servers(subject: Subject, agent: Part, runtime: Sheet, preserved: Part) -> None:
+def write_servers(subject: Subject, agent: Part, runtime: TargetMap, preserved: Part) -> None:
     key = "mcp_servers" if preserved["mcp_servers"] else "mcpServers"
     make_room(runtime.data, preserved, key)
     by_name = preserved[key].is_a(dict) and key not in runtime.data
@@ -63,7 +63,7 @@ def write_servers(subject: Subject, agent: Part, runtime: Sheet, preserved: Part
         restore(tool, "bud", server.data, server.at, extensions=True)
 
 
-def write_skills(agent: Part, policy: Sheet) -> None:
+def write_skills(agent: Part, policy: TargetMap) -> None:
     for name, written in agent["skills"].items():
         if is_hosted(written.value):
             policy.data.setdefault("use", []).append(name)
@@ -100,11 +100,11 @@ def _front_matter(text: str) -> set[str]:
         return set()
 
 
-def write_guardrails(agent: Part, stages: Sheet, preserved: Part, holders: Sequence[Sheet]) -> None:
+def write_guardrails(agent: Part, stages: TargetMap, preserved: Part, holders: Sequence[TargetMap]) -> None:
     for name, guardrail in agent["guardrails"].items():
         if denied_by(guardrail):
             continue
-        if guardrail["ref"] or not (test := Test.of(guardrail["when"].value)):
+        if guardrail["ref"] or not (test := GuardrailTest.of(guardrail["when"].value)):
             guardrail.explain("a Bud guardrail only looks for a text or a pattern")
             continue
         point = guardrail["at"].value

@@ -1,6 +1,6 @@
 """Goose's recipes, custom agents and skills."""
 
-from pact_adapters.exporters.goose.markdown import GooseAgent, GooseSkill
-from pact_adapters.exporters.goose.recipe import GooseRecipe
+from pact_adapters.exporters.goose.markdown import GooseAgentExporter, GooseSkillExporter
+from pact_adapters.exporters.goose.recipe import GooseRecipeExporter
 
-__all__ = ["GooseAgent", "GooseRecipe", "GooseSkill"]
+__all__ = ["GooseAgentExporter", "GooseRecipeExporter", "GooseSkillExporter"]

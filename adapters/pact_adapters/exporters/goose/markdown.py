@@ -10,9 +10,9 @@ from pact.exchange.source import Part
 from pact.ir.document import is_extension
 from pact.ir.skill import SKILL_FILE, is_hosted
 from pact.loader.yaml_text import as_yaml
-from pact_adapters.exporters import excerpts
+from pact_adapters.exporters import strategy_fields as excerpts
+from pact_adapters.exporters.agent_view import slug
 from pact_adapters.exporters.goose.models import goose_model
-from pact_adapters.exporters.portrait import slug
 
 _HEAD = "/frontmatter"
 
@@ -27,7 +27,7 @@ def _head(subject: Subject, format: str, fields: dict[str, Any], name: str) -> d
     return {"name": name} | fields
 
 
-class GooseAgent:
+class GooseAgentExporter:
     def export(self, subject: Subject) -> str:
         agent, body = subject.agent, excerpts.system_message(subject, "/body")
         head = {"description": agent["description"].take(f"{_HEAD}/description")} if agent["description"] else {}
@@ -39,7 +39,7 @@ class GooseAgent:
         return _markdown(_head(subject, "goose-agent", head, subject.name), body)
 
 
-class GooseSkill:
+class GooseSkillExporter:
     """The agent's skill, with its folder. The instructions of an agent that has none become one."""
 
     def export(self, subject: Subject) -> str:

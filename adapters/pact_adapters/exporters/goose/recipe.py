@@ -12,19 +12,19 @@ from pact.exchange.source import Part
 from pact.ir.graph import Graph
 from pact.ir.tool import Tool
 from pact.loader.yaml_nodes import scalar
-from pact_adapters.exporters import excerpts
+from pact_adapters.exporters import strategy_fields as excerpts
 from pact_adapters.exporters.goose.models import goose_model
-from pact_adapters.exporters.goose.wording import Wording
+from pact_adapters.exporters.goose.templates import RecipeTemplates
 from pact_adapters.importers.goose_recipe.graphs import ON_FAILURE, SHELL, delegating_tool, delegation, retrying
+from pact_adapters.importers.goose_recipe.prompts import SOURCE
 from pact_adapters.importers.goose_recipe.templates import MARK
-from pact_adapters.importers.goose_recipe.wording import SOURCE
 
 _FORMAT = "goose-recipe"
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _ORDER = ("version", "title", "description", "parameters", "instructions", "prompt")
 
 
-class GooseRecipe:
+class GooseRecipeExporter:
     def export(self, subject: Subject) -> str:
         system = excerpts.system_message(subject, "/instructions")
         settings = excerpts.settings(subject, {"temperature": "temperature"}, "/settings")
@@ -38,7 +38,7 @@ class _Recipe:
     def __init__(self, subject: Subject, agent: Part, name: str) -> None:
         self._subject, self._agent, self._name = subject, agent, name
         self._is_member = agent.keys != subject.agent.keys
-        self._wording = Wording(agent)
+        self._wording = RecipeTemplates(agent)
 
     def text(self, system: str, settings: dict[str, Any]) -> str:
         agent, subject = self._agent, self._subject

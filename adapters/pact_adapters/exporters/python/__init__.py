@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from pact.exchange.exporter import Subject
 from pact.exchange.runnable import Runnable
-from pact_adapters.exporters.python.account import as_a_program, require_solo, settle
 from pact_adapters.exporters.python.frameworks import FRAMEWORKS, framework_of, require_reachable
 from pact_adapters.exporters.python.literals import docstring
+from pact_adapters.exporters.python.losses import as_a_program, require_single_agent, settle
 from pact_adapters.exporters.python.preface import files_left_behind, further_packages, preface, verdict
-from pact_adapters.exporters.python.writing import write_program
+from pact_adapters.exporters.python.program import write_program
 
 
-class Program:
+class PythonExporter:
     def export(self, subject: Subject) -> str:
-        require_solo(subject)
+        require_single_agent(subject)
         adapter = subject.adapter or "reference"
         framework, native = framework_of(adapter)
         assert subject.runnable

@@ -14,7 +14,7 @@ class Code(str):
 
 
 @dataclass(frozen=True)
-class Call:
+class CallExpression:
     function: str
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
@@ -50,7 +50,7 @@ def docstring(text: str) -> str:
 def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str]:
     if isinstance(value, dict):
         return "{", [(f"{literal(key)}: ", each) for key, each in value.items()], "}"
-    if isinstance(value, Call):
+    if isinstance(value, CallExpression):
         named = [(f"{name}=", each) for name, each in value.keywords.items()]
         return f"{value.function}(", [("", each) for each in value.arguments] + named, ")"
     if isinstance(value, list | tuple):

@@ -9,7 +9,7 @@ from pact.ir.functions import as_text
 from pact.ir.strategy import Strategy
 from pact.ir.tool import Tool
 from pact.references import reference_file
-from pact_adapters.exporters.python.literals import Call, Code
+from pact_adapters.exporters.python.literals import CallExpression, Code
 
 _PLAIN_VARIABLES = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
 
@@ -40,7 +40,7 @@ def tool_fields(strategy: Strategy, run: Runnable, root: Path) -> dict[str, Any]
     }
 
 
-def _runner(name: str, entry: str, tool: Tool, root: Path) -> Call:
+def _runner(name: str, entry: str, tool: Tool, root: Path) -> CallExpression:
     if tool.mcp:
         return _partial("mcp", entry, name)
     if http := tool.http:
@@ -58,8 +58,8 @@ def _runner(name: str, entry: str, tool: Tool, root: Path) -> Call:
     return _partial("canned", [(each.arguments, as_text(each.result), each.error) for each in tool.canned or ()])
 
 
-def _partial(kind: str, *arguments: Any, **keywords: Any) -> Call:
-    return Call("partial", (Code(kind), *arguments), keywords)
+def _partial(kind: str, *arguments: Any, **keywords: Any) -> CallExpression:
+    return CallExpression("partial", (Code(kind), *arguments), keywords)
 
 
 def _words(command: tuple[str, ...]) -> list[str]:

@@ -9,7 +9,7 @@ from pact.errors import PactError, Place, refusal
 from pact.exchange.importer import FRONT_MATTER, Draft, Given, portable_name
 from pact.exchange.source import Part, Source
 from pact.ir.skill import SKILL_FILE
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 from pact.loader.yaml_nodes import read_yaml
 from pact_adapters.importers.models import leave_open, note_no_model
 
@@ -24,18 +24,18 @@ _LOOSE_DESCRIPTION = re.compile(rf"^(description): +([^\s\"'|>].*(?:\n(?!(?:{_NE
 Kind = Literal["goose-skill", "goose-agent", "claude-subagent"]
 
 
-def markdown_tree(given: Given) -> Node:
+def markdown_tree(given: Given) -> SourceNode:
     """As `Given.tree`, but as lax as Claude Code's own files: unquoted text may hold `: `, `#` and further lines."""
     name = str(given.path)
     if not (found := FRONT_MATTER.match(given.text)):
         fix = "start it with a line `---`, then `name: …` and `description: …`, then `---`"
         raise refusal(Place(name, 1), "the file has no front matter", "bad-source", fix)
     head = _front_matter(found[1], name)
-    body = Node(given.text[found.end() :].strip(), Place(name, found[0].count("\n") + 1))
-    return Node({"frontmatter": head, "body": body}, head.place)
+    body = SourceNode(given.text[found.end() :].strip(), Place(name, found[0].count("\n") + 1))
+    return SourceNode({"frontmatter": head, "body": body}, head.place)
 
 
-def _front_matter(text: str, name: str) -> Node:
+def _front_matter(text: str, name: str) -> SourceNode:
     for attempt in (text, _LOOSE_LINE.sub(_quoted, text)):
         with suppress(PactError):
             return read_yaml(attempt, name)

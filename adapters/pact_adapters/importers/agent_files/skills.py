@@ -10,7 +10,7 @@ from pact.exchange.source import Part
 from pact.ir.quantities import show_size
 from pact.ir.skill import SKILL_FILE, read_skill
 from pact.loader.files import MAX_DOCUMENT_BYTES
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 from pact.portable import fault_in_name
 
 MOST_FILES = 1000
@@ -38,7 +38,11 @@ def copy_skill(draft: Draft, given: Given, root: Part, name: str) -> None:
     if given.path.name.casefold() == SKILL_FILE.casefold():
         for relative, content in _files_beside(given.path):
             _copy(
-                draft, draft.read(Node(relative.name, Place((folder / relative).as_posix()))), name, relative, content
+                draft,
+                draft.read(SourceNode(relative.name, Place((folder / relative).as_posix()))),
+                name,
+                relative,
+                content,
             )
 
 

@@ -2,8 +2,8 @@
 
 from pact.exchange.importer import Draft, portable_name
 from pact.exchange.loss import Keys
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.ir.functions import as_text
 from pact.ir.graph import SELF
 from pact_adapters.importers.agent_spec.components import (
@@ -17,7 +17,7 @@ from pact_adapters.importers.agent_spec.components import (
 )
 from pact_adapters.importers.agent_spec.flows import FlowGraph
 from pact_adapters.importers.agent_spec.models import copy_model
-from pact_adapters.importers.agent_spec.tools import Toolkit
+from pact_adapters.importers.agent_spec.tools import AgentSpecTools
 from pact_adapters.importers.manifest_fields import needed, new_agent, take_name
 from pact_adapters.importers.teams import delegate, hand_over
 
@@ -25,7 +25,7 @@ _MOST_DEPTH = 20
 _HANDOFF_FLAGS = {"True": "optional", "False": "never", "None": "optional"}
 
 
-class Agents:
+class AgentSpecAgents:
     def __init__(self, draft: Draft, components: Components) -> None:
         self.draft, self.components = draft, components
         self._names: dict[tuple[Keys, bool], str] = {}
@@ -43,7 +43,7 @@ class Agents:
             self._open.pop()
         return self._names[component.keys, prompted]
 
-    def named_for(self, component: Part) -> tuple[str, Sheet]:
+    def named_for(self, component: Part) -> tuple[str, TargetMap]:
         name = portable_name(component["name"].text() or self.draft.name)
         name, agent = new_agent(self.draft, f"agent-{name}" if name == SELF else name)
         take_name(component["name"], name, agent.at)
@@ -64,7 +64,7 @@ class Agents:
         parts = [self.components.follow(prompt, to) for _, prompt, _ in self.layers(component, to)]
         return "\n\n".join(filter(None, (part.text() for part in parts))), parts
 
-    def _translate(self, component: Part, agent: Sheet, prompted: bool) -> None:
+    def _translate(self, component: Part, agent: TargetMap, prompted: bool) -> None:
         match kind_of(component):
             case "Agent" | "SpecializedAgent":
                 self._single(component, agent, prompted)
@@ -90,8 +90,8 @@ class Agents:
             schema = object_schema(outputs, agent.to("contract", "io", "output"), optional_defaults=False)
             agent.put(schema, "contract", "io", "output")
 
-    def _single(self, component: Part, agent: Sheet, prompted: bool) -> None:
-        layers, toolkit = self.layers(component, agent.at), Toolkit(self.draft, self.components, agent)
+    def _single(self, component: Part, agent: TargetMap, prompted: bool) -> None:
+        layers, toolkit = self.layers(component, agent.at), AgentSpecTools(self.draft, self.components, agent)
         if not prompted:
             self._instruct(component, [layer for layer, _, _ in layers], agent)
         copy_model(self.draft, self.components, layers[0][0]["llm_config"], agent)
@@ -107,7 +107,7 @@ class Agents:
                 asks.take(agent.at)
             asks.explain("it cannot ask the user in mid-turn: its reply ends its work")
 
-    def _instruct(self, component: Part, layers: list[Part], agent: Sheet) -> None:
+    def _instruct(self, component: Part, layers: list[Part], agent: TargetMap) -> None:
         """Instructions are the same for every case, so only a default can fill a placeholder."""
         text, parts = self.prompt_of(component, agent.to("instructions"))
         inputs = {title: each for layer in (*layers, component) for title, each in properties(layer["inputs"]).items()}
@@ -122,12 +122,12 @@ class Agents:
         for title in sorted(set(PLACEHOLDER.findall(text)) - defaults.keys()):
             self.draft.note(f"write a value in place of `{{{{{title}}}}}` in `{agent.to('instructions')}`")
 
-    def _enlist(self, team: Sheet, written: Part) -> str:
+    def _enlist(self, team: TargetMap, written: Part) -> str:
         name = self.add(written, team.to("members"))
         team.data["members"] = list(dict.fromkeys((*team.data.get("members", ()), name)))
         return name
 
-    def _swarm(self, swarm: Part, team: Sheet) -> None:
+    def _swarm(self, swarm: Part, team: TargetMap) -> None:
         handoff = swarm["handoff"]
         mode = _HANDOFF_FLAGS.get(str(handoff.value), handoff.value)
         if mode not in ("always", "optional", "never"):

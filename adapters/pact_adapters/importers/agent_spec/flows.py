@@ -4,8 +4,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
 from pact.exchange.loss import Keys
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.ir.graph import END
 from pact_adapters.importers.agent_spec import subflows
 from pact_adapters.importers.agent_spec.components import (
@@ -19,14 +19,14 @@ from pact_adapters.importers.agent_spec.components import (
     properties,
     unsupported,
 )
+from pact_adapters.importers.agent_spec.edges import FlowEdges, FlowNode, GraphDraft, Node, Values, setting
 from pact_adapters.importers.agent_spec.models import copy_model
 from pact_adapters.importers.agent_spec.subflows import Catch, Leave
-from pact_adapters.importers.agent_spec.tools import Toolkit
-from pact_adapters.importers.agent_spec.wiring import Node, Sketch, Step, Values, Wiring, setting
+from pact_adapters.importers.agent_spec.tools import AgentSpecTools
 from pact_adapters.importers.manifest_fields import needed
 
 if TYPE_CHECKING:
-    from pact_adapters.importers.agent_spec.agents import Agents
+    from pact_adapters.importers.agent_spec.agents import AgentSpecAgents
 
 _MOST_DEPTH = 20
 _ROUNDS = 100
@@ -34,12 +34,12 @@ _ROUNDS = 100
 
 
 class FlowGraph:
-    def __init__(self, agents: "Agents", team: Sheet) -> None:
+    def __init__(self, agents: "AgentSpecAgents", team: TargetMap) -> None:
         self._agents, self._team = agents, team
         self._draft, self._components = agents.draft, agents.components
-        self._sketch = Sketch(team.to("graph"))
+        self._sketch = GraphDraft(team.to("graph"))
         self._to = self._sketch.to
-        self._toolkit = Toolkit(self._draft, self._components, team)
+        self._toolkit = AgentSpecTools(self._draft, self._components, team)
         self._said = self._sketch.var("said", [])
         self._config: Keys | None = None
         self._settings: dict[str, Any] = {}
@@ -93,7 +93,7 @@ class FlowGraph:
         if flow.keys in self._open or len(self._open) > _MOST_DEPTH:
             raise flow.refusal(f"holds itself, or lies over {_MOST_DEPTH} deep", "write it as a loop of edges")
         self._open.append(flow.keys)
-        wiring, outputs = Wiring(self._components, self._sketch, flow, start), properties(flow["outputs"])
+        wiring, outputs = FlowEdges(self._components, self._sketch, flow, start), properties(flow["outputs"])
         for step in wiring.reached:
             if step is wiring.start:
                 if kind_of(step.part) != "StartNode":
@@ -118,7 +118,7 @@ class FlowGraph:
         for part in (*parts, *(port[key] for port in ports for key in ("title", "type"))):
             part.take(self._to)
 
-    def _step(self, step: Step, catch: Catch | None) -> None:
+    def _step(self, step: FlowNode, catch: Catch | None) -> None:
         nodes = self._sketch.nodes
         match kind_of(step.part):
             case "LlmNode":
@@ -157,7 +157,7 @@ class FlowGraph:
         part.take(self._to)
         return needed(part)
 
-    def _generation(self, step: Step) -> Node:
+    def _generation(self, step: FlowNode) -> Node:
         """A member makes it, where it needs another model or a schema: an answer that breaks one ends the trial."""
         prompt = as_template(self._text(step.part["prompt_template"]), step.value)
         config = self._components.open(step.part["llm_config"], self._to)
@@ -177,7 +177,7 @@ class FlowGraph:
         values = {title: f"{step.name}.text" if plain else f"{step.name}.value['{title}']" for title in step.outputs}
         return node | _less_kind(step.leaves(values))
 
-    def _member(self, step: Step) -> Node:
+    def _member(self, step: FlowNode) -> Node:
         agent, prompt = self._components.open(step.part["agent"], self._to), ""
         if step.inputs and kind_of(agent) not in ("Agent", "SpecializedAgent"):
             raise unsupported(agent, "only a single agent can be given inputs", "use a `FlowNode`, or an `Agent`")
@@ -202,7 +202,7 @@ class FlowGraph:
         self._team.data["members"] = list(dict.fromkeys((*self._team.data.get("members", ()), name)))
         return {"agent": name}
 
-    def _call(self, step: Step, catch: Catch | None) -> None:
+    def _call(self, step: FlowNode, catch: Catch | None) -> None:
         tool = step.part if kind_of(step.part) == "ApiNode" else self._components.open(step.part["tool"], self._to)
         name, sketch = step.name, self._sketch
         if self._toolkit.needs_approval(tool):
@@ -222,7 +222,7 @@ class FlowGraph:
         edges = [{"to": catch(name) if catch else END, "when": f"{name}.failed"}, node["next"]]
         sketch.nodes[name] = node | {"next": edges}
 
-    def _branches(self, step: Step) -> list[Any]:
+    def _branches(self, step: FlowNode) -> list[Any]:
         keys: dict[str, list[str]] = {}
         for key, branch in step.part["mapping"].items():
             keys.setdefault(needed(branch), []).append(key)
@@ -234,7 +234,7 @@ class FlowGraph:
         ]
         return [*edges, step.goes("default") if "default" in step.targets else self._failure(step, "no branch fits")]
 
-    def _failure(self, step: Step, cause: str, catch: Catch | None = None) -> str:
+    def _failure(self, step: FlowNode, cause: str, catch: Catch | None = None) -> str:
         """A node that fails, where the flow would raise."""
         name = self._sketch.node(f"{step.name}_failed", node := {"code": f"raise RuntimeError({cause!r})"})
         node.update({"next": catch(name)} if catch else {})

@@ -5,8 +5,8 @@ from typing import Any
 
 from pact.exchange.importer import Draft
 from pact.exchange.keys import NEVER_COPIED
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact_adapters.importers.agent_spec.components import REFERENCE, Components, kind_of
 from pact_adapters.importers.manifest_fields import copy_settings, first, is_plain_url, needed
 from pact_adapters.importers.models import litellm_id, note_no_model
@@ -16,7 +16,7 @@ _PROVIDERS = {"OpenAiConfig": "openai", "GeminiConfig": "gemini"}
 _SETTINGS = ("temperature", "top_p", "max_tokens", "stop", "seed", "frequency_penalty", "presence_penalty")
 
 
-def copy_model(draft: Draft, components: Components, written: Part, agent: Sheet) -> None:
+def copy_model(draft: Draft, components: Components, written: Part, agent: TargetMap) -> None:
     to = agent.to("model")
     config = components.open(written, to)
     generation = components.follow(config["default_generation_parameters"], agent.to("settings"))
@@ -80,7 +80,7 @@ def _withhold(components: Components, secret: Part) -> None:
 
 
 def _limits(policy: Part, to: str) -> dict[str, Any]:
-    limits = Sheet(to)
+    limits = TargetMap(to)
     limits.copy(policy["max_attempts"], "limits", "retries")
     limits.copy(policy["request_timeout"], "limits", "timeout")
     policy.explain("PACT decides which failures it retries, and how long it waits")

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from pact.exchange.source import Part
 from pact_adapters.importers.agent_spec.components import has_default, properties
-from pact_adapters.importers.agent_spec.wiring import Node, Step, Values, setting
+from pact_adapters.importers.agent_spec.edges import FlowNode, Node, Values, setting
 
 Leave = Callable[[str, Values], Node]
 """What an end node does, given its branch and the flow's outputs."""
@@ -22,15 +22,15 @@ _REDUCERS = {
 _FIRST_VALUES = {"append": "[]", "sum": "0", "average": "0", "max": "null", "min": "null"}
 
 
-class Inline(Protocol):
+class FlowInliner(Protocol):
     def __call__(self, flow: Part, start: str, given: Values, leave: Leave, catch: Catch | None) -> None: ...
 
 
-def run_once(step: Step, inline: Inline, catch: Catch | None) -> None:
+def run_once(step: FlowNode, inline: FlowInliner, catch: Catch | None) -> None:
     inline(step.part["subflow"], step.name, step.values(), lambda branch, got: step.leaves(got, branch), catch)
 
 
-def run_in_turn(step: Step, inline: Inline, catch: Catch | None) -> None:
+def run_in_turn(step: FlowNode, inline: FlowInliner, catch: Catch | None) -> None:
     """Agent Spec promises no order among parallel flows, so one after another is a way to run them."""
     flows = list(step.part["subflows"])
     starts = [step.name, *(step.sketch.name(step.name) for _ in flows)]
@@ -43,7 +43,7 @@ def run_in_turn(step: Step, inline: Inline, catch: Catch | None) -> None:
     step.sketch.nodes[starts[-1]] = step.leaves({})
 
 
-def run_catching(step: Step, inline: Inline, handled: list[str]) -> None:
+def run_catching(step: FlowNode, inline: FlowInliner, handled: list[str]) -> None:
     sketch = step.sketch
 
     def outputs(got: Values, info: str) -> Values:
@@ -63,7 +63,7 @@ def run_catching(step: Step, inline: Inline, handled: list[str]) -> None:
     inline(step.part["subflow"], step.name, step.values(), leave, catch)
 
 
-def run_for_each(step: Step, subflow: Part, inline: Inline, catch: Catch | None) -> None:
+def run_for_each(step: FlowNode, subflow: Part, inline: FlowInliner, catch: Catch | None) -> None:
     """A loop, with an index and a running result for each output."""
     sketch, inner = step.sketch, properties(subflow["inputs"])
     index, given, lists = sketch.var(f"{step.name}_index", 0), {}, []

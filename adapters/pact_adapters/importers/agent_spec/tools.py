@@ -4,8 +4,8 @@ import re
 
 from pact.exchange.importer import Draft, unused
 from pact.exchange.keys import NEVER_COPIED
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact_adapters.importers.agent_spec.components import (
     PLACEHOLDER,
     Components,
@@ -22,10 +22,10 @@ _NO_REQUEST = "PACT fills only a URL's path, and sends the other arguments under
 _FROM_THE_SERVER = "the server describes its own tools"
 
 
-class Toolkit:
+class AgentSpecTools:
     """The `tools` of one agent."""
 
-    def __init__(self, draft: Draft, components: Components, agent: Sheet) -> None:
+    def __init__(self, draft: Draft, components: Components, agent: TargetMap) -> None:
         self._draft, self._components, self._agent = draft, components, agent
         self._to = agent.to("tools")
         self._entries: dict[object, str] = {}
@@ -67,7 +67,7 @@ class Toolkit:
             raise flag.refusal("must be `true` or `false`", "mend it")
         return bool(flag.take(self._to))
 
-    def _entry(self, written: Part, approval: bool) -> tuple[str, Sheet]:
+    def _entry(self, written: Part, approval: bool) -> tuple[str, TargetMap]:
         tools = self._agent.below("tools")
         name = unused(re.sub(r"[^\w-]+", "_", needed(written), flags=re.ASCII)[:60], tools.data, "_")
         take_name(written, name, tools.to(name))
@@ -75,7 +75,7 @@ class Toolkit:
         entry.data.update({"approval": True} if approval else {})
         return name, entry
 
-    def _declare(self, tool: Part, entry: Sheet) -> None:
+    def _declare(self, tool: Part, entry: TargetMap) -> None:
         entry.copy_text(tool["description"], "description")
         inputs = inputs_of(tool)
         if inputs and tool["inputs"]:
@@ -137,7 +137,7 @@ def inputs_of(tool: Part) -> Properties:
     return properties(tool["inputs"]) or dict.fromkeys(PLACEHOLDER.findall(request), tool["inputs"][0])
 
 
-def _copy_request(tool: Part, url: Part, inputs: Properties, entry: Sheet) -> bool:
+def _copy_request(tool: Part, url: Part, inputs: Properties, entry: TargetMap) -> bool:
     """Where PACT would send the same arguments to the same places."""
     written, method = url.text() or "", (tool["http_method"].text() or "").upper()
     address, in_path = PLACEHOLDER.sub(r"{\1}", written), set(PLACEHOLDER.findall(written))

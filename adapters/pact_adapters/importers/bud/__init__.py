@@ -1,8 +1,8 @@
 """Bud's `bud.dev/v1` manifests of agents and teams."""
 
 from pact.exchange.importer import Draft, Given, portable_name
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact_adapters.importers.bud.agents import add_agent, begin, field_of
 from pact_adapters.importers.manifest_fields import first, needed, note_hosted
 from pact_adapters.importers.restrictions import mark_restrictions
@@ -12,7 +12,7 @@ MANAGED = ("manager", "router", "supervisor")
 """Bud makes each of these a manager whose tools are the other members."""
 
 
-class BudManifest:
+class BudImporter:
     def recognises(self, given: Given) -> bool:
         if not given.is_document:
             return False
@@ -60,7 +60,7 @@ def _add_team(draft: Draft, root: Part) -> None:
     mark_restrictions(root, root["spec"], field_of(root, "policy"), *listed, read=["policy"])
 
 
-def _enlist(draft: Draft, member: Part, team: Sheet) -> str:
+def _enlist(draft: Draft, member: Part, team: TargetMap) -> str:
     """A member that is not written in place must be in the workspace already."""
     if member["inlineAgent"]:
         name = add_agent(draft, member["inlineAgent"])

@@ -1,8 +1,8 @@
 """A manifest of the kind `Agent`."""
 
 from pact.exchange.importer import Draft, portable_name
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.ir.graph import SELF
 from pact_adapters.importers.bud.guardrails import copy_guardrails
 from pact_adapters.importers.bud.permissions import copy_tools
@@ -30,7 +30,7 @@ def field_of(manifest: Part, *names: str, section: str = "spec") -> Part:
     return first(*(holder[name] for name in names for holder in (manifest[section], manifest)))
 
 
-def begin(draft: Draft, manifest: Part) -> tuple[str, Sheet]:
+def begin(draft: Draft, manifest: Part) -> tuple[str, TargetMap]:
     if not manifest.is_a(dict):
         raise manifest.refusal("must be a map", "write a manifest with `metadata` and `spec`")
     written = field_of(manifest, "name", section="metadata")
@@ -74,7 +74,7 @@ def add_agent(draft: Draft, manifest: Part) -> str:
     return name
 
 
-def _copy_model(draft: Draft, model: Part, more: Part, agent: Sheet) -> bool:
+def _copy_model(draft: Draft, model: Part, more: Part, agent: TargetMap) -> bool:
     given = {name: model["request_params"][name] for name in REQUEST_PARAMETERS}
     given |= {name: first(model[name], more[name]) for name in ("temperature", "max_tokens")}
     copy_settings(agent, given | {"reasoning_effort": first(model["thinking_effort"], more["thinking_effort"])})
@@ -94,7 +94,7 @@ def _copy_model(draft: Draft, model: Part, more: Part, agent: Sheet) -> bool:
     return True
 
 
-def _copy_runtime(draft: Draft, runtime: Part, agent: Sheet) -> None:
+def _copy_runtime(draft: Draft, runtime: Part, agent: TargetMap) -> None:
     runtime.explain("PACT runs the agent in its own harness")
     if runtime["kind"].value == "goose":
         runtime["kind"].take(agent.at)
@@ -106,7 +106,7 @@ def _copy_runtime(draft: Draft, runtime: Part, agent: Sheet) -> None:
         delegate(draft, agent.data, SELF)
 
 
-def _copy_budgets(budgets: Part, agent: Sheet) -> None:
+def _copy_budgets(budgets: Part, agent: TargetMap) -> None:
     budgets.explain("PACT has no such limit")
     scales = (("time", budgets["wallClockMs"], 1e3), ("cost", budgets["providerCostMicros"], 1e6))
     for name, part, scale in scales:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pact.exchange.importer import Draft, portable_name, unused
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.ir.expressions import ExpressionError, parse_expression
 from pact_adapters.importers.manifest_fields import first, needed
 
@@ -17,7 +17,7 @@ _MATCHES = re.compile(r"match\(text, '(\(\?i\))?([^']*)'\) != null")
 _ESCAPES = {"'": r"\x27", r"\'": r"\x27", "\\\\": r"\x5c"}
 
 
-class Test(NamedTuple):
+class GuardrailTest(NamedTuple):
     match: str
     """`contains` or `regex`."""
     pattern: str
@@ -33,7 +33,7 @@ class Test(NamedTuple):
         return f"match(text, '{'' if self.case_sensitive else '(?i)'}{quoted}') != null"
 
     @classmethod
-    def of(cls, condition: str) -> "Test | None":
+    def of(cls, condition: str) -> "GuardrailTest | None":
         if found := _MATCHES.fullmatch(condition):
             return cls("regex", found[2], not found[1])
         if found := _CONTAINS.fullmatch(condition):
@@ -47,14 +47,14 @@ def usual_action(point: str) -> str:
     return "reject_content" if point.startswith("tool") else "block"
 
 
-def copy_guardrails(draft: Draft, stages: Iterable[tuple[str, Part]], agent: Sheet) -> None:
+def copy_guardrails(draft: Draft, stages: Iterable[tuple[str, Part]], agent: TargetMap) -> None:
     for stage, listed in stages:
         for written in listed:
             if fault := _copy_guardrail(draft, stage, written, agent):
                 written.restricts(fault)
 
 
-def _copy_guardrail(draft: Draft, stage: str, written: Part, agent: Sheet) -> str | None:
+def _copy_guardrail(draft: Draft, stage: str, written: Part, agent: TargetMap) -> str | None:
     """Gives the reason where it cannot."""
     if stage not in POINTS:
         return "PACT has no such stage"
@@ -66,7 +66,7 @@ def _copy_guardrail(draft: Draft, stage: str, written: Part, agent: Sheet) -> st
     match = written["match"].text() or ("regex" if pattern.keys[-1] == "regex" else "contains")
     if match not in ("contains", "regex"):
         raise written["match"].refusal("is no way to match", "use `contains` or `regex`")
-    test = Test(match, needed(pattern), written["caseSensitive"].value is True)
+    test = GuardrailTest(match, needed(pattern), written["caseSensitive"].value is True)
     if match == "regex" and re.search(r"\[\[|\[:|&&|--|~~|\|\|", test.pattern):
         return "Python reads its pattern differently"
     try:

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from pact.exchange.importer import Draft
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact_adapters.importers.bud.resources import copy_servers, names_in
 from pact_adapters.importers.manifest_fields import first, needed
 from pact_adapters.importers.restrictions import NOT_ENFORCED, TOOL_PATTERN, deny, mark_restrictions
@@ -22,7 +22,7 @@ _UNASKED = ("auto", "bypass", "bypasspermissions")
 _ASKING = ("ask", "approve", "smartapprove", "manual", "default", "acceptedits")
 
 
-def copy_tools(draft: Draft, policy: Part, servers: Part, permissions: Part, agent: Sheet) -> None:
+def copy_tools(draft: Draft, policy: Part, servers: Part, permissions: Part, agent: TargetMap) -> None:
     """Writes the agent's `tools`, their approvals, and a guardrail for each tool that is denied."""
     written = permissions if permissions.is_a(str) else permissions["mode"]
     mode = re.sub(r"[_-]", "", written.text() or "auto").lower()
@@ -66,7 +66,7 @@ def _covers(pattern: str, entry: str) -> bool:
     return fnmatchcase(entry, pattern) or entry.startswith(f"{pattern}__") or fnmatchcase(entry, above)
 
 
-def _offer(allowed: list[str], agent: Sheet) -> None:
+def _offer(allowed: list[str], agent: TargetMap) -> None:
     """A name is a tool of one of the agent's servers, or else a host's."""
     servers = dict(agent.data.get("tools", {}))
     for name in allowed:
@@ -81,7 +81,7 @@ def _offer(allowed: list[str], agent: Sheet) -> None:
                 del agent.data["tools"][name]
 
 
-def _gate(entry: Part, tools: dict[str, Any], agent: Sheet) -> None:
+def _gate(entry: Part, tools: dict[str, Any], agent: TargetMap) -> None:
     name = needed(entry)
     tool = re.split(r"[\s:(]", name)[0]
     # A name that no entry has may be that of any server's tool.
@@ -93,7 +93,7 @@ def _gate(entry: Part, tools: dict[str, Any], agent: Sheet) -> None:
     entry.explain(f"every call of {', '.join(gated)} waits for approval" if gated else "no tool has this name")
 
 
-def _deny(entry: Part, tools: dict[str, Any], agent: Sheet) -> None:
+def _deny(entry: Part, tools: dict[str, Any], agent: TargetMap) -> None:
     if not TOOL_PATTERN.fullmatch(name := needed(entry)):
         (entry.restricts if tools else entry.explain)("PACT does not read Bud's patterns for a call's arguments")
         return

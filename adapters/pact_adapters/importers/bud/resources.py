@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from pact.exchange.importer import Draft, unused
-from pact.exchange.sheet import Sheet
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.ir.skill import SKILL_FILE
 from pact.loader.yaml_text import as_yaml
 from pact.portable import fault_in_name
@@ -18,7 +18,7 @@ def names_in(part: Part) -> list[Part]:
     return [part] if part.is_a(str) else list(part)
 
 
-def copy_servers(draft: Draft, servers: Part, agent: Sheet, may_use: Callable[[str], bool]) -> None:
+def copy_servers(draft: Draft, servers: Part, agent: TargetMap, may_use: Callable[[str], bool]) -> None:
     """Goose's extensions, as a list or by name."""
     for server in servers.children():
         named, command = server["name"], first(server["cmd"], server["command"])
@@ -51,7 +51,7 @@ def copy_servers(draft: Draft, servers: Part, agent: Sheet, may_use: Callable[[s
         tool.copy(server["timeout"], "timeout")
 
 
-def copy_skills(policy: Part, agent: Sheet) -> None:
+def copy_skills(policy: Part, agent: TargetMap) -> None:
     used = policy["use"] if policy.is_a(dict) else policy
     for name in map(needed, names_in(used)):
         agent.put({"host": True}, "skills", name)

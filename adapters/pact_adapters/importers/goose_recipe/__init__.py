@@ -11,7 +11,7 @@ from pact_adapters.importers.goose_recipe.sub_recipes import add_sub_recipes
 _INHERITS = re.compile(r"^\{%-?\s*(extends|include)\b", re.MULTILINE)
 
 
-class GooseRecipe:
+class GooseRecipeImporter:
     def recognises(self, given: Given) -> bool:
         if not given.is_document:
             return False

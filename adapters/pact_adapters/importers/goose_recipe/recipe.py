@@ -9,10 +9,10 @@ from pact.exchange.importer import Draft
 from pact.exchange.keys import NEVER_COPIED, is_key
 from pact.exchange.source import Part
 from pact_adapters.importers.goose_recipe.graphs import ON_FAILURE, SHELL, retrying, retrying_steps
+from pact_adapters.importers.goose_recipe.prompts import HOOK, SOURCE, RecipePrompts, input_schema, mark
 from pact_adapters.importers.goose_recipe.templates import MARK, filled, require_few, variables
-from pact_adapters.importers.goose_recipe.wording import HOOK, SOURCE, Wording, input_schema, mark
 from pact_adapters.importers.models import provider_id
-from pact_adapters.importers.servers import Server, can_call, can_run, copy_command, copy_environment
+from pact_adapters.importers.servers import McpServerDraft, can_call, can_run, copy_command, copy_environment
 
 _UNKNOWN = "it depends on a parameter that has no default, or on a template that PACT does not work out"
 _UNFILLED = "the model gets this with its placeholders, and their values at the end of the user's message"
@@ -93,7 +93,7 @@ class Recipe:
         unknown = [key for key in self._parameters if key not in self.values]
         handed = (value for entry in source["sub_recipes"] for _, value in entry["values"].items())
         passed = {key for value in handed for key in variables(str(value.value)) or () if key in unknown}
-        wording = Wording.of(written["instructions"], written["prompt"], self.values, unknown, passed)
+        wording = RecipePrompts.of(written["instructions"], written["prompt"], self.values, unknown, passed)
         if wording.instructions.strip():
             agent["instructions"] = wording.instructions
         if wording.message:
@@ -115,7 +115,7 @@ class Recipe:
         parameter["default"].lose(NEVER_COPIED)
         return {key: value for key, value in parameter.value.items() if key != "default"} | {"requirement": "required"}
 
-    def _account_for_parameters(self, wording: Wording) -> None:
+    def _account_for_parameters(self, wording: RecipePrompts) -> None:
         if entries := list(self.source["parameters"]):
             self.keep("parameters", [self._without_key(entry) for entry in entries])
         for number, entry in enumerate(entries):
@@ -154,7 +154,7 @@ class Recipe:
                 return entry.explain(f"the agent runs without `{name}`: {_UNKNOWN}")
             if not can_run(self.draft, entry, entry["cmd"], entry["args"], self.text):
                 return None
-            server = Server.add(self.draft, self.name, entry, name)
+            server = McpServerDraft.add(self.draft, self.name, entry, name)
             copy_command(server.mcp, entry["cmd"], entry["args"], self.text)
             server.put_list("env", entry["env_keys"])
             copy_environment(self.draft, server.mcp, entry["envs"])
@@ -164,7 +164,7 @@ class Recipe:
                 f"the agent runs without `{name}`: PACT has only `stdio` and `streamable_http` servers"
             )
         elif can_call(self.draft, entry, url := self.text(entry["uri"]) or ""):
-            server = Server.add(self.draft, self.name, entry, name)
+            server = McpServerDraft.add(self.draft, self.name, entry, name)
             server.put("url", url, entry["uri"])
             server.send(entry["headers"])
             if entry["env_keys"].value in ([], [server.tool["mcp"].get("api_key_env")]):

@@ -5,11 +5,11 @@ from typing import Any
 
 from pact.exchange.source import Part
 from pact_adapters.importers.live.calling import handler
-from pact_adapters.importers.live.describing import Guard, Opaque, Verbatim, code, differing, is_a, overrides
 from pact_adapters.importers.live.importer import FREE_CHOICE, STRICT, ObjectImporter
 from pact_adapters.importers.live.models import of_client
+from pact_adapters.importers.live.object_tree import Opaque, OpaqueGuard, Verbatim, code, differing, is_a, overrides
 from pact_adapters.importers.live.teams import NO_SCHEMA, delegating, handing_off, taking_turns
-from pact_adapters.importers.live.translating import Agent, Translation
+from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
 
 _ASSISTANT, _TEAM = "autogen_agentchat.AssistantAgent", "autogen_agentchat.BaseGroupChat"
 _OF_AN_AGENT = (
@@ -23,7 +23,7 @@ _OF_A_TEAM = (
 )
 
 
-class AutoGenAgent(ObjectImporter):
+class AutoGenImporter(ObjectImporter):
     classes = (_ASSISTANT, _TEAM)
     reasons = {
         "termination_condition": "the team does not stop for this",
@@ -40,11 +40,11 @@ class AutoGenAgent(ObjectImporter):
     def describe(self, value: Any) -> dict[str, Any]:
         return dict(_runner(value))
 
-    def fill(self, root: Part, into: Translation) -> None:
+    def fill(self, root: Part, into: ObjectTranslation) -> None:
         _translated(root, into)
 
 
-def _translated(part: Part, into: Translation, hands_off: bool = False) -> Agent:
+def _translated(part: Part, into: ObjectTranslation, hands_off: bool = False) -> AgentTranslation:
     agent = into.agent(part)
     agent.text("description", [part["description"]])
     client = part["model_client"]
@@ -89,7 +89,7 @@ def _loop(rounds: int, reflects: bool) -> dict[str, Any]:
     return loop | {"nodes": nodes, "output": "{{ if(think.tool_calls, act.text, think.text) }}"}
 
 
-def _team(team: Agent, part: Part) -> None:
+def _team(team: AgentTranslation, part: Part) -> None:
     kind, at = part["kind"].value, f"{team.at}/graph"
     parts = {each["name"].value: each for each in part["participants"] if each.is_a(dict)}
     members = {
@@ -102,7 +102,7 @@ def _team(team: Agent, part: Part) -> None:
         )
     part["kind"].take(at)
     if kind == "Swarm":
-        targets: dict[Agent, list[Agent]] = {}
+        targets: dict[AgentTranslation, list[AgentTranslation]] = {}
         for name, each in parts.items():
             for handoff in (handoff for handoff in each["handoffs"] if handoff["target"].value in members):
                 targets.setdefault(members[name], []).append(members[handoff["target"].take(at)])
@@ -124,7 +124,7 @@ def _runner(value: Any) -> Any:
     if is_a(value, _ASSISTANT):
         return _assistant(value)
     if is_a(value, "autogen_agentchat.UserProxyAgent"):
-        return Guard("a person has a say here, and PACT's team would go on without it")
+        return OpaqueGuard("a person has a say here, and PACT's team would go on without it")
     if not is_a(value, _TEAM):
         return Opaque(f"`{type(value).__name__}` is code, not an agent with a model, so it takes no part")
     from autogen_agentchat.teams import RoundRobinGroupChat

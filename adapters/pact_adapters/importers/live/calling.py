@@ -11,8 +11,8 @@ from typing import Any
 
 from pact.exchange.importer import Named
 from pact.plugins import load_plugin
-from pact_adapters.importers.live.describing import Opaque, is_a, reached_by
-from pact_adapters.importers.live.running import find
+from pact_adapters.importers.live.object_tree import Opaque, is_a, reached_by
+from pact_adapters.importers.live.user_code import find
 
 Call = Callable[[dict[str, Any], Any], Awaitable[str]]
 """From the model's arguments and the user's context to the text that the framework would send back."""

@@ -11,16 +11,16 @@ from pact.exchange.importer import Given
 from pact.exchange.source import Part
 from pact_adapters.importers.claude_permissions import UNASKED, deny_named, mark_hooks, offered, tools_named
 from pact_adapters.importers.live.calling import handler
-from pact_adapters.importers.live.describing import Opaque, Verbatim, differing
 from pact_adapters.importers.live.importer import ObjectImporter
+from pact_adapters.importers.live.object_tree import Opaque, Verbatim, differing
 from pact_adapters.importers.live.teams import NO_SCHEMA, delegating
-from pact_adapters.importers.live.translating import Agent, Translation
+from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
 
 _BUILT_IN = "Claude Code's own tools, such as `Read` and `Bash`, are not offered"
 _NOT_ALLOWED = "a tool that is not in `allowed_tools` waits for approval"
 
 
-class ClaudeOptions(ObjectImporter):
+class ClaudeOptionsImporter(ObjectImporter):
     classes = ("claude_agent_sdk.ClaudeAgentOptions",)
     reasons = {
         "preset": "Claude Code's own prompt or tools are not part of the object",
@@ -47,7 +47,7 @@ class ClaudeOptions(ObjectImporter):
             "agents": agents,
         }
 
-    def fill(self, root: Part, into: Translation) -> None:
+    def fill(self, root: Part, into: ObjectTranslation) -> None:
         lead, prompt = into.agent(root), root["system_prompt"]
         lead.text("instructions", [prompt, prompt["append"], prompt["prompt"]])
         if prompt["type"].value == "file":
@@ -73,7 +73,7 @@ class ClaudeOptions(ObjectImporter):
             lead.output(root["output_format"])
 
 
-def _equip(agent: Agent, root: Part) -> dict[str, str]:
+def _equip(agent: AgentTranslation, root: Part) -> dict[str, str]:
     """What the options do not allow beforehand waits for approval. Gives each outside server's name, by its entry."""
     at, mode, servers = f"{agent.at}/tools", root["permission_mode"], {}
     for name, server in root["mcp_servers"].items() if root["mcp_servers"].is_a(dict) else ():
@@ -99,7 +99,7 @@ def _equip(agent: Agent, root: Part) -> dict[str, str]:
     return servers
 
 
-def _external(agent: Agent, name: str, server: Part, root: Part) -> str | None:
+def _external(agent: AgentTranslation, name: str, server: Part, root: Part) -> str | None:
     prefix, denied = f"mcp__{name}__", _rules(root["disallowed_tools"])
     if offered(name, None, denied) is None:
         server.lose("it is in `disallowed_tools`")
@@ -132,7 +132,9 @@ def _names(rule: str, tool: str) -> bool:
     return rule.startswith(("mcp__", "*")) and (fnmatchcase(tool, rule) or tool.startswith(f"{rule}__"))
 
 
-def _sub_agent(agent: Agent, part: Part, lead: Agent, servers: dict[str, str]) -> Agent:
+def _sub_agent(
+    agent: AgentTranslation, part: Part, lead: AgentTranslation, servers: dict[str, str]
+) -> AgentTranslation:
     agent.text("description", [part["description"]])
     agent.text("instructions", [part["prompt"]])
     if part["model"] or "model" not in lead.document:

@@ -8,10 +8,10 @@ from pact.errors import Place
 from pact.exchange.importer import Draft, Named, portable_name
 from pact.exchange.source import Part
 from pact.loader.nodes import node_of
-from pact_adapters.importers.live.copying import Copy
-from pact_adapters.importers.live.describing import Secret, is_a, leaves, plain
-from pact_adapters.importers.live.running import JAVASCRIPT, Found, find, users_code
-from pact_adapters.importers.live.translating import Translation, account_for_the_rest
+from pact_adapters.importers.live.code_copy import CodeCopy
+from pact_adapters.importers.live.object_tree import OpaqueSecret, is_a, leaves, plain
+from pact_adapters.importers.live.translation import ObjectTranslation, account_for_the_rest
+from pact_adapters.importers.live.user_code import JAVASCRIPT, FoundObject, find, users_code
 
 STRICT = "PACT checks a call's arguments itself, and does not ask the server to enforce their schema"
 RESPONSES = "PACT calls the chat completions API instead"
@@ -31,13 +31,13 @@ class ObjectImporter(ABC):
         """All in which the object differs from one that its framework makes by default."""
 
     @abstractmethod
-    def fill(self, root: Part, into: Translation) -> None:
+    def fill(self, root: Part, into: ObjectTranslation) -> None:
         """Takes from the description what means the same in PACT."""
 
     def holds(self, named: Named) -> bool:
         return not named.module.endswith(JAVASCRIPT) and is_a(self.find(named).value, *self.classes)
 
-    def find(self, named: Named) -> Found:
+    def find(self, named: Named) -> FoundObject:
         return find(named)
 
     def described(self, named: Named) -> Any:
@@ -49,10 +49,10 @@ class ObjectImporter(ABC):
         tree = self.described(named)
         root = draft.read(node_of(tree, Place(f"{named.module}:{named.name}")))
         draft.folders += [self.find(named).origin.base]
-        keys = [leaf.text.removeprefix("Bearer ") for leaf in leaves(tree) if isinstance(leaf, Secret)]
+        keys = [leaf.text.removeprefix("Bearer ") for leaf in leaves(tree) if isinstance(leaf, OpaqueSecret)]
         # Headers and environments are withheld whole, though most of their values are no keys.
-        copy = Copy(draft, self.find(named).origin, named.name, [key for key in keys if _could_be_a_key(key)])
-        into = Translation(draft, copy, renamed=draft.name != portable_name(named.name))
+        copy = CodeCopy(draft, self.find(named).origin, named.name, [key for key in keys if _could_be_a_key(key)])
+        into = ObjectTranslation(draft, copy, renamed=draft.name != portable_name(named.name))
         self.fill(root, into)
         copy.finish()
         account_for_the_rest(root, self.reasons, self.restrictions)

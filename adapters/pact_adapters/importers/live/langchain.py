@@ -6,9 +6,9 @@ from typing import Any
 from pact.exchange.importer import Named
 from pact.exchange.source import Part
 from pact_adapters.importers.live import langchain_parts as parts
-from pact_adapters.importers.live.describing import Guard, Opaque, code, enclosed, guard, is_a
 from pact_adapters.importers.live.importer import ObjectImporter
-from pact_adapters.importers.live.translating import Agent, Translation
+from pact_adapters.importers.live.object_tree import Opaque, OpaqueGuard, code, enclosed, guard, is_a
+from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
 
 REASONS = parts.REASONS | {
     "middleware": "the agent runs without it",
@@ -21,7 +21,7 @@ _STOP_NOTHING = ("langchain.SummarizationMiddleware", "langchain.TodoListMiddlew
 _CHAIN = "langchain_core.RunnableSequence"
 
 
-class LangChainAgent(ObjectImporter):
+class LangChainImporter(ObjectImporter):
     classes = ("langgraph.CompiledStateGraph", _CHAIN)
     reasons = REASONS
     restrictions = RESTRICTIONS
@@ -32,7 +32,7 @@ class LangChainAgent(ObjectImporter):
     def describe(self, value: Any) -> dict[str, Any]:
         return _chain(value.steps) if is_a(value, _CHAIN) else described_agent(value)
 
-    def fill(self, root: Part, into: Translation) -> None:
+    def fill(self, root: Part, into: ObjectTranslation) -> None:
         if not root["model"]:
             raise root.refusal("is a chain with no chat model, or with several", "name a chain that has one")
         fill_agent(agent := into.agent(root), root)
@@ -52,7 +52,7 @@ def described_agent(graph: Any) -> dict[str, Any]:
     given = enclosed(nodes["model"].func)
     hooks = {name: _hook(each) for name, each in nodes.items() if name not in ("model", "tools")}
     wrapper = given["wrap_model_call_handler"] or enclosed(nodes["model"].afunc)["awrap_model_call_handler"]
-    hooks["wrap_model_call"] = wrapper and Guard("it may stop a call, or change its instructions, model or tools")
+    hooks["wrap_model_call"] = wrapper and OpaqueGuard("it may stop a call, or change its instructions, model or tools")
     described = {
         "model": parts.chat_model(given["model"]),
         "system_prompt": parts.text_of(given["system_message"]),
@@ -67,7 +67,7 @@ def described_agent(graph: Any) -> dict[str, Any]:
     return parts.compiled(graph) | described | parts.tool_node(nodes.get("tools"))
 
 
-def fill_agent(agent: Agent, part: Part) -> None:
+def fill_agent(agent: AgentTranslation, part: Part) -> None:
     agent.text("instructions", [part["system_prompt"]])
     parts.fill_model(agent, part["model"], bool(part["response_format"]) and not part["output_mode"])
     agent.output(part["response_format"])
@@ -118,7 +118,7 @@ def _message(message: Any, filled: dict[str, Any]) -> Any:
     return {"role": role, "text": pieces}
 
 
-def _fill_prompt(agent: Agent, prompt: Part) -> None:
+def _fill_prompt(agent: AgentTranslation, prompt: Part) -> None:
     messages = [each for each in prompt if each["text"][0].is_a(str)]
     for message, following in zip(messages, [*messages[1:], None], strict=False):
         role, text = message["role"].value, message["text"].value

@@ -5,10 +5,10 @@ from typing import Any
 
 from pact.exchange.source import Part
 from pact_adapters.importers.live.calling import CALL_ID, handler
-from pact_adapters.importers.live.describing import Opaque, Verbatim, code, differing, is_a, reached_by
 from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT
 from pact_adapters.importers.live.models import of_client
-from pact_adapters.importers.live.translating import Agent
+from pact_adapters.importers.live.object_tree import Opaque, Verbatim, code, differing, is_a, reached_by
+from pact_adapters.importers.live.translation import AgentTranslation
 
 BINDING, CHAT_MODEL = "langchain_core.RunnableBindingBase", "langchain_core.BaseChatModel"
 REASONS = {
@@ -49,7 +49,7 @@ def chat_model(model: Any) -> Any:
     return described | {"provider": provider.replace("_", "-")}
 
 
-def fill_model(agent: Agent, model: Part, enforces_schemas: bool = False) -> None:
+def fill_model(agent: AgentTranslation, model: Part, enforces_schemas: bool = False) -> None:
     agent.model(model, enforces_schemas)
     for given in (model, model["model_kwargs"], model["bound"]):
         agent.settings(given, stream="streaming")
@@ -91,7 +91,7 @@ def tool_node(node: Any) -> dict[str, Any]:
     return {"tool_node": options, "tools": tools}
 
 
-def fill_tools(agent: Agent, part: Part) -> None:
+def fill_tools(agent: AgentTranslation, part: Part) -> None:
     for name, tool in part["tools"].items():
         agent.tool(name, tool)
     for pause in part["interrupt_before_nodes"] if part["interrupt_before_nodes"].is_a(list) else ():

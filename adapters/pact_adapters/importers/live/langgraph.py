@@ -6,17 +6,17 @@ from pact.exchange.importer import Named
 from pact.exchange.source import Part
 from pact_adapters.importers.live import langchain
 from pact_adapters.importers.live import langchain_parts as parts
-from pact_adapters.importers.live.describing import Opaque, code, enclosed, guard, is_a, reached_by
 from pact_adapters.importers.live.importer import ObjectImporter
+from pact_adapters.importers.live.object_tree import Opaque, code, enclosed, guard, is_a, reached_by
 from pact_adapters.importers.live.teams import taking_turns
-from pact_adapters.importers.live.translating import Agent, Translation
+from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
 from pact_adapters.importers.restrictions import names_a_restriction
 
 _COMPILED, _TOOL_NODE = "langgraph.CompiledStateGraph", "langgraph.ToolNode"
 _START, _END = "__start__", "__end__"
 
 
-class LangGraphAgent(ObjectImporter):
+class LangGraphImporter(ObjectImporter):
     classes = (_COMPILED, "langgraph.StateGraph")
     reasons = langchain.REASONS | {
         "system_prompt": "the agent has no instructions",
@@ -31,7 +31,7 @@ class LangGraphAgent(ObjectImporter):
     def describe(self, graph: Any) -> dict[str, Any]:
         return _graph(graph if is_a(graph, _COMPILED) else graph.compile())
 
-    def fill(self, root: Part, into: Translation) -> None:
+    def fill(self, root: Part, into: ObjectTranslation) -> None:
         if not _has_a_model(root):
             names = ", ".join(f"`{name}`" for name, _ in root["nodes"].items())
             fix = "name an agent that they use, or evaluate the whole program as an `app`"
@@ -43,7 +43,7 @@ def _has_a_model(part: Part) -> bool:
     return bool(part["model"]) or any(_has_a_model(node) for _, node in part["nodes"].items())
 
 
-def _translated(part: Part, into: Translation, name: str | None = None) -> Agent:
+def _translated(part: Part, into: ObjectTranslation, name: str | None = None) -> AgentTranslation:
     nodes = {each: node for each, node in part["nodes"].items() if _has_a_model(node)}
     order = _in_a_row(part["edges"].value or [])
     in_a_row = bool(nodes) and not part["branches"] and sorted(order) == sorted(nodes)

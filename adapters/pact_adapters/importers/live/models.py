@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from pact.exchange.importer import Draft
 from pact.exchange.keys import variable_holding
 from pact.exchange.source import Part
-from pact_adapters.importers.live.describing import Secret
+from pact_adapters.importers.live.object_tree import OpaqueSecret
 from pact_adapters.importers.manifest_fields import is_plain_url
 from pact_adapters.importers.models import prefix_of
 
@@ -31,7 +31,7 @@ def catalogued(model: Part, draft: Draft, enforces_schemas: bool) -> str | None:
         entry = {"endpoint": url.value} | ({"capabilities": {"structured_output": True}} if enforces_schemas else {})
     elif not prefix:
         return None
-    if variable := isinstance(key.value, Secret) and variable_holding(key.value.text):
+    if variable := isinstance(key.value, OpaqueSecret) and variable_holding(key.value.text):
         entry["api_key_env"] = variable
     known = draft.model(name.value if prefix in (None, "litellm") else f"{prefix}/{name.value}", **entry)
     at = f"/models/catalog/{known}"

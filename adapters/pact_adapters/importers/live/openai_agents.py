@@ -8,11 +8,11 @@ from typing import Any, get_origin, get_type_hints
 
 from pact.exchange.source import Part
 from pact_adapters.importers.live.calling import CALL_ID, first_parameter, handler
-from pact_adapters.importers.live.describing import Opaque, Verbatim, code, differing, enclosed, is_a
 from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT, ObjectImporter
 from pact_adapters.importers.live.models import of_client
+from pact_adapters.importers.live.object_tree import Opaque, Verbatim, code, differing, enclosed, is_a
 from pact_adapters.importers.live.teams import NO_SCHEMA, delegating, handing_off
-from pact_adapters.importers.live.translating import Agent, Translation
+from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
 from pact_adapters.importers.restrictions import TOOL_PATTERN, deny
 
 _READ = (
@@ -31,7 +31,7 @@ _GUARDRAILS = ("input_guardrails", "output_guardrails", "tool_input_guardrails",
 _OF_AN_AGENT_TOOL = ("custom_output_extractor", "run_config", "max_turns", "hooks", "session", "input_builder")
 
 
-class OpenAiAgent(ObjectImporter):
+class OpenAiAgentsImporter(ObjectImporter):
     classes = ("agents.Agent",)
     reasons = {
         "instructions": "the agent has no instructions",
@@ -53,7 +53,7 @@ class OpenAiAgent(ObjectImporter):
             described.append(_agent(each, reached))
         return described[0] | {"other_agents": described[1:]}
 
-    def fill(self, root: Part, into: Translation) -> None:
+    def fill(self, root: Part, into: ObjectTranslation) -> None:
         parts = [root, *root["other_agents"]]
         agents = [into.agent(part) for part in parts]
         pairs = list(zip(agents, parts, strict=True))
@@ -62,9 +62,9 @@ class OpenAiAgent(ObjectImporter):
         }
         for agent, part in pairs:
             _fill(agent, part, converses=bool(targets[agent] or _sub_agents(part)))
-        teams: dict[Agent, Agent] = {}
+        teams: dict[AgentTranslation, AgentTranslation] = {}
 
-        def with_its_handoffs(agent: Agent) -> Agent:
+        def with_its_handoffs(agent: AgentTranslation) -> AgentTranslation:
             if targets[agent] and agent not in teams:
                 teams[agent] = into.add(f"{agent.name}-team")
                 handing_off(teams[agent], agent, targets)
@@ -101,7 +101,7 @@ def _sub_agents(agent: Part) -> list[Part]:
     return [tool for _, tool in agent["tools"].items() if tool["agent"]]
 
 
-def _fill(agent: Agent, part: Part, converses: bool) -> None:
+def _fill(agent: AgentTranslation, part: Part, converses: bool) -> None:
     agent.text("description", [part["handoff_description"]])
     agent.text("instructions", [part["instructions"]])
     agent.model(part["model"], enforces_schemas=bool(part["output_type"]))

@@ -6,17 +6,17 @@ from typing import Any
 
 from pact.exchange.source import Part
 from pact_adapters.importers.live.calling import CALL_ID, first_parameter, handler
-from pact_adapters.importers.live.describing import Opaque, Verbatim, code, differing, guard, is_a
 from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT, ObjectImporter
 from pact_adapters.importers.live.models import of_client
-from pact_adapters.importers.live.translating import Agent, Translation
+from pact_adapters.importers.live.object_tree import Opaque, Verbatim, code, differing, guard, is_a
+from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
 from pact_adapters.importers.restrictions import names_a_restriction
 
 _DERIVED = ("output_schema", "output_toolset", "root_capability", "cap_instructions", "cap_native_tools")
 _READ = ("model", "instructions", "function_toolset", "user_toolsets", "output_type")
 
 
-class PydanticAiAgent(ObjectImporter):
+class PydanticAiImporter(ObjectImporter):
     classes = ("pydantic_ai.Agent",)
     reasons = {
         "instructions": "the model is not told what it would give",
@@ -34,6 +34,7 @@ class PydanticAiAgent(ObjectImporter):
     restrictions = ("output_validators", "prepare", "prepare_tools", "args_validator", "process_tool_call")
 
     def describe(self, agent: Any) -> dict[str, Any]:
+
         from pydantic_ai import Agent
 
         default = Agent()
@@ -51,7 +52,7 @@ class PydanticAiAgent(ObjectImporter):
             **_output(agent),
         }
 
-    def fill(self, root: Part, into: Translation) -> None:
+    def fill(self, root: Part, into: ObjectTranslation) -> None:
         agent = into.agent(root)
         agent.text("description", [root["description"]])
         agent.text("instructions", root["system_prompts"])
@@ -67,7 +68,7 @@ class PydanticAiAgent(ObjectImporter):
             _equip(agent, holder, root["tool_timeout"])
 
 
-def _equip(agent: Agent, holder: Part, timeout: Part) -> None:
+def _equip(agent: AgentTranslation, holder: Part, timeout: Part) -> None:
     for name, tool in holder["tools"].items():
         agent.tool(name, tool, "requires_approval", "timeout")
         if timeout and not tool["timeout"] and name in agent.document.get("tools", ()):

@@ -7,14 +7,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pact.ir.graph import SELF
-from pact_adapters.importers.live.translating import Agent
+from pact_adapters.importers.live.translation import AgentTranslation
 from pact_adapters.importers.models import leave_open
 from pact_adapters.importers.teams import delegate, hand_over
 
 NO_SCHEMA = "an agent that hands off or delegates does so in its reply, which therefore is held to no schema"
 
 
-def handing_off(team: Agent, first: Agent, targets: Mapping[Agent, Sequence[Agent]]) -> None:
+def handing_off(
+    team: AgentTranslation, first: AgentTranslation, targets: Mapping[AgentTranslation, Sequence[AgentTranslation]]
+) -> None:
     """PACT's `swarm`, but each member may hand the conversation only to its own `targets`."""
     members = [first]
     for member in members:
@@ -24,14 +26,18 @@ def handing_off(team: Agent, first: Agent, targets: Mapping[Agent, Sequence[Agen
     _join(team, members)
 
 
-def delegating(lead: Agent, members: Sequence[Agent]) -> None:
+def delegating(lead: AgentTranslation, members: Sequence[AgentTranslation]) -> None:
     """The lead may use its tools, answer, or give a member a task and go on from the report."""
     delegate(lead.whole.draft, lead.document, SELF)
     _join(lead, members)
 
 
 def taking_turns(
-    team: Agent, members: Sequence[Agent], most: int | None, words: Sequence[str] = (), selector: str | None = None
+    team: AgentTranslation,
+    members: Sequence[AgentTranslation],
+    most: int | None,
+    words: Sequence[str] = (),
+    selector: str | None = None,
 ) -> None:
     """All hear what each says, for `most` turns or until one of `words`. The last thing said is the answer.
 
@@ -69,7 +75,7 @@ def taking_turns(
     team.whole.draft.note("members hear each other's answers in one message, and not each other's tool calls")
 
 
-def _join(team: Agent, members: Sequence[Agent]) -> None:
+def _join(team: AgentTranslation, members: Sequence[AgentTranslation]) -> None:
     team.document["members"] = list(dict.fromkeys(member.name for member in members))
     for member in members:
         leave_open(member.document, team.document)

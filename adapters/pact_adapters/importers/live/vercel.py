@@ -15,10 +15,10 @@ from pact.exchange.importer import Named
 from pact.exchange.keys import without_keys
 from pact.exchange.loss import pointer
 from pact.exchange.source import Part
-from pact_adapters.importers.live.describing import Opaque, Verbatim
 from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT, ObjectImporter
-from pact_adapters.importers.live.running import JAVASCRIPT, Found, Origin, existing_file
-from pact_adapters.importers.live.translating import Agent, Translation
+from pact_adapters.importers.live.object_tree import Opaque, Verbatim
+from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
+from pact_adapters.importers.live.user_code import JAVASCRIPT, CodeOrigin, FoundObject, existing_file
 
 _READER = Path(__file__).with_name("vercel_reader.mjs")
 _CALLER = Path(__file__).with_name("vercel_caller.mjs")
@@ -30,10 +30,10 @@ _SETTINGS = {
     "frequency_penalty": "frequencyPenalty",
     "presence_penalty": "presencePenalty",
 }
-_found: WeakKeyDictionary[Named, Found] = WeakKeyDictionary()
+_found: WeakKeyDictionary[Named, FoundObject] = WeakKeyDictionary()
 
 
-class VercelAgent(ObjectImporter):
+class VercelImporter(ObjectImporter):
     reasons = {
         "stopWhen": "the agent goes on until it answers, up to `max_steps`",
         "prepareStep": "every step has the same model, instructions and tools",
@@ -49,7 +49,7 @@ class VercelAgent(ObjectImporter):
     def holds(self, named: Named) -> bool:
         return named.module.endswith(JAVASCRIPT) and self.find(named).value is not None
 
-    def find(self, named: Named) -> Found:
+    def find(self, named: Named) -> FoundObject:
         if named not in _found:
             _found[named] = _read(named)
         return _found[named]
@@ -59,7 +59,7 @@ class VercelAgent(ObjectImporter):
         active = value.get("activeTools", value.get("experimental_activeTools"))
         return dict(value) | ({} if active is None else {"activeTools": Verbatim(active)})
 
-    def fill(self, root: Part, into: Translation) -> None:
+    def fill(self, root: Part, into: ObjectTranslation) -> None:
         agent = into.agent(root)
         agent.text("instructions", [root["instructions"], root["system"]])
         agent.model(root["model"], root["model"]["supportsStructuredOutputs"].value is True)
@@ -84,7 +84,7 @@ class VercelAgent(ObjectImporter):
                 agent.document["tools"][name]["command"] = _command(agent, name)
 
 
-def _command(agent: Agent, tool: str) -> dict[str, Any]:
+def _command(agent: AgentTranslation, tool: str) -> dict[str, Any]:
     """Each call starts Node on a copy of the module."""
     copy, files = agent.whole.copy, agent.whole.draft.files
     module, caller = copy.add(copy.origin.files[0]), f"{copy.folder}/pact_tools.mjs"
@@ -99,7 +99,7 @@ def _command(agent: Agent, tool: str) -> dict[str, Any]:
     return {"run": ["node", caller, module, copy.name, tool], "env": sorted(read & os.environ.keys())}
 
 
-def _read(named: Named) -> Found:
+def _read(named: Named) -> FoundObject:
     file = existing_file(named)
     if not (node := shutil.which("node")):
         raise refusal(named.module, "`node` is not on the PATH", "not-installed", "install Node.js 20 or later")
@@ -117,7 +117,7 @@ def _read(named: Named) -> Found:
         place = Place(os.path.relpath(said.get("file") or file, named.folder), said.get("line"))
         fix = f"see that `node {named.module}` runs, with its packages installed"
         raise refusal(place, cause, "code-failed", fix + ("; TypeScript may need `tsx`" * file.suffix.endswith("ts")))
-    return Found(said["agent"], Origin(base, file.relative_to(base).as_posix(), (base,), (file,)))
+    return FoundObject(said["agent"], CodeOrigin(base, file.relative_to(base).as_posix(), (base,), (file,)))
 
 
 def _revived(entries: dict[str, Any]) -> Any:

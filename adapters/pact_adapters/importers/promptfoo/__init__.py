@@ -14,17 +14,17 @@ from pact.ir.agent import BASE, RAW
 from pact_adapters.importers.case_files import write_cases
 from pact_adapters.importers.models import leave_open
 from pact_adapters.importers.promptfoo.assertions import SAYS_SOMETHING
-from pact_adapters.importers.promptfoo.cases import Cases
-from pact_adapters.importers.promptfoo.files import Files, Unmappable
-from pact_adapters.importers.promptfoo.listing import EXPECTED
-from pact_adapters.importers.promptfoo.prompts import Prompt, read_prompts
-from pact_adapters.importers.promptfoo.providers import Provider, body_of, entries_of, read_provider
+from pact_adapters.importers.promptfoo.cases import PromptfooCases
+from pact_adapters.importers.promptfoo.files import ConfigFiles, Unmappable
+from pact_adapters.importers.promptfoo.layers import EXPECTED
+from pact_adapters.importers.promptfoo.prompts import PromptfooPrompt, read_prompts
+from pact_adapters.importers.promptfoo.providers import PromptfooProvider, body_of, entries_of, read_provider
 
 _REASONS_SHOWN = 5
 _CHANGE_THE_ANSWER = ("response_format", "tools", "functions", "mcp", "guardrailIdentifier")
 
 
-class Promptfoo:
+class PromptfooImporter:
     def recognises(self, given: Given) -> bool:
         root = given.look()
         if root.is_a(list):
@@ -34,7 +34,7 @@ class Promptfoo:
         )
 
     def read(self, given: Given, draft: Draft) -> None:
-        files = Files(given, draft)
+        files = ConfigFiles(given, draft)
         if files.root.is_a(list):
             _tests_alone(files, draft)
         else:
@@ -45,8 +45,8 @@ class Promptfoo:
         draft.notes[:] = dict.fromkeys(draft.notes)
 
 
-def _tests_alone(files: Files, draft: Draft) -> None:
-    cases = Cases(files, None)
+def _tests_alone(files: ConfigFiles, draft: Draft) -> None:
+    cases = PromptfooCases(files, None)
     for test in files.root:
         cases.add([test])
     if not cases.rendered:
@@ -60,7 +60,7 @@ def _tests_alone(files: Files, draft: Draft) -> None:
     )
 
 
-def _config(files: Files, draft: Draft) -> None:
+def _config(files: ConfigFiles, draft: Draft) -> None:
     root = files.root
     if not any(key in ("prompts", "tests", "providers", "targets") for key, _ in root.items()):
         raise root.refusal("has no `prompts`, `providers` or `tests`", "name a promptfoo config, or its file of tests")
@@ -70,12 +70,12 @@ def _config(files: Files, draft: Draft) -> None:
     providers = [each for entry in entries if (each := _provider(entry, root, draft))]
     prompts = read_prompts(root["prompts"], files, draft.notes)
     hidden = [body_of(entry)[1]["config"]["showThinking"].value is False for entry in entries]
-    cases = Cases(files, prompts, grades_reasoning=not (hidden and all(hidden)))
+    cases = PromptfooCases(files, prompts, grades_reasoning=not (hidden and all(hidden)))
     cases.read_config(_bar(root, entries) if prompts else "no prompt could be imported")
     if not providers:
         draft.notes.append("No provider became a model: give the agent a `model`, or run it with `--model`.")
     # Prompts that differ only in their system message have the same cases, and so are variants of one agent.
-    alike: dict[str, list[tuple[Prompt, str]]] = {}
+    alike: dict[str, list[tuple[PromptfooPrompt, str]]] = {}
     for (number, system), rows in cases.rendered.items():
         alike.setdefault(json.dumps(rows), []).append((prompts[number], system))
     for written, systems in alike.items():
@@ -88,7 +88,7 @@ def _config(files: Files, draft: Draft) -> None:
         for part in (part for prompt, _ in systems for part in prompt.parts):
             part.take(f"/evals/{name}/cases")
     if not alike:
-        _agent(draft, draft.name, [(Prompt("", ""), "")], providers)
+        _agent(draft, draft.name, [(PromptfooPrompt("", ""), "")], providers)
         root["prompts"].explain("prompts are filled in as cases, and no test became one")
     if len(alike) > 1:
         draft.notes.append(f"The prompts fill in differently, so there are {len(alike)} agents, each with its suite.")
@@ -112,7 +112,7 @@ def _bar(root: Part, providers: list[Part]) -> str | None:
     return None
 
 
-def _provider(entry: Part, root: Part, draft: Draft) -> Provider | None:
+def _provider(entry: Part, root: Part, draft: Draft) -> PromptfooProvider | None:
     try:
         provider = read_provider(entry, root["env"], draft)
     except Unmappable as why:
@@ -127,10 +127,12 @@ def _provider(entry: Part, root: Part, draft: Draft) -> Provider | None:
     return provider
 
 
-def _agent(draft: Draft, name: str, systems: list[tuple[Prompt, str]], providers: list[Provider]) -> dict[str, Any]:
+def _agent(
+    draft: Draft, name: str, systems: list[tuple[PromptfooPrompt, str]], providers: list[PromptfooProvider]
+) -> dict[str, Any]:
     """The first prompt on the first provider is the agent itself, and each other pair a variant."""
     agent: dict[str, Any] = draft.workspace.setdefault("agents", {}).setdefault(name, {})
-    no_provider: list[Provider | None] = [None]
+    no_provider: list[PromptfooProvider | None] = [None]
     for number, ((prompt, system), provider) in enumerate(product(systems, [*providers] or no_provider)):
         strategy: dict[str, Any] = {"instructions": system} if system or "instructions" in agent else {}
         if provider:
@@ -152,7 +154,7 @@ def _agent(draft: Draft, name: str, systems: list[tuple[Prompt, str]], providers
     return agent
 
 
-def _suite(draft: Draft, name: str, rows: list[dict[str, Any]], cases: Cases) -> None:
+def _suite(draft: Draft, name: str, rows: list[dict[str, Any]], cases: PromptfooCases) -> None:
     # promptfoo grades a model's reasoning with its answer, so what a test forbids must not be in there either.
     forbids = cases.grades_reasoning and '"negate"' in json.dumps(rows)
     suite: dict[str, Any] = {"checks": [{"metric": ASSERTIONS, "reasoning": True} if forbids else ASSERTIONS]}
@@ -178,7 +180,7 @@ def _suite(draft: Draft, name: str, rows: list[dict[str, Any]], cases: Cases) ->
     write_cases(draft, name, suite, rows)
 
 
-def _account(cases: Cases, draft: Draft) -> None:
+def _account(cases: PromptfooCases, draft: Draft) -> None:
     draft.notes[:0] = cases.unread
     for part in cases.used:
         part.settle("mapped", to=f"/evals/{draft.name}/cases")

@@ -9,8 +9,8 @@ from pact.evals.assertions import Assertion, objection_to
 from pact.evals.ecma import SPACE, compiled
 from pact.exchange.source import Part
 from pact.loader.yaml_nodes import read_yaml
-from pact_adapters.importers.promptfoo.files import FILE, Files, Unmappable, followed
-from pact_adapters.importers.promptfoo.templates import OPENING, Scope, shown, template
+from pact_adapters.importers.promptfoo.files import FILE, ConfigFiles, Unmappable, followed
+from pact_adapters.importers.promptfoo.templates import OPENING, TemplateScope, shown, template
 
 RUBRIC = "llm-rubric"
 SAYS_SOMETHING = {"matches": "[^]"}
@@ -32,21 +32,23 @@ _ALIKE_WITH_UNICODE = re.compile(rf"(?:\\[dwsDWSb]|{_SIGN}|{_CLASS}|\{{\d+(?:,\d
 
 
 @dataclass
-class Written:
+class PromptfooAssertion:
     """An assertion as promptfoo has it, whether from a map or from a table's cell."""
 
     fields: dict[str, Any]
     part: Part
-    members: "list[Written]" = field(default_factory=list)
+    members: "list[PromptfooAssertion]" = field(default_factory=list)
 
 
-def read_assertions(listed: Part, used: list[Part], within_set: bool = False) -> list[Written]:
+def read_assertions(listed: Part, used: list[Part], within_set: bool = False) -> list[PromptfooAssertion]:
     found = []
     for entry in (listed := followed(listed, used)):
         parts = dict((entry := followed(entry, used)).items())
         if not entry["type"].is_a(str):
             raise entry.refusal("has no `type`", "give it one, such as `type: contains`")
-        found.append(written := Written({key: part.value for key, part in parts.items() if key not in _LABELS}, entry))
+        found.append(
+            written := PromptfooAssertion({key: part.value for key, part in parts.items() if key not in _LABELS}, entry)
+        )
         used += [parts[key] for key in _FIELDS if key in parts]
         if entry["type"].value == "assert-set" and not within_set and entry["assert"].is_a(list):
             written.members = read_assertions(entry["assert"], used, True)
@@ -70,22 +72,22 @@ def items_in(text: str) -> list[str]:
 
 
 @dataclass
-class Translation:
+class AssertionTranslation:
     """Of one case's assertions."""
 
-    scope: Scope
-    files: Files
+    scope: TemplateScope
+    files: ConfigFiles
     used: list[Part]
     criteria: list[str] = field(default_factory=list)
 
-    def assertions(self, listed: list[Written], threshold: Any) -> list[dict[str, Any]]:
+    def assertions(self, listed: list[PromptfooAssertion], threshold: Any) -> list[dict[str, Any]]:
         members = self._members(listed, threshold is not None)
         members = [{"group": members, "threshold": threshold}] if members and threshold is not None else members
         for objection in filter(None, map(objection_to, members)):
             raise Unmappable(f"an assertion cannot be used: {objection.cause}")
         return members
 
-    def _members(self, listed: list[Written], scored: bool) -> list[dict[str, Any]]:
+    def _members(self, listed: list[PromptfooAssertion], scored: bool) -> list[dict[str, Any]]:
         members = []
         # Sets come last in promptfoo's sum, and the order of floats can decide at a threshold.
         for written in sorted(listed, key=lambda each: each.fields["type"] == "assert-set"):
@@ -111,7 +113,7 @@ class Translation:
                 members.append(member | ({} if weight == 1 else {"weight": weight}))
         return members
 
-    def _one(self, kind: str, written: Written) -> dict[str, Any]:
+    def _one(self, kind: str, written: PromptfooAssertion) -> dict[str, Any]:
         value, form = self._value(written), written.fields.get("normalizeUnicode")
         normalized = {"normalize": "NFC" if form is True else form} if form and kind in ("equals", "contains") else {}
         if contains := _CONTAINS.fullmatch(kind):
@@ -141,7 +143,7 @@ class Translation:
             return {"near": value, "edits": written.fields.get("threshold", 5)}
         return {"matches" if kind == "regex" else "starts_with": value}
 
-    def _value(self, written: Written) -> Any:
+    def _value(self, written: PromptfooAssertion) -> Any:
         value = self.files.plain(written.fields.get("value"))
         if isinstance(value, dict) and re.search(r"file://|\{\{.*env", str(value)):
             raise Unmappable("a map in an assertion names a file or the environment")
@@ -178,7 +180,7 @@ def _is_mapped(kind: str) -> bool:
     return kind in _OTHERS or bool(_CONTAINS.fullmatch(kind))
 
 
-def _refuse(written: Written) -> Any:
+def _refuse(written: PromptfooAssertion) -> Any:
     raise Unmappable(f"`{written.fields['type']}` has no value of the kind that it takes")
 
 

@@ -10,12 +10,17 @@ from typing import Any
 from pact.evals.assertions import ASSERTIONS
 from pact.evals.rubric_check import CRITERIA
 from pact.exchange.source import Part
-from pact_adapters.importers.promptfoo.assertions import RUBRIC, SAYS_SOMETHING, Translation, passes_by_saying_nothing
-from pact_adapters.importers.promptfoo.files import Files, Unmappable
-from pact_adapters.importers.promptfoo.listing import Layer, read_layer, tests_in
-from pact_adapters.importers.promptfoo.prompts import Prompt
-from pact_adapters.importers.promptfoo.templates import Scope, dumped, shown
-from pact_adapters.importers.promptfoo.variables import fillings
+from pact_adapters.importers.promptfoo.assertions import (
+    RUBRIC,
+    SAYS_SOMETHING,
+    AssertionTranslation,
+    passes_by_saying_nothing,
+)
+from pact_adapters.importers.promptfoo.files import ConfigFiles, Unmappable
+from pact_adapters.importers.promptfoo.layers import PromptfooLayer, read_layer, tests_in
+from pact_adapters.importers.promptfoo.prompts import PromptfooPrompt
+from pact_adapters.importers.promptfoo.templates import TemplateScope, dumped, shown
+from pact_adapters.importers.promptfoo.variables import variable_sets
 
 MAX_SYSTEM_MESSAGES = 20
 """Each needs an agent and a suite of its own."""
@@ -29,9 +34,9 @@ Rendered = dict[tuple[int, str], list[dict[str, Any]]]
 
 
 @dataclass
-class Cases:
-    files: Files
-    prompts: list[Prompt] | None
+class PromptfooCases:
+    files: ConfigFiles
+    prompts: list[PromptfooPrompt] | None
     """None for tests that came without a config."""
     grades_reasoning: bool = True
     """False where every provider has `showThinking: false`."""
@@ -80,7 +85,7 @@ class Cases:
         try:
             if barred:
                 raise Unmappable(barred)
-            default = read_layer(self.default, self.files) if self.default else Layer()
+            default = read_layer(self.default, self.files) if self.default else PromptfooLayer()
             rendered, used = self._render(default, [read_layer(part, self.files) for part in parts])
         except Unmappable as why:
             self.left_out[str(why)] += 1
@@ -93,7 +98,7 @@ class Cases:
         if sum(map(len, self.rendered.values())) > MAX_CASES:
             raise parts[-1].refusal(f"brings the cases to over {MAX_CASES:,}", "import the tests in several parts")
 
-    def _render(self, default: Layer, own: list[Layer]) -> tuple[Rendered, list[Part]]:
+    def _render(self, default: PromptfooLayer, own: list[PromptfooLayer]) -> tuple[Rendered, list[Part]]:
         layers = [default, *own]
         options = {key: value for layer in layers for key, value in layer.options.items()}
         alone = any(layer.options.get("disableDefaultAsserts") is True for layer in own)
@@ -103,8 +108,8 @@ class Cases:
         used = [part for layer in layers[alone:] for part in layer.used]
         described = next((layer.description for layer in reversed(own) if layer.description), None)
         rendered: Rendered = {}
-        for filling in fillings(variables, self.files, not options.get("disableVarExpansion"), self._stored):
-            translation = Translation(scope := Scope(filling.values), self.files, used)
+        for filling in variable_sets(variables, self.files, not options.get("disableVarExpansion"), self._stored):
+            translation = AssertionTranslation(scope := TemplateScope(filling.values), self.files, used)
             graded: dict[str, list[Any]] = {
                 ASSERTIONS: translation.assertions(written, options.get("threshold")),
                 CRITERIA: translation.criteria,
@@ -143,7 +148,7 @@ class Cases:
         return {"id": name}
 
 
-def _input(scope: Scope, graded_by: set[str]) -> str:
+def _input(scope: TemplateScope, graded_by: set[str]) -> str:
     """With no prompt to go by: the variables, less those that would give the answer away."""
     names = ["prompt"] if "prompt" in scope.variables else [*scope.variables]
     if len(names) > 1:

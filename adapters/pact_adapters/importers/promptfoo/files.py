@@ -11,7 +11,7 @@ import yaml
 from pact.errors import Place
 from pact.exchange.importer import Draft, Given
 from pact.exchange.source import Part
-from pact.loader.nodes import Node
+from pact.loader.nodes import SourceNode
 
 FILE = "file://"
 
@@ -32,7 +32,7 @@ def is_followed(reference: str) -> bool:
     return not ("://" in name or "{{" in name or _CODE.search(name))
 
 
-class Files:
+class ConfigFiles:
     def __init__(self, given: Given, draft: Draft) -> None:
         self._folder = given.path.parent
         self._draft = draft
@@ -68,7 +68,7 @@ class Files:
 
     def text(self, name: str) -> Part:
         if (key := (self._folder / name, False)) not in self._parts:
-            self._parts[key] = self._draft.read(Node(Given(key[0]).text, Place(str(key[0]), 1)))
+            self._parts[key] = self._draft.read(SourceNode(Given(key[0]).text, Place(str(key[0]), 1)))
             self._parts[key].source.file = self._relative(key[0])
         return self._parts[key]
 

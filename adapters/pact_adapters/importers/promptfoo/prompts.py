@@ -12,8 +12,8 @@ from pact.evals.ecma import SPACE
 from pact.evals.json_search import STRICT
 from pact.exchange.source import Part
 from pact.loader.yaml_nodes import read_yaml
-from pact_adapters.importers.promptfoo.files import FILE, Files, Unmappable
-from pact_adapters.importers.promptfoo.templates import Scope, template
+from pact_adapters.importers.promptfoo.files import FILE, ConfigFiles, Unmappable
+from pact_adapters.importers.promptfoo.templates import TemplateScope, template
 
 _ELSEWHERE = ("exec:", "portkey://", "langfuse://", "helicone://")
 _LIKE_A_PATH = re.compile(r"[^\n]*(\.(json|jsonl|yaml)|\.[^\n]{2,3})|[^\n]*[*/\\][^\n]*")
@@ -22,12 +22,12 @@ _NOT_JSON = object()
 
 
 @dataclass(frozen=True)
-class Prompt:
+class PromptfooPrompt:
     raw: str
     name: str
     parts: tuple[Part, ...] = ()
 
-    def render(self, scope: Scope, prefix: str = "", suffix: str = "") -> tuple[str, dict[str, Any]]:
+    def render(self, scope: TemplateScope, prefix: str = "", suffix: str = "") -> tuple[str, dict[str, Any]]:
         """The system message, and the rest as the fields of a case."""
         raw = prefix + self.raw + suffix
         if (parsed := _json(raw)) is not _NOT_JSON:
@@ -40,10 +40,10 @@ class Prompt:
         return _chat(parsed)
 
 
-def read_prompts(listed: Part, files: Files, notes: list[str]) -> list[Prompt]:
+def read_prompts(listed: Part, files: ConfigFiles, notes: list[str]) -> list[PromptfooPrompt]:
     if not listed:
-        return [Prompt("{{prompt}}", "prompt")]
-    prompts: list[Prompt] = []
+        return [PromptfooPrompt("{{prompt}}", "prompt")]
+    prompts: list[PromptfooPrompt] = []
     for entry in [listed] if listed.is_a(str) else listed.children() or list(listed):
         named, label = entry, entry if listed.is_a(dict) else entry["label"]
         if entry.is_a(dict):
@@ -61,11 +61,13 @@ def read_prompts(listed: Part, files: Files, notes: list[str]) -> list[Prompt]:
             notes.append(f"The prompt at {entry.where} is left out: {why}.")
             continue
         for text, stem, parts in found:
-            prompts.append(Prompt(text, label.text() or stem or f"prompt-{len(prompts) + 1}", (named, label, *parts)))
+            prompts.append(
+                PromptfooPrompt(text, label.text() or stem or f"prompt-{len(prompts) + 1}", (named, label, *parts))
+            )
     return prompts
 
 
-def _texts(raw: str, at: Part, files: Files) -> Iterator[tuple[str, str, list[Part]]]:
+def _texts(raw: str, at: Part, files: ConfigFiles) -> Iterator[tuple[str, str, list[Part]]]:
     if raw.startswith(_ELSEWHERE):
         raise Unmappable("it comes from a program or a service, and an import runs and fetches nothing")
     if not raw.startswith(FILE) and (" " in raw or not _LIKE_A_PATH.fullmatch(raw)) and not _names_a_file(raw, files):
@@ -87,11 +89,11 @@ def _texts(raw: str, at: Part, files: Files) -> Iterator[tuple[str, str, list[Pa
         yield from ((text, path.stem, parts) for text in texts if text)
 
 
-def _names_a_file(raw: str, files: Files) -> bool:
+def _names_a_file(raw: str, files: ConfigFiles) -> bool:
     return not re.search(r"[\n{*]|://", raw) and bool(_LIKE_A_PATH.fullmatch(raw) and files.matching(raw))
 
 
-def _with_files(messages: Any, at: Part, files: Files, parts: list[Part]) -> Any:
+def _with_files(messages: Any, at: Part, files: ConfigFiles, parts: list[Part]) -> Any:
     def loaded(text: str) -> Any:
         if not text.startswith(FILE):
             return text

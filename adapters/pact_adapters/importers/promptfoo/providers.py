@@ -12,7 +12,7 @@ from pact.exchange.source import Part
 from pact.ir.settings import Settings
 from pact.loader.expansion import DOCUMENTS
 from pact_adapters.importers.models import litellm_id
-from pact_adapters.importers.promptfoo.files import FILE, Files, Unmappable, is_followed
+from pact_adapters.importers.promptfoo.files import FILE, ConfigFiles, Unmappable, is_followed
 
 _VENDORS = {"openai", "anthropic", "azure", "bedrock", "cerebras", "cohere", "deepseek", "fireworks", "google"}
 _VENDORS |= {"groq", "mistral", "ollama", "openrouter", "perplexity", "togetherai", "vertex", "xai"}
@@ -31,7 +31,7 @@ _SETTINGS |= {"topP": "top_p", "stop_sequences": "stop"}
 
 
 @dataclass(frozen=True)
-class Provider:
+class PromptfooProvider:
     model: str
     name: str
     settings: dict[str, Any]
@@ -39,7 +39,7 @@ class Provider:
     """Those that its name and settings are made of."""
 
 
-def entries_of(listed: Part, files: Files) -> Iterator[Part]:
+def entries_of(listed: Part, files: ConfigFiles) -> Iterator[Part]:
     for entry in listed if listed.is_a(list) else [listed] if listed else ():
         is_file = entry.is_a(str) and entry.value.startswith(FILE) and entry.value.endswith(DOCUMENTS)
         if is_file and is_followed(entry.value):
@@ -56,7 +56,7 @@ def body_of(entry: Part) -> tuple[Any, Part]:
     return (entry["id"] if entry.is_a(dict) else entry).value, entry
 
 
-def read_provider(entry: Part, env: Part, draft: Draft) -> Provider:
+def read_provider(entry: Part, env: Part, draft: Draft) -> PromptfooProvider:
     """Adds its model to the catalogue. `env` is the config's."""
     provider_id, body = body_of(entry)
     config = body["config"]
@@ -87,7 +87,7 @@ def read_provider(entry: Part, env: Part, draft: Draft) -> Provider:
         draft.notes.append(f"If the model `{model}` needs a key, name its variable in `api_key_env`.")
     reasons = vendor in ("openai", "azure") and bool(_REASONS.search(name))
     settings, parts = _settings(config, reasons)
-    return Provider(model, body["label"].text() or model, settings, (body["label"], *parts))
+    return PromptfooProvider(model, body["label"].text() or model, settings, (body["label"], *parts))
 
 
 def _settings(config: Part, reasons: bool) -> tuple[dict[str, Any], list[Part]]:

@@ -37,7 +37,7 @@ _UNDEFINED = object()
 
 
 @dataclass
-class Scope:
+class TemplateScope:
     variables: Mapping[str, Any]
     """A value that is `Unmappable` is raised when it is read."""
     read: set[Keys] = field(default_factory=set)
@@ -45,8 +45,8 @@ class Scope:
     rounds: int = 0
 
 
-_Expression = Callable[[Scope], Any]
-_Piece = Callable[[Scope], str]
+_Expression = Callable[[TemplateScope], Any]
+_Piece = Callable[[TemplateScope], str]
 
 
 def shown(value: Any) -> str:
@@ -155,7 +155,7 @@ def _condition(written: str) -> _Expression:
         return lambda scope: (value(scope) in (_UNDEFINED, None, "", 0)) == written.startswith("not ")
     value = _value(comparison[1])
 
-    def holds(scope: Scope) -> bool:
+    def holds(scope: TemplateScope) -> bool:
         if not isinstance(got := value(scope), str) and got is not _UNDEFINED:
             raise _unread(written)
         return (got == comparison[3][1:-1]) == (comparison[2] == "==")
@@ -168,7 +168,7 @@ def _loop(name: str, over: _Expression, tokens: Iterator[tuple[str, str]], depth
     if end != "endfor":
         raise _unread(end or f"for {name}")
 
-    def rounds(scope: Scope) -> Iterator[str]:
+    def rounds(scope: TemplateScope) -> Iterator[str]:
         items, outer = [] if (got := over(scope)) is _UNDEFINED else got, scope.local
         scope.rounds += len(items) if isinstance(items, list) else 0
         if not isinstance(items, list) or None in items or scope.rounds > MAX_ROUNDS:
@@ -189,7 +189,7 @@ def _value(written: str) -> _Expression:
     name, filters = match["name"], _FILTER.findall(match["filters"])
     steps = [key or (int(index) if index else text[1:-1]) for key, index, text in _STEP.findall(match["steps"])]
 
-    def evaluate(scope: Scope) -> Any:
+    def evaluate(scope: TemplateScope) -> Any:
         value = scope.local.get(name, scope.variables.get(name, _UNDEFINED))
         if isinstance(value, Unmappable):
             raise Unmappable(*value.args)

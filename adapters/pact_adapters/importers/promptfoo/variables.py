@@ -10,8 +10,8 @@ from typing import Any
 
 from pact.evals.ecma import SPACE
 from pact.exchange.source import Part
-from pact_adapters.importers.promptfoo.files import FILE, Files, Unmappable
-from pact_adapters.importers.promptfoo.templates import OPENING, Scope, bounded, dumped, shown
+from pact_adapters.importers.promptfoo.files import FILE, ConfigFiles, Unmappable
+from pact_adapters.importers.promptfoo.templates import OPENING, TemplateScope, bounded, dumped, shown
 
 MAX_COMBINATIONS = 10_000
 
@@ -21,7 +21,7 @@ _MEDIA = ("image/", "audio/", "video/", "application/pdf")
 
 
 @dataclass
-class Filling:
+class VariableSet:
     """One combination of a test's variables."""
 
     parts: Mapping[str, Part]
@@ -29,7 +29,7 @@ class Filling:
     made_of: dict[str, list[Part]] = field(default_factory=dict)
     """For each, the files and other variables that went into it."""
 
-    def used(self, scope: Scope) -> Iterator[Part]:
+    def used(self, scope: TemplateScope) -> Iterator[Part]:
         """Only what a template has read is in a case."""
         for name, *steps in sorted(scope.read, key=str):
             if part := self.parts.get(str(name)):
@@ -38,7 +38,9 @@ class Filling:
                 yield from (part, *self.made_of[str(name)])
 
 
-def fillings(parts: Mapping[str, Part], files: Files, expanding: bool, stored: set[str]) -> Iterator[Filling]:
+def variable_sets(
+    parts: Mapping[str, Part], files: ConfigFiles, expanding: bool, stored: set[str]
+) -> Iterator[VariableSet]:
     """A list of texts, or a pattern of files, gives a case for each. `stored` are set from other tests' answers."""
     choices = []
     for part in parts.values():
@@ -51,7 +53,7 @@ def fillings(parts: Mapping[str, Part], files: Files, expanding: bool, stored: s
     if math.prod(map(len, choices)) > MAX_COMBINATIONS:
         raise Unmappable(f"its variables have over {MAX_COMBINATIONS:,} combinations")
     for combination in product(*choices):
-        filling = Filling(parts)
+        filling = VariableSet(parts)
         for name, value in zip(parts, combination, strict=True):
             filling.made_of[name] = []
             value = _loaded(value, parts[name], files, filling.made_of[name]) if isinstance(value, str) else value
@@ -61,7 +63,7 @@ def fillings(parts: Mapping[str, Part], files: Files, expanding: bool, stored: s
         yield filling
 
 
-def _loaded(value: str, at: Part, files: Files, used: list[Part]) -> str:
+def _loaded(value: str, at: Part, files: ConfigFiles, used: list[Part]) -> str:
     if value.startswith("package:"):
         raise Unmappable("a variable is given by code, and an import runs none")
     if not value.startswith(FILE):
@@ -74,7 +76,7 @@ def _loaded(value: str, at: Part, files: Files, used: list[Part]) -> str:
     return dumped(files.plain(part.value)) if is_yaml else str(part.value.strip(SPACE))
 
 
-def _resolve(filling: Filling) -> None:
+def _resolve(filling: VariableSet) -> None:
     """Variables may name each other. Each pass fills in one mention in each."""
     values = filling.values
     for _ in range(_PASSES):

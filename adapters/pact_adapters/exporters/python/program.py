@@ -1,0 +1,119 @@
+"""Writes a program's code from the templates."""
+
+import ast
+import re
+import sys
+from collections import defaultdict
+from functools import cache
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from pact.exchange.runnable import Runnable
+from pact.harness.compiled_strategy import CompiledStrategy
+from pact.harness.events import Turn
+from pact.ir.json_schema import choices_of
+from pact.ir.strategy import Strategy
+from pact.loader import LoadedWorkspace
+from pact_adapters.exporters.python.frameworks import FRAMEWORKS
+from pact_adapters.exporters.python.literals import WIDTH, Code, constant, literal
+from pact_adapters.exporters.python.runners import tool_fields
+from pact_adapters.reference import chat_request
+
+_FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
+_IMPORT = re.compile(r"^(?:from (\S+) )?import (.+)\n", re.MULTILINE)
+
+
+class ProgramSource(NamedTuple):
+    code: str
+    modules: frozenset[str]
+    """Those that it imports, from outside the standard library."""
+    carries_calls: bool
+    """Whether the framework is given tools, and not only a prompt that describes them."""
+
+
+class _Request(NamedTuple):
+    system: str | None
+    settings: dict[str, Any]
+
+
+def write_program(
+    strategy: Strategy, run: Runnable, framework: str, native: bool, loaded: LoadedWorkspace
+) -> ProgramSource:
+    """`strategy` has nothing that a program cannot do."""
+    script = CompiledStrategy(strategy)
+    tools, output = script.offer, strategy.output
+    by_prompt, stops = bool(tools) and "tools" in run.emulated, strategy.settings.stop if "stop" in run.emulated else ()
+    repeats = strategy.budget.repeats or 0
+    template = _templates().get_template("program.jinja")
+    body = template.render(
+        framework=framework,
+        native=native,
+        server=run.server,
+        first=_request(script, run, tools, output if script.first_answers and not tools else None),
+        correcting=_request(script, run, (), output),
+        examples=[(example.input, example.output) for example in strategy.examples],
+        stops=list(filter(None, stops or ())),
+        output=output,
+        choices=choices_of(output or {}),
+        retries=strategy.output_retries,
+        formats=_FORMATS,
+        tools=list(tools),
+        by_prompt=by_prompt,
+        calls=bool(tools) and not by_prompt,
+        max_steps=strategy.max_steps,
+        # To a run, a framework's own loop is one step, which cannot repeat.
+        repeats=repeats if repeats > 1 and not native else None,
+        characters=loaded.profile.default("tool_result_characters"),
+        **tool_fields(strategy, run, loaded.root),
+    )
+    code, modules = _with_imports_first(body, FRAMEWORKS[framework].quiet)
+    return ProgramSource(code, modules, bool(tools) and not by_prompt)
+
+
+def _request(
+    script: CompiledStrategy, run: Runnable, tools: tuple[dict[str, Any], ...], output: dict[str, Any] | None
+) -> _Request:
+    """What the run's own code makes of a turn, so that the program cannot drift from it."""
+    messages = (*script.opening(script.strategy.output, ""), {"role": "user", "content": ""})
+    sent = run.lower(chat_request(Turn(messages, script.settings, tools, output)))
+    first = sent["messages"][0]
+    settings = {name: value for name, value in sent.items() if name not in ("messages", "tools")}
+    settings |= {"stop": list(settings["stop"])} if "stop" in settings else {}
+    return _Request(first["content"] if first["role"] == "system" else None, settings)
+
+
+@cache
+def _templates() -> Environment:
+    """Whatever a template prints is written as a literal, unless it is `code`."""
+    templates = Environment(
+        loader=PackageLoader("pact_adapters.exporters.python"),
+        undefined=StrictUndefined,
+        finalize=literal,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.globals |= {"code": Code, "constant": constant, "literal": literal}
+    return templates
+
+
+def _with_imports_first(body: str, quiet: dict[str, str]) -> tuple[str, frozenset[str]]:
+    """No literal spans lines, so a line that starts like an import is one."""
+    code = re.sub(r"\n{4,}", "\n\n\n", _IMPORT.sub("", body)).strip()
+    used = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
+    wanted: dict[tuple[bool, str], set[str]] = defaultdict(set)
+    for module, names in _IMPORT.findall(body):
+        for name in names.split(", "):
+            if name.partition(".")[0] in used:
+                wanted[bool(module), module or name].add(name)
+    groups: dict[bool, list[str]] = {True: [], False: []}
+    for (has_names, module), found in sorted(wanted.items()):
+        line = f"from {module} import {', '.join(sorted(found))}" if has_names else f"import {module}"
+        if len(line) > WIDTH:
+            line = "\n".join([f"from {module} import (", *(f"    {name}," for name in sorted(found)), ")"])
+        groups[module.partition(".")[0] in sys.stdlib_module_names].append(line)
+    switches = [f"os.environ[{literal(name)}] = {literal(value)}" for name, value in quiet.items()]
+    switches[:0] = ["# Nothing is to be called but the model and the tools."] * bool(switches)
+    blocks = ["\n".join(lines) for lines in (groups[True], switches, groups[False]) if lines]
+    modules = {module.partition(".")[0] for _, module in wanted} - sys.stdlib_module_names
+    return "\n\n".join([*blocks, code]) + "\n", frozenset(modules)

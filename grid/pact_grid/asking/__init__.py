@@ -1,0 +1,191 @@
+"""`pact run`: one input to one agent, as a run of one trial that is kept only until it has its answer."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pact.errors import refusal
+from pact.evals.cases import MEDIA, CaseSetBuilder
+from pact.harness.replies import without_reasoning
+from pact.ir.agent import BASE, split_pin
+from pact.ir.contract import Io
+from pact.ir.media import content_type, data_url
+from pact.ir.profile import overlay
+from pact.ir.settings import Settings
+from pact.ir.strategy_builder import variant_of
+from pact.ir.suite import SuiteSettings
+from pact.loader import LoadedWorkspace
+from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
+from pact_grid.asking.pauses import Decision, Pause, decide, pause_of
+from pact_grid.coordinator.execution import Options
+from pact_grid.coordinator.progress import Progress
+from pact_grid.plan.matrix import Candidate, Selection, candidates, check_names
+from pact_grid.plan.survey import NodeSurvey
+from pact_grid.protocol.plan import REFERENCE, REMOTE, Plan
+from pact_grid.results.history import History
+from pact_grid.runner.runs import amend_log, execute_run, open_run, planned_cells
+from pact_grid.store.store import Store, new_run_id
+from pact_grid.tap.streaming import listener
+from pact_grid.workspaces import STORE
+
+_IN_PROCESS = Options(ray="off")
+_ASKED = "asked"
+
+
+@dataclass(frozen=True)
+class AskResult:
+    agent: str
+    variant: str
+    model: str
+    adapter: str
+    output: str | None
+    flags: tuple[str, ...]
+    error: str | None
+    model_calls: int
+    ended: str | None = None
+    """`answered`, or why the run ended without a proper answer. None while it has not ended."""
+    run: str | None = None
+    """What `resume` takes, while it can go on."""
+    waiting: Pause | None = None
+
+
+def ask(
+    loaded: LoadedWorkspace,
+    agent: str,
+    text: str,
+    selection: Selection = Selection(),
+    progress: Progress | None = None,
+    write: Callable[[str], None] | None = None,
+    attachments: Sequence[Path] = (),
+    store: Store | None = None,
+) -> AskResult:
+    """`write` is given the model's text as it arrives. What it has been given in the end, ends with the answer.
+
+    A run with tools or approvals lies in `store` until it ends, so that `resume` can go on with it.
+    """
+    if not text.strip():
+        raise refusal("INPUT", "the input is empty", "empty-input", "give the agent something to answer")
+    settings = overlay(Settings(), selection.settings, Settings(stream=True)) if write else selection.settings
+    selection = replace(selection, settings=settings, fresh=True, live=True)
+    candidate = one_candidate(loaded, agent, selection)
+    media = [_attached(path, loaded.workspace.agents[agent].contract.io) for path in attachments]
+    cases, run, strategy = CaseSetBuilder(), new_run_id(), candidate.strategy
+    cases.add(text, fields={MEDIA: media} if media else None)
+    relay = _AnswerStream(write, strategy.settings.stop or ()) if write else None
+    with (
+        planned_cells(
+            loaded, [(candidate, "")], {"": (SuiteSettings(), cases.finish())}, selection, _IN_PROCESS
+        ) as planned,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        require_supported(planned.plan)
+        for warning in planned.plan.warnings:
+            (progress or Progress()).say(f"warning: {warning}")
+        lasts = bool(planned.plan.toolsets) or any(each.loop.has("approval") for _, each in strategy.cast())
+        home = (store or Store(loaded.root / STORE)) if lasts else Store(Path(scratch))
+        with home.writing():
+            open_run(planned, own := Store(home.path / _ASKED / run), _IN_PROCESS, run)
+        # Only the replies of a plain loop are its answer, and a guardrail or hook must see an answer first.
+        direct = not (strategy.app or {"authored_loop", "guardrails", "hooks"} & set(strategy.features()))
+        listening = listener.set(relay.hear if relay and direct else None)
+        try:
+            response = _go_on(own, run, planned.nodes, progress)
+        finally:
+            listener.reset(listening)
+    if relay:
+        relay.finish(response.output)
+    return response if lasts else replace(response, run=None)
+
+
+def resume(
+    store: Store, run: str | None = None, decision: Decision | None = None, progress: Progress | None = None
+) -> AskResult:
+    """Goes on with a run of `ask`, by default the latest, as it was planned. The workspace is not read."""
+    kept = sorted(log.parent.name for log in (store.path / _ASKED).glob("*/runs/[!.]*/run.jsonl"))
+    if not kept:
+        raise refusal("--resume", "no run of `pact run` is waiting", "no-runs", "start one with `pact run AGENT INPUT`")
+    run = store.find(run, kept)
+    own = Store(store.path / _ASKED / run)
+    if decision:
+        amend_log(own, run, lambda history: [decide(history, decision)])
+    return _go_on(own, run, None, progress)
+
+
+def _go_on(own: Store, run: str, nodes: Sequence[NodeSurvey] | None, progress: Progress | None) -> AskResult:
+    report, history = execute_run(own, run, nodes, _IN_PROCESS, progress or Progress()), History(own.log(run))
+    attempts = [entry for entry in history.entries() if entry.record["type"] == "attempt"]
+    record, body = (attempts[-1].record, attempts[-1].body) if attempts else ({}, {})
+    cell, output = history.plan.cells[0], body.get("output")
+    outcome = output, tuple(record.get("flags", ())), report.stopped or body.get("error"), report.model_calls
+    response = AskResult(cell.agent, cell.variant, cell.model, cell.adapter, *outcome, record.get("ended"))
+    if output is None:
+        return replace(response, run=run, waiting=pause_of(history))
+    shutil.rmtree(own.path)
+    return response
+
+
+def _attached(path: Path, io: Io) -> str:
+    if not path.is_file():
+        raise refusal("--attach", f"there is no file `{path}`", "unreadable", "check the path")
+    if not path.stat().st_size:
+        raise refusal("--attach", f"the file `{path}` is empty", "unreadable", "save it again")
+    require_size(path.stat().st_size, str(path), MAX_DOCUMENT_BYTES)
+    if not io.takes(kind := content_type(url := data_url(path))):
+        raise refusal("--attach", f"`contract.io.media` does not allow `{kind}`", "bad-input", "attach another file")
+    return url
+
+
+def one_candidate(loaded: LoadedWorkspace, agent: str, selection: Selection) -> Candidate:
+    """By default `base`, on the agent's own model, through `reference`, whatever the matrix says."""
+    models = [model for model in selection.models if model != REMOTE or model in loaded.catalog]
+    check_names(loaded, replace(selection, agents=[agent], models=models))
+    name = next(iter(selection.variants), BASE)
+    if name not in (known := [BASE, *loaded.workspace.agents[agent].variants]):
+        raise refusal("--variant", f"`{agent}` has no variant `{name}`", "unknown-variant", f"use one of {known}")
+    variant = variant_of(loaded.workspace, agent, name)
+    if selection.models and bool(variant.remote) == bool(models):
+        cause = f"`{agent}` is a remote agent, with its own model" if models else f"`{agent}` is no remote agent"
+        raise refusal("the model", cause, "unknown-model", f"name {f'`{REMOTE}`' if models else 'a model'} instead")
+    own = split_pin(variant.model or "")[0]
+    models, adapters = models or [own] * bool(own), selection.adapters or [REFERENCE]
+    return next(candidates(loaded, replace(selection, variants=[name], models=models, adapters=adapters), agent))
+
+
+def require_supported(plan: Plan) -> None:
+    for cell in plan.cells:
+        if cell.unsupported:
+            fix = "change the strategy, the model or the engine"
+            raise refusal(cell.agent, "; ".join(cell.unsupported), "unsupported", fix)
+
+
+class _AnswerStream:
+    """Passes on what can be part of an answer: no reasoning, no tool call by prompt, nothing past a stop."""
+
+    def __init__(self, write: Callable[[str], None], stops: tuple[str, ...]) -> None:
+        self._write = write
+        self._ends = tuple(filter(None, (*stops, "<tool_call>")))
+        self._heard = self._shown = ""
+
+    def hear(self, piece: str) -> None:
+        """An empty piece starts another reply: a loop's next step, or a retry."""
+        self._heard = self._heard + piece if piece else ""
+        if not piece:
+            self._show("")
+        elif not "<think>".startswith(self._heard.lstrip()):
+            text = without_reasoning(self._heard)
+            text = text[: min((text.index(end) for end in self._ends if end in text), default=None)]
+            unsure = max((n for end in self._ends for n in range(len(end)) if text.endswith(end[:n])), default=0)
+            self._show(text[: len(text) - unsure])
+
+    def finish(self, answer: str | None) -> None:
+        self._show(answer or "")
+        if answer is not None:
+            self._write("\n")
+
+    def _show(self, text: str) -> None:
+        """Text that does not go on from what was shown starts a new line."""
+        if new := text.removeprefix(self._shown) if text.startswith(self._shown) else f"\n{text}":
+            self._write(new)
+        self._shown = text

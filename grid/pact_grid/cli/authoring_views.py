@@ -1,0 +1,111 @@
+"""What the commands that help to write a workspace did, as text for a terminal."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from pact_grid.protocol.text import counted, dollars, escape_controls
+from pact_grid.report.terminal import table
+
+if TYPE_CHECKING:
+    from pact_grid.authoring.calibration import Calibration
+    from pact_grid.authoring.doctor import Diagnosis
+    from pact_grid.authoring.labelling import Labelled
+    from pact_grid.authoring.promotion import Promoted
+    from pact_grid.authoring.recording import Recordings
+
+_MOST_LISTED = 10
+
+
+def _text(lines: Iterable[str | Text]) -> Text:
+    return Text("\n").join(line if isinstance(line, Text) else Text(escape_controls(line)) for line in lines)
+
+
+def _warning(text: str) -> Text:
+    return Text(escape_controls(f"warning: {text}"), "yellow")
+
+
+def _redacted(counts: Mapping[str, int]) -> Iterator[str]:
+    if counts:
+        yield f"Redacted: {', '.join(f'{count:,} {kind}' for kind, count in sorted(counts.items()))}."
+
+
+def show_findings(findings: Sequence["Diagnosis"]) -> Text:
+    rows = [[each.area, each.name, each.status, each.detail] for each in findings]
+    lines = table([["", "name", "status", ""], *rows])
+    for line, each in zip(lines[1:], findings, strict=True):
+        line.stylize("" if each.status == "ok" else "bold red" if each.needed else "dim")
+    for title, needed in (("The workspace needs:", True), ("To add the rest:", False)):
+        fixes: dict[str, list[str]] = {}
+        for each in findings:
+            if each.status != "ok" and each.needed == needed:
+                fixes.setdefault(each.fix, []).append(each.name)
+        lines += [Text(), Text(title, "bold")] * bool(fixes)
+        lines += [Text(escape_controls(f"  {', '.join(names)}: {fix}")) for fix, names in fixes.items()]
+    return _text(lines)
+
+
+def show_labelled(result: "Labelled") -> Text:
+    lines: list[str | Text] = []
+    for each in result.suites:
+        where = f", in {', '.join(each.files)}" * bool(each.files)
+        lines.append(
+            f"{each.suite}: {counted(each.labelled, 'row')} labelled by {result.model}{where}; {each.kept:,} kept"
+        )
+        left = sorted(each.left.items(), key=lambda pair: -pair[1])[:_MOST_LISTED]
+        lines += [_warning(f"{counted(count, 'row')} left empty: {why}") for why, count in left]
+    lines += [f"The file as it was: {path}" for path in result.originals]
+    if result.run is None:
+        return _text([*lines, "No row needs an `expected`."])
+    lines.append(
+        counted(result.model_calls, "model call") + f", {dollars(result.spent_usd)}" * bool(result.spent_usd) + "."
+    )
+    if any(each.labelled for each in result.suites):
+        lines.append("Correct `expected`, and write `yes` under `reviewed`. Until then, reports say agreement.")
+    return _text(lines + [Text("Not finished. The same command goes on.", "yellow")] * (not result.finished))
+
+
+def show_promoted(result: "Promoted") -> Text:
+    lines: list[str | Text] = []
+    for each in result.suites:
+        where = f", in {', '.join(each.files)}" * bool(each.files)
+        lines.append(f"{each.suite}: {counted(each.added, 'case')} added{where}; {each.known:,} there already")
+        if each.waiting:
+            fix = f"fill it in, or run `pact label --from MODEL --suite {each.suite}`"
+            lines.append(
+                f"  {each.waiting:,} will be scored once given what the checks need, such as `expected`: {fix}"
+            )
+        lines += [f"  `{agent}` now has it under `contract.evals`" for agent in each.joined]
+        lines += ["  To have it run, name it under an agent's `contract.evals`."] * each.unused
+    lines += [f"{count:,} passed over: {why}" for why, count in result.skipped.items()]
+    return _text([*lines, *_redacted(result.redacted)] or ["No trial failed, so there is nothing to promote."])
+
+
+def show_recordings(result: "Recordings") -> Text:
+    lines: list[str | Text] = []
+    for each in result.tools:
+        lines.append(
+            f"{each.tool}: {counted(each.results, 'result')} {'in' if each.written else 'already in'} {each.file}"
+        )
+        if each.varied:
+            lines.append(_warning(f"{counted(each.varied, 'call')} got differing results, and one is kept for each"))
+    ending = f"Evals now use these results of the run {result.run}. `--allow-tool NAME` calls a tool live again."
+    return _text([*lines, *_redacted(result.redacted), ending])
+
+
+def show_calibration(result: "Calibration") -> Text:
+    rows = [["suite", "judge", "agreement", "95% interval", "cases", "wrong passes", "wrong fails", "not judged"]]
+    notes: list[str | Text] = []
+    for each in result.judges:
+        # Rounded down, so that a share under the bar never looks like the bar.
+        share = "–" if each.agreement is None else f"{int(each.agreement * 1000 + 1e-6) / 10}%"
+        interval = f"{each.interval[0] * 100:.0f}–{each.interval[1]:.0%}" if each.interval else "–"
+        counts = (f"{count:,}" for count in (each.cases, each.wrong_passes, each.wrong_fails, each.unjudged))
+        rows.append([each.suite, judge := " + ".join(each.judges), share, interval, *counts])
+        notes += [
+            f"{d.place}: labelled {d.label}; {judge}: {d.reason[:200]}" for d in each.disagreements[:_MOST_LISTED]
+        ]
+        notes += [_warning(f"{judge} on {each.suite}: {text}") for text in each.warnings]
+    ending = f"{counted(result.model_calls, 'model call')}, in the run {result.run}."
+    return _text([*table(rows, right=(2, 4, 5, 6, 7)), "", *notes, ending])

@@ -1,0 +1,113 @@
+"""A run's progress on stderr: live bars on a terminal, a line now and then anywhere else."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Column
+
+from pact.verdicts.tally import Outcome, Tally
+from pact_grid.coordinator.progress import Progress
+from pact_grid.plan.estimate import Estimate
+from pact_grid.protocol.plan import Plan
+from pact_grid.protocol.text import counted, escape_controls
+from pact_grid.report.terminal import estimate_line
+
+_LINE_EVERY = 10
+_MOST_BARS = 12
+
+
+@dataclass
+class _TrialCount:
+    total: int = 0
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+
+    def add(self, tally: Tally) -> None:
+        outcomes = tally.counted()
+        self.total += len(outcomes)
+        self.passed += outcomes.count(Outcome.PASSED)
+        self.failed += outcomes.count(Outcome.FAILED)
+        self.errors += outcomes.count(Outcome.ERROR)
+
+    @property
+    def done(self) -> int:
+        return self.passed + self.failed + self.errors
+
+    def __str__(self) -> str:
+        graded = self.passed + self.failed
+        parts = [f"{self.passed * 100 // graded}% pass"] if graded else []
+        return ", ".join(parts + [counted(self.errors, "error")] * bool(self.errors))
+
+
+class TerminalProgress(Progress):
+    def __init__(self, with_counts: bool = True, with_scores: bool = True) -> None:
+        """Without `with_scores`, for trials that grade no agent, no pass rate is shown."""
+        self._with_scores = with_scores
+        self._console = Console(stderr=True, soft_wrap=True, markup=False, highlight=False, emoji=False)
+        self._with_counts = with_counts
+        self._bars = bars.Progress(
+            bars.SpinnerColumn(),
+            bars.TextColumn("{task.description}", markup=False),
+            # In a narrow terminal it is the bar that gives way, not the figures.
+            bars.BarColumn(None, table_column=Column(ratio=1)),
+            bars.MofNCompleteColumn(table_column=Column(no_wrap=True, justify="right")),
+            bars.TextColumn("{task.fields[counts]}", markup=False),
+            bars.TimeRemainingColumn(compact=True, table_column=Column(no_wrap=True)),
+            expand=True,
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not (self._console.is_terminal and with_counts),
+        )
+        self._tasks: dict[str, bars.TaskID] = {}
+        self._last_line = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._tasks:
+            self._bars.stop()
+
+    def planned(self, run: str, estimate: Estimate) -> None:
+        if self._with_counts:
+            self.say(f"run {run}: {estimate_line(estimate)}")
+
+    def say(self, text: str) -> None:
+        self._console.print(escape_controls(text), style="dim")
+
+    def tick(self, plan: Plan, tallies: Sequence[Tally]) -> None:
+        if not self._bars.disable:
+            self._draw(plan, tallies)
+        elif self._with_counts and time.monotonic() - self._last_line > _LINE_EVERY:
+            self._last_line, count = time.monotonic(), _TrialCount()
+            for tally in tallies:
+                count.add(tally)
+            self.say(
+                f"{count.done:,} of {count.total:,} trials" + f": {count}" * bool(count.done and self._with_scores)
+            )
+
+    def _draw(self, plan: Plan, tallies: Sequence[Tally]) -> None:
+        """A bar for each cell; if they are many, for each model; if those are too, for the run."""
+        axes = [
+            axis for axis in ("agent", "variant", "adapter", "suite") if len({getattr(c, axis) for c in plan.cells}) > 1
+        ]
+        axes = [*axes, "model"] if len(plan.cells) <= _MOST_BARS else ["model"] * (len(plan.bindings) <= _MOST_BARS)
+        counts: dict[str, _TrialCount] = {}
+        for cell, tally in zip(plan.cells, tallies, strict=True):
+            if not cell.unsupported:
+                counts.setdefault(" ".join(getattr(cell, axis) for axis in axes) or "trials", _TrialCount()).add(tally)
+        self._bars.start()
+        for label in self._tasks.keys() - counts.keys():
+            self._bars.remove_task(self._tasks.pop(label))
+        for label, count in counts.items():
+            if label not in self._tasks:
+                self._tasks[label] = self._bars.add_task(escape_controls(label), counts="")
+            self._bars.update(
+                self._tasks[label], total=count.total, completed=count.done, counts=str(count) * self._with_scores
+            )

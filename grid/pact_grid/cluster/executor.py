@@ -1,0 +1,41 @@
+"""The seam between the coordinator and wherever its workers run."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from pact_grid.engines.host import EngineHost
+from pact_grid.protocol.plan import Binding
+from pact_grid.workers.worker import Worker
+
+
+class ExecutorNotStarted(Exception):
+    """The site could not be started, so no trial has gone to it. The message has the place, the cause and the fix."""
+
+
+class ProcessLost(Exception):
+    """A process or its node died. Its text is the cause."""
+
+
+class NoRoom(Exception):
+    """No node can hold the work, nor ever will. Its text is the cause."""
+
+
+class Reservation(Protocol):
+    """Room on one node for some engines and their worker. Any call on them may raise `ProcessLost`."""
+
+    where: str
+    """To follow a sentence, if there is more than one node."""
+
+    def engine(self, number: int, source: str) -> AbstractAsyncContextManager[EngineHost]:
+        """For the binding of that number, among those that the seat was reserved for."""
+
+    def worker(self) -> AbstractAsyncContextManager[Worker]: ...
+
+
+class Executor(Protocol):
+    def seat(self, served: Sequence[Binding], spare: bool) -> AbstractAsyncContextManager[Reservation]:
+        """Waits for its turn. A `spare` replica takes only room that exists: a cluster does not grow for it."""
+
+    def workers_for(self, slots: int) -> int:
+        """How many workers should share so many calls in flight to hosted models."""

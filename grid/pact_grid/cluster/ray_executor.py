@@ -1,0 +1,185 @@
+"""Engines and workers as Ray actors. Ray's own retries are off: the coordinator alone reassigns work."""
+
+import asyncio
+import os
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from pact_grid.cluster.executor import NoRoom, ProcessLost
+from pact_grid.cluster.ray_nodes import GPU_MEMORY_LABEL, living_nodes, on_node, restore_user_home
+from pact_grid.engines.host import EngineHost
+from pact_grid.plan.placement import holds
+from pact_grid.plan.survey import NodeSurvey
+from pact_grid.protocol.job_variables import JOB_ROOT
+from pact_grid.protocol.plan import Binding, Launch
+from pact_grid.workers.worker import Worker
+
+_SLOTS_PER_WORKER = 256
+_STOP_TIMEOUT = 5
+_PATIENCE = 5
+_NODE_ID = "ray.io/node-id"
+
+
+class WorkerActor(Worker):
+    def __init__(self) -> None:
+        restore_user_home()
+        os.chdir(os.environ.get(JOB_ROOT, "."))
+        super().__init__()
+
+
+class EngineActor(EngineHost):
+    def __init__(self, launch: Launch, source: str) -> None:
+        restore_user_home()
+        super().__init__(launch, source)
+
+
+def _require_ray() -> None:
+    """A second interrupt can leave tasks that end only after Ray has. A call from one might start Ray anew."""
+    if not ray.is_initialized():
+        raise ProcessLost("Ray has stopped")
+
+
+class _ActorProxy:
+    """Calls an actor's methods as if it were here."""
+
+    def __init__(self, actor: Any, what: str) -> None:
+        self._actor = actor
+        self._what = what
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        async def call(*arguments: Any) -> Any:
+            _require_ray()
+            try:
+                return await getattr(self._actor, method).remote(*arguments)
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause from error
+            except ray.exceptions.RayError:
+                raise ProcessLost(f"{self._what} or its node died") from None
+
+        return call
+
+
+@asynccontextmanager
+async def _actor(kind: type, what: str, last_call: str, options: dict[str, Any], *arguments: Any) -> AsyncIterator[Any]:
+    _require_ray()
+    actor = ray.remote(kind).options(max_restarts=0, max_task_retries=0, **options).remote(*arguments)
+    remote = _ActorProxy(actor, what)
+    try:
+        yield remote
+    finally:
+        try:
+            with suppress(ProcessLost, TimeoutError):
+                await asyncio.wait_for(getattr(remote, last_call)(), _STOP_TIMEOUT)
+        finally:
+            if ray.is_initialized():
+                ray.kill(actor)
+
+
+class _RayReservation:
+    def __init__(self, node: str, where: str, launches: Sequence[Launch] = (), group: Any = None) -> None:
+        self.where = where
+        self._node = node
+        self._launches = launches
+        self._group = group
+
+    def engine(self, number: int, source: str) -> Any:
+        bundle = _bundles(self._launches)[number]
+        options = {
+            "num_cpus": bundle.get("CPU", 0),
+            "num_gpus": bundle.get("GPU", 0),
+            "memory": bundle["memory"],
+            "scheduling_strategy": PlacementGroupSchedulingStrategy(self._group, number),
+        }
+        return _actor(EngineActor, "an engine's owner", "stop", options, self._launches[number], source)
+
+    def worker(self) -> Any:
+        return _actor(WorkerActor, "a worker", "close", on_node(self._node))
+
+
+class RayExecutor:
+    def __init__(self, nodes: Sequence[NodeSurvey], say: Callable[[str], None]) -> None:
+        self._nodes = nodes
+        self._say = say
+        self._workers: Counter[str] = Counter()
+
+    def workers_for(self, slots: int) -> int:
+        nodes = _for_workers(living_nodes()).values()
+        cores = sum(int(node["Resources"].get("CPU", 0)) for node in nodes)
+        return max(len(nodes), min(cores - 1, -(-slots // _SLOTS_PER_WORKER)))
+
+    @asynccontextmanager
+    async def seat(self, served: Sequence[Binding], spare: bool) -> AsyncIterator[_RayReservation]:
+        _require_ray()
+        if not served:
+            node = min(_for_workers(living_nodes()), key=lambda node: self._workers[node])
+            self._workers[node] += 1
+            try:
+                yield _RayReservation(node, "")
+            except ProcessLost:
+                # Until Ray notices a dead node it is still listed, and its count keeps the next worker off it.
+                self._workers[node] += 1
+                raise
+            finally:
+                self._workers[node] -= 1
+            return
+        launches = [binding.launch for binding in served if binding.launch]
+        fitting = [node for node in self._nodes if holds(node, launches, [binding.model for binding in served])]
+        grows = not spare and any(not node.running for node in fitting)
+        if grows:
+            selector = self._any_like(fitting, launches)
+        else:
+            selector = {_NODE_ID: f"in({','.join(_still_there(fitting, served))})"}
+        bundles = _bundles(launches)
+        group = ray.util.placement_group(bundles, "STRICT_PACK", bundle_label_selector=[selector] * len(bundles))
+        try:
+            waited = 0
+            while (table := ray.util.placement_group_table(group))["state"] != "CREATED":
+                await asyncio.sleep(0.02 if waited < 10 else 0.5)
+                _require_ray()
+                waited += 1
+                if not grows:
+                    _still_there(fitting, served)
+                if waited == 10 + 2 * _PATIENCE and not spare:
+                    self._say(f"{served[0].model} waits for {'a node to be added' if grows else 'its turn'}")
+            node = table["bundles_to_node_id"][0]
+            yield _RayReservation(node, f" on node {node[:8]}" if len(self._nodes) > 1 else "", launches, group)
+        finally:
+            if ray.is_initialized():
+                ray.util.remove_placement_group(group)
+
+    def _any_like(self, fitting: Sequence[NodeSurvey], launches: Sequence[Launch]) -> dict[str, str]:
+        """A node that is yet to be added has no id, so it is told by its labels, and by being none that is unfit."""
+        selector = {label: value for launch in launches for label, value in launch.node_labels.items()}
+        if unfit := [node.id for node in self._nodes if node.running and node not in fitting]:
+            selector[_NODE_ID] = f"!in({','.join(unfit)})"
+        if any(launch.gpus for launch in launches) and all(GPU_MEMORY_LABEL in node.labels for node in fitting):
+            sizes = {node.labels[GPU_MEMORY_LABEL] for node in fitting}
+            selector[GPU_MEMORY_LABEL] = f"in({','.join(sorted(sizes))})"
+        return selector
+
+
+def _still_there(fitting: Sequence[NodeSurvey], served: Sequence[Binding]) -> list[str]:
+    living = living_nodes()
+    if names := [node.id for node in fitting if node.id in living]:
+        return names
+    raise NoRoom(f"no living node can hold {' and '.join(binding.model for binding in served)}")
+
+
+def _bundles(launches: Sequence[Launch]) -> list[dict[str, float]]:
+    """Engines of one seat share their cores."""
+    cpus = [max(launch.reserved_cpus for launch in launches)] + [0] * (len(launches) - 1)
+    bundles = (
+        {"CPU": n, "GPU": launch.gpus, "memory": launch.memory} for n, launch in zip(cpus, launches, strict=True)
+    )
+    return [{name: amount for name, amount in bundle.items() if amount} for bundle in bundles]
+
+
+def _for_workers(nodes: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Nodes with CPUs and no GPU; failing that, any with CPUs; failing that, the head."""
+    with_cpus = {name: node for name, node in nodes.items() if node["Resources"].get("CPU")}
+    return {name: node for name, node in with_cpus.items() if not node["Resources"].get("GPU")} or with_cpus or nodes

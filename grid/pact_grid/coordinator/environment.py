@@ -1,0 +1,55 @@
+"""Where a command's runs take place. Ray, if it is needed, starts with the first trial that calls a model."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pact_grid.cluster.executor import Executor
+from pact_grid.cluster.in_process import InProcessExecutor
+from pact_grid.cluster.persistent_executor import PersistentExecutor
+from pact_grid.plan.reuse_check import ProbedServers
+from pact_grid.plan.survey import NodeSurvey
+
+T = TypeVar("T")
+
+
+class RunEnvironment:
+    def __init__(self, nodes: Sequence[NodeSurvey], keep: bool = False) -> None:
+        """With `keep`, engines and workers stay up until it is closed."""
+        self.nodes = nodes
+        self.servers = ProbedServers()
+        self._keep = keep
+        self._stack = ExitStack()
+        self._runner = asyncio.Runner()
+        self._site: Executor | None = None
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        return self._runner.run(work)
+
+    def site(self, ray: str, say: Callable[[str], None]) -> Executor:
+        """`ray` is `off`, `local`, or the address of a cluster that has been joined. The first call decides."""
+        if self._site is None:
+            self._site = InProcessExecutor(self.nodes[0]) if ray == "off" else self._on_ray(ray == "local", say)
+            if self._keep:
+                self._site = kept = PersistentExecutor(self._site)
+                self._stack.callback(lambda: self.run(kept.release()))
+        return self._site
+
+    def close(self) -> None:
+        try:
+            self._stack.close()
+        finally:
+            self._runner.close()
+
+    def _on_ray(self, embedded: bool, say: Callable[[str], None]) -> Executor:
+        if embedded:
+            from pact_grid.cluster.connection import embedded_ray
+
+            say("starting Ray")
+            self._stack.enter_context(embedded_ray(self.nodes[0]))
+        from pact_grid.cluster.ray_executor import RayExecutor
+        from pact_grid.cluster.ray_nodes import living_nodes
+
+        return RayExecutor([replace(self.nodes[0], id=next(iter(living_nodes())))] if embedded else self.nodes, say)

@@ -1,0 +1,100 @@
+"""A run's open books: it turns trials into jobs, and results into log entries and tallies."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from pact.evals.cases import CaseSet, case_from
+from pact.harness.events import TrialError
+from pact.verdicts.tally import Outcome, Tally
+from pact_grid.coordinator.queues import TrialId
+from pact_grid.plan.needs import TrialNeed
+from pact_grid.protocol.messages import TrialJob, TrialResult
+from pact_grid.protocol.plan import Plan
+from pact_grid.results.history import engine_entry, memory_entry, note_entry
+from pact_grid.runlog.attempts import Attempt, to_grade_again
+from pact_grid.runlog.chain import LogWriter, split_entry
+from pact_grid.runlog.unfinished import UnfinishedTrials
+from pact_grid.store.reuse import ReuseIndex
+from pact_hardware.meter import PeakMemory
+
+
+class RunRecorder:
+    def __init__(
+        self,
+        plan: Plan,
+        cases: Mapping[str, CaseSet],
+        tallies: Sequence[Tally],
+        needs: Sequence[bytearray],
+        log: LogWriter,
+        index: ReuseIndex | None,
+        unfinished: UnfinishedTrials | None = None,
+    ) -> None:
+        self.plan = plan
+        self.tallies = tallies
+        self.needs = needs
+        self._cases = [cases[cell.suite] for cell in plan.cells]
+        self._log = log
+        self._index = index
+        self._unfinished = unfinished or UnfinishedTrials()
+        self._peaks: dict[int, PeakMemory] = {}
+
+    def job(self, cell: int, trial: int) -> TrialJob:
+        position, repeat = divmod(trial, self.tallies[cell].repeats)
+        case = self._cases[cell][position]
+        if self.needs[cell][trial] != TrialNeed.ANSWER and self._index:
+            run, line = self._index.fetch(self.plan.cells[cell].key, case_from(case).key, repeat)
+            is_graded = self.needs[cell][trial] == TrialNeed.COPY
+            return TrialJob(cell, trial, case, None, run, line if is_graded else to_grade_again(line))
+        known = self._unfinished.get((cell, trial))
+        return TrialJob(cell, trial, case, orjson.dumps(known) if known else None)
+
+    def record_steps(self, entries: Sequence[bytes]) -> None:
+        read = [split_entry(entry) for entry in entries]
+        self._log.append(entries, sync=any(body["begun"] for _, body in read))
+        for record, body in read:
+            self._unfinished.add_steps(record, body)
+
+    def record(self, results: Iterable[TrialResult]) -> None:
+        entries = []
+        for cell, trial, outcome, entry in results:
+            if entry is not None and self.tallies[cell].record(trial, Outcome(outcome)):
+                entries.append(entry)
+                if self._unfinished and outcome != Outcome.ERROR:
+                    self._unfinished.pop((cell, trial), None)
+        if entries:
+            self._log.append(entries)
+
+    def fail(self, trials: Iterable[TrialId], error: TrialError) -> None:
+        """For trials that no worker will deliver."""
+        attempts = (
+            Attempt(cell, trial, case_from(self._cases[cell][trial // self.tallies[cell].repeats]).key, error=error)
+            for cell, trial in trials
+        )
+        self.record(TrialResult(attempt.cell, attempt.trial, Outcome.ERROR, attempt.entry()) for attempt in attempts)
+
+    def measured(self, cells: Iterable[int], peak: PeakMemory, origin: str | None = None) -> None:
+        for cell in cells:
+            known = self._peaks.get(cell)
+            if (highest := peak.joined(known)) != known:
+                self._peaks[cell] = highest
+                self._log.append([memory_entry(cell, highest, origin)])
+
+    def served(self, binding: str, facts: Mapping[str, Any]) -> None:
+        self._log.append([engine_entry(binding, facts)])
+
+    def take_over_memory(self) -> None:
+        """A cell that reuses answers also takes the peak that was measured when they were made, and on what."""
+        for number, (cell, needs) in enumerate(zip(self.plan.cells, self.needs, strict=True)):
+            if (
+                self._index
+                and (TrialNeed.COPY in needs or TrialNeed.GRADE in needs)
+                and (known := self._index.peak(cell.key))
+            ):
+                self.measured([number], *known)
+                if facts := self._index.engine(cell.key):
+                    self.served(cell.binding, facts)
+
+    def note(self, kind: str, text: str = "") -> None:
+        self._log.append([note_entry(kind, text)])

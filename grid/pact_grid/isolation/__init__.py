@@ -1,0 +1,1 @@
+"""Keeps secrets out of what we record, and child processes from outliving us."""

@@ -1,0 +1,45 @@
+"""Keeps libraries from calling out, and secrets and local paths out of what we record."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from pact.secrets import held_secrets, pattern_of
+
+NO_TELEMETRY = {
+    "AUTOGEN_DISABLE_RUNTIME_TRACING": "true",
+    "DO_NOT_TRACK": "1",
+    # LangChain refuses to run with this on and the next off.
+    "LANGCHAIN_TRACING": "false",
+    "LANGSMITH_TRACING_V2": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "PYDANTIC_AI_NO_BANNER": "1",
+    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_UPDATE_CHECK": "1",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_MODE": "PRODUCTION",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "VLLM_NO_USAGE_STATS": "1",
+}
+
+_LOCAL_FOLDERS = re.compile(r"(?<![\w:/.])/(?:[\w.@+-]+/){2,}(?!completions|messages)")
+
+
+def disable_telemetry() -> None:
+    """Call before importing a library that would otherwise report usage, fetch a table or read `.env`."""
+    os.environ.update(NO_TELEMETRY)
+
+
+def scrub(text: str, *secrets: str) -> str:
+    """An error's text, less `secrets`, whatever the environment holds as one, and the folders of a path."""
+    return _LOCAL_FOLDERS.sub("…/", without_secrets(text, (*secrets, *held_secrets())))
+
+
+def without_secrets(text: str, secrets: Iterable[str]) -> str:
+    for secret in filter(None, secrets):
+        if secret in text:
+            text = pattern_of(secret).sub("[secret]", text)
+    return text

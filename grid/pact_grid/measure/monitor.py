@@ -1,0 +1,75 @@
+"""Starts a cell's fresh process, and watches it from outside, where no ceiling can kill the meter."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
+from pact_grid.isolation.processes import watched
+from pact_hardware.ceiling import Ceiling, ceiling
+from pact_hardware.energy import EnergyMeter
+from pact_hardware.meter import MemoryMeter, PeakMemory
+
+_LOOK_EVERY = 0.1
+
+
+@dataclass(frozen=True)
+class ProcessUsage:
+    peak: PeakMemory
+    energy: EnergyMeter
+    hit_ceiling: bool = False
+    failure: str | None = None
+
+
+def watch(order: dict[str, Any], limit: int | None, on_gpu: bool) -> ProcessUsage:
+    """Raises `NoCeiling` before anything has run. When it returns, the processes and their cgroup are gone."""
+    command = watched([sys.executable, "-P", "-m", "pact_grid.measure.child"])
+    with ExitStack() as stack:
+        group = stack.enter_context(ceiling(limit)) if limit else None
+        said = stack.enter_context(tempfile.TemporaryFile())
+        process = subprocess.Popen(
+            group.around(command) if group else command,
+            env={**os.environ, **NO_TELEMETRY, "HF_HUB_OFFLINE": "1"},
+            stdin=subprocess.PIPE,
+            stdout=said,
+            stderr=said,
+            start_new_session=True,
+        )
+        stack.callback(_end, process)
+        meter, energy = MemoryMeter(process.pid, on_gpu), EnergyMeter(on_gpu)
+        stack.callback(meter.stop)
+        if group:
+            group.confirm(process)
+        assert process.stdin
+        with suppress(BrokenPipeError), process.stdin as orders:
+            orders.write(json.dumps(order).encode())
+        while not (ended := meter.reap(wait=False)):
+            # The coordinator would start a killed engine again and again.
+            if _was_hit(group):
+                return ProcessUsage(meter.read(), energy, hit_ceiling=True)
+            time.sleep(_LOOK_EVERY)
+            energy.sample()
+        energy.sample()
+        process.returncode, peak = ended
+        said.seek(0)
+        last_words = scrub(said.read().decode(errors="replace").strip().rpartition("\n")[2])[:300]
+        failure = f"its process ended with {process.returncode}: {last_words}".removesuffix(": ")
+        return ProcessUsage(peak, energy, _was_hit(group), failure if process.returncode else None)
+
+
+def _was_hit(group: Ceiling | None) -> bool:
+    return group is not None and group.was_hit()
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    """Its engine, in a group of its own, goes with it."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

@@ -1,0 +1,176 @@
+"""Which cells are measured, and each one's plan."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from pact.errors import PactError, refusal
+from pact.evals.cases import CaseSet, CaseSetBuilder, case_from
+from pact.evals.check import JudgedCheck, build_check
+from pact.ir.contract import HardwareLimit
+from pact.ir.document import Document, invalid
+from pact.ir.model import Limits, Serving
+from pact.ir.profile import overlay
+from pact.ir.quantities import Count
+from pact.ir.settings import Settings
+from pact.loader import LoadedWorkspace
+from pact_grid.coordinator.execution import Options
+from pact_grid.engines.weights import WeightsError, download_command, is_folder, size_on_disk
+from pact_grid.measure.records import subject_of
+from pact_grid.plan.matrix import Candidate, Selection, crossings
+from pact_grid.runner.runs import PlannedRun, planned_cells
+from pact_grid.workspaces import with_agent
+from pact_hardware.host import probe_host
+
+NO_RAY = Options(ray="off")
+_LOWEST_CEILING = 16 * 2**20
+
+
+class MeasureConditions(Document):
+    """What is left out comes from the contract."""
+
+    ceiling: HardwareLimit | None = None
+    context: Count | None = None
+    concurrency: Annotated[int, Field(gt=0, le=1024)] | None = None
+    cases: Count | None = None
+    """Only the first so many, in the seeded order that every run shares."""
+
+    @field_validator("ceiling")
+    @classmethod
+    def _holds_a_process(cls, ceiling: int | None) -> int | None:
+        if ceiling and not _LOWEST_CEILING <= ceiling < 2**53:
+            raise invalid(f"{ceiling:,} bytes is no ceiling that a process can run under", "write it like `4GiB`")
+        return ceiling
+
+
+@dataclass(frozen=True)
+class MeasuredCell:
+    planned: PlannedRun
+    """Of one cell, at the stated load."""
+    key: str
+    portable_key: str
+    """Both of the cell as `pact grid run` would plan it."""
+    concurrency: int
+    context: int | None
+    """The length to fill its requests to, if one was stated."""
+    judged: bool
+
+
+def cells_to_measure(
+    loaded: LoadedWorkspace, selection: Selection, asked: MeasureConditions, say: Callable[[str], None]
+) -> list[MeasuredCell]:
+    """Raises `PactError` if there is none, or one cannot be planned. It never uses the network."""
+    found = list(_subjects(loaded, replace(selection, fresh=True), asked, say))
+    if not found:
+        fix = "pass `--model` with a model that has `weights`, and that the agent's strategy can run on"
+        raise refusal("the matrix", "no cell runs on a model that we serve", "nothing-to-measure", fix)
+    return found
+
+
+def _subjects(
+    loaded: LoadedWorkspace, selection: Selection, asked: MeasureConditions, say: Callable[[str], None]
+) -> Iterator[MeasuredCell]:
+    for candidate, suite in crossings(loaded, selection):
+        left_out = f"leaving out {candidate.agent} {candidate.variant} on {candidate.model}"
+        if candidate.remote or not loaded.catalog[candidate.model].weights:
+            say(f"{left_out}: it does not run on this machine")
+            continue
+        if candidate.other_models:
+            say(f"{left_out}: its members run on several models; `pact grid run` reports their memory together")
+            continue
+        _require_on_disk(loaded, candidate.model)
+        contract = loaded.workspace.agents[candidate.agent].contract
+        usual = _plan(loaded, candidate, suite, selection, asked).plan
+        if unsupported := usual.cells[0].unsupported:
+            say(f"{left_out}: {'; '.join(unsupported)}")
+            continue
+        at_once = asked.concurrency or contract.slo.concurrency or loaded.profile.slo_concurrency or 1
+        context = asked.context or contract.context
+        loading = _under_load(loaded, candidate, at_once, context)
+        planned = _plan(loading, _streaming(candidate), suite, selection, asked)
+        if planned.plan.cells[0].unsupported or candidate.strategy.app:
+            planned = _plan(loading, candidate, suite, selection, asked)
+        _require_context(planned, context)
+        keys = usual.cells[0].key, subject_of(usual, usual.cells[0])
+        yield MeasuredCell(planned, *keys, at_once, context, _is_judged(loaded, suite))
+
+
+def _plan(
+    loaded: LoadedWorkspace, candidate: Candidate, suite: str, selection: Selection, asked: MeasureConditions
+) -> PlannedRun:
+    """It never stops early, and has no judge, who would need the network or count against the model's memory."""
+    bar = loaded.bar(suite)
+    bar = bar.model_copy(update={"confidence": None, "checks": () if _is_judged(loaded, suite) else bar.checks})
+    suites = {suite: (bar, _first(loaded.cases[suite], asked.cases))}
+    try:
+        with planned_cells(loaded, [(candidate, suite)], suites, selection, NO_RAY) as planned:
+            return planned
+    except PactError as error:
+        # Where there is room for the ceiling, the kernel says what is too large, and not our estimate.
+        too_large = all(each.rule == "no-room" for each in error.diagnostics)
+        if not (too_large and asked.ceiling and asked.ceiling <= probe_host().available_memory):
+            raise
+    capped = _with_model(loaded, candidate.model, Serving(memory=asked.ceiling), Limits())
+    return _plan(capped, candidate, suite, selection, asked.model_copy(update={"ceiling": None}))
+
+
+def _is_judged(loaded: LoadedWorkspace, suite: str) -> bool:
+    bar = loaded.bar(suite)
+    return any(isinstance(build_check(use), JudgedCheck) for use in bar.checks or ())
+
+
+def _streaming(candidate: Candidate) -> Candidate:
+    """Only a stream shows when the first token came."""
+    settings = overlay(candidate.strategy.settings, Settings(stream=True))
+    return replace(candidate, strategy=candidate.strategy.model_copy(update={"settings": settings}))
+
+
+def _under_load(loaded: LoadedWorkspace, candidate: Candidate, at_once: int, context: int | None) -> LoadedWorkspace:
+    """One engine, with room for that many requests of that length, and that many sent to it."""
+    contract = loaded.workspace.agents[candidate.agent].contract
+    slo = contract.slo.model_copy(update={"concurrency": at_once})
+    loaded = with_agent(loaded, candidate.agent, contract=contract.model_copy(update={"slo": slo}))
+    serving = Serving(replicas=1).model_copy(
+        update={"concurrency": at_once} | ({"context": context} if context else {})
+    )
+    return _with_model(loaded, candidate.model, serving, Limits(concurrency=at_once))
+
+
+def _with_model(loaded: LoadedWorkspace, name: str, serving: Serving, limits: Limits) -> LoadedWorkspace:
+    model = loaded.catalog[name]
+    changed = {"serving": overlay(model.serving, serving), "limits": overlay(model.limits, limits)}
+    return replace(loaded, catalog={**loaded.catalog, name: model.model_copy(update=changed)})
+
+
+def _first(cases: CaseSet, count: int | None) -> CaseSet:
+    if count is None or count >= len(cases):
+        return cases
+    builder = CaseSetBuilder()
+    for position in range(count):
+        builder.restore(case_from(cases[position]))
+    first = builder.finish()
+    first.lock = cases.lock
+    return first
+
+
+def _require_on_disk(loaded: LoadedWorkspace, name: str) -> None:
+    """Planning would otherwise ask the hub. It is left to planning to say what is wrong with a path."""
+    model = loaded.catalog[name]
+    if not model.weights or is_folder(model.weights):
+        return
+    with suppress(WeightsError):
+        if size_on_disk(model.weights, model.revision) is None:
+            cause = f"`{name}` is not on disk, and a measurement runs offline"
+            fix = f"run `{download_command(model.weights, model.revision)}` first"
+            raise refusal("--model", cause, "model-unreachable", fix)
+
+
+def _require_context(planned: PlannedRun, context: int | None) -> None:
+    (binding,) = planned.plan.bindings.values()
+    held = binding.launch and binding.launch.settings.get("context")
+    if context and held and held < context:
+        cause = f"`{binding.model}` holds {held:,} tokens, and {context:,} are asked for"
+        raise refusal("--context", cause, "context-too-long", "ask for fewer, or leave this model out")

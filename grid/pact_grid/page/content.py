@@ -1,0 +1,97 @@
+"""All that the page shows, as JSON of a bounded size."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from pact.ir.contract import HARDWARE_CLASSES
+from pact_grid.conformance.matrix import conformance_sections
+from pact_grid.conformance.result import Conformance
+from pact_grid.measure.records import measurements, subject_of
+from pact_grid.page.trials import TrialReader, embedded
+from pact_grid.protocol.plan import APP, GIVEN, REMOTE, Plan
+from pact_grid.protocol.text import clipped, counted
+from pact_grid.report.terminal import FLAGS, closing_lines, notes
+from pact_grid.results.history import History
+from pact_grid.results.report import Report
+from pact_grid.store.sql import connected
+from pact_grid.store.store import Store
+
+MOST_BYTES = 18_000_000
+_PROMPT_CHARACTERS = 500_000
+_SHOWN = {
+    *("agent", "variant", "model", "adapter", "suite", "verdict", "score", "interval", "proven", "min_score"),
+    *("confidence", "measures", "cases", "trials", "passed", "failed", "errors", "pass_at_k", "pass_hat_k", "flaky"),
+    *("cost_per_trial_usd", "engine", "engine_version", "engine_settings", "quantization", "wire"),
+    *("peak_rss_bytes", "peak_gpu_bytes", "hardware_class", "weighted_score"),
+}
+
+
+def page_content(store: Store, report: Report) -> bytes:
+    plan = History(store.log(report.run)).plan
+    cells = [
+        found.model_dump(mode="json", include=_SHOWN, exclude_none=True)
+        | {"notes": list(notes(found)), "strategy": cell.strategy, "repeats": plan.suites[cell.suite].repeats}
+        | ({} if found.weighted_score is None else {"dimensions": found.dimensions})
+        for found, cell in zip(report.cells, plan.cells, strict=True)
+    ]
+    for number, measured in _measured(store, report.run, plan):
+        cells[number]["measured"] = measured
+    content = report.model_dump(mode="json", exclude={"cells"}) | {
+        "cells": cells,
+        "remarks": list(closing_lines(report)),
+        "prompts": _prompts(plan),
+        "command": _command(plan),
+        "classes": HARDWARE_CLASSES,
+        "flags": FLAGS,
+        **_attached(store, report.run),
+    }
+    with connected(store, [report.run]) as tables:
+        reader = TrialReader(tables, plan, report, store.log(report.run))
+        reader.add_summaries(cells)
+        content["first_copies"] = reader.first_copies()
+        content |= reader.samples(MOST_BYTES - len(embedded(content)))
+    return embedded(content | {"left_out": reader.left_out})
+
+
+def _measured(store: Store, run: str, plan: Plan) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The latest that `pact measure` found of each cell, here or on a device."""
+    latest = {each.subject: each for each in measurements(Path(store.local(run).get("root", store.path)), store)}
+    shown = {"evidence", "peak_bytes", "platform", "context", "concurrency", "ceiling_bytes", "fits", "load_seconds"}
+    for number, cell in enumerate(plan.cells if latest else ()):
+        if found := latest.get(subject_of(plan, cell)):
+            yield number, found.model_dump(include=shown | {"tokens_per_second", "notes"})
+
+
+def _prompts(plan: Plan) -> dict[str, str]:
+    most = max(_PROMPT_CHARACTERS // (len(plan.strategies) or 1), 20)
+    prompts = {}
+    for key, strategy in plan.strategies.items():
+        examples = (f"user: {each.input}\nassistant: {each.output}" for each in strategy.examples)
+        shown = [f"Then {counted(len(strategy.examples), 'example')}:", *examples] * bool(strategy.examples)
+        prompts[key] = clipped("\n\n".join([strategy.instructions, *shown]), most)
+    return prompts
+
+
+def _command(plan: Plan) -> str:
+    unnamed = {"model": (REMOTE,), "adapter": (APP, GIVEN, REMOTE)}
+    words = [
+        f"--{axis}={name}"
+        for axis in ("agent", "variant", "model", "adapter", "suite")
+        for name in dict.fromkeys(getattr(cell, axis) for cell in plan.cells)
+        if name not in unnamed.get(axis, ())
+    ]
+    return shlex.join(["pact", "grid", "run", "--fresh", *words, *plan.flags])
+
+
+def _attached(store: Store, run: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if conformance := store.attached(run, "conformance"):
+        sections = conformance_sections(Conformance.model_validate_json(conformance))
+        found["conformance"] = {"summary": sections.summary, "tables": sections.filled()}
+    if campaign := store.attached(run, "campaign"):
+        found["campaign"] = orjson.loads(campaign) | {"files": None}
+    return found

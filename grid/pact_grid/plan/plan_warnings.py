@@ -1,0 +1,56 @@
+"""What a valid workspace may still get wrong, so that a verdict means less than it seems to."""
+
+from collections.abc import Collection, Iterator
+
+from pact.errors import suggestion
+from pact.evals.cases import CaseSet, case_from
+from pact.evals.check import quoted
+from pact.loader import LoadedWorkspace
+from pact_grid.protocol.plan import Plan
+from pact_grid.protocol.text import counted
+
+
+def untested(loaded: LoadedWorkspace) -> Iterator[str]:
+    """What a run of the whole workspace leaves out."""
+    workspace = loaded.workspace
+    listed = {suite for agent in workspace.agents.values() for suite in agent.contract.evals}
+    for name in workspace.evals:
+        if name not in listed:
+            yield f"no agent's `contract.evals` names the suite `{name}`, so it is not run"
+    variants = [each for agent in workspace.agents.values() for each in (agent, *agent.variants.values())]
+    members = {name for each in variants for name in (each.team, *(each.members or ())) if isinstance(name, str)}
+    for name, agent in workspace.agents.items():
+        if listed and not agent.contract.evals and name not in members:
+            yield f"the agent `{name}` has no `contract.evals`, so it is not tested"
+
+
+def unreachable_answers(loaded: LoadedWorkspace, agents: Collection[str]) -> Iterator[str]:
+    """The first case of each suite that expects an answer which the agent is not allowed to give."""
+    for name in agents:
+        contract = loaded.workspace.agents[name].contract
+        allowed = {str(answer).strip().casefold() for answer in (contract.io.output_schema() or {}).get("enum", ())}
+        for suite in contract.evals if allowed else ():
+            checks = loaded.bar(suite).checks or ()
+            if not any(check.metric == "equals" and not check.model_extra for check in checks):
+                continue
+            cases = loaded.cases[suite]
+            wanted = (case_from(cases[position]).expected for position in range(len(cases)))
+            if odd := next((text for text in wanted if text.strip().casefold() not in allowed), None):
+                fix = suggestion(odd, sorted(allowed))
+                yield f"`{suite}` expects {quoted(odd, 60)}, which `{name}`'s `contract.io` does not allow; {fix}"
+
+
+def doubtful_cases(loaded: LoadedWorkspace, suite: str, cases: CaseSet) -> Iterator[str]:
+    if (written := loaded.workspace.evals.get(suite)) and written.caveat:
+        yield f"`{suite}`: {written.caveat}"
+    if cases.waiting:
+        yield f"`{suite}` leaves out {counted(len(cases.waiting), 'promoted row')}; {cases.waiting[0]}"
+
+
+def never_reused(plan: Plan) -> Iterator[str]:
+    """One warning for all the live tools that have no `revision`."""
+    cells = (cell for cell in plan.cells if cell.reusable and not (cell.unsupported or cell.slo.is_timed))
+    tools = (each for cell in cells for each in plan.toolsets.get(cell.toolset or "", {}).values())
+    if names := sorted({f"`{each.entry}`" for each in tools if each.live and not each.tool.revision}):
+        fix = 'give the tool `revision: "1"`, and change that when its results may change'
+        yield f"trials that call {' or '.join(names)} live are asked again in every run; to reuse them, {fix}"

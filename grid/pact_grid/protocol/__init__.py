@@ -1,0 +1,1 @@
+"""The types that the planner, the coordinator and the workers share."""

@@ -1,0 +1,294 @@
+"""The plan. It is the first record of a run's log, and all that a worker knows besides its cases."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from pact.digests import digest
+from pact.evals.cases import CaseSet
+from pact.evals.check import Check
+from pact.evals.overlap import sample_of
+from pact.ir.contract import Slo
+from pact.ir.model import Cost
+from pact.ir.strategy import Strategy
+from pact.ir.suite import CheckUse
+from pact.ir.target import Remote
+from pact.ir.tool import Canned, Tool
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.judge_error import JudgeError
+from pact.verdicts.sample import ProofSettings, Sample
+from pact.verdicts.tally import Tally
+
+USABLE_GPU_MEMORY = 0.9
+
+REFERENCE = "reference"
+# What a cell has in place of an adapter, where no framework is involved.
+REMOTE = "remote"
+APP = "app"
+GIVEN = "given"
+VECTORS = "(test vectors)"
+"""What a conformance cell has in place of a model."""
+
+
+class FrozenModel(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Launch(FrozenModel):
+    """How an engine serves a model, and what one replica reserves."""
+
+    engine: str
+    version: str
+    revision: str
+    settings: dict[str, Any]
+    weights_bytes: int = 0
+    memory: int
+    cpus: int
+    gpus: float = 0
+    gpu_memory: int | None = None
+    """The size of the GPUs that `gpus` was worked out for."""
+    replicas: int = 1
+    node_labels: dict[str, str] = {}
+    start_timeout: float
+    borrows_cpus: bool = False
+    """It runs on the cores of an engine that is idle meanwhile."""
+
+    @property
+    def reserved_cpus(self) -> int:
+        return 0 if self.borrows_cpus else self.cpus
+
+
+class Binding(FrozenModel):
+    """A model as this run reaches it."""
+
+    model: str
+    weights: str | None = None
+    """A repository, or only the last part of a folder's path."""
+    launch: Launch | None = None
+    endpoint: str | None = None
+    provider: str | None = None
+    route: str | None = None
+    """For a provider: the digest of the base URL, the region and whatever else says where its requests go."""
+    remote: Remote | None = None
+    name: str | None = None
+    api_key_env: str | None = None
+    revision: str | None = None
+    cost: Cost | None = None
+    emulated: tuple[str, ...] = ()
+    """What the tap carries out itself: `stop`, `tools`."""
+    refused: tuple[str, ...] = ()
+    """Settings that the server would ignore."""
+    constrains: Literal["objects", "anything", "grammar"] | None = None
+    """Which answers the server can hold to a schema. `grammar` is anything, with a list of answers in GBNF."""
+    extra: dict[str, Any] = {}
+    context: int | None = None
+    """The most tokens of prompt and answer that its engine holds."""
+    default_context: bool = False
+    """Whether that is a default of ours, short of the model's own."""
+    default_cap: int | None = None
+    """The `max_tokens` that a tier gives its requests, where the user wrote none."""
+    longest_answer: int | None = None
+    """In tokens, where its provider is known to have such a limit."""
+    concurrency: int
+    """Across all workers."""
+    worker_concurrency: int
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    timeout: float
+    retries: int
+    probed: bool = False
+    """Whether a long silence is checked by asking the server for its list of models."""
+
+    @property
+    def source(self) -> tuple[object, ...]:
+        """Equal for two ids of one model."""
+        return self.weights, self.endpoint, self.provider, self.remote, self.name
+
+    @property
+    def is_hosted(self) -> bool:
+        return bool(self.endpoint or self.provider)
+
+    @property
+    def server(self) -> str:
+        """Equal for a hosted model in two runs, whatever its id."""
+        return digest(self.identity())
+
+    def can_constrain(self, schema: dict[str, Any]) -> bool:
+        if schema.get("type") == "string" and "enum" not in schema:
+            return False  # A server would put the text in JSON's quotes.
+        return schema.get("type") == "object" if self.constrains == "objects" else bool(self.constrains)
+
+    def identity(self) -> dict[str, Any]:
+        """All of it that can change an answer."""
+        served = self.launch and self.launch.model_dump(include={"engine", "version", "revision", "settings", "gpus"})
+        fields = {"weights", "endpoint", "provider", "name", "revision", "extra", "remote", "route"}
+        fields |= {"emulated", "constrains"}
+        data = self.model_dump(mode="json", include=fields, exclude={"remote": {"limits"}}, exclude_defaults=True)
+        return data | {"launch": served}
+
+
+class BoundTool(FrozenModel):
+    """One function that the model may call, and where its results come from."""
+
+    entry: str
+    """Its name under `tools`, which for an MCP server covers several functions."""
+    tool: Tool
+    live: bool = False
+    recorded: tuple[Canned, ...] = ()
+    code: str | None = None
+    """The digest of a Python function's file."""
+    timeout: float
+    start_timeout: float | None = None
+    characters: int | None = None
+    """How much of a live result the model sees."""
+
+    def identity(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"start_timeout"}, exclude_defaults=True)
+
+
+def checks_digest(checks: Sequence[Check], root: Path) -> str:
+    """Also readies each check, which may run the workspace's code."""
+    return digest([[check.model_dump(mode="json"), check.version, check.prepare(root)] for check in checks])
+
+
+class SuitePlan(FrozenModel):
+    min_score: float
+    confidence: float | None = None
+    repeats: int
+    checks: tuple[CheckUse, ...]
+    checks_digest: str
+    checks_key: str
+    """Of the checks and their judges."""
+    judges: dict[str, str] = {}
+    """Each judge's binding."""
+    judge_settings: dict[str, Any] = {}
+    judge_retries: int = 0
+    judge_error: JudgeError | None = None
+    """As `pact check --judge` measured its judged checks."""
+    model_labelled: int = 0
+    labellers: tuple[str, ...] = ()
+    cases: int
+    cases_digest: str
+    looks: tuple[str, ...] | None = None
+    """For a suite whose split is locked: the earlier runs that scored its test."""
+    caveat: str | None = None
+    """What its author says that its verdicts do not show. It is part of no key."""
+
+    @property
+    def trials(self) -> int:
+        return self.cases * self.repeats
+
+
+class Cell(FrozenModel):
+    agent: str
+    variant: str
+    model: str
+    adapter: str
+    adapter_version: str | None = None
+    suite: str
+    strategy: str
+    """A key of the plan's `strategies`."""
+    toolset: str | None = None
+    """A key of the plan's `toolsets`. A member's tools are there as `PATH/NAME`."""
+    binding: str
+    """A key of the plan's `bindings`."""
+    others: dict[str, str] = {}
+    """The binding of each further model that its members name."""
+    key: str
+    """With a case's key and the repeat, it names a trial for reuse."""
+    reusable: bool = True
+    """False where its key does not cover all that decides its verdict, as for a remote agent with no revision."""
+    raw: bool = False
+    has_policy: bool = False
+    baseline_bar: float | None = None
+    """The score that keeps the share of a baseline that `resolve` asks for."""
+    default_steps: bool = False
+    """Whether it or a member may be stopped by a `max_steps` that the user did not write."""
+    is_baseline: bool = False
+    """Whether it runs only for `resolve` to compare others with."""
+    level: float | None = None
+    """Its part of the 5% chance of a wrong proof, where its rivals are in other runs."""
+    hardware_limit: int | None = None
+    platform: str | None = None
+    """The contract's."""
+    elsewhere: str | None = None
+    """That platform, if the model may be served on another. Memory and times are then only estimates."""
+    slo: Slo = Field(default_factory=Slo)
+    unsupported: tuple[str, ...] = ()
+    emulated: tuple[str, ...] = ()
+    degraded: tuple[str, ...] = ()
+
+    @property
+    def bindings(self) -> tuple[str, ...]:
+        return self.binding, *self.others.values()
+
+
+class AgentPlan(FrozenModel):
+    model: str | None = None
+    """Its own, which it runs on today."""
+    suites: tuple[str, ...] = ()
+    """All that its contract names, whether or not this run has them."""
+    volume: int | None = None
+
+
+class Plan(FrozenModel):
+    workspace: str | None
+    workspace_digest: str
+    harness_version: int
+    rules: int = 1
+    """The edition of the rules that its trials are graded by."""
+    fresh: bool = False
+    attended: bool = False
+    """Whether a person gives the approvals, and not the cases."""
+    cells: tuple[Cell, ...]
+    suites: dict[str, SuitePlan]
+    bindings: dict[str, Binding]
+    strategies: dict[str, Strategy]
+    toolsets: dict[str, dict[str, BoundTool]] = {}
+    agents: dict[str, AgentPlan] = {}
+    dimension_weights: dict[str, float] = {}
+    flags: tuple[str, ...] = ()
+    """Those that shaped the cells, other than by choosing among them."""
+    warnings: tuple[str, ...] = ()
+    root: Path | None = Field(None, exclude=True)
+    """The workspace's folder, for tools and checks that run its code. It is never logged."""
+    host_root: Path | None = Field(None, exclude=True)
+    """Likewise for the host's tools."""
+
+    def siblings(self) -> list[list[int]]:
+        """The cells' numbers, grouped where they differ only in their adapter. A timed cell stands alone."""
+        groups: dict[tuple[str, ...], list[int]] = {}
+        for number, cell in enumerate(self.cells):
+            alike = cell.binding, cell.strategy, cell.agent, cell.variant, cell.suite, cell.adapter * cell.slo.is_timed
+            groups.setdefault(alike, []).append(number)
+        return list(groups.values())
+
+    def samples(self, cases: Mapping[str, CaseSet]) -> list[Sample]:
+        """For each cell, its cases as a sample."""
+        return [sample_of(cases[cell.suite], self.strategies[cell.strategy]) for cell in self.cells]
+
+    def tallies(self, samples: Sequence[Sample]) -> list[Tally]:
+        """An empty one for each cell."""
+        return [self._tally(*each) for each in zip(self.cells, samples, self._levels(), strict=True)]
+
+    def _levels(self) -> list[float]:
+        """An agent's variants, models and adapters share the 5%: equally, unless their own levels fit within it."""
+        options: dict[str, dict[tuple[str, ...], float]] = defaultdict(dict)
+        for cell in (each for each in self.cells if not each.unsupported):
+            own, option = options[cell.agent], (cell.variant, cell.model, cell.adapter)
+            own[option] = max(cell.level or ALPHA, own.get(option, 0))
+        crowded = {agent: len(own) for agent, own in options.items() if math.fsum(own.values()) > ALPHA * (1 + 1e-9)}
+        return [min(cell.level or ALPHA, ALPHA / crowded.get(cell.agent, 1)) for cell in self.cells]
+
+    def _tally(self, cell: Cell, sample: Sample, level: float) -> Tally:
+        suite = self.suites[cell.suite]
+        cases = 0 if cell.unsupported else suite.cases
+        may_pass_early = not (cell.slo.limits() or cell.has_policy or cell.baseline_bar is not None)
+        settings = ProofSettings(sample, level, suite.judge_error)
+        # A run of the first edition stopped on its plain marks, and is not left unfinished for that.
+        stops_by = ProofSettings() if self.rules == 1 else settings
+        return Tally(cases, suite.repeats, suite.min_score, suite.confidence, may_pass_early, settings, stops_by)

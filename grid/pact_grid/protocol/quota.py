@@ -1,0 +1,51 @@
+"""What a tap and the coordinator tell each other, so that limits and budgets hold across all workers."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+
+class Halt(NamedTuple):
+    """No more calls go to a model. `down` makes its trials errors; `stopped` leaves them to a resume."""
+
+    kind: Literal["down", "stopped"]
+    cause: str
+
+
+class Lease(NamedTuple):
+    """One request's tokens and cost: at most, when it is asked for; as they were, when it is settled."""
+
+    id: int
+    binding: str
+    calls: int
+    tokens: int
+    cost: float
+
+
+@dataclass
+class Traffic:
+    """One model's calls through one tap, since it last told."""
+
+    in_flight: int = 0
+    waiting: int = 0
+    """For a slot."""
+    answered: int = 0
+    throttled: int = 0
+    retry_after: float = 0
+    halt: Halt | None = None
+
+
+@dataclass
+class TapUsage:
+    traffic: dict[str, Traffic] = field(default_factory=dict)
+    asked: list[Lease] = field(default_factory=list)
+    settled: list[Lease] = field(default_factory=list)
+
+
+@dataclass
+class Quota:
+    slots: dict[str, int] = field(default_factory=dict)
+    pauses: dict[str, float] = field(default_factory=dict)
+    halts: dict[str, Halt] = field(default_factory=dict)
+    granted: list[int] = field(default_factory=list)
+    cost_left: float | None = None
+    """What is not yet spent, open leases included, where there is a limit on cost."""

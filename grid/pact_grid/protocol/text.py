@@ -1,0 +1,38 @@
+"""Words and figures as they are shown to people."""
+
+import re
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def escape_controls(text: str, keep: str = "") -> str:
+    """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
+    return _CONTROLS.sub(lambda m: m[0] if m[0] in keep else m[0].encode("unicode_escape").decode(), text)
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def percent(score: float, bar: float) -> str:
+    """With as many digits as it takes for a score under the bar not to look like the bar."""
+    digits = next((n for n in range(3, 9) if score >= bar or round(score, n) < bar), 9)
+    return f"{score:.{digits - 2}%}"
+
+
+def span(interval: tuple[float, float]) -> str:
+    return f"{interval[0] * 100:.0f}–{interval[1]:.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.6f}".rstrip("0").ljust(5, "0")
+
+
+def with_quantization(model: str, quantization: str | None) -> str:
+    return model if not quantization or quantization.casefold() in model.casefold() else f"{model} ({quantization})"

@@ -1,0 +1,75 @@
+"""The trials of a past run, each with its case and its events."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pact.errors import refusal, suggestion
+from pact.evals.cases import Case, case_from
+from pact.harness.drivers import Replay, replay
+from pact.harness.events import Answer, event_from
+from pact.harness.reducer import Reducer
+from pact_grid.plan.matrix import Selection
+from pact_grid.protocol.plan import Cell, Plan
+from pact_grid.results.history import History
+from pact_grid.store.store import Store
+from pact_grid.workers.effect_handler import started
+
+
+@dataclass(frozen=True)
+class PastTrial:
+    plan: Plan
+    cell: Cell
+    case: Case
+    repeat: int
+    record: dict[str, Any]
+    body: dict[str, Any]
+
+    @property
+    def status(self) -> str:
+        return str(self.record["status"])
+
+    @property
+    def order(self) -> tuple[int, int]:
+        """The same in every run of one plan, which the log's order is not."""
+        return self.record["cell"], self.record["trial"]
+
+    def reducer(self) -> Reducer:
+        return Reducer(self.plan.strategies[self.cell.strategy])
+
+    def replayed(self) -> Replay:
+        return replay(self.reducer(), started(self.case, self.repeat), map(event_from, self.body["events"]))
+
+    def answer(self) -> Answer | None:
+        return self.replayed().answer
+
+
+class PastRun:
+    def __init__(self, store: Store, run: str | None, selection: Selection = Selection()) -> None:
+        """Refuses a selection that names what the run does not have."""
+        self.run = store.find(run)
+        self._history = History(store.log(self.run))
+        self.plan = self._history.plan
+        self.cells = dict(enumerate(self.plan.cells))
+        for axis in ("agent", "variant", "model", "adapter", "suite"):
+            known, wanted = {getattr(cell, axis) for cell in self.cells.values()}, getattr(selection, f"{axis}s")
+            if unknown := next((name for name in wanted if name not in known), None):
+                cause = f"no chosen cell of the run {self.run} has the {axis} `{unknown}`"
+                raise refusal(f"--{axis}", cause, f"unknown-{axis}", suggestion(unknown, known))
+            self.cells = {n: cell for n, cell in self.cells.items() if not wanted or getattr(cell, axis) in wanted}
+
+    def trials(self) -> Iterator[PastTrial]:
+        """Each trial's attempt that counts, or else its last error. It reads the log, so it can be iterated once."""
+        errors: dict[tuple[int, int], PastTrial] = {}
+        for record, body, *_ in self._history.entries():
+            if record["type"] == "attempt" and (cell := self.cells.get(record["cell"])):
+                position, repeat = divmod(record["trial"], self.plan.suites[cell.suite].repeats)
+                case = case_from(self._history.cases(cell.suite)[position])
+                trial = errors[record["cell"], record["trial"]] = PastTrial(self.plan, cell, case, repeat, record, body)
+                if trial.status != "error":
+                    yield errors.pop(trial.order)
+        yield from errors.values()
+
+    def case_lines(self) -> Iterator[bytes]:
+        """Once `trials` has been read."""
+        return (line for suite in self.plan.suites for line in self._history.cases(suite).as_written())

@@ -1,0 +1,174 @@
+"""Plans each candidate, rules out those that cannot be locked, and puts the rest in the order of preference."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from pact.errors import Diagnostic, PactError
+from pact.evals.cases import CaseSet, CaseSetBuilder
+from pact.ir.quantities import show_size
+from pact.ir.suite import SuiteSettings
+from pact.loader import LoadedWorkspace
+from pact_catalog.hosted import described
+from pact_grid.coordinator.execution import check_budget
+from pact_grid.engines.weights import Weights
+from pact_grid.measure.records import Measurement
+from pact_grid.plan.matrix import Candidate
+from pact_grid.plan.planner import Suites
+from pact_grid.protocol.plan import Cell, Plan
+from pact_grid.resolve import estimates
+from pact_grid.resolve.pool import NOT_ON_DISK, may_download
+from pact_grid.resolve.result import CandidateName, Exclusion, ResolveRequest
+from pact_grid.resolve.thresholds import suite_settings_for
+from pact_grid.runner.runs import PlannedRun
+from pact_grid.runner.series import RunSeries
+
+_OF_ONE_MODEL = {"missing-key", "model-unreachable", "no-room", "no-engine", "wrong-format", "unknown-cost"}
+"""Faults that leave the other candidates standing."""
+_ORDERS = {
+    "cost": ("cost", "memory", "seconds"),
+    "memory": ("memory", "cost", "seconds"),
+    "latency": ("seconds", "memory", "cost"),
+    "score": ("cost", "memory", "seconds"),
+}
+
+
+@dataclass(frozen=True)
+class PlannedCandidate:
+    candidate: Candidate
+    planned: PlannedRun
+    cost: float
+    memory: float
+    seconds: float
+    """These three are estimates for one trial, and infinite where unknown."""
+    scaffolding: tuple[int, int, float]
+    witness: Measurement | None
+    """The measurement that shows it to fit on the contract's platform, where that is not the one it runs on here."""
+
+
+@dataclass
+class Shortlist:
+    contenders: list[PlannedCandidate] = field(default_factory=list)
+    excluded: list[Exclusion] = field(default_factory=list)
+    faults: list[Diagnostic] = field(default_factory=list)
+    unreachable: int = 0
+    """How many of `excluded` those faults account for."""
+
+
+@dataclass(frozen=True)
+class CandidateScreen:
+    loaded: LoadedWorkspace
+    series: RunSeries
+    request: ResolveRequest
+    measurements: Sequence[Measurement]
+
+    def suites(self, agent: str) -> Suites:
+        bars = suite_settings_for(self.loaded, agent, self.request.profile, bool(self.request.baseline))
+        return {name: (bar, self.loaded.cases[name]) for name, bar in bars.items()}
+
+    def plan(self, candidates: Sequence[Candidate], suites: Suites | None = None) -> PlannedRun:
+        """Each on the suites of its contract. A cell that a device's measurement vouches for has no limit here."""
+        cells = [(each, suite) for each in candidates for suite in self.suites(each.agent) or [""]]
+        if suites is None:
+            suites = {name: suite for each in candidates for name, suite in self.suites(each.agent).items()}
+        planned = self.series.plan(self.loaded, cells, suites or {"": _no_suite()})
+        plan = planned.plan
+        freed = (
+            cell.model_copy(update={"hardware_limit": None}) if self._witness(plan, cell) else cell
+            for cell in plan.cells
+        )
+        return replace(planned, plan=plan.model_copy(update={"cells": tuple(freed)}))
+
+    def field(self, candidates: Sequence[Candidate]) -> Shortlist:
+        """The order depends on nothing that an eval finds, which the correction for many candidates relies on."""
+        found = Shortlist()
+        for candidate in candidates:
+            try:
+                planned = self.plan([candidate])
+                check_budget(planned.plan, self.series.options.budget)
+                reasons = tuple(dict.fromkeys(self._objections(candidate, planned.plan)))
+            except PactError as error:
+                if any(fault.rule not in _OF_ONE_MODEL for fault in error.diagnostics):
+                    raise
+                found.faults += error.diagnostics
+                found.unreachable += 1
+                reasons = tuple(f"{fault.cause}; {fault.fix}" for fault in error.diagnostics)
+            if reasons:
+                found.excluded.append(Exclusion(**CandidateName.names_of(candidate), reasons=reasons))
+            else:
+                found.contenders.append(self._contender(candidate, planned))
+        order = _ORDERS[self.request.prefer]
+        found.contenders.sort(key=lambda each: ([getattr(each, name) for name in order], each.scaffolding))
+        return found
+
+    def _contender(self, candidate: Candidate, planned: PlannedRun) -> PlannedCandidate:
+        plan, loaded = planned.plan, self.loaded
+        cell, measured = plan.cells[0], self._measured(plan, plan.cells[0])
+        cost = memory = seconds = math.inf
+        if not candidate.remote:
+            model, latest = described(loaded.catalog[candidate.model]), measured[-1] if measured else None
+            cost = estimates.cost_per_trial(loaded, candidate, model, latest)
+            seconds = estimates.seconds_per_trial(loaded, candidate, model, latest)
+            # One yardstick for all: a measured peak has the runtime in it, and would lose to any bare size.
+            weights = self._weights(candidate.model)
+            memory = weights.stored_bytes if weights else 2 * (model.parameters or math.inf)
+        scaffolding = (
+            estimates.calls_per_trial(candidate),
+            len(candidate.tools),
+            estimates.input_tokens(loaded, candidate),
+        )
+        return PlannedCandidate(candidate, planned, cost, memory, seconds, scaffolding, self._witness(plan, cell))
+
+    def _objections(self, candidate: Candidate, plan: Plan) -> Iterator[str]:
+        cell, contract = plan.cells[0], self.loaded.workspace.agents[candidate.agent].contract
+        for each in plan.cells:
+            yield from each.unsupported
+            if each.degraded and not self.request.allow_loss:
+                yield f"it degrades {', '.join(f'`{name}`' for name in each.degraded)}; `--allow-loss` accepts that"
+        if not (launch := plan.bindings[cell.binding].launch) or not (weights := self._weights(candidate.model)):
+            return
+        if not weights.on_disk and not may_download(self.loaded, candidate.model, self.series.selection, self.request):
+            yield NOT_ON_DISK
+        limit, least = contract.hardware, min(weights.stored_bytes, weights.size(launch.settings.get("dtype")))
+        if limit and least > limit:
+            yield f"contract.hardware: its weights alone take {show_size(least)}, and {show_size(limit)} is allowed"
+        context, concurrency = self._load(plan, cell)
+        lighter = [m for m in self._measured(plan, cell) if m.context <= context and m.concurrency <= concurrency]
+        for latest in lighter[-1:]:
+            yield from estimates.measured_misses(self.loaded, contract.slo, latest)
+            killed_at = latest.ceiling_bytes if latest.fits is False and latest.peak_bytes is None else None
+            if limit and (held := latest.peak_bytes or (killed_at or 0) + 1) > limit:
+                took = f"{'over ' * (not latest.peak_bytes)}{show_size(held)} on {latest.platform}"
+                yield f"contract.hardware: it was measured at {took}, and {show_size(limit)} is allowed"
+
+    def _weights(self, model: str) -> Weights | None:
+        found = [each.weights for node in self.series.venue.nodes if (each := node.models.get(model)) and each.weights]
+        return max(found, key=lambda weights: weights.on_disk, default=None)
+
+    def _measured(self, plan: Plan, cell: Cell) -> list[Measurement]:
+        """On the contract's platform, or on any if it names none. Oldest first."""
+        platform = self.loaded.workspace.agents[cell.agent].contract.platform
+        return [each for each in self.measurements if each.describes(plan, cell) and platform in (None, each.platform)]
+
+    def _load(self, plan: Plan, cell: Cell) -> tuple[int, int]:
+        """The context and the concurrency at which the contract must hold."""
+        launch, slo = plan.bindings[cell.binding].launch, self.loaded.workspace.agents[cell.agent].contract.slo
+        served = launch.settings.get("context", 0) if launch else 0
+        return served, slo.concurrency or self.loaded.profile.slo_concurrency or 1
+
+    def _witness(self, plan: Plan, cell: Cell) -> Measurement | None:
+        contract = self.loaded.workspace.agents[cell.agent].contract
+        if not (cell.elsewhere and contract.hardware):
+            return None
+        context, concurrency = self._load(plan, cell)
+        loaded = (m for m in self._measured(plan, cell) if m.context >= (contract.context or context))
+        latest = next((m for m in reversed(list(loaded)) if m.concurrency >= concurrency), None)
+        claims = latest and latest.evidence != "not-claimed" and latest.peak_bytes
+        return latest if claims and claims <= contract.hardware else None
+
+
+def _no_suite() -> tuple[SuiteSettings, CaseSet]:
+    """So that an agent without evals can be planned. It is never run."""
+    cases = CaseSetBuilder()
+    cases.add("")
+    return SuiteSettings(), cases.finish()

@@ -1,0 +1,34 @@
+"""Finds the cells that do worse than less would: the raw model, or a framework left to itself."""
+
+from collections.abc import Iterator, Sequence
+
+from pact.harness.adapter import NATIVE
+from pact.ir.agent import RAW
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.paired import compare
+from pact.verdicts.tally import Tally
+from pact_grid.protocol.plan import Plan
+from pact_grid.results.report import Comparison
+
+
+def worse_than(plan: Plan, tallies: Sequence[Tally]) -> list[tuple[Comparison, ...]]:
+    """For each cell. The tests are corrected for their number, so that a large grid is not flagged by chance."""
+    tests = list(_tests(plan))
+    found: list[tuple[Comparison, ...]] = [()] * len(plan.cells)
+    for number, name, baseline in tests:
+        if (pair := compare(tallies[number], tallies[baseline])).is_worse(ALPHA / len(tests)):
+            found[number] += (Comparison.of(name, pair),)
+    return found
+
+
+def _tests(plan: Plan) -> Iterator[tuple[int, str, int]]:
+    # A suite with `confidence` stops where its answers say, so its sample was not fixed beforehand.
+    cells = [(n, c) for n, c in enumerate(plan.cells) if not c.unsupported and not plan.suites[c.suite].confidence]
+    raw = {(cell.agent, cell.model, cell.suite): number for number, cell in cells if cell.raw}
+    named = {(cell.agent, cell.model, cell.suite, cell.variant, cell.adapter): number for number, cell in cells}
+    for number, cell in cells:
+        task = cell.agent, cell.model, cell.suite
+        if task in raw and not cell.raw:
+            yield number, RAW, raw[task]
+        if (native := named.get((*task, cell.variant, cell.adapter + NATIVE))) is not None:
+            yield number, cell.adapter + NATIVE, native

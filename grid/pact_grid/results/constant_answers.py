@@ -1,0 +1,35 @@
+"""Takes the proof from a PASS that a constant answer would have earned too."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pact.verdicts.constant import is_no_better_than_a_label, sufficient_answer
+from pact_grid.protocol.plan import Plan
+from pact_grid.results.history import CellHistory
+from pact_grid.results.report import CellReport
+
+
+def with_constant_doubts(plan: Plan, cells: Sequence[CellReport], pasts: Sequence[CellHistory]) -> list[CellReport]:
+    """A suite may rightly ask for one answer throughout, if the same option passes another with something else."""
+    bars = [max(cell.min_score, planned.baseline_bar or 0) for cell, planned in zip(cells, plan.cells, strict=True)]
+    passes = [number for number, cell in enumerate(cells) if cell.verdict == "PASS"]
+    constants = {n: sufficient_answer(pasts[n].tally, pasts[n].answers, bars[n]) for n in passes}
+    by_option: dict[tuple[str, ...], set[int | None]] = defaultdict(set)
+    for number in passes:
+        by_option[_option(cells[number])].add(constants[number])
+    found = list(cells)
+    for number in (each for each in passes if cells[each].proven or cells[each].doubts):
+        cell, tally = cells[number], pasts[number].tally
+        sample, is_shown_to_vary = tally.settings.sample, len(by_option[_option(cell)]) > 1
+        if is_no_better_than_a_label(tally, bars[number]):
+            doubt = f"a constant answer scores {sample.constant_score:.0%}, and it is not shown to do better"
+        elif constants[number] is not None and (sample.commonest or not is_shown_to_vary):
+            doubt = "it passes with a constant answer, whatever the input; add cases that need another"
+        else:
+            continue
+        found[number] = cell.model_copy(update={"proven": False, "doubts": {"constant": doubt} | cell.doubts})
+    return found
+
+
+def _option(cell: CellReport) -> tuple[str, ...]:
+    return cell.agent, cell.variant, cell.model, cell.adapter

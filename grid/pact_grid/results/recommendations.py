@@ -1,0 +1,118 @@
+"""What to ship for each agent of a run, and the fewest models that would serve them all."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from pact.ir.agent import BASE
+from pact.ir.quantities import show_size
+from pact_grid.protocol.plan import GIVEN, REFERENCE, VECTORS, AgentPlan, Plan
+from pact_grid.protocol.text import counted, dollars, percent, span
+from pact_grid.results.report import CellReport, Option, Recommendation
+
+_COVERS_KEPT = 5000
+
+
+def recommend(plan: Plan, cells: Sequence[CellReport]) -> tuple[tuple[Recommendation, ...], dict[str, tuple[str, ...]]]:
+    """One recommendation for each agent; and for each of the fewest models, the agents that pass on it."""
+    grouped: dict[str, dict[tuple[str, str, str], list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, cell in enumerate(cells):
+        if cell.adapter != GIVEN and cell.model != VECTORS and cell.agent in plan.agents:
+            grouped[cell.agent][cell.variant, cell.model, cell.adapter].append(number)
+    advice, fit = [], {}
+    for agent, groups in grouped.items():
+        about = plan.agents[agent]
+        options = [_option(group, cells, about) for group in groups.values()]
+        passes = [option for option in options if option.passes]
+        proven = [option for option in passes if option.proven]
+        chosen = min(proven, key=_cheapness) if proven else min(passes, key=_standing, default=None)
+        as_written = (each for each in options if (each.variant, each.model) == (BASE, about.model))
+        today = min(as_written, key=lambda each: each.adapter != REFERENCE, default=None)
+        sentence = _ship(chosen, cells, len(options)) if chosen else _why_none(options, cells, about)
+        advice.append(Recommendation(agent=agent, sentence=sentence, chosen=chosen, today=today, volume=about.volume))
+        if passes:
+            # A team that needs several models is covered by no one of them.
+            needs = (
+                (each.model, *cells[each.cells[0]].other_models) for each in sorted(proven or passes, key=_cheapness)
+            )
+            fit[agent] = list(dict.fromkeys(map(" + ".join, needs)))
+    return tuple(advice), fewest_models(fit)
+
+
+def fewest_models(fit: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
+    """`fit` has each agent's models, the preferred first. Exact, unless a round has over 5,000 partial covers."""
+    served: dict[str, set[str]] = defaultdict(set)
+    for agent, models in fit.items():
+        for model in models:
+            served[model].add(agent)
+    hardest_first = sorted(fit, key=lambda agent: len(fit[agent]))
+    covers: dict[frozenset[str], tuple[str, ...]] = {frozenset(): ()}
+    while frozenset(fit) not in covers:
+        grown: dict[frozenset[str], tuple[str, ...]] = {}
+        for covered, models in covers.items():
+            for model in fit[next(agent for agent in hardest_first if agent not in covered)]:
+                grown.setdefault(covered | served[model], (*models, model))
+        covers = dict(sorted(grown.items(), key=lambda cover: -len(cover[0]))[:_COVERS_KEPT])
+    return {model: tuple(agent for agent in fit if agent in served[model]) for model in covers[frozenset(fit)]}
+
+
+def _option(numbers: Sequence[int], cells: Sequence[CellReport], about: AgentPlan) -> Option:
+    own = [cells[number] for number in numbers]
+    passes = all(cell.verdict == "PASS" for cell in own) and {cell.suite for cell in own} >= set(about.suites)
+    costs = [cell.cost_per_trial_usd for cell in own if cell.cost_per_trial_usd is not None]
+    scores = [cell.score for cell in own if cell.score is not None]
+    return Option(
+        **own[0].model_dump(include={"variant", "model", "adapter"}),
+        cells=tuple(numbers),
+        passes=passes,
+        proven=passes and all(cell.proven for cell in own),
+        score=fmean(scores) if scores else None,
+        cost_per_request_usd=fmean(costs) if len(costs) == len(own) else None,
+        peak_bytes=max(cell.peak_bytes for cell in own) or None,
+    )
+
+
+def _cheapness(option: Option) -> tuple[float, float, float]:
+    """What is unknown is never cheap."""
+    cost = math.inf if option.cost_per_request_usd is None else option.cost_per_request_usd
+    return cost, option.peak_bytes or math.inf, -(option.score or 0)
+
+
+def _standing(option: Option) -> tuple[float, ...]:
+    return -(option.score or 0), *_cheapness(option)
+
+
+def _ship(chosen: Option, cells: Sequence[CellReport], among: int) -> str:
+    own = [cells[number] for number in chosen.cells]
+    needs = [f"needs {show_size(chosen.peak_bytes)} of memory"] if chosen.peak_bytes else []
+    if chosen.cost_per_request_usd is not None:
+        needs.append(f"costs {dollars(chosen.cost_per_request_usd * 1000)} for 1,000 requests")
+    needs += [f"also runs {name}" for name in own[0].other_models]
+    needs += [f"degrades {name}" for name in dict.fromkeys(name for cell in own for name in cell.degraded)]
+    facts = f"it scores {', and '.join(map(_scored, own))}" + "".join(f", and {need}" for need in needs)
+    if chosen.proven:
+        return f"Ship {chosen.label}: {facts}. The pass is proven."
+    more = max(cell.cases_to_prove or 0 for cell in own)
+    doubt = f"about {counted(more, 'more case')} would settle it" if more else "it could be luck"
+    doubt += f" by itself, and more as the best of {among:,}" * bool(more and among > 1)
+    if doubts := dict.fromkeys(text for cell in own for text in cell.doubts.values()):
+        by_luck = {kind for cell in own for kind in cell.doubts} == {"selection"} and among > 1
+        doubt = f"as the best of {among:,} it could be luck" if by_luck else "; ".join(doubts)
+    return f"The best pass is {chosen.label}: {facts}. It is not proven: {doubt}."
+
+
+def _why_none(options: Sequence[Option], cells: Sequence[CellReport], about: AgentPlan) -> str:
+    best = min(options, key=lambda each: (each.score is None, *_standing(each)))
+    own = [cells[number] for number in best.cells]
+    if not (short := next((cell for cell in own if cell.verdict != "PASS"), None)):
+        missing = ", ".join(suite for suite in about.suites if all(cell.suite != suite for cell in own))
+        return f"No recommendation: {best.label} passes what was run, but the contract also needs {missing}."
+    why = "; ".join(short.reasons) or f"it scores {_scored(short)}"
+    return f"No recommendation: nothing has passed. The nearest is {best.label}, which is {short.verdict}: {why}."
+
+
+def _scored(cell: CellReport) -> str:
+    measure = " agreement with a model's labels" * (cell.measures == "agreement")
+    spread = f"likely {span(cell.interval or (0, 1))}; {cell.min_score * 100:g}% is needed"
+    return f"{percent(cell.score or 0, cell.min_score)}{measure} on {cell.suite} ({spread})"

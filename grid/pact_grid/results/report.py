@@ -1,0 +1,168 @@
+"""`pact.report/v1`."""
+
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from pact.verdicts.judge_error import JudgeError
+from pact.verdicts.paired import PairedComparison
+from pact.verdicts.slo import SloResult
+from pact.verdicts.verdict import Doubt, Verdict
+from pact_grid.protocol.plan import REFERENCE, FrozenModel
+from pact_grid.protocol.wire_change import WireChange
+
+
+class Comparison(FrozenModel):
+    """Pair by pair, on the cases that both sides graded."""
+
+    name: str
+    cases: int
+    better: int
+    worse: int
+    difference: float
+    p_value: float
+
+    @classmethod
+    def of(cls, name: str, pair: PairedComparison) -> Self:
+        return cls(name=name, **asdict(pair), p_value=pair.p_value)
+
+
+class CellReport(FrozenModel):
+    agent: str
+    variant: str
+    model: str
+    adapter: str
+    suite: str
+    verdict: Verdict
+    score: float | None = None
+    interval: tuple[float, float] | None = None
+    proven: bool = False
+    """For a PASS, even as the best of all the agent's variants, models and adapters in the run."""
+    doubts: dict[Doubt, str] = {}
+    """Why it is not proven, where the plain interval of its marks would prove it."""
+    cases_to_prove: int | None = None
+    independent_cases: int | None = None
+    """The suite's cases that neither repeat an input nor are shown to the model. Null if that is all of them."""
+    judge_error: JudgeError | None = None
+    measures: Literal["accuracy", "agreement"] = "accuracy"
+    """`agreement` where some cases' `expected` came from a model, and no person has reviewed it."""
+    model_labelled: int = 0
+    test_looks: int = 0
+    """Where the split is locked: how many runs have scored this test, this one included."""
+    min_score: float
+    confidence: float | None
+    weighted_score: float | None = None
+    dimensions: dict[str, float | None] = {}
+    """The pass rate on each, or null where it was not measured."""
+    violations: int = 0
+    """Trials that broke a policy."""
+    stopped_early: bool = False
+    cases: int = 0
+    trials: int = 0
+    """Those that count: `passed`, `failed` and `errors` together."""
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+    pending: int = 0
+    pass_at_k: dict[int, float] = {}
+    pass_hat_k: dict[int, float] = {}
+    """With repeats: the chance that any of k tries at a case passes, and that all k do."""
+    flaky: int = 0
+    reasons: tuple[str, ...] = ()
+    """Why the verdict is not simply the score's."""
+    slo: tuple[SloResult, ...] = ()
+    slo_concurrency: int | None = None
+    judges: tuple[str, ...] = ()
+    other_models: tuple[str, ...] = ()
+    """Those that its members run on besides `model`. Cost and memory include them."""
+    flags: dict[str, int] = {}
+    failing_tools: dict[str, str] | None = None
+    """The tools whose every live call failed, each with its first failure. Null, as in older seals, for none."""
+    error_causes: tuple[str, ...] = ()
+    emulated: tuple[str, ...] = ()
+    degraded: tuple[str, ...] = ()
+    wire: tuple[WireChange, ...] = ()
+    """What the framework added to, dropped from or changed in the requests."""
+    raw: bool = False
+    """Whether it is the raw model: one call with the agent's instructions, and no framework."""
+    worse_than: tuple[Comparison, ...] = ()
+    """The `raw` model, or the framework's own agent, where it is shown to score less than that."""
+    reused: int = 0
+    oldest_reused: datetime | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    cost_per_trial_usd: float | None = None
+    engine: str | None = None
+    engine_version: str | None = None
+    engine_settings: dict[str, Any] | None = None
+    weights_revision: str | None = None
+    quantization: str | None = None
+    peak_rss_bytes: int | None = None
+    peak_gpu_bytes: int | None = None
+    hardware_class: str | None = None
+
+    @property
+    def peak_bytes(self) -> int:
+        """In main and GPU memory, as far as they were read: 0 where neither was."""
+        return (self.peak_rss_bytes or 0) + (self.peak_gpu_bytes or 0)
+
+
+class Option(FrozenModel):
+    """A variant, model and adapter, over all of an agent's suites."""
+
+    variant: str
+    model: str
+    adapter: str
+    cells: tuple[int, ...]
+    """Places in the report's `cells`."""
+    passes: bool
+    proven: bool
+    """Even as the best of all the agent's options in this run."""
+    score: float | None
+    cost_per_request_usd: float | None
+    peak_bytes: int | None
+
+    @property
+    def label(self) -> str:
+        return f"{self.variant} on {self.model}" + f" through {self.adapter}" * (self.adapter != REFERENCE)
+
+
+class Recommendation(FrozenModel):
+    agent: str
+    sentence: str
+    chosen: Option | None
+    today: Option | None
+    """The agent as written, on its own model, if the run has that."""
+    volume: int | None
+
+
+class Report(FrozenModel):
+    format: Literal["pact.report/v1"] = Field(alias="schema")
+    run: str
+    rules: int = 1
+    """The edition of the rules that gave its verdicts."""
+    workspace: str | None
+    workspace_digest: str
+    started: datetime
+    finished: bool
+    """Whether nothing is left for `grid resume` to do."""
+    stopped: str | None
+    """Why the last command left it unfinished."""
+    model_calls: int
+    """Requests that this run really sent, retries included."""
+    spent_usd: float | None
+    warnings: tuple[str, ...] = ()
+    recommendations: tuple[Recommendation, ...] = ()
+    fewest_models: dict[str, tuple[str, ...]] = {}
+    """That serve every agent that has a pass, each with the agents that it serves."""
+    cells: tuple[CellReport, ...]
+
+    def to_json(self) -> str:
+        return self.model_dump_json(by_alias=True, indent=2)
+
+    @property
+    def passes_gate(self) -> bool:
+        return {cell.verdict for cell in self.cells} == {"PASS"}

@@ -1,0 +1,1 @@
+"""A run's log: its records, and the chain that holds them."""

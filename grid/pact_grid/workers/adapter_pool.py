@@ -1,0 +1,227 @@
+"""How a turn reaches the model for each kind of cell: directly, through a framework, or by an app or remote agent."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from pact.harness.adapter import NATIVE, Adapter, NativeAdapter
+from pact.harness.compiled_strategy import CompiledStrategy
+from pact.harness.events import CallTool, Delegated, Message, Reply, ToolReturned, ToolUse, TrialError, Turn
+from pact.harness.replies import arguments_in, ids_in, respelled, with_own_ids, without_reasoning
+from pact.harness.thread import result_text
+from pact.ir.strategy import Strategy
+from pact.plugins import load_plugin
+from pact_adapters.reference import Reference, chat_request, reply_in
+from pact_grid.isolation.privacy import disable_telemetry
+from pact_grid.protocol.plan import APP, REFERENCE, REMOTE, Cell
+from pact_grid.protocol.wire_change import WireChange
+from pact_grid.tap.port import TapPort
+from pact_grid.tap.wire import normalised, standard_completion, wire_diff
+from pact_grid.workers.app import AppAdapter
+from pact_grid.workers.app_calls import AppCalls
+from pact_grid.workers.rounding import require_unrounded
+
+CallsTool = Callable[[CallTool], Awaitable[ToolReturned]]
+
+
+class AdapterPool:
+    """A worker's adapters, each built at its first use."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._adapters: dict[str, Any] = {REFERENCE: Reference()}
+
+    async def carry(
+        self,
+        cell: Cell,
+        script: CompiledStrategy,
+        turn: Turn,
+        port: TapPort,
+        call_tool: CallsTool,
+        wire: list[WireChange],
+    ) -> Reply:
+        """`wire` gains what the framework changed in the request."""
+        adapter = self._adapter(cell, script.strategy)
+        if cell.adapter == APP:
+            return await _app_turn(adapter, script, turn, port)
+        if cell.adapter in (REFERENCE, REMOTE):
+            reply: Reply = await adapter.turn(turn, port)
+            return replace(reply, calls_seen=False) if cell.adapter == REMOTE else reply
+        watch = _WireObserver(turn, port, wire)
+        if cell.adapter.endswith(NATIVE):
+            return await _NativeLoop(script, watch, call_tool).run(adapter)
+        return await _one_turn(adapter, watch)
+
+    async def close(self) -> None:
+        for adapter in self._adapters.values():
+            if hasattr(adapter, "close"):
+                await adapter.close()
+
+    def _adapter(self, cell: Cell, strategy: Strategy) -> Any:
+        key = cell.strategy if strategy.app else REFERENCE if cell.adapter == REMOTE else cell.adapter
+        if key not in self._adapters:
+            disable_telemetry()
+            self._adapters[key] = (
+                AppAdapter(strategy.app, self._root) if strategy.app else load_plugin("adapters", key)()
+            )
+        return self._adapters[key]
+
+
+async def _app_turn(app: AppAdapter, script: CompiledStrategy, turn: Turn, port: TapPort) -> Reply:
+    calls = AppCalls(script.strategy)
+    port.prepare, port.observe = lambda request: calls.sent(_with_defaults(request, script.settings)), calls.received
+    try:
+        return calls.reply((await app.turn(turn, port)).text)
+    except TrialError:
+        if not calls.violation:
+            raise
+        return calls.reply("")
+
+
+def _with_defaults(request: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in request.items() if value is not None and (name != "stream" or value)}
+    limited = "max_completion_tokens" in given
+    return {name: value for name, value in defaults.items() if not (limited and name == "max_tokens")} | given
+
+
+class _WireObserver:
+    """What passes between a framework and the model in one turn."""
+
+    def __init__(self, turn: Turn, port: TapPort, wire: list[WireChange]) -> None:
+        self.turn, self.port = turn, port
+        self.replies: list[Reply] = []
+        self.shown: list[Message] = []
+        """The messages of the last request."""
+        self._wire = wire
+        port.prepare, port.observe = self.prepare, self._observe
+
+    def prepare(self, raw: dict[str, Any]) -> dict[str, Any]:
+        plain = normalised(raw, bool(self.turn.settings.get("stream")))
+        # Only a turn's first request has a counterpart: a framework's own loop makes up the later ones.
+        if not self.shown:
+            seen = {(change["change"], change["path"]) for change in self._wire}
+            changes = wire_diff(chat_request(self.turn), raw, plain)
+            self._wire.extend(change for change in changes if (change["change"], change["path"]) not in seen)
+        self.shown = plain["messages"]
+        return plain
+
+    def last(self) -> Reply:
+        if not self.replies:
+            raise TrialError("adapter", "the adapter answered without calling the model")
+        return self.replies[-1]
+
+    def fell_short(self) -> bool:
+        """Whether the last reply was empty or cut off. A framework may raise over that, but it is an answer."""
+        if not self.replies:
+            return False
+        last = self.replies[-1]
+        return last.finish in ("length", "content_filter") or not (
+            last.tool_calls or without_reasoning(last.text).strip()
+        )
+
+    def with_reasoning(self, text: str) -> str:
+        """The framework's answer, with the `<think>…</think>` that was kept from it put back for the record."""
+        written = self.last().text
+        return written if text == without_reasoning(written) else text
+
+    def _observe(self, response: dict[str, Any]) -> dict[str, Any]:
+        """The framework gets the reply as the reducer would read it."""
+        reply = reply_in(response)
+        self.replies.append(reply := replace(reply, tool_calls=with_own_ids(reply.tool_calls, ids_in(self.shown))))
+        return standard_completion(response, replace(reply, text=without_reasoning(reply.text)))
+
+
+async def _one_turn(adapter: Adapter, watch: _WireObserver) -> Reply:
+    """The text and the calls are as the framework gives them. Why the model stopped is read off the wire."""
+    try:
+        reply = await adapter.turn(watch.turn, watch.port)
+    except Exception as error:
+        if isinstance(error, TrialError) or not watch.fell_short():
+            raise
+        return watch.last()
+    require_unrounded(watch.last().tool_calls, (call.arguments for call in reply.tool_calls))
+    return replace(watch.last(), text=watch.with_reasoning(reply.text), tool_calls=reply.tool_calls)
+
+
+class _NativeLoop:
+    """A framework's own agent runs the loop. What the model called is read off the wire, not taken on its word."""
+
+    def __init__(self, script: CompiledStrategy, watch: _WireObserver, call_tool: CallsTool) -> None:
+        self._script = script
+        self._max_steps = script.strategy.max_steps
+        self._watch = watch
+        self._call_tool = call_tool
+        self._asked = 0
+        self._in_order = asyncio.Lock()
+        self._returned: list[tuple[str, dict[str, Any] | None, ToolReturned]] = []
+        self._failure: TrialError | None = None
+
+    async def run(self, adapter: NativeAdapter) -> Reply:
+        watch, text = self._watch, None
+        watch.port.prepare = lambda request: watch.prepare(self._admitted(request))
+        try:
+            text = await adapter.run(watch.turn, watch.port, self._run_tool)
+        except Exception as error:
+            if self._failure is None and (isinstance(error, TrialError) or not self._is_over()):
+                raise
+        ending = self._failure and self._failure.kind
+        if self._failure and ending not in ("max_steps", "answered"):
+            raise self._failure
+        returns, last = [returned for _, _, returned in self._returned], watch.last()
+        flags = ("no-canned-result",) * any(returned.source == "missing" for returned in returns)
+        flags += ("max-steps",) * (ending == "max_steps")
+        rounds = takewhile(lambda message: message["role"] == "tool" or "tool_calls" in message, reversed(watch.shown))
+        inner = Delegated(self._uses(), flags, tuple(rounds)[::-1])
+        text = "" if ending == "max_steps" else last.text if ending or text is None else watch.with_reasoning(text)
+        return Reply(text, last.finish, last.reasoning, delegated=inner)
+
+    def _is_over(self) -> bool:
+        """Whether the model has answered in a way that a framework may not accept, and `reference` does."""
+        watch = self._watch
+        return not watch.turn.tools if watch.replies and watch.last().tool_calls else watch.fell_short()
+
+    def _step(self, number: int) -> None:
+        """As in the `react` loop, calls of the model are the odd steps, and rounds of tools the even ones."""
+        if self._failure is None and self._is_over():
+            self._failure = TrialError("answered", "the model has answered")
+        if self._failure is None and number > self._max_steps:
+            self._failure = TrialError("max_steps", "the loop reached `max_steps`")
+        if self._failure:
+            raise self._failure
+
+    def _admitted(self, request: dict[str, Any]) -> dict[str, Any]:
+        self._asked += 1
+        self._step(2 * self._asked - 1)
+        return request
+
+    async def _run_tool(self, name: str, arguments: dict[str, Any] | None) -> str:
+        # The framework parsed them, perhaps more leniently than we would.
+        handed = respelled(arguments or {})
+        arguments = arguments and arguments_in(handed)
+        async with self._in_order:
+            self._step(2 * self._asked)
+            try:
+                require_unrounded(self._watch.last().tool_calls, [handed])
+                returned = self._script.own_result(name, arguments) or await self._call_tool(
+                    CallTool(name, arguments or {})
+                )
+            except TrialError as error:
+                self._failure = error
+                raise
+        self._returned.append((name, arguments, returned))
+        return result_text(returned.text, returned.failed)
+
+    def _uses(self) -> tuple[ToolUse, ...]:
+        uses, left = [], list(self._returned)
+        for call in (call for reply in self._watch.replies for call in reply.tool_calls):
+            use = ToolUse(call.name, arguments_in(call.arguments))
+            if found := next((each for each in left if each[:2] == use[:2]), None):
+                left.remove(found)
+                use = use._replace(result=found[2].text, failed=found[2].failed)
+            uses.append(use)
+        # What is left ran with other arguments than the model wrote.
+        uses += [ToolUse(name, arguments, returned.text, returned.failed) for name, arguments, returned in left]
+        return tuple(uses)

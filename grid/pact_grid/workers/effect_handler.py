@@ -1,0 +1,205 @@
+"""Carries out the steps that one trial's reducer asks for."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from pact.evals.cases import APPROVALS, GIVEN_OUTPUT, MEDIA, TURNS, Case
+from pact.harness.drivers import Replay, replay, run_live
+from pact.harness.events import (
+    Answer,
+    AskApproval,
+    CallModel,
+    CallTool,
+    Cancelled,
+    Decided,
+    Replied,
+    Reply,
+    Request,
+    Result,
+    RunCode,
+    Started,
+    ToolReturned,
+    TrialError,
+    event_from,
+)
+from pact.harness.reducer import Reducer
+from pact.ir.strategy import below
+from pact.ir.tool import Tool
+from pact_grid.protocol.plan import GIVEN, REMOTE, BoundTool, Cell, SuitePlan
+from pact_grid.runlog.attempts import Attempt, ModelCall
+from pact_grid.tap.port import TapPort
+from pact_grid.tools.sandbox import CodeSandbox
+from pact_grid.tools.session import ToolSession
+from pact_grid.tools.state import TrialState
+from pact_grid.tools.toolbox import Toolbox, known_result
+from pact_grid.workers.adapter_pool import AdapterPool
+from pact_grid.workers.journal import StepJournal
+from pact_grid.workers.missing_results import made_calls
+from pact_grid.workers.side_effects import SideEffects
+
+PAUSED = "paused"
+
+
+def started(case: Case, repeat: int) -> Started:
+    return Started(case.input, repeat, tuple(case.fields.get(TURNS, ())), tuple(case.fields.get(MEDIA, ())))
+
+
+@dataclass(frozen=True, slots=True)
+class CellContext:
+    """What all the trials of a cell are run with."""
+
+    cell: Cell
+    suite: SuitePlan
+    reducer: Reducer
+    tools: Mapping[str, BoundTool]
+    attended: bool
+    lowerings: AdapterPool
+    toolbox: Toolbox
+    sandbox: CodeSandbox
+    state: TrialState
+
+
+@dataclass(slots=True)
+class EffectHandler:
+    means: CellContext
+    case: Case
+    attempt: Attempt
+    journal: StepJournal
+    port: Callable[[str, list[ModelCall]], TapPort]
+    """For a binding, with the list that gains its calls."""
+    session: ToolSession | None = None
+    _effects: SideEffects | None = field(default=None, init=False)
+    _sent: Counter[str] | None = field(default=None, init=False)
+    _conversation: str = field(default="", init=False)
+    _halted: bool = field(default=False, init=False)
+
+    async def answer(self, start: Started) -> Answer:
+        """Goes on from the events that the attempt already has."""
+        past = replay(self.means.reducer, start, map(event_from, self.attempt.events))
+        if past.events and self._lost_state(past):
+            past = replay(self.means.reducer, start, ())
+        for number, event in past.events.items():
+            if isinstance(event, ToolReturned) and isinstance(step := past.steps[number], CallTool):
+                self.attempt.note_result(below(step.by, step.name), event)
+                if effects := self._effects_of(step):
+                    effects.note(step, event)
+        return await run_live(self.means.reducer, past, self._perform, self.journal.record, self._halt)
+
+    def _lost_state(self, past: Replay) -> bool:
+        """Whether the trial had to start again, as what is left of it needs the state that its tools had."""
+        means = self.means
+        if not means.state.tools or (past.answer and not means.state.checks):
+            return False
+        live = [
+            call for call in made_calls(past, means.reducer.script, means.tools, self.case) if call.source == "live"
+        ]
+        if not any(call.key in means.state.tools for call in live):
+            return False
+        acted = (call for call in live if _has_effects(means.tools[call.key].tool))
+        self.journal.start_again({str(call.step): {"name": call.name, "arguments": call.arguments} for call in acted})
+        return True
+
+    def _effects_of(self, step: CallTool) -> SideEffects | None:
+        """For a live call with effects, by one of several attempts at an answer."""
+        if step.attempt is None:
+            return None
+        bound = self.means.tools[below(step.by, step.name)]
+        if not _has_effects(bound.tool) or known_result(bound, step, self.case):
+            return None
+        self._effects = self._effects or SideEffects()
+        return self._effects
+
+    def _halt(self) -> None:
+        self._halted = True
+
+    async def _perform(self, step: Request) -> Result:
+        self.journal.before_step()
+        try:
+            match step:
+                case CallModel():
+                    return await self._model(step)
+                case CallTool():
+                    return await self._tool(step)
+                case RunCode():
+                    return await self.means.sandbox.run(step)
+                case AskApproval():
+                    return self._decision(step)
+        except TrialError as error:
+            if error.kind != "time_budget":
+                raise
+            return Cancelled("time_budget", id=step.id, seconds=step.within or 0)
+
+    async def _model(self, step: CallModel) -> Replied:
+        means, cell, calls, in_tools = self.means, self.means.cell, list[ModelCall](), list[float]()
+        if cell.adapter == GIVEN:
+            return Replied(Reply(self.case.fields.get(GIVEN_OUTPUT, "")), id=step.id)
+
+        async def call_tool(call: CallTool) -> ToolReturned:
+            returned = await self._tool(replace(call, id=step.id))
+            in_tools.append(returned.seconds)
+            return returned
+
+        port = self.port(cell.others[step.model] if step.model else cell.binding, calls)
+        port.within, wanted = step.within, port.wanted
+        port.wanted = lambda: not self._halted and wanted()
+        if port.shared is not None:
+            port.sent = self._sent = Counter() if self._sent is None else self._sent
+        if cell.adapter == REMOTE:
+            self._conversation = self._conversation or secrets.token_hex(16)
+            port.prepare = lambda request: request | {"conversation": self._conversation}
+        try:
+            reply = await means.lowerings.carry(
+                cell, means.reducer.script, step.turn, port, call_tool, self.attempt.wire
+            )
+        finally:
+            self.attempt.calls += [call | {"step": step.id} for call in calls] if step.id else calls
+        seconds = round(sum(call["seconds"] for call in calls) + sum(in_tools), 6)
+        return Replied(reply, *(_usage(calls) if step.metered else (0, 0)), id=step.id, seconds=seconds)
+
+    async def _tool(self, step: CallTool) -> ToolReturned:
+        bound = self.means.tools[name := below(step.by, step.name)]
+
+        async def before_live() -> None:
+            if self._halted:
+                raise TrialError("stopped", "another branch has ended the trial")
+            self.attempt.reusable &= bool(bound.tool.revision)
+            await self.journal.before_live_call(step.id, step.name, step.arguments, not _has_effects(bound.tool))
+
+        session = self.session if name in self.means.state.tools else None
+        call = partial(self.means.toolbox.call, bound, step, self.case, before_live, session)
+        effects = self._effects_of(step)
+        returned = await (effects.once(step, bound.tool, call) if effects else call())
+        self.attempt.note_result(name, returned)
+        if step.required and returned.failed:
+            raise TrialError("tool", f"`{step.name}`, which a guardrail or hook needs, failed: {returned.text}"[:400])
+        return replace(returned, id=step.id)
+
+    def _decision(self, step: AskApproval) -> Decided:
+        if self.means.attended:
+            raise TrialError(PAUSED, f"it waits for approval of {step.question}")
+        return decision_in(self.case, step)
+
+
+def decision_in(case: Case, step: AskApproval) -> Decided:
+    answers, number = case.fields.get(APPROVALS), step.number
+    if isinstance(answers, dict):
+        answers, number = answers.get(step.name), step.occurrence
+    if isinstance(answers, list):
+        answers = answers[number] if number < len(answers) else None
+    return Decided(bool(answers), answers is None, id=step.id)
+
+
+def _has_effects(tool: Tool) -> bool:
+    return not (tool.idempotent or tool.read_only)
+
+
+def _usage(calls: list[ModelCall]) -> tuple[int, float]:
+    if any(call["input_tokens"] is None for call in calls):
+        raise TrialError(
+            "request", f"`{calls[0]['model']}` does not say how many tokens it used, and a budget needs that"
+        )
+    tokens = sum((call["input_tokens"] or 0) + (call["output_tokens"] or 0) for call in calls)
+    return tokens, sum(call["cost_usd"] or 0 for call in calls)

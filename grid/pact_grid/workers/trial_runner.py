@@ -1,0 +1,182 @@
+"""One attempt at one trial: get the answer, or take a recorded one, and then grade it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from pact.evals.cases import Case, case_from
+from pact.evals.check import Check, JudgedCheck, build_check
+from pact.evals.grading import grade
+from pact.evals.judge import Judge
+from pact.harness.drivers import replay
+from pact.harness.events import Started, TrialError, event_from
+from pact.harness.reducer import Reducer
+from pact.rules import RULES
+from pact.secrets import held_secrets
+from pact_grid.isolation.privacy import scrub, without_secrets
+from pact_grid.protocol.messages import TrialJob
+from pact_grid.protocol.plan import APP, REMOTE, VECTORS, Plan, checks_digest
+from pact_grid.runlog.attempts import Attempt, ModelCall, grading_key
+from pact_grid.runlog.chain import decode
+from pact_grid.runlog.unfinished import TrialProgress
+from pact_grid.tap.port import SharedCalls, TapPort
+from pact_grid.tap.tap import Tap
+from pact_grid.tools.sandbox import CodeSandbox
+from pact_grid.tools.state import TrialState
+from pact_grid.tools.toolbox import Toolbox
+from pact_grid.workers.adapter_pool import AdapterPool
+from pact_grid.workers.app_calls import require_seen
+from pact_grid.workers.effect_handler import CellContext, EffectHandler, started
+from pact_grid.workers.journal import Save, StepJournal
+from pact_grid.workers.missing_results import deciding, made_calls, missing_result
+from pact_grid.workers.vector_playback import play_vector
+
+_GAPS = {"no-canned-result", "no-approval"}
+
+
+class TrialRunner:
+    def __init__(self, plan: Plan, tap: Tap) -> None:
+        self._plan = plan
+        self._tap = tap
+        # On a cluster's other nodes, the job's folder is the working directory.
+        self._root = plan.root if plan.root and plan.root.is_dir() else Path.cwd()
+        keys = [binding.api_key_env for binding in plan.bindings.values() if binding.api_key_env]
+        self._secrets = held_secrets(keys)
+        self._toolbox = Toolbox(self._root, plan.host_root, keys)
+        self._shared = AdapterPool(self._root), self._toolbox, CodeSandbox()
+        self._means: dict[int, CellContext] = {}
+        self._checks: dict[str, list[Check]] = {}
+        self._working: set[tuple[int, str]] = set()
+        """Each cell and tool of which a live call has worked."""
+        # A check's first use imports it, which would hold up the next requests and leave an engine idle.
+        with suppress(Exception):  # `_grade` meets the same fault, and makes it the trial's error.
+            for suite in plan.suites.values():
+                for use in suite.checks:
+                    build_check(use)
+
+    async def attempt(
+        self, job: TrialJob, wanted: Callable[[], bool], shared: SharedCalls | None = None, save: Save | None = None
+    ) -> Attempt:
+        """Whatever goes wrong is the attempt's error, never a wrong answer."""
+        case = case_from(job.case)
+        attempt, journal, session = Attempt(job.cell, job.trial, case.key), None, None
+
+        def port(binding: str, calls: list[ModelCall], judging: bool = False) -> TapPort:
+            return self._tap.port(binding, calls, wanted, shared, judging)
+
+        try:
+            means = self._means.get(job.cell) or self._prepare(job.cell)
+            start, key = started(case, job.trial % means.suite.repeats), grading_key(means.suite, case)
+            if means.cell.model == VECTORS:
+                return await play_vector(means, case, attempt, self._tap.server)
+            session = means.toolbox.session(means.state) if means.state.tools else None
+            if not (job.earlier_run and job.earlier_line):
+                attempt.reusable = means.cell.reusable
+                earlier = TrialProgress(**orjson.loads(job.unfinished)) if job.unfinished else None
+                # A remote agent or an app has a state of its own, which our events do not bring back.
+                journal = StepJournal(attempt, earlier, None if means.cell.adapter in (REMOTE, APP) else save)
+                attempt.answer = await EffectHandler(means, case, attempt, journal, port, session).answer(start)
+            elif attempt.take_over(job.earlier_run, *decode(job.earlier_line), key):
+                self._note_tools(attempt)
+                return attempt
+            else:
+                attempt.answer = replay(means.reducer, start, map(event_from, attempt.events)).answer
+                assert attempt.answer, "the recorded events do not lead to an answer"
+            checks = self._checks_of(means)
+            if means.cell.adapter == APP and not means.attended:
+                require_seen(attempt.answer, means.reducer.script.strategy, checks, case)
+            await self._weigh_gaps(means, case, start, attempt, checks)
+            checks = session.bind(checks, self._root) if session else checks
+            await self._grade(means, case, attempt, checks, lambda binding: port(binding, attempt.calls, True))
+            attempt.grading = key
+        except TrialError as error:
+            attempt.error = error
+        except Exception as error:
+            attempt.error = TrialError("adapter", scrub(f"{type(error).__name__}: {error}", *self._secrets)[:500])
+        finally:
+            if session:
+                await session.close()
+        if attempt.error:
+            attempt.error = TrialError(attempt.error.kind, without_secrets(attempt.error.message, self._secrets))
+            if journal:
+                journal.flush()
+        return attempt
+
+    async def close(self) -> None:
+        for each in self._shared:
+            await each.close()
+
+    async def _weigh_gaps(
+        self, means: CellContext, case: Case, start: Started, attempt: Attempt, checks: Sequence[Check]
+    ) -> None:
+        """Raises `TrialError` where the mark would rest on a result or an approval that the workspace lacks.
+
+        Notes the live tools on whose failures it would rest.
+        """
+        answer, failed = attempt.answer, {name for name, said in attempt.tools.items() if said is not None}
+        assert answer
+        attempt.worked = dict.fromkeys(attempt.tools.keys() - failed, True)
+        if not means.attended and (failed or not _GAPS.isdisjoint(answer.flags)):
+            past = replay(means.reducer, start, map(event_from, attempt.events))
+            calls = list(made_calls(past, means.reducer.script, means.tools, case))
+            lacking = [call for call in calls if call.source in ("missing", "unapproved")]
+            for call in await deciding(lacking, checks, case, answer, means.cell.has_policy):
+                raise missing_result(call)
+            refused = [call for call in calls if call.source == "live" and call.key in failed]
+            for call in await deciding(refused, checks, case, answer, means.cell.has_policy):
+                attempt.worked[call.key] = False
+        self._note_tools(attempt)
+
+    def _note_tools(self, attempt: Attempt) -> None:
+        """A tool that has yet to work may be broken, and must be called again once it is mended."""
+        for name, worked in attempt.worked.items():
+            if worked:
+                self._working.add((attempt.cell, name))
+            attempt.reusable &= (attempt.cell, name) in self._working
+
+    def _checks_of(self, means: CellContext) -> Sequence[Check]:
+        if means.cell.suite not in self._checks:
+            checks = [build_check(use) for use in means.suite.checks]
+            # Our own checks' part of the digest changes with the rules, and an older run must still be resumed.
+            if checks_digest(checks, self._root) != means.suite.checks_digest and self._plan.rules == RULES:
+                raise TrialError("check", "a check's code changed since the run was planned; start a new run")
+            self._checks[means.cell.suite] = checks
+        return self._checks[means.cell.suite]
+
+    async def _grade(
+        self, means: CellContext, case: Case, attempt: Attempt, checks: Sequence[Check], port: Callable[[str], TapPort]
+    ) -> None:
+        suite = means.suite
+
+        def noted(response: dict[str, Any]) -> dict[str, Any]:
+            choice = response["choices"][0]
+            attempt.rulings.append((choice["message"].get("content") or "", choice.get("finish_reason")))
+            return response
+
+        def judge(name: str) -> Judge:
+            constrained = bool(self._plan.bindings[suite.judges[name]].constrains)
+            (own := port(suite.judges[name])).observe = noted
+            return Judge(name, own, suite.judge_settings, suite.judge_retries, constrained)
+
+        def judges(check: JudgedCheck) -> list[Judge]:
+            return [*map(judge, check.judge)]
+
+        assert attempt.answer
+        attempt.checks = await grade(checks, case, attempt.answer, judges)
+        # A check of the user's own can read the environment.
+        for number, result in enumerate(attempt.checks if self._secrets else ()):
+            if (reason := without_secrets(result.reason, self._secrets)) != result.reason:
+                attempt.checks[number] = replace(result, reason=reason)
+
+    def _prepare(self, number: int) -> CellContext:
+        plan, cell = self._plan, self._plan.cells[number]
+        reducer, tools = Reducer(plan.strategies[cell.strategy]), plan.toolsets.get(cell.toolset or "", {})
+        suite = plan.suites[cell.suite]
+        # In real use there is one trial, and no other to keep it apart from.
+        state = TrialState() if plan.attended else self._toolbox.state_of(tools, suite.checks)
+        self._means[number] = CellContext(cell, suite, reducer, tools, plan.attended, *self._shared, state)
+        return self._means[number]

@@ -1,0 +1,69 @@
+"""What is worked out once for a strategy, and shared by all its trials."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from pact.harness.events import Message, ToolReturned
+from pact.harness.prompt import READ_SKILL, offered_tools, opening, skill_text
+from pact.harness.retrieval import PassageIndex
+from pact.ir.expressions import parse_template
+from pact.ir.graph import SELF
+from pact.ir.json_schema import schema_fault
+from pact.ir.resources import TrialBudget
+from pact.ir.strategy import Strategy, below, built_in_graph
+
+
+class CompiledStrategy:
+    def __init__(self, strategy: Strategy, path: str = "") -> None:
+        graph = strategy.loop
+        self.strategy, self.path = strategy, path
+        self.settings = strategy.decoding()
+        self.kinds = {name: node.does for name, node in graph.nodes.items()}
+        self.tools = offered_tools(strategy)
+        self.offer = tuple(self.tools.values())
+        self.turns_have_tools = graph.has("tools") or not strategy.reaches_tools
+        """Not where the graph leaves the tools to `self` or to code."""
+        self.first_answers = len(graph.nodes) == 1 and not graph.output
+        self.handled = {name for name, field in parse_template(graph.output or "").reads.fields if field == "failed"}
+        """The nodes whose failure the graph's `output` allows for. No other's error may become the answer."""
+        self.members = {member.name: CompiledStrategy(member, below(path, member.name)) for member in strategy.members}
+        described = [{"name": member.name, "description": member.description} for member in strategy.members]
+        self.scope: dict[str, Any] = {**graph.vars, "members": described, "tools": self.offer}
+        self._opening = opening(strategy, strategy.output)
+
+    def member(self, name: str) -> "CompiledStrategy | None":
+        return self._alone if name == SELF else self.members.get(name)
+
+    def retrieve(self, question: str) -> list[str]:
+        """The passages that its retrievers find for a user's message."""
+        return [passage for index in self._indexes for passage in index.find(question)]
+
+    def opening(self, output: dict[str, Any] | None, passages: Sequence[str] = ()) -> tuple[Message, ...]:
+        if output is self.strategy.output and not passages:
+            return self._opening
+        return opening(self.strategy, output, "\n\n".join(["These passages may help:", *passages] if passages else []))
+
+    def own_result(self, name: str, arguments: dict[str, Any] | None) -> ToolReturned | None:
+        """For a call that reaches no tool: it reads a skill, or is wrong in itself and the model is told how."""
+        if (tool := self.tools.get(name)) is None:
+            return ToolReturned(f"there is no tool `{name}`, only {', '.join(self.tools)}", True, "canned")
+        if arguments is None:
+            return ToolReturned("the arguments are not a JSON object, or hold an integer over 64 bits", True, "canned")
+        if fault := schema_fault(tool["parameters"], arguments):
+            return ToolReturned(f"the arguments are wrong: {fault}", True, "canned")
+        if name == READ_SKILL and self.strategy.skills:
+            return ToolReturned(skill_text(self.strategy, arguments), False, "canned")
+        return None
+
+    @cached_property
+    def _indexes(self) -> list[PassageIndex]:
+        return [PassageIndex(retriever) for retriever in self.strategy.retrievers.values()]
+
+    @cached_property
+    def _alone(self) -> "CompiledStrategy":
+        """Its guardrails, hooks and budget hold for `self` as they do for any member, so this has none of its own."""
+        strategy = self.strategy
+        loop = built_in_graph("react" if strategy.functions or strategy.memory else "direct")
+        plain = {"members": (), "guardrails": {}, "hooks": {}, "budget": TrialBudget(repeats=strategy.budget.repeats)}
+        return CompiledStrategy(strategy.model_copy(update={"loop": loop, "output": None, **plain}), self.path)

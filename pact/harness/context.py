@@ -1,0 +1,245 @@
+"""One agent's place in one trial: its budgets, and the guardrails, hooks, policies and approvals around it."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+import orjson
+
+from pact.harness.compiled_strategy import CompiledStrategy
+from pact.harness.events import (
+    AskApproval,
+    CallTool,
+    Decided,
+    Ending,
+    Replied,
+    Request,
+    ToolReturned,
+    ToolUse,
+    Violation,
+)
+from pact.harness.fibers import Fibers, Walk
+from pact.harness.memory import NoteStore
+from pact.harness.policy_checks import Arguments, SentCall, violation
+from pact.harness.replies import arguments_in, respelled
+from pact.ir.expressions import parse_expression, parse_template
+from pact.ir.functions import as_text
+from pact.ir.policy import Policy
+from pact.ir.resources import Point
+
+_NO = ("", "false", "no", "0", "null")
+
+
+class TrialEnded(Exception):
+    """Ends the whole trial, from any depth."""
+
+    def __init__(self, reason: Ending, text: str = "", broken: Violation | None = None) -> None:
+        self.reason, self.text, self.violation = reason, text, broken
+
+
+class GuardrailStop(Exception):
+    """A guardrail's `when` held. Its argument is what that has to `say`, if anything."""
+
+
+@dataclass(slots=True)
+class TrialContext:
+    """What all the agents of a trial share."""
+
+    repeat: int
+    fibers: Fibers = field(default_factory=Fibers)
+    uses: list[ToolUse] = field(default_factory=list)
+    escapes: list[ToolUse] = field(default_factory=list)
+    passages: list[str] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
+    calls_seen: bool = True
+    app_tools: dict[str, dict[str, Any]] = field(default_factory=dict)
+    sent: list[SentCall] = field(default_factory=list)
+    """The calls that a policy has let through."""
+    numbers: Iterator[int] = field(default_factory=count)
+    """For answers, and for attempts at them."""
+    attempts: dict[int, tuple[int | None, int | None]] = field(default_factory=dict)
+    """The answer and the attempt of each call that one of several attempts made, by its place in `uses`."""
+    flags: dict[str, None] = field(default_factory=dict)
+    notes: NoteStore = field(default_factory=NoteStore)
+    approvals: Counter[str] = field(default_factory=Counter)
+    unrun: dict[int, Violation] = field(default_factory=dict)
+    """Calls that break a policy as the model wrote them, by their place in `uses`, until the loop takes them up."""
+
+    def distinct_uses(self) -> tuple[ToolUse, ...]:
+        """`uses`, less each call that only repeats one of another attempt at the same answer."""
+        made: Counter[tuple[object, ...]] = Counter()
+        first: dict[tuple[object, ...], int] = {}
+        for number, (answer, attempt) in self.attempts.items():
+            call = answer, self.uses[number].name, json.dumps(self.uses[number].arguments, sort_keys=True)
+            made[attempt, *call] += 1
+            first.setdefault((made[attempt, *call], *call), number)
+        repeats = self.attempts.keys() - first.values()
+        return tuple(use for number, use in enumerate(self.uses) if number not in repeats)
+
+
+class AgentContext:
+    """A team's budget, and its policies, guardrails and hooks at tools, hold for its members too."""
+
+    def __init__(self, trial: TrialContext, script: CompiledStrategy, above: "AgentContext | None") -> None:
+        self.trial, self.script = trial, script
+        self.node = ""
+        self.attempt: tuple[int | None, int | None] = None, None
+        """As in `CallTool`: the answer that this agent is one attempt at, and that attempt."""
+        strategy, budget = script.strategy, script.strategy.budget
+        self._budget, self._start, self._tokens, self._cost = budget, trial.fibers.now, 0, 0.0
+        self._budgeted: list[AgentContext] = above._budgeted if above else []
+        self._watching: list[AgentContext] = above._watching if above else []
+        self._policies: tuple[Policy, ...] = (*strategy.policies, *(above._policies if above else ()))
+        if budget.tokens or budget.time or budget.cost:
+            self._budgeted = [self, *self._budgeted]
+        if strategy.guardrails or strategy.hooks:
+            self._watching = [self, *self._watching]
+
+    @property
+    def metered(self) -> bool:
+        return any(stage._budget.tokens or stage._budget.cost for stage in self._budgeted)
+
+    def step(self) -> dict[str, Any]:
+        """The fields of the step that is asked for next."""
+        fibers = self.trial.fibers
+        left = [each._start + time - fibers.now for each in self._budgeted if (time := each._budget.time)]
+        within = min(left) if left else None
+        return {"id": fibers.steps, "by": self.script.path, "node": self.node, "at": fibers.now, "within": within}
+
+    def take(self, step: Request) -> Walk[Any]:
+        event = yield step
+        for stage in self._budgeted:
+            if isinstance(event, Replied):
+                stage._tokens += event.tokens
+                stage._cost += event.cost
+            budget = stage._budget
+            if budget.tokens and stage._tokens > budget.tokens:
+                raise self._spent("token_budget", event)
+            if budget.cost and round(stage._cost, 12) > budget.cost:
+                raise self._spent("cost_budget", event)
+            if budget.time and self.trial.fibers.now - stage._start > budget.time:
+                raise self._spent("time_budget", event)
+        return event
+
+    def _spent(self, reason: Ending, event: Any) -> TrialEnded:
+        """The calls in the reply that passed a budget are never run, and still count against a policy."""
+        for call in event.reply.tool_calls if self._policies and isinstance(event, Replied) else ():
+            arguments = arguments_in(call.arguments)
+            if broken := self._violation(call.name, call.arguments if arguments is None else arguments):
+                return TrialEnded("policy_violation", broken=broken)
+        return TrialEnded(reason)
+
+    def approve(self, name: str, question: str) -> Walk[bool]:
+        asked = self.trial.approvals
+        step = AskApproval(name, question, asked.total(), asked[name], **self.step())
+        asked[name] += 1
+        decision: Decided = yield from self.take(step)
+        if decision.missing:
+            self.trial.flags["no-approval"] = None
+        return decision.approved
+
+    def made(self, use: ToolUse, written: str | None = None) -> None:
+        """Takes a call, with the text of its arguments. One that no loop ever runs still counts against a policy."""
+        arguments = written if use.arguments is None else use.arguments
+        if self._policies and (broken := self._violation(use.name, arguments)):
+            self.trial.unrun[len(self.trial.uses)] = broken
+        if self.attempt[1] is not None and self.script.strategy.tool_rules > 1:
+            self.trial.attempts[len(self.trial.uses)] = self.attempt
+        self.trial.uses.append(use)
+
+    def require_allowed(self, name: str, arguments: dict[str, Any] | None) -> None:
+        if self._policies and (broken := self._violation(name, arguments)):
+            raise TrialEnded("policy_violation", broken=broken)
+
+    def _violation(self, name: str, arguments: Arguments) -> Violation | None:
+        """Reading a skill or a note sends nothing anywhere."""
+        tool = self.script.tools.get(name)
+        is_inner = tool and name not in self.script.strategy.functions
+        earlier = self.trial.sent if self.script.strategy.tool_rules > 1 else None
+        return None if is_inner else violation(self._policies, name, arguments, tool and tool["parameters"], earlier)
+
+    def call(self, name: str, arguments: dict[str, Any], required: bool = False) -> Walk[ToolReturned]:
+        step = CallTool(name.rpartition("/")[2], arguments, required, *self.attempt, **self.step())
+        if self._policies and not required:
+            self.trial.sent.append((step.name, arguments))
+        returned: ToolReturned = yield from self.take(step)
+        if returned.source == "missing":
+            self.trial.flags["no-canned-result"] = None
+        return returned
+
+    def escape(self, name: str, arguments: dict[str, Any]) -> Walk[ToolReturned]:
+        """Runs the call of a graph's `ref` node."""
+        self.require_allowed(name, arguments)
+        returned = yield from self.call(name, arguments)
+        self.trial.escapes.append(ToolUse(name, arguments, returned.text, returned.failed))
+        return returned
+
+    def use(self, number: int) -> Walk[ToolUse]:
+        """Runs a call that the model made, which is in the trial's `uses`."""
+        use = self.trial.uses[number]
+        # No hook or guardrail sees arguments that cannot be read.
+        if use.arguments is None and number in self.trial.unrun:
+            raise TrialEnded("policy_violation", broken=self.trial.unrun[number])
+        try:
+            returned = yield from self._guarded(use.name, use.arguments)
+        except GuardrailStop as stop:
+            returned = ToolReturned(stop.args[0] or "this is not allowed", True)
+        self.trial.unrun.pop(number, None)
+        self.trial.uses[number] = use = use._replace(result=returned.text, failed=returned.failed)
+        return use
+
+    def _guarded(self, name: str, arguments: dict[str, Any] | None) -> Walk[ToolReturned]:
+        if self._watching and arguments is not None:
+            text = respelled(arguments)
+            for stage in self._watching:
+                text = yield from stage.watch("tool_call", text, name, arguments_in(text))
+            arguments = arguments_in(text)
+        self.require_allowed(name, arguments)
+        if own := self.script.own_result(name, arguments):
+            return own
+        assert arguments is not None
+        strategy = self.script.strategy
+        if name in strategy.gated and not (yield from self.approve(name, f"{name}({respelled(arguments)})")):
+            return ToolReturned("a person refused this call", True)
+        noted = self.trial.notes.use(strategy.memory, name, arguments)
+        returned = (yield from self.call(name, arguments)) if noted is None else ToolReturned(noted)
+        for stage in self._watching:
+            text = yield from stage.watch("tool_result", returned.text, name, arguments)
+            returned = ToolReturned(text, returned.failed)
+        return returned
+
+    def watch(self, point: Point, text: str, tool: str | None = None, arguments: Any = None) -> Walk[str]:
+        """This agent's hooks and then its guardrails, each in the order of their names. Raises `GuardrailStop`."""
+        strategy, scope = self.script.strategy, {"text": text, "tool": tool, "arguments": arguments}
+        for hook in strategy.hooks.values():
+            if hook.at == point and parse_expression(hook.when or "true").evaluate(scope):
+                result = yield from self._result(hook.ref, scope["text"])
+                if hook.replace is not None:
+                    scope["text"] = text = parse_template(hook.replace).evaluate(scope | {"result": result})
+                    scope["arguments"] = arguments_in(text) if point == "tool_call" else arguments
+        for guardrail in strategy.guardrails.values():
+            if guardrail.at == point:
+                result = yield from self._result(guardrail.ref, text)
+                condition = guardrail.when and parse_expression(guardrail.when)
+                if condition.evaluate(scope | {"result": result}) if condition else _is_yes(result):
+                    self.trial.flags["blocked"] = None
+                    raise GuardrailStop(guardrail.say)
+        return text
+
+    def _result(self, ref: str | None, text: str) -> Walk[Any]:
+        return value_in((yield from self.call(ref, {"text": text}, required=True)).text) if ref else None
+
+
+def value_in(text: str) -> Any:
+    """The JSON that a text is, or else the text."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return text
+
+
+def _is_yes(result: Any) -> bool:
+    return bool(result) and as_text(result).strip().lower() not in _NO

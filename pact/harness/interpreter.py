@@ -1,0 +1,281 @@
+"""Walks one agent's graph for one trial. A member is another player, which has only what its node gives it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pact.harness.compiled_strategy import CompiledStrategy
+from pact.harness.context import AgentContext, GuardrailStop, TrialContext, TrialEnded, value_in
+from pact.harness.events import CallModel, CodeRan, Message, Replied, RunCode, ToolUse, Turn
+from pact.harness.fibers import Walk
+from pact.harness.replies import arguments_in, conform, ids_in, with_own_ids, without_reasoning
+from pact.harness.thread import Thread
+from pact.ir.expressions import Scope, parse_expression, parse_template
+from pact.ir.functions import as_list, as_text
+from pact.ir.graph import END, SELF, Node
+from pact.ir.media import text_in
+from pact.ir.settings import Settings
+
+NodeOutput = dict[str, Any]
+"""What a node leaves for expressions to read."""
+
+
+class TurnOptions(NamedTuple):
+    """What the nodes above ask of a turn or a member."""
+
+    settings: tuple[Settings, ...] = ()
+    output: dict[str, Any] | None = None
+    tools: bool = True
+    branch: int = 0
+    """Differs between branches, so that a seed does not make their samples the same."""
+
+
+class GraphInterpreter:
+    def __init__(
+        self, trial: TrialContext, script: CompiledStrategy, above: AgentContext | None, manner: TurnOptions
+    ) -> None:
+        self.stage = AgentContext(trial, script, above)
+        self.thread = Thread()
+        self.said: list[Message] = []
+        """The user's messages, and this agent's answers."""
+        self.finish = "stop"
+        self._trial, self._script, self._strategy, self._manner = trial, script, script.strategy, manner
+        self._output = script.strategy.output or manner.output
+        self._opening: tuple[Message, ...] = ()
+        self._steps = 0
+        self._answer = 0
+
+    @property
+    def ends_its_thread(self) -> bool:
+        """Whether its last answer, if it gave one, is the model's last turn. If not, the thread was only its work."""
+        last = self.thread.messages[-1:]
+        return not (last and self.said[-1]["role"] == "assistant") or (
+            last[0]["role"] == "assistant" and self.said[-1]["content"] in last[0]["content"]
+        )
+
+    def answer(self, messages: Sequence[Message]) -> Walk[str]:
+        """Takes messages that end with the user's. Raises `TrialEnded`."""
+        if not self.ends_its_thread:
+            self.thread = Thread(self.said)
+        self.thread.close(self._trial.uses)
+        watched = self._strategy.guardrails or self._strategy.hooks
+        try:
+            messages = (yield from self._admitted(messages)) if watched else messages
+            self.said += messages
+            self.thread.messages += messages
+            question = text_in(messages[-1]["content"])
+            self._answer = next(self._trial.numbers)
+            passages = self._script.retrieve(question)
+            self._trial.passages += passages
+            self._opening, self._steps = self._script.opening(self._output, passages), 0
+            text = yield from self._conclude((yield from self._walk({**self._script.scope, "input": question})))
+            if watched:
+                text = yield from self.stage.watch("output", text)
+                if self._output and conform(text, self._output)[1]:
+                    raise TrialEnded("invalid_output", text)
+        except GuardrailStop as stop:
+            if (text := stop.args[0]) is None:
+                raise TrialEnded("blocked") from None
+            if self._strategy.output and not self._script.path and conform(text, self._strategy.output)[1]:
+                raise TrialEnded("invalid_output", text) from None
+        if self.said and self.said[-1]["role"] == "user":
+            self.said.append({"role": "assistant", "content": text})
+        return text
+
+    def _admitted(self, messages: Sequence[Message]) -> Walk[list[Message]]:
+        admitted = []
+        for message in messages:
+            if message["role"] == "user":
+                content = message["content"]
+                text = yield from self.stage.watch("input", text_in(content))
+                parts = [part for part in content if "text" not in part] if isinstance(content, list) else []
+                message = {"role": "user", "content": [*parts, {"type": "text", "text": text}] if parts else text}
+            admitted.append(message)
+        return admitted
+
+    def _walk(self, scope: dict[str, Any]) -> Walk[str]:
+        graph, name, text = self._strategy.loop, self._strategy.loop.start, ""
+        broken, last = False, dict[str, Any]()
+        unchanged: Counter[str] = Counter()
+        while name != END:
+            node, kind = graph.nodes[name], self._script.kinds[name]
+            self.stage.node = name
+            if node.each is None:
+                self._count(1)
+                seen = yield from self._pass(node, scope, self._manner, alone=True)
+            else:
+                seen = yield from self._branch(node, scope)
+            if kind not in ("tools", "set", "approval"):
+                text, broken = seen["text"], kind != "model" and seen["failed"] and name not in self._script.handled
+            scope[name] = seen | {"visits": scope[name]["visits"] + 1 if name in last else 1}
+            changes = {var: parse_expression(formula).evaluate(scope) for var, formula in node.set.items()}
+            scope |= changes
+            if last.get(name) != (seen, changes):
+                last[name] = seen, changes
+                unchanged.clear()
+            unchanged[name] += 1
+            name = next((e.to for e in node.next if e.when is None or parse_expression(e.when).evaluate(scope)), END)
+            if (most := self._strategy.budget.repeats) and unchanged[name] >= most > 1:
+                raise TrialEnded("cycle")
+        if broken:
+            raise TrialEnded("node_failed", text)
+        return text if graph.output is None else str(parse_template(graph.output).evaluate(scope))
+
+    def _count(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > self._strategy.max_steps:
+            raise TrialEnded("max_steps")
+
+    def _branch(self, node: Node, scope: Scope) -> Walk[NodeOutput]:
+        items, manner = as_list(parse_expression(node.each or "").evaluate(scope)), self._manner
+        self._count(len(items) or 1)
+        found: list[NodeOutput] = yield [
+            self._pass(node, {**scope, "item": item, "index": n}, manner._replace(branch=manner.branch * 1009 + n + 1))
+            for n, item in enumerate(items)
+        ]
+        texts, failed = [each["text"] for each in found], any(each.get("failed") for each in found)
+        return {"text": "\n\n".join(texts), "texts": texts, "values": [e.get("value") for e in found], "failed": failed}
+
+    def _pass(self, node: Node, scope: Scope, manner: TurnOptions, alone: bool = False) -> Walk[NodeOutput]:
+        match self._script.kinds[self.stage.node]:
+            case "model":
+                return (yield from self._model(node, scope, self._asked(node, scope, manner), alone))
+            case "agent":
+                return (yield from self._member(node, scope, self._asked(node, scope, manner)))
+            case "tools":
+                results = []
+                for _, number in self.thread.open:
+                    results.append((yield from self.stage.use(number)))
+                self.thread.close(self._trial.uses)
+                return {"text": "\n".join(u.result or "" for u in results), "failed": any(u.failed for u in results)}
+            case "ref":
+                arguments = {name: parse_expression(each).evaluate(scope) for name, each in node.arguments.items()}
+                returned = yield from self.stage.escape((node.ref or "").rpartition("/")[2], arguments)
+                return {"text": returned.text, "value": value_in(returned.text), "failed": returned.failed}
+            case "code":
+                return (yield from self._code(_filled(node.code, scope), manner))
+            case "approval":
+                return {"approved": (yield from self.stage.approve(self.stage.node, _filled(node.approval, scope)))}
+        return {}
+
+    def _asked(self, node: Node, scope: Scope, manner: TurnOptions) -> TurnOptions:
+        answers = parse_expression(node.answers).evaluate(scope) if isinstance(node.answers, str) else node.answers
+        output = node.output or (self._output if answers or self._script.first_answers else None)
+        if node.choices and (choices := as_list(parse_expression(node.choices).evaluate(scope))):
+            output = {"type": "string", "enum": list(dict.fromkeys(map(as_text, choices)))}
+        settings = (*manner.settings, node.settings) if node.settings else manner.settings
+        return TurnOptions(settings, output, manner.tools and node.tools, manner.branch)
+
+    def _view(self, context: str, alone: bool = False) -> Thread:
+        if context != "thread":
+            return Thread(self.said if context == "case" else ())
+        self.thread.close(self._trial.uses)
+        return self.thread if alone else Thread(self.thread.messages)
+
+    def _model(self, node: Node, scope: Scope, manner: TurnOptions, alone: bool) -> Walk[NodeOutput]:
+        thread = self._view(node.context or "thread", alone)
+        thread.say(_filled(node.prompt, scope))
+        if not thread.messages:
+            thread.say(scope["input"])
+        typed = bool(node.output or node.choices)
+        # Only the thread has calls that a `tools` node can run.
+        offered = manner.tools and self._script.turns_have_tools and thread is self.thread and not typed
+        text, uses = yield from self._turn(thread, manner, self._script.offer if offered else ())
+        fault = None
+        if manner.output and typed:
+            text, fault = yield from self._corrected(thread, text, manner)
+        elif manner.output and not (kept := conform(text, manner.output))[1]:
+            text = kept[0]
+        seen = {"text": text, "tool_calls": [use._asdict() for use in uses]}
+        return seen | {"value": None if fault else value_in(text), "failed": bool(fault)} if typed else seen
+
+    def _turn(
+        self, thread: Thread, manner: TurnOptions, tools: tuple[dict[str, Any], ...]
+    ) -> Walk[tuple[str, list[ToolUse]]]:
+        trial, settings = self._trial, self._script.settings
+        for over in manner.settings:
+            settings = {name: value for name, value in settings.items() if name not in over.model_fields_set}
+            settings |= over.decoding()
+        if "seed" in settings:
+            settings = settings | {"seed": (settings["seed"] + trial.repeat + 1009 * manner.branch) % 2**31}
+        # A constraint would forbid a tool call. There it waits for a correction.
+        turn = Turn((*self._opening, *thread.messages), settings, tools, None if tools else manner.output)
+        step = CallModel(turn, self._strategy.model, self.stage.metered, **self.stage.step())
+        replied: Replied = yield from self.stage.take(step)
+        reply = replied.reply
+        trial.calls_seen &= reply.calls_seen
+        if inner := reply.delegated:
+            thread.messages += inner.messages
+            thread.ids |= ids_in(inner.messages)
+            trial.uses += inner.uses
+            trial.flags |= dict.fromkeys(inner.flags)
+            trial.app_tools |= {tool["name"]: tool for tool in inner.tools}
+            if inner.violation:
+                raise TrialEnded("policy_violation", broken=inner.violation)
+            if "max-steps" in inner.flags:
+                raise TrialEnded("max_steps")
+        text, self.finish = without_reasoning(reply.text), reply.finish
+        trial.reasoning += filter(None, (reply.reasoning, reply.text.removesuffix(text)))
+        calls = with_own_ids(reply.tool_calls, self.thread.ids)
+        uses = [ToolUse(call.name, arguments_in(call.arguments)) for call in calls]
+        thread.replied(text, calls, uses, len(trial.uses))
+        for use, call in zip(uses, calls, strict=True):
+            self.stage.made(use, call.arguments)
+        return text, uses
+
+    def _corrected(self, thread: Thread, text: str, manner: TurnOptions) -> Walk[tuple[str, str | None]]:
+        """The text as `manner.output` wants it, or else its fault, once the model has been asked often enough."""
+        assert manner.output
+        text, fault = conform(text, manner.output)
+        for _ in range(self._strategy.output_retries):
+            if not fault:
+                break
+            thread.close(self._trial.uses)
+            thread.say(f"That answer is not allowed: {fault}. Answer again.")
+            text, fault = conform((yield from self._turn(thread, manner, ()))[0], manner.output)
+        return text, fault
+
+    def _conclude(self, text: str) -> Walk[str]:
+        if self._output:
+            if self.thread.messages[-1]["role"] == "user":
+                self.thread.replied(text, (), (), 0)
+            text, fault = yield from self._corrected(self.thread, text, self._manner._replace(output=self._output))
+            # A member that was only lent the schema leaves the last word on it to the team.
+            if fault and self._strategy.output:
+                raise TrialEnded("invalid_output", text)
+        return text
+
+    def _member(self, node: Node, scope: Scope, manner: TurnOptions) -> Walk[NodeOutput]:
+        if (script := self._script.member(_filled(node.agent, scope).strip())) is None:
+            return {"text": "", "failed": True}
+        thread = self._view(node.context or ("case" if node.prompt is None else "none"))
+        thread.say(_filled(node.prompt, scope))
+        if not thread.messages or thread.messages[-1]["role"] != "user":
+            thread.say(scope["input"])
+        member = GraphInterpreter(self._trial, script, self.stage, manner)
+        if node.agent == SELF and node.answers:
+            member.stage.attempt = self._answer, next(self._trial.numbers)
+        member.thread.ids |= ids_in(thread.messages)
+        text = yield from member.answer(thread.messages)
+        self.finish = member.finish
+        return {"text": text, "value": value_in(text), "failed": False}
+
+    def _code(self, code: str, manner: TurnOptions) -> Walk[NodeOutput]:
+        limits, uses, results = self._strategy.sandbox, self._trial.uses, list[tuple[str, bool]]()
+        assert limits
+        functions = self._script.offer if manner.tools else ()
+        while True:
+            step = RunCode(
+                code, functions, tuple(results), limits.time, limits.memory, limits.characters, **self.stage.step()
+            )
+            ran: CodeRan = yield from self.stage.take(step)
+            if ran.call is None:
+                return {"text": ran.text, "value": value_in(ran.text), "failed": ran.failed}
+            self._count(1)
+            self.stage.made(ToolUse(ran.call["name"], ran.call["arguments"]))
+            use = yield from self.stage.use(len(uses) - 1)
+            results.append((use.result or "", use.failed))
+
+
+def _filled(template: str | None, scope: Scope) -> str:
+    return str(parse_template(template).evaluate(scope)) if template else ""

@@ -1,0 +1,214 @@
+"""From what a workspace says of an agent to its strategy: variants, defaults, scopes and members."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pact.ir.agent import BASE, RAW, SHAPES, SingleAgent, Variant, name_of, split_pin
+from pact.ir.contract import Io
+from pact.ir.graph import Graph, Node
+from pact.ir.profile import D, Profile, built_in_profile, built_in_tiers, overlay
+from pact.ir.resources import TrialBudget
+from pact.ir.settings import Settings
+from pact.ir.skill import read_skill
+from pact.ir.strategy import ScopedMemory, Strategy, below, built_in_graph, built_in_names
+from pact.ir.tool import Tool
+from pact.ir.workspace import Workspace
+
+T = TypeVar("T")
+
+
+def profile_of(workspace: Workspace, name: str | None = None) -> Profile:
+    profile = built_in_profile()
+    for _, is_ours, each in profiles_of(workspace, name):
+        profile = profile.overlaid(each, by_user=not is_ours)
+    return profile
+
+
+def profiles_of(workspace: Workspace, name: str | None) -> Iterator[tuple[str, bool, Profile]]:
+    """Those that apply, the weakest first: each one's name, and whether it is built in."""
+    yield "", True, built_in_profile()
+    for each in dict.fromkeys(("default", name or "default")):
+        for is_ours, profiles in ((True, built_in_tiers()), (False, workspace.profiles)):
+            if each in profiles:
+                yield each, is_ours, profiles[each]
+
+
+def variant_of(workspace: Workspace, agent: str, variant: str) -> Variant:
+    """The agent's strategy fields, with the variant's laid over them. A team with no model has its first member's."""
+    base = workspace.agents[agent]
+    if variant == RAW and RAW not in base.variants:
+        model = variant_of(workspace, agent, BASE).model
+        return Variant(instructions=base.instructions, model=model, settings=base.settings, loop="direct")
+    own = base if variant == BASE else base.variants[variant]
+    if base.app and own.written().keys() <= {"model", "description"}:
+        own = own.model_copy(update={"app": base.app})
+    if own.remote or own.app:
+        return overlay(Variant(model=base.model), own)
+    if own is not base and own.tools is not None:
+        base = base.model_copy(update={"tool_descriptions": None})
+    if own is not base and any(getattr(own, name) for name in SHAPES):
+        base = base.model_copy(update=dict.fromkeys((*SHAPES, "vars")))
+    whole = overlay(Variant(settings=Settings(), budget=TrialBudget()), base, own)
+    update = {"remote": None, "app": None, "vars": (base.vars or {}) | (own.vars or {})}
+    whole = whole.model_copy(update=update | ({"members": (whole.team,)} if whole.team else {}))
+    if own.team and not own.model:
+        whole = whole.model_copy(update={"model": variant_of(workspace, own.team, BASE).model or whole.model})
+    if whole.model is None and (whole.members or base.members):
+        models = (member.model for _, member in _members(workspace, agent, whole if whole.members else base))
+        whole = whole.model_copy(update={"model": split_pin(next(filter(None, models), ""))[0] or None})
+    return whole
+
+
+def _members(workspace: Workspace, agent: str, variant: Variant) -> Iterator[tuple[str, Variant]]:
+    """Each with the agent in whose scope it names things."""
+    for member in variant.members or ():
+        if isinstance(member, str):
+            yield member, variant_of(workspace, member, BASE)
+        else:
+            yield agent, overlay(Variant(settings=Settings(), budget=TrialBudget()), member)
+
+
+def chosen(written: Mapping[str, T] | tuple[str, ...] | None, shared: Mapping[str, T]) -> dict[str, T]:
+    """A strategy's resources of one kind: its own, or those that it names from `shared`, in sorted order."""
+    own = written if isinstance(written, Mapping) else {name: shared[name] for name in written or ()}
+    return dict(sorted(own.items()))
+
+
+def in_scope(workspace: Workspace, agent: str, field: str) -> dict[str, Any]:
+    """The resources that a strategy of `agent` may name: the workspace's, and the agent's own over them."""
+    own = getattr(workspace.agents[agent], field)
+    return {**getattr(workspace, field), **(own if isinstance(own, Mapping) else {})}
+
+
+def graph_of(workspace: Workspace, variant: SingleAgent, profile: Profile) -> Graph:
+    graph = variant.loop
+    if isinstance(variant, Variant):
+        if variant.app or variant.remote:
+            return built_in_graph("direct")
+        if variant.team:
+            return Graph(start="team", nodes={"team": Node(agent=variant.team, answers=True)})
+        graph = graph or variant.graph or variant.pattern
+    graph = graph or profile.default("tool_loop" if variant.tools or variant.memory else "loop")
+    return workspace.loops.get(graph) or built_in_graph(graph) if isinstance(graph, str) else graph
+
+
+@dataclass(frozen=True)
+class Toolset:
+    """What an agent or one member has beside its strategy: its tools, before anything is asked of them."""
+
+    agent: str
+    """In whose scope they lie."""
+    offered: Mapping[str, Tool]
+    escapes: Mapping[str, Tool]
+    descriptions: Mapping[str, str]
+    default_cap: bool = False
+    """Whether its `max_tokens` is a tier's, which the user did not write."""
+    default_steps: bool = False
+    """Whether it can run into a `max_steps` that is ours, which the user did not write."""
+
+
+class StrategyBuilder:
+    """Defaults come from the built-in profile, then the workspace, team, agent, variant and run (`settings`)."""
+
+    def __init__(
+        self, workspace: Workspace, agent: str, variant: Variant, profile: Profile, settings: Settings | None = None
+    ) -> None:
+        self._workspace, self._profile = workspace, profile
+        slo = workspace.agents[agent].contract.slo
+        self._last = overlay(Settings(), settings, Settings(stream=True) if slo.ttft or slo.tpot else None)
+        stand_in = variant_of(workspace, variant.team, BASE).model if variant.team else None
+        self._model = split_pin(stand_in or variant.model or "")[0]
+        self.kits: dict[str, Toolset] = {}
+        """By each member's path. The agent's own is at the empty one."""
+        self.strategy = self._strategy("", agent, variant, None, Settings())
+
+    def _strategy(
+        self, path: str, agent: str, variant: Variant, model: str | None, settings: Settings, inline: bool = False
+    ) -> Strategy:
+        workspace, profile, outside = self._workspace, self._profile, variant.app or variant.remote
+
+        def named(field: str) -> dict[str, Any]:
+            return chosen(getattr(variant, field), in_scope(workspace, agent, field))
+
+        graph, inherited = graph_of(workspace, variant, profile), overlay(settings, variant.settings)
+        decoding = overlay(profile.settings, written_settings := overlay(inherited, self._last))
+        default_cap = profile.is_built_in("settings.max_tokens") and "max_tokens" not in written_settings.written()
+        if app := variant.app:
+            # An app sets the rest itself. This one holds for a request that has none.
+            decoding = Settings(max_tokens=decoding.max_tokens, stream=self._last.stream)
+            limits = {
+                "timeout": app.timeout or profile.default("app_timeout"),
+                "processes": app.processes or profile.default("app_processes"),
+            }
+            app = app.model_copy(update=limits)
+        io = Io() if inline else workspace.agents[agent].contract.io
+        output = io.output_schema() or Io(output=variant.choices or None).output_schema()
+        typed = output or path or any(node.output or node.choices for node in graph.nodes.values())
+        policies = [*[workspace.policies] * (not path), *[workspace.agents[agent].contract.policy] * (not inline)]
+        members = zip(variant.members or (), _members(workspace, agent, variant), strict=True)
+        strategy = Strategy(
+            instructions=variant.instructions or "",
+            examples=variant.examples or (),
+            skills={name: read_skill(written) for name, written in named("skills").items()},
+            memory={name: self._notebook(path, agent, name, each) for name, each in named("memory").items()},
+            retrievers={name: _filled(each, profile, "retrieval") for name, each in named("retrievers").items()},
+            guardrails=named("guardrails"),
+            hooks=named("hooks"),
+            policies=tuple(filter(None, (policy.bounds() for policy in policies))),
+            output=output,
+            output_retries=profile.default("output_retries") if typed and not outside else 0,
+            loop=graph.model_copy(update={"vars": graph.vars | variant.vars}) if variant.vars else graph,
+            max_steps=variant.max_steps or graph.max_steps or profile.default("max_steps"),
+            budget=TrialBudget() if outside else overlay(profile.budget, variant.budget),
+            sandbox=_filled(profile.sandbox, profile, "sandbox") if graph.has("code") else None,
+            settings=Settings() if variant.remote else decoding,
+            app=app,
+            model=model,
+            members=tuple(
+                self._strategy(
+                    below(path, name_of(written)),
+                    home,
+                    member,
+                    self._model_of(member, model),
+                    inherited,
+                    inline=not isinstance(written, str),
+                ).model_copy(update={"name": name_of(written), "description": member.description or ""})
+                for written, (home, member) in (members if graph.has_members else ())
+            ),
+        )
+        offered, entries = named("tools"), {ref.partition("/")[0] for ref in strategy.escapes()}
+        escapes = {entry: (in_scope(workspace, agent, "tools") | offered)[entry] for entry in sorted(entries)}
+        if isinstance(variant.tools, Mapping):
+            offered = {entry: tool for entry, tool in offered.items() if entry not in escapes or tool.mcp}
+        is_ours = _is_built_in(graph) if graph.max_steps else profile.is_built_in("max_steps")
+        default_steps = is_ours and not (variant.max_steps or strategy.is_one_call or variant.team)
+        self.kits[path] = Toolset(agent, offered, escapes, variant.tool_descriptions or {}, default_cap, default_steps)
+        return strategy
+
+    def _model_of(self, member: Variant, inherited: str | None) -> str | None:
+        """The matrix replaces the team's model, for every member that has it too and is not pinned to it."""
+        model, pinned = split_pin(member.model or "")
+        return inherited if not model else None if model == self._model and not pinned else model
+
+    def _notebook(self, path: str, agent: str, name: str, memory: Any) -> ScopedMemory:
+        shared = self._workspace.memory.get(name) is memory
+        owner = (
+            "" if shared else agent if in_scope(self._workspace, agent, "memory").get(name) is memory else f"/{path}"
+        )
+        return ScopedMemory(description=memory.description, notes=memory.notes, owner=owner)
+
+
+def _is_built_in(graph: Graph) -> bool:
+    return any(graph is built_in_graph(name) for name in (*built_in_names("loops"), *built_in_names("patterns")))
+
+
+def _filled(document: D, profile: Profile, group: str) -> D:
+    unset = (field for field in type(getattr(profile, group)).model_fields if getattr(document, field) is None)
+    return document.model_copy(update={field: profile.default(f"{group}.{field}") for field in unset})
+
+
+def strategy_of(
+    workspace: Workspace, agent: str, variant: Variant, profile: Profile, settings: Settings | None = None
+) -> Strategy:
+    return StrategyBuilder(workspace, agent, variant, profile, settings).strategy

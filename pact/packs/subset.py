@@ -1,0 +1,104 @@
+"""Lays out a part of a workspace so that it can join another: each thing in files of its own.
+
+A file that gives only one thing travels as it is. One that gives several is taken apart, without its comments.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from pact.ir.document import Form
+from pact.loader import LoadedWorkspace
+from pact.loader.contents import Inliner
+from pact.loader.expansion import Expander
+from pact.loader.nodes import SourceNode
+from pact.loader.shapes import ANYTHING
+from pact.loader.yaml_text import as_yaml
+from pact.packs.dependencies import SuiteDependencies
+from pact.packs.entities import Keys, entity_of, is_group, locate, shape_at
+from pact.portable import fault_in_name
+
+INDEX = "workspace.yaml"
+_READ_BY_ITS_NAME = re.compile(r"(?!readme(\.|$))\w.*", re.IGNORECASE)
+
+
+class SubsetLayout:
+    def __init__(self, loaded: LoadedWorkspace, needs: SuiteDependencies, documents: Iterable[str]) -> None:
+        self._loaded, self._needs, self._inliner = loaded, needs, Inliner(loaded.root)
+        self.copied: list[str] = []
+        self.drawn_on: list[str] = []
+        """The files of which only a part travels."""
+        self._written: dict[str, Any] = {}
+        for name in documents:
+            self._carve(name)
+
+    def written(self, include: list[str]) -> dict[str, bytes]:
+        """The new files. The settings all go in the index, which a workspace that is joined keeps for itself."""
+        settings = self._changed((), _settings((), self._loaded.tree, self._inliner)) | {"include": include}
+        index = {key: value for key, value in settings.items() if value not in ({}, [])}
+        return {path: as_yaml(value).encode() for path, value in (self._written | {INDEX: index}).items()}
+
+    def _carve(self, name: str) -> None:
+        keys = locate(self._loaded, name).keys
+        thing = entity_of(keys)
+        if thing and thing not in self._needs.things:
+            return
+        own = (*thing, *keys[len(thing) :]) if thing else keys
+        if not thing:
+            self.drawn_on.append(name)
+            if is_group(keys):
+                self._take_apart(keys, self._read(name))
+        elif above := next((at for at in self._needs.changes if own[: len(at)] == at), None):
+            self._written["/".join(keys[: len(above)]) + ".yaml"] = self._needs.changes[above]
+        elif any(at[: len(own)] == own and self._gives(name, at) for at in self._needs.changes):
+            self.drawn_on.append(name)
+            self._written[name.rpartition(".")[0] + ".yaml"] = self._changed(own, self._inliner.value(self._read(name)))
+        else:
+            self.copied.append(name)
+
+    def _read(self, name: str) -> SourceNode:
+        return Expander(self._loaded.root).expand(self._loaded.root / name, ANYTHING)
+
+    def _gives(self, name: str, keys: Keys) -> bool:
+        return self._loaded.tree.place_of(keys).file == name
+
+    def _take_apart(self, group: Keys, node: SourceNode) -> None:
+        for written, child in node.entries().items():
+            keys = (*group, key := unicodedata.normalize("NFC", written))
+            if is_group(keys):
+                self._take_apart(keys, child)
+            elif (thing := entity_of(keys)) and thing in self._needs.things:
+                value = self._changed(thing, self._inliner.value(child))
+                # Such as the model `qwen3:8b`, or a skill, whose own file would be kept verbatim.
+                if (
+                    fault_in_name(f"{key}.yaml")
+                    or not _READ_BY_ITS_NAME.match(key)
+                    or shape_at(keys).form is not Form.DIR
+                ):
+                    self._written.setdefault("/".join(group) + ".yaml", {})[key] = value
+                else:
+                    self._written["/".join(keys) + ".yaml"] = value
+
+    def _changed(self, at: Keys, value: Any) -> Any:
+        for keys, new in self._needs.changes.items():
+            if keys[: len(at)] == at:
+                with suppress(KeyError, TypeError):  # It is written elsewhere, or not at all.
+                    holder = value
+                    for key in keys[len(at) : -1]:
+                        holder = holder[key]
+                    holder[keys[-1]] = holder[keys[-1]] and new
+                    if new is None:
+                        del holder[keys[-1]]
+        return value
+
+
+def _settings(group: Keys, node: SourceNode, inliner: Inliner) -> dict[str, Any]:
+    children = (((*group, key), child) for key, child in node.entries().items())
+    found = {
+        keys[-1]: _settings(keys, child, inliner) if is_group(keys) else inliner.value(child)
+        for keys, child in children
+        if not entity_of(keys)
+    }
+    return {key: value for key, value in found.items() if value != {}}
