@@ -4,6 +4,7 @@ A number in the code that runs them is such a default until it is listed here, u
 """
 
 import ast
+from collections import Counter
 
 import pytest
 
@@ -13,51 +14,64 @@ from pact.loader.shapes import shape_of
 from tests.support.commands import ROOT
 
 RUNNING = ["pact/ir", "pact/harness", "pact/evals"]
-RUNNING += [f"grid/pact_grid/{name}" for name in ("plan", "workers", "tools", "tap", "engines", "optimize", "resolve")]
+RUNNING += [f"grid/pact_grid/{name}" for name in ("protocol", "plan", "workers", "tools", "tap", "engines")]
+RUNNING += ["grid/pact_grid/optimize", "grid/pact_grid/resolve"]
 
 NO_DEFAULTS = {
-    "a unit, or an estimate that only sizes something": """
-        quantities:GIB estimate:_CHARACTERS_PER_TOKEN estimate:_TOKENS_PER_MESSAGE
-        examples:_TOKENS_PER_EXAMPLE tokens:BYTES_PER_TOKEN dspy_program:_TOKENS_PER_DEMO lab:_SLACK lab:_RETRIES
-        line:_TEMPLATE_TOKENS strategy:usual_calls weights:_from_config cases:__init__ overlap:__init__
-        overlap:_NUMBER_BITS overlap:_LABELS_READ overlap:_PIECES_OF_AN_INPUT overlap:_quoted_in transformers:_BLOCK
-        calls:_USUAL_BRANCHES estimate:USUAL_ANSWER estimate:_ADDED_TOKENS estimate:_BYTES_PER_CHARACTER
-        estimate:_JUDGE_PROMPT
-    """,
-    "a guard against input that would exhaust the machine": """
-        functions:MOST_ITEMS functions:_LONGEST skill:_MAX_FRONT_MATTER expressions:MAX_LENGTH predicates:_DEEPEST
-        lock:_LARGEST_FILE gguf:_LONGEST_LIST gguf:_MOST_KEYS gguf:_NUMBERS_KEPT endpoint:_MAX_RESPONSE_BYTES
-        server:_MAX_REQUEST_BYTES sandbox:_MOST_PRINTED a2a:_CONVERSATIONS_KEPT json_search:MAX_SEARCHED
-        sandbox:_MOST_SECONDS sandbox:_MOST_MEMORY code_keys:_LARGEST_READ
-    """,
-    "it sets the pace, or tells a dead peer from a slow one, and changes no answer": """
-        toolbox:_CALLS_AT_ONCE journal:SAVE_AFTER worker:_LINGER digests:_REMEMBERED_FROM host:_HUNG_AFTER
-        weights:_HUB_TIMEOUT weights:_HEADER_START endpoint:_CONNECT_TIMEOUT endpoint:_PROBE_TIMEOUT line:DOWN_AFTER
-        line:_FIRST_BACKOFF line:_LONGEST_BACKOFF line:_LONGEST_WAIT random:_AT_ONCE
-        session:_TRIALS_WITH_SERVERS session:_STARTS_AT_ONCE
-        caps:_FIRST_CAP caps:_GROWTH caps:_LEAST_CAP caps:_REACHED
-    """,
-    "how an engine is sized where `serving`, which a profile may set, leaves that to us": """
-        vllm:_GPU_CONTEXTS llama_cpp:_GPU_SLOTS transformers:_CPU_BATCH transformers:setup cells:USABLE_GPU_MEMORY
-    """,
-    "how much is shown or warned of": """
-        check:quoted terminal:_DIFF_LINES terminal:_MOST_EXCLUSIONS line:_CAUSE_LENGTH wire:_SHOWN host:_TAIL
-        edits:_QUOTE campaign:_REJECTED_KEPT rewriting:_MOST_REJECTED
-        terminal:_MOST_CASES_ADVISED port:_NAME_LENGTH
-    """,
-    "what a check, a command or a code means": """
-        check:threshold conform:conform manual:_group media:lack_in_call resources:_reads_what_there_is work:ANSWER
-        work:GRADE assertions:max ecma:SPACE boundary:_DISTINCT tools:TOOL_RULES
-        decoration:_MOST_LAYERS stated_result:_REACH words:_REACH words:_SHORT_WORD staleness:_FORMER_CAP
-        staleness:_FORMER_QUERY_WORDS
-    """,
-    "a step of an optimiser's method, which the profile's `search` bounds": """
-        dspy_program:_BOOTSTRAPPED_DEMOS dspy_program:_FEWEST_DEMO_SETS dspy_program:_INSTRUCTIONS
-        dspy_program:_MINIBATCH dspy_program:_TRIALS_PER_VALIDATION examples:_MISSES_SOUGHT examples:search
-        examples:_neighbours gepa:_MINIBATCH gepa:_PROPOSED_AT_ONCE gepa:_PATIENCE gepa:_CALLS_PER_PATIENT_ROUND
-        auto:search racing:_FIRST setup:_LEAST_VALIDATION
-    """,
+    "a unit, or an estimate that only sizes something": {
+        "a GiB": [2**30],
+        "the largest whole number that a float holds": [2**53],
+        "a prompt's size: characters, bytes and tokens": [4, 5, 4, 256, 200, 64],
+        "a usual answer's tokens, and a usual number of branches": [256, 3, 3],
+        "a search's costs: bytes to a token, tokens to an example, slack and retries": [3, 12, 30, 1.25, 0.02],
+        "the index of cases and of their overlap": [256, 256, 24, 1000, 8, 2, 2],
+        "a weight's width, and a cache's block": [2, 32],
+    },
+    "a guard against input that would exhaust the machine": {
+        "an expression's length, depth, items and result": [500, 50, 1000, 10_000_000],
+        "a skill's front matter, a lock, and a file of code": [20_000, 16 * 2**20, 2**24],
+        "a GGUF header's lists, keys and numbers": [4_000_000, 10_000, 1024],
+        "a request, a response, and the text searched for JSON": [64 * 2**20, 64 * 2**20, 50_000],
+        "the sandbox's output, seconds and memory": [10_000_000, 60, 2**30],
+        "the A2A conversations kept": [20_000],
+    },
+    "it sets the pace, or tells a dead peer from a slow one, and changes no answer": {
+        "tool calls, tool servers, their starts, and random candidates at once": [16, 32, 4, 4],
+        "when a worker saves and sends": [2.0, 0.015],
+        "the size from which a digest is remembered, and a header's first read": [16 * 2**20, 2**20],
+        "timeouts of an engine, the hub, a connection and a probe": [120.0, 20, 5, 15],
+        "backoffs, and when an endpoint is down": [0.5, 10.0, 900.0, 20.0],
+        "a cap on tokens that grows until the answer fits": [1024, 128, 4, 0.95],
+    },
+    "how an engine is sized where `serving`, which a profile may set, leaves that to us": {
+        "contexts, slots and batches": [4, 4, 8, 16],
+        "the usable share of a GPU's memory": [0.9],
+    },
+    "how much is shown or warned of": {
+        "a quotation, a cause, a difference, a name and an engine's last output": [200, 20, 320, 300, 200, 2**20],
+        "lines of a diff, exclusions, and cases advised": [40, 15, 10_000],
+        "rejected candidates": [8, 3],
+        "a percentage's digits": [3, 9],
+    },
+    "what a check, a command or a code means": {
+        "a check's threshold, an amount with no bound, and conformance's epsilon": [0.5, 1e9, 0.05],
+        "how an answer's words and decoration are read": [8, 48, 24, 4],
+        "ECMAScript's spaces": [0x2000, 0x200B],
+        "the length from which a text is distinct": [8],
+        "DeepEval's groups of metrics, and the recordings that one compares": [3, 2, 2],
+        "what a hook can read": [3],
+        "the kinds of work left, and the version of the rules for tools": [2, 3, 2],
+        "the former defaults, by which an old lock is read": [512, 200],
+    },
+    "a step of an optimiser's method, which the profile's `search` bounds": {
+        "DSPy's demos, instructions, minibatch and trials": [4, 6, 4, 25, 5],
+        "the misses sought, and the draws of examples": [24, 2, 2],
+        "GEPA's minibatch, proposals and patience": [8, 4, 5, 250],
+        "the shares of the budget in `auto`": [0.5, 0.8],
+        "the first round of halving, and the least validation": [12, 3],
+    },
 }
+"""By value, so that a number may be renamed or moved, and none added or changed unseen."""
 
 
 def is_number(node):
@@ -87,28 +101,33 @@ def defaults_at(node):
 
 
 def numbers_in(node, name=None, only=ast.AST):
-    """Each constant, field's default, parameter's default, fallback and cap, by the name of what holds it."""
+    """Each constant, field's default, parameter's default, fallback and cap, as its holder's name and its value."""
     if name is None and isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
         name = node.name
     elif name is None and isinstance(node, ast.Assign | ast.AnnAssign):
         name = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
-    found = {name} if isinstance(node, only) and any(map(is_number, defaults_at(node))) else set()
-    return found.union(*(numbers_in(child, name, only) for child in ast.iter_child_nodes(node)))
+    if isinstance(node, only):
+        yield from ((name, eval(ast.unparse(each))) for each in defaults_at(node) if is_number(each))
+    for child in ast.iter_child_nodes(node):
+        yield from numbers_in(child, name, only)
 
 
 def test_every_number_in_the_code_that_runs_agents_is_accounted_for():
     scopes = dict.fromkeys(RUNNING, ast.AST) | {"grid/pact_grid/cli": ast.arguments}
-    found = {
-        f"{path.stem}:{name}"
+    assert all((ROOT / folder).is_dir() for folder in scopes)
+    places = [
+        (f"{path.stem}:{name}", value)
         for folder, only in scopes.items()
         for path in (ROOT / folder).rglob("*.py")
-        for name in numbers_in(ast.parse(path.read_text("utf-8")), only=only) - {"version", "priority"}
-    }
-    listed = {name for names in NO_DEFAULTS.values() for name in names.split()}
+        for name, value in numbers_in(ast.parse(path.read_text("utf-8")), only=only)
+        if name not in ("version", "priority")
+    ]
+    found = Counter(value for _, value in places)
+    listed = Counter(value for group in NO_DEFAULTS.values() for values in group.values() for value in values)
 
-    new, gone = " ".join(sorted(found - listed)), " ".join(sorted(listed - found))
-    assert not new, f"move into pact/ir/profile.yaml, or list under why it limits nothing: {new}"
-    assert not gone, f"no longer there: {gone}"
+    new = {value: [place for place, held in places if held == value] for value in found - listed}
+    assert not new, f"one of each is new; move it into pact/ir/profile.yaml, or list why it limits nothing: {new}"
+    assert not listed - found, f"no longer there: {list((listed - found).elements())}"
 
 
 @pytest.mark.parametrize(
@@ -128,7 +147,7 @@ def test_every_number_in_the_code_that_runs_agents_is_accounted_for():
     ],
 )
 def test_the_audit_sees_a_new_default(code):
-    assert numbers_in(ast.parse(code)) == {"top"}
+    assert [name for name, _ in numbers_in(ast.parse(code))] == ["top"]
 
 
 def documents_in(shape, seen):
@@ -152,5 +171,5 @@ def test_the_built_in_profile_gives_what_a_run_cannot_do_without():
     built_in = built_in_profile()
 
     assert [name for name in Profile.model_fields if getattr(built_in, name) is None] == []
-    for group in (built_in.search, built_in.retrieval):
-        assert group.written().keys() == type(group).model_fields.keys()
+    for group, unlimited in ((built_in.search, set()), (built_in.retrieval, {"query_words"})):
+        assert type(group).model_fields.keys() - group.written().keys() == unlimited
