@@ -23,7 +23,7 @@ from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Candidate, Selection, candidates, check_names
 from pact_grid.plan.survey import NodeSurvey
-from pact_grid.protocol.plan import REFERENCE, REMOTE, Plan
+from pact_grid.protocol.plan import REFERENCE, CellKind, Plan
 from pact_grid.results.history import History
 from pact_grid.runner.runs import amend_log, execute_run, open_run, planned_cells
 from pact_grid.store.store import Store, new_run_id
@@ -139,7 +139,8 @@ def _attached(path: Path, io: Io) -> str:
 
 def one_candidate(loaded: LoadedWorkspace, agent: str, selection: Selection) -> Candidate:
     """By default `base`, on the agent's own model, through `reference`, whatever the matrix says."""
-    models = [model for model in selection.models if model != REMOTE or model in loaded.catalog]
+    remote = CellKind.REMOTE.value  # What a report or a lock shows as a remote agent's model.
+    models = [model for model in selection.models if model != remote or model in loaded.catalog]
     check_names(loaded, replace(selection, agents=[agent], models=models))
     name = next(iter(selection.variants), BASE)
     if name not in (known := [BASE, *loaded.workspace.agents[agent].variants]):
@@ -147,7 +148,7 @@ def one_candidate(loaded: LoadedWorkspace, agent: str, selection: Selection) -> 
     variant = variant_of(loaded.workspace, agent, name)
     if selection.models and bool(variant.remote) == bool(models):
         cause = f"`{agent}` is a remote agent, with its own model" if models else f"`{agent}` is no remote agent"
-        raise refusal("the model", cause, "unknown-model", f"name {f'`{REMOTE}`' if models else 'a model'} instead")
+        raise refusal("the model", cause, "unknown-model", f"name {f'`{remote}`' if models else 'a model'} instead")
     own = split_pin(variant.model or "")[0]
     models, adapters = models or [own] * bool(own), selection.adapters or [REFERENCE]
     return next(candidates(loaded, replace(selection, variants=[name], models=models, adapters=adapters), agent))

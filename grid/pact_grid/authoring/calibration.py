@@ -26,7 +26,7 @@ from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.judge_errors import save_judge_errors
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, check_names
-from pact_grid.protocol.plan import GIVEN
+from pact_grid.protocol.plan import CellKind
 from pact_grid.report.trials import PastRun, PastTrial
 from pact_grid.runner.runs import planned_cells, start_run
 from pact_grid.store.store import Store, new_run_id
@@ -92,7 +92,9 @@ def check_judges(
             judged = with_judges(loaded, suite, bar, model or None)
             name = f"{suite} by {' + '.join(judges := judges_of(judged))}"
             suites[name], homes[name] = (judged, cases), (suite, labels)
-            cells.append((Candidate(next(iter(loaded.workspace.agents)), BASE, judges[0], GIVEN, strategy), name))
+            cells.append(
+                (Candidate(next(iter(loaded.workspace.agents)), BASE, judges[0], CellKind.GIVEN.value, strategy), name)
+            )
     with planned_cells(loaded, cells, suites, replace(selection, judge=None), options) as planned:
         require_supported(planned.plan)
         report = start_run(planned, store, options, progress or Progress(), new_run_id("judges"))

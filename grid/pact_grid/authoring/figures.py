@@ -13,7 +13,7 @@ from pact.errors import refusal
 from pact.ir.model import Benchmark, Figures, Model, Speed
 from pact.loader import LoadedWorkspace
 from pact.loader.yaml_text import as_yaml
-from pact_grid.protocol.plan import GIVEN, Binding
+from pact_grid.protocol.plan import Binding, CellKind, cell_kind
 from pact_grid.protocol.text import counted
 from pact_grid.results.history import History
 from pact_grid.results.report import CellReport
@@ -73,8 +73,8 @@ def _is_bound_to(name: str, model: Model, binding: Binding) -> bool:
 
 def _scores(cells: Sequence[CellReport], origin: Mapping[str, str]) -> dict[str, Benchmark]:
     """A cell that stopped early did so on a streak, so its score is no figure. Nor is agreement with a model."""
-    whole = [c for c in cells if c.cases and not (c.errors or c.pending or c.stopped_early or c.adapter == GIVEN)]
-    whole = [cell for cell in whole if not cell.model_labelled]
+    whole = [c for c in cells if c.cases and not (c.errors or c.pending or c.stopped_early)]
+    whole = [cell for cell in whole if not cell.model_labelled and cell_kind(adapter=cell.adapter) != CellKind.GIVEN]
     scores = {}
     for suite in dict.fromkeys(cell.suite for cell in whole):
         rivals = [cell for cell in whole if cell.suite == suite]

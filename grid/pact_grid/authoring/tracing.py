@@ -24,7 +24,7 @@ from pact.harness.events import (
 )
 from pact_adapters.reference import chat_request
 from pact_grid.plan.matrix import Selection
-from pact_grid.protocol.plan import GIVEN, Binding
+from pact_grid.protocol.plan import Binding, CellKind
 from pact_grid.report.trials import PastRun, PastTrial
 from pact_grid.store.store import Store
 from pact_grid.tap.emulation import lower
@@ -127,7 +127,7 @@ def trace(
         ended=record["at"],
         input=trial.case.input,
         expected=trial.case.expected,
-        steps=list(steps_of(trial.replayed(), record["calls"], bindings)) if cell.adapter != GIVEN else [],
+        steps=list(steps_of(trial.replayed(), record["calls"], bindings)) if cell.kind != CellKind.GIVEN else [],
         output=body.get("output"),
         flags=record.get("flags", []),
         checks=[dict(zip(("metric", "passed", "score", "reason"), (*mark, why), strict=True)) for mark, why in marks],

@@ -21,7 +21,7 @@ from pact_grid.coordinator.progress import Progress
 from pact_grid.isolation.privacy import scrub
 from pact_grid.plan.matrix import Candidate, Selection, candidates, check_names, crossings
 from pact_grid.plan.planner import Suites, missing_extra
-from pact_grid.protocol.plan import APP, REFERENCE, REMOTE, VECTORS
+from pact_grid.protocol.plan import REFERENCE, CellKind
 from pact_grid.results.history import History
 from pact_grid.results.report import Report
 from pact_grid.runner.runs import planned_cells, start_run
@@ -151,7 +151,9 @@ def _vectors(
     cells = [
         (candidate, name)
         for name, probe in wanted.items()
-        for candidate in candidates(golden, Selection((), [probe.variant], [VECTORS], adapters), probe.agent)
+        for candidate in candidates(
+            golden, Selection((), [probe.variant], [CellKind.VECTORS.value], adapters), probe.agent
+        )
     ]
     return cells, {name: (SuiteSettings(), _cases(probe)) for name, probe in wanted.items()}
 
@@ -171,7 +173,7 @@ def _scored(
     """Every case of every suite: a paired test needs a sample that was fixed beforehand."""
     names = {name for agent in subject.workspace.agents.values() for name in agent.variants}
     everything = replace(selection, variants=[BASE, RAW, *names], adapters=[REFERENCE, *adapters])
-    cells = [(each, suite) for each, suite in crossings(subject, everything) if each.adapter not in (APP, REMOTE)]
+    cells = [(each, suite) for each, suite in crossings(subject, everything) if not each.kind.is_external]
     plain = {each.agent for each, _ in cells if each.raw and each.variant != RAW}
     cells = [(each, suite) for each, suite in cells if each.variant != RAW or each.agent not in plain]
     if all(each.variant == RAW for each, _ in cells):

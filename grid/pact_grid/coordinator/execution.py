@@ -14,7 +14,7 @@ from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.queues import TrialGroup, trial_groups
 from pact_grid.coordinator.recorder import RunRecorder
-from pact_grid.protocol.plan import GIVEN, Plan
+from pact_grid.protocol.plan import CellKind, Plan
 from pact_grid.runlog.chain import LogUnwritable
 from pact_grid.store.reuse import ReuseLost
 
@@ -43,7 +43,7 @@ def check_budget(plan: Plan, budget: Budget) -> None:
     """A cost can be capped only where each model's price is known."""
     for cell in plan.cells if budget.max_cost is not None else ():
         suite = plan.suites[cell.suite]
-        callers = cell.bindings if cell.adapter != GIVEN else ()
+        callers = cell.bindings if cell.kind != CellKind.GIVEN else ()
         for name in (*callers, *suite.judges.values()):
             binding = plan.bindings[name]
             if binding.cost is None and binding.launch is None:

@@ -35,7 +35,7 @@ from pact_adapters.reference import chat_request
 from pact_grid.evidence import corrections
 from pact_grid.evidence.code_digests import check_digest, family_of, is_all_ours
 from pact_grid.evidence.findings import SealFinding, disagreement
-from pact_grid.protocol.plan import GIVEN, REFERENCE, VECTORS, Cell, SuitePlan, checks_digest
+from pact_grid.protocol.plan import REFERENCE, Cell, CellKind, SuitePlan, checks_digest
 from pact_grid.protocol.text import clipped
 from pact_grid.results.history import History
 from pact_grid.runlog.attempts import Attempt
@@ -77,7 +77,7 @@ class Audit:
 
     async def run(self) -> None:
         history, plan = self.history, self.history.plan
-        if plan.harness_version != HARNESS_VERSION or any(cell.model == VECTORS for cell in plan.cells):
+        if plan.harness_version != HARNESS_VERSION or any(cell.kind == CellKind.VECTORS for cell in plan.cells):
             cause = f"it was run by version {plan.harness_version} of the harness, and this is {HARNESS_VERSION}"
             cause = cause if plan.harness_version != HARNESS_VERSION else "test vectors need their framework to play"
             self.findings.append(SealFinding(self.path, cause, "unverifiable"))
@@ -86,7 +86,7 @@ class Audit:
         for key, strategy in plan.strategies.items():
             if digest(strategy.behaviour()) != key:
                 self._fail(1, "a strategy is not the one that its cells name")
-        if any(plan.strategies[c.strategy].has_policy > c.has_policy for c in plan.cells if c.adapter != GIVEN):
+        if any(plan.strategies[c.strategy].has_policy > c.has_policy for c in plan.cells if c.kind != CellKind.GIVEN):
             self._fail(1, "a cell leaves out its strategy's policy")
         for entry in history.entries():
             if entry.record["type"] == "attempt" and len(self.findings) < MOST_FINDINGS:

@@ -12,7 +12,7 @@ from pact_grid.conformance.matrix import conformance_sections
 from pact_grid.conformance.result import Conformance
 from pact_grid.measure.records import measurements, subject_of
 from pact_grid.page.trials import TrialReader, embedded
-from pact_grid.protocol.plan import APP, GIVEN, REMOTE, Plan
+from pact_grid.protocol.plan import CellKind, Plan
 from pact_grid.protocol.text import clipped, counted
 from pact_grid.report.terminal import FLAGS, closing_lines, notes
 from pact_grid.results.history import History
@@ -77,12 +77,11 @@ def _prompts(plan: Plan) -> dict[str, str]:
 
 
 def _command(plan: Plan) -> str:
-    unnamed = {"model": (REMOTE,), "adapter": (APP, GIVEN, REMOTE)}
+    unnamed = {"model": (CellKind.REMOTE,), "adapter": (CellKind.APP, CellKind.GIVEN, CellKind.REMOTE)}
     words = [
         f"--{axis}={name}"
         for axis in ("agent", "variant", "model", "adapter", "suite")
-        for name in dict.fromkeys(getattr(cell, axis) for cell in plan.cells)
-        if name not in unnamed.get(axis, ())
+        for name in dict.fromkeys(getattr(cell, axis) for cell in plan.cells if cell.kind not in unnamed.get(axis, ()))
     ]
     return shlex.join(["pact", "grid", "run", "--fresh", *words, *plan.flags])
 

@@ -18,7 +18,7 @@ from pact_catalog.hosted import described, table_entry
 from pact_grid.engines.weights import is_folder
 from pact_grid.plan.placement import PlacementRequest, choose_launch
 from pact_grid.plan.survey import ModelAvailability, ModelQuery, NodeSurvey
-from pact_grid.protocol.plan import REMOTE, VECTORS, Binding
+from pact_grid.protocol.plan import Binding, CellKind
 
 _REACH_FIX = (
     "check the name (`owner/repository`, `owner/repository:Q4_0`, `./folder` or `./file.gguf` for weights, "
@@ -118,12 +118,14 @@ def bind_remote(loaded: LoadedWorkspace, agent: str, remote: Remote) -> BoundMod
         raise refusal(loaded.tree.place_of(("agents", agent)), cause, "missing-key", f"export {remote.api_key_env}")
     limits = overlay(loaded.profile.limits, remote.limits)
     terms = _terms(None, limits, None, limits.concurrency, replicas=1)
-    return BoundModel(Binding(model=REMOTE, remote=remote, api_key_env=remote.api_key_env, **terms), None, "")
+    return BoundModel(
+        Binding(model=CellKind.REMOTE.value, remote=remote, api_key_env=remote.api_key_env, **terms), None, ""
+    )
 
 
 def bind_vectors() -> BoundModel:
     terms = _terms(None, built_in_profile().limits, None, None, replicas=1)
-    return BoundModel(Binding(model=VECTORS, constrains="anything", **terms), None, "")
+    return BoundModel(Binding(model=CellKind.VECTORS.value, constrains="anything", **terms), None, "")
 
 
 def reachable(name: str, nodes: Sequence[NodeSurvey], place: Callable[[str], Place]) -> ModelAvailability:

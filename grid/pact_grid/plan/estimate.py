@@ -10,7 +10,7 @@ from pact.harness.adapter import NATIVE
 from pact.ir.strategy import Strategy
 from pact_grid.plan.calls import NodeCalls, calls_of
 from pact_grid.plan.needs import TrialNeed
-from pact_grid.protocol.plan import GIVEN, Binding, Cell, FrozenModel, Plan
+from pact_grid.protocol.plan import Binding, Cell, CellKind, FrozenModel, Plan
 
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MESSAGE = 5
@@ -109,7 +109,7 @@ class _Use(NamedTuple):
 
 def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstimate:
     binding, to_run, suite = plan.bindings[cell.binding], needs.count(TrialNeed.ANSWER), plan.suites[cell.suite]
-    calls = list(calls_of(plan.strategies[cell.strategy])) if to_run and cell.adapter != GIVEN else []
+    calls = list(calls_of(plan.strategies[cell.strategy])) if to_run and cell.kind != CellKind.GIVEN else []
     bindings = [plan.bindings[cell.others.get(each.strategy.model or "", cell.binding)] for each in calls]
     usual = []
     for each, called in zip(calls, bindings, strict=True):

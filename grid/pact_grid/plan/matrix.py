@@ -15,7 +15,7 @@ from pact.loader import LoadedWorkspace
 from pact.loader.references import variant_names
 from pact.plugins import plugin_names
 from pact_grid.plan.passages import require_passages
-from pact_grid.protocol.plan import APP, REFERENCE, REMOTE
+from pact_grid.protocol.plan import REFERENCE, CellKind, cell_kind
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,10 @@ class Candidate:
     """Whether it is the raw model, under whatever name."""
 
     @property
+    def kind(self) -> CellKind:
+        return cell_kind(model=self.model, adapter=self.adapter)
+
+    @property
     def tools(self) -> dict[str, Tool]:
         """All that it can reach. A member's are named `PATH/NAME`."""
         kits = self.kits.items()
@@ -107,13 +111,13 @@ def candidates(loaded: LoadedWorkspace, selection: Selection, agent: str) -> Ite
         casting = StrategyBuilder(workspace, agent, variant, loaded.profile, selection.settings)
         strategy = casting.strategy
         if variant.remote:
-            yield Candidate(agent, name, REMOTE, REMOTE, strategy, remote=variant.remote)
+            yield Candidate(agent, name, CellKind.REMOTE.value, CellKind.REMOTE.value, strategy, remote=variant.remote)
             continue
         own, pinned = split_pin(variant.model or "")
         if not (models := selection.models or matrix.models or [own] * bool(own)):
             fix = "give it a `model`, list some under `matrix.models`, or pass `--model`"
             raise refusal(loaded.tree.place_of(("agents", agent)), f"`{agent}` has no model", "no-model", fix)
-        adapters = [APP] if variant.app else selection.adapters or matrix.adapters or [REFERENCE]
+        adapters = [CellKind.APP.value] if variant.app else selection.adapters or matrix.adapters or [REFERENCE]
         adapters = adapters if name in written else [REFERENCE]
         for model, adapter in product(dict.fromkeys(models), dict.fromkeys(adapters)):
             is_raw = adapter == REFERENCE and strategy == raw and not variant.tools

@@ -34,13 +34,12 @@ from pact_grid.plan.survey import NodeSurvey
 from pact_grid.plan.tool_names import ToolNameValidator
 from pact_grid.plan.tools import ToolPlanner
 from pact_grid.protocol.plan import (
-    GIVEN,
     REFERENCE,
-    VECTORS,
     AgentPlan,
     Binding,
     BoundTool,
     Cell,
+    CellKind,
     Plan,
     SuitePlan,
     checks_digest,
@@ -150,7 +149,7 @@ class Planner:
         contract = self._loaded.workspace.agents[candidate.agent].contract
         strategy, tools = self._tools.equip(candidate, cases.canned_tools)
         outside = candidate.remote or strategy.app
-        has_adapter = not outside and candidate.adapter != GIVEN
+        has_adapter = not outside and candidate.kind != CellKind.GIVEN
         if has_adapter and not candidate.raw:
             self._tool_names.require_known(candidate.agent, strategy, suite, plan.checks, cases)
         bounds = self._bounds(candidate, strategy, plan)
@@ -161,15 +160,17 @@ class Planner:
         adapter, version = installed_adapter(candidate.adapter if has_adapter else REFERENCE)
         binding = self._name_for(bound.binding)
         others = {model: self._name_for(each.binding) for model, each in bounds.items() if model}
-        slo = contract.slo if candidate.adapter != GIVEN else Slo()
+        slo = contract.slo if candidate.kind != CellKind.GIVEN else Slo()
         if slo.is_timed and slo.concurrency is None:
             slo = slo.model_copy(update={"concurrency": self._loaded.profile.default("slo_concurrency")})
         self._require_room_together(candidate.agent, bindings, plan)
-        media = list(dict.fromkeys(map(kind_of, cases.media))) if candidate.adapter != GIVEN else []
+        media = list(dict.fromkeys(map(kind_of, cases.media))) if candidate.kind != CellKind.GIVEN else []
         support = support_for(candidate, strategy, adapter.lattice, bounds, cases.has_turns, media)
         unsupported = [f"{carrier} cannot carry `{what}`" for what, how, carrier in support if how == "unsupported"]
         unsupported += obstacles(self._loaded, candidate, plan, slo)
-        unsupported += unfit_models(self._loaded, bindings, media) if not outside and candidate.model != VECTORS else ()
+        unsupported += (
+            unfit_models(self._loaded, bindings, media) if not outside and candidate.kind != CellKind.VECTORS else ()
+        )
         budgets = [each.budget for _, each in strategy.cast()]
         if costed := any(budget.cost for budget in budgets):
             unsupported += (f"`budget.cost` needs a price for `{each.model}`" for each in bindings if not each.cost)
@@ -194,9 +195,9 @@ class Planner:
             key=digest([strategy_key, toolset or None, *substrate]),
             raw=candidate.raw,
             default_steps=any(kit.default_steps for kit in candidate.kits.values()),
-            has_policy=strategy.has_policy and candidate.adapter != GIVEN,
+            has_policy=strategy.has_policy and candidate.kind != CellKind.GIVEN,
             reusable=bool(outside.revision) if outside else reusable and not any(budget.time for budget in budgets),
-            hardware_limit=contract.hardware if candidate.adapter != GIVEN else None,
+            hardware_limit=contract.hardware if candidate.kind != CellKind.GIVEN else None,
             platform=contract.platform,
             elsewhere=contract.platform if strays else None,
             slo=slo,
@@ -209,9 +210,9 @@ class Planner:
         """Under None the cell's own model, and under its id each that a member names."""
         if candidate.remote:
             return {None: bind_remote(self._loaded, candidate.agent, candidate.remote)}
-        if candidate.model == VECTORS:
+        if candidate.kind == CellKind.VECTORS:
             return {None: bind_vectors()}
-        if candidate.adapter == GIVEN:
+        if candidate.kind == CellKind.GIVEN:
             return {None: self._bind(candidate.model, suite.judge_settings)}
         bounds: dict[str | None, BoundModel] = {}
         for model in (None, *candidate.other_models):
@@ -233,7 +234,7 @@ class Planner:
         for cell in cells:
             own = [self._bindings[name].source for name in cell.bindings]
             judges = (self._bindings[name] for name in suites[cell.suite].judges.values())
-            if cell.adapter != GIVEN and any(judge.source in own for judge in judges):
+            if cell.kind != CellKind.GIVEN and any(judge.source in own for judge in judges):
                 yield f"`{cell.model}` judges its own answers in `{cell.suite}`; models tend to favour their own"
 
     def _bind(self, model: str, decoding: Mapping[str, Any], context: int | None = None) -> BoundModel:

@@ -16,7 +16,7 @@ from pact_grid.engines.engine import engine_named
 from pact_grid.plan.bindings import BoundModel
 from pact_grid.plan.matrix import Candidate
 from pact_grid.plan.tool_names import reads_tool_calls
-from pact_grid.protocol.plan import GIVEN, VECTORS, Binding, SuitePlan
+from pact_grid.protocol.plan import Binding, CellKind, SuitePlan
 
 Supports = list[tuple[str, Support, str]]
 """Each feature, how it is carried, and by what."""
@@ -47,7 +47,7 @@ def obstacles(loaded: LoadedWorkspace, candidate: Candidate, suite: SuitePlan, s
     outside = candidate.remote or candidate.strategy.app
     if candidate.pinned not in (None, candidate.model):
         yield f"the strategy is pinned to exactly `{candidate.pinned}`"
-    if suite.checks and candidate.adapter != GIVEN and candidate.model != VECTORS:
+    if suite.checks and candidate.kind not in (CellKind.GIVEN, CellKind.VECTORS):
         demanded = loaded.workspace.agents[candidate.agent].contract.capabilities
         model = None if candidate.remote else loaded.catalog[candidate.model]
         yield from (f"contract.capabilities: {why}" for why in shortfalls(model, demanded))

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,12 +27,38 @@ from pact.verdicts.tally import Tally
 USABLE_GPU_MEMORY = 0.9
 
 REFERENCE = "reference"
-# What a cell has in place of an adapter, where no framework is involved.
-REMOTE = "remote"
-APP = "app"
-GIVEN = "given"
-VECTORS = "(test vectors)"
-"""What a conformance cell has in place of a model."""
+
+
+class CellKind(Enum):
+    """Where a cell's answers come from.
+
+    A plan has no field for it. It holds the value in place of the adapter or the model that such a cell lacks.
+    """
+
+    MODEL = "model"
+    """A model, through an adapter."""
+    REMOTE = "remote"
+    """A remote agent, which has its own model."""
+    APP = "app"
+    """A user's program, which calls the model through the tap."""
+    GIVEN = "given"
+    """The cases themselves, so that only judges are called."""
+    VECTORS = "(test vectors)"
+    """Scripted replies in place of a model, to test an adapter."""
+
+    @property
+    def is_external(self) -> bool:
+        """Whether the agent's loop runs outside our harness."""
+        return self in (CellKind.REMOTE, CellKind.APP)
+
+
+_KINDS_BY_ADAPTER = {kind.value: kind for kind in (CellKind.REMOTE, CellKind.APP, CellKind.GIVEN)}
+_KINDS_BY_MODEL = {CellKind.VECTORS.value: CellKind.VECTORS}
+
+
+def cell_kind(*, model: str = "", adapter: str = "") -> CellKind:
+    """Reads a cell's kind from the names that a plan, a report or a lock has for it."""
+    return _KINDS_BY_ADAPTER.get(adapter) or _KINDS_BY_MODEL.get(model, CellKind.MODEL)
 
 
 class FrozenModel(BaseModel):
@@ -221,6 +248,10 @@ class Cell(FrozenModel):
     unsupported: tuple[str, ...] = ()
     emulated: tuple[str, ...] = ()
     degraded: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> CellKind:
+        return cell_kind(model=self.model, adapter=self.adapter)
 
     @property
     def bindings(self) -> tuple[str, ...]:

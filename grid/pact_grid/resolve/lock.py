@@ -15,7 +15,7 @@ from pact.ir.strategy_builder import variant_of
 from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin
 from pact_grid.protocol.caveats import caveats_of
-from pact_grid.protocol.plan import APP, REMOTE, FrozenModel
+from pact_grid.protocol.plan import FrozenModel, cell_kind
 from pact_grid.resolve.fingerprints import grading_digests, running_digests, tool_digests
 from pact_grid.resolve.result import (
     AgentResolution,
@@ -140,7 +140,7 @@ def lock_entry_for(
 
 def adapter_version(name: str) -> str | None:
     """Raises `NotInstalled`."""
-    return None if name in (APP, REMOTE) else str(load_plugin("adapters", name)().version())
+    return None if cell_kind(adapter=name).is_external else str(load_plugin("adapters", name)().version())
 
 
 def read_lock(root: Path) -> Lock | None:

@@ -21,7 +21,7 @@ from pact_grid.engines.engine import engine_named
 from pact_grid.engines.weights import WeightsError, describe_weights, is_folder, size_on_disk
 from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.matrix import Candidate, Selection, check_names
-from pact_grid.protocol.plan import APP, REMOTE
+from pact_grid.protocol.plan import cell_kind
 from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests, strategy_digest
 from pact_grid.resolve.lock import FILE, LockEntry, adapter_version, read_lock
 from pact_grid.resolve.thresholds import suite_settings_for
@@ -117,7 +117,7 @@ def under_lock(
 
 
 def _selected(binding: LockEntry, selection: Selection) -> Selection:
-    adapters = [] if binding.adapter in (APP, REMOTE) else [binding.adapter]
+    adapters = [] if cell_kind(adapter=binding.adapter).is_external else [binding.adapter]
     return replace(selection, variants=[binding.variant], models=[binding.model], adapters=adapters)
 
 

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from pact.ir.agent import BASE
 from pact.ir.quantities import show_size
-from pact_grid.protocol.plan import GIVEN, REFERENCE, VECTORS, AgentPlan, Plan
+from pact_grid.protocol.plan import REFERENCE, AgentPlan, CellKind, Plan, cell_kind
 from pact_grid.protocol.text import counted, dollars, percent, span
 from pact_grid.results.report import CellReport, Option, Recommendation
 
@@ -18,7 +18,8 @@ def recommend(plan: Plan, cells: Sequence[CellReport]) -> tuple[tuple[Recommenda
     """One recommendation for each agent; and for each of the fewest models, the agents that pass on it."""
     grouped: dict[str, dict[tuple[str, str, str], list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, cell in enumerate(cells):
-        if cell.adapter != GIVEN and cell.model != VECTORS and cell.agent in plan.agents:
+        kind = cell_kind(model=cell.model, adapter=cell.adapter)
+        if kind not in (CellKind.GIVEN, CellKind.VECTORS) and cell.agent in plan.agents:
             grouped[cell.agent][cell.variant, cell.model, cell.adapter].append(number)
     advice, fit = [], {}
     for agent, groups in grouped.items():

@@ -27,7 +27,7 @@ from pact_grid.plan.planner import Planner, Suites
 from pact_grid.plan.resume_checks import require_reachable, require_same_platform, require_same_software
 from pact_grid.plan.reuse_check import ProbedServers, ProbeOutcome, ReuseCheck
 from pact_grid.plan.survey import ModelQuery, NodeSurvey, survey_node
-from pact_grid.protocol.plan import VECTORS, Plan
+from pact_grid.protocol.plan import CellKind, Plan
 from pact_grid.results.history import History, note_entry, probe_entry
 from pact_grid.results.report import Report
 from pact_grid.runlog.chain import LogWriter
@@ -127,7 +127,7 @@ def planned_cells(
 ) -> Iterator[PlannedRun]:
     """While it is open, the cluster that was surveyed stays joined."""
     suites = {name: (with_judges(loaded, name, bar, selection.judge), cases) for name, (bar, cases) in suites.items()}
-    models = [candidate.model for candidate, _ in cells if not candidate.remote and candidate.model != VECTORS]
+    models = [candidate.model for candidate, _ in cells if candidate.kind not in (CellKind.REMOTE, CellKind.VECTORS)]
     models += [model for candidate, _ in cells for model in candidate.other_models]
     wanted = wanted_models(loaded, [*models, *(judge for bar, _ in suites.values() for judge in judges_of(bar))])
     with surveyed(wanted, options) as nodes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from pact_grid.protocol.plan import VECTORS, Binding
+from pact_grid.protocol.plan import Binding, CellKind, cell_kind
 from pact_grid.protocol.quota import Quota, TapUsage, Traffic
 from pact_grid.runlog.attempts import ModelCall
 from pact_grid.tap.model_client import ModelClient
@@ -20,7 +20,9 @@ class Tap:
         wake: Callable[[], None],
     ) -> None:
         """With `leased`, no request is sent without a lease. `wake` is called when the coordinator must hear soon."""
-        called = {name: binding for name, binding in bindings.items() if name != VECTORS}
+        called = {
+            name: binding for name, binding in bindings.items() if cell_kind(model=binding.model) != CellKind.VECTORS
+        }
         self.lines = {name: ModelClient(name, each, addresses.get(name), leased, wake) for name, each in called.items()}
         self.server = TapServer()
 

@@ -16,7 +16,7 @@ from pact.ir.strategy import Strategy
 from pact.plugins import load_plugin
 from pact_adapters.reference import Reference, chat_request, reply_in
 from pact_grid.isolation.privacy import disable_telemetry
-from pact_grid.protocol.plan import APP, REFERENCE, REMOTE, Cell
+from pact_grid.protocol.plan import REFERENCE, Cell, CellKind
 from pact_grid.protocol.wire_change import WireChange
 from pact_grid.tap.port import TapPort
 from pact_grid.tap.wire import normalised, standard_completion, wire_diff
@@ -45,11 +45,11 @@ class AdapterPool:
     ) -> Reply:
         """`wire` gains what the framework changed in the request."""
         adapter = self._adapter(cell, script.strategy)
-        if cell.adapter == APP:
+        if cell.kind == CellKind.APP:
             return await _app_turn(adapter, script, turn, port)
-        if cell.adapter in (REFERENCE, REMOTE):
+        if cell.kind == CellKind.REMOTE or cell.adapter == REFERENCE:
             reply: Reply = await adapter.turn(turn, port)
-            return replace(reply, calls_seen=False) if cell.adapter == REMOTE else reply
+            return reply if cell.adapter == REFERENCE else replace(reply, calls_seen=False)
         watch = _WireObserver(turn, port, wire)
         if cell.adapter.endswith(NATIVE):
             return await _NativeLoop(script, watch, call_tool).run(adapter)
@@ -61,7 +61,7 @@ class AdapterPool:
                 await adapter.close()
 
     def _adapter(self, cell: Cell, strategy: Strategy) -> Any:
-        key = cell.strategy if strategy.app else REFERENCE if cell.adapter == REMOTE else cell.adapter
+        key = cell.strategy if strategy.app else REFERENCE if cell.kind == CellKind.REMOTE else cell.adapter
         if key not in self._adapters:
             disable_telemetry()
             self._adapters[key] = (

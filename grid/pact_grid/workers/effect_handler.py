@@ -28,7 +28,7 @@ from pact.harness.events import (
 from pact.harness.reducer import Reducer
 from pact.ir.strategy import below
 from pact.ir.tool import Tool
-from pact_grid.protocol.plan import GIVEN, REMOTE, BoundTool, Cell, SuitePlan
+from pact_grid.protocol.plan import BoundTool, Cell, CellKind, SuitePlan
 from pact_grid.runlog.attempts import Attempt, ModelCall
 from pact_grid.tap.port import TapPort
 from pact_grid.tools.sandbox import CodeSandbox
@@ -134,7 +134,7 @@ class EffectHandler:
 
     async def _model(self, step: CallModel) -> Replied:
         means, cell, calls, in_tools = self.means, self.means.cell, list[ModelCall](), list[float]()
-        if cell.adapter == GIVEN:
+        if cell.kind == CellKind.GIVEN:
             return Replied(Reply(self.case.fields.get(GIVEN_OUTPUT, "")), id=step.id)
 
         async def call_tool(call: CallTool) -> ToolReturned:
@@ -147,7 +147,7 @@ class EffectHandler:
         port.wanted = lambda: not self._halted and wanted()
         if port.shared is not None:
             port.sent = self._sent = Counter() if self._sent is None else self._sent
-        if cell.adapter == REMOTE:
+        if cell.kind == CellKind.REMOTE:
             self._conversation = self._conversation or secrets.token_hex(16)
             port.prepare = lambda request: request | {"conversation": self._conversation}
         try:

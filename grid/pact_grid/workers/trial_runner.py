@@ -19,7 +19,7 @@ from pact.rules import RULES
 from pact.secrets import held_secrets
 from pact_grid.isolation.privacy import scrub, without_secrets
 from pact_grid.protocol.messages import TrialJob
-from pact_grid.protocol.plan import APP, REMOTE, VECTORS, Plan, checks_digest
+from pact_grid.protocol.plan import CellKind, Plan, checks_digest
 from pact_grid.runlog.attempts import Attempt, ModelCall, grading_key
 from pact_grid.runlog.chain import decode
 from pact_grid.runlog.unfinished import TrialProgress
@@ -71,14 +71,14 @@ class TrialRunner:
         try:
             means = self._means.get(job.cell) or self._prepare(job.cell)
             start, key = started(case, job.trial % means.suite.repeats), grading_key(means.suite, case)
-            if means.cell.model == VECTORS:
+            if means.cell.kind == CellKind.VECTORS:
                 return await play_vector(means, case, attempt, self._tap.server)
             session = means.toolbox.session(means.state) if means.state.tools else None
             if not (job.earlier_run and job.earlier_line):
                 attempt.reusable = means.cell.reusable
                 earlier = TrialProgress(**orjson.loads(job.unfinished)) if job.unfinished else None
                 # A remote agent or an app has a state of its own, which our events do not bring back.
-                journal = StepJournal(attempt, earlier, None if means.cell.adapter in (REMOTE, APP) else save)
+                journal = StepJournal(attempt, earlier, None if means.cell.kind.is_external else save)
                 attempt.answer = await EffectHandler(means, case, attempt, journal, port, session).answer(start)
             elif attempt.take_over(job.earlier_run, *decode(job.earlier_line), key):
                 self._note_tools(attempt)
@@ -87,7 +87,7 @@ class TrialRunner:
                 attempt.answer = replay(means.reducer, start, map(event_from, attempt.events)).answer
                 assert attempt.answer, "the recorded events do not lead to an answer"
             checks = self._checks_of(means)
-            if means.cell.adapter == APP and not means.attended:
+            if means.cell.kind == CellKind.APP and not means.attended:
                 require_seen(attempt.answer, means.reducer.script.strategy, checks, case)
             await self._weigh_gaps(means, case, start, attempt, checks)
             checks = session.bind(checks, self._root) if session else checks
