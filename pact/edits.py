@@ -1,6 +1,5 @@
 """Changes to a workspace's files, which are kept together or not at all."""
 
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -35,7 +34,7 @@ class FileTransaction:
     def remove(self, path: Path) -> None:
         """A file, or a link itself. Unlike `replace`, it keeps no original."""
         # Not a scratch file, which undoing deletes even if it could not be moved back.
-        self.move(path, aside := path.with_name(f".{secrets.token_hex(4)}"))
+        self.move(path, aside := _hidden_beside(path))
         self.removed.append(aside)
 
     def replace(self, path: Path, content: str | bytes, by: Path | None = None) -> None:
@@ -54,7 +53,7 @@ class FileTransaction:
 
     def _scratch_for(self, path: Path) -> Path:
         self._make_folder(path.parent)
-        scratch = path.with_name(f".{secrets.token_hex(4)}")
+        scratch = _hidden_beside(path)
         self._undo.callback(scratch.unlink, missing_ok=True)
         return scratch
 
@@ -63,6 +62,10 @@ class FileTransaction:
             self._make_folder(folder.parent)
             folder.mkdir()
             self._undo.callback(_remove_if_empty, folder)
+
+
+def _hidden_beside(path: Path) -> Path:
+    return path.with_name(f".{secrets.token_hex(4)}")
 
 
 def _remove_if_empty(folder: Path) -> None:
@@ -86,21 +89,25 @@ def editing() -> Iterator[FileTransaction]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file appears whole or not at all. A device or a pipe is written as it is."""
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """Opens a file that takes the place of `path` only once it is written whole. Raises OSError."""
+    scratch = _hidden_beside(path)
     try:
-        if path.exists() and not path.is_file():
-            with path.open("wb") as file:
-                yield file
-            return
-        target = path.resolve()
-        scratch = target.with_name(f".{target.name}.{os.getpid()}")
-        try:
-            with scratch.open("wb") as file:
-                yield file
-            scratch.replace(target)
-        finally:
-            scratch.unlink(missing_ok=True)
+        with scratch.open("wb") as file:
+            yield file
+        scratch.replace(path)
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """`atomic_file` for a path that the user named: a link is followed, and a device or pipe is written as it is."""
+    try:
+        is_special = path.exists() and not path.is_file()
+        with path.open("wb") if is_special else atomic_file(path.resolve()) as file:
+            yield file
     except OSError as error:
         raise refusal(str(path), f"cannot write it: {error.strerror}", "unwritable", "choose another path") from None
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import getitem
@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Protocol, cast, runtime_checkable
 
 from pact.errors import refusal
-from pact.exchange.keys import NEVER_COPIED, keys_in
 from pact.exchange.loss import Keys, pointer
 from pact.exchange.records import read_any_json, read_csv, read_jsonl
 from pact.exchange.source import Part, Source
@@ -19,6 +18,7 @@ from pact.loader.expansion import DOCUMENTS
 from pact.loader.files import open_text
 from pact.loader.nodes import SourceNode, node_of
 from pact.loader.yaml_nodes import read_yaml
+from pact.secrets.keys import NEVER_COPIED, is_key, keys_among
 
 _READERS: dict[str, Callable[[str, str], SourceNode]] = {".json": read_any_json, ".jsonl": read_jsonl, ".csv": read_csv}
 FRONT_MATTER = re.compile(r"\A(\s*---[ \t]*\n.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
@@ -120,7 +120,7 @@ class Draft:
                 keys: home for (owner, keys), home in self._homes.items() if owner == id(source)
             }
             left = source.untaken(frozenset(homes))
-            secrets = [keys for part in left if part.node for keys in keys_in(part.node, part.keys)]
+            secrets = [keys for part in left if part.node for keys in _keys_in(part.node, part.keys)]
             for keys_of_one in secrets:
                 reduce(getitem, keys_of_one, source.root).lose(f"{NEVER_COPIED}; if it is needed, use a variable")
             for part in source.untaken(frozenset(homes)) if secrets else left:
@@ -134,6 +134,23 @@ class Draft:
                     document = document.setdefault(key, {})
                 document[keys[-1]] = part.value
                 part.settle("preserved", to=at + pointer(keys))
+
+
+def _keys_in(node: SourceNode, at: Keys) -> Iterator[Keys]:
+    """The paths of the secrets in a tree. A command's arguments count as one, since the rest would mean nothing."""
+    name, holder = (str(key) for key in ("", "", *at)[:-3:-1])
+    if isinstance(value := node.value, str):
+        if is_key(value, name, holder):
+            yield at
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            yield from _keys_in(child, (*at, key))
+    elif isinstance(value, list):
+        if name in ("args", "command") and keys_among([str(child.value) for child in value]):
+            yield at
+        else:
+            for number, child in enumerate(value):
+                yield from _keys_in(child, (*at, number))
 
 
 def unused(name: str, taken: Iterable[str], joint: str = "-") -> str:

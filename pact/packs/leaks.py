@@ -9,11 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from pact.errors import Diagnostic, PactError, Place
-from pact.exchange.keys import PRIVATE_KEY
 from pact.loader.files import open_text
 from pact.loader.tables import Table
 from pact.packs.members import PackMember
 from pact.secrets import held_secrets
+from pact.secrets.keys import PRIVATE_KEY
 
 _LARGEST_PART = 256 * 2**20
 _ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)\s*=[ \t]*(?:"(.*?)"|'(.*?)'|(\S+))""", re.MULTILINE)

@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from pact.errors import PactError
-from pact.exchange.keys import is_key, keys_among
 from pact.exchange.records import read_any_json
 from pact.ir.profile import built_in_tiers
 from pact.loader.yaml_nodes import read_json
+from pact.secrets.keys import is_key, keys_among
 from pact_grid.exchange.importing import import_source
 from pact_grid.workspaces import open_workspace
 from tests.support.agent_files import agent_in, exported, graded, imported, paths

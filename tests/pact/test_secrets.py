@@ -1,7 +1,7 @@
 import pytest
 
-from pact.exchange.keys import without_keys
 from pact.secrets import held_secrets
+from pact.secrets.keys import without_keys
 from pact_grid.isolation.privacy import scrub
 
 

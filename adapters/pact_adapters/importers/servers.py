@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pact.exchange.importer import Draft, portable_name, unused
-from pact.exchange.keys import NEVER_COPIED, keys_among
 from pact.exchange.loss import pointer
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
+from pact.secrets.keys import NEVER_COPIED, keys_among
 from pact_adapters.importers.manifest_fields import is_plain_url, needed
 
 TextOf = Callable[[Part], str | None]

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args
 
 from pact.ir.policy import Kind, Redact
 from pact.secrets import held_secrets, pattern_of
-from pact_grid.authoring.sensitive import as_statement, digits_of, kind_under, names_a_key, rules_for
+from pact.secrets.sensitive import as_statement, digits_of, kind_under, names_a_key, rules_for
 
 T = TypeVar("T")
 _NAMING = ("name", "key", "field", "label", "type")

@@ -13,7 +13,6 @@ from typing import Any
 from pact.edits import editing
 from pact.errors import Diagnostic, PactError, Place, refusal, suggestion
 from pact.exchange.importer import Draft, FileImporter, Given, LiveImporter, Named, portable_name
-from pact.exchange.keys import keys_within
 from pact.exchange.loss import Keys, LossReport, pointer
 from pact.ir.document import is_extension
 from pact.ir.skill import SKILL_FILE
@@ -25,6 +24,7 @@ from pact.loader.shapes import Shape, shape_of
 from pact.loader.yaml_nodes import read_yaml
 from pact.loader.yaml_text import as_yaml
 from pact.plugins import load_plugin, plugin_names
+from pact.secrets.keys import keys_within
 from pact_catalog import built_in_models
 from pact_grid.isolation.privacy import disable_telemetry
 from pact_grid.workspaces import require_folder

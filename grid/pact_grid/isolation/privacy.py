@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
 
-from pact.secrets import held_secrets, pattern_of
+from pact.secrets import held_secrets, without_secrets
 
 NO_TELEMETRY = {
     "AUTOGEN_DISABLE_RUNTIME_TRACING": "true",
@@ -36,10 +35,3 @@ def disable_telemetry() -> None:
 def scrub(text: str, *secrets: str) -> str:
     """An error's text, less `secrets`, whatever the environment holds as one, and the folders of a path."""
     return _LOCAL_FOLDERS.sub("…/", without_secrets(text, (*secrets, *held_secrets())))
-
-
-def without_secrets(text: str, secrets: Iterable[str]) -> str:
-    for secret in filter(None, secrets):
-        if secret in text:
-            text = pattern_of(secret).sub("[secret]", text)
-    return text

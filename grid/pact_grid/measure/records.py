@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, Field, NonNegativeFloat, PositiveInt, TypeAdapter, ValidationError
 
 from pact.digests import digest
+from pact.edits import atomic_file
 from pact.errors import refusal
 from pact_grid.protocol.plan import Cell, FrozenModel, Plan
 from pact_grid.store.store import Store
@@ -106,8 +107,8 @@ def measurements(workspace_root: Path, store: Store) -> list[Measurement]:
 
 def keep(measurement: Measurement, store: Store) -> None:
     (folder := store.path / FOLDER).mkdir(exist_ok=True)
-    (scratch := folder / f".{measurement.run}").write_text(json.dumps([measurement.data()], indent=2))
-    scratch.replace(folder / f"{measurement.run}.json")
+    with atomic_file(folder / f"{measurement.run}.json") as file:
+        file.write(json.dumps([measurement.data()], indent=2).encode())
 
 
 def _read(file: Path) -> list[Measurement]:

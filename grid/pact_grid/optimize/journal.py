@@ -7,6 +7,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from pact.digests import digest
+from pact.edits import atomic_file
 from pact.errors import refusal
 from pact.loader import LoadedWorkspace
 from pact_grid.optimize.result import OptimizeRequest
@@ -65,7 +66,5 @@ def to_resume(store: Store, named: str | None) -> JournalEntry | None:
 
 
 def _keep(store: Store, entry: JournalEntry) -> None:
-    path = store.path / "campaigns" / f"{entry.campaign}.new"
-    with store.writing():
-        path.write_text(entry.model_dump_json(indent=2), encoding="utf-8")
-        path.replace(path.with_suffix(".json"))
+    with store.writing(), atomic_file(store.path / "campaigns" / f"{entry.campaign}.json") as file:
+        file.write(entry.model_dump_json(indent=2).encode())

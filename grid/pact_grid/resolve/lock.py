@@ -1,14 +1,13 @@
 """`pact.lock`: each agent's binding, and what it rests on."""
 
 import json
-import secrets
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from pact.edits import atomic_file
 from pact.errors import Place, refusal
 from pact.harness.reducer import HARNESS_VERSION
 from pact.ir.strategy_builder import variant_of
@@ -169,14 +168,10 @@ def write_lock(loaded: LoadedWorkspace, before: Lock | None, bindings: Sequence[
     )
     by_agent = {each.agent: each for each in (*kept, *bindings)}
     lock = Lock(schema="pact.lock/v1", bindings=tuple(by_agent[agent] for agent in sorted(by_agent)))
-    scratch = loaded.root / f".{FILE}-{secrets.token_hex(4)}"
     try:
-        scratch.write_text(lock.to_json())
-        scratch.replace(loaded.root / FILE)
+        with atomic_file(loaded.root / FILE) as file:
+            file.write(lock.to_json().encode())
     except OSError as error:
         fix = "check the folder, and run it again: the answers are kept"
         raise refusal(FILE, f"cannot write the lock: {error.strerror}", "unwritable", fix) from None
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
     return lock

@@ -14,6 +14,7 @@ from filelock import FileLock
 from pydantic import ValidationError
 
 from pact import __version__
+from pact.edits import atomic_file
 from pact.errors import PactError, refusal, suggestion
 from pact.evals.cases import CaseSet
 from pact.rules import RULES
@@ -79,10 +80,9 @@ class Store:
             ) from None
 
     def write_canonical(self, canonical: bytes) -> Path:
-        with self.writing():
-            scratch = self.path / f".canonical-{secrets.token_hex(4)}"
-            scratch.write_bytes(canonical)
-            return scratch.replace(self.path / "canonical.json")
+        with self.writing(), atomic_file(path := self.path / "canonical.json") as file:
+            file.write(canonical)
+        return path
 
     def create(self, run: str, plan: Plan, cases: Mapping[str, CaseSet], local: dict[str, Any]) -> None:
         """The run appears whole or not at all. `local` is for this machine only, and is no part of the evidence."""
@@ -123,8 +123,8 @@ class Store:
         """Keeps the result of a command, such as a campaign, beside each run that it rests on."""
         with self.writing():
             for run in filter(None, runs):
-                (scratch := self.log(run).with_name(f".{name}")).write_text(content, encoding="utf-8")
-                scratch.replace(scratch.with_name(f"{name}.json"))
+                with atomic_file(self.log(run).with_name(f"{name}.json")) as file:
+                    file.write(content.encode())
 
     def attached(self, run: str, name: str) -> bytes | None:
         return path.read_bytes() if (path := self.log(run).with_name(f"{name}.json")).exists() else None

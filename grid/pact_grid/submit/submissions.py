@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from pact.edits import atomic_file
 from pact.errors import refusal
 from pact_grid.protocol.plan import FrozenModel
 from pact_grid.store.store import Store
@@ -67,6 +68,6 @@ class Submissions:
     def _write(self, name: str, content: bytes) -> Path:
         with self._store.writing():
             self._folder.mkdir(exist_ok=True)
-            scratch = self._folder / f"{name}.new"
-            scratch.write_bytes(content)
-            return scratch.replace(self._folder / name)
+            with atomic_file(path := self._folder / name) as file:
+                file.write(content)
+        return path

@@ -6,8 +6,7 @@ from typing import Any
 import orjson
 
 from pact.harness.events import TrialError
-from pact.secrets import held_secrets, is_placeholder, is_word, pattern_of, secret_in
-from pact_grid.isolation.privacy import without_secrets
+from pact.secrets import held_secrets, is_placeholder, is_word, pattern_of, secret_in, without_secrets
 from pact_grid.protocol.plan import Binding
 
 _NO_TEXT = ("role", "type", "object", "finish_reason")

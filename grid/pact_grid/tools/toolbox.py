@@ -14,8 +14,8 @@ from pact.ir.profile import built_in_profile
 from pact.ir.suite import CheckUse
 from pact.ir.tool import Canned
 from pact.references import source_digest
-from pact.secrets import held_secrets
-from pact_grid.isolation.privacy import scrub, without_secrets
+from pact.secrets import held_secrets, without_secrets
+from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.plan import BoundTool
 from pact_grid.tools.live_tool import LiveTool, ToolUnreachable, live_tool_for
 from pact_grid.tools.python import PythonTool

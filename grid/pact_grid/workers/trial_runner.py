@@ -16,8 +16,8 @@ from pact.harness.drivers import replay
 from pact.harness.events import Started, TrialError, event_from
 from pact.harness.reducer import Reducer
 from pact.rules import RULES
-from pact.secrets import held_secrets
-from pact_grid.isolation.privacy import scrub, without_secrets
+from pact.secrets import held_secrets, without_secrets
+from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.messages import TrialJob
 from pact_grid.protocol.plan import CellKind, Plan, checks_digest
 from pact_grid.runlog.attempts import Attempt, ModelCall, grading_key

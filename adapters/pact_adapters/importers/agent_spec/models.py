@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from pact.exchange.importer import Draft
-from pact.exchange.keys import NEVER_COPIED
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
+from pact.secrets.keys import NEVER_COPIED
 from pact_adapters.importers.agent_spec.components import REFERENCE, Components, kind_of
 from pact_adapters.importers.manifest_fields import copy_settings, first, is_plain_url, needed
 from pact_adapters.importers.models import litellm_id, note_no_model

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pact.exchange.importer import Draft
-from pact.exchange.keys import NEVER_COPIED, is_key
 from pact.exchange.source import Part
+from pact.secrets.keys import NEVER_COPIED, is_key
 from pact_adapters.importers.goose_recipe.graphs import ON_FAILURE, SHELL, retrying, retrying_steps
 from pact_adapters.importers.goose_recipe.prompts import HOOK, SOURCE, RecipePrompts, input_schema, mark
 from pact_adapters.importers.goose_recipe.templates import MARK, filled, require_few, variables

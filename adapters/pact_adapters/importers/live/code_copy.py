@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pact.exchange.importer import Draft
-from pact.exchange.keys import lines_with_keys, without_keys
 from pact.exchange.loss import Keys
+from pact.secrets.keys import lines_with_keys, without_keys
 from pact_adapters.importers.live.user_code import JAVASCRIPT, CodeOrigin, is_local
 
 _LARGEST_DATA = 8 * 2**20

@@ -4,8 +4,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pact.exchange.importer import Draft
-from pact.exchange.keys import variable_holding
 from pact.exchange.source import Part
+from pact.secrets.keys import variable_holding
 from pact_adapters.importers.live.object_tree import OpaqueSecret
 from pact_adapters.importers.manifest_fields import is_plain_url
 from pact_adapters.importers.models import prefix_of

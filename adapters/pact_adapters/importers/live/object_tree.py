@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
-from pact.exchange.keys import KEY_NAME, NEVER_COPIED, PRIVATE_MAP, keys_among, without_keys
+from pact.secrets.keys import KEY_NAME, NEVER_COPIED, PRIVATE_MAP, keys_among, without_keys
 
 _SCALARS = (bool, int, float, str)
 _DEEPEST = 32

@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 
 from pact.errors import PactError, Place, refusal, suggestion
 from pact.exchange.importer import Named
-from pact.exchange.keys import without_keys
+from pact.secrets.keys import without_keys
 
 JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts")
 _LIBRARIES = [Path(sysconfig.get_path(kind)).resolve() for kind in ("stdlib", "purelib", "platlib")]

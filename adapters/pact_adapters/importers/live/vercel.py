@@ -12,9 +12,9 @@ from weakref import WeakKeyDictionary
 
 from pact.errors import Place, refusal, suggestion
 from pact.exchange.importer import Named
-from pact.exchange.keys import without_keys
 from pact.exchange.loss import pointer
 from pact.exchange.source import Part
+from pact.secrets.keys import without_keys
 from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT, ObjectImporter
 from pact_adapters.importers.live.object_tree import Opaque, Verbatim
 from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation

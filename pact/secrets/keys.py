@@ -1,11 +1,9 @@
-"""Keeps keys and passwords out of what an import writes: they are told by their names, places and shapes."""
+"""Finds keys and passwords in code and settings, by their names, places and shapes."""
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
-from pact.exchange.loss import Keys
-from pact.loader.nodes import SourceNode
 from pact.secrets import SHORTEST, held_secrets, names_a_secret
 
 WITHHELD = "withheld-by-pact"
@@ -72,30 +70,15 @@ def is_key(text: str, name: str = "", holder: str = "") -> bool:
 
 
 def keys_among(words: Sequence[str]) -> list[str]:
-    """Of a command: after a flag such as `--token`, in `TOKEN=…` or a header, or by their shape."""
+    """The keys in a command: after a flag such as `--token`, in `TOKEN=…` or a header, or by their shape."""
     found = []
     for before, word in zip(("", *words), words, strict=False):
         flag = before if re.fullmatch(r"-[\w-]+", before) and not word.startswith("-") else ""
         setting = _SETTING.fullmatch(word)
-        if is_key(word, flag) or (setting and is_key(setting[2], setting[1], "env" * (flag in ("-e", "--env")))):
+        holder = "env" if flag in ("-e", "--env") else ""
+        if is_key(word, flag) or (setting and is_key(setting[2], setting[1], holder)):
             found.append(word)
     return found
-
-
-def keys_in(node: SourceNode, at: Keys) -> Iterator[Keys]:
-    """Their paths. A command's arguments count as one, since the rest of them means nothing."""
-    name, holder = (str(key) for key in ("", "", *at)[:-3:-1])
-    if isinstance(value := node.value, str):
-        yield from [at] * is_key(value, name, holder)
-    elif isinstance(value, dict):
-        for key, child in value.items():
-            yield from keys_in(child, (*at, key))
-    elif isinstance(value, list):
-        if name in ("args", "command") and keys_among([str(child.value) for child in value]):
-            yield at
-        else:
-            for number, child in enumerate(value):
-                yield from keys_in(child, (*at, number))
 
 
 def variable_holding(key: str) -> str | None:
@@ -105,7 +88,7 @@ def variable_holding(key: str) -> str | None:
 
 
 def without_keys(text: str, known: Collection[str] = ()) -> str:
-    """Less the environment's keys, the `known` ones, and what looks like one. Code keeps its syntax and its lines."""
+    """Withholds the environment's keys, the `known` ones, and what looks like one. Code keeps its syntax and lines."""
     for key in (key for key in (*known, *held_secrets()) if len(key) >= SHORTEST):
         # One that could be a word counts only as a whole literal.
         could_be_a_word = key.replace("-", "").replace("_", "").isalpha() and len(key) < 20
@@ -130,6 +113,6 @@ def keys_within(text: str) -> list[str]:
 
 
 def lines_with_keys(text: str, kept: str) -> list[int]:
-    """`kept` is what `without_keys` made of it."""
+    """The numbers of the lines that differ in `kept`, which is what `without_keys` made of the text."""
     pairs = zip(text.split("\n"), kept.split("\n"), strict=False)
     return [line for line, (before, after) in enumerate(pairs, 1) if before != after]

@@ -1,4 +1,8 @@
-"""Which variables of an environment hold secrets. What we record, pack or import is kept free of their values."""
+"""Finds secrets, so that what we record, pack or import is free of them.
+
+This module knows them by the environment's variables. `keys` knows them by their shape, and `sensitive` by the words
+around them.
+"""
 
 import os
 import re
@@ -31,6 +35,14 @@ def pattern_of(secret: str) -> re.Pattern[str]:
     """Finds it in a text: a short one only where it stands alone, and not inside a longer word."""
     escaped = re.escape(secret)
     return re.compile(escaped if len(secret) >= SHORTEST else rf"(?<![^\W_]){escaped}(?![^\W_])")
+
+
+def without_secrets(text: str, secrets: Iterable[str]) -> str:
+    """The text with `[secret]` in place of each of `secrets`."""
+    for secret in filter(None, secrets):
+        if secret in text:
+            text = pattern_of(secret).sub("[secret]", text)
+    return text
 
 
 def secret_in(variable: str) -> str:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from functools import cache, lru_cache
 
-from pact.exchange.keys import KEY_SHAPES
 from pact.ir.policy import Kind
+from pact.secrets.keys import KEY_SHAPES
 
 
 def digits_of(text: str) -> str:
