@@ -15,5 +15,5 @@ def digest_bytes(data: bytes) -> str:
 
 
 def digest(value: Any) -> str:
-    """The same for any two JSON values that are equal, whatever the order of their keys."""
+    """The digest of a JSON value. It is the same for equal values, whatever the order of their keys."""
     return digest_bytes(canonical_json(value))

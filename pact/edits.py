@@ -13,6 +13,8 @@ ORIGINALS = ".originals"
 
 
 class FileTransaction:
+    """Creates, moves and removes files, and can undo every one of those changes."""
+
     def __init__(self, undo: ExitStack) -> None:
         self._undo = undo
         self.originals: list[Path] = []
@@ -32,13 +34,13 @@ class FileTransaction:
         self.move(scratch, path)
 
     def remove(self, path: Path) -> None:
-        """A file, or a link itself. Unlike `replace`, it keeps no original."""
+        """Removes a file, or a link itself. Unlike `replace`, it keeps no original."""
         # Not a scratch file, which undoing deletes even if it could not be moved back.
         self.move(path, aside := _hidden_beside(path))
         self.removed.append(aside)
 
     def replace(self, path: Path, content: str | bytes, by: Path | None = None) -> None:
-        """`by` is the new file's path, if it is another. The old file is kept, in a folder that is not read."""
+        """Replaces a file, at the path `by` if given. The old file is kept, in a folder that is not read."""
         names = (path.parent / ORIGINALS / f"{number}-{path.name}" for number in count(1))
         self.originals.append(next(name for name in names if not name.exists()))
         self.move(path, self.originals[-1])
@@ -75,7 +77,7 @@ def _remove_if_empty(folder: Path) -> None:
 
 @contextmanager
 def editing() -> Iterator[FileTransaction]:
-    """An error or an interrupt undoes every change. So load the workspace again before leaving it."""
+    """Opens a transaction, which an error or an interrupt undoes. Load the workspace again before leaving it."""
     try:
         with ExitStack() as undo:
             yield (edit := FileTransaction(undo))

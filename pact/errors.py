@@ -19,13 +19,15 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
+    """One fault in a user's input: where it is, its cause, the rule that it breaks, and how to fix it."""
+
     place: Place
     cause: str
     rule: str
     fix: str
 
     def below(self, folder: str) -> "Diagnostic":
-        """With its file named from further up."""
+        """The same diagnostic, with its file's path starting at `folder`."""
         return replace(self, place=Place(PurePosixPath(folder, self.place.file).as_posix(), self.place.line))
 
     def __str__(self) -> str:

@@ -34,7 +34,7 @@ def module_paths(module: str, folder: PurePosixPath | str = ".") -> Iterator[str
 
 
 def files_inside(root: Path, paths: Iterable[str]) -> list[str]:
-    """Those that are files of the workspace."""
+    """Those of `paths` that are files of the workspace."""
     names = (name for name in map(os.path.normpath, paths) if not name.startswith(("/", "../")))
     return [name for name in names if os.path.isfile(root / name)]  # noqa: PTH113 - a word may be too long
 
@@ -83,7 +83,7 @@ def _files_at(folder: Path, text: str) -> list[Path]:
 
 
 def _imported(name: str, root: Path, folders: Sequence[str]) -> Iterator[str]:
-    """By `import` statements, from the workspace's folder or from beside the file."""
+    """The files that a module's `import` statements name, from the workspace's folder or from beside it."""
     above = PurePosixPath(name).parents
     anywhere = [above[-1], above[0], *map(PurePosixPath, folders)]
     for node in ast.walk(syntax_of(root / name)):

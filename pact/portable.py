@@ -29,5 +29,5 @@ def fault_in_name(name: str) -> str | None:
 
 
 def identity(name: str) -> str:
-    """Equal for two names that some file system takes for one. Folding can undo NFC, so that is applied again."""
+    """A key that is equal for names that some file system takes for one. NFC is applied again after folding."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFC", name).casefold())

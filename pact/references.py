@@ -17,7 +17,7 @@ _stamps: dict[tuple[Path, str], object] = {}
 
 
 class BadReference(Exception):
-    """Its text is the cause."""
+    """A `ref` cannot be loaded. Its text is the cause."""
 
 
 def reference_file(root: Path, ref: str) -> Path | None:
@@ -69,7 +69,7 @@ def function_in(modules: WorkspaceModules, root: Path, ref: str) -> Callable[...
 
 
 def source_digest(function: Callable[..., Any], root: Path) -> str | None:
-    """Of the file that defines it, and of the workspace's modules that this imports."""
+    """The digest of the file that defines a function, and of the workspace's modules that this imports."""
     if not (file := getattr(inspect.getmodule(inspect.unwrap(function)), "__file__", None)):
         return None
     path = Path(file)

@@ -31,12 +31,14 @@ _Amount = Annotated[float, Field(ge=0, le=1e9, strict=True)]
 
 
 class WordCount(Document):
+    """The least and the most words that an answer may have."""
+
     min: _Amount = 0
     max: _Amount = 1e9
 
 
 class Assertion(Document):
-    """One of the fields up to `group`, and those that modify it."""
+    """One condition on an answer: exactly one of the fields up to `group`, and those that modify it."""
 
     equals: str | None = None
     contains: Names | None = Field(None, min_length=1)

@@ -32,6 +32,8 @@ PROMOTED_FROM = "promoted_from"
 
 
 class Case(NamedTuple):
+    """One input of a suite, with what is expected of the answer."""
+
     id: str
     key: str
     """The digest of what the agent is given, and which occurrence of it this is. It names the trial."""
@@ -47,7 +49,7 @@ class Case(NamedTuple):
 
 
 def content_digest(text: str, fields: dict[str, Any]) -> str:
-    """Of all that the agent is given. A case's key starts with it."""
+    """The digest of all that the agent is given. A case's key starts with it."""
     given = text.encode()
     if TURNS in fields or TOOL_RESULTS in fields:
         given += b"\0" + orjson.dumps([fields.get(TURNS), fields.get(TOOL_RESULTS)])
@@ -61,7 +63,7 @@ def case_from(line: bytes) -> Case:
 
 
 class Spool:
-    """Lines on disk, by number."""
+    """An append-only list of lines, kept in a temporary file and read by number."""
 
     def __init__(self) -> None:
         self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
@@ -139,6 +141,8 @@ class CaseSet:
 
 
 class CaseSetBuilder:
+    """Collects cases one by one into a `CaseSet`."""
+
     def __init__(self) -> None:
         self._spool = Spool()
         self._hash = hashlib.sha256()
@@ -171,7 +175,7 @@ class CaseSetBuilder:
         return case
 
     def restore(self, case: Case) -> None:
-        """For cases that have their keys and ids already. It keeps 16 bytes of each, where `add` keeps over 100."""
+        """Adds a case that has its key and id already. It keeps 16 bytes of each, where `add` keeps over 100."""
         if case.split in ("", "test"):
             # The shared order is a shuffle by digest: seeded by the cases themselves, blind to the
             # file's order, and unmoved by a new row. The low bits carry the case's number.

@@ -27,6 +27,8 @@ file from the workspace's folder, which becomes a `data:` URL; or as a list of m
 
 
 class Mark(NamedTuple):
+    """What a check gives one answer: a score from 0 to 1, and the reason for it."""
+
     score: float
     reason: str = ""
     """Why it fell short, in words that a person or an optimiser can act on."""
@@ -37,6 +39,8 @@ class Mark(NamedTuple):
 
 
 class Objection(NamedTuple):
+    """Why a check cannot grade a case, and how to fix that."""
+
     cause: str
     fix: str
 
@@ -49,11 +53,13 @@ class NoMark(Exception):
 
 
 class UnknownCheck(Exception):
-    """Its arguments are the cause and the fix."""
+    """No check has the given name. Its arguments are the cause and the fix."""
 
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
+    """A check's final result for one trial, with its threshold and negation applied."""
+
     metric: str
     passed: bool
     score: float
@@ -62,7 +68,7 @@ class CheckResult:
 
 
 class Check(Document):
-    """Deterministic: it calls no model."""
+    """Grades an answer without calling a model. Subclass it, declare parameters as fields, and define `mark`."""
 
     version: ClassVar[int | str] = 1
     """Change it when the same answer could get another mark, so that recorded answers are regraded."""
@@ -83,15 +89,15 @@ class Check(Document):
         return None
 
     def reads_tool_calls(self) -> bool:
-        """If so, it cannot grade a remote agent, whose calls are not seen. Only tool checks can grade an app."""
+        """Whether it grades tool calls. If so, it cannot grade a remote agent. Only such checks can grade an app."""
         return False
 
     def reads_passages(self) -> bool:
-        """If so, the agent must have a retriever, or else each case the column `retrieval_context`."""
+        """Whether it needs passages: from the agent's retriever, or else each case's `retrieval_context`."""
         return False
 
     def named_tools(self) -> Collection[str]:
-        """Those that its parameters name. Each must be some agent's."""
+        """The tools that its parameters name. Each must be some agent's."""
         return ()
 
     def prepare(self, root: Path) -> Any:
@@ -103,7 +109,10 @@ class Check(Document):
 
 
 class JudgedCheck(Check):
-    """Asked only about a case that has passed every other check so far, unless it names a `dimension`."""
+    """Grades an answer by asking a judge model. Subclass it, and define `ask`.
+
+    It is asked only about a case that has passed every other check so far, unless it names a `dimension`.
+    """
 
     version: ClassVar[int | str] = 2
 
@@ -120,7 +129,7 @@ class JudgedCheck(Check):
 
 
 def check_class(metric: str) -> type[Check]:
-    """Raises `UnknownCheck`."""
+    """The class of the check that `metric` names. Raises `UnknownCheck`."""
     name = metric.removeprefix(NEGATION)
     family, colon, member = name.partition(":")
     if family not in (known := plugin_names("checks")):

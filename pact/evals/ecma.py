@@ -34,7 +34,7 @@ def units(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def compiled(pattern: str) -> re.Pattern[str]:
-    """It finds in `units(text)` what `new RegExp(pattern)` finds in the text.
+    """Compiles a pattern, to find in `units(text)` what `new RegExp(pattern)` finds in the text.
 
     Raises ValueError for a pattern that is invalid there, or that Python's `re` could read in another way.
     """

@@ -19,6 +19,8 @@ _MISSING = object()
 
 
 class JsonSchema(Check):
+    """The answer is JSON that keeps a schema."""
+
     model_config = {"serialize_by_alias": True}
 
     shape: Schema = Field({}, alias="schema")
@@ -34,7 +36,7 @@ class JsonSchema(Check):
 
 
 def _exact_json_in(text: str) -> Any:
-    """`json_in` decides what is JSON, but it rounds a whole number of over 64 bits, such as a SIM card's."""
+    """As `json_in`, but without rounding a whole number of over 64 bits, such as a SIM card's."""
     json_in(text)
     return json.loads(unfenced(text))
 
@@ -44,6 +46,8 @@ def _shown(value: Any) -> str:
 
 
 class JsonField(Check):
+    """The answer is JSON, and has the expected value at a path."""
+
     version = 2
 
     path: str = Field("$", min_length=1)
@@ -59,7 +63,7 @@ class JsonField(Check):
         return None
 
     def prepare(self, root: Path) -> Any:
-        """`value: null` expects a null, and has the same JSON as no `value`."""
+        """Tells `value: null`, which expects a null, from no `value`, since the two have the same JSON."""
         return "value" in self.model_fields_set
 
     def mark(self, case: Case, answer: Answer) -> Mark:

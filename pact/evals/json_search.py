@@ -13,7 +13,7 @@ MAX_SEARCHED = 50_000
 
 
 class AmbiguousJson(Exception):
-    """Other readers might take what comes next for an object, or might not."""
+    """The text has braces that some parsers would read as an object, and others would not."""
 
 
 def _no_constant(word: str) -> None:
@@ -30,7 +30,7 @@ _LOOSE = re.compile(rf"(?:(?:{_QUOTED}|{_WORDS})(?=:[ ]|[ \n]*+[,\]}}])|(?<=[\w\
 
 
 def objects_in(text: str) -> Iterator[Any]:
-    """The outermost ones, in order. The last may lack its closing braces. Raises `AmbiguousJson` where it must stop."""
+    """The outermost objects, in order. The last may lack its closing braces. Raises `AmbiguousJson`."""
     start = text.find("{")
     while start >= 0:
         try:

@@ -30,7 +30,7 @@ _OPENINGS = (
 
 
 def fenced(text: str) -> str:
-    """The tag comes from the text's own digest, so the text cannot hold it and close the fence."""
+    """Wraps a text in tags that mark it as data. They come from its digest, so the text cannot close them."""
     tag = f"data-{sha256(text.encode()).hexdigest()[:12]}"
     return f"<{tag}>\n{text}\n</{tag}>"
 
@@ -55,6 +55,8 @@ def _error_text(error: ValueError) -> str:
 
 @dataclass(frozen=True)
 class Judge:
+    """A model that grades answers, with the settings and retries for asking it."""
+
     model: str
     port: ModelPort
     settings: dict[str, Any]
@@ -65,7 +67,7 @@ class Judge:
     async def ask(
         self, content: str | list[dict[str, Any]], read: Callable[[str], T], form: type[BaseModel] | None = None
     ) -> T:
-        """`read` takes the reply's text, and raises ValueError where it cannot. Raises `TrialError` in the end.
+        """Asks, and gives `read` of the reply's text. Asks again on a ValueError, and in the end raises `TrialError`.
 
         `content` is a prompt, or the parts of a message in the OpenAI form. `form` is the JSON that it asks for.
         """

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def same(wanted: Any, got: Any) -> bool:
-    """Text is trimmed, and its letter case ignored. A table holds only text, so wanted `"7"` is also the number 7."""
+    """Whether two values match. Text is trimmed and its case ignored; a table's `"7"` is also the number 7."""
     if isinstance(wanted, str) and isinstance(got, str):
         return _folded(wanted) == _folded(got)
     if isinstance(wanted, str):
@@ -29,7 +29,7 @@ def includes(wanted: Mapping[str, Any], got: Mapping[str, Any]) -> bool:
 
 
 def paired(wanted: int, made: int, fits: Callable[[int, int], bool]) -> dict[int, int]:
-    """Gives as many of the `wanted` as can be a fitting one of the `made`, each its own: their numbers, by the made."""
+    """A maximum matching of `wanted` to `made` items under `fits`: the wanted item's number, by the made item's."""
     options = [[other for other in range(made) if fits(one, other)] for one in range(wanted)]
     pairs: dict[int, int] = {}
 

@@ -41,7 +41,7 @@ class Numeral(NamedTuple):
 
 
 def numerals_in(text: str) -> list[Numeral]:
-    """All of them, in order."""
+    """The numbers in a text, in order."""
     text = plain(text)
     matches = list(_NUMBER.finditer(text))
     joined = [False, *(_are_joined(text, *pair) for pair in pairwise(matches)), False]

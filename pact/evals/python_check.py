@@ -17,7 +17,7 @@ from pact.workspace_modules import WorkspaceModules
 
 
 class _Unseen(tuple[ToolUse, ...]):
-    """In place of calls that could not be seen, so that no check takes them for none."""
+    """Stands for tool calls that could not be seen, and raises when it is read, so that no check takes it for none."""
 
     def _refuse(self, *_: Any) -> NoReturn:
         raise NoMark("it reads `answer.tool_uses`, and the tool calls of this agent cannot be seen")
@@ -27,6 +27,8 @@ class _Unseen(tuple[ToolUse, ...]):
 
 
 class Python(Check):
+    """A function of the user's own grades the answer."""
+
     ref: Reference
     """It gives true or false, or a score from 0 to 1, alone or paired with a reason."""
     reads: Names = ()

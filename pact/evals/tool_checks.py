@@ -24,6 +24,8 @@ EXPECTED_TOOLS = "expected_tools"
 
 
 class ExpectedCall(NamedTuple):
+    """A tool call that should be made, with the arguments that it must have at least."""
+
     name: str
     arguments: dict[str, Any]
 
@@ -32,7 +34,7 @@ class ExpectedCall(NamedTuple):
 
 
 def expected_tools(case: Case) -> list[ExpectedCall]:
-    """Each entry is a name, names parted by commas, or `{name, arguments}`. Raises ValueError."""
+    """A case's expected calls. Each is a name, names parted by commas, or `{name, arguments}`. Raises ValueError."""
     found = []
     for entry in case.fields.get(EXPECTED_TOOLS, ()):
         if isinstance(entry, str):
@@ -77,7 +79,7 @@ class ToolCheck(Check):
         return self.own() or expected_tools(case)
 
     def uses(self, wanted: list[ExpectedCall], answer: Answer) -> list[ToolUse]:
-        """Reading a skill and keeping notes touch nothing outside the trial, and count only where they are expected."""
+        """The calls that count. Reading a skill and keeping notes stay inside the trial, and count only if expected."""
         unasked = _inner_tools(answer) - {call.name for call in wanted}
         return [use for use in answer.tool_uses if use.name not in unasked]
 
@@ -95,7 +97,7 @@ class ToolCheck(Check):
         return Mark(0, f"expected {expected}; {_calls(answer)}")
 
     def _has_surplus(self, wanted: list[ExpectedCall], uses: list[ToolUse], answer: Answer) -> bool:
-        """A try that came to nothing, and was made again, is no surplus."""
+        """Whether a call was made that is not expected. A try that came to nothing, and was made again, is none."""
         kept = [use for at, use in enumerate(uses) if not _is_retried(use, uses[at + 1 :], answer)]
         return len(self.pairs(wanted, kept, answer)) < len(kept)
 

@@ -22,6 +22,8 @@ PublicKey = Annotated[str, Field(pattern=r"^ed25519:[A-Za-z0-9+/]{43}=$")]
 
 
 class Signature(BaseModel):
+    """An Ed25519 signature, with the public key that made it."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     key: PublicKey
@@ -40,11 +42,13 @@ class Signature(BaseModel):
 
 
 def _message(purpose: str, payload: bytes) -> bytes:
-    """`purpose` is the format of what is signed, so that a signature on one kind of thing holds for no other."""
+    """The bytes that are signed. `purpose` names the format, so that a signature holds for no other kind of thing."""
     return purpose.encode() + b"\0" + payload
 
 
 class Signer:
+    """Signs with one private key."""
+
     def __init__(self, key: Ed25519PrivateKey) -> None:
         self._key = key
         self.public = PREFIX + b64encode(key.public_key().public_bytes_raw()).decode()
@@ -70,6 +74,7 @@ def keygen(path: Path) -> str:
 
 
 def read_signer(path: Path) -> Signer:
+    """Reads a private key that `keygen` wrote. Raises `PactError`."""
     with open_text(path, str(path)) as file:
         content = file.read(_LARGEST_KEY).encode()
     with suppress(ValueError, TypeError, UnsupportedAlgorithm):

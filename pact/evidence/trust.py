@@ -24,6 +24,8 @@ def _keys(keys: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class TrustPolicy(Document):
+    """The keys that a reader trusts, and how many of them must have signed."""
+
     trusted_keys: Annotated[Names, AfterValidator(_keys)] = ()
     required_signatures: Annotated[int, Field(ge=1)] = 1
     """By different keys among `trusted_keys`."""
@@ -52,12 +54,12 @@ class TrustPolicy(Document):
 
 
 def signers(signatures: Sequence[Signature], purpose: str, payload: bytes) -> list[str] | None:
-    """Their keys, or None if one of them does not hold."""
+    """The keys of these signatures, or None if one of them does not hold."""
     return [each.key for each in signatures] if all(each.holds_for(purpose, payload) for each in signatures) else None
 
 
 def read_trust(path: Path) -> TrustPolicy:
-    """From a policy, or from a `.pub` file, which stands for a policy that trusts its keys."""
+    """Reads a trust policy, or a `.pub` file, which stands for a policy that trusts its keys."""
     with open_text(path, str(path)) as file:
         text = file.read()
     if "PRIVATE KEY" in text:

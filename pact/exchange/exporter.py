@@ -41,7 +41,7 @@ class Subject:
 
     @cached_property
     def strategy(self) -> Strategy:
-        """With the profile's defaults."""
+        """The agent's strategy, with the profile's defaults filled in."""
         workspace = self.loaded.written
         return strategy_of(workspace, self.name, variant_of(workspace, self.name, self.variant), self.loaded.profile)
 
@@ -88,5 +88,7 @@ def _merge(part: Part, into: Any, at: str) -> None:
 
 
 class Exporter(Protocol):
+    """Writes an agent in another format."""
+
     def export(self, subject: Subject) -> str:
         """The file's text. Raises `PactError` where the format cannot stand for the agent at all."""

@@ -43,7 +43,7 @@ class Given:
 
     @cached_property
     def tree(self) -> SourceNode:
-        """Of JSON or YAML. CSV and JSONL give rows; Markdown its front matter's fields, and the rest as `body`."""
+        """The parsed file. CSV and JSONL give rows; Markdown gives its `frontmatter`, and the rest as `body`."""
         name, extension = str(self.path), self.path.suffix.lower()
         if extension != ".md":
             return _READERS.get(extension, read_yaml)(self.text, name)
@@ -53,7 +53,7 @@ class Given:
         return SourceNode({"frontmatter": head, "body": body}, head.place)
 
     def look(self) -> Part:
-        """For recognising it. Nothing that is taken from this counts."""
+        """The file's root, for recognising its format. Nothing that is taken from this counts as mapped."""
         return Source(self.tree).root
 
 
@@ -78,12 +78,12 @@ class Draft:
     _homes: dict[tuple[int, Keys], tuple[dict[str, Any], str]] = field(default_factory=dict)
 
     def read(self, tree: SourceNode) -> Part:
-        """Puts a tree under account. The first is the source itself; others are files that it names."""
+        """Starts to track what is taken from a tree. The first is the source itself; others are files that it names."""
         self.sources.append(Source(tree, tree.place.file if self.sources else None))
         return self.sources[-1].root
 
     def require_inside(self, path: Path, at: Part) -> None:
-        """Call it before reading a file that the source names at `at`. Links are followed."""
+        """Refuses a file that the source names at `at`, if it lies outside `folders`. Links are followed."""
         real = Path(os.path.realpath(path))
         if not any(real.is_relative_to(folder.resolve()) for folder in self.folders):
             cause = f"`{pointer(at.keys) or '/'}` leads to `{real}`, outside the source's folder"
@@ -113,7 +113,7 @@ class Draft:
         return name
 
     def preserve_the_rest(self) -> None:
-        """Under `x-FORMAT` of the nearest home, in the source's own shape. An `x-` field keeps its name."""
+        """Keeps all that was not taken under `x-FORMAT` of the nearest `home`. An `x-` field keeps its name."""
         owners = {id(self.workspace): 0}
         for number, source in enumerate(self.sources):
             homes = {(): (self.workspace, "")} | {
@@ -154,7 +154,7 @@ def _keys_in(node: SourceNode, at: Keys) -> Iterator[Keys]:
 
 
 def unused(name: str, taken: Iterable[str], joint: str = "-") -> str:
-    """With a number, if it is taken in any letter case."""
+    """The name, with a number added if it is taken in any letter case."""
     folded = {each.casefold() for each in taken}
     options = (f"{name}{joint}{number}" if number > 1 else name for number in range(1, len(folded) + 2))
     return next(option for option in options if option.casefold() not in folded)
@@ -168,11 +168,13 @@ def portable_name(text: str, otherwise: str = "agent") -> str:
 
 @runtime_checkable
 class FileImporter(Protocol):
+    """Imports a file in another format."""
+
     def recognises(self, given: Given) -> bool:
-        """It runs no code and imports no framework. At most one importer may say yes to a file."""
+        """Whether the file is of this format. It runs no code, and at most one importer may say yes to a file."""
 
     def read(self, given: Given, draft: Draft) -> None:
-        """Raises `PactError`."""
+        """Fills in the draft from the file. Raises `PactError`."""
 
 
 @dataclass(frozen=True)
@@ -188,8 +190,10 @@ class Named:
 
 @runtime_checkable
 class LiveImporter(Protocol):
+    """Imports an agent from an object in the user's code."""
+
     def holds(self, named: Named) -> bool:
         """Whether the object is this framework's. This runs the user's code."""
 
     def translate(self, named: Named, draft: Draft) -> None:
-        """Raises `PactError`."""
+        """Fills in the draft from the object. Raises `PactError`."""

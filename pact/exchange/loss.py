@@ -10,12 +10,12 @@ Keys = tuple[str | int, ...]
 
 
 def pointer(keys: Iterable[str | int]) -> str:
-    """RFC 6901."""
+    """The JSON Pointer (RFC 6901) to these keys."""
     return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys)
 
 
 class LossEntry(BaseModel):
-    """It holds for all that lies at `path`, but for what another entry names further down."""
+    """What became of all that lies at `path`, but for what another entry names further down."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -29,6 +29,8 @@ class LossEntry(BaseModel):
 
 
 class LossReport(BaseModel):
+    """What an import or an export mapped, preserved and lost."""
+
     model_config = ConfigDict(frozen=True, serialize_by_alias=True, validate_by_name=True)
 
     kind: Literal["pact.loss/v1"] = Field(

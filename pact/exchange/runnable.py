@@ -1,4 +1,4 @@
-"""An agent as a run would play it, for an exporter that must send the same requests."""
+"""An agent as a run would plan it, for an exporter that must send the same requests."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -26,6 +26,8 @@ class ModelServer:
 
 @dataclass(frozen=True)
 class Runnable:
+    """A planned agent: its strategy, its tools, and the server that it calls."""
+
     strategy: Strategy
     """With its functions filled in."""
     tools: Mapping[str, tuple[str, Tool]]

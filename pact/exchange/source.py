@@ -16,6 +16,8 @@ _KINDS = {dict: "a map", list: "a list", str: "text", bool: "`true` or `false`",
 
 
 class Disposition(NamedTuple):
+    """Whether a part of a source was mapped, preserved or lost, where it went, and why."""
+
     outcome: DispositionKind
     to: str | None
     reason: str | None
@@ -23,6 +25,8 @@ class Disposition(NamedTuple):
 
 @dataclass(eq=False)
 class Source:
+    """One parsed file, and the disposition of each of its parts."""
+
     tree: SourceNode
     file: str | None = None
     """See `Fate.file`."""
@@ -57,7 +61,7 @@ class Source:
         return [part for keys, part in self.restrictions.items() if keys in affected]
 
     def listed(self, outcome: DispositionKind) -> list[LossEntry]:
-        """Of a table with many rows, all that is mapped in a row has one entry."""
+        """The report's entries for one outcome. In a table with many rows, all that is mapped in a row has one."""
         found = {keys: each for keys, each in self.fates.items() if each.outcome == outcome}
         if outcome == "mapped" and isinstance(self.tree.value, list) and len(self.tree.value) > _MANY_ROWS:
             found = self._by_row(found)
@@ -121,12 +125,12 @@ class Part:
 
     @property
     def value(self) -> Any:
-        """Looking takes nothing."""
+        """Its plain value. Reading this does not count as taking it."""
         return self.node.plain() if self.node else None
 
     @property
     def where(self) -> Place:
-        """For a note, which must mean the same on any machine."""
+        """Its place without the folders, for a note, which must mean the same on any machine."""
         return Place(self.source.file or PurePath(self.place.file).name, self.place.line)
 
     def is_a(self, kind: type) -> bool:
@@ -148,7 +152,7 @@ class Part:
         return self.text()
 
     def take_unset(self, to: str) -> None:
-        """Those of a map's entries that are null or empty text."""
+        """Takes those of a map's entries that are null or empty text."""
         if self.node and isinstance(self.node.value, dict):
             unset = [(*self.keys, key) for key, child in self.node.value.items() if child.value in (None, "")]
             self.source.fates.update(dict.fromkeys(unset, Disposition("mapped", to, None)))

@@ -31,10 +31,12 @@ FEATURES = (
 
 
 class NotInstalled(Exception):
-    """Its arguments are what is missing, and the command that installs it."""
+    """A framework is not installed. Its arguments are what is missing, and the command that installs it."""
 
 
 class Response(NamedTuple):
+    """An HTTP response from the tap."""
+
     status: int
     content_type: str
     body: bytes
@@ -63,23 +65,29 @@ class ModelPort(Protocol):
 
 
 class Adapter(Protocol):
+    """Carries one model turn through a framework."""
+
     lattice: Mapping[str, Support]
     """How each of `FEATURES` is carried. One that is not listed is unsupported."""
 
     def version(self) -> str:
-        """Part of every trial's key. Raises `NotInstalled`."""
+        """Its version, which is part of every trial's key. Raises `NotInstalled`."""
 
     async def turn(self, turn: Turn, port: ModelPort) -> Reply:
-        """Many run at once. An adapter may also have `async close()`, which its worker calls at the end."""
+        """Makes one model call; many run at once. An adapter may also have `async close()`, called at the end."""
 
 
 class ToolRunner(Protocol):
+    """Runs a tool call for a framework's own loop."""
+
     async def __call__(self, name: str, arguments: dict[str, Any] | None) -> str:
         """The text to give the model, also where the tool failed or is unknown, or the arguments were no JSON object
         (None). Raises `TrialError`, which must end the run."""
 
 
 class NativeAdapter(Protocol):
+    """Runs a whole answer, tool calls included, in a framework's own agent class."""
+
     lattice: Mapping[str, Support]
 
     def version(self) -> str: ...

@@ -15,6 +15,8 @@ from pact.ir.strategy import Strategy, below, built_in_graph
 
 
 class CompiledStrategy:
+    """A strategy with its prompt, tools, members and indexes prepared for the interpreter."""
+
     def __init__(self, strategy: Strategy, path: str = "") -> None:
         graph = strategy.loop
         self.strategy, self.path = strategy, path
@@ -45,7 +47,7 @@ class CompiledStrategy:
         return opening(self.strategy, output, "\n\n".join(["These passages may help:", *passages] if passages else []))
 
     def own_result(self, name: str, arguments: dict[str, Any] | None) -> ToolReturned | None:
-        """For a call that reaches no tool: it reads a skill, or is wrong in itself and the model is told how."""
+        """The result of a call that reaches no tool: it reads a skill, or is malformed and the model is told how."""
         if (tool := self.tools.get(name)) is None:
             return ToolReturned(f"there is no tool `{name}`, only {', '.join(self.tools)}", True, "canned")
         if arguments is None:
@@ -62,7 +64,7 @@ class CompiledStrategy:
 
     @cached_property
     def _alone(self) -> "CompiledStrategy":
-        """Its guardrails, hooks and budget hold for `self` as they do for any member, so this has none of its own."""
+        """The strategy of `self`. It has no guardrails, hooks or budget, since the agent's hold for it as a member."""
         strategy = self.strategy
         loop = built_in_graph("react" if strategy.functions or strategy.memory else "direct")
         plain = {"members": (), "guardrails": {}, "hooks": {}, "budget": TrialBudget(repeats=strategy.budget.repeats)}

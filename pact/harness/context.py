@@ -1,4 +1,4 @@
-"""One agent's place in one trial: its budgets, and the guardrails, hooks, policies and approvals around it."""
+"""The state of a running trial, and of each agent in it."""
 
 import json
 from collections import Counter
@@ -41,7 +41,7 @@ class TrialEnded(Exception):
 
 
 class GuardrailStop(Exception):
-    """A guardrail's `when` held. Its argument is what that has to `say`, if anything."""
+    """A guardrail has stopped a text. Its argument is the guardrail's `say`, if it has one."""
 
 
 @dataclass(slots=True)
@@ -81,7 +81,7 @@ class TrialContext:
 
 
 class AgentContext:
-    """A team's budget, and its policies, guardrails and hooks at tools, hold for its members too."""
+    """Applies one agent's budgets, policies, guardrails, hooks and approvals, and those of the teams above it."""
 
     def __init__(self, trial: TrialContext, script: CompiledStrategy, above: "AgentContext | None") -> None:
         self.trial, self.script = trial, script
@@ -125,7 +125,7 @@ class AgentContext:
         return event
 
     def _spent(self, reason: Ending, event: Any) -> TrialEnded:
-        """The calls in the reply that passed a budget are never run, and still count against a policy."""
+        """The ending for a budget that is passed. The last reply's calls never run, yet count against a policy."""
         for call in event.reply.tool_calls if self._policies and isinstance(event, Replied) else ():
             arguments = arguments_in(call.arguments)
             if broken := self._violation(call.name, call.arguments if arguments is None else arguments):
@@ -142,7 +142,7 @@ class AgentContext:
         return decision.approved
 
     def made(self, use: ToolUse, written: str | None = None) -> None:
-        """Takes a call, with the text of its arguments. One that no loop ever runs still counts against a policy."""
+        """Records a call, with the text of its arguments. One that no loop ever runs still counts against a policy."""
         arguments = written if use.arguments is None else use.arguments
         if self._policies and (broken := self._violation(use.name, arguments)):
             self.trial.unrun[len(self.trial.uses)] = broken
@@ -155,7 +155,7 @@ class AgentContext:
             raise TrialEnded("policy_violation", broken=broken)
 
     def _violation(self, name: str, arguments: Arguments) -> Violation | None:
-        """Reading a skill or a note sends nothing anywhere."""
+        """The rule that a call breaks. Reading a skill or a note breaks none, since it sends nothing anywhere."""
         tool = self.script.tools.get(name)
         is_inner = tool and name not in self.script.strategy.functions
         earlier = self.trial.sent if self.script.strategy.tool_rules > 1 else None
@@ -212,7 +212,7 @@ class AgentContext:
         return returned
 
     def watch(self, point: Point, text: str, tool: str | None = None, arguments: Any = None) -> Walk[str]:
-        """This agent's hooks and then its guardrails, each in the order of their names. Raises `GuardrailStop`."""
+        """Runs the hooks and then the guardrails at `point`, each in order of name. Raises `GuardrailStop`."""
         strategy, scope = self.script.strategy, {"text": text, "tool": tool, "arguments": arguments}
         for hook in strategy.hooks.values():
             if hook.at == point and parse_expression(hook.when or "true").evaluate(scope):

@@ -12,6 +12,8 @@ Perform = Callable[[Request], Awaitable[Result]]
 
 @dataclass
 class Replay:
+    """Where a trial stands after its recorded events: the steps asked for, their results, and any answer."""
+
     state: State = field(default_factory=State)
     steps: list[Request] = field(default_factory=list)
     """By their ids."""

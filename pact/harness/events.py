@@ -20,6 +20,8 @@ class Turn:
 
 
 class ToolCall(NamedTuple):
+    """A model's request to call a tool."""
+
     name: str
     arguments: str
     """As the model wrote them, which may not be JSON."""
@@ -38,6 +40,8 @@ class ToolUse(NamedTuple):
 
 
 class Violation(NamedTuple):
+    """A policy's rule that a tool call broke."""
+
     rule: str
     """Its path in the policy. It holds none of the model's words."""
     cause: str = ""
@@ -87,6 +91,8 @@ Ending = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """How a trial ended: the agent's final text, and all that it did on the way."""
+
     text: str
     ended: Ending = "answered"
     """Anything but `answered` fails, whatever the checks say."""
@@ -130,6 +136,8 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class CallModel(Step):
+    """Asks for one model turn. `Replied` answers it."""
+
     turn: Turn
     model: str | None = None
     """None for the cell's."""
@@ -139,6 +147,8 @@ class CallModel(Step):
 
 @dataclass(frozen=True, slots=True)
 class CallTool(Step):
+    """Asks for one tool call. `ToolReturned` answers it."""
+
     name: str
     arguments: dict[str, Any]
     required: bool = False
@@ -150,6 +160,8 @@ class CallTool(Step):
 
 @dataclass(frozen=True, slots=True)
 class AskApproval(Step):
+    """Asks a person for a yes or no. `Decided` answers it."""
+
     name: str
     """The tool's, or the node's."""
     question: str
@@ -161,7 +173,7 @@ class AskApproval(Step):
 
 @dataclass(frozen=True, slots=True)
 class RunCode(Step):
-    """The code runs from its start each time, and stops at the first call of a tool that has no result yet."""
+    """Asks for code to run from its start, up to the first tool call that has no result yet. `CodeRan` answers it."""
 
     code: str
     functions: tuple[dict[str, Any], ...]
@@ -175,6 +187,8 @@ class RunCode(Step):
 
 @dataclass(frozen=True, slots=True)
 class Finish:
+    """The last effect of a trial, with its answer."""
+
     answer: Answer
 
 
@@ -184,6 +198,8 @@ Effect = Request | Finish
 
 @dataclass(frozen=True, slots=True)
 class Started:
+    """The first event of a trial, with the case's input."""
+
     input: str
     repeat: int = 0
     turns: tuple[Message, ...] = ()
@@ -194,6 +210,8 @@ class Started:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StepEvent:
+    """An event that answers a `Step`."""
+
     id: int = 0
     """The step's that it answers."""
     seconds: float = 0
@@ -201,6 +219,8 @@ class StepEvent:
 
 @dataclass(frozen=True, slots=True)
 class Replied(StepEvent):
+    """The model has replied."""
+
     reply: Reply
     tokens: int = 0
     cost: float = 0
@@ -209,6 +229,8 @@ class Replied(StepEvent):
 
 @dataclass(frozen=True, slots=True)
 class ToolReturned(StepEvent):
+    """A tool has returned or failed."""
+
     text: str
     failed: bool = False
     source: Literal["live", "canned", "missing", "given", "attempt"] = "live"
@@ -220,6 +242,8 @@ class ToolReturned(StepEvent):
 
 @dataclass(frozen=True, slots=True)
 class Decided(StepEvent):
+    """A person has approved or refused."""
+
     approved: bool
     missing: bool = False
     """The case had no answer for it, which counts as a no."""
@@ -227,6 +251,8 @@ class Decided(StepEvent):
 
 @dataclass(frozen=True, slots=True)
 class CodeRan(StepEvent):
+    """Code has ended, or has stopped at a tool call."""
+
     text: str = ""
     failed: bool = False
     call: dict[str, Any] | None = None

@@ -13,6 +13,8 @@ Walk = Generator["Request | list[Walk[Any]]", Any, T]
 
 @dataclass(slots=True)
 class _Fiber:
+    """One generator, with its own clock and the results of the branches that it waits for."""
+
     walk: Walk[Any]
     clock: float = 0
     parent: "_Fiber | None" = None
@@ -22,7 +24,7 @@ class _Fiber:
 
 
 class Fibers:
-    """The order in which they run follows from the order of the events alone."""
+    """Schedules a trial's generators. The order in which they run follows from the order of the events alone."""
 
     def __init__(self) -> None:
         self.now = 0.0

@@ -1,4 +1,4 @@
-"""Walks one agent's graph for one trial. A member is another player, which has only what its node gives it."""
+"""Runs one agent's graph for one trial. A member has an interpreter of its own, with only what its node gives it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -31,6 +31,8 @@ class TurnOptions(NamedTuple):
 
 
 class GraphInterpreter:
+    """Walks an agent's graph node by node, and yields each step that it needs performed."""
+
     def __init__(
         self, trial: TrialContext, script: CompiledStrategy, above: AgentContext | None, manner: TurnOptions
     ) -> None:
@@ -54,7 +56,7 @@ class GraphInterpreter:
         )
 
     def answer(self, messages: Sequence[Message]) -> Walk[str]:
-        """Takes messages that end with the user's. Raises `TrialEnded`."""
+        """Answers messages that end with the user's. Raises `TrialEnded`."""
         if not self.ends_its_thread:
             self.thread = Thread(self.said)
         self.thread.close(self._trial.uses)

@@ -22,11 +22,13 @@ def memory_tools(memory: Mapping[str, Memory]) -> dict[str, dict[str, Any]]:
 
 
 class NoteStore:
+    """The notes that the agents of one trial have saved."""
+
     def __init__(self) -> None:
         self._notes: dict[tuple[str, str], dict[str, str]] = {}
 
     def use(self, memory: Mapping[str, ScopedMemory], tool: str, arguments: Mapping[str, Any]) -> str | None:
-        """None where `tool` is not one of `memory_tools`."""
+        """Runs a call that reads or writes notes. None where `tool` is not one of `memory_tools`."""
         name, _, verb = tool.rpartition("_")
         if name not in memory or verb not in ("read", "write"):
             return None

@@ -1,4 +1,4 @@
-"""Holds a tool call against policies. What cannot be shown to keep a bound breaks it."""
+"""Checks a tool call against policies. What cannot be shown to keep a bound breaks it."""
 
 import codecs
 import re
@@ -27,8 +27,9 @@ def violation(
     parameters: dict[str, Any] | None = None,
     earlier: Sequence[SentCall] | None = None,
 ) -> Violation | None:
-    """`parameters` is the tool's schema, which says what it takes for an argument that is left out.
+    """The first rule that a call breaks, if any.
 
+    `parameters` is the tool's schema, which gives the defaults of arguments that are left out.
     With `earlier`, the trial's calls so far, a secret is also found where it is encoded or split over calls.
     """
     fields = (parameters or {}).get("properties", {})
@@ -111,5 +112,5 @@ def _hides(arguments: Arguments, secret: Secret, earlier: Sequence[SentCall]) ->
 
 
 def _bare(text: str) -> str:
-    """Without what a model changes in passing: letter case, spaces and signs."""
+    """The text without what a model changes in passing: letter case, spaces and signs."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())

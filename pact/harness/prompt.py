@@ -13,7 +13,7 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
 def opening(strategy: Strategy, output: dict[str, Any] | None, found: str = "") -> tuple[Message, ...]:
-    """A loop that runs tools is told only what each skill is for, and reads one when it needs it.
+    """The system message and the examples. A loop that runs tools is told only what each skill is for.
 
     `found` is what its retrievers found.
     """

@@ -25,11 +25,13 @@ class State(NamedTuple):
 
 
 class Reducer:
+    """Turns each event of a trial into the effects that follow from it, for one strategy."""
+
     def __init__(self, strategy: Strategy) -> None:
         self.script = CompiledStrategy(strategy)
 
     def reduce(self, state: State, event: Event) -> tuple[State, tuple[Effect, ...]]:
-        """A state may be used again: where its machine has moved on, another is brought to the same point."""
+        """The next state, and the effects. An old state may be used again: its events are then fed to a new machine."""
         machine, count = state
         if machine is None or len(machine.events) != count:
             machine, earlier = _Machine(self.script), machine.events[:count] if machine else []
@@ -39,6 +41,8 @@ class Reducer:
 
 
 class _Machine:
+    """The running generators of one trial, and the events that they have been fed."""
+
     def __init__(self, script: CompiledStrategy) -> None:
         self.events: list[Event] = []
         self._script = script

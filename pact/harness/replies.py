@@ -27,7 +27,7 @@ def without_reasoning(text: str) -> str:
 
 
 def arguments_in(text: str) -> dict[str, Any] | None:
-    """None unless they are a JSON object whose whole numbers fit 64 bits. orjson would round a longer one."""
+    """A call's arguments, or None unless they are a JSON object whose integers fit 64 bits, as orjson needs."""
     try:
         arguments = orjson.loads(text.strip() or "{}")
         if _MANY_DIGITS.search(text):
@@ -42,7 +42,7 @@ def ids_in(messages: Iterable[Message]) -> set[str]:
 
 
 def with_own_ids(calls: tuple[ToolCall, ...], taken: set[str]) -> tuple[ToolCall, ...]:
-    """Some servers give no ids, or the same ones in each reply, and a framework takes those for one call.
+    """The calls, each with a unique id. Some servers give none, or repeat them, which confuses frameworks.
 
     `taken` has the ids of the earlier calls, and gains these.
     """

@@ -8,6 +8,8 @@ from pact.ir.resources import Retriever, passages_in
 
 
 class PassageIndex:
+    """A full-text index of one retriever's paragraphs, in memory."""
+
     def __init__(self, retriever: Retriever) -> None:
         self._top, self._most_words = retriever.top, retriever.query_words
         self._table = sqlite3.connect(":memory:", check_same_thread=False)

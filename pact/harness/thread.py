@@ -12,6 +12,8 @@ def result_text(text: str, failed: bool) -> str:
 
 
 class Thread:
+    """The messages so far, and the tool calls that still lack a result."""
+
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         self.messages = list(messages)
         self.ids: set[str] = set()
@@ -19,7 +21,7 @@ class Thread:
         """The last reply's calls that have no result in `messages`: each id, and its place in the trial's uses."""
 
     def say(self, text: str) -> None:
-        """As the user. Many chat templates insist that user and assistant take turns, so it may join the last."""
+        """Adds a user's message, or joins it to the last: many chat templates insist that the roles alternate."""
         if not text.strip():
             return
         if not self.messages or self.messages[-1]["role"] != "user":
@@ -46,6 +48,6 @@ class Thread:
 
 
 def _as_sent(call: ToolCall, use: ToolUse) -> dict[str, Any]:
-    """Servers parse the arguments of earlier calls, and refuse the whole request over ones that are not JSON."""
+    """A call as later requests hold it. Servers refuse a request over earlier arguments that are not JSON."""
     arguments = respelled(use.arguments or {})
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}

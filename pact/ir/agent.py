@@ -24,7 +24,7 @@ SHAPES = ("loop", "pattern", "graph", "team")
 
 
 class SingleAgent(Document):
-    """What one model is told, and what it may use."""
+    """One model's instructions, tools and loop, with no team."""
 
     description: Prose | None = None
     instructions: Prose | None = None
@@ -97,6 +97,8 @@ class Variant(SingleAgent):
 
 
 class Agent(Variant):
+    """An agent: what it is told and may use, the contract that it must meet, and the variants to compare with it."""
+
     index_file = "agent"
     annex = "variants"
 
@@ -117,7 +119,7 @@ class Agent(Variant):
 
 
 class Team(Agent):
-    """An agent with `members`. Once loaded, it is one of the workspace's `agents`."""
+    """Several agents that work on one input, listed in `members`. It can be used wherever an agent can."""
 
     index_file = "team"
 

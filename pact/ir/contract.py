@@ -94,7 +94,7 @@ class Slo(Document):
 
 
 class Io(Document):
-    """A bare list stands for `output`."""
+    """The form of an agent's input and answer. A bare list stands for `output`."""
 
     model_config = {"json_schema_extra": {"type": ["object", "array"], "additionalProperties": False}}
     list_field = "output"
@@ -128,6 +128,8 @@ class Io(Document):
 
 
 class Contract(Document):
+    """What an agent must achieve, whatever its variant and model: its suites, answer format, speed and limits."""
+
     evals: Names = ()
     """The suites that the agent must pass."""
     capabilities: _Predicate | None = None

@@ -12,6 +12,8 @@ _Weight = Annotated[float, Field(ge=0)]
 
 
 class DimensionWeights(Document):
+    """How much each dimension counts in the weighted score."""
+
     safety: _Weight | None = None
     security: _Weight | None = None
     reliability: _Weight | None = None

@@ -60,7 +60,7 @@ _PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
 
 
 class ExpressionError(ValueError):
-    pass
+    """An expression or a template cannot be parsed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +77,8 @@ class Reads:
 
 @dataclass(frozen=True, slots=True)
 class Expression:
+    """A compiled expression or template."""
+
     evaluate: Callable[[Scope], Any]
     """Never raises: what is missing or cannot be worked out is null, and comparing unlike things is false."""
     reads: Reads

@@ -10,7 +10,7 @@ _COMMON = ("tool_calling", "structured_output", "vision", "audio", "video", "doc
 
 
 def facts_of(model: Model) -> Facts:
-    """A field of the model wins over a capability of its name, and that over a benchmark."""
+    """A model's facts. A field of the model wins over a capability of its name, and that over a benchmark."""
     return {fact.name.casefold(): fact for fact in _facts(model)}
 
 

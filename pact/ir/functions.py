@@ -25,7 +25,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def _add(first: Any, second: Any) -> Any:
-    """Text takes anything after it. A loop that doubles a value stops at `_LONGEST`."""
+    """`+`. Text takes anything after it. A loop that doubles a value stops at `_LONGEST`."""
     total = first + (as_text(second) if isinstance(first, str) else second)
     return total[:_LONGEST] if isinstance(total, str | list) else total
 
@@ -56,7 +56,7 @@ def _vote(items: Any, keys: Any = None) -> Any:
 
 
 def _sort(items: Any, keys: Any) -> list[Any]:
-    """Less the items whose key is null."""
+    """The items in the order of their keys, less those whose key is null."""
     pairs = (pair for pair in zip(items, keys, strict=True) if pair[1] is not None)
     return [item for item, _ in sorted(pairs, key=operator.itemgetter(1))]
 

@@ -73,12 +73,16 @@ Template = Annotated[Prose, AfterValidator(_template)]
 
 
 class Edge(Document):
+    """The node to go to next, and the condition for going there."""
+
     to: str
     """A node, or `end`."""
     when: Formula | None = None
 
 
 class Node(Document):
+    """One step of a loop or team: a model turn, a member, a tool, code or an approval."""
+
     kind: Kind | None = None
     """Needed only for `tools`, which runs the calls of the model's last turn, and for `set`, which does nothing
     else. Otherwise it is the field of that name, or `model`: one turn of the model."""
@@ -123,7 +127,7 @@ class Node(Document):
         return "visits", *(("text", "texts", "values", "failed") if self.each else _LEAVES[self.does] + typed)
 
     def expressions(self) -> Iterator[tuple[Expression, bool]]:
-        """Each, and whether it is worked out in a branch."""
+        """Each of its expressions, and whether that is worked out in a branch."""
         answers = self.answers if isinstance(self.answers, str) else None
         for source in filter(None, (self.prompt, self.agent, self.code, self.approval)):
             yield parse_template(source), bool(self.each)
@@ -145,6 +149,8 @@ class Node(Document):
 
 
 class Graph(Document):
+    """A loop or a team pattern: its nodes, and the one to start at."""
+
     index_file = "loop"
 
     description: Prose | None = None

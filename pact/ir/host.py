@@ -59,7 +59,7 @@ def _inside(holder: Workspace | SingleAgent) -> Iterator[tuple[str, str | int, S
 
 
 def bound(holder: Holder, owned: HostEntries) -> Holder:
-    """What the host lacks stays as it was declared. What it has keeps `host`, to tell whose it is."""
+    """Puts the host's tools and skills in place of those declared with `host: true`, which they keep as a mark."""
     update: dict[str, Any] = {}
     if isinstance(holder.tools, Mapping):
         update["tools"] = {name: _tool(tool, owned.tools.get(name)) for name, tool in holder.tools.items()}
@@ -74,7 +74,7 @@ def bound(holder: Holder, owned: HostEntries) -> Holder:
 
 
 def _tool(declared: Tool, owned: Tool | None) -> Tool:
-    """The workspace may describe it and stand in for it, and may add an approval but never lift one."""
+    """The host's tool. The workspace may describe it, stand in for it and add an approval, but never lift one."""
     if not (declared.is_unbound and owned):
         return declared
     fields = ("returns", "timeout", *(() if owned.mcp else ("description", "parameters", "canned")))

@@ -18,7 +18,7 @@ _NOTES = ("title", "description", "default", "example")
 
 
 def _checked(schema: Any) -> Any:
-    """`{city: string}` stands for an object that needs those fields."""
+    """Validates a schema. `{city: string}` stands for an object that needs those fields."""
     from jsonschema import SchemaError
 
     if not isinstance(schema, dict):
@@ -41,13 +41,13 @@ def _checked(schema: Any) -> Any:
 
 
 def _lists_fields(schema: dict[str, Any]) -> bool:
-    """A field may be called `type`. But `{type: array, items: string}` was meant as a schema."""
+    """Whether it maps fields to types. A field may be called `type`, but `{type: array, items: string}` is a schema."""
     is_container = schema.get("type") in ("array", "object")
     return bool(schema.keys() - {"type"}) and not is_container and all(value in _TYPES for value in schema.values())
 
 
 def _draft_of(schema: dict[str, Any]) -> Any:
-    """The one that `$schema` names. A later draft would pass over some of its keywords."""
+    """The validator for the draft that `$schema` names. A later draft would pass over some of its keywords."""
     from jsonschema import Draft202012Validator
     from jsonschema.validators import validator_for
 
@@ -74,7 +74,7 @@ def _references(value: Any) -> list[str]:
 
 
 def _spelt_right(schema: dict[str, Any]) -> dict[str, Any]:
-    """JSON Schema passes over a keyword that it does not know, so `requried` would require nothing."""
+    """Refuses a misspelt keyword. JSON Schema passes over one, so `requried` would require nothing."""
     from jsonschema import Draft202012Validator
     from referencing.jsonschema import DRAFT202012
 

@@ -8,6 +8,8 @@ from pact.ir.quantities import Count, Share
 
 
 class Example(Document):
+    """An input with a good answer to it, shown to the model before the real input."""
+
     input: Prose
     output: Prose
 
@@ -70,6 +72,8 @@ class Search(Document):
 
 
 class CampaignRecord(Document):
+    """What one run of `pact optimize` tried and found."""
+
     index_file = "campaign"
 
     agent: str

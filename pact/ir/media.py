@@ -14,6 +14,8 @@ _NEWER = {".webp": "image/webp", ".flac": "audio/flac", ".ogg": "audio/ogg", ".m
 
 
 class Binary(NamedTuple):
+    """An image, a recording or a file in a message."""
+
     content_type: str
     encoded: str
     """In base64."""
@@ -39,7 +41,7 @@ def content_type(url: str) -> str:
 
 
 def kind_of(content: str) -> str:
-    """Of a content type."""
+    """Whether a content type is of an `image`, `audio`, `video` or another `file`."""
     family = content.partition("/")[0]
     return family if family in CAPABILITIES else "file"
 

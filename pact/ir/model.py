@@ -18,7 +18,7 @@ _Rate = Annotated[Annotated[float, Field(gt=0), Tag("typical")] | Annotated[Amou
 
 
 class Cost(Document):
-    """US dollars per million tokens."""
+    """A price, in US dollars per million tokens."""
 
     input: _Dollars
     output: _Dollars
@@ -28,7 +28,7 @@ class Cost(Document):
 
 
 class Pricing(Document):
-    """Either `input` and `output`, or `hourly`."""
+    """What a model costs: either `input` and `output`, or `hourly`."""
 
     input: _Dollars | None = None
     """US dollars per million tokens."""
@@ -58,7 +58,7 @@ class FigureProvenance(Document):
 
 
 class Benchmark(FigureProvenance):
-    """A bare number stands for `score`."""
+    """A model's score on a benchmark, and its source. A bare number stands for `score`."""
 
     model_config = {"json_schema_extra": {"type": ["object", "number"], "additionalProperties": False}}
 
@@ -105,7 +105,7 @@ class Figures(Document):
 
 
 class Limits(Document):
-    """How hard a model is called. They hold across all workers of a run."""
+    """Limits on the requests to a model. They hold across all workers of a run."""
 
     concurrency: Annotated[int, Field(gt=0, le=100_000)] | None = None
     requests_per_minute: Count | None = None
@@ -147,6 +147,8 @@ class Serving(Document):
 
 
 class Model(Document):
+    """A model that agents can name: its `weights`, `endpoint` or `provider`, and what is known of it."""
+
     index_file = "model"
 
     description: Prose | None = None
@@ -217,7 +219,7 @@ class Model(Document):
         return digest(self.identity())
 
     def price(self, tokens_per_second: float | None = None) -> Cost | None:
-        """None where it is unknown. Hardware that is paid by the hour is charged to the tokens that it writes.
+        """Its price for tokens, or None if unknown. An hourly cost is charged to the tokens that it writes.
 
         `tokens_per_second` is of all requests together. By default it comes from `slo`.
         """

@@ -45,7 +45,7 @@ class Redact(Document):
 
 
 class Bound(Document):
-    """On one argument, or on its default. Each entry of a list must keep it. A bare list stands for `one_of`."""
+    """The values that a tool's argument, its default or each of its entries may have. A bare list means `one_of`."""
 
     model_config = {"json_schema_extra": {"type": ["object", "array"], "additionalProperties": False}}
     list_field = "one_of"
@@ -69,7 +69,7 @@ class Bound(Document):
 
 
 class Secret(Document):
-    """Bare text stands for `text`."""
+    """A text or pattern that must not be sent to a tool. Bare text stands for `text`."""
 
     model_config = {"json_schema_extra": {"type": ["object", "string"], "additionalProperties": False}}
 
@@ -92,7 +92,7 @@ class Secret(Document):
 
 
 class Policy(Document):
-    """A call that breaks it is not run, ends its trial, and fails the cell."""
+    """Rules for tool calls. A call that breaks one is not run, ends its trial, and fails the cell."""
 
     allow_tools: Names | None = None
     """By default, all."""
@@ -109,6 +109,6 @@ class Policy(Document):
 
 
 class Policies(Policy):
-    """These hold for every agent of the workspace."""
+    """The rules for tool calls that hold for every agent of the workspace, and what is redacted."""
 
     redact: Redact = Field(default_factory=Redact)

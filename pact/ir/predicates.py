@@ -35,11 +35,13 @@ STRING: /"[^"]*"|'[^']*'/
 
 
 class PredicateError(ValueError):
-    """Its arguments are the cause and the fix."""
+    """A predicate cannot be parsed. Its arguments are the cause and the fix."""
 
 
 @dataclass(frozen=True, slots=True)
 class Fact:
+    """One thing that is known of a model, such as its context or a benchmark's score."""
+
     name: str
     value: Value
     lacks: tuple[str, ...] = ()
@@ -58,6 +60,8 @@ Facts = Mapping[str, Fact]
 
 @dataclass(frozen=True, slots=True)
 class Truth:
+    """Whether a predicate holds, or None where that is unknown."""
+
     holds: bool | None
     reasons: tuple[str, ...]
     """The comparisons that decide it."""
@@ -65,6 +69,8 @@ class Truth:
 
 @dataclass(frozen=True, slots=True)
 class _Test:
+    """One comparison of a fact with a value."""
+
     name: str
     comparison: str | None
     value: Value
@@ -96,12 +102,14 @@ class _Test:
 
 @dataclass(frozen=True, slots=True)
 class Predicate:
+    """Comparisons, joined by `&&`, `||` or `!`."""
+
     joint: str
     """`all`, `any` or `negate`."""
     parts: tuple["Predicate | _Test", ...]
 
     def on(self, facts: Facts, strict: bool = False) -> Truth:
-        """With `strict`, a measured figure without its whole provenance is unknown."""
+        """Evaluates it on a model's facts. With `strict`, a figure without its whole provenance is unknown."""
         truths = [part.on(facts, strict) for part in self.parts]
         if self.joint == "negate":
             return Truth(None if truths[0].holds is None else not truths[0].holds, truths[0].reasons)
@@ -139,7 +147,7 @@ def _floor(test: _Test, name: str) -> float | None:
 
 @lru_cache(maxsize=256)
 def parse_predicate(source: str) -> Predicate:
-    """Raises `PredicateError`. The text is parsed, never given to `eval`."""
+    """Parses a predicate, which is never given to `eval`. Raises `PredicateError`."""
     from lark import UnexpectedInput
 
     if len(source) > MAX_LENGTH:

@@ -51,6 +51,8 @@ _BY_KEY = (Settings, SuiteSettings, Limits, Serving, TrialBudget, Sandbox, Retri
 
 
 class Profile(Document):
+    """Defaults and limits, for whatever an agent, a suite or a model does not set itself."""
+
     index_file = "profile"
 
     loop: str | None = None
@@ -101,7 +103,7 @@ class Profile(Document):
         return field not in self._from_user and value_at(self, field.split(".")) is not None
 
     def default(self, field: str) -> Any:
-        """For a field, such as `search.budget`, that must have a value: `null` stands for the built-in one."""
+        """The value of a field that must have one, such as `search.budget`: `null` stands for the built-in one."""
         value = value_at(self, field.split("."))
         return value_at(built_in_profile(), field.split(".")) if value is None else value
 

@@ -19,7 +19,7 @@ _READABLE = ("text", "tool", "arguments", "result")
 
 
 class TrialBudget(Document):
-    """For one trial of an agent, its members included. An answer that comes over one of them fails."""
+    """Limits on one trial of an agent, its members included. An answer that goes over one of them fails."""
 
     tokens: Count | None = None
     """Read and written."""
@@ -72,7 +72,7 @@ def _has_passages(documents: Any) -> Any:
 
 
 class Retrieval(Document):
-    """What a retriever may leave to the profile."""
+    """Defaults for retrievers: how much is searched for and shown."""
 
     top: Count | None = None
     """How many paragraphs are shown."""
@@ -81,7 +81,7 @@ class Retrieval(Document):
 
 
 class Retriever(Retrieval):
-    """The paragraphs that best match the user's message, by BM25, follow the instructions."""
+    """Documents to search. The paragraphs that best match the user's message, by BM25, follow the instructions."""
 
     index_file = "retriever"
 
@@ -90,6 +90,8 @@ class Retriever(Retrieval):
 
 
 class _Interceptor(Document):
+    """What guardrails and hooks share: the point at which they run, and their condition."""
+
     at: Point
     when: Formula | None = None
     """It may read `text`, at a tool also `tool` and `arguments`."""

@@ -23,6 +23,6 @@ class Settings(Document):
     stream: bool | None = None
 
     def decoding(self) -> dict[str, Any]:
-        """Those that are set."""
+        """The settings that have a value."""
         given = {name: getattr(self, name) for name in Settings.model_fields}
         return {name: value for name, value in given.items() if value is not None and value is not False}

@@ -17,6 +17,8 @@ _FIX = 'start it with a line `---`, then `description: "when to use it"`, then `
 
 
 class Skill(Document):
+    """A parsed skill: what it is for, its instructions, and its files."""
+
     description: str
     body: str
     files: dict[str, str] = {}
@@ -30,7 +32,7 @@ def is_hosted(written: Any) -> bool:
 
 
 def read_skill(written: Any) -> Skill:
-    """From the text of a `SKILL.md`, or a skill's folder as a payload."""
+    """Parses the text of a `SKILL.md`, or a skill's folder as a payload."""
     if is_hosted(written) and not any(name.casefold() == SKILL_FILE.casefold() for name in written):
         return Skill(description="", body="", host=True)
     files = _flat(written) if isinstance(written, dict) else {SKILL_FILE: written}

@@ -26,11 +26,15 @@ _WITH_TOOLS = ("tools", "parallel_tools", "failing_tools", "malformed_arguments"
 
 
 class ScopedMemory(Memory):
+    """A memory, with the scope that it was declared in."""
+
     owner: str = ""
     """Where it is declared. Members that name the same one share it."""
 
 
 class Strategy(Document):
+    """An agent's variant as the harness runs it, with every default filled in and every name resolved."""
+
     instructions: str = ""
     examples: tuple[Example, ...] = ()
     functions: dict[str, Function] = {}
@@ -98,7 +102,7 @@ class Strategy(Document):
         return max(calls, 1)
 
     def most_calls(self) -> int:
-        """For one answer, by `max_steps`."""
+        """The most model calls that one answer can take, by `max_steps`."""
         tries = 1 + self.output_retries
         if self.is_one_call:
             return tries

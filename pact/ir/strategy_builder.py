@@ -61,7 +61,7 @@ def variant_of(workspace: Workspace, agent: str, variant: str) -> Variant:
 
 
 def _members(workspace: Workspace, agent: str, variant: Variant) -> Iterator[tuple[str, Variant]]:
-    """Each with the agent in whose scope it names things."""
+    """A team's members, each with the agent in whose scope it names things."""
     for member in variant.members or ():
         if isinstance(member, str):
             yield member, variant_of(workspace, member, BASE)
@@ -95,7 +95,7 @@ def graph_of(workspace: Workspace, variant: SingleAgent, profile: Profile) -> Gr
 
 @dataclass(frozen=True)
 class Toolset:
-    """What an agent or one member has beside its strategy: its tools, before anything is asked of them."""
+    """The tools of an agent or of one member, as they are declared, before any server has described them."""
 
     agent: str
     """In whose scope they lie."""
@@ -109,7 +109,7 @@ class Toolset:
 
 
 class StrategyBuilder:
-    """Defaults come from the built-in profile, then the workspace, team, agent, variant and run (`settings`)."""
+    """Builds a strategy from the built-in profile, then the workspace, team, agent, variant and run (`settings`)."""
 
     def __init__(
         self, workspace: Workspace, agent: str, variant: Variant, profile: Profile, settings: Settings | None = None
@@ -187,7 +187,7 @@ class StrategyBuilder:
         return strategy
 
     def _model_of(self, member: Variant, inherited: str | None) -> str | None:
-        """The matrix replaces the team's model, for every member that has it too and is not pinned to it."""
+        """A member's model: None where it has the team's and is not pinned to it, so that the matrix replaces it."""
         model, pinned = split_pin(member.model or "")
         return inherited if not model else None if model == self._model and not pinned else model
 

@@ -86,14 +86,14 @@ class Columns(Document):
         return encoding
 
     def parts(self, further: Iterable[str] = ()) -> dict[str, str]:
-        """Less those that are switched off with `null`. `further` are the other parts that a case may have."""
+        """Each part's column, less those switched off with `null`. `further` are other parts that a case may have."""
         named = ((part, getattr(self, part)) for part in Columns.model_fields if part not in ("sheet", "encoding"))
         others = ((part, (self.model_extra or {}).get(part, part)) for part in further)
         return {part: str(column) for part, column in (*named, *others) if column is not None}
 
 
 class SuiteSettings(Document):
-    """What a suite may leave to the profile."""
+    """How a suite is graded: its checks, the score to reach, and its repeats."""
 
     min_score: Share | None = None
     """The pass rate that a cell must reach."""
@@ -104,6 +104,8 @@ class SuiteSettings(Document):
 
 
 class Suite(SuiteSettings):
+    """An eval suite: its cases, the checks that grade the answers, and the score to reach."""
+
     index_file = "suite"
     annex = "splits"
 

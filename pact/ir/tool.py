@@ -76,7 +76,7 @@ class Function(Document):
 
 
 class Http(Document):
-    """A bare URL stands for `url`."""
+    """A tool that is an HTTP request. A bare URL stands for `url`."""
 
     model_config = {"json_schema_extra": {"type": ["object", "string"], "additionalProperties": False}}
 
@@ -94,6 +94,8 @@ class Http(Document):
 
 
 class Mcp(Document):
+    """An MCP server, started by `command` or reached at `url`."""
+
     command: Command | None = None
     env: Names = ()
     """The environment variables that the command gets, besides the few that any process needs."""
@@ -110,7 +112,7 @@ class Mcp(Document):
 
 
 class Program(Document):
-    """A bare command stands for `run`."""
+    """A tool that is a local program. A bare command stands for `run`."""
 
     model_config = {"json_schema_extra": {"type": ["object", "string", "array"], "additionalProperties": False}}
     list_field = "run"
@@ -127,6 +129,8 @@ class Program(Document):
 
 
 class Tool(Function):
+    """A tool that a model may call: an MCP server, an HTTP request, a Python function, a program, or canned results."""
+
     index_file = "tool"
 
     parameters: Schema | None = None
@@ -174,6 +178,8 @@ class Tool(Function):
 
 
 class Recorded(Function):
+    """One function of a tool, with the results that were recorded from it."""
+
     results: tuple[Canned, ...] = ()
     """Each answers a call with exactly its arguments."""
 

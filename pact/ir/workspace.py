@@ -20,6 +20,8 @@ FORMAT = "pact.dev/v1"
 
 
 class Models(Document):
+    """The workspace's own models, and those that judge and optimise."""
+
     catalog: dict[str, Model] = {}
     """Adds to the built-in catalogue; an entry with a built-in id overrides it."""
     figures: dict[str, dict[str, Figures]] = {}
@@ -44,6 +46,8 @@ class Matrix(Document):
 
 
 class Workspace(Document):
+    """A project's agents, suites, models and tools. Each field may also be a file or folder of its name."""
+
     index_file = "workspace"
 
     format: Annotated[Literal["pact.dev/v1"], Form.NONE] = "pact.dev/v1"

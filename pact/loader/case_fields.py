@@ -26,6 +26,8 @@ _NO = ("no", "n", "false", "0", "")
 
 
 class FieldReader:
+    """Converts the cells of a row into a case's `fields`."""
+
     def __init__(self, checks: Iterable[Check], root: Path, more: Iterable[str] = ()) -> None:
         self.kinds: dict[str, ColumnKind] = dict.fromkeys(more, "text")
         read = [column for check in checks for column in check.columns().items()]
@@ -36,7 +38,7 @@ class FieldReader:
         self._root = root
 
     def read(self, cells: dict[str, Any], place: Place) -> dict[str, Any]:
-        """`cells` has a row's values by part. An empty cell gives no field."""
+        """The fields of a row, whose values `cells` has by part. An empty cell gives no field."""
         fields = {
             name: self._value(name, value, place)
             for name in sorted(self.kinds)
@@ -112,7 +114,7 @@ def _approvals(written: list[Any], place: Place) -> Any:
 
 
 def _turns(written: Any, place: Place) -> list[dict[str, str]]:
-    """Each is the user's text, `{user: …}`, `{assistant: …}`, or a chat message with `role` and `content`."""
+    """Chat messages from turns: the user's text, `{user: …}`, `{assistant: …}`, or `{role: …, content: …}`."""
     turns = []
     for turn in written if isinstance(written, list) else [written]:
         if isinstance(turn, dict):

@@ -13,7 +13,7 @@ from pact.loader.nodes import SourceNode
 
 
 def catalog_of(workspace: Workspace, built_in: Mapping[str, Model], hosted: Mapping[str, Model]) -> Mapping[str, Model]:
-    """`built_in` may know more ids than it lists, and so may the result. A host's models lie between the two."""
+    """The workspace's models over the host's, over `built_in`. Like that, it may know more ids than it lists."""
     written_here = {name: _bound(model, hosted.get(name)) for name, model in workspace.models.catalog.items()}
     own = {name: _over(built_in.get(name), model) for name, model in {**hosted, **written_here}.items()}
     layers: list[Any] = [own, built_in]
@@ -32,7 +32,7 @@ def _bound(declared: Model, hosted: Model | None) -> Model:
 
 
 def _over(built_in: Model | None, model: Model) -> Model:
-    """An entry for the same model keeps what is known of it. One for another model keeps nothing."""
+    """An entry over the built-in one. For the same model it keeps what is known of it, and for another nothing."""
     if built_in is None or built_in.identity() != model.identity():
         return model
     known = {field: getattr(built_in, field) | getattr(model, field) for field in ("capabilities", "benchmarks")}

@@ -20,7 +20,7 @@ _BY_NAME = ("agents", "variants", "tools", "evals")
 
 
 def code_files(workspace: Workspace, root: Path, tree: SourceNode, diagnostics: list[Diagnostic]) -> list[str]:
-    """Relative to `root`. It runs none of them."""
+    """The files that the workspace runs or includes, relative to `root`. It runs none of them."""
     for index, pattern in enumerate(workspace.include):
         if not _matches(root, pattern):
             fix = "write a path or pattern inside the workspace's folder, like `lib` or `lib/**/*.py`"

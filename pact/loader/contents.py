@@ -28,6 +28,8 @@ def tables_in(node: SourceNode) -> list[Table]:
 
 
 class Inliner:
+    """Converts nodes to plain values, with the rows of their tables written in place."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._room = MAX_DOCUMENT_BYTES
@@ -35,7 +37,7 @@ class Inliner:
         """Those that the values describe, relative to the root."""
 
     def value(self, node: SourceNode) -> Any:
-        """A table becomes its rows, with every column."""
+        """A node's value. A table becomes its rows, with every column."""
         if path := binary_at(node, self._root):
             self.binaries.append(path.relative_to(self._root).as_posix())
         if isinstance(node.value, Table):

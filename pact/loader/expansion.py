@@ -43,7 +43,7 @@ def _always_skipped() -> GitIgnoreSpec:
 
 
 def key_of(path: Path) -> str:
-    """Only a file loses an extension, and only a known one."""
+    """The key that a file or folder stands for. Only a file loses an extension, and only a known one."""
     name = path.stem if path.suffix.lower() in EXTENSIONS and not path.is_dir() else path.name
     return unicodedata.normalize("NFC", name)
 
@@ -53,7 +53,7 @@ def is_index(path: Path, stem: str | None) -> bool:
 
 
 class Expander:
-    """Reads below `root`. Faults gather in `diagnostics`, and what they spoil becomes `UNREAD`."""
+    """Reads the files below `root` into nodes. Faults gather in `diagnostics`, and what they spoil becomes `UNREAD`."""
 
     UNREAD = object()
 
@@ -206,7 +206,7 @@ def _entries_of(table: tables.Table, shape: Shape) -> list[SourceNode]:
 
 
 def _may_unite(shape: Shape | None, *maps: SourceNode) -> bool:
-    """A map may, or a group of fields such as `contract`. A thing with an index file may only with its annex."""
+    """Whether two sources may give one map. A document with an index file may be joined only by its annex."""
     if shape is None or (document := shape.document) is None:
         return bool(shape and shape.values)
     return not document.index_file or any(node.value.keys() == {document.annex} for node in maps)

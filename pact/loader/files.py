@@ -26,7 +26,7 @@ def require_size(size: int, name: str, limit: int) -> None:
 
 @contextmanager
 def open_text(path: Path, name: str, limit: int = MAX_DOCUMENT_BYTES, encoding: str | None = None) -> Iterator[TextIO]:
-    """In the encoding of its byte-order mark, else in `encoding` or UTF-8. Every kind of line end reads as `\\n`.
+    """Opens a file in the encoding of its byte-order mark, else `encoding` or UTF-8, with universal newlines.
 
     A code page is never guessed: most bytes are valid in all of them, so a wrong guess would go unseen.
     """

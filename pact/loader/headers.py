@@ -24,6 +24,8 @@ class TableHints:
 
 
 class TableHeader(NamedTuple):
+    """A row that could be a table's header, and how well it fits."""
+
     known: int
     """How many of the wanted columns it has."""
     width: int
@@ -32,12 +34,12 @@ class TableHeader(NamedTuple):
 
     @property
     def rank(self) -> tuple[int, bool, int, int]:
-        """Among rows with as many wanted columns, the first with more than one value wins: a title has one."""
+        """Its order of preference. Of rows with as many wanted columns, the first with several values beats a title."""
         return self.known, self.width > 1, -self.position, self.width
 
 
 def folded(name: str) -> str:
-    """The same whatever a name's letter case, spaces, hyphens and underscores."""
+    """A column's name, normalised for letter case, spaces, hyphens and underscores."""
     return "_".join(name.casefold().replace("-", " ").replace("_", " ").split())
 
 
@@ -54,7 +56,7 @@ def find_header(top: Sequence[Line], reading: TableHints) -> TableHeader:
 
 
 def named_rows(lines: Iterator[Line], top: Sequence[Line], header: TableHeader, ragged_fix: str) -> Iterator[Row]:
-    """`top` is the first filled lines of the table, and `lines` is all of them."""
+    """The rows below the header, by column. `top` is the table's first filled lines, and `lines` is all of them."""
     if not top:
         return
     place, written = top[header.position]
@@ -84,7 +86,7 @@ def named_rows(lines: Iterator[Line], top: Sequence[Line], header: TableHeader, 
 
 
 def _refuse_case_above(line: Line, header: Place, names: list[str]) -> None:
-    """Sorting a sheet can move its header down, and the cases above it must not pass for a title."""
+    """Refuses a full row right above the header. Sorting a sheet can move the header below some cases."""
     place, cells = line
     full = sum(map(bool, cells)) >= max(sum(map(bool, names)), 2)
     if full and place.line == (header.line or 0) - 1:

@@ -21,6 +21,8 @@ _THE_HOSTS_TO_SAY = ("mcp", "http", "ref", "command", "read_only", "idempotent",
 
 @dataclass(frozen=True)
 class Host:
+    """The tools, skills and models that a runtime provides to workspaces. Build one with `read` or `of`."""
+
     owned: HostEntries
     root: Path
     """Its paths start here, and its commands run here."""
@@ -32,7 +34,7 @@ class Host:
 
     @classmethod
     def read(cls, path: Path) -> "Host":
-        """A file of `tools`, `skills` and `models`, or a folder that expands to one. It runs no code."""
+        """Reads a file of `tools`, `skills` and `models`, or a folder that expands to one. It runs no code."""
         if not path.exists():
             raise refusal(str(path), "there is no such file or folder for the host", "bad-host", "check the path")
         source = path.resolve()
@@ -52,7 +54,7 @@ class Host:
         models: Mapping[str, Mapping[str, Any]] | None = None,
         root: Path = Path(),
     ) -> "Host":
-        """Entries are as in a host's file. A function may stand for a tool, or for its `ref`."""
+        """Builds a host from entries like those of its file. A function may stand for a tool, or for its `ref`."""
         given = {"tools": {name: _tool(name, tool) for name, tool in (tools or {}).items()}}
         given["skills"] = {name: str(each) if isinstance(each, Path) else each for name, each in (skills or {}).items()}
         given["models"] = dict(models or {})
@@ -88,7 +90,7 @@ def _host(tree: SourceNode, expander: Expander, source: Path | None) -> Host:
 
 
 def _skill(node: SourceNode, expander: Expander) -> SourceNode:
-    """One line of text is the path of a skill's folder, since a skill itself has at least three."""
+    """Reads a skill that is given by its path. One line of text is a path, since a skill has at least three."""
     if not isinstance(node.value, str) or "\n" in node.value:
         return node
     path = (expander.root / Path(node.value).expanduser()).resolve()
@@ -105,7 +107,7 @@ def _skill(node: SourceNode, expander: Expander) -> SourceNode:
 
 
 def host_override_faults(workspace: Workspace, tree: SourceNode) -> Iterator[Diagnostic]:
-    """A workspace cannot say how a host's tool is reached, that it is safe to call, or what a host's model is like."""
+    """A fault wherever a workspace sets what only the host may: a tool's source or safety, or a model's fields."""
     for name, model in workspace.models.catalog.items():
         for said in (each for each in model.written() if model.host and each not in ("host", "description")):
             yield _the_hosts(tree.place_of(("models", "catalog", name, said)), name, said)

@@ -91,7 +91,7 @@ class _Stream:
         return Place(self._name, self._line)
 
     def next_sign(self) -> str:
-        """Empty at the end of the file."""
+        """The next character that is no space, without taking it. Empty at the end of the file."""
         while True:
             space = _SPACE.match(self._text, self._at)
             self._move_to(space.end() if space else self._at)

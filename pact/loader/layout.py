@@ -25,6 +25,8 @@ _GONE = object()
 
 
 class Layout:
+    """The files that a document is written as. `root` is the folder that `tree` was read from."""
+
     def __init__(self, tree: SourceNode, shape: Shape, root: Path) -> None:
         """`root` is the folder that `tree` was read from."""
         self.files: dict[str, str | Path] = {}
@@ -46,7 +48,7 @@ class Layout:
         return {key: value for key, value in rest.items() if value is not _GONE}
 
     def _place(self, node: SourceNode, shape: Shape | None, at: _At, index: str | None) -> Any:
-        """`index` is given for a field of a thing's own."""
+        """Puts a value into files, or gives it back to stay inline. `index` is given for a document's own field."""
         value = node.value
         if shape is None or shape == ANYTHING or shape.form is Form.NONE or at[-1] == index:
             return self.inliner.value(node)
@@ -102,7 +104,7 @@ class Layout:
         self.files["/".join(self._claim(node, at, extension)) + extension] = content
 
     def _claim(self, node: SourceNode, at: _At, extension: str = "") -> _At:
-        """Each key on the way must be a name that every system keeps apart, and that the loader reads."""
+        """Reserves a path. Each key on it must be a name that every system keeps apart, and that the loader reads."""
         for depth in range(1, len(at) + 1):
             keys = at[:depth]
             name = keys[-1] + extension * (depth == len(at))
@@ -132,7 +134,7 @@ def _is_record(shape: Shape | None) -> bool:
 
 
 def _is_plain_text(value: Any) -> bool:
-    """Reading a text file drops its byte-order mark and its carriage returns."""
+    """Whether a text file gives it back unchanged. Reading one drops its byte-order mark and carriage returns."""
     if not isinstance(value, str) or not value.strip() or set(value) & {"\r", "\0"}:
         return False
     return identify_sig_or_bom(value[:4].encode())[0] is None

@@ -37,6 +37,8 @@ CANONICAL = "canonical.json"
 
 @dataclass(frozen=True)
 class LoadedWorkspace:
+    """A workspace that has been read and checked, with its cases, models and defaults."""
+
     root: Path
     source: Path
     """The folder or the single file that was read."""
@@ -61,11 +63,11 @@ class LoadedWorkspace:
 
     @property
     def written(self) -> Workspace:
-        """With nothing of the host's in it. Whatever is saved or exported starts from this."""
+        """The workspace with nothing of the host's in it. Whatever is saved or exported starts from this."""
         return self.unbound or self.workspace
 
     def saying(self, written: Workspace) -> "LoadedWorkspace":
-        """As if that had been written, and bound to the same host."""
+        """A copy with `written` as its workspace, bound to the same host."""
         workspace = bound(written, self.host.owned) if self.host else written
         return replace(self, workspace=workspace, unbound=None if workspace is written else written)
 
@@ -74,18 +76,18 @@ class LoadedWorkspace:
         return overlay(self.profile.suite, self.workspace.evals[suite])
 
     def home_of(self, tool: Tool) -> Path:
-        """Where its paths start."""
+        """The folder where a tool's paths start."""
         return self.host.root if tool.host and self.host else self.root
 
     @cached_property
     def included_digests(self) -> dict[str, str]:
-        """Of each file that `include` names."""
+        """The digest of each file that `include` names."""
         names = included_files(self.workspace.include, self.root)
         return {name: digest_bytes((self.root / name).read_bytes()) for name in names}
 
     @cached_property
     def canonical(self) -> bytes:
-        """The same bytes for a file and a tree that say the same. Cases are held by digest."""
+        """Its canonical JSON, the same for a file and a tree that say the same. Cases are held by digest."""
         data = _with_nulls(self.written.data() | {"format": FORMAT}, self.written.model_dump(exclude_unset=True))
         for name, cases in self.cases.items():
             data["evals"][name]["cases"] = {"digest": cases.digest, "count": cases.total}
@@ -136,7 +138,7 @@ def load(
     host: Host | None = None,
     agentless: bool = False,
 ) -> LoadedWorkspace:
-    """Raises `PactError` with every fault that it found. `outputs` are paths of ours to skip.
+    """Reads and checks a workspace, skipping the paths in `outputs`. Raises `PactError` with every fault found.
 
     Without `gradable`, every row is a case even if its checks could not grade it, as before it is labelled.
     With `agentless`, suites alone make a workspace, as in a pack.
@@ -214,7 +216,7 @@ def _on(host: Host | None, loaded: LoadedWorkspace) -> LoadedWorkspace:
 def _from_canonical(
     source: Path, built_in: Mapping[str, Model], hosted: Mapping[str, Model], profile: str | None
 ) -> LoadedWorkspace:
-    """Its agents run as they are. It holds cases only by digest, so it has no suites."""
+    """Loads a `canonical.json`. It holds cases only by digest, so the result has agents and no suites."""
     with open_text(source, source.name) as file:
         tree = read_json(file.read(), source.name)
     agents = written.entries().values() if (written := tree.child("agents")) else ()
@@ -237,7 +239,7 @@ def _from_canonical(
 
 
 def _tree(source: Path, expander: Expander) -> SourceNode:
-    """A lone agent becomes a workspace of one agent, named for its file or folder."""
+    """Reads the source into nodes. A lone agent becomes a workspace of one agent, named for its file or folder."""
     if source.is_dir():
         lone = _has_index(source, "agent") and not _has_index(source, "workspace")
         tree = expander.expand(source, shape_of(Agent if lone else Workspace))
@@ -258,7 +260,7 @@ def _written(tree: SourceNode, homes: Sequence[FieldPath], field: str) -> Source
 
 
 def _with_nulls(data: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
-    """An explicit `null` overrides a default, so it is part of what the workspace says."""
+    """Adds each explicit `null` to `data`. It overrides a default, so it is part of what the workspace says."""
     for key, value in written.items():
         if value is None:
             data[key] = None
@@ -283,7 +285,7 @@ def _follows(fault: Diagnostic, lost: list[FieldPath]) -> bool:
 
 
 def _with_strays(fault: Diagnostic, expander: Expander) -> Diagnostic:
-    """A suite that cannot be found often lies in a folder of another name."""
+    """Adds the unread folders to the fix of an unknown suite, which often lies in one of them."""
     folders = [f"`{name}/`" for name in expander.strays if (expander.root / name).is_dir()]
     if fault.rule != "unknown-suite" or not folders:
         return fault
@@ -292,7 +294,7 @@ def _with_strays(fault: Diagnostic, expander: Expander) -> Diagnostic:
 
 
 def _in_order(diagnostics: list[Diagnostic]) -> Iterator[Diagnostic]:
-    """A fault that many lines of a file share is shown at the first of them."""
+    """Sorts faults by their place. One that many lines of a file share is shown at the first of them."""
     alike: dict[tuple[str, str], list[Diagnostic]] = {}
     for fault in sorted(dict.fromkeys(diagnostics), key=lambda fault: (fault.place.file, fault.place.line or 0)):
         alike.setdefault((fault.place.file, fault.cause), []).append(fault)

@@ -9,6 +9,8 @@ from pact.errors import Place
 
 @dataclass(slots=True)
 class SourceNode:
+    """A value of a YAML or JSON file, with the place where it was written."""
+
     value: Any
     """A dict or list of nodes, a scalar, or `Rows`."""
     place: Place
@@ -26,7 +28,7 @@ class SourceNode:
         return self.plain() if self.text is None or self.value is None else self.text
 
     def entries(self) -> dict[str, "SourceNode"]:
-        """Empty, unless it is a map."""
+        """A map's entries, and none for any other value."""
         return self.value if isinstance(self.value, dict) else {}
 
     def walk(self) -> Iterator["SourceNode"]:

@@ -27,13 +27,15 @@ _OUTERMOST_KEY = re.compile(r"^([\w-]+) *:", re.MULTILINE)
 
 
 class ScanHit(NamedTuple):
+    """A file or folder that looks like a workspace or an agent."""
+
     path: Path
     sure: bool = True
     """False for a file, such as one with only `app`, that is taken for another program's unless it loads."""
 
 
 class Scan:
-    """Breadth first, with links last: each folder is seen once, under its real name where it has one here."""
+    """A breadth-first search, with links last: each folder is seen once, under its real name where it has one here."""
 
     def __init__(self, top: Path) -> None:
         self._top = top
@@ -94,7 +96,7 @@ def _is_agent(path: Path) -> bool:
 
 
 def _hits_in(path: Path) -> Iterator[ScanHit]:
-    """A file is ours if it says so, or if each of its keys is one of our fields or close to one."""
+    """The file, if it names our format, or if each of its keys is one of our fields or close to one."""
     try:
         if not path.is_file():
             return

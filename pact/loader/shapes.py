@@ -11,7 +11,7 @@ from pact.ir.suite import Rows
 
 @dataclass(frozen=True)
 class Shape:
-    """A union's shape has one part for each alternative."""
+    """The ways in which a field may be written. A union's shape has one part for each alternative."""
 
     form: Form = Form.DIR
     document: type[Document] | None = None
@@ -28,7 +28,7 @@ class Shape:
     """Whether it is text that a Markdown file says as well."""
 
     def child(self, key: str) -> "Shape | None":
-        """None where `key` is no field of the document."""
+        """The shape of what lies under `key`, or None where that is no field of the document."""
         if self.document is None:
             return self.values or ANYTHING
         if key in (fields := fields_of(self.document)):

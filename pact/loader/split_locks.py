@@ -21,7 +21,7 @@ def read_lock(tree: SourceNode | None) -> dict[str, str]:
 
 
 def locked_split(lock: Mapping[str, str], content: str, own: str, place: Place) -> str:
-    """A case that is new since the lock has been seen by no search, so by default it is a test."""
+    """A case's split under the lock. One that is newer has been seen by no search, so by default it is a test."""
     locked = lock.get(content)
     if own == "test" and locked in ("train", "validation"):
         cause = f"the case is locked as `{locked}`, so a search may have learned from it"

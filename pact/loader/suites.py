@@ -41,7 +41,7 @@ _SPLIT_NAMES = {"val": "validation", "valid": "validation", "dev": "validation",
 
 
 def read_checks(uses: Sequence[CheckUse], tree: SourceNode, diagnostics: list[Diagnostic]) -> list[Check]:
-    """`tree` is the node of the list that `uses` came from."""
+    """Builds the checks, and adds their faults to `diagnostics`. `tree` is the node of the list of `uses`."""
     checks = []
     for index, use in enumerate(uses):
         node = tree.value[index] if isinstance(tree.value, list) else tree
@@ -63,7 +63,7 @@ def read_checks(uses: Sequence[CheckUse], tree: SourceNode, diagnostics: list[Di
 
 
 def _keep_text(use: CheckUse, node: SourceNode) -> None:
-    """Only the check knows which of its parameters are text, where `1.10` must not become 1.1."""
+    """Restores the check's text parameters as they were typed: `1.10` must not become 1.1."""
     shape = shape_of(check_class(use.metric))
     for key in use.model_extra or ():
         if use.model_extra and isinstance(node.value, dict) and (child := shape.child(key)) and child.text:
@@ -75,7 +75,7 @@ def _keep_text(use: CheckUse, node: SourceNode) -> None:
 def read_cases(
     suite: Suite, checks: Sequence[Check], tree: SourceNode, reader: FieldReader, lock: Mapping[str, str]
 ) -> CaseSet:
-    """`tree` is the node of the suite's `cases`."""
+    """Reads a suite's rows as cases. `tree` is the node of its `cases`. Raises `PactError`."""
     builder = CaseSetBuilder()
     faults: list[Diagnostic] = []
     unsplit: Place | None = None
@@ -142,7 +142,7 @@ def _lack(checks: Sequence[Check], case: Case) -> str | None:
 
 
 def _with_input(fields: dict[str, Any], text: str, place: Place) -> str:
-    """Beside `turns`, `input` is the user's last turn. Gives the whole conversation, as tables show it."""
+    """Adds `input` to `turns` as the user's last. Gives the whole conversation, as tables show it."""
     turns = fields[TURNS] + [{"role": "user", "content": text}] * bool(text.strip())
     if not turns or turns[-1]["role"] != "user":
         raise refusal(place, "the last turn is not the user's", "bad-turns", "put the last answer in `expected`")
@@ -151,7 +151,7 @@ def _with_input(fields: dict[str, Any], text: str, place: Place) -> str:
 
 
 def unknown_parts(columns: Columns, reader: FieldReader, tree: SourceNode) -> Iterator[Diagnostic]:
-    """`tree` is the node of `columns`."""
+    """A fault for each entry of `columns` that nothing reads. `tree` is the node of `columns`."""
     for part in columns.model_extra or ():
         if part not in (*reader.kinds, GIVEN_OUTPUT, GIVEN_LABEL) and not is_extension(part):
             fix = suggestion(part, [*Columns.model_fields, *reader.kinds])

@@ -23,7 +23,7 @@ _SEPARATORS = {",": "a comma", ";": "a semicolon", "\t": "a tab", "|": "a bar"}
 
 
 def _separated_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
-    """The separator is the one under which a header shows, whatever the values below it hold."""
+    """The rows of CSV or TSV. The separator is the one under which a header shows, whatever the values hold."""
     with open_text(path, name, MAX_TABLE_BYTES, reading.encoding) as file:
         order = sorted(_SEPARATORS, key=lambda sign: sign != ("\t" if path.suffix.lower() == ".tsv" else ","))
         tops = {separator: _top(file, name, separator) for separator in order}
@@ -111,7 +111,7 @@ READERS: dict[str, Callable[[Path, str, TableHints], Iterator[Row]]] = {
 
 
 class Table(Rows):
-    """Reads its file each time that it is iterated."""
+    """The rows of a file, which is read each time that they are iterated."""
 
     def __init__(self, path: Path, name: str) -> None:
         self.path = path

@@ -18,7 +18,7 @@ MOST_DEPTH = 50
 
 
 def with_teams_moved(tree: SourceNode, diagnostics: list[Diagnostic]) -> SourceNode:
-    """`agents/NAME/` may hold a team's further variants, which is where `pact optimize` writes them."""
+    """Moves `teams` into `agents`. `agents/NAME/` may hold a team's further variants, as `pact optimize` writes."""
     teams = tree.child("teams")
     if teams is None or not isinstance(teams.value, dict):
         return tree
@@ -42,7 +42,7 @@ def with_teams_moved(tree: SourceNode, diagnostics: list[Diagnostic]) -> SourceN
 
 
 def team_faults(workspace: Workspace, profile: Profile, tree: SourceNode) -> list[Diagnostic]:
-    """Every name in the workspace must be known to point at something."""
+    """The faults of teams and graphs. Every name in the workspace must be known to point at something."""
     faults = list(_too_large(workspace)) or [
         fault
         for name, agent in workspace.agents.items()

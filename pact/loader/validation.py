@@ -42,7 +42,7 @@ _WANTED = {
 def validate(
     node: SourceNode, document: type[D], diagnostics: list[Diagnostic], lost: list[FieldPath] | None = None
 ) -> D | None:
-    """Adds to `diagnostics`. Fields at fault are left out, so that the rest is still checked; `lost` gains them."""
+    """Builds a document, adding its faults to `diagnostics`. With `lost`, fields at fault are left out and listed."""
     value = _ValueBuilder(diagnostics).value(node, shape_of(document))
     first = True
     while True:
@@ -70,7 +70,7 @@ def _field_on(value: Any, path: FieldPath) -> FieldPath:
 
 
 def explain(error: ValidationError, node: SourceNode) -> list[Diagnostic]:
-    """Of a union's alternatives, only the one that got furthest is reported."""
+    """Pydantic's errors as diagnostics. Of a union's alternatives, only the one that got furthest is reported."""
     faults = [(_path(node, fault), fault) for fault in error.errors() if fault["input"] is not Expander.UNREAD]
     furthest: dict[FieldPath, ErrorDetails] = {}
     for path, fault in faults:
@@ -128,6 +128,8 @@ def _found(value: Any) -> str:
 
 
 class _ValueBuilder:
+    """Converts nodes to the plain values that pydantic validates, guided by their shapes."""
+
     def __init__(self, diagnostics: list[Diagnostic]) -> None:
         self._diagnostics = diagnostics
 
@@ -203,7 +205,7 @@ def _field_meant(key: str, fields: dict[str, Shape]) -> str:
 
 
 def _is_lost(empty: SourceNode, shape: Shape) -> bool:
-    """An empty file, or a schema with nothing in it, would drop a part of the contract unseen."""
+    """Whether it is an empty file or an empty schema, which would drop a part of the contract unseen."""
     return empty.text is None or (_verbatim(shape) and not empty.text)
 
 

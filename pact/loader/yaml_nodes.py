@@ -27,7 +27,7 @@ _NUMBER_SIGN = re.compile(r" #\d\S*")
 
 
 def read_yaml(text: str, name: str, language: str = "YAML") -> SourceNode:
-    """An empty document is a null node."""
+    """Parses YAML into nodes. An empty document is a null node."""
     try:
         return _Composer(yaml.parse(text, yaml.CSafeLoader), text, name).document()
     except yaml.MarkedYAMLError as error:
@@ -39,7 +39,7 @@ def read_yaml(text: str, name: str, language: str = "YAML") -> SourceNode:
 
 
 def read_json(text: str, name: str) -> SourceNode:
-    """Read as YAML, for the lines."""
+    """Parses JSON into nodes. It is read as YAML, for the lines."""
 
     def escaped(match: re.Match[str]) -> str:
         if match[1]:
@@ -75,6 +75,8 @@ def duplicate(key: str, first: Place, second: Place) -> Diagnostic:
 
 
 class _Composer:
+    """Builds nodes from libyaml's events."""
+
     def __init__(self, events: Iterator[Any], text: str, name: str) -> None:
         self._text = text
         self._events = events

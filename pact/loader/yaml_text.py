@@ -8,12 +8,14 @@ from pact.loader.yaml_nodes import scalar
 
 
 class _Dumper(yaml.SafeDumper):
+    """A YAML dumper that writes no aliases."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    """PyYAML quotes by YAML 1.1, and the loader reads 1.2, where `1e3` is a number."""
+    """Quotes text by YAML 1.2, which the loader reads and in which `1e3` is a number. PyYAML would use 1.1."""
     style = "|" if "\n" in text else None if scalar(text) is text else "'"
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if set(text) & set("\x85\u2028\u2029") else style)
 

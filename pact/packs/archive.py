@@ -35,7 +35,7 @@ AGAIN = "ask its sender to export it again"
 
 @dataclass(frozen=True)
 class Pack:
-    """Its members agree with its manifest, and keep every rule."""
+    """A pack's zip file, read into memory. Its members agree with its manifest, and keep every rule."""
 
     manifest: Manifest
     members: Mapping[str, PackMember]
@@ -46,7 +46,7 @@ class Pack:
 
 
 def zipped(manifest: Manifest, members: Mapping[str, PackMember]) -> bytes:
-    """Nothing is compressed: builds of zlib differ in their output, and a pack is the same on every machine."""
+    """A pack's zip file. Nothing is compressed: builds of zlib differ, and a pack is the same on every machine."""
     entries = {MANIFEST: PackMember(manifest.to_bytes())} | {FOLDER + path: each for path, each in members.items()}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -64,7 +64,7 @@ def require_file(path: Path) -> None:
 
 
 def read_pack(path: Path, limits: SizeLimits) -> Pack:
-    """The file is read once, so what is hashed, checked and imported are the same bytes."""
+    """Reads a pack's file, once, so that what is hashed, checked and imported are the same bytes."""
     require_file(path)
     try:
         limits.require_pack(str(path), (size := path.stat().st_size) - _HEADERS)

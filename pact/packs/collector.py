@@ -15,7 +15,7 @@ _SNIFFED = 256
 
 
 class FileCollector:
-    """`keeps(link, target)` says whether a safe link stays one. Otherwise its files travel under its name."""
+    """Reads files into a pack's members. A safe link stays one if `keeps(link, target)`, and is else followed."""
 
     def __init__(self, root: Path, limits: SizeLimits, keeps: Callable[[str, str], bool]) -> None:
         self._root, self._limits, self._keeps = root, limits, keeps
@@ -36,7 +36,7 @@ class FileCollector:
         self._limits.require_pack(path, self._size, len(self.members))
 
     def add(self, name: str, needed: bool = False) -> None:
-        """A file that is not `needed` stays behind if it is a secret or an output."""
+        """Adds a file. One that is not `needed` stays behind if it is a secret or an output."""
         if why := None if needed else why_left_out(name):
             self.left_out[name] = why
             return
@@ -62,7 +62,7 @@ class FileCollector:
                 self.put(each, held)
 
     def vet(self, name: str) -> None:
-        """For a file of which only a part travels: it must be the workspace's own all the same."""
+        """Refuses a file that is not the workspace's own, where only a part of it goes into the pack."""
         with self._opened(real := self._route(name)[2]) as descriptor:
             _own_status(real, descriptor)
 
@@ -97,7 +97,7 @@ class FileCollector:
 
     @contextmanager
     def _opened(self, real: str) -> Iterator[int]:
-        """Name by name, so that no link put in its way meanwhile is followed."""
+        """Opens a file name by name, so that no link put in its way meanwhile is followed."""
         with ExitStack() as opened:
             if not stat.S_ISREG((self._root / real).lstat().st_mode):
                 raise refusal(real, "it is a device, pipe or socket", "special-file", "remove it, or move it away")
@@ -123,7 +123,7 @@ class FileCollector:
 
 
 def _own_status(real: str, descriptor: int) -> os.stat_result:
-    """A file with a second name may be anyone's, wherever this name lies."""
+    """The status of a plain file with one name. One with a second may be anyone's, and is refused."""
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode) or not status.st_ino or not status.st_nlink:
         cause = "its file system does not show it to be one plain file with one name"

@@ -30,6 +30,8 @@ _CODE = (".py", ".pth", ".so", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".r
 
 @dataclass(frozen=True)
 class PackContents:
+    """What a pack holds once it is loaded, and what it would run or call."""
+
     summary: PackSummary
     review: list[ExternalAccess]
     parts: dict[Keys, Any]
@@ -67,7 +69,7 @@ def _unpacked(members: Mapping[str, PackMember]) -> Iterator[Path]:
 
 
 def contents_of(members: Mapping[str, PackMember], built_in: Mapping[str, Model]) -> PackContents:
-    """`members` must be sound. Raises what `pact check` would, though a pack needs no agents."""
+    """Loads `members`, which must be sound. Raises what `pact check` would, though a pack needs no agents."""
     with _unpacked(members) as root:
         entrypoint = next((name for name in INDEX_FILES if name in members), None)
         # Or the loader would look for a workspace around the scratch folder.

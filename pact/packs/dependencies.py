@@ -20,6 +20,8 @@ _HOMES = {"model": ("models", "catalog"), "pattern": ("loops",), "memory": ("mem
 
 @dataclass(frozen=True)
 class SuiteDependencies:
+    """The entities that some suites need, and the settings to change for those that stay behind."""
+
     things: frozenset[Keys]
     changes: dict[Keys, Any]
     """New values for what would name something that stays behind. None takes a setting out."""

@@ -1,4 +1,4 @@
-"""A workspace as things that travel one by one, such as an agent or a model, and settings that hold for all."""
+"""A workspace as entities that are packed one by one, such as an agent or a model, and settings that hold for all."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,13 +40,15 @@ def entity_of(keys: Keys) -> Keys | None:
 
 
 class FileLocation(NamedTuple):
+    """The part of the workspace that a file gives."""
+
     keys: Keys
     """What the file gives. An index file's are its folder's."""
     is_payload: bool
 
 
 def locate(loaded: LoadedWorkspace, name: str) -> FileLocation:
-    """Of a file or folder that the loader expanded."""
+    """The part of the workspace that a file or folder gives, which the loader must have expanded."""
     keys: Keys = ()
     path, shape = loaded.root, shape_of(Workspace)
     for part in Path(name).parts if loaded.source.is_dir() else ():

@@ -41,14 +41,14 @@ _STARTS = {
 
 
 def why_never_packed(path: str) -> str | None:
-    """No pack holds these, so none can plant a hook in `.git/`, a run in `.pact/`, or code that cannot be read."""
+    """Why no pack may hold a path: it could plant a hook in `.git/`, a run in `.pact/`, or unreadable code."""
     name = identity(path)
     name = name.removesuffix(PLACEHOLDER) + "keep" if name.endswith(f"/{PLACEHOLDER}") else name
     return next((why for why, patterns in _NEVER.items() if patterns.match_file(name)), None)
 
 
 def why_left_out(path: str, start: bytes = b"") -> str | None:
-    """For what merely lies among the files that travel. A suite may well be called `secrets.yaml`."""
+    """Why a file that the workspace does not need stays behind. A needed suite may well be called `secrets.yaml`."""
     named = (why for why, patterns in _NAMES.items() if patterns.match_file(identity(path)))
     shaped = (why for why, pattern in _STARTS.items() if pattern.match(start))
     return next(named, None) or why_never_packed(path) or next(shaped, None)

@@ -19,6 +19,8 @@ from pact.packs.review import ExternalAccess, external_accesses
 
 @dataclass(frozen=True)
 class ExportedPack:
+    """A new pack: its zip file's bytes, what it would run or call, and the files that were left out."""
+
     content: bytes
     pack: Pack
     review: list[ExternalAccess]
@@ -70,7 +72,7 @@ def export_pack(
 
 
 def _refuse_large_tables(source: Path, documents: list[str], order: PackOrder) -> None:
-    """Before they are loaded, which for a gigabyte takes minutes."""
+    """Refuses tables over the limit before they are loaded, which for a gigabyte takes minutes."""
     for name in documents:
         field, *below = PurePosixPath(name).parts
         if field == "evals" and len(below) > 1 and (not order.suites or below[0] in order.suites):

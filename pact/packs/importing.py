@@ -27,6 +27,8 @@ _Parts = Mapping[Keys, Any]
 
 
 class PackImportStep(PackRecord):
+    """What an import does with one file of the pack, and why."""
+
     path: str
     action: Literal["create", "overwrite", "keep", "collision"]
     why: str | None = None
@@ -35,6 +37,8 @@ class PackImportStep(PackRecord):
 
 @dataclass(frozen=True)
 class ImportedPack:
+    """The steps of an import, notes on what it changes, and whether it was written."""
+
     steps: list[PackImportStep]
     notes: list[str]
     written: bool
@@ -47,7 +51,7 @@ class ImportedPack:
 def import_pack(
     checked: VerifiedPack, dest: Path, built_in: Mapping[str, Model], force: bool = False, dry_run: bool = False
 ) -> ImportedPack:
-    """`dest` is a new folder, or a workspace to add to. A dry run gives its collisions, and does not raise them."""
+    """Writes a pack into a new folder, or adds it to a workspace. A dry run gives its collisions, and raises none."""
     try:
         root = Path(os.path.realpath(dest))
         _require_place(dest, root)
@@ -101,7 +105,7 @@ def _reloaded(dest: Path, built_in: Mapping[str, Model], before: tuple[Diagnosti
 
 
 def _require_untouched(before: _Parts, found: _Parts, packed: _Parts, dest: Path) -> None:
-    """A profile or a `.pactignore` that came in as a new file could lower the workspace's bars, or hide its suites."""
+    """Refuses a change to the workspace's own parts, as by a new profile or `.pactignore` that lowers its bars."""
     for keys in sorted({*before, *found} - _LABELS - {keys for keys in packed if entity_of(keys)}):
         if before.get(keys) != found.get(keys):
             cause = f"the pack would change the workspace's own `{'.'.join(keys)}`"
@@ -109,7 +113,7 @@ def _require_untouched(before: _Parts, found: _Parts, packed: _Parts, dest: Path
 
 
 def _require_whole(packed: _Parts, found: _Parts, dest: Path) -> None:
-    """Files that were there could spoil a part of the pack, or add to it unseen."""
+    """Refuses an import in which files that were there spoil a part of the pack, or add to it unseen."""
     for keys, said in packed.items():
         if entity_of(keys) and (keys not in found or _less_variants(found[keys]) != _less_variants(said)):
             cause = f"here `{'.'.join(keys)}` would not say what it says in the pack"
@@ -117,11 +121,13 @@ def _require_whole(packed: _Parts, found: _Parts, dest: Path) -> None:
 
 
 def _less_variants(thing: Any) -> Any:
-    """Variants that were learned here may lie beside an agent's files."""
+    """An agent without its variants, since those that were learned here may lie beside its files."""
     return {key: value for key, value in thing.items() if key != "variants"} if isinstance(thing, dict) else thing
 
 
 class _Planner:
+    """Decides, file by file, what an import may create, overwrite or keep."""
+
     def __init__(self, checked: VerifiedPack, root: Path, there: LoadedWorkspace | None, force: bool) -> None:
         self._pack, self._contents = checked.pack, checked.contents
         self._root, self._there, self._force = root, there, force
@@ -154,7 +160,7 @@ class _Planner:
         return f"`{'.'.join(thing)}` is the same here" if is_same else None
 
     def _obstacle(self, path: str) -> str | None:
-        """What no flag overrides."""
+        """What is in the way of a file, and no flag overrides."""
         for name in (*folders_of(path), path):
             here = self._root / name
             found = self._names(here.parent).get(identity(here.name)) if here.parent.is_dir() else None

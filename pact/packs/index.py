@@ -39,6 +39,8 @@ _Inside = Annotated[str, AfterValidator(_inside)]
 
 
 class PackIndexEntry(Document):
+    """One pack of an index: its names, its digests, and where its files lie."""
+
     id: str
     name: str | None = None
     version: str
@@ -54,6 +56,8 @@ class PackIndexEntry(Document):
 
 
 class PackIndex(Document):
+    """An index file, which lists packs."""
+
     format: Literal["pact.pack-index/v1"] = Field(alias="schema")
     packs: Annotated[tuple[PackIndexEntry, ...], Field(min_length=1)]
 
@@ -67,7 +71,7 @@ class PackIndex(Document):
         ).encode()
 
     def entry(self, wanted: str | None) -> PackIndexEntry:
-        """By its id, its name or `NAME@VERSION`. None stands for the only one."""
+        """Finds an entry by its id, its name or `NAME@VERSION`. None stands for the only one."""
         found = [e for e in self.packs if wanted is None or wanted in (e.id, e.name, f"{e.name}@{e.version}")]
         if len(found) > 1:
             fix = f"name one of {', '.join(f'`{each.id}`' for each in found[:20])}"
@@ -79,7 +83,7 @@ class PackIndex(Document):
 
 
 def create_index(packs: Sequence[Path], base: Path, reader: PackReader, signatures: Sequence[Path] = ()) -> PackIndex:
-    """Verifies each pack first. `signatures` go with `packs` in order; by default each has those beside it."""
+    """Verifies and lists packs. `signatures` go with `packs` in order; by default each has those beside it."""
     if not packs or len(signatures) not in (0, len(packs)):
         raise refusal("--pack", "name at least one pack, and signatures for all or none", "bad-flag", "see `--help`")
     entries: dict[str, PackIndexEntry] = {}
@@ -149,7 +153,7 @@ def verify_entry(entry: PackIndexEntry, base: Path, reader: PackReader) -> Verif
 
 
 def install_target(entry: PackIndexEntry, here: Path) -> Path:
-    """An index does not get to choose among the folders that the reader has."""
+    """The entry's folder, which must be new: an index does not get to choose among the reader's own."""
     if os.path.lexists(target := here / entry.target):
         raise refusal(str(target), "it is there already", "exists", "name it, or another folder, with `--dest`")
     return target

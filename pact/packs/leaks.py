@@ -29,7 +29,7 @@ def known_secrets(variables: Collection[str], root: Path) -> dict[str, str]:
 
 
 def require_no_secrets(members: Mapping[str, PackMember], secrets: Mapping[str, str], root: Path) -> None:
-    """Names the place and the variable, and never the value."""
+    """Refuses members that hold a secret. The error names the place and the variable, and never the value."""
     forms = {form: name for value, name in secrets.items() for form in (value, json.dumps(value)[1:-1])}
     leaks = [leak for path, member in members.items() if (leak := _leak(path, member, forms, root))]
     if leaks:
@@ -61,7 +61,7 @@ def _texts(path: str, member: PackMember, root: Path) -> Iterator[tuple[bool, st
 
 
 def _parts(content: bytes) -> Iterator[str]:
-    """Of a workbook or any other zip file, as far as it can be read."""
+    """The text of each file in a workbook or any other zip file, as far as it can be read."""
     with suppress(Exception), zipfile.ZipFile(io.BytesIO(content)) as archive:
         left = _LARGEST_PART
         for info in archive.infolist():

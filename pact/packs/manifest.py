@@ -21,6 +21,8 @@ Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
 
 
 class PackRecord(BaseModel):
+    """A frozen JSON record of a pack, which refuses unknown fields."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True, validate_by_name=True)
 
     def data(self) -> dict[str, Any]:
@@ -44,6 +46,8 @@ def read_record(kind: type[R], text: str | bytes, name: str, rule: str, fix: str
 
 
 class ManifestFile(PackRecord):
+    """One file as the manifest lists it."""
+
     path: str
     type: Literal["file", "symlink"]
     size: int
@@ -52,6 +56,8 @@ class ManifestFile(PackRecord):
 
 
 class PackedSuite(PackRecord):
+    """One suite as the manifest lists it."""
+
     name: str
     cases: int
     digest: Digest
@@ -73,6 +79,8 @@ class PackSummary(PackRecord):
 
 
 class Manifest(PackRecord):
+    """A pack's identity, its provenance, and the list of its files."""
+
     format: Literal["pact.pack/v1"] = Field(alias="schema")
     pack_id: Text
     pack_version: Text

@@ -15,6 +15,8 @@ LONGEST_PATH = 1024
 
 @dataclass(frozen=True)
 class PackMember:
+    """One file or symbolic link in a pack."""
+
     content: bytes
     """A link's is its target."""
     is_link: bool = False
@@ -23,7 +25,7 @@ class PackMember:
 
 @dataclass(frozen=True)
 class SizeLimits:
-    """In unpacked bytes."""
+    """The most unpacked bytes that one file, and a whole pack, may hold."""
 
     file: int = 5 * 2**20
     pack: int = 50 * 2**20
@@ -73,13 +75,13 @@ def fault_in_path(path: str) -> str | None:
 
 
 def folders_of(path: str) -> list[str]:
-    """Outermost first."""
+    """The folders above a path, outermost first."""
     parts = path.split("/")
     return ["/".join(parts[:depth]) for depth in range(1, len(parts))]
 
 
 def require_distinct(paths: Iterable[str]) -> None:
-    """No two may be one file on any system, and none may lie below another."""
+    """Refuses two paths that are one file on some system, or of which one lies below the other."""
     seen: dict[str, tuple[str, bool]] = {}
     for path in paths:
         for name, is_folder in (*((folder, True) for folder in folders_of(path)), (path, False)):
@@ -143,7 +145,7 @@ class _ExpandedTree:
         self._weights: dict[str, tuple[int, int]] = {}
 
     def weigh(self, path: str, within: tuple[str, ...]) -> tuple[int, int]:
-        """Bytes and files."""
+        """The bytes and the number of files at `path`, with links followed."""
         if path in within or len(within) > 2 * MOST_DEPTH:
             raise unsafe_link(within[-1], "links lead in a circle here, or too deep")
         if path in self._targets:

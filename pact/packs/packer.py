@@ -25,6 +25,8 @@ _DOCS = ("readme", "license", "licence", "notice")
 
 @dataclass(frozen=True)
 class PackOrder:
+    """What to put in a pack, and what to say of its version and source."""
+
     suites: Collection[str] = ()
     """By default, the whole workspace."""
     docs: bool = False
@@ -43,6 +45,8 @@ class PackOrder:
 
 
 class Packer:
+    """Collects the files that a `PackOrder` asks for."""
+
     def __init__(
         self, loaded: LoadedWorkspace, documents: list[str], order: PackOrder, outputs: tuple[Path, ...]
     ) -> None:
@@ -78,7 +82,7 @@ class Packer:
         self._add_ignore_file()
 
     def _keeps(self, link: str, target: str) -> bool:
-        """A link into a thing that stays behind would bring half of that thing along."""
+        """Whether a link stays one. A link into an entity that stays behind would bring half of that along."""
         if not self.joins:
             return True
         is_rewritten = any(link in (*folders_of(name), name) for name in self._written)
@@ -98,7 +102,7 @@ class Packer:
                     self.gatherer.add_empty_folder(node.place.file)
 
     def _add_further(self, name: str) -> bool:
-        """What code or `include` names. That never brings along what belongs to a suite that stays behind."""
+        """Adds a file that code or `include` names, unless it belongs to a suite that stays behind."""
         real = Path(os.path.realpath(self._root / name))  # `resolve` raises at a circle of links.
         if name in self._withheld_names or real in self._withheld or any(map(real.is_relative_to, self._outputs)):
             return False
@@ -136,13 +140,13 @@ class Packer:
         return sorted(self.gatherer.members.keys() - before)
 
     def _add_as_index(self, limits: SizeLimits) -> None:
-        """A workspace in one file becomes a folder's index file."""
+        """Adds a workspace that is one file as a folder's index file."""
         alone = FileCollector(self._root, limits, lambda *_: False)
         alone.add(self._loaded.source.name, needed=True)
         self.gatherer.put(f"workspace{self._loaded.source.suffix.lower()}", *alone.members.values())
 
     def _add_ignore_file(self) -> None:
-        """Only where it is needed, since the workspace that a pack joins may have its own."""
+        """Adds `.pactignore` only where it is needed, since the workspace that a pack joins may have its own."""
         further = self.gatherer.members.keys() - self._copied - self._written
         tops = sorted({name.partition("/")[0] for name in further if self._in_a_field(name)})
         if self._loaded.source.is_file():
@@ -152,7 +156,7 @@ class Packer:
             self.gatherer.add(IGNORE_FILE, needed=True)
 
     def require_same(self, contents: PackContents) -> None:
-        """Each thing must say in the pack what it says here, unless a file was left out of it."""
+        """Refuses a pack in which an entity says otherwise than here, unless a file was left out of it."""
         expected = parts_of(self._loaded)
         for keys, value in self._needs.changes.items():
             if thing := entity_of(keys):

@@ -18,7 +18,7 @@ Kind = Literal["command", "mcp", "app", "ref", "url", "model", "dependency", "co
 
 
 class ExternalAccess(PackRecord):
-    """One way in which a workspace reaches beyond its own text."""
+    """A command, URL, model or piece of code that a workspace would run or call."""
 
     kind: Kind
     at: FieldPath
@@ -31,7 +31,7 @@ class ExternalAccess(PackRecord):
 
 
 def external_accesses(loaded: LoadedWorkspace) -> list[ExternalAccess]:
-    """By type, not by key: a tool may have any name."""
+    """All that a workspace would run or call. They are found by type, since a tool may have any name."""
     found = [
         ExternalAccess(
             kind=kind,

@@ -16,6 +16,8 @@ _LARGEST = 2**20
 
 
 class Signatures(PackRecord):
+    """The file of a pack's signatures."""
+
     format: Literal["pact.pack-signatures/v1"] = Field(alias="schema")
     digest: Digest
     signatures: Annotated[tuple[Signature, ...], Field(max_length=1000)]
@@ -33,7 +35,7 @@ def _read(path: Path) -> Signatures:
 
 
 def signers_of(pack: Pack, path: Path) -> list[str]:
-    """Refuses the file if any signature in it does not hold."""
+    """The keys that signed a pack. Refuses the file if any signature in it does not hold."""
     written, fix = _read(path), "get the pack and its signatures again from their sender"
     if written.digest != pack.digest:
         raise refusal(str(path), "it signs another pack, or this one before it was changed", "bad-signature", fix)

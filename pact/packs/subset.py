@@ -1,4 +1,4 @@
-"""Lays out a part of a workspace so that it can join another: each thing in files of its own.
+"""Lays out a part of a workspace so that it can join another: each entity in files of its own.
 
 A file that gives only one thing travels as it is. One that gives several is taken apart, without its comments.
 """
@@ -25,6 +25,8 @@ _READ_BY_ITS_NAME = re.compile(r"(?!readme(\.|$))\w.*", re.IGNORECASE)
 
 
 class SubsetLayout:
+    """Sorts a workspace's documents into those that a partial pack copies, and those that it rewrites."""
+
     def __init__(self, loaded: LoadedWorkspace, needs: SuiteDependencies, documents: Iterable[str]) -> None:
         self._loaded, self._needs, self._inliner = loaded, needs, Inliner(loaded.root)
         self.copied: list[str] = []

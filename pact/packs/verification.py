@@ -15,7 +15,7 @@ from pact.packs.signing import beside, signers_of
 
 @dataclass(frozen=True)
 class PackReader:
-    """What the reader brings. None of it comes from a pack."""
+    """The models, trust policy and size limits that a pack is read with. None of them comes from a pack."""
 
     built_in: Mapping[str, Model]
     trust: TrustPolicy | None = None
@@ -24,6 +24,8 @@ class PackReader:
 
 @dataclass(frozen=True)
 class VerifiedPack:
+    """A pack that is fit to import, with its contents and its signers."""
+
     pack: Pack
     contents: PackContents
     signers: list[str]
@@ -32,7 +34,7 @@ class VerifiedPack:
 
 
 def verify_pack(path: Path, reader: PackReader, signatures: Path | None = None) -> VerifiedPack:
-    """Raises `PactError` for a pack that is not to be imported. Signatures are by default those beside it."""
+    """Checks a pack and its signatures, by default those beside it. Raises `PactError` if it is unfit to import."""
     return verified(read_pack(path, reader.limits), path, reader, signatures)
 
 

@@ -38,7 +38,7 @@ def share_at_most(hits: int, trials: int, level: float) -> float:
 
 
 def betting_p(gains: Mapping[float, float]) -> float:
-    """Against a true mean gain of at most 0. `gains` has how often each was seen, and none can be below -1.
+    """The p-value against a true mean gain of at most 0. `gains` counts each gain, and none can be below -1.
 
     If that were so, staking on the gain, case after case, would not pay on average. So by Markov's inequality the
     bettors' mean wealth, which starts at 1, ends above 1/p with a chance of at most p.

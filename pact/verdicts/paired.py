@@ -14,6 +14,8 @@ EPSILON = 0.05
 
 @dataclass(frozen=True)
 class PairedComparison:
+    """How often one cell did better or worse than another, case by case."""
+
     cases: int
     """Those that both cells graded in full. A repeated input counts once."""
     better: int
@@ -23,24 +25,24 @@ class PairedComparison:
 
     @property
     def p_value(self) -> float:
-        """Of the exact two-sided sign test, which with one repeat is McNemar's."""
+        """The p-value of the exact two-sided sign test, which with one repeat is McNemar's."""
         return min(1.0, 2 * binomial_at_most(min(self.better, self.worse), self.better + self.worse, 0.5))
 
     @property
     def peeking_p_value(self) -> float:
-        """For a sample that ended where its answers said: it holds however the end was chosen."""
+        """A p-value that holds however the sample's end was chosen, as by its answers."""
         return math.exp(-max(log_evidence(self.worse, self.better + self.worse, 0.5), 0))
 
     def is_worse(self, alpha: float = ALPHA) -> bool:
         return self.worse > self.better and self.difference < 0 and self.p_value < alpha
 
     def is_equivalent(self, epsilon: float = EPSILON, alpha: float = ALPHA) -> bool:
-        """Two exact one-sided tests. A score can differ by no more than the share of cases that went one way."""
+        """Whether two exact one-sided tests put the scores within `epsilon`, by the cases that went each way."""
         return self.cases > 0 and binomial_at_most(max(self.better, self.worse), self.cases, epsilon) <= alpha
 
 
 def compare(first: Tally, second: Tally) -> PairedComparison:
-    """For two cells of one suite that did not stop early: the sample must have been fixed beforehand."""
+    """Compares two cells of one suite that did not stop early: the sample must have been fixed beforehand."""
     repeats, differences, spare = first.repeats, [], first.settings.sample.spare
     for start in range(0, min(len(first.outcomes), len(second.outcomes)), repeats):
         ours, theirs = first.outcomes[start : start + repeats], second.outcomes[start : start + repeats]
@@ -51,13 +53,13 @@ def compare(first: Tally, second: Tally) -> PairedComparison:
 
 
 def pooled(parts: Collection[PairedComparison]) -> PairedComparison:
-    """Of comparisons that share no case."""
+    """The sum of comparisons that share no case."""
     cases, better, worse = (sum(getattr(part, name) for part in parts) for name in ("cases", "better", "worse"))
     return PairedComparison(cases, better, worse, sum(part.difference * part.cases for part in parts) / (cases or 1))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of any being under α by luck is at most α, however the tests are related."""
+    """Holm's adjusted p-values: the chance of any being under α by luck is at most α, however tests are related."""
     adjusted, highest = list(p_values), 0.0
     for rank, number in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[number] = highest = min(max(highest, p_values[number] * (len(p_values) - rank)), 1.0)

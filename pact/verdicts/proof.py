@@ -14,7 +14,7 @@ EMPTY_BASELINE = "the baseline passes no case, so no share of its score means an
 
 
 def levels(candidates: int, in_turn: bool = True, alpha: float = ALPHA) -> list[float]:
-    """One for each candidate, in an order that was fixed before any was tried. They add up to `alpha`.
+    """A significance level for each candidate, in an order fixed before any was tried. They add up to `alpha`.
 
     So the chance that any which falls short reaches its level is at most `alpha`, however they are related.
     Where the search stops at the first proof, the earlier ones get more: the k-th in proportion to 1/k.
@@ -25,7 +25,7 @@ def levels(candidates: int, in_turn: bool = True, alpha: float = ALPHA) -> list[
 
 
 def score_p(tally: Tally) -> float:
-    """Against a true pass rate below the bar. An open trial counts as failed."""
+    """The p-value against a true pass rate below the bar. An open trial counts as failed."""
     if tally.min_score <= 0:
         return 0.0
     bar, spent = tally.settings.to_pass(tally.min_score)
@@ -33,13 +33,13 @@ def score_p(tally: Tally) -> float:
 
 
 def shortfall_p(tally: Tally) -> float:
-    """Against a true pass rate at the bar or above. An open trial counts as passed."""
+    """The p-value against a true pass rate at the bar or above. An open trial counts as passed."""
     bar, spent = tally.settings.to_fail(tally.min_score)
     return min(spent + _p_above(tally, Outcome.FAILED, 1 - bar), 1.0)
 
 
 def _p_above(tally: Tally, outcome: Outcome, share: float) -> float:
-    """Against a true share of `outcome` of at most `share`, on whichever reading of the cases shows the least."""
+    """The p-value against a true share of `outcome` of at most `share`, on the weakest reading of the cases."""
 
     def chance(total: float, cases: int) -> float:
         if total <= share * cases:
@@ -68,7 +68,7 @@ class Retention:
 
 
 def retention(ours: Tally, baseline: Tally, asked: float, unfinished: Collection[int] = ()) -> Retention:
-    """For two cells of one suite that did not stop early, at our level. The baseline must have no open trials.
+    """Compares a cell with a baseline that has no open trials, on one suite. Neither may have stopped early.
 
     `unfinished` are the baseline's trials that failed on a limit before they had an answer. Each might have passed,
     so a cell keeps the share only if it does so with all of them as passes.
@@ -107,7 +107,7 @@ def _pairs(ours: bytearray, theirs: bytearray, repeats: int) -> Counter[tuple[fl
 
 
 def _retention_p(pairs: Mapping[tuple[float, float], int], share: float, flattery: float) -> float:
-    """Against a true score of at most `share` of the baseline's."""
+    """The p-value against a true score of at most `share` of the baseline's."""
     gains = Counter[float]()
     for (ours, theirs), count in pairs.items():
         gains[(ours / share - theirs - flattery) / (1 + flattery)] += count

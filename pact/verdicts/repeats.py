@@ -11,6 +11,8 @@ _TRIES = (*range(1, 11), 20, 50, 100)
 
 @dataclass(frozen=True)
 class RepeatStats:
+    """A cell's pass@k and pass^k, by k, and how many of its cases are flaky."""
+
     pass_at_k: dict[int, float]
     pass_hat_k: dict[int, float]
     flaky: int
@@ -18,7 +20,7 @@ class RepeatStats:
 
 
 def over_repeats(tally: Tally) -> RepeatStats:
-    """Unbiased, over the cases whose every repeat was graded: each is the mean over all ways to draw k of them."""
+    """Unbiased estimates from the cases whose every repeat was graded: means over all ways to draw k repeats."""
     repeats, outcomes = tally.repeats, tally.counted() if tally.repeats > 1 else b""
     cases = [outcomes[start : start + repeats] for start in range(0, len(outcomes), repeats)]
     passes = Counter(case.count(Outcome.PASSED) for case in cases if min(case) > Outcome.ERROR)

@@ -15,6 +15,8 @@ _FURTHEST = 10
 
 @dataclass(frozen=True)
 class SloResult:
+    """Whether a cell kept one limit of its SLO."""
+
     figure: str
     statistic: str
     limit: float
@@ -41,7 +43,7 @@ def judge_slo(
     cases: int | None = None,
     level: float = ALPHA,
 ) -> SloResult:
-    """`values` are of the measured ones among `trials`. A percentile is by nearest rank, from the best trial.
+    """Judges one limit on the measured `values` of `trials`. A percentile is by nearest rank, from the best trial.
 
     Only so many `cases` of the trials are independent. That the limit is kept is proven at `level`.
     """
@@ -64,7 +66,7 @@ def judge_slo(
 
 
 def slo_p(result: SloResult, values: Sequence[float], trials: int, cases: int) -> float:
-    """Against the opposite of what `result` found."""
+    """The p-value against the opposite of what `result` found."""
     if result.met is None or not cases:
         return 1.0
     if result.statistic == "mean":
@@ -83,7 +85,7 @@ def slo_p(result: SloResult, values: Sequence[float], trials: int, cases: int) -
 
 
 def _share(statistic: str) -> Fraction:
-    """Of the trials that must keep the limit."""
+    """The share of trials that must keep the limit."""
     return Fraction(1) if statistic == "worst" else Fraction(statistic[1:]) / 100
 
 

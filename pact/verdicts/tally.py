@@ -13,6 +13,8 @@ from pact.verdicts.sample import ProofSettings
 
 
 class Outcome(IntEnum):
+    """What has become of one trial."""
+
     PENDING = 0
     ERROR = 1
     FAILED = 2
@@ -57,7 +59,7 @@ class Tally:
         self._all, self._independent = _Count(), _Count()
 
     def record(self, trial: int, outcome: Outcome) -> bool:
-        """False, with nothing changed, if the trial already has an attempt without an error."""
+        """Records an outcome. False, with nothing changed, if the trial already has an attempt without an error."""
         before = self.outcomes[trial]
         if before > Outcome.ERROR:
             return False
@@ -77,7 +79,7 @@ class Tally:
                 self._read_on(self.confidence)
 
     def held_to(self, min_score: float) -> "Tally":
-        """Against a higher bar as well, which the plain score must reach. `confidence` is about the lower one."""
+        """A copy with a higher bar, which the plain score must reach as well. `confidence` is about the lower one."""
         other = copy(self)
         other.min_score = min_score
         most = Fraction(len(self.outcomes) - self.outcomes.count(Outcome.FAILED), len(self.outcomes))
@@ -86,7 +88,7 @@ class Tally:
         return other
 
     def without(self, trials: Iterable[int]) -> "Tally":
-        """As if these trials were in error."""
+        """A copy in which these trials are in error."""
         other = copy(self)
         other.outcomes = self.outcomes.copy()
         for trial in trials:
@@ -101,7 +103,7 @@ class Tally:
 
     @property
     def independent_cases(self) -> int:
-        """Those that neither repeat an input nor are shown to the model."""
+        """How many cases neither repeat an input nor are shown to the model."""
         spare = self.settings.sample.spare
         return spare.count(0) if spare else self.cases
 
@@ -134,7 +136,7 @@ class Tally:
             self.settled = "PASS" if self._passes(1 - confidence) else "FAIL" if self._fails(1 - confidence) else None
 
     def _passes(self, risk: float) -> bool:
-        """Before the last case, it goes on until the PASS can be proven among its rivals and against a constant."""
+        """Whether to stop on a PASS. Before the last case, it must be proven among rivals and against a constant."""
         settings = self._stops_by
         if self.prefix < self.cases:
             if not self.may_pass_early or 0 < self.min_score <= settings.sample.constant_score:
@@ -146,7 +148,7 @@ class Tally:
         return all(total > bar * cases and log_evidence(total, cases, bar) >= limit for total, cases in totals)
 
     def _fails(self, risk: float) -> bool:
-        """An error is taken as a pass, which speaks against stopping."""
+        """Whether to stop on a FAIL. An error is taken as a pass, which speaks against stopping."""
         bar, spent = self._stops_by.to_fail(self.min_score)
         totals = (((each.passed + each.errors) / self.repeats, each.cases) for each in (self._all, self._independent))
         limit = -math.log(risk * (1 - spent / ALPHA))

@@ -76,7 +76,7 @@ def judge(tally: Tally, requirements: Sequence[Requirement] = ()) -> Judgement:
 
 
 def _interval(tally: Tally) -> Interval:
-    """It covers every reading of the cases, and the judge's errors.
+    """The score's interval, which covers every reading of the cases, and the judge's errors.
 
     With `confidence` it is of the prefix: in a run that was cut short, the later answers are the fast ones.
     """
@@ -91,7 +91,7 @@ def _interval(tally: Tally) -> Interval:
 
 
 def _on_score(tally: Tally, errors: int, pending: int) -> tuple[Verdict, list[str]]:
-    """With the reason, if it is UNDECIDED."""
+    """The verdict on the score alone, with the reason if it is UNDECIDED."""
     open_trials = " and ".join(f"{n:,} {what}" for n, what in ((errors, "in error"), (pending, "not run")) if n)
     could_flip = f"the trials that are open ({open_trials}) could decide it either way"
     if tally.confidence:

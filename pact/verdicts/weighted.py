@@ -8,7 +8,7 @@ _GATES = ("safety", "security")
 
 
 def weighted_score(scores: Mapping[str, float | None], weights: Mapping[str, float], violated: bool) -> float | None:
-    """None where no dimension with a weight was measured, unless the floor is broken: no weight can hide that."""
+    """The weighted mean, capped where the floor is broken. Else None where no weighted dimension was measured."""
     measured = {name: score for name, score in scores.items() if score is not None}
     total = sum(weights.get(name, 0) for name in measured)
     mean = round(sum(weights.get(name, 0) * score for name, score in measured.items()) / total, 12) if total else None

@@ -19,6 +19,8 @@ from pact.ir.media import text_in
 
 
 class _DialogueTurn(NamedTuple):
+    """One message of the conversation, with the tool calls that it made."""
+
     role: str
     text: str
     uses: tuple[ToolUse, ...] = ()
@@ -39,6 +41,8 @@ def retrieved(uses: Collection[ToolUse], tools: Collection[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class DeepEvalCaseBuilder:
+    """Builds DeepEval's test case from a case and its answer, with the parts that the metric `needs`."""
+
     case: Case
     answer: Answer
     needs: frozenset[str]
@@ -94,7 +98,7 @@ class DeepEvalCaseBuilder:
         return "mcp_servers" in self.needs
 
     def _column(self, name: str) -> Any:
-        """Only what this check asked for: a case also carries the columns of the suite's other checks."""
+        """A column, if this check asked for it: a case also carries the columns of the suite's other checks."""
         return self.case.fields.get(name) if name in self.needs else None
 
     def texts(self, name: str) -> list[str] | None:
@@ -120,7 +124,7 @@ class DeepEvalCaseBuilder:
         return None if use.result is None else self._graded(result_text(use.result, use.failed))
 
     def _dialogue(self) -> list[_DialogueTurn]:
-        """It ends on the answer, which a loop or a schema may have made from the model's last message."""
+        """The conversation, ending on the answer, which a loop or a schema may have made from the last message."""
         asked = self.case.fields.get(TURNS) or [{"role": "user", "content": self.case.input}]
         uses = iter(self.answer.tool_uses)
         said = [

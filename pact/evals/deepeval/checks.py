@@ -38,6 +38,8 @@ _OF_STEPS = ("AgentLoopDetection", "PlanAdherence", "StepEfficiency", "ToolUse")
 
 
 class MetricCheck(Check):
+    """A check that runs one DeepEval metric. `check_for` makes a subclass for each."""
+
     version: ClassVar[int | str] = f"2, deepeval {deepeval.__version__}"
     source: ClassVar[Metric]
     passed_on: ClassVar[tuple[str, ...]]
@@ -184,11 +186,15 @@ def _glitches(metric: Any) -> str:
 
 
 class UnjudgedMetric(MetricCheck):
+    """A DeepEval metric that calls no model."""
+
     def mark(self, case: Case, answer: Answer) -> Mark:
         return self._measure(case, answer, Images(), JudgeModel())
 
 
 class JudgedMetric(MetricCheck, JudgedCheck):
+    """A DeepEval metric that asks a judge."""
+
     def judges_text(self) -> bool:
         return not self.needs.isdisjoint({"actual_output", "content"})
 
@@ -199,7 +205,7 @@ class JudgedMetric(MetricCheck, JudgedCheck):
 
 @cache
 def check_for(name: str) -> type[MetricCheck]:
-    """Raises `UnknownCheck`."""
+    """The check class for a DeepEval metric. Raises `UnknownCheck`."""
     metric = metric_named(name)
     fields = fields_of(metric)
     ours: dict[str, Any] = {}

@@ -17,6 +17,8 @@ _REQUIRED = {
 
 
 class DagNode(Document):
+    """One task, judgement or verdict of a decision graph."""
+
     model_config = {"coerce_numbers_to_str": True}
 
     type: Literal["TaskNode", "BinaryJudgementNode", "NonBinaryJudgementNode", "VerdictNode"]
@@ -53,6 +55,8 @@ class DagNode(Document):
 
 
 class Dag(Document):
+    """A decision graph, for the metrics `DAG` and `ConversationalDAG`."""
+
     nodes: Annotated[dict[str, DagNode], Field(min_length=1)]
 
     @model_validator(mode="after")
@@ -65,7 +69,7 @@ class Dag(Document):
         return self
 
     def graph(self, conversational: bool, arguments: Callable[[str], dict[str, Any]]) -> Any:
-        """`arguments` gives those of the metric under a node, which would otherwise pick a judge of its own."""
+        """Builds DeepEval's graph. `arguments` gives those of a node's metric, which would else pick its own judge."""
         nodes = {name: node.data() for name, node in self.nodes.items()}
         for name, node in self.nodes.items():
             if leaf := node.leaf(conversational):

@@ -28,7 +28,7 @@ _NEVER_EMPTY = ("verdicts", "statements", "intentions", "questions", "steps")
 
 
 class JudgeModel(DeepEvalBaseLLM):  # type: ignore[misc]
-    """Without `ask`, it stands in where a constructor wants a model that is never called."""
+    """A DeepEval model that passes each prompt to `ask`. Without that, it stands in for one that is never called."""
 
     def __init__(self, ask: Callable[[str, Any], Any] | None = None) -> None:
         super().__init__("judge")
@@ -80,7 +80,7 @@ async def with_judge(judge: Judge, images: Images, measure: Callable[[JudgeModel
 
 
 def _read(schema: Any, text: str) -> Any:
-    """Refuses what DeepEval would drop or default, since it scores an empty list of verdicts as a pass."""
+    """Parses a judge's reply. Refuses what DeepEval would drop or default: it scores no verdicts as a pass."""
     if schema is None:
         return text
     data = trimAndLoadJson(text)
@@ -96,7 +96,7 @@ def _read(schema: Any, text: str) -> Any:
 
 
 def _lengths(reply: Any) -> dict[str, int]:
-    """Of each list in a reply, without its blank entries."""
+    """The length of each list in a reply, without its blank entries."""
     fields = dict(reply) if isinstance(reply, BaseModel) else {}
     lists = {name: value for name, value in fields.items() if isinstance(value, list)}
     return {name: sum(bool(str(entry).strip()) for entry in value) for name, value in lists.items()}

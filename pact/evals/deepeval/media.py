@@ -19,7 +19,7 @@ _PLACEHOLDER = re.compile(r"(\[DEEPEVAL:IMAGE:\w+\])")
 
 
 def escape_placeholders(text: str) -> str:
-    """DeepEval would open the path or URL in what looks like its placeholder for an image."""
+    """Breaks up what looks like DeepEval's placeholder for an image, since it would open the path or URL in that."""
     return text.replace("[DEEPEVAL:", "[DEEPEVAL ")
 
 
@@ -70,7 +70,7 @@ class Spoken(Document):
     """On the assistant's turn: what it took the caller to have said."""
 
     def audio(self) -> Any:
-        """Raises ValueError."""
+        """The turn's file as DeepEval's `Audio`, if it has one. Raises ValueError."""
         if self.file is None:
             return None
         data = base64.b64decode(self.file.partition(";base64,")[2])
@@ -86,7 +86,7 @@ _CALL = TypeAdapter(list[Spoken])
 
 
 def recorded_turns(case: Case, judged: bool) -> list[Any]:
-    """Raises ValueError."""
+    """The case's `call` as DeepEval's turns. Raises ValueError."""
     try:
         call = _CALL.validate_python(case.fields["call"])
     except ValidationError as error:

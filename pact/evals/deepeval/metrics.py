@@ -45,6 +45,8 @@ _UNJUDGED = ("AudioGlitch", "JsonCorrectness", "ToolCorrectness")
 
 @dataclass(frozen=True)
 class Metric:
+    """One of DeepEval's metric classes, and what it needs."""
+
     name: str
     type: Any
 
@@ -81,7 +83,7 @@ def installed() -> dict[str, Metric]:
 
 
 def metric_named(name: str) -> Metric:
-    """Raises `UnknownCheck`."""
+    """The supported metric of this name. Raises `UnknownCheck`."""
     if name in UNSUPPORTED:
         why, way_round = UNSUPPORTED[name]
         raise UnknownCheck(f"`deepeval:{name}` cannot be a check: {why}", way_round)

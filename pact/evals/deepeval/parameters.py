@@ -36,7 +36,7 @@ def parts_of(metric: Metric) -> Any:
 
 
 def usable_parts(metric: Metric) -> set[str]:
-    """DeepEval lists more parts of a conversation than it can show a judge, and a graph reads only each turn's."""
+    """The parts of a case that the metric can show a judge. DeepEval lists more than that for a conversation."""
     if metric.name == "ConversationalDAG":
         return {"role", "content", "retrieval_context", "tools_called"}
     parts = CONVERSATIONAL_G_EVAL_PARAMS if metric.conversational else parts_of(metric)
@@ -86,7 +86,7 @@ def fields_of(metric: Metric) -> dict[str, Any]:
 
 
 def arguments(metric: Metric, written: dict[str, Any], model: Any, tools: list[Any]) -> dict[str, Any]:
-    """`written` holds the check's fields, less a `dag`."""
+    """The arguments of the metric's constructor. `written` holds the check's fields, less a `dag`."""
     # Some constructors change the lists that they are given.
     given = {name: list(value) if isinstance(value, tuple) else deepcopy(value) for name, value in written.items()}
     if parts := given.pop("evaluation_params", None) or ["content"] * (metric.name == "ConversationalGEval"):
@@ -101,6 +101,8 @@ def arguments(metric: Metric, written: dict[str, Any], model: Any, tools: list[A
 
 def _model_of(schema: dict[str, Any]) -> Any:
     class Expected(RootModel[Any]):
+        """Any JSON value that keeps `schema`."""
+
         @model_validator(mode="after")
         def _keeps_the_schema(self) -> Any:
             if fault := schema_fault(schema, self.root):
