@@ -27,6 +27,7 @@ from pact.ir.strategy import Strategy, built_in_graph
 from pact.plugins import load_plugin
 from pact_grid.isolation.privacy import disable_telemetry
 from pact_grid.protocol.plan import Binding, Cell
+from pact_grid.runlog.records import Role
 from pact_grid.tap.tap import Tap
 from pact_grid.workers.adapter_pool import AdapterPool
 
@@ -74,7 +75,7 @@ async def measure(name: str, endpoint: Endpoint) -> list[dict[str, float]]:
     cell = Cell.model_construct(adapter=name)
 
     async def whole() -> None:
-        port = tap.port("echo", [], lambda: True, None, False)
+        port = tap.port("echo", [], lambda: True, None, Role.AGENT)
         reply = await lowerings.carry(cell, reducer.script, TURN, port, _no_tool, [])
         require("the answer", reply.text, QUESTION)
 

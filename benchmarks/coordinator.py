@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from typing import Any
 from unittest.mock import patch
 
+from msgspec.structs import replace
+
 from benchmarks.endpoint import echo_endpoint
 from benchmarks.measuring import print_table, require
 from benchmarks.ray_cluster import ray_cluster
@@ -30,7 +32,8 @@ from pact_grid.protocol.messages import (
 )
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.quota import TapUsage, Traffic
-from pact_grid.runlog.chain import LogEntry, encode, read_log
+from pact_grid.runlog.chain import read_log
+from pact_grid.runlog.records import AttemptRecord, encode
 from pact_grid.runner.runs import run_grid
 from pact_grid.store.store import Store
 from pact_grid.workers.worker import Worker
@@ -54,14 +57,14 @@ class Clock(Progress):
             self.ticks.append((done, time.monotonic(), time.process_time()))
 
 
-def real_attempt() -> LogEntry:
+def real_attempt() -> AttemptRecord:
     with echo_endpoint() as endpoint, scratch() as folder:
         store = Store(folder / ".pact")
         run = run_grid(open_workspace(write_workspace(folder, endpoint.url, echo_cases(1))), store).run
-        return next(entry for entry in read_log(store.log(run)) if entry.record["type"] == "attempt")
+        return next(record for record, *_ in read_log(store.log(run)) if isinstance(record, AttemptRecord))
 
 
-def instant_worker(attempt: LogEntry, batch: int) -> Any:
+def instant_worker(attempt: AttemptRecord, batch: int) -> Any:
     class Instant(Worker):
         held: deque[tuple[Any, ...]] = deque()
 
@@ -70,7 +73,7 @@ def instant_worker(attempt: LogEntry, batch: int) -> Any:
             if not self.held:
                 await asyncio.sleep(order.wait)
             jobs = [TrialJob(*self.held.popleft()) for _ in range(min(batch, len(self.held)))]
-            entries = (encode(attempt.record | {"trial": job.trial}, attempt.body) for job in jobs)
+            entries = (encode(replace(attempt, trial=job.trial)) for job in jobs)
             results = [
                 TrialResult(job.cell, job.trial, Outcome.PASSED, entry)
                 for job, entry in zip(jobs, entries, strict=True)
@@ -80,7 +83,7 @@ def instant_worker(attempt: LogEntry, batch: int) -> Any:
     return Instant
 
 
-def measure(address: str, attempt: LogEntry, batch: int, trials: int) -> tuple[float, float, float]:
+def measure(address: str, attempt: AttemptRecord, batch: int, trials: int) -> tuple[float, float, float]:
     """Results a second: by the clock, by the coordinator's CPU in all threads, and in the pass that makes tables."""
     clock = Clock()
     with scratch() as folder, patch("pact_grid.cluster.ray_executor.WorkerActor", instant_worker(attempt, batch)):

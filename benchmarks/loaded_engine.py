@@ -21,11 +21,11 @@ ROUNDS = 3
 
 def pact_figures(history: History) -> dict[str, Any]:
     """From its first request to its last graded answer. The engine has served nothing before."""
-    attempts = [entry.record for entry in history.entries() if entry.record["type"] == "attempt"]
-    first = min(attempt["at"] - attempt["calls"][0]["seconds"] for attempt in attempts)
+    attempts = list(history.attempts())
+    first = min(attempt.at - attempt.calls[0].seconds for attempt in attempts)
     return {
-        "seconds": max(attempt["at"] for attempt in attempts) - first,
-        "passed": sum(attempt["status"] == "passed" for attempt in attempts),
+        "seconds": max(attempt.at for attempt in attempts) - first,
+        "passed": sum(attempt.status == "passed" for attempt in attempts),
         "input_tokens": sum(cell.input_tokens for cell in history.cells),
         "output_tokens": sum(cell.output_tokens for cell in history.cells),
     }

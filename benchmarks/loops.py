@@ -31,9 +31,8 @@ def main() -> None:
         ).json
         history = History(root / ".pact/runs" / report["run"] / "run.jsonl")
         calls = [0] * len(history.cells)
-        for entry in history.entries():
-            if entry.record["type"] == "attempt":
-                calls[entry.record["cell"]] += len(entry.record["calls"])
+        for record in history.attempts():
+            calls[record.cell] += len(record.calls)
     require("cells", len(report["cells"]), len(options.loops))
     numbers, rows = {cell["variant"]: number for number, cell in enumerate(report["cells"])}, []
     for loop in options.loops:

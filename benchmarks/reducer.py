@@ -16,6 +16,7 @@ from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, built_in_graph
 from pact.ir.tool import Function
 from pact_grid.runlog.chain import read_log
+from pact_grid.runlog.records import AttemptRecord, StartRecord, StepsRecord
 
 SIZES = (100, 1000, 10_000)
 ROUNDS = 5
@@ -76,9 +77,9 @@ def whole_trial(url: str, steps: int) -> tuple[float, int]:
         run = timed(PACT, "grid", "run", folder, "--json")
         require("calls and verdict", (run.json["model_calls"], run.json["cells"][0]["verdict"]), (steps, "PASS"))
         entries = list(read_log(next(folder.glob(".pact/runs/*/run.jsonl"))))
-    times = {entry.record["type"]: entry.record.get("at", 0) for entry in entries}
-    own = (entry.size for entry in entries if entry.record["type"] in ("steps", "attempt"))
-    return times["attempt"] - times["start"], sum(own)
+    times = {type(record): record.at for record, *_ in entries if isinstance(record, StartRecord | AttemptRecord)}
+    own = (len(entry.line) for entry in entries if isinstance(entry.record, StepsRecord | AttemptRecord))
+    return times[AttemptRecord] - times[StartRecord], sum(own)
 
 
 def main() -> None:

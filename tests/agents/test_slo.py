@@ -4,11 +4,13 @@ import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from pact.ir.contract import Slo
 from pact.ir.model import Cost
 from pact.verdicts.slo import judge_slo
 from pact_grid.results.timings import Timings
+from pact_grid.runlog.records import AttemptRecord, ModelCall, Role
 from tests.support.commands import workspace, write
 from tests.support.grids import run
 from tests.support.model_server import failure, question
@@ -64,17 +66,10 @@ def test_each_figure_of_a_trial_leaves_out_its_judge():
         Slo(**{name: {"mean": 1} for name in ("ttft", "tpot", "e2e", "throughput", "cost")}),
         {"m": Cost(input=1, output=10)},
     )
-    call = {
-        "model": "m",
-        "tries": 1,
-        "seconds": 2,
-        "input_tokens": 1000,
-        "output_tokens": 11,
-        "first_token": 0.5,
-        "decoding": 1.5,
-    }
+    call = ModelCall("m", "", 1, 2, 1000, 11, None, first_token=0.5, decoding=1.5)
+    calls = [call, replace(call, first_token=9), ModelCall.unsent("m", "", Role.JUDGE)]
 
-    timings.add({"calls": [call, call | {"first_token": 9}, call | {"judge": True}], "seconds": 7})
+    timings.add(AttemptRecord(0, 0, "", 0, "passed", calls).calls_by(Role.AGENT), 7)
 
     figures = {name: value for name, (value,) in timings.values.items()}
     assert figures == pytest.approx({"ttft": 0.5, "tpot": 3 / 20, "e2e": 7, "throughput": 22 / 4, "cost": 0.00222})

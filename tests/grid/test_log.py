@@ -10,7 +10,8 @@ from pact.errors import PactError
 from pact_adapters.reference import Reference
 from pact_grid.plan.planner import installed_adapter
 from pact_grid.runlog import chain as log
-from pact_grid.runlog.chain import LogUnwritable, LogWriter, encode, read_log
+from pact_grid.runlog.chain import LogUnwritable, LogWriter, read_log
+from pact_grid.runlog.records import LostRecord, encode
 from pact_grid.store.listing import list_runs
 from tests.support.commands import PACT, workspace
 from tests.support.grids import log_of, records, results, resume, run, store_of, times_graded, two_in_three
@@ -107,14 +108,14 @@ def test_an_append_that_is_cut_short_leaves_the_chain_whole(tmp_path, monkeypatc
         raise trouble
 
     with LogWriter(tmp_path / "log") as writer:
-        writer.append([encode({"type": "first"})])
+        writer.append([encode(LostRecord(0, "first"))])
         with monkeypatch.context() as patch, pytest.raises(raised):
             patch.setattr(log, "_SYNC_EVERY", -1)
             patch.setattr(log.os, "fsync", fail)
-            writer.append([encode({"type": "second"})])
-        writer.append([encode({"type": "third"})])
+            writer.append([encode(LostRecord(0, "second"))])
+        writer.append([encode(LostRecord(0, "third"))])
 
-    assert [entry.record["type"] for entry in read_log(tmp_path / "log")] == ["first", "third"]
+    assert [entry.record.body for entry in read_log(tmp_path / "log")] == ["first", "third"]
 
 
 def test_a_full_disk_stops_the_run_with_its_report_and_loses_nothing(tmp_path, serve):

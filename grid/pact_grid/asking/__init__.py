@@ -115,11 +115,11 @@ def resume(
 
 def _go_on(own: Store, run: str, nodes: Sequence[NodeSurvey] | None, progress: Progress | None) -> AskResult:
     report, history = execute_run(own, run, nodes, _IN_PROCESS, progress or Progress()), History(own.log(run))
-    attempts = [entry for entry in history.entries() if entry.record["type"] == "attempt"]
-    record, body = (attempts[-1].record, attempts[-1].body) if attempts else ({}, {})
-    cell, output = history.plan.cells[0], body.get("output")
-    outcome = output, tuple(record.get("flags", ())), report.stopped or body.get("error"), report.model_calls
-    response = AskResult(cell.agent, cell.variant, cell.model, cell.adapter, *outcome, record.get("ended"))
+    record, cell = next(reversed([*history.attempts()]), None), history.plan.cells[0]
+    output, error = (record.body.output, record.body.error) if record else (None, None)
+    flags, ended = (tuple(record.flags), record.ended) if record else ((), None)
+    outcome = output, flags, report.stopped or error, report.model_calls, ended
+    response = AskResult(cell.agent, cell.variant, cell.model, cell.adapter, *outcome)
     if output is None:
         return replace(response, run=run, waiting=pause_of(history))
     shutil.rmtree(own.path)

@@ -35,7 +35,7 @@ def pause_of(history: History) -> Pause | None:
     """The first thing that it waits for. `history` has been read."""
     known, (cell,) = history.unfinished.get((0, 0), TrialProgress()), history.plan.cells
     for step, call in known.begun.items():
-        return Pause("unknown-outcome", f"{call['name']}({respelled(call['arguments'])})", int(step))
+        return Pause("unknown-outcome", f"{call.name}({respelled(call.arguments)})", int(step))
     start = started(case_from(history.cases(cell.suite)[0]), 0)
     past = replay(Reducer(history.plan.strategies[cell.strategy]), start, map(event_from, known.events))
     return next((Pause("approval", s.question, s.id) for s in past.open if isinstance(s, AskApproval)), None)

@@ -169,7 +169,7 @@ def _agreement(suite: str, labels: _Labels, judges: Sequence[str], trials: Seque
     """A case passes when all its judged checks do, as in a run."""
     ruled = {trial.case.key: trial for trial in trials if trial.status != "error"}
     differing = [
-        Disagreement(str(place), trial.case.id, "pass" if good else "fail", "; ".join(trial.body["reasons"]))
+        Disagreement(str(place), trial.case.id, "pass" if good else "fail", "; ".join(trial.record.body.reasons))
         for key, (place, good) in labels.items()
         if (trial := ruled.get(key)) and (trial.status == "passed") != good
     ]
@@ -185,6 +185,6 @@ def _agreement(suite: str, labels: _Labels, judges: Sequence[str], trials: Seque
         warnings.append("every label is the same, so a judge that always says so would agree; label both kinds")
     elif len({trial.status for trial in ruled.values()}) == 1:
         warnings.append("the judge gave every answer the same ruling, so it tells nothing apart")
-    warnings += list(dict.fromkeys(trial.body["error"] for trial in trials if trial.status == "error"))[:3]
+    warnings += list(dict.fromkeys(trial.record.body.error or "" for trial in trials if trial.status == "error"))[:3]
     figures = wrong_passes, len(differing) - wrong_passes, len(labels) - count
     return Agreement(suite, tuple(judges), count, share, interval, *figures, warnings, differing)

@@ -17,6 +17,7 @@ from pact_grid.protocol.plan import Binding, CellKind, cell_kind
 from pact_grid.protocol.text import counted
 from pact_grid.results.history import History
 from pact_grid.results.report import CellReport
+from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.store.store import Store
 from pact_grid.workspaces import open_workspace, require_folder
 
@@ -35,11 +36,10 @@ def record_figures(loaded: LoadedWorkspace, store: Store, run: str | None = None
     require_folder(loaded)
     report = store.report(run := store.find(run))
     history = History(store.log(run))
-    calls: defaultdict[str, list[Mapping[str, Any]]] = defaultdict(list)
+    calls: defaultdict[str, list[ModelCall]] = defaultdict(list)
     plan = history.plan
-    for entry in history.entries():
-        if entry.record["type"] == "attempt":
-            calls[plan.cells[entry.record["cell"]].model] += filter(_is_timed, entry.record["calls"])
+    for record in history.attempts():
+        calls[plan.cells[record.cell].model] += filter(_is_timed, record.calls_by(Role.AGENT))
     origin = {"source": f"run {run}", "date": report.started.date().isoformat()}
     figures = {}
     for name, binding in {cell.model: plan.bindings[cell.binding] for cell in plan.cells}.items():
@@ -59,9 +59,9 @@ def record_figures(loaded: LoadedWorkspace, store: Store, run: str | None = None
     return RecordedFigures(run, path.as_posix(), figures)
 
 
-def _is_timed(call: Mapping[str, Any]) -> bool:
-    clean = call["tries"] == 1 and not {"judge", "shared", "error"} & call.keys()
-    return bool(clean and call.get("seconds") and call["output_tokens"])
+def _is_timed(call: ModelCall) -> bool:
+    clean = call.tries == 1 and not call.shared and call.error is None
+    return bool(clean and call.seconds and call.output_tokens)
 
 
 def _is_bound_to(name: str, model: Model, binding: Binding) -> bool:
@@ -88,17 +88,17 @@ def _scores(cells: Sequence[CellReport], origin: Mapping[str, str]) -> dict[str,
     return scores
 
 
-def _speed(calls: Sequence[Mapping[str, Any]], binding: Binding, origin: Mapping[str, Any]) -> Speed:
+def _speed(calls: Sequence[ModelCall], binding: Binding, origin: Mapping[str, Any]) -> Speed:
     if not calls:
         return Speed()
-    seconds = sum(call["seconds"] for call in calls)
+    seconds = sum(call.seconds for call in calls)
     # A second that eight requests share is an eighth of a second of the hardware for each.
-    busy = sum(call["seconds"] / call.get("load", 1) for call in calls)
-    firsts = [call["first_token"] for call in calls if call.get("first_token")]
+    busy = sum(call.seconds / call.load for call in calls)
+    firsts = [call.first_token for call in calls if call.first_token]
     engine = f" on {binding.launch.engine} {binding.launch.version}" if binding.launch else ""
     return Speed(
         ttft=round(median(firsts), 6) if firsts else None,
-        throughput=float(f"{sum(call['output_tokens'] for call in calls) / seconds:.4g}"),
+        throughput=float(f"{sum(call.output_tokens or 0 for call in calls) / seconds:.4g}"),
         concurrency=round(seconds / busy, 2),
         harness=f"PACT {__version__}: {counted(len(calls), 'call')}{engine}",
         **origin,

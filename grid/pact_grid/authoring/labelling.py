@@ -157,7 +157,7 @@ def _without_limits(loaded: LoadedWorkspace) -> LoadedWorkspace:
 def _unfit(trial: PastTrial, each: CaseRow, checks: Sequence[Check]) -> str | None:
     """Why the trial's answer cannot be the row's label."""
     if trial.status == "error" or (answer := trial.answer()) is None:
-        return f"error: {trial.body['error']}"
+        return f"error: {trial.record.body.error}"
     if answer.flags or not answer.text.strip():
         return f"the answer is flagged {', '.join(answer.flags) or 'empty'}"
     if not workbooks.fits_a_cell(answer.text):
@@ -199,7 +199,7 @@ def _write(
         if trial is None or (why := _unfit(trial, each, checks)):
             left[why if trial and why else not_run] += 1
             continue
-        text, by = trial.body["output"], trial.cell.model
+        text, by = trial.record.body.output or "", trial.cell.model
         changes[each.case.key] = {parts["expected"]: text, parts[LABELLED_BY]: by, parts[REVIEWED]: ""}
         wanted[each.case.key] = each.case._replace(expected=text, fields=each.case.fields | {LABELLED_BY: by})
     labels.labelled, labels.left = len(changes), dict(left)

@@ -73,9 +73,9 @@ def _outcome(trace: Trace) -> dict[str, Any]:
 
 def _chat(step: ModelStep, trace: Trace) -> tuple[str, dict[str, Any]]:
     def total(name: str) -> int | None:
-        return sum(call.get(name) or 0 for call in step.calls) or None
+        return sum(getattr(call, name) or 0 for call in step.calls) or None
 
-    model, reply = step.calls[0]["model"] if step.calls else trace.model, step.reply
+    model, reply = step.calls[0].model if step.calls else trace.model, step.reply
     answer = reply and {"role": "assistant", "content": reply["text"]}
     if answer and reply:
         answer["tool_calls"] = [{"id": call["id"], "function": call} for call in reply.get("tool_calls", ())]

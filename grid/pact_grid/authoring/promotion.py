@@ -155,7 +155,7 @@ def _asked(case: Case) -> _Parts:
 def _of_trial(trial: PastTrial) -> _Parts:
     """With the results that the trial saw: once its values are redacted, no system or recording knows them."""
     case = trial.case
-    parts = _asked(case) | {"expected": case.expected} | case.fields | {GIVEN_OUTPUT: trial.body["output"]}
+    parts = _asked(case) | {"expected": case.expected} | case.fields | {GIVEN_OUTPUT: trial.record.body.output}
     parts[TOOL_RESULTS] = _with_uses(case.fields.get(TOOL_RESULTS, {}), (use for use, _ in outside_uses(trial)))
     return parts | {PROMOTED_FROM: f"{FAILED}trial {case.key}"}
 

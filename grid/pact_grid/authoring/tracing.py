@@ -26,6 +26,7 @@ from pact_adapters.reference import chat_request
 from pact_grid.plan.matrix import Selection
 from pact_grid.protocol.plan import Binding, CellKind
 from pact_grid.report.trials import PastRun, PastTrial
+from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.store.store import Store
 from pact_grid.tap.emulation import lower
 
@@ -49,7 +50,7 @@ class ModelStep(TraceStep):
     exact: bool
     """Whether its digest is that of what was sent. A framework or an app may have sent something else."""
     reply: dict[str, Any] | None
-    calls: list[dict[str, Any]]
+    calls: list[ModelCall]
     """With seconds, tokens and cost. Several where a framework or an app ran a loop of its own."""
     kind: str = "model"
 
@@ -84,7 +85,7 @@ class Trace:
     output: str | None
     flags: list[str]
     checks: list[dict[str, Any]]
-    judge_calls: list[dict[str, Any]]
+    judge_calls: list[ModelCall]
     error: str | None
     reused_from: str | None
     matching: dict[str, int]
@@ -114,9 +115,8 @@ def trace(
         fix = 'choose less narrowly; `pact sql "select case_id, status, input from trials"` lists them'
         raise refusal(f"run {past.run}", "it has no such trial", "no-trial", fix)
     rank, trial = best[0]
-    record, body, cell = trial.record, trial.body, trial.cell
+    record, body, cell = trial.record, trial.record.body, trial.cell
     bindings = {model: past.plan.bindings[cell.others.get(model or "", cell.binding)] for model in (None, *cell.others)}
-    marks = zip(record.get("checks", ()), body.get("reasons", ()), strict=True)
     others = (each.case.id for other, each in best if other[:2] == rank[:2] and each.case.id != trial.case.id)
     return Trace(
         run=past.run,
@@ -124,16 +124,19 @@ def trace(
         case_id=trial.case.id,
         repeat=trial.repeat,
         status=trial.status,
-        ended=record["at"],
+        ended=record.at,
         input=trial.case.input,
         expected=trial.case.expected,
-        steps=list(steps_of(trial.replayed(), record["calls"], bindings)) if cell.kind != CellKind.GIVEN else [],
-        output=body.get("output"),
-        flags=record.get("flags", []),
-        checks=[dict(zip(("metric", "passed", "score", "reason"), (*mark, why), strict=True)) for mark, why in marks],
-        judge_calls=[call for call in record["calls"] if "judge" in call],
-        error=body.get("error"),
-        reused_from=record.get("origin", {}).get("run"),
+        steps=list(steps_of(trial.replayed(), record.calls, bindings)) if cell.kind != CellKind.GIVEN else [],
+        output=body.output,
+        flags=list(record.flags),
+        checks=[
+            {"metric": c.metric, "passed": c.passed, "score": c.score, "reason": c.reason}
+            for c in record.check_results()
+        ],
+        judge_calls=record.calls_by(Role.JUDGE),
+        error=body.error,
+        reused_from=record.origin.run if record.origin else None,
         matching={name: counts[rank[0], name] for name in _INTEREST if counts[rank[0], name]},
         other_cases=list(dict.fromkeys(others)),
     )
@@ -150,12 +153,12 @@ def _fit(trial: PastTrial, wanted: str | None) -> int | None:
 
 
 def steps_of(
-    past: Replay, calls: Sequence[Any], bindings: Mapping[str | None, Binding]
+    past: Replay, calls: Sequence[ModelCall], bindings: Mapping[str | None, Binding]
 ) -> Iterator[ModelStep | ToolStep]:
     """In the order in which they were asked for. `bindings` are by the model that a member names."""
-    made: dict[int, list[dict[str, Any]]] = {}
-    for call in (call for call in calls if "judge" not in call):
-        made.setdefault(call.get("step", 0), []).append(call)
+    made: dict[int, list[ModelCall]] = {}
+    for call in (call for call in calls if call.role is Role.AGENT):
+        made.setdefault(call.step, []).append(call)
     for step in past.steps:
         event, own = past.events.get(step.id), made.get(step.id, [])
         where: dict[str, Any] = {"by": step.by, "node": step.node, "at": step.at, "seconds": event and event.seconds}
@@ -174,7 +177,7 @@ def steps_of(
                 yield ToolStep("python", {"code": step.code}, text, failed, "sandbox", "code", **where)
 
 
-def _request(step: CallModel, binding: Binding, calls: list[dict[str, Any]]) -> tuple[dict[str, Any], bool]:
+def _request(step: CallModel, binding: Binding, calls: list[ModelCall]) -> tuple[dict[str, Any], bool]:
     """With what the tap emulates written in, as the model saw it."""
     request = chat_request(step.turn)
     try:
@@ -182,4 +185,4 @@ def _request(step: CallModel, binding: Binding, calls: list[dict[str, Any]]) -> 
     except TrialError:
         return request, False
     digest = sha256(orjson.dumps(sent, option=orjson.OPT_SORT_KEYS)).hexdigest()
-    return sent, bool(calls) and calls[0]["request"] == digest
+    return sent, bool(calls) and calls[0].request == digest

@@ -41,7 +41,7 @@ def _jsonable(value: Any) -> Any:
     """DuckDB gives a sum as a decimal."""
     if isinstance(value, Decimal):
         return int(value) if value == int(value) else float(value)
-    return str(value)
+    return value.as_json() if hasattr(value, "as_json") else str(value)
 
 
 def fields_of(result: "BaseModel | DataclassInstance") -> dict[str, Any]:

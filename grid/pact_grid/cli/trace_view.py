@@ -8,6 +8,7 @@ from rich.text import Text
 from pact.ir.functions import as_text
 from pact_grid.authoring.tracing import ModelStep, ToolStep, Trace
 from pact_grid.protocol.text import counted, dollars, escape_controls
+from pact_grid.runlog.records import ModelCall
 
 _SHOWN = 1500
 _MARGIN = 12
@@ -49,7 +50,7 @@ def show_trace(trace: Trace, full: bool) -> Text:
     for check in trace.checks:
         mark = f"{check['metric']}, score {check['score']:g}" + f": {check['reason']}" * bool(check["reason"])
         ending.append(("passed" if check["passed"] else "failed", mark))
-    ending += [("judge", f"{call['model']}: {_usage([call])}") for call in trace.judge_calls]
+    ending += [("judge", f"{call.model}: {_usage([call])}") for call in trace.judge_calls]
     ending += [("error", trace.error)] if trace.error else []
     lines += [Text(), Text("result", "bold"), *said(ending)]
     if sum(trace.matching.values()) > 1:
@@ -106,15 +107,15 @@ def _tool(step: ToolStep) -> list[_Line]:
     return [("arguments", as_text(step.arguments)), *result]
 
 
-def _usage(calls: Sequence[Mapping[str, Any]]) -> str:
+def _usage(calls: Sequence[ModelCall]) -> str:
     if not calls:
         return "no request reached it"
 
     def total(name: str) -> Any:
-        return sum(call.get(name) or 0 for call in calls)
+        return sum(getattr(call, name) or 0 for call in calls)
 
     parts = [counted(len(calls), "call")] * (len(calls) > 1) + [_duration(total("seconds"))]
-    parts += [f"first token after {_duration(calls[0]['first_token'])}"] if "first_token" in calls[0] else []
+    parts += [f"first token after {_duration(first)}"] if (first := calls[0].first_token) is not None else []
     parts += [f"{total('input_tokens'):,} tokens in, {total('output_tokens'):,} out"] * bool(total("input_tokens"))
     parts += [dollars(total("cost_usd"))] * bool(total("cost_usd"))
     parts += [f"{total('tries')} tries"] * (total("tries") > len(calls))

@@ -20,10 +20,10 @@ _GOLDEN = "golden agents"
 def after_vectors(loaded: Sequence[AdapterResult], history: History) -> list[AdapterResult]:
     """L0 and L1. `history` has not been read yet."""
     faults: dict[int, list[str]] = {}
-    for entry in history.entries():
-        if entry.record["type"] == "attempt" and entry.record["status"] != "passed":
-            reasons = [entry.body["error"]] if "error" in entry.body else entry.body["reasons"]
-            faults.setdefault(entry.record["cell"], []).extend(filter(None, reasons))
+    for record in history.attempts():
+        if record.status != "passed":
+            reasons = record.body.reasons if record.body.error is None else [record.body.error]
+            faults.setdefault(record.cell, []).extend(filter(None, reasons))
     results = []
     for adapter in loaded:
         own = [(n, cell) for n, cell in enumerate(history.plan.cells) if cell.adapter == adapter.adapter]

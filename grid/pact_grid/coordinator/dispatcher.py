@@ -174,7 +174,7 @@ class Dispatcher:
         return self._failed_starts[station] >= _FAILED_STARTS or station.barren >= _BARREN_DEATHS
 
     def _tell_loss(self, cause: str, hopeless: bool) -> None:
-        self._ledger.note("lost", cause)
+        self._ledger.lost(cause)
         self._say(cause if hopeless else f"{cause}; trying again")
 
     async def _seated(self, station: TrialGroup) -> None:

@@ -15,6 +15,7 @@ from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.queues import TrialGroup, trial_groups
 from pact_grid.coordinator.recorder import RunRecorder
 from pact_grid.protocol.plan import CellKind, Plan
+from pact_grid.protocol.stops import Stop, StopReason
 from pact_grid.runlog.chain import LogUnwritable
 from pact_grid.store.reuse import ReuseLost
 
@@ -77,7 +78,7 @@ def execute(
     desk, stations = trial_groups(ledger.plan, ledger.needs, ledger.tallies)
     stopped = None
     try:
-        ledger.note("start")
+        ledger.started()
         ledger.take_over_memory()
         # What is on record comes first: it may settle a cell, and then nothing need start for it.
         if desk.has_work():
@@ -90,7 +91,9 @@ def execute(
         stopped = str(error)
     progress.tick(ledger.plan, ledger.tallies)
     with suppress(LogUnwritable):
-        ledger.note("stop", stopped or "")
+        ledger.stopped(
+            Stop(StopReason.INTERRUPTED if stopped == INTERRUPTED else StopReason.FAILURE, stopped) if stopped else None
+        )
     return stopped
 
 

@@ -18,8 +18,8 @@ from pact_grid.plan.needs import needs_of
 from pact_grid.plan.reuse_check import ProbeOutcome
 from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import REFERENCE, Binding, Cell, Plan, SuitePlan, checks_digest
-from pact_grid.runlog.attempts import ModelCall
 from pact_grid.runlog.chain import LogWriter, read_log
+from pact_grid.runlog.records import AttemptRecord, ModelCall
 
 _QUESTION = "Reply with the digit 1"
 _TOKENS = 16
@@ -49,7 +49,7 @@ class Prober(Progress):
         return found
 
     def _took_no_request(self, binding: Binding) -> bool:
-        return not self.interrupted and self.calls[binding.model][-1].get("error") == "request"
+        return not self.interrupted and self.calls[binding.model][-1].error == "request"
 
     def _ask(
         self, bindings: Sequence[Binding], nodes: Sequence[NodeSurvey], cap: int | None
@@ -62,12 +62,12 @@ class Prober(Progress):
             with LogWriter(path := Path(scratch) / "run.jsonl") as log:
                 ledger = RunRecorder(plan, cases, tallies, needs_of(plan, cases, tallies, None), log, None)
                 self.interrupted |= execute(ledger, venue, {}, self._options, self, self.left) == INTERRUPTED
-            attempts = {entry.record["cell"]: entry.record for entry in read_log(path) if "calls" in entry.record}
+            made = {record.cell: record.calls for record, *_ in read_log(path) if isinstance(record, AttemptRecord)}
         for number, binding in enumerate(bindings):
-            calls: list[ModelCall] = attempts[number]["calls"] if number in attempts else []
+            calls = made.get(number, [])
             self.calls.setdefault(binding.model, []).extend(calls)
-            refused = any(call.get("error") in ("request", "down") for call in calls)
-            yield binding.server, ProbeOutcome(calls[-1].get("served") if calls else None, refused)
+            refused = any(call.error in ("request", "down") for call in calls)
+            yield binding.server, ProbeOutcome(calls[-1].served if calls else None, refused)
 
     def _plan_for(self, bindings: Sequence[Binding], cap: int | None) -> Plan:
         checks = checks_digest((), Path())

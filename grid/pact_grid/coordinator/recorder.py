@@ -1,9 +1,7 @@
 """A run's open books: it turns trials into jobs, and results into log entries and tallies."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
-
-import orjson
+from typing import Any, cast
 
 from pact.evals.cases import CaseSet, case_from
 from pact.harness.events import TrialError
@@ -12,9 +10,21 @@ from pact_grid.coordinator.queues import TrialId
 from pact_grid.plan.needs import TrialNeed
 from pact_grid.protocol.messages import TrialJob, TrialResult
 from pact_grid.protocol.plan import Plan
-from pact_grid.results.history import engine_entry, memory_entry, note_entry
-from pact_grid.runlog.attempts import Attempt, to_grade_again
-from pact_grid.runlog.chain import LogWriter, split_entry
+from pact_grid.protocol.stops import Stop
+from pact_grid.runlog.attempts import Attempt
+from pact_grid.runlog.chain import LogWriter
+from pact_grid.runlog.records import (
+    EngineRecord,
+    LostRecord,
+    MemoryRecord,
+    StepsRecord,
+    decode,
+    encode,
+    now,
+    start_entry,
+    stop_entry,
+    to_grade_again,
+)
 from pact_grid.runlog.unfinished import UnfinishedTrials
 from pact_grid.store.reuse import ReuseIndex
 from pact_hardware.meter import PeakMemory
@@ -48,13 +58,13 @@ class RunRecorder:
             is_graded = self.needs[cell][trial] == TrialNeed.COPY
             return TrialJob(cell, trial, case, None, run, line if is_graded else to_grade_again(line))
         known = self._unfinished.get((cell, trial))
-        return TrialJob(cell, trial, case, orjson.dumps(known) if known else None)
+        return TrialJob(cell, trial, case, known.to_json() if known else None)
 
     def record_steps(self, entries: Sequence[bytes]) -> None:
-        read = [split_entry(entry) for entry in entries]
-        self._log.append(entries, sync=any(body["begun"] for _, body in read))
-        for record, body in read:
-            self._unfinished.add_steps(record, body)
+        records = [cast(StepsRecord, decode(entry)) for entry in entries]
+        self._log.append(entries, sync=any(record.body.begun for record in records))
+        for record in records:
+            self._unfinished.add_steps(record)
 
     def record(self, results: Iterable[TrialResult]) -> None:
         entries = []
@@ -79,10 +89,10 @@ class RunRecorder:
             known = self._peaks.get(cell)
             if (highest := peak.joined(known)) != known:
                 self._peaks[cell] = highest
-                self._log.append([memory_entry(cell, highest, origin)])
+                self._log.append([encode(MemoryRecord(cell, highest.rss_bytes, highest.gpu_bytes, origin))])
 
     def served(self, binding: str, facts: Mapping[str, Any]) -> None:
-        self._log.append([engine_entry(binding, facts)])
+        self._log.append([encode(EngineRecord(binding, dict(facts)))])
 
     def take_over_memory(self) -> None:
         """A cell that reuses answers also takes the peak that was measured when they were made, and on what."""
@@ -96,5 +106,11 @@ class RunRecorder:
                 if facts := self._index.engine(cell.key):
                     self.served(cell.binding, facts)
 
-    def note(self, kind: str, text: str = "") -> None:
-        self._log.append([note_entry(kind, text)])
+    def started(self) -> None:
+        self._log.append([start_entry()])
+
+    def stopped(self, stop: Stop | None) -> None:
+        self._log.append([stop_entry(stop)])
+
+    def lost(self, cause: str) -> None:
+        self._log.append([encode(LostRecord(now(), cause))])

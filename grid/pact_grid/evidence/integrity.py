@@ -81,7 +81,7 @@ def _in_log(exhibit: SealedFiles, path: str, sealed: SealedLog, size: int, withh
         for entry in read_log(exhibit.artifact(path), withheld):
             if count == sealed.entries:
                 break
-            count, chain, end = count + 1, entry.chain, entry.offset + entry.size
+            count, chain, end = count + 1, entry.chain, entry.end
     except PactError as error:
         if count < sealed.entries:
             return SealFinding(f"{path}:{count + 1}", error.diagnostics[0].cause)

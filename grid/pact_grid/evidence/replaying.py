@@ -7,7 +7,7 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any, cast
 
-import orjson
+import msgspec
 
 from pact.digests import digest, digest_bytes
 from pact.evals.cases import Case, case_from, content_digest
@@ -39,6 +39,7 @@ from pact_grid.protocol.plan import REFERENCE, Cell, CellKind, SuitePlan, checks
 from pact_grid.protocol.text import clipped
 from pact_grid.results.history import History
 from pact_grid.runlog.attempts import Attempt
+from pact_grid.runlog.records import AttemptRecord, CheckMark, ModelCall, Role
 from pact_grid.tap.emulation import lower
 from pact_grid.tap.port import request_digest
 from pact_grid.tools.toolbox import known_result
@@ -88,14 +89,14 @@ class Audit:
                 self._fail(1, "a strategy is not the one that its cells name")
         if any(plan.strategies[c.strategy].has_policy > c.has_policy for c in plan.cells if c.kind != CellKind.GIVEN):
             self._fail(1, "a cell leaves out its strategy's policy")
-        for entry in history.entries():
-            if entry.record["type"] == "attempt" and len(self.findings) < MOST_FINDINGS:
+        for record in history.attempts():
+            if len(self.findings) < MOST_FINDINGS:
                 try:
-                    fault = await self._fault(entry.record, entry.body)
+                    fault = await self._fault(record)
                 except Exception as error:
                     fault = f"it cannot be replayed ({type(error).__name__}: {clipped(str(error), 200)})"
                 if fault:
-                    self._fail(history.length, f"{self._named(entry.record)}: {fault}")
+                    self._fail(history.length, f"{self._named(record)}: {fault}")
         for name in (name for cell in history.cells if plan.rules == 1 for name in cell.failing_tools()):
             self._note(1, f"every call of the tool `{name}` failed", (str(corrections.BROKEN_TOOL),))
         for line in history.doubled[:MOST_FINDINGS]:
@@ -107,9 +108,9 @@ class Audit:
     def _fail(self, line: int, cause: str) -> None:
         self.findings.append(SealFinding(f"{self.path}:{line}", cause))
 
-    def _named(self, record: dict[str, Any]) -> str:
-        cell = self.history.plan.cells[record["cell"]]
-        return f"trial {record['trial']} of {cell.agent}/{cell.variant} on {cell.model}"
+    def _named(self, record: AttemptRecord) -> str:
+        cell = self.history.plan.cells[record.cell]
+        return f"trial {record.trial} of {cell.agent}/{cell.variant} on {cell.model}"
 
     def _in_cases(self, name: str, suite: SuitePlan) -> Iterator[str]:
         cases, checks = self.history.cases(name), self._checks_of(name) or ()
@@ -127,34 +128,34 @@ class Audit:
                     if not self._excuse(2, cause, name, [check]):
                         yield cause
 
-    async def _fault(self, record: dict[str, Any], body: dict[str, Any]) -> str | None:
-        plan = self.history.plan
-        cell = plan.cells[record["cell"]]
+    async def _fault(self, record: AttemptRecord) -> str | None:
+        plan, body = self.history.plan, record.body
+        cell = plan.cells[record.cell]
         suite = plan.suites[cell.suite]
-        position, repeat = divmod(record["trial"], suite.repeats)
+        position, repeat = divmod(record.trial, suite.repeats)
         case = case_from(self.history.cases(cell.suite)[position])
-        if record["cell"] < 0 or record["trial"] < 0 or record["case"] != case.key:
+        if record.cell < 0 or record.trial < 0 or record.case != case.key:
             return "it is of another case than its number says"
-        if record["status"] == "error" and "output" not in body:
+        if record.status == "error" and body.output is None:
             return None
         if cell.strategy not in self._reducers:
             self._reducers[cell.strategy] = Reducer(plan.strategies[cell.strategy])
-        past = replay(self._reducers[cell.strategy], started(case, repeat), map(event_from, body["events"]))
+        past = replay(self._reducers[cell.strategy], started(case, repeat), map(event_from, body.events))
         if (
             past.answer is None
-            or len(past.events) != len(body["events"])
+            or len(past.events) != len(body.events)
             or max(past.events, default=-1) >= len(past.steps)
         ):
             return "its events do not lead to one answer"
-        if fault := next(self._in_steps(cell, case, past, record["calls"]), None):
+        if fault := next(self._in_steps(cell, case, past, record.calls), None):
             return fault
         self.replayed += 1
-        if past.answer.text != body["output"]:
+        if past.answer.text != body.output:
             return "its answer is not the one that its events give"
         again = Attempt(0, 0, "", past.answer)
         if fault := _difference(again, record, _OF_THE_ANSWER):
             return fault
-        if record["status"] == "error" or (checks := self._checks_of(cell.suite)) is None:
+        if record.status == "error" or (checks := self._checks_of(cell.suite)) is None:
             return None
         if plan.rules == 1:
             calls = made_calls(
@@ -170,7 +171,7 @@ class Audit:
                 self._note(
                     self.history.length, f"{self._named(record)} would have no such mark today", (str(correction),)
                 )
-        rulings = _Rulings(body.get("rulings", ()))
+        rulings = _Rulings(body.rulings)
         try:
             again.checks = await grade(checks, case, past.answer, lambda check: rulings.judges(check, suite))
         except TrialError as error:
@@ -178,8 +179,8 @@ class Audit:
         else:
             surplus = "it has a judge's reply that no check asks for" if rulings.left else None
             fault = _difference(again, record, _OF_THE_GRADE) or surplus
-        if fault and (record["status"] == "passed") == all(passed for _, passed, _ in record["checks"]):
-            disputed = await _disputed(checks, case, past.answer, record["checks"])
+        if fault and (record.status == "passed") == (not record.failed_checks()):
+            disputed = await _disputed(checks, case, past.answer, record.checks)
             if self._excuse(self.history.length, f"{self._named(record)}: {fault}", cell.suite, disputed):
                 return None
         return fault
@@ -205,9 +206,9 @@ class Audit:
             changes.append(f"the check `{family}` is other code here")
         return changes
 
-    def _in_steps(self, cell: Cell, case: Case, past: Replay, calls: list[dict[str, Any]]) -> Iterator[str]:
+    def _in_steps(self, cell: Cell, case: Case, past: Replay, calls: list[ModelCall]) -> Iterator[str]:
         plan = self.history.plan
-        sent = {call["request"] for call in calls if "judge" not in call}
+        sent = {call.request for call in calls if call.role is Role.AGENT}
         for number, event in past.events.items():
             if isinstance(event, Cancelled):
                 continue
@@ -258,16 +259,17 @@ class Audit:
         return f"`{check.metric}` runs the workspace's code{fix}"
 
 
-def _difference(again: Attempt, record: dict[str, Any], names: Sequence[str]) -> str | None:
-    ours = again.parts()[0]
+def _difference(again: Attempt, record: AttemptRecord, names: Sequence[str]) -> str | None:
+    ours = again.record()
     for name in names:
-        if orjson.loads(found := orjson.dumps(ours.get(name))) != record.get(name):
-            said = clipped(orjson.dumps(record.get(name)).decode(), 120)
-            return f"the log has `{name}` as {said}, and the replay gives {clipped(found.decode(), 120)}"
+        if (said := getattr(record, name)) != (found := getattr(ours, name)):
+            # An empty tuple is a key that the record does not have.
+            said, found = (msgspec.json.encode(None if each == () else each).decode() for each in (said, found))
+            return f"the log has `{name}` as {clipped(said, 120)}, and the replay gives {clipped(found, 120)}"
     return None
 
 
-async def _disputed(checks: Sequence[Check], case: Case, answer: Answer, recorded: list[list[Any]]) -> list[Check]:
+async def _disputed(checks: Sequence[Check], case: Case, answer: Answer, recorded: Sequence[CheckMark]) -> list[Check]:
     """The deterministic checks whose marks differ from the recorded ones; if none does, the judged checks."""
     plain, disputed = [check for check in checks if not isinstance(check, JudgedCheck)], []
     for position, check in enumerate(plain, answer.ended != "answered"):
@@ -276,7 +278,7 @@ async def _disputed(checks: Sequence[Check], case: Case, answer: Answer, recorde
         except TrialError:
             disputed.append(check)
         else:
-            if recorded[position : position + 1] != [[result.metric, result.passed, result.score]]:
+            if recorded[position : position + 1] != [CheckMark(result.metric, result.passed, result.score)]:
                 disputed.append(check)
     return disputed or [check for check in checks if isinstance(check, JudgedCheck)]
 

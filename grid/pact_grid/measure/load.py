@@ -46,8 +46,7 @@ def put_under_load(store: str, run: str, filling: str, context: int | None, conc
 def _plan_filling(store: Store, run: str, filling: str, context: int, concurrency: int) -> None:
     """The first run tells how many tokens a case takes in its prompt, so no tokenizer is needed."""
     history = History(store.log(run))
-    calls = (entry.record for entry in history.entries() if entry.record["type"] == "attempt" and entry.record["calls"])
-    tokens, trial = min((record["calls"][0]["input_tokens"] or 0, record["trial"]) for record in calls)
+    tokens, trial = min((each.calls[0].input_tokens or 0, each.trial) for each in history.attempts() if each.calls)
     plan, cell = history.plan, history.plan.cells[0]
     suite, strategy = plan.suites[cell.suite], plan.strategies[cell.strategy]
     case = case_from(history.cases(cell.suite)[trial // suite.repeats])

@@ -10,8 +10,8 @@ from pact_grid.measure.monitor import watch
 from pact_grid.measure.planning import NO_RAY, MeasureConditions, MeasuredCell, cells_to_measure
 from pact_grid.measure.records import Measurement, keep
 from pact_grid.plan.matrix import Selection
-from pact_grid.results.history import measured_entry
 from pact_grid.runlog.chain import LogWriter
+from pact_grid.runlog.records import MeasuredRecord, encode
 from pact_grid.runner.runs import open_run
 from pact_grid.store.store import Store, new_run_id
 from pact_hardware.ceiling import NoCeiling, prove_ceilings_hold
@@ -63,6 +63,6 @@ def _measure(subject: MeasuredCell, store: Store, ceiling: int | None, no_ceilin
     )
     with store.writing(), LogWriter(store.log(run)) as log:
         log.continue_after(suite.history.last)
-        log.append([measured_entry(0, found.data())])
+        log.append([encode(MeasuredRecord(0, found.data()))])
         keep(found, store)
     return found

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 from pact.digests import digest
 from pact.verdicts.tally import Outcome
-from pact_grid.coordinator.execution import INTERRUPTED
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
+from pact_grid.protocol.stops import StopReason
 from pact_grid.results.history import History
 from pact_grid.results.report import Report
+from pact_grid.runlog.records import StartRecord, StopRecord
 from pact_grid.runner.runs import PlannedRun
 from pact_grid.runner.series import RunSeries
 from pact_grid.store.store import Store
@@ -60,11 +61,12 @@ class CampaignBudget:
 
     def _read(self, store: Store, run: str) -> None:
         history, killed, working = History(store.log(run)), 0, False
-        for entry in history.entries():
-            if entry.record["type"] == "start" and working:
-                killed += _unrecorded(history)
-            if entry.record["type"] in ("start", "stop"):
-                working = entry.record["type"] == "start" or entry.body == INTERRUPTED
+        for record, *_ in history.entries():
+            if isinstance(record, StartRecord):
+                killed += _unrecorded(history) if working else 0
+                working = True
+            elif isinstance(record, StopRecord):
+                working = record.stop is not None and record.stop.reason is StopReason.INTERRUPTED
         self.lost_calls += killed + working * _unrecorded(history)
         self._spent[run] = history.model_calls, history.spent_usd or 0
 

@@ -189,7 +189,7 @@ class SearchTask:
         trials = self._run(
             self._for_reflector(), [(self._reflection_cell(), "")], {"": (SuiteSettings(), _case_set(cases))}
         )
-        sound = {t.case.key: t.body["output"] for t in trials if t.status != "error" and not t.record["flags"]}
+        sound = {t.case.key: t.record.body.output for t in trials if t.status != "error" and not t.record.flags}
         return [sound.get(case.key) for case in cases]
 
     def _roll_out(self, batches: Sequence[tuple[str, Edit, Sequence[Case]]]) -> None:
@@ -224,7 +224,7 @@ class SearchTask:
         if (report.stopped or "").startswith(OUT_OF_BUDGET):
             raise OutOfBudget
         trials = sorted(PastRun(purse.searches, report.run).trials(), key=lambda trial: trial.order)
-        if cause := report.stopped or next((t.body["error"] for t in trials if t.record.get("error") == "down"), None):
+        if cause := report.stopped or next((t.record.body.error for t in trials if t.record.error == "down"), None):
             raise CampaignInterrupted(cause)
         self.calls += sum(_taken(trial)[0] for trial in trials)
         self._cost += sum(_taken(trial)[1] for trial in trials)
@@ -291,13 +291,11 @@ def _case_set(cases: Sequence[Case]) -> CaseSet:
 
 
 def _taken(trial: PastTrial) -> tuple[int, float]:
-    calls = trial.record["calls"]
-    return len(calls), sum(call["cost_usd"] or 0 for call in calls)
+    calls = trial.record.calls
+    return len(calls), sum(call.cost_usd or 0 for call in calls)
 
 
 def _rollout(case: Case, trial: PastTrial) -> Rollout:
-    body, feedback = trial.body, "; ".join(filter(None, trial.body.get("reasons", ())))
-    flags = tuple(trial.record.get("flags", ()))
-    return Rollout(
-        case, trial.status == "passed", body.get("output", ""), feedback, flags, body["events"], "error" in body
-    )
+    record, body = trial.record, trial.record.body
+    passed, is_error = record.status == "passed", body.error is not None
+    return Rollout(case, passed, body.output or "", record.feedback(), tuple(record.flags), body.events, is_error)

@@ -11,7 +11,8 @@ import pyarrow as pa
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.text import clipped
 from pact_grid.results.report import Report
-from pact_grid.runlog.chain import decode
+from pact_grid.runlog.chain import attempt_in
+from pact_grid.runlog.records import AttemptRecord
 
 MOST_OUTCOMES = 3_000_000
 MOST_TRIALS = 20_000
@@ -121,7 +122,7 @@ class TrialReader:
         with self._log.open("rb") as log:
             for cell, suite, position, trial, status, kind, offset, *case in self._tables.sql(_SAMPLES).fetchall():
                 log.seek(offset)
-                detail = self._shortened({"status": status, "kind": kind, **_detail(*decode(log.readline()))})
+                detail = self._shortened({"status": status, "kind": kind, **_detail(attempt_in(log.readline()))})
                 new_case = None if str(position) in cases[suite] else self._shortened(case)
                 if (room := room - len(embedded([detail, new_case])) - 30) < 0:
                     break
@@ -147,14 +148,14 @@ class TrialReader:
         return value
 
 
-def _detail(record: dict[str, Any], body: dict[str, Any]) -> dict[str, Any]:
-    marks = zip(record.get("checks", ()), body.get("reasons", ()), strict=True)
-    steps = [step for event in body["events"] for step in _steps(event)]
+def _detail(record: AttemptRecord) -> dict[str, Any]:
+    body = record.body
+    steps = [step for event in body.events for step in _steps(event)]
     return {
-        "output": body.get("output"),
-        "error": body.get("error"),
-        "checks": [(metric, passed, reason) for (metric, passed, _), reason in marks],
-        "steps": [] if steps == [("model", body.get("output", ""))] else steps,
+        "output": body.output,
+        "error": body.error,
+        "checks": [(check.metric, check.passed, check.reason) for check in record.check_results()],
+        "steps": [] if steps == [("model", body.output or "")] else steps,
     }
 
 

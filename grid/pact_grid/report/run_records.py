@@ -18,6 +18,7 @@ from pact_grid.protocol.plan import Binding, Cell
 from pact_grid.results.history import CellHistory, History
 from pact_grid.results.report import CellReport
 from pact_grid.results.report_builder import build_report
+from pact_grid.runlog.records import AttemptRecord, Role
 from pact_hardware.classes import hardware_class
 from pact_hardware.description import with_identity
 
@@ -35,21 +36,21 @@ class _Work:
     seconds: float = 0
     origins: set[str] = field(default_factory=set)
 
-    def add(self, record: dict[str, Any]) -> None:
-        self.attempts[record["status"]] += 1
-        self.origins |= {record["origin"]["run"]} if "origin" in record else set()
-        for call in (call for call in record["calls"] if "judge" not in call):
+    def add(self, record: AttemptRecord) -> None:
+        self.attempts[record.status] += 1
+        if record.origin:
+            self.origins.add(record.origin.run)
+        for call in record.calls_by(Role.AGENT):
             self.calls += 1
-            self.retries += max(call["tries"] - 1, 0)
-            self.seconds += call["seconds"]
+            self.retries += max(call.tries - 1, 0)
+            self.seconds += call.seconds
 
 
 def run_records(log: Path) -> list[dict[str, Any]]:
     history = History(log)
     work = [_Work() for _ in history.plan.cells]
-    for entry in history.entries():
-        if entry.record["type"] == "attempt":
-            work[entry.record["cell"]].add(entry.record)
+    for record in history.attempts():
+        work[record.cell].add(record)
     cells = zip(history.plan.cells, history.cells, build_report(history).cells, work, strict=True)
     return [_record(history, *each) for each in cells]
 

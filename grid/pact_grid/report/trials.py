@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from pact.errors import refusal, suggestion
 from pact.evals.cases import Case, case_from
@@ -12,6 +11,7 @@ from pact.harness.reducer import Reducer
 from pact_grid.plan.matrix import Selection
 from pact_grid.protocol.plan import Cell, Plan
 from pact_grid.results.history import History
+from pact_grid.runlog.records import AttemptRecord
 from pact_grid.store.store import Store
 from pact_grid.workers.effect_handler import started
 
@@ -22,23 +22,22 @@ class PastTrial:
     cell: Cell
     case: Case
     repeat: int
-    record: dict[str, Any]
-    body: dict[str, Any]
+    record: AttemptRecord
 
     @property
     def status(self) -> str:
-        return str(self.record["status"])
+        return self.record.status
 
     @property
     def order(self) -> tuple[int, int]:
         """The same in every run of one plan, which the log's order is not."""
-        return self.record["cell"], self.record["trial"]
+        return self.record.cell, self.record.trial
 
     def reducer(self) -> Reducer:
         return Reducer(self.plan.strategies[self.cell.strategy])
 
     def replayed(self) -> Replay:
-        return replay(self.reducer(), started(self.case, self.repeat), map(event_from, self.body["events"]))
+        return replay(self.reducer(), started(self.case, self.repeat), map(event_from, self.record.body.events))
 
     def answer(self) -> Answer | None:
         return self.replayed().answer
@@ -61,11 +60,11 @@ class PastRun:
     def trials(self) -> Iterator[PastTrial]:
         """Each trial's attempt that counts, or else its last error. It reads the log, so it can be iterated once."""
         errors: dict[tuple[int, int], PastTrial] = {}
-        for record, body, *_ in self._history.entries():
-            if record["type"] == "attempt" and (cell := self.cells.get(record["cell"])):
-                position, repeat = divmod(record["trial"], self.plan.suites[cell.suite].repeats)
+        for record in self._history.attempts():
+            if cell := self.cells.get(record.cell):
+                position, repeat = divmod(record.trial, self.plan.suites[cell.suite].repeats)
                 case = case_from(self._history.cases(cell.suite)[position])
-                trial = errors[record["cell"], record["trial"]] = PastTrial(self.plan, cell, case, repeat, record, body)
+                trial = errors[record.cell, record.trial] = PastTrial(self.plan, cell, case, repeat, record)
                 if trial.status != "error":
                     yield errors.pop(trial.order)
         yield from errors.values()

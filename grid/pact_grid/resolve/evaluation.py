@@ -48,9 +48,9 @@ class CandidateEvaluator:
 
     def _weigh(self, contender: PlannedCandidate, report: Report, level: float) -> CandidateResult:
         history, failed = History(self.store.log(report.run)), [Counter[str]() for _ in report.cells]
-        for entry in history.entries():
-            if entry.record.get("status") == "failed":
-                failed[entry.record["cell"]].update({name for name, passed, _ in entry.record["checks"] if not passed})
+        for record in history.attempts():
+            if record.status == "failed":
+                failed[record.cell].update(set(record.failed_checks()))
         cells = cells_as_written(history)
         suites = [self._suite(*each) for each in zip(cells, history.cells, failed, strict=True)]
         verdicts = {suite.verdict for suite in suites}

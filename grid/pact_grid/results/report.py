@@ -11,6 +11,7 @@ from pact.verdicts.paired import PairedComparison
 from pact.verdicts.slo import SloResult
 from pact.verdicts.verdict import Doubt, Verdict
 from pact_grid.protocol.plan import REFERENCE, FrozenModel
+from pact_grid.protocol.stops import StopReason
 from pact_grid.protocol.wire_change import WireChange
 
 
@@ -151,6 +152,8 @@ class Report(FrozenModel):
     """Whether nothing is left for `grid resume` to do."""
     stopped: str | None
     """Why the last command left it unfinished."""
+    stop_reason: StopReason | None = Field(default=None, exclude=True)
+    """The kind of that stop, in a report that comes straight from running. It is no part of the JSON."""
     model_calls: int
     """Requests that this run really sent, retries included."""
     spent_usd: float | None

@@ -33,6 +33,7 @@ def build_report(history: History) -> Report:
     cells = tuple(cell.model_copy(update={"worse_than": each}) for cell, each in shortfalls)
     finished = not any(cell.pending or cell.errors for cell in cells)
     recommendations, fewest_models = recommend(plan, cells)
+    stop = None if finished else history.stop
     return Report(
         schema="pact.report/v1",
         run=history.run,
@@ -41,7 +42,7 @@ def build_report(history: History) -> Report:
         workspace_digest=plan.workspace_digest,
         started=datetime.fromtimestamp(history.started, UTC),
         finished=finished,
-        stopped=None if finished else history.stopped or None,
+        stopped=(stop.text or None) if stop else None,
         model_calls=history.model_calls,
         spent_usd=_rounded(history.spent_usd),
         warnings=(*plan.warnings, *history.served.warnings()),

@@ -1,10 +1,10 @@
 """Which models the hosted servers of one run named in their replies."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from pact_grid.protocol.plan import Binding, Cell, Plan
+from pact_grid.runlog.records import ModelCall, ProbeFinding, ProbeRecord
 
 
 @dataclass
@@ -13,8 +13,8 @@ class ServedNames:
 
     seen: set[str | None] = field(default_factory=set)
     """Empty text stands for a reply that named none, and None for a log that kept no names."""
-    reuse: str | None = None
-    """What was found before answers were reused: `same`, `changed` or `unknown`."""
+    reuse: ProbeFinding | None = None
+    """What a probe found before answers were reused."""
     _first: str | None = None
     _since_another: int = 0
     _since_first: int = 0
@@ -28,9 +28,9 @@ class ServedNames:
         """Whether the first model gave way for good, where a router would keep coming back to it."""
         return self._since_first > 1 and 2 * self._since_first > self._since_another
 
-    def add(self, call: Mapping[str, Any]) -> None:
-        self.seen.add(name := call.get("served"))
-        if name and "reused" not in call:
+    def add(self, call: ModelCall) -> None:
+        self.seen.add(name := call.served)
+        if name and not call.reused:
             self._first = self._first or name
             self._since_another += bool(self._since_another or name != self._first)
             self._since_first = 0 if name == self._first else self._since_first + 1
@@ -44,12 +44,13 @@ class ServedModels:
         self._hosted = {binding.model: binding for binding in plan.bindings.values() if binding.is_hosted}
         self._names = {model: ServedNames() for model in self._hosted}
 
-    def add_call(self, call: Mapping[str, Any]) -> None:
-        if "error" not in call and call["model"] in self._names:
-            self._names[call["model"]].add(call)
+    def add_calls(self, calls: list[ModelCall]) -> None:
+        for call in calls:
+            if call.error is None and call.model in self._names:
+                self._names[call.model].add(call)
 
-    def add_probe(self, record: Mapping[str, Any]) -> None:
-        self._names[record["model"]].reuse = record["found"]
+    def add_probe(self, record: ProbeRecord) -> None:
+        self._names[record.model].reuse = record.found
 
     def called(self) -> Iterator[tuple[Binding, set[str | None]]]:
         return ((self._hosted[model], names.seen) for model, names in self._names.items() if names.seen)

@@ -28,9 +28,11 @@ from pact_grid.plan.resume_checks import require_reachable, require_same_platfor
 from pact_grid.plan.reuse_check import ProbedServers, ProbeOutcome, ReuseCheck
 from pact_grid.plan.survey import ModelQuery, NodeSurvey, survey_node
 from pact_grid.protocol.plan import CellKind, Plan
-from pact_grid.results.history import History, note_entry, probe_entry
+from pact_grid.protocol.stops import Stop, StopReason
+from pact_grid.results.history import History
 from pact_grid.results.report import Report
 from pact_grid.runlog.chain import LogWriter
+from pact_grid.runlog.records import ProbeFinding, ProbeRecord, encode, stop_entry
 from pact_grid.runner.platforms import without_foreign_peaks
 from pact_grid.store.looks import with_looks
 from pact_grid.store.store import Store, new_run_id
@@ -197,7 +199,7 @@ def execute_run(
                 needs = needs_of(plan, cases, tallies, index, check := ReuseCheck(index, servers))
         _note_probes(check, servers, prober, log, progress)
         if prober.interrupted:
-            log.append([note_entry("stop", stopped := INTERRUPTED)])
+            log.append([stop_entry(Stop(StopReason.INTERRUPTED, stopped := INTERRUPTED))])
         elif has_work:
             pairs = list(zip(plan.cells, needs, strict=True))
             left = {
@@ -227,8 +229,8 @@ def execute_run(
 def _note_probes(check: ReuseCheck, servers: ProbedServers, prober: Prober, log: LogWriter, progress: Progress) -> None:
     for model in dict.fromkeys((*check.relied_on, *prober.calls)):
         probed = servers.probed[check.relied_on[model].server] if model in check.relied_on else ProbeOutcome("")
-        found = "changed" if model in check.changed else "unknown" if probed.name is None else "same"
-        log.append([probe_entry(model, found, prober.calls.get(model, []))])
+        found: ProbeFinding = "changed" if model in check.changed else "unknown" if probed.name is None else "same"
+        log.append([encode(ProbeRecord(model, found, prober.calls.get(model, [])))])
         if found == "changed":
             now = "refuses a request" if probed.refused else f"now names the model `{probed.name}`"
             progress.say(f"the server of `{model}` {now}, so what it replied before is asked for again")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pact_grid.results.history import History
 from pact_grid.results.report_builder import build_report
-from pact_grid.runlog.attempts import OUTCOME
+from pact_grid.runlog.records import AttemptRecord
 from pact_grid.store.reuse import ReuseIndex, StoredAnswer
 from pact_grid.store.tables import RunTables
 
@@ -32,15 +32,15 @@ def index_run(log: Path, derived: Path, stamp: str, index: ReuseIndex) -> None:
 def _fold(history: History, run: str, folder: Path, index: ReuseIndex) -> None:
     plan, tables = history.plan, RunTables(folder, history)
     answers: list[tuple[str, str, int, StoredAnswer]] = []
-    for record, body, offset, size, _ in history.entries():
-        if record["type"] != "attempt":
+    for record, line, offset, _ in history.entries():
+        if not isinstance(record, AttemptRecord):
             continue
-        cell = plan.cells[record["cell"]]
-        position, repeat = divmod(record["trial"], plan.suites[cell.suite].repeats)
-        tables.add_attempt(record, body, offset, position, repeat)
-        if "output" in body and "reusable" not in record:
-            known = StoredAnswer(run, offset, size, record["grading"], OUTCOME[record["status"]])
-            answers.append((cell.key, record["case"], repeat, known))
+        cell = plan.cells[record.cell]
+        position, repeat = divmod(record.trial, plan.suites[cell.suite].repeats)
+        tables.add_attempt(record, offset, position, repeat)
+        if record.grading is not None and record.reusable:
+            stored = StoredAnswer(run, offset, len(line), record.grading, record.outcome)
+            answers.append((cell.key, record.case, repeat, stored))
         if len(answers) >= _BATCH:
             index.add_answers(answers)
             answers.clear()

@@ -19,10 +19,11 @@ from pact.errors import PactError, refusal, suggestion
 from pact.evals.cases import CaseSet
 from pact.rules import RULES
 from pact_grid.protocol.plan import Plan
-from pact_grid.results.history import History, opening_entries
+from pact_grid.results.history import History
 from pact_grid.results.report import Report
 from pact_grid.results.report_builder import build_report
 from pact_grid.runlog.chain import LogWriter
+from pact_grid.runlog.records import opening_entries
 from pact_grid.store.reuse import ReuseIndex
 
 TABLES = ("runs", "cells", "cases", "attempts", "calls")

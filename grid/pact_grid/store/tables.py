@@ -12,6 +12,7 @@ from pact.ir.dimensions import DIMENSIONS
 from pact_grid.protocol.caveats import caveats_of
 from pact_grid.results.history import History
 from pact_grid.results.report import CellReport, Report
+from pact_grid.runlog.records import AttemptRecord, Role
 
 _ROWS_PER_GROUP = 8192
 _TEXT, _INT, _FLOAT, _BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
@@ -70,19 +71,15 @@ class RunTables:
         self._history = history
         self._tables = {name: _Table(folder / f"{name}.parquet", columns) for name, columns in SCHEMAS.items()}
 
-    def add_attempt(
-        self, record: dict[str, Any], body: dict[str, Any], offset: int, position: int, repeat: int
-    ) -> None:
-        trial = self._history.run, record["cell"], position, repeat
-        reason = "; ".join(filter(None, body.get("reasons", ()))) or None
-        origin = record["origin"]["run"] if "origin" in record else None
-        failed = [metric for metric, passed, _ in record.get("checks", ()) if not passed]
-        outcome = record["status"], body.get("output"), reason, record.get("flags", ()), body.get("error"), origin
-        self._tables["attempts"].add(*trial, offset, *outcome, failed)
-        for call in record["calls"]:
-            sent = call["model"], call["request"], call["tries"], call["seconds"]
-            used = call["input_tokens"], call["output_tokens"], call["cost_usd"]
-            self._tables["calls"].add(*trial, *sent, *used, call.get("error"), "reused" in call, "judge" in call)
+    def add_attempt(self, record: AttemptRecord, offset: int, position: int, repeat: int) -> None:
+        trial = self._history.run, record.cell, position, repeat
+        outcome = record.status, record.body.output, record.feedback() or None, record.flags, record.body.error
+        reused_from = record.origin.run if record.origin else None
+        self._tables["attempts"].add(*trial, offset, *outcome, reused_from, record.failed_checks())
+        for call in record.calls:
+            sent = call.model, call.request, call.tries, call.seconds
+            used = call.input_tokens, call.output_tokens, call.cost_usd
+            self._tables["calls"].add(*trial, *sent, *used, call.error, call.reused, call.role is Role.JUDGE)
 
     def finish(self, report: Report) -> None:
         history, tables = self._history, self._tables

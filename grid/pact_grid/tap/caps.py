@@ -12,7 +12,7 @@ import orjson
 
 from pact.harness.events import TrialError
 from pact.ir.expressions import look_up
-from pact_grid.runlog.attempts import ModelCall
+from pact_grid.runlog.records import ModelCall
 from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.upstream import ADDED_CAP
 
@@ -64,7 +64,7 @@ class CappedCall:
     async def _to_the_context(self, context: int) -> dict[str, Any]:
         """An engine may have a default of its own, and only its reply tells how much room the prompt leaves."""
         response = await self._ask(None, context)
-        room = context - (self.call["input_tokens"] or context)
+        room = context - (self.call.input_tokens or context)
         if self.is_cut(response) and not self._has_met(room, response):
             return await self._ask(room, room)
         return response
@@ -100,20 +100,20 @@ class CappedCall:
 
     async def _ask(self, cap: int | None, reserved: int) -> dict[str, Any]:
         call = self.call
-        if call["cost_usd"]:
-            call["discarded_usd"] = call.get("discarded_usd", 0) + call["cost_usd"]
-        call["input_tokens"] = call["output_tokens"] = call["cost_usd"] = None
-        call.pop("error", None)
+        if call.cost_usd:
+            call.discarded_usd += call.cost_usd
+        call.input_tokens = call.output_tokens = call.cost_usd = None
+        call.error = None
         body = orjson.dumps(self.sent | {"max_tokens": cap} if cap else self.sent)
         try:
             return await self.line.call(body, reserved * (self.sent.get("n") or 1), call, self.wanted, self.within)
         except TrialError as error:
-            call["error"] = error.kind
+            call.error = error.kind
             raise
 
     def _has_met(self, limit: int, response: dict[str, Any]) -> bool:
         """Also where the server does not say. Some count thoughts only in the total."""
-        read, written = self.call["input_tokens"], self.call["output_tokens"]
+        read, written = self.call.input_tokens, self.call.output_tokens
         if read is None or written is None:
             return True
         total = look_up(response, ["usage", "total_tokens"])

@@ -14,7 +14,7 @@ from pact.secrets import secret_in
 from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.plan import Binding
 from pact_grid.protocol.quota import Halt, Lease, Traffic
-from pact_grid.runlog.attempts import ModelCall
+from pact_grid.runlog.records import ModelCall
 from pact_grid.tap.endpoint import OpenAiUpstream
 from pact_grid.tap.gate import ConcurrencyGate
 from pact_grid.tap.keys import keys_of, without_keys
@@ -91,7 +91,7 @@ class ModelClient:
                 response = await self._try(body, max_tokens, call, within)
             except UpstreamError as fault:
                 failures += fault.kind != "rate"
-                wait = self._wait_after(fault, failures, call["seconds"])
+                wait = self._wait_after(fault, failures, call.seconds)
             else:
                 self._failing_since, self._hopeless, self._answered = None, 0, self._heard
                 self.traffic.answered += 1
@@ -134,18 +134,18 @@ class ModelClient:
             sending = self.upstream.send(body)
             response = await (sending if within is None else asyncio.wait_for(sending, within))
         except TimeoutError:
-            call["tries"] += 1
+            call.tries += 1
             raise TrialError("time_budget", "the trial's time is up") from None
         except UpstreamError as fault:
-            call["tries"] += fault.reached
+            call.tries += fault.reached
             if lease and not (fault.reached and fault.kind in ("network", "server")):
                 # A refused request is not billed. One that broke off may have been, and stays spent.
                 lease = lease._replace(calls=int(fault.reached), tokens=0, cost=0)
             raise
         else:
-            call["tries"] += 1
+            call.tries += 1
             if (load := max(load, self.gate.in_flight)) > 1:
-                call["load"] = load
+                call.load = load
             usage = response.get("usage")
             used = (
                 (usage.get("prompt_tokens"), usage.get("completion_tokens"))
@@ -154,14 +154,14 @@ class ModelClient:
             )
             # No prompt has no tokens: a server that says so does not count them.
             if isinstance(used[0], int) and isinstance(used[1], int) and used[0] > 0 and used[1] >= 0:
-                call["input_tokens"], call["output_tokens"] = used
-                call["cost_usd"] = self.binding.cost.of(used[0], used[1]) if self.binding.cost else None
-                lease = lease and lease._replace(tokens=used[0] + used[1], cost=call["cost_usd"] or 0)
+                call.input_tokens, call.output_tokens = int(used[0]), int(used[1])
+                call.cost_usd = self.binding.cost.of(used[0], used[1]) if self.binding.cost else None
+                lease = lease and lease._replace(tokens=used[0] + used[1], cost=call.cost_usd or 0)
             return response
         finally:
             self._sending -= 1
             self._heard = time.monotonic()
-            call["seconds"] = round(self._heard - started, 6)
+            call.seconds = round(self._heard - started, 6)
             if lease:
                 self.settled.append(lease)
 

@@ -10,10 +10,11 @@ from hashlib import sha256
 from typing import Any
 
 import orjson
+from msgspec.structs import replace
 
 from pact.harness.adapter import Relay
 from pact.harness.events import Reply
-from pact_grid.runlog.attempts import ModelCall
+from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.tap.caps import CappedCall
 from pact_grid.tap.emulation import is_cut_off, lift, lower
 from pact_grid.tap.model_client import ModelClient
@@ -40,7 +41,7 @@ class TapPort:
     """Gains a record of each call."""
     wanted: Callable[[], bool]
     shared: SharedCalls | None = None
-    judging: bool = False
+    role: Role = Role.AGENT
     prepare: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     """Sees each request first, and gives it as it should be taken."""
     observe: Callable[[dict[str, Any]], dict[str, Any]] | None = None
@@ -75,7 +76,7 @@ class TapPort:
         # Where the first to ask gets no answer, the next one asks for itself.
         while key in shared:
             if first := await asyncio.shield(shared[key]):
-                self.calls.append(first[0] | {"tries": 0, "shared": True})
+                self.calls.append(replace(first[0], tries=0, shared=True))
                 return dict(orjson.loads(first[1]))
         shared[key] = answered = asyncio.get_running_loop().create_future()
         try:
@@ -89,25 +90,20 @@ class TapPort:
     async def _send(
         self, sent: dict[str, Any], digest: str, is_cut: Callable[[dict[str, Any]], bool]
     ) -> dict[str, Any]:
-        model = self.line.binding.model
-        call = ModelCall(
-            model=model, request=digest, tries=0, seconds=0, input_tokens=None, output_tokens=None, cost_usd=None
-        )
-        if self.judging:
-            call["judge"] = True
+        call = ModelCall.unsent(self.line.binding.model, digest, self.role)
         sent["model"] = self.line.upstream.name
         completion = CappedCall(self.line, sent, call, self.wanted, self.within, is_cut)
         try:
             response = await completion.reply()
         finally:
-            if call["tries"]:
+            if call.tries:
                 self.calls.append(call)
         if self.line.binding.is_hosted:
-            call["served"] = str(response.get("model") or "")[:_NAME_LENGTH]
+            call.served = str(response.get("model") or "")[:_NAME_LENGTH]
         if timing := response.pop(TIMING, None):
-            call["first_token"], call["decoding"] = timing
+            call.first_token, call.decoding = timing
         # A judge asks again by itself, and never takes a reply that was cut off for a ruling.
-        if not self.judging:
+        if self.role is not Role.JUDGE:
             completion.require_whole(response)
         response.pop(ADDED_CAP, None)
         return response

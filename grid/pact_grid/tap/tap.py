@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from pact_grid.protocol.plan import Binding, CellKind, cell_kind
 from pact_grid.protocol.quota import Quota, TapUsage, Traffic
-from pact_grid.runlog.attempts import ModelCall
+from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.port import SharedCalls, TapPort
 from pact_grid.tap.server import TapServer
@@ -32,9 +32,9 @@ class Tap:
         calls: list[ModelCall],
         wanted: Callable[[], bool],
         shared: SharedCalls | None,
-        judging: bool,
+        role: Role,
     ) -> TapPort:
-        return TapPort(self.lines[binding], self.server, calls, wanted, shared, judging)
+        return TapPort(self.lines[binding], self.server, calls, wanted, shared, role)
 
     def apply(self, terms: Quota) -> None:
         for name, line in self.lines.items():

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from msgspec import structs
+
 from pact.evals.cases import APPROVALS, GIVEN_OUTPUT, MEDIA, TURNS, Case
 from pact.harness.drivers import Replay, replay, run_live
 from pact.harness.events import (
@@ -29,7 +31,8 @@ from pact.harness.reducer import Reducer
 from pact.ir.strategy import below
 from pact.ir.tool import Tool
 from pact_grid.protocol.plan import BoundTool, Cell, CellKind, SuitePlan
-from pact_grid.runlog.attempts import Attempt, ModelCall
+from pact_grid.runlog.attempts import Attempt
+from pact_grid.runlog.records import ModelCall, OpenCall
 from pact_grid.tap.port import TapPort
 from pact_grid.tools.sandbox import CodeSandbox
 from pact_grid.tools.session import ToolSession
@@ -99,7 +102,7 @@ class EffectHandler:
         if not any(call.key in means.state.tools for call in live):
             return False
         acted = (call for call in live if _has_effects(means.tools[call.key].tool))
-        self.journal.start_again({str(call.step): {"name": call.name, "arguments": call.arguments} for call in acted})
+        self.journal.start_again({str(call.step): OpenCall(call.name, call.arguments) for call in acted})
         return True
 
     def _effects_of(self, step: CallTool) -> SideEffects | None:
@@ -155,8 +158,8 @@ class EffectHandler:
                 cell, means.reducer.script, step.turn, port, call_tool, self.attempt.wire
             )
         finally:
-            self.attempt.calls += [call | {"step": step.id} for call in calls] if step.id else calls
-        seconds = round(sum(call["seconds"] for call in calls) + sum(in_tools), 6)
+            self.attempt.calls += [structs.replace(call, step=step.id) for call in calls] if step.id else calls
+        seconds = round(sum(call.seconds for call in calls) + sum(in_tools), 6)
         return Replied(reply, *(_usage(calls) if step.metered else (0, 0)), id=step.id, seconds=seconds)
 
     async def _tool(self, step: CallTool) -> ToolReturned:
@@ -197,9 +200,7 @@ def _has_effects(tool: Tool) -> bool:
 
 
 def _usage(calls: list[ModelCall]) -> tuple[int, float]:
-    if any(call["input_tokens"] is None for call in calls):
-        raise TrialError(
-            "request", f"`{calls[0]['model']}` does not say how many tokens it used, and a budget needs that"
-        )
-    tokens = sum((call["input_tokens"] or 0) + (call["output_tokens"] or 0) for call in calls)
-    return tokens, sum(call["cost_usd"] or 0 for call in calls)
+    if any(call.input_tokens is None for call in calls):
+        raise TrialError("request", f"`{calls[0].model}` does not say how many tokens it used, and a budget needs that")
+    tokens = sum(call.tokens for call in calls)
+    return tokens, sum(call.cost_usd or 0 for call in calls)

@@ -6,7 +6,8 @@ from typing import Any
 
 from pact.harness.events import Result, ToolReturned, TrialError, event_data
 from pact_grid.runlog.attempts import Attempt
-from pact_grid.runlog.unfinished import OpenCalls, TrialProgress, steps_entry
+from pact_grid.runlog.records import OpenCall, OpenCalls, Role
+from pact_grid.runlog.unfinished import TrialProgress, steps_entry
 
 SAVE_AFTER = 2.0
 """Seconds of work that a trial with no live tool may lose. Quick trials are logged only once, at their end."""
@@ -25,7 +26,7 @@ class StepJournal:
         if earlier:
             answered = {event["id"] for event in earlier.events}
             attempt.events = list(earlier.events)
-            attempt.calls = [call for call in earlier.calls if call.get("step", 0) in answered]
+            attempt.calls = [call for call in earlier.calls if call.step in answered]
             attempt.reusable &= all(event.get("source") not in ("live", "given") for event in earlier.events)
         self._events, self._calls, self._saved = len(attempt.events), len(attempt.calls), time.monotonic()
 
@@ -38,7 +39,7 @@ class StepJournal:
         self._begun |= made
         if self._save:
             self._save(self._entry())
-        for name in (call["name"] for call in self._begun.values()):
+        for name in (call.name for call in self._begun.values()):
             cause = f"its tools lost their state when the trial broke off, and it has called `{name}`"
             raise TrialError(
                 UNKNOWN_OUTCOME, f"{cause}; if it is safe to start again, resume with `--repeat-tool {name}`"
@@ -60,9 +61,9 @@ class StepJournal:
             self.flush()
             return
         if earlier := self._doubtful.get(str(step)):
-            cause = f"the tool `{earlier['name']}` was called before, and its outcome is unknown"
-            raise TrialError(UNKNOWN_OUTCOME, f"{cause}; if it is safe, resume with `--repeat-tool {earlier['name']}`")
-        self._begun[str(step)] = {"name": name, "arguments": arguments}
+            cause = f"the tool `{earlier.name}` was called before, and its outcome is unknown"
+            raise TrialError(UNKNOWN_OUTCOME, f"{cause}; if it is safe, resume with `--repeat-tool {earlier.name}`")
+        self._begun[str(step)] = OpenCall(name, arguments)
         if self._save:
             await self._save(self._entry())
 
@@ -72,6 +73,6 @@ class StepJournal:
 
     def _entry(self) -> bytes:
         attempt, first = self._attempt, self._events
-        calls = [call for call in attempt.calls[self._calls :] if "error" not in call and "judge" not in call]
+        calls = [call for call in attempt.calls[self._calls :] if call.error is None and call.role is not Role.JUDGE]
         self._events, self._calls, self._saved = len(attempt.events), len(attempt.calls), time.monotonic()
         return steps_entry(attempt.cell, attempt.trial, first, attempt.events[first:], calls, self._begun)

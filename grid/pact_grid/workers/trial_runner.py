@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from pact.evals.cases import Case, case_from
 from pact.evals.check import Check, JudgedCheck, build_check
 from pact.evals.grading import grade
@@ -20,8 +18,9 @@ from pact.secrets import held_secrets, without_secrets
 from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.messages import TrialJob
 from pact_grid.protocol.plan import CellKind, Plan, checks_digest
-from pact_grid.runlog.attempts import Attempt, ModelCall, grading_key
-from pact_grid.runlog.chain import decode
+from pact_grid.runlog.attempts import Attempt, grading_key
+from pact_grid.runlog.chain import attempt_in
+from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.runlog.unfinished import TrialProgress
 from pact_grid.tap.port import SharedCalls, TapPort
 from pact_grid.tap.tap import Tap
@@ -65,8 +64,8 @@ class TrialRunner:
         case = case_from(job.case)
         attempt, journal, session = Attempt(job.cell, job.trial, case.key), None, None
 
-        def port(binding: str, calls: list[ModelCall], judging: bool = False) -> TapPort:
-            return self._tap.port(binding, calls, wanted, shared, judging)
+        def port(binding: str, calls: list[ModelCall], role: Role = Role.AGENT) -> TapPort:
+            return self._tap.port(binding, calls, wanted, shared, role)
 
         try:
             means = self._means.get(job.cell) or self._prepare(job.cell)
@@ -76,11 +75,11 @@ class TrialRunner:
             session = means.toolbox.session(means.state) if means.state.tools else None
             if not (job.earlier_run and job.earlier_line):
                 attempt.reusable = means.cell.reusable
-                earlier = TrialProgress(**orjson.loads(job.unfinished)) if job.unfinished else None
+                earlier = TrialProgress.from_json(job.unfinished) if job.unfinished else None
                 # A remote agent or an app has a state of its own, which our events do not bring back.
                 journal = StepJournal(attempt, earlier, None if means.cell.kind.is_external else save)
                 attempt.answer = await EffectHandler(means, case, attempt, journal, port, session).answer(start)
-            elif attempt.take_over(job.earlier_run, *decode(job.earlier_line), key):
+            elif attempt.take_over(job.earlier_run, attempt_in(job.earlier_line), key):
                 self._note_tools(attempt)
                 return attempt
             else:
@@ -91,7 +90,7 @@ class TrialRunner:
                 require_seen(attempt.answer, means.reducer.script.strategy, checks, case)
             await self._weigh_gaps(means, case, start, attempt, checks)
             checks = session.bind(checks, self._root) if session else checks
-            await self._grade(means, case, attempt, checks, lambda binding: port(binding, attempt.calls, True))
+            await self._grade(means, case, attempt, checks, lambda binding: port(binding, attempt.calls, Role.JUDGE))
             attempt.grading = key
         except TrialError as error:
             attempt.error = error

@@ -15,7 +15,8 @@ from pact.harness.thread import result_text
 from pact_adapters.conformance import GOLDEN
 from pact_adapters.reference import chat_request
 from pact_grid.protocol.plan import REFERENCE
-from pact_grid.runlog.attempts import Attempt, ModelCall
+from pact_grid.runlog.attempts import Attempt
+from pact_grid.runlog.records import ModelCall
 from pact_grid.runlog.unfinished import TrialProgress
 from pact_grid.tap.port import TapPort
 from pact_grid.tap.server import TapServer
@@ -135,7 +136,7 @@ class _VectorPlayer:
         """A trace shows each request as the events rebuild it, with the calls that its step made."""
         past = replay(self._means.reducer, started(self._case, 0), map(event_from, played.attempt.events))
         steps = [step for step in past.steps if isinstance(step, CallModel)]
-        made = {call.get("step", 0): played.requests[int(call["request"])] for call in played.attempt.calls}
+        made = {call.step: played.requests[int(call.request)] for call in played.attempt.calls}
         if len(played.attempt.calls) != len(steps) or made.keys() != {step.id for step in steps}:
             yield f"its {len(played.attempt.calls)} calls are not one for each of the trace's {len(steps)} steps"
             return
