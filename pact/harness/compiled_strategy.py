@@ -7,9 +7,9 @@ from typing import Any
 from pact.harness.events import Message, ToolReturned
 from pact.harness.prompt import READ_SKILL, offered_tools, opening, skill_text
 from pact.harness.retrieval import PassageIndex
+from pact.harness.tool_results import call_fault
 from pact.ir.expressions import parse_template
 from pact.ir.graph import SELF
-from pact.ir.json_schema import schema_fault
 from pact.ir.resources import TrialBudget
 from pact.ir.strategy import Strategy, below, built_in_graph
 
@@ -48,13 +48,9 @@ class CompiledStrategy:
 
     def own_result(self, name: str, arguments: dict[str, Any] | None) -> ToolReturned | None:
         """The result of a call that reaches no tool: it reads a skill, or is malformed and the model is told how."""
-        if (tool := self.tools.get(name)) is None:
-            return ToolReturned(f"there is no tool `{name}`, only {', '.join(self.tools)}", True, "canned")
-        if arguments is None:
-            return ToolReturned("the arguments are not a JSON object, or hold an integer over 64 bits", True, "canned")
-        if fault := schema_fault(tool["parameters"], arguments):
-            return ToolReturned(f"the arguments are wrong: {fault}", True, "canned")
-        if name == READ_SKILL and self.strategy.skills:
+        if fault := call_fault(self.tools, name, arguments):
+            return ToolReturned(fault, True, "canned")
+        if name == READ_SKILL and self.strategy.skills and arguments is not None:
             return ToolReturned(skill_text(self.strategy, arguments), False, "canned")
         return None
 

@@ -25,6 +25,7 @@ from pact.harness.fibers import Fibers, Walk
 from pact.harness.memory import NoteStore
 from pact.harness.policy_checks import Arguments, SentCall, violation
 from pact.harness.replies import arguments_in, respelled
+from pact.harness.tool_results import NOT_APPROVED
 from pact.ir.expressions import parse_expression, parse_template
 from pact.ir.functions import as_text
 from pact.ir.policy import Policy
@@ -203,7 +204,7 @@ class AgentContext:
         assert arguments is not None
         strategy = self.script.strategy
         if name in strategy.gated and not (yield from self.approve(name, f"{name}({respelled(arguments)})")):
-            return ToolReturned("a person refused this call", True)
+            return ToolReturned(NOT_APPROVED, True)
         noted = self.trial.notes.use(strategy.memory, name, arguments)
         returned = (yield from self.call(name, arguments)) if noted is None else ToolReturned(noted)
         for stage in self._watching:

@@ -8,7 +8,7 @@ from pact.harness.compiled_strategy import CompiledStrategy
 from pact.harness.context import AgentContext, GuardrailStop, TrialContext, TrialEnded, value_in
 from pact.harness.events import CallModel, CodeRan, Message, Replied, RunCode, ToolUse, Turn
 from pact.harness.fibers import Walk
-from pact.harness.replies import arguments_in, conform, ids_in, with_own_ids, without_reasoning
+from pact.harness.replies import arguments_in, conform, correction, ids_in, with_own_ids, without_reasoning
 from pact.harness.thread import Thread
 from pact.ir.expressions import Scope, parse_expression, parse_template
 from pact.ir.functions import as_list, as_text
@@ -233,7 +233,7 @@ class GraphInterpreter:
             if not fault:
                 break
             thread.close(self._trial.uses)
-            thread.say(f"That answer is not allowed: {fault}. Answer again.")
+            thread.say(correction(fault))
             text, fault = conform((yield from self._turn(thread, manner, ()))[0], manner.output)
         return text, fault
 

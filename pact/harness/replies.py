@@ -26,6 +26,11 @@ def without_reasoning(text: str) -> str:
     return "" if opens else text
 
 
+def stop_index(text: str, stops: Iterable[str]) -> int | None:
+    """Where the first of `stops` begins, for a server that would ignore them."""
+    return min((text.index(stop) for stop in stops if stop and stop in text), default=None)
+
+
 def arguments_in(text: str) -> dict[str, Any] | None:
     """A call's arguments, or None unless they are a JSON object whose integers fit 64 bits, as orjson needs."""
     try:
@@ -41,18 +46,19 @@ def ids_in(messages: Iterable[Message]) -> set[str]:
     return {call["id"] for message in messages for call in message.get("tool_calls", ())}
 
 
-def with_own_ids(calls: tuple[ToolCall, ...], taken: set[str]) -> tuple[ToolCall, ...]:
-    """The calls, each with a unique id. Some servers give none, or repeat them, which confuses frameworks.
+def own_id(given: str, taken: set[str]) -> str:
+    """An id for a call that is not among the `taken` ones of the earlier calls, which gain it.
 
-    `taken` has the ids of the earlier calls, and gains these.
+    Some servers give no ids, or the same ones in each reply, and a framework takes those for one call.
     """
-    named = []
-    for call in calls:
-        if not call.id or call.id in taken:
-            call = call._replace(id=next(new for n in count(len(taken)) if (new := f"call_{n}") not in taken))
-        taken.add(call.id)
-        named.append(call)
-    return tuple(named)
+    if not given or given in taken:
+        given = next(new for number in count(len(taken)) if (new := f"call_{number}") not in taken)
+    taken.add(given)
+    return given
+
+
+def with_own_ids(calls: tuple[ToolCall, ...], taken: set[str]) -> tuple[ToolCall, ...]:
+    return tuple(ToolCall(call.name, call.arguments, own_id(call.id, taken)) for call in calls)
 
 
 def respelled(arguments: dict[str, Any]) -> str:
@@ -63,11 +69,7 @@ def respelled(arguments: dict[str, Any]) -> str:
 def conform(text: str, schema: dict[str, Any]) -> tuple[str, str | None]:
     """The answer without its wrapping (space, letter case, quotes or a fence), and its fault, if it has one."""
     if choices := choices_of(schema):
-        said = text.strip().casefold()
-        for allowed in choices:
-            if said in (allowed.casefold(), f'"{allowed.casefold()}"'):
-                return allowed, None
-        return text, f"it must be exactly one of: {', '.join(choices)}"
+        return as_choice(text, choices)
     if schema.get("type") == "string":
         return text, schema_fault(schema, text)
     try:
@@ -75,3 +77,17 @@ def conform(text: str, schema: dict[str, Any]) -> tuple[str, str | None]:
     except ValueError:
         return text, "it must be JSON, and nothing else"
     return unfenced(text), schema_fault(schema, value)
+
+
+def as_choice(text: str, choices: list[str]) -> tuple[str, str | None]:
+    """The choice that an answer names, whatever its space, letter case or quotes; or else the answer and its fault."""
+    said = text.strip().casefold()
+    for allowed in choices:
+        if said in (allowed.casefold(), f'"{allowed.casefold()}"'):
+            return allowed, None
+    return text, f"it must be exactly one of: {', '.join(choices)}"
+
+
+def correction(fault: str) -> str:
+    """What the model is told of an answer that breaks its schema."""
+    return f"That answer is not allowed: {fault}. Answer again."

@@ -4,11 +4,9 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-
-_ALWAYS_PASSED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
 
 # In the command's process group, a shell watches our process, and kills the group once that is gone.
 _WATCH = """owner=$1; shift
@@ -20,11 +18,6 @@ exec "$@"
 def watched(command: Sequence[str]) -> list[str]:
     """The caller must start it in a new session."""
     return ["/bin/sh", "-c", _WATCH, "pact", str(os.getpid()), *command]
-
-
-def plain_environment(names: Iterable[str]) -> dict[str, str]:
-    """No key of ours, unless it is in `names`."""
-    return {name: os.environ[name] for name in (*_ALWAYS_PASSED, *names) if name in os.environ}
 
 
 def command_line(words: Sequence[str]) -> list[str]:

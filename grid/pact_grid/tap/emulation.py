@@ -6,8 +6,9 @@ from typing import Any
 
 from pact.harness.events import Message, TrialError
 from pact.harness.prompt import output_instruction
-from pact.harness.replies import arguments_in, without_reasoning
-from pact.ir.json_schema import choices_of, json_in
+from pact.harness.prompted_tools import in_response_tags, split_calls, with_call_tags
+from pact.harness.replies import arguments_in, stop_index, without_reasoning
+from pact.ir.json_schema import choices_of
 from pact_grid.protocol.plan import Binding
 
 _TOOLS_PROMPT = """You can call these tools:
@@ -16,8 +17,6 @@ _TOOLS_PROMPT = """You can call these tools:
 To call one, reply with only this, and wait for its result:
 <tool_call>{{"name": "TOOL_NAME", "arguments": {{"ARGUMENT": "VALUE"}}}}</tool_call>
 If you need no tool, or have the result, answer the user."""
-_TOOL_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
-_NAME = re.compile(r'"name"\s*:\s*"([^"]+)"')
 
 
 def lower(request: dict[str, Any], binding: Binding) -> dict[str, Any]:
@@ -57,8 +56,7 @@ def is_cut_off(request: dict[str, Any], binding: Binding, response: dict[str, An
 def _stop_in(request: dict[str, Any], choice: dict[str, Any], binding: Binding) -> int | None:
     if "stop" not in binding.emulated or not (stops := request.get("stop")):
         return None
-    text, stops = choice["message"].get("content") or "", [stops] if isinstance(stops, str) else stops
-    return min((text.index(stop) for stop in stops if stop and stop in text), default=None)
+    return stop_index(choice["message"].get("content") or "", [stops] if isinstance(stops, str) else stops)
 
 
 def _constrain(sent: dict[str, Any], schema: dict[str, Any], binding: Binding) -> None:
@@ -91,17 +89,16 @@ def _tools_by_prompt(sent: dict[str, Any]) -> None:
     after_result = False
     for message in sent["messages"]:
         if message["role"] == "tool":
-            result = f"<tool_response>{message['content']}</tool_response>"
+            result = in_response_tags(message["content"])
             # Many chat templates insist that user and assistant take turns.
             messages.append(
                 {"role": "user", "content": f"{messages.pop()['content']}\n{result}" if after_result else result}
             )
         elif calls := message.get("tool_calls"):
-            written = (
-                {"name": c["function"]["name"], "arguments": arguments_in(c["function"]["arguments"])} for c in calls
+            written = ((call["function"]["name"], arguments_in(call["function"]["arguments"])) for call in calls)
+            messages.append(
+                {"role": "assistant", "content": with_call_tags(str(message.get("content") or ""), written)}
             )
-            tags = "\n".join(f"<tool_call>{json.dumps(call, ensure_ascii=False)}</tool_call>" for call in written)
-            messages.append({"role": "assistant", "content": f"{message.get('content') or ''}\n{tags}".strip()})
         else:
             messages.append(message)
         after_result = message["role"] == "tool"
@@ -119,14 +116,8 @@ def _tools_by_prompt(sent: dict[str, Any]) -> None:
 
 
 def _read_tool_calls(choice: dict[str, Any], names: set[str]) -> None:
-    """Small models often leave the tags out, so a reply that is only a call to a known tool counts too."""
-    text = without_reasoning(choice["message"].get("content") or "")
-    if tagged := _TOOL_CALL.findall(text):
-        calls, rest = [call for block in tagged for call in _calls_in(block)], text[: text.index("<tool_call>")].strip()
-    else:
-        calls, rest = _calls_in(text), ""
-        if not text.lstrip().startswith(("{", "[", "```")) or not {name for name, _ in calls} <= names:
-            return
+    """Moves the calls that the model wrote as text to the reply's `tool_calls`."""
+    rest, calls = split_calls(without_reasoning(choice["message"].get("content") or ""), names)
     if calls:
         made = [{"type": "function", "function": {"name": name, "arguments": arguments}} for name, arguments in calls]
         choice["message"] |= {
@@ -134,17 +125,3 @@ def _read_tool_calls(choice: dict[str, Any], names: set[str]) -> None:
             "tool_calls": [{"id": f"call_{n}", **call} for n, call in enumerate(made)],
         }
         choice["finish_reason"] = "length" if choice.get("finish_reason") == "length" else "tool_calls"
-
-
-def _calls_in(block: str) -> list[tuple[str, str]]:
-    """A call that is not JSON keeps its text as its arguments, so that the model is told, as by any server."""
-    try:
-        value = json_in(block)
-    except ValueError:
-        return [(match[1], block) for match in [_NAME.search(block)] if match]
-    calls = [
-        call for call in (value if isinstance(value, list) else [value]) if isinstance(call, dict) and "name" in call
-    ]
-    arguments = (call.get("arguments", call.get("parameters", {})) for call in calls)
-    texts = (each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in arguments)
-    return [(str(call["name"]), text) for call, text in zip(calls, texts, strict=True)]

@@ -6,8 +6,9 @@ from typing import Any
 
 import orjson
 
+from pact.harness.tool_results import command_failure, plain_environment
 from pact.ir.tool import Function, Program, Tool
-from pact_grid.isolation.processes import command_line, plain_environment, run_to_end
+from pact_grid.isolation.processes import command_line, run_to_end
 from pact_grid.tools.failures import shows_a_crash
 from pact_grid.tools.live_tool import ToolOutput, ToolUnreachable
 
@@ -33,7 +34,7 @@ class CommandTool:
             raise ToolUnreachable(f"it was killed by signal {-code}")
         if not code:
             return ToolOutput(out)
-        said = "".join(errors.splitlines()[-1:]) or out or f"exit {code}"
+        said = command_failure(code, out, errors)
         # From 126 on, a shell says that a program could not be run, or was killed.
         if 126 <= code < 160 or shows_a_crash(errors, arguments):
             raise ToolUnreachable(said)

@@ -8,6 +8,7 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
+from pact.harness.tool_results import is_refusal_status
 from pact.ir.functions import as_text
 
 _BUGS = (ImportError, NameError, AttributeError, TypeError, SyntaxError, NotImplementedError, RecursionError)
@@ -23,11 +24,6 @@ _CRASH = re.compile(
     re.MULTILINE,
 )
 _NO_FILE = re.compile(r".*(No such file|ENOENT|[Cc]annot open).*")
-
-
-def is_refusal_status(status: int) -> bool:
-    """Whether an HTTP status says that the request's own values are wrong."""
-    return 400 <= status < 500 and status not in (401, 403, 405, 407, 408, 415, 429)
 
 
 def is_broken(error: BaseException, arguments: dict[str, Any]) -> bool:

@@ -1,23 +1,18 @@
 """An HTTP endpoint as a tool."""
 
-import re
 from typing import Any
-from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
 
-from pact.ir.functions import as_text
+from pact.harness.tool_results import URL_SLOT, CallRefused, http_request_parts, is_refusal_status
 from pact.ir.tool import Function, Http, Tool
-from pact_grid.tools.failures import is_refusal_status
 from pact_grid.tools.live_tool import ToolOutput, ToolUnreachable, required
-
-_SLOT = re.compile(r"\{(\w+)\}")
 
 
 class HttpTool:
     def __init__(self, name: str, tool: Tool, http: Http) -> None:
-        parameters = tool.parameters or dict.fromkeys(_SLOT.findall(http.url), "string") or None
+        parameters = tool.parameters or dict.fromkeys(URL_SLOT.findall(http.url), "string") or None
         self._functions = {name: Function(description=tool.description, parameters=parameters)}
         self._http = http
         self._client: aiohttp.ClientSession | None = None
@@ -29,15 +24,11 @@ class HttpTool:
         return self._functions
 
     async def call(self, name: str, arguments: dict[str, Any]) -> ToolOutput:
-        http, rest = self._http, dict(arguments)
-        values = {slot: as_text(rest.pop(slot, None)) for slot in dict.fromkeys(_SLOT.findall(http.url))}
-        if bad := [slot for slot, value in values.items() if not value.strip(".")]:
-            return ToolOutput(f"the argument `{bad[0]}` is missing, or only dots", failed=True)
-        # A model's argument stays one segment of the path, whatever signs it holds.
-        base = URL(http.url)
-        path = _SLOT.sub(lambda match: quote(values[match[1]], safe=""), quote(base.path, safe="/{}:@,=+"))
-        in_query = http.method in ("GET", "DELETE")
-        sent: dict[str, Any] = {"params": {k: as_text(v) for k, v in rest.items()}} if in_query else {"json": rest}
+        http, base = self._http, URL(self._http.url)
+        try:
+            path, sent = http_request_parts(http.method, http.url, base.path, arguments)
+        except CallRefused as refused:
+            return ToolOutput(str(refused), failed=True)
         # The tool's own `timeout` ends a call. aiohttp's default would end it after five minutes.
         self._client = self._client or aiohttp.ClientSession(
             headers=self._headers(), cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout()

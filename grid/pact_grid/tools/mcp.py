@@ -9,14 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from pact.errors import suggestion
-from pact.ir.functions import as_text
+from pact.harness.tool_results import is_mcp_refusal, mcp_text, plain_environment
 from pact.ir.tool import Function, Mcp
-from pact_grid.isolation.processes import command_line, plain_environment, watched
+from pact_grid.isolation.processes import command_line, watched
 from pact_grid.tools.failures import shows_a_crash
 from pact_grid.tools.live_tool import ToolOutput, ToolUnreachable, required
-
-_BAD_CALL = (-32601, -32602)
-"""JSON-RPC's codes for an unknown method and for wrong parameters."""
 
 
 class McpServer:
@@ -54,14 +51,13 @@ class McpServer:
         try:
             result = await client.call_tool(name, arguments)
         except Exception as error:  # The SDK passes on its transports' errors.
-            if getattr(getattr(error, "error", None), "code", None) in _BAD_CALL:
+            if is_mcp_refusal(error):
                 return ToolOutput(str(error), failed=True)
             if holder and holder is self._holder:
                 self._holder = None
                 holder.cancel()
             raise ToolUnreachable(self._cause(error)) from None
-        texts = [part.text if part.type == "text" else f"[{part.type}]" for part in result.content]
-        text = "\n".join(texts) or as_text(result.structured_content)
+        text = mcp_text(result)
         # The SDK's servers say only this of an exception that the tool did not raise as a `ToolError`.
         if result.is_error and text == f"Error executing tool {name}":
             raise ToolUnreachable("it crashed in the server; if it means to say no, have it raise `ToolError`")

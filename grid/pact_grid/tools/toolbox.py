@@ -9,6 +9,7 @@ from pact.evals.cases import TOOL_RESULTS, Case
 from pact.evals.matching import includes, same
 from pact.harness.events import CallTool, ToolReturned, TrialError
 from pact.harness.replies import conform
+from pact.harness.tool_results import NO_CANNED_RESULT, shortened
 from pact.ir.functions import as_text
 from pact.ir.profile import built_in_profile
 from pact.ir.suite import CheckUse
@@ -32,7 +33,7 @@ def known_result(bound: BoundTool, call: CallTool, case: Case) -> ToolReturned |
     matches = matches or [recorded for recorded in bound.recorded if same(recorded.arguments, call.arguments)]
     if matches:
         return ToolReturned(as_text(matches[0].result), matches[0].error, "canned")
-    return None if bound.live else ToolReturned("there is no result for these arguments", True, "missing")
+    return None if bound.live else ToolReturned(NO_CANNED_RESULT, True, "missing")
 
 
 class Toolbox:
@@ -86,9 +87,7 @@ class Toolbox:
                 raise TrialError("time_budget", "the trial's time is up") from None
             cause = str(error) or f"no result within {bound.timeout:g} s"
             raise TrialError("tool", scrub(f"the tool `{call.name}` failed: {cause}", *secrets)[:400]) from None
-        text = without_secrets(text, secrets)
-        if bound.characters and len(text) > bound.characters:
-            text = f"{text[: bound.characters]}… [cut off; it has {len(text):,} characters]"
+        text = shortened(without_secrets(text, secrets), bound.characters)
         return ToolReturned(text, failed, "live", seconds=round(time.monotonic() - started, 6))
 
     async def close(self) -> None:

@@ -8,10 +8,11 @@ import orjson
 
 from pact.harness.adapter import ModelPort, Support
 from pact.harness.events import Reply, TrialError, Turn
+from pact.harness.tool_results import plain_environment
 from pact.ir.target import App
 from pact.ir.tool import INPUT_SLOT
 from pact_grid.isolation.privacy import scrub
-from pact_grid.isolation.processes import plain_environment, run_to_end
+from pact_grid.isolation.processes import run_to_end
 
 
 class AppAdapter:

@@ -11,7 +11,7 @@ from pact.ir.agent import split_pin
 from pact.loader.code_files import files_run_by
 from pact_adapters.exporters.python.literals import WIDTH
 
-_PACKAGES = ("httpx", "httpx2", "jsonschema", "mcp", "openai", "pydantic")
+_PACKAGES = ("httpx", "httpx2", "jsonschema", "mcp", "openai", "orjson", "pydantic")
 
 
 def verdict(subject: Subject, run: Runnable, adapter: str, lost: Sequence[str]) -> str:

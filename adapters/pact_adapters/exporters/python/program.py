@@ -4,7 +4,7 @@ import ast
 import re
 import sys
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,9 +18,9 @@ from pact.loader import LoadedWorkspace
 from pact_adapters.exporters.python.frameworks import FRAMEWORKS
 from pact_adapters.exporters.python.literals import WIDTH, Code, constant, literal
 from pact_adapters.exporters.python.runners import tool_fields
+from pact_adapters.exporters.python.source_copy import shared_code_for
 from pact_adapters.reference import chat_request
 
-_FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
 _IMPORT = re.compile(r"^(?:from (\S+) )?import (.+)\n", re.MULTILINE)
 
 
@@ -45,8 +45,8 @@ def write_program(
     tools, output = script.offer, strategy.output
     by_prompt, stops = bool(tools) and "tools" in run.emulated, strategy.settings.stop if "stop" in run.emulated else ()
     repeats = strategy.budget.repeats or 0
-    template = _templates().get_template("program.jinja")
-    body = template.render(
+    render = partial(
+        _templates().get_template("program.jinja").render,
         framework=framework,
         native=native,
         server=run.server,
@@ -57,7 +57,6 @@ def write_program(
         output=output,
         choices=choices_of(output or {}),
         retries=strategy.output_retries,
-        formats=_FORMATS,
         tools=list(tools),
         by_prompt=by_prompt,
         calls=bool(tools) and not by_prompt,
@@ -67,8 +66,9 @@ def write_program(
         characters=loaded.profile.default("tool_result_characters"),
         **tool_fields(strategy, run, loaded.root),
     )
-    code, modules = _with_imports_first(body, FRAMEWORKS[framework].quiet)
-    return ProgramSource(code, modules, bool(tools) and not by_prompt)
+    body = render(shared_code=shared_code_for(render(shared_code="")))
+    code = _with_imports_first(body, FRAMEWORKS[framework].quiet)
+    return ProgramSource(code, _third_party_modules(code), bool(tools) and not by_prompt)
 
 
 def _request(
@@ -97,8 +97,8 @@ def _templates() -> Environment:
     return templates
 
 
-def _with_imports_first(body: str, quiet: dict[str, str]) -> tuple[str, frozenset[str]]:
-    """No literal spans lines, so a line that starts like an import is one."""
+def _with_imports_first(body: str, quiet: dict[str, str]) -> str:
+    """Moves the imports that are used to the top. No literal spans lines, so a line that starts like one is one."""
     code = re.sub(r"\n{4,}", "\n\n\n", _IMPORT.sub("", body)).strip()
     used = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
     wanted: dict[tuple[bool, str], set[str]] = defaultdict(set)
@@ -113,7 +113,11 @@ def _with_imports_first(body: str, quiet: dict[str, str]) -> tuple[str, frozense
             line = "\n".join([f"from {module} import (", *(f"    {name}," for name in sorted(found)), ")"])
         groups[module.partition(".")[0] in sys.stdlib_module_names].append(line)
     switches = [f"os.environ[{literal(name)}] = {literal(value)}" for name, value in quiet.items()]
-    switches[:0] = ["# Nothing is to be called but the model and the tools."] * bool(switches)
+    if switches:
+        switches.insert(0, "# Nothing is to be called but the model and the tools.")
     blocks = ["\n".join(lines) for lines in (groups[True], switches, groups[False]) if lines]
-    modules = {module.partition(".")[0] for _, module in wanted} - sys.stdlib_module_names
-    return "\n\n".join([*blocks, code]) + "\n", frozenset(modules)
+    return "\n\n".join([*blocks, code]) + "\n"
+
+
+def _third_party_modules(code: str) -> frozenset[str]:
+    return frozenset(re.findall(r"(?m)^ *(?:from|import) (\w+)", code)) - sys.stdlib_module_names

@@ -11,31 +11,20 @@ from pact.ir.tool import Tool
 from pact.references import reference_file
 from pact_adapters.exporters.python.literals import CallExpression, Code
 
-_PLAIN_VARIABLES = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
-
 
 def tool_fields(strategy: Strategy, run: Runnable, root: Path) -> dict[str, Any]:
-    """For `tools.jinja`."""
+    """The values that `tools.jinja` is filled in with."""
     tools = run.tools
     variables = [name for _, tool in tools.values() for name in tool.variables()]
-    calls = {name: _runner(name, entry, tool, root) for name, (entry, tool) in tools.items()}
-    runners: dict[str, Any] = {name: (call, tools[name][1].timeout) for name, call in calls.items()}
+    runners = {name: (_runner(name, entry, tool, root), tool.timeout) for name, (entry, tool) in tools.items()}
     skills = strategy.skills if strategy.runs_tools else {}
-    kinds = {call.arguments[0] for call in calls.values()}
-    servers = {entry: tool.mcp for entry, tool in tools.values() if tool.mcp}
-    stdio = any(server.command for server in servers.values())
     return {
         "runners": runners | ({READ_SKILL: (Code(READ_SKILL), None)} if skills else {}),
         "skills": {name: (skill_text(strategy, {"name": name}), skill.files) for name, skill in skills.items()},
-        "kinds": kinds,
-        "servers": servers,
-        "stdio": stdio,
-        "uses_folder": stdio or bool(kinds & {"function", "command"}),
+        "servers": {entry: tool.mcp for entry, tool in tools.values() if tool.mcp},
         "live": [name for name, (_, tool) in tools.items() if tool.is_live],
         "gated": list(strategy.gated),
-        "variables": variables,
         "keys": list(dict.fromkeys(filter(None, (*variables, run.server.api_key_env)))),
-        "plain_variables": _PLAIN_VARIABLES,
         "words": _words,
     }
 
@@ -59,7 +48,8 @@ def _runner(name: str, entry: str, tool: Tool, root: Path) -> CallExpression:
 
 
 def _partial(kind: str, *arguments: Any, **keywords: Any) -> CallExpression:
-    return CallExpression("partial", (Code(kind), *arguments), keywords)
+    """A runner in the program: `shared.call_KIND`, with these arguments bound."""
+    return CallExpression("partial", (Code(f"call_{kind}"), *arguments), keywords)
 
 
 def _words(command: tuple[str, ...]) -> list[str]:
