@@ -263,7 +263,8 @@ def test_every_kind_of_tool_is_called_as_a_run_calls_it(tmp_path, serve, monkeyp
 
     assert "sent with [secret]" in results[0] and results[1].startswith("Error: HTTP 422")
     assert results[4:8] == ['{"WORD":"HI"} None', "Error: I will not", "1", "2"]
-    assert results[8] == "x" * 100_001 and results[9] == '{"snow": true}'
+    assert results[8] == "x" * 100_000 + "… [cut off; it has 100,001 characters]"
+    assert results[9] == '{"snow": true}'
     assert post.requests[:2] == post.requests[2:] and post.headers[2]["Authorization"] == "Bearer sk-post-office"
 
 
