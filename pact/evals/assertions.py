@@ -109,7 +109,9 @@ class Assertion(Document):
         if self.matches:
             return bool(compiled(self.matches).search(units(text)))
         if self.near is not None:
-            return _within(int(self.edits), units(text), units(self.near))
+            from rapidfuzz.distance import Levenshtein
+
+            return Levenshtein.distance(units(text), units(self.near), score_cutoff=int(self.edits)) <= self.edits
         if self.words:
             return self.words.min <= len(_WORD.findall(text)) <= self.words.max
         if self.contains_json is not None:
@@ -144,20 +146,6 @@ def _mark_group(members: tuple[Assertion, ...], threshold: float | None, text: s
         return Mark(score, "; ".join(reasons), not reasons, moot)
     reason = "; ".join([f"it scores {score:.3g}, and needs {threshold:g}", *reasons])
     return Mark(score, reason, score >= threshold, moot)
-
-
-def _within(edits: int, one: str, other: str) -> bool:
-    """Levenshtein's distance, worked out only as far from the diagonal as `edits` can reach."""
-    if abs(len(one) - len(other)) > edits:
-        return False
-    above = {column: column for column in range(min(edits, len(other)) + 1)}
-    for row, sign in enumerate(one, 1):
-        here = {0: row}
-        for column in range(max(1, row - edits), min(len(other), row + edits) + 1):
-            changed = above.get(column - 1, edits + 1) + (sign != other[column - 1])
-            here[column] = min(changed, above.get(column, edits) + 1, here.get(column - 1, edits) + 1)
-        above = here
-    return above[len(other)] <= edits
 
 
 @lru_cache(maxsize=4096)

@@ -87,6 +87,8 @@ class Spool:
 
 @dataclass
 class _CaseSetStats:
+    """What the builder has counted so far. `CaseSet` describes each figure."""
+
     has_splits: bool = False
     has_turns: bool = False
     characters: int = 0

@@ -72,7 +72,9 @@ def _atom(token: str) -> str:
     for first, last in _MEMBER.findall(token[1 + negated : -1]):
         ends = [_SETS.get(end) or _literal(end) for end in (first, last) if end]
         members += (r"\-" if first in _SETS or last in _SETS else "-").join(ends)
-    return f"[{'^' * negated}{members}]" if members else "(?s:.)" if negated else "(?:(?!))"
+    if negated:
+        return f"[^{members}]" if members else "(?s:.)"
+    return f"[{members}]" if members else "(?:(?!))"
 
 
 def _literal(token: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from pact.loader.yaml_nodes import scalar
+from pact.ir.scalars import scalar
 
 MAX_SEARCHED = 50_000
 

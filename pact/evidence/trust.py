@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from pact.errors import Diagnostic, PactError, refusal
+from pact.errors import refusal
 from pact.evidence.keys import PREFIX, Signature
 from pact.ir.document import Document, Names, invalid
-from pact.loader.files import open_text
-from pact.loader.validation import validate
+from pact.loader.files import read_text
+from pact.loader.validation import validated
 from pact.loader.yaml_nodes import read_yaml
 
 _KEY = re.compile(r"ed25519:[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=")
@@ -60,13 +60,8 @@ def signers(signatures: Sequence[Signature], purpose: str, payload: bytes) -> li
 
 def read_trust(path: Path) -> TrustPolicy:
     """Reads a trust policy, or a `.pub` file, which stands for a policy that trusts its keys."""
-    with open_text(path, str(path)) as file:
-        text = file.read()
+    text = read_text(path, str(path))
     if "PRIVATE KEY" in text:
         raise refusal(str(path), "this is a private key", "bad-key", f"name `{path}.pub`, and keep this one secret")
-    written: Any = f"trusted_keys: {text.split()}" if text.lstrip().startswith(PREFIX) else text
-    diagnostics: list[Diagnostic] = []
-    policy = validate(read_yaml(written, str(path)), TrustPolicy, diagnostics, [])
-    if policy is None or diagnostics:
-        raise PactError(*diagnostics)
-    return policy
+    written = f"trusted_keys: {text.split()}" if text.lstrip().startswith(PREFIX) else text
+    return validated(read_yaml(written, str(path)), TrustPolicy)

@@ -11,16 +11,17 @@ from typing import Any, Protocol, cast, runtime_checkable
 
 from pact.errors import refusal
 from pact.exchange.loss import Keys, pointer
-from pact.exchange.records import read_any_json, read_csv, read_jsonl
 from pact.exchange.source import Part, Source
 from pact.ir.document import is_extension
 from pact.loader.expansion import DOCUMENTS
-from pact.loader.files import open_text
+from pact.loader.files import read_text
+from pact.loader.json_rows import json_tree, jsonl_tree
 from pact.loader.nodes import SourceNode, node_of
+from pact.loader.tables import csv_tree
 from pact.loader.yaml_nodes import read_yaml
 from pact.secrets.keys import NEVER_COPIED, is_key, keys_among
 
-_READERS: dict[str, Callable[[str, str], SourceNode]] = {".json": read_any_json, ".jsonl": read_jsonl, ".csv": read_csv}
+_READERS: dict[str, Callable[[str, str], SourceNode]] = {".json": json_tree, ".jsonl": jsonl_tree, ".csv": csv_tree}
 FRONT_MATTER = re.compile(r"\A(\s*---[ \t]*\n.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 """Its group starts where the file does, so that a fault in it has the file's line."""
 
@@ -38,8 +39,7 @@ class Given:
 
     @cached_property
     def text(self) -> str:
-        with open_text(self.path, str(self.path)) as file:
-            return file.read()
+        return read_text(self.path, str(self.path))
 
     @cached_property
     def tree(self) -> SourceNode:
@@ -92,7 +92,9 @@ class Draft:
             raise refusal(at.place, cause, "outside-folder", fix)
 
     def note(self, text: str) -> None:
-        self.notes += [text] * (text not in self.notes)
+        """Adds a note for the user, once."""
+        if text not in self.notes:
+            self.notes.append(text)
 
     def home(self, part: Part, *at: str | int) -> dict[str, Any]:
         """The document at `at` in the workspace, made if need be. It preserves whatever in `part` is not taken."""
@@ -129,7 +131,7 @@ class Draft:
                 if not (len(keys) == 1 and is_extension(keys[0]) and keys[0] not in (f"x-{self.format}", *document)):
                     # Where several files share a home, or one is a bare value, each keeps to a key of its own.
                     apart = owners.setdefault(id(document), number) != number or not keys
-                    keys = [f"x-{self.format}", *[f"file-{number}"] * apart, *keys]
+                    keys = [f"x-{self.format}", *([f"file-{number}"] if apart else []), *keys]
                 for key in keys[:-1]:
                     document = document.setdefault(key, {})
                 document[keys[-1]] = part.value

@@ -79,7 +79,8 @@ def _keeps(bound: Bound, value: Any) -> bool:
 def _texts(value: Any, keys: bool) -> Iterator[str]:
     if isinstance(value, dict):
         for key, each in value.items():
-            yield from [key] * keys
+            if keys:
+                yield key
             yield from _texts(each, keys)
     elif isinstance(value, list):
         for each in value:

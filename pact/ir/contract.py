@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from pact.ir.document import Document, Names, invalid
+from pact.ir.document import Document, Names, invalid, shorthand
 from pact.ir.json_schema import Schema, choices_of
 from pact.ir.policy import Policy
 from pact.ir.predicates import PredicateError, parse_predicate
@@ -104,11 +104,7 @@ class Io(Document):
     """The content types that may come with an input, such as `image/*`. By default, any."""
     output: Annotated[tuple[str, ...], Field(min_length=1)] | Schema | None = None
     """The allowed answers, or a JSON Schema."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_list(cls, value: Any) -> Any:
-        return {"output": value} if isinstance(value, list) else value
+    _bare_list = shorthand("output", list)
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

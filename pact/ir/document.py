@@ -36,6 +36,15 @@ def invalid(cause: str, fix: str, rule: str = "invalid-value") -> PydanticCustom
     return PydanticCustomError("pact", "{cause}", {"cause": cause, "rule": rule, "fix": fix})
 
 
+def shorthand(field: str, *kinds: type) -> Any:
+    """A validator by which a bare value of one of `kinds` stands for a document with only that `field`."""
+
+    def expand(cls: type, value: Any) -> Any:
+        return {field: value} if isinstance(value, kinds) and not isinstance(value, bool) else value
+
+    return model_validator(mode="before")(classmethod(expand))
+
+
 def is_extension(key: str) -> bool:
     return key.startswith("x-")
 

@@ -105,7 +105,7 @@ def parse_expression(source: str) -> Expression:
     try:
         return Expression(_compile(parser_for(_GRAMMAR).parse(source), reads), reads)
     except UnexpectedInput as error:
-        hint = "; `and`, `or` and `not` are `&&`, `||` and `!`" * bool(re.search(r"\b(and|or|not)\b", source))
+        hint = "; `and`, `or` and `not` are `&&`, `||` and `!`" if re.search(r"\b(and|or|not)\b", source) else ""
         raise ExpressionError(f"cannot read `{source.strip()}` at column {error.column}{hint}") from None
     except RecursionError:
         raise ExpressionError("an expression is nested too deep") from None

@@ -1,7 +1,7 @@
 """The graph IR. Loops and teams are data over it, and the one reducer walks it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -40,20 +40,15 @@ _LEAVES: dict[Kind, tuple[str, ...]] = {
 }
 
 
-def _expression(source: str) -> str:
-    try:
-        parse_expression(source)
-    except ExpressionError as error:
-        raise invalid(str(error), 'write it like `review.text == "ok"`; text needs quotes', "bad-expression") from None
-    return source
+def _parsing(parse: Callable[[str], Expression], fix: str) -> AfterValidator:
+    def check(source: str) -> str:
+        try:
+            parse(source)
+        except ExpressionError as error:
+            raise invalid(str(error), fix, "bad-expression") from None
+        return source
 
-
-def _template(source: str) -> str:
-    try:
-        parse_template(source)
-    except ExpressionError as error:
-        raise invalid(str(error), "write a placeholder like `{{ input }}`", "bad-expression") from None
-    return source
+    return AfterValidator(check)
 
 
 def _edges(value: Any) -> Any:
@@ -68,8 +63,8 @@ def _choices(value: Any) -> Any:
     return "[" + ", ".join(f'"{text}"' if "'" in text else f"'{text}'" for text in map(as_text, value)) + "]"
 
 
-Formula = Annotated[str, AfterValidator(_expression)]
-Template = Annotated[Prose, AfterValidator(_template)]
+Formula = Annotated[str, _parsing(parse_expression, 'write it like `review.text == "ok"`; text needs quotes')]
+Template = Annotated[Prose, _parsing(parse_template, "write a placeholder like `{{ input }}`")]
 
 
 class Edge(Document):
@@ -123,7 +118,7 @@ class Node(Document):
 
     def leaves(self) -> tuple[str, ...]:
         """The fields that expressions may read of it."""
-        typed = ("value", "failed") * bool(self.output or self.choices)
+        typed = ("value", "failed") if self.output or self.choices else ()
         return "visits", *(("text", "texts", "values", "failed") if self.each else _LEAVES[self.does] + typed)
 
     def expressions(self) -> Iterator[tuple[Expression, bool]]:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from pact.digests import digest
-from pact.ir.document import Document, Prose, invalid
+from pact.ir.document import Document, Prose, invalid, shorthand
 from pact.ir.quantities import Amounts, Count, Durations, Seconds, Size
 
 SPEEDS = ("ttft", "tpot", "e2e", "throughput")
@@ -65,11 +65,7 @@ class Benchmark(FigureProvenance):
     score: float
     contamination: str | None = None
     """What is known of overlap between the benchmark and the model's training data."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_score(cls, value: Any) -> Any:
-        return {"score": value} if isinstance(value, int | float) and not isinstance(value, bool) else value
+    _bare_score = shorthand("score", int, float)
 
 
 class Speed(FigureProvenance):

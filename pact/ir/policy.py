@@ -1,21 +1,22 @@
 """What tool calls may not do, and what is kept out of a workspace's files."""
 
 import re
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
-from pact.ir.document import Document, Names, invalid
+from pact.ir.document import Document, Names, invalid, shorthand
+from pact.ir.expressions import ExpressionError, require_pattern
 
 Kind = Literal["email", "phone", "card", "iban", "ssn", "ip", "key"]
 
 
 def _compiles(pattern: str) -> str:
     try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
+        require_pattern(pattern)
+    except ExpressionError as error:
         fix = "put a backslash before a sign that stands for itself, and single quotes around the whole"
-        raise invalid(f"`{pattern}` is not a regular expression: {error}", fix) from None
+        raise invalid(str(error), fix) from None
     if "\b" in pattern:
         raise invalid("between double quotes, `\\b` is a backspace", "put single quotes around the pattern")
     return pattern
@@ -37,11 +38,7 @@ class Redact(Document):
     """By default, all."""
     patterns: dict[str, Annotated[str, AfterValidator(_pattern)]] = {}
     """Regular expressions by name. Where one has a group called `value`, only that is replaced."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_list(cls, value: Any) -> Any:
-        return {"kinds": value} if isinstance(value, list) else value
+    _bare_list = shorthand("kinds", list)
 
 
 class Bound(Document):
@@ -55,11 +52,7 @@ class Bound(Document):
     """A regular expression that the whole value must match."""
     min: float | None = None
     max: float | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_list(cls, value: Any) -> Any:
-        return {"one_of": value} if isinstance(value, list) else value
+    _bare_list = shorthand("one_of", list)
 
     @model_validator(mode="after")
     def _bounds(self) -> Self:
@@ -78,11 +71,7 @@ class Secret(Document):
     pattern: Annotated[str, AfterValidator(_pattern)] | None = None
     except_to: Names = ()
     """The tools that may have it."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_text(cls, value: Any) -> Any:
-        return {"text": value} if isinstance(value, str) else value
+    _bare_text = shorthand("text", str)
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

@@ -15,7 +15,6 @@ RESOURCES = ("tools", "skills", "memory", "retrievers", "guardrails", "hooks")
 """All are scoped alike: a strategy has those that it writes or names, and no others."""
 
 Point = Literal["input", "tool_call", "tool_result", "output"]
-_READABLE = ("text", "tool", "arguments", "result")
 
 
 class TrialBudget(Document):
@@ -103,7 +102,8 @@ class _Interceptor(Document):
 
     @model_validator(mode="after")
     def _reads_what_there_is(self) -> Self:
-        known = _READABLE[: 3 if self.at.startswith("tool") else 1] + ("result",) * bool(self.ref)
+        known = ["text", "tool", "arguments"] if self.at.startswith("tool") else ["text"]
+        known += ["result"] if self.ref else []
         for name in sorted({name for each in self.expressions() for name in each.names}.difference(known)):
             raise invalid(f"there is no `{name}` to read here", suggestion(name, known), "bad-expression")
         return self

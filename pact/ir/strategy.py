@@ -107,7 +107,8 @@ class Strategy(Document):
         if self.is_one_call:
             return tries
         each = [member.most_calls() for member in self.members]
-        each += [self.max_steps * bool(self.functions or self.memory) + tries] * self.loop.has("agent")
+        if self.loop.has("agent"):
+            each.append(self.max_steps + tries if self.functions or self.memory else tries)
         each += [tries for node in self.loop.nodes.values() if node.output or node.choices]
         return self.max_steps * max(each, default=1) + self.output_retries
 

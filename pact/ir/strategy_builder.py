@@ -145,13 +145,14 @@ class StrategyBuilder:
         io = Io() if inline else workspace.agents[agent].contract.io
         output = io.output_schema() or Io(output=variant.choices or None).output_schema()
         typed = output or path or any(node.output or node.choices for node in graph.nodes.values())
-        policies = [*[workspace.policies] * (not path), *[workspace.agents[agent].contract.policy] * (not inline)]
+        policies = [] if inline else [workspace.agents[agent].contract.policy]
+        policies = policies if path else [workspace.policies, *policies]
         members = zip(variant.members or (), _members(workspace, agent, variant), strict=True)
         strategy = Strategy(
             instructions=variant.instructions or "",
             examples=variant.examples or (),
             skills={name: read_skill(written) for name, written in named("skills").items()},
-            memory={name: self._notebook(path, agent, name, each) for name, each in named("memory").items()},
+            memory={name: self._scoped(path, agent, name, each) for name, each in named("memory").items()},
             retrievers={name: _filled(each, profile, "retrieval") for name, each in named("retrievers").items()},
             guardrails=named("guardrails"),
             hooks=named("hooks"),
@@ -191,11 +192,11 @@ class StrategyBuilder:
         model, pinned = split_pin(member.model or "")
         return inherited if not model else None if model == self._model and not pinned else model
 
-    def _notebook(self, path: str, agent: str, name: str, memory: Any) -> ScopedMemory:
-        shared = self._workspace.memory.get(name) is memory
-        owner = (
-            "" if shared else agent if in_scope(self._workspace, agent, "memory").get(name) is memory else f"/{path}"
-        )
+    def _scoped(self, path: str, agent: str, name: str, memory: Any) -> ScopedMemory:
+        if self._workspace.memory.get(name) is memory:
+            owner = ""
+        else:
+            owner = agent if in_scope(self._workspace, agent, "memory").get(name) is memory else f"/{path}"
         return ScopedMemory(description=memory.description, notes=memory.notes, owner=owner)
 
 

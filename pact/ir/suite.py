@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
-from pydantic import Field, GetCoreSchemaHandler, GetJsonSchemaHandler, field_validator, model_validator
+from pydantic import Field, GetCoreSchemaHandler, GetJsonSchemaHandler, field_validator
 from pydantic_core import CoreSchema, core_schema
 
 from pact.errors import Place
 from pact.ir.dimensions import Dimension
-from pact.ir.document import Document, Prose, invalid
+from pact.ir.document import Document, Prose, invalid, shorthand
 from pact.ir.quantities import Share
 
 Row = tuple[Place, dict[str, Any]]
@@ -54,11 +54,7 @@ class CheckUse(Document):
     threshold: Share | None = None
     """The least score that passes, for a check that scores between 0 and 1."""
     dimension: Dimension | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_name(cls, value: Any) -> Any:
-        return {"metric": value} if isinstance(value, str) else value
+    _bare_name = shorthand("metric", str)
 
 
 class Columns(Document):

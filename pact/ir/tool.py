@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from pact.ir.document import Document, Names, Prose, invalid
+from pact.ir.document import Document, Names, Prose, invalid, shorthand
 from pact.ir.json_schema import GivenSchema, Schema
 from pact.ir.model import plain_url, variable_name
 from pact.ir.quantities import Seconds
@@ -86,11 +86,7 @@ class Http(Document):
     api_key_env: Variable | None = None
     api_key_header: str | None = None
     """By default the key goes as `Authorization: Bearer`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_url(cls, value: Any) -> Any:
-        return {"url": value} if isinstance(value, str) else value
+    _bare_url = shorthand("url", str)
 
 
 class Mcp(Document):
@@ -121,11 +117,7 @@ class Program(Document):
     """It gets the arguments as JSON on standard input, and prints the result. Any exit but 0 is a failure."""
     env: Names = ()
     """The environment variables that it gets, besides the few that any process needs."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_command(cls, value: Any) -> Any:
-        return {"run": value} if isinstance(value, str | list) else value
+    _bare_command = shorthand("run", str, list)
 
 
 class Tool(Function):

@@ -14,12 +14,12 @@ from pact.digests import digest_bytes
 from pact.errors import Diagnostic, PactError, Place, refusal
 from pact.ir.document import Form
 from pact.loader import tables
-from pact.loader.files import MAX_TABLE_BYTES, open_text, require_size
+from pact.loader.files import MAX_TABLE_BYTES, read_text, require_size
 from pact.loader.headers import TableHints, folded
 from pact.loader.json_rows import holds_list
 from pact.loader.nodes import SourceNode, node_of
 from pact.loader.shapes import ANYTHING, Shape, fields_of
-from pact.loader.yaml_nodes import MAX_DEPTH, duplicate, read_json, read_yaml
+from pact.loader.yaml_nodes import MAX_DEPTH, duplicate, read_document
 
 DOCUMENTS = (".yaml", ".yml", ".json")
 TEXTS = (".md", ".txt")
@@ -34,7 +34,7 @@ _ORDERED = re.compile(r"(\d+)(-.*)?")
 
 
 def is_always_skipped(path: PurePosixPath, is_folder: bool) -> bool:
-    return _always_skipped().match_file(path.as_posix() + "/" * is_folder)
+    return _always_skipped().match_file(f"{path}/" if is_folder else str(path))
 
 
 @cache
@@ -65,8 +65,7 @@ class Expander:
         self._outputs = {path.resolve() for path in outputs}
         patterns = list(_ALWAYS_SKIPPED)
         if (ignore := root / IGNORE_FILE).is_file():
-            with open_text(ignore, ignore.name) as file:
-                patterns += file.read().splitlines()
+            patterns += read_text(ignore, ignore.name).splitlines()
             self.files.append(ignore.name)
         try:
             self._skipped = GitIgnoreSpec.from_lines(patterns)
@@ -115,11 +114,8 @@ class Expander:
         if is_table:
             table = tables.Table(path, name)
             return SourceNode(table if shape.rows else _entries_of(table, shape.items or ANYTHING), Place(name))
-        with open_text(path, name) as file:
-            text = file.read()
-        if extension in TEXTS:
-            return SourceNode(text.rstrip("\n"), Place(name, 1))
-        return read_json(text, name) if extension == ".json" else read_yaml(text, name)
+        text = read_text(path, name)
+        return SourceNode(text.rstrip("\n"), Place(name, 1)) if extension in TEXTS else read_document(text, name)
 
     def _payload(self, path: Path) -> SourceNode:
         name = self._name(path)

@@ -47,6 +47,11 @@ def open_text(path: Path, name: str, limit: int = MAX_DOCUMENT_BYTES, encoding: 
         raise refusal(name, f"cannot read it: {error.strerror}", "unreadable", "check the file and its owner") from None
 
 
+def read_text(path: Path, name: str, limit: int = MAX_DOCUMENT_BYTES) -> str:
+    with open_text(path, name, limit) as file:
+        return file.read()
+
+
 def _line_of(error: UnicodeError, file: TextIO) -> int | None:
     if not isinstance(error, UnicodeDecodeError):
         return None

@@ -1,18 +1,26 @@
-"""JSON lines, and a JSON list of any length, as rows."""
+"""JSON lines, and a JSON list of any length: as rows for a suite, or as nodes for an import."""
 
+import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TextIO
 
 from pact.errors import PactError, Place, refusal
+from pact.ir.scalars import scalar
 from pact.ir.suite import Row
 from pact.loader.files import MAX_DOCUMENT_BYTES, MAX_TABLE_BYTES, open_text
 from pact.loader.headers import TableHints
+from pact.loader.nodes import SourceNode
+from pact.loader.yaml_nodes import MAX_DEPTH, read_json
 
 _CHUNK = 2**16
+_LONG = 100_000
 _SPACE = re.compile(r"\s*")
+_HALF_A_CHARACTER = re.compile(r"\\u(?:d[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..\\u)d[c-f])", re.IGNORECASE)
 
 
 class _Typed(float):
@@ -39,18 +47,28 @@ _DECODER = json.JSONDecoder(
     parse_int=lambda digits: int(digits) if len(digits) < 19 else digits,
     parse_constant=lambda word: None if word == "NaN" else word,
 )
+_AS_TYPED = json.JSONDecoder(object_pairs_hook=_object, parse_int=_Typed, parse_float=_Typed, parse_constant=str)
 
 
 def jsonl_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     with open_text(path, name, MAX_TABLE_BYTES, reading.encoding) as file:
-        for number, line in enumerate(file, 1):
-            if line.strip():
-                place = Place(name, number)
-                try:
-                    value = _DECODER.decode(line)
-                except (ValueError, KeyError, RecursionError) as error:
-                    raise _fault(error, place, "write one JSON object a line; a list belongs in `.json`") from None
-                yield place, _row(value, place)
+        for place, line in _filled_lines(file, name):
+            try:
+                value = _DECODER.decode(line)
+            except (ValueError, KeyError, RecursionError) as error:
+                raise _fault(error, place, "write one JSON object a line; a list belongs in `.json`") from None
+            yield place, _row(value, place)
+
+
+def jsonl_tree(text: str, name: str) -> SourceNode:
+    """JSON lines as a list of nodes."""
+    return SourceNode(
+        [_line_node(line, place) for place, line in _filled_lines(text.split("\n"), name)], Place(name, 1)
+    )
+
+
+def _filled_lines(lines: Iterable[str], name: str) -> Iterator[tuple[Place, str]]:
+    return ((Place(name, number), line) for number, line in enumerate(lines, 1) if line.strip())
 
 
 def holds_list(path: Path, name: str) -> bool:
@@ -61,11 +79,20 @@ def holds_list(path: Path, name: str) -> bool:
 
 def json_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     with open_text(path, name, MAX_TABLE_BYTES, reading.encoding) as file:
-        for place, value in list_entries(file, name, _DECODER):
+        for place, value in _list_entries(file, name, _DECODER):
             yield place, _row(value, place)
 
 
-def list_entries(file: TextIO, name: str, decoder: json.JSONDecoder) -> Iterator[tuple[Place, Any]]:
+def json_tree(text: str, name: str) -> SourceNode:
+    """As `read_json`, but several times faster for a long list, whose values then have the line of their row."""
+    if len(text) > _LONG and not _HALF_A_CHARACTER.search(text):
+        with suppress(PactError, ValueError):  # The slow way reads what is no list, or says what is wrong, and where.
+            entries = _list_entries(io.StringIO(text), name, _AS_TYPED)
+            return SourceNode([_node(value, place) for place, value in entries], Place(name, 1))
+    return read_json(text, name)
+
+
+def _list_entries(file: TextIO, name: str, decoder: json.JSONDecoder) -> Iterator[tuple[Place, Any]]:
     """Each value of the JSON list that the file holds, at the line where it begins."""
     stream = _Stream(file, name)
     stream.take("[")
@@ -134,6 +161,33 @@ def _row(value: Any, place: Place) -> dict[str, Any]:
         if type(cell) is int or type(cell) is _Typed:
             value[key] = cell.text if isinstance(cell, _Typed) else str(cell)
     return value
+
+
+def _line_node(text: str, place: Place) -> SourceNode:
+    with suppress(ValueError, KeyError, RecursionError):
+        if not _HALF_A_CHARACTER.search(text):
+            return _node(_AS_TYPED.decode(text), place)
+    try:
+        row = read_json(text, place.file)
+    except PactError as error:
+        raise PactError(replace(error.diagnostics[0], place=place, fix="write one JSON object a line")) from None
+    for node in row.walk():
+        node.place = place
+    return row
+
+
+def _node(value: Any, place: Place, depth: int = 1) -> SourceNode:
+    """The node that `read_json` would give for a decoded value. Raises ValueError where that would refuse it."""
+    if value is None or isinstance(value, str):
+        return SourceNode(value, place, value)
+    if depth >= MAX_DEPTH:
+        raise ValueError
+    if isinstance(value, dict):
+        return SourceNode({key: _node(each, place, depth + 1) for key, each in value.items()}, place)
+    if isinstance(value, list):
+        return SourceNode([_node(each, place, depth + 1) for each in value], place)
+    text = value.text if isinstance(value, _Typed) else json.dumps(value)
+    return SourceNode(scalar(text), place, text)
 
 
 def _fault(error: Exception, place: Place, fix: str) -> PactError:

@@ -1,6 +1,6 @@
 """Typed Expansion backwards: lays a document out as files, guided by shapes alone.
 
-A thing with an index file becomes a folder. Its prose, tables, payloads and lists of documents become files in it,
+A document with an index file becomes a folder. Its prose, tables, payloads and lists of documents become files in it,
 and all else stays in the index file.
 """
 
@@ -35,9 +35,9 @@ class Layout:
         self.inliner = Inliner(root)
         self._root = root
         self._taken: dict[str, _At] = {}
-        self._thing(tree, shape, ())
+        self._folder(tree, shape, ())
 
-    def _thing(self, node: SourceNode, shape: Shape, at: _At) -> None:
+    def _folder(self, node: SourceNode, shape: Shape, at: _At) -> None:
         index = str(shape.document and shape.document.index_file)
         fields = self._map(node, shape, at, index) if node.value else {}
         self.files["/".join((*at, f"{index}.yaml"))] = as_yaml(fields)
@@ -56,11 +56,11 @@ class Layout:
             if not self._is_files(node):
                 return self.inliner.value(node)
             self._payload(node, at, ".md")
-        elif _is_thing(node, shape) or (value is None and _has_index(shape) and not index):
-            self._thing(node, shape, self._claim(node, at))
+        elif _is_folder(node, shape) or (value is None and _has_index(shape) and not index):
+            self._folder(node, shape, self._claim(node, at))
         elif isinstance(value, Table):
             self._file(node, at, value.path.suffix.lower(), value.path)
-        elif isinstance(value, list) and (tables_in(node) or any(_is_thing(each, shape.items) for each in value)):
+        elif isinstance(value, list) and (tables_in(node) or any(_is_folder(each, shape.items) for each in value)):
             self._list(node, shape.items or ANYTHING, self._claim(node, at))
         elif isinstance(value, dict) and value:
             return self._map(node, shape, at) or _GONE
@@ -78,8 +78,8 @@ class Layout:
             if isinstance(table := entry.value, Table):
                 name = order + table.path.name.lstrip("0123456789")
                 self._file(entry, (*at, name), "", table.path)
-            elif _is_thing(entry, shape):
-                self._thing(entry, shape, (*at, order))
+            elif _is_folder(entry, shape):
+                self._folder(entry, shape, (*at, order))
             else:
                 self._file(entry, (*at, order), ".yaml", as_yaml([self.inliner.value(entry)]))
 
@@ -107,7 +107,7 @@ class Layout:
         """Reserves a path. Each key on it must be a name that every system keeps apart, and that the loader reads."""
         for depth in range(1, len(at) + 1):
             keys = at[:depth]
-            name = keys[-1] + extension * (depth == len(at))
+            name = keys[-1] + extension if depth == len(at) else keys[-1]
             if (first := self._taken.get(path := identity("\0".join(keys)))) == keys:
                 continue
             self._taken.setdefault(path, keys)
@@ -125,7 +125,7 @@ def _has_index(shape: Shape | None) -> bool:
     return bool(shape and shape.document and shape.document.index_file)
 
 
-def _is_thing(node: SourceNode, shape: Shape | None) -> bool:
+def _is_folder(node: SourceNode, shape: Shape | None) -> bool:
     return isinstance(node.value, dict) and _has_index(shape)
 
 

@@ -21,7 +21,7 @@ from pact.loader.case_fields import FieldReader
 from pact.loader.catalog import catalog_of, misspelt_figures
 from pact.loader.code_files import code_files, included_files
 from pact.loader.expansion import DOCUMENTS, Expander, is_index, key_of
-from pact.loader.files import open_text
+from pact.loader.files import read_text
 from pact.loader.hosts import Host, host_override_faults
 from pact.loader.nodes import SourceNode
 from pact.loader.references import dangling_references
@@ -158,8 +158,8 @@ def load(
     if not lost:
         _require_profile(workspace, profile)
     catalog = catalog_of(workspace, built_in or {}, hosted)
-    dangling = (fault for fault in dangling_references(workspace, catalog, tree) if not _follows(fault, lost))
-    diagnostics += (_with_strays(fault, expander) for fault in dangling)
+    unread = [name for name in expander.strays if (expander.root / name).is_dir()]
+    diagnostics += dangling_references(workspace, catalog, tree, lost, unread)
     diagnostics += misspelt_figures(workspace, catalog, tree)
     diagnostics += host_override_faults(workspace, tree)
     defaults = profile_of(workspace, profile)
@@ -217,8 +217,7 @@ def _from_canonical(
     source: Path, built_in: Mapping[str, Model], hosted: Mapping[str, Model], profile: str | None
 ) -> LoadedWorkspace:
     """Loads a `canonical.json`. It holds cases only by digest, so the result has agents and no suites."""
-    with open_text(source, source.name) as file:
-        tree = read_json(file.read(), source.name)
+    tree = read_json(read_text(source, source.name), source.name)
     agents = written.entries().values() if (written := tree.child("agents")) else ()
     for holder in (tree, *(agent.at(["contract"]) for agent in agents)):
         holder.entries().pop("evals", None)
@@ -271,26 +270,6 @@ def _with_nulls(data: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]
                 if isinstance(entry, dict) and isinstance(as_written, dict):
                     _with_nulls(entry, as_written)
     return data
-
-
-def _follows(fault: Diagnostic, lost: list[FieldPath]) -> bool:
-    """Whether a name is unknown only because what defines it has a fault of its own."""
-    kind = fault.rule.removeprefix("unknown-")
-    homes = {"suite": "evals", "model": "models", "variant": "agents", "pattern": "loops", "memory": "memory"}
-    return any(
-        path[0] == homes.get(kind, f"{kind}s")
-        and (len(path) == 1 or path[-1] in ("catalog", "variants") or fault.cause.endswith(f"`{path[-1]}`"))
-        for path in lost
-    )
-
-
-def _with_strays(fault: Diagnostic, expander: Expander) -> Diagnostic:
-    """Adds the unread folders to the fix of an unknown suite, which often lies in one of them."""
-    folders = [f"`{name}/`" for name in expander.strays if (expander.root / name).is_dir()]
-    if fault.rule != "unknown-suite" or not folders:
-        return fault
-    hint = f"suites go in `evals/`, beside `workspace.yaml`; not read: {', '.join(folders)}"
-    return replace(fault, fix=f"{fault.fix} ({hint})")
 
 
 def _in_order(diagnostics: list[Diagnostic]) -> Iterator[Diagnostic]:

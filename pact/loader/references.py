@@ -1,6 +1,6 @@
 """Checks that every name in a workspace points at something."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from pact.errors import Diagnostic, suggestion
 from pact.ir.agent import BASE, RAW, SingleAgent, Variant, split_pin
@@ -19,14 +19,36 @@ _Reference = tuple[FieldPath, str, str, Collection[str]]
 """Where it is, what kind of thing it names, the name, and those that there are."""
 
 
-def dangling_references(workspace: Workspace, catalog: Mapping[str, Model], tree: SourceNode) -> Iterator[Diagnostic]:
+def dangling_references(
+    workspace: Workspace,
+    catalog: Mapping[str, Model],
+    tree: SourceNode,
+    lost: Sequence[FieldPath] = (),
+    unread: Sequence[str] = (),
+) -> Iterator[Diagnostic]:
+    """A fault for each unknown name. `lost` are fields that have a fault already, and `unread` are stray folders."""
     for path, kind, name, known in references_in(workspace, catalog):
-        if name not in known:
-            fix = suggestion(name, known)
-            fix += " (models of your own go in `models/catalog.yaml`)" if kind == "model" else ""
-            fix += " (that one is a team's `pattern`)" * (kind == "loop" and name in built_in_names("patterns"))
-            fix += " (a `ref` here names an entry of `tools`, so declare it there)" * (kind == "tool" and ":" in name)
+        if name not in known and not any(_would_define(field, kind, name) for field in lost):
+            fix = suggestion(name, known) + _hint(kind, name, unread)
             yield Diagnostic(tree.place_of(path), f"unknown {kind} `{name}`", f"unknown-{kind}", fix)
+
+
+def _would_define(field: FieldPath, kind: str, name: str) -> bool:
+    homes = {"suite": "evals", "model": "models", "variant": "agents", "pattern": "loops", "memory": "memory"}
+    return field[0] == homes.get(kind, f"{kind}s") and (len(field) == 1 or field[-1] in ("catalog", "variants", name))
+
+
+def _hint(kind: str, name: str, unread: Sequence[str]) -> str:
+    if kind == "model":
+        return " (models of your own go in `models/catalog.yaml`)"
+    if kind == "loop" and name in built_in_names("patterns"):
+        return " (that one is a team's `pattern`)"
+    if kind == "tool" and ":" in name:
+        return " (a `ref` here names an entry of `tools`, so declare it there)"
+    if kind == "suite" and unread:
+        folders = ", ".join(f"`{folder}/`" for folder in unread)
+        return f" (suites go in `evals/`, beside `workspace.yaml`; not read: {folders})"
+    return ""
 
 
 def variant_names(workspace: Workspace) -> set[str]:

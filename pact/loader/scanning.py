@@ -13,8 +13,8 @@ from pact.ir.agent import Agent
 from pact.ir.document import is_extension
 from pact.ir.workspace import FORMAT, Workspace
 from pact.loader.expansion import DOCUMENTS, is_index, key_of
-from pact.loader.files import open_text
-from pact.loader.yaml_nodes import MAX_DEPTH, read_json, read_yaml
+from pact.loader.files import read_text
+from pact.loader.yaml_nodes import MAX_DEPTH, read_document
 
 MAX_ENTRIES = 500_000
 
@@ -100,8 +100,7 @@ def _hits_in(path: Path) -> Iterator[ScanHit]:
     try:
         if not path.is_file():
             return
-        with open_text(path, path.name) as file:
-            text = file.read()
+        text = read_text(path, path.name)
     except PactError:
         return
     if not _ANY_KEY.search(text):
@@ -109,7 +108,7 @@ def _hits_in(path: Path) -> Iterator[ScanHit]:
     keys = set(_OUTERMOST_KEY.findall(text))
     if text.lstrip().startswith("{"):
         try:
-            keys = set((read_json if path.suffix.lower() == ".json" else read_yaml)(text, path.name).value)
+            keys = set(read_document(text, path.name).value)
         except PactError:
             return
     odd = (key for key in keys - _FIELDS if not is_extension(key))

@@ -143,7 +143,7 @@ def _lack(checks: Sequence[Check], case: Case) -> str | None:
 
 def _with_input(fields: dict[str, Any], text: str, place: Place) -> str:
     """Adds `input` to `turns` as the user's last. Gives the whole conversation, as tables show it."""
-    turns = fields[TURNS] + [{"role": "user", "content": text}] * bool(text.strip())
+    turns = [*fields[TURNS], {"role": "user", "content": text}] if text.strip() else fields[TURNS]
     if not turns or turns[-1]["role"] != "user":
         raise refusal(place, "the last turn is not the user's", "bad-turns", "put the last answer in `expected`")
     fields[TURNS] = turns

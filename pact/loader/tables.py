@@ -1,6 +1,7 @@
 """Tables as streams of rows. Their values stay text: `007` is not 7."""
 
 import csv
+import io
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,6 +17,7 @@ from pact.loader.files import MAX_TABLE_BYTES, open_text, require_size
 from pact.loader.headers import HEADER_WITHIN, Line, TableHints, filled, find_header, named_rows
 from pact.loader.json_rows import json_rows, jsonl_rows
 from pact.loader.nodes import SourceNode
+from pact.loader.yaml_nodes import duplicate
 
 MAX_CELL_CHARACTERS = 2**24
 
@@ -63,6 +65,30 @@ def separated_lines(file: TextIO, name: str, separator: str, **dialect: Any) -> 
             raise refusal(Place(name, line), f"the row cannot be split: {error}", "syntax", fix) from None
 
     return filled(placed())
+
+
+def csv_tree(text: str, name: str) -> SourceNode:
+    """CSV as nodes, for an import, which may pass over nothing: the first row is the header, and every row must fit."""
+    head = text.lstrip("\n").partition("\n")[0]
+    lines = separated_lines(io.StringIO(text), name, next((sign for sign in ",;\t" if sign in head), ","), strict=True)
+    fix = 'start with the header; put double quotes around a value that holds a comma or a quote, and write that as ""'
+    rows: list[SourceNode] = []
+    header: list[str] = []
+    for place, cells in lines:
+        if not header:
+            header = [cell.strip() for cell in cells]
+            if twice := next((each for each in header if each and header.count(each) > 1), None):
+                raise PactError(duplicate(twice, place, place))
+        elif len(cells) != len(header) or any(cell for key, cell in zip(header, cells, strict=True) if not key):
+            cause = f"the row's {len(cells)} values do not fit the {sum(map(bool, header))} named columns"
+            raise refusal(place, cause, "syntax", fix)
+        else:
+            rows.append(
+                SourceNode(
+                    {key: SourceNode(cell, place) for key, cell in zip(header, cells, strict=True) if key}, place
+                )
+            )
+    return SourceNode(rows, Place(name, 1))
 
 
 def _workbook_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:

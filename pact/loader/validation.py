@@ -12,13 +12,14 @@ from pydantic_core import ErrorDetails
 
 from pact.errors import Diagnostic, PactError, Place, suggestion
 from pact.ir.document import Document
+from pact.ir.scalars import scalar
 from pact.ir.suite import Rows
 from pact.loader.expansion import EXTENSIONS, Expander
 from pact.loader.headers import TableHints
 from pact.loader.nodes import SourceNode
 from pact.loader.shapes import ANYTHING, Shape, fields_of, shape_of
 from pact.loader.tables import READERS, Table, rows_of
-from pact.loader.yaml_nodes import duplicate, scalar
+from pact.loader.yaml_nodes import duplicate
 
 D = TypeVar("D", bound=Document)
 FieldPath = tuple[str | int, ...]
@@ -80,15 +81,21 @@ def explain(error: ValidationError, node: SourceNode) -> list[Diagnostic]:
     return [_diagnostic(node.place_of(path), path, fault) for path, fault in furthest.items()]
 
 
-def validate_flags(model: type[D], values: dict[str, str], flag: str) -> D:
-    """Validates what was typed on the command line."""
-    place = Place(flag)
+def validated(node: SourceNode, kind: type[D]) -> D:
+    """Builds a document, or raises `PactError` with all its faults."""
     diagnostics: list[Diagnostic] = []
-    fields = {key: SourceNode(scalar(text), place, text) for key, text in values.items()}
-    document = validate(SourceNode(fields, place), model, diagnostics)
+    document = validate(node, kind, diagnostics)
     if document is None or diagnostics:
         raise PactError(*diagnostics)
     return document
+
+
+def validate_flags(model: type[D], values: dict[str, str], flag: str) -> D:
+    """Validates what was typed on the command line."""
+    place = Place(flag)
+    return validated(
+        SourceNode({key: SourceNode(scalar(text), place, text) for key, text in values.items()}, place), model
+    )
 
 
 def _path(node: SourceNode, fault: ErrorDetails) -> FieldPath:

@@ -1,7 +1,6 @@
 """YAML 1.2 into nodes, from libyaml's events: fast, with lines, and bounded in depth and aliases."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -9,18 +8,12 @@ from typing import Any
 import yaml
 
 from pact.errors import Diagnostic, PactError, Place, refusal
+from pact.ir.scalars import scalar
 from pact.loader.nodes import SourceNode
 
 MAX_DEPTH = 64
 MAX_ALIASED_NODES = 100_000
 
-_WORDS: dict[str, Any] = {
-    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
-    **dict.fromkeys(("true", "True", "TRUE"), True),
-    **dict.fromkeys(("false", "False", "FALSE"), False),
-}
-_INTEGER = re.compile(r"[-+]?[0-9]+")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 # JSON that libyaml would refuse or alter: an escaped pair of surrogates, and some raw characters.
 _JSON_ONLY = re.compile(r"\\\\|(\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2})|([\x7f-\x9f\u2028\u2029])", re.IGNORECASE)
 _NUMBER_SIGN = re.compile(r" #\d\S*")
@@ -49,6 +42,11 @@ def read_json(text: str, name: str) -> SourceNode:
     return read_yaml(_JSON_ONLY.sub(escaped, text.replace("\t", " ")), name, "JSON")
 
 
+def read_document(text: str, name: str) -> SourceNode:
+    """Parses JSON or YAML, by the extension of the file's name."""
+    return read_json(text, name) if name.lower().endswith(".json") else read_yaml(text, name)
+
+
 def _fix(text: str, language: str) -> str:
     if text.lstrip().startswith("```"):
         return "remove the ``` lines around it"
@@ -57,17 +55,6 @@ def _fix(text: str, language: str) -> str:
     if language == "JSON":
         return "check the commas, quotes and brackets, and remove comments; an object a line belongs in `.jsonl`"
     return "check the indentation (spaces, not tabs), and put quotes around text that holds `: ` or starts with a sign"
-
-
-def scalar(text: str) -> Any:
-    """The core schema. A number that JSON could not carry exactly stays text."""
-    if text in _WORDS:
-        return _WORDS[text]
-    if _INTEGER.fullmatch(text):
-        return int(text) if len(text) < 16 else text
-    if _FLOAT.fullmatch(text) and math.isfinite(number := float(text)):
-        return number
-    return text
 
 
 def duplicate(key: str, first: Place, second: Place) -> Diagnostic:

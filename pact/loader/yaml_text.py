@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from pact.loader.yaml_nodes import scalar
+from pact.ir.scalars import scalar
 
 
 class _Dumper(yaml.SafeDumper):

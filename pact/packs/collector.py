@@ -69,7 +69,7 @@ class FileCollector:
     def files_in(self, name: str, within: tuple[str, ...] = ()) -> Iterator[str]:
         """`name`, or all below it if it is a folder that may travel."""
         if not (self._root / name).is_dir() or why_left_out(f"{name}/"):
-            yield name + "/" * (self._root / name).is_dir()
+            yield f"{name}/" if (self._root / name).is_dir() else name
         elif (real := self._route(name)[2]) in within:
             raise unsafe_link(name, "links lead in a circle here")
         else:

@@ -35,8 +35,8 @@ class PackContents:
     summary: PackSummary
     review: list[ExternalAccess]
     parts: dict[Keys, Any]
-    things: dict[str, Keys]
-    """By file, the one thing that it gives."""
+    entities: dict[str, Keys]
+    """By file, the one entity that it gives."""
     bars: dict[str, SuiteSettings]
 
 
@@ -76,7 +76,7 @@ def contents_of(members: Mapping[str, PackMember], built_in: Mapping[str, Model]
         if not is_workspace(root) or not (loaded := load(root, built_in, agentless=True)).cases:
             raise refusal(FOLDER, "the pack holds no workspace with a suite", "bad-pack", AGAIN)
         documents = sorted(documents_of(root))
-        things = {name: thing for name in documents if (thing := entity_of(locate(loaded, name).keys))}
+        entities = {name: entity for name in documents if (entity := entity_of(locate(loaded, name).keys))}
         summary = PackSummary(
             name=loaded.workspace.name,
             entrypoint=entrypoint and FOLDER + entrypoint,
@@ -90,7 +90,7 @@ def contents_of(members: Mapping[str, PackMember], built_in: Mapping[str, Model]
             *external_accesses(loaded),
             *(ExternalAccess(kind="code", at=(), place=path, what=path) for path in code),
         ]
-        return PackContents(summary, review, parts_of(loaded), things, bars_of(loaded))
+        return PackContents(summary, review, parts_of(loaded), entities, bars_of(loaded))
 
 
 def examine(pack: Pack, built_in: Mapping[str, Model]) -> PackContents:

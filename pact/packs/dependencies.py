@@ -22,7 +22,7 @@ _HOMES = {"model": ("models", "catalog"), "pattern": ("loops",), "memory": ("mem
 class SuiteDependencies:
     """The entities that some suites need, and the settings to change for those that stay behind."""
 
-    things: frozenset[Keys]
+    entities: frozenset[Keys]
     changes: dict[Keys, Any]
     """New values for what would name something that stays behind. None takes a setting out."""
 
@@ -44,38 +44,41 @@ def everything(loaded: LoadedWorkspace) -> SuiteDependencies:
 
 
 def dependencies_of(loaded: LoadedWorkspace, suites: Collection[str]) -> SuiteDependencies:
-    workspace, there = loaded.workspace, everything(loaded).things
+    workspace, there = loaded.workspace, everything(loaded).entities
     checks = [check for suite in suites for check in checks_of(loaded, suite)]
     judged = any(isinstance(check, JudgedCheck) and not check.judge for check in checks)
     agents = [name for name, agent in workspace.agents.items() if set(agent.contract.evals) & set(suites)]
     named = _names(loaded)
     pending: list[Keys] = [*(("evals", name) for name in suites), *(("agents", name) for name in agents)]
     pending += [("profiles",), *(keys for keys in there if keys[0] == "policies"), *_tools_named(loaded, suites)]
-    pending += [("models", "judge")] * judged + [("matrix", "models")] * bool(agents)
-    things: set[Keys] = set()
+    pending += [("models", "judge")] if judged else []
+    pending += [("matrix", "models")] if agents else []
+    entities: set[Keys] = set()
     while pending:
-        if (keys := pending.pop()) not in things:
-            things.add(keys)
+        if (keys := pending.pop()) not in entities:
+            entities.add(keys)
             pending += named[keys]
     for name, campaign in workspace.campaigns.items():
-        things |= {("campaigns", name)} if campaign.suite in suites and ("agents", campaign.agent) in things else set()
+        entities |= (
+            {("campaigns", name)} if campaign.suite in suites and ("agents", campaign.agent) in entities else set()
+        )
     for run, figures in workspace.models.figures.items():
-        things |= {("models", "figures", run) for model in figures if ("models", "catalog", model) in things}
+        entities |= {("models", "figures", run) for model in figures if ("models", "catalog", model) in entities}
 
     changes: dict[Keys, Any] = {("models", "optimizer"): None} | ({} if judged else {("models", "judge"): None})
     variants = {BASE, RAW}
     for name, agent in workspace.agents.items():
-        if ("agents", name) in things:
+        if ("agents", name) in entities:
             variants.update(agent.variants)
             if (own := [suite for suite in agent.contract.evals if suite in suites]) != [*agent.contract.evals]:
                 changes["agents", name, "contract", "evals"] = own
     changes["matrix", "agents"] = [name for name in workspace.matrix.agents if name in agents] or None
     changes["matrix", "variants"] = [name for name in workspace.matrix.variants if name in variants] or None
-    return SuiteDependencies(frozenset(things & there), changes if agents else changes | {("matrix",): None})
+    return SuiteDependencies(frozenset(entities & there), changes if agents else changes | {("matrix",): None})
 
 
 def _names(loaded: LoadedWorkspace) -> dict[Keys, list[Keys]]:
-    """What each thing and setting names. A name that is built in leads to no thing."""
+    """What each entity and setting names. A name that is built in leads to no entity."""
     workspace = loaded.workspace
     named: dict[Keys, list[Keys]] = defaultdict(list)
     for path, kind, name, _ in references_in(workspace, loaded.catalog):

@@ -25,14 +25,14 @@ def shape_at(keys: Keys) -> Shape:
 
 
 def is_group(keys: Keys) -> bool:
-    """Whether things lie below it."""
+    """Whether entities lie below it."""
     if keys in ((), ("models",), ("policies",)):
         return True
     return keys not in _SETTINGS and keys[:-1] in ((), ("models",), ("policies",)) and bool(shape_at(keys).values)
 
 
 def entity_of(keys: Keys) -> Keys | None:
-    """The thing that `keys` lie in, if any. A team is an agent."""
+    """The entity that `keys` lie in, if any. A team is an agent."""
     above = next((keys[:depth] for depth in range(len(keys) + 1) if not is_group(keys[:depth])), ())
     if len(above) < 2 or above in _SETTINGS or (len(above) == 2 and above[0] == "models" and is_extension(above[1])):
         return None
@@ -64,7 +64,7 @@ def locate(loaded: LoadedWorkspace, name: str) -> FileLocation:
 
 
 def parts_of(loaded: LoadedWorkspace) -> dict[Keys, Any]:
-    """The canonical form, thing by thing and setting by setting."""
+    """The canonical form, entity by entity and setting by setting."""
 
     def below(keys: Keys, value: Any) -> Iterator[tuple[Keys, Any]]:
         if is_group(keys) and isinstance(value, dict):

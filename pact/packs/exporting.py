@@ -46,8 +46,8 @@ def export_pack(
     except OSError as error:
         place = str(error.filename or source)
         raise refusal(place, f"cannot read it: {error.strerror}", "unreadable", "check the file") from None
-    members, left_out = packer.gatherer.members, dict(sorted(packer.gatherer.left_out.items()))
-    secrets = known_secrets({name for reach in external_accesses(loaded) for name in reach.variables}, loaded.root)
+    members, left_out = packer.collector.members, dict(sorted(packer.collector.left_out.items()))
+    secrets = known_secrets({name for access in external_accesses(loaded) for name in access.variables}, loaded.root)
     require_no_secrets(members, secrets, loaded.root)
     require_sound(members, order.limits)
     contents = _read_back(members, built_in, left_out)

@@ -120,9 +120,9 @@ def _require_whole(packed: _Parts, found: _Parts, dest: Path) -> None:
             raise refusal(str(dest), cause, "exists", f"check its folder and `.pactignore`, or {_ELSEWHERE}")
 
 
-def _less_variants(thing: Any) -> Any:
+def _less_variants(entity: Any) -> Any:
     """An agent without its variants, since those that were learned here may lie beside its files."""
-    return {key: value for key, value in thing.items() if key != "variants"} if isinstance(thing, dict) else thing
+    return {key: value for key, value in entity.items() if key != "variants"} if isinstance(entity, dict) else entity
 
 
 class _Planner:
@@ -136,28 +136,30 @@ class _Planner:
         self._names = cache(lambda folder: {identity(each.name): each.name for each in folder.iterdir()})
 
     def step(self, path: str) -> PackImportStep:
-        thing = self._contents.things.get(path)
-        if self._joins and (why := self._why_kept(path, thing)):
+        entity = self._contents.entities.get(path)
+        if self._joins and (why := self._why_kept(path, entity)):
             return PackImportStep(path=path, action="keep", why=why)
-        if why := self._obstacle(path) or self._given_elsewhere(thing):
+        if why := self._obstacle(path) or self._given_elsewhere(entity):
             return PackImportStep(path=path, action="collision", why=why, fix=f"move that away, or {_ELSEWHERE}")
         if not os.path.lexists(self._root / path):
             return PackImportStep(path=path, action="create")
         if self._force:
             return PackImportStep(path=path, action="overwrite")
         fix = f"pass `--force` to overwrite it, or {_ELSEWHERE}"
-        fix += "; a pack made with `--suite` joins a workspace" * (path in INDEX_FILES)
+        fix += "; a pack made with `--suite` joins a workspace" if path in INDEX_FILES else ""
         return PackImportStep(path=path, action="collision", why="it is there already", fix=fix)
 
-    def _why_kept(self, path: str, thing: Keys | None) -> str | None:
+    def _why_kept(self, path: str, entity: Keys | None) -> str | None:
         if path in INDEX_FILES:
             return "the workspace keeps its own settings"
         if FOLDER + path in self._pack.manifest.docs and os.path.lexists(self._root / path):
             return "the workspace keeps its own docs"
-        if thing is None:
+        if entity is None:
             return "it is the same here" if _holds(self._root / path, self._pack.members[path]) else None
-        is_same = thing[0] != "evals" and thing in self._parts and self._parts[thing] == self._contents.parts.get(thing)
-        return f"`{'.'.join(thing)}` is the same here" if is_same else None
+        is_same = (
+            entity[0] != "evals" and entity in self._parts and self._parts[entity] == self._contents.parts.get(entity)
+        )
+        return f"`{'.'.join(entity)}` is the same here" if is_same else None
 
     def _obstacle(self, path: str) -> str | None:
         """What is in the way of a file, and no flag overrides."""
@@ -174,15 +176,15 @@ class _Planner:
                 return "a folder or a special file is there"
         return None
 
-    def _given_elsewhere(self, thing: Keys | None) -> str | None:
-        if self._there is None or thing is None or thing not in self._parts:
+    def _given_elsewhere(self, entity: Keys | None) -> str | None:
+        if self._there is None or entity is None or entity not in self._parts:
             return None
-        node = self._there.tree.at(thing)
+        node = self._there.tree.at(entity)
         beside = {each.place for each in variants.walk()} if (variants := node.child("variants")) else set()
         for place in (each.place for each in node.walk() if each.place not in beside):
             replaced = place.file in self._pack.members and not (self._joins and place.file in INDEX_FILES)
             if not replaced and not (self._root / place.file).is_dir():
-                return f"`{'.'.join(thing)}` is given here already, at {place}"
+                return f"`{'.'.join(entity)}` is given here already, at {place}"
         return None
 
     def notes(self) -> Iterator[str]:

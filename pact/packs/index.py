@@ -9,9 +9,9 @@ from pydantic import AfterValidator, Field
 
 from pact.errors import Diagnostic, PactError, refusal, suggestion
 from pact.ir.document import Document, Names, invalid
-from pact.loader.files import open_text
-from pact.loader.validation import validate
-from pact.loader.yaml_nodes import read_json, read_yaml
+from pact.loader.files import read_text
+from pact.loader.validation import validated
+from pact.loader.yaml_nodes import read_document
 from pact.loader.yaml_text import as_yaml
 from pact.packs.archive import Pack, read_pack
 from pact.packs.manifest import Digest
@@ -65,10 +65,9 @@ class PackIndex(Document):
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     def to_bytes(self, path: Path) -> bytes:
-        as_json = path.suffix.lower() == ".json"
-        return (
-            self.model_dump_json(by_alias=True, exclude_none=True, indent=1) if as_json else as_yaml(self.data())
-        ).encode()
+        if path.suffix.lower() == ".json":
+            return self.model_dump_json(by_alias=True, exclude_none=True, indent=1).encode()
+        return as_yaml(self.data()).encode()
 
     def entry(self, wanted: str | None) -> PackIndexEntry:
         """Finds an entry by its id, its name or `NAME@VERSION`. None stands for the only one."""
@@ -129,11 +128,7 @@ def _relative(path: Path, base: Path) -> str:
 
 
 def read_index(path: Path) -> PackIndex:
-    with open_text(path, str(path), _LARGEST) as file:
-        node = (read_json if path.suffix.lower() == ".json" else read_yaml)(file.read(), str(path))
-    diagnostics: list[Diagnostic] = []
-    if (index := validate(node, PackIndex, diagnostics)) is None or diagnostics:
-        raise PactError(*diagnostics)
+    index = validated(read_document(read_text(path, str(path), _LARGEST), str(path)), PackIndex)
     if len({entry.id for entry in index.packs}) < len(index.packs):
         raise refusal(str(path), "it lists one id twice", "duplicate-key", "create the index again")
     return index

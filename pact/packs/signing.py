@@ -8,7 +8,7 @@ from pydantic import Field
 from pact.errors import refusal
 from pact.evidence.keys import Signature, Signer
 from pact.evidence.trust import signers
-from pact.loader.files import open_text
+from pact.loader.files import read_text
 from pact.packs.archive import Pack
 from pact.packs.manifest import FORMAT, Digest, PackRecord, read_record
 
@@ -30,8 +30,8 @@ def beside(pack: Path) -> Path:
 def _read(path: Path) -> Signatures:
     if not path.is_file():
         raise refusal(str(path), "there is no such file of signatures", "unreadable", "check the path")
-    with open_text(path, str(path), _LARGEST) as file:
-        return read_record(Signatures, file.read(), str(path), "bad-signature", "remove it, and sign the pack again")
+    text = read_text(path, str(path), _LARGEST)
+    return read_record(Signatures, text, str(path), "bad-signature", "remove it, and sign the pack again")
 
 
 def signers_of(pack: Pack, path: Path) -> list[str]:

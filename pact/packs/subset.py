@@ -1,6 +1,6 @@
 """Lays out a part of a workspace so that it can join another: each entity in files of its own.
 
-A file that gives only one thing travels as it is. One that gives several is taken apart, without its comments.
+A file that gives only one entity travels as it is. One that gives several is taken apart, without its comments.
 """
 
 import re
@@ -34,7 +34,7 @@ class SubsetLayout:
         """The files of which only a part travels."""
         self._written: dict[str, Any] = {}
         for name in documents:
-            self._carve(name)
+            self._sort_out(name)
 
     def written(self, include: list[str]) -> dict[str, bytes]:
         """The new files. The settings all go in the index, which a workspace that is joined keeps for itself."""
@@ -42,13 +42,13 @@ class SubsetLayout:
         index = {key: value for key, value in settings.items() if value not in ({}, [])}
         return {path: as_yaml(value).encode() for path, value in (self._written | {INDEX: index}).items()}
 
-    def _carve(self, name: str) -> None:
+    def _sort_out(self, name: str) -> None:
         keys = locate(self._loaded, name).keys
-        thing = entity_of(keys)
-        if thing and thing not in self._needs.things:
+        entity = entity_of(keys)
+        if entity and entity not in self._needs.entities:
             return
-        own = (*thing, *keys[len(thing) :]) if thing else keys
-        if not thing:
+        own = (*entity, *keys[len(entity) :]) if entity else keys
+        if not entity:
             self.drawn_on.append(name)
             if is_group(keys):
                 self._take_apart(keys, self._read(name))
@@ -71,8 +71,8 @@ class SubsetLayout:
             keys = (*group, key := unicodedata.normalize("NFC", written))
             if is_group(keys):
                 self._take_apart(keys, child)
-            elif (thing := entity_of(keys)) and thing in self._needs.things:
-                value = self._changed(thing, self._inliner.value(child))
+            elif (entity := entity_of(keys)) and entity in self._needs.entities:
+                value = self._changed(entity, self._inliner.value(child))
                 # Such as the model `qwen3:8b`, or a skill, whose own file would be kept verbatim.
                 if (
                     fault_in_name(f"{key}.yaml")

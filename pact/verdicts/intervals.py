@@ -4,6 +4,7 @@ A value between 0 and 1 varies no more than a coin with the same mean, so both s
 """
 
 import math
+from collections.abc import Callable
 from statistics import NormalDist
 
 Interval = tuple[float, float]
@@ -45,14 +46,15 @@ def anytime(score: float, cases: int, confidence: float) -> Interval:
     """The rates that `log_evidence` does not rule out. It holds however often one looks."""
     limit = -math.log(1 - confidence)
 
-    def edge(outside: float) -> float:
-        inside = score
-        for _ in range(50):
-            middle = (inside + outside) / 2
-            if log_evidence(score * cases, cases, middle) < limit:
-                inside = middle
-            else:
-                outside = middle
-        return outside
+    def is_allowed(rate: float) -> bool:
+        return log_evidence(score * cases, cases, rate) < limit
 
-    return edge(0.0), edge(1.0)
+    return bisect(is_allowed, score, 0.0, 50)[1], bisect(is_allowed, score, 1.0, 50)[1]
+
+
+def bisect(holds: Callable[[float], bool], inside: float, outside: float, steps: int) -> tuple[float, float]:
+    """Moves a point where `holds` is true, and one where it is false, towards the boundary between them."""
+    for _ in range(steps):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if holds(middle) else (inside, middle)
+    return inside, outside

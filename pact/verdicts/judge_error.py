@@ -35,9 +35,9 @@ class JudgeError:
         """The true pass rates that could give marks within `interval`. The judge's errors never narrow it."""
         lenient, harsh = self.most_wrong_passes(ALPHA / 2), self.most_wrong_fails(ALPHA / 2)
         low, high = interval
-        return (low - lenient) / (1 - lenient) if low > lenient else 0.0, high / (
-            1 - harsh
-        ) if high < 1 - harsh else 1.0
+        least = (low - lenient) / (1 - lenient) if low > lenient else 0.0
+        most = high / (1 - harsh) if high < 1 - harsh else 1.0
+        return least, most
 
     def explains(self, score: float, bar: float) -> bool:
         """Whether its errors, at their measured rates, are enough to have put `score` on its side of `bar`."""

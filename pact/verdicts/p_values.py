@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 
+from pact.verdicts.intervals import bisect
+
 _STAKES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.0)
 """The shares of its wealth that each of the bettors in `betting_p` puts at risk on every case."""
 
@@ -30,11 +32,9 @@ def share_p(hits: int, trials: int, share: float) -> float:
 @lru_cache(1024)
 def share_at_most(hits: int, trials: int, level: float) -> float:
     """Clopper and Pearson's upper bound on a true share. It is too low with a chance of at most `level`."""
-    allowed, refuted = 0.0, 1.0
-    for _ in range(40 if hits < trials else 0):
-        middle = (allowed + refuted) / 2
-        allowed, refuted = (middle, refuted) if binomial_at_most(hits, trials, middle) > level else (allowed, middle)
-    return refuted
+    if hits >= trials:
+        return 1.0
+    return bisect(lambda share: binomial_at_most(hits, trials, share) > level, 0.0, 1.0, 40)[1]
 
 
 def betting_p(gains: Mapping[float, float]) -> float:

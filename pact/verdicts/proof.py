@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from pact.verdicts.intervals import ALPHA, log_evidence
+from pact.verdicts.intervals import ALPHA, bisect, log_evidence
 from pact.verdicts.p_values import betting_p, share_p
 from pact.verdicts.tally import Outcome, Tally
 
@@ -90,10 +90,7 @@ def retention(ours: Tally, baseline: Tally, asked: float, unfinished: Collection
         flattery = max(1 / share - 1, 0) * lenient
         return min(spent + max(_retention_p(pairs, share, flattery) for pairs in readings), 1.0)
 
-    shown, refuted = 0.0, passed / theirs
-    for _ in range(40 if passed else 0):
-        middle = (shown + refuted) / 2
-        shown, refuted = (middle, refuted) if chance(middle) <= settings.level else (shown, middle)
+    shown = bisect(lambda share: chance(share) <= settings.level, 0.0, passed / theirs, 40)[0] if passed else 0.0
     return Retention(theirs / len(credited), passed / theirs, shown, met, chance(asked))
 
 

@@ -75,8 +75,6 @@ class Tally:
         if Outcome.ERROR in self.counted():
             self.outcomes = self.outcomes.replace(bytes([Outcome.ERROR]), bytes([Outcome.PENDING]))
             self._reread()
-            if self.confidence is not None:
-                self._read_on(self.confidence)
 
     def held_to(self, min_score: float) -> "Tally":
         """A copy with a higher bar, which the plain score must reach as well. `confidence` is about the lower one."""
@@ -94,8 +92,6 @@ class Tally:
         for trial in trials:
             other.outcomes[trial] = Outcome.ERROR
         other._reread()
-        if other.confidence is not None:
-            other._read_on(other.confidence)
         return other
 
     def counted(self) -> bytearray:
@@ -119,6 +115,8 @@ class Tally:
     def _reread(self) -> None:
         self.prefix, self._all, self._independent = 0, _Count(), _Count()
         self.settled = None
+        if self.confidence is not None:
+            self._read_on(self.confidence)
 
     def _read_on(self, confidence: float) -> None:
         """Reads only the completed prefix: fast answers arrive first, and may be the right ones."""
@@ -126,9 +124,8 @@ class Tally:
             case = self.outcomes[self.prefix * self.repeats : (self.prefix + 1) * self.repeats]
             if Outcome.PENDING in case:
                 return
-            for count in (
-                (self._all,) if self._stops_by.sample.is_spare(self.prefix) else (self._all, self._independent)
-            ):
+            is_spare = self._stops_by.sample.is_spare(self.prefix)
+            for count in [self._all] if is_spare else [self._all, self._independent]:
                 count.cases += 1
                 count.passed += case.count(Outcome.PASSED)
                 count.errors += case.count(Outcome.ERROR)

@@ -60,11 +60,8 @@ def judge(tally: Tally, requirements: Sequence[Requirement] = ()) -> Judgement:
     doubts = {} if proven or verdict == "UNDECIDED" else dict(_doubts(tally, verdict))
     independent = tally.independent_cases if tally.settings.sample.spare else None
     needed = None
-    if (
-        score is not None
-        and verdict != "UNDECIDED"
-        and not (proven or errors + pending or doubts.keys() - {"repeated"})
-    ):
+    lacks_only_cases = not (proven or errors + pending or doubts.keys() - {"repeated"})
+    if score is not None and verdict != "UNDECIDED" and lacks_only_cases:
         settling = cases_to_settle(score, tally.min_score)
         needed = settling and max(settling - (cases if independent is None else independent), 1)
     if broken := [requirement.reason for requirement in requirements if requirement.met is False]:
@@ -96,8 +93,10 @@ def _on_score(tally: Tally, errors: int, pending: int) -> tuple[Verdict, list[st
     could_flip = f"the trials that are open ({open_trials}) could decide it either way"
     if tally.confidence:
         straddles = f"at {tally.confidence * 100:g}% confidence the interval straddles the bar"
-        if tally.settled or open_trials:
-            return (tally.settled, []) if tally.settled else ("UNDECIDED", [could_flip])
+        if tally.settled:
+            return tally.settled, []
+        if open_trials:
+            return "UNDECIDED", [could_flip]
         judging = [str(tally.settings.judge_error)] if tally.settings.judge_error else []
         return "UNDECIDED", [straddles, *(text for _, text in _spare_cases(tally.settings.sample)), *judging]
     bar, (outcomes, *independent) = Fraction(str(tally.min_score)), tally.readings()

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from pact.errors import PactError
-from pact.exchange.records import read_any_json
 from pact.ir.profile import built_in_tiers
+from pact.loader.json_rows import json_tree
 from pact.loader.yaml_nodes import read_json
 from pact.secrets.keys import is_key, keys_among
 from pact_grid.exchange.importing import import_source
@@ -219,10 +219,10 @@ def test_a_name_that_is_taken_is_refused_with_the_flag_that_helps(tmp_path):
 def test_a_long_json_list_is_read_as_a_short_one_is_and_a_fault_keeps_its_line():
     row = '{"a": [1.10, 7, true, null, 12345678901234567890], "b": {"c": "\\ud83d\\ude00 no"}}'
     text = "[\n" + ",\n".join([row] * 1500) + "\n]\n"
-    fast, (slow,) = read_any_json(text, "f").value[-1], read_json(f"[{row}]", "f").value
+    fast, (slow,) = json_tree(text, "f").value[-1], read_json(f"[{row}]", "f").value
     assert (fast.plain(), fast.at(("a", 0)).as_text(), fast.place.line) == (slow.plain(), "1.10", 1501)
     with pytest.raises(PactError, match="f:1502: `a` is given twice"):
-        read_any_json(text.removesuffix("\n]\n") + ',\n{"a": 1, "a": 2}]', "f")
+        json_tree(text.removesuffix("\n]\n") + ',\n{"a": 1, "a": 2}]', "f")
 
 
 def test_what_is_preserved_of_a_long_table_loads_with_its_suite(tmp_path):

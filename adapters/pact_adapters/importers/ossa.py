@@ -6,7 +6,7 @@ from pact.exchange.importer import Draft, Given, portable_name, unused
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
 from pact.ir.graph import SELF
-from pact.loader.yaml_nodes import scalar
+from pact.ir.scalars import scalar
 from pact_adapters.importers.manifest_fields import (
     VARIABLE,
     amount,

@@ -17,7 +17,7 @@ from pact.evals.deepeval.metrics import IMAGES, RECORDED, UNSUPPORTED, Metric, i
 
 def _graph(part: str) -> dict[str, Any]:
     question = {"type": "BinaryJudgementNode", "criteria": "Is a date given?", "evaluation_params": [part]}
-    dated, undated = ({"type": "VerdictNode", "verdict": given, "score": 10 * given} for given in (True, False))
+    dated, undated = ({"type": "VerdictNode", "verdict": given, "score": 10 if given else 0} for given in (True, False))
     return {
         "dag": {"nodes": {"date": question | {"children": ["dated", "undated"]}, "dated": dated, "undated": undated}}
     }
@@ -57,7 +57,7 @@ def _parameters(kind: type[MetricCheck]) -> Iterator[str]:
 
 def _row(metric: Metric) -> str:
     check = check_for(metric.name).model_validate(_entry(metric.name))
-    columns = [f"`{name}`" for name in (*["expected"] * check.reads_expected, *check.columns())]
+    columns = [f"`{name}`" for name in (["expected"] if check.reads_expected else []) + list(check.columns())]
     unanswered = "the passages" if "retrieval_context" in check.needs else "only the case"
     reads = "the answer" if check.needs & {"actual_output", "content"} else unanswered
     cells = [

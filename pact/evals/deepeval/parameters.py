@@ -89,7 +89,8 @@ def arguments(metric: Metric, written: dict[str, Any], model: Any, tools: list[A
     """The arguments of the metric's constructor. `written` holds the check's fields, less a `dag`."""
     # Some constructors change the lists that they are given.
     given = {name: list(value) if isinstance(value, tuple) else deepcopy(value) for name, value in written.items()}
-    if parts := given.pop("evaluation_params", None) or ["content"] * (metric.name == "ConversationalGEval"):
+    default_parts = ["content"] if metric.name == "ConversationalGEval" else []
+    if parts := given.pop("evaluation_params", None) or default_parts:
         given["evaluation_params"] = [*map(parts_of(metric), parts)]
     if "expected_schema" in given:
         given["expected_schema"] = _model_of(written["expected_schema"])

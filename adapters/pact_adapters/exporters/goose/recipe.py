@@ -10,8 +10,8 @@ from pact.exchange.exporter import Subject, restore
 from pact.exchange.importer import portable_name
 from pact.exchange.source import Part
 from pact.ir.graph import Graph
+from pact.ir.scalars import scalar
 from pact.ir.tool import Tool
-from pact.loader.yaml_nodes import scalar
 from pact_adapters.exporters import strategy_fields as excerpts
 from pact_adapters.exporters.goose.models import goose_model
 from pact_adapters.exporters.goose.templates import RecipeTemplates
