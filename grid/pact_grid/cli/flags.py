@@ -36,7 +36,7 @@ Adapters = Annotated[list[str] | None, Option("--adapter", metavar="NAME", help=
 OneVariant = Annotated[str | None, Option("--variant", metavar="NAME", help="By default, base.")]
 OneAdapter = Annotated[str | None, Option("--adapter", metavar="NAME", help="By default, reference.")]
 Suites = Annotated[list[str] | None, Option("--suite", metavar="NAME", help="Only this suite. Repeatable.")]
-EngineName = Annotated[str, Option("--engine", metavar="NAME", help="`vllm`, `transformers`, `llama.cpp` or `auto`.")]
+EngineName = Annotated[str, Option("--engine", metavar="NAME", help="An engine, such as `vllm`, or `auto`.")]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting, such as temperature. Repeatable.")
 ]

@@ -1,4 +1,4 @@
-"""The seam to engines, under the entry point group `pact.engines`."""
+"""The seam to engines. A new engine is one file that imports from here, and an entry point in `pact.engines`."""
 
 import os
 import re
@@ -11,10 +11,11 @@ from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from pact.harness.adapter import Support
+from pact.harness.adapter import Support as Support
 from pact.plugins import load_plugin
-from pact_grid.engines.weights import Weights
-from pact_grid.protocol.plan import Launch
+from pact_grid.engines.weights import Weights as Weights
+from pact_grid.protocol.plan import USABLE_GPU_MEMORY as USABLE_GPU_MEMORY
+from pact_grid.protocol.plan import Launch as Launch
 
 Device = Literal["cpu", "gpu"]
 
@@ -24,6 +25,8 @@ GUARD = str(Path(__file__).with_name("guard"))
 
 @dataclass(frozen=True)
 class Install:
+    """An engine as it is installed on one node."""
+
     command: str
     version: str
     devices: tuple[Device, ...]
@@ -47,6 +50,8 @@ class Demand:
 
 @dataclass(frozen=True)
 class Setup:
+    """How an engine would meet a `Demand`."""
+
     settings: dict[str, Any]
     """All that can change an answer or the memory taken. It is part of every trial's key."""
     memory: int
@@ -63,6 +68,8 @@ class Setup:
 
 @dataclass(frozen=True)
 class Command:
+    """How to start an engine's server."""
+
     arguments: list[str]
     environment: dict[str, str]
     key_variable: str | None = None
@@ -70,7 +77,11 @@ class Command:
 
 
 class Engine(Protocol):
-    """Built with no arguments. Its server speaks OpenAI's chat API, and answers 200 at `/health` when ready."""
+    """A server for weights that speaks OpenAI's chat API, and answers 200 at `/health` when it is ready.
+
+    It is built with no arguments. It may also have two attributes for exports, which need no install: `program`, if
+    its command has another name than it has, and `devices`, if its usual build does not serve on both.
+    """
 
     priority: int
     """`--engine auto` takes the lowest that can serve."""
@@ -82,17 +93,24 @@ class Engine(Protocol):
     splits_over_gpus: bool
 
     def find(self) -> Install | None:
-        """Quick, and starts no server."""
+        """Looks for it on this node. It is quick, and starts no server."""
 
-    def setup(self, demand: Demand) -> Setup: ...
+    def setup(self, demand: Demand) -> Setup:
+        """Works out its settings, its memory and what it supports. It starts nothing."""
 
     def command(self, install: Install, launch: Launch, folder: Path, port: int) -> Command:
-        """The server must listen on 127.0.0.1 only, and call the model by the path `folder`, a file for GGUF."""
+        """Builds the server's command. It must listen on 127.0.0.1 only, and call the model by the path `folder`."""
 
 
 def engine_named(name: str) -> Engine:
     engine: Engine = load_plugin("engines", name)()
     return engine
+
+
+def usual_install(name: str, version: str = "") -> Install:
+    """The engine as most machines would have it, whether or not this one does."""
+    engine = engine_named(name)
+    return Install(getattr(engine, "program", name), version, getattr(engine, "devices", ("gpu", "cpu")))
 
 
 def variable_for(engine: str) -> str:
@@ -101,7 +119,7 @@ def variable_for(engine: str) -> str:
 
 
 def find_command(engine: str, program: str | None = None) -> str | None:
-    """By its variable; else in the environment `engines/ENGINE` inside ours, in ours, or on `PATH`."""
+    """Finds an engine's command by its variable; else in `engines/ENGINE` in our environment, in ours, or on `PATH`."""
     if named := os.environ.get(variable_for(engine)):
         return shutil.which(str(Path(named).expanduser().absolute()) if os.sep in named else named)
     folders = [f"{sys.prefix}/engines/{engine}/bin", f"{sys.prefix}/bin", os.environ.get("PATH", "")]
@@ -119,7 +137,7 @@ def version_beside(command: str, package: str) -> str | None:
 
 
 def version_printed(*command: str) -> str | None:
-    """For a wrapper script, which has no environment to look into. It can take many seconds."""
+    """The version that a command prints, for a wrapper script with no environment. It can take many seconds."""
     try:
         return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout.split()[-1]
     except (OSError, subprocess.SubprocessError, IndexError):

@@ -1,6 +1,6 @@
 """The header of a GGUF file, and which of a repository's files make up one quantisation.
 
-The `gguf` package takes seconds over a tokenizer's lists, and every plan reads the header.
+Every plan reads a header. The `gguf` package takes seconds over a tokenizer's lists, and cannot read a file's start.
 """
 
 import re
@@ -26,6 +26,8 @@ _PART = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class GgufHeader:
+    """The metadata at the start of a GGUF file."""
+
     values: dict[str, Any]
     tokenizer: tuple[slice, ...]
     """Where the tokenizer and its chat template lie in the file."""
@@ -36,14 +38,14 @@ class GgufHeader:
         return names.get(self.number("general.file_type", -1), "unknown")
 
     def number(self, key: str, default: int = 0) -> int:
-        """`{}` in the key is the architecture. Of a figure for each layer, the largest."""
+        """A whole number, or the largest of one for each layer. `{}` in the key stands for the architecture."""
         value = self.values.get(key.format(self.values.get("general.architecture")))
         value = max(value, default=None) if isinstance(value, tuple) else value
         return value if isinstance(value, int) else default
 
 
 def read_header(data: bytes | mmap, cut_short: bool = False) -> GgufHeader:
-    """Raises ValueError. With `cut_short`, `data` is only the file's start, and gives the keys that it holds."""
+    """Parses a header, or raises ValueError. With `cut_short`, `data` is a file's start, and may lack some keys."""
     with memoryview(data) as view:
         if len(view) < 24 or view[:4] != _MAGIC:
             raise ValueError("it does not start as a GGUF file does; it may be a Git LFS pointer or an error page")
@@ -55,7 +57,8 @@ def read_header(data: bytes | mmap, cut_short: bool = False) -> GgufHeader:
             for _ in range(count):
                 key, at = _value(view, start := end, _STRING)
                 values[key], end = _value(view, at + 4, *struct.unpack_from("<I", view, at))
-                tokenizer += [slice(start, end)] * key.startswith("tokenizer.")
+                if key.startswith("tokenizer."):
+                    tokenizer.append(slice(start, end))
         except (struct.error, KeyError, OverflowError):
             if not cut_short:
                 raise ValueError("its header is damaged or cut off") from None
@@ -63,7 +66,7 @@ def read_header(data: bytes | mmap, cut_short: bool = False) -> GgufHeader:
 
 
 def _value(view: memoryview, at: int, kind: int) -> tuple[Any, int]:
-    """With where it ends. Long texts and lists are passed over."""
+    """Reads one value, and gives it with where it ends. Long texts and lists are passed over."""
     if kind == _STRING:
         end = at + 8 + _LENGTH.unpack_from(view, at)[0]
         return str(view[at + 8 : min(end, at + 256)], "utf-8", "replace"), end

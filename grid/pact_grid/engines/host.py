@@ -26,7 +26,7 @@ from pact_hardware.meter import MemoryMeter, PeakMemory
 
 # Beside the engine, in its process group, a shell waits on a pipe whose other end only we hold. However
 # we end, SIGKILL included, the pipe closes and the shell kills the group. This works on Linux and macOS.
-_TETHER = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) & exec "$@" 3<&-'
+_DIE_WITH_OWNER = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) & exec "$@" 3<&-'
 _CHECK_EVERY = 1.0
 _HUNG_AFTER = 120.0
 _TAIL = 2**20
@@ -39,6 +39,8 @@ class EngineError(Exception):
 
 
 class EngineHost:
+    """One engine's process, in the coordinator's process or as a Ray actor."""
+
     def __init__(self, launch: Launch, source: str, gpu_ids: str | None = None) -> None:
         """`source` is the weights' repository or folder. Without `gpu_ids`, the process's own GPUs are used."""
         self._launch = launch
@@ -58,7 +60,7 @@ class EngineHost:
         return self._starting is not None
 
     async def start(self) -> EngineAddress:
-        """Only the first call starts it. It goes on loading if the caller gives up, until `stop`."""
+        """Starts the engine, once. It goes on loading if the caller gives up, until `stop`."""
         self._starting = self._starting or asyncio.ensure_future(self._start())
         return await asyncio.shield(self._starting)
 
@@ -82,7 +84,7 @@ class EngineHost:
             environment["CUDA_VISIBLE_DEVICES"] = self._gpu_ids or ""
         keys = dict.fromkeys(filter(None, ("PACT_ENGINE_KEY", command.key_variable)), self._key)
         self._process = subprocess.Popen(
-            ["/bin/sh", "-c", _TETHER, "pact-engine", *command.arguments],
+            ["/bin/sh", "-c", _DIE_WITH_OWNER, "pact-engine", *command.arguments],
             env=environment | command.environment | keys,
             stdin=subprocess.PIPE,
             stdout=self._output,
@@ -134,7 +136,7 @@ class EngineHost:
         self._output.close()
 
     async def _health(self) -> int | None:
-        """0 where nothing listens; None where it is too busy to say."""
+        """The status at `/health`: 0 where nothing listens, and None where it is too busy to say."""
         try:
             async with aiohttp.request("GET", f"{self._url}/health", timeout=aiohttp.ClientTimeout(2)) as response:
                 return response.status

@@ -1,13 +1,11 @@
-"""`llama-server`, for GGUF weights."""
+"""The engine `llama-server`, of llama.cpp."""
 
 import os
 import re
 import subprocess
 from pathlib import Path
 
-from pact.harness.adapter import Support
-from pact_grid.engines.engine import Command, Demand, Device, Install, Setup, find_command
-from pact_grid.protocol.plan import Launch
+from pact_grid.engines.engine import Command, Demand, Device, Install, Launch, Setup, Support, find_command
 
 _RUNTIME = {"cpu": 2**28, "gpu": 2**30}
 """Besides weights and cache. On a GPU it is an allowance."""
@@ -29,28 +27,28 @@ _MEMORY = ["--cache-ram", "0", "--fit", "off", "--no-mmap"]
 
 
 class LlamaCpp:
+    """The engine for GGUF weights."""
+
     priority = 30
     reads = "GGUF"
     media = ()
     install_hint = "put `llama-server` on PATH, or set PACT_LLAMA_CPP to what `scripts/install-llama-cpp` prints"
     splits_over_gpus = False
+    program = "llama-server"
 
     def find(self) -> Install | None:
-        if (command := find_command("llama.cpp", "llama-server")) is None:
+        if (command := find_command("llama.cpp", self.program)) is None:
             return None
         # conda-forge's build calls itself build 1.
-        packaged = next((home := Path(command).resolve().parent).parent.glob("conda-meta/llama.cpp-*.json"), None)
-        version = re.search(
-            r"(?:llama\.cpp-|version: )(\w+)", packaged.name if packaged else _said(command, "--version")
-        )
-        on_gpu = re.search(r"^\s+CUDA\d+:", _said(command, "--list-devices"), re.MULTILINE)
+        home = Path(command).resolve().parent
+        packaged = next(home.parent.glob("conda-meta/llama.cpp-*.json"), None)
+        described = packaged.name if packaged else _output_of(command, "--version")
+        if not (version := re.search(r"(?:llama\.cpp-|version: )(\w+)", described)):
+            return None
+        on_gpu = re.search(r"^\s+CUDA\d+:", _output_of(command, "--list-devices"), re.MULTILINE)
         devices: tuple[Device, ...] = ("gpu", "cpu") if on_gpu else ("cpu",)
         files = (file for folder in (home, home.parent / "lib") for name in _LIBRARIES for file in folder.glob(name))
-        return (
-            Install(command, version[1], devices, tuple(sorted({str(file.resolve()) for file in files})))
-            if version
-            else None
-        )
+        return Install(command, version[1], devices, tuple(sorted({str(file.resolve()) for file in files})))
 
     def setup(self, demand: Demand) -> Setup:
         # Each slot has a whole context of its own: slots that share one fail together when it fills.
@@ -71,7 +69,7 @@ class LlamaCpp:
         return Command([*arguments, *_SAMPLING, *_MEMORY], {"OMP_WAIT_POLICY": "passive"}, _KEY)
 
 
-def _said(*command: str) -> str:
+def _output_of(*command: str) -> str:
     try:
         return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=60).stdout
     except (OSError, subprocess.SubprocessError):

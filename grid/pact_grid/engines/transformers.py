@@ -1,20 +1,20 @@
-"""`transformers serve`."""
+"""The engine `transformers serve`."""
 
 from pathlib import Path
 
-from pact.harness.adapter import Support
 from pact.ir.quantities import GIB
 from pact_grid.engines.engine import (
     GUARD,
     Command,
     Demand,
     Install,
+    Launch,
     Setup,
+    Support,
     find_command,
     version_beside,
     version_printed,
 )
-from pact_grid.protocol.plan import Launch
 
 _BLOCK = 32
 _CPU_BATCH = 8
@@ -31,6 +31,8 @@ _LATTICE: dict[str, Support] = {
 
 
 class Transformers:
+    """The engine for safetensors weights that any machine can have."""
+
     priority = 20
     reads = "safetensors"
     media = ()

@@ -1,24 +1,25 @@
-"""`vllm serve`. The wheel on PyPI serves on GPUs only; a build for CPUs has a version that ends in `+cpu`."""
+"""The engine `vllm serve`. PyPI's wheel serves on GPUs only; a build for CPUs has a version that ends in `+cpu`."""
 
 import json
 import math
 import sys
 from pathlib import Path
 
-from pact.harness.adapter import Support
 from pact.ir.quantities import GIB
 from pact.ir.settings import Settings
 from pact_grid.engines.engine import (
     GUARD,
+    USABLE_GPU_MEMORY,
     Command,
     Demand,
     Install,
+    Launch,
     Setup,
+    Support,
     find_command,
     version_beside,
     version_printed,
 )
-from pact_grid.protocol.plan import USABLE_GPU_MEMORY, Launch
 
 _RUNTIME = {"cpu": 3 * GIB // 2, "gpu": 2 * GIB}
 """Besides weights and cache. On CPUs it is three processes, measured; on a GPU it is an allowance."""
@@ -29,6 +30,8 @@ _LATTICE: dict[str, Support] = {name: "native" for name in Settings.model_fields
 
 
 class Vllm:
+    """The preferred engine for safetensors weights, and the only one that splits them over GPUs."""
+
     priority = 10
     reads = "safetensors"
     media = ("image", "audio", "video")
@@ -37,12 +40,13 @@ class Vllm:
         "for x86-64 CPUs, set PACT_VLLM to what `scripts/build-vllm-cpu` prints"
     )
     splits_over_gpus = True
+    devices = ("gpu",)
 
     def find(self) -> Install | None:
         if (command := find_command("vllm")) is None:
             return None
         version = version_beside(command, "vllm") or version_printed(command, "--version")
-        return Install(command, version, ("cpu",) if "+cpu" in version else ("gpu",)) if version else None
+        return Install(command, version, ("cpu",) if "+cpu" in version else self.devices) if version else None
 
     def setup(self, demand: Demand) -> Setup:
         dtype = demand.dtype

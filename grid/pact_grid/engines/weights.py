@@ -26,11 +26,13 @@ _WIDTHS |= {"bfloat16": 2, "float16": 2}
 
 
 class WeightsError(Exception):
-    """Its text is the cause."""
+    """The weights cannot be found, read or downloaded. Its text is the cause."""
 
 
 @dataclass(frozen=True)
 class Weights:
+    """The size and shape of a model's weights."""
+
     revision: str
     """The hub's commit, or a digest of a folder's files."""
     stored_bytes: int
@@ -58,7 +60,7 @@ class Weights:
 
 
 def is_folder(source: str) -> bool:
-    """Or a GGUF file: whether it is a path, and no repository."""
+    """Whether `source` is the path of a folder or a GGUF file, and not the name of a repository."""
     return source.startswith((".", "/", "~"))
 
 
@@ -84,7 +86,7 @@ def header_of(file: Path) -> GgufHeader:
 
 
 def size_on_disk(source: str, revision: str | None) -> int | None:
-    """None unless the weights are whole on this node. It never uses the network."""
+    """The weights' bytes, or None unless they are whole on this node. It never uses the network."""
     if is_gguf(source):
         found = _gguf_on_disk(source, revision)
         return sum(file.stat().st_size for file in files_of(found[0])) if found else None
@@ -93,7 +95,7 @@ def size_on_disk(source: str, revision: str | None) -> int | None:
 
 
 def describe_weights(source: str, revision: str | None) -> Weights:
-    """Weights that are on disk need no network. Otherwise only their configs are downloaded."""
+    """Reads the weights' shape. Those on disk need no network; of others only the configs are downloaded."""
     if is_gguf(source):
         return _describe_gguf(source, revision)
     if is_folder(source):
@@ -242,7 +244,7 @@ def _stored_bytes(folder: Path) -> int:
 
 
 def _fingerprint(place: Path) -> str:
-    """Names, sizes and times: reading every byte would make each plan as slow as loading the model."""
+    """A digest of names, sizes and times: reading every byte would make each plan as slow as loading the model."""
     stats = {file.name: file.stat() for file in files_of(place)}
     return digest({name: [stat.st_size, str(stat.st_mtime_ns)] for name, stat in stats.items()})
 

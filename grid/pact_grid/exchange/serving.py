@@ -9,7 +9,7 @@ from pact.errors import refusal
 from pact.exchange.runnable import ModelServer
 from pact.ir.model import is_gguf
 from pact.loader import LoadedWorkspace
-from pact_grid.engines.engine import Install, engine_named
+from pact_grid.engines.engine import engine_named, usual_install
 from pact_grid.engines.weights import WeightsError, download_command, gguf_file, is_folder
 from pact_grid.isolation.privacy import NO_TELEMETRY
 from pact_grid.protocol.plan import Binding, Launch
@@ -20,7 +20,6 @@ _ABOUT_THE_PROXY = (
     "A run reaches this model through LiteLLM, so the program does too (pip install 'litellm[proxy]').",
     "Its proxy needs the provider's key, and in LITELLM_MASTER_KEY a random one of your own that starts with sk-.",
 )
-_PROGRAMS = {"llama.cpp": "llama-server"}
 
 
 def server_of(loaded: LoadedWorkspace, binding: Binding, as_run: bool) -> ModelServer:
@@ -65,7 +64,7 @@ def _weights(source: str, model: str, revision: str) -> tuple[Path, list[tuple[s
 
 
 def _engine(launch: Launch, place: Path) -> tuple[str, ...]:
-    install = Install(_PROGRAMS.get(launch.engine, launch.engine), launch.version, ())
+    install = usual_install(launch.engine, launch.version)
     command = engine_named(launch.engine).command(install, launch, place, _PORT)
     environment = _quiet("DO_NOT_TRACK", launch.engine.upper()) | {"HF_HUB_OFFLINE": "1"}
     environment |= {"OMP_NUM_THREADS": str(launch.cpus)} | ({} if launch.gpus else {"CUDA_VISIBLE_DEVICES": ""})

@@ -28,6 +28,8 @@ _REACH_FIX = (
 
 @dataclass(frozen=True)
 class BoundModel:
+    """A model's binding, and the settings that its server supports."""
+
     binding: Binding
     lattice: Mapping[str, Support] | None
     """None where every setting is passed on, for the server to judge."""
@@ -55,7 +57,7 @@ def bind(
     max_gpus: float | None,
     least_context: int | None = None,
 ) -> BoundModel:
-    """Weights are served with the `least_context` that a contract demands, unless their entry sets its own."""
+    """Binds a model to a server. Weights get the `least_context` that a contract demands, unless they set their own."""
     model, profile = loaded.catalog[name], loaded.profile
     if model.host:
         cause = f"the model `{name}` is a host's, and no host binds it"
@@ -74,11 +76,11 @@ def bind(
             name=model.name or (name if model.endpoint else None),
             api_key_env=model.api_key_env,
             revision=model.revision,
-            emulated=("tools",) * by_prompt,
+            emulated=("tools",) if by_prompt else (),
             constrains="objects" if constrains else None,
             longest_answer=(table_entry(model.provider or "") or {}).get("max_output_tokens"),
             probed=limits.timeout == built_in_profile().limits.timeout,
-            **_terms(described(model).price(), limits, None, limits.concurrency, replicas=1),
+            **_limit_fields(described(model).price(), limits, None, limits.concurrency, replicas=1),
         )
         lattice: dict[str, Support] | None = dict.fromkeys(found.settings, "native") if found.settings else None
         return BoundModel(binding, lattice, f"the provider `{model.provider}`")
@@ -103,7 +105,7 @@ def bind(
         extra=setup.extra or {},
         context=context,
         default_context=context not in known[1:] and (is_default or not any(known)),
-        **_terms(model.price(), limits, model.limits.concurrency, at_once, launch.replicas),
+        **_limit_fields(model.price(), limits, model.limits.concurrency, at_once, launch.replicas),
     )
     return BoundModel(binding, setup.lattice, f"the engine `{launch.engine}`")
 
@@ -117,15 +119,15 @@ def bind_remote(loaded: LoadedWorkspace, agent: str, remote: Remote) -> BoundMod
         cause = f"the remote agent needs the environment variable {remote.api_key_env}, which is not set"
         raise refusal(loaded.tree.place_of(("agents", agent)), cause, "missing-key", f"export {remote.api_key_env}")
     limits = overlay(loaded.profile.limits, remote.limits)
-    terms = _terms(None, limits, None, limits.concurrency, replicas=1)
+    limit_fields = _limit_fields(None, limits, None, limits.concurrency, replicas=1)
     return BoundModel(
-        Binding(model=CellKind.REMOTE.value, remote=remote, api_key_env=remote.api_key_env, **terms), None, ""
+        Binding(model=CellKind.REMOTE.value, remote=remote, api_key_env=remote.api_key_env, **limit_fields), None, ""
     )
 
 
 def bind_vectors() -> BoundModel:
-    terms = _terms(None, built_in_profile().limits, None, None, replicas=1)
-    return BoundModel(Binding(model=CellKind.VECTORS.value, constrains="anything", **terms), None, "")
+    limit_fields = _limit_fields(None, built_in_profile().limits, None, None, replicas=1)
+    return BoundModel(Binding(model=CellKind.VECTORS.value, constrains="anything", **limit_fields), None, "")
 
 
 def reachable(name: str, nodes: Sequence[NodeSurvey], place: Callable[[str], Place]) -> ModelAvailability:
@@ -155,7 +157,9 @@ def _place(loaded: LoadedWorkspace, name: str, field: str) -> Place:
     return loaded.tree.place_of(("models", "catalog", name, field))
 
 
-def _terms(cost: Cost | None, limits: Limits, total: int | None, each: int | None, replicas: int) -> dict[str, Any]:
+def _limit_fields(
+    cost: Cost | None, limits: Limits, total: int | None, each: int | None, replicas: int
+) -> dict[str, Any]:
     defaults = built_in_profile().limits
     each = each or defaults.concurrency or 1
     return {

@@ -16,7 +16,7 @@ _USUAL_BRANCHES = 3
 
 @dataclass(frozen=True)
 class NodeCalls:
-    """Those of one node of an agent or of a member."""
+    """The model calls of one node, of an agent or of a member."""
 
     strategy: Strategy
     max_tokens: int | None
@@ -25,7 +25,7 @@ class NodeCalls:
 
 
 def calls_of(strategy: Strategy, above: Settings | None = None) -> Iterator[NodeCalls]:
-    """`above` are the settings of the node that calls it as a member."""
+    """The calls of each node of a strategy. `above` are the settings of the node that calls it as a member."""
     graph, named = strategy.loop, {member.name: member for member in strategy.members}
     goes_round, chosen = _has_cycle(graph), []
     for node in graph.nodes.values():
@@ -54,7 +54,7 @@ def _times(calls: Iterator[NodeCalls], usual: float, most: int) -> Iterator[Node
 
 
 def _branches(strategy: Strategy, node: Node) -> int | None:
-    """None where their number depends on the case or on a reply."""
+    """How many branches a node has, or None where that depends on the case or on a reply."""
     if not node.each:
         return 1
     changed = {name for each in strategy.loop.nodes.values() for name in each.set}

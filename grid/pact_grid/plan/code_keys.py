@@ -38,7 +38,7 @@ def run_by_agent(loaded: LoadedWorkspace, strategy: Strategy, tools: Mapping[str
 
 
 def _stamp(path: Path) -> str:
-    """A large file is known by its size and time, as reading it would hold up every run."""
+    """A file's digest. A large one is known by its size and time, as reading it would hold up every run."""
     try:
         stat = path.stat()
         return f"{stat.st_size} {stat.st_mtime_ns}" if stat.st_size > _LARGEST_READ else digest_bytes(path.read_bytes())

@@ -22,6 +22,8 @@ USUAL_ANSWER = 256
 
 
 class CellEstimate(FrozenModel):
+    """What one cell would take."""
+
     agent: str
     variant: str
     model: str
@@ -45,6 +47,8 @@ class CellEstimate(FrozenModel):
 
 
 class Estimate(FrozenModel):
+    """What a whole run would take, in trials, tokens and dollars."""
+
     format: Literal["pact.plan/v1"] = Field("pact.plan/v1", alias="schema")
     cells: tuple[CellEstimate, ...]
     trials: int
@@ -86,7 +90,7 @@ def estimate(plan: Plan, cases: Mapping[str, CaseSet], needs: Sequence[bytearray
 
 
 def prompt_tokens(strategy: Strategy, cases: CaseSet) -> float:
-    """Of the first call for an average case, from the length of the text."""
+    """The tokens of the first call for an average case, from the length of the text."""
     said = [strategy.instructions, *(text for example in strategy.examples for text in (example.input, example.output))]
     said += [function.model_dump_json() for function in strategy.functions.values()]
     said += [skill.description if strategy.runs_tools else skill.body for skill in strategy.skills.values()]
@@ -150,7 +154,7 @@ def _is_bounded(strategy: Strategy, cell: Cell, cases: CaseSet, calls: Sequence[
 
 
 def _most(calls: Sequence[NodeCalls], bindings: Sequence[Binding], cases: CaseSet, needs: bytearray) -> list[_Use]:
-    """With a token for each byte, and each call shown the input and all other replies in each of its placeholders."""
+    """The most tokens: one for each byte, with the input and all other replies in each placeholder of each call."""
     to_run, replies = needs.count(TrialNeed.ANSWER), sum(each.most * (each.max_tokens or 0) for each in calls)
     inputs = _BYTES_PER_CHARACTER * cases.characters * (len(needs) // len(cases) if needs else 0)
     prompts = {id(each.strategy): len(each.strategy.model_dump_json(exclude_defaults=True).encode()) for each in calls}
@@ -164,6 +168,6 @@ def _most(calls: Sequence[NodeCalls], bindings: Sequence[Binding], cases: CaseSe
 
 
 def _cost(uses: Sequence[_Use]) -> float | None:
-    """Of the models that have a price; None if some are called, and none has."""
+    """The cost on the models that have a price; None if some are called, and none has."""
     costs = [price.of(round(use.read), round(use.written)) for use in uses if (price := use.binding.cost)]
     return sum(costs) if costs or not uses else None

@@ -18,24 +18,24 @@ _Measured = dict[str, dict[str, JudgeError]]
 _FORM = TypeAdapter(_Measured)
 
 
-def judge_error(loaded: LoadedWorkspace, suite: str, bar: SuiteSettings) -> JudgeError | None:
-    """As measured on this suite, or else on another with the same judged checks. `bar` has its judges named."""
-    by_suite = _read(loaded).get(_key(loaded, bar), {}) if judges_of(bar) else {}
+def judge_error(loaded: LoadedWorkspace, suite: str, settings: SuiteSettings) -> JudgeError | None:
+    """The judges' error as measured on this suite, or else on another with the same judged checks."""
+    by_suite = _read(loaded).get(_key(loaded, settings), {}) if judges_of(settings) else {}
     return by_suite.get(suite) or next(reversed(by_suite.values()), None)
 
 
 def save_judge_errors(loaded: LoadedWorkspace, found: list[tuple[str, SuiteSettings, JudgeError]]) -> None:
-    """Each replaces what was known of the same judges and checks on that suite."""
+    """Stores measurements. Each replaces what was known of the same judges and checks on that suite."""
     measured = _read(loaded)
-    for suite, bar, error in found:
-        measured.setdefault(_key(loaded, bar), {})[suite] = error
+    for suite, settings, error in found:
+        measured.setdefault(_key(loaded, settings), {})[suite] = error
     with replacing(loaded.root / FILE) as file:
         file.write(_FORM.dump_json(measured, indent=2) + b"\n")
 
 
-def _key(loaded: LoadedWorkspace, bar: SuiteSettings) -> str:
-    judged = [use.data() for use in bar.checks or () if isinstance(build_check(use), JudgedCheck)]
-    models = [loaded.catalog[name].identity() for name in judges_of(bar)]
+def _key(loaded: LoadedWorkspace, settings: SuiteSettings) -> str:
+    judged = [use.data() for use in settings.checks or () if isinstance(build_check(use), JudgedCheck)]
+    models = [loaded.catalog[name].identity() for name in judges_of(settings)]
     return digest([judged, models])
 
 

@@ -6,22 +6,21 @@ from pact.ir.suite import CheckUse, SuiteSettings
 from pact.loader import LoadedWorkspace
 
 
-def with_judges(loaded: LoadedWorkspace, name: str, bar: SuiteSettings, judge: str | None) -> SuiteSettings:
+def with_judges(loaded: LoadedWorkspace, name: str, settings: SuiteSettings, judge: str | None) -> SuiteSettings:
     """Every judged check with its judges named: `judge`, else its own, else the workspace's."""
     checks = []
-    for use in bar.checks or ():
+    for use in settings.checks or ():
         if isinstance(check := build_check(use), JudgedCheck):
             default = loaded.workspace.models.judge
             if not (names := [judge] if judge else list(dict.fromkeys(check.judge)) or ([default] if default else [])):
                 fix = "name one under `models: {judge: ID}` or in the check, or pass `--judge ID`"
-                raise refusal(
-                    loaded.tree.place_of(("evals", name, "checks")), f"`{use.metric}` needs a judge", "no-judge", fix
-                )
+                place = loaded.tree.place_of(("evals", name, "checks"))
+                raise refusal(place, f"`{use.metric}` needs a judge", "no-judge", fix)
             use = CheckUse.model_validate(use.data() | {"judge": names})
         checks.append(use)
-    return bar.model_copy(update={"checks": tuple(checks)})
+    return settings.model_copy(update={"checks": tuple(checks)})
 
 
-def judges_of(bar: SuiteSettings) -> list[str]:
-    checks = (check for check in map(build_check, bar.checks or ()) if isinstance(check, JudgedCheck))
+def judges_of(settings: SuiteSettings) -> list[str]:
+    checks = (check for check in map(build_check, settings.checks or ()) if isinstance(check, JudgedCheck))
     return list(dict.fromkeys(name for check in checks for name in check.judge))

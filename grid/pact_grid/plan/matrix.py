@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from pact.errors import Diagnostic, PactError, Place, refusal, suggestion
+from pact.evals.cases import case_from
+from pact.evals.check import build_check
 from pact.ir.agent import BASE, RAW, split_pin
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, below
@@ -14,13 +16,12 @@ from pact.ir.tool import Tool
 from pact.loader import LoadedWorkspace
 from pact.loader.references import variant_names
 from pact.plugins import plugin_names
-from pact_grid.plan.passages import require_passages
 from pact_grid.protocol.plan import REFERENCE, CellKind, cell_kind
 
 
 @dataclass(frozen=True)
 class Selection:
-    """An axis that is given replaces the workspace's `matrix` on that axis."""
+    """What to run. An axis that is given replaces the workspace's `matrix` on that axis."""
 
     agents: Sequence[str] = ()
     variants: Sequence[str] = ()
@@ -38,11 +39,12 @@ class Selection:
     """For real use, not an eval: every tool is called live."""
 
     def flags(self) -> list[str]:
-        """As on the command line, less the axes."""
+        """The command line's flags for it, less those of the axes."""
         settings = self.settings.model_dump(mode="json", exclude_unset=True) if self.settings else {}
         settings |= {"stop": settings["stop"][0]} if settings.get("stop") else {}
         words = [f"--set={name}={'null' if value is None else value}" for name, value in settings.items()]
-        words += [f"--engine={self.engine}"] * (self.engine != "auto") + [f"--judge={self.judge}"] * bool(self.judge)
+        words += [f"--engine={self.engine}"] if self.engine != "auto" else []
+        words += [f"--judge={self.judge}"] if self.judge else []
         return words + [f"--allow-tool={name}" for name in self.allowed_tools]
 
 
@@ -71,7 +73,9 @@ class Candidate:
     def tools(self) -> dict[str, Tool]:
         """All that it can reach. A member's are named `PATH/NAME`."""
         kits = self.kits.items()
-        return {below(path, name): tool for path, kit in kits for name, tool in {**kit.offered, **kit.escapes}.items()}
+        return {
+            below(path, name): tool for path, each in kits for name, tool in {**each.offered, **each.escapes}.items()
+        }
 
     @property
     def other_models(self) -> list[str]:
@@ -108,24 +112,24 @@ def candidates(loaded: LoadedWorkspace, selection: Selection, agent: str) -> Ite
         if name not in (wanted or written):
             continue
         variant = variant_of(workspace, agent, name)
-        casting = StrategyBuilder(workspace, agent, variant, loaded.profile, selection.settings)
-        strategy = casting.strategy
+        builder = StrategyBuilder(workspace, agent, variant, loaded.profile, selection.settings)
+        strategy = builder.strategy
         if variant.remote:
             yield Candidate(agent, name, CellKind.REMOTE.value, CellKind.REMOTE.value, strategy, remote=variant.remote)
             continue
         own, pinned = split_pin(variant.model or "")
-        if not (models := selection.models or matrix.models or [own] * bool(own)):
+        if not (models := selection.models or matrix.models or ([own] if own else [])):
             fix = "give it a `model`, list some under `matrix.models`, or pass `--model`"
             raise refusal(loaded.tree.place_of(("agents", agent)), f"`{agent}` has no model", "no-model", fix)
         adapters = [CellKind.APP.value] if variant.app else selection.adapters or matrix.adapters or [REFERENCE]
         adapters = adapters if name in written else [REFERENCE]
         for model, adapter in product(dict.fromkeys(models), dict.fromkeys(adapters)):
             is_raw = adapter == REFERENCE and strategy == raw and not variant.tools
-            yield Candidate(agent, name, model, adapter, strategy, own if pinned else None, casting.kits, None, is_raw)
+            yield Candidate(agent, name, model, adapter, strategy, own if pinned else None, builder.kits, None, is_raw)
 
 
 def crossings(loaded: LoadedWorkspace, selection: Selection) -> list[tuple[Candidate, str]]:
-    """Each candidate with each suite of its agent's contract."""
+    """Each selected candidate with each suite of its agent's contract."""
     check_names(loaded, selection)
     workspace = loaded.workspace
     named = selection.agents or workspace.matrix.agents
@@ -137,9 +141,29 @@ def crossings(loaded: LoadedWorkspace, selection: Selection) -> list[tuple[Candi
             raise refusal(loaded.tree.place_of(("agents", agent)), f"`{agent}` has no evals", "no-evals", fix)
         for suite in dict.fromkeys(suites):
             if suite in selection.suites or not selection.suites:
-                require_passages(loaded, agent, suite)
+                _require_passages(loaded, agent, suite)
                 found += [(candidate, suite) for candidate in candidates(loaded, selection, agent)]
     if not found:
         cause = "no agent has both the chosen variants and the chosen suites"
         raise refusal("the matrix", cause, "no-cells", "choose less narrowly")
     return found
+
+
+def strategies_of(loaded: LoadedWorkspace, agent: str) -> Iterator[Strategy]:
+    """The strategy of each of an agent's variants, and of each of their members."""
+    workspace = loaded.workspace
+    for name in (BASE, *workspace.agents[agent].variants):
+        strategy = strategy_of(workspace, agent, variant_of(workspace, agent, name), loaded.profile)
+        yield from (each for _, each in strategy.cast())
+
+
+def _require_passages(loaded: LoadedWorkspace, agent: str, suite: str) -> None:
+    """Refuses a suite that grades retrieved passages, unless a variant has a retriever or every case has its own."""
+    checks = [check for check in map(build_check, loaded.bar(suite).checks or ()) if check.reads_passages()]
+    if not checks or any(strategy.retrievers for strategy in strategies_of(loaded, agent)):
+        return
+    cases = loaded.cases[suite]
+    if any(not case_from(cases[at]).fields.get("retrieval_context") for at in range(len(cases))):
+        cause = f"`{checks[0].metric}` needs `retrieval_context`: a case has none, and `{agent}` has no retriever"
+        fix = "add that column, give the agent `retrievers`, or name the tools that retrieve in `retrieved_by`"
+        raise refusal(loaded.tree.place_of(("evals", suite)), cause, "ungradable-case", fix)

@@ -13,6 +13,8 @@ from pact_grid.store.reuse import ReuseIndex
 
 
 class TrialNeed(IntEnum):
+    """The work that is left for one trial."""
+
     NOTHING = 0
     COPY = 1
     """Its answer and its grade are on record."""

@@ -21,6 +21,8 @@ _BESIDE_A_GPU = 4 * GIB
 
 @dataclass(frozen=True)
 class PlacementRequest:
+    """A model to be served, and what the user has asked of its serving."""
+
     model: str
     place: Place
     weights: Weights
@@ -32,10 +34,10 @@ class PlacementRequest:
 
 
 def choose_launch(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> tuple[Launch, Setup]:
-    """GPUs before CPUs, then by the engines' priority, then nodes that run before those that could be added."""
+    """Picks how to serve a model: GPUs before CPUs, then by the engines' priority, then on nodes that already run."""
     if request.engine != "auto" and (reads := engine_named(request.engine).reads) != request.weights.format:
         cause = f"`{request.model}` has {request.weights.format} weights, and {request.engine} is for {reads}"
-        fix = f"use `--engine auto` or `--engine {_last_resort(request)}`, or give the model {reads} weights"
+        fix = f"use `--engine auto` or `--engine {_engines_for(request)[-1]}`, or give the model {reads} weights"
         raise refusal(request.place, cause, "wrong-format", fix)
     wanted = request.serving.node_labels or {}
     labelled = [node for node in nodes if wanted.items() <= node.labels.items()]
@@ -50,9 +52,8 @@ def choose_launch(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> tup
         raise _no_engine(request, labelled)
     if having := [option for option in options if not option[2].models[request.model].fault]:
         raise _too_big(request, having)
-    cause = (
-        f"the nodes that could serve `{request.model}` lack its weights: {options[0][2].models[request.model].fault}"
-    )
+    fault = options[0][2].models[request.model].fault
+    cause = f"the nodes that could serve `{request.model}` lack its weights: {fault}"
     raise refusal(request.place, cause, "model-unreachable", "put the weights on those nodes, or on a shared volume")
 
 
@@ -79,7 +80,7 @@ def may_stray(model: str, launch: Launch | None, nodes: Sequence[NodeSurvey], pl
 
 
 def require_room(model: str, launch: Launch, nodes: Sequence[NodeSurvey], max_gpus: float | None, place: Place) -> None:
-    """For a run that goes on: its answers must keep coming from the engine that it was planned for."""
+    """Refuses to resume a run unless a node can serve `model` just as it was planned."""
     if not any(holds(node, [launch], [model]) for node in nodes) or (max_gpus is not None and launch.gpus > max_gpus):
         room = f"{launch.gpus:g} GPUs" if launch.gpus else f"{launch.cpus} cores and {show_size(launch.memory)}"
         cause = f"`{model}` was planned for {launch.engine} {launch.version} on {room}, which is not to be had here"
@@ -87,14 +88,9 @@ def require_room(model: str, launch: Launch, nodes: Sequence[NodeSurvey], max_gp
 
 
 def _engines_for(request: PlacementRequest) -> list[str]:
-    """Those that read its weights, the preferred first."""
+    """The engines that read its weights: the preferred first, and the easiest to have last."""
     names = [name for name in plugin_names("engines") if engine_named(name).reads == request.weights.format]
     return sorted(names, key=lambda name: engine_named(name).priority)
-
-
-def _last_resort(request: PlacementRequest) -> str:
-    """The engine that is easiest to have."""
-    return "llama.cpp" if request.weights.quantization else "transformers"
 
 
 def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator[tuple[Launch, Setup, NodeSurvey]]:
@@ -136,7 +132,7 @@ def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator
 
 
 def _gpus_for(needed: int, gpu_memory: int | None, heads: int) -> float:
-    """The least share, or number that divides the attention heads. A GPU of unknown size is taken whole."""
+    """The least share of a GPU, or number that divides the attention heads. One of unknown size is taken whole."""
     if gpu_memory is None:
         return 1
     share = needed / (USABLE_GPU_MEMORY * gpu_memory)
@@ -144,7 +140,7 @@ def _gpus_for(needed: int, gpu_memory: int | None, heads: int) -> float:
 
 
 def _too_big(request: PlacementRequest, options: list[tuple[Launch, Setup, NodeSurvey]]) -> PactError:
-    """For each device, what the node that comes nearest lacks."""
+    """The error for a model that does not fit: for each device, what the node that comes nearest lacks."""
 
     def nearness(option: tuple[Launch, Setup, NodeSurvey]) -> tuple[float, int]:
         launch, _, node = option
@@ -173,7 +169,7 @@ def _too_big(request: PlacementRequest, options: list[tuple[Launch, Setup, NodeS
 
 
 def _no_engine(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> PactError:
-    name = _last_resort(request) if request.engine == "auto" else request.engine
+    name = _engines_for(request)[-1] if request.engine == "auto" else request.engine
     install = next((node.engines[name] for node in nodes if name in node.engines), None)
     why = f"{name} {install.version} serves on {' and '.join(install.devices).upper()} only" if install else None
     cause = f"no engine can serve `{request.model}`: {why or f'{name} is not installed'}"

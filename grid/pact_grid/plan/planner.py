@@ -22,15 +22,15 @@ from pact.loader.code_files import runs_code
 from pact.plugins import load_plugin
 from pact.references import BadReference, reload_if_changed
 from pact.rules import RULES
-from pact_grid.plan.bindings import BoundModel, bind, bind_remote, bind_vectors
+from pact_grid.plan.bindings import BoundModel, bind, bind_remote, bind_vectors, wanted_models
 from pact_grid.plan.code_keys import read_by_checks, run_by_agent
 from pact_grid.plan.judge_errors import judge_error
-from pact_grid.plan.judges import judges_of
+from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.placement import holds, may_stray
 from pact_grid.plan.plan_warnings import doubtful_cases
 from pact_grid.plan.support import obstacles, support_for, unfit_models
-from pact_grid.plan.survey import NodeSurvey
+from pact_grid.plan.survey import ModelQuery, NodeSurvey
 from pact_grid.plan.tool_names import ToolNameValidator
 from pact_grid.plan.tools import ToolPlanner
 from pact_grid.protocol.plan import (
@@ -49,7 +49,20 @@ from pact_grid.tools.state import trial_state
 Suites = Mapping[str, tuple[SuiteSettings, CaseSet]]
 
 
+def models_to_find(
+    loaded: LoadedWorkspace, crossings: Sequence[tuple[Candidate, str]], suites: Suites, judge: str | None
+) -> dict[str, ModelQuery]:
+    """What the nodes must be surveyed for before these can be planned: their models, members' models and judges."""
+    names = [each.model for each, _ in crossings if each.kind not in (CellKind.REMOTE, CellKind.VECTORS)]
+    names += [model for candidate, _ in crossings for model in candidate.other_models]
+    for name, (settings, _) in suites.items():
+        names += judges_of(with_judges(loaded, name, settings, judge))
+    return wanted_models(loaded, names)
+
+
 class Planner:
+    """Makes one plan for the nodes that were surveyed. It calls no model and starts no engine."""
+
     def __init__(
         self, loaded: LoadedWorkspace, selection: Selection, nodes: Sequence[NodeSurvey], max_gpus: float | None
     ) -> None:
@@ -68,8 +81,9 @@ class Planner:
         self._toolsets: dict[str, dict[str, BoundTool]] = {}
 
     def plan(self, crossings: Sequence[tuple[Candidate, str]], suites: Suites) -> Plan:
-        """Raises `PactError`, for all cells at once, where a model or tool cannot be reached or does not fit."""
-        plans = {name: self._suite(name, bar, cases) for name, (bar, cases) in suites.items()}
+        """Plans a cell for each crossing. Raises `PactError`, for all at once, where a model or tool cannot be had."""
+        loaded, selection = self._loaded, self._selection
+        plans = {name: self._suite(name, settings, cases) for name, (settings, cases) in suites.items()}
         cells: list[Cell] = []
         faults: list[Diagnostic] = []
         for candidate, suite in crossings:
@@ -79,105 +93,103 @@ class Planner:
                 faults += error.diagnostics
         if faults:
             raise PactError(*faults)
+        warnings = [*dict.fromkeys(self._judging_warnings(cells, plans)), *self._tools.stand_ins()]
+        warnings += (text for name, (_, cases) in suites.items() for text in doubtful_cases(loaded, name, cases))
+        profile_flag = [f"--profile={loaded.profile_name}"] if loaded.profile_name else []
+        cells = [self._with_default_caps(cell, each) for cell, (each, _) in zip(cells, crossings, strict=True)]
         return Plan(
-            workspace=self._loaded.workspace.name,
-            workspace_digest=self._loaded.digest,
+            workspace=loaded.workspace.name,
+            workspace_digest=loaded.digest,
             harness_version=HARNESS_VERSION,
             rules=RULES,
-            fresh=self._selection.fresh,
-            attended=self._selection.live,
+            fresh=selection.fresh,
+            attended=selection.live,
             cells=tuple(cells),
             suites=plans,
             bindings=self._bindings,
             strategies=self._strategies,
             toolsets=self._toolsets,
-            agents={
-                name: AgentPlan(
-                    model=split_pin(variant_of(self._loaded.workspace, name, BASE).model or "")[0] or None,
-                    suites=agent.contract.evals,
-                    volume=agent.volume,
-                )
-                for name, agent in self._loaded.workspace.agents.items()
-            },
-            dimension_weights={name: getattr(self._loaded.profile.dimension_weights, name) or 0 for name in DIMENSIONS},
-            flags=(*self._selection.flags(), *(f"--profile={name}" for name in [self._loaded.profile_name] if name)),
-            root=self._loaded.root,
+            agents={name: self._agent(name) for name in loaded.workspace.agents},
+            dimension_weights={name: getattr(loaded.profile.dimension_weights, name) or 0 for name in DIMENSIONS},
+            flags=(*selection.flags(), *profile_flag),
+            root=loaded.root,
             host_root=self._host_root,
-            warnings=(
-                *dict.fromkeys(self._warnings(cells, plans)),
-                *self._tools.stand_ins(),
-                *(text for name, (_, cases) in suites.items() for text in doubtful_cases(self._loaded, name, cases)),
-            ),
+            warnings=tuple(warnings),
         )
 
-    def _suite(self, name: str, bar: SuiteSettings, cases: CaseSet) -> SuitePlan:
+    def _agent(self, name: str) -> AgentPlan:
+        agent, base = self._loaded.workspace.agents[name], variant_of(self._loaded.workspace, name, BASE)
+        return AgentPlan(model=split_pin(base.model or "")[0] or None, suites=agent.contract.evals, volume=agent.volume)
+
+    def _suite(self, name: str, suite_settings: SuiteSettings, cases: CaseSet) -> SuitePlan:
+        suite_settings = with_judges(self._loaded, name, suite_settings, self._selection.judge)
         if cases.waiting and not len(cases):
             cause, fix = f"no row of `{name}` can be graded yet; {cases.waiting[0]}", "fill it in, or run `pact label`"
             raise refusal(self._loaded.tree.place_of(("evals", name, "cases")), cause, "no-cases", fix)
         profile = self._loaded.profile
         settings = profile.judge_settings.decoding()
-        judges = {judge: self._name_for(self._bind(judge, settings).binding) for judge in judges_of(bar)}
+        judges = {judge: self._name_for(self._bind(judge, settings).binding) for judge in judges_of(suite_settings)}
         try:
-            checks = checks_digest([build_check(use) for use in bar.checks or ()], self._loaded.root)
+            checks = checks_digest([build_check(use) for use in suite_settings.checks or ()], self._loaded.root)
         except BadReference as error:
             place = self._loaded.tree.place_of(("evals", name, "checks"))
             raise refusal(place, str(error), "bad-reference", "check the file and the function's name") from None
         judging = [[self._bindings[binding].identity(), settings] for binding in judges.values()]
         records = self._loaded.workspace.campaigns.values()
-        sittings = (search.test_run for record in records if record.suite == name for search in record.searches)
+        test_runs = (search.test_run for record in records if record.suite == name for search in record.searches)
         written = self._loaded.workspace.evals.get(name)
         return SuitePlan(
-            min_score=1 if bar.min_score is None else bar.min_score,
-            confidence=bar.confidence,
-            repeats=bar.repeats or 1,
-            checks=bar.checks or (),
+            min_score=1 if suite_settings.min_score is None else suite_settings.min_score,
+            confidence=suite_settings.confidence,
+            repeats=suite_settings.repeats or 1,
+            checks=suite_settings.checks or (),
             checks_digest=checks,
-            checks_key=digest([checks, *judging, *read_by_checks(self._loaded, bar.checks or ())]),
+            checks_key=digest([checks, *judging, *read_by_checks(self._loaded, suite_settings.checks or ())]),
             judges=judges,
             judge_settings=settings if judges else {},
             judge_retries=profile.default("judge_retries"),
-            judge_error=judge_error(self._loaded, name, bar),
+            judge_error=judge_error(self._loaded, name, suite_settings),
             cases=len(cases),
             cases_digest=cases.digest,
             model_labelled=cases.model_labelled,
             labellers=cases.labellers,
-            looks=tuple(filter(None, sittings)) if cases.lock else None,
+            looks=tuple(filter(None, test_runs)) if cases.lock else None,
             caveat=written.caveat if written else None,
         )
 
     def _cell(self, candidate: Candidate, suite: str, plan: SuitePlan, cases: CaseSet) -> Cell:
         contract = self._loaded.workspace.agents[candidate.agent].contract
         strategy, tools = self._tools.equip(candidate, cases.canned_tools)
-        outside = candidate.remote or strategy.app
-        has_adapter = not outside and candidate.kind != CellKind.GIVEN
+        external = candidate.remote or strategy.app
+        is_asked = candidate.kind != CellKind.GIVEN
+        has_adapter = is_asked and not external
         if has_adapter and not candidate.raw:
             self._tool_names.require_known(candidate.agent, strategy, suite, plan.checks, cases)
-        bounds = self._bounds(candidate, strategy, plan)
-        bound, bindings = bounds[None], [each.binding for each in bounds.values()]
+        models = self._bind_models(candidate, strategy, plan)
+        bound, bindings = models[None], [each.binding for each in models.values()]
         self._strategies[strategy_key := digest(strategy.behaviour())] = strategy
         if toolset := tools and digest({name: tool.identity() for name, tool in tools.items()}):
             self._toolsets[toolset] = tools
         adapter, version = installed_adapter(candidate.adapter if has_adapter else REFERENCE)
         binding = self._name_for(bound.binding)
-        others = {model: self._name_for(each.binding) for model, each in bounds.items() if model}
-        slo = contract.slo if candidate.kind != CellKind.GIVEN else Slo()
+        others = {model: self._name_for(each.binding) for model, each in models.items() if model}
+        slo = contract.slo if is_asked else Slo()
         if slo.is_timed and slo.concurrency is None:
             slo = slo.model_copy(update={"concurrency": self._loaded.profile.default("slo_concurrency")})
         self._require_room_together(candidate.agent, bindings, plan)
-        media = list(dict.fromkeys(map(kind_of, cases.media))) if candidate.kind != CellKind.GIVEN else []
-        support = support_for(candidate, strategy, adapter.lattice, bounds, cases.has_turns, media)
+        media = list(dict.fromkeys(map(kind_of, cases.media))) if is_asked else []
+        support = support_for(candidate, strategy, adapter.lattice, models, cases.has_turns, media)
         unsupported = [f"{carrier} cannot carry `{what}`" for what, how, carrier in support if how == "unsupported"]
         unsupported += obstacles(self._loaded, candidate, plan, slo)
-        unsupported += (
-            unfit_models(self._loaded, bindings, media) if not outside and candidate.kind != CellKind.VECTORS else ()
-        )
+        if not external and candidate.kind != CellKind.VECTORS:
+            unsupported += unfit_models(self._loaded, bindings, media)
         budgets = [each.budget for _, each in strategy.cast()]
         if costed := any(budget.cost for budget in budgets):
             unsupported += (f"`budget.cost` needs a price for `{each.model}`" for each in bindings if not each.cost)
-        substrate = [bound.binding.identity(), candidate.adapter, version, HARNESS_VERSION]
-        substrate += [each.identity() for each in bindings[1:]]
-        substrate += [each.cost.data() for each in bindings if costed and each.cost]
-        substrate += run_by_agent(self._loaded, strategy, tools)
+        key_parts = [bound.binding.identity(), candidate.adapter, version, HARNESS_VERSION]
+        key_parts += [each.identity() for each in bindings[1:]]
+        key_parts += [each.cost.data() for each in bindings if costed and each.cost]
+        key_parts += run_by_agent(self._loaded, strategy, tools)
         # An answer that is reused comes without the state that its tools left for a check to see.
         reusable = not trial_state(tools, plan.checks, self._loaded.root, self._host_root).checks
         strays = may_stray(candidate.model, bound.binding.launch, self._nodes, contract.platform)
@@ -192,12 +204,12 @@ class Planner:
             toolset=toolset or None,
             binding=binding,
             others=others,
-            key=digest([strategy_key, toolset or None, *substrate]),
+            key=digest([strategy_key, toolset or None, *key_parts]),
             raw=candidate.raw,
-            default_steps=any(kit.default_steps for kit in candidate.kits.values()),
-            has_policy=strategy.has_policy and candidate.kind != CellKind.GIVEN,
-            reusable=bool(outside.revision) if outside else reusable and not any(budget.time for budget in budgets),
-            hardware_limit=contract.hardware if candidate.kind != CellKind.GIVEN else None,
+            default_steps=any(each.default_steps for each in candidate.kits.values()),
+            has_policy=strategy.has_policy and is_asked,
+            reusable=bool(external.revision) if external else reusable and not any(budget.time for budget in budgets),
+            hardware_limit=contract.hardware if is_asked else None,
             platform=contract.platform,
             elsewhere=contract.platform if strays else None,
             slo=slo,
@@ -206,21 +218,32 @@ class Planner:
             degraded=tuple(dict.fromkeys(what for what, how, _ in support if how == "degraded")),
         )
 
-    def _bounds(self, candidate: Candidate, strategy: Strategy, suite: SuitePlan) -> dict[str | None, BoundModel]:
-        """Under None the cell's own model, and under its id each that a member names."""
+    def _with_default_caps(self, cell: Cell, candidate: Candidate) -> Cell:
+        """Marks the caps on tokens that are a tier's and not the user's, in the bindings and in the cell's key."""
+        bindings = self._bindings
+        paths = [path for path, toolset in candidate.kits.items() if toolset.default_cap]
+        for strategy in (each for path, each in candidate.strategy.cast() if path in paths):
+            name = cell.others.get(strategy.model or "", cell.binding)
+            bindings[name] = bindings[name].model_copy(update={"default_cap": strategy.settings.max_tokens})
+        is_uncapped = any("max_tokens" not in settings for _, settings in candidate.strategy.decodings())
+        contexts = [is_uncapped and bindings[name].default_context for name in cell.bindings]
+        return cell.model_copy(update={"key": digest([cell.key, paths, contexts])}) if paths or any(contexts) else cell
+
+    def _bind_models(self, candidate: Candidate, strategy: Strategy, suite: SuitePlan) -> dict[str | None, BoundModel]:
+        """Binds the cell's own model, under None, and each that a member names, under its id."""
         if candidate.remote:
             return {None: bind_remote(self._loaded, candidate.agent, candidate.remote)}
         if candidate.kind == CellKind.VECTORS:
             return {None: bind_vectors()}
         if candidate.kind == CellKind.GIVEN:
             return {None: self._bind(candidate.model, suite.judge_settings)}
-        bounds: dict[str | None, BoundModel] = {}
+        models: dict[str | None, BoundModel] = {}
         for model in (None, *candidate.other_models):
             name = model or candidate.model
             used = [each for by, each in strategy.decodings() if (by or candidate.model) == name]
             context = self._loaded.workspace.agents[candidate.agent].contract.context
-            bounds[model] = self._bind(name, _covering(used), context)
-        return bounds
+            models[model] = self._bind(name, _covering(used), context)
+        return models
 
     def _require_room_together(self, agent: str, bindings: Sequence[Binding], suite: SuitePlan) -> None:
         together = {binding.model: binding.launch for binding in bindings if binding.launch}
@@ -230,7 +253,7 @@ class Planner:
             place = "models.judge" if suite.judges else self._loaded.tree.place_of(("agents", agent))
             raise refusal(place, cause, "no-room", "take a smaller or a hosted model for a judge or a member")
 
-    def _warnings(self, cells: Sequence[Cell], suites: Mapping[str, SuitePlan]) -> Iterable[str]:
+    def _judging_warnings(self, cells: Sequence[Cell], suites: Mapping[str, SuitePlan]) -> Iterable[str]:
         for cell in cells:
             own = [self._bindings[name].source for name in cell.bindings]
             judges = (self._bindings[name] for name in suites[cell.suite].judges.values())
@@ -238,10 +261,9 @@ class Planner:
                 yield f"`{cell.model}` judges its own answers in `{cell.suite}`; models tend to favour their own"
 
     def _bind(self, model: str, decoding: Mapping[str, Any], context: int | None = None) -> BoundModel:
-        if (asked := (model, repr((decoding, context)))) not in self._bound:
-            self._bound[asked] = bind(
-                self._loaded, model, decoding, self._nodes, self._selection.engine, self._max_gpus, context
-            )
+        engine, asked = self._selection.engine, (model, repr((decoding, context)))
+        if asked not in self._bound:
+            self._bound[asked] = bind(self._loaded, model, decoding, self._nodes, engine, self._max_gpus, context)
         return self._bound[asked]
 
     def _name_for(self, binding: Binding) -> str:
@@ -255,7 +277,7 @@ class Planner:
 
 @cache
 def installed_adapter(name: str) -> tuple[Adapter, str]:
-    """With its version."""
+    """The adapter of that name, and its version. Raises `PactError` if its framework is not installed."""
     adapter: Adapter = load_plugin("adapters", name)()
     try:
         return adapter, adapter.version()
@@ -266,7 +288,7 @@ def installed_adapter(name: str) -> tuple[Adapter, str]:
 def missing_extra(name: str, error: NotInstalled) -> PactError:
     missing, command = error.args
     cause = f"the adapter `{name}` needs {missing}, which is not installed"
-    where = "in PACT's folder, " * ("'.[" in command)
+    where = "in PACT's folder, " if "'.[" in command else ""
     return refusal("--adapter", cause, "missing-extra", f"{where}run `{command}`")
 
 

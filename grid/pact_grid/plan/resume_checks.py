@@ -22,7 +22,7 @@ def require_same_software(plan: Plan, unanswered: Iterable[Cell], place: Place) 
 
 
 def require_same_platform(plan: Plan, unanswered: Iterable[Cell], nodes: Sequence[NodeSurvey], place: Place) -> None:
-    """Where memory or time decides a verdict, and was to be measured on the contract's own platform."""
+    """Refuses another platform where memory or time decides a verdict, and was to be measured on the contract's."""
     for cell in unanswered:
         is_measured = cell.platform and not cell.elsewhere and (cell.hardware_limit or cell.slo.is_timed)
         if is_measured and may_stray(cell.model, plan.bindings[cell.binding].launch, nodes, cell.platform):

@@ -8,7 +8,7 @@ from pact_grid.store.reuse import ReuseIndex
 
 @dataclass(frozen=True)
 class ProbeOutcome:
-    """What came of asking a server."""
+    """What came of asking a server which model it has."""
 
     name: str | None = None
     """The model that its reply named, which may be empty. None where it gave no reply."""
@@ -71,5 +71,5 @@ class ReuseCheck:
 
 
 def _asked_for(binding: Binding) -> str | None:
-    """A log that kept no names shows only this one."""
+    """The model's name in a request, which is all that a log that kept no served names shows."""
     return binding.provider.split("/", 1)[-1] if binding.provider else binding.name

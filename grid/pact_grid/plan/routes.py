@@ -26,7 +26,7 @@ _LOGIN_AND_QUERY = re.compile(r"(?<=//)[^/]*@|\?.*")
 
 
 def route_of(maker: str, api_base: str | None) -> str:
-    """A digest, since a URL may hold a key. `api_base` is what LiteLLM itself says, where it does."""
+    """A digest of where requests go, since a URL may hold a key. `api_base` is what LiteLLM says, where it does."""
     word = re.split("[_-]", maker)[0]
     prefixes = (word.upper(), *_OTHER_PREFIXES.get(word, ()))
     places = {name: value for name, value in os.environ.items() if name.startswith(prefixes) and _PLACE.fullmatch(name)}

@@ -26,32 +26,32 @@ def support_for(
     candidate: Candidate,
     strategy: Strategy,
     lattice: Mapping[str, Support],
-    bounds: Mapping[str | None, BoundModel],
+    models: Mapping[str | None, BoundModel],
     has_turns: bool,
     media: Sequence[str],
 ) -> Supports:
-    """`lattice` is the adapter's, and `media` the kinds of binary that come with the cases."""
-    features = [*strategy.features(), *["multi_turn"] * has_turns, *media]
+    """How each feature of a cell is carried. `lattice` is the adapter's, and `media` are the cases' kinds of binary."""
+    features = [*strategy.features(), *(["multi_turn"] if has_turns else []), *media]
     if lattice.get("instructions") == "degraded" and "instructions" not in features:
         features.append("instructions")  # What it adds to a system prompt, it adds to an empty one too.
     support = _support(f"the adapter `{candidate.adapter}`", lattice, features)
     support += _support("a remote agent or an app", {}, media if candidate.remote or strategy.app else ())
     support += _support("its graph, which shows no model the case,", {}, () if strategy.sees_the_case() else media)
-    for model, bound in bounds.items() if not candidate.remote else ():
+    for model, bound in models.items() if not candidate.remote else ():
         support += _model_support(bound, strategy, model)
     return support
 
 
 def obstacles(loaded: LoadedWorkspace, candidate: Candidate, suite: SuitePlan, slo: Slo) -> Iterator[str]:
     """Why the contract cannot be met, or cannot be shown to be."""
-    outside = candidate.remote or candidate.strategy.app
+    external = candidate.remote or candidate.strategy.app
     if candidate.pinned not in (None, candidate.model):
         yield f"the strategy is pinned to exactly `{candidate.pinned}`"
     if suite.checks and candidate.kind not in (CellKind.GIVEN, CellKind.VECTORS):
         demanded = loaded.workspace.agents[candidate.agent].contract.capabilities
         model = None if candidate.remote else loaded.catalog[candidate.model]
         yield from (f"contract.capabilities: {why}" for why in shortfalls(model, demanded))
-    for check in reads_tool_calls(suite.checks) if outside else ():
+    for check in reads_tool_calls(suite.checks) if external else ():
         if candidate.remote:
             yield f"`{check.metric}` cannot see the tool calls of a remote agent"
         elif not isinstance(check, ToolCheck):
@@ -67,7 +67,7 @@ def obstacles(loaded: LoadedWorkspace, candidate: Candidate, suite: SuitePlan, s
 
 
 def unfit_models(loaded: LoadedWorkspace, bindings: Sequence[Binding], media: Sequence[str]) -> Iterator[str]:
-    """A model that is not known to take a kind of content might ignore it, and answer all the same."""
+    """Why a model cannot be given the cases' media. One not known to take a kind might ignore it, and answer anyway."""
     for binding, kind in product(bindings, media):
         if described(loaded.catalog[binding.model]).capabilities.get(CAPABILITIES[kind]) is not True:
             yield f"`{binding.model}` cannot take `{kind}`: it lacks `capabilities.{CAPABILITIES[kind]}`"

@@ -25,6 +25,8 @@ class ModelQuery:
 
 @dataclass(frozen=True)
 class ModelAvailability:
+    """What one node found of one model."""
+
     weights: Weights | None = None
     fault: str | None = None
     """Why this node cannot reach the model."""
@@ -36,6 +38,8 @@ class ModelAvailability:
 
 @dataclass(frozen=True)
 class NodeSurvey:
+    """One node's room, engines and models."""
+
     id: str
     cpus: int
     memory: int

@@ -8,16 +8,17 @@ from pact.evals.cases import CaseSet, case_from
 from pact.evals.check import Check, build_check
 from pact.evals.tool_checks import ToolCheck, expected_tools
 from pact.harness.prompt import READ_SKILL
-from pact.ir.agent import BASE
 from pact.ir.strategy import Strategy
-from pact.ir.strategy_builder import strategy_of, variant_of
 from pact.ir.suite import CheckUse
 from pact.ir.tool import Function
 from pact.loader import LoadedWorkspace
+from pact_grid.plan.matrix import strategies_of
 from pact_grid.plan.tools import ToolPlanner, arguments_of, takes
 
 
 class ToolNameValidator:
+    """Holds the names of tools against those that the workspace's agents have."""
+
     def __init__(self, loaded: LoadedWorkspace, tools: ToolPlanner) -> None:
         self._loaded = loaded
         self._tools = tools
@@ -26,7 +27,7 @@ class ToolNameValidator:
     def require_known(
         self, agent: str, strategy: Strategy, suite: str, checks: Collection[CheckUse], cases: CaseSet
     ) -> None:
-        """`strategy` has been equipped."""
+        """Raises `PactError` at the first unknown name. `strategy` has its functions filled in."""
         offered = {name: function for _, each in strategy.cast() for name, function in each.functions.items()}
         self._require_named(suite, checks, cases, offered)
         self._require_watched(agent, strategy)
@@ -69,10 +70,7 @@ class ToolNameValidator:
         """An approval under a misspelt name would be taken for a no."""
         if not cases.approved:
             return
-        workspace = self._loaded.workspace
-        variants = (variant_of(workspace, agent, name) for name in (BASE, *workspace.agents[agent].variants))
-        strategies = (strategy_of(workspace, agent, variant, self._loaded.profile) for variant in variants)
-        nodes = (each.loop.nodes for strategy in strategies for _, each in strategy.cast())
+        nodes = (strategy.loop.nodes for strategy in strategies_of(self._loaded, agent))
         known = {*dict(self._tools.every_function()), *(name for each in nodes for name in each if each[name].approval)}
         for name in sorted(cases.approved - known):
             cause = f"`{suite}` has approvals for `{name}`, which is no tool and no approval node"

@@ -32,6 +32,8 @@ Offer = tuple[dict[str, Function], str | None]
 
 
 class ToolPlanner:
+    """Binds each tool to its canned, recorded or live results."""
+
     def __init__(self, loaded: LoadedWorkspace, allowed: Collection[str], in_eval: bool) -> None:
         """Outside an eval every tool that can be is called live, and nothing is canned."""
         self._loaded = loaded
@@ -53,11 +55,11 @@ class ToolPlanner:
         toolset: dict[str, BoundTool] = {}
 
         def equipped(path: str, strategy: Strategy) -> Strategy:
-            if (kit := candidate.kits.get(path)) is None:
+            if (own := candidate.kits.get(path)) is None:
                 return strategy
-            functions, bound = self._bind(kit.agent, kit.offered, strategy.reaches_tools, canned_in_cases)
-            at = ("agents", kit.agent) if path else ("agents", kit.agent, "variants", candidate.variant)
-            for name, text in kit.descriptions.items():
+            functions, bound = self._bind(own.agent, own.offered, strategy.reaches_tools, canned_in_cases)
+            at = ("agents", own.agent) if path else ("agents", own.agent, "variants", candidate.variant)
+            for name, text in own.descriptions.items():
                 if name not in functions:
                     place = self._loaded.tree.place_of((*at, "tool_descriptions", name))
                     cause = f"`{path or candidate.variant}` describes `{name}`, and has no such tool"
@@ -71,7 +73,7 @@ class ToolPlanner:
             gated = tuple(name for name in functions if bound[name].tool.approval)
             for ref in strategy.escapes():
                 entry, name = ref.partition("/")[0], ref.rpartition("/")[2]
-                described, found = self._bind(kit.agent, {entry: kit.escapes[entry]}, False, canned_in_cases)
+                described, found = self._bind(own.agent, {entry: own.escapes[entry]}, False, canned_in_cases)
                 if name not in found or bound.setdefault(name, found[name]).entry != entry:
                     fix = suggestion(ref, [f"{entry}/{each}" for each in found])
                     raise refusal(place, f"`{ref}` names no single function", "unknown-tool", fix)
@@ -130,7 +132,7 @@ class ToolPlanner:
     def _stand_in(self, entry: str, has_results: bool, place: Place) -> None:
         may = self._in_eval and entry not in self._allowed
         if not (may and has_results):
-            fix = BIND_IT + "; or give it results, in its `canned` or the cases' `tool_results`" * may
+            fix = f"{BIND_IT}; or give it results, in its `canned` or the cases' `tool_results`" if may else BIND_IT
             raise refusal(place, f"the tool `{entry}` is a host's, and no host binds it", "unbound", fix)
         self._stood_in.add(entry)
 
@@ -166,7 +168,7 @@ def arguments_of(function: Function) -> Collection[str]:
 
 
 def takes(function: Function, argument: str) -> bool:
-    """A tool that lists no arguments may take any."""
+    """Whether the function takes that argument. One that lists no arguments may take any."""
     return not argument or not arguments_of(function) or argument in arguments_of(function)
 
 
@@ -186,7 +188,7 @@ def _require_results(name: str, bound: BoundTool, has_results: bool, place: Plac
             raise refusal(place, cause, "missing-key", f"export {missing[0]} where the run takes place")
     elif not has_results and not bound.tool.canned:
         fix = "give it results, in the cases' `tool_results` or its own `canned`"
-        fix += f"; or set `read_only: true`; or pass `--allow-tool {name}`" * bound.tool.is_live
-        raise refusal(
-            place, f"an eval may not call the tool `{name}` live, and it has no canned result", "live-tool", fix
-        )
+        if bound.tool.is_live:
+            fix += f"; or set `read_only: true`; or pass `--allow-tool {name}`"
+        cause = f"an eval may not call the tool `{name}` live, and it has no canned result"
+        raise refusal(place, cause, "live-tool", fix)

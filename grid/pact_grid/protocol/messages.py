@@ -1,4 +1,4 @@
-"""One exchange between the coordinator and a worker: an order goes out, a delivery comes back."""
+"""One exchange between the coordinator and a worker: jobs and a quota go out, results and usage come back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from pact_grid.protocol.quota import Quota, TapUsage
 
 
 class TrialJob(NamedTuple):
+    """One trial for a worker to answer, grade or copy."""
+
     cell: int
     trial: int
     case: bytes
@@ -21,6 +23,8 @@ class TrialJob(NamedTuple):
 
 
 class TrialResult(NamedTuple):
+    """One trial's outcome, and its entry for the log."""
+
     cell: int
     trial: int
     outcome: int
@@ -35,7 +39,7 @@ RESULTS = pa.schema(zip(TrialResult._fields, (pa.int32(), pa.int64(), pa.int8(),
 
 
 def pack(rows: Sequence[tuple[Any, ...]], schema: Any) -> bytes:
-    """As an Arrow batch, less the schema that both sides know."""
+    """Serialises rows as an Arrow batch, less the schema that both sides know."""
     return bytes(pa.record_batch(list(zip(*rows, strict=True)), schema=schema).serialize()) if rows else b""
 
 
@@ -46,15 +50,19 @@ def unpack(data: bytes, schema: Any) -> list[Any]:
 
 @dataclass
 class WorkerRequest:
+    """What the coordinator sends a worker."""
+
     jobs: bytes
     terms: Quota
     settled_cells: frozenset[int]
     """Their trials that have not sent a request yet are called off."""
     wait: float
-    """How long to hold the delivery back if there is nothing to tell."""
+    """How long to hold the response back if there is nothing to tell."""
 
 
 @dataclass
 class WorkerResponse:
+    """What a worker sends back."""
+
     results: bytes
     usage: TapUsage

@@ -62,6 +62,8 @@ def cell_kind(*, model: str = "", adapter: str = "") -> CellKind:
 
 
 class FrozenModel(BaseModel):
+    """An immutable model whose validator is built at its first use, to keep start-up short."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
@@ -132,7 +134,7 @@ class Binding(FrozenModel):
 
     @property
     def source(self) -> tuple[object, ...]:
-        """Equal for two ids of one model."""
+        """What is equal for two ids of one model."""
         return self.weights, self.endpoint, self.provider, self.remote, self.name
 
     @property
@@ -141,7 +143,7 @@ class Binding(FrozenModel):
 
     @property
     def server(self) -> str:
-        """Equal for a hosted model in two runs, whatever its id."""
+        """A digest that is equal for a hosted model in two runs, whatever its id."""
         return digest(self.identity())
 
     def can_constrain(self, schema: dict[str, Any]) -> bool:
@@ -178,11 +180,13 @@ class BoundTool(FrozenModel):
 
 
 def checks_digest(checks: Sequence[Check], root: Path) -> str:
-    """Also readies each check, which may run the workspace's code."""
+    """A digest of the checks and their code. It readies each, which may run the workspace's code."""
     return digest([[check.model_dump(mode="json"), check.version, check.prepare(root)] for check in checks])
 
 
 class SuitePlan(FrozenModel):
+    """A suite as this run grades it."""
+
     min_score: float
     confidence: float | None = None
     repeats: int
@@ -211,6 +215,8 @@ class SuitePlan(FrozenModel):
 
 
 class Cell(FrozenModel):
+    """One agent, variant, model and adapter on one suite: the unit that gets a verdict."""
+
     agent: str
     variant: str
     model: str
@@ -259,6 +265,8 @@ class Cell(FrozenModel):
 
 
 class AgentPlan(FrozenModel):
+    """What a report needs of an agent besides its cells."""
+
     model: str | None = None
     """Its own, which it runs on today."""
     suites: tuple[str, ...] = ()
@@ -267,6 +275,8 @@ class AgentPlan(FrozenModel):
 
 
 class Plan(FrozenModel):
+    """All that a run will do: its cells, and the suites, models, strategies and tools that they refer to."""
+
     workspace: str | None
     workspace_digest: str
     harness_version: int
@@ -294,7 +304,8 @@ class Plan(FrozenModel):
         """The cells' numbers, grouped where they differ only in their adapter. A timed cell stands alone."""
         groups: dict[tuple[str, ...], list[int]] = {}
         for number, cell in enumerate(self.cells):
-            alike = cell.binding, cell.strategy, cell.agent, cell.variant, cell.suite, cell.adapter * cell.slo.is_timed
+            alone = cell.adapter if cell.slo.is_timed else ""
+            alike = cell.binding, cell.strategy, cell.agent, cell.variant, cell.suite, alone
             groups.setdefault(alike, []).append(number)
         return list(groups.values())
 
@@ -303,7 +314,7 @@ class Plan(FrozenModel):
         return [sample_of(cases[cell.suite], self.strategies[cell.strategy]) for cell in self.cells]
 
     def tallies(self, samples: Sequence[Sample]) -> list[Tally]:
-        """An empty one for each cell."""
+        """An empty tally for each cell."""
         return [self._tally(*each) for each in zip(self.cells, samples, self._levels(), strict=True)]
 
     def _levels(self) -> list[float]:

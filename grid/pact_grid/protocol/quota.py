@@ -36,6 +36,8 @@ class Traffic:
 
 @dataclass
 class TapUsage:
+    """What one tap has used and asks for, since it last told the coordinator."""
+
     traffic: dict[str, Traffic] = field(default_factory=dict)
     asked: list[Lease] = field(default_factory=list)
     settled: list[Lease] = field(default_factory=list)
@@ -43,6 +45,8 @@ class TapUsage:
 
 @dataclass
 class Quota:
+    """What the coordinator allows one tap, for each model."""
+
     slots: dict[str, int] = field(default_factory=dict)
     pauses: dict[str, float] = field(default_factory=dict)
     halts: dict[str, Halt] = field(default_factory=dict)

@@ -15,7 +15,7 @@ def clipped(text: str, most: int) -> str:
 
 
 def percent(score: float, bar: float) -> str:
-    """With as many digits as it takes for a score under the bar not to look like the bar."""
+    """A score as a percentage, with as many digits as it takes for one under the bar not to look like the bar."""
     digits = next((n for n in range(3, 9) if score >= bar or round(score, n) < bar), 9)
     return f"{score:.{digits - 2}%}"
 
@@ -25,7 +25,7 @@ def span(interval: tuple[float, float]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def dollars(amount: float | None) -> str:

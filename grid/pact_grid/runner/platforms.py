@@ -1,4 +1,4 @@
-"""A cell's key leaves out the platform, so a store that was copied or fetched may hold another machine's peak."""
+"""Keeps another platform's peak memory from being reused: a cell's key leaves the platform out."""
 
 from collections.abc import Sequence
 

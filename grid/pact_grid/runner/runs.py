@@ -16,18 +16,15 @@ from pact_grid.coordinator.prober import Prober
 from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.recorder import RunRecorder
 from pact_grid.engines.weights import is_folder
-from pact_grid.plan.bindings import wanted_models
-from pact_grid.plan.default_caps import with_default_caps
 from pact_grid.plan.estimate import Estimate, estimate
-from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, crossings
 from pact_grid.plan.needs import TrialNeed, called_for, needs_of
 from pact_grid.plan.plan_warnings import never_reused, unreachable_answers, untested
-from pact_grid.plan.planner import Planner, Suites
+from pact_grid.plan.planner import Planner, Suites, models_to_find
 from pact_grid.plan.resume_checks import require_reachable, require_same_platform, require_same_software
 from pact_grid.plan.reuse_check import ProbedServers, ProbeOutcome, ReuseCheck
 from pact_grid.plan.survey import ModelQuery, NodeSurvey, survey_node
-from pact_grid.protocol.plan import CellKind, Plan
+from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.stops import Stop, StopReason
 from pact_grid.results.history import History
 from pact_grid.results.report import Report
@@ -128,13 +125,9 @@ def planned_cells(
     options: Options,
 ) -> Iterator[PlannedRun]:
     """While it is open, the cluster that was surveyed stays joined."""
-    suites = {name: (with_judges(loaded, name, bar, selection.judge), cases) for name, (bar, cases) in suites.items()}
-    models = [candidate.model for candidate, _ in cells if candidate.kind not in (CellKind.REMOTE, CellKind.VECTORS)]
-    models += [model for candidate, _ in cells for model in candidate.other_models]
-    wanted = wanted_models(loaded, [*models, *(judge for bar, _ in suites.values() for judge in judges_of(bar))])
+    wanted = models_to_find(loaded, cells, suites, selection.judge)
     with surveyed(wanted, options) as nodes:
         plan = Planner(loaded, selection, nodes, options.max_gpus).plan(cells, suites)
-        plan = with_default_caps(plan, (candidate for candidate, _ in cells))
         yield PlannedRun(plan, {name: cases for name, (_, cases) in suites.items()}, wanted, nodes)
 
 

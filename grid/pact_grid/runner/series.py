@@ -10,10 +10,8 @@ from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.bindings import wanted_models
-from pact_grid.plan.default_caps import with_default_caps
-from pact_grid.plan.judges import with_judges
 from pact_grid.plan.matrix import Candidate, Selection
-from pact_grid.plan.planner import Planner, Suites
+from pact_grid.plan.planner import Planner, Suites, models_to_find
 from pact_grid.results.report import Report
 from pact_grid.runner.runs import PlannedRun, execute_run, start_run, surveyed
 from pact_grid.store.store import Store
@@ -21,21 +19,20 @@ from pact_grid.store.store import Store
 
 @dataclass(frozen=True)
 class RunSeries:
+    """Runs that share one survey of the nodes, and keep their engines and workers."""
+
     venue: RunEnvironment
     selection: Selection
     options: Options
 
     def plan(self, loaded: LoadedWorkspace, cells: Sequence[tuple[Candidate, str]], suites: Suites) -> PlannedRun:
-        """Calls no model. Raises `PactError` where one cannot be reached or does not fit."""
-        judge, nodes = self.selection.judge, self.venue.nodes
-        suites = {name: (with_judges(loaded, name, bar, judge), cases) for name, (bar, cases) in suites.items()}
+        """Plans one run. It calls no model, and raises `PactError` where one cannot be reached or does not fit."""
+        wanted, nodes = models_to_find(loaded, cells, suites, self.selection.judge), self.venue.nodes
         plan = Planner(loaded, self.selection, nodes, self.options.max_gpus).plan(cells, suites)
-        plan = with_default_caps(plan, (candidate for candidate, _ in cells))
-        wanted = wanted_models(loaded, {binding.model for binding in plan.bindings.values() if not binding.remote})
         return PlannedRun(plan, {name: cases for name, (_, cases) in suites.items()}, wanted, nodes)
 
     def run(self, planned: PlannedRun, store: Store, run: str, budget: Budget, progress: Progress) -> Report:
-        """If the store already has `run`, it goes on with that."""
+        """Starts `run`, or resumes it if the store already has it."""
         options = replace(self.options, budget=budget)
         if store.log(run).exists():
             return execute_run(store, run, self.venue.nodes, options, progress, self.venue)
@@ -46,6 +43,6 @@ class RunSeries:
 def open_series(
     loaded: LoadedWorkspace, models: Iterable[str], selection: Selection, options: Options
 ) -> Iterator[RunSeries]:
-    """`models` are all that its runs may call, judges included. They are looked for once, and none is fetched."""
+    """Surveys the nodes once for `models`: all that its runs may call, judges included. None is fetched."""
     with surveyed(wanted_models(loaded, models), options) as nodes, closing(RunEnvironment(nodes, keep=True)) as venue:
         yield RunSeries(venue, selection, options)
