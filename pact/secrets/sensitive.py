@@ -88,7 +88,7 @@ def _value_in(text: str) -> str:
 
 
 def _word_in(text: str) -> str:
-    """The same, less the punctuation of its sentence."""
+    """As `_value_in`, less the punctuation of its sentence."""
     word = text.rstrip(_TRAILING)
     return word if len(word) >= 4 and _value_in(word.rstrip("!")) else ""
 
@@ -154,7 +154,9 @@ _BY_NAME: list[tuple[str, _Confirm]] = [
     (rf"{_BARE_CODE}(?:{_WHICH}{_IS}| )(?P<value>\d{{3}}[ -]?\d{{3,5}})(?![\w-])", str),
     (rf"(?i)(?:credentials|login|{_PASSWORD}){_WHICH}{_IS}[^\s/]{{1,64}} ?(?:/|and) ?{_WORD}", _no_word_in),
     (rf"(?i)\b(?:log|sign)\w* ?in (?:with|as|using) [^\s/]{{1,64}} ?/ ?{_WORD}", _no_word_in),
+    (rf"(?i)\blogin [^\s/]{{1,64}} / {_WORD}", _no_word_in),
     (rf"(?i){_SAID}{_WORD}", _no_word_in),
+    (rf"(?i)(?:{_PASSWORD}|{_CODE})\b(?:(?!\. ).){{0,100}}?\b(?:new|old|current|other) one{_IS}{_WORD}", _no_word_in),
     (rf"(?i)(?:{_PASSWORD}|{_CODE}|{_TOKEN}(?= +\(?[^\s]{{8}}))(?: +\(?|, ){_WORD}", _no_word_in),
     (rf"(?i)\bkey(?:{_WHICH}{_IS}| +)(?P<value>(?=[\w+/-]{{0,200}}?[a-z\d]{{14}})[\w+/=-]{{16,}})", _no_word_in),
     (rf"(?i){_CHANGED} (?:from \S{{1,64}} )?to {_WORD}", _no_word_in),
@@ -184,6 +186,7 @@ _OTHER_KINDS: list[tuple[Kind, str, _Confirm]] = [
     ("iban", r"(?ai)\b[A-Z]{2}\d\d(?: ?[A-Z0-9]){11,30}\b", _iban_in),
     ("card", rf"(?<![\d+])(?<!\d\.)[2-6](?:{_GAP}?\d){{12,18}}(?!\d)", _card_in),
     ("ssn", r"(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])", str),
+    ("ssn", r"(?i)\b(?:ssn|social security)\b[^\d\n.]{0,20}(?P<value>\d{3}[ .]?\d\d[ .]?\d{4})(?![\w-])", str),
     ("ip", r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)", _ip_in),
     ("ip", r"(?i)(?<![\w:])[0-9a-f]{4}(?::[0-9a-f]{0,4}){2,7}(?![\w:])", _ip_in),
     ("phone", rf"(?<![\w+])\+\d(?:{_GAP}?\(?\d\)?){{7,14}}", _phone_in),
@@ -194,13 +197,13 @@ _OTHER_KINDS: list[tuple[Kind, str, _Confirm]] = [
 
 
 def rules_for(text: str, kinds: tuple[Kind, ...]) -> list[Rule]:
-    """Those that could find one of `kinds` in a text, in order of precedence where two overlap."""
+    """The rules that could find one of `kinds` in a text, in order of precedence where two overlap."""
     return _rules(kinds, bool(_NAMED.search(text)))
 
 
 @cache
 def _rules(kinds: tuple[Kind, ...], named: bool) -> list[Rule]:
-    """Each repetition in a pattern is bounded or anchored, so the time stays linear."""
+    """Compiles the rules. Each repetition in a pattern is bounded or anchored, so the time stays linear."""
     keys = [("key", pattern, confirm) for pattern, confirm in (*_BY_SHAPE, *(_BY_NAME if named else ()), *_BY_LENGTH)]
     return [(kind, re.compile(pattern), confirm) for kind, pattern, confirm in (*keys, *_OTHER_KINDS) if kind in kinds]
 

@@ -33,6 +33,8 @@ def test_a_built_in_kind_is_replaced_whole(kind, value):
     [
         (HARMLESS, HARMLESS),
         ("4111 1111 1111 1111 12/29", "[card-1] 12/29"),
+        ("my SSN is 123 45 6789, not order 219099998", "my SSN is [ssn-1], not order 219099998"),
+        ("my ssn is 219099999", "my ssn is [ssn-1]"),
         ("item 22 4111111111111111", "item 22 [card-1]"),
         ("a@example.org, b@example.org, A@example.org", "[email-1], [email-2], [email-1]"),
         ("password: hunter22 call me on 2025550143", "password: [key-1] call me on [phone-1]"),
@@ -54,6 +56,8 @@ My passphrase is «maple orbit candle harbour».
 I am sure of my password. It's «Tr0ub4dor&3»
 Please change my password from «old-pw-1» to «New!pw2».
 Set my password to «marigold».
+My old password was «Alpha1111» and the new one is «Beta2222».
+login bob / «Tr0ub4dor&3»
 «hunter2» is my new password.
 I used «hunter2» for the password.
 mysql -u root -p«S3cret» shop
@@ -98,6 +102,8 @@ Shipping is 4821 dollars; the zip code is 560001 and the promo code is SAVE20.
 The key is to ask about ticket INC-20931 or 550e8400-e29b-41d4-a716-446655440000.
 See pi_3MtwBwLkdIwHu7ix28a3tqPa, commit 9fceb02d0ae598e95dc970b74767f19372d61af8 and pk_order_items_by_customer.
 I want to change my password to something stronger.
+My password is fine. My order was lost, and the new one is A1234.
+The login page / settings page is at login example.org/v2-beta.
 What is the password policy? Where is my API key?
 """.strip().splitlines()
 
