@@ -84,16 +84,16 @@ class TrialContext:
 class AgentContext:
     """Applies one agent's budgets, policies, guardrails, hooks and approvals, and those of the teams above it."""
 
-    def __init__(self, trial: TrialContext, script: CompiledStrategy, above: "AgentContext | None") -> None:
-        self.trial, self.script = trial, script
+    def __init__(self, trial: TrialContext, compiled: CompiledStrategy, parent: "AgentContext | None") -> None:
+        self.trial, self.compiled = trial, compiled
         self.node = ""
         self.attempt: tuple[int | None, int | None] = None, None
         """As in `CallTool`: the answer that this agent is one attempt at, and that attempt."""
-        strategy, budget = script.strategy, script.strategy.budget
+        strategy, budget = compiled.strategy, compiled.strategy.budget
         self._budget, self._start, self._tokens, self._cost = budget, trial.fibers.now, 0, 0.0
-        self._budgeted: list[AgentContext] = above._budgeted if above else []
-        self._watching: list[AgentContext] = above._watching if above else []
-        self._policies: tuple[Policy, ...] = (*strategy.policies, *(above._policies if above else ()))
+        self._budgeted: list[AgentContext] = parent._budgeted if parent else []
+        self._watching: list[AgentContext] = parent._watching if parent else []
+        self._policies: tuple[Policy, ...] = (*strategy.policies, *(parent._policies if parent else ()))
         if budget.tokens or budget.time or budget.cost:
             self._budgeted = [self, *self._budgeted]
         if strategy.guardrails or strategy.hooks:
@@ -101,31 +101,31 @@ class AgentContext:
 
     @property
     def metered(self) -> bool:
-        return any(stage._budget.tokens or stage._budget.cost for stage in self._budgeted)
+        return any(context._budget.tokens or context._budget.cost for context in self._budgeted)
 
     def step(self) -> dict[str, Any]:
         """The fields of the step that is asked for next."""
         fibers = self.trial.fibers
         left = [each._start + time - fibers.now for each in self._budgeted if (time := each._budget.time)]
         within = min(left) if left else None
-        return {"id": fibers.steps, "by": self.script.path, "node": self.node, "at": fibers.now, "within": within}
+        return {"id": fibers.steps, "by": self.compiled.path, "node": self.node, "at": fibers.now, "within": within}
 
     def take(self, step: Request) -> Walk[Any]:
         event = yield step
-        for stage in self._budgeted:
+        for context in self._budgeted:
             if isinstance(event, Replied):
-                stage._tokens += event.tokens
-                stage._cost += event.cost
-            budget = stage._budget
-            if budget.tokens and stage._tokens > budget.tokens:
-                raise self._spent("token_budget", event)
-            if budget.cost and round(stage._cost, 12) > budget.cost:
-                raise self._spent("cost_budget", event)
-            if budget.time and self.trial.fibers.now - stage._start > budget.time:
-                raise self._spent("time_budget", event)
+                context._tokens += event.tokens
+                context._cost += event.cost
+            budget = context._budget
+            if budget.tokens and context._tokens > budget.tokens:
+                raise self._over_budget("token_budget", event)
+            if budget.cost and round(context._cost, 12) > budget.cost:
+                raise self._over_budget("cost_budget", event)
+            if budget.time and self.trial.fibers.now - context._start > budget.time:
+                raise self._over_budget("time_budget", event)
         return event
 
-    def _spent(self, reason: Ending, event: Any) -> TrialEnded:
+    def _over_budget(self, reason: Ending, event: Any) -> TrialEnded:
         """The ending for a budget that is passed. The last reply's calls never run, yet count against a policy."""
         for call in event.reply.tool_calls if self._policies and isinstance(event, Replied) else ():
             arguments = arguments_in(call.arguments)
@@ -147,7 +147,7 @@ class AgentContext:
         arguments = written if use.arguments is None else use.arguments
         if self._policies and (broken := self._violation(use.name, arguments)):
             self.trial.unrun[len(self.trial.uses)] = broken
-        if self.attempt[1] is not None and self.script.strategy.tool_rules > 1:
+        if self.attempt[1] is not None and self.compiled.strategy.tool_rules > 1:
             self.trial.attempts[len(self.trial.uses)] = self.attempt
         self.trial.uses.append(use)
 
@@ -157,9 +157,9 @@ class AgentContext:
 
     def _violation(self, name: str, arguments: Arguments) -> Violation | None:
         """The rule that a call breaks. Reading a skill or a note breaks none, since it sends nothing anywhere."""
-        tool = self.script.tools.get(name)
-        is_inner = tool and name not in self.script.strategy.functions
-        earlier = self.trial.sent if self.script.strategy.tool_rules > 1 else None
+        tool = self.compiled.tools.get(name)
+        is_inner = tool and name not in self.compiled.strategy.functions
+        earlier = self.trial.sent if self.compiled.strategy.tool_rules > 1 else None
         return None if is_inner else violation(self._policies, name, arguments, tool and tool["parameters"], earlier)
 
     def call(self, name: str, arguments: dict[str, Any], required: bool = False) -> Walk[ToolReturned]:
@@ -195,26 +195,26 @@ class AgentContext:
     def _guarded(self, name: str, arguments: dict[str, Any] | None) -> Walk[ToolReturned]:
         if self._watching and arguments is not None:
             text = respelled(arguments)
-            for stage in self._watching:
-                text = yield from stage.watch("tool_call", text, name, arguments_in(text))
+            for context in self._watching:
+                text = yield from context.watch("tool_call", text, name, arguments_in(text))
             arguments = arguments_in(text)
         self.require_allowed(name, arguments)
-        if own := self.script.own_result(name, arguments):
+        if own := self.compiled.own_result(name, arguments):
             return own
         assert arguments is not None
-        strategy = self.script.strategy
+        strategy = self.compiled.strategy
         if name in strategy.gated and not (yield from self.approve(name, f"{name}({respelled(arguments)})")):
             return ToolReturned(NOT_APPROVED, True)
         noted = self.trial.notes.use(strategy.memory, name, arguments)
         returned = (yield from self.call(name, arguments)) if noted is None else ToolReturned(noted)
-        for stage in self._watching:
-            text = yield from stage.watch("tool_result", returned.text, name, arguments)
+        for context in self._watching:
+            text = yield from context.watch("tool_result", returned.text, name, arguments)
             returned = ToolReturned(text, returned.failed)
         return returned
 
     def watch(self, point: Point, text: str, tool: str | None = None, arguments: Any = None) -> Walk[str]:
         """Runs the hooks and then the guardrails at `point`, each in order of name. Raises `GuardrailStop`."""
-        strategy, scope = self.script.strategy, {"text": text, "tool": tool, "arguments": arguments}
+        strategy, scope = self.compiled.strategy, {"text": text, "tool": tool, "arguments": arguments}
         for hook in strategy.hooks.values():
             if hook.at == point and parse_expression(hook.when or "true").evaluate(scope):
                 result = yield from self._result(hook.ref, scope["text"])

@@ -28,17 +28,17 @@ class Replay:
 
 def replay(reducer: Reducer, start: Started, events: Iterable[Result]) -> Replay:
     """All that the recorded events led to, with nothing performed."""
-    seen = Replay()
+    past = Replay()
     for event in (start, *events):
-        seen.state, effects = reducer.reduce(seen.state, event)
+        past.state, effects = reducer.reduce(past.state, event)
         if not isinstance(event, Started):
-            seen.events.setdefault(event.id, event)
+            past.events.setdefault(event.id, event)
         for effect in effects:
             if isinstance(effect, Finish):
-                seen.answer = effect.answer
+                past.answer = effect.answer
             else:
-                seen.steps.append(effect)
-    return seen
+                past.steps.append(effect)
+    return past
 
 
 async def run_live(

@@ -34,15 +34,15 @@ class GraphInterpreter:
     """Walks an agent's graph node by node, and yields each step that it needs performed."""
 
     def __init__(
-        self, trial: TrialContext, script: CompiledStrategy, above: AgentContext | None, manner: TurnOptions
+        self, trial: TrialContext, compiled: CompiledStrategy, parent: AgentContext | None, options: TurnOptions
     ) -> None:
-        self.stage = AgentContext(trial, script, above)
+        self.context = AgentContext(trial, compiled, parent)
         self.thread = Thread()
         self.said: list[Message] = []
         """The user's messages, and this agent's answers."""
         self.finish = "stop"
-        self._trial, self._script, self._strategy, self._manner = trial, script, script.strategy, manner
-        self._output = script.strategy.output or manner.output
+        self._trial, self._compiled, self._strategy, self._options = trial, compiled, compiled.strategy, options
+        self._output = compiled.strategy.output or options.output
         self._opening: tuple[Message, ...] = ()
         self._steps = 0
         self._answer = 0
@@ -62,34 +62,34 @@ class GraphInterpreter:
         self.thread.close(self._trial.uses)
         watched = self._strategy.guardrails or self._strategy.hooks
         try:
-            messages = (yield from self._admitted(messages)) if watched else messages
+            messages = (yield from self._guard_input(messages)) if watched else messages
             self.said += messages
             self.thread.messages += messages
             question = text_in(messages[-1]["content"])
             self._answer = next(self._trial.numbers)
-            passages = self._script.retrieve(question)
+            passages = self._compiled.retrieve(question)
             self._trial.passages += passages
-            self._opening, self._steps = self._script.opening(self._output, passages), 0
-            text = yield from self._conclude((yield from self._walk({**self._script.scope, "input": question})))
+            self._opening, self._steps = self._compiled.opening(self._output, passages), 0
+            text = yield from self._conclude((yield from self._walk({**self._compiled.scope, "input": question})))
             if watched:
-                text = yield from self.stage.watch("output", text)
+                text = yield from self.context.watch("output", text)
                 if self._output and conform(text, self._output)[1]:
                     raise TrialEnded("invalid_output", text)
         except GuardrailStop as stop:
             if (text := stop.args[0]) is None:
                 raise TrialEnded("blocked") from None
-            if self._strategy.output and not self._script.path and conform(text, self._strategy.output)[1]:
+            if self._strategy.output and not self._compiled.path and conform(text, self._strategy.output)[1]:
                 raise TrialEnded("invalid_output", text) from None
         if self.said and self.said[-1]["role"] == "user":
             self.said.append({"role": "assistant", "content": text})
         return text
 
-    def _admitted(self, messages: Sequence[Message]) -> Walk[list[Message]]:
+    def _guard_input(self, messages: Sequence[Message]) -> Walk[list[Message]]:
         admitted = []
         for message in messages:
             if message["role"] == "user":
                 content = message["content"]
-                text = yield from self.stage.watch("input", text_in(content))
+                text = yield from self.context.watch("input", text_in(content))
                 parts = [part for part in content if "text" not in part] if isinstance(content, list) else []
                 message = {"role": "user", "content": [*parts, {"type": "text", "text": text}] if parts else text}
             admitted.append(message)
@@ -100,20 +100,23 @@ class GraphInterpreter:
         broken, last = False, dict[str, Any]()
         unchanged: Counter[str] = Counter()
         while name != END:
-            node, kind = graph.nodes[name], self._script.kinds[name]
-            self.stage.node = name
+            node, kind = graph.nodes[name], self._compiled.kinds[name]
+            self.context.node = name
             if node.each is None:
                 self._count(1)
-                seen = yield from self._pass(node, scope, self._manner, alone=True)
+                result = yield from self._run_node(node, scope, self._options, alone=True)
             else:
-                seen = yield from self._branch(node, scope)
+                result = yield from self._branch(node, scope)
             if kind not in ("tools", "set", "approval"):
-                text, broken = seen["text"], kind != "model" and seen["failed"] and name not in self._script.handled
-            scope[name] = seen | {"visits": scope[name]["visits"] + 1 if name in last else 1}
+                text, broken = (
+                    result["text"],
+                    kind != "model" and result["failed"] and name not in self._compiled.handled,
+                )
+            scope[name] = result | {"visits": scope[name]["visits"] + 1 if name in last else 1}
             changes = {var: parse_expression(formula).evaluate(scope) for var, formula in node.set.items()}
             scope |= changes
-            if last.get(name) != (seen, changes):
-                last[name] = seen, changes
+            if last.get(name) != (result, changes):
+                last[name] = result, changes
                 unchanged.clear()
             unchanged[name] += 1
             name = next((e.to for e in node.next if e.when is None or parse_expression(e.when).evaluate(scope)), END)
@@ -129,44 +132,46 @@ class GraphInterpreter:
             raise TrialEnded("max_steps")
 
     def _branch(self, node: Node, scope: Scope) -> Walk[NodeOutput]:
-        items, manner = as_list(parse_expression(node.each or "").evaluate(scope)), self._manner
+        items, options = as_list(parse_expression(node.each or "").evaluate(scope)), self._options
         self._count(len(items) or 1)
         found: list[NodeOutput] = yield [
-            self._pass(node, {**scope, "item": item, "index": n}, manner._replace(branch=manner.branch * 1009 + n + 1))
+            self._run_node(
+                node, {**scope, "item": item, "index": n}, options._replace(branch=options.branch * 1009 + n + 1)
+            )
             for n, item in enumerate(items)
         ]
         texts, failed = [each["text"] for each in found], any(each.get("failed") for each in found)
         return {"text": "\n\n".join(texts), "texts": texts, "values": [e.get("value") for e in found], "failed": failed}
 
-    def _pass(self, node: Node, scope: Scope, manner: TurnOptions, alone: bool = False) -> Walk[NodeOutput]:
-        match self._script.kinds[self.stage.node]:
+    def _run_node(self, node: Node, scope: Scope, options: TurnOptions, alone: bool = False) -> Walk[NodeOutput]:
+        match self._compiled.kinds[self.context.node]:
             case "model":
-                return (yield from self._model(node, scope, self._asked(node, scope, manner), alone))
+                return (yield from self._model(node, scope, self._options_for(node, scope, options), alone))
             case "agent":
-                return (yield from self._member(node, scope, self._asked(node, scope, manner)))
+                return (yield from self._member(node, scope, self._options_for(node, scope, options)))
             case "tools":
                 results = []
                 for _, number in self.thread.open:
-                    results.append((yield from self.stage.use(number)))
+                    results.append((yield from self.context.use(number)))
                 self.thread.close(self._trial.uses)
                 return {"text": "\n".join(u.result or "" for u in results), "failed": any(u.failed for u in results)}
             case "ref":
                 arguments = {name: parse_expression(each).evaluate(scope) for name, each in node.arguments.items()}
-                returned = yield from self.stage.escape((node.ref or "").rpartition("/")[2], arguments)
+                returned = yield from self.context.escape((node.ref or "").rpartition("/")[2], arguments)
                 return {"text": returned.text, "value": value_in(returned.text), "failed": returned.failed}
             case "code":
-                return (yield from self._code(_filled(node.code, scope), manner))
+                return (yield from self._code(_render(node.code, scope), options))
             case "approval":
-                return {"approved": (yield from self.stage.approve(self.stage.node, _filled(node.approval, scope)))}
+                return {"approved": (yield from self.context.approve(self.context.node, _render(node.approval, scope)))}
         return {}
 
-    def _asked(self, node: Node, scope: Scope, manner: TurnOptions) -> TurnOptions:
+    def _options_for(self, node: Node, scope: Scope, options: TurnOptions) -> TurnOptions:
         answers = parse_expression(node.answers).evaluate(scope) if isinstance(node.answers, str) else node.answers
-        output = node.output or (self._output if answers or self._script.first_answers else None)
+        output = node.output or (self._output if answers or self._compiled.first_answers else None)
         if node.choices and (choices := as_list(parse_expression(node.choices).evaluate(scope))):
             output = {"type": "string", "enum": list(dict.fromkeys(map(as_text, choices)))}
-        settings = (*manner.settings, node.settings) if node.settings else manner.settings
-        return TurnOptions(settings, output, manner.tools and node.tools, manner.branch)
+        settings = (*options.settings, node.settings) if node.settings else options.settings
+        return TurnOptions(settings, output, options.tools and node.tools, options.branch)
 
     def _view(self, context: str, alone: bool = False) -> Thread:
         if context != "thread":
@@ -174,36 +179,36 @@ class GraphInterpreter:
         self.thread.close(self._trial.uses)
         return self.thread if alone else Thread(self.thread.messages)
 
-    def _model(self, node: Node, scope: Scope, manner: TurnOptions, alone: bool) -> Walk[NodeOutput]:
+    def _model(self, node: Node, scope: Scope, options: TurnOptions, alone: bool) -> Walk[NodeOutput]:
         thread = self._view(node.context or "thread", alone)
-        thread.say(_filled(node.prompt, scope))
+        thread.say(_render(node.prompt, scope))
         if not thread.messages:
             thread.say(scope["input"])
         typed = bool(node.output or node.choices)
         # Only the thread has calls that a `tools` node can run.
-        offered = manner.tools and self._script.turns_have_tools and thread is self.thread and not typed
-        text, uses = yield from self._turn(thread, manner, self._script.offer if offered else ())
+        offered = options.tools and self._compiled.turns_have_tools and thread is self.thread and not typed
+        text, uses = yield from self._turn(thread, options, self._compiled.offer if offered else ())
         fault = None
-        if manner.output and typed:
-            text, fault = yield from self._corrected(thread, text, manner)
-        elif manner.output and not (kept := conform(text, manner.output))[1]:
+        if options.output and typed:
+            text, fault = yield from self._corrected(thread, text, options)
+        elif options.output and not (kept := conform(text, options.output))[1]:
             text = kept[0]
-        seen = {"text": text, "tool_calls": [use._asdict() for use in uses]}
-        return seen | {"value": None if fault else value_in(text), "failed": bool(fault)} if typed else seen
+        result = {"text": text, "tool_calls": [use._asdict() for use in uses]}
+        return result | {"value": None if fault else value_in(text), "failed": bool(fault)} if typed else result
 
     def _turn(
-        self, thread: Thread, manner: TurnOptions, tools: tuple[dict[str, Any], ...]
+        self, thread: Thread, options: TurnOptions, tools: tuple[dict[str, Any], ...]
     ) -> Walk[tuple[str, list[ToolUse]]]:
-        trial, settings = self._trial, self._script.settings
-        for over in manner.settings:
+        trial, settings = self._trial, self._compiled.settings
+        for over in options.settings:
             settings = {name: value for name, value in settings.items() if name not in over.model_fields_set}
             settings |= over.decoding()
         if "seed" in settings:
-            settings = settings | {"seed": (settings["seed"] + trial.repeat + 1009 * manner.branch) % 2**31}
+            settings = settings | {"seed": (settings["seed"] + trial.repeat + 1009 * options.branch) % 2**31}
         # A constraint would forbid a tool call. There it waits for a correction.
-        turn = Turn((*self._opening, *thread.messages), settings, tools, None if tools else manner.output)
-        step = CallModel(turn, self._strategy.model, self.stage.metered, **self.stage.step())
-        replied: Replied = yield from self.stage.take(step)
+        turn = Turn((*self._opening, *thread.messages), settings, tools, None if tools else options.output)
+        step = CallModel(turn, self._strategy.model, self.context.metered, **self.context.step())
+        replied: Replied = yield from self.context.take(step)
         reply = replied.reply
         trial.calls_seen &= reply.calls_seen
         if inner := reply.delegated:
@@ -222,62 +227,62 @@ class GraphInterpreter:
         uses = [ToolUse(call.name, arguments_in(call.arguments)) for call in calls]
         thread.replied(text, calls, uses, len(trial.uses))
         for use, call in zip(uses, calls, strict=True):
-            self.stage.made(use, call.arguments)
+            self.context.made(use, call.arguments)
         return text, uses
 
-    def _corrected(self, thread: Thread, text: str, manner: TurnOptions) -> Walk[tuple[str, str | None]]:
-        """The text as `manner.output` wants it, or else its fault, once the model has been asked often enough."""
-        assert manner.output
-        text, fault = conform(text, manner.output)
+    def _corrected(self, thread: Thread, text: str, options: TurnOptions) -> Walk[tuple[str, str | None]]:
+        """The text as `options.output` wants it, or else its fault, once the model has been asked often enough."""
+        assert options.output
+        text, fault = conform(text, options.output)
         for _ in range(self._strategy.output_retries):
             if not fault:
                 break
             thread.close(self._trial.uses)
             thread.say(correction(fault))
-            text, fault = conform((yield from self._turn(thread, manner, ()))[0], manner.output)
+            text, fault = conform((yield from self._turn(thread, options, ()))[0], options.output)
         return text, fault
 
     def _conclude(self, text: str) -> Walk[str]:
         if self._output:
             if self.thread.messages[-1]["role"] == "user":
                 self.thread.replied(text, (), (), 0)
-            text, fault = yield from self._corrected(self.thread, text, self._manner._replace(output=self._output))
+            text, fault = yield from self._corrected(self.thread, text, self._options._replace(output=self._output))
             # A member that was only lent the schema leaves the last word on it to the team.
             if fault and self._strategy.output:
                 raise TrialEnded("invalid_output", text)
         return text
 
-    def _member(self, node: Node, scope: Scope, manner: TurnOptions) -> Walk[NodeOutput]:
-        if (script := self._script.member(_filled(node.agent, scope).strip())) is None:
+    def _member(self, node: Node, scope: Scope, options: TurnOptions) -> Walk[NodeOutput]:
+        if (compiled := self._compiled.member(_render(node.agent, scope).strip())) is None:
             return {"text": "", "failed": True}
         thread = self._view(node.context or ("case" if node.prompt is None else "none"))
-        thread.say(_filled(node.prompt, scope))
+        thread.say(_render(node.prompt, scope))
         if not thread.messages or thread.messages[-1]["role"] != "user":
             thread.say(scope["input"])
-        member = GraphInterpreter(self._trial, script, self.stage, manner)
+        member = GraphInterpreter(self._trial, compiled, self.context, options)
         if node.agent == SELF and node.answers:
-            member.stage.attempt = self._answer, next(self._trial.numbers)
+            member.context.attempt = self._answer, next(self._trial.numbers)
         member.thread.ids |= ids_in(thread.messages)
         text = yield from member.answer(thread.messages)
         self.finish = member.finish
         return {"text": text, "value": value_in(text), "failed": False}
 
-    def _code(self, code: str, manner: TurnOptions) -> Walk[NodeOutput]:
+    def _code(self, code: str, options: TurnOptions) -> Walk[NodeOutput]:
         limits, uses, results = self._strategy.sandbox, self._trial.uses, list[tuple[str, bool]]()
         assert limits
-        functions = self._script.offer if manner.tools else ()
+        functions = self._compiled.offer if options.tools else ()
         while True:
             step = RunCode(
-                code, functions, tuple(results), limits.time, limits.memory, limits.characters, **self.stage.step()
+                code, functions, tuple(results), limits.time, limits.memory, limits.characters, **self.context.step()
             )
-            ran: CodeRan = yield from self.stage.take(step)
+            ran: CodeRan = yield from self.context.take(step)
             if ran.call is None:
                 return {"text": ran.text, "value": value_in(ran.text), "failed": ran.failed}
             self._count(1)
-            self.stage.made(ToolUse(ran.call["name"], ran.call["arguments"]))
-            use = yield from self.stage.use(len(uses) - 1)
+            self.context.made(ToolUse(ran.call["name"], ran.call["arguments"]))
+            use = yield from self.context.use(len(uses) - 1)
             results.append((use.result or "", use.failed))
 
 
-def _filled(template: str | None, scope: Scope) -> str:
+def _render(template: str | None, scope: Scope) -> str:
     return str(parse_template(template).evaluate(scope)) if template else ""

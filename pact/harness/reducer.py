@@ -43,11 +43,11 @@ class Reducer:
 class _Machine:
     """The running generators of one trial, and the events that they have been fed."""
 
-    def __init__(self, script: CompiledStrategy) -> None:
+    def __init__(self, compiled: CompiledStrategy) -> None:
         self.events: list[Event] = []
-        self._script = script
+        self._compiled = compiled
         self._trial = TrialContext(0)
-        self._player = GraphInterpreter(self._trial, script, None, TurnOptions())
+        self._interpreter = GraphInterpreter(self._trial, compiled, None, TurnOptions())
         self._over = False
 
     def feed(self, event: Event) -> tuple[Effect, ...]:
@@ -71,21 +71,21 @@ class _Machine:
         *earlier, last = start.turns or ({"role": "user", "content": start.input},)
         text = ""
         for messages in _rounds([*earlier, {"role": "user", "content": with_media(last["content"], start.media)}]):
-            text = yield from self._player.answer(messages)
+            text = yield from self._interpreter.answer(messages)
         raise TrialEnded("answered", text)
 
     def _answer(self, ending: TrialEnded) -> Answer:
-        trial, player, flags = self._trial, self._player, [*self._trial.flags]
+        trial, interpreter, flags = self._trial, self._interpreter, [*self._trial.flags]
         if ending.violation is None and trial.unrun:
             ending = TrialEnded("policy_violation", ending.text, next(iter(trial.unrun.values())))
         if ending.reason != "answered":
             flags.append(ending.reason.replace("_", "-"))
-        silent = not (ending.text.strip() or player.thread.open)
-        if ending.reason in ("answered", "invalid_output") and (player.finish in _FINISH_FLAGS or silent):
-            flags.append(_FINISH_FLAGS.get(player.finish, "empty"))
-        whole = player.thread.messages if player.ends_its_thread else player.said
+        silent = not (ending.text.strip() or interpreter.thread.open)
+        if ending.reason in ("answered", "invalid_output") and (interpreter.finish in _FINISH_FLAGS or silent):
+            flags.append(_FINISH_FLAGS.get(interpreter.finish, "empty"))
+        whole = interpreter.thread.messages if interpreter.ends_its_thread else interpreter.said
         offered = {
-            tool["name"]: tool for script in _with_members(self._script) for tool in script.offer
+            tool["name"]: tool for compiled in _with_members(self._compiled) for tool in compiled.offer
         } | trial.app_tools
         return Answer(
             text=ending.text,
@@ -98,7 +98,7 @@ class _Machine:
             violation=ending.violation,
             reasoning=tuple(trial.reasoning),
             passages=tuple(dict.fromkeys(trial.passages)),
-            searched=any(script.strategy.retrievers for script in _with_members(self._script)),
+            searched=any(compiled.strategy.retrievers for compiled in _with_members(self._compiled)),
             escapes=tuple(trial.escapes),
             calls_seen=trial.calls_seen,
         )
@@ -113,7 +113,7 @@ def _rounds(messages: list[Message]) -> Iterator[list[Message]]:
             start = end
 
 
-def _with_members(script: CompiledStrategy) -> Iterator[CompiledStrategy]:
-    yield script
-    for member in script.members.values():
+def _with_members(compiled: CompiledStrategy) -> Iterator[CompiledStrategy]:
+    yield compiled
+    for member in compiled.members.values():
         yield from _with_members(member)
