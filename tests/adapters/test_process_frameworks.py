@@ -8,12 +8,15 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 
 import aiohttp
 import psutil
 import pytest
+from aiohttp import web
 
+from pact.harness.adapter import PATH_HEADER
 from pact.harness.events import TrialError, Turn
 from pact_adapters.vercel import VercelAi, VercelAiAgent
 from pact_grid.tap.server import TapServer
@@ -43,13 +46,16 @@ def framework_processes(pid):
 @pytest.fixture
 def at_the_tap(monkeypatch):
     """The headers of each request that the tap's server gets."""
-    seen, handle = [], TapServer._handle
+    seen = []
 
-    async def noting(self, http):
-        seen.append(http.headers)
-        return await handle(self, http)
+    @web.middleware
+    async def noting(request, handler):
+        is_the_models = request.path.startswith("/v1/") and PATH_HEADER not in request.headers
+        if not is_the_models:
+            seen.append(request.headers)
+        return await handler(request)
 
-    monkeypatch.setattr(TapServer, "_handle", noting)
+    monkeypatch.setattr(web, "Application", partial(web.Application, middlewares=[noting]))
     return seen
 
 

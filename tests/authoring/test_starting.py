@@ -1,15 +1,11 @@
 import json
 import re
-import sys
-from importlib.metadata import EntryPoint, EntryPoints
 
 import jsonschema
 import pytest
 import yaml
 
-from pact import plugins
-from pact.harness.adapter import NotInstalled
-from tests.support.commands import workspace, write
+from tests.support.commands import pact, workspace, write
 from tests.support.model_server import question
 
 
@@ -63,23 +59,27 @@ def test_schemas_alone_are_brought_up_to_date(tmp_path, command):
     assert (tmp_path / ".schemas/agent.schema.json").read_text() == current
 
 
+OTHER_PACKAGE = {
+    "absent_adapter.py": """
+from pact.harness.adapter import NotInstalled
+
 class Absent:
     def version(self):
         raise NotInstalled("frame", "pip install frame")
+""",
+    "other-1.dist-info/METADATA": "Name: other\nVersion: 1\n",
+    "other-1.dist-info/entry_points.txt": "[pact.adapters]\nabsent = absent_adapter:Absent\ntorn = no_such_module:X\n",
+}
 
 
 def findings(result):
     return {each["name"]: each for each in result.json["findings"]}
 
 
-def test_doctor_gives_a_line_for_a_plug_in_that_is_missing_or_broken(command, monkeypatch):
-    monkeypatch.setitem(sys.modules, "absent_adapter", sys.modules[__name__])
-    named = {"absent": "absent_adapter:Absent", "torn": "no_such_module:X"}
-    added = [EntryPoint(name, value, "pact.adapters") for name, value in named.items()]
-    real = plugins._group
-    monkeypatch.setattr(plugins, "_group", lambda g: EntryPoints([*real(g), *added * (g == "adapters")]))
+def test_doctor_gives_a_line_for_a_plug_in_that_is_missing_or_broken(tmp_path, tmp_path_factory):
+    env = {"PYTHONPATH": str(write(tmp_path_factory.mktemp("site"), OTHER_PACKAGE))}
 
-    found, shown = findings(command("doctor", "--json")), command("doctor")
+    found, shown = findings(pact(tmp_path, "doctor", "--json", env=env)), pact(tmp_path, "doctor", env=env)
 
     statuses = [found[name]["status"] for name in ("reference", "absent", "torn", "vllm", "deepeval", "files")]
     assert statuses == ["ok", "missing", "broken", "missing", "ok", "missing"]

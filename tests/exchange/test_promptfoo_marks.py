@@ -73,8 +73,9 @@ def test_promptfoo_sends_the_same_requests_and_gives_the_same_marks(config, tmp_
     flags = ["--config", path.name, "--output", "out.json", "--no-cache", "--no-table", "--no-progress-bar"]
     env = off | {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}
     ended = subprocess.run([os.environ["PROMPTFOO"], "eval", *flags], cwd=path.parent, env=env, capture_output=True)
-    assert ended.returncode in (0, 100), ended.stdout + ended.stderr
+    assert (path.parent / "out.json").exists(), ended.stdout + ended.stderr
     results = json.loads((path.parent / "out.json").read_bytes())["results"]["results"]
+    assert ended.returncode == (0 if all(result["success"] for result in results) else 100)
     assert not [result["error"] for result in results if not result["gradingResult"]]
     theirs = tabled((each["testCase"]["description"], each["response"]["output"], each["success"]) for each in results)
     their_requests = requests_in(server)

@@ -146,7 +146,7 @@ def test_a_flags_value_is_taken_as_typed(tmp_path, serve, command):
     result = command("grid", "run", "--model", "llama3:8b,q4", "--set", "stop=a,b:c", "--json")
 
     assert result.cell["model"] == server.requests[0]["model"] == "llama3:8b,q4"
-    assert server.requests[0]["stop"] in ("a,b:c", ["a,b:c"])
+    assert server.requests[0]["stop"] == ["a,b:c"]
 
 
 def test_a_table_with_a_byte_order_mark_is_run_as_usual(tmp_path, serve, command):

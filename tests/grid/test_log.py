@@ -110,9 +110,8 @@ def test_an_append_that_is_cut_short_leaves_the_chain_whole(tmp_path, monkeypatc
     with LogWriter(tmp_path / "log") as writer:
         writer.append([encode(LostRecord(0, "first"))])
         with monkeypatch.context() as patch, pytest.raises(raised):
-            patch.setattr(log, "_SYNC_EVERY", -1)
             patch.setattr(log.os, "fsync", fail)
-            writer.append([encode(LostRecord(0, "second"))])
+            writer.append([encode(LostRecord(0, "second"))], sync=True)
         writer.append([encode(LostRecord(0, "third"))])
 
     assert [entry.record.body for entry in read_log(tmp_path / "log")] == ["first", "third"]

@@ -13,7 +13,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pact_grid.cluster import connection
 from pact_grid.coordinator import limits
 from pact_grid.coordinator import worker_session as post
 from pact_grid.coordinator.progress import Progress
@@ -214,19 +213,15 @@ def test_an_engine_its_owner_and_its_worker_are_each_killed_and_nothing_is_lost(
 
 
 def test_a_ray_that_does_not_start_leaves_the_run_unfinished_and_no_process(tmp_path, serve, command, monkeypatch):
-    driver, before, started = connection._driver, set(psutil.Process().children(recursive=True)), []
+    before, started = set(psutil.Process().children(recursive=True)), []
 
     def time_out(*_):
         started.extend(set(psutil.Process().children(recursive=True)) - before)
         raise Exception("The current node timed out during startup.")
 
-    def slow_driver(**options):
-        patch.setattr("ray._private.services.get_node", time_out)
-        return driver(**options)
-
     workspace(tmp_path, serve().url)
     with monkeypatch.context() as patch:
-        patch.setattr(connection, "_driver", slow_driver)
+        patch.setattr("ray._private.services.get_node", time_out)
         failed = command("grid", "run", "--ray", "local", "--gate")
 
     assert failed.code == 3

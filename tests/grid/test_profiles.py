@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from pact.errors import PactError
 from pact.ir.profile import Profile, built_in_tiers, value_at
 from pact.ir.settings import Settings
+from pact.loader.shapes import fields_of
 from pact_grid.asking import ask
-from pact_grid.authoring.explaining import _paths, explain
+from pact_grid.authoring.explaining import explain
 from pact_grid.coordinator.execution import Options
 from pact_grid.optimize.campaign import optimize
 from pact_grid.optimize.result import OptimizeRequest
-from pact_grid.plan.matrix import Selection
-from pact_grid.runner.runs import _planned_grid
+from pact_grid.plan.matrix import Selection, crossings
+from pact_grid.runner.runs import planned_cells
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import ROOT, workspace
 from tests.support.grids import store_of
@@ -25,7 +26,8 @@ URL = "http://127.0.0.1:9/v1"  # Planned for, and never called.
 
 
 def plan_of(loaded, selection=Selection()):
-    with _planned_grid(loaded, selection, Options("off")) as planned:
+    suites = {"main": (loaded.bar("main"), loaded.cases["main"])}
+    with planned_cells(loaded, crossings(loaded, selection), suites, selection, Options("off")) as planned:
         return planned.plan
 
 
@@ -94,10 +96,15 @@ def test_the_command_shows_each_layer_in_order(tmp_path, command):
     assert command("check", "--explain", "loop", "--agent", "nobody").code == 2
 
 
+def dotted_fields(document):
+    for name, shape in fields_of(document).items():
+        yield from (f"{name}.{below}" for below in dotted_fields(shape.document)) if shape.document else [name]
+
+
 def test_every_field_of_a_profile_can_be_explained():
     for example in ("orders", "support-team", "existing-app"):
         loaded = open_workspace(ROOT / "examples" / example)
-        for field in (*_paths(Profile), "model", "instructions"):
+        for field in (*dotted_fields(Profile), "model", "instructions"):
             for found in explain(loaded, field):
                 assert not found.value or found.note or any(layer.wins for layer in found.layers), found
 

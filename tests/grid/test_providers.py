@@ -65,7 +65,7 @@ def test_the_usage_of_a_stream_that_states_none_is_not_guessed(ask):
     response = ask(lambda _: web.Response(text=events, content_type="text/event-stream"), **STREAM)
 
     assert response["choices"][0]["message"]["content"] == "Quite well."
-    assert not (response["usage"] or {}).get("prompt_tokens")
+    assert response["usage"]["prompt_tokens"] == response["usage"]["completion_tokens"] == 0
 
 
 def test_the_timeout_is_for_the_whole_of_a_stream(ask):

@@ -1,8 +1,13 @@
-"""Our own parsers on spliced and garbled input: each gives a value, or its own error."""
+"""Our own parsers on spliced and garbled input: each gives a sound value, or its own error."""
 
+import json
 import os
 import random
+import re
+import zipfile
 from contextlib import suppress
+from copy import deepcopy
+from functools import partial
 
 import pytest
 
@@ -17,11 +22,12 @@ from pact.ir.predicates import PredicateError, parse_predicate
 from pact.loader.yaml_nodes import read_json, read_yaml
 from pact_grid.evidence.sealed_files import opened_bundle
 from pact_grid.evidence.verifying import verify
+from pact_grid.protocol.plan import Binding
 from pact_grid.resolve.lock import read_lock
-from pact_grid.tap.emulation import _read_tool_calls
+from pact_grid.tap.emulation import lift
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import ROOT, write
-from tests.support.loading import BASE, CASES
+from tests.support.loading import BASE, CASES, cases_of
 
 ROUNDS = int(os.environ.get("PACT_MUTATIONS", 300))
 STORED = ROOT / "tests/stored/v1"
@@ -50,42 +56,110 @@ def garbled(sample, chance):
     return sample
 
 
-def tool_calls_in(text):
-    _read_tool_calls({"message": {"content": text}}, {"look"})
+def outcome(read, refusal):
+    """The value, or the refusal, which must say what is wrong. Any other error is the test's failure."""
+    try:
+        return read()
+    except refusal as error:
+        assert isinstance(error, AmbiguousJson) or str(error)
+        for found in getattr(error, "diagnostics", ()):
+            assert found.place.file and found.cause and found.rule and found.fix
+        return error
+
+
+def as_json(text):
+    """What Python's own parser reads, or None."""
+    with suppress(ValueError):
+        return json.loads(text)
+
+
+def is_plain(value):
+    return json.loads(json.dumps(value, allow_nan=False)) == value
+
+
+def evaluates(parse):
+    def check(text):
+        scope = deepcopy(SCOPE)
+        assert is_plain(parse(text).evaluate(scope)) and scope == SCOPE
+
+    return check
+
+
+def check_predicate(text):
+    parse_predicate(text)
+    unquoted = re.sub(r"'.*?'|\".*?\"", "", text)
+    assert unquoted.count("(") == unquoted.count(")")
+
+
+def check_yaml(text):
+    assert is_plain(read_yaml(text, "a").plain())
+
+
+def check_json(text):
+    """A number that JSON could not carry exactly stays text."""
+    value = read_json(text, "a").plain()
+    assert is_plain(value)
+    if as_json(text) is not None and "999" not in text:
+        assert value == as_json(text)
+
+
+def check_number(text):
+    found = possible_results(text, text)
+    assert all(each.value.is_finite() and 0 <= each.start < each.end <= len(text) for each in found)
+
+
+def check_pattern(text):
+    """Where JavaScript and Python spell a pattern alike, they match alike."""
+    found = ecma.compiled(text).search("ab 1-")
+    if not set(text) & set("{&") and "[[" not in text and "--" not in text and "||" not in text:
+        with suppress(re.error):
+            assert bool(found) == bool(re.search(text.replace("(?<n>", "(?P<n>"), "ab 1-", re.ASCII))
+
+
+def check_objects(text):
+    found = [*objects_in(text)]
+    assert all(isinstance(each, dict) for each in found) and bool(found) == ("{" in text)
+
+
+def check_arguments(text):
+    theirs = as_json(text.strip() or "{}")
+    is_object = isinstance(theirs, dict) and not re.search(r"[\[ ,:]-?[\d.]*(9{400}|1e999)", text)
+    assert arguments_in(text) == (theirs if is_object else None)
+
+
+def check_answer(text):
+    answer, fault = conform(without_reasoning(text), {"type": "object"})
+    assert (fault is None) == isinstance(as_json(answer), dict)
+
+
+def check_tool_calls(text):
+    """The text is left as it is, or becomes calls that any client can read."""
+    choice, binding = {"message": {"content": text}}, Binding.model_construct(emulated=("tools",))
+    lift({"tools": [{"function": {"name": "look"}}]}, {"choices": [choice]}, binding)
+    if calls := choice["message"].get("tool_calls"):
+        assert choice["finish_reason"] == "tool_calls" and len({call["id"] for call in calls}) == len(calls)
+        assert all(isinstance(call["function"][key], str) for call in calls for key in ("name", "arguments"))
+    else:
+        assert choice == {"message": {"content": text}}
 
 
 TEXTS = {
     "expression": (
-        lambda text: parse_expression(text).evaluate(SCOPE),
+        evaluates(parse_expression),
         ExpressionError,
         "[number(x) / n for x in take(items, 2) if x != null][0] + len(range(3)) * 2 >= 1 && match(text, '\\d') || !n",
     ),
-    "template": (
-        lambda text: parse_template(text).evaluate(SCOPE),
-        ExpressionError,
-        "a {{ vote(items) }} {{ text.b }}",
-    ),
-    "predicate": (parse_predicate, PredicateError, "reasoning >= strong && (MMLU > 80 || !vision) && context >= 128k"),
-    "yaml": (
-        lambda text: read_yaml(text, "a").plain(),
-        PactError,
-        "a: &b {c: [1, 'd'], e: 1.5}\nf:\n  <<: *b\ng: |\n  h\n",
-    ),
-    "json": (lambda text: read_json(text, "a").plain(), PactError, '{"a": [1, "\\ud83d\\ude00\\n", {"b": null}]}'),
-    "number": (
-        lambda text: possible_results(text, text),
-        (),
-        "Answer: **-$1,200.50** (9:30). Wait, so 2 + 1 = minus 1.2e3 million",
-    ),
-    "pattern": (lambda text: ecma.compiled(text).search("ab 1"), ValueError, r"^(?<n>a|[^\d\s-])+\b\u0041{1,2}(?=\W)$"),
-    "objects": (lambda text: [*objects_in(text)], AmbiguousJson, """See {"a": {"b": [1]}} and {c: 'd', e: 2"""),
-    "arguments": (arguments_in, (), '{"a": [1, {"b": "c"}]}'),
-    "answer": (
-        lambda text: conform(without_reasoning(text), {"type": "object"}),
-        (),
-        '<think>a</think>```json\n{"a": 1}\n```',
-    ),
-    "tool calls": (tool_calls_in, (), '<tool_call>{"name": "look", "arguments": {"a": 1}}</tool_call>'),
+    "template": (evaluates(parse_template), ExpressionError, "a {{ vote(items) }} {{ text.b }}"),
+    "predicate": (check_predicate, PredicateError, "reasoning >= strong && (MMLU > 80 || !vision) && context >= 128k"),
+    "yaml": (check_yaml, PactError, "a: &b {c: [1, 'd'], e: 1.5}\nf:\n  <<: *b\ng: |\n  h\n"),
+    "json": (check_json, PactError, '{"a": [1, "\\ud83d\\ude00\\n", {"b": null}]}'),
+    "number": (check_number, (), "Answer: **-$1,200.50** (9:30). Wait, so 2 + 1 = minus 1.2e3 million"),
+    "pattern": (check_pattern, ValueError, r"^(?<n>a|[^\d\s-])+\b\u0041{1,2}(?=\W)$"),
+    "matching pattern": (check_pattern, ValueError, r"^(?<n>a|[^\d\s-])+\b\u0020\d(?=\W)"),
+    "objects": (check_objects, AmbiguousJson, """See {"a": {"b": [1]}} and {c: 'd', e: 2"""),
+    "arguments": (check_arguments, (), '{"a": [1, {"b": "c"}]}'),
+    "answer": (check_answer, (), '<think>a</think>```json\n{"a": 1}\n```'),
+    "tool calls": (check_tool_calls, (), '<tool_call>{"name": "look", "arguments": {"a": 1}}</tool_call>'),
 }
 FILES = {
     "evals/main/cases.csv": b'input,expected,turns\n"a, b",c,\nd,"e ""f""","[""user: g""]"\n',
@@ -101,29 +175,59 @@ FILES = {
 
 
 @pytest.mark.parametrize("kind", TEXTS)
-def test_garbled_text(kind):
-    (parse, refusal, sample), chance = TEXTS[kind], random.Random(kind)
-    parse(sample)
-    for _ in range(ROUNDS * 3):
-        with suppress(refusal):
-            parse(garbled(sample, chance))
+def test_garbled_text_is_read_soundly_or_refused(kind):
+    (check, refusal, sample), chance = TEXTS[kind], random.Random(kind)
+    check(sample)
+
+    refused = [outcome(partial(check, garbled(sample, chance)), refusal) is not None for _ in range(ROUNDS * 3)]
+
+    assert not all(refused) and any(refused) == bool(refusal)
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_garbled_file_of_a_workspace(tmp_path, name):
-    chance = random.Random(name)
+def test_a_garbled_file_of_a_workspace_is_read_whole_or_refused_at_a_place_that_exists(tmp_path, name):
+    chance, refused = random.Random(name), 0
     open_workspace(write(tmp_path, BASE | ({} if "cases." in name else CASES) | {name: FILES[name]}))
     for _ in range(ROUNDS):
-        with suppress(PactError):
-            open_workspace(write(tmp_path, {name: garbled(FILES[name], chance)}))
+        write(tmp_path, {name: garbled(FILES[name], chance)})
+        found = outcome(partial(open_workspace, tmp_path), PactError)
+        if isinstance(found, PactError):
+            refused += 1
+            for place in (each.place for each in found.diagnostics):
+                path = tmp_path / place.file
+                text = "" if path.is_dir() else path.read_bytes().decode(errors="replace")
+                assert 1 <= (place.line or 1) <= len(text.splitlines()) + 1, found
+        else:
+            assert name in found.files and cases_of(found)
+    assert 0 < refused < ROUNDS
 
 
-def test_a_garbled_lock_or_bundle(tmp_path):
-    chance, trust = random.Random(0), read_trust(STORED / "key.pub")
-    lock, bundle = ((STORED / name).read_bytes() for name in ("workspace/pact.lock", "lock.zip"))
+def test_a_garbled_lock_is_read_as_it_is_written_or_refused(tmp_path):
+    chance, lock, refused = random.Random(0), (STORED / "workspace/pact.lock").read_bytes(), 0
     for _ in range(ROUNDS):
-        write(tmp_path, {"pact.lock": garbled(lock, chance), "lock.zip": garbled(bundle, chance)})
-        with suppress(PactError):
-            read_lock(tmp_path)
-        with suppress(PactError), opened_bundle(tmp_path / "lock.zip") as exhibit:
-            verify(exhibit, trust)
+        write(tmp_path, {"pact.lock": (written := garbled(lock, chance))})
+        found = outcome(partial(read_lock, tmp_path), PactError)
+        if isinstance(found, PactError):
+            refused += 1
+            assert [(each.place.file, each.rule) for each in found.diagnostics] == [("pact.lock", "bad-lock")]
+        else:
+            bound = [(each["agent"], each["model"]) for each in json.loads(written)["bindings"]]
+            assert [(each.agent, each.model) for each in found.bindings] == bound
+    assert 0 < refused < ROUNDS
+
+
+def test_a_garbled_bundle_is_whole_only_if_it_holds_what_was_sealed(tmp_path):
+    def is_whole(path):
+        with opened_bundle(path) as sealed:
+            return verify(sealed, trust).integrity == "ok"
+
+    def members(path):
+        with zipfile.ZipFile(path) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+
+    chance, trust, sound = random.Random(0), read_trust(STORED / "key.pub"), STORED / "lock.zip"
+    assert is_whole(sound)
+    for _ in range(ROUNDS):
+        path = write(tmp_path, {"lock.zip": garbled(sound.read_bytes(), chance)}) / "lock.zip"
+        if outcome(partial(is_whole, path), PactError) is True:
+            assert members(path) == members(sound)

@@ -115,7 +115,7 @@ def test_it_runs_offline_in_fresh_processes_without_ray_or_torch_and_its_record_
     assert (found["cases"], found["score"], found["platform"]) == (4, None, platform_name())
     assert "leaving out bot base on hosted" in result.err
     offline = found["host"]["environment"]["networkMode"] == "deny"
-    assert offline or "the network was within reach" in found["notes"]
+    assert ("the network was within reach" in found["notes"]) != offline
     if sys.platform == "linux" and not subprocess.run(["sh", "-c", "unshare -n true"], stderr=-3).returncode:
         assert offline and "eth0" not in starts(model)[0]["interfaces"]
     assert not any(word in result.out for word in (str(tmp_path.parent), f'"{socket.gethostname()}"'))

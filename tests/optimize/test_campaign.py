@@ -287,8 +287,10 @@ def test_a_model_that_goes_down_leaves_the_campaign_unfinished_not_scored(tmp_pa
     assert (resumed.campaign, resumed.accepted) == (stopped.campaign, True)
 
 
-@pytest.mark.parametrize(("sent", "again"), [(signal.SIGKILL, ["grid", "resume"]), (signal.SIGINT, None)])
-def test_killed_and_resumed_it_repeats_no_recorded_call(tmp_path, serve, sent, again):
+@pytest.mark.parametrize(
+    ("sent", "code", "again"), [(signal.SIGKILL, -9, ["grid", "resume"]), (signal.SIGINT, 3, None)]
+)
+def test_killed_and_resumed_it_repeats_no_recorded_call(tmp_path, serve, sent, code, again):
     answered = []
 
     async def script(request):
@@ -303,7 +305,7 @@ def test_killed_and_resumed_it_repeats_no_recorded_call(tmp_path, serve, sent, a
     logs = tmp_path / ".pact/searches/runs"
     wait_until(lambda: sum(log.read_text().count('"attempt"') for log in logs.glob("*/run.jsonl")) == 40)
     process.send_signal(sent)
-    assert finish(process).code in (3, -9)
+    assert finish(process).code == code
 
     resumed = True
     result = pact(tmp_path, *(again or command), "--json")
