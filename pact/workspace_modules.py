@@ -105,7 +105,7 @@ class WorkspaceModules:
         return module if fromlist else self.import_module(top)
 
     def _own(self, name: str) -> ModuleSpec | None:
-        """Where a top-level name is the folder's, and no installed package's."""
+        """The spec of a top-level name, if that is the folder's and no installed package's."""
         if name in self._specs:
             return self._specs[name]
         if name in _OURS or name in sys.builtin_module_names:
@@ -167,7 +167,7 @@ class _Importlib:
 
 
 def _find(name: str, folders: Sequence[str]) -> ModuleSpec | None:
-    """By its last part alone, as the packages above it are not in `sys.modules`."""
+    """Finds a module by the last part of its name, as the packages above it are not in `sys.modules`."""
     if not (found := PathFinder.find_spec(name.rpartition(".")[2], folders)):
         return None
     spec, below = ModuleSpec(name, None, origin=found.origin), found.submodule_search_locations
@@ -176,5 +176,5 @@ def _find(name: str, folders: Sequence[str]) -> ModuleSpec | None:
 
 
 def _is_source(spec: ModuleSpec) -> bool:
-    """A compiled extension can be loaded only once in a process."""
+    """Whether it is Python source. A compiled extension can be loaded only once in a process."""
     return spec.origin is None or spec.origin.endswith(".py")

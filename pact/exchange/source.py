@@ -143,7 +143,7 @@ class Part:
         return str(self.node.as_text()) if self.node and self else None
 
     def take(self, to: str) -> Any:
-        """Its value, all of which means the same at the pointer `to` of the result."""
+        """Records that it is mapped to the pointer `to` of the result, and gives its value."""
         self.settle("mapped", to=to)
         return self.value
 
@@ -161,7 +161,7 @@ class Part:
         self.settle("lost", reason=reason)
 
     def explain(self, reason: str) -> None:
-        """Why it has no mapping, or how the result behaves without it. The report says so, if it is not taken."""
+        """Records why it has no mapping, or how the result behaves without it, for the report if it is not taken."""
         if self.node:
             self.source.reasons[self.keys] = reason
 

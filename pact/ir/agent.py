@@ -35,7 +35,7 @@ class SingleAgent(Document):
     tools: dict[str, Tool] | Names | None = None
     """Its own tools, or the names of the workspace's or the agent's."""
     skills: dict[str, SkillSource] | Names | None = None
-    """Likewise, as are the next four."""
+    """Its own skills, or the names of shared ones. `memory`, `retrievers`, `guardrails` and `hooks` work alike."""
     memory: dict[str, Memory] | Names | None = None
     retrievers: dict[str, Retriever] | Names | None = None
     guardrails: dict[str, Guardrail] | Names | None = None
@@ -62,7 +62,7 @@ class Member(SingleAgent):
 
 
 class Variant(SingleAgent):
-    """One strategy. Each field replaces the agent's; `settings`, `budget` and `vars` merge by key."""
+    """Another way to run an agent. Each field replaces the agent's; `settings`, `budget` and `vars` merge by key."""
 
     index_file = "variant"
 

@@ -39,10 +39,10 @@ def invalid(cause: str, fix: str, rule: str = "invalid-value") -> PydanticCustom
 def shorthand(field: str, *kinds: type) -> Any:
     """A validator by which a bare value of one of `kinds` stands for a document with only that `field`."""
 
-    def expand(cls: type, value: Any) -> Any:
+    def expand(value: Any) -> Any:
         return {field: value} if isinstance(value, kinds) and not isinstance(value, bool) else value
 
-    return model_validator(mode="before")(classmethod(expand))
+    return model_validator(mode="before")(expand)
 
 
 def is_extension(key: str) -> bool:

@@ -33,7 +33,7 @@ class Edit(Document):
 
 
 class Learned(Document):
-    """Where a variant came from."""
+    """How `pact optimize` found a variant, and what it scored on the test."""
 
     campaign: str
     optimizer: str
@@ -61,7 +61,7 @@ class RejectedCandidate(Document):
 
 
 class Search(Document):
-    """One target's part of a campaign."""
+    """The search for one target model, in a campaign."""
 
     model: str
     baseline: str

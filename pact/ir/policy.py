@@ -84,15 +84,15 @@ class Policy(Document):
     """Rules for tool calls. A call that breaks one is not run, ends its trial, and fails the cell."""
 
     allow_tools: Names | None = None
-    """By default, all."""
+    """The only tools that may be called. By default, all."""
     deny_tools: Names = ()
     arguments: dict[str, dict[str, Bound]] = {}
-    """By tool, then by argument."""
+    """The allowed values, by tool and then by argument."""
     never_send: dict[str, Secret] = {}
     """What may be in no call's arguments, each under a name that reports show in its place."""
 
     def bounds(self) -> "Policy | None":
-        """Only what holds for calls, and None if nothing does."""
+        """A copy with only the rules on calls, or None if there are none."""
         own = Policy(**{name: getattr(self, name) for name in Policy.model_fields})
         return own if own.data() else None
 

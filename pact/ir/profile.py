@@ -24,17 +24,17 @@ class SearchLimits(Document):
     """What bounds `pact optimize` and `pact resolve`."""
 
     budget: Count | None = None
-    """A campaign's model calls, where `--budget` is not given. Likewise the next two."""
+    """The most model calls of a campaign. `--budget`, `--margin` and `--retain` override the fields so named."""
     margin: Share | None = None
     retain: Annotated[float, Field(gt=0, le=2)] | None = None
     examples: Count | None = None
-    """The most that a candidate may show."""
+    """The most examples that a candidate may show."""
     generations: Count | None = None
-    """Of the optimiser `examples`."""
+    """How many generations the optimiser `examples` runs."""
     choices: Count | None = None
     """The most labels that `auto` holds a model to."""
     draws: Count | None = None
-    """Of the optimiser `random`."""
+    """How many candidates the optimiser `random` draws."""
     dspy_demos: Count | None = None
     dspy_taught: Count | None = None
     """Train cases that DSPy's teacher tries, and so that demos are drawn from."""
@@ -42,9 +42,9 @@ class SearchLimits(Document):
     prompt_tokens: Count | None = None
     """The longest prompt for the reflector."""
     rewritten_tokens: Count | None = None
-    """A longer text is only added to: its rewrite would be cut off."""
+    """The longest text that is rewritten. A longer one is only added to, since its rewrite would be cut off."""
     assumed_context: Count | None = None
-    """For a model whose own is not known."""
+    """The context length of a model whose own is not known."""
 
 
 _BY_KEY = (Settings, SuiteSettings, Limits, Serving, TrialBudget, Sandbox, Retrieval, SearchLimits, DimensionWeights)
@@ -71,7 +71,7 @@ class Profile(Document):
     slo_concurrency: Count | None = None
     tool_timeout: Seconds | None = None
     tool_start_timeout: Seconds | None = None
-    """For a server to start and list its tools."""
+    """How long a server may take to start and list its tools."""
     tool_result_characters: Count | None = None
     """How much of a live result the model sees. A result over the built-in figure is not cut, but an error."""
     app_timeout: Seconds | None = None

@@ -21,9 +21,9 @@ class TrialBudget(Document):
     """Limits on one trial of an agent, its members included. An answer that goes over one of them fails."""
 
     tokens: Count | None = None
-    """Read and written."""
+    """The most tokens, input and output together."""
     time: Seconds | None = None
-    """In models, tools and code, along the longest path. Waits for a slot or a person do not count."""
+    """The most time in models, tools and code, along the longest path. Waits for a slot or a person do not count."""
     cost: Annotated[float, Field(gt=0)] | None = None
     """US dollars."""
     repeats: Count | None = None
@@ -125,7 +125,7 @@ class Guardrail(_Interceptor):
 
 
 class Hook(_Interceptor):
-    """Where `when` holds, calls `ref`, and puts `replace` in the text's place."""
+    """Rewrites or reports a text: where `when` holds, it calls `ref`, and puts `replace` in the text's place."""
 
     index_file = "hook"
 

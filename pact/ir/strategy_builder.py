@@ -26,7 +26,7 @@ def profile_of(workspace: Workspace, name: str | None = None) -> Profile:
 
 
 def profiles_of(workspace: Workspace, name: str | None) -> Iterator[tuple[str, bool, Profile]]:
-    """Those that apply, the weakest first: each one's name, and whether it is built in."""
+    """The profiles that apply, the weakest first, each with its name and whether it is built in."""
     yield "", True, built_in_profile()
     for each in dict.fromkeys(("default", name or "default")):
         for is_ours, profiles in ((True, built_in_tiers()), (False, workspace.profiles)):

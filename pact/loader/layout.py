@@ -28,7 +28,6 @@ class Layout:
     """The files that a document is written as. `root` is the folder that `tree` was read from."""
 
     def __init__(self, tree: SourceNode, shape: Shape, root: Path) -> None:
-        """`root` is the folder that `tree` was read from."""
         self.files: dict[str, str | Path] = {}
         """Each one's text, or the file to copy."""
         self.faults: list[Diagnostic] = []

@@ -98,7 +98,7 @@ def _names(loaded: LoadedWorkspace) -> dict[Keys, list[Keys]]:
 
 
 def _tools_named(loaded: LoadedWorkspace, suites: Collection[str]) -> Iterator[Keys]:
-    """A suite may name a tool that none of its agents has, as one that must not be called."""
+    """The tools that the suites name. One may be no agent's, as a tool that must not be called."""
     names: set[str] = set()
     for suite in suites:
         names |= loaded.cases[suite].canned_tools

@@ -135,7 +135,7 @@ def read_index(path: Path) -> PackIndex:
 
 
 def verify_entry(entry: PackIndexEntry, base: Path, reader: PackReader) -> VerifiedPack:
-    """Raises `PactError` unless the pack is the one that is listed, and is fit to import."""
+    """Verifies a listed pack. Raises `PactError` unless it is the one that is listed, and is fit to import."""
     for name in filter(None, (entry.path, entry.signatures)):
         if not Path(os.path.realpath(base / name)).is_relative_to(base.resolve()):
             raise refusal(name, "a link leads out of the index's folder", "unsafe-link", "put the file itself there")

@@ -20,7 +20,7 @@ _ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)\s*=[ \t]*(?:"(.*?)"|'(.*?)'
 
 
 def known_secrets(variables: Collection[str], root: Path) -> dict[str, str]:
-    """Each value with its variable's name: from the environment, and from the `.env` that is left behind."""
+    """Maps secrets to their variables: from the environment, and from the `.env` that is left behind."""
     assigned = []
     if (root / ".env").is_file():
         with suppress(PactError), open_text(root / ".env", ".env") as file:

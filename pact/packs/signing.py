@@ -45,7 +45,7 @@ def signers_of(pack: Pack, path: Path) -> list[str]:
 
 
 def signed(pack: Pack, signer: Signer, path: Path) -> tuple[Signatures, int]:
-    """Those in `path` and one more; and how many were dropped, since they do not hold for this pack."""
+    """Adds a signature to those in `path`, and counts those that are dropped as they do not hold for this pack."""
     earlier, payload = _read(path).signatures if path.exists() else (), pack.digest.encode()
     kept = [each for each in earlier if each.holds_for(FORMAT, payload)]
     by_key = {each.key: each for each in (*kept, signer.sign(FORMAT, payload))}

@@ -46,7 +46,7 @@ def without_secrets(text: str, secrets: Iterable[str]) -> str:
 
 
 def secret_in(variable: str) -> str:
-    """Without the space that comes with a pasted key. Empty if it is not set."""
+    """A variable's value, without the space that comes with a pasted key. Empty if it is not set."""
     return os.environ.get(variable, "").strip()
 
 
@@ -55,7 +55,7 @@ def names_a_secret(variable: str) -> bool:
 
 
 def held_secrets(variables: Collection[str] = (), also: Iterable[tuple[str, str]] = ()) -> dict[str, str]:
-    """Each value with its name: of `variables` and all that are named like a secret, in the environment and `also`."""
+    """Maps secrets to their variables: `variables` and all named like a secret, in the environment and `also`."""
     settings = ((name, value.strip()) for name, value in (*os.environ.items(), *also))
     return {value: name for name, value in settings if _is_secret(name, value, name in variables)}
 

@@ -53,7 +53,7 @@ class ProofSettings:
         return bar + (1 - bar) * self.judge_error.most_wrong_passes(self.level / 2), self.level / 2
 
     def to_fail(self, bar: float) -> tuple[float, float]:
-        """Likewise the rate that the marks must stay under. Nobody picks a FAIL from many, so its level is 5%."""
+        """As `to_pass`, the rate that the marks must stay under. Nobody picks a FAIL from many, so its level is 5%."""
         if self.judge_error is None:
             return bar, 0
         return bar * (1 - self.judge_error.most_wrong_fails(ALPHA / 2)), ALPHA / 2
