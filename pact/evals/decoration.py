@@ -30,8 +30,14 @@ _LAYERS = [
 ]
 _LABEL = re.compile(r"[^\s,;:.!?，、；：]+(?: [^\s,;:.!?]+)?")
 
+_CHOICE = re.compile(r"\(?([^\W\d_])\)")
+# Only before letters, for `# 1` is a rank; and a dash only before a word, for `- 5` and `- x` are negative.
+_HEADING_OR_BULLET = re.compile(r"\A(?:(?:#{1,6}|[*•]) +(?=[*_`\"(]*[^\W\d_])|[-+] +(?=[*_`\"]*[^\W\d_]{2}))")
+
 
 class _Parts(NamedTuple):
+    """A text, parted from the decoration around it."""
+
     core: str
     layers: dict[str, str]
     """The innermost closing sign of each kind that was around it."""
@@ -46,7 +52,8 @@ def _parts(text: str, kinds: tuple[str, ...] = ("code", "emphasis", "quotes", "s
             break
         layers[kind] = text[match.end("inner") :].strip()
         text = match["inner"].strip()
-    return _Parts(text, layers)
+    choice = _CHOICE.fullmatch(text) if "quotes" in kinds else None
+    return _Parts(choice[1] if choice else text, layers)
 
 
 def same_but_for_decoration(answer: str, wanted: str) -> bool:
@@ -59,8 +66,10 @@ def same_but_for_decoration(answer: str, wanted: str) -> bool:
     bare = _parts(wanted)
     if CODE.search(bare.core):
         return _parts(answer, ("code",)).core == _parts(wanted, ("code",)).core
+    is_label = bool(_LABEL.fullmatch(bare.core)) and "_" not in bare.layers.get("emphasis", "")
     said = _parts(answer)
+    if is_label and said.core != bare.core:
+        said = _parts(_HEADING_OR_BULLET.sub("", answer))
     if said.core != bare.core:
         return False
-    is_label = bool(_LABEL.fullmatch(bare.core)) and "_" not in bare.layers.get("emphasis", "")
     return all(said.layers[kind] == signs if kind in said.layers else is_label for kind, signs in bare.layers.items())

@@ -1,5 +1,6 @@
 """`number`: the answer's result against the number that is expected."""
 
+import re
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -8,14 +9,43 @@ from pydantic import Field
 from pact.evals.cases import Case
 from pact.evals.check import Mark, NoMark, Objection, quoted
 from pact.evals.numerals import Numeral, numerals_in
-from pact.evals.stated_result import possible_results
+from pact.evals.stated_result import is_disclaimed, is_hedged, possible_results
 from pact.evals.text_checks import AgainstExpected
+from pact.evals.words import ungrouped
 from pact.harness.events import Answer
+from pact.ir.functions import as_text
+from pact.ir.json_schema import json_in
 
-_IN_DOUBT = (
-    "the answer has several numbers that could be its result, and only some are right; "
-    "tell the agent to end with a line like `Answer: 42`, or give the check `pick: last` or `pick: first`"
-)
+_FIX = "tell the agent to end with a line like `Answer: 42`, or give the check `pick: last` or `pick: first`"
+_IN_DOUBT = f"the answer has several numbers that could be its result, and only some are right; {_FIX}"
+_HEDGED = f"the answer has the right number, but only as a guess or a bound; {_FIX}"
+_RESULT_KEYS = ("finalanswer", "answer", "result")
+_SMALL_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+# Without a currency, `5m` is a length and `5B` a seat.
+_SHORT_SCALE = re.compile(r"((?:[$€£]|(?<![\w.])(?![\d.]+[mB]))\d+(?:\.\d+)?)([MmB]|bn| lakhs?| crores?)\b")
+_EXPONENTS = {"m": "e6", "b": "e9", "l": "e5", "c": "e7"}
+# Asked for millions or for a molarity, `5M` is 5.
+_ASKS_IN_SCALE = re.compile(r"(?i:\b(?:in|many) (?:[mb]illion|lakh|crore)|\bmol(?:ar|e?s?\b)|concentration)|\d M\b")
+
+
+def _in_digits(text: str, question: str) -> str:
+    """The text with `1{,}200` and `5M` written as numbers that can be read."""
+    text = ungrouped(text)
+    if _ASKS_IN_SCALE.search(question):
+        return text
+    return _SHORT_SCALE.sub(lambda match: match[1] + _EXPONENTS[match[2].strip().lower()[0]], text)
+
+
+def _stated(text: str) -> str:
+    """The `answer` or `result` of a JSON object that has one; or else all the text."""
+    try:
+        parsed = json_in(text) if "{" in text else None
+    except ValueError:
+        return text
+    fields = (
+        {re.sub("[_ ]", "", key.lower()): value for key, value in parsed.items()} if isinstance(parsed, dict) else {}
+    )
+    return next((as_text(fields[key]) for key in _RESULT_KEYS if key in fields), text)
 
 
 def last_number(text: str) -> Decimal | None:
@@ -36,7 +66,7 @@ class Number(AgainstExpected):
     """Which of the answer's numbers is graded."""
 
     def objection(self, case: Case) -> Objection | None:
-        wanted = self.wanted(case)
+        wanted = self._readable(case, self.wanted(case))
         if not (numerals := numerals_in(wanted)):
             cause = f"`number` finds no number in the expected {quoted(wanted, 60)}"
             return super().objection(case) or Objection(cause, "write it in digits")
@@ -48,12 +78,18 @@ class Number(AgainstExpected):
         return None
 
     def mark(self, case: Case, answer: Answer) -> Mark:
-        wanted, results = self._expected(case), self._results(case, answer.text)
+        word = answer.text.strip(" \n*.!").lower()
+        text = str(_SMALL_NUMBERS.index(word)) if word in _SMALL_NUMBERS else self._readable(case, answer.text)
+        wanted, results = self._expected(case), self._results(case, text)
         if wanted is None or not results:
-            lack = "only says what it is not" if numerals_in(answer.text) else "has no number"
+            lack = "only says what it is not" if numerals_in(text) else "has no number"
             return Mark(0, f"expected {wanted}, and the answer {lack}", moot=True)
         allowed = max(Decimal(str(self.tolerance)), Decimal(str(self.relative_tolerance)) * abs(wanted))
         right = [not each.partial and abs(each.value - wanted) <= allowed for each in results]
+        if self.pick == "result" and all(is_hedged(text, each, case.input) for each in results):
+            if any(right) and not (len(numerals_in(text)) == 1 and is_disclaimed(text, results[0])):
+                raise NoMark(_HEDGED)
+            return Mark(0, f"expected {wanted}, and the answer has only a guess or a bound: {quoted(text)}", moot=True)
         if all(right):
             return Mark(1)
         if any(right):
@@ -62,9 +98,12 @@ class Number(AgainstExpected):
             return Mark(0, f"expected {wanted}, and the answer's last {got.value} is only part of a number", moot=True)
         return Mark(0, f"expected {wanted}, got {got.value}")
 
+    def _readable(self, case: Case, text: str) -> str:
+        return _in_digits(_stated(text) if self.pick == "result" else text, case.input)
+
     def _expected(self, case: Case) -> Decimal | None:
         """`expected` may be a worked answer too. Where its result is not clear, that is its last number."""
-        text = self.wanted(case)
+        text = self._readable(case, self.wanted(case))
         results = possible_results(text, case.input) if self.pick == "result" else []
         is_clear = len({each.value for each in results}) == 1 and not results[0].partial
         return results[0].value if is_clear else last_number(text)

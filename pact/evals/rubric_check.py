@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, Field, StrictBool
 
-from pact.evals.cases import Case
+from pact.evals.cases import TURNS, Case
 from pact.evals.check import ColumnKind, JudgedCheck, Mark, Objection
+from pact.evals.earlier_replies import earlier_replies
 from pact.evals.judge import SAYS_NOTHING, Judge, fenced, says_nothing
 from pact.evals.tool_checks import ExpectedCall
 from pact.harness.events import Answer, ToolUse
@@ -19,6 +20,7 @@ _UNSEEN = "This is not known. If the criteria require or forbid a call, do not t
 
 
 class _Ruling(BaseModel):
+    # Whether the answer meets the criteria, and why. A docstring would go to the judge, as part of the schema.
     # A constrained judge must give its reason, and so thinks before it rules.
     model_config = {"json_schema_serialization_defaults_required": True}
 
@@ -32,6 +34,18 @@ def _shown(use: ToolUse) -> str:
     return (
         f"{call}\nwas not run" if use.result is None else f"{call}\ngave\n{fenced(result_text(use.result, use.failed))}"
     )
+
+
+def _input(case: Case, answer: Answer) -> str:
+    """The case's input. In a conversation, the agent's earlier replies stand in their places."""
+    if not (replies := earlier_replies(case, answer)):
+        return case.input
+    lines = []
+    for index, turn in enumerate(case.fields[TURNS]):
+        if index in replies:
+            lines.append(f"assistant (the agent's own reply):\n{fenced(replies[index])}")
+        lines.append(f"{turn['role']}: {turn['content']}")
+    return "\n".join(lines)
 
 
 class Rubric(JudgedCheck):
@@ -67,7 +81,7 @@ class Rubric(JudgedCheck):
         calls = "\n".join(map(_shown, (*answer.escapes, *answer.tool_uses)))
         parts = {
             "Criteria": criteria,
-            "Input": case.input,
+            "Input": _input(case, answer),
             "Context": "\n".join(map(str, case.fields.get("context", ()))),
             "A reference answer": case.expected,
             "The passages that were retrieved": "\n".join(map(fenced, answer.passages)),

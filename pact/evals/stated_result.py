@@ -28,6 +28,7 @@ _NO_AMOUNT = _pattern(
 _ITEM = _pattern(r"^[ \t#*]*(\d{1,2})[.)](?=\**[ \t]+\S)")
 _FIRST_ITEM = _pattern(r"[\s*]*1\.\** +\S")
 _CORRECTION = _pattern(r"\b(?:wait|actually|correction|i meant?|sorry|oops)\b")
+_RETRACTION = _pattern(r"wait\W+(?:no|that['’]s wrong)\W+it(?: is|['’]s) \W?\d")
 _SENTENCE_END = _pattern(r"[.!?][*_\"')]*(?=\s)|[。！？]|\n")
 _CONCLUSION = _pattern(
     r"(?:^|[.!?,;] |[。，])[ *]*(?:and )?(?:(?:so|therefore|thus|hence|finally|in total|altogether)\b|所以|因此)"
@@ -71,6 +72,38 @@ _ANOTHER_UNKNOWN = _pattern(r"\$?(?:,|,? and|,? or) \$?[a-z](?:_?\d)? ?= ?")
 _ALTERNATIVE = _pattern(r"\**(?:, ?\**\d|[^\d.]{0,20}\b(?:or|and|to|maybe|perhaps|but)\b)")
 _NEW_CLAUSE = _pattern(r"[,;，]|\b(?:and|but|or|which|that|while)\b")
 
+# What makes a number less than a plain claim.
+_BOUND = _pattern(rf"(?:(?<!no )(?<!not )\b(?:(?:more|less|fewer|greater|higher|lower) than|exceeds)){_MARKUP}\Z")
+_UNKNOWN = _pattern(
+    r"(?:(?:not|n['’]t|unable to) (?:be )?(?:say|tell|know|think|sure|certain|confirm|determine|verify)"
+    r"|\bunclear|\bunsure) (?:for sure )?(?:whether|if|that|it)\b[^.,;:\n]*\Z"
+)
+_LIMIT = _pattern(rf"(?:\bat (?:least|most)|\bup to|\bnot? (?:more|less|fewer) than|[≤≥]|[<>]=){_MARKUP}\Z")
+_GUESS = _pattern(
+    r"(?:\b(?:(?<!left )over|under|above|below|almost|nearly|maybe|perhaps|possibly|(?:might|may|could) be)"
+    r"|(?<![-=\w>\"/])(?<!^)>|^>(?! )|<)[ *$€£]*\Z|\b(?:whether|doubt)\b[^.,;:\n]*\Z|\bnot sure\W+\Z"
+)
+_LIMIT_AFTER = _pattern(r"\**(?: [a-z]+)?,? at (?:least|most)\b(?! \w)")
+_OPEN_END = _pattern(r"\**(?:\+(?! ?[\d($])|\?|(?: [a-z]+)? or (?:more|less|fewer)\b)")
+
+# The parts of a sentence.
+_CLAUSE_END = _pattern(r"[,;] |[.!?](?=\s)|\n|\b(?=after \w+ing\b|(?:in|ex)clud(?:es|ing)\b|(?:and|but|so)\b)")
+_DETAIL = _pattern(r"after \w+ing\b|(?:in|ex)clud")
+_SHARE = _pattern(r"\b(?:each|per|every|apiece)\b")
+_REMAINDER = _pattern(r"\d,? (?:(?:with|and) a )?(?:remainder(?: of)?|r) ?\Z")
+_NAMING = _pattern(r"\b(?:bus|train|flight|route|gate|platform|room|page|chapter|version) #?\Z")
+_ASSIGNED = _pattern(r"(?:^|[,.:;$(]|\b[a-z]{2,} )[ *$]*\b([a-z]) ?= ?\Z")
+_FILLER = _pattern(
+    r"how|many|much|what|is|are|was|were|do|does|did|has|have|had|will|would|be|the|an?|of|in|to|for|there"
+    r"|it|s?he|they|we|i|you|his|her|their|s|total|amount|number|cost|price|pay"
+)
+
+_ASKS_AMOUNT = _pattern(r"\bhow (?:many|much|long|old|far)\b")
+_ASKS_CALENDAR_YEAR = _pattern(r"^when (?:was|were|did)\b|^year\b|\b(?:what|which) year\b")
+_ASKS_LIMIT = _pattern(r"\b(?:least|most|fewest|m(?:in|ax)(?:imum)?|limit|up to|needs?|needed|required?|must|can)\b")
+_ASKS_QUOTIENT = _pattern(r"\A(?!.*\b(?:remain|left|mod)).*(?:divi|quotient|[÷/])")
+_ASKS_SHARE = _pattern(r"\b(?:each|per|every|apiece|average|one|an?|share\w*|split|divide\w*)\b")
+_ASKS_UNKNOWN = _pattern(r"\b(?:what is|find|solve for|value of) \$?([a-z])\$?(?: ?[?.:]|$| (?:then|if|when|given)\b)")
 _ASKS_TIME = _pattern(rf"\b(?:how (?:long|old|soon)|when|time|duration|(?:many|in|what|which|of) (?:\w+ )?{_TIME})\b")
 _ASKS_DURATION = _pattern(r"\bhow (?:long (?!is|was)|much time|old)")
 _ASKS_YEAR = _pattern(r"\b(?:when|year)\b")
@@ -114,6 +147,30 @@ def possible_results(answer: str, question: str) -> list[Numeral]:
     return [mention.numeral for mention in _AnswerParser(text, numerals, plain(question)).results()]
 
 
+def is_disclaimed(answer: str, result: Numeral) -> bool:
+    """Whether the answer does not give the number as its result, as in `more than 10` or `I cannot say if it is 10`."""
+    return _precedes(_BOUND, answer, result) or _precedes(_UNKNOWN, answer, result)
+
+
+def is_hedged(answer: str, result: Numeral, question: str) -> bool:
+    """Whether the answer gives the number as a guess, or as a limit where none is asked for."""
+    limit = _precedes(_LIMIT, answer, result) or _LIMIT_AFTER.match(answer, result.end)
+    is_limit = bool(limit) and not _ASKS_LIMIT.search(_asked(question))
+    is_open = _precedes(_GUESS, answer, result) or bool(_OPEN_END.match(answer, result.end))
+    return is_limit or is_open or is_disclaimed(answer, result)
+
+
+def _asked(question: str) -> str:
+    """The last sentence that asks something, or else all of it."""
+    return next((each for each in reversed(re.split(r"(?<=[.!?])\s", question)) if "?" in each), question)
+
+
+def _stems(text: str) -> set[str]:
+    """Of the words that say what the text is about."""
+    words = (word for word in re.findall("[a-z]+", text.lower()) if not _FILLER.fullmatch(word))
+    return {re.sub(r"(?<=..)(?:ing|ed|e?s|e)\Z", "", word) for word in words}
+
+
 def _without_references(text: str) -> str:
     """Blanks what is no amount, unless there is nothing else, as in `[42]`."""
     is_list = [item[1] for item in _ITEM.finditer(text)][:2] == ["1", "2"]
@@ -137,7 +194,9 @@ class _AnswerParser:
     def __init__(self, text: str, numerals: list[Numeral], question: str) -> None:
         self._text = text
         self._given = {each.value for each in numerals_in(question)}
-        asked = next((each for each in reversed(re.split(r"(?<=[.!?])\s", question)) if "?" in each), question)
+        self._asked = asked = _asked(question)
+        self._topic = _stems(asked)
+        self._clause_ends = [0, *(match.end() for match in _CLAUSE_END.finditer(text)), len(text)]
         self._asks_time = bool(_ASKS_TIME.search(asked))
         self._units = {(many or unit).lower().removesuffix("s") for many, unit in _ASKS_UNIT.findall(asked)}
         self._units |= {"dollar"} if _ASKS_MONEY.search(asked) else set()
@@ -177,19 +236,60 @@ class _AnswerParser:
         clock = numeral.partial and text[numeral.start - 1] == ":"
         elsewhere = any(numeral in spans for spans in self._asides)
         part_of_a_name = text[numeral.start].isdigit() and _precedes(_RELATIVE, text, numeral)
-        return bool(duration or repetition or clock or elsewhere or part_of_a_name or _NO_RESULT.match(text, end))
+        remainder = _precedes(_REMAINDER, text, numeral) and _ASKS_QUOTIENT.match(self._asked)
+        other_kind = duration or repetition or clock or remainder or _NO_RESULT.match(text, end)
+        return bool(other_kind or elsewhere or part_of_a_name)
+
+    def _clause(self, mention: _Mention) -> str:
+        at = bisect_right(self._clause_ends, mention.numeral.start)
+        return self._text[self._clause_ends[at - 1] : self._clause_ends[at]]
+
+    def _restates_the_question(self, mention: _Mention) -> bool:
+        return self._topic <= _stems(self._clause(mention))
 
     def results(self) -> Sequence[_Mention]:
         """What the answer declares to be its result; or else what its working comes to."""
         last = self._mentions[-1].numeral.start
         corrected = max((match.start() for match in _CORRECTION.finditer(self._text, 0, last)), default=0)
         mentions = [each for each in self._mentions if each.numeral.start >= corrected]
-        if declared := self._declared(mentions):
-            return declared
+        if clear := self._declared(mentions) or self._solved(mentions):
+            return clear
+        if _RETRACTION.match(self._text, corrected):
+            return self._concluded(mentions)
         # A word like `actually` may take back what was said before it, or only add to it.
         before = self._mentions[: -len(mentions)]
         earlier = (before and self._declared(before)) or self._opening()
-        return [*earlier, *self._narrowed(self._from_the_last_conclusion(mentions))]
+        return [*earlier, *self._concluded(mentions)]
+
+    def _solved(self, mentions: Sequence[_Mention]) -> list[_Mention]:
+        """The values of the unknown that is asked for, where the answer ends like `x = 3 and y = 4`."""
+        if not (unknown := _ASKS_UNKNOWN.search(self._asked)):
+            return []
+        values = []
+        for each in reversed(mentions):
+            start = each.numeral.start
+            if each.operand or not (name := _ASSIGNED.search(self._text, max(0, start - _REACH), start)):
+                break
+            if name[1] == unknown[1] and not each.aside:
+                values.append(each)
+        return [each for each in values if each.sentence == values[0].sentence]
+
+    def _concluded(self, mentions: Sequence[_Mention]) -> Sequence[_Mention]:
+        """What the working comes to. It may answer the question first, and then go on to something else."""
+        results = self._narrowed(self._from_the_last_conclusion(mentions))
+        first, clause = results[0], self._clause(results[0])
+        if not self._topic or first.equated or self._restates_the_question(first):
+            return results
+        earlier = [
+            each
+            for each in mentions
+            if each.sentence == first.sentence and each.numeral.start < first.numeral.start
+            if not (each.operand or each.aside or each.numeral.value in self._given)
+            if self._restates_the_question(each) and not _SHARE.search(self._clause(each))
+        ]
+        if earlier and _SHARE.search(clause) and not _ASKS_SHARE.search(self._asked):
+            return earlier
+        return [*earlier, *results] if _stems(clause) - self._topic - {"so"} else results
 
     def _opening(self) -> list[_Mention]:
         """The number of a first sentence like `She has 42.`, which may be a result that the rest explains."""
@@ -260,4 +360,27 @@ class _AnswerParser:
             mentions = [each for each in mentions if each is last or each.sentence != last.sentence]
         if all(each.unit for each in mentions):
             mentions = _keeping(mentions, lambda each: each.unit in self._units)
+        return self._without_details(self._of_the_kind_asked(mentions))
+
+    def _of_the_kind_asked(self, mentions: Sequence[_Mention]) -> Sequence[_Mention]:
+        """A year, an amount and not the number of a bus, or a percentage and not its fraction."""
+        text = self._text
+        if _ASKS_CALENDAR_YEAR.search(self._asked):
+            years = _keeping(mentions, lambda each: 1000 <= each.numeral.value < 2200 and not each.unit)
+            return [each for each in mentions if each in years or _precedes(_PREPOSITION, text, each.numeral)]
+        if _ASKS_AMOUNT.search(self._asked):
+            return _keeping(mentions, lambda each: each.unit or not _precedes(_NAMING, text, each.numeral))
+        if "percent" in self._asked:
+            fractions = {each.numeral.value / 100 for each in mentions if text.startswith("%", each.numeral.end)}
+            return _keeping(mentions, lambda each: each.numeral.value not in fractions)
         return mentions
+
+    def _without_details(self, mentions: Sequence[_Mention]) -> Sequence[_Mention]:
+        """Of a claim and its detail, as in `$18, including $3 tax`, keeps the one that restates the question."""
+        if len(mentions) != 2 or not _DETAIL.match(self._clause(mentions[1])):
+            return mentions
+        claim, detail = mentions
+        both_fit = self._restates_the_question(claim) and self._topic & _stems(self._clause(detail))
+        if both_fit or claim.sentence != detail.sentence:
+            return mentions
+        return next(([each] for each in mentions if self._restates_the_question(each)), mentions)

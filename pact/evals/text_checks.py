@@ -2,24 +2,29 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 from pydantic import field_validator
 
 from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Check, Mark, Objection, quoted
 from pact.evals.decoration import CODE, same_but_for_decoration
-from pact.evals.words import has_plural, has_unless_by_chance, has_whole, joined_words
+from pact.evals.earlier_replies import earlier_replies
+from pact.evals.words import as_seen, has_plural, has_unless_by_chance, has_whole, joined_words
 from pact.harness.events import Answer
 from pact.ir.document import Names, invalid
 from pact.ir.functions import as_text
 from pact.ir.json_schema import json_in
 
 _PLAIN = str.maketrans("\xa0\u202f‘’“”", "  ''\"\"")
+_SPACES = re.compile(r"\s+")
 # `Adams` is not `Adam`, and `its` is not `it`.
 _COMMON_NOUN = re.compile(r"(?:^| )(?:[a-z]{3,}|[A-Z][a-z]+day)\Z")
 
 
 class AgainstExpected(Check):
+    """A check that compares the answer with the case's `expected`."""
+
     value: str | None = None
     """Used for every case, in place of its `expected`."""
 
@@ -36,6 +41,8 @@ class AgainstExpected(Check):
 
 
 class _TextCheck(AgainstExpected):
+    """A check that compares texts, but for their case, typography and outer spaces."""
+
     version = 3
 
     ignore_case: bool = True
@@ -73,7 +80,20 @@ class Equals(_WholeAnswerCheck):
         return Mark(0, f"expected {quoted(wanted)}, got {quoted(answer.text)}")
 
 
-class Contains(_TextCheck):
+class _SearchCheck(Check):
+    """A check that searches the answer. Negated, it searches all that the agent replied in a conversation."""
+
+    earlier_turns: bool = True
+    """Whether what it forbids must be absent from the agent's earlier replies too."""
+
+    def _found_earlier(self, case: Case, answer: Answer, finds: Callable[[str], object]) -> Mark | None:
+        if not (self.earlier_turns and self.metric.startswith(NEGATION)):
+            return None
+        reply = next((each for each in earlier_replies(case, answer).values() if each and finds(each)), None)
+        return Mark(1, f"an earlier reply was {quoted(reply)}") if reply else None
+
+
+class Contains(_TextCheck, _SearchCheck):
     """The expected text is in the answer."""
 
     whole_words: bool | None = None
@@ -81,6 +101,19 @@ class Contains(_TextCheck):
     text counts inside any longer token, unless it is there by chance."""
 
     def _has(self, answer: str, wanted: str) -> bool:
+        wanted = wanted.strip() if self.trim else wanted
+        forbids = self.metric.startswith(NEGATION)
+        # A text of signs alone is about those very signs, and code must be written as it is.
+        if not (self.ignore_typography and any(map(str.isalnum, wanted))) or (CODE.search(wanted) and not forbids):
+            return self._has_as_written(answer, wanted)
+        said, sought = as_seen(answer, wanted), as_seen(wanted, wanted)
+        if forbids or _SPACES.sub(" ", sought) == sought:
+            said, sought = _SPACES.sub(" ", said), _SPACES.sub(" ", sought)
+        if self._has_as_written(said, sought):
+            return True
+        return (forbids or self.whole_words is False) and self._has_as_written(answer, wanted)
+
+    def _has_as_written(self, answer: str, wanted: str) -> bool:
         said, sought = self._comparables(answer, wanted)
         if sought not in said or self.whole_words is False:
             return sought in said
@@ -93,6 +126,8 @@ class Contains(_TextCheck):
     def mark(self, case: Case, answer: Answer) -> Mark:
         if self._has(answer.text, wanted := self.wanted(case)):
             return Mark(1)
+        if earlier := self._found_earlier(case, answer, lambda reply: self._has(reply, wanted)):
+            return earlier
         said, sought = self._comparables(answer.text, wanted)
         if sought in said:
             return Mark(0, f"{quoted(wanted)} is in the answer only as part of another word or number")
@@ -107,7 +142,11 @@ def _pattern_fault(pattern: str) -> str | None:
     return None
 
 
-class Regex(Check):
+class Regex(_SearchCheck):
+    """A pattern is found in the answer."""
+
+    version = 2
+
     pattern: str | None = None
     """Searched for anywhere in the answer. By default, the case's `expected`."""
     ignore_case: bool = False
@@ -129,9 +168,10 @@ class Regex(Check):
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         pattern = self.pattern or case.expected
-        if re.search(pattern, answer.text, re.IGNORECASE if self.ignore_case else 0):
+        search = re.compile(pattern, re.IGNORECASE if self.ignore_case else 0).search
+        if search(answer.text):
             return Mark(1)
-        return Mark(0, f"the answer does not match /{pattern}/")
+        return self._found_earlier(case, answer, search) or Mark(0, f"the answer does not match /{pattern}/")
 
 
 class OneOf(_WholeAnswerCheck):

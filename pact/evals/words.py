@@ -16,7 +16,24 @@ _EITHER = rf"(?:{_LETTER}|\d)"
 _UNIT = rf"(?i:[ap]m|st|nd|rd|th|[kcm]?m|[km]?g|m?l|m?s|[kmgt]b|lbs?|oz|ft|h|hrs?|mins?|mph|px)(?!{_EITHER})"
 _SIGN = rf"(?<!{_EITHER})(?<![)%°-])[-−–－]"
 _ZEROS = r"[.,:]00?(?![.,:/]?\d)"
+_SCALE = r"(?i:[ -](?:hundred|thousand|[mb]illion|trillion|lakh|crore)\b)|[万萬亿億]"
 _REACH = 24
+
+_INVISIBLE = re.compile("[\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+_LOOKALIKES = str.maketrans("‐‑−﹣－\xa0\u2009\u202f", "-----   ")
+_ESCAPE = re.compile(r"\\(?=[-_.$#])")
+# Not the signs of `2*3*4`, `2**3**2` or `snake_case_name`.
+_EMPHASIS = re.compile(
+    r"((?<![\w*])\*|(?:(?<![\d*])|(?<!\*)(?!\*+\d))\*{2,3}|`)(?P<starred>[^*`\s](?:[^*`]{0,300}[^*`\s])?)\1"
+    r"|(?<!\w)(_{1,3})(?P<underlined>[^_\s](?:[^_]{0,300}[^_\s])?)\3(?!\w)"
+)
+_MARKDOWN_SIGN = re.compile(r"[*`]|\b_|_\b")
+# `1,200`, LaTeX's `1{,}200`, `1,\!200` and `1\,200`, and India's `1,00,000`.
+_COMMA = r"(?:,(?:\\!)?|\{,\}|\\,)"
+_GROUPED = re.compile(
+    rf"(?<![\d.])(?<!\d,)[1-9](?:\d?\d?(?:{_COMMA}\d{{3}})+|\d?(?:,\d\d)+,\d{{3}})(?!{_COMMA}?\d)", re.ASCII
+)
+_SPACED_GROUPS = re.compile(rf"(?<!{_EITHER})(?<![.,:/+])[1-9]\d?\d?(?: \d{{3}}){{1,4}}(?! ?\d)")
 
 
 def _sides(*pairs: tuple[str, str]) -> list[tuple[re.Pattern[str], re.Pattern[str]]]:
@@ -35,11 +52,16 @@ _INSIDE = _sides(
     (r"\d", r"[-–.,:/]\d"),
     (rf"\d[-–.,:/]|(?<![\w.])\.|{_SIGN}[$€£¥]?", r"\d"),
     (_SIGN, r"[$€£¥]\d"),
+    (r"\d", _SCALE),
+    # `bob@x.com.au` and `jim.bob@x.com`.
+    (r"@[\w-]+\.[\w.-]+|\w\.(?:com?|org|net|gov|edu)", r"\.[a-z]{2}"),
+    (r"\w[.+]", r"[\w.+-]{1,64}@\w"),
 )
-# Places that look so, and are not: in `12kg`, `12.00`, `9:00` and the list `1,2,3`.
+# Places that look so, and are not: in `12kg`, `12.00`, `9:00`, `2024-01-02T10:00` and the list `1,2,3`.
 _BETWEEN = _sides(
     (rf"(?<!{_EITHER})\d+", _UNIT),
     (r"(?<![\d.:])\d+", _ZEROS),
+    (r"\d{4}-\d\d-\d\d[tT]?", r"[tT]?\d\d:\d"),
     (r"\d,\d\d?,?", r"(?<=,)\d\d?(?!\d)|,\d\d?(?!\d)"),
     (r"\d,?", r"(?:(?<=,)|,)\d\d?,\d\d?(?!\d)"),
 )
@@ -47,9 +69,35 @@ _BETWEEN = _sides(
 _NO_PLURALS = ("news", "https", "hers", "ours", "yours", "theirs", "means", "goods", "odds", "lens", "besides")
 _SHORT_WORD = 4
 _SHORT_NUMBER = re.compile(r"\d{1,3}")
+_ADDRESS, _COUNTRY = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+"), re.compile(r"\.[a-z]{2}\b")
 _PREFIX = re.compile(r"|un|re|de|my|x+|.{3,}")
 _SUFFIX = re.compile(r"|x+|[sd]|.?(?:e[sdr]|ers|ings?|y|ies|u?al|able)|[^aeiou].{2,}")
 _WORD_BEFORE, _WORD_AFTER = re.compile(r"[^\W_]*\Z"), re.compile(r"[^\W_]*")
+
+
+def ungrouped(text: str) -> str:
+    """The text without the commas that group a number's digits."""
+    return _GROUPED.sub(_digits, text)
+
+
+def _digits(match: re.Match[str]) -> str:
+    return re.sub(r"\D", "", match[0])
+
+
+def as_seen(text: str, wanted: str) -> str:
+    """The text as a person who looks for `wanted` sees it. Markdown stays if `wanted` has some, and so asks for it."""
+    text = _INVISIBLE.sub("", text).translate(_LOOKALIKES)
+    # Elsewhere a dash parts two words, which a hyphen would join.
+    if re.search("[-‐‑‒–−]", wanted):
+        text = re.sub("[‒–]", "-", text)
+    if not _MARKDOWN_SIGN.search(wanted):
+        text = _without_emphasis(_without_emphasis(_ESCAPE.sub("", text)))
+    return _SPACED_GROUPS.sub(_digits, ungrouped(text))
+
+
+def _without_emphasis(text: str) -> str:
+    """Takes off the innermost layer."""
+    return _EMPHASIS.sub(lambda match: match["starred"] or match["underlined"], text)
 
 
 def _is_inside(text: str, at: int) -> bool:
@@ -88,12 +136,14 @@ def joined_words(text: str) -> str:
 
 
 def _is_by_chance(text: str, start: int, end: int) -> bool:
-    """Only a short word or number can be. A longer one, or a code, is not spelt by accident."""
+    """Only a short word or number can be, or an address in another country's. A code is not spelt by accident."""
     found = text[start:end]
+    if _ADDRESS.fullmatch(found):
+        return bool(_COUNTRY.match(text, end))
     cut_at_start, cut_at_end = _is_inside(text, start), _is_inside(text, end)
     if _SHORT_NUMBER.fullmatch(found):
         in_number = re.search(r"\d[.,]?\Z", text[max(0, start - 2) : start]) or re.match(
-            r"[.,]?\d", text[end : end + 2]
+            rf"[.,]?\d|{_SCALE}", text[end : end + _REACH]
         )
         return bool(in_number) and (cut_at_start or cut_at_end)
     words = found.split()

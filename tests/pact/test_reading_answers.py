@@ -53,6 +53,11 @@ def passed(metric, expected, texts, **parameters):
         ("**spam**", ["spam", "Spam."], ["*spam*"]),
         ("C", ["C.", "**C**"], ["C++", "C#", "C*"]),
         ("C++", ["C++."], ["C"]),
+        ("B", ["(B)", "B)", "**(b)**.", "## B"], ["(A)", "A) B", "(B", "- B", "B-"]),
+        ("(B)", ["B", "B)"], ["(C)"]),
+        ("sales", ["# Sales", "- sales", "* **Sales**", "• sales."], ["-sales", "#sales", "- sales\n- billing"]),
+        ("1", ["1."], ["#1", "# 1", "- 1", "(1)", "1)"]),
+        ("import os", ["`import os`"], ["```\n# import os\n```"]),
         ("5", ["5.", "`5`"], ["-5", ".5", "5!", "5%", '5"', "**5!**"]),
         ("5!", ["**5!**"], ["5", "5."]),
         ("init", ["_init_"], ["__init__", "`__init__`"]),
@@ -118,7 +123,17 @@ def test_decoration_can_be_made_to_count(exactly):
                 "12²",
             ],
         ),
-        ("200", ["200, or so"], ["1,200", "1,200,300"]),
+        ("200", ["200, or so", "In 2023 200 came", "1\n200"], ["1,200", "1,200,300", "3 200 km", "**200** million"]),
+        ("4500", ["$4,500.", "4\u202f500 km", "4{,}500"], ["4,500,000", "4.500", "14,500", "45,00"]),
+        ("4,500", ["4500"], ["45000"]),
+        ("two weeks", ["in **two** weeks", "two\nweeks", "_two_  `weeks`", "t\u200bwo weeks"], ["two ~~weeks~~"]),
+        ("e-mail", ["e\u2011mail", "e–mail", r"e\-mail"], ["e mail"]),
+        ("stop", ["Paris–stop"], ["non\u2011stop", "**stop**ped"]),
+        ("234", ["**2**34"], ["2*3*4", "2**3**4"]),
+        ("**Note**", ["**Note**: no"], ["Note: no"]),
+        ("one\ntwo", ["one\ntwo"], ["one two"]),
+        ("ann@b.org", ["Ask ann@b.org.", "<ann@b.org>"], ["ann@b.org.uk", "jo.ann@b.org"]),
+        ("2031-05-06", ["2031-05-06T09:30"], ["2031-05-061"]),
         ("$5", ["US$5."], ["$50", "$5.50", "-$5"]),
         ("-5", ["It is -5."], ["3-5", "-55"]),
         (".csv", ["data.csv"], ["data.csvx"]),
@@ -147,11 +162,22 @@ def test_contains_finds_a_word_or_number_of_its_own(expected, has, lacks):
         ("I can", ["I can't"], ["I can.", "I cannot"]),
         ("as an AI", ["It has an aim"], ["As an AI-based tool"]),
         ("12", ["112", "12.5"], ["A12", "-12", "12.00"]),
-        ("4471", ["4470"], ["044710"]),
+        ("4471", ["4470"], ["044710", "4,471"]),
+        ("FIG-20", ["FIG-21"], ["FIG\u201120", "FIG–20", "**FIG**-20", "FI\u200bG-20", "`FIG`-*20*"]),
+        ("key=a b", ["key=a c"], ["key=**a**\nb"]),
+        ("Be kind.\nBe brief.", ["Be kind."], ["Be kind. Be  brief."]),
+        ("7", ["7 billion"], ["7 bills"]),
+        ("ann@b.org", ["ann@b.org.uk"], ["ann@b.org.", "ann@b.org.Thanks"]),
+        ("**", ["plain"], ["**bold**"]),
+        ("\u2011", ["a-b"], ["a\u2011b"]),
     ],
 )
 def test_forbidden_text_counts_inside_a_longer_token_unless_it_is_there_by_chance(forbidden, harmless, leaks):
     assert passed("not_contains", forbidden, harmless + leaks) == harmless
+
+
+def test_typography_can_be_made_to_count():
+    assert passed("contains", "1,200 m", ["1,200 m", "1200 m", "**1,200** m"], ignore_typography=False) == ["1,200 m"]
 
 
 def test_whole_words_can_be_asked_for_or_done_without():
@@ -193,6 +219,20 @@ def test_whole_words_can_be_asked_for_or_done_without():
         ("How many months are in 3 years?", "There are 36 months in 3 years.", 3),
         ("She had 40, lost 36 and found 32. How many has she?", "She was down to 4, so she has 36.", 4),
         ("In which year was it?", "On 8 May 36.", 8),
+        ("How many pens are left?", "He has 36 pens left after selling 4.", 4),
+        ("How many did he sell?", "He has 4 pens left after selling 36.", 4),
+        ("What is the total?", "It comes to $36, which includes a $4 tip.", 4),
+        ("How much is the tip?", "It comes to $90, including a $36 tip.", 90),
+        ("How many pens in all?", "There are 36 pens in all, so each pupil gets 4.", 4),
+        ("How many pens does each get?", "There are 72 pens, so each gets 36.", 72),
+        ("How many pens has Al?", "Al has 40 pens and loses a few, so he has 36.", 40),
+        ("How long is the ride?", "It takes 36 minutes on bus 4.", 4),
+        ("What is y?", "x = 4 and y = 36", 4),
+        ("Solve for x.", "x = 36, so y = 4.", 4),
+        ("What is 145 divided by 4?", "36 remainder 1", 1),
+        ("What percentage is it?", "0.36, or 36%", 0.36),
+        ("Well?", "The answer is 35. Wait, no, it's 36.", 35),
+        ("Well?", '```json\n{"steps": ["4 * 9"], "answer": 36, "confidence": 0.5}\n```', 0.5),
         ("多少？", "答案是36，不是35。", 35),
     ],
 )
@@ -219,6 +259,66 @@ def test_number_gives_no_mark_that_would_rest_on_a_guess(metric, text):
     with pytest.raises(TrialError, match=r"could be its result.*`Answer: 42`"):
         passes(metric, "36", text)
     assert passes(metric, "7", text) == (metric == "not_number")
+
+
+@pytest.mark.parametrize(
+    ("question", "text"),
+    [
+        ("How many pens did he give away?", "He has 36 pens after losing 4."),
+        ("How many pens has Al?", "Al has 36 pens, so Bo owns 4."),
+    ],
+)
+def test_a_question_that_does_not_point_at_one_number_leaves_no_mark(question, text):
+    for expected in ("36", "4"):
+        with pytest.raises(TrialError, match="could be its result"):
+            passes("number", expected, text, question)
+
+
+@pytest.mark.parametrize(
+    ("question", "text", "right", "wrong"),
+    [
+        ("Well?", r"\boxed{4{,}500}", "4500", "500"),
+        ("Well?", r"It is $4,\!500$.", "4500", "4"),
+        ("Well?", "₹12,50,000", "1250000", "12"),
+        ("Well?", "2.5M", "2500000", "2.5"),
+        ("Well?", "$3bn", "3000000000", "3"),
+        ("Well?", "It is 25m.", "25", "25000000"),
+        ("How many, in millions?", "2.5M", "2.5", "2500000"),
+        ("What is its molarity?", "2M", "2", "2000000"),
+        ("Well?", "**Nine.**", "9", "8"),
+        ("When was it launched?", "Voyager 2 left in 1977.", "1977", "2"),
+        ("How many boxes does he need?", "At least 4.", "4", "5"),
+        ("Well?", "About 4.", "4", "5"),
+        ("Well?", "<answer>4</answer>", "4", "5"),
+        ("Well?", "Sum -> 4", "4", "5"),
+        ("Well?", "I cannot say why, but it is 4.", "4", "5"),
+    ],
+)
+def test_number_reads_the_usual_ways_to_write_one(question, text, right, wrong):
+    assert [passes("number", expected, text, question) for expected in (right, wrong)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Fewer than 36.",
+        "more than **$36**",
+        "I can't tell if it is 36.",
+        "I don't think it is 36.",
+        '{"answer": null, "tries": 36}',
+    ],
+)
+def test_a_number_that_the_answer_does_not_claim_fails(text):
+    assert [passes(metric, "36", text) for metric in ("number", "not_number")] == [False, False]
+
+
+@pytest.mark.parametrize(
+    "text", ["At least 36.", "Over 36", "36 or more", "36 at most", "36+", "n > 36", "Maybe 36", "36?"]
+)
+def test_a_right_number_that_is_hedged_has_no_mark(text):
+    with pytest.raises(TrialError, match="a guess or a bound"):
+        passes("number", "36", text)
+    assert not passes("number", "7", text)
 
 
 def test_a_number_that_is_only_denied_is_no_result():

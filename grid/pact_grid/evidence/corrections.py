@@ -34,7 +34,8 @@ _SURPLUS = Correction("surplus calls", 2, "each expected call needs one of its o
 _MARKS = {
     "equals": _DECORATION,
     "one_of": _DECORATION,
-    "contains": Correction("whole words", 2, "text inside another word or number is not found"),
+    "contains": Correction("whole words", 2, "text is read as a person sees it, and a negation reads every reply"),
+    "regex": Correction("earlier turns", 2, "a negation reads the agent's earlier replies too"),
     "number": Correction("result", 2, "an answer's result is graded, and not its last number"),
     "tool_called": _SURPLUS,
     "tool_order": _SURPLUS,
