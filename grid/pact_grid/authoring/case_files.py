@@ -20,6 +20,8 @@ from pact_grid.workspaces import open_workspace, require_folder
 
 
 class CaseRow(NamedTuple):
+    """One row of a suite as it was written, with the case that was read from it."""
+
     place: Place
     row: dict[str, Any]
     case: Case
@@ -52,7 +54,7 @@ def reading_of(loaded: LoadedWorkspace, suite: str) -> TableHints:
 
 
 def written_rows(loaded: LoadedWorkspace, suite: str) -> Iterator[CaseRow]:
-    """`loaded` must not be `gradable`, so that each row has its case."""
+    """A suite's rows, in order. `loaded` must not be `gradable`, so that each row has its case."""
     rows = rows_of(loaded.tree.at(("evals", suite, "cases")), reading_of(loaded, suite))
     for (place, row), line in zip(rows, loaded.cases[suite].as_written(), strict=True):
         yield CaseRow(place, row, case_from(line))
@@ -101,7 +103,7 @@ def give_cases_a_file(loaded: LoadedWorkspace, suite: str, edit: FileTransaction
 
 
 def _suite_folder(loaded: LoadedWorkspace, suite: str) -> Path | None:
-    """For a suite that is a YAML file of its own, with each field on its own lines."""
+    """The folder for a suite's files, if it is a YAML file of its own with each field on its own lines."""
     fields = loaded.tree.at(("evals", suite)).value
     place = loaded.tree.place_of(("evals", suite, "cases"))
     path = loaded.root / place.file

@@ -19,11 +19,13 @@ _UNSAID = ("reasoning", "thinking", "server_tool_call", "server_tool_call_respon
 
 
 class UnusableTrace(Exception):
-    """Its text says why a trace gives no case."""
+    """A trace gives no case. The text says why."""
 
 
 @dataclass
 class _Message:
+    """One message, whichever convention it was written in."""
+
     role: str
     text: str = ""
     calls: list[tuple[str, str, Any]] = field(default_factory=list)
@@ -47,7 +49,7 @@ class _Exchange:
         return own or "".join(message.text for message in self.given if message.role == "system")
 
     def turns(self) -> list[tuple[str, str]]:
-        """Up to the user's last. Messages of one role in a row are one turn, since nothing answered in between."""
+        """The turns up to the user's last. Messages of one role in a row are one turn."""
         turns: list[tuple[str, str]] = []
         for message in self.given:
             if message.role in ("user", "assistant") and message.text.strip():
@@ -58,6 +60,8 @@ class _Exchange:
 
 @dataclass(frozen=True)
 class Conversation:
+    """What a trace's user asked, and what came of it."""
+
     turns: list[tuple[str, str]]
     """Role and text. The last is the user's."""
     uses: list[ToolUse]
@@ -68,7 +72,7 @@ class Conversation:
 
 
 def conversations_in(spans: Sequence[Span]) -> list[Conversation]:
-    """Raises `UnusableTrace`. One loop's steps are one conversation; calls under other instructions are side work."""
+    """A trace's conversations, one for each loop, less calls under other instructions. Raises `UnusableTrace`."""
     try:
         return _conversations(spans)
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
@@ -141,7 +145,7 @@ def _in_order(value: Any) -> list[Any]:
 
 
 def _from_events(span: Span) -> list[Any]:
-    """Up to version 1.36, each message was an event."""
+    """The messages of a span that has each as an event, as in the conventions up to version 1.36."""
     return [
         {"role": match[1] if match else "user"} | _fields(event.attributes, event.body)
         for event in span.events
@@ -150,7 +154,7 @@ def _from_events(span: Span) -> list[Any]:
 
 
 def _fields(attributes: dict[str, Any], body: Any) -> dict[str, Any]:
-    """A span's event has no body, and holds the same fields as attributes, or as JSON in one."""
+    """An event's fields. A span's event has no body, and holds them as attributes, or as JSON in one."""
     body = _parsed(body or attributes.get("gen_ai.event.content") or {})
     return attributes | (body if isinstance(body, dict) else {"content": body})
 
@@ -197,7 +201,7 @@ def _add_part(message: _Message, part: dict[str, Any]) -> None:
 
 
 def _uses(spans: Sequence[Span], exchanges: Sequence[_Exchange]) -> Iterator[ToolUse]:
-    """What the model was given comes first; a tool's own span is for where that was not recorded."""
+    """The tool calls with their results: first as the model was given them, then from the tools' own spans."""
     found = []
     for exchange in exchanges:
         unanswered: list[tuple[str, str, Any]] = []

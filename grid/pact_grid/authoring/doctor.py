@@ -34,6 +34,8 @@ from pact_hardware.host import probe_host
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """One thing that `pact doctor` looked for, and the fix if it is not there."""
+
     area: str
     name: str
     status: Literal["ok", "missing", "broken"]
@@ -44,7 +46,7 @@ class Diagnosis:
 
 
 def diagnose(path: Path, store: Path | None = None) -> list[Diagnosis]:
-    """Of this machine, and of the workspace around `path` if there is one. No variable's value is in it."""
+    """Checks this machine, and the workspace around `path` if there is one. No variable's value is in the result."""
     disable_telemetry()
     loaded, workspace = _workspace(path, store)
     used = _models_used(loaded) if loaded else []

@@ -31,6 +31,8 @@ _At = tuple[str, ...]
 
 @dataclass(frozen=True)
 class ValueSource:
+    """One layer that gives a field a value, such as a profile or a variant."""
+
     name: str
     value: Any
     place: Place
@@ -39,6 +41,8 @@ class ValueSource:
 
 @dataclass(frozen=True)
 class Explanation:
+    """A field's value for one agent, suite or model, and where it comes from."""
+
     field: str
     subject: str
     value: Any
@@ -48,7 +52,7 @@ class Explanation:
 
 
 def explain(loaded: LoadedWorkspace, field: str, selection: Selection = Selection()) -> list[Explanation]:
-    """One for each agent, suite or model that `selection` leaves, whichever the field belongs to."""
+    """Explains a field for each agent, suite or model that `selection` leaves, whichever the field belongs to."""
     check_names(loaded, selection)
     known = [*_paths(Profile), *SuiteSettings.model_fields, *_OF_STRATEGIES[-2:]]
     if field not in known:
@@ -89,7 +93,7 @@ def _plain(value: Any) -> Any:
 
 
 def _layer(name: str, document: Document | None, node: SourceNode, at: _At) -> Iterator[ValueSource]:
-    """Nothing, unless the document itself gives the field."""
+    """The document as a source of the field's value, if it gives the field itself."""
     value: Any = document
     for key in at:
         if not isinstance(value, Document) or key not in value.model_fields_set:
@@ -147,9 +151,8 @@ def _of_strategy(loaded: LoadedWorkspace, agent: str, name: str, at: _At, select
         layers += _layer("the run", selection.settings, SourceNode(None, Place("--set")), at[1:])
         if at[1] == "stream" and (written.contract.slo.ttft or written.contract.slo.tpot):
             layers.append(ValueSource("its SLO", True, node.place_of(("contract", "slo"))))
-        if own := [
-            key for key, each in strategy.loop.nodes.items() if each.settings and at[1] in each.settings.written()
-        ]:
+        nodes = strategy.loop.nodes.items()
+        if own := [key for key, each in nodes if each.settings and at[1] in each.settings.written()]:
             note = f"its loop has a value of its own at {', '.join(own)}"
     if at == ("model",) and (models := selection.models or workspace.matrix.models):
         note = f"a grid runs it on {', '.join(models)}"
@@ -175,20 +178,18 @@ def _suites(loaded: LoadedWorkspace, selection: Selection) -> Iterable[str]:
 
 def _of_suite(loaded: LoadedWorkspace, name: str, at: _At) -> Explanation:
     suite = loaded.workspace.evals[name]
-    layers = (
-        *_profile_layers(loaded, ("suite", *at)),
-        *_layer(f"suite {name}", suite, loaded.tree.at(("evals", name)), at),
-    )
-    return _explained(at, f"suite {name}", value_at(overlay(loaded.profile.suite, suite), at), layers)
+    own = _layer(f"suite {name}", suite, loaded.tree.at(("evals", name)), at)
+    layers = *_profile_layers(loaded, ("suite", *at)), *own
+    return _explained(at, f"suite {name}", value_at(loaded.bar(name), at), layers)
 
 
 def _models(loaded: LoadedWorkspace, selection: Selection) -> Iterable[tuple[str, str]]:
-    """Each with an agent that a grid runs on it."""
+    """The models that a grid would run, each with an agent that runs on it."""
     for agent, name in _strategies(loaded, selection):
         variant = variant_of(loaded.workspace, agent, name)
         own = split_pin(variant.model or "")[0]
-        models = () if variant.remote else selection.models or loaded.workspace.matrix.models or [own] * bool(own)
-        yield from ((model, agent) for model in models)
+        models = selection.models or loaded.workspace.matrix.models or [own]
+        yield from ((model, agent) for model in models if model and not variant.remote)
 
 
 def _of_model(loaded: LoadedWorkspace, name: str, agent: str, at: _At) -> Iterator[Explanation]:
@@ -201,7 +202,7 @@ def _of_model(loaded: LoadedWorkspace, name: str, agent: str, at: _At) -> Iterat
         if at[1] == "context":
             least, subject = loaded.workspace.agents[agent].contract.context, f"{subject}, for agent {agent}"
             place = loaded.tree.place_of(("agents", agent, "contract", "capabilities"))
-            layers += [ValueSource("the contract's least", least, place)] * bool(least)
+            layers += [ValueSource("the contract's least", least, place)] if least else []
             value, note = context_asked(model, loaded.profile, least), note or "the model's own context may be less"
         yield _explained(at, subject, value, [*layers, *own], note)
         return

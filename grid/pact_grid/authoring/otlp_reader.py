@@ -28,6 +28,8 @@ _FORMS = "export OTLP as JSON or JSON lines, as the Collector's file exporter do
 
 
 class Event(NamedTuple):
+    """An event of a span, or a log record that belongs to one."""
+
     name: str
     attributes: dict[str, Any]
     body: Any = None
@@ -35,6 +37,8 @@ class Event(NamedTuple):
 
 @dataclass
 class Span:
+    """What promotion needs of an OpenTelemetry span."""
+
     attributes: dict[str, Any] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
     start: str = ""
@@ -77,7 +81,7 @@ def _documents(path: Path) -> Iterator[tuple[Place, Any]]:
 
 
 def _field(item: dict[str, Any], name: str) -> Any:
-    """Protobuf's JSON may spell a name `traceId` or `trace_id`."""
+    """A field by either of its names: protobuf's JSON may spell it `traceId` or `trace_id`."""
     return item.get(name, item.get(re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", name)))
 
 
@@ -112,7 +116,7 @@ def _add(item: dict[str, Any], traces: dict[str, dict[str, Span]]) -> None:
 
 
 def _attributes(written: Any) -> dict[str, Any]:
-    """OTLP lists typed pairs; the SDKs' console exporters write a plain map."""
+    """Attributes as a plain map, as the SDKs' console exporters write them. OTLP lists typed pairs."""
     if isinstance(written, dict):
         return written
     return {str(pair["key"]): _plain(pair.get("value")) for pair in written or ()}

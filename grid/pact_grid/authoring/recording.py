@@ -25,6 +25,8 @@ from pact_grid.workspaces import require_folder
 
 @dataclass(frozen=True)
 class SavedRecording:
+    """The file that holds one tool's recorded results."""
+
     tool: str
     file: str
     results: int
@@ -36,6 +38,8 @@ class SavedRecording:
 
 @dataclass(frozen=True)
 class Recordings:
+    """The result of `pact record`."""
+
     run: str
     tools: list[SavedRecording]
     redacted: dict[str, int]
@@ -49,7 +53,7 @@ def record(
     tools: Collection[str] = (),
     replace: bool = False,
 ) -> Recordings:
-    """One file for each entry of `tools` that the run could call live."""
+    """Saves a run's live tool results, in one file for each entry of `tools` that it could call live."""
     require_folder(loaded)
     past = PastRun(store, run, selection)
     offered = _live_functions(past)

@@ -24,6 +24,8 @@ from pact_grid.workspaces import open_workspace, require_outside_workspace
 
 @dataclass(frozen=True)
 class Reshaped:
+    """The workspace that `explode` or `collapse` wrote."""
+
     path: Path
     digest: str
     files: tuple[str, ...]
@@ -33,7 +35,7 @@ class Reshaped:
 
 
 def explode(loaded: LoadedWorkspace, dest: Path) -> Reshaped:
-    """Raises `PactError`, with nothing written, unless the tree at `dest` loads as the same workspace."""
+    """Writes a workspace as a tree at `dest`. Raises `PactError`, with nothing written, unless that loads the same."""
     _require_room(loaded, dest)
     if dest.exists() and (not dest.is_dir() or any(dest.iterdir())):
         raise refusal(str(dest), "it is there already, and is not an empty folder", "exists", "name a new folder")
@@ -48,7 +50,7 @@ def explode(loaded: LoadedWorkspace, dest: Path) -> Reshaped:
 
 
 def collapse(loaded: LoadedWorkspace, file: Path) -> Reshaped:
-    """Code, media and binaries cannot be in `file`, and are copied beside it. Otherwise as `explode`."""
+    """Writes a workspace as one file, with its code, media and binaries copied beside it. Otherwise as `explode`."""
     _require_room(loaded, file)
     if file.suffix.lower() not in (".yaml", ".yml"):
         raise refusal(str(file), "the file would be YAML", "bad-flag", "end its name in `.yaml`")
@@ -92,19 +94,16 @@ def _write(loaded: LoadedWorkspace, target: Path, folder: Path, files: Mapping[s
             first = error.diagnostics[0]
             cause = f"it would not load, so nothing was written: {first.place}: {first.cause}"
             raise refusal(str(target), cause, "not-the-same", f"choose another path, or {first.fix}") from None
-        before = open_workspace(loaded.source, gradable=False, host=loaded.host) if _waits(loaded) else loaded
+        has_waiting = any(cases.waiting for cases in loaded.cases.values())
+        before = open_workspace(loaded.source, gradable=False, host=loaded.host) if has_waiting else loaded
         if at := _difference(json.loads(before.canonical), json.loads(again.canonical)):
             cause = f"`{'.'.join(at)}` would read differently there, so nothing was written"
             raise refusal(str(target), cause, "not-the-same", "choose another path, or write that value as text")
     return Reshaped(target, again.digest, tuple(sorted(files)), () if folder.samefile(loaded.root) else _left(loaded))
 
 
-def _waits(loaded: LoadedWorkspace) -> bool:
-    return any(cases.waiting for cases in loaded.cases.values())
-
-
 def _difference(before: object, after: object) -> tuple[str, ...] | None:
-    """A binary's `$file` only says where it lies, and a lone agent's moves below `agents/`."""
+    """The keys of the first difference. `$file` is none: it only says where a binary lies, which may have moved."""
     if isinstance(before, list) and isinstance(after, list):
         before, after = dict(enumerate(before)), dict(enumerate(after))
     if not (isinstance(before, dict) and isinstance(after, dict)):
@@ -116,8 +115,7 @@ def _difference(before: object, after: object) -> tuple[str, ...] | None:
 
 
 def _left(loaded: LoadedWorkspace) -> tuple[str, ...]:
-    beside = [
-        name for name in ("pact.lock", "measurements") if loaded.source.is_dir() and (loaded.root / name).exists()
-    ]
+    results = ("pact.lock", "measurements") if loaded.source.is_dir() else ()
+    beside = [name for name in results if (loaded.root / name).exists()]
     weights = (model.weights for model in loaded.written.models.catalog.values())
     return (*loaded.strays, *beside, *(path for path in weights if path and path.startswith(".")))

@@ -20,7 +20,7 @@ SCHEMAS = ".schemas"
 
 
 def init(folder: Path, model: str, endpoint: str | None = None, key: str | None = None) -> list[str]:
-    """Writes all its files or none, and overwrites nothing. `key` names the variable with the endpoint's key."""
+    """Writes a starter workspace, all or nothing, and overwrites no file. `key` names the endpoint's variable."""
     if not endpoint and (key or model not in built_in_models()):
         fix = f"{suggestion(model, built_in_models())} For a hosted model, pass `--endpoint URL` too."
         raise refusal("--model", f"`{model}` is no built-in model that needs no key", "unknown-model", fix)

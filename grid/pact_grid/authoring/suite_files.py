@@ -41,7 +41,7 @@ def add_suite(
 def add_rows(
     loaded: LoadedWorkspace, suite: str, cases: Sequence[Mapping[str, Any]], edit: FileTransaction
 ) -> list[Path]:
-    """A lone `cases.csv` becomes `cases/01-cases.csv`. In a suite with splits, the new cases are in `test`."""
+    """Adds cases to a suite, in `test` if it has splits. A lone `cases.csv` becomes `cases/01-cases.csv`."""
     require_own_file(loaded, suite, "name a new suite with `--to`")
     columns, parts = loaded.workspace.evals[suite].columns, parts_of(loaded, suite)
     split = {"split": "test"} if loaded.cases[suite].has_splits else {}
@@ -81,11 +81,12 @@ def add_to_contract(loaded: LoadedWorkspace, agent: str, suite: str, edit: FileT
 
 
 def _add_files(folder: Path, rows: Sequence[Mapping[str, Any]], edit: FileTransaction) -> list[Path]:
-    """Each stays well under the limit on a YAML file."""
+    """Writes rows to new numbered files, each well under the limit on a YAML file."""
     numbers = (int(match[0]) for path in folder.glob("*") if (match := re.match(r"\d+", path.name)))
     last, texts = max(numbers, default=0), [""]
     for row in rows:
-        texts += [""] * (len(texts[-1]) > _CHARACTERS_PER_FILE)
+        if len(texts[-1]) > _CHARACTERS_PER_FILE:
+            texts.append("")
         texts[-1] += as_yaml([row])
     paths = [folder / f"{last + number:02}-promoted.yaml" for number in range(1, len(texts) + 1)]
     for path, text in zip(paths, texts, strict=True):
@@ -119,14 +120,12 @@ def _row(
 
 
 def _with_files(loaded: LoadedWorkspace, value: Any) -> Any:
-    """A run's case holds a file's content, and a row names the file."""
+    """The value with each file's content, which a run's case holds, replaced by the file's name."""
     if isinstance(value, dict):
         return {key: _with_files(loaded, each) for key, each in value.items()}
     if isinstance(value, list):
         return [_with_files(loaded, each) for each in value]
     if isinstance(value, str) and (match := DATA_URL.fullmatch(value)):
-        same = (
-            name for name in loaded.files if base64.b64encode((loaded.root / name).read_bytes()).decode() == match[1]
-        )
-        return next(same, value)
+        encoded = ((name, base64.b64encode((loaded.root / name).read_bytes()).decode()) for name in loaded.files)
+        return next((name for name, content in encoded if content == match[1]), value)
     return value

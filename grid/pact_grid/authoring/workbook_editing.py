@@ -43,7 +43,7 @@ def _with(element: str, name: str, value: object) -> str:
 
 
 def _cells(row: re.Match[str]) -> dict[int, re.Match[str]]:
-    """By column. A cell that does not say where it is follows the one before it."""
+    """A row's cells by column. A cell that does not say where it is follows the one before it."""
     cells, column = {}, 0
     for cell in _CELL.finditer(row["body"] or ""):
         column = coordinate_to_tuple(place)[1] if (place := _attribute(cell["start"], "r")) else column + 1
@@ -101,9 +101,8 @@ class WorkbookEditor:
             done = row.end()
         sheet = "".join(pieces) + self._xml[done:]
         if added:
-            sheet = _widened(
-                _widened(sheet, "dimension", None, last, len(added)), "autoFilter", header, last, len(added)
-            )
+            sheet = _widened(sheet, "dimension", None, last, len(added))
+            sheet = _widened(sheet, "autoFilter", header, last, len(added))
             for table in self._related(self._sheet, "table").values():
                 parts[table] = _with_columns(parts[table].decode(), header, last, list(added)).encode()
         parts |= {self._sheet: sheet.encode(), self._book: _recalculating(parts[self._book].decode()).encode()}
@@ -114,7 +113,7 @@ class WorkbookEditor:
         return content.getvalue()
 
     def _last_column(self) -> int:
-        """That holds anything, in the header's line or below it."""
+        """The last column that holds anything, in the header's line or below it."""
         rows = (row for line, row in self._rows.items() if line >= self._heading.line)
         used = [column for row in rows for column, cell in _cells(row).items() if cell["body"]]
         return max(used + [right for _, _, right, bottom in self._spans if bottom >= self._heading.line])

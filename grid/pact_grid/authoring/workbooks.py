@@ -27,7 +27,7 @@ def fits_a_sheet(rows: Sequence[Mapping[str, Any]]) -> bool:
 
 
 def new_workbook(rows: Sequence[Mapping[str, Any]], title: str | None) -> bytes:
-    """With every column that any row has. Lists and maps are written as JSON."""
+    """A workbook of the rows, with every column that any has. Lists and maps are written as JSON."""
     book = openpyxl.Workbook()
     sheet = book.active
     sheet.title, sheet.freeze_panes = re.sub(r"[][\\*?:/]", "_", title or "cases"), "A2"
@@ -43,7 +43,7 @@ def new_workbook(rows: Sequence[Mapping[str, Any]], title: str | None) -> bytes:
 
 
 def _put(sheet: Any, line: int, column: int, text: str) -> None:
-    """The format `@` also keeps what a person then types there as text."""
+    """Writes a text cell. The format `@` also keeps what a person then types there as text."""
     cell = sheet.cell(line, column)
     cell.value = text
     cell.data_type, cell.number_format = "s", "@"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pact.harness.adapter import FEATURES
-from pact_grid.conformance.result import AdapterResult, Conformance
+from pact_grid.conformance.result import AdapterResult, Conformance, RawResult
 from pact_grid.protocol.text import counted
 from pact_grid.report.sections import Sections
 from pact_grid.results.report import Comparison
@@ -13,15 +13,12 @@ _SHOWN = 110
 
 def _summary(result: Conformance) -> str:
     reached = sum((adapter.level or "") >= result.tested for adapter in result.adapters)
-    line = (
-        f"{reached} of {counted(len(result.adapters), 'adapter')} at {result.tested}"
-        + " or above" * (result.tested < "L4")
-        + "."
-    )
+    level = f"{result.tested} or above" if result.tested < "L4" else result.tested
+    line = f"{reached} of {counted(len(result.adapters), 'adapter')} at {level}."
     if result.model:
-        line += f" L2 is on {result.model}{f' under {result.engine}' * bool(result.engine)}"
-        line += f", with ε = {result.epsilon:g} and {counted(result.model_calls, 'model call')}."
-    return line + " Not finished." * (not result.finished)
+        model = f"{result.model} under {result.engine}" if result.engine else result.model
+        line += f" L2 is on {model}, with ε = {result.epsilon:g} and {counted(result.model_calls, 'model call')}."
+    return line if result.finished else f"{line} Not finished."
 
 
 def conformance_sections(result: Conformance) -> Sections:
@@ -36,13 +33,7 @@ def conformance_sections(result: Conformance) -> Sections:
         ],
         "Declared limits": [["adapter", "feature", "what happens"], *_limits(result.adapters)],
         "Wire diffs": [["adapter", "change", "reference", "sent", "reaches the model"], *_changes(result.adapters)],
-        "Against the raw model": [
-            ["agent", "variant", "score", "raw", ""],
-            *(
-                [each.agent, each.variant, _share(each.score), _share(each.raw_score), "worse than raw" * each.worse]
-                for each in result.against_raw
-            ),
-        ],
+        "Against the raw model": [["agent", "variant", "score", "raw", ""], *map(_raw_row, result.against_raw)],
         "Not installed": [["adapter", "install with"], *map(list, result.not_installed.items())],
     }
     return Sections(_summary(result), sections)
@@ -56,6 +47,11 @@ def _level_row(adapter: AdapterResult) -> list[str]:
     limits = "; ".join(f"{how}: {', '.join(features)}" for how, features in named.items() if features)
     against = map(_compared, (adapter.against_reference, adapter.against_native))
     return [adapter.adapter, adapter.level or "none", *against, limits]
+
+
+def _raw_row(result: RawResult) -> list[str]:
+    remark = "worse than raw" if result.worse else ""
+    return [result.agent, result.variant, _share(result.score), _share(result.raw_score), remark]
 
 
 def _compared(comparisons: Sequence[Comparison]) -> str:
@@ -73,13 +69,9 @@ def _changes(adapters: Sequence[AdapterResult]) -> Iterator[list[str]]:
     for adapter in adapters:
         for change in adapter.wire:
             texts = (text or "" for text in (change["reference"], change["sent"]))
-            shown = [text[:_SHOWN] + "…" * (len(text) > _SHOWN) for text in texts]
-            yield [
-                adapter.adapter,
-                f"{change['change']} {change['path']}",
-                *shown,
-                "no" if change["harmless"] else "yes",
-            ]
+            shown = [f"{text[:_SHOWN]}…" if len(text) > _SHOWN else text for text in texts]
+            reaches_model = "no" if change["harmless"] else "yes"
+            yield [adapter.adapter, f"{change['change']} {change['path']}", *shown, reaches_model]
 
 
 def _share(score: float | None) -> str:

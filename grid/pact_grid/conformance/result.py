@@ -1,4 +1,4 @@
-"""`pact.conformance/v1`."""
+"""The result of a conformance run: `pact.conformance/v1`."""
 
 from typing import Literal
 
@@ -14,6 +14,8 @@ Level = Literal["L0", "L1", "L2", "L3", "L4"]
 
 
 class ProbeResult(FrozenModel):
+    """How an adapter did on the test vectors of one behaviour, beside what its lattice claims."""
+
     probe: str
     level: Level = "L1"
     feature: str | None
@@ -28,6 +30,8 @@ class ProbeResult(FrozenModel):
 
 
 class AdapterResult(FrozenModel):
+    """The level that one adapter reached, and the grounds for it."""
+
     adapter: str
     version: str | None = None
     level: Level | None = None
@@ -53,6 +57,8 @@ class RawResult(FrozenModel):
 
 
 class Conformance(FrozenModel):
+    """The result of `pact conform`."""
+
     format: Literal["pact.conformance/v1"] = Field("pact.conformance/v1", alias="schema")
     tested: Level
     model: str | None = None
@@ -71,7 +77,7 @@ class Conformance(FrozenModel):
 
     @property
     def passed(self) -> bool:
-        """Above L2, an adapter need reach only what its lattice claims: a framework's own loop runs no pattern."""
+        """Whether each adapter reached the tested level. Above L2, it need reach only what its lattice claims."""
         return all(
             (adapter.level or "") >= min(self.tested, "L2")
             and not any(probe.behaves is False for probe in adapter.probes if "L2" < probe.level <= self.tested)

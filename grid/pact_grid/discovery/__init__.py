@@ -21,6 +21,8 @@ _TAGS = ("skills", "memory", "retrievers", "guardrails", "hooks", "structured_ou
 
 @dataclass(frozen=True)
 class AgentRequirement:
+    """Something that an agent needs from its host or its environment."""
+
     kind: Literal["tool", "skill", "model", "variable"]
     name: str
     met: bool
@@ -31,7 +33,7 @@ class AgentRequirement:
 
 @dataclass(frozen=True)
 class DiscoveredAgent:
-    """All but `variants` and `needs` describe `base`."""
+    """One agent that was found. All fields but `variants` and `needs` describe its variant `base`."""
 
     name: str
     path: str
@@ -60,6 +62,8 @@ class DiscoveredAgent:
 
 @dataclass
 class Discovery:
+    """The result of `pact discover`."""
+
     agents: list[DiscoveredAgent] = field(default_factory=list)
     broken: dict[str, tuple[Diagnostic, ...]] = field(default_factory=dict)
     """By path. Each place starts from the folder that was searched."""
@@ -67,22 +71,22 @@ class Discovery:
 
 
 def discover(folder: Path, host: Host | None = None) -> Discovery:
-    """A workspace with faults is listed in `broken`, and hides no other."""
+    """Lists every agent below `folder`. A workspace with faults is listed in `broken`, and hides no other."""
     if not folder.is_dir():
         raise refusal(str(folder), "there is no such folder", "no-workspace", "check the path")
     top, host = folder.resolve(), host or named_host()
     scan, found, seen = Scan(top), Discovery(), set()
-    for sighting in scan:
-        source = find_workspace(sighting.path)
+    for hit in scan:
+        source = find_workspace(hit.path)
         if source in seen:
             continue
         seen.add(source)
-        around = source != sighting.path.resolve()
-        path = Path(os.path.relpath(source if around else sighting.path, top))
+        around = source != hit.path.resolve()
+        path = Path(os.path.relpath(source if around else hit.path, top))
         try:
             loaded = open_workspace(source, gradable=False, host=host)
         except PactError as error:
-            if sighting.sure:
+            if hit.sure:
                 root = (path if source.is_dir() else path.parent).as_posix()
                 found.broken[path.as_posix()] = tuple(each.below(root) for each in error.diagnostics)
             continue
@@ -104,9 +108,13 @@ def _listed(loaded: LoadedWorkspace, name: str, path: str) -> DiscoveredAgent:
     for need in (need for judge in _judges(loaded, name) for need in _model_needs(loaded, judge)):
         users.setdefault(need, {})
     base = variant_of(workspace, name, BASE)
-    casting = StrategyBuilder(workspace, name, base, loaded.profile)
-    tools = {entry: tool for kit in casting.kits.values() for entry, tool in kit.offered.items()}
-    features = {*casting.strategy.features(), *["approvals"] * any(tool.approval for tool in tools.values())}
+    builder = StrategyBuilder(workspace, name, base, loaded.profile)
+    tools = {entry: tool for toolset in builder.kits.values() for entry, tool in toolset.offered.items()}
+    features = set(builder.strategy.features())
+    if any(tool.approval for tool in tools.values()):
+        features.add("approvals")
+    capabilities = {"tools": bool(tools), **{tag: tag in features for tag in _TAGS}}
+    capabilities |= {"streaming": "stream" in features, "media": bool(agent.contract.io.media)}
     return DiscoveredAgent(
         name=name,
         path=path,
@@ -118,16 +126,11 @@ def _listed(loaded: LoadedWorkspace, name: str, path: str) -> DiscoveredAgent:
         owner=agent.owner,
         model=split_pin(base.model or "")[0] or None,
         members=tuple(map(name_of, base.members or ())),
-        capabilities=(
-            *["tools"] * bool(tools),
-            *(tag for tag in _TAGS if tag in features),
-            *["streaming"] * ("stream" in features),
-            *["media"] * bool(agent.contract.io.media),
-        ),
+        capabilities=tuple(tag for tag, has in capabilities.items() if has),
         tools=tuple(sorted(tools)),
-        skills=tuple(sorted({skill for _, each in casting.strategy.cast() for skill in each.skills})),
+        skills=tuple(sorted({skill for _, each in builder.strategy.cast() for skill in each.skills})),
         contract=agent.contract.data(),
-        budget=casting.strategy.budget.data(),
+        budget=builder.strategy.budget.data(),
         variants=variants,
         needs=tuple(AgentRequirement(*need, tuple(used)) for need, used in sorted(users.items())),
     )
@@ -135,18 +138,18 @@ def _listed(loaded: LoadedWorkspace, name: str, path: str) -> DiscoveredAgent:
 
 def _needs(loaded: LoadedWorkspace, agent: str, name: str) -> Iterator[tuple[str, str, bool]]:
     variant = variant_of(loaded.workspace, agent, name)
-    casting = StrategyBuilder(loaded.workspace, agent, variant, loaded.profile)
-    for kit in casting.kits.values():
-        for entry, tool in {**kit.offered, **kit.escapes}.items():
-            yield from [("tool", entry, tool.is_live)] * tool.host
+    builder = StrategyBuilder(loaded.workspace, agent, variant, loaded.profile)
+    for toolset in builder.kits.values():
+        for entry, tool in {**toolset.offered, **toolset.escapes}.items():
+            if tool.host:
+                yield "tool", entry, tool.is_live
             yield from _variables(*tool.variables())
-    for _, each in casting.strategy.cast():
+    for _, each in builder.strategy.cast():
         yield from (("skill", skill, bool(read.description)) for skill, read in each.skills.items() if read.host)
         if not variant.remote and (model := each.model or split_pin(variant.model or "")[0]):
             yield from _model_needs(loaded, model)
-    yield from _variables(
-        variant.remote.api_key_env if variant.remote else None, *(variant.app.env if variant.app else ())
-    )
+    yield from _variables(variant.remote.api_key_env) if variant.remote else ()
+    yield from _variables(*variant.app.env) if variant.app else ()
 
 
 def _model_needs(loaded: LoadedWorkspace, name: str) -> Iterator[tuple[str, str, bool]]:

@@ -1,1 +1,1 @@
-"""`pact import`, `pact export` and `pact discover`."""
+"""`pact import` and `pact export`."""

@@ -22,9 +22,14 @@ from pact_grid.resolve.lock import read_lock
 from pact_grid.resolve.staleness import LockedSelection, under_lock
 from pact_grid.store.store import Store
 
+_NO_PLACE = "the format has no place for it"
+_SOURCES = {"weights", "provider", "revision"}
+
 
 @dataclass(frozen=True)
 class ExportedAgent:
+    """An agent in another format, with the report of what that lost."""
+
     text: str | None
     """None where something would be lost, and that was not allowed."""
     report: LossReport
@@ -34,7 +39,7 @@ class ExportedAgent:
 
 @dataclass(frozen=True)
 class ExportChoice:
-    """Without a variant or a model, they are those of `pact.lock`, or else the agent's own."""
+    """What to export. Without a variant or a model, they are those of `pact.lock`, or else the agent's own."""
 
     agent: str | None = None
     variant: str | None = None
@@ -48,7 +53,7 @@ class ExportChoice:
 def export_agent(
     loaded: LoadedWorkspace, format: str, choice: ExportChoice = ExportChoice(), allow_loss: bool = False
 ) -> ExportedAgent:
-    """It writes no file. Raises `PactError` where the format cannot stand for the agent at all."""
+    """Translates one agent, and writes no file. Raises `PactError` where the format cannot stand for it at all."""
     agents = loaded.workspace.agents
     _require_known("--to", "format", format, plugin_names("exporters"))
     if choice.agent is None and len(agents) > 1:
@@ -88,16 +93,13 @@ def export_agent(
     return ExportedAgent(text if allow_loss or not lost else None, report, subject.files)
 
 
-_NO_PLACE = "the format has no place for it"
-
-
 def _require_known(flag: str, kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         raise refusal(flag, f"unknown {kind} `{name}`", f"unknown-{kind}", suggestion(name, known))
 
 
 class _Excerpt:
-    """See `Subject.root`."""
+    """The part of a workspace that one variant rests on, as data. It becomes `Subject.root`."""
 
     def __init__(self, loaded: LoadedWorkspace, name: str, variant: str, model: str | None) -> None:
         self._loaded, self._workspace = loaded, loaded.written
@@ -147,6 +149,3 @@ class _Excerpt:
             elif member not in self._data["agents"]:
                 self._agent(member, BASE)
         return data
-
-
-_SOURCES = {"weights", "provider", "revision"}

@@ -36,7 +36,7 @@ _MOST_FAULTS = 20
 
 @contextmanager
 def _uncollected() -> Iterator[None]:
-    """A large table makes millions of small objects, and looking through them for cycles takes longer than reading."""
+    """Pauses the garbage collector: looking through a large table's millions of objects takes longer than reading."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -123,7 +123,7 @@ def import_source(
 
 
 def _workspace_at(dest: Path) -> Workspace | None:
-    """None where the import makes a new one."""
+    """The workspace that the import joins. None where it makes a new one."""
     folder = dest.resolve()
     for below in (folder, *folder.parents):
         if below.name.casefold() in Workspace.model_fields and _has_index(below.parent, "workspace"):
@@ -151,25 +151,20 @@ def _unenforced(draft: Draft) -> list[Diagnostic]:
 
 
 def _require_no_keys(draft: Draft, files: dict[str, str | bytes]) -> None:
-    """A key within instructions, a case or a skill cannot be left out: that would change what the model is asked."""
+    """Refuses a key within instructions, a case or a skill: leaving it out would change what the model is asked."""
     texts = {path: text if isinstance(text, str) else text.decode(errors="replace") for path, text in files.items()}
     found = {key: path for path, text in texts.items() for key in keys_within(text)}
     fix = "take it out of the source; or, if it is made up, pass `--allow-keys`"
-    faults = [
-        Diagnostic(
-            _place_of(draft, key) or Place(path),
-            f"this seems to hold a key, which would be copied to {path}",
-            "secret",
-            fix,
-        )
-        for key, path in list(found.items())[:_MOST_FAULTS]
-    ]
+    faults = []
+    for key, path in list(found.items())[:_MOST_FAULTS]:
+        cause = f"this seems to hold a key, which would be copied to {path}"
+        faults.append(Diagnostic(_place_of(draft, key) or Place(path), cause, "secret", fix))
     if faults:
         raise PactError(*faults)
 
 
 def _place_of(draft: Draft, key: str) -> Place | None:
-    """Only its start is looked for, since a written file may spell a line break in it otherwise."""
+    """Where a key stands in the source. Only its start is looked for, since a line break may be spelt otherwise."""
     nodes = (node for source in draft.sources for node in source.tree.walk())
     places = (node.place for node in nodes if isinstance(node.value, str) and key[:24] in node.value)
     return next(places, None)
@@ -210,7 +205,7 @@ def _translated(source: str, format: str | None, name: str | None, new_draft: Ca
 
 
 def _recognising(readers: dict[str, FileImporter], given: Given) -> list[str]:
-    """A file that most cannot even parse may be one importer's, whose format is laxer than YAML."""
+    """The importers that recognise a file. One that most cannot parse may be in a format that is laxer than YAML."""
     found, faults = [], []
     for name, reader in readers.items():
         try:
@@ -223,7 +218,7 @@ def _recognising(readers: dict[str, FileImporter], given: Given) -> list[str]:
 
 
 def _documents(value: dict[str, Any], shape: Shape, at: Keys) -> Iterator[tuple[str, tuple[Keys, Any]]]:
-    """A file for each thing, so that an import can join a workspace that has others."""
+    """Lays a workspace out as a file for each entity, so that an import can join a workspace that has others."""
     for key, child in value.items():
         below, path = shape.child(key) or Shape(), "/".join(map(str, (*at, key)))
         if (*at, key) == ("name",):
@@ -249,7 +244,7 @@ def _as_json(value: dict[str, Any]) -> str:
 
 
 def _at_source(fault: Diagnostic, draft: Draft, documents: dict[str, tuple[Keys, Any]], dest: Path) -> Diagnostic:
-    """A fault in what was written is shown where its value came from."""
+    """Moves a fault in what was written to the place that its value came from."""
     if fault.place.file not in documents:
         return fault
     at, text = documents[fault.place.file][0], (dest / fault.place.file).read_text("utf-8")

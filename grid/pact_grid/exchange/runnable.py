@@ -24,13 +24,13 @@ from pact_grid.store.store import Store
 from pact_grid.tap.emulation import lower
 from pact_grid.workspaces import STORE
 
-_PLENTY = 2**60
+_UNLIMITED_MEMORY = 2**60
 
 
 def runnable(
     bound: LockedSelection, agent: str, variant: str, model: str | None, locked: LockEntry | None, store: Store | None
 ) -> Runnable:
-    """For an agent with no members. It loads the code of its Python tools, and starts its MCP servers."""
+    """Plans an agent with no members. It loads the code of its Python tools, and starts its MCP servers."""
     loaded, changed = bound.loaded, bound.changed
     candidate = one_candidate(loaded, agent, Selection(variants=[variant], models=[model] if model else []))
     if candidate.pinned not in (None, candidate.model):
@@ -50,7 +50,7 @@ def runnable(
 
 
 def _logged(locked: LockEntry, store: Store) -> Binding | None:
-    """The lock names the engine, but only its run knows the device and the settings, perhaps of another machine."""
+    """The binding in the locked run's log, which alone knows the device and settings, perhaps of another machine."""
     if locked.run not in store.runs():
         return None
     with suppress(PactError):
@@ -82,7 +82,7 @@ def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> Node
         gpus = gpus or "cpu" not in engines[locked.engine].devices
     return replace(
         node,
-        memory=_PLENTY,
+        memory=_UNLIMITED_MEMORY,
         engines=engines,
         gpu_ids=node.gpu_ids if len(node.gpu_ids) >= gpus else tuple(map(str, range(gpus))),
         labels=serving.node_labels or loaded.profile.serving.node_labels or {},
@@ -91,7 +91,7 @@ def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> Node
 
 
 def _equipped(loaded: LoadedWorkspace, candidate: Candidate) -> tuple[Strategy, dict[str, BoundTool]]:
-    """Under a loop that calls no tool, the planner describes each without asking for its key."""
+    """The strategy with its tools described. Under a loop that calls none, the planner asks for no tool's key."""
     idle = candidate.strategy.model_copy(update={"loop": built_in_graph("direct"), "guardrails": {}, "hooks": {}})
     described, tools = ToolPlanner(loaded, (), in_eval=False).equip(replace(candidate, strategy=idle), ())
     return candidate.strategy.model_copy(update={"functions": described.functions, "gated": described.gated}), tools

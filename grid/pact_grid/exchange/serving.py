@@ -23,32 +23,29 @@ _ABOUT_THE_PROXY = (
 
 
 def server_of(loaded: LoadedWorkspace, binding: Binding, as_run: bool) -> ModelServer:
-    """`as_run` says that the binding is from the log of the run that gave the verdict."""
-    terms = binding.timeout, binding.retries
+    """How an exported program reaches its model. `as_run` says that the binding is from the locked run's log."""
+    limits = binding.timeout, binding.retries
     if binding.launch:
         source = loaded.catalog[binding.model].weights or ""
         place, download = _weights(source, binding.model, binding.launch.revision)
         commands = *download, _engine(binding.launch, place)
-        return ModelServer(_URL, str(place), None, *terms, _about(binding.launch, source, as_run), commands)
+        return ModelServer(_URL, str(place), None, *limits, _about(binding.launch, source, as_run), commands)
     if binding.provider:
         commands = _proxy(binding.provider, binding.api_key_env)
-        return ModelServer(_URL, binding.provider, "LITELLM_MASTER_KEY", *terms, _ABOUT_THE_PROXY, commands)
-    return ModelServer(binding.endpoint or "", binding.name or binding.model, binding.api_key_env, *terms)
+        return ModelServer(_URL, binding.provider, "LITELLM_MASTER_KEY", *limits, _ABOUT_THE_PROXY, commands)
+    return ModelServer(binding.endpoint or "", binding.name or binding.model, binding.api_key_env, *limits)
 
 
 def _about(launch: Launch, source: str, as_run: bool) -> tuple[str, ...]:
     engine = f"{launch.engine} {launch.version}".strip()
     about = [f"The model is served by {engine}, on {'a GPU' if launch.gpus else 'CPUs'}."]
-    about.append(
-        "The settings are those of the run that gave the verdict."
-        if as_run
-        else "The device and the settings were worked out on the machine that exported this, and are from no run's log."
-    )
+    guess = "The device and the settings were worked out on the machine that exported this, and are from no run's log."
+    about.append("The settings are those of the run that gave the verdict." if as_run else guess)
     return (*about, "Start it in the workspace's folder.") if source.startswith(".") else tuple(about)
 
 
 def _weights(source: str, model: str, revision: str) -> tuple[Path, list[tuple[str, ...]]]:
-    """An engine calls its model by this path, so a download goes to one that is the same on every machine."""
+    """The weights' path, and the commands that download them. The path names the model, so is the same anywhere."""
     if is_folder(source):
         return Path(source).expanduser(), []
     folder = Path("weights", re.sub(r"[^\w.-]", "_", source.partition(":")[0], flags=re.ASCII))

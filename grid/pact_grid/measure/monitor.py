@@ -22,6 +22,8 @@ _LOOK_EVERY = 0.1
 
 @dataclass(frozen=True)
 class ProcessUsage:
+    """The memory and energy that a measured process took, and how it ended."""
+
     peak: PeakMemory
     energy: EnergyMeter
     hit_ceiling: bool = False
@@ -29,17 +31,17 @@ class ProcessUsage:
 
 
 def watch(order: dict[str, Any], limit: int | None, on_gpu: bool) -> ProcessUsage:
-    """Raises `NoCeiling` before anything has run. When it returns, the processes and their cgroup are gone."""
+    """Runs `measure.child` on `order` until it and its cgroup are gone. Raises `NoCeiling` before anything has run."""
     command = watched([sys.executable, "-P", "-m", "pact_grid.measure.child"])
     with ExitStack() as stack:
         group = stack.enter_context(ceiling(limit)) if limit else None
-        said = stack.enter_context(tempfile.TemporaryFile())
+        output = stack.enter_context(tempfile.TemporaryFile())
         process = subprocess.Popen(
             group.around(command) if group else command,
             env={**os.environ, **NO_TELEMETRY, "HF_HUB_OFFLINE": "1"},
             stdin=subprocess.PIPE,
-            stdout=said,
-            stderr=said,
+            stdout=output,
+            stderr=output,
             start_new_session=True,
         )
         stack.callback(_end, process)
@@ -58,9 +60,9 @@ def watch(order: dict[str, Any], limit: int | None, on_gpu: bool) -> ProcessUsag
             energy.sample()
         energy.sample()
         process.returncode, peak = ended
-        said.seek(0)
-        last_words = scrub(said.read().decode(errors="replace").strip().rpartition("\n")[2])[:300]
-        failure = f"its process ended with {process.returncode}: {last_words}".removesuffix(": ")
+        output.seek(0)
+        last_line = scrub(output.read().decode(errors="replace").strip().rpartition("\n")[2])[:300]
+        failure = f"its process ended with {process.returncode}: {last_line}".removesuffix(": ")
         return ProcessUsage(peak, energy, _was_hit(group), failure if process.returncode else None)
 
 
@@ -69,7 +71,7 @@ def _was_hit(group: Ceiling | None) -> bool:
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
-    """Its engine, in a group of its own, goes with it."""
+    """Kills the process's group. Its engine, in a group of its own, goes with it."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()

@@ -30,7 +30,7 @@ _LOWEST_CEILING = 16 * 2**20
 
 
 class MeasureConditions(Document):
-    """What is left out comes from the contract."""
+    """The ceiling and the load to measure under. What is left out comes from the contract."""
 
     ceiling: HardwareLimit | None = None
     context: Count | None = None
@@ -48,6 +48,8 @@ class MeasureConditions(Document):
 
 @dataclass(frozen=True)
 class MeasuredCell:
+    """One cell, planned for a measurement."""
+
     planned: PlannedRun
     """Of one cell, at the stated load."""
     key: str
@@ -62,15 +64,15 @@ class MeasuredCell:
 def cells_to_measure(
     loaded: LoadedWorkspace, selection: Selection, asked: MeasureConditions, say: Callable[[str], None]
 ) -> list[MeasuredCell]:
-    """Raises `PactError` if there is none, or one cannot be planned. It never uses the network."""
-    found = list(_subjects(loaded, replace(selection, fresh=True), asked, say))
+    """Plans each cell that this machine serves, offline. Raises `PactError` if there is none, or one has a fault."""
+    found = list(_cells(loaded, replace(selection, fresh=True), asked, say))
     if not found:
         fix = "pass `--model` with a model that has `weights`, and that the agent's strategy can run on"
         raise refusal("the matrix", "no cell runs on a model that we serve", "nothing-to-measure", fix)
     return found
 
 
-def _subjects(
+def _cells(
     loaded: LoadedWorkspace, selection: Selection, asked: MeasureConditions, say: Callable[[str], None]
 ) -> Iterator[MeasuredCell]:
     for candidate, suite in crossings(loaded, selection):
@@ -101,7 +103,7 @@ def _subjects(
 def _plan(
     loaded: LoadedWorkspace, candidate: Candidate, suite: str, selection: Selection, asked: MeasureConditions
 ) -> PlannedRun:
-    """It never stops early, and has no judge, who would need the network or count against the model's memory."""
+    """Plans one cell, with no early stop and no judge, who would need the network or count against the memory."""
     bar = loaded.bar(suite)
     bar = bar.model_copy(update={"confidence": None, "checks": () if _is_judged(loaded, suite) else bar.checks})
     suites = {suite: (bar, _first(loaded.cases[suite], asked.cases))}
@@ -123,7 +125,7 @@ def _is_judged(loaded: LoadedWorkspace, suite: str) -> bool:
 
 
 def _streaming(candidate: Candidate) -> Candidate:
-    """Only a stream shows when the first token came."""
+    """The candidate with streaming on, since only a stream shows when the first token came."""
     settings = overlay(candidate.strategy.settings, Settings(stream=True))
     return replace(candidate, strategy=candidate.strategy.model_copy(update={"settings": settings}))
 
@@ -133,9 +135,8 @@ def _under_load(loaded: LoadedWorkspace, candidate: Candidate, at_once: int, con
     contract = loaded.workspace.agents[candidate.agent].contract
     slo = contract.slo.model_copy(update={"concurrency": at_once})
     loaded = with_agent(loaded, candidate.agent, contract=contract.model_copy(update={"slo": slo}))
-    serving = Serving(replicas=1).model_copy(
-        update={"concurrency": at_once} | ({"context": context} if context else {})
-    )
+    load = {"concurrency": at_once} | ({"context": context} if context else {})
+    serving = Serving(replicas=1).model_copy(update=load)
     return _with_model(loaded, candidate.model, serving, Limits(concurrency=at_once))
 
 
@@ -157,7 +158,7 @@ def _first(cases: CaseSet, count: int | None) -> CaseSet:
 
 
 def _require_on_disk(loaded: LoadedWorkspace, name: str) -> None:
-    """Planning would otherwise ask the hub. It is left to planning to say what is wrong with a path."""
+    """Refuses weights that planning would ask the hub for. It is left to planning to say what is wrong with a path."""
     model = loaded.catalog[name]
     if not model.weights or is_folder(model.weights):
         return

@@ -21,6 +21,8 @@ Evidence = Literal["measured-peak-rss", "enforced-hard-ceiling", "not-claimed"]
 
 
 class Measurement(FrozenModel):
+    """The memory and speed of one cell on one machine, under a stated load."""
+
     format: Literal["pact.measurement/v1"] = Field(alias="schema")
     run: str
     at: AwareDatetime
@@ -83,13 +85,10 @@ class Measurement(FrozenModel):
 
 
 def subject_of(plan: Plan, cell: Cell) -> str:
-    """Leaves out the engine's version, its cache's size and the weights' file times, which differ by device."""
+    """A digest of a cell without what differs by device: the engine's version, its cache's size and file times."""
     binding = plan.bindings[cell.binding]
-    served = (launch := binding.launch) and [
-        launch.engine,
-        launch.weights_bytes,
-        *map(launch.settings.get, ("dtype", "quantization")),
-    ]
+    launch = binding.launch
+    served = launch and [launch.engine, launch.weights_bytes, *map(launch.settings.get, ("dtype", "quantization"))]
     return digest([cell.strategy, cell.toolset, cell.adapter, binding.weights, served])
 
 
@@ -98,7 +97,7 @@ def files_in(home: Path) -> list[Path]:
 
 
 def measurements(workspace_root: Path, store: Store) -> list[Measurement]:
-    """This machine's and other devices', oldest first. Raises `PactError` for a file that holds none."""
+    """This machine's and other devices' measurements, oldest first. Raises `PactError` for a file that holds none."""
     found: dict[tuple[datetime, str], Measurement] = {}
     for file in (*files_in(store.path), *files_in(workspace_root)):
         found |= {(each.at, each.run): each for each in _read(file)}

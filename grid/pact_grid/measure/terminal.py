@@ -11,17 +11,14 @@ from pact_grid.report.terminal import table
 
 
 def show_measurements(found: Sequence[Measurement]) -> Text:
-    rows = [_row(each) for each in found]
     varying = [name for name in ("agent", "adapter", "suite") if len({getattr(each, name) for each in found}) > 1]
+    rows = [{name: getattr(each, name) for name in varying} | _row(each) for each in found]
     names = [name for name in rows[0] if any(row[name] for row in rows)]
-    body = (
-        [*(getattr(m, name) for name in varying), *map(row.__getitem__, names)]
-        for m, row in zip(found, rows, strict=True)
-    )
+    body = ([row[name] for name in names] for row in rows)
     title = Text(
         escape_controls(f"Measured on {found[0].platform}, {found[0].host.get('cpu', {}).get('model', '')}"), "bold"
     )
-    return Text("\n").join([title, Text(), *table([[*varying, *names], *body])])
+    return Text("\n").join([title, Text(), *table([names, *body])])
 
 
 def _row(found: Measurement) -> dict[str, str]:

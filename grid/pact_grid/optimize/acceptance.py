@@ -7,9 +7,9 @@ from pact.verdicts.paired import PairedComparison
 from pact_grid.results.report import CellReport
 
 
-def alpha_for(sittings: int) -> float:
-    """Shared among all the winners that have sat this test, so that trying again does not buy luck."""
-    return ALPHA / sittings
+def alpha_for(winners: int) -> float:
+    """The significance level, shared among all winners tested on this test, so that trying again does not buy luck."""
+    return ALPHA / winners
 
 
 def fewest_gains(alpha: float) -> int:
@@ -20,6 +20,7 @@ def fewest_gains(alpha: float) -> int:
 def rejection_reason(
     pair: PairedComparison, cell: CellReport, margin: float, alpha: float, hardware: int | None
 ) -> str | None:
+    """Why the winner, whose results are `cell`, is not accepted. None if it is."""
     if cell.violations:
         return f"it breaks the policy in {cell.violations:,} of the test's trials"
     if broken := next((result for result in cell.slo if not result.met), None):

@@ -17,13 +17,15 @@ from pact_grid.workspaces import with_agent
 
 
 class Adoption(NamedTuple):
+    """The file of a new variant, and its difference from the baseline."""
+
     path: str
     text: str
     diff: str
 
 
 def variant_name(setup: CampaignSetup, model: str, adopted: Iterable[str]) -> str:
-    """None of the agent's, nor of those `adopted` for the campaign's other targets."""
+    """A name for the winner that is none of the agent's, nor of those `adopted` for the campaign's other targets."""
     request, plain = setup.request, re.sub(r"[^\w.-]+", "-", model)
     stem = f"{request.name}-{plain}" if request.name and len(setup.models) > 1 else request.name
     stem = stem or f"{request.optimizer}-{plain}"
@@ -34,7 +36,7 @@ def variant_name(setup: CampaignSetup, model: str, adopted: Iterable[str]) -> st
 def adopt(
     setup: CampaignSetup, winner: Edit, name: str, outcome: TargetOutcome, campaign: str, reflector: str | None
 ) -> Adoption:
-    """It writes nothing."""
+    """The winner as a variant, with the record of how it was learned. It writes nothing."""
     assert outcome.before and outcome.after and outcome.comparison
     learned = Learned(
         campaign=campaign,

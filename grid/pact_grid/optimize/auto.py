@@ -1,4 +1,4 @@
-"""`auto`: first the means that add no step, since every step is another chance for a small model to fail."""
+"""The optimiser `auto`. Changes that add no step come first, since each step is a chance for a small model to fail."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,18 +6,17 @@ from pact.ir.learning import Edit
 from pact.plugins import load_plugin
 from pact_grid.optimize.examples import Examples
 from pact_grid.optimize.halving import successive_halving
-from pact_grid.optimize.optimizer import Task
+from pact_grid.optimize.optimizer import Optimizer, Task
 from pact_grid.optimize.splits import labels_of
 
 _DEEPER = ("reflexion", "self-consistency", "plan-and-execute")
 """Verification, voting and decomposition: the cheapest first."""
 
 
-class Auto:
-    reflects: bool | None = None
+class Auto(Optimizer):
+    """Tries examples, a constrained answer, new wording, fewer tools and a deeper loop, each on the best so far."""
 
-    def version(self) -> str:
-        return "1"
+    reflects = None
 
     def search(self, task: Task, start: Edit) -> None:
         # Each with its share of what is left by then.
@@ -47,7 +46,7 @@ def _reword(task: Task, start: Edit) -> None:
 
 
 def _drop_tools(task: Task, start: Edit) -> None:
-    """One at a time, for as long as that helps."""
+    """Drops one tool at a time, for as long as that helps."""
     while len(tools := task.tools if start.tools is None else start.tools) > 1:
         successive_halving(task, [_without(start, tools, name) for name in tools])
         if task.score(task.best()) <= task.score(start):

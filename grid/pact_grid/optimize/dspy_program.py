@@ -29,34 +29,34 @@ def compile_program(task: Task, start: Edit) -> None:
     verbosity = optuna.logging.get_verbosity()
     try:
         with guarding(task) as calls:
-            grid = _BatchedRollouts(task, calls, start)
+            rollouts = _BatchedRollouts(task, calls, start)
             lm = dspy.BaseLM("reflector", engine=_Reflector(task, calls), cache=False, num_retries=0)
             with dspy.context(
-                lm=lm, adapter=_Lenient(), callbacks=[grid], trace=[], disable_history=True, max_errors=1
+                lm=lm, adapter=_Lenient(), callbacks=[rollouts], trace=[], disable_history=True, max_errors=1
             ):
-                _compile(task, calls, grid, lm)
+                _compile(task, calls, rollouts, lm)
     finally:
         optuna.logging.set_verbosity(verbosity)
 
 
-def _compile(task: Task, calls: GuardedTask, grid: "_BatchedRollouts", lm: Any) -> None:
+def _compile(task: Task, calls: GuardedTask, rollouts: "_BatchedRollouts", lm: Any) -> None:
     draw = random.Random(task.seed)
     single = [number for number, case in enumerate(task.train) if TURNS not in case.fields]
     taught = min(
         len(single), task.profile.default("search.dspy_taught"), max(calls.rollouts_left // 6, _BOOTSTRAPPED_DEMOS)
     )
-    if not (train := grid.examples(draw.sample(single, taught))):
+    if not (train := rollouts.examples(draw.sample(single, taught))):
         return
-    validation = grid.examples(range(len(task.train), len(grid.cases)))
+    validation = rollouts.examples(range(len(task.train), len(rollouts.cases)))
     size = _TOKENS_PER_DEMO + sum(tokens_in(one.input, one.output) for one in train) // len(train)
-    demos = max(1, min(task.profile.default("search.dspy_demos"), grid.room // size, len(train) // 2))
+    demos = max(1, min(task.profile.default("search.dspy_demos"), rollouts.room // size, len(train) // 2))
     sizes = {"max_bootstrapped_demos": min(_BOOTSTRAPPED_DEMOS, demos), "max_labeled_demos": demos}
 
     # One teacher for every set of demos, so that a single run has all that bootstrapping will ask for.
-    student = _Program(grid)
+    student = _Program(rollouts)
     teacher = dspy.LabeledFewShot(demos).compile(student, trainset=train)
     teacher._compiled = True
-    grid.teach(teacher.predict, train)
+    rollouts.teach(teacher.predict, train)
     bootstrapped = dspy.BootstrapFewShot(_passed, **sizes).compile(student, teacher=teacher, trainset=train)
     dspy.Evaluate(devset=validation, metric=_passed, num_threads=1)(bootstrapped)
 
@@ -93,7 +93,7 @@ def _passed(example: Any, prediction: Any, trace: Any = None) -> bool:
 
 
 class _BatchedRollouts(BaseCallback):  # type: ignore[misc]
-    """DSPy asks for one case at a time. This rolls a candidate out on all that it is about to ask for."""
+    """Rolls a candidate out on all the cases that DSPy is about to ask for, which it does one at a time."""
 
     def __init__(self, task: Task, calls: GuardedTask, start: Edit) -> None:
         self._calls, self._start = calls, start
@@ -120,7 +120,7 @@ class _BatchedRollouts(BaseCallback):  # type: ignore[misc]
         self._coming = []
 
     def teach(self, predict: Any, train: Sequence[Any]) -> None:
-        """A teacher is not shown the case that it is answering."""
+        """Rolls the teacher out on `train`, never showing it the case that it is answering."""
         others = [one.n for one in train if one not in predict.demos]
         batches = [([demo for demo in predict.demos if demo != one], [one.n]) for one in predict.demos]
         batches.append((predict.demos, others))
@@ -134,9 +134,9 @@ class _BatchedRollouts(BaseCallback):  # type: ignore[misc]
 
     def _roll_out(self, batches: Sequence[tuple[Edit, list[int]]]) -> None:
         results = self._calls.roll_out([(edit, [self.cases[n] for n in numbers]) for edit, numbers in batches])
-        for (edit, numbers), rollouts in zip(batches, results, strict=True):
+        for (edit, numbers), result in zip(batches, results, strict=True):
             key = edit.model_dump_json()
-            self._done |= {(key, number): rollout for number, rollout in zip(numbers, rollouts, strict=True)}
+            self._done |= {(key, number): rollout for number, rollout in zip(numbers, result, strict=True)}
 
     def _edit(self, signature: Any, demos: Sequence[Any]) -> Edit:
         examples, room = [], self.room
@@ -150,20 +150,24 @@ class _BatchedRollouts(BaseCallback):  # type: ignore[misc]
 
 
 class _Program(dspy.Module):  # type: ignore[misc]
-    def __init__(self, grid: _BatchedRollouts) -> None:
+    """The agent as a DSPy module."""
+
+    def __init__(self, rollouts: _BatchedRollouts) -> None:
         super().__init__()
-        self.grid = grid
-        self.predict = dspy.Predict(grid.signature)
+        self.rollouts = rollouts
+        self.predict = dspy.Predict(rollouts.signature)
         """Never called: it holds the instructions and demos."""
 
     def forward(self, n: int) -> Any:
-        rollout = self.grid.rollout(self.predict, n)
+        rollout = self.rollouts.rollout(self.predict, n)
         # Bootstrapping makes its demos from the trace.
         dspy.settings.trace.append((self.predict, {"input": rollout.case.input}, {"output": rollout.output}))
         return dspy.Prediction(output=rollout.output, passed=rollout.passed)
 
 
 class _Mipro(dspy.MIPROv2):  # type: ignore[misc]
+    """MIPROv2, which also works without a reflector."""
+
     def _propose_instructions(self, program: Any, *args: Any, **options: Any) -> dict[int, list[str]]:
         """Only the program's own, where no reflector gave another in DSPy's format."""
         if self.num_instruct_candidates == 1:
@@ -173,8 +177,10 @@ class _Mipro(dspy.MIPROv2):  # type: ignore[misc]
 
 
 class _Lenient(dspy.ChatAdapter):  # type: ignore[misc]
+    """A chat adapter that survives a reply out of format."""
+
     def parse(self, signature: Any, completion: str) -> Any:
-        """A reply out of format says nothing. DSPy would ask again in JSON, and then give up the whole search."""
+        """Reads such a reply as empty. DSPy would ask again in JSON, and then give up the whole search."""
         try:
             return super().parse(signature, completion)
         except dspy.AdapterParseError:
@@ -182,7 +188,7 @@ class _Lenient(dspy.ChatAdapter):  # type: ignore[misc]
 
 
 class _Reflector:
-    """An engine, as `dspy.BaseLM` takes one."""
+    """The task's reflector, as the engine of a `dspy.BaseLM`."""
 
     def __init__(self, task: Task, calls: GuardedTask) -> None:
         self._calls, self._room = calls, (task.reflector_context or 0) * 3 // 4

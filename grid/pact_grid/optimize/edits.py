@@ -19,6 +19,7 @@ _QUOTE = 20
 
 
 def name_of(edit: Edit) -> str:
+    """A short digest that tells one edit from another."""
     return digest(edit.model_dump(mode="json", exclude_none=True))[7:19]
 
 

@@ -7,7 +7,7 @@ from pact.evals.cases import TURNS, Case
 from pact.harness.prompt import opening
 from pact.ir.learning import Edit, Example
 from pact_grid.optimize.halving import successive_halving
-from pact_grid.optimize.optimizer import Task
+from pact_grid.optimize.optimizer import Optimizer, Task
 from pact_grid.optimize.splits import balanced, labels_of
 from pact_grid.optimize.tokens import tokens_in
 from pact_grid.plan.estimate import USUAL_ANSWER
@@ -26,9 +26,8 @@ class ExamplePool:
         self.cases = [case for case in single if case.expected.strip()]
         if not self.cases and single:
             # With no answers written down, the model's own passing answers are shown.
-            (rollouts,) = task.roll_out(
-                [(start, single[: min(most, int(task.calls_left / task.calls_per_rollout / 4))])]
-            )
+            affordable = int(task.calls_left / task.calls_per_rollout / 4)
+            (rollouts,) = task.roll_out([(start, single[: min(most, affordable)])])
             self.cases = [each.case._replace(expected=each.output) for each in rollouts if each.passed]
         bare = task.strategy.model_copy(update={"examples": ()})
         fixed = tokens_in(*(message["content"] for message in opening(bare, bare.output)))
@@ -45,7 +44,8 @@ class ExamplePool:
         room, kept = self._room, []
         for case in cases:
             room -= tokens_in(case.input, case.expected) + _TOKENS_PER_EXAMPLE
-            kept += [case] * (room >= 0)
+            if room >= 0:
+                kept.append(case)
         return kept
 
     def edit(self, cases: Sequence[Case]) -> Edit:
@@ -56,11 +56,8 @@ class ExamplePool:
         return [by_input[each.input] for each in edit.examples or () if each.input in by_input]
 
 
-class Examples:
-    reflects: bool | None = False
-
-    def version(self) -> str:
-        return "1"
+class Examples(Optimizer):
+    """Compares sets of several sizes, and then varies the best set for some generations."""
 
     def search(self, task: Task, start: Edit) -> None:
         pool = ExamplePool(task, start)
@@ -84,7 +81,7 @@ def _sizes(least: int, most: int) -> Iterator[int]:
 
 
 def _neighbours(task: Task, pool: ExamplePool, leader: Edit) -> Iterator[list[Case]]:
-    """The most promising first, since the budget may not take all."""
+    """Variations of the leader's examples. The most promising come first, since the budget may not take all."""
     shown = pool.shown_by(leader) or pool.some(pool.most)
     others = [case for case in balanced(pool.cases, pool.draw) if case not in shown]
     if others and task.calls_left > 4 * len(task.validation) * task.calls_per_rollout:

@@ -16,28 +16,28 @@ from pact_grid.runner.series import RunSeries
 
 
 def supported_baselines(setup: CampaignSetup, series: RunSeries, model: str) -> list[str]:
-    """Those that can run on `model`. Raises `PactError` if none can, or the budget cannot pay for a test."""
+    """The baselines that can run on `model`. Raises `PactError` if none can, or the budget cannot pay for a test."""
     plan = plan_holdout(setup, series, model, {name: (name, Edit()) for name in setup.baselines}).plan
     check_budget(plan, Budget(max_cost=setup.request.max_cost))
-    if not (able := [cell.variant for cell in plan.cells if not cell.unsupported]):
+    if not (supported := [cell.variant for cell in plan.cells if not cell.unsupported]):
         cause = f"`{setup.agent}` cannot run on `{model}`: {plan.cells[0].unsupported[0]}"
         raise refusal("--model", cause, "unsupported", "choose another target")
     each = max(calls_per_trial(strategy, setup.bar) for strategy in plan.strategies.values())
-    least = 2 * test_calls(plan.suites[setup.suite].trials, each) + round(
-        (len(able) + 1) * len(setup.split.validation) * each
-    )
-    if setup.budget < (least := least * len(setup.models)):
+    testing = 2 * test_calls(plan.suites[setup.suite].trials, each)
+    validating = round((len(supported) + 1) * len(setup.split.validation) * each)
+    if setup.budget < (least := (testing + validating) * len(setup.models)):
         cause = f"{setup.budget:,} calls cannot pay for the baseline, one candidate and the test"
         raise refusal("--budget", cause, "budget-too-small", f"allow at least {least:,}")
-    return able
+    return supported
 
 
 def forecast(
     setup: CampaignSetup, series: RunSeries, baselines: Mapping[str, Sequence[str]], reflector: str | None
 ) -> Iterator[str]:
+    """The lines that tell the user a campaign's size and cost, and its warnings."""
     split, request = setup.split, setup.request
     cases = f"{len(split.train)} cases to train on, {len(split.validation)} to validate, {split.test_cases} to test"
-    yield f"{setup.agent} × {setup.suite}: {cases}" + f"; `{reflector}` reflects" * bool(reflector)
+    yield f"{setup.agent} × {setup.suite}: {cases}" + (f"; `{reflector}` reflects" if reflector else "")
     costs = []
     for model, names in baselines.items():
         planned = plan_holdout(setup, series, model, {names[0]: (names[0], Edit())})
@@ -45,6 +45,7 @@ def forecast(
         if (cost := estimate(planned.plan, planned.cases, trials).cost_usd) is not None:
             costs.append(cost / len(trials[0]) * setup.budget / len(baselines))
     line = f"at most {setup.budget:,} model calls, the test's included"
-    line += f": {dollars(sum(costs))} if each cost what the baseline's may, and longer prompts cost more" * bool(costs)
+    if costs:
+        line += f": {dollars(sum(costs))} if each cost what the baseline's may, and longer prompts cost more"
     yield line + (f"; never more than {dollars(request.max_cost)}" if request.max_cost is not None else "")
     yield from (f"warning: {text}" for text in setup.warnings(reflector))

@@ -1,4 +1,4 @@
-"""GEPA: a reflector reads the agent's mistakes, and rewrites its instructions, skills and tool descriptions."""
+"""The optimiser `gepa`, which runs the library of that name on a `Task`."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from gepa.utils import NoImprovementStopper, ScoreThresholdStopper
 from pact.evals.cases import Case
 from pact.ir.learning import Edit
 from pact_grid.optimize.guarded_task import GuardedTask, guarding
-from pact_grid.optimize.optimizer import Rollout, Task
+from pact_grid.optimize.optimizer import Optimizer, Rollout, Task
 from pact_grid.optimize.rewriting import Texts, edited, mistake_in, request_for, texts_of
 
 _MINIBATCH = 8
@@ -31,8 +31,10 @@ Proposal = CandidateProposal[int]
 State = GEPAState[Rollout, int]
 
 
-class Gepa:
-    reflects: bool | None = True
+class Gepa(Optimizer):
+    """Has a reflector read the agent's mistakes, and rewrite its instructions, skills and tool descriptions."""
+
+    reflects = True
 
     def version(self) -> str:
         return f"1, gepa {version('gepa')}"
@@ -64,6 +66,8 @@ class Gepa:
 
 
 class _Adapter:
+    """GEPA's way to evaluate candidates, as rollouts."""
+
     propose_new_texts: Any = None
 
     def __init__(self, task: Task, calls: GuardedTask, start: Edit) -> None:
@@ -84,6 +88,8 @@ class _Adapter:
 
 
 class _Reflector:
+    """GEPA's way to propose new texts, as requests to the task's reflector."""
+
     def __init__(self, task: Task, calls: GuardedTask, start: Edit) -> None:
         self._task, self._calls, self._start = task, calls, start
         self._asked = 0
@@ -133,17 +139,17 @@ class _Rounds:
         return IndependentSampling(self._width()).sample_tasks(state, candidate_selector, batch_sampler, trainset)
 
     def next_minibatch_ids(self, loader: Any, state: State) -> list[int]:
-        """GEPA's own sampler moves on by one minibatch a round, so would ask most reflections again."""
+        """Draws a minibatch. GEPA's own sampler moves on once a round, so would repeat most reflections."""
         return self._draw.sample(list(loader.all_ids()), self._minibatch)
 
     def select(self, proposals: list[Proposal], state: State, acceptance_criterion: Any) -> list[Proposal]:
-        """Only the best is validated: most calls go to validation, and siblings' gains do not add up."""
+        """Picks only the best to validate: most calls go to validation, and siblings' gains do not add up."""
         better = [one for one in proposals if _gain(one) > 0 and one.candidate not in state.program_candidates]
         return sorted(better, key=_gain, reverse=True)[:1]
 
 
 def _gain(proposal: Proposal) -> int:
-    """Over its parent, on the cases of the minibatch for which both got a grade."""
+    """The passes gained over its parent, on the cases of the minibatch for which both got a grade."""
     assert proposal.eval_before and proposal.eval_after
     pairs = zip(proposal.eval_before.outputs, proposal.eval_after.outputs, strict=True)
     return sum(after.passed - before.passed for before, after in pairs if not (before.error or after.error))

@@ -22,7 +22,7 @@ class GuardedTask:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._voice = sys.stdout, sys.stderr, logging.root.manager.disable
+        self._streams = sys.stdout, sys.stderr, logging.root.manager.disable
 
     def roll_out(self, batches: Sequence[tuple[Edit, Sequence[Case]]]) -> list[list[Rollout]]:
         with self._outside():
@@ -40,7 +40,7 @@ class GuardedTask:
     @contextmanager
     def _outside(self) -> Iterator[None]:
         try:
-            with _speaking(*self._voice):
+            with _redirected(*self._streams):
                 yield
         except BaseException as error:
             raise _Escape(error) from None
@@ -48,17 +48,17 @@ class GuardedTask:
 
 @contextmanager
 def guarding(task: Task) -> Iterator[GuardedTask]:
-    """Inside it nothing is printed or logged. It raises whatever the task did."""
+    """Silences all printing and logging within it, and raises again whatever the task raised."""
     guarded = GuardedTask(task)
     try:
-        with _speaking(io.StringIO(), io.StringIO(), logging.CRITICAL):
+        with _redirected(io.StringIO(), io.StringIO(), logging.CRITICAL):
             yield guarded
     except _Escape as escape:
         raise escape.args[0] from None
 
 
 @contextmanager
-def _speaking(out: TextIO, err: TextIO, unlogged: int) -> Iterator[None]:
+def _redirected(out: TextIO, err: TextIO, unlogged: int) -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(unlogged)
     try:

@@ -10,21 +10,21 @@ _FIRST = 12
 
 
 def successive_halving(task: Task, edits: Sequence[Edit]) -> bool:
-    """As many of `edits`, from the first, as the budget can take to the end. False if that is none."""
+    """Compares as many of `edits`, from the first, as the budget can take to the end. False if that is none."""
     barred = {name_of(each.edit) for each in task.rejected}
-    field = list({name: edit for edit in edits if (name := name_of(edit)) not in barred}.values())
-    while field and _rollouts(len(field), len(task.validation)) * task.calls_per_rollout > task.calls_left:
-        field.pop()
-    for cases, size in _heats(len(field), len(task.validation)) if field else ():
-        field = field[:size]
-        results = task.roll_out([(edit, task.validation[:cases]) for edit in field])
+    alive = list({name: edit for edit in edits if (name := name_of(edit)) not in barred}.values())
+    while alive and _rollouts(len(alive), len(task.validation)) * task.calls_per_rollout > task.calls_left:
+        alive.pop()
+    for cases, size in _rounds(len(alive), len(task.validation)) if alive else ():
+        alive = alive[:size]
+        results = task.roll_out([(edit, task.validation[:cases]) for edit in alive])
         passes = [sum(rollout.passed for rollout in result) for result in results]
-        field = [edit for _, edit in sorted(zip(passes, field, strict=True), key=lambda pair: -pair[0])]
-    return bool(field)
+        alive = [edit for _, edit in sorted(zip(passes, alive, strict=True), key=lambda pair: -pair[0])]
+    return bool(alive)
 
 
-def _heats(size: int, cases: int) -> Iterator[tuple[int, int]]:
-    """How many cases each heat has reached, and how many candidates are in it."""
+def _rounds(size: int, cases: int) -> Iterator[tuple[int, int]]:
+    """How many cases each round has reached, and how many candidates are in it."""
     reached = _FIRST
     while size > 1 and reached < cases:
         yield reached, size
@@ -34,6 +34,6 @@ def _heats(size: int, cases: int) -> Iterator[tuple[int, int]]:
 
 def _rollouts(size: int, cases: int) -> int:
     total = before = 0
-    for reached, left in _heats(size, cases):
+    for reached, left in _rounds(size, cases):
         total, before = total + (reached - before) * left, reached
     return total

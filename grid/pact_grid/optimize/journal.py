@@ -16,6 +16,8 @@ from pact_grid.store.store import Store, new_run_id
 
 
 class JournalEntry(FrozenModel):
+    """What one campaign was asked, and whether it has finished."""
+
     campaign: str
     workspace: str
     """Its digest, once the split was locked."""
@@ -24,7 +26,7 @@ class JournalEntry(FrozenModel):
 
 
 def entries(store: Store) -> Iterator[JournalEntry]:
-    """Latest first."""
+    """Every campaign's entry, the latest first."""
     for path in sorted(store.path.glob("campaigns/*.json"), reverse=True):
         with suppress(ValidationError):
             yield JournalEntry.model_validate_json(path.read_bytes())
@@ -32,7 +34,7 @@ def entries(store: Store) -> Iterator[JournalEntry]:
 
 @contextmanager
 def opened(store: Store, loaded: LoadedWorkspace, request: OptimizeRequest) -> Iterator[str]:
-    """Gives the campaign's id: an earlier one's, if that was asked the same of the same workspace."""
+    """Locks a campaign, and gives its id: an earlier one's, if that was asked the same of the same workspace."""
     folder = store.path / "campaigns"
     lock = FileLock(folder / f"{digest([loaded.digest, request.model_dump(mode='json')])[7:23]}.lock", blocking=False)
     with store.writing():
@@ -51,16 +53,15 @@ def opened(store: Store, loaded: LoadedWorkspace, request: OptimizeRequest) -> I
 
 
 def close(store: Store, campaign: str) -> None:
-    _keep(
-        store, next(each for each in entries(store) if each.campaign == campaign).model_copy(update={"finished": True})
-    )
+    entry = next(each for each in entries(store) if each.campaign == campaign)
+    _keep(store, entry.model_copy(update={"finished": True}))
 
 
 def to_resume(store: Store, named: str | None) -> JournalEntry | None:
     """The unfinished campaign that is `named`; with no name, the one that began after the store's last other run."""
     for entry in (each for each in entries(store) if not each.finished):
         later = [run for run in store.runs() if run > entry.campaign and not run.startswith(entry.campaign)]
-        if entry.campaign.startswith(named) or named.startswith(entry.campaign) if named else not later:
+        if (entry.campaign.startswith(named) or named.startswith(entry.campaign)) if named else not later:
             return entry
     return None
 

@@ -1,4 +1,4 @@
-"""The seam to optimisers, under the entry point group `pact.optimizers`. One is built with no arguments.
+"""All that an optimiser needs. Subclass `Optimizer`, and name the class under the entry point group `pact.optimizers`.
 
 An optimiser proposes candidates by rolling them out. The campaign keeps every result, chooses the winner on
 validation, and alone holds the test. A search must be a function of its `Task`, with `task.seed` as its only
@@ -10,14 +10,17 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from pact.evals.cases import Case
+from pact.harness.adapter import NotInstalled
 from pact.harness.events import Message
-from pact.ir.learning import Edit, RejectedCandidate
+from pact.ir.learning import Edit, Example, RejectedCandidate
 from pact.ir.profile import Profile
 from pact.ir.strategy import Strategy
 
+__all__ = ["Case", "Edit", "Example", "Message", "NotInstalled", "Optimizer", "OutOfBudget", "Rollout", "Task"]
+
 
 class OutOfBudget(BaseException):
-    """The search is over, and the best so far is kept. It is no `Exception`, which libraries would score as 0."""
+    """Ends a search, and the best so far is kept. It is no `Exception`, which libraries would score as 0."""
 
 
 class Rollout(NamedTuple):
@@ -56,33 +59,38 @@ class Task(Protocol):
     """Null where there is no reflector."""
 
     @property
-    def calls_left(self) -> int: ...
+    def calls_left(self) -> int:
+        """The model calls that the search may still make, with those for the test set aside."""
 
     @property
-    def calls_per_rollout(self) -> float: ...
+    def calls_per_rollout(self) -> float:
+        """The model calls that one rollout of the best candidate takes, on average."""
 
     def best(self) -> Edit:
         """The candidate that would win if the search ended now."""
 
     def score(self, edit: Edit) -> float:
-        """On the validation cases that it has been rolled out on."""
+        """A candidate's share of passes, on the validation cases that it has been rolled out on."""
 
     def portion(self, share: float) -> AbstractContextManager[None]:
-        """Within it only that share of `calls_left` is left, and running out of it ends only the block."""
+        """Limits a block to that share of `calls_left`. Running out of it ends only the block."""
 
     def roll_out(self, batches: Sequence[tuple[Edit, Sequence[Case]]]) -> list[list[Rollout]]:
-        """All at once. What was rolled out before costs nothing. Raises `OutOfBudget` if it cannot pay for all."""
+        """Runs each edit on its cases, all at once. Repeats are free. Raises `OutOfBudget` if it cannot pay for all."""
 
     def reflect(self, conversations: Sequence[Sequence[Message]]) -> list[str | None]:
         """The reflector's replies, all at once: None for one that was cut off, empty or in error."""
 
 
 class Optimizer(Protocol):
-    reflects: bool | None
+    """A way to search for a better variant. It is built with no arguments, and only `search` must be written."""
+
+    reflects: bool | None = False
     """Whether it needs a reflector; None if it uses one where there is one."""
 
     def version(self) -> str:
-        """Raises `NotInstalled`."""
+        """Its own version, and its libraries'. Raises `NotInstalled` if one is missing."""
+        return "1"
 
     def search(self, task: Task, start: Edit) -> None:
-        """Builds on `start`. Only a candidate that was rolled out on all of `task.validation` can win."""
+        """Rolls out edits of `start`. Only a candidate that was rolled out on all of `task.validation` can win."""

@@ -1,17 +1,13 @@
-"""`random`: sets of examples drawn blindly, each tried on all of validation. The others must beat it."""
+"""The optimiser `random`: the control that the others must beat."""
 
-from pact.ir.learning import Edit
 from pact_grid.optimize.examples import ExamplePool
-from pact_grid.optimize.optimizer import Task
+from pact_grid.optimize.optimizer import Edit, Optimizer, Task
 
 _AT_ONCE = 4
 
 
-class Random:
-    reflects: bool | None = False
-
-    def version(self) -> str:
-        return "1"
+class Random(Optimizer):
+    """Draws sets of examples blindly, and tries each on all of validation."""
 
     def search(self, task: Task, start: Edit) -> None:
         pool = ExamplePool(task, start)

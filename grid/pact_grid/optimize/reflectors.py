@@ -8,11 +8,9 @@ from pact.loader import LoadedWorkspace
 from pact_catalog.hosted import described
 from pact_grid.plan.survey import NodeSurvey
 
-_Strength = tuple[bool, float, float]
-
 
 def named_models(loaded: LoadedWorkspace) -> list[str]:
-    """Those that the workspace names. No other is fetched or paid for."""
+    """The models that the workspace names. No other is fetched or paid for."""
     workspace = loaded.workspace
     strategies = (each for agent in workspace.agents.values() for each in (agent, *agent.variants.values()))
     own = (split_pin(strategy.model)[0] for strategy in strategies if strategy.model)
@@ -23,10 +21,10 @@ def named_models(loaded: LoadedWorkspace) -> list[str]:
 def default_reflector(
     loaded: LoadedWorkspace, targets: Sequence[str], nodes: Sequence[NodeSurvey], needed: bool
 ) -> str | None:
-    """The strongest that can be reached. Unless one is `needed`, it must not be known to be weaker than a target."""
+    """The strongest model that can be reached. Unless one is `needed`, it must not be weaker than a target."""
     found = next(node for node in nodes if node.running).models
 
-    def strength(name: str) -> _Strength:
+    def strength(name: str) -> tuple[bool, float, float]:
         """A hosted model before one that we serve; then by MMLU; then by price, or by size."""
         model, weights = loaded.catalog[name], found[name].weights
         cost, mmlu = described(model).price(), model.benchmarks.get("MMLU")
@@ -34,18 +32,13 @@ def default_reflector(
             return False, 0, weights.size("float32")
         return True, mmlu.score if mmlu else 0, cost.output if cost else 0
 
-    sources = {_source(loaded, name) for name in targets}
-    others = [
-        name
-        for name in named_models(loaded)
-        if _source(loaded, name) not in sources and not (found[name].fault or found[name].missing_keys)
-    ]
-    best = max(others, key=strength, default=None)
+    others = [name for name in named_models(loaded) if not any(is_same_model(loaded, name, each) for each in targets)]
+    reachable = [name for name in others if not (found[name].fault or found[name].missing_keys)]
+    best = max(reachable, key=strength, default=None)
     if needed and best is None:
-        fix = (
-            "name a stronger model under `models: {optimizer: ID}` or with `--reflector`, or use `--optimizer examples`"
-        )
-        raise refusal("--reflector", "the workspace has no model but the target to reflect with", "no-reflector", fix)
+        cause = "the workspace has no model but the target to reflect with"
+        fix = "name a stronger model under `models: {optimizer: ID}` or with `--reflector`"
+        raise refusal("--reflector", cause, "no-reflector", f"{fix}, or use `--optimizer examples`")
     return best if best and (needed or strength(best) >= max(map(strength, targets))) else None
 
 

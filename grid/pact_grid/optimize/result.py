@@ -10,7 +10,7 @@ from pact_grid.store.store import Store
 
 
 class OptimizeRequest(FrozenModel):
-    """What is left out is the workspace's only one, or the agent's own."""
+    """What a campaign is asked to do. What is left out is the workspace's only one, or the agent's own."""
 
     agent: str | None = None
     suite: str | None = None
@@ -32,6 +32,8 @@ class OptimizeRequest(FrozenModel):
 
 
 class HoldoutScore(FrozenModel):
+    """One variant's result on the held-out test."""
+
     score: float | None
     interval: tuple[float, float] | None
     passed: int
@@ -44,7 +46,7 @@ class HoldoutScore(FrozenModel):
 
 
 class TargetOutcome(FrozenModel):
-    """For one target."""
+    """What a campaign found for one target model."""
 
     model: str
     baseline: str
@@ -68,6 +70,8 @@ class TargetOutcome(FrozenModel):
 
 
 class Campaign(FrozenModel):
+    """The result of `pact optimize`."""
+
     format: Literal["pact.campaign/v1"] = Field("pact.campaign/v1", alias="schema")
     campaign: str
     agent: str

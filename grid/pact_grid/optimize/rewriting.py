@@ -88,13 +88,15 @@ def mistake_in(rollout: Rollout) -> dict[str, str]:
 
 
 class RewriteRequest(NamedTuple):
+    """A prompt that asks the reflector to rewrite one text, or to add to it."""
+
     prompt: str
     text: str
     """As it is now."""
     adds: bool
 
     def text_from(self, reply: str) -> str | None:
-        """None where the reply changes nothing."""
+        """The new text, out of the reflector's reply. None where the reply changes nothing."""
         new = _LEAD_IN.sub("", reply.strip()).strip()
         for wrapping in (_FENCED, _QUOTED):
             new = wrapping.sub(r"\1", new).strip()
@@ -106,7 +108,7 @@ class RewriteRequest(NamedTuple):
 def request_for(
     task: Task, part: str, text: str, mistakes: Sequence[Mapping[str, Any]], adds: bool
 ) -> RewriteRequest | None:
-    """Its prompt leaves half of the reflector's context for the reply. None if no mistake fits in it."""
+    """A request that leaves half of the reflector's context for the reply. None if no mistake fits in it."""
     room = min((task.reflector_context or 0) // 2, task.profile.default("search.prompt_tokens"))
     adds = adds or tokens_in(text) > min(room // 3, task.profile.default("search.rewritten_tokens"))
     field, _, name = part.partition(":")
@@ -130,14 +132,13 @@ def _rejected(task: Task, part: str, size: int) -> str:
     written, lines = texts_of(task.strategy, Edit())[part], dict[str, str]()
     for tried in task.rejected:
         if (text := texts_of(task.strategy, tried.edit).get(part, written)) != written:
-            lines.setdefault(
-                text, f"- Passed {tried.score:.0%} of {tried.cases} cases: {_clipped(text, size // _MOST_REJECTED)}"
-            )
+            shown = _clipped(text, size // _MOST_REJECTED)
+            lines.setdefault(text, f"- Passed {tried.score:.0%} of {tried.cases} cases: {shown}")
     return _REJECTED.format("\n".join(list(lines.values())[:_MOST_REJECTED])) if lines else ""
 
 
 def _clipped(text: str, size: int) -> str:
-    """To about `size` bytes. Both ends stay, since a question or an addition often comes last."""
+    """Cuts a text to about `size` bytes. Both ends stay, since a question or an addition often comes last."""
     if len(data := text.encode()) <= size:
         return text
     half = max(size // 2, 1)

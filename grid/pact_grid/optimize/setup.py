@@ -21,6 +21,7 @@ from pact_grid.optimize.result import OptimizeRequest
 from pact_grid.optimize.splits import Split, lock_file, lock_for, split_of
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Selection, check_names
+from pact_grid.protocol.text import first_few
 from pact_grid.store.store import Store
 from pact_grid.workspaces import open_workspace, require_folder
 
@@ -29,6 +30,8 @@ _LEAST_VALIDATION = 3
 
 @dataclass(frozen=True)
 class CampaignSetup:
+    """A campaign's request, with every default filled in and the split locked."""
+
     loaded: LoadedWorkspace
     request: OptimizeRequest
     agent: str
@@ -39,29 +42,14 @@ class CampaignSetup:
     bar: SuiteSettings
     split: Split
     alpha: float
+    budget: int
+    margin: float
     notice: str | None = None
     """What to tell the user, if the split's file was written."""
 
-    @property
-    def budget(self) -> int:
-        return (
-            self.request.budget
-            if self.request.budget is not None
-            else int(self.loaded.profile.default("search.budget"))
-        )
-
-    @property
-    def margin(self) -> float:
-        return (
-            self.request.margin
-            if self.request.margin is not None
-            else float(self.loaded.profile.default("search.margin"))
-        )
-
     def warnings(self, reflector: str | None) -> Iterator[str]:
-        if count := len(self.split.duplicates):
-            ids = ", ".join(self.split.duplicates[:5]) + ", …" * (count > 5)
-            yield f"duplicates across splits, kept from the search ({count}): {ids}"
+        if ids := self.split.duplicates:
+            yield f"duplicates across splits, kept from the search ({len(ids)}): {first_few(ids)}"
         if (least := fewest_gains(self.alpha) / self.split.test_cases) > 2 * self.margin:
             yield f"with {self.split.test_cases} test cases, a gain under {least:.0%} cannot be shown"
         if self.loaded.workspace.agents[self.agent].members:
@@ -77,7 +65,7 @@ class CampaignSetup:
 
 
 def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, files: FileEdit) -> CampaignSetup:
-    """Locks the split, through `files`."""
+    """Checks a request and fills in its defaults. It locks the split, through `files`."""
     require_folder(loaded)
     agents = loaded.workspace.agents
     agent = _one("agent", request.agent, [name for name in agents if agents[name].contract.evals])
@@ -104,11 +92,14 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
     if split.test_cases < fewest_gains(alpha) or len(split.validation) < _LEAST_VALIDATION or not split.train:
         has = f"{len(split.train)} to train on, {len(split.validation)} to validate and {split.test_cases} to test"
         fix = f"add cases: the least is 1, {_LEAST_VALIDATION} and {fewest_gains(alpha)}, and a useful test has 100"
-        raise refusal(
-            loaded.tree.place_of(("evals", suite)), f"too few cases to show a gain: {has}", "too-few-cases", fix
-        )
+        place = loaded.tree.place_of(("evals", suite))
+        raise refusal(place, f"too few cases to show a gain: {has}", "too-few-cases", fix)
     notice = _notice(suite, loaded.cases[suite]) if loaded.cases[suite].lock != before else None
-    return CampaignSetup(loaded, request, agent, suite, models, baselines, optimizer, bar, split, alpha, notice)
+    budget = int(loaded.profile.default("search.budget")) if request.budget is None else request.budget
+    margin = float(loaded.profile.default("search.margin")) if request.margin is None else request.margin
+    return CampaignSetup(
+        loaded, request, agent, suite, models, baselines, optimizer, bar, split, alpha, budget, margin, notice
+    )
 
 
 def _one(kind: str, named: str | None, known: Collection[str]) -> str:
@@ -151,7 +142,7 @@ def _notice(suite: str, cases: CaseSet) -> str:
 
 
 def _gradable(split: Split, bar: SuiteSettings) -> Split:
-    """The loader vouches only for test cases."""
+    """The split without the cases that the checks cannot grade. The loader vouches only for test cases."""
     checks = [build_check(use) for use in bar.checks or ()]
 
     def kept(cases: Sequence[Case]) -> tuple[Case, ...]:

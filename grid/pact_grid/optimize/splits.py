@@ -10,11 +10,13 @@ from pact.evals.cases import Case, CaseSet, case_from
 
 _SEED = 0
 _DEAL = ("test", "train", "test", "validation", "test", "train", "test", "validation", "test", "train")
-_CARVE = ("train", "validation", "train", "validation", "train")
+_DEAL_WITHOUT_TEST = ("train", "validation", "train", "validation", "train")
 
 
 @dataclass(frozen=True)
 class Split:
+    """The cases that a search may see, and the size of the test that it may not."""
+
     digest: str
     train: Sequence[Case]
     validation: Sequence[Case]
@@ -35,7 +37,7 @@ def lock_for(cases: CaseSet) -> dict[str, str]:
         dealt = _dealt(every, _DEAL)
     elif not any(case.split == "validation" for case in every):
         tested = {folded(case.input) for case in every if case.split == "test"}
-        dealt = _dealt([case for case in every if folded(case.input) not in tested], _CARVE)
+        dealt = _dealt([case for case in every if folded(case.input) not in tested], _DEAL_WITHOUT_TEST)
     lock: dict[str, str] = {}
     for case in sorted(every, key=lambda case: case.split == "test"):
         lock[_content(case)] = dealt.get(folded(case.input), case.split)
@@ -48,7 +50,7 @@ def lock_file(lock: Mapping[str, str]) -> str:
 
 
 def split_of(cases: CaseSet) -> Split:
-    """Of a suite that has been locked."""
+    """The split of a suite that has been locked."""
     every = list(map(case_from, cases.as_written()))
     seen = {folded(case.input) for case in every if "test" in (case.split, cases.lock.get(_content(case)))}
     parts, duplicates = {}, []
@@ -61,7 +63,7 @@ def split_of(cases: CaseSet) -> Split:
 
 
 def balanced(cases: Sequence[Case], draw: random.Random) -> list[Case]:
-    """Shuffled so that every prefix has each expected answer in about its share."""
+    """The cases, shuffled so that every prefix has each expected answer in about its share."""
     spread = [
         ((number + draw.random()) / len(stratum), case)
         for stratum in _strata(cases, draw)
@@ -80,12 +82,12 @@ def _strata(cases: Sequence[Case], draw: random.Random) -> Iterable[list[Case]]:
     strata: dict[str, list[Case]] = {}
     by_label = bool(labels_of(cases))
     for case in draw.sample(sorted(cases, key=lambda case: case.key), len(cases)):
-        strata.setdefault(case.expected.strip() * by_label, []).append(case)
+        strata.setdefault(case.expected.strip() if by_label else "", []).append(case)
     return strata.values()
 
 
 def _dealt(cases: Sequence[Case], turns: Sequence[str]) -> dict[str, str]:
-    """By folded input, so that duplicates stay together."""
+    """Gives the cases to the splits in turn, by folded input, so that duplicates stay together."""
     distinct = list({folded(case.input): case for case in sorted(cases, key=lambda case: case.key)}.values())
     ordered = (case for stratum in _strata(distinct, random.Random(_SEED)) for case in stratum)
     return {folded(case.input): split for case, split in zip(ordered, cycle(turns))}

@@ -12,7 +12,7 @@ _COLOURS = {"+": "green", "-": "red"}
 
 
 def show_campaign(campaign: Campaign) -> Text:
-    by = campaign.optimizer + f", reflecting with {campaign.reflector}" * bool(campaign.reflector)
+    by = campaign.optimizer + (f", reflecting with {campaign.reflector}" if campaign.reflector else "")
     lines = [
         Text(escape_controls(f"Campaign {campaign.campaign}: {campaign.agent} × {campaign.suite}, by {by}"), "bold")
     ]
@@ -24,7 +24,7 @@ def show_campaign(campaign: Campaign) -> Text:
     ]
     lines += [Text(escape_controls(f"warning: {text}"), "yellow") for text in campaign.warnings]
     spent = f"{campaign.model_calls:,} of {counted(campaign.budget, 'model call')}"
-    lines += [Text(), Text(spent + f", {dollars(campaign.spent_usd)}" * bool(campaign.spent_usd) + ".")]
+    lines += [Text(), Text(f"{spent}, {dollars(campaign.spent_usd)}." if campaign.spent_usd else f"{spent}.")]
     lines += [Text(escape_controls(f"wrote {name}")) for name in campaign.files]
     if campaign.stopped:
         spent_out = campaign.stopped.startswith(OUT_OF_BUDGET)
@@ -36,14 +36,11 @@ def show_campaign(campaign: Campaign) -> Text:
 def _outcome(outcome: TargetOutcome) -> list[Text]:
     verdict = "ACCEPTED" if outcome.accepted else "NOT ACCEPTED"
     lines = [Text(escape_controls(f"{outcome.model}: {verdict}; {outcome.reason}"), "bold underline")]
+    winner = outcome.variant or f"best of {outcome.candidates}"
     rows = [
         ["", "validation", "test", "95% interval", "verdict"],
         [outcome.baseline, f"{outcome.validation_before:.1%}", *_tested(outcome.before)],
-        [
-            outcome.variant or f"best of {outcome.candidates}",
-            f"{outcome.validation_after:.1%}",
-            *_tested(outcome.after),
-        ],
+        [winner, f"{outcome.validation_after:.1%}", *_tested(outcome.after)],
     ]
     lines += table(rows, right=(1, 2))
     if outcome.test_run:
@@ -51,11 +48,12 @@ def _outcome(outcome: TargetOutcome) -> list[Text]:
     lines += [
         Text(escape_controls(f"flagged: {flag}; only the test's score counts"), "yellow") for flag in outcome.flags[:3]
     ]
-    diff = outcome.diff.splitlines()
-    lines += [Text()] * bool(diff) + [
-        Text(escape_controls(line), _COLOURS.get(line[:1], "")) for line in diff[:_DIFF_LINES]
-    ]
-    return lines + [Text(f"… and {len(diff) - _DIFF_LINES} more lines")] * (len(diff) > _DIFF_LINES)
+    if diff := outcome.diff.splitlines():
+        lines.append(Text())
+        lines += [Text(escape_controls(line), _COLOURS.get(line[:1], "")) for line in diff[:_DIFF_LINES]]
+    if len(diff) > _DIFF_LINES:
+        lines.append(Text(f"… and {len(diff) - _DIFF_LINES} more lines"))
+    return lines
 
 
 def _tested(score: HoldoutScore | None) -> list[str]:

@@ -1,6 +1,7 @@
 """Words and figures as they are shown to people."""
 
 import re
+from collections.abc import Sequence
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -36,3 +37,8 @@ def dollars(amount: float | None) -> str:
 
 def with_quantization(model: str, quantization: str | None) -> str:
     return model if not quantization or quantization.casefold() in model.casefold() else f"{model} ({quantization})"
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """The first names, between commas, with an ellipsis if there are more."""
+    return ", ".join(names[:most]) + (", …" if len(names) > most else "")

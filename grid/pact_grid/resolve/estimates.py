@@ -16,18 +16,14 @@ from pact_grid.plan.matrix import Candidate
 
 
 def input_tokens(loaded: LoadedWorkspace, candidate: Candidate) -> float:
-    """Of one call, in the suite where they are most."""
+    """The input tokens of one call, in the suite where they are most."""
     suites = loaded.workspace.agents[candidate.agent].contract.evals
     sizes = (prompt_tokens(candidate.strategy, loaded.cases[name]) for name in suites if len(loaded.cases[name]))
     return max(sizes, default=0)
 
 
-def calls_per_trial(candidate: Candidate) -> int:
-    return candidate.strategy.usual_calls()
-
-
 def cost_per_trial(loaded: LoadedWorkspace, candidate: Candidate, model: Model, measured: Measurement | None) -> float:
-    """With answers at `max_tokens` or of usual length, or as measured. Infinite if unknown: that is never cheap."""
+    """Dollars, as measured, or with answers at `max_tokens` or of usual length. An unknown cost is infinite."""
     if measured and measured.trials_per_second and model.cost and model.cost.hourly is not None:
         return model.cost.hourly / 3600 / measured.trials_per_second
     cost = 0.0
@@ -46,13 +42,13 @@ def cost_per_trial(loaded: LoadedWorkspace, candidate: Candidate, model: Model, 
 def seconds_per_trial(
     loaded: LoadedWorkspace, candidate: Candidate, model: Model, measured: Measurement | None
 ) -> float:
-    """Infinite where it is unknown."""
+    """Seconds, as measured or by the catalogue. An unknown time is infinite."""
     if measured and measured.trial_seconds:
         return measured.trial_seconds
     ttft, tpot, e2e, throughput = map(model.slo.typical, ("ttft", "tpot", "e2e", "throughput"))
     writing = _longest(loaded, candidate) * (tpot or 0)
     one = e2e or (_longest(loaded, candidate) / throughput if throughput else (ttft or 0) + writing)
-    return calls_per_trial(candidate) * one or math.inf
+    return candidate.strategy.usual_calls() * one or math.inf
 
 
 def _longest(loaded: LoadedWorkspace, candidate: Candidate) -> int:

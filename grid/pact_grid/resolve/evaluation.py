@@ -57,7 +57,7 @@ class CandidateEvaluator:
         verdict: Verdict = "FAIL" if "FAIL" in verdicts else "PASS" if verdicts == {"PASS"} else "UNDECIDED"
         shown = all(cell.proven for cell in cells) and all(suite.p_value <= level for suite in suites)
         scores = [cell.passed / (cell.trials + cell.pending) for cell in cells]
-        witness = contender.witness
+        witness = contender.measurement
         return CandidateResult(
             **CandidateName.names_of(contender.candidate),
             verdict=verdict,

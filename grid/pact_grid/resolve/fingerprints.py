@@ -18,7 +18,7 @@ from pact_grid.plan.matrix import Candidate, Selection
 
 def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
     remote = candidate.remote.model_dump(mode="json", exclude={"limits"}) if candidate.remote else None
-    described = {path: dict(kit.descriptions) for path, kit in candidate.kits.items()}
+    described = {path: dict(toolset.descriptions) for path, toolset in candidate.kits.items()}
     written = [described, tool_digests(loaded, candidate), remote]
     written += [model_digest(loaded, name) for name in candidate.other_models]
     return digest([_with_code(loaded, loaded.root, candidate.strategy.behaviour()), *written])
@@ -32,7 +32,7 @@ def tool_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str
 
 
 def model_digest(loaded: LoadedWorkspace, name: str) -> str:
-    """Leaves out its figures, which order and filter candidates and change no answer."""
+    """A digest of a model without its figures, which order and filter candidates and change no answer."""
     model = loaded.catalog[name]
     serving = overlay(loaded.profile.serving, model.serving) if model.weights else None
     served = serving.model_dump(include={"context", "dtype", "tool_parser"}) if serving else None
@@ -40,7 +40,7 @@ def model_digest(loaded: LoadedWorkspace, name: str) -> str:
 
 
 def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str]:
-    """What is run, and the contract that it is held to."""
+    """Digests of what is run, and of the contract that it is held to."""
     contract = loaded.workspace.agents[candidate.agent].contract
     model = None if candidate.remote else described(loaded.catalog[candidate.model])
     price = model.price() if model and contract.slo.cost else None
@@ -53,7 +53,7 @@ def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
 
 
 def grading_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str]:
-    """The cases, and what grades them. The workspace must have been loaded as for an eval."""
+    """Digests of the cases, and of what grades them. The workspace must have been loaded as for an eval."""
     suites, checks = loaded.workspace.agents[candidate.agent].contract.evals, []
     for name in suites:
         bar = with_judges(loaded, name, loaded.bar(name), None)
@@ -67,12 +67,12 @@ def grading_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
 
 
 def cases_digest(of_each_suite: Iterable[str]) -> str:
-    """A run's log gives it too, which ties a lock's cases to those that were run."""
+    """One digest of several suites' cases. A run's log gives it too, which ties a lock to the cases that were run."""
     return digest([*of_each_suite])
 
 
 def baseline_candidate(loaded: LoadedWorkspace, agent: str, model: str, variant: str) -> Candidate:
-    """A pin does not reach the baseline, which is never locked."""
+    """The baseline as a candidate. A pin does not reach it, since it is never locked."""
     return replace(one_candidate(loaded, agent, Selection(variants=[variant], models=[model])), pinned=None)
 
 
@@ -82,6 +82,6 @@ def baseline_digest(loaded: LoadedWorkspace, agent: str, model: str, variant: st
 
 
 def _with_code(loaded: LoadedWorkspace, root: Path, data: dict[str, Any]) -> list[Any]:
-    """Any code may read what `include` names."""
+    """`data`, with digests of the code that it runs and of what `include` names, which any code may read."""
     included = [loaded.included_digests] if loaded.workspace.include and runs_code(data) else []
     return [data, [digest_bytes(path.read_bytes()) for path in files_run_by(data, root)], *included]

@@ -32,6 +32,8 @@ _LARGEST_FILE = 16 * 2**20
 
 
 class LockEntry(CandidateName):
+    """One agent's binding in the lock, with its verdict and the digests that show when it is stale."""
+
     agent: str
     pinned: bool
     """Whether the model was written `exactly ID`."""
@@ -80,6 +82,8 @@ class LockEntry(CandidateName):
 
 
 class Lock(FrozenModel):
+    """The contents of `pact.lock`."""
+
     format: Literal["pact.lock/v1"] = Field(alias="schema")
     bindings: tuple[LockEntry, ...]
 
@@ -92,25 +96,25 @@ class Lock(FrozenModel):
 
 def lock_entry_for(
     loaded: LoadedWorkspace,
-    contender: PlannedCandidate,
-    hearing: CandidateResult | None,
+    chosen: PlannedCandidate,
+    result: CandidateResult | None,
     found: AgentResolution,
     request: ResolveRequest,
 ) -> LockEntry:
-    candidate, plan = contender.candidate, contender.planned.plan
+    candidate, plan = chosen.candidate, chosen.planned.plan
     launch = plan.bindings[plan.cells[0].binding].launch
     degraded = tuple(dict.fromkeys(feature for cell in plan.cells for feature in cell.degraded))
     learned = variant_of(loaded.workspace, candidate.agent, candidate.variant).learned
     # This host's peak says nothing certain of another platform.
-    peak = hearing.peak_bytes if hearing and (hearing.measurement or not plan.cells[0].elsewhere) else None
+    peak = result.peak_bytes if result and (result.measurement or not plan.cells[0].elsewhere) else None
     return LockEntry(
         **CandidateName.names_of(candidate),
-        **(hearing.model_dump(include={"score", "level", "suites", "measurement"}) if hearing else {}),
+        **(result.model_dump(include={"score", "level", "suites", "measurement"}) if result else {}),
         agent=candidate.agent,
         pinned=candidate.pinned is not None,
-        verdict="PASS" if hearing else None,
-        proven=bool(hearing and hearing.proven),
-        run=hearing.run if hearing else None,
+        verdict="PASS" if result else None,
+        proven=bool(result and result.proven),
+        run=result.run if result else None,
         tried=found.tried,
         prefer=request.prefer,
         baseline=found.baseline,
@@ -126,8 +130,8 @@ def lock_entry_for(
         tools=tool_digests(loaded, candidate),
         digests=running_digests(loaded, candidate) | grading_digests(loaded, candidate) | {"cell": plan.cells[0].key},
         profile=request.profile,
-        allow_unverified=hearing is None,
-        allow_unproven=bool(hearing and not hearing.proven),
+        allow_unverified=result is None,
+        allow_unproven=bool(result and not result.proven),
         allow_loss=bool(degraded),
         accept_learned=bool(learned),
         degraded=degraded,
@@ -138,12 +142,12 @@ def lock_entry_for(
 
 
 def adapter_version(name: str) -> str | None:
-    """Raises `NotInstalled`."""
+    """The installed adapter's version, or None for an app or a remote agent. Raises `NotInstalled`."""
     return None if cell_kind(adapter=name).is_external else str(load_plugin("adapters", name)().version())
 
 
 def read_lock(root: Path) -> Lock | None:
-    """None if there is none."""
+    """The lock in the folder `root`, or None if there is none."""
     path, line = root / FILE, None
     try:
         if path.stat().st_size > _LARGEST_FILE:
@@ -162,10 +166,9 @@ def read_lock(root: Path) -> Lock | None:
 
 
 def write_lock(loaded: LoadedWorkspace, before: Lock | None, bindings: Sequence[LockEntry]) -> Lock:
-    """Other agents' bindings stay, unless the workspace no longer has them. Lone agents share their folder's lock."""
-    kept = (
-        b for b in (before.bindings if before else ()) if b.agent in loaded.workspace.agents or loaded.source.is_file()
-    )
+    """Writes `bindings` into the lock. Those of other agents stay, unless the workspace no longer has them."""
+    earlier, shared_by_lone_agents = before.bindings if before else (), loaded.source.is_file()
+    kept = (each for each in earlier if each.agent in loaded.workspace.agents or shared_by_lone_agents)
     by_agent = {each.agent: each for each in (*kept, *bindings)}
     lock = Lock(schema="pact.lock/v1", bindings=tuple(by_agent[agent] for agent in sorted(by_agent)))
     try:

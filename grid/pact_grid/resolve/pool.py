@@ -19,6 +19,8 @@ NOT_ON_DISK = "its weights are not on disk, and the workspace does not name it; 
 
 @dataclass
 class CandidatePool:
+    """One agent's candidates, sorted by what the catalogue says of them."""
+
     candidates: list[Candidate] = field(default_factory=list)
     excluded: list[Exclusion] = field(default_factory=list)
     spare: list[Candidate] = field(default_factory=list)
@@ -28,7 +30,7 @@ class CandidatePool:
 def pool_of(
     loaded: LoadedWorkspace, agent: str, selection: Selection, request: ResolveRequest, learned_now: Sequence[str] = ()
 ) -> CandidatePool:
-    """`learned_now` are the variants that this command learned: they are tried even if they may not be locked."""
+    """An agent's pool. The variants that this command has `learned_now` are tried even if they may not be locked."""
     on_offer = [*(loaded.workspace.matrix.models or loaded.catalog)]
     on_offer += hosted_by(request.allow_providers, "--allow-provider")
     pool, wanted = CandidatePool(), selection.variants or loaded.workspace.matrix.variants
@@ -82,6 +84,7 @@ def _objections(
     yield from slo_misses(loaded, candidate, model, request.strict)
     if model.weights and not may_download(loaded, candidate.model, selection, request):
         try:
-            yield from [NOT_ON_DISK] * (size_on_disk(model.weights, model.revision) is None)
+            if size_on_disk(model.weights, model.revision) is None:
+                yield NOT_ON_DISK
         except WeightsError as error:
             yield str(error)

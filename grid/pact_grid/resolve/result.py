@@ -12,6 +12,8 @@ from pact_grid.protocol.plan import REFERENCE, FrozenModel
 
 
 class ResolveRequest(FrozenModel):
+    """What `pact resolve` is asked: the order of preference, the baseline, and what it may accept."""
+
     prefer: Literal["cost", "memory", "latency", "score"] = "cost"
     where: str | None = None
     """A predicate, on top of each contract's."""
@@ -36,6 +38,8 @@ class ResolveRequest(FrozenModel):
 
 
 class CandidateName(FrozenModel):
+    """The variant, model and adapter that make up a candidate."""
+
     variant: str
     model: str
     adapter: str
@@ -50,7 +54,7 @@ class CandidateName(FrozenModel):
     @property
     def label(self) -> str:
         models = " and ".join((self.model, *self.other_models))
-        return f"{self.variant} on {models}" + f" through {self.adapter}" * (self.adapter != REFERENCE)
+        return f"{self.variant} on {models}" + ("" if self.adapter == REFERENCE else f" through {self.adapter}")
 
 
 class Exclusion(CandidateName):
@@ -60,6 +64,8 @@ class Exclusion(CandidateName):
 
 
 class SuiteResult(FrozenModel):
+    """One candidate's result on one suite."""
+
     suite: str
     verdict: Verdict
     score: float | None
@@ -101,6 +107,8 @@ class CandidateResult(CandidateName):
 
 
 class Baseline(FrozenModel):
+    """The model whose score a candidate must keep a share of, with its own scores."""
+
     model: str
     variant: str
     optimised: bool
@@ -123,7 +131,7 @@ class Baseline(FrozenModel):
 
 
 class AgentResolution(FrozenModel):
-    """For one agent."""
+    """What a resolution found for one agent."""
 
     agent: str
     chosen: CandidateName | None = None
@@ -147,6 +155,8 @@ class AgentResolution(FrozenModel):
 
 
 class Resolution(FrozenModel):
+    """The result of `pact resolve`: `pact.resolution/v1`."""
+
     format: Literal["pact.resolution/v1"] = Field(default="pact.resolution/v1", alias="schema")
     agents: tuple[AgentResolution, ...]
     model_calls: int
@@ -157,8 +167,8 @@ class Resolution(FrozenModel):
 
     @property
     def runs(self) -> list[str]:
-        heard = (each.run for f in self.agents for each in (f.baseline, *f.hearings, *f.others) if each)
-        return [*heard, *filter(None, [self.summary])]
+        tried = (each.run for f in self.agents for each in (f.baseline, *f.hearings, *f.others) if each)
+        return [*tried, *filter(None, [self.summary])]
 
     @property
     def resolved(self) -> bool:

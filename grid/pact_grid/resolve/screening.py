@@ -35,20 +35,25 @@ _ORDERS = {
 
 @dataclass(frozen=True)
 class PlannedCandidate:
+    """A candidate that can be tried, with its plan and the estimates that rank it."""
+
     candidate: Candidate
     planned: PlannedRun
     cost: float
     memory: float
     seconds: float
     """These three are estimates for one trial, and infinite where unknown."""
-    scaffolding: tuple[int, int, float]
-    witness: Measurement | None
+    complexity: tuple[int, int, float]
+    """Its calls, tools and input tokens, which break ties."""
+    measurement: Measurement | None
     """The measurement that shows it to fit on the contract's platform, where that is not the one it runs on here."""
 
 
 @dataclass
 class Shortlist:
-    contenders: list[PlannedCandidate] = field(default_factory=list)
+    """The candidates to try, in order, and those that planning ruled out."""
+
+    ranked: list[PlannedCandidate] = field(default_factory=list)
     excluded: list[Exclusion] = field(default_factory=list)
     faults: list[Diagnostic] = field(default_factory=list)
     unreachable: int = 0
@@ -57,6 +62,8 @@ class Shortlist:
 
 @dataclass(frozen=True)
 class CandidateScreen:
+    """Plans and ranks candidates, and calls no model."""
+
     loaded: LoadedWorkspace
     series: RunSeries
     request: ResolveRequest
@@ -67,20 +74,18 @@ class CandidateScreen:
         return {name: (bar, self.loaded.cases[name]) for name, bar in bars.items()}
 
     def plan(self, candidates: Sequence[Candidate], suites: Suites | None = None) -> PlannedRun:
-        """Each on the suites of its contract. A cell that a device's measurement vouches for has no limit here."""
-        cells = [(each, suite) for each in candidates for suite in self.suites(each.agent) or [""]]
+        """Plans each on its contract's suites. A cell that a device's measurement vouches for has no limit here."""
+        pairs = [(each, suite) for each in candidates for suite in self.suites(each.agent) or [""]]
         if suites is None:
             suites = {name: suite for each in candidates for name, suite in self.suites(each.agent).items()}
-        planned = self.series.plan(self.loaded, cells, suites or {"": _no_suite()})
+        planned = self.series.plan(self.loaded, pairs, suites or {"": _no_suite()})
         plan = planned.plan
-        freed = (
-            cell.model_copy(update={"hardware_limit": None}) if self._witness(plan, cell) else cell
-            for cell in plan.cells
-        )
-        return replace(planned, plan=plan.model_copy(update={"cells": tuple(freed)}))
+        unlimited = {"hardware_limit": None}
+        cells = (c.model_copy(update=unlimited) if self._device_measurement(plan, c) else c for c in plan.cells)
+        return replace(planned, plan=plan.model_copy(update={"cells": tuple(cells)}))
 
-    def field(self, candidates: Sequence[Candidate]) -> Shortlist:
-        """The order depends on nothing that an eval finds, which the correction for many candidates relies on."""
+    def shortlist(self, candidates: Sequence[Candidate]) -> Shortlist:
+        """Ranks candidates by nothing that an eval finds, which the correction for many candidates relies on."""
         found = Shortlist()
         for candidate in candidates:
             try:
@@ -96,12 +101,12 @@ class CandidateScreen:
             if reasons:
                 found.excluded.append(Exclusion(**CandidateName.names_of(candidate), reasons=reasons))
             else:
-                found.contenders.append(self._contender(candidate, planned))
+                found.ranked.append(self._estimated(candidate, planned))
         order = _ORDERS[self.request.prefer]
-        found.contenders.sort(key=lambda each: ([getattr(each, name) for name in order], each.scaffolding))
+        found.ranked.sort(key=lambda each: ([getattr(each, name) for name in order], each.complexity))
         return found
 
-    def _contender(self, candidate: Candidate, planned: PlannedRun) -> PlannedCandidate:
+    def _estimated(self, candidate: Candidate, planned: PlannedRun) -> PlannedCandidate:
         plan, loaded = planned.plan, self.loaded
         cell, measured = plan.cells[0], self._measured(plan, plan.cells[0])
         cost = memory = seconds = math.inf
@@ -109,15 +114,13 @@ class CandidateScreen:
             model, latest = described(loaded.catalog[candidate.model]), measured[-1] if measured else None
             cost = estimates.cost_per_trial(loaded, candidate, model, latest)
             seconds = estimates.seconds_per_trial(loaded, candidate, model, latest)
-            # One yardstick for all: a measured peak has the runtime in it, and would lose to any bare size.
+            # One measure for all: a measured peak has the runtime in it, and would lose to any bare size.
             weights = self._weights(candidate.model)
             memory = weights.stored_bytes if weights else 2 * (model.parameters or math.inf)
-        scaffolding = (
-            estimates.calls_per_trial(candidate),
-            len(candidate.tools),
-            estimates.input_tokens(loaded, candidate),
+        complexity = candidate.strategy.usual_calls(), len(candidate.tools), estimates.input_tokens(loaded, candidate)
+        return PlannedCandidate(
+            candidate, planned, cost, memory, seconds, complexity, self._device_measurement(plan, cell)
         )
-        return PlannedCandidate(candidate, planned, cost, memory, seconds, scaffolding, self._witness(plan, cell))
 
     def _objections(self, candidate: Candidate, plan: Plan) -> Iterator[str]:
         cell, contract = plan.cells[0], self.loaded.workspace.agents[candidate.agent].contract
@@ -138,7 +141,7 @@ class CandidateScreen:
             yield from estimates.measured_misses(self.loaded, contract.slo, latest)
             killed_at = latest.ceiling_bytes if latest.fits is False and latest.peak_bytes is None else None
             if limit and (held := latest.peak_bytes or (killed_at or 0) + 1) > limit:
-                took = f"{'over ' * (not latest.peak_bytes)}{show_size(held)} on {latest.platform}"
+                took = f"{'' if latest.peak_bytes else 'over '}{show_size(held)} on {latest.platform}"
                 yield f"contract.hardware: it was measured at {took}, and {show_size(limit)} is allowed"
 
     def _weights(self, model: str) -> Weights | None:
@@ -146,7 +149,7 @@ class CandidateScreen:
         return max(found, key=lambda weights: weights.on_disk, default=None)
 
     def _measured(self, plan: Plan, cell: Cell) -> list[Measurement]:
-        """On the contract's platform, or on any if it names none. Oldest first."""
+        """The cell's measurements on the contract's platform, or on any if it names none. Oldest first."""
         platform = self.loaded.workspace.agents[cell.agent].contract.platform
         return [each for each in self.measurements if each.describes(plan, cell) and platform in (None, each.platform)]
 
@@ -156,7 +159,7 @@ class CandidateScreen:
         served = launch.settings.get("context", 0) if launch else 0
         return served, slo.concurrency or self.loaded.profile.slo_concurrency or 1
 
-    def _witness(self, plan: Plan, cell: Cell) -> Measurement | None:
+    def _device_measurement(self, plan: Plan, cell: Cell) -> Measurement | None:
         contract = self.loaded.workspace.agents[cell.agent].contract
         if not (cell.elsewhere and contract.hardware):
             return None
@@ -168,7 +171,7 @@ class CandidateScreen:
 
 
 def _no_suite() -> tuple[SuiteSettings, CaseSet]:
-    """So that an agent without evals can be planned. It is never run."""
+    """A stand-in, so that an agent without evals can be planned. It is never run."""
     cases = CaseSetBuilder()
     cases.add("")
     return SuiteSettings(), cases.finish()

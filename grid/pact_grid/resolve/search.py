@@ -14,7 +14,7 @@ from pact_grid.asking import require_supported
 from pact_grid.coordinator.execution import INTERRUPTED, check_budget
 from pact_grid.optimize.reflectors import is_same_model
 from pact_grid.plan.matrix import Candidate
-from pact_grid.protocol.text import counted
+from pact_grid.protocol.text import counted, first_few
 from pact_grid.resolve.evaluation import BaselineTrials, CandidateEvaluator, credited_score, is_whole
 from pact_grid.resolve.fingerprints import baseline_candidate, baseline_digest
 from pact_grid.resolve.pool import CandidatePool
@@ -45,12 +45,12 @@ class AgentSearch:
         """Raises `PactError` if no candidate is left because none can be reached."""
         self._request = self.screen.request
         self._has_evals = bool(self.screen.suites(self.agent))
-        self._field = self.screen.field(self.pool.candidates)
-        is_only_unreachable = len(self._field.excluded) == self._field.unreachable
-        if self._field.faults and is_only_unreachable and not self._field.contenders:
-            raise PactError(*self._field.faults)
+        self._shortlist = self.screen.shortlist(self.pool.candidates)
+        is_only_unreachable = len(self._shortlist.excluded) == self._shortlist.unreachable
+        if self._shortlist.faults and is_only_unreachable and not self._shortlist.ranked:
+            raise PactError(*self._shortlist.faults)
         places = {variant: place for place, variant in enumerate(self.learned_now, 1)}
-        self.contenders = sorted(self._field.contenders, key=lambda each: places.get(each.candidate.variant, 0))
+        self.contenders = sorted(self._shortlist.ranked, key=lambda each: places.get(each.candidate.variant, 0))
         self._baseline = self._plan_baseline() if self._request.baseline and self._has_evals else None
 
     def go(self) -> None:
@@ -67,7 +67,7 @@ class AgentSearch:
         if self.stopped or not self._has_evals or self._winner(self.heard):
             return
         try:
-            spare = self.screen.field(self.pool.spare).contenders
+            spare = self.screen.shortlist(self.pool.spare).ranked
             self._in_turn(spare, levels(len(spare), self._request.prefer != "score"), self.others)
         except SearchStopped:
             pass  # The answer is no with or without a recommendation.
@@ -108,7 +108,7 @@ class AgentSearch:
             hearings=hearings,
             others=tuple(hearing for _, hearing in self.others),
             untried=len(self.contenders) - len(hearings),
-            excluded=(*self.pool.excluded, *self._field.excluded),
+            excluded=(*self.pool.excluded, *self._shortlist.excluded),
             baseline=self.baseline,
             failing=tuple(failing),
             notes=tuple(self._notes(outcome, withheld)),
@@ -211,7 +211,7 @@ class AgentSearch:
         chosen, hearing = outcome
         verdicts = {each.verdict for _, each in self.heard if each.model == own}
         ruled_out = not verdicts and all(each.candidate.model != own for each in self.contenders)
-        ruled_out &= any(each.model == own for each in (*self.pool.excluded, *self._field.excluded))
+        ruled_out &= any(each.model == own for each in (*self.pool.excluded, *self._shortlist.excluded))
         ruled_out = ruled_out and not (request.baseline and is_same_model(loaded, own, request.baseline))
         if hearing and chosen.candidate.model != own and (verdicts == {"FAIL"} or ruled_out):
             yield f"the agent's own model `{own}` does not meet the contract; recommended: `{chosen.candidate.model}`"
@@ -228,7 +228,7 @@ class AgentSearch:
         skipped = self.contenders[len(self.heard) :] if figure and hearing else []
         if figure and math.isfinite(getattr(chosen, figure)):
             unknown = dict.fromkeys(e.candidate.model for e in skipped if math.isinf(getattr(e, figure)))
-            if names := ", ".join(f"`{name}`" for name in list(unknown)[:5]) + ", …" * (len(unknown) > 5):
+            if names := first_few([f"`{name}`" for name in unknown]):
                 yield f"not tried, since an unknown {request.prefer} comes last: {names}; see `--prefer memory`"
 
 

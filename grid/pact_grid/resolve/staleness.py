@@ -53,9 +53,8 @@ def stale_parts(
             found[agent] = [f"{FILE} has no binding for it" if lock else f"there is no {FILE}"]
             continue
         try:
-            current = (
-                open_workspace(loaded.source, binding.profile, store, host=loaded.host) if binding.profile else loaded
-            )
+            profile = binding.profile
+            current = open_workspace(loaded.source, profile, store, host=loaded.host) if profile else loaded
             found[agent] = list(_changes(current, binding))
         except PactError as error:
             found[agent] = [fault.cause for fault in error.diagnostics]
@@ -63,14 +62,14 @@ def stale_parts(
 
 
 def agents_to_resolve(loaded: LoadedWorkspace, unverified_too: bool) -> list[str]:
-    """The matrix's; else those with evals, or all if none has any."""
+    """The agents to resolve by default: the matrix's; else those with evals, or all if none has any."""
     agents = loaded.workspace.agents
     evaluated = [name for name in sorted(agents) if agents[name].contract.evals or unverified_too]
     return list(loaded.workspace.matrix.agents) or evaluated or sorted(agents)
 
 
 class LockedSelection(NamedTuple):
-    """What `pact run` is to use."""
+    """The workspace and the selection that `pact run` is to use, once the lock is applied."""
 
     loaded: LoadedWorkspace
     selection: Selection
@@ -82,16 +81,13 @@ class LockedSelection(NamedTuple):
 def under_lock(
     loaded: LoadedWorkspace, agent: str, selection: Selection, profile: str | None = None
 ) -> LockedSelection:
-    """With the lock's binding, engine and weights, unless `selection` names another variant, model or adapter."""
+    """Applies the lock's binding, engine and weights, unless `selection` names another variant, model or adapter."""
     binding = lock.binding(agent) if (lock := read_lock(loaded.root)) else None
     if binding is None:
         return LockedSelection(loaded, selection)
-    named = (
-        (selection.variants, binding.variant),
-        (selection.models, binding.model),
-        (selection.adapters, binding.adapter),
-    )
-    if any(given and own not in given for given, own in named):
+    named = selection.variants, selection.models, selection.adapters
+    own = binding.variant, binding.model, binding.adapter
+    if any(given and name not in given for given, name in zip(named, own, strict=True)):
         return LockedSelection(
             loaded, selection, (f"{FILE} has {binding.label}; what is named here has no verdict from it",)
         )
@@ -106,7 +102,7 @@ def under_lock(
     if loaded.source.name == "canonical.json":
         del now["contract"]  # It holds no suites.
     warnings = [f"{FILE} is stale: {change}; run `pact resolve`" for change in _differences(binding, now)]
-    warnings += [f"{FILE} has no verdict for {binding.label}"] * binding.allow_unverified
+    warnings += [f"{FILE} has no verdict for {binding.label}"] if binding.allow_unverified else []
     engine, changed = selection.engine, tuple(part for part in now if binding.digests.get(part) != now[part])
     if not candidate.remote and "model" not in changed:
         engine = binding.engine if engine == "auto" and binding.engine else engine
@@ -129,7 +125,7 @@ def _candidate(loaded: LoadedWorkspace, binding: LockEntry) -> Candidate:
 
 
 def _running_digests(loaded: LoadedWorkspace, candidate: Candidate, binding: LockEntry) -> dict[str, str]:
-    """With the lock's own digest of the strategy, if that differs only by limits that once were defaults."""
+    """`running_digests`, with the lock's own for a strategy that differs only by limits that once were defaults."""
     now, locked = running_digests(loaded, candidate), binding.digests.get("strategy")
     if now["strategy"] != locked and binding.rules == 1:
         former = _with_former_limits(loaded)
@@ -176,7 +172,7 @@ def _changes(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[str]:
 
 
 def _versions(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[tuple[str, str | None, str | None]]:
-    """Of what is installed here. What is not says nothing, so that a machine without engines can check a lock."""
+    """Each part's version in the lock and here. What is not installed is left out, so any machine can check a lock."""
     yield "the harness", binding.harness_version, str(HARNESS_VERSION)
     with suppress(NotInstalled):
         yield f"the adapter `{binding.adapter}`", binding.adapter_version, adapter_version(binding.adapter)

@@ -24,21 +24,21 @@ def show_resolution(resolution: Resolution, lock: Lock | None) -> Text:
     for finding in resolution.agents:
         lines += [*_finding(finding, lock.binding(finding.agent) if lock else None), Text()]
     lines += [Text(escape_controls(f"warning: {text}"), "yellow") for text in resolution.warnings]
-    spent = f", {dollars(resolution.spent_usd)} spent" * bool(resolution.spent_usd)
+    spent = f", {dollars(resolution.spent_usd)} spent" if resolution.spent_usd else ""
     written = f"Wrote {FILE}" if lock else "No lock was written"
     return Text("\n").join([*lines, Text(f"{written}. {counted(resolution.model_calls, 'model call')}{spent}.")])
 
 
 def _finding(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Text]:
     counts = [f"{counted(finding.tried, 'candidate')} tried", f"{len(finding.excluded):,} excluded"]
-    counts += [f"{finding.untried:,} not reached"] * bool(finding.untried)
+    counts += [f"{finding.untried:,} not reached"] if finding.untried else []
     yield Text(escape_controls(f"{finding.agent}: {', '.join(counts)}"), "bold underline")
     if finding.baseline:
         yield Text(escape_controls(f"T{str(finding.baseline)[1:]}."))
     rows = [row for each in finding.hearings for row in _rows(each, "")]
     rows += [row for each in finding.others for row in _rows(each, "only for a recommendation")]
     if rows:
-        memory = "peak memory" * any(row[5] for row in rows)
+        memory = "peak memory" if any(row[5] for row in rows) else ""
         yield from table([["candidate", "suite", "verdict", "score", "interval", memory, ""], *rows], right=[3])
     yield from _exclusions(finding.excluded)
     yield Text()
@@ -46,34 +46,34 @@ def _finding(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Te
     yield from (Text(escape_controls(note), "yellow") for note in finding.notes)
 
 
-def _rows(hearing: CandidateResult, remark: str) -> Iterator[list[str]]:
-    for suite in hearing.suites:
+def _rows(result: CandidateResult, remark: str) -> Iterator[list[str]]:
+    for suite in result.suites:
         notes = [*suite.failing, remark]
-        notes += [f"{suite.errors:,} in error, which the proof takes as failed"] * bool(suite.errors)
+        notes += [f"{suite.errors:,} in error, which the proof takes as failed"] if suite.errors else []
         if (kept := suite.retained) and kept.met:
             notes.append(f"keeps {kept.share:.1%} of the baseline's score, and at least {kept.at_least:.1%}")
-        if hearing.verdict == "PASS" and not hearing.proven and not suite.failing:
-            notes.append(_doubt(suite, hearing.level))
+        if result.verdict == "PASS" and not result.proven and not suite.failing:
+            notes.append(_doubt(suite, result.level))
         yield [
-            hearing.label,
+            result.label,
             suite.suite,
             suite.verdict,
             "–" if suite.score is None else percent(suite.score, suite.min_score),
             span(suite.interval) if suite.interval else "–",
-            show_size(hearing.peak_bytes) if hearing.peak_bytes else "",
+            show_size(result.peak_bytes) if result.peak_bytes else "",
             "; ".join(filter(None, notes)),
         ]
 
 
 def _doubt(suite: SuiteResult, level: float) -> str:
-    among = " as one of several candidates" * (level < ALPHA and suite.p_value > level)
+    among = " as one of several candidates" if level < ALPHA and suite.p_value > level else ""
     if more := _cases_to_prove(suite, level):
         return f"not proven{among}: about {counted(more, 'more case')} would settle it"
-    return f"not proven{among}" + ": it could be luck" * (suite.p_value > level)
+    return f"not proven{among}" + (": it could be luck" if suite.p_value > level else "")
 
 
 def _cases_to_prove(suite: SuiteResult, level: float) -> int | None:
-    """If the score held. None where the p-value is not the plain binomial's, as with repeats or an SLO in doubt."""
+    """How many more cases would prove the score, if it held. None where the p-value is not the plain binomial's."""
     score, bar = suite.score or 0, suite.min_score
 
     def chance(cases: int) -> float:
@@ -95,7 +95,7 @@ def _exclusions(excluded: Sequence[Exclusion]) -> Iterator[Text]:
         alike["; ".join(each.reasons)][each.model].append(each)
     for reason, models in list(alike.items())[:_MOST_EXCLUSIONS]:
         names = [model if len(group) > 1 else group[0].label for model, group in models.items()]
-        more = f" and {len(names) - 5:,} more" * (len(names) > 5)
+        more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
         yield Text(escape_controls(f"excluded {', '.join(names[:5])}{more}: {reason}"), "dim")
     if len(alike) > _MOST_EXCLUSIONS:
         yield Text("… and others; `pact catalog list --where` explains a predicate for every model", "dim")

@@ -28,7 +28,7 @@ _PACKAGES = ("pact", "pact_adapters", "pact_catalog", "pact_hardware", "pact_gri
 
 
 def root_in_bundle(loaded: LoadedWorkspace) -> str:
-    """The workspace's folder keeps its name, since a lone agent is named for it."""
+    """The workspace's folder in the bundle. It keeps its name, since a lone agent is named for it."""
     return f"workspace/{loaded.root.name}"
 
 
@@ -42,6 +42,7 @@ def host_flags(loaded: LoadedWorkspace) -> list[str]:
 
 
 def make_bundle(loaded: LoadedWorkspace) -> bytes:
+    """Zips the workspace, its host and PACT. Raises `PactError` if that is more than Ray takes."""
     measured = [judge_errors.FILE] if (loaded.root / judge_errors.FILE).exists() else []
     read = {f"{root_in_bundle(loaded)}/{name}": loaded.root / name for name in (*loaded.files, *measured)}
     read |= {f"{_HOST}/{name}": loaded.host.root / name for name in loaded.host.files} if loaded.host else {}
@@ -66,13 +67,13 @@ def left_behind(loaded: LoadedWorkspace) -> str | None:
     left.sort(key=lambda name: (os.fsencode(PurePosixPath(name).stem) not in code, name.count("/"), name))
     names = ", ".join(f"`{name}`" for name in left[:_MOST_NAMED])
     if more := len(left[_MOST_NAMED:]):
-        names += f" and {'at least ' * (len(left) == _MOST_LOOKED_AT)}{more:,} more"
+        names += f" and at least {more:,} more" if len(left) == _MOST_LOOKED_AT else f" and {more:,} more"
     fix = "list under the workspace's `include` those that a tool, check or app reads"
     return f"warning: not sent to the cluster: {names}; {fix}"
 
 
 def _files_in(root: Path) -> Iterator[str]:
-    """Less hidden ones, READMEs and the like, and installed packages."""
+    """The files below `root`, less hidden ones, READMEs and the like, and installed packages."""
     for folder, folders, names in os.walk(root):
         here = PurePosixPath(Path(folder).relative_to(root))
         if here.parts and (here.name == "node_modules" or "pyvenv.cfg" in names):
@@ -83,7 +84,7 @@ def _files_in(root: Path) -> Iterator[str]:
 
 
 def zipped(contents: Mapping[str, Path | bytes]) -> bytes:
-    """The same bytes for the same contents, so that a cluster that has them is not sent them again."""
+    """A zip file, with the same bytes for the same contents, so that a cluster that has them is not sent them again."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in sorted(contents.items()):
@@ -96,7 +97,7 @@ def zipped(contents: Mapping[str, Path | bytes]) -> bytes:
 
 
 def _pact() -> Iterator[tuple[str, Path | bytes]]:
-    """From where the packages are imported: an editable install's own list of files has none of them."""
+    """PACT's own files, from where they are imported: an editable install's list of files has none of them."""
     for package in _PACKAGES:
         folder = Path(str(files(package)))
         for path in folder.rglob("*"):

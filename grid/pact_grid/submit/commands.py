@@ -17,6 +17,8 @@ from pact_grid.submit.remote_runs import fetch_run, head_for
 
 @dataclass(frozen=True)
 class RemoteResult:
+    """The JSON and the exit code of a command that ran on a cluster's head."""
+
     head: Head
     result: dict[str, Any]
     exit_code: int
@@ -29,7 +31,7 @@ class RemoteResult:
 def run_on_head(
     loaded: LoadedWorkspace, address: str, arguments: Sequence[str], store: Path | None, say: Callable[[str], None]
 ) -> RemoteResult:
-    """If the same command is running there on the same files, as after a disconnection, it follows that one."""
+    """Runs `pact` there, or follows the job that runs the same command on the same files, as after a disconnection."""
     bundle, root = make_bundle(loaded), root_in_bundle(loaded)
     head = head_for(loaded, address, store, say)
     command = ["-C", f"./{loaded.source.relative_to(loaded.root)}", *arguments, *host_flags(loaded), "--json"]

@@ -29,6 +29,8 @@ _IF_AUTH_IS_OFF = "if the cluster has authentication off, set RAY_AUTH_MODE=disa
 
 @dataclass(frozen=True)
 class JobState:
+    """Where a Ray job stands."""
+
     status: str
     """Ray's word for it, or `LOST` where the cluster does not know the job."""
     exit_code: int | None = None
@@ -40,17 +42,17 @@ class JobState:
 
 
 class Dashboard:
+    """A client of one cluster's Jobs API."""
+
     def __init__(self, address: str) -> None:
         """Raises `PactError` unless a Ray dashboard answers there, and lets us in."""
         self.address = _checked(address)
         self._token = _token()
         url = urlsplit(self.address)
-        is_local = _is_loopback(url.hostname or "")
+        is_local = _is_loopback(host := url.hostname or "")
         if self._token and url.scheme == "http" and not is_local:
-            cause = (
-                f"plain HTTP would carry the token to {url.hostname} in the clear, and whoever reads it can run code"
-            )
-            tunnel = f"`ssh -N -L 8265:127.0.0.1:{url.port or 80} {url.hostname}` or `kubectl port-forward`"
+            cause = f"plain HTTP would carry the token to {host} in the clear, and whoever reads it can run code"
+            tunnel = f"`ssh -N -L 8265:127.0.0.1:{url.port or 80} {host}` or `kubectl port-forward`"
             fix = f"use `https://`, or open a tunnel with {tunnel} and pass `--address http://127.0.0.1:8265`"
             raise refusal("--address", cause, "token-in-clear", f"{fix}; {_IF_AUTH_IS_OFF}")
         # A proxy that the environment names would be handed a request to loopback too, with the token in it.
@@ -60,24 +62,20 @@ class Dashboard:
             raise self._no_dashboard()
 
     def upload(self, archive: bytes) -> str:
-        """Gives the URI by which a job names the zip file as its folder."""
+        """Uploads a zip file unless it is there already, and gives the URI by which a job names it as its folder."""
         name = f"_ray_pkg_{sha256(archive).hexdigest()[:32]}.zip"
         if self._call("GET", f"/api/packages/gcs/{name}") is None:
             self._call("PUT", f"/api/packages/gcs/{name}", archive)
         return f"gcs://{name}"
 
     def start(self, job: str, entrypoint: str, runtime_env: Mapping[str, Any]) -> None:
-        """The dashboard shows all three to whoever can open it, so none may hold a secret."""
+        """Starts a job. The dashboard shows all three arguments to whoever can open it, so none may hold a secret."""
         request = {"submission_id": job, "entrypoint": entrypoint, "runtime_env": runtime_env}
         self._call("POST", "/api/jobs/", json.dumps(request).encode())
 
     def job(self, job: str) -> JobState:
-        found = self._call("GET", f"/api/jobs/{job}")
-        return (
-            JobState(found["status"], found.get("driver_exit_code"), found.get("message") or "")
-            if found
-            else JobState("LOST")
-        )
+        found = self._call("GET", f"/api/jobs/{job}") or {"status": "LOST"}
+        return JobState(found["status"], found.get("driver_exit_code"), found.get("message") or "")
 
     def lines(self, job: str) -> list[str]:
         """The whole lines that the job has printed so far."""
@@ -100,7 +98,7 @@ class Dashboard:
         self._call("POST", f"/api/jobs/{job}/stop")
 
     def _call(self, method: str, path: str, body: bytes | None = None, timeout: float = _TIMEOUT) -> Any:
-        """None for a 404."""
+        """Sends one request, and gives the JSON of its answer, or None for a 404."""
         request = Request(self.address + path, body, {"Content-Type": "application/json"}, method=method)
         if self._token:
             request.add_unredirected_header("Authorization", f"Bearer {self._token}")
@@ -121,7 +119,7 @@ class Dashboard:
 
     def _refused(self, error: HTTPError) -> PactError:
         if error.code == 401 and not self._token:
-            fix = _GET_TOKEN + ", and unset RAY_AUTH_MODE" * _auth_is_off()
+            fix = f"{_GET_TOKEN}, and unset RAY_AUTH_MODE" if _auth_is_off() else _GET_TOKEN
             return refusal(self.address, "the cluster asks for a token, and none was found", "missing-token", fix)
         if error.code == 401:
             cause = "the cluster has token authentication turned off, and refuses a request that carries a token"
@@ -151,7 +149,7 @@ def _checked(address: str) -> str:
 
 
 def _is_loopback(host: str) -> bool:
-    """No other name counts, since it could resolve to another address by the time of a request."""
+    """Whether a host is `localhost` or a loopback address. Another name could resolve elsewhere by the next request."""
     try:
         return host == "localhost" or ip_address(host).is_loopback
     except ValueError:
@@ -163,7 +161,7 @@ def _auth_is_off() -> bool:
 
 
 def _token() -> str:
-    """From where Ray itself looks, in its order. Empty if there is none."""
+    """Ray's token, from where Ray itself looks, in its order. Empty if there is none."""
     if _auth_is_off():
         return ""
     source, token = "RAY_AUTH_TOKEN", secret_in("RAY_AUTH_TOKEN")

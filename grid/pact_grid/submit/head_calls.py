@@ -23,9 +23,8 @@ def call_on_head(dashboard: Dashboard, name: str, **arguments: Any) -> list[dict
     folder = dashboard.upload(zipped({"on_head.py": Path(on_head.__file__), "sitecustomize.py": _NAME_PYTHON}))
     job = f"pact-{name}-{secrets.token_hex(6)}"
     command = shlex.join(["on_head.py", name, json.dumps(arguments)])
-    dashboard.start(
-        job, f'exec "${{PACT_PYTHON:-python}}" {command}', {"working_dir": folder, "env_vars": NO_AUTO_START}
-    )
+    environment = {"working_dir": folder, "env_vars": NO_AUTO_START}
+    dashboard.start(job, f'exec "${{PACT_PYTHON:-python}}" {command}', environment)
     ended, lines = dashboard.wait(job), dashboard.lines(job)
     if ended.status != "SUCCEEDED":
         said = scrub((lines or ended.message.strip().splitlines() or [ended.status])[-1])[:300]

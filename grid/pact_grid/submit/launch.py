@@ -24,7 +24,7 @@ _STAGES = {"PENDING": "starting the job on the head", "RUNNING": "planning the r
 
 @dataclass(frozen=True)
 class Head:
-    """A cluster that has been found fit."""
+    """A cluster's head, once its nodes' software has been checked."""
 
     dashboard: Dashboard
     python: str
@@ -39,7 +39,7 @@ class JobRefused(PactError):
 def check_cluster(
     dashboard: Dashboard, requirements: Sequence[str], store: str | None, workspace: str, say: Callable[[str], None]
 ) -> Head:
-    """Without `store`, the head keeps one for each `workspace` name, outside any job's folder."""
+    """Checks the nodes' software. Without `store`, the head keeps one for each `workspace` name, outside any job."""
     say(f"checking the nodes of {dashboard.address}")
     (found,) = call_on_head(dashboard, "probe", requiring=with_extras(requirements), store=store, workspace=workspace)
     comparison = compare(found["nodes"], requirements, dashboard.address)
@@ -51,13 +51,13 @@ def check_cluster(
 
 
 def upload(head: Head, bundle: bytes, say: Callable[[str], None]) -> str:
-    """Gives its URI."""
+    """Uploads a bundle, and gives its URI."""
     say(f"uploading the workspace and PACT, {show_size(len(bundle))}")
     return head.dashboard.upload(bundle)
 
 
 def launch(head: Head, job: str, bundle: str, root: str, arguments: Sequence[str]) -> None:
-    """`bundle` is the URI of an upload. The command and its workers run in the folder `root` of it."""
+    """Starts `pact` as a job. It and its workers run in the folder `root` of `bundle`, which is an upload's URI."""
     variables = _STOPPING | NO_AUTO_START | {JOB_ROOT: root}
     environment: dict[str, object] = {"working_dir": bundle, "env_vars": variables}
     if head.missing:
@@ -69,7 +69,7 @@ def launch(head: Head, job: str, bundle: str, root: str, arguments: Sequence[str
 
 
 def await_start(head: Head, job: str, first_words: str, say: Callable[[str], None]) -> None:
-    """Until the job prints a line that opens with `first_words`, or ends. Raises `JobRefused` if it never began."""
+    """Waits until the job prints a line that opens with `first_words`, or ends. Raises `JobRefused` if it fails."""
     stages = dict(_STAGES)
     for found in head.dashboard.watch(job):
         if stage := stages.pop(found.status, None):
@@ -83,10 +83,10 @@ def await_start(head: Head, job: str, first_words: str, say: Callable[[str], Non
 
 
 def why_refused(head: Head, job: str, ended: JobState, lines: Sequence[str]) -> PactError:
+    """The error for a job that ended before its work began, from what it printed."""
     if ended.exit_code == _BAD_INPUT and (found := _DIAGNOSTIC.findall("\n".join(lines))):
-        return PactError(
-            *(Diagnostic(Place(place), f"on the cluster, {cause}", *rest) for place, cause, *rest in found)
-        )
+        faults = (Diagnostic(Place(place), f"on the cluster, {cause}", *rest) for place, cause, *rest in found)
+        return PactError(*faults)
     said = [line.strip() for line in (lines if ended.exit_code else ended.message.splitlines()) if line.strip()]
     last = scrub(([line for line in said if "ERROR" in line] or said or ["no reason was given"])[-1])[:300]
     if ended.exit_code is None and head.missing:

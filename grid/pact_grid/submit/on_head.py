@@ -1,4 +1,4 @@
-"""Errands that run on the head, as `python on_head.py ERRAND ARGUMENT`, before anything of ours is installed there.
+"""Functions that run on the head, as `python on_head.py FUNCTION JSON`, before anything of ours is installed there.
 
 It uses only the standard library and the cluster's Ray, and must parse on any Python that Ray runs on.
 """

@@ -35,6 +35,8 @@ _COUNTS = re.compile(r"[\d,]+ of [\d,]+ trials: ")
 
 @dataclass(frozen=True)
 class RemoteStatus:
+    """Where a submitted run stands."""
+
     run: str
     state: State
     address: str
@@ -45,8 +47,9 @@ class RemoteStatus:
 
 
 class RemoteRun:
+    """A handle on a submitted run: by default the latest, at the address that was remembered for it."""
+
     def __init__(self, submissions: Submissions, run: str | None = None, address: str | None = None) -> None:
-        """By default the latest, at the address that it remembers."""
         self._submissions = submissions
         self._submission = submissions.find(run)
         self._dashboard = Dashboard(address or self._submission.address)
@@ -71,14 +74,14 @@ class RemoteRun:
                 return
 
     def cancel(self) -> RemoteStatus:
-        """Returns once the run has stopped. What it recorded is kept."""
+        """Stops the run, and returns once it has stopped. What it recorded is kept."""
         if not self._dashboard.job(self._submission.job).ended:
             self._dashboard.stop(self._submission.job)
             self._dashboard.wait(self._submission.job)
         return self.status()
 
     def resume(self, flags: Sequence[str] = (), say: Callable[[str], None] = print) -> None:
-        """`flags` are those of `pact grid resume`. Returns once the run has begun again."""
+        """Resumes the run with the `flags` of `pact grid resume`, and returns once it has begun again."""
         before = self._submission
         if not self._dashboard.job(before.job).ended:
             fix = "follow it with `pact grid logs --follow`, or stop it with `pact grid cancel`"
@@ -94,7 +97,7 @@ class RemoteRun:
         self._submission = after
 
     def fetch(self, store: Store) -> Report:
-        """As far as it has come. From then on the run reads like a local one."""
+        """Copies the run into `store`, as far as it has come. From then on it reads like a local one."""
         fetch_run(self._dashboard, self._submission.store, self.run, store)
         return store.report(self.run)
 
@@ -105,7 +108,7 @@ def fetch_run(dashboard: Dashboard, head_store: str, run: str, store: Store) -> 
 
 
 def head_for(loaded: LoadedWorkspace, address: str, store: Path | None, say: Callable[[str], None]) -> Head:
-    """`store` is a folder on the head."""
+    """Checks that the cluster at `address` can run the workspace. `store` is a folder on the head."""
     if store and not str(store).startswith(("/", "~")):
         cause = f"`{store}` would lie in the job's folder, which Ray deletes"
         raise refusal("--store", cause, "bad-store", "give an absolute path on the head")
@@ -133,7 +136,7 @@ def submit_grid(
     store: Path | None = None,
     say: Callable[[str], None] = print,
 ) -> RemoteRun:
-    """`flags` are those of `pact grid run`, and `store` is a folder on the head.
+    """Starts a grid on a cluster. `flags` are those of `pact grid run`, and `store` is a folder on the head.
 
     Returns once the run has begun. What the head refuses is raised here, and no model has then been called.
     """

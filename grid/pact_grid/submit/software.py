@@ -27,6 +27,8 @@ _HARMLESS = {
 
 @dataclass(frozen=True)
 class SoftwareDifferences:
+    """How a cluster's software differs from what a job needs, and from this machine's."""
+
     remarks: list[str]
     """Differences that need no fix."""
     missing: list[str]
@@ -34,7 +36,7 @@ class SoftwareDifferences:
 
 
 def requirements_of(loaded: LoadedWorkspace) -> list[str]:
-    """PACT's own, and the workspace's `dependencies`."""
+    """What a job needs installed: PACT's own requirements, and the workspace's `dependencies`."""
     for number, text in enumerate(loaded.workspace.dependencies):
         try:
             Requirement(text)
@@ -50,7 +52,7 @@ def with_extras(requirements: Sequence[str]) -> list[str]:
 
 
 def compare(nodes: Mapping[str, Software], requirements: Sequence[str], address: str) -> SoftwareDifferences:
-    """Raises `PactError` where Python or Ray is unfit: a job can install neither."""
+    """Finds what the nodes lack. Raises `PactError` where Python or Ray is unfit: a job can install neither."""
     wanted = [Requirement(text) for text in requirements]
     here = {"Python": platform.python_version(), "Ray": version("ray"), "PACT": __version__}
     needs = {

@@ -12,6 +12,8 @@ from pact_grid.store.store import Store
 
 
 class Submission(FrozenModel):
+    """Where a submitted run is, and what resuming it needs."""
+
     run: str
     address: str
     store: str
@@ -26,17 +28,18 @@ class Submission(FrozenModel):
 
 
 class Submissions:
+    """The submissions that a workspace's own store remembers."""
+
     def __init__(self, store: Store) -> None:
-        """`store` is the workspace's own."""
         self._store = store
         self._folder = store.path / "submitted"
 
     def runs(self) -> list[str]:
-        """Oldest first."""
+        """The ids of the submitted runs, the oldest first."""
         return sorted(path.stem for path in self._folder.glob("*.json"))
 
     def find(self, run: str | None = None) -> Submission:
-        """By its id or the start of it; by default, the latest."""
+        """A submission, by its run's id or the start of it; by default, the latest."""
         if not (runs := self.runs()):
             fix = "send one with `pact grid submit --address URL`"
             raise refusal(str(self._store.path), "no run has been submitted from here", "no-runs", fix)

@@ -24,7 +24,7 @@ Ask = Callable[[int], list[dict[str, Any]]]
 
 
 def receive(ask: Ask, store: Store, run: str) -> None:
-    """All or nothing. An earlier copy is replaced only by one that continues it."""
+    """Copies a run's log into `store`, all or nothing. An earlier copy is replaced only by one that continues it."""
     log = store.log(run)
     with store.writing(), ExitStack() as stack:
         scratch = Path(tempfile.mkdtemp(prefix=".fetch-", dir=log.parent.parent))
@@ -42,7 +42,7 @@ def receive(ask: Ask, store: Store, run: str) -> None:
 
 
 def _chunks(ask: Ask, run: str) -> Iterator[bytes]:
-    """Up to the size that the log had at first, since it may still be growing."""
+    """The log's bytes, up to the size that it had at first, since it may still be growing."""
     offset, size = 0, None
     while size is None or offset < size:
         answers = ask(offset)
@@ -79,7 +79,7 @@ def _require_continuation(fetched: Path, log: Path, run: str) -> None:
 
 
 def _last_chain(log: Path) -> bytes | None:
-    """None where there is no sound copy to lose."""
+    """The hash that a log ends with. None where there is no sound copy to lose."""
     chain = None
     try:
         for entry in read_log(log):
