@@ -42,6 +42,8 @@ _Labels = dict[str, tuple[Place, bool]]
 
 @dataclass(frozen=True)
 class Disagreement:
+    """An answer on which the judge and the label differ."""
+
     place: str
     case: str
     label: str
@@ -50,6 +52,8 @@ class Disagreement:
 
 @dataclass(frozen=True)
 class Agreement:
+    """How well one judge, or panel, agrees with the labels of one suite."""
+
     suite: str
     judges: tuple[str, ...]
     cases: int
@@ -67,6 +71,8 @@ class Agreement:
 
 @dataclass(frozen=True)
 class Calibration:
+    """The result of `pact check --judge`."""
+
     run: str
     model_calls: int
     finished: bool
@@ -80,21 +86,20 @@ def check_judges(
     options: Options = Options(),
     progress: Progress | None = None,
 ) -> Calibration:
-    """Each of the selection's models is tried as the judge; by default, the suite's own. No agent is run.
+    """Tries each of the selection's models as the judge; by default, the suite's own. No agent is run.
 
     Their errors are saved beside the workspace, for later proofs to allow for. `loaded` must not be `gradable`.
     """
     check_names(loaded, selection)
     strategy = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=Settings())
+    agent = next(iter(loaded.workspace.agents))
     cells, suites, homes = [], {}, {}
     for suite, bar, cases, labels in _labelled_suites(loaded, selection.suites):
         for model in list(dict.fromkeys(selection.models)) or [""]:
             judged = with_judges(loaded, suite, bar, model or None)
             name = f"{suite} by {' + '.join(judges := judges_of(judged))}"
             suites[name], homes[name] = (judged, cases), (suite, labels)
-            cells.append(
-                (Candidate(next(iter(loaded.workspace.agents)), BASE, judges[0], CellKind.GIVEN.value, strategy), name)
-            )
+            cells.append((Candidate(agent, BASE, judges[0], CellKind.GIVEN.value, strategy), name))
     with planned_cells(loaded, cells, suites, replace(selection, judge=None), options) as planned:
         require_supported(planned.plan)
         report = start_run(planned, store, options, progress or Progress(), new_run_id("judges"))
@@ -111,7 +116,7 @@ def check_judges(
 def _labelled_suites(
     loaded: LoadedWorkspace, named: Sequence[str]
 ) -> Iterator[tuple[str, SuiteSettings, CaseSet, _Labels]]:
-    """Each with only its judged checks, and only its labelled cases."""
+    """The suites to test a judge on, each with only its judged checks and its labelled cases."""
     judged = found = False
     for suite in dict.fromkeys(named or loaded.workspace.evals):
         uses = loaded.bar(suite).checks or ()
@@ -155,18 +160,17 @@ def _labelled_cases(loaded: LoadedWorkspace, suite: str, checks: Sequence[Judged
 
 
 def _error(labels: _Labels, trials: Sequence[PastTrial]) -> JudgeError:
-    """An answer that is written twice for one input counts once."""
+    """Counts the judge's wrong rulings. An answer that is written twice for one input counts once."""
     ruled = (trial for trial in trials if trial.status != "error")
     distinct = {(plain_text(each.case.input), plain_text(each.case.fields[GIVEN_OUTPUT])): each for each in ruled}
     rulings = Counter((labels[each.case.key][1], each.status == "passed") for each in distinct.values())
     wrong_fails, wrong_passes = rulings[True, False], rulings[False, True]
-    return JudgeError(
-        rulings[True, True] + wrong_fails, wrong_fails, rulings[False, False] + wrong_passes, wrong_passes
-    )
+    good, bad = rulings[True, True] + wrong_fails, rulings[False, False] + wrong_passes
+    return JudgeError(good, wrong_fails, bad, wrong_passes)
 
 
 def _agreement(suite: str, labels: _Labels, judges: Sequence[str], trials: Sequence[PastTrial]) -> Agreement:
-    """A case passes when all its judged checks do, as in a run."""
+    """Compares rulings with labels. A case passes when all its judged checks do, as in a run."""
     ruled = {trial.case.key: trial for trial in trials if trial.status != "error"}
     differing = [
         Disagreement(str(place), trial.case.id, "pass" if good else "fail", "; ".join(trial.record.body.reasons))

@@ -26,13 +26,15 @@ _CONTAMINATION = "The workspace's own cases. Whether the model was trained on th
 
 @dataclass(frozen=True)
 class RecordedFigures:
+    """The figures that were taken from a run, and the file that holds them."""
+
     run: str
     file: str
     figures: Mapping[str, Figures]
 
 
 def record_figures(loaded: LoadedWorkspace, store: Store, run: str | None = None) -> RecordedFigures:
-    """For each model: its best score on each suite, named for the suite, and how fast its calls were."""
+    """Saves for each model its best score on each suite, named for the suite, and how fast its calls were."""
     require_folder(loaded)
     report = store.report(run := store.find(run))
     history = History(store.log(run))
@@ -52,7 +54,7 @@ def record_figures(loaded: LoadedWorkspace, store: Store, run: str | None = None
         raise refusal(f"run {run}", cause, "no-figures", "name another run, or finish it with `pact grid resume`")
     path = Path("models", "figures", f"{run}.yaml")
     text = as_yaml({name: each.data() for name, each in figures.items()})
-    if run not in loaded.workspace.models.figures or loaded.workspace.models.figures[run] != figures:
+    if loaded.workspace.models.figures.get(run) != figures:
         with editing() as edit:
             (edit.replace if (loaded.root / path).exists() else edit.create)(loaded.root / path, text)
             open_workspace(loaded.source, store=store.path, host=loaded.host)
@@ -72,17 +74,15 @@ def _is_bound_to(name: str, model: Model, binding: Binding) -> bool:
 
 
 def _scores(cells: Sequence[CellReport], origin: Mapping[str, str]) -> dict[str, Benchmark]:
-    """A cell that stopped early did so on a streak, so its score is no figure. Nor is agreement with a model."""
+    """The best score on each suite. An early stop came on a streak, so gives no figure; nor do a model's labels."""
     whole = [c for c in cells if c.cases and not (c.errors or c.pending or c.stopped_early)]
     whole = [cell for cell in whole if not cell.model_labelled and cell_kind(adapter=cell.adapter) != CellKind.GIVEN]
     scores = {}
     for suite in dict.fromkeys(cell.suite for cell in whole):
         rivals = [cell for cell in whole if cell.suite == suite]
         best = max(rivals, key=lambda cell: cell.score or 0)
-        harness = (
-            f"PACT {__version__}: {best.agent}/{best.variant} through {best.adapter}, {counted(best.cases, 'case')}"
-        )
-        harness += f", the best of {len(rivals)} cells" * (len(rivals) > 1)
+        tried = f"{best.agent}/{best.variant} through {best.adapter}, {counted(best.cases, 'case')}"
+        harness = f"PACT {__version__}: {tried}" + (f", the best of {len(rivals)} cells" if len(rivals) > 1 else "")
         score = round((best.score or 0) * 100, 2)
         scores[suite] = Benchmark(score=score, harness=harness, contamination=_CONTAMINATION, **origin)
     return scores

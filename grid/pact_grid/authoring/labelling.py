@@ -11,7 +11,6 @@ from pact.edits import FileTransaction, editing
 from pact.errors import refusal
 from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, CaseSetBuilder
 from pact.evals.check import Check, JudgedCheck
-from pact.ir.contract import Slo
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact.loader.case_fields import REVIEWED, FieldReader
@@ -19,18 +18,8 @@ from pact.loader.columns import columns_in
 from pact.loader.expansion import key_of
 from pact.loader.spreadsheets import heading_of
 from pact_grid.asking import one_candidate, require_supported
-from pact_grid.authoring import workbooks
-from pact_grid.authoring.case_files import (
-    CaseRow,
-    agent_for,
-    checks_of,
-    give_cases_a_file,
-    parts_of,
-    reading_of,
-    require_own_file,
-    reread,
-    written_rows,
-)
+from pact_grid.authoring import case_files, workbooks
+from pact_grid.authoring.case_files import CaseRow, checks_of, parts_of, reread, written_rows
 from pact_grid.authoring.promotion import FAILED
 from pact_grid.authoring.workbook_editing import WorkbookEditor
 from pact_grid.coordinator.execution import Options
@@ -39,13 +28,16 @@ from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.report.trials import PastRun, PastTrial
 from pact_grid.runner.runs import planned_cells, start_run
 from pact_grid.store.store import Store, new_run_id
+from pact_grid.workspaces import without_limits
 
 _Changes = dict[str, dict[str, str]]
-"""Cells by column, for each case's key."""
+"""Cells by column, as the row spells it, for each case's key."""
 
 
 @dataclass
 class SuiteLabels:
+    """What labelling did to one suite."""
+
     suite: str
     agent: str
     labelled: int = 0
@@ -58,6 +50,8 @@ class SuiteLabels:
 
 @dataclass
 class Labelled:
+    """The result of `pact label`."""
+
     model: str
     suites: list[SuiteLabels]
     run: str | None = None
@@ -77,23 +71,23 @@ def label(
     progress: Progress | None = None,
     output: Path | None = None,
 ) -> Labelled:
-    """From the model that `selection` names. `loaded` must not be `gradable`. With `output`, the suite is untouched."""
+    """Labels rows by the model in `selection`. `loaded` must not be `gradable`. With `output`, no suite is changed."""
     check_names(loaded, replace(selection, models=()))
     result = Labelled(selection.models[0], [])
     cells: list[tuple[Candidate, str]] = []
-    suites = {}
+    suites, unlimited = {}, without_limits(loaded, loaded.workspace.agents)
     for suite in _chosen(loaded, selection, output):
-        agent, cases = agent_for(loaded, suite, next(iter(selection.agents), None)), CaseSetBuilder()
+        agent, cases = case_files.agent_for(loaded, suite, next(iter(selection.agents), None)), CaseSetBuilder()
         for each in _unlabelled(loaded, suite):
             cases.restore(each.case._replace(split=""))
         result.suites.append(SuiteLabels(suite, agent, kept=loaded.cases[suite].total - cases.count))
         if cases.count:
             _require_writable(loaded, suite, output)
-            cells.append((one_candidate(_without_limits(loaded), agent, selection), suite))
+            cells.append((one_candidate(unlimited, agent, selection), suite))
             suites[suite] = SuiteSettings(), cases.finish()
     if not cells:
         return result
-    with planned_cells(_without_limits(loaded), cells, suites, selection, options) as planned:
+    with planned_cells(unlimited, cells, suites, selection, options) as planned:
         require_supported(planned.plan)
         report = start_run(planned, store, options, progress or Progress(), new_run_id("labels"))
     result.run, result.finished = report.run, report.finished
@@ -108,7 +102,7 @@ def label(
 
 
 def _chosen(loaded: LoadedWorkspace, selection: Selection, output: Path | None) -> list[str]:
-    """By default, the suites whose checks need an `expected` that some row lacks; or the only suite."""
+    """The suites to label: by default the only one, or those whose checks need an `expected` that some row lacks."""
     named = [suite for agent in selection.agents for suite in loaded.workspace.agents[agent].contract.evals]
     suites = list(dict.fromkeys(selection.suites or named or loaded.workspace.evals))
     if not suites:
@@ -142,16 +136,7 @@ def _require_writable(loaded: LoadedWorkspace, suite: str, output: Path | None) 
             place = loaded.tree.place_of(("evals", suite, "columns", part))
             raise refusal(place, f"`{part}` is no single column", "unwritable", "name a column for it")
     if not output:
-        require_own_file(loaded, suite, "pass `-o FILE.xlsx`")
-
-
-def _without_limits(loaded: LoadedWorkspace) -> LoadedWorkspace:
-    """Nothing is being measured, and an SLO would turn reuse off and slow the run to its concurrency."""
-    agents = {
-        name: agent.model_copy(update={"contract": agent.contract.model_copy(update={"slo": Slo(), "hardware": None})})
-        for name, agent in loaded.workspace.agents.items()
-    }
-    return replace(loaded, workspace=loaded.workspace.model_copy(update={"agents": agents}))
+        case_files.require_own_file(loaded, suite, "pass `-o FILE.xlsx`")
 
 
 def _unfit(trial: PastTrial, each: CaseRow, checks: Sequence[Check]) -> str | None:
@@ -200,7 +185,8 @@ def _write(
             left[why if trial and why else not_run] += 1
             continue
         text, by = trial.record.body.output or "", trial.cell.model
-        changes[each.case.key] = {parts["expected"]: text, parts[LABELLED_BY]: by, parts[REVIEWED]: ""}
+        cells = {"expected": text, LABELLED_BY: by, REVIEWED: ""}
+        changes[each.case.key] = {each.column(parts[part]): value for part, value in cells.items()}
         wanted[each.case.key] = each.case._replace(expected=text, fields=each.case.fields | {LABELLED_BY: by})
     labels.labelled, labels.left = len(changes), dict(left)
     sheet = loaded.workspace.evals[suite].columns.sheet
@@ -212,7 +198,7 @@ def _write(
         edit.create(output, content)
         labels.files.append(str(output))
     elif changes:
-        give_cases_a_file(loaded, suite, edit)
+        case_files.give_cases_a_file(loaded, suite, edit)
         loaded, files = reread(loaded, store) if edit.originals else loaded, defaultdict(list)
         for each in written_rows(loaded, suite):
             files[each.place.file].append(each)
@@ -229,7 +215,7 @@ def _write(
 def _filled(written: Sequence[CaseRow], changes: _Changes, parts: Mapping[str, str]) -> list[dict[str, Any]]:
     rows = []
     for each in written:
-        row = each.row | {each.column(name): text for name, text in changes.get(each.case.key, {}).items()}
+        row = each.row | changes.get(each.case.key, {})
         # Written as JSON in a cell, a list of turns would be read as one text.
         if isinstance(turns := each.cell(parts["input"]), list) and TURNS in each.case.fields:
             row |= {each.column(parts["input"]): "", parts[TURNS]: turns}
@@ -238,10 +224,11 @@ def _filled(written: Sequence[CaseRow], changes: _Changes, parts: Mapping[str, s
 
 
 def _workbooks(loaded: LoadedWorkspace, suite: str) -> dict[str, WorkbookEditor]:
-    """Those among the suite's files, by their paths in the workspace."""
+    """The workbooks among the suite's files, by their paths in the workspace."""
     files = {each.place.file for each in written_rows(loaded, suite)}
     paths = {file: loaded.root / file for file in files if file.lower().endswith(".xlsx")}
-    return {file: WorkbookEditor(path, heading_of(path, reading_of(loaded, suite))) for file, path in paths.items()}
+    hints = case_files.reading_of(loaded, suite)
+    return {file: WorkbookEditor(path, heading_of(path, hints)) for file, path in paths.items()}
 
 
 def _as_workbook(
@@ -253,18 +240,14 @@ def _as_workbook(
 ) -> bytes | None:
     """The user's own `book` with the labels, or else a new one. None where a spreadsheet would alter the rows."""
     if book:
-        by_line = {
-            each.place.line or 0: {each.column(name): text for name, text in changes[each.case.key].items()}
-            for each in written
-            if each.case.key in changes
-        }
-        return book.amended(by_line)
+        changed = (each for each in written if each.case.key in changes)
+        return book.amended({each.place.line or 0: changes[each.case.key] for each in changed})
     rows = _filled(written, changes, parts)
     return workbooks.new_workbook(rows, sheet) if workbooks.fits_a_sheet(rows) else None
 
 
 def _replace(path: Path, workbook: bytes | None, rows: Sequence[Mapping[str, Any]], edit: FileTransaction) -> Path:
-    """Rows that no workbook can hold become JSON lines instead."""
+    """Replaces a file of cases by the workbook, or by JSON lines where no workbook can hold the rows."""
     target = path.with_name(key_of(path) + (".xlsx" if workbook else ".jsonl"))
     edit.replace(path, workbook or "".join(f"{json.dumps(row)}\n" for row in rows).encode(), target)
     return target

@@ -7,6 +7,10 @@ from typing import Any
 from urllib.parse import unquote
 
 import orjson
+from google.protobuf.json_format import MessageToDict
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from pact import __version__
 from pact.errors import refusal
@@ -14,35 +18,33 @@ from pact.ir.functions import as_text
 from pact.ir.media import text_in
 from pact_grid.authoring.tracing import ModelStep, ToolStep, Trace
 
-_INTERNAL, _CLIENT, _ERROR = 1, 3, 2
 _SETTINGS = ("temperature", "top_p", "max_tokens", "seed", "frequency_penalty", "presence_penalty")
 _CONTENT = ("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.tool.call.arguments", "gen_ai.tool.call.result")
 
 
 def spans_of(trace: Trace, content: bool = False) -> dict[str, Any]:
-    """OTLP as JSON. Times are on the trial's own clock, which leaves out waits for a slot, and end when it did.
+    """The trial as OTLP's JSON. Messages, arguments and results are left out without `content`.
 
-    Messages, arguments and results are left out without `content`.
+    Times are on the trial's own clock, which leaves out waits for a slot, and end when it did.
     """
     key = f"{trace.run} {trace.agent} {trace.variant} {trace.model} {trace.adapter} {trace.suite} {trace.case_id}"
-    trace_id = sha256(f"{key} {trace.repeat}".encode()).hexdigest()[:32]
+    trace_id = sha256(f"{key} {trace.repeat}".encode()).digest()[:16]
     origin = trace.ended - max((step.at + (step.seconds or 0) for step in trace.steps), default=0)
 
-    def span(own: str, above: str | None, name: str, times: list[float], attributes: dict[str, Any]) -> dict[str, Any]:
-        kept = {
-            key: value for key, value in attributes.items() if value is not None and (content or key not in _CONTENT)
-        }
-        return {
-            "traceId": trace_id,
-            "spanId": sha256(f"{trace_id} {own}".encode()).hexdigest()[:16],
-            **({} if above is None else {"parentSpanId": sha256(f"{trace_id} {above}".encode()).hexdigest()[:16]}),
-            "name": name,
-            "kind": _CLIENT if name.startswith("chat ") else _INTERNAL,
-            "startTimeUnixNano": str(round((origin + min(times, default=0)) * 1e6) * 1000),
-            "endTimeUnixNano": str(round((origin + max(times, default=0)) * 1e6) * 1000),
-            "attributes": [{"key": key, "value": _value(value)} for key, value in kept.items()],
-            **({"status": {"code": _ERROR}} if "error.type" in kept else {}),
-        }
+    def span(own: str, above: str | None, name: str, times: list[float], attributes: dict[str, Any]) -> Span:
+        hidden = () if content else _CONTENT
+        kept = {key: value for key, value in attributes.items() if value is not None and key not in hidden}
+        return Span(
+            trace_id=trace_id,
+            span_id=sha256(f"{trace_id.hex()} {own}".encode()).digest()[:8],
+            parent_span_id=sha256(f"{trace_id.hex()} {above}".encode()).digest()[:8] if above else b"",
+            name=name,
+            kind=Span.SPAN_KIND_CLIENT if kept["gen_ai.operation.name"] == "chat" else Span.SPAN_KIND_INTERNAL,
+            start_time_unix_nano=round((origin + min(times, default=0)) * 1e6) * 1000,
+            end_time_unix_nano=round((origin + max(times, default=0)) * 1e6) * 1000,
+            attributes=[KeyValue(key=key, value=_value(value)) for key, value in kept.items()],
+            status=Status(code=Status.STATUS_CODE_ERROR) if "error.type" in kept else None,
+        )
 
     steps, agents = [], dict[str, list[float]]({"": []})
     for number, step in enumerate(trace.steps):
@@ -54,20 +56,24 @@ def spans_of(trace: Trace, content: bool = False) -> dict[str, Any]:
     members = []
     for path, times in agents.items():
         above, _, name = path.rpartition("/")
-        attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name or trace.agent}
+        agent, parent = name or trace.agent, f"/{above}" if path else None
+        attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent}
         attributes |= {} if path else _outcome(trace)
-        members.append(
-            span(f"/{path}", f"/{above}" if path else None, f"invoke_agent {name or trace.agent}", times, attributes)
-        )
-    resource = {"attributes": [{"key": "service.name", "value": _value("pact")}]}
-    scope = {"scope": {"name": "pact", "version": __version__}, "spans": members + steps}
-    return {"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]}
+        members.append(span(f"/{path}", parent, f"invoke_agent {agent}", times, attributes))
+    resource = Resource(attributes=[KeyValue(key="service.name", value=_value("pact"))])
+    scope = {"scope": {"name": "pact", "version": __version__}, "spans": [*map(_as_json, members + steps)]}
+    return {"resourceSpans": [{"resource": MessageToDict(resource), "scopeSpans": [scope]}]}
+
+
+def _as_json(span: Span) -> dict[str, Any]:
+    """Protobuf's JSON of a span, but for the ids, which OTLP wants in hex."""
+    ids = {"traceId": span.trace_id, "spanId": span.span_id, "parentSpanId": span.parent_span_id}
+    return {**MessageToDict(span, use_integers_for_enums=True), **{name: id.hex() for name, id in ids.items() if id}}
 
 
 def _outcome(trace: Trace) -> dict[str, Any]:
-    named = {
-        f"pact.{name}": getattr(trace, name) for name in ("run", "variant", "adapter", "suite", "case_id", "status")
-    }
+    fields = ("run", "variant", "adapter", "suite", "case_id", "status")
+    named = {f"pact.{name}": getattr(trace, name) for name in fields}
     return named | {"pact.flags": trace.flags or None, "error.type": "error" if trace.error else None}
 
 
@@ -107,29 +113,25 @@ def _tool(step: ToolStep) -> tuple[str, dict[str, Any]]:
 def _message(message: dict[str, Any]) -> dict[str, Any]:
     text = text_in(message.get("content"))
     if message["role"] == "tool":
-        return {
-            "role": "tool",
-            "parts": [{"type": "tool_call_response", "id": message["tool_call_id"], "response": text}],
-        }
-    parts = [{"type": "text", "content": text}] * bool(text)
+        part = {"type": "tool_call_response", "id": message["tool_call_id"], "response": text}
+        return {"role": "tool", "parts": [part]}
+    parts = [{"type": "text", "content": text}] if text else []
     for call in message.get("tool_calls", ()):
-        function = call["function"]
-        parts.append(
-            {"type": "tool_call", "id": call["id"], "name": function["name"], "arguments": function["arguments"]}
-        )
+        name, arguments = call["function"]["name"], call["function"]["arguments"]
+        parts.append({"type": "tool_call", "id": call["id"], "name": name, "arguments": arguments})
     return {"role": message["role"], "parts": parts}
 
 
-def _value(value: Any) -> dict[str, Any]:
+def _value(value: Any) -> AnyValue:
     if isinstance(value, list):
-        return {"arrayValue": {"values": [*map(_value, value)]}}
+        return AnyValue(array_value=ArrayValue(values=map(_value, value)))
     if isinstance(value, float):
-        return {"doubleValue": value}
-    return {"intValue": str(value)} if isinstance(value, int) else {"stringValue": value}
+        return AnyValue(double_value=value)
+    return AnyValue(int_value=value) if isinstance(value, int) else AnyValue(string_value=value)
 
 
 def export(spans: dict[str, Any], destination: str) -> None:
-    """To a file, or to a collector's OTLP/HTTP address with the headers of `OTEL_EXPORTER_OTLP_HEADERS`."""
+    """Writes spans to a file, or posts them to a collector with the headers of `OTEL_EXPORTER_OTLP_HEADERS`."""
     import httpx
 
     body = orjson.dumps(spans) + b"\n"

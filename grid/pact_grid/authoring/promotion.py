@@ -38,6 +38,8 @@ _Parts = dict[str, Any]
 
 @dataclass
 class SuiteCases:
+    """What promotion added to one suite."""
+
     suite: str
     added: int = 0
     known: int = 0
@@ -53,6 +55,8 @@ class SuiteCases:
 
 @dataclass
 class Promoted:
+    """The result of `pact promote`."""
+
     suites: list[SuiteCases] = field(default_factory=list)
     redacted: dict[str, int] = field(default_factory=dict)
     skipped: dict[str, int] = field(default_factory=dict)
@@ -77,7 +81,7 @@ def promote_trials(
     to: str | None = None,
     case_ids: Sequence[str] = (),
 ) -> Promoted:
-    """Each case that failed in a chosen cell goes to `to`, by default `SUITE-regressions`. Errors are no failures."""
+    """Adds each case that failed in a chosen cell to `to`, by default `SUITE-regressions`. Errors are no failures."""
     past, seen = PastRun(store, run, selection), set()
     first: dict[tuple[str, str], PastTrial] = {}
     batches: dict[str, _Batch] = defaultdict(_Batch)
@@ -99,7 +103,7 @@ def promote_trials(
         batches[target].cases.append(_of_trial(trial))
         written = loaded.workspace.evals[suite].checks if suite in loaded.workspace.evals else None
         checks = [use.data() for use in written or past.plan.suites[suite].checks]
-        batches[target].checks += [checks] * (checks not in batches[target].checks)
+        batches[target].checks += [] if checks in batches[target].checks else [checks]
     return _promote(loaded, store, batches, skipped)
 
 
@@ -111,7 +115,7 @@ def promote_traces(
     only_failed: bool = False,
     with_answers: bool = False,
 ) -> Promoted:
-    """`with_answers` takes each answer as a model-labelled `expected`, unless its trace says that it failed."""
+    """Adds the traces' conversations as cases. `with_answers` makes each good answer a model-labelled `expected`."""
     suites, agents = loaded.workspace.evals, loaded.workspace.agents
     if to is None and len(suites) != 1:
         raise refusal("--to", "the cases could go to any suite", "no-suite", "name one, old or new, with `--to NAME`")
@@ -153,7 +157,7 @@ def _asked(case: Case) -> _Parts:
 
 
 def _of_trial(trial: PastTrial) -> _Parts:
-    """With the results that the trial saw: once its values are redacted, no system or recording knows them."""
+    """A trial as a case, with the tool results that it saw: once those are redacted, no system knows them."""
     case = trial.case
     parts = _asked(case) | {"expected": case.expected} | case.fields | {GIVEN_OUTPUT: trial.record.body.output}
     parts[TOOL_RESULTS] = _with_uses(case.fields.get(TOOL_RESULTS, {}), (use for use, _ in outside_uses(trial)))
@@ -163,18 +167,17 @@ def _of_trial(trial: PastTrial) -> _Parts:
 def _of_conversation(
     trace: str, each: Conversation, turns: Sequence[tuple[str, str]], tools: Mapping[str, Any], with_answers: bool
 ) -> _Parts:
-    parts: _Parts = (
-        {"input": turns[0][1]} if len(turns) == 1 else {TURNS: [{"role": r, "content": t} for r, t in turns]}
-    )
+    origin, messages = f"trace {trace}".strip(), [{"role": role, "content": text} for role, text in turns]
+    parts: _Parts = {"input": turns[0][1]} if len(turns) == 1 else {TURNS: messages}
     parts["expected"] = ""
     if with_answers and not each.failed and each.answer.strip():
         parts |= {"expected": each.answer, LABELLED_BY: each.model}
     parts[TOOL_RESULTS] = _with_uses({}, (use for use in each.uses if use.name in tools))
-    return parts | {GIVEN_OUTPUT: each.answer, PROMOTED_FROM: f"{FAILED * each.failed}trace {trace}".strip()}
+    return parts | {GIVEN_OUTPUT: each.answer, PROMOTED_FROM: (FAILED + origin) if each.failed else origin}
 
 
 def _with_uses(own: Mapping[str, list[Any]], uses: Iterable[ToolUse]) -> dict[str, list[Any]]:
-    """The first entry whose arguments a call has answers it, so those with more arguments come first."""
+    """Canned results with `uses` added. The first entry that fits a call answers it, so the fuller come first."""
     results = {name: list(listed) for name, listed in own.items()}
     for use in sorted(uses, key=lambda use: -len(use.arguments or ())):
         if all(entry.get("arguments", {}) != use.arguments for entry in results.setdefault(use.name, [])):
@@ -183,7 +186,7 @@ def _with_uses(own: Mapping[str, list[Any]], uses: Iterable[ToolUse]) -> dict[st
 
 
 def _without_examples(loaded: LoadedWorkspace, turns: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """A strategy's examples go out as earlier turns, and are no part of the case."""
+    """The turns without a strategy's examples, which go out as earlier turns and are no part of the case."""
     strategies = (each for agent in loaded.workspace.agents.values() for each in (agent, *agent.variants.values()))
     examples = [[("user", e.input), ("assistant", e.output)] for each in strategies for e in each.examples or ()]
     while turns[:2] in examples:
@@ -211,7 +214,7 @@ def _promote(loaded: LoadedWorkspace, store: Store, batches: Mapping[str, _Batch
 
 
 def _identity(parts: _Parts) -> str:
-    """The same for cases that give the agent the same, however they are written."""
+    """A digest that is the same for cases that give the agent the same, however they are written."""
     turns = parts.get(TURNS) or [{"role": "user", "content": parts["input"]}]
     results = {
         name: [[entry.get("arguments", {}), entry["result"]] for entry in listed]
@@ -221,7 +224,7 @@ def _identity(parts: _Parts) -> str:
 
 
 def _fresh(loaded: LoadedWorkspace, suite: str, cases: Sequence[_Parts], redacted: Counter[str]) -> list[_Parts]:
-    """Redacted, less those that the suite has. `promoted_from` tells a row that was edited since."""
+    """The cases, redacted, less those that the suite has. `promoted_from` tells a row that was edited since."""
     known = set()
     for case in map(case_from, loaded.cases[suite].as_written() if suite in loaded.cases else ()):
         known |= {_identity(_asked(case) | case.fields), case.fields.get(PROMOTED_FROM, "").removeprefix(FAILED)}
@@ -246,7 +249,7 @@ def _redacted(redactor: Redactor, parts: _Parts) -> _Parts:
 
 
 def _redacted_part(redactor: Redactor, part: str, value: Any) -> Any:
-    """Names and roles are ours, and a pattern must not rewrite them."""
+    """One part of a case, redacted. Names and roles are ours, and a pattern must not rewrite them."""
     if part == TURNS:
         for before, turn in pairwise(value):
             if before["role"] == "assistant":

@@ -35,7 +35,7 @@ def _sourced(trial: PastTrial) -> Iterator[tuple[str, ToolUse, str]]:
 
 
 def _source(trial: PastTrial, use: ToolUse) -> str:
-    """A framework's own loop does not record where a result came from, so this follows the toolbox's order."""
+    """Where a result came from. A framework's own loop does not record that, so this follows the toolbox's order."""
     bound, arguments = trial.plan.toolsets.get(trial.cell.toolset or "", {}).get(use.name), use.arguments or {}
     if bound is None or use.result is None or trial.reducer().script.own_result(use.name, use.arguments):
         return "missing"

@@ -9,19 +9,9 @@ from typing import Any
 import orjson
 
 from pact.errors import refusal
+from pact.evals.cases import Case
+from pact.harness import events
 from pact.harness.drivers import Replay
-from pact.harness.events import (
-    AskApproval,
-    CallModel,
-    CallTool,
-    CodeRan,
-    Decided,
-    Replied,
-    RunCode,
-    ToolReturned,
-    TrialError,
-    event_data,
-)
 from pact_adapters.reference import chat_request
 from pact_grid.plan.matrix import Selection
 from pact_grid.protocol.plan import Binding, CellKind
@@ -36,6 +26,8 @@ _OTHERS_NAMED = 5
 
 @dataclass(frozen=True, kw_only=True)
 class TraceStep:
+    """What every step of a trial has: who took it, and when."""
+
     by: str
     """The path of the member that took it; empty for the agent itself."""
     node: str
@@ -46,6 +38,8 @@ class TraceStep:
 
 @dataclass(frozen=True)
 class ModelStep(TraceStep):
+    """One turn of a model."""
+
     request: dict[str, Any]
     exact: bool
     """Whether its digest is that of what was sent. A framework or an app may have sent something else."""
@@ -57,6 +51,8 @@ class ModelStep(TraceStep):
 
 @dataclass(frozen=True)
 class ToolStep(TraceStep):
+    """One call of a tool, run of code, or request for approval."""
+
     name: str
     arguments: dict[str, Any]
     result: str | None
@@ -68,6 +64,8 @@ class ToolStep(TraceStep):
 
 @dataclass(frozen=True)
 class Trace:
+    """One trial, with its steps and its marks."""
+
     run: str
     agent: str
     variant: str
@@ -102,11 +100,11 @@ def trace(
     repeat: int | None = None,
     status: str | None = None,
 ) -> Trace:
-    """The first that failed, or else is in error, or else passed. `case` is an id, its start, or words of the input."""
+    """Traces the first trial that failed, else erred, else passed. `case` is an id, its start, or input words."""
     past, counts = PastRun(store, run, selection), Counter[tuple[int, str]]()
     best: list[tuple[tuple[int, int, tuple[int, int]], PastTrial]] = []
     for trial in past.trials():
-        fit = _fit(trial, case)
+        fit = _fit(trial.case, case)
         if fit is not None and repeat in (None, trial.repeat) and status in (None, trial.status):
             counts[fit, trial.status] += 1
             best.append(((fit, _INTEREST.index(trial.status), trial.order), trial))
@@ -142,20 +140,18 @@ def trace(
     )
 
 
-def _fit(trial: PastTrial, wanted: str | None) -> int | None:
-    case = trial.case
-    ways = (
-        wanted in (None, case.id),
-        case.id.startswith(wanted or ""),
-        (wanted or "").casefold() in case.input.casefold(),
-    )
+def _fit(case: Case, wanted: str | None) -> int | None:
+    """How closely `wanted` names the case, 0 being best. None if it does not."""
+    if wanted is None:
+        return 0
+    ways = wanted == case.id, case.id.startswith(wanted), wanted.casefold() in case.input.casefold()
     return ways.index(True) if any(ways) else None
 
 
 def steps_of(
     past: Replay, calls: Sequence[ModelCall], bindings: Mapping[str | None, Binding]
 ) -> Iterator[ModelStep | ToolStep]:
-    """In the order in which they were asked for. `bindings` are by the model that a member names."""
+    """A trial's steps, in the order in which they were asked for. `bindings` are by the model that a member names."""
     made: dict[int, list[ModelCall]] = {}
     for call in (call for call in calls if call.role is Role.AGENT):
         made.setdefault(call.step, []).append(call)
@@ -163,26 +159,26 @@ def steps_of(
         event, own = past.events.get(step.id), made.get(step.id, [])
         where: dict[str, Any] = {"by": step.by, "node": step.node, "at": step.at, "seconds": event and event.seconds}
         match step, event:
-            case CallModel(), _:
-                reply = event_data(event) if isinstance(event, Replied) else None
+            case events.CallModel(), _:
+                reply = events.event_data(event) if isinstance(event, events.Replied) else None
                 yield ModelStep(*_request(step, bindings[step.model], own), reply, own, **where)
-            case CallTool(), ToolReturned(text, failed, source):
+            case events.CallTool(), events.ToolReturned(text, failed, source):
                 yield ToolStep(step.name, step.arguments, text, failed, source, **where)
-            case CallTool(), _:
+            case events.CallTool(), _:
                 yield ToolStep(step.name, step.arguments, None, True, None, **where)
-            case AskApproval(), _:
-                said = ("yes" if event.approved else "no") if isinstance(event, Decided) else None
+            case events.AskApproval(), _:
+                said = ("yes" if event.approved else "no") if isinstance(event, events.Decided) else None
                 yield ToolStep(step.name, {"question": step.question}, said, False, None, "approval", **where)
-            case RunCode(), CodeRan(text, failed, None):
+            case events.RunCode(), events.CodeRan(text, failed, None):
                 yield ToolStep("python", {"code": step.code}, text, failed, "sandbox", "code", **where)
 
 
-def _request(step: CallModel, binding: Binding, calls: list[ModelCall]) -> tuple[dict[str, Any], bool]:
-    """With what the tap emulates written in, as the model saw it."""
+def _request(step: events.CallModel, binding: Binding, calls: list[ModelCall]) -> tuple[dict[str, Any], bool]:
+    """A request as the model saw it, with what the tap emulates written in, and whether it is the very one sent."""
     request = chat_request(step.turn)
     try:
         sent = {"messages": request["messages"]} if binding.remote else lower(request, binding)
-    except TrialError:
+    except events.TrialError:
         return request, False
     digest = sha256(orjson.dumps(sent, option=orjson.OPT_SORT_KEYS)).hexdigest()
     return sent, bool(calls) and calls[0].request == digest

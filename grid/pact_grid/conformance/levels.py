@@ -1,6 +1,6 @@
 """From the logs of the two runs to each adapter's level."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pact.harness.adapter import NATIVE
@@ -15,10 +15,12 @@ from pact_grid.results.history import CellHistory, History
 from pact_grid.results.report import Comparison, Report
 
 _GOLDEN = "golden agents"
+_Cells = dict[str, tuple[Cell, CellHistory]]
+_Pairs = dict[str, PairedComparison]
 
 
 def after_vectors(loaded: Sequence[AdapterResult], history: History) -> list[AdapterResult]:
-    """L0 and L1. `history` has not been read yet."""
+    """Gives each adapter L0 or L1, by the run of the test vectors. `history` has not been read yet."""
     faults: dict[int, list[str]] = {}
     for record in history.attempts():
         if record.status != "passed":
@@ -29,9 +31,8 @@ def after_vectors(loaded: Sequence[AdapterResult], history: History) -> list[Ada
         own = [(n, cell) for n, cell in enumerate(history.plan.cells) if cell.adapter == adapter.adapter]
         found = [_probe(adapter, cell, history.cells[n], faults.get(n, ())) for n, cell in own]
         # What every adapter must do cannot be waived by its lattice.
-        stops = [
-            each for each in found if each.level == "L1" and (each.contradicts or not (each.feature or each.behaves))
-        ]
+        basic = (each for each in found if each.level == "L1")
+        stops = [each for each in basic if each.contradicts or not (each.feature or each.behaves)]
         answered = any(max(history.cells[n].tally.outcomes, default=0) > Outcome.ERROR for n, _ in own)
         update = {
             "level": ("L0" if stops else "L1") if answered else None,
@@ -47,16 +48,16 @@ def _probe(adapter: AdapterResult, cell: Cell, past: CellHistory, faults: Sequen
     feature, level = probes()[cell.suite].feature, probes()[cell.suite].level
     claim = adapter.lattice.get(feature, "unsupported") if feature else "native"
     behaves = None if cell.unsupported else set(past.tally.outcomes) == {Outcome.PASSED}
-    faults = cell.unsupported or tuple(dict.fromkeys(faults)) or ("it was not run to its end",) * (not behaves)
+    faults = cell.unsupported or tuple(dict.fromkeys(faults)) or (() if behaves else ("it was not run to its end",))
     return ProbeResult(probe=cell.suite, level=level, feature=feature, claim=claim, behaves=behaves, faults=faults)
 
 
 def above_scores(adapter: AdapterResult, tested: Level) -> AdapterResult:
-    """L3 and L4, for an adapter at L2. Each needs all its vectors, whatever the lattice says."""
+    """Raises an adapter at L2 to L3 or L4. Each needs all its vectors, whatever the lattice says."""
     for below, level in (("L2", "L3"), ("L3", "L4")):
         if adapter.level == below and level <= tested:
             stops = [each for each in adapter.probes if each.level == level and not each.behaves]
-            causes = (f"{each.probe}: " * (each.behaves is False) + each.faults[0] for each in stops)
+            causes = (f"{each.probe}: {each.faults[0]}" if each.behaves is False else each.faults[0] for each in stops)
             update = {"level": below if stops else level, "stopped_by": tuple(dict.fromkeys(causes))}
             adapter = adapter.model_copy(update=update)
     return adapter
@@ -77,26 +78,22 @@ class ScoredRun:
     golden: bool
 
     def settle(self, adapter: AdapterResult) -> AdapterResult:
-        """L2, for an adapter at L1."""
+        """Raises an adapter at L1 to L2, if its scores match the reference's."""
         own = self._cells(adapter.adapter)
         reference, native = (self._pairs(own, self._cells(name)) for name in (REFERENCE, adapter.adapter + NATIVE))
-        wire = _changes((past for _, past in own.values()), adapter.wire)
         stops = list(self._stops(own, reference, native))
-        return adapter.model_copy(
-            update={
-                "level": "L1" if stops else "L2",
-                "stopped_by": tuple(stops),
-                "against_reference": tuple(Comparison.of(name, pair) for name, pair in reference.items()),
-                "against_native": tuple(Comparison.of(name, pair) for name, pair in native.items()),
-                "wire": wire,
-            }
-        )
+        update = {
+            "level": "L1" if stops else "L2",
+            "stopped_by": tuple(stops),
+            "against_reference": tuple(Comparison.of(name, pair) for name, pair in reference.items()),
+            "against_native": tuple(Comparison.of(name, pair) for name, pair in native.items()),
+            "wire": _changes((past for _, past in own.values()), adapter.wire),
+        }
+        return adapter.model_copy(update=update)
 
-    def _stops(
-        self, own: "_Cells", reference: Mapping[str, PairedComparison], native: Mapping[str, PairedComparison]
-    ) -> Iterator[str]:
+    def _stops(self, own: _Cells, reference: _Pairs, native: _Pairs) -> Iterator[str]:
         seen = sorted({c["path"] for _, past in own.values() for c in past.wire.values() if not c["harmless"]})
-        cause = f"; the model sees its changes to {', '.join(f'`{path}`' for path in seen)}" * bool(seen)
+        cause = f"; the model sees its changes to {', '.join(f'`{path}`' for path in seen)}" if seen else ""
         if open_trials := [past for _, past in own.values() if min(past.tally.outcomes) <= Outcome.ERROR]:
             yield f"some trials have no answer: {next(iter(open_trials[0].error_texts), 'the run was stopped')}"
         if not reference:
@@ -112,7 +109,7 @@ class ScoredRun:
             if pair.is_worse(ALPHA / len(native)):
                 yield f"{name}: the harness is worse than the framework's own agent, by {-pair.difference:.1%}"
 
-    def _cells(self, adapter: str) -> "_Cells":
+    def _cells(self, adapter: str) -> _Cells:
         pairs = zip(self.history.plan.cells, self.history.cells, strict=True)
         return {
             f"{cell.agent} {cell.variant} × {cell.suite}": (cell, past)
@@ -120,12 +117,9 @@ class ScoredRun:
             if cell.adapter == adapter and not cell.unsupported
         }
 
-    def _pairs(self, own: "_Cells", others: "_Cells") -> dict[str, PairedComparison]:
+    def _pairs(self, own: _Cells, others: _Cells) -> _Pairs:
         pairs = {name: compare(past.tally, others[name][1].tally) for name, (_, past) in own.items() if name in others}
         return {_GOLDEN: pooled(pairs.values())} if self.golden and pairs else pairs
-
-
-_Cells = dict[str, tuple[Cell, CellHistory]]
 
 
 def against_raw(report: Report) -> Iterator[RawResult]:

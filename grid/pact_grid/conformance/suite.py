@@ -30,6 +30,7 @@ from pact_grid.workers.vector_playback import VECTOR
 from pact_grid.workspaces import open_workspace
 
 DEFAULT_MODEL = "smollm2-135m"
+_Cells = list[tuple[Candidate, str]]
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def conform(
     options: Options = Options(),
     progress: Progress | None = None,
 ) -> Conformance:
-    """`workspace` lends its models, and its agents if `scope` names some. No earlier answer is reused."""
+    """Tests adapters, and reuses no answer. `workspace` lends its models, and its agents if `scope` names some."""
     golden = _golden(workspace)
     subject = workspace if workspace and scope.agents else golden
     model = scope.model or _first_model(workspace)
@@ -62,9 +63,7 @@ def conform(
     check_names(subject, selection)
     adapters, missing = _loaded_adapters(scope.adapters)
 
-    def run(
-        loaded: LoadedWorkspace, cells: Sequence[tuple[Candidate, str]], suites: Suites, options: Options
-    ) -> Report:
+    def run(loaded: LoadedWorkspace, cells: _Cells, suites: Suites, options: Options) -> Report:
         with planned_cells(loaded, cells, suites, selection, options) as planned:
             return start_run(planned, store, options, progress or Progress(), new_run_id())
 
@@ -81,9 +80,7 @@ def conform(
     if scope.level >= "L2" and able and not reports[0].stopped:
         reports.append(scored := run(subject, *_scored(subject, selection, able), options))
         scores = ScoredRun(History(store.log(scored.run)).fold(), scope.epsilon, subject is golden)
-        adapters = [
-            above_scores(scores.settle(each), scope.level) if each.adapter in able else each for each in adapters
-        ]
+        adapters = [above_scores(scores.settle(it), scope.level) if it.level == "L1" else it for it in adapters]
     result = Conformance(
         schema="pact.conformance/v1",
         tested=scope.level,
@@ -135,26 +132,19 @@ def _loaded_adapters(names: Sequence[str]) -> tuple[list[AdapterResult], dict[st
         except Exception as error:
             adapters.append(AdapterResult(adapter=name, stopped_by=(scrub(f"it does not load: {error!r}"),)))
         else:
-            odd = [
-                f"{key}: {how}" for key, how in lattice.items() if key not in FEATURES or how not in get_args(Support)
-            ]
-            stops = tuple(f"its lattice has `{entry}`, which means nothing" for entry in odd)
+            odd = [key for key, how in lattice.items() if key not in FEATURES or how not in get_args(Support)]
+            stops = tuple(f"its lattice has `{key}: {lattice[key]}`, which means nothing" for key in odd)
             whole = {} if odd else {feature: lattice.get(feature, "unsupported") for feature in FEATURES}
             adapters.append(AdapterResult(adapter=name, version=version, lattice=whole, stopped_by=stops))
     return adapters, missing
 
 
-def _vectors(
-    golden: LoadedWorkspace, adapters: Sequence[str], level: Level
-) -> tuple[list[tuple[Candidate, str]], Suites]:
+def _vectors(golden: LoadedWorkspace, adapters: Sequence[str], level: Level) -> tuple[_Cells, Suites]:
     wanted = {name: probe for name, probe in probes().items() if probe.level <= max(level, "L1")}
-    cells = [
-        (candidate, name)
-        for name, probe in wanted.items()
-        for candidate in candidates(
-            golden, Selection((), [probe.variant], [CellKind.VECTORS.value], adapters), probe.agent
-        )
-    ]
+    cells: _Cells = []
+    for name, probe in wanted.items():
+        selection = Selection(variants=[probe.variant], models=[CellKind.VECTORS.value], adapters=adapters)
+        cells += [(candidate, name) for candidate in candidates(golden, selection, probe.agent)]
     return cells, {name: (SuiteSettings(), _cases(probe)) for name, probe in wanted.items()}
 
 
@@ -167,10 +157,8 @@ def _cases(probe: Probe) -> CaseSet:
     return cases.finish()
 
 
-def _scored(
-    subject: LoadedWorkspace, selection: Selection, adapters: Iterable[str]
-) -> tuple[list[tuple[Candidate, str]], Suites]:
-    """Every case of every suite: a paired test needs a sample that was fixed beforehand."""
+def _scored(subject: LoadedWorkspace, selection: Selection, adapters: Iterable[str]) -> tuple[_Cells, Suites]:
+    """The cells for L2, on every case of every suite: a paired test needs a sample that was fixed beforehand."""
     names = {name for agent in subject.workspace.agents.values() for name in agent.variants}
     everything = replace(selection, variants=[BASE, RAW, *names], adapters=[REFERENCE, *adapters])
     cells = [(each, suite) for each, suite in crossings(subject, everything) if not each.kind.is_external]
@@ -178,7 +166,5 @@ def _scored(
     cells = [(each, suite) for each, suite in cells if each.variant != RAW or each.agent not in plain]
     if all(each.variant == RAW for each, _ in cells):
         raise refusal("--agent", "a remote agent or an app runs through no adapter", "no-cells", "name another agent")
-    bars = {suite: subject.bar(suite) for _, suite in cells}
-    return cells, {
-        name: (bar.model_copy(update={"confidence": None}), subject.cases[name]) for name, bar in bars.items()
-    }
+    whole = {suite: subject.bar(suite).model_copy(update={"confidence": None}) for _, suite in cells}
+    return cells, {name: (settings, subject.cases[name]) for name, settings in whole.items()}

@@ -19,24 +19,24 @@ from pact_hardware.host import platform_name
 
 
 def build_measurement(
-    subject: MeasuredCell,
-    seen: ProcessUsage,
+    measured: MeasuredCell,
+    usage: ProcessUsage,
     suite: RunMetrics,
     filling: RunMetrics | None,
     asked: int | None,
     no_ceiling: str | None,
 ) -> Measurement:
-    """`asked` is the ceiling that was asked for, and `no_ceiling` why it was not enforced."""
-    history, peak = suite.history, seen.peak
+    """Sums up one cell's runs. `asked` is the ceiling that was asked for, and `no_ceiling` why it was not enforced."""
+    history, peak = suite.history, usage.peak
     cell, result = history.plan.cells[0], build_report(history).cells[0]
     launch, served = history.plan.bindings[cell.binding].launch, history.engines.get(cell.binding, {})
     assert launch
     enforced, limit = None if no_ceiling else asked, asked or cell.hardware_limit
-    shortfall = next(_shortfalls(subject, seen, suite, filling, result, enforced), None)
+    shortfall = next(_shortfalls(measured, usage, suite, filling, result, enforced), None)
     held = None if shortfall else peak.total
-    over = seen.hit_ceiling or bool(limit and (peak.total or peak.rss_bytes) > limit)
+    over = usage.hit_ceiling or bool(limit and (peak.total or peak.rss_bytes) > limit)
     evidence: Evidence = "measured-peak-rss" if held else "not-claimed"
-    if seen.hit_ceiling or (enforced and held and not over):
+    if usage.hit_ceiling or (enforced and held and not over):
         evidence = "enforced-hard-ceiling"
     host = served.get("host") or history.host or describe_host()
     load = max(each.load() for each in (suite, filling or suite))
@@ -44,31 +44,31 @@ def build_measurement(
         shortfall: True,
         f"no ceiling was enforced: {no_ceiling}": no_ceiling,
         "it lived only because pages that were already in memory did not count against the ceiling": (
-            enforced and over and not seen.hit_ceiling
+            enforced and over and not usage.hit_ceiling
         ),
-        f"only {counted(load, 'request')} of {subject.concurrency} ran at once": held and load < subject.concurrency,
-        "no score: a measurement runs no judge": subject.judged,
+        f"only {counted(load, 'request')} of {measured.concurrency} ran at once": held and load < measured.concurrency,
+        "no score: a measurement runs no judge": measured.judged,
         "the network was within reach": held and host["environment"]["networkMode"] != "deny",
     }
     figures: dict[str, Any] = {}
     if not result.pending + result.errors and suite.trials:
-        figures = suite.speed() | {"energy_joules": seen.energy.between(*suite.span())}
-        figures |= {} if subject.judged else result.model_dump(include={"score", "interval"})
+        figures = suite.speed() | {"energy_joules": usage.energy.between(*suite.span())}
+        figures |= {} if measured.judged else result.model_dump(include={"score", "interval"})
     return Measurement(
         schema="pact.measurement/v1",
         run=history.run,
         at=datetime.fromtimestamp(history.started, UTC),
         **result.model_dump(include={"agent", "variant", "model", "adapter", "suite", "cases", "quantization"}),
-        key=subject.key,
-        subject=subject.portable_key,
+        key=measured.key,
+        subject=measured.portable_key,
         engine=launch.engine,
         engine_version=launch.version,
         engine_settings=launch.settings,
         platform=platform_name(),
         host=host,
-        context=launch.settings.get("context") or subject.context or 1,
+        context=launch.settings.get("context") or measured.context or 1,
         longest_request=max([0, *suite.lengths(), *(filling.lengths() if filling else ())]),
-        concurrency=min(load, subject.concurrency) if held and load else subject.concurrency,
+        concurrency=min(load, measured.concurrency) if held and load else measured.concurrency,
         evidence=evidence,
         peak_bytes=held,
         peak_rss_bytes=peak.rss_bytes,
@@ -84,18 +84,18 @@ def build_measurement(
 
 
 def _shortfalls(
-    subject: MeasuredCell,
-    seen: ProcessUsage,
+    measured: MeasuredCell,
+    usage: ProcessUsage,
     suite: RunMetrics,
     filling: RunMetrics | None,
     result: CellReport,
     enforced: int | None,
 ) -> Iterator[str]:
     """Why the peak that was seen may be less than the cell needs."""
-    if seen.hit_ceiling:
+    if usage.hit_ceiling:
         yield f"the kernel killed it for want of memory, under a ceiling of {show_size(enforced or 0)}"
-    if seen.failure:
-        yield seen.failure
+    if usage.failure:
+        yield usage.failure
     if result.errors or result.pending:
         cause = "".join(f": {cause}" for cause in result.error_causes[:1])
         yield f"{counted(result.errors + result.pending, 'trial')} got no answer{cause}"
@@ -103,10 +103,10 @@ def _shortfalls(
         yield "the engine died on the way"
     if not suite.trials:
         yield "it never called the model"
-    if subject.context:
+    if measured.context:
         lengths = filling.lengths() if filling else []
-        reached = min(lengths) if len(lengths) == subject.concurrency else 0
-        if reached < 0.95 * subject.context - SPARE_TOKENS:
-            yield f"requests reached {reached:,} of the {subject.context:,} tokens that were asked for"
-    if seen.peak.total is None:
+        reached = min(lengths) if len(lengths) == measured.concurrency else 0
+        if reached < 0.95 * measured.context - SPARE_TOKENS:
+            yield f"requests reached {reached:,} of the {measured.context:,} tokens that were asked for"
+    if usage.peak.total is None:
         yield "GPU memory could not be read"

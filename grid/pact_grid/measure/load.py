@@ -27,24 +27,25 @@ SPARE_TOKENS = 32
 
 
 class _LogsOnly(Store):
+    """A store that writes no tables, since the memory that those take is no part of the runtime's."""
+
     def report(self, run: str) -> Report:
-        """The memory that writing a run's tables takes is no part of the runtime's."""
         return build_report(History(self.log(run)).fold())
 
 
 def put_under_load(store: str, run: str, filling: str, context: int | None, concurrency: int) -> None:
-    """`filling` is the id for the second run."""
+    """Executes `run`, and then a second run with the id `filling`, whose requests fill the context."""
     logs, host = _LogsOnly(Path(store)), probe_host()
     # The plan has been placed. Inside a ceiling, it is for the kernel to say that there is no room.
     nodes = [NodeSurvey("this machine", host.cpus, 2**62, tuple(gpu.id for gpu in host.gpus))]
-    with closing(RunEnvironment(nodes, keep=True)) as venue:
-        if execute_run(logs, run, nodes, NO_RAY, Progress(), venue).finished and context:
+    with closing(RunEnvironment(nodes, keep=True)) as environment:
+        if execute_run(logs, run, nodes, NO_RAY, Progress(), environment).finished and context:
             _plan_filling(logs, run, filling, context, concurrency)
-            execute_run(logs, filling, nodes, NO_RAY, Progress(), venue)
+            execute_run(logs, filling, nodes, NO_RAY, Progress(), environment)
 
 
 def _plan_filling(store: Store, run: str, filling: str, context: int, concurrency: int) -> None:
-    """The first run tells how many tokens a case takes in its prompt, so no tokenizer is needed."""
+    """Writes the second run's plan. The first tells how many tokens a case takes, so no tokenizer is needed."""
     history = History(store.log(run))
     tokens, trial = min((each.calls[0].input_tokens or 0, each.trial) for each in history.attempts() if each.calls)
     plan, cell = history.plan, history.plan.cells[0]

@@ -24,7 +24,7 @@ def measure(
     conditions: MeasureConditions | None = None,
     progress: Progress | None = None,
 ) -> Iterator[Measurement]:
-    """Gives each as soon as it is in the store. Raises `PactError` before anything is run or written."""
+    """Measures each cell, and gives it once it is stored. Raises `PactError` before anything is run or written."""
     say, conditions = (progress or Progress()).say, conditions or MeasureConditions()
     planned = cells_to_measure(loaded, selection, conditions, say)
     no_ceiling = None
@@ -33,34 +33,33 @@ def measure(
             prove_ceilings_hold()
     except NoCeiling as error:
         say(f"no ceiling can be enforced: {(no_ceiling := str(error))}")
-    for number, subject in enumerate(planned, 1):
-        cell = subject.planned.plan.cells[0]
+    for number, measured in enumerate(planned, 1):
+        cell = measured.planned.plan.cells[0]
         say(f"measuring {number} of {len(planned)}: {cell.agent} {cell.variant} on {cell.model}")
-        yield _measure(subject, store, conditions.ceiling, no_ceiling)
+        yield _measure(measured, store, conditions.ceiling, no_ceiling)
 
 
-def _measure(subject: MeasuredCell, store: Store, ceiling: int | None, no_ceiling: str | None) -> Measurement:
-    plan, run, filling = subject.planned.plan, new_run_id("measure"), new_run_id("context")
+def _measure(measured: MeasuredCell, store: Store, ceiling: int | None, no_ceiling: str | None) -> Measurement:
+    plan, run, filling = measured.planned.plan, new_run_id("measure"), new_run_id("context")
     on_gpu = any(binding.launch and binding.launch.gpus for binding in plan.bindings.values())
     if ceiling and on_gpu:
         no_ceiling = "a cgroup does not limit a GPU's memory"
-    open_run(subject.planned, store, NO_RAY, run)
+    open_run(measured.planned, store, NO_RAY, run)
     order = {
         "store": str(store.path.absolute()),
         "run": run,
         "filling": filling,
-        "context": subject.context,
-        "concurrency": subject.concurrency,
+        "context": measured.context,
+        "concurrency": measured.concurrency,
         "offline": not any(tool.live for tools in plan.toolsets.values() for tool in tools.values()),
     }
     try:
-        seen = watch(order, None if no_ceiling else ceiling, on_gpu)
+        usage = watch(order, None if no_ceiling else ceiling, on_gpu)
     except NoCeiling as error:
-        seen, no_ceiling = watch(order, None, on_gpu), str(error)
-    suite, filled = RunMetrics.of(store.log(run)), store.log(filling)
-    found = build_measurement(
-        subject, seen, suite, RunMetrics.of(filled) if filled.exists() else None, ceiling, no_ceiling
-    )
+        usage, no_ceiling = watch(order, None, on_gpu), str(error)
+    suite = RunMetrics.of(store.log(run))
+    filled = RunMetrics.of(store.log(filling)) if store.log(filling).exists() else None
+    found = build_measurement(measured, usage, suite, filled, ceiling, no_ceiling)
     with store.writing(), LogWriter(store.log(run)) as log:
         log.continue_after(suite.history.last)
         log.append([encode(MeasuredRecord(0, found.data()))])

@@ -11,6 +11,8 @@ from pact_grid.runlog.records import AttemptRecord, LostRecord, ModelCall
 
 @dataclass(frozen=True)
 class RunMetrics:
+    """The calls of one run, to work its speed and load out from."""
+
     history: History
     trials: Sequence[AttemptRecord]
     """The records of those that called the model."""
@@ -28,18 +30,18 @@ class RunMetrics:
         return [call for trial in self.trials for call in trial.calls if call.error is None]
 
     def lengths(self) -> list[int]:
-        """Of each trial's longest request, with its answer."""
+        """The tokens of each trial's longest request, with its answer."""
         return [max(call.tokens for call in trial.calls) for trial in self.trials]
 
     def load(self) -> int:
         return max((call.load for call in self.calls()), default=0)
 
     def span(self) -> tuple[float, float]:
-        """From the first request to the last answer."""
+        """The times of the first request and of the last answer."""
         return min(trial.at - _seconds(trial) for trial in self.trials), max(trial.at for trial in self.trials)
 
     def speed(self) -> dict[str, float | None]:
-        """Under the names of a measurement's fields."""
+        """The run's speed, under the names of a measurement's fields."""
         (start, end), calls = self.span(), self.calls()
         firsts = [first for trial in self.trials if (first := trial.calls[0].first_token) is not None]
         counted = all(call.output_tokens is not None for call in calls)

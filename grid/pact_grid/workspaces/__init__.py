@@ -1,11 +1,13 @@
 """Opens a workspace with the built-in catalogue, and finds its store."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from pact.errors import PactError, refusal
 from pact.ir.agent import Agent
+from pact.ir.contract import Slo
 from pact.ir.host import HOST_VARIABLE
 from pact.ir.workspace import Workspace
 from pact.loader import Host, LoadedWorkspace, find_workspace, load
@@ -45,6 +47,14 @@ def with_agent(loaded: LoadedWorkspace, name: str, **fields: Any) -> LoadedWorks
     """As if those fields of one agent had been written so."""
     agents = loaded.written.agents | {name: loaded.written.agents[name].model_copy(update=fields)}
     return loaded.saying(loaded.written.model_copy(update={"agents": agents}))
+
+
+def without_limits(loaded: LoadedWorkspace, agents: Iterable[str]) -> LoadedWorkspace:
+    """As if those agents had no SLO and no limit on memory, which would turn reuse off and slow a run down."""
+    for name in agents:
+        contract = loaded.written.agents[name].contract.model_copy(update={"slo": Slo(), "hardware": None})
+        loaded = with_agent(loaded, name, contract=contract)
+    return loaded
 
 
 def require_outside_workspace(path: Path, output: Path) -> None:
