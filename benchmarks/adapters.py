@@ -76,7 +76,7 @@ async def measure(name: str, endpoint: Endpoint) -> list[dict[str, float]]:
 
     async def whole() -> None:
         port = tap.port("echo", [], lambda: True, None, Role.AGENT)
-        reply = await lowerings.carry(cell, reducer.script, TURN, port, _no_tool, [])
+        reply = await lowerings.carry(cell, reducer.compiled, TURN, port, _no_tool, [])
         require("the answer", reply.text, QUESTION)
 
     ways: dict[str, Ask] = {WHOLE: whole}

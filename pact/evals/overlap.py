@@ -86,7 +86,7 @@ def _place(digest: str) -> tuple[int, int]:
 
 
 def _shown_by(strategy: Strategy) -> Iterator[str]:
-    for _, each in strategy.cast():
+    for _, each in strategy.walk():
         yield from (content_digest(plain_text(example.input), {}) for example in each.examples)
         prompts = (node.prompt or "" for node in each.loop.nodes.values())
         for prose in (each.instructions, *prompts, *(skill.body for skill in each.skills.values())):

@@ -28,13 +28,13 @@ class Reducer:
     """Turns each event of a trial into the effects that follow from it, for one strategy."""
 
     def __init__(self, strategy: Strategy) -> None:
-        self.script = CompiledStrategy(strategy)
+        self.compiled = CompiledStrategy(strategy)
 
     def reduce(self, state: State, event: Event) -> tuple[State, tuple[Effect, ...]]:
         """The next state, and the effects. An old state may be used again: its events are then fed to a new machine."""
         machine, count = state
         if machine is None or len(machine.events) != count:
-            machine, earlier = _Machine(self.script), machine.events[:count] if machine else []
+            machine, earlier = _Machine(self.compiled), machine.events[:count] if machine else []
             for each in earlier:
                 machine.feed(each)
         return State(machine, count + 1), machine.feed(event)

@@ -76,7 +76,7 @@ class Strategy(Document):
 
     @property
     def has_policy(self) -> bool:
-        return any(each.policies for _, each in self.cast())
+        return any(each.policies for _, each in self.walk())
 
     @property
     def is_one_call(self) -> bool:
@@ -117,15 +117,15 @@ class Strategy(Document):
         refs = (each.ref for part in (self.loop.nodes, self.guardrails, self.hooks) for each in part.values())
         return sorted(set(filter(None, refs)))
 
-    def cast(self, path: str = "") -> Iterator[tuple[str, "Strategy"]]:
+    def walk(self, path: str = "") -> Iterator[tuple[str, "Strategy"]]:
         """Itself and its members at any depth, each with its path."""
         yield path, self
         for member in self.members:
-            yield from member.cast(below(path, member.name))
+            yield from member.walk(below(path, member.name))
 
     def features(self) -> list[str]:
         """What an adapter must carry to run this strategy."""
-        found = (name for _, each in self.cast() for name in each._own_features())
+        found = (name for _, each in self.walk() for name in each._own_features())
         return list(dict.fromkeys((*found, *(name for _, settings in self.decodings() for name in settings))))
 
     def _own_features(self) -> list[str]:

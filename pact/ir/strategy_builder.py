@@ -119,7 +119,7 @@ class StrategyBuilder:
         self._last = overlay(Settings(), settings, Settings(stream=True) if slo.ttft or slo.tpot else None)
         stand_in = variant_of(workspace, variant.team, BASE).model if variant.team else None
         self._model = split_pin(stand_in or variant.model or "")[0]
-        self.kits: dict[str, Toolset] = {}
+        self.toolsets: dict[str, Toolset] = {}
         """By each member's path. The agent's own is at the empty one."""
         self.strategy = self._strategy("", agent, variant, None, Settings())
 
@@ -184,7 +184,9 @@ class StrategyBuilder:
             offered = {entry: tool for entry, tool in offered.items() if entry not in escapes or tool.mcp}
         is_ours = _is_built_in(graph) if graph.max_steps else profile.is_built_in("max_steps")
         default_steps = is_ours and not (variant.max_steps or strategy.is_one_call or variant.team)
-        self.kits[path] = Toolset(agent, offered, escapes, variant.tool_descriptions or {}, default_cap, default_steps)
+        self.toolsets[path] = Toolset(
+            agent, offered, escapes, variant.tool_descriptions or {}, default_cap, default_steps
+        )
         return strategy
 
     def _model_of(self, member: Variant, inherited: str | None) -> str | None:

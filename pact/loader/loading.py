@@ -9,6 +9,7 @@ from typing import Any
 from pact.digests import canonical_json, digest_bytes
 from pact.errors import Diagnostic, PactError, refusal, suggestion
 from pact.evals.cases import CaseSet
+from pact.evals.check import Check, build_check
 from pact.ir.agent import Agent
 from pact.ir.host import bound
 from pact.ir.model import Model
@@ -66,14 +67,18 @@ class LoadedWorkspace:
         """The workspace with nothing of the host's in it. Whatever is saved or exported starts from this."""
         return self.unbound or self.workspace
 
-    def saying(self, written: Workspace) -> "LoadedWorkspace":
+    def with_workspace(self, written: Workspace) -> "LoadedWorkspace":
         """A copy with `written` as its workspace, bound to the same host."""
         workspace = bound(written, self.host.owned) if self.host else written
         return replace(self, workspace=workspace, unbound=None if workspace is written else written)
 
-    def bar(self, suite: str) -> SuiteSettings:
+    def suite_settings(self, suite: str) -> SuiteSettings:
         """What a suite demands, with the profile's value for each field that it leaves out."""
         return overlay(self.profile.suite, self.workspace.evals[suite])
+
+    def checks(self, suite: str) -> list[Check]:
+        """A suite's checks, built from its settings."""
+        return [build_check(use) for use in self.suite_settings(suite).checks or ()]
 
     def home_of(self, tool: Tool) -> Path:
         """The folder where a tool's paths start."""
@@ -210,7 +215,7 @@ def _require_profile(workspace: Workspace, profile: str | None) -> None:
 
 
 def _on(host: Host | None, loaded: LoadedWorkspace) -> LoadedWorkspace:
-    return replace(loaded, host=host).saying(loaded.workspace)
+    return replace(loaded, host=host).with_workspace(loaded.workspace)
 
 
 def _from_canonical(

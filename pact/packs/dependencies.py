@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pact.evals.cases import case_from
-from pact.evals.check import Check, JudgedCheck, build_check
+from pact.evals.check import JudgedCheck
 from pact.evals.tool_checks import EXPECTED_TOOLS
 from pact.ir.agent import BASE, RAW
 from pact.loader import LoadedWorkspace
@@ -27,13 +27,9 @@ class SuiteDependencies:
     """New values for what would name something that stays behind. None takes a setting out."""
 
 
-def checks_of(loaded: LoadedWorkspace, suite: str) -> list[Check]:
-    return [build_check(use) for use in loaded.bar(suite).checks or ()]
-
-
 def media_of(loaded: LoadedWorkspace, suite: str) -> list[str]:
     """The files that its cases name."""
-    reader = FieldReader(checks_of(loaded, suite), loaded.root)
+    reader = FieldReader(loaded.checks(suite), loaded.root)
     if loaded.cases[suite].media or {"file", "files"} & set(reader.kinds.values()):
         read_cases(loaded.workspace.evals[suite], (), loaded.tree.at(("evals", suite, "cases")), reader, {})
     return reader.files
@@ -45,7 +41,7 @@ def everything(loaded: LoadedWorkspace) -> SuiteDependencies:
 
 def dependencies_of(loaded: LoadedWorkspace, suites: Collection[str]) -> SuiteDependencies:
     workspace, there = loaded.workspace, everything(loaded).entities
-    checks = [check for suite in suites for check in checks_of(loaded, suite)]
+    checks = [check for suite in suites for check in loaded.checks(suite)]
     judged = any(isinstance(check, JudgedCheck) and not check.judge for check in checks)
     agents = [name for name, agent in workspace.agents.items() if set(agent.contract.evals) & set(suites)]
     named = _names(loaded)
@@ -102,7 +98,7 @@ def _tools_named(loaded: LoadedWorkspace, suites: Collection[str]) -> Iterator[K
     names: set[str] = set()
     for suite in suites:
         names |= loaded.cases[suite].canned_tools
-        if reading := [check for check in checks_of(loaded, suite) if check.reads_tool_calls()]:
+        if reading := [check for check in loaded.checks(suite) if check.reads_tool_calls()]:
             expected = (case_from(line).fields.get(EXPECTED_TOOLS) for line in loaded.cases[suite].as_written())
             texts = _texts([*(check.data() for check in reading), *expected])
             names.update(name.strip() for text in texts for name in text.split(","))

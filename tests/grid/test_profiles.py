@@ -26,7 +26,7 @@ URL = "http://127.0.0.1:9/v1"  # Planned for, and never called.
 
 
 def plan_of(loaded, selection=Selection()):
-    suites = {"main": (loaded.bar("main"), loaded.cases["main"])}
+    suites = {"main": (loaded.suite_settings("main"), loaded.cases["main"])}
     with planned_cells(loaded, crossings(loaded, selection), suites, selection, Options("off")) as planned:
         return planned.plan
 

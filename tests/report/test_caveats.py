@@ -48,7 +48,7 @@ def test_writing_one_asks_nothing_again_and_puts_no_text_in_a_record(tmp_path, s
 
 def test_a_log_that_has_it_only_as_a_warning_gives_it_too(tmp_path, serve, command):
     loaded, store = open_workspace(workspace(tmp_path, serve().url, suite={"caveat": CAVEAT})), store_of(tmp_path)
-    suites, options = {"main": (loaded.bar("main"), loaded.cases["main"])}, Options("off")
+    suites, options = {"main": (loaded.suite_settings("main"), loaded.cases["main"])}, Options("off")
     with planned_cells(loaded, crossings(loaded, Selection()), suites, Selection(), options) as planned:
         plan = planned.plan.model_dump(mode="json", exclude_defaults=True, exclude={"suites": {"main": {"caveat"}}})
         store.create("old", Plan.model_validate(plan), planned.cases, {"root": str(tmp_path)})

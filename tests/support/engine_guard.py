@@ -14,7 +14,7 @@ from pact_grid.workspaces import open_workspace
 def statuses(root, engine, routes):
     """What each route answers a request with no key, and then what a completion with the key gets."""
     loaded, selection = open_workspace(root), Selection(engine=engine)
-    suites = {"main": (loaded.bar("main"), loaded.cases["main"])}
+    suites = {"main": (loaded.suite_settings("main"), loaded.cases["main"])}
     with planned_cells(loaded, crossings(loaded, selection), suites, selection, Options()) as planned:
         (binding,), (wanted,) = planned.plan.bindings.values(), planned.wanted.values()
 

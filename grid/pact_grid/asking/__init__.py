@@ -83,7 +83,7 @@ def ask(
         require_supported(planned.plan)
         for warning in planned.plan.warnings:
             (progress or Progress()).say(f"warning: {warning}")
-        lasts = bool(planned.plan.toolsets) or any(each.loop.has("approval") for _, each in strategy.cast())
+        lasts = bool(planned.plan.toolsets) or any(each.loop.has("approval") for _, each in strategy.walk())
         home = (store or Store(loaded.root / STORE)) if lasts else Store(Path(scratch))
         with home.writing():
             open_run(planned, own := Store(home.path / _ASKED / run), _IN_PROCESS, run)

@@ -119,7 +119,7 @@ def _labelled_suites(
     """The suites to test a judge on, each with only its judged checks and its labelled cases."""
     judged = found = False
     for suite in dict.fromkeys(named or loaded.workspace.evals):
-        uses = loaded.bar(suite).checks or ()
+        uses = loaded.suite_settings(suite).checks or ()
         checks = {at: check for at, check in enumerate(checks_of(loaded, suite)) if isinstance(check, JudgedCheck)}
         judged |= bool(checks)
         if checks and (labelled := _labelled_cases(loaded, suite, list(checks.values())))[1]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pact.edits import FileTransaction
 from pact.errors import Place, refusal, suggestion
 from pact.evals.cases import Case, case_from
-from pact.evals.check import Check, build_check
+from pact.evals.check import Check
 from pact.loader import LoadedWorkspace
 from pact.loader.case_fields import FieldReader
 from pact.loader.columns import hints_for
@@ -40,7 +40,7 @@ def reread(loaded: LoadedWorkspace, store: Store) -> LoadedWorkspace:
 
 
 def checks_of(loaded: LoadedWorkspace, suite: str) -> list[Check]:
-    return [build_check(use) for use in loaded.bar(suite).checks or ()]
+    return loaded.checks(suite)
 
 
 def parts_of(loaded: LoadedWorkspace, suite: str, *more: str) -> Mapping[str, str]:

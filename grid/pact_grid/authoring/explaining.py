@@ -180,7 +180,7 @@ def _of_suite(loaded: LoadedWorkspace, name: str, at: _At) -> Explanation:
     suite = loaded.workspace.evals[name]
     own = _layer(f"suite {name}", suite, loaded.tree.at(("evals", name)), at)
     layers = *_profile_layers(loaded, ("suite", *at)), *own
-    return _explained(at, f"suite {name}", value_at(loaded.bar(name), at), layers)
+    return _explained(at, f"suite {name}", value_at(loaded.suite_settings(name), at), layers)
 
 
 def _models(loaded: LoadedWorkspace, selection: Selection) -> Iterable[tuple[str, str]]:

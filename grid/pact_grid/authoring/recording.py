@@ -96,7 +96,7 @@ def _live_functions(past: PastRun) -> dict[str, dict[str, Function]]:
     offered: dict[str, dict[str, Function]] = defaultdict(dict)
     live = set()
     for cell in past.cells.values():
-        cast = dict(past.plan.strategies[cell.strategy].cast())
+        cast = dict(past.plan.strategies[cell.strategy].walk())
         for key, bound in past.plan.toolsets.get(cell.toolset or "", {}).items():
             path, _, name = key.rpartition("/")
             # A `ref` is shown to no model, so the plan does not describe it.

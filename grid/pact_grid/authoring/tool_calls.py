@@ -37,7 +37,7 @@ def _sourced(trial: PastTrial) -> Iterator[tuple[str, ToolUse, str]]:
 def _source(trial: PastTrial, use: ToolUse) -> str:
     """Where a result came from. A framework's own loop does not record that, so this follows the toolbox's order."""
     bound, arguments = trial.plan.toolsets.get(trial.cell.toolset or "", {}).get(use.name), use.arguments or {}
-    if bound is None or use.result is None or trial.reducer().script.own_result(use.name, use.arguments):
+    if bound is None or use.result is None or trial.reducer().compiled.own_result(use.name, use.arguments):
         return "missing"
     canned = any(includes(each.arguments, arguments) for each in bound.tool.canned or ())
     if canned or any(same(each.arguments, arguments) for each in bound.recorded):

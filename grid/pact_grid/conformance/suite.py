@@ -166,5 +166,5 @@ def _scored(subject: LoadedWorkspace, selection: Selection, adapters: Iterable[s
     cells = [(each, suite) for each, suite in cells if each.variant != RAW or each.agent not in plain]
     if all(each.variant == RAW for each, _ in cells):
         raise refusal("--agent", "a remote agent or an app runs through no adapter", "no-cells", "name another agent")
-    whole = {suite: subject.bar(suite).model_copy(update={"confidence": None}) for _, suite in cells}
+    whole = {suite: subject.suite_settings(suite).model_copy(update={"confidence": None}) for _, suite in cells}
     return cells, {name: (settings, subject.cases[name]) for name, settings in whole.items()}

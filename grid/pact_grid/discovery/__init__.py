@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pact.errors import Diagnostic, PactError, refusal
-from pact.evals.check import JudgedCheck, build_check
+from pact.evals.check import JudgedCheck
 from pact.ir.agent import BASE, name_of, split_pin
 from pact.ir.strategy_builder import StrategyBuilder, variant_of
 from pact.loader import Host, LoadedWorkspace, find_workspace
@@ -109,7 +109,7 @@ def _listed(loaded: LoadedWorkspace, name: str, path: str) -> DiscoveredAgent:
         users.setdefault(need, {})
     base = variant_of(workspace, name, BASE)
     builder = StrategyBuilder(workspace, name, base, loaded.profile)
-    tools = {entry: tool for toolset in builder.kits.values() for entry, tool in toolset.offered.items()}
+    tools = {entry: tool for toolset in builder.toolsets.values() for entry, tool in toolset.offered.items()}
     features = set(builder.strategy.features())
     if any(tool.approval for tool in tools.values()):
         features.add("approvals")
@@ -128,7 +128,7 @@ def _listed(loaded: LoadedWorkspace, name: str, path: str) -> DiscoveredAgent:
         members=tuple(map(name_of, base.members or ())),
         capabilities=tuple(tag for tag, has in capabilities.items() if has),
         tools=tuple(sorted(tools)),
-        skills=tuple(sorted({skill for _, each in builder.strategy.cast() for skill in each.skills})),
+        skills=tuple(sorted({skill for _, each in builder.strategy.walk() for skill in each.skills})),
         contract=agent.contract.data(),
         budget=builder.strategy.budget.data(),
         variants=variants,
@@ -139,12 +139,12 @@ def _listed(loaded: LoadedWorkspace, name: str, path: str) -> DiscoveredAgent:
 def _needs(loaded: LoadedWorkspace, agent: str, name: str) -> Iterator[tuple[str, str, bool]]:
     variant = variant_of(loaded.workspace, agent, name)
     builder = StrategyBuilder(loaded.workspace, agent, variant, loaded.profile)
-    for toolset in builder.kits.values():
+    for toolset in builder.toolsets.values():
         for entry, tool in {**toolset.offered, **toolset.escapes}.items():
             if tool.host:
                 yield "tool", entry, tool.is_live
             yield from _variables(*tool.variables())
-    for _, each in builder.strategy.cast():
+    for _, each in builder.strategy.walk():
         yield from (("skill", skill, bool(read.description)) for skill, read in each.skills.items() if read.host)
         if not variant.remote and (model := each.model or split_pin(variant.model or "")[0]):
             yield from _model_needs(loaded, model)
@@ -165,6 +165,6 @@ def _variables(*names: str | None) -> Iterator[tuple[str, str, bool]]:
 
 def _judges(loaded: LoadedWorkspace, agent: str) -> Iterator[str]:
     for suite in loaded.workspace.agents[agent].contract.evals:
-        for check in map(build_check, loaded.bar(suite).checks or ()):
+        for check in loaded.checks(suite):
             if isinstance(check, JudgedCheck):
                 yield from filter(loaded.catalog.__contains__, check.judge or [loaded.workspace.models.judge or ""])

@@ -159,7 +159,7 @@ class Audit:
             return None
         if plan.rules == 1:
             calls = made_calls(
-                past, self._reducers[cell.strategy].script, plan.toolsets.get(cell.toolset or "", {}), case
+                past, self._reducers[cell.strategy].compiled, plan.toolsets.get(cell.toolset or "", {}), case
             )
             lacking = [call for call in calls if call.source in ("missing", "unapproved")]
             unanswered = (

@@ -104,7 +104,7 @@ def _plan(
     loaded: LoadedWorkspace, candidate: Candidate, suite: str, selection: Selection, asked: MeasureConditions
 ) -> PlannedRun:
     """Plans one cell, with no early stop and no judge, who would need the network or count against the memory."""
-    bar = loaded.bar(suite)
+    bar = loaded.suite_settings(suite)
     bar = bar.model_copy(update={"confidence": None, "checks": () if _is_judged(loaded, suite) else bar.checks})
     suites = {suite: (bar, _first(loaded.cases[suite], asked.cases))}
     try:
@@ -120,7 +120,7 @@ def _plan(
 
 
 def _is_judged(loaded: LoadedWorkspace, suite: str) -> bool:
-    bar = loaded.bar(suite)
+    bar = loaded.suite_settings(suite)
     return any(isinstance(build_check(use), JudgedCheck) for use in bar.checks or ())
 
 

@@ -250,7 +250,7 @@ class SearchTask:
         candidate = self._subject.candidate(self.baseline, Edit(), self.baseline + "+")
         self._leader = self._record(self.baseline, Edit())
         self.strategy, self.context = self._context(candidate)
-        self.tools: Sequence[str] = list(candidate.kits[""].offered)
+        self.tools: Sequence[str] = list(candidate.toolsets[""].offered)
 
     def _context(self, candidate: Candidate) -> tuple[Strategy, int]:
         loaded = self._loaded if candidate.model == self._subject.model else self._for_reflector()

@@ -85,7 +85,7 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
     baselines = [_one("variant", request.baseline, own)] if request.baseline else own
     optimizer = _optimizer(request.optimizer)
     before, loaded = loaded.cases[suite].lock, _locked(loaded, store, suite, request.profile, files)
-    bar = with_judges(loaded, suite, loaded.bar(suite), None)
+    bar = with_judges(loaded, suite, loaded.suite_settings(suite), None)
     split = _gradable(split_of(loaded.cases[suite]), bar)
     records = [record for record in loaded.workspace.campaigns.values() if record.suite == suite]
     alpha = alpha_for(sum(bool(search.test_run) for record in records for search in record.searches) + len(models))

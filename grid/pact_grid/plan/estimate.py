@@ -146,7 +146,7 @@ def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstim
 def _is_bounded(strategy: Strategy, cell: Cell, cases: CaseSet, calls: Sequence[NodeCalls]) -> bool:
     """Whether every reply has a cap, and every prompt is made only of the strategy, the input and earlier replies."""
     brings_text = ("functions", "skills", "memory", "retrievers", "guardrails", "hooks", "app")
-    for _, each in strategy.cast():
+    for _, each in strategy.walk():
         if any(getattr(each, name) for name in brings_text) or each.loop.has("ref", "code"):
             return False
     has_own_loop = cell.adapter.endswith(NATIVE)

@@ -6,7 +6,6 @@ from itertools import product
 
 from pact.errors import Diagnostic, PactError, Place, refusal, suggestion
 from pact.evals.cases import case_from
-from pact.evals.check import build_check
 from pact.ir.agent import BASE, RAW, split_pin
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, below
@@ -59,7 +58,7 @@ class Candidate:
     strategy: Strategy
     pinned: str | None = None
     """The model that the strategy allows alone."""
-    kits: Mapping[str, Toolset] = field(default_factory=dict)
+    toolsets: Mapping[str, Toolset] = field(default_factory=dict)
     """Its tools, and each member's by its path."""
     remote: Remote | None = None
     raw: bool = False
@@ -72,14 +71,16 @@ class Candidate:
     @property
     def tools(self) -> dict[str, Tool]:
         """All that it can reach. A member's are named `PATH/NAME`."""
-        kits = self.kits.items()
+        toolsets = self.toolsets.items()
         return {
-            below(path, name): tool for path, each in kits for name, tool in {**each.offered, **each.escapes}.items()
+            below(path, name): tool
+            for path, each in toolsets
+            for name, tool in {**each.offered, **each.escapes}.items()
         }
 
     @property
     def other_models(self) -> list[str]:
-        return list(dict.fromkeys(each.model for _, each in self.strategy.cast() if each.model))
+        return list(dict.fromkeys(each.model for _, each in self.strategy.walk() if each.model))
 
 
 def check_names(loaded: LoadedWorkspace, selection: Selection) -> None:
@@ -125,7 +126,9 @@ def candidates(loaded: LoadedWorkspace, selection: Selection, agent: str) -> Ite
         adapters = adapters if name in written else [REFERENCE]
         for model, adapter in product(dict.fromkeys(models), dict.fromkeys(adapters)):
             is_raw = adapter == REFERENCE and strategy == raw and not variant.tools
-            yield Candidate(agent, name, model, adapter, strategy, own if pinned else None, builder.kits, None, is_raw)
+            yield Candidate(
+                agent, name, model, adapter, strategy, own if pinned else None, builder.toolsets, None, is_raw
+            )
 
 
 def crossings(loaded: LoadedWorkspace, selection: Selection) -> list[tuple[Candidate, str]]:
@@ -154,12 +157,12 @@ def strategies_of(loaded: LoadedWorkspace, agent: str) -> Iterator[Strategy]:
     workspace = loaded.workspace
     for name in (BASE, *workspace.agents[agent].variants):
         strategy = strategy_of(workspace, agent, variant_of(workspace, agent, name), loaded.profile)
-        yield from (each for _, each in strategy.cast())
+        yield from (each for _, each in strategy.walk())
 
 
 def _require_passages(loaded: LoadedWorkspace, agent: str, suite: str) -> None:
     """Refuses a suite that grades retrieved passages, unless a variant has a retriever or every case has its own."""
-    checks = [check for check in map(build_check, loaded.bar(suite).checks or ()) if check.reads_passages()]
+    checks = [check for check in loaded.checks(suite) if check.reads_passages()]
     if not checks or any(strategy.retrievers for strategy in strategies_of(loaded, agent)):
         return
     cases = loaded.cases[suite]

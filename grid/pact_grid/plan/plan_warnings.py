@@ -30,7 +30,7 @@ def unreachable_answers(loaded: LoadedWorkspace, agents: Collection[str]) -> Ite
         contract = loaded.workspace.agents[name].contract
         allowed = {str(answer).strip().casefold() for answer in (contract.io.output_schema() or {}).get("enum", ())}
         for suite in contract.evals if allowed else ():
-            checks = loaded.bar(suite).checks or ()
+            checks = loaded.suite_settings(suite).checks or ()
             if not any(check.metric == "equals" and not check.model_extra for check in checks):
                 continue
             cases = loaded.cases[suite]

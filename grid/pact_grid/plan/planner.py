@@ -183,7 +183,7 @@ class Planner:
         unsupported += obstacles(self._loaded, candidate, plan, slo)
         if not external and candidate.kind != CellKind.VECTORS:
             unsupported += unfit_models(self._loaded, bindings, media)
-        budgets = [each.budget for _, each in strategy.cast()]
+        budgets = [each.budget for _, each in strategy.walk()]
         if costed := any(budget.cost for budget in budgets):
             unsupported += (f"`budget.cost` needs a price for `{each.model}`" for each in bindings if not each.cost)
         key_parts = [bound.binding.identity(), candidate.adapter, version, HARNESS_VERSION]
@@ -206,7 +206,7 @@ class Planner:
             others=others,
             key=digest([strategy_key, toolset or None, *key_parts]),
             raw=candidate.raw,
-            default_steps=any(each.default_steps for each in candidate.kits.values()),
+            default_steps=any(each.default_steps for each in candidate.toolsets.values()),
             has_policy=strategy.has_policy and is_asked,
             reusable=bool(external.revision) if external else reusable and not any(budget.time for budget in budgets),
             hardware_limit=contract.hardware if is_asked else None,
@@ -221,8 +221,8 @@ class Planner:
     def _with_default_caps(self, cell: Cell, candidate: Candidate) -> Cell:
         """Marks the caps on tokens that are a tier's and not the user's, in the bindings and in the cell's key."""
         bindings = self._bindings
-        paths = [path for path, toolset in candidate.kits.items() if toolset.default_cap]
-        for strategy in (each for path, each in candidate.strategy.cast() if path in paths):
+        paths = [path for path, toolset in candidate.toolsets.items() if toolset.default_cap]
+        for strategy in (each for path, each in candidate.strategy.walk() if path in paths):
             name = cell.others.get(strategy.model or "", cell.binding)
             bindings[name] = bindings[name].model_copy(update={"default_cap": strategy.settings.max_tokens})
         is_uncapped = any("max_tokens" not in settings for _, settings in candidate.strategy.decodings())

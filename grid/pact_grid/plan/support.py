@@ -82,7 +82,7 @@ def _support(carrier: str, lattice: Mapping[str, Support], features: Iterable[st
 def _model_support(bound: BoundModel, strategy: Strategy, model: str | None) -> Supports:
     settings = {name: None for by, each in strategy.decodings() if by == model for name in each}
     support = [] if bound.lattice is None else _support(bound.carrier, bound.lattice, settings)
-    for own in (each for _, each in strategy.cast() if each.model == model):
+    for own in (each for _, each in strategy.walk() if each.model == model):
         if offered_tools(own) and "tools" in bound.binding.emulated and not own.loop.has("code"):
             support.append(("tools", "emulated", bound.carrier))
         listed = {"type": "string", "enum": [""]}

@@ -28,7 +28,7 @@ class ToolNameValidator:
         self, agent: str, strategy: Strategy, suite: str, checks: Collection[CheckUse], cases: CaseSet
     ) -> None:
         """Raises `PactError` at the first unknown name. `strategy` has its functions filled in."""
-        offered = {name: function for _, each in strategy.cast() for name, function in each.functions.items()}
+        offered = {name: function for _, each in strategy.walk() for name, function in each.functions.items()}
         self._require_named(suite, checks, cases, offered)
         self._require_watched(agent, strategy)
         self._require_gates(suite, cases, agent)
@@ -54,7 +54,7 @@ class ToolNameValidator:
 
     def _require_watched(self, agent: str, strategy: Strategy) -> None:
         """A policy, guardrail or hook that names a misspelt tool or argument would let every call through."""
-        for _, each in strategy.cast():
+        for _, each in strategy.walk():
             for name, tools, arguments in _watched_by(each):
                 known = list(self._tools.every_function()) if tools or arguments else []
                 place = self._loaded.tree.place_of(("agents", agent))

@@ -55,7 +55,7 @@ class ToolPlanner:
         toolset: dict[str, BoundTool] = {}
 
         def equipped(path: str, strategy: Strategy) -> Strategy:
-            if (own := candidate.kits.get(path)) is None:
+            if (own := candidate.toolsets.get(path)) is None:
                 return strategy
             functions, bound = self._bind(own.agent, own.offered, strategy.reaches_tools, canned_in_cases)
             at = ("agents", own.agent) if path else ("agents", own.agent, "variants", candidate.variant)

@@ -62,7 +62,7 @@ class DiffedCell:
 
     @property
     def policies(self) -> list[tuple[str, Any]]:
-        cast = self.run.plan.strategies[self.cell.strategy].cast()
+        cast = self.run.plan.strategies[self.cell.strategy].walk()
         return [(path, policy.data()) for path, each in cast for policy in each.policies]
 
 

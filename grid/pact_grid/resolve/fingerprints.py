@@ -18,7 +18,7 @@ from pact_grid.plan.matrix import Candidate, Selection
 
 def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
     remote = candidate.remote.model_dump(mode="json", exclude={"limits"}) if candidate.remote else None
-    described = {path: dict(toolset.descriptions) for path, toolset in candidate.kits.items()}
+    described = {path: dict(toolset.descriptions) for path, toolset in candidate.toolsets.items()}
     written = [described, tool_digests(loaded, candidate), remote]
     written += [model_digest(loaded, name) for name in candidate.other_models]
     return digest([_with_code(loaded, loaded.root, candidate.strategy.behaviour()), *written])
@@ -44,7 +44,7 @@ def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
     contract = loaded.workspace.agents[candidate.agent].contract
     model = None if candidate.remote else described(loaded.catalog[candidate.model])
     price = model.price() if model and contract.slo.cost else None
-    bars = {name: loaded.bar(name).data() for name in contract.evals}
+    bars = {name: loaded.suite_settings(name).data() for name in contract.evals}
     return {
         "strategy": strategy_digest(loaded, candidate),
         "model": digest([model and model_digest(loaded, candidate.model), price and price.data()]),
@@ -56,7 +56,7 @@ def grading_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
     """Digests of the cases, and of what grades them. The workspace must have been loaded as for an eval."""
     suites, checks = loaded.workspace.agents[candidate.agent].contract.evals, []
     for name in suites:
-        bar = with_judges(loaded, name, loaded.bar(name), None)
+        bar = with_judges(loaded, name, loaded.suite_settings(name), None)
         judges = [[model_digest(loaded, judge), loaded.profile.judge_settings.data()] for judge in judges_of(bar)]
         judges += [[asdict(error)]] if (error := judge_error(loaded, name, bar)) else []
         checks.append([_with_code(loaded, loaded.root, {"checks": [use.data() for use in bar.checks or ()]}), judges])

@@ -103,7 +103,7 @@ class _Resolver:
                 raise refusal("--variant", f"`{agent}` has none of these variants", "no-cells", "add `--agent`")
         models = [c.model for pool in pools.values() for c in (*pool.candidates, *pool.spare) if not c.remote]
         for name in {suite for agent in agents for suite in loaded.workspace.agents[agent].contract.evals}:
-            bar = loaded.bar(name)
+            bar = loaded.suite_settings(name)
             models += judges_of(with_judges(loaded, name, bar, None))
         models += [request.baseline] if request.baseline else []
         measured = measurements(loaded.root, self.store)

@@ -134,7 +134,7 @@ def planned_cells(
 @contextmanager
 def _planned_grid(loaded: LoadedWorkspace, selection: Selection, options: Options) -> Iterator[PlannedRun]:
     cells = crossings(loaded, selection)
-    suites = {name: (loaded.bar(name), loaded.cases[name]) for _, name in cells}
+    suites = {name: (loaded.suite_settings(name), loaded.cases[name]) for _, name in cells}
     warnings = list(unreachable_answers(loaded, dict.fromkeys(candidate.agent for candidate, _ in cells)))
     if not (selection.agents or selection.suites or loaded.workspace.matrix.agents):
         warnings += untested(loaded)

@@ -97,7 +97,7 @@ class EffectHandler:
         if not means.state.tools or (past.answer and not means.state.checks):
             return False
         live = [
-            call for call in made_calls(past, means.reducer.script, means.tools, self.case) if call.source == "live"
+            call for call in made_calls(past, means.reducer.compiled, means.tools, self.case) if call.source == "live"
         ]
         if not any(call.key in means.state.tools for call in live):
             return False
@@ -155,7 +155,7 @@ class EffectHandler:
             port.prepare = lambda request: request | {"conversation": self._conversation}
         try:
             reply = await means.lowerings.carry(
-                cell, means.reducer.script, step.turn, port, call_tool, self.attempt.wire
+                cell, means.reducer.compiled, step.turn, port, call_tool, self.attempt.wire
             )
         finally:
             self.attempt.calls += [structs.replace(call, step=step.id) for call in calls] if step.id else calls

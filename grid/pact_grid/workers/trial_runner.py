@@ -87,7 +87,7 @@ class TrialRunner:
                 assert attempt.answer, "the recorded events do not lead to an answer"
             checks = self._checks_of(means)
             if means.cell.kind == CellKind.APP and not means.attended:
-                require_seen(attempt.answer, means.reducer.script.strategy, checks, case)
+                require_seen(attempt.answer, means.reducer.compiled.strategy, checks, case)
             await self._weigh_gaps(means, case, start, attempt, checks)
             checks = session.bind(checks, self._root) if session else checks
             await self._grade(means, case, attempt, checks, lambda binding: port(binding, attempt.calls, Role.JUDGE))
@@ -121,7 +121,7 @@ class TrialRunner:
         attempt.worked = dict.fromkeys(attempt.tools.keys() - failed, True)
         if not means.attended and (failed or not _GAPS.isdisjoint(answer.flags)):
             past = replay(means.reducer, start, map(event_from, attempt.events))
-            calls = list(made_calls(past, means.reducer.script, means.tools, case))
+            calls = list(made_calls(past, means.reducer.compiled, means.tools, case))
             lacking = [call for call in calls if call.source in ("missing", "unapproved")]
             for call in await deciding(lacking, checks, case, answer, means.cell.has_policy):
                 raise missing_result(call)

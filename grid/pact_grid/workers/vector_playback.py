@@ -158,7 +158,7 @@ async def play_vector(means: CellContext, case: Case, attempt: Attempt, server: 
         faults.append(f"`reference` took {len(reference.requests)} of the vector's {len(vector['replies'])} replies")
     if vector["seconds"] not in (None, own.answer.seconds):
         faults.append(f"its time came to {own.answer.seconds:g} s, not {vector['seconds']:g}")
-    refusals = (means.reducer.script.own_result(use.name, use.arguments) for use in reference.answer.tool_uses)
+    refusals = (means.reducer.compiled.own_result(use.name, use.arguments) for use in reference.answer.tool_uses)
     own_errors = {result_text(each.text, True) for each in refusals if each and each.failed}
     faults += [
         *request_faults(reference.requests, own.requests, own_errors),

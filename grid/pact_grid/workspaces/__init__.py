@@ -46,7 +46,7 @@ def open_agent(
 def with_agent(loaded: LoadedWorkspace, name: str, **fields: Any) -> LoadedWorkspace:
     """As if those fields of one agent had been written so."""
     agents = loaded.written.agents | {name: loaded.written.agents[name].model_copy(update=fields)}
-    return loaded.saying(loaded.written.model_copy(update={"agents": agents}))
+    return loaded.with_workspace(loaded.written.model_copy(update={"agents": agents}))
 
 
 def without_limits(loaded: LoadedWorkspace, agents: Iterable[str]) -> LoadedWorkspace:

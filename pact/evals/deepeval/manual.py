@@ -17,10 +17,9 @@ from pact.evals.deepeval.metrics import IMAGES, RECORDED, UNSUPPORTED, Metric, i
 
 def _graph(part: str) -> dict[str, Any]:
     question = {"type": "BinaryJudgementNode", "criteria": "Is a date given?", "evaluation_params": [part]}
-    dated, undated = ({"type": "VerdictNode", "verdict": given, "score": 10 if given else 0} for given in (True, False))
-    return {
-        "dag": {"nodes": {"date": question | {"children": ["dated", "undated"]}, "dated": dated, "undated": undated}}
-    }
+    dated, undated = ({"type": "VerdictNode", "verdict": given, "score": 10 * given} for given in (True, False))
+    nodes = {"date": question | {"children": ["dated", "undated"]}, "dated": dated, "undated": undated}
+    return {"dag": {"nodes": nodes}}
 
 
 _EXAMPLES: dict[str, dict[str, Any]] = {
