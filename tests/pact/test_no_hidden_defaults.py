@@ -59,7 +59,6 @@ NO_DEFAULTS = {
         "ECMAScript's spaces": [0x2000, 0x200B],
         "the length from which a text is distinct": [8],
         "DeepEval's groups of metrics, and the recordings that one compares": [3, 2, 2],
-        "what a hook can read": [3],
         "the kinds of work left, and the version of the rules for tools": [2, 3, 2],
         "the former defaults, by which an old lock is read": [512, 200],
     },
