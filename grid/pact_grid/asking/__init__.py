@@ -47,7 +47,7 @@ class AskResult:
     ended: str | None = None
     """`answered`, or why the run ended without a proper answer. None while it has not ended."""
     run: str | None = None
-    """What `resume` takes, while it can go on."""
+    """What `resume_ask` takes, while it can go on."""
     waiting: Pause | None = None
 
 
@@ -63,7 +63,7 @@ def ask(
 ) -> AskResult:
     """`write` is given the model's text as it arrives. What it has been given in the end, ends with the answer.
 
-    A run with tools or approvals lies in `store` until it ends, so that `resume` can go on with it.
+    A run with tools or approvals lies in `store` until it ends, so that `resume_ask` can go on with it.
     """
     if not text.strip():
         raise refusal("INPUT", "the input is empty", "empty-input", "give the agent something to answer")
@@ -99,7 +99,7 @@ def ask(
     return response if lasts else replace(response, run=None)
 
 
-def resume(
+def resume_ask(
     store: Store, run: str | None = None, decision: Decision | None = None, progress: Progress | None = None
 ) -> AskResult:
     """Goes on with a run of `ask`, by default the latest, as it was planned. The workspace is not read."""

@@ -130,7 +130,7 @@ def _value(value: Any) -> AnyValue:
     return AnyValue(int_value=value) if isinstance(value, int) else AnyValue(string_value=value)
 
 
-def export(spans: dict[str, Any], destination: str) -> None:
+def export_spans(spans: dict[str, Any], destination: str) -> None:
     """Writes spans to a file, or posts them to a collector with the headers of `OTEL_EXPORTER_OTLP_HEADERS`."""
     import httpx
 

@@ -1,6 +1,6 @@
-"""The `pact` command. Each command parses, calls one public function and prints.
+"""The `pact` command. Each command parses, calls `pact_grid.api` and prints.
 
-Commands import what they need when they run, which keeps `pact --help` quick.
+The API imports a name when it is first used, which keeps `pact --help` quick. So annotations name its types in quotes.
 """
 
 import errno
@@ -14,11 +14,11 @@ from pathlib import Path
 from pact.errors import PactError, refusal
 from pact_grid.cli.app import app
 from pact_grid.cli.output import BAD_INPUT, NOT_FINISHED, complain
-from pact_grid.cluster import NO_AUTO_START
+from pact_grid.protocol.job_variables import NO_AUTO_START
 
 
 def _require_usable(argument: str) -> None:
-    """What no command could record or open is refused here, once for all of them."""
+    """Refuses an argument that no command could record or open."""
     if re.search("[\ud800-\udfff]", argument):
         raise refusal(argument[:80], "this argument is not UTF-8", "encoding", "type it again, or rename the file")
     try:

@@ -29,7 +29,6 @@ from pact_grid.cli import workspace as write
 from pact_grid.cli.flag_sets import with_flag_sets
 from pact_grid.cli.flags import Folder, StoreFolder
 from pact_grid.cli.host_flag import GroupWithHostFlag
-from pact_grid.cli.where import Project
 
 
 def _group(description: str) -> typer.Typer:
@@ -64,11 +63,11 @@ def _before(
     store: StoreFolder = None,
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:
-    context.obj = Project(folder or Path(), store)
+    context.obj = folder or Path(), store
 
 
 def _add(group: typer.Typer, *commands: Callable[..., None], name: str | None = None) -> None:
-    """By default, a command is named for its function, less a final underscore."""
+    """Adds commands to a group. By default, each is named for its function, less a final underscore."""
     for command in commands:
         group.command(name or command.__name__.removesuffix("_"))(with_flag_sets(command))
 

@@ -1,22 +1,18 @@
 """`pact run`."""
 
-import os
-import shlex
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from pact.errors import refusal
+from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import NOT_FINISHED, show_json, tell
+from pact_grid.cli.output import end, show_json, showing_progress, tell
 from pact_grid.protocol.text import escape_controls
-
-if TYPE_CHECKING:
-    from pact_grid.asking import AskResult
 
 _OF_A_NEW_RUN = ("text", "variant", "model", "adapter", "attachments", "overrides", "profile")
 
@@ -47,20 +43,14 @@ def ask(
     engine: flags.EngineName = "auto",
     overrides: flags.Overrides = None,
     profile: flags.ProfileName = None,
-    where: flags.Around,
+    project: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Give one input to one agent, and print its answer."""
-    from pact_grid import asking
-    from pact_grid.asking.pauses import Decision
-    from pact_grid.cli.progress import TerminalProgress
-    from pact_grid.resolve.staleness import under_lock
-    from pact_grid.store.store import Store
-    from pact_grid.workspaces import STORE, open_agent
-
     out = sys.stderr if as_json else sys.stdout
-    said = {"approve": approve, "deny": deny, "repeat": repeat, "result": result is not None, "cancel": cancel}
-    if len(choices := [choice for choice, given in said.items() if given]) > resume:
+    decisions = {"approve": approve, "deny": deny, "repeat": repeat, "result": result is not None, "cancel": cancel}
+    choices = [choice for choice, given in decisions.items() if given]
+    if len(choices) > (1 if resume else 0):
         raise refusal(f"--{choices[-1]}", "one such flag goes with `--resume`", "bad-flag", "pass just those two")
 
     def write(piece: str) -> None:
@@ -69,24 +59,24 @@ def ask(
     if resume:
         if any(context.params[name] for name in _OF_A_NEW_RUN):
             raise refusal("--resume", "a run goes on as it was started", "bad-flag", "leave out its input and choices")
-        runs = Store(where.store_folder) if where.store_folder else where.store()
-        with TerminalProgress(with_counts=False) as display:
-            response = asking.resume(runs, agent, Decision(choices[0], result or "") if choices else None, display)
+        store = api.Store(project.store_folder) if project.store_folder else project.store()
+        decision = api.Decision(choices[0], result or "") if choices else None
+        with showing_progress(with_counts=False) as progress:
+            response = api.resume_ask(store, agent, decision, progress)
     elif agent is None or text is None:
         raise refusal("INPUT" if agent else "AGENT", "it is missing", "bad-flag", "write `pact run AGENT INPUT`")
     else:
-        loaded, name = open_agent(where.folder, agent, profile, where.store_folder)
-        runs = Store(where.store_folder or loaded.root / STORE)
-        variants, models, adapters = ([choice] if choice else [] for choice in (variant, model, adapter))
+        variants, models, adapters = map(flags.listed, (variant, model, adapter))
         selection = flags.selection_of(None, variants, models, adapters, engine=engine, overrides=overrides)
-        if not no_lock:
-            loaded, selection, warnings, _ = under_lock(loaded, name, selection, profile)
-            for warning in warnings:
-                tell(f"warning: {warning}")
+        bound = api.bind_agent(project, agent, selection, profile, use_lock=not no_lock)
+        for warning in bound.warnings:
+            tell(f"warning: {warning}")
         text = sys.stdin.read().rstrip("\n") if text == "-" else text
-        with TerminalProgress(with_counts=False) as display:
-            relay = write if stream else None
-            response = asking.ask(loaded, name, text, selection, display, relay, attachments or (), runs)
+        store, relay = project.store_in(bound.loaded.root), write if stream else None
+        with showing_progress(with_counts=False) as progress:
+            response = api.ask(
+                bound.loaded, bound.name, text, bound.selection, progress, relay, attachments or (), store
+            )
     if as_json:
         show_json(asdict(response))
     elif response.output is not None and (resume or not stream):
@@ -94,20 +84,6 @@ def ask(
     for flag in response.flags:
         tell(f"the answer is flagged: {flag}")
     if response.output is None:
-        _tell_how_to_go_on(response, runs.path)
-        raise typer.Exit(NOT_FINISHED)
-
-
-def _tell_how_to_go_on(response: "AskResult", store: Path) -> None:
-    from pact_grid.asking.pauses import CHOICES
-    from pact_grid.workspaces import STORE
-
-    elsewhere = f" --store {shlex.quote(os.path.relpath(store))}" * (os.path.relpath(store) != STORE)
-    command, pause = f"pact run --resume {response.run}{elsewhere}", response.waiting
-    if pause is None:
-        tell(f"no answer from {response.model}: {response.error}" + f"; `{command}` goes on" * bool(response.run))
-        return
-    doubt = "this call may or may not have taken effect"
-    tell(f"{'waiting for approval' if pause.kind == 'approval' else doubt}: {pause.question}")
-    for choice in CHOICES[pause.kind]:
-        tell(f"  {command} --{choice}" + " TEXT" * (choice == "result"))
+        for line in api.resume_hints(response, store.path):
+            tell(line)
+        end(finished=False)

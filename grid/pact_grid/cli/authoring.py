@@ -8,11 +8,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pact.errors import refusal
+from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import end, print_result
+from pact_grid.cli.output import (
+    end,
+    print_result,
+    showing_progress,
+)
 
 
 class TrialStatusChoice(StrEnum):
+    """The values of `--status`."""
+
     FAILED = "failed"
     ERROR = "error"
     PASSED = "passed"
@@ -34,22 +41,18 @@ def label(
     allowed_tools: flags.AllowedTools = None,
     fresh: flags.Fresh = False,
     options: flags.Running,
-    where: flags.Around,
+    project: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Fill in missing answers from a model, in a workbook that you can correct."""
-    from pact_grid.authoring import labelling
-    from pact_grid.cli.authoring_views import show_labelled
-    from pact_grid.cli.progress import TerminalProgress
-
-    agents, variants, adapters = ([choice] if choice else [] for choice in (agent, variant, adapter))
+    agents, variants, adapters = map(flags.listed, (agent, variant, adapter))
     selection = flags.selection_of(
         agents, variants, [model], adapters, suites, engine, overrides, None, allowed_tools, fresh
     )
-    loaded = where.load(profile, gradable=False)
-    with TerminalProgress(with_scores=False) as display:
-        result = labelling.label(loaded, where.store(), selection, options, display, output)
-    print_result(result, as_json, show_labelled)
+    loaded = project.load(profile, gradable=False)
+    with showing_progress(with_scores=False) as progress:
+        result = api.label(loaded, project.store(), selection, options, progress, output)
+    print_result(result, as_json, api.show_labelled)
     end(result.finished)
 
 
@@ -66,21 +69,15 @@ def trace(
     otlp: Annotated[
         str | None, Option("--otlp", metavar="FILE|URL", help="Export its spans. They hold text only with --full.")
     ] = None,
-    where: flags.Around,
+    project: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Show one trial step by step; by default, one that failed."""
-    from pact_grid.authoring import tracing
-    from pact_grid.cli.trace_view import show_trace
-
-    found = tracing.trace(where.store(), where.find_readable(run), selection, case, repeat, status)
+    found = api.trace(project.store(), project.find_readable(run), selection, case, repeat, status)
     if otlp:
-        from pact_grid.authoring.otlp_export import export, spans_of
-        from pact_grid.workspaces import require_outside_workspace
-
-        require_outside_workspace(where.folder, Path(otlp))
-        export(spans_of(found, full), otlp)
-    print_result(found, as_json, partial(show_trace, full=full))
+        project.require_outside(Path(otlp))
+        api.export_spans(api.spans_of(found, full), otlp)
+    print_result(found, as_json, partial(api.show_trace, full=full))
 
 
 def promote(
@@ -95,27 +92,24 @@ def promote(
     with_answers: Annotated[
         bool, Option("--with-answers", help="Take production's answers as model-labelled `expected`.")
     ] = False,
-    where: flags.Around,
+    project: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Turn failing trials, or OpenTelemetry traces, into redacted cases."""
-    from pact_grid.authoring.promotion import promote_traces, promote_trials
-    from pact_grid.cli.authoring_views import show_promoted
-    from pact_grid.plan.matrix import Selection
 
     files = [Path(source) for source in sources or ()]
-    loaded = where.load(gradable=False)
+    loaded = project.load(gradable=False)
     if len(files) > 1 or any(file.suffix or len(file.parts) > 1 or file.exists() for file in files):
-        if cases or selection != Selection():
+        if cases or selection != api.Selection():
             fix = "leave it out; `--to SUITE` says where the cases go"
             raise refusal("FILE", "a flag that chooses trials cannot choose traces", "bad-flag", fix)
-        result = promote_traces(loaded, where.store(), files, to, failed, with_answers)
+        result = api.promote_traces(loaded, project.store(), files, to, failed, with_answers)
     elif with_answers:
         raise refusal("--with-answers", "a failing trial's answer is never `expected`", "bad-flag", "leave it out")
     else:
-        run = where.find_readable(sources[0] if sources else None)
-        result = promote_trials(loaded, where.store(), run, selection, to, cases or ())
-    print_result(result, as_json, show_promoted)
+        run = project.find_readable(sources[0] if sources else None)
+        result = api.promote_trials(loaded, project.store(), run, selection, to, cases or ())
+    print_result(result, as_json, api.show_promoted)
 
 
 def record(
@@ -124,13 +118,11 @@ def record(
     tools: Annotated[list[str] | None, Option("--tool", metavar="NAME", help="Only this tool. Repeatable.")] = None,
     replace: Annotated[bool, Option("--replace", help="Replace a recording that is there.")] = False,
     selection: flags.Axes,
-    where: flags.Around,
+    project: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Save a run's live tool results, so that evals need no live system."""
-    from pact_grid.authoring import recording
-    from pact_grid.cli.authoring_views import show_recordings
 
-    loaded, run = where.load(gradable=False), where.find_readable(run)
-    result = recording.record(loaded, where.store(), run, selection, tools or (), replace)
-    print_result(result, as_json, show_recordings)
+    loaded, run = project.load(gradable=False), project.find_readable(run)
+    result = api.record(loaded, project.store(), run, selection, tools or (), replace)
+    print_result(result, as_json, api.show_recordings)

@@ -2,19 +2,21 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
 from pact_grid.cli.on_head import forwarded
-from pact_grid.cli.output import conclude, end, show_json, tell
-from pact_grid.cli.where import Project
+from pact_grid.cli.output import (
+    conclude,
+    end,
+    show_json,
+    tell,
+)
 from pact_grid.protocol.text import escape_controls
-
-if TYPE_CHECKING:
-    from pact_grid.submit.remote_runs import RemoteRun, RemoteStatus
 
 Address = Annotated[str, typer.Option("--address", metavar="URL", help="The cluster's dashboard.")]
 HeadStore = Annotated[Path | None, typer.Option("--store", metavar="DIR", help="Keep the run here, on the head.")]
@@ -28,10 +30,10 @@ _NEXT = {
 _OTHERWISE = "`pact grid fetch {run}` brings what it has, and `pact grid resume {run}` goes on."
 
 
-def _where_with_head_store(
+def _project_with_head_store(
     context: typer.Context, path: flags.WorkspacePath = None, folder: flags.Folder = None, store: HeadStore = None
-) -> Project:
-    return flags.where_of(context, path, folder, store)
+) -> "api.Project":
+    return flags.project_of(context, path, folder, store)
 
 
 def submit(
@@ -46,23 +48,22 @@ def submit(
     max_gpus: flags.MaxGpus = None,
     wait: flags.Wait = False,
     gate: flags.Gate = False,
-    where: Annotated[Project, FlagSet(_where_with_head_store)],
+    project: Annotated["api.Project", FlagSet(_project_with_head_store)],
     as_json: flags.Json = False,
 ) -> None:
     """Send the grid to a Ray cluster, and return once it runs there."""
-    from pact_grid.submit.remote_runs import require_portable, submit_grid
 
-    loaded = where.load(profile)
-    require_portable(loaded, selection)
-    remote = submit_grid(loaded, where.submissions(), address, forwarded(context), where.store_folder, tell)
-    attend(remote, where, wait, gate, as_json)
+    loaded = project.load(profile)
+    api.require_portable(loaded, selection)
+    remote = api.submit_grid(loaded, project.submissions(), address, forwarded(context), project.store_folder, tell)
+    follow_submitted(remote, project, wait, gate, as_json)
 
 
 def status(
-    *, run: flags.RunId = None, address: flags.NewAddress = None, where: flags.Around, as_json: flags.Json = False
+    *, run: flags.RunId = None, address: flags.NewAddress = None, project: flags.Around, as_json: flags.Json = False
 ) -> None:
     """Say how a submitted run stands."""
-    _print_status(where.remote_run(run, address).status(), as_json)
+    _print_status(project.remote_run(run, address).status(), as_json)
 
 
 def logs(
@@ -70,11 +71,11 @@ def logs(
     run: flags.RunId = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
     address: flags.NewAddress = None,
-    where: flags.Around,
+    project: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Print what a submitted run has printed."""
-    remote = where.remote_run(run, address)
+    remote = project.remote_run(run, address)
     lines = []
     for line in remote.lines(follow):
         if as_json:
@@ -90,10 +91,10 @@ def logs(
 
 
 def cancel(
-    *, run: flags.RunId = None, address: flags.NewAddress = None, where: flags.Around, as_json: flags.Json = False
+    *, run: flags.RunId = None, address: flags.NewAddress = None, project: flags.Around, as_json: flags.Json = False
 ) -> None:
     """Stop a submitted run. What it has recorded is kept."""
-    _print_status(where.remote_run(run, address).cancel(), as_json)
+    _print_status(project.remote_run(run, address).cancel(), as_json)
 
 
 def fetch(
@@ -101,18 +102,18 @@ def fetch(
     run: flags.RunId = None,
     address: flags.NewAddress = None,
     gate: flags.Gate = False,
-    where: flags.Around,
+    project: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Bring a submitted run here, as far as it has come, and print its report."""
-    remote = where.remote_run(run, address)
+    remote = project.remote_run(run, address)
     if remote.status().state == "running":
         tell(f"run {remote.run} is still running on the cluster; this is what it has so far")
-    conclude(remote.fetch(where.store()), as_json, gate)
+    conclude(remote.fetch(project.store()), as_json, gate)
 
 
-def attend(remote: "RemoteRun", where: Project, wait: bool, gate: bool, as_json: bool) -> None:
-    """After a run has begun on a cluster. A gate is of no use without the verdicts, so it waits too."""
+def follow_submitted(remote: "api.RemoteRun", project: "api.Project", wait: bool, gate: bool, as_json: bool) -> None:
+    """Prints the status of a run that has begun, or waits for its report. A gate needs the verdicts, so it waits."""
     if not (wait or gate):
         _print_status(remote.status(), as_json)
         return
@@ -120,10 +121,10 @@ def attend(remote: "RemoteRun", where: Project, wait: bool, gate: bool, as_json:
         if not line.startswith(remote.opening):
             tell(line)
     tell(f"fetching run {remote.run}")
-    conclude(remote.fetch(where.own_store()), as_json, gate)
+    conclude(remote.fetch(project.own_store()), as_json, gate)
 
 
-def _print_status(found: "RemoteStatus", as_json: bool) -> None:
+def _print_status(found: "api.RemoteStatus", as_json: bool) -> None:
     if as_json:
         show_json(asdict(found))
         return

@@ -9,7 +9,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class FlagSet:
-    """In `Annotated[T, From(make)]`: the command takes `make`'s parameters as flags, and is given what it returns."""
+    """Marks a parameter that stands for several flags: those of `make`, whose result the command is given."""
 
     make: Callable[..., Any]
     without: Collection[str] = ()

@@ -1,24 +1,23 @@
 """Arguments and flags that several commands share. A flag's value is taken as typed: none is split."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from pact.errors import refusal
+from pact_grid import api
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.where import Project
-
-if TYPE_CHECKING:
-    from pact.ir.settings import Settings
-    from pact_grid.coordinator.execution import Options
-    from pact_grid.plan.matrix import Selection
+from pact_grid.cli.output import (
+    TextFormatChoice,
+)
 
 WorkspacePath = Annotated[Path | None, Argument(metavar="[PATH]", help="A workspace, or an agent's file.")]
 RunId = Annotated[str | None, Argument(metavar="[RUN]", help="A run's id, or its start. By default, the latest.")]
 Folder = Annotated[Path | None, Option("-C", metavar="PATH", help="Work on the workspace around PATH.")]
 StoreFolder = Annotated[Path | None, Option("--store", metavar="DIR", help="Keep runs here, not in `.pact/`.")]
+TextFormat = Annotated[TextFormatChoice, Option("--format", help="How to write it.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Gate = Annotated[bool, Option("--gate", help="Exit with 1 unless every cell is a PASS.")]
 ProfileName = Annotated[
@@ -63,12 +62,12 @@ OnHead = Annotated[bool, Option("--on-head", hidden=True, help="Print what the s
 Wait = Annotated[bool, Option("--wait", help="Follow a submitted run to its end, fetch it and report.")]
 
 
-def where_of(
+def project_of(
     context: typer.Context, path: WorkspacePath = None, folder: Folder = None, store: StoreFolder = None
-) -> Project:
-    """`-C` and `--store` may come before the command or after it."""
-    before: Project = context.obj
-    return Project((folder or before.folder) / (path or ""), store or before.store_folder)
+) -> "api.Project":
+    """The project that `-C` and `--store` name. They may come before the command or after it."""
+    folder_before, store_before = context.obj
+    return api.Project((folder or folder_before) / (path or ""), store or store_before)
 
 
 def selection_of(
@@ -82,11 +81,10 @@ def selection_of(
     judge: JudgeName = None,
     allowed_tools: AllowedTools = None,
     fresh: Fresh = False,
-) -> "Selection":
-    from pact_grid.plan.matrix import Selection
+) -> "api.Selection":
 
     axes = agents or (), variants or (), models or (), adapters or (), suites or ()
-    return Selection(*axes, engine, _settings_of(overrides), fresh, judge, allowed_tools or ())
+    return api.Selection(*axes, engine, _settings_of(overrides), fresh, judge, allowed_tools or ())
 
 
 def options_of(
@@ -95,34 +93,37 @@ def options_of(
     max_calls: MaxCalls = None,
     max_cost: MaxCost = None,
     max_gpus: MaxGpus = None,
-) -> "Options":
-    from pact_grid.coordinator.execution import Options
-    from pact_grid.coordinator.limits import Budget
+) -> "api.Options":
 
-    return Options(ray, workers, Budget(max_calls, max_cost), max_gpus)
+    return api.Options(ray, workers, api.Budget(max_calls, max_cost), max_gpus)
+
+
+def listed(value: str | None) -> list[str]:
+    """The value of a flag that is given at most once, as an axis of a selection."""
+    return [value] if value else []
 
 
 def either(argument: str | None, value: str | None, flag: str) -> str | None:
-    """What may be given as an argument or with `flag`."""
+    """The value that was given either as an argument or with `flag`."""
     if argument and value and argument != value:
         raise refusal(flag, f"`{argument}` is named already", "bad-flag", "name only one")
     return argument or value
 
 
-def _settings_of(overrides: list[str] | None) -> "Settings | None":
-    from pact.ir.settings import Settings
-    from pact.loader.validation import validate_flags
+def _settings_of(overrides: list[str] | None) -> "api.Settings | None":
 
     if not overrides:
         return None
     for malformed in (pair for pair in overrides if "=" not in pair):
         raise refusal("--set", f"`{malformed}` has no `=`", "syntax", "write it like `--set temperature=0.7`")
-    return validate_flags(Settings, dict(pair.split("=", 1) for pair in overrides), "--set")
+    return api.validate_flags(api.Settings, dict(pair.split("=", 1) for pair in overrides), "--set")
 
 
-AtPath = Annotated[Project, FlagSet(where_of)]
-Around = Annotated[Project, FlagSet(where_of, without=("path",))]
-FolderOnly = Annotated[Project, FlagSet(where_of, without=("path", "store"))]
-Grid = Annotated["Selection", FlagSet(selection_of)]
-Axes = Annotated["Selection", FlagSet(selection_of, without=("engine", "overrides", "judge", "allowed_tools", "fresh"))]
-Running = Annotated["Options", FlagSet(options_of)]
+AtPath = Annotated["api.Project", FlagSet(project_of)]
+Around = Annotated["api.Project", FlagSet(project_of, without=("path",))]
+FolderOnly = Annotated["api.Project", FlagSet(project_of, without=("path", "store"))]
+Grid = Annotated["api.Selection", FlagSet(selection_of)]
+Axes = Annotated[
+    "api.Selection", FlagSet(selection_of, without=("engine", "overrides", "judge", "allowed_tools", "fresh"))
+]
+Running = Annotated["api.Options", FlagSet(options_of)]

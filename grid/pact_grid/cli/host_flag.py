@@ -24,10 +24,12 @@ _HELP = f"Bind this host's tools, skills and models. By default, {_VARIABLE}."
 def _carrier(
     host: Annotated[Path | None, typer.Option(metavar="FILE", callback=_name_host, help=_HELP)] = None,
 ) -> None:
-    """Typer makes an option only from a function's signature."""
+    """Declares the option, since Typer makes one only from a function's signature."""
 
 
 class GroupWithHostFlag(TyperGroup):
+    """A group of commands that adds `--host` to itself and to each of them."""
+
     def __init__(self, **fields: Any) -> None:
         super().__init__(**fields)
         single = typer.Typer(add_completion=False)

@@ -1,26 +1,8 @@
-"""Repeats the command that is running on a cluster's head."""
-
-from typing import TYPE_CHECKING
+"""Spells the running command's flags again, so that a cluster's head can repeat it."""
 
 import typer
 
-from pact_grid.cli.output import tell
-from pact_grid.cli.where import Project
-
-if TYPE_CHECKING:
-    from pact.loader import LoadedWorkspace
-    from pact_grid.submit.commands import RemoteResult
-
 _FOR_THIS_MACHINE = {"path", "run", "address", "ray", "wait", "gate", "folder", "store", "as_json"}
-
-
-def repeat_on_head(context: typer.Context, loaded: "LoadedWorkspace", where: Project, address: str) -> "RemoteResult":
-    """`--store` is then a folder on the head."""
-    from pact_grid.submit.commands import run_on_head
-
-    more = ["--on-head"] * ("on_head" in context.params) + ["--ray=auto"] * ("ray" in context.params)
-    arguments = [context.command.name or "", *forwarded(context), *more]
-    return run_on_head(loaded, address, arguments, where.store_folder, tell)
 
 
 def forwarded(context: typer.Context) -> list[str]:

@@ -1,19 +1,15 @@
 """`pact optimize`."""
 
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 from typer import Option
 
+from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.on_head import repeat_on_head
-from pact_grid.cli.output import end, print_result, tell
-from pact_grid.cli.where import Project
-
-if TYPE_CHECKING:
-    from pact_grid.coordinator.execution import Options
-    from pact_grid.optimize.result import Campaign, OptimizeRequest
+from pact_grid.cli.on_head import forwarded
+from pact_grid.cli.output import end, print_result, showing_progress, tell
 
 
 def optimize(
@@ -36,16 +32,15 @@ def optimize(
     engine: flags.EngineName = "auto",
     profile: flags.ProfileName = None,
     allowed_tools: flags.AllowedTools = None,
-    options: Annotated["Options", FlagSet(flags.options_of, without=("max_calls",))],
+    options: Annotated["api.Options", FlagSet(flags.options_of, without=("max_calls",))],
     address: flags.OnCluster = None,
-    where: flags.AtPath,
+    project: flags.AtPath,
     as_json: flags.Json = False,
     on_head: flags.OnHead = False,
 ) -> None:
     """Search for a variant that does better, and prove its gain on held-out cases."""
-    from pact_grid.optimize.result import OptimizeRequest
 
-    request = OptimizeRequest(
+    request = api.OptimizeRequest(
         agent=agent,
         suite=suite,
         models=tuple(models or ()),
@@ -62,42 +57,22 @@ def optimize(
         allowed_tools=tuple(allowed_tools or ()),
     )
     if address:
-        _conclude(_on_cluster(context, where, request, address), as_json)
-    run_campaign(where, request, options, as_json, not on_head)
+        loaded = project.load(profile)
+        _conclude(api.optimize_on_cluster(loaded, project, request, address, forwarded(context), tell), as_json)
+    run_campaign(project, request, options, as_json, not on_head)
 
 
 def run_campaign(
-    where: Project, request: "OptimizeRequest", options: "Options", as_json: bool, write: bool = True
+    project: "api.Project", request: "api.OptimizeRequest", options: "api.Options", as_json: bool, write: bool = True
 ) -> NoReturn:
-    from pact_grid.cli.progress import TerminalProgress
-    from pact_grid.optimize import campaign
 
-    loaded = where.load(request.profile)
-    with TerminalProgress() as display:
-        result = campaign.optimize(loaded, where.store(), request, options, display, write)
+    loaded = project.load(request.profile)
+    with showing_progress() as progress:
+        result = api.optimize(loaded, project.store(), request, options, progress, write)
     _conclude(result, as_json)
 
 
-def _on_cluster(context: typer.Context, where: Project, request: "OptimizeRequest", address: str) -> "Campaign":
-    from pact.edits import editing
-    from pact_grid.optimize.campaign import Campaign, add_files
-    from pact_grid.optimize.setup import set_up
+def _conclude(result: "api.Campaign", as_json: bool) -> NoReturn:
 
-    local = where.own_store()
-    with editing() as files:
-        setup = set_up(where.load(request.profile), local, request, files)
-    if setup.notice:
-        tell(setup.notice)
-    answered = repeat_on_head(context, setup.loaded, where, address)
-    result = Campaign.model_validate(answered.result)
-    answered.fetch((each.test_run for each in result.targets if each.test_run), local)
-    result.keep_in(local)
-    add_files(setup.loaded, result.files)
-    return result
-
-
-def _conclude(result: "Campaign", as_json: bool) -> NoReturn:
-    from pact_grid.optimize.terminal import show_campaign
-
-    print_result(result, as_json, show_campaign)
+    print_result(result, as_json, api.show_campaign)
     end(result.finished)

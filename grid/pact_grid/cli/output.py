@@ -1,15 +1,17 @@
-"""Results go to stdout, everything else to stderr."""
+"""How commands print and exit. Results go to stdout, everything else to stderr."""
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from decimal import Decimal
+from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import typer
 
 from pact.errors import PactError
+from pact_grid import api
 from pact_grid.protocol.text import escape_controls
 
 if TYPE_CHECKING:
@@ -17,7 +19,8 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
     from rich.text import Text
 
-    from pact_grid.results.report import Report
+    from pact_grid.cli.progress import TerminalProgress
+
 
 NEGATIVE = 1
 BAD_INPUT = 2
@@ -26,26 +29,40 @@ NOT_FINISHED = 3
 _Result = TypeVar("_Result", bound="BaseModel | DataclassInstance")
 
 
+class TextFormatChoice(StrEnum):
+    """The values of `--format`, for a result that is a summary and tables."""
+
+    TERMINAL = "terminal"
+    MD = "md"
+
+
 def show(text: "Text") -> None:
     from rich.console import Console
 
     Console(soft_wrap=True).print(text)
 
 
+def show_sections(sections: "api.Sections", form: TextFormatChoice) -> None:
+    if form is TextFormatChoice.MD:
+        print(sections.markdown())
+    else:
+        show(sections.text())
+
+
 def show_json(value: Any) -> None:
-    """In ASCII, so that users' text cannot drive a terminal, and with null for NaN and infinity, which JSON lacks."""
+    """Prints JSON: in ASCII, so that users' text cannot drive a terminal, and with null for NaN and infinity."""
     print(json.dumps(json.loads(json.dumps(value, default=_jsonable), parse_constant=lambda _: None), indent=2))
 
 
 def _jsonable(value: Any) -> Any:
-    """DuckDB gives a sum as a decimal."""
+    """A JSON value for what has none, such as the decimal that DuckDB gives for a sum."""
     if isinstance(value, Decimal):
         return int(value) if value == int(value) else float(value)
     return value.as_json() if hasattr(value, "as_json") else str(value)
 
 
 def fields_of(result: "BaseModel | DataclassInstance") -> dict[str, Any]:
-    """By the names that they have in JSON."""
+    """A result's fields, by the names that they have in JSON."""
     from pydantic import BaseModel
 
     return result.model_dump(mode="json", by_alias=True) if isinstance(result, BaseModel) else asdict(result)
@@ -56,6 +73,25 @@ def print_result(result: _Result, as_json: bool, as_text: Callable[[_Result], "T
         show_json(fields_of(result))
     else:
         show(as_text(result))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(escape_controls(line))
+
+
+def print_as(as_json: bool, data: Any, lines: Iterable[str]) -> None:
+    """Prints `data` for `--json`, and otherwise `lines`."""
+    if as_json:
+        show_json(data)
+    else:
+        print_lines(lines)
+
+
+def showing_progress(with_counts: bool = True, with_scores: bool = True) -> "TerminalProgress":
+    from pact_grid.cli.progress import TerminalProgress
+
+    return TerminalProgress(with_counts, with_scores)
 
 
 def tell(text: str) -> None:
@@ -75,12 +111,11 @@ def diagnostics_json(error: PactError) -> list[dict[str, Any]]:
 
 
 def end(finished: bool = True, negative: bool = False) -> NoReturn:
-    """What is not finished has given no answer yet, so neither a negative one."""
+    """Exits with the command's code. What is not finished has given no answer yet, so not a negative one either."""
     raise typer.Exit(NOT_FINISHED if not finished else NEGATIVE if negative else 0)
 
 
-def conclude(report: "Report", as_json: bool, gate: bool) -> NoReturn:
-    from pact_grid.report.terminal import show_report
-
-    print_result(report, as_json, show_report)
+def conclude(report: "api.Report", as_json: bool, gate: bool) -> NoReturn:
+    """Prints a run's report, and exits."""
+    print_result(report, as_json, api.show_report)
     end(report.finished, gate and not report.passes_gate)

@@ -9,30 +9,29 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Column
 
-from pact.verdicts.tally import Outcome, Tally
-from pact_grid.coordinator.progress import Progress
-from pact_grid.plan.estimate import Estimate
-from pact_grid.protocol.plan import Plan
+from pact_grid import api
 from pact_grid.protocol.text import counted, escape_controls
-from pact_grid.report.terminal import estimate_line
 
 _LINE_EVERY = 10
 _MOST_BARS = 12
+_AXES = ("agent", "variant", "adapter", "suite")
 
 
 @dataclass
 class _TrialCount:
+    """How many trials of some cells have passed, failed or ended in an error."""
+
     total: int = 0
     passed: int = 0
     failed: int = 0
     errors: int = 0
 
-    def add(self, tally: Tally) -> None:
+    def add(self, tally: api.Tally) -> None:
         outcomes = tally.counted()
         self.total += len(outcomes)
-        self.passed += outcomes.count(Outcome.PASSED)
-        self.failed += outcomes.count(Outcome.FAILED)
-        self.errors += outcomes.count(Outcome.ERROR)
+        self.passed += outcomes.count(api.Outcome.PASSED)
+        self.failed += outcomes.count(api.Outcome.FAILED)
+        self.errors += outcomes.count(api.Outcome.ERROR)
 
     @property
     def done(self) -> int:
@@ -41,12 +40,15 @@ class _TrialCount:
     def __str__(self) -> str:
         graded = self.passed + self.failed
         parts = [f"{self.passed * 100 // graded}% pass"] if graded else []
-        return ", ".join(parts + [counted(self.errors, "error")] * bool(self.errors))
+        if self.errors:
+            parts.append(counted(self.errors, "error"))
+        return ", ".join(parts)
 
 
-class TerminalProgress(Progress):
+class TerminalProgress(api.Progress):
+    """Shows a run on stderr. `with_scores` adds the pass rate, which trials that grade no agent have none of."""
+
     def __init__(self, with_counts: bool = True, with_scores: bool = True) -> None:
-        """Without `with_scores`, for trials that grade no agent, no pass rate is shown."""
         self._with_scores = with_scores
         self._console = Console(stderr=True, soft_wrap=True, markup=False, highlight=False, emoji=False)
         self._with_counts = with_counts
@@ -74,30 +76,29 @@ class TerminalProgress(Progress):
         if self._tasks:
             self._bars.stop()
 
-    def planned(self, run: str, estimate: Estimate) -> None:
+    def planned(self, run: str, estimate: api.Estimate) -> None:
         if self._with_counts:
-            self.say(f"run {run}: {estimate_line(estimate)}")
+            self.say(f"run {run}: {api.estimate_line(estimate)}")
 
     def say(self, text: str) -> None:
         self._console.print(escape_controls(text), style="dim")
 
-    def tick(self, plan: Plan, tallies: Sequence[Tally]) -> None:
+    def tick(self, plan: api.Plan, tallies: Sequence[api.Tally]) -> None:
         if not self._bars.disable:
             self._draw(plan, tallies)
         elif self._with_counts and time.monotonic() - self._last_line > _LINE_EVERY:
             self._last_line, count = time.monotonic(), _TrialCount()
             for tally in tallies:
                 count.add(tally)
-            self.say(
-                f"{count.done:,} of {count.total:,} trials" + f": {count}" * bool(count.done and self._with_scores)
-            )
+            scores = f": {count}" if count.done and self._with_scores else ""
+            self.say(f"{count.done:,} of {count.total:,} trials{scores}")
 
-    def _draw(self, plan: Plan, tallies: Sequence[Tally]) -> None:
-        """A bar for each cell; if they are many, for each model; if those are too, for the run."""
-        axes = [
-            axis for axis in ("agent", "variant", "adapter", "suite") if len({getattr(c, axis) for c in plan.cells}) > 1
-        ]
-        axes = [*axes, "model"] if len(plan.cells) <= _MOST_BARS else ["model"] * (len(plan.bindings) <= _MOST_BARS)
+    def _draw(self, plan: api.Plan, tallies: Sequence[api.Tally]) -> None:
+        """Draws a bar for each cell; if they are many, for each model; if those are too, for the run."""
+        if len(plan.cells) <= _MOST_BARS:
+            axes = [*(axis for axis in _AXES if len({getattr(cell, axis) for cell in plan.cells}) > 1), "model"]
+        else:
+            axes = ["model"] if len(plan.bindings) <= _MOST_BARS else []
         counts: dict[str, _TrialCount] = {}
         for cell, tally in zip(plan.cells, tallies, strict=True):
             if not cell.unsupported:
@@ -108,6 +109,5 @@ class TerminalProgress(Progress):
         for label, count in counts.items():
             if label not in self._tasks:
                 self._tasks[label] = self._bars.add_task(escape_controls(label), counts="")
-            self._bars.update(
-                self._tasks[label], total=count.total, completed=count.done, counts=str(count) * self._with_scores
-            )
+            scores = str(count) if self._with_scores else ""
+            self._bars.update(self._tasks[label], total=count.total, completed=count.done, counts=scores)

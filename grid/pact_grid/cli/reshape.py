@@ -2,43 +2,42 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import show_json, tell
+from pact_grid.cli.output import (
+    show_json,
+    tell,
+)
 from pact_grid.protocol.text import counted, escape_controls
-
-if TYPE_CHECKING:
-    from pact_grid.authoring.reshaping import Reshaped
 
 
 def explode(
     *,
     dest: Annotated[Path, typer.Option("--dest", metavar="DIR", help="A new or empty folder.")],
-    where: flags.AtPath,
+    project: flags.AtPath,
     as_json: flags.Json = False,
 ) -> None:
     """Write a workspace again as a tree of files."""
-    from pact_grid.authoring import reshaping
 
-    _show(reshaping.explode(where.load(gradable=False), dest), as_json)
+    _show(api.explode(project.load(gradable=False), dest), as_json)
 
 
 def collapse(
     *,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A new YAML file.")],
-    where: flags.AtPath,
+    project: flags.AtPath,
     as_json: flags.Json = False,
 ) -> None:
     """Write a workspace again as one file, with its code and media beside it."""
-    from pact_grid.authoring import reshaping
 
-    _show(reshaping.collapse(where.load(gradable=False), output), as_json)
+    _show(api.collapse(project.load(gradable=False), output), as_json)
 
 
-def _show(written: "Reshaped", as_json: bool) -> None:
+def _show(written: "api.Reshaped", as_json: bool) -> None:
     if as_json:
         show_json(asdict(written))
         return

@@ -1,28 +1,22 @@
 """`pact resolve`."""
 
-from dataclasses import replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 from typer import Option
 
 from pact.errors import refusal
+from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.on_head import forwarded, repeat_on_head
-from pact_grid.cli.output import end, fields_of, show, show_json, tell
-from pact_grid.cli.where import Project
-from pact_grid.protocol.text import escape_controls
-
-if TYPE_CHECKING:
-    from pact.loader import LoadedWorkspace
-    from pact_grid.plan.matrix import Selection
-    from pact_grid.resolve.lock import Lock
-    from pact_grid.resolve.result import Resolution
+from pact_grid.cli.on_head import forwarded
+from pact_grid.cli.output import end, fields_of, print_as, show, show_json, showing_progress, tell
 
 
 class PreferChoice(StrEnum):
+    """The values of `--prefer`."""
+
     COST = "cost"
     MEMORY = "memory"
     LATENCY = "latency"
@@ -32,7 +26,7 @@ class PreferChoice(StrEnum):
 def resolve(
     context: typer.Context,
     *,
-    selection: Annotated["Selection", FlagSet(flags.selection_of, without=("suites", "overrides", "judge"))],
+    selection: Annotated["api.Selection", FlagSet(flags.selection_of, without=("suites", "overrides", "judge"))],
     prefer: Annotated[
         PreferChoice, Option("--prefer", help="What to try first. `score` tries all.")
     ] = PreferChoice.COST,
@@ -66,7 +60,7 @@ def resolve(
     profile: flags.ProfileName = None,
     options: flags.Running,
     address: flags.OnCluster = None,
-    where: flags.AtPath,
+    project: flags.AtPath,
     as_json: flags.Json = False,
     on_head: flags.OnHead = False,
 ) -> None:
@@ -75,13 +69,9 @@ def resolve(
         for flag in (word.partition("=")[0] for word in forwarded(context)):
             if flag not in ("--check", "--agent"):
                 raise refusal(flag, "`--check` tests the lock as it was resolved", "bad-flag", "leave it out")
-        _check(where, tuple(selection.agents), as_json)
-    from pact_grid.cli.progress import TerminalProgress
-    from pact_grid.resolve import resolver
-    from pact_grid.resolve.result import ResolveRequest
-    from pact_grid.resolve.terminal import show_resolution
+        _check(project, tuple(selection.agents), as_json)
 
-    request = ResolveRequest(
+    request = api.ResolveRequest(
         prefer=prefer.value,
         where=predicate,
         strict=strict,
@@ -99,17 +89,17 @@ def resolve(
         accept_learned=accept_learned,
         profile=profile,
     )
-    loaded = where.load(profile)
+    loaded = project.load(profile)
     if address:
-        resolution, lock = _on_cluster(context, loaded, where, address)
+        resolution, lock = api.resolve_on_cluster(loaded, project, address, forwarded(context), tell)
     else:
-        with TerminalProgress() as display:
-            resolution, lock = resolver.resolve(loaded, where.store(), request, selection, options, display)
+        with showing_progress() as progress:
+            resolution, lock = api.resolve(loaded, project.store(), request, selection, options, progress)
     if on_head:
         parts = {"resolution": resolution, "lock": lock}
         show_json({name: part and fields_of(part) for name, part in parts.items()})
     elif not as_json:
-        show(show_resolution(resolution, lock))
+        show(api.show_resolution(resolution, lock))
     elif lock:
         print(lock.to_json(), end="")
         for warning in resolution.warnings:
@@ -119,32 +109,9 @@ def resolve(
     end(bool(lock) or resolution.finished, not lock)
 
 
-def _on_cluster(
-    context: typer.Context, loaded: "LoadedWorkspace", where: Project, address: str
-) -> tuple["Resolution", "Lock | None"]:
-    from pact_grid.measure.records import files_in
-    from pact_grid.resolve.lock import Lock, read_lock, write_lock
-    from pact_grid.resolve.result import Resolution
+def _check(project: "api.Project", agents: tuple[str, ...], as_json: bool) -> NoReturn:
 
-    if context.params["optimize"]:
-        fix = "run `pact optimize --address URL` first, and then resolve with `--accept-learned`"
-        raise refusal("--optimize", "its variants would stay on the cluster", "bad-flag", fix)
-    before = read_lock(loaded.root)
-    measured = (file.relative_to(loaded.root).as_posix() for file in files_in(loaded.root))
-    sent = replace(loaded, files=(*loaded.files, *measured))
-    answered = repeat_on_head(context, sent, where, address)
-    resolution, theirs = Resolution.model_validate(answered.result["resolution"]), answered.result["lock"]
-    answered.fetch(resolution.runs, where.own_store())
-    return resolution, theirs and write_lock(loaded, before, Lock.model_validate(theirs).bindings)
-
-
-def _check(where: Project, agents: tuple[str, ...], as_json: bool) -> NoReturn:
-    from pact_grid.resolve.staleness import stale_parts
-
-    found = stale_parts(where.load(), agents, where.store_folder)
-    if as_json:
-        show_json({"stale": any(found.values()), "agents": found})
-    else:
-        for agent, reasons in found.items():
-            print(escape_controls(f"{agent}: stale: {'; '.join(reasons)}" if reasons else f"{agent}: up to date"))
+    found = api.stale_parts(project.load(), agents, project.store_folder)
+    lines = (f"{agent}: stale: {'; '.join(why)}" if why else f"{agent}: up to date" for agent, why in found.items())
+    print_as(as_json, {"stale": any(found.values()), "agents": found}, lines)
     end(negative=any(found.values()))

@@ -7,8 +7,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import end, show, show_json
+from pact_grid.cli.output import (
+    end,
+    show,
+    show_json,
+)
 from pact_grid.protocol.text import escape_controls
 
 
@@ -19,38 +24,36 @@ def init(
     endpoint: Annotated[str | None, Option("--endpoint", metavar="URL", help="An OpenAI-compatible base URL.")] = None,
     key: Annotated[str | None, Option("--api-key-env", metavar="NAME", help="The variable with its key.")] = None,
     schemas: Annotated[bool, Option("--schemas", help="Only bring a workspace's `.schemas/` up to date.")] = False,
-    where: flags.FolderOnly,
+    project: flags.FolderOnly,
     as_json: flags.Json = False,
 ) -> None:
     """Write a small workspace that runs. Nothing is overwritten."""
-    from pact_grid.authoring import scaffolding as starting
 
-    root = where.folder / (path or "")
-    written = starting.refresh_schemas(root) if schemas else starting.init(root, model, endpoint, key)
+    root = project.folder / (path or "")
+    written = api.refresh_schemas(root) if schemas else api.init(root, model, endpoint, key)
     if as_json:
         show_json({"path": str(root), "files": written})
     elif schemas:
         print("\n".join(written) or "The schemas are up to date.")
     else:
-        steps = [f"cd {shlex.quote(str(root))}"] * (root != Path()) + ["pact doctor", "pact grid run"]
-        print(*(name for name in written if not name.startswith(starting.SCHEMAS)), sep="\n")
-        print(f"{starting.SCHEMAS}/, for completion in editors\n\nNext:", *map(escape_controls, steps), sep="\n  ")
+        steps = [] if root == Path() else [f"cd {shlex.quote(str(root))}"]
+        steps += ["pact doctor", "pact grid run"]
+        print(*(name for name in written if not name.startswith(api.SCHEMAS)), sep="\n")
+        print(f"{api.SCHEMAS}/, for completion in editors\n\nNext:", *map(escape_controls, steps), sep="\n  ")
 
 
 def doctor(
     *,
     gate: Annotated[bool, Option("--gate", help="Exit with 1 if the workspace lacks what it needs.")] = False,
-    where: flags.Around,
+    project: flags.Around,
     as_json: flags.Json = False,
 ) -> None:
     """Show what is installed, and what would fix what is not."""
-    from pact_grid.authoring.doctor import diagnose
-    from pact_grid.cli.authoring_views import show_findings
 
-    findings = diagnose(where.folder, where.store_folder)
+    findings = api.diagnose(project.folder, project.store_folder)
     ready = all(each.status == "ok" for each in findings if each.needed)
     if as_json:
         show_json({"ok": ready, "findings": [asdict(each) for each in findings]})
     else:
-        show(show_findings(findings))
+        show(api.show_findings(findings))
     end(negative=gate and not ready)

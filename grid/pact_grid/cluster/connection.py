@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from pact.errors import PactError, refusal
-from pact_grid.cluster import NO_AUTO_START
 from pact_grid.cluster.executor import ExecutorNotStarted
 from pact_grid.cluster.interrupts import interrupts_deferred
 from pact_grid.cluster.ray_cleanup import RayCleanup
 from pact_grid.isolation.privacy import NO_TELEMETRY, disable_telemetry, scrub
 from pact_grid.plan.survey import NodeSurvey
+from pact_grid.protocol.job_variables import NO_AUTO_START
 
 USER_HOME = "PACT_USER_HOME"
 """Ray's processes get a private home; our actors go back to this one, for the model cache and providers' files."""

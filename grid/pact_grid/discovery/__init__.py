@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pact.errors import Diagnostic, PactError, refusal
 from pact.evals.check import JudgedCheck
@@ -15,7 +15,6 @@ from pact.loader.scanning import Scan
 from pact.secrets import secret_in
 from pact_grid.workspaces import named_host, open_workspace
 
-SCHEMA = "pact.discovery/v1"
 _TAGS = ("skills", "memory", "retrievers", "guardrails", "hooks", "structured_output", "teams", "approvals", "code")
 
 
@@ -64,6 +63,7 @@ class DiscoveredAgent:
 class Discovery:
     """The result of `pact discover`."""
 
+    schema: ClassVar[str] = "pact.discovery/v1"
     agents: list[DiscoveredAgent] = field(default_factory=list)
     broken: dict[str, tuple[Diagnostic, ...]] = field(default_factory=dict)
     """By path. Each place starts from the folder that was searched."""

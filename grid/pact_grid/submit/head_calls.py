@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pact.errors import refusal
-from pact_grid.cluster import NO_AUTO_START
 from pact_grid.isolation.privacy import scrub
+from pact_grid.protocol.job_variables import NO_AUTO_START
 from pact_grid.submit import on_head
 from pact_grid.submit.bundle import zipped
 from pact_grid.submit.dashboard import Dashboard

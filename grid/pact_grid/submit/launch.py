@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from pact.errors import Diagnostic, PactError, Place, refusal
 from pact.ir.quantities import show_size
-from pact_grid.cluster import NO_AUTO_START
 from pact_grid.isolation.privacy import scrub
-from pact_grid.protocol.job_variables import JOB_ROOT
+from pact_grid.protocol.job_variables import JOB_ROOT, NO_AUTO_START
 from pact_grid.submit.dashboard import Dashboard, JobState
 from pact_grid.submit.head_calls import call_on_head
 from pact_grid.submit.software import compare, with_extras

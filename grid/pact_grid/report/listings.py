@@ -1,0 +1,35 @@
+"""A store's runs, and the rows of a query, as text for a terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rich.text import Text
+
+from pact_grid.protocol.text import escape_controls
+from pact_grid.report.terminal import table
+from pact_grid.store.listing import RunSummary
+
+
+def show_runs(runs: Sequence[RunSummary], store_named: bool = False) -> Text:
+    """A row for each run. `store_named` says that `--store` was given, which a hint then mentions."""
+    if not runs:
+        return Text("There are no runs yet.")
+    lines = table([["run", "state", "trials", "model calls", "verdicts"], *map(_row, runs)], right=(2, 3))
+    if away := next((each.run for each in runs if each.state == "submitted"), None):
+        into = ", with the same `--store`," if store_named else ""
+        hint = f"`pact grid status {away}` says how it stands there, and `pact grid fetch {away}`{into} brings it here."
+        lines += [Text(), Text(escape_controls(hint))]
+    return Text("\n").join(lines)
+
+
+def _row(summary: RunSummary) -> list[str]:
+    if summary.state == "submitted":
+        return [summary.run, "on a cluster", "–", "–", "not fetched"]
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in summary.verdicts.items())
+    return [summary.run, summary.state, f"{summary.trials:,}", f"{summary.model_calls:,}", verdicts]
+
+
+def show_rows(rows: Any) -> Text:
+    """An Arrow table, such as `query` gives, in aligned columns."""
+    columns = (["" if value is None else str(value) for value in column.to_pylist()] for column in rows.columns)
+    return Text("\n").join(table([rows.column_names, *zip(*columns, strict=True)]))
