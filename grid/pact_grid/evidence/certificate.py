@@ -20,16 +20,20 @@ ArtifactPath = Annotated[str, StringConstraints(pattern=r"^(runs|workspace)(/[^/
 
 
 class _Strict(BaseModel):
+    """A part of a seal, which may have no field that the signature would not cover."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True, defer_build=True)
 
 
 class Artifact(_Strict):
+    """The size and digest of one sealed file."""
+
     size: int
     sha3_256: str
 
     @classmethod
     def of(cls, file: IO[bytes], most: int | None = None) -> Self:
-        """It stops soon after `most` bytes, since an archive may unpack to any size."""
+        """Digests a file. It stops soon after `most` bytes, since an archive may unpack to any size."""
         digest, size = hashlib.sha3_256(), 0
         while (most is None or size <= most) and (chunk := file.read(2**20)):
             digest.update(chunk)
@@ -38,6 +42,8 @@ class Artifact(_Strict):
 
 
 class SealedLog(_Strict):
+    """A run's log as it stood when it was sealed."""
+
     entries: int
     chain: str
     """At its last entry."""
@@ -46,6 +52,8 @@ class SealedLog(_Strict):
 
 
 class Certificate(_Strict):
+    """What is signed: the subject, its logs and files, and the code that they were made with."""
+
     format: Literal["pact.seal/v1"] = Field(alias="schema")
     kind: Kind
     subject: Name
@@ -63,6 +71,8 @@ class Certificate(_Strict):
 
 
 class Seal(_Strict):
+    """A certificate with its signatures."""
+
     certificate: Certificate
     signatures: tuple[Signature, ...] = ()
 
@@ -71,7 +81,7 @@ class Seal(_Strict):
         return Seal(certificate=self.certificate, signatures=(*others, signer.sign(FORMAT, self.certificate.payload())))
 
     def signers(self) -> list[str] | None:
-        """None if a signature does not hold."""
+        """The signers' public keys, or None if a signature does not hold."""
         return signers(self.signatures, FORMAT, self.certificate.payload())
 
     def to_json(self) -> str:

@@ -1,11 +1,13 @@
-"""Whether a lock's or a campaign's runs bear out what it says."""
+"""Holds what a sealed report, lock or campaign says against what its runs' logs give today."""
 
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
-from dataclasses import asdict, replace
+from dataclasses import asdict, is_dataclass, replace
 from importlib.resources.abc import Traversable
 from math import isclose
 from typing import Any, NamedTuple
+
+from pydantic import BaseModel
 
 from pact.ir.agent import BASE, Variant, split_pin
 from pact.loader.validation import validate
@@ -19,6 +21,7 @@ from pact_grid.evidence.findings import SealFinding, disagreement
 from pact_grid.evidence.sealed_files import CAMPAIGN_RESULT, CAMPAIGNS
 from pact_grid.optimize.acceptance import rejection_reason
 from pact_grid.optimize.result import Campaign, HoldoutScore, TargetOutcome
+from pact_grid.protocol.text import clipped
 from pact_grid.resolve.evaluation import credited_score
 from pact_grid.resolve.fingerprints import cases_digest
 from pact_grid.resolve.lock import FILE as LOCK
@@ -27,6 +30,9 @@ from pact_grid.results.history import History
 from pact_grid.results.report import Comparison, Report
 from pact_grid.results.report_builder import cells_as_written
 from pact_hardware.classes import hardware_class
+
+_NAMED_FIRST = ("verdict", "score", "proven")
+"""A cell's own figures say more than what follows from them."""
 
 
 class ReplayedRun(NamedTuple):
@@ -43,7 +49,7 @@ class ReplayedRun(NamedTuple):
 def check_claims(
     certificate: Certificate, artifact: Callable[[str], Traversable], runs: Mapping[str, ReplayedRun]
 ) -> Iterator[SealFinding]:
-    """`runs` have been replayed, and their reports worked out here."""
+    """Findings for what a lock or a campaign says and its replayed `runs` do not bear out."""
 
     def read(path: str) -> bytes:
         if path not in certificate.artifacts:
@@ -61,7 +67,9 @@ def check_claims(
             else:
                 excuses = runs[each.run or ""].corrections()
                 excuses += of_baseline(runs[each.baseline.run].history) if each.baseline else []
-                yield from (disagreement(LOCK, f"`{each.agent}`: {why}", excuses) for why in _in_binding(each, runs))
+                yield from (
+                    disagreement(LOCK, f"`{each.agent}`: {why}", excuses) for why in _faults_of_binding(each, runs)
+                )
     elif certificate.kind == "campaign" and not runs:
         yield SealFinding(
             certificate.subject, "no candidate sat the test, so there is no run to replay", "unverifiable"
@@ -76,11 +84,11 @@ def check_claims(
             if read(f"workspace/{name}").decode() != result.files.get(name):
                 yield SealFinding(name, "it is not what the campaign wrote")
         for target in (each for each in result.targets if each.test_run or each.accepted or each.after):
-            causes, excuses = _in_target(result, target, runs), runs[target.test_run or ""].corrections()
+            causes, excuses = _faults_of_target(result, target, runs), runs[target.test_run or ""].corrections()
             yield from (disagreement(kept, f"`{target.model}`: {cause}", excuses) for cause in causes)
 
 
-def _in_binding(binding: LockEntry, runs: Mapping[str, ReplayedRun]) -> Iterator[str]:
+def _faults_of_binding(binding: LockEntry, runs: Mapping[str, ReplayedRun]) -> Iterator[str]:
     cells = cells_as_written(history := runs[binding.run or ""].history)
     names = ("agent", "variant", "model", "adapter")
     if binding.digests.get("cell") != history.plan.cells[0].key or any(
@@ -129,12 +137,15 @@ def _in_binding(binding: LockEntry, runs: Mapping[str, ReplayedRun]) -> Iterator
 
 def _misstated(stated: object, found: Mapping[str, Any]) -> Iterator[str]:
     for name, value in found.items():
-        said = getattr(stated, name, None)
-        if not (isclose(said, value) if isinstance(said, float) and isinstance(value, float) else said == value):
+        if not _agrees(said := getattr(stated, name, None), value):
             yield f"it has `{name}` as {said}, and its run gives {value}"
 
 
-def _in_target(result: Campaign, target: TargetOutcome, runs: Mapping[str, ReplayedRun]) -> Iterator[str]:
+def _agrees(stated: object, found: object) -> bool:
+    return isclose(stated, found) if isinstance(stated, float) and isinstance(found, float) else stated == found
+
+
+def _faults_of_target(result: Campaign, target: TargetOutcome, runs: Mapping[str, ReplayedRun]) -> Iterator[str]:
     history, report = runs[target.test_run or ""]
     before, after = report.cells
     pair = compare(history.cells[1].tally, history.cells[0].tally)
@@ -161,3 +172,31 @@ def _in_target(result: Campaign, target: TargetOutcome, runs: Mapping[str, Repla
         yield f"`{target.variant}` names another model than the one that sat the test"
     if (variant.learned.score_before, variant.learned.score_after) != tuple(round(s.score or 0, 4) for s in scores):
         yield f"`{target.variant}` misstates its scores"
+
+
+def check_report(path: str, stated: Report, found: Report) -> Iterator[SealFinding]:
+    """Findings for where a sealed report differs from `found`. A field that it lacks claims nothing: formats grow."""
+    if len(stated.cells) != len(found.cells):
+        yield SealFinding(path, f"it has {len(stated.cells):,} cells, and the log gives {len(found.cells):,}")
+        return
+    parts = [(*pair, f"/cells/{n}", pair[1:]) for n, pair in enumerate(zip(stated.cells, found.cells, strict=True))]
+    rest = stated.model_copy(update={"cells": (), "rules": found.rules}), found.model_copy(update={"cells": ()})
+    for theirs, ours, at, cells in [*parts, (*rest, "", found.cells)]:
+        if difference := next(_differences(theirs, ours, at), None):
+            yield disagreement(path, difference, of_cells(cells, stated.rules))
+
+
+def _differences(stated: object, found: object, at: str) -> Iterator[str]:
+    if isinstance(stated, BaseModel) and isinstance(found, BaseModel):
+        for name in sorted(
+            stated.model_fields_set, key=lambda name: (name not in _NAMED_FIRST, name != "verdict", name)
+        ):
+            yield from _differences(getattr(stated, name), getattr(found, name), f"{at}/{name}")
+    elif is_dataclass(stated) and is_dataclass(found):
+        for name, value in vars(stated).items():
+            yield from _differences(value, getattr(found, name), f"{at}/{name}")
+    elif isinstance(stated, tuple) and isinstance(found, tuple) and len(stated) == len(found):
+        for number, pair in enumerate(zip(stated, found, strict=True)):
+            yield from _differences(*pair, f"{at}/{number}")
+    elif not _agrees(stated, found):
+        yield f"it has `{at}` as {clipped(repr(stated), 120)}, and the log gives {clipped(repr(found), 120)}"

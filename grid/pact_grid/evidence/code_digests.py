@@ -42,7 +42,7 @@ def is_all_ours(metric: str) -> bool:
 
 
 def check_digest(metric: str) -> str | None:
-    """The same for all checks that come with PACT and need no other library. None where it is not installed."""
+    """The digest of a check's code, or None if it is not installed. PACT's own checks share one, but for libraries."""
     try:
         version = check_class(metric).version
     except UnknownCheck:
@@ -52,6 +52,7 @@ def check_digest(metric: str) -> str | None:
     return digest([RULES, plug_in, version if isinstance(version, str) else None])
 
 
-def check_digests(plans: Iterable[Plan]) -> dict[str, str]:
+def check_digests(plans: Iterable[Plan]) -> dict[str, str | None]:
+    """The `check_digest` of each family of checks that the plans use."""
     metrics = {use.metric for plan in plans for suite in plan.suites.values() for use in suite.checks}
-    return {family_of(metric): found for metric in sorted(metrics) if (found := check_digest(metric))}
+    return {family_of(metric): check_digest(metric) for metric in sorted(metrics)}

@@ -83,7 +83,7 @@ def of_check(metric: str, edition: int) -> list[str]:
 
 
 def of_first_edition(past: Replay) -> Iterator[Correction]:
-    """Those by which a trial with these events, from a run of the first edition, would not have its mark today."""
+    """The corrections by which a trial of the first edition, with these events, would not have its mark today."""
     for number, event in past.events.items():
         match past.steps[number], event:
             case CallModel() as step, Replied() if event.reply.finish == "length":
@@ -97,12 +97,12 @@ def of_first_edition(past: Replay) -> Iterator[Correction]:
 
 
 def of_cells(cells: Iterable[CellReport], edition: int) -> list[str]:
-    """Likewise for what was concluded from these cells' marks."""
+    """Why what was honestly concluded from these cells' marks under `edition` may differ from today's."""
     found = (each for cell in cells for each, bears_on in _VERDICTS.items() if each.since > edition and bears_on(cell))
     return [*map(str, dict.fromkeys(found)), *_later_rules(edition)]
 
 
 def of_baseline(history: History) -> list[str]:
-    """Likewise for a share of this run's score."""
+    """Why a share of this run's score, as it was honestly worked out then, may differ from today's."""
     bears_on = _BASELINE.since > history.plan.rules and any(cell.cut_short() for cell in history.cells)
     return [str(_BASELINE)] if bears_on else []

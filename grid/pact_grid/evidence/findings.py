@@ -1,4 +1,4 @@
-"""`pact.verification/v1`."""
+"""What `pact verify` finds: `pact.verification/v1`."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -12,6 +12,8 @@ Status = Literal["ok", "failed", "unverifiable"]
 
 
 class SealFinding(NamedTuple):
+    """One reason not to trust a seal."""
+
     place: str
     cause: str
     status: Status = "failed"
@@ -23,6 +25,8 @@ def disagreement(place: str, cause: str, excuses: Sequence[str]) -> SealFinding:
 
 
 class ReportedFinding(FrozenModel):
+    """A finding as it is reported, with the fact that it bears on."""
+
     fact: Literal["integrity", "authorization", "semantic"]
     status: Status
     place: str
@@ -30,6 +34,8 @@ class ReportedFinding(FrozenModel):
 
 
 class Verification(FrozenModel):
+    """What verifying a seal came to: three facts, and the `adoption` that follows from them."""
+
     format: Literal["pact.verification/v1"] = Field(alias="schema")
     integrity: Status
     """Whether all is as it was signed."""

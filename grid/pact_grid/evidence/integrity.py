@@ -31,7 +31,7 @@ def read_seal(exhibit: SealedFiles) -> Seal | SealFinding:
             if _is_signed(text.replace(first["input"].encode(), FORMAT.encode())):
                 return SealFinding(SEAL, "its format's name was changed after signing")
             return SealFinding(SEAL, f"its format is `{first['input']}`; upgrade PACT", "unverifiable")
-        return SealFinding(SEAL, f"the seal is damaged: {f'`{at}`: ' * bool(at)}{first['msg']}")
+        return SealFinding(SEAL, f"the seal is damaged: {f'`{at}`: ' if at else ''}{first['msg']}")
     except UNREADABLE as error:
         return SealFinding(SEAL, f"it cannot be read: {error}")
 
@@ -67,7 +67,7 @@ def check_integrity(exhibit: SealedFiles, seal: Seal) -> Iterator[SealFinding]:
             with exhibit.artifact(path).open("rb") as file:
                 found = Artifact.of(file, sealed.size)
             whole = certificate.retention == "complete"
-            if path in logs and (flaw := _in_log(exhibit, path, logs[path], found.size, not whole)):
+            if path in logs and (flaw := _change_in_log(exhibit, path, logs[path], found.size, not whole)):
                 yield flaw
             elif found != sealed or (whole and path in logs and logs[path].sha3_256 != sealed.sha3_256):
                 yield SealFinding(path, "it was changed: its SHA3-256 is not the one that was sealed")
@@ -75,7 +75,7 @@ def check_integrity(exhibit: SealedFiles, seal: Seal) -> Iterator[SealFinding]:
             yield SealFinding(path, f"it cannot be read: {error}")
 
 
-def _in_log(exhibit: SealedFiles, path: str, sealed: SealedLog, size: int, withheld: bool) -> SealFinding | None:
+def _change_in_log(exhibit: SealedFiles, path: str, sealed: SealedLog, size: int, withheld: bool) -> SealFinding | None:
     count, chain, end = 0, b"", 0
     try:
         for entry in read_log(exhibit.artifact(path), withheld):

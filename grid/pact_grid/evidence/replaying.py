@@ -102,7 +102,7 @@ class Audit:
         for line in history.doubled[:MOST_FINDINGS]:
             self._fail(line, "this trial already has its answer")
         for name, suite in plan.suites.items():
-            if fault := next(self._in_cases(name, suite), None):
+            if fault := next(self._faults_of_cases(name, suite), None):
                 self._fail(2, fault)
 
     def _fail(self, line: int, cause: str) -> None:
@@ -112,7 +112,7 @@ class Audit:
         cell = self.history.plan.cells[record.cell]
         return f"trial {record.trial} of {cell.agent}/{cell.variant} on {cell.model}"
 
-    def _in_cases(self, name: str, suite: SuitePlan) -> Iterator[str]:
+    def _faults_of_cases(self, name: str, suite: SuitePlan) -> Iterator[str]:
         cases, checks = self.history.cases(name), self._checks_of(name) or ()
         if (cases.digest, len(cases)) != (suite.cases_digest, suite.cases):
             yield f"the cases of `{name}` are not those that were planned"
@@ -140,14 +140,12 @@ class Audit:
             return None
         if cell.strategy not in self._reducers:
             self._reducers[cell.strategy] = Reducer(plan.strategies[cell.strategy])
-        past = replay(self._reducers[cell.strategy], started(case, repeat), map(event_from, body.events))
-        if (
-            past.answer is None
-            or len(past.events) != len(body.events)
-            or max(past.events, default=-1) >= len(past.steps)
-        ):
+        reducer = self._reducers[cell.strategy]
+        past = replay(reducer, started(case, repeat), map(event_from, body.events))
+        all_asked_for = len(past.events) == len(body.events) and max(past.events, default=-1) < len(past.steps)
+        if past.answer is None or not all_asked_for:
             return "its events do not lead to one answer"
-        if fault := next(self._in_steps(cell, case, past, record.calls), None):
+        if fault := next(self._faults_of_steps(cell, case, past, record.calls), None):
             return fault
         self.replayed += 1
         if past.answer.text != body.output:
@@ -158,20 +156,14 @@ class Audit:
         if record.status == "error" or (checks := self._checks_of(cell.suite)) is None:
             return None
         if plan.rules == 1:
-            calls = made_calls(
-                past, self._reducers[cell.strategy].compiled, plan.toolsets.get(cell.toolset or "", {}), case
-            )
+            calls = made_calls(past, reducer.compiled, plan.toolsets.get(cell.toolset or "", {}), case)
             lacking = [call for call in calls if call.source in ("missing", "unapproved")]
-            unanswered = (
-                [corrections.MISSING_RESULT]
-                if await deciding(lacking, checks, case, past.answer, cell.has_policy)
-                else []
-            )
-            for correction in (*corrections.of_first_edition(past), *unanswered):
-                self._note(
-                    self.history.length, f"{self._named(record)} would have no such mark today", (str(correction),)
-                )
-        rulings = _Rulings(body.rulings)
+            later = [*corrections.of_first_edition(past)]
+            if await deciding(lacking, checks, case, past.answer, cell.has_policy):
+                later.append(corrections.MISSING_RESULT)
+            for each in later:
+                self._note(self.history.length, f"{self._named(record)} would have no such mark today", (str(each),))
+        rulings = _RecordedJudge(body.rulings)
         try:
             again.checks = await grade(checks, case, past.answer, lambda check: rulings.judges(check, suite))
         except TrialError as error:
@@ -206,7 +198,7 @@ class Audit:
             changes.append(f"the check `{family}` is other code here")
         return changes
 
-    def _in_steps(self, cell: Cell, case: Case, past: Replay, calls: list[ModelCall]) -> Iterator[str]:
+    def _faults_of_steps(self, cell: Cell, case: Case, past: Replay, calls: list[ModelCall]) -> Iterator[str]:
         plan = self.history.plan
         sent = {call.request for call in calls if call.role is Role.AGENT}
         for number, event in past.events.items():
@@ -226,7 +218,7 @@ class Audit:
                 yield f"the approval in step {number} is not the case's"
 
     def _checks_of(self, name: str) -> list[Check] | None:
-        """None where they cannot be run here as they were there."""
+        """A suite's checks, or None where they cannot be run here as they were there."""
         if name not in self._checks:
             suite = self.history.plan.suites[name]
             checks = [build_check(use) for use in suite.checks]
@@ -250,12 +242,12 @@ class Audit:
     def _why_not_run(self, check: Check) -> str | None:
         if type(check).prepare in (Check.prepare, JsonField.prepare):
             return None
-        root, pinned = self.code.root, self.code.pinned
+        root, pinned, is_python = self.code.root, self.code.pinned, isinstance(check, Python)
         file = reference_file(root, check.ref) if isinstance(check, Python) else None
         # The function must be that file's own too, and not one that it imports.
         if file and file.is_file() and digest_bytes(file.read_bytes()) in pinned and check.prepare(root) in pinned:
             return None
-        fix = "; read your own copy of its file, and pin that file's digest under `checks`" * isinstance(check, Python)
+        fix = "; read your own copy of its file, and pin that file's digest under `checks`" if is_python else ""
         return f"`{check.metric}` runs the workspace's code{fix}"
 
 
@@ -283,7 +275,7 @@ async def _disputed(checks: Sequence[Check], case: Case, answer: Answer, recorde
     return disputed or [check for check in checks if isinstance(check, JudgedCheck)]
 
 
-class _Rulings:
+class _RecordedJudge:
     """A port that answers each question to a judge with the next reply on record."""
 
     def __init__(self, recorded: Sequence[Sequence[str | None]]) -> None:

@@ -20,6 +20,8 @@ CAMPAIGN_RESULT = "campaign.json"
 
 @dataclass(frozen=True)
 class SealedFiles:
+    """A seal and the files that it covers, to be verified."""
+
     label: str
     seal: Traversable
     artifact: Callable[[str], Traversable]
@@ -41,7 +43,7 @@ class Subject:
 
     @property
     def seal(self) -> Path:
-        """That of a lock or a campaign lies beside it, to be committed with it."""
+        """Its seal's path. That of a lock or a campaign lies beside it, to be committed with it."""
         if self.kind == "run":
             return self.store.log(self.name).with_name(SEAL)
         return self.root / (f".{LOCK}.seal" if self.kind == "lock" else f"{CAMPAIGNS}/.{self.name}.seal")
@@ -55,7 +57,7 @@ class Subject:
 
 
 def subject_at(path: Path, store: Path | None) -> Subject | None:
-    """For the path of a lock or of a campaign's record."""
+    """The subject at the path of a lock or of a campaign's record, and otherwise None."""
     path = path.absolute()
     if path.name == LOCK:
         return Subject("lock", LOCK, path.parent, Store(store or path.parent / ".pact"))
@@ -66,7 +68,7 @@ def subject_at(path: Path, store: Path | None) -> Subject | None:
 
 @contextmanager
 def opened_bundle(path: Path) -> Iterator[SealedFiles]:
-    """Nothing is unpacked."""
+    """Opens a bundle from `pact seal -o` for `verify`. Nothing is unpacked."""
     try:
         archive = zipfile.ZipFile(path)
     except (OSError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
@@ -82,7 +84,7 @@ def opened_bundle(path: Path) -> Iterator[SealedFiles]:
 
 
 def write_bundle(file: IO[bytes], seal: Seal, artifacts: Mapping[str, Traversable]) -> None:
-    """The same bytes for the same seal."""
+    """Writes a seal and its artifacts as a zip file, with the same bytes for the same seal."""
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_member(SEAL), seal.to_json())
         for path in sorted(seal.certificate.artifacts):

@@ -9,28 +9,34 @@ from pydantic import ValidationError
 
 from pact import __version__
 from pact.edits import replacing
-from pact.errors import refusal
+from pact.errors import Diagnostic, PactError, refusal
 from pact.evidence.keys import Signer
+from pact.ir.learning import CampaignRecord
+from pact.loader.files import open_text
+from pact.loader.validation import validate
+from pact.loader.yaml_nodes import read_yaml
 from pact_grid.evidence.certificate import Artifact, Certificate, Retention, Seal, SealedLog, log_path, report_path
 from pact_grid.evidence.code_digests import check_digests, reducer_digest
-from pact_grid.evidence.contents import contents_of
 from pact_grid.evidence.integrity import check_integrity, read_seal
-from pact_grid.evidence.sealed_files import CAMPAIGN_RESULT, Subject, opened_bundle, write_bundle
+from pact_grid.evidence.sealed_files import CAMPAIGN_RESULT, CAMPAIGNS, Subject, opened_bundle, write_bundle
 from pact_grid.evidence.withholding import write_withheld
+from pact_grid.optimize.result import Campaign
+from pact_grid.resolve.lock import FILE as LOCK
+from pact_grid.resolve.lock import read_lock
 from pact_grid.results.history import History
 from pact_grid.results.report_builder import build_report
 from pact_grid.runlog.chain import is_being_written
 
 
 def seal(subject: Subject, signer: Signer, bundle: Path | None = None, retention: Retention = "complete") -> Seal:
-    """Keeps the seal beside its subject, and writes `bundle` if it is given. Others' signatures on the same stay.
+    """Signs a run, a lock or a campaign, keeps the seal beside it, and writes `bundle` if that is given.
 
-    A `hash-only` seal is for a bundle alone.
+    Others' signatures on the same stay. A `hash-only` seal is for a bundle alone.
     """
     if retention == "hash-only" and (bundle is None or subject.kind != "run"):
         fix = "seal a run, with `-o FILE`; a lock or a campaign is shown by replaying its runs"
         raise refusal("--retention", "`hash-only` is for a run's bundle", "bad-flag", fix)
-    runs, files = contents_of(subject)
+    runs, files = _contents(subject)
     artifacts = {path: subject.artifact(path) for path in files}
     logs, plans = {}, []
     with TemporaryDirectory() as scratch:
@@ -52,11 +58,11 @@ def seal(subject: Subject, signer: Signer, bundle: Path | None = None, retention
             pact=__version__,
             retention=retention,
             reducer=reducer_digest(),
-            checks=check_digests(plans),
+            checks={family: found for family, found in check_digests(plans).items() if found},
             logs=logs,
             artifacts={path: _artifact(file) for path, file in sorted(artifacts.items())},
         )
-        sealed = _so_far(subject.seal, certificate).signed(signer)
+        sealed = _seal_to_extend(subject.seal, certificate).signed(signer)
         if bundle:
             with replacing(bundle) as file:
                 write_bundle(file, sealed, artifacts)
@@ -97,8 +103,34 @@ def _artifact(path: Traversable) -> Artifact:
         raise refusal(str(path), f"cannot read it: {error.strerror}", "unreadable", fix) from None
 
 
-def _so_far(path: Path, certificate: Certificate) -> Seal:
+def _seal_to_extend(path: Path, certificate: Certificate) -> Seal:
     with suppress(OSError, ValidationError):
         if (before := Seal.model_validate_json(path.read_bytes())).certificate == certificate and before.signers():
             return before
     return Seal(certificate=certificate)
+
+
+def _contents(subject: Subject) -> tuple[list[str], list[str]]:
+    """What the seal must cover: the runs that its subject rests on, and its other artifacts."""
+    if subject.kind == "run":
+        return [subject.name], []
+    if subject.kind == "lock":
+        if (lock := read_lock(subject.root)) is None:
+            raise refusal(LOCK, "there is none", "unreadable", "run `pact resolve`")
+        named = (run for each in lock.bindings for run in (each.run, each.baseline.run if each.baseline else None))
+        return sorted(set(filter(None, named))), [f"workspace/{LOCK}"]
+    record = _campaign_record(subject.root / CAMPAIGNS / f"{subject.name}.yaml")
+    runs = [search.test_run for search in record.searches if search.test_run]
+    files = [f"workspace/{CAMPAIGNS}/{subject.name}.yaml"]
+    if runs and (result := subject.store.attached(runs[0], "campaign")):
+        files = [f"workspace/{name}" for name in Campaign.model_validate_json(result).files]
+    return runs, files + [f"runs/{run}/{CAMPAIGN_RESULT}" for run in runs[:1]]
+
+
+def _campaign_record(path: Path) -> CampaignRecord:
+    faults: list[Diagnostic] = []
+    with open_text(path, str(path)) as file:
+        record = validate(read_yaml(file.read(), str(path)), CampaignRecord, faults)
+    if record is None:
+        raise PactError(*faults)
+    return record

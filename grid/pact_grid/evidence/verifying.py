@@ -1,4 +1,4 @@
-"""Finds the four facts about a seal, each apart from the others."""
+"""`pact verify`: checks a seal's integrity, its signers and its claims, each apart from the others."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,13 +7,12 @@ from pathlib import Path
 from pact.errors import PactError
 from pact.evidence.trust import TrustPolicy
 from pact_grid.evidence.certificate import SEAL, Certificate, Seal, log_path, report_path
-from pact_grid.evidence.claims import ReplayedRun, check_claims
-from pact_grid.evidence.code_digests import check_digest, family_of
+from pact_grid.evidence.claims import ReplayedRun, check_claims, check_report
+from pact_grid.evidence.code_digests import check_digests
 from pact_grid.evidence.findings import ReportedFinding, SealFinding, Status, Verification
 from pact_grid.evidence.integrity import check_integrity, read_seal
 from pact_grid.evidence.replaying import MOST_FINDINGS, PinnedCode, audit
 from pact_grid.evidence.sealed_files import SealedFiles
-from pact_grid.evidence.stated_report import check_report
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.text import clipped
 from pact_grid.resolve.lock import FILE as LOCK
@@ -33,16 +32,19 @@ _SHOWN = {
 
 
 def verify(exhibit: SealedFiles, policy: TrustPolicy | None = None, folder: Path = Path()) -> Verification:
-    """It calls no model or tool. It runs no code but PACT's, and files below `folder` that `policy` pins."""
+    """Checks a seal, and replays the runs in it.
+
+    It calls no model or tool, and runs no code but PACT's and the files below `folder` that `policy` pins.
+    """
     seal, replays = read_seal(exhibit), _Replays(exhibit, policy, folder)
     if isinstance(seal, Seal):
         integrity, authorization = [*check_integrity(exhibit, seal)], [*_objections(seal, policy)]
-        semantic = [*replays.findings(seal.certificate)] if not integrity else [_not_asked("it is not whole")]
+        semantic = [*replays.findings(seal.certificate)] if not integrity else [_not_examined("it is not whole")]
         about = seal.certificate.model_dump(include={"kind", "retention", "reducer", "checks"})
         about["signers"] = seal.signers() or ()
     else:
         integrity, about = [seal], {}
-        authorization = semantic = [_not_asked("it has no seal to read")]
+        authorization = semantic = [_not_examined("it has no seal to read")]
     facts = {"integrity": integrity, "authorization": authorization, "semantic": semantic}
     statuses = {fact: _status(findings) for fact, findings in facts.items()}
     worst = _status([*integrity, *authorization, *semantic])
@@ -75,7 +77,7 @@ def _status(findings: Sequence[SealFinding]) -> Status:
     return "failed" if any(each.status == "failed" for each in findings) else "unverifiable" if findings else "ok"
 
 
-def _not_asked(why: str) -> SealFinding:
+def _not_examined(why: str) -> SealFinding:
     return SealFinding("", f"not examined, as {why}", "unverifiable")
 
 
@@ -90,6 +92,8 @@ def _objections(seal: Seal, policy: TrustPolicy | None) -> Iterator[SealFinding]
 
 @dataclass
 class _Replays:
+    """Replays a seal's runs, and keeps what they give."""
+
     exhibit: SealedFiles
     policy: TrustPolicy | None
     folder: Path
@@ -127,8 +131,7 @@ class _Replays:
         reducers, checks = (self.policy.reducers, self.policy.checks) if self.policy else (None, None)
         if reducers is not None and certificate.reducer not in reducers:
             yield f"your policy does not pin its reducer, {certificate.reducer}"
-        metrics = {use.metric for plan in plans for suite in plan.suites.values() for use in suite.checks}
-        for family, ours in {family_of(metric): check_digest(metric) for metric in sorted(metrics)}.items():
+        for family, ours in check_digests(plans).items():
             if ours is None:
                 yield f"the check `{family}` is not installed here"
             elif checks is not None and (theirs := certificate.checks.get(family)) not in checks:

@@ -71,7 +71,7 @@ def _prompts(plan: Plan) -> dict[str, str]:
     prompts = {}
     for key, strategy in plan.strategies.items():
         examples = (f"user: {each.input}\nassistant: {each.output}" for each in strategy.examples)
-        shown = [f"Then {counted(len(strategy.examples), 'example')}:", *examples] * bool(strategy.examples)
+        shown = [f"Then {counted(len(strategy.examples), 'example')}:", *examples] if strategy.examples else []
         prompts[key] = clipped("\n\n".join([strategy.instructions, *shown]), most)
     return prompts
 

@@ -74,6 +74,8 @@ def embedded(value: Any) -> bytes:
 
 
 class TrialReader:
+    """Reads the page's summaries and samples from a run's tables, and notes what has no room."""
+
     def __init__(self, tables: duckdb.DuckDBPyConnection, plan: Plan, report: Report, log: Path) -> None:
         self._tables, self._report, self._log = tables, report, log
         self._cut = False
@@ -160,7 +162,7 @@ def _detail(record: AttemptRecord) -> dict[str, Any]:
 
 
 def _steps(event: dict[str, Any]) -> list[tuple[str, str]]:
-    """Each is who spoke, and what."""
+    """What an event adds to a transcript: who spoke, and what."""
     if event["event"] == "tool":
         return [(f"tool {'failed' if event['failed'] else 'result'}", event["text"])]
     if event["event"] == "code":

@@ -23,7 +23,7 @@ def entry_json(entry: CatalogRow) -> dict[str, Any]:
 
 
 def show_entries(entries: Sequence[CatalogRow], where: str | None) -> Text:
-    """Those that satisfy `where`, with the figures that it reads; then why each other does not."""
+    """The models that satisfy `where`, with the figures that it reads; then why each other does not."""
     read = {name.casefold(): name for name in parse_predicate(where).names()} if where else {}
     asked = {key: name for key, name in read.items() if key not in _ALWAYS_SHOWN}
     rows = [["model", "source", "parameters", "context", "$ per million in / out", *asked.values()]]
@@ -47,7 +47,7 @@ def show_entries(entries: Sequence[CatalogRow], where: str | None) -> Text:
 
 
 def show_entry(entry: CatalogRow, verdicts: Mapping[str, Sequence[str]]) -> Text:
-    """`verdicts` are the reasons why it does not satisfy each predicate, by that predicate's place."""
+    """One model's figures. `verdicts` say why it does not satisfy each predicate, by that predicate's place."""
     model = entry.model
     lines = [Text(escape_controls(f"{entry.id}: {_source(model)}"), "bold")]
     lines += [Text(escape_controls(model.description, keep="\n"))] if model.description else []
@@ -68,7 +68,7 @@ def _provenance(model: Model, fact: Fact) -> str:
     if figure is None:
         return ""
     parts = [figure.source, figure.date, figure.harness, getattr(figure, "contamination", None)]
-    return "; ".join(filter(None, [*parts, f"no {', '.join(fact.lacks)}" * bool(fact.lacks)]))
+    return "; ".join(filter(None, [*parts, f"no {', '.join(fact.lacks)}" if fact.lacks else None]))
 
 
 def _source(model: Model) -> str:

@@ -16,7 +16,7 @@ from pact_grid.store.sql import connected
 from pact_grid.store.store import Store
 
 AXES = ("agent", "variant", "model", "adapter", "suite")
-_LIKENESSES = (
+_PAIRED_BY = (
     AXES,
     ("agent", "variant", "adapter", "suite"),
     ("agent", "variant", "model", "suite"),
@@ -58,6 +58,8 @@ QUALIFY row_number() OVER (PARTITION BY pair, gain > 0 ORDER BY case_id) <= {FLI
 
 
 class ConfigEdit(FrozenModel):
+    """One field of an agent, a model or a suite that differs between the runs."""
+
     where: str
     path: str
     before: Any
@@ -65,6 +67,8 @@ class ConfigEdit(FrozenModel):
 
 
 class Flip(FrozenModel):
+    """A case that did better or worse in the later run, with both answers."""
+
     case_id: str
     input: str
     expected: str
@@ -76,6 +80,8 @@ class Flip(FrozenModel):
 
 
 class CellDiff(FrozenModel):
+    """One cell in both runs, with the paired test on the cases that they share."""
+
     before: CellReport
     after: CellReport
     cases: int
@@ -91,6 +97,8 @@ class CellDiff(FrozenModel):
 
 
 class Diff(FrozenModel):
+    """What changed from one run to another."""
+
     format: Literal["pact.diff/v1"] = Field(alias="schema")
     before: str
     after: str
@@ -111,7 +119,7 @@ class Diff(FrozenModel):
 
 
 def diff_runs(store: Store, before: str, after: str) -> Diff:
-    """A gate may pass only if it is `finished`, with no `regressions` and nothing `uncompared`."""
+    """Compares two runs. A gate may pass only on `finished`, with no `regressions` and nothing `uncompared`."""
     old, new = DiffedRun(store, before), DiffedRun(store, after)
     pairs = [
         CellPair(old.side(first), new.side(second)) for first, second in _paired(old.report.cells, new.report.cells)
@@ -156,7 +164,7 @@ def diff_runs(store: Store, before: str, after: str) -> Diff:
 
 def _paired(old: Sequence[CellReport], new: Sequence[CellReport]) -> list[tuple[int, int]]:
     pairs: list[tuple[int, int]] = []
-    for axes in _LIKENESSES:
+    for axes in _PAIRED_BY:
         alike: dict[tuple[str, ...], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for side, cells in enumerate((old, new)):
             for number in set(range(len(cells))) - {pair[side] for pair in pairs}:
@@ -166,7 +174,7 @@ def _paired(old: Sequence[CellReport], new: Sequence[CellReport]) -> list[tuple[
 
 
 def _tallied(store: Store, pairs: Sequence[CellPair]) -> tuple[list[PairedComparison], Mapping[int, list[Flip]]]:
-    """Cells that were graded differently have no case in common."""
+    """For each pair, its sums and its flipped cases. Cells that were graded differently have no case in common."""
     import pyarrow as pa
 
     rows = [
@@ -209,7 +217,7 @@ def _lost_pass(before: CellReport, after: CellReport) -> bool:
 
 
 def _is_displaced(removed: CellReport, added: Sequence[CellReport]) -> bool:
-    """It has no one like where several cells took its place, or its agent was renamed."""
+    """Whether a pass was lost where several cells took its place, or its agent was renamed."""
     of_its_suite = [cell for cell in added if cell.suite == removed.suite]
     of_its_agent = [cell for cell in added if cell.agent == removed.agent]
     successors = [cell for cell in of_its_suite if cell.agent == removed.agent] or of_its_suite + of_its_agent
@@ -234,18 +242,16 @@ def _edits(pair: CellPair) -> Iterator[ConfigEdit]:
 def _parts(side: DiffedCell) -> list[tuple[str, Any]]:
     plan, cell, suite = side.run.plan, side.cell, side.suite
     strategy = plan.strategies[cell.strategy].model_dump(mode="json")
+    strategy["tools"] = {name: _tool(each) for name, each in side.tools.items()}
     graded = {"min_score", "confidence", "repeats", "checks_digest", "judge_settings", "cases", "cases_digest"}
     judges = {name: plan.bindings[key].identity() for name, key in suite.judges.items()}
     checks, uses = {}, Counter[str]()
     for use in suite.checks:
         uses[use.metric] += 1
-        checks[use.metric + f" {uses[use.metric]}" * (uses[use.metric] > 1)] = use.data()
+        checks[f"{use.metric} {uses[use.metric]}" if uses[use.metric] > 1 else use.metric] = use.data()
     grading = {"name": cell.suite, "checks": checks, "judges": judges, "caveat": caveats_of(plan).get(cell.suite)}
     return [
-        (
-            f"{cell.agent} {cell.variant}",
-            strategy | {"tools": {name: _tool(each) for name, each in side.tools.items()}},
-        ),
+        (f"{cell.agent} {cell.variant}", strategy),
         (f"{cell.agent} {cell.variant} on {cell.model}", cell.model_dump(include={"variant", "model", "adapter"})),
         (f"{cell.agent}'s contract", cell.model_dump(mode="json", include={"slo", "hardware_limit"})),
         (f"model {cell.model}", plan.bindings[cell.binding].identity()),
@@ -254,7 +260,7 @@ def _parts(side: DiffedCell) -> list[tuple[str, Any]]:
 
 
 def _tool(bound: BoundTool) -> dict[str, Any]:
-    """The digest of its code goes by the name of the file."""
+    """A tool's fields, with the digest of its code under the name of the file."""
     file = str(bound.tool.ref).rpartition(":")[0]
     return {f"code in {file}" if name == "code" else name: value for name, value in bound.identity().items()}
 

@@ -49,9 +49,8 @@ def _summary(diff: Diff, allow_uncompared: bool) -> str:
         sentences.append("A run is not finished, so a regression may be hidden.")
     others = [cell for cell in diff.cells if cell.change != "regression"]
     if lower := sum(cell.difference < 0 for cell in others):
-        sentences.append(
-            f"{counted(lower, 'cell')} scored lower, on too few cases to show a regression or rule it out."
-        )
+        few = "on too few cases to show a regression or rule it out"
+        sentences.append(f"{counted(lower, 'cell')} scored lower, {few}.")
     if fallen := len(diff.displaced) + sum(cell.before.verdict == "PASS" != cell.after.verdict for cell in diff.cells):
         sentences.append(f"{counted(fallen, 'cell')} stopped passing.")
     return " ".join(sentences)
@@ -69,7 +68,7 @@ def _edit_row(edit: ConfigEdit) -> list[str]:
     texts = [json.dumps(_one_line(each) if isinstance(each, str) else each, ensure_ascii=False) for each in values]
     alike = next((n for n, (was, now) in enumerate(zip(*texts, strict=False)) if was != now), min(map(len, texts)))
     start = max(alike - 25, 0) if max(map(len, texts)) > 70 else 0
-    return [edit.where, edit.path, *(clipped("…" * bool(start) + text[start:], 70) for text in texts)]
+    return [edit.where, edit.path, *(clipped(f"…{text[start:]}" if start else text, 70) for text in texts)]
 
 
 def _cell_row(cell: CellDiff) -> list[str]:
@@ -90,13 +89,8 @@ def _flip_rows(diff: Diff) -> Iterator[list[str]]:
     for cell in diff.cells:
         for flip in cell.flipped[:_FLIPS_SHOWN]:
             texts = (clipped(_one_line(text), 40) for text in (flip.input, flip.expected, flip.before, flip.after))
-            yield [
-                _name(cell.after),
-                flip.case_id,
-                "better" if flip.better else "worse",
-                *texts,
-                ", ".join(flip.failed),
-            ]
+            direction = "better" if flip.better else "worse"
+            yield [_name(cell.after), flip.case_id, direction, *texts, ", ".join(flip.failed)]
 
 
 def _one_line(text: str) -> str:

@@ -18,8 +18,9 @@ def report_markdown(report: Report) -> str:
     summary = f"Portability Report: {report.workspace or 'workspace'}, run {report.run}"
     lines = Sections(summary, {"What to ship": advice, "The run": remarks, **tables}).markdown().splitlines()
     kept = sum(end <= MOST_CHARACTERS for end in accumulate(len(line) + 1 for line in lines))
-    more = ["", f"{counted(len(lines) - kept, 'more line')} left out; `--format html` has every cell."]
-    return "\n".join([*lines[:kept], *more * (kept < len(lines))]) + "\n"
+    if left_out := len(lines) - kept:
+        lines[kept:] = ["", f"{counted(left_out, 'more line')} left out; `--format html` has every cell."]
+    return "\n".join(lines) + "\n"
 
 
 def _without_empty_columns(rows: list[list[str]]) -> list[list[str]]:

@@ -30,6 +30,8 @@ _NEUTRAL = {"seed": 0, "temperature": 1, "top_p": 1, "max_tokens": 2**20}
 
 @dataclass
 class _Work:
+    """What a cell's attempts took, errors included."""
+
     attempts: Counter[str] = field(default_factory=Counter)
     calls: int = 0
     retries: int = 0
@@ -115,7 +117,7 @@ def _record(history: History, cell: Cell, past: CellHistory, result: CellReport,
 
 
 def _artifact(name: str, content: Any) -> dict[str, Any]:
-    """Weights are larger than an artifact may be, so the artifact is the list of their files."""
+    """Describes one artifact. Weights are larger than one may be, so theirs is the list of their files."""
     data = canonical_json(content)
     return {
         "key": f"bundle:{name}.json",
@@ -161,7 +163,7 @@ def _retry_policy(binding: Binding, strategy: Strategy) -> dict[str, Any]:
 
 
 def _hardware(past: CellHistory) -> dict[str, Any]:
-    """`pact measure` has the last word on a cell that it ran."""
+    """The claim on memory. `pact measure` has the last word on a cell that it ran."""
     held, method = past.peak.total if past.peak else None, "measured-peak-rss"
     if past.measured:
         held, method = past.measured["peak_bytes"], past.measured["evidence"]

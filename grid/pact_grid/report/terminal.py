@@ -72,7 +72,8 @@ def suite_tables(report: Report) -> Iterator[tuple[str, list[list[str]]]]:
         level = f"{(cells[0].confidence or 0.95) * 100:g}% interval"
         memory = "peak memory" if any(cell.peak_rss_bytes for cell in cells) else ""
         cost = "cost" if any(cell.cost_usd for cell in cells) else ""
-        header = ["variant", "model", "adapter" * many_adapters, "verdict", score, level, memory, cost, ""]
+        adapter = "adapter" if many_adapters else ""
+        header = ["variant", "model", adapter, "verdict", score, level, memory, cost, ""]
         title = f"{agent} × {suite}, needs {cells[0].min_score * 100:g}%{basis}"
         yield title, [header, *(_row(cell, many_adapters, bool(cost)) for cell in cells)]
 
@@ -101,12 +102,12 @@ def _row(cell: CellReport, with_adapter: bool, with_cost: bool) -> list[str]:
     return [
         cell.variant,
         with_quantization(cell.model, cell.quantization),
-        cell.adapter * with_adapter,
+        cell.adapter if with_adapter else "",
         cell.verdict,
         "–" if cell.score is None else percent(cell.score, cell.min_score),
         span(cell.interval) if cell.interval else "–",
         f"{show_size(cell.peak_bytes)}  {cell.hardware_class or ''}".rstrip() if cell.peak_bytes else "",
-        dollars(cell.cost_usd) * with_cost,
+        dollars(cell.cost_usd) if with_cost else "",
         "; ".join(notes(cell)),
     ]
 
@@ -114,7 +115,7 @@ def _row(cell: CellReport, with_adapter: bool, with_cost: bool) -> list[str]:
 def notes(cell: CellReport) -> Iterable[str]:
     yield from cell.reasons
     for name, said in (cell.failing_tools or {}).items():
-        yield f"every call of the tool `{name}` failed" + f": {said}" * bool(said)
+        yield f"every call of the tool `{name}` failed" + (f": {said}" if said else "")
     if cell.errors and cell.verdict != "UNDECIDED":
         yield f"{cell.errors:,} in error"
     if cell.verdict in ("PASS", "FAIL") and not cell.proven:
@@ -137,7 +138,7 @@ def notes(cell: CellReport) -> Iterable[str]:
         yield counted(cell.flaky, "flaky case")
     if cell.weighted_score is not None:
         measured = [f"{name} {score:.0%}" for name, score in cell.dimensions.items() if score is not None]
-        rest = [f"{len(cell.dimensions) - len(measured)} not measured"] * (len(measured) < len(cell.dimensions))
+        rest = [f"{others} not measured"] if (others := len(cell.dimensions) - len(measured)) else []
         yield f"weighted {cell.weighted_score:.2f} ({', '.join(measured + rest)})"
     for flag, count in (each for each in cell.flags.items() if each[0] != "policy-violation"):
         share = "most answers" if count * 2 > cell.passed + cell.failed else counted(count, "answer")

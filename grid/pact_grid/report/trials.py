@@ -18,6 +18,8 @@ from pact_grid.workers.effect_handler import started
 
 @dataclass(frozen=True)
 class PastTrial:
+    """One trial of a past run: its cell, its case and the attempt that counts."""
+
     plan: Plan
     cell: Cell
     case: Case
@@ -30,7 +32,7 @@ class PastTrial:
 
     @property
     def order(self) -> tuple[int, int]:
-        """The same in every run of one plan, which the log's order is not."""
+        """A sort key that is the same in every run of one plan, which the log's order is not."""
         return self.record.cell, self.record.trial
 
     def reducer(self) -> Reducer:
@@ -44,6 +46,8 @@ class PastTrial:
 
 
 class PastRun:
+    """Reads the trials of the chosen cells of a past run."""
+
     def __init__(self, store: Store, run: str | None, selection: Selection = Selection()) -> None:
         """Refuses a selection that names what the run does not have."""
         self.run = store.find(run)
@@ -70,5 +74,5 @@ class PastRun:
         yield from errors.values()
 
     def case_lines(self) -> Iterator[bytes]:
-        """Once `trials` has been read."""
+        """The cases of all its suites, once `trials` has been read."""
         return (line for suite in self.plan.suites for line in self._history.cases(suite).as_written())

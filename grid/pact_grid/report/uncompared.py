@@ -15,7 +15,7 @@ from pact_grid.store.store import Store
 
 
 class DiffedRun:
-    """One of the two."""
+    """One of the two runs of a diff."""
 
     def __init__(self, store: Store, run: str) -> None:
         self.report: Report = store.report(run)
@@ -43,7 +43,7 @@ def _content(line: bytes) -> str:
 
 @dataclass(frozen=True)
 class DiffedCell:
-    """A cell in its run."""
+    """One cell of a diffed run, with its plan and its result."""
 
     run: DiffedRun
     number: int
@@ -68,7 +68,7 @@ class DiffedCell:
 
 @dataclass(frozen=True)
 class CellPair:
-    """A cell, and its like in the later run."""
+    """A cell of the earlier run, and the one that it is compared with in the later."""
 
     before: DiffedCell
     after: DiffedCell
@@ -92,7 +92,7 @@ class CellPair:
 
 
 def uncompared(old: DiffedRun, new: DiffedRun, pairs: Sequence[CellPair], shared: Sequence[int]) -> tuple[str, ...]:
-    """Each cause once. `shared` is the number of cases that each pair was compared on."""
+    """Each change that could hide a regression, once. `shared` is how many cases each pair was compared on."""
     causes = [] if pairs else ["no cell has its like in the other run"]
     for pair, cases in zip(pairs, shared, strict=True):
         found = [*_of_suite(pair), *_of_contract(pair), *_of_tools(pair)]

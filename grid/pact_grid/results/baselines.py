@@ -12,7 +12,7 @@ from pact_grid.results.report import Comparison
 
 
 def worse_than(plan: Plan, tallies: Sequence[Tally]) -> list[tuple[Comparison, ...]]:
-    """For each cell. The tests are corrected for their number, so that a large grid is not flagged by chance."""
+    """For each cell, the baselines that beat it. Tests are corrected for their number, so that few do by chance."""
     tests = list(_tests(plan))
     found: list[tuple[Comparison, ...]] = [()] * len(plan.cells)
     for number, name, baseline in tests:

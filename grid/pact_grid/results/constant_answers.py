@@ -10,7 +10,7 @@ from pact_grid.results.report import CellReport
 
 
 def with_constant_doubts(plan: Plan, cells: Sequence[CellReport], pasts: Sequence[CellHistory]) -> list[CellReport]:
-    """A suite may rightly ask for one answer throughout, if the same option passes another with something else."""
+    """The cells, with that doubt added. A suite may ask for one answer if the option passes another with others."""
     bars = [max(cell.min_score, planned.baseline_bar or 0) for cell, planned in zip(cells, plan.cells, strict=True)]
     passes = [number for number, cell in enumerate(cells) if cell.verdict == "PASS"]
     constants = {n: sufficient_answer(pasts[n].tally, pasts[n].answers, bars[n]) for n in passes}

@@ -17,26 +17,9 @@ from pact_grid.protocol.stops import Stop
 from pact_grid.protocol.wire_change import WireChange
 from pact_grid.results.served import ServedModels
 from pact_grid.results.timings import Timings
+from pact_grid.runlog import records
 from pact_grid.runlog.chain import LogEntry, damaged_log, read_log
-from pact_grid.runlog.records import (
-    FORMAT,
-    AttemptBody,
-    AttemptRecord,
-    CasesRecord,
-    EngineRecord,
-    LogRecord,
-    MeasuredRecord,
-    MemoryRecord,
-    ModelCall,
-    PlanRecord,
-    ProbeRecord,
-    Role,
-    SampleRecord,
-    StartRecord,
-    StepsRecord,
-    StopRecord,
-    UnknownRecord,
-)
+from pact_grid.runlog.records import FORMAT, AttemptRecord, ModelCall, Role
 from pact_grid.runlog.unfinished import UnfinishedTrials
 from pact_hardware.meter import PeakMemory
 
@@ -44,7 +27,7 @@ _ERROR_TEXTS_KEPT = 20
 _CUT_SHORT = ("cut-off", "empty", "max-steps", "token-budget", "time-budget", "cost-budget")
 
 
-def answer_digest(body: AttemptBody) -> int:
+def answer_digest(body: records.AttemptBody) -> int:
     """A checksum that is equal for attempts that made the same calls and gave the same answer."""
     said = plain_text(body.output or "")
     for event in body.events:
@@ -151,7 +134,7 @@ class CellHistory:
             self.tools_failed[name] = min((trial, failure), self.tools_failed.get(name, (trial, failure)))
 
     def _unproven_tools(self, record: AttemptRecord) -> list[str]:
-        """Those that have yet to work, and on whose failures the attempt's mark rests."""
+        """The tools that have yet to work, and on whose failures the attempt's mark rests."""
         return [name for name in record.worked if name not in self.tools_that_work]
 
     def fail_held(self) -> None:
@@ -162,7 +145,7 @@ class CellHistory:
         self.held.clear()
 
     def failing_tools(self) -> dict[str, str]:
-        """Those whose every live call failed in the trials that count, each with its first failure."""
+        """The tools whose every live call failed in the trials that count, each with its first failure."""
         end, failed = len(self.tally.counted()), sorted(self.tools_failed.items())
         return {name: said for name, (trial, said) in failed if trial < end <= self.tools_worked.get(name, end)}
 
@@ -172,7 +155,7 @@ class CellHistory:
         return {trial for trial in flagged if self.tally.outcomes[trial] == Outcome.FAILED}
 
     def flags(self) -> dict[str, int]:
-        """Among the trials that count."""
+        """How many of the trials that count carry each flag."""
         end = len(self.tally.counted())
         counts = {flag: sum(trial < end for trial in trials) for flag, trials in sorted(self.flagged.items())}
         return {flag: count for flag, count in counts.items() if count}
@@ -185,12 +168,12 @@ class History:
         """A log whose bodies are `withheld` gives its verdicts, and no cases, answers or messages."""
         self._path, self._withheld, self._entries = path, withheld, read_log(path, withheld)
         first = next(self._entries, None)
-        found = first.record.format if first and isinstance(first.record, PlanRecord | UnknownRecord) else None
-        if first is None or found != FORMAT:
-            cause = f"the log's format is `{found}`, and this PACT reads `{FORMAT}`" if found else "the log has no plan"
-            raise refusal(str(path), cause, "damaged-log", "upgrade PACT" if found else "delete this run's folder")
-        if not isinstance(first.record, PlanRecord):
-            raise damaged_log(path, 1, "the log has no plan")
+        found = getattr(first and first.record, "format", None)
+        if found and found != FORMAT:
+            cause = f"the log's format is `{found}`, and this PACT reads `{FORMAT}`"
+            raise refusal(str(path), cause, "damaged-log", "upgrade PACT")
+        if not (found and first and isinstance(first.record, records.PlanRecord)):
+            raise refusal(str(path), "the log has no plan", "damaged-log", "delete this run's folder")
         self.last = first
         self.length = 1
         """The entries read so far."""
@@ -227,7 +210,7 @@ class History:
         for entry in self._entries:
             self.last, record = entry, entry.record
             self.length += 1
-            if not self.cells and not isinstance(record, CasesRecord | SampleRecord):
+            if not self.cells and not isinstance(record, records.CasesRecord | records.SampleRecord):
                 self._open_cells()
             if not isinstance(record, AttemptRecord):
                 self._add(record, entry.chain.decode())
@@ -240,34 +223,34 @@ class History:
         for cell in self.cells:
             cell.fail_held()
 
-    def _add(self, record: LogRecord, chain: str) -> None:
+    def _add(self, record: records.LogRecord, chain: str) -> None:
         match record:
-            case CasesRecord():
+            case records.CasesRecord():
                 for fields in record.body:
                     self._builders[record.suite].restore(Case(**fields))
-            case SampleRecord() if self._withheld:
+            case records.SampleRecord() if self._withheld:
                 self._samples[record.cell] = Sample(bytes.fromhex(record.spare), bytes.fromhex(record.commonest))
-            case StepsRecord():
+            case records.StepsRecord():
                 self.unfinished.add_steps(record)
-            case MemoryRecord():
+            case records.MemoryRecord():
                 cell = self.cells[record.cell]
                 cell.peak, cell.memory_chain = PeakMemory(record.rss_bytes, record.gpu_bytes).joined(cell.peak), chain
-            case MeasuredRecord():
+            case records.MeasuredRecord():
                 cell = self.cells[record.cell]
                 cell.measured, cell.memory_chain = record.measurement, chain
-            case ProbeRecord():
+            case records.ProbeRecord():
                 self._count(record.calls)
                 self.served.add_probe(record)
-            case EngineRecord():
+            case records.EngineRecord():
                 self.engines[record.binding] = record.facts
-            case StartRecord():
+            case records.StartRecord():
                 self.stop, self.host = None, record.host
                 for cell in self.cells:
                     cell.fail_held()
                     cell.error_texts.clear()
-            case StopRecord():
+            case records.StopRecord():
                 self.stop = record.stop
-            case UnknownRecord() if record.fault:
+            case records.UnknownRecord() if record.fault:
                 raise damaged_log(self._path, self.length, f"this record is not what PACT writes ({record.fault})")
 
     def _open_cells(self) -> None:
@@ -280,7 +263,7 @@ class History:
         ]
 
     def cases(self, suite: str) -> CaseSet:
-        """Once the entries that hold them have been read."""
+        """A suite's cases, once the entries that hold them have been read."""
         if suite not in self._cases:
             self._cases[suite] = self._builders.pop(suite).finish()
         return self._cases[suite]
@@ -294,7 +277,7 @@ class History:
                     self.spent_usd = _plus(self.spent_usd, call.cost_usd)
 
     def _add_attempt(self, record: AttemptRecord) -> bool:
-        """False if its trial already has an answer."""
+        """Folds an attempt in. Gives False if its trial already has an answer."""
         cell = self.cells[record.cell]
         if not self._withheld:
             record.summary = None  # It would stand in for the body, which alone is replayed.

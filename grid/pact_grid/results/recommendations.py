@@ -27,7 +27,7 @@ def recommend(plan: Plan, cells: Sequence[CellReport]) -> tuple[tuple[Recommenda
         options = [_option(group, cells, about) for group in groups.values()]
         passes = [option for option in options if option.passes]
         proven = [option for option in passes if option.proven]
-        chosen = min(proven, key=_cheapness) if proven else min(passes, key=_standing, default=None)
+        chosen = min(proven, key=_cheapest_first) if proven else min(passes, key=_best_first, default=None)
         as_written = (each for each in options if (each.variant, each.model) == (BASE, about.model))
         today = min(as_written, key=lambda each: each.adapter != REFERENCE, default=None)
         sentence = _ship(chosen, cells, len(options)) if chosen else _why_none(options, cells, about)
@@ -35,14 +35,18 @@ def recommend(plan: Plan, cells: Sequence[CellReport]) -> tuple[tuple[Recommenda
         if passes:
             # A team that needs several models is covered by no one of them.
             needs = (
-                (each.model, *cells[each.cells[0]].other_models) for each in sorted(proven or passes, key=_cheapness)
+                (each.model, *cells[each.cells[0]].other_models)
+                for each in sorted(proven or passes, key=_cheapest_first)
             )
             fit[agent] = list(dict.fromkeys(map(" + ".join, needs)))
     return tuple(advice), fewest_models(fit)
 
 
 def fewest_models(fit: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
-    """`fit` has each agent's models, the preferred first. Exact, unless a round has over 5,000 partial covers."""
+    """The fewest models that serve every agent, each with its agents.
+
+    `fit` has each agent's models, the preferred first. It is exact unless a round has over 5,000 partial covers.
+    """
     served: dict[str, set[str]] = defaultdict(set)
     for agent, models in fit.items():
         for model in models:
@@ -74,14 +78,14 @@ def _option(numbers: Sequence[int], cells: Sequence[CellReport], about: AgentPla
     )
 
 
-def _cheapness(option: Option) -> tuple[float, float, float]:
-    """What is unknown is never cheap."""
+def _cheapest_first(option: Option) -> tuple[float, float, float]:
+    """A sort key, by which what is unknown is never cheap."""
     cost = math.inf if option.cost_per_request_usd is None else option.cost_per_request_usd
     return cost, option.peak_bytes or math.inf, -(option.score or 0)
 
 
-def _standing(option: Option) -> tuple[float, ...]:
-    return -(option.score or 0), *_cheapness(option)
+def _best_first(option: Option) -> tuple[float, ...]:
+    return -(option.score or 0), *_cheapest_first(option)
 
 
 def _ship(chosen: Option, cells: Sequence[CellReport], among: int) -> str:
@@ -96,7 +100,7 @@ def _ship(chosen: Option, cells: Sequence[CellReport], among: int) -> str:
         return f"Ship {chosen.label}: {facts}. The pass is proven."
     more = max(cell.cases_to_prove or 0 for cell in own)
     doubt = f"about {counted(more, 'more case')} would settle it" if more else "it could be luck"
-    doubt += f" by itself, and more as the best of {among:,}" * bool(more and among > 1)
+    doubt += f" by itself, and more as the best of {among:,}" if more and among > 1 else ""
     if doubts := dict.fromkeys(text for cell in own for text in cell.doubts.values()):
         by_luck = {kind for cell in own for kind in cell.doubts} == {"selection"} and among > 1
         doubt = f"as the best of {among:,} it could be luck" if by_luck else "; ".join(doubts)
@@ -104,7 +108,7 @@ def _ship(chosen: Option, cells: Sequence[CellReport], among: int) -> str:
 
 
 def _why_none(options: Sequence[Option], cells: Sequence[CellReport], about: AgentPlan) -> str:
-    best = min(options, key=lambda each: (each.score is None, *_standing(each)))
+    best = min(options, key=lambda each: (each.score is None, *_best_first(each)))
     own = [cells[number] for number in best.cells]
     if not (short := next((cell for cell in own if cell.verdict != "PASS"), None)):
         missing = ", ".join(suite for suite in about.suites if all(cell.suite != suite for cell in own))
@@ -114,6 +118,6 @@ def _why_none(options: Sequence[Option], cells: Sequence[CellReport], about: Age
 
 
 def _scored(cell: CellReport) -> str:
-    measure = " agreement with a model's labels" * (cell.measures == "agreement")
+    measure = " agreement with a model's labels" if cell.measures == "agreement" else ""
     spread = f"likely {span(cell.interval or (0, 1))}; {cell.min_score * 100:g}% is needed"
     return f"{percent(cell.score or 0, cell.min_score)}{measure} on {cell.suite} ({spread})"

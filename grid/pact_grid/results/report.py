@@ -1,4 +1,4 @@
-"""`pact.report/v1`."""
+"""The Portability Report as data: `pact.report/v1`."""
 
 from dataclasses import asdict
 from datetime import datetime
@@ -16,7 +16,7 @@ from pact_grid.protocol.wire_change import WireChange
 
 
 class Comparison(FrozenModel):
-    """Pair by pair, on the cases that both sides graded."""
+    """A cell's score against another's, pair by pair, on the cases that both graded."""
 
     name: str
     cases: int
@@ -31,6 +31,8 @@ class Comparison(FrozenModel):
 
 
 class CellReport(FrozenModel):
+    """One cell's verdict, with its score, what it cost, and all that bears on it."""
+
     agent: str
     variant: str
     model: str
@@ -128,10 +130,12 @@ class Option(FrozenModel):
 
     @property
     def label(self) -> str:
-        return f"{self.variant} on {self.model}" + f" through {self.adapter}" * (self.adapter != REFERENCE)
+        return f"{self.variant} on {self.model}" + ("" if self.adapter == REFERENCE else f" through {self.adapter}")
 
 
 class Recommendation(FrozenModel):
+    """What to ship for one agent, and what it runs on today."""
+
     agent: str
     sentence: str
     chosen: Option | None
@@ -141,6 +145,8 @@ class Recommendation(FrozenModel):
 
 
 class Report(FrozenModel):
+    """What one run came to: each cell's verdict, and what to ship."""
+
     format: Literal["pact.report/v1"] = Field(alias="schema")
     run: str
     rules: int = 1

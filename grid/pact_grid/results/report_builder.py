@@ -42,7 +42,7 @@ def build_report(history: History) -> Report:
         workspace_digest=plan.workspace_digest,
         started=datetime.fromtimestamp(history.started, UTC),
         finished=finished,
-        stopped=(stop.text or None) if stop else None,
+        stopped=stop.text if stop else None,
         model_calls=history.model_calls,
         spent_usd=_rounded(history.spent_usd),
         warnings=(*plan.warnings, *history.served.warnings()),
@@ -53,7 +53,7 @@ def build_report(history: History) -> Report:
 
 
 def cells_as_written(history: History) -> list[CellReport]:
-    """Against each suite's own `min_score`, for a caller that compares with a baseline case by case."""
+    """The cells against each suite's own `min_score`, for a caller that compares with a baseline case by case."""
     return _cells(history, history.cells)
 
 
@@ -87,7 +87,9 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
     trials, values = len(past.tally.outcomes), past.timings.values
     independent, level = past.tally.independent_cases, past.tally.settings.level
     slo = [judge_slo(*limit, values[limit[0]], trials, independent, level) for limit in cell.slo.limits()]
-    requirements = [_here(Requirement(r.met, str(r)), cell.elsewhere if r.figure != "cost" else None) for r in slo]
+    requirements = [
+        _on_its_platform(Requirement(r.met, str(r)), cell.elsewhere if r.figure != "cost" else None) for r in slo
+    ]
     if cell.slo.is_timed and (cell.slo.concurrency or 1) > 1 and past.timings.under_load * 2 <= trials:
         cause = f"most trials ran with fewer than the SLO's {cell.slo.concurrency} requests in flight"
         requirements.append(Requirement(None, cause))
@@ -102,13 +104,11 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         requirements.append(_keeps_policy(past))
     if cell.hardware_limit:
         local = all(plan.bindings[name].launch for name in cell.bindings)
-        requirements.append(_here(_fits(peak, cell.hardware_limit, local), cell.elsewhere))
+        requirements.append(_on_its_platform(_fits(peak, cell.hardware_limit, local), cell.elsewhere))
     judgement = judge(past.tally, requirements)
     if judgement.verdict == "FAIL" and cell.default_steps and (stopped := past.flagged.get("max-steps")):
         judgement = _despite_default_steps(judgement, judge(past.tally.without(stopped), requirements), len(stopped))
-    if not past.violations and _rests_on_an_unproven_slo(
-        judgement.verdict, slo, judge(past.tally) if slo else judgement
-    ):
+    if slo and not past.violations and _rests_on_an_unproven_slo(judgement.verdict, slo, judge(past.tally)):
         judgement = replace(judgement, proven=False, cases_to_prove=None)
     if judgement.verdict == "PASS" and cell.model in suite.labellers:
         judgement = replace(judgement, proven=False, cases_to_prove=None, reasons=("graded against its own labels",))
@@ -169,7 +169,7 @@ def _rests_on_an_unproven_slo(verdict: str, slo: list[SloResult], on_score: Judg
     return bool(missed) and not any(r.proven for r in missed) and not (on_score.verdict == "FAIL" and on_score.proven)
 
 
-def _here(found: Requirement, elsewhere: str | None) -> Requirement:
+def _on_its_platform(found: Requirement, elsewhere: str | None) -> Requirement:
     if elsewhere is None or found.met is None:
         return found
     return Requirement(None, f"{found.reason}; but that is only an estimate for {elsewhere}, so measure it there")
@@ -186,5 +186,5 @@ def _fits(peak: PeakMemory | None, limit: int, local: bool) -> Requirement:
 
 
 def _rounded(cost: float | None) -> float | None:
-    """So that the order in which trials arrived does not show in the last digits."""
+    """Rounds a cost, so that the order in which trials arrived does not show in the last digits."""
     return None if cost is None else round(cost, 9)

@@ -37,7 +37,7 @@ class ServedNames:
 
 
 class ServedModels:
-    """The `ServedNames` of each hosted model of a plan, by its id."""
+    """What the server of each of a plan's hosted models called it."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan

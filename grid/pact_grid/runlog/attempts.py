@@ -15,17 +15,8 @@ from pact.verdicts.tally import Outcome
 from pact_grid.protocol.plan import SuitePlan
 from pact_grid.protocol.text import clipped
 from pact_grid.protocol.wire_change import WireChange
-from pact_grid.runlog.records import (
-    STATUS,
-    AnswerOrigin,
-    AttemptBody,
-    AttemptRecord,
-    CheckMark,
-    ModelCall,
-    Role,
-    encode,
-    now,
-)
+from pact_grid.runlog import records
+from pact_grid.runlog.records import STATUS, AnswerOrigin, AttemptBody, AttemptRecord, CheckMark, ModelCall, Role
 
 _FAILURE_LENGTH = 200
 
@@ -72,11 +63,13 @@ class Attempt:
             self.tools[tool] = None
 
     def entry(self) -> bytes:
-        return encode(self.record())
+        return records.encode(self.record())
 
     def record(self) -> AttemptRecord:
-        record = AttemptRecord(self.cell, self.trial, self.case, now(), STATUS[self.outcome], self.calls)
-        record.worked, record.reusable, record.origin = dict(sorted(self.worked.items())), self.reusable, self.origin
+        record = AttemptRecord(self.cell, self.trial, self.case, records.now(), STATUS[self.outcome], self.calls)
+        record.reusable, record.origin = self.reusable, self.origin
+        if self.worked:
+            record.worked = dict(sorted(self.worked.items()))
         output = message = None
         reasons: Sequence[str] = ()
         if answer := self.answer:

@@ -14,7 +14,7 @@ _BATCH = 4096
 
 
 def index_run(log: Path, derived: Path, stamp: str, index: ReuseIndex) -> None:
-    """All or nothing: `derived` is replaced, and the index changed, only if the whole log reads."""
+    """Rebuilds a run's `derived` folder and its part of the index. Neither changes unless the whole log reads."""
     scratch = derived.with_suffix(".new")
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir()

@@ -11,6 +11,8 @@ from pact_grid.store.store import Store
 
 @dataclass(frozen=True)
 class RunSummary:
+    """One run as `pact grid ls` lists it."""
+
     run: str
     state: Literal["finished", "running", "unfinished", "damaged", "submitted"]
     trials: int = 0
@@ -34,5 +36,5 @@ def summarize(store: Store, run: str) -> RunSummary:
 
 
 def list_runs(store: Store) -> list[RunSummary]:
-    """Latest first."""
+    """A summary of each run in the store, the latest first."""
     return [summarize(store, run) for run in reversed(store.runs())]

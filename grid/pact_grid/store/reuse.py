@@ -29,6 +29,8 @@ class ReuseLost(Exception):
 
 
 class StoredAnswer(NamedTuple):
+    """Where in a run's log an answer lies, and how it was graded."""
+
     run: str
     offset: int
     size: int
@@ -37,6 +39,8 @@ class StoredAnswer(NamedTuple):
 
 
 class ReuseIndex:
+    """The SQLite index of a store's answers, memory peaks and served models, by the keys that reuse goes by."""
+
     def __init__(self, path: Path, runs: Path) -> None:
         self._runs = runs
         self._logs: dict[str, int] = {}
@@ -61,7 +65,7 @@ class ReuseIndex:
         self.database.execute("REPLACE INTO runs VALUES (?, ?)", (run, stamp))
 
     def add_answers(self, answers: Iterable[tuple[str, str, int, StoredAnswer]]) -> None:
-        """By cell key, case key and repeat. A later run's answer replaces an earlier run's."""
+        """Adds answers by cell key, case key and repeat. A later run's answer replaces an earlier run's."""
         self.database.executemany(
             """INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET run = excluded.run,
                offset = excluded.offset, size = excluded.size, grading = excluded.grading, outcome = excluded.outcome
@@ -70,19 +74,19 @@ class ReuseIndex:
         )
 
     def add_peak(self, cell: str, run: str, peak: PeakMemory) -> None:
-        """Keeps the highest, so that it covers whichever of the cell's answers are reused."""
+        """Keeps a cell's highest peak, so that it covers whichever of its answers are reused."""
         if (known := self.peak(cell)) and peak.joined(known[0]) == known[0]:
             return
         peak = peak.joined(known[0] if known else None)
         self.database.execute("REPLACE INTO memory VALUES (?, ?, ?, ?)", (cell, run, peak.rss_bytes, peak.gpu_bytes))
 
     def peak(self, cell: str) -> tuple[PeakMemory, str] | None:
-        """With the run that measured it."""
+        """A cell's peak, with the run that measured it."""
         row = self.database.execute("SELECT rss, gpu, run FROM memory WHERE cell = ?", (cell,)).fetchone()
         return (PeakMemory(row[0], row[1]), row[2]) if row and self.only in (None, row[2]) else None
 
     def add_engine(self, cell: str, run: str, facts: dict[str, Any]) -> None:
-        """Keeps that of the latest run."""
+        """Keeps what the engine of a cell's latest run told of itself."""
         self.database.execute(
             """INSERT INTO engines VALUES (?, ?, ?)
                ON CONFLICT DO UPDATE SET run = excluded.run, facts = excluded.facts WHERE excluded.run >= run""",

@@ -51,7 +51,7 @@ def connected(store: Store, runs: Sequence[str] | None = None) -> Iterator[duckd
 
 
 def query(store: Store, sql: str, runs: Sequence[str] | None = None) -> Any:
-    """The result as an Arrow table."""
+    """Runs SQL over the views of `runs`, by default all, and gives an Arrow table."""
     with connected(store, runs) as connection:
         try:
             sql.encode()  # Bytes of an argument that are not UTF-8 would fail in DuckDB with no cause.

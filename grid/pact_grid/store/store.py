@@ -27,15 +27,18 @@ from pact_grid.runlog.records import opening_entries
 from pact_grid.store.reuse import ReuseIndex
 
 TABLES = ("runs", "cells", "cases", "attempts", "calls")
-_ERRAND = "-for-"
+_PURPOSE = "-for-"
 
 
-def new_run_id(errand: str = "") -> str:
-    """Ids sort by time. A run with an `errand`, such as labelling, evaluates no agent, and is never "the latest"."""
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + secrets.token_hex(2) + f"{_ERRAND}{errand}" * bool(errand)
+def new_run_id(purpose: str = "") -> str:
+    """A new id. Ids sort by time. A run with a `purpose` of its own, such as labelling, is never "the latest"."""
+    moment = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3]
+    return moment + secrets.token_hex(2) + (_PURPOSE + purpose if purpose else "")
 
 
 class Store:
+    """A folder of runs, by default a workspace's `.pact`: their logs, and what is built from those."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._runs = path / "runs"
@@ -47,7 +50,7 @@ class Store:
         return self._runs / run / "tables"
 
     def runs(self) -> list[str]:
-        """Oldest first."""
+        """The runs' ids, the oldest first."""
         return sorted(log.parent.name for log in self._runs.glob("[!.]*/run.jsonl"))
 
     def find(self, run: str | None, among: list[str] | None = None) -> str:
@@ -56,7 +59,7 @@ class Store:
         if not runs:
             raise refusal(str(self.path), "there are no runs yet", "no-runs", "start one with `pact grid run`")
         if run is None or run in runs:
-            return run or ([each for each in runs if _ERRAND not in each] or runs)[-1]
+            return run or ([each for each in runs if _PURPOSE not in each] or runs)[-1]
         if len(matches := [each for each in runs if each.startswith(run)]) == 1:
             return matches[0]
         raise refusal("RUN", f"no single run is called `{run}`", "unknown-run", suggestion(run, matches or runs))
@@ -76,9 +79,8 @@ class Store:
             yield
         except (OSError, sqlite3.OperationalError) as error:
             cause = f"cannot write to the store: {getattr(error, 'strerror', None) or error}"
-            raise refusal(
-                str(self.path), cause, "store-unwritable", "free some space, or use another `--store`"
-            ) from None
+            fix = "free some space, or use another `--store`"
+            raise refusal(str(self.path), cause, "store-unwritable", fix) from None
 
     def write_canonical(self, canonical: bytes) -> Path:
         with self.writing(), atomic_file(path := self.path / "canonical.json") as file:
@@ -86,7 +88,7 @@ class Store:
         return path
 
     def create(self, run: str, plan: Plan, cases: Mapping[str, CaseSet], local: dict[str, Any]) -> None:
-        """The run appears whole or not at all. `local` is for this machine only, and is no part of the evidence."""
+        """Starts a run's log, whole or not at all. `local` is for this machine only, and is no part of the evidence."""
         scratch = self._runs / f".{run}"
         with self.writing():
             scratch.mkdir()
@@ -104,7 +106,7 @@ class Store:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
     def report(self, run: str) -> Report:
-        """Where the store cannot be written, as when its disk is full, the log alone gives the report."""
+        """A run's report. Where the store cannot be written, as when its disk is full, the log alone gives it."""
         try:
             if not self._is_current(run):
                 with self._locked_index() as index:
@@ -150,7 +152,7 @@ class Store:
 
     @contextmanager
     def reuse_index(self, but: str | None = None) -> Iterator[ReuseIndex | None]:
-        """None where there is nothing to reuse. The run `but`, which is about to be written, is not read."""
+        """Opens the index, or gives None if nothing can be reused. The run `but`, about to be written, is not read."""
         if not self.refresh(but):
             yield None
             return
@@ -179,7 +181,7 @@ class Store:
             index_run(self.log(run), self.derived(run), stamp, index)
 
     def _stamp(self, run: str) -> str:
-        """By the time of the last change, which unlike that of the last write cannot be set back."""
+        """Names a log's state, by its last change's time, which unlike its last write's cannot be set back."""
         stat = self.log(run).stat()
         return f"{__version__} {RULES} {stat.st_size} {stat.st_ctime_ns}"
 

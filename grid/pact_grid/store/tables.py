@@ -46,6 +46,8 @@ SCHEMAS = {
 
 
 class _Table:
+    """One Parquet file, written row by row."""
+
     def __init__(self, path: Path, columns: dict[str, Any]) -> None:
         self._schema = pa.schema(columns.items())
         self._writer = pq.ParquetWriter(path, self._schema, compression="zstd")
@@ -67,6 +69,8 @@ class _Table:
 
 
 class RunTables:
+    """Writes all of one run's tables, as its log is folded."""
+
     def __init__(self, folder: Path, history: History) -> None:
         self._history = history
         self._tables = {name: _Table(folder / f"{name}.parquet", columns) for name, columns in SCHEMAS.items()}
