@@ -77,7 +77,7 @@ def ceilings():
 def impatient(monkeypatch):
     """Shortens the tap's waits, for workers in this process."""
     monkeypatch.setattr(line, "DOWN_AFTER", 0.5)
-    monkeypatch.setattr(line, "_FIRST_BACKOFF", 0.01)
+    monkeypatch.setattr(line, "FIRST_BACKOFF", 0.01)
 
 
 @pytest.fixture

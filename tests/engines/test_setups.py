@@ -48,4 +48,4 @@ def test_a_node_is_surveyed_on_the_gpus_that_ray_was_started_with(tmp_path, monk
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", given)
     monkeypatch.setattr(ray_nodes, "survey_node", lambda _: os.environ.get("CUDA_VISIBLE_DEVICES"))
 
-    assert ray_nodes._survey({})[0] == seen
+    assert ray_nodes.survey_this_node({})[0] == seen

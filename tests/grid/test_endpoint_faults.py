@@ -27,7 +27,7 @@ def port():
     [("refuses", "cannot connect"), ("500", "HTTP 500"), ("silent", "answers nothing"), ("401", "HTTP 401")],
 )
 def test_an_endpoint_that_is_down_is_undecided_and_the_others_finish(tmp_path, serve, port, monkeypatch, fault, cause):
-    monkeypatch.setattr(endpoint, "_PROBE_TIMEOUT", 0.5)
+    monkeypatch.setattr(endpoint, "PROBE_TIMEOUT", 0.5)
     url = serve(lambda _: failure(int(fault))).url if fault.isdigit() else f"http://127.0.0.1:{port.getsockname()[1]}"
     if fault == "silent":
         port.listen(128)

@@ -32,7 +32,7 @@ def test_concurrency_is_reached_and_never_passed_across_workers(tmp_path, serve,
 
 @pytest.mark.parametrize(("limit", "most"), [({"requests_per_minute": 10}, 10), ({"tokens_per_minute": 8000}, 16)])
 def test_a_rate_holds_across_workers(tmp_path, serve, monkeypatch, limit, most):
-    monkeypatch.setattr(limits, "_WINDOW", 1.0)
+    monkeypatch.setattr(limits, "WINDOW", 1.0)
     server = serve(lambda request: completion(question(request), usage=(100, 400)))
     workspace(tmp_path, limited(server, **limit), cases=3 * most + 1)
     started = time.monotonic()

@@ -174,7 +174,7 @@ def test_a_case_that_crashes_or_freezes_its_worker_is_an_error_and_the_rest_fini
 
 
 def test_a_rate_and_a_retry_after_hold_for_all_workers(tmp_path, serve, monkeypatch):
-    monkeypatch.setattr(limits, "_WINDOW", 1.0)
+    monkeypatch.setattr(limits, "WINDOW", 1.0)
     server = serve(lambda request: failure(429, Retry_After=4) if len(server.requests) == 40 else question(request))
     workspace(tmp_path, {"m": {"endpoint": server.url, "limits": {"requests_per_minute": 20}}}, cases=120)
 

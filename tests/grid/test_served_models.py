@@ -102,7 +102,7 @@ def test_an_engine_that_does_not_start_says_why_and_is_tried_only_twice(tmp_path
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGSTOP])
 def test_an_engine_that_dies_or_hangs_is_restarted_and_its_trials_retried(tmp_path, weights, monkeypatch, sent):
-    monkeypatch.setattr(host, "_HUNG_AFTER", 4)
+    monkeypatch.setattr(host, "HUNG_AFTER", 4)
     model = weights(delay=0.2)
     workspace(tmp_path, {"m": model | {"limits": {"concurrency": 8}}}, cases=60)
 

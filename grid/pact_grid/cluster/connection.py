@@ -44,41 +44,35 @@ def confinement(home: Path) -> dict[str, str]:
 
 @contextmanager
 def embedded_ray(node: NodeSurvey) -> Iterator[None]:
-    """Raises `ExecutorNotStarted`, once all that Ray had started is ended."""
+    """Starts a Ray of this command's own. Raises `ExecutorNotStarted`, once all that Ray had started is ended."""
     with ExitStack() as stack:
         stack.enter_context(_switched_off(beyond_loopback=True))
-        sweeper = stack.enter_context(closing(RayCleanup()))
-        home = sweeper.folder
+        cleanup = stack.enter_context(closing(RayCleanup()))
+        home = cleanup.folder
         own = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         # The machine is not Ray's alone: it must neither slow our engines down, nor kill them for others' memory.
         own |= {"RAY_worker_niceness": "0", "RAY_memory_monitor_refresh_ms": "0"}
         stack.enter_context(_environment(confinement(home) | own))
-        with sweeper.watching(), _starting():
-            stack.enter_context(
-                _driver(
-                    address="local",
-                    num_cpus=node.cpus,
-                    num_gpus=len(node.gpu_ids),
-                    resources={"TPU": 0},
-                    include_dashboard=False,
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    _memory=node.memory,
-                    _temp_dir=str(home / "ray"),
-                )
-            )
+        driver = _driver(
+            address="local",
+            num_cpus=node.cpus,
+            num_gpus=len(node.gpu_ids),
+            resources={"TPU": 0},
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            _memory=node.memory,
+            _temp_dir=str(home / "ray"),
+        )
+        try:
+            with cleanup.watching():
+                stack.enter_context(driver)
+        except PactError:
+            raise
+        except Exception as error:  # Ray raises several unrelated types, and a bare `Exception` at a timeout.
+            said = _one_line(str(error) or type(error).__name__).rstrip(".")
+            fix = "try again when the machine is less busy, or pass `--ray off`"
+            raise ExecutorNotStarted(f"the embedded Ray did not start: {said}; fix: {fix}") from None
         yield
-
-
-@contextmanager
-def _starting() -> Iterator[None]:
-    try:
-        yield
-    except PactError:
-        raise
-    except Exception as error:  # Ray raises several unrelated types, and a bare `Exception` when its start times out.
-        said = _one_line(str(error) or type(error).__name__).rstrip(".")
-        fix = "try again when the machine is less busy, or pass `--ray off`"
-        raise ExecutorNotStarted(f"the embedded Ray did not start: {said}; fix: {fix}") from None
 
 
 def _one_line(text: str) -> str:
@@ -109,7 +103,7 @@ def joined_ray(address: str) -> Iterator[None]:
 
 @contextmanager
 def _switched_off(beyond_loopback: bool) -> Iterator[None]:
-    """Ray's start of itself at any call, its hook for `uv run`, and with `beyond_loopback` its other addresses."""
+    """Turns off Ray's start of itself, its hook for `uv run`, and with `beyond_loopback` its other addresses."""
     disable_telemetry()
     from ray._private import auto_init_hook, ray_constants
 
@@ -134,9 +128,8 @@ def _connected(**options: Any) -> Iterator[None]:
     import ray
 
     if ray.is_initialized():
-        raise refusal(
-            "--ray", "this process already uses Ray", "ray-in-use", 'call `ray.shutdown()` first, or use "off"'
-        )
+        fix = 'call `ray.shutdown()` first, or use "off"'
+        raise refusal("--ray", "this process already uses Ray", "ray-in-use", fix)
     # Ray keeps the first token that a process reads, and each embedded Ray has its own.
     ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
     on_term = signal.getsignal(signal.SIGTERM)

@@ -10,7 +10,7 @@ from pact_grid.workers.worker import Worker
 
 
 class ExecutorNotStarted(Exception):
-    """The site could not be started, so no trial has gone to it. The message has the place, the cause and the fix."""
+    """The executor could not be started, so no trial has gone to it. Its text has the cause and the fix."""
 
 
 class ProcessLost(Exception):
@@ -28,14 +28,16 @@ class Reservation(Protocol):
     """To follow a sentence, if there is more than one node."""
 
     def engine(self, number: int, source: str) -> AbstractAsyncContextManager[EngineHost]:
-        """For the binding of that number, among those that the seat was reserved for."""
+        """The engine of the binding of that number, among those that the room was reserved for."""
 
     def worker(self) -> AbstractAsyncContextManager[Worker]: ...
 
 
 class Executor(Protocol):
-    def seat(self, served: Sequence[Binding], spare: bool) -> AbstractAsyncContextManager[Reservation]:
-        """Waits for its turn. A `spare` replica takes only room that exists: a cluster does not grow for it."""
+    """Where engines and workers run: in this process, or on Ray."""
+
+    def reserve(self, served: Sequence[Binding], spare: bool) -> AbstractAsyncContextManager[Reservation]:
+        """Waits for room for these engines. A cluster does not grow for a `spare` replica."""
 
     def workers_for(self, slots: int) -> int:
         """How many workers should share so many calls in flight to hosted models."""

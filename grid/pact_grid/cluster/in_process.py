@@ -12,6 +12,8 @@ from pact_grid.workers.worker import Worker
 
 
 class _LocalReservation:
+    """Room on this machine, with each engine's GPUs."""
+
     where = ""
 
     def __init__(self, launches: Sequence[Launch], gpu_ids: Sequence[list[str]]) -> None:
@@ -36,6 +38,8 @@ class _LocalReservation:
 
 
 class InProcessExecutor:
+    """Shares this machine's cores, memory and GPUs among engines."""
+
     def __init__(self, node: NodeSurvey) -> None:
         self._free: dict[str, float] = {"cpus": node.cpus, "memory": node.memory}
         self._gpu_ids = node.gpu_ids
@@ -46,7 +50,7 @@ class InProcessExecutor:
         return 1
 
     @asynccontextmanager
-    async def seat(self, served: Sequence[Binding], spare: bool) -> AsyncIterator[_LocalReservation]:
+    async def reserve(self, served: Sequence[Binding], spare: bool) -> AsyncIterator[_LocalReservation]:
         launches = [binding.launch for binding in served if binding.launch]
         async with self._changed:
             while (fit := self._fit(launches)) is None:
@@ -61,7 +65,7 @@ class InProcessExecutor:
                 self._changed.notify_all()
 
     def _fit(self, launches: Sequence[Launch]) -> tuple[dict[str, float], list[list[str]]] | None:
-        """What would be left, and each engine's GPUs. Engines of one seat share their cores."""
+        """What would be left, and each engine's GPUs. Engines of one reservation share their cores."""
         left, gpu_ids = dict(self._free), []
         left["cpus"] -= max((launch.reserved_cpus for launch in launches), default=0)
         left["memory"] -= sum(launch.memory for launch in launches)

@@ -24,6 +24,8 @@ _DEATH_WITHIN = 5
 
 
 class RayCleanup:
+    """Owns an embedded Ray's folder, and ends the processes that Ray leaves behind."""
+
     def __init__(self) -> None:
         # Ray's socket paths must stay short, which rules out the long temporary folder of macOS.
         self.folder = Path(tempfile.mkdtemp(prefix="pact-", dir="/tmp"))
@@ -39,7 +41,7 @@ class RayCleanup:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Around Ray's start, which takes seconds and may itself be cut short."""
+        """Notes Ray's agents during its start, which takes seconds and may itself be cut short."""
         started = threading.Event()
 
         def watch() -> None:

@@ -26,6 +26,8 @@ _NODE_ID = "ray.io/node-id"
 
 
 class WorkerActor(Worker):
+    """A worker as a Ray actor, in the job's folder."""
+
     def __init__(self) -> None:
         restore_user_home()
         os.chdir(os.environ.get(JOB_ROOT, "."))
@@ -33,13 +35,15 @@ class WorkerActor(Worker):
 
 
 class EngineActor(EngineHost):
+    """An engine's host as a Ray actor."""
+
     def __init__(self, launch: Launch, source: str) -> None:
         restore_user_home()
         super().__init__(launch, source)
 
 
 def _require_ray() -> None:
-    """A second interrupt can leave tasks that end only after Ray has. A call from one might start Ray anew."""
+    """Raises once Ray has stopped: tasks can outlive it after a second interrupt, and a call might start it anew."""
     if not ray.is_initialized():
         raise ProcessLost("Ray has stopped")
 
@@ -81,6 +85,8 @@ async def _actor(kind: type, what: str, last_call: str, options: dict[str, Any],
 
 
 class _RayReservation:
+    """Room on one node: a placement group, if it has engines."""
+
     def __init__(self, node: str, where: str, launches: Sequence[Launch] = (), group: Any = None) -> None:
         self.where = where
         self._node = node
@@ -102,6 +108,8 @@ class _RayReservation:
 
 
 class RayExecutor:
+    """Places engines on the nodes that can hold them, and spreads other workers over the nodes."""
+
     def __init__(self, nodes: Sequence[NodeSurvey], say: Callable[[str], None]) -> None:
         self._nodes = nodes
         self._say = say
@@ -113,7 +121,7 @@ class RayExecutor:
         return max(len(nodes), min(cores - 1, -(-slots // _SLOTS_PER_WORKER)))
 
     @asynccontextmanager
-    async def seat(self, served: Sequence[Binding], spare: bool) -> AsyncIterator[_RayReservation]:
+    async def reserve(self, served: Sequence[Binding], spare: bool) -> AsyncIterator[_RayReservation]:
         _require_ray()
         if not served:
             node = min(_for_workers(living_nodes()), key=lambda node: self._workers[node])
@@ -153,7 +161,7 @@ class RayExecutor:
                 ray.util.remove_placement_group(group)
 
     def _any_like(self, fitting: Sequence[NodeSurvey], launches: Sequence[Launch]) -> dict[str, str]:
-        """A node that is yet to be added has no id, so it is told by its labels, and by being none that is unfit."""
+        """Selects nodes by their labels and by not being unfit, since one that is yet to be added has no id."""
         selector = {label: value for launch in launches for label, value in launch.node_labels.items()}
         if unfit := [node.id for node in self._nodes if node.running and node not in fitting]:
             selector[_NODE_ID] = f"!in({','.join(unfit)})"
@@ -171,7 +179,7 @@ def _still_there(fitting: Sequence[NodeSurvey], served: Sequence[Binding]) -> li
 
 
 def _bundles(launches: Sequence[Launch]) -> list[dict[str, float]]:
-    """Engines of one seat share their cores."""
+    """Each engine's resources. Those of one reservation share their cores."""
     cpus = [max(launch.reserved_cpus for launch in launches)] + [0] * (len(launches) - 1)
     bundles = (
         {"CPU": n, "GPU": launch.gpus, "memory": launch.memory} for n, launch in zip(cpus, launches, strict=True)

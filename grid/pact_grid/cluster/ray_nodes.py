@@ -24,13 +24,15 @@ NODE_TYPES = "PACT_NODE_TYPES"
 
 
 class _NodeType(BaseModel):
+    """A kind of node in the autoscaler's configuration."""
+
     resources: dict[str, float] = {}
     labels: dict[str, str] = {}
     max_workers: int | None = None
 
 
 class _Autoscaling(BaseModel):
-    """No open-source autoscaler tells the cluster what it can add: Ray's `get_cluster_config` stays empty."""
+    """The autoscaler's configuration. None tells the cluster what it can add: `get_cluster_config` stays empty."""
 
     available_node_types: dict[str, _NodeType] = {}
     head_node_type: str | None = None
@@ -48,8 +50,8 @@ def living_nodes() -> dict[str, dict[str, Any]]:
     return {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
 
 
-def _survey(wanted: Mapping[str, ModelQuery]) -> tuple[NodeSurvey, str | None]:
-    """With the text of the autoscaler's configuration, if this node holds it."""
+def survey_this_node(wanted: Mapping[str, ModelQuery]) -> tuple[NodeSurvey, str | None]:
+    """Surveys the node that it runs on, and gives the autoscaler's configuration if this node holds it."""
     config = Path(os.environ.get(NODE_TYPES) or "~/ray_bootstrap_config.yaml").expanduser()
     restore_user_home()
     # Ray can be set to hide all GPUs from a task that reserves none. Any other value is the node's own choice of them.
@@ -59,7 +61,7 @@ def _survey(wanted: Mapping[str, ModelQuery]) -> tuple[NodeSurvey, str | None]:
 
 
 def survey_cluster(wanted: Mapping[str, ModelQuery]) -> list[NodeSurvey]:
-    survey = ray.remote(max_retries=0, max_calls=1)(_survey)
+    survey = ray.remote(max_retries=0, max_calls=1)(survey_this_node)
     asked = [(node, survey.options(**on_node(name)).remote(wanted)) for name, node in living_nodes().items()]
     nodes, configs = [], []
     for node, answer in asked:
@@ -69,16 +71,15 @@ def survey_cluster(wanted: Mapping[str, ModelQuery]) -> list[NodeSurvey]:
             continue
         except ray.exceptions.RayError as error:
             cause = f"PACT does not run on the node {node['NodeID'][:8]}: {scrub(str(error).strip().splitlines()[-1])}"
-            raise refusal(
-                "--ray", cause, "node-unfit", "install PACT on every node, or use `pact grid submit`"
-            ) from None
+            fix = "install PACT on every node, or use `pact grid submit`"
+            raise refusal("--ray", cause, "node-unfit", fix) from None
         nodes.append(_sized(found, node["NodeID"], node["Resources"], node["Labels"]))
         configs += [config] if config else []
     return nodes + [kind for config in dict.fromkeys(configs) for kind in _growable(config, nodes)]
 
 
 def _sized(found: NodeSurvey, name: str, resources: Mapping[str, float], labels: Mapping[str, str]) -> NodeSurvey:
-    """Room is what Ray hands out, which may be less than the machine has."""
+    """The node with the room that Ray hands out, which may be less than the machine has."""
     try:
         labelled = read_size(labels[GPU_MEMORY_LABEL]) if GPU_MEMORY_LABEL in labels else None
     except ValueError:
@@ -96,7 +97,7 @@ def _sized(found: NodeSurvey, name: str, resources: Mapping[str, float], labels:
 
 
 def _growable(config: str, running: list[NodeSurvey]) -> list[NodeSurvey]:
-    """They are taken to have the software and weights that any running node has. Each engine checks as it starts."""
+    """The kinds of node that can be added. Each is taken to have any running node's software and weights."""
     try:
         scaling = _Autoscaling.model_validate(yaml.safe_load(config) or {})
     except (yaml.YAMLError, ValidationError):

@@ -1,4 +1,4 @@
-"""Staffs each station with engines and workers, and replaces those that die."""
+"""Starts the engines and workers for each group of trials, and replaces those that die."""
 
 import asyncio
 import math
@@ -17,17 +17,19 @@ from pact_grid.protocol.quota import Halt
 from pact_grid.tap.upstream import EngineAddress
 
 _FAILED_STARTS = 2
-_BARREN_DEATHS = 8
-"""So many deaths, one after another with no result between them, and the station's models are taken to be down."""
+_MOST_DEATHS = 8
+"""So many deaths, one after another with no result between them, and the group's models are taken to be down."""
 _ROUNDS_PER_REPLICA = 4
 """A further replica must have this many rounds of requests to work on, to be worth loading."""
 
 
 class Dispatcher:
+    """Runs groups of trials on an executor, each with as many replicas as its work is worth."""
+
     def __init__(
         self,
-        ledger: RunRecorder,
-        site: Executor,
+        recorder: RunRecorder,
+        executor: Executor,
         sources: Mapping[str, str],
         budget: Budget,
         left: Budget,
@@ -35,151 +37,155 @@ class Dispatcher:
         say: Callable[[str], None],
     ) -> None:
         """`sources` has the repository or folder of each served model's weights."""
-        self.limits = Limiter(ledger.plan.bindings, budget, left)
-        self._ledger = ledger
-        self._bindings = ledger.plan.bindings
-        self._site = site
+        self.limits = Limiter(recorder.plan.bindings, budget, left)
+        self._recorder = recorder
+        self._bindings = recorder.plan.bindings
+        self._executor = executor
         self._sources = sources
         self._leased = bool(budget)
         self._say = say
         self._gpus_free = math.inf if max_gpus is None else max_gpus
-        self._unseated: set[TrialGroup] = set()
-        self._sitting: Counter[TrialGroup] = Counter()
+        self._unplaced: set[TrialGroup] = set()
+        self._running: Counter[TrialGroup] = Counter()
         self._failed_starts: Counter[TrialGroup] = Counter()
         self._changed = asyncio.Condition()
 
-    async def run(self, stations: Sequence[TrialGroup], workers: int | None = None) -> None:
-        untimed = [station for station in stations if not station.timed_at]
-        for together in filter(None, (untimed, *([station] for station in stations if station.timed_at))):
+    async def run(self, groups: Sequence[TrialGroup], workers: int | None = None) -> None:
+        untimed = [group for group in groups if not group.timed_at]
+        for together in filter(None, (untimed, *([group] for group in groups if group.timed_at))):
             timed_at = together[0].timed_at
-            paced = {lane.bindings[0] for station in together for lane in station.lanes if lane.bindings}
+            paced = {queue.bindings[0] for group in together for queue in group.model_queues if queue.bindings}
             self.limits.hold_at(timed_at, paced)
-            self._unseated = {station for station in together if station.served}
-            await _all(*(self._run_station(each, 1 if timed_at else self._crew(each, workers)) for each in together))
+            self._unplaced = {group for group in together if group.served}
+            await _all(
+                *(self._run_group(each, 1 if timed_at else self._replicas_for(each, workers)) for each in together)
+            )
 
-    def _crew(self, station: TrialGroup, workers: int | None) -> int:
-        bindings = [self._bindings[name] for name in station.served or station.bindings]
+    def _replicas_for(self, group: TrialGroup, workers: int | None) -> int:
+        bindings = [self._bindings[name] for name in group.served or group.bindings]
         slots = sum(binding.concurrency for binding in bindings) or 1
-        if not station.served:
-            return max(min(workers or self._site.workers_for(slots), slots, station.trials), 1)
-        worthwhile = station.trials // (_ROUNDS_PER_REPLICA * max(binding.worker_concurrency for binding in bindings))
+        if not group.served:
+            return max(min(workers or self._executor.workers_for(slots), slots, group.trials), 1)
+        worthwhile = group.trials // (_ROUNDS_PER_REPLICA * max(binding.worker_concurrency for binding in bindings))
         most = [min(b.launch.replicas, -(-b.concurrency // b.worker_concurrency)) for b in bindings if b.launch]
         return max(min(worthwhile, *most), 1)
 
-    async def _run_station(self, station: TrialGroup, crew: int) -> None:
-        """Ends when the work does, even if a replica still waits for room or is loading."""
-        posts = {asyncio.create_task(self._staff(station, number > 0)) for number in range(crew)}
+    async def _run_group(self, group: TrialGroup, count: int) -> None:
+        """Runs a group's replicas. It ends when the work does, even if one still waits for room or is loading."""
+        replicas = {asyncio.create_task(self._run_replica(group, number > 0)) for number in range(count)}
         try:
-            while posts and (station.under_way or station.has_work()):
-                done, posts = await asyncio.wait(posts, return_when=asyncio.FIRST_COMPLETED)
+            while replicas and (group.under_way or group.has_work()):
+                done, replicas = await asyncio.wait(replicas, return_when=asyncio.FIRST_COMPLETED)
                 for task in done:
                     task.result()
         finally:
-            await _cancel(posts)
-            await self._seated(station)
+            await _cancel(replicas)
+            await self._mark_placed(group)
 
-    async def _staff(self, station: TrialGroup, spare: bool) -> None:
-        launches = {name: launch for name in station.served if (launch := self._bindings[name].launch)}
+    async def _run_replica(self, group: TrialGroup, spare: bool) -> None:
+        """Runs one replica, once `--max-gpus` and the other groups allow."""
+        launches = {name: launch for name in group.served if (launch := self._bindings[name].launch)}
         gpus = sum(launch.gpus for launch in launches.values())
         async with self._changed:
             # Every model gets one replica before any gets a second.
             await self._changed.wait_for(
-                lambda: gpus <= self._gpus_free and not (spare and launches and self._unseated)
+                lambda: gpus <= self._gpus_free and not (spare and launches and self._unplaced)
             )
             self._gpus_free -= gpus
         try:
-            await self._keep_staffed(station, spare)
+            await self._run_with_restarts(group, spare)
         finally:
             self._gpus_free += gpus
             async with self._changed:
                 self._changed.notify_all()
 
-    async def _keep_staffed(self, station: TrialGroup, spare: bool) -> None:
-        """Where trying again is hopeless, it leaves the work to the other posts. The last to leave halts it."""
-        while self._has_work(station):
+    async def _run_with_restarts(self, group: TrialGroup, spare: bool) -> None:
+        """Restarts a replica that dies, unless that is hopeless. The last replica to give up halts the group."""
+        while self._has_work(group):
             try:
-                await self._sit(station, spare)
+                await self._reserve_and_run(group, spare)
             except (EngineError, ProcessLost, NoRoom) as error:
                 if spare and isinstance(error, NoRoom):
                     return
-                hopeless = isinstance(error, NoRoom) or self._is_hopeless(station)
-                self._tell_loss(str(error), hopeless)
+                hopeless = isinstance(error, NoRoom) or self._is_hopeless(group)
+                self._report_loss(str(error), hopeless)
                 if hopeless:
-                    for name in () if self._sitting[station] else station.served or station.bindings:
-                        self.limits.halt(name, Halt("down", str(error)))
-                    clear_halted(station, self._ledger, self.limits)
+                    for name in () if self._running[group] else group.served or group.bindings:
+                        self.limits.halt(name, Halt(str(error)))
+                    clear_halted(group, self._recorder, self.limits)
                     return
 
-    async def _sit(self, station: TrialGroup, spare: bool) -> None:
+    async def _reserve_and_run(self, group: TrialGroup, spare: bool) -> None:
+        """Reserves room, starts the engines in it, and runs workers beside them."""
         with ExitStack() as presence:
             async with (
-                self._site.seat([self._bindings[name] for name in station.served], spare) as seat,
+                self._executor.reserve([self._bindings[name] for name in group.served], spare) as reservation,
                 AsyncExitStack() as stack,
             ):
-                self._sitting[station] += 1
-                presence.callback(self._sitting.subtract, [station])
-                await self._seated(station)
+                self._running[group] += 1
+                presence.callback(self._running.subtract, [group])
+                await self._mark_placed(group)
                 try:
-                    engines, addresses = await self._start_engines(station, seat, stack)
+                    engines, addresses = await self._start_engines(group, reservation, stack)
                 except (EngineError, ProcessLost) as error:
-                    station.barren += 1
-                    self._failed_starts[station] += isinstance(error, EngineError)
+                    group.deaths += 1
+                    self._failed_starts[group] += isinstance(error, EngineError)
                     raise
-                self._failed_starts[station] = 0
-                await self._work(station, seat, engines, addresses)
+                self._failed_starts[group] = 0
+                await self._run_workers(group, reservation, engines, addresses)
 
     async def _start_engines(
-        self, station: TrialGroup, seat: Reservation, stack: AsyncExitStack
+        self, group: TrialGroup, reservation: Reservation, stack: AsyncExitStack
     ) -> tuple[dict[str, EngineHost], dict[str, EngineAddress]]:
         engines, addresses = {}, {}
-        for number, name in enumerate(station.served if self._has_work(station) else ()):
+        for number, name in enumerate(group.served if self._has_work(group) else ()):
             binding = self._bindings[name]
             assert binding.launch
-            engines[name] = await stack.enter_async_context(seat.engine(number, self._sources[binding.model]))
+            engines[name] = await stack.enter_async_context(reservation.engine(number, self._sources[binding.model]))
             if not await engines[name].is_started():
-                self._say(f"starting {binding.launch.engine} for {binding.model}{seat.where}")
+                self._say(f"starting {binding.launch.engine} for {binding.model}{reservation.where}")
             addresses[name] = await engines[name].start()
-            self._ledger.served(name, await engines[name].facts())
+            self._recorder.served(name, await engines[name].facts())
         return engines, addresses
 
-    async def _work(
+    async def _run_workers(
         self,
-        station: TrialGroup,
-        seat: Reservation,
+        group: TrialGroup,
+        reservation: Reservation,
         engines: dict[str, EngineHost],
         addresses: dict[str, EngineAddress],
     ) -> None:
-        """A worker that dies is replaced beside the engines, which stay loaded."""
-        while self._has_work(station):
-            post = WorkerSession(station, self._ledger, self.limits)
+        """Runs a worker, and replaces one that dies. The engines stay loaded."""
+        while self._has_work(group):
+            session = WorkerSession(group, self._recorder, self.limits)
             try:
-                async with seat.worker() as worker:
-                    pid = await worker.open(self._ledger.plan, station.bindings, addresses, self._leased)
+                async with reservation.worker() as worker:
+                    pid = await worker.open(self._recorder.plan, group.bindings, addresses, self._leased)
                     for engine in engines.values():
                         await engine.count_worker(pid)
-                    await post.run(worker, engines)
+                    await session.run(worker, engines)
             except (EngineError, ProcessLost) as error:
-                post.give_back(str(error))
-                if self._is_hopeless(station) or not (
+                session.give_back(str(error))
+                if self._is_hopeless(group) or not (
                     engines and isinstance(error, ProcessLost) and await _alive(engines)
                 ):
                     raise
-                self._tell_loss(str(error), False)
+                self._report_loss(str(error), False)
 
-    def _has_work(self, station: TrialGroup) -> bool:
-        clear_halted(station, self._ledger, self.limits)
-        return station.has_work()
+    def _has_work(self, group: TrialGroup) -> bool:
+        clear_halted(group, self._recorder, self.limits)
+        return group.has_work()
 
-    def _is_hopeless(self, station: TrialGroup) -> bool:
-        return self._failed_starts[station] >= _FAILED_STARTS or station.barren >= _BARREN_DEATHS
+    def _is_hopeless(self, group: TrialGroup) -> bool:
+        return self._failed_starts[group] >= _FAILED_STARTS or group.deaths >= _MOST_DEATHS
 
-    def _tell_loss(self, cause: str, hopeless: bool) -> None:
-        self._ledger.lost(cause)
+    def _report_loss(self, cause: str, hopeless: bool) -> None:
+        self._recorder.lost(cause)
         self._say(cause if hopeless else f"{cause}; trying again")
 
-    async def _seated(self, station: TrialGroup) -> None:
+    async def _mark_placed(self, group: TrialGroup) -> None:
         async with self._changed:
-            self._unseated.discard(station)
+            self._unplaced.discard(group)
             self._changed.notify_all()
 
 

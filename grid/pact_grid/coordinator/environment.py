@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 class RunEnvironment:
+    """The surveyed nodes, the event loop and the executor that a command's runs share."""
+
     def __init__(self, nodes: Sequence[NodeSurvey], keep: bool = False) -> None:
         """With `keep`, engines and workers stay up until it is closed."""
         self.nodes = nodes
@@ -23,19 +25,19 @@ class RunEnvironment:
         self._keep = keep
         self._stack = ExitStack()
         self._runner = asyncio.Runner()
-        self._site: Executor | None = None
+        self._executor: Executor | None = None
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return self._runner.run(work)
 
-    def site(self, ray: str, say: Callable[[str], None]) -> Executor:
-        """`ray` is `off`, `local`, or the address of a cluster that has been joined. The first call decides."""
-        if self._site is None:
-            self._site = InProcessExecutor(self.nodes[0]) if ray == "off" else self._on_ray(ray == "local", say)
+    def executor(self, ray: str, say: Callable[[str], None]) -> Executor:
+        """The executor for `ray`: `off`, `local`, or a cluster that has been joined. The first call decides."""
+        if self._executor is None:
+            self._executor = InProcessExecutor(self.nodes[0]) if ray == "off" else self._on_ray(ray == "local", say)
             if self._keep:
-                self._site = kept = PersistentExecutor(self._site)
+                self._executor = kept = PersistentExecutor(self._executor)
                 self._stack.callback(lambda: self.run(kept.release()))
-        return self._site
+        return self._executor
 
     def close(self) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Takes a run from wherever its log stands to its end."""
+"""Runs the trials that a run still needs, until they are done or something stops it."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -15,12 +15,11 @@ from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.queues import TrialGroup, trial_groups
 from pact_grid.coordinator.recorder import RunRecorder
 from pact_grid.protocol.plan import CellKind, Plan
-from pact_grid.protocol.stops import Stop, StopReason
+from pact_grid.protocol.stops import INTERRUPTED, Stop, StopReason
 from pact_grid.runlog.chain import LogUnwritable
 from pact_grid.store.reuse import ReuseLost
 
 RAY_ABOVE_TRIALS = 1000
-INTERRUPTED = "interrupted"
 _TICK = 0.25
 
 
@@ -41,7 +40,7 @@ class Options:
 
 
 def check_budget(plan: Plan, budget: Budget) -> None:
-    """A cost can be capped only where each model's price is known."""
+    """Refuses `--max-cost` unless each model's price is known."""
     for cell in plan.cells if budget.max_cost is not None else ():
         suite = plan.suites[cell.suite]
         callers = cell.bindings if cell.kind != CellKind.GIVEN else ()
@@ -53,56 +52,54 @@ def check_budget(plan: Plan, budget: Budget) -> None:
 
 
 def execute(
-    ledger: RunRecorder,
-    venue: RunEnvironment,
+    recorder: RunRecorder,
+    environment: RunEnvironment,
     sources: Mapping[str, str],
     options: Options,
     progress: Progress,
     left: Budget,
-) -> str | None:
-    """Gives the reason if it stopped short. An interrupt or a full disk stops it, and leaves the log whole.
+) -> Stop | None:
+    """Runs the trials, and says why if it stopped short. An interrupt or a full disk leaves the log whole.
 
-    `left` is what remains of the options' budget.
+    `sources` has each served model's weights, and `left` is what remains of the options' budget.
     """
 
-    async def work(stations: Sequence[TrialGroup], site: Executor) -> str | None:
-        dispatcher = Dispatcher(ledger, site, sources, options.budget, left, options.max_gpus, progress.say)
-        ticker = asyncio.create_task(_tick(ledger, progress))
+    async def dispatch(groups: Sequence[TrialGroup], executor: Executor) -> Stop | None:
+        dispatcher = Dispatcher(recorder, executor, sources, options.budget, left, options.max_gpus, progress.say)
+        ticker = asyncio.create_task(_tick(recorder, progress))
         try:
-            await dispatcher.run(stations, options.workers)
+            await dispatcher.run(groups, options.workers)
         finally:
             ticker.cancel()
             progress.budget_left(dispatcher.limits.left)
-        return next((halt.cause for halt in dispatcher.limits.halts.values() if halt.kind == "stopped"), None)
+        return next((Stop(halt.reason, halt.cause) for halt in dispatcher.limits.halts.values() if halt.reason), None)
 
-    desk, stations = trial_groups(ledger.plan, ledger.needs, ledger.tallies)
-    stopped = None
+    recorded, groups = trial_groups(recorder.plan, recorder.needs, recorder.tallies)
+    stop = None
     try:
-        ledger.started()
-        ledger.take_over_memory()
+        recorder.started()
+        recorder.take_over_memory()
         # What is on record comes first: it may settle a cell, and then nothing need start for it.
-        if desk.has_work():
-            venue.run(work([desk], InProcessExecutor(venue.nodes[0])))
-        if stations := [station for station in stations if station.has_work()]:
-            stopped = venue.run(work(stations, venue.site(_ray_for(stations, options), progress.say)))
+        if recorded.has_work():
+            environment.run(dispatch([recorded], InProcessExecutor(environment.nodes[0])))
+        if groups := [group for group in groups if group.has_work()]:
+            stop = environment.run(dispatch(groups, environment.executor(_ray_for(groups, options), progress.say)))
     except KeyboardInterrupt:
-        stopped = INTERRUPTED
+        stop = INTERRUPTED
     except (LogUnwritable, ExecutorNotStarted, ReuseLost) as error:
-        stopped = str(error)
-    progress.tick(ledger.plan, ledger.tallies)
+        stop = Stop(StopReason.FAILURE, str(error))
+    progress.tick(recorder.plan, recorder.tallies)
     with suppress(LogUnwritable):
-        ledger.stopped(
-            Stop(StopReason.INTERRUPTED if stopped == INTERRUPTED else StopReason.FAILURE, stopped) if stopped else None
-        )
-    return stopped
+        recorder.stopped(stop)
+    return stop
 
 
-def _ray_for(stations: Sequence[TrialGroup], options: Options) -> str:
-    large = any(station.served for station in stations) or sum(s.trials for s in stations) > RAY_ABOVE_TRIALS
+def _ray_for(groups: Sequence[TrialGroup], options: Options) -> str:
+    large = any(group.served for group in groups) or sum(group.trials for group in groups) > RAY_ABOVE_TRIALS
     return options.ray or ("local" if large or (options.workers or 1) > 1 else "off")
 
 
-async def _tick(ledger: RunRecorder, progress: Progress) -> None:
+async def _tick(recorder: RunRecorder, progress: Progress) -> None:
     while True:
-        progress.tick(ledger.plan, ledger.tallies)
+        progress.tick(recorder.plan, recorder.tallies)
         await asyncio.sleep(_TICK)

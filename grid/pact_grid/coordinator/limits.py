@@ -7,20 +7,18 @@ from dataclasses import dataclass
 
 from pact_grid.protocol.plan import Binding
 from pact_grid.protocol.quota import Halt, Lease, Quota, TapUsage, Traffic
+from pact_grid.protocol.stops import Stop, StopReason
 
-_WINDOW = 60.5
+WINDOW = 60.5
 """A minute, and room for a request to reach the server later than its lease."""
 _BURST = 0.1
 _HOPELESS_PAUSES = 20
 """So many rounds of 429 with no answer between them are taken for a quota."""
 
-OUT_OF_BUDGET = "out of budget"
-"""How a report's `stopped` then begins."""
-
 
 @dataclass(frozen=True)
 class Budget:
-    """For one command. Retries count as calls."""
+    """The most that one command may spend. Retries count as calls."""
 
     max_calls: int | None = None
     max_cost: float | None = None
@@ -28,9 +26,14 @@ class Budget:
     def __bool__(self) -> bool:
         return self.max_calls is not None or self.max_cost is not None
 
+    def spent(self, reason: StopReason) -> Stop:
+        """The stop for having reached `max_calls` or `max_cost`."""
+        flag = f"--max-calls {self.max_calls}" if reason is StopReason.MAX_CALLS else f"--max-cost {self.max_cost:g}"
+        return Stop(reason, f"out of budget: {flag}")
+
 
 class _Rate:
-    """At most `limit` in any minute, and evenly: providers also enforce theirs over a few seconds."""
+    """A rate limit: at most `limit` in any minute, and evenly, as providers also enforce theirs over a few seconds."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -40,7 +43,7 @@ class _Rate:
         self._total = 0
 
     def allows(self, amount: int, now: float) -> bool:
-        while self._recent and self._recent[0][0] <= now - _WINDOW:
+        while self._recent and self._recent[0][0] <= now - WINDOW:
             self._total -= self._amounts.pop(self._recent.popleft()[1])
         return self._due <= now + _BURST and self._total + amount <= self._limit
 
@@ -54,10 +57,12 @@ class _Rate:
         if key in self._amounts:
             change, self._amounts[key] = amount - self._amounts[key], amount
             self._total += change
-            self._due += change * _WINDOW / self._limit
+            self._due += change * WINDOW / self._limit
 
 
 class _ModelLimits:
+    """One model's concurrency and rates, and each worker's share of them."""
+
     def __init__(self, binding: Binding) -> None:
         self.binding = binding
         self.ceiling, self.each = binding.concurrency, binding.worker_concurrency
@@ -74,7 +79,7 @@ class _ModelLimits:
         self.requests = _Rate(binding.requests_per_minute) if binding.requests_per_minute else None
         self.tokens = _Rate(binding.tokens_per_minute) if binding.tokens_per_minute else None
 
-    def hear(self, worker: Hashable, traffic: Traffic, now: float) -> None:
+    def report(self, worker: Hashable, traffic: Traffic, now: float) -> None:
         self.held[worker] = max(self.allowed.get(worker, 0), traffic.in_flight)
         (self.calling.add if traffic.in_flight or traffic.waiting else self.calling.discard)(worker)
         if traffic.answered:
@@ -99,6 +104,8 @@ class _ModelLimits:
 
 
 class Limiter:
+    """Hands each worker its quota, and halts a model when its budget or its provider's quota is spent."""
+
     def __init__(self, bindings: Mapping[str, Binding], budget: Budget, left: Budget | None = None) -> None:
         """`left` is what remains of `budget`, if some of it has been spent."""
         left = left or budget
@@ -112,7 +119,7 @@ class Limiter:
 
     @property
     def left(self) -> Budget:
-        """A lease that is still open counts as spent."""
+        """What remains of the budget. A lease that is still open counts as spent."""
         calls, cost = self._budget.max_calls, self._budget.max_cost
         return Budget(calls and max(int(self._calls_left), 0), cost and max(self._cost_left, 0))
 
@@ -126,13 +133,13 @@ class Limiter:
     def halt(self, binding: str, halt: Halt) -> None:
         self.halts.setdefault(binding, halt)
 
-    def hear(self, worker: Hashable, usage: TapUsage, now: float) -> None:
+    def report(self, worker: Hashable, usage: TapUsage, now: float) -> None:
         for name, traffic in usage.traffic.items():
-            (model := self._models[name]).hear(worker, traffic, now)
+            (model := self._models[name]).report(worker, traffic, now)
             if traffic.halt:
                 self.halt(name, traffic.halt)
             if model.pauses >= _HOPELESS_PAUSES:
-                self.halt(name, Halt("stopped", f"`{model.binding.model}` answers every request with 429"))
+                self.halt(name, Halt(f"`{model.binding.model}` answers every request with 429", StopReason.QUOTA))
         for used in usage.settled:
             leased = self._open.pop((worker, used.id))
             self._calls_left += leased.calls - used.calls
@@ -142,19 +149,19 @@ class Limiter:
         if usage.asked:
             self._asked.setdefault(worker, []).extend(usage.asked)
 
-    def terms(self, worker: Hashable, bindings: Collection[str], wanted: Collection[str], now: float) -> Quota:
-        """For a worker that has lines to `bindings`, and work for those in `wanted`."""
-        terms = Quota(granted=self._grant(worker, now))
+    def quota_for(self, worker: Hashable, bindings: Collection[str], wanted: Collection[str], now: float) -> Quota:
+        """The quota of a worker that has clients for `bindings`, and work for those in `wanted`."""
+        quota = Quota(granted=self._grant(worker, now))
         if self._budget.max_cost is not None:
-            terms.cost_left = self._cost_left + sum(lease.cost for lease in self._open.values())
+            quota.cost_left = self._cost_left + sum(lease.cost for lease in self._open.values())
         for name in bindings:
             model = self._models[name]
-            terms.slots[name] = model.share(worker, name in wanted)
+            quota.slots[name] = model.share(worker, name in wanted)
             if model.paused_until > now:
-                terms.pauses[name] = model.paused_until - now
+                quota.pauses[name] = model.paused_until - now
             if name in self.halts:
-                terms.halts[name] = self.halts[name]
-        return terms
+                quota.halts[name] = self.halts[name]
+        return quota
 
     def is_waiting(self, worker: Hashable) -> bool:
         """Whether the worker waits for a lease or for slots, which may come at any moment."""
@@ -162,7 +169,7 @@ class Limiter:
         return starved or worker in self._asked
 
     def forget(self, worker: Hashable) -> None:
-        """The worker is gone. Its open leases count as spent: its requests may have been sent."""
+        """Drops a worker that is gone. Its open leases count as spent: its requests may have been sent."""
         self._asked.pop(worker, None)
         self._open = {key: lease for key, lease in self._open.items() if key[0] != worker}
         for model in self._models.values():
@@ -189,11 +196,10 @@ class Limiter:
         if self._calls_left < 1 or self._cost_left < lease.cost:
             # An open lease may yet give back what this one lacks.
             if all(other.binding in self.halts for other in self._open.values()):
-                flag = f"--max-calls {self._budget.max_calls}"
-                flag = flag if self._calls_left < 1 else f"--max-cost {self._budget.max_cost:g}"
+                reason = StopReason.MAX_CALLS if self._calls_left < 1 else StopReason.MAX_COST
                 # With no call left, no other model's engine need start to find that out.
-                for name in self._models if self._calls_left < 1 else [lease.binding]:
-                    self.halt(name, Halt("stopped", f"{OUT_OF_BUDGET}: {flag}"))
+                for name in self._models if reason is StopReason.MAX_CALLS else [lease.binding]:
+                    self.halt(name, Halt(self._budget.spent(reason).text, reason))
             return False
         model, key = self._models[lease.binding], (worker, lease.id)
         rates = [(rate, amount) for rate, amount in ((model.requests, 1), (model.tokens, lease.tokens)) if rate]

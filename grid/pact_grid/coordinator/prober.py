@@ -1,7 +1,7 @@
 """Asks hosted servers which model they serve, as a run of one small trial each that is not kept."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,38 +10,58 @@ from pact.evals.cases import CaseSetBuilder
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, built_in_graph
 from pact_grid.coordinator.environment import RunEnvironment
-from pact_grid.coordinator.execution import INTERRUPTED, Options, execute
+from pact_grid.coordinator.execution import Options, execute
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.recorder import RunRecorder
-from pact_grid.plan.needs import needs_of
-from pact_grid.plan.reuse_check import ProbeOutcome
+from pact_grid.plan.reuse_check import ProbedServers, ProbeOutcome, ReuseCheck
 from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import REFERENCE, Binding, Cell, Plan, SuitePlan, checks_digest
+from pact_grid.protocol.stops import INTERRUPTED
 from pact_grid.runlog.chain import LogWriter, read_log
-from pact_grid.runlog.records import AttemptRecord, ModelCall
+from pact_grid.runlog.records import AttemptRecord, ModelCall, ProbeFinding, ProbeRecord
 
 _QUESTION = "Reply with the digit 1"
 _TOKENS = 16
 """Some providers take no smaller cap."""
 
 
-class Prober(Progress):
-    """Probes for one run, out of that run's budget."""
+Survey = Callable[[set[str]], AbstractContextManager[Sequence[NodeSurvey]]]
+"""Gives the nodes that can reach these models."""
 
-    def __init__(self, plan: Plan, options: Options) -> None:
+
+class Prober(Progress):
+    """Makes sure, out of a run's budget, that the servers whose replies it would reuse have not changed."""
+
+    def __init__(self, recorder: RunRecorder, servers: ProbedServers, options: Options) -> None:
         self.left = options.budget
-        self.calls: dict[str, list[ModelCall]] = {}
-        """By each model's id."""
         self.interrupted = False
-        self._plan = plan
+        self._calls: dict[str, list[ModelCall]] = {}
+        self._recorder = recorder
+        self._servers = servers
+        self._plan = recorder.plan
         self._options = replace(options, ray=options.ray if options.on_cluster else "off", workers=1)
 
     def budget_left(self, left: Budget) -> None:
         self.left = left
 
-    def probe(self, bindings: Sequence[Binding], nodes: Sequence[NodeSurvey]) -> dict[str, ProbeOutcome]:
-        """By each binding's `server`."""
+    def confirm(self, check: ReuseCheck, survey: Survey, say: Callable[[str], None]) -> None:
+        """Probes each server that `check` relies on, works the needs out again if one has changed, and logs it all."""
+        known = self._servers.probed
+        while unprobed := [each for each in check.relied_on.values() if each.server not in known]:
+            with survey({each.model for each in unprobed}) as nodes:
+                known |= self._probe(unprobed, nodes)
+            if check.is_outdated():
+                check = self._recorder.find_needs(self._servers)
+        for model in dict.fromkeys((*check.relied_on, *self._calls)):
+            probed = known[check.relied_on[model].server] if model in check.relied_on else ProbeOutcome("")
+            found: ProbeFinding = "changed" if model in check.changed else "unknown" if probed.name is None else "same"
+            self._recorder.probed(ProbeRecord(model, found, self._calls.get(model, [])))
+            if found == "changed":
+                now = "refuses a request" if probed.refused else f"now names the model `{probed.name}`"
+                say(f"the server of `{model}` {now}, so what it replied before is asked for again")
+
+    def _probe(self, bindings: Sequence[Binding], nodes: Sequence[NodeSurvey]) -> dict[str, ProbeOutcome]:
         found = dict(self._ask(bindings, nodes, _TOKENS))
         # It may be only the cap that a server will not take.
         if refusing := [each for each in bindings if found[each.server].refused and self._took_no_request(each)]:
@@ -49,7 +69,7 @@ class Prober(Progress):
         return found
 
     def _took_no_request(self, binding: Binding) -> bool:
-        return not self.interrupted and self.calls[binding.model][-1].error == "request"
+        return not self.interrupted and self._calls[binding.model][-1].error == "request"
 
     def _ask(
         self, bindings: Sequence[Binding], nodes: Sequence[NodeSurvey], cap: int | None
@@ -57,15 +77,15 @@ class Prober(Progress):
         builder = CaseSetBuilder()
         builder.add(_QUESTION)
         plan, cases = self._plan_for(bindings, cap), {"": builder.finish()}
-        tallies = plan.tallies(plan.samples(cases))
-        with TemporaryDirectory() as scratch, closing(RunEnvironment(nodes)) as venue:
+        with TemporaryDirectory() as scratch, closing(RunEnvironment(nodes)) as environment:
             with LogWriter(path := Path(scratch) / "run.jsonl") as log:
-                ledger = RunRecorder(plan, cases, tallies, needs_of(plan, cases, tallies, None), log, None)
-                self.interrupted |= execute(ledger, venue, {}, self._options, self, self.left) == INTERRUPTED
+                recorder = RunRecorder(plan, cases, plan.tallies(plan.samples(cases)), log, None)
+                recorder.find_needs(ProbedServers())
+                self.interrupted |= execute(recorder, environment, {}, self._options, self, self.left) == INTERRUPTED
             made = {record.cell: record.calls for record, *_ in read_log(path) if isinstance(record, AttemptRecord)}
         for number, binding in enumerate(bindings):
             calls = made.get(number, [])
-            self.calls.setdefault(binding.model, []).extend(calls)
+            self._calls.setdefault(binding.model, []).extend(calls)
             refused = any(call.error in ("request", "down") for call in calls)
             yield binding.server, ProbeOutcome(calls[-1].served if calls else None, refused)
 
@@ -85,7 +105,7 @@ class Prober(Progress):
         return self._plan.model_copy(update=parts | {"toolsets": {}})
 
     def _streams(self, binding: Binding) -> bool:
-        """As the run's own requests do, since a server may name its model in only one kind of reply."""
+        """Whether the run's own requests stream, since a server may name its model in only one kind of reply."""
         plan = self._plan
         streams = [
             settings.get("stream")

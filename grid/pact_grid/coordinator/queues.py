@@ -1,7 +1,7 @@
 """Trials that wait, as cursors over each cell's needs: nothing is held for a trial until it is handed out."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pact.verdicts.tally import Tally
@@ -34,7 +34,7 @@ class TrialQueue:
     def take(self, most: int, paced: bool) -> list[TrialId]:
         taken: list[TrialId] = []
         cells = [(cell, needs, tally) for cell, needs, tally in self._cells if not tally.settled]
-        # Regrading is not paced: the prefix may wait for answers from a lane that has stopped.
+        # Regrading is not paced: the prefix may wait for answers from a queue that has stopped.
         end = min((_horizon(tally, paced and self._need == TrialNeed.ANSWER) for _, _, tally in cells), default=0)
         while len(taken) < most and (start := self.next_trial()) is not None and start < end:
             self._cursor = min(start + -((len(taken) - most) // len(cells)), end)
@@ -51,7 +51,7 @@ def _horizon(tally: Tally, paced: bool) -> int:
 
 @dataclass(eq=False)
 class ModelQueue:
-    """Queues that call the same models, in order: a cell's shared prefix then stays in the engine's cache."""
+    """The queues that call the same models, in order: a cell's shared prefix then stays in the engine's cache."""
 
     bindings: tuple[str, ...]
     """The first sets the pace."""
@@ -74,31 +74,31 @@ class ModelQueue:
 
 @dataclass(eq=False)
 class TrialGroup:
-    """Lanes that need the same engines, which are reserved together. Those that need none share one station."""
+    """The trials that need the same engines, which are reserved together. Those that need none are one group."""
 
     served: tuple[str, ...]
-    lanes: list[ModelQueue] = field(default_factory=list)
+    model_queues: list[ModelQueue] = field(default_factory=list)
     suspects: deque[dict[TrialId, ModelQueue]] = field(default_factory=deque)
-    """Trials that were under way when a worker or engine died. Each group is retried with nothing beside it."""
+    """Trials that were under way when a worker or engine died. Each batch is retried with nothing beside it."""
     timed_at: int | None = None
     """For cells with a latency SLO: the concurrency to hold, with one worker, and no other cell's calls beside."""
     under_way: int = 0
-    barren: int = 0
+    deaths: int = 0
     """Deaths since the last result."""
 
     @property
     def bindings(self) -> list[str]:
-        return list(dict.fromkeys(name for lane in self.lanes for name in lane.bindings))
+        return list(dict.fromkeys(name for queue in self.model_queues for name in queue.bindings))
 
     @property
     def trials(self) -> int:
-        return sum(lane.trials for lane in self.lanes)
+        return sum(queue.trials for queue in self.model_queues)
 
     def has_work(self) -> bool:
-        return bool(self.suspects) or any(lane.has_work() for lane in self.lanes)
+        return bool(self.suspects) or any(queue.has_work() for queue in self.model_queues)
 
     def suspect(self, lost: dict[TrialId, ModelQueue]) -> None:
-        """Smaller groups each time, until a trial that kills its worker stands alone."""
+        """Queues lost trials again, in smaller batches each time, until one that kills its worker stands alone."""
         trials = list(lost.items())
         size = -(-len(trials) // _SUSPECT_GROUPS) or 1
         self.suspects += (dict(trials[start : start + size]) for start in range(0, len(trials), size))
@@ -107,23 +107,19 @@ class TrialGroup:
 def trial_groups(
     plan: Plan, needs: Sequence[bytearray], tallies: Sequence[Tally]
 ) -> tuple[TrialGroup, list[TrialGroup]]:
-    """The station for trials that call no model, and those for the rest."""
-    lanes: dict[tuple[tuple[str, ...], int | None, int | None], ModelQueue] = {((), None, None): ModelQueue(())}
+    """The group of trials that call no model, and the groups of the rest."""
+    by_model: dict[tuple[tuple[str, ...], int | None, int | None], ModelQueue] = {((), None, None): ModelQueue(())}
     for cells in plan.siblings():
         for need in (TrialNeed.COPY, TrialNeed.GRADE, TrialNeed.ANSWER):
             if trials := sum(needs[cell].count(need) for cell in cells):
                 bindings, slo = called_for(plan, plan.cells[cells[0]], need), plan.cells[cells[0]].slo
                 timed_at, alone = (slo.concurrency, cells[0]) if slo.is_timed else (None, None)
-                lane = lanes.setdefault((bindings, timed_at, alone), ModelQueue(bindings))
-                lane.queues.append(TrialQueue(cells, need, needs, tallies))
-                lane.trials += trials
-    desk = TrialGroup((), [lanes.pop(((), None, None))])
-    stations: dict[tuple[tuple[str, ...], int | None], TrialGroup] = {}
-    for (_, timed_at, _), lane in lanes.items():
-        served = _served(plan, lane.bindings)
-        stations.setdefault((served, timed_at), TrialGroup(served, timed_at=timed_at)).lanes.append(lane)
-    return desk, list(stations.values())
-
-
-def _served(plan: Plan, bindings: Iterable[str]) -> tuple[str, ...]:
-    return tuple(sorted(name for name in bindings if plan.bindings[name].launch))
+                queue = by_model.setdefault((bindings, timed_at, alone), ModelQueue(bindings))
+                queue.queues.append(TrialQueue(cells, need, needs, tallies))
+                queue.trials += trials
+    recorded = TrialGroup((), [by_model.pop(((), None, None))])
+    groups: dict[tuple[tuple[str, ...], int | None], TrialGroup] = {}
+    for (_, timed_at, _), queue in by_model.items():
+        served = tuple(sorted(name for name in queue.bindings if plan.bindings[name].launch))
+        groups.setdefault((served, timed_at), TrialGroup(served, timed_at=timed_at)).model_queues.append(queue)
+    return recorded, list(groups.values())

@@ -1,4 +1,4 @@
-"""A run's open books: it turns trials into jobs, and results into log entries and tallies."""
+"""The coordinator's record of a run that is under way."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
@@ -7,7 +7,8 @@ from pact.evals.cases import CaseSet, case_from
 from pact.harness.events import TrialError
 from pact.verdicts.tally import Outcome, Tally
 from pact_grid.coordinator.queues import TrialId
-from pact_grid.plan.needs import TrialNeed
+from pact_grid.plan.needs import TrialNeed, needs_of
+from pact_grid.plan.reuse_check import ProbedServers, ReuseCheck
 from pact_grid.protocol.messages import TrialJob, TrialResult
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.stops import Stop
@@ -17,6 +18,7 @@ from pact_grid.runlog.records import (
     EngineRecord,
     LostRecord,
     MemoryRecord,
+    ProbeRecord,
     StepsRecord,
     decode,
     encode,
@@ -31,28 +33,35 @@ from pact_hardware.meter import PeakMemory
 
 
 class RunRecorder:
+    """Turns trials into jobs, and results into log entries and tallies."""
+
     def __init__(
         self,
         plan: Plan,
         cases: Mapping[str, CaseSet],
         tallies: Sequence[Tally],
-        needs: Sequence[bytearray],
         log: LogWriter,
         index: ReuseIndex | None,
         unfinished: UnfinishedTrials | None = None,
     ) -> None:
         self.plan = plan
         self.tallies = tallies
-        self.needs = needs
-        self._cases = [cases[cell.suite] for cell in plan.cells]
+        self.needs: Sequence[bytearray] = ()
+        self.cases = cases
         self._log = log
         self._index = index
         self._unfinished = unfinished or UnfinishedTrials()
         self._peaks: dict[int, PeakMemory] = {}
 
+    def find_needs(self, servers: ProbedServers) -> ReuseCheck:
+        """Works out `needs` from the earlier runs. The check says which hosted servers that relies on."""
+        check = ReuseCheck(self._index, servers)
+        self.needs = needs_of(self.plan, self.cases, self.tallies, self._index, check)
+        return check
+
     def job(self, cell: int, trial: int) -> TrialJob:
         position, repeat = divmod(trial, self.tallies[cell].repeats)
-        case = self._cases[cell][position]
+        case = self.cases[self.plan.cells[cell].suite][position]
         if self.needs[cell][trial] != TrialNeed.ANSWER and self._index:
             run, line = self._index.fetch(self.plan.cells[cell].key, case_from(case).key, repeat)
             is_graded = self.needs[cell][trial] == TrialNeed.COPY
@@ -77,19 +86,21 @@ class RunRecorder:
             self._log.append(entries)
 
     def fail(self, trials: Iterable[TrialId], error: TrialError) -> None:
-        """For trials that no worker will deliver."""
-        attempts = (
-            Attempt(cell, trial, case_from(self._cases[cell][trial // self.tallies[cell].repeats]).key, error=error)
-            for cell, trial in trials
-        )
-        self.record(TrialResult(attempt.cell, attempt.trial, Outcome.ERROR, attempt.entry()) for attempt in attempts)
+        """Records trials that no worker will deliver as errors."""
+        results = []
+        for cell, trial in trials:
+            case = case_from(self.cases[self.plan.cells[cell].suite][trial // self.tallies[cell].repeats])
+            results.append(TrialResult(cell, trial, Outcome.ERROR, Attempt(cell, trial, case.key, error=error).entry()))
+        self.record(results)
 
-    def measured(self, cells: Iterable[int], peak: PeakMemory, origin: str | None = None) -> None:
-        for cell in cells:
-            known = self._peaks.get(cell)
-            if (highest := peak.joined(known)) != known:
-                self._peaks[cell] = highest
-                self._log.append([encode(MemoryRecord(cell, highest.rss_bytes, highest.gpu_bytes, origin))])
+    def measured(self, cell: int, peak: PeakMemory, origin: str | None = None) -> None:
+        known = self._peaks.get(cell)
+        if (highest := peak.joined(known)) != known:
+            self._peaks[cell] = highest
+            self._log.append([encode(MemoryRecord(cell, highest.rss_bytes, highest.gpu_bytes, origin))])
+
+    def probed(self, record: ProbeRecord) -> None:
+        self._log.append([encode(record)])
 
     def served(self, binding: str, facts: Mapping[str, Any]) -> None:
         self._log.append([encode(EngineRecord(binding, dict(facts)))])
@@ -97,12 +108,9 @@ class RunRecorder:
     def take_over_memory(self) -> None:
         """A cell that reuses answers also takes the peak that was measured when they were made, and on what."""
         for number, (cell, needs) in enumerate(zip(self.plan.cells, self.needs, strict=True)):
-            if (
-                self._index
-                and (TrialNeed.COPY in needs or TrialNeed.GRADE in needs)
-                and (known := self._index.peak(cell.key))
-            ):
-                self.measured([number], *known)
+            reuses = TrialNeed.COPY in needs or TrialNeed.GRADE in needs
+            if self._index and reuses and (known := self._index.peak(cell.key)):
+                self.measured(number, *known)
                 if facts := self._index.engine(cell.key):
                     self.served(cell.binding, facts)
 

@@ -28,7 +28,7 @@ from pact_hardware.meter import MemoryMeter, PeakMemory
 # we end, SIGKILL included, the pipe closes and the shell kills the group. This works on Linux and macOS.
 _DIE_WITH_OWNER = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) & exec "$@" 3<&-'
 _CHECK_EVERY = 1.0
-_HUNG_AFTER = 120.0
+HUNG_AFTER = 120.0
 _TAIL = 2**20
 _RAISED = re.compile(r"\w+Error: .*")
 """Of these, the first is usually the cause, and the last is what the engine made of it."""
@@ -119,7 +119,7 @@ class EngineHost:
             status, self._checked = await self._health(), time.monotonic()
             if status == 200:
                 self._answered = self._checked
-            elif status is not None or self._checked - self._answered > _HUNG_AFTER:
+            elif status is not None or self._checked - self._answered > HUNG_AFTER:
                 raise self._failure("stopped answering")
         return self._meter.read()
 

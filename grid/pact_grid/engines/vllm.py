@@ -12,6 +12,7 @@ from pact_grid.engines.engine import (
     USABLE_GPU_MEMORY,
     Command,
     Demand,
+    Device,
     Install,
     Launch,
     Setup,
@@ -40,7 +41,7 @@ class Vllm:
         "for x86-64 CPUs, set PACT_VLLM to what `scripts/build-vllm-cpu` prints"
     )
     splits_over_gpus = True
-    devices = ("gpu",)
+    devices: tuple[Device, ...] = ("gpu",)
 
     def find(self) -> Install | None:
         if (command := find_command("vllm")) is None:

@@ -15,10 +15,6 @@ from pact_grid.runner.series import RunSeries
 from pact_grid.store.store import Store
 
 
-class CampaignInterrupted(BaseException):
-    """An interrupt, or a model that is down. Its text is the cause; the campaign can be resumed."""
-
-
 @dataclass
 class CampaignBudget:
     campaign: str

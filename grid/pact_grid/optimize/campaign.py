@@ -9,12 +9,12 @@ from pact.errors import refusal
 from pact.ir.learning import CampaignRecord, Edit, RejectedCandidate, Search
 from pact.loader import LoadedWorkspace
 from pact.loader.yaml_text import as_yaml
-from pact_grid.coordinator.execution import INTERRUPTED, Options
+from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.optimize import journal
 from pact_grid.optimize.adoption import adopt, variant_name
-from pact_grid.optimize.budget import CampaignBudget, CampaignInterrupted
+from pact_grid.optimize.budget import CampaignBudget
 from pact_grid.optimize.edits import name_of
 from pact_grid.optimize.forecast import forecast, supported_baselines
 from pact_grid.optimize.holdout import run_holdout
@@ -25,6 +25,7 @@ from pact_grid.optimize.search_task import SearchTarget, SearchTask, TargetBudge
 from pact_grid.optimize.setup import CampaignSetup, set_up
 from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Selection
+from pact_grid.protocol.stops import INTERRUPTED, Stop, Stopped
 from pact_grid.runner.series import RunSeries, open_series
 from pact_grid.store.store import Store
 
@@ -59,8 +60,8 @@ def optimize(
         try:
             for number, model in enumerate(setup.models):
                 campaign.search(model, baselines[model], _share(setup, number))
-        except (CampaignInterrupted, KeyboardInterrupt) as stop:
-            return campaign.result(str(stop) or INTERRUPTED)
+        except (Stopped, KeyboardInterrupt) as error:
+            return campaign.result(error.stop if isinstance(error, Stopped) else INTERRUPTED)
         result = campaign.result(None)
         if write:
             add_files(loaded, result.files)
@@ -93,7 +94,7 @@ def _open(setup: CampaignSetup, options: Options, stack: ExitStack) -> tuple[Run
     selection = Selection(engine=request.engine, allowed_tools=request.allowed_tools)
     series = stack.enter_context(open_series(loaded, models, selection, options))
     if choosing:
-        reflector = default_reflector(loaded, setup.models, series.venue.nodes, bool(reflects))
+        reflector = default_reflector(loaded, setup.models, series.environment.nodes, bool(reflects))
     if reflector:
         setup.require_other_judge(reflector)
     return series, reflector
@@ -159,7 +160,7 @@ class _Campaign:
             )
         )
 
-    def result(self, stopped: str | None) -> Campaign:
+    def result(self, stopped: Stop | None) -> Campaign:
         setup, purse, request = self.setup, self.purse, self.setup.request
         about = {
             "agent": setup.agent,
@@ -178,7 +179,8 @@ class _Campaign:
             **about,
             reflector=self.reflector,
             finished=not stopped,
-            stopped=stopped,
+            stopped=stopped.text if stopped else None,
+            stop_reason=stopped.reason if stopped else None,
             accepted=bool(first and first.accepted),
             variant=first.variant if first else None,
             before=first.before if first else None,

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pact.ir.learning import Edit
 from pact.verdicts.paired import compare
 from pact_grid.optimize.acceptance import rejection_reason
-from pact_grid.optimize.budget import CampaignBudget, CampaignInterrupted
+from pact_grid.optimize.budget import CampaignBudget
 from pact_grid.optimize.edits import quotations
 from pact_grid.optimize.result import HoldoutScore, TargetOutcome
 from pact_grid.optimize.search_task import SearchTarget, SearchTask
 from pact_grid.optimize.setup import CampaignSetup
+from pact_grid.protocol.stops import Stop, Stopped, StopReason
 from pact_grid.results.history import History
 from pact_grid.results.report import Comparison
 from pact_grid.runner.runs import PlannedRun
@@ -29,15 +30,18 @@ def plan_holdout(
 def run_holdout(
     setup: CampaignSetup, purse: CampaignBudget, lab: SearchTask, name: str, outcome: TargetOutcome
 ) -> TargetOutcome:
-    """`outcome`, with what the test shows of the lab's best, under that `name`. Raises `CampaignInterrupted`."""
+    """`outcome`, with what the test shows of the lab's best, under that `name`. Raises `Stopped`."""
     winner = lab.best()
     purse.progress.say(f"{outcome.model}: the winner and `{lab.baseline}` sit the test")
     edits = {lab.baseline: (lab.baseline, Edit()), name: (lab.baseline, winner)}
     report = purse.run(plan_holdout(setup, purse.series, outcome.model, edits), purse.tests)
     before, after = report.cells
     if not report.finished:
-        raise CampaignInterrupted(
-            report.stopped or f"trials of the test are in error: {(before.error_causes + after.error_causes)[0]}"
+        raise Stopped(
+            report.stop
+            or Stop(
+                StopReason.FAILURE, f"trials of the test are in error: {(before.error_causes + after.error_causes)[0]}"
+            )
         )
     pair = compare(*(cell.tally for cell in reversed(History(purse.tests.log(report.run)).fold().cells)))
     hardware = setup.loaded.workspace.agents[setup.agent].contract.hardware

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from pact_grid.protocol.plan import FrozenModel
+from pact_grid.protocol.stops import StopReason
 from pact_grid.results.report import CellReport, Comparison
 from pact_grid.store.store import Store
 
@@ -81,6 +82,7 @@ class Campaign(FrozenModel):
     split: str
     finished: bool
     stopped: str | None = None
+    stop_reason: StopReason | None = Field(default=None, exclude=True)
     accepted: bool
     variant: str | None
     before: HoldoutScore | None

@@ -14,8 +14,7 @@ from pact.ir.learning import Edit, RejectedCandidate
 from pact.ir.strategy import Strategy, built_in_graph
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
-from pact_grid.coordinator.limits import OUT_OF_BUDGET
-from pact_grid.optimize.budget import CampaignBudget, CampaignInterrupted
+from pact_grid.optimize.budget import CampaignBudget
 from pact_grid.optimize.edits import name_of, variant_for
 from pact_grid.optimize.optimizer import OutOfBudget, Rollout
 from pact_grid.optimize.splits import Split, folded
@@ -23,6 +22,7 @@ from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Candidate, Selection, candidates
 from pact_grid.plan.planner import Suites
 from pact_grid.protocol.plan import REFERENCE, Binding
+from pact_grid.protocol.stops import Stop, Stopped, StopReason
 from pact_grid.protocol.text import counted
 from pact_grid.report.trials import PastRun, PastTrial
 from pact_grid.workspaces import with_agent
@@ -221,11 +221,11 @@ class SearchTask:
         doing = "reflecting" if "" in suites else f"trying {counted(len(cells), 'candidate')}"
         purse.progress.say(f"{purse.calls:,} of {purse.budget.max_calls:,} calls spent; {doing}")
         report = purse.run(planned, purse.searches, calls + self._share.later_calls, cost + self._share.later_cost)
-        if (report.stopped or "").startswith(OUT_OF_BUDGET):
+        if report.stop and report.stop.reason.is_budget:
             raise OutOfBudget
         trials = sorted(PastRun(purse.searches, report.run).trials(), key=lambda trial: trial.order)
         if cause := report.stopped or next((t.record.body.error for t in trials if t.record.error == "down"), None):
-            raise CampaignInterrupted(cause)
+            raise Stopped(report.stop or Stop(StopReason.FAILURE, cause))
         self.calls += sum(_taken(trial)[0] for trial in trials)
         self._cost += sum(_taken(trial)[1] for trial in trials)
         return trials

@@ -2,7 +2,6 @@
 
 from rich.text import Text
 
-from pact_grid.coordinator.limits import OUT_OF_BUDGET
 from pact_grid.optimize.result import Campaign, HoldoutScore, TargetOutcome
 from pact_grid.protocol.text import counted, dollars, escape_controls, span
 from pact_grid.report.terminal import look_lines, table
@@ -27,7 +26,7 @@ def show_campaign(campaign: Campaign) -> Text:
     lines += [Text(), Text(f"{spent}, {dollars(campaign.spent_usd)}." if campaign.spent_usd else f"{spent}.")]
     lines += [Text(escape_controls(f"wrote {name}")) for name in campaign.files]
     if campaign.stopped:
-        spent_out = campaign.stopped.startswith(OUT_OF_BUDGET)
+        spent_out = campaign.stop_reason and campaign.stop_reason.is_budget
         then = "With a larger budget, every answer so far is reused" if spent_out else "The same command goes on"
         lines.append(Text(escape_controls(f"Not finished ({campaign.stopped}). {then}."), "yellow"))
     return Text("\n").join(lines)

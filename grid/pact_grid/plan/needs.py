@@ -31,6 +31,12 @@ def called_for(plan: Plan, cell: Cell, need: TrialNeed) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*own, *plan.suites[cell.suite].judges.values()))) if need >= TrialNeed.GRADE else ()
 
 
+def bindings_needed(plan: Plan, needs: Sequence[bytearray]) -> set[str]:
+    """The bindings that any trial still has to call."""
+    left = ((cell, need) for cell, row in zip(plan.cells, needs, strict=True) for need in TrialNeed if need in row)
+    return {name for cell, need in left for name in called_for(plan, cell, need)}
+
+
 def needs_of(
     plan: Plan,
     cases: Mapping[str, CaseSet],

@@ -1,14 +1,21 @@
 """What a tap and the coordinator tell each other, so that limits and budgets hold across all workers."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+from pact.harness.events import TrialError
+from pact_grid.protocol.stops import StopReason
 
 
 class Halt(NamedTuple):
-    """No more calls go to a model. `down` makes its trials errors; `stopped` leaves them to a resume."""
+    """Why no more calls go to a model."""
 
-    kind: Literal["down", "stopped"]
     cause: str
+    reason: StopReason | None = None
+    """With one, the model's trials are left to a resume. With none it is down, and they are errors."""
+
+    def error(self) -> TrialError:
+        return TrialError("stopped" if self.reason else "down", self.cause)
 
 
 class Lease(NamedTuple):

@@ -19,12 +19,25 @@ class StopReason(StrEnum):
     def is_budget(self) -> bool:
         return self in (StopReason.MAX_CALLS, StopReason.MAX_COST)
 
+    @property
+    def ends_command(self) -> bool:
+        """Whether no other run should start, as opposed to one model or one run having stopped."""
+        return self.is_budget or self is StopReason.INTERRUPTED
+
 
 class Stop(NamedTuple):
     """A stop's reason, with the text that is shown for it."""
 
     reason: StopReason
     text: str
+
+
+class Stopped(BaseException):
+    """Ends work that spans several runs. No optimiser's `except Exception` catches it."""
+
+    def __init__(self, stop: Stop) -> None:
+        super().__init__(stop.text)
+        self.stop = stop
 
 
 INTERRUPTED = Stop(StopReason.INTERRUPTED, "interrupted")

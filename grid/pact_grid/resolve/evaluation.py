@@ -9,6 +9,7 @@ from pact.verdicts.proof import EMPTY_BASELINE, Retention, retention, score_p
 from pact.verdicts.slo import slo_p
 from pact.verdicts.tally import Outcome, Tally
 from pact.verdicts.verdict import Verdict
+from pact_grid.protocol.stops import Stop
 from pact_grid.protocol.text import percent
 from pact_grid.resolve.result import Baseline, CandidateName, CandidateResult, SuiteResult
 from pact_grid.resolve.screening import PlannedCandidate
@@ -35,7 +36,7 @@ class CandidateEvaluator:
     spending: Spending
     yardstick: BaselineTrials | None = None
 
-    def hear(self, contender: PlannedCandidate, level: float) -> tuple[CandidateResult, str | None]:
+    def hear(self, contender: PlannedCandidate, level: float) -> tuple[CandidateResult, Stop | None]:
         """With the reason, if its run was stopped."""
         candidate, planned = contender.candidate, contender.planned
         plan = at_levels(

@@ -16,13 +16,14 @@ from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Selection, check_names
 from pact_grid.plan.needs import TrialNeed, needs_of
 from pact_grid.plan.plan_warnings import never_reused
+from pact_grid.protocol.stops import Stop, StopReason
 from pact_grid.resolve.evaluation import CandidateEvaluator
 from pact_grid.resolve.lock import FILE, Lock, lock_entry_for, read_lock, write_lock
 from pact_grid.resolve.pool import pool_of
 from pact_grid.resolve.result import Resolution, ResolveRequest
 from pact_grid.resolve.screening import CandidateScreen
 from pact_grid.resolve.search import AgentSearch
-from pact_grid.resolve.spending import Spending, ends_all
+from pact_grid.resolve.spending import Spending
 from pact_grid.resolve.staleness import agents_to_resolve
 from pact_grid.resolve.thresholds import at_levels, with_baseline
 from pact_grid.runner.series import open_series
@@ -114,7 +115,8 @@ class _Resolver:
             )
             searches = [AgentSearch(agent, screen, bench, pools[agent], self.learned[agent]) for agent in agents]
             for number, search in enumerate(searches):
-                search.stopped = next((each.stopped for each in searches[:number] if ends_all(each.stopped)), None)
+                stops = (each.stopped for each in searches[:number] if each.stopped)
+                search.stopped = next((stop for stop in stops if stop.reason.ends_command), None)
                 if not search.stopped:
                     search.go()
                     search.look_for_another()
@@ -143,7 +145,7 @@ class _Resolver:
                     return True
         return False
 
-    def _campaign(self, agent: str, model: str, suite: str) -> str | None:
+    def _campaign(self, agent: str, model: str, suite: str) -> Stop | None:
         """Gives the reason if it stopped short."""
         left, selection = self.spending.left, self.selection
         most = self.request.campaign_budget or self.loaded.profile.default("search.budget")
@@ -170,7 +172,7 @@ class _Resolver:
             self.warnings.append(
                 f"the campaign for `{agent}` on `{model}` added no variant: {result.targets[0].reason}"
             )
-        return result.stopped
+        return Stop(result.stop_reason or StopReason.FAILURE, result.stopped) if result.stopped else None
 
     def _sum_up(self, screen: CandidateScreen, searches: Sequence[AgentSearch]) -> None:
         """One more run, of answers on record only, so that `pact report` shows the candidates side by side."""

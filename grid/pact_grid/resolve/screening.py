@@ -145,7 +145,8 @@ class CandidateScreen:
                 yield f"contract.hardware: it was measured at {took}, and {show_size(limit)} is allowed"
 
     def _weights(self, model: str) -> Weights | None:
-        found = [each.weights for node in self.series.venue.nodes if (each := node.models.get(model)) and each.weights]
+        nodes = self.series.environment.nodes
+        found = [each.weights for node in nodes if (each := node.models.get(model)) and each.weights]
         return max(found, key=lambda weights: weights.on_disk, default=None)
 
     def _measured(self, plan: Plan, cell: Cell) -> list[Measurement]:

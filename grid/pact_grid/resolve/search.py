@@ -11,16 +11,16 @@ from pact.ir.strategy_builder import variant_of
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.proof import levels
 from pact_grid.asking import require_supported
-from pact_grid.coordinator.execution import INTERRUPTED, check_budget
+from pact_grid.coordinator.execution import check_budget
 from pact_grid.optimize.reflectors import is_same_model
 from pact_grid.plan.matrix import Candidate
+from pact_grid.protocol.stops import INTERRUPTED, Stop, Stopped, StopReason
 from pact_grid.protocol.text import counted, first_few
 from pact_grid.resolve.evaluation import BaselineTrials, CandidateEvaluator, credited_score, is_whole
 from pact_grid.resolve.fingerprints import baseline_candidate, baseline_digest
 from pact_grid.resolve.pool import CandidatePool
 from pact_grid.resolve.result import AgentResolution, Baseline, CandidateName, CandidateResult
 from pact_grid.resolve.screening import CandidateScreen, PlannedCandidate
-from pact_grid.resolve.spending import SearchStopped, ends_all
 from pact_grid.results.history import History
 from pact_grid.runner.runs import PlannedRun
 from pact_grid.workspaces import with_agent
@@ -39,7 +39,7 @@ class AgentSearch:
     others: list[_Tried] = field(default_factory=list)
     """Heard only for a recommendation."""
     baseline: Baseline | None = None
-    stopped: str | None = None
+    stopped: Stop | None = None
 
     def __post_init__(self) -> None:
         """Raises `PactError` if no candidate is left because none can be reached."""
@@ -59,8 +59,8 @@ class AgentSearch:
             if self._has_evals and (self.contenders or self.pool.spare):
                 self._hear_baseline()
                 self._in_turn(self.contenders, self._levels(), self.heard)
-        except (SearchStopped, KeyboardInterrupt) as stop:
-            self.stopped = str(stop) or INTERRUPTED
+        except (Stopped, KeyboardInterrupt) as error:
+            self.stopped = error.stop if isinstance(error, Stopped) else INTERRUPTED
 
     def look_for_another(self) -> None:
         """Where the named model has failed."""
@@ -69,7 +69,7 @@ class AgentSearch:
         try:
             spare = self.screen.shortlist(self.pool.spare).ranked
             self._in_turn(spare, levels(len(spare), self._request.prefer != "score"), self.others)
-        except SearchStopped:
+        except Stopped:
             pass  # The answer is no with or without a recommendation.
         except KeyboardInterrupt:
             self.stopped = INTERRUPTED
@@ -98,6 +98,7 @@ class AgentSearch:
         best = outcome[1] if outcome else max(hearings, key=_standing, default=None)
         withheld = None if outcome or self.stopped else self._winner(self.heard) or self._winner(self.others)
         in_error = next((each for each in hearings if not each.finished and each.verdict == "UNDECIDED"), None)
+        errors = f"trials of {in_error.label} are in error" if in_error and not outcome else None
         failing = (f"{s.suite}: {text}" for s in (best.suites if best and not outcome else ()) for text in s.failing)
         return AgentResolution(
             agent=self.agent,
@@ -112,7 +113,7 @@ class AgentSearch:
             baseline=self.baseline,
             failing=tuple(failing),
             notes=tuple(self._notes(outcome, withheld)),
-            stopped=self.stopped or (f"trials of {in_error.label} are in error" if in_error and not outcome else None),
+            stopped=self.stopped.text if self.stopped else errors,
         )
 
     def _levels(self) -> list[float]:
@@ -132,8 +133,8 @@ class AgentSearch:
             self.bench.spending.say(f"{self.agent}: {hearing.label}: {hearing.standing}")
             if hearing.proven and self._request.prefer != "score":
                 return
-            if ends_all(stopped):
-                raise SearchStopped(stopped)
+            if stopped and stopped.reason.ends_command:
+                raise Stopped(stopped)
 
     def _plan_baseline(self) -> tuple[Candidate, PlannedRun]:
         """On every case, and free of what the contract asks of the model that is to replace it."""
@@ -161,8 +162,9 @@ class AgentSearch:
         cells = dict(zip(planned.plan.suites, History(bench.store.log(report.run)).fold().cells, strict=True))
         if not all(is_whole(cell.tally) for cell in cells.values()):
             causes = (cause for cell in report.cells for cause in cell.error_causes)
-            raise SearchStopped(
-                bench.spending.why_stopped(report) or f"the baseline has trials in error: {next(causes, '')}"
+            raise Stopped(
+                bench.spending.why_stopped(report)
+                or Stop(StopReason.FAILURE, f"the baseline has trials in error: {next(causes, '')}")
             )
         self.baseline = Baseline(
             model=candidate.model,

@@ -3,24 +3,15 @@
 from collections.abc import Sequence
 
 from pact.verdicts.tally import Tally
-from pact_grid.coordinator.execution import INTERRUPTED
-from pact_grid.coordinator.limits import OUT_OF_BUDGET, Budget
+from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.estimate import Estimate
 from pact_grid.protocol.plan import Plan
+from pact_grid.protocol.stops import Stop
 from pact_grid.results.report import Report
 from pact_grid.runner.runs import PlannedRun
 from pact_grid.runner.series import RunSeries
 from pact_grid.store.store import Store, new_run_id
-
-
-class SearchStopped(Exception):
-    """The search cannot go on. Its text is the cause."""
-
-
-def ends_all(stopped: str | None) -> bool:
-    """Whether no other run should start, as opposed to one model's quota having run out."""
-    return stopped is not None and (stopped == INTERRUPTED or stopped.startswith(OUT_OF_BUDGET))
 
 
 class Spending(Progress):
@@ -58,13 +49,10 @@ class Spending(Progress):
             None if most_cost is None else max(most_cost - cost, 0),
         )
 
-    def why_stopped(self, report: Report) -> str | None:
+    def why_stopped(self, report: Report) -> Stop | None:
         """In terms of the whole budget, not of the part that this run was given."""
-        if report.stopped and report.stopped.startswith(OUT_OF_BUDGET):
-            if "--max-calls" in report.stopped:
-                return f"{OUT_OF_BUDGET}: --max-calls {self._budget.max_calls}"
-            return f"{OUT_OF_BUDGET}: --max-cost {self._budget.max_cost:g}"
-        return report.stopped
+        stop = report.stop
+        return self._budget.spent(stop.reason) if stop and stop.reason.is_budget else stop
 
     def _count(self, calls: int, cost: float | None) -> None:
         self.calls += calls

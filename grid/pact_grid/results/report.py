@@ -11,7 +11,7 @@ from pact.verdicts.paired import PairedComparison
 from pact.verdicts.slo import SloResult
 from pact.verdicts.verdict import Doubt, Verdict
 from pact_grid.protocol.plan import REFERENCE, FrozenModel
-from pact_grid.protocol.stops import StopReason
+from pact_grid.protocol.stops import Stop, StopReason
 from pact_grid.protocol.wire_change import WireChange
 
 
@@ -171,6 +171,11 @@ class Report(FrozenModel):
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=2)
+
+    @property
+    def stop(self) -> Stop | None:
+        """`stopped` with its reason."""
+        return Stop(self.stop_reason or StopReason.FAILURE, self.stopped) if self.stopped else None
 
     @property
     def passes_gate(self) -> bool:

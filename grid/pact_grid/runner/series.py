@@ -13,7 +13,7 @@ from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.planner import Planner, Suites, models_to_find
 from pact_grid.results.report import Report
-from pact_grid.runner.runs import PlannedRun, execute_run, start_run, surveyed
+from pact_grid.runner.runs import PlannedRun, execute_run, open_run, surveyed
 from pact_grid.store.store import Store
 
 
@@ -21,22 +21,22 @@ from pact_grid.store.store import Store
 class RunSeries:
     """Runs that share one survey of the nodes, and keep their engines and workers."""
 
-    venue: RunEnvironment
+    environment: RunEnvironment
     selection: Selection
     options: Options
 
     def plan(self, loaded: LoadedWorkspace, cells: Sequence[tuple[Candidate, str]], suites: Suites) -> PlannedRun:
         """Plans one run. It calls no model, and raises `PactError` where one cannot be reached or does not fit."""
-        wanted, nodes = models_to_find(loaded, cells, suites, self.selection.judge), self.venue.nodes
+        wanted, nodes = models_to_find(loaded, cells, suites, self.selection.judge), self.environment.nodes
         plan = Planner(loaded, self.selection, nodes, self.options.max_gpus).plan(cells, suites)
         return PlannedRun(plan, {name: cases for name, (_, cases) in suites.items()}, wanted, nodes)
 
     def run(self, planned: PlannedRun, store: Store, run: str, budget: Budget, progress: Progress) -> Report:
         """Starts `run`, or resumes it if the store already has it."""
         options = replace(self.options, budget=budget)
-        if store.log(run).exists():
-            return execute_run(store, run, self.venue.nodes, options, progress, self.venue)
-        return start_run(planned, store, options, progress, run, self.venue)
+        if not store.log(run).exists():
+            open_run(planned, store, options, run)
+        return execute_run(store, run, self.environment.nodes, options, progress, self.environment)
 
 
 @contextmanager
@@ -44,5 +44,8 @@ def open_series(
     loaded: LoadedWorkspace, models: Iterable[str], selection: Selection, options: Options
 ) -> Iterator[RunSeries]:
     """Surveys the nodes once for `models`: all that its runs may call, judges included. None is fetched."""
-    with surveyed(wanted_models(loaded, models), options) as nodes, closing(RunEnvironment(nodes, keep=True)) as venue:
-        yield RunSeries(venue, selection, options)
+    with (
+        surveyed(wanted_models(loaded, models), options) as nodes,
+        closing(RunEnvironment(nodes, keep=True)) as environment,
+    ):
+        yield RunSeries(environment, selection, options)

@@ -11,7 +11,7 @@ from pact_grid.tap.streaming import StreamAssembler, is_streamed
 from pact_grid.tap.upstream import UpstreamError, checked_completion, fault_for, timed_out
 
 _CONNECT_TIMEOUT = 5
-_PROBE_TIMEOUT = 15
+PROBE_TIMEOUT = 15
 _MAX_RESPONSE_BYTES = 64 * 2**20
 
 
@@ -67,7 +67,7 @@ class OpenAiUpstream:
 
     async def is_alive(self) -> bool:
         """Any response at all counts."""
-        timeout = aiohttp.ClientTimeout(_PROBE_TIMEOUT)
+        timeout = aiohttp.ClientTimeout(PROBE_TIMEOUT)
         try:
             async with self._client.get(f"{self._base}/models", timeout=timeout, allow_redirects=False):
                 return True

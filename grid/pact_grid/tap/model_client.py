@@ -14,6 +14,7 @@ from pact.secrets import secret_in
 from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.plan import Binding
 from pact_grid.protocol.quota import Halt, Lease, Traffic
+from pact_grid.protocol.stops import StopReason
 from pact_grid.runlog.records import ModelCall
 from pact_grid.tap.endpoint import OpenAiUpstream
 from pact_grid.tap.gate import ConcurrencyGate
@@ -24,7 +25,7 @@ from pact_grid.tap.upstream import EngineAddress, Upstream, UpstreamError
 
 DOWN_AFTER = 20.0
 """Seconds of nothing but failures, or of silence that a probe confirms."""
-_FIRST_BACKOFF = 0.5
+FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 10.0
 _LONGEST_WAIT = 900.0
 """A `Retry-After` beyond this is a quota by another name."""
@@ -108,9 +109,9 @@ class ModelClient:
     def halt(self, halt: Halt) -> None:
         if self._halt is None:
             self._halt = self.traffic.halt = halt
-            self.gate.turn_away(TrialError(*halt))
+            self.gate.turn_away(halt.error())
             while self._grants:
-                self._grants.popitem()[1].set_exception(TrialError(*halt))
+                self._grants.popitem()[1].set_exception(halt.error())
             self._wake()
 
     async def close(self) -> None:
@@ -120,7 +121,7 @@ class ModelClient:
 
     def _require_open(self) -> None:
         if self._halt:
-            raise TrialError(*self._halt)
+            raise self._halt.error()
 
     async def _try(self, body: bytes, max_tokens: int, call: ModelCall, within: float | None) -> dict[str, Any]:
         lease = await self._lease(len(body) + _TEMPLATE_TOKENS, max_tokens) if self._leased else None
@@ -181,12 +182,12 @@ class ModelClient:
         """How long to wait before the next try. Raises `TrialError` if there is to be none."""
         cause = _cause(fault, self._keys)
         if fault.kind == "quota" or (fault.kind == "rate" and (fault.retry_after or 0) > _LONGEST_WAIT):
-            self.halt(Halt("stopped", f"the quota of `{self.binding.model}` is used up: {cause}"))
+            self.halt(Halt(f"the quota of `{self.binding.model}` is used up: {cause}", StopReason.QUOTA))
         elif fault.kind == "access":
-            self.halt(Halt("down", cause))
+            self.halt(Halt(cause))
         self._require_open()
         if fault.kind == "rate":
-            wait = _FIRST_BACKOFF if fault.retry_after is None else fault.retry_after
+            wait = FIRST_BACKOFF if fault.retry_after is None else fault.retry_after
             self.gate.pause(wait)
             self.traffic.throttled += 1
             self.traffic.retry_after = max(self.traffic.retry_after, wait)
@@ -198,9 +199,9 @@ class ModelClient:
             # A call's first timeout counts at once: waiting for its retries would multiply the timeout.
             self._hopeless += spent or (failures == 1 and seconds >= self.binding.timeout)
             if self._hopeless >= 3 and now - self._failing_since > DOWN_AFTER:
-                self.halt(Halt("down", cause))
+                self.halt(Halt(cause))
             elif not spent:
-                backoff = _FIRST_BACKOFF * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
+                backoff = FIRST_BACKOFF * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
                 return min(max(backoff, fault.retry_after or 0), _LONGEST_BACKOFF)
         if fault.kind == "request" and self.binding.default_context and _OF_THE_CONTEXT.search(cause):
             cause = f"`serving.context` is {self.binding.context:,} by default, so set a longer one: {cause}"
@@ -212,7 +213,7 @@ class ModelClient:
             await asyncio.sleep(1)
             if self._sending and time.monotonic() - (heard := self._heard) > DOWN_AFTER:
                 if not await self.upstream.is_alive() and self._heard == heard:
-                    self.halt(Halt("down", "the server answers nothing; if it is only slow, set `limits.timeout`"))
+                    self.halt(Halt("the server answers nothing; if it is only slow, set `limits.timeout`"))
                     await self.upstream.close()
                     return
                 self._heard = time.monotonic()
