@@ -17,6 +17,7 @@ _ALWAYS_SHOWN = ("context", "parameters", "cost.input", "cost.output")
 
 
 def entry_json(entry: CatalogRow) -> dict[str, Any]:
+    """A model's fields, figures and price, with the reasons why it is excluded."""
     price, facts = entry.model.price(), facts_of(entry.model).values()
     found = {"figures": {fact.name: fact.value for fact in facts}, "price": price and price.model_dump()}
     return {"id": entry.id, **entry.model.data(), **found, "reasons": entry.excluded}

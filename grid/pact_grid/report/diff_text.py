@@ -16,6 +16,7 @@ _CHANGES = {"noise": "not shown", "unknown": "not compared"}
 
 
 def diff_sections(diff: Diff, allow_uncompared: bool = False) -> Sections:
+    """A diff as a summary and tables: what changed, each cell, and the cases that flipped."""
     alone = [("before", diff.removed), ("after", diff.added)]
     return Sections(
         _summary(diff, allow_uncompared),

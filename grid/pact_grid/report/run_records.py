@@ -49,6 +49,7 @@ class _Work:
 
 
 def run_records(log: Path) -> list[dict[str, Any]]:
+    """A `pact.run/v1` record for each cell of the run with this log."""
     history = History(log)
     work = [_Work() for _ in history.plan.cells]
     for record in history.attempts():

@@ -52,6 +52,7 @@ def table(rows: Iterable[Sequence[str]], right: Collection[int] = ()) -> list[Te
 
 
 def show_report(report: Report) -> Text:
+    """A report as text, with a table for each agent and suite."""
     lines = [Text(escape_controls(f"Portability Report: {report.workspace or 'workspace'}, run {report.run}"), "bold")]
     for title, rows in suite_tables(report):
         lines += [Text(), Text(escape_controls(title), "bold underline"), *table(rows, right=[4])]
@@ -167,6 +168,7 @@ def _age(moment: datetime) -> str:
 
 
 def show_estimate(estimate: Estimate) -> Text:
+    """A plan's estimate as text, with a row for each cell."""
     names = ["agent", "variant", "model", "adapter", "suite"]
     rows = [[*names, "engine", "trials", "reused", "to run", "tokens in", "tokens out", "cost, about", ""]]
     for cell in estimate.cells:
@@ -180,6 +182,7 @@ def show_estimate(estimate: Estimate) -> Text:
 
 
 def estimate_line(estimate: Estimate) -> str:
+    """A plan's trials, tokens and cost, in one line."""
     line = f"{counted(len(estimate.cells), 'cell')}, {counted(estimate.trials, 'trial')}: "
     line += f"{estimate.reused:,} reused, {estimate.to_run:,} to run"
     if estimate.to_run:
