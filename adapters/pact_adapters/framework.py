@@ -31,6 +31,8 @@ IMPORTS = ThreadPoolExecutor(1, "pact-import")
 
 
 class _Bridged:
+    """An adapter that loads its bridge at first use, and points that bridge's client at each trial's tap."""
+
     extra: str
     packages: tuple[str, ...]
     bridge: str
@@ -58,7 +60,7 @@ class _Bridged:
 
 
 class FrameworkAdapter(_Bridged):
-    """Its bridge has `async turn(turn)`."""
+    """An adapter that sends one turn through a framework. Its bridge has `async turn(turn)`."""
 
     lattice = ONE_TURN
 
@@ -68,7 +70,7 @@ class FrameworkAdapter(_Bridged):
 
 
 class FrameworkAgent(_Bridged):
-    """Its bridge has `async run(turn, tools)`."""
+    """An adapter whose framework runs the whole loop. Its bridge has `async run(turn, tools)`."""
 
     lattice = OWN_LOOP
 
@@ -86,11 +88,11 @@ class MalformedArguments:
         """By the id of the call."""
 
     def mended(self, call_id: str, text: str) -> str:
-        """What to give the framework."""
+        """The arguments to give the framework: `{}` in place of malformed ones, which are remembered."""
         if (arguments := arguments_in(text)) is None:
             self.written[call_id] = text
         return text if arguments else "{}"
 
     def restored(self, call_id: str | None, arguments: Mapping[str, Any] | None) -> dict[str, Any] | None:
-        """What to give the `ToolRunner`."""
+        """The arguments to give the `ToolRunner`: None where the model's were malformed."""
         return None if call_id in self.written else dict(arguments or {})

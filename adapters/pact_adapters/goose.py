@@ -11,7 +11,7 @@ from pact.harness.adapter import PATH_HEADER, ModelPort, Support, installed
 from pact.harness.events import Message, Reply, ToolCall, Turn
 from pact.ir.media import Binary, parts_in
 from pact_adapters.framework import MODEL, ONE_TURN, UNBOUNDED
-from pact_adapters.reference import response_format
+from pact_adapters.reference import body_fields
 
 if TYPE_CHECKING:
     from goose import Provider, ProviderMessage
@@ -25,6 +25,8 @@ _DAY = 86_400
 
 
 class Goose:
+    """The adapter `goose`, which sends each turn through one of Goose's providers."""
+
     lattice: Mapping[str, Support] = {
         **ONE_TURN,
         **dict.fromkeys(_AS_REQUEST_PARAMETERS, "emulated"),
@@ -41,10 +43,8 @@ class Goose:
     async def turn(self, turn: Turn, port: ModelPort) -> Reply:
         import goose
 
-        parameters = dict(turn.settings)
-        streams, most = parameters.pop("stream", False), parameters.pop("max_tokens", None)
-        if turn.output:
-            parameters["response_format"] = response_format(turn.output)
+        parameters = body_fields(turn)
+        streams, most = turn.settings.get("stream", False), parameters.pop("max_tokens", None)
         system = "\n\n".join(message["content"] for message in turn.messages if message["role"] == "system")
         messages = [_message(message) for message in turn.messages if message["role"] != "system"]
         tools = [
@@ -76,7 +76,7 @@ class Goose:
 
 @cache
 def _provider(host: str, streams: bool) -> "Provider":
-    """It takes 10 ms to build, so all trials share it."""
+    """Goose's provider for the tap at `host`. It takes 10 ms to build, so all trials share it."""
     import goose
 
     # Its three retries have no switch. The tap answers them with the first error, and now they do not wait.

@@ -1,6 +1,6 @@
 """No framework: a turn goes to the tap as it is. Other adapters' requests are compared with this one's."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pact.harness.adapter import FEATURES, ModelPort, Support
@@ -12,10 +12,21 @@ def response_format(schema: dict[str, Any]) -> dict[str, Any]:
     return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
 
 
+def as_functions(tools: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Tools in OpenAI's own form, which frameworks do not rewrite."""
+    return [{"type": "function", "function": tool} for tool in tools]
+
+
+def body_fields(turn: Turn) -> dict[str, Any]:
+    """A turn's settings and schema as fields of a request, less `stream`: frameworks have a method for that."""
+    fields = {name: value for name, value in turn.settings.items() if name != "stream"}
+    return fields | {"response_format": response_format(turn.output)} if turn.output else fields
+
+
 def chat_request(turn: Turn) -> dict[str, Any]:
     request: dict[str, Any] = {"messages": turn.messages, **turn.settings}
     if turn.tools:
-        request["tools"] = [{"type": "function", "function": tool} for tool in turn.tools]
+        request["tools"] = as_functions(turn.tools)
     if turn.output:
         request["response_format"] = response_format(turn.output)
     return request
@@ -36,6 +47,8 @@ def reply_in(response: dict[str, Any]) -> Reply:
 
 
 class Reference:
+    """The adapter `reference`, which sends each turn as a plain chat completion request."""
+
     lattice: Mapping[str, Support] = dict.fromkeys(FEATURES, "native")
 
     def version(self) -> str:

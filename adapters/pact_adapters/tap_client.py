@@ -15,7 +15,7 @@ _TAP: ContextVar[Relay] = ContextVar("tap")
 
 
 class TapClient(httpx2.AsyncBaseTransport):
-    """Only a request's route and body go on, and by no socket, so no `OPENAI_*` or proxy variable has a say."""
+    """An OpenAI client that hands the tap a route and a body, by no socket, so no `OPENAI_*` or proxy has a say."""
 
     def __init__(self) -> None:
         http = httpx2.AsyncClient(transport=self, trust_env=False)
@@ -27,7 +27,7 @@ class TapClient(httpx2.AsyncBaseTransport):
 
     @contextmanager
     def pointed_at(self, relay: Relay) -> Iterator[None]:
-        """For this task, and those that it starts."""
+        """Sends the requests of this task, and of those that it starts, to `relay`."""
         token = _TAP.set(relay)
         try:
             yield

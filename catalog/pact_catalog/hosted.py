@@ -25,7 +25,7 @@ _FEATURES = {
 
 @cache
 def _table() -> Mapping[str, Mapping[str, Any]]:
-    """Read as a file: importing LiteLLM takes seconds."""
+    """LiteLLM's table of chat models, read as a file: importing LiteLLM takes seconds."""
     package = find_spec("litellm")
     assert package and package.origin
     entries = orjson.loads(Path(package.origin).with_name(_TABLE).read_bytes())
@@ -33,13 +33,13 @@ def _table() -> Mapping[str, Mapping[str, Any]]:
 
 
 def _provider(entry: Mapping[str, Any]) -> str:
-    """As it is written before the slash: the table splits some providers by their interface."""
+    """An entry's provider, as it is written before the slash: the table splits some by their interface."""
     name: str = entry.get("litellm_provider", "")
     return "vertex_ai" if name.startswith("vertex_ai") else name.removesuffix("_converse")
 
 
 def table_entry(litellm_id: str) -> Mapping[str, Any] | None:
-    """The table lists some providers' models without the provider."""
+    """A model's entry in the table, which lists some providers' models without the provider."""
     provider, _, name = litellm_id.partition("/")
     bare = _table().get(name)
     return _table().get(litellm_id) or (bare if bare and _provider(bare) == provider else None)
@@ -62,7 +62,7 @@ def models_of(provider: str) -> list[str]:
 
 
 def table_price(litellm_id: str) -> Pricing | None:
-    """The table gives 0 where a model is billed in another way, such as by subscription. That is no price."""
+    """A model's price. The table's 0, for one that is billed in another way such as by subscription, is none."""
     entry = table_entry(litellm_id) or {}
     read, written = entry.get("input_cost_per_token"), entry.get("output_cost_per_token")
     if read is None or written is None or not read + written:
@@ -71,7 +71,7 @@ def table_price(litellm_id: str) -> Pricing | None:
 
 
 def described(model: Model) -> Model:
-    """With what the table knows, wherever the entry itself is silent."""
+    """A model with what the table knows, wherever its own entry is silent."""
     if not model.provider or not (entry := table_entry(model.provider)):
         return model
     features: dict[str, bool | float | str] = {

@@ -12,6 +12,8 @@ from pact_catalog.hosted import described, models_of, providers
 
 @dataclass(frozen=True)
 class CatalogRow:
+    """One model of a listing, and whether it satisfies the predicate."""
+
     id: str
     model: Model
     """With what LiteLLM's table knows of it."""

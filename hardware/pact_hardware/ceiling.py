@@ -20,19 +20,21 @@ from pact_hardware.cgroups import SELF, cgroup_of, counters
 
 _PROBE_LIMIT = 32 * 2**20
 _PROBE = f"import sys; sys.stdin.read(); held = b'x' * {3 * _PROBE_LIMIT}"
-_PATIENCE = 10
+JOIN_TIMEOUT = 10
 _JOIN = 'echo $$ > "$0/cgroup.procs" && exec "$@"'
 # It waits on a pipe whose other end only we hold, so the group goes however we end, SIGKILL included.
-_REMOVE = """exec >/dev/null 2>&1; read _; for try in $(seq 100); do
+REMOVER_SCRIPT = """exec >/dev/null 2>&1; read _; for try in $(seq 100); do
   rmdir "$0" || ! [ -d "$0" ] && exit; kill -KILL $(cat "$0/cgroup.procs"); sleep 0.1
 done"""
 
 
 class NoCeiling(Exception):
-    """Its text says why none can be enforced here."""
+    """No limit on memory can be enforced here. Its text says why."""
 
 
 class Ceiling:
+    """A cgroup with a limit on memory, in which commands can be started."""
+
     def __init__(self, limit: int, name: str, prefix: Sequence[str]) -> None:
         self._limit = limit
         self._name = name
@@ -46,12 +48,12 @@ class Ceiling:
 
     def confirm(self, process: "subprocess.Popen[bytes]") -> None:
         """Waits until the kernel shows the process in the group, and the limit on that. Raises `NoCeiling`."""
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + JOIN_TIMEOUT
         while not (cgroup := cgroup_of("memory", Path(f"/proc/{process.pid}"))) or self._name not in cgroup.folder.name:
             if process.poll() is not None or time.monotonic() > deadline:
                 said = process.communicate()[1] if process.poll() is not None else b""
                 why = (said or b"").decode(errors="replace").strip().rpartition("\n")[2]
-                raise NoCeiling("no process could be put in a cgroup of its own" + f" ({why})" * bool(why))
+                raise NoCeiling("no process could be put in a cgroup of its own" + (f" ({why})" if why else ""))
             time.sleep(0.005)
         limit, events = ("limit_in_bytes", "oom_control") if cgroup.version == 1 else ("max", "events")
         with suppress(OSError, ValueError):
@@ -69,7 +71,7 @@ class Ceiling:
 
 @contextmanager
 def ceiling(limit: int, process: Path = SELF) -> Iterator[Ceiling]:
-    """Raises `NoCeiling`. Whatever is still in a group that we made when it ends is killed."""
+    """Makes a `Ceiling` of `limit` bytes, and at its end kills what is left in it. Raises `NoCeiling`."""
     if (own := cgroup_of("memory", process)) is None:
         raise NoCeiling("this system has no memory cgroups")
     name = f"pact-measure-{secrets.token_hex(6)}"
@@ -79,7 +81,7 @@ def ceiling(limit: int, process: Path = SELF) -> Iterator[Ceiling]:
             return
         try:
             (folder := own.folder / name).mkdir()
-            remover = ["/bin/sh", "-c", _REMOVE, str(folder)]
+            remover = ["/bin/sh", "-c", REMOVER_SCRIPT, str(folder)]
             stack.enter_context(subprocess.Popen(remover, stdin=subprocess.PIPE, start_new_session=True))
             _set_limit(folder, own.version, limit)
         except OSError as error:

@@ -9,6 +9,8 @@ SELF = Path("/proc/self")
 
 @dataclass(frozen=True)
 class Cgroup:
+    """One control group: its folder, and where its hierarchy is mounted."""
+
     folder: Path
     mount: Path
     version: int
@@ -19,7 +21,7 @@ class Cgroup:
 
 
 def cgroup_of(controller: str, process: Path = SELF) -> Cgroup | None:
-    """`process` is a folder of `/proc`."""
+    """A process's group for one controller. `process` is a folder of `/proc`."""
     with suppress(OSError, ValueError):
         lines = (line.split(":", 2) for line in (process / "cgroup").read_text().splitlines())
         paths = {name: Path(path) for _, names, path in lines for name in names.split(",")}

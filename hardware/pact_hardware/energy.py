@@ -9,7 +9,7 @@ from pact_hardware.gpus import gpu_energy
 
 
 class EnergyMeter:
-    """Call `sample` every few seconds at least: a processor's counter wraps round within minutes."""
+    """Counts joules over time. Call `sample` every few seconds: a processor's counter wraps within minutes."""
 
     def __init__(self, on_gpu: bool, powercap: Path = Path("/sys/class/powercap")) -> None:
         self._on_gpu = on_gpu
@@ -27,7 +27,7 @@ class EnergyMeter:
 
     @property
     def counted(self) -> tuple[str, ...]:
-        return ("cpu",) * bool(self._ranges) + ("gpu",) * self._on_gpu
+        return tuple(device for device, is_read in (("cpu", self._ranges), ("gpu", self._on_gpu)) if is_read)
 
     def sample(self) -> None:
         for file, wraps_at in self._ranges.items():

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,8 @@ import pynvml
 
 @dataclass(frozen=True)
 class Gpu:
+    """One NVIDIA GPU, with its memory in bytes."""
+
     id: str
     """As `CUDA_VISIBLE_DEVICES` names it."""
     name: str
@@ -27,21 +29,20 @@ def _devices() -> Iterator[list[Any]]:
 
 
 def visible_gpus() -> tuple[Gpu, ...]:
-    """Those that `CUDA_VISIBLE_DEVICES` leaves us, by index or by UUID."""
+    """The GPUs that `CUDA_VISIBLE_DEVICES` leaves us, by index or by UUID."""
     allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = []
-    try:
-        with _devices() as devices:
-            for index, device in enumerate(devices):
-                uuid = pynvml.nvmlDeviceGetUUID(device)
-                names = [str(index)] if allowed is None else [name.strip() for name in allowed.split(",")]
-                for name in names:
-                    if name == str(index) or (name.startswith("GPU-") and uuid.startswith(name)):
-                        memory = pynvml.nvmlDeviceGetMemoryInfo(device).total
-                        gpus.append(Gpu(name, pynvml.nvmlDeviceGetName(device), memory))
-    except pynvml.NVMLError:
-        return ()
-    return tuple(gpus)
+    with suppress(pynvml.NVMLError), _devices() as devices:
+        for index, device in enumerate(devices):
+            uuid = pynvml.nvmlDeviceGetUUID(device)
+            names = [str(index)] if allowed is None else [name.strip() for name in allowed.split(",")]
+            for name in names:
+                if name == str(index) or (name.startswith("GPU-") and uuid.startswith(name)):
+                    gpus.append(
+                        Gpu(name, pynvml.nvmlDeviceGetName(device), pynvml.nvmlDeviceGetMemoryInfo(device).total)
+                    )
+        return tuple(gpus)
+    return ()
 
 
 def gpu_memory_of(pids: Collection[int]) -> int | None:
@@ -49,27 +50,21 @@ def gpu_memory_of(pids: Collection[int]) -> int | None:
 
     Inside a container NVML often lists the host's process ids, so finding none of ours is not a zero.
     """
-    try:
-        with _devices() as devices:
-            processes = [p for device in devices for p in pynvml.nvmlDeviceGetComputeRunningProcesses(device)]
-    except pynvml.NVMLError:
-        return None
-    held = [process.usedGpuMemory for process in processes if process.pid in pids]
-    return sum(held) if held and None not in held else None
+    with suppress(pynvml.NVMLError), _devices() as devices:
+        processes = [p for device in devices for p in pynvml.nvmlDeviceGetComputeRunningProcesses(device)]
+        held = [process.usedGpuMemory for process in processes if process.pid in pids]
+        return sum(held) if held and None not in held else None
+    return None
 
 
 def gpu_energy() -> float | None:
     """The joules that all GPUs have used since their driver was loaded, or None where they do not count."""
-    try:
-        with _devices() as devices:
-            return float(sum(map(pynvml.nvmlDeviceGetTotalEnergyConsumption, devices))) / 1000 if devices else None
-    except pynvml.NVMLError:
-        return None
+    with suppress(pynvml.NVMLError), _devices() as devices:
+        return float(sum(map(pynvml.nvmlDeviceGetTotalEnergyConsumption, devices))) / 1000 if devices else None
+    return None
 
 
 def driver_version() -> str | None:
-    try:
-        with _devices():
-            return str(pynvml.nvmlSystemGetDriverVersion())
-    except pynvml.NVMLError:
-        return None
+    with suppress(pynvml.NVMLError), _devices():
+        return str(pynvml.nvmlSystemGetDriverVersion())
+    return None

@@ -16,6 +16,8 @@ from pact_hardware.gpus import Gpu, visible_gpus
 
 @dataclass(frozen=True)
 class HostResources:
+    """The cores, memory and GPUs that this process may use."""
+
     cpus: int
     available_memory: int
     """Free memory and the page cache, within the container's limit."""
@@ -28,7 +30,7 @@ def platform_name() -> str:
 
 
 def probe_host(process: Path = SELF) -> HostResources:
-    """`process` is the folder of `/proc` that says which cgroups limit us."""
+    """Reads what this process may use. `process` is the folder of `/proc` that says which cgroups limit us."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     memory = psutil.virtual_memory().available
     return HostResources(min([cpus, *_cpu_limits(process)]), min([memory, *_memory_left(process)]), visible_gpus())
@@ -41,7 +43,8 @@ def _cpu_limits(process: Path) -> Iterator[int]:
             # An absent file, or `max` or -1 in it, means that there is no limit.
             with suppress(OSError, ValueError):
                 quota, period = (int(word) for name in names for word in (folder / name).read_text().split())
-                yield from [math.ceil(quota / period)] * (quota > 0)
+                if quota > 0:
+                    yield math.ceil(quota / period)
 
 
 def _memory_left(process: Path) -> Iterator[int]:

@@ -28,6 +28,8 @@ _SLACK = 1.02
 
 @dataclass(frozen=True)
 class PeakMemory:
+    """The most memory that was held at once, in RAM and on GPUs."""
+
     rss_bytes: int
     gpu_bytes: int | None
     """0 for an engine on CPUs; None where it is on a GPU whose memory could not be read."""
@@ -44,13 +46,13 @@ class PeakMemory:
 
 
 def together(peaks: list[PeakMemory]) -> PeakMemory:
-    """Of engines that are loaded side by side. Each counts their one worker, so this errs on the high side."""
+    """The peak of engines that are loaded side by side. Each counts their one worker, so this errs high."""
     gpus = [peak.gpu_bytes for peak in peaks if peak.gpu_bytes is not None]
     return PeakMemory(sum(peak.rss_bytes for peak in peaks), sum(gpus) if len(gpus) == len(peaks) else None)
 
 
 class MemoryMeter:
-    """Runs from when it is made until `stop`."""
+    """Samples the memory of a process tree, on a thread of its own, from when it is made until `stop`."""
 
     def __init__(self, root: int, on_gpu: bool, interval: float = INTERVAL) -> None:
         self._root = root
@@ -95,7 +97,7 @@ class MemoryMeter:
         peak, highest = self.read(), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         # A child starts out with the mark of the process that made it.
         ours = memory_of(os.getpid())
-        unseen = highest * (highest > _SLACK * max(self._largest, ours.highest if ours else 0))
+        unseen = highest if highest > _SLACK * max(self._largest, ours.highest if ours else 0) else 0
         return os.waitstatus_to_exitcode(status), PeakMemory(peak.rss_bytes + unseen, peak.gpu_bytes)
 
     def stop(self) -> None:
@@ -122,12 +124,12 @@ class MemoryMeter:
             self._largest = max([self._largest, *self._marks.values()])
 
     def _is_copy(self, pid: int, seen: dict[int, ProcessMemory], now: float) -> bool:
-        """Between `fork` and `exec`, a child shows all its parent's pages as its own."""
+        """Whether it is a child between `fork` and `exec`, which shows all its parent's pages as its own."""
         parent = seen.get(seen[pid].parent)
         return parent is not None and parent.mapped == seen[pid].mapped and now - self._born.get(pid, 0) < _YOUNG
 
     def _find_children(self, now: float) -> None:
-        """Ids are given out in order, so only the new ones need a look."""
+        """Notes new descendants. Ids are given out in order, so mostly only the new ones need a look."""
         last, self._newest = self._newest, newest_pid()
         if now - self._searched < _SEARCH_EVERY and 0 <= self._newest - last <= _MOST_NEW_PIDS:
             # The one before, too: its process may not have been listed yet.

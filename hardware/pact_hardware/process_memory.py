@@ -13,6 +13,8 @@ _STATUS = re.compile(
 
 
 class ProcessMemory(NamedTuple):
+    """One process's parent, and its memory in bytes."""
+
     parent: int
     mapped: int
     highest: int
@@ -21,7 +23,7 @@ class ProcessMemory(NamedTuple):
 
 
 def memory_of(pid: int) -> ProcessMemory | None:
-    """None for a process that has ended, and for a thread."""
+    """Reads a process's memory. None for one that has ended, and for a thread."""
     try:
         if sys.platform != "linux":
             memory = (process := psutil.Process(pid)).memory_info()

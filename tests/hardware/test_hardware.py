@@ -115,8 +115,8 @@ def test_a_cgroup_goes_even_when_its_maker_is_killed(ceilings):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_limit_that_is_only_written_down_is_not_taken_for_a_ceiling(tmp_path, monkeypatch):
     """Neither a folder that only looks like a cgroup, nor a `systemd-run` that limits nothing."""
-    monkeypatch.setattr("pact_hardware.ceiling._PATIENCE", 0.3)
-    monkeypatch.setattr("pact_hardware.ceiling._REMOVE", "read _")
+    monkeypatch.setattr("pact_hardware.ceiling.JOIN_TIMEOUT", 0.3)
+    monkeypatch.setattr("pact_hardware.ceiling.REMOVER_SCRIPT", "read _")
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     v1, v2 = (process_in(tmp_path / str(n), n, {"pod/job/cgroup.subtree_control": ""}) for n in (1, 2))
 

@@ -10,13 +10,17 @@ _MEDIA: Mapping[str, Support] = {"image": "degraded"}
 
 
 class AutoGen(FrameworkAdapter):
+    """The adapter `autogen`, which sends each turn through AutoGen's chat completion client."""
+
     extra, packages = "autogen", ("autogen-core", "autogen-ext")
-    bridge = "autogen.bridge:Completion"
+    bridge = "autogen.bridge:AutoGenBridge"
     lattice = {**ONE_TURN, **_MEDIA}
 
 
 class AutoGenAgent(FrameworkAgent):
+    """The adapter `autogen:native`, in which `AssistantAgent` runs the loop."""
+
     extra, packages = AutoGen.extra, (*AutoGen.packages, "autogen-agentchat")
-    bridge = "autogen.bridge:Loop"
+    bridge = "autogen.bridge:AutoGenBridge"
     # Its `output_content_type` takes only Pydantic classes. The schema goes as a setting.
     lattice = {**OWN_LOOP, **_MEDIA, "structured_output": "emulated"}

@@ -1,3 +1,5 @@
+"""The half of the AutoGen adapters that imports the framework."""
+
 import warnings
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, cast
@@ -23,7 +25,7 @@ from pact.harness.adapter import ToolRunner
 from pact.harness.events import Message, Reply, ToolCall, Turn
 from pact.ir.media import parts_in
 from pact_adapters.framework import MODEL, UNBOUNDED, MalformedArguments
-from pact_adapters.reference import response_format
+from pact_adapters.reference import body_fields
 
 _ABILITIES = ModelInfo(
     vision=True,
@@ -38,7 +40,9 @@ _ABILITIES = ModelInfo(
 warnings.filterwarnings("ignore", "Finish reason mismatch|No text content or tool calls are available")
 
 
-class Completion:
+class AutoGenBridge:
+    """Sends a turn through AutoGen's client, or runs it with an `AssistantAgent`."""
+
     def __init__(self, client: AsyncOpenAI) -> None:
         self._client = client
 
@@ -53,11 +57,6 @@ class Completion:
             return Reply(result.content)
         calls = (ToolCall(call.name, call.arguments, call.id) for call in result.content)
         return Reply(result.thought or "", tool_calls=tuple(calls))
-
-
-class Loop:
-    def __init__(self, client: AsyncOpenAI) -> None:
-        self._client = client
 
     async def run(self, turn: Turn, tools: ToolRunner) -> str:
         model = _MendingClient(self._client, turn)
@@ -79,6 +78,8 @@ class Loop:
 
 
 class _MendingClient(BaseOpenAIChatCompletionClient):
+    """A client that hides malformed arguments from the agent."""
+
     def __init__(self, client: AsyncOpenAI, turn: Turn) -> None:
         super().__init__(client, **_options(turn))
         self.malformed = MalformedArguments()
@@ -97,6 +98,8 @@ class _MendingClient(BaseOpenAIChatCompletionClient):
 
 
 class _Workbench(StaticWorkbench):
+    """Offers the turn's tools to the agent, and has the harness run them."""
+
     def __init__(self, turn: Turn, tools: ToolRunner, malformed: MalformedArguments) -> None:
         super().__init__([])
         self._turn, self._run, self._malformed = turn, tools, malformed
@@ -120,10 +123,8 @@ class _Workbench(StaticWorkbench):
 
 
 def _options(turn: Turn) -> dict[str, Any]:
-    settings = {name: value for name, value in turn.settings.items() if name != "stream"}
-    if turn.output:
-        settings["response_format"] = response_format(turn.output)
-    return {"create_args": settings | {"model": MODEL}, "model_info": _ABILITIES, "include_name_in_message": False}
+    fields = body_fields(turn) | {"model": MODEL}
+    return {"create_args": fields, "model_info": _ABILITIES, "include_name_in_message": False}
 
 
 def _message(message: Message) -> LLMMessage:

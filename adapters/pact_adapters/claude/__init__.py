@@ -21,6 +21,8 @@ _INSTRUCTIONS: Mapping[str, Support] = {"instructions": "degraded"}
 
 
 class _OnCli:
+    """What both adapters share: their sessions of the SDK's command."""
+
     def __init__(self) -> None:
         self._sessions = ClaudeSessions()
 
@@ -34,7 +36,7 @@ class _OnCli:
 
 
 class ClaudeSdk(_OnCli):
-    """A turn is a session that is given the conversation so far, and ends at the first reply."""
+    """The adapter `claude-agent-sdk`. A turn is a session that is given the conversation, and ends at one reply."""
 
     lattice: Mapping[str, Support] = {**ONE_TURN, **_INSTRUCTIONS, **_IN_EXTRA_BODY, **_MEDIA}
 
@@ -43,7 +45,7 @@ class ClaudeSdk(_OnCli):
 
 
 class ClaudeSdkAgent(_OnCli):
-    """The SDK's own loop, with the tools on an MCP server in our process."""
+    """The adapter `claude-agent-sdk:native`: the SDK's own loop, with the tools on an MCP server in our process."""
 
     lattice: Mapping[str, Support] = {
         **OWN_LOOP,
@@ -59,5 +61,5 @@ class ClaudeSdkAgent(_OnCli):
 
 
 async def _not_run(name: str, arguments: dict[str, Any] | None) -> str:
-    """The SDK runs a tool as soon as the model names it. The harness will run the real one."""
+    """Stands in for a tool, which the SDK runs as soon as the model names it. The harness runs the real one."""
     return "not run"

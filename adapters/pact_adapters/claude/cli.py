@@ -47,7 +47,7 @@ _PASSED_ON = (
 
 
 def bundled() -> Path:
-    """The SDK would fall back on any `claude` that it finds. Raises `NotInstalled`."""
+    """The command that the SDK's wheel bundles, never another `claude` that it finds. Raises `NotInstalled`."""
     spec = find_spec("claude_agent_sdk")
     if spec and spec.origin and (path := Path(spec.origin).parent / "_bundled" / "claude").is_file():
         return path
@@ -56,7 +56,7 @@ def bundled() -> Path:
 
 
 def write_launcher(folder: Path) -> Path:
-    """The SDK hands its child all of our environment, and has no option against that. This drops it."""
+    """Writes a script that starts the command without our environment, which the SDK always hands on."""
     kept = " ".join(f'{name}="${name}"' for name in _PASSED_ON)
     command = shlex.join([*(f"{name}={value}" for name, value in SWITCHES.items()), str(bundled())])
     launcher = folder / "claude"
@@ -72,7 +72,7 @@ def end(home: Path) -> None:
 
 
 def environment(home: Path, url: str, body: dict[str, Any]) -> dict[str, str]:
-    """`body` is laid over every request."""
+    """The variables for one session's command. `body` is laid over every request."""
     return {
         "ANTHROPIC_BASE_URL": url.removesuffix("/v1"),
         "CLAUDE_CODE_EXTRA_BODY": json.dumps(body),

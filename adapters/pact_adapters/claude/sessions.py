@@ -16,7 +16,7 @@ from pact.harness.events import Message, Reply, ToolCall, TrialError, Turn
 from pact.ir.media import Binary, parts_in
 from pact_adapters.claude import cli
 from pact_adapters.framework import IMPORTS, MODEL
-from pact_adapters.reference import response_format
+from pact_adapters.reference import body_fields
 
 if TYPE_CHECKING:
     from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, McpServerConfig
@@ -31,6 +31,8 @@ logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
 
 
 class ClaudeSessions:
+    """Runs sessions of the SDK, a few at a time, each in a temporary home."""
+
     def __init__(self) -> None:
         self._room = asyncio.Semaphore(_MOST_AT_ONCE)
         self._folder: TemporaryDirectory[str] | None = None
@@ -38,7 +40,7 @@ class ClaudeSessions:
     async def last_reply(
         self, turn: Turn, port: ModelPort, tools: ToolRunner, is_last: Callable[[Reply], bool]
     ) -> Reply:
-        """After a reply that is empty or cut off, the SDK would ask again in words of its own. The tap stops that."""
+        """Runs a session until `is_last`. The tap stops the SDK from asking again after an empty or cut-off reply."""
         sdk, launcher = await asyncio.shield(self._sdk), self._launcher
         async with self._room, port.served(is_last) as url:
             with TemporaryDirectory(dir=launcher.parent, ignore_cleanup_errors=True) as home:
@@ -65,16 +67,13 @@ class ClaudeSessions:
 def _options(turn: Turn, tools: ToolRunner, url: str, launcher: Path, home: Path) -> "ClaudeAgentOptions":
     from claude_agent_sdk import ClaudeAgentOptions
 
-    body = _UNSET | {name: value for name, value in turn.settings.items() if name != "stream"}
-    if turn.output:
-        body["response_format"] = response_format(turn.output)
     # As an argument, it would be limited in length, and shown to every user of the machine.
     system = home / "system.txt"
     system.write_bytes("\n\n".join(m["content"] for m in turn.messages if m["role"] == "system").encode())
     return ClaudeAgentOptions(
         cli_path=launcher,
         cwd=home,
-        env=cli.environment(home, url, body),
+        env=cli.environment(home, url, _UNSET | body_fields(turn)),
         setting_sources=[],
         # Otherwise `@/path` in a case would read that file, and `/name` would be a command.
         verbatim_prompts=True,
@@ -109,7 +108,7 @@ def _server(turn: Turn, tools: ToolRunner) -> "McpServerConfig":
 
 
 async def _replay(client: "ClaudeSDKClient", messages: Iterable[Message]) -> None:
-    """Only the last message calls the model."""
+    """Gives a session the conversation so far. Only the last message calls the model."""
 
     async def frame(role: str, blocks: list[dict[str, Any]], asks: bool) -> AsyncIterator[dict[str, Any]]:
         yield {"type": role, "message": {"role": role, "content": blocks}, "shouldQuery": asks}
@@ -139,7 +138,7 @@ def _in_blocks(messages: Iterable[Message]) -> list[tuple[str, list[dict[str, An
                 | {"input": json.loads(c["function"]["arguments"])}
                 for c in message.get("tool_calls", ())
             ]
-            said.append((role, list(map(_block, parts_in(content))) * bool(content or not calls) + calls))
+            said.append((role, [*map(_block, parts_in(content)), *calls] if content or not calls else calls))
     # Only a user's message makes it ask, and an authored loop may end on the model's.
     return said if said[-1][0] == "user" else [*said, ("user", [{"type": "text", "text": ""}])]
 
@@ -152,7 +151,7 @@ def _block(part: str | Binary) -> dict[str, Any]:
 
 
 async def _read(client: "ClaudeSDKClient", is_last: Callable[[Reply], bool]) -> Reply:
-    """From the stream's events: the SDK's whole messages leave out an empty reply, and hold its own errors as text."""
+    """Reads a reply from stream events: the SDK's whole messages omit an empty one, and give its errors as text."""
     from claude_agent_sdk import ResultMessage, StreamEvent
 
     text, ending = "", "its command ended"

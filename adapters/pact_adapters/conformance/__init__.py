@@ -33,7 +33,7 @@ class Vector(Document):
 
 
 class Probe(Document):
-    """Vectors for one golden agent."""
+    """The test vectors for one golden agent."""
 
     agent: str
     variant: str = BASE

@@ -13,8 +13,10 @@ _TEXT, _JSON = "text/plain", "application/json"
 
 
 class AgentCardExporter:
+    """The format `a2a`: writes an agent's Agent Card."""
+
     def export(self, subject: Subject) -> str:
-        portrait, agent, card = AgentView.of(subject), subject.agent, TargetMap("")
+        view, agent, card = AgentView.of(subject), subject.agent, TargetMap("")
         agent.explain("a card says what an agent offers, and not how it works")
         description = agent["description"].take_text("/description")
         if not description:
@@ -26,24 +28,24 @@ class AgentCardExporter:
             version=version_of(subject, "/version"),
             supportedInterfaces=[{"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
             capabilities={"streaming": bool(agent["settings"]["stream"].take("/capabilities/streaming"))},
-            **_modes(portrait),
+            **_modes(view),
         )
         if owner := agent["owner"].take_text("/provider/organization"):
             card.put({"organization": owner, "url": "/".join(url.split("/")[:3])}, "provider")
         whole = AdvertisedSkill("agent", subject.name, card.data["description"])
-        card.put([_skill(each) for each in (whole, *portrait.abilities("/skills"))], "skills")
-        _extend(portrait, card)
+        card.put([_skill(each) for each in (whole, *view.advertised("/skills"))], "skills")
+        _extend(view, card)
         return json.dumps(card.data, indent=2, ensure_ascii=False) + "\n"
 
 
-def _modes(portrait: AgentView) -> dict[str, list[str]]:
-    io = portrait.part["contract"]["io"]
+def _modes(view: AgentView) -> dict[str, list[str]]:
+    io = view.part["contract"]["io"]
     for schema in (io["input"], io["output"]):
         schema.explain("a card gives only its media type")
     media = [each if "/" in each else f"{each}/*" for each in io["media"].take("/defaultInputModes") or ()]
     return {
         "defaultInputModes": list(dict.fromkeys((_type_of(io["input"].value), *media))),
-        "defaultOutputModes": [_type_of(portrait.strategy.output)],
+        "defaultOutputModes": [_type_of(view.strategy.output)],
     }
 
 
@@ -51,19 +53,19 @@ def _type_of(schema: dict[str, Any] | None) -> str:
     return _TEXT if not schema or schema.get("type") == "string" or choices_of(schema) else _JSON
 
 
-def _skill(ability: AdvertisedSkill) -> dict[str, Any]:
+def _skill(skill: AdvertisedSkill) -> dict[str, Any]:
     return {
-        "id": f"{ability.kind}:{ability.name}",
-        "name": ability.name,
-        "description": ability.description or ability.name,
-        "tags": list(dict.fromkeys((ability.kind, *ability.tags))),
+        "id": f"{skill.kind}:{skill.name}",
+        "name": skill.name,
+        "description": skill.description or skill.name,
+        "tags": list(dict.fromkeys((skill.kind, *skill.tags))),
     }
 
 
-def _extend(portrait: AgentView, card: TargetMap) -> None:
-    if fields := portrait.own_extensions():
+def _extend(view: AgentView, card: TargetMap) -> None:
+    if fields := view.own_extensions():
         extension = card.below("capabilities").appended("extensions")
         extension.data.update(uri=EXTENSION, params={key: part.value for key, part in fields.items()})
         for key, part in fields.items():
             part.settle("preserved", to=extension.to("params", key), reason="it is a parameter of an extension")
-        portrait.subject.notes.append(f"the card publishes {', '.join(fields)}")
+        view.subject.notes.append(f"the card publishes {', '.join(fields)}")

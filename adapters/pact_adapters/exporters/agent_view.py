@@ -33,7 +33,7 @@ class AdvertisedSkill(NamedTuple):
 
 @dataclass(frozen=True)
 class AgentView:
-    """The agent, or one of its members."""
+    """The agent that is exported, or one of its members: as it is written, and as it runs."""
 
     subject: Subject
     name: str
@@ -62,9 +62,9 @@ class AgentView:
         (member if member.is_a(str) else member["name"]).take(to)
 
     def lead(self) -> str | None:
-        """`self` or a member, where its graph is the one that an import gives a lead and its workers."""
+        """Its lead (`self` or a member), if its graph is the one that an import gives a lead and its workers."""
         names = (SELF, *(member.name for member in self.strategy.members)) if self.part["graph"] else ()
-        return next((name for name in names if _is_delegation(self.part["graph"], name)), None)
+        return next((name for name in names if is_graph(self.part["graph"], delegation(name))), None)
 
     def own_extensions(self) -> dict[str, Part]:
         """Its `x-` fields, less what an import preserved: that may hold prompts and inner addresses."""
@@ -78,17 +78,17 @@ class AgentView:
                 raise self.part[field].refusal(f"has its own strategy, which {format} cannot define", fix)
 
     def take_usual_loop(self, to: str) -> None:
-        """Every runtime lets the model call tools until it answers."""
+        """Marks its loop as mapped, if that is the one of every runtime: tools are called until the model answers."""
         if self.part["loop"].value == "react" or (self.part["loop"].value == "direct" and not self.part["tools"]):
             self.part["loop"].take(to)
 
-    def copy_settings(self, sheet: TargetMap, places: Mapping[str, tuple[str, ...]]) -> None:
-        """Those that it runs with, so that the profile's defaults hold elsewhere too."""
+    def copy_settings(self, target: TargetMap, places: Mapping[str, tuple[str, ...]]) -> None:
+        """Writes the settings that it runs with, so that the profile's defaults hold elsewhere too."""
         settings = self.strategy.settings.model_dump(mode="json", exclude_none=True)
         for name in filter(settings.__contains__, places):
-            sheet.put(settings[name], *places[name])
+            target.put(settings[name], *places[name])
             for holder in (*(each.part for each in self.lineage()), *self.subject.root["profiles"].children()):
-                holder["settings"][name].take(sheet.to(*places[name]))
+                holder["settings"][name].take(target.to(*places[name]))
 
     def omit_settings(self, reason: str) -> None:
         self.part["settings"].explain(reason)
@@ -96,7 +96,7 @@ class AgentView:
             self.subject.notes.append(f"`{self.name}` goes without its default {', '.join(unwritten)}: {reason}")
 
     def take_model(self, to: str) -> None:
-        """Where the result names the model of the catalogue's `provider`."""
+        """Marks its model as mapped, for a result that names the model of the catalogue's `provider`."""
         self.subject.model(self.part)["provider"].take(to)
         self.part["model"].take(to)
 
@@ -108,7 +108,7 @@ class AgentView:
         name = first(entry["provider"], entry["name"], entry["weights"]).value
         return str(entry.keys[-1] if not name or name.startswith((".", "/", "~")) else name)
 
-    def abilities(self, to: str) -> list[AdvertisedSkill]:
+    def advertised(self, to: str) -> list[AdvertisedSkill]:
         """Its skills, members and imported capabilities. The result names its members at `to`."""
         found = []
         for name, skill in self.part["skills"].items():
@@ -126,8 +126,12 @@ class AgentView:
         return list({(each.kind, each.name): each for each in found}.values())
 
 
-def _is_delegation(graph: Part, lead: str) -> bool:
-    return "'" not in lead and bool(graph.value == Graph.model_validate(delegation(lead)).data())
+def is_graph(graph: Part, written: dict[str, Any]) -> bool:
+    """Whether an agent's graph is the one that an importer has `written`."""
+    try:
+        return bool(graph.value == Graph.model_validate(written).data())
+    except ValueError:
+        return False
 
 
 def url_of(subject: Subject) -> str:
@@ -148,12 +152,12 @@ def version_of(subject: Subject, to: str) -> str:
 
 
 def slug(name: str, longest: int) -> str:
-    """Lower-case letters, digits and inner hyphens."""
+    """A name of lower-case letters, digits and inner hyphens."""
     return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:longest].rstrip("-") or "agent"
 
 
 def make_room(into: dict[str, Any], preserved: Part, *keys: str) -> None:
-    """What an import left of a list has its positions as keys, and needs a list to go back into."""
+    """Makes an empty list for each preserved one to go back into. Such a list has its positions as keys."""
     for key in keys:
         if preserved[key].is_a(dict) and all(name.isdecimal() for name, _ in preserved[key].items()):
             into.setdefault(key, [])

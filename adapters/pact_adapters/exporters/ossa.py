@@ -26,15 +26,17 @@ _LEAST_MEMBER_BUDGET = 1000
 
 
 class OssaExporter:
+    """The format `ossa`: writes an agent's manifest as YAML."""
+
     def export(self, subject: Subject) -> str:
-        portrait, manifest = AgentView.of(subject), TargetMap("", {"apiVersion": "ossa/v0.5", "kind": "Agent"})
-        portrait.require_definition("an OSSA manifest")
+        view, manifest = AgentView.of(subject), TargetMap("", {"apiVersion": "ossa/v0.5", "kind": "Agent"})
+        view.require_definition("an OSSA manifest")
         agent, preserved = subject.agent, subject.agent["x-ossa"]
         _write_metadata(subject, manifest.below("metadata"))
         spec = manifest.below("spec")
         spec.copy_text(agent["instructions"], "role")
-        portrait.take_usual_loop(spec.at)
-        _write_llm(portrait, spec)
+        view.take_usual_loop(spec.at)
+        _write_llm(view, spec)
         for name, tool in agent["tools"].items():
             _write_tool(subject, name, tool, spec.appended("tools"), manifest)
         _write_approvals(agent, spec)
@@ -42,7 +44,7 @@ class OssaExporter:
         spec.copy(agent["budget"]["tokens"], "constraints", "cost", "maxTokensPerRequest")
         spec.copy(agent["budget"]["time"], "constraints", "performance", "timeoutSeconds")
         spec.copy(agent["contract"]["slo"]["e2e"]["worst"], "constraints", "performance", "maxLatencySeconds")
-        _write_members(portrait, spec)
+        _write_members(view, spec)
         if subject.url:
             manifest.put({"version": "1.0.0", "endpoint": url_of(subject)}, "protocols", "a2a")
         _restore(agent, preserved, manifest)
@@ -73,7 +75,8 @@ def _restore(agent: Part, preserved: Part, manifest: TargetMap) -> None:
 def _write_metadata(subject: Subject, metadata: TargetMap) -> None:
     agent = subject.agent
     metadata.put(name := slug(subject.name, 253), "name")
-    subject.notes += [f"OSSA does not allow the agent's name, so it is `{name}`"] * (name != subject.name)
+    if name != subject.name:
+        subject.notes.append(f"OSSA does not allow the agent's name, so it is `{name}`")
     fits: dict[str, tuple[Callable[[str], object], str]] = {
         "namespace": (lambda text: text == slug(text, 63), "at most 63 small letters, digits and inner hyphens"),
         "version": (lambda text: _SEMVER.fullmatch(text) and "_" not in text, "a semantic version, like `1.2.0`"),
@@ -86,28 +89,28 @@ def _write_metadata(subject: Subject, metadata: TargetMap) -> None:
         agent[field].explain(f"OSSA takes {wanted}")
 
 
-def _write_llm(portrait: AgentView, spec: TargetMap) -> None:
-    preserved = portrait.part["x-ossa"]["spec"]["llm"]
-    if not (portrait.part["model"] or preserved["provider"]):
-        portrait.omit_settings("OSSA has settings only beside a model")
+def _write_llm(view: AgentView, spec: TargetMap) -> None:
+    preserved = view.part["x-ossa"]["spec"]["llm"]
+    if not (view.part["model"] or preserved["provider"]):
+        view.omit_settings("OSSA has settings only beside a model")
         return
     llm = spec.below("llm")
-    if portrait.part["model"]:
-        _name_model(portrait, llm)
-    portrait.copy_settings(llm, _SETTINGS)
+    if view.part["model"]:
+        _name_model(view, llm)
+    view.copy_settings(llm, _SETTINGS)
     for key, part in preserved.items() if preserved.is_a(dict) else ():
         # `${NAME:-default}` goes back in, where the agent still has that default.
         if key in llm.data and str(resolved(part.value)) == str(llm.data[key]).removesuffix(".0"):
             del llm.data[key]
 
 
-def _name_model(portrait: AgentView, llm: TargetMap) -> None:
-    named = provider_and_model(_PROVIDERS, portrait.subject.model(portrait.part)["provider"].value or "")
+def _name_model(view: AgentView, llm: TargetMap) -> None:
+    named = provider_and_model(_PROVIDERS, view.subject.model(view.part)["provider"].value or "")
     if named:
         llm.data.update(provider=named[0], model=named[1])
-        portrait.take_model(llm.at)
+        view.take_model(llm.at)
     else:
-        llm.data.update(provider="custom", model=portrait.served_name())
+        llm.data.update(provider="custom", model=view.served_name())
 
 
 def _write_tool(subject: Subject, name: str, tool: Part, entry: TargetMap, manifest: TargetMap) -> None:
@@ -154,7 +157,7 @@ def _write_approvals(agent: Part, spec: TargetMap) -> None:
 
 
 def _write_blocked(agent: Part, spec: TargetMap) -> None:
-    """Those that an import preserved go back in by themselves."""
+    """Lists the denied tools as blocked actions. Those that an import preserved go back in by themselves."""
     preserved = [each.value for each in agent["x-ossa"]["spec"]["autonomy"]["blocked_actions"].children()]
     for _, guardrail in agent["guardrails"].items():
         if name := denied_by(guardrail):
@@ -163,22 +166,22 @@ def _write_blocked(agent: Part, spec: TargetMap) -> None:
                 spec.below("autonomy").data.setdefault("blocked_actions", []).append(name)
 
 
-def _write_members(portrait: AgentView, spec: TargetMap) -> None:
-    agent, members = portrait.part, portrait.members()
+def _write_members(view: AgentView, spec: TargetMap) -> None:
+    agent, members = view.part, view.members()
     if not members:
         return
     imported_team = agent["x-ossa"]["spec"]["team"]["model"].value in LED_TEAMS
-    led = portrait.strategy.loop.has_lead and not imported_team
+    led = view.strategy.loop.has_lead and not imported_team
     holder, key = (spec, "subagents") if led else (spec.below("team"), "members")
     if not (led or imported_team):
         holder.put("swarm" if agent["pattern"].value == "swarm" else "peer-to-peer", "model")
-    if portrait.lead() == SELF:
+    if view.lead() == SELF:
         agent["graph"].take(holder.to(key))
     for shape in ("pattern", "graph", "team", "vars"):
         agent[shape].explain("OSSA lists the members, and its runtime decides how they work together")
     for number, member in enumerate(members):
         entry = holder.appended(key)
-        portrait.enlist(number, entry.to("name"))
+        view.enlist(number, entry.to("name"))
         _write_member(member, entry, agent["tools"], has_skills=not led)
 
 

@@ -20,6 +20,8 @@ _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class PydanticAiSpecExporter:
+    """The format `pydantic-ai-spec`: writes an agent's spec as YAML."""
+
     def export(self, subject: Subject) -> str:
         agent, spec = subject.agent, dict[str, Any]()
         places = {ours: theirs for theirs, ours in SETTINGS.items()}
@@ -51,7 +53,7 @@ class PydanticAiSpecExporter:
 
 
 def _literal(text: str) -> str:
-    """Any text with `{{` is taken for a Handlebars template. A comment keeps its own backslash from our escape."""
+    """Escapes `{{`, which would make a text a Handlebars template. A comment keeps its own backslash apart."""
     return text.replace("{{", r"\{{").replace(r"\\{{", r"\ {{~!}}\{{")
 
 

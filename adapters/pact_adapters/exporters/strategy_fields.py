@@ -30,7 +30,7 @@ def system_message(subject: Subject, to: str) -> str:
 
 
 def settings(subject: Subject, places: Mapping[str, str], at: str) -> dict[str, Any]:
-    """Those that it was measured with, by the format's names for them, which `places` has by ours."""
+    """The settings that it was measured with, by the format's names for them, which `places` has by ours."""
     decoding = subject.strategy.settings.model_dump(mode="json", exclude_none=True)
     for each in subject.agent["settings"].children():
         each.explain("the format has no such setting")
@@ -44,7 +44,7 @@ def settings(subject: Subject, places: Mapping[str, str], at: str) -> dict[str, 
 
 
 def object_schema(agent: Part, to: str) -> dict[str, Any] | None:
-    """Of its answers."""
+    """The schema of its answers, if that is of `type: object`."""
     output = agent["contract"]["io"]["output"]
     output.explain("the format takes only a schema of `type: object`")
     return dict(output.take(to)) if output["type"].value == "object" else None

@@ -8,7 +8,7 @@ from pact.exchange.importer import Draft
 
 
 def write_cases(draft: Draft, name: str, suite: dict[str, Any], cases: list[dict[str, Any]]) -> None:
-    """As JSON lines, which keep every value as it is and stay quick at any size."""
+    """Adds a suite, with its cases as JSON lines, which keep every value as it is and stay quick at any size."""
     draft.workspace.setdefault("evals", {})[name] = suite
     try:
         lines = "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in cases).encode()

@@ -29,6 +29,8 @@ _in_camel_case = cache(to_camel)
 
 
 class DeepEvalImporter:
+    """The format `deepeval`: reads a dataset as a suite."""
+
     def recognises(self, given: Given) -> bool:
         first = given.look()[0]
         if any(str(cell.keys[-1]).startswith("__expected") for cell in first.children()):
@@ -61,12 +63,14 @@ class DeepEvalImporter:
 
 
 def _field(part: Part, name: str) -> Part:
-    """DeepEval's platform spells them in camel case."""
+    """A golden's field, also in camel case, as DeepEval's platform spells it."""
     return part[name if name in part.names() else _in_camel_case(name)]
 
 
 @dataclass
 class _Golden:
+    """Translates one golden into a case."""
+
     part: Part
     at: str
     case: dict[str, Any] = field(default_factory=dict)
@@ -93,7 +97,7 @@ class _Golden:
         return None
 
     def _turns(self) -> list[Part]:
-        """Up to the user's last."""
+        """Its turns, up to the user's last."""
         turns = list(self._nested(TURNS))
         for turn in turns:
             if turn["role"].value not in ("user", "assistant"):
@@ -139,7 +143,7 @@ class _Golden:
             self.case[name] = text
 
     def _passages(self, part: Part, name: str) -> None:
-        """CSV and JSONL hold them joined by bars. The whole of one that names its source stays preserved."""
+        """Copies a list of texts, which CSV and JSONL join by bars. One that names its source stays preserved."""
         texts: list[str] = []
         for entry in [part] if part.is_a(str) else part:
             pieces = entry.value.split("|") if part.is_a(str) else [entry.text() or ""]
@@ -180,7 +184,7 @@ class _Golden:
 
 
 def _checks(cases: list[dict[str, Any]], notes: list[str]) -> list[Any]:
-    """A dataset names no metrics. These are the strictest that can grade every case with what it has."""
+    """The strictest checks that can grade every case with what it has. A dataset names no metrics."""
     checks: list[Any] = []
     if all(case.get("expected", "").strip() and TURNS not in case for case in cases):
         checks.append("equals")

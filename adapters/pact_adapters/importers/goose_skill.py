@@ -6,6 +6,8 @@ from pact_adapters.importers.agent_files.skills import copy_skill
 
 
 class GooseSkillImporter:
+    """The format `goose-skill`: reads a skill, and makes an agent that has only that skill."""
+
     def recognises(self, given: Given) -> bool:
         return kind_of(given) == "goose-skill"
 

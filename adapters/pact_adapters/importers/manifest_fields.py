@@ -7,6 +7,7 @@ from pact.exchange.importer import Draft, unused
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
 from pact.ir.model import plain_url
+from pact.ir.settings import Settings
 from pact_adapters.importers.models import leave_open
 
 VARIABLE = re.compile(r"\$\{(?:env\.)?([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
@@ -20,7 +21,7 @@ def new_agent(draft: Draft, name: str) -> tuple[str, TargetMap]:
 
 
 def take_name(written: Part, name: str, to: str) -> None:
-    """One that had to change is preserved as it was written."""
+    """Marks a name as mapped, unless it had to change: then it is preserved as it was written."""
     if written.text() == name:
         written.take(to)
     written.explain(f"it is called `{name}`")
@@ -29,6 +30,28 @@ def take_name(written: Part, name: str, to: str) -> None:
 def first(*parts: Part) -> Part:
     """Of several spellings of one field, the one that is given."""
     return next(filter(None, parts), parts[0])
+
+
+def one_or_many(part: Part) -> list[Part]:
+    """A list's entries, or the one value that stands for a list."""
+    if part.is_a(list):
+        return list(part)
+    return [part] if part else []
+
+
+def add_once(target: TargetMap, key: str, name: str) -> str:
+    """Adds `name` to the list at `key`, unless it is there. Gives the name."""
+    target.put(list(dict.fromkeys((*target.data.get(key, ()), name))), key)
+    return name
+
+
+def is_setting(name: str, part: Part) -> bool:
+    """Whether PACT's setting `name` can have the value of `part`."""
+    try:
+        Settings.model_validate({name: part.value})
+    except ValueError:
+        return False
+    return True
 
 
 def needed(part: Part) -> str:

@@ -41,19 +41,19 @@ def provider_id(provider: str | None, model: str) -> str | None:
 
 
 def litellm_id(provider: str, model: str) -> str:
-    """For a format that takes any provider: one that is not known here may be to LiteLLM."""
+    """LiteLLM's id, for a format that takes any provider: one that is not known here may be to LiteLLM."""
     return f"{prefix_of(provider) or provider}/{model}"
 
 
 def provider_and_model(providers: Iterable[str], litellm_id: str) -> tuple[str, str] | None:
-    """With the first of a format's `providers` that stands for the id's."""
+    """Splits an id into the first of a format's `providers` that stands for its provider, and its model."""
     written, _, model = (litellm_id if "/" in litellm_id else provider_id(None, litellm_id) or "").partition("/")
     prefix = prefix_of(written)
     return next(((name, model) for name in providers if prefix and prefix_of(name) == prefix), None)
 
 
 def leave_open(agent: dict[str, Any], team: dict[str, Any] | None = None) -> None:
-    """What the source leaves to the server stays so, where the agent would get it from the profile or its `team`."""
+    """Unsets the settings that the source leaves to the server, and the profile or the `team` would fill in."""
     inherited = team.get("settings", ()) if team is not None else built_in_profile().settings.decoding()
     for name in inherited:
         agent.setdefault("settings", {}).setdefault(name, None)

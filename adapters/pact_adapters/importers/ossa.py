@@ -28,6 +28,8 @@ _NOT_GIVEN = ("state", "memory", "knowledge_sources", "mandatory_knowledge_sourc
 
 
 class OssaImporter:
+    """The format `ossa`: reads a manifest of the kind `Agent`."""
+
     def recognises(self, given: Given) -> bool:
         return given.is_document and str(given.look()["apiVersion"].value).startswith("ossa/")
 
@@ -66,7 +68,7 @@ class OssaImporter:
 
 
 def resolved(value: Any) -> Any:
-    """`${NAME:-default}` is its default. With none, it is unknown."""
+    """A value, with `${NAME:-default}` as its default. With no default, it is unknown."""
     found = VARIABLE.fullmatch(value) if isinstance(value, str) else None
     return scalar(found[2] or "") if found else value
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
+from pact_adapters.importers.manifest_fields import one_or_many
 from pact_adapters.importers.restrictions import TOOL_PATTERN, deny, mark_restrictions
 
 ASKING_LEVELS = ("supervised", "assisted")
@@ -21,7 +22,7 @@ def _declared(spec: Part) -> set[str]:
 
 
 def barred_tools(spec: Part) -> set[str]:
-    """Those that are blocked, or that `allowed_actions` leaves out where it is a list of the manifest's tools."""
+    """The tools that are blocked, or that `allowed_actions` leaves out where it lists the manifest's tools."""
     autonomy, declared = spec["autonomy"], _declared(spec)
     allowed = _texts(autonomy["allowed_actions"])
     return _texts(autonomy["blocked_actions"]) | (declared - allowed if allowed and allowed <= declared else set())
@@ -49,7 +50,7 @@ def copy_autonomy(spec: Part, agent: TargetMap) -> None:
 
 
 def _listed(actions: Part) -> list[Part]:
-    return actions.children() if actions.is_a(list) else [actions] if actions and not actions.is_a(bool) else []
+    return [] if actions.is_a(bool) else one_or_many(actions)
 
 
 def _is_open(tool: dict[str, Any]) -> bool:

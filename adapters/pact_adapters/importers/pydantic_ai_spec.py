@@ -6,12 +6,14 @@ from urllib.parse import urlsplit
 
 from pact.exchange.importer import Draft, Given, unused
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.ir.document import is_extension
 from pact.ir.profile import built_in_profile, built_in_tiers
 from pact_adapters.importers.agent_files.markdown import finish_agent, named_agent
+from pact_adapters.importers.manifest_fields import one_or_many
 from pact_adapters.importers.models import provider_id
 from pact_adapters.importers.restrictions import mark_restrictions, names_a_restriction
-from pact_adapters.importers.servers import McpServerDraft, can_call
+from pact_adapters.importers.servers import add_server, can_call, copy_names
 
 SETTINGS = {
     **{name: name for name in ("temperature", "top_p", "max_tokens", "seed", "frequency_penalty", "presence_penalty")},
@@ -35,6 +37,8 @@ _WITHOUT_EFFECT = {
 
 
 class PydanticAiSpecImporter:
+    """The format `pydantic-ai-spec`: reads one agent."""
+
     def recognises(self, given: Given) -> bool:
         if not given.is_document or not (root := given.look()).is_a(dict):
             return False
@@ -52,41 +56,39 @@ class PydanticAiSpecImporter:
         for field, reason in _WITHOUT_EFFECT.items():
             spec[field].explain(reason)
         if (description := spec["description"].text()) and not _PLACEHOLDER.search(description):
-            agent["description"] = instructions_in(spec["description"].take_text(f"/agents/{draft.name}/description"))
+            agent.put(instructions_in(spec["description"].take_text(agent.to("description"))), "description")
         _instructions(draft, agent, spec["instructions"])
         model = _model(spec["model"])
-        _Settings(draft, agent, model).read(spec)
+        _settings(draft, agent, model, spec)
         if model:
-            agent["model"] = draft.model(model.pop("id"), **model)
+            agent.put(name := draft.model(model.pop("id"), **model), "model")
             for part in _model_parts(spec["model"]):
-                part.take(f"/agents/{draft.name}/model")
+                part.take(agent.to("model"))
             if label := _named(spec["model"]["provider"])[1]["name"]:
-                draft.workspace["models"]["catalog"][agent["model"]][KEPT] = {"name": label.value}
-                label.settle("preserved", f"/models/catalog/{agent['model']}/{KEPT}/name", "PACT has no use for it")
+                draft.workspace["models"]["catalog"][name][KEPT] = {"name": label.value}
+                label.settle("preserved", f"/models/catalog/{name}/{KEPT}/name", "PACT has no use for it")
         if spec["output_schema"].items():
-            agent["contract"] = {
-                "io": {"output": spec["output_schema"].take(f"/agents/{draft.name}/contract/io/output")}
-            }
+            agent.copy(spec["output_schema"], "contract", "io", "output")
             draft.notes.append("every answer is validated against `output_schema`; Pydantic AI does not")
             _output_retries(draft, spec["retries"])
         finish_agent(draft)
 
 
 def instructions_in(written: Any) -> str:
-    """As one system message. `\\{{` is Handlebars for `{{`."""
+    """A spec's instructions as one system message. `\\{{` is Handlebars for `{{`."""
     text = "\n\n".join(map(str, written if isinstance(written, list) else [written]))
     return text.replace(r"\ {{~!}}", "\\").replace(r"\{{", "{{").strip()
 
 
-def _instructions(draft: Draft, agent: dict[str, Any], source: Part) -> None:
-    texts = [part.text() or "" for part in (source if source.is_a(list) else [source])]
+def _instructions(draft: Draft, agent: TargetMap, source: Part) -> None:
+    texts = [part.text() or "" for part in one_or_many(source)]
     if text := instructions_in(texts):
-        agent["instructions"] = text
+        agent.put(text, "instructions")
     if any(map(_PLACEHOLDER.search, texts)):
         source.explain("the model gets these with their `{{ }}` unfilled, since a trial has no `deps`")
         draft.notes.append("write values in place of the `{{ }}` in `instructions`")
     else:
-        source.take(f"/agents/{draft.name}/instructions")
+        source.take(agent.to("instructions"))
 
 
 def _named(spec: Part) -> tuple[str, Part]:
@@ -101,7 +103,7 @@ def _named(spec: Part) -> tuple[str, Part]:
 
 
 def _model(source: Part) -> dict[str, Any]:
-    """Its entry in the catalogue, with its `id`. Empty where PACT cannot call it."""
+    """The model's entry in the catalogue, with its `id`. Empty where PACT cannot call it."""
     source.explain("PACT cannot call this provider, or not with these arguments")
     prefix, _, name = ((source["name"] if source.is_a(dict) else source).text() or "").partition(":")
     prefix, name = (prefix, name) if name else ("", prefix)
@@ -126,7 +128,7 @@ def _model_parts(source: Part) -> list[Part]:
 
 
 def _output_retries(draft: Draft, retries: Part) -> None:
-    """They are a profile's, and the default profile would change a workspace's other agents."""
+    """Puts the retries in a profile of their own: the default one would change a workspace's other agents."""
     count = retries["output"] if retries.is_a(dict) else retries
     if count.is_a(int) and 0 <= count.value <= 20 and count.value != built_in_profile().output_retries:
         name = unused(draft.name, ["default", *built_in_tiers()])
@@ -134,61 +136,53 @@ def _output_retries(draft: Draft, retries: Part) -> None:
         retries.explain(f"those for the output hold under `--profile {name}`; only `max_steps` limits a tool's")
 
 
-class _Settings:
-    """`model_settings`, and `capabilities`, which win over them."""
+def _settings(draft: Draft, agent: TargetMap, model: dict[str, Any], spec: Part) -> None:
+    """Copies `model_settings`, and `capabilities`, which win over them. Limits go to the `model`'s entry."""
+    given = spec["model_settings"]
+    for name, part in given.items():
+        if name in SETTINGS:
+            agent.put(part.take(agent.to("settings", SETTINGS[name])), "settings", SETTINGS[name])
+        elif name in LIMITS and model:
+            model.setdefault("limits", {})[LIMITS[name]] = part.take("/models/catalog")
+    if given["thinking"].is_a(str):
+        agent.copy(given["thinking"], "settings", "reasoning_effort")
+    for capability in spec["capabilities"]:
+        _capability(draft, agent, model, capability)
+    if given["openai_reasoning_effort"].is_a(str):
+        agent.copy(given["openai_reasoning_effort"], "settings", "reasoning_effort")
 
-    def __init__(self, draft: Draft, agent: dict[str, Any], model: dict[str, Any]) -> None:
-        self._draft, self._agent, self._model = draft, agent, model
 
-    def read(self, spec: Part) -> None:
-        given = spec["model_settings"]
-        for name, part in given.items():
-            if name in SETTINGS:
-                self._set(SETTINGS[name], part.value, part)
-            elif name in LIMITS and self._model:
-                self._limit(LIMITS[name], part.value, part)
-        if given["thinking"].is_a(str):
-            self._set("reasoning_effort", given["thinking"].value, given["thinking"])
-        for capability in spec["capabilities"]:
-            self._capability(capability)
-        if (effort := given["openai_reasoning_effort"]).is_a(str):
-            self._set("reasoning_effort", effort.value, effort)
+def _capability(draft: Draft, agent: TargetMap, model: dict[str, Any], capability: Part) -> None:
+    name, arguments = _named(capability)
+    capability.explain(f"the agent runs without `{name}`")
+    if names_a_restriction(name) or name in ("Hooks", "PrepareTools"):
+        capability.restricts(f"PACT does not run `{name}`")
+    alone = arguments.items() if arguments.is_a(dict) else [("", arguments)]
+    field, value = alone[0] if len(alone) == 1 else (None, arguments)
+    if name == "MCP":
+        _server(draft, agent, capability, arguments)
+    elif name == "Thinking" and field in ("", "effort") and value.is_a(str):
+        agent.put(value.value, "settings", "reasoning_effort")
+        capability.take(agent.to("settings", "reasoning_effort"))
+    elif name == "RetryOnModelErrors" and field == "max_attempts" and value.is_a(int) and model:
+        model.setdefault("limits", {})["retries"] = value.value - 1
+        capability.take("/models/catalog")
 
-    def _capability(self, capability: Part) -> None:
-        name, arguments = _named(capability)
-        capability.explain(f"the agent runs without `{name}`")
-        if names_a_restriction(name) or name in ("Hooks", "PrepareTools"):
-            capability.restricts(f"PACT does not run `{name}`")
-        alone = arguments.items() if arguments.is_a(dict) else [("", arguments)]
-        field, value = alone[0] if len(alone) == 1 else (None, arguments)
-        if name == "MCP":
-            self._server(capability, arguments)
-        elif name == "Thinking" and field in ("", "effort") and value.is_a(str):
-            self._set("reasoning_effort", value.value, capability)
-        elif name == "RetryOnModelErrors" and field == "max_attempts" and value.is_a(int) and self._model:
-            self._limit("retries", value.value - 1, capability)
 
-    def _server(self, capability: Part, arguments: Part) -> None:
-        url = arguments["url"] if arguments.is_a(dict) else arguments
-        if arguments["allowed_tools"].value == []:
-            return capability.explain("none of this server's tools is allowed, so the agent runs without it")
-        if not can_call(self._draft, capability, url.text() or ""):
-            return
-        mark_restrictions(arguments)
-        wanted = arguments["id"].text() or urlsplit(url.text() or "").hostname or ""
-        server = McpServerDraft.add(self._draft, self._draft.name, arguments, wanted)
-        server.put("url", url.text(), url, capability["name"])
-        server.put_list("only", arguments["allowed_tools"])
-        capability.explain("PACT itself connects to the server, and offers its tools by their own names")
-        for secret in (arguments["headers"], arguments["authorization_token"]):
-            secret.explain("it is not sent: name the variable that holds a bearer key in `api_key_env`")
-        if wanted == server.name:
-            arguments["id"].take(server.at)
-
-    def _set(self, name: str, value: Any, source: Part) -> None:
-        self._agent.setdefault("settings", {})[name] = value
-        source.take(f"/agents/{self._draft.name}/settings/{name}")
-
-    def _limit(self, name: str, value: Any, source: Part) -> None:
-        self._model.setdefault("limits", {})[name] = value
-        source.take("/models/catalog")
+def _server(draft: Draft, agent: TargetMap, capability: Part, arguments: Part) -> None:
+    url = arguments["url"] if arguments.is_a(dict) else arguments
+    if arguments["allowed_tools"].value == []:
+        return capability.explain("none of this server's tools is allowed, so the agent runs without it")
+    if not can_call(draft, capability, url.text() or ""):
+        return
+    mark_restrictions(arguments)
+    wanted = arguments["id"].text() or urlsplit(url.text() or "").hostname or ""
+    tool = add_server(draft, agent, arguments, wanted)
+    tool.copy_text(url, "mcp", "url")
+    capability["name"].take(tool.to("mcp", "url"))
+    copy_names(tool.below("mcp"), "only", arguments["allowed_tools"])
+    capability.explain("PACT itself connects to the server, and offers its tools by their own names")
+    for secret in (arguments["headers"], arguments["authorization_token"]):
+        secret.explain("it is not sent: name the variable that holds a bearer key in `api_key_env`")
+    if tool.at == agent.to("tools", wanted):
+        arguments["id"].take(tool.at)

@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from typing import Any
 
 from pact.exchange.importer import Draft, portable_name, unused
-from pact.exchange.loss import pointer
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
 from pact.secrets.keys import NEVER_COPIED, keys_among
-from pact_adapters.importers.manifest_fields import is_plain_url, needed
+from pact_adapters.importers.manifest_fields import add_once, is_plain_url, needed
 
 TextOf = Callable[[Part], str | None]
 _BEARER = re.compile(r"Bearer \$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))")
@@ -21,7 +18,7 @@ def new_tool_name(wanted: str, taken: Collection[str]) -> str:
 
 
 def can_call(draft: Draft, server: Part, url: str) -> bool:
-    """If not, the report says why."""
+    """Whether PACT can call a server at `url`. If not, the report says why."""
     if is_plain_url(url):
         return True
     if ("?" in url or "@" in url) and "${" not in url and "{{" not in url:
@@ -31,7 +28,7 @@ def can_call(draft: Draft, server: Part, url: str) -> bool:
 
 
 def can_run(draft: Draft, server: Part, command: Part, arguments: Part, text_of: TextOf = Part.text) -> bool:
-    """If not, the report says why."""
+    """Whether a server's command is free of keys. If not, the report says why it is left out."""
     if found := keys_among([text_of(word) or "" for word in (command, *arguments)]):
         _leave_out(draft, server, "its command holds a key or a login")
     return not found
@@ -50,10 +47,10 @@ def copy_command(mcp: TargetMap, command: Part, arguments: Part, text_of: TextOf
 
 
 def copy_environment(draft: Draft, mcp: TargetMap, values: Part) -> None:
-    """A workspace names a command's variables, and the command gets their values from PACT's environment."""
+    """Copies the names of a command's variables. It gets their values from PACT's environment."""
     values.explain("only the names are used: the server gets the values from your environment")
     for name, value in values.items():
-        mcp.put(list(dict.fromkeys((*mcp.data.get("env", ()), name))), "env")
+        add_once(mcp, "env", name)
         if value.value == f"${{{name}}}":
             value.take(mcp.to("env"))
     if names := ", ".join(f"`{name}`" for name, _ in values.items()):
@@ -62,37 +59,22 @@ def copy_environment(draft: Draft, mcp: TargetMap, values: Part) -> None:
         values.take(mcp.at)
 
 
-@dataclass
-class McpServerDraft:
-    """A new entry of an agent's `tools`."""
+def add_server(draft: Draft, agent: TargetMap, entry: Part, wanted: str) -> TargetMap:
+    """Adds an entry to an agent's `tools`, and gives its map. What is not taken from `entry` stays with it."""
+    name = new_tool_name(wanted, agent.data.get("tools", ()))
+    draft.note(f"an eval calls the server `{name}` only with `--allow-tool {name}`, or from a recording")
+    return agent.below("tools", name).at_home(draft, entry)
 
-    name: str
-    at: str
-    tool: dict[str, Any]
 
-    @classmethod
-    def add(cls, draft: Draft, agent: str, entry: Part, wanted: str) -> "McpServerDraft":
-        """What is not taken from `entry` stays with the tool."""
-        name = new_tool_name(wanted, draft.workspace["agents"][agent].get("tools", ()))
-        keys = "agents", agent, "tools", name
-        draft.note(f"an eval calls the server `{name}` only with `--allow-tool {name}`, or from a recording")
-        return cls(name, pointer(keys), draft.home(entry, *keys))
+def copy_names(mcp: TargetMap, field: str, listed: Part) -> None:
+    if names := [each.text() for each in listed if each]:
+        mcp.put(names, field)
+    listed.take(mcp.to(field) if names else mcp.at)
 
-    @property
-    def mcp(self) -> TargetMap:
-        return TargetMap(self.at, self.tool).below("mcp")
 
-    def put(self, field: str, value: Any, *sources: Part) -> None:
-        if value:
-            self.mcp.put(value, field)
-        for source in sources:
-            source.take(self.mcp.to(field) if value else self.mcp.at)
-
-    def put_list(self, field: str, source: Part) -> None:
-        self.put(field, [each.text() for each in source if each], source)
-
-    def send(self, headers: Part) -> None:
-        headers.explain("it is not sent: PACT sends only a bearer key, from the variable in `api_key_env`")
-        for name, value in headers.items():
-            if name.lower() == "authorization" and (bearer := _BEARER.fullmatch(value.text() or "")):
-                self.put("api_key_env", bearer[1] or bearer[2], value)
+def copy_bearer(mcp: TargetMap, headers: Part) -> None:
+    headers.explain("it is not sent: PACT sends only a bearer key, from the variable in `api_key_env`")
+    for name, value in headers.items():
+        if name.lower() == "authorization" and (bearer := _BEARER.fullmatch(value.text() or "")):
+            mcp.put(bearer[1] or bearer[2], "api_key_env")
+            value.take(mcp.to("api_key_env"))

@@ -10,7 +10,7 @@ _NAMED = "[member.name for member in members if {} && lower(member.name) == lowe
 
 
 def delegation(lead: str) -> dict[str, Any]:
-    """`lead` is `self`, or a member's portable name."""
+    """The graph of a lead and its workers. `lead` is `self`, or a member's portable name."""
     others = f"member.name != '{lead}'"
     return {
         "description": "The lead answers, or gives one member a task and goes on from its report.",

@@ -10,13 +10,17 @@ _MEDIA: Mapping[str, Support] = {"image": "native", "audio": "native", "file": "
 
 
 class LangChain(FrameworkAdapter):
+    """The adapter `langchain`, which sends each turn through `ChatOpenAI`."""
+
     extra, packages = "langchain", ("langchain", "langchain-core", "langchain-openai")
-    bridge = "langchain.chat:Chat"
+    bridge = "langchain.chat:LangChainBridge"
     # Left to itself, it guesses at broken JSON in a stream, and raises over JSON that is no object.
     lattice = {**ONE_TURN, **_MEDIA, "malformed_arguments": "emulated"}
 
 
 class LangChainAgent(FrameworkAgent):
+    """The adapter `langchain:native`, in which `create_agent` runs the loop."""
+
     extra, packages = LangChain.extra, (*LangChain.packages, "langgraph")
-    bridge = "langchain.agent:Loop"
+    bridge = "langchain.agent:LangChainAgentBridge"
     lattice = {**OWN_LOOP, **_MEDIA}

@@ -1,3 +1,5 @@
+"""Runs a turn with LangChain's `create_agent`."""
+
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,16 +12,16 @@ from openai import AsyncOpenAI
 from pact.harness.adapter import ToolRunner
 from pact.harness.events import Turn
 from pact_adapters.framework import MODEL, UNBOUNDED
-from pact_adapters.langchain.chat import Chat, LangChainContext
+from pact_adapters.langchain.chat import LangChainBridge, LangChainContext
 
 _RUN: ContextVar[LangChainContext] = ContextVar("run")
 
 
-class Loop:
+class LangChainAgentBridge:
     """One compiled agent, which takes each run's settings and tools from its context."""
 
     def __init__(self, client: AsyncOpenAI) -> None:
-        self._chat = Chat(client)
+        self._chat = LangChainBridge(client)
         self._agent: Any = create_agent(_PerRunModel.model_construct(model_name=MODEL), middleware=[_PerRunTools()])
 
     async def run(self, turn: Turn, tools: ToolRunner) -> str:
@@ -29,12 +31,14 @@ class Loop:
 
 
 class _PerRunModel(ChatOpenAI):
-    """Middleware could swap the model too, but LangSmith wraps that in two hops to a thread, even with tracing off."""
+    """Stands in for the current run's model. Middleware would cost two hops to a thread, even with tracing off."""
 
     def bind(self, **_: Any) -> Any:
         return _RUN.get().bound()
 
 
 class _PerRunTools(AgentMiddleware):
+    """Has the harness run the current run's tool calls."""
+
     async def awrap_tool_call(self, request: ToolCallRequest, handler: object) -> ToolMessage:
         return await _RUN.get().result(request.tool_call)

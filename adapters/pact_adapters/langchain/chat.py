@@ -24,13 +24,15 @@ from pact.harness.adapter import ToolRunner
 from pact.harness.events import Message, Reply, ToolCall, Turn
 from pact.ir.media import Binary, parts_in
 from pact_adapters.framework import MODEL, MalformedArguments
-from pact_adapters.reference import response_format
+from pact_adapters.reference import as_functions, body_fields
 
 # Not a field of the model: LangChain takes half a millisecond to describe each new copy of one.
 _MALFORMED: ContextVar[MalformedArguments] = ContextVar("malformed")
 
 
 class _Model(ChatOpenAI):
+    """A `ChatOpenAI` that hides malformed arguments from LangChain."""
+
     def _create_chat_result(self, response: Any, generation_info: dict[str, Any] | None = None) -> ChatResult:
         for call in response.choices[0].message.tool_calls or ():
             call.function.arguments = _MALFORMED.get().mended(call.id, call.function.arguments)
@@ -56,18 +58,9 @@ class LangChainContext:
     def messages(self) -> list[BaseMessage]:
         return convert_to_messages(map(_in_blocks, self.turn.messages))
 
-    def options(self) -> dict[str, Any]:
-        output = self.turn.output
-        return self.turn.settings | ({"response_format": response_format(output)} if output else {})
-
-    def offer(self) -> list[dict[str, Any]]:
-        """In OpenAI's own form, which LangChain does not rewrite."""
-        return [{"type": "function", "function": tool} for tool in self.turn.tools]
-
     def bound(self) -> Runnable[LanguageModelInput, AIMessage]:
-        if self.turn.tools:
-            return self.model.bind_tools(self.offer(), **self.options())
-        return self.model.bind(**self.options())
+        options, tools = self.turn.settings | body_fields(self.turn), as_functions(self.turn.tools)
+        return self.model.bind_tools(tools, **options) if tools else self.model.bind(**options)
 
     def reply(self, message: AIMessage) -> Reply:
         written = self.malformed.written
@@ -83,7 +76,9 @@ class LangChainContext:
         return ToolMessage(text, tool_call_id=call["id"])
 
 
-class Chat:
+class LangChainBridge:
+    """Sends a turn through one chat model that all trials share."""
+
     def __init__(self, client: AsyncOpenAI) -> None:
         self.model = _Model(
             model=MODEL,

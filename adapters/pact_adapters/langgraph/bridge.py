@@ -1,3 +1,5 @@
+"""The half of the LangGraph adapters that imports the framework."""
+
 import warnings
 from typing import Any, cast
 
@@ -12,12 +14,14 @@ from openai import AsyncOpenAI
 from pact.harness.adapter import ToolRunner
 from pact.harness.events import Reply, Turn
 from pact_adapters.framework import UNBOUNDED
-from pact_adapters.langchain.chat import Chat, LangChainContext
+from pact_adapters.langchain.chat import LangChainBridge, LangChainContext
 
 
-class OneNode:
+class LangGraphBridge:
+    """Sends a turn through a compiled graph of one node."""
+
     def __init__(self, client: AsyncOpenAI) -> None:
-        self._chat = Chat(client)
+        self._chat = LangChainBridge(client)
         graph = StateGraph(MessagesState, context_schema=LangChainContext).add_node("model", _ask)
         self._graph: Any = graph.add_edge(START, "model").compile()
 
@@ -27,9 +31,11 @@ class OneNode:
         return run.reply(state["messages"][-1])
 
 
-class Loop:
+class LangGraphAgentBridge:
+    """Runs a turn with one compiled `create_react_agent`."""
+
     def __init__(self, client: AsyncOpenAI) -> None:
-        self._chat = Chat(client)
+        self._chat = LangChainBridge(client)
         # Without a tool it builds no loop. The model is offered each run's own, and never this one.
         tools = ToolNode([Tool("unused", None, "")], awrap_tool_call=_call_tool)
         # It is deprecated for LangChain's `create_agent`, which is `langchain:native`.

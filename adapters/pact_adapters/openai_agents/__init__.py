@@ -9,12 +9,16 @@ _MEDIA: Mapping[str, Support] = dict.fromkeys(MEDIA, "native")
 
 
 class OpenAiAgents(FrameworkAdapter):
+    """The adapter `openai-agents`, which sends each turn through the SDK's model class."""
+
     extra, packages = "openai-agents", ("openai-agents",)
-    bridge = "openai_agents.bridge:Completion"
+    bridge = "openai_agents.bridge:OpenAiAgentsBridge"
     lattice = {**ONE_TURN, **_MEDIA}
 
 
 class OpenAiAgentsAgent(FrameworkAgent):
+    """The adapter `openai-agents:native`, in which `Runner` runs the loop."""
+
     extra, packages = OpenAiAgents.extra, OpenAiAgents.packages
-    bridge = "openai_agents.bridge:Loop"
+    bridge = "openai_agents.bridge:OpenAiAgentsBridge"
     lattice = {**OWN_LOOP, **_MEDIA}

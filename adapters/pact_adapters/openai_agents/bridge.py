@@ -1,3 +1,5 @@
+"""The half of the OpenAI Agents SDK's adapters that imports the framework."""
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -30,9 +32,15 @@ from pact_adapters.framework import MODEL, UNBOUNDED
 _NAMED_SETTINGS = ("temperature", "top_p", "max_tokens", "frequency_penalty", "presence_penalty")
 
 
-class Completion:
+class OpenAiAgentsBridge:
+    """Sends a turn through the SDK's model class, or runs it with `Runner`."""
+
     def __init__(self, client: AsyncOpenAI) -> None:
         self._model = OpenAIChatCompletionsModel(MODEL, client)
+        self._config = RunConfig(
+            tracing_disabled=True, tool_not_found_behavior="return_error_to_model", call_model_input_filter=_mended
+        )
+        self._agent = lru_cache(256)(self._build)
 
     async def turn(self, turn: Turn) -> Reply:
         request: Any = None, list(_items(turn)), _settings(turn), _tools(turn), _output(turn), [], ModelTracing.DISABLED
@@ -44,15 +52,6 @@ class Completion:
         text = "".join(ItemHelpers.extract_text(item) or "" for item in output)
         calls = (ToolCall(item.name, item.arguments, item.call_id) for item in output if item.type == "function_call")
         return Reply(text, tool_calls=tuple(calls))
-
-
-class Loop:
-    def __init__(self, client: AsyncOpenAI) -> None:
-        self._model = OpenAIChatCompletionsModel(MODEL, client)
-        self._config = RunConfig(
-            tracing_disabled=True, tool_not_found_behavior="return_error_to_model", call_model_input_filter=_mended
-        )
-        self._agent = lru_cache(256)(self._build)
 
     def _build(self, described: bytes) -> Agent[ToolRunner]:
         turn = Turn((), *orjson.loads(described))
@@ -74,7 +73,7 @@ class Loop:
 
 @dataclass
 class _Schema(AgentOutputSchemaBase):
-    """Leaves the answer as text: the harness checks it, and corrects the model."""
+    """An output schema that leaves the answer as text: the harness checks it, and corrects the model."""
 
     schema: dict[str, Any]
 
@@ -107,7 +106,7 @@ def _settings(turn: Turn) -> ModelSettings:
 
 
 def _tools(turn: Turn) -> list[Tool]:
-    """A strict schema would make optional arguments required."""
+    """The turn's tools, not strict: a strict schema would make optional arguments required."""
     return [
         FunctionTool(tool["name"], tool["description"], tool["parameters"], _call_tool, strict_json_schema=False)
         for tool in turn.tools
@@ -119,7 +118,7 @@ async def _call_tool(call: ToolContext[ToolRunner], arguments: str) -> str:
 
 
 def _mended(call: CallModelData[ToolRunner]) -> ModelInputData:
-    """It would send arguments that are no JSON object back to the server, which refuses them."""
+    """Replaces earlier arguments that are no JSON object, since the server would refuse them."""
     items: list[Any] = call.model_data.input
     items = [
         item | {"arguments": "{}"} if "arguments" in item and not arguments_in(item["arguments"]) else item

@@ -10,13 +10,17 @@ _MEDIA: Mapping[str, Support] = {"image": "native", "audio": "native", "file": "
 
 
 class PydanticAi(FrameworkAdapter):
+    """The adapter `pydantic-ai`, which sends each turn through `direct.model_request`."""
+
     extra, packages = "pydantic-ai", ("pydantic-ai-slim",)
-    bridge = "pydantic_ai.bridge:Direct"
+    bridge = "pydantic_ai.bridge:PydanticAiBridge"
     lattice = {**ONE_TURN, **_MEDIA}
 
 
 class PydanticAiAgent(FrameworkAgent):
+    """The adapter `pydantic-ai:native`, in which `Agent` runs the loop."""
+
     extra, packages = PydanticAi.extra, PydanticAi.packages
-    bridge = "pydantic_ai.bridge:Loop"
+    bridge = "pydantic_ai.bridge:PydanticAiAgentBridge"
     # Its `output_type` takes only objects, and corrects the model in its own words. The schema goes as a setting.
     lattice = {**OWN_LOOP, **_MEDIA, "structured_output": "emulated"}

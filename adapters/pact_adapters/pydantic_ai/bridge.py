@@ -1,3 +1,5 @@
+"""The half of the Pydantic AI adapters that imports the framework."""
+
 from collections.abc import AsyncIterable
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -45,7 +47,9 @@ _RENAMED = {"stop": "stop_sequences", "reasoning_effort": "openai_reasoning_effo
 _ANYTHING = SchemaValidator(core_schema.any_schema())
 
 
-class Direct:
+class PydanticAiBridge:
+    """Sends a turn through `direct.model_request`."""
+
     def __init__(self, client: AsyncOpenAI) -> None:
         self._model = _model(client)
 
@@ -68,12 +72,16 @@ class Direct:
 
 @dataclass
 class _Run:
+    """The `deps` of one run of the agent."""
+
     turn: Turn
     tools: ToolRunner
     malformed: MalformedArguments = field(default_factory=MalformedArguments)
 
 
-class Loop:
+class PydanticAiAgentBridge:
+    """Runs a turn with an `Agent` that all trials share."""
+
     def __init__(self, client: AsyncOpenAI) -> None:
         options: dict[str, Any] = {"name": MODEL, "deps_type": _Run, "retries": UNBOUNDED}
         # A toolset and a capability cost it time in every run, even with nothing to do.
@@ -95,6 +103,8 @@ class Loop:
 
 
 class _Tools(AbstractToolset[_Run]):
+    """Offers the run's tools to the agent, and has the harness run them."""
+
     @property
     def id(self) -> None:
         return None
@@ -112,6 +122,8 @@ class _Tools(AbstractToolset[_Run]):
 
 
 class _Mending(AbstractCapability[_Run]):
+    """Hides malformed arguments from the agent."""
+
     async def after_model_request(
         self, ctx: RunContext[_Run], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:

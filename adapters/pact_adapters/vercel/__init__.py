@@ -15,6 +15,8 @@ _MEDIA: Mapping[str, Support] = {"image": "native", "audio": "native", "file": "
 
 
 class _OnNode:
+    """What both adapters share: the Node process, and how a turn is handed to it."""
+
     def __init__(self) -> None:
         self._node = NodeProcess()
 
@@ -31,7 +33,7 @@ class _OnNode:
 
 
 class VercelAi(_OnNode):
-    """A turn is the language model's `doGenerate`, or its `doStream`."""
+    """The adapter `vercel-ai`. A turn is the language model's `doGenerate`, or its `doStream`."""
 
     lattice: Mapping[str, Support] = {**ONE_TURN, **_MEDIA}
 
@@ -41,7 +43,7 @@ class VercelAi(_OnNode):
 
 
 class VercelAiAgent(_OnNode):
-    """`ToolLoopAgent`."""
+    """The adapter `vercel-ai:native`, in which `ToolLoopAgent` runs the loop."""
 
     lattice: Mapping[str, Support] = {**OWN_LOOP, **_MEDIA, "malformed_arguments": "native"}
 

@@ -20,7 +20,7 @@ _LONGEST_LINE = 2**28
 
 
 class NodeProcess:
-    """Starts at its first job, and again at the next one if it has died."""
+    """Runs jobs in `bridge.mjs`. It starts at its first job, and again at the next one if it has died."""
 
     def __init__(self) -> None:
         self._process: Process | None = None

@@ -23,7 +23,7 @@ def folder() -> Path:
 
 
 def versions() -> str:
-    """Raises `NotInstalled`."""
+    """The packages' pinned versions. Raises `NotInstalled`."""
     if not shutil.which("node"):
         raise NotInstalled("Node.js 20 or later", _INSTALL)
     if not (folder() / "node_modules").is_dir():
@@ -33,7 +33,7 @@ def versions() -> str:
 
 
 def install() -> Path:
-    """All or nothing, from the registry that npm is set to use. Raises `OSError`."""
+    """Installs all the packages or none, from the registry that npm is set to use. Raises `OSError`."""
     target = folder()
     if (target / "node_modules").is_dir():
         return target

@@ -12,8 +12,10 @@ _OF_THE_REGISTRY = ("status", "registryKind", "runtimeBackend")
 
 
 class BudRecordExporter:
+    """The format `bud-record`: writes an agent's AgentRecord as JSON."""
+
     def export(self, subject: Subject) -> str:
-        portrait, agent = AgentView.of(subject), subject.agent
+        view, agent = AgentView.of(subject), subject.agent
         agent.explain("a record lets an agent be found and called, and does not define it")
         name, preserved = slug(subject.name, 64), agent["x-bud"]
         # `bud` is the registry's own namespace, and `a2a` is for the agents that it calls by that protocol.
@@ -22,7 +24,7 @@ class BudRecordExporter:
             "version": version_of(subject, "/version"),
             "revision": digest(subject.root.value),
         }
-        abilities = portrait.abilities("/capabilities")
+        advertised = view.advertised("/capabilities")
         aliases = first(preserved["metadata"]["aliases"], preserved["aliases"])
         record: dict[str, Any] = {
             "apiVersion": "bud.dev/agent-record/v1",
@@ -34,15 +36,15 @@ class BudRecordExporter:
             "aliases": [
                 str(each.take("/aliases")) for each in ([aliases] if aliases.is_a(str) else aliases.children())
             ],
-            "skills": [each.name for each in abilities if each.kind == "skill"],
-            "capabilities": [each.name for each in abilities if each.kind == "capability"]
-            + [f"agent-tool:{each.name}" for each in abilities if each.kind == "member"],
+            "skills": [each.name for each in advertised if each.kind == "skill"],
+            "capabilities": [each.name for each in advertised if each.kind == "capability"]
+            + [f"agent-tool:{each.name}" for each in advertised if each.kind == "member"],
             "invocation": {"protocol": "a2a", "url": url_of(subject), "selector": coordinate},
         }
         for _, skill in agent["skills"].items():
             if skill.value == {"host": True}:
                 skill.take("/skills")
-        for key, extension in portrait.own_extensions().items():
+        for key, extension in view.own_extensions().items():
             record[key] = extension.value
             extension.settle("preserved", to=f"/{key}", reason="it has no effect in the registry")
         subject.notes.append(f"the registry sets {', '.join(_OF_THE_REGISTRY)}, and may give its own revision")

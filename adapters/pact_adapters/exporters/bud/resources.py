@@ -12,6 +12,7 @@ from pact.ir.skill import SKILL_FILE, is_hosted, read_skill
 from pact_adapters.exporters.agent_view import make_room, slug
 from pact_adapters.importers.bud.guardrails import POINTS, USUAL_MESSAGE, GuardrailTest, usual_action
 from pact_adapters.importers.bud.permissions import TOOL_LISTS
+from pact_adapters.importers.manifest_fields import add_once
 from pact_adapters.importers.restrictions import denied_by
 
 _STAGES = {point: stage for stage, point in POINTS.items()}
@@ -21,7 +22,7 @@ def write_tools(agent: Part, policy: TargetMap, preserved: Part) -> None:
     keys = {key: next((each for each in spellings if preserved[each]), key) for key, spellings in TOOL_LISTS.items()}
 
     def add(key: str, name: str, part: Part) -> None:
-        policy.data[keys[key]] = list(dict.fromkeys((*policy.data.get(keys[key], ()), name)))
+        add_once(policy, keys[key], name)
         part.take(policy.to(keys[key]))
 
     for name, tool in agent["tools"].items():
@@ -92,7 +93,7 @@ def _files(folder: Part) -> Iterator[Part]:
 
 
 def _front_matter(text: str) -> set[str]:
-    """Its keys."""
+    """The keys of a skill's front matter."""
     _, *rest = re.split(r"(?m)^\ufeff?---[ \t]*\r?$", text, maxsplit=2)
     try:
         return set(yaml.load(rest[0].replace("\xa0", " "), yaml.BaseLoader) or ()) if rest else set()

@@ -17,17 +17,15 @@ from pact_adapters.exporters.goose.models import goose_model
 _HEAD = "/frontmatter"
 
 
-def _markdown(head: dict[str, Any], body: str) -> str:
-    return f"---\n{as_yaml(head)}---\n\n{body}\n"
-
-
-def _head(subject: Subject, format: str, fields: dict[str, Any], name: str) -> dict[str, Any]:
+def _markdown(subject: Subject, format: str, name: str, fields: dict[str, Any], body: str) -> str:
     for part in (subject.agent, subject.root):
         restore(part, format, fields, _HEAD, extensions=True)
-    return {"name": name} | fields
+    return f"---\n{as_yaml({'name': name} | fields)}---\n\n{body}\n"
 
 
 class GooseAgentExporter:
+    """The format `goose-agent`: writes an agent's instructions and model."""
+
     def export(self, subject: Subject) -> str:
         agent, body = subject.agent, excerpts.system_message(subject, "/body")
         head = {"description": agent["description"].take(f"{_HEAD}/description")} if agent["description"] else {}
@@ -36,11 +34,11 @@ class GooseAgentExporter:
         excerpts.settings(subject, {}, _HEAD)
         for field in ("tools", "settings", "members", "hooks"):
             agent[field].explain("a custom agent has no place for it; a recipe may")
-        return _markdown(_head(subject, "goose-agent", head, subject.name), body)
+        return _markdown(subject, "goose-agent", subject.name, head, body)
 
 
 class GooseSkillExporter:
-    """The agent's skill, with its folder. The instructions of an agent that has none become one."""
+    """The format `goose-skill`: writes the agent's skill with its folder, or makes one of its instructions."""
 
     def export(self, subject: Subject) -> str:
         excerpts.require_strategy(subject)
@@ -74,7 +72,7 @@ class GooseSkillExporter:
         head = {"description": agent["description"].take(f"{_HEAD}/description")}
         subject.notes.append("Goose reads a skill only when its model asks for it")
         body = excerpts.system_message(subject, "/body")
-        return _markdown(_head(subject, "goose-skill", head, slug(subject.name, 64)), body)
+        return _markdown(subject, "goose-skill", slug(subject.name, 64), head, body)
 
 
 def _extensions(part: Part, head: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ PROVIDERS = (
 
 
 def goose_model(subject: Subject, agent: Part, to: str) -> tuple[str, str] | None:
-    """Its provider and name."""
+    """The provider and the name by which Goose knows the agent's model, if it does."""
     if not agent["model"]:
         return None
     entry = subject.model(agent)

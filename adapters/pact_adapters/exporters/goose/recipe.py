@@ -9,10 +9,10 @@ import yaml
 from pact.exchange.exporter import Subject, restore
 from pact.exchange.importer import portable_name
 from pact.exchange.source import Part
-from pact.ir.graph import Graph
 from pact.ir.scalars import scalar
 from pact.ir.tool import Tool
 from pact_adapters.exporters import strategy_fields as excerpts
+from pact_adapters.exporters.agent_view import is_graph
 from pact_adapters.exporters.goose.models import goose_model
 from pact_adapters.exporters.goose.templates import RecipeTemplates
 from pact_adapters.importers.goose_recipe.graphs import ON_FAILURE, SHELL, delegating_tool, delegation, retrying
@@ -25,6 +25,8 @@ _ORDER = ("version", "title", "description", "parameters", "instructions", "prom
 
 
 class GooseRecipeExporter:
+    """The format `goose-recipe`: writes an agent as a recipe, and its members as sub-recipes."""
+
     def export(self, subject: Subject) -> str:
         system = excerpts.system_message(subject, "/instructions")
         settings = excerpts.settings(subject, {"temperature": "temperature"}, "/settings")
@@ -35,10 +37,12 @@ class GooseRecipeExporter:
 
 
 class _Recipe:
+    """Writes the recipe of one agent or member."""
+
     def __init__(self, subject: Subject, agent: Part, name: str) -> None:
         self._subject, self._agent, self._name = subject, agent, name
         self._is_member = agent.keys != subject.agent.keys
-        self._wording = RecipeTemplates(agent)
+        self._templates = RecipeTemplates(agent)
 
     def text(self, system: str, settings: dict[str, Any]) -> str:
         agent, subject = self._agent, self._subject
@@ -52,18 +56,18 @@ class _Recipe:
             fields["retry"] = retry
         if agent["max_steps"] and not agent["members"] and (retry or agent["loop"].value in (None, "direct", "react")):
             settings["max_turns"] = math.ceil(agent["max_steps"].take("/settings/max_turns") / 2)
-        recipe = self._wording.template(fields) | self._wording.texts(system)
+        recipe = self._templates.template(fields) | self._templates.texts(system)
         servers = [(name, tool) for name, tool in agent["tools"].items() if tool["mcp"]]
         recipe["extensions"] = [self._extension(*each, f"/extensions/{n}") for n, each in enumerate(servers)]
         agent["tools"].explain("of tools, a recipe holds only MCP servers, and not how an eval treats them")
         recipe["sub_recipes"] = [] if self._is_member else self._sub_recipes()
-        recipe[SOURCE] = None  # It is the wording's to put back, and not to be carried along.
+        recipe[SOURCE] = None  # It is the templates' to put back, and not to be carried along.
         for part in (agent,) if self._is_member else (agent, subject.root):
             restore(part, _FORMAT, recipe, "", extensions=True)
         # With no `extensions` at all, Goose gives a recipe the user's own.
-        optional = (SOURCE, "settings", "sub_recipes", *["extensions"] * bool(agent[SOURCE]["extensions"]))
+        optional = [SOURCE, "settings", "sub_recipes"] + (["extensions"] if agent[SOURCE]["extensions"] else [])
         recipe = {field: value for field, value in recipe.items() if value or field not in optional}
-        recipe = self._wording.finish({"title": self._name, "description": ""} | recipe)
+        recipe = self._templates.finish({"title": self._name, "description": ""} | recipe)
         ordered = {field: recipe[field] for field in _ORDER if field in recipe} | recipe
         return yaml.dump(ordered, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=math.inf)
 
@@ -81,12 +85,12 @@ class _Recipe:
         entry |= {"env_keys": names} if names and not kept["env_keys"] else {}
         entry |= {"available_tools": mcp["only"].take(f"{at}/available_tools")} if mcp["only"] else {}
         entry |= {"timeout": math.ceil(tool["timeout"].take(f"{at}/timeout"))} if tool["timeout"] else {}
-        entry = dict(self._wording.template(entry))
+        entry = dict(self._templates.template(entry))
         restore(tool, _FORMAT, entry, at, extensions=True)
         return {"type": entry["type"], "name": name} | entry
 
     def _retry(self) -> dict[str, Any] | None:
-        """Where its loop is the one that an import makes of `retry`."""
+        """The recipe's `retry`, where the agent's loop is the one that an import makes of that."""
         loop, tools = self._agent["loop"], self._agent["tools"]
         names = [name for name, node in loop["nodes"].items() if node["ref"]]
         checks, count = [name for name in names if name != ON_FAILURE], loop["vars"]["retries"]
@@ -94,7 +98,7 @@ class _Recipe:
         if not (checks and count.is_a(int) and all(run[:-1] == SHELL for run in runs.values())):
             return None
         checks.sort(key=lambda name: (len(name), name))
-        if not _is(loop, retrying(checks, ON_FAILURE in names, count.value)):
+        if not is_graph(loop, retrying(checks, ON_FAILURE in names, count.value)):
             return None
         loop.take("/retry")
         retry = {"max_retries": count.value, "checks": [{"type": "shell", "command": runs[n][-1]} for n in checks]}
@@ -109,7 +113,7 @@ class _Recipe:
     def _sub_recipes(self) -> list[dict[str, Any]]:
         agent, entries = self._agent, []
         recipes = agent["graph"]["vars"]["recipes"]
-        is_delegation = recipes.is_a(dict) and _is(agent["graph"], delegation(recipes.value))
+        is_delegation = recipes.is_a(dict) and is_graph(agent["graph"], delegation(recipes.value))
         tools = {str(member): tool for tool, member in recipes.value.items()} if is_delegation else {}
         if is_delegation:
             agent["graph"].take("/sub_recipes")
@@ -122,7 +126,7 @@ class _Recipe:
             entry = {"path": self._member_file(member, tools.get(name, name))}
             if name in tools:
                 tool = agent["tools"][tools[name]]
-                entry |= self._wording.template(self._description(tool, member, at))
+                entry |= self._templates.template(self._description(tool, member, at))
                 restore(tool, _FORMAT, entry, at, extensions=True)
             entries.append({"name": tools.get(name, name)} | entry)
         return entries
@@ -146,15 +150,8 @@ class _Recipe:
         return path
 
 
-def _is(graph: Part, written: dict[str, Any]) -> bool:
-    try:
-        return bool(graph.value == Graph.model_validate(written).data())
-    except ValueError:
-        return False
-
-
 class _Dumper(yaml.SafeDumper):
-    """Goose fills in a recipe before it reads it as YAML. Only in a block does YAML leave a template's quotes alone."""
+    """Writes templates as blocks, the one style that leaves their quotes alone: Goose fills in the raw file."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True

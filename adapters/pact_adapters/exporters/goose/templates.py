@@ -13,7 +13,7 @@ _READS = re.compile(r"\s*(?:text|json\(text\)\.([A-Za-z_]\w*)|'([{}]+)')\s*")
 
 
 class RecipeTemplates:
-    """An import's templates are put back for as long as the agent says what they gave."""
+    """Makes a recipe's templates. Those of an import are put back for as long as the agent says what they gave."""
 
     def __init__(self, agent: Part) -> None:
         self._agent, self._source = agent, agent[SOURCE]
@@ -22,7 +22,7 @@ class RecipeTemplates:
         self._asked = [key for key, parameter in self.parameters.items() if parameter.get("default") is None]
 
     def template(self, value: Any) -> Any:
-        """For a value of the agent's. Goose reads the whole file as a template."""
+        """A value of the agent's with each text as a template, since Goose reads the whole file as one."""
         if isinstance(value, dict):
             return {key: self.template(child) for key, child in value.items()}
         if isinstance(value, list):
@@ -30,14 +30,14 @@ class RecipeTemplates:
         return self._source["texts"][mark(value)].text() or escaped(value) if isinstance(value, str) else value
 
     def texts(self, system: str) -> dict[str, str]:
-        """`instructions` and `prompt`."""
+        """The recipe's `instructions` and `prompt`."""
         hooks = [hook for _, hook in self._agent["hooks"].items() if hook["at"].value == "input"]
         hook = hooks[0] if len(hooks) == 1 and not (hooks[0]["when"] or hooks[0]["ref"]) else None
         message = hook["replace"].value if hook else None
         if kept := self._source["wording"][mark(system, message)]:
             texts = {field: kept[field].text() or "" for field in ("instructions", "prompt")}
         else:
-            texts = {"instructions": escaped(system), "prompt": self._prompt(message or "{{ text }}" * (not system))}
+            texts = {"instructions": escaped(system), "prompt": self._prompt(message or "")}
         if hook and (kept or texts["prompt"]):
             for field in ("at", "replace"):
                 hook[field].take("/prompt")
@@ -47,7 +47,7 @@ class RecipeTemplates:
         return {field: text for field, text in texts.items() if text}
 
     def finish(self, recipe: dict[str, Any]) -> dict[str, Any]:
-        """Goose refuses a parameter that no text uses, and a placeholder that is no parameter."""
+        """Keeps the parameters that a text uses, and escapes other placeholders: Goose refuses either alone."""
         used: set[str] = set()
         known = {*self.parameters, "recipe_dir"}
 
@@ -81,7 +81,7 @@ class RecipeTemplates:
             schema.take("/parameters")
 
     def _prompt(self, message: str) -> str:
-        """Empty where the hook does more than place the input or its fields."""
+        """The `prompt` for a hook's template. Empty where the hook does more than place the input or its fields."""
         pieces = _SLOT.split(message)
         slots = [_READS.fullmatch(piece) for piece in pieces[1::2]]
         text, literal = "", pieces[0]

@@ -12,6 +12,8 @@ from pact_adapters.exporters.python.program import write_program
 
 
 class PythonExporter:
+    """The format `python`: writes one file, whose docstring has the verdict and how to run it."""
+
     def export(self, subject: Subject) -> str:
         require_single_agent(subject)
         adapter = subject.adapter or "reference"
@@ -25,13 +27,13 @@ class PythonExporter:
         notes = [verdict(subject, run, adapter, lost), *_differences(run, framework, native, written.carries_calls)]
         notes += ["It answers one input, with no earlier turns.", *files_left_behind(subject, run)]
         subject.notes += notes
-        remarks = [*notes, f"It goes without: {', '.join(lost)}." * bool(lost)]
+        remarks = [*notes, f"It goes without: {', '.join(lost)}."] if lost else notes
         packages = dict.fromkeys((*FRAMEWORKS[framework].packages, *further_packages(written.modules)))
         return f"{docstring(preface(subject, run, adapter, packages, remarks))}\n\n{written.code}"
 
 
 def _differences(run: Runnable, framework: str, native: bool, carries_calls: bool) -> Iterator[str]:
-    """Those that belong to no field of the agent."""
+    """Notes on how the program differs from a run, in ways that belong to no field of the agent."""
     if canned := [name for name, (_, tool) in run.tools.items() if not tool.is_live and tool.canned]:
         yield f"These tools have no code, and give their canned results: {', '.join(canned)}."
     if carries_calls and (spelling := FRAMEWORKS[framework].spelling):

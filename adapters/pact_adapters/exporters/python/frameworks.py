@@ -13,6 +13,8 @@ _NULL = "sends null for the empty text beside a tool call"
 
 @dataclass(frozen=True)
 class Framework:
+    """What a program for one framework installs, switches off, and spells differently."""
+
     packages: tuple[str, ...]
     quiet: dict[str, str] = field(default_factory=dict)
     """The environment that keeps it from calling anything but the model."""
@@ -45,7 +47,7 @@ _GOOSE_REROUTES = re.compile(r"(?:^|[-/])(?:o\d+(?:$|-)|gpt-[5-9](?:$|[-.]))", r
 
 
 def framework_of(adapter: str) -> tuple[str, bool]:
-    """Its name, and whether its own agent class runs the loop."""
+    """An adapter's framework, and whether that framework's own agent class runs the loop."""
     known, name = plugin_names("adapters"), adapter.removesuffix(NATIVE)
     if adapter not in known:
         raise refusal("--adapter", f"unknown adapter `{adapter}`", "unknown-adapter", suggestion(adapter, known))
@@ -56,7 +58,7 @@ def framework_of(adapter: str) -> tuple[str, bool]:
 
 
 def require_reachable(framework: str, model: str) -> None:
-    """The others are given a neutral name, and the real one in the body. Goose allows no such thing."""
+    """Refuses a model that Goose would reroute. Other frameworks get a neutral name, and the real one in the body."""
     if framework == "goose" and _GOOSE_REROUTES.search(model):
         cause = f"Goose would call `{model}` through the Responses API, and not as a run does"
         raise refusal("--adapter", cause, "cannot-export", "name another adapter")

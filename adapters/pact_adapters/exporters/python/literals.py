@@ -15,13 +15,15 @@ class Code(str):
 
 @dataclass(frozen=True)
 class CallExpression:
+    """A call of a function, to be written as source."""
+
     function: str
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
 
 
 def literal(value: Any) -> Code:
-    """On one line."""
+    """A value as Python source, on one line."""
     if isinstance(value, Code):
         return value
     if isinstance(value, str):
@@ -31,7 +33,7 @@ def literal(value: Any) -> Code:
     if isinstance(value, int | float | None):
         return Code(repr(value))
     opening, entries, closing = _parts(value)
-    lone = "," * (isinstance(value, tuple) and len(value) == 1)
+    lone = "," if isinstance(value, tuple) and len(value) == 1 else ""
     return Code(opening + ", ".join(label + literal(each) for label, each in entries) + lone + closing)
 
 
@@ -40,7 +42,7 @@ def constant(name: str, value: Any) -> Code:
 
 
 def docstring(text: str) -> str:
-    """Raw where it can be, so that a command in it can be copied from the file as it stands."""
+    """A text as a docstring: raw where it can be, so that a command in it can be copied as it stands."""
     if '"""' not in text and text.replace("\n", "").isprintable():
         return f'{"r" if chr(92) in text else ""}"""{text}\n"""'
     escaped = "".join(sign if sign == "\n" else r"\"" if sign == '"' else repr(sign)[1:-1] for sign in text)

@@ -41,7 +41,7 @@ def require_single_agent(subject: Subject) -> None:
 
 
 def as_a_program(strategy: Strategy, name: str) -> Strategy:
-    """Less what no program does. `settle` reports it."""
+    """The strategy, less what no program does. `settle` reports that."""
     if strategy.functions and strategy.loop == built_in_graph("direct"):
         cause = f"`{name}` offers tools under the loop `direct`, which runs none, so it has no answer to print"
         raise refusal("--to python", cause, "cannot-export", "give it `loop: react`, or remove the tools")
@@ -51,7 +51,7 @@ def as_a_program(strategy: Strategy, name: str) -> Strategy:
 
 
 def settle(subject: Subject, planned: Strategy, program: Strategy) -> list[str]:
-    """Gives the paths of the behaviour that is lost."""
+    """Marks each field of the agent as mapped, preserved or lost. Gives the paths of the lost ones."""
     agent, root = subject.agent, subject.root
     for field, to in _MAPPED.items():
         agent[field].take(to)
@@ -89,7 +89,7 @@ def settle(subject: Subject, planned: Strategy, program: Strategy) -> list[str]:
 
 
 def _settle_suites(subject: Subject) -> None:
-    """A program takes one text, so it cannot do what the agent is graded on in conversations or with files."""
+    """Marks suites with conversations or files as lost, since a program takes one text."""
     for suite in subject.agent["contract"]["evals"]:
         written = subject.loaded.cases[suite.value].as_written() if suite.value in subject.loaded.cases else ()
         for case in map(case_from, written):

@@ -41,7 +41,7 @@ def preface(subject: Subject, run: Runnable, adapter: str, packages: Iterable[st
     facts = [f"{field} {agent[field].value}" for field in ("namespace", "version", "owner") if agent[field]]
     blocks = [
         _prose(f"The agent {subject.name}: its variant {subject.variant}, on {model}, through {adapter}."),
-        _prose(agent["description"].value or "", f"({', '.join(facts)})" * bool(facts)),
+        _prose(agent["description"].value or "", f"({', '.join(facts)})" if facts else ""),
         *map(_prose, remarks),
     ]
     if server.commands:
@@ -53,7 +53,7 @@ def preface(subject: Subject, run: Runnable, adapter: str, packages: Iterable[st
 
 
 def further_packages(modules: Iterable[str]) -> list[str]:
-    """Those that a program imports besides its framework's."""
+    """The packages that a program imports besides its framework's."""
     return sorted(set(modules).intersection(_PACKAGES))
 
 
@@ -81,7 +81,7 @@ def _pinned(package: str) -> str:
 
 
 def _prose(*sentences: str) -> str:
-    """Never indented, so that no name can pass for a command."""
+    """A wrapped paragraph. It is never indented, so that no name can pass for a command."""
     return textwrap.fill(
         " ".join(" ".join(sentences).split()), WIDTH - 4, break_on_hyphens=False, break_long_words=False
     )

@@ -25,6 +25,8 @@ _IMPORT = re.compile(r"^(?:from (\S+) )?import (.+)\n", re.MULTILINE)
 
 
 class ProgramSource(NamedTuple):
+    """A program's code, and what its docstring needs to know of it."""
+
     code: str
     modules: frozenset[str]
     """Those that it imports, from outside the standard library."""
@@ -33,6 +35,8 @@ class ProgramSource(NamedTuple):
 
 
 class _Request(NamedTuple):
+    """The system message and settings of a request, as they reach the server."""
+
     system: str | None
     settings: dict[str, Any]
 
@@ -40,7 +44,7 @@ class _Request(NamedTuple):
 def write_program(
     strategy: Strategy, run: Runnable, framework: str, native: bool, loaded: LoadedWorkspace
 ) -> ProgramSource:
-    """`strategy` has nothing that a program cannot do."""
+    """Writes the code for `strategy`, which must have nothing that a program cannot do."""
     script = CompiledStrategy(strategy)
     tools, output = script.offer, strategy.output
     by_prompt, stops = bool(tools) and "tools" in run.emulated, strategy.settings.stop if "stop" in run.emulated else ()

@@ -41,9 +41,14 @@ from pact.harness.tool_results import (
 )
 from pact.ir.functions import as_text
 from pact.secrets import held_secrets, secret_in, without_secrets
+from pact_adapters.reference import as_functions
 
 FOLDER = Path(os.environ.get("AGENT_FOLDER", ".")).resolve()
 SERVERS: dict[str, Client] = {}
+
+
+def message(role: str, text: str) -> dict[str, Any]:
+    return {"role": role, "content": text}
 
 
 def required_secret(name: str) -> str:

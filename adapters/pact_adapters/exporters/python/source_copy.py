@@ -8,12 +8,14 @@ from pathlib import Path
 
 
 def shared_code_for(program: str) -> str:
-    """The source of what `program` uses from `shared.py`, each definition after those that it needs."""
+    """The source of what `program` takes from `shared.py` and does not define itself, in the order of need."""
     tree, copied = ast.parse(program), dict[tuple[str, str], str]()
+    own = dict(_bindings(tree))
     for name in _names_in(tree):
-        _copy(f"{__package__}.shared", name, copied, set())
-    names = [name for _, name in copied] + [name for name, _ in _bindings(tree)]
-    defined_twice = {name for _, name in copied if names.count(name) > 1}
+        if name not in own:
+            _copy(f"{__package__}.shared", name, copied, set())
+    names = [*own, *(name for _, name in copied)]
+    defined_twice = {name for name in names if names.count(name) > 1}
     assert not defined_twice, f"a program has one namespace, and would define {defined_twice} twice"
     return "\n".join(copied.values())
 

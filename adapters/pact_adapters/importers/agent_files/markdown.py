@@ -3,11 +3,12 @@
 import json
 import re
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Literal
 
 from pact.errors import PactError, Place, refusal
 from pact.exchange.importer import FRONT_MATTER, Draft, Given, portable_name
 from pact.exchange.source import Part, Source
+from pact.exchange.target_map import TargetMap
 from pact.ir.skill import SKILL_FILE
 from pact.loader.nodes import SourceNode
 from pact.loader.yaml_nodes import read_yaml
@@ -43,14 +44,14 @@ def _front_matter(text: str, name: str) -> SourceNode:
 
 
 def _quoted(field: re.Match[str]) -> str:
-    """What follows stays on its line."""
+    """A field with its value in quotes, if it needs them. What follows stays on its line."""
     if not re.search(r":( |$)| #|\n", text := field[2].rstrip()):
         return field[0]
     return f"{field[1]}: {json.dumps(text, ensure_ascii=False)}" + "\n" * field[0].count("\n")
 
 
 def kind_of(given: Given) -> Kind | None:
-    """By its name, else its folder, else its fields. What is left means the same to Goose and to Claude Code."""
+    """The format of a Markdown file, by its name, else its folder, else its fields. None if it is no agent's."""
     path = given.path.absolute()
     if path.name.casefold() == SKILL_FILE.casefold():
         return "goose-skill"
@@ -75,24 +76,34 @@ def kind_of(given: Given) -> Kind | None:
     return "claude-subagent" if fits and not fields & {"provider", "avatar"} else "goose-agent"
 
 
-def named_agent(draft: Draft, fields: Part, name: Part) -> dict[str, Any]:
+def named_agent(draft: Draft, fields: Part, name: Part) -> TargetMap:
     """The agent that `fields` stand for. It has its file's name, unless that says nothing."""
     fields.items()
     if draft.name in ("agent", "recipe", "spec") and name.text():
         draft.name = portable_name(name.text() or "")
     if name.text() == draft.name:
         name.take(f"/agents/{draft.name}")
-    return draft.home(fields, "agents", draft.name)
+    return TargetMap(f"/agents/{draft.name}", draft.home(fields, "agents", draft.name))
 
 
-def put_text(draft: Draft, field: str, source: Part) -> None:
-    text = source.take_text(f"/agents/{draft.name}/{field}")
-    if text and text.strip():
-        draft.workspace["agents"][draft.name][field] = text
+def copy_texts(agent: TargetMap, **sources: Part) -> None:
+    """Copies each text to the field of its name, unless it is blank."""
+    for field, source in sources.items():
+        if (text := source.take_text(agent.to(field))) and text.strip():
+            agent.put(text, field)
+
+
+def copy_goose_model(draft: Draft, agent: TargetMap, found: str | None, *parts: Part) -> None:
+    """Gives the agent the model with the LiteLLM id `found`, which `parts` name, if there is one."""
+    for part in parts:
+        part.explain("PACT cannot tell which model this is")
+        if found:
+            agent.put(draft.model(found), "model")
+            part.take(agent.to("model"))
 
 
 def finish_agent(draft: Draft) -> None:
-    """Says what the source left to its host."""
+    """Leaves the settings open that the source does not give, and notes a missing model."""
     leave_open(agent := draft.workspace["agents"][draft.name])
     if "model" not in agent:
         note_no_model(draft, draft.name)

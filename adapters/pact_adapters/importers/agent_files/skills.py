@@ -17,7 +17,7 @@ MOST_FILES = 1000
 
 
 def copy_skill(draft: Draft, given: Given, root: Part, name: str) -> None:
-    """`root` is `given`'s tree, under account. Only a file that is named `SKILL.md` brings its folder along."""
+    """Copies the skill `given`, whose tree is `root`. Only a file named `SKILL.md` brings its folder along."""
     head, at = root["frontmatter"], f"/skills/{name}"
     # The report names another source's skill by its folder.
     folder = Path(f"skills/{name}" if root.source.file else "")
@@ -62,7 +62,7 @@ def _copy(draft: Draft, part: Part, skill: str, relative: Path, content: bytes |
 
 
 def _files_beside(skill: Path) -> Iterator[tuple[Path, bytes | str]]:
-    """Each with its content, or with why it is left behind."""
+    """The other files of a skill's folder, each with its content, or with why it is left behind."""
     folder, count, size = skill.parent, 0, 0
     for above, folders, files in os.walk(folder):
         left = {name: cause for name in (*folders, *files) if (cause := _left_behind(Path(above, name), folder))}

@@ -1,5 +1,8 @@
 """Agentic components. Each becomes an agent of the workspace, and a team names its members."""
 
+from collections.abc import Callable
+from typing import Any
+
 from pact.exchange.importer import Draft, portable_name
 from pact.exchange.loss import Keys
 from pact.exchange.source import Part
@@ -15,10 +18,9 @@ from pact_adapters.importers.agent_spec.components import (
     properties,
     unsupported,
 )
-from pact_adapters.importers.agent_spec.flows import FlowGraph
 from pact_adapters.importers.agent_spec.models import copy_model
 from pact_adapters.importers.agent_spec.tools import AgentSpecTools
-from pact_adapters.importers.manifest_fields import needed, new_agent, take_name
+from pact_adapters.importers.manifest_fields import add_once, needed, new_agent, take_name
 from pact_adapters.importers.teams import delegate, hand_over
 
 _MOST_DEPTH = 20
@@ -26,13 +28,16 @@ _HANDOFF_FLAGS = {"True": "optional", "False": "never", "None": "optional"}
 
 
 class AgentSpecAgents:
-    def __init__(self, draft: Draft, components: Components) -> None:
-        self.draft, self.components = draft, components
+    """Adds a file's agentic components to the workspace, each once."""
+
+    def __init__(self, draft: Draft, components: Components, flow_graph: Callable[..., Any]) -> None:
+        """`flow_graph` is `FlowGraph`, which in turn adds the agents that a flow holds."""
+        self.draft, self.components, self._flow_graph = draft, components, flow_graph
         self._names: dict[tuple[Keys, bool], str] = {}
         self._open: list[Keys] = []
 
     def add(self, written: Part, to: str = "/agents", prompted: bool = False) -> str:
-        """Gives its name. With `prompted`, a flow's node says its system prompt, so it has no instructions."""
+        """Adds an agent, and gives its name. With `prompted`, a flow's node says its system prompt instead."""
         component = self.components.open(written, to)
         if component.keys in self._open or len(self._open) > _MOST_DEPTH:
             raise written.refusal(f"holds itself, or lies over {_MOST_DEPTH} deep", "take it out")
@@ -76,7 +81,7 @@ class AgentSpecAgents:
             case "Swarm":
                 self._swarm(component, agent)
             case "Flow":
-                FlowGraph(self, agent).translate(component)
+                self._flow_graph(self, agent).translate(component)
                 return
             case "A2AAgent":
                 url = self.components.follow(component["agent_url"], agent.at)
@@ -108,7 +113,7 @@ class AgentSpecAgents:
             asks.explain("it cannot ask the user in mid-turn: its reply ends its work")
 
     def _instruct(self, component: Part, layers: list[Part], agent: TargetMap) -> None:
-        """Instructions are the same for every case, so only a default can fill a placeholder."""
+        """Writes the instructions. They are the same for every case, so only a default can fill a placeholder."""
         text, parts = self.prompt_of(component, agent.to("instructions"))
         inputs = {title: each for layer in (*layers, component) for title, each in properties(layer["inputs"]).items()}
         defaults = {title: as_text(each["default"].value) for title, each in inputs.items() if has_default(each)}
@@ -123,9 +128,7 @@ class AgentSpecAgents:
             self.draft.note(f"write a value in place of `{{{{{title}}}}}` in `{agent.to('instructions')}`")
 
     def _enlist(self, team: TargetMap, written: Part) -> str:
-        name = self.add(written, team.to("members"))
-        team.data["members"] = list(dict.fromkeys((*team.data.get("members", ()), name)))
-        return name
+        return add_once(team, "members", self.add(written, team.to("members")))
 
     def _swarm(self, swarm: Part, team: TargetMap) -> None:
         handoff = swarm["handoff"]

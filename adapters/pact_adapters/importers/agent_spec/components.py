@@ -16,6 +16,8 @@ Properties = Mapping[str, Part]
 
 
 class Components:
+    """A file's components by their ids, for following references."""
+
     def __init__(self, root: Part) -> None:
         self._by_id: dict[str, Part] = {}
         self._index(root)
@@ -48,7 +50,7 @@ class Components:
         return self._by_id.get(part[REFERENCE].text() or "") if part[REFERENCE] else part
 
     def open(self, part: Part, to: str) -> Part:
-        """A component. Its type, its id and the fields that it leaves empty are in the result by its being there."""
+        """Follows a reference to a component, and marks its type, its id and its empty fields as mapped."""
         component = self.follow(part, to)
         if not component.is_a(dict) or not component["component_type"].text():
             raise component.refusal("is no component", f"give it a `component_type`, or a `{REFERENCE}`")
@@ -88,17 +90,17 @@ def _less_title(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def has_default(schema: Part) -> bool:
-    """`default: null` is one."""
+    """Whether a property has a default, which may be null."""
     return schema["default"].node is not None
 
 
 def is_text(schema: Part) -> bool:
-    """A property that is only implied is text."""
+    """Whether a property is text, as one that is only implied is."""
     return not schema or schema["type"].value == "string"
 
 
 def as_template(text: str, expression_for: Callable[[str], str]) -> str:
-    """With its placeholders as PACT's, and its other braces kept as text."""
+    """A text with its placeholders as PACT's, and its other braces kept as text."""
     pieces = PLACEHOLDER.split(text)
     pieces[::2] = [re.sub(r"\{(?=\{|\Z)", "{{ '{' }}", piece) for piece in pieces[::2]]
     pieces[1::2] = [f"{{{{ {expression_for(name)} }}}}" for name in pieces[1::2]]

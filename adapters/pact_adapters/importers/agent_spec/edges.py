@@ -32,7 +32,7 @@ Node = dict[str, Any]
 
 @dataclass
 class GraphDraft:
-    """The graph so far."""
+    """The graph that is being written, with unique names for its nodes and vars."""
 
     to: str
     vars: dict[str, Any] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class GraphDraft:
         return len(self._names) > _MOST_NAMES
 
 
-@dataclass
+@dataclass(eq=False)
 class FlowNode:
     """One node of a flow."""
 
@@ -65,7 +65,7 @@ class FlowNode:
     name: str
     inputs: Properties
     outputs: Properties
-    sketch: GraphDraft
+    graph: GraphDraft
     reach: Callable[["FlowNode"], str]
     targets: dict[str, "FlowNode"] = field(default_factory=dict)
     fed: dict[str, Part] = field(default_factory=dict)
@@ -79,8 +79,8 @@ class FlowNode:
         if schema is None or not (title in self.fed or has_default(schema)):
             raise self.part.refusal(f"gets no value for `{title}`", "add a data edge to that input, or a default")
         if title not in self._vars:
-            default = schema["default"].take(self.sketch.to)
-            self._vars[title] = self.sketch.var(f"{self.name[:24]}_{title}", default)
+            default = schema["default"].take(self.graph.to)
+            self._vars[title] = self.graph.var(f"{self.name[:24]}_{title}", default)
         return self._vars[title]
 
     def values(self) -> dict[str, str]:
@@ -114,10 +114,10 @@ def _cast(expression: str, given: Part, wanted: Part) -> str:
 
 
 class FlowEdges:
-    """One use of a flow. Only the nodes that some edge reaches are translated."""
+    """The nodes and edges of one use of a flow. Only the nodes that some edge reaches are translated."""
 
-    def __init__(self, components: Components, sketch: GraphDraft, flow: Part, start_name: str) -> None:
-        self._components, self._sketch = components, sketch
+    def __init__(self, components: Components, graph: GraphDraft, flow: Part, start_name: str) -> None:
+        self._components, self._graph = components, graph
         self._steps: dict[Keys, FlowNode] = {}
         self.reached: list[FlowNode] = []
         """It grows while it is walked."""
@@ -126,44 +126,45 @@ class FlowEdges:
         for node in flow["nodes"]:
             self._step(node)
         for written in flow["control_flow_connections"]:
-            edge = components.open(written, sketch.to)
-            source, branch = self._step(edge["from_node"]), edge["from_branch"].take_text(sketch.to) or NEXT
+            edge = components.open(written, graph.to)
+            source, branch = self._step(edge["from_node"]), edge["from_branch"].take_text(graph.to) or NEXT
             if source.targets.setdefault(branch, target := self._step(edge["to_node"])) is not target:
                 raise edge.refusal(f"is a second edge from the branch `{branch}`", "keep one of them")
         for written in flow["data_flow_connections"]:
-            self._data_edge(components.open(written, sketch.to))
+            self._data_edge(components.open(written, graph.to))
         if not flow["data_flow_connections"]:
             self._connect_by_name()
         if not flow["data_flow_connections"].value:
-            flow["data_flow_connections"].take(sketch.to)
+            flow["data_flow_connections"].take(graph.to)
 
     def unreached(self) -> list[FlowNode]:
-        return [step for step in self._steps.values() if not any(step is each for each in self.reached)]
+        return [step for step in self._steps.values() if step not in self.reached]
 
     def _step(self, written: Part, name: str | None = None) -> FlowNode:
-        node = self._components.open(written, self._sketch.to)
+        node = self._components.open(written, self._graph.to)
         if node.keys not in self._steps:
-            if self._sketch.is_full:
+            if self._graph.is_full:
                 raise node.refusal(f"takes the flow over {_MOST_NAMES:,} nodes and inputs", "make it smaller")
-            name = name or self._sketch.name(node["name"].text() or kind_of(node))
-            self._steps[node.keys] = FlowNode(node, name, *self._ports(node), self._sketch, self._reach)
+            name = name or self._graph.name(node["name"].text() or kind_of(node))
+            self._steps[node.keys] = FlowNode(node, name, *self._ports(node), self._graph, self._reach)
         return self._steps[node.keys]
 
     def _reach(self, step: FlowNode) -> str:
-        self.reached += [step] * (not any(step is each for each in self.reached))
+        if step not in self.reached:
+            self.reached.append(step)
         return step.name
 
     def _ports(self, node: Part) -> tuple[Properties, Properties]:
-        """Those that it lists, or else those that it implies."""
+        """The inputs and outputs that a node lists, or else those that it implies."""
         inputs, outputs, kind = properties(node["inputs"]), properties(node["outputs"]), kind_of(node)
         implied = node["implied"]["property"]
         if kind in ("StartNode", "EndNode"):
             return inputs or outputs, outputs or inputs
         if inner := node["tool"] or node["agent"] or (kind == "FlowNode" and node["subflow"]):
-            inner = self._components.follow(inner, self._sketch.to)
+            inner = self._components.follow(inner, self._graph.to)
             return inputs or inputs_of(inner), outputs or properties(inner["outputs"])
         slots = PLACEHOLDER.findall(str([node["prompt_template"].value, node["message"].value]))
-        slots += ["branching_mapping_key"] * (kind == "BranchingNode")
+        slots += ["branching_mapping_key"] if kind == "BranchingNode" else []
         usual = {"LlmNode": {"generated_text": implied}, "ApiNode": {"response": implied}}.get(kind, {})
         return inputs_of(node) or dict.fromkeys(slots, implied), outputs or usual
 
@@ -172,7 +173,7 @@ class FlowEdges:
         for end, ports in ((edge["source_output"], source.outputs), (edge["destination_input"], destination.inputs)):
             if needed(end) not in ports:
                 raise end.refusal("is no property of that node", f"use one of: {', '.join(ports) or 'it has none'}")
-            end.take(self._sketch.to)
+            end.take(self._graph.to)
         _connect(source, needed(edge["source_output"]), destination, needed(edge["destination_input"]))
 
     def _connect_by_name(self) -> None:

@@ -1,13 +1,14 @@
 """A flow as a graph. A node that the graph cannot stand for refuses the whole import."""
 
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pact.exchange.loss import Keys
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
 from pact.ir.graph import END
 from pact_adapters.importers.agent_spec import subflows
+from pact_adapters.importers.agent_spec.agents import AgentSpecAgents
 from pact_adapters.importers.agent_spec.components import (
     PLACEHOLDER,
     Properties,
@@ -23,10 +24,7 @@ from pact_adapters.importers.agent_spec.edges import FlowEdges, FlowNode, GraphD
 from pact_adapters.importers.agent_spec.models import copy_model
 from pact_adapters.importers.agent_spec.subflows import Catch, Leave
 from pact_adapters.importers.agent_spec.tools import AgentSpecTools
-from pact_adapters.importers.manifest_fields import needed
-
-if TYPE_CHECKING:
-    from pact_adapters.importers.agent_spec.agents import AgentSpecAgents
+from pact_adapters.importers.manifest_fields import add_once, needed
 
 _MOST_DEPTH = 20
 _ROUNDS = 100
@@ -34,13 +32,15 @@ _ROUNDS = 100
 
 
 class FlowGraph:
-    def __init__(self, agents: "AgentSpecAgents", team: TargetMap) -> None:
+    """Translates one flow, with the flows inside it, into one agent's graph."""
+
+    def __init__(self, agents: AgentSpecAgents, team: TargetMap) -> None:
         self._agents, self._team = agents, team
         self._draft, self._components = agents.draft, agents.components
-        self._sketch = GraphDraft(team.to("graph"))
-        self._to = self._sketch.to
+        self._graph = GraphDraft(team.to("graph"))
+        self._to = self._graph.to
         self._toolkit = AgentSpecTools(self._draft, self._components, team)
-        self._said = self._sketch.var("said", [])
+        self._said = self._graph.var("said", [])
         self._config: Keys | None = None
         self._settings: dict[str, Any] = {}
         self._open: list[Keys] = []
@@ -48,8 +48,8 @@ class FlowGraph:
         self._has_inputs = False
 
     def translate(self, flow: Part) -> None:
-        sketch, start = self._sketch, self._sketch.name("start")
-        answer, inputs = sketch.var("answer"), self._components.open(flow["start_node"], self._to)["inputs"]
+        graph, start = self._graph, self._graph.name("start")
+        answer, inputs = graph.var("answer"), self._components.open(flow["start_node"], self._to)["inputs"]
         given = self._from_the_case(properties(flow["inputs"]) or properties(inputs))
 
         def leave(_: str, got: Values) -> Node:
@@ -59,9 +59,9 @@ class FlowGraph:
         self._inline(flow, start, given, leave, None)
         # A failure that the graph's output reads is one that it allows for.
         output = f"{{{{ {answer} }}}}" + "".join(f"{{{{ if({name}.failed, '') }}}}" for name in self._handled)
-        most = len(sketch.nodes) * (_ROUNDS if _goes_round(sketch.nodes) else 1)
-        graph = {"vars": sketch.vars, "max_steps": most, "start": start, "nodes": sketch.nodes, "output": output}
-        self._team.put(graph, "graph" if self._team.data.get("members") else "loop")
+        most = len(graph.nodes) * (_ROUNDS if _goes_round(graph.nodes) else 1)
+        written = {"vars": graph.vars, "max_steps": most, "start": start, "nodes": graph.nodes, "output": output}
+        self._team.put(written, "graph" if self._team.data.get("members") else "loop")
         if not self._team.data.keys() & {"model", "members"}:
             self._draft.note(f"`{self._team.at}` calls no model, but a run needs one: pass `--model`")
 
@@ -86,29 +86,29 @@ class FlowGraph:
     def _default(self, title: str, schema: Part) -> str:
         if not has_default(schema):
             raise schema.refusal("gets no value", "connect it, or give it a default")
-        return self._sketch.var(f"{title}_default", schema["default"].take(self._to))
+        return self._graph.var(f"{title}_default", schema["default"].take(self._to))
 
     def _inline(self, flow: Part, start: str, given: Values, leave: Leave, catch: Catch | None) -> None:
         flow = self._components.open(flow, self._to)
         if flow.keys in self._open or len(self._open) > _MOST_DEPTH:
             raise flow.refusal(f"holds itself, or lies over {_MOST_DEPTH} deep", "write it as a loop of edges")
         self._open.append(flow.keys)
-        wiring, outputs = FlowEdges(self._components, self._sketch, flow, start), properties(flow["outputs"])
-        for step in wiring.reached:
-            if step is wiring.start:
+        edges, outputs = FlowEdges(self._components, self._graph, flow, start), properties(flow["outputs"])
+        for step in edges.reached:
+            if step is edges.start:
                 if kind_of(step.part) != "StartNode":
                     raise unsupported(step.part, "a flow starts with a `StartNode`", "put one before it")
                 values = {title: given.get(title) or self._default(title, it) for title, it in step.outputs.items()}
-                self._sketch.nodes[step.name] = step.leaves(values)
+                self._graph.nodes[step.name] = step.leaves(values)
             elif kind_of(step.part) == "EndNode":
                 got = step.values()
                 chosen = {title: got.get(title) or self._default(title, it) for title, it in outputs.items()}
                 branch = step.part["branch_name"].take_text(self._to) or "next"
-                self._sketch.nodes[step.name] = leave(branch, chosen if flow["outputs"] else got)
+                self._graph.nodes[step.name] = leave(branch, chosen if flow["outputs"] else got)
             else:
                 self._step(step, catch)
             self._take_ports(step.part, step.part["name"], step.part["branches"])
-        for step in wiring.unreached():
+        for step in edges.unreached():
             step.part.explain("no path that PACT can take leads here")
         self._take_ports(flow)
         self._open.pop()
@@ -119,7 +119,7 @@ class FlowGraph:
             part.take(self._to)
 
     def _step(self, step: FlowNode, catch: Catch | None) -> None:
-        nodes = self._sketch.nodes
+        nodes = self._graph.nodes
         match kind_of(step.part):
             case "LlmNode":
                 nodes[step.name] = self._generation(step)
@@ -130,8 +130,8 @@ class FlowGraph:
             case "BranchingNode":
                 nodes[step.name] = setting({}, self._branches(step))
             case "OutputMessageNode":
-                message = self._sketch.var(f"{step.name}_text", PLACEHOLDER.split(self._text(step.part["message"])))
-                values = [step.value(title) for title in self._sketch.vars[message][1::2]]
+                message = self._graph.var(f"{step.name}_text", PLACEHOLDER.split(self._text(step.part["message"])))
+                values = [step.value(title) for title in self._graph.vars[message][1::2]]
                 pieces = [f"{message}[{2 * n}], {value}" for n, value in enumerate(values)] + [f"{message}[-1]"]
                 said = f"{self._said} + [join([{', '.join(pieces)}], '')]"
                 nodes[step.name] = setting({self._said: said}, step.goes())
@@ -158,7 +158,7 @@ class FlowGraph:
         return needed(part)
 
     def _generation(self, step: FlowNode) -> Node:
-        """A member makes it, where it needs another model or a schema: an answer that breaks one ends the trial."""
+        """The node for an `LlmNode`. It asks a member where it needs another model or a schema."""
         prompt = as_template(self._text(step.part["prompt_template"]), step.value)
         config = self._components.open(step.part["llm_config"], self._to)
         plain = len(step.outputs) == 1 and all(map(is_text, step.outputs.values()))
@@ -173,7 +173,7 @@ class FlowGraph:
             copy_model(self._draft, self._components, config, member)
             if not plain:
                 member.put(object_schema(step.outputs, self._to, optional_defaults=False), "contract", "io", "output")
-            node = self._asking(name) | {"context": "none", "prompt": prompt}
+            node = {"agent": add_once(self._team, "members", name), "context": "none", "prompt": prompt}
         values = {title: f"{step.name}.text" if plain else f"{step.name}.value['{title}']" for title in step.outputs}
         return node | _less_kind(step.leaves(values))
 
@@ -187,30 +187,27 @@ class FlowGraph:
             for part in parts:
                 part.explain("it has inputs, so it is said as the user, and not as the system")
         self._draft.note("an agent in a flow gets what earlier nodes said as part of the user's message")
-        node = self._asking(self._agents.add(step.part["agent"], self._to, prompted=bool(step.inputs)))
+        name = self._agents.add(step.part["agent"], self._to, prompted=bool(step.inputs))
         if step.outputs.keys() - properties(agent["outputs"]).keys():
             raise step.part["outputs"].refusal("are not its agent's", "list the same in both")
         changes = step.gives({title: f"{step.name}.value['{title}']" for title in step.outputs})
-        return node | {
+        return {
+            "agent": add_once(self._team, "members", name),
             "context": "none" if self._has_inputs else "case",
             "prompt": prompt + rf"{{{{ join({self._said}, '\n\n') }}}}",
             "set": changes | ({} if step.outputs else {self._said: f"{self._said} + [{step.name}.text]"}),
             "next": step.goes(),
         }
 
-    def _asking(self, name: str) -> Node:
-        self._team.data["members"] = list(dict.fromkeys((*self._team.data.get("members", ()), name)))
-        return {"agent": name}
-
     def _call(self, step: FlowNode, catch: Catch | None) -> None:
         tool = step.part if kind_of(step.part) == "ApiNode" else self._components.open(step.part["tool"], self._to)
-        name, sketch = step.name, self._sketch
+        name, graph = step.name, self._graph
         if self._toolkit.needs_approval(tool):
-            name = sketch.name(f"{step.name}_call")
+            name = graph.name(f"{step.name}_call")
             shown = ", ".join(f"{title}={{{{ {var} }}}}" for title, var in step.values().items())
             refused = self._failure(step, "a person refused this call", catch)
             edges = [{"to": name, "when": f"{step.name}.approved"}, refused]
-            sketch.nodes[step.name] = {"approval": f"{step.name}({shown})", "next": edges}
+            graph.nodes[step.name] = {"approval": f"{step.name}({shown})", "next": edges}
         values = {title: f"{name}.value['{title}']" for title in step.outputs}
         if len(values) == 1:
             # A lone output is the result itself, unless that is an object of just this field.
@@ -220,7 +217,7 @@ class FlowGraph:
         ref = self._toolkit.add(tool, approval=False)
         node = {"ref": ref, "arguments": step.values()} | _less_kind(step.leaves(values))
         edges = [{"to": catch(name) if catch else END, "when": f"{name}.failed"}, node["next"]]
-        sketch.nodes[name] = node | {"next": edges}
+        graph.nodes[name] = node | {"next": edges}
 
     def _branches(self, step: FlowNode) -> list[Any]:
         keys: dict[str, list[str]] = {}
@@ -229,14 +226,14 @@ class FlowGraph:
         step.part["mapping"].take(self._to)
         value = step.value(next(iter(step.inputs)))
         edges = [
-            {"to": step.goes(branch), "when": f"{self._sketch.var(f'{branch}_keys', listed)} contains {value}"}
+            {"to": step.goes(branch), "when": f"{self._graph.var(f'{branch}_keys', listed)} contains {value}"}
             for branch, listed in keys.items()
         ]
         return [*edges, step.goes("default") if "default" in step.targets else self._failure(step, "no branch fits")]
 
     def _failure(self, step: FlowNode, cause: str, catch: Catch | None = None) -> str:
         """A node that fails, where the flow would raise."""
-        name = self._sketch.node(f"{step.name}_failed", node := {"code": f"raise RuntimeError({cause!r})"})
+        name = self._graph.node(f"{step.name}_failed", node := {"code": f"raise RuntimeError({cause!r})"})
         node.update({"next": catch(name)} if catch else {})
         return name
 

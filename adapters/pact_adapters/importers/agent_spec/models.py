@@ -74,7 +74,7 @@ def _source(components: Components, config: Part, to: str) -> tuple[str, dict[st
 
 
 def _withhold(components: Components, secret: Part) -> None:
-    """A secret may lie under any name in `$referenced_components`."""
+    """Marks a secret as lost, under whichever name it lies in `$referenced_components`."""
     if held := components.defined(secret):
         held.lose(NEVER_COPIED)
 

@@ -14,7 +14,7 @@ from pact_adapters.importers.agent_spec.components import (
     object_schema,
     properties,
 )
-from pact_adapters.importers.manifest_fields import is_plain_url, needed, take_name
+from pact_adapters.importers.manifest_fields import add_once, is_plain_url, needed, take_name
 from pact_adapters.importers.servers import can_run, copy_command, copy_environment
 
 _NO_TRANSPORT = "PACT reaches MCP servers by stdio or streamable HTTP, with no `cwd`, headers, OAuth or certificate"
@@ -23,7 +23,7 @@ _FROM_THE_SERVER = "the server describes its own tools"
 
 
 class AgentSpecTools:
-    """The `tools` of one agent."""
+    """Writes the `tools` of one agent."""
 
     def __init__(self, draft: Draft, components: Components, agent: TargetMap) -> None:
         self._draft, self._components, self._agent = draft, components, agent
@@ -31,7 +31,7 @@ class AgentSpecTools:
         self._entries: dict[object, str] = {}
 
     def add(self, tool: Part, approval: bool) -> str:
-        """Of an open component. Gives the name by which a graph's node calls it."""
+        """Adds an opened tool component, and gives the name by which a graph's node calls it."""
         if tool["client_transport"] and (server := self._server(tool, tool["name"], approval, whole=False)):
             return self._offer(server, tool)
         if tool.keys not in self._entries:
@@ -94,7 +94,7 @@ class AgentSpecTools:
         entry.put(True, "host")
 
     def _server(self, owner: Part, written_name: Part, approval: bool, whole: bool) -> str | None:
-        """One entry for all the tools of a server that are gated alike."""
+        """The entry for an MCP server, if PACT can reach it. All its tools that are gated alike share one."""
         transport = self._components.open(owner["client_transport"], self._to)
         kind, url = kind_of(transport), self._components.follow(transport["url"], self._to)
         self._withhold(transport)
@@ -118,9 +118,8 @@ class AgentSpecTools:
 
     def _offer(self, server: str, tool: Part) -> str:
         mcp, written = self._agent.below("tools", server, "mcp"), tool["name"] if tool.is_a(dict) else tool
-        name = needed(written)
+        name = add_once(mcp, "only", needed(written))
         written.take(mcp.to("only"))
-        mcp.data["only"] = list(dict.fromkeys((*mcp.data.get("only", ()), name)))
         self._agent.copy_text(tool["description"], "tool_descriptions", name)
         tool["inputs"].explain(_FROM_THE_SERVER)
         tool["outputs"].explain(_FROM_THE_SERVER)
@@ -132,17 +131,18 @@ class AgentSpecTools:
 
 
 def inputs_of(tool: Part) -> Properties:
-    """Those that it lists, or else those that a request's placeholders imply."""
+    """The inputs that a tool lists, or else those that a request's placeholders imply."""
     request = str([tool[key].value for key in ("url", "data", "query_params", "headers")])
     return properties(tool["inputs"]) or dict.fromkeys(PLACEHOLDER.findall(request), tool["inputs"][0])
 
 
 def _copy_request(tool: Part, url: Part, inputs: Properties, entry: TargetMap) -> bool:
-    """Where PACT would send the same arguments to the same places."""
+    """Writes a tool's `http`, if PACT would send the same arguments to the same places. Says whether it did."""
     written, method = url.text() or "", (tool["http_method"].text() or "").upper()
     address, in_path = PLACEHOLDER.sub(r"{\1}", written), set(PLACEHOLDER.findall(written))
     used, spare = ("query_params", "data") if method in ("GET", "DELETE") else ("data", "query_params")
-    sent = {key: PLACEHOLDER.fullmatch(str(each.value)) for key, each in _entries(tool[used])}
+    entries = tool[used].items() if tool[used].is_a(dict) else []
+    sent = {key: PLACEHOLDER.fullmatch(str(each.value)) for key, each in entries}
     same = (
         method in ("GET", "POST", "PUT", "PATCH", "DELETE")
         and is_plain_url(address)
@@ -160,7 +160,3 @@ def _copy_request(tool: Part, url: Part, inputs: Properties, entry: TargetMap) -
         entry.copy(tool["retry_policy"]["request_timeout"], "timeout")
         tool["retry_policy"].explain("PACT does not retry a tool")
     return bool(same)
-
-
-def _entries(part: Part) -> list[tuple[str, Part]]:
-    return part.items() if part.is_a(dict) else []

@@ -13,6 +13,8 @@ MANAGED = ("manager", "router", "supervisor")
 
 
 class BudImporter:
+    """The format `bud`: reads a manifest of the kind `Agent` or `Team`."""
+
     def recognises(self, given: Given) -> bool:
         if not given.is_document:
             return False
@@ -61,7 +63,7 @@ def _add_team(draft: Draft, root: Part) -> None:
 
 
 def _enlist(draft: Draft, member: Part, team: TargetMap) -> str:
-    """A member that is not written in place must be in the workspace already."""
+    """Adds a member, and gives its name. One that is not written in place must be in the workspace already."""
     if member["inlineAgent"]:
         name = add_agent(draft, member["inlineAgent"])
     else:

@@ -26,7 +26,7 @@ _READ = ("permissions", "guardrails", "inputGuardrails", "outputGuardrails")
 
 
 def field_of(manifest: Part, *names: str, section: str = "spec") -> Part:
-    """Any field may also stand at the manifest's root."""
+    """A manifest's field by any of its spellings, in its section or at the root."""
     return first(*(holder[name] for name in names for holder in (manifest[section], manifest)))
 
 

@@ -18,13 +18,15 @@ _ESCAPES = {"'": r"\x27", r"\'": r"\x27", "\\\\": r"\x5c"}
 
 
 class GuardrailTest(NamedTuple):
+    """What a guardrail looks for in a text."""
+
     match: str
     """`contains` or `regex`."""
     pattern: str
     case_sensitive: bool
 
     def condition(self) -> str:
-        """A text in an expression can hold no quote, and `lower` trims, so some `contains` become patterns."""
+        """As an expression. Its texts can hold no quote, and `lower` trims, so some `contains` become patterns."""
         if self.match == "contains" and self.pattern == self.pattern.strip() and not re.search(r"['\\]", self.pattern):
             text, wanted = ("text", self.pattern) if self.case_sensitive else ("lower(text)", self.pattern.lower())
             return f"{text} contains '{wanted}'"
@@ -43,7 +45,7 @@ class GuardrailTest(NamedTuple):
 
 
 def usual_action(point: str) -> str:
-    """At a tool, PACT tells the model and goes on."""
+    """Bud's action for what PACT does at a point. At a tool, PACT tells the model and goes on."""
     return "reject_content" if point.startswith("tool") else "block"
 
 
@@ -55,7 +57,7 @@ def copy_guardrails(draft: Draft, stages: Iterable[tuple[str, Part]], agent: Tar
 
 
 def _copy_guardrail(draft: Draft, stage: str, written: Part, agent: TargetMap) -> str | None:
-    """Gives the reason where it cannot."""
+    """Writes one guardrail, or gives the reason why it cannot."""
     if stage not in POINTS:
         return "PACT has no such stage"
     if written["evaluator"].value not in (None, "deterministic"):

@@ -67,7 +67,7 @@ def _covers(pattern: str, entry: str) -> bool:
 
 
 def _offer(allowed: list[str], agent: TargetMap) -> None:
-    """A name is a tool of one of the agent's servers, or else a host's."""
+    """Offers the allowed tools. A name is a tool of one of the agent's servers, or else a host's."""
     servers = dict(agent.data.get("tools", {}))
     for name in allowed:
         if name.partition("__")[0] not in servers:

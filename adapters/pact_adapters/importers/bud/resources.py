@@ -19,7 +19,7 @@ def names_in(part: Part) -> list[Part]:
 
 
 def copy_servers(draft: Draft, servers: Part, agent: TargetMap, may_use: Callable[[str], bool]) -> None:
-    """Goose's extensions, as a list or by name."""
+    """Writes the MCP servers, which are given as Goose's extensions: as a list, or by name."""
     for server in servers.children():
         named, command = server["name"], first(server["cmd"], server["command"])
         url, environment = first(server["uri"], server["url"]), first(server["envs"], server["env"])

@@ -12,6 +12,8 @@ _INHERITS = re.compile(r"^\{%-?\s*(extends|include)\b", re.MULTILINE)
 
 
 class GooseRecipeImporter:
+    """The format `goose-recipe`: reads a recipe, with its sub-recipes."""
+
     def recognises(self, given: Given) -> bool:
         if not given.is_document:
             return False

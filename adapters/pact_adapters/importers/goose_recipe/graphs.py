@@ -11,7 +11,7 @@ SHELL = ["sh", "-c"]
 
 
 def delegation(members: Mapping[str, str]) -> dict[str, Any]:
-    """`members` are by the name of the tool that the model calls for each."""
+    """The graph of a recipe with sub-recipes. `members` are by the tool that the model calls for each."""
     calls = "[call for call in think.tool_calls if recipes contains call.name && call.arguments.input != null]"
     return {
         "description": "The model calls tools until it answers. A call of one of `recipes` is a member's to answer.",
@@ -43,7 +43,7 @@ def delegating_tool(description: str, schema: dict[str, Any] | None) -> dict[str
 
 
 def retrying(checks: Sequence[str], on_failure: bool, retries: int) -> dict[str, Any]:
-    """`checks` are tools. After the last attempt, a failed one fails the trial."""
+    """The loop of a recipe with `retry`. `checks` are tools, and one that fails the last attempt fails the trial."""
     again = ON_FAILURE if on_failure else "attempt"
     attempt = {"agent": "self", "context": "case", "answers": True, "set": {"tries": "tries + 1"}, "next": checks[0]}
     nodes: dict[str, Any] = {"attempt": attempt}

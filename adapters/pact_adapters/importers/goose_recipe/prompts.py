@@ -21,7 +21,7 @@ def mark(*texts: str | None) -> str:
 
 
 def input_schema(asked: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """One parameter is the whole input. Several are a JSON object."""
+    """The schema of a case's input. One parameter is the whole input; several are a JSON object."""
     fields: dict[str, Any] = {}
     for each in asked:
         kind = _TYPES.get(str(each.get("input_type")), "string") if len(asked) > 1 else "string"
@@ -36,6 +36,8 @@ def input_schema(asked: list[dict[str, Any]]) -> dict[str, Any] | None:
 
 @dataclass(frozen=True)
 class RecipePrompts:
+    """What the model is sent for a recipe's `instructions` and `prompt`."""
+
     instructions: str
     message: str | None
     """A hook's template for the user's message."""
@@ -48,7 +50,7 @@ class RecipePrompts:
     def of(
         cls, instructions: str, prompt: str, values: Mapping[str, str], unknown: list[str], passed: Collection[str]
     ) -> "RecipePrompts":
-        """`unknown` parameters have no value. Of them, the model must be told those that are `passed` on."""
+        """Fills in the texts. `unknown` parameters have no value, and the model is told those that are `passed` on."""
         in_system, in_prompt = (_mentioned(text, [*values, *unknown]) for text in (instructions, prompt))
         asked = [key for key in unknown if key in {*in_system, *in_prompt, *passed}]
         reads = {key: "text" if len(asked) == 1 else f"json(text).{key}" for key in asked}
@@ -63,12 +65,12 @@ class RecipePrompts:
         if any(parts) and not asked:
             parts.append(f"{_OPEN} text {_CLOSE}")
         text = re.sub(r"\{{2,}|\{(?=\ufffe)", lambda run: f"{{{{ '{run[0]}' }}}}", "\n\n".join(filter(None, parts)))
-        unfilled = ["instructions"] * (system is None or bool(set(in_system) & set(asked)))
+        unfilled = ("instructions",) if system is None or set(in_system) & set(asked) else ()
         return cls(
             instructions if system is None else system,
             text.replace(_OPEN, "{{").replace(_CLOSE, "}}") or None,
             tuple(asked),
-            (*unfilled, *["prompt"] * (message is None)),
+            (*unfilled, "prompt") if message is None else unfilled,
         )
 
 

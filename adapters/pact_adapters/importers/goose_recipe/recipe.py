@@ -7,23 +7,28 @@ from typing import Any
 
 from pact.exchange.importer import Draft
 from pact.exchange.source import Part
+from pact.exchange.target_map import TargetMap
 from pact.secrets.keys import NEVER_COPIED, is_key
+from pact_adapters.importers import servers
+from pact_adapters.importers.agent_files.markdown import copy_goose_model
 from pact_adapters.importers.goose_recipe.graphs import ON_FAILURE, SHELL, retrying, retrying_steps
 from pact_adapters.importers.goose_recipe.prompts import HOOK, SOURCE, RecipePrompts, input_schema, mark
 from pact_adapters.importers.goose_recipe.templates import MARK, filled, require_few, variables
 from pact_adapters.importers.models import provider_id
-from pact_adapters.importers.servers import McpServerDraft, can_call, can_run, copy_command, copy_environment
 
 _UNKNOWN = "it depends on a parameter that has no default, or on a template that PACT does not work out"
 _UNFILLED = "the model gets this with its placeholders, and their values at the end of the user's message"
+_NO_TRANSPORT = "PACT has only `stdio` and `streamable_http` servers"
 
 
 def recipe_in(root: Part) -> Part:
-    """Goose Desktop saves it below `recipe`."""
+    """A file's recipe, which Goose Desktop saves below `recipe`."""
     return root["recipe"] if root["recipe"].is_a(dict) else root
 
 
 class Recipe:
+    """Translates one recipe into one agent."""
+
     def __init__(self, draft: Draft, root: Part, name: str, folder: Path, given: Mapping[str, str] = {}) -> None:
         """`given` are a parent's values for its parameters."""
         self.draft, self.name, self.folder, self.at = draft, name, folder, f"/agents/{name}"
@@ -31,6 +36,7 @@ class Recipe:
         require_few(self.source)
         draft.home(root, "agents", name)
         self.agent = draft.home(self.source, "agents", name)
+        self._target = TargetMap(self.at, self.agent)
         if not (self.source["instructions"].text() or self.source["prompt"].text()):
             raise self.source.refusal("has neither `instructions` nor `prompt`", "add one, as Goose demands")
         self._parameters = {self._key(each): each for each in self.source["parameters"]}
@@ -48,18 +54,20 @@ class Recipe:
             self.agent |= {"description": description} if description.strip() else {}
             source["description"].take(f"{self.at}/description")
         source["description"].explain(_UNKNOWN)
-        self._wording()
+        self._copy_prompts()
         self._settings(source["settings"])
         for extension in source["extensions"]:
             self._extension(extension)
         if not source["extensions"]:
             self.keep("extensions", "default")
-        self.take_if_empty("extensions", "parameters", "sub_recipes")
+        for field in ("extensions", "parameters", "sub_recipes"):
+            if not source[field].children():
+                source[field].take(self.at)
         self._response(source["response"]["json_schema"])
         source["activities"].explain("these are buttons in Goose Desktop")
 
     def text(self, part: Part) -> str | None:
-        """With the parameters' values. None if it is absent, or those do not settle it."""
+        """A text with the parameters' values filled in. None if it is absent, or those do not settle it."""
         if (template := part.text()) is None or (text := filled(template, self.values)) is None:
             return None
         if variables(template):
@@ -69,12 +77,8 @@ class Recipe:
     def keep(self, field: str, value: Any) -> None:
         self.agent.setdefault(SOURCE, {})[field] = value
 
-    def take_if_empty(self, *fields: str) -> None:
-        for part in (self.source[field] for field in fields if not self.source[field].children()):
-            part.take(self.at)
-
     def add_limits(self) -> None:
-        """After the sub-recipes, since both `retry` and `max_turns` depend on the graph."""
+        """Translates `retry` and `max_turns`. Call it after the sub-recipes, since both depend on the graph."""
         turns, least = self.source["settings"]["max_turns"], self._retry(self.source["retry"])
         turns.explain("in this agent's graph a turn is no fixed number of steps; `max_steps` limits those")
         # A turn is two steps: the model's, and its tools'.
@@ -87,27 +91,27 @@ class Recipe:
             raise parameter.refusal("needs a `key` of letters, digits and `_`", "give it the name that the texts use")
         return key
 
-    def _wording(self) -> None:
+    def _copy_prompts(self) -> None:
         source, agent = self.source, self.agent
         written = {field: source[field].text() or "" for field in ("instructions", "prompt")}
         unknown = [key for key in self._parameters if key not in self.values]
         handed = (value for entry in source["sub_recipes"] for _, value in entry["values"].items())
         passed = {key for value in handed for key in variables(str(value.value)) or () if key in unknown}
-        wording = RecipePrompts.of(written["instructions"], written["prompt"], self.values, unknown, passed)
-        if wording.instructions.strip():
-            agent["instructions"] = wording.instructions
-        if wording.message:
-            agent["hooks"] = {HOOK: {"at": "input", "replace": wording.message}}
-        if schema := input_schema([self._parameters[key].value | {"key": key} for key in wording.asked]):
+        prompts = RecipePrompts.of(written["instructions"], written["prompt"], self.values, unknown, passed)
+        if prompts.instructions.strip():
+            agent["instructions"] = prompts.instructions
+        if prompts.message:
+            agent["hooks"] = {HOOK: {"at": "input", "replace": prompts.message}}
+        if schema := input_schema([self._parameters[key].value | {"key": key} for key in prompts.asked]):
             agent["contract"] = {"io": {"input": schema}}
-        if wording.message or any(map(MARK.search, written.values())):
-            self.keep("wording", {mark(agent.get("instructions"), wording.message): written})
+        if prompts.message or any(map(MARK.search, written.values())):
+            self.keep("wording", {mark(agent.get("instructions"), prompts.message): written})
         for field, to in (("instructions", "instructions"), ("prompt", f"hooks/{HOOK}")):
-            if field in wording.unfilled:
+            if field in prompts.unfilled:
                 source[field].settle("preserved", f"{self.at}/{SOURCE}/wording", _UNFILLED)
             else:
                 source[field].take(f"{self.at}/{to}" if written[field].strip() else self.at)
-        self._account_for_parameters(wording)
+        self._account_for_parameters(prompts)
 
     def _without_key(self, parameter: Part) -> Any:
         if self._key(parameter) not in self._withheld:
@@ -115,12 +119,12 @@ class Recipe:
         parameter["default"].lose(NEVER_COPIED)
         return {key: value for key, value in parameter.value.items() if key != "default"} | {"requirement": "required"}
 
-    def _account_for_parameters(self, wording: RecipePrompts) -> None:
+    def _account_for_parameters(self, prompts: RecipePrompts) -> None:
         if entries := list(self.source["parameters"]):
             self.keep("parameters", [self._without_key(entry) for entry in entries])
         for number, entry in enumerate(entries):
             key, kept = self._key(entry), f"{self.at}/{SOURCE}/parameters/{number}"
-            if key in wording.asked:
+            if key in prompts.asked:
                 entry.settle("preserved", kept, "its value comes from a case's input")
                 for field in ("key", "input_type", "requirement", "description"):
                     entry[field].take(f"{self.at}/contract/io/input")
@@ -129,9 +133,9 @@ class Recipe:
                 entry.settle("preserved", kept, f"the agent is written with {fixed}")
             else:
                 entry.settle("preserved", kept, "no text that the model gets has it")
-        if self.name == self.draft.name and wording.message:
-            names = ", ".join(f"`{key}`" for key in wording.asked)
-            what = f"is a JSON object of {names}" if len(wording.asked) > 1 else f"is the value of {names}"
+        if self.name == self.draft.name and prompts.message:
+            names = ", ".join(f"`{key}`" for key in prompts.asked)
+            what = f"is a JSON object of {names}" if len(prompts.asked) > 1 else f"is the value of {names}"
             self.draft.notes.append(f"a case's input {what if names else 'follows the prompt, in the same message'}")
 
     def _settings(self, settings: Part) -> None:
@@ -139,44 +143,38 @@ class Recipe:
         model, provider = settings["goose_model"], settings["goose_provider"]
         known = self.text(provider)
         found = provider_id(known, self.text(model) or "") if known or not provider else None
-        for part in (model, provider):
-            part.explain("PACT cannot tell which model this is")
-            if found:
-                self.agent["model"] = self.draft.model(found)
-                part.take(f"{self.at}/model")
-        if settings["temperature"]:
-            self.agent["settings"] = {"temperature": settings["temperature"].take(f"{self.at}/settings/temperature")}
+        copy_goose_model(self.draft, self._target, found, model, provider)
+        self._target.copy(settings["temperature"], "settings", "temperature")
 
     def _extension(self, entry: Part) -> None:
         kind, name = entry["type"].text(), (entry["name"] if entry.is_a(dict) else entry).text() or ""
         if kind == "stdio" and entry["cmd"].text():
             if None in [self.text(word) for word in (entry["cmd"], *entry["args"])]:
                 return entry.explain(f"the agent runs without `{name}`: {_UNKNOWN}")
-            if not can_run(self.draft, entry, entry["cmd"], entry["args"], self.text):
+            if not servers.can_run(self.draft, entry, entry["cmd"], entry["args"], self.text):
                 return None
-            server = McpServerDraft.add(self.draft, self.name, entry, name)
-            copy_command(server.mcp, entry["cmd"], entry["args"], self.text)
-            server.put_list("env", entry["env_keys"])
-            copy_environment(self.draft, server.mcp, entry["envs"])
+            mcp = (tool := servers.add_server(self.draft, self._target, entry, name)).below("mcp")
+            servers.copy_command(mcp, entry["cmd"], entry["args"], self.text)
+            servers.copy_names(mcp, "env", entry["env_keys"])
+            servers.copy_environment(self.draft, mcp, entry["envs"])
             entry["cwd"].explain("the command runs in the workspace's folder")
         elif kind != "streamable_http":
-            return entry.explain(
-                f"the agent runs without `{name}`: PACT has only `stdio` and `streamable_http` servers"
-            )
-        elif can_call(self.draft, entry, url := self.text(entry["uri"]) or ""):
-            server = McpServerDraft.add(self.draft, self.name, entry, name)
-            server.put("url", url, entry["uri"])
-            server.send(entry["headers"])
-            if entry["env_keys"].value in ([], [server.tool["mcp"].get("api_key_env")]):
-                entry["env_keys"].take(f"{server.at}/mcp")
+            return entry.explain(f"the agent runs without `{name}`: {_NO_TRANSPORT}")
+        elif servers.can_call(self.draft, entry, url := self.text(entry["uri"]) or ""):
+            mcp = (tool := servers.add_server(self.draft, self._target, entry, name)).below("mcp")
+            mcp.put(url, "url")
+            entry["uri"].take(mcp.to("url"))
+            servers.copy_bearer(mcp, entry["headers"])
+            if entry["env_keys"].value in ([], [mcp.data.get("api_key_env")]):
+                entry["env_keys"].take(mcp.at)
         else:
             return None
-        server.put_list("only", entry["available_tools"])
-        entry["type"].take(f"{server.at}/mcp")
-        if name == server.name:
-            entry["name"].take(server.at)
+        servers.copy_names(mcp, "only", entry["available_tools"])
+        entry["type"].take(mcp.at)
+        if tool.at == self._target.to("tools", name):
+            entry["name"].take(tool.at)
         if entry["timeout"].is_a(int) and entry["timeout"].value > 0:
-            server.tool["timeout"] = entry["timeout"].take(f"{server.at}/timeout")
+            tool.copy(entry["timeout"], "timeout")
 
     def _response(self, schema: Part) -> None:
         def resolved(part: Part) -> Any:
@@ -188,14 +186,13 @@ class Recipe:
 
         try:
             if schema.items():
-                output = resolved(schema)
-                self.agent.setdefault("contract", {}).setdefault("io", {})["output"] = output
+                self._target.put(resolved(schema), "contract", "io", "output")
                 schema.take(f"{self.at}/contract/io/output")
         except LookupError:
             schema.explain(f"answers are not held to it: {_UNKNOWN}")
 
     def _retry(self, retry: Part) -> int:
-        """The steps that its graph needs."""
+        """Translates `retry` into a loop, and gives the steps that this needs."""
         retry.items()
         checks, count = list(retry["checks"]), retry["max_retries"]
         commands = {f"check-{number}": each["command"] for number, each in enumerate(checks, 1)}

@@ -23,7 +23,7 @@ def add_sub_recipes(parent: Recipe) -> None:
 
 
 def _add(parent: Recipe, entry: Part) -> tuple[str, str] | None:
-    """Its tool's name, and its agent's."""
+    """Adds one sub-recipe, and gives the names of its tool and its agent."""
     entry.items()
     draft, written = parent.draft, filled(entry["path"].text() or "", parent.values)
     if not written or not os.path.isfile(path := parent.folder / written):  # noqa: PTH113 (a path may be too long)

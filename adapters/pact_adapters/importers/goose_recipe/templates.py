@@ -68,7 +68,7 @@ def require_few(part: Part, room: int = MOST_CHARACTERS) -> int:
 
 
 def variables(text: str) -> set[str] | None:
-    """Those that it needs from outside. None if it is no template that can be read."""
+    """The variables that a template needs from outside. None if it cannot be read."""
     if not MARK.search(text):
         return set()
     from jinja2.nodes import Name
@@ -80,7 +80,7 @@ def variables(text: str) -> set[str] | None:
 
 
 def filled(text: str, values: Mapping[str, str], slots: Mapping[str, str] | None = None) -> str | None:
-    """None if it cannot be worked out. `slots` stand for values that are not known, so nothing may depend on them."""
+    """Renders a template, or gives None. `slots` stand for unknown values, so nothing may depend on them."""
     if not MARK.search(text):
         return text
     from jinja2 import TemplateError

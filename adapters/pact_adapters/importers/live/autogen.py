@@ -5,7 +5,7 @@ from typing import Any
 
 from pact.exchange.source import Part
 from pact_adapters.importers.live.calling import handler
-from pact_adapters.importers.live.importer import FREE_CHOICE, STRICT, ObjectImporter
+from pact_adapters.importers.live.importer import OF_OPENAI, ObjectImporter
 from pact_adapters.importers.live.models import of_client
 from pact_adapters.importers.live.object_tree import Opaque, OpaqueGuard, Verbatim, code, differing, is_a, overrides
 from pact_adapters.importers.live.teams import NO_SCHEMA, delegating, handing_off, taking_turns
@@ -24,17 +24,16 @@ _OF_A_TEAM = (
 
 
 class AutoGenImporter(ObjectImporter):
+    """The format `autogen`: reads an `AssistantAgent` or a team."""
+
     classes = (_ASSISTANT, _TEAM)
-    reasons = {
+    reasons = OF_OPENAI | {
         "termination_condition": "the team does not stop for this",
         "handoffs": "only the members of a `Swarm` hand off, and only to each other",
         "model_context": "the model is sent the whole conversation",
         "memory": "see `memory` and `retrievers`",
         "tool_call_summary_format": "the tools' results are the answer as they are",
         "max_tool_iterations": "an agent that delegates goes on until it answers",
-        "parallel_tool_calls": FREE_CHOICE,
-        "tool_choice": FREE_CHOICE,
-        "strict": STRICT,
     }
 
     def describe(self, value: Any) -> dict[str, Any]:
@@ -78,10 +77,11 @@ def _translated(part: Part, into: ObjectTranslation, hands_off: bool = False) ->
 
 
 def _loop(rounds: int, reflects: bool) -> dict[str, Any]:
-    """After its last round of tools, AutoGen answers with their results, or asks the model once more without them."""
+    """AutoGen's loop: after its last round of tools it answers with their results, or asks once more without them."""
+    again = {"to": "think", "when": "act.visits < rounds"}
     nodes = {
         "think": {"answers": True, "next": [{"to": "act", "when": "think.tool_calls"}]},
-        "act": {"kind": "tools", "next": [{"to": "think", "when": "act.visits < rounds"}, *["reflect"] * reflects]},
+        "act": {"kind": "tools", "next": [again, "reflect"] if reflects else [again]},
     }
     loop = {"vars": {"rounds": rounds}, "start": "think"}
     if reflects:

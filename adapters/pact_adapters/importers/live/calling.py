@@ -37,7 +37,7 @@ class Handler(Opaque):
 
 
 def handler(function: Any, call: Call, context: str | None = None, holder: str = "") -> Opaque:
-    """`context` is the function's parameter for the framework's run, whose attribute `holder` is the user's own."""
+    """A tool's `Handler`, or why it has none. `context` is its parameter for the run, whose `holder` is the user's."""
     if any(is_a(each, *_CALLERS_OF_MODELS) for each in reached_by(function)):
         return Opaque("its code calls an agent or a model, which PACT could neither see nor replace")
     read = _attributes_read(function, context) if context else set()
@@ -52,7 +52,7 @@ def first_parameter(function: Any) -> str:
 
 
 def _attributes_read(function: Any, parameter: str) -> set[str]:
-    """An empty name stands for any other use of the parameter."""
+    """The attributes that a function reads of a parameter. An empty name stands for any other use of it."""
     try:
         nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
     except (OSError, TypeError, SyntaxError):

@@ -21,6 +21,8 @@ _NOT_ALLOWED = "a tool that is not in `allowed_tools` waits for approval"
 
 
 class ClaudeOptionsImporter(ObjectImporter):
+    """The format `claude-agent-sdk`: reads the options as an agent, with its subagents as members."""
+
     classes = ("claude_agent_sdk.ClaudeAgentOptions",)
     reasons = {
         "preset": "Claude Code's own prompt or tools are not part of the object",
@@ -74,7 +76,7 @@ class ClaudeOptionsImporter(ObjectImporter):
 
 
 def _equip(agent: AgentTranslation, root: Part) -> dict[str, str]:
-    """What the options do not allow beforehand waits for approval. Gives each outside server's name, by its entry."""
+    """Adds the tools, with approval for those not allowed beforehand. Gives outside servers' names, by entry."""
     at, mode, servers = f"{agent.at}/tools", root["permission_mode"], {}
     for name, server in root["mcp_servers"].items() if root["mcp_servers"].is_a(dict) else ():
         for own, tool in server["tools"].items() if server["tools"].is_a(dict) else ():

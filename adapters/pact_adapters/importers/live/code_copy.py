@@ -28,6 +28,8 @@ _CONTEXT = (
 
 
 class CodeCopy:
+    """Copies the user's code into the workspace without its keys, and writes `pact_tools.py` to call it."""
+
     def __init__(self, draft: Draft, origin: CodeOrigin, name: str, keys: Collection[str]) -> None:
         self._draft, self.origin, self.name, self._keys = draft, origin, name, keys
         self._functions: dict[str, Keys] = {}
@@ -47,7 +49,7 @@ class CodeCopy:
         return f"{self.folder}/pact_tools.py:{function}"
 
     def add(self, file: Path) -> str:
-        """With the local modules that it imports and the data that it names. Gives its path in the workspace."""
+        """Copies a file, with the local modules and the data that it names. Gives its path in the workspace."""
         name = file.relative_to(self.origin.base).as_posix()
         if file not in self._seen:
             self._draft.require_inside(file, self._draft.sources[0].root)
@@ -69,7 +71,7 @@ class CodeCopy:
             for file in self.origin.files:
                 self.add(file)
             arguments = ", ".join(map(repr, (self._draft.format, self.origin.module, self.name)))
-            text = _FUNCTIONS.format(arguments=arguments, context=_CONTEXT * self._needs_context)
+            text = _FUNCTIONS.format(arguments=arguments, context=_CONTEXT if self._needs_context else "")
             text += "".join(f"{name} = _tools.at({', '.join(map(repr, at))})\n" for name, at in self._functions.items())
             self._draft.files[f"{self.folder}/pact_tools.py"] = text
         if self._needs_context:
@@ -105,7 +107,7 @@ class CodeCopy:
                     yield other
 
     def _imported_by(self, file: Path) -> Iterator[Path]:
-        """Read from its text, since an import inside a function has not run yet."""
+        """The local modules that a file imports, read from its text: an import inside a function has not run yet."""
         nodes: list[ast.AST] = []
         with suppress(SyntaxError, ValueError):
             nodes += ast.walk(ast.parse(file.read_bytes())) if file.suffix == ".py" else ()

@@ -13,12 +13,18 @@ from pact_adapters.importers.live.object_tree import OpaqueSecret, is_a, leaves,
 from pact_adapters.importers.live.translation import ObjectTranslation, account_for_the_rest
 from pact_adapters.importers.live.user_code import JAVASCRIPT, FoundObject, find, users_code
 
-STRICT = "PACT checks a call's arguments itself, and does not ask the server to enforce their schema"
-RESPONSES = "PACT calls the chat completions API instead"
-FREE_CHOICE = "in PACT the model always chooses whether to call tools, and how many"
+_FREE_CHOICE = "in PACT the model always chooses whether to call tools, and how many"
+OF_OPENAI = {
+    **dict.fromkeys(("tool_choice", "parallel_tool_calls"), _FREE_CHOICE),
+    "responses_api": "PACT calls the chat completions API instead",
+    "strict": "PACT checks a call's arguments itself, and does not ask the server to enforce their schema",
+}
+"""The `reasons` for the options of OpenAI's API, which most frameworks pass on."""
 
 
 class ObjectImporter(ABC):
+    """An importer that describes a framework's object as a tree, and then fills in agents from that tree."""
+
     classes: ClassVar[tuple[str, ...]] = ()
     """Those that it imports, as `package.Name`."""
     reasons: ClassVar[Mapping[str, str]] = {}

@@ -6,11 +6,17 @@ from typing import Any
 from pact.exchange.importer import Named
 from pact.exchange.source import Part
 from pact_adapters.importers.live import langchain_parts as parts
-from pact_adapters.importers.live.importer import ObjectImporter
+from pact_adapters.importers.live.importer import OF_OPENAI, ObjectImporter
 from pact_adapters.importers.live.object_tree import Opaque, OpaqueGuard, code, enclosed, guard, is_a
 from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
 
-REASONS = parts.REASONS | {
+REASONS = OF_OPENAI | {
+    "checkpointer": "PACT keeps a conversation for one trial",
+    "context_schema": "only tools can be given a context, in `pact_tools.py`",
+    "store": "see `memory`",
+    "state": "PACT's agents pass only messages",
+    "return_direct": "the model answers after this tool too",
+    "use_responses_api": OF_OPENAI["responses_api"],
     "middleware": "the agent runs without it",
     "tool_node": "each call goes straight to its tool, and the model is told of any failure",
     "provider_tools": "a provider's own tools are not offered",
@@ -22,6 +28,8 @@ _CHAIN = "langchain_core.RunnableSequence"
 
 
 class LangChainImporter(ObjectImporter):
+    """The format `langchain`: reads an agent of `create_agent`, or a chain."""
+
     classes = ("langgraph.CompiledStateGraph", _CHAIN)
     reasons = REASONS
     restrictions = RESTRICTIONS
@@ -45,7 +53,7 @@ def is_agent(graph: Any) -> bool:
 
 
 def described_agent(graph: Any) -> dict[str, Any]:
-    """`create_agent` keeps its arguments only in the closures of its nodes."""
+    """Describes an agent of `create_agent`, which keeps its arguments only in the closures of its nodes."""
     from langchain.agents.factory import _supports_provider_strategy
 
     nodes = {name: each.runnable for name, each in graph.builder.nodes.items()}
@@ -69,9 +77,15 @@ def described_agent(graph: Any) -> dict[str, Any]:
 
 def fill_agent(agent: AgentTranslation, part: Part) -> None:
     agent.text("instructions", [part["system_prompt"]])
-    parts.fill_model(agent, part["model"], bool(part["response_format"]) and not part["output_mode"])
+    agent.model(model := part["model"], bool(part["response_format"]) and not part["output_mode"])
+    for given in (model, model["model_kwargs"], model["bound"]):
+        agent.settings(given, stream="streaming")
     agent.output(part["response_format"])
-    parts.fill_tools(agent, part)
+    for name, tool in part["tools"].items():
+        agent.tool(name, tool)
+    for pause in part["interrupt_before_nodes"] if part["interrupt_before_nodes"].is_a(list) else ():
+        if pause.value == "tools":
+            agent.approval(agent.document.get("tools", ()), pause)
     for _, hook in part["middleware"].items():
         for name, needed in hook["interrupt_on"].items():
             agent.approval({name} & agent.document.get("tools", {}).keys(), needed)
@@ -99,7 +113,7 @@ def _chain(steps: list[Any]) -> dict[str, Any]:
 
 
 def _message(message: Any, filled: dict[str, Any]) -> Any:
-    """Its role, and its text in pieces, between which the one variable goes."""
+    """Describes a prompt's message: its role, and its text in pieces, between which the one variable goes."""
     role = type(message).__name__.partition("Message")[0].lower()
     if is_a(message, "langchain_core.BaseMessage"):
         return {"role": role, "text": [parts.text_of(message)]}

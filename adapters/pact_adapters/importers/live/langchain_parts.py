@@ -3,25 +3,11 @@
 import json
 from typing import Any
 
-from pact.exchange.source import Part
 from pact_adapters.importers.live.calling import CALL_ID, handler
-from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT
 from pact_adapters.importers.live.models import of_client
 from pact_adapters.importers.live.object_tree import Opaque, Verbatim, code, differing, is_a, reached_by
-from pact_adapters.importers.live.translation import AgentTranslation
 
 BINDING, CHAT_MODEL = "langchain_core.RunnableBindingBase", "langchain_core.BaseChatModel"
-REASONS = {
-    "checkpointer": "PACT keeps a conversation for one trial",
-    "context_schema": "only tools can be given a context, in `pact_tools.py`",
-    "store": "see `memory`",
-    "state": "PACT's agents pass only messages",
-    "return_direct": "the model answers after this tool too",
-    "tool_choice": FREE_CHOICE,
-    "parallel_tool_calls": FREE_CHOICE,
-    "use_responses_api": RESPONSES,
-    "strict": STRICT,
-}
 _OF_A_MODEL = (
     *("client", "async_client", "root_client", "root_async_client", "profile", "model", "model_name", "model_id"),
     *("openai_api_key", "openai_api_base", "default_headers", "stream_usage"),
@@ -34,7 +20,7 @@ _OF_ANY_AGENT = {"messages", "remaining_steps", "structured_response", "jump_to"
 
 
 def chat_model(model: Any) -> Any:
-    """What is bound to it, but for tools, is under `bound`."""
+    """Describes a chat model. What is bound to it, but for tools, is under `bound`."""
     if is_a(model, BINDING) and isinstance(inner := chat_model(model.bound), dict):
         bound = {name: each for name, each in model.kwargs.items() if name != "tools"}
         return inner | {"bound": inner.get("bound", {}) | bound, "config": model.config}
@@ -49,14 +35,8 @@ def chat_model(model: Any) -> Any:
     return described | {"provider": provider.replace("_", "-")}
 
 
-def fill_model(agent: AgentTranslation, model: Part, enforces_schemas: bool = False) -> None:
-    agent.model(model, enforces_schemas)
-    for given in (model, model["model_kwargs"], model["bound"]):
-        agent.settings(given, stream="streaming")
-
-
 def text_of(message: Any) -> Any:
-    """Of a message or a string. Anything else is left as it is."""
+    """The text of a message. Anything else is left as it is."""
     if not is_a(message, "langchain_core.BaseMessage"):
         return message
     return message.content if isinstance(message.content, str) else str(message.text)
@@ -89,14 +69,6 @@ def tool_node(node: Any) -> dict[str, Any]:
     options = differing(node, ToolNode([]), ("tools_by_name", "injected_args", "name"))
     tools = {name: _tool(tool, node._injected_args[name]) for name, tool in node.tools_by_name.items()}
     return {"tool_node": options, "tools": tools}
-
-
-def fill_tools(agent: AgentTranslation, part: Part) -> None:
-    for name, tool in part["tools"].items():
-        agent.tool(name, tool)
-    for pause in part["interrupt_before_nodes"] if part["interrupt_before_nodes"].is_a(list) else ():
-        if pause.value == "tools":
-            agent.approval(agent.document.get("tools", ()), pause)
 
 
 def _tool(tool: Any, injected: Any) -> dict[str, Any]:

@@ -17,6 +17,8 @@ _START, _END = "__start__", "__end__"
 
 
 class LangGraphImporter(ObjectImporter):
+    """The format `langgraph`: reads a `StateGraph`, compiled or not."""
+
     classes = (_COMPILED, "langgraph.StateGraph")
     reasons = langchain.REASONS | {
         "system_prompt": "the agent has no instructions",
@@ -90,7 +92,7 @@ def _graph(graph: Any) -> dict[str, Any]:
 
 
 def _react(nodes: dict[str, Any]) -> dict[str, Any]:
-    """Its arguments are kept only in the closures of its nodes."""
+    """Describes an agent of `create_react_agent`, which keeps its arguments only in the closures of its nodes."""
     given = enclosed(nodes["agent"].func)
     given |= enclosed(given["_resolve_model"])
     steps = given["static_model"].steps if given["static_model"] else [code(given["model"])]
@@ -108,7 +110,7 @@ def _react(nodes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _node(name: str, node: Any, tool_nodes: list[Any]) -> Any:
-    """A function that names one model is taken for an agent on that model, with the tools bound to it."""
+    """Describes a node. A function that names one model is taken for an agent on it, with the tools bound to it."""
     from langgraph.prebuilt import ToolNode
     from langgraph.types import interrupt
 

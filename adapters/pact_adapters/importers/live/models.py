@@ -21,7 +21,7 @@ def of_client(client: Any) -> dict[str, Any]:
 
 
 def catalogued(model: Part, draft: Draft, enforces_schemas: bool) -> str | None:
-    """The id, or None where PACT has no way to call it."""
+    """Adds a model to the catalogue, and gives its id. None where PACT has no way to call it."""
     name, url, provider, key = (model[field] for field in ("name", "base_url", "provider", "api_key"))
     if not name.is_a(str) or (url and not is_plain(url)):
         return None
@@ -49,7 +49,7 @@ def catalogued(model: Part, draft: Draft, enforces_schemas: bool) -> str | None:
 
 
 def _prefix(provider: Any) -> str | None:
-    """A framework that calls through LiteLLM has the whole id as the model's name."""
+    """LiteLLM's prefix for a provider. A framework that calls through LiteLLM has the whole id as the name."""
     return "litellm" if provider == "litellm" else prefix_of(str(provider))
 
 

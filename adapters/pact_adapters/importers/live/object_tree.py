@@ -20,12 +20,16 @@ _DEEPEST = 32
 
 @dataclass(frozen=True, eq=False)
 class Opaque:
+    """A leaf of a described object that is no data, such as code."""
+
     reason: str
     """Why it is lost, unless a translator takes it."""
 
 
 @dataclass(frozen=True, eq=False)
 class OpaqueSecret(Opaque):
+    """A key, which is never copied."""
+
     reason: str = NEVER_COPIED
     text: str = field(default="", repr=False)
 
@@ -83,7 +87,7 @@ def overrides(value: Any) -> dict[str, Any]:
 
 
 def plain(value: Any, key: str = "", depth: int = 0, verbatim: bool = False) -> Any:
-    """Maps, lists, scalars and `Opaque`. A map loses its empty entries, unless they are `Verbatim`."""
+    """A value as maps, lists, scalars and `Opaque`. A map loses its empty entries, unless they are `Verbatim`."""
     if isinstance(value, Verbatim):
         return plain(value.value, key, depth, True)
     if isinstance(value, Enum | PurePath):
@@ -120,7 +124,7 @@ def leaves(tree: Any) -> Iterator[Any]:
 
 
 def enclosed(function: Any) -> dict[str, Any]:
-    """The variables of the function that made it."""
+    """The variables of a function's closure."""
     found = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):

@@ -8,7 +8,7 @@ from typing import Any, get_origin, get_type_hints
 
 from pact.exchange.source import Part
 from pact_adapters.importers.live.calling import CALL_ID, first_parameter, handler
-from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT, ObjectImporter
+from pact_adapters.importers.live.importer import OF_OPENAI, ObjectImporter
 from pact_adapters.importers.live.models import of_client
 from pact_adapters.importers.live.object_tree import Opaque, Verbatim, code, differing, enclosed, is_a
 from pact_adapters.importers.live.teams import NO_SCHEMA, delegating, handing_off
@@ -32,18 +32,17 @@ _OF_AN_AGENT_TOOL = ("custom_output_extractor", "run_config", "max_turns", "hook
 
 
 class OpenAiAgentsImporter(ObjectImporter):
+    """The format `openai-agents`: reads an `Agent`, with those that it reaches."""
+
     classes = ("agents.Agent",)
-    reasons = {
+    reasons = OF_OPENAI | {
         "instructions": "the agent has no instructions",
         "prompt": "a stored prompt lies with OpenAI, and is not fetched",
         **dict.fromkeys(_GUARDRAILS, "PACT cannot run its code as a guardrail"),
         "tool_use_behavior": "the model always answers after its tools",
         "tool_filter": "all of the server's tools are offered; pick among them with `only`",
         "is_enabled": "it is always on offer",
-        "tool_choice": FREE_CHOICE,
-        "parallel_tool_calls": FREE_CHOICE,
-        "responses_api": RESPONSES,
-        "strict_json_schema": STRICT,
+        "strict_json_schema": OF_OPENAI["strict"],
     }
     restrictions = (*_GUARDRAILS, "tool_filter", "is_enabled")
 
@@ -130,11 +129,12 @@ def _fill(agent: AgentTranslation, part: Part, converses: bool) -> None:
 
 
 def _agent(agent: Any, reached: list[Any]) -> dict[str, Any]:
-    """Another agent is named by its place in `reached`, which grows."""
+    """Describes an agent. Another agent is named by its place in `reached`, which grows."""
     from agents import Agent, AgentOutputSchema, AgentOutputSchemaBase
 
     def place(other: Any) -> int:
-        reached.extend([other] * all(each is not other for each in reached))
+        if all(each is not other for each in reached):
+            reached.append(other)
         return next(number for number, each in enumerate(reached) if each is other)
 
     settings, output, schema = differing(agent.model_settings), agent.output_type, None
@@ -157,7 +157,7 @@ def _agent(agent: Any, reached: list[Any]) -> dict[str, Any]:
 
 
 def _guardrail(guardrail: Any, agent: Any, typed: bool) -> Any:
-    """`typed` says that it is given an object, and not the text that a guardrail of PACT's has."""
+    """Describes a guardrail. `typed` says that it is given an object, where one of PACT's is given text."""
     function = guardrail.guardrail_function
 
     async def call(arguments: dict[str, Any], context: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pact.exchange.source import Part
 from pact_adapters.importers.live.calling import CALL_ID, first_parameter, handler
-from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT, ObjectImporter
+from pact_adapters.importers.live.importer import OF_OPENAI, ObjectImporter
 from pact_adapters.importers.live.models import of_client
 from pact_adapters.importers.live.object_tree import Opaque, Verbatim, code, differing, guard, is_a
 from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
@@ -17,8 +17,10 @@ _READ = ("model", "instructions", "function_toolset", "user_toolsets", "output_t
 
 
 class PydanticAiImporter(ObjectImporter):
+    """The format `pydantic-ai`: reads an `Agent`."""
+
     classes = ("pydantic_ai.Agent",)
-    reasons = {
+    reasons = OF_OPENAI | {
         "instructions": "the model is not told what it would give",
         "system_prompt_functions": "the model is not told what it would give",
         "deps_type": "only tools can be given `deps`, in `pact_tools.py`",
@@ -26,10 +28,6 @@ class PydanticAiImporter(ObjectImporter):
         "max_tool_retries": "PACT tells the model of every failed call, up to `max_steps`",
         "max_output_retries": "see `output_retries` in a profile",
         "prepare": "the tool is always offered, as it is defined",
-        "parallel_tool_calls": FREE_CHOICE,
-        "tool_choice": FREE_CHOICE,
-        "responses_api": RESPONSES,
-        "strict": STRICT,
     }
     restrictions = ("output_validators", "prepare", "prepare_tools", "args_validator", "process_tool_call")
 
@@ -78,7 +76,7 @@ def _equip(agent: AgentTranslation, holder: Part, timeout: Part) -> None:
 
 
 def _capability(capability: Any) -> Opaque:
-    """One of the user's, or one that runs the user's functions, may stop a call or an answer."""
+    """Describes a capability. One that is or runs the user's code may stop a call or an answer."""
     kind = type(capability)
     runs_own_code = not kind.__module__.startswith("pydantic_ai.") or kind.__name__ in ("Hooks", "PrepareTools")
     return guard(capability) if runs_own_code or names_a_restriction(kind.__name__) else code(capability)

@@ -16,6 +16,7 @@ from pact_adapters.importers.live.code_copy import CodeCopy
 from pact_adapters.importers.live.models import catalogued, is_plain
 from pact_adapters.importers.live.object_tree import Opaque, OpaqueGuard, OpaqueSecret, leaves
 from pact_adapters.importers.live.user_code import JAVASCRIPT, is_local
+from pact_adapters.importers.manifest_fields import is_setting
 from pact_adapters.importers.models import leave_open, note_no_model
 from pact_adapters.importers.restrictions import NOT_ENFORCED
 from pact_adapters.importers.servers import copy_environment, new_tool_name
@@ -26,6 +27,8 @@ def is_data(part: Part) -> bool:
 
 
 class ObjectTranslation:
+    """The agents that one imported object becomes."""
+
     def __init__(self, draft: Draft, copy: CodeCopy, renamed: bool) -> None:
         """`renamed` says that the user chose the draft's name."""
         self.draft, self.copy, self._renamed = draft, copy, renamed
@@ -34,7 +37,7 @@ class ObjectTranslation:
         """What the user runs."""
 
     def agent(self, part: Part, name: str | None = None) -> "AgentTranslation":
-        """The first is the named object itself."""
+        """Adds an agent for `part`. The first is the named object itself."""
         own, first = part["name"], not self.agents
         if own.is_a(str) and not (first and self._renamed):
             name = portable_name(own.value)
@@ -54,6 +57,8 @@ class ObjectTranslation:
 
 
 class AgentTranslation:
+    """Writes one agent's document from the parts of a described object."""
+
     def __init__(self, whole: ObjectTranslation, name: str, document: dict[str, Any]) -> None:
         self.whole, self.name, self.document = whole, name, document
         self.at = f"/agents/{name}"
@@ -73,30 +78,27 @@ class AgentTranslation:
             note_no_model(self.whole.draft, self.name)
 
     def settings(self, given: Part, **named: str) -> None:
-        """`named` has the framework's names for those that it calls otherwise."""
+        """Copies the settings in `given`. `named` has the framework's names for those that it calls otherwise."""
         for field in Settings.model_fields if given.is_a(dict) else ():
             self.setting(field, given[named.get(field, field)])
 
     def setting(self, field: str, part: Part) -> None:
-        try:
-            Settings.model_validate({field: part.value})
-        except ValueError:
+        if not is_setting(field, part):
             part.explain(f"PACT's `{field}` cannot have this value")
-        else:
-            if part:
-                self.document.setdefault("settings", {})[field] = part.take(f"{self.at}/settings/{field}")
+        elif part:
+            self.document.setdefault("settings", {})[field] = part.take(f"{self.at}/settings/{field}")
 
     def output(self, schema: Part) -> None:
         if is_data(schema) and schema.value:
             self.document["contract"] = {"io": {"output": schema.take(f"{self.at}/contract/io/output")}}
 
     def turns(self, most: Part) -> None:
-        """A turn is two of PACT's steps: the model's, and its tools'."""
+        """Sets `max_steps` from a limit on turns. A turn is two of PACT's steps: the model's, and its tools'."""
         if most.is_a(int) and most.value > 0:
             self.document["max_steps"] = 2 * most.take(f"{self.at}/max_steps")
 
     def tool(self, name: str, tool: Part, approval: str = "", timeout: str = "") -> None:
-        """`tool` has `description`, `parameters` and `function`. The other arguments name further fields of it."""
+        """Adds a tool with `description`, `parameters` and `function`. The other arguments name further fields."""
         if not is_data(tool["parameters"]):
             return
         at, function = self.at + pointer(("tools", name)), tool["function"]
@@ -112,7 +114,7 @@ class AgentTranslation:
         self.approval([name], tool[approval])
 
     def guardrail(self, point: str, written: Part) -> None:
-        """`written` has a `function` that says whether to stop a text. It becomes a guardrail, and a tool to run it."""
+        """Adds a guardrail, and a tool to run its `function`, which says whether to stop a text."""
         if not isinstance(written["function"].value, Handler):
             return
         name = unused(f"{point}_guardrail", self.document.get("guardrails", {}), "_")
@@ -124,7 +126,7 @@ class AgentTranslation:
         self.whole.draft.note(f"a guardrail runs your code, so an eval needs `--allow-tool {entry}`")
 
     def approval(self, tools: Iterable[str], needed: Part) -> None:
-        """Where code decides, every call waits."""
+        """Has `tools` wait for approval, if that is `needed`. Where code decides, every call waits."""
         for name in tools if needed.value else ():
             self.document["tools"][name]["approval"] = True
             if is_data(needed) and not needed.is_a(dict):
@@ -133,7 +135,7 @@ class AgentTranslation:
                 needed.lose("PACT asks for approval of every call, where this chose among them")
 
     def mcp(self, name: str, server: Part, only: Part | None = None) -> str | None:
-        """`server` has `command`, `args` and `env`, or `url` and `headers`. Gives the name of its entry."""
+        """Adds a server with `command`, `args` and `env`, or `url` and `headers`. Gives the name of its entry."""
         name = new_tool_name(name, self.document.get("tools", ()))
         at = f"{self.at}/tools/{name}/mcp"
         if only is not None and only.value == []:
@@ -187,7 +189,7 @@ def _address(server: Part, at: str) -> dict[str, Any] | None:
 def account_for_the_rest(
     part: Part, reasons: Mapping[str, str], restrictions: Collection[str], why: str | None = None
 ) -> None:
-    """Code that nobody took is lost. `reasons` says, by an attribute's name, what is different without it."""
+    """Marks the code that nobody took as lost. `reasons` says, by attribute, what is different without it."""
     if part.keys in part.source.fates:
         return
     if part.keys and (own := part.source.reasons.get(part.keys) or reasons.get(str(part.keys[-1]))):

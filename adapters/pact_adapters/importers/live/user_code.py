@@ -38,6 +38,8 @@ class CodeOrigin:
 
 @dataclass(frozen=True)
 class FoundObject:
+    """The object that the user named, and the code that it came from."""
+
     value: Any
     origin: CodeOrigin
     module: ModuleType | None = None
@@ -58,7 +60,7 @@ def find(named: Named) -> FoundObject:
 
 @contextmanager
 def users_code(named: Named) -> Iterator[None]:
-    """What it prints goes to standard error, also from C or a child process. What it raises becomes a `PactError`."""
+    """Runs the user's code with all its output on standard error, and its exceptions as a `PactError`."""
     sys.stdout.flush()
     out, arguments, sys.argv = os.dup(1), sys.argv, [named.module]
     os.dup2(2, 1)
@@ -124,7 +126,7 @@ def _run(named: Named) -> FoundObject:
 
 
 def _make_way(roots: tuple[Path, ...]) -> None:
-    """Two imported agents may each have a `tools.py`. The folders stay on the path, for imports inside functions."""
+    """Puts `roots` first on the path for good, and forgets earlier imports' modules of the same names."""
     for name in list(_ours):
         top = name.partition(".")[0]
         if any((root / top).is_dir() or (root / f"{top}.py").is_file() for root in roots):
@@ -135,7 +137,7 @@ def _make_way(roots: tuple[Path, ...]) -> None:
 
 
 def _script(file: Path, name: str) -> ModuleType:
-    """Under another name, if a library has this one."""
+    """Runs a file as a module: under another name, if a library has this one."""
     spec = spec_from_file_location(f"pact_imported_{name}" if name in sys.modules else name, file)
     assert spec and spec.loader
     module = sys.modules[spec.name] = module_from_spec(spec)

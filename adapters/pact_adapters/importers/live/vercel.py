@@ -15,7 +15,7 @@ from pact.exchange.importer import Named
 from pact.exchange.loss import pointer
 from pact.exchange.source import Part
 from pact.secrets.keys import without_keys
-from pact_adapters.importers.live.importer import FREE_CHOICE, RESPONSES, STRICT, ObjectImporter
+from pact_adapters.importers.live.importer import OF_OPENAI, ObjectImporter
 from pact_adapters.importers.live.object_tree import Opaque, Verbatim
 from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
 from pact_adapters.importers.live.user_code import JAVASCRIPT, CodeOrigin, FoundObject, existing_file
@@ -34,15 +34,15 @@ _found: WeakKeyDictionary[Named, FoundObject] = WeakKeyDictionary()
 
 
 class VercelImporter(ObjectImporter):
-    reasons = {
+    """The format `vercel-ai`: has Node describe a module's export, and reads that."""
+
+    reasons = OF_OPENAI | {
         "stopWhen": "the agent goes on until it answers, up to `max_steps`",
         "prepareStep": "every step has the same model, instructions and tools",
         "prepareCall": "every call has the same model, instructions and tools",
         "prompt": "the input comes from `pact run` or a suite's cases",
         "toolApproval": "no call waits, unless you give the tool `approval: true`",
-        "toolChoice": FREE_CHOICE,
-        "responses_api": RESPONSES,
-        "strict": STRICT,
+        "toolChoice": OF_OPENAI["tool_choice"],
     }
     restrictions = ("toolApproval", "prepareStep", "prepareCall", "wrapper")
 
@@ -67,10 +67,10 @@ class VercelImporter(ObjectImporter):
         for _, options in root["providerOptions"].items() if root["providerOptions"].is_a(dict) else ():
             agent.setting("reasoning_effort", options["reasoningEffort"])
         agent.output(root["output"])
-        if "capabilities" in into.draft.workspace.get("models", {}).get("catalog", {}).get(
-            agent.document.get("model"), ()
-        ):
-            root["model"]["supportsStructuredOutputs"].take(f"/models/catalog/{agent.document['model']}/capabilities")
+        if (model := agent.document.get("model")) and "capabilities" in into.draft.workspace["models"]["catalog"][
+            model
+        ]:
+            root["model"]["supportsStructuredOutputs"].take(f"/models/catalog/{model}/capabilities")
         for condition in root["stopWhen"]:
             agent.turns(condition["stepCountIs"])
         active = root["activeTools"].take(f"{agent.at}/tools") if root["activeTools"].is_a(list) else None
@@ -85,7 +85,7 @@ class VercelImporter(ObjectImporter):
 
 
 def _command(agent: AgentTranslation, tool: str) -> dict[str, Any]:
-    """Each call starts Node on a copy of the module."""
+    """The `command` of a tool: each call starts Node on a copy of the module."""
     copy, files = agent.whole.copy, agent.whole.draft.files
     module, caller = copy.add(copy.origin.files[0]), f"{copy.folder}/pact_tools.mjs"
     if caller not in files:
@@ -116,7 +116,8 @@ def _read(named: Named) -> FoundObject:
         cause = without_keys(said.get("error") or f"Node ended with status {ended.returncode}")[:400]
         place = Place(os.path.relpath(said.get("file") or file, named.folder), said.get("line"))
         fix = f"see that `node {named.module}` runs, with its packages installed"
-        raise refusal(place, cause, "code-failed", fix + ("; TypeScript may need `tsx`" * file.suffix.endswith("ts")))
+        fix += "; TypeScript may need `tsx`" if file.suffix.endswith("ts") else ""
+        raise refusal(place, cause, "code-failed", fix)
     return FoundObject(said["agent"], CodeOrigin(base, file.relative_to(base).as_posix(), (base,), (file,)))
 
 

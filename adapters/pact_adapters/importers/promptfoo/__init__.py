@@ -25,6 +25,8 @@ _CHANGE_THE_ANSWER = ("response_format", "tools", "functions", "mcp", "guardrail
 
 
 class PromptfooImporter:
+    """The format `promptfoo`: reads tests as suites, and a config's prompts and providers as agents."""
+
     def recognises(self, given: Given) -> bool:
         root = given.look()
         if root.is_a(list):
@@ -130,7 +132,7 @@ def _provider(entry: Part, root: Part, draft: Draft) -> PromptfooProvider | None
 def _agent(
     draft: Draft, name: str, systems: list[tuple[PromptfooPrompt, str]], providers: list[PromptfooProvider]
 ) -> dict[str, Any]:
-    """The first prompt on the first provider is the agent itself, and each other pair a variant."""
+    """Adds an agent: the first prompt on the first provider is the agent itself, and each other pair a variant."""
     agent: dict[str, Any] = draft.workspace.setdefault("agents", {}).setdefault(name, {})
     no_provider: list[PromptfooProvider | None] = [None]
     for number, ((prompt, system), provider) in enumerate(product(systems, [*providers] or no_provider)):
@@ -142,7 +144,8 @@ def _agent(
             }
         at = f"/agents/{name}"
         if number:
-            words = [prompt.name] * (len(systems) > 1) + ([provider.name] if provider and len(providers) > 1 else [])
+            words = [prompt.name] if len(systems) > 1 else []
+            words += [provider.name] if provider and len(providers) > 1 else []
             variant = _unique("-".join(words), [BASE, RAW, *agent.setdefault("variants", {})])
             agent["variants"][variant], at = strategy, f"{at}/variants/{variant}"
         else:

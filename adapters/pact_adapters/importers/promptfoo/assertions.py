@@ -73,7 +73,7 @@ def items_in(text: str) -> list[str]:
 
 @dataclass
 class AssertionTranslation:
-    """Of one case's assertions."""
+    """Translates one case's assertions."""
 
     scope: TemplateScope
     files: ConfigFiles

@@ -35,6 +35,8 @@ Rendered = dict[tuple[int, str], list[dict[str, Any]]]
 
 @dataclass
 class PromptfooCases:
+    """Renders tests as cases, and counts those that are left out."""
+
     files: ConfigFiles
     prompts: list[PromptfooPrompt] | None
     """None for tests that came without a config."""
@@ -51,7 +53,7 @@ class PromptfooCases:
     _ids: Counter[str] = field(default_factory=Counter)
 
     def read_config(self, barred: str | None) -> None:
-        """`barred` is a reason to leave out every test."""
+        """Adds all of a config's tests. `barred` is a reason to leave out every one."""
         root = self.files.root
         self.default = root["defaultTest"]
         if self.default.is_a(str):
@@ -108,8 +110,8 @@ class PromptfooCases:
         used = [part for layer in layers[alone:] for part in layer.used]
         described = next((layer.description for layer in reversed(own) if layer.description), None)
         rendered: Rendered = {}
-        for filling in variable_sets(variables, self.files, not options.get("disableVarExpansion"), self._stored):
-            translation = AssertionTranslation(scope := TemplateScope(filling.values), self.files, used)
+        for combination in variable_sets(variables, self.files, not options.get("disableVarExpansion"), self._stored):
+            translation = AssertionTranslation(scope := TemplateScope(combination.values), self.files, used)
             graded: dict[str, list[Any]] = {
                 ASSERTIONS: translation.assertions(written, options.get("threshold")),
                 CRITERIA: translation.criteria,
@@ -127,7 +129,7 @@ class PromptfooCases:
             named = self._named(described)
             for number, (system, fields) in enumerate(asked):
                 rendered.setdefault((number, system), []).append(named | fields | graded)
-            used += filling.used(scope)
+            used += combination.used(scope)
         if max(Counter(number for number, _ in {*self.rendered, *rendered}).values()) > MAX_SYSTEM_MESSAGES:
             raise Unmappable(f"its system message is its own, and {MAX_SYSTEM_MESSAGES} others have an agent each")
         return rendered, [*used, *filter(None, [described])]
@@ -149,7 +151,7 @@ class PromptfooCases:
 
 
 def _input(scope: TemplateScope, graded_by: set[str]) -> str:
-    """With no prompt to go by: the variables, less those that would give the answer away."""
+    """A case's input where there is no prompt: the variables, less those that would give the answer away."""
     names = ["prompt"] if "prompt" in scope.variables else [*scope.variables]
     if len(names) > 1:
         names = [name for name in names if name in _ASKED or not (name in graded_by or _ANSWER.search(name))]

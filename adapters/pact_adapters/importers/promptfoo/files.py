@@ -33,6 +33,8 @@ def is_followed(reference: str) -> bool:
 
 
 class ConfigFiles:
+    """Finds and reads the files that a config names."""
+
     def __init__(self, given: Given, draft: Draft) -> None:
         self._folder = given.path.parent
         self._draft = draft
@@ -54,7 +56,7 @@ class ConfigFiles:
             return []
 
     def existing(self, reference: str, at: Part) -> list[str]:
-        """Those that match, of which there must be one. Each must lie in a folder that the import may read."""
+        """The files that match, of which there must be one. Each must lie in a folder that the import may read."""
         if is_followed(reference) and "\0" not in reference:
             # A pattern's fixed start is held to that first, so that no other folder is even searched.
             self._draft.require_inside(self._folder / re.split(r"[*?[]", reference.removeprefix(FILE))[0], at)
@@ -67,19 +69,18 @@ class ConfigFiles:
         )
 
     def text(self, name: str) -> Part:
-        if (key := (self._folder / name, False)) not in self._parts:
-            self._parts[key] = self._draft.read(SourceNode(Given(key[0]).text, Place(str(key[0]), 1)))
-            self._parts[key].source.file = self._relative(key[0])
-        return self._parts[key]
+        return self._read(self._folder / name, as_tree=False)
 
     def tree(self, name: str) -> Part:
-        if (key := (self._folder / name, True)) not in self._parts:
-            self._parts[key] = self._account(Given(key[0]))
-            self._parts[key].source.file = self._relative(key[0])
-        return self._parts[key]
+        return self._read(self._folder / name, as_tree=True)
 
-    def _relative(self, path: Path) -> str:
-        return Path(os.path.relpath(path, self._folder)).as_posix()
+    def _read(self, path: Path, as_tree: bool) -> Part:
+        if (path, as_tree) not in self._parts:
+            given = Given(path)
+            part = self._account(given) if as_tree else self._draft.read(SourceNode(given.text, Place(str(path), 1)))
+            part.source.file = Path(os.path.relpath(path, self._folder)).as_posix()
+            self._parts[path, as_tree] = part
+        return self._parts[path, as_tree]
 
     def _account(self, given: Given) -> Part:
         root = self._draft.read(given.tree)

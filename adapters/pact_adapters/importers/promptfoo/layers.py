@@ -7,6 +7,7 @@ from typing import Any
 
 from pact.evals.ecma import SPACE
 from pact.exchange.source import Part
+from pact_adapters.importers.manifest_fields import one_or_many
 from pact_adapters.importers.promptfoo.assertions import RUBRIC, PromptfooAssertion, items_in, read_assertions
 from pact_adapters.importers.promptfoo.files import FILE, ConfigFiles, Unmappable, followed
 
@@ -43,8 +44,8 @@ class PromptfooLayer:
 
 
 def tests_in(listed: Part, files: ConfigFiles, notes: list[str]) -> Iterator[Part]:
-    """Raises nothing for a file that cannot be read exactly: its tests are left out, with a note."""
-    for entry in listed if listed.is_a(list) else [listed] if listed else ():
+    """The tests of a list, and of the files that it names. A file that cannot be read exactly gets a note."""
+    for entry in one_or_many(listed):
         if entry.is_a(dict) and not entry["path"]:
             yield entry
             continue
@@ -60,7 +61,7 @@ def tests_in(listed: Part, files: ConfigFiles, notes: list[str]) -> Iterator[Par
             continue
         named.take("/evals")
         for root in map(files.tree, names):
-            yield from root if root.is_a(list) else [root] if root else ()
+            yield from one_or_many(root)
 
 
 def read_layer(test: Part, files: ConfigFiles) -> PromptfooLayer:
@@ -77,7 +78,7 @@ def read_layer(test: Part, files: ConfigFiles) -> PromptfooLayer:
     layer.variables = _variables(followed(test["vars"], layer.used), files, layer.used)
     layer.assertions = read_assertions(test["assert"], layer.used)
     options = followed(test["options"], layer.used).items()
-    for key, part in [*options, *[("threshold", test["threshold"])] * bool(test["threshold"])]:
+    for key, part in [*options, ("threshold", test["threshold"])] if test["threshold"] else options:
         if key in _OPTIONS or part == test["threshold"]:
             layer.used.append(part)
         elif key not in _ELSEWHERE:
@@ -131,7 +132,7 @@ def _from_row(row: Part) -> PromptfooLayer:
 
 
 def _from_cell(text: str) -> dict[str, Any]:
-    """`TYPE(THRESHOLD):VALUE`, or else the text that the answer must equal."""
+    """The assertion in a cell: `TYPE(THRESHOLD):VALUE`, or else the text that the answer must equal."""
     if not (match := _CELL.fullmatch(text)):
         return {"type": "equals", "value": text}
     kind, threshold, value = RUBRIC if match[1] == "grade" else match[1], match[2], match[3]

@@ -23,6 +23,8 @@ _NOT_JSON = object()
 
 @dataclass(frozen=True)
 class PromptfooPrompt:
+    """One prompt of a config, as a template."""
+
     raw: str
     name: str
     parts: tuple[Part, ...] = ()

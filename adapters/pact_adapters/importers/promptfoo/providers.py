@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
-
 from pact.exchange.importer import Draft
 from pact.exchange.source import Part
 from pact.ir.settings import Settings
 from pact.loader.expansion import DOCUMENTS
+from pact_adapters.importers.manifest_fields import is_setting, one_or_many
 from pact_adapters.importers.models import litellm_id
 from pact_adapters.importers.promptfoo.files import FILE, ConfigFiles, Unmappable, is_followed
 
@@ -32,6 +31,8 @@ _SETTINGS |= {"topP": "top_p", "stop_sequences": "stop"}
 
 @dataclass(frozen=True)
 class PromptfooProvider:
+    """One provider of a config: its model's id in the catalogue, and its settings."""
+
     model: str
     name: str
     settings: dict[str, Any]
@@ -40,7 +41,7 @@ class PromptfooProvider:
 
 
 def entries_of(listed: Part, files: ConfigFiles) -> Iterator[Part]:
-    for entry in listed if listed.is_a(list) else [listed] if listed else ():
+    for entry in one_or_many(listed):
         is_file = entry.is_a(str) and entry.value.startswith(FILE) and entry.value.endswith(DOCUMENTS)
         if is_file and is_followed(entry.value):
             for root in map(files.tree, files.existing(entry.take("/models/catalog"), entry)):
@@ -50,7 +51,7 @@ def entries_of(listed: Part, files: ConfigFiles) -> Iterator[Part]:
 
 
 def body_of(entry: Part) -> tuple[Any, Part]:
-    """Its id, and the map of its options. That may be written `ID: {options}`."""
+    """A provider's id, and the map of its options. That may be written `ID: {options}`."""
     if entry.is_a(dict) and not entry["id"] and len(children := entry.children()) == 1:
         return children[0].keys[-1], children[0]
     return (entry["id"] if entry.is_a(dict) else entry).value, entry
@@ -91,22 +92,15 @@ def read_provider(entry: Part, env: Part, draft: Draft) -> PromptfooProvider:
 
 
 def _settings(config: Part, reasons: bool) -> tuple[dict[str, Any], list[Part]]:
-    """promptfoo's defaults differ from ours, so they are written out."""
+    """A provider's settings, and their parts. promptfoo's defaults differ from ours, so they are written out."""
     bare = reasons or config["omitDefaults"].value is True
     settings: dict[str, Any] = {"temperature": None if bare else 0, "max_tokens": None if bare else 1024}
     parts = [config["omitDefaults"]]
     for key, part in config.items():
-        if key in _SETTINGS and not (reasons and key in ("temperature", "max_tokens")) and _fits(_SETTINGS[key], part):
+        is_sent = key in _SETTINGS and not (reasons and key in ("temperature", "max_tokens"))
+        if is_sent and part and "{{" not in str(part.value) and is_setting(_SETTINGS[key], part):
             settings[_SETTINGS[key]] = part.value
             parts.append(part)
         elif key != "omitDefaults" and not key.startswith("api"):
             part.explain("it is not sent to the model")
     return settings, parts
-
-
-def _fits(setting: str, part: Part) -> bool:
-    try:
-        Settings.model_validate({setting: part.value})
-    except ValidationError:
-        return False
-    return bool(part) and "{{" not in str(part.value)

@@ -38,6 +38,8 @@ _UNDEFINED = object()
 
 @dataclass
 class TemplateScope:
+    """The variables that a template is rendered with, and which of them it has read."""
+
     variables: Mapping[str, Any]
     """A value that is `Unmappable` is raised when it is read."""
     read: set[Keys] = field(default_factory=set)
@@ -50,7 +52,7 @@ _Piece = Callable[[TemplateScope], str]
 
 
 def shown(value: Any) -> str:
-    """As JavaScript's `String` gives it, but nothing for null."""
+    """A value as JavaScript's `String` gives it, but nothing for null."""
     if isinstance(value, list):
         return ",".join(map(shown, value))
     if value is None or value is _UNDEFINED:
@@ -59,7 +61,7 @@ def shown(value: Any) -> str:
 
 
 def dumped(value: Any) -> str:
-    """As `JSON.stringify` gives it."""
+    """A value as `JSON.stringify` gives it."""
     if isinstance(value, list):
         return f"[{','.join(map(dumped, value))}]"
     if isinstance(value, dict) and not any(key.isdecimal() for key in value):
@@ -105,7 +107,7 @@ def _tokens(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _body(tokens: Iterator[tuple[str, str]], depth: int) -> tuple[_Piece, str]:
-    """Up to the first tag that opens nothing, which it gives too."""
+    """Reads a template up to the first tag that opens nothing, which it gives too."""
     if depth > MAX_DEPTH:
         raise Unmappable(f"a template's blocks are nested over {MAX_DEPTH} deep")
     pieces: list[str | _Piece] = []

@@ -30,7 +30,7 @@ class VariableSet:
     """For each, the files and other variables that went into it."""
 
     def used(self, scope: TemplateScope) -> Iterator[Part]:
-        """Only what a template has read is in a case."""
+        """The parts that went into a case: only those that a template has read."""
         for name, *steps in sorted(scope.read, key=str):
             if part := self.parts.get(str(name)):
                 for step in steps:
@@ -41,7 +41,7 @@ class VariableSet:
 def variable_sets(
     parts: Mapping[str, Part], files: ConfigFiles, expanding: bool, stored: set[str]
 ) -> Iterator[VariableSet]:
-    """A list of texts, or a pattern of files, gives a case for each. `stored` are set from other tests' answers."""
+    """Each combination of a test's lists and file patterns. `stored` variables hold other tests' answers."""
     choices = []
     for part in parts.values():
         value = files.plain(part.value)
@@ -53,14 +53,14 @@ def variable_sets(
     if math.prod(map(len, choices)) > MAX_COMBINATIONS:
         raise Unmappable(f"its variables have over {MAX_COMBINATIONS:,} combinations")
     for combination in product(*choices):
-        filling = VariableSet(parts)
+        variables = VariableSet(parts)
         for name, value in zip(parts, combination, strict=True):
-            filling.made_of[name] = []
-            value = _loaded(value, parts[name], files, filling.made_of[name]) if isinstance(value, str) else value
-            filling.values[name] = value.removesuffix("\n") if isinstance(value, str) else value
-        _resolve(filling)
-        filling.values |= {name: Unmappable(f"`{name}` holds another test's answer") for name in stored}
-        yield filling
+            variables.made_of[name] = []
+            value = _loaded(value, parts[name], files, variables.made_of[name]) if isinstance(value, str) else value
+            variables.values[name] = value.removesuffix("\n") if isinstance(value, str) else value
+        _resolve(variables)
+        variables.values |= {name: Unmappable(f"`{name}` holds another test's answer") for name in stored}
+        yield variables
 
 
 def _loaded(value: str, at: Part, files: ConfigFiles, used: list[Part]) -> str:
@@ -76,17 +76,17 @@ def _loaded(value: str, at: Part, files: ConfigFiles, used: list[Part]) -> str:
     return dumped(files.plain(part.value)) if is_yaml else str(part.value.strip(SPACE))
 
 
-def _resolve(filling: VariableSet) -> None:
-    """Variables may name each other. Each pass fills in one mention in each."""
-    values = filling.values
+def _resolve(variables: VariableSet) -> None:
+    """Fills in the variables that name each other: one mention in each, in each pass."""
+    values = variables.values
     for _ in range(_PASSES):
         for name, value in values.items():
             if isinstance(value, str) and (mention := _MENTION.search(value)) and values.get(mention[1]) is not None:
                 values[name] = bounded(value.replace(mention[0], shown(values[mention[1]]), 1))
-                filling.made_of[name] = list(
-                    {id(each): each for each in (*filling.made_of[name], *filling.made_of[mention[1]])}.values()
+                variables.made_of[name] = list(
+                    {id(each): each for each in (*variables.made_of[name], *variables.made_of[mention[1]])}.values()
                 )
-                filling.made_of[name].append(filling.parts[mention[1]])
+                variables.made_of[name].append(variables.parts[mention[1]])
     for name, value in values.items():
         if _has_template(value):
             raise Unmappable(f"the variable `{name}` holds a template, which promptfoo may render again")
