@@ -37,7 +37,8 @@ class RecipeTemplates:
         if kept := self._source["wording"][mark(system, message)]:
             texts = {field: kept[field].text() or "" for field in ("instructions", "prompt")}
         else:
-            texts = {"instructions": escaped(system), "prompt": self._prompt(message or "")}
+            prompt = self._prompt(message or ("" if system else "{{ text }}"))
+            texts = {"instructions": escaped(system), "prompt": prompt}
         if hook and (kept or texts["prompt"]):
             for field in ("at", "replace"):
                 hook[field].take("/prompt")
