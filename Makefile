@@ -4,7 +4,10 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 # The engine has an environment of its own, which PACT looks in: its pins then never fight with ours.
 ENGINE := .venv/engines/transformers
 
-.PHONY: install install-dev install-transformers install-vercel demo test test-engines lint frameworks metrics schemas
+# The tests start hundreds of processes, and each would compile our source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install install-dev install-transformers install-vercel install-engines demo test test-engines lint frameworks metrics schemas
 
 install: .venv/.installed
 
@@ -33,16 +36,22 @@ demo:
 	$(MAKE) -j2 install install-transformers
 	$(BIN)/pact grid run examples/helpdesk
 
+# Three processes keep two cores busy, since many tests wait: for Ray, a backoff or a timeout.
 test: install-dev install-vercel
-	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
 
 # With a GPU, vLLM's current release serves. Without one, a build for CPUs serves, and the release only parses.
-test-engines: install-dev install-transformers
-	if nvidia-smi -L >/dev/null 2>&1; then \
+ENGINES = if nvidia-smi -L >/dev/null 2>&1; then \
 	  release="$$(scripts/install-vllm gpu)" && vllm="$${PACT_VLLM:-$$release/bin/vllm}"; \
 	else \
-	  release="$$(scripts/install-vllm parser)" && vllm="$${PACT_VLLM:-$$(scripts/build-vllm-cpu)}"; \
-	fi && llama="$$(scripts/install-llama-cpp)" && promptfoo="$$(scripts/install-promptfoo)" && \
+	  vllm="$${PACT_VLLM:-$$(scripts/build-vllm-cpu)}" && release="$$(scripts/install-vllm parser)"; \
+	fi && llama="$$(scripts/install-llama-cpp)" && promptfoo="$$(scripts/install-promptfoo)"
+
+install-engines: install-transformers
+	$(ENGINES)
+
+test-engines: install-dev install-transformers
+	$(ENGINES) && \
 	VLLM_RELEASE="$$release" PACT_VLLM="$$vllm" PACT_LLAMA_CPP="$$llama" PROMPTFOO="$$promptfoo" $(BIN)/pytest -m engines -rs
 
 lint: install-dev

@@ -1,5 +1,7 @@
+import gc
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -15,12 +17,31 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+# A process comes to hold millions of objects of the frameworks' modules, which each full collection would walk.
+gc.set_threshold(50_000, 20, 100)
+
+SLOWEST = ["cluster", "gpu_nodes", "adapters", "grid/test_on_ray.py"]
+"""These begin, so that no process is left with a long group when the others are done."""
+
+
+def group_of(item):
+    """Tests share a process, and so what is slow to start: a cluster, the frameworks, or a file's fixtures."""
+    path = item.path.relative_to(Path(__file__).parent)
+    shared = [name for name in ("gpu_nodes", "cluster") if name in item.fixturenames]
+    return shared[0] if shared else "adapters" if path.parts[0] == "adapters" else path.as_posix()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests share a process. So do all that share the cluster, and being the slowest, they begin."""
-    items.sort(key=lambda item: item.path.parent.name != "cluster")
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("cluster" if item.path.parent.name == "cluster" else item.path.stem))
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    places = {group: place for place, group in enumerate(SLOWEST)}
+    items.sort(key=lambda item: places.get(group_of(item), len(places)))
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from tests.support.commands import write
 
 @pytest.fixture(scope="package")
 def cluster(tmp_path_factory):
-    """A head with no room, a CPU node, and two GPU nodes. Pip reaches no index there, only a folder of one wheel."""
+    """A head with no room, and a CPU node. Pip reaches no index there, only a folder of one wheel."""
     folder = tmp_path_factory.mktemp("nodes")
     everywhere = {"HF_HUB_OFFLINE": "1", "PACT_VLLM": "/nowhere", "PACT_TRANSFORMERS": "/nowhere"}
     everywhere |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(_wheels(folder / "wheels"))}
@@ -24,12 +24,18 @@ def cluster(tmp_path_factory):
         started.gpu_engine = stand_in_engine.install(folder / "gpu", "0.35.0")
         started.cpu_engine = cpu_engine
         started.add("cpu", cpus=2, memory=8 * GIB, env=started.cpu_engine)
-        for name, gpus, size in (("small", 2, "16GiB"), ("large", 4, "40GiB")):
-            labels = {"pact.dev/gpu-memory": size, "pool": name}
-            started.add(name, cpus=4, gpus=gpus, memory=64 * GIB, labels=labels, env=started.gpu_engine)
         yield started
     finally:
         started.close()
+
+
+@pytest.fixture
+def gpu_nodes(cluster):
+    """Two more nodes, which stay. Every command surveys every node, so they come only when a test needs them."""
+    for name, gpus, size in (("small", 2, "16GiB"), ("large", 4, "40GiB")):
+        if name not in cluster.living:
+            labels = {"pact.dev/gpu-memory": size, "pool": name}
+            cluster.add(name, cpus=4, gpus=gpus, memory=64 * GIB, labels=labels, env=cluster.gpu_engine)
 
 
 def _thin_python(folder):

@@ -14,6 +14,12 @@ from pact_grid.cluster.connection import confinement
 from tests.support.commands import ROOT, pact
 
 GIB = 2**30
+NOT_NEEDED = {
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
+    "enable_metrics_collection": False,
+}
+"""Spare workers and metrics, which cost every node seconds of CPU."""
 
 
 def free_port():
@@ -28,7 +34,11 @@ class LoopbackCluster:
         self.home = Path(tempfile.mkdtemp(prefix="pact-", dir="/tmp"))
         self.token = secrets.token_hex(16)
         self.laptop = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self.token}
-        self.env = confinement(self.home) | self.laptop | {"RAY_TMPDIR": str(self.home)}
+        self.env = (
+            confinement(self.home)
+            | self.laptop
+            | {"RAY_TMPDIR": str(self.home), "REPORTER_UPDATE_INTERVAL_MS": "3600000"}
+        )
         self._process = subprocess.Popen(
             [python, "-m", "tests.cluster.loopback"],
             cwd=ROOT,
@@ -46,7 +56,8 @@ class LoopbackCluster:
             include_dashboard=True,
             dashboard_host="127.0.0.1",
             dashboard_port=port,
-            _system_config=quick_to_notice | {"memory_monitor_refresh_ms": 0},
+            include_log_monitor=False,
+            _system_config=quick_to_notice | NOT_NEEDED | {"memory_monitor_refresh_ms": 0},
             **head,
         )
 

@@ -2,10 +2,10 @@
 
 from tests.support import stand_in_engine
 from tests.support.campaigns import colours, learns_from_examples
-from tests.support.commands import pact, workspace
+from tests.support.commands import workspace
 
 
-def test_a_campaign_runs_on_the_cluster_and_its_variant_is_written_here(cluster, tmp_path, serve):
+def test_a_campaign_runs_on_the_cluster_and_its_variant_is_written_here(cluster, tmp_path, serve, command):
     server = serve(learns_from_examples)
     colours(tmp_path, {"m": {"endpoint": server.url, "api_key_env": "NODE_NAME"}})
 
@@ -13,11 +13,11 @@ def test_a_campaign_runs_on_the_cluster_and_its_variant_is_written_here(cluster,
 
     assert (result.code, result.json["accepted"], result.json["model_calls"]) == (0, True, len(server.requests))
     assert {headers["Authorization"] for headers in server.headers} == {"Bearer cpu"}
-    assert pact(tmp_path, "check", "--json").json["agents"] == {"bot": ["base", "auto-m"]}
-    assert [cell["passed"] for cell in pact(tmp_path, "report", "--json").json["cells"]] == [0, 30]
+    assert command("check", "--json").json["agents"] == {"bot": ["base", "auto-m"]}
+    assert [cell["passed"] for cell in command("report", "--json").json["cells"]] == [0, 30]
 
 
-def test_a_search_runs_on_the_cluster_and_its_lock_is_written_here(cluster, tmp_path, serve):
+def test_a_search_runs_on_the_cluster_and_its_lock_is_written_here(cluster, tmp_path, serve, command):
     poor, good = serve(lambda _: "wrong"), serve()
     prices = {"poor": (poor, 1), "good": (good, 2)}
     models = {
@@ -30,11 +30,11 @@ def test_a_search_runs_on_the_cluster_and_its_lock_is_written_here(cluster, tmp_
 
     assert result.code == 0, result.err
     assert [binding["model"] for binding in result.json["bindings"]] == ["good"]
-    assert (tmp_path / "pact.lock").read_text() == result.out and pact(tmp_path, "resolve", "--check").code == 0
-    assert [cell["passed"] for cell in pact(tmp_path, "report", "--json").json["cells"]] == [0, 30]
+    assert (tmp_path / "pact.lock").read_text() == result.out and command("resolve", "--check").code == 0
+    assert [cell["passed"] for cell in command("report", "--json").json["cells"]] == [0, 30]
 
 
-def test_the_head_is_measured_and_the_record_is_kept_here(cluster, tmp_path, tmp_path_factory):
+def test_the_head_is_measured_and_the_record_is_kept_here(cluster, tmp_path, tmp_path_factory, command):
     entry = stand_in_engine.weights(tmp_path_factory.mktemp("weights")) | {"serving": {"memory": "64MiB"}}
     workspace(tmp_path, {"m": entry}, 4)
 
@@ -44,4 +44,4 @@ def test_the_head_is_measured_and_the_record_is_kept_here(cluster, tmp_path, tmp
     (found,) = result.json
     assert (found["evidence"], found["cases"]) == ("measured-peak-rss", 4)
     assert (tmp_path / f".pact/measurements/{found['run']}.json").exists()
-    assert pact(tmp_path, "report", found["run"], "--json").cell["passed"] == 4
+    assert command("report", found["run"], "--json").cell["passed"] == 4

@@ -62,13 +62,13 @@ def root(tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def _as_it_was(cluster):
-    before = set(cluster.living)
+def _without_added_nodes(cluster):
     yield
-    for name in cluster.living - before:
+    for name in cluster.living - {"head", "cpu", "small", "large"}:
         cluster.kill(name)
 
 
+@pytest.mark.usefixtures("gpu_nodes")
 def test_each_engine_reserves_what_its_model_needs_on_a_node_that_has_it(cluster, root, tmp_path):
     models = {
         # With 3 GiB of cache and runtime, in the usable nine tenths of a 40 GiB GPU.
@@ -103,6 +103,7 @@ def test_each_engine_reserves_what_its_model_needs_on_a_node_that_has_it(cluster
     }
 
 
+@pytest.mark.usefixtures("gpu_nodes")
 def test_replicas_fill_the_room_that_there_is_and_share_gpus(cluster, begin, root, tmp_path):
     # Half a small GPU each, and work enough for eight replicas.
     entry = model(tmp_path, "m", 3, {"node_labels": {"pool": "small"}}, delay=0.5)
@@ -116,6 +117,7 @@ def test_replicas_fill_the_room_that_there_is_and_share_gpus(cluster, begin, roo
     assert Counter(started["gpus"] for started in starts(entry)) == {"0": 2, "1": 2}
 
 
+@pytest.mark.usefixtures("gpu_nodes")
 def test_max_gpus_makes_models_take_turns_and_stops_replicas(cluster, root, tmp_path):
     models = {name: model(tmp_path, name, 30, delay=0.1) for name in "ab"}
     workspace(root, models, cases=16, profiles={"default": {"gpu_limits": {"concurrency": 1}}})
@@ -127,6 +129,7 @@ def test_max_gpus_makes_models_take_turns_and_stops_replicas(cluster, root, tmp_
     assert abs(one["at"] - other["at"]) > 16 * 0.1
 
 
+@pytest.mark.usefixtures("gpu_nodes")
 def test_endpoints_are_called_from_cpu_nodes_only(cluster, root, serve):
     server = serve()
     workspace(root, {"m": {"endpoint": server.url, "api_key_env": "NODE_NAME"}}, cases=100)
@@ -135,6 +138,7 @@ def test_endpoints_are_called_from_cpu_nodes_only(cluster, root, serve):
     assert {headers["Authorization"] for headers in server.headers} == {"Bearer cpu"}
 
 
+@pytest.mark.usefixtures("gpu_nodes")
 def test_work_that_no_node_can_hold_is_refused_with_the_reason(cluster, root, tmp_path):
     models = {
         "huge": model(tmp_path, "huge", 200),
@@ -152,6 +156,7 @@ def test_work_that_no_node_can_hold_is_refused_with_the_reason(cluster, root, tm
     assert not any(map(starts, models.values()))
 
 
+@pytest.mark.usefixtures("gpu_nodes")
 def test_a_cluster_that_can_grow_is_waited_for(cluster, begin, root, tmp_path):
     labels = {"pact.dev/gpu-memory": "96GiB"}
     kinds = {"huge": {"resources": {"CPU": 1, "GPU": 2}, "labels": labels, "max_workers": 1, "node_config": {}}}
@@ -170,7 +175,7 @@ def test_a_cluster_that_can_grow_is_waited_for(cluster, begin, root, tmp_path):
     assert nodes_of(cluster, result.err, "m") == ["added"]
 
 
-def test_a_node_that_is_killed_mid_run_loses_no_trial_and_doubles_none(cluster, begin, root, tmp_path, serve):
+def test_a_node_that_is_killed_mid_run_loses_no_trial_and_doubles_none(cluster, begin, root, tmp_path, serve, command):
     killed = threading.Event()
 
     async def slow_until_the_kill(request):
@@ -207,5 +212,5 @@ def test_a_node_that_is_killed_mid_run_loses_no_trial_and_doubles_none(cluster, 
     assert cells[0] == cells[1]
     assert [(cell["passed"], cell["failed"]) for cell in result.json["cells"]] == [(90, 30)] * 2
     counts = "count(*) AS rows, count(DISTINCT (model, case_id)) AS trials"
-    found = pact(root, "sql", "--json", f"SELECT {counts} FROM trials WHERE run = '{result.json['run']}'")
+    found = command("-C", root, "sql", "--json", f"SELECT {counts} FROM trials WHERE run = '{result.json['run']}'")
     assert found.json == [{"rows": 240, "trials": 240}]

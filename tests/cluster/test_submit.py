@@ -24,7 +24,9 @@ def jobs_on(cluster):
         return json.load(response)
 
 
-def test_a_run_is_submitted_followed_fetched_and_reported_and_the_next_reuses_it(cluster, tmp_path, serve, monkeypatch):
+def test_a_run_is_submitted_followed_fetched_and_reported_and_the_next_reuses_it(
+    cluster, tmp_path, serve, monkeypatch, command
+):
     server = serve(lambda request: question(request) if question(request)[-1] in "02468" else "no")
     workspace(tmp_path, {"m": server.url, "unused": server.url}, cases=40, name="it's; $(mine)")
     stop = "it's, a: $(stop)"
@@ -42,8 +44,8 @@ def test_a_run_is_submitted_followed_fetched_and_reported_and_the_next_reuses_it
     assert fetched.json["run"] == submitted.json["run"]
     assert (fetched.cell["verdict"], fetched.cell["score"], fetched.json["model_calls"]) == ("FAIL", 0.5, 40)
     assert [request["stop"] for request in server.requests] == [[stop]] * 40
-    assert pact(tmp_path, "report", "--json").json == fetched.json
-    assert pact(tmp_path, "sql", "--json", "SELECT count(*) AS n FROM trials").json == [{"n": 40}]
+    assert command("report", "--json").json == fetched.json
+    assert command("sql", "--json", "SELECT count(*) AS n FROM trials").json == [{"n": 40}]
     kept = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert cluster.token not in json.dumps(jobs_on(cluster)) and cluster.token.encode() not in kept
 
@@ -87,6 +89,7 @@ def test_a_cancelled_run_keeps_its_trials_and_resumes_on_the_cluster(cluster, tm
     assert {headers["Authorization"] for headers in server.headers} == {"Bearer cpu"}
 
 
+@pytest.mark.usefixtures("gpu_nodes")
 def test_missing_keys_weights_and_room_come_back_as_bad_input_before_any_call(cluster, tmp_path, serve, monkeypatch):
     server, root, huge = serve(), tmp_path / "workspace", weights(tmp_path / "huge", 2**40)
     monkeypatch.setenv("ONLY_ON_THE_LAPTOP", "a key")

@@ -1,23 +1,24 @@
 """Writes workspaces, and runs the installed `pact` on them as a user would."""
 
-import csv
-import io
 import json
 import os
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
 import typer
-import yaml
 
 from pact_grid.cli.app import app
+from tests.support.files import ROOT, write
 
 PACT = str(Path(sys.executable).with_name("pact"))
-ROOT = Path(__file__).parents[2]
+
+# Typer builds the whole tree of commands at each call, which takes longer than most commands do.
+typer.main.get_command = cache(typer.main.get_command)
 
 
 def shared(path):
@@ -26,23 +27,6 @@ def shared(path):
     if not found.exists():
         pytest.skip(f"needs ../shared/{path}, which is not here")
     return found
-
-
-def write(root, files):
-    """Text and bytes are written as they are; a list of rows named `.csv` as CSV; anything else as YAML."""
-    for name, content in files.items():
-        path = root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, list) and name.endswith(".csv"):
-            rows, content = content, io.StringIO()
-            writer = csv.DictWriter(content, list(rows[0]))
-            writer.writeheader()
-            writer.writerows(rows)
-            content = content.getvalue()
-        elif not isinstance(content, str | bytes):
-            content = yaml.safe_dump(content, allow_unicode=True, sort_keys=False)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return root
 
 
 def echo_cases(count):

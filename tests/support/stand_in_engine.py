@@ -17,7 +17,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from tests.support.commands import ROOT, write
+from tests.support.files import ROOT, write
 from tests.support.model_server import ModelServer, completion, question
 
 CONFIG = {
@@ -82,7 +82,7 @@ def serve(arguments):
     if script.get("fail_to_start"):
         sys.exit("ValueError: these weights are not for this engine")
     hold = f"import time; held = b'x' * {script.get('hold_mib', 0)} * 2**20; print(flush=True); time.sleep(600)"
-    subprocess.Popen([sys.executable, "-c", hold], stdout=subprocess.PIPE).stdout.readline()
+    subprocess.Popen([sys.executable, "-I", "-S", "-c", hold], stdout=subprocess.PIPE).stdout.readline()
 
     async def answer(request):
         _note(folder / "requests.jsonl", request)
