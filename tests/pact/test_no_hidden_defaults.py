@@ -50,7 +50,7 @@ NO_DEFAULTS = {
     "how much is shown or warned of": {
         "a quotation, a cause, a difference, a name and an engine's last output": [200, 20, 320, 300, 200, 2**20],
         "lines of a diff, exclusions, and cases advised": [40, 15, 10_000],
-        "rejected candidates": [8, 3],
+        "rejected candidates, and the first few of a list": [8, 3, 5],
         "a percentage's digits": [3, 9],
     },
     "what a check, a command or a code means": {
