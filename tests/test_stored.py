@@ -120,3 +120,11 @@ def test_an_earlier_log_that_is_forged_and_signed_anew_is_never_trusted(tmp_path
     command("--store", "store", "seal", "--key", "new")
 
     assert command("--store", "store", "verify", "--trust", "new.pub", "--json").json["adoption"] == adoption
+
+
+def test_an_earlier_lock_is_stale_where_its_own_run_no_longer_proves_it(tmp_path, command):
+    shutil.copytree(STORED / "v1/copied-cases", tmp_path, dirs_exist_ok=True)
+
+    stale = command("--store", "store", "resolve", "workspace", "--check")
+
+    assert stale.code == 1 and "18 of its 21 cases repeat an earlier input" in stale.out

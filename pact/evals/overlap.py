@@ -3,33 +3,45 @@
 import re
 import unicodedata
 from array import array
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from weakref import WeakKeyDictionary
 from zlib import crc32
 
-from pact.evals.cases import CaseSet, case_from, content_digest
-from pact.evals.tool_checks import EXPECTED_TOOLS
+from pact.evals.cases import (
+    APPROVALS,
+    LABELLED_BY,
+    MEDIA,
+    TOOL_RESULTS,
+    TURNS,
+    Case,
+    CaseSet,
+    case_from,
+    content_digest,
+)
+from pact.ir.expressions import look_up
+from pact.ir.json_schema import json_in
 from pact.ir.strategy import Strategy
+from pact.ir.suite import CheckUse
 from pact.verdicts.sample import COPY, SHOWN, Sample
 
 _NUMBER_BITS = 24
 _LABELS_READ = 1000
+_NO_LABELS = (TURNS, TOOL_RESULTS, MEDIA, APPROVALS, LABELLED_BY)
 _ENDS = " .!?…。！？\"'`*“”‘’"
-_BREAK = re.compile(r"""(["“”`|:;=→\t]|->|=>|(?<=[.?!])\s|^\s*(?:[-*]|\d+[.)])\s)""")
-_PIECES_OF_AN_INPUT = 8
+# Scripts that are written without spaces count by the character.
+_TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S")
 
-_indexes: "WeakKeyDictionary[CaseSet, _CaseIndex]" = WeakKeyDictionary()
+_indexes: "WeakKeyDictionary[CaseSet, dict[tuple[str, ...], _CaseIndex]]" = WeakKeyDictionary()
 
 
-def sample_of(cases: CaseSet, strategy: Strategy | None) -> Sample:
-    """The cases as a sample for a cell with this strategy."""
-    if cases not in _indexes:
-        _indexes[cases] = _CaseIndex(cases)
-    return _indexes[cases].sample(strategy)
+def sample_of(cases: CaseSet, checks: Sequence[CheckUse], strategy: Strategy) -> Sample:
+    """The cases as a sample for a cell with these checks and this strategy."""
+    paths = tuple(use.data().get("path", "$") for use in checks if use.metric == "json_field")
+    if paths not in (known := _indexes.setdefault(cases, {})):
+        known[paths] = _CaseIndex(cases, paths)
+    return known[paths].sample(cases, strategy)
 
 
 def plain_text(text: str) -> str:
@@ -38,69 +50,73 @@ def plain_text(text: str) -> str:
 
 
 class _CaseIndex:
-    """A digest of each case's input, in 8 bytes, so that memory does not grow with the cases' text."""
+    """A few bytes for each case, so that memory does not grow with the cases' text."""
 
-    def __init__(self, cases: CaseSet) -> None:
-        self._numbers = cases.numbers
-        self._spare = bytearray(cases.total)
-        """By a case's number in its file."""
-        self._buckets = [array("Q") for _ in range(256)]
-        labels = array("I")
+    def __init__(self, cases: CaseSet, paths: Sequence[str]) -> None:
+        """`paths` are the parts of each `expected` that are checked, if it is JSON."""
+        self._last_tokens = array("I")
+        expected, columns, inputs = array("I"), array("I"), [array("Q") for _ in range(256)]
         for position, number in enumerate(cases.numbers):
-            case = case_from(cases[position])
-            bucket, entry = _place(content_digest(plain_text(case.input), case.fields))
-            self._buckets[bucket].append(entry | number)
-            labels.append(crc32(f"{plain_text(case.expected)}{case.fields.get(EXPECTED_TOOLS, '')}".encode()))
-        for bucket, entries in enumerate(self._buckets):
-            self._buckets[bucket] = entries = array("Q", sorted(entries))
-            for earlier, later in pairwise(entries):
-                if earlier >> _NUMBER_BITS == later >> _NUMBER_BITS:
-                    self._spare[later % 2**_NUMBER_BITS] = COPY
-        commonest = Counter(filter(None, labels[:_LABELS_READ])).most_common(1)
-        marks = bytes(label == commonest[0][0] for label in labels) if commonest else b""
-        self._plain = Sample(self._in_order(self._spare), marks if 0 in marks else b"")
+            text = plain_text((case := case_from(cases[position])).input)
+            digest = content_digest(text, case.fields)
+            inputs[int(digest[:2], 16)].append(int(digest[2:12], 16) << _NUMBER_BITS | number)
+            self._last_tokens.append(_digest(*_TOKEN.findall(text.rpartition(" ")[2])[-1:]))
+            expected.append(_digest(_checked_part(case, paths)))
+            columns.append(_digest(*(value for name, value in case.fields.items() if name not in _NO_LABELS)))
+        spare = bytearray(cases.total)
+        for earlier, later in (pair for bucket in inputs for pair in pairwise(sorted(bucket))):
+            if earlier >> _NUMBER_BITS == later >> _NUMBER_BITS:
+                spare[later % 2**_NUMBER_BITS] = COPY
+        by_expected, by_columns = _commonest(expected), _commonest(columns)
+        is_expected = 2 * by_expected.count(1) >= len(cases) or by_expected.count(1) >= by_columns.count(1)
+        in_order = bytes(map(spare.__getitem__, cases.numbers)) if any(spare) else b""
+        self._plain = Sample(in_order, by_expected if is_expected else by_columns)
+        self._samples: dict[tuple[str, ...], Sample] = {}
 
-    def sample(self, strategy: Strategy | None) -> Sample:
-        shown = [number for text in _shown_by(strategy) for number in self._first_with(text)] if strategy else []
-        if not shown:
-            return self._plain
-        spare = self._spare.copy()
-        for number in shown:
-            spare[number] = SHOWN
-        return Sample(self._in_order(spare), self._plain.commonest)
+    def sample(self, cases: CaseSet, strategy: Strategy) -> Sample:
+        if (key := tuple(_shown_by(strategy))) not in self._samples:
+            spare = bytearray(self._plain.spare or len(cases))
+            for position in self._shown(cases, key):
+                spare[position] = spare[position] or SHOWN
+            self._samples[key] = Sample(bytes(spare), self._plain.commonest) if SHOWN in spare else self._plain
+        return self._samples[key]
 
-    def _first_with(self, digest: str) -> list[int]:
-        """The number of the first case whose input has this digest, if there is one."""
-        bucket, entry = _place(digest)
-        entries = self._buckets[bucket]
-        found = entries[(at := bisect_left(entries, entry)) : at + 1]
-        return [each - entry for each in found if each - entry < 2**_NUMBER_BITS]
+    def _shown(self, cases: CaseSet, texts: Sequence[str]) -> Iterator[int]:
+        """The positions of the cases whose input is one of `texts`, or stands in one."""
+        shown = [_TOKEN.findall(plain_text(text)) for text in texts]
+        whole, known = "\n".join(f" {' '.join(tokens)} " for tokens in shown), {_digest(t) for s in shown for t in s}
+        for position in (position for position, last in enumerate(self._last_tokens) if last in known):
+            tokens = _TOKEN.findall(plain_text(case_from(cases[position]).input))
+            # One word within a text is more likely a label than a case.
+            if f" {' '.join(tokens)} " in whole if len(tokens) > 1 else tokens in shown:
+                yield position
 
-    def _in_order(self, spare: bytearray) -> bytes:
-        return bytes(map(spare.__getitem__, self._numbers)) if any(spare) else b""
+
+def _digest(*values: object) -> int:
+    """0 for nothing."""
+    return crc32("".join(map(str, values)).encode(errors="replace"))
 
 
-def _place(digest: str) -> tuple[int, int]:
-    """A bucket, and an entry with room for a case's number."""
-    return int(digest[:2], 16), int(digest[2:12], 16) << _NUMBER_BITS
+def _checked_part(case: Case, paths: Sequence[str]) -> str:
+    try:
+        whole = json_in(case.expected) if paths else None
+    except ValueError:
+        whole = None
+    if not isinstance(whole, dict | list) or "$" in paths:
+        return plain_text(case.expected)
+    return plain_text(str([look_up(whole, path.removeprefix("$.").split(".")) for path in paths]))
+
+
+def _commonest(labels: Sequence[int]) -> bytes:
+    """1 for each case that has the commonest label. Empty where they do not differ."""
+    commonest = Counter(filter(None, labels[:_LABELS_READ])).most_common(1)
+    marks = bytes(label == commonest[0][0] for label in labels) if commonest else b""
+    return marks if 0 in marks else b""
 
 
 def _shown_by(strategy: Strategy) -> Iterator[str]:
     for _, each in strategy.walk():
-        yield from (content_digest(plain_text(example.input), {}) for example in each.examples)
-        prompts = (node.prompt or "" for node in each.loop.nodes.values())
-        for prose in (each.instructions, *prompts, *(skill.body for skill in each.skills.values())):
-            yield from _quoted_in(prose)
-
-
-@lru_cache(256)
-def _quoted_in(prose: str) -> frozenset[str]:
-    """The digests of what may be an input in it: phrases that a line, quotes, an arrow or the like set apart."""
-    phrases: set[str] = set()
-    for line in prose.splitlines():
-        parts = _BREAK.split(line)
-        for start in range(0, len(parts), 2):
-            ends = range(start + 1, min(start + 2 * _PIECES_OF_AN_INPUT, len(parts) + 1), 2)
-            phrases.update(plain_text("".join(parts[start:end])) for end in ends)
-    # One word alone is more likely a label than a case.
-    return frozenset(content_digest(each, {}) for each in phrases if " " in each or not each.isascii())
+        yield each.instructions
+        yield from (example.input for example in each.examples)
+        yield from (node.prompt for node in each.loop.nodes.values() if node.prompt)
+        yield from (skill.body for skill in each.skills.values())

@@ -14,16 +14,23 @@ _PASSES_READ = 1000
 
 
 def is_no_better_than_a_label(tally: Tally, bar: float) -> bool:
-    """Whether always giving the commonest expected answer meets `bar`, and the cell is not shown to beat that."""
+    """Whether always giving the commonest label meets `bar`, and the cell is not shown to know better.
+
+    It does if it beats that answer, or if it also meets the bar, and beats a coin, on the cases with other labels.
+    """
     sample = tally.settings.sample
     if not 0 < bar <= sample.constant_score:
         return False
-    better = worse = 0
+    others = better = worse = 0
     for trial, outcome in enumerate(tally.counted()):
-        if not sample.is_spare(position := trial // tally.repeats):
-            better += outcome == Outcome.PASSED and not sample.commonest[position]
-            worse += outcome != Outcome.PASSED and sample.commonest[position]
-    return not _is_gain(better, worse, tally.repeats)
+        if sample.is_spare(position := trial // tally.repeats):
+            continue
+        if sample.commonest[position]:
+            worse += outcome != Outcome.PASSED
+        else:
+            others += 1
+            better += outcome == Outcome.PASSED
+    return not ((better >= bar * others and 2 * better > others) or _is_gain(better, worse, tally.repeats))
 
 
 def sufficient_answer(tally: Tally, answers: Sequence[int], bar: float) -> int | None:

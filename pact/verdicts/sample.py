@@ -19,7 +19,7 @@ class Sample:
     spare: bytes = b""
     """`COPY` or `SHOWN` for a case that adds no evidence, and 0 for an independent one."""
     commonest: bytes = b""
-    """1 for the cases that expect the commonest answer. Empty where the cases do not differ in what they expect."""
+    """1 for the cases with the commonest label, in `expected` or the columns that checks read. Empty if none differ."""
 
     def is_spare(self, position: int) -> bool:
         return position < len(self.spare) and self.spare[position] != 0

@@ -104,7 +104,7 @@ def _on_score(tally: Tally, errors: int, pending: int) -> tuple[Verdict, list[st
         return verdict, [could_flip]
     if independent and _side(independent[0], bar) != verdict and (verdict == "PASS" or independent[0]):
         why = " and ".join(text for _, text in _spare_cases(tally.settings.sample))
-        return "UNDECIDED", [f"{why}, and without those it is no {verdict}"]
+        return "UNDECIDED", [f"{why}, and without those it is no {verdict}; add cases in other words"]
     error, score = tally.settings.judge_error, _range(outcomes)[verdict == "FAIL"]
     if error and error.explains(float(score), tally.min_score):
         return "UNDECIDED", [f"{error}, which is enough to explain a {verdict}"]

@@ -43,6 +43,8 @@ def outcome(root, tool, text="B7"):
         ("parcels[text]", "B7", "broken"),
         ("text.uper()", "B7", "broken"),
         ("text + 1", "B7", "broken"),
+        ("raise RuntimeError('the pool is exhausted')", "B7", "broken"),
+        ("int('12.5')", "B7", "broken"),
         ("raise RuntimeError('the lookup failed') from ConnectionError()", "B7", "broken"),
     ],
 )
@@ -71,7 +73,7 @@ looking = relaying(lambda request: [("look", {"text": question(request)})])
 DEPOT = f"""{IMPORTS}
 def look(text: str):
     if not (HERE / "open").exists():
-        raise RuntimeError("the depot is shut")
+        raise ValueError("the depot is shut")
     return {{"case 0": "case 0"}}[text]
 """
 
@@ -86,7 +88,7 @@ def test_a_tool_that_never_works_gives_neither_a_fail_nor_a_pass(tmp_path, serve
     (cell,) = run(with_depot(tmp_path, serve(looking), suite={"checks": [check]})).cells
 
     assert (cell.verdict, cell.score, cell.errors) == ("UNDECIDED", None, 3)
-    assert cell.failing_tools == {"look": "RuntimeError: the depot is shut"}
+    assert cell.failing_tools == {"look": "ValueError: the depot is shut"}
 
 
 @pytest.mark.parametrize("again", [run, resume])

@@ -25,6 +25,10 @@ def test_a_new_workspace_runs(tmp_path, serve, command, monkeypatch):
         ("base", 6, 24),
         ("few-shot", 6, 24),
     ]
+    assert [cell["independent_cases"] for cell in report["cells"]] == [None, None]
+    assert {each["model"] for each in command("resolve", "my: shop", "--json").json["agents"][0]["hearings"]} == {
+        "llama3:8b"
+    }
     assert (server.requests[0]["model"], server.headers[0]["Authorization"]) == ("llama3:8b", "Bearer opensesame")
 
 

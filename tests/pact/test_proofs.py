@@ -56,7 +56,9 @@ def test_a_pass_that_rests_on_copies_of_an_easy_input_is_undecided():
     found = judge(marked([True] * 95 + [False] * 5, sample=Sample(bytes([0] + [COPY] * 94 + [0] * 5))))
 
     assert (found.verdict, found.independent_cases) == ("UNDECIDED", 6)
-    assert found.reasons == ("94 of its 100 cases repeat an earlier input, and without those it is no PASS",)
+    assert found.reasons == (
+        "94 of its 100 cases repeat an earlier input, and without those it is no PASS; add cases in other words",
+    )
 
 
 def test_a_cell_that_may_stop_early_goes_on_until_it_is_proven_among_its_rivals():

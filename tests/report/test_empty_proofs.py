@@ -32,9 +32,11 @@ def shots(count):
         {"examples": shots(30)},
         {"instructions": "\n".join(f'- "{each["input"]}" -> {each["output"]}' for each in shots(30))},
         {"instructions": " ".join(f"Q: {each['input']}? A: so." for each in shots(30))},
+        {"instructions": "\n".join(f"{each['input']},{each['output']}!" for each in shots(30))},
+        {"examples": [each | {"input": f"Message: {each['input']}"} for each in shots(30)]},
         {"pattern": "pipeline", "members": [{"name": "one", "examples": shots(30)}, {"name": "two"}]},
     ],
-    ids=["examples", "listed", "inline", "member"],
+    ids=["examples", "listed", "inline", "csv", "prefixed", "member"],
 )
 def test_cases_that_the_model_is_shown_earn_no_pass(tmp_path, serve, command, agent):
     server = serve(lambda request: question(request) if number(request) < 35 else "case 99")
@@ -77,6 +79,49 @@ def test_a_pass_must_beat_a_constant_answer(tmp_path, serve, command, suite, ans
 
     assert (cell.verdict, cell.proven) == ("PASS", proven)
     assert ("a constant answer" in command("report").out) != proven
+
+
+@pytest.mark.parametrize(
+    ("check", "labelled"),
+    [
+        ({"metric": "json_field", "path": "kind"}, lambda n: {"expected": json.dumps({"kind": kind(n), "n": n})}),
+        ("assertions", lambda n: {"assertions": [{"contains": kind(n)}]}),
+    ],
+    ids=["field", "column"],
+)
+@pytest.mark.parametrize(
+    ("label", "proven"), [(kind, True), (lambda position: "fine", False)], ids=["right", "constant"]
+)
+def test_a_constant_label_is_found_wherever_the_checks_read_it(tmp_path, serve, check, labelled, label, proven):
+    server = serve(lambda request: json.dumps({"kind": label(number(request)), "why": question(request)}))
+    cases = [{"input": f"mail {each}"} | labelled(each) for each in range(96)]
+    workspace(tmp_path, server.url)
+    (tmp_path / "evals/main/cases.csv").unlink()
+
+    (cell,) = run(
+        write(tmp_path, {"evals/main/suite.yaml": {"min_score": 0.6, "checks": [check], "cases": cases}})
+    ).cells
+
+    assert (cell.verdict, cell.proven) == ("PASS", proven)
+
+
+def test_a_lock_is_stale_once_its_binding_has_failed_the_same_suite(tmp_path, serve, command):
+    server = serve()
+    workspace(tmp_path, server.url, 30)
+    assert (command("resolve").code, command("grid", "run").code, command("resolve", "--check").code) == (0, 0, 0)
+
+    server.script = lambda request: completion("wrong") | {"model": "another"}
+    command("grid", "run")
+
+    assert (stale := command("resolve", "--check")).code == 1 and "has since failed `main`" in stale.out
+
+
+def test_a_new_suite_that_breaks_the_contract_stops_the_gate(tmp_path, serve, command):
+    before = run(workspace(tmp_path, url := serve().url)).run
+    workspace(tmp_path, url, agent={"contract": {"evals": ["main", "hard"]}})
+    run(write(tmp_path, {"evals/hard/suite.yaml": {"cases": [{"input": "this", "expected": "that"}]}}))
+
+    assert (gate := command("diff", before, "--gate")).code == 3 and "the new suite hard" in gate.out
 
 
 def test_one_answer_throughout_is_proven_only_beside_a_suite_that_needs_another(tmp_path, serve):
@@ -138,7 +183,7 @@ def test_a_judge_that_was_measured_as_blind_gives_no_pass_in_any_copy_of_the_wor
     cases = [{"input": f"case {n}", "output": f"answer {n}", "label": ["pass", "fail"][n % 2]} for n in range(40)]
     checks = [{"metric": "rubric", "criteria": "It is kind.", "judge": "j"}]
     workspace(tmp_path, {"m": serve().url, "j": judge.url}, cases, suite={"checks": checks}, matrix={"models": ["m"]})
-    assert command("resolve").code == 0 and "has not measured" in command("report").out
+    assert "has not measured" in command("resolve").out and "has not measured" in command("report").out
 
     command("check", "--judge")
     (cell,) = command("grid", "run", "--store", tmp_path / ".elsewhere", "--json").json["cells"]
@@ -146,6 +191,10 @@ def test_a_judge_that_was_measured_as_blind_gives_no_pass_in_any_copy_of_the_wor
     assert (cell["verdict"], cell["interval"]) == ("UNDECIDED", [0, 1])
     assert cell["judge_error"] == {"good": 20, "wrong_fails": 0, "bad": 20, "wrong_passes": 20}
     assert (command("resolve", "--check").code, command("resolve").code) == (1, 1)
+    write(
+        tmp_path, {"evals/main/suite.yaml": {"min_score": 0.8, "checks": [*checks, checks[0] | {"criteria": "Short."}]}}
+    )
+    assert run(tmp_path).cells[0].verdict == "UNDECIDED"
     write(tmp_path, {".pact.judges.json": "{"})
     assert "`pact check --judge` again" in command("grid", "run").err
 

@@ -28,6 +28,7 @@ def init(folder: Path, model: str, endpoint: str | None = None, key: str | None 
     if endpoint:
         entry = {"endpoint": endpoint} | ({"api_key_env": key} if key else {})
         head["models"] = {"catalog": {model: validate_flags(Model, entry, "--endpoint").data()}}
+        head["matrix"] = {"models": [model]}
     values = {"head": as_yaml(head).rstrip(), "model": as_yaml({"model": model}).rstrip()}
     starter = {name: Template(text).safe_substitute(values) for name, text in _texts(files(__package__) / "starter")}
     if taken := next((path for stem in ("workspace", "agent") for path in folder.glob(f"{stem}.*ml")), None):

@@ -25,7 +25,7 @@ def read_by_checks(loaded: LoadedWorkspace, checks: Collection[CheckUse]) -> lis
 
 
 def run_by_agent(loaded: LoadedWorkspace, strategy: Strategy, tools: Mapping[str, BoundTool]) -> list[Any]:
-    """What `include` names, and the code of the app and of each live tool, where a `revision` allows reuse."""
+    """What `include` names, and each app's and live tool's code with the files that it names, under a `revision`."""
     local = (
         each.tool
         for each in tools.values()
@@ -34,6 +34,8 @@ def run_by_agent(loaded: LoadedWorkspace, strategy: Strategy, tools: Mapping[str
     parts = [({"tools": {"": tool.data()}}, loaded.home_of(tool)) for tool in local if tool.revision]
     parts += [({"app": strategy.app.data()}, loaded.root)] if strategy.app and strategy.app.revision else []
     code = dict.fromkeys(path for data, root in parts for path in files_run_by(data, root))
+    own = [path.relative_to(loaded.root).as_posix() for path in code if path.is_relative_to(loaded.root)]
+    code |= dict.fromkeys(loaded.root / name for name in files_named_in(own, loaded.root))
     return [loaded.included_digests, [*map(_stamp, code)]] if parts else []
 
 

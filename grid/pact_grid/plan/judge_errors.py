@@ -1,5 +1,8 @@
 """Judges' measured errors. They are committed with the workspace, so that every copy's proofs allow for them."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from pydantic import TypeAdapter, ValidationError
 
 from pact.digests import digest
@@ -13,37 +16,52 @@ from pact_grid.plan.judges import judges_of
 
 FILE = ".pact.judges.json"
 
-_Measured = dict[str, dict[str, JudgeError]]
-"""By the digest of the judged checks and their judges, and then by the suite whose labels they were measured on."""
-_FORM = TypeAdapter(_Measured)
+
+@dataclass(frozen=True)
+class _Measurement:
+    """What some judges got wrong on one suite's labelled answers."""
+
+    suite: str
+    judges: tuple[str, ...]
+    checks: str
+    """The digest of the judged checks."""
+    error: JudgeError
+
+
+_FORM = TypeAdapter(list[_Measurement])
 
 
 def judge_error(loaded: LoadedWorkspace, suite: str, settings: SuiteSettings) -> JudgeError | None:
-    """The judges' error as measured on this suite, or else on another with the same judged checks."""
-    by_suite = _read(loaded).get(_key(loaded, settings), {}) if judges_of(settings) else {}
-    return by_suite.get(suite) or next(reversed(by_suite.values()), None)
+    """What was measured of its judges on this suite, or on the same checks. No edit of a check makes it forgotten.
+
+    `settings` has its judges named.
+    """
+    judges, checks = set(judges_of(settings)), _checks_digest(settings)
+    known = [each for each in _read(loaded) if judges >= set(each.judges)] if judges else []
+    fitting = [each for each in reversed(known) if each.suite == suite or each.checks == checks]
+    closest = max(
+        fitting, key=lambda each: (len(each.judges), each.checks == checks, each.suite == suite), default=None
+    )
+    return closest.error if closest else None
 
 
-def save_judge_errors(loaded: LoadedWorkspace, found: list[tuple[str, SuiteSettings, JudgeError]]) -> None:
-    """Stores measurements. Each replaces what was known of the same judges and checks on that suite."""
-    measured = _read(loaded)
-    for suite, settings, error in found:
-        measured.setdefault(_key(loaded, settings), {})[suite] = error
+def save_judge_errors(loaded: LoadedWorkspace, found: Sequence[tuple[str, SuiteSettings, JudgeError]]) -> None:
+    """Each replaces what was known of the same judges on that suite."""
+    new = [_Measurement(suite, tuple(sorted(judges_of(of))), _checks_digest(of), error) for suite, of, error in found]
+    latest = {(each.suite, each.judges): each for each in (*_read(loaded), *new)}
     with replacing(loaded.root / FILE) as file:
-        file.write(_FORM.dump_json(measured, indent=2) + b"\n")
+        file.write(_FORM.dump_json([*latest.values()], indent=2) + b"\n")
 
 
-def _key(loaded: LoadedWorkspace, settings: SuiteSettings) -> str:
-    judged = [use.data() for use in settings.checks or () if isinstance(build_check(use), JudgedCheck)]
-    models = [loaded.catalog[name].identity() for name in judges_of(settings)]
-    return digest([judged, models])
+def _checks_digest(settings: SuiteSettings) -> str:
+    return digest([use.data() for use in settings.checks or () if isinstance(build_check(use), JudgedCheck)])
 
 
-def _read(loaded: LoadedWorkspace) -> _Measured:
+def _read(loaded: LoadedWorkspace) -> list[_Measurement]:
     try:
         return _FORM.validate_json((loaded.root / FILE).read_bytes())
     except FileNotFoundError:
-        return {}
+        return []
     except (OSError, ValidationError) as error:
         why = error.strerror if isinstance(error, OSError) else error.errors()[0]["msg"]
         fix = "restore it; or delete it, and run `pact check --judge` again"

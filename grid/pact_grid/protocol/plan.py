@@ -311,7 +311,7 @@ class Plan(FrozenModel):
 
     def samples(self, cases: Mapping[str, CaseSet]) -> list[Sample]:
         """For each cell, its cases as a sample."""
-        return [sample_of(cases[cell.suite], self.strategies[cell.strategy]) for cell in self.cells]
+        return [sample_of(cases[c.suite], self.suites[c.suite].checks, self.strategies[c.strategy]) for c in self.cells]
 
     def tallies(self, samples: Sequence[Sample]) -> list[Tally]:
         """An empty tally for each cell."""

@@ -99,12 +99,14 @@ def uncompared(old: DiffedRun, new: DiffedRun, pairs: Sequence[CellPair], shared
         if not (found or cases or pair.before.cell.unsupported or pair.after.cell.unsupported):
             found = [f"two cells of suite {pair.after.cell.suite} share no graded case"]
         causes += found
-    return tuple(dict.fromkeys((*causes, *_of_removed(old, pairs), *_of_own_models(old, new))))
+    return tuple(dict.fromkeys((*causes, *_of_removed(old, pairs), *_of_added(old, new), *_of_own_models(old, new))))
 
 
 def _of_suite(pair: CellPair) -> Iterator[str]:
     was, now, suite = pair.before.suite, pair.after.suite, f"suite {pair.before.cell.suite}"
-    if not pair.graded_alike:
+    if not pair.graded_alike and pair.before.run.plan.rules != pair.after.run.plan.rules:
+        yield "the runs were graded by different editions of PACT's rules, so run the earlier workspace again"
+    elif not pair.graded_alike:
         yield f"the {'judge' if was.checks_digest == now.checks_digest else 'checks'} of {suite} changed"
     for name in ("min_score", "confidence", "repeats"):
         if (getattr(now, name) or 0) < (getattr(was, name) or 0):
@@ -157,6 +159,15 @@ def _of_removed(old: DiffedRun, pairs: Sequence[CellPair]) -> Iterator[str]:
     for cell in removed:
         if cell.cases and (cell.agent, cell.suite) not in tasks:
             yield f"no cell of {cell.agent} on suite {cell.suite} has its like"
+
+
+def _of_added(old: DiffedRun, new: DiffedRun) -> Iterator[str]:
+    """A new suite leaves every earlier cell as it was, and may still break an agent's contract."""
+    known = {(cell.agent, cell.suite) for cell in old.report.cells}
+    passed, passes = ({each.agent for each in run.report.recommendations if each.chosen} for run in (old, new))
+    for cell in new.report.cells:
+        if cell.agent in passed - passes and (cell.agent, cell.suite) not in known and cell.verdict != "PASS":
+            yield f"{cell.agent} met its contract, and does not pass the new suite {cell.suite}"
 
 
 def _of_own_models(old: DiffedRun, new: DiffedRun) -> Iterator[str]:

@@ -220,6 +220,9 @@ class AgentSearch:
         for suite in (each for each in (hearing.suites if hearing else ()) if each.model_labelled):
             labelled = f"{counted(suite.model_labelled, 'case')} model-labelled"
             yield "; ".join([f"the score on `{suite.suite}` is agreement, not accuracy ({labelled})", *suite.failing])
+        for name, plan in chosen.planned.plan.suites.items() if hearing else ():
+            if plan.judges and not plan.judge_error:
+                yield f"`{name}` is graded by the word of a judge that `pact check --judge` has not measured"
         if hearing and not hearing.proven:
             tried = counted(len(self.heard), "candidate")
             yield f"not proven: it has the highest score of the passes, which among {tried} could be luck; add cases"

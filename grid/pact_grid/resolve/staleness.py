@@ -24,8 +24,10 @@ from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.protocol.plan import cell_kind
 from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests, strategy_digest
 from pact_grid.resolve.lock import FILE, LockEntry, adapter_version, read_lock
+from pact_grid.resolve.refutations import refutations
 from pact_grid.resolve.thresholds import suite_settings_for
-from pact_grid.workspaces import open_workspace
+from pact_grid.store.store import Store
+from pact_grid.workspaces import STORE, open_workspace
 
 _FORMER_CAP = 512
 _FORMER_QUERY_WORDS = 200
@@ -55,7 +57,8 @@ def stale_parts(
         try:
             profile = binding.profile
             current = open_workspace(loaded.source, profile, store, host=loaded.host) if profile else loaded
-            found[agent] = list(_changes(current, binding))
+            runs = Store(store or loaded.root / STORE)
+            found[agent] = list(_changes(current, binding)) or list(refutations(binding, runs))
         except PactError as error:
             found[agent] = [fault.cause for fault in error.diagnostics]
     return found

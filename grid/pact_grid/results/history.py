@@ -141,7 +141,8 @@ class CellHistory:
         """A tool that never worked is taken to be broken, so the trials that rest on it are errors."""
         for trial, record in self.held.items():
             self.tally.record(trial, Outcome.ERROR)
-            self.error_texts[f"every call of the tool `{self._unproven_tools(record)[0]}` failed"] += 1
+            fix = "mend it; or if its refusals are right, add a case in which it works, or can them with `error: true`"
+            self.error_texts[f"every call of the tool `{self._unproven_tools(record)[0]}` failed; {fix}"] += 1
         self.held.clear()
 
     def failing_tools(self) -> dict[str, str]:

@@ -42,6 +42,9 @@ def is_broken(error: BaseException, arguments: dict[str, Any]) -> bool:
         key = str(error.args[0]).casefold() if error.args else ""
         from_the_call = _names(values, key) or any(key in value.casefold() for value in values)
         return file in ("<frozen os>", os.__file__) or not (raised or from_the_call)
+    quotes_a_value = type(error) is ValueError and not raised and "'" in str(error)
+    if (quotes_a_value or type(error) is RuntimeError) and not _names(values, str(error)):
+        return True
     if kinds & _OF_A_DATABASE:
         in_the_query = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) == sqlite3.SQLITE_ERROR
         return not (kinds & _OF_THE_DATA or (in_the_query and any(map(_SQL.match, values))))

@@ -1,6 +1,5 @@
 # yaml-language-server: $schema=.schemas/workspace.schema.json
 $head
 
-# To compare models, list them. Models of your own go under `models: {catalog: …}`.
-# matrix:
-#   models: [smollm2-135m, smollm2-360m]
+# To compare models, list them in `matrix: {models: [smollm2-135m, smollm2-360m]}`.
+# Models of your own go under `models: {catalog: …}`.

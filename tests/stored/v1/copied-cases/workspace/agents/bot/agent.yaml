@@ -1,0 +1,5 @@
+instructions: Repeat it.
+model: m
+contract:
+  evals:
+  - main

@@ -1,0 +1,3 @@
+min_score: 0.8
+checks:
+- equals

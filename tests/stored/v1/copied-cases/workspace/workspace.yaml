@@ -1,0 +1,4 @@
+name: test
+matrix:
+  models:
+  - m
