@@ -28,5 +28,6 @@ class _BuiltIn(Mapping[str, Model]):
 
 @cache
 def built_in_models() -> Mapping[str, Model]:
+    """The models that PACT knows without a workspace, by id."""
     entries = yaml.load((files(__name__) / "models.yaml").read_bytes(), yaml.CSafeLoader)
     return _BuiltIn({name: Model.model_validate(entry) for name, entry in entries["models"].items()})

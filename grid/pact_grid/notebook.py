@@ -1,27 +1,30 @@
 """Runs a grid from Python, and gives its results as Arrow tables."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Any
 
-from pact_grid.coordinator.execution import Options
-from pact_grid.coordinator.limits import Budget
-from pact_grid.plan.matrix import Selection
-from pact_grid.results.report import Report
-from pact_grid.store.sql import query
-from pact_grid.store.store import Store
-from pact_grid.workspaces import open_workspace, store_path
+from pact.errors import Place, refusal
+from pact.loader.nodes import node_of
+from pact.loader.validation import validated
+from pact_grid import api
+from pact_grid.protocol.text import escape_controls
+from pact_grid.report.terminal import closing_lines, suite_tables
 
 
 @dataclass(frozen=True)
 class Results:
-    """One run. Each table is read when it is asked for, and has the columns of the `pact sql` view of its name."""
+    """One run, which displays as its report's table of cells.
 
-    store: Store
-    report: Report
+    Each Arrow table is read when it is asked for, and has the columns of the `pact sql` view of its name.
+    """
+
+    store: api.Store
+    report: api.Report
 
     @property
     def cells(self) -> Any:
@@ -36,7 +39,19 @@ class Results:
         return self.sql("FROM calls")
 
     def sql(self, text: str) -> Any:
-        return query(self.store, text, [self.report.run])
+        return api.query(self.store, text, [self.report.run])
+
+    def __repr__(self) -> str:
+        return api.show_report(self.report).plain
+
+    def _repr_html_(self) -> str:
+        parts = []
+        for title, (header, *rows) in suite_tables(self.report):
+            parts += ["<table>", _element("caption", title), _row("th", header)]
+            parts += [*(_row("td", row) for row in rows), "</table>"]
+        parts += [_element("p", line) for line in closing_lines(self.report)]
+        # The classes keep Jupyter from reading the text between two prices as a formula.
+        return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
 
 
 def run(
@@ -46,32 +61,46 @@ def run(
     variants: Sequence[str] = (),
     models: Sequence[str] = (),
     adapters: Sequence[str] = (),
+    suites: Sequence[str] = (),
     engine: str = "auto",
+    settings: Mapping[str, object] | None = None,
+    judge: str | None = None,
+    allowed_tools: Sequence[str] = (),
     fresh: bool = False,
+    profile: str | None = None,
     ray: str | None = None,
+    workers: int | None = None,
     max_calls: int | None = None,
     max_cost: float | None = None,
+    max_gpus: float | None = None,
     store: str | Path | None = None,
+    host: str | Path | api.Host | None = None,
 ) -> Results:
-    """As `pact grid run`. Raises `PactError` for bad input; a run that was cut short has `report.finished` false."""
-    from pact_grid.runner.runs import run_grid
+    """Runs the grid, as `pact grid run` does with the flags of these names. `settings` is its `--set`.
 
-    kept = _store(workspace, store)
-    selection = Selection(_names(agents), _names(variants), _names(models), _names(adapters), (), engine, fresh=fresh)
-    loaded = open_workspace(Path(workspace), store=kept.path)
+    Raises `PactError` for bad input. A run that was cut short has `report.finished` false.
+    """
+    _require_in_range(workers, max_calls=max_calls, max_cost=max_cost, max_gpus=max_gpus)
+    runs = _store(workspace, store)
+    overrides = validated(node_of(dict(settings), Place("settings")), api.Settings) if settings else None
+    axes = map(_names, (agents, variants, models, adapters, suites))
+    selection = api.Selection(*axes, engine, overrides, fresh, judge, _names(allowed_tools))
+    options = api.Options(ray, workers, api.Budget(max_calls, max_cost), max_gpus)
+    bound_to = api.Host.read(Path(host)) if isinstance(host, str | Path) else host
+    loaded = api.open_workspace(Path(workspace), profile, runs.path, host=bound_to)
     with _outside_any_loop():
-        return Results(kept, run_grid(loaded, kept, selection, Options(ray, budget=Budget(max_calls, max_cost))))
+        return Results(runs, api.run_grid(loaded, runs, selection, options))
 
 
 def read(workspace: str | Path = ".", run: str | None = None, *, store: str | Path | None = None) -> Results:
-    """A run that is in the store; by default, the latest."""
-    kept = _store(workspace, store)
-    return Results(kept, kept.report(kept.find(run)))
+    """Opens a run that is in the store; by default, the latest."""
+    runs = _store(workspace, store)
+    return Results(runs, runs.report(runs.find(run)))
 
 
 @contextmanager
 def _outside_any_loop() -> Iterator[None]:
-    """A notebook runs its cells inside an event loop. A thread would do too, but an interrupt would not reach it."""
+    """Hides the event loop that a notebook's cells run in. A thread would do, but an interrupt would not reach it."""
     outer = asyncio._get_running_loop()
     asyncio._set_running_loop(None)
     try:
@@ -82,9 +111,25 @@ def _outside_any_loop() -> Iterator[None]:
             asyncio.set_event_loop(outer)
 
 
+def _require_in_range(workers: int | None, **limits: float | None) -> None:
+    if workers is not None and workers < 1:
+        raise refusal("workers", f"{workers} is less than 1", "invalid-value", "ask for more, or leave it out")
+    for name, limit in limits.items():
+        if limit is not None and limit < 0:
+            raise refusal(name, f"{limit} is negative", "invalid-value", "give 0 or more, or leave it out")
+
+
 def _names(given: Sequence[str]) -> Sequence[str]:
     return [given] if isinstance(given, str) else given
 
 
-def _store(workspace: str | Path, store: str | Path | None) -> Store:
-    return Store(store_path(Path(workspace), Path(store) if store else None))
+def _store(workspace: str | Path, store: str | Path | None) -> api.Store:
+    return api.Project(Path(workspace), Path(store) if store else None).store()
+
+
+def _element(tag: str, text: str) -> str:
+    return f"<{tag}>{escape(escape_controls(text))}</{tag}>"
+
+
+def _row(tag: str, texts: Sequence[str]) -> str:
+    return f"<tr>{''.join(_element(tag, text) for text in texts)}</tr>"

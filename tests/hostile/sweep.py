@@ -10,10 +10,9 @@ import shutil
 import signal
 import sys
 import tempfile
-from importlib import import_module
 from pathlib import Path
 
-from pact_grid import cli
+from pact_grid import api, cli
 from tests.support.commands import every_command, pact, workspace, write
 from tests.support.model_server import ModelServer
 
@@ -103,7 +102,8 @@ def fault_of(arguments, folder):
 def main(root, every):
     server = ModelServer()
     prepare(clean := root / "clean/shop", server.url)
-    import_module("pact_grid.api")
+    for name in api.__all__:  # Imported once here, and not again by each try.
+        getattr(api, name)
     chance, made = random.Random(12), 0
     for arguments in (each for each in tries() if chance.randrange(every) == 0):
         shutil.rmtree(root / "try", ignore_errors=True)

@@ -36,6 +36,8 @@ _ASKED = "asked"
 
 @dataclass(frozen=True)
 class AskResult:
+    """An agent's answer to one input; or why there is none, and what its run waits for."""
+
     agent: str
     variant: str
     model: str

@@ -25,6 +25,8 @@ class Pause:
 
 @dataclass(frozen=True)
 class Decision:
+    """What a person says to a run that has paused."""
+
     choice: str
     """One of `CHOICES`."""
     text: str = ""

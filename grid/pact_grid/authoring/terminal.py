@@ -32,6 +32,7 @@ def _redacted(counts: Mapping[str, int]) -> Iterator[str]:
 
 
 def show_findings(findings: Sequence["Diagnosis"]) -> Text:
+    """What `diagnose` found, as a table, and then the fixes."""
     rows = [[each.area, each.name, each.status, each.detail] for each in findings]
     lines = table([["", "name", "status", ""], *rows])
     for line, each in zip(lines[1:], findings, strict=True):
@@ -41,15 +42,17 @@ def show_findings(findings: Sequence["Diagnosis"]) -> Text:
         for each in findings:
             if each.status != "ok" and each.needed == needed:
                 fixes.setdefault(each.fix, []).append(each.name)
-        lines += [Text(), Text(title, "bold")] * bool(fixes)
+        if fixes:
+            lines += [Text(), Text(title, "bold")]
         lines += [Text(escape_controls(f"  {', '.join(names)}: {fix}")) for fix, names in fixes.items()]
     return _text(lines)
 
 
 def show_labelled(result: "Labelled") -> Text:
+    """What `label` wrote for each suite, and what it cost."""
     lines: list[str | Text] = []
     for each in result.suites:
-        where = f", in {', '.join(each.files)}" * bool(each.files)
+        where = f", in {', '.join(each.files)}" if each.files else ""
         lines.append(
             f"{each.suite}: {counted(each.labelled, 'row')} labelled by {result.model}{where}; {each.kept:,} kept"
         )
@@ -58,18 +61,20 @@ def show_labelled(result: "Labelled") -> Text:
     lines += [f"The file as it was: {path}" for path in result.originals]
     if result.run is None:
         return _text([*lines, "No row needs an `expected`."])
-    lines.append(
-        counted(result.model_calls, "model call") + f", {dollars(result.spent_usd)}" * bool(result.spent_usd) + "."
-    )
+    cost = f", {dollars(result.spent_usd)}" if result.spent_usd else ""
+    lines.append(f"{counted(result.model_calls, 'model call')}{cost}.")
     if any(each.labelled for each in result.suites):
         lines.append("Correct `expected`, and write `yes` under `reviewed`. Until then, reports say agreement.")
-    return _text(lines + [Text("Not finished. The same command goes on.", "yellow")] * (not result.finished))
+    if not result.finished:
+        lines.append(Text("Not finished. The same command goes on.", "yellow"))
+    return _text(lines)
 
 
 def show_promoted(result: "Promoted") -> Text:
+    """The cases that a promotion added to each suite, and what it passed over."""
     lines: list[str | Text] = []
     for each in result.suites:
-        where = f", in {', '.join(each.files)}" * bool(each.files)
+        where = f", in {', '.join(each.files)}" if each.files else ""
         lines.append(f"{each.suite}: {counted(each.added, 'case')} added{where}; {each.known:,} there already")
         if each.waiting:
             fix = f"fill it in, or run `pact label --from MODEL --suite {each.suite}`"
@@ -77,12 +82,14 @@ def show_promoted(result: "Promoted") -> Text:
                 f"  {each.waiting:,} will be scored once given what the checks need, such as `expected`: {fix}"
             )
         lines += [f"  `{agent}` now has it under `contract.evals`" for agent in each.joined]
-        lines += ["  To have it run, name it under an agent's `contract.evals`."] * each.unused
+        if each.unused:
+            lines.append("  To have it run, name it under an agent's `contract.evals`.")
     lines += [f"{count:,} passed over: {why}" for why, count in result.skipped.items()]
     return _text([*lines, *_redacted(result.redacted)] or ["No trial failed, so there is nothing to promote."])
 
 
 def show_recordings(result: "Recordings") -> Text:
+    """The results that `record` saved for each tool."""
     lines: list[str | Text] = []
     for each in result.tools:
         lines.append(
@@ -95,6 +102,7 @@ def show_recordings(result: "Recordings") -> Text:
 
 
 def show_calibration(result: "Calibration") -> Text:
+    """How often each judge agrees with the labels, and where it does not."""
     rows = [["suite", "judge", "agreement", "95% interval", "cases", "wrong passes", "wrong fails", "not judged"]]
     notes: list[str | Text] = []
     for each in result.judges:

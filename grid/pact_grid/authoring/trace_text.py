@@ -18,51 +18,59 @@ _Line = tuple[str, str]
 """Who speaks, and what."""
 
 
-def show_trace(trace: Trace, full: bool) -> Text:
-    def said(lines: Sequence[_Line]) -> list[Text]:
-        return [_said(who, text, full) for who, text in lines]
-
+def show_trace(trace: Trace, full: bool = False) -> Text:
+    """A trial step by step. Without `full`, long texts are shortened, and a request's earlier turns left out."""
     cell = " × ".join((trace.agent, trace.variant, trace.model, trace.adapter, trace.suite))
     lines = [Text(escape_controls(f"{cell}, case {trace.case_id}, repeat {trace.repeat}: "), "bold")]
     lines[0].append(trace.status, _COLOURS[trace.status])
-    lines.append(Text(f"run {trace.run}" + f", reused from {trace.reused_from}" * bool(trace.reused_from), "dim"))
-    threads: dict[str, list[Any]] = {}
-    for number, step in enumerate(trace.steps, 1):
-        seen = threads.setdefault(step.by, [])
-        place = ", ".join(filter(None, (step.by, step.node)))
-        place = f" ({place})" * (place not in ("answer", "think", "act"))
-        if isinstance(step, ModelStep):
-            caveat = "; the request is the harness's, and what was sent differs" * bool(step.calls and not step.exact)
-            lines += [Text(), Text(escape_controls(f"{number}. model{place}: {_usage(step.calls)}{caveat}"), "bold")]
-            lines += said([*_request(step.request, [] if full else seen), *_reply(step.reply)])
-            seen[:] = [*step.request["messages"], None]
-        else:
-            timing = f": {step.source}, {_duration(step.seconds or 0)}" * (step.source is not None)
-            lines += [
-                Text(),
-                Text(escape_controls(f"{number}. {step.kind} {step.name}{place}{timing}"), "bold"),
-                *said(_tool(step)),
-            ]
-            seen.append(step.result)
-    ending = [("input", trace.input)] * (not trace.steps) + [("expected", trace.expected)] * bool(trace.expected)
-    ending += [("answer", trace.output)] if trace.output is not None else []
-    ending += [("flags", ", ".join(trace.flags))] * bool(trace.flags)
-    for check in trace.checks:
-        mark = f"{check['metric']}, score {check['score']:g}" + f": {check['reason']}" * bool(check["reason"])
-        ending.append(("passed" if check["passed"] else "failed", mark))
-    ending += [("judge", f"{call.model}: {_usage([call])}") for call in trace.judge_calls]
-    ending += [("error", trace.error)] if trace.error else []
-    lines += [Text(), Text("result", "bold"), *said(ending)]
+    lines.append(Text(f"run {trace.run}" + (f", reused from {trace.reused_from}" if trace.reused_from else ""), "dim"))
+    for heading, parts in [*_steps(trace, full), ("result", [*_result(trace)])]:
+        lines += [Text(), Text(escape_controls(heading), "bold"), *(_labelled(who, text, full) for who, text in parts)]
     if sum(trace.matching.values()) > 1:
-        counts = ", ".join(
-            f"{count:,} {status.replace('error', 'in error')}" for status, count in trace.matching.items()
-        )
-        others = f" `--case` shows another: {', '.join(trace.other_cases)}" * bool(trace.other_cases)
-        lines += [Text(), Text(escape_controls(f"Trials that fit: {counts}.{others}"), "dim")]
+        counts = (f"{count:,} {status.replace('error', 'in error')}" for status, count in trace.matching.items())
+        others = f" `--case` shows another: {', '.join(trace.other_cases)}" if trace.other_cases else ""
+        lines += [Text(), Text(escape_controls(f"Trials that fit: {', '.join(counts)}.{others}"), "dim")]
     return Text("\n").join(lines)
 
 
-def _said(who: str, text: str, full: bool) -> Text:
+def _steps(trace: Trace, full: bool) -> Iterator[tuple[str, list[_Line]]]:
+    """Each step's heading and lines."""
+    shown_by_agent: dict[str, list[Any]] = {}
+    for number, step in enumerate(trace.steps, 1):
+        seen = shown_by_agent.setdefault(step.by, [])
+        place = ", ".join(filter(None, (step.by, step.node)))
+        place = "" if place in ("answer", "think", "act") else f" ({place})"
+        if isinstance(step, ModelStep):
+            heading = f"{number}. model{place}: {_usage(step.calls)}"
+            if step.calls and not step.exact:
+                heading += "; the request is the harness's, and what was sent differs"
+            yield heading, [*_request(step.request, [] if full else seen), *_reply(step.reply)]
+            seen[:] = [*step.request["messages"], None]
+        else:
+            timing = "" if step.source is None else f": {step.source}, {_duration(step.seconds or 0)}"
+            yield f"{number}. {step.kind} {step.name}{place}{timing}", _tool(step)
+            seen.append(step.result)
+
+
+def _result(trace: Trace) -> Iterator[_Line]:
+    if not trace.steps:
+        yield "input", trace.input
+    if trace.expected:
+        yield "expected", trace.expected
+    if trace.output is not None:
+        yield "answer", trace.output
+    if trace.flags:
+        yield "flags", ", ".join(trace.flags)
+    for check in trace.checks:
+        reason = f": {check['reason']}" if check["reason"] else ""
+        yield "passed" if check["passed"] else "failed", f"{check['metric']}, score {check['score']:g}{reason}"
+    for call in trace.judge_calls:
+        yield "judge", f"{call.model}: {_usage([call])}"
+    if trace.error:
+        yield "error", trace.error
+
+
+def _labelled(who: str, text: str, full: bool) -> Text:
     if len(text) > _SHOWN and not full:
         text = f"{text[: _SHOWN // 2]} … [{len(text) - _SHOWN:,} more characters; see --full] … {text[-_SHOWN // 2 :]}"
     indented = escape_controls(text, keep="\n").replace("\n", "\n" + " " * (_MARGIN + 1))
@@ -70,18 +78,18 @@ def _said(who: str, text: str, full: bool) -> Text:
 
 
 def _request(request: Mapping[str, Any], seen: Sequence[Any]) -> Iterator[_Line]:
-    """Less what earlier steps have shown: `seen` is the last request's messages, None for its reply, and results."""
+    """A request's new lines. `seen` is what was shown: the last one's messages, None for its reply, and results."""
     if not seen:
         settings = {name: value for name, value in request.items() if name not in ("messages", "tools")}
-        yield from [("settings", ", ".join(f"{name} {as_text(value)}" for name, value in settings.items()))][
-            : len(settings)
-        ]
+        if settings:
+            yield "settings", ", ".join(f"{name} {as_text(value)}" for name, value in settings.items())
         if tools := request.get("tools"):
             yield "tools", ", ".join(tool["function"]["name"] for tool in tools)
     for at, message in enumerate(request["messages"]):
         repeated = at < len(seen) and (seen[at] == message or (seen[at] is None and message["role"] == "assistant"))
         if not repeated and not (message["role"] == "tool" and message["content"].removeprefix("Error: ") in seen):
-            yield from [(message["role"], _content(message["content"]))] * bool(message["content"])
+            if message["content"]:
+                yield message["role"], _content(message["content"])
             for call in message.get("tool_calls", ()):
                 yield "called", f"{call['function']['name']}({call['function']['arguments']})"
 
@@ -93,13 +101,16 @@ def _content(content: Any) -> str:
 def _reply(reply: Mapping[str, Any] | None) -> Iterator[_Line]:
     if reply is None:
         return
-    yield from [("reasoning", reply["reasoning"])] if "reasoning" in reply else ()
+    if "reasoning" in reply:
+        yield "reasoning", reply["reasoning"]
     for use in reply.get("uses", ()):
         yield "calls", f"{use['name']}({as_text(use['arguments'])})"
         yield "failed" if use["failed"] else "result", "not run" if use["result"] is None else use["result"]
-    yield from [("reply", reply["text"])] if reply["text"] or "tool_calls" not in reply else ()
+    if reply["text"] or "tool_calls" not in reply:
+        yield "reply", reply["text"]
     yield from (("calls", f"{call['name']}({call['arguments']})") for call in reply.get("tool_calls", ()))
-    yield from [("stopped", reply["finish"])] if reply["finish"] not in ("stop", "tool_calls") else ()
+    if reply["finish"] not in ("stop", "tool_calls"):
+        yield "stopped", reply["finish"]
 
 
 def _tool(step: ToolStep) -> list[_Line]:
@@ -114,12 +125,19 @@ def _usage(calls: Sequence[ModelCall]) -> str:
     def total(name: str) -> Any:
         return sum(getattr(call, name) or 0 for call in calls)
 
-    parts = [counted(len(calls), "call")] * (len(calls) > 1) + [_duration(total("seconds"))]
-    parts += [f"first token after {_duration(first)}"] if (first := calls[0].first_token) is not None else []
-    parts += [f"{total('input_tokens'):,} tokens in, {total('output_tokens'):,} out"] * bool(total("input_tokens"))
-    parts += [dollars(total("cost_usd"))] * bool(total("cost_usd"))
-    parts += [f"{total('tries')} tries"] * (total("tries") > len(calls))
-    return ", ".join(parts + ["shared with another adapter"] * bool(total("shared")))
+    parts = [counted(len(calls), "call")] if len(calls) > 1 else []
+    parts.append(_duration(total("seconds")))
+    if calls[0].first_token is not None:
+        parts.append(f"first token after {_duration(calls[0].first_token)}")
+    if total("input_tokens"):
+        parts.append(f"{total('input_tokens'):,} tokens in, {total('output_tokens'):,} out")
+    if total("cost_usd"):
+        parts.append(dollars(total("cost_usd")))
+    if total("tries") > len(calls):
+        parts.append(f"{total('tries')} tries")
+    if total("shared"):
+        parts.append("shared with another adapter")
+    return ", ".join(parts)
 
 
 def _duration(seconds: float) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pact.errors import PactError, refusal
 from pact_grid.cli.app import app
-from pact_grid.cli.output import BAD_INPUT, NOT_FINISHED, complain
+from pact_grid.cli.output import BAD_INPUT, NOT_FINISHED, print_error
 from pact_grid.protocol.job_variables import NO_AUTO_START
 
 
@@ -40,7 +40,7 @@ def main() -> None:
             _require_usable(argument)
         app()
     except PactError as error:
-        complain(error)
+        print_error(error)
         sys.exit(BAD_INPUT)
     except SystemExit as exit:
         # Typer turns an interrupt into the shell's code for one.

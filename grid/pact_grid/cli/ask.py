@@ -43,7 +43,7 @@ def ask(
     engine: flags.EngineName = "auto",
     overrides: flags.Overrides = None,
     profile: flags.ProfileName = None,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Give one input to one agent, and print its answer."""

@@ -10,11 +10,7 @@ from typer import Argument, Option
 from pact.errors import refusal
 from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import (
-    end,
-    print_result,
-    showing_progress,
-)
+from pact_grid.cli.output import end, print_result, showing_progress
 
 
 class TrialStatusChoice(StrEnum):
@@ -40,8 +36,8 @@ def label(
     profile: flags.ProfileName = None,
     allowed_tools: flags.AllowedTools = None,
     fresh: flags.Fresh = False,
-    options: flags.Running,
-    project: flags.Around,
+    options: flags.OptionFlags,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Fill in missing answers from a model, in a workbook that you can correct."""
@@ -64,12 +60,12 @@ def trace(
     status: Annotated[
         TrialStatusChoice | None, Option("--status", help="By default, the first of these that any has.")
     ] = None,
-    selection: flags.Axes,
+    selection: flags.AxisFlags,
     full: Annotated[bool, Option("--full", help="Shorten no text, and repeat each request's earlier turns.")] = False,
     otlp: Annotated[
         str | None, Option("--otlp", metavar="FILE|URL", help="Export its spans. They hold text only with --full.")
     ] = None,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Show one trial step by step; by default, one that failed."""
@@ -87,16 +83,15 @@ def promote(
     ] = None,
     to: Annotated[str | None, Option("--to", metavar="SUITE", help="The suite, old or new, that gets them.")] = None,
     cases: Annotated[list[str] | None, Option("--case", metavar="ID", help="Only this case. Repeatable.")] = None,
-    selection: flags.Axes,
+    selection: flags.AxisFlags,
     failed: Annotated[bool, Option("--failed", help="Only traces with an error or a bad grade.")] = False,
     with_answers: Annotated[
         bool, Option("--with-answers", help="Take production's answers as model-labelled `expected`.")
     ] = False,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Turn failing trials, or OpenTelemetry traces, into redacted cases."""
-
     files = [Path(source) for source in sources or ()]
     loaded = project.load(gradable=False)
     if len(files) > 1 or any(file.suffix or len(file.parts) > 1 or file.exists() for file in files):
@@ -117,12 +112,11 @@ def record(
     run: flags.RunId = None,
     tools: Annotated[list[str] | None, Option("--tool", metavar="NAME", help="Only this tool. Repeatable.")] = None,
     replace: Annotated[bool, Option("--replace", help="Replace a recording that is there.")] = False,
-    selection: flags.Axes,
-    project: flags.Around,
+    selection: flags.AxisFlags,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Save a run's live tool results, so that evals need no live system."""
-
     loaded, run = project.load(gradable=False), project.find_readable(run)
     result = api.record(loaded, project.store(), run, selection, tools or (), replace)
     print_result(result, as_json, api.show_recordings)

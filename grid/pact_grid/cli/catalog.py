@@ -17,7 +17,7 @@ def list_(
     providers: Annotated[
         list[str] | None, Option("--provider", metavar="NAME", help="Also this provider's hosted models. Repeatable.")
     ] = None,
-    project: flags.FolderOnly,
+    project: flags.ProjectFolder,
     as_json: flags.Json = False,
 ) -> None:
     """List the models, and say why each that a predicate excludes is excluded."""
@@ -34,7 +34,7 @@ def show_(
     name: Annotated[str, Argument(metavar="ID", help="A model of the catalogue, or LiteLLM's `provider/model`.")],
     predicate: flags.Predicate = None,
     strict: flags.Strict = False,
-    project: flags.FolderOnly,
+    project: flags.ProjectFolder,
     as_json: flags.Json = False,
 ) -> None:
     """Show a model's figures with their provenance, and which of the agents' contracts exclude it."""
@@ -46,9 +46,8 @@ def show_(
         show(api.show_entry(model.row, verdicts | ({"--where": model.row.excluded} if predicate else {})))
 
 
-def record(*, run: flags.RunId = None, project: flags.Around, as_json: flags.Json = False) -> None:
+def record(*, run: flags.RunId = None, project: flags.ProjectFlags, as_json: flags.Json = False) -> None:
     """Write a run's scores and speeds back as figures of its models, with the run as their source."""
-
     written = api.record_figures(project.load(), project.store(), project.find_readable(run))
     if as_json:
         figures = {name: each.data() for name, each in written.figures.items()}

@@ -9,13 +9,7 @@ import typer
 from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.on_head import forwarded
-from pact_grid.cli.output import (
-    conclude,
-    end,
-    show_json,
-    tell,
-)
+from pact_grid.cli.output import conclude, end, show_json, tell
 from pact_grid.protocol.text import escape_controls
 
 Address = Annotated[str, typer.Option("--address", metavar="URL", help="The cluster's dashboard.")]
@@ -40,7 +34,7 @@ def submit(
     context: typer.Context,
     *,
     address: Address,
-    selection: flags.Grid,
+    selection: flags.SelectionFlags,
     profile: flags.ProfileName = None,
     workers: flags.Workers = None,
     max_calls: flags.MaxCalls = None,
@@ -52,15 +46,20 @@ def submit(
     as_json: flags.Json = False,
 ) -> None:
     """Send the grid to a Ray cluster, and return once it runs there."""
-
     loaded = project.load(profile)
     api.require_portable(loaded, selection)
-    remote = api.submit_grid(loaded, project.submissions(), address, forwarded(context), project.store_folder, tell)
+    remote = api.submit_grid(
+        loaded, project.submissions(), address, flags.forwarded(context), project.store_folder, tell
+    )
     follow_submitted(remote, project, wait, gate, as_json)
 
 
 def status(
-    *, run: flags.RunId = None, address: flags.NewAddress = None, project: flags.Around, as_json: flags.Json = False
+    *,
+    run: flags.RunId = None,
+    address: flags.NewAddress = None,
+    project: flags.ProjectFlags,
+    as_json: flags.Json = False,
 ) -> None:
     """Say how a submitted run stands."""
     _print_status(project.remote_run(run, address).status(), as_json)
@@ -71,7 +70,7 @@ def logs(
     run: flags.RunId = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
     address: flags.NewAddress = None,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Print what a submitted run has printed."""
@@ -91,7 +90,11 @@ def logs(
 
 
 def cancel(
-    *, run: flags.RunId = None, address: flags.NewAddress = None, project: flags.Around, as_json: flags.Json = False
+    *,
+    run: flags.RunId = None,
+    address: flags.NewAddress = None,
+    project: flags.ProjectFlags,
+    as_json: flags.Json = False,
 ) -> None:
     """Stop a submitted run. What it has recorded is kept."""
     _print_status(project.remote_run(run, address).cancel(), as_json)
@@ -102,7 +105,7 @@ def fetch(
     run: flags.RunId = None,
     address: flags.NewAddress = None,
     gate: flags.Gate = False,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Bring a submitted run here, as far as it has come, and print its report."""

@@ -10,16 +10,7 @@ from typer import Option
 from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.on_head import forwarded
-from pact_grid.cli.output import (
-    TextFormatChoice,
-    end,
-    fields_of,
-    show_json,
-    show_sections,
-    showing_progress,
-    tell,
-)
+from pact_grid.cli.output import TextFormatChoice, end, fields_of, show_json, show_sections, showing_progress, tell
 
 
 class LevelChoice(StrEnum):
@@ -48,13 +39,13 @@ def conform(
     options: Annotated["api.Options", FlagSet(flags.options_of, without=("max_gpus",))],
     address: flags.OnCluster = None,
     form: flags.TextFormat = TextFormatChoice.TERMINAL,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Test each adapter against its lattice and against `reference`."""
     loaded = project.load() if agents or address else project.load_if_any()
     if address and loaded:
-        result = api.conform_on_cluster(loaded, project, address, forwarded(context), tell)
+        result = api.conform_on_cluster(loaded, project, address, flags.forwarded(context), tell)
     else:
         store = project.store() if loaded else project.store_in(Path())
         scope = api.ConformScope(adapters or (), level.value, model, agents or (), engine, epsilon)

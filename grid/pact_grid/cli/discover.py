@@ -9,19 +9,14 @@ import typer
 from pact.errors import PactError
 from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import (
-    complain,
-    diagnostics_json,
-    print_lines,
-    show_json,
-)
+from pact_grid.cli.output import diagnostics_json, print_error, print_lines, show_json
 from pact_grid.protocol.text import counted
 
 
 def discover(
     *,
     path: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="By default, the current folder.")] = None,
-    project: flags.FolderOnly,
+    project: flags.ProjectFolder,
     as_json: flags.Json = False,
 ) -> None:
     """List every agent below a folder, with what it can do and what it needs from a host."""
@@ -38,6 +33,6 @@ def discover(
         model = f" on {agent.model}" if agent.model else ""
         print_lines([f"{agent.name}  {agent.kind}{model}  in {agent.path}"])
         print_lines(f"  {label}: {', '.join(words)}" for label, words in facts.items() if words)
-    complain(PactError(*(faults[0] for faults in found.broken.values()), *found.unread))
+    print_error(PactError(*(faults[0] for faults in found.broken.values()), *found.unread))
     faulty = f"; {counted(len(found.broken), 'workspace')} with faults, which `pact check` shows"
     print(counted(len(found.agents), "agent") + (faulty if found.broken else ""))

@@ -29,7 +29,6 @@ def keygen(
     as_json: flags.Json = False,
 ) -> None:
     """Make an Ed25519 key to sign with."""
-
     public = api.keygen(output)
     if as_json:
         show_json({"key": str(output), "public_key_file": f"{output}.pub", "public_key": public})
@@ -46,7 +45,7 @@ def seal(
     retention: Annotated[
         RetentionChoice, Option("--retention", help="What a bundle keeps of prompts.")
     ] = RetentionChoice.COMPLETE,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Sign a run, a lock or a campaign; or add a signature to a bundle."""
@@ -61,7 +60,7 @@ def verify(
     *,
     target: _Target = None,
     trust: Annotated[Path | None, Option("--trust", metavar="FILE", help="A KEY.pub, or a trust policy.")] = None,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Check what was sealed, and replay it. Exits with 0 only if it can be trusted."""

@@ -8,12 +8,7 @@ from typer import Argument, Option
 from pact.errors import refusal
 from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import (
-    end,
-    print_as,
-    show_json,
-    tell,
-)
+from pact_grid.cli.output import end, print_as, show_json, tell
 from pact_grid.protocol.text import clipped
 
 _MOST_SHOWN = 25
@@ -51,7 +46,7 @@ def export(
     adapter: Annotated[str | None, Option("--adapter", metavar="NAME", help="For python: the framework.")] = None,
     url: Annotated[str | None, Option("--url", metavar="URL", help="Where the agent will be served.")] = None,
     allow_loss: Annotated[bool, Option("--allow-loss", help="Write it though something is lost.")] = False,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     profile: flags.ProfileName = None,
     as_json: flags.Json = False,
 ) -> None:

@@ -23,10 +23,10 @@ class FlagSet:
 
 
 def with_flag_sets(command: Callable[..., None]) -> Callable[..., None]:
-    """`command` as Typer is to see it, with each set's flags in the place of its parameter."""
+    """Gives `command` the signature that Typer is to see, with each set's flags in place of its parameter."""
     own = signature(command).parameters
-    marks = ((name, mark) for name in own for mark in getattr(own[name].annotation, "__metadata__", ()))
-    sets = {name: mark for name, mark in marks if isinstance(mark, FlagSet)}
+    markers = ((name, each) for name in own for each in getattr(own[name].annotation, "__metadata__", ()))
+    sets = {name: marker for name, marker in markers if isinstance(marker, FlagSet)}
     flags = {each.name: each for name in own for each in (sets[name].flags() if name in sets else [own[name]])}
 
     @wraps(command, assigned=("__name__", "__doc__"))

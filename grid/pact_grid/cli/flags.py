@@ -9,9 +9,7 @@ from typer import Argument, Option
 from pact.errors import refusal
 from pact_grid import api
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import (
-    TextFormatChoice,
-)
+from pact_grid.cli.output import TextFormatChoice
 
 WorkspacePath = Annotated[Path | None, Argument(metavar="[PATH]", help="A workspace, or an agent's file.")]
 RunId = Annotated[str | None, Argument(metavar="[RUN]", help="A run's id, or its start. By default, the latest.")]
@@ -61,6 +59,8 @@ OnCluster = Annotated[str | None, Option("--address", metavar="URL", help="Run i
 OnHead = Annotated[bool, Option("--on-head", hidden=True, help="Print what the sender keeps.")]
 Wait = Annotated[bool, Option("--wait", help="Follow a submitted run to its end, fetch it and report.")]
 
+_FOR_THIS_MACHINE = {"path", "run", "address", "ray", "wait", "gate", "folder", "store", "as_json"}
+
 
 def project_of(
     context: typer.Context, path: WorkspacePath = None, folder: Folder = None, store: StoreFolder = None
@@ -82,7 +82,6 @@ def selection_of(
     allowed_tools: AllowedTools = None,
     fresh: Fresh = False,
 ) -> "api.Selection":
-
     axes = agents or (), variants or (), models or (), adapters or (), suites or ()
     return api.Selection(*axes, engine, _settings_of(overrides), fresh, judge, allowed_tools or ())
 
@@ -94,7 +93,6 @@ def options_of(
     max_cost: MaxCost = None,
     max_gpus: MaxGpus = None,
 ) -> "api.Options":
-
     return api.Options(ray, workers, api.Budget(max_calls, max_cost), max_gpus)
 
 
@@ -110,8 +108,19 @@ def either(argument: str | None, value: str | None, flag: str) -> str | None:
     return argument or value
 
 
-def _settings_of(overrides: list[str] | None) -> "api.Settings | None":
+def forwarded(context: typer.Context) -> list[str]:
+    """The flags that were given, for a cluster's head to repeat, less those that concern only this machine."""
+    words = []
+    for parameter in context.command.params:
+        given = context.params.get(parameter.name or "")
+        if parameter.name not in _FOR_THIS_MACHINE and given is not None and given != parameter.default:
+            flag = parameter.secondary_opts[0] if given is False else parameter.opts[0]
+            values = given if isinstance(given, list | tuple) else [given]
+            words += [flag] if isinstance(given, bool) else [f"{flag}={value}" for value in values]
+    return words
 
+
+def _settings_of(overrides: list[str] | None) -> "api.Settings | None":
     if not overrides:
         return None
     for malformed in (pair for pair in overrides if "=" not in pair):
@@ -119,11 +128,11 @@ def _settings_of(overrides: list[str] | None) -> "api.Settings | None":
     return api.validate_flags(api.Settings, dict(pair.split("=", 1) for pair in overrides), "--set")
 
 
-AtPath = Annotated["api.Project", FlagSet(project_of)]
-Around = Annotated["api.Project", FlagSet(project_of, without=("path",))]
-FolderOnly = Annotated["api.Project", FlagSet(project_of, without=("path", "store"))]
-Grid = Annotated["api.Selection", FlagSet(selection_of)]
-Axes = Annotated[
+ProjectAtPath = Annotated["api.Project", FlagSet(project_of)]
+ProjectFlags = Annotated["api.Project", FlagSet(project_of, without=("path",))]
+ProjectFolder = Annotated["api.Project", FlagSet(project_of, without=("path", "store"))]
+SelectionFlags = Annotated["api.Selection", FlagSet(selection_of)]
+AxisFlags = Annotated[
     "api.Selection", FlagSet(selection_of, without=("engine", "overrides", "judge", "allowed_tools", "fresh"))
 ]
-Running = Annotated["api.Options", FlagSet(options_of)]
+OptionFlags = Annotated["api.Options", FlagSet(options_of)]

@@ -9,14 +9,7 @@ from typer import Option
 from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.on_head import forwarded
-from pact_grid.cli.output import (
-    end,
-    show,
-    show_json,
-    showing_progress,
-    tell,
-)
+from pact_grid.cli.output import end, show, show_json, showing_progress, tell
 
 
 def measure(
@@ -36,7 +29,7 @@ def measure(
     profile: flags.ProfileName = None,
     gate: Annotated[bool, Option("--gate", help="Exit with 1 unless every cell is shown to fit.")] = False,
     address: flags.OnCluster = None,
-    project: flags.AtPath,
+    project: flags.ProjectAtPath,
     as_json: flags.Json = False,
     on_head: flags.OnHead = False,
 ) -> None:
@@ -50,7 +43,7 @@ def measure(
     found, finished = [], False
     with showing_progress() as progress, suppress(KeyboardInterrupt):
         if address:
-            measurements = api.measure_on_cluster(loaded, project, address, forwarded(context), tell)
+            measurements = api.measure_on_cluster(loaded, project, address, flags.forwarded(context), tell)
         else:
             measurements = api.measure(loaded, project.store(), selection, conditions, progress)
         for each in measurements:
@@ -65,7 +58,6 @@ def measure(
     end(finished, gate and not all(each.fits for each in found))
 
 
-def records(*, run: flags.RunId = None, project: flags.Around, as_json: flags.Json = True) -> None:
+def records(*, run: flags.RunId = None, project: flags.ProjectFlags, as_json: flags.Json = True) -> None:
     """Print each cell's `pact.run/v1` record, as JSON: digests, decoding, attempts, host and hardware."""
-
     show_json(api.run_records(project.store().log(project.find_readable(run))))

@@ -8,7 +8,6 @@ from typer import Option
 from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.on_head import forwarded
 from pact_grid.cli.output import end, print_result, showing_progress, tell
 
 
@@ -34,12 +33,11 @@ def optimize(
     allowed_tools: flags.AllowedTools = None,
     options: Annotated["api.Options", FlagSet(flags.options_of, without=("max_calls",))],
     address: flags.OnCluster = None,
-    project: flags.AtPath,
+    project: flags.ProjectAtPath,
     as_json: flags.Json = False,
     on_head: flags.OnHead = False,
 ) -> None:
     """Search for a variant that does better, and prove its gain on held-out cases."""
-
     request = api.OptimizeRequest(
         agent=agent,
         suite=suite,
@@ -58,14 +56,13 @@ def optimize(
     )
     if address:
         loaded = project.load(profile)
-        _conclude(api.optimize_on_cluster(loaded, project, request, address, forwarded(context), tell), as_json)
+        _conclude(api.optimize_on_cluster(loaded, project, request, address, flags.forwarded(context), tell), as_json)
     run_campaign(project, request, options, as_json, not on_head)
 
 
 def run_campaign(
     project: "api.Project", request: "api.OptimizeRequest", options: "api.Options", as_json: bool, write: bool = True
 ) -> NoReturn:
-
     loaded = project.load(request.profile)
     with showing_progress() as progress:
         result = api.optimize(loaded, project.store(), request, options, progress, write)
@@ -73,6 +70,5 @@ def run_campaign(
 
 
 def _conclude(result: "api.Campaign", as_json: bool) -> NoReturn:
-
     print_result(result, as_json, api.show_campaign)
     end(result.finished)

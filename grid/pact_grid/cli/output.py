@@ -95,10 +95,11 @@ def showing_progress(with_counts: bool = True, with_scores: bool = True) -> "Ter
 
 
 def tell(text: str) -> None:
+    """Prints a line on stderr."""
     print(escape_controls(text), file=sys.stderr)
 
 
-def complain(error: PactError) -> None:
+def print_error(error: PactError) -> None:
     for diagnostic in error.diagnostics:
         tell(f"{diagnostic.place}: {diagnostic.cause} [{diagnostic.rule}]")
         tell(f"  fix: {diagnostic.fix}")

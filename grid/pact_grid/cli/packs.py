@@ -10,12 +10,7 @@ from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli import pack_views as views
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import (
-    complain,
-    diagnostics_json,
-    end,
-    print_as,
-)
+from pact_grid.cli.output import diagnostics_json, end, print_as, print_error
 from pact_grid.protocol.text import counted
 
 PackFile = Annotated[Path, Argument(metavar="FILE", help="A pack.")]
@@ -33,20 +28,18 @@ _FILE, _PACK = "5MiB", "50MiB"
 
 
 def _limits(file_size: FileSize = _FILE, pack_size: PackSize = _PACK) -> "api.SizeLimits":
-
     return api.SizeLimits(api.parse_size(file_size, "--max-file-size"), api.parse_size(pack_size, "--max-pack-size"))
 
 
 def _reader(trust: Trust = None, file_size: FileSize = _FILE, pack_size: PackSize = _PACK) -> "api.PackReader":
-
     return api.PackReader(
         api.built_in_models(), api.read_trust(trust) if trust else None, _limits(file_size, pack_size)
     )
 
 
-Limits = Annotated["api.SizeLimits", FlagSet(_limits)]
-Reading = Annotated["api.PackReader", FlagSet(_reader, without=("trust",))]
-Trusting = Annotated["api.PackReader", FlagSet(_reader)]
+LimitFlags = Annotated["api.SizeLimits", FlagSet(_limits)]
+ReaderFlags = Annotated["api.PackReader", FlagSet(_reader, without=("trust",))]
+ReaderWithTrust = Annotated["api.PackReader", FlagSet(_reader)]
 
 
 def export(
@@ -57,8 +50,8 @@ def export(
     version: Annotated[str, Option("--pack-version", metavar="TEXT", help="For the manifest.")] = "1",
     source: Annotated[str | None, Option("--source", metavar="TEXT", help="Where it comes from.")] = None,
     commit: Annotated[str | None, Option("--source-commit", metavar="TEXT", help="The commit it is made of.")] = None,
-    limits: Limits,
-    project: flags.AtPath,
+    limits: LimitFlags,
+    project: flags.ProjectAtPath,
     as_json: flags.Json = False,
 ) -> None:
     """Pack the workspace, or some suites with what they need."""
@@ -70,7 +63,7 @@ def export(
     print_as(as_json, data, [*lines, f"wrote {output}"])
 
 
-def inspect(*, pack: PackFile, reader: Reading, as_json: flags.Json = False) -> None:
+def inspect(*, pack: PackFile, reader: ReaderFlags, as_json: flags.Json = False) -> None:
     """Show what a pack holds, and what it would run or call."""
     found = api.inspect_pack(pack, reader)
     lines = views.heading(found.pack)
@@ -81,11 +74,13 @@ def inspect(*, pack: PackFile, reader: Reading, as_json: flags.Json = False) -> 
     print_as(as_json, views.pack_json(found.pack, found.review), [*lines, *views.review_lines(found.review)])
 
 
-def verify(*, pack: PackFile, signature: SignatureFile = None, reader: Trusting, as_json: flags.Json = False) -> None:
+def verify(
+    *, pack: PackFile, signature: SignatureFile = None, reader: ReaderWithTrust, as_json: flags.Json = False
+) -> None:
     """Check a pack's files, manifest and signatures. Exits with 1 if it is not to be imported."""
     checked = api.check_pack(pack, reader, signature)
     if isinstance(checked, PactError):
-        complain(checked)
+        print_error(checked)
         print_as(as_json, views.refused_json(checked), [f"not ok: {pack}"])
         end(negative=True)
     print_as(as_json, views.accepted_json(checked), [*views.verified_lines(checked), f"ok: {pack}"])
@@ -98,11 +93,10 @@ def import_(
     dry_run: DryRun = False,
     force: Force = False,
     signature: SignatureFile = None,
-    reader: Trusting,
+    reader: ReaderWithTrust,
     as_json: flags.Json = False,
 ) -> None:
     """Verify a pack, and write all of its files or none. Runs no code."""
-
     _import(api.verify_pack(pack, reader, signature), dest, reader, force, dry_run, as_json)
 
 
@@ -111,7 +105,7 @@ def sign(
     pack: PackFile,
     key: Annotated[Path, Option("--key", metavar="KEY", help="A private key, from `pact keygen`.")],
     signature: SignatureFile = None,
-    reader: Reading,
+    reader: ReaderFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Verify a pack, and add your signature to those beside it."""
@@ -131,7 +125,7 @@ def create_index(
         list[Path] | None, Option("--signature", metavar="FILE", help="One for each pack. By default, beside it.")
     ] = None,
     base: BaseDir = None,
-    reader: Reading,
+    reader: ReaderFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Verify packs, and list them with their digests."""
@@ -139,12 +133,14 @@ def create_index(
     print_as(as_json, index.data(), [*(f"{entry.id}  {entry.path}" for entry in index.packs), f"wrote {output}"])
 
 
-def verify_index(*, index: IndexFile, base: BaseDir = None, reader: Trusting, as_json: flags.Json = False) -> None:
+def verify_index(
+    *, index: IndexFile, base: BaseDir = None, reader: ReaderWithTrust, as_json: flags.Json = False
+) -> None:
     """Verify every pack of an index. Exits with 1 if any is not to be imported."""
     results, lines = [], []
     for name, checked in api.check_index(index, reader, base).items():
         if isinstance(checked, PactError):
-            complain(checked)
+            print_error(checked)
             results.append({"pack_id": name} | views.refused_json(checked))
             lines.append(f"not ok: {name}")
         else:
@@ -164,7 +160,7 @@ def install(
     dry_run: DryRun = False,
     force: Force = False,
     base: BaseDir = None,
-    reader: Trusting,
+    reader: ReaderWithTrust,
     as_json: flags.Json = False,
 ) -> None:
     """Verify one pack of an index, and import it."""
@@ -175,7 +171,6 @@ def install(
 def _import(
     checked: "api.VerifiedPack", dest: Path, reader: "api.PackReader", force: bool, dry_run: bool, as_json: bool
 ) -> None:
-
     done = api.import_pack(checked, dest, reader.built_in, force, dry_run)
     data = views.accepted_json(checked) | {"ok": not done.collisions, "dest": str(dest), "written": done.written}
     data |= {"steps": [step.data() for step in done.steps], "collisions": [step.path for step in done.collisions]}

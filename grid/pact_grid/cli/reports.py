@@ -11,16 +11,7 @@ import typer
 from pact.errors import refusal
 from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import (
-    TextFormatChoice,
-    end,
-    fields_of,
-    print_result,
-    show,
-    show_json,
-    show_sections,
-    tell,
-)
+from pact_grid.cli.output import TextFormatChoice, end, fields_of, print_result, show, show_json, show_sections, tell
 
 _MOST_ROWS = 1000
 
@@ -63,11 +54,10 @@ def report(
     view: Annotated[TableChoice, typer.Option("--table", help="The rows of csv and parquet.")] = TableChoice.CELLS,
     browse: Annotated[bool, typer.Option("--open", help="Write the page, and open it in a browser.")] = False,
     gate: flags.Gate = False,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Print a run's Portability Report."""
-
     by_name = _BY_SUFFIX.get(output.suffix.lower()) if output else None
     if output and output.suffix and not (by_name or form or as_json or browse):
         raise refusal(
@@ -114,11 +104,10 @@ def diff(
     allow_uncompared: Annotated[
         bool, typer.Option("--allow-uncompared", help="Let the gate pass other checks, a lower bar, or what is gone.")
     ] = False,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Compare two runs: what was edited, which cases flipped, and whether that shows a change."""
-
     first, second = (project.find_readable(run) for run in (before, after))
     if first == second:
         raise refusal("RUN", f"both are the run {first}", "same-run", "name two; `pact grid runs` lists them")
@@ -132,7 +121,7 @@ def diff(
         end(seen or bool(found.regressions), bool(found.regressions))
 
 
-def runs(*, project: flags.Around, as_json: flags.Json = False) -> None:
+def runs(*, project: flags.ProjectFlags, as_json: flags.Json = False) -> None:
     """List the runs, latest first."""
     found = project.all_runs()
     if as_json:
@@ -144,7 +133,7 @@ def runs(*, project: flags.Around, as_json: flags.Json = False) -> None:
 def sql(
     *,
     text: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB's SQL, over runs, cells, trials and more.")],
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Query every run."""

@@ -8,32 +8,27 @@ import typer
 
 from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import (
-    show_json,
-    tell,
-)
+from pact_grid.cli.output import show_json, tell
 from pact_grid.protocol.text import counted, escape_controls
 
 
 def explode(
     *,
     dest: Annotated[Path, typer.Option("--dest", metavar="DIR", help="A new or empty folder.")],
-    project: flags.AtPath,
+    project: flags.ProjectAtPath,
     as_json: flags.Json = False,
 ) -> None:
     """Write a workspace again as a tree of files."""
-
     _show(api.explode(project.load(gradable=False), dest), as_json)
 
 
 def collapse(
     *,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A new YAML file.")],
-    project: flags.AtPath,
+    project: flags.ProjectAtPath,
     as_json: flags.Json = False,
 ) -> None:
     """Write a workspace again as one file, with its code and media beside it."""
-
     _show(api.collapse(project.load(gradable=False), output), as_json)
 
 

@@ -10,7 +10,6 @@ from pact.errors import refusal
 from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.on_head import forwarded
 from pact_grid.cli.output import end, fields_of, print_as, show, show_json, showing_progress, tell
 
 
@@ -58,15 +57,15 @@ def resolve(
     accept_learned: Annotated[bool, Option("--accept-learned", help="Lock a learned variant.")] = False,
     check: Annotated[bool, Option("--check", help="Run nothing; exit with 1 if the lock is stale.")] = False,
     profile: flags.ProfileName = None,
-    options: flags.Running,
+    options: flags.OptionFlags,
     address: flags.OnCluster = None,
-    project: flags.AtPath,
+    project: flags.ProjectAtPath,
     as_json: flags.Json = False,
     on_head: flags.OnHead = False,
 ) -> None:
     """Find the cheapest variant and model that meet each agent's contract, and write `pact.lock`."""
     if check:
-        for flag in (word.partition("=")[0] for word in forwarded(context)):
+        for flag in (word.partition("=")[0] for word in flags.forwarded(context)):
             if flag not in ("--check", "--agent"):
                 raise refusal(flag, "`--check` tests the lock as it was resolved", "bad-flag", "leave it out")
         _check(project, tuple(selection.agents), as_json)
@@ -91,7 +90,7 @@ def resolve(
     )
     loaded = project.load(profile)
     if address:
-        resolution, lock = api.resolve_on_cluster(loaded, project, address, forwarded(context), tell)
+        resolution, lock = api.resolve_on_cluster(loaded, project, address, flags.forwarded(context), tell)
     else:
         with showing_progress() as progress:
             resolution, lock = api.resolve(loaded, project.store(), request, selection, options, progress)
@@ -110,7 +109,6 @@ def resolve(
 
 
 def _check(project: "api.Project", agents: tuple[str, ...], as_json: bool) -> NoReturn:
-
     found = api.stale_parts(project.load(), agents, project.store_folder)
     lines = (f"{agent}: stale: {'; '.join(why)}" if why else f"{agent}: up to date" for agent, why in found.items())
     print_as(as_json, {"stale": any(found.values()), "agents": found}, lines)

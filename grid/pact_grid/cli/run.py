@@ -9,42 +9,34 @@ from pact.errors import refusal
 from pact_grid import api
 from pact_grid.cli import cluster, flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.on_head import forwarded
 from pact_grid.cli.optimize import run_campaign
-from pact_grid.cli.output import (
-    conclude,
-    print_result,
-    showing_progress,
-    tell,
-)
+from pact_grid.cli.output import conclude, print_result, showing_progress, tell
 
 
 def plan(
     *,
-    selection: flags.Grid,
+    selection: flags.SelectionFlags,
     profile: flags.ProfileName = None,
     options: Annotated["api.Options", FlagSet(flags.options_of, without=("workers", "max_calls", "max_cost"))],
-    project: flags.AtPath,
+    project: flags.ProjectAtPath,
     as_json: flags.Json = False,
 ) -> None:
     """Show the cells, trials, reuse, tokens and cost of a run, before anything is spent."""
-
     estimate = api.plan_grid(project.load(profile), project.store(), selection, options)
     print_result(estimate, as_json, api.show_estimate)
 
 
 def run(
     *,
-    selection: flags.Grid,
+    selection: flags.SelectionFlags,
     profile: flags.ProfileName = None,
-    options: flags.Running,
+    options: flags.OptionFlags,
     gate: flags.Gate = False,
-    project: flags.AtPath,
+    project: flags.ProjectAtPath,
     as_json: flags.Json = False,
     run_id: Annotated[str | None, typer.Option("--run-id", hidden=True, help="Chosen by `grid submit`.")] = None,
 ) -> None:
     """Run the grid, and print the Portability Report."""
-
     if run_id is not None and (not re.fullmatch(r"\w[\w-]{0,59}", run_id) or project.store().log(run_id).exists()):
         raise refusal("--run-id", f"`{run_id}` is taken, or is no plain name", "bad-run-id", "leave the flag out")
     loaded = project.load(profile)
@@ -57,7 +49,7 @@ def resume(
     context: typer.Context,
     *,
     run: flags.RunId = None,
-    options: flags.Running,
+    options: flags.OptionFlags,
     repeat_tools: Annotated[
         list[str] | None,
         typer.Option(
@@ -67,7 +59,7 @@ def resume(
     address: flags.NewAddress = None,
     wait: flags.Wait = False,
     gate: flags.Gate = False,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Go on with a run: its trials that are missing or in error. A submitted run goes on on its cluster."""
@@ -77,7 +69,7 @@ def resume(
             report = api.resume_grid(project.store(), found, options, progress, repeat_tools or ())
         conclude(report, as_json, gate)
     elif isinstance(found, api.RemoteRun):
-        found.resume(forwarded(context), tell)
+        found.resume(flags.forwarded(context), tell)
         cluster.follow_submitted(found, project, wait, gate, as_json)
     elif gate:
         cause = f"what would go on is the campaign {found.campaign}, which has no verdicts to gate"

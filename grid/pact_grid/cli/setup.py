@@ -9,11 +9,7 @@ from typer import Argument, Option
 
 from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import (
-    end,
-    show,
-    show_json,
-)
+from pact_grid.cli.output import end, show, show_json
 from pact_grid.protocol.text import escape_controls
 
 
@@ -24,11 +20,10 @@ def init(
     endpoint: Annotated[str | None, Option("--endpoint", metavar="URL", help="An OpenAI-compatible base URL.")] = None,
     key: Annotated[str | None, Option("--api-key-env", metavar="NAME", help="The variable with its key.")] = None,
     schemas: Annotated[bool, Option("--schemas", help="Only bring a workspace's `.schemas/` up to date.")] = False,
-    project: flags.FolderOnly,
+    project: flags.ProjectFolder,
     as_json: flags.Json = False,
 ) -> None:
     """Write a small workspace that runs. Nothing is overwritten."""
-
     root = project.folder / (path or "")
     written = api.refresh_schemas(root) if schemas else api.init(root, model, endpoint, key)
     if as_json:
@@ -45,11 +40,10 @@ def init(
 def doctor(
     *,
     gate: Annotated[bool, Option("--gate", help="Exit with 1 if the workspace lacks what it needs.")] = False,
-    project: flags.Around,
+    project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Show what is installed, and what would fix what is not."""
-
     findings = api.diagnose(project.folder, project.store_folder)
     ready = all(each.status == "ok" for each in findings if each.needed)
     if as_json:

@@ -11,21 +11,13 @@ from pact.errors import PactError, refusal
 from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import (
-    diagnostics_json,
-    end,
-    print_as,
-    print_lines,
-    print_result,
-    show_json,
-    showing_progress,
-)
+from pact_grid.cli.output import diagnostics_json, end, print_as, print_lines, print_result, show_json, showing_progress
 from pact_grid.protocol.text import clipped, counted
 
 
 def check(
     *,
-    project: flags.AtPath,
+    project: flags.ProjectAtPath,
     profile: flags.ProfileName = None,
     field: Annotated[
         str | None, typer.Option("--explain", metavar="FIELD", help="Say where this field's value comes from.")
@@ -105,7 +97,6 @@ def _shown(value: object) -> str:
 def _check_judges(
     project: "api.Project", profile: str | None, selection: "api.Selection", options: "api.Options", as_json: bool
 ) -> NoReturn:
-
     loaded = project.load(profile, gradable=False)
     with showing_progress(with_scores=False) as progress:
         result = api.check_judges(loaded, project.store(), selection, options, progress)
@@ -113,7 +104,7 @@ def _check_judges(
     end(result.finished)
 
 
-def build(*, project: flags.AtPath, as_json: flags.Json = False) -> None:
+def build(*, project: flags.ProjectAtPath, as_json: flags.Json = False) -> None:
     """Write the workspace's `canonical.json`, and print its digest."""
     loaded = project.load()
     written = project.store().write_canonical(loaded.canonical)

@@ -22,6 +22,7 @@ def _summary(result: Conformance) -> str:
 
 
 def conformance_sections(result: Conformance) -> Sections:
+    """What `conform` found of each adapter, as a summary and tables."""
     sections = {
         "Levels": [
             ["adapter", "level", "against reference", "against its native", "not native"],

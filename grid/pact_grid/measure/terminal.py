@@ -11,6 +11,7 @@ from pact_grid.report.terminal import table
 
 
 def show_measurements(found: Sequence[Measurement]) -> Text:
+    """Each cell's memory and speed, as text for a terminal."""
     varying = [name for name in ("agent", "adapter", "suite") if len({getattr(each, name) for each in found}) > 1]
     rows = [{name: getattr(each, name) for name in varying} | _row(each) for each in found]
     names = [name for name in rows[0] if any(row[name] for row in rows)]

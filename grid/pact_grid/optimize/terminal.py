@@ -11,6 +11,7 @@ _COLOURS = {"+": "green", "-": "red"}
 
 
 def show_campaign(campaign: Campaign) -> Text:
+    """What a campaign found for each target, as text for a terminal."""
     by = campaign.optimizer + (f", reflecting with {campaign.reflector}" if campaign.reflector else "")
     lines = [
         Text(escape_controls(f"Campaign {campaign.campaign}: {campaign.agent} × {campaign.suite}, by {by}"), "bold")

@@ -20,6 +20,7 @@ _MOST_CASES_ADVISED = 10_000
 
 
 def show_resolution(resolution: Resolution, lock: Lock | None) -> Text:
+    """What `resolve` tried for each agent, and what it locked, as text for a terminal."""
     lines: list[Text] = []
     for finding in resolution.agents:
         lines += [*_finding(finding, lock.binding(finding.agent) if lock else None), Text()]

@@ -57,6 +57,7 @@ class RemoteRun:
         self.opening = _opening(self.run)
 
     def status(self) -> RemoteStatus:
+        """Asks the cluster how the run stands."""
         known = self._submission
         job, lines = self._dashboard.job(known.job), self._dashboard.lines(known.job)
         counts = [] if job.ended else list(filter(_COUNTS.match, lines))
