@@ -70,13 +70,13 @@ async def measure(name: str, endpoint: Endpoint) -> list[dict[str, float]]:
     framework, native = name.removesuffix(NATIVE), name.endswith(NATIVE)
     binding = Binding(model="echo", endpoint=endpoint.url, concurrency=1, worker_concurrency=1, timeout=60, retries=0)
     strategy = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=Settings())
-    tap, lowerings, reducer = Tap({"echo": binding}, {}, False, lambda: None), AdapterPool(Path()), Reducer(strategy)
-    tap.lines["echo"].gate.resize(1)
+    tap, adapters, reducer = Tap({"echo": binding}, {}, False, lambda: None), AdapterPool(Path()), Reducer(strategy)
+    tap.clients["echo"].gate.resize(1)
     cell = Cell.model_construct(adapter=name)
 
     async def whole() -> None:
         port = tap.port("echo", [], lambda: True, None, Role.AGENT)
-        reply = await lowerings.carry(cell, reducer.compiled, TURN, port, _no_tool, [])
+        reply = await adapters.take_turn(cell, reducer.compiled, TURN, port, _no_tool, [])
         require("the answer", reply.text, QUESTION)
 
     ways: dict[str, Ask] = {WHOLE: whole}
@@ -86,7 +86,7 @@ async def measure(name: str, endpoint: Endpoint) -> list[dict[str, float]]:
         # The first two rounds import and warm up.
         return [{way: await cost(ask, endpoint) for way, ask in ways.items()} for _ in range(ROUNDS + 2)][2:]
     finally:
-        await lowerings.close()
+        await adapters.close()
         await tap.close()
 
 

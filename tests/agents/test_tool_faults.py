@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from pact.ir.tool import Tool
-from pact_grid.tools.live_tool import ToolUnreachable, live_tool_for
+from pact_grid.tools.kinds import live_tool_for
+from pact_grid.tools.live_tool import ToolUnreachable
 from tests.support.commands import workspace, write
 from tests.support.grids import resume, run
 from tests.support.model_server import question

@@ -63,7 +63,7 @@ def ask(
     attachments: Sequence[Path] = (),
     store: Store | None = None,
 ) -> AskResult:
-    """`write` is given the model's text as it arrives. What it has been given in the end, ends with the answer.
+    """Puts one input to one agent. `write` is given the model's text as it arrives, ending with the answer.
 
     A run with tools or approvals lies in `store` until it ends, so that `resume_ask` can go on with it.
     """
@@ -75,11 +75,10 @@ def ask(
     media = [_attached(path, loaded.workspace.agents[agent].contract.io) for path in attachments]
     cases, run, strategy = CaseSetBuilder(), new_run_id(), candidate.strategy
     cases.add(text, fields={MEDIA: media} if media else None)
-    relay = _AnswerStream(write, strategy.settings.stop or ()) if write else None
+    stream = _AnswerStream(write, strategy.settings.stop or ()) if write else None
+    suites = {"": (SuiteSettings(), cases.finish())}
     with (
-        planned_cells(
-            loaded, [(candidate, "")], {"": (SuiteSettings(), cases.finish())}, selection, _IN_PROCESS
-        ) as planned,
+        planned_cells(loaded, [(candidate, "")], suites, selection, _IN_PROCESS) as planned,
         tempfile.TemporaryDirectory() as scratch,
     ):
         require_supported(planned.plan)
@@ -91,14 +90,14 @@ def ask(
             open_run(planned, own := Store(home.path / _ASKED / run), _IN_PROCESS, run)
         # Only the replies of a plain loop are its answer, and a guardrail or hook must see an answer first.
         direct = not (strategy.app or {"authored_loop", "guardrails", "hooks"} & set(strategy.features()))
-        listening = listener.set(relay.hear if relay and direct else None)
+        listening = listener.set(stream.add if stream and direct else None)
         try:
-            response = _go_on(own, run, planned.nodes, progress)
+            result = _execute(own, run, planned.nodes, progress)
         finally:
             listener.reset(listening)
-    if relay:
-        relay.finish(response.output)
-    return response if lasts else replace(response, run=None)
+    if stream:
+        stream.finish(result.output)
+    return result if lasts else replace(result, run=None)
 
 
 def resume_ask(
@@ -112,20 +111,20 @@ def resume_ask(
     own = Store(store.path / _ASKED / run)
     if decision:
         amend_log(own, run, lambda history: [decide(history, decision)])
-    return _go_on(own, run, None, progress)
+    return _execute(own, run, None, progress)
 
 
-def _go_on(own: Store, run: str, nodes: Sequence[NodeSurvey] | None, progress: Progress | None) -> AskResult:
+def _execute(own: Store, run: str, nodes: Sequence[NodeSurvey] | None, progress: Progress | None) -> AskResult:
     report, history = execute_run(own, run, nodes, _IN_PROCESS, progress or Progress()), History(own.log(run))
     record, cell = next(reversed([*history.attempts()]), None), history.plan.cells[0]
     output, error = (record.body.output, record.body.error) if record else (None, None)
     flags, ended = (tuple(record.flags), record.ended) if record else ((), None)
     outcome = output, flags, report.stopped or error, report.model_calls, ended
-    response = AskResult(cell.agent, cell.variant, cell.model, cell.adapter, *outcome)
+    result = AskResult(cell.agent, cell.variant, cell.model, cell.adapter, *outcome)
     if output is None:
-        return replace(response, run=run, waiting=pause_of(history))
+        return replace(result, run=run, waiting=pause_of(history))
     shutil.rmtree(own.path)
-    return response
+    return result
 
 
 def _attached(path: Path, io: Io) -> str:
@@ -140,7 +139,7 @@ def _attached(path: Path, io: Io) -> str:
 
 
 def one_candidate(loaded: LoadedWorkspace, agent: str, selection: Selection) -> Candidate:
-    """By default `base`, on the agent's own model, through `reference`, whatever the matrix says."""
+    """The one candidate selected: by default `base`, on its own model, through `reference`, whatever the matrix."""
     remote = CellKind.REMOTE.value  # What a report or a lock shows as a remote agent's model.
     models = [model for model in selection.models if model != remote or model in loaded.catalog]
     check_names(loaded, replace(selection, agents=[agent], models=models))
@@ -152,7 +151,7 @@ def one_candidate(loaded: LoadedWorkspace, agent: str, selection: Selection) -> 
         cause = f"`{agent}` is a remote agent, with its own model" if models else f"`{agent}` is no remote agent"
         raise refusal("the model", cause, "unknown-model", f"name {f'`{remote}`' if models else 'a model'} instead")
     own = split_pin(variant.model or "")[0]
-    models, adapters = models or [own] * bool(own), selection.adapters or [REFERENCE]
+    models, adapters = models or ([own] if own else []), selection.adapters or [REFERENCE]
     return next(candidates(loaded, replace(selection, variants=[name], models=models, adapters=adapters), agent))
 
 
@@ -171,7 +170,7 @@ class _AnswerStream:
         self._ends = tuple(filter(None, (*stops, "<tool_call>")))
         self._heard = self._shown = ""
 
-    def hear(self, piece: str) -> None:
+    def add(self, piece: str) -> None:
         """An empty piece starts another reply: a loop's next step, or a retry."""
         self._heard = self._heard + piece if piece else ""
         if not piece:

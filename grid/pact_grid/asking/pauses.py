@@ -18,6 +18,8 @@ CHOICES = {"approval": ("approve", "deny", "cancel"), "unknown-outcome": ("repea
 
 @dataclass(frozen=True)
 class Pause:
+    """A question that a run waits for a person to answer."""
+
     kind: Literal["approval", "unknown-outcome"]
     question: str
     step: int

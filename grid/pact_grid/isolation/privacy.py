@@ -28,7 +28,7 @@ _LOCAL_FOLDERS = re.compile(r"(?<![\w:/.])/(?:[\w.@+-]+/){2,}(?!completions|mess
 
 
 def disable_telemetry() -> None:
-    """Call before importing a library that would otherwise report usage, fetch a table or read `.env`."""
+    """Stops libraries from reporting usage, fetching a table or reading `.env`. Call it before importing one."""
     os.environ.update(NO_TELEMETRY)
 
 

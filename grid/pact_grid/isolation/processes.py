@@ -16,17 +16,17 @@ exec "$@"
 
 
 def watched(command: Sequence[str]) -> list[str]:
-    """The caller must start it in a new session."""
+    """The command, wrapped so that it dies with us. The caller must start it in a new session."""
     return ["/bin/sh", "-c", _WATCH, "pact", str(os.getpid()), *command]
 
 
 def command_line(words: Sequence[str]) -> list[str]:
-    """The first word `$PYTHON` is the Python that runs PACT."""
+    """The words, with a first word of `$PYTHON` replaced by the Python that runs PACT."""
     return [sys.executable if words[0] == "$PYTHON" else words[0], *words[1:]]
 
 
 async def run_to_end(words: Sequence[str], folder: Path, env: Mapping[str, str], given: bytes) -> tuple[int, str, str]:
-    """Its exit code, its output, and its errors. However this ends, no process of its group is left."""
+    """Runs a command for its exit code, output and errors. However this ends, no process of its group is left."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         *watched(command_line(words)), cwd=folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True

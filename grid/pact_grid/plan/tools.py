@@ -20,7 +20,8 @@ from pact.secrets import secret_in
 from pact_grid.isolation.privacy import scrub
 from pact_grid.plan.matrix import Candidate
 from pact_grid.protocol.plan import BoundTool
-from pact_grid.tools.live_tool import ToolUnreachable, live_tool_for
+from pact_grid.tools.kinds import live_tool_for
+from pact_grid.tools.live_tool import ToolUnreachable
 from pact_grid.tools.python import PythonTool
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")

@@ -53,7 +53,7 @@ class WorkerRequest:
     """What the coordinator sends a worker."""
 
     jobs: bytes
-    terms: Quota
+    quota: Quota
     settled_cells: frozenset[int]
     """Their trials that have not sent a request yet are called off."""
     wait: float

@@ -11,14 +11,16 @@ from a2a.types import Role, SendMessageRequest, TaskState
 
 from pact.ir.functions import as_text
 from pact_grid.tap.remote import completion
-from pact_grid.tap.upstream import UpstreamError, fault_for
+from pact_grid.tap.upstream import Upstream, UpstreamError, fault_for
 
 _CONVERSATIONS_KEPT = 20_000
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]
 _ANSWERED = (TaskState.TASK_STATE_COMPLETED, TaskState.TASK_STATE_INPUT_REQUIRED, TaskState.TASK_STATE_REJECTED)
 
 
-class A2aAgent:
+class A2aAgent(Upstream):
+    """Sends each turn as a message, and remembers each conversation's context and task."""
+
     name = "remote"
 
     def __init__(self, url: str, key: str | None, timeout: float) -> None:
@@ -69,14 +71,11 @@ class A2aAgent:
             del self._conversations[next(iter(self._conversations))]
         return completion("\n".join(get_text_parts(parts) or map(as_text, get_data_parts(parts))))
 
-    async def is_alive(self) -> bool:
-        return True
-
     async def close(self) -> None:
         await self._http.aclose()
 
     async def _admit(self, request: httpx.Request) -> None:
-        """The Agent Card says where to send messages. Cases and the key go only to the host that the user named."""
+        """Lets a request go only to the host that the user named, wherever the Agent Card says to send it."""
         if _host(request.url) != _host(self._origin):
             cause = f"its Agent Card sends calls to {request.url.host}; set `a2a` to that host if you trust it"
             raise UpstreamError("access", cause, reached=False)

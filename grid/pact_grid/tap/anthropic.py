@@ -13,6 +13,7 @@ from pact.harness.replies import arguments_in, ids_in, respelled, with_own_ids
 from pact_adapters.framework import IMPORTS
 from pact_adapters.reference import reply_in
 from pact_grid.tap.provider import quiet_litellm
+from pact_grid.tap.upstream import wire_call
 
 Complete = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
 _UNPARSED = "unparsed_arguments"
@@ -42,7 +43,7 @@ def _translator() -> Any:
 
 
 def _chat_request(request: dict[str, Any], translator: Any) -> tuple[dict[str, Any], dict[str, str]]:
-    """Also the full name of each tool whose name had to be shortened."""
+    """The request as a chat completion's, and the full name of each tool whose name had to be shortened."""
     given = {name: value for name, value in request.items() if value is not None}
     # LiteLLM picks a dialect by the model's name, and the client's is not that of the model that will answer.
     chat, names = translator.translate_anthropic_to_openai(given | {"model": "pact"})
@@ -77,7 +78,7 @@ def _call(call: ToolCall) -> dict[str, Any]:
     # LiteLLM would repair malformed arguments, or raise. They are the model's mistake, and the client must see it.
     arguments = arguments_in(call.arguments)
     text = json.dumps({_UNPARSED: call.arguments} if arguments is None else arguments)
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": text}}
+    return wire_call(call.id, call.name, text)
 
 
 def _events(message: dict[str, Any]) -> Iterator[dict[str, Any]]:

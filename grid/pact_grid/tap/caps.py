@@ -14,7 +14,7 @@ from pact.harness.events import TrialError
 from pact.ir.expressions import look_up
 from pact_grid.runlog.records import ModelCall
 from pact_grid.tap.model_client import ModelClient
-from pact_grid.tap.upstream import ADDED_CAP
+from pact_grid.tap.upstream import ADDED_CAP, TokensRefused
 
 _FIRST_CAP = 1024
 _LEAST_CAP = 128
@@ -27,7 +27,7 @@ _REACHED = 0.95
 class CappedCall:
     """One call of a model, from its request to a reply that no limit of ours has cut off."""
 
-    line: ModelClient
+    client: ModelClient
     sent: dict[str, Any]
     call: ModelCall
     wanted: Callable[[], bool]
@@ -35,19 +35,19 @@ class CappedCall:
     is_cut: Callable[[dict[str, Any]], bool]
 
     async def reply(self) -> dict[str, Any]:
-        """Raises `TrialError`. For a reply that stays cut off, `require_whole` says whose limit it met."""
-        binding = self.line.binding
+        """Asks for the reply, or raises `TrialError`. If it stays cut off, `require_whole` says by whose limit."""
+        binding = self.client.binding
         if self._written or binding.remote:
             return await self._ask(None, self._written)
         if binding.context:
             return await self._to_the_context(binding.context)
-        return await (self._reserved() if self.line.counts_tokens else self._ask(None, 0))
+        return await (self._reserved() if self.client.counts_tokens else self._ask(None, 0))
 
     def require_whole(self, response: dict[str, Any]) -> None:
         """Raises `TrialError` if a default cut the reply off, and not the user's limit or the server's own."""
         if not self.is_cut(response):
             return
-        binding, added = self.line.binding, response.get(ADDED_CAP)
+        binding, added = self.client.binding, response.get(ADDED_CAP)
         if self._written and self._has_met(self._written, response):
             if self._written == binding.default_cap:
                 raise _cut_off(f"the profile's default of {self._written:,} tokens")
@@ -62,7 +62,7 @@ class CappedCall:
         return int(self.sent.get("max_tokens") or self.sent.get("max_completion_tokens") or 0)
 
     async def _to_the_context(self, context: int) -> dict[str, Any]:
-        """An engine may have a default of its own, and only its reply tells how much room the prompt leaves."""
+        """Asks with no cap, and again with all the room that is left if the engine's own default cut it off."""
         response = await self._ask(None, context)
         room = context - (self.call.input_tokens or context)
         if self.is_cut(response) and not self._has_met(room, response):
@@ -70,31 +70,29 @@ class CappedCall:
         return response
 
     async def _reserved(self) -> dict[str, Any]:
-        """A request can be reserved for only with a cap, so it gets one that grows until the reply ends by itself."""
-        line, size = self.line, len(orjson.dumps(self.sent))
-        most: float = line.binding.longest_answer or math.inf
+        """Asks with a cap, which a lease needs, and raises it until the reply ends by itself."""
+        client, size = self.client, len(orjson.dumps(self.sent))
+        most: float = client.binding.longest_answer or math.inf
         # To draw only the long samples again would favour short ones, so a request that samples starts higher.
-        first = max(line.needed_cap, _FIRST_CAP if self.sent.get("temperature") == 0 else _FIRST_CAP * _GROWTH)
-        cap, too_small = int(min(first, most, max(line.affordable(size) / _GROWTH, _LEAST_CAP))), 0
+        first = max(client.needed_cap, _FIRST_CAP if self.sent.get("temperature") == 0 else _FIRST_CAP * _GROWTH)
+        cap, too_small = int(min(first, most, max(client.affordable(size) / _GROWTH, _LEAST_CAP))), 0
         while True:
             try:
                 response = await self._ask(cap, cap)
-            except TrialError as error:
-                # A server with a short context refuses a cap that it has no room for, and says so in its own way.
-                if error.kind != "request" or "token" not in error.message.lower():
-                    raise
+            except TokensRefused as error:
+                # A server with a short context refuses a cap that it has no room for.
                 if cap // 2 < max(too_small + 1, _LEAST_CAP):
                     cause = "a budget or `tokens_per_minute` needs a cap, so set `settings.max_tokens`"
                     raise TrialError(error.kind, f"{cause}: {error}") from None
                 cap //= 2
                 most = 2 * cap - 1
                 continue
-            if not self.is_cut(response) or not self._has_met(cap, response) or cap == line.binding.longest_answer:
-                line.needed_cap = max(line.needed_cap, cap if too_small else 0)
+            if not self.is_cut(response) or not self._has_met(cap, response) or cap == client.binding.longest_answer:
+                client.needed_cap = max(client.needed_cap, cap if too_small else 0)
                 return response
             if cap >= most:
                 raise _cut_off(f"the {cap:,} tokens that could be reserved for it")
-            too_small, affordable = cap, line.affordable(size)
+            too_small, affordable = cap, client.affordable(size)
             # Where nothing larger can be paid for, the lease is refused, and the trial is left to a resume.
             cap = int(min(cap * _GROWTH, most, affordable if affordable > cap else math.inf))
 
@@ -106,13 +104,13 @@ class CappedCall:
         call.error = None
         body = orjson.dumps(self.sent | {"max_tokens": cap} if cap else self.sent)
         try:
-            return await self.line.call(body, reserved * (self.sent.get("n") or 1), call, self.wanted, self.within)
+            return await self.client.call(body, reserved * (self.sent.get("n") or 1), call, self.wanted, self.within)
         except TrialError as error:
             call.error = error.kind
             raise
 
     def _has_met(self, limit: int, response: dict[str, Any]) -> bool:
-        """Also where the server does not say. Some count thoughts only in the total."""
+        """Whether the reply reached `limit`, or the server does not say. Some count thoughts only in the total."""
         read, written = self.call.input_tokens, self.call.output_tokens
         if read is None or written is None:
             return True

@@ -10,6 +10,7 @@ from pact.harness.prompted_tools import in_response_tags, split_calls, with_call
 from pact.harness.replies import arguments_in, stop_index, without_reasoning
 from pact.ir.json_schema import choices_of
 from pact_grid.protocol.plan import Binding
+from pact_grid.tap.upstream import wire_call
 
 _TOOLS_PROMPT = """You can call these tools:
 {tools}
@@ -91,14 +92,12 @@ def _tools_by_prompt(sent: dict[str, Any]) -> None:
         if message["role"] == "tool":
             result = in_response_tags(message["content"])
             # Many chat templates insist that user and assistant take turns.
-            messages.append(
-                {"role": "user", "content": f"{messages.pop()['content']}\n{result}" if after_result else result}
-            )
+            content = f"{messages.pop()['content']}\n{result}" if after_result else result
+            messages.append({"role": "user", "content": content})
         elif calls := message.get("tool_calls"):
             written = ((call["function"]["name"], arguments_in(call["function"]["arguments"])) for call in calls)
-            messages.append(
-                {"role": "assistant", "content": with_call_tags(str(message.get("content") or ""), written)}
-            )
+            content = with_call_tags(str(message.get("content") or ""), written)
+            messages.append({"role": "assistant", "content": content})
         else:
             messages.append(message)
         after_result = message["role"] == "tool"
@@ -107,21 +106,16 @@ def _tools_by_prompt(sent: dict[str, Any]) -> None:
     choice = sent.pop("tool_choice", "auto")
     if tools and choice != "none":
         listed = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
-        must = (
-            ""
-            if choice == "auto"
-            else f"\nNow call {'a tool' if choice == 'required' else choice['function']['name']}."
-        )
-        _instruct(sent, _TOOLS_PROMPT.format(tools=listed) + must)
+        prompt = _TOOLS_PROMPT.format(tools=listed)
+        if choice != "auto":
+            prompt += f"\nNow call {'a tool' if choice == 'required' else choice['function']['name']}."
+        _instruct(sent, prompt)
 
 
 def _read_tool_calls(choice: dict[str, Any], names: set[str]) -> None:
     """Moves the calls that the model wrote as text to the reply's `tool_calls`."""
     rest, calls = split_calls(without_reasoning(choice["message"].get("content") or ""), names)
     if calls:
-        made = [{"type": "function", "function": {"name": name, "arguments": arguments}} for name, arguments in calls]
-        choice["message"] |= {
-            "content": rest,
-            "tool_calls": [{"id": f"call_{n}", **call} for n, call in enumerate(made)],
-        }
+        made = [wire_call(f"call_{number}", name, arguments) for number, (name, arguments) in enumerate(calls)]
+        choice["message"] |= {"content": rest, "tool_calls": made}
         choice["finish_reason"] = "length" if choice.get("finish_reason") == "length" else "tool_calls"

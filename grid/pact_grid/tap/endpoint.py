@@ -8,14 +8,16 @@ import orjson
 from yarl import URL
 
 from pact_grid.tap.streaming import StreamAssembler, is_streamed
-from pact_grid.tap.upstream import UpstreamError, checked_completion, fault_for, timed_out
+from pact_grid.tap.upstream import Upstream, UpstreamError, checked_completion, fault_for, timed_out
 
 _CONNECT_TIMEOUT = 5
 PROBE_TIMEOUT = 15
 _MAX_RESPONSE_BYTES = 64 * 2**20
 
 
-class OpenAiUpstream:
+class OpenAiUpstream(Upstream):
+    """Calls `/chat/completions` of an endpoint or an engine."""
+
     def __init__(self, base: str, name: str, key: str | None, timeout: float) -> None:
         self.name = name
         self._base = base
@@ -35,18 +37,18 @@ class OpenAiUpstream:
 
     async def send(self, body: bytes) -> dict[str, Any]:
         raw, size = bytearray(), 0
-        assembly = StreamAssembler() if is_streamed(body) else None
+        assembler = StreamAssembler() if is_streamed(body) else None
         # llama-server drops its connection after a stream without saying so, and the next request would be lost on it.
-        headers = {"Connection": "close"} if assembly and self._is_local else None
+        headers = {"Connection": "close"} if assembler and self._is_local else None
         try:
             # A redirect would carry the case, and perhaps the key, to a host that nobody named.
             async with self._client.post(self._url, data=body, headers=headers, allow_redirects=False) as response:
-                if assembly and (response.status != 200 or response.content_type != "text/event-stream"):
-                    assembly = None
+                if assembler and (response.status != 200 or response.content_type != "text/event-stream"):
+                    assembler = None
                 while chunk := await response.content.readany():
                     raw += chunk
-                    if assembly:
-                        raw = _read_events(raw, assembly)
+                    if assembler:
+                        raw = _read_events(raw, assembler)
                     if (size := size + len(chunk)) > _MAX_RESPONSE_BYTES:
                         raise UpstreamError("request", f"the response is longer than {_MAX_RESPONSE_BYTES >> 20} MiB")
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -57,16 +59,16 @@ class OpenAiUpstream:
             raise UpstreamError("network", f"the connection broke: {str(error) or type(error).__name__}") from None
         if response.status != 200:
             raise fault_for(response.status, raw.decode(errors="replace"), response.headers.get("Retry-After"))
-        if assembly:
-            _read_events(raw + b"\n", assembly)
-            return assembly.response()
+        if assembler:
+            _read_events(raw + b"\n", assembler)
+            return assembler.response()
         try:
             return checked_completion(orjson.loads(raw))
         except orjson.JSONDecodeError:
             raise UpstreamError("server", f"the response is not JSON: {raw.decode(errors='replace')}") from None
 
     async def is_alive(self) -> bool:
-        """Any response at all counts."""
+        """Whether it gives any response at all to a request for its models."""
         timeout = aiohttp.ClientTimeout(PROBE_TIMEOUT)
         try:
             async with self._client.get(f"{self._base}/models", timeout=timeout, allow_redirects=False):
@@ -78,13 +80,13 @@ class OpenAiUpstream:
         await self._client.close()
 
 
-def _read_events(raw: bytearray, assembly: StreamAssembler) -> bytearray:
+def _read_events(raw: bytearray, assembler: StreamAssembler) -> bytearray:
     """Takes the whole lines of a stream of server-sent events, and gives what is left."""
     *lines, rest = raw.split(b"\n")
     for line in lines:
         if line.startswith(b"data:") and (data := bytes(line[5:]).strip()) not in (b"", b"[DONE]"):
             try:
-                assembly.add(orjson.loads(data))
+                assembler.add(orjson.loads(data))
             except orjson.JSONDecodeError:
                 raise UpstreamError(
                     "network", f"the stream holds broken JSON: {data.decode(errors='replace')}"

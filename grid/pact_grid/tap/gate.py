@@ -6,6 +6,8 @@ from collections import deque
 
 
 class ConcurrencyGate:
+    """A semaphore that can be resized and paused."""
+
     def __init__(self) -> None:
         self.in_flight = 0
         self._slots = 0
@@ -18,7 +20,7 @@ class ConcurrencyGate:
         return len(self._waiting)
 
     async def enter(self, first: bool = False) -> None:
-        """A call that is tried again goes `first`."""
+        """Waits for a slot. A call that is tried again goes `first`."""
         if self.in_flight < self._slots and not self._waiting and self._timer is None:
             self.in_flight += 1
             return

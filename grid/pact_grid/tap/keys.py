@@ -14,14 +14,14 @@ _NO_TEXT = ("role", "type", "object", "finish_reason")
 
 
 def keys_of(binding: Binding, key: str) -> list[str]:
-    """All that its requests may carry. Where no `key` is named, LiteLLM takes a provider's from the environment."""
+    """The keys that its requests may carry. Where none is named, LiteLLM takes a provider's from the environment."""
     maker = (binding.provider or "").partition("/")[0].upper()
     taken = [*held_secrets(), secret_in(f"{maker}_API_KEY")] if maker else []
     return [each for each in dict.fromkeys([key] if key else taken) if each and not is_placeholder(each)]
 
 
 def without_keys(response: dict[str, Any], keys: Sequence[str], request: bytes) -> dict[str, Any]:
-    """Raises `TrialError` where a key cannot be told from a word of the answer, so that no mark rests on a guess."""
+    """The response, less the keys. Raises `TrialError` where one cannot be told from a word of the answer."""
     written = orjson.dumps(response) if keys else b""
     for key in keys:
         # A word that the prompt itself holds is no news, and may well be the answer.

@@ -1,4 +1,4 @@
-"""One model's line through a tap: slots, leases, retries, and the finding that it is down."""
+"""One model's calls through a tap: slots, leases, retries, and the finding that it is down."""
 
 import asyncio
 import itertools
@@ -21,7 +21,7 @@ from pact_grid.tap.gate import ConcurrencyGate
 from pact_grid.tap.keys import keys_of, without_keys
 from pact_grid.tap.provider import LiteLlmUpstream
 from pact_grid.tap.remote import HttpAgent
-from pact_grid.tap.upstream import EngineAddress, Upstream, UpstreamError
+from pact_grid.tap.upstream import EngineAddress, TokensRefused, Upstream, UpstreamError
 
 DOWN_AFTER = 20.0
 """Seconds of nothing but failures, or of silence that a probe confirms."""
@@ -38,6 +38,8 @@ _lease_ids = itertools.count()
 
 
 class ModelClient:
+    """Sends a worker's requests to one model, within the quota that the coordinator gives it."""
+
     def __init__(
         self, name: str, binding: Binding, address: EngineAddress | None, leased: bool, wake: Callable[[], None]
     ) -> None:
@@ -81,7 +83,7 @@ class ModelClient:
     async def call(
         self, body: bytes, max_tokens: int, call: ModelCall, wanted: Callable[[], bool], within: float | None = None
     ) -> dict[str, Any]:
-        """Fills in `call`. Raises `TrialError`."""
+        """Sends a request until it is answered, and fills in `call`. Raises `TrialError` if it never is."""
         failures = 0
         for tried in itertools.count():
             self._require_open()
@@ -148,16 +150,13 @@ class ModelClient:
             if (load := max(load, self.gate.in_flight)) > 1:
                 call.load = load
             usage = response.get("usage")
-            used = (
-                (usage.get("prompt_tokens"), usage.get("completion_tokens"))
-                if isinstance(usage, dict)
-                else (None, None)
-            )
+            usage = usage if isinstance(usage, dict) else {}
+            read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
             # No prompt has no tokens: a server that says so does not count them.
-            if isinstance(used[0], int) and isinstance(used[1], int) and used[0] > 0 and used[1] >= 0:
-                call.input_tokens, call.output_tokens = int(used[0]), int(used[1])
-                call.cost_usd = self.binding.cost.of(used[0], used[1]) if self.binding.cost else None
-                lease = lease and lease._replace(tokens=used[0] + used[1], cost=call.cost_usd or 0)
+            if isinstance(read, int) and isinstance(written, int) and read > 0 and written >= 0:
+                call.input_tokens, call.output_tokens = int(read), int(written)
+                call.cost_usd = self.binding.cost.of(read, written) if self.binding.cost else None
+                lease = lease and lease._replace(tokens=read + written, cost=call.cost_usd or 0)
             return response
         finally:
             self._sending -= 1
@@ -171,7 +170,7 @@ class ModelClient:
         cost = self.binding.cost.of(input_tokens, output_tokens) if self.binding.cost else 0
         lease = Lease(next(_lease_ids), self._name, 1, input_tokens + output_tokens, cost)
         if lease.tokens > (limit := self.binding.tokens_per_minute or lease.tokens):
-            raise TrialError("request", f"one request may take {lease.tokens:,} tokens, over {limit:,} a minute")
+            raise TokensRefused("request", f"one request may take {lease.tokens:,} tokens, over {limit:,} a minute")
         self._grants[lease.id] = grant = asyncio.get_running_loop().create_future()
         self.asked.append(lease)
         self._wake()
@@ -203,12 +202,14 @@ class ModelClient:
             elif not spent:
                 backoff = FIRST_BACKOFF * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
                 return min(max(backoff, fault.retry_after or 0), _LONGEST_BACKOFF)
-        if fault.kind == "request" and self.binding.default_context and _OF_THE_CONTEXT.search(cause):
+            raise TrialError(fault.kind, cause)
+        # Servers have no code for a request that is too long, and each says so in words of its own.
+        if self.binding.default_context and _OF_THE_CONTEXT.search(cause):
             cause = f"`serving.context` is {self.binding.context:,} by default, so set a longer one: {cause}"
-        raise TrialError(fault.kind, cause)
+        raise TokensRefused("request", cause) if "token" in cause.lower() else TrialError("request", cause)
 
     async def _watch_silence(self) -> None:
-        """A server that accepts connections and never answers would otherwise cost a timeout for every try."""
+        """Halts a server that accepts connections and never answers, which would cost a timeout for every try."""
         while True:
             await asyncio.sleep(1)
             if self._sending and time.monotonic() - (heard := self._heard) > DOWN_AFTER:
@@ -220,7 +221,7 @@ class ModelClient:
 
 
 def _cause(fault: UpstreamError, keys: list[str]) -> str:
-    """On one line, with no secret, and in characters that a log can hold."""
+    """A failure's text on one line, with no secret, and in characters that a log can hold."""
     text = " ".join(scrub(str(fault), *keys).split(maxsplit=_CAUSE_LENGTH))
     return text[:_CAUSE_LENGTH].encode(errors="replace").decode()
 

@@ -29,13 +29,15 @@ SharedCalls = dict[tuple[str, str, int], asyncio.Future[tuple[ModelCall, bytes] 
 
 
 def request_digest(sent: dict[str, Any]) -> str:
-    """Before the model's name is added: an engine's is a path on its own node."""
+    """The digest of a request before the model's name is added, since an engine's is a path on its own node."""
     return sha256(orjson.dumps(sent, option=orjson.OPT_SORT_KEYS)).hexdigest()
 
 
 @dataclass(slots=True)
 class TapPort:
-    line: ModelClient
+    """The `ModelPort` that adapters and judges call: it emulates, shares equal requests, and records each call."""
+
+    client: ModelClient
     server: TapServer
     calls: list[ModelCall]
     """Gains a record of each call."""
@@ -58,7 +60,7 @@ class TapPort:
         return relaying(self)
 
     async def complete(self, request: dict[str, Any]) -> dict[str, Any]:
-        binding = self.line.binding
+        binding = self.client.binding
         request = self.prepare(request) if self.prepare else request
         sent = lower(request, binding)
         digest = request_digest(sent)
@@ -72,7 +74,7 @@ class TapPort:
     ) -> dict[str, Any]:
         self.sent = Counter() if self.sent is None else self.sent
         self.sent[digest] += 1
-        key = self.line.binding.model, digest, self.sent[digest]
+        key = self.client.binding.model, digest, self.sent[digest]
         # Where the first to ask gets no answer, the next one asks for itself.
         while key in shared:
             if first := await asyncio.shield(shared[key]):
@@ -90,20 +92,20 @@ class TapPort:
     async def _send(
         self, sent: dict[str, Any], digest: str, is_cut: Callable[[dict[str, Any]], bool]
     ) -> dict[str, Any]:
-        call = ModelCall.unsent(self.line.binding.model, digest, self.role)
-        sent["model"] = self.line.upstream.name
-        completion = CappedCall(self.line, sent, call, self.wanted, self.within, is_cut)
+        call = ModelCall.unsent(self.client.binding.model, digest, self.role)
+        sent["model"] = self.client.upstream.name
+        capped = CappedCall(self.client, sent, call, self.wanted, self.within, is_cut)
         try:
-            response = await completion.reply()
+            response = await capped.reply()
         finally:
             if call.tries:
                 self.calls.append(call)
-        if self.line.binding.is_hosted:
+        if self.client.binding.is_hosted:
             call.served = str(response.get("model") or "")[:_NAME_LENGTH]
         if timing := response.pop(TIMING, None):
             call.first_token, call.decoding = timing
         # A judge asks again by itself, and never takes a reply that was cut off for a ruling.
         if self.role is not Role.JUDGE:
-            completion.require_whole(response)
+            capped.require_whole(response)
         response.pop(ADDED_CAP, None)
         return response

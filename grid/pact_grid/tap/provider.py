@@ -10,7 +10,15 @@ from pact.ir.expressions import look_up
 from pact.ir.settings import Settings
 from pact_grid.isolation.privacy import disable_telemetry
 from pact_grid.tap.streaming import StreamAssembler
-from pact_grid.tap.upstream import ADDED_CAP, UpstreamError, broke_off, checked_completion, fault_for, timed_out
+from pact_grid.tap.upstream import (
+    ADDED_CAP,
+    Upstream,
+    UpstreamError,
+    broke_off,
+    checked_completion,
+    fault_for,
+    timed_out,
+)
 
 _REQUEST_FIELDS = {*Settings.model_fields, "model", "messages", "max_completion_tokens", "n", "stream_options"}
 _REQUEST_FIELDS |= {"tools", "tool_choice", "parallel_tool_calls", "response_format", "logprobs", "top_logprobs"}
@@ -18,7 +26,7 @@ _CAP = re.compile(r"max_?(new|output|completion)?_?(tokens|token_?count|gen_len)
 
 
 def quiet_litellm() -> Any:
-    """It takes seconds to import, so only what needs it calls this."""
+    """Imports LiteLLM, which takes seconds, and stops it from calling out or changing requests."""
     disable_telemetry()
     import litellm
 
@@ -30,7 +38,9 @@ def quiet_litellm() -> Any:
     return litellm
 
 
-class LiteLlmUpstream:
+class LiteLlmUpstream(Upstream):
+    """Calls a provider through LiteLLM, with LiteLLM's own retries off."""
+
     def __init__(self, name: str, key: str | None, timeout: float) -> None:
         self.name = name
         self._litellm = quiet_litellm()
@@ -51,13 +61,13 @@ class LiteLlmUpstream:
         return await self._send(request | {"logger_fn": note_cap}) | {ADDED_CAP: max(caps, default=0)}
 
     async def _send(self, request: dict[str, Any]) -> dict[str, Any]:
-        assembly = StreamAssembler()
+        assembler = StreamAssembler()
         try:
             # Its own timeout is for each read, so a server that trickles would never meet it.
             async with asyncio.timeout(self._timeout):
                 response = await self._litellm.acompletion(**request, **self._options)
                 if request.get("stream"):
-                    return await _assembled(response, assembly)
+                    return await _assembled(response, assembler)
         except UpstreamError:
             raise
         except TimeoutError:
@@ -77,10 +87,6 @@ class LiteLlmUpstream:
         except ValueError as error:
             raise UpstreamError("server", f"the response cannot be recorded: {error}") from None
 
-    async def is_alive(self) -> bool:
-        """LiteLLM has no free way to ask, so only failed calls show that a provider is down."""
-        return True
-
     async def close(self) -> None:
         await self._litellm.close_litellm_async_clients()
 
@@ -97,8 +103,8 @@ def _cap_in(body: Any) -> int:
     return next((value for name, value in fields if isinstance(value, int) and _CAP.fullmatch(name)), 0)
 
 
-async def _assembled(stream: Any, assembly: StreamAssembler) -> dict[str, Any]:
-    """LiteLLM's chunks call a server's failure `stop`, so the server's own word is read before it is lost."""
+async def _assembled(stream: Any, assembler: StreamAssembler) -> dict[str, Any]:
+    """Reads a stream whole. LiteLLM's chunks call a server's failure `stop`, so the server's own word is noted."""
     finishes: set[str] = set()
     # Where LiteLLM parses the events itself it keeps no trace of that word. Where OpenAI's client does, it keeps it.
     if parse := getattr(stream.completion_stream, "chunk_parser", None):
@@ -111,7 +117,7 @@ async def _assembled(stream: Any, assembly: StreamAssembler) -> dict[str, Any]:
     async for chunk in stream:
         # Its chunks repeat the name that was asked for, and it keeps the server's own apart.
         served = getattr(chunk, "_hidden_params", {}).get("provider_response_model")
-        assembly.add(chunk.model_dump(warnings=False) | {"model": served})
+        assembler.add(chunk.model_dump(warnings=False) | {"model": served})
     if failure := next(filter(broke_off, (*finishes, stream.received_finish_reason)), None):
         raise UpstreamError("server", f"the stream ended with the `finish_reason` `{failure}`")
-    return assembly.response()
+    return assembler.response()

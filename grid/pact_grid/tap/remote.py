@@ -8,14 +8,16 @@ import orjson
 from pact.ir.expressions import look_up
 from pact.ir.functions import as_text
 from pact.ir.target import REQUEST_SLOTS, SLOT, Remote
-from pact_grid.tap.upstream import UpstreamError, fault_for
+from pact_grid.tap.upstream import Upstream, UpstreamError, fault_for
 
 
 def completion(text: str) -> dict[str, Any]:
     return {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]}
 
 
-class HttpAgent:
+class HttpAgent(Upstream):
+    """Posts each turn as JSON, and reads the answer out of the response."""
+
     name = "remote"
 
     def __init__(self, remote: Remote, key: str | None, timeout: float) -> None:
@@ -30,9 +32,8 @@ class HttpAgent:
     async def send(self, body: bytes) -> dict[str, Any]:
         request, remote = orjson.loads(body), self._remote
         scope = request | {"input": request["messages"][-1]["content"]}
-        sent = (
-            {name: scope[name] for name in REQUEST_SLOTS} if remote.request is None else _filled(remote.request, scope)
-        )
+        template = remote.request
+        sent = {name: scope[name] for name in REQUEST_SLOTS} if template is None else _filled(template, scope)
         try:
             async with self._client.post(remote.http or "", json=sent, allow_redirects=False) as response:
                 text = await response.text(errors="replace")
@@ -55,15 +56,12 @@ class HttpAgent:
             )
         return completion(as_text(found))
 
-    async def is_alive(self) -> bool:
-        return True
-
     async def close(self) -> None:
         await self._client.close()
 
 
 def _filled(template: Any, scope: dict[str, Any]) -> Any:
-    """Values go into the parsed JSON, never into its text, so an input cannot change its shape."""
+    """Fills a template's slots. Values go into the parsed JSON, so an input cannot change its shape."""
     if isinstance(template, dict):
         return {name: _filled(value, scope) for name, value in template.items()}
     if isinstance(template, list):

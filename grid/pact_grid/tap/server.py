@@ -23,6 +23,8 @@ _MAX_REQUEST_BYTES = 64 * 2**20
 
 @dataclass
 class _RelayedTurn:
+    """Answers one turn's HTTP requests through its port, and keeps the first error."""
+
     port: ModelPort
     is_last: Callable[[Reply], bool] | None
     answered: int = 0
@@ -55,22 +57,22 @@ class _RelayedTurn:
 @asynccontextmanager
 async def relaying(port: ModelPort, is_last: Callable[[Reply], bool] | None = None) -> AsyncIterator[Relay]:
     """See `ModelPort.relayed`."""
-    guest = _RelayedTurn(port, is_last)
+    turn = _RelayedTurn(port, is_last)
     try:
-        yield guest.answer
+        yield turn.answer
     except Exception:
-        if guest.error is None:
+        if turn.error is None:
             raise
     finally:
-        guest.over = True
-    if guest.error:
-        raise guest.error
-    if not guest.answered:
+        turn.over = True
+    if turn.error:
+        raise turn.error
+    if not turn.answered:
         raise TrialError("adapter", "it answered without calling the model under test at `OPENAI_BASE_URL`")
 
 
 class TapServer:
-    """Starts at its first use. Each trial gets a URL of its own, which cannot be guessed."""
+    """The tap's server on loopback, started at its first use. Each trial gets a URL that cannot be guessed."""
 
     def __init__(self) -> None:
         self._relays: dict[str, Relay] = {}
@@ -117,7 +119,7 @@ class TapServer:
 
 
 def _refusal(error: TrialError) -> Response:
-    """With 400, which few clients try again: the tap has already done that."""
+    """An error as a response with 400, which few clients try again: the tap has already done that."""
     body = {"type": "error", "error": {"message": error.message, "type": error.kind}}
     return Response(400, "application/json", orjson.dumps(body))
 

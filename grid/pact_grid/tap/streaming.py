@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from pact.ir.expressions import look_up
-from pact_grid.tap.upstream import UpstreamError, checked_completion
+from pact_grid.tap.upstream import UpstreamError, checked_completion, wire_call
 
 TIMING = "pact_timing"
 """Under this key a streamed response has the seconds to its first token, and from there to its last."""
@@ -16,11 +16,13 @@ listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", defa
 
 
 def is_streamed(body: bytes) -> bool:
-    """Inside a JSON string the quotes would be escaped, and `lower` always adds this field."""
+    """Whether a request asks for a stream. `lower` then adds this field; inside a string its quotes are escaped."""
     return b'"stream_options":{"include_usage":true}' in body
 
 
 class StreamAssembler:
+    """Joins a stream's chunks into one response."""
+
     def __init__(self) -> None:
         self._started = time.monotonic()
         self._first: float | None = None
@@ -57,10 +59,9 @@ class StreamAssembler:
         return checked_completion(response)
 
     def _decoding(self, first: float) -> float | None:
-        """Unknown where the answer came in one piece, or its tokens include reasoning that was not streamed."""
-        unseen = look_up(self._usage, ["completion_tokens_details", "reasoning_tokens"]) and not (
-            self._texts["reasoning_content"] or self._texts["reasoning"]
-        )
+        """The seconds from first token to last. None if it came in one piece, or had reasoning that was not sent."""
+        shows_reasoning = self._texts["reasoning_content"] or self._texts["reasoning"]
+        unseen = look_up(self._usage, ["completion_tokens_details", "reasoning_tokens"]) and not shows_reasoning
         return None if unseen or self._last == first else round(self._last - first, 6)
 
     def _add_delta(self, delta: dict[str, Any]) -> None:
@@ -68,8 +69,7 @@ class StreamAssembler:
         for name, piece in pieces.items():
             self._texts[name].append(piece)
         for part in delta.get("tool_calls") or ():
-            blank = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
-            call = self._calls.setdefault(part.get("index", part.get("id")), blank)
+            call = self._calls.setdefault(part.get("index", part.get("id")), wire_call("", "", ""))
             call["id"] = part.get("id") or call["id"]
             for name in ("name", "arguments"):
                 call["function"][name] += (part.get("function") or {}).get(name) or ""

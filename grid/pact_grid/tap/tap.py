@@ -12,6 +12,8 @@ from pact_grid.tap.upstream import EngineAddress
 
 
 class Tap:
+    """A client for each model that a worker calls."""
+
     def __init__(
         self,
         bindings: Mapping[str, Binding],
@@ -20,44 +22,40 @@ class Tap:
         wake: Callable[[], None],
     ) -> None:
         """With `leased`, no request is sent without a lease. `wake` is called when the coordinator must hear soon."""
-        called = {
-            name: binding for name, binding in bindings.items() if cell_kind(model=binding.model) != CellKind.VECTORS
+        self.clients = {
+            name: ModelClient(name, binding, addresses.get(name), leased, wake)
+            for name, binding in bindings.items()
+            if cell_kind(model=binding.model) != CellKind.VECTORS
         }
-        self.lines = {name: ModelClient(name, each, addresses.get(name), leased, wake) for name, each in called.items()}
         self.server = TapServer()
 
     def port(
-        self,
-        binding: str,
-        calls: list[ModelCall],
-        wanted: Callable[[], bool],
-        shared: SharedCalls | None,
-        role: Role,
+        self, binding: str, calls: list[ModelCall], wanted: Callable[[], bool], shared: SharedCalls | None, role: Role
     ) -> TapPort:
-        return TapPort(self.lines[binding], self.server, calls, wanted, shared, role)
+        return TapPort(self.clients[binding], self.server, calls, wanted, shared, role)
 
-    def apply(self, terms: Quota) -> None:
-        for name, line in self.lines.items():
-            if name in terms.halts:
-                line.halt(terms.halts[name])
-            if name in terms.pauses:
-                line.gate.pause(terms.pauses[name])
-            line.cost_left = terms.cost_left
-            line.gate.resize(terms.slots.get(name, 0))
-            for lease in terms.granted:
-                line.grant(lease)
+    def apply(self, quota: Quota) -> None:
+        for name, client in self.clients.items():
+            if name in quota.halts:
+                client.halt(quota.halts[name])
+            if name in quota.pauses:
+                client.gate.pause(quota.pauses[name])
+            client.cost_left = quota.cost_left
+            client.gate.resize(quota.slots.get(name, 0))
+            for lease in quota.granted:
+                client.grant(lease)
 
     def usage(self) -> TapUsage:
         usage = TapUsage()
-        for name, line in self.lines.items():
-            line.traffic.in_flight, line.traffic.waiting = line.gate.in_flight, line.gate.waiting
-            usage.traffic[name], line.traffic = line.traffic, Traffic()
-            usage.asked += line.asked
-            usage.settled += line.settled
-            line.asked, line.settled = [], []
+        for name, client in self.clients.items():
+            client.traffic.in_flight, client.traffic.waiting = client.gate.in_flight, client.gate.waiting
+            usage.traffic[name], client.traffic = client.traffic, Traffic()
+            usage.asked += client.asked
+            usage.settled += client.settled
+            client.asked, client.settled = [], []
         return usage
 
     async def close(self) -> None:
         await self.server.close()
-        for line in self.lines.values():
-            await line.close()
+        for client in self.clients.values():
+            await client.close()

@@ -1,10 +1,12 @@
 """What the tap expects of a server, and how it reads a failure."""
 
 import time
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
+from pact.harness.events import TrialError
 from pact.ir.expressions import look_up
 
 FaultKind = Literal["network", "server", "rate", "quota", "access", "request"]
@@ -46,15 +48,30 @@ class UpstreamError(Exception):
         self.retry_after = retry_after
 
 
-class Upstream(Protocol):
+class TokensRefused(TrialError):
+    """A request was turned down for the number of its tokens, so it may pass with a lower cap."""
+
+
+class Upstream(ABC):
+    """A client for one kind of server. It tries once, and the tap retries."""
+
     name: str
 
+    @abstractmethod
     async def send(self, body: bytes) -> dict[str, Any]:
-        """Sends one chat completion request, once. Raises `UpstreamError`."""
+        """Sends one chat completion request. Raises `UpstreamError`."""
 
-    async def is_alive(self) -> bool: ...
+    async def is_alive(self) -> bool:
+        """Whether a silent server still answers. Where there is no free way to ask, only failed calls show that."""
+        return True
 
+    @abstractmethod
     async def close(self) -> None: ...
+
+
+def wire_call(call_id: str, name: str, arguments: str) -> dict[str, Any]:
+    """A tool call, as a chat completion holds it."""
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
 def fault_for(status: int, text: str, retry_after: str | None) -> UpstreamError:
@@ -77,7 +94,7 @@ def timed_out(seconds: float) -> UpstreamError:
 
 
 def _seconds(retry_after: str | None) -> float | None:
-    """`Retry-After` is a number of seconds or a date."""
+    """Reads `Retry-After`, which is a number of seconds or a date."""
     if not retry_after:
         return None
     if retry_after.replace(".", "", 1).isdecimal():

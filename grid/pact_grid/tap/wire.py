@@ -10,6 +10,7 @@ import orjson
 from pact.harness.events import Reply
 from pact.harness.replies import arguments_in, respelled
 from pact_grid.protocol.wire_change import WireChange
+from pact_grid.tap.upstream import wire_call
 
 _DEFAULTS: dict[str, Any] = {"stream": False, "n": 1, "tool_choice": "auto", "parallel_tool_calls": True}
 _DEFAULTS |= {"tools": [], "stop": [], "response_format": {"type": "text"}}
@@ -59,7 +60,7 @@ def _part(part: dict[str, Any]) -> dict[str, Any]:
 
 
 def _call(call: dict[str, Any]) -> dict[str, Any]:
-    """Servers parse an earlier call's arguments, so the space and escapes in them mean nothing."""
+    """An earlier call with its arguments respelled: servers parse them, so space and escapes mean nothing."""
     function = call.get("function", {})
     text = function.get("arguments")
     if not isinstance(text, str) or not text.strip() or (arguments := arguments_in(text)) is None:
@@ -75,30 +76,24 @@ def standard_completion(response: dict[str, Any], reply: Reply) -> dict[str, Any
     """`reply` as a completion with every field that OpenAI's has. Servers leave some out, and frameworks insist."""
     message: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
     if reply.tool_calls:
-        message["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in reply.tool_calls
-        ]
+        message["tool_calls"] = [wire_call(call.id, call.name, call.arguments) for call in reply.tool_calls]
     finish = reply.finish if reply.finish in _FINISHES else "tool_calls" if reply.tool_calls else "stop"
     usage = response["usage"] if isinstance(response.get("usage"), dict) else {}
     tokens = {name: usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")}
-    return {
-        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
-        "usage": tokens | {"total_tokens": sum(tokens.values())},
-    }
+    choice = {"index": 0, "message": message, "finish_reason": finish}
+    return {"choices": [choice], "usage": tokens | {"total_tokens": sum(tokens.values())}}
 
 
 def wire_diff(reference: dict[str, Any], raw: dict[str, Any], plain: dict[str, Any]) -> list[WireChange]:
-    """`raw` is what the framework sent, and `plain` the same after `normalised`. One change for each path."""
+    """One change for each path that differs. `raw` is what the framework sent, and `plain` that, `normalised`."""
     reference = orjson.loads(orjson.dumps(reference))
     changes: dict[tuple[str, str], WireChange] = {}
     for harmless, sent in ((False, plain), (True, raw)):
         for kind, path, before, after in _differences(reference, sent, ""):
+            if harmless and any(_overlap(path, seen["path"]) for seen in changes.values() if not seen["harmless"]):
+                continue
             change = WireChange(change=kind, path=path, reference=_shown(before), sent=_shown(after), harmless=harmless)
-            if not (
-                harmless and any(_overlap(path, seen["path"]) for seen in changes.values() if not seen["harmless"])
-            ):
-                changes.setdefault((kind, path), change)
+            changes.setdefault((kind, path), change)
     return list(changes.values())
 
 
@@ -126,7 +121,7 @@ def _differences(before: Any, after: Any, path: str) -> Iterator[_Difference]:
 
 
 def _aligned(before: list[Any], after: list[Any]) -> Iterator[tuple[Any, Any]]:
-    """Messages are paired by role and tools by name, so that a dropped one is no change to all that follow."""
+    """Pairs messages by role and tools by name, so that a dropped one is no change to all that follow."""
     if len(before) == len(after):
         yield from zip(before, after, strict=True)
         return

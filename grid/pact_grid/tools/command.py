@@ -10,10 +10,12 @@ from pact.harness.tool_results import command_failure, plain_environment
 from pact.ir.tool import Function, Program, Tool
 from pact_grid.isolation.processes import command_line, run_to_end
 from pact_grid.tools.failures import shows_a_crash
-from pact_grid.tools.live_tool import ToolOutput, ToolUnreachable
+from pact_grid.tools.live_tool import LiveTool, ToolOutput, ToolUnreachable
 
 
-class CommandTool:
+class CommandTool(LiveTool):
+    """Runs a program with the call's arguments as JSON on its input."""
+
     def __init__(self, name: str, tool: Tool, program: Program, root: Path) -> None:
         self._functions = {name: Function(description=tool.description, parameters=tool.parameters)}
         self._program = program
@@ -39,6 +41,3 @@ class CommandTool:
         if 126 <= code < 160 or shows_a_crash(errors, arguments):
             raise ToolUnreachable(said)
         return ToolOutput(said, failed=True)
-
-    async def close(self) -> None:
-        pass

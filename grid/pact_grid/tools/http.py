@@ -7,18 +7,17 @@ from yarl import URL
 
 from pact.harness.tool_results import URL_SLOT, CallRefused, http_request_parts, is_refusal_status
 from pact.ir.tool import Function, Http, Tool
-from pact_grid.tools.live_tool import ToolOutput, ToolUnreachable, required
+from pact_grid.tools.live_tool import LiveTool, ToolOutput, ToolUnreachable, required
 
 
-class HttpTool:
+class HttpTool(LiveTool):
+    """Sends one request for each call, and follows no redirect."""
+
     def __init__(self, name: str, tool: Tool, http: Http) -> None:
         parameters = tool.parameters or dict.fromkeys(URL_SLOT.findall(http.url), "string") or None
         self._functions = {name: Function(description=tool.description, parameters=parameters)}
         self._http = http
         self._client: aiohttp.ClientSession | None = None
-
-    async def open(self) -> None:
-        pass
 
     async def functions(self) -> dict[str, Function]:
         return self._functions

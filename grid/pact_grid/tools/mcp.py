@@ -13,11 +13,11 @@ from pact.harness.tool_results import is_mcp_refusal, mcp_text, plain_environmen
 from pact.ir.tool import Function, Mcp
 from pact_grid.isolation.processes import command_line, watched
 from pact_grid.tools.failures import shows_a_crash
-from pact_grid.tools.live_tool import ToolOutput, ToolUnreachable, required
+from pact_grid.tools.live_tool import LiveTool, ToolOutput, ToolUnreachable, required
 
 
-class McpServer:
-    """Connects at its first use, and again after it has died."""
+class McpServer(LiveTool):
+    """A connection to an MCP server, made at its first use and again after it has died."""
 
     def __init__(self, server: Mcp, root: Path, start_timeout: float | None) -> None:
         self._start_timeout = start_timeout
@@ -81,7 +81,7 @@ class McpServer:
             raise ToolUnreachable(f"the server did not answer within {self._start_timeout:g} s of its start") from None
 
     async def _hold(self, ready: asyncio.Future[Any]) -> None:
-        """The SDK's connection must be opened and closed by one task."""
+        """Keeps the connection open, since the SDK's must be opened and closed by one task."""
         # It logs a traceback for what it also raises.
         logging.getLogger("mcp").setLevel(logging.CRITICAL)
         try:
@@ -101,9 +101,8 @@ class McpServer:
 
             shell, *words = watched(command_line(server.command))
             environment = plain_environment(()) | {name: required(name) for name in server.env}
-            return stdio_client(
-                StdioServerParameters(command=shell, args=words, env=environment, cwd=self._root), self._errors
-            )
+            parameters = StdioServerParameters(command=shell, args=words, env=environment, cwd=self._root)
+            return stdio_client(parameters, self._errors)
         from mcp.client.streamable_http import streamable_http_client
         from mcp.shared._httpx_utils import create_mcp_http_client
 

@@ -16,10 +16,12 @@ from pact.references import BadReference, function_in, load_reference
 from pact.workspace_modules import WorkspaceModules
 from pact_grid.isolation.privacy import disable_telemetry
 from pact_grid.tools.failures import is_broken
-from pact_grid.tools.live_tool import ToolOutput, ToolUnreachable
+from pact_grid.tools.live_tool import LiveTool, ToolOutput, ToolUnreachable
 
 
-class PythonTool:
+class PythonTool(LiveTool):
+    """Calls a function of the workspace, in this process."""
+
     def __init__(self, name: str, tool: Tool, root: Path, modules: WorkspaceModules | None = None) -> None:
         """`modules` are one trial's own. By default it runs in those that the process shares."""
         self._name = name
@@ -31,9 +33,6 @@ class PythonTool:
             self._typed = self.function if tool.parameters else validate_call(self.function)
         except (BadReference, PydanticUserError) as error:
             raise ToolUnreachable(str(error).splitlines()[0]) from None
-
-    async def open(self) -> None:
-        pass
 
     async def functions(self) -> dict[str, Function]:
         try:
@@ -54,9 +53,6 @@ class PythonTool:
             return ToolOutput(said, failed=True)
         return ToolOutput(as_text(to_jsonable_python(result, fallback=str)))
 
-    async def close(self) -> None:
-        pass
-
     def _was_given_more(self, error: BaseException, arguments: dict[str, Any]) -> bool:
         """Whether the function turned down an argument that the model made up, and that `parameters` let through."""
         if not (isinstance(error, TypeError) and self._tool.parameters):
@@ -66,7 +62,7 @@ class PythonTool:
         return bool(made_up - takes.keys()) and all(each.kind != each.VAR_KEYWORD for each in takes.values())
 
     def _on_its_own_thread(self, arguments: dict[str, Any]) -> asyncio.Future[Any]:
-        """In a pool, calls would queue, and one that never returns would keep the run from ending."""
+        """Calls it on a new thread: in a pool, one call that never returns would keep the run from ending."""
         outcome: Future[Any] = Future()
         outcome.set_running_or_notify_cancel()
 

@@ -23,6 +23,8 @@ _MOST_MEMORY = 2**30
 
 
 class CodeSandbox:
+    """A worker's pool of interpreters, started at its first use."""
+
     def __init__(self) -> None:
         self._stack = AsyncExitStack()
         self._opening = asyncio.Lock()

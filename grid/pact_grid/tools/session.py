@@ -11,7 +11,8 @@ from pact.harness.events import TrialError
 from pact.references import BadReference, shared_modules
 from pact.workspace_modules import WorkspaceModules
 from pact_grid.protocol.plan import BoundTool
-from pact_grid.tools.live_tool import LiveTool, live_tool_for
+from pact_grid.tools.kinds import live_tool_for
+from pact_grid.tools.live_tool import LiveTool
 from pact_grid.tools.python import PythonTool
 from pact_grid.tools.state import TrialState
 
@@ -34,17 +35,17 @@ class ToolSession:
         self.state = state
         self._slots = slots
         self._modules: dict[Path, WorkspaceModules] = {}
-        self._sources: dict[str, LiveTool] = {}
+        self._tools: dict[str, LiveTool] = {}
         self._opening = asyncio.Lock()
         self._has_slot = False
         self._stack = AsyncExitStack()
 
-    async def source(self, key: str, bound: BoundTool, root: Path) -> LiveTool:
-        """This trial's own, opened. `key` is the same for all the functions of one server. Raises `Unreachable`."""
+    async def tool_for(self, key: str, bound: BoundTool, root: Path) -> LiveTool:
+        """This trial's own copy of a tool, opened. `key` is the same for all the functions of one server."""
         async with self._opening:
-            if key not in self._sources:
-                self._sources[key] = await self._open(bound, root)
-        return self._sources[key]
+            if key not in self._tools:
+                self._tools[key] = await self._open(bound, root)
+        return self._tools[key]
 
     def bind(self, checks: Sequence[Check], root: Path) -> Sequence[Check]:
         """The checks, each of which sees what this trial's tools did."""
@@ -69,11 +70,11 @@ class ToolSession:
         if not self._has_slot:
             await self._stack.enter_async_context(self._slots.trials)
             self._has_slot = True
-        source = live_tool_for(bound.entry, bound.tool, root, bound.start_timeout)
-        self._stack.push_async_callback(source.close)
+        tool = live_tool_for(bound.entry, bound.tool, root, bound.start_timeout)
+        self._stack.push_async_callback(tool.close)
         async with self._slots.starts:
-            await source.open()
-        return source
+            await tool.open()
+        return tool
 
     def _modules_of(self, root: Path) -> WorkspaceModules:
         if root not in self._modules:

@@ -62,7 +62,7 @@ class _Code:
         return any(self._files & each._files or self._hides_imports or each._hides_imports for each in others)
 
     def keeps_state(self, read_only: bool) -> bool:
-        """`read_only` is taken at its word unless the code shows otherwise, as it may load a large index."""
+        """Whether it can keep state. `read_only` is believed unless the code shows otherwise: it may load an index."""
         modules = [syntax_of(path) for path in self._files]
         if any(_changes_state(node) for each in modules for node in ast.walk(each) if isinstance(node, _Function)):
             return True

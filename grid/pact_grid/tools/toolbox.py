@@ -18,7 +18,8 @@ from pact.references import source_digest
 from pact.secrets import held_secrets, without_secrets
 from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.plan import BoundTool
-from pact_grid.tools.live_tool import LiveTool, ToolUnreachable, live_tool_for
+from pact_grid.tools.kinds import live_tool_for
+from pact_grid.tools.live_tool import LiveTool, ToolUnreachable
 from pact_grid.tools.python import PythonTool
 from pact_grid.tools.session import ServerSlots, ToolSession
 from pact_grid.tools.state import TrialState, trial_state
@@ -27,7 +28,7 @@ _CALLS_AT_ONCE = 16
 
 
 def known_result(bound: BoundTool, call: CallTool, case: Case) -> ToolReturned | None:
-    """None where the tool is to be called live."""
+    """A call's canned or recorded result, or None where the tool is to be called live."""
     own = [Canned.model_validate(entry) for entry in case.fields.get(TOOL_RESULTS, {}).get(call.name, ())]
     matches = [canned for canned in (*own, *(bound.tool.canned or ())) if includes(canned.arguments, call.arguments)]
     matches = matches or [recorded for recorded in bound.recorded if same(recorded.arguments, call.arguments)]
@@ -37,20 +38,22 @@ def known_result(bound: BoundTool, call: CallTool, case: Case) -> ToolReturned |
 
 
 class Toolbox:
+    """Answers tool calls, and holds the live tools that a worker's trials share."""
+
     def __init__(self, root: Path, host_root: Path | None = None, keys: Collection[str] = ()) -> None:
         """`keys` are the variables that hold the models' keys, which a Python function can read too."""
         self._root = root
         self._host_root = host_root if host_root and host_root.is_dir() else root
         self._keys = keys
         self._servers = ServerSlots()
-        self._sources: dict[str, tuple[LiveTool, asyncio.Semaphore]] = {}
+        self._tools: dict[str, tuple[LiveTool, asyncio.Semaphore]] = {}
 
     def state_of(self, tools: Mapping[str, BoundTool], checks: Collection[CheckUse]) -> TrialState:
         """What each trial of a cell with these tools and checks needs to itself."""
         return trial_state(tools, checks, self._root, self._host_root)
 
     def session(self, state: TrialState) -> ToolSession:
-        """A new one, for one trial, which closes it."""
+        """A new session for one trial, which closes it."""
         return ToolSession(state, self._servers)
 
     async def call(
@@ -61,21 +64,21 @@ class Toolbox:
         before_live: Callable[[], Awaitable[None]],
         session: ToolSession | None = None,
     ) -> ToolReturned:
-        """`session` is given for a tool that the trial has to itself. Raises `TrialError` where the tool is broken."""
+        """Answers one call, in `session` if the trial has the tool to itself. Raises `TrialError` if it is broken."""
         if known := known_result(bound, call, case):
             return known
         secrets = held_secrets((*bound.tool.variables(), *self._keys))
         timeout = bound.timeout if call.within is None else min(bound.timeout, call.within)
         try:
             key = f"{bound.entry} {bound.tool.model_dump_json()}"
-            source, slots = self._source(key, bound)
+            live, slots = self._shared_tool(key, bound)
             if session:
-                source = await session.source(key, bound, self._home_of(bound))
-            await source.open()
+                live = await session.tool_for(key, bound, self._home_of(bound))
+            await live.open()
             async with slots:
                 await before_live()
                 started = time.monotonic()
-                text, failed = await asyncio.wait_for(source.call(call.name, call.arguments), timeout)
+                text, failed = await asyncio.wait_for(live.call(call.name, call.arguments), timeout)
             if not bound.characters and len(text) > (most := built_in_profile().default("tool_result_characters")):
                 raise ToolUnreachable(
                     f"its result has over {most:,} characters; set `tool_result_characters` to cut it"
@@ -91,16 +94,16 @@ class Toolbox:
         return ToolReturned(text, failed, "live", seconds=round(time.monotonic() - started, 6))
 
     async def close(self) -> None:
-        await asyncio.gather(*(source.close() for source, _ in self._sources.values()))
+        await asyncio.gather(*(live.close() for live, _ in self._tools.values()))
 
     def _home_of(self, bound: BoundTool) -> Path:
         return self._host_root if bound.tool.host else self._root
 
-    def _source(self, key: str, bound: BoundTool) -> tuple[LiveTool, asyncio.Semaphore]:
-        if key not in self._sources:
+    def _shared_tool(self, key: str, bound: BoundTool) -> tuple[LiveTool, asyncio.Semaphore]:
+        if key not in self._tools:
             root = self._home_of(bound)
-            source = live_tool_for(bound.entry, bound.tool, root, bound.start_timeout)
-            if isinstance(source, PythonTool) and source_digest(source.function, root) != bound.code:
+            live = live_tool_for(bound.entry, bound.tool, root, bound.start_timeout)
+            if isinstance(live, PythonTool) and source_digest(live.function, root) != bound.code:
                 raise ToolUnreachable("its code changed since the run was planned; start a new run")
-            self._sources[key] = source, asyncio.Semaphore(_CALLS_AT_ONCE)
-        return self._sources[key]
+            self._tools[key] = live, asyncio.Semaphore(_CALLS_AT_ONCE)
+        return self._tools[key]

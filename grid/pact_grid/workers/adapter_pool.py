@@ -34,26 +34,26 @@ class AdapterPool:
         self._root = root
         self._adapters: dict[str, Any] = {REFERENCE: Reference()}
 
-    async def carry(
+    async def take_turn(
         self,
         cell: Cell,
-        script: CompiledStrategy,
+        compiled: CompiledStrategy,
         turn: Turn,
         port: TapPort,
         call_tool: CallsTool,
         wire: list[WireChange],
     ) -> Reply:
-        """`wire` gains what the framework changed in the request."""
-        adapter = self._adapter(cell, script.strategy)
+        """Takes one turn through the cell's adapter. `wire` gains what a framework changed in the request."""
+        adapter = self._adapter(cell, compiled.strategy)
         if cell.kind == CellKind.APP:
-            return await _app_turn(adapter, script, turn, port)
+            return await _app_turn(adapter, compiled, turn, port)
         if cell.kind == CellKind.REMOTE or cell.adapter == REFERENCE:
             reply: Reply = await adapter.turn(turn, port)
             return reply if cell.adapter == REFERENCE else replace(reply, calls_seen=False)
-        watch = _WireObserver(turn, port, wire)
+        observer = _WireObserver(turn, port, wire)
         if cell.adapter.endswith(NATIVE):
-            return await _NativeLoop(script, watch, call_tool).run(adapter)
-        return await _one_turn(adapter, watch)
+            return await _NativeLoop(compiled, observer, call_tool).run(adapter)
+        return await _one_turn(adapter, observer)
 
     async def close(self) -> None:
         for adapter in self._adapters.values():
@@ -61,18 +61,17 @@ class AdapterPool:
                 await adapter.close()
 
     def _adapter(self, cell: Cell, strategy: Strategy) -> Any:
-        key = cell.strategy if strategy.app else REFERENCE if cell.kind == CellKind.REMOTE else cell.adapter
+        app, name = strategy.app, REFERENCE if cell.kind == CellKind.REMOTE else cell.adapter
+        key = cell.strategy if app else name
         if key not in self._adapters:
             disable_telemetry()
-            self._adapters[key] = (
-                AppAdapter(strategy.app, self._root) if strategy.app else load_plugin("adapters", key)()
-            )
+            self._adapters[key] = AppAdapter(app, self._root) if app else load_plugin("adapters", name)()
         return self._adapters[key]
 
 
-async def _app_turn(app: AppAdapter, script: CompiledStrategy, turn: Turn, port: TapPort) -> Reply:
-    calls = AppCalls(script.strategy)
-    port.prepare, port.observe = lambda request: calls.sent(_with_defaults(request, script.settings)), calls.received
+async def _app_turn(app: AppAdapter, compiled: CompiledStrategy, turn: Turn, port: TapPort) -> Reply:
+    calls = AppCalls(compiled.strategy)
+    port.prepare, port.observe = lambda request: calls.sent(_with_defaults(request, compiled.settings)), calls.received
     try:
         return calls.reply((await app.turn(turn, port)).text)
     except TrialError:
@@ -118,9 +117,8 @@ class _WireObserver:
         if not self.replies:
             return False
         last = self.replies[-1]
-        return last.finish in ("length", "content_filter") or not (
-            last.tool_calls or without_reasoning(last.text).strip()
-        )
+        is_empty = not last.tool_calls and not without_reasoning(last.text).strip()
+        return is_empty or last.finish in ("length", "content_filter")
 
     def with_reasoning(self, text: str) -> str:
         """The framework's answer, with the `<think>…</think>` that was kept from it put back for the record."""
@@ -128,31 +126,31 @@ class _WireObserver:
         return written if text == without_reasoning(written) else text
 
     def _observe(self, response: dict[str, Any]) -> dict[str, Any]:
-        """The framework gets the reply as the reducer would read it."""
+        """Notes a reply, and hands it to the framework as the reducer would read it."""
         reply = reply_in(response)
         self.replies.append(reply := replace(reply, tool_calls=with_own_ids(reply.tool_calls, ids_in(self.shown))))
         return standard_completion(response, replace(reply, text=without_reasoning(reply.text)))
 
 
-async def _one_turn(adapter: Adapter, watch: _WireObserver) -> Reply:
-    """The text and the calls are as the framework gives them. Why the model stopped is read off the wire."""
+async def _one_turn(adapter: Adapter, observer: _WireObserver) -> Reply:
+    """One turn of a framework: the text and calls are as it gives them, and the finish is read off the wire."""
     try:
-        reply = await adapter.turn(watch.turn, watch.port)
+        reply = await adapter.turn(observer.turn, observer.port)
     except Exception as error:
-        if isinstance(error, TrialError) or not watch.fell_short():
+        if isinstance(error, TrialError) or not observer.fell_short():
             raise
-        return watch.last()
-    require_unrounded(watch.last().tool_calls, (call.arguments for call in reply.tool_calls))
-    return replace(watch.last(), text=watch.with_reasoning(reply.text), tool_calls=reply.tool_calls)
+        return observer.last()
+    require_unrounded(observer.last().tool_calls, (call.arguments for call in reply.tool_calls))
+    return replace(observer.last(), text=observer.with_reasoning(reply.text), tool_calls=reply.tool_calls)
 
 
 class _NativeLoop:
     """A framework's own agent runs the loop. What the model called is read off the wire, not taken on its word."""
 
-    def __init__(self, script: CompiledStrategy, watch: _WireObserver, call_tool: CallsTool) -> None:
-        self._script = script
-        self._max_steps = script.strategy.max_steps
-        self._watch = watch
+    def __init__(self, compiled: CompiledStrategy, observer: _WireObserver, call_tool: CallsTool) -> None:
+        self._compiled = compiled
+        self._max_steps = compiled.strategy.max_steps
+        self._observer = observer
         self._call_tool = call_tool
         self._asked = 0
         self._in_order = asyncio.Lock()
@@ -160,31 +158,33 @@ class _NativeLoop:
         self._failure: TrialError | None = None
 
     async def run(self, adapter: NativeAdapter) -> Reply:
-        watch, text = self._watch, None
-        watch.port.prepare = lambda request: watch.prepare(self._admitted(request))
+        observer, text = self._observer, None
+        observer.port.prepare = lambda request: observer.prepare(self._admitted(request))
         try:
-            text = await adapter.run(watch.turn, watch.port, self._run_tool)
+            text = await adapter.run(observer.turn, observer.port, self._run_tool)
         except Exception as error:
             if self._failure is None and (isinstance(error, TrialError) or not self._is_over()):
                 raise
         ending = self._failure and self._failure.kind
         if self._failure and ending not in ("max_steps", "answered"):
             raise self._failure
-        returns, last = [returned for _, _, returned in self._returned], watch.last()
-        flags = ("no-canned-result",) * any(returned.source == "missing" for returned in returns)
-        flags += ("max-steps",) * (ending == "max_steps")
-        rounds = takewhile(lambda message: message["role"] == "tool" or "tool_calls" in message, reversed(watch.shown))
-        inner = Delegated(self._uses(), flags, tuple(rounds)[::-1])
-        text = "" if ending == "max_steps" else last.text if ending or text is None else watch.with_reasoning(text)
+        returns, last = [returned for _, _, returned in self._returned], observer.last()
+        flags = ["no-canned-result"] if any(returned.source == "missing" for returned in returns) else []
+        flags += ["max-steps"] if ending == "max_steps" else []
+        rounds = takewhile(
+            lambda message: message["role"] == "tool" or "tool_calls" in message, reversed(observer.shown)
+        )
+        inner = Delegated(self._uses(), tuple(flags), tuple(rounds)[::-1])
+        text = "" if ending == "max_steps" else last.text if ending or text is None else observer.with_reasoning(text)
         return Reply(text, last.finish, last.reasoning, delegated=inner)
 
     def _is_over(self) -> bool:
         """Whether the model has answered in a way that a framework may not accept, and `reference` does."""
-        watch = self._watch
-        return not watch.turn.tools if watch.replies and watch.last().tool_calls else watch.fell_short()
+        observer = self._observer
+        return not observer.turn.tools if observer.replies and observer.last().tool_calls else observer.fell_short()
 
     def _step(self, number: int) -> None:
-        """As in the `react` loop, calls of the model are the odd steps, and rounds of tools the even ones."""
+        """Raises once the loop is over. As in `react`, the model's calls are odd steps and rounds of tools even."""
         if self._failure is None and self._is_over():
             self._failure = TrialError("answered", "the model has answered")
         if self._failure is None and number > self._max_steps:
@@ -204,10 +204,9 @@ class _NativeLoop:
         async with self._in_order:
             self._step(2 * self._asked)
             try:
-                require_unrounded(self._watch.last().tool_calls, [handed])
-                returned = self._script.own_result(name, arguments) or await self._call_tool(
-                    CallTool(name, arguments or {})
-                )
+                require_unrounded(self._observer.last().tool_calls, [handed])
+                own = self._compiled.own_result(name, arguments)
+                returned = own or await self._call_tool(CallTool(name, arguments or {}))
             except TrialError as error:
                 self._failure = error
                 raise
@@ -216,7 +215,7 @@ class _NativeLoop:
 
     def _uses(self) -> tuple[ToolUse, ...]:
         uses, left = [], list(self._returned)
-        for call in (call for reply in self._watch.replies for call in reply.tool_calls):
+        for call in (call for reply in self._observer.replies for call in reply.tool_calls):
             use = ToolUse(call.name, arguments_in(call.arguments))
             if found := next((each for each in left if each[:2] == use[:2]), None):
                 left.remove(found)

@@ -16,6 +16,8 @@ from pact_grid.isolation.processes import run_to_end
 
 
 class AppAdapter:
+    """The adapter of an app's cell: its turn is a run of the program."""
+
     lattice: Mapping[str, Support] = {"max_tokens": "native", "stream": "native", "structured_output": "emulated"}
 
     def __init__(self, app: App, root: Path) -> None:
@@ -30,14 +32,9 @@ class AppAdapter:
         text = turn.messages[-1]["content"]
         words = [text if INPUT_SLOT.fullmatch(word) else word for word in self._app.command]
         async with self._slots, port.served() as url:
-            pointed = {
-                "OPENAI_BASE_URL": url,
-                "OPENAI_API_BASE": url,
-                "OPENAI_API_KEY": "pact",
-                "NO_PROXY": "127.0.0.1",
-            }
+            pointed = {"OPENAI_BASE_URL": url, "OPENAI_API_BASE": url, "OPENAI_API_KEY": "pact"}
             earlier = {"PACT_HISTORY": orjson.dumps(turn.messages[:-1]).decode()}
-            environment = plain_environment(self._app.env) | pointed | earlier
+            environment = plain_environment(self._app.env) | pointed | {"NO_PROXY": "127.0.0.1"} | earlier
             try:
                 async with asyncio.timeout(self._app.timeout):
                     code, out, errors = await run_to_end(words, self._root, environment, f"{text}\n".encode())

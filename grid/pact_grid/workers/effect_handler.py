@@ -2,9 +2,10 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from msgspec import structs
 
@@ -43,8 +44,6 @@ from pact_grid.workers.journal import StepJournal
 from pact_grid.workers.missing_results import made_calls
 from pact_grid.workers.side_effects import SideEffects
 
-PAUSED = "paused"
-
 
 def started(case: Case, repeat: int) -> Started:
     return Started(case.input, repeat, tuple(case.fields.get(TURNS, ())), tuple(case.fields.get(MEDIA, ())))
@@ -59,15 +58,20 @@ class CellContext:
     reducer: Reducer
     tools: Mapping[str, BoundTool]
     attended: bool
-    lowerings: AdapterPool
+    adapters: AdapterPool
     toolbox: Toolbox
     sandbox: CodeSandbox
     state: TrialState
 
+    def replayed(self, start: Started, events: Iterable[dict[str, Any]]) -> Replay:
+        return replay(self.reducer, start, map(event_from, events))
+
 
 @dataclass(slots=True)
 class EffectHandler:
-    means: CellContext
+    """Runs one trial's reducer, and performs its calls of models, tools and code."""
+
+    context: CellContext
     case: Case
     attempt: Attempt
     journal: StepJournal
@@ -80,36 +84,35 @@ class EffectHandler:
     _halted: bool = field(default=False, init=False)
 
     async def answer(self, start: Started) -> Answer:
-        """Goes on from the events that the attempt already has."""
-        past = replay(self.means.reducer, start, map(event_from, self.attempt.events))
+        """Runs the trial to its answer, from the events that the attempt already has."""
+        past = self.context.replayed(start, self.attempt.events)
         if past.events and self._lost_state(past):
-            past = replay(self.means.reducer, start, ())
+            past = self.context.replayed(start, ())
         for number, event in past.events.items():
             if isinstance(event, ToolReturned) and isinstance(step := past.steps[number], CallTool):
                 self.attempt.note_result(below(step.by, step.name), event)
                 if effects := self._effects_of(step):
                     effects.note(step, event)
-        return await run_live(self.means.reducer, past, self._perform, self.journal.record, self._halt)
+        return await run_live(self.context.reducer, past, self._perform, self.journal.record, self._halt)
 
     def _lost_state(self, past: Replay) -> bool:
         """Whether the trial had to start again, as what is left of it needs the state that its tools had."""
-        means = self.means
-        if not means.state.tools or (past.answer and not means.state.checks):
+        context = self.context
+        if not context.state.tools or (past.answer and not context.state.checks):
             return False
-        live = [
-            call for call in made_calls(past, means.reducer.compiled, means.tools, self.case) if call.source == "live"
-        ]
-        if not any(call.key in means.state.tools for call in live):
+        calls = made_calls(past, context.reducer.compiled, context.tools, self.case)
+        live = [call for call in calls if call.source == "live"]
+        if not any(call.key in context.state.tools for call in live):
             return False
-        acted = (call for call in live if _has_effects(means.tools[call.key].tool))
+        acted = (call for call in live if _has_effects(context.tools[call.key].tool))
         self.journal.start_again({str(call.step): OpenCall(call.name, call.arguments) for call in acted})
         return True
 
     def _effects_of(self, step: CallTool) -> SideEffects | None:
-        """For a live call with effects, by one of several attempts at an answer."""
+        """The trial's side effects, if this is a live call that has some, by one of several attempts at an answer."""
         if step.attempt is None:
             return None
-        bound = self.means.tools[below(step.by, step.name)]
+        bound = self.context.tools[below(step.by, step.name)]
         if not _has_effects(bound.tool) or known_result(bound, step, self.case):
             return None
         self._effects = self._effects or SideEffects()
@@ -127,7 +130,7 @@ class EffectHandler:
                 case CallTool():
                     return await self._tool(step)
                 case RunCode():
-                    return await self.means.sandbox.run(step)
+                    return await self.context.sandbox.run(step)
                 case AskApproval():
                     return self._decision(step)
         except TrialError as error:
@@ -136,7 +139,7 @@ class EffectHandler:
             return Cancelled("time_budget", id=step.id, seconds=step.within or 0)
 
     async def _model(self, step: CallModel) -> Replied:
-        means, cell, calls, in_tools = self.means, self.means.cell, list[ModelCall](), list[float]()
+        context, cell, calls, in_tools = self.context, self.context.cell, list[ModelCall](), list[float]()
         if cell.kind == CellKind.GIVEN:
             return Replied(Reply(self.case.fields.get(GIVEN_OUTPUT, "")), id=step.id)
 
@@ -154,8 +157,8 @@ class EffectHandler:
             self._conversation = self._conversation or secrets.token_hex(16)
             port.prepare = lambda request: request | {"conversation": self._conversation}
         try:
-            reply = await means.lowerings.carry(
-                cell, means.reducer.compiled, step.turn, port, call_tool, self.attempt.wire
+            reply = await context.adapters.take_turn(
+                cell, context.reducer.compiled, step.turn, port, call_tool, self.attempt.wire
             )
         finally:
             self.attempt.calls += [structs.replace(call, step=step.id) for call in calls] if step.id else calls
@@ -163,7 +166,7 @@ class EffectHandler:
         return Replied(reply, *(_usage(calls) if step.metered else (0, 0)), id=step.id, seconds=seconds)
 
     async def _tool(self, step: CallTool) -> ToolReturned:
-        bound = self.means.tools[name := below(step.by, step.name)]
+        bound = self.context.tools[name := below(step.by, step.name)]
 
         async def before_live() -> None:
             if self._halted:
@@ -171,8 +174,8 @@ class EffectHandler:
             self.attempt.reusable &= bool(bound.tool.revision)
             await self.journal.before_live_call(step.id, step.name, step.arguments, not _has_effects(bound.tool))
 
-        session = self.session if name in self.means.state.tools else None
-        call = partial(self.means.toolbox.call, bound, step, self.case, before_live, session)
+        session = self.session if name in self.context.state.tools else None
+        call = partial(self.context.toolbox.call, bound, step, self.case, before_live, session)
         effects = self._effects_of(step)
         returned = await (effects.once(step, bound.tool, call) if effects else call())
         self.attempt.note_result(name, returned)
@@ -181,8 +184,8 @@ class EffectHandler:
         return replace(returned, id=step.id)
 
     def _decision(self, step: AskApproval) -> Decided:
-        if self.means.attended:
-            raise TrialError(PAUSED, f"it waits for approval of {step.question}")
+        if self.context.attended:
+            raise TrialError("paused", f"it waits for approval of {step.question}")
         return decision_in(self.case, step)
 
 

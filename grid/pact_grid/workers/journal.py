@@ -18,6 +18,8 @@ Save = Callable[[bytes], Awaitable[None]]
 
 
 class StepJournal:
+    """Logs one attempt's events before each live call, and now and then, so that a resume can go on from them."""
+
     def __init__(self, attempt: Attempt, earlier: TrialProgress | None, save: Save | None) -> None:
         """Without `save`, nothing is kept before the attempt's own entry."""
         self._attempt, self._save = attempt, save
@@ -41,9 +43,8 @@ class StepJournal:
             self._save(self._entry())
         for name in (call.name for call in self._begun.values()):
             cause = f"its tools lost their state when the trial broke off, and it has called `{name}`"
-            raise TrialError(
-                UNKNOWN_OUTCOME, f"{cause}; if it is safe to start again, resume with `--repeat-tool {name}`"
-            )
+            fix = f"if it is safe to start again, resume with `--repeat-tool {name}`"
+            raise TrialError(UNKNOWN_OUTCOME, f"{cause}; {fix}")
         self._attempt.calls, self._calls = [], 0
 
     def record(self, event: Result) -> None:

@@ -33,7 +33,7 @@ class MadeCall(NamedTuple):
 
 
 def made_calls(
-    past: Replay, script: CompiledStrategy, tools: Mapping[str, BoundTool], case: Case
+    past: Replay, compiled: CompiledStrategy, tools: Mapping[str, BoundTool], case: Case
 ) -> Iterator[MadeCall]:
     """The calls in a trial's events, those inside a framework's own loop too."""
     for number, event in past.events.items():
@@ -45,7 +45,7 @@ def made_calls(
                 yield MadeCall(number, below(step.by, step.name), step.name, arguments, "unapproved", True)
             case _, Replied() if event.reply.delegated:
                 for name, given, result, failed in event.reply.delegated.uses:
-                    if name in tools and result is not None and not script.own_result(name, given):
+                    if name in tools and result is not None and not compiled.own_result(name, given):
                         known = known_result(tools[name], CallTool(name, given or {}), case)
                         yield MadeCall(number, name, name, given or {}, known.source if known else "live", failed)
 
@@ -59,12 +59,12 @@ def missing_result(call: MadeCall) -> TrialError:
 
 
 async def deciding(
-    gaps: Sequence[MadeCall], checks: Sequence[Check], case: Case, answer: Answer, has_policy: bool
+    missing: Sequence[MadeCall], checks: Sequence[Check], case: Case, answer: Answer, has_policy: bool
 ) -> list[MadeCall]:
-    """Those of `gaps` whose proper results could have changed the mark."""
+    """Those of `missing` whose proper results could have changed the mark."""
     of_calls = [check for check in checks if isinstance(check, ToolCheck)]
-    gaps = [call for call in gaps if not _is_wrong(call, of_calls, case, answer)]
-    if not gaps or answer.violation:
+    missing = [call for call in missing if not _is_wrong(call, of_calls, case, answer)]
+    if not missing or answer.violation:
         return []
     wanting = [check for check in of_calls if not check.metric.startswith(NEGATION)]
     only_calls_count = bool(wanting) and len(wanting) == len(checks) and not has_policy
@@ -72,10 +72,10 @@ async def deciding(
         return []
     answer = replace(answer, ended="answered", text=answer.text or "…")
     for check in of_calls:
-        at_best = _at_best(answer, gaps, check, case) if check in wanting else answer
+        at_best = _at_best(answer, missing, check, case) if check in wanting else answer
         if not (await grade([check], case, at_best))[0].passed:
             return []
-    return gaps
+    return missing
 
 
 def _is_wrong(call: MadeCall, checks: Sequence[ToolCheck], case: Case, answer: Answer) -> bool:
@@ -101,9 +101,9 @@ def _listed(case: Case) -> list[ExpectedCall] | None:
     return None
 
 
-def _at_best(answer: Answer, gaps: Sequence[MadeCall], check: ToolCheck, case: Case) -> Answer:
+def _at_best(answer: Answer, missing: Sequence[MadeCall], check: ToolCheck, case: Case) -> Answer:
     """As if the model had made just the calls that were still wanted, after the first that got no result."""
-    names = {call.name for call in gaps}
+    names = {call.name for call in missing}
     first = next((at for at, use in enumerate(answer.tool_uses) if use.name in names and use.failed), -1)
     made, wanted = list(answer.tool_uses[: first + 1]), list(check.wanted(case))
     left = list(made)

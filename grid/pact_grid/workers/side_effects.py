@@ -12,6 +12,8 @@ from pact.ir.tool import Tool
 
 @dataclass
 class _Effect:
+    """A live call that has been made, with its result."""
+
     call: CallTool
     returned: ToolReturned
     attempts: set[int | None] = field(default_factory=set)
@@ -51,9 +53,8 @@ class SideEffects:
         if returned.failed or returned.source == "canned":
             return
         if returned.source == "attempt":
-            next(each for each in self._of_others(call) if each.call.arguments == call.arguments).attempts.add(
-                call.attempt
-            )
+            equal = next(each for each in self._of_others(call) if each.call.arguments == call.arguments)
+            equal.attempts.add(call.attempt)
         else:
             self._made[call.answer, call.name].append(_Effect(call, returned, {call.attempt}))
 

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from pact.evals.cases import Case, case_from
-from pact.evals.check import Check, JudgedCheck, build_check
+from pact.evals.check import Check, build_check
 from pact.evals.grading import grade
 from pact.evals.judge import Judge
-from pact.harness.drivers import replay
-from pact.harness.events import Started, TrialError, event_from
+from pact.harness.events import Started, TrialError
 from pact.harness.reducer import Reducer
 from pact.rules import RULES
 from pact.secrets import held_secrets, without_secrets
@@ -34,10 +33,12 @@ from pact_grid.workers.journal import Save, StepJournal
 from pact_grid.workers.missing_results import deciding, made_calls, missing_result
 from pact_grid.workers.vector_playback import play_vector
 
-_GAPS = {"no-canned-result", "no-approval"}
+_MISSING_FLAGS = {"no-canned-result", "no-approval"}
 
 
 class TrialRunner:
+    """Makes the attempts of one worker in one run."""
+
     def __init__(self, plan: Plan, tap: Tap) -> None:
         self._plan = plan
         self._tap = tap
@@ -47,7 +48,7 @@ class TrialRunner:
         self._secrets = held_secrets(keys)
         self._toolbox = Toolbox(self._root, plan.host_root, keys)
         self._shared = AdapterPool(self._root), self._toolbox, CodeSandbox()
-        self._means: dict[int, CellContext] = {}
+        self._contexts: dict[int, CellContext] = {}
         self._checks: dict[str, list[Check]] = {}
         self._working: set[tuple[int, str]] = set()
         """Each cell and tool of which a live call has worked."""
@@ -60,7 +61,7 @@ class TrialRunner:
     async def attempt(
         self, job: TrialJob, wanted: Callable[[], bool], shared: SharedCalls | None = None, save: Save | None = None
     ) -> Attempt:
-        """Whatever goes wrong is the attempt's error, never a wrong answer."""
+        """Answers and grades one trial. Whatever goes wrong is the attempt's error, never a wrong answer."""
         case = case_from(job.case)
         attempt, journal, session = Attempt(job.cell, job.trial, case.key), None, None
 
@@ -68,29 +69,29 @@ class TrialRunner:
             return self._tap.port(binding, calls, wanted, shared, role)
 
         try:
-            means = self._means.get(job.cell) or self._prepare(job.cell)
-            start, key = started(case, job.trial % means.suite.repeats), grading_key(means.suite, case)
-            if means.cell.kind == CellKind.VECTORS:
-                return await play_vector(means, case, attempt, self._tap.server)
-            session = means.toolbox.session(means.state) if means.state.tools else None
+            context = self._contexts.get(job.cell) or self._prepare(job.cell)
+            start, key = started(case, job.trial % context.suite.repeats), grading_key(context.suite, case)
+            if context.cell.kind == CellKind.VECTORS:
+                return await play_vector(context, case, attempt, self._tap.server)
+            session = context.toolbox.session(context.state) if context.state.tools else None
             if not (job.earlier_run and job.earlier_line):
-                attempt.reusable = means.cell.reusable
+                attempt.reusable = context.cell.reusable
                 earlier = TrialProgress.from_json(job.unfinished) if job.unfinished else None
                 # A remote agent or an app has a state of its own, which our events do not bring back.
-                journal = StepJournal(attempt, earlier, None if means.cell.kind.is_external else save)
-                attempt.answer = await EffectHandler(means, case, attempt, journal, port, session).answer(start)
+                journal = StepJournal(attempt, earlier, None if context.cell.kind.is_external else save)
+                attempt.answer = await EffectHandler(context, case, attempt, journal, port, session).answer(start)
             elif attempt.take_over(job.earlier_run, attempt_in(job.earlier_line), key):
                 self._note_tools(attempt)
                 return attempt
             else:
-                attempt.answer = replay(means.reducer, start, map(event_from, attempt.events)).answer
+                attempt.answer = context.replayed(start, attempt.events).answer
                 assert attempt.answer, "the recorded events do not lead to an answer"
-            checks = self._checks_of(means)
-            if means.cell.kind == CellKind.APP and not means.attended:
-                require_seen(attempt.answer, means.reducer.compiled.strategy, checks, case)
-            await self._weigh_gaps(means, case, start, attempt, checks)
+            checks = self._checks_of(context)
+            if context.cell.kind == CellKind.APP and not context.attended:
+                require_seen(attempt.answer, context.reducer.compiled.strategy, checks, case)
+            await self._check_missing_results(context, case, start, attempt, checks)
             checks = session.bind(checks, self._root) if session else checks
-            await self._grade(means, case, attempt, checks, lambda binding: port(binding, attempt.calls, Role.JUDGE))
+            await self._grade(context, case, attempt, checks, lambda binding: port(binding, attempt.calls, Role.JUDGE))
             attempt.grading = key
         except TrialError as error:
             attempt.error = error
@@ -109,8 +110,8 @@ class TrialRunner:
         for each in self._shared:
             await each.close()
 
-    async def _weigh_gaps(
-        self, means: CellContext, case: Case, start: Started, attempt: Attempt, checks: Sequence[Check]
+    async def _check_missing_results(
+        self, context: CellContext, case: Case, start: Started, attempt: Attempt, checks: Sequence[Check]
     ) -> None:
         """Raises `TrialError` where the mark would rest on a result or an approval that the workspace lacks.
 
@@ -119,37 +120,42 @@ class TrialRunner:
         answer, failed = attempt.answer, {name for name, said in attempt.tools.items() if said is not None}
         assert answer
         attempt.worked = dict.fromkeys(attempt.tools.keys() - failed, True)
-        if not means.attended and (failed or not _GAPS.isdisjoint(answer.flags)):
-            past = replay(means.reducer, start, map(event_from, attempt.events))
-            calls = list(made_calls(past, means.reducer.compiled, means.tools, case))
+        if not context.attended and (failed or not _MISSING_FLAGS.isdisjoint(answer.flags)):
+            past = context.replayed(start, attempt.events)
+            calls = list(made_calls(past, context.reducer.compiled, context.tools, case))
             lacking = [call for call in calls if call.source in ("missing", "unapproved")]
-            for call in await deciding(lacking, checks, case, answer, means.cell.has_policy):
+            for call in await deciding(lacking, checks, case, answer, context.cell.has_policy):
                 raise missing_result(call)
             refused = [call for call in calls if call.source == "live" and call.key in failed]
-            for call in await deciding(refused, checks, case, answer, means.cell.has_policy):
+            for call in await deciding(refused, checks, case, answer, context.cell.has_policy):
                 attempt.worked[call.key] = False
         self._note_tools(attempt)
 
     def _note_tools(self, attempt: Attempt) -> None:
-        """A tool that has yet to work may be broken, and must be called again once it is mended."""
+        """Keeps an attempt from being reused if a tool of its has yet to work, and so may be broken."""
         for name, worked in attempt.worked.items():
             if worked:
                 self._working.add((attempt.cell, name))
             attempt.reusable &= (attempt.cell, name) in self._working
 
-    def _checks_of(self, means: CellContext) -> Sequence[Check]:
-        if means.cell.suite not in self._checks:
-            checks = [build_check(use) for use in means.suite.checks]
+    def _checks_of(self, context: CellContext) -> Sequence[Check]:
+        if context.cell.suite not in self._checks:
+            checks = [build_check(use) for use in context.suite.checks]
             # Our own checks' part of the digest changes with the rules, and an older run must still be resumed.
-            if checks_digest(checks, self._root) != means.suite.checks_digest and self._plan.rules == RULES:
+            if checks_digest(checks, self._root) != context.suite.checks_digest and self._plan.rules == RULES:
                 raise TrialError("check", "a check's code changed since the run was planned; start a new run")
-            self._checks[means.cell.suite] = checks
-        return self._checks[means.cell.suite]
+            self._checks[context.cell.suite] = checks
+        return self._checks[context.cell.suite]
 
     async def _grade(
-        self, means: CellContext, case: Case, attempt: Attempt, checks: Sequence[Check], port: Callable[[str], TapPort]
+        self,
+        context: CellContext,
+        case: Case,
+        attempt: Attempt,
+        checks: Sequence[Check],
+        port: Callable[[str], TapPort],
     ) -> None:
-        suite = means.suite
+        suite = context.suite
 
         def noted(response: dict[str, Any]) -> dict[str, Any]:
             choice = response["choices"][0]
@@ -161,11 +167,8 @@ class TrialRunner:
             (own := port(suite.judges[name])).observe = noted
             return Judge(name, own, suite.judge_settings, suite.judge_retries, constrained)
 
-        def judges(check: JudgedCheck) -> list[Judge]:
-            return [*map(judge, check.judge)]
-
         assert attempt.answer
-        attempt.checks = await grade(checks, case, attempt.answer, judges)
+        attempt.checks = await grade(checks, case, attempt.answer, lambda check: [*map(judge, check.judge)])
         # A check of the user's own can read the environment.
         for number, result in enumerate(attempt.checks if self._secrets else ()):
             if (reason := without_secrets(result.reason, self._secrets)) != result.reason:
@@ -177,5 +180,5 @@ class TrialRunner:
         suite = plan.suites[cell.suite]
         # In real use there is one trial, and no other to keep it apart from.
         state = TrialState() if plan.attended else self._toolbox.state_of(tools, suite.checks)
-        self._means[number] = CellContext(cell, suite, reducer, tools, plan.attended, *self._shared, state)
-        return self._means[number]
+        self._contexts[number] = CellContext(cell, suite, reducer, tools, plan.attended, *self._shared, state)
+        return self._contexts[number]

@@ -21,15 +21,18 @@ _ANNOTATIONS = ("title", "description", "$schema", "additionalProperties", "stri
 
 
 def request_faults(
-    expected: Sequence[ChatRequestBody], sent: Sequence[ChatRequestBody], own_errors: Collection[str]
+    expected: Sequence[ChatRequestBody],
+    sent: Sequence[ChatRequestBody],
+    own_errors: Collection[str],
+    excused: Collection[str] = (),
 ) -> Iterator[str]:
-    """`own_errors` are the harness's words for a bad call, for which a framework's agent may have others."""
+    """How the requests differ, but for `excused` settings. A framework may reword `own_errors`, the harness's."""
     if len(sent) != len(expected):
         yield f"it called the model {len(sent)} times, not {len(expected)}"
     for reference, request in zip(expected, sent, strict=False):
         yield from _message_faults(reference["messages"], request["messages"], own_errors)
         for name in Settings.model_fields:
-            if reference.get(name) != request.get(name):
+            if name not in excused and reference.get(name) != request.get(name):
                 yield f"`{name}` was {as_text(request.get(name)) or 'not sent'}, not {reference.get(name, 'left out')}"
         for change in wire_diff(_described(reference), _described(request), _described(request)):
             requires_nothing = change["path"].endswith(".required") and change["sent"] == "[]"
@@ -83,7 +86,7 @@ def _message_faults(expected: Sequence[Message], sent: Sequence[Message], own_er
 
 
 def _by_call(messages: Sequence[Message]) -> Iterator[Message]:
-    """With each call's result after it, in the calls' order. Ids need only agree with each other."""
+    """The messages with each call's result after it, in the calls' order. Ids need only agree with each other."""
     for number, message in enumerate(messages):
         if message["role"] != "tool":
             yield message

@@ -28,6 +28,8 @@ _LINGER = 0.015
 
 
 class Worker:
+    """Runs the jobs that the coordinator sends, and answers each request with the results so far."""
+
     def __init__(self) -> None:
         self._news = asyncio.Event()
         self._urgent = asyncio.Event()
@@ -38,14 +40,14 @@ class Worker:
         self._results: list[TrialResult] = []
         self._unsent: list[asyncio.Future[None]] = []
         self._unconfirmed: list[asyncio.Future[None]] = []
-        """For steps in the last delivery. The coordinator logs those before it sends its next order."""
+        """For steps in the last response. The coordinator logs those before it sends its next request."""
         self._settled_cells: frozenset[int] = frozenset()
         self._failure: Exception | None = None
 
     async def open(
         self, plan: Plan, bindings: Sequence[str], addresses: Mapping[str, EngineAddress], leased: bool
     ) -> int:
-        """Gives the worker's process id, for the meter. A worker that is kept is opened again for each run."""
+        """Readies it for a run, again for each if it is kept. Gives its process id, for the meter."""
         await self.close()
         self._results, self._settled_cells = [], frozenset()
         self._unsent, self._unconfirmed = [], []
@@ -55,21 +57,21 @@ class Worker:
         self._sharing_groups = {cell: cells[0] for cells in groups for cell in cells}
         return os.getpid()
 
-    async def exchange(self, order: WorkerRequest) -> WorkerResponse:
+    async def exchange(self, request: WorkerRequest) -> WorkerResponse:
         run = self._trials
         for saved in self._unconfirmed:
             if not saved.done():
                 saved.set_result(None)
-        self._settled_cells |= order.settled_cells
-        self._tap.apply(order.terms)
+        self._settled_cells |= request.settled_cells
+        self._tap.apply(request.quota)
         sharing: dict[tuple[int, int], SharedCalls] = {}
-        for job in map(TrialJob._make, unpack(order.jobs, JOBS)):
+        for job in map(TrialJob._make, unpack(request.jobs, JOBS)):
             group = self._sharing_groups.get(job.cell)
             shared = None if group is None else sharing.setdefault((group, job.trial), {})
             self._tasks.add(task := asyncio.create_task(self._run(job, shared)))
             task.add_done_callback(self._tasks.discard)
         with suppress(TimeoutError):
-            async with asyncio.timeout(order.wait):
+            async with asyncio.timeout(request.wait):
                 await self._news.wait()
             async with asyncio.timeout(_LINGER):
                 await self._urgent.wait()
