@@ -14,6 +14,7 @@ from pact_grid.coordinator.recorder import RunRecorder
 from pact_grid.coordinator.worker_session import WorkerSession, clear_halted
 from pact_grid.engines.host import EngineError, EngineHost
 from pact_grid.protocol.quota import Halt
+from pact_grid.runlog.records import LostRecord, encode, now
 from pact_grid.tap.upstream import EngineAddress
 
 _FAILED_STARTS = 2
@@ -57,9 +58,8 @@ class Dispatcher:
             paced = {queue.bindings[0] for group in together for queue in group.model_queues if queue.bindings}
             self.limits.hold_at(timed_at, paced)
             self._unplaced = {group for group in together if group.served}
-            await _all(
-                *(self._run_group(each, 1 if timed_at else self._replicas_for(each, workers)) for each in together)
-            )
+            counts = {group: 1 if timed_at else self._replicas_for(group, workers) for group in together}
+            await _all(*(self._run_group(group, count) for group, count in counts.items()))
 
     def _replicas_for(self, group: TrialGroup, workers: int | None) -> int:
         bindings = [self._bindings[name] for name in group.served or group.bindings]
@@ -166,9 +166,8 @@ class Dispatcher:
                     await session.run(worker, engines)
             except (EngineError, ProcessLost) as error:
                 session.give_back(str(error))
-                if self._is_hopeless(group) or not (
-                    engines and isinstance(error, ProcessLost) and await _alive(engines)
-                ):
+                only_the_worker = engines and isinstance(error, ProcessLost)
+                if self._is_hopeless(group) or not (only_the_worker and await _alive(engines)):
                     raise
                 self._report_loss(str(error), False)
 
@@ -180,7 +179,7 @@ class Dispatcher:
         return self._failed_starts[group] >= _FAILED_STARTS or group.deaths >= _MOST_DEATHS
 
     def _report_loss(self, cause: str, hopeless: bool) -> None:
-        self._recorder.lost(cause)
+        self._recorder.note(encode(LostRecord(now(), cause)))
         self._say(cause if hopeless else f"{cause}; trying again")
 
     async def _mark_placed(self, group: TrialGroup) -> None:

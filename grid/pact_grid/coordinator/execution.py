@@ -17,6 +17,7 @@ from pact_grid.coordinator.recorder import RunRecorder
 from pact_grid.protocol.plan import CellKind, Plan
 from pact_grid.protocol.stops import INTERRUPTED, Stop, StopReason
 from pact_grid.runlog.chain import LogUnwritable
+from pact_grid.runlog.records import start_entry, stop_entry
 from pact_grid.store.reuse import ReuseLost
 
 RAY_ABOVE_TRIALS = 1000
@@ -77,7 +78,7 @@ def execute(
     recorded, groups = trial_groups(recorder.plan, recorder.needs, recorder.tallies)
     stop = None
     try:
-        recorder.started()
+        recorder.note(start_entry())
         recorder.take_over_memory()
         # What is on record comes first: it may settle a cell, and then nothing need start for it.
         if recorded.has_work():
@@ -90,7 +91,7 @@ def execute(
         stop = Stop(StopReason.FAILURE, str(error))
     progress.tick(recorder.plan, recorder.tallies)
     with suppress(LogUnwritable):
-        recorder.stopped(stop)
+        recorder.note(stop_entry(stop))
     return stop
 
 

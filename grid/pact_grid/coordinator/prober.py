@@ -19,7 +19,7 @@ from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import REFERENCE, Binding, Cell, Plan, SuitePlan, checks_digest
 from pact_grid.protocol.stops import INTERRUPTED
 from pact_grid.runlog.chain import LogWriter, read_log
-from pact_grid.runlog.records import AttemptRecord, ModelCall, ProbeFinding, ProbeRecord
+from pact_grid.runlog.records import AttemptRecord, ModelCall, ProbeFinding, ProbeRecord, encode
 
 _QUESTION = "Reply with the digit 1"
 _TOKENS = 16
@@ -56,7 +56,7 @@ class Prober(Progress):
         for model in dict.fromkeys((*check.relied_on, *self._calls)):
             probed = known[check.relied_on[model].server] if model in check.relied_on else ProbeOutcome("")
             found: ProbeFinding = "changed" if model in check.changed else "unknown" if probed.name is None else "same"
-            self._recorder.probed(ProbeRecord(model, found, self._calls.get(model, [])))
+            self._recorder.note(encode(ProbeRecord(model, found, self._calls.get(model, []))))
             if found == "changed":
                 now = "refuses a request" if probed.refused else f"now names the model `{probed.name}`"
                 say(f"the server of `{model}` {now}, so what it replied before is asked for again")

@@ -11,22 +11,9 @@ from pact_grid.plan.needs import TrialNeed, needs_of
 from pact_grid.plan.reuse_check import ProbedServers, ReuseCheck
 from pact_grid.protocol.messages import TrialJob, TrialResult
 from pact_grid.protocol.plan import Plan
-from pact_grid.protocol.stops import Stop
 from pact_grid.runlog.attempts import Attempt
 from pact_grid.runlog.chain import LogWriter
-from pact_grid.runlog.records import (
-    EngineRecord,
-    LostRecord,
-    MemoryRecord,
-    ProbeRecord,
-    StepsRecord,
-    decode,
-    encode,
-    now,
-    start_entry,
-    stop_entry,
-    to_grade_again,
-)
+from pact_grid.runlog.records import EngineRecord, MemoryRecord, StepsRecord, decode, encode, to_grade_again
 from pact_grid.runlog.unfinished import UnfinishedTrials
 from pact_grid.store.reuse import ReuseIndex
 from pact_hardware.meter import PeakMemory
@@ -97,13 +84,10 @@ class RunRecorder:
         known = self._peaks.get(cell)
         if (highest := peak.joined(known)) != known:
             self._peaks[cell] = highest
-            self._log.append([encode(MemoryRecord(cell, highest.rss_bytes, highest.gpu_bytes, origin))])
-
-    def probed(self, record: ProbeRecord) -> None:
-        self._log.append([encode(record)])
+            self.note(encode(MemoryRecord(cell, highest.rss_bytes, highest.gpu_bytes, origin)))
 
     def served(self, binding: str, facts: Mapping[str, Any]) -> None:
-        self._log.append([encode(EngineRecord(binding, dict(facts)))])
+        self.note(encode(EngineRecord(binding, dict(facts))))
 
     def take_over_memory(self) -> None:
         """A cell that reuses answers also takes the peak that was measured when they were made, and on what."""
@@ -114,11 +98,6 @@ class RunRecorder:
                 if facts := self._index.engine(cell.key):
                     self.served(cell.binding, facts)
 
-    def started(self) -> None:
-        self._log.append([start_entry()])
-
-    def stopped(self, stop: Stop | None) -> None:
-        self._log.append([stop_entry(stop)])
-
-    def lost(self, cause: str) -> None:
-        self._log.append([encode(LostRecord(now(), cause))])
+    def note(self, entry: bytes) -> None:
+        """Logs something that is about no one trial, such as a start, a stop or a probe."""
+        self._log.append([entry])

@@ -178,9 +178,8 @@ def _describe_gguf(source: str, revision: str | None) -> Weights:
     values = 2 * header.number("{}.block_count") * (header.number("{}.attention.head_count_kv") or heads) * head_size
     # The header's own name for it may lie behind the tokenizer, and a plan must not change with the download.
     quantization = wanted.upper().removesuffix(".GGUF") or header.quantization
-    return Weights(
-        commit, stored, 2, values, heads, header.number("{}.context_length") or None, bool(found), quantization
-    )
+    context = header.number("{}.context_length") or None
+    return Weights(commit, stored, 2, values, heads, context, bool(found), quantization)
 
 
 def _gguf_on_disk(source: str, revision: str | None) -> tuple[Path, str] | None:

@@ -88,9 +88,8 @@ def bind(
     known = (context_asked(model, profile, least_context), model.context, found.weights.context)
     context = min(filter(None, known), default=profile.default("serving.context"))
     is_default = "context" not in model.serving.written() and profile.is_built_in("serving.context")
-    request = PlacementRequest(
-        name, _place(loaded, name, "weights"), found.weights, serving, context, decoding, engine, max_gpus
-    )
+    place = _place(loaded, name, "weights")
+    request = PlacementRequest(name, place, found.weights, serving, context, decoding, engine, max_gpus)
     launch, setup = choose_launch(request, nodes)
     carried = {**setup.lattice, "tools": "native" if "tools" in setup.lattice and not by_prompt else "emulated"}
     limits = overlay(profile.gpu_limits if launch.gpus else profile.local_limits, model.limits)
@@ -120,9 +119,8 @@ def bind_remote(loaded: LoadedWorkspace, agent: str, remote: Remote) -> BoundMod
         raise refusal(loaded.tree.place_of(("agents", agent)), cause, "missing-key", f"export {remote.api_key_env}")
     limits = overlay(loaded.profile.limits, remote.limits)
     limit_fields = _limit_fields(None, limits, None, limits.concurrency, replicas=1)
-    return BoundModel(
-        Binding(model=CellKind.REMOTE.value, remote=remote, api_key_env=remote.api_key_env, **limit_fields), None, ""
-    )
+    binding = Binding(model=CellKind.REMOTE.value, remote=remote, api_key_env=remote.api_key_env, **limit_fields)
+    return BoundModel(binding, None, "")
 
 
 def bind_vectors() -> BoundModel:

@@ -124,11 +124,10 @@ def candidates(loaded: LoadedWorkspace, selection: Selection, agent: str) -> Ite
             raise refusal(loaded.tree.place_of(("agents", agent)), f"`{agent}` has no model", "no-model", fix)
         adapters = [CellKind.APP.value] if variant.app else selection.adapters or matrix.adapters or [REFERENCE]
         adapters = adapters if name in written else [REFERENCE]
+        only_model = own if pinned else None
         for model, adapter in product(dict.fromkeys(models), dict.fromkeys(adapters)):
             is_raw = adapter == REFERENCE and strategy == raw and not variant.tools
-            yield Candidate(
-                agent, name, model, adapter, strategy, own if pinned else None, builder.toolsets, None, is_raw
-            )
+            yield Candidate(agent, name, model, adapter, strategy, only_model, builder.toolsets, raw=is_raw)
 
 
 def crossings(loaded: LoadedWorkspace, selection: Selection) -> list[tuple[Candidate, str]]:

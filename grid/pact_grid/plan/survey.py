@@ -78,11 +78,9 @@ def _look_for(model: ModelQuery) -> ModelAvailability:
         except WeightsError as error:
             return ModelAvailability(fault=str(error))
     missing = (model.api_key_env,) if model.api_key_env and not secret_in(model.api_key_env) else ()
-    return (
-        _ask_litellm(model.provider, model.api_key_env, missing)
-        if model.provider
-        else ModelAvailability(missing_keys=missing)
-    )
+    if model.provider:
+        return _ask_litellm(model.provider, model.api_key_env, missing)
+    return ModelAvailability(missing_keys=missing)
 
 
 def _ask_litellm(provider: str, api_key_env: str | None, missing: tuple[str, ...]) -> ModelAvailability:
@@ -101,6 +99,5 @@ def _ask_litellm(provider: str, api_key_env: str | None, missing: tuple[str, ...
         penalties = {each: 1 for each in settings if each.endswith("_penalty")}
         sent = litellm.get_optional_params(name, custom_llm_provider=maker, **penalties)
         settings = [each for each in settings if each in sent or each not in penalties]
-    return ModelAvailability(
-        missing_keys=missing, settings=tuple(settings) if settings else None, route=route_of(maker, api_base)
-    )
+    route = route_of(maker, api_base)
+    return ModelAvailability(missing_keys=missing, settings=tuple(settings) if settings else None, route=route)

@@ -309,6 +309,16 @@ class Plan(FrozenModel):
             groups.setdefault(alike, []).append(number)
         return list(groups.values())
 
+    def caveats(self) -> dict[str, str]:
+        """Each suite's `caveat`, for the suites that have one."""
+        found = {}
+        for name, suite in self.suites.items():
+            # The first release logged a caveat only as a warning, and no other warning opens as that does.
+            logged = (text.removeprefix(f"`{name}`: ") for text in self.warnings if text.startswith(f"`{name}`: "))
+            if caveat := suite.caveat or next(logged, None):
+                found[name] = caveat
+        return found
+
     def samples(self, cases: Mapping[str, CaseSet]) -> list[Sample]:
         """For each cell, its cases as a sample."""
         return [sample_of(cases[c.suite], self.suites[c.suite].checks, self.strategies[c.strategy]) for c in self.cells]

@@ -8,7 +8,6 @@ from pydantic import Field
 
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.paired import PairedComparison, holm
-from pact_grid.protocol.caveats import caveats_of
 from pact_grid.protocol.plan import BoundTool, FrozenModel
 from pact_grid.report.uncompared import CellPair, DiffedCell, DiffedRun, uncompared
 from pact_grid.results.report import CellReport
@@ -158,7 +157,7 @@ def diff_runs(store: Store, before: str, after: str) -> Diff:
         removed=removed,
         added=added,
         displaced=displaced,
-        caveats=caveats_of(old.plan) | caveats_of(new.plan),
+        caveats=old.plan.caveats() | new.plan.caveats(),
     )
 
 
@@ -249,7 +248,7 @@ def _parts(side: DiffedCell) -> list[tuple[str, Any]]:
     for use in suite.checks:
         uses[use.metric] += 1
         checks[f"{use.metric} {uses[use.metric]}" if uses[use.metric] > 1 else use.metric] = use.data()
-    grading = {"name": cell.suite, "checks": checks, "judges": judges, "caveat": caveats_of(plan).get(cell.suite)}
+    grading = {"name": cell.suite, "checks": checks, "judges": judges, "caveat": plan.caveats().get(cell.suite)}
     return [
         (f"{cell.agent} {cell.variant}", strategy),
         (f"{cell.agent} {cell.variant} on {cell.model}", cell.model_dump(include={"variant", "model", "adapter"})),

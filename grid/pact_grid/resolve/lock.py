@@ -13,7 +13,6 @@ from pact.harness.reducer import HARNESS_VERSION
 from pact.ir.strategy_builder import variant_of
 from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin
-from pact_grid.protocol.caveats import caveats_of
 from pact_grid.protocol.plan import FrozenModel, cell_kind
 from pact_grid.resolve.fingerprints import grading_digests, running_digests, tool_digests
 from pact_grid.resolve.result import (
@@ -136,7 +135,7 @@ def lock_entry_for(
         accept_learned=bool(learned),
         degraded=degraded,
         learned=learned.campaign if learned else None,
-        caveats=caveats_of(plan),
+        caveats=plan.caveats(),
         notes=found.notes,
     )
 

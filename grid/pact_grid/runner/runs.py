@@ -20,7 +20,7 @@ from pact_grid.plan.matrix import Candidate, Selection, crossings
 from pact_grid.plan.needs import bindings_needed, needs_of
 from pact_grid.plan.plan_warnings import never_reused, unreachable_answers, untested
 from pact_grid.plan.planner import Planner, Suites, models_to_find
-from pact_grid.plan.resume_checks import resumed_on
+from pact_grid.plan.resume_checks import require_same_serving, require_same_software
 from pact_grid.plan.reuse_check import ProbedServers, ReuseCheck
 from pact_grid.plan.survey import ModelQuery, NodeSurvey, survey_node
 from pact_grid.protocol.plan import Plan
@@ -28,9 +28,9 @@ from pact_grid.protocol.stops import INTERRUPTED
 from pact_grid.results.history import History
 from pact_grid.results.report import Report
 from pact_grid.runlog.chain import LogWriter
+from pact_grid.runlog.records import stop_entry
 from pact_grid.runner.platforms import without_foreign_peaks
 from pact_grid.store.looks import with_looks
-from pact_grid.store.reuse import ReuseIndex
 from pact_grid.store.store import Store, new_run_id
 
 _ROOTS = ("root", "host_root")
@@ -164,10 +164,14 @@ def execute_run(
         plan = history.plan.model_copy(update={name: Path(local[name]) for name in _ROOTS if name in local})
         tallies = [cell.tally for cell in history.cells]
         cases = {suite: history.cases(suite) for suite in plan.suites}
-        has_errors = any(Outcome.ERROR in tally.outcomes for tally in tallies)
+        # The run's own log is read too if it has errors: an answer whose judge failed need only be graded.
+        has_errors, index = any(Outcome.ERROR in tally.outcomes for tally in tallies), None
         for tally in tallies:
             tally.reopen_errors()
-        index = stack.enter_context(_reuse_index(store, run, plan.fresh, has_errors))
+        if has_errors or not plan.fresh:
+            index = stack.enter_context(store.reuse_index(but=None if has_errors else run))
+        if index and plan.fresh:
+            index.only = run
         recorder = RunRecorder(plan, cases, tallies, log, index, history.unfinished)
 
         def survey(names: set[str]) -> AbstractContextManager[Sequence[NodeSurvey]]:
@@ -183,11 +187,13 @@ def execute_run(
         prober.confirm(check, survey, progress.say)
 
         if prober.interrupted:
-            recorder.stopped(stop := INTERRUPTED)
+            recorder.note(stop_entry(stop := INTERRUPTED))
         elif has_work:
             left = bindings_needed(plan, recorder.needs)
             if nodes is None:
-                nodes = stack.enter_context(resumed_on(plan, recorder.needs, survey(left), options.max_gpus, run))
+                require_same_software(plan, recorder.needs, run)
+                nodes = stack.enter_context(survey(left))
+                require_same_serving(plan, recorder.needs, nodes, options.max_gpus, run)
             progress.planned(run, estimate(plan, cases, recorder.needs))
             sources = {name: model.weights for name, model in _wanted_again(plan, left, local).items() if model.weights}
             environment = environment or stack.enter_context(closing(RunEnvironment(nodes)))
@@ -205,18 +211,6 @@ def amend_log(store: Store, run: str, entries: Callable[[History], Iterable[byte
         history = History(store.log(run)).fold()
         log.continue_after(history.last)
         log.append(list(entries(history)))
-
-
-@contextmanager
-def _reuse_index(store: Store, run: str, fresh: bool, has_errors: bool) -> Iterator[ReuseIndex | None]:
-    """What a run may reuse. That includes its own log if it has errors: an answer whose judge failed is kept."""
-    if fresh and not has_errors:
-        yield None
-        return
-    with store.reuse_index(but=None if has_errors else run) as index:
-        if index and fresh:
-            index.only = run
-        yield index
 
 
 def _wanted_again(plan: Plan, names: set[str], local: Mapping[str, Any]) -> dict[str, ModelQuery]:

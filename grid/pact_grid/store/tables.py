@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 
 from pact.evals.cases import case_from
 from pact.ir.dimensions import DIMENSIONS
-from pact_grid.protocol.caveats import caveats_of
 from pact_grid.results.history import History
 from pact_grid.results.report import CellReport, Report
 from pact_grid.runlog.records import AttemptRecord, Role
@@ -93,7 +92,7 @@ class RunTables:
                 case = case_from(cases[position])
                 content = case.key.partition("-")[0]
                 tables["cases"].add(history.run, suite, position, case.id, content, case.input, case.expected)
-        caveats = caveats_of(history.plan)
+        caveats = history.plan.caveats()
         for number, cell in enumerate(report.cells):
             tables["cells"].add(history.run, number, *_cell_row(cell), caveats.get(cell.suite))
         started = datetime.fromtimestamp(history.started, UTC)

@@ -40,9 +40,8 @@ class A2aAgent(Upstream):
         request = orjson.loads(body)
         context, task, known = self._conversations.get(request["conversation"], (None, None, 0))
         if len(request["messages"]) != known + 1:
-            raise UpstreamError(
-                "request", "A2A cannot be given an assistant's earlier turns; list only the user's", False
-            )
+            cause = "A2A cannot be given an assistant's earlier turns; list only the user's"
+            raise UpstreamError("request", cause, reached=False)
         if known and not context:
             raise UpstreamError("request", "its reply had no `contextId`, so the conversation cannot go on", False)
         message = new_text_message(request["messages"][-1]["content"], None, context, task, Role.ROLE_USER)
@@ -62,9 +61,8 @@ class A2aAgent(Upstream):
             done, status = response.task, response.task.status
             parts = [part for artifact in done.artifacts for part in artifact.parts] or list(status.message.parts)
             if status.state not in _ANSWERED:
-                raise UpstreamError(
-                    "request", f"the task ended as {TaskState.Name(status.state)}: {get_text_parts(parts)}"
-                )
+                cause = f"the task ended as {TaskState.Name(status.state)}: {get_text_parts(parts)}"
+                raise UpstreamError("request", cause)
             state = done.context_id, done.id if status.state == TaskState.TASK_STATE_INPUT_REQUIRED else None
         self._conversations[request["conversation"]] = *state, known + 2
         if len(self._conversations) > _CONVERSATIONS_KEPT:

@@ -88,7 +88,6 @@ def _read_events(raw: bytearray, assembler: StreamAssembler) -> bytearray:
             try:
                 assembler.add(orjson.loads(data))
             except orjson.JSONDecodeError:
-                raise UpstreamError(
-                    "network", f"the stream holds broken JSON: {data.decode(errors='replace')}"
-                ) from None
+                cause = f"the stream holds broken JSON: {data.decode(errors='replace')}"
+                raise UpstreamError("network", cause) from None
     return rest

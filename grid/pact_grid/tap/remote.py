@@ -1,5 +1,6 @@
 """A remote agent as an upstream, so that the tap retries, limits and times it like any model."""
 
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -39,21 +40,17 @@ class HttpAgent(Upstream):
                 text = await response.text(errors="replace")
         except (aiohttp.ClientError, TimeoutError) as error:
             reached = not isinstance(error, aiohttp.ClientConnectorError)
-            raise UpstreamError(
-                "network", f"no answer from {remote.http}: {str(error) or 'timed out'}", reached
-            ) from None
+            cause = f"no answer from {remote.http}: {str(error) or 'timed out'}"
+            raise UpstreamError("network", cause, reached) from None
         if response.status >= 300:
             raise fault_for(response.status, text, response.headers.get("Retry-After"))
         if remote.answer is None and response.content_type == "text/plain":
             return completion(text)
-        try:
-            found = look_up(orjson.loads(text), (remote.answer or "output").split("."))
-        except orjson.JSONDecodeError:
-            found = None
+        path, found = remote.answer or "output", None
+        with suppress(orjson.JSONDecodeError):
+            found = look_up(orjson.loads(text), path.split("."))
         if found is None:
-            raise UpstreamError(
-                "request", f"the reply has no `{remote.answer or 'output'}` (set `remote.answer`): {text}"
-            )
+            raise UpstreamError("request", f"the reply has no `{path}` (set `remote.answer`): {text}")
         return completion(as_text(found))
 
     async def close(self) -> None:

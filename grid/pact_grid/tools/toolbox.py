@@ -80,9 +80,8 @@ class Toolbox:
                 started = time.monotonic()
                 text, failed = await asyncio.wait_for(live.call(call.name, call.arguments), timeout)
             if not bound.characters and len(text) > (most := built_in_profile().default("tool_result_characters")):
-                raise ToolUnreachable(
-                    f"its result has over {most:,} characters; set `tool_result_characters` to cut it"
-                )
+                fix = "set `tool_result_characters` to cut it"
+                raise ToolUnreachable(f"its result has over {most:,} characters; {fix}")
             if bound.tool.returns and not failed and (fault := conform(text, bound.tool.returns)[1]):
                 raise ToolUnreachable(f"its result does not keep `returns`: {fault}")
         except (ToolUnreachable, TimeoutError) as error:

@@ -171,9 +171,7 @@ class _NativeLoop:
         returns, last = [returned for _, _, returned in self._returned], observer.last()
         flags = ["no-canned-result"] if any(returned.source == "missing" for returned in returns) else []
         flags += ["max-steps"] if ending == "max_steps" else []
-        rounds = takewhile(
-            lambda message: message["role"] == "tool" or "tool_calls" in message, reversed(observer.shown)
-        )
+        rounds = takewhile(lambda each: each["role"] == "tool" or "tool_calls" in each, reversed(observer.shown))
         inner = Delegated(self._uses(), tuple(flags), tuple(rounds)[::-1])
         text = "" if ending == "max_steps" else last.text if ending or text is None else observer.with_reasoning(text)
         return Reply(text, last.finish, last.reasoning, delegated=inner)

@@ -156,10 +156,9 @@ class EffectHandler:
         if cell.kind == CellKind.REMOTE:
             self._conversation = self._conversation or secrets.token_hex(16)
             port.prepare = lambda request: request | {"conversation": self._conversation}
+        compiled = context.reducer.compiled
         try:
-            reply = await context.adapters.take_turn(
-                cell, context.reducer.compiled, step.turn, port, call_tool, self.attempt.wire
-            )
+            reply = await context.adapters.take_turn(cell, compiled, step.turn, port, call_tool, self.attempt.wire)
         finally:
             self.attempt.calls += [structs.replace(call, step=step.id) for call in calls] if step.id else calls
         seconds = round(sum(call.seconds for call in calls) + sum(in_tools), 6)
