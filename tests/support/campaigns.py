@@ -1,7 +1,8 @@
 """Workspaces to optimise, and models whose failings a campaign can mend."""
 
 from pact_grid.coordinator.execution import Options
-from pact_grid.optimize.campaign import OptimizeRequest, optimize
+from pact_grid.optimize.campaign import optimize
+from pact_grid.optimize.result import OptimizeRequest
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import workspace
 from tests.support.grids import store_of

@@ -20,7 +20,7 @@ from pact.loader.headers import folded
 from pact.verdicts.intervals import Interval, wilson
 from pact.verdicts.judge_error import JudgeError
 from pact_grid.asking import require_supported
-from pact_grid.authoring.case_files import checks_of, parts_of, written_rows
+from pact_grid.authoring.case_files import parts_of, written_rows
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.judge_errors import save_judge_errors
@@ -94,9 +94,9 @@ def check_judges(
     strategy = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=Settings())
     agent = next(iter(loaded.workspace.agents))
     cells, suites, homes = [], {}, {}
-    for suite, bar, cases, labels in _labelled_suites(loaded, selection.suites):
+    for suite, settings, cases, labels in _labelled_suites(loaded, selection.suites):
         for model in list(dict.fromkeys(selection.models)) or [""]:
-            judged = with_judges(loaded, suite, bar, model or None)
+            judged = with_judges(loaded, suite, settings, model or None)
             name = f"{suite} by {' + '.join(judges := judges_of(judged))}"
             suites[name], homes[name] = (judged, cases), (suite, labels)
             cells.append((Candidate(agent, BASE, judges[0], CellKind.GIVEN.value, strategy), name))
@@ -106,8 +106,10 @@ def check_judges(
     trials = defaultdict(list)
     for trial in PastRun(store, report.run).trials():
         trials[trial.cell.suite].append(trial)
-    found = [_agreement(*homes[name], judges_of(bar), trials[name]) for name, (bar, _) in suites.items()]
-    errors = [(homes[name][0], bar, _error(homes[name][1], trials[name])) for name, (bar, _) in suites.items()]
+    found = [_agreement(*homes[name], judges_of(settings), trials[name]) for name, (settings, _) in suites.items()]
+    errors = [
+        (homes[name][0], settings, _error(homes[name][1], trials[name])) for name, (settings, _) in suites.items()
+    ]
     if measured := [each for each in errors if each[2].good + each[2].bad]:
         save_judge_errors(loaded, measured)
     return Calibration(report.run, report.model_calls, report.finished, found)
@@ -120,7 +122,7 @@ def _labelled_suites(
     judged = found = False
     for suite in dict.fromkeys(named or loaded.workspace.evals):
         uses = loaded.suite_settings(suite).checks or ()
-        checks = {at: check for at, check in enumerate(checks_of(loaded, suite)) if isinstance(check, JudgedCheck)}
+        checks = {at: check for at, check in enumerate(loaded.checks(suite)) if isinstance(check, JudgedCheck)}
         judged |= bool(checks)
         if checks and (labelled := _labelled_cases(loaded, suite, list(checks.values())))[1]:
             found = True

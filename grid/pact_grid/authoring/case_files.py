@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from pact.edits import FileTransaction
 from pact.errors import Place, refusal, suggestion
 from pact.evals.cases import Case, case_from
-from pact.evals.check import Check
 from pact.loader import LoadedWorkspace
 from pact.loader.case_fields import FieldReader
 from pact.loader.columns import hints_for
@@ -39,18 +38,14 @@ def reread(loaded: LoadedWorkspace, store: Store) -> LoadedWorkspace:
     return open_workspace(loaded.source, loaded.profile_name, store.path, gradable=False, host=loaded.host)
 
 
-def checks_of(loaded: LoadedWorkspace, suite: str) -> list[Check]:
-    return loaded.checks(suite)
-
-
 def parts_of(loaded: LoadedWorkspace, suite: str, *more: str) -> Mapping[str, str]:
     """The column or template of each part that the suite's cases may have."""
-    return loaded.workspace.evals[suite].columns.parts(FieldReader(checks_of(loaded, suite), loaded.root, more).kinds)
+    return loaded.workspace.evals[suite].columns.parts(FieldReader(loaded.checks(suite), loaded.root, more).kinds)
 
 
 def reading_of(loaded: LoadedWorkspace, suite: str) -> TableHints:
     """How the suite's tables are read."""
-    return hints_for(loaded.workspace.evals[suite].columns, FieldReader(checks_of(loaded, suite), loaded.root).kinds)
+    return hints_for(loaded.workspace.evals[suite].columns, FieldReader(loaded.checks(suite), loaded.root).kinds)
 
 
 def written_rows(loaded: LoadedWorkspace, suite: str) -> Iterator[CaseRow]:

@@ -19,7 +19,7 @@ from pact.loader.expansion import key_of
 from pact.loader.spreadsheets import heading_of
 from pact_grid.asking import one_candidate, require_supported
 from pact_grid.authoring import case_files, workbooks
-from pact_grid.authoring.case_files import CaseRow, checks_of, parts_of, reread, written_rows
+from pact_grid.authoring.case_files import CaseRow, parts_of, reread, written_rows
 from pact_grid.authoring.promotion import FAILED
 from pact_grid.authoring.workbook_editing import WorkbookEditor
 from pact_grid.coordinator.execution import Options
@@ -116,7 +116,7 @@ def _chosen(loaded: LoadedWorkspace, selection: Selection, output: Path | None) 
 
 
 def _lacks_answers(loaded: LoadedWorkspace, suite: str) -> bool:
-    checks = checks_of(loaded, suite)
+    checks = loaded.checks(suite)
     cases = (each.case for each in _unlabelled(loaded, suite))
     return any(c.objection(case) != c.objection(case._replace(expected="0")) for case in cases for c in checks)
 
@@ -171,7 +171,7 @@ def _write(
     output: Path | None,
 ) -> None:
     suite = labels.suite
-    parts, checks, left = parts_of(loaded, suite), checks_of(loaded, suite), Counter[str]()
+    parts, checks, left = parts_of(loaded, suite), loaded.checks(suite), Counter[str]()
     changes: _Changes = {}
     wanted = {each.case.key: each.case for each in written_rows(loaded, suite)}
     books = _workbooks(loaded, suite)

@@ -16,7 +16,7 @@ from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TOOL_RESU
 from pact.harness.events import ToolUse
 from pact.harness.replies import conform
 from pact.loader import LoadedWorkspace
-from pact_grid.authoring.case_files import checks_of, reread
+from pact_grid.authoring.case_files import reread
 from pact_grid.authoring.conversations import Conversation, UnusableTrace, conversations_in
 from pact_grid.authoring.otlp_reader import read_traces
 from pact_grid.authoring.redaction import Redactor
@@ -278,7 +278,7 @@ def _write(
         cause = "the new cases would not be read; nothing was changed"
         raise refusal(cases.files[0], cause, "unwritable", "check `.pactignore`")
     added = [case_from(line) for line in after.cases[suite].as_written()][-len(fresh) :]
-    checks = checks_of(after, suite)
+    checks = after.checks(suite)
     cases.waiting = sum(any(check.objection(case) for check in checks) for case in added)
     # A suite with nothing to grade yet would stop every run of the agent.
     if is_new and cases.waiting < len(fresh):

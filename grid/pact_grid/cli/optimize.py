@@ -8,7 +8,7 @@ from typer import Option
 from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import end, print_result, showing_progress, tell
+from pact_grid.cli.output import end, fields_of, print_result, show_json, showing_progress, tell
 
 
 def optimize(
@@ -66,6 +66,9 @@ def run_campaign(
     loaded = project.load(request.profile)
     with showing_progress() as progress:
         result = api.optimize(loaded, project.store(), request, options, progress, write)
+    if not write:
+        show_json(fields_of(result) | {"stop_reason": result.stop_reason})
+        end(result.finished)
     _conclude(result, as_json)
 
 

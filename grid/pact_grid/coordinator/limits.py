@@ -26,6 +26,11 @@ class Budget:
     def __bool__(self) -> bool:
         return self.max_calls is not None or self.max_cost is not None
 
+    def less(self, taken: "Budget") -> "Budget":
+        """What is left of each limit after `taken`, and never less than nothing."""
+        calls = None if self.max_calls is None else max(self.max_calls - (taken.max_calls or 0), 0)
+        return Budget(calls, None if self.max_cost is None else max(self.max_cost - (taken.max_cost or 0), 0))
+
     def spent(self, reason: StopReason) -> Stop:
         """The stop for having reached `max_calls` or `max_cost`."""
         flag = f"--max-calls {self.max_calls}" if reason is StopReason.MAX_CALLS else f"--max-cost {self.max_cost:g}"

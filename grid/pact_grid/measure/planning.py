@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from pact.errors import PactError, refusal
 from pact.evals.cases import CaseSet, CaseSetBuilder, case_from
-from pact.evals.check import JudgedCheck, build_check
+from pact.evals.check import JudgedCheck
 from pact.ir.contract import HardwareLimit
 from pact.ir.document import Document, invalid
 from pact.ir.model import Limits, Serving
@@ -104,9 +104,11 @@ def _plan(
     loaded: LoadedWorkspace, candidate: Candidate, suite: str, selection: Selection, asked: MeasureConditions
 ) -> PlannedRun:
     """Plans one cell, with no early stop and no judge, who would need the network or count against the memory."""
-    bar = loaded.suite_settings(suite)
-    bar = bar.model_copy(update={"confidence": None, "checks": () if _is_judged(loaded, suite) else bar.checks})
-    suites = {suite: (bar, _first(loaded.cases[suite], asked.cases))}
+    settings = loaded.suite_settings(suite)
+    settings = settings.model_copy(
+        update={"confidence": None, "checks": () if _is_judged(loaded, suite) else settings.checks}
+    )
+    suites = {suite: (settings, _first(loaded.cases[suite], asked.cases))}
     try:
         with planned_cells(loaded, [(candidate, suite)], suites, selection, NO_RAY) as planned:
             return planned
@@ -120,8 +122,7 @@ def _plan(
 
 
 def _is_judged(loaded: LoadedWorkspace, suite: str) -> bool:
-    bar = loaded.suite_settings(suite)
-    return any(isinstance(build_check(use), JudgedCheck) for use in bar.checks or ())
+    return any(isinstance(check, JudgedCheck) for check in loaded.checks(suite))
 
 
 def _streaming(candidate: Candidate) -> Candidate:

@@ -1,59 +1,47 @@
 """A campaign's runs, and the one budget that they share, through every command that works on it."""
 
-from dataclasses import dataclass, field
-
 from pact.digests import digest
 from pact.verdicts.tally import Outcome
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
+from pact_grid.plan.estimate import Estimate
 from pact_grid.protocol.stops import StopReason
 from pact_grid.results.history import History
 from pact_grid.results.report import Report
 from pact_grid.runlog.records import StartRecord, StopRecord
 from pact_grid.runner.runs import PlannedRun
 from pact_grid.runner.series import RunSeries
+from pact_grid.runner.shared_budget import SharedBudget
 from pact_grid.store.store import Store
 
 
-@dataclass
-class CampaignBudget:
-    campaign: str
-    series: RunSeries
-    tests: Store
-    searches: Store
-    """A store apart, so that no result of a test lies where a search reads."""
-    budget: Budget
-    progress: Progress
-    _spent: dict[str, tuple[int, float]] = field(default_factory=dict)
-    lost_calls: int = 0
-    """Those that a command that was killed or interrupted may have made and not recorded. They count as spent."""
+class CampaignBudget(SharedBudget):
+    """A campaign's budget, less what earlier commands spent on it, and the stores that its runs go to."""
 
-    def __post_init__(self) -> None:
-        for store in (self.tests, self.searches):
-            for run in (run for run in store.runs() if run.startswith(self.campaign)):
-                self._read(store, run)
+    def __init__(self, campaign: str, series: RunSeries, store: Store, limit: Budget, shown: Progress) -> None:
+        super().__init__(limit, shown)
+        self.campaign, self.series, self.tests = campaign, series, store
+        self.searches = Store(store.path / "searches")
+        """A store apart, so that no result of a test lies where a search reads."""
+        self.lost_calls = 0
+        """Those that a command that was killed or interrupted may have made and not recorded. They count as spent."""
+        for each in (self.tests, self.searches):
+            for run in (run for run in each.runs() if run.startswith(campaign)):
+                self._read(each, run)
+        self.left = self.left.less(Budget(self.lost_calls))
 
-    @property
-    def calls(self) -> int:
-        return sum(calls for calls, _ in self._spent.values())
-
-    @property
-    def cost(self) -> float:
-        return sum(cost for _, cost in self._spent.values())
-
-    def run(self, planned: PlannedRun, store: Store, keep_calls: int = 0, keep_cost: float = 0) -> Report:
-        """A run is named for its plan, so a resumed campaign finds it again, and goes on where it stopped."""
+    def run_plan(self, planned: PlannedRun, store: Store, reserve: Budget = Budget()) -> Report:
+        """Runs a plan under a name made from it, so that a resumed campaign goes on where it stopped."""
         plan = planned.plan
         suites = [[suite.cases_digest, suite.checks_key] for suite in plan.suites.values()]
         run = f"{self.campaign}-{digest([[[cell.key, cell.suite] for cell in plan.cells], suites])[7:17]}"
-        calls, cost = self.budget.max_calls, self.budget.max_cost
-        left = Budget(
-            None if calls is None else max(calls - self.calls - self.lost_calls - keep_calls, 0),
-            None if cost is None else max(cost - self.cost - keep_cost, 0),
-        )
-        report = self.series.run(planned, store, run, left, self.progress)
-        self._spent[run] = report.model_calls, report.spent_usd or 0
-        return report
+        return self.run(self.series, planned, store, run, reserve)
+
+    def budget_left(self, left: Budget) -> None:
+        """Ignored: only the logs count, since they are all that a resumed campaign has."""
+
+    def planned(self, run: str, estimate: Estimate) -> None:
+        """Not shown: a campaign tells of itself, and not of each of its runs."""
 
     def _read(self, store: Store, run: str) -> None:
         history, killed, working = History(store.log(run)), 0, False
@@ -63,8 +51,8 @@ class CampaignBudget:
                 working = True
             elif isinstance(record, StopRecord):
                 working = record.stop is not None and record.stop.reason is StopReason.INTERRUPTED
-        self.lost_calls += killed + working * _unrecorded(history)
-        self._spent[run] = history.model_calls, history.spent_usd or 0
+        self.lost_calls += killed + (_unrecorded(history) if working else 0)
+        self.charge(run, history.model_calls, history.spent_usd)
 
 
 def _unrecorded(history: History) -> int:

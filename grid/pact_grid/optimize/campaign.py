@@ -1,4 +1,4 @@
-"""A campaign: for each target, a search, one winner, and one sitting of the test."""
+"""A campaign: for each target, a search, one winner, and one run of the held-out test."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -21,15 +21,13 @@ from pact_grid.optimize.holdout import run_holdout
 from pact_grid.optimize.optimizer import OutOfBudget
 from pact_grid.optimize.reflectors import default_reflector, named_models
 from pact_grid.optimize.result import Campaign, OptimizeRequest, TargetOutcome
-from pact_grid.optimize.search_task import SearchTarget, SearchTask, TargetBudget
+from pact_grid.optimize.search_task import SearchTask
 from pact_grid.optimize.setup import CampaignSetup, set_up
 from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Selection
 from pact_grid.protocol.stops import INTERRUPTED, Stop, Stopped
 from pact_grid.runner.series import RunSeries, open_series
 from pact_grid.store.store import Store
-
-__all__ = ["Campaign", "OptimizeRequest", "add_files", "optimize"]
 
 _REJECTED_KEPT = 8
 
@@ -42,7 +40,10 @@ def optimize(
     progress: Progress | None = None,
     write: bool = True,
 ) -> Campaign:
-    """Raises `PactError` before anything is spent or written. The same request goes on with an unfinished campaign."""
+    """Searches for a better variant for each target, and adds to the workspace those that the test accepts.
+
+    The same request resumes an unfinished campaign. Raises `PactError` before anything is spent or written.
+    """
     progress = progress or Progress()
     with ExitStack() as stack:
         with editing() as files:
@@ -54,12 +55,11 @@ def optimize(
             name = stack.enter_context(journal.opened(store, setup.loaded, request))
         if setup.notice:
             progress.say(setup.notice)
-        budget = Budget(setup.budget, request.max_cost)
-        purse = CampaignBudget(name, series, store, Store(store.path / "searches"), budget, _CampaignProgress(progress))
-        campaign = _Campaign(setup, purse, reflector)
+        budget = CampaignBudget(name, series, store, Budget(setup.budget, request.max_cost), progress)
+        campaign = _Campaign(setup, budget, reflector)
         try:
-            for number, model in enumerate(setup.models):
-                campaign.search(model, baselines[model], _share(setup, number))
+            for model in setup.models:
+                campaign.search(model, baselines[model])
         except (Stopped, KeyboardInterrupt) as error:
             return campaign.result(error.stop if isinstance(error, Stopped) else INTERRUPTED)
         result = campaign.result(None)
@@ -71,6 +71,7 @@ def optimize(
 
 
 def add_files(loaded: LoadedWorkspace, files: Mapping[str, str]) -> None:
+    """Writes a campaign's files into the workspace, all or none."""
     with editing() as edit:
         for name, text in files.items():
             if not (path := (loaded.root / name).resolve()).is_relative_to(loaded.root):
@@ -78,19 +79,15 @@ def add_files(loaded: LoadedWorkspace, files: Mapping[str, str]) -> None:
             edit.create(path, text)
 
 
-class _CampaignProgress(Progress):
-    """A campaign tells of itself, not of each of its runs."""
-
-    def __init__(self, progress: Progress) -> None:
-        self.say = progress.say  # type: ignore[method-assign]
-        self.tick = progress.tick  # type: ignore[method-assign]
-
-
 def _open(setup: CampaignSetup, options: Options, stack: ExitStack) -> tuple[RunSeries, str | None]:
     loaded, request, reflects = setup.loaded, setup.request, setup.optimizer.reflects
     reflector = None if reflects is False else request.reflector or loaded.workspace.models.optimizer
     choosing = reflects is not False and not reflector
-    models = [*setup.models, *judges_of(setup.bar), *(named_models(loaded) if choosing else filter(None, [reflector]))]
+    models = [
+        *setup.models,
+        *judges_of(setup.settings),
+        *(named_models(loaded) if choosing else filter(None, [reflector])),
+    ]
     selection = Selection(engine=request.engine, allowed_tools=request.allowed_tools)
     series = stack.enter_context(open_series(loaded, models, selection, options))
     if choosing:
@@ -100,23 +97,18 @@ def _open(setup: CampaignSetup, options: Options, stack: ExitStack) -> tuple[Run
     return series, reflector
 
 
-def _share(setup: CampaignSetup, number: int) -> TargetBudget:
-    request, targets = setup.request, len(setup.models)
-    calls, later = setup.budget // targets, targets - number - 1
-    cost = None if request.max_cost is None else request.max_cost / targets
-    return TargetBudget(calls, cost, calls * later, (cost or 0) * later)
-
-
 @dataclass
 class _Campaign:
+    """A campaign under way, with what it has found for the targets so far."""
+
     setup: CampaignSetup
-    purse: CampaignBudget
+    budget: CampaignBudget
     reflector: str | None
     outcomes: list[TargetOutcome] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
 
-    def search(self, model: str, baselines: Sequence[str], share: TargetBudget) -> None:
+    def search(self, model: str, baselines: Sequence[str]) -> None:
         setup = self.setup
         earlier = [
             search
@@ -124,60 +116,50 @@ class _Campaign:
             for search in record.searches
             if (record.agent, record.suite, search.model) == (setup.agent, setup.suite, model)
         ]
-        subject, seed = (
-            SearchTarget(setup.loaded, setup.agent, model, setup.bar),
-            setup.request.seed + 1000 * len(earlier),
-        )
-        lab = SearchTask(subject, setup.split, self.purse, share, self.reflector, seed)
+        task = SearchTask(setup, model, self.budget, self.reflector, setup.request.seed + 1000 * len(earlier))
         with suppress(OutOfBudget):
-            lab.begin_from(baselines)
-            tried = (each for search in earlier if search.baseline == lab.baseline for each in search.rejected)
-            lab.rejected = sorted(tried, key=lambda each: (-each.score, name_of(each.edit)))
-            setup.optimizer.search(lab, Edit())
-        winner = lab.best()
+            task.begin_from(baselines)
+            tried = (each for search in earlier if search.baseline == task.baseline for each in search.rejected)
+            task.rejected = sorted(tried, key=lambda each: (-each.score, name_of(each.edit)))
+            setup.optimizer.search(task, Edit())
+        winner = task.best()
         outcome = TargetOutcome(
             model=model,
-            baseline=lab.baseline,
+            baseline=task.baseline,
             accepted=False,
             reason="no candidate beat the baseline on validation, so the test was not looked at",
-            candidates=sum(bool(record.rollouts) for record in lab.records()[1:]),
-            validation_before=lab.score(Edit()),
-            validation_after=lab.score(winner),
-            curve=tuple(lab.curve),
+            candidates=sum(bool(record.rollouts) for record in task.records()[1:]),
+            validation_before=task.score(Edit()),
+            validation_after=task.score(winner),
+            curve=tuple(task.curve),
         )
         if winner != Edit():
             name = variant_name(setup, model, filter(None, (each.variant for each in self.outcomes)))
-            outcome = run_holdout(setup, self.purse, lab, name, outcome)
+            outcome = run_holdout(setup, self.budget, task, name, outcome)
             if outcome.accepted:
-                adoption = adopt(setup, winner, name, outcome, self.purse.campaign, self.reflector)
+                adoption = adopt(setup, winner, name, outcome, self.budget.campaign, self.reflector)
                 self.files[adoption.path] = adoption.text
                 outcome = outcome.model_copy(update={"variant": name, "diff": adoption.diff})
         self.outcomes.append(outcome)
-        rejected = _rejected(lab, winner if outcome.accepted else None)
-        self.searches.append(
-            Search(
-                model=model, baseline=lab.baseline, test_run=outcome.test_run, outcome=outcome.reason, rejected=rejected
-            )
-        )
+        rejected = _rejected(task, winner if outcome.accepted else None)
+        run, reason = outcome.test_run, outcome.reason
+        search = Search(model=model, baseline=task.baseline, test_run=run, outcome=reason, rejected=rejected)
+        self.searches.append(search)
 
     def result(self, stopped: Stop | None) -> Campaign:
-        setup, purse, request = self.setup, self.purse, self.setup.request
-        about = {
-            "agent": setup.agent,
-            "suite": setup.suite,
-            "optimizer": request.optimizer,
-            "split": setup.split.digest,
-        }
-        record = CampaignRecord(**about, searches=tuple(self.searches))
+        setup, budget, request = self.setup, self.budget, self.setup.request
+        about = {"agent": setup.agent, "suite": setup.suite, "optimizer": request.optimizer}
+        record = CampaignRecord(**about, split=setup.split.digest, searches=tuple(self.searches))
         first = max(self.outcomes, key=lambda outcome: outcome.accepted, default=None) if not stopped else None
-        lost = [f"up to {purse.lost_calls} unrecorded calls of a command that was cut short count as spent"] * bool(
-            purse.lost_calls
-        )
+        warnings = list(setup.warnings(self.reflector))
+        if lost := budget.lost_calls:
+            warnings.append(f"up to {lost} unrecorded calls of a command that was cut short count as spent")
         return Campaign(
             schema="pact.campaign/v1",
-            campaign=purse.campaign,
+            campaign=budget.campaign,
             **about,
             reflector=self.reflector,
+            split=setup.split.digest,
             finished=not stopped,
             stopped=stopped.text if stopped else None,
             stop_reason=stopped.reason if stopped else None,
@@ -186,18 +168,20 @@ class _Campaign:
             before=first.before if first else None,
             after=first.after if first else None,
             budget=setup.budget,
-            model_calls=purse.calls,
-            spent_usd=round(purse.cost, 9),
-            warnings=(*setup.warnings(self.reflector), *lost),
+            model_calls=budget.calls,
+            spent_usd=budget.cost,
+            warnings=tuple(warnings),
             targets=() if stopped else tuple(self.outcomes),
-            files={} if stopped else self.files | {f"campaigns/{purse.campaign}.yaml": as_yaml(record.data())},
+            files={} if stopped else self.files | {f"campaigns/{budget.campaign}.yaml": as_yaml(record.data())},
         )
 
 
-def _rejected(lab: SearchTask, adopted: Edit | None) -> tuple[RejectedCandidate, ...]:
-    """The most promising of those that were not adopted. A winner that failed the test looks like any other."""
-    passes = ((record.edit, record.passes(lab.validation) or record.passes(lab.train)) for record in lab.records()[1:])
-    known = [each.edit for each in lab.rejected]
+def _rejected(task: SearchTask, adopted: Edit | None) -> tuple[RejectedCandidate, ...]:
+    """The most promising candidates that were not adopted. A winner that failed the test looks like any other."""
+    passes = (
+        (record.edit, record.passes(task.validation) or record.passes(task.train)) for record in task.records()[1:]
+    )
+    known = [each.edit for each in task.rejected]
     tried = [
         RejectedCandidate(edit=edit, cases=len(marks), score=round(sum(marks) / len(marks), 4))
         for edit, marks in passes

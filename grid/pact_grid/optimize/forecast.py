@@ -22,7 +22,7 @@ def supported_baselines(setup: CampaignSetup, series: RunSeries, model: str) -> 
     if not (supported := [cell.variant for cell in plan.cells if not cell.unsupported]):
         cause = f"`{setup.agent}` cannot run on `{model}`: {plan.cells[0].unsupported[0]}"
         raise refusal("--model", cause, "unsupported", "choose another target")
-    each = max(calls_per_trial(strategy, setup.bar) for strategy in plan.strategies.values())
+    each = max(calls_per_trial(strategy, setup.settings) for strategy in plan.strategies.values())
     testing = 2 * test_calls(plan.suites[setup.suite].trials, each)
     validating = round((len(supported) + 1) * len(setup.split.validation) * each)
     if setup.budget < (least := (testing + validating) * len(setup.models)):

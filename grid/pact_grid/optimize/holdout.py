@@ -1,4 +1,4 @@
-"""The test: a search's winner sits it once, beside the baseline, as an ordinary run."""
+"""The held-out test, which a search's winner takes once, beside the baseline, as an ordinary run."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from pact_grid.optimize.acceptance import rejection_reason
 from pact_grid.optimize.budget import CampaignBudget
 from pact_grid.optimize.edits import quotations
 from pact_grid.optimize.result import HoldoutScore, TargetOutcome
-from pact_grid.optimize.search_task import SearchTarget, SearchTask
+from pact_grid.optimize.search_task import SearchTask
 from pact_grid.optimize.setup import CampaignSetup
 from pact_grid.protocol.stops import Stop, Stopped, StopReason
 from pact_grid.results.history import History
@@ -20,42 +20,38 @@ from pact_grid.runner.series import RunSeries
 def plan_holdout(
     setup: CampaignSetup, series: RunSeries, model: str, edits: Mapping[str, tuple[str, Edit]]
 ) -> PlannedRun:
-    """On every test case: a paired test needs a sample that was fixed beforehand."""
-    subject = SearchTarget(setup.loaded, setup.agent, model, setup.bar)
-    cells = [(subject.candidate(baseline, edit, name), setup.suite) for name, (baseline, edit) in edits.items()]
-    bar = setup.bar.model_copy(update={"confidence": None})
-    return series.plan(setup.loaded, cells, {setup.suite: (bar, setup.loaded.cases[setup.suite])})
+    """Plans the edits, by name, on every test case: a paired test needs a sample that was fixed beforehand."""
+    cells = [(setup.candidate(model, baseline, edit, name), setup.suite) for name, (baseline, edit) in edits.items()]
+    settings = setup.settings.model_copy(update={"confidence": None})
+    return series.plan(setup.loaded, cells, {setup.suite: (settings, setup.loaded.cases[setup.suite])})
 
 
 def run_holdout(
-    setup: CampaignSetup, purse: CampaignBudget, lab: SearchTask, name: str, outcome: TargetOutcome
+    setup: CampaignSetup, budget: CampaignBudget, task: SearchTask, name: str, outcome: TargetOutcome
 ) -> TargetOutcome:
-    """`outcome`, with what the test shows of the lab's best, under that `name`. Raises `Stopped`."""
-    winner = lab.best()
-    purse.progress.say(f"{outcome.model}: the winner and `{lab.baseline}` sit the test")
-    edits = {lab.baseline: (lab.baseline, Edit()), name: (lab.baseline, winner)}
-    report = purse.run(plan_holdout(setup, purse.series, outcome.model, edits), purse.tests)
+    """Tests the task's best candidate as the variant `name`, and adds the result to `outcome`. Raises `Stopped`."""
+    winner = task.best()
+    budget.say(f"{outcome.model}: the winner and `{task.baseline}` sit the test")
+    edits = {task.baseline: (task.baseline, Edit()), name: (task.baseline, winner)}
+    report = budget.run_plan(plan_holdout(setup, budget.series, outcome.model, edits), budget.tests)
     before, after = report.cells
+    if not report.finished and report.stop:
+        raise Stopped(report.stop)
     if not report.finished:
-        raise Stopped(
-            report.stop
-            or Stop(
-                StopReason.FAILURE, f"trials of the test are in error: {(before.error_causes + after.error_causes)[0]}"
-            )
-        )
-    pair = compare(*(cell.tally for cell in reversed(History(purse.tests.log(report.run)).fold().cells)))
+        cause = (before.error_causes + after.error_causes)[0]
+        raise Stopped(Stop(StopReason.FAILURE, f"trials of the test are in error: {cause}"))
+    pair = compare(*(cell.tally for cell in reversed(History(budget.tests.log(report.run)).fold().cells)))
     hardware = setup.loaded.workspace.agents[setup.agent].contract.hardware
     against = rejection_reason(pair, after, setup.margin, setup.alpha, hardware)
-    prose = lab.strategy.instructions + "".join(skill.body for skill in lab.strategy.skills.values())
-    return outcome.model_copy(
-        update={
-            "accepted": not against,
-            "reason": against or f"it gains {pair.difference * 100:.1f} points on the test (p = {pair.p_value:.2g})",
-            "before": HoldoutScore.of(before),
-            "after": HoldoutScore.of(after),
-            "comparison": Comparison.of(lab.baseline, pair),
-            "test_run": report.run,
-            "test_looks": after.test_looks,
-            "flags": tuple(quotations(winner, prose, (*lab.train, *lab.validation))),
-        }
-    )
+    prose = task.strategy.instructions + "".join(skill.body for skill in task.strategy.skills.values())
+    update = {
+        "accepted": not against,
+        "reason": against or f"it gains {pair.difference * 100:.1f} points on the test (p = {pair.p_value:.2g})",
+        "before": HoldoutScore.of(before),
+        "after": HoldoutScore.of(after),
+        "comparison": Comparison.of(task.baseline, pair),
+        "test_run": report.run,
+        "test_looks": after.test_looks,
+        "flags": tuple(quotations(winner, prose, (*task.train, *task.validation))),
+    }
+    return outcome.model_copy(update=update)

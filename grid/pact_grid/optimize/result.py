@@ -83,6 +83,7 @@ class Campaign(FrozenModel):
     finished: bool
     stopped: str | None = None
     stop_reason: StopReason | None = Field(default=None, exclude=True)
+    """No part of the format. A cluster's head sends it beside the other fields."""
     accepted: bool
     variant: str | None
     before: HoldoutScore | None

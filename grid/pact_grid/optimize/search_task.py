@@ -9,53 +9,30 @@ from dataclasses import dataclass, field
 from pact.digests import digest
 from pact.evals.cases import TURNS, Case, CaseSet, CaseSetBuilder, content_digest
 from pact.harness.events import Message
-from pact.ir.contract import Contract, Slo
+from pact.ir.contract import Contract
 from pact.ir.learning import Edit, RejectedCandidate
 from pact.ir.strategy import Strategy, built_in_graph
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
+from pact_grid.coordinator.limits import Budget
 from pact_grid.optimize.budget import CampaignBudget
-from pact_grid.optimize.edits import name_of, variant_for
+from pact_grid.optimize.edits import name_of
 from pact_grid.optimize.optimizer import OutOfBudget, Rollout
-from pact_grid.optimize.splits import Split, folded
+from pact_grid.optimize.setup import CampaignSetup
+from pact_grid.optimize.splits import folded
 from pact_grid.plan.judges import judges_of
-from pact_grid.plan.matrix import Candidate, Selection, candidates
+from pact_grid.plan.matrix import Candidate
 from pact_grid.plan.planner import Suites
 from pact_grid.protocol.plan import REFERENCE, Binding
 from pact_grid.protocol.stops import Stop, Stopped, StopReason
 from pact_grid.protocol.text import counted
 from pact_grid.report.trials import PastRun, PastTrial
-from pact_grid.workspaces import with_agent
+from pact_grid.workspaces import with_agent, without_limits
 
 _SLACK = 1.25
 """A trial of several calls may take more on the test than it did in the search."""
 _RETRIES = 0.02
-
-
-@dataclass(frozen=True)
-class TargetBudget:
-    """One target's part of the budget, and what must be left for the targets after it."""
-
-    calls: int
-    cost: float | None
-    later_calls: int
-    later_cost: float
-
-
-@dataclass(frozen=True)
-class SearchTarget:
-    """What is optimised, for one target."""
-
-    loaded: LoadedWorkspace
-    agent: str
-    model: str
-    bar: SuiteSettings
-
-    def candidate(self, baseline: str, edit: Edit, name: str) -> Candidate:
-        agent = self.loaded.written.agents[self.agent]
-        variants = agent.variants | {name: variant_for(self.loaded.written, self.agent, baseline, edit)}
-        loaded = with_agent(self.loaded, self.agent, variants=variants)
-        return next(candidates(loaded, Selection((), [name], [self.model], [REFERENCE]), self.agent))
+_Cells = Sequence[tuple[Candidate, str]]
 
 
 @dataclass
@@ -79,22 +56,20 @@ class CandidateRecord:
 
 
 class SearchTask:
+    """The `Task` for one target model. It keeps every candidate's rollouts, and the calls that the test will need."""
+
     def __init__(
-        self,
-        subject: SearchTarget,
-        split: Split,
-        purse: CampaignBudget,
-        share: TargetBudget,
-        reflector: str | None,
-        seed: int,
+        self, setup: CampaignSetup, model: str, budget: CampaignBudget, reflector: str | None, seed: int
     ) -> None:
-        contract = subject.loaded.workspace.agents[subject.agent].contract
-        # The test judges SLOs and memory. Here they would turn reuse off and run one trial at a time.
-        unlimited = contract.model_copy(update={"slo": Slo(), "hardware": None})
-        self._loaded = with_agent(subject.loaded, subject.agent, contract=unlimited)
-        self._subject, self._purse, self._share, self._reflector = subject, purse, share, reflector
-        self._bar = subject.bar.model_copy(update={"confidence": None, "repeats": 1})
-        self._test_trials = split.test_cases * (subject.bar.repeats or 1)
+        self._setup, self._model, self._budget, self._reflector = setup, model, budget, reflector
+        self._loaded = without_limits(setup.loaded, [setup.agent])
+        """Only the test judges SLOs and memory."""
+        self._settings = setup.settings.model_copy(update={"confidence": None, "repeats": 1})
+        self._test_trials = setup.split.test_cases * (setup.settings.repeats or 1)
+        # Each target has an equal part of the budget, and leaves theirs to the targets after it.
+        targets, max_cost = len(setup.models), setup.request.max_cost
+        self._max_calls, self._max_cost = setup.budget // targets, None if max_cost is None else max_cost / targets
+        self._later_targets = targets - setup.models.index(model) - 1
         self._records: dict[tuple[str, str], CandidateRecord] = {}
         self._leader: CandidateRecord
         self._asked: Counter[str] = Counter()
@@ -103,27 +78,27 @@ class SearchTask:
         self.calls = 0
         """What the search's trials took, whether they were made now or reused: its path must not depend on which."""
         self.curve: list[tuple[int, float]] = []
-        self.train, self.validation, self.seed = split.train, split.validation, seed
-        self.profile = subject.loaded.profile
+        self.train, self.validation, self.seed = setup.split.train, setup.split.validation, seed
+        self.profile = setup.loaded.profile
         self.rejected: Sequence[RejectedCandidate] = ()
         self.reflector_context = self._context(self._reflection_cell())[1] if reflector else None
 
     def begin_from(self, variants: Sequence[str]) -> None:
-        """The baseline is the one of `variants` that is best on validation."""
+        """Takes as the baseline the one of `variants` that is best on validation."""
         self.baseline = variants[0]
-        self._describe()
+        self._read_baseline()
         if len(variants) > 1:
             self._roll_out([(name, Edit(), self.validation) for name in variants])
             self.baseline = max(variants, key=lambda name: sum(self._record(name, Edit()).passes(self.validation)))
-            self._describe()
+            self._read_baseline()
         self.roll_out([(Edit(), self.validation)])
 
     @property
     def calls_left(self) -> int:
         calls, cost = self._test_needs(self._leader)
-        left = min(self._share.calls - calls, self._until) - self.calls
-        if self._share.cost is not None and self._cost:
-            left = min(left, (self._share.cost - cost - self._cost) / (self._cost / self.calls))
+        left = min(self._max_calls - calls, self._until) - self.calls
+        if self._max_cost is not None and self._cost:
+            left = min(left, (self._max_cost - cost - self._cost) / (self._cost / self.calls))
         return max(int(left), 0)
 
     @property
@@ -141,14 +116,14 @@ class SearchTask:
             self._until = before
 
     def records(self) -> list[CandidateRecord]:
-        """Of the baseline's candidates, itself first."""
+        """The records of the baseline's candidates, itself first."""
         return [record for (baseline, _), record in self._records.items() if baseline == self.baseline]
 
     def best(self) -> Edit:
         return self._leader.edit
 
     def _choose_leader(self) -> None:
-        """Of equals the first stays, which is the simpler: a search goes from small changes to large ones."""
+        """Finds the best candidate. Of equals the first stays: a search goes from small changes to large ones."""
         barred = {name_of(each.edit) for each in self.rejected}
         held_out = {folded(case.input) for case in self.validation}
         for (baseline, name), record in self._records.items():
@@ -159,7 +134,7 @@ class SearchTask:
                 and sum(passes) > sum(self._leader.passes(self.validation))
                 and name not in barred
                 and held_out.isdisjoint(folded(example.input) for example in record.edit.examples or ())
-                and self._can_sit(record)
+                and self._can_afford_test(record)
             ):
                 self._leader = record
 
@@ -173,7 +148,7 @@ class SearchTask:
         if (score := self.score(self.best())) > (self.curve[-1][1] if self.curve else -1):
             self.curve.append((self.calls, score))
             standing = self._record(self.baseline, self.best()).standing(self.validation)
-            self._purse.progress.say(f"{self._subject.model}: {standing} on validation, after {self.calls:,} calls")
+            self._budget.say(f"{self._model}: {standing} on validation, after {self.calls:,} calls")
         return [[self._record(self.baseline, edit).rollouts[case.key] for case in cases] for edit, cases in batches]
 
     def reflect(self, conversations: Sequence[Sequence[Message]]) -> list[str | None]:
@@ -186,9 +161,8 @@ class SearchTask:
             text, fields = messages[-1]["content"], {TURNS: list(messages)}
             self._asked[content := content_digest(text, fields)] += 1
             cases.append(Case(key := f"{content}-{self._asked[content]}", key, text, fields=fields))
-        trials = self._run(
-            self._for_reflector(), [(self._reflection_cell(), "")], {"": (SuiteSettings(), _case_set(cases))}
-        )
+        suites = {"": (SuiteSettings(), _case_set(cases))}
+        trials = self._run(self._for_reflector(), [(self._reflection_cell(), "")], suites, "reflecting")
         sound = {t.case.key: t.record.body.output for t in trials if t.status != "error" and not t.record.flags}
         return [sound.get(case.key) for case in cases]
 
@@ -198,15 +172,17 @@ class SearchTask:
         for baseline, edit, cases in batches:
             record, name = self._record(baseline, edit), f"{baseline}+{name_of(edit)}"
             if new := {case.key: allowed[case.key] for case in cases if case.key not in record.rollouts}:
-                wanted.setdefault(name, (record, self._subject.candidate(baseline, edit, name), {}))[2].update(new)
+                wanted.setdefault(name, (record, self._setup.candidate(self._model, baseline, edit, name), {}))[
+                    2
+                ].update(new)
         if not wanted:
             return
         if sum(len(cases) for _, _, cases in wanted.values()) * self.calls_per_rollout > self.calls_left:
             raise OutOfBudget
         cells = [(candidate, digest(sorted(cases))[7:15]) for _, candidate, cases in wanted.values()]
         sets = {suite: cases for (_, suite), (_, _, cases) in zip(cells, wanted.values(), strict=True)}
-        suites = {suite: (self._bar, _case_set(list(cases.values()))) for suite, cases in sets.items()}
-        for trial in self._run(self._loaded, cells, suites):
+        suites = {suite: (self._settings, _case_set(list(cases.values()))) for suite, cases in sets.items()}
+        for trial in self._run(self._loaded, cells, suites, f"trying {counted(len(cells), 'candidate')}"):
             record, (calls, cost) = wanted[trial.cell.variant][0], _taken(trial)
             record.rollouts[trial.case.key] = _rollout(allowed[trial.case.key], trial)
             record.calls, record.cost = record.calls + calls, record.cost + cost
@@ -215,15 +191,16 @@ class SearchTask:
             for key in asked.keys() - record.rollouts.keys():
                 record.rollouts[key] = Rollout(asked[key], False, "", "", error=True)
 
-    def _run(self, loaded: LoadedWorkspace, cells: Sequence[tuple[Candidate, str]], suites: Suites) -> list[PastTrial]:
-        purse, (calls, cost) = self._purse, self._test_needs(self._leader)
-        planned = purse.series.plan(loaded, cells, suites)
-        doing = "reflecting" if "" in suites else f"trying {counted(len(cells), 'candidate')}"
-        purse.progress.say(f"{purse.calls:,} of {purse.budget.max_calls:,} calls spent; {doing}")
-        report = purse.run(planned, purse.searches, calls + self._share.later_calls, cost + self._share.later_cost)
+    def _run(self, loaded: LoadedWorkspace, cells: _Cells, suites: Suites, doing: str) -> list[PastTrial]:
+        budget, (calls, cost) = self._budget, self._test_needs(self._leader)
+        planned = budget.series.plan(loaded, cells, suites)
+        budget.say(f"{budget.calls:,} of {budget.limit.max_calls:,} calls spent; {doing}")
+        later = self._later_targets
+        reserve = Budget(calls + later * self._max_calls, cost + later * (self._max_cost or 0))
+        report = budget.run_plan(planned, budget.searches, reserve)
         if report.stop and report.stop.reason.is_budget:
             raise OutOfBudget
-        trials = sorted(PastRun(purse.searches, report.run).trials(), key=lambda trial: trial.order)
+        trials = sorted(PastRun(budget.searches, report.run).trials(), key=lambda trial: trial.order)
         if cause := report.stopped or next((t.record.body.error for t in trials if t.record.error == "down"), None):
             raise Stopped(report.stop or Stop(StopReason.FAILURE, cause))
         self.calls += sum(_taken(trial)[0] for trial in trials)
@@ -237,44 +214,43 @@ class SearchTask:
         return calls, self._test_trials * _SLACK * sum(record.cost / (len(record.rollouts) or 1) for record in pair)
 
     def _calls_each(self, record: CandidateRecord) -> float:
-        return record.calls / len(record.rollouts) if record.calls else calls_per_trial(self.strategy, self._bar)
+        return record.calls / len(record.rollouts) if record.calls else calls_per_trial(self.strategy, self._settings)
 
-    def _can_sit(self, record: CandidateRecord) -> bool:
+    def _can_afford_test(self, record: CandidateRecord) -> bool:
         calls, cost = self._test_needs(record)
-        return calls <= self._share.calls - self.calls and cost <= (self._share.cost or math.inf) - self._cost
+        return calls <= self._max_calls - self.calls and cost <= (self._max_cost or math.inf) - self._cost
 
     def _record(self, baseline: str, edit: Edit) -> CandidateRecord:
         return self._records.setdefault((baseline, name_of(edit)), CandidateRecord(edit))
 
-    def _describe(self) -> None:
-        candidate = self._subject.candidate(self.baseline, Edit(), self.baseline + "+")
+    def _read_baseline(self) -> None:
+        candidate = self._setup.candidate(self._model, self.baseline, Edit(), self.baseline + "+")
         self._leader = self._record(self.baseline, Edit())
         self.strategy, self.context = self._context(candidate)
         self.tools: Sequence[str] = list(candidate.toolsets[""].offered)
 
     def _context(self, candidate: Candidate) -> tuple[Strategy, int]:
-        loaded = self._loaded if candidate.model == self._subject.model else self._for_reflector()
-        plan = self._purse.series.plan(loaded, [(candidate, "")], {"": (SuiteSettings(), _case_set(self.train))}).plan
+        loaded = self._loaded if candidate.model == self._model else self._for_reflector()
+        plan = self._budget.series.plan(loaded, [(candidate, "")], {"": (SuiteSettings(), _case_set(self.train))}).plan
         (cell,) = plan.cells
         return plan.strategies[cell.strategy], _context_of(plan.bindings[cell.binding], loaded)
 
     def _for_reflector(self) -> LoadedWorkspace:
-        return with_agent(self._loaded, self._subject.agent, contract=Contract())
+        return with_agent(self._loaded, self._setup.agent, contract=Contract())
 
     def _reflection_cell(self) -> Candidate:
         assert self._reflector, "this optimiser said that it needs no reflector"
-        strategy = Strategy(
-            loop=built_in_graph("direct"), max_steps=1, settings=self._loaded.profile.reflector_settings
-        )
-        return Candidate(self._subject.agent, "reflection", self._reflector, REFERENCE, strategy)
+        strategy = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=self.profile.reflector_settings)
+        return Candidate(self._setup.agent, "reflection", self._reflector, REFERENCE, strategy)
 
 
-def calls_per_trial(strategy: Strategy, bar: SuiteSettings) -> float:
-    """A guess, until some have run."""
-    return max(strategy.usual_calls(), 1 + strategy.runs_tools) + len(judges_of(bar))
+def calls_per_trial(strategy: Strategy, settings: SuiteSettings) -> float:
+    """A guess at the model calls of one trial, for use until some have run."""
+    return max(strategy.usual_calls(), 1 + strategy.runs_tools) + len(judges_of(settings))
 
 
 def test_calls(trials: int, each: float) -> int:
+    """The calls to set aside for so many trials of the test, at `each` a trial."""
     return math.ceil(trials * (each * _SLACK if each > 1 else 1 + _RETRIES))
 
 

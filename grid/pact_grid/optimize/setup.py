@@ -10,20 +10,23 @@ from pact.evals.cases import Case, CaseSet
 from pact.evals.check import JudgedCheck, build_check
 from pact.harness.adapter import NotInstalled
 from pact.ir.agent import BASE, RAW, split_pin
+from pact.ir.learning import Edit
 from pact.ir.strategy_builder import variant_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin, plugin_names
 from pact_grid.optimize.acceptance import alpha_for, fewest_gains
+from pact_grid.optimize.edits import variant_for
 from pact_grid.optimize.optimizer import Optimizer
 from pact_grid.optimize.reflectors import is_same_model
 from pact_grid.optimize.result import OptimizeRequest
 from pact_grid.optimize.splits import Split, lock_file, lock_for, split_of
 from pact_grid.plan.judges import judges_of, with_judges
-from pact_grid.plan.matrix import Selection, check_names
+from pact_grid.plan.matrix import Candidate, Selection, candidates, check_names
+from pact_grid.protocol.plan import REFERENCE
 from pact_grid.protocol.text import first_few
 from pact_grid.store.store import Store
-from pact_grid.workspaces import open_workspace, require_folder
+from pact_grid.workspaces import open_workspace, require_folder, with_agent
 
 _LEAST_VALIDATION = 3
 
@@ -39,13 +42,20 @@ class CampaignSetup:
     models: Sequence[str]
     baselines: Sequence[str]
     optimizer: Optimizer
-    bar: SuiteSettings
+    settings: SuiteSettings
     split: Split
     alpha: float
     budget: int
     margin: float
     notice: str | None = None
     """What to tell the user, if the split's file was written."""
+
+    def candidate(self, model: str, baseline: str, edit: Edit, name: str) -> Candidate:
+        """The baseline with an edit over it, as the variant `name` on `model`."""
+        written = self.loaded.written
+        variants = written.agents[self.agent].variants | {name: variant_for(written, self.agent, baseline, edit)}
+        loaded = with_agent(self.loaded, self.agent, variants=variants)
+        return next(candidates(loaded, Selection((), [name], [model], [REFERENCE]), self.agent))
 
     def warnings(self, reflector: str | None) -> Iterator[str]:
         if ids := self.split.duplicates:
@@ -58,8 +68,8 @@ class CampaignSetup:
             yield f"the reflector `{reflector}` is the target itself, which seldom helps and often harms"
 
     def require_other_judge(self, reflector: str) -> None:
-        judged = all(isinstance(build_check(use), JudgedCheck) for use in self.bar.checks or ())
-        if judged and all(is_same_model(self.loaded, reflector, judge) for judge in judges_of(self.bar)):
+        judged = all(isinstance(build_check(use), JudgedCheck) for use in self.settings.checks or ())
+        if judged and all(is_same_model(self.loaded, reflector, judge) for judge in judges_of(self.settings)):
             cause = f"`{reflector}` would both propose candidates and be their only judge"
             raise refusal("--reflector", cause, "own-judge", "take another reflector or judge, or add a plain check")
 
@@ -85,8 +95,8 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
     baselines = [_one("variant", request.baseline, own)] if request.baseline else own
     optimizer = _optimizer(request.optimizer)
     before, loaded = loaded.cases[suite].lock, _locked(loaded, store, suite, request.profile, files)
-    bar = with_judges(loaded, suite, loaded.suite_settings(suite), None)
-    split = _gradable(split_of(loaded.cases[suite]), bar)
+    settings = with_judges(loaded, suite, loaded.suite_settings(suite), None)
+    split = _gradable(split_of(loaded.cases[suite]), settings)
     records = [record for record in loaded.workspace.campaigns.values() if record.suite == suite]
     alpha = alpha_for(sum(bool(search.test_run) for record in records for search in record.searches) + len(models))
     if split.test_cases < fewest_gains(alpha) or len(split.validation) < _LEAST_VALIDATION or not split.train:
@@ -98,7 +108,7 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
     budget = int(loaded.profile.default("search.budget")) if request.budget is None else request.budget
     margin = float(loaded.profile.default("search.margin")) if request.margin is None else request.margin
     return CampaignSetup(
-        loaded, request, agent, suite, models, baselines, optimizer, bar, split, alpha, budget, margin, notice
+        loaded, request, agent, suite, models, baselines, optimizer, settings, split, alpha, budget, margin, notice
     )
 
 
@@ -141,9 +151,9 @@ def _notice(suite: str, cases: CaseSet) -> str:
     return f"wrote evals/{suite}/splits.csv: commit it. Later runs of `{suite}` score only its test part, {part}."
 
 
-def _gradable(split: Split, bar: SuiteSettings) -> Split:
+def _gradable(split: Split, settings: SuiteSettings) -> Split:
     """The split without the cases that the checks cannot grade. The loader vouches only for test cases."""
-    checks = [build_check(use) for use in bar.checks or ()]
+    checks = [build_check(use) for use in settings.checks or ()]
 
     def kept(cases: Sequence[Case]) -> tuple[Case, ...]:
         return tuple(case for case in cases if not any(check.objection(case) for check in checks))

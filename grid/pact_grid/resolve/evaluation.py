@@ -1,53 +1,79 @@
-"""Tries one candidate, as an ordinary run, and weighs what came of it."""
+"""Tries one candidate, as an ordinary run, and judges what came of it."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from pact.verdicts.proof import EMPTY_BASELINE, Retention, retention, score_p
 from pact.verdicts.slo import slo_p
-from pact.verdicts.tally import Outcome, Tally
+from pact.verdicts.tally import Outcome
 from pact.verdicts.verdict import Verdict
-from pact_grid.protocol.stops import Stop
+from pact_grid.plan.matrix import Candidate
+from pact_grid.protocol.stops import Stop, Stopped, StopReason
 from pact_grid.protocol.text import percent
+from pact_grid.resolve.fingerprints import baseline_digest
 from pact_grid.resolve.result import Baseline, CandidateName, CandidateResult, SuiteResult
-from pact_grid.resolve.screening import PlannedCandidate
-from pact_grid.resolve.spending import Spending
+from pact_grid.resolve.screening import CandidateScreen, PlannedCandidate
 from pact_grid.resolve.thresholds import at_levels, with_baseline
 from pact_grid.results.history import CellHistory, History
 from pact_grid.results.report import CellReport, Report
 from pact_grid.results.report_builder import cells_as_written
-from pact_grid.runner.series import RunSeries
-from pact_grid.store.store import Store
+from pact_grid.runner.runs import PlannedRun
+from pact_grid.runner.shared_budget import SharedBudget
+from pact_grid.store.store import Store, new_run_id
+
+_SUITE_FIGURES = {"suite", "score", "interval", "min_score", "model_labelled", "cases", "errors"}
 
 
-@dataclass(frozen=True)
-class BaselineTrials:
-    baseline: Baseline
-    cells: Mapping[str, CellHistory]
+@dataclass
+class CandidateEvaluator:
+    """Runs one agent's baseline and candidates, out of the resolution's budget."""
+
+    screen: CandidateScreen
+    store: Store
+    budget: SharedBudget
+    baseline: Baseline | None = None
+    _baseline_cells: Mapping[str, CellHistory] = field(default_factory=dict)
     """By suite."""
 
-
-@dataclass(frozen=True)
-class CandidateEvaluator:
-    series: RunSeries
-    store: Store
-    spending: Spending
-    yardstick: BaselineTrials | None = None
-
-    def hear(self, contender: PlannedCandidate, level: float) -> tuple[CandidateResult, Stop | None]:
-        """With the reason, if its run was stopped."""
-        candidate, planned = contender.candidate, contender.planned
-        plan = at_levels(
-            planned.plan, {(candidate.agent, candidate.variant, candidate.model, candidate.adapter): level}
+    def run_baseline(self, candidate: Candidate, planned: PlannedRun) -> None:
+        """Sets `baseline`, which later candidates are held to. Raises `Stopped` unless every trial is graded."""
+        report, stop = self._run(planned, new_run_id("baseline"))
+        cells = dict(zip(planned.plan.suites, History(self.store.log(report.run)).fold().cells, strict=True))
+        if any(min(cell.tally.outcomes) <= Outcome.ERROR for cell in cells.values()):
+            cause = next((cause for cell in report.cells for cause in cell.error_causes), "")
+            raise Stopped(stop or Stop(StopReason.FAILURE, f"the baseline has trials in error: {cause}"))
+        self._baseline_cells = cells
+        self.baseline = Baseline(
+            model=candidate.model,
+            variant=candidate.variant,
+            optimised=self.screen.is_learned(candidate),
+            retain=self.screen.request.retain or 1,
+            scores={suite: credited_score(cell) for suite, cell in cells.items()},
+            cut_short=sum(len(cell.cut_short()) for cell in cells.values()),
+            run=report.run,
+            digest=baseline_digest(self.screen.loaded, candidate.agent, candidate.model, candidate.variant),
         )
-        if self.yardstick:
-            plan = with_baseline(plan, candidate.agent, self.yardstick.baseline)
-        report = self.spending.run(self.series, replace(planned, plan=plan), self.store)
-        return self._weigh(contender, report, level), self.spending.why_stopped(report)
 
-    def _weigh(self, contender: PlannedCandidate, report: Report, level: float) -> CandidateResult:
+    def evaluate(self, entry: PlannedCandidate, level: float) -> tuple[CandidateResult, Stop | None]:
+        """Runs a candidate and judges it at `level`. Also gives the stop, if its run had one."""
+        candidate = entry.candidate
+        plan = at_levels(entry.planned.plan, lambda _: level)
+        if self.baseline:
+            plan = with_baseline(plan, candidate.agent, self.baseline)
+        report, stop = self._run(replace(entry.planned, plan=plan), new_run_id())
+        result = self._result(entry, report, level)
+        self.budget.say(f"{candidate.agent}: {result.label}: {result.standing}")
+        return result, stop
+
+    def _run(self, planned: PlannedRun, run: str) -> tuple[Report, Stop | None]:
+        """The report, and its stop in terms of the whole budget, not of the part that this run was given."""
+        report = self.budget.run(self.screen.series, planned, self.store, run)
+        stop = report.stop
+        return report, self.budget.limit.spent(stop.reason) if stop and stop.reason.is_budget else stop
+
+    def _result(self, entry: PlannedCandidate, report: Report, level: float) -> CandidateResult:
         history, failed = History(self.store.log(report.run)), [Counter[str]() for _ in report.cells]
         for record in history.attempts():
             if record.status == "failed":
@@ -58,9 +84,9 @@ class CandidateEvaluator:
         verdict: Verdict = "FAIL" if "FAIL" in verdicts else "PASS" if verdicts == {"PASS"} else "UNDECIDED"
         shown = all(cell.proven for cell in cells) and all(suite.p_value <= level for suite in suites)
         scores = [cell.passed / (cell.trials + cell.pending) for cell in cells]
-        witness = contender.measurement
+        measured = entry.measurement
         return CandidateResult(
-            **CandidateName.names_of(contender.candidate),
+            **CandidateName.names_of(entry.candidate),
             verdict=verdict,
             proven=verdict == "PASS" and shown,
             level=level,
@@ -68,30 +94,26 @@ class CandidateEvaluator:
             suites=tuple(suites),
             run=report.run,
             finished=report.finished,
-            peak_bytes=witness.peak_bytes if witness else max(cell.peak_bytes for cell in report.cells) or None,
-            measurement=witness.run if witness else None,
+            peak_bytes=measured.peak_bytes if measured else max(cell.peak_bytes for cell in report.cells) or None,
+            measurement=measured.run if measured else None,
         )
 
     def _suite(self, cell: CellReport, past: CellHistory, failed: Counter[str]) -> SuiteResult:
-        verdict, chances, kept = cell.verdict, [score_p(past.tally), *_slo_chances(cell, past)], None
+        verdict, p_values, kept = cell.verdict, [score_p(past.tally), *_slo_p_values(cell, past)], None
         failing = list(_failing(cell, failed))
-        if self.yardstick and not cell.stopped_early:
-            retain = self.yardstick.baseline.retain
-            theirs = self.yardstick.cells[cell.suite]
+        if self.baseline and not cell.stopped_early:
+            retain, theirs = self.baseline.retain, self._baseline_cells[cell.suite]
             kept = retention(past.tally, theirs.tally, retain, theirs.cut_short())
-            chances.append(kept.p_value)
+            p_values.append(kept.p_value)
             if not kept.met:
                 verdict = "FAIL" if kept.met is False or verdict == "FAIL" else "UNDECIDED"
                 failing += [_short_of(kept, retain, failed, bool(cell.errors or cell.pending)), *cell.error_causes[:1]]
-        figures = cell.model_dump(
-            include={"suite", "score", "interval", "min_score", "model_labelled", "cases", "errors"}
-        )
-        return SuiteResult(
-            **figures, verdict=verdict, p_value=max(chances), retained=kept, failing=(*dict.fromkeys(failing),)
-        )
+        figures = cell.model_dump(include=_SUITE_FIGURES)
+        reasons = tuple(dict.fromkeys(failing))
+        return SuiteResult(**figures, verdict=verdict, p_value=max(p_values), retained=kept, failing=reasons)
 
 
-def _slo_chances(cell: CellReport, past: CellHistory) -> Iterator[float]:
+def _slo_p_values(cell: CellReport, past: CellHistory) -> Iterator[float]:
     trials, cases = len(past.tally.outcomes), past.tally.independent_cases
     for result in cell.slo:
         yield slo_p(result, past.timings.values[result.figure], trials, cases) if result.met else 1.0
@@ -111,19 +133,16 @@ def _failing(cell: CellReport, failed: Counter[str]) -> Iterator[str]:
 def _short_of(kept: Retention, retain: float, failed: Counter[str], has_open: bool) -> str:
     if kept.share is None:
         return EMPTY_BASELINE
-    share = f"{'at least ' * has_open}{kept.share:.1%}"
+    share = f"at least {kept.share:.1%}" if has_open else f"{kept.share:.1%}"
     return f"it keeps {share} of the baseline's score, and {retain * 100:g}% is required{_checks(failed)}"
 
 
 def _checks(failed: Counter[str]) -> str:
-    return f" (failed: {', '.join(f'`{name}` in {count:,}' for name, count in failed.most_common())})" * bool(failed)
+    counts = ", ".join(f"`{name}` in {count:,}" for name, count in failed.most_common())
+    return f" (failed: {counts})" if failed else ""
 
 
 def credited_score(baseline: CellHistory) -> float:
-    """With the trials that were cut short as passes, so that a limit on the baseline never lowers the bar."""
+    """A score with the trials that were cut short as passes, so that a limit on the baseline never lowers the bar."""
     outcomes = baseline.tally.outcomes
     return (outcomes.count(Outcome.PASSED) + len(baseline.cut_short())) / len(outcomes)
-
-
-def is_whole(tally: Tally) -> bool:
-    return min(tally.outcomes) > Outcome.ERROR

@@ -44,11 +44,11 @@ def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
     contract = loaded.workspace.agents[candidate.agent].contract
     model = None if candidate.remote else described(loaded.catalog[candidate.model])
     price = model.price() if model and contract.slo.cost else None
-    bars = {name: loaded.suite_settings(name).data() for name in contract.evals}
+    suites = {name: loaded.suite_settings(name).data() for name in contract.evals}
     return {
         "strategy": strategy_digest(loaded, candidate),
         "model": digest([model and model_digest(loaded, candidate.model), price and price.data()]),
-        "contract": digest([contract.data(), bars]),
+        "contract": digest([contract.data(), suites]),
     }
 
 
@@ -56,10 +56,12 @@ def grading_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
     """Digests of the cases, and of what grades them. The workspace must have been loaded as for an eval."""
     suites, checks = loaded.workspace.agents[candidate.agent].contract.evals, []
     for name in suites:
-        bar = with_judges(loaded, name, loaded.suite_settings(name), None)
-        judges = [[model_digest(loaded, judge), loaded.profile.judge_settings.data()] for judge in judges_of(bar)]
-        judges += [[asdict(error)]] if (error := judge_error(loaded, name, bar)) else []
-        checks.append([_with_code(loaded, loaded.root, {"checks": [use.data() for use in bar.checks or ()]}), judges])
+        settings = with_judges(loaded, name, loaded.suite_settings(name), None)
+        judges = [[model_digest(loaded, judge), loaded.profile.judge_settings.data()] for judge in judges_of(settings)]
+        judges += [[asdict(error)]] if (error := judge_error(loaded, name, settings)) else []
+        checks.append(
+            [_with_code(loaded, loaded.root, {"checks": [use.data() for use in settings.checks or ()]}), judges]
+        )
     entries = {name.rpartition("/")[2] for name in candidate.tools}
     recorded = {name: each.data() for name, each in loaded.workspace.recordings.items() if name in entries}
     cases = cases_digest(loaded.cases[name].digest for name in suites)

@@ -11,11 +11,13 @@ from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.measure.records import measurements
-from pact_grid.optimize import campaign
+from pact_grid.optimize.campaign import optimize
+from pact_grid.optimize.result import OptimizeRequest
 from pact_grid.plan.judges import judges_of, with_judges
-from pact_grid.plan.matrix import Selection, check_names
+from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.plan.needs import TrialNeed, needs_of
 from pact_grid.plan.plan_warnings import never_reused
+from pact_grid.protocol.plan import Cell
 from pact_grid.protocol.stops import Stop, StopReason
 from pact_grid.resolve.evaluation import CandidateEvaluator
 from pact_grid.resolve.lock import FILE, Lock, lock_entry_for, read_lock, write_lock
@@ -23,10 +25,10 @@ from pact_grid.resolve.pool import pool_of
 from pact_grid.resolve.result import Resolution, ResolveRequest
 from pact_grid.resolve.screening import CandidateScreen
 from pact_grid.resolve.search import AgentSearch
-from pact_grid.resolve.spending import Spending
 from pact_grid.resolve.staleness import agents_to_resolve
 from pact_grid.resolve.thresholds import at_levels, with_baseline
 from pact_grid.runner.series import open_series
+from pact_grid.runner.shared_budget import SharedBudget
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.workspaces import open_workspace
 
@@ -39,14 +41,15 @@ def resolve(
     options: Options = Options(),
     progress: Progress | None = None,
 ) -> tuple[Resolution, Lock | None]:
-    """Writes the lock only if every agent has a binding. Raises `PactError` before any model is called."""
+    """Finds each agent's binding, and writes the lock if all have one. Raises `PactError` before any model call."""
     request, before = _checked(loaded, request, selection), read_lock(loaded.root)
     agents = list(dict.fromkeys(selection.agents or agents_to_resolve(loaded, request.allow_unverified)))
-    work = _Resolver(loaded, store, request, selection, options, Spending(options.budget, progress or Progress()))
+    budget = SharedBudget(options.budget, progress or Progress())
+    work = _Resolver(loaded, store, request, selection, options, budget)
     searches = work.search(agents)
     while request.optimize and work.learn(searches):
         searches = work.search(agents)
-    findings = [search.finding() for search in searches]
+    findings = tuple(search.resolution() for search in searches)
     lock = None
     if all(finding.chosen for finding in findings):
         outcomes = ((search.outcome(), finding) for search, finding in zip(searches, findings, strict=True))
@@ -54,13 +57,11 @@ def resolve(
         lock = write_lock(work.loaded, before, bindings)
     elif before:
         work.warnings.append(f"{FILE} is left as it was; `pact resolve --check` says whether it is stale")
-    plans = [each.planned.plan for search in searches for each, _ in search.heard]
+    plans = [each.planned.plan for search in searches for each, _ in search.tried]
     planned = (text for plan in plans for text in (*plan.warnings, *never_reused(plan)))
     warnings = tuple(dict.fromkeys((*planned, *work.warnings)))
-    calls, cost = work.spending.calls, work.spending.cost
-    found = Resolution(
-        agents=tuple(findings), model_calls=calls, spent_usd=cost, warnings=warnings, summary=work.summary
-    )
+    calls, cost = budget.calls, budget.cost if budget.is_cost_known else None
+    found = Resolution(agents=findings, model_calls=calls, spent_usd=cost, warnings=warnings, summary=work.summary)
     return found, lock
 
 
@@ -85,12 +86,14 @@ def _checked(loaded: LoadedWorkspace, request: ResolveRequest, selection: Select
 
 @dataclass
 class _Resolver:
+    """The state of one resolution, across its searches and campaigns."""
+
     loaded: LoadedWorkspace
     store: Store
     request: ResolveRequest
     selection: Selection
     options: Options
-    spending: Spending
+    budget: SharedBudget
     warnings: list[str] = field(default_factory=list)
     learned: Mapping[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     targeted: set[tuple[str, str]] = field(default_factory=set)
@@ -104,21 +107,19 @@ class _Resolver:
                 raise refusal("--variant", f"`{agent}` has none of these variants", "no-cells", "add `--agent`")
         models = [c.model for pool in pools.values() for c in (*pool.candidates, *pool.spare) if not c.remote]
         for name in {suite for agent in agents for suite in loaded.workspace.agents[agent].contract.evals}:
-            bar = loaded.suite_settings(name)
-            models += judges_of(with_judges(loaded, name, bar, None))
+            models += judges_of(with_judges(loaded, name, loaded.suite_settings(name), None))
         models += [request.baseline] if request.baseline else []
         measured = measurements(loaded.root, self.store)
         with open_series(loaded, dict.fromkeys(models), selection, self.options) as series:
-            screen, bench = (
-                CandidateScreen(loaded, series, request, measured),
-                CandidateEvaluator(series, self.store, self.spending),
-            )
-            searches = [AgentSearch(agent, screen, bench, pools[agent], self.learned[agent]) for agent in agents]
+            screen, searches = CandidateScreen(loaded, series, request, measured), []
+            for agent, pool in pools.items():
+                evaluator = CandidateEvaluator(screen, self.store, self.budget)
+                searches.append(AgentSearch(agent, screen, evaluator, pool, self.learned[agent]))
             for number, search in enumerate(searches):
                 stops = (each.stopped for each in searches[:number] if each.stopped)
                 search.stopped = next((stop for stop in stops if stop.reason.ends_command), None)
                 if not search.stopped:
-                    search.go()
+                    search.run()
                     search.look_for_another()
             if not any(search.stopped for search in searches):
                 self._sum_up(screen, searches)
@@ -129,14 +130,14 @@ class _Resolver:
     def learn(self, searches: Sequence[AgentSearch]) -> bool:
         """Runs campaigns, the preferred model first, until one changes the workspace. False if none does."""
         for search in (each for each in searches if not each.is_proven):
-            for contender, hearing in search.heard:
+            for entry, result in search.tried:
                 if any(each.stopped for each in searches):
                     return False
-                model = contender.candidate.model
-                if contender.candidate.remote or (search.agent, model) in self.targeted or hearing.score is None:
+                model = entry.candidate.model
+                if entry.candidate.remote or (search.agent, model) in self.targeted or result.score is None:
                     continue
                 self.targeted.add((search.agent, model))
-                best = max((h for _, h in search.heard if h.model == model), key=lambda each: each.score or 0)
+                best = max((each for _, each in search.tried if each.model == model), key=lambda each: each.score or 0)
                 weakest = max(best.suites, key=lambda suite: suite.p_value)
                 search.stopped = self._campaign(search.agent, model, weakest.suite)
                 after = open_workspace(self.loaded.source, self.request.profile, self.store.path, host=self.loaded.host)
@@ -146,10 +147,10 @@ class _Resolver:
         return False
 
     def _campaign(self, agent: str, model: str, suite: str) -> Stop | None:
-        """Gives the reason if it stopped short."""
-        left, selection = self.spending.left, self.selection
+        """Runs one campaign out of the resolution's budget, and gives the stop if it stopped short."""
+        left, selection = self.budget.left, self.selection
         most = self.request.campaign_budget or self.loaded.profile.default("search.budget")
-        request = campaign.OptimizeRequest(
+        request = OptimizeRequest(
             agent=agent,
             suite=suite,
             models=(model,),
@@ -160,31 +161,29 @@ class _Resolver:
             allowed_tools=tuple(selection.allowed_tools),
         )
         try:
-            result = campaign.optimize(self.loaded, self.store, request, self.options, self.spending.shown)
+            result = optimize(self.loaded, self.store, request, self.options, self.budget.shown)
         except PactError as error:
             fault = error.diagnostics[0]
             self.warnings.append(f"`{agent}` was not optimised for `{model}`: {fault.cause}; {fault.fix}")
             return None
-        self.spending.charge(result.model_calls, result.spent_usd)
+        self.budget.charge(result.campaign, result.model_calls, result.spent_usd)
         if result.accepted and result.variant:
             self.learned[agent].append(result.variant)
         elif result.finished:
-            self.warnings.append(
-                f"the campaign for `{agent}` on `{model}` added no variant: {result.targets[0].reason}"
-            )
+            reason = result.targets[0].reason
+            self.warnings.append(f"the campaign for `{agent}` on `{model}` added no variant: {reason}")
         return Stop(result.stop_reason or StopReason.FAILURE, result.stopped) if result.stopped else None
 
     def _sum_up(self, screen: CandidateScreen, searches: Sequence[AgentSearch]) -> None:
         """One more run, of answers on record only, so that `pact report` shows the candidates side by side."""
-        heard = [each for search in searches for each, _ in (*search.heard, *search.others)]
-        if len(heard) <= 1:
+        tried = [each for search in searches for each in (*search.tried, *search.others)]
+        if len(tried) <= 1:
             return
-        planned = screen.plan([each.candidate for each in heard])
-        hearings = ((s.agent, each) for s in searches for _, each in (*s.heard, *s.others))
-        levels = {(agent, each.variant, each.model, each.adapter): each.level for agent, each in hearings}
-        plan = at_levels(planned.plan, levels).model_copy(update={"fresh": False})
+        planned = screen.plan([entry.candidate for entry, _ in tried])
+        levels = {_coordinates(entry.candidate): result.level for entry, result in tried}
+        plan = at_levels(planned.plan, lambda cell: levels[_coordinates(cell)]).model_copy(update={"fresh": False})
         for search in searches:
-            plan = with_baseline(plan, search.agent, search.baseline) if search.baseline else plan
+            plan = with_baseline(plan, search.agent, baseline) if (baseline := search.evaluator.baseline) else plan
         with self.store.reuse_index() as index:
             needs = needs_of(plan, planned.cases, plan.tallies(plan.samples(planned.cases)), index)
         known = [cell for cell, row in zip(plan.cells, needs, strict=True) if max(row, default=0) <= TrialNeed.COPY]
@@ -193,3 +192,7 @@ class _Resolver:
             planned = replace(planned, plan=plan.model_copy(update={"cells": tuple(known)}))
             self.summary = new_run_id()
             screen.series.run(planned, self.store, self.summary, Budget(max_calls=0), Progress())
+
+
+def _coordinates(cell: Candidate | Cell) -> tuple[str, str, str, str]:
+    return cell.agent, cell.variant, cell.model, cell.adapter

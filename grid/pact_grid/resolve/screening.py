@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pact.errors import Diagnostic, PactError
 from pact.evals.cases import CaseSet, CaseSetBuilder
 from pact.ir.quantities import show_size
+from pact.ir.strategy_builder import variant_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact_catalog.hosted import described
@@ -70,8 +71,8 @@ class CandidateScreen:
     measurements: Sequence[Measurement]
 
     def suites(self, agent: str) -> Suites:
-        bars = suite_settings_for(self.loaded, agent, self.request.profile, bool(self.request.baseline))
-        return {name: (bar, self.loaded.cases[name]) for name, bar in bars.items()}
+        by_suite = suite_settings_for(self.loaded, agent, self.request.profile, bool(self.request.baseline))
+        return {name: (settings, self.loaded.cases[name]) for name, settings in by_suite.items()}
 
     def plan(self, candidates: Sequence[Candidate], suites: Suites | None = None) -> PlannedRun:
         """Plans each on its contract's suites. A cell that a device's measurement vouches for has no limit here."""
@@ -105,6 +106,9 @@ class CandidateScreen:
         order = _ORDERS[self.request.prefer]
         found.ranked.sort(key=lambda each: ([getattr(each, name) for name in order], each.complexity))
         return found
+
+    def is_learned(self, candidate: Candidate) -> bool:
+        return bool(variant_of(self.loaded.workspace, candidate.agent, candidate.variant).learned)
 
     def _estimated(self, candidate: Candidate, planned: PlannedRun) -> PlannedCandidate:
         plan, loaded = planned.plan, self.loaded

@@ -165,9 +165,9 @@ def _changes(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[str]:
         if all(base.digest != baseline_digest(each, binding.agent, base.model, base.variant) for each in readings):
             yield "its baseline changed"
         # The contract's digest cannot tell a written 100% from the built-in one, which a baseline lifts.
-        bars = suite_settings_for(loaded, binding.agent, binding.profile, against_baseline=True)
+        settings = suite_settings_for(loaded, binding.agent, binding.profile, against_baseline=True)
         for each in binding.suites:
-            if each.suite in bars and bars[each.suite].min_score != each.min_score:
+            if each.suite in settings and settings[each.suite].min_score != each.min_score:
                 yield f"the `min_score` of `{each.suite}` changed"
     for part, then, now in _versions(loaded, binding):
         if then != now:

@@ -1,13 +1,13 @@
 """The score that a candidate must reach on each suite, which a baseline changes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable
 
 from pact.ir.profile import overlay
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact.verdicts.intervals import LEVEL
-from pact_grid.protocol.plan import Plan
+from pact_grid.protocol.plan import Cell, Plan
 from pact_grid.resolve.result import Baseline
 
 
@@ -16,18 +16,18 @@ def suite_settings_for(
 ) -> dict[str, SuiteSettings]:
     """The settings of an agent's suites. Against a baseline, an unset `min_score` is 0, and not the built-in 100%."""
     profiles = (loaded.workspace.profiles.get(name or "") for name in ("default", profile))
-    defaults, bars = [each.suite for each in profiles if each], {}
+    defaults, by_suite = [each.suite for each in profiles if each], {}
     for name in loaded.workspace.agents[agent].contract.evals:
-        bar = overlay(loaded.profile.suite, suite := loaded.workspace.evals[name])
+        settings = overlay(loaded.profile.suite, suite := loaded.workspace.evals[name])
         if against_baseline and all(each.min_score is None for each in (suite, *defaults)):
-            bar = bar.model_copy(update={"min_score": 0.0, "confidence": None})
-        bars[name] = bar
-    return bars
+            settings = settings.model_copy(update={"min_score": 0.0, "confidence": None})
+        by_suite[name] = settings
+    return by_suite
 
 
-def at_levels(plan: Plan, levels: Mapping[tuple[str, str, str, str], float]) -> Plan:
+def at_levels(plan: Plan, level_of: Callable[[Cell], float]) -> Plan:
     """The plan with each candidate's part of the 5% on its cells, and no suite that stops short of a proof."""
-    cells = (c.model_copy(update={"level": levels[c.agent, c.variant, c.model, c.adapter]}) for c in plan.cells)
+    cells = (cell.model_copy(update={"level": level_of(cell)}) for cell in plan.cells)
     sure = {
         name: suite.model_copy(update={"confidence": max(suite.confidence, LEVEL)})
         for name, suite in plan.suites.items()
