@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pact.harness.adapter import PATH_HEADER, ModelPort, Support, installed
 from pact.harness.events import Message, Reply, ToolCall, Turn
 from pact.ir.media import Binary, parts_in
+from pact.ir.settings import Settings
 from pact_adapters.framework import MODEL, ONE_TURN, UNBOUNDED
 from pact_adapters.reference import body_fields
 
@@ -17,10 +18,7 @@ if TYPE_CHECKING:
     from goose import Provider, ProviderMessage
 
 # Goose's option for `temperature` rounds it to 32 bits, and it has none for the rest.
-_AS_REQUEST_PARAMETERS = (
-    *("temperature", "top_p", "stop", "seed", "frequency_penalty", "presence_penalty", "reasoning_effort"),
-    "structured_output",
-)
+_AS_REQUEST_PARAMETERS = ("structured_output", *Settings.model_fields.keys() - {"stream", "max_tokens"})
 _DAY = 86_400
 
 

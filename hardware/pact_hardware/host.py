@@ -49,9 +49,8 @@ def _cpu_limits(process: Path) -> Iterator[int]:
 
 def _memory_left(process: Path) -> Iterator[int]:
     if cgroup := cgroup_of("memory", process):
-        *names, total = (
-            ("limit_in_bytes", "usage_in_bytes", "total_") if cgroup.version == 1 else ("max", "current", "")
-        )
+        names = ("limit_in_bytes", "usage_in_bytes") if cgroup.version == 1 else ("max", "current")
+        total = "total_" if cgroup.version == 1 else ""
         for folder in cgroup.lineage():
             with suppress(OSError, ValueError):
                 limit, used = (int((folder / f"memory.{name}").read_text()) for name in names)

@@ -12,7 +12,7 @@ from pact.loader.yaml_text import as_yaml
 from pact_adapters.exporters.agent_view import AgentView, make_room, slug, url_of
 from pact_adapters.importers.models import provider_and_model
 from pact_adapters.importers.ossa import LED_TEAMS, resolved
-from pact_adapters.importers.ossa_autonomy import ASKING_LEVELS
+from pact_adapters.importers.ossa_tools import ASKING_LEVELS
 from pact_adapters.importers.restrictions import denied_by
 
 _PROVIDERS = (

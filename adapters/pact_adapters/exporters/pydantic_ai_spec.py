@@ -6,7 +6,7 @@ from pact.exchange.exporter import Subject, restore
 from pact.exchange.source import Part
 from pact.ir.agent import split_pin
 from pact.loader.yaml_text import as_yaml
-from pact_adapters.exporters import strategy_fields as excerpts
+from pact_adapters.exporters.agent_view import measured_settings, object_schema, system_message
 from pact_adapters.importers.models import provider_and_model
 from pact_adapters.importers.pydantic_ai_spec import KEPT, LIMITS, SETTINGS, instructions_in
 
@@ -27,16 +27,16 @@ class PydanticAiSpecExporter:
         places = {ours: theirs for theirs, ours in SETTINGS.items()}
         is_portable = subject.strategy.settings.reasoning_effort in _EFFORTS
         places["reasoning_effort"] = "thinking" if is_portable else "openai_reasoning_effort"
-        settings = excerpts.settings(subject, places, "/model_settings")
+        settings = measured_settings(subject, places, "/model_settings")
         if model := _model(subject, settings):
             spec["model"] = model
         if agent["description"]:
             spec["description"] = _literal(agent["description"].take("/description"))
-        text, kept = excerpts.system_message(subject, "/instructions"), agent[KEPT]["instructions"]
+        text, kept = system_message(subject, "/instructions"), agent[KEPT]["instructions"]
         if text and not (kept and instructions_in(kept.value) == text):
             spec["instructions"] = _literal(text)
         spec["model_settings"] = settings
-        if schema := excerpts.object_schema(agent, "/output_schema"):
+        if schema := object_schema(agent, "/output_schema"):
             spec["output_schema"] = schema
             subject.notes.append("Pydantic AI shows the model `output_schema`, and does not validate the answer")
         spec["capabilities"] = []

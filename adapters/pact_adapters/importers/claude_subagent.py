@@ -87,9 +87,9 @@ def _servers(draft: Draft, agent: TargetMap, head: Part, owner: Path) -> None:
         if entry.is_a(dict):
             for name, server in entry.items():
                 _server(draft, agent, head, name, server)
-        elif (described := _configured(draft, entry, owner)) and _server(
-            draft, agent, head, entry.text() or "", described
-        ):
+            continue
+        described = _configured(draft, entry, owner)
+        if described and _server(draft, agent, head, entry.text() or "", described):
             entry.take(agent.to("tools"))
         else:
             entry.explain("the agent runs without this server, which no `.mcp.json` of its project describes for PACT")

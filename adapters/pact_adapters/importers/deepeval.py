@@ -14,6 +14,7 @@ from pact.evals.rubric_check import CRITERIA
 from pact.evals.tool_checks import EXPECTED_TOOLS
 from pact.exchange.importer import Draft, Given
 from pact.exchange.source import Part, Source
+from pact.exchange.target_map import TargetMap
 from pact.loader.nodes import node_of
 from pact.loader.yaml_nodes import read_json
 from pact_adapters.importers.case_files import write_cases
@@ -107,25 +108,25 @@ class _Golden:
         return turns
 
     def read(self, names: set[str]) -> dict[str, Any]:
-        part = self.part
+        part, case = self.part, TargetMap(self.at, self.case)
         if (name := (part["name"].text() or "").strip()) and name not in names:
             names.add(name)
-            self._text(part["name"], "id")
+            case.copy_text(part["name"], "id")
         if turns := self._turns():
             self.case[TURNS] = [
                 {key: turn[key].take_text(f"{self.at}/{TURNS}/{number}/{key}") for key in ("role", "content")}
                 for number, turn in enumerate(turns)
             ]
-            self._text(part["scenario"], "scenario")
+            case.copy_text(part["scenario"], "scenario")
         else:
-            self._text(part["input"], "input")
-        self._text(_field(part, "expected_outcome" if turns else "expected_output"), "expected")
+            case.copy_text(part["input"], "input")
+        case.copy_text(_field(part, "expected_outcome" if turns else "expected_output"), "expected")
         for name in ("context", "retrieval_context"):
             self._passages(_field(part, name), name)
         self._tools(self._nested(EXPECTED_TOOLS))
         self._expectations(expectations := self._nested("expectations"))
         if (metadata := self._nested("additional_metadata")).is_a(dict):
-            self.case["metadata"] = metadata.take(f"{self.at}/metadata")
+            case.copy(metadata, "metadata")
         for name in ("actual_output", "tools_called", "user_description", "persona"):
             _field(part, name).explain(_SIMULATED if name in ("user_description", "persona") else _RECORDED)
         # DeepEval writes a null for every field that is not set.
@@ -137,10 +138,6 @@ class _Golden:
             else:
                 cell.take(self.at)
         return self.case
-
-    def _text(self, part: Part, name: str) -> None:
-        if text := part.take_text(f"{self.at}/{name}"):
-            self.case[name] = text
 
     def _passages(self, part: Part, name: str) -> None:
         """Copies a list of texts, which CSV and JSONL join by bars. One that names its source stays preserved."""

@@ -18,8 +18,7 @@ from pact_adapters.importers.manifest_fields import (
     take_name,
 )
 from pact_adapters.importers.models import litellm_id, note_no_model
-from pact_adapters.importers.ossa_autonomy import copy_autonomy
-from pact_adapters.importers.ossa_tools import copy_tools
+from pact_adapters.importers.ossa_tools import copy_autonomy, copy_tools
 from pact_adapters.importers.restrictions import NOT_ENFORCED, mark_restrictions
 from pact_adapters.importers.teams import delegate
 

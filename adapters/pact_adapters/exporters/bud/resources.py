@@ -11,7 +11,7 @@ from pact.exchange.target_map import TargetMap
 from pact.ir.skill import SKILL_FILE, is_hosted, read_skill
 from pact_adapters.exporters.agent_view import make_room, slug
 from pact_adapters.importers.bud.guardrails import POINTS, USUAL_MESSAGE, GuardrailTest, usual_action
-from pact_adapters.importers.bud.permissions import TOOL_LISTS
+from pact_adapters.importers.bud.resources import TOOL_LISTS
 from pact_adapters.importers.manifest_fields import add_once
 from pact_adapters.importers.restrictions import denied_by
 

@@ -10,8 +10,7 @@ from pact.exchange.source import Part
 from pact.ir.document import is_extension
 from pact.ir.skill import SKILL_FILE, is_hosted
 from pact.loader.yaml_text import as_yaml
-from pact_adapters.exporters import strategy_fields as excerpts
-from pact_adapters.exporters.agent_view import slug
+from pact_adapters.exporters.agent_view import measured_settings, require_strategy, slug, system_message
 from pact_adapters.exporters.goose.models import goose_model
 
 _HEAD = "/frontmatter"
@@ -27,11 +26,11 @@ class GooseAgentExporter:
     """The format `goose-agent`: writes an agent's instructions and model."""
 
     def export(self, subject: Subject) -> str:
-        agent, body = subject.agent, excerpts.system_message(subject, "/body")
+        agent, body = subject.agent, system_message(subject, "/body")
         head = {"description": agent["description"].take(f"{_HEAD}/description")} if agent["description"] else {}
         if model := goose_model(subject, agent, f"{_HEAD}/model"):
             head["provider"], head["model"] = model
-        excerpts.settings(subject, {}, _HEAD)
+        measured_settings(subject, {}, _HEAD)
         for field in ("tools", "settings", "members", "hooks"):
             agent[field].explain("a custom agent has no place for it; a recipe may")
         return _markdown(subject, "goose-agent", subject.name, head, body)
@@ -41,7 +40,7 @@ class GooseSkillExporter:
     """The format `goose-skill`: writes the agent's skill with its folder, or makes one of its instructions."""
 
     def export(self, subject: Subject) -> str:
-        excerpts.require_strategy(subject)
+        require_strategy(subject)
         agent, skills = subject.agent, dict(subject.agent["skills"].items())
         if not skills:
             return self._from_instructions(subject)
@@ -71,7 +70,7 @@ class GooseSkillExporter:
             raise refusal(f"the agent `{subject.name}`", "it has nothing to make a skill of", "not-portable", fix)
         head = {"description": agent["description"].take(f"{_HEAD}/description")}
         subject.notes.append("Goose reads a skill only when its model asks for it")
-        body = excerpts.system_message(subject, "/body")
+        body = system_message(subject, "/body")
         return _markdown(subject, "goose-skill", slug(subject.name, 64), head, body)
 
 
@@ -86,9 +85,8 @@ def _files(subject: Subject, folder: dict[str, Any], above: str = "") -> Iterato
     for name, content in folder.items():
         path = above + name
         if name in ("", ".", "..") or re.search(r"[/\\]\.\.|\.\.[/\\]|^[/\\]|:", name):
-            raise refusal(
-                f"the agent `{subject.name}`", f"`{path}` cannot name a skill's file", "bad-name", "rename it"
-            )
+            cause = f"`{path}` cannot name a skill's file"
+            raise refusal(f"the agent `{subject.name}`", cause, "bad-name", "rename it")
         if isinstance(content, str):
             yield path, content.encode()
         elif isinstance(content, dict) and "$file" not in content:

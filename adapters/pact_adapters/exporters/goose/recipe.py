@@ -11,8 +11,12 @@ from pact.exchange.importer import portable_name
 from pact.exchange.source import Part
 from pact.ir.scalars import scalar
 from pact.ir.tool import Tool
-from pact_adapters.exporters import strategy_fields as excerpts
-from pact_adapters.exporters.agent_view import is_graph
+from pact_adapters.exporters.agent_view import (
+    is_graph,
+    measured_settings,
+    object_schema,
+    system_message,
+)
 from pact_adapters.exporters.goose.models import goose_model
 from pact_adapters.exporters.goose.templates import RecipeTemplates
 from pact_adapters.importers.goose_recipe.graphs import ON_FAILURE, SHELL, delegating_tool, delegation, retrying
@@ -28,8 +32,8 @@ class GooseRecipeExporter:
     """The format `goose-recipe`: writes an agent as a recipe, and its members as sub-recipes."""
 
     def export(self, subject: Subject) -> str:
-        system = excerpts.system_message(subject, "/instructions")
-        settings = excerpts.settings(subject, {"temperature": "temperature"}, "/settings")
+        system = system_message(subject, "/instructions")
+        settings = measured_settings(subject, {"temperature": "temperature"}, "/settings")
         text = _Recipe(subject, subject.agent, subject.name).text(system, settings)
         if "recipe_dir" in text:
             subject.notes.append("`recipe_dir` will be this file's folder: put the files that the recipe names there")
@@ -50,7 +54,7 @@ class _Recipe:
             settings = {"goose_provider": model[0], "goose_model": model[1]} | settings
         fields: dict[str, Any] = {"settings": settings}
         fields |= {"description": agent["description"].take("/description")} if agent["description"] else {}
-        if schema := excerpts.object_schema(agent, "/response/json_schema"):
+        if schema := object_schema(agent, "/response/json_schema"):
             fields["response"] = {"json_schema": schema}
         if retry := self._retry():
             fields["retry"] = retry

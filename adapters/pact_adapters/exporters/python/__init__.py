@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pact.exchange.exporter import Subject
 from pact.exchange.runnable import Runnable
+from pact.harness.prompt import offered_tools
 from pact_adapters.exporters.python.frameworks import FRAMEWORKS, framework_of, require_reachable
 from pact_adapters.exporters.python.literals import docstring
 from pact_adapters.exporters.python.losses import as_a_program, require_single_agent, settle
@@ -23,13 +24,14 @@ class PythonExporter:
         require_reachable(framework, run.server.name)
         strategy = as_a_program(run.strategy, subject.name)
         lost = settle(subject, run.strategy, strategy)
-        written = write_program(strategy, run, framework, native, subject.loaded)
-        notes = [verdict(subject, run, adapter, lost), *_differences(run, framework, native, written.carries_calls)]
+        code = write_program(strategy, run, framework, native, subject.loaded)
+        carries_calls = bool(offered_tools(strategy)) and "tools" not in run.emulated
+        notes = [verdict(subject, run, adapter, lost), *_differences(run, framework, native, carries_calls)]
         notes += ["It answers one input, with no earlier turns.", *files_left_behind(subject, run)]
         subject.notes += notes
         remarks = [*notes, f"It goes without: {', '.join(lost)}."] if lost else notes
-        packages = dict.fromkeys((*FRAMEWORKS[framework].packages, *further_packages(written.modules)))
-        return f"{docstring(preface(subject, run, adapter, packages, remarks))}\n\n{written.code}"
+        packages = dict.fromkeys((*FRAMEWORKS[framework].packages, *further_packages(code)))
+        return f"{docstring(preface(subject, run, adapter, packages, remarks))}\n\n{code}"
 
 
 def _differences(run: Runnable, framework: str, native: bool, carries_calls: bool) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """A program's docstring: what it is, what is known of it, and how to run it."""
 
+import re
 import shlex
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -52,9 +53,9 @@ def preface(subject: Subject, run: Runnable, adapter: str, packages: Iterable[st
     return "\n\n".join(filter(None, blocks))
 
 
-def further_packages(modules: Iterable[str]) -> list[str]:
+def further_packages(code: str) -> list[str]:
     """The packages that a program imports besides its framework's."""
-    return sorted(set(modules).intersection(_PACKAGES))
+    return [package for package in _PACKAGES if re.search(rf"(?m)^ *(from|import) {package}\b", code)]
 
 
 def _environment(subject: Subject, run: Runnable) -> Iterator[str]:

@@ -24,16 +24,6 @@ from pact_adapters.reference import chat_request
 _IMPORT = re.compile(r"^(?:from (\S+) )?import (.+)\n", re.MULTILINE)
 
 
-class ProgramSource(NamedTuple):
-    """A program's code, and what its docstring needs to know of it."""
-
-    code: str
-    modules: frozenset[str]
-    """Those that it imports, from outside the standard library."""
-    carries_calls: bool
-    """Whether the framework is given tools, and not only a prompt that describes them."""
-
-
 class _Request(NamedTuple):
     """The system message and settings of a request, as they reach the server."""
 
@@ -41,12 +31,10 @@ class _Request(NamedTuple):
     settings: dict[str, Any]
 
 
-def write_program(
-    strategy: Strategy, run: Runnable, framework: str, native: bool, loaded: LoadedWorkspace
-) -> ProgramSource:
+def write_program(strategy: Strategy, run: Runnable, framework: str, native: bool, loaded: LoadedWorkspace) -> str:
     """Writes the code for `strategy`, which must have nothing that a program cannot do."""
-    script = CompiledStrategy(strategy)
-    tools, output = script.offer, strategy.output
+    compiled = CompiledStrategy(strategy)
+    tools, output = compiled.offer, strategy.output
     by_prompt, stops = bool(tools) and "tools" in run.emulated, strategy.settings.stop if "stop" in run.emulated else ()
     repeats = strategy.budget.repeats or 0
     render = partial(
@@ -54,8 +42,8 @@ def write_program(
         framework=framework,
         native=native,
         server=run.server,
-        first=_request(script, run, tools, output if script.first_answers and not tools else None),
-        correcting=_request(script, run, (), output),
+        first=_request(compiled, run, tools, output if compiled.first_answers and not tools else None),
+        correcting=_request(compiled, run, (), output),
         examples=[(example.input, example.output) for example in strategy.examples],
         stops=list(filter(None, stops or ())),
         output=output,
@@ -71,16 +59,15 @@ def write_program(
         **tool_fields(strategy, run, loaded.root),
     )
     body = render(shared_code=shared_code_for(render(shared_code="")))
-    code = _with_imports_first(body, FRAMEWORKS[framework].quiet)
-    return ProgramSource(code, _third_party_modules(code), bool(tools) and not by_prompt)
+    return _with_imports_first(body, FRAMEWORKS[framework].quiet)
 
 
 def _request(
-    script: CompiledStrategy, run: Runnable, tools: tuple[dict[str, Any], ...], output: dict[str, Any] | None
+    compiled: CompiledStrategy, run: Runnable, tools: tuple[dict[str, Any], ...], output: dict[str, Any] | None
 ) -> _Request:
     """What the run's own code makes of a turn, so that the program cannot drift from it."""
-    messages = (*script.opening(script.strategy.output, ""), {"role": "user", "content": ""})
-    sent = run.lower(chat_request(Turn(messages, script.settings, tools, output)))
+    messages = (*compiled.opening(compiled.strategy.output, ""), {"role": "user", "content": ""})
+    sent = run.lower(chat_request(Turn(messages, compiled.settings, tools, output)))
     first = sent["messages"][0]
     settings = {name: value for name, value in sent.items() if name not in ("messages", "tools")}
     settings |= {"stop": list(settings["stop"])} if "stop" in settings else {}
@@ -121,7 +108,3 @@ def _with_imports_first(body: str, quiet: dict[str, str]) -> str:
         switches.insert(0, "# Nothing is to be called but the model and the tools.")
     blocks = ["\n".join(lines) for lines in (groups[True], switches, groups[False]) if lines]
     return "\n\n".join([*blocks, code]) + "\n"
-
-
-def _third_party_modules(code: str) -> frozenset[str]:
-    return frozenset(re.findall(r"(?m)^ *(?:from|import) (\w+)", code)) - sys.stdlib_module_names

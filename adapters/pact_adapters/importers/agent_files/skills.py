@@ -37,13 +37,8 @@ def copy_skill(draft: Draft, given: Given, root: Part, name: str) -> None:
     root["body"].take(at)
     if given.path.name.casefold() == SKILL_FILE.casefold():
         for relative, content in _files_beside(given.path):
-            _copy(
-                draft,
-                draft.read(SourceNode(relative.name, Place((folder / relative).as_posix()))),
-                name,
-                relative,
-                content,
-            )
+            part = draft.read(SourceNode(relative.name, Place((folder / relative).as_posix())))
+            _copy(draft, part, name, relative, content)
 
 
 def _copy(draft: Draft, part: Part, skill: str, relative: Path, content: bytes | str) -> None:

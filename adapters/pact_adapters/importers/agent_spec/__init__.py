@@ -4,7 +4,7 @@ from pact.exchange.importer import Draft, Given
 from pact.exchange.target_map import TargetMap
 from pact_adapters.importers.agent_spec.agents import AgentSpecAgents
 from pact_adapters.importers.agent_spec.components import REFERENCE, REFERENCED, Components
-from pact_adapters.importers.agent_spec.flows import FlowGraph
+from pact_adapters.importers.agent_spec.flows import add_flow
 from pact_adapters.importers.manifest_fields import note_hosted
 
 
@@ -22,7 +22,7 @@ class AgentSpecImporter:
         if root[REFERENCED] and not (root["component_type"] or root[REFERENCE]):
             fix = f"copy its `{REFERENCED}` into the file that refers to them, and import that"
             raise root.refusal("holds only components for another file", fix)
-        name = AgentSpecAgents(draft, Components(root), FlowGraph).add(root)
+        name = AgentSpecAgents(draft, Components(root), add_flow).add(root)
         agent = TargetMap("", draft.workspace).below("agents", name).at_home(draft, root)
         root["agentspec_version"].take(agent.at)
         note_hosted(draft)

@@ -1,7 +1,6 @@
 """Agentic components. Each becomes an agent of the workspace, and a team names its members."""
 
 from collections.abc import Callable
-from typing import Any
 
 from pact.exchange.importer import Draft, portable_name
 from pact.exchange.loss import Keys
@@ -23,6 +22,8 @@ from pact_adapters.importers.agent_spec.tools import AgentSpecTools
 from pact_adapters.importers.manifest_fields import add_once, needed, new_agent, take_name
 from pact_adapters.importers.teams import delegate, hand_over
 
+AddFlow = Callable[["AgentSpecAgents", TargetMap, Part], None]
+"""Writes a flow as an agent's graph, and in turn adds the agents that the flow holds."""
 _MOST_DEPTH = 20
 _HANDOFF_FLAGS = {"True": "optional", "False": "never", "None": "optional"}
 
@@ -30,9 +31,8 @@ _HANDOFF_FLAGS = {"True": "optional", "False": "never", "None": "optional"}
 class AgentSpecAgents:
     """Adds a file's agentic components to the workspace, each once."""
 
-    def __init__(self, draft: Draft, components: Components, flow_graph: Callable[..., Any]) -> None:
-        """`flow_graph` is `FlowGraph`, which in turn adds the agents that a flow holds."""
-        self.draft, self.components, self._flow_graph = draft, components, flow_graph
+    def __init__(self, draft: Draft, components: Components, add_flow: AddFlow) -> None:
+        self.draft, self.components, self._add_flow = draft, components, add_flow
         self._names: dict[tuple[Keys, bool], str] = {}
         self._open: list[Keys] = []
 
@@ -81,7 +81,7 @@ class AgentSpecAgents:
             case "Swarm":
                 self._swarm(component, agent)
             case "Flow":
-                self._flow_graph(self, agent).translate(component)
+                self._add_flow(self, agent, component)
                 return
             case "A2AAgent":
                 url = self.components.follow(component["agent_url"], agent.at)

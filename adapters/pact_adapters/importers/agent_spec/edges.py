@@ -37,12 +37,12 @@ class GraphDraft:
     to: str
     vars: dict[str, Any] = field(default_factory=dict)
     nodes: dict[str, Node] = field(default_factory=dict)
-    _names: list[str] = field(default_factory=lambda: [*_RESERVED])
+    names: list[str] = field(default_factory=lambda: [*_RESERVED])
 
     def name(self, wish: str) -> str:
         word = re.sub(r"\W+", "_", wish.lower(), flags=re.ASCII).strip("_")[:40]
-        self._names.append(unused(word if word[:1].isalpha() else f"step_{word}", self._names, "_"))
-        return self._names[-1]
+        self.names.append(unused(word if word[:1].isalpha() else f"step_{word}", self.names, "_"))
+        return self.names[-1]
 
     def var(self, wish: str, value: Any = None) -> str:
         self.vars[name := self.name(wish)] = value
@@ -51,10 +51,6 @@ class GraphDraft:
     def node(self, wish: str, node: Node) -> str:
         self.nodes[name := self.name(wish)] = node
         return name
-
-    @property
-    def is_full(self) -> bool:
-        return len(self._names) > _MOST_NAMES
 
 
 @dataclass(eq=False)
@@ -100,10 +96,15 @@ class FlowNode:
         }
 
     def leaves(self, values: Values, branch: str = NEXT) -> Node:
-        return setting(self.gives(values), self.goes(branch))
+        return {"kind": "set"} | self.exit_fields(values, branch)
+
+    def exit_fields(self, values: Values, branch: str = NEXT) -> Node:
+        changes = self.gives(values)
+        return ({"set": changes} if changes else {}) | {"next": self.goes(branch)}
 
 
 def setting(changes: Values, following: Any = None) -> Node:
+    """A node that only sets vars, and goes on to `following`."""
     return {"kind": "set"} | ({"set": changes} if changes else {}) | ({"next": following} if following else {})
 
 
@@ -143,7 +144,7 @@ class FlowEdges:
     def _step(self, written: Part, name: str | None = None) -> FlowNode:
         node = self._components.open(written, self._graph.to)
         if node.keys not in self._steps:
-            if self._graph.is_full:
+            if len(self._graph.names) > _MOST_NAMES:
                 raise node.refusal(f"takes the flow over {_MOST_NAMES:,} nodes and inputs", "make it smaller")
             name = name or self._graph.name(node["name"].text() or kind_of(node))
             self._steps[node.keys] = FlowNode(node, name, *self._ports(node), self._graph, self._reach)

@@ -31,6 +31,10 @@ _ROUNDS = 100
 """A flow has no limit on its steps, and a graph must have one: that many times each node."""
 
 
+def add_flow(agents: AgentSpecAgents, team: TargetMap, flow: Part) -> None:
+    FlowGraph(agents, team).translate(flow)
+
+
 class FlowGraph:
     """Translates one flow, with the flows inside it, into one agent's graph."""
 
@@ -175,7 +179,7 @@ class FlowGraph:
                 member.put(object_schema(step.outputs, self._to, optional_defaults=False), "contract", "io", "output")
             node = {"agent": add_once(self._team, "members", name), "context": "none", "prompt": prompt}
         values = {title: f"{step.name}.text" if plain else f"{step.name}.value['{title}']" for title in step.outputs}
-        return node | _less_kind(step.leaves(values))
+        return node | step.exit_fields(values)
 
     def _member(self, step: FlowNode) -> Node:
         agent, prompt = self._components.open(step.part["agent"], self._to), ""
@@ -215,7 +219,7 @@ class FlowGraph:
             whole = f"{name}.text" if is_text(step.outputs[title]) else f"{name}.value"
             values = {title: f"if({field} != null && len({name}.value) == 1, {field}, {whole})"}
         ref = self._toolkit.add(tool, approval=False)
-        node = {"ref": ref, "arguments": step.values()} | _less_kind(step.leaves(values))
+        node = {"ref": ref, "arguments": step.values()} | step.exit_fields(values)
         edges = [{"to": catch(name) if catch else END, "when": f"{name}.failed"}, node["next"]]
         graph.nodes[name] = node | {"next": edges}
 
@@ -236,10 +240,6 @@ class FlowGraph:
         name = self._graph.node(f"{step.name}_failed", node := {"code": f"raise RuntimeError({cause!r})"})
         node.update({"next": catch(name)} if catch else {})
         return name
-
-
-def _less_kind(node: Node) -> Node:
-    return {key: value for key, value in node.items() if key != "kind"}
 
 
 def _goes_round(nodes: dict[str, Node]) -> bool:

@@ -5,8 +5,7 @@ from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
 from pact.ir.graph import SELF
 from pact_adapters.importers.bud.guardrails import copy_guardrails
-from pact_adapters.importers.bud.permissions import copy_tools
-from pact_adapters.importers.bud.resources import copy_skills
+from pact_adapters.importers.bud.resources import copy_skills, copy_tools
 from pact_adapters.importers.manifest_fields import amount, copy_settings, first, needed, new_agent
 from pact_adapters.importers.models import leave_open, litellm_id, note_no_model
 from pact_adapters.importers.restrictions import mark_restrictions

@@ -5,8 +5,7 @@ import re
 from pact.errors import Place, refusal
 from pact.exchange.importer import Draft, Given
 from pact_adapters.importers.agent_files.markdown import finish_agent, named_agent
-from pact_adapters.importers.goose_recipe.recipe import Recipe, recipe_in
-from pact_adapters.importers.goose_recipe.sub_recipes import add_sub_recipes
+from pact_adapters.importers.goose_recipe.recipe import Recipe, add_sub_recipes, recipe_in
 
 _INHERITS = re.compile(r"^\{%-?\s*(extends|include)\b", re.MULTILINE)
 

@@ -1,17 +1,26 @@
-"""One recipe as one agent."""
+"""One recipe as one agent, with its sub-recipes as members."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pact.exchange.importer import Draft
+from pact.exchange.importer import Draft, Given
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
+from pact.ir.functions import as_text
 from pact.secrets.keys import NEVER_COPIED, is_key
 from pact_adapters.importers import servers
 from pact_adapters.importers.agent_files.markdown import copy_goose_model
-from pact_adapters.importers.goose_recipe.graphs import ON_FAILURE, SHELL, retrying, retrying_steps
+from pact_adapters.importers.goose_recipe.graphs import (
+    ON_FAILURE,
+    SHELL,
+    delegating_tool,
+    delegation,
+    retrying,
+    retrying_steps,
+)
 from pact_adapters.importers.goose_recipe.prompts import HOOK, SOURCE, RecipePrompts, input_schema, mark
 from pact_adapters.importers.goose_recipe.templates import MARK, filled, require_few, variables
 from pact_adapters.importers.models import provider_id
@@ -19,6 +28,7 @@ from pact_adapters.importers.models import provider_id
 _UNKNOWN = "it depends on a parameter that has no default, or on a template that PACT does not work out"
 _UNFILLED = "the model gets this with its placeholders, and their values at the end of the user's message"
 _NO_TRANSPORT = "PACT has only `stdio` and `streamable_http` servers"
+MOST_SUB_RECIPES = 100
 
 
 def recipe_in(root: Part) -> Part:
@@ -214,3 +224,42 @@ class Recipe:
         flags = " ".join(f"--allow-tool {name}" for name in texts)
         self.draft.notes.append(f"an eval runs the shell commands of `retry` only with `{flags}`")
         return retrying_steps(len(checks), count.value)
+
+
+def add_sub_recipes(parent: Recipe) -> None:
+    entries = list(parent.source["sub_recipes"])
+    if len(entries) > MOST_SUB_RECIPES:
+        raise parent.source["sub_recipes"].refusal(f"has more than {MOST_SUB_RECIPES} entries", "split the recipe")
+    if members := dict(filter(None, (_add(parent, entry) for entry in entries))):
+        parent.agent |= {"members": list(members.values()), "graph": delegation(members)}
+
+
+def _add(parent: Recipe, entry: Part) -> tuple[str, str] | None:
+    """Adds a sub-recipe as a member, with a tool by which the parent's model asks it. Gives the names of both."""
+    entry.items()
+    draft, written = parent.draft, filled(entry["path"].text() or "", parent.values)
+    if not written or not os.path.isfile(path := parent.folder / written):  # noqa: PTH113 (a path may be too long)
+        entry.explain("the agent runs without this sub-recipe, whose file is not there")
+        return None
+    draft.require_inside(path, entry["path"])
+    tool = servers.new_tool_name(entry["name"].text() or path.stem, parent.agent.get("tools", ()))
+    name, at = f"{parent.name}-{tool}", f"{parent.at}/tools/{tool}"
+    texts = {key: value.text() if value.is_a(str) else as_text(value.value) for key, value in entry["values"].items()}
+    values = {key: text for key in texts if (text := filled(texts[key] or "", parent.values)) is not None}
+    root = draft.read(Given(path).tree)
+    root.source.file = Path(os.path.relpath(path, parent.folder)).as_posix()
+    member = Recipe(draft, root, name, path.parent, values)
+    member.translate()
+    member.add_limits()
+    for nested in member.source["sub_recipes"]:
+        nested.explain("in Goose too, a sub-recipe cannot call another")
+    description = parent.text(entry["description"]) or member.agent.get("description", "")
+    schema = member.agent.get("contract", {}).get("io", {}).get("input")
+    draft.home(entry, "agents", parent.name, "tools", tool).update(delegating_tool(description, schema))
+    entry["values"].explain("the member is written with these, but for any that its parent's model must pass on")
+    entry["sequential_when_repeated"].explain("calls of one turn run at once")
+    entry["path"].take(f"/agents/{name}")
+    entry["description"].take(f"{at}/description")
+    if entry["name"].text() == tool:
+        entry["name"].take(at)
+    return tool, name

@@ -69,9 +69,8 @@ def _translated(part: Part, into: ObjectTranslation, hands_off: bool = False) ->
     if members:
         delegating(agent, members)
     elif "tools" in agent.document:
-        rounds, reflects = (
-            part[each].take(f"{agent.at}/loop") for each in ("max_tool_iterations", "reflect_on_tool_use")
-        )
+        rounds = part["max_tool_iterations"].take(f"{agent.at}/loop")
+        reflects = part["reflect_on_tool_use"].take(f"{agent.at}/loop")
         agent.document |= {"loop": _loop(rounds, reflects), "max_steps": 2 * rounds + 1}
     return agent
 

@@ -51,9 +51,8 @@ def _translated(part: Part, into: ObjectTranslation, name: str | None = None) ->
     in_a_row = bool(nodes) and not part["branches"] and sorted(order) == sorted(nodes)
     if nodes and not in_a_row:
         made = [_translated(node, into, each if into.agents else name) for each, node in nodes.items()]
-        into.draft.note(
-            f"the graph's own code was not translated; its agents are {', '.join(each.name for each in made)}"
-        )
+        names = ", ".join(each.name for each in made)
+        into.draft.note(f"the graph's own code was not translated; its agents are {names}")
         return made[0]
     agent = into.agent(part, name)
     if in_a_row:

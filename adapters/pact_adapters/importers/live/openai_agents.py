@@ -188,9 +188,8 @@ def _model(model: Any) -> Any:
         return {"provider": "litellm", "name": model.model, "api_base": model.base_url, "api_key": model.api_key}
     if is_a(model, "agents.OpenAIChatCompletionsModel", "agents.OpenAIResponsesModel"):
         responses = is_a(model, "agents.OpenAIResponsesModel")
-        options = {
-            name: each for name, each in differing(model, skip=["client", "model", "model_is_explicit"]).items() if each
-        }
+        changed = differing(model, skip=["client", "model", "model_is_explicit"])
+        options = {name: each for name, each in changed.items() if each}
         return options | {"name": model.model, "responses_api": responses or None} | of_client(model._client)
     return code(model)
 

@@ -106,13 +106,10 @@ def _toolset(toolset: Any) -> Any:
         return differing(toolset, FunctionToolset(), ["tools", "requires_approval"]) | {"tools": tools}
     if is_a(toolset, "pydantic_ai.MCPToolset"):
         transport = toolset.client.transport
-        where = {
-            field: getattr(transport, field, None) for field in ("command", "args", "env", "cwd", "url", "headers")
-        }
-        where |= {
-            "type": "sse" if "SSE" in type(transport).__name__ else None,
-            "auth": getattr(transport, "auth", None),
-        }
+        fields = ("command", "args", "env", "cwd", "url", "headers")
+        where = {field: getattr(transport, field, None) for field in fields}
+        where["type"] = "sse" if "SSE" in type(transport).__name__ else None
+        where["auth"] = getattr(transport, "auth", None)
         default = type(toolset)("http://localhost/mcp")
         skipped = ("client", "client_source", "static_headers", "telemetry_url_derived_id", "id", "id_explicit")
         return differing(toolset, default, skipped) | {"id": toolset.id, "transport": where}
@@ -128,9 +125,8 @@ def _tool(tool: Any) -> dict[str, Any]:
     async def call(arguments: dict[str, Any], deps: Any) -> str:
         run = SimpleNamespace(deps=deps, tool_name=tool.name, tool_call_id=CALL_ID)
         result = await schema.call(schema.validator.validate_python(arguments), run)
-        return ToolReturnPart(
-            tool.name, result.return_value if isinstance(result, ToolReturn) else result
-        ).model_response_str()
+        returned = result.return_value if isinstance(result, ToolReturn) else result
+        return ToolReturnPart(tool.name, returned).model_response_str()
 
     shaping = ("name", "function_schema", "takes_ctx", "docstring_format", "require_parameter_descriptions")
     return differing(tool, Tool(lambda: None), (*shaping, "description")) | {
@@ -143,10 +139,8 @@ def _tool(tool: Any) -> dict[str, Any]:
 def _output(agent: Any) -> dict[str, Any]:
     from pydantic_ai import DeferredToolRequests
 
-    given = agent.output_type
-    kinds = [
-        each for each in (given if isinstance(given, list | tuple) else [given]) if each is not DeferredToolRequests
-    ]
+    given = agent.output_type if isinstance(agent.output_type, list | tuple) else [agent.output_type]
+    kinds = [each for each in given if each is not DeferredToolRequests]
     if kinds == [str]:
         return {}
     inner = [getattr(each, "outputs", getattr(each, "output", each)) if _is_marker(each) else each for each in kinds]

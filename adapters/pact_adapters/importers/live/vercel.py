@@ -92,9 +92,8 @@ def _command(agent: AgentTranslation, tool: str) -> dict[str, Any]:
         files[caller] = _CALLER.read_bytes()
         for manifest in filter(Path.is_file, (copy.origin.base / name for name in ("package.json", "tsconfig.json"))):
             copy.add(manifest)
-        agent.whole.draft.note(
-            f"the tools need your npm packages: install them in {copy.folder}/, or in a folder above it"
-        )
+        where = f"install them in {copy.folder}/, or in a folder above it"
+        agent.whole.draft.note(f"the tools need your npm packages: {where}")
     read = {name.decode() for each in files.values() if isinstance(each, bytes) for name in _VARIABLE.findall(each)}
     return {"run": ["node", caller, module, copy.name, tool], "env": sorted(read & os.environ.keys())}
 

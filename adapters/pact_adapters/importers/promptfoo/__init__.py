@@ -81,10 +81,8 @@ def _config(files: ConfigFiles, draft: Draft) -> None:
     for (number, system), rows in cases.rendered.items():
         alike.setdefault(json.dumps(rows), []).append((prompts[number], system))
     for written, systems in alike.items():
-        name = _unique(
-            f"{draft.name}-{systems[0][0].name}" if "agents" in draft.workspace else draft.name,
-            draft.workspace.get("agents", ()),
-        )
+        agents = draft.workspace.get("agents", ())
+        name = _unique(f"{draft.name}-{systems[0][0].name}" if agents else draft.name, agents)
         _agent(draft, name, systems, providers)["contract"] = {"evals": [name]}
         _suite(draft, name, json.loads(written), cases)
         for part in (part for prompt, _ in systems for part in prompt.parts):

@@ -107,9 +107,8 @@ class AssertionTranslation:
                 member = {"group": inner} | ({} if threshold is None else {"threshold": threshold})
                 members.append(member | ({"weight": weight} if scored and weight != 1 else {}))
             else:
-                member = self._one(kind.removeprefix("not-"), written) | (
-                    {"negate": True} if kind[:4] == "not-" else {}
-                )
+                negated = {"negate": True} if kind.startswith("not-") else {}
+                member = self._one(kind.removeprefix("not-"), written) | negated
                 members.append(member | ({} if weight == 1 else {"weight": weight}))
         return members
 

@@ -74,9 +74,8 @@ class PromptfooCases:
 
     def _scenarios(self, listed: Part) -> Iterator[list[Part]]:
         for scenario in tests_in(listed, self.files, self.unread):
-            tests = (
-                list(tests_in(scenario["tests"], self.files, self.unread)) if scenario["tests"] else [scenario["tests"]]
-            )
+            own = scenario["tests"]
+            tests = list(tests_in(own, self.files, self.unread)) if own else [own]
             entries = list(tests_in(scenario["config"], self.files, self.unread))
             if len(entries) * len(tests) > MAX_CASES:
                 raise scenario.refusal(f"gives over {MAX_CASES:,} tests", "split it")

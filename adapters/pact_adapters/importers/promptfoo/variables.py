@@ -83,10 +83,8 @@ def _resolve(variables: VariableSet) -> None:
         for name, value in values.items():
             if isinstance(value, str) and (mention := _MENTION.search(value)) and values.get(mention[1]) is not None:
                 values[name] = bounded(value.replace(mention[0], shown(values[mention[1]]), 1))
-                variables.made_of[name] = list(
-                    {id(each): each for each in (*variables.made_of[name], *variables.made_of[mention[1]])}.values()
-                )
-                variables.made_of[name].append(variables.parts[mention[1]])
+                parts = {id(each): each for each in (*variables.made_of[name], *variables.made_of[mention[1]])}
+                variables.made_of[name] = [*parts.values(), variables.parts[mention[1]]]
     for name, value in values.items():
         if _has_template(value):
             raise Unmappable(f"the variable `{name}` holds a template, which promptfoo may render again")
