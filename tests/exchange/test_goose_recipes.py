@@ -155,7 +155,8 @@ def test_max_turns_is_the_number_of_model_calls(tmp_path, serve):
     assert len(server.requests) == 3
 
 
-@pytest.mark.parametrize(("retries", "calls", "verdict"), [(2, 3, "PASS"), (1, 2, "FAIL")])
+# A check that fails on every call may be broken, so the trial that ends on it is an error.
+@pytest.mark.parametrize(("retries", "calls", "verdict"), [(2, 3, "PASS"), (1, 2, "UNDECIDED")])
 def test_retry_starts_afresh_until_its_checks_succeed(tmp_path, serve, retries, calls, verdict):
     checks = [{"type": "shell", "command": command} for command in ("true", 'test "$(cat tally 2>/dev/null)" = xx')]
     retry = {"max_retries": retries, "checks": checks, "on_failure": "printf x >> tally"}
