@@ -1,6 +1,6 @@
 """The one error type for whatever a user can fix."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import PurePosixPath
@@ -59,3 +59,9 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
         return "define it first; there are none yet"
     shown = ", ".join(f"`{name}`" for name in list(known.values())[:20])
     return f"use one of {shown}" + (", …" if len(known) > 20 else "")
+
+
+def require_known(place: str, kind: str, name: str, known: Collection[str]) -> None:
+    """Refuses a name that is not among `known`, and suggests the closest."""
+    if name not in known:
+        raise refusal(place, f"unknown {kind} `{name}`", f"unknown-{kind}", suggestion(name, known))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pact import __version__
 from pact.errors import PactError
@@ -156,13 +156,10 @@ def _strategies(loaded: LoadedWorkspace) -> Iterator[tuple[str, Variant]]:
 def _models_used(loaded: LoadedWorkspace) -> list[str]:
     workspace = loaded.workspace
     uses = (use.model_extra or {} for suite in workspace.evals.values() for use in suite.checks or ())
-    judges = [name for use in uses for name in _listed(use.get("judge"))]
+    written = (use.get("judge") or () for use in uses)
+    judges = [name for names in written for name in ([names] if isinstance(names, str) else names)]
     own = [split_pin(strategy.model)[0] for _, strategy in _strategies(loaded) if strategy.model]
     return list(dict.fromkeys(filter(None, (*workspace.matrix.models, *own, workspace.models.judge, *judges))))
-
-
-def _listed(names: Any) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _needs(loaded: LoadedWorkspace, used: list[str]) -> Iterator[Diagnosis]:

@@ -17,7 +17,7 @@ _HOLDING = ("value", "new", "old", "current", "code")
 
 
 class Redactor:
-    """One numbering. `replaced` counts the distinct values by kind."""
+    """Replaces sensitive values by placeholders, in one numbering. `replaced` counts the distinct values by kind."""
 
     def __init__(self, policy: Redact) -> None:
         self._own = [(name, re.compile(pattern), str) for name, pattern in policy.patterns.items()]
@@ -32,27 +32,27 @@ class Redactor:
         self.replaced: Counter[str] = Counter()
 
     def reserve(self, text: str) -> None:
-        """The placeholders in `text` will not be given to other values."""
+        """Keeps the placeholders in `text` from being given to other values."""
         self._taken.update(self._placeholder_form.findall(text))
 
     def spare(self, text: str, whole: bool = False) -> None:
-        """The values in `text` will be left as they are; with `whole`, so will `text` itself under any field."""
+        """Leaves the values in `text` as they are from now on; with `whole`, also `text` itself under any field."""
         self.reserve(text)
         self._spared.update(_identity(kind, text[start:end]) for start, end, kind in self._found(text))
         self._spared.update(_identity(kind, text) for kind in ("key", "phone") if whole)
 
     def hear(self, question: str, reply: str) -> None:
-        """A secret that `question` asks for and `reply` gives will be replaced, though no word beside it names it."""
+        """Notes a secret that `question` asks for and `reply` gives, though no word beside it names it."""
         statement = as_statement(question, reply)
         self._remember(statement, list(self._found(statement)))
 
     def thoroughly(self, redact: Callable[[], T]) -> T:
-        """Twice, since a field's name or a sentence may give away a value that an earlier text holds as well."""
+        """Redacts twice, since a field's name or a sentence may give away a value that an earlier text holds too."""
         redact()
         return redact()
 
     def __call__(self, value: Any, field: str = "") -> Any:
-        """Any JSON value, its keys included. `field` is the key that it lies under."""
+        """Redacts any JSON value, its keys included. `field` is the key that it lies under."""
         if isinstance(value, dict):
             return {self(key): self(each, _field_of(key, value, field)) for key, each in value.items()}
         if isinstance(value, list | tuple):
@@ -88,7 +88,7 @@ class Redactor:
         self._named |= {text[start:end]: kind for start, end, kind in found if kind == "key" and end - start >= 4}
 
     def _found(self, text: str) -> Iterator[tuple[int, int, str]]:
-        """Of a match that overlaps an earlier rule's, what sticks out is found too."""
+        """The start, end and kind of each value in a text. Of a match that overlaps an earlier one, what sticks out."""
         covered = bytearray(len(text))
         for match in self._placeholder_form.finditer(text):
             covered[match.start() : match.end()] = b"\1" * len(match[0])

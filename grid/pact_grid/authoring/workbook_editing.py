@@ -169,7 +169,7 @@ def _filled(row: re.Match[str], line: int, texts: Mapping[int, str], formats: _T
 
 
 def _widened(xml: str, name: str, line: int | None, last: int, more: int) -> str:
-    """Each such element whose range ends at the column `last`, and starts on `line`, takes in `more` columns."""
+    """Adds `more` columns to each element `name` whose range ends at the column `last`, and starts on `line`."""
 
     def wider(element: re.Match[str]) -> str:
         left, top, right, bottom = range_boundaries(_attribute(element["start"], "ref") or "A1")

@@ -57,10 +57,10 @@ def conform(
 ) -> Conformance:
     """Tests adapters, and reuses no answer. `workspace` lends its models, and its agents if `scope` names some."""
     golden = _golden(workspace)
-    subject = workspace if workspace and scope.agents else golden
+    tested = workspace if workspace and scope.agents else golden
     model = scope.model or _first_model(workspace)
     selection = Selection(scope.agents, models=[model], adapters=scope.adapters, engine=scope.engine, fresh=True)
-    check_names(subject, selection)
+    check_names(tested, selection)
     adapters, missing = _loaded_adapters(scope.adapters)
 
     def run(loaded: LoadedWorkspace, cells: _Cells, suites: Suites, options: Options) -> Report:
@@ -69,7 +69,7 @@ def conform(
 
     if scope.level >= "L2":
         # A model that cannot be reached is refused before anything is run.
-        with planned_cells(subject, *_scored(subject, selection, []), selection, options):
+        with planned_cells(tested, *_scored(tested, selection, []), selection, options):
             pass
     reports = []
     if sound := [each.adapter for each in adapters if not each.stopped_by]:
@@ -78,8 +78,8 @@ def conform(
     scored = None
     able = [each.adapter for each in adapters if each.level == "L1"]
     if scope.level >= "L2" and able and not reports[0].stopped:
-        reports.append(scored := run(subject, *_scored(subject, selection, able), options))
-        scores = ScoredRun(History(store.log(scored.run)).fold(), scope.epsilon, subject is golden)
+        reports.append(scored := run(tested, *_scored(tested, selection, able), options))
+        scores = ScoredRun(History(store.log(scored.run)).fold(), scope.epsilon, tested is golden)
         adapters = [above_scores(scores.settle(it), scope.level) if it.level == "L1" else it for it in adapters]
     result = Conformance(
         schema="pact.conformance/v1",
@@ -157,14 +157,14 @@ def _cases(probe: Probe) -> CaseSet:
     return cases.finish()
 
 
-def _scored(subject: LoadedWorkspace, selection: Selection, adapters: Iterable[str]) -> tuple[_Cells, Suites]:
+def _scored(tested: LoadedWorkspace, selection: Selection, adapters: Iterable[str]) -> tuple[_Cells, Suites]:
     """The cells for L2, on every case of every suite: a paired test needs a sample that was fixed beforehand."""
-    names = {name for agent in subject.workspace.agents.values() for name in agent.variants}
+    names = {name for agent in tested.workspace.agents.values() for name in agent.variants}
     everything = replace(selection, variants=[BASE, RAW, *names], adapters=[REFERENCE, *adapters])
-    cells = [(each, suite) for each, suite in crossings(subject, everything) if not each.kind.is_external]
+    cells = [(each, suite) for each, suite in crossings(tested, everything) if not each.kind.is_external]
     plain = {each.agent for each, _ in cells if each.raw and each.variant != RAW}
     cells = [(each, suite) for each, suite in cells if each.variant != RAW or each.agent not in plain]
     if all(each.variant == RAW for each, _ in cells):
         raise refusal("--agent", "a remote agent or an app runs through no adapter", "no-cells", "name another agent")
-    whole = {suite: subject.suite_settings(suite).model_copy(update={"confidence": None}) for _, suite in cells}
-    return cells, {name: (settings, subject.cases[name]) for name, settings in whole.items()}
+    whole = {suite: tested.suite_settings(suite).model_copy(update={"confidence": None}) for _, suite in cells}
+    return cells, {name: (settings, tested.cases[name]) for name, settings in whole.items()}

@@ -1,11 +1,10 @@
 """`pact export`: one agent in another's format, with what that cannot hold."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from pact.errors import Place, refusal, suggestion
+from pact.errors import Place, refusal, require_known
 from pact.exchange.exporter import Subject
 from pact.exchange.loss import LossReport
 from pact.exchange.source import Source
@@ -55,11 +54,11 @@ def export_agent(
 ) -> ExportedAgent:
     """Translates one agent, and writes no file. Raises `PactError` where the format cannot stand for it at all."""
     agents = loaded.workspace.agents
-    _require_known("--to", "format", format, plugin_names("exporters"))
+    require_known("--to", "format", format, plugin_names("exporters"))
     if choice.agent is None and len(agents) > 1:
         raise refusal("--agent", "the workspace has several agents", "bad-flag", f"name one of {', '.join(agents)}")
     name = choice.agent or next(iter(agents))
-    _require_known("--agent", "agent", name, agents)
+    require_known("--agent", "agent", name, agents)
     lock = None if choice.variant or choice.model else read_lock(loaded.root)
     locked = lock.binding(name) if lock else None
     bound = (
@@ -67,9 +66,9 @@ def export_agent(
     )
     loaded = bound.loaded
     variant, model = (locked.variant, locked.model) if locked else (choice.variant or BASE, choice.model)
-    _require_known("--variant", "variant", variant, {BASE, RAW, *agents[name].variants})
+    require_known("--variant", "variant", variant, {BASE, RAW, *agents[name].variants})
     if model:
-        _require_known("--model", "model", model, loaded.catalog)
+        require_known("--model", "model", model, loaded.catalog)
     source = Source(node_of(_Excerpt(loaded, name, variant, model).data(), Place(f"the agent `{name}`")))
     binding = locked.model_dump(mode="json") if locked else None
     adapter = choice.adapter or (locked.adapter if locked else None)
@@ -91,11 +90,6 @@ def export_agent(
         notes=tuple(subject.notes),
     )
     return ExportedAgent(text if allow_loss or not lost else None, report, subject.files)
-
-
-def _require_known(flag: str, kind: str, name: str, known: Collection[str]) -> None:
-    if name not in known:
-        raise refusal(flag, f"unknown {kind} `{name}`", f"unknown-{kind}", suggestion(name, known))
 
 
 class _Excerpt:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pact.edits import editing
-from pact.errors import Diagnostic, PactError, Place, refusal, suggestion
+from pact.errors import Diagnostic, PactError, Place, refusal, require_known
 from pact.exchange.importer import Draft, FileImporter, Given, LiveImporter, Named, portable_name
 from pact.exchange.loss import Keys, LossReport, pointer
 from pact.ir.document import is_extension
@@ -62,9 +62,8 @@ def import_source(
     Nothing is overwritten. The report is also kept in `dest`. It refuses a permission or guardrail that PACT would not
     enforce, a file outside the source's folder, and a text that holds a key, unless the `allow_…` for that is given.
     """
-    if format is not None and format not in plugin_names("importers"):
-        fix = suggestion(format, plugin_names("importers"))
-        raise refusal("--from", f"unknown format `{format}`", "unknown-format", fix)
+    if format is not None:
+        require_known("--from", "format", format, plugin_names("importers"))
     for folder in (folder for folder in allow_dirs if not folder.is_dir()):
         raise refusal("--allow-dir", f"`{folder}` is no folder", "bad-flag", "name the folder that holds the files")
     joined = _workspace_at(dest)

@@ -13,7 +13,7 @@ from typing import Any
 
 from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
 from pact_grid.isolation.processes import watched
-from pact_hardware.ceiling import Ceiling, ceiling
+from pact_hardware.ceiling import ceiling
 from pact_hardware.energy import EnergyMeter
 from pact_hardware.meter import MemoryMeter, PeakMemory
 
@@ -54,7 +54,7 @@ def watch(order: dict[str, Any], limit: int | None, on_gpu: bool) -> ProcessUsag
             orders.write(json.dumps(order).encode())
         while not (ended := meter.reap(wait=False)):
             # The coordinator would start a killed engine again and again.
-            if _was_hit(group):
+            if group and group.was_hit():
                 return ProcessUsage(meter.read(), energy, hit_ceiling=True)
             time.sleep(_LOOK_EVERY)
             energy.sample()
@@ -63,11 +63,7 @@ def watch(order: dict[str, Any], limit: int | None, on_gpu: bool) -> ProcessUsag
         output.seek(0)
         last_line = scrub(output.read().decode(errors="replace").strip().rpartition("\n")[2])[:300]
         failure = f"its process ended with {process.returncode}: {last_line}".removesuffix(": ")
-        return ProcessUsage(peak, energy, _was_hit(group), failure if process.returncode else None)
-
-
-def _was_hit(group: Ceiling | None) -> bool:
-    return group is not None and group.was_hit()
+        return ProcessUsage(peak, energy, bool(group and group.was_hit()), failure if process.returncode else None)
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

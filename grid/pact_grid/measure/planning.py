@@ -132,7 +132,7 @@ def _streaming(candidate: Candidate) -> Candidate:
 
 
 def _under_load(loaded: LoadedWorkspace, candidate: Candidate, at_once: int, context: int | None) -> LoadedWorkspace:
-    """One engine, with room for that many requests of that length, and that many sent to it."""
+    """The workspace with one engine that has room for that many requests of that length, and is sent as many."""
     contract = loaded.workspace.agents[candidate.agent].contract
     slo = contract.slo.model_copy(update={"concurrency": at_once})
     loaded = with_agent(loaded, candidate.agent, contract=contract.model_copy(update={"slo": slo}))

@@ -169,7 +169,7 @@ class _Mipro(dspy.MIPROv2):  # type: ignore[misc]
     """MIPROv2, which also works without a reflector."""
 
     def _propose_instructions(self, program: Any, *args: Any, **options: Any) -> dict[int, list[str]]:
-        """Only the program's own, where no reflector gave another in DSPy's format."""
+        """The instructions to try: only the program's own, where no reflector gave another in DSPy's format."""
         if self.num_instruct_candidates == 1:
             return {0: [program.predict.signature.instructions]}
         proposed = super()._propose_instructions(program, *args, **options)[0]

@@ -53,7 +53,7 @@ def _with_body(written: Any, body: str | None) -> Any:
 
 
 def quotations(edit: Edit, before: str, cases: Sequence[Case]) -> Iterator[str]:
-    """Where its prose has learned cases by heart, which lifts its score on them and on nothing else."""
+    """Finds cases that an edit's prose has learned by heart, which lifts its score on them and on nothing else."""
     texts = edit.instructions or "", *(edit.skills or {}).values(), *(edit.tool_descriptions or {}).values()
     prose, before, labels = folded("\n".join(texts)), folded(before), labels_of(cases)
     for case in cases:

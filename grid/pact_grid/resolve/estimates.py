@@ -56,7 +56,7 @@ def _longest(loaded: LoadedWorkspace, candidate: Candidate) -> int:
 
 
 def slo_misses(loaded: LoadedWorkspace, candidate: Candidate, model: Model, strict: bool) -> Iterator[str]:
-    """Where the catalogue's figures say that it cannot keep the SLO. No figure rules nothing out."""
+    """Says where the catalogue's figures show that a candidate cannot keep the SLO. No figure rules nothing out."""
     slo = loaded.workspace.agents[candidate.agent].contract.slo
     if not (strict and model.slo.lacks()):
         yield from _too_slow(loaded, slo, model.slo, "the catalogue")

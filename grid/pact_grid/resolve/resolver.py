@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from pact.errors import PactError, refusal, suggestion
+from pact.errors import PactError, refusal, require_known
 from pact.loader import LoadedWorkspace
 from pact_catalog.listing import read_where
 from pact_grid.coordinator.execution import Options
@@ -76,9 +76,7 @@ def _checked(loaded: LoadedWorkspace, request: ResolveRequest, selection: Select
         if request.retain is not None or request.baseline_variant:
             raise refusal("--baseline", "`--retain` and `--baseline-variant` go with it", "bad-flag", "name a model")
         return request
-    if request.baseline not in loaded.catalog:
-        fix = suggestion(request.baseline, loaded.catalog)
-        raise refusal("--baseline", f"unknown model `{request.baseline}`", "unknown-model", fix)
+    require_known("--baseline", "model", request.baseline, loaded.catalog)
     if request.retain is not None and not 0 < request.retain <= 2:
         raise refusal("--retain", f"{request.retain:g} is no share", "bad-flag", "write it like `--retain 0.95`")
     return request.model_copy(update={"retain": request.retain or loaded.profile.default("search.retain")})
@@ -175,7 +173,7 @@ class _Resolver:
         return Stop(result.stop_reason or StopReason.FAILURE, result.stopped) if result.stopped else None
 
     def _sum_up(self, screen: CandidateScreen, searches: Sequence[AgentSearch]) -> None:
-        """One more run, of answers on record only, so that `pact report` shows the candidates side by side."""
+        """Makes one more run, of answers on record only, so that `pact report` shows the candidates side by side."""
         tried = [each for search in searches for each in (*search.tried, *search.others)]
         if len(tried) <= 1:
             return

@@ -142,6 +142,7 @@ class AgentResolution(FrozenModel):
     """A pass that cannot be locked as things stand: of another model than the named one, or of a learned variant."""
     tried: int = 0
     hearings: tuple[CandidateResult, ...] = ()
+    """The result of each candidate that was tried, in order."""
     others: tuple[CandidateResult, ...] = ()
     """Those that were tried only for a recommendation."""
     untried: int = 0

@@ -24,8 +24,6 @@ from pact_grid.resolve.screening import CandidateScreen, PlannedCandidate
 from pact_grid.runner.runs import PlannedRun
 from pact_grid.workspaces import with_agent
 
-_Lockable = tuple[PlannedCandidate, CandidateResult | None]
-
 
 class TriedCandidate(NamedTuple):
     """A candidate that was tried, with its result."""
@@ -86,7 +84,7 @@ class AgentSearch:
     def is_proven(self) -> bool:
         return any(result.proven for _, result in self.tried)
 
-    def outcome(self) -> _Lockable | None:
+    def outcome(self) -> tuple[PlannedCandidate, CandidateResult | None] | None:
         """The candidate that may be locked, with its result, or with None if it is unverified."""
         allowed = [each for each in self.tried if self._may_lock(each.entry)]
         if (winner := self._winner(allowed)) and not self.stopped:
@@ -120,7 +118,7 @@ class AgentSearch:
             excluded=(*self.pool.excluded, *self._shortlist.excluded),
             baseline=self.evaluator.baseline,
             failing=tuple(failing),
-            notes=tuple(self._notes(outcome, withheld)),
+            notes=tuple(self._caveats(*outcome) if outcome else self._advice(withheld)),
             stopped=self.stopped.text if self.stopped else errors,
         )
 
@@ -173,10 +171,10 @@ class AgentSearch:
     def _may_lock(self, entry: PlannedCandidate) -> bool:
         return self._request.accept_learned or not self.screen.is_learned(entry.candidate)
 
-    def _notes(self, outcome: _Lockable | None, withheld: TriedCandidate | None) -> Iterator[str]:
-        loaded, request = self.screen.loaded, self._request
-        own, pinned = split_pin(loaded.workspace.agents[self.agent].model or "")
-        if not self._has_evals and not outcome:
+    def _advice(self, withheld: TriedCandidate | None) -> Iterator[str]:
+        """What the user can do where nothing may be locked. `withheld` passed, and needs their consent."""
+        own, pinned = split_pin(self.screen.loaded.workspace.agents[self.agent].model or "")
+        if not self._has_evals:
             yield "it has no evals, so nothing can have a verdict; add some, or pass `--allow-unverified`"
         if withheld and any(withheld.entry is each for each, _ in self.tried):
             yield f"{withheld.result.label} passes, and is learned: review it, then pass `--accept-learned`"
@@ -184,34 +182,38 @@ class AgentSearch:
             other = withheld.result
             how = f"change `model: exactly {own}`" if pinned else f"pass `--model {other.model}`"
             yield f"recommended: {other.label}, which passes with {other.score:.1%}; to take it, {how}"
-        if not (outcome or withheld or self.stopped) and any(each.verdict == "PASS" for _, each in self.tried):
+        elif not self.stopped and any(each.verdict == "PASS" for _, each in self.tried):
             if any(suite.min_score == 1 for _, each in self.tried for suite in each.suites):
                 yield "no number of cases proves a `min_score` of 100%, which is the default; set a lower one"
             yield "only a proven pass is locked: add cases, or pass `--allow-unproven` to lock the best pass as it is"
-        if not outcome:
+
+    def _caveats(self, chosen: PlannedCandidate, result: CandidateResult | None) -> Iterator[str]:
+        """What the user should know of the candidate that is locked. An unverified one has nothing to qualify."""
+        if result is None:
             return
-        chosen, result = outcome
+        loaded, request = self.screen.loaded, self._request
+        own = split_pin(loaded.workspace.agents[self.agent].model or "")[0]
         verdicts = {each.verdict for _, each in self.tried if each.model == own}
         ruled_out = not verdicts and all(each.candidate.model != own for each in self.ranked)
         ruled_out &= any(each.model == own for each in (*self.pool.excluded, *self._shortlist.excluded))
         ruled_out = ruled_out and not (request.baseline and is_same_model(loaded, own, request.baseline))
-        if result and chosen.candidate.model != own and (verdicts == {"FAIL"} or ruled_out):
+        if chosen.candidate.model != own and (verdicts == {"FAIL"} or ruled_out):
             yield f"the agent's own model `{own}` does not meet the contract; recommended: `{chosen.candidate.model}`"
-        for suite in (each for each in (result.suites if result else ()) if each.model_labelled):
+        for suite in (each for each in result.suites if each.model_labelled):
             labelled = f"{counted(suite.model_labelled, 'case')} model-labelled"
             yield "; ".join([f"the score on `{suite.suite}` is agreement, not accuracy ({labelled})", *suite.failing])
-        for name, plan in chosen.planned.plan.suites.items() if result else ():
+        for name, plan in chosen.planned.plan.suites.items():
             if plan.judges and not plan.judge_error:
                 yield f"`{name}` is graded by the word of a judge that `pact check --judge` has not measured"
-        if result and not result.proven:
+        if not result.proven:
             tried = counted(len(self.tried), "candidate")
             yield f"not proven: it has the highest score of the passes, which among {tried} could be luck; add cases"
         for _, each in self.tried:
-            if each is not result and not each.finished and each.verdict == "UNDECIDED" and result:
+            if each is not result and not each.finished and each.verdict == "UNDECIDED":
                 yield f"{each.label} has trials in error, and may pass once they are run"
         figure = {"cost": "cost", "latency": "seconds"}.get(request.prefer, "")
-        skipped = self.ranked[len(self.tried) :] if figure and result else []
         if figure and math.isfinite(getattr(chosen, figure)):
+            skipped = self.ranked[len(self.tried) :]
             unknown = dict.fromkeys(e.candidate.model for e in skipped if math.isinf(getattr(e, figure)))
             if names := first_few([f"`{name}`" for name in unknown]):
                 yield f"not tried, since an unknown {request.prefer} comes last: {names}; see `--prefer memory`"

@@ -75,13 +75,13 @@ def _doubt(suite: SuiteResult, level: float) -> str:
 
 def _cases_to_prove(suite: SuiteResult, level: float) -> int | None:
     """How many more cases would prove the score, if it held. None where the p-value is not the plain binomial's."""
-    score, bar = suite.score or 0, suite.min_score
+    score, least = suite.score or 0, suite.min_score
 
     def chance(cases: int) -> float:
-        return share_p(math.floor(score * cases + 1e-9), cases, bar)
+        return share_p(math.floor(score * cases + 1e-9), cases, least)
 
     def proves(more: int) -> bool:
-        return chance(suite.cases + more) <= level and wilson(score, suite.cases + more)[0] >= bar
+        return chance(suite.cases + more) <= level and wilson(score, suite.cases + more)[0] >= least
 
     if suite.retained or not math.isclose(chance(suite.cases), suite.p_value) or proves(0):
         return None
