@@ -19,10 +19,10 @@ def refutations(entry: LockEntry, store: Store) -> Iterator[str]:
     with suppress(PactError):
         history = History(store.log(entry.run))
         if entry.rules < RULES:
-            for cell in cells_as_written(history.fold()):
-                if cell.verdict != "PASS" or (entry.proven and not cell.proven):
-                    why = "; ".join((*cell.doubts.values(), *cell.reasons)) or "it is not proven"
-                    yield f"its PASS on `{cell.suite}` does not hold by today's rules: {why}"
+            for judged in cells_as_written(history.fold()):
+                if judged.verdict != "PASS" or (entry.proven and not judged.proven):
+                    why = "; ".join((*judged.doubts.values(), *judged.reasons)) or "it is not proven"
+                    yield f"its PASS on `{judged.suite}` does not hold by today's rules: {why}"
         untested = {_task(history.plan, cell) for cell in history.plan.cells}
         for run in reversed(runs[runs.index(entry.run) + 1 :]):
             plan = History(store.log(run)).plan
