@@ -83,7 +83,7 @@ def run(
     _require_in_range(workers, max_calls=max_calls, max_cost=max_cost, max_gpus=max_gpus)
     runs = _store(workspace, store)
     overrides = validated(node_of(dict(settings), Place("settings")), api.Settings) if settings else None
-    axes = map(_names, (agents, variants, models, adapters, suites))
+    axes = _names(agents), _names(variants), _names(models), _names(adapters), _names(suites)
     selection = api.Selection(*axes, engine, overrides, fresh, judge, _names(allowed_tools))
     options = api.Options(ray, workers, api.Budget(max_calls, max_cost), max_gpus)
     bound_to = api.Host.read(Path(host)) if isinstance(host, str | Path) else host

@@ -28,7 +28,7 @@ def conform(
     *,
     adapters: flags.Adapters = None,
     level: Annotated[
-        LevelChoice, Option("--level", help="The level to reach. FlagSet L2 on, a model is called.")
+        LevelChoice, Option("--level", help="The level to reach. From L2 on, a model is called.")
     ] = LevelChoice.L4,
     model: Annotated[str | None, Option("--model", metavar="ID", help="For L2; by default, the workspace's.")] = None,
     agents: Annotated[
