@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 
 
 # A process comes to hold millions of objects of the frameworks' modules, which each full collection would walk.
-gc.set_threshold(50_000, 20, 100)
+gc.set_threshold(50_000, 10, 10)
 
 SLOWEST = ["cluster", "gpu_nodes", "adapters", "grid/test_on_ray.py"]
 """These begin, so that no process is left with a long group when the others are done."""
