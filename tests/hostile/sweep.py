@@ -3,6 +3,7 @@
 Usage: python -m tests.hostile.sweep FOLDER EVERY, where one try in EVERY is made. Each is a forked process under a cap.
 """
 
+import gc
 import os
 import random
 import resource
@@ -10,7 +11,10 @@ import shutil
 import signal
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from pact_grid import api, cli
 from tests.support.commands import every_command, pact, workspace, write
@@ -49,6 +53,20 @@ def prepare(folder, url):
     write(folder.parent / "bad", bad)
     os.truncate(folder.parent / "bad/huge.json", 20 * 2**30)
     (folder.parent / "bad/loop").symlink_to("loop")
+
+
+def warm_up(folder):
+    """Imports and builds, once, what each try would otherwise import and build anew."""
+    for name in api.__all__:
+        getattr(api, name)
+    import_module("rich.progress")
+    api.open_workspace(folder)
+    models = [BaseModel]
+    for model in models:
+        models += model.__subclasses__()
+        if model.__module__.startswith("pact"):
+            model.model_rebuild(raise_errors=False)
+    gc.freeze()
 
 
 def tries():
@@ -102,8 +120,7 @@ def fault_of(arguments, folder):
 def main(root, every):
     server = ModelServer()
     prepare(clean := root / "clean/shop", server.url)
-    for name in api.__all__:  # Imported once here, and not again by each try.
-        getattr(api, name)
+    warm_up(clean)
     chance, made = random.Random(12), 0
     for arguments in (each for each in tries() if chance.randrange(every) == 0):
         shutil.rmtree(root / "try", ignore_errors=True)
