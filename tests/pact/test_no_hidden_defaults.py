@@ -24,7 +24,7 @@ NO_DEFAULTS = {
         "a prompt's size: characters, bytes and tokens": [4, 5, 4, 256, 200, 64],
         "a usual answer's tokens, and a usual number of branches": [256, 3, 3],
         "a search's costs: bytes to a token, tokens to an example, slack and retries": [3, 12, 30, 1.25, 0.02],
-        "the index of cases and of their overlap": [256, 256, 24, 1000, 8, 2, 2],
+        "the index of cases and of their overlap": [256, 256, 24, 1000],
         "a weight's width, and a cache's block": [2, 32],
     },
     "a guard against input that would exhaust the machine": {
