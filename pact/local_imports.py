@@ -62,11 +62,21 @@ def syntax_of(path: Path) -> ast.Module:
 
 
 def _strings(tree: ast.Module) -> Iterator[str]:
-    for node in ast.walk(tree):
+    """Less those that name a file only to write it, such as a log."""
+    written = {part for call in ast.walk(tree) if _writes_a_file(call) for part in ast.walk(call)}
+    for node in (each for each in ast.walk(tree) if each not in written):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             yield from (node.value, node.value.strip("/"))
         elif isinstance(node, ast.JoinedStr):
             yield "".join(str(part.value) if isinstance(part, ast.Constant) else "*" for part in node.values)
+
+
+def _writes_a_file(node: ast.AST) -> bool:
+    """Whether it is a call of `open` whose mode cannot read."""
+    if not isinstance(node, ast.Call) or getattr(node.func, "id", getattr(node.func, "attr", "")) != "open":
+        return False
+    given = (*node.args, *(keyword.value for keyword in node.keywords))
+    return any(isinstance(each, ast.Constant) and each.value in ("a", "ab", "w", "wb") for each in given)
 
 
 def _files_at(folder: Path, text: str) -> list[Path]:

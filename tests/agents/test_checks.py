@@ -49,7 +49,7 @@ def outcomes(metric, parameters, case, answers):
         ("one_of", {}, "yes | sure", ["Sure", "yes"], ["yes | sure", "no"], [" "]),
         ("one_of", {}, '["a|b", 2]', ["a|b", "2"], ["a"], []),
         ("one_of", {"values": ["a", "b"]}, "c", ["b"], ["c"], []),
-        ("number", {"tolerance": 0.5}, "10", ["10.5"], ["10.6"], ["ten"]),
+        ("number", {"tolerance": 0.5}, "10", ["10.5"], ["10.6"], ["many"]),
         ("contains", {"value": "sorry"}, "", ["Sorry."], ["Done."], ["", "\n"]),
     ],
 )

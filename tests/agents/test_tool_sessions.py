@@ -174,3 +174,13 @@ def test_a_revision_does_not_outlive_a_tools_code_or_an_included_file(tmp_path, 
     write(tmp_path, edit)
 
     assert graded(command) == (0, 3, 0, 0)
+
+
+def test_a_revision_does_not_outlive_a_file_that_the_tools_source_names(tmp_path, shop, command):
+    reads = f"{ADD}return open(__file__.replace('basket.py', 'count.txt')).read()"
+    shop({"basket.py": reads, "count.txt": "2"}, revision="1")
+    assert [graded(command), graded(command)] == [(3, 0, 0, 0), (3, 0, 0, 3)]
+
+    write(tmp_path, {"count.txt": "3"})
+
+    assert graded(command) == (0, 3, 0, 0)

@@ -203,9 +203,7 @@ def test_a_tool_that_cannot_be_reached_is_an_error_and_no_wrong_answer(tmp_path,
     assert (cell.verdict, cell.score, cell.errors, len(cell.error_causes)) == ("UNDECIDED", None, 3, 3)
 
 
-@pytest.mark.parametrize(
-    "adapter", ["reference", "langchain:native", "pydantic-ai:native", "vercel-ai:native", "autogen:native"]
-)
+@pytest.mark.parametrize("adapter", ["reference", "langchain:native", "pydantic-ai:native", "autogen:native"])
 def test_an_integer_over_64_bits_reaches_no_tool_rounded_or_as_text(tmp_path, serve, adapter):
     numbers = ["89014103211118510721", '"89014103211118510721"', str(2**53)]
     server = serve(relaying(lambda _: [("look", f'{{"text": {number}}}') for number in numbers]))

@@ -33,7 +33,7 @@ def test_agreement_has_an_interval_and_a_warning_under_70_percent(tmp_path, serv
     assert [found[name] for name in ("cases", "agreement", "wrong_passes", "wrong_fails")] == [10, 0.6, 3, 1]
     assert found["interval"] == pytest.approx(binomtest(6, 10).proportion_ci(method="wilson"))
     assert (shown.code, "under 70%" in shown.out, "cases.csv:8: labelled fail" in shown.out) == (0, True, True)
-    assert (len(agent.requests), len(judge.requests)) == (0, 10)
+    assert (len(agent.requests), len(judge.requests)) == (0, 10 + 1)  # The second command only probes.
 
 
 def test_judges_are_compared_and_one_that_always_passes_is_called_out(tmp_path, serve, command):

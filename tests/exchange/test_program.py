@@ -10,6 +10,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import mcp.client.stdio  # noqa: F401 - it keeps the stderr of its first import, which must be a real file
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

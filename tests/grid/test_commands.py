@@ -97,7 +97,7 @@ def test_runs_are_listed_reported_and_queried(tmp_path, serve, command):
     first, second = command("grid", "run", "--max-calls", 4, "--json").json, command("grid", "run", "--json").json
 
     listed = [(each["run"], each["state"], each["model_calls"]) for each in command("grid", "runs", "--json").json]
-    assert listed == [(second["run"], "finished", 6), (first["run"], "unfinished", 4)]
+    assert listed == [(second["run"], "finished", 6 + 1), (first["run"], "unfinished", 4)]
     assert (command("report", "--json").json, command("report", first["run"], "--json").json) == (second, first)
     assert re.search(r"base +m +FAIL +60.0% +31–83%", command("report").out)
     command("report", "--format", "json", "-o", "out.json")

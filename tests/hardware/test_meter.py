@@ -55,8 +55,8 @@ def test_a_spike_is_kept_when_the_grandchild_that_made_it_has_gone():
 def test_a_grandchild_that_came_and_went_counts_once_whether_or_not_it_was_seen(interval):
     # From a small process: a child starts out with the mark of its maker, and pytest's may be the higher.
     script = (
-        "import json, subprocess, sys; from pact_hardware.meter import Meter\n"
-        f"child = subprocess.Popen(sys.argv[1:]); code, peak = Meter(child.pid, False, {interval}).reap()\n"
+        "import json, subprocess, sys; from pact_hardware.meter import MemoryMeter\n"
+        f"child = subprocess.Popen(sys.argv[1:]); code, peak = MemoryMeter(child.pid, False, {interval}).reap()\n"
         "print(json.dumps([code, peak.total]))"
     )
     command = [sys.executable, "-c", script, "sh", "-c", '"$@"; exit 7', "sh", *PYTHON, SPIKE]

@@ -11,6 +11,8 @@ from pact_grid.protocol.plan import Binding
 
 _NO_TEXT = ("role", "type", "object", "finish_reason")
 """Fields that hold a word of the protocol, which a short key may happen to be."""
+_LABELS = ("id", "model", "system_fingerprint")
+"""Fields that no check reads, so that a word can be taken out of them without changing a mark."""
 
 
 def keys_of(binding: Binding, key: str) -> list[str]:
@@ -34,9 +36,15 @@ def _is_in_prompt(word: str, request: bytes) -> bool:
     return any(pattern_of(word).search(str(message.get("content"))) for message in orjson.loads(request)["messages"])
 
 
+def _field_without(name: str, value: Any, key: str) -> Any:
+    if name in _NO_TEXT:
+        return value
+    return without_secrets(value, [key]) if name in _LABELS and isinstance(value, str) else _without(value, key)
+
+
 def _without(value: Any, key: str) -> Any:
     if isinstance(value, dict):
-        return {name: each if name in _NO_TEXT else _without(each, key) for name, each in value.items()}
+        return {name: _field_without(name, each, key) for name, each in value.items()}
     if isinstance(value, list):
         return [_without(each, key) for each in value]
     if not isinstance(value, str):
