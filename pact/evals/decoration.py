@@ -24,8 +24,9 @@ _LAYERS = [
         ("emphasis", rf"(?!__(?i:{_DUNDERS})__)(_{{1,3}})(?P<inner>[^_\s](?:.*[^_\s])?)\1"),
         *(("quotes", f"{pair[0]}(?P<inner>.+){pair[1]}") for pair in _QUOTES),
         # Not the dots of `well...` or `git add .`, nor the factorials `5!` and `n!`.
-        ("stop", rf"(?P<inner>.*[^\s!{_STOPS}])[{_STOPS}]"),
-        ("stop", r"(?![a-zA-Z]!)¡?(?P<inner>.*[^\s\d)!！.])\s?[!！]{1,3}"),
+        # Each looks at the last sign first, so as not to back through a long text.
+        ("stop", rf"(?=.*+(?<=[{_STOPS}]))(?P<inner>.*[^\s!{_STOPS}])[{_STOPS}]"),
+        ("stop", r"(?=.*+(?<=[!！]))(?![a-zA-Z]!)¡?(?P<inner>.*[^\s\d)!！.])\s?[!！]{1,3}"),
     )
 ]
 _LABEL = re.compile(r"[^\s,;:.!?，、；：]+(?: [^\s,;:.!?]+)?")

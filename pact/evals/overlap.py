@@ -6,7 +6,6 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from weakref import WeakKeyDictionary
 from zlib import crc32
 
 from pact.evals.cases import (
@@ -33,15 +32,20 @@ _ENDS = " .!?…。！？\"'`*“”‘’"
 # Scripts that are written without spaces count by the character.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S")
 
-_indexes: "WeakKeyDictionary[CaseSet, dict[tuple[str, ...], _CaseIndex]]" = WeakKeyDictionary()
+_INDEXES_KEPT = 64
+
+_indexes: "dict[tuple[str, ...], _CaseIndex]" = {}
+"""By the cases' digest and the checked paths, since a run reads its log more than once."""
 
 
 def sample_of(cases: CaseSet, checks: Sequence[CheckUse], strategy: Strategy) -> Sample:
     """The cases as a sample for a cell with these checks and this strategy."""
     paths = tuple(use.data().get("path", "$") for use in checks if use.metric == "json_field")
-    if paths not in (known := _indexes.setdefault(cases, {})):
-        known[paths] = _CaseIndex(cases, paths)
-    return known[paths].sample(cases, strategy)
+    if (index := _indexes.get(key := (cases.digest, *paths))) is None:
+        if len(_indexes) >= _INDEXES_KEPT:
+            _indexes.clear()
+        index = _indexes[key] = _CaseIndex(cases, paths)
+    return index.sample(cases, strategy)
 
 
 def plain_text(text: str) -> str:

@@ -24,7 +24,7 @@ NO_DEFAULTS = {
         "a prompt's size: characters, bytes and tokens": [4, 5, 4, 256, 200, 64],
         "a usual answer's tokens, and a usual number of branches": [256, 3, 3],
         "a search's costs: bytes to a token, tokens to an example, slack and retries": [3, 12, 30, 1.25, 0.02],
-        "the index of cases and of their overlap": [256, 256, 24, 1000],
+        "the index of cases and of their overlap": [256, 256, 24, 1000, 64],
         "a weight's width, and a cache's block": [2, 32],
     },
     "a guard against input that would exhaust the machine": {
@@ -37,6 +37,7 @@ NO_DEFAULTS = {
     },
     "it sets the pace, or tells a dead peer from a slow one, and changes no answer": {
         "tool calls, tool servers, their starts, and random candidates at once": [16, 32, 4, 4],
+        "the new objects between searches for garbage": [50_000],
         "when a worker saves and sends": [2.0, 0.015],
         "the size from which a digest is remembered, and a header's first read": [16 * 2**20, 2**20],
         "timeouts of an engine, the hub, a connection and a probe": [120.0, 20, 5, 15],

@@ -157,7 +157,7 @@ def test_a_conformance_run_shows_its_matrix(tmp_path, serve, command, browse):
 
 
 def test_a_served_model_shows_its_memory_and_what_was_measured(tmp_path, weights, command, browse):
-    workspace(tmp_path, {"m": weights()}, 3)
+    workspace(tmp_path, {"m": weights()}, 3, {"settings": {"max_tokens": 512}})
     assert command("measure").code == command("grid", "run", "--ray", "off", "--set", "max_tokens=512").code == 0
 
     with browse() as page:

@@ -14,6 +14,7 @@ from pathlib import Path
 from pact.errors import PactError, refusal
 from pact_grid.cli.app import app
 from pact_grid.cli.output import BAD_INPUT, NOT_FINISHED, print_error
+from pact_grid.protocol.garbage import collect_less_often
 from pact_grid.protocol.job_variables import NO_AUTO_START
 
 
@@ -29,6 +30,7 @@ def _require_usable(argument: str) -> None:
 
 
 def main() -> None:
+    collect_less_often()
     os.environ.update(NO_AUTO_START)
     # A request to end is an interrupt like Ctrl-C, also where a shell started us with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -15,6 +15,7 @@ from pact_grid.cluster.ray_nodes import GPU_MEMORY_LABEL, living_nodes, on_node,
 from pact_grid.engines.host import EngineHost
 from pact_grid.plan.placement import holds
 from pact_grid.plan.survey import NodeSurvey
+from pact_grid.protocol.garbage import collect_less_often
 from pact_grid.protocol.job_variables import JOB_ROOT
 from pact_grid.protocol.plan import Binding, Launch
 from pact_grid.workers.worker import Worker
@@ -29,6 +30,7 @@ class WorkerActor(Worker):
     """A worker as a Ray actor, in the job's folder."""
 
     def __init__(self) -> None:
+        collect_less_often()
         restore_user_home()
         os.chdir(os.environ.get(JOB_ROOT, "."))
         super().__init__()

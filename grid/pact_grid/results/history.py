@@ -26,10 +26,13 @@ from pact_hardware.meter import PeakMemory
 _ERROR_TEXTS_KEPT = 20
 _CUT_SHORT = ("cut-off", "empty", "max-steps", "token-budget", "time-budget", "cost-budget")
 
+_LONGEST_LABEL = 2000
+"""A longer answer is compared to the letter, since folding its case and spaces takes time."""
+
 
 def answer_digest(body: records.AttemptBody) -> int:
     """A checksum that is equal for attempts that made the same calls and gave the same answer."""
-    said = plain_text(body.output or "")
+    said = plain_text(output) if len(output := body.output or "") <= _LONGEST_LABEL else output
     for event in body.events:
         for call in event.get("tool_calls") or event.get("uses") or ():
             said += f"{call['name']}{call['arguments']}"
