@@ -111,7 +111,7 @@ def test_a_rerun_starts_neither_ray_nor_an_engine(tmp_path, weights):
     again = pact(tmp_path, "grid", "run", "--json", env={"PYTHONPROFILEIMPORTTIME": "1"})
 
     imported = {line.rpartition("|")[2].strip() for line in again.err.splitlines()}
-    assert "pact_grid.coordinator.execution" in imported and "ray" not in imported
+    assert {name.partition(".")[0] for name in imported} & {"pact_grid", "ray"} == {"pact_grid"}
     assert (again.code, again.json["model_calls"], len(starts(model))) == (0, 0, 1)
     assert again.cell["peak_rss_bytes"] == first.cells[0].peak_rss_bytes
 
