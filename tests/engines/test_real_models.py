@@ -138,7 +138,7 @@ def test_a_program_that_is_exported_from_a_lock_on_the_hubs_weights_has_its_verd
     suite = {"checks": ["contains"], "cases": [{"input": "What is the capital of France?", "expected": "Paris"}]}
     write(tmp_path, {"workspace.yaml": {"agents": {"a": agent | {"contract": {"evals": "s"}}}, "evals": {"s": suite}}})
     flags = ["--model", "smollm2-135m", "--engine", "transformers", "--ray", "off"]
-    assert pact(tmp_path, "resolve", *flags, timeout=900).code == 0
+    assert pact(tmp_path, "resolve", *flags, "--allow-unproven", timeout=900).code == 0
 
     program = pact(tmp_path, "export", "--to", "python").out
 

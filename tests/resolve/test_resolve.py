@@ -405,3 +405,9 @@ def test_an_unproven_pass_says_how_many_more_cases_would_prove_it(market, comman
 
     market(models, 18)
     assert "Use base on a: PASS with 100.0%, proven" in command("resolve").out
+
+
+def test_a_named_model_that_passes_without_proof_calls_no_other(market, command):
+    server = market({"named": 84, "other": 100})
+
+    assert command("resolve", "--model", "named").code == 1 and server.called() == ["named"]

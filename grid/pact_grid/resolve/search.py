@@ -70,7 +70,7 @@ class AgentSearch:
 
     def look_for_another(self) -> None:
         """Tries other models for a recommendation, where the named one has failed."""
-        if self.stopped or not self._has_evals or self._winner(self.tried):
+        if self.stopped or not self._has_evals or any(result.verdict == "PASS" for _, result in self.tried):
             return
         try:
             spare = self.screen.shortlist(self.pool.spare).ranked
