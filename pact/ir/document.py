@@ -56,7 +56,6 @@ class Document(BaseModel):
         frozen=True,
         extra="allow",
         defer_build=True,
-        use_attribute_docstrings=True,
         allow_inf_nan=False,
         json_schema_extra={"additionalProperties": False, "patternProperties": {"^x-": {}}},
     )

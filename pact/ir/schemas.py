@@ -1,10 +1,17 @@
 """Writes the JSON Schemas: `python -m pact.ir.schemas FOLDER`."""
 
+import ast
+import inspect
 import json
 import sys
+from itertools import pairwise
 from pathlib import Path
 
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core.core_schema import ModelSchema
+
 from pact.ir.agent import Agent, Team, Variant
+from pact.ir.document import Document
 from pact.ir.graph import Graph
 from pact.ir.host import HostEntries
 from pact.ir.model import Model
@@ -13,11 +20,25 @@ from pact.ir.suite import Suite
 from pact.ir.workspace import FORMAT, Workspace
 
 
+class _WithDocstrings(GenerateJsonSchema):
+    """Describes each field by its docstring. Pydantic's own option would parse the source in every command."""
+
+    def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
+        described = super().model_schema(schema)
+        for kind in (kind for kind in schema["cls"].__mro__ if issubclass(kind, Document)):
+            statements = ast.iter_child_nodes(ast.parse(inspect.getsource(kind)).body[0])
+            for pair in pairwise(statements):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        described["properties"].get(name, {}).setdefault("description", inspect.cleandoc(text))
+        return described
+
+
 def schema_files() -> dict[str, str]:
     """Each document's schema by file name. No top-level field is required: it may be a file of its own."""
     schemas = {}
     for document in (Workspace, Agent, Team, Variant, Suite, Model, Graph, Profile, HostEntries):
-        schema = document.model_json_schema()
+        schema = document.model_json_schema(schema_generator=_WithDocstrings)
         schema.pop("required", None)
         header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "$comment": FORMAT}
         schemas[f"{document.index_file}.schema.json"] = json.dumps(header | schema, indent=2) + "\n"

@@ -40,6 +40,8 @@ def calls_of(strategy: Strategy, above: Settings | None = None) -> Iterator[Node
             yield from _times(calls_of(named[node.agent or ""], passed), usual, most)
         elif node.agent:
             chosen.append((passed, usual, most))
+    if not chosen:
+        return
     # Which member a template names is known only as it runs, so each is taken to have a turn.
     turns = max(len(named), sum(usual for _, usual, _ in chosen))
     in_line = graph.nodes == built_in_graph("pipeline").nodes
