@@ -5,7 +5,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
 _PATTERN = re.compile(r"[\w*-][\w.*/-]*\.\w+")
 
@@ -26,7 +26,7 @@ def with_imports(
     return found
 
 
-def module_paths(module: str, folder: PurePosixPath | str = ".") -> Iterator[str]:
+def module_paths(module: str, folder: PurePath | str = ".") -> Iterator[str]:
     """Where a module, and each package on the way to it, would lie below `folder`."""
     for name in module.split("."):
         folder = PurePosixPath(folder, name)
@@ -92,14 +92,17 @@ def _files_at(folder: Path, text: str) -> list[Path]:
         return []
 
 
-def _imported(name: str, root: Path, folders: Sequence[str]) -> Iterator[str]:
+def _imported(name: str, root: Path, folders: Sequence[str]) -> list[str]:
     """The files that a module's `import` statements name, from the workspace's folder or from beside it."""
     above = PurePosixPath(name).parents
-    anywhere = [above[-1], above[0], *map(PurePosixPath, folders)]
-    for node in ast.walk(syntax_of(root / name)):
+    return files_inside(root, import_paths(root / name, above, [above[-1], above[0], *folders]))
+
+
+def import_paths(file: Path, above: Sequence[PurePath], anywhere: Sequence[PurePath | str]) -> Iterator[str]:
+    """Where a file's imports would lie: a relative one in a folder `above` it, and any other in one of `anywhere`."""
+    for node in ast.walk(syntax_of(file)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             module, level = getattr(node, "module", None), getattr(node, "level", 0)
             for folder in above[level - 1 : level] if level else anywhere:
                 for alias in node.names:
-                    dotted = f"{module}.{alias.name}" if module else alias.name
-                    yield from files_inside(root, module_paths(dotted, folder))
+                    yield from module_paths(f"{module}.{alias.name}" if module else alias.name, folder)

@@ -100,6 +100,7 @@ if TYPE_CHECKING:
     from pact_grid.exchange.exporting import ExportChoice as ExportChoice
     from pact_grid.exchange.exporting import ExportedAgent as ExportedAgent
     from pact_grid.exchange.exporting import export_agent as export_agent
+    from pact_grid.exchange.exporting import save_export as save_export
     from pact_grid.exchange.importing import import_source as import_source
     from pact_grid.exchange.packs import InspectedPack as InspectedPack
     from pact_grid.exchange.packs import SignedPack as SignedPack
@@ -111,7 +112,6 @@ if TYPE_CHECKING:
     from pact_grid.exchange.packs import save_index as save_index
     from pact_grid.exchange.packs import save_pack as save_pack
     from pact_grid.exchange.packs import sign_pack as sign_pack
-    from pact_grid.exchange.saving import save_export as save_export
     from pact_grid.measure.measuring import measure as measure
     from pact_grid.measure.planning import MeasureConditions as MeasureConditions
     from pact_grid.measure.records import Measurement as Measurement

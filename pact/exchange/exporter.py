@@ -5,13 +5,46 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
-from pact.exchange.runnable import Runnable
 from pact.exchange.source import Part
 from pact.ir.agent import split_pin
 from pact.ir.document import is_extension
 from pact.ir.strategy import Strategy
 from pact.ir.strategy_builder import strategy_of, variant_of
+from pact.ir.tool import Tool
 from pact.loader import LoadedWorkspace
+
+
+@dataclass(frozen=True)
+class ModelServer:
+    """An OpenAI-compatible server."""
+
+    url: str
+    name: str
+    """What it calls the model."""
+    api_key_env: str | None
+    timeout: float
+    retries: int
+    about: tuple[str, ...] = ()
+    """Sentences on what serves the model."""
+    commands: tuple[tuple[str, ...], ...] = ()
+    """They start it. Each is its words, quoted for a POSIX shell."""
+
+
+@dataclass(frozen=True)
+class Runnable:
+    """An agent as a run would plan it, for an exporter that must send the same requests."""
+
+    strategy: Strategy
+    """With its functions filled in."""
+    tools: Mapping[str, tuple[str, Tool]]
+    """For each function, the entry of `tools` that offers it, with its `timeout` filled in."""
+    server: ModelServer
+    lower: Callable[[dict[str, Any]], dict[str, Any]]
+    """A chat completion request as it reaches the server."""
+    emulated: tuple[str, ...]
+    """Of `stop` and `tools`, those that the client must carry out on each reply."""
+    stale: bool
+    """Whether the agent has changed since it was locked."""
 
 
 @dataclass
@@ -68,8 +101,7 @@ def restore(part: Part, format: str, into: dict[str, Any], at: str, extensions: 
         if key == f"x-{format}" and child.is_a(dict):
             _merge(child, into, at)
         elif extensions and is_extension(key) and key not in into:
-            into[key] = child.value
-            child.settle("preserved", to=f"{at}/{key}")
+            into[key] = child.preserve(f"{at}/{key}")
 
 
 def _merge(part: Part, into: Any, at: str) -> None:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import getitem
 from pathlib import Path
-from typing import Any, Protocol, cast, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from pact.errors import refusal
 from pact.exchange.loss import Keys, pointer
 from pact.exchange.source import Part, Source
+from pact.exchange.target_map import TargetMap
 from pact.ir.document import is_extension
 from pact.loader.expansion import DOCUMENTS
 from pact.loader.files import read_text
@@ -75,7 +76,6 @@ class Draft:
     folders: list[Path] = field(default_factory=list)
     """Those whose files may be read: the source's own, and any that the user allows."""
     sources: list[Source] = field(default_factory=list)
-    _homes: dict[tuple[int, Keys], tuple[dict[str, Any], str]] = field(default_factory=dict)
 
     def read(self, tree: SourceNode) -> Part:
         """Starts to track what is taken from a tree. The first is the source itself; others are files that it names."""
@@ -101,8 +101,7 @@ class Draft:
         document: Any = self.workspace
         for key in at:
             document = document[key] if isinstance(key, int) else document.setdefault(key, {})
-        self._homes[id(part.source), part.keys] = document, pointer(at)
-        return cast(dict[str, Any], document)
+        return TargetMap(pointer(at), document).at_home(part).data
 
     def model(self, provider_id: str, **entry: Any) -> str:
         """The id for an agent's `model`: a LiteLLM id, or with `endpoint=` the name that a server knows it by."""
@@ -118,9 +117,7 @@ class Draft:
         """Keeps all that was not taken under `x-FORMAT` of the nearest `home`. An `x-` field keeps its name."""
         owners = {id(self.workspace): 0}
         for number, source in enumerate(self.sources):
-            homes = {(): (self.workspace, "")} | {
-                keys: home for (owner, keys), home in self._homes.items() if owner == id(source)
-            }
+            homes = {(): (self.workspace, "")} | source.homes
             left = source.untaken(frozenset(homes))
             secrets = [keys for part in left if part.node for keys in _keys_in(part.node, part.keys)]
             for keys_of_one in secrets:
@@ -134,8 +131,7 @@ class Draft:
                     keys = [f"x-{self.format}", *([f"file-{number}"] if apart else []), *keys]
                 for key in keys[:-1]:
                     document = document.setdefault(key, {})
-                document[keys[-1]] = part.value
-                part.settle("preserved", to=at + pointer(keys))
+                document[keys[-1]] = part.preserve(at + pointer(keys))
 
 
 def _keys_in(node: SourceNode, at: Keys) -> Iterator[Keys]:

@@ -29,11 +29,13 @@ class Source:
 
     tree: SourceNode
     file: str | None = None
-    """See `Fate.file`."""
+    """See `LossEntry.file`."""
     fates: dict[Keys, Disposition] = field(default_factory=dict)
     reasons: dict[Keys, str] = field(default_factory=dict)
     restrictions: dict[Keys, "Part"] = field(default_factory=dict)
     """The parts that limit what the agent may do or say."""
+    homes: dict[Keys, tuple[dict[str, Any], str]] = field(default_factory=dict)
+    """For a part, the document of the result that preserves what is left of it, and the pointer to that."""
 
     @property
     def root(self) -> "Part":
@@ -153,9 +155,14 @@ class Part:
 
     def take_unset(self, to: str) -> None:
         """Takes those of a map's entries that are null or empty text."""
-        if self.node and isinstance(self.node.value, dict):
-            unset = [(*self.keys, key) for key, child in self.node.value.items() if child.value in (None, "")]
+        if self.node:
+            unset = [(*self.keys, key) for key, child in self.node.entries().items() if child.value in (None, "")]
             self.source.fates.update(dict.fromkeys(unset, Disposition("mapped", to, None)))
+
+    def preserve(self, to: str, reason: str | None = None) -> Any:
+        """Records that it is carried to the pointer `to` of the result with no effect, and gives its value."""
+        self.settle("preserved", to, reason)
+        return self.value
 
     def lose(self, reason: str) -> None:
         self.settle("lost", reason=reason)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pact.exchange.importer import Draft
 from pact.exchange.loss import pointer
 from pact.exchange.source import Part
 
@@ -41,12 +40,7 @@ class TargetMap:
         if part and (text := part.take_text(self.to(*keys))):
             self.put(text, *keys)
 
-    def at_home(self, draft: Draft, part: Part) -> "TargetMap":
+    def at_home(self, part: Part) -> "TargetMap":
         """Makes it the document that preserves what is left of `part`."""
-        keys: list[str | int] = []
-        document: Any = draft.workspace
-        for step in self.at.split("/")[1:]:
-            keys.append(int(step) if isinstance(document, list) else step.replace("~1", "/").replace("~0", "~"))
-            document = document[keys[-1]]
-        draft.home(part, *keys)
+        part.source.homes[part.keys] = self.data, self.at
         return self

@@ -109,9 +109,9 @@ def find_workspace(start: Path) -> Path:
         raise refusal(str(start), "there is no such file or folder", "no-workspace", "check the path")
     start = start.resolve()
     folders = [folder for folder in (start, *start.parents) if folder.is_dir()]
-    around = next((f for f in folders if (is_workspace(f) if f == start else _has_index(f, "workspace"))), None)
+    around = next((f for f in folders if (is_workspace(f) if f == start else has_index(f, "workspace"))), None)
     is_document = start.is_file() and not (is_index(start, "workspace") or is_index(start, "agent"))
-    lone = start if is_document else next((folder for folder in folders if _has_index(folder, "agent")), None)
+    lone = start if is_document else next((folder for folder in folders if has_index(folder, "agent")), None)
     # An agent below one of a workspace's fields is a part of it; any other stands alone.
     inside = lone.relative_to(around).parts[:1] if lone and around and lone.is_relative_to(around) else ()
     if around and all(key_of(around / name).casefold() in Workspace.model_fields for name in inside):
@@ -127,10 +127,10 @@ def find_workspace(start: Path) -> Path:
 
 
 def is_workspace(folder: Path) -> bool:
-    return _has_index(folder, "workspace") or (folder / "agents").is_dir() or (folder / "teams").is_dir()
+    return has_index(folder, "workspace") or (folder / "agents").is_dir() or (folder / "teams").is_dir()
 
 
-def _has_index(folder: Path, stem: str) -> bool:
+def has_index(folder: Path, stem: str) -> bool:
     return any((folder / f"{stem}{extension}").is_file() for extension in DOCUMENTS)
 
 
@@ -245,7 +245,7 @@ def _from_canonical(
 def _tree(source: Path, expander: Expander) -> SourceNode:
     """Reads the source into nodes. A lone agent becomes a workspace of one agent, named for its file or folder."""
     if source.is_dir():
-        lone = _has_index(source, "agent") and not _has_index(source, "workspace")
+        lone = has_index(source, "agent") and not has_index(source, "workspace")
         tree = expander.expand(source, shape_of(Agent if lone else Workspace))
     else:
         tree = expander.expand(source, shape_of(Workspace))

@@ -40,7 +40,7 @@ class OssaImporter:
         if not spec.is_a(dict):
             raise spec.refusal("must be a map", "give it a `role` and an `llm`")
         name, agent = new_agent(draft, portable_name(metadata["name"].text() or draft.name))
-        agent.at_home(draft, root)
+        agent.at_home(root)
         for part in (root["apiVersion"], root["kind"]):
             part.take_text(agent.at)
         take_name(metadata["name"], name, agent.at)
@@ -137,7 +137,7 @@ def _copy_members(draft: Draft, spec: Part, agent: TargetMap) -> None:
             written.explain("the agent itself leads, with its own role")
     for written in listed:
         names = [SELF, *(each["name"] for each in agent.data.get("members", ()))]
-        member = agent.appended("members").at_home(draft, written)
+        member = agent.appended("members").at_home(written)
         member.put(unused(portable_name(needed(written["name"])), names), "name")
         written["name"].take(member.to("name"))
         _copy_member(draft, written, member, agent.data.get("tools", {}))

@@ -33,7 +33,7 @@ def copy_tools(draft: Draft, root: Part, agent: TargetMap) -> None:
         tool = _entry(agent, named)
         if written.is_a(dict):
             mark_restrictions(written)
-            _describe(draft, written, tool.at_home(draft, written), servers)
+            _describe(draft, written, tool.at_home(written), servers)
     for server in servers.values() if mcp["role"].value == "client" else ():
         _connect(server, _entry(agent, server["name"]))
     if any("mcp" in tool for tool in agent.data.get("tools", {}).values()) and mcp["role"].value == "client":

@@ -63,7 +63,7 @@ def add_server(draft: Draft, agent: TargetMap, entry: Part, wanted: str) -> Targ
     """Adds an entry to an agent's `tools`, and gives its map. What is not taken from `entry` stays with it."""
     name = new_tool_name(wanted, agent.data.get("tools", ()))
     draft.note(f"an eval calls the server `{name}` only with `--allow-tool {name}`, or from a recording")
-    return agent.below("tools", name).at_home(draft, entry)
+    return agent.below("tools", name).at_home(entry)
 
 
 def copy_names(mcp: TargetMap, field: str, listed: Part) -> None:

@@ -18,7 +18,7 @@ from pact.ir.document import is_extension
 from pact.ir.skill import SKILL_FILE
 from pact.ir.workspace import Workspace
 from pact.loader import load
-from pact.loader.expansion import DOCUMENTS
+from pact.loader.loading import has_index
 from pact.loader.nodes import SourceNode
 from pact.loader.shapes import Shape, shape_of
 from pact.loader.yaml_nodes import read_yaml
@@ -125,18 +125,14 @@ def _workspace_at(dest: Path) -> Workspace | None:
     """The workspace that the import joins. None where it makes a new one."""
     folder = dest.resolve()
     for below in (folder, *folder.parents):
-        if below.name.casefold() in Workspace.model_fields and _has_index(below.parent, "workspace"):
+        if below.name.casefold() in Workspace.model_fields and has_index(below.parent, "workspace"):
             cause = f"this lies in a workspace's `{below.name}/`, and an import adds to a whole workspace"
             raise refusal(str(dest), cause, "bad-flag", f"pass `--dest {os.path.relpath(below.parent)}`")
     has_agents = any(folder.glob("agents/*")) or any(folder.glob("teams/*"))
-    if not (has_agents or _has_index(folder, "workspace") or _has_index(folder, "agent")):
+    if not (has_agents or has_index(folder, "workspace") or has_index(folder, "agent")):
         return None
     require_folder(loaded := load(dest, built_in_models(), gradable=False, agentless=True))
     return loaded.workspace
-
-
-def _has_index(folder: Path, stem: str) -> bool:
-    return any((folder / f"{stem}{extension}").exists() for extension in DOCUMENTS)
 
 
 def _unenforced(draft: Draft) -> list[Diagnostic]:
@@ -259,6 +255,5 @@ def _at_source(fault: Diagnostic, draft: Draft, documents: dict[str, tuple[Keys,
 
 
 def _keys_at(node: SourceNode, line: int) -> Keys:
-    children = node.value.items() if isinstance(node.value, dict) else ()
-    before = [(key, child) for key, child in children if (child.place.line or 0) <= line]
+    before = [(key, child) for key, child in node.entries().items() if (child.place.line or 0) <= line]
     return (before[-1][0], *_keys_at(before[-1][1], line)) if before else ()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from pact.errors import PactError, refusal
-from pact.exchange.runnable import Runnable
+from pact.exchange.exporter import Runnable
 from pact.ir.strategy import Strategy, built_in_graph
 from pact.loader import LoadedWorkspace
 from pact.plugins import plugin_names

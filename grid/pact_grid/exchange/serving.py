@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from pact.errors import refusal
-from pact.exchange.runnable import ModelServer
+from pact.exchange.exporter import ModelServer
 from pact.ir.model import is_gguf
 from pact.loader import LoadedWorkspace
 from pact_grid.engines.engine import engine_named, usual_install

@@ -180,8 +180,7 @@ def _move_extensions(view: AgentView, manifest: TargetMap, room: TargetMap) -> N
     """Moves `x-` fields to `room`: Bud refuses unknown fields at the root, in `metadata` and in `spec`."""
     for key, part in view.part.items():
         if is_extension(key) and key != "x-bud" and key not in room.data:
-            room.put(part.value, key)
-            part.settle("preserved", to=room.to(key), reason="Bud allows unknown fields only there")
+            room.put(part.preserve(room.to(key), "Bud allows unknown fields only there"), key)
     for section in ("metadata", "spec"):
         fields = manifest.data[section]
         for key in [key for key in fields if is_extension(key) and key not in room.data]:

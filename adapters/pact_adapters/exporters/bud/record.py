@@ -45,7 +45,6 @@ class BudRecordExporter:
             if skill.value == {"host": True}:
                 skill.take("/skills")
         for key, extension in view.own_extensions().items():
-            record[key] = extension.value
-            extension.settle("preserved", to=f"/{key}", reason="it has no effect in the registry")
+            record[key] = extension.preserve(f"/{key}", "it has no effect in the registry")
         subject.notes.append(f"the registry sets {', '.join(_OF_THE_REGISTRY)}, and may give its own revision")
         return json.dumps(record, indent=2, ensure_ascii=False) + "\n"

@@ -6,7 +6,6 @@ from typing import Any
 
 from pact.errors import refusal
 from pact.exchange.exporter import Subject, restore
-from pact.exchange.source import Part
 from pact.ir.document import is_extension
 from pact.ir.skill import SKILL_FILE, is_hosted
 from pact.loader.yaml_text import as_yaml
@@ -59,8 +58,9 @@ class GooseSkillExporter:
         subject.files |= files
         _, head, rest = re.split(r"(?m)^(?=---[ \t]*$)", f"\n{text}", maxsplit=2)
         added = {} if re.search(r"(?m)^['\"]?name\b", head) else {"name": slug(name, 64)}
-        for part in (agent, subject.root):
-            added |= _extensions(part, head)
+        for key, part in (*agent.items(), *subject.root.items()):
+            if is_extension(key) and f"\n{key}:" not in head:
+                added[key] = part.preserve(f"{_HEAD}/{key}")
         return f"{head}{as_yaml(added) if added else ''}{rest}"
 
     def _from_instructions(self, subject: Subject) -> str:
@@ -72,13 +72,6 @@ class GooseSkillExporter:
         subject.notes.append("Goose reads a skill only when its model asks for it")
         body = system_message(subject, "/body")
         return _markdown(subject, "goose-skill", slug(subject.name, 64), head, body)
-
-
-def _extensions(part: Part, head: str) -> dict[str, Any]:
-    found = {key: child for key, child in part.items() if is_extension(key) and f"\n{key}:" not in head}
-    for key, child in found.items():
-        child.settle("preserved", f"{_HEAD}/{key}")
-    return {key: child.value for key, child in found.items()}
 
 
 def _files(subject: Subject, folder: dict[str, Any], above: str = "") -> Iterator[tuple[str, bytes]]:

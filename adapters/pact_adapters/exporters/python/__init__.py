@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from pact.exchange.exporter import Subject
-from pact.exchange.runnable import Runnable
+from pact.exchange.exporter import Runnable, Subject
 from pact.harness.prompt import offered_tools
 from pact_adapters.exporters.python.frameworks import FRAMEWORKS, framework_of, require_reachable
 from pact_adapters.exporters.python.literals import docstring

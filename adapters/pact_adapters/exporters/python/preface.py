@@ -6,8 +6,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import PackageNotFoundError, version
 
-from pact.exchange.exporter import Subject
-from pact.exchange.runnable import Runnable
+from pact.exchange.exporter import Runnable, Subject
 from pact.ir.agent import split_pin
 from pact.loader.code_files import files_run_by
 from pact_adapters.exporters.python.literals import WIDTH

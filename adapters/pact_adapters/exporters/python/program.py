@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pact.exchange.runnable import Runnable
+from pact.exchange.exporter import Runnable
 from pact.harness.compiled_strategy import CompiledStrategy
 from pact.harness.events import Turn
 from pact.ir.json_schema import choices_of

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pact.exchange.runnable import Runnable
+from pact.exchange.exporter import Runnable
 from pact.harness.prompt import READ_SKILL, skill_text
 from pact.ir.functions import as_text
 from pact.ir.strategy import Strategy

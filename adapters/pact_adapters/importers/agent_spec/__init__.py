@@ -23,6 +23,6 @@ class AgentSpecImporter:
             fix = f"copy its `{REFERENCED}` into the file that refers to them, and import that"
             raise root.refusal("holds only components for another file", fix)
         name = AgentSpecAgents(draft, Components(root), add_flow).add(root)
-        agent = TargetMap("", draft.workspace).below("agents", name).at_home(draft, root)
+        agent = TargetMap("", draft.workspace).below("agents", name).at_home(root)
         root["agentspec_version"].take(agent.at)
         note_hosted(draft)

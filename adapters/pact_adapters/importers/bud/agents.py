@@ -35,7 +35,7 @@ def begin(draft: Draft, manifest: Part) -> tuple[str, TargetMap]:
     written = field_of(manifest, "name", section="metadata")
     name = portable_name(written.text() or draft.name)
     name, agent = new_agent(draft, f"agent-{name}" if name == SELF else name)
-    agent.at_home(draft, manifest)
+    agent.at_home(manifest)
     for part in (manifest["apiVersion"], manifest["kind"], written):
         part.take_text(agent.at)
     if written.text() not in (None, name) and not field_of(manifest, "displayName", section="metadata"):

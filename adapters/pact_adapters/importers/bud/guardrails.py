@@ -79,7 +79,7 @@ def _copy_guardrail(draft: Draft, stage: str, written: Part, agent: TargetMap) -
     guardrail = guardrails.below(unused(portable_name(written["name"].text() or stage), guardrails.data))
     guardrail.data.update(at=POINTS[stage], when=test.condition(), say=written["message"].text() or USUAL_MESSAGE)
     if written.is_a(dict):
-        guardrail.at_home(draft, written)
+        guardrail.at_home(written)
     for part in (pattern, *(written[key] for key in ("name", "evaluator", "match", "message"))):
         part.take(guardrail.at)
     if written["caseSensitive"].is_a(bool):

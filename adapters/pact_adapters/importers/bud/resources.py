@@ -49,7 +49,7 @@ def copy_servers(draft: Draft, servers: Part, agent: TargetMap, may_use: Callabl
         if not (by_url or can_run(draft, server, command, server["args"])):
             continue
         tools = agent.below("tools")
-        tool = tools.below(unused(name, tools.data, "_")).at_home(draft, server)
+        tool = tools.below(unused(name, tools.data, "_")).at_home(server)
         mcp = tool.below("mcp")
         for part in (named, server["type"]):
             part.take(tool.at)

@@ -8,7 +8,7 @@ from pact_adapters.importers.live.calling import handler
 from pact_adapters.importers.live.importer import OF_OPENAI, ObjectImporter
 from pact_adapters.importers.live.models import of_client
 from pact_adapters.importers.live.object_tree import Opaque, OpaqueGuard, Verbatim, code, differing, is_a, overrides
-from pact_adapters.importers.live.teams import NO_SCHEMA, delegating, handing_off, taking_turns
+from pact_adapters.importers.live.teams import delegating, handing_off, taking_turns
 from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
 
 _ASSISTANT, _TEAM = "autogen_agentchat.AssistantAgent", "autogen_agentchat.BaseGroupChat"
@@ -62,10 +62,7 @@ def _translated(part: Part, into: ObjectTranslation, hands_off: bool = False) ->
     for server in part["workbench"]:
         if server.is_a(dict):
             agent.mcp("server", server)
-    if members or hands_off:
-        part["output_content_type"].lose(NO_SCHEMA)
-    else:
-        agent.output(part["output_content_type"])
+    agent.output(part["output_content_type"], converses=bool(members) or hands_off)
     if members:
         delegating(agent, members)
     elif "tools" in agent.document:

@@ -13,7 +13,7 @@ from pact_adapters.importers.claude_permissions import UNASKED, deny_named, mark
 from pact_adapters.importers.live.calling import handler
 from pact_adapters.importers.live.importer import ObjectImporter
 from pact_adapters.importers.live.object_tree import Opaque, Verbatim, differing
-from pact_adapters.importers.live.teams import NO_SCHEMA, delegating
+from pact_adapters.importers.live.teams import delegating
 from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
 
 _BUILT_IN = "Claude Code's own tools, such as `Read` and `Bash`, are not offered"
@@ -68,11 +68,9 @@ class ClaudeOptionsImporter(ObjectImporter):
             else:
                 members.append(_sub_agent(into.agent(part, name), part, lead, servers))
         lead.turns(root["max_turns"])
+        lead.output(root["output_format"], converses=bool(members))
         if members:
-            root["output_format"].lose(NO_SCHEMA)
             delegating(lead, members)
-        else:
-            lead.output(root["output_format"])
 
 
 def _equip(agent: AgentTranslation, root: Part) -> dict[str, str]:

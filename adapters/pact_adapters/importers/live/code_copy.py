@@ -1,14 +1,13 @@
 """The copy of the user's code that a workspace's tools run."""
 
-import ast
 import keyword
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from pact.exchange.importer import Draft
 from pact.exchange.loss import Keys
+from pact.local_imports import import_paths
 from pact.secrets.keys import lines_with_keys, without_keys
 from pact_adapters.importers.live.user_code import JAVASCRIPT, CodeOrigin, is_local
 
@@ -108,15 +107,5 @@ class CodeCopy:
 
     def _imported_by(self, file: Path) -> Iterator[Path]:
         """The local modules that a file imports, read from its text: an import inside a function has not run yet."""
-        nodes: list[ast.AST] = []
-        with suppress(SyntaxError, ValueError):
-            nodes += ast.walk(ast.parse(file.read_bytes())) if file.suffix == ".py" else ()
-        for node in (node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)):
-            above, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else ("", 0)
-            for root in file.parents[level - 1 : level] if level else (file.parent, *self.origin.roots):
-                for alias in node.names:
-                    path = root
-                    for part in filter(None, f"{above}.{alias.name}".split(".")):
-                        path /= part
-                        found = (path.with_suffix(".py"), path / "__init__.py")
-                        yield from (each for each in found if each.is_file() and is_local(each, self.origin.base))
+        paths = import_paths(file, file.parents, (file.parent, *self.origin.roots)) if file.suffix == ".py" else ()
+        return (each for each in map(Path, paths) if each.is_file() and is_local(each, self.origin.base))

@@ -9,7 +9,7 @@ from pact.exchange.importer import Draft, Named, portable_name
 from pact.exchange.source import Part
 from pact.loader.nodes import node_of
 from pact_adapters.importers.live.code_copy import CodeCopy
-from pact_adapters.importers.live.object_tree import OpaqueSecret, is_a, leaves, plain
+from pact_adapters.importers.live.object_tree import OpaqueSecret, is_a, plain
 from pact_adapters.importers.live.translation import ObjectTranslation, account_for_the_rest
 from pact_adapters.importers.live.user_code import JAVASCRIPT, FoundObject, find, users_code
 
@@ -52,10 +52,10 @@ class ObjectImporter(ABC):
             return plain(self.describe(value))
 
     def translate(self, named: Named, draft: Draft) -> None:
-        tree = self.described(named)
-        root = draft.read(node_of(tree, Place(f"{named.module}:{named.name}")))
+        tree = node_of(self.described(named), Place(f"{named.module}:{named.name}"))
+        root = draft.read(tree)
         draft.folders += [self.find(named).origin.base]
-        keys = [leaf.text.removeprefix("Bearer ") for leaf in leaves(tree) if isinstance(leaf, OpaqueSecret)]
+        keys = [each.value.text.removeprefix("Bearer ") for each in tree.walk() if isinstance(each.value, OpaqueSecret)]
         # Headers and environments are withheld whole, though most of their values are no keys.
         copy = CodeCopy(draft, self.find(named).origin, named.name, [key for key in keys if _could_be_a_key(key)])
         into = ObjectTranslation(draft, copy, renamed=draft.name != portable_name(named.name))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
@@ -73,7 +73,7 @@ def differing(value: Any, default: Any = None, skip: Collection[str] = ()) -> di
         for name, each in _attributes(value).items()
         if name not in skip and not (_alike(each, usual[name]) if name in usual else _is_empty(each))
     }
-    return found | ({} if "overrides" in skip else overrides(value))
+    return found | overrides(value)
 
 
 def overrides(value: Any) -> dict[str, Any]:
@@ -113,14 +113,6 @@ def plain(value: Any, key: str = "", depth: int = 0, verbatim: bool = False) -> 
             OpaqueSecret(text=each) if each in secrets else plain(each, key, depth + 1, verbatim) for each in ordered
         ]
     return code(value)
-
-
-def leaves(tree: Any) -> Iterator[Any]:
-    if not isinstance(tree, dict | list):
-        yield tree
-        return
-    for child in tree.values() if isinstance(tree, dict) else tree:
-        yield from leaves(child)
 
 
 def enclosed(function: Any) -> dict[str, Any]:

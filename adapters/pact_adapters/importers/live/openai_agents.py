@@ -11,22 +11,10 @@ from pact_adapters.importers.live.calling import CALL_ID, first_parameter, handl
 from pact_adapters.importers.live.importer import OF_OPENAI, ObjectImporter
 from pact_adapters.importers.live.models import of_client
 from pact_adapters.importers.live.object_tree import Opaque, Verbatim, code, differing, enclosed, is_a
-from pact_adapters.importers.live.teams import NO_SCHEMA, delegating, handing_off
+from pact_adapters.importers.live.teams import delegating, handing_off
 from pact_adapters.importers.live.translation import AgentTranslation, ObjectTranslation
 from pact_adapters.importers.restrictions import TOOL_PATTERN, deny
 
-_READ = (
-    "name",
-    "model",
-    "model_settings",
-    "implicit_model_settings",
-    "tools",
-    "handoffs",
-    "mcp_servers",
-    "output_type",
-    "input_guardrails",
-    "output_guardrails",
-)
 _GUARDRAILS = ("input_guardrails", "output_guardrails", "tool_input_guardrails", "tool_output_guardrails")
 _OF_AN_AGENT_TOOL = ("custom_output_extractor", "run_config", "max_turns", "hooks", "session", "input_builder")
 
@@ -78,9 +66,9 @@ class OpenAiAgentsImporter(ObjectImporter):
                 member.text("description", [tool["description"]], " ")
             if members:
                 delegating(agent, list(members.values()))
-        into.main = with_its_handoffs(agents[0]).name
-        # The first agent's guardrails see the input before its team does.
         first = with_its_handoffs(agents[0])
+        into.main = first.name
+        # The first agent's guardrails see the input before its team does.
         for written in root["input_guardrails"]:
             first.guardrail("input", written)
         for agent, part in pairs:
@@ -107,10 +95,7 @@ def _fill(agent: AgentTranslation, part: Part, converses: bool) -> None:
     agent.settings(settings := part["model_settings"])
     agent.settings(settings["extra_args"])
     agent.setting("reasoning_effort", settings["reasoning"]["effort"])
-    if converses:
-        part["output_type"].lose(NO_SCHEMA)
-    else:
-        agent.output(part["output_type"])
+    agent.output(part["output_type"], converses)
     for name, tool in part["tools"].items():
         if tool["is_enabled"].value is False and not tool["agent"]:
             tool.lose("it is not enabled")
@@ -143,7 +128,7 @@ def _agent(agent: Any, reached: list[Any]) -> dict[str, Any]:
     output = output if isinstance(output, AgentOutputSchemaBase) else AgentOutputSchema(output or str)
     if not output.is_plain_text():
         schema = Verbatim(output.json_schema())
-    return differing(agent, Agent(name=""), _READ) | {
+    read = {
         "name": agent.name,
         "model": _model(agent.model),
         "model_settings": settings,
@@ -154,6 +139,7 @@ def _agent(agent: Any, reached: list[Any]) -> dict[str, Any]:
         "input_guardrails": [_guardrail(each, agent, False) for each in agent.input_guardrails],
         "output_guardrails": [_guardrail(each, agent, schema is not None) for each in agent.output_guardrails],
     }
+    return differing(agent, Agent(name=""), [*read, "implicit_model_settings"]) | read
 
 
 def _guardrail(guardrail: Any, agent: Any, typed: bool) -> Any:

@@ -32,7 +32,6 @@ class PydanticAiImporter(ObjectImporter):
     restrictions = ("output_validators", "prepare", "prepare_tools", "args_validator", "process_tool_call")
 
     def describe(self, agent: Any) -> dict[str, Any]:
-
         from pydantic_ai import Agent
 
         default = Agent()

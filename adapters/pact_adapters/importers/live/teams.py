@@ -11,8 +11,6 @@ from pact_adapters.importers.live.translation import AgentTranslation
 from pact_adapters.importers.models import leave_open
 from pact_adapters.importers.teams import delegate, hand_over
 
-NO_SCHEMA = "an agent that hands off or delegates does so in its reply, which therefore is held to no schema"
-
 
 def handing_off(
     team: AgentTranslation, first: AgentTranslation, targets: Mapping[AgentTranslation, Sequence[AgentTranslation]]

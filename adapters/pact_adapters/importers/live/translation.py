@@ -14,16 +14,19 @@ from pact.secrets.keys import variable_holding
 from pact_adapters.importers.live.calling import Handler
 from pact_adapters.importers.live.code_copy import CodeCopy
 from pact_adapters.importers.live.models import catalogued, is_plain
-from pact_adapters.importers.live.object_tree import Opaque, OpaqueGuard, OpaqueSecret, leaves
+from pact_adapters.importers.live.object_tree import Opaque, OpaqueGuard, OpaqueSecret
 from pact_adapters.importers.live.user_code import JAVASCRIPT, is_local
 from pact_adapters.importers.manifest_fields import is_setting
 from pact_adapters.importers.models import leave_open, note_no_model
 from pact_adapters.importers.restrictions import NOT_ENFORCED
 from pact_adapters.importers.servers import copy_environment, new_tool_name
 
+_NO_SCHEMA = "an agent that hands off or delegates does so in its reply, which therefore is held to no schema"
+
 
 def is_data(part: Part) -> bool:
-    return bool(part) and not any(isinstance(leaf, Opaque) for leaf in leaves(part.value))
+    nodes = part.node.walk() if part.node else ()
+    return bool(part) and not any(isinstance(node.value, Opaque) for node in nodes)
 
 
 class ObjectTranslation:
@@ -88,8 +91,10 @@ class AgentTranslation:
         elif part:
             self.document.setdefault("settings", {})[field] = part.take(f"{self.at}/settings/{field}")
 
-    def output(self, schema: Part) -> None:
-        if is_data(schema) and schema.value:
+    def output(self, schema: Part, converses: bool = False) -> None:
+        if converses:
+            schema.lose(_NO_SCHEMA)
+        elif is_data(schema) and schema.value:
             self.document["contract"] = {"io": {"output": schema.take(f"{self.at}/contract/io/output")}}
 
     def turns(self, most: Part) -> None:

@@ -67,9 +67,8 @@ class VercelImporter(ObjectImporter):
         for _, options in root["providerOptions"].items() if root["providerOptions"].is_a(dict) else ():
             agent.setting("reasoning_effort", options["reasoningEffort"])
         agent.output(root["output"])
-        if (model := agent.document.get("model")) and "capabilities" in into.draft.workspace["models"]["catalog"][
-            model
-        ]:
+        model = agent.document.get("model")
+        if model and "capabilities" in into.draft.workspace["models"]["catalog"][model]:
             root["model"]["supportsStructuredOutputs"].take(f"/models/catalog/{model}/capabilities")
         for condition in root["stopWhen"]:
             agent.turns(condition["stepCountIs"])
