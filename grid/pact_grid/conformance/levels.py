@@ -15,7 +15,7 @@ from pact_grid.results.history import CellHistory, History
 from pact_grid.results.report import Comparison, Report
 
 _GOLDEN = "golden agents"
-_Cells = dict[str, tuple[Cell, CellHistory]]
+_Cells = dict[str, CellHistory]
 _Pairs = dict[str, PairedComparison]
 
 
@@ -87,14 +87,14 @@ class ScoredRun:
             "stopped_by": tuple(stops),
             "against_reference": tuple(Comparison.of(name, pair) for name, pair in reference.items()),
             "against_native": tuple(Comparison.of(name, pair) for name, pair in native.items()),
-            "wire": _changes((past for _, past in own.values()), adapter.wire),
+            "wire": _changes(own.values(), adapter.wire),
         }
         return adapter.model_copy(update=update)
 
     def _stops(self, own: _Cells, reference: _Pairs, native: _Pairs) -> Iterator[str]:
-        seen = sorted({c["path"] for _, past in own.values() for c in past.wire.values() if not c["harmless"]})
+        seen = sorted({c["path"] for past in own.values() for c in past.wire.values() if not c["harmless"]})
         cause = f"; the model sees its changes to {', '.join(f'`{path}`' for path in seen)}" if seen else ""
-        if open_trials := [past for _, past in own.values() if min(past.tally.outcomes) <= Outcome.ERROR]:
+        if open_trials := [past for past in own.values() if min(past.tally.outcomes) <= Outcome.ERROR]:
             yield f"some trials have no answer: {next(iter(open_trials[0].error_texts), 'the run was stopped')}"
         if not reference:
             yield "it can run none of the agents"
@@ -102,7 +102,7 @@ class ScoredRun:
             if not pair.is_equivalent(self.epsilon):
                 apart = f"{pair.worse} of {pair.cases} cases worse and {pair.better} better than `reference`"
                 yield f"{name}: not shown within {self.epsilon:g}, with {apart}{cause}"
-        outcomes = b"".join(past.tally.outcomes for _, past in self._cells(REFERENCE).values())
+        outcomes = b"".join(past.tally.outcomes for past in self._cells(REFERENCE).values())
         if seen and outcomes.count(Outcome.PASSED) <= 2 * self.epsilon * len(outcomes):
             yield f"the model passes too few cases under `reference` for a loss to show{cause}"
         for name, pair in native.items():
@@ -112,13 +112,13 @@ class ScoredRun:
     def _cells(self, adapter: str) -> _Cells:
         pairs = zip(self.history.plan.cells, self.history.cells, strict=True)
         return {
-            f"{cell.agent} {cell.variant} × {cell.suite}": (cell, past)
+            f"{cell.agent} {cell.variant} × {cell.suite}": past
             for cell, past in pairs
             if cell.adapter == adapter and not cell.unsupported
         }
 
     def _pairs(self, own: _Cells, others: _Cells) -> _Pairs:
-        pairs = {name: compare(past.tally, others[name][1].tally) for name, (_, past) in own.items() if name in others}
+        pairs = {name: compare(past.tally, others[name].tally) for name, past in own.items() if name in others}
         return {_GOLDEN: pooled(pairs.values())} if self.golden and pairs else pairs
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from pact.loader import LoadedWorkspace
 from pact_grid.coordinator.progress import Progress
-from pact_grid.measure.claims import build_measurement
-from pact_grid.measure.metrics import RunMetrics
+from pact_grid.measure.claims import RunMetrics, build_measurement
 from pact_grid.measure.monitor import watch
 from pact_grid.measure.planning import NO_RAY, MeasureConditions, MeasuredCell, cells_to_measure
 from pact_grid.measure.records import Measurement, keep
@@ -57,11 +56,10 @@ def _measure(measured: MeasuredCell, store: Store, ceiling: int | None, no_ceili
         usage = watch(order, None if no_ceiling else ceiling, on_gpu)
     except NoCeiling as error:
         usage, no_ceiling = watch(order, None, on_gpu), str(error)
-    suite = RunMetrics.of(store.log(run))
-    filled = RunMetrics.of(store.log(filling)) if store.log(filling).exists() else None
-    found = build_measurement(measured, usage, suite, filled, ceiling, no_ceiling)
+    runs = [RunMetrics.of(store.log(each)) for each in (run, filling) if store.log(each).exists()]
+    found = build_measurement(measured, usage, runs, ceiling, no_ceiling)
     with store.writing(), LogWriter(store.log(run)) as log:
-        log.continue_after(suite.history.last)
+        log.continue_after(runs[0].history.last)
         log.append([encode(MeasuredRecord(0, found.data()))])
         keep(found, store)
     return found

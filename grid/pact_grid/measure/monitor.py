@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
-from pact_grid.isolation.processes import watched
+from pact_grid.isolation.processes import kill_group, watched
 from pact_hardware.ceiling import ceiling
 from pact_hardware.energy import EnergyMeter
 from pact_hardware.meter import MemoryMeter, PeakMemory
@@ -44,7 +43,8 @@ def watch(order: dict[str, Any], limit: int | None, on_gpu: bool) -> ProcessUsag
             stderr=output,
             start_new_session=True,
         )
-        stack.callback(_end, process)
+        stack.callback(process.wait)
+        stack.callback(kill_group, process.pid)  # Its engine, in a group of its own, goes with it.
         meter, energy = MemoryMeter(process.pid, on_gpu), EnergyMeter(on_gpu)
         stack.callback(meter.stop)
         if group:
@@ -64,10 +64,3 @@ def watch(order: dict[str, Any], limit: int | None, on_gpu: bool) -> ProcessUsag
         last_line = scrub(output.read().decode(errors="replace").strip().rpartition("\n")[2])[:300]
         failure = f"its process ended with {process.returncode}: {last_line}".removesuffix(": ")
         return ProcessUsage(peak, energy, bool(group and group.was_hit()), failure if process.returncode else None)
-
-
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    """Kills the process's group. Its engine, in a group of its own, goes with it."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()

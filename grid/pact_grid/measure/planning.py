@@ -1,6 +1,6 @@
 """Which cells are measured, and each one's plan."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -65,16 +65,7 @@ def cells_to_measure(
     loaded: LoadedWorkspace, selection: Selection, asked: MeasureConditions, say: Callable[[str], None]
 ) -> list[MeasuredCell]:
     """Plans each cell that this machine serves, offline. Raises `PactError` if there is none, or one has a fault."""
-    found = list(_cells(loaded, replace(selection, fresh=True), asked, say))
-    if not found:
-        fix = "pass `--model` with a model that has `weights`, and that the agent's strategy can run on"
-        raise refusal("the matrix", "no cell runs on a model that we serve", "nothing-to-measure", fix)
-    return found
-
-
-def _cells(
-    loaded: LoadedWorkspace, selection: Selection, asked: MeasureConditions, say: Callable[[str], None]
-) -> Iterator[MeasuredCell]:
+    found, selection = [], replace(selection, fresh=True)
     for candidate, suite in crossings(loaded, selection):
         left_out = f"leaving out {candidate.agent} {candidate.variant} on {candidate.model}"
         if candidate.remote or not loaded.catalog[candidate.model].weights:
@@ -97,7 +88,11 @@ def _cells(
             planned = _plan(loading, candidate, suite, selection, asked)
         _require_context(planned, context)
         keys = usual.cells[0].key, subject_of(usual, usual.cells[0])
-        yield MeasuredCell(planned, *keys, at_once, context, _is_judged(loaded, suite))
+        found.append(MeasuredCell(planned, *keys, at_once, context, _is_judged(loaded, suite)))
+    if not found:
+        fix = "pass `--model` with a model that has `weights`, and that the agent's strategy can run on"
+        raise refusal("the matrix", "no cell runs on a model that we serve", "nothing-to-measure", fix)
+    return found
 
 
 def _plan(
@@ -105,9 +100,8 @@ def _plan(
 ) -> PlannedRun:
     """Plans one cell, with no early stop and no judge, who would need the network or count against the memory."""
     settings = loaded.suite_settings(suite)
-    settings = settings.model_copy(
-        update={"confidence": None, "checks": () if _is_judged(loaded, suite) else settings.checks}
-    )
+    checks = () if _is_judged(loaded, suite) else settings.checks
+    settings = settings.model_copy(update={"confidence": None, "checks": checks})
     suites = {suite: (settings, _first(loaded.cases[suite], asked.cases))}
     try:
         with planned_cells(loaded, [(candidate, suite)], suites, selection, NO_RAY) as planned:

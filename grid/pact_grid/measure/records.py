@@ -1,7 +1,6 @@
 """`pact.measurement/v1`, and where a workspace's measurements lie."""
 
 import json
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -98,9 +97,8 @@ def files_in(home: Path) -> list[Path]:
 
 def measurements(workspace_root: Path, store: Store) -> list[Measurement]:
     """This machine's and other devices' measurements, oldest first. Raises `PactError` for a file that holds none."""
-    found: dict[tuple[datetime, str], Measurement] = {}
-    for file in (*files_in(store.path), *files_in(workspace_root)):
-        found |= {(each.at, each.run): each for each in _read(file)}
+    files = (*files_in(store.path), *files_in(workspace_root))
+    found = {(each.at, each.run): each for file in files for each in _read(file)}
     return [found[name] for name in sorted(found)]
 
 

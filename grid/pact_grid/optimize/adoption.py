@@ -4,7 +4,6 @@ import difflib
 import re
 from collections.abc import Iterable
 from itertools import count
-from typing import NamedTuple
 
 from pact.ir.agent import Variant, split_pin
 from pact.ir.learning import Edit, Learned
@@ -14,14 +13,6 @@ from pact_grid.optimize.edits import variant_for
 from pact_grid.optimize.result import TargetOutcome
 from pact_grid.optimize.setup import CampaignSetup
 from pact_grid.workspaces import with_agent
-
-
-class Adoption(NamedTuple):
-    """The file of a new variant, and its difference from the baseline."""
-
-    path: str
-    text: str
-    diff: str
 
 
 def variant_name(setup: CampaignSetup, model: str, adopted: Iterable[str]) -> str:
@@ -35,8 +26,8 @@ def variant_name(setup: CampaignSetup, model: str, adopted: Iterable[str]) -> st
 
 def adopt(
     setup: CampaignSetup, winner: Edit, name: str, outcome: TargetOutcome, campaign: str, reflector: str | None
-) -> Adoption:
-    """The winner as a variant, with the record of how it was learned. It writes nothing."""
+) -> tuple[TargetOutcome, dict[str, str]]:
+    """`outcome` with the new variant, and that variant's file, which records how it was learned. It writes nothing."""
     assert outcome.before and outcome.after and outcome.comparison
     learned = Learned(
         campaign=campaign,
@@ -59,7 +50,8 @@ def adopt(
     whole = variant_of(with_agent(setup.loaded, setup.agent, variants={name: variant}).workspace, setup.agent, name)
     path = f"agents/{setup.agent}/variants/{name}.yaml"
     diff = "".join(difflib.unified_diff(_shown(baseline), _shown(whole), outcome.baseline, path))
-    return Adoption(path, as_yaml({"learned": learned.data(), **variant.data()}), diff)
+    text = as_yaml({"learned": learned.data(), **variant.data()})
+    return outcome.model_copy(update={"variant": name, "diff": diff}), {path: text}
 
 
 def _shown(variant: Variant) -> list[str]:

@@ -1,6 +1,6 @@
 """The optimiser `auto`. Changes that add no step come first, since each step is a chance for a small model to fail."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from pact.ir.learning import Edit
 from pact.plugins import load_plugin
@@ -48,14 +48,10 @@ def _reword(task: Task, start: Edit) -> None:
 def _drop_tools(task: Task, start: Edit) -> None:
     """Drops one tool at a time, for as long as that helps."""
     while len(tools := task.tools if start.tools is None else start.tools) > 1:
-        successive_halving(task, [_without(start, tools, name) for name in tools])
+        successive_halving(task, [start.but(tools=[tool for tool in tools if tool != dropped]) for dropped in tools])
         if task.score(task.best()) <= task.score(start):
             return
         start = task.best()
-
-
-def _without(edit: Edit, tools: Sequence[str], name: str) -> Edit:
-    return edit.but(tools=[tool for tool in tools if tool != name])
 
 
 def _add_steps(task: Task, start: Edit) -> None:

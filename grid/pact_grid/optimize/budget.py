@@ -10,8 +10,7 @@ from pact_grid.results.history import History
 from pact_grid.results.report import Report
 from pact_grid.runlog.records import StartRecord, StopRecord
 from pact_grid.runner.runs import PlannedRun
-from pact_grid.runner.series import RunSeries
-from pact_grid.runner.shared_budget import SharedBudget
+from pact_grid.runner.series import RunSeries, SharedBudget
 from pact_grid.store.store import Store
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from pact.edits import editing
 from pact.errors import refusal
@@ -52,10 +53,10 @@ def optimize(
             baselines = {model: supported_baselines(setup, series, model) for model in setup.models}
             for line in forecast(setup, series, baselines, reflector):
                 progress.say(line)
-            name = stack.enter_context(journal.opened(store, setup.loaded, request))
+            entry = stack.enter_context(journal.opened(store, setup.loaded, request))
         if setup.notice:
             progress.say(setup.notice)
-        budget = CampaignBudget(name, series, store, Budget(setup.budget, request.max_cost), progress)
+        budget = CampaignBudget(entry.campaign, series, store, Budget(setup.budget, request.max_cost), progress)
         campaign = _Campaign(setup, budget, reflector)
         try:
             for model in setup.models:
@@ -66,7 +67,7 @@ def optimize(
         if write:
             add_files(loaded, result.files)
         result.keep_in(store)
-        journal.close(store, name)
+        journal.keep(store, entry.model_copy(update={"finished": True}))
     return result
 
 
@@ -83,11 +84,8 @@ def _open(setup: CampaignSetup, options: Options, stack: ExitStack) -> tuple[Run
     loaded, request, reflects = setup.loaded, setup.request, setup.optimizer.reflects
     reflector = None if reflects is False else request.reflector or loaded.workspace.models.optimizer
     choosing = reflects is not False and not reflector
-    models = [
-        *setup.models,
-        *judges_of(setup.settings),
-        *(named_models(loaded) if choosing else filter(None, [reflector])),
-    ]
+    reflectors = named_models(loaded) if choosing else filter(None, [reflector])
+    models = [*setup.models, *judges_of(setup.settings), *reflectors]
     selection = Selection(engine=request.engine, allowed_tools=request.allowed_tools)
     series = stack.enter_context(open_series(loaded, models, selection, options))
     if choosing:
@@ -137,9 +135,8 @@ class _Campaign:
             name = variant_name(setup, model, filter(None, (each.variant for each in self.outcomes)))
             outcome = run_holdout(setup, self.budget, task, name, outcome)
             if outcome.accepted:
-                adoption = adopt(setup, winner, name, outcome, self.budget.campaign, self.reflector)
-                self.files[adoption.path] = adoption.text
-                outcome = outcome.model_copy(update={"variant": name, "diff": adoption.diff})
+                outcome, file = adopt(setup, winner, name, outcome, self.budget.campaign, self.reflector)
+                self.files |= file
         self.outcomes.append(outcome)
         rejected = _rejected(task, winner if outcome.accepted else None)
         run, reason = outcome.test_run, outcome.reason
@@ -178,13 +175,9 @@ class _Campaign:
 
 def _rejected(task: SearchTask, adopted: Edit | None) -> tuple[RejectedCandidate, ...]:
     """The most promising candidates that were not adopted. A winner that failed the test looks like any other."""
-    passes = (
-        (record.edit, record.passes(task.validation) or record.passes(task.train)) for record in task.records()[1:]
-    )
-    known = [each.edit for each in task.rejected]
-    tried = [
-        RejectedCandidate(edit=edit, cases=len(marks), score=round(sum(marks) / len(marks), 4))
-        for edit, marks in passes
-        if marks and edit != adopted and edit not in known
-    ]
+    known, tried = [each.edit for each in task.rejected], []
+    for record in task.records()[1:]:
+        marks = record.passes(task.validation) or record.passes(task.train)
+        if marks and record.edit != adopted and record.edit not in known:
+            tried.append(RejectedCandidate(edit=record.edit, cases=len(marks), score=round(fmean(marks), 4)))
     return tuple(sorted(tried, key=lambda each: (-each.cases, -each.score))[:_REJECTED_KEPT])

@@ -13,8 +13,7 @@ from dspy.utils.callback import BaseCallback
 from pact.evals.cases import TURNS
 from pact.ir.learning import Edit, Example
 from pact_grid.optimize.guarded_task import GuardedTask, guarding
-from pact_grid.optimize.optimizer import Rollout, Task
-from pact_grid.optimize.tokens import tokens_in
+from pact_grid.optimize.optimizer import Rollout, Task, tokens_in
 
 _BOOTSTRAPPED_DEMOS = 4
 _FEWEST_DEMO_SETS = 6
@@ -42,9 +41,8 @@ def compile_program(task: Task, start: Edit) -> None:
 def _compile(task: Task, calls: GuardedTask, rollouts: "_BatchedRollouts", lm: Any) -> None:
     draw = random.Random(task.seed)
     single = [number for number, case in enumerate(task.train) if TURNS not in case.fields]
-    taught = min(
-        len(single), task.profile.default("search.dspy_taught"), max(calls.rollouts_left // 6, _BOOTSTRAPPED_DEMOS)
-    )
+    affordable = max(calls.rollouts_left // 6, _BOOTSTRAPPED_DEMOS)
+    taught = min(len(single), task.profile.default("search.dspy_taught"), affordable)
     if not (train := rollouts.examples(draw.sample(single, taught))):
         return
     validation = rollouts.examples(range(len(task.train), len(rollouts.cases)))

@@ -7,9 +7,8 @@ from pact.evals.cases import TURNS, Case
 from pact.harness.prompt import opening
 from pact.ir.learning import Edit, Example
 from pact_grid.optimize.halving import successive_halving
-from pact_grid.optimize.optimizer import Optimizer, Task
+from pact_grid.optimize.optimizer import Optimizer, Task, tokens_in
 from pact_grid.optimize.splits import balanced, labels_of
-from pact_grid.optimize.tokens import tokens_in
 from pact_grid.plan.estimate import USUAL_ANSWER
 
 _MISSES_SOUGHT = 24
@@ -67,9 +66,8 @@ class Examples(Optimizer):
         successive_halving(task, [pool.edit(pool.some(size)) for _ in range(2) for size in reversed(sizes)])
         for _ in range(task.profile.default("search.generations")):
             leader = task.best()
-            if task.score(leader) == 1 or not successive_halving(
-                task, list(map(pool.edit, _neighbours(task, pool, leader)))
-            ):
+            neighbours = map(pool.edit, _neighbours(task, pool, leader))
+            if task.score(leader) == 1 or not successive_halving(task, list(neighbours)):
                 return
 
 

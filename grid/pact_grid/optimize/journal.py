@@ -33,8 +33,8 @@ def entries(store: Store) -> Iterator[JournalEntry]:
 
 
 @contextmanager
-def opened(store: Store, loaded: LoadedWorkspace, request: OptimizeRequest) -> Iterator[str]:
-    """Locks a campaign, and gives its id: an earlier one's, if that was asked the same of the same workspace."""
+def opened(store: Store, loaded: LoadedWorkspace, request: OptimizeRequest) -> Iterator[JournalEntry]:
+    """Locks a campaign, and gives its entry. It has an earlier one's id, if that had the same request and workspace."""
     folder = store.path / "campaigns"
     lock = FileLock(folder / f"{digest([loaded.digest, request.model_dump(mode='json')])[7:23]}.lock", blocking=False)
     with store.writing():
@@ -46,15 +46,10 @@ def opened(store: Store, loaded: LoadedWorkspace, request: OptimizeRequest) -> I
     try:
         same = (each.campaign for each in entries(store) if (each.workspace, each.request) == (loaded.digest, request))
         entry = JournalEntry(campaign=next(same, None) or new_run_id(), workspace=loaded.digest, request=request)
-        _keep(store, entry)
-        yield entry.campaign
+        keep(store, entry)
+        yield entry
     finally:
         lock.release()
-
-
-def close(store: Store, campaign: str) -> None:
-    entry = next(each for each in entries(store) if each.campaign == campaign)
-    _keep(store, entry.model_copy(update={"finished": True}))
 
 
 def to_resume(store: Store, named: str | None) -> JournalEntry | None:
@@ -66,6 +61,6 @@ def to_resume(store: Store, named: str | None) -> JournalEntry | None:
     return None
 
 
-def _keep(store: Store, entry: JournalEntry) -> None:
+def keep(store: Store, entry: JournalEntry) -> None:
     with store.writing(), atomic_file(store.path / "campaigns" / f"{entry.campaign}.json") as file:
         file.write(entry.model_dump_json(indent=2).encode())

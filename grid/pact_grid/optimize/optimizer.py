@@ -18,6 +18,9 @@ from pact.ir.strategy import Strategy
 
 __all__ = ["Case", "Edit", "Example", "Message", "NotInstalled", "Optimizer", "OutOfBudget", "Rollout", "Task"]
 
+BYTES_PER_TOKEN = 3
+"""Fewer than is usual, so that what is said to fit does."""
+
 
 class OutOfBudget(BaseException):
     """Ends a search, and the best so far is kept. It is no `Exception`, which libraries would score as 0."""
@@ -94,3 +97,8 @@ class Optimizer(Protocol):
 
     def search(self, task: Task, start: Edit) -> None:
         """Rolls out edits of `start`. Only a candidate that was rolled out on all of `task.validation` can win."""
+
+
+def tokens_in(*texts: str) -> int:
+    """How much of a model's context some texts take, as far as that can be told without its tokenizer."""
+    return sum(len(text.encode()) for text in texts) // BYTES_PER_TOKEN

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from pact.evals.cases import TURNS
 from pact.ir.learning import Edit
 from pact.ir.strategy import Strategy
-from pact_grid.optimize.optimizer import Rollout, Task
-from pact_grid.optimize.tokens import BYTES_PER_TOKEN, tokens_in
+from pact_grid.optimize.optimizer import BYTES_PER_TOKEN, Rollout, Task, tokens_in
 
 Texts = dict[str, str]
 """By part: `instructions`, `skills:NAME` or `tool_descriptions:NAME`."""

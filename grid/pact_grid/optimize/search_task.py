@@ -1,8 +1,8 @@
 """The `Task` that optimisers are given. Each of its rounds is an ordinary run, and it holds no test case."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -168,28 +168,27 @@ class SearchTask:
 
     def _roll_out(self, batches: Sequence[tuple[str, Edit, Sequence[Case]]]) -> None:
         allowed = {case.key: case for case in (*self.train, *self.validation)}
-        wanted: dict[str, tuple[CandidateRecord, Candidate, dict[str, Case]]] = {}
+        records, candidates, missing = {}, {}, defaultdict[str, dict[str, Case]](dict)
         for baseline, edit, cases in batches:
             record, name = self._record(baseline, edit), f"{baseline}+{name_of(edit)}"
             if new := {case.key: allowed[case.key] for case in cases if case.key not in record.rollouts}:
-                wanted.setdefault(name, (record, self._setup.candidate(self._model, baseline, edit, name), {}))[
-                    2
-                ].update(new)
-        if not wanted:
+                records[name], candidates[name] = record, self._setup.candidate(self._model, baseline, edit, name)
+                missing[name] |= new
+        if not missing:
             return
-        if sum(len(cases) for _, _, cases in wanted.values()) * self.calls_per_rollout > self.calls_left:
+        if sum(map(len, missing.values())) * self.calls_per_rollout > self.calls_left:
             raise OutOfBudget
-        cells = [(candidate, digest(sorted(cases))[7:15]) for _, candidate, cases in wanted.values()]
-        sets = {suite: cases for (_, suite), (_, _, cases) in zip(cells, wanted.values(), strict=True)}
-        suites = {suite: (self._settings, _case_set(list(cases.values()))) for suite, cases in sets.items()}
+        suite_of = {name: digest(sorted(cases))[7:15] for name, cases in missing.items()}
+        cells = [(candidates[name], suite_of[name]) for name in missing]
+        suites = {suite_of[name]: (self._settings, _case_set(cases.values())) for name, cases in missing.items()}
         for trial in self._run(self._loaded, cells, suites, f"trying {counted(len(cells), 'candidate')}"):
-            record, (calls, cost) = wanted[trial.cell.variant][0], _taken(trial)
+            record, (calls, cost) = records[trial.cell.variant], _taken(trial)
             record.rollouts[trial.case.key] = _rollout(allowed[trial.case.key], trial)
             record.calls, record.cost = record.calls + calls, record.cost + cost
-        for record, _, asked in wanted.values():
+        for name, asked in missing.items():
             # Only a cell that is unsupported leaves any.
-            for key in asked.keys() - record.rollouts.keys():
-                record.rollouts[key] = Rollout(asked[key], False, "", "", error=True)
+            for key in asked.keys() - records[name].rollouts.keys():
+                records[name].rollouts[key] = Rollout(asked[key], False, "", "", error=True)
 
     def _run(self, loaded: LoadedWorkspace, cells: _Cells, suites: Suites, doing: str) -> list[PastTrial]:
         budget, (calls, cost) = self._budget, self._test_needs(self._leader)
@@ -259,7 +258,7 @@ def _context_of(binding: Binding, loaded: LoadedWorkspace) -> int:
     return served or loaded.catalog[binding.model].context or loaded.profile.default("search.assumed_context")
 
 
-def _case_set(cases: Sequence[Case]) -> CaseSet:
+def _case_set(cases: Iterable[Case]) -> CaseSet:
     builder = CaseSetBuilder()
     for case in sorted(cases, key=lambda case: case.key):
         builder.restore(case._replace(split=""))

@@ -1,26 +1,28 @@
 """Tries one candidate, as an ordinary run, and judges what came of it."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
+from pact.verdicts.intervals import LEVEL
 from pact.verdicts.proof import EMPTY_BASELINE, Retention, retention, score_p
 from pact.verdicts.slo import slo_p
 from pact.verdicts.tally import Outcome
 from pact.verdicts.verdict import Verdict
 from pact_grid.plan.matrix import Candidate
+from pact_grid.protocol.plan import Cell, Plan
 from pact_grid.protocol.stops import Stop, Stopped, StopReason
 from pact_grid.protocol.text import percent
 from pact_grid.resolve.fingerprints import baseline_digest
 from pact_grid.resolve.result import Baseline, CandidateName, CandidateResult, SuiteResult
 from pact_grid.resolve.screening import CandidateScreen, PlannedCandidate
-from pact_grid.resolve.thresholds import at_levels, with_baseline
 from pact_grid.results.history import CellHistory, History
 from pact_grid.results.report import CellReport, Report
 from pact_grid.results.report_builder import cells_as_written
 from pact_grid.runner.runs import PlannedRun
-from pact_grid.runner.shared_budget import SharedBudget
+from pact_grid.runner.series import SharedBudget
 from pact_grid.store.store import Store, new_run_id
 
 _SUITE_FIGURES = {"suite", "score", "interval", "min_score", "model_labelled", "cases", "errors"}
@@ -146,3 +148,25 @@ def credited_score(baseline: CellHistory) -> float:
     """A score with the trials that were cut short as passes, so that a limit on the baseline never lowers the bar."""
     outcomes = baseline.tally.outcomes
     return (outcomes.count(Outcome.PASSED) + len(baseline.cut_short())) / len(outcomes)
+
+
+def at_levels(plan: Plan, level_of: Callable[[Cell], float]) -> Plan:
+    """The plan with each candidate's part of the 5% on its cells, and no suite that stops short of a proof."""
+    cells = (cell.model_copy(update={"level": level_of(cell)}) for cell in plan.cells)
+    sure = {
+        name: suite.model_copy(update={"confidence": max(suite.confidence, LEVEL)})
+        for name, suite in plan.suites.items()
+        if suite.confidence
+    }
+    return plan.model_copy(update={"cells": tuple(cells), "suites": plan.suites | sure})
+
+
+def with_baseline(plan: Plan, agent: str, baseline: Baseline) -> Plan:
+    """The plan with the baseline's scores as a threshold, so that its report passes nothing that fell short of them."""
+    # Cut at 12 digits, so that a score of exactly that share passes. The 0.01 takes up the product's own error.
+    least = {name: math.floor(baseline.retain * score * 1e12 + 0.01) / 1e12 for name, score in baseline.scores.items()}
+    cells = tuple(
+        cell.model_copy(update={"baseline_bar": min(least[cell.suite], 1)}) if cell.agent == agent else cell
+        for cell in plan.cells
+    )
+    return plan.model_copy(update={"cells": cells, "warnings": (*plan.warnings, f"for `{agent}`, {baseline}")})

@@ -59,9 +59,8 @@ def grading_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
         settings = with_judges(loaded, name, loaded.suite_settings(name), None)
         judges = [[model_digest(loaded, judge), loaded.profile.judge_settings.data()] for judge in judges_of(settings)]
         judges += [[asdict(error)]] if (error := judge_error(loaded, name, settings)) else []
-        checks.append(
-            [_with_code(loaded, loaded.root, {"checks": [use.data() for use in settings.checks or ()]}), judges]
-        )
+        uses = [use.data() for use in settings.checks or ()]
+        checks.append([_with_code(loaded, loaded.root, {"checks": uses}), judges])
     entries = {name.rpartition("/")[2] for name in candidate.tools}
     recorded = {name: each.data() for name, each in loaded.workspace.recordings.items() if name in entries}
     cases = cases_digest(loaded.cases[name].digest for name in suites)

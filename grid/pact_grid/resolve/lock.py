@@ -9,22 +9,10 @@ from pydantic import Field, ValidationError, model_validator
 
 from pact.edits import atomic_file
 from pact.errors import Place, refusal
-from pact.harness.reducer import HARNESS_VERSION
-from pact.ir.strategy_builder import variant_of
 from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin
 from pact_grid.protocol.plan import FrozenModel, cell_kind
-from pact_grid.resolve.fingerprints import grading_digests, running_digests, tool_digests
-from pact_grid.resolve.result import (
-    AgentResolution,
-    Baseline,
-    CandidateName,
-    CandidateResult,
-    ResolveRequest,
-    SuiteResult,
-)
-from pact_grid.resolve.screening import PlannedCandidate
-from pact_hardware.classes import hardware_class
+from pact_grid.resolve.result import Baseline, CandidateName, SuiteResult
 
 FILE = "pact.lock"
 _LARGEST_FILE = 16 * 2**20
@@ -91,53 +79,6 @@ class Lock(FrozenModel):
 
     def binding(self, agent: str) -> LockEntry | None:
         return next((each for each in self.bindings if each.agent == agent), None)
-
-
-def lock_entry_for(
-    loaded: LoadedWorkspace,
-    chosen: PlannedCandidate,
-    result: CandidateResult | None,
-    found: AgentResolution,
-    request: ResolveRequest,
-) -> LockEntry:
-    candidate, plan = chosen.candidate, chosen.planned.plan
-    launch = plan.bindings[plan.cells[0].binding].launch
-    degraded = tuple(dict.fromkeys(feature for cell in plan.cells for feature in cell.degraded))
-    learned = variant_of(loaded.workspace, candidate.agent, candidate.variant).learned
-    # This host's peak says nothing certain of another platform.
-    peak = result.peak_bytes if result and (result.measurement or not plan.cells[0].elsewhere) else None
-    return LockEntry(
-        **CandidateName.names_of(candidate),
-        **(result.model_dump(include={"score", "level", "suites", "measurement"}) if result else {}),
-        agent=candidate.agent,
-        pinned=candidate.pinned is not None,
-        verdict="PASS" if result else None,
-        proven=bool(result and result.proven),
-        run=result.run if result else None,
-        tried=found.tried,
-        prefer=request.prefer,
-        baseline=found.baseline,
-        engine=launch.engine if launch else None,
-        engine_version=launch.version if launch else None,
-        weights_revision=launch.revision if launch else None,
-        adapter_version=adapter_version(candidate.adapter),
-        rules=plan.rules,
-        harness_version=str(HARNESS_VERSION),
-        peak_bytes=peak,
-        hardware_class=hardware_class(peak) if peak else None,
-        platform=loaded.workspace.agents[candidate.agent].contract.platform,
-        tools=tool_digests(loaded, candidate),
-        digests=running_digests(loaded, candidate) | grading_digests(loaded, candidate) | {"cell": plan.cells[0].key},
-        profile=request.profile,
-        allow_unverified=result is None,
-        allow_unproven=bool(result and not result.proven),
-        allow_loss=bool(degraded),
-        accept_learned=bool(learned),
-        degraded=degraded,
-        learned=learned.campaign if learned else None,
-        caveats=plan.caveats(),
-        notes=found.notes,
-    )
 
 
 def adapter_version(name: str) -> str | None:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pact.errors import PactError, refusal, require_known
+from pact.harness.reducer import HARNESS_VERSION
+from pact.ir.strategy_builder import variant_of
 from pact.loader import LoadedWorkspace
 from pact_catalog.listing import read_where
 from pact_grid.coordinator.execution import Options
@@ -19,18 +21,18 @@ from pact_grid.plan.needs import TrialNeed, needs_of
 from pact_grid.plan.plan_warnings import never_reused
 from pact_grid.protocol.plan import Cell
 from pact_grid.protocol.stops import Stop, StopReason
-from pact_grid.resolve.evaluation import CandidateEvaluator
-from pact_grid.resolve.lock import FILE, Lock, lock_entry_for, read_lock, write_lock
+from pact_grid.resolve.evaluation import CandidateEvaluator, at_levels, with_baseline
+from pact_grid.resolve.fingerprints import grading_digests, running_digests, tool_digests
+from pact_grid.resolve.lock import FILE, Lock, LockEntry, adapter_version, read_lock, write_lock
 from pact_grid.resolve.pool import pool_of
-from pact_grid.resolve.result import Resolution, ResolveRequest
+from pact_grid.resolve.result import AgentResolution, CandidateName, Resolution, ResolveRequest
 from pact_grid.resolve.screening import CandidateScreen
 from pact_grid.resolve.search import AgentSearch
 from pact_grid.resolve.staleness import agents_to_resolve
-from pact_grid.resolve.thresholds import at_levels, with_baseline
-from pact_grid.runner.series import open_series
-from pact_grid.runner.shared_budget import SharedBudget
+from pact_grid.runner.series import SharedBudget, open_series
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.workspaces import open_workspace
+from pact_hardware.classes import hardware_class
 
 
 def resolve(
@@ -52,9 +54,7 @@ def resolve(
     findings = tuple(search.resolution() for search in searches)
     lock = None
     if all(finding.chosen for finding in findings):
-        outcomes = ((search.outcome(), finding) for search, finding in zip(searches, findings, strict=True))
-        bindings = [lock_entry_for(work.loaded, *outcome, finding, request) for outcome, finding in outcomes if outcome]
-        lock = write_lock(work.loaded, before, bindings)
+        lock = write_lock(work.loaded, before, list(map(_lock_entry, searches, findings)))
     elif before:
         work.warnings.append(f"{FILE} is left as it was; `pact resolve --check` says whether it is stale")
     plans = [each.planned.plan for search in searches for each, _ in search.tried]
@@ -63,6 +63,51 @@ def resolve(
     calls, cost = budget.calls, budget.cost if budget.is_cost_known else None
     found = Resolution(agents=findings, model_calls=calls, spent_usd=cost, warnings=warnings, summary=work.summary)
     return found, lock
+
+
+def _lock_entry(search: AgentSearch, found: AgentResolution) -> LockEntry:
+    """The entry for the candidate that a search has chosen."""
+    outcome, loaded, request = search.outcome(), search.screen.loaded, search.screen.request
+    assert outcome
+    chosen, result = outcome
+    candidate, plan = chosen.candidate, chosen.planned.plan
+    launch = plan.bindings[plan.cells[0].binding].launch
+    degraded = tuple(dict.fromkeys(feature for cell in plan.cells for feature in cell.degraded))
+    learned = variant_of(loaded.workspace, candidate.agent, candidate.variant).learned
+    # This host's peak says nothing certain of another platform.
+    peak = result.peak_bytes if result and (result.measurement or not plan.cells[0].elsewhere) else None
+    return LockEntry(
+        **CandidateName.names_of(candidate),
+        **(result.model_dump(include={"score", "level", "suites", "measurement"}) if result else {}),
+        agent=candidate.agent,
+        pinned=candidate.pinned is not None,
+        verdict="PASS" if result else None,
+        proven=bool(result and result.proven),
+        run=result.run if result else None,
+        tried=found.tried,
+        prefer=request.prefer,
+        baseline=found.baseline,
+        engine=launch.engine if launch else None,
+        engine_version=launch.version if launch else None,
+        weights_revision=launch.revision if launch else None,
+        adapter_version=adapter_version(candidate.adapter),
+        rules=plan.rules,
+        harness_version=str(HARNESS_VERSION),
+        peak_bytes=peak,
+        hardware_class=hardware_class(peak) if peak else None,
+        platform=loaded.workspace.agents[candidate.agent].contract.platform,
+        tools=tool_digests(loaded, candidate),
+        digests=running_digests(loaded, candidate) | grading_digests(loaded, candidate) | {"cell": plan.cells[0].key},
+        profile=request.profile,
+        allow_unverified=result is None,
+        allow_unproven=bool(result and not result.proven),
+        allow_loss=bool(degraded),
+        accept_learned=bool(learned),
+        degraded=degraded,
+        learned=learned.campaign if learned else None,
+        caveats=plan.caveats(),
+        notes=found.notes,
+    )
 
 
 def _checked(loaded: LoadedWorkspace, request: ResolveRequest, selection: Selection) -> ResolveRequest:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from pact.errors import Diagnostic, PactError
 from pact.evals.cases import CaseSet, CaseSetBuilder
+from pact.ir.profile import overlay
 from pact.ir.quantities import show_size
 from pact.ir.strategy_builder import variant_of
 from pact.ir.suite import SuiteSettings
@@ -20,7 +21,6 @@ from pact_grid.protocol.plan import Cell, Plan
 from pact_grid.resolve import estimates
 from pact_grid.resolve.pool import NOT_ON_DISK, may_download
 from pact_grid.resolve.result import CandidateName, Exclusion, ResolveRequest
-from pact_grid.resolve.thresholds import suite_settings_for
 from pact_grid.runner.runs import PlannedRun
 from pact_grid.runner.series import RunSeries
 
@@ -74,11 +74,10 @@ class CandidateScreen:
         by_suite = suite_settings_for(self.loaded, agent, self.request.profile, bool(self.request.baseline))
         return {name: (settings, self.loaded.cases[name]) for name, settings in by_suite.items()}
 
-    def plan(self, candidates: Sequence[Candidate], suites: Suites | None = None) -> PlannedRun:
+    def plan(self, candidates: Sequence[Candidate]) -> PlannedRun:
         """Plans each on its contract's suites. A cell that a device's measurement vouches for has no limit here."""
         pairs = [(each, suite) for each in candidates for suite in self.suites(each.agent) or [""]]
-        if suites is None:
-            suites = {name: suite for each in candidates for name, suite in self.suites(each.agent).items()}
+        suites = {name: suite for each in candidates for name, suite in self.suites(each.agent).items()}
         planned = self.series.plan(self.loaded, pairs, suites or {"": _no_suite()})
         plan = planned.plan
         unlimited = {"hardware_limit": None}
@@ -122,9 +121,8 @@ class CandidateScreen:
             weights = self._weights(candidate.model)
             memory = weights.stored_bytes if weights else 2 * (model.parameters or math.inf)
         complexity = candidate.strategy.usual_calls(), len(candidate.tools), estimates.input_tokens(loaded, candidate)
-        return PlannedCandidate(
-            candidate, planned, cost, memory, seconds, complexity, self._device_measurement(plan, cell)
-        )
+        on_device = self._device_measurement(plan, cell)
+        return PlannedCandidate(candidate, planned, cost, memory, seconds, complexity, on_device)
 
     def _objections(self, candidate: Candidate, plan: Plan) -> Iterator[str]:
         cell, contract = plan.cells[0], self.loaded.workspace.agents[candidate.agent].contract
@@ -173,6 +171,20 @@ class CandidateScreen:
         latest = next((m for m in reversed(list(loaded)) if m.concurrency >= concurrency), None)
         claims = latest and latest.evidence != "not-claimed" and latest.peak_bytes
         return latest if claims and claims <= contract.hardware else None
+
+
+def suite_settings_for(
+    loaded: LoadedWorkspace, agent: str, profile: str | None, against_baseline: bool
+) -> dict[str, SuiteSettings]:
+    """The settings of an agent's suites. Against a baseline, an unset `min_score` is 0, and not the built-in 100%."""
+    profiles = (loaded.workspace.profiles.get(name or "") for name in ("default", profile))
+    defaults, by_suite = [each.suite for each in profiles if each], {}
+    for name in loaded.workspace.agents[agent].contract.evals:
+        settings = overlay(loaded.profile.suite, suite := loaded.workspace.evals[name])
+        if against_baseline and all(each.min_score is None for each in (suite, *defaults)):
+            settings = settings.model_copy(update={"min_score": 0.0, "confidence": None})
+        by_suite[name] = settings
+    return by_suite
 
 
 def _no_suite() -> tuple[SuiteSettings, CaseSet]:

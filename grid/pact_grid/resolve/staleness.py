@@ -1,4 +1,4 @@
-"""Holds a lock against the workspace as it is now: for `resolve --check`, and for `pact run`."""
+"""Holds a lock against the workspace as it is now, and against later runs: for `resolve --check` and `pact run`."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,17 +15,19 @@ from pact.ir.settings import Settings
 from pact.ir.strategy_builder import variant_of
 from pact.loader import LoadedWorkspace
 from pact.plugins import plugin_names
+from pact.rules import RULES
 from pact_catalog.listing import shortfalls
 from pact_grid.asking import one_candidate
 from pact_grid.engines.engine import engine_named
 from pact_grid.engines.weights import WeightsError, describe_weights, is_folder, size_on_disk
 from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.matrix import Candidate, Selection, check_names
-from pact_grid.protocol.plan import cell_kind
+from pact_grid.protocol.plan import Cell, Plan, cell_kind
 from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests, strategy_digest
 from pact_grid.resolve.lock import FILE, LockEntry, adapter_version, read_lock
-from pact_grid.resolve.refutations import refutations
-from pact_grid.resolve.thresholds import suite_settings_for
+from pact_grid.resolve.screening import suite_settings_for
+from pact_grid.results.history import History
+from pact_grid.results.report_builder import cells_as_written
 from pact_grid.store.store import Store
 from pact_grid.workspaces import STORE, open_workspace
 
@@ -58,7 +60,7 @@ def stale_parts(
             profile = binding.profile
             current = open_workspace(loaded.source, profile, store, host=loaded.host) if profile else loaded
             runs = Store(store or loaded.root / STORE)
-            found[agent] = list(_changes(current, binding)) or list(refutations(binding, runs))
+            found[agent] = list(_changes(current, binding)) or list(_refutations(binding, runs))
         except PactError as error:
             found[agent] = [fault.cause for fault in error.diagnostics]
     return found
@@ -91,9 +93,8 @@ def under_lock(
     named = selection.variants, selection.models, selection.adapters
     own = binding.variant, binding.model, binding.adapter
     if any(given and name not in given for given, name in zip(named, own, strict=True)):
-        return LockedSelection(
-            loaded, selection, (f"{FILE} has {binding.label}; what is named here has no verdict from it",)
-        )
+        warning = f"{FILE} has {binding.label}; what is named here has no verdict from it"
+        return LockedSelection(loaded, selection, (warning,))
     if binding.profile and not profile:
         loaded = open_workspace(loaded.source, binding.profile, gradable=False, host=loaded.host)
     try:
@@ -186,3 +187,30 @@ def _versions(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[tuple[str
             if size_on_disk(wanted.weights, wanted.revision) is not None:
                 now = describe_weights(wanted.weights, wanted.revision).revision
                 yield "the weights' revision", binding.weights_revision, now
+
+
+def _refutations(entry: LockEntry, store: Store) -> Iterator[str]:
+    """Why its verdict or its proof no longer stands. Nothing where the store lacks its run, or cannot be read."""
+    if entry.run not in (runs := store.runs()):
+        return
+    with suppress(PactError):
+        history = History(store.log(entry.run))
+        if entry.rules < RULES:
+            for judged in cells_as_written(history.fold()):
+                if judged.verdict != "PASS" or (entry.proven and not judged.proven):
+                    why = "; ".join((*judged.doubts.values(), *judged.reasons)) or "it is not proven"
+                    yield f"its PASS on `{judged.suite}` does not hold by today's rules: {why}"
+        untested = {_task(history.plan, cell) for cell in history.plan.cells}
+        for run in reversed(runs[runs.index(entry.run) + 1 :]):
+            plan = History(store.log(run)).plan
+            for number, cell in enumerate(plan.cells):
+                if _task(plan, cell) in untested and (found := store.report(run).cells[number]).verdict != "UNDECIDED":
+                    untested.remove(_task(plan, cell))
+                    if found.verdict == "FAIL":
+                        yield f"it has since failed `{cell.suite}`, in the run {run}"
+
+
+def _task(plan: Plan, cell: Cell) -> tuple[object, ...]:
+    """Equal for cells that run the same binding on the same cases, against the same bar."""
+    suite = plan.suites[cell.suite]
+    return cell.agent, cell.key, cell.baseline_bar, suite.cases_digest, suite.checks_key, suite.min_score
