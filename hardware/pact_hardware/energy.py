@@ -25,16 +25,12 @@ class EnergyMeter:
         self._joules: list[float] = []
         self.sample()
 
-    @property
-    def counted(self) -> tuple[str, ...]:
-        return tuple(device for device, is_read in (("cpu", self._ranges), ("gpu", self._on_gpu)) if is_read)
-
     def sample(self) -> None:
         for file, wraps_at in self._ranges.items():
             now = int(file.read_text())
             self._microjoules += (now - self._last.get(file, now)) % wraps_at
             self._last[file] = now
-        if self.counted and (gpus := gpu_energy() if self._on_gpu else 0) is not None:
+        if (self._ranges or self._on_gpu) and (gpus := gpu_energy() if self._on_gpu else 0) is not None:
             self._times.append(time.time())
             self._joules.append(self._microjoules / 1e6 + gpus)
 

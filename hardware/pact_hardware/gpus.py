@@ -38,9 +38,8 @@ def visible_gpus() -> tuple[Gpu, ...]:
             names = [str(index)] if allowed is None else [name.strip() for name in allowed.split(",")]
             for name in names:
                 if name == str(index) or (name.startswith("GPU-") and uuid.startswith(name)):
-                    gpus.append(
-                        Gpu(name, pynvml.nvmlDeviceGetName(device), pynvml.nvmlDeviceGetMemoryInfo(device).total)
-                    )
+                    memory = pynvml.nvmlDeviceGetMemoryInfo(device).total
+                    gpus.append(Gpu(name, pynvml.nvmlDeviceGetName(device), memory))
         return tuple(gpus)
     return ()
 

@@ -67,11 +67,11 @@ class MemoryMeter:
         self._stopped = threading.Event()
         threading.Thread(target=self._watch, args=(interval,), daemon=True, name="meter").start()
 
-    def count_worker(self, pid: int | None = None) -> None:
+    def count_worker(self, pid: int) -> None:
         """Adds a worker on this machine. What the engine took while loading counts in every later reading."""
         self._sample()
         with self._lock:
-            if marks := memory_of(pid := pid or os.getpid()):
+            if marks := memory_of(pid):
                 if self._worker is None:
                     self._loading = self._rss + marks.resident
                 # What it held before it came here does not count.

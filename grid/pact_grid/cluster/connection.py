@@ -16,8 +16,7 @@ from typing import Any
 
 from pact.errors import PactError, refusal
 from pact_grid.cluster.executor import ExecutorNotStarted
-from pact_grid.cluster.interrupts import interrupts_deferred
-from pact_grid.cluster.ray_cleanup import RayCleanup
+from pact_grid.cluster.ray_cleanup import RayCleanup, interrupts_deferred
 from pact_grid.isolation.privacy import NO_TELEMETRY, disable_telemetry, scrub
 from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.job_variables import NO_AUTO_START
@@ -26,7 +25,6 @@ USER_HOME = "PACT_USER_HOME"
 """Ray's processes get a private home; our actors go back to this one, for the model cache and providers' files."""
 
 _OBJECT_STORE_BYTES = 128 * 2**20
-_QUIET_DRIVER = {"log_to_driver": False, "logging_level": "ERROR"}
 
 
 def confinement(home: Path) -> dict[str, str]:
@@ -109,7 +107,8 @@ def _switched_off(beyond_loopback: bool) -> Iterator[None]:
 
     switches = [(auto_init_hook, "enable_auto_connect"), (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV")]
     switches += [(ray_constants, "ENABLE_RAY_CLUSTER")] if beyond_loopback else []
-    with ExitStack() as stack:
+    # From the moment that it connects, Ray tells of dead nodes on stdout, which is for results.
+    with ExitStack() as stack, redirect_stdout(sys.stderr):
         for module, name in switches:
             stack.callback(setattr, module, name, getattr(module, name))
             setattr(module, name, False)
@@ -118,13 +117,6 @@ def _switched_off(beyond_loopback: bool) -> Iterator[None]:
 
 @contextmanager
 def _driver(**options: Any) -> Iterator[None]:
-    # From the moment that it connects, Ray tells of dead nodes on stdout, which is for results.
-    with redirect_stdout(sys.stderr), _connected(**options):
-        yield
-
-
-@contextmanager
-def _connected(**options: Any) -> Iterator[None]:
     import ray
 
     if ray.is_initialized():
@@ -135,7 +127,7 @@ def _connected(**options: Any) -> Iterator[None]:
     on_term = signal.getsignal(signal.SIGTERM)
     try:
         try:
-            ray.init(**options, **_QUIET_DRIVER)
+            ray.init(**options, log_to_driver=False, logging_level="ERROR")
         except SystemExit as exit:
             # Ray takes over SIGTERM as it starts, and turns it into an exit.
             raise KeyboardInterrupt if exit.code == signal.SIGTERM else exit from None

@@ -4,6 +4,7 @@ When we are killed Ray follows us, but it leaves its folder, and two agents that
 """
 
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
@@ -13,14 +14,28 @@ from pathlib import Path
 
 import psutil
 
-from pact_grid.cluster.interrupts import interrupts_deferred
-
 # A shell reads the agents' process ids from a pipe whose other end only we hold, and acts when that closes.
 _SWEEP = 'while read id; do agents="$agents $id"; done; kill -KILL $agents; sleep 3; rm -rf -- "$1"'
 _AGENT_WORDS = ("Agent", "/agent.py", "/agent/main.py")
 """How a word of an agent's command line ends, after and before it names itself."""
 _LOOK_EVERY = 0.25
 _DEATH_WITHIN = 5
+
+
+@contextmanager
+def interrupts_deferred() -> Iterator[None]:
+    """Keeps Ctrl-C from cutting a clean-up in half: it takes effect at the end. Only the main thread gets any."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+        yield
+        return
+    came: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, _: came.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+        if came:
+            signal.raise_signal(signal.SIGINT)
 
 
 class RayCleanup:

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -86,27 +87,27 @@ async def _actor(kind: type, what: str, last_call: str, options: dict[str, Any],
                 ray.kill(actor)
 
 
+@dataclass
 class _RayReservation:
     """Room on one node: a placement group, if it has engines."""
 
-    def __init__(self, node: str, where: str, launches: Sequence[Launch] = (), group: Any = None) -> None:
-        self.where = where
-        self._node = node
-        self._launches = launches
-        self._group = group
+    node: str
+    where: str = ""
+    launches: Sequence[Launch] = ()
+    group: Any = None
 
     def engine(self, number: int, source: str) -> Any:
-        bundle = _bundles(self._launches)[number]
+        bundle = _bundles(self.launches)[number]
         options = {
             "num_cpus": bundle.get("CPU", 0),
             "num_gpus": bundle.get("GPU", 0),
             "memory": bundle["memory"],
-            "scheduling_strategy": PlacementGroupSchedulingStrategy(self._group, number),
+            "scheduling_strategy": PlacementGroupSchedulingStrategy(self.group, number),
         }
-        return _actor(EngineActor, "an engine's owner", "stop", options, self._launches[number], source)
+        return _actor(EngineActor, "an engine's owner", "stop", options, self.launches[number], source)
 
     def worker(self) -> Any:
-        return _actor(WorkerActor, "a worker", "close", on_node(self._node))
+        return _actor(WorkerActor, "a worker", "close", on_node(self.node))
 
 
 class RayExecutor:
@@ -129,7 +130,7 @@ class RayExecutor:
             node = min(_for_workers(living_nodes()), key=lambda node: self._workers[node])
             self._workers[node] += 1
             try:
-                yield _RayReservation(node, "")
+                yield _RayReservation(node)
             except ProcessLost:
                 # Until Ray notices a dead node it is still listed, and its count keeps the next worker off it.
                 self._workers[node] += 1
@@ -140,10 +141,7 @@ class RayExecutor:
         launches = [binding.launch for binding in served if binding.launch]
         fitting = [node for node in self._nodes if holds(node, launches, [binding.model for binding in served])]
         grows = not spare and any(not node.running for node in fitting)
-        if grows:
-            selector = self._any_like(fitting, launches)
-        else:
-            selector = {_NODE_ID: f"in({','.join(_still_there(fitting, served))})"}
+        selector = self._any_like(fitting, launches) if grows else _select_living(fitting, served)
         bundles = _bundles(launches)
         group = ray.util.placement_group(bundles, "STRICT_PACK", bundle_label_selector=[selector] * len(bundles))
         try:
@@ -153,7 +151,7 @@ class RayExecutor:
                 _require_ray()
                 waited += 1
                 if not grows:
-                    _still_there(fitting, served)
+                    _select_living(fitting, served)
                 if waited == 10 + 2 * _PATIENCE and not spare:
                     self._say(f"{served[0].model} waits for {'a node to be added' if grows else 'its turn'}")
             node = table["bundles_to_node_id"][0]
@@ -173,19 +171,18 @@ class RayExecutor:
         return selector
 
 
-def _still_there(fitting: Sequence[NodeSurvey], served: Sequence[Binding]) -> list[str]:
+def _select_living(fitting: Sequence[NodeSurvey], served: Sequence[Binding]) -> dict[str, str]:
+    """Selects those of the nodes that are still alive. Raises `NoRoom` if none is."""
     living = living_nodes()
     if names := [node.id for node in fitting if node.id in living]:
-        return names
+        return {_NODE_ID: f"in({','.join(names)})"}
     raise NoRoom(f"no living node can hold {' and '.join(binding.model for binding in served)}")
 
 
 def _bundles(launches: Sequence[Launch]) -> list[dict[str, float]]:
     """Each engine's resources. Those of one reservation share their cores."""
-    cpus = [max(launch.reserved_cpus for launch in launches)] + [0] * (len(launches) - 1)
-    bundles = (
-        {"CPU": n, "GPU": launch.gpus, "memory": launch.memory} for n, launch in zip(cpus, launches, strict=True)
-    )
+    bundles = [{"CPU": 0, "GPU": launch.gpus, "memory": launch.memory} for launch in launches]
+    bundles[0]["CPU"] = max(launch.reserved_cpus for launch in launches)
     return [{name: amount for name, amount in bundle.items() if amount} for bundle in bundles]
 
 

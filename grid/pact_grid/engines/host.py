@@ -4,12 +4,10 @@ import asyncio
 import os
 import re
 import secrets
-import signal
 import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -19,6 +17,7 @@ from pact_grid.engines.digests import digests_of
 from pact_grid.engines.engine import engine_named
 from pact_grid.engines.weights import WeightsError, fetch_weights
 from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
+from pact_grid.isolation.processes import kill_group
 from pact_grid.protocol.plan import Launch
 from pact_grid.tap.upstream import EngineAddress
 from pact_hardware.description import describe_host
@@ -130,8 +129,7 @@ class EngineHost:
         if self._meter:
             self._meter.stop()
         if process := self._process:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            kill_group(process.pid)
             process.communicate()
         self._output.close()
 

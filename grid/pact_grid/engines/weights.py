@@ -155,7 +155,8 @@ def _asking_the_hub(otherwise: str = "they are not on disk, and the hub did not 
     except WeightsError:
         raise
     except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
-        raise WeightsError(f"{otherwise}: {_first_line(error)}") from None
+        first_line = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        raise WeightsError(f"{otherwise}: {scrub(first_line)[:200]}") from None
 
 
 def _describe_gguf(source: str, revision: str | None) -> Weights:
@@ -266,7 +267,3 @@ def _from_config(folder: Path, revision: str, stored_bytes: int, on_disk: bool) 
     samples = bool(decoding.get("do_sample") and not decoding.get("top_k"))
     context = config.get("max_position_embeddings")
     return Weights(revision, stored_bytes, width, values, heads, context, on_disk, samples_from_all=samples)
-
-
-def _first_line(error: Exception) -> str:
-    return scrub(next(iter(str(error).strip().splitlines()), type(error).__name__))[:200]

@@ -20,6 +20,12 @@ def watched(command: Sequence[str]) -> list[str]:
     return ["/bin/sh", "-c", _WATCH, "pact", str(os.getpid()), *command]
 
 
+def kill_group(leader: int) -> None:
+    """Kills whatever is left of the group of a process that was started in a new session."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
 def command_line(words: Sequence[str]) -> list[str]:
     """The words, with a first word of `$PYTHON` replaced by the Python that runs PACT."""
     return [sys.executable if words[0] == "$PYTHON" else words[0], *words[1:]]
@@ -34,7 +40,6 @@ async def run_to_end(words: Sequence[str], folder: Path, env: Mapping[str, str],
     try:
         out, err = (stream.decode(errors="replace").strip() for stream in await process.communicate(given))
     finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        kill_group(process.pid)
         code = await process.wait()
     return code, out, err
