@@ -53,9 +53,8 @@ def _inside(holder: Workspace | SingleAgent) -> Iterator[tuple[str, str | int, S
     if isinstance(holder, Agent):
         yield from (("variants", name, variant) for name, variant in holder.variants.items())
     if isinstance(holder, Variant):
-        yield from (
-            ("members", at, each) for at, each in enumerate(holder.members or ()) if isinstance(each, SingleAgent)
-        )
+        members = enumerate(holder.members or ())
+        yield from (("members", at, each) for at, each in members if isinstance(each, SingleAgent))
 
 
 def bound(holder: Holder, owned: HostEntries) -> Holder:

@@ -154,7 +154,7 @@ class Expander:
         for key, node in entries.items():
             if key not in into.value:
                 into.value[key] = node
-            elif _maps(into.value[key], node) and _may_unite(shape.child(key), into.value[key], node):
+            elif _may_unite(shape.child(key), into.value[key], node):
                 # `variants:` inline beside `variants/` is one map, as long as the two are disjoint.
                 first = into.value[key] = SourceNode(dict(into.value[key].value), into.value[key].place)
                 self._unite(first, node.value, shape.child(key) or ANYTHING)
@@ -163,8 +163,7 @@ class Expander:
 
     def _list(self, folder: Path, shape: Shape) -> SourceNode:
         ordered: dict[int, Path] = {}
-        entries = self._entries(folder)
-        for entry in entries:
+        for entry in self._entries(folder):
             place, match = Place(self._name(entry)), _ORDERED.fullmatch(key_of(entry))
             if match is None:
                 fix = f"name it like `01-{entry.name}`"
@@ -201,12 +200,10 @@ def _entries_of(table: tables.Table, shape: Shape) -> list[SourceNode]:
     ]
 
 
-def _may_unite(shape: Shape | None, *maps: SourceNode) -> bool:
+def _may_unite(shape: Shape | None, *nodes: SourceNode) -> bool:
     """Whether two sources may give one map. A document with an index file may be joined only by its annex."""
-    if shape is None or (document := shape.document) is None:
-        return bool(shape and shape.values)
-    return not document.index_file or any(node.value.keys() == {document.annex} for node in maps)
-
-
-def _maps(*nodes: SourceNode) -> bool:
-    return all(isinstance(node.value, dict) for node in nodes)
+    if shape is None or not all(isinstance(node.value, dict) for node in nodes):
+        return False
+    if (document := shape.document) is None:
+        return bool(shape.values)
+    return not document.index_file or any(node.value.keys() == {document.annex} for node in nodes)

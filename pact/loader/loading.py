@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pact.digests import canonical_json, digest_bytes
-from pact.errors import Diagnostic, PactError, refusal, suggestion
+from pact.errors import Diagnostic, PactError, refusal, require_known
 from pact.evals.cases import CaseSet
 from pact.evals.check import Check, build_check
 from pact.ir.agent import Agent
@@ -118,12 +118,8 @@ def find_workspace(start: Path) -> Path:
         return around
     if lone:
         return lone
-    raise refusal(
-        str(start),
-        "there is no `workspace.yaml` or `agent.yaml` here or above",
-        "no-workspace",
-        "go to a workspace, or name one with `-C PATH`",
-    )
+    cause = "there is no `workspace.yaml` or `agent.yaml` here or above"
+    raise refusal(str(start), cause, "no-workspace", "go to a workspace, or name one with `-C PATH`")
 
 
 def is_workspace(folder: Path) -> bool:
@@ -188,9 +184,8 @@ def load(
         try:
             if "columns" not in spoiled:
                 lock = read_lock(tree.at(("evals", name)).child("splits") if suite.splits else None)
-                cases[name] = read_cases(
-                    suite, checks if gradable else (), tree.at(("evals", name, "cases")), reader, lock
-                )
+                rows = tree.at(("evals", name, "cases"))
+                cases[name] = read_cases(suite, checks if gradable else (), rows, reader, lock)
                 named += reader.files
         except PactError as error:
             diagnostics += error.diagnostics
@@ -210,8 +205,8 @@ def load(
 
 
 def _require_profile(workspace: Workspace, profile: str | None) -> None:
-    if profile is not None and profile not in (profiles := [*built_in_tiers(), *workspace.profiles]):
-        raise refusal("--profile", f"unknown profile `{profile}`", "unknown-profile", suggestion(profile, profiles))
+    if profile is not None:
+        require_known("--profile", "profile", profile, [*built_in_tiers(), *workspace.profiles])
 
 
 def _on(host: Host | None, loaded: LoadedWorkspace) -> LoadedWorkspace:
@@ -227,19 +222,16 @@ def _from_canonical(
     for holder in (tree, *(agent.at(["contract"]) for agent in agents)):
         holder.entries().pop("evals", None)
     diagnostics: list[Diagnostic] = []
-    if (workspace := validate(tree, Workspace, diagnostics, [])) is not None:
-        catalog = catalog_of(workspace, built_in, hosted)
-        diagnostics += host_override_faults(workspace, tree)
-        diagnostics += dangling_references(workspace, catalog, tree)
-        diagnostics += [] if diagnostics else team_faults(workspace, profile_of(workspace, profile), tree)
-    if workspace is None or diagnostics:
+    if (workspace := validate(tree, Workspace, diagnostics, [])) is None:
         raise PactError(*_in_order(diagnostics))
+    catalog, defaults = catalog_of(workspace, built_in, hosted), profile_of(workspace, profile)
+    diagnostics += [*host_override_faults(workspace, tree), *dangling_references(workspace, catalog, tree)]
+    if faults := diagnostics or team_faults(workspace, defaults, tree):
+        raise PactError(*_in_order(faults))
     _require_profile(workspace, profile)
     root = source.parents[1] if source.parent.name == ".pact" else source.parent
     files = (source.relative_to(root).as_posix(),)
-    return LoadedWorkspace(
-        root, source, workspace, profile_of(workspace, profile), catalog, {}, files, (), tree, tree, profile
-    )
+    return LoadedWorkspace(root, source, workspace, defaults, catalog, {}, files, (), tree, tree, profile)
 
 
 def _tree(source: Path, expander: Expander) -> SourceNode:
@@ -251,9 +243,8 @@ def _tree(source: Path, expander: Expander) -> SourceNode:
         tree = expander.expand(source, shape_of(Workspace))
         written = set(tree.entries())
         agents, workspaces = set(Agent.model_fields), set(Workspace.model_fields) - {"name"}
-        lone = not {"agents", "teams"} & written and bool(
-            written & (agents - workspaces) or not written & (workspaces - agents)
-        )
+        like_an_agent = bool(written & (agents - workspaces)) or not written & (workspaces - agents)
+        lone = like_an_agent and not written & {"agents", "teams"}
     return SourceNode({"agents": SourceNode({key_of(source): tree}, tree.place)}, tree.place) if lone else tree
 
 

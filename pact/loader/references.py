@@ -87,11 +87,8 @@ def references_in(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterato
             judges = (use.model_extra or {}).get("judge") or ()
             for judge in judges if isinstance(judges, list | tuple) else [judges]:
                 yield (*path, "checks", index, "judge"), "model", str(judge), catalog
-    axes: dict[str, Collection[str]] = {
-        "agent": workspace.agents,
-        "variant": variant_names(workspace),
-        "model": catalog,
-    }
+    variants = variant_names(workspace)
+    axes: dict[str, Collection[str]] = {"agent": workspace.agents, "variant": variants, "model": catalog}
     if workspace.matrix.adapters:
         axes["adapter"] = plugin_names("adapters")
     for kind, known in axes.items():
@@ -117,10 +114,9 @@ def _in_strategy(
                 at = (field, name) if getattr(workspace, field).get(name) is each else (*path, field, name)
                 yield from [((*at, "ref"), "tool", each.ref.partition("/")[0], tools)] if each.ref else ()
     for field in ("loop", "pattern", "graph"):
-        graph = getattr(strategy, field, None)
-        at, graph = (
-            (("loops", graph), workspace.loops.get(graph)) if isinstance(graph, str) else ((*path, field), graph)
-        )
+        at, graph = (*path, field), getattr(strategy, field, None)
+        if isinstance(graph, str):
+            at, graph = ("loops", graph), workspace.loops.get(graph)
         for name, node in graph.nodes.items() if isinstance(graph, Graph) else ():
             if node.ref:
                 entry = node.ref if ":" in node.ref else node.ref.partition("/")[0]

@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,7 +53,7 @@ class Scan:
                     continue
                 seen.add(identity)
                 with os.scandir(folder) as listing:
-                    entries = [entry for _, entry in zip(range(room + 1), listing, strict=False)]
+                    entries = list(islice(listing, room + 1))
             except OSError as error:
                 self._leave(folder, f"cannot read it: {error.strerror}", "unreadable", "check its owner")
                 continue
@@ -98,19 +99,12 @@ def _is_agent(path: Path) -> bool:
 def _hits_in(path: Path) -> Iterator[ScanHit]:
     """The file, if it names our format, or if each of its keys is one of our fields or close to one."""
     try:
-        if not path.is_file():
+        if not path.is_file() or not _ANY_KEY.search(text := read_text(path, path.name)):
             return
-        text = read_text(path, path.name)
+        is_json = text.lstrip().startswith("{")
+        keys = set(read_document(text, path.name).value if is_json else _OUTERMOST_KEY.findall(text))
     except PactError:
         return
-    if not _ANY_KEY.search(text):
-        return
-    keys = set(_OUTERMOST_KEY.findall(text))
-    if text.lstrip().startswith("{"):
-        try:
-            keys = set(read_document(text, path.name).value)
-        except PactError:
-            return
     odd = (key for key in keys - _FIELDS if not is_extension(key))
     says_so = "format" in keys and FORMAT in text
     if keys & (_SURE | _POSSIBLE) and (says_so or all(get_close_matches(key, _FIELDS, 1, 0.8) for key in odd)):

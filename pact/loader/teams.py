@@ -36,9 +36,8 @@ def with_teams_moved(tree: SourceNode, diagnostics: list[Diagnostic]) -> SourceN
                 continue
             team = SourceNode(team.value | {"variants": SourceNode(own.value | more.value, own.place)}, team.place)
         agents.value[name] = team
-    return SourceNode(
-        {key: node for key, node in tree.value.items() if key != "teams"} | {"agents": agents}, tree.place
-    )
+    others = {key: node for key, node in tree.value.items() if key != "teams"}
+    return SourceNode(others | {"agents": agents}, tree.place)
 
 
 def team_faults(workspace: Workspace, profile: Profile, tree: SourceNode) -> list[Diagnostic]:

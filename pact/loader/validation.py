@@ -93,9 +93,8 @@ def validated(node: SourceNode, kind: type[D]) -> D:
 def validate_flags(model: type[D], values: dict[str, str], flag: str) -> D:
     """Validates what was typed on the command line."""
     place = Place(flag)
-    return validated(
-        SourceNode({key: SourceNode(scalar(text), place, text) for key, text in values.items()}, place), model
-    )
+    fields = {key: SourceNode(scalar(text), place, text) for key, text in values.items()}
+    return validated(SourceNode(fields, place), model)
 
 
 def _path(node: SourceNode, fault: ErrorDetails) -> FieldPath:
@@ -175,9 +174,8 @@ class _ValueBuilder:
             elif node.value is None and (child.document or child.values) and not _is_lost(node, child):
                 continue
             elif node.value is None and not node.text and shape.document and child != ANYTHING:
-                fix = "give it a value, or remove it" + (
-                    "" if node.text is None else "; quote text that starts with `#`"
-                )
+                fix = "give it a value, or remove it"
+                fix += "" if node.text is None else "; quote text that starts with `#`"
                 self._diagnostics.append(Diagnostic(node.place, f"`{key}` is empty", "empty-value", fix))
                 result[key] = Expander.UNREAD
             elif shape.document and shape.document.index_file and child.text and _TEXT_FILE.fullmatch(node.text or ""):
@@ -185,9 +183,8 @@ class _ValueBuilder:
                 fix = f"remove this line, and save the text as `{key}.md` beside `{shape.document.index_file}.yaml`"
                 self._diagnostics.append(Diagnostic(node.place, cause, "invalid-value", fix))
             elif isinstance(node.value, bool) and child.number:
-                self._diagnostics.append(
-                    Diagnostic(node.place, f"`{key}` is `{node.text}`", "wrong-type", "write a number")
-                )
+                cause = f"`{key}` is `{node.text}`"
+                self._diagnostics.append(Diagnostic(node.place, cause, "wrong-type", "write a number"))
             else:
                 result[key] = self.value(node, child)
         return result

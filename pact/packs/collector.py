@@ -116,10 +116,8 @@ class FileCollector:
         states = (before, _own_status(real, descriptor), (self._root / real).lstat())
         if len(content) != before.st_size or len({(s.st_dev, s.st_ino, s.st_size, s.st_ctime_ns) for s in states}) > 1:
             raise refusal(real, "it changed while it was read", "changed-file", "export again when nothing writes it")
-        # Some file systems mark every file, and a document is never a program.
-        return PackMember(
-            content, executable=bool(before.st_mode & stat.S_IXUSR) and not real.lower().endswith(EXTENSIONS)
-        )
+        is_document = real.lower().endswith(EXTENSIONS)  # It is never a program, though some file systems mark all.
+        return PackMember(content, executable=bool(before.st_mode & stat.S_IXUSR) and not is_document)
 
 
 def _own_status(real: str, descriptor: int) -> os.stat_result:

@@ -1,7 +1,6 @@
 """What a pack's members say, found by loading them in a scratch folder. Loading runs none of their code."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,11 +9,9 @@ from typing import Any
 from pact.edits import FileTransaction, editing
 from pact.errors import refusal
 from pact.ir.model import Model
-from pact.ir.profile import overlay
-from pact.ir.strategy_builder import profile_of
 from pact.ir.suite import SuiteSettings
 from pact.ir.workspace import Workspace
-from pact.loader import LoadedWorkspace, load
+from pact.loader import load
 from pact.loader.expansion import DOCUMENTS, IGNORE_FILE, Expander
 from pact.loader.loading import is_workspace
 from pact.loader.shapes import shape_of
@@ -47,10 +44,6 @@ def documents_of(source: Path, outputs: tuple[Path, ...] = ()) -> list[str]:
     return [name for name in dict.fromkeys(expander.files) if name != IGNORE_FILE]
 
 
-def bars_of(loaded: LoadedWorkspace) -> dict[str, SuiteSettings]:
-    return {name: overlay(profile_of(loaded.workspace).suite, suite) for name, suite in loaded.workspace.evals.items()}
-
-
 def write_member(edit: FileTransaction, path: Path, member: PackMember) -> None:
     if member.is_link:
         edit.link(path, member.content.decode())
@@ -58,19 +51,13 @@ def write_member(edit: FileTransaction, path: Path, member: PackMember) -> None:
         edit.create(path, member.content, member.executable)
 
 
-@contextmanager
-def _unpacked(members: Mapping[str, PackMember]) -> Iterator[Path]:
+def contents_of(members: Mapping[str, PackMember], built_in: Mapping[str, Model]) -> PackContents:
+    """Loads `members`, which must be sound. Raises what `pact check` would, though a pack needs no agents."""
     with TemporaryDirectory(prefix="pact-pack-") as scratch:
         root = Path(scratch).resolve() / "workspace"
         with editing() as edit:
             for path, member in members.items():
                 write_member(edit, root / path, member)
-        yield root
-
-
-def contents_of(members: Mapping[str, PackMember], built_in: Mapping[str, Model]) -> PackContents:
-    """Loads `members`, which must be sound. Raises what `pact check` would, though a pack needs no agents."""
-    with _unpacked(members) as root:
         entrypoint = next((name for name in INDEX_FILES if name in members), None)
         # Or the loader would look for a workspace around the scratch folder.
         if not is_workspace(root) or not (loaded := load(root, built_in, agentless=True)).cases:
@@ -86,11 +73,10 @@ def contents_of(members: Mapping[str, PackMember], built_in: Mapping[str, Model]
             documents=tuple(FOLDER + name for name in documents),
         )
         code = (path for path, member in sorted(members.items()) if member.executable or path.lower().endswith(_CODE))
-        review = [
-            *external_accesses(loaded),
-            *(ExternalAccess(kind="code", at=(), place=path, what=path) for path in code),
-        ]
-        return PackContents(summary, review, parts_of(loaded), entities, bars_of(loaded))
+        review = external_accesses(loaded)
+        review += [ExternalAccess(kind="code", at=(), place=path, what=path) for path in code]
+        bars = {name: loaded.suite_settings(name) for name in loaded.workspace.evals}
+        return PackContents(summary, review, parts_of(loaded), entities, bars)
 
 
 def examine(pack: Pack, built_in: Mapping[str, Model]) -> PackContents:

@@ -55,9 +55,8 @@ def dependencies_of(loaded: LoadedWorkspace, suites: Collection[str]) -> SuiteDe
             entities.add(keys)
             pending += named[keys]
     for name, campaign in workspace.campaigns.items():
-        entities |= (
-            {("campaigns", name)} if campaign.suite in suites and ("agents", campaign.agent) in entities else set()
-        )
+        if campaign.suite in suites and ("agents", campaign.agent) in entities:
+            entities.add(("campaigns", name))
     for run, figures in workspace.models.figures.items():
         entities |= {("models", "figures", run) for model in figures if ("models", "catalog", model) in entities}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from pact import __version__
-from pact.errors import PactError, refusal, suggestion
+from pact.errors import PactError, refusal, require_known
 from pact.ir.model import Model
 from pact.loader import find_workspace, load
 from pact.packs.archive import Pack, unzipped, zipped
@@ -39,8 +39,7 @@ def export_pack(
     if not loaded.cases:
         raise refusal(str(source), "the workspace has no suites to pack", "no-suites", "add `evals/NAME/suite.yaml`")
     for name in order.suites:
-        if name not in loaded.cases:
-            raise refusal("--suite", f"unknown suite `{name}`", "unknown-suite", suggestion(name, loaded.cases))
+        require_known("--suite", "suite", name, loaded.cases)
     try:
         packer = Packer(loaded, documents, order, outputs)
     except OSError as error:

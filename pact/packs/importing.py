@@ -156,9 +156,8 @@ class _Planner:
             return "the workspace keeps its own docs"
         if entity is None:
             return "it is the same here" if _holds(self._root / path, self._pack.members[path]) else None
-        is_same = (
-            entity[0] != "evals" and entity in self._parts and self._parts[entity] == self._contents.parts.get(entity)
-        )
+        is_here = entity[0] != "evals" and entity in self._parts
+        is_same = is_here and self._parts[entity] == self._contents.parts.get(entity)
         return f"`{'.'.join(entity)}` is the same here" if is_same else None
 
     def _obstacle(self, path: str) -> str | None:

@@ -92,13 +92,10 @@ def create_index(packs: Sequence[Path], base: Path, reader: PackReader, signatur
             pack = verify_pack(path, reader, signed).pack
         except PactError as error:
             raise PactError(*(_in(path, fault) for fault in error.diagnostics)) from None
-        facts = _facts(pack)
-        if pack.manifest.pack_id in entries:
-            raise refusal(str(path), f"the pack `{facts['id']}` is given twice", "duplicate-key", "name it once")
-        places = {"path": _relative(path, base), "signatures": signed and _relative(signed, base)}
-        entries[pack.manifest.pack_id] = PackIndexEntry.model_validate(
-            facts | places | {"target": pack.manifest.pack_id}
-        )
+        if (pack_id := pack.manifest.pack_id) in entries:
+            raise refusal(str(path), f"the pack `{pack_id}` is given twice", "duplicate-key", "name it once")
+        places = {"path": _relative(path, base), "signatures": signed and _relative(signed, base), "target": pack_id}
+        entries[pack_id] = PackIndexEntry.model_validate(_facts(pack) | places)
     return PackIndex(schema="pact.pack-index/v1", packs=tuple(entries[key] for key in sorted(entries)))
 
 

@@ -134,10 +134,8 @@ class _ExpandedTree:
 
     def __init__(self, members: Mapping[str, PackMember], limits: SizeLimits) -> None:
         self._members, self._limits = members, limits
-        links = (
-            (path, each.content.decode(errors="surrogateescape")) for path, each in members.items() if each.is_link
-        )
-        self._targets = {path: link_target(path, written) for path, written in links}
+        links = {path: each.content.decode(errors="surrogateescape") for path, each in members.items() if each.is_link}
+        self._targets = {path: link_target(path, written) for path, written in links.items()}
         self._entries: dict[str, set[str]] = {"": set()}
         for path in members:
             for name in (*folders_of(path), path):

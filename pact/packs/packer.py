@@ -58,7 +58,6 @@ class Packer:
         subset = SubsetLayout(loaded, self._needs, documents) if self.joins else None
         self._copied = set(subset.copied if subset else documents if loaded.source.is_dir() else ())
         self._written = set(subset.written([]) if subset else ())
-        self._changed_payloads: list[str] = []
         media = {suite: media_of(loaded, suite) for suite in loaded.cases}
         own = {name for suite, names in media.items() if ("evals", suite) in self._needs.entities for name in names}
         others = {name for names in (documents, *media.values()) for name in names} - self._copied - own
@@ -67,6 +66,7 @@ class Packer:
         self._withheld_names = others
 
         self._add_documents()
+        self._changed_payloads = list(self.collector.left_out)
         for name in sorted(own):
             self.collector.add(name)
         self._add_programs()
@@ -94,7 +94,6 @@ class Packer:
     def _add_documents(self) -> None:
         for name in sorted(self._copied):
             self.collector.add(name, needed=not locate(self._loaded, name).is_payload)
-        self._changed_payloads = list(self.collector.left_out)
         for node in self._loaded.tree.walk():
             if node.value == {} and node.place.line is None and (self._root / node.place.file).is_dir():
                 keys, is_payload = locate(self._loaded, node.place.file)
@@ -111,12 +110,10 @@ class Packer:
         return name not in self.collector.left_out
 
     def _add_programs(self) -> None:
-        travelling = (
-            r
-            for r in external_accesses(self._loaded)
-            if entity_of(tuple(map(str, r.at))) in (None, *self._needs.entities)
-        )
-        named = [name for access in travelling for name in _files_named(access, self._root)]
+        named = []
+        for access in external_accesses(self._loaded):
+            if entity_of(tuple(map(str, access.at))) in (None, *self._needs.entities):
+                named += _files_named(access, self._root)
         with_imports(named, self._root, take=self._add_further)
 
     def _add_matches(self, pattern: str) -> bool:

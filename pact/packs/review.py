@@ -32,7 +32,10 @@ class ExternalAccess(PackRecord):
 
 def external_accesses(loaded: LoadedWorkspace) -> list[ExternalAccess]:
     """All that a workspace would run or call. They are found by type, since a tool may have any name."""
-    found = [
+    workspace = loaded.workspace
+    found = [(at, *access) for at, document in _documents(workspace, ()) for access in _accesses_of(document)]
+    found += [(("dependencies", n), "dependency", each, ()) for n, each in enumerate(workspace.dependencies)]
+    return [
         ExternalAccess(
             kind=kind,
             at=at,
@@ -41,13 +44,8 @@ def external_accesses(loaded: LoadedWorkspace) -> list[ExternalAccess]:
             words=() if isinstance(what, str) else what,
             variables=tuple(filter(None, variables)),
         )
-        for at, document in _documents(loaded.workspace, ())
-        for kind, what, variables in _accesses_of(document)
+        for at, kind, what, variables in found
     ]
-    for index, requirement in enumerate(loaded.workspace.dependencies):
-        at = ("dependencies", index)
-        found.append(ExternalAccess(kind="dependency", at=at, place=str(loaded.tree.place_of(at)), what=requirement))
-    return found
 
 
 def _documents(value: Any, at: FieldPath) -> Iterator[tuple[FieldPath, BaseModel]]:

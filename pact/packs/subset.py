@@ -7,6 +7,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from pact.ir.document import Form
@@ -74,11 +76,8 @@ class SubsetLayout:
             elif (entity := entity_of(keys)) and entity in self._needs.entities:
                 value = self._changed(entity, self._inliner.value(child))
                 # Such as the model `qwen3:8b`, or a skill, whose own file would be kept verbatim.
-                if (
-                    fault_in_name(f"{key}.yaml")
-                    or not _READ_BY_ITS_NAME.match(key)
-                    or shape_at(keys).form is not Form.DIR
-                ):
+                is_file_name = _READ_BY_ITS_NAME.match(key) and not fault_in_name(f"{key}.yaml")
+                if not is_file_name or shape_at(keys).form is not Form.DIR:
                     self._written.setdefault("/".join(group) + ".yaml", {})[key] = value
                 else:
                     self._written["/".join(keys) + ".yaml"] = value
@@ -87,9 +86,7 @@ class SubsetLayout:
         for keys, new in self._needs.changes.items():
             if keys[: len(at)] == at:
                 with suppress(KeyError, TypeError):  # It is written elsewhere, or not at all.
-                    holder = value
-                    for key in keys[len(at) : -1]:
-                        holder = holder[key]
+                    holder = reduce(getitem, keys[len(at) : -1], value)
                     holder[keys[-1]] = holder[keys[-1]] and new
                     if new is None:
                         del holder[keys[-1]]

@@ -146,11 +146,8 @@ class DeepEvalCaseBuilder:
             # A turn that only calls tools would count as one more good reply, but the MCP metrics want it apart.
             elif said.text or self._as_mcp or said is dialogue[-1]:
                 context, calls = self.retrieval_context(uses), [*map(self._call, uses)] or None
-                turns.append(
-                    Turn(
-                        role="assistant", content=self._graded(said.text), retrieval_context=context, tools_called=calls
-                    )
-                )
+                text = self._graded(said.text)
+                turns.append(Turn(role="assistant", content=text, retrieval_context=context, tools_called=calls))
                 uses = ()
         return [turn for turn in turns if turn.role == "user" or turn.retrieval_context or not self.only_retrieving]
 

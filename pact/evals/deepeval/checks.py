@@ -10,7 +10,7 @@ from pydantic import ValidationError, create_model, model_validator
 from pact.evals.cases import Case
 from pact.evals.check import Check, ColumnKind, JudgedCheck, Mark, Objection, UnknownCheck
 from pact.evals.deepeval.case_builder import DeepEvalCaseBuilder, offered_tools
-from pact.evals.deepeval.dags import Dag
+from pact.evals.deepeval.dags import DagNode
 from pact.evals.deepeval.judge_model import JudgeModel, with_judge
 from pact.evals.deepeval.media import Images, missing_in_call, recorded_turns
 from pact.evals.deepeval.metrics import IMAGES, RECORDED, Metric, metric_named
@@ -52,7 +52,7 @@ class MetricCheck(Check):
             raise invalid("nothing says what to grade", "add `criteria` or `evaluation_steps`", "missing-field")
         if self.retrieved_by_tools and "retrieval_context" not in self.needs:
             raise invalid("`retrieved_by` is given, and nothing reads it", "evaluate `retrieval_context`, or remove it")
-        for node in self._dag.nodes.values() if self._dag else ():
+        for node in self._nodes.values():
             known_parts(self.source, node.evaluation_params)
         # Outside the `try`, so that a leaf's fault keeps its own fix.
         self._leaves  # noqa: B018
@@ -66,9 +66,9 @@ class MetricCheck(Check):
         return self.__dict__.get(name)
 
     @property
-    def _dag(self) -> Dag | None:
-        dag: Dag | None = self._own("dag")
-        return dag
+    def _nodes(self) -> Mapping[str, DagNode]:
+        """Those of its decision graph, if it has one."""
+        return dag.nodes if (dag := self._own("dag")) else {}
 
     @property
     def retrieved_by_tools(self) -> tuple[str, ...]:
@@ -77,8 +77,7 @@ class MetricCheck(Check):
     @cached_property
     def _leaves(self) -> dict[str, "MetricCheck"]:
         """The metrics that a graph hands over to, by node."""
-        nodes = self._dag.nodes if self._dag else {}
-        leaves = {name: node.leaf(self.source.conversational) for name, node in nodes.items()}
+        leaves = {name: node.leaf(self.source.conversational) for name, node in self._nodes.items()}
         return {name: self._leaf(name, *leaf) for name, leaf in leaves.items() if leaf}
 
     def _leaf(self, node: str, name: str, written: Any) -> "MetricCheck":
@@ -100,15 +99,14 @@ class MetricCheck(Check):
     def _arguments(self, model: JudgeModel, tools: list[Any]) -> dict[str, Any]:
         written = {name: self._own(name) for name in self.passed_on if name != "dag"}
         given = arguments(self.source, written, model, tools)
-        if self._dag:
-            leaves = self._leaves
-            given["dag"] = self._dag.graph(self.source.conversational, lambda n: leaves[n]._arguments(model, tools))
+        if dag := self._own("dag"):
+            given["dag"] = dag.graph(self.source.conversational, lambda n: self._leaves[n]._arguments(model, tools))
         return given
 
     @cached_property
     def needs(self) -> frozenset[str]:
         parts = {*self.source.needs, *(self._own("evaluation_params") or ())}
-        parts.update(*(node.evaluation_params for node in self._dag.nodes.values()) if self._dag else ())
+        parts.update(*(node.evaluation_params for node in self._nodes.values()))
         parts.update(*(leaf.needs for leaf in self._leaves.values()))
         # With no parts named, GEval reads the whole trace.
         return frozenset(parts or {"actual_output"})
@@ -158,19 +156,16 @@ class MetricCheck(Check):
             raise ValueError(f"it needs {lack}")
 
     def _measure(self, case: Case, answer: Answer, images: Images, model: JudgeModel) -> Mark:
-        name, tools = self.source.name, self.retrieved_by_tools
+        name, tools, role = self.source.name, self.retrieved_by_tools, self._own("chatbot_role")
         of_retrieval = name.startswith("TurnContextual")
-        subject = DeepEvalCaseBuilder(
-            case, answer, self.needs, self.source.judged, tools, self._own("chatbot_role"), of_retrieval
-        )
+        subject = DeepEvalCaseBuilder(case, answer, self.needs, self.source.judged, tools, role, of_retrieval)
         if lack := mark_if_unmeasurable(name, subject):
             return lack
         metric = self.source.type(**self._arguments(model, offered_tools(answer)))
         if name == "TurnFaithfulness":
             score_only_judged_turns(metric)
-        metric.measure(
-            subject.conversation() if self.source.conversational else subject.single_turn(images), _show_indicator=False
-        )
+        test_case = subject.conversation() if self.source.conversational else subject.single_turn(images)
+        metric.measure(test_case, _show_indicator=False)
         if metric.error or metric.score is None or not 0 <= metric.score <= 1:
             cause = metric.error or (f"the score {metric.score:g} is off its scale" if metric.score else metric.reason)
             raise TrialError("judge" if self.source.judged else "check", f"`{self.metric}` gave no score: {cause}")

@@ -1,7 +1,7 @@
 """A metric's constructor as the fields of a check, and those fields as the constructor's arguments."""
 
 from copy import deepcopy
-from enum import Enum
+from enum import EnumType
 from inspect import Parameter
 from typing import Annotated, Any, get_args
 
@@ -31,7 +31,8 @@ _NEVER_THERE = {"audio", "provider_transcript", "mcp_resources_called", "mcp_pro
 def parts_of(metric: Metric) -> Any:
     """The enumeration that its `evaluation_params` come from."""
     if "evaluation_params" in metric.parameters:
-        return next(kind for kind in _within(metric.parameters["evaluation_params"].annotation) if _is_enum(kind))
+        kinds = _within(metric.parameters["evaluation_params"].annotation)
+        return next(kind for kind in kinds if isinstance(kind, EnumType))
     return MultiTurnParams if metric.conversational else SingleTurnParams
 
 
@@ -54,10 +55,6 @@ def known_parts(metric: Metric, names: tuple[str, ...]) -> tuple[str, ...]:
 
 def _within(annotation: Any) -> list[Any]:
     return [annotation, *(inner for argument in get_args(annotation) for inner in _within(argument))]
-
-
-def _is_enum(kind: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, Enum)
 
 
 def _field(metric: Metric, parameter: Parameter) -> tuple[Any, Any]:
