@@ -13,12 +13,10 @@ from pact_grid.cli import (
     catalog,
     cluster,
     conform,
-    discover,
     exchange,
     measure,
     optimize,
     packs,
-    reshape,
     resolve,
     run,
 )
@@ -72,11 +70,11 @@ def _add(group: typer.Typer, *commands: Callable[..., None], name: str | None = 
         group.command(name or command.__name__.removesuffix("_"))(with_flag_sets(command))
 
 
-_add(app, setting_up.init, setting_up.doctor, write.check, write.build, write.loops, reshape.explode, reshape.collapse)
+_add(app, setting_up.init, setting_up.doctor, write.check, write.build, write.loops, write.explode, write.collapse)
 _add(app, ask.ask, name="run")
 _add(app, read.report, read.diff, read.sql, optimize.optimize, measure.measure, resolve.resolve, conform.conform)
 _add(app, authoring.trace, authoring.label, authoring.promote, authoring.record)
-_add(app, trust.keygen, trust.seal, trust.verify, exchange.import_, exchange.export, discover.discover)
+_add(app, trust.keygen, trust.seal, trust.verify, exchange.import_, exchange.export, write.discover)
 app.add_typer(grid, name="grid")
 _add(grid, run.plan, run.run, run.resume, cluster.submit, cluster.status, cluster.logs, cluster.cancel, cluster.fetch)
 _add(grid, read.runs, measure.records)

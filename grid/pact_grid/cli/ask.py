@@ -1,7 +1,6 @@
 """`pact run`."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -78,7 +77,7 @@ def ask(
                 bound.loaded, bound.name, text, bound.selection, progress, relay, attachments or (), store
             )
     if as_json:
-        show_json(asdict(response))
+        show_json(response)
     elif response.output is not None and (resume or not stream):
         write(f"{response.output}\n")
     for flag in response.flags:

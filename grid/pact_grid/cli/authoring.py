@@ -1,9 +1,8 @@
 """Commands that fill a workspace from what a model, a run or production did."""
 
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -12,13 +11,7 @@ from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.output import end, print_result, showing_progress
 
-
-class TrialStatusChoice(StrEnum):
-    """The values of `--status`."""
-
-    FAILED = "failed"
-    ERROR = "error"
-    PASSED = "passed"
+_Status = Literal["failed", "error", "passed"]
 
 
 def label(
@@ -57,9 +50,7 @@ def trace(
     run: flags.RunId = None,
     case: Annotated[str | None, Option("--case", metavar="ID", help="An id, its start, or words of the input.")] = None,
     repeat: Annotated[int | None, Option("--repeat", min=0, metavar="N", help="Counted from 0.")] = None,
-    status: Annotated[
-        TrialStatusChoice | None, Option("--status", help="By default, the first of these that any has.")
-    ] = None,
+    status: Annotated[_Status | None, Option("--status", help="By default, the first of these that any has.")] = None,
     selection: flags.AxisFlags,
     full: Annotated[bool, Option("--full", help="Shorten no text, and repeat each request's earlier turns.")] = False,
     otlp: Annotated[

@@ -6,8 +6,7 @@ from typer import Argument, Option
 
 from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import show, show_json
-from pact_grid.protocol.text import escape_controls
+from pact_grid.cli.output import print_as, show, show_json
 
 
 def list_(
@@ -49,13 +48,11 @@ def show_(
 def record(*, run: flags.RunId = None, project: flags.ProjectFlags, as_json: flags.Json = False) -> None:
     """Write a run's scores and speeds back as figures of its models, with the run as their source."""
     written = api.record_figures(project.load(), project.store(), project.find_readable(run))
-    if as_json:
-        figures = {name: each.data() for name, each in written.figures.items()}
-        show_json({"run": written.run, "file": written.file, "figures": figures})
-        return
+    lines = []
     for name, each in written.figures.items():
         parts = [f"{suite} {figure.score:g}" for suite, figure in each.benchmarks.items()]
         if each.slo:
             parts.append(f"{each.slo.throughput} tokens/s with {each.slo.concurrency:g} in flight")
-        print(escape_controls(f"{name}: {', '.join(parts)}"))
-    print(f"wrote {written.file}")
+        lines.append(f"{name}: {', '.join(parts)}")
+    figures = {name: each.data() for name, each in written.figures.items()}
+    print_as(as_json, {"run": written.run, "file": written.file, "figures": figures}, [*lines, f"wrote {written.file}"])

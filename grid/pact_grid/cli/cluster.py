@@ -9,7 +9,7 @@ import typer
 from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import conclude, end, show_json, tell
+from pact_grid.cli.output import conclude, end, print_as, show_json, tell
 from pact_grid.protocol.text import escape_controls
 
 Address = Annotated[str, typer.Option("--address", metavar="URL", help="The cluster's dashboard.")]
@@ -47,9 +47,8 @@ def submit(
 ) -> None:
     """Send the grid to a Ray cluster, and return once it runs there."""
     loaded = project.load(profile)
-    api.require_portable(loaded, selection)
     remote = api.submit_grid(
-        loaded, project.submissions(), address, flags.forwarded(context), project.store_folder, tell
+        loaded, project.submissions(), address, flags.forwarded(context), project.store_folder, tell, selection
     )
     follow_submitted(remote, project, wait, gate, as_json)
 
@@ -128,10 +127,6 @@ def follow_submitted(remote: "api.RemoteRun", project: "api.Project", wait: bool
 
 
 def _print_status(found: "api.RemoteStatus", as_json: bool) -> None:
-    if as_json:
-        show_json(asdict(found))
-        return
-    print(escape_controls(f"run {found.run} on {found.address}: {found.state}"))
-    if found.said:
-        print(escape_controls(f"  {found.said}"))
-    print(_NEXT.get(found.state, _OTHERWISE).format(run=found.run))
+    said = [f"  {found.said}"] if found.said else []
+    hint = _NEXT.get(found.state, _OTHERWISE).format(run=found.run)
+    print_as(as_json, found, [f"run {found.run} on {found.address}: {found.state}", *said, hint])

@@ -1,8 +1,7 @@
 """Commands that sign results, and check them."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -15,13 +14,6 @@ _Target = Annotated[
     str | None,
     Argument(metavar="[RUN|FILE]", help="A run, a bundle, `pact.lock` or a campaign's file. By default, the last run."),
 ]
-
-
-class RetentionChoice(StrEnum):
-    """The values of `--retention`."""
-
-    COMPLETE = "complete"
-    HASH_ONLY = "hash-only"
 
 
 def keygen(
@@ -43,13 +35,13 @@ def seal(
     target: _Target = None,
     output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Also write a bundle.")] = None,
     retention: Annotated[
-        RetentionChoice, Option("--retention", help="What a bundle keeps of prompts.")
-    ] = RetentionChoice.COMPLETE,
+        Literal["complete", "hash-only"], Option("--retention", help="What a bundle keeps of prompts.")
+    ] = "complete",
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
     """Sign a run, a lock or a campaign; or add a signature to a bundle."""
-    sealed, bundle = api.seal_target(project, target, key, output, retention.value, tell)
+    sealed, bundle = api.seal_target(project, target, key, output, retention, tell)
     certificate, signatures = sealed.certificate, counted(len(sealed.signatures), "signature")
     what = f"{certificate.kind} {certificate.subject}: {counted(len(certificate.artifacts), 'artifact')}"
     line = f"sealed {what}, {signatures}" + (f"; wrote {bundle}" if bundle else "")

@@ -1,7 +1,7 @@
 """Arguments and flags that several commands share. A flag's value is taken as typed: none is split."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -9,13 +9,12 @@ from typer import Argument, Option
 from pact.errors import refusal
 from pact_grid import api
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import TextFormatChoice
 
 WorkspacePath = Annotated[Path | None, Argument(metavar="[PATH]", help="A workspace, or an agent's file.")]
 RunId = Annotated[str | None, Argument(metavar="[RUN]", help="A run's id, or its start. By default, the latest.")]
 Folder = Annotated[Path | None, Option("-C", metavar="PATH", help="Work on the workspace around PATH.")]
 StoreFolder = Annotated[Path | None, Option("--store", metavar="DIR", help="Keep runs here, not in `.pact/`.")]
-TextFormat = Annotated[TextFormatChoice, Option("--format", help="How to write it.")]
+TextFormat = Annotated[Literal["terminal", "md"], Option("--format", help="How to write it.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Gate = Annotated[bool, Option("--gate", help="Exit with 1 unless every cell is a PASS.")]
 ProfileName = Annotated[

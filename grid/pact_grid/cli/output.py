@@ -3,9 +3,8 @@
 import json
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
 from decimal import Decimal
-from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import typer
@@ -15,8 +14,6 @@ from pact_grid import api
 from pact_grid.protocol.text import escape_controls
 
 if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
-    from pydantic import BaseModel
     from rich.text import Text
 
     from pact_grid.cli.progress import TerminalProgress
@@ -26,14 +23,7 @@ NEGATIVE = 1
 BAD_INPUT = 2
 NOT_FINISHED = 3
 
-_Result = TypeVar("_Result", bound="BaseModel | DataclassInstance")
-
-
-class TextFormatChoice(StrEnum):
-    """The values of `--format`, for a result that is a summary and tables."""
-
-    TERMINAL = "terminal"
-    MD = "md"
+_Result = TypeVar("_Result")
 
 
 def show(text: "Text") -> None:
@@ -42,37 +32,38 @@ def show(text: "Text") -> None:
     Console(soft_wrap=True).print(text)
 
 
-def show_sections(sections: "api.Sections", form: TextFormatChoice) -> None:
-    if form is TextFormatChoice.MD:
-        print(sections.markdown())
-    else:
-        show(sections.text())
-
-
 def show_json(value: Any) -> None:
     """Prints JSON: in ASCII, so that users' text cannot drive a terminal, and with null for NaN and infinity."""
     print(json.dumps(json.loads(json.dumps(value, default=_jsonable), parse_constant=lambda _: None), indent=2))
 
 
 def _jsonable(value: Any) -> Any:
-    """A JSON value for what has none, such as the decimal that DuckDB gives for a sum."""
+    """A JSON value for what has none: a result, or the decimal that DuckDB gives for a sum."""
     if isinstance(value, Decimal):
         return int(value) if value == int(value) else float(value)
+    if is_dataclass(value) or hasattr(value, "model_dump"):
+        return fields_of(value)
     return value.as_json() if hasattr(value, "as_json") else str(value)
 
 
-def fields_of(result: "BaseModel | DataclassInstance") -> dict[str, Any]:
-    """A result's fields, by the names that they have in JSON."""
-    from pydantic import BaseModel
-
-    return result.model_dump(mode="json", by_alias=True) if isinstance(result, BaseModel) else asdict(result)
+def fields_of(result: Any) -> dict[str, Any]:
+    """The fields of a dataclass or a pydantic model, by the names that they have in JSON."""
+    return result.model_dump(mode="json", by_alias=True) if hasattr(result, "model_dump") else asdict(result)
 
 
 def print_result(result: _Result, as_json: bool, as_text: Callable[[_Result], "Text"]) -> None:
     if as_json:
-        show_json(fields_of(result))
+        show_json(result)
     else:
         show(as_text(result))
+
+
+def print_sections(result: _Result, form: str, as_sections: Callable[[_Result], "api.Sections"]) -> None:
+    """Prints a result that is a summary and tables. `form` is `json`, `md` or `terminal`."""
+    if form == "md":
+        print(as_sections(result).markdown())
+    else:
+        print_result(result, form == "json", lambda each: as_sections(each).text())
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -1,14 +1,13 @@
 """Commands that move suites between teams."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from pact.errors import PactError
 from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli import pack_views as views
 from pact_grid.cli.flag_sets import FlagSet
 from pact_grid.cli.output import diagnostics_json, end, print_as, print_error
 from pact_grid.protocol.text import counted
@@ -57,8 +56,8 @@ def export(
     """Pack the workspace, or some suites with what they need."""
     order = api.PackOrder(tuple(suites or ()), docs, version, source, commit, limits)
     exported = api.save_pack(project.folder, output, order, project.store_folder)
-    data = views.pack_json(exported.pack, exported.review) | {"file": str(output), "left_out": exported.left_out}
-    lines = [*views.heading(exported.pack), *views.review_lines(exported.review)]
+    data = _pack_json(exported.pack, exported.review) | {"file": str(output), "left_out": exported.left_out}
+    lines = [*_heading(exported.pack), *_review_lines(exported.review)]
     lines += [f"left out, as {why}: {name}" for name, why in exported.left_out.items()]
     print_as(as_json, data, [*lines, f"wrote {output}"])
 
@@ -66,12 +65,12 @@ def export(
 def inspect(*, pack: PackFile, reader: ReaderFlags, as_json: flags.Json = False) -> None:
     """Show what a pack holds, and what it would run or call."""
     found = api.inspect_pack(pack, reader)
-    lines = views.heading(found.pack)
+    lines = _heading(found.pack)
     lines += [f"  {file.sha256[:12]} {file.size:>10,}  {file.path}" for file in found.pack.manifest.files]
     if isinstance(found.review, PactError):
-        print_as(as_json, views.pack_json(found.pack, None) | {"diagnostics": diagnostics_json(found.review)}, lines)
+        print_as(as_json, _pack_json(found.pack, None) | {"diagnostics": diagnostics_json(found.review)}, lines)
         raise found.review
-    print_as(as_json, views.pack_json(found.pack, found.review), [*lines, *views.review_lines(found.review)])
+    print_as(as_json, _pack_json(found.pack, found.review), [*lines, *_review_lines(found.review)])
 
 
 def verify(
@@ -81,9 +80,9 @@ def verify(
     checked = api.check_pack(pack, reader, signature)
     if isinstance(checked, PactError):
         print_error(checked)
-        print_as(as_json, views.refused_json(checked), [f"not ok: {pack}"])
+        print_as(as_json, _refused_json(checked), [f"not ok: {pack}"])
         end(negative=True)
-    print_as(as_json, views.accepted_json(checked), [*views.verified_lines(checked), f"ok: {pack}"])
+    print_as(as_json, _accepted_json(checked), [*_verified_lines(checked), f"ok: {pack}"])
 
 
 def import_(
@@ -141,11 +140,11 @@ def verify_index(
     for name, checked in api.check_index(index, reader, base).items():
         if isinstance(checked, PactError):
             print_error(checked)
-            results.append({"pack_id": name} | views.refused_json(checked))
+            results.append({"pack_id": name} | _refused_json(checked))
             lines.append(f"not ok: {name}")
         else:
-            results.append(views.accepted_json(checked))
-            lines.append(f"ok: {name}, {views.signature_line(checked)}")
+            results.append(_accepted_json(checked))
+            lines.append(f"ok: {name}, {_signature_line(checked)}")
     ok = all(result["ok"] for result in results)
     print_as(as_json, {"ok": ok, "packs": results}, lines)
     end(negative=not ok)
@@ -172,10 +171,10 @@ def _import(
     checked: "api.VerifiedPack", dest: Path, reader: "api.PackReader", force: bool, dry_run: bool, as_json: bool
 ) -> None:
     done = api.import_pack(checked, dest, reader.built_in, force, dry_run)
-    data = views.accepted_json(checked) | {"ok": not done.collisions, "dest": str(dest), "written": done.written}
+    data = _accepted_json(checked) | {"ok": not done.collisions, "dest": str(dest), "written": done.written}
     data |= {"steps": [step.data() for step in done.steps], "collisions": [step.path for step in done.collisions]}
     shown = (step for step in done.steps if dry_run or step.action != "create")
-    lines = views.verified_lines(checked)
+    lines = _verified_lines(checked)
     lines += [f"  {step.action:<9}  {step.path}" + (f": {step.why}" if step.why else "") for step in shown]
     lines += [f"note: {note}" for note in done.notes]
     files = counted(sum(step.action in ("create", "overwrite") for step in done.steps), "file")
@@ -184,3 +183,47 @@ def _import(
     else:
         lines.append(f"wrote {files} to {dest}" if done.written else f"a dry run: would write {files} to {dest}")
     print_as(as_json, data | {"notes": done.notes}, lines)
+
+
+def _pack_json(pack: "api.Pack", review: "list[api.ExternalAccess] | None") -> dict[str, Any]:
+    listed = None if review is None else [access.data() for access in review]
+    return pack.manifest.data() | {"digest": pack.digest, "size": pack.size, "review": listed}
+
+
+def _accepted_json(checked: "api.VerifiedPack") -> dict[str, Any]:
+    verdict = {"ok": True, "trusted": checked.trusted, "signers": checked.signers, "diagnostics": []}
+    return verdict | _pack_json(checked.pack, checked.contents.review)
+
+
+def _refused_json(error: PactError) -> dict[str, Any]:
+    return {"ok": False, "trusted": False, "diagnostics": diagnostics_json(error)}
+
+
+def _heading(pack: "api.Pack") -> list[str]:
+    manifest, summary = pack.manifest, pack.manifest.workspace
+    origin = " at ".join(filter(None, (manifest.source, manifest.source_commit)))
+    return [
+        f"pack {manifest.pack_id}, version {manifest.pack_version}: {counted(len(manifest.files), 'file')}",
+        pack.digest,
+        *([f"from {origin}, by its own account"] if origin else []),
+        *(f"suite {suite.name}: {counted(suite.cases, 'case')}" for suite in summary.suites),
+        *(f"agent {name}" for name in summary.agents),
+    ]
+
+
+def _review_lines(review: "list[api.ExternalAccess]") -> list[str]:
+    """What a pack would run or call, in full: what is cut off a command could be the part that matters."""
+    lines = ["review before you run it:" if review else "it names no command, code or URL"]
+    for access in review:
+        given = f", given ${', $'.join(access.variables)}" if access.variables else ""
+        lines.append(f"  {access.kind:<10} {access.what}{given}" + (f"  ({access.place})" if access.at else ""))
+    return lines
+
+
+def _signature_line(checked: "api.VerifiedPack") -> str:
+    signed = f"signed by {', '.join(checked.signers)}" if checked.signers else "not signed"
+    return f"{signed}; {'trusted' if checked.trusted else 'no policy of yours vouches for it'}"
+
+
+def _verified_lines(checked: "api.VerifiedPack") -> list[str]:
+    return [*_heading(checked.pack), _signature_line(checked), *_review_lines(checked.contents.review)]

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from rich import progress as bars
 from rich.console import Console
@@ -17,32 +16,21 @@ _MOST_BARS = 12
 _AXES = ("agent", "variant", "adapter", "suite")
 
 
-@dataclass
-class _TrialCount:
-    """How many trials of some cells have passed, failed or ended in an error."""
+class _TrialCount(NamedTuple):
+    """How far the trials of some cells have come. `scores` is their pass rate and their errors, in words."""
 
-    total: int = 0
-    passed: int = 0
-    failed: int = 0
-    errors: int = 0
+    total: int
+    done: int
+    scores: str
 
-    def add(self, tally: api.Tally) -> None:
-        outcomes = tally.counted()
-        self.total += len(outcomes)
-        self.passed += outcomes.count(api.Outcome.PASSED)
-        self.failed += outcomes.count(api.Outcome.FAILED)
-        self.errors += outcomes.count(api.Outcome.ERROR)
 
-    @property
-    def done(self) -> int:
-        return self.passed + self.failed + self.errors
-
-    def __str__(self) -> str:
-        graded = self.passed + self.failed
-        parts = [f"{self.passed * 100 // graded}% pass"] if graded else []
-        if self.errors:
-            parts.append(counted(self.errors, "error"))
-        return ", ".join(parts)
+def _count(tallies: Sequence[api.Tally]) -> _TrialCount:
+    outcomes = b"".join(tally.counted() for tally in tallies)
+    passed, failed, errors = map(outcomes.count, (api.Outcome.PASSED, api.Outcome.FAILED, api.Outcome.ERROR))
+    parts = [f"{passed * 100 // (passed + failed)}% pass"] if passed or failed else []
+    if errors:
+        parts.append(counted(errors, "error"))
+    return _TrialCount(len(outcomes), passed + failed + errors, ", ".join(parts))
 
 
 class TerminalProgress(api.Progress):
@@ -87,10 +75,8 @@ class TerminalProgress(api.Progress):
         if not self._bars.disable:
             self._draw(plan, tallies)
         elif self._with_counts and time.monotonic() - self._last_line > _LINE_EVERY:
-            self._last_line, count = time.monotonic(), _TrialCount()
-            for tally in tallies:
-                count.add(tally)
-            scores = f": {count}" if count.done and self._with_scores else ""
+            self._last_line, count = time.monotonic(), _count(tallies)
+            scores = f": {count.scores}" if count.done and self._with_scores else ""
             self.say(f"{count.done:,} of {count.total:,} trials{scores}")
 
     def _draw(self, plan: api.Plan, tallies: Sequence[api.Tally]) -> None:
@@ -99,15 +85,16 @@ class TerminalProgress(api.Progress):
             axes = [*(axis for axis in _AXES if len({getattr(cell, axis) for cell in plan.cells}) > 1), "model"]
         else:
             axes = ["model"] if len(plan.bindings) <= _MOST_BARS else []
-        counts: dict[str, _TrialCount] = {}
+        groups: dict[str, list[api.Tally]] = {}
         for cell, tally in zip(plan.cells, tallies, strict=True):
             if not cell.unsupported:
-                counts.setdefault(" ".join(getattr(cell, axis) for axis in axes) or "trials", _TrialCount()).add(tally)
+                groups.setdefault(" ".join(getattr(cell, axis) for axis in axes) or "trials", []).append(tally)
         self._bars.start()
-        for label in self._tasks.keys() - counts.keys():
+        for label in self._tasks.keys() - groups.keys():
             self._bars.remove_task(self._tasks.pop(label))
-        for label, count in counts.items():
+        for label, group in groups.items():
             if label not in self._tasks:
                 self._tasks[label] = self._bars.add_task(escape_controls(label), counts="")
-            scores = str(count) if self._with_scores else ""
+            count = _count(group)
+            scores = count.scores if self._with_scores else ""
             self._bars.update(self._tasks[label], total=count.total, completed=count.done, counts=scores)

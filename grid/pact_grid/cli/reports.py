@@ -1,58 +1,41 @@
 """Commands that read runs."""
 
 import sys
-from dataclasses import asdict
-from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
-import typer
+from typer import Argument, Option
 
 from pact.errors import refusal
 from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import TextFormatChoice, end, fields_of, print_result, show, show_json, show_sections, tell
+from pact_grid.cli.output import (
+    end,
+    print_result,
+    print_sections,
+    show,
+    show_json,
+    tell,
+)
 
 _MOST_ROWS = 1000
 
-
-class ReportFormat(StrEnum):
-    """The values of `pact report --format`."""
-
-    TERMINAL = "terminal"
-    JSON = "json"
-    HTML = "html"
-    MD = "md"
-    JUNIT = "junit"
-    CSV = "csv"
-    PARQUET = "parquet"
-
-
-class TableChoice(StrEnum):
-    """The values of `--table`."""
-
-    CELLS = "cells"
-    TRIALS = "trials"
-    CALLS = "calls"
-    FLAKY = "flaky"
-
-
-_BY_SUFFIX = {f".{form}": form for form in ReportFormat} | {
-    ".xml": ReportFormat.JUNIT,
-    ".htm": ReportFormat.HTML,
-    ".txt": ReportFormat.TERMINAL,
-}
+_Format = Literal["terminal", "json", "html", "md", "junit", "csv", "parquet"]
+_Table = Literal["cells", "trials", "calls", "flaky"]
+_BY_SUFFIX: dict[str, _Format] = {f".{form}": form for form in get_args(_Format)}
+_BY_SUFFIX |= {".xml": "junit", ".htm": "html", ".txt": "terminal"}
 
 
 def report(
     *,
     run: flags.RunId = None,
     form: Annotated[
-        ReportFormat | None, typer.Option("--format", help="How to write it. By default, as FILE's ending says.")
+        _Format | None, Option("--format", help="How to write it. By default, as FILE's ending says.")
     ] = None,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write it here.")] = None,
-    view: Annotated[TableChoice, typer.Option("--table", help="The rows of csv and parquet.")] = TableChoice.CELLS,
-    browse: Annotated[bool, typer.Option("--open", help="Write the page, and open it in a browser.")] = False,
+    output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write it here.")] = None,
+    view: Annotated[_Table, Option("--table", help="The rows of csv and parquet.")] = "cells",
+    browse: Annotated[bool, Option("--open", help="Write the page, and open it in a browser.")] = False,
     gate: flags.Gate = False,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
@@ -63,25 +46,25 @@ def report(
         raise refusal(
             "-o", f"no format ends in `{output.suffix}`", "bad-flag", "add `--format`, or take another ending"
         )
-    form = ReportFormat.JSON if as_json else form or (ReportFormat.HTML if browse else by_name or ReportFormat.TERMINAL)
-    if browse and form is not ReportFormat.HTML:
+    form = "json" if as_json else form or ("html" if browse else by_name or "terminal")
+    if browse and form != "html":
         raise refusal("--open", f"it opens the page, and the format is {form}", "bad-flag", "leave one of them out")
-    if view is not TableChoice.CELLS and form not in (ReportFormat.CSV, ReportFormat.PARQUET):
+    if view != "cells" and form not in ("csv", "parquet"):
         raise refusal("--table", "it chooses the rows of CSV or Parquet", "bad-flag", "add `--format csv`")
-    if form is ReportFormat.PARQUET and not output:
+    if form == "parquet" and not output:
         raise refusal("--format", "Parquet is not text", "bad-flag", "add `-o FILE`")
     if output:
         project.require_outside(output)
     store = project.store()
     found = store.report(project.find_readable(run))
     if output := output or (store.log(found.run).with_name("report.html") if browse else None):
-        api.save_report(store, found, form.value, output, view.value)
+        api.save_report(store, found, form, output, view)
         if browse:
             _open(output)
-    elif form in (ReportFormat.TERMINAL, ReportFormat.JSON):
-        print_result(found, form is ReportFormat.JSON, api.show_report)
+    elif form in ("terminal", "json"):
+        print_result(found, form == "json", api.show_report)
     else:
-        api.write_report(store, found, form.value, sys.stdout.buffer, view.value)
+        api.write_report(store, found, form, sys.stdout.buffer, view)
     if gate:
         end(found.finished, not found.passes_gate)
 
@@ -94,15 +77,15 @@ def _open(page: Path) -> None:
 
 def diff(
     *,
-    before: Annotated[str, typer.Argument(metavar="RUN", help="The earlier run.")],
+    before: Annotated[str, Argument(metavar="RUN", help="The earlier run.")],
     after: flags.RunId = None,
-    form: flags.TextFormat = TextFormatChoice.TERMINAL,
+    form: flags.TextFormat = "terminal",
     gate: Annotated[
         bool,
-        typer.Option("--gate", help="Exit with 1 on a regression or a lost PASS, and 3 if something was not compared."),
+        Option("--gate", help="Exit with 1 on a regression or a lost PASS, and 3 if something was not compared."),
     ] = False,
     allow_uncompared: Annotated[
-        bool, typer.Option("--allow-uncompared", help="Let the gate pass other checks, a lower bar, or what is gone.")
+        bool, Option("--allow-uncompared", help="Let the gate pass other checks, a lower bar, or what is gone.")
     ] = False,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
@@ -112,10 +95,8 @@ def diff(
     if first == second:
         raise refusal("RUN", f"both are the run {first}", "same-run", "name two; `pact grid runs` lists them")
     found = api.diff_runs(project.store(), first, second)
-    if as_json:
-        show_json(fields_of(found))
-    else:
-        show_sections(api.diff_sections(found, allow_uncompared), form)
+    as_sections = partial(api.diff_sections, allow_uncompared=allow_uncompared)
+    print_sections(found, "json" if as_json else form, as_sections)
     if gate:
         seen = found.finished and (allow_uncompared or not found.uncompared)
         end(seen or bool(found.regressions), bool(found.regressions))
@@ -123,16 +104,12 @@ def diff(
 
 def runs(*, project: flags.ProjectFlags, as_json: flags.Json = False) -> None:
     """List the runs, latest first."""
-    found = project.all_runs()
-    if as_json:
-        show_json([asdict(each) for each in found])
-    else:
-        show(api.show_runs(found, store_named=bool(project.store_folder)))
+    print_result(project.all_runs(), as_json, partial(api.show_runs, store_named=bool(project.store_folder)))
 
 
 def sql(
     *,
-    text: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB's SQL, over runs, cells, trials and more.")],
+    text: Annotated[str, Argument(metavar="QUERY", help="DuckDB's SQL, over runs, cells, trials and more.")],
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:

@@ -1,7 +1,6 @@
 """`pact resolve`."""
 
-from enum import StrEnum
-from typing import Annotated, NoReturn
+from typing import Annotated, Literal, NoReturn
 
 import typer
 from typer import Option
@@ -13,22 +12,13 @@ from pact_grid.cli.flag_sets import FlagSet
 from pact_grid.cli.output import end, fields_of, print_as, show, show_json, showing_progress, tell
 
 
-class PreferChoice(StrEnum):
-    """The values of `--prefer`."""
-
-    COST = "cost"
-    MEMORY = "memory"
-    LATENCY = "latency"
-    SCORE = "score"
-
-
 def resolve(
     context: typer.Context,
     *,
     selection: Annotated["api.Selection", FlagSet(flags.selection_of, without=("suites", "overrides", "judge"))],
     prefer: Annotated[
-        PreferChoice, Option("--prefer", help="What to try first. `score` tries all.")
-    ] = PreferChoice.COST,
+        Literal["cost", "memory", "latency", "score"], Option("--prefer", help="What to try first. `score` tries all.")
+    ] = "cost",
     predicate: flags.Predicate = None,
     strict: flags.Strict = False,
     baseline: Annotated[str | None, Option("--baseline", metavar="ID", help="Compare with this model.")] = None,
@@ -71,7 +61,7 @@ def resolve(
         _check(project, tuple(selection.agents), as_json)
 
     request = api.ResolveRequest(
-        prefer=prefer.value,
+        prefer=prefer,
         where=predicate,
         strict=strict,
         baseline=baseline,
@@ -95,8 +85,7 @@ def resolve(
         with showing_progress() as progress:
             resolution, lock = api.resolve(loaded, project.store(), request, selection, options, progress)
     if on_head:
-        parts = {"resolution": resolution, "lock": lock}
-        show_json({name: part and fields_of(part) for name, part in parts.items()})
+        show_json({"resolution": resolution, "lock": lock})
     elif not as_json:
         show(api.show_resolution(resolution, lock))
     elif lock:

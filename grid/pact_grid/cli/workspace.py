@@ -1,17 +1,28 @@
-"""Commands for writing a workspace."""
+"""Commands for checking, finding and rewriting workspaces."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Annotated, NoReturn
 
-import typer
+from typer import Argument, Option
 
 from pact.errors import PactError, refusal
 from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import diagnostics_json, end, print_as, print_lines, print_result, show_json, showing_progress
+from pact_grid.cli.output import (
+    diagnostics_json,
+    end,
+    print_as,
+    print_error,
+    print_lines,
+    print_result,
+    show_json,
+    showing_progress,
+    tell,
+)
 from pact_grid.protocol.text import clipped, counted
 
 
@@ -20,11 +31,11 @@ def check(
     project: flags.ProjectAtPath,
     profile: flags.ProfileName = None,
     field: Annotated[
-        str | None, typer.Option("--explain", metavar="FIELD", help="Say where this field's value comes from.")
+        str | None, Option("--explain", metavar="FIELD", help="Say where this field's value comes from.")
     ] = None,
-    judge: Annotated[bool, typer.Option("--judge", help="Try the judges on cases with a labelled answer.")] = False,
+    judge: Annotated[bool, Option("--judge", help="Try the judges on cases with a labelled answer.")] = False,
     models: Annotated[
-        list[str] | None, typer.Option("--model", metavar="ID", help="With --judge or --explain, this one. Repeatable.")
+        list[str] | None, Option("--model", metavar="ID", help="With --judge or --explain, this one. Repeatable.")
     ] = None,
     selection: Annotated[
         "api.Selection", FlagSet(flags.selection_of, without=("models", "adapters", "judge", "allowed_tools"))
@@ -40,7 +51,7 @@ def check(
         if judge or selection.fresh:
             raise refusal("--explain", "`--judge` and `--fresh` do not go with it", "bad-flag", "drop them")
         found = api.explain(project.load(profile, gradable=False), field, selection)
-        print_as(as_json, [asdict(each) for each in found], _explanation_lines(found))
+        print_as(as_json, found, _explanation_lines(found))
         return
     if selection.agents or selection.variants or selection.settings is not None:
         raise refusal("--explain", "`--agent`, `--variant` and `--set` go with it", "bad-flag", "add it, or drop them")
@@ -112,7 +123,7 @@ def build(*, project: flags.ProjectAtPath, as_json: flags.Json = False) -> None:
 
 
 def loops(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Print this one's YAML.")] = None,
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="Print this one's YAML.")] = None,
     as_json: flags.Json = False,
 ) -> None:
     """List the built-in loops and team patterns, or print one to copy and edit."""
@@ -123,3 +134,54 @@ def loops(
         print(found[0].text, end="")
     else:
         print_lines(f"{each.name:<17} {each.kind:<8} {each.graph.description}" for each in found)
+
+
+def explode(
+    *,
+    dest: Annotated[Path, Option("--dest", metavar="DIR", help="A new or empty folder.")],
+    project: flags.ProjectAtPath,
+    as_json: flags.Json = False,
+) -> None:
+    """Write a workspace again as a tree of files."""
+    _print_reshaped(api.explode(project.load(gradable=False), dest), as_json)
+
+
+def collapse(
+    *,
+    output: Annotated[Path, Option("-o", "--output", metavar="FILE", help="A new YAML file.")],
+    project: flags.ProjectAtPath,
+    as_json: flags.Json = False,
+) -> None:
+    """Write a workspace again as one file, with its code and media beside it."""
+    _print_reshaped(api.collapse(project.load(gradable=False), output), as_json)
+
+
+def _print_reshaped(written: "api.Reshaped", as_json: bool) -> None:
+    print_as(as_json, written, [f"{written.path}: {counted(len(written.files), 'file')}, {written.digest}"])
+    if written.left and not as_json:
+        tell(f"not copied: {', '.join(written.left)}; `include` names further files that belong to the workspace")
+
+
+def discover(
+    *,
+    path: Annotated[Path | None, Argument(metavar="[DIR]", help="By default, the current folder.")] = None,
+    project: flags.ProjectFolder,
+    as_json: flags.Json = False,
+) -> None:
+    """List every agent below a folder, with what it can do and what it needs from a host."""
+    found = api.discover(project.folder / (path or ""))
+    if as_json:
+        agents = [asdict(agent) | {"ready": not agent.unmet} for agent in found.agents]
+        broken = [{"path": at, "diagnostics": diagnostics_json(PactError(*each))} for at, each in found.broken.items()]
+        unread = diagnostics_json(PactError(*found.unread))
+        show_json({"schema": found.schema, "agents": agents, "broken": broken, "unread": unread})
+        return
+    for agent in found.agents:
+        needs = [f"{need.kind} {need.name}" + ("" if need.met else " (missing)") for need in agent.needs]
+        facts = {"can": agent.capabilities, "evals": agent.contract.get("evals", ()), "needs": needs}
+        model = f" on {agent.model}" if agent.model else ""
+        print_lines([f"{agent.name}  {agent.kind}{model}  in {agent.path}"])
+        print_lines(f"  {label}: {', '.join(words)}" for label, words in facts.items() if words)
+    print_error(PactError(*(faults[0] for faults in found.broken.values()), *found.unread))
+    faulty = f"; {counted(len(found.broken), 'workspace')} with faults, which `pact check` shows"
+    print(counted(len(found.agents), "agent") + (faulty if found.broken else ""))

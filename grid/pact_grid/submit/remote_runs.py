@@ -136,11 +136,15 @@ def submit_grid(
     flags: Sequence[str] = (),
     store: Path | None = None,
     say: Callable[[str], None] = print,
+    selection: Selection | None = None,
 ) -> RemoteRun:
     """Starts a grid on a cluster. `flags` are those of `pact grid run`, and `store` is a folder on the head.
 
     Returns once the run has begun. What the head refuses is raised here, and no model has then been called.
+    A `selection`, which must be what `flags` ask for, is first held to `require_portable`.
     """
+    if selection:
+        require_portable(loaded, selection)
     bundle = make_bundle(loaded)
     head = head_for(loaded, address, store, say)
     run = new_run_id()
