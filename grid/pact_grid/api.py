@@ -107,11 +107,13 @@ if TYPE_CHECKING:
     from pact_grid.exchange.packs import check_index as check_index
     from pact_grid.exchange.packs import check_pack as check_pack
     from pact_grid.exchange.packs import inspect_pack as inspect_pack
+    from pact_grid.exchange.packs import install_pack as install_pack
     from pact_grid.exchange.packs import pack_from_index as pack_from_index
     from pact_grid.exchange.packs import parse_size as parse_size
     from pact_grid.exchange.packs import save_index as save_index
     from pact_grid.exchange.packs import save_pack as save_pack
     from pact_grid.exchange.packs import sign_pack as sign_pack
+    from pact_grid.exchange.packs import take_pack as take_pack
     from pact_grid.measure.measuring import measure as measure
     from pact_grid.measure.planning import MeasureConditions as MeasureConditions
     from pact_grid.measure.records import Measurement as Measurement
@@ -126,6 +128,7 @@ if TYPE_CHECKING:
     from pact_grid.plan.estimate import Estimate as Estimate
     from pact_grid.plan.matrix import Selection as Selection
     from pact_grid.project.agents import BoundAgent as BoundAgent
+    from pact_grid.project.agents import ask_agent as ask_agent
     from pact_grid.project.agents import bind_agent as bind_agent
     from pact_grid.project.catalog import ModelDescription as ModelDescription
     from pact_grid.project.catalog import describe_model as describe_model
@@ -136,6 +139,7 @@ if TYPE_CHECKING:
     from pact_grid.project.on_cluster import resolve_on_cluster as resolve_on_cluster
     from pact_grid.project.project import Project as Project
     from pact_grid.project.resuming import find_resumable as find_resumable
+    from pact_grid.project.resuming import resume_target as resume_target
     from pact_grid.project.seals import seal_target as seal_target
     from pact_grid.project.seals import verify_target as verify_target
     from pact_grid.protocol.plan import Plan as Plan

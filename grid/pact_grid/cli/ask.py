@@ -67,14 +67,10 @@ def ask(
     else:
         variants, models, adapters = map(flags.listed, (variant, model, adapter))
         selection = flags.selection_of(None, variants, models, adapters, engine=engine, overrides=overrides)
-        bound = api.bind_agent(project, agent, selection, profile, use_lock=not no_lock)
-        for warning in bound.warnings:
-            tell(f"warning: {warning}")
-        text = sys.stdin.read().rstrip("\n") if text == "-" else text
-        store, relay = project.store_in(bound.loaded.root), write if stream else None
+        source, relay = sys.stdin if text == "-" else text, write if stream else None
         with showing_progress(with_counts=False) as progress:
-            response = api.ask(
-                bound.loaded, bound.name, text, bound.selection, progress, relay, attachments or (), store
+            response, store = api.ask_agent(
+                project, agent, source, selection, profile, not no_lock, progress, relay, attachments or (), tell
             )
     if as_json:
         show_json(response)

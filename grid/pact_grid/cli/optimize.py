@@ -1,6 +1,6 @@
 """`pact optimize`."""
 
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -54,24 +54,14 @@ def optimize(
         profile=profile,
         allowed_tools=tuple(allowed_tools or ()),
     )
+    loaded = project.load(profile)
     if address:
-        loaded = project.load(profile)
-        _conclude(api.optimize_on_cluster(loaded, project, request, address, flags.forwarded(context), tell), as_json)
-    run_campaign(project, request, options, as_json, not on_head)
-
-
-def run_campaign(
-    project: "api.Project", request: "api.OptimizeRequest", options: "api.Options", as_json: bool, write: bool = True
-) -> NoReturn:
-    loaded = project.load(request.profile)
-    with showing_progress() as progress:
-        result = api.optimize(loaded, project.store(), request, options, progress, write)
-    if not write:
+        result = api.optimize_on_cluster(loaded, project, request, address, flags.forwarded(context), tell)
+    else:
+        with showing_progress() as progress:
+            result = api.optimize(loaded, project.store(), request, options, progress, write=not on_head)
+    if on_head:
         show_json(fields_of(result) | {"stop_reason": result.stop_reason})
-        end(result.finished)
-    _conclude(result, as_json)
-
-
-def _conclude(result: "api.Campaign", as_json: bool) -> NoReturn:
-    print_result(result, as_json, api.show_campaign)
+    else:
+        print_result(result, as_json, api.show_campaign)
     end(result.finished)

@@ -96,7 +96,8 @@ def import_(
     as_json: flags.Json = False,
 ) -> None:
     """Verify a pack, and write all of its files or none. Runs no code."""
-    _import(api.verify_pack(pack, reader, signature), dest, reader, force, dry_run, as_json)
+    checked, done = api.take_pack(pack, dest, reader, signature, force, dry_run)
+    _print_import(checked, done, dest, dry_run, as_json)
 
 
 def sign(
@@ -163,14 +164,14 @@ def install(
     as_json: flags.Json = False,
 ) -> None:
     """Verify one pack of an index, and import it."""
-    checked, dest = api.pack_from_index(index, reader, flags.either(named, pack, "--pack"), dest, base)
-    _import(checked, dest, reader, force, dry_run, as_json)
+    name = flags.either(named, pack, "--pack")
+    checked, done, dest = api.install_pack(index, reader, name, dest, base, force, dry_run)
+    _print_import(checked, done, dest, dry_run, as_json)
 
 
-def _import(
-    checked: "api.VerifiedPack", dest: Path, reader: "api.PackReader", force: bool, dry_run: bool, as_json: bool
+def _print_import(
+    checked: "api.VerifiedPack", done: "api.ImportedPack", dest: Path, dry_run: bool, as_json: bool
 ) -> None:
-    done = api.import_pack(checked, dest, reader.built_in, force, dry_run)
     data = _accepted_json(checked) | {"ok": not done.collisions, "dest": str(dest), "written": done.written}
     data |= {"steps": [step.data() for step in done.steps], "collisions": [step.path for step in done.collisions]}
     shown = (step for step in done.steps if dry_run or step.action != "create")

@@ -9,8 +9,7 @@ from pact.errors import refusal
 from pact_grid import api
 from pact_grid.cli import cluster, flags
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.optimize import run_campaign
-from pact_grid.cli.output import conclude, print_result, showing_progress, tell
+from pact_grid.cli.output import conclude, end, print_result, showing_progress, tell
 
 
 def plan(
@@ -63,16 +62,14 @@ def resume(
     as_json: flags.Json = False,
 ) -> None:
     """Go on with a run: its trials that are missing or in error. A submitted run goes on on its cluster."""
-    found = api.find_resumable(project, run, options, address)
-    if isinstance(found, str):
-        with showing_progress() as progress:
-            report = api.resume_grid(project.store(), found, options, progress, repeat_tools or ())
-        conclude(report, as_json, gate)
+    with showing_progress() as progress:
+        found = api.resume_target(
+            project, run, options, progress, repeat_tools or (), gate, address, flags.forwarded(context), tell
+        )
+    if isinstance(found, api.Report):
+        conclude(found, as_json, gate)
     elif isinstance(found, api.RemoteRun):
-        found.resume(flags.forwarded(context), tell)
         cluster.follow_submitted(found, project, wait, gate, as_json)
-    elif gate:
-        cause = f"what would go on is the campaign {found.campaign}, which has no verdicts to gate"
-        raise refusal("--gate", cause, "bad-flag", "leave it out, or name a run")
     else:
-        run_campaign(project, found.request, options, as_json)
+        print_result(found, as_json, api.show_campaign)
+        end(found.finished)

@@ -14,6 +14,7 @@ from pact.ir.quantities import Size
 from pact.packs.archive import Pack, read_pack, require_file
 from pact.packs.contents import examine
 from pact.packs.exporting import ExportedPack, export_pack
+from pact.packs.importing import ImportedPack, import_pack
 from pact.packs.index import PackIndex, create_index, install_target, read_index, verify_entry
 from pact.packs.packer import PackOrder
 from pact.packs.review import ExternalAccess
@@ -113,6 +114,33 @@ def pack_from_index(
     """
     entry = read_index(index).entry(name)
     return verify_entry(entry, base or index.parent, reader), dest or install_target(entry, Path())
+
+
+def take_pack(
+    path: Path,
+    dest: Path,
+    reader: PackReader,
+    signatures: Path | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+) -> tuple[VerifiedPack, ImportedPack]:
+    """Does `verify_pack` and then `import_pack`, and gives the results of both."""
+    checked = verify_pack(path, reader, signatures)
+    return checked, import_pack(checked, dest, reader.built_in, force, dry_run)
+
+
+def install_pack(
+    index: Path,
+    reader: PackReader,
+    name: str | None = None,
+    dest: Path | None = None,
+    base: Path | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+) -> tuple[VerifiedPack, ImportedPack, Path]:
+    """Does `pack_from_index` and then `import_pack`, and gives the results of both with the folder."""
+    checked, dest = pack_from_index(index, reader, name, dest, base)
+    return checked, import_pack(checked, dest, reader.built_in, force, dry_run), dest
 
 
 def _or_refusal(verify: Callable[[], VerifiedPack]) -> VerifiedPack | PactError:

@@ -1,11 +1,17 @@
-"""Opens one agent for `pact run`, as `pact.lock` binds it."""
+"""`pact run`: opens one agent as `pact.lock` binds it, and asks it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
 
 from pact.loader import LoadedWorkspace
+from pact_grid.asking import AskResult, ask
+from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Selection
 from pact_grid.project.project import Project
 from pact_grid.resolve.staleness import under_lock
+from pact_grid.store.store import Store
 from pact_grid.workspaces import open_agent
 
 
@@ -29,3 +35,24 @@ def bind_agent(
         return BoundAgent(loaded, name, selection)
     locked = under_lock(loaded, name, selection, profile)
     return BoundAgent(locked.loaded, name, locked.selection, locked.warnings)
+
+
+def ask_agent(
+    project: Project,
+    agent: str,
+    text: str | TextIO,
+    selection: Selection = Selection(),
+    profile: str | None = None,
+    use_lock: bool = True,
+    progress: Progress | None = None,
+    write: Callable[[str], None] | None = None,
+    attachments: Sequence[Path] = (),
+    say: Callable[[str], None] = print,
+) -> tuple[AskResult, Store]:
+    """Does `bind_agent` and then `ask`. Gives the result, and the store that `resume_ask` would take."""
+    bound = bind_agent(project, agent, selection, profile, use_lock)
+    for warning in bound.warnings:
+        say(f"warning: {warning}")
+    text = text if isinstance(text, str) else text.read().rstrip("\n")
+    store = project.store_in(bound.loaded.root)
+    return ask(bound.loaded, bound.name, text, bound.selection, progress, write, attachments, store), store
