@@ -1,12 +1,12 @@
 """What the commands that help to write a workspace did, as text for a terminal."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from pact_grid.protocol.text import counted, dollars, escape_controls
-from pact_grid.report.terminal import table
+from pact_grid.protocol.text import counted, dollars
+from pact_grid.report.terminal import stacked, styled, table, warning
 
 if TYPE_CHECKING:
     from pact_grid.authoring.calibration import Calibration
@@ -16,14 +16,6 @@ if TYPE_CHECKING:
     from pact_grid.authoring.recording import Recordings
 
 _MOST_LISTED = 10
-
-
-def _text(lines: Iterable[str | Text]) -> Text:
-    return Text("\n").join(line if isinstance(line, Text) else Text(escape_controls(line)) for line in lines)
-
-
-def _warning(text: str) -> Text:
-    return Text(escape_controls(f"warning: {text}"), "yellow")
 
 
 def _redacted(counts: Mapping[str, int]) -> Iterator[str]:
@@ -44,8 +36,8 @@ def show_findings(findings: Sequence["Diagnosis"]) -> Text:
                 fixes.setdefault(each.fix, []).append(each.name)
         if fixes:
             lines += [Text(), Text(title, "bold")]
-        lines += [Text(escape_controls(f"  {', '.join(names)}: {fix}")) for fix, names in fixes.items()]
-    return _text(lines)
+        lines += [styled(f"  {', '.join(names)}: {fix}") for fix, names in fixes.items()]
+    return stacked(lines)
 
 
 def show_labelled(result: "Labelled") -> Text:
@@ -57,17 +49,17 @@ def show_labelled(result: "Labelled") -> Text:
             f"{each.suite}: {counted(each.labelled, 'row')} labelled by {result.model}{where}; {each.kept:,} kept"
         )
         left = sorted(each.left.items(), key=lambda pair: -pair[1])[:_MOST_LISTED]
-        lines += [_warning(f"{counted(count, 'row')} left empty: {why}") for why, count in left]
+        lines += [warning(f"{counted(count, 'row')} left empty: {why}") for why, count in left]
     lines += [f"The file as it was: {path}" for path in result.originals]
     if result.run is None:
-        return _text([*lines, "No row needs an `expected`."])
+        return stacked([*lines, "No row needs an `expected`."])
     cost = f", {dollars(result.spent_usd)}" if result.spent_usd else ""
     lines.append(f"{counted(result.model_calls, 'model call')}{cost}.")
     if any(each.labelled for each in result.suites):
         lines.append("Correct `expected`, and write `yes` under `reviewed`. Until then, reports say agreement.")
     if not result.finished:
         lines.append(Text("Not finished. The same command goes on.", "yellow"))
-    return _text(lines)
+    return stacked(lines)
 
 
 def show_promoted(result: "Promoted") -> Text:
@@ -85,7 +77,7 @@ def show_promoted(result: "Promoted") -> Text:
         if each.unused:
             lines.append("  To have it run, name it under an agent's `contract.evals`.")
     lines += [f"{count:,} passed over: {why}" for why, count in result.skipped.items()]
-    return _text([*lines, *_redacted(result.redacted)] or ["No trial failed, so there is nothing to promote."])
+    return stacked([*lines, *_redacted(result.redacted)] or ["No trial failed, so there is nothing to promote."])
 
 
 def show_recordings(result: "Recordings") -> Text:
@@ -96,9 +88,9 @@ def show_recordings(result: "Recordings") -> Text:
             f"{each.tool}: {counted(each.results, 'result')} {'in' if each.written else 'already in'} {each.file}"
         )
         if each.varied:
-            lines.append(_warning(f"{counted(each.varied, 'call')} got differing results, and one is kept for each"))
+            lines.append(warning(f"{counted(each.varied, 'call')} got differing results, and one is kept for each"))
     ending = f"Evals now use these results of the run {result.run}. `--allow-tool NAME` calls a tool live again."
-    return _text([*lines, *_redacted(result.redacted), ending])
+    return stacked([*lines, *_redacted(result.redacted), ending])
 
 
 def show_calibration(result: "Calibration") -> Text:
@@ -114,6 +106,6 @@ def show_calibration(result: "Calibration") -> Text:
         notes += [
             f"{d.place}: labelled {d.label}; {judge}: {d.reason[:200]}" for d in each.disagreements[:_MOST_LISTED]
         ]
-        notes += [_warning(f"{judge} on {each.suite}: {text}") for text in each.warnings]
+        notes += [warning(f"{judge} on {each.suite}: {text}") for text in each.warnings]
     ending = f"{counted(result.model_calls, 'model call')}, in the run {result.run}."
-    return _text([*table(rows, right=(2, 4, 5, 6, 7)), "", *notes, ending])
+    return stacked([*table(rows, right=(2, 4, 5, 6, 7)), "", *notes, ending])

@@ -8,6 +8,7 @@ from rich.text import Text
 from pact.ir.functions import as_text
 from pact_grid.authoring.tracing import ModelStep, ToolStep, Trace
 from pact_grid.protocol.text import counted, dollars, escape_controls
+from pact_grid.report.terminal import stacked, styled
 from pact_grid.runlog.records import ModelCall
 
 _SHOWN = 1500
@@ -21,16 +22,16 @@ _Line = tuple[str, str]
 def show_trace(trace: Trace, full: bool = False) -> Text:
     """A trial step by step. Without `full`, long texts are shortened, and a request's earlier turns left out."""
     cell = " × ".join((trace.agent, trace.variant, trace.model, trace.adapter, trace.suite))
-    lines = [Text(escape_controls(f"{cell}, case {trace.case_id}, repeat {trace.repeat}: "), "bold")]
+    lines = [styled(f"{cell}, case {trace.case_id}, repeat {trace.repeat}: ", "bold")]
     lines[0].append(trace.status, _COLOURS[trace.status])
     lines.append(Text(f"run {trace.run}" + (f", reused from {trace.reused_from}" if trace.reused_from else ""), "dim"))
     for heading, parts in [*_steps(trace, full), ("result", [*_result(trace)])]:
-        lines += [Text(), Text(escape_controls(heading), "bold"), *(_labelled(who, text, full) for who, text in parts)]
+        lines += [Text(), styled(heading, "bold"), *(_labelled(who, text, full) for who, text in parts)]
     if sum(trace.matching.values()) > 1:
         counts = (f"{count:,} {status.replace('error', 'in error')}" for status, count in trace.matching.items())
         others = f" `--case` shows another: {', '.join(trace.other_cases)}" if trace.other_cases else ""
-        lines += [Text(), Text(escape_controls(f"Trials that fit: {', '.join(counts)}.{others}"), "dim")]
-    return Text("\n").join(lines)
+        lines += [Text(), styled(f"Trials that fit: {', '.join(counts)}.{others}", "dim")]
+    return stacked(lines)
 
 
 def _steps(trace: Trace, full: bool) -> Iterator[tuple[str, list[_Line]]]:

@@ -5,8 +5,8 @@ from typing import Any
 from rich.text import Text
 
 from pact_grid.evidence.findings import Verification
-from pact_grid.protocol.text import counted, escape_controls, percent, span
-from pact_grid.report.terminal import look_lines, table
+from pact_grid.protocol.text import counted, percent, span
+from pact_grid.report.terminal import look_lines, stacked, styled, table, warning
 
 _COLUMNS = ("agent", "variant", "model", "adapter", "suite", "verdict")
 
@@ -19,13 +19,12 @@ def show_verification(found: Verification) -> Text:
         remarks = [f"{it.place}: {it.cause}" if it.place else it.cause for it in found.findings if it.fact == fact]
         first, *more = remarks or [when_sound.get(fact, "")]
         rows += [[fact, getattr(found, fact), first], *(["", "", each] for each in more)]
-    lines = [Text(escape_controls(found.subject), "bold"), *table([*rows, ["adoption", found.adoption, ""]])[1:]]
+    lines = [styled(found.subject, "bold"), *table([*rows, ["adoption", found.adoption, ""]])[1:]]
     if found.adoption == "trusted":
         lines += [Text(), *table([[*_COLUMNS, "score", "interval", "cases", ""], *map(_row, found.cells)])]
-        lines += [Text(escape_controls(f"warning: {text}"), "yellow") for text in found.warnings]
-        looks = look_lines((cell["suite"], cell["test_looks"]) for cell in found.cells)
-        lines += [Text(escape_controls(line)) for line in looks]
-    return Text("\n").join(lines)
+        lines += map(warning, found.warnings)
+        lines += map(styled, look_lines((cell["suite"], cell["test_looks"]) for cell in found.cells))
+    return stacked(lines)
 
 
 def _row(cell: dict[str, Any]) -> list[str]:

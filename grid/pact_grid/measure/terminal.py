@@ -6,8 +6,8 @@ from rich.text import Text
 
 from pact.ir.quantities import show_size
 from pact_grid.measure.records import Measurement
-from pact_grid.protocol.text import counted, escape_controls, span, with_quantization
-from pact_grid.report.terminal import table
+from pact_grid.protocol.text import counted, span, with_quantization
+from pact_grid.report.terminal import stacked, styled, table
 
 
 def show_measurements(found: Sequence[Measurement]) -> Text:
@@ -16,10 +16,8 @@ def show_measurements(found: Sequence[Measurement]) -> Text:
     rows = [{name: getattr(each, name) for name in varying} | _row(each) for each in found]
     names = [name for name in rows[0] if any(row[name] for row in rows)]
     body = ([row[name] for name in names] for row in rows)
-    title = Text(
-        escape_controls(f"Measured on {found[0].platform}, {found[0].host.get('cpu', {}).get('model', '')}"), "bold"
-    )
-    return Text("\n").join([title, Text(), *table([names, *body])])
+    title = styled(f"Measured on {found[0].platform}, {found[0].host.get('cpu', {}).get('model', '')}", "bold")
+    return stacked([title, Text(), *table([names, *body])])
 
 
 def _row(found: Measurement) -> dict[str, str]:

@@ -3,8 +3,8 @@
 from rich.text import Text
 
 from pact_grid.optimize.result import Campaign, HoldoutScore, TargetOutcome
-from pact_grid.protocol.text import counted, dollars, escape_controls, span
-from pact_grid.report.terminal import look_lines, table
+from pact_grid.protocol.text import counted, dollars, span
+from pact_grid.report.terminal import look_lines, stacked, styled, table, warning
 
 _DIFF_LINES = 40
 _COLOURS = {"+": "green", "-": "red"}
@@ -13,29 +13,24 @@ _COLOURS = {"+": "green", "-": "red"}
 def show_campaign(campaign: Campaign) -> Text:
     """What a campaign found for each target, as text for a terminal."""
     by = campaign.optimizer + (f", reflecting with {campaign.reflector}" if campaign.reflector else "")
-    lines = [
-        Text(escape_controls(f"Campaign {campaign.campaign}: {campaign.agent} × {campaign.suite}, by {by}"), "bold")
-    ]
+    lines = [styled(f"Campaign {campaign.campaign}: {campaign.agent} × {campaign.suite}, by {by}", "bold")]
     for outcome in campaign.targets:
         lines += [Text(), *_outcome(outcome)]
-    lines += [
-        Text(escape_controls(line))
-        for line in look_lines((campaign.suite, each.test_looks) for each in campaign.targets)
-    ]
-    lines += [Text(escape_controls(f"warning: {text}"), "yellow") for text in campaign.warnings]
+    lines += map(styled, look_lines((campaign.suite, each.test_looks) for each in campaign.targets))
+    lines += map(warning, campaign.warnings)
     spent = f"{campaign.model_calls:,} of {counted(campaign.budget, 'model call')}"
     lines += [Text(), Text(f"{spent}, {dollars(campaign.spent_usd)}." if campaign.spent_usd else f"{spent}.")]
-    lines += [Text(escape_controls(f"wrote {name}")) for name in campaign.files]
+    lines += [styled(f"wrote {name}") for name in campaign.files]
     if campaign.stopped:
         spent_out = campaign.stop_reason and campaign.stop_reason.is_budget
         then = "With a larger budget, every answer so far is reused" if spent_out else "The same command goes on"
-        lines.append(Text(escape_controls(f"Not finished ({campaign.stopped}). {then}."), "yellow"))
-    return Text("\n").join(lines)
+        lines.append(styled(f"Not finished ({campaign.stopped}). {then}.", "yellow"))
+    return stacked(lines)
 
 
 def _outcome(outcome: TargetOutcome) -> list[Text]:
     verdict = "ACCEPTED" if outcome.accepted else "NOT ACCEPTED"
-    lines = [Text(escape_controls(f"{outcome.model}: {verdict}; {outcome.reason}"), "bold underline")]
+    lines = [styled(f"{outcome.model}: {verdict}; {outcome.reason}", "bold underline")]
     winner = outcome.variant or f"best of {outcome.candidates}"
     rows = [
         ["", "validation", "test", "95% interval", "verdict"],
@@ -45,12 +40,10 @@ def _outcome(outcome: TargetOutcome) -> list[Text]:
     lines += table(rows, right=(1, 2))
     if outcome.test_run:
         lines.append(Text(f"The test is run {outcome.test_run}."))
-    lines += [
-        Text(escape_controls(f"flagged: {flag}; only the test's score counts"), "yellow") for flag in outcome.flags[:3]
-    ]
+    lines += [styled(f"flagged: {flag}; only the test's score counts", "yellow") for flag in outcome.flags[:3]]
     if diff := outcome.diff.splitlines():
         lines.append(Text())
-        lines += [Text(escape_controls(line), _COLOURS.get(line[:1], "")) for line in diff[:_DIFF_LINES]]
+        lines += [styled(line, _COLOURS.get(line[:1], "")) for line in diff[:_DIFF_LINES]]
     if len(diff) > _DIFF_LINES:
         lines.append(Text(f"… and {len(diff) - _DIFF_LINES} more lines"))
     return lines

@@ -11,7 +11,7 @@ from pact.ir.model import FigureProvenance, Model
 from pact.ir.predicates import Fact, parse_predicate
 from pact_catalog.listing import CatalogRow
 from pact_grid.protocol.text import counted, dollars, escape_controls
-from pact_grid.report.terminal import table
+from pact_grid.report.terminal import stacked, styled, table
 
 _ALWAYS_SHOWN = ("context", "parameters", "cost.input", "cost.output")
 
@@ -41,26 +41,22 @@ def show_entries(entries: Sequence[CatalogRow], where: str | None) -> Text:
     known = fact_names(entry.model for entry in entries)
     # A statistic such as `e2e.p95` is known by its figure.
     for key in (key for key in asked if {key, key.partition(".")[0]}.isdisjoint(map(str.casefold, known))):
-        lines.append(
-            Text(escape_controls(f"No model has the figure `{asked[key]}`; {suggestion(key, known)}"), "yellow")
-        )
-    return Text("\n").join(lines)
+        lines.append(styled(f"No model has the figure `{asked[key]}`; {suggestion(key, known)}", "yellow"))
+    return stacked(lines)
 
 
 def show_entry(entry: CatalogRow, verdicts: Mapping[str, Sequence[str]]) -> Text:
     """One model's figures. `verdicts` say why it does not satisfy each predicate, by that predicate's place."""
     model = entry.model
-    lines = [Text(escape_controls(f"{entry.id}: {_source(model)}"), "bold")]
+    lines = [styled(f"{entry.id}: {_source(model)}", "bold")]
     lines += [Text(escape_controls(model.description, keep="\n"))] if model.description else []
     facts = sorted(facts_of(model).values(), key=lambda fact: fact.name in model.benchmarks)
     rows = [[fact.name, fact.shown, _provenance(model, fact)] for fact in facts]
     lines += [Text(), *table([["figure", "value", "provenance"], *rows]), Text()]
     lines.append(Text(f"US dollars per million tokens in / out: {_price(model)}."))
     for place, reasons in verdicts.items():
-        lines.append(
-            Text(escape_controls(f"Excluded by {place}: {'; '.join(reasons)}." if reasons else f"Satisfies {place}."))
-        )
-    return Text("\n").join(lines)
+        lines.append(styled(f"Excluded by {place}: {'; '.join(reasons)}." if reasons else f"Satisfies {place}."))
+    return stacked(lines)
 
 
 def _provenance(model: Model, fact: Fact) -> str:

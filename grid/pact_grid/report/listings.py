@@ -5,8 +5,7 @@ from typing import Any
 
 from rich.text import Text
 
-from pact_grid.protocol.text import escape_controls
-from pact_grid.report.terminal import table
+from pact_grid.report.terminal import stacked, styled, table
 from pact_grid.store.listing import RunSummary
 
 
@@ -18,8 +17,8 @@ def show_runs(runs: Sequence[RunSummary], store_named: bool = False) -> Text:
     if away := next((each.run for each in runs if each.state == "submitted"), None):
         into = ", with the same `--store`," if store_named else ""
         hint = f"`pact grid status {away}` says how it stands there, and `pact grid fetch {away}`{into} brings it here."
-        lines += [Text(), Text(escape_controls(hint))]
-    return Text("\n").join(lines)
+        lines += [Text(), styled(hint)]
+    return stacked(lines)
 
 
 def _row(summary: RunSummary) -> list[str]:
@@ -32,4 +31,4 @@ def _row(summary: RunSummary) -> list[str]:
 def show_rows(rows: Any) -> Text:
     """An Arrow table, such as `query` gives, in aligned columns."""
     columns = (["" if value is None else str(value) for value in column.to_pylist()] for column in rows.columns)
-    return Text("\n").join(table([rows.column_names, *zip(*columns, strict=True)]))
+    return stacked(table([rows.column_names, *zip(*columns, strict=True)]))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from pact_grid.protocol.text import escape_controls
-from pact_grid.report.terminal import table
+from pact_grid.report.terminal import stacked, styled, table
 
 Rows = list[list[str]]
 
@@ -29,10 +29,10 @@ class Sections:
         return [(title, rows) for title, rows in self.tables.items() if len(rows) > 1]
 
     def text(self) -> Text:
-        lines = [Text(escape_controls(self.summary), "bold")]
+        lines = [styled(self.summary, "bold")]
         for title, rows in self.filled():
-            lines += [Text(), Text(escape_controls(title), "bold underline"), *table(rows)]
-        return Text("\n").join(lines)
+            lines += [Text(), styled(title, "bold underline"), *table(rows)]
+        return stacked(lines)
 
     def markdown(self) -> str:
         parts = [f"### {_escaped(title)}\n\n{_markdown_table(rows)}" for title, rows in self.filled()]

@@ -35,6 +35,20 @@ FLAGS = {
 }
 
 
+def styled(text: str, style: str = "") -> Text:
+    """One line in a style. Users' text in it cannot drive the terminal."""
+    return Text(escape_controls(text), style)
+
+
+def warning(text: str) -> Text:
+    return styled(f"warning: {text}", "yellow")
+
+
+def stacked(lines: Iterable[str | Text]) -> Text:
+    """Lines as one text. A string is a line without a style."""
+    return Text("\n").join(styled(line) if isinstance(line, str) else line for line in lines)
+
+
 def table(rows: Iterable[Sequence[str]], right: Collection[int] = ()) -> list[Text]:
     """Aligned columns, never wrapped or cut. The first row is the header."""
     cells = [[escape_controls(value) for value in row] for row in rows]
@@ -53,13 +67,11 @@ def table(rows: Iterable[Sequence[str]], right: Collection[int] = ()) -> list[Te
 
 def show_report(report: Report) -> Text:
     """A report as text, with a table for each agent and suite."""
-    lines = [Text(escape_controls(f"Portability Report: {report.workspace or 'workspace'}, run {report.run}"), "bold")]
+    lines = [styled(f"Portability Report: {report.workspace or 'workspace'}, run {report.run}", "bold")]
     for title, rows in suite_tables(report):
-        lines += [Text(), Text(escape_controls(title), "bold underline"), *table(rows, right=[4])]
-    remarks = (
-        Text(escape_controls(line), "" if line == _totals(report) else "yellow") for line in closing_lines(report)
-    )
-    return Text("\n").join([*lines, Text(), *remarks])
+        lines += [Text(), styled(title, "bold underline"), *table(rows, right=[4])]
+    remarks = (styled(line, "" if line == _totals(report) else "yellow") for line in closing_lines(report))
+    return stacked([*lines, Text(), *remarks])
 
 
 def suite_tables(report: Report) -> Iterator[tuple[str, list[list[str]]]]:
@@ -177,8 +189,7 @@ def show_estimate(estimate: Estimate) -> Text:
         cost = "self-hosted" if cell.engine and cell.cost_usd is None else dollars(cell.cost_usd)
         why = f"UNSUPPORTED: {'; '.join(cell.unsupported)}" if cell.unsupported else ""
         rows.append([*(getattr(cell, name) for name in names), cell.engine or "", *figures, cost, why])
-    warnings = [Text(escape_controls(f"warning: {text}"), "yellow") for text in estimate.warnings]
-    return Text("\n").join([*table(rows, right=range(6, 12)), Text(), Text(estimate_line(estimate)), *warnings])
+    return stacked([*table(rows, right=range(6, 12)), "", estimate_line(estimate), *map(warning, estimate.warnings)])
 
 
 def estimate_line(estimate: Estimate) -> str:

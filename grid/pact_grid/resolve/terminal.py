@@ -10,8 +10,8 @@ from rich.text import Text
 from pact.ir.quantities import show_size
 from pact.verdicts.intervals import ALPHA, wilson
 from pact.verdicts.p_values import share_p
-from pact_grid.protocol.text import counted, dollars, escape_controls, percent, span
-from pact_grid.report.terminal import table
+from pact_grid.protocol.text import counted, dollars, percent, span
+from pact_grid.report.terminal import stacked, styled, table, warning
 from pact_grid.resolve.lock import FILE, Lock, LockEntry
 from pact_grid.resolve.result import AgentResolution, CandidateResult, Exclusion, Resolution, SuiteResult
 
@@ -24,18 +24,18 @@ def show_resolution(resolution: Resolution, lock: Lock | None) -> Text:
     lines: list[Text] = []
     for finding in resolution.agents:
         lines += [*_finding(finding, lock.binding(finding.agent) if lock else None), Text()]
-    lines += [Text(escape_controls(f"warning: {text}"), "yellow") for text in resolution.warnings]
+    lines += map(warning, resolution.warnings)
     spent = f", {dollars(resolution.spent_usd)} spent" if resolution.spent_usd else ""
     written = f"Wrote {FILE}" if lock else "No lock was written"
-    return Text("\n").join([*lines, Text(f"{written}. {counted(resolution.model_calls, 'model call')}{spent}.")])
+    return stacked([*lines, Text(f"{written}. {counted(resolution.model_calls, 'model call')}{spent}.")])
 
 
 def _finding(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Text]:
     counts = [f"{counted(finding.tried, 'candidate')} tried", f"{len(finding.excluded):,} excluded"]
     counts += [f"{finding.untried:,} not reached"] if finding.untried else []
-    yield Text(escape_controls(f"{finding.agent}: {', '.join(counts)}"), "bold underline")
+    yield styled(f"{finding.agent}: {', '.join(counts)}", "bold underline")
     if finding.baseline:
-        yield Text(escape_controls(f"T{str(finding.baseline)[1:]}."))
+        yield styled(f"T{str(finding.baseline)[1:]}.")
     rows = [row for each in finding.hearings for row in _rows(each, "")]
     rows += [row for each in finding.others for row in _rows(each, "only for a recommendation")]
     if rows:
@@ -44,7 +44,7 @@ def _finding(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Te
     yield from _exclusions(finding.excluded)
     yield Text()
     yield from _answer(finding, binding)
-    yield from (Text(escape_controls(note), "yellow") for note in finding.notes)
+    yield from (styled(note, "yellow") for note in finding.notes)
 
 
 def _rows(result: CandidateResult, remark: str) -> Iterator[list[str]]:
@@ -97,7 +97,7 @@ def _exclusions(excluded: Sequence[Exclusion]) -> Iterator[Text]:
     for reason, models in list(alike.items())[:_MOST_EXCLUSIONS]:
         names = [model if len(group) > 1 else group[0].label for model, group in models.items()]
         more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-        yield Text(escape_controls(f"excluded {', '.join(names[:5])}{more}: {reason}"), "dim")
+        yield styled(f"excluded {', '.join(names[:5])}{more}: {reason}", "dim")
     if len(alike) > _MOST_EXCLUSIONS:
         yield Text("… and others; `pact catalog list --where` explains a predicate for every model", "dim")
 
@@ -108,20 +108,16 @@ def _answer(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Tex
         fits = f", in {show_size(binding.peak_bytes)}" if binding and binding.peak_bytes else ""
         fits += f" ({binding.hardware_class})" if binding and binding.hardware_class else ""
         proof = "proven" if best.proven else "not proven"
-        yield Text(escape_controls(f"Use {best.label}: PASS with {best.score:.1%}, {proof}{fits}."), "bold green")
+        yield styled(f"Use {best.label}: PASS with {best.score:.1%}, {proof}{fits}.", "bold green")
         yield Text(f"Its own run: `pact report {best.run}`.", "dim")
     elif finding.chosen:
-        yield Text(escape_controls(f"Use {finding.chosen.label}: unverified, with no verdict."), "bold yellow")
+        yield styled(f"Use {finding.chosen.label}: unverified, with no verdict.", "bold yellow")
     elif finding.stopped:
-        yield Text(
-            escape_controls(f"Not finished ({finding.stopped}). Run it again to go on: the answers are kept."), "yellow"
-        )
+        yield styled(f"Not finished ({finding.stopped}). Run it again to go on: the answers are kept.", "yellow")
     elif not best:
         yield Text("Nothing passes: no candidate could be tried.", "bold red")
     elif best.verdict == "PASS" and not best.proven:
-        yield Text(
-            escape_controls(f"Nothing is proven. The best pass is {best.label}, with {best.score:.1%}."), "bold red"
-        )
+        yield styled(f"Nothing is proven. The best pass is {best.label}, with {best.score:.1%}.", "bold red")
     elif best.verdict != "PASS":
-        yield Text(escape_controls(f"Nothing passes. The best of {finding.tried:,} tried is {best.label}:"), "bold red")
-        yield from (Text(escape_controls(f"  {text}")) for text in finding.failing)
+        yield styled(f"Nothing passes. The best of {finding.tried:,} tried is {best.label}:", "bold red")
+        yield from (styled(f"  {text}") for text in finding.failing)
