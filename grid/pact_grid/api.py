@@ -43,8 +43,8 @@ if TYPE_CHECKING:
     from pact_grid.asking import AskResult as AskResult
     from pact_grid.asking import ask as ask
     from pact_grid.asking import resume_ask as resume_ask
+    from pact_grid.asking import resume_hints as resume_hints
     from pact_grid.asking.pauses import Decision as Decision
-    from pact_grid.asking.terminal import resume_hints as resume_hints
     from pact_grid.authoring.calibration import Calibration as Calibration
     from pact_grid.authoring.calibration import check_judges as check_judges
     from pact_grid.authoring.checking import WorkspaceCheck as WorkspaceCheck
@@ -123,8 +123,8 @@ if TYPE_CHECKING:
     from pact_grid.optimize.result import Campaign as Campaign
     from pact_grid.optimize.result import OptimizeRequest as OptimizeRequest
     from pact_grid.optimize.terminal import show_campaign as show_campaign
+    from pact_grid.page.formats import save_report as save_report
     from pact_grid.page.formats import write_report as write_report
-    from pact_grid.page.saving import save_report as save_report
     from pact_grid.plan.estimate import Estimate as Estimate
     from pact_grid.plan.matrix import Selection as Selection
     from pact_grid.project.agents import BoundAgent as BoundAgent

@@ -1,8 +1,10 @@
 """`pact run`: one input to one agent, as a run of one trial that is kept only until it has its answer."""
 
+import os
+import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +20,7 @@ from pact.ir.strategy_builder import variant_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
-from pact_grid.asking.pauses import Decision, Pause, decide, pause_of
+from pact_grid.asking.pauses import CHOICES, Decision, Pause, decide, pause_of
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Candidate, Selection, candidates, check_names
@@ -112,6 +114,20 @@ def resume_ask(
     if decision:
         amend_log(own, run, lambda history: [decide(history, decision)])
     return _execute(own, run, None, progress)
+
+
+def resume_hints(result: AskResult, store: Path) -> Iterator[str]:
+    """Lines that say why there is no answer, and give the commands that go on with the run."""
+    command, folder = f"pact run --resume {result.run}", os.path.relpath(store)
+    if folder != STORE:
+        command += f" --store {shlex.quote(folder)}"
+    if (pause := result.waiting) is None:
+        yield f"no answer from {result.model}: {result.error}" + (f"; `{command}` goes on" if result.run else "")
+        return
+    why = "waiting for approval" if pause.kind == "approval" else "this call may or may not have taken effect"
+    yield f"{why}: {pause.question}"
+    for choice in CHOICES[pause.kind]:
+        yield f"  {command} --{choice}" + (" TEXT" if choice == "result" else "")
 
 
 def _execute(own: Store, run: str, nodes: Sequence[NodeSurvey] | None, progress: Progress | None) -> AskResult:

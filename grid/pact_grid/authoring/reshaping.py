@@ -74,10 +74,8 @@ def _hiding(named: Iterable[str], laid_out: Iterable[str]) -> str:
     patterns = set()
     for path in map(PurePosixPath, named):
         top = next(each for each in (*reversed(path.parents), path) if each not in ours)
-        like_a_field = top.name.startswith("x-") or get_close_matches(
-            top.stem.casefold(), Workspace.model_fields, 1, 0.8
-        )
-        if len(top.parts) > 1 or like_a_field:
+        like_a_field = get_close_matches(top.stem.casefold(), Workspace.model_fields, 1, 0.8)
+        if len(top.parts) > 1 or top.name.startswith("x-") or like_a_field:
             patterns.add("/" + re.sub(r"([][*?\\ ])", r"\\\1", top.as_posix()))
     return "".join(f"{pattern}\n" for pattern in sorted(patterns))
 

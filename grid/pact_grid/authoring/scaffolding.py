@@ -1,8 +1,5 @@
 """`pact init`: a small workspace that runs."""
 
-from collections.abc import Iterator
-from importlib.resources import files
-from importlib.resources.abc import Traversable
 from pathlib import Path
 from string import Template
 
@@ -30,7 +27,7 @@ def init(folder: Path, model: str, endpoint: str | None = None, key: str | None 
         head["models"] = {"catalog": {model: validate_flags(Model, entry, "--endpoint").data()}}
         head["matrix"] = {"models": [model]}
     values = {"head": as_yaml(head).rstrip(), "model": as_yaml({"model": model}).rstrip()}
-    starter = {name: Template(text).safe_substitute(values) for name, text in _texts(files(__package__) / "starter")}
+    starter = {name: Template(text).safe_substitute(values) for name, text in _starter().items()}
     if taken := next((path for stem in ("workspace", "agent") for path in folder.glob(f"{stem}.*ml")), None):
         fix = "name another folder; `pact init --schemas` only adds the schemas for an editor"
         raise refusal(str(taken), "there is a workspace here already", "exists", fix)
@@ -63,9 +60,8 @@ def refresh_schemas(path: Path) -> list[str]:
     return written
 
 
-def _texts(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for entry in sorted(folder.iterdir(), key=lambda entry: (entry.is_dir(), entry.name)):
-        if entry.is_dir():
-            yield from _texts(entry, f"{prefix}{entry.name}/")
-        else:
-            yield prefix + entry.name, entry.read_text(encoding="utf-8")
+def _starter() -> dict[str, str]:
+    """The starter's texts by their paths. A folder's own files come before those below it."""
+    root = Path(__file__).with_name("starter")
+    paths = sorted(filter(Path.is_file, root.rglob("*")), key=lambda path: (path.parent, path.name))
+    return {path.relative_to(root).as_posix(): path.read_text(encoding="utf-8") for path in paths}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from pact_grid.protocol.text import counted, dollars
+from pact_grid.protocol.text import counted, dollars, span
 from pact_grid.report.terminal import stacked, styled, table, warning
 
 if TYPE_CHECKING:
@@ -45,9 +45,8 @@ def show_labelled(result: "Labelled") -> Text:
     lines: list[str | Text] = []
     for each in result.suites:
         where = f", in {', '.join(each.files)}" if each.files else ""
-        lines.append(
-            f"{each.suite}: {counted(each.labelled, 'row')} labelled by {result.model}{where}; {each.kept:,} kept"
-        )
+        labelled = f"{counted(each.labelled, 'row')} labelled by {result.model}{where}"
+        lines.append(f"{each.suite}: {labelled}; {each.kept:,} kept")
         left = sorted(each.left.items(), key=lambda pair: -pair[1])[:_MOST_LISTED]
         lines += [warning(f"{counted(count, 'row')} left empty: {why}") for why, count in left]
     lines += [f"The file as it was: {path}" for path in result.originals]
@@ -84,9 +83,8 @@ def show_recordings(result: "Recordings") -> Text:
     """The results that `record` saved for each tool."""
     lines: list[str | Text] = []
     for each in result.tools:
-        lines.append(
-            f"{each.tool}: {counted(each.results, 'result')} {'in' if each.written else 'already in'} {each.file}"
-        )
+        where = "in" if each.written else "already in"
+        lines.append(f"{each.tool}: {counted(each.results, 'result')} {where} {each.file}")
         if each.varied:
             lines.append(warning(f"{counted(each.varied, 'call')} got differing results, and one is kept for each"))
     ending = f"Evals now use these results of the run {result.run}. `--allow-tool NAME` calls a tool live again."
@@ -100,7 +98,7 @@ def show_calibration(result: "Calibration") -> Text:
     for each in result.judges:
         # Rounded down, so that a share under the bar never looks like the bar.
         share = "–" if each.agreement is None else f"{int(each.agreement * 1000 + 1e-6) / 10}%"
-        interval = f"{each.interval[0] * 100:.0f}–{each.interval[1]:.0%}" if each.interval else "–"
+        interval = span(each.interval) if each.interval else "–"
         counts = (f"{count:,}" for count in (each.cases, each.wrong_passes, each.wrong_fails, each.unjudged))
         rows.append([each.suite, judge := " + ".join(each.judges), share, interval, *counts])
         notes += [

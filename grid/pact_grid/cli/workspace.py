@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -56,7 +56,11 @@ def check(
     if selection.agents or selection.variants or selection.settings is not None:
         raise refusal("--explain", "`--agent`, `--variant` and `--set` go with it", "bad-flag", "add it, or drop them")
     if judge:
-        _check_judges(project, profile, selection, flags.options_of(ray, None, max_calls, max_cost), as_json)
+        options, loaded = flags.options_of(ray, None, max_calls, max_cost), project.load(profile, gradable=False)
+        with showing_progress(with_scores=False) as progress:
+            result = api.check_judges(loaded, project.store(), selection, options, progress)
+        print_result(result, as_json, api.show_calibration)
+        end(result.finished)
     if selection.models or selection.suites or selection.fresh:
         raise refusal("--judge", "`--model`, `--suite` and `--fresh` go with it", "bad-flag", "add it, or drop them")
     try:
@@ -103,16 +107,6 @@ def _explanation_lines(explanations: "list[api.Explanation]") -> Iterator[str]:
 def _shown(value: object) -> str:
     text = json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, ensure_ascii=False)
     return clipped(text, 60)
-
-
-def _check_judges(
-    project: "api.Project", profile: str | None, selection: "api.Selection", options: "api.Options", as_json: bool
-) -> NoReturn:
-    loaded = project.load(profile, gradable=False)
-    with showing_progress(with_scores=False) as progress:
-        result = api.check_judges(loaded, project.store(), selection, options, progress)
-    print_result(result, as_json, api.show_calibration)
-    end(result.finished)
 
 
 def build(*, project: flags.ProjectAtPath, as_json: flags.Json = False) -> None:

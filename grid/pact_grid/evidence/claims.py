@@ -71,9 +71,8 @@ def check_claims(
                     disagreement(LOCK, f"`{each.agent}`: {why}", excuses) for why in _faults_of_binding(each, runs)
                 )
     elif certificate.kind == "campaign" and not runs:
-        yield SealFinding(
-            certificate.subject, "no candidate sat the test, so there is no run to replay", "unverifiable"
-        )
+        cause = "no candidate sat the test, so there is no run to replay"
+        yield SealFinding(certificate.subject, cause, "unverifiable")
     elif certificate.kind == "campaign":
         kept = next((path for path in certificate.artifacts if path.endswith(f"/{CAMPAIGN_RESULT}")), CAMPAIGN_RESULT)
         result = Campaign.model_validate_json(read(kept))
@@ -130,9 +129,8 @@ def _faults_of_binding(binding: LockEntry, runs: Mapping[str, ReplayedRun]) -> I
     # A measurement is of another machine, and is no part of the seal.
     if binding.peak_bytes and not binding.measurement:
         yield from _misstated(binding, {"peak_bytes": max(cell.peak_bytes for cell in cells)})
-    yield from _misstated(
-        binding, {"hardware_class": hardware_class(binding.peak_bytes) if binding.peak_bytes else None}
-    )
+    fitting_class = hardware_class(binding.peak_bytes) if binding.peak_bytes else None
+    yield from _misstated(binding, {"hardware_class": fitting_class})
 
 
 def _misstated(stated: object, found: Mapping[str, Any]) -> Iterator[str]:
@@ -188,9 +186,8 @@ def check_report(path: str, stated: Report, found: Report) -> Iterator[SealFindi
 
 def _differences(stated: object, found: object, at: str) -> Iterator[str]:
     if isinstance(stated, BaseModel) and isinstance(found, BaseModel):
-        for name in sorted(
-            stated.model_fields_set, key=lambda name: (name not in _NAMED_FIRST, name != "verdict", name)
-        ):
+        names = sorted(stated.model_fields_set, key=lambda name: (name not in _NAMED_FIRST, name != "verdict", name))
+        for name in names:
             yield from _differences(getattr(stated, name), getattr(found, name), f"{at}/{name}")
     elif is_dataclass(stated) and is_dataclass(found):
         for name, value in vars(stated).items():

@@ -1,8 +1,13 @@
-"""All that the page shows, as JSON of a bounded size."""
+"""The page: its script and style, and all that it shows as JSON of a bounded size."""
 
 import shlex
+from base64 import b64encode
 from collections.abc import Iterator
+from hashlib import sha256
+from html import escape
+from importlib.resources import files
 from pathlib import Path
+from string import Template
 from typing import Any
 
 import orjson
@@ -13,7 +18,7 @@ from pact_grid.conformance.result import Conformance
 from pact_grid.measure.records import measurements, subject_of
 from pact_grid.page.trials import TrialReader, embedded
 from pact_grid.protocol.plan import CellKind, Plan
-from pact_grid.protocol.text import clipped, counted
+from pact_grid.protocol.text import clipped, counted, escape_controls
 from pact_grid.report.terminal import FLAGS, closing_lines, notes
 from pact_grid.results.history import History
 from pact_grid.results.report import Report
@@ -22,6 +27,7 @@ from pact_grid.store.store import Store
 
 MOST_BYTES = 18_000_000
 _PROMPT_CHARACTERS = 500_000
+_SCRIPTS = ("parts.js", "pairs.js", "plots.js", "cell.js", "matrix.js", "page.js")
 _SHOWN = {
     *("agent", "variant", "model", "adapter", "suite", "verdict", "score", "interval", "proven", "min_score"),
     *("confidence", "measures", "cases", "trials", "passed", "failed", "errors", "pass_at_k", "pass_hat_k", "flaky"),
@@ -30,7 +36,25 @@ _SHOWN = {
 }
 
 
-def page_content(store: Store, report: Report) -> bytes:
+def report_page(store: Store, report: Report) -> str:
+    def read(name: str) -> str:
+        return files(__package__).joinpath(name).read_text("utf-8")
+
+    script, style = "\n".join(['"use strict";', *map(read, _SCRIPTS)]), read("page.css")
+    return Template(read("page.html")).substitute(
+        title=escape(escape_controls(report.workspace or "workspace")),
+        policy=f"default-src 'none'; img-src data:; script-src {_pinned(script)}; style-src {_pinned(style)}",
+        style=style,
+        script=script,
+        data=_content(store, report).decode(),
+    )
+
+
+def _pinned(text: str) -> str:
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
+
+
+def _content(store: Store, report: Report) -> bytes:
     plan = History(store.log(report.run)).plan
     cells = [
         found.model_dump(mode="json", include=_SHOWN, exclude_none=True)

@@ -1,35 +1,39 @@
 """Writes a run's report in any format."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import BinaryIO
 
+from pact.edits import replacing
+from pact_grid.report.junit import report_junit
+from pact_grid.report.pull_request import report_markdown
+from pact_grid.report.terminal import show_report
 from pact_grid.results.report import Report
 from pact_grid.store.store import Store
 
+_AS_TEXT: dict[str, Callable[[Report], str]] = {
+    "terminal": lambda report: show_report(report).plain + "\n",
+    "json": lambda report: report.to_json() + "\n",
+    "md": report_markdown,
+    "junit": report_junit,
+}
+
 
 def write_report(store: Store, report: Report, form: str, file: BinaryIO, view: str = "cells") -> None:
-    """`form` is as for `--format`, and `view` what CSV and Parquet hold. A format's libraries load only for it."""
-    match form:
-        case "csv" | "parquet":
-            from pact_grid.report.exports import write_table
+    """`form` is as for `--format`, and `view` what CSV and Parquet hold. DuckDB loads only for those and the page."""
+    if form in ("csv", "parquet"):
+        from pact_grid.report.exports import write_table
 
-            return write_table(store, report.run, view, form, file)
-        case "html":
-            from pact_grid.page import report_page
+        write_table(store, report.run, view, form, file)
+    elif form == "html":
+        from pact_grid.page.content import report_page
 
-            text = report_page(store, report)
-        case "md":
-            from pact_grid.report.pull_request import report_markdown
+        file.write(report_page(store, report).encode())
+    else:
+        file.write(_AS_TEXT.get(form, _AS_TEXT["terminal"])(report).encode())
 
-            text = report_markdown(report)
-        case "junit":
-            from pact_grid.report.junit import report_junit
 
-            text = report_junit(report)
-        case "json":
-            text = report.to_json() + "\n"
-        case _:
-            from pact_grid.report.terminal import show_report
-
-            text = show_report(report).plain + "\n"
-    file.write(text.encode())
-    return None
+def save_report(store: Store, report: Report, form: str, path: Path, view: str = "cells") -> None:
+    """Writes what `write_report` does to the file at `path`, which appears whole or not at all."""
+    with replacing(path) as file:
+        write_report(store, report, form, file, view)

@@ -11,7 +11,7 @@ from pact_grid.store.store import Store
 
 @dataclass(frozen=True)
 class RunSummary:
-    """One run as `pact grid ls` lists it."""
+    """One run as `pact grid runs` lists it."""
 
     run: str
     state: Literal["finished", "running", "unfinished", "damaged", "submitted"]
@@ -20,7 +20,7 @@ class RunSummary:
     verdicts: dict[str, int] = field(default_factory=dict)
 
 
-def summarize(store: Store, run: str) -> RunSummary:
+def _summary(store: Store, run: str) -> RunSummary:
     running = is_being_written(store.log(run))
     try:
         report = store.report(run)
@@ -37,4 +37,4 @@ def summarize(store: Store, run: str) -> RunSummary:
 
 def list_runs(store: Store) -> list[RunSummary]:
     """A summary of each run in the store, the latest first."""
-    return [summarize(store, run) for run in reversed(store.runs())]
+    return [_summary(store, run) for run in reversed(store.runs())]

@@ -17,11 +17,10 @@ from pact_grid.submit.remote_runs import fetch_run, head_for
 
 @dataclass(frozen=True)
 class RemoteResult:
-    """The JSON and the exit code of a command that ran on a cluster's head."""
+    """The JSON of a command that ran on a cluster's head."""
 
     head: Head
     result: dict[str, Any]
-    exit_code: int
 
     def fetch(self, runs: Iterable[str], store: Store) -> None:
         for run in runs:
@@ -52,4 +51,4 @@ def run_on_head(
         result, _ = json.JSONDecoder().raw_decode("\n".join(lines[shown:]))
     except ValueError:
         raise why_refused(head, job, found, lines) from None
-    return RemoteResult(head, result, found.exit_code or 0)
+    return RemoteResult(head, result)

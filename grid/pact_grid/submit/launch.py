@@ -1,21 +1,29 @@
-"""Starts an ordinary `pact` command line on the head. Any long command can go this way."""
+"""Starts jobs on the head: a function of `on_head`, or an ordinary `pact` command line."""
 
+import json
 import re
+import secrets
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from pact.errors import Diagnostic, PactError, Place, refusal
 from pact.ir.quantities import show_size
 from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.job_variables import JOB_ROOT, NO_AUTO_START
+from pact_grid.submit import on_head
+from pact_grid.submit.bundle import zipped
 from pact_grid.submit.dashboard import Dashboard, JobState
-from pact_grid.submit.head_calls import call_on_head
 from pact_grid.submit.software import compare, with_extras
 
 # Ray blocks SIGINT in a job unless that is its stop signal, and `pact` takes every request to end as SIGINT.
 # Left alone, Ray would also kill the job after 3 seconds, before its engines are stopped and its report is made.
 _STOPPING = {"RAY_JOB_STOP_SIGNAL": "SIGINT", "RAY_JOB_STOP_WAIT_TIME_S": "60"}
+# `python` on the head's PATH need not be the one that Ray runs on. The Ray worker that starts the job is
+# that one, and it imports `sitecustomize` from the job's folder.
+_NAME_PYTHON = b"import os, sys\nos.environ['PACT_PYTHON'] = sys.executable\n"
 _DIAGNOSTIC = re.compile(r"^(.+?): (.+) \[([\w-]+)\]\n  fix: (.+)$", re.MULTILINE)
 _BAD_INPUT = 2
 _STAGES = {"PENDING": "starting the job on the head", "RUNNING": "planning the run on the cluster"}
@@ -33,6 +41,24 @@ class Head:
 
 class JobRefused(PactError):
     """The command ended on the head before it had begun its work."""
+
+
+def call_on_head(dashboard: Dashboard, name: str, **arguments: Any) -> list[dict[str, Any]]:
+    """Calls the function `name` of `on_head` there. Its answers are printed: the Jobs API gives back only logs."""
+    folder = dashboard.upload(zipped({"on_head.py": Path(on_head.__file__), "sitecustomize.py": _NAME_PYTHON}))
+    job = f"pact-{name}-{secrets.token_hex(6)}"
+    command = shlex.join(["on_head.py", name, json.dumps(arguments)])
+    environment = {"working_dir": folder, "env_vars": NO_AUTO_START}
+    dashboard.start(job, f'exec "${{PACT_PYTHON:-python}}" {command}', environment)
+    ended, lines = dashboard.wait(job), dashboard.lines(job)
+    if ended.status != "SUCCEEDED":
+        said = scrub((lines or ended.message.strip().splitlines() or [ended.status])[-1])[:300]
+        fix = f"read the log of the job `{job}` in the dashboard"
+        raise refusal(dashboard.address, f"a job cannot run on the head: {said}", "cluster-error", fix)
+    try:
+        return [json.loads(line.removeprefix(on_head.MARK)) for line in lines if line.startswith(on_head.MARK)]
+    except ValueError:
+        raise refusal(dashboard.address, "the head's answer arrived damaged", "damaged-transfer", "try again") from None
 
 
 def check_cluster(

@@ -14,8 +14,7 @@ from pact_grid.results.report import Report
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.submit.bundle import host_flags, left_behind, make_bundle, root_in_bundle
 from pact_grid.submit.dashboard import Dashboard, JobState
-from pact_grid.submit.head_calls import call_on_head
-from pact_grid.submit.launch import Head, JobRefused, await_start, check_cluster, launch, upload
+from pact_grid.submit.launch import Head, JobRefused, await_start, call_on_head, check_cluster, launch, upload
 from pact_grid.submit.software import requirements_of
 from pact_grid.submit.submissions import Submission, Submissions
 from pact_grid.submit.transfer import PER_JOB, receive
