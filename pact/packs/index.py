@@ -16,8 +16,7 @@ from pact.loader.yaml_text import as_yaml
 from pact.packs.archive import Pack, read_pack
 from pact.packs.manifest import Digest
 from pact.packs.members import fault_in_path
-from pact.packs.signing import beside
-from pact.packs.verification import PackReader, VerifiedPack, verified, verify_pack
+from pact.packs.verification import PackReader, VerifiedPack, beside, verified, verify_pack
 from pact.portable import fault_in_name
 
 _LARGEST = 8 * 2**20

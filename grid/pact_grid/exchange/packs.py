@@ -18,8 +18,7 @@ from pact.packs.importing import ImportedPack, import_pack
 from pact.packs.index import PackIndex, create_index, install_target, read_index, verify_entry
 from pact.packs.packer import PackOrder
 from pact.packs.review import ExternalAccess
-from pact.packs.signing import beside, signed
-from pact.packs.verification import PackReader, VerifiedPack, verify_pack
+from pact.packs.verification import PackReader, VerifiedPack, beside, signed, verify_pack
 from pact_catalog import built_in_models
 from pact_grid.workspaces import require_outside_workspace
 
