@@ -62,7 +62,8 @@ def _connect(server: Part, tool: TargetMap) -> None:
     if server["command"]:
         copy_command(tool.below("mcp"), server["command"], server["args"])
     tool.copy(server["url"], "mcp", "url")
-    tool.copy(server["tools"], "mcp", "only")
+    if list(server["tools"]):
+        tool.copy(server["tools"], "mcp", "only")
     server.take(tool.to("mcp"))
 
 

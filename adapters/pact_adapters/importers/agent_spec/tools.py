@@ -78,7 +78,7 @@ class AgentSpecTools:
     def _declare(self, tool: Part, entry: TargetMap) -> None:
         entry.copy_text(tool["description"], "description")
         inputs = inputs_of(tool)
-        if inputs and tool["inputs"]:
+        if tool["inputs"].children():
             entry.put(object_schema(inputs, entry.to("parameters")), "parameters")
         elif inputs:
             entry.put(dict.fromkeys(inputs, "string"), "parameters")
