@@ -36,9 +36,9 @@ demo:
 	$(MAKE) -j2 install install-transformers
 	$(BIN)/pact grid run examples/helpdesk
 
-# Three processes keep two cores busy, since many tests wait: for Ray, a backoff or a timeout.
+# Four processes keep two cores busy, since many tests wait: for Ray, a backoff or a timeout.
 test: install-dev install-vercel
-	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/pytest -n 4 --dist loadgroup --no-loadscope-reorder
 
 # With a GPU, vLLM's current release serves. Without one, a build for CPUs serves, and the release only parses.
 ENGINES = if nvidia-smi -L >/dev/null 2>&1; then \

@@ -20,15 +20,35 @@ settings.load_profile("seeded")
 # A process comes to hold millions of objects of the frameworks' modules, which each full collection would walk.
 gc.set_threshold(50_000, 10, 10)
 
-SLOWEST = ["cluster", "gpu_nodes", "adapters", "grid/test_on_ray.py"]
+TESTS = Path(__file__).parent
+SLOWEST = ["jobs on a cluster", "runs on a cluster", "frameworks", "grid/test_on_ray.py"]
+SLOWEST += ["litellm", "optimize/test_campaign.py", "exchange/test_program.py", "hostile/test_bad_input.py"]
+SLOWEST += ["test_docs.py", "grid/test_offline.py", "teams/test_pausing.py", "resolve/test_resolve.py"]
 """These begin, so that no process is left with a long group when the others are done."""
+
+SHARING = {
+    "frameworks": ("adapters/", "exchange/test_live_objects.py", "exchange/test_makers_examples.py"),
+    "litellm": (
+        "grid/test_providers.py",
+        "grid/test_token_limits.py",
+        "grid/test_keys.py",
+        "grid/test_changed_servers.py",
+        "agents/test_conversation.py",
+        "exchange/test_every_format.py",
+        "optimize/test_dspy.py",
+    ),
+}
+"""Files that import the same slow libraries."""
+JOBS = ("cluster/test_submit.py", "cluster/test_commands.py")
 
 
 def group_of(item):
-    """Tests share a process, and so what is slow to start: a cluster, the frameworks, or a file's fixtures."""
-    path = item.path.relative_to(Path(__file__).parent)
-    shared = [name for name in ("gpu_nodes", "cluster") if name in item.fixturenames]
-    return shared[0] if shared else "adapters" if path.parts[0] == "adapters" else path.as_posix()
+    """Tests share a process, and so what is slow to start: a cluster, a library, or a file's fixtures."""
+    path = item.path.relative_to(TESTS).as_posix()
+    if "cluster" in item.fixturenames:
+        # Each job asks every node for its software, so jobs get a cluster that has few.
+        return "jobs on a cluster" if path in JOBS and "gpu_nodes" not in item.fixturenames else "runs on a cluster"
+    return next((group for group, paths in SHARING.items() if path.startswith(paths)), path)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -41,6 +61,11 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.collect()
+    gc.freeze()
+
+
+def pytest_sessionfinish():
+    # Or Python would walk all that the tests have imported, several times, as it exits.
     gc.freeze()
 
 

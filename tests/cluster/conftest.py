@@ -1,5 +1,3 @@
-import sysconfig
-import venv
 import zipfile
 from importlib.metadata import distribution
 
@@ -18,7 +16,7 @@ def cluster(tmp_path_factory):
     everywhere |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(_wheels(folder / "wheels"))}
     head = {"PACT_NODE_TYPES": str(folder / "node-types.yaml"), "PYTHONPATH": str(_older_pact(folder / "old"))}
     cpu_engine = stand_in_engine.install(folder / "cpu")
-    started = LoopbackCluster({"env": head | cpu_engine}, everywhere, _thin_python(folder / "python"))
+    started = LoopbackCluster({"env": head | cpu_engine}, everywhere, folder / "python")
     try:
         started.node_types = folder / "node-types.yaml"
         started.gpu_engine = stand_in_engine.install(folder / "gpu", "0.35.0")
@@ -36,14 +34,6 @@ def gpu_nodes(cluster):
         if name not in cluster.living:
             labels = {"pact.dev/gpu-memory": size, "pool": name}
             cluster.add(name, cpus=4, gpus=gpus, memory=64 * GIB, labels=labels, env=cluster.gpu_engine)
-
-
-def _thin_python(folder):
-    """To install anything, Ray first copies the nodes' environment. Ours is gigabytes; this one points to it."""
-    venv.create(folder, symlinks=True)
-    (packages,) = folder.glob("lib/python*/site-packages")
-    (packages / "ours.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n")
-    return str(folder / "bin/python")
 
 
 def _older_pact(folder):

@@ -7,11 +7,14 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
+import venv
 from pathlib import Path
 
 from pact_grid.cluster.connection import confinement
-from tests.support.commands import ROOT, pact
+from tests.support import fork_server
+from tests.support.commands import COMMAND_MODULES, PACT, ROOT, finish, start
 
 GIB = 2**30
 NOT_NEEDED = {
@@ -20,6 +23,12 @@ NOT_NEEDED = {
     "enable_metrics_collection": False,
 }
 """Spare workers and metrics, which cost every node seconds of CPU."""
+SHARED_MACHINE = {"memory_monitor_refresh_ms": 0, "worker_niceness": 0}
+"""Other tests run beside the cluster. Its workers must not wait for those, nor be killed for their memory."""
+FORKED = ("/setup_worker.py", "/default_worker.py", "on_head.py", "/pact")
+"""Ray's workers, our short jobs and the laptop's command. `pact` on the head starts afresh, as do Ray's agents."""
+WORKER_MODULES = ["ray._private.workers.default_worker", "ray.dashboard.modules.job.job_supervisor"]
+WORKER_MODULES += ["pact_grid.cluster.ray_executor", "pact_grid.submit.commands"]
 
 
 def free_port():
@@ -27,9 +36,28 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def thin_python(folder, forks):
+    """To install anything, Ray first copies the nodes' environment. Ours is gigabytes; this one points to it.
+
+    It hands the scripts in `FORKED` over to the server at `forks`.
+    """
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/python*/site-packages")
+    lines = [f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})"]
+    is_forked, hand_over = f"''.join(words[:1]).endswith({FORKED})", f"fork_server.hand_over({str(forks)!r}, words)"
+    lines += [f"import fork_server, sys; words = sys.orig_argv[1:]; {is_forked} and {hand_over}"]
+    lines += ["import gc; gc.set_threshold(50_000)"]
+    (packages / "ours.pth").write_text("\n".join(lines))
+    shutil.copy(fork_server.__file__, packages)
+    return str(folder / "bin/python")
+
+
 class LoopbackCluster:
-    def __init__(self, head, env=None, python=sys.executable):
-        """`head` and every later node are described as for `add`. `env` is for all of them."""
+    def __init__(self, head, env=None, python=None):
+        """`head` and every later node are described as for `add`. `env` is for all of them.
+
+        `python` is a folder in which to make a `thin_python` for the nodes. Without it, they run on ours.
+        """
         # Ray's socket paths must stay short.
         self.home = Path(tempfile.mkdtemp(prefix="pact-", dir="/tmp"))
         self.token = secrets.token_hex(16)
@@ -39,10 +67,13 @@ class LoopbackCluster:
             | self.laptop
             | {"RAY_TMPDIR": str(self.home), "REPORTER_UPDATE_INTERVAL_MS": "3600000"}
         )
+        everywhere, forks = os.environ | self.env | (env or {}), self.home / "forks"
+        self._python = thin_python(python, forks) if python else sys.executable
+        self._forks = fork_server.start(forks, [*WORKER_MODULES, *COMMAND_MODULES], self._python, everywhere)
         self._process = subprocess.Popen(
-            [python, "-m", "tests.cluster.loopback"],
+            [self._python, "-m", "tests.cluster.loopback"],
             cwd=ROOT,
-            env=os.environ | self.env | (env or {}),
+            env=everywhere,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -57,7 +88,8 @@ class LoopbackCluster:
             dashboard_host="127.0.0.1",
             dashboard_port=port,
             include_log_monitor=False,
-            _system_config=quick_to_notice | NOT_NEEDED | {"memory_monitor_refresh_ms": 0},
+            no_monitor=True,
+            _system_config=quick_to_notice | NOT_NEEDED | SHARED_MACHINE,
             **head,
         )
 
@@ -77,10 +109,14 @@ class LoopbackCluster:
 
     def pact(self, root, *arguments):
         """As on a laptop, which has nothing of the cluster but its token."""
-        return pact(root, *arguments, env=self.laptop)
+        return finish(self.start(root, *arguments, env=self.laptop))
+
+    def start(self, root, *arguments, env, **options):
+        return start(root, *arguments, env=env, program=[self._python, PACT], **options)
 
     def close(self):
         self._process.communicate(timeout=120)
+        self._forks.communicate(timeout=120)
         shutil.rmtree(self.home, ignore_errors=True)
 
     def _tell(self, **order):
@@ -108,7 +144,8 @@ def serve():
                 node = nodes[order["add"]] = cluster.add_node(**own, **order["params"])
             print(json.dumps({"id": node.node_id, "address": cluster.address}), file=answers, flush=True)
     finally:
-        cluster.shutdown()
+        for node in reversed(nodes.values()):
+            cluster.remove_node(node, allow_graceful=False)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 
 from tests.cluster.loopback import GIB
-from tests.support.commands import Finished, pact, start, wait_until, workspace, write
+from tests.support.commands import Finished, finish, wait_until, workspace, write
 from tests.support.model_server import question
 from tests.support.stand_in_engine import starts, weights
 
@@ -18,7 +18,7 @@ FINAL = ("model", "verdict", "score", "interval", "cases", "trials", "passed", "
 
 
 def on(cluster, root, command, *flags):
-    return pact(root, "grid", command, "--ray", cluster.address, "--json", *flags, env=cluster.env)
+    return finish(cluster.start(root, "grid", command, "--ray", cluster.address, "--json", *flags, env=cluster.env))
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def begin(cluster, root):
     def run():
         with (root / "said.txt").open("w") as said:
             command = ["grid", "run", "--ray", cluster.address, "--json"]
-            processes.append(start(root, *command, env=cluster.env, stderr=said))
+            processes.append(cluster.start(root, *command, env=cluster.env, stderr=said))
         return processes[-1]
 
     yield run

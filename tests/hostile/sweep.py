@@ -3,7 +3,6 @@
 Usage: python -m tests.hostile.sweep FOLDER EVERY, where one try in EVERY is made. Each is a forked process under a cap.
 """
 
-import gc
 import os
 import random
 import resource
@@ -11,13 +10,11 @@ import shutil
 import signal
 import sys
 import tempfile
-from importlib import import_module
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from pact_grid import api, cli
-from tests.support.commands import every_command, pact, workspace, write
+from tests.support.commands import COMMAND_MODULES, every_command, pact, workspace, write
+from tests.support.fork_server import preload
 from tests.support.model_server import ModelServer
 
 SECONDS, MEMORY = 60, 4 * 2**30
@@ -59,14 +56,8 @@ def warm_up(folder):
     """Imports and builds, once, what each try would otherwise import and build anew."""
     for name in api.__all__:
         getattr(api, name)
-    import_module("rich.progress")
     api.open_workspace(folder)
-    models = [BaseModel]
-    for model in models:
-        models += model.__subclasses__()
-        if model.__module__.startswith("pact"):
-            model.model_rebuild(raise_errors=False)
-    gc.freeze()
+    preload(["rich.progress", *COMMAND_MODULES])
 
 
 def tries():

@@ -20,6 +20,7 @@ from pact_grid.resolve.fingerprints import running_digests
 from pact_grid.runner.runs import run_grid
 from pact_grid.submit.bundle import host_flags, make_bundle, root_in_bundle
 from pact_grid.workspaces import open_workspace, with_agent
+from tests.hosts.orders import find_order
 from tests.support.commands import ROOT, write
 from tests.support.grids import log_of, store_of
 from tests.support.scripts import relaying
@@ -27,10 +28,6 @@ from tests.support.scripts import relaying
 SKILL = "---\ndescription: Use it for returns.\n---\nReturns are free for 30 days.\n"
 CODE = 'def find_order(number: int) -> str:\n    """Finds an order."""\n    return f"order {number} is late"\n'
 HOSTED = {"host": True}
-
-
-def find_order(number: int) -> str:
-    return f"order {number} is here"
 
 
 def shop(root, tool=HOSTED, skills=True, model=HOSTED):

@@ -1,5 +1,6 @@
 """The page, in a real browser."""
 
+import asyncio
 import shutil
 import webbrowser
 from collections import Counter
@@ -21,15 +22,34 @@ MARKUP = "</script><img src=x onerror=alert(1)><!-- $data"
 LABELS = ("red", "green", "blue")
 
 
+@pytest.fixture(scope="module")
+def new_page():
+    """Opens pages in one browser. Playwright's event loop counts as running only meanwhile: a run has its own."""
+
+    @contextmanager
+    def opened(**options):
+        asyncio._set_running_loop(loop)
+        try:
+            with browser.new_page(**options) as page:
+                yield page
+        finally:
+            asyncio._set_running_loop(None)
+
+    with sync_playwright() as playwright:
+        browser, loop = playwright.chromium.launch(executable_path=CHROMIUM), asyncio.get_running_loop()
+        asyncio._set_running_loop(None)
+        yield opened
+        asyncio._set_running_loop(loop)
+
+
 @pytest.fixture
-def browse(tmp_path, command):
+def browse(tmp_path, command, new_page):
     """Makes `pact report`'s page, and gives a context in which it is open. It must load nothing and log nothing."""
 
     @contextmanager
     def opened(**options):
         assert command("report", "-o", "page.html").code == 0
-        with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(**options)
+        with new_page(**options) as page:
             page.set_default_timeout(30_000)
             heard, address = [], (tmp_path / "page.html").as_uri()
             for event in ("console", "pageerror", "dialog"):

@@ -1,9 +1,13 @@
 """Writes workspaces, and runs the installed `pact` on them as a user would."""
 
+import atexit
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from functools import cache
@@ -13,9 +17,14 @@ import pytest
 import typer
 
 from pact_grid.cli.app import app
+from tests.support import fork_server
 from tests.support.files import ROOT, write
 
 PACT = str(Path(sys.executable).with_name("pact"))
+COMMAND_MODULES = ["pact_grid.cli.progress", "pact_grid.project.project", "pact_grid.report.terminal"]
+COMMAND_MODULES += ["pact_grid.resolve.resolver", "pact_grid.runner.runs", "pact_grid.store.indexing"]
+"""What most commands import."""
+_ENVIRONMENT = dict(os.environ)
 
 # Typer builds the whole tree of commands at each call, which takes longer than most commands do.
 typer.main.get_command = cache(typer.main.get_command)
@@ -68,10 +77,10 @@ class Finished:
         return cell
 
 
-def start(root, *arguments, env=None, **options):
+def start(root, *arguments, env=None, program=(PACT,), **options):
     """In a process group of its own, as a shell would start it."""
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-    command = [PACT, *map(str, arguments)]
+    command = [*program, *map(str, arguments)]
     return subprocess.Popen(command, cwd=root, env=os.environ | (env or {}), text=True, process_group=0, **options)
 
 
@@ -84,8 +93,28 @@ def finish(process, timeout=240):
     return Finished(process.returncode, out, err)
 
 
+@cache
+def forked_pact():
+    """The path of a `pact` that is spared its imports: each call is a fork of one process that has done them."""
+    # A socket's path must stay short.
+    folder = Path(tempfile.mkdtemp(prefix="pact-", dir="/tmp"))
+    atexit.register(shutil.rmtree, folder)
+    atexit.register(fork_server.start(folder / "forks", COMMAND_MODULES, sys.executable, _ENVIRONMENT).communicate)
+    shutil.copy(fork_server.__file__, folder)
+    call = f"fork_server.hand_over({str(folder / 'forks')!r}, [{PACT!r}, *sys.argv[1:]])"
+    write(folder, {"pact": f"#!{sys.executable}\nimport fork_server, sys\n{call}\n"})
+    (folder / "pact").chmod(0o700)
+    return folder / "pact"
+
+
+def _read_at_start(environment):
+    return {name: value for name, value in environment.items() if re.fullmatch("PYTHON.*|LC_.*|LANG|TZ", name)}
+
+
 def pact(root, *arguments, env=None, timeout=240):
-    return finish(start(root, *arguments, env=env), timeout)
+    """In a process of its own. That is a fork, unless it is given a variable that Python reads as it starts."""
+    starts_alike = _read_at_start(os.environ | (env or {})) == _read_at_start(_ENVIRONMENT)
+    return finish(start(root, *arguments, env=env, program=[forked_pact() if starts_alike else PACT]), timeout)
 
 
 def every_command(group=None, above=()):
