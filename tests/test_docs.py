@@ -97,7 +97,7 @@ def test_the_tutorial_runs_as_written(tmp_path, serve):
 
 
 def test_the_manuals_own_check_grades(tmp_path, serve):
-    (code,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    (code,) = re.findall(r"(?s)```python\n(# brevity.py.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"))
     package = {"brevity.py": code, "brevity-1.dist-info/METADATA": "Name: brevity\nVersion: 1\n"}
     write(
         site := tmp_path / "site",

@@ -7,7 +7,7 @@ check's class, or raises `UnknownCheck`.
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 from pact.errors import suggestion
 from pact.evals.cases import Case
@@ -17,7 +17,7 @@ from pact.ir.dimensions import Dimension
 from pact.ir.document import Document, Names
 from pact.ir.quantities import Share
 from pact.ir.suite import CheckUse
-from pact.plugins import load_plugin, plugin_names
+from pact.plugins import load_plugin, plugin_fault, plugin_names, require_method
 
 NEGATION = "not_"
 
@@ -81,11 +81,14 @@ class Check(Document):
     """What it is evidence of, for `weighted_score`."""
 
     def columns(self) -> Mapping[str, ColumnKind]:
-        """The further columns that it reads from `case.fields`, where a case has them."""
+        """The further columns that it reads from `case.fields`. An empty or absent cell gives no field."""
         return {}
 
     def objection(self, case: Case) -> Objection | None:
-        """Why this check could not fail, or could not pass, on `case`. Asked when the suite is loaded."""
+        """Why this check could not fail, or could not pass, on `case`.
+
+        An objection to a case that reports score refuses the suite as it loads. A search leaves other such cases out.
+        """
         return None
 
     def reads_tool_calls(self) -> bool:
@@ -105,6 +108,7 @@ class Check(Document):
         return None
 
     def mark(self, case: Case, answer: Answer) -> Mark:
+        """Grades one answer. An exception makes the trial an error, and never a failure."""
         raise NotImplementedError
 
 
@@ -139,13 +143,26 @@ def check_class(metric: str) -> type[Check]:
     if isinstance(plugin, type) and colon:
         raise UnknownCheck(f"unknown check `{metric}`", f"write `{{metric: {family}, …}}` with its parameters")
     found: type[Check] = plugin if isinstance(plugin, type) else plugin(member)
+    if not (isinstance(found, type) and issubclass(found, Check)):
+        raise plugin_fault("checks", family, "it is not a check", "subclass `pact.evals.check.Check`")
+    seam, method = (JudgedCheck, "ask") if issubclass(found, JudgedCheck) else (Check, "mark")
+    require_method("checks", family, found, seam, method)
     if name != metric and issubclass(found, JudgedCheck):
         raise UnknownCheck(f"`{name}` is judged, and cannot be negated", "say the opposite in its criteria")
     return found
 
 
 def build_check(use: CheckUse) -> Check:
-    return check_class(use.metric).model_validate(use.data())
+    check = check_class(use.metric).model_validate(use.data())
+    columns, kinds = check.columns(), get_args(ColumnKind)
+    if not isinstance(columns, Mapping) or any(kind not in kinds for kind in columns.values()):
+        fix = f"return a dict from each column's name to one of {', '.join(map(repr, kinds))}"
+        raise plugin_fault("checks", entry_point_name(use.metric), f"`columns` returned {columns!r}", fix)
+    return check
+
+
+def entry_point_name(metric: str) -> str:
+    return metric.removeprefix(NEGATION).partition(":")[0]
 
 
 def quoted(text: str, limit: int = 200) -> str:

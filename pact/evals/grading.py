@@ -9,6 +9,7 @@ from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Check, CheckResult, JudgedCheck, Mark, NoMark, quoted
 from pact.evals.judge import SAYS_NOTHING, Judge, says_nothing
 from pact.harness.events import Answer, TrialError
+from pact.plugins import line_in
 
 ENDINGS = {
     "max_steps": "the loop reached `max_steps`",
@@ -55,7 +56,8 @@ async def grade(
         except TrialError:
             raise
         except (Exception, SystemExit) as error:
-            raise TrialError("check", f"the check `{check.metric}` failed: {error!r}"[:400]) from error
+            where = line_in(type(check).__module__, error)
+            raise TrialError("check", f"the check `{check.metric}` failed{where}: {error!r}"[:400]) from error
     for check, cause in unmarked:
         if check.dimension or all(result.passed for result in results):
             raise TrialError("check", f"`{check.metric}` gives no mark: {cause}")
@@ -63,6 +65,8 @@ async def grade(
 
 
 def _result(check: Check, mark: Mark, answer: Answer) -> CheckResult:
+    if not isinstance(mark, Mark):
+        raise TypeError(f"it returned a value of type `{type(mark).__name__}`; return `Mark(score, reason)`")
     score, reason, passed, moot = mark
     if not math.isfinite(score):
         raise ValueError(f"its score is {score}")

@@ -18,7 +18,7 @@ from pact.evals.cases import (
     case_from,
     content_digest,
 )
-from pact.evals.check import Check, UnknownCheck, build_check, check_class, quoted
+from pact.evals.check import Check, Objection, UnknownCheck, build_check, check_class, entry_point_name, quoted
 from pact.evals.text_checks import AgainstExpected, OneOf
 from pact.harness.replies import conform
 from pact.ir.document import is_extension
@@ -32,6 +32,7 @@ from pact.loader.shapes import shape_of
 from pact.loader.split_locks import locked_split
 from pact.loader.tables import rows_of
 from pact.loader.validation import validate
+from pact.plugins import require_result
 
 MAX_CASES = 2_000_000
 MAX_FAULTS_SHOWN = 20
@@ -116,6 +117,7 @@ def read_cases(
                 raise _not_text(row_place) from None
             for check in checks if case.split in ("", "test") else ():
                 if objection := check.objection(case):
+                    require_result("checks", entry_point_name(check.metric), "objection", objection, Objection)
                     faults.append(Diagnostic(row_place, objection.cause, "ungradable-case", objection.fix))
         if len(faults) >= MAX_FAULTS_SHOWN:
             break

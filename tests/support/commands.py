@@ -38,6 +38,18 @@ def shared(path):
     return found
 
 
+def with_plugin(site, group, name, target, code):
+    """Writes a package of one file and one entry point. Gives the environment in which it is installed."""
+    module = target.partition(":")[0]
+    package = {
+        f"{module}.py": code,
+        f"{module}-1.dist-info/METADATA": f"Name: {module}\nVersion: 1\n",
+        f"{module}-1.dist-info/entry_points.txt": f"[pact.{group}]\n{name} = {target}\n",
+    }
+    write(site, package)
+    return {"PYTHONPATH": os.pathsep.join([str(site), *os.environ.get("PYTHONPATH", "").split(os.pathsep)])}
+
+
 def echo_cases(count):
     """Cases that a model passes by repeating its input."""
     return [{"input": f"case {number}", "expected": f"case {number}"} for number in range(count)]

@@ -77,7 +77,7 @@ def serve(arguments):
     script = json.loads((folder / "script.json").read_text())
     noted = {"pid": os.getpid(), "at": time.time(), "arguments": arguments, "gpus": os.getenv("CUDA_VISIBLE_DEVICES")}
     noted |= {"interfaces": [name for _, name in socket.if_nameindex()], "parent": os.getppid()}
-    noted["key"] = os.getenv("VLLM_API_KEY")
+    noted["key"] = os.getenv("VLLM_API_KEY") or os.getenv("TINY_API_KEY")  # The manual's engine is `tiny`.
     _note(folder / "starts.jsonl", noted)
     if script.get("fail_to_start"):
         sys.exit("ValueError: these weights are not for this engine")

@@ -12,6 +12,7 @@ from typing import Literal
 
 from pact import __version__
 from pact.errors import PactError
+from pact.evals.check import check_class
 from pact.harness.adapter import NotInstalled
 from pact.ir.agent import Variant, split_pin
 from pact.ir.host import BIND_IT
@@ -22,7 +23,7 @@ from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin, plugin_names
 from pact.secrets import secret_in
 from pact_catalog import built_in_models
-from pact_grid.engines.engine import engine_named, variable_for
+from pact_grid.engines.engine import engine_named, find_install, variable_for
 from pact_grid.engines.weights import download_command, is_folder, size_on_disk
 from pact_grid.isolation.privacy import disable_telemetry, scrub
 from pact_grid.plan.bindings import wanted_models
@@ -61,12 +62,13 @@ def diagnose(path: Path, store: Path | None = None) -> list[Diagnosis]:
     adapters = [_guarded("adapter", name, partial(_adapter, name)) for name in plugin_names("adapters")]
     in_matrix = loaded.workspace.matrix.adapters if loaded else ()
     checks = (_guarded("check", name, partial(_check, name)) for name in plugin_names("checks") if name != "deepeval")
+    optimizers = (_guarded("optimizer", name, partial(_optimizer, name)) for name in plugin_names("optimizers"))
     return [
         *_machine(),
         *engines,
         *(replace(adapter, needed=adapter.name in in_matrix) for adapter in adapters),
         _package("check", "deepeval", "in PACT's folder, run `pip install '.[deepeval]'`"),
-        *(check for check in checks if check.status != "ok"),
+        *(each for each in (*checks, *optimizers) if each.status != "ok"),
         *(_guarded("weights", n, partial(_weights, n, m, n in used), n in used) for n, m in served.items()),
         *workspace,
         *(dict.fromkeys(_needs(loaded, used)) if loaded else ()),
@@ -76,6 +78,8 @@ def diagnose(path: Path, store: Path | None = None) -> list[Diagnosis]:
 def _guarded(area: str, name: str, look: Callable[[], Diagnosis], needed: bool = False) -> Diagnosis:
     try:
         return look()
+    except PactError as error:
+        return Diagnosis(area, name, "broken", scrub(error.diagnostics[0].cause), error.diagnostics[0].fix, needed)
     except (Exception, SystemExit) as error:  # A plug-in is anyone's code.
         cause = scrub(" ".join(f"{type(error).__name__}: {error}".split()))[:200]
         fix = "check the entry in the catalogue" if area == "weights" else "reinstall the package that provides it"
@@ -103,11 +107,11 @@ def _package(area: str, name: str, fix: str) -> Diagnosis:
 
 
 def _engine(name: str) -> Diagnosis:
-    if install := (engine := engine_named(name)).find():
+    if install := find_install(name):
         return Diagnosis("engine", name, "ok", f"{install.version}, for {' and '.join(install.devices)}")
     if os.environ.get(variable := variable_for(name)):
         return Diagnosis("engine", name, "missing", f"{variable} names no working command", f"unset {variable}")
-    return Diagnosis("engine", name, "missing", fix=engine.install_hint)
+    return Diagnosis("engine", name, "missing", fix=engine_named(name).install_hint)
 
 
 def _adapter(name: str) -> Diagnosis:
@@ -120,8 +124,14 @@ def _adapter(name: str) -> Diagnosis:
 
 
 def _check(name: str) -> Diagnosis:
-    load_plugin("checks", name)
+    if isinstance(load_plugin("checks", name), type):
+        check_class(name)
     return Diagnosis("check", name, "ok")
+
+
+def _optimizer(name: str) -> Diagnosis:
+    load_plugin("optimizers", name)
+    return Diagnosis("optimizer", name, "ok")
 
 
 def _weights(name: str, model: ModelQuery, used: bool) -> Diagnosis:

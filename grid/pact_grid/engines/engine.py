@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from pact.harness.adapter import Support as Support
-from pact.plugins import load_plugin
+from pact.plugins import build_plugin, require_result
 from pact_grid.engines.weights import Weights as Weights
 from pact_grid.protocol.plan import USABLE_GPU_MEMORY as USABLE_GPU_MEMORY
 from pact_grid.protocol.plan import Launch as Launch
@@ -28,7 +28,9 @@ class Install:
     """An engine as it is installed on one node."""
 
     command: str
+    """The path of its program."""
     version: str
+    """Change it when the same request could get another answer."""
     devices: tuple[Device, ...]
     libraries: tuple[str, ...] = ()
     """Its own code besides the command, unless it is a Python package."""
@@ -53,11 +55,14 @@ class Setup:
     """How an engine would meet a `Demand`."""
 
     settings: dict[str, Any]
-    """All that can change an answer or the memory taken. It is part of every trial's key."""
+    """All that can change an answer or the memory taken. It is in every trial's key, and is `launch.settings`."""
     memory: int
-    """An estimate of what it holds on its device."""
+    """An estimate of the bytes that it holds on its device."""
     lattice: Mapping[str, Support]
-    """A setting that is not listed is refused; `tools` and `structured_output` are then emulated."""
+    """What its server honours, such as `{"temperature": "native", "max_tokens": "native"}`.
+
+    A cell with a setting that is not listed is `UNSUPPORTED`. `tools` and `structured_output` are emulated instead.
+    """
     extra: dict[str, Any] | None = None
     """Fields that it needs in each request."""
     concurrency: int | None = None
@@ -72,6 +77,7 @@ class Command:
 
     arguments: list[str]
     environment: dict[str, str]
+    """Added to PACT's own, from which PYTHONPATH is left out."""
     key_variable: str | None = None
     """Where its server reads the key that every request must carry. The key is in `PACT_ENGINE_KEY` too."""
 
@@ -79,18 +85,20 @@ class Command:
 class Engine(Protocol):
     """A server for weights that speaks OpenAI's chat API, and answers 200 at `/health` when it is ready.
 
-    It is built with no arguments. It may also have two attributes for exports, which need no install: `program`, if
-    its command has another name than it has, and `devices`, if its usual build does not serve on both.
+    Subclass it, and define `find`, `setup` and `command`. It is built with no arguments. Exports, which need no
+    install, read two more attributes if it has them: `program`, if its command has another name than it has, and
+    `devices`, if its usual build does not serve on both.
     """
 
-    priority: int
+    priority: int = 100
     """`--engine auto` takes the lowest that can serve."""
-    reads: str
+    reads: str = "safetensors"
     """The format of its weights: `safetensors` or `GGUF`."""
-    media: tuple[str, ...]
+    media: tuple[str, ...] = ()
     """The kinds of binary that it passes to a model that takes them."""
-    install_hint: str
-    splits_over_gpus: bool
+    install_hint: str = "install its server"
+    """The fix that is shown where `find` finds nothing."""
+    splits_over_gpus: bool = False
 
     def find(self) -> Install | None:
         """Looks for it on this node. It is quick, and starts no server."""
@@ -99,12 +107,22 @@ class Engine(Protocol):
         """Works out its settings, its memory and what it supports. It starts nothing."""
 
     def command(self, install: Install, launch: Launch, folder: Path, port: int) -> Command:
-        """Builds the server's command. It must listen on 127.0.0.1 only, and call the model by the path `folder`."""
+        """Builds the server's command. It must listen on 127.0.0.1 only, and call the model by the path `folder`.
+
+        That is where the weights lie, and is a file for GGUF. Requests carry `Authorization: Bearer $PACT_ENGINE_KEY`.
+        """
 
 
 def engine_named(name: str) -> Engine:
-    engine: Engine = load_plugin("engines", name)()
+    engine: Engine = build_plugin("engines", name, Engine, "find", "setup", "command")
     return engine
+
+
+def find_install(name: str) -> Install | None:
+    """The engine as this node has it, if it does."""
+    if install := engine_named(name).find():
+        require_result("engines", name, "find", install, Install)
+    return install
 
 
 def usual_install(name: str, version: str = "") -> Install:

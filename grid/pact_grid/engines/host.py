@@ -13,8 +13,10 @@ from typing import Any
 import aiohttp
 from rich.text import Text
 
+from pact.errors import PactError
+from pact.plugins import require_result
 from pact_grid.engines.digests import digests_of
-from pact_grid.engines.engine import engine_named
+from pact_grid.engines.engine import Command, engine_named
 from pact_grid.engines.weights import WeightsError, fetch_weights
 from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
 from pact_grid.isolation.processes import kill_group
@@ -76,6 +78,10 @@ class EngineHost:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         command = engine.command(install, launch, folder, port)
+        try:
+            require_result("engines", launch.engine, "command", command, Command)
+        except PactError as error:
+            raise EngineError(str(error)) from None
         environment = {**os.environ, **NO_TELEMETRY, "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": str(launch.cpus)}
         # A job's PYTHONPATH holds our packages and Ray's, which are not for the engine's environment.
         environment.pop("PYTHONPATH", None)
@@ -83,7 +89,7 @@ class EngineHost:
             environment["CUDA_VISIBLE_DEVICES"] = self._gpu_ids or ""
         keys = dict.fromkeys(filter(None, ("PACT_ENGINE_KEY", command.key_variable)), self._key)
         self._process = subprocess.Popen(
-            ["/bin/sh", "-c", _DIE_WITH_OWNER, "pact-engine", *command.arguments],
+            ["/bin/sh", "-c", _DIE_WITH_OWNER, "pact-engine", *map(str, command.arguments)],
             env=environment | command.environment | keys,
             stdin=subprocess.PIPE,
             stdout=self._output,

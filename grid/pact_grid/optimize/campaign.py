@@ -10,6 +10,7 @@ from pact.errors import refusal
 from pact.ir.learning import CampaignRecord, Edit, RejectedCandidate, Search
 from pact.loader import LoadedWorkspace
 from pact.loader.yaml_text import as_yaml
+from pact.plugins import plugin_fault
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
@@ -119,7 +120,11 @@ class _Campaign:
             task.begin_from(baselines)
             tried = (each for search in earlier if search.baseline == task.baseline for each in search.rejected)
             task.rejected = sorted(tried, key=lambda each: (-each.score, name_of(each.edit)))
-            setup.optimizer.search(task, Edit())
+            returned = setup.optimizer.search(task, Edit())  # type: ignore[func-returns-value]
+            if returned is not None and not any(record.rollouts for record in task.records()[1:]):
+                cause = "`search` returned a value, and rolled out no candidate"
+                fix = "call `task.roll_out([(edit, task.validation)])`; what `search` returns is not read"
+                raise plugin_fault("optimizers", setup.request.optimizer, cause, fix)
         winner = task.best()
         outcome = TargetOutcome(
             model=model,

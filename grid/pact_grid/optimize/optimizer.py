@@ -96,7 +96,10 @@ class Optimizer(Protocol):
         return "1"
 
     def search(self, task: Task, start: Edit) -> None:
-        """Rolls out edits of `start`. Only a candidate that was rolled out on all of `task.validation` can win."""
+        """Rolls out edits of `start`, such as `start.but(instructions="Be brief.")`, and returns nothing.
+
+        Only a candidate that was rolled out on all of `task.validation` can win.
+        """
 
 
 def tokens_in(*texts: str) -> int:

@@ -14,7 +14,7 @@ from pact.ir.learning import Edit
 from pact.ir.strategy_builder import variant_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
-from pact.plugins import load_plugin, plugin_names
+from pact.plugins import build_plugin, plugin_names
 from pact_grid.optimize.acceptance import alpha_for, fewest_gains
 from pact_grid.optimize.edits import variant_for
 from pact_grid.optimize.optimizer import Optimizer
@@ -129,7 +129,7 @@ def _is_portable(loaded: LoadedWorkspace, agent: str, name: str) -> bool:
 def _optimizer(name: str) -> Optimizer:
     if name not in (known := plugin_names("optimizers")):
         raise refusal("--optimizer", f"unknown optimiser `{name}`", "unknown-optimizer", suggestion(name, known))
-    optimizer: Optimizer = load_plugin("optimizers", name)()
+    optimizer: Optimizer = build_plugin("optimizers", name, Optimizer, "search")
     try:
         optimizer.version()
     except NotInstalled as error:

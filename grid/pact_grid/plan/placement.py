@@ -8,7 +8,7 @@ from typing import Any
 from pact.errors import PactError, Place, refusal
 from pact.ir.model import Serving
 from pact.ir.quantities import GIB, show_size
-from pact.plugins import plugin_names
+from pact.plugins import plugin_names, require_result
 from pact_grid.engines.engine import Demand, Device, Setup, engine_named
 from pact_grid.engines.weights import Weights
 from pact_grid.plan.survey import NodeSurvey
@@ -104,6 +104,7 @@ def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator
             engine = engine_named(name)
             asked = request.context, dtype, request.decoding, serving.tool_parser, serving.concurrency
             setup = engine.setup(Demand(request.weights, device, *asked))
+            require_result("engines", name, "setup", setup, Setup)
             needed = serving.memory or setup.memory
             for node in nodes:
                 if (install := node.engines.get(name)) is None or device not in install.devices or not node.cpus:

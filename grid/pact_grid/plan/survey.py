@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pact.plugins import plugin_names
 from pact.secrets import secret_in
-from pact_grid.engines.engine import Install, engine_named
+from pact_grid.engines.engine import Install, find_install
 from pact_grid.engines.weights import Weights, WeightsError, describe_weights
 from pact_grid.plan.routes import route_of
 from pact_grid.tap.provider import quiet_litellm
@@ -58,7 +58,7 @@ def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
     host = probe_host()
     engines = {}
     if any(model.weights for model in wanted.values()):
-        engines = {name: found for name in plugin_names("engines") if (found := engine_named(name).find())}
+        engines = {name: found for name in plugin_names("engines") if (found := find_install(name))}
     return NodeSurvey(
         id="this machine",
         cpus=host.cpus,

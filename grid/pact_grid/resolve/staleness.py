@@ -18,7 +18,7 @@ from pact.plugins import plugin_names
 from pact.rules import RULES
 from pact_catalog.listing import shortfalls
 from pact_grid.asking import one_candidate
-from pact_grid.engines.engine import engine_named
+from pact_grid.engines.engine import find_install
 from pact_grid.engines.weights import WeightsError, describe_weights, is_folder, size_on_disk
 from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.matrix import Candidate, Selection, check_names
@@ -180,7 +180,7 @@ def _versions(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[tuple[str
     yield "the harness", binding.harness_version, str(HARNESS_VERSION)
     with suppress(NotInstalled):
         yield f"the adapter `{binding.adapter}`", binding.adapter_version, adapter_version(binding.adapter)
-    if binding.engine in plugin_names("engines") and (install := engine_named(binding.engine).find()):
+    if binding.engine in plugin_names("engines") and (install := find_install(binding.engine)):
         yield f"the engine `{binding.engine}`", binding.engine_version, install.version
     if binding.weights_revision and (wanted := wanted_models(loaded, [binding.model])[binding.model]).weights:
         with suppress(WeightsError):
