@@ -3,6 +3,7 @@ import signal
 import sys
 from pathlib import Path
 
+import certifi
 import pytest
 from hypothesis import settings
 
@@ -69,14 +70,24 @@ def pytest_sessionfinish():
     gc.freeze()
 
 
+@pytest.fixture(scope="session")
+def quick_start(tmp_path_factory):
+    """Variables that spare every process and HTTP client what no test on loopback uses: authorities, and threads."""
+    first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
+    (authority := tmp_path_factory.mktemp("tls") / "one.pem").write_text(first + end)
+    return {"SSL_CERT_FILE": str(authority), "OPENBLAS_NUM_THREADS": "1"}
+
+
 @pytest.fixture(autouse=True)
-def _no_real_model(request, monkeypatch):
+def _no_real_model(request, monkeypatch, quick_start):
     """Only a test marked `engines` can reach the hub or a real engine."""
     if not request.node.get_closest_marker("engines"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
         monkeypatch.setenv("PACT_VLLM", "/nowhere")
         monkeypatch.setenv("PACT_LLAMA_CPP", "/nowhere")
         monkeypatch.setenv("PACT_TRANSFORMERS", "/nowhere")
+        for name, value in quick_start.items():
+            monkeypatch.setenv(name, value)
 
 
 @pytest.fixture

@@ -9,14 +9,14 @@ from tests.support.commands import write
 
 
 @pytest.fixture(scope="package")
-def cluster(tmp_path_factory):
+def cluster(tmp_path_factory, quick_start):
     """A head with no room, and a CPU node. Pip reaches no index there, only a folder of one wheel."""
     folder = tmp_path_factory.mktemp("nodes")
     everywhere = {"HF_HUB_OFFLINE": "1", "PACT_VLLM": "/nowhere", "PACT_TRANSFORMERS": "/nowhere"}
     everywhere |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(_wheels(folder / "wheels"))}
     head = {"PACT_NODE_TYPES": str(folder / "node-types.yaml"), "PYTHONPATH": str(_older_pact(folder / "old"))}
     cpu_engine = stand_in_engine.install(folder / "cpu")
-    started = LoopbackCluster({"env": head | cpu_engine}, everywhere, folder / "python")
+    started = LoopbackCluster({"env": head | cpu_engine}, everywhere | quick_start, folder / "python")
     try:
         started.node_types = folder / "node-types.yaml"
         started.gpu_engine = stand_in_engine.install(folder / "gpu", "0.35.0")
