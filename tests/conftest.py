@@ -22,10 +22,24 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000, 10, 10)
 
 TESTS = Path(__file__).parent
-SLOWEST = ["jobs on a cluster", "runs on a cluster", "frameworks", "grid/test_on_ray.py"]
-SLOWEST += ["litellm", "optimize/test_campaign.py", "exchange/test_program.py", "hostile/test_bad_input.py"]
-SLOWEST += ["test_docs.py", "grid/test_offline.py", "teams/test_pausing.py", "resolve/test_resolve.py"]
-"""These begin, so that no process is left with a long group when the others are done."""
+SLOWEST = [
+    "jobs on a cluster",
+    "runs on a cluster",
+    "frameworks",
+    "litellm",
+    "exchange/test_program.py",
+    "hostile/test_bad_input.py",
+    "test_docs.py",
+    "resolve/test_resolve.py",
+    "optimize/test_campaign.py",
+    "grid/test_on_ray.py",
+    "grid/test_offline.py",
+    "teams/test_pausing.py",
+]
+"""These begin, so that no process is left with a long group when the others are done.
+
+Ray gives up on a start that takes too long, so the embedded ones come after the busiest minute.
+"""
 
 SHARING = {
     "frameworks": ("adapters/", "exchange/test_live_objects.py", "exchange/test_makers_examples.py"),

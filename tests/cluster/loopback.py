@@ -25,10 +25,16 @@ NOT_NEEDED = {
 """Spare workers and metrics, which cost every node seconds of CPU."""
 SHARED_MACHINE = {"memory_monitor_refresh_ms": 0, "worker_niceness": 0}
 """Other tests run beside the cluster. Its workers must not wait for those, nor be killed for their memory."""
-FORKED = ("/setup_worker.py", "/default_worker.py", "on_head.py", "/pact")
-"""Ray's workers, our short jobs and the laptop's command. `pact` on the head starts afresh, as do Ray's agents."""
-WORKER_MODULES = ["ray._private.workers.default_worker", "ray.dashboard.modules.job.job_supervisor"]
-WORKER_MODULES += ["pact_grid.cluster.ray_executor", "pact_grid.submit.commands"]
+FORKED = ("/setup_worker.py", "/default_worker.py", "/dashboard/agent.py", "/agent/main.py", "on_head.py", "/pact")
+"""Ray's workers and agents, our short jobs, and the laptop's command. `pact` on the head starts afresh."""
+NODE_MODULES = [
+    "ray._private.workers.default_worker",
+    "ray.dashboard.agent",
+    "ray.dashboard.modules.job.job_agent",
+    "ray.dashboard.modules.reporter.reporter_agent",
+    "pact_grid.cluster.ray_executor",
+    "pact_grid.submit.commands",
+]
 
 
 def free_port():
@@ -45,7 +51,8 @@ def thin_python(folder, forks):
     (packages,) = folder.glob("lib/python*/site-packages")
     lines = [f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})"]
     is_forked, hand_over = f"''.join(words[:1]).endswith({FORKED})", f"fork_server.hand_over({str(forks)!r}, words)"
-    lines += [f"import fork_server, sys; words = sys.orig_argv[1:]; {is_forked} and {hand_over}"]
+    words = "words = [word for word in sys.orig_argv[1:] if word != '-u']"
+    lines += [f"import fork_server, sys; {words}; {is_forked} and {hand_over}"]
     lines += ["import gc; gc.set_threshold(50_000)"]
     (packages / "ours.pth").write_text("\n".join(lines))
     shutil.copy(fork_server.__file__, packages)
@@ -68,8 +75,10 @@ class LoopbackCluster:
             | {"RAY_TMPDIR": str(self.home), "REPORTER_UPDATE_INTERVAL_MS": "3600000"}
         )
         everywhere, forks = os.environ | self.env | (env or {}), self.home / "forks"
+        # A forked agent is no child of its raylet, so it watches the raylet's pipe.
+        everywhere["RAY_enable_pipe_based_agent_to_parent_health_check"] = "1"
         self._python = thin_python(python, forks) if python else sys.executable
-        self._forks = fork_server.start(forks, [*WORKER_MODULES, *COMMAND_MODULES], self._python, everywhere)
+        self._forks = fork_server.start(forks, [*NODE_MODULES, *COMMAND_MODULES], self._python, everywhere)
         self._process = subprocess.Popen(
             [self._python, "-m", "tests.cluster.loopback"],
             cwd=ROOT,
