@@ -130,7 +130,9 @@ class LoopbackCluster:
 
     def _tell(self, **order):
         print(json.dumps(order), file=self._process.stdin, flush=True)
-        return json.loads(self._process.stdout.readline())
+        answer = json.loads(self._process.stdout.readline())
+        assert "error" not in answer, answer["error"]
+        return answer
 
 
 def serve():
@@ -150,7 +152,11 @@ def serve():
                 own = {"object_store_memory": 80 * 2**20, "dashboard_agent_listen_port": free_port()}
                 # Nodes on one machine share a folder, and would install a job's packages over each other.
                 own["runtime_env_dir_name"] = f"runtime-{order['add']}"
-                node = nodes[order["add"]] = cluster.add_node(**own, **order["params"])
+                try:
+                    node = nodes[order["add"]] = cluster.add_node(**own, **order["params"])
+                except Exception as error:  # It fails one test, and the cluster stays for the others.
+                    print(json.dumps({"error": repr(error)}), file=answers, flush=True)
+                    continue
             print(json.dumps({"id": node.node_id, "address": cluster.address}), file=answers, flush=True)
     finally:
         for node in reversed(nodes.values()):

@@ -32,7 +32,7 @@ def hand_over(address, arguments):
     fork = int(answers.readline())
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: os.kill(fork, number))
-    code = int(answers.readline())
+    code = int(answers.readline() or -signal.SIGKILL)
     os._exit(code if code >= 0 else 128 - code)
 
 
@@ -71,18 +71,18 @@ def next_caller(listening):
 
 
 def watch(fork, line):
-    """Tells the caller how its fork ended, or kills the fork if the caller ends first."""
+    """Tells the caller how its fork ended, or kills the fork if the caller or the server ends first."""
     from contextlib import suppress
+    from select import select
     from threading import Thread
 
-    def kill_when_the_caller_ends():
-        with suppress(ConnectionError):
-            line.recv(1)
+    def kill_when_either_ends():
+        select([line, sys.stdin], [], [])
         with suppress(ProcessLookupError):
             os.kill(fork, signal.SIGKILL)
 
     try:
-        Thread(target=kill_when_the_caller_ends, daemon=True).start()
+        Thread(target=kill_when_either_ends, daemon=True).start()
         line.sendall(b"%d\n" % fork)
         line.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1]))
     finally:
