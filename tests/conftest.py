@@ -47,6 +47,7 @@ SHARING = {
         "grid/test_providers.py",
         "grid/test_token_limits.py",
         "grid/test_keys.py",
+        "grid/test_endpoint_faults.py",
         "grid/test_changed_servers.py",
         "agents/test_conversation.py",
         "exchange/test_every_format.py",

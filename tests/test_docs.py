@@ -7,13 +7,12 @@ import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import openpyxl
 import pytest
 
 from pact_grid import api
-from tests.support.commands import PACT, ROOT, every_command, pact, workspace, write
+from tests.support.commands import ROOT, every_command, pact, shell_path, workspace, write
 from tests.support.loading import BASE, CASES, loaded
 from tests.support.model_server import question
 from tests.support.scripts import calling, tool_results
@@ -79,7 +78,7 @@ def test_the_tutorial_runs_as_written(tmp_path, serve):
     catalog = {name: {"endpoint": url} for name in ("smollm2-135m", "smollm2-360m")}
     agent = write(tmp_path / "examples/helpdesk", {"models/catalog.yaml": catalog}) / "agents/triage/agent.yaml"
     agent.write_text(agent.read_text().replace("  hardware: embedded-s\n", ""))
-    env = os.environ | {"HOME": str(tmp_path), "PATH": f"{Path(PACT).parent}{os.pathsep}{os.environ['PATH']}"}
+    env = os.environ | {"HOME": str(tmp_path), "PATH": shell_path()}
 
     for kind, block in re.findall(r"(?s)```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8")):
         if kind == "sh":

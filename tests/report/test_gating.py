@@ -2,12 +2,11 @@ import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.support.commands import PACT, ROOT, forked_pact, workspace, write
+from tests.support.commands import ROOT, shell_path, workspace, write
 from tests.support.grids import number, run
 from tests.support.model_server import question
 from tests.support.scripts import calling, tool_results
@@ -176,8 +175,7 @@ def test_an_edited_file_is_named_and_a_line_break_is_no_escape(tmp_path, gate):
 def job_ends(folder):
     (job,) = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/reports.md").read_text("utf-8"))
     (script,) = (step["run"] for step in yaml.safe_load(job)["jobs"]["gate"]["steps"] if step.get("name") == "Compare")
-    path = os.pathsep.join(map(str, [forked_pact().parent, Path(PACT).parent, os.environ["PATH"]]))
-    env = {"PATH": path, "GITHUB_STEP_SUMMARY": "summary.md"}
+    env = {"PATH": shell_path(), "GITHUB_STEP_SUMMARY": "summary.md"}
     return subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | env, capture_output=True, text=True)
 
 

@@ -119,8 +119,15 @@ def forked_pact():
     return folder / "pact"
 
 
+def shell_path():
+    """A PATH for the manual's shell scripts, with our Python and the forked `pact`."""
+    return os.pathsep.join(map(str, [forked_pact().parent, Path(PACT).parent, os.environ["PATH"]]))
+
+
 def _read_at_start(environment):
-    return {name: value for name, value in environment.items() if re.fullmatch("PYTHON.*|LC_.*|LANG|TZ", name)}
+    """Less PYTHONBREAKPOINT, which Python reads later, and which a Ray of this process leaves set."""
+    names = (name for name in environment if re.fullmatch("PYTHON(?!BREAKPOINT).*|LC_.*|LANG|TZ", name))
+    return {name: environment[name] for name in names}
 
 
 def pact(root, *arguments, env=None, timeout=240):
