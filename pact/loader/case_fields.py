@@ -17,6 +17,7 @@ from pact.ir.functions import as_text
 from pact.ir.media import data_url
 from pact.ir.tool import CannedResults
 from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
+from pact.loader.turns import read_turns
 
 REVIEWED = "reviewed"
 _OURS: dict[str, ColumnKind] = {TURNS: "json", TOOL_RESULTS: "json", LABELLED_BY: "text", REVIEWED: "text"}
@@ -55,7 +56,7 @@ class FieldReader:
         if APPROVALS in fields:
             fields[APPROVALS] = _approvals(fields[APPROVALS], place)
         if TURNS in fields:
-            fields[TURNS] = _turns(fields[TURNS], place)
+            fields[TURNS] = read_turns(fields[TURNS], place)
         if TOOL_RESULTS in fields:
             fields[TOOL_RESULTS] = _tool_results(fields[TOOL_RESULTS], place)
         return fields
@@ -111,21 +112,6 @@ def _approvals(written: list[Any], place: Place) -> Any:
     if len(written) == 1 and isinstance(written[0], dict):
         return {str(name): decisions(value) for name, value in sorted(written[0].items())}
     return decisions(written)
-
-
-def _turns(written: Any, place: Place) -> list[dict[str, str]]:
-    """Chat messages from turns: the user's text, `{user: …}`, `{assistant: …}`, or `{role: …, content: …}`."""
-    turns = []
-    for turn in written if isinstance(written, list) else [written]:
-        if isinstance(turn, dict):
-            pairs = [(turn["role"], turn["content"])] if turn.keys() == {"role", "content"} else list(turn.items())
-        else:
-            pairs = [("user", turn)]
-        if not pairs or any(role not in ("user", "assistant") or not as_text(text).strip() for role, text in pairs):
-            fix = "write each turn as text, or as `user: …` or `assistant: …`"
-            raise refusal(place, f"cannot read the turn {as_text(turn)[:80]}", "bad-turns", fix)
-        turns += [{"role": role, "content": as_text(text)} for role, text in pairs]
-    return turns
 
 
 def _tool_results(written: Any, place: Place) -> dict[str, list[dict[str, Any]]]:

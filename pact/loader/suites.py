@@ -31,6 +31,7 @@ from pact.loader.nodes import SourceNode
 from pact.loader.shapes import shape_of
 from pact.loader.split_locks import locked_split
 from pact.loader.tables import rows_of
+from pact.loader.turns import with_input
 from pact.loader.validation import validate
 
 MAX_CASES = 2_000_000
@@ -88,7 +89,7 @@ def read_cases(
         try:
             fields = reader.read(parts, row_place) if not parts.keys().isdisjoint(reader.kinds) else {}
             if TURNS in fields:
-                parts["input"] = _with_input(fields, as_text(parts.get("input")), row_place)
+                parts["input"] = with_input(fields, as_text(parts.get("input")), row_place)
             text, expected, given_id, split = [as_text(parts.get(part)) for part in _TEXT_PARTS]
             (text + expected + given_id).encode()
         except (TypeError, UnicodeError):
@@ -139,15 +140,6 @@ def _not_text(place: Place) -> PactError:
 
 def _lack(checks: Sequence[Check], case: Case) -> str | None:
     return next((objection.cause for check in checks if (objection := check.objection(case))), None)
-
-
-def _with_input(fields: dict[str, Any], text: str, place: Place) -> str:
-    """Adds `input` to `turns` as the user's last. Gives the whole conversation, as tables show it."""
-    turns = [*fields[TURNS], {"role": "user", "content": text}] if text.strip() else fields[TURNS]
-    if not turns or turns[-1]["role"] != "user":
-        raise refusal(place, "the last turn is not the user's", "bad-turns", "put the last answer in `expected`")
-    fields[TURNS] = turns
-    return "\n".join(f"{turn['role']}: {turn['content']}" for turn in turns)
 
 
 def unknown_parts(columns: Columns, reader: FieldReader, tree: SourceNode) -> Iterator[Diagnostic]:
