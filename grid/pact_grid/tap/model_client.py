@@ -21,7 +21,7 @@ from pact_grid.tap.gate import ConcurrencyGate
 from pact_grid.tap.keys import keys_of, without_keys
 from pact_grid.tap.provider import LiteLlmUpstream
 from pact_grid.tap.remote import HttpAgent
-from pact_grid.tap.upstream import EngineAddress, TokensRefused, Upstream, UpstreamError
+from pact_grid.tap.upstream import EngineAddress, RequestRefused, TokensRefused, Upstream, UpstreamError
 
 DOWN_AFTER = 20.0
 """Seconds of nothing but failures, or of silence that a probe confirms."""
@@ -206,7 +206,9 @@ class ModelClient:
         # Servers have no code for a request that is too long, and each says so in words of its own.
         if self.binding.default_context and _OF_THE_CONTEXT.search(cause):
             cause = f"`serving.context` is {self.binding.context:,} by default, so set a longer one: {cause}"
-        raise TokensRefused("request", cause) if "token" in cause.lower() else TrialError("request", cause)
+        refused = TokensRefused if "token" in cause.lower() else RequestRefused
+        code, param, said = (scrub(text, *self._keys) for text in (fault.code, fault.param, str(fault)))
+        raise refused("request", cause, fault.status, code, param, said)
 
     async def _watch_silence(self) -> None:
         """Halts a server that accepts connections and never answers, which would cost a timeout for every try."""

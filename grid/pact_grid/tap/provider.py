@@ -79,7 +79,9 @@ class LiteLlmUpstream(Upstream):
             if (status := getattr(error, "status_code", None)) is None:
                 raise UpstreamError("request", f"{type(error).__name__}: {error}", reached=False) from None
             headers = getattr(error, "litellm_response_headers", None) or {}
-            raise fault_for(int(status), str(error), headers.get("retry-after")) from None
+            fault = fault_for(int(status), str(error), headers.get("retry-after"))
+            fault.param = str(getattr(error, "param", None) or "")
+            raise fault from None
         try:
             # For some providers it puts their name before the model's, and only where the reply is not streamed.
             served = (response.model or "").removeprefix(self.name.partition("/")[0] + "/")

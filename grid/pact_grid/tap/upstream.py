@@ -2,9 +2,12 @@
 
 import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
+
+import orjson
 
 from pact.harness.events import TrialError
 from pact.ir.expressions import look_up
@@ -23,6 +26,7 @@ _QUOTA_WORDS = (
     "quota_exceeded",
     "billing_hard_limit",
 )
+_FIELD_OF_PART = {"text": "content", "refusal": "refusal", "thinking": "reasoning_content"}
 _BROKEN_OFF = ("error", "abort", "aborted", "network_error", "insufficient_system_resource")
 
 
@@ -41,6 +45,10 @@ class UpstreamError(Exception):
     The message is whole: were it cut before the tap takes keys out of it, part of a key could remain.
     """
 
+    status = 0
+    """With `code` and `param`: what the server said, where it refused the request."""
+    code = param = ""
+
     def __init__(self, kind: FaultKind, message: str, reached: bool = True, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.kind = kind
@@ -48,7 +56,21 @@ class UpstreamError(Exception):
         self.retry_after = retry_after
 
 
-class TokensRefused(TrialError):
+class RequestRefused(TrialError):
+    """One request was turned down, and would be again unless it is changed."""
+
+    def __init__(self, kind: str, message: str, status: int = 0, code: str = "", param: str = "", said: str = ""):
+        super().__init__(kind, message)
+        self.status = status
+        """0 where it was refused before it was sent."""
+        self.code = code
+        self.param = param
+        """The field of the request that the server names as the cause, if it does."""
+        self.said = said
+        """All that the server said, less any secret. `message` is shortened."""
+
+
+class TokensRefused(RequestRefused):
     """A request was turned down for the number of its tokens, so it may pass with a lower cap."""
 
 
@@ -86,7 +108,12 @@ def fault_for(status: int, text: str, retry_after: str | None) -> UpstreamError:
         kind = "access"
     elif status >= 500 or status in (408, 409):
         kind = "server"
-    return UpstreamError(kind, f"HTTP {status}: {text}", retry_after=wait)
+    fault = UpstreamError(kind, f"HTTP {status}: {text}", retry_after=wait)
+    fault.status = status
+    with suppress(orjson.JSONDecodeError):
+        body = orjson.loads(text)
+        fault.code, fault.param = (str(look_up(body, ["error", name]) or "") for name in ("code", "param"))
+    return fault
 
 
 def timed_out(seconds: float) -> UpstreamError:
@@ -110,16 +137,32 @@ def broke_off(finish: object) -> bool:
     return str(finish).lower() in _BROKEN_OFF
 
 
+def texts_in(parts: list[dict[str, Any]]) -> dict[str, str]:
+    """The text of a content that is a list of typed parts, by the field of a message that each kind belongs in."""
+    texts: dict[str, str] = {}
+    for part in parts:
+        if (field := _FIELD_OF_PART.get(part["type"])) and (text := part[part["type"]]):
+            text = texts_in(text).get("content", "") if isinstance(text, list) else text
+            texts[field] = texts.get(field, "") + text
+    return texts
+
+
 def checked_completion(response: Any) -> dict[str, Any]:
-    """A response whose first choice has a message with text or null as its content. Anything else is no answer."""
+    """A response whose first choice has a message with text or null as its content. Anything else is no answer.
+
+    A refusal in place of content is the content. All other fields stay as they came.
+    """
     try:
         choice = response["choices"][0]
-        content = choice["message"].get("content")
-        if isinstance(content, list):
-            content = choice["message"]["content"] = "".join(part["text"] for part in content if part["type"] == "text")
+        message = choice["message"]
+        if isinstance(parts := message.get("content"), list):
+            message |= {"content": ""} | texts_in(parts)
+        if not message.get("content"):
+            refusal = message.get("refusal") or look_up(message, ["provider_specific_fields", "refusal"])
+            message |= {"content": refusal} if refusal else {}
         # LiteLLM, here or as a proxy, calls each of them `stop`, and keeps the server's own word apart.
         finishes = choice.get("finish_reason"), look_up(choice, ["provider_specific_fields", "native_finish_reason"])
-        if isinstance(content, str | None) and not any(map(broke_off, finishes)):
+        if isinstance(message.get("content"), str | None) and not any(map(broke_off, finishes)):
             return dict(response)
     except (LookupError, TypeError, AttributeError):
         pass
