@@ -58,6 +58,14 @@ def content_digest(text: str, fields: dict[str, Any]) -> str:
     return hashlib.sha256(given).hexdigest()[:24]
 
 
+def turn_text(turn: Mapping[str, Any]) -> str:
+    """One of a case's `turns`, as tables and judges show it."""
+    functions = (call["function"] for call in turn.get("tool_calls", ()))
+    calls = [f"assistant called {function['name']}({function['arguments']})" for function in functions]
+    said = [f"{turn['role']}: {turn['content']}"] if turn["content"] or not calls else []
+    return "\n".join(said + calls)
+
+
 def case_from(line: bytes) -> Case:
     return Case(**orjson.loads(line))
 
@@ -90,7 +98,8 @@ class _CaseSetStats:
     """What the builder has counted so far. `CaseSet` describes each figure."""
 
     has_splits: bool = False
-    has_turns: bool = False
+    roles: set[str] = field(default_factory=set)
+    ends_with_result: bool = False
     characters: int = 0
     model_labelled: int = 0
     labellers: set[str] = field(default_factory=set)
@@ -109,7 +118,11 @@ class CaseSet:
         """By position, each scored case's number among all that are written."""
         self.digest = digest
         self.has_splits = facts.has_splits
-        self.has_turns = facts.has_turns
+        self.has_turns = bool(facts.roles)
+        self.roles = frozenset(facts.roles)
+        """Those of its cases' `turns`."""
+        self.ends_with_result = facts.ends_with_result
+        """Whether the last of some case's `turns` is a tool's result."""
         self.characters = facts.characters
         """The length of all scored inputs together."""
         self.model_labelled = facts.model_labelled
@@ -189,7 +202,9 @@ class CaseSetBuilder:
                 self._facts.labellers.add(str(case.fields[LABELLED_BY]))
         self._facts.has_splits |= bool(case.split)
         if fields := case.fields:
-            self._facts.has_turns |= TURNS in fields
+            if turns := fields.get(TURNS):
+                self._facts.roles.update(turn["role"] for turn in turns)
+                self._facts.ends_with_result |= turns[-1]["role"] == "tool"
             self._facts.canned_tools.update(fields.get(TOOL_RESULTS, ()))
             self._facts.media.update(map(content_type, fields.get(MEDIA, ())))
             self._facts.approved.update(named if isinstance(named := fields.get(APPROVALS), dict) else ())

@@ -64,7 +64,8 @@ class _CaseIndex:
             text = plain_text((case := case_from(cases[position])).input)
             digest = content_digest(text, case.fields)
             inputs[int(digest[:2], 16)].append(int(digest[2:12], 16) << _NUMBER_BITS | number)
-            self._last_tokens.append(_digest(*_TOKEN.findall(text.rpartition(" ")[2])[-1:]))
+            asked = plain_text(_asked(case)) if TURNS in case.fields else text
+            self._last_tokens.append(_digest(*_TOKEN.findall(asked.rpartition(" ")[2])[-1:]))
             expected.append(_digest(_checked_part(case, paths)))
             columns.append(_digest(*(value for name, value in case.fields.items() if name not in _NO_LABELS)))
         spare = bytearray(cases.total)
@@ -90,10 +91,17 @@ class _CaseIndex:
         shown = [_TOKEN.findall(plain_text(text)) for text in texts]
         whole, known = "\n".join(f" {' '.join(tokens)} " for tokens in shown), {_digest(t) for s in shown for t in s}
         for position in (position for position, last in enumerate(self._last_tokens) if last in known):
-            tokens = _TOKEN.findall(plain_text(case_from(cases[position]).input))
+            tokens = _TOKEN.findall(plain_text(_asked(case_from(cases[position]))))
             # One word within a text is more likely a label than a case.
             if f" {' '.join(tokens)} " in whole if len(tokens) > 1 else tokens in shown:
                 yield position
+
+
+def _asked(case: Case) -> str:
+    """The case's input, less the system messages before a single turn, which an example of it would not have."""
+    turns = case.fields.get(TURNS, ())
+    said = [turn["content"] for turn in turns if turn["role"] != "system"]
+    return str(said[0]) if len(said) == 1 < len(turns) else case.input
 
 
 def _digest(*values: object) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, Field, StrictBool
 
-from pact.evals.cases import TURNS, Case
+from pact.evals.cases import TURNS, Case, turn_text
 from pact.evals.check import ColumnKind, JudgedCheck, Mark, Objection
 from pact.evals.earlier_replies import earlier_replies
 from pact.evals.judge import SAYS_NOTHING, Judge, fenced, says_nothing
@@ -44,7 +44,7 @@ def _input(case: Case, answer: Answer) -> str:
     for index, turn in enumerate(case.fields[TURNS]):
         if index in replies:
             lines.append(f"assistant (the agent's own reply):\n{fenced(replies[index])}")
-        lines.append(f"{turn['role']}: {turn['content']}")
+        lines.append(turn_text(turn))
     return "\n".join(lines)
 
 

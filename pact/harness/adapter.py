@@ -23,7 +23,7 @@ FEATURES = (
     *("instructions", "examples", "multi_turn", "skills", "structured_output", "authored_loop"),
     *("tools", "parallel_tools", "failing_tools", "malformed_arguments", "optional_arguments"),
     *("temperature", "top_p", "max_tokens", "stop", "seed", "frequency_penalty", "presence_penalty"),
-    *("reasoning_effort", "stream", "retrievers"),
+    *("reasoning_effort", "stream", "retrievers", "logged_calls"),
     *BETWEEN_TURNS,
     *MEDIA,
 )

@@ -41,10 +41,13 @@ class CompiledStrategy:
         """The passages that its retrievers find for a user's message."""
         return [passage for index in self._indexes for passage in index.find(question)]
 
-    def opening(self, output: dict[str, Any] | None, passages: Sequence[str] = ()) -> tuple[Message, ...]:
-        if output is self.strategy.output and not passages:
+    def opening(
+        self, output: dict[str, Any] | None, passages: Sequence[str] = (), system: Sequence[str] = ()
+    ) -> tuple[Message, ...]:
+        if output is self.strategy.output and not (passages or system):
             return self._opening
-        return opening(self.strategy, output, "\n\n".join(["These passages may help:", *passages] if passages else []))
+        found = "\n\n".join(["These passages may help:", *passages] if passages else [])
+        return opening(self.strategy, output, found, system)
 
     def own_result(self, name: str, arguments: dict[str, Any] | None) -> ToolReturned | None:
         """The result of a call that reaches no tool: it reads a skill, or is malformed and the model is told how."""

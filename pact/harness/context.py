@@ -50,6 +50,10 @@ class TrialContext:
     """What all the agents of a trial share."""
 
     repeat: int
+    system: tuple[str, ...] = ()
+    """The case's own system messages."""
+    logged: frozenset[str] = frozenset()
+    """The ids of the calls in the case's `turns`. Those are history, and never among the `uses`."""
     fibers: Fibers = field(default_factory=Fibers)
     uses: list[ToolUse] = field(default_factory=list)
     escapes: list[ToolUse] = field(default_factory=list)

@@ -203,7 +203,7 @@ class Started:
     input: str
     repeat: int = 0
     turns: tuple[Message, ...] = ()
-    """In place of `input`. The agent answers each user's message that no assistant's message follows."""
+    """In place of `input`. The agent answers the last, and each user's message that another of the user's follows."""
     media: tuple[str, ...] = ()
     """Data URLs that come with the last message."""
 

@@ -56,20 +56,21 @@ class GraphInterpreter:
         )
 
     def answer(self, messages: Sequence[Message]) -> Walk[str]:
-        """Answers messages that end with the user's. Raises `TrialEnded`."""
+        """Answers messages that end with the user's, or with a logged call's result. Raises `TrialEnded`."""
         if not self.ends_its_thread:
             self.thread = Thread(self.said)
         self.thread.close(self._trial.uses)
+        self.thread.ids |= self._trial.logged
         watched = self._strategy.guardrails or self._strategy.hooks
         try:
             messages = (yield from self._guard_input(messages)) if watched else messages
             self.said += messages
             self.thread.messages += messages
-            question = text_in(messages[-1]["content"])
+            question = _question_in(messages)
             self._answer = next(self._trial.numbers)
             passages = self._compiled.retrieve(question)
             self._trial.passages += passages
-            self._opening, self._steps = self._compiled.opening(self._output, passages), 0
+            self._opening, self._steps = self._compiled.opening(self._output, passages, self._trial.system), 0
             text = yield from self._conclude((yield from self._walk({**self._compiled.scope, "input": question})))
             if watched:
                 text = yield from self.context.watch("output", text)
@@ -80,7 +81,7 @@ class GraphInterpreter:
                 raise TrialEnded("blocked") from None
             if self._strategy.output and not self._compiled.path and conform(text, self._strategy.output)[1]:
                 raise TrialEnded("invalid_output", text) from None
-        if self.said and self.said[-1]["role"] == "user":
+        if self.said and self.said[-1]["role"] != "assistant":
             self.said.append({"role": "assistant", "content": text})
         return text
 
@@ -242,9 +243,13 @@ class GraphInterpreter:
             text, fault = conform((yield from self._turn(thread, options, ()))[0], options.output)
         return text, fault
 
+    def _awaits_answer(self, thread: Thread) -> bool:
+        """Whether a thread ends with a user's message, or with the logged result that this agent was given last."""
+        return thread.messages[-1]["role"] == "user" or thread.messages[-1] is self.said[-1]
+
     def _conclude(self, text: str) -> Walk[str]:
         if self._output:
-            if self.thread.messages[-1]["role"] == "user":
+            if self._awaits_answer(self.thread):
                 self.thread.replied(text, (), (), 0)
             text, fault = yield from self._corrected(self.thread, text, self._options._replace(output=self._output))
             # A member that was only lent the schema leaves the last word on it to the team.
@@ -257,7 +262,7 @@ class GraphInterpreter:
             return {"text": "", "failed": True}
         thread = self._view(node.context or ("case" if node.prompt is None else "none"))
         thread.say(_render(node.prompt, scope))
-        if not thread.messages or thread.messages[-1]["role"] != "user":
+        if not thread.messages or not self._awaits_answer(thread):
             thread.say(scope["input"])
         member = GraphInterpreter(self._trial, compiled, self.context, options)
         if node.agent == SELF and node.answers:
@@ -282,6 +287,13 @@ class GraphInterpreter:
             self.context.made(ToolUse(ran.call["name"], ran.call["arguments"]))
             use = yield from self.context.use(len(uses) - 1)
             results.append((use.result or "", use.failed))
+
+
+def _question_in(messages: Sequence[Message]) -> str:
+    for message in reversed(messages):
+        if message["role"] == "user":
+            return text_in(message["content"])
+    return ""
 
 
 def _render(template: str | None, scope: Scope) -> str:

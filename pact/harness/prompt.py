@@ -1,6 +1,7 @@
 """What a strategy puts before the case: instructions, skills, examples and tools."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from pact.harness.events import Message
@@ -12,12 +13,17 @@ READ_SKILL = "read_skill"
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
-def opening(strategy: Strategy, output: dict[str, Any] | None, found: str = "") -> tuple[Message, ...]:
+def opening(
+    strategy: Strategy, output: dict[str, Any] | None, found: str = "", of_case: Sequence[str] = ()
+) -> tuple[Message, ...]:
     """The system message and the examples. A loop that runs tools is told only what each skill is for.
 
-    `found` is what its retrievers found.
+    `found` is what its retrievers found, and `of_case` are the case's own system messages.
     """
     parts = [strategy.instructions]
+    for text in of_case:
+        if text.split() not in map(str.split, parts):
+            parts.append(text)
     if strategy.skills and strategy.runs_tools:
         listed = "".join(f"\n- {name}: {skill.description}" for name, skill in strategy.skills.items())
         parts.append(f"You have these skills. Call `{READ_SKILL}` to read one before you use it.{listed}")

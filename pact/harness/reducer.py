@@ -8,6 +8,7 @@ from pact.harness.context import TrialContext, TrialEnded
 from pact.harness.events import Answer, Cancelled, Effect, Event, Finish, Message, Started
 from pact.harness.fibers import Walk
 from pact.harness.interpreter import GraphInterpreter, TurnOptions
+from pact.harness.replies import ids_in
 from pact.ir.media import with_media
 from pact.ir.strategy import Strategy
 
@@ -68,9 +69,11 @@ class _Machine:
             return (Finish(self._answer(ending)),)
 
     def _converse(self, start: Started) -> Walk[None]:
-        *earlier, last = start.turns or ({"role": "user", "content": start.input},)
+        if start.turns:
+            self._trial.system = tuple(turn["content"] for turn in start.turns if turn["role"] == "system")
+            self._trial.logged = frozenset(ids_in(start.turns))
         text = ""
-        for messages in _rounds([*earlier, {"role": "user", "content": with_media(last["content"], start.media)}]):
+        for messages in _rounds(_messages_of(start)):
             text = yield from self._interpreter.answer(messages)
         raise TrialEnded("answered", text)
 
@@ -102,6 +105,16 @@ class _Machine:
             escapes=tuple(trial.escapes),
             calls_seen=trial.calls_seen,
         )
+
+
+def _messages_of(start: Started) -> list[Message]:
+    """The case's messages but the system's, with its media in the user's last."""
+    if not start.turns:
+        return [{"role": "user", "content": with_media(start.input, start.media)}]
+    messages = [turn for turn in start.turns if turn["role"] != "system"]
+    last = max((at for at, message in enumerate(messages) if message["role"] == "user"), default=-1)
+    messages[last] = {"role": "user", "content": with_media(messages[last]["content"], start.media)}
+    return messages
 
 
 def _rounds(messages: list[Message]) -> Iterator[list[Message]]:

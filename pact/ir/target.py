@@ -30,6 +30,11 @@ class Remote(Document):
     """Lets its answers be reused, until this changes."""
     limits: Limits = Field(default_factory=Limits)
 
+    @property
+    def gets_messages(self) -> bool:
+        """Whether it is sent a case's whole conversation, and not only the user's turns."""
+        return bool(self.http) and (self.request is None or "messages" in SLOT.findall(repr(self.request)))
+
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if bool(self.a2a) == bool(self.http):

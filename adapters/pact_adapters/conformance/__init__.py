@@ -17,7 +17,7 @@ class Vector(Document):
     """One exchange, with the model's side written down: no model can be made to write broken JSON on demand."""
 
     input: str
-    turns: tuple[dict[str, str], ...] = ()
+    turns: tuple[dict[str, Any], ...] = ()
     media: tuple[str, ...] = ()
     """Data URLs."""
     approvals: tuple[bool, ...] = ()

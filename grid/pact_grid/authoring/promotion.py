@@ -14,7 +14,7 @@ from pact.edits import FileTransaction, editing, require_file_name
 from pact.errors import refusal, suggestion
 from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TOOL_RESULTS, TURNS, Case, case_from
 from pact.harness.events import ToolUse
-from pact.harness.replies import conform
+from pact.harness.replies import conform, respelled
 from pact.loader import LoadedWorkspace
 from pact_grid.authoring.case_files import reread
 from pact_grid.authoring.conversations import Conversation, UnusableTrace, conversations_in
@@ -248,13 +248,21 @@ def _redacted(redactor: Redactor, parts: _Parts) -> _Parts:
     return {part: _redacted_part(redactor, part, value) for part, value in parts.items()}
 
 
+def _redacted_turn(redactor: Redactor, turn: dict[str, Any]) -> dict[str, Any]:
+    def redacted(function: dict[str, str]) -> dict[str, str]:
+        return function | {"arguments": respelled(redactor(json.loads(function["arguments"])))}
+
+    calls = [call | {"function": redacted(call["function"])} for call in turn.get("tool_calls", ())]
+    return turn | {"content": redactor(turn["content"])} | ({"tool_calls": calls} if calls else {})
+
+
 def _redacted_part(redactor: Redactor, part: str, value: Any) -> Any:
     """One part of a case, redacted. Names and roles are ours, and a pattern must not rewrite them."""
     if part == TURNS:
         for before, turn in pairwise(value):
             if before["role"] == "assistant":
                 redactor.hear(before["content"], turn["content"])
-        return [turn | {"content": redactor(turn["content"])} for turn in value]
+        return [_redacted_turn(redactor, turn) for turn in value]
     if part == TOOL_RESULTS:
         return {name: [{key: redactor(v) for key, v in e.items()} for e in listed] for name, listed in value.items()}
     is_file = isinstance(value, str) and DATA_URL.fullmatch(value)

@@ -103,7 +103,7 @@ def _row(
         # No values can be worked back from a template's text. One turn says the same.
         values = {TURNS: [{"role": "user", "content": values.pop("input")}]} | values
     if TURNS in values:
-        values[TURNS] = [{turn["role"]: turn["content"]} for turn in values[TURNS]]
+        values[TURNS] = [{turn["role"]: turn["content"]} if len(turn) == 2 else turn for turn in values[TURNS]]
     names = columns.parts(values.keys() - parts.keys() - Columns.model_fields.keys()) | dict(parts)
     read = {folded(name) for part in parts.keys() - {GIVEN_OUTPUT} for name in columns_in(parts[part])}
     row = {}

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pact.evals.cases import TURNS
 from pact.ir.learning import Edit
 from pact.ir.strategy import Strategy
 from pact_grid.optimize.optimizer import Rollout, Task
@@ -77,10 +76,9 @@ def mistake_in(rollout: Rollout) -> dict[str, str]:
         steps += [f"{call['name']}({call['arguments']})" for call in calls]
         if event["event"] == "tool":
             steps.append(f"returned {_clipped(event['text'], 200)}")
-    turns = " ".join(f"({turn['role']}) {turn.get('content') or ''}" for turn in rollout.case.fields.get(TURNS, ()))
     flags = f" ({', '.join(rollout.flags)})" if rollout.flags else ""
     return {
-        "Input": turns or rollout.case.input,
+        "Input": rollout.case.input,
         **({"Tool calls": "; ".join(steps)} if steps else {}),
         "Answer": rollout.output,
         "Feedback": rollout.feedback + flags,

@@ -178,7 +178,7 @@ class Planner:
             slo = slo.model_copy(update={"concurrency": self._loaded.profile.default("slo_concurrency")})
         self._require_room_together(candidate.agent, bindings, plan)
         media = list(dict.fromkeys(map(kind_of, cases.media))) if is_asked else []
-        support = support_for(candidate, strategy, adapter.lattice, models, cases.has_turns, media)
+        support = support_for(candidate, strategy, adapter.lattice, models, cases, media)
         unsupported = [f"{carrier} cannot carry `{what}`" for what, how, carrier in support if how == "unsupported"]
         unsupported += obstacles(self._loaded, candidate, plan, slo)
         if not external and candidate.kind != CellKind.VECTORS:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 
+from pact.evals.cases import CaseSet
 from pact.evals.tool_checks import ToolCheck
 from pact.harness.adapter import Support
 from pact.harness.prompt import offered_tools
@@ -27,16 +28,21 @@ def support_for(
     strategy: Strategy,
     lattice: Mapping[str, Support],
     models: Mapping[str | None, BoundModel],
-    has_turns: bool,
+    cases: CaseSet,
     media: Sequence[str],
 ) -> Supports:
     """How each feature of a cell is carried. `lattice` is the adapter's, and `media` are the cases' kinds of binary."""
-    features = [*strategy.features(), *(["multi_turn"] if has_turns else []), *media]
-    if lattice.get("instructions") == "degraded" and "instructions" not in features:
-        features.append("instructions")  # What it adds to a system prompt, it adds to an empty one too.
+    features = [*strategy.features(), *(["multi_turn"] if cases.has_turns else []), *media]
+    features += ["logged_calls"] if "tool" in cases.roles else []
+    # What an adapter adds to a system prompt, it adds to an empty one too.
+    if ("system" in cases.roles or lattice.get("instructions") == "degraded") and "instructions" not in features:
+        features.append("instructions")
     support = _support(f"the adapter `{candidate.adapter}`", lattice, features)
     support += _support("a remote agent or an app", {}, media if candidate.remote or strategy.app else ())
-    support += _support("its graph, which shows no model the case,", {}, () if strategy.sees_the_case() else media)
+    unseen = [*media, *(["logged_calls"] if "tool" in cases.roles else [])]
+    support += _support("its graph, which shows no model the case,", {}, () if strategy.sees_the_case() else unseen)
+    if candidate.kind != CellKind.GIVEN:
+        support += _outside_support(candidate, cases)
     for model, bound in models.items() if not candidate.remote else ():
         support += _model_support(bound, strategy, model)
     return support
@@ -77,6 +83,17 @@ def unfit_models(loaded: LoadedWorkspace, bindings: Sequence[Binding], media: Se
 
 def _support(carrier: str, lattice: Mapping[str, Support], features: Iterable[str]) -> Supports:
     return [(feature, lattice.get(feature, "unsupported"), carrier) for feature in features]
+
+
+def _outside_support(candidate: Candidate, cases: CaseSet) -> Supports:
+    """The parts of logged conversations that a remote agent or an app would not get."""
+    support: Supports = []
+    if cases.ends_with_result and (candidate.remote or candidate.strategy.app):
+        support += _support("a remote agent or an app, whose input is a user's turn,", {}, ["a last turn of a tool"])
+    if candidate.remote and not candidate.remote.gets_messages:
+        lost = (what for role, what in (("system", "system turns"), ("tool", "logged_calls")) if role in cases.roles)
+        support += _support("a remote agent that is not sent `{{ messages }}`", {}, lost)
+    return support
 
 
 def _model_support(bound: BoundModel, strategy: Strategy, model: str | None) -> Supports:

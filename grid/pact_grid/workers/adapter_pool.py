@@ -1,7 +1,7 @@
 """How a turn reaches the model for each kind of cell: directly, through a framework, or by an app or remote agent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -144,6 +144,11 @@ async def _one_turn(adapter: Adapter, observer: _WireObserver) -> Reply:
     return replace(observer.last(), text=observer.with_reasoning(reply.text), tool_calls=reply.tool_calls)
 
 
+def _last_rounds(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """The calls and results that the messages end with."""
+    return tuple(takewhile(lambda each: each["role"] == "tool" or "tool_calls" in each, reversed(messages)))[::-1]
+
+
 class _NativeLoop:
     """A framework's own agent runs the loop. What the model called is read off the wire, not taken on its word."""
 
@@ -171,8 +176,8 @@ class _NativeLoop:
         returns, last = [returned for _, _, returned in self._returned], observer.last()
         flags = ["no-canned-result"] if any(returned.source == "missing" for returned in returns) else []
         flags += ["max-steps"] if ending == "max_steps" else []
-        rounds = takewhile(lambda each: each["role"] == "tool" or "tool_calls" in each, reversed(observer.shown))
-        inner = Delegated(self._uses(), tuple(flags), tuple(rounds)[::-1])
+        logged = len(_last_rounds(observer.turn.messages))
+        inner = Delegated(self._uses(), tuple(flags), _last_rounds(observer.shown)[logged:])
         text = "" if ending == "max_steps" else last.text if ending or text is None else observer.with_reasoning(text)
         return Reply(text, last.finish, last.reasoning, delegated=inner)
 

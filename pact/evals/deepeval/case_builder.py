@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from deepeval.test_case import ConversationalTestCase, LLMTestCase, MCPServer, ToolCall, Turn
 from deepeval.test_case.llm_test_case import ToolCallType
 
-from pact.evals.cases import TURNS, Case
+from pact.evals.cases import TURNS, Case, turn_text
 from pact.evals.deepeval.media import Images, escape_placeholders, recorded_turns
 from pact.evals.judge import fenced
 from pact.evals.tool_checks import expected_tools
 from pact.harness.events import Answer, ToolUse
+from pact.harness.replies import ids_in
 from pact.harness.thread import result_text
 from pact.ir.functions import as_text
 from pact.ir.media import text_in
@@ -126,12 +127,15 @@ class DeepEvalCaseBuilder:
     def _dialogue(self) -> list[_DialogueTurn]:
         """The conversation, ending on the answer, which a loop or a schema may have made from the last message."""
         asked = self.case.fields.get(TURNS) or [{"role": "user", "content": self.case.input}]
-        uses = iter(self.answer.tool_uses)
-        said = [
-            _DialogueTurn(each["role"], text_in(each["content"]), tuple(islice(uses, len(each.get("tool_calls", ())))))
-            for each in self.answer.conversation or asked
-            if each["role"] in ("user", "assistant")
-        ]
+        uses, logged, said = iter(self.answer.tool_uses), ids_in(asked), list[_DialogueTurn]()
+        for each in self.answer.conversation or asked:
+            if each.get("tool_call_id") in logged or not logged.isdisjoint(ids_in([each])):
+                # A logged call is not the agent's. The judge reads it as part of the user's turn.
+                before = said.pop().text + "\n" if said and said[-1].role == "user" else ""
+                said.append(_DialogueTurn("user", before + turn_text(each), ()))
+            elif each["role"] in ("user", "assistant"):
+                own = tuple(islice(uses, len(each.get("tool_calls", ()))))
+                said.append(_DialogueTurn(each["role"], text_in(each["content"]), own))
         if said[-1].role == "assistant" and not said[-1].uses:
             said.pop()
         return [*said, _DialogueTurn("assistant", self.answer.text, tuple(uses))]

@@ -40,6 +40,30 @@ multi-turn:
         - {role: user, content: "And my dog?"}
       replies: [Biscuit.]
       answer: Biscuit.
+logged-calls:
+  agent: one-tool
+  feature: logged_calls
+  vectors:
+    - input: Is the ferry late, and what is the weather in Oslo?
+      turns:
+        - {role: system, content: The user is at the harbour.}
+        - {role: user, content: "Is the ferry late, and what is the weather in Oslo?"}
+        - &ferry
+          role: assistant
+          content: ""
+          tool_calls: [{id: logged_1, type: function, function: {name: ferry, arguments: '{"to": "Oslo"}'}}]
+        - &late {role: tool, tool_call_id: logged_1, content: An hour late.}
+      replies: [{calls: [[weather, '{"city": "Oslo"}']]}, It is late and it snows.]
+      answer: It is late and it snows.
+    - input: Is that long?
+      turns:
+        - {role: user, content: "Is the ferry late?"}
+        - *ferry
+        - *late
+        - {role: assistant, content: By an hour.}
+        - {role: user, content: "Is that long?"}
+      replies: [Not very.]
+      answer: Not very.
 one-tool:
   agent: one-tool
   feature: tools
