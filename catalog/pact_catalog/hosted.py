@@ -12,6 +12,12 @@ import orjson
 from pact.ir.model import Model, Pricing
 
 _TABLE = "model_prices_and_context_window_backup.json"
+_PRICES = {
+    "input_cost_per_token": "input",
+    "output_cost_per_token": "output",
+    "cache_read_input_token_cost": "cached_input",
+    "cache_creation_input_token_cost": "cache_write",
+}
 _FEATURES = {
     "supports_video_input": "video",
     "supports_pdf_input": "documents",
@@ -64,10 +70,11 @@ def models_of(provider: str) -> list[str]:
 def table_price(litellm_id: str) -> Pricing | None:
     """A model's price. The table's 0, for one that is billed in another way such as by subscription, is none."""
     entry = table_entry(litellm_id) or {}
-    read, written = entry.get("input_cost_per_token"), entry.get("output_cost_per_token")
-    if read is None or written is None or not read + written:
+    prices = {name: round(entry[key] * 1e6, 9) for key, name in _PRICES.items() if entry.get(key) is not None}
+    if not prices.keys() >= {"input", "output"} or not prices["input"] + prices["output"]:
         return None
-    return Pricing(input=round(read * 1e6, 9), output=round(written * 1e6, 9))
+    # Where writing to a cache costs nothing more, some entries say 0.
+    return Pricing(**prices | {"cache_write": prices.get("cache_write") or None})
 
 
 def described(model: Model) -> Model:

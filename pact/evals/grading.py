@@ -21,10 +21,14 @@ ENDINGS = {
     "blocked": "a guardrail stopped it, and has nothing to `say`",
     "policy_violation": "a tool call broke a policy",
     "cancelled": "it was cancelled",
+    "context_exceeded": "the prompt is too long for the model's context",
+    "content_filtered": "the model's content filter refused the request",
 }
 
 
 def why_ended(answer: Answer) -> str:
+    if answer.refusal:
+        return f"{ENDINGS[answer.ended]}: {answer.refusal}"
     return answer.violation.cause if answer.violation else ENDINGS[answer.ended]
 
 

@@ -74,6 +74,9 @@ class Reply:
     """False from a remote agent, and from an app that offered its model no tools."""
 
 
+Refusal = Literal["context_exceeded", "content_filtered"]
+"""Why a model's server will never answer a request."""
+
 Ending = Literal[
     "answered",
     "max_steps",
@@ -86,6 +89,7 @@ Ending = Literal[
     "blocked",
     "policy_violation",
     "cancelled",
+    Refusal,
 ]
 
 
@@ -117,6 +121,8 @@ class Answer:
     """The calls that the `ref` nodes of its graph and its members' made, with their results."""
     calls_seen: bool = True
     """If not, the agent may have called tools that are not in `tool_uses`."""
+    refusal: str = ""
+    """The server's words, where it ended the trial by refusing a request."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -266,9 +272,23 @@ class Cancelled(StepEvent):
     reason: Literal["cancelled", "time_budget"] = "cancelled"
 
 
-Result = Replied | ToolReturned | Decided | CodeRan | Cancelled
+@dataclass(frozen=True, slots=True)
+class Refused(StepEvent):
+    """The model's server has turned a request down for good. That ends the trial, as the model's failure."""
+
+    reason: Refusal
+    cause: str
+
+
+Result = Replied | ToolReturned | Decided | CodeRan | Cancelled | Refused
 Event = Started | Result
-_KINDS: dict[str, type[Result]] = {"tool": ToolReturned, "decided": Decided, "code": CodeRan, "cancelled": Cancelled}
+_KINDS: dict[str, type[Result]] = {
+    "tool": ToolReturned,
+    "decided": Decided,
+    "code": CodeRan,
+    "cancelled": Cancelled,
+    "refused": Refused,
+}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pact.harness.compiled_strategy import CompiledStrategy
 from pact.harness.context import TrialContext, TrialEnded
-from pact.harness.events import Answer, Cancelled, Effect, Event, Finish, Message, Started
+from pact.harness.events import Answer, Cancelled, Effect, Event, Finish, Message, Refused, Started
 from pact.harness.fibers import Walk
 from pact.harness.interpreter import GraphInterpreter, TurnOptions
 from pact.harness.replies import ids_in
@@ -60,7 +60,7 @@ class _Machine:
             if isinstance(event, Started):
                 self._trial.repeat = event.repeat
                 return tuple(fibers.start(self._converse(event)))
-            if isinstance(event, Cancelled):
+            if isinstance(event, Cancelled | Refused):
                 fibers.now += event.seconds
                 raise TrialEnded(event.reason)
             return tuple(fibers.resume(event))
@@ -104,6 +104,7 @@ class _Machine:
             searched=any(compiled.strategy.retrievers for compiled in _with_members(self._compiled)),
             escapes=tuple(trial.escapes),
             calls_seen=trial.calls_seen,
+            refusal=last.cause if isinstance(last := self.events[-1], Refused) else "",
         )
 
 

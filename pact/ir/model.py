@@ -22,9 +22,25 @@ class Cost(Document):
 
     input: _Dollars
     output: _Dollars
+    cached_input: _Dollars | None = None
+    cache_write: _Dollars | None = None
 
-    def of(self, input_tokens: int, output_tokens: int) -> float:
-        return (self.input * input_tokens + self.output * output_tokens) / 1e6
+    def of(self, input_tokens: int, output_tokens: int, cached: int = 0, stored: int = 0) -> float:
+        """What a call costs. Of its `input_tokens`, `cached` came from the cache and `stored` went into it."""
+        dollars = self.input * input_tokens + self.output * output_tokens
+        if cached and self.cached_input is not None:
+            dollars += (self.cached_input - self.input) * cached
+        if stored and self.cache_write is not None:
+            dollars += (self.cache_write - self.input) * stored
+        return dollars / 1e6
+
+    def most(self, input_tokens: int, output_tokens: int) -> float:
+        """The most that a call can cost, whatever the cache does."""
+        return max(self.of(input_tokens, output_tokens), self.of(input_tokens, output_tokens, stored=input_tokens))
+
+    def uncached(self) -> dict[str, Any]:
+        """All of it that a mark or a verdict can rest on: what a cache holds during an eval says little of later."""
+        return {"input": self.input, "output": self.output}
 
 
 class Pricing(Document):
@@ -33,12 +49,17 @@ class Pricing(Document):
     input: _Dollars | None = None
     """US dollars per million tokens."""
     output: _Dollars | None = None
+    cached_input: _Dollars | None = None
+    """For a token of the prompt that the provider reads from its cache. By default, `input`."""
+    cache_write: _Dollars | None = None
+    """For one that it writes to its cache. By default, `input`."""
     hourly: _Dollars | None = None
     """US dollars for an hour of the hardware that serves it. With a throughput, that gives a price for tokens."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        if (self.input is None) != (self.output is None) or (self.input is None) == (self.hourly is None):
+        per_token = self.input, self.output, self.cached_input, self.cache_write
+        if (None in per_token[:2]) if self.hourly is None else any(price is not None for price in per_token):
             fix = "give `input` and `output` in US dollars per million tokens, or `hourly` for your own hardware"
             raise invalid("a cost is either per token or per hour", fix)
         return self
@@ -220,7 +241,7 @@ class Model(Document):
         `tokens_per_second` is of all requests together. By default it comes from `slo`.
         """
         if self.cost and self.cost.input is not None and self.cost.output is not None:
-            return Cost(input=self.cost.input, output=self.cost.output)
+            return Cost(**self.cost.model_dump(include=set(Cost.model_fields)))
         rate = tokens_per_second or (self.slo.typical("throughput") or 0) * self.slo.concurrency
         if self.cost and self.cost.hourly is not None and rate:
             return Cost(input=0, output=self.cost.hourly / (rate * 3600) * 1e6)

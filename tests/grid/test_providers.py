@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 
 from pact_grid.plan.survey import ModelQuery, survey_node
+from pact_grid.tap.faults import UpstreamError
 from pact_grid.tap.provider import LiteLlmUpstream, quiet_litellm
-from pact_grid.tap.upstream import UpstreamError
 from tests.support.model_server import completion
 from tests.support.scripts import streamed
 

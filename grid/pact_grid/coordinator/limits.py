@@ -13,7 +13,8 @@ WINDOW = 60.5
 """A minute, and room for a request to reach the server later than its lease."""
 _BURST = 0.1
 _HOPELESS_PAUSES = 20
-"""So many rounds of 429 with no answer between them are taken for a quota."""
+_HOPELESS_WINDOWS = 2
+"""So many rounds of 429, over so many minutes, with no answer between them are taken for a quota."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class _ModelLimits:
         """Halved at a 429, and raised by one for each round of answers."""
         self.paused_until = -math.inf
         self.pauses = 0
+        self.throttled_since = -math.inf
         self.allowed: dict[Hashable, int] = {}
         self.held: dict[Hashable, int] = {}
         """The most that each worker may have in flight, as far as we can know."""
@@ -91,11 +93,15 @@ class _ModelLimits:
             self.pauses = 0
             self.limit = min(self.limit + traffic.answered / self.limit, self.ceiling)
         if traffic.throttled:
-            if now > self.paused_until:
+            if now >= self.paused_until:
                 self.limit = max(self.limit / 2, 1)
+                self.throttled_since = self.throttled_since if self.pauses else now
                 self.pauses += 1
             backoff = min(0.25 * (self.pauses - 1), 5)
             self.paused_until = max(self.paused_until, now + max(traffic.retry_after, backoff))
+
+    def is_hopeless(self, now: float) -> bool:
+        return self.pauses >= _HOPELESS_PAUSES and now - self.throttled_since > _HOPELESS_WINDOWS * WINDOW
 
     def share(self, worker: Hashable, wanted: bool) -> int:
         # An idle worker must not sit on the slots: its next trials may wait for those that another one holds.
@@ -143,7 +149,7 @@ class Limiter:
             (model := self._models[name]).report(worker, traffic, now)
             if traffic.halt:
                 self.halt(name, traffic.halt)
-            if model.pauses >= _HOPELESS_PAUSES:
+            if traffic.throttled and model.is_hopeless(now):
                 self.halt(name, Halt(f"`{model.binding.model}` answers every request with 429", StopReason.QUOTA))
         for used in usage.settled:
             leased = self._open.pop((worker, used.id))

@@ -169,7 +169,7 @@ def _steps(event: dict[str, Any]) -> list[tuple[str, str]]:
         return [] if event["call"] else [(f"code {'failed' if event['failed'] else 'result'}", event["text"])]
     if event["event"] == "decided":
         return [("approval", "yes" if event["approved"] else "no")]
-    if event["event"] == "cancelled":
+    if event["event"] in ("cancelled", "refused"):
         return [("ended", event["reason"])]
     steps = []
     for use in event.get("uses", ()):

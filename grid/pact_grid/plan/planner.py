@@ -188,7 +188,7 @@ class Planner:
             unsupported += (f"`budget.cost` needs a price for `{each.model}`" for each in bindings if not each.cost)
         key_parts = [bound.binding.identity(), candidate.adapter, version, HARNESS_VERSION]
         key_parts += [each.identity() for each in bindings[1:]]
-        key_parts += [each.cost.data() for each in bindings if costed and each.cost]
+        key_parts += [each.cost.uncached() for each in bindings if costed and each.cost]
         key_parts += run_by_agent(self._loaded, strategy, tools)
         # An answer that is reused comes without the state that its tools left for a check to see.
         reusable = not trial_state(tools, plan.checks, self._loaded.root, self._host_root).checks

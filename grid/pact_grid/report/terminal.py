@@ -21,6 +21,8 @@ FLAGS = {
     "cut-off": "cut off at a token limit",
     "empty": "empty",
     "filtered": "stopped by a content filter",
+    "content-filtered": "not given, as a content filter refused the request",
+    "context-exceeded": "not given, as the prompt is too long for the model's context",
     "invalid-output": "outside contract.io",
     "no-canned-result": "with a tool call that had no canned result",
     "max-steps": "not reached within max_steps",

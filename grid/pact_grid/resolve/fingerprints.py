@@ -47,7 +47,7 @@ def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
     suites = {name: loaded.suite_settings(name).data() for name in contract.evals}
     return {
         "strategy": strategy_digest(loaded, candidate),
-        "model": digest([model and model_digest(loaded, candidate.model), price and price.data()]),
+        "model": digest([model and model_digest(loaded, candidate.model), price and price.uncached()]),
         "contract": digest([contract.data(), suites]),
     }
 

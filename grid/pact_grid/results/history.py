@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
-from typing import Any
+from typing import Any, get_args
 from zlib import crc32
 
 from pact.errors import refusal
 from pact.evals.cases import Case, CaseSet, CaseSetBuilder
 from pact.evals.overlap import plain_text
+from pact.harness.events import Refusal
 from pact.verdicts.sample import Sample
 from pact.verdicts.tally import Outcome, Tally
 from pact_grid.protocol.stops import Stop
@@ -24,6 +25,7 @@ from pact_grid.runlog.unfinished import UnfinishedTrials
 from pact_hardware.meter import PeakMemory
 
 _ERROR_TEXTS_KEPT = 20
+_REFUSALS = get_args(Refusal)
 _CUT_SHORT = ("cut-off", "empty", "max-steps", "token-budget", "time-budget", "cost-budget")
 
 _LONGEST_LABEL = 2000
@@ -117,7 +119,8 @@ class CellHistory:
             self.oldest_reused = min(origin.at, self.oldest_reused or origin.at)
         calls = record.calls_by(Role.AGENT)
         if self.timings.values:
-            self.timings.add(calls, record.seconds or 0)
+            # A refusal comes at once, and is no sample of an answer's time or cost.
+            self.timings.add([] if record.ended in _REFUSALS else calls, record.seconds or 0)
         for call in calls:
             self.input_tokens += call.input_tokens or 0
             self.output_tokens += call.output_tokens or 0

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from http.client import HTTPException
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
@@ -16,6 +15,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from pact.errors import PactError, refusal
 from pact.secrets import secret_in
+from pact_grid.isolation.network import is_loopback
 from pact_grid.isolation.privacy import scrub
 
 _TIMEOUT = 120
@@ -49,7 +49,7 @@ class Dashboard:
         self.address = _checked(address)
         self._token = _token()
         url = urlsplit(self.address)
-        is_local = _is_loopback(host := url.hostname or "")
+        is_local = is_loopback(host := url.hostname or "")
         if self._token and url.scheme == "http" and not is_local:
             cause = f"plain HTTP would carry the token to {host} in the clear, and whoever reads it can run code"
             tunnel = f"`ssh -N -L 8265:127.0.0.1:{url.port or 80} {host}` or `kubectl port-forward`"
@@ -146,14 +146,6 @@ def _checked(address: str) -> str:
         fix = "write it like `https://HOST:8265` or `http://127.0.0.1:8265`; the token goes in RAY_AUTH_TOKEN"
         raise refusal("--address", "this is not the plain URL of a dashboard", "bad-address", fix)
     return address.rstrip("/")
-
-
-def _is_loopback(host: str) -> bool:
-    """Whether a host is `localhost` or a loopback address. Another name could resolve elsewhere by the next request."""
-    try:
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _auth_is_off() -> bool:

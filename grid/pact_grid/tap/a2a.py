@@ -10,8 +10,11 @@ from a2a.helpers import get_data_parts, get_text_parts, new_text_message
 from a2a.types import Role, SendMessageRequest, TaskState
 
 from pact.ir.functions import as_text
+from pact_grid.isolation.network import proxy_for, tls_for
+from pact_grid.tap.connections import CONNECT_TIMEOUT, unconnected
+from pact_grid.tap.faults import UpstreamError, fault_for
 from pact_grid.tap.remote import completion
-from pact_grid.tap.upstream import Upstream, UpstreamError, fault_for
+from pact_grid.tap.upstream import Upstream
 
 _CONVERSATIONS_KEPT = 20_000
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]
@@ -28,9 +31,12 @@ class A2aAgent(Upstream):
         self._origin = httpx.URL(url)
         self._key = key
         self._http = httpx.AsyncClient(
-            timeout=httpx.Timeout(timeout, connect=5),
+            timeout=httpx.Timeout(timeout, connect=CONNECT_TIMEOUT),
             limits=httpx.Limits(max_connections=None),
             event_hooks={"request": [self._admit]},
+            trust_env=False,
+            proxy=proxy_for(url),
+            verify=tls_for(url) or True,
         )
         self._client: Client | None = None
         self._connecting = asyncio.Lock()
@@ -53,7 +59,7 @@ class A2aAgent(Upstream):
         except UpstreamError:
             raise
         except Exception as error:  # The SDK wraps some of its HTTP library's errors, and not others.
-            raise _fault(error) from None
+            raise unconnected(error, self._url) or _fault(error) from None
         state: tuple[str, str | None]
         if response.HasField("message"):
             parts, state = list(response.message.parts), (response.message.context_id, None)
@@ -90,7 +96,7 @@ def _fault(error: Exception) -> UpstreamError:
     if isinstance(cause, UpstreamError):
         return cause
     if isinstance(cause, httpx.HTTPStatusError):
-        return fault_for(cause.response.status_code, str(error), cause.response.headers.get("Retry-After"))
+        return fault_for(cause.response.status_code, str(error), cause.response.headers)
     if isinstance(cause, httpx.TransportError):
         return UpstreamError("network", str(error) or "timed out", not isinstance(cause, httpx.ConnectError))
     return UpstreamError("server", f"{type(error).__name__}: {error}")

@@ -6,15 +6,16 @@ A reply that such a limit cut off is asked for again with more room where there 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import orjson
 
 from pact.harness.events import TrialError
-from pact.ir.expressions import look_up
 from pact_grid.runlog.records import ModelCall
+from pact_grid.tap.long_prompts import blame_for
 from pact_grid.tap.model_client import ModelClient
-from pact_grid.tap.upstream import ADDED_CAP, TokensRefused
+from pact_grid.tap.upstream import ADDED_CAP, CapTooLow, ContextRefused, TokensRefused
 
 _FIRST_CAP = 1024
 _LEAST_CAP = 128
@@ -37,24 +38,27 @@ class CappedCall:
     async def reply(self) -> dict[str, Any]:
         """Asks for the reply, or raises `TrialError`. If it stays cut off, `require_whole` says by whose limit."""
         binding = self.client.binding
-        if self._written or binding.remote:
-            return await self._ask(None, self._written)
-        if binding.context:
-            return await self._to_the_context(binding.context)
-        return await (self._reserved() if self.client.counts_tokens else self._ask(None, 0))
+        try:
+            if self._written or binding.remote:
+                return await self._ask(None, self._written)
+            if binding.context:
+                return await self._to_the_context(binding.context)
+            return await (self._reserved() if self.client.counts_tokens else self._ask(None, 0))
+        except ContextRefused as refusal:
+            raise await blame_for(refusal, partial(self.client.probe, self.call, self.wanted)) from None
 
     def require_whole(self, response: dict[str, Any]) -> None:
         """Raises `TrialError` if a default cut the reply off, and not the user's limit or the server's own."""
         if not self.is_cut(response):
             return
         binding, added = self.client.binding, response.get(ADDED_CAP)
-        if self._written and self._has_met(self._written, response):
+        if self._written and self._has_met(self._written):
             if self._written == binding.default_cap:
                 raise _cut_off(f"the profile's default of {self._written:,} tokens")
         elif binding.default_context:
             cause = f"the answer filled the {binding.context:,} tokens that `{binding.model}` is served with by default"
             raise TrialError("limit", f"{cause}; set its `serving.context`, or the agent's `settings.max_tokens`")
-        elif added and added < (binding.longest_answer or math.inf) and self._has_met(added, response):
+        elif added and added < (binding.longest_answer or math.inf) and self._has_met(added):
             raise _cut_off(f"LiteLLM's default of {added:,} tokens")
 
     @property
@@ -65,7 +69,7 @@ class CappedCall:
         """Asks with no cap, and again with all the room that is left if the engine's own default cut it off."""
         response = await self._ask(None, context)
         room = context - (self.call.input_tokens or context)
-        if self.is_cut(response) and not self._has_met(room, response):
+        if self.is_cut(response) and not self._has_met(room):
             return await self._ask(room, room)
         return response
 
@@ -79,15 +83,22 @@ class CappedCall:
         while True:
             try:
                 response = await self._ask(cap, cap)
+            except CapTooLow:
+                if cap >= most:
+                    raise
+                too_small, cap = cap, int(min(2 * cap, most))
+                continue
             except TokensRefused as error:
                 # A server with a short context refuses a cap that it has no room for.
                 if cap // 2 < max(too_small + 1, _LEAST_CAP):
+                    if isinstance(error, ContextRefused):
+                        raise
                     cause = "a budget or `tokens_per_minute` needs a cap, so set `settings.max_tokens`"
                     raise TrialError(error.kind, f"{cause}: {error}") from None
                 cap //= 2
                 most = 2 * cap - 1
                 continue
-            if not self.is_cut(response) or not self._has_met(cap, response) or cap == client.binding.longest_answer:
+            if not self.is_cut(response) or not self._has_met(cap) or cap == client.binding.longest_answer:
                 client.needed_cap = max(client.needed_cap, cap if too_small else 0)
                 return response
             if cap >= most:
@@ -109,13 +120,9 @@ class CappedCall:
             call.error = error.kind
             raise
 
-    def _has_met(self, limit: int, response: dict[str, Any]) -> bool:
-        """Whether the reply reached `limit`, or the server does not say. Some count thoughts only in the total."""
-        read, written = self.call.input_tokens, self.call.output_tokens
-        if read is None or written is None:
-            return True
-        total = look_up(response, ["usage", "total_tokens"])
-        return max(written, total - read if isinstance(total, int) else 0) >= _REACHED * limit
+    def _has_met(self, limit: int) -> bool:
+        """Whether the last reply reached `limit`, or the server does not say."""
+        return self.call.output_tokens is None or self.call.output_tokens >= _REACHED * limit
 
 
 def _cut_off(limit: str) -> TrialError:

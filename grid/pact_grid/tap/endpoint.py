@@ -1,16 +1,17 @@
 """An OpenAI-compatible server, by aiohttp."""
 
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
 from yarl import URL
 
+from pact_grid.isolation.network import is_loopback
+from pact_grid.tap.connections import http_session, unconnected
+from pact_grid.tap.faults import UpstreamError, fault_for, timed_out
 from pact_grid.tap.streaming import StreamAssembler, is_streamed
-from pact_grid.tap.upstream import Upstream, UpstreamError, checked_completion, fault_for, timed_out
+from pact_grid.tap.upstream import Upstream, checked_completion
 
-_CONNECT_TIMEOUT = 5
 PROBE_TIMEOUT = 15
 _MAX_RESPONSE_BYTES = 64 * 2**20
 
@@ -23,45 +24,35 @@ class OpenAiUpstream(Upstream):
         self._base = base
         self._url = URL(f"{base}/chat/completions")
         self._timeout = timeout
-        host = self._url.host or ""
-        self._is_local = host in ("localhost", "::1") or host.startswith("127.")
-        direct = self._is_local or proxy_bypass(host)
-        self._client = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            headers={"Content-Type": "application/json", **({"Authorization": f"Bearer {key}"} if key else {})},
-            timeout=aiohttp.ClientTimeout(timeout, sock_connect=_CONNECT_TIMEOUT),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            # Looked up once: aiohttp's `trust_env` does it on a thread for every request.
-            proxy=None if direct else getproxies().get(self._url.scheme),
-        )
+        self._client = self._streamer = http_session(base, key, timeout)
+        # llama-server drops its connection after a stream without saying so, and the next request would be lost on it.
+        if is_loopback(self._url.host or ""):
+            self._streamer = http_session(base, key, timeout, reuses=False)
 
     async def send(self, body: bytes) -> dict[str, Any]:
         raw, size = bytearray(), 0
-        assembler = StreamAssembler() if is_streamed(body) else None
-        # llama-server drops its connection after a stream without saying so, and the next request would be lost on it.
-        headers = {"Connection": "close"} if assembler and self._is_local else None
+        events = _EventStream() if is_streamed(body) else None
+        client = self._streamer if events else self._client
         try:
             # A redirect would carry the case, and perhaps the key, to a host that nobody named.
-            async with self._client.post(self._url, data=body, headers=headers, allow_redirects=False) as response:
-                if assembler and (response.status != 200 or response.content_type != "text/event-stream"):
-                    assembler = None
+            async with client.post(self._url, data=body, allow_redirects=False) as response:
+                if events and (response.status != 200 or response.content_type != "text/event-stream"):
+                    events = None
                 while chunk := await response.content.readany():
                     raw += chunk
-                    if assembler:
-                        raw = _read_events(raw, assembler)
+                    if events:
+                        raw = events.read(raw)
                     if (size := size + len(chunk)) > _MAX_RESPONSE_BYTES:
                         raise UpstreamError("request", f"the response is longer than {_MAX_RESPONSE_BYTES >> 20} MiB")
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise UpstreamError("network", f"cannot connect to {self._base}: {error}", reached=False) from None
-        except TimeoutError:
-            raise timed_out(self._timeout) from None
-        except aiohttp.ClientError as error:
-            raise UpstreamError("network", f"the connection broke: {str(error) or type(error).__name__}") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            broke = UpstreamError("network", f"the connection broke: {str(error) or type(error).__name__}")
+            fault = timed_out(self._timeout) if isinstance(error, TimeoutError) else broke
+            raise unconnected(error, self._base) or fault from None
         if response.status != 200:
-            raise fault_for(response.status, raw.decode(errors="replace"), response.headers.get("Retry-After"))
-        if assembler:
-            _read_events(raw + b"\n", assembler)
-            return assembler.response()
+            raise fault_for(response.status, raw.decode(errors="replace"), response.headers, body)
+        if events:
+            events.read(raw + b"\n\n")
+            return events.assembler.response()
         try:
             return checked_completion(orjson.loads(raw))
         except orjson.JSONDecodeError:
@@ -78,16 +69,37 @@ class OpenAiUpstream(Upstream):
 
     async def close(self) -> None:
         await self._client.close()
+        await self._streamer.close()
 
 
-def _read_events(raw: bytearray, assembler: StreamAssembler) -> bytearray:
-    """Takes the whole lines of a stream of server-sent events, and gives what is left."""
-    *lines, rest = raw.split(b"\n")
-    for line in lines:
-        if line.startswith(b"data:") and (data := bytes(line[5:]).strip()) not in (b"", b"[DONE]"):
-            try:
-                assembler.add(orjson.loads(data))
-            except orjson.JSONDecodeError:
-                cause = f"the stream holds broken JSON: {data.decode(errors='replace')}"
-                raise UpstreamError("network", cause) from None
-    return rest
+class _EventStream:
+    """Reads server-sent events into an assembler.
+
+    An event's data may span lines. It is taken as soon as it is whole, since some servers send no blank line after it.
+    """
+
+    def __init__(self) -> None:
+        self.assembler = StreamAssembler()
+        self._data = b""
+
+    def read(self, raw: bytearray) -> bytearray:
+        """Takes the whole lines, and gives what is left."""
+        *lines, rest = raw.split(b"\n")
+        for line in lines:
+            if line.startswith(b"data:"):
+                self._add(bytes(line[5:]).strip())
+            elif line.startswith(b"error:"):
+                raise fault_for(200, line[6:].decode(errors="replace"), {})
+            elif self._data and not line.strip():
+                raise UpstreamError("network", f"the stream holds broken JSON: {self._data.decode(errors='replace')}")
+        return rest
+
+    def _add(self, line: bytes) -> None:
+        if (data := self._data + line) in (b"", b"[DONE]"):
+            return
+        try:
+            chunk, self._data = orjson.loads(data), b""
+        except orjson.JSONDecodeError:
+            self._data = data + b"\n"
+        else:
+            self.assembler.add(chunk)

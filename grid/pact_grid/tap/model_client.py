@@ -4,9 +4,9 @@ import asyncio
 import itertools
 import math
 import random
-import re
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pact.harness.events import TrialError
@@ -17,22 +17,42 @@ from pact_grid.protocol.quota import Halt, Lease, Traffic
 from pact_grid.protocol.stops import StopReason
 from pact_grid.runlog.records import ModelCall
 from pact_grid.tap.endpoint import OpenAiUpstream
+from pact_grid.tap.faults import FaultKind, UpstreamError
 from pact_grid.tap.gate import ConcurrencyGate
 from pact_grid.tap.keys import keys_of, without_keys
+from pact_grid.tap.long_prompts import PROBE_CAP, CutPrompts
 from pact_grid.tap.provider import LiteLlmUpstream
 from pact_grid.tap.remote import HttpAgent
-from pact_grid.tap.upstream import EngineAddress, RequestRefused, TokensRefused, Upstream, UpstreamError
+from pact_grid.tap.upstream import (
+    CapTooLow,
+    CaseRefused,
+    ContextRefused,
+    EngineAddress,
+    RequestRefused,
+    TokensRefused,
+    Upstream,
+)
+from pact_grid.tap.usage import usage_in
 
 DOWN_AFTER = 20.0
 """Seconds of nothing but failures, or of silence that a probe confirms."""
 FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 10.0
+_LONGEST_OUTAGE = 60.0
+"""The most of a failing server's `Retry-After` that is waited for."""
 _LONGEST_WAIT = 900.0
 """A `Retry-After` beyond this is a quota by another name."""
 _CAUSE_LENGTH = 320
 _TEMPLATE_TOKENS = 64
 """What a chat template may add beyond one token for each byte of the request."""
-_OF_THE_CONTEXT = re.compile("context|max.model.len")
+_REFUSALS: dict[FaultKind, type[RequestRefused]] = {
+    "context": ContextRefused,
+    "tokens": TokensRefused,
+    "low_cap": CapTooLow,
+    "filter": RequestRefused,
+    "request": RequestRefused,
+}
+"""The faults that are of one request, which is therefore not sent again."""
 
 _lease_ids = itertools.count()
 
@@ -57,6 +77,7 @@ class ModelClient:
         key = address.key if address else secret_in(binding.api_key_env) if binding.api_key_env else ""
         self._keys = keys_of(binding, key)
         self.upstream = _upstream(binding, address, key or None)
+        self._cut_prompts = CutPrompts()
         self._grants: dict[int, asyncio.Future[None]] = {}
         self._halt: Halt | None = None
         self._failing_since: float | None = None
@@ -77,13 +98,35 @@ class ModelClient:
         price, read = self.binding.cost, request_bytes + 2 * _TEMPLATE_TOKENS
         tokens = (self.binding.tokens_per_minute or math.inf) - read
         if self.cost_left is not None and price and price.output:
-            tokens = min(tokens, (self.cost_left - price.of(read, 0)) / price.of(0, 1))
+            tokens = min(tokens, (self.cost_left - price.most(read, 0)) / price.of(0, 1))
         return math.floor(tokens) if math.isfinite(tokens) else tokens
 
     async def call(
         self, body: bytes, max_tokens: int, call: ModelCall, wanted: Callable[[], bool], within: float | None = None
     ) -> dict[str, Any]:
         """Sends a request until it is answered, and fills in `call`. Raises `TrialError` if it never is."""
+        response = await self._answer(body, max_tokens, call, wanted, within)
+        if (read := call.input_tokens) and CutPrompts.may_be_cut(body, read):
+            try:
+                await self._cut_prompts.require_whole(body, read, partial(self.probe, call, wanted))
+            except TrialError:
+                call.discarded_usd, call.cost_usd = call.discarded_usd + (call.cost_usd or 0), None
+                raise
+        return response
+
+    async def probe(self, call: ModelCall, wanted: Callable[[], bool], body: bytes) -> int | None:
+        """Sends a request whose reply is thrown away, on the account of `call`, and gives the tokens that were read."""
+        own = ModelCall.unsent(call.model, call.request, call.role)
+        try:
+            await self._answer(body, PROBE_CAP, own, wanted, None)
+        finally:
+            call.tries += own.tries
+            call.discarded_usd += own.cost_usd or 0
+        return own.input_tokens
+
+    async def _answer(
+        self, body: bytes, max_tokens: int, call: ModelCall, wanted: Callable[[], bool], within: float | None
+    ) -> dict[str, Any]:
         failures = 0
         for tried in itertools.count():
             self._require_open()
@@ -93,6 +136,9 @@ class ModelClient:
                     raise TrialError("stopped", "the cell was already settled")
                 response = await self._try(body, max_tokens, call, within)
             except UpstreamError as fault:
+                if fault.kind in _REFUSALS:
+                    call.cost_usd = 0 if self.binding.cost else None
+                    raise self._refusal(fault, body) from None
                 failures += fault.kind != "rate"
                 wait = self._wait_after(fault, failures, call.seconds)
             else:
@@ -149,14 +195,10 @@ class ModelClient:
             call.tries += 1
             if (load := max(load, self.gate.in_flight)) > 1:
                 call.load = load
-            usage = response.get("usage")
-            usage = usage if isinstance(usage, dict) else {}
-            read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
-            # No prompt has no tokens: a server that says so does not count them.
-            if isinstance(read, int) and isinstance(written, int) and read > 0 and written >= 0:
-                call.input_tokens, call.output_tokens = int(read), int(written)
-                call.cost_usd = self.binding.cost.of(read, written) if self.binding.cost else None
-                lease = lease and lease._replace(tokens=read + written, cost=call.cost_usd or 0)
+            if usage := usage_in(response):
+                call.input_tokens, call.output_tokens = usage.read, usage.written
+                call.cost_usd = self.binding.cost.of(*usage) if self.binding.cost else None
+                lease = lease and lease._replace(tokens=usage.read + usage.written, cost=call.cost_usd or 0)
             return response
         finally:
             self._sending -= 1
@@ -167,7 +209,7 @@ class ModelClient:
 
     async def _lease(self, input_tokens: int, output_tokens: int) -> Lease:
         self._require_open()
-        cost = self.binding.cost.of(input_tokens, output_tokens) if self.binding.cost else 0
+        cost = self.binding.cost.most(input_tokens, output_tokens) if self.binding.cost else 0
         lease = Lease(next(_lease_ids), self._name, 1, input_tokens + output_tokens, cost)
         if lease.tokens > (limit := self.binding.tokens_per_minute or lease.tokens):
             raise TokensRefused("request", f"one request may take {lease.tokens:,} tokens, over {limit:,} a minute")
@@ -192,23 +234,32 @@ class ModelClient:
             self.traffic.retry_after = max(self.traffic.retry_after, wait)
             self._wake()
             return 0
-        if fault.kind != "request":
-            now, spent = time.monotonic(), failures > self.binding.retries
-            self._failing_since = self._failing_since or max(now - seconds, self._answered)
-            # A call's first timeout counts at once: waiting for its retries would multiply the timeout.
-            self._hopeless += spent or (failures == 1 and seconds >= self.binding.timeout)
-            if self._hopeless >= 3 and now - self._failing_since > DOWN_AFTER:
-                self.halt(Halt(cause))
-            elif not spent:
-                backoff = FIRST_BACKOFF * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
-                return min(max(backoff, fault.retry_after or 0), _LONGEST_BACKOFF)
-            raise TrialError(fault.kind, cause)
-        # Servers have no code for a request that is too long, and each says so in words of its own.
-        if self.binding.default_context and _OF_THE_CONTEXT.search(cause):
+        now, spent = time.monotonic(), failures > self.binding.retries
+        self._failing_since = self._failing_since or max(now - seconds, self._answered)
+        # A call's first timeout counts at once: waiting for its retries would multiply the timeout.
+        self._hopeless += spent or (failures == 1 and seconds >= self.binding.timeout)
+        if self._hopeless >= 3 and now - self._failing_since > DOWN_AFTER:
+            self.halt(Halt(cause))
+        elif not spent:
+            backoff = FIRST_BACKOFF * 2 ** (failures - 1) * random.uniform(0.75, 1.25)
+            return max(min(backoff, _LONGEST_BACKOFF), min(fault.retry_after or 0, _LONGEST_OUTAGE))
+        raise TrialError(fault.kind, cause)
+
+    def _refusal(self, fault: UpstreamError, body: bytes) -> TrialError:
+        self._require_open()
+        cause, refused = _cause(fault, self._keys), _REFUSALS[fault.kind]
+        if fault.kind == "filter":
+            return CaseRefused("content_filtered", cause)
+        if fault.kind == "context" and self.binding.default_context:
             cause = f"`serving.context` is {self.binding.context:,} by default, so set a longer one: {cause}"
-        refused = TokensRefused if "token" in cause.lower() else RequestRefused
+            refused = TokensRefused
+        elif fault.kind == "low_cap":
+            cause = f"raise `settings.max_tokens`, or lower `settings.reasoning_effort`: {cause}"
         code, param, said = (scrub(text, *self._keys) for text in (fault.code, fault.param, str(fault)))
-        raise refused("request", cause, fault.status, code, param, said)
+        refusal = refused("request", cause, fault.status, code, param, said)
+        if isinstance(refusal, ContextRefused):
+            refusal.request = body
+        return refusal
 
     async def _watch_silence(self) -> None:
         """Halts a server that accepts connections and never answers, which would cost a timeout for every try."""

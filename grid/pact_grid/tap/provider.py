@@ -2,23 +2,19 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from pact.ir.expressions import look_up
 from pact.ir.settings import Settings
+from pact_grid.isolation.network import ca_bundle, exempt_loopback
 from pact_grid.isolation.privacy import disable_telemetry
+from pact_grid.tap.connections import causes_of, unconnected
+from pact_grid.tap.faults import UpstreamError, fault_for, timed_out
 from pact_grid.tap.streaming import StreamAssembler
-from pact_grid.tap.upstream import (
-    ADDED_CAP,
-    Upstream,
-    UpstreamError,
-    broke_off,
-    checked_completion,
-    fault_for,
-    timed_out,
-)
+from pact_grid.tap.upstream import ADDED_CAP, Upstream, broke_off, checked_completion
 
 _REQUEST_FIELDS = {*Settings.model_fields, "model", "messages", "max_completion_tokens", "n", "stream_options"}
 _REQUEST_FIELDS |= {"tools", "tool_choice", "parallel_tool_calls", "response_format", "logprobs", "top_logprobs"}
@@ -28,8 +24,10 @@ _CAP = re.compile(r"max_?(new|output|completion)?_?(tokens|token_?count|gen_len)
 def quiet_litellm() -> Any:
     """Imports LiteLLM, which takes seconds, and stops it from calling out or changing requests."""
     disable_telemetry()
+    exempt_loopback()
     import litellm
 
+    litellm.ssl_verify = ca_bundle() or True
     litellm.suppress_debug_info = True
     # It would guess a usage that a stream does not state, with a tokenizer that it may first download.
     litellm.disable_token_counter = litellm.disable_hf_tokenizer_download = True
@@ -76,12 +74,7 @@ class LiteLlmUpstream(Upstream):
             fix = "change the setting, or leave it to the server with `null`"
             raise UpstreamError("request", f"{fix}: {str(error).partition('To drop')[0]}", reached=False) from None
         except Exception as error:  # LiteLLM's errors share no base class of its own.
-            if (status := getattr(error, "status_code", None)) is None:
-                raise UpstreamError("request", f"{type(error).__name__}: {error}", reached=False) from None
-            headers = getattr(error, "litellm_response_headers", None) or {}
-            fault = fault_for(int(status), str(error), headers.get("retry-after"))
-            fault.param = str(getattr(error, "param", None) or "")
-            raise fault from None
+            raise unconnected(error, f"`{self.name}`") or _fault_in(error, request) from None
         try:
             # For some providers it puts their name before the model's, and only where the reply is not streamed.
             served = (response.model or "").removeprefix(self.name.partition("/")[0] + "/")
@@ -91,6 +84,22 @@ class LiteLlmUpstream(Upstream):
 
     async def close(self) -> None:
         await self._litellm.close_litellm_async_clients()
+
+
+def _fault_in(error: Exception, request: dict[str, Any]) -> UpstreamError:
+    """The server's own failure, where LiteLLM's error still holds it: LiteLLM drops codes, and guesses statuses."""
+    if (status := getattr(error, "status_code", None)) is None:
+        return UpstreamError("request", f"{type(error).__name__}: {error}", reached=False)
+    *wrappers, first = causes_of(error)
+    sent = orjson.dumps(request["messages"])
+    # Only the HTTP library's own error holds a response that LiteLLM did not make up.
+    if wrappers and hasattr(first, "request") and (response := getattr(first, "response", None)) is not None:
+        with suppress(RuntimeError):  # A stream's body may not have been read.
+            if response.status_code >= 300 and response.text:
+                return fault_for(response.status_code, response.text, response.headers, sent)
+    if isinstance(body := getattr(first, "body", None), dict) and not hasattr(first, "status_code"):
+        return fault_for(200, orjson.dumps({"error": body}).decode(), {})
+    return fault_for(int(status), str(error), getattr(error, "litellm_response_headers", None) or {}, sent)
 
 
 def _cap_in(body: Any) -> int:

@@ -9,7 +9,9 @@ import orjson
 from pact.ir.expressions import look_up
 from pact.ir.functions import as_text
 from pact.ir.target import REQUEST_SLOTS, SLOT, Remote
-from pact_grid.tap.upstream import Upstream, UpstreamError, fault_for
+from pact_grid.tap.connections import http_session, unconnected
+from pact_grid.tap.faults import UpstreamError, fault_for
+from pact_grid.tap.upstream import Upstream
 
 
 def completion(text: str) -> dict[str, Any]:
@@ -23,12 +25,7 @@ class HttpAgent(Upstream):
 
     def __init__(self, remote: Remote, key: str | None, timeout: float) -> None:
         self._remote = remote
-        self._client = aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {key}"} if key else {},
-            timeout=aiohttp.ClientTimeout(timeout, sock_connect=5),
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        self._client = http_session(remote.http or "", key, timeout)
 
     async def send(self, body: bytes) -> dict[str, Any]:
         request, remote = orjson.loads(body), self._remote
@@ -39,11 +36,10 @@ class HttpAgent(Upstream):
             async with self._client.post(remote.http or "", json=sent, allow_redirects=False) as response:
                 text = await response.text(errors="replace")
         except (aiohttp.ClientError, TimeoutError) as error:
-            reached = not isinstance(error, aiohttp.ClientConnectorError)
-            cause = f"no answer from {remote.http}: {str(error) or 'timed out'}"
-            raise UpstreamError("network", cause, reached) from None
+            silence = UpstreamError("network", f"no answer from {remote.http}: {str(error) or 'timed out'}")
+            raise unconnected(error, remote.http or "") or silence from None
         if response.status >= 300:
-            raise fault_for(response.status, text, response.headers.get("Retry-After"))
+            raise fault_for(response.status, text, response.headers, body)
         if remote.answer is None and response.content_type == "text/plain":
             return completion(text)
         path, found = remote.answer or "output", None

@@ -14,6 +14,7 @@ from pact.harness.adapter import PATH_HEADER, ModelPort, Relay, Response
 from pact.harness.events import Reply, TrialError
 from pact_adapters.reference import reply_in
 from pact_grid.tap import anthropic
+from pact_grid.tap.upstream import CaseRefused
 
 if TYPE_CHECKING:
     from aiohttp import web
@@ -30,6 +31,8 @@ class _RelayedTurn:
     answered: int = 0
     over: bool = False
     error: TrialError | None = None
+    refused: bytes = b""
+    """The request that met that error."""
 
     async def complete(self, request: dict[str, Any]) -> dict[str, Any]:
         response = await self.port.complete(request)
@@ -38,6 +41,9 @@ class _RelayedTurn:
 
     async def answer(self, route: str, body: bytes) -> Response:
         # A client that tries again after a failure costs no further model call: the trial is lost.
+        if isinstance(self.error, CaseRefused) and body != self.refused and not self.over:
+            # It might have gone on to an answer, with a shorter prompt for one, so the refusal is no failure.
+            self.error = TrialError(self.error.kind, f"it sent another request after a refusal: {self.error}")
         if self.error or self.over:
             return _refusal(self.error or TrialError("adapter", "the turn is over"))
         try:
@@ -48,7 +54,8 @@ class _RelayedTurn:
             streams = request.get("stream")
             answer = await _ROUTES[route](request, self.complete)
         except TrialError as error:
-            self.error = self.error or error
+            if self.error is None:
+                self.error, self.refused = error, body
             return _refusal(error)
         self.answered += 1
         return Response(200, "text/event-stream" if streams else "application/json", answer)

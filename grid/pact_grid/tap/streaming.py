@@ -10,7 +10,8 @@ import orjson
 
 from pact.ir.expressions import look_up
 from pact.ir.functions import as_text
-from pact_grid.tap.upstream import UpstreamError, checked_completion, texts_in, wire_call
+from pact_grid.tap.faults import UpstreamError, fault_for
+from pact_grid.tap.upstream import checked_completion, texts_in, wire_call
 
 TIMING = "pact_timing"
 """Under this key a streamed response has the seconds to its first token, and from there to its last."""
@@ -47,8 +48,8 @@ class StreamAssembler:
 
     def add(self, chunk: Any) -> None:
         try:
-            if chunk.get("error"):
-                raise UpstreamError("server", f"the stream ended in an error: {chunk['error']!s}")
+            if chunk.get("error") or chunk.get("object") == "error":
+                raise fault_for(200, as_text({"error": chunk.get("error") or chunk}), {})
             self._usage = chunk.get("usage") or self._usage
             self._model = chunk.get("model") or self._model
             for choice in chunk.get("choices") or ():

@@ -1,33 +1,26 @@
-"""What the tap expects of a server, and how it reads a failure."""
+"""What the tap expects of a server, and the ways in which a request can be turned down."""
 
-import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 
-from pact.harness.events import TrialError
+from pact.harness.events import Refusal, TrialError
 from pact.ir.expressions import look_up
-
-FaultKind = Literal["network", "server", "rate", "quota", "access", "request"]
+from pact_grid.tap.faults import UpstreamError, fault_for
 
 ADDED_CAP = "pact_added_cap"
 """Under this key a response has the cap on its tokens that a library added to a request that had none."""
 
-_QUOTA_WORDS = (
-    "insufficient_quota",
-    "exceeded your current quota",
-    "credit balance",
-    "insufficient credits",
-    "quota exhausted",
-    "quota_exceeded",
-    "billing_hard_limit",
-)
 _FIELD_OF_PART = {"text": "content", "refusal": "refusal", "thinking": "reasoning_content"}
 _BROKEN_OFF = ("error", "abort", "aborted", "network_error", "insufficient_system_resource")
+_NATIVE_FINISH = ["provider_specific_fields", "native_finish_reason"]
+_FINISHES = {
+    "length": ("length", "model_length", "max_tokens", "model_context_window_exceeded"),
+    "content_filter": ("content_filter", "refusal", "safety", "prohibited_content", "guardrail_intervened"),
+}
+"""OpenAI's reasons for finishing early, with other servers' words for them."""
 
 
 @dataclass(frozen=True)
@@ -37,23 +30,6 @@ class EngineAddress:
     url: str
     name: str
     key: str = field(default="", repr=False)
-
-
-class UpstreamError(Exception):
-    """One request failed. `network` and `server` may pass; `access` and `quota` hold for every request.
-
-    The message is whole: were it cut before the tap takes keys out of it, part of a key could remain.
-    """
-
-    status = 0
-    """With `code` and `param`: what the server said, where it refused the request."""
-    code = param = ""
-
-    def __init__(self, kind: FaultKind, message: str, reached: bool = True, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.kind = kind
-        self.reached = reached
-        self.retry_after = retry_after
 
 
 class RequestRefused(TrialError):
@@ -72,6 +48,24 @@ class RequestRefused(TrialError):
 
 class TokensRefused(RequestRefused):
     """A request was turned down for the number of its tokens, so it may pass with a lower cap."""
+
+
+class ContextRefused(TokensRefused):
+    """A request does not fit the model's context: its prompt alone, or with its cap."""
+
+    request = b""
+
+
+class CapTooLow(RequestRefused):
+    """A request's cap leaves no room for the thinking that it asks for, so it may pass with a higher one."""
+
+
+class CaseRefused(TrialError):
+    """The model can never answer this request. For the model under test that is a failure, and else an error."""
+
+    def __init__(self, reason: Refusal, message: str) -> None:
+        super().__init__("request", message)
+        self.reason = reason
 
 
 class Upstream(ABC):
@@ -96,42 +90,6 @@ def wire_call(call_id: str, name: str, arguments: str) -> dict[str, Any]:
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
-def fault_for(status: int, text: str, retry_after: str | None) -> UpstreamError:
-    wait = _seconds(retry_after)
-    kind: FaultKind = "request"
-    if status == 402 or (status in (400, 403, 429) and any(words in text.lower() for words in _QUOTA_WORDS)):
-        # Some providers use a quota's words for a limit by the minute, and then say when to come back.
-        kind = "rate" if status == 429 and wait is not None and "insufficient_quota" not in text else "quota"
-    elif status == 429:
-        kind = "rate"
-    elif status in (401, 404) or 300 <= status < 400:
-        kind = "access"
-    elif status >= 500 or status in (408, 409):
-        kind = "server"
-    fault = UpstreamError(kind, f"HTTP {status}: {text}", retry_after=wait)
-    fault.status = status
-    with suppress(orjson.JSONDecodeError):
-        body = orjson.loads(text)
-        fault.code, fault.param = (str(look_up(body, ["error", name]) or "") for name in ("code", "param"))
-    return fault
-
-
-def timed_out(seconds: float) -> UpstreamError:
-    return UpstreamError("network", f"no answer within {seconds:g} s (`limits.timeout`)")
-
-
-def _seconds(retry_after: str | None) -> float | None:
-    """Reads `Retry-After`, which is a number of seconds or a date."""
-    if not retry_after:
-        return None
-    if retry_after.replace(".", "", 1).isdecimal():
-        return float(retry_after)
-    try:
-        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
-    except ValueError:
-        return None
-
-
 def broke_off(finish: object) -> bool:
     """Whether this reason for finishing is the server's failure, whatever it has written by then."""
     return str(finish).lower() in _BROKEN_OFF
@@ -150,20 +108,41 @@ def texts_in(parts: list[dict[str, Any]]) -> dict[str, str]:
 def checked_completion(response: Any) -> dict[str, Any]:
     """A response whose first choice has a message with text or null as its content. Anything else is no answer.
 
-    A refusal in place of content is the content. All other fields stay as they came.
+    A refusal in place of content is the content, and a reason for finishing early is in OpenAI's words. All other
+    fields stay as they came.
     """
     try:
         choice = response["choices"][0]
+        # LiteLLM, here or as a proxy, calls each failure `stop`, and keeps the server's own word apart.
+        if "provider_specific_fields" in choice and broke_off(look_up(choice, _NATIVE_FINISH)):
+            raise _no_completion(response)
+        if (finish := choice.get("finish_reason")) not in ("stop", "tool_calls"):
+            if broke_off(finish):
+                raise _no_completion(response)
+            _respell_finish(choice, str(finish).lower().partition(":")[0])
         message = choice["message"]
         if isinstance(parts := message.get("content"), list):
             message |= {"content": ""} | texts_in(parts)
         if not message.get("content"):
             refusal = message.get("refusal") or look_up(message, ["provider_specific_fields", "refusal"])
             message |= {"content": refusal} if refusal else {}
-        # LiteLLM, here or as a proxy, calls each of them `stop`, and keeps the server's own word apart.
-        finishes = choice.get("finish_reason"), look_up(choice, ["provider_specific_fields", "native_finish_reason"])
-        if isinstance(message.get("content"), str | None) and not any(map(broke_off, finishes)):
+        if isinstance(message.get("content"), str | None):
             return dict(response)
     except (LookupError, TypeError, AttributeError):
         pass
-    raise UpstreamError("server", f"the response is no chat completion: {response}")
+    raise _no_completion(response)
+
+
+def _respell_finish(choice: dict[str, Any], finish: str) -> None:
+    for ours, theirs in _FINISHES.items():
+        if finish in theirs:
+            choice["finish_reason"] = ours
+            # Gemini leaves the message out where the model wrote nothing.
+            choice["message"] = choice.get("message") or {"role": "assistant", "content": None}
+
+
+def _no_completion(response: Any) -> UpstreamError:
+    """OpenRouter and other gateways answer with 200 before they know that their provider fails."""
+    if error := look_up(response, ["error"]) or look_up(response, ["choices", "0", "error"]):
+        return fault_for(200, orjson.dumps({"error": error}).decode(), {})
+    return UpstreamError("server", f"the response is no chat completion: {response}")

@@ -18,6 +18,7 @@ from pact.harness.events import (
     CallTool,
     Cancelled,
     Decided,
+    Refused,
     Replied,
     Reply,
     Request,
@@ -29,12 +30,14 @@ from pact.harness.events import (
     event_from,
 )
 from pact.harness.reducer import Reducer
+from pact.ir.model import Cost
 from pact.ir.strategy import below
 from pact.ir.tool import Tool
 from pact_grid.protocol.plan import BoundTool, Cell, CellKind, SuitePlan
 from pact_grid.runlog.attempts import Attempt
-from pact_grid.runlog.records import ModelCall, OpenCall
+from pact_grid.runlog.records import ModelCall, OpenCall, Role
 from pact_grid.tap.port import TapPort
+from pact_grid.tap.upstream import CaseRefused
 from pact_grid.tools.sandbox import CodeSandbox
 from pact_grid.tools.session import ToolSession
 from pact_grid.tools.state import TrialState
@@ -138,7 +141,7 @@ class EffectHandler:
                 raise
             return Cancelled("time_budget", id=step.id, seconds=step.within or 0)
 
-    async def _model(self, step: CallModel) -> Replied:
+    async def _model(self, step: CallModel) -> Replied | Refused:
         context, cell, calls, in_tools = self.context, self.context.cell, list[ModelCall](), list[float]()
         if cell.kind == CellKind.GIVEN:
             return Replied(Reply(self.case.fields.get(GIVEN_OUTPUT, "")), id=step.id)
@@ -159,10 +162,17 @@ class EffectHandler:
         compiled = context.reducer.compiled
         try:
             reply = await context.adapters.take_turn(cell, compiled, step.turn, port, call_tool, self.attempt.wire)
+        except CaseRefused as refusal:
+            if port.role is not Role.AGENT:
+                raise
+            # A server that is not ours can be given a longer context or another filter under the same name.
+            self.attempt.reusable &= bool(port.client.binding.launch)
+            return Refused(refusal.reason, refusal.message, id=step.id)
         finally:
             self.attempt.calls += [structs.replace(call, step=step.id) for call in calls] if step.id else calls
         seconds = round(sum(call.seconds for call in calls) + sum(in_tools), 6)
-        return Replied(reply, *(_usage(calls) if step.metered else (0, 0)), id=step.id, seconds=seconds)
+        tokens, cost = _usage(calls, port.client.binding.cost) if step.metered else (0, 0)
+        return Replied(reply, tokens, cost, id=step.id, seconds=seconds)
 
     async def _tool(self, step: CallTool) -> ToolReturned:
         bound = self.context.tools[name := below(step.by, step.name)]
@@ -201,8 +211,9 @@ def _has_effects(tool: Tool) -> bool:
     return not (tool.idempotent or tool.read_only)
 
 
-def _usage(calls: list[ModelCall]) -> tuple[int, float]:
+def _usage(calls: list[ModelCall], price: Cost | None) -> tuple[int, float]:
+    """Their tokens, and their cost with no cache: a mark must not depend on which requests came before."""
     if any(call.input_tokens is None for call in calls):
         raise TrialError("request", f"`{calls[0].model}` does not say how many tokens it used, and a budget needs that")
     tokens = sum(call.tokens for call in calls)
-    return tokens, sum(call.cost_usd or 0 for call in calls)
+    return tokens, sum(price.of(call.input_tokens or 0, call.output_tokens or 0) for call in calls) if price else 0

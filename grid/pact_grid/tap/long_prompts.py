@@ -1,0 +1,114 @@
+"""Finds out by experiment what a server did with a long prompt, where its reply leaves that open."""
+
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import orjson
+
+from pact.harness.events import Message, TrialError
+from pact_grid.tap.upstream import CaseRefused, ContextRefused, RequestRefused
+
+Count = Callable[[bytes], Awaitable[int | None]]
+"""Sends a request, and gives how many tokens the server says that it read."""
+
+PROBE_CAP = 16
+_CAPS = ("max_tokens", "max_completion_tokens")
+_PIECE = re.compile(r"[A-Za-z]+|\d{1,3}|[^\W\d_]{1,2}|[^\w\s]+")
+"""What tokenizers seldom take as less than one token: a word, three digits, two other letters, a run of signs."""
+_SHARE = 0.85
+_BYTES_PER_TOKEN = 4
+_SHORTEST_PROMPT = 512
+_SHORTEST_WINDOW = 200
+_PADDING = "Never mind these words. " * 40
+_PADDING_AT_LEAST = 40
+"""In tokens, for a tokenizer four times as dense as any in use."""
+
+
+async def blame_for(refusal: ContextRefused, count: Count) -> TrialError:
+    """The model's failure if the prompt alone is too long, and an error if it only left no room for the cap."""
+    request = orjson.loads(refusal.request)
+    if not any(request.get(name) for name in _CAPS):
+        return CaseRefused("context_exceeded", refusal.message)
+    try:
+        await count(_probe(request))
+    except ContextRefused as again:
+        return CaseRefused("context_exceeded", again.message)
+    return TrialError(
+        "request", f"the prompt fits, and its cap does not, so set a lower `settings.max_tokens`: {refusal}"
+    )
+
+
+class CutPrompts:
+    """Catches one server in dropping a part of a prompt and answering all the same, as Ollama does.
+
+    A count of tokens that is too low for the text is only a suspicion: a server may leave out what it has cached.
+    The proof is that the count does not grow with the prompt.
+    """
+
+    def __init__(self) -> None:
+        self._longest_whole = 0.0
+        self._shortest_cut = float("inf")
+
+    @staticmethod
+    def may_be_cut(body: bytes, read: int) -> bool:
+        """A quick test, which spares most requests a closer look."""
+        return len(body) > _BYTES_PER_TOKEN * max(read, _SHORTEST_PROMPT)
+
+    async def require_whole(self, body: bytes, read: int, count: Count) -> None:
+        """Raises `TrialError` if the server, which says that it read so many tokens of this request, cut it."""
+        request = orjson.loads(body)
+        messages = request["messages"]
+        # Less than any window is left only where whole turns of a conversation were dropped.
+        if read < _SHORTEST_WINDOW and sum(not _is_instruction(message) for message in messages) < 3:
+            return
+        least = _SHARE * sum(len(_PIECE.findall(_text_of(message))) for message in messages)
+        if least <= max(read, _SHORTEST_PROMPT, self._longest_whole):
+            return
+        if least < self._shortest_cut and not await self._is_cut(request, read, count):
+            self._longest_whole = max(self._longest_whole, least)
+            return
+        self._shortest_cut = min(self._shortest_cut, least)
+        cause = "the server cut the prompt to fit its context, so give it a longer one (Ollama: OLLAMA_CONTEXT_LENGTH)"
+        raise TrialError("limit", f"{cause}; it read only {read:,} tokens")
+
+    async def _is_cut(self, request: dict[str, Any], read: int, count: Count) -> bool:
+        try:
+            padded = await count(_probe(request | {"messages": _padded(request["messages"])}))
+            if padded is None or padded >= read + _PADDING_AT_LEAST:
+                return False
+            short = request | {"messages": [{"role": "user", "content": "Hello."}]}
+            if padded == read and await count(_probe(short)) == read:
+                self._longest_whole = float("inf")  # It gives every request the same count.
+                return False
+        except (RequestRefused, CaseRefused):
+            return False
+        return True
+
+
+def _probe(request: dict[str, Any]) -> bytes:
+    """The request with the shortest reply, and so with no thinking, for which some servers insist on room."""
+    cap = next((name for name in _CAPS if name in request), _CAPS[0])
+    kept = {name: value for name, value in request.items() if name not in ("reasoning_effort", "thinking")}
+    return orjson.dumps(kept | {cap: PROBE_CAP})
+
+
+def _padded(messages: list[Message]) -> list[Message]:
+    """With a start that no cache holds, and more text in the first turn, which is the first that a server drops."""
+    padded = list(messages)
+    first_turn = next((place for place, message in enumerate(messages) if not _is_instruction(message)), 0)
+    for place, text in ((first_turn, _PADDING), (0, f"{secrets.token_hex(3)} ")):
+        content = padded[place].get("content") or ""
+        content = [{"type": "text", "text": text}, *content] if isinstance(content, list) else text + content
+        padded[place] = padded[place] | {"content": content}
+    return padded
+
+
+def _is_instruction(message: Message) -> bool:
+    return message["role"] in ("system", "developer")
+
+
+def _text_of(message: Message) -> str:
+    content = message.get("content") or ""
+    return " ".join(part.get("text") or "" for part in content) if isinstance(content, list) else str(content)

@@ -1,0 +1,48 @@
+"""The one reader of a response's `usage`, which servers count in different ways."""
+
+from typing import Any, NamedTuple
+
+_CACHED = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "num_cached_tokens")
+_STORED = ("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens")
+_PLAIN = frozenset(("prompt_tokens", "completion_tokens", "total_tokens"))
+
+
+class Usage(NamedTuple):
+    """The tokens of one call, each counted once."""
+
+    read: int
+    written: int
+    """With those of its reasoning."""
+    cached: int = 0
+    """Of those read: how many came from the provider's cache."""
+    stored: int = 0
+    """Of those read: how many it wrote to that cache."""
+
+
+def usage_in(response: dict[str, Any]) -> Usage | None:
+    """None where the server does not count. No prompt has no tokens, so one that says so does not."""
+    if not isinstance(usage := response.get("usage"), dict):
+        return None
+    read, written, total = usage.get("prompt_tokens"), usage.get("completion_tokens"), usage.get("total_tokens")
+    if not (isinstance(read, int) and isinstance(written, int) and read >= 0 and written >= 0):
+        return None
+    cached = stored = 0
+    if not _PLAIN.issuperset(usage):
+        details = usage.get("prompt_tokens_details")
+        cached = _count(details, _CACHED) or _count(usage, _CACHED)
+        stored = _count(details, _STORED) or _count(usage, _STORED)
+        # Some leave the cache's tokens out of the prompt's, and some the reasoning's out of the completion's.
+        if cached + stored > read or total == read + written + cached + stored:
+            read += cached + stored
+        if (reasoning := _count(usage.get("completion_tokens_details"), ("reasoning_tokens",))) > written:
+            written += reasoning
+    if isinstance(total, int) and total > read + written:
+        written = total - read
+    return Usage(read, written, cached, stored) if read else None
+
+
+def _count(fields: Any, names: tuple[str, ...]) -> int:
+    for name in names if isinstance(fields, dict) else ():
+        if (count := fields.get(name)) and isinstance(count, int) and count > 0:
+            return count
+    return 0
