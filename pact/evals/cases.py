@@ -21,6 +21,8 @@ MEDIA = "media"
 """Data URLs that come with the user's last message."""
 APPROVALS = "approvals"
 """A yes or no for every question, a list of them in order, or either by the name of the tool or node."""
+VARIABLES = "{{ variables }}"
+"""The text of each of the agents' `variables`, by its name. No column that a check reads is called so."""
 LABELLED_BY = "labelled_by"
 """The model that wrote `expected`, until a person has reviewed it."""
 GIVEN_OUTPUT = "output"
@@ -55,6 +57,8 @@ def content_digest(text: str, fields: dict[str, Any]) -> str:
         given += b"\0" + orjson.dumps([fields.get(TURNS), fields.get(TOOL_RESULTS)])
     if MEDIA in fields or APPROVALS in fields:
         given += b"\1" + orjson.dumps([fields.get(MEDIA), fields.get(APPROVALS)])
+    if VARIABLES in fields:
+        given += b"\2" + orjson.dumps(fields[VARIABLES], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(given).hexdigest()[:24]
 
 
@@ -64,6 +68,11 @@ def turn_text(turn: Mapping[str, Any]) -> str:
     calls = [f"assistant called {function['name']}({function['arguments']})" for function in functions]
     said = [f"{turn['role']}: {turn['content']}"] if turn["content"] or not calls else []
     return "\n".join(said + calls)
+
+
+def variables_text(case: Case) -> str:
+    """The values of the variables, as a judge or a reflector is shown them."""
+    return "\n".join(f"{name}: {value}" for name, value in case.fields.get(VARIABLES, {}).items())
 
 
 def case_from(line: bytes) -> Case:
@@ -124,7 +133,7 @@ class CaseSet:
         self.ends_with_result = facts.ends_with_result
         """Whether the last of some case's `turns` is a tool's result."""
         self.characters = facts.characters
-        """The length of all scored inputs together."""
+        """The length of all scored inputs together, with the values of their variables."""
         self.model_labelled = facts.model_labelled
         """How many scored cases have an `expected` that no person has reviewed."""
         self.labellers = tuple(sorted(facts.labellers))
@@ -197,6 +206,8 @@ class CaseSetBuilder:
             rank = hashlib.sha256(case.key.encode()).digest()[:5]
             self._ranks[rank[0]].append(int.from_bytes(rank) << 24 | self.count)
             self._facts.characters += len(case.input)
+            if VARIABLES in case.fields:
+                self._facts.characters += sum(map(len, case.fields[VARIABLES].values()))
             if LABELLED_BY in case.fields:
                 self._facts.model_labelled += 1
                 self._facts.labellers.add(str(case.fields[LABELLED_BY]))

@@ -6,6 +6,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 from zlib import crc32
 
 from pact.evals.cases import (
@@ -14,6 +15,7 @@ from pact.evals.cases import (
     MEDIA,
     TOOL_RESULTS,
     TURNS,
+    VARIABLES,
     Case,
     CaseSet,
     case_from,
@@ -27,24 +29,25 @@ from pact.verdicts.sample import COPY, SHOWN, Sample
 
 _NUMBER_BITS = 24
 _LABELS_READ = 1000
-_NO_LABELS = (TURNS, TOOL_RESULTS, MEDIA, APPROVALS, LABELLED_BY)
+_NO_LABELS = (TURNS, TOOL_RESULTS, MEDIA, APPROVALS, LABELLED_BY, VARIABLES)
 _ENDS = " .!?…。！？\"'`*“”‘’"
 # Scripts that are written without spaces count by the character.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S")
 
 _INDEXES_KEPT = 64
 
-_indexes: "dict[tuple[str, ...], _CaseIndex]" = {}
-"""By the cases' digest and the checked paths, since a run reads its log more than once."""
+_indexes: "dict[tuple[object, ...], _CaseIndex]" = {}
+"""By the cases' digest, the checked paths and the variables, since a run reads its log more than once."""
 
 
 def sample_of(cases: CaseSet, checks: Sequence[CheckUse], strategy: Strategy) -> Sample:
     """The cases as a sample for a cell with these checks and this strategy."""
     paths = tuple(use.data().get("path", "$") for use in checks if use.metric == "json_field")
-    if (index := _indexes.get(key := (cases.digest, *paths))) is None:
+    variables = tuple(strategy.all_variables())
+    if (index := _indexes.get(key := (cases.digest, paths, variables))) is None:
         if len(_indexes) >= _INDEXES_KEPT:
             _indexes.clear()
-        index = _indexes[key] = _CaseIndex(cases, paths)
+        index = _indexes[key] = _CaseIndex(cases, paths, variables)
     return index.sample(cases, strategy)
 
 
@@ -56,13 +59,13 @@ def plain_text(text: str) -> str:
 class _CaseIndex:
     """A few bytes for each case, so that memory does not grow with the cases' text."""
 
-    def __init__(self, cases: CaseSet, paths: Sequence[str]) -> None:
-        """`paths` are the parts of each `expected` that are checked, if it is JSON."""
+    def __init__(self, cases: CaseSet, paths: Sequence[str], variables: Sequence[str]) -> None:
+        """`paths` are the parts of each `expected` that are checked, if it is JSON. `variables` reach the model."""
         self._last_tokens = array("I")
         expected, columns, inputs = array("I"), array("I"), [array("Q") for _ in range(256)]
         for position, number in enumerate(cases.numbers):
             text = plain_text((case := case_from(cases[position])).input)
-            digest = content_digest(text, case.fields)
+            digest = content_digest(text, _as_given(case, variables))
             inputs[int(digest[:2], 16)].append(int(digest[2:12], 16) << _NUMBER_BITS | number)
             asked = plain_text(_asked(case)) if TURNS in case.fields else text
             self._last_tokens.append(_digest(*_TOKEN.findall(asked.rpartition(" ")[2])[-1:]))
@@ -95,6 +98,13 @@ class _CaseIndex:
             # One word within a text is more likely a label than a case.
             if f" {' '.join(tokens)} " in whole if len(tokens) > 1 else tokens in shown:
                 yield position
+
+
+def _as_given(case: Case, variables: Sequence[str]) -> dict[str, Any]:
+    """The case's fields, less the values that only other agents or variants are given."""
+    if values := case.fields.get(VARIABLES):
+        return case.fields | {VARIABLES: [plain_text(values.get(name, "")) for name in variables]}
+    return case.fields
 
 
 def _asked(case: Case) -> str:

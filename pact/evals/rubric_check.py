@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, Field, StrictBool
 
-from pact.evals.cases import TURNS, Case, turn_text
+from pact.evals.cases import TURNS, Case, turn_text, variables_text
 from pact.evals.check import ColumnKind, JudgedCheck, Mark, Objection
 from pact.evals.earlier_replies import earlier_replies
 from pact.evals.judge import SAYS_NOTHING, Judge, fenced, says_nothing
@@ -82,6 +82,7 @@ class Rubric(JudgedCheck):
         parts = {
             "Criteria": criteria,
             "Input": _input(case, answer),
+            "What the agent was told with it": variables_text(case),
             "Context": "\n".join(map(str, case.fields.get("context", ()))),
             "A reference answer": case.expected,
             "The passages that were retrieved": "\n".join(map(fenced, answer.passages)),

@@ -1,10 +1,10 @@
 """What is worked out once for a strategy, and shared by all its trials."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from pact.harness.events import Message, ToolReturned
+from pact.harness.events import Message, ToolReturned, TrialError
 from pact.harness.prompt import READ_SKILL, offered_tools, opening, skill_text
 from pact.harness.retrieval import PassageIndex
 from pact.harness.tool_results import call_fault
@@ -42,12 +42,21 @@ class CompiledStrategy:
         return [passage for index in self._indexes for passage in index.find(question)]
 
     def opening(
-        self, output: dict[str, Any] | None, passages: Sequence[str] = (), system: Sequence[str] = ()
+        self,
+        output: dict[str, Any] | None,
+        passages: Sequence[str] = (),
+        system: Sequence[str] = (),
+        values: Mapping[str, str] | None = None,
     ) -> tuple[Message, ...]:
-        if output is self.strategy.output and not (passages or system):
+        """What comes before one case, which has its own `system` messages and the `values` of the variables."""
+        strategy = self.strategy
+        if output is strategy.output and not (passages or system or strategy.variables):
             return self._opening
+        values = values or {}
+        if lacking := [name for name in strategy.variables if name not in values]:
+            raise TrialError("request", f"the case has no value for the variable `{lacking[0]}`")
         found = "\n\n".join(["These passages may help:", *passages] if passages else [])
-        return opening(self.strategy, output, found, system)
+        return opening(strategy, output, found, system, {name: values[name] for name in strategy.variables})
 
     def own_result(self, name: str, arguments: dict[str, Any] | None) -> ToolReturned | None:
         """The result of a call that reaches no tool: it reads a skill, or is malformed and the model is told how."""

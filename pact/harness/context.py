@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -50,6 +50,7 @@ class TrialContext:
     """What all the agents of a trial share."""
 
     repeat: int
+    variables: Mapping[str, str] | None = None
     system: tuple[str, ...] = ()
     """The case's own system messages."""
     logged: frozenset[str] = frozenset()

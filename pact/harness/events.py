@@ -1,5 +1,6 @@
 """What the reducer asks for (effects) and what it is told (events)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
@@ -211,7 +212,8 @@ class Started:
     turns: tuple[Message, ...] = ()
     """In place of `input`. The agent answers the last, and each user's message that another of the user's follows."""
     media: tuple[str, ...] = ()
-    """Data URLs that come with the last message."""
+    """Data URLs that come with the user's last message."""
+    variables: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -70,7 +70,8 @@ class GraphInterpreter:
             self._answer = next(self._trial.numbers)
             passages = self._compiled.retrieve(question)
             self._trial.passages += passages
-            self._opening, self._steps = self._compiled.opening(self._output, passages, self._trial.system), 0
+            self._opening = self._compiled.opening(self._output, passages, self._trial.system, self._trial.variables)
+            self._steps = 0
             text = yield from self._conclude((yield from self._walk({**self._compiled.scope, "input": question})))
             if watched:
                 text = yield from self.context.watch("output", text)

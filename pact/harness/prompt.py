@@ -1,26 +1,31 @@
 """What a strategy puts before the case: instructions, skills, examples and tools."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pact.harness.events import Message
 from pact.harness.memory import memory_tools
 from pact.ir.json_schema import choices_of
 from pact.ir.strategy import Strategy
+from pact.ir.variables import filled
 
 READ_SKILL = "read_skill"
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
 def opening(
-    strategy: Strategy, output: dict[str, Any] | None, found: str = "", of_case: Sequence[str] = ()
+    strategy: Strategy,
+    output: dict[str, Any] | None,
+    found: str = "",
+    of_case: Sequence[str] = (),
+    values: Mapping[str, str] | None = None,
 ) -> tuple[Message, ...]:
     """The system message and the examples. A loop that runs tools is told only what each skill is for.
 
-    `found` is what its retrievers found, and `of_case` are the case's own system messages.
+    `found` is what its retrievers found, `of_case` the case's own system messages, and `values` its variables'.
     """
-    parts = [strategy.instructions]
+    parts = [filled(strategy.instructions, values) if values else strategy.instructions]
     for text in of_case:
         if text.split() not in map(str.split, parts):
             parts.append(text)

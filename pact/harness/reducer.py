@@ -58,7 +58,7 @@ class _Machine:
             if self._over:
                 return ()
             if isinstance(event, Started):
-                self._trial.repeat = event.repeat
+                self._trial.repeat, self._trial.variables = event.repeat, event.variables
                 return tuple(fibers.start(self._converse(event)))
             if isinstance(event, Cancelled | Refused):
                 fibers.now += event.seconds

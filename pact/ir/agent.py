@@ -14,6 +14,7 @@ from pact.ir.settings import Settings
 from pact.ir.skill import SkillSource
 from pact.ir.target import App, Remote
 from pact.ir.tool import Tool
+from pact.ir.variables import placeholders_in
 
 BASE = "base"
 """The name of the agent as written, among its variants."""
@@ -21,6 +22,7 @@ RAW = "raw"
 """A variant that every agent has, unless it defines its own: one call, with only its instructions and settings."""
 SHAPES = ("loop", "pattern", "graph", "team")
 """The fields that say how a strategy runs. It has at most one."""
+_PARTS_OF_A_CASE = ("input", "expected", "id", "split", "turns", "tool_results", "media", "approvals", "expected_tools")
 
 
 class SingleAgent(Document):
@@ -28,6 +30,8 @@ class SingleAgent(Document):
 
     description: Prose | None = None
     instructions: Prose | None = None
+    variables: Names | None = None
+    """Columns of the cases, each filled into `{{ NAME }}` in its instructions and in those of its members."""
     model: str | None = None
     """An id from the catalogue, or `exactly ID` to forbid any other."""
     examples: tuple[Example, ...] | None = None
@@ -51,6 +55,16 @@ class SingleAgent(Document):
     """The most nodes of its own loop that it may pass for one answer. Each branch of an `each` counts."""
     budget: TrialBudget | None = None
     settings: Settings | None = None
+
+    @field_validator("variables")
+    @classmethod
+    def _are_free_names(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        for name in names or ():
+            if placeholders_in(f"{{{{{name}}}}}") != [name] or not name:
+                raise invalid(f"`{name}` cannot be a variable's name", "write the bare name, like `today`")
+            if name.casefold() in _PARTS_OF_A_CASE:
+                raise invalid(f"`{name}` is a part of every case", "use a column of another name", "reserved-name")
+        return names
 
 
 class Member(SingleAgent):

@@ -36,6 +36,8 @@ class Strategy(Document):
     """An agent's variant as the harness runs it, with every default filled in and every name resolved."""
 
     instructions: str = ""
+    variables: tuple[str, ...] = ()
+    """Those that are declared for it and stand in its instructions."""
     examples: tuple[Example, ...] = ()
     functions: dict[str, Function] = {}
     """The tools on offer. They are filled in when a run is planned, since a server or a signature may describe them."""
@@ -81,6 +83,10 @@ class Strategy(Document):
     @property
     def is_one_call(self) -> bool:
         return [(node.does, node.each, node.next) for node in self.loop.nodes.values()] == [("model", None, ())]
+
+    def all_variables(self) -> list[str]:
+        """Those that a case must fill in, for it and for its members."""
+        return sorted({name for _, each in self.walk() for name in each.variables})
 
     def sees_the_case(self) -> bool:
         """Whether some model is shown the user's own message, and so the media that come with it."""

@@ -13,6 +13,7 @@ from pact.ir.settings import Settings
 from pact.ir.skill import read_skill
 from pact.ir.strategy import ScopedMemory, Strategy, below, built_in_graph, built_in_names
 from pact.ir.tool import Tool
+from pact.ir.variables import placeholders_in
 from pact.ir.workspace import Workspace
 
 T = TypeVar("T")
@@ -39,7 +40,8 @@ def variant_of(workspace: Workspace, agent: str, variant: str) -> Variant:
     base = workspace.agents[agent]
     if variant == RAW and RAW not in base.variants:
         model = variant_of(workspace, agent, BASE).model
-        return Variant(instructions=base.instructions, model=model, settings=base.settings, loop="direct")
+        raw = Variant(instructions=base.instructions, model=model, settings=base.settings, loop="direct")
+        return raw if base.variables is None else raw.model_copy(update={"variables": base.variables})
     own = base if variant == BASE else base.variants[variant]
     if base.app and own.written().keys() <= {"model", "description"}:
         own = own.model_copy(update={"app": base.app})
@@ -61,12 +63,35 @@ def variant_of(workspace: Workspace, agent: str, variant: str) -> Variant:
 
 
 def _members(workspace: Workspace, agent: str, variant: Variant) -> Iterator[tuple[str, Variant]]:
-    """A team's members, each with the agent in whose scope it names things."""
+    """A team's members, each with the agent in whose scope it names things. Each has the team's `variables` too."""
     for member in variant.members or ():
         if isinstance(member, str):
-            yield member, variant_of(workspace, member, BASE)
+            home, own = member, variant_of(workspace, member, BASE)
         else:
-            yield agent, overlay(Variant(settings=Settings(), budget=TrialBudget()), member)
+            home, own = agent, overlay(Variant(settings=Settings(), budget=TrialBudget()), member)
+        if variant.variables is not None:
+            own = own.model_copy(update={"variables": (*variant.variables, *(own.variables or ()))})
+        yield home, own
+
+
+def with_members(workspace: Workspace, agent: str, variant: Variant) -> Iterator[Variant]:
+    """A variant as `variant_of` gives it, and its members at any depth."""
+    yield variant
+    for home, member in _members(workspace, agent, variant):
+        yield from with_members(workspace, home, member)
+
+
+def variables_of(workspace: Workspace, agent: str) -> set[str]:
+    """The variables that any of an agent's variants declares, or any of their members."""
+    variants = (variant_of(workspace, agent, name) for name in (BASE, *workspace.agents[agent].variants))
+    strategies = (each for variant in variants for each in with_members(workspace, agent, variant))
+    return {name for each in strategies for name in each.variables or ()}
+
+
+def variables_for(workspace: Workspace, suite: str) -> list[str]:
+    """The variables that a suite's cases must fill in: those of each agent that is held to it."""
+    agents = (name for name, agent in workspace.agents.items() if suite in agent.contract.evals)
+    return sorted({name for agent in agents for name in variables_of(workspace, agent)})
 
 
 def chosen(written: Mapping[str, T] | tuple[str, ...] | None, shared: Mapping[str, T]) -> dict[str, T]:
@@ -150,6 +175,7 @@ class StrategyBuilder:
         members = zip(variant.members or (), _members(workspace, agent, variant), strict=True)
         strategy = Strategy(
             instructions=variant.instructions or "",
+            variables=tuple(sorted({*(variant.variables or ())} & {*placeholders_in(variant.instructions or "")})),
             examples=variant.examples or (),
             skills={name: read_skill(written) for name, written in named("skills").items()},
             memory={name: self._scoped(path, agent, name, each) for name, each in named("memory").items()},

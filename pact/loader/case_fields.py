@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from pact.errors import Place, refusal
-from pact.evals.cases import APPROVALS, LABELLED_BY, MEDIA, PROMOTED_FROM, TOOL_RESULTS, TURNS
+from pact.evals.cases import APPROVALS, LABELLED_BY, MEDIA, PROMOTED_FROM, TOOL_RESULTS, TURNS, VARIABLES
 from pact.evals.check import Check, ColumnKind
 from pact.ir.functions import as_text
 from pact.ir.media import data_url
@@ -29,11 +29,16 @@ _NO = ("no", "n", "false", "0", "")
 class FieldReader:
     """Converts the cells of a row into a case's `fields`."""
 
-    def __init__(self, checks: Iterable[Check], root: Path, more: Iterable[str] = ()) -> None:
+    def __init__(
+        self, checks: Iterable[Check], root: Path, more: Iterable[str] = (), variables: Sequence[str] = ()
+    ) -> None:
         self.kinds: dict[str, ColumnKind] = dict.fromkeys(more, "text")
         read = [column for check in checks for column in check.columns().items()]
         # A check that needs a list gets one, whatever other check also reads the column.
         self.kinds |= dict(sorted(read, key=lambda column: column[1] != "text")) | _OURS
+        self._plain = sorted(self.kinds)
+        self.variables = variables
+        self.kinds = dict.fromkeys(variables, "text") | self.kinds
         self.files: list[str] = []
         """Those that cells name, relative to the workspace's folder."""
         self._root = root
@@ -42,7 +47,7 @@ class FieldReader:
         """The fields of a row, whose values `cells` has by part. An empty cell gives no field."""
         fields = {
             name: self._value(name, value, place)
-            for name in sorted(self.kinds)
+            for name in self._plain
             if (value := cells.get(name)) is not None and (not isinstance(value, str) or value.strip())
         }
         reviewed = fields.pop(REVIEWED, "").strip().casefold()
@@ -50,6 +55,8 @@ class FieldReader:
             raise refusal(place, f"`{REVIEWED}` is `{reviewed}`", "invalid-value", "write `yes`, or leave it empty")
         if reviewed in _YES:
             fields.pop(LABELLED_BY, None)
+        if values := {name: text for name in self.variables if (text := as_text(cells.get(name))).strip()}:
+            fields[VARIABLES] = values
         if MEDIA in fields:
             names = (name.strip() for entry in fields[MEDIA] for name in re.split(r"[;\r\n]", as_text(entry)))
             fields[MEDIA] = [self._data_url(name, place) for name in names if name]

@@ -14,7 +14,7 @@ from pact.ir.agent import Agent
 from pact.ir.host import bound
 from pact.ir.model import Model
 from pact.ir.profile import Profile, built_in_profile, built_in_tiers, overlay
-from pact.ir.strategy_builder import profile_of
+from pact.ir.strategy_builder import profile_of, variables_for
 from pact.ir.suite import SuiteSettings
 from pact.ir.tool import Tool
 from pact.ir.workspace import FORMAT, Workspace
@@ -169,7 +169,7 @@ def load(
     diagnostics += host_override_faults(workspace, tree)
     defaults = profile_of(workspace, profile)
     diagnostics += [] if diagnostics else team_faults(workspace, defaults, tree)
-    cases = {}
+    are_agents_sound, cases = not diagnostics, {}
     for name, suite in workspace.evals.items():
         spoiled = {path[2] for path in lost if path[:2] == ("evals", name) and len(path) > 2}
         bar = overlay(defaults.suite, suite)
@@ -181,16 +181,16 @@ def load(
         )
         uses = () if "checks" in spoiled else bar.checks or ()
         checks = read_checks(uses, _written(tree, homes, "checks"), diagnostics)
-        reader = FieldReader(checks, expander.root)
-        if len(checks) == len(uses):
+        variables = variables_for(workspace, name) if are_agents_sound else []
+        reader = FieldReader(checks, expander.root, variables=variables)
+        if len(checks) == len(uses) and are_agents_sound:
             diagnostics += (unknown := list(unknown_parts(suite.columns, reader, tree.at(("evals", name, "columns")))))
             spoiled |= {"columns"} if unknown else set()
         try:
             if "columns" not in spoiled:
                 lock = read_lock(tree.at(("evals", name)).child("splits") if suite.splits else None)
-                cases[name] = read_cases(
-                    suite, checks if gradable else (), tree.at(("evals", name, "cases")), reader, lock
-                )
+                rows, needed = tree.at(("evals", name, "cases")), variables if gradable else ()
+                cases[name] = read_cases(suite, checks if gradable else (), rows, reader, lock, needed)
                 named += reader.files
         except PactError as error:
             diagnostics += error.diagnostics

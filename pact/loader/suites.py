@@ -12,6 +12,7 @@ from pact.evals.cases import (
     PROMOTED_FROM,
     SPLITS,
     TURNS,
+    VARIABLES,
     Case,
     CaseSet,
     CaseSetBuilder,
@@ -74,9 +75,17 @@ def _keep_text(use: CheckUse, node: SourceNode) -> None:
 
 
 def read_cases(
-    suite: Suite, checks: Sequence[Check], tree: SourceNode, reader: FieldReader, lock: Mapping[str, str]
+    suite: Suite,
+    checks: Sequence[Check],
+    tree: SourceNode,
+    reader: FieldReader,
+    lock: Mapping[str, str],
+    needed: Sequence[str] = (),
 ) -> CaseSet:
-    """Reads a suite's rows as cases. `tree` is the node of its `cases`. Raises `PactError`."""
+    """Reads a suite's rows as cases. `tree` is the node of its `cases`. Raises `PactError`.
+
+    `needed` are the variables that each row must fill in.
+    """
     builder = CaseSetBuilder()
     faults: list[Diagnostic] = []
     unsplit: Place | None = None
@@ -105,6 +114,11 @@ def read_cases(
             faults.append(Diagnostic(row_place, "`expected` is a list or a map, not text", "wrong-type", fix))
         elif builder.has_id(given_id := given_id.strip()):
             faults.append(Diagnostic(row_place, f"the id `{given_id}` is used above", "duplicate-key", "rename one"))
+        elif needed and (unfilled := _unfilled(needed, parts, fields, row_place)):
+            if PROMOTED_FROM in fields:
+                builder.hold_back(f"{row_place}: {unfilled.cause}")
+            else:
+                faults.append(unfilled)
         elif PROMOTED_FROM in fields and (lack := _lack(checks, Case("", "", text, expected, "", fields))):
             builder.hold_back(f"{row_place}: {lack}")
         else:
@@ -136,6 +150,16 @@ def read_cases(
 
 def _not_text(place: Place) -> PactError:
     return refusal(place, "a value is binary, or half a character", "encoding", "write it as text")
+
+
+def _unfilled(needed: Sequence[str], parts: dict[str, Any], fields: dict[str, Any], place: Place) -> Diagnostic | None:
+    """The fault of a row that has no value for one of the agents' `variables`."""
+    if (name := next((name for name in needed if name not in fields.get(VARIABLES, ())), None)) is None:
+        return None
+    if name in parts:
+        return Diagnostic(place, f"`{name}` is empty, and an agent's `variables` need it", "empty-value", "fill it in")
+    fix = f"add it, or say which column it is in the suite, with `columns: {{{name}: NAME}}`"
+    return Diagnostic(place, f"there is no column `{name}`, which an agent's `variables` need", "missing-column", fix)
 
 
 def _lack(checks: Sequence[Check], case: Case) -> str | None:

@@ -2,19 +2,20 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pact.errors import refusal
-from pact.evals.cases import MEDIA, CaseSetBuilder
+from pact.errors import refusal, suggestion
+from pact.evals.cases import MEDIA, VARIABLES, CaseSetBuilder
 from pact.harness.replies import without_reasoning
 from pact.ir.agent import BASE, split_pin
 from pact.ir.contract import Io
+from pact.ir.functions import as_text
 from pact.ir.media import content_type, data_url
 from pact.ir.profile import overlay
 from pact.ir.settings import Settings
-from pact.ir.strategy_builder import variant_of
+from pact.ir.strategy_builder import variables_of, variant_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
@@ -62,10 +63,12 @@ def ask(
     write: Callable[[str], None] | None = None,
     attachments: Sequence[Path] = (),
     store: Store | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> AskResult:
     """Puts one input to one agent. `write` is given the model's text as it arrives, ending with the answer.
 
     A run with tools or approvals lies in `store` until it ends, so that `resume_ask` can go on with it.
+    `variables` has a text for each of the agent's.
     """
     if not text.strip():
         raise refusal("INPUT", "the input is empty", "empty-input", "give the agent something to answer")
@@ -74,7 +77,8 @@ def ask(
     candidate = one_candidate(loaded, agent, selection)
     media = [_attached(path, loaded.workspace.agents[agent].contract.io) for path in attachments]
     cases, run, strategy = CaseSetBuilder(), new_run_id(), candidate.strategy
-    cases.add(text, fields={MEDIA: media} if media else None)
+    given = {MEDIA: media, VARIABLES: _values_for(loaded, candidate, variables or {})}
+    cases.add(text, fields={name: value for name, value in given.items() if value})
     stream = _AnswerStream(write, strategy.settings.stop or ()) if write else None
     suites = {"": (SuiteSettings(), cases.finish())}
     with (
@@ -125,6 +129,20 @@ def _execute(own: Store, run: str, nodes: Sequence[NodeSurvey] | None, progress:
         return replace(result, run=run, waiting=pause_of(history))
     shutil.rmtree(own.path)
     return result
+
+
+def _values_for(loaded: LoadedWorkspace, candidate: Candidate, given: Mapping[str, str]) -> dict[str, str]:
+    """The values of the variables that the candidate uses. Raises `PactError` for a missing or an unknown one."""
+    declared = variables_of(loaded.workspace, candidate.agent)
+    for name in given:
+        if name not in declared:
+            fix = suggestion(name, declared) if declared else "list it in the agent's `variables`"
+            raise refusal("--var", f"`{candidate.agent}` has no variable `{name}`", "unknown-variable", fix)
+    values = {name: as_text(given.get(name)) for name in candidate.strategy.all_variables()}
+    for name, value in values.items():
+        if not value.strip():
+            raise refusal("--var", f"the variable `{name}` has no value", "empty-value", f"pass `--var {name}=VALUE`")
+    return values
 
 
 def _attached(path: Path, io: Io) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pact.ir.agent import BASE
 from pact.loader import LoadedWorkspace
-from pact_grid.plan.plan_warnings import unreachable_answers, untested
+from pact_grid.plan.plan_warnings import unfilled_placeholders, unreachable_answers, untested
 
 
 @dataclass(frozen=True)
@@ -19,4 +19,9 @@ class WorkspaceCheck:
 def check_workspace(loaded: LoadedWorkspace) -> WorkspaceCheck:
     """Looks for what is valid and probably not meant. Faults have been raised already, by `open_workspace`."""
     variants = {name: [BASE, *sorted(agent.variants)] for name, agent in loaded.workspace.agents.items()}
-    return WorkspaceCheck(variants, [*unreachable_answers(loaded, variants), *untested(loaded)])
+    unfilled = (
+        text for name in variants for each in variants[name] for text in unfilled_placeholders(loaded, name, each)
+    )
+    return WorkspaceCheck(
+        variants, [*unreachable_answers(loaded, variants), *untested(loaded), *dict.fromkeys(unfilled)]
+    )

@@ -12,7 +12,7 @@ from typing import Any
 from pact.digests import digest
 from pact.edits import FileTransaction, editing, require_file_name
 from pact.errors import refusal, suggestion
-from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TOOL_RESULTS, TURNS, Case, case_from
+from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TOOL_RESULTS, TURNS, VARIABLES, Case, case_from
 from pact.harness.events import ToolUse
 from pact.harness.replies import conform, respelled
 from pact.loader import LoadedWorkspace
@@ -220,7 +220,7 @@ def _identity(parts: _Parts) -> str:
         name: [[entry.get("arguments", {}), entry["result"]] for entry in listed]
         for name, listed in (parts.get(TOOL_RESULTS) or {}).items()
     }
-    return digest(json.dumps([turns, results], sort_keys=True))
+    return digest(json.dumps([turns, results, parts.get(VARIABLES)], sort_keys=True))
 
 
 def _fresh(loaded: LoadedWorkspace, suite: str, cases: Sequence[_Parts], redacted: Counter[str]) -> list[_Parts]:
@@ -263,6 +263,8 @@ def _redacted_part(redactor: Redactor, part: str, value: Any) -> Any:
             if before["role"] == "assistant":
                 redactor.hear(before["content"], turn["content"])
         return [_redacted_turn(redactor, turn) for turn in value]
+    if part == VARIABLES:
+        return {name: redactor(text, name) for name, text in value.items()}
     if part == TOOL_RESULTS:
         return {name: [{key: redactor(v) for key, v in e.items()} for e in listed] for name, listed in value.items()}
     is_file = isinstance(value, str) and DATA_URL.fullmatch(value)

@@ -12,7 +12,7 @@ import yaml
 
 from pact.edits import FileTransaction
 from pact.errors import refusal
-from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS
+from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, VARIABLES
 from pact.ir.suite import Columns
 from pact.loader import LoadedWorkspace
 from pact.loader.columns import columns_in
@@ -99,6 +99,7 @@ def _row(
 ) -> dict[str, Any]:
     """The case under the suite's own names for columns."""
     values = {part: value for part, value in case.items() if value or value == [] or part == "expected"}
+    values = values.pop(VARIABLES, {}) | values
     if "input" in values and columns_in(parts["input"]) != [parts["input"]]:
         # No values can be worked back from a template's text. One turn says the same.
         values = {TURNS: [{"role": "user", "content": values.pop("input")}]} | values

@@ -14,7 +14,7 @@ from pact_grid.cli import flags
 from pact_grid.cli.output import end, show_json, showing_progress, tell
 from pact_grid.protocol.text import escape_controls
 
-_OF_A_NEW_RUN = ("text", "variant", "model", "adapter", "attachments", "overrides", "profile")
+_OF_A_NEW_RUN = ("text", "variant", "model", "adapter", "attachments", "values", "overrides", "profile")
 
 
 def ask(
@@ -29,6 +29,9 @@ def ask(
     adapter: flags.OneAdapter = None,
     attachments: Annotated[
         list[Path] | None, Option("--attach", metavar="FILE", help="An image, audio, video or other file. Repeatable.")
+    ] = None,
+    values: Annotated[
+        list[str] | None, Option("--var", metavar="NAME=VALUE", help="The value of one of its `variables`. Repeatable.")
     ] = None,
     no_lock: Annotated[bool, Option("--no-lock", help="Ignore `pact.lock`.")] = False,
     stream: Annotated[bool, Option("--stream", help="Print the answer as it arrives.")] = False,
@@ -68,6 +71,7 @@ def ask(
     else:
         variants, models, adapters = map(flags.listed, (variant, model, adapter))
         selection = flags.selection_of(None, variants, models, adapters, engine=engine, overrides=overrides)
+        variables = dict(map(_name_and_value, values or ()))
         bound = api.bind_agent(project, agent, selection, profile, use_lock=not no_lock)
         for warning in bound.warnings:
             tell(f"warning: {warning}")
@@ -75,7 +79,7 @@ def ask(
         store, relay = project.store_in(bound.loaded.root), write if stream else None
         with showing_progress(with_counts=False) as progress:
             response = api.ask(
-                bound.loaded, bound.name, text, bound.selection, progress, relay, attachments or (), store
+                bound.loaded, bound.name, text, bound.selection, progress, relay, attachments or (), store, variables
             )
     if as_json:
         show_json(asdict(response))
@@ -87,3 +91,10 @@ def ask(
         for line in api.resume_hints(response, store.path):
             tell(line)
         end(finished=False)
+
+
+def _name_and_value(written: str) -> tuple[str, str]:
+    name, equals, value = written.partition("=")
+    if not equals:
+        raise refusal("--var", f"`{written[:80]}` has no `=`", "bad-flag", "write it like `--var today=2031-05-04`")
+    return name, value

@@ -74,6 +74,9 @@ def export_agent(
     adapter = choice.adapter or (locked.adapter if locked else None)
     subject = Subject(loaded, name, variant, source.root, adapter, choice.url, binding, [*bound.warnings])
     subject.runnable = partial(runnable, bound, name, variant, model, locked, choice.store)
+    for each in source.root["agents"].children():
+        for holder in (each, *each["members"].children()):
+            holder["variables"].explain("nothing fills them in: the model gets each `{{ name }}` as it is written")
     text = load_plugin("exporters", format)().export(subject)
     source.root["agents"][name]["variants"].explain("only one variant is exported")
     for part in source.untaken(frozenset({(), ("agents",), *(each.keys for each in source.root["agents"].children())})):

@@ -10,6 +10,7 @@ from pact.ir.agent import BASE, SHAPES, Variant
 from pact.ir.learning import Edit
 from pact.ir.skill import SKILL_FILE, is_hosted, read_skill
 from pact.ir.strategy_builder import chosen, in_scope, variant_of
+from pact.ir.variables import with_placeholders_of
 from pact.ir.workspace import Workspace
 from pact.loader.yaml_text import as_yaml
 from pact_grid.optimize.splits import folded, labels_of
@@ -24,11 +25,15 @@ def name_of(edit: Edit) -> str:
 
 
 def variant_for(workspace: Workspace, agent: str, baseline: str, edit: Edit) -> Variant:
-    """The baseline as it is written, with the edit over it."""
+    """The baseline as it is written, with the edit over it. No edit takes a variable out of the instructions."""
     whole = variant_of(workspace, agent, baseline)
     own = Variant() if baseline == BASE else workspace.agents[agent].variants[baseline]
     fields: dict[str, Any] = {name: getattr(own, name) for name in own.model_fields_set - {"learned", "description"}}
     fields |= {name: value for name in Edit.model_fields if (value := getattr(edit, name)) is not None}
+    if edit.instructions is not None:
+        fields["instructions"] = with_placeholders_of(
+            whole.instructions or "", edit.instructions, whole.variables or ()
+        )
     if edit.loop is not None:
         fields = {name: value for name, value in fields.items() if name not in (*SHAPES, "vars") or name == "loop"}
     if edit.tools is not None:

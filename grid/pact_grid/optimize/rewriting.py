@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pact.evals.cases import variables_text
 from pact.ir.learning import Edit
 from pact.ir.strategy import Strategy
 from pact_grid.optimize.optimizer import Rollout, Task
@@ -37,6 +38,7 @@ _ADD = (
     "Speak to the assistant. Give general rules, and do not copy the inputs. "
     "Use at most 50 words. Reply with the new rules only."
 )
+_VARIABLES = "Each input has its own value for {}. Keep that as it is written, and put no value in its place.\n"
 _REJECTED = "\nThese versions were tried before and rejected. Do not write them again.\n{}\n"
 
 _MOST_REJECTED = 3
@@ -79,6 +81,7 @@ def mistake_in(rollout: Rollout) -> dict[str, str]:
     flags = f" ({', '.join(rollout.flags)})" if rollout.flags else ""
     return {
         "Input": rollout.case.input,
+        **({"Variables": values} if (values := variables_text(rollout.case)) else {}),
         **({"Tool calls": "; ".join(steps)} if steps else {}),
         "Answer": rollout.output,
         "Feedback": rollout.feedback + flags,
@@ -117,6 +120,10 @@ def request_for(
         "rejected": _rejected(task, part, size // 5),
         "ask": (_ADD if adds else _REWRITE).format(called=called, words=len(text.split()) + 50),
     }
+    if field == "instructions" and task.strategy.variables:
+        words["ask"] = (
+            _VARIABLES.format(", ".join(f"{{{{ {each} }}}}" for each in task.strategy.variables)) + words["ask"]
+        )
     request, shown = None, []
     for mistake in mistakes:
         shown.append("\n".join(f"{label}: {_clipped(value, size // 16)}" for label, value in mistake.items()))

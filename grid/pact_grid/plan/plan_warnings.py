@@ -1,13 +1,19 @@
 """What a valid workspace may still get wrong, so that a verdict means less than it seems to."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from pact.errors import suggestion
 from pact.evals.cases import CaseSet, case_from
 from pact.evals.check import quoted
+from pact.ir.agent import BASE, RAW
+from pact.ir.strategy_builder import variant_of, with_members
+from pact.ir.variables import placeholders_in
 from pact.loader import LoadedWorkspace
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.text import counted
+
+_LIKE_A_NAME = re.compile(r"[^\W\d]")
 
 
 def untested(loaded: LoadedWorkspace) -> Iterator[str]:
@@ -22,6 +28,22 @@ def untested(loaded: LoadedWorkspace) -> Iterator[str]:
     for name, agent in workspace.agents.items():
         if listed and not agent.contract.evals and name not in members:
             yield f"the agent `{name}` has no `contract.evals`, so it is not tested"
+
+
+def unfilled_placeholders(loaded: LoadedWorkspace, agent: str, variant: str) -> Iterator[str]:
+    """Each `{{ name }}` that a model would get as it is written. With `variables: []`, that is what the user means."""
+    workspace = loaded.workspace
+    if agent not in workspace.agents or variant not in (BASE, RAW, *workspace.agents[agent].variants):
+        return
+    for each in with_members(workspace, agent, variant_of(workspace, agent, variant)):
+        declared = each.variables or ()
+        for name in placeholders_in(each.instructions or "") if each.variables != () else ():
+            if name not in declared and _LIKE_A_NAME.match(name):
+                cause = f"`{{{{ {name[:60]} }}}}` in the instructions of `{agent}` reaches the model as it is written"
+                yield f"{cause}; list it in `variables`{'' if declared else ', or write `variables: []` to keep it'}"
+        texts = [text for example in each.examples or () for text in (example.input, example.output)]
+        for name in sorted(set(declared).intersection(placeholders_in("\n".join(texts))) if declared else ()):
+            yield f"`{{{{ {name} }}}}` is filled in only in the instructions of `{agent}`, not in its examples"
 
 
 def unreachable_answers(loaded: LoadedWorkspace, agents: Collection[str]) -> Iterator[str]:

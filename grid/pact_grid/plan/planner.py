@@ -28,7 +28,7 @@ from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.placement import holds, may_stray
-from pact_grid.plan.plan_warnings import doubtful_cases
+from pact_grid.plan.plan_warnings import doubtful_cases, unfilled_placeholders
 from pact_grid.plan.support import obstacles, support_for, unfit_models
 from pact_grid.plan.survey import ModelQuery, NodeSurvey
 from pact_grid.plan.tool_names import ToolNameValidator
@@ -95,6 +95,8 @@ class Planner:
             raise PactError(*faults)
         warnings = [*dict.fromkeys(self._judging_warnings(cells, plans)), *self._tools.stand_ins()]
         warnings += (text for name, (_, cases) in suites.items() for text in doubtful_cases(loaded, name, cases))
+        strategies = dict.fromkeys((each.agent, each.variant) for each, _ in crossings)
+        warnings += dict.fromkeys(text for each in strategies for text in unfilled_placeholders(loaded, *each))
         profile_flag = [f"--profile={loaded.profile_name}"] if loaded.profile_name else []
         cells = [self._with_default_caps(cell, each) for cell, (each, _) in zip(cells, crossings, strict=True)]
         return Plan(

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import structs
 
-from pact.evals.cases import APPROVALS, GIVEN_OUTPUT, MEDIA, TURNS, Case
+from pact.evals.cases import APPROVALS, GIVEN_OUTPUT, MEDIA, TURNS, VARIABLES, Case
 from pact.harness.drivers import Replay, replay, run_live
 from pact.harness.events import (
     Answer,
@@ -49,7 +49,10 @@ from pact_grid.workers.side_effects import SideEffects
 
 
 def started(case: Case, repeat: int) -> Started:
-    return Started(case.input, repeat, tuple(case.fields.get(TURNS, ())), tuple(case.fields.get(MEDIA, ())))
+    fields = case.fields
+    return Started(
+        case.input, repeat, tuple(fields.get(TURNS, ())), tuple(fields.get(MEDIA, ())), fields.get(VARIABLES)
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,8 @@ def as_a_program(strategy: Strategy, name: str) -> Strategy:
         raise refusal("--to python", cause, "cannot-export", "give it `loop: react`, or remove the tools")
     loop = built_in_graph("react" if strategy.functions or strategy.runs_tools else "direct")
     settings = strategy.settings.model_copy(update={"stream": None})
-    return strategy.model_copy(update={"loop": loop, "settings": settings, **{field: {} for field in _NOT_DONE}})
+    not_done = {field: {} for field in _NOT_DONE} | {"variables": ()}
+    return strategy.model_copy(update={"loop": loop, "settings": settings, **not_done})
 
 
 def settle(subject: Subject, planned: Strategy, program: Strategy) -> list[str]:
