@@ -86,7 +86,6 @@ def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> Node
         engines=engines,
         gpu_ids=node.gpu_ids if len(node.gpu_ids) >= gpus else tuple(map(str, range(gpus))),
         labels=serving.node_labels or loaded.profile.serving.node_labels or {},
-        models={model: replace(node.models[model], missing_keys=())},
     )
 
 

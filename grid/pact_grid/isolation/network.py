@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 from urllib.request import getproxies, getproxies_environment, proxy_bypass
@@ -42,8 +43,13 @@ def ca_bundle() -> str | None:
 
 def tls_for(url: str) -> ssl.SSLContext | None:
     """What verifies the server at `url` against `ca_bundle`. None where the client's own default does."""
-    bundle = ca_bundle()
-    return ssl.create_default_context(cafile=bundle) if bundle and url.startswith("https:") else None
+    if (bundle := ca_bundle()) is None or not url.startswith("https:"):
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # With a file that holds no certificate nothing is trusted, and that fault names the variables.
+    with suppress(OSError):
+        context.load_verify_locations(bundle)
+    return context
 
 
 def _is_this_machine(host: str) -> bool:

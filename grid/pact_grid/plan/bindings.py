@@ -13,11 +13,11 @@ from pact.ir.profile import Profile, built_in_profile, overlay
 from pact.ir.settings import Settings
 from pact.ir.target import Remote
 from pact.loader import LoadedWorkspace
-from pact.secrets import secret_in
 from pact_catalog.hosted import described, table_entry
 from pact_grid.engines.weights import is_folder
+from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.placement import PlacementRequest, choose_launch
-from pact_grid.plan.survey import ModelAvailability, ModelQuery, NodeSurvey
+from pact_grid.plan.survey import ModelAvailability, ModelQuery, NodeSurvey, missing_keys
 from pact_grid.protocol.plan import Binding, CellKind
 
 _REACH_FIX = (
@@ -113,10 +113,8 @@ def context_asked(model: Model, profile: Profile, least: int | None) -> int | No
     return model.serving.context or max(overlay(profile.serving, model.serving).context or 0, least or 0) or None
 
 
-def bind_remote(loaded: LoadedWorkspace, agent: str, remote: Remote) -> BoundModel:
-    if remote.api_key_env and not secret_in(remote.api_key_env):
-        cause = f"the remote agent needs the environment variable {remote.api_key_env}, which is not set"
-        raise refusal(loaded.tree.place_of(("agents", agent)), cause, "missing-key", f"export {remote.api_key_env}")
+def bind_remote(loaded: LoadedWorkspace, agent: str, remote: Remote, keys: KeyCheck) -> BoundModel:
+    keys.require("the remote agent", filter(None, [remote.api_key_env]), loaded.tree.place_of(("agents", agent)))
     limits = overlay(loaded.profile.limits, remote.limits)
     limit_fields = _limit_fields(None, limits, None, limits.concurrency, replicas=1)
     binding = Binding(model=CellKind.REMOTE.value, remote=remote, api_key_env=remote.api_key_env, **limit_fields)
@@ -129,14 +127,8 @@ def bind_vectors() -> BoundModel:
 
 
 def reachable(name: str, nodes: Sequence[NodeSurvey], place: Callable[[str], Place]) -> ModelAvailability:
-    """What the nodes found of a model. Keys must be on every node, since any may call it; weights on one."""
-    running = [node for node in nodes if node.running]
-    found = [node.models[name] for node in running]
-    if missing := sorted({key for each in found for key in each.missing_keys}):
-        lacking = sum(bool(each.missing_keys) for each in found)
-        where = f" on {lacking} of the {len(running)} nodes" if len(running) > 1 else ""
-        cause = f"`{name}` needs the environment variable {' and '.join(missing)}, which is not set{where}"
-        raise refusal(place("api_key_env"), cause, "missing-key", f"export {missing[0]} where the run takes place")
+    """What the nodes found of a model. Its weights need be on only one."""
+    found = [node.models[name] for node in nodes if node.running]
     if len({each.route for each in found if not each.fault}) > 1:
         cause = f"the nodes' environment variables send the requests of `{name}` to different servers"
         raise refusal(place("provider"), cause, "other-server", "give every node the same base URL and region")
@@ -144,6 +136,10 @@ def reachable(name: str, nodes: Sequence[NodeSurvey], place: Callable[[str], Pla
     if not usable:
         raise refusal(place("weights"), f"`{name}` cannot be had: {found[0].fault}", "model-unreachable", _REACH_FIX)
     return max(usable, key=lambda each: bool(each.weights and each.weights.on_disk))
+
+
+def require_keys(loaded: LoadedWorkspace, name: str, nodes: Sequence[NodeSurvey], keys: KeyCheck) -> None:
+    keys.require_on_nodes(name, missing_keys(name, nodes), _place(loaded, name, "api_key_env"))
 
 
 def _place(loaded: LoadedWorkspace, name: str, field: str) -> Place:

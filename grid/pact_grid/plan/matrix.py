@@ -36,6 +36,8 @@ class Selection:
     """Tools that an eval may call live although they are not read-only, or have a recording."""
     live: bool = False
     """For real use, not an eval: every tool is called live."""
+    dry: bool = False
+    """To be estimated and not run, so that it needs no key."""
 
     def flags(self) -> list[str]:
         """The command line's flags for it, less those of the axes."""

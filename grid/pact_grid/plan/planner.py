@@ -22,10 +22,11 @@ from pact.loader.code_files import runs_code
 from pact.plugins import load_plugin
 from pact.references import BadReference, reload_if_changed
 from pact.rules import RULES
-from pact_grid.plan.bindings import BoundModel, bind, bind_remote, bind_vectors, wanted_models
+from pact_grid.plan.bindings import BoundModel, bind, bind_remote, bind_vectors, require_keys, wanted_models
 from pact_grid.plan.code_keys import read_by_checks, run_by_agent
 from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of, with_judges
+from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.placement import holds, may_stray
 from pact_grid.plan.plan_warnings import doubtful_cases, unfilled_placeholders
@@ -73,7 +74,8 @@ class Planner:
         self._host_root = loaded.host.root if loaded.host else None
         if loaded.workspace.include and runs_code(loaded.workspace.data()):
             reload_if_changed(loaded.root, "include", loaded.included_digests)
-        self._tools = ToolPlanner(loaded, selection.allowed_tools, not selection.live)
+        self._keys = KeyCheck(selection.dry)
+        self._tools = ToolPlanner(loaded, selection.allowed_tools, not selection.live, self._keys)
         self._tool_names = ToolNameValidator(loaded, self._tools)
         self._bound: dict[tuple[str, str], BoundModel] = {}
         self._bindings: dict[str, Binding] = {}
@@ -94,6 +96,7 @@ class Planner:
         if faults:
             raise PactError(*faults)
         warnings = [*dict.fromkeys(self._judging_warnings(cells, plans)), *self._tools.stand_ins()]
+        warnings += self._keys.warnings
         warnings += (text for name, (_, cases) in suites.items() for text in doubtful_cases(loaded, name, cases))
         strategies = dict.fromkeys((each.agent, each.variant) for each, _ in crossings)
         warnings += dict.fromkeys(text for each in strategies for text in unfilled_placeholders(loaded, *each))
@@ -234,7 +237,7 @@ class Planner:
     def _bind_models(self, candidate: Candidate, strategy: Strategy, suite: SuitePlan) -> dict[str | None, BoundModel]:
         """Binds the cell's own model, under None, and each that a member names, under its id."""
         if candidate.remote:
-            return {None: bind_remote(self._loaded, candidate.agent, candidate.remote)}
+            return {None: bind_remote(self._loaded, candidate.agent, candidate.remote, self._keys)}
         if candidate.kind == CellKind.VECTORS:
             return {None: bind_vectors()}
         if candidate.kind == CellKind.GIVEN:
@@ -265,6 +268,7 @@ class Planner:
     def _bind(self, model: str, decoding: Mapping[str, Any], context: int | None = None) -> BoundModel:
         engine, asked = self._selection.engine, (model, repr((decoding, context)))
         if asked not in self._bound:
+            require_keys(self._loaded, model, self._nodes, self._keys)
             self._bound[asked] = bind(self._loaded, model, decoding, self._nodes, engine, self._max_gpus, context)
         return self._bound[asked]
 

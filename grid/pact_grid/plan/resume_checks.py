@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pact.errors import Place, refusal
 from pact.harness.reducer import HARNESS_VERSION
 from pact_grid.plan.bindings import reachable
+from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.needs import TrialNeed, bindings_needed
 from pact_grid.plan.placement import may_stray, require_room
 from pact_grid.plan.planner import installed_adapter
-from pact_grid.plan.survey import NodeSurvey
+from pact_grid.plan.survey import NodeSurvey, missing_keys
 from pact_grid.protocol.plan import Cell, Plan
 
 
@@ -30,6 +31,7 @@ def require_same_serving(
     """Refuses to resume on other servers or engines, or on another platform where memory or time is measured."""
     place = Place(f"run {run}")
     for binding in (plan.bindings[name] for name in sorted(bindings_needed(plan, needs))):
+        KeyCheck().require_on_nodes(binding.model, missing_keys(binding.model, nodes), place)
         found = reachable(binding.model, nodes, lambda _: place)
         if binding.route and binding.route != found.route:
             cause = f"the variables that say where the requests of `{binding.model}` go have changed since it began"

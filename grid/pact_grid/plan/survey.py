@@ -1,13 +1,14 @@
 """What each node has: room, engines, weights and keys. `survey_node` runs on the node itself."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pact.plugins import plugin_names
 from pact.secrets import secret_in
 from pact_grid.engines.engine import Install, engine_named
 from pact_grid.engines.weights import Weights, WeightsError, describe_weights
+from pact_grid.plan.keys import signs_in_otherwise
 from pact_grid.plan.routes import route_of
 from pact_grid.tap.provider import quiet_litellm
 from pact_hardware.host import platform_name, probe_host
@@ -71,6 +72,11 @@ def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
     )
 
 
+def missing_keys(model: str, nodes: Sequence[NodeSurvey]) -> list[tuple[str, ...]]:
+    """The variables that each running node lacks for a model."""
+    return [node.models[model].missing_keys for node in nodes if node.running]
+
+
 def _look_for(model: ModelQuery) -> ModelAvailability:
     if model.weights:
         try:
@@ -86,13 +92,14 @@ def _look_for(model: ModelQuery) -> ModelAvailability:
 def _ask_litellm(provider: str, api_key_env: str | None, missing: tuple[str, ...]) -> ModelAvailability:
     litellm = quiet_litellm()
     try:
-        name, maker, _, api_base = litellm.get_llm_provider(provider)
+        name, maker, key, api_base = litellm.get_llm_provider(provider)
     except litellm.BadRequestError:
         return ModelAvailability(fault=f"LiteLLM knows no provider for `{provider}`")
-    if not api_key_env and not (environment := litellm.validate_environment(provider))["keys_in_environment"]:
+    signs_in = api_key_env or key or signs_in_otherwise(maker)
+    if not signs_in and not (environment := litellm.validate_environment(provider))["keys_in_environment"]:
         # For some providers it lists all their variables once one is unset, and those that have a default too.
-        unset = (key for key in environment["missing_keys"] if key not in os.environ)
-        missing = tuple(key for key in unset if not key.endswith(("_BASE", "_VERSION")))
+        unset = (each for each in environment["missing_keys"] if each not in os.environ)
+        missing = tuple(each for each in unset if not each.endswith(("_BASE", "_VERSION")))
     settings = litellm.get_supported_openai_params(name, maker)
     if maker == "gemini":
         # It lists the penalties for every model, and leaves them out of the request for those that take none.

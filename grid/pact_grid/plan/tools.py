@@ -16,8 +16,8 @@ from pact.ir.strategy_builder import profiles_of
 from pact.ir.tool import Function, Recorded, Tool
 from pact.loader import LoadedWorkspace
 from pact.references import source_digest
-from pact.secrets import secret_in
 from pact_grid.isolation.privacy import scrub
+from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.matrix import Candidate
 from pact_grid.protocol.plan import BoundTool
 from pact_grid.tools.kinds import live_tool_for
@@ -35,11 +35,14 @@ Offer = tuple[dict[str, Function], str | None]
 class ToolPlanner:
     """Binds each tool to its canned, recorded or live results."""
 
-    def __init__(self, loaded: LoadedWorkspace, allowed: Collection[str], in_eval: bool) -> None:
+    def __init__(
+        self, loaded: LoadedWorkspace, allowed: Collection[str], in_eval: bool, keys: KeyCheck | None = None
+    ) -> None:
         """Outside an eval every tool that can be is called live, and nothing is canned."""
         self._loaded = loaded
         self._allowed = allowed
         self._in_eval = in_eval
+        self._keys = keys or KeyCheck()
         self._start_timeout: float = loaded.profile.default("tool_start_timeout")
         profiles = profiles_of(loaded.workspace, loaded.profile_name)
         is_written = any(profile.tool_result_characters for _, built_in, profile in profiles if not built_in)
@@ -86,7 +89,7 @@ class ToolPlanner:
                     cause = f"`{ref}` needs approval, which only a call by the model asks for"
                     raise refusal(place, cause, "invalid-value", "put an `approval` node before it instead")
                 recorded = self._in_eval and entry in self._loaded.workspace.recordings
-                _require_results(name, found[name], recorded or name in canned_in_cases, place)
+                _require_results(name, found[name], recorded or name in canned_in_cases, place, self._keys)
             toolset.update({below(path, name): tool for name, tool in bound.items()})
             members = tuple(equipped(below(path, member.name), member) for member in strategy.members)
             filled = {"functions": functions, "gated": gated, "members": members}
@@ -127,7 +130,7 @@ class ToolPlanner:
                     characters=self._cut if tool.is_live else None,
                 )
                 if runs_tools:
-                    _require_results(name, bound[name], bool(recording) or name in canned_in_cases, place)
+                    _require_results(name, bound[name], bool(recording) or name in canned_in_cases, place, self._keys)
         return functions, bound
 
     def _stand_in(self, entry: str, has_results: bool, place: Place) -> None:
@@ -182,11 +185,9 @@ async def _ask(entry: str, tool: Tool, root: Path, within: float) -> Offer:
     return functions, source_digest(source.function, root) if isinstance(source, PythonTool) else None
 
 
-def _require_results(name: str, bound: BoundTool, has_results: bool, place: Place) -> None:
+def _require_results(name: str, bound: BoundTool, has_results: bool, place: Place, keys: KeyCheck) -> None:
     if bound.live:
-        if missing := [variable for variable in bound.tool.variables() if not secret_in(variable)]:
-            cause = f"the tool `{name}` needs the environment variable {missing[0]}, which is not set"
-            raise refusal(place, cause, "missing-key", f"export {missing[0]} where the run takes place")
+        keys.require(f"the tool `{name}`", bound.tool.variables(), place)
     elif not has_results and not bound.tool.canned:
         fix = "give it results, in the cases' `tool_results` or its own `canned`"
         if bound.tool.is_live:

@@ -49,8 +49,8 @@ class PlannedRun:
 def plan_grid(
     loaded: LoadedWorkspace, store: Store, selection: Selection = Selection(), options: Options = Options()
 ) -> Estimate:
-    """What `run_grid` would do. It calls no model and starts no engine."""
-    with planned_grid(loaded, selection, options) as planned:
+    """What `run_grid` would do. It calls no model and starts no engine, and so needs no key."""
+    with planned_grid(loaded, replace(selection, dry=True), options) as planned:
         plan = without_foreign_peaks(planned.plan, planned.nodes, store)
         with nullcontext() if plan.fresh else store.reuse_index() as index:
             tallies = plan.tallies(plan.samples(planned.cases))
