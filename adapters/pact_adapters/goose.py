@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from goose import Provider, ProviderMessage
 
 # Goose's option for `temperature` rounds it to 32 bits, and it has none for the rest.
-_AS_REQUEST_PARAMETERS = ("structured_output", *Settings.model_fields.keys() - {"stream", "max_tokens"})
+_AS_REQUEST_PARAMETERS = ("structured_output", *Settings.model_fields.keys() - {"stream", "max_tokens", "extra_body"})
 _DAY = 86_400
 
 

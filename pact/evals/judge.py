@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from pact.harness.adapter import ModelPort
 from pact.harness.events import TrialError
-from pact.harness.replies import without_reasoning
+from pact.harness.reasoning import answer_in
 
 T = TypeVar("T")
 
@@ -81,7 +81,7 @@ class Judge:
                 choice = (await self.port.complete({"messages": messages, **settings}))["choices"][0]
             except TrialError as error:
                 raise TrialError(error.kind, f"the judge `{self.model}`: {error}") from None
-            text = without_reasoning(choice["message"].get("content") or "")
+            text = answer_in(choice["message"].get("content") or "")
             if choice.get("finish_reason") == "length":
                 fault = "was cut off"
                 settings = settings | ({"max_tokens": 2 * settings["max_tokens"]} if "max_tokens" in settings else {})

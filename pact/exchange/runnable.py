@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pact.ir.families import Quirk
 from pact.ir.strategy import Strategy
 from pact.ir.tool import Tool
 
@@ -34,8 +35,12 @@ class Runnable:
     """For each function, the entry of `tools` that offers it, with its `timeout` filled in."""
     server: ModelServer
     lower: Callable[[dict[str, Any]], dict[str, Any]]
-    """A chat completion request as it reaches the server."""
+    """A chat completion request as it reaches the server, but for what `quirks` change in its messages and tools."""
     emulated: tuple[str, ...]
     """Of `stop` and `tools`, those that the client must carry out on each reply."""
     stale: bool
     """Whether the agent has changed since it was locked."""
+    quirks: tuple[Quirk, ...] = ()
+    """What its server refuses, by the catalogue and by its last run."""
+    has_opaque_parts: bool = False
+    """Whether the model gave that run parts of its replies to send back."""

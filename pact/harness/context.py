@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -15,6 +15,8 @@ from pact.harness.events import (
     CallTool,
     Decided,
     Ending,
+    Message,
+    OpaqueParts,
     Replied,
     Request,
     ToolReturned,
@@ -73,6 +75,12 @@ class TrialContext:
     approvals: Counter[str] = field(default_factory=Counter)
     unrun: dict[int, Violation] = field(default_factory=dict)
     """Calls that break a policy as the model wrote them, by their place in `uses`, until the loop takes them up."""
+    opaque: dict[int, tuple[Message, tuple[OpaqueParts, ...]]] = field(default_factory=dict)
+    """What came with each reply, by the `id` of its message. It lies apart, since checks and judges read messages."""
+
+    def parts_for(self, messages: Iterable[Message]) -> tuple[OpaqueParts, ...]:
+        """The opaque parts that came with these very messages, and not with equal ones of another branch."""
+        return tuple(parts for each in messages if id(each) in self.opaque for parts in self.opaque[id(each)][1])
 
     def distinct_uses(self) -> tuple[ToolUse, ...]:
         """`uses`, less each call that only repeats one of another attempt at the same answer."""

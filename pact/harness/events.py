@@ -1,6 +1,6 @@
 """What the reducer asks for (effects) and what it is told (events)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
@@ -48,6 +48,19 @@ class Violation(NamedTuple):
     cause: str = ""
 
 
+class OpaqueParts(NamedTuple):
+    """The opaque fields of one assistant turn, and what tells that turn in a later request."""
+
+    model: str
+    """A digest of the model that made them. No other is sent them."""
+    turn: str
+    """A digest of what the turn said or called."""
+    ids: Sequence[str]
+    """Of its calls."""
+    fields: dict[str, Any]
+    call_fields: Sequence[dict[str, Any]]
+
+
 class Delegated(NamedTuple):
     """What happened inside a turn whose loop an app, or a framework's own agent, ran."""
 
@@ -73,6 +86,8 @@ class Reply:
     delegated: Delegated | None = None
     calls_seen: bool = True
     """False from a remote agent, and from an app that offered its model no tools."""
+    opaque: tuple[OpaqueParts, ...] = ()
+    """Of this reply, and of those before it in a framework's own loop. The tap fills them in, and no adapter."""
 
 
 Refusal = Literal["context_exceeded", "content_filtered"]
@@ -113,7 +128,7 @@ class Answer:
     """In models, tools and code, along the longest path."""
     violation: Violation | None = None
     reasoning: tuple[str, ...] = ()
-    """What its models wrote before their replies, in `<think>` or in a field of its own."""
+    """What its models wrote before their replies, between marks such as `<think>` or in a field of its own."""
     passages: tuple[str, ...] = ()
     """What its retrievers and its members' found, each once and as the model was shown it."""
     searched: bool = False
@@ -150,6 +165,8 @@ class CallModel(Step):
     """None for the cell's."""
     metered: bool = False
     """Whether a budget rests on its tokens, so that they must be known."""
+    opaque: tuple[OpaqueParts, ...] = ()
+    """What came with the replies among the turn's messages, for the tap to put back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -326,6 +343,8 @@ def event_data(event: Result) -> dict[str, Any]:
             data["violation"] = list(inner.violation)
     if not reply.calls_seen:
         data["calls_seen"] = False
+    if reply.opaque:
+        data["opaque"] = [parts._asdict() for parts in reply.opaque]
     return data
 
 
@@ -338,5 +357,7 @@ def event_from(data: dict[str, Any]) -> Result:
         uses = tuple(ToolUse(**use) for use in data["uses"])
         broken = Violation(*data["violation"]) if "violation" in data else None
         inner = Delegated(uses, tuple(data["flags"]), tuple(data["messages"]), tuple(data.get("tools", ())), broken)
-    reply = Reply(data["text"], data["finish"], data.get("reasoning", ""), calls, inner, data.get("calls_seen", True))
+    opaque = tuple(OpaqueParts(**parts) for parts in data["opaque"]) if "opaque" in data else ()
+    said = data["text"], data["finish"], data.get("reasoning", "")
+    reply = Reply(*said, calls, inner, data.get("calls_seen", True), opaque)
     return Replied(reply, data.get("tokens", 0), data.get("cost", 0), id=data["id"], seconds=data["seconds"])

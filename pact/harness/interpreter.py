@@ -8,7 +8,8 @@ from pact.harness.compiled_strategy import CompiledStrategy
 from pact.harness.context import AgentContext, GuardrailStop, TrialContext, TrialEnded, value_in
 from pact.harness.events import CallModel, CodeRan, Message, Replied, RunCode, ToolUse, Turn
 from pact.harness.fibers import Walk
-from pact.harness.replies import arguments_in, conform, correction, ids_in, with_own_ids, without_reasoning
+from pact.harness.reasoning import split_reply
+from pact.harness.replies import arguments_in, conform, correction, ids_in, with_own_ids
 from pact.harness.thread import Thread
 from pact.ir.expressions import Scope, parse_expression, parse_template
 from pact.ir.functions import as_list, as_text
@@ -209,7 +210,8 @@ class GraphInterpreter:
             settings = settings | {"seed": (settings["seed"] + trial.repeat + 1009 * options.branch) % 2**31}
         # A constraint would forbid a tool call. There it waits for a correction.
         turn = Turn((*self._opening, *thread.messages), settings, tools, None if tools else options.output)
-        step = CallModel(turn, self._strategy.model, self.context.metered, **self.context.step())
+        opaque = trial.parts_for(thread.messages) if trial.opaque else ()
+        step = CallModel(turn, self._strategy.model, self.context.metered, opaque, **self.context.step())
         replied: Replied = yield from self.context.take(step)
         reply = replied.reply
         trial.calls_seen &= reply.calls_seen
@@ -223,11 +225,13 @@ class GraphInterpreter:
                 raise TrialEnded("policy_violation", broken=inner.violation)
             if "max-steps" in inner.flags:
                 raise TrialEnded("max_steps")
-        text, self.finish = without_reasoning(reply.text), reply.finish
-        trial.reasoning += filter(None, (reply.reasoning, reply.text.removesuffix(text)))
+        (reasoning, text), self.finish = split_reply(reply.text, turn.messages), reply.finish
+        trial.reasoning += filter(None, (reply.reasoning, reasoning))
         calls = with_own_ids(reply.tool_calls, self.thread.ids)
         uses = [ToolUse(call.name, arguments_in(call.arguments)) for call in calls]
         thread.replied(text, calls, uses, len(trial.uses))
+        if reply.opaque:
+            trial.opaque[id(thread.messages[-1])] = thread.messages[-1], reply.opaque
         for use, call in zip(uses, calls, strict=True):
             self.context.made(use, call.arguments)
         return text, uses

@@ -1,4 +1,4 @@
-"""Reads what a model wrote: its answer apart from its reasoning, its arguments, and whether it keeps a schema."""
+"""Reads what a model wrote: the arguments of its calls, and whether its answer keeps a schema."""
 
 import json
 import re
@@ -14,32 +14,30 @@ from pact.ir.json_schema import choices_of, json_in, schema_fault, unfenced
 _MANY_DIGITS = re.compile(r"[0-9]{19}")
 
 
-def without_reasoning(text: str) -> str:
-    """The answer that follows `<think>…</think>`. Reasoning that never closes leaves no answer.
-
-    Some chat templates put the opening tag in the prompt, so a closing tag alone counts too.
-    """
-    opens = text.lstrip().startswith("<think>")
-    before, closing, after = text.partition("</think>")
-    if closing and (opens or "<think>" not in before):
-        return after.lstrip()
-    return "" if opens else text
-
-
 def stop_index(text: str, stops: Iterable[str]) -> int | None:
     """Where the first of `stops` begins, for a server that would ignore them."""
     return min((text.index(stop) for stop in stops if stop and stop in text), default=None)
 
 
 def arguments_in(text: str) -> dict[str, Any] | None:
-    """A call's arguments, or None unless they are a JSON object whose integers fit 64 bits, as orjson needs."""
+    """A call's arguments, or None unless they are a JSON object whose integers fit 64 bits, as orjson needs.
+
+    Some servers encode them twice, so a JSON string that holds such an object stands for it.
+    """
     try:
         arguments = orjson.loads(text.strip() or "{}")
+        if isinstance(arguments, str):
+            arguments = orjson.loads(text := arguments)
         if _MANY_DIGITS.search(text):
             orjson.dumps(json.loads(text.strip()))
     except (ValueError, RecursionError, orjson.JSONEncodeError):
         return None
     return arguments if isinstance(arguments, dict) else None
+
+
+def encoded_once(text: str) -> str:
+    """A call's arguments as the model wrote them, less the second encoding that `arguments_in` sees through."""
+    return str(orjson.loads(text.strip())) if text.lstrip().startswith('"') and arguments_in(text) is not None else text
 
 
 def ids_in(messages: Iterable[Message]) -> set[str]:

@@ -7,8 +7,11 @@ from urllib.parse import urlsplit
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from pact.digests import digest
+from pact.errors import suggestion
 from pact.ir.document import Document, Prose, invalid, shorthand
+from pact.ir.families import FAMILIES, Quirk
 from pact.ir.quantities import Amounts, Count, Durations, Seconds, Size
+from pact.ir.settings import ExtraBody
 
 SPEEDS = ("ttft", "tpot", "e2e", "throughput")
 _Dollars = Annotated[float, Field(ge=0)]
@@ -184,6 +187,12 @@ class Model(Document):
     """The environment variable that holds the key."""
     revision: str | None = None
     """The weights' branch, tag or commit. For a hosted model, change it to stop reusing old answers."""
+    family: str | None = None
+    """Such as `mistral`. The quirks of that family then hold from the first request."""
+    quirks: tuple[Quirk, ...] = ()
+    """What its server refuses. A run finds these out by itself, at the price of a few refused requests."""
+    extra_body: ExtraBody = {}
+    """Further fields of every request to it, such as `chat_template_kwargs`."""
     context: Count | None = None
     parameters: Count | None = None
     capabilities: dict[str, bool | float | str] = {}
@@ -209,6 +218,13 @@ class Model(Document):
             raise invalid(f"`tool_calling` cannot be `{capabilities['tool_calling']}`", "use `native` or `prompt`")
         return capabilities
 
+    @field_validator("family")
+    @classmethod
+    def _known_family(cls, family: str | None) -> str | None:
+        if family is not None and family not in FAMILIES:
+            raise invalid(f"unknown family `{family}`", suggestion(family, FAMILIES))
+        return family
+
     @field_validator("api_key_env")
     @classmethod
     def _names_a_variable(cls, name: str | None) -> str | None:
@@ -231,6 +247,10 @@ class Model(Document):
     def identity(self) -> dict[str, Any]:
         """What says which model this is."""
         return self.model_dump(include={"weights", "endpoint", "provider", "name", "revision"}, exclude_none=True)
+
+    def known_quirks(self) -> tuple[Quirk, ...]:
+        """Its own and its family's."""
+        return tuple(sorted({*self.quirks, *(FAMILIES[self.family].quirks if self.family else ())}))
 
     def digest(self) -> str:
         return digest(self.identity())

@@ -102,6 +102,10 @@ class Profile(Document):
         """Whether a field, such as `max_steps` or `serving.context`, has a value that the user did not write."""
         return field not in self._from_user and value_at(self, field.split(".")) is not None
 
+    def default_temperatures(self, group: str) -> tuple[float, ...]:
+        """The temperature of a group of settings, such as `judge_settings`, unless it has none or the user's."""
+        return (getattr(self, group).temperature,) if self.is_built_in(f"{group}.temperature") else ()
+
     def default(self, field: str) -> Any:
         """The value of a field that must have one, such as `search.budget`: `null` stands for the built-in one."""
         value = value_at(self, field.split("."))

@@ -132,7 +132,9 @@ class Strategy(Document):
     def features(self) -> list[str]:
         """What an adapter must carry to run this strategy."""
         found = (name for _, each in self.walk() for name in each._own_features())
-        return list(dict.fromkeys((*found, *(name for _, settings in self.decodings() for name in settings))))
+        # The tap adds `extra_body` after the adapter.
+        settings = (name for _, each in self.decodings() for name in each if name != "extra_body")
+        return list(dict.fromkeys((*found, *settings)))
 
     def _own_features(self) -> list[str]:
         calls_tools = self.functions or self.memory or (self.skills and self.runs_tools)

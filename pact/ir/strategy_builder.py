@@ -146,7 +146,14 @@ class StrategyBuilder:
         self._model = split_pin(stand_in or variant.model or "")[0]
         self.toolsets: dict[str, Toolset] = {}
         """By each member's path. The agent's own is at the empty one."""
+        self._temperatures: dict[bool, set[float | None]] = {False: set(), True: {None}}
+        """By whether the user wrote them."""
         self.strategy = self._strategy("", agent, variant, None, Settings())
+
+    @property
+    def default_temperatures(self) -> tuple[float, ...]:
+        """Those of the built-in profile and loops that it samples with, and that the user wrote nowhere in it."""
+        return tuple(sorted(each or 0 for each in self._temperatures[False] - self._temperatures[True]))
 
     def _strategy(
         self, path: str, agent: str, variant: Variant, model: str | None, settings: Settings, inline: bool = False
@@ -159,6 +166,11 @@ class StrategyBuilder:
         graph, inherited = graph_of(workspace, variant, profile), overlay(settings, variant.settings)
         decoding = overlay(profile.settings, written_settings := overlay(inherited, self._last))
         default_cap = profile.is_built_in("settings.max_tokens") and "max_tokens" not in written_settings.written()
+        if not outside:
+            is_written = "temperature" in written_settings.written() or not profile.is_built_in("settings.temperature")
+            self._temperatures[is_written].add(decoding.temperature)
+        if of_nodes := {node.settings.temperature for node in graph.nodes.values() if node.settings}:
+            self._temperatures[not _is_built_in(graph)] |= of_nodes
         if app := variant.app:
             # An app sets the rest itself. This one holds for a request that has none.
             decoding = Settings(max_tokens=decoding.max_tokens, stream=self._last.stream)

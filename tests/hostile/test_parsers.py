@@ -16,7 +16,8 @@ from pact.evals import ecma
 from pact.evals.json_search import AmbiguousJson, objects_in
 from pact.evals.stated_result import possible_results
 from pact.evidence.trust import read_trust
-from pact.harness.replies import arguments_in, conform, without_reasoning
+from pact.harness.reasoning import answer_in
+from pact.harness.replies import arguments_in, conform
 from pact.ir.expressions import ExpressionError, parse_expression, parse_template
 from pact.ir.predicates import PredicateError, parse_predicate
 from pact.loader.yaml_nodes import read_json, read_yaml
@@ -128,7 +129,7 @@ def check_arguments(text):
 
 
 def check_answer(text):
-    answer, fault = conform(without_reasoning(text), {"type": "object"})
+    answer, fault = conform(answer_in(text), {"type": "object"})
     assert (fault is None) == isinstance(as_json(answer), dict)
 
 

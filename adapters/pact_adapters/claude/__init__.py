@@ -12,7 +12,7 @@ from pact_adapters.framework import ONE_TURN, OWN_LOOP
 
 # The SDK has no option for these, or one that does something else: its structured output is a tool.
 _IN_EXTRA_BODY: Mapping[str, Support] = dict.fromkeys(
-    ("structured_output", *Settings.model_fields.keys() - {"stream"}), "emulated"
+    ("structured_output", *Settings.model_fields.keys() - {"stream", "extra_body"}), "emulated"
 )
 # The messages API has no block for audio or video. The command scales an image down to 2,000 pixels a side.
 _MEDIA: Mapping[str, Support] = {"image": "degraded", "file": "native"}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pact.errors import refusal, suggestion
 from pact.evals.cases import MEDIA, VARIABLES, CaseSetBuilder
-from pact.harness.replies import without_reasoning
+from pact.harness.reasoning import END_TOKENS, OPENINGS, answer_in
 from pact.ir.agent import BASE, split_pin
 from pact.ir.contract import Io
 from pact.ir.functions import as_text
@@ -25,6 +25,7 @@ from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Candidate, Selection, candidates, check_names
 from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import REFERENCE, CellKind, Plan
+from pact_grid.results.adapted import adaptation_warnings
 from pact_grid.results.history import History
 from pact_grid.runner.runs import amend_log, execute_run, open_run, planned_cells
 from pact_grid.store.store import Store, new_run_id
@@ -121,6 +122,8 @@ def resume_ask(
 def _execute(own: Store, run: str, nodes: Sequence[NodeSurvey] | None, progress: Progress | None) -> AskResult:
     report, history = execute_run(own, run, nodes, _IN_PROCESS, progress or Progress()), History(own.log(run))
     record, cell = next(reversed([*history.attempts()]), None), history.plan.cells[0]
+    for warning in adaptation_warnings(history):
+        (progress or Progress()).say(f"warning: {warning}")
     output, error = (record.body.output, record.body.error) if record else (None, None)
     flags, ended = (tuple(record.flags), record.ended) if record else ((), None)
     outcome = output, flags, report.stopped or error, report.model_calls, ended
@@ -185,7 +188,7 @@ class _AnswerStream:
 
     def __init__(self, write: Callable[[str], None], stops: tuple[str, ...]) -> None:
         self._write = write
-        self._ends = tuple(filter(None, (*stops, "<tool_call>")))
+        self._ends = tuple(filter(None, (*stops, "<tool_call>", *END_TOKENS)))
         self._heard = self._shown = ""
 
     def add(self, piece: str) -> None:
@@ -193,8 +196,8 @@ class _AnswerStream:
         self._heard = self._heard + piece if piece else ""
         if not piece:
             self._show("")
-        elif not "<think>".startswith(self._heard.lstrip()):
-            text = without_reasoning(self._heard)
+        elif not any(opening.startswith(self._heard.lstrip()) for opening in OPENINGS):
+            text = answer_in(self._heard)
             text = text[: min((text.index(end) for end in self._ends if end in text), default=None)]
             unsure = max((n for end in self._ends for n in range(len(end)) if text.endswith(end[:n])), default=0)
             self._show(text[: len(text) - unsure])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pact.harness.events import ToolUse
-from pact.harness.replies import without_reasoning
+from pact.harness.reasoning import answer_in
 from pact.ir.functions import as_text
 from pact_grid.authoring.otlp_reader import Span
 
@@ -99,7 +99,7 @@ def _conversation(exchange: _Exchange, spans: Sequence[Span], uses: list[ToolUse
     span, reply = exchange.span, exchange.reply or _Message("assistant")
     endings = as_text([reply.finish, span.attributes.get("gen_ai.response.finish_reasons")]).casefold()
     names = (each.attributes.get(f"gen_ai.{side}.model") for each in (span, *spans) for side in ("response", "request"))
-    answer = "" if reply.calls else without_reasoning(reply.text)
+    answer = "" if reply.calls else answer_in(reply.text)
     failed = failed or span.failed or any(ending in endings for ending in _BAD_ENDINGS)
     return Conversation(exchange.turns(), uses, answer, str(next(filter(None, names), "production")), failed)
 

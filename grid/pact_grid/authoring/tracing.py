@@ -11,6 +11,7 @@ import orjson
 from pact.errors import refusal
 from pact.evals.cases import Case
 from pact.harness import events
+from pact.harness.adaptations import adapted
 from pact.harness.drivers import Replay
 from pact_adapters.reference import chat_request
 from pact_grid.plan.matrix import Selection
@@ -177,8 +178,9 @@ def _request(step: events.CallModel, binding: Binding, calls: list[ModelCall]) -
     """A request as the model saw it, with what the tap emulates written in, and whether it is the very one sent."""
     request = chat_request(step.turn)
     try:
-        sent = {"messages": request["messages"]} if binding.remote else lower(request, binding)
+        sent = {"messages": request["messages"]} if binding.remote else lower(request, binding, step.opaque)
     except events.TrialError:
         return request, False
     digest = sha256(orjson.dumps(sent, option=orjson.OPT_SORT_KEYS)).hexdigest()
-    return sent, bool(calls) and calls[0].request == digest
+    is_sent = bool(calls) and calls[0].request == digest
+    return adapted(sent, calls[0].adapted if calls else (), [sent.get("temperature")])[0], is_sent

@@ -18,6 +18,7 @@ _LIBRARIES = ("libllama*", "libggml*")
 _LATTICE: dict[str, Support] = {
     **dict.fromkeys(("temperature", "top_p", "seed", "max_tokens", "stop", "stream", "structured_output"), "native"),
     **dict.fromkeys(("frequency_penalty", "presence_penalty"), "degraded"),
+    "extra_body": "native",
 }
 # Left alone it samples at 0.8 from the top 40, and cuts by `top_p` and `min_p` unasked.
 _SAMPLING = ["--temp", "1", "--top-k", "0", "--top-p", "1", "--min-p", "0", "--repeat-last-n", "-1"]

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from pact.harness.drivers import Replay
 from pact.harness.events import CallModel, CodeRan, Replied, ToolReturned
+from pact.harness.reasoning import answer_in
+from pact.harness.replies import encoded_once
 from pact.rules import RULES
 from pact_grid.evidence.code_digests import family_of
 from pact_grid.results.history import History
@@ -49,6 +51,8 @@ MISSING_RESULT = Correction("missing result", 2, "a mark that rests on a missing
 BROKEN_TOOL = Correction("broken tool", 2, "a mark that rests on a broken tool is an error")
 _TOKEN_CAP = Correction("token cap", 2, "no cap on tokens that the user did not write cuts an answer off")
 _WHOLE_RESULT = Correction("whole results", 2, "no tool's result is cut unless the user wrote that limit")
+_MARKS_IN_REPLIES = Correction("marks in replies", 2, "no family's reasoning or end-of-turn token is part of an answer")
+_ENCODED_TWICE = Correction("arguments encoded twice", 2, "a JSON string that holds a call's arguments stands for them")
 _FORMER_CAPS = {512, 4096, 16384}
 _FORMER_CUT = re.compile(r"(?s)(.{100000}… \[cut off; it has [\d,]+ characters\]|.{10000}… \[cut off\].*)")
 _CRASH = re.compile(r"(FileNotFound|Operational|Name|Attribute|Type|UnboundLocal)Error: ")
@@ -94,6 +98,19 @@ def of_first_edition(past: Replay) -> Iterator[Correction]:
                 yield _WHOLE_RESULT
             case _, ToolReturned(source="live", failed=True) if _CRASH.match(event.text):
                 yield BROKEN_TOOL
+
+
+def of_replies(past: Replay, edition: int) -> tuple[str, ...]:
+    """Why these events, honestly recorded under `edition`, may lead to another answer today. Empty if they may not."""
+    found = []
+    for reply in (event.reply for event in past.events.values() if isinstance(event, Replied)):
+        # Every edition has left out what `<think>` holds.
+        said = reply.text.split("</think>", 1)[-1]
+        if answer_in(said) != said and not (said == reply.text and said.lstrip().startswith("<think>")):
+            found.append(_MARKS_IN_REPLIES)
+        if any(encoded_once(call.arguments) != call.arguments for call in reply.tool_calls):
+            found.append(_ENCODED_TWICE)
+    return tuple(str(each) for each in dict.fromkeys(found) if each.since > edition)
 
 
 def of_cells(cells: Iterable[CellReport], edition: int) -> list[str]:

@@ -142,17 +142,12 @@ class Audit:
             self._reducers[cell.strategy] = Reducer(plan.strategies[cell.strategy])
         reducer = self._reducers[cell.strategy]
         past = replay(reducer, started(case, repeat), map(event_from, body.events))
-        all_asked_for = len(past.events) == len(body.events) and max(past.events, default=-1) < len(past.steps)
-        if past.answer is None or not all_asked_for:
-            return "its events do not lead to one answer"
-        if fault := next(self._faults_of_steps(cell, case, past, record.calls), None):
-            return fault
-        self.replayed += 1
-        if past.answer.text != body.output:
-            return "its answer is not the one that its events give"
+        if fault := self._fault_of_answer(cell, case, past, record):
+            if excuses := corrections.of_replies(past, plan.rules):
+                self._note(self.history.length, f"{self._named(record)}: {fault}", excuses)
+            return None if excuses else fault
+        assert past.answer
         again = Attempt(0, 0, "", past.answer)
-        if fault := _difference(again, record, _OF_THE_ANSWER):
-            return fault
         if record.status == "error" or (checks := self._checks_of(cell.suite)) is None:
             return None
         if plan.rules == 1:
@@ -176,6 +171,17 @@ class Audit:
             if self._excuse(self.history.length, f"{self._named(record)}: {fault}", cell.suite, disputed):
                 return None
         return fault
+
+    def _fault_of_answer(self, cell: Cell, case: Case, past: Replay, record: AttemptRecord) -> str | None:
+        all_asked_for = len(past.events) == len(record.body.events) and max(past.events, default=-1) < len(past.steps)
+        if past.answer is None or not all_asked_for:
+            return "its events do not lead to one answer"
+        if fault := next(self._faults_of_steps(cell, case, past, record.calls), None):
+            return fault
+        self.replayed += 1
+        if past.answer.text != record.body.output:
+            return "its answer is not the one that its events give"
+        return _difference(Attempt(0, 0, "", past.answer), record, _OF_THE_ANSWER)
 
     def _excuse(self, line: int, cause: str, suite: str, disputed: Sequence[Check]) -> bool:
         """Whether each of these checks has changed since the run. If so, the first such finding is kept."""
@@ -207,7 +213,7 @@ class Audit:
             step = past.steps[number]
             if isinstance(step, CallModel) and cell.adapter == REFERENCE:
                 binding = plan.bindings[cell.others[step.model] if step.model else cell.binding]
-                if request_digest(lower(chat_request(step.turn), binding)) not in sent:
+                if request_digest(lower(chat_request(step.turn), binding, step.opaque)) not in sent:
                     yield f"step {number} did not send the request that the strategy gives"
             elif isinstance(step, CallTool) and isinstance(event, ToolReturned):
                 known = known_result(plan.toolsets[cell.toolset or ""][below(step.by, step.name)], step, case)

@@ -1,11 +1,15 @@
 """Plans an agent as `pact run` would, but with no key, no free memory and no engine at hand."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 from pact.errors import PactError, refusal
 from pact.exchange.runnable import Runnable
+from pact.harness.adaptations import ADAPTATIONS, adapted
+from pact.ir.families import Quirk
 from pact.ir.strategy import Strategy, built_in_graph
 from pact.loader import LoadedWorkspace
 from pact.plugins import plugin_names
@@ -14,12 +18,14 @@ from pact_grid.engines.engine import Device, Install, usual_install
 from pact_grid.exchange.serving import server_of
 from pact_grid.plan.bindings import bind, wanted_models
 from pact_grid.plan.matrix import Candidate, Selection
+from pact_grid.plan.support import needed_settings
 from pact_grid.plan.survey import NodeSurvey, survey_node
 from pact_grid.plan.tools import ToolPlanner
 from pact_grid.protocol.plan import Binding, BoundTool, Plan
 from pact_grid.resolve.lock import LockEntry
 from pact_grid.resolve.staleness import LockedSelection
 from pact_grid.results.history import History
+from pact_grid.runlog.records import Role
 from pact_grid.store.store import Store
 from pact_grid.tap.emulation import lower
 from pact_grid.workspaces import STORE
@@ -36,17 +42,59 @@ def runnable(
     if candidate.pinned not in (None, candidate.model):
         cause = f"the strategy is pinned to exactly `{candidate.pinned}`"
         raise refusal("--model", cause, "unsupported", "leave the flag out, or remove the pin")
-    logged = _logged(locked, store or Store(loaded.root / STORE)) if locked and not changed else None
+    store = store or Store(loaded.root / STORE)
+    logged = _logged(locked, store) if locked and not changed else None
     binding = logged or _bound(loaded, candidate, None if "model" in changed else locked)
     strategy, tools = _equipped(loaded, candidate)
+    seen = _seen_of(binding, candidate, store, locked.run if locked and logged else None)
+    quirks = tuple(sorted({*binding.quirks, *seen.quirks}))
     return Runnable(
         strategy,
         {name: (each.entry, each.tool.model_copy(update={"timeout": each.timeout})) for name, each in tools.items()},
         server_of(loaded, binding, as_run=bool(logged)),
-        partial(lower, binding=binding),
+        partial(_lowered, binding, quirks, candidate.default_temperatures),
         binding.emulated,
         stale=bool(changed),
+        quirks=quirks,
+        has_opaque_parts=seen.has_opaque_parts,
     )
+
+
+class _Seen(NamedTuple):
+    """What a run found out about a model's server."""
+
+    quirks: Collection[Quirk] = ()
+    has_opaque_parts: bool = False
+
+
+def _seen_of(binding: Binding, candidate: Candidate, store: Store, locked_run: str | None) -> _Seen:
+    """By the locked run, or else by the latest in which this variant got an answer from this model."""
+    for run in [locked_run] if locked_run else reversed(store.runs()):
+        with suppress(PactError):
+            plan = (history := History(store.log(run))).plan
+            cells = {
+                number
+                for number, cell in enumerate(plan.cells)
+                if (cell.agent, cell.variant) == (candidate.agent, candidate.variant)
+                and plan.bindings[cell.binding].source == binding.source
+            }
+            quirks, has_parts, answered = set[Quirk](), False, False
+            for record in history.attempts() if cells else ():
+                if record.cell in cells and record.body.events:
+                    quirks.update(quirk for call in record.calls_by(Role.AGENT) for quirk in call.adapted)
+                    has_parts |= any("opaque" in event for event in record.body.events)
+                    answered = True
+            if answered:
+                return _Seen(quirks, has_parts)
+    return _Seen()
+
+
+def _lowered(
+    binding: Binding, quirks: Collection[Quirk], default_temperatures: Collection[float], request: dict[str, Any]
+) -> dict[str, Any]:
+    sent = lower(request, binding)
+    of_settings = [quirk for quirk in quirks if ADAPTATIONS[quirk].of_settings]
+    return adapted(sent, of_settings, default_temperatures)[0]
 
 
 def _logged(locked: LockEntry, store: Store) -> Binding | None:
@@ -63,7 +111,7 @@ def _bound(loaded: LoadedWorkspace, candidate: Candidate, locked: LockEntry | No
     engine, decoding = (locked and locked.engine) or "auto", candidate.strategy.decoding()
     context = loaded.workspace.agents[candidate.agent].contract.context
     bound = bind(loaded, candidate.model, decoding, [_node(loaded, candidate.model, locked)], engine, None, context)
-    for name in decoding:
+    for name in needed_settings(decoding, candidate.default_temperatures):
         if bound.lattice is not None and bound.lattice.get(name, "unsupported") == "unsupported":
             fix = "change the strategy or the model"
             raise refusal(candidate.agent, f"{bound.carrier} cannot carry `{name}`", "unsupported", fix)

@@ -241,7 +241,8 @@ class SearchTask:
     def _reflection_cell(self) -> Candidate:
         assert self._reflector, "this optimiser said that it needs no reflector"
         strategy = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=self.profile.reflector_settings)
-        return Candidate(self._setup.agent, "reflection", self._reflector, REFERENCE, strategy)
+        names, ours = (self._setup.agent, "reflection"), self.profile.default_temperatures("reflector_settings")
+        return Candidate(*names, self._reflector, REFERENCE, strategy, default_temperatures=ours)
 
 
 def calls_per_trial(strategy: Strategy, settings: SuiteSettings) -> float:

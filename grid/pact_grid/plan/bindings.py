@@ -78,11 +78,14 @@ def bind(
             revision=model.revision,
             emulated=("tools",) if by_prompt else (),
             constrains="objects" if constrains else None,
+            extra=model.extra_body,
+            quirks=model.known_quirks(),
             longest_answer=(table_entry(model.provider or "") or {}).get("max_output_tokens"),
             probed=limits.timeout == built_in_profile().limits.timeout,
             **_limit_fields(described(model).price(), limits, None, limits.concurrency, replicas=1),
         )
-        lattice: dict[str, Support] | None = dict.fromkeys(found.settings, "native") if found.settings else None
+        settings = (*found.settings, "extra_body") if found.settings else ()
+        lattice: dict[str, Support] | None = dict.fromkeys(settings, "native") if settings else None
         return BoundModel(binding, lattice, f"the provider `{model.provider}`")
     serving = overlay(profile.serving, model.serving)
     known = (context_asked(model, profile, least_context), model.context, found.weights.context)
@@ -91,6 +94,9 @@ def bind(
     place = _place(loaded, name, "weights")
     request = PlacementRequest(name, place, found.weights, serving, context, decoding, engine, max_gpus)
     launch, setup = choose_launch(request, nodes)
+    if model.extra_body and "extra_body" not in setup.lattice:
+        cause, fix = f"the engine `{launch.engine}` cannot carry `extra_body`", "remove it, or take another `--engine`"
+        raise refusal(_place(loaded, name, "extra_body"), cause, "unsupported", fix)
     carried = {**setup.lattice, "tools": "native" if "tools" in setup.lattice and not by_prompt else "emulated"}
     limits = overlay(profile.gpu_limits if launch.gpus else profile.local_limits, model.limits)
     at_once = min(filter(None, (setup.concurrency, limits.concurrency)), default=None)
@@ -101,7 +107,8 @@ def bind(
         emulated=tuple(setting for setting, support in carried.items() if support == "emulated"),
         refused=tuple(setting for setting in Settings.model_fields if setting not in carried),
         constrains=setup.constrains if "structured_output" in carried else None,
-        extra=setup.extra or {},
+        extra=model.extra_body | (setup.extra or {}),
+        quirks=model.known_quirks(),
         context=context,
         default_context=context not in known[1:] and (is_default or not any(known)),
         **_limit_fields(model.price(), limits, model.limits.concurrency, at_once, launch.replicas),

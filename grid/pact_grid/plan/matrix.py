@@ -1,5 +1,6 @@
 """Which agents, variants, models, adapters and suites a run crosses."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -43,6 +44,7 @@ class Selection:
         """The command line's flags for it, less those of the axes."""
         settings = self.settings.model_dump(mode="json", exclude_unset=True) if self.settings else {}
         settings |= {"stop": settings["stop"][0]} if settings.get("stop") else {}
+        settings |= {"extra_body": json.dumps(settings["extra_body"])} if settings.get("extra_body") else {}
         words = [f"--set={name}={'null' if value is None else value}" for name, value in settings.items()]
         words += [f"--engine={self.engine}"] if self.engine != "auto" else []
         words += [f"--judge={self.judge}"] if self.judge else []
@@ -65,6 +67,8 @@ class Candidate:
     remote: Remote | None = None
     raw: bool = False
     """Whether it is the raw model, under whatever name."""
+    default_temperatures: tuple[float, ...] = ()
+    """Those in its strategy that the user did not write."""
 
     @property
     def kind(self) -> CellKind:
@@ -126,10 +130,10 @@ def candidates(loaded: LoadedWorkspace, selection: Selection, agent: str) -> Ite
             raise refusal(loaded.tree.place_of(("agents", agent)), f"`{agent}` has no model", "no-model", fix)
         adapters = [CellKind.APP.value] if variant.app else selection.adapters or matrix.adapters or [REFERENCE]
         adapters = adapters if name in written else [REFERENCE]
-        only_model = own if pinned else None
+        only_model, ours = own if pinned else None, builder.default_temperatures
         for model, adapter in product(dict.fromkeys(models), dict.fromkeys(adapters)):
             is_raw = adapter == REFERENCE and strategy == raw and not variant.tools
-            yield Candidate(agent, name, model, adapter, strategy, only_model, builder.toolsets, raw=is_raw)
+            yield Candidate(agent, name, model, adapter, strategy, only_model, builder.toolsets, None, is_raw, ours)
 
 
 def crossings(loaded: LoadedWorkspace, selection: Selection) -> list[tuple[Candidate, str]]:

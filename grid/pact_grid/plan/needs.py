@@ -62,6 +62,9 @@ def _needs(
 
     @cache
     def stand(run: str, bindings: tuple[str, ...]) -> bool:
+        # An answer that went without a default temperature is none for the same temperature once the user writes it.
+        if not index.left_out(run, cell.key) <= set(cell.default_temperatures):
+            return False
         return all(check.stands(run, plan.bindings[name]) for name in bindings)
 
     models, judges = cell.bindings, tuple(suite.judges.values())

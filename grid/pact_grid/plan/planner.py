@@ -139,7 +139,10 @@ class Planner:
         except BadReference as error:
             place = self._loaded.tree.place_of(("evals", name, "checks"))
             raise refusal(place, str(error), "bad-reference", "check the file and the function's name") from None
-        judging = [[self._bindings[binding].identity(), settings] for binding in judges.values()]
+        judging: list[object] = [[self._bindings[binding].identity(), settings] for binding in judges.values()]
+        default_temperatures = profile.default_temperatures("judge_settings") if judges else ()
+        # A ruling that was made without the default temperature does not stand for the same one once it is written.
+        judging += ["written temperature"] if judges and not default_temperatures and "temperature" in settings else []
         records = self._loaded.workspace.campaigns.values()
         test_runs = (search.test_run for record in records if record.suite == name for search in record.searches)
         written = self._loaded.workspace.evals.get(name)
@@ -153,6 +156,7 @@ class Planner:
             judges=judges,
             judge_settings=settings if judges else {},
             judge_retries=profile.default("judge_retries"),
+            default_temperatures=default_temperatures,
             judge_error=judge_error(self._loaded, name, suite_settings),
             cases=len(cases),
             cases_digest=cases.digest,
@@ -212,6 +216,7 @@ class Planner:
             key=digest([strategy_key, toolset or None, *key_parts]),
             raw=candidate.raw,
             default_steps=any(each.default_steps for each in candidate.toolsets.values()),
+            default_temperatures=candidate.default_temperatures,
             has_policy=strategy.has_policy and is_asked,
             reusable=bool(external.revision) if external else reusable and not any(budget.time for budget in budgets),
             hardware_limit=contract.hardware if is_asked else None,

@@ -1,7 +1,8 @@
 """How each feature of a cell is carried, and what rules the cell out before it runs."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import product
+from typing import Any
 
 from pact.evals.cases import CaseSet
 from pact.evals.tool_checks import ToolCheck
@@ -44,7 +45,7 @@ def support_for(
     if candidate.kind != CellKind.GIVEN:
         support += _outside_support(candidate, cases)
     for model, bound in models.items() if not candidate.remote else ():
-        support += _model_support(bound, strategy, model)
+        support += _model_support(bound, strategy, model, candidate.default_temperatures)
     return support
 
 
@@ -81,6 +82,11 @@ def unfit_models(loaded: LoadedWorkspace, bindings: Sequence[Binding], media: Se
             yield f"the engine `{binding.launch.engine}` cannot carry `{kind}`"
 
 
+def needed_settings(decoding: Mapping[str, Any], default_temperatures: Collection[float]) -> list[str]:
+    """The settings that a server must take: all but a temperature that the user did not write."""
+    return [name for name, value in decoding.items() if name != "temperature" or value not in default_temperatures]
+
+
 def _support(carrier: str, lattice: Mapping[str, Support], features: Iterable[str]) -> Supports:
     return [(feature, lattice.get(feature, "unsupported"), carrier) for feature in features]
 
@@ -96,8 +102,8 @@ def _outside_support(candidate: Candidate, cases: CaseSet) -> Supports:
     return support
 
 
-def _model_support(bound: BoundModel, strategy: Strategy, model: str | None) -> Supports:
-    settings = {name: None for by, each in strategy.decodings() if by == model for name in each}
+def _model_support(bound: BoundModel, strategy: Strategy, model: str | None, ours: Collection[float]) -> Supports:
+    settings = {name: None for by, each in strategy.decodings() if by == model for name in needed_settings(each, ours)}
     support = [] if bound.lattice is None else _support(bound.carrier, bound.lattice, settings)
     for own in (each for _, each in strategy.walk() if each.model == model):
         if offered_tools(own) and "tools" in bound.binding.emulated and not own.loop.has("code"):

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from enum import Enum
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from pact.evals.cases import CaseSet
 from pact.evals.check import Check
 from pact.evals.overlap import sample_of
 from pact.ir.contract import Slo
+from pact.ir.families import Quirk
 from pact.ir.model import Cost
 from pact.ir.strategy import Strategy
 from pact.ir.suite import CheckUse
@@ -114,6 +116,9 @@ class Binding(FrozenModel):
     constrains: Literal["objects", "anything", "grammar"] | None = None
     """Which answers the server can hold to a schema. `grammar` is anything, with a list of answers in GBNF."""
     extra: dict[str, Any] = {}
+    """Further fields of every request: the catalogue's `extra_body`, and those that its engine needs."""
+    quirks: tuple[Quirk, ...] = ()
+    """What the catalogue says that its server refuses."""
     context: int | None = None
     """The most tokens of prompt and answer that its engine holds."""
     default_context: bool = False
@@ -146,6 +151,11 @@ class Binding(FrozenModel):
         """A digest that is equal for a hosted model in two runs, whatever its id."""
         return digest(self.identity())
 
+    @property
+    def maker(self) -> str:
+        """A short digest of its `source`, which marks the opaque parts that only this model may be sent."""
+        return sha256(repr(self.source).encode()).hexdigest()[:12]
+
     def can_constrain(self, schema: dict[str, Any]) -> bool:
         if schema.get("type") == "string" and "enum" not in schema:
             return False  # A server would put the text in JSON's quotes.
@@ -155,7 +165,7 @@ class Binding(FrozenModel):
         """All of it that can change an answer."""
         served = self.launch and self.launch.model_dump(include={"engine", "version", "revision", "settings", "gpus"})
         fields = {"weights", "endpoint", "provider", "name", "revision", "extra", "remote", "route"}
-        fields |= {"emulated", "constrains"}
+        fields |= {"emulated", "constrains", "quirks"}
         data = self.model_dump(mode="json", include=fields, exclude={"remote": {"limits"}}, exclude_defaults=True)
         return data | {"launch": served}
 
@@ -198,6 +208,8 @@ class SuitePlan(FrozenModel):
     """Each judge's binding."""
     judge_settings: dict[str, Any] = {}
     judge_retries: int = 0
+    default_temperatures: tuple[float, ...] = ()
+    """The judges', unless the user wrote it."""
     judge_error: JudgeError | None = None
     """As `pact check --judge` measured its judged checks."""
     model_labelled: int = 0
@@ -241,6 +253,8 @@ class Cell(FrozenModel):
     """The score that keeps the share of a baseline that `resolve` asks for."""
     default_steps: bool = False
     """Whether it or a member may be stopped by a `max_steps` that the user did not write."""
+    default_temperatures: tuple[float, ...] = ()
+    """Those that the user did not write, and that a request goes without where its server refuses them."""
     is_baseline: bool = False
     """Whether it runs only for `resolve` to compare others with."""
     level: float | None = None

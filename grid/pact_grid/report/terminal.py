@@ -7,6 +7,7 @@ from itertools import groupby
 from rich.cells import cell_len
 from rich.text import Text
 
+from pact.harness.adaptations import ADAPTATIONS
 from pact.ir.agent import RAW
 from pact.ir.quantities import show_size
 from pact_grid.plan.estimate import Estimate
@@ -148,6 +149,8 @@ def notes(cell: CellReport) -> Iterable[str]:
         yield f"{share} {FLAGS.get(flag, flag)}"
     yield from (_EMULATED.get(feature, f"{feature} emulated") for feature in cell.emulated)
     yield from (f"{feature} degraded" for feature in cell.degraded)
+    for model, quirks in cell.adapted.items():
+        yield from (("" if model == cell.model else f"{model}: ") + ADAPTATIONS[quirk].note for quirk in quirks)
 
 
 def _roughly(count: int) -> int:

@@ -12,6 +12,7 @@ from pact.errors import refusal
 from pact.evals.cases import Case, CaseSet, CaseSetBuilder
 from pact.evals.overlap import plain_text
 from pact.harness.events import Refusal
+from pact.ir.families import Quirk
 from pact.verdicts.sample import Sample
 from pact.verdicts.tally import Outcome, Tally
 from pact_grid.protocol.stops import Stop
@@ -65,6 +66,8 @@ class CellHistory:
     error_texts: Counter[str] = field(default_factory=Counter)
     wire: dict[tuple[str, str], WireChange] = field(default_factory=dict)
     """One example of each way in which the framework's requests differed from `reference`'s."""
+    adapted: set[tuple[str, Role, Quirk]] = field(default_factory=set)
+    """Each quirk that a request was respelled for, with the model and the role that it was called in."""
     tools_worked: dict[str, int] = field(default_factory=dict)
     """For each tool, the first trial in which a live call of it worked."""
     tools_failed: dict[str, tuple[int, str]] = field(default_factory=dict)
@@ -98,6 +101,9 @@ class CellHistory:
             self.violations[trial] = record.violation
         for change in body.wire:
             self.wire.setdefault((change["change"], change["path"]), change)
+        for call in record.calls:
+            if call.adapted:
+                self.adapted.update((call.model, call.role, quirk) for quirk in call.adapted)
         if record.status == "error":
             if body.error in self.error_texts or len(self.error_texts) < _ERROR_TEXTS_KEPT:
                 self.error_texts[body.error or ""] += 1

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from pact.ir.families import Quirk
 from pact.verdicts.judge_error import JudgeError
 from pact.verdicts.paired import PairedComparison
 from pact.verdicts.slo import SloResult
@@ -86,6 +87,8 @@ class CellReport(FrozenModel):
     error_causes: tuple[str, ...] = ()
     emulated: tuple[str, ...] = ()
     degraded: tuple[str, ...] = ()
+    adapted: dict[str, tuple[Quirk, ...]] = {}
+    """For each model, judges too, the quirks of its server that requests were respelled for."""
     wire: tuple[WireChange, ...] = ()
     """What the framework added to, dropped from or changed in the requests."""
     raw: bool = False

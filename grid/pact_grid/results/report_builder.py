@@ -17,6 +17,7 @@ from pact.verdicts.verdict import Judgement, Requirement, judge, score_of
 from pact.verdicts.weighted import weighted_score
 from pact_grid.protocol.plan import Cell
 from pact_grid.protocol.text import counted
+from pact_grid.results.adapted import adaptation_warnings, quirks_met
 from pact_grid.results.baselines import worse_than
 from pact_grid.results.constant_answers import with_constant_doubts
 from pact_grid.results.history import CellHistory, History
@@ -45,7 +46,7 @@ def build_report(history: History) -> Report:
         stopped=stop.text if stop else None,
         model_calls=history.model_calls,
         spent_usd=_rounded(history.spent_usd),
-        warnings=(*plan.warnings, *history.served.warnings()),
+        warnings=(*plan.warnings, *history.served.warnings(), *adaptation_warnings(history)),
         recommendations=recommendations,
         fewest_models=fewest_models,
         cells=cells,
@@ -132,6 +133,7 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         error_causes=tuple(text for text, _ in past.error_texts.most_common(3)) if judgement.errors else (),
         emulated=cell.emulated,
         degraded=cell.degraded,
+        adapted=quirks_met([past]),
         wire=tuple(change for _, change in sorted(past.wire.items())),
         reused=past.reused,
         oldest_reused=datetime.fromtimestamp(past.oldest_reused, UTC) if past.oldest_reused else None,

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from pact import __version__
 from pact.evals.cases import CaseSet
 from pact.evals.check import CheckResult
+from pact.ir.families import Quirk
 from pact.verdicts.tally import Outcome
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.stops import INTERRUPTED, Stop, StopReason
@@ -55,7 +56,7 @@ class ModelCall(Struct, omit_defaults=True, gc=False):
 
     model: str
     request: str
-    """The digest of what went upstream. The reducer rebuilds the request itself from the events."""
+    """The digest of what went upstream, before it was `adapted`. The reducer rebuilds the request from the events."""
     tries: int
     """Requests that reached the server."""
     seconds: Number
@@ -80,6 +81,8 @@ class ModelCall(Struct, omit_defaults=True, gc=False):
     step: int = 0
     """The id of the step that made it."""
     reused: bool = False
+    adapted: tuple[Quirk, ...] = ()
+    """The quirks of its server that the request was respelled for."""
 
     @classmethod
     def unsent(cls, model: str, request: str, role: Role) -> Self:

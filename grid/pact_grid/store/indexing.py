@@ -4,9 +4,11 @@ import shutil
 from collections import defaultdict
 from pathlib import Path
 
+from pact.harness.reasoning import answer_in
+from pact.ir.families import Quirk
 from pact_grid.results.history import History
 from pact_grid.results.report_builder import build_report
-from pact_grid.runlog.records import AttemptRecord
+from pact_grid.runlog.records import AttemptRecord, Role
 from pact_grid.store.reuse import ReuseIndex, StoredAnswer
 from pact_grid.store.tables import RunTables
 
@@ -38,7 +40,7 @@ def _fold(history: History, run: str, folder: Path, index: ReuseIndex) -> None:
         cell = plan.cells[record.cell]
         position, repeat = divmod(record.trial, plan.suites[cell.suite].repeats)
         tables.add_attempt(record, offset, position, repeat)
-        if record.grading is not None and record.reusable:
+        if record.grading is not None and record.reusable and (plan.rules > 1 or not _rests_on_marks(record)):
             stored = StoredAnswer(run, offset, len(line), record.grading, record.outcome)
             answers.append((cell.key, record.case, repeat, stored))
         if len(answers) >= _BATCH:
@@ -51,6 +53,8 @@ def _fold(history: History, run: str, folder: Path, index: ReuseIndex) -> None:
     for server, names in servers.items():
         index.add_served(run, server, names)
     for cell, past in zip(plan.cells, history.cells, strict=True):
+        if any(quirk is Quirk.NO_TEMPERATURE and role is Role.AGENT for _, role, quirk in past.adapted):
+            index.add_left_out(run, cell.key, cell.default_temperatures)
         if past.peak:
             index.add_peak(cell.key, run, past.peak)
         if past.peak and cell.binding in history.engines:
@@ -58,3 +62,9 @@ def _fold(history: History, run: str, folder: Path, index: ReuseIndex) -> None:
     report = build_report(history)
     tables.finish(report)
     (folder / "report.json").write_text(report.to_json(), encoding="utf-8")
+
+
+def _rests_on_marks(record: AttemptRecord) -> bool:
+    """Whether a further step followed a reply with a family's marks, most of which the first edition passed on."""
+    replies = (event["text"] for event in record.body.events[:-1] if event["event"] == "replied")
+    return any(answer_in(text) != text for text in replies)

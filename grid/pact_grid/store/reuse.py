@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY, stamp TEXT);
 CREATE TABLE IF NOT EXISTS memory (cell TEXT PRIMARY KEY, run TEXT, rss INTEGER, gpu INTEGER);
 CREATE TABLE IF NOT EXISTS engines (cell TEXT PRIMARY KEY, run TEXT, facts BLOB);
 CREATE TABLE IF NOT EXISTS served (run TEXT, server TEXT, names BLOB, PRIMARY KEY (run, server));
+CREATE TABLE IF NOT EXISTS left_out (run TEXT, cell TEXT, temperatures BLOB, PRIMARY KEY (run, cell));
 CREATE TABLE IF NOT EXISTS answers (
     cell TEXT, "case" TEXT, repeat INTEGER, run TEXT, offset INTEGER, size INTEGER, grading TEXT, outcome INTEGER,
     PRIMARY KEY (cell, "case", repeat)
@@ -58,7 +59,7 @@ class ReuseIndex:
         return dict(self.database.execute("SELECT run, stamp FROM runs"))
 
     def clear(self) -> None:
-        tables = ("runs", "memory", "engines", "served", "answers")
+        tables = ("runs", "memory", "engines", "served", "left_out", "answers")
         self.database.executescript("".join(f"DELETE FROM {table};" for table in tables))
 
     def mark(self, run: str, stamp: str) -> None:
@@ -104,6 +105,15 @@ class ReuseIndex:
         """What a hosted server's replies in that run called their model. Empty if it gave none."""
         row = self.database.execute("SELECT names FROM served WHERE run = ? AND server = ?", (run, server)).fetchone()
         return list(orjson.loads(row[0])) if row else []
+
+    def add_left_out(self, run: str, cell: str, temperatures: Sequence[float]) -> None:
+        self.database.execute("REPLACE INTO left_out VALUES (?, ?, ?)", (run, cell, orjson.dumps(temperatures)))
+
+    def left_out(self, run: str, cell: str) -> set[float]:
+        """The default temperatures of a cell whose requests in that run went without one. A key does not show that."""
+        query = "SELECT temperatures FROM left_out WHERE run = ? AND cell = ?"
+        row = self.database.execute(query, (run, cell)).fetchone()
+        return set(orjson.loads(row[0])) if row else set()
 
     def knows(self, cell: str) -> bool:
         return bool(self.database.execute("SELECT 1 FROM answers WHERE cell = ?", (cell[:_KEY_LENGTH],)).fetchone())

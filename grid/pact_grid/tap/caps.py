@@ -4,7 +4,7 @@ A reply that such a limit cut off is asked for again with more room where there 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ import orjson
 
 from pact.harness.events import TrialError
 from pact_grid.runlog.records import ModelCall
+from pact_grid.tap.adapting import AdaptingRequest
 from pact_grid.tap.long_prompts import blame_for
 from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.upstream import ADDED_CAP, CapTooLow, ContextRefused, TokensRefused
@@ -34,6 +35,7 @@ class CappedCall:
     wanted: Callable[[], bool]
     within: float | None
     is_cut: Callable[[dict[str, Any]], bool]
+    default_temperatures: Collection[float]
 
     async def reply(self) -> dict[str, Any]:
         """Asks for the reply, or raises `TrialError`. If it stays cut off, `require_whole` says by whose limit."""
@@ -113,9 +115,10 @@ class CappedCall:
             call.discarded_usd += call.cost_usd
         call.input_tokens = call.output_tokens = call.cost_usd = None
         call.error = None
-        body = orjson.dumps(self.sent | {"max_tokens": cap} if cap else self.sent)
+        sent = self.sent | {"max_tokens": cap} if cap else self.sent
+        request = AdaptingRequest(sent, self.client.quirks, self.default_temperatures)
         try:
-            return await self.client.call(body, reserved * (self.sent.get("n") or 1), call, self.wanted, self.within)
+            return await self.client.call(request, reserved * (sent.get("n") or 1), call, self.wanted, self.within)
         except TrialError as error:
             call.error = error.kind
             raise

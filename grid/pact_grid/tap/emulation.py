@@ -2,14 +2,18 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from pact.harness.events import Message, TrialError
+from pact.harness.events import Message, OpaqueParts, TrialError
+from pact.harness.opaque_parts import with_parts
 from pact.harness.prompt import output_instruction
 from pact.harness.prompted_tools import in_response_tags, split_calls, with_call_tags
-from pact.harness.replies import arguments_in, stop_index, without_reasoning
+from pact.harness.reasoning import answer_in
+from pact.harness.replies import arguments_in, stop_index
 from pact.ir.json_schema import choices_of
 from pact_grid.protocol.plan import Binding
+from pact_grid.tap.provider import REQUEST_FIELDS
 from pact_grid.tap.upstream import wire_call
 
 _TOOLS_PROMPT = """You can call these tools:
@@ -20,14 +24,17 @@ To call one, reply with only this, and wait for its result:
 If you need no tool, or have the result, answer the user."""
 
 
-def lower(request: dict[str, Any], binding: Binding) -> dict[str, Any]:
-    """The request as it goes upstream."""
+def lower(request: dict[str, Any], binding: Binding, opaque: Sequence[OpaqueParts] = ()) -> dict[str, Any]:
+    """The request as it goes upstream, with its further fields, and with those of `opaque` that this model made."""
     if binding.remote:
         return {name: request[name] for name in ("messages", "conversation")}
-    sent = request | binding.extra
+    sent = with_parts(request, opaque, binding.maker) if opaque else dict(request)
     for name in binding.refused:
         if sent.pop(name, None):
             raise TrialError("request", f"the engine of `{binding.model}` would ignore `{name}`")
+    if binding.extra or "extra_body" in sent:
+        further = binding.extra | sent.pop("extra_body", {})
+        _add_fields(sent, further, binding)
     if "stop" in binding.emulated:
         sent.pop("stop", None)
     if "tools" in binding.emulated and ("tools" in sent or any(m["role"] == "tool" for m in sent["messages"])):
@@ -52,6 +59,14 @@ def is_cut_off(request: dict[str, Any], binding: Binding, response: dict[str, An
     """Whether a limit on tokens ended the reply, before any stop text that the tap looks for."""
     choices = (choice for choice in response["choices"] if isinstance(choice, dict))
     return any(each.get("finish_reason") == "length" and _stop_in(request, each, binding) is None for each in choices)
+
+
+def _add_fields(sent: dict[str, Any], further: dict[str, Any], binding: Binding) -> None:
+    """Adds the fields that the request lacks. LiteLLM would take those that it does not know for its own options."""
+    further = {name: value for name, value in further.items() if name not in sent}
+    unknown = further.keys() - (REQUEST_FIELDS - {"extra_body"}) if binding.provider else set()
+    apart = {name: further.pop(name) for name in sorted(unknown)}
+    sent |= further | ({"extra_body": apart} if apart else {})
 
 
 def _stop_in(request: dict[str, Any], choice: dict[str, Any], binding: Binding) -> int | None:
@@ -114,7 +129,7 @@ def _tools_by_prompt(sent: dict[str, Any]) -> None:
 
 def _read_tool_calls(choice: dict[str, Any], names: set[str]) -> None:
     """Moves the calls that the model wrote as text to the reply's `tool_calls`."""
-    rest, calls = split_calls(without_reasoning(choice["message"].get("content") or ""), names)
+    rest, calls = split_calls(answer_in(choice["message"].get("content") or ""), names)
     if calls:
         made = [wire_call(f"call_{number}", name, arguments) for number, (name, arguments) in enumerate(calls)]
         choice["message"] |= {"content": rest, "tool_calls": made}

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import orjson
+
 from pact.harness.events import TrialError
 from pact.secrets import secret_in
 from pact_grid.isolation.privacy import scrub
@@ -16,6 +18,7 @@ from pact_grid.protocol.plan import Binding
 from pact_grid.protocol.quota import Halt, Lease, Traffic
 from pact_grid.protocol.stops import StopReason
 from pact_grid.runlog.records import ModelCall
+from pact_grid.tap.adapting import AdaptingRequest, ServerQuirks
 from pact_grid.tap.endpoint import OpenAiUpstream
 from pact_grid.tap.faults import FaultKind, UpstreamError
 from pact_grid.tap.gate import ConcurrencyGate
@@ -65,6 +68,7 @@ class ModelClient:
     ) -> None:
         self.binding = binding
         self.gate = ConcurrencyGate()
+        self.quirks = ServerQuirks(binding.quirks)
         self.traffic = Traffic()
         self.asked: list[Lease] = []
         self.settled: list[Lease] = []
@@ -102,13 +106,18 @@ class ModelClient:
         return math.floor(tokens) if math.isfinite(tokens) else tokens
 
     async def call(
-        self, body: bytes, max_tokens: int, call: ModelCall, wanted: Callable[[], bool], within: float | None = None
+        self,
+        request: AdaptingRequest,
+        max_tokens: int,
+        call: ModelCall,
+        wanted: Callable[[], bool],
+        within: float | None = None,
     ) -> dict[str, Any]:
         """Sends a request until it is answered, and fills in `call`. Raises `TrialError` if it never is."""
-        response = await self._answer(body, max_tokens, call, wanted, within)
-        if (read := call.input_tokens) and CutPrompts.may_be_cut(body, read):
+        response = await self._answer(request, max_tokens, call, wanted, within)
+        if (read := call.input_tokens) and CutPrompts.may_be_cut(request.body, read):
             try:
-                await self._cut_prompts.require_whole(body, read, partial(self.probe, call, wanted))
+                await self._cut_prompts.require_whole(request.body, read, partial(self.probe, call, wanted))
             except TrialError:
                 call.discarded_usd, call.cost_usd = call.discarded_usd + (call.cost_usd or 0), None
                 raise
@@ -118,14 +127,19 @@ class ModelClient:
         """Sends a request whose reply is thrown away, on the account of `call`, and gives the tokens that were read."""
         own = ModelCall.unsent(call.model, call.request, call.role)
         try:
-            await self._answer(body, PROBE_CAP, own, wanted, None)
+            await self._answer(AdaptingRequest(orjson.loads(body), self.quirks), PROBE_CAP, own, wanted, None)
         finally:
             call.tries += own.tries
             call.discarded_usd += own.cost_usd or 0
         return own.input_tokens
 
     async def _answer(
-        self, body: bytes, max_tokens: int, call: ModelCall, wanted: Callable[[], bool], within: float | None
+        self,
+        request: AdaptingRequest,
+        max_tokens: int,
+        call: ModelCall,
+        wanted: Callable[[], bool],
+        within: float | None,
     ) -> dict[str, Any]:
         failures = 0
         for tried in itertools.count():
@@ -134,17 +148,17 @@ class ModelClient:
             try:
                 if not wanted():
                     raise TrialError("stopped", "the cell was already settled")
-                response = await self._try(body, max_tokens, call, within)
+                response = await self._try_spellings(request, max_tokens, call, within)
             except UpstreamError as fault:
                 if fault.kind in _REFUSALS:
                     call.cost_usd = 0 if self.binding.cost else None
-                    raise self._refusal(fault, body) from None
+                    raise self._refusal(fault, request.body) from None
                 failures += fault.kind != "rate"
                 wait = self._wait_after(fault, failures, call.seconds)
             else:
                 self._failing_since, self._hopeless, self._answered = None, 0, self._heard
                 self.traffic.answered += 1
-                return without_keys(response, self._keys, body)
+                return without_keys(response, self._keys, request.body)
             finally:
                 self.gate.leave()
             await asyncio.sleep(wait)
@@ -170,6 +184,20 @@ class ModelClient:
     def _require_open(self) -> None:
         if self._halt:
             raise self._halt.error()
+
+    async def _try_spellings(
+        self, request: AdaptingRequest, max_tokens: int, call: ModelCall, within: float | None
+    ) -> dict[str, Any]:
+        """Tries until no refusal is left to adapt to. It keeps its slot, so those that wait are not refused too."""
+        while True:
+            try:
+                response = await self._try(request.spell(), max_tokens, call, within)
+            except UpstreamError as fault:
+                if not request.adapt_to(fault):
+                    raise
+            else:
+                call.adapted = request.answered()
+                return response
 
     async def _try(self, body: bytes, max_tokens: int, call: ModelCall, within: float | None) -> dict[str, Any]:
         lease = await self._lease(len(body) + _TEMPLATE_TOKENS, max_tokens) if self._leased else None

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -13,14 +13,18 @@ import orjson
 from msgspec.structs import replace
 
 from pact.harness.adapter import Relay
-from pact.harness.events import Reply
+from pact.harness.events import OpaqueParts, Reply, TrialError
+from pact.harness.opaque_parts import parts_of
+from pact.harness.respelling import restore_tool_names
+from pact.ir.families import Quirk
 from pact_grid.runlog.records import ModelCall, Role
+from pact_grid.tap.adapting import quirks_named_in
 from pact_grid.tap.caps import CappedCall
 from pact_grid.tap.emulation import is_cut_off, lift, lower
 from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.server import TapServer, relaying
 from pact_grid.tap.streaming import TIMING
-from pact_grid.tap.upstream import ADDED_CAP
+from pact_grid.tap.upstream import ADDED_CAP, RequestRefused
 
 _NAME_LENGTH = 200
 
@@ -52,6 +56,10 @@ class TapPort:
     """The most seconds that a request may take, not counting its wait for a slot."""
     sent: Counter[str] | None = None
     """How often its trial has sent each request."""
+    default_temperatures: Collection[float] = ()
+    """Those that the user did not write, and that a request may go without."""
+    opaque: tuple[OpaqueParts, ...] = ()
+    """What is to go back with earlier turns. It gains the parts of each reply to a request that offers tools."""
 
     def served(self, is_last: Callable[[Reply], bool] | None = None) -> AbstractAsyncContextManager[str]:
         return self.server.serving(self, is_last)
@@ -62,11 +70,14 @@ class TapPort:
     async def complete(self, request: dict[str, Any]) -> dict[str, Any]:
         binding = self.client.binding
         request = self.prepare(request) if self.prepare else request
-        sent = lower(request, binding)
+        sent = lower(request, binding, self.opaque)
         digest = request_digest(sent)
         send = partial(self._send, sent, digest, partial(is_cut_off, request, binding))
         response = await (send() if self.shared is None else self._share(send, digest, self.shared))
         lift(request, response, binding)
+        if "tools" in sent:
+            made = (parts_of(choice["message"]) for choice in response["choices"])
+            self.opaque += tuple(parts._replace(model=binding.maker) for parts in made if parts)
         return self.observe(response) if self.observe else response
 
     async def _share(
@@ -94,12 +105,16 @@ class TapPort:
     ) -> dict[str, Any]:
         call = ModelCall.unsent(self.client.binding.model, digest, self.role)
         sent["model"] = self.client.upstream.name
-        capped = CappedCall(self.client, sent, call, self.wanted, self.within, is_cut)
+        capped = CappedCall(self.client, sent, call, self.wanted, self.within, is_cut, self.default_temperatures)
         try:
             response = await capped.reply()
+        except RequestRefused as refusal:
+            raise self._with_fix(refusal, sent) from None
         finally:
             if call.tries:
                 self.calls.append(call)
+        if Quirk.PLAIN_TOOL_NAMES in call.adapted:
+            restore_tool_names(sent, response)
         if self.client.binding.is_hosted:
             call.served = str(response.get("model") or "")[:_NAME_LENGTH]
         if timing := response.pop(TIMING, None):
@@ -109,3 +124,13 @@ class TapPort:
             capped.require_whole(response)
         response.pop(ADDED_CAP, None)
         return response
+
+    def _with_fix(self, refusal: RequestRefused, sent: dict[str, Any]) -> TrialError:
+        """The refusal, with what to change if it is of a temperature that the user wrote, which is never dropped."""
+        temperature = sent.get("temperature")
+        is_written = temperature not in (None, *self.default_temperatures)
+        if not (is_written and Quirk.NO_TEMPERATURE in quirks_named_in(refusal.said)):
+            return refusal
+        place = "judge_settings" if self.role is Role.JUDGE else "settings"
+        cause = f"the server refuses `{place}.temperature: {temperature}`; change it, or write `null` to send none"
+        return TrialError(refusal.kind, f"{cause}: {refusal}")

@@ -16,8 +16,8 @@ from pact_grid.tap.faults import UpstreamError, fault_for, timed_out
 from pact_grid.tap.streaming import StreamAssembler
 from pact_grid.tap.upstream import ADDED_CAP, Upstream, broke_off, checked_completion
 
-_REQUEST_FIELDS = {*Settings.model_fields, "model", "messages", "max_completion_tokens", "n", "stream_options"}
-_REQUEST_FIELDS |= {"tools", "tool_choice", "parallel_tool_calls", "response_format", "logprobs", "top_logprobs"}
+REQUEST_FIELDS = {*Settings.model_fields, "model", "messages", "max_completion_tokens", "n", "stream_options"}
+REQUEST_FIELDS |= {"tools", "tool_choice", "parallel_tool_calls", "response_format", "logprobs", "top_logprobs"}
 _CAP = re.compile(r"max_?(new|output|completion)?_?(tokens|token_?count|gen_len)(_to_sample)?|num_predict", re.I)
 
 
@@ -47,7 +47,7 @@ class LiteLlmUpstream(Upstream):
 
     async def send(self, body: bytes) -> dict[str, Any]:
         # LiteLLM takes its own options from the same keywords, and an app's request must not set those.
-        request = {name: value for name, value in orjson.loads(body).items() if name in _REQUEST_FIELDS}
+        request = {name: value for name, value in orjson.loads(body).items() if name in REQUEST_FIELDS}
         if _cap_in(request):
             return await self._send(request)
         caps: list[int] = []

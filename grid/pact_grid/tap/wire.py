@@ -8,7 +8,7 @@ from typing import Any, Literal
 import orjson
 
 from pact.harness.events import Reply
-from pact.harness.replies import arguments_in, respelled
+from pact.harness.replies import arguments_in, encoded_once, respelled
 from pact_grid.protocol.wire_change import WireChange
 from pact_grid.tap.upstream import wire_call
 
@@ -76,7 +76,7 @@ def standard_completion(response: dict[str, Any], reply: Reply) -> dict[str, Any
     """`reply` as a completion with every field that OpenAI's has. Servers leave some out, and frameworks insist."""
     message: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
     if reply.tool_calls:
-        message["tool_calls"] = [wire_call(call.id, call.name, call.arguments) for call in reply.tool_calls]
+        message["tool_calls"] = [wire_call(c.id, c.name, encoded_once(c.arguments)) for c in reply.tool_calls]
     finish = reply.finish if reply.finish in _FINISHES else "tool_calls" if reply.tool_calls else "stop"
     usage = response["usage"] if isinstance(response.get("usage"), dict) else {}
     tokens = {name: usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")}

@@ -1,7 +1,7 @@
 """How a turn reaches the model for each kind of cell: directly, through a framework, or by an app or remote agent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -9,8 +9,10 @@ from typing import Any
 
 from pact.harness.adapter import NATIVE, Adapter, NativeAdapter
 from pact.harness.compiled_strategy import CompiledStrategy
-from pact.harness.events import CallTool, Delegated, Message, Reply, ToolReturned, ToolUse, TrialError, Turn
-from pact.harness.replies import arguments_in, ids_in, respelled, with_own_ids, without_reasoning
+from pact.harness.events import CallTool, Delegated, Message, Reply, ToolCall, ToolReturned, ToolUse, TrialError, Turn
+from pact.harness.reasoning import answer_in
+from pact.harness.replies import arguments_in, ids_in, respelled, with_own_ids
+from pact.harness.respelling import plain_names, with_tool_names
 from pact.harness.thread import result_text
 from pact.ir.strategy import Strategy
 from pact.plugins import load_plugin
@@ -50,7 +52,7 @@ class AdapterPool:
         if cell.kind == CellKind.REMOTE or cell.adapter == REFERENCE:
             reply: Reply = await adapter.turn(turn, port)
             return reply if cell.adapter == REFERENCE else replace(reply, calls_seen=False)
-        observer = _WireObserver(turn, port, wire)
+        observer = _WireObserver(turn, compiled.offer, port, wire)
         if cell.adapter.endswith(NATIVE):
             return await _NativeLoop(compiled, observer, call_tool).run(adapter)
         return await _one_turn(adapter, observer)
@@ -82,6 +84,8 @@ async def _app_turn(app: AppAdapter, compiled: CompiledStrategy, turn: Turn, por
 
 def _with_defaults(request: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in request.items() if value is not None and (name != "stream" or value)}
+    # A field of this name is the app's own word to the server, and no setting of ours to be unpacked.
+    given |= {"extra_body": {"extra_body": given["extra_body"]}} if "extra_body" in given else {}
     limited = "max_completion_tokens" in given
     return {name: value for name, value in defaults.items() if not (limited and name == "max_tokens")} | given
 
@@ -89,8 +93,18 @@ def _with_defaults(request: dict[str, Any], defaults: dict[str, Any]) -> dict[st
 class _WireObserver:
     """What passes between a framework and the model in one turn."""
 
-    def __init__(self, turn: Turn, port: TapPort, wire: list[WireChange]) -> None:
-        self.turn, self.port = turn, port
+    def __init__(self, turn: Turn, offer: Sequence[dict[str, Any]], port: TapPort, wire: list[WireChange]) -> None:
+        self._further = {name: value for name, value in turn.settings.items() if name == "extra_body"}
+        """Added after the framework, so that none has to carry it."""
+        own = {name: value for name, value in turn.settings.items() if name != "extra_body"}
+        self.turn, self.port = replace(turn, settings=own) if self._further else turn, port
+        self._plain = plain_names(tool["name"] for tool in offer) if offer else {}
+        """What the framework knows some tools by: one refuses a dot in a name, and another rewrites it."""
+        self.own_names = {plain: name for name, plain in self._plain.items()}
+        if self._plain:
+            messages = with_tool_names({"messages": turn.messages}, self._plain)["messages"]
+            tools = (tool | {"name": self._plain.get(tool["name"], tool["name"])} for tool in turn.tools)
+            self.turn = replace(self.turn, messages=tuple(messages), tools=tuple(tools))
         self.replies: list[Reply] = []
         self.shown: list[Message] = []
         """The messages of the last request."""
@@ -104,8 +118,9 @@ class _WireObserver:
             seen = {(change["change"], change["path"]) for change in self._wire}
             changes = wire_diff(chat_request(self.turn), raw, plain)
             self._wire.extend(change for change in changes if (change["change"], change["path"]) not in seen)
+        plain = with_tool_names(plain, self.own_names) if self.own_names else plain
         self.shown = plain["messages"]
-        return plain
+        return plain | self._further
 
     def last(self) -> Reply:
         if not self.replies:
@@ -117,19 +132,24 @@ class _WireObserver:
         if not self.replies:
             return False
         last = self.replies[-1]
-        is_empty = not last.tool_calls and not without_reasoning(last.text).strip()
+        is_empty = not last.tool_calls and not answer_in(last.text, self.turn.messages).strip()
         return is_empty or last.finish in ("length", "content_filter")
 
     def with_reasoning(self, text: str) -> str:
-        """The framework's answer, with the `<think>…</think>` that was kept from it put back for the record."""
+        """The framework's answer, with the reasoning and end token that it never saw put back for the record."""
         written = self.last().text
-        return written if text == without_reasoning(written) else text
+        return written if text == answer_in(written, self.turn.messages) else text
 
     def _observe(self, response: dict[str, Any]) -> dict[str, Any]:
         """Notes a reply, and hands it to the framework as the reducer would read it."""
         reply = reply_in(response)
         self.replies.append(reply := replace(reply, tool_calls=with_own_ids(reply.tool_calls, ids_in(self.shown))))
-        return standard_completion(response, replace(reply, text=without_reasoning(reply.text)))
+        text, calls = answer_in(reply.text, self.turn.messages), _renamed(reply.tool_calls, self._plain)
+        return standard_completion(response, replace(reply, text=text, tool_calls=calls))
+
+
+def _renamed(calls: tuple[ToolCall, ...], names: Mapping[str, str]) -> tuple[ToolCall, ...]:
+    return tuple(call._replace(name=names.get(call.name, call.name)) for call in calls) if names else calls
 
 
 async def _one_turn(adapter: Adapter, observer: _WireObserver) -> Reply:
@@ -141,7 +161,8 @@ async def _one_turn(adapter: Adapter, observer: _WireObserver) -> Reply:
             raise
         return observer.last()
     require_unrounded(observer.last().tool_calls, (call.arguments for call in reply.tool_calls))
-    return replace(observer.last(), text=observer.with_reasoning(reply.text), tool_calls=reply.tool_calls)
+    calls = _renamed(reply.tool_calls, observer.own_names)
+    return replace(observer.last(), text=observer.with_reasoning(reply.text), tool_calls=calls)
 
 
 def _last_rounds(messages: Sequence[Message]) -> tuple[Message, ...]:
@@ -201,6 +222,7 @@ class _NativeLoop:
         return request
 
     async def _run_tool(self, name: str, arguments: dict[str, Any] | None) -> str:
+        name = self._observer.own_names.get(name, name)
         # The framework parsed them, perhaps more leniently than we would.
         handed = respelled(arguments or {})
         arguments = arguments and arguments_in(handed)

@@ -155,6 +155,7 @@ class EffectHandler:
             return returned
 
         port = self.port(cell.others[step.model] if step.model else cell.binding, calls)
+        port.opaque, port.default_temperatures = step.opaque, cell.default_temperatures
         port.within, wanted = step.within, port.wanted
         port.wanted = lambda: not self._halted and wanted()
         if port.shared is not None:
@@ -173,6 +174,9 @@ class EffectHandler:
             return Refused(refusal.reason, refusal.message, id=step.id)
         finally:
             self.attempt.calls += [structs.replace(call, step=step.id) for call in calls] if step.id else calls
+        # An app keeps its own conversation, and is started anew for each turn.
+        if len(port.opaque) > len(step.opaque) and cell.kind != CellKind.APP:
+            reply = replace(reply, opaque=port.opaque[len(step.opaque) :])
         seconds = round(sum(call.seconds for call in calls) + sum(in_tools), 6)
         tokens, cost = _usage(calls, port.client.binding.cost) if step.metered else (0, 0)
         return Replied(reply, tokens, cost, id=step.id, seconds=seconds)

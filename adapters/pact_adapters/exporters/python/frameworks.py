@@ -20,6 +20,10 @@ class Framework:
     """The environment that keeps it from calling anything but the model."""
     spelling: str | None = None
     """What a run takes out of its requests with tools, and a program leaves in."""
+    takes_http_client: bool = True
+    """Whether a program can stand between it and the server, as the tap does."""
+    takes_any_tool_name: bool = True
+    """Whether it passes on a name with a dot, say. A run hands every framework a plainer one."""
 
 
 FRAMEWORKS = {
@@ -28,8 +32,15 @@ FRAMEWORKS = {
         ("autogen-agentchat", "autogen-ext[openai]"),
         {"AUTOGEN_DISABLE_RUNTIME_TRACING": "true"},
         f"adds `tool_choice: auto`, and {_NULL}",
+        takes_any_tool_name=False,
     ),
-    "goose": Framework(("goose-sdk",), {}, f"adds `strict: false` to each tool, and {_NULL}"),
+    "goose": Framework(
+        ("goose-sdk",),
+        {},
+        f"adds `strict: false` to each tool, and {_NULL}",
+        takes_http_client=False,
+        takes_any_tool_name=False,
+    ),
     "langchain": Framework(("langchain", "langchain-openai"), _NO_TRACES, _NULL),
     "langgraph": Framework(("langgraph", "langchain-openai"), _NO_TRACES, _NULL),
     "openai-agents": Framework(("openai-agents",), {"OPENAI_AGENTS_DISABLE_TRACING": "1"}, _NULL),

@@ -1,6 +1,6 @@
 """What of an agent a program does, what it only mentions, and what it goes without."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pact.errors import refusal
 from pact.evals.cases import MEDIA, TURNS, case_from
@@ -51,12 +51,17 @@ def as_a_program(strategy: Strategy, name: str) -> Strategy:
     return strategy.model_copy(update={"loop": loop, "settings": settings, **not_done})
 
 
-def settle(subject: Subject, planned: Strategy, program: Strategy) -> list[str]:
-    """Marks each field of the agent as mapped, preserved or lost. Gives the paths of the lost ones."""
+def settle(subject: Subject, planned: Strategy, program: Strategy, unsent: Sequence[str]) -> list[str]:
+    """Marks each field of the agent as mapped, preserved or lost. Gives the paths of the lost ones.
+
+    `unsent` is what a run did for the model's server, and the program cannot.
+    """
     agent, root = subject.agent, subject.root
     for field, to in _MAPPED.items():
         agent[field].take(to)
     subject.model(agent).take("/MODEL")
+    if unsent:
+        agent["model"].lose(f"this framework cannot do for it what a run does ({'; '.join(unsent)}); name another")
     _mention(subject.model(agent)["limits"][name] for name in _OF_A_WHOLE_RUN)
     _mention(agent[field] for field in ("variants", "volume", "learned"))
     for field, reason in _NOT_DONE.items():

@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pact.exchange.runnable import Runnable
+from pact.harness.adaptations import ADAPTATIONS
 from pact.harness.compiled_strategy import CompiledStrategy
 from pact.harness.events import Turn
+from pact.harness.respelling import with_plain_tool_names
+from pact.ir.families import Quirk
 from pact.ir.json_schema import choices_of
 from pact.ir.strategy import Strategy
 from pact.loader import LoadedWorkspace
@@ -37,6 +40,7 @@ def write_program(strategy: Strategy, run: Runnable, framework: str, native: boo
     tools, output = compiled.offer, strategy.output
     by_prompt, stops = bool(tools) and "tools" in run.emulated, strategy.settings.stop if "stop" in run.emulated else ()
     repeats = strategy.budget.repeats or 0
+    calls, respellings = bool(tools) and not by_prompt, [ADAPTATIONS[quirk].respell for quirk in wire_quirks(run)]
     render = partial(
         _templates().get_template("program.jinja").render,
         framework=framework,
@@ -51,7 +55,10 @@ def write_program(strategy: Strategy, run: Runnable, framework: str, native: boo
         retries=strategy.output_retries,
         tools=list(tools),
         by_prompt=by_prompt,
-        calls=bool(tools) and not by_prompt,
+        calls=calls,
+        wire=FRAMEWORKS[framework].takes_http_client and bool(calls or respellings),
+        respellings=[respell.__name__ for respell in respellings],
+        renaming=with_plain_tool_names.__name__,
         max_steps=strategy.max_steps,
         # To a run, a framework's own loop is one step, which cannot repeat.
         repeats=repeats if repeats > 1 and not native else None,
@@ -60,6 +67,11 @@ def write_program(strategy: Strategy, run: Runnable, framework: str, native: boo
     )
     body = render(shared_code=shared_code_for(render(shared_code="")))
     return _with_imports_first(body, FRAMEWORKS[framework].quiet)
+
+
+def wire_quirks(run: Runnable) -> list[Quirk]:
+    """The server's quirks that no setting meets, in the order that a run adapts to them."""
+    return [quirk for quirk, each in ADAPTATIONS.items() if quirk in run.quirks and not each.of_settings]
 
 
 def _request(

@@ -23,8 +23,18 @@ from pydantic import validate_call
 from pydantic_core import to_jsonable_python
 
 from pact.evals.matching import includes
+from pact.harness.opaque_parts import parts_of, with_parts, without_opaque_fields
 from pact.harness.prompted_tools import in_response_tags, split_calls, with_call_tags
-from pact.harness.replies import arguments_in, as_choice, conform, correction, own_id, stop_index, without_reasoning
+from pact.harness.reasoning import answer_in
+from pact.harness.replies import arguments_in, as_choice, conform, correction, encoded_once, ids_in, own_id, stop_index
+from pact.harness.respelling import (
+    restore_tool_names,
+    with_plain_tool_names,
+    with_short_call_ids,
+    without_reasoning_back,
+    without_signatures_back,
+    without_system_role,
+)
 from pact.harness.thread import result_text
 from pact.harness.tool_results import (
     NO_CANNED_RESULT,

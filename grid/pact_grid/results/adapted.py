@@ -1,0 +1,23 @@
+"""What a report says of the requests that were respelled for their servers."""
+
+from collections.abc import Iterable, Iterator
+
+from pact.harness.adaptations import ADAPTATIONS
+from pact.ir.families import Quirk
+from pact_grid.results.history import CellHistory, History
+
+
+def quirks_met(cells: Iterable[CellHistory]) -> dict[str, tuple[Quirk, ...]]:
+    """For each model, judges too, the quirks that the requests of these cells were respelled for."""
+    met = sorted({(model, quirk) for cell in cells for model, _, quirk in cell.adapted})
+    return {model: tuple(quirk for each, quirk in met if each == model) for model, _ in met}
+
+
+def adaptation_warnings(history: History) -> Iterator[str]:
+    """A line for each model whose server refused something that the catalogue does not tell of."""
+    declared = {binding.model: binding.quirks for binding in history.plan.bindings.values()}
+    for model, quirks in quirks_met(history.cells).items():
+        if learnt := [quirk for quirk in quirks if quirk not in declared.get(model, ())]:
+            done = "; ".join(ADAPTATIONS[quirk].note for quirk in learnt)
+            setting = f"`quirks: [{', '.join(sorted({*declared.get(model, ()), *learnt}))}]`"
+            yield f"requests to `{model}` were adapted to its server ({done}); {setting} in its entry does so at once"

@@ -1,0 +1,131 @@
+"""Model families as data: how each marks its reasoning and the end of its turn, and what its servers refuse.
+
+A server may call a model anything, so every reply is read for the marks of all families.
+"""
+
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+
+class Quirk(StrEnum):
+    """Something that a model's server will not take, and that a request can do without."""
+
+    MAX_COMPLETION_TOKENS = "max_completion_tokens"
+    MAX_TOKENS = "max_tokens"
+    NO_TEMPERATURE = "no_temperature"
+    NO_SYSTEM_ROLE = "no_system_role"
+    PLAIN_TOOL_NAMES = "plain_tool_names"
+    SHORT_CALL_IDS = "short_call_ids"
+    NO_REASONING_BACK = "no_reasoning_back"
+    NO_SIGNATURES_BACK = "no_signatures_back"
+
+
+class ReasoningMarks(NamedTuple):
+    """What a model puts around the reasoning that its reply opens with."""
+
+    openings: tuple[str, ...]
+    closing: str
+    """A regular expression, which also takes in whatever announces the answer."""
+    kind: Literal["tokens", "template", "tags", "words"] = "tokens"
+    """How sure a sign they are.
+
+    `tokens` are nothing else. With `template` the opening may lie in the prompt, so the closing alone counts.
+    `tags` are also what a user may ask for, and count only where the prompt does not hold them.
+    `words` may begin any answer, and so count only where they are closed too.
+    """
+
+
+class TurnMarks(NamedTuple):
+    """The tokens around one turn of a conversation."""
+
+    start: str
+    """A regular expression."""
+    end: str
+
+
+class Family(NamedTuple):
+    """Models that share a chat format."""
+
+    reasoning: tuple[ReasoningMarks, ...] = ()
+    turns: tuple[TurnMarks, ...] = ()
+    quirks: tuple[Quirk, ...] = ()
+    """Those that hold from the first request, for a model that names this as its `family`."""
+
+
+_THINK = ReasoningMarks(("<think>",), "</think>", "template")
+_CHATML = TurnMarks(r"<\|im_start\|>", "<|im_end|>")
+_END_OF_TEXT = TurnMarks(r"<\|startoftext\|>", "<|endoftext|>")
+_SENTENCE = TurnMarks(r"<s(?:\s[^<>]*)?>", "</s>")
+_HARMONY = r"<\|start\|>"
+
+FAMILIES = {
+    "cohere": Family(
+        (ReasoningMarks(("<|START_THINKING|>", "<|START_RESPONSE|>"), r"<\|START_RESPONSE\|>|<\|END_THINKING\|>"),),
+        (
+            TurnMarks(r"<\|START_RESPONSE\|>", "<|END_RESPONSE|>"),
+            TurnMarks(r"<\|START_OF_TURN_TOKEN\|>", "<|END_OF_TURN_TOKEN|>"),
+        ),
+    ),
+    "deepseek": Family(
+        (_THINK,),
+        (TurnMarks("<\uff5cUser\uff5c>", "<\uff5cend▁of▁sentence\uff5c>"), TurnMarks("### Instruction:", "<|EOT|>")),
+    ),
+    "exaone": Family(
+        (_THINK, ReasoningMarks(("<thought>",), "</thought>", "tags")), (TurnMarks(r"\[\|user\|]", "[|endofturn|]"),)
+    ),
+    "gemma": Family(
+        (ReasoningMarks(("<|channel>",), r"<channel\|>"),),
+        (TurnMarks("<start_of_turn>", "<end_of_turn>"), TurnMarks(r"<\|turn>", "<turn|>"), TurnMarks("<bos>", "<eos>")),
+    ),
+    "gpt-oss": Family(
+        (
+            ReasoningMarks(
+                ("<|channel|>", "<|start|>assistant", "assistant<|channel|>"),
+                r"<\|channel\|>final ?(?:<\|constrain\|>\w+)?<\|message\|>",
+                "template",
+            ),
+            # The same, from a server that skips special tokens; and as Bedrock rewrites it.
+            ReasoningMarks(("analysisWe ", "analysisThe ", "analysisUser ", "analysisI "), "assistantfinal"),
+            ReasoningMarks(("analysis",), "assistantfinal", "words"),
+            ReasoningMarks(("<reasoning>",), "</reasoning>", "tags"),
+        ),
+        (TurnMarks(_HARMONY, "<|return|>"), TurnMarks(_HARMONY, "<|end|>")),
+    ),
+    "granite": Family(
+        (
+            _THINK,
+            ReasoningMarks(
+                ("Here is my thought process:", "Here's my thought process:"), "Here(?: is|'s) my response:", "words"
+            ),
+        ),
+        (TurnMarks(r"<\|start_of_role\|>", "<|end_of_text|>"),),
+    ),
+    "kimi": Family((_THINK, ReasoningMarks(("◁think▷",), "◁/think▷")), (_CHATML,)),
+    "llama": Family(
+        turns=(
+            TurnMarks(r"<\|start_header_id\|>", "<|eot_id|>"),
+            TurnMarks(r"<\|start_header_id\|>", "<|eom_id|>"),
+            TurnMarks(r"<\|header_start\|>", "<|eot|>"),
+            TurnMarks(r"<\|begin_of_text\|>", "<|end_of_text|>"),
+            _SENTENCE,
+        )
+    ),
+    "minimax": Family((_THINK, ReasoningMarks(("<mm:think>",), "</mm:think>", "template"))),
+    "mistral": Family((ReasoningMarks(("[THINK]",), r"\[/THINK]", "template"),), (_SENTENCE,), (Quirk.SHORT_CALL_IDS,)),
+    "nova": Family((ReasoningMarks(("<thinking>",), "</thinking>", "tags"),)),
+    "openai-reasoning": Family(quirks=(Quirk.MAX_COMPLETION_TOKENS, Quirk.NO_TEMPERATURE, Quirk.PLAIN_TOOL_NAMES)),
+    "openthinker": Family(
+        (
+            ReasoningMarks(
+                ("<|begin_of_thought|>", "<|begin_of_solution|>"), r"<\|begin_of_solution\|>|<\|end_of_thought\|>"
+            ),
+        ),
+        (TurnMarks(r"<\|begin_of_solution\|>", "<|end_of_solution|>"), _CHATML),
+    ),
+    "phi": Family((_THINK,), (TurnMarks(r"<\|(?:user|assistant)\|>", "<|end|>"), _CHATML, _END_OF_TEXT)),
+    "qwen": Family((_THINK,), (_CHATML, _END_OF_TEXT)),
+    "seed": Family(
+        (ReasoningMarks(("<seed:think>",), "</seed:think>", "template"),), (TurnMarks("<seed:bos>", "<seed:eos>"),)
+    ),
+    "smollm": Family((_THINK,), (_CHATML, _END_OF_TEXT)),
+}

@@ -1,0 +1,79 @@
+"""An exported program sends what the run sent to a server with quirks and opaque parts, or reports the loss."""
+
+import pytest
+
+from pact_adapters.exporters.python.frameworks import FRAMEWORKS
+from pact_grid.exchange.exporting import ExportChoice, export_agent
+from pact_grid.tap.wire import normalised
+from pact_grid.workspaces import open_workspace
+from tests.exchange.test_program import ADAPTERS, answered
+from tests.support.commands import workspace, write
+from tests.support.grids import run
+from tests.support.model_server import ModelServer, question
+from tests.support.strict_servers import DOTTED_SERVER, TOOLS, refusal_of, signing, strict
+
+SETTINGS = {"max_tokens": 50, "extra_body": {"chat_template_kwargs": {"enable_thinking": False}}}
+
+
+def exported(root, adapter, format="python"):
+    return export_agent(open_workspace(root), format, ExportChoice(adapter=adapter))
+
+
+def taken(server):
+    requests, server.requests = server.requests, []
+    return [normalised(each, False) for each in requests if refusal_of(each) is None]
+
+
+@pytest.fixture(scope="module")
+def measured(tmp_path_factory):
+    root, server = tmp_path_factory.mktemp("strict"), ModelServer(strict(signing))
+    run(workspace(root, server.url, 1, {"tools": TOOLS, "settings": SETTINGS}))
+    yield root, server, taken(server)
+    server.close()
+
+
+@pytest.mark.parametrize("adapter", [name for name in ADAPTERS if name != "goose"])
+def test_a_program_sends_the_adapted_requests_of_the_run_with_their_opaque_parts(measured, adapter, monkeypatch):
+    root, server, sent = measured
+    for name, value in FRAMEWORKS[adapter.partition(":")[0]].quiet.items():
+        monkeypatch.setenv(name, value)
+
+    assert answered(exported(root, adapter).text, "case 0") == "case 0"
+    assert len(server.requests) == 3 and taken(server) == sent
+
+
+def test_a_framework_that_cannot_reports_the_loss(measured):
+    export = exported(measured[0], "goose")
+
+    ((path, reason),) = [(fate.path, fate.reason) for fate in export.report.lost]
+    assert export.text is None and path == "/agents/bot/model"
+    assert "instructions sent in the user's message" in reason and "signatures sent back" in reason
+
+
+def test_a_program_follows_the_catalogue_with_no_run_and_keeps_its_tools_names(tmp_path, serve, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    quirks = ["no_system_role", "short_call_ids"]
+    model = {"endpoint": (server := serve(strict(signing))).url, "family": "openai-reasoning", "quirks": quirks}
+    workspace(tmp_path, {"m": model}, 1, {"tools": {"shelf": {"mcp": {"command": "$PYTHON shelf.py"}}}})
+
+    assert answered(exported(write(tmp_path, {"shelf.py": DOTTED_SERVER}), None).text, "Go.") == "case 0"
+    assert server.requests[-1]["messages"][-1]["content"] == "Found."
+    assert "`shelf.look`" in exported(tmp_path, "autogen").report.lost[0].reason
+
+
+def test_a_program_with_no_tools_is_adapted_too(tmp_path, serve):
+    server = serve(strict(lambda request: question(request)[-6:] + "<|eot_id|>"))
+    run(workspace(tmp_path, server.url, 1, {"settings": SETTINGS}))
+    sent = taken(server)
+
+    assert answered(exported(tmp_path, None).text, "case 0") == "case 0"
+    assert len(server.requests) == 1 and taken(server) == sent
+
+
+def test_a_format_with_no_place_for_further_fields_reports_them_lost(tmp_path):
+    model = {"provider": "openai/gpt-4o", "extra_body": {"user": "a"}, "quirks": ["no_system_role"]}
+    workspace(tmp_path, {"m": model}, 1, {"settings": SETTINGS})
+
+    lost = {fate.path for fate in exported(tmp_path, None, "ossa").report.lost}
+
+    assert {"/agents/bot/settings/extra_body", "/models/catalog/m/extra_body", "/models/catalog/m/quirks"} <= lost
