@@ -8,6 +8,7 @@ from dataclasses import replace
 from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Check, CheckResult, JudgedCheck, Mark, NoMark, quoted
 from pact.evals.judge import SAYS_NOTHING, Judge, says_nothing
+from pact.evals.right_answers import mark_of
 from pact.harness.events import Answer, TrialError
 
 ENDINGS = {
@@ -49,7 +50,7 @@ async def grade(
     for check in sorted(checks, key=lambda check: isinstance(check, JudgedCheck)):
         try:
             if not isinstance(check, JudgedCheck):
-                mark = await asyncio.to_thread(check.mark, case, answer) if check.slow else check.mark(case, answer)
+                mark = await asyncio.to_thread(check.mark, case, answer) if check.slow else mark_of(check, case, answer)
                 results.append(_of_dimension(check, _result(check, mark, answer)))
             # A dimension's score would be flattered if its judge saw only the answers that pass otherwise.
             elif check.dimension or all(result.passed for result in results):

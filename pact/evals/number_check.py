@@ -8,6 +8,7 @@ from pydantic import Field
 
 from pact.evals.cases import Case
 from pact.evals.check import Mark, NoMark, Objection, quoted
+from pact.evals.latex import boxes_in, without_latex
 from pact.evals.numerals import Numeral, numerals_in
 from pact.evals.stated_result import is_disclaimed, is_hedged, possible_results
 from pact.evals.text_checks import AgainstExpected
@@ -29,8 +30,8 @@ _ASKS_IN_SCALE = re.compile(r"(?i:\b(?:in|many) (?:[mb]illion|lakh|crore)|\bmol(
 
 
 def _in_digits(text: str, question: str) -> str:
-    """The text with `1{,}200` and `5M` written as numbers that can be read."""
-    text = ungrouped(text)
+    """The text with LaTeX, `1{,}200` and `5M` written as numbers that can be read."""
+    text = ungrouped(without_latex(text))
     if _ASKS_IN_SCALE.search(question):
         return text
     return _SHORT_SCALE.sub(lambda match: match[1] + _EXPONENTS[match[2].strip().lower()[0]], text)
@@ -56,7 +57,7 @@ def last_number(text: str) -> Decimal | None:
 class Number(AgainstExpected):
     """The answer's result is the expected number."""
 
-    version = 2
+    version = 3
 
     tolerance: Annotated[float, Field(ge=0)] = 0
     """How far the answer may be off."""
@@ -70,7 +71,10 @@ class Number(AgainstExpected):
         if not (numerals := numerals_in(wanted)):
             cause = f"`number` finds no number in the expected {quoted(wanted, 60)}"
             return super().objection(case) or Objection(cause, "write it in digits")
-        if (last := numerals[-1]).partial:
+        results = possible_results(wanted, case.input) if boxes_in(wanted) else numerals
+        if not results:
+            return Objection(f"the box of the expected {quoted(wanted[-60:])} holds no number", "use `equals`")
+        if (last := results[-1]).partial:
             cause = (
                 f"`number` would read only the {wanted[last.start : last.end]} of the expected {quoted(wanted[-60:])}"
             )
@@ -81,8 +85,9 @@ class Number(AgainstExpected):
         word = answer.text.strip(" \n*.!").lower()
         text = str(_SMALL_NUMBERS.index(word)) if word in _SMALL_NUMBERS else self._readable(case, answer.text)
         wanted, results = self._expected(case), self._results(case, text)
+        results = [each._replace(partial=True) if self._is_copied(case, text, each) else each for each in results]
         if wanted is None or not results:
-            lack = "only says what it is not" if numerals_in(text) else "has no number"
+            lack = "gives no number as its result" if numerals_in(text) else "has no number"
             return Mark(0, f"expected {wanted}, and the answer {lack}", moot=True)
         allowed = max(Decimal(str(self.tolerance)), Decimal(str(self.relative_tolerance)) * abs(wanted))
         right = [not each.partial and abs(each.value - wanted) <= allowed for each in results]
@@ -97,6 +102,13 @@ class Number(AgainstExpected):
         if (got := results[-1]).partial:
             return Mark(0, f"expected {wanted}, and the answer's last {got.value} is only part of a number", moot=True)
         return Mark(0, f"expected {wanted}, got {got.value}")
+
+    def _is_copied(self, case: Case, text: str, result: Numeral) -> bool:
+        """Whether it is a fraction of the question's, which the model was to work out or simplify."""
+        if "/" not in (fraction := text[result.start : result.end]):
+            return False
+        asked, wanted = (without_latex(each).replace(" / ", "/") for each in (case.input, self.wanted(case)))
+        return fraction in asked and fraction not in wanted
 
     def _readable(self, case: Case, text: str) -> str:
         return _in_digits(_stated(text) if self.pick == "result" else text, case.input)

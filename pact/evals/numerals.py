@@ -5,6 +5,7 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple
 
+from pact.evals.latex import boxes_in
 from pact.evals.words import UNSPACED
 
 # Each stands for one character, so that places in the text stay as they are.
@@ -17,6 +18,7 @@ _NUMBER = re.compile(
     rf"""(?P<sign>(?:(?<![^\W_{UNSPACED}])(?<![)%°])[-–]
                    |(?<![\d)]\ )(?<![^\W{UNSPACED}])(?i:minus|negative)\ |[负負]|零下|マイナス)(?:\\?[$€£¥₹])?)?
         (?P<digits>(?:\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)
+        (?:(?:\ (?P<top>\d{{1,9}}))?/(?P<bottom>[1-9]\d{{0,17}}(?:\.\d{{1,9}})?)(?![\d/]|[,.]\d))?
         (?P<exponent>[eE][-+]?\d{{1,3}}(?![^\W{UNSPACED}]))?
         (?P<scale>(?i:k|\ (?:thousand|million|billion|trillion))\b|[万萬亿億])?""",
     re.VERBOSE,
@@ -25,9 +27,21 @@ _SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9, "trillion": 12, "�
 # What joins the parts of `3,5`, `1.234,50`, `1 000`, `1 / 2`, `10^5`, `9:30`, `\frac{1}{2}`, `1{,}000` and `3万5`.
 _JOINT = re.compile(r"[,.'’:]| ?/ ?|\^[{(]?|\}\{|\{,\}|\\,|,\\!")
 _GROUP = re.compile(r"(?<=\d)[ \xa0\u202f]\d{3}(?!\d)")
-# `m^2`, `25 m2` and `√2` are not 2, and nor are `2³` and `2½`.
+# `m^2`, `25 m2` and `√2` are not 2, and nor are `2³`, `2½`, `2π` and `\frac{2}{x}`.
 _BEFORE = re.compile(r"(?:\d ?(?:[cdkm]?m|ft)|(?:\^|√|sqrt)[{(]?|\}\{)\Z")
-_AFTER = re.compile("[⁰¹²³⁴-⁹⁻¼-¾⅐-⅞]")
+_AFTER = re.compile(
+    r"[⁰¹²³⁴-⁹⁻¼-¾⅐-⅞^]|\}\{| ?(?:\\cdot ?|[*·] ?)?(?:[π√]|\\(?:pi|sqrt|[dt]?frac|ln|log|sin|cos|tan)(?![a-z]))"
+)
+_WORD = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{3}|[^\x00-\u22ff]")
+_EQUALS = re.compile(r"(?<![<>!])=|≈|\\approx")
+_OPENING = re.compile(r"\A\\[(\[]")
+_RESTATED = re.compile(r"(?<=[\w%°]) \([^()]*\)\Z")
+# A command, an unknown that is multiplied or added, or a pair. The letters that are common units are no unknowns.
+_ALGEBRA = re.compile(
+    r"\\(?!times|div|cdot)[a-zA-Z]|π|\d(?:[abcijnpqrtuvwxyz]{1,2}(?<!pc|pt|yr)|\([a-z]| i)(?![a-zA-Z])"
+    r"|(?<![a-zA-Z])[a-z] ?[-+/] ?\d|\d ?[-+] ?[a-z](?![a-zA-Z-])"
+    r"|[(\[] ?-?[\d./]+ ?, ?(?!\d{3}[)\]])-?[\d./]+[^()]*[)\]]"
+)
 
 
 class Numeral(NamedTuple):
@@ -37,7 +51,7 @@ class Numeral(NamedTuple):
     start: int
     end: int
     partial: bool
-    """It is only a part of something that is not read, such as a fraction, a power or a time."""
+    """It is only a part of something that is not read, such as a formula, a power or a time."""
 
 
 def numerals_in(text: str) -> list[Numeral]:
@@ -45,10 +59,24 @@ def numerals_in(text: str) -> list[Numeral]:
     text = plain(text)
     matches = list(_NUMBER.finditer(text))
     joined = [False, *(_are_joined(text, *pair) for pair in pairwise(matches)), False]
+    formulas = _formulas(text)
     return [
-        Numeral(_value(match), match.start(), match.end(), joined[at] or joined[at + 1] or _is_bound(text, match))
+        Numeral(_value(match), *match.span(), joined[at] or joined[at + 1] or _is_bound(text, match, formulas))
         for at, match in enumerate(matches)
     ]
+
+
+def _formulas(text: str) -> list[range]:
+    """The places of results that are more than a number, such as `x + 2` or `(1, 2)`: in a box, or as all the text."""
+    boxes = boxes_in(text)
+    whole = [] if boxes or _WORD.search(text) else [(0, len(text))]
+    found = []
+    for start, end in boxes or whole:
+        result = _EQUALS.split(text[start:end])[-1].strip(" \n$.").removesuffix("\\)").removesuffix("\\]")
+        result = _OPENING.sub("", result)
+        if _ALGEBRA.search(result) or (boxes and len(_NUMBER.findall(_RESTATED.sub("", result))) > 1):
+            found.append(range(start, end))
+    return found
 
 
 def plain(text: str) -> str:
@@ -58,7 +86,11 @@ def plain(text: str) -> str:
 
 def _value(match: re.Match[str]) -> Decimal:
     exponent = int((match["exponent"] or "e0")[1:]) + _SCALES.get((match["scale"] or "").strip().casefold(), 0)
-    return Decimal(f"{'-' if match['sign'] else ''}{match['digits'].replace(',', '')}e{exponent}")
+    value = Decimal(f"{match['digits'].replace(',', '')}e{exponent}")
+    if match["bottom"]:
+        bottom = Decimal(match["bottom"])
+        value = (value * bottom + Decimal(f"{match['top']}e{exponent}") if match["top"] else value) / bottom
+    return value.copy_negate() if match["sign"] else value
 
 
 def _are_joined(text: str, first: re.Match[str], second: re.Match[str]) -> bool:
@@ -68,6 +100,9 @@ def _are_joined(text: str, first: re.Match[str], second: re.Match[str]) -> bool:
     return bool(_JOINT.fullmatch(text, end, start) or (start == end + 1 and _GROUP.match(text, end)))
 
 
-def _is_bound(text: str, match: re.Match[str]) -> bool:
-    start = match.start()
-    return bool(_BEFORE.search(text, max(0, start - 8), start) or _AFTER.match(text, match.end("digits")))
+def _is_bound(text: str, match: re.Match[str], formulas: list[range]) -> bool:
+    start, end = match.start(), max(match.end("digits"), match.end("bottom"))
+    if match["top"] and Decimal(match["top"]) >= Decimal(match["bottom"]):
+        return True
+    is_in_formula = any(start in formula for formula in formulas)
+    return bool(is_in_formula or _BEFORE.search(text, max(0, start - 8), start) or _AFTER.match(text, end))

@@ -11,8 +11,10 @@ from zlib import crc32
 
 from pact.evals.cases import (
     APPROVALS,
+    CHOICES,
     LABELLED_BY,
     MEDIA,
+    RIGHT_ANSWERS,
     TOOL_RESULTS,
     TURNS,
     VARIABLES,
@@ -29,7 +31,7 @@ from pact.verdicts.sample import COPY, SHOWN, Sample
 
 _NUMBER_BITS = 24
 _LABELS_READ = 1000
-_NO_LABELS = (TURNS, TOOL_RESULTS, MEDIA, APPROVALS, LABELLED_BY, VARIABLES)
+_NO_LABELS = (TURNS, TOOL_RESULTS, MEDIA, APPROVALS, LABELLED_BY, VARIABLES, CHOICES, RIGHT_ANSWERS)
 _ENDS = " .!?…。！？\"'`*“”‘’"
 # Scripts that are written without spaces count by the character.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S")

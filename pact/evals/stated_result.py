@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from pact.evals.latex import boxes_in
 from pact.evals.numerals import Numeral, numerals_in, plain
 
 _REACH = 48
@@ -41,7 +42,6 @@ _BRACKETS = _pattern(r"\([^()\n]{1,200}\)")
 _RESTATEMENT = _pattern(r"\((?:or |i\.e\.,? |[~≈=] ?)?" + _ROUGHLY + r"[-$€£]*[\d.,]+[^\d=()]{0,20}\)")
 _DAY = _pattern(rf"\b(?:{_MONTH}) \d\d?\b|\b\d\d? (?:{_MONTH})\b")
 _BOLD = _pattern(r"\*\*[^*\n]{1,80}\*\*")
-_BOXED = _pattern(r"\\boxed\{(?:[^{}]|\{[^{}]*\}){1,200}\}")
 
 # What comes just before a number.
 _DECLARED = _pattern(
@@ -141,6 +141,10 @@ class _Spans:
 def possible_results(answer: str, question: str) -> list[Numeral]:
     """The numbers that a reader could take for the result: one where that is clear, and none where there is none."""
     text = _without_references(plain(answer))
+    boxed = [answer[start:end] for start, end in boxes_in(answer) if answer[start:end].strip()]
+    # A box that holds `none` or `\pi` is still the result.
+    if boxed and not any(map(numerals_in, boxed)):
+        return []
     numerals = [each for each in numerals_in(text) if not _precedes(_DENIED, text, each)]
     if len({(each.value, each.partial) for each in numerals}) <= 1:
         return numerals[-1:]
@@ -300,8 +304,8 @@ class _AnswerParser:
         return [first] if stands_alone and not is_used else []
 
     def _declared(self, mentions: Sequence[_Mention]) -> Sequence[_Mention]:
-        boxes = _Spans(_BOXED.finditer(self._text))
-        if boxed := [each for each in mentions if each.numeral in boxes]:
+        boxes = boxes_in(self._text)
+        if boxed := [each for each in mentions if any(start <= each.numeral.start < end for start, end in boxes)]:
             return self._narrowed([each for each in boxed if each.sentence == boxed[-1].sentence])
         announced = [each for each in mentions if _precedes(_DECLARED, self._text, each.numeral)]
         if announced and self._ends_its_sentence(announced[-1]):

@@ -14,7 +14,7 @@ from pact.exchange.loss import Keys, pointer
 from pact.exchange.source import Part, Source
 from pact.ir.document import is_extension
 from pact.loader.expansion import DOCUMENTS
-from pact.loader.files import read_text
+from pact.loader.files import format_of, read_text
 from pact.loader.json_rows import json_tree, jsonl_tree
 from pact.loader.nodes import SourceNode, node_of
 from pact.loader.tables import csv_tree
@@ -35,7 +35,7 @@ class Given:
     @property
     def is_document(self) -> bool:
         """Whether it is named as YAML or JSON."""
-        return self.path.suffix.lower() in DOCUMENTS
+        return format_of(self.path) in DOCUMENTS
 
     @cached_property
     def text(self) -> str:
@@ -44,7 +44,7 @@ class Given:
     @cached_property
     def tree(self) -> SourceNode:
         """The parsed file. CSV and JSONL give rows; Markdown gives its `frontmatter`, and the rest as `body`."""
-        name, extension = str(self.path), self.path.suffix.lower()
+        name, extension = str(self.path), format_of(self.path)
         if extension != ".md":
             return _READERS.get(extension, read_yaml)(self.text, name)
         found = FRONT_MATTER.match(self.text)

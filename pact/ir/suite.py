@@ -1,7 +1,7 @@
 """A suite: cases, the checks that grade them, and the bar to reach."""
 
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, GetCoreSchemaHandler, GetJsonSchemaHandler, field_validator
 from pydantic_core import CoreSchema, core_schema
@@ -12,6 +12,7 @@ from pact.ir.document import Document, Prose, invalid, shorthand
 from pact.ir.quantities import Share
 
 Row = tuple[Place, dict[str, Any]]
+AnswerForm = Literal["label", "text", "index_from_0", "index_from_1"]
 
 
 class Rows:
@@ -58,7 +59,7 @@ class CheckUse(Document):
 
 
 class Columns(Document):
-    """Where the parts of a case are: each a column's name, or a template like `{{ Subject }}: {{ Body }}`."""
+    """Where the parts of a case are: each a column, a path like `a.b[0]`, or a template like `{{ a }}: {{ b }}`."""
 
     model_config = {"json_schema_extra": {"additionalProperties": {"type": ["string", "null"]}}}
     open_ended = True
@@ -67,6 +68,16 @@ class Columns(Document):
     expected: Prose | None = "expected"
     id: Prose | None = "id"
     split: Prose | None = "split"
+    choices: str | tuple[str, ...] | None = "choices"
+    """For multiple choice: the column that lists the choices, or a column for each."""
+    answer_as: AnswerForm | None = None
+    """How `expected` names a choice. By default, in the one way that fits all of a file's answers."""
+    header: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """The names of the columns, for CSV or TSV that has no header."""
+    quotes: bool | None = None
+    """Whether double quotes in CSV or TSV enclose values. By default they do, unless that may merge rows of TSV."""
+    rows_at: str | None = None
+    """The key or path of the rows in a JSON object. By default, its only list that has inputs."""
     sheet: str | None = None
     """The workbook's sheet. By default, the only one that has these columns."""
     encoding: str | None = None
@@ -83,9 +94,14 @@ class Columns(Document):
 
     def parts(self, further: Iterable[str] = ()) -> dict[str, str]:
         """Each part's column, less those switched off with `null`. `further` are other parts that a case may have."""
-        named = ((part, getattr(self, part)) for part in Columns.model_fields if part not in ("sheet", "encoding"))
-        others = ((part, (self.model_extra or {}).get(part, part)) for part in further)
-        return {part: str(column) for part, column in (*named, *others) if column is not None}
+        written = {"input": self.input, "expected": self.expected, "id": self.id, "split": self.split}
+        written["choices"] = "choices" if isinstance(self.choices, tuple) else self.choices
+        others = {part: (self.model_extra or {}).get(part, part) for part in further if part not in written}
+        return {part: str(column) for part, column in (written | others).items() if column is not None}
+
+    def choice_columns(self) -> tuple[str, ...]:
+        """The column of each choice, where the suite lists them."""
+        return self.choices if isinstance(self.choices, tuple) else ()
 
 
 class SuiteSettings(Document):

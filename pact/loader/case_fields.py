@@ -11,17 +11,20 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from pact.errors import Place, refusal
-from pact.evals.cases import APPROVALS, LABELLED_BY, MEDIA, PROMOTED_FROM, TOOL_RESULTS, TURNS, VARIABLES
+from pact.evals.cases import APPROVALS, LABELLED_BY, MEDIA, PROMOTED_FROM, RIGHT_ANSWERS, TOOL_RESULTS, TURNS, VARIABLES
 from pact.evals.check import Check, ColumnKind
-from pact.ir.functions import as_text
+from pact.ir.functions import as_list, as_text
 from pact.ir.media import data_url
 from pact.ir.tool import CannedResults
+from pact.loader.cells import CellFault, cell_text, looks_printed, structure_in, unprinted
+from pact.loader.chat_rows import in_openai_form
 from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
 from pact.loader.turns import read_turns
 
 REVIEWED = "reviewed"
 _OURS: dict[str, ColumnKind] = {TURNS: "json", TOOL_RESULTS: "json", LABELLED_BY: "text", REVIEWED: "text"}
-_OURS |= {PROMOTED_FROM: "text", MEDIA: "list", APPROVALS: "list"}
+_OURS |= {PROMOTED_FROM: "text", MEDIA: "list", APPROVALS: "list", RIGHT_ANSWERS: "list"}
+_JSON = ('["', "[{", "[]", "[\n", '{"')
 _YES = ("yes", "y", "x", "true", "1", "ok", "✓", "✔")
 _NO = ("no", "n", "false", "0", "")
 
@@ -30,7 +33,7 @@ class FieldReader:
     """Converts the cells of a row into a case's `fields`."""
 
     def __init__(
-        self, checks: Iterable[Check], root: Path, more: Iterable[str] = (), variables: Sequence[str] = ()
+        self, checks: Sequence[Check], root: Path, more: Iterable[str] = (), variables: Sequence[str] = ()
     ) -> None:
         self.kinds: dict[str, ColumnKind] = dict.fromkeys(more, "text")
         read = [column for check in checks for column in check.columns().items()]
@@ -41,10 +44,17 @@ class FieldReader:
         self.kinds = dict.fromkeys(variables, "text") | self.kinds
         self.files: list[str] = []
         """Those that cells name, relative to the workspace's folder."""
+        self.checks = checks
         self._root = root
 
     def read(self, cells: dict[str, Any], place: Place) -> dict[str, Any]:
         """The fields of a row, whose values `cells` has by part. An empty cell gives no field."""
+        try:
+            return self._fields(cells, place)
+        except CellFault as fault:
+            raise fault.at(place) from None
+
+    def _fields(self, cells: dict[str, Any], place: Place) -> dict[str, Any]:
         fields = {
             name: self._value(name, value, place)
             for name in self._plain
@@ -63,7 +73,7 @@ class FieldReader:
         if APPROVALS in fields:
             fields[APPROVALS] = _approvals(fields[APPROVALS], place)
         if TURNS in fields:
-            fields[TURNS] = read_turns(fields[TURNS], place)
+            fields[TURNS] = read_turns(in_openai_form(fields[TURNS]), place)
         if TOOL_RESULTS in fields:
             fields[TOOL_RESULTS] = _tool_results(fields[TOOL_RESULTS], place)
         return fields
@@ -74,11 +84,13 @@ class FieldReader:
             return as_text(value)
         if kind == "file":
             return self._data_url(as_text(value).strip(), place)
-        if isinstance(value, str) and (kind == "json" or value.lstrip().startswith(('["', "[{", "[]", "[\n", '{"'))):
+        if name == RIGHT_ANSWERS:
+            return [text for text in map(cell_text, as_list(unprinted(value, name))) if text.strip()]
+        if isinstance(value, str) and (kind == "json" or value.lstrip().startswith(_JSON) or looks_printed(value)):
             try:
                 value = orjson.loads(value)
-            except orjson.JSONDecodeError as error:
-                raise refusal(place, f"`{name}` is not JSON: {error.msg}", "syntax", "mend the cell") from None
+            except orjson.JSONDecodeError:
+                value = structure_in(value, name)
         value = [value] if kind != "json" and not isinstance(value, list) else value
         return [self._with_file(entry, place) for entry in value] if kind == "files" else value
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pact.digests import digest_bytes
 from pact.errors import Place, refusal
+from pact.loader.cells import TypedFloat
 from pact.loader.files import MAX_DOCUMENT_BYTES
 from pact.loader.nodes import SourceNode
 from pact.loader.tables import Table
@@ -63,4 +64,6 @@ class Inliner:
             raise refusal(
                 place, "with this row, the cases are more than one file may hold", "too-large", "keep the tree"
             )
+        if isinstance(value, TypedFloat):
+            return AsTyped(value.text)
         return float(value) if isinstance(value, float) else value if isinstance(value, int | None) else str(value)

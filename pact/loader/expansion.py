@@ -14,9 +14,9 @@ from pact.digests import digest_bytes
 from pact.errors import Diagnostic, PactError, Place, refusal
 from pact.ir.document import Form
 from pact.loader import tables
-from pact.loader.files import MAX_TABLE_BYTES, read_text, require_size
+from pact.loader.files import MAX_TABLE_BYTES, format_of, is_gzipped, read_text, require_size
 from pact.loader.headers import TableHints, folded
-from pact.loader.json_rows import holds_list
+from pact.loader.json_rows import holds_rows
 from pact.loader.nodes import SourceNode, node_of
 from pact.loader.shapes import ANYTHING, Shape, fields_of
 from pact.loader.yaml_nodes import MAX_DEPTH, duplicate, read_document
@@ -44,7 +44,8 @@ def _always_skipped() -> GitIgnoreSpec:
 
 def key_of(path: Path) -> str:
     """The key that a file or folder stands for. Only a file loses an extension, and only a known one."""
-    name = path.stem if path.suffix.lower() in EXTENSIONS and not path.is_dir() else path.name
+    unpacked = path.with_suffix("") if is_gzipped(path) else path
+    name = unpacked.stem if format_of(path) in EXTENSIONS and not path.is_dir() else path.name
     return unicodedata.normalize("NFC", name)
 
 
@@ -105,12 +106,12 @@ class Expander:
         ]
 
     def _file(self, path: Path, shape: Shape) -> SourceNode:
-        name, extension = self._name(path), path.suffix.lower()
+        name, extension = self._name(path), format_of(path) if shape.rows else path.suffix.lower()
         if extension not in EXTENSIONS:
             fix = f"save it as one of {', '.join(EXTENSIONS)}, or name it in `.pactignore`"
             raise refusal(name, "this kind of file cannot be read here", "unknown-file", fix)
         self.files.append(name)
-        is_table = (shape.rows and holds_list(path, name)) if extension == ".json" else extension in tables.READERS
+        is_table = (shape.rows and holds_rows(path, name)) if extension == ".json" else extension in tables.READERS
         if is_table:
             table = tables.Table(path, name)
             return SourceNode(table if shape.rows else _entries_of(table, shape.items or ANYTHING), Place(name))
@@ -183,6 +184,8 @@ def _is_stray(entry: Path, shape: Shape) -> bool:
     """Whether it has nothing to do with the document. A near miss, such as `profile/`, is a mistake instead."""
     key, fields = key_of(entry).casefold(), fields_of(shape.document) if shape.document else {}
     close = get_close_matches(key, fields, n=1, cutoff=0.85)
+    if is_gzipped(entry):
+        return True
     if not close:
         return shape.child(key) is None
     if entry.is_file() and entry.suffix.lower() in TEXTS:

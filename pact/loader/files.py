@@ -1,9 +1,13 @@
-"""Opens users' files as text, within the stated limits."""
+"""Opens users' files, gzipped or not, within the stated limits."""
 
+import gzip
+import io
+import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TextIO
+from pathlib import Path, PurePath
+from typing import IO, TextIO
 
 from charset_normalizer.utils import identify_sig_or_bom
 
@@ -12,6 +16,7 @@ from pact.ir.quantities import show_size
 
 MAX_DOCUMENT_BYTES = 32 * 2**20
 MAX_TABLE_BYTES = 2**30
+GZIP = ".gz"
 
 
 def require_size(size: int, name: str, limit: int) -> None:
@@ -24,17 +29,51 @@ def require_size(size: int, name: str, limit: int) -> None:
         )
 
 
+def is_gzipped(path: PurePath) -> bool:
+    return path.suffix.lower() == GZIP
+
+
+def format_of(path: PurePath) -> str:
+    """The extension that says what a file holds, in lower case: `.csv` for `cases.CSV.gz`."""
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+@contextmanager
+def open_bytes(path: Path, name: str, limit: int) -> Iterator[io.BufferedReader | io.BufferedRandom]:
+    """Opens a file for reading and seeking. A gzipped one is unpacked to a temporary file, as far as `limit`."""
+    try:
+        require_size(path.stat().st_size, name, limit)
+        with tempfile.TemporaryFile() if is_gzipped(path) else path.open("rb") as file:
+            if is_gzipped(path):
+                _unpack(path, name, limit, file)
+            yield file
+    except OSError as error:
+        raise refusal(name, f"cannot read it: {error.strerror}", "unreadable", "check the file and its owner") from None
+
+
+def _unpack(path: Path, name: str, limit: int, into: IO[bytes]) -> None:
+    try:
+        with gzip.open(path) as packed:
+            while chunk := packed.read(2**20):
+                if into.tell() + len(chunk) > limit:
+                    cause = f"unpacked, the file holds more than the limit of {show_size(limit)}"
+                    raise refusal(name, cause, "too-large", "split it")
+                into.write(chunk)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        fix = f"fetch it again; or, if it is unpacked already, take `{GZIP}` off its name"
+        raise refusal(name, f"this is no whole gzip file ({error})", "syntax", fix) from None
+    into.seek(0)
+
+
 @contextmanager
 def open_text(path: Path, name: str, limit: int = MAX_DOCUMENT_BYTES, encoding: str | None = None) -> Iterator[TextIO]:
     """Opens a file in the encoding of its byte-order mark, else `encoding` or UTF-8, with universal newlines.
 
     A code page is never guessed: most bytes are valid in all of them, so a wrong guess would go unseen.
     """
-    try:
-        require_size(path.stat().st_size, name, limit)
-        with path.open("rb") as raw:
-            marked, mark = identify_sig_or_bom(raw.read(4))
-        with path.open(encoding="utf-8-sig" if marked == "utf_8" else marked or encoding or "utf-8") as file:
+    with open_bytes(path, name, limit) as raw:
+        marked, mark = identify_sig_or_bom(raw.peek(4)[:4])
+        with io.TextIOWrapper(raw, "utf-8-sig" if marked == "utf_8" else marked or encoding or "utf-8") as file:
             try:
                 yield file
             except UnicodeError as error:
@@ -43,8 +82,6 @@ def open_text(path: Path, name: str, limit: int = MAX_DOCUMENT_BYTES, encoding: 
                 if limit == MAX_TABLE_BYTES:
                     fix += ", or name its encoding in the suite: `columns: {encoding: cp1252}` for Western Windows"
                 raise refusal(place, f"the file is not {file.encoding} text", "encoding", fix) from None
-    except OSError as error:
-        raise refusal(name, f"cannot read it: {error.strerror}", "unreadable", "check the file and its owner") from None
 
 
 def read_text(path: Path, name: str, limit: int = MAX_DOCUMENT_BYTES) -> str:

@@ -1,11 +1,11 @@
 """Finds a table's header among the rows that people put above it, and names each row's values by it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pact.errors import Place, refusal
-from pact.ir.suite import Row
+from pact.ir.suite import Columns, Row
 
 HEADER_WITHIN = 30
 """How many rows that are not empty may come before the header."""
@@ -19,8 +19,10 @@ class TableHints:
 
     columns: frozenset[str] = frozenset()
     """The folded names of the columns that will be read. The header is the row that has most of them."""
-    sheet: str | None = None
-    encoding: str | None = None
+    inputs: frozenset[str] = frozenset()
+    """The folded names of the columns that could hold a case's input."""
+    settings: Columns = field(default_factory=Columns)
+    """What the suite says of its files, such as the sheet and the encoding."""
 
 
 class TableHeader(NamedTuple):

@@ -3,35 +3,29 @@
 import io
 import json
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import Any, TextIO
 
-from pact.errors import PactError, Place, refusal
+from pact.errors import PactError, Place, refusal, suggestion
 from pact.ir.scalars import scalar
 from pact.ir.suite import Row
+from pact.loader.cells import TypedFloat
 from pact.loader.files import MAX_DOCUMENT_BYTES, MAX_TABLE_BYTES, open_text
-from pact.loader.headers import TableHints
+from pact.loader.headers import TableHints, folded
 from pact.loader.nodes import SourceNode
 from pact.loader.yaml_nodes import MAX_DEPTH, read_json
 
+_Keys = tuple[str, ...]
+
+_DEEPEST_LIST = 4
 _CHUNK = 2**16
 _LONG = 100_000
 _SPACE = re.compile(r"\s*")
 _HALF_A_CHARACTER = re.compile(r"\\u(?:d[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..\\u)d[c-f])", re.IGNORECASE)
-
-
-class _Typed(float):
-    """A number that remembers how it was written, since `1.10` is not `1.1` to a check."""
-
-    text: str
-
-    def __new__(cls, text: str) -> Self:
-        number = super().__new__(cls, text)
-        number.text = text
-        return number
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -43,15 +37,17 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 # Data frames write a missing value as NaN. A whole number past 64 bits stays text.
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_object,
-    parse_float=_Typed,
+    parse_float=TypedFloat,
     parse_int=lambda digits: int(digits) if len(digits) < 19 else digits,
     parse_constant=lambda word: None if word == "NaN" else word,
 )
-_AS_TYPED = json.JSONDecoder(object_pairs_hook=_object, parse_int=_Typed, parse_float=_Typed, parse_constant=str)
+_AS_TYPED = json.JSONDecoder(
+    object_pairs_hook=_object, parse_int=TypedFloat, parse_float=TypedFloat, parse_constant=str
+)
 
 
 def jsonl_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
-    with open_text(path, name, MAX_TABLE_BYTES, reading.encoding) as file:
+    with open_text(path, name, MAX_TABLE_BYTES, reading.settings.encoding) as file:
         for place, line in _filled_lines(file, name):
             try:
                 value = _DECODER.decode(line)
@@ -71,16 +67,75 @@ def _filled_lines(lines: Iterable[str], name: str) -> Iterator[tuple[Place, str]
     return ((Place(name, number), line) for number, line in enumerate(lines, 1) if line.strip())
 
 
-def holds_list(path: Path, name: str) -> bool:
+def holds_rows(path: Path, name: str) -> bool:
+    """Whether a JSON file holds a list or an object."""
     # Only the first sign matters, and the suite may yet name another encoding.
     with open_text(path, name, MAX_TABLE_BYTES, "latin-1") as file:
-        return _Stream(file, name).next_sign() == "["
+        return _Stream(file, name).next_sign() in ("[", "{")
 
 
 def json_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
-    with open_text(path, name, MAX_TABLE_BYTES, reading.encoding) as file:
-        for place, value in _list_entries(file, name, _DECODER):
+    """The rows of a list, of the list inside an object, or of objects that follow each other."""
+    with open_text(path, name, MAX_TABLE_BYTES, reading.settings.encoding) as file:
+        keys = _keys_of_rows(_Stream(file, name), reading)
+        file.seek(0)
+        if keys == ():
+            entries = _list_entries(file, name, _DECODER)
+        else:
+            entries = _Stream(file, name).values() if keys is None else _entries_at(_Stream(file, name), keys)
+        for place, value in entries:
             yield place, _row(value, place)
+
+
+def wraps_its_rows(path: Path, name: str, reading: TableHints) -> bool:
+    with open_text(path, name, MAX_TABLE_BYTES, reading.settings.encoding) as file:
+        return bool(_keys_of_rows(_Stream(file, name), reading))
+
+
+def _keys_of_rows(stream: "_Stream", reading: TableHints) -> _Keys | None:
+    """The keys that lead to the file's list of rows. None where its outermost objects are the rows themselves."""
+    if stream.next_sign() != "{":
+        return ()
+    start, outline = stream.place(), dict(_outline(stream))
+    if stream.next_sign():
+        return None
+    lists = {".".join(keys): keys for keys, columns in outline.items() if columns}
+    if (named := reading.settings.rows_at) in lists:
+        return lists[named]
+    fitting = [name for name, keys in lists.items() if not reading.inputs.isdisjoint(map(folded, outline[keys]))]
+    own = {folded(keys[0]) for keys in outline if ".".join(keys) not in fitting}
+    if not reading.inputs.isdisjoint(own) or not lists:
+        return None
+    if named is not None:
+        raise refusal(start, f"there is no list of objects at `{named}`", "missing-column", suggestion(named, lists))
+    if len(names := fitting or list(lists)) > 1:
+        cause = f"the rows could be in any of the lists {', '.join(f'`{name[:40]}`' for name in names[:10])}"
+        raise refusal(start, cause, "ambiguous-list", "name one in the suite, with `columns: {rows_at: KEY}`")
+    return lists[names[0]]
+
+
+def _outline(stream: "_Stream", keys: _Keys = ()) -> Iterator[tuple[_Keys, list[str]]]:
+    """Passes over a value. Gives the keys of all in it but objects, each with its columns if it lists objects."""
+    if stream.next_sign() == "{" and len(keys) < _DEEPEST_LIST:
+        for key in stream.each_key():
+            yield from _outline(stream, (*keys, key))
+    elif stream.next_sign() == "[":
+        columns: list[str] = []
+        for _, entry in stream.entries(_DECODER):
+            columns = columns or (list(entry) if isinstance(entry, dict) else [])
+        yield keys, columns
+    else:
+        stream.value(_DECODER)
+        yield keys, []
+
+
+def _entries_at(stream: "_Stream", keys: _Keys) -> Iterator[tuple[Place, Any]]:
+    for wanted in keys:
+        for key in stream.each_key():
+            if key == wanted:
+                break
+            deque(_outline(stream), maxlen=0)
+    return stream.entries(_DECODER)
 
 
 def json_tree(text: str, name: str) -> SourceNode:
@@ -95,12 +150,7 @@ def json_tree(text: str, name: str) -> SourceNode:
 def _list_entries(file: TextIO, name: str, decoder: json.JSONDecoder) -> Iterator[tuple[Place, Any]]:
     """Each value of the JSON list that the file holds, at the line where it begins."""
     stream = _Stream(file, name)
-    stream.take("[")
-    while stream.next_sign() != "]":
-        yield stream.place(), stream.value(decoder)
-        if stream.next_sign() != "]":
-            stream.take(",")
-    stream.take("]")
+    yield from stream.entries(decoder)
     if stream.next_sign():
         raise refusal(stream.place(), "not valid JSON: more follows the list", "syntax", "keep one list in a file")
 
@@ -125,9 +175,38 @@ class _Stream:
             if self._at < len(self._text) or not self._widen():
                 return self._text[self._at : self._at + 1]
 
-    def take(self, sign: str) -> None:
+    def entries(self, decoder: json.JSONDecoder) -> Iterator[tuple[Place, Any]]:
+        """Each value of the list that comes next, at the line where it begins."""
+        return ((self.place(), self.value(decoder)) for _ in self._members("[", "]"))
+
+    def each_key(self) -> Iterator[str]:
+        """Each key of the object that comes next. The caller takes its value."""
+        seen = set()
+        for _ in self._members("{", "}"):
+            if self.next_sign() != '"':
+                raise refusal(self.place(), "not valid JSON: a key in double quotes is missing", "syntax", self._FIX)
+            if (key := self.value(_DECODER)) in seen:
+                raise _fault(KeyError(key), self.place(), self._FIX)
+            seen.add(key)
+            self._take(":")
+            yield key
+
+    def values(self) -> Iterator[tuple[Place, Any]]:
+        """Each value that is left in the file."""
+        while self.next_sign():
+            yield self.place(), self.value(_DECODER)
+
+    def _members(self, opening: str, closing: str) -> Iterator[None]:
+        self._take(opening)
+        while self.next_sign() != closing:
+            yield
+            if self.next_sign() != closing:
+                self._take(",", f" or `{closing}`")
+        self._take(closing)
+
+    def _take(self, sign: str, other: str = "") -> None:
         if self.next_sign() != sign:
-            raise refusal(self.place(), f"not valid JSON: `{sign}` or `]` is missing", "syntax", self._FIX)
+            raise refusal(self.place(), f"not valid JSON: `{sign}`{other} is missing", "syntax", self._FIX)
         self._at += 1
 
     def value(self, decoder: json.JSONDecoder) -> Any:
@@ -141,8 +220,10 @@ class _Stream:
                     self._move_to(error.pos)
                     raise _fault(error, self.place(), self._FIX) from None
             else:
-                self._move_to(end)
-                return value
+                # The window may end inside a number, as after the `1` or `1e-` of `1e-5`.
+                if end + 2 < len(self._text) or not self._widen():
+                    self._move_to(end)
+                    return value
 
     def _move_to(self, end: int) -> None:
         self._line += self._text.count("\n", self._at, end)
@@ -158,8 +239,8 @@ def _row(value: Any, place: Place) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise refusal(place, "the row is not a JSON object", "syntax", 'write it like {"input": "…"}')
     for key, cell in value.items():
-        if type(cell) is int or type(cell) is _Typed:
-            value[key] = cell.text if isinstance(cell, _Typed) else str(cell)
+        if type(cell) is int or type(cell) is TypedFloat:
+            value[key] = cell.text if isinstance(cell, TypedFloat) else str(cell)
     return value
 
 
@@ -186,7 +267,7 @@ def _node(value: Any, place: Place, depth: int = 1) -> SourceNode:
         return SourceNode({key: _node(each, place, depth + 1) for key, each in value.items()}, place)
     if isinstance(value, list):
         return SourceNode([_node(each, place, depth + 1) for each in value], place)
-    text = value.text if isinstance(value, _Typed) else json.dumps(value)
+    text = value.text if isinstance(value, TypedFloat) else json.dumps(value)
     return SourceNode(scalar(text), place, text)
 
 

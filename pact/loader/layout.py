@@ -13,6 +13,7 @@ from pact.errors import Diagnostic
 from pact.ir.document import Form
 from pact.loader.contents import Inliner, binary_at, tables_in
 from pact.loader.expansion import is_always_skipped
+from pact.loader.files import GZIP, format_of, is_gzipped
 from pact.loader.nodes import SourceNode
 from pact.loader.shapes import ANYTHING, Shape
 from pact.loader.tables import Table
@@ -58,7 +59,7 @@ class Layout:
         elif _is_folder(node, shape) or (value is None and _has_index(shape) and not index):
             self._folder(node, shape, self._claim(node, at))
         elif isinstance(value, Table):
-            self._file(node, at, value.path.suffix.lower(), value.path)
+            self._file(node, at, format_of(value.path) + (GZIP if is_gzipped(value.path) else ""), value.path)
         elif isinstance(value, list) and (tables_in(node) or any(_is_folder(each, shape.items) for each in value)):
             self._list(node, shape.items or ANYTHING, self._claim(node, at))
         elif isinstance(value, dict) and value:

@@ -13,7 +13,7 @@ import openpyxl
 
 from pact.errors import PactError, Place, refusal, suggestion
 from pact.ir.suite import Row
-from pact.loader.files import require_size
+from pact.loader.files import open_bytes, require_size
 from pact.loader.headers import HEADER_WITHIN, Line, TableHints, filled, find_header, folded, named_rows
 
 MAX_UNPACKED_BYTES = 256 * 2**20
@@ -27,10 +27,11 @@ def workbook_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     # They are about styles and extensions, which are not read.
     warnings.filterwarnings("ignore", module="openpyxl")
     try:
-        with zipfile.ZipFile(path) as archive:
-            require_size(sum(part.file_size for part in archive.infolist()), name, MAX_UNPACKED_BYTES)
-        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book:
-            yield from _sheet_rows(_sheet(book.worksheets, name, reading), name, reading)
+        with open_bytes(path, name, MAX_UNPACKED_BYTES) as file:
+            with zipfile.ZipFile(file) as archive:
+                require_size(sum(part.file_size for part in archive.infolist()), name, MAX_UNPACKED_BYTES)
+            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book:
+                yield from _sheet_rows(_sheet(book.worksheets, name, reading), name, reading)
     except PactError:
         raise
     except Exception as error:  # A damaged workbook fails in openpyxl with errors of every kind.
@@ -57,12 +58,12 @@ def heading_of(path: Path, reading: TableHints) -> Heading:
 
 def _sheet(sheets: list[Any], name: str, reading: TableHints) -> Any:
     """The one that is named, or else the only visible one that has any of the wanted columns."""
-    if reading.sheet is not None:
+    if (wanted := reading.settings.sheet) is not None:
         for sheet in sheets:
-            if sheet.title.strip().casefold() == reading.sheet.strip().casefold():
+            if sheet.title.strip().casefold() == wanted.strip().casefold():
                 return sheet
-        fix = suggestion(reading.sheet, (sheet.title for sheet in sheets))
-        raise refusal(name, f"there is no sheet `{reading.sheet}`", "unknown-sheet", fix)
+        fix = suggestion(wanted, (sheet.title for sheet in sheets))
+        raise refusal(name, f"there is no sheet `{wanted}`", "unknown-sheet", fix)
     tops = {sheet: top for sheet in sheets if sheet.sheet_state == "visible" and (top := _top(sheet, name))}
     fitting = [sheet for sheet, top in tops.items() if find_header(top, reading).known] or list(tops) or sheets[:1]
     if len(fitting) > 1:

@@ -10,6 +10,7 @@ from pact.evals.cases import (
     GIVEN_LABEL,
     GIVEN_OUTPUT,
     PROMOTED_FROM,
+    RIGHT_ANSWERS,
     SPLITS,
     TURNS,
     VARIABLES,
@@ -20,25 +21,31 @@ from pact.evals.cases import (
     content_digest,
 )
 from pact.evals.check import Check, UnknownCheck, build_check, check_class, quoted
-from pact.evals.text_checks import AgainstExpected, OneOf
+from pact.evals.right_answers import objection_to
 from pact.harness.replies import conform
 from pact.ir.document import is_extension
 from pact.ir.functions import as_text
 from pact.ir.suite import CheckUse, Columns, Suite
 from pact.ir.workspace import Workspace
 from pact.loader.case_fields import FieldReader
-from pact.loader.columns import Picker, hints_for, pickers
+from pact.loader.cell_paths import Picker
+from pact.loader.cells import CellFault
+from pact.loader.choices import with_letters
+from pact.loader.columns import hints_for, pickers
 from pact.loader.nodes import SourceNode
+from pact.loader.row_reader import RowReader
 from pact.loader.shapes import shape_of
 from pact.loader.split_locks import locked_split
 from pact.loader.tables import rows_of
-from pact.loader.turns import with_input
 from pact.loader.validation import validate
 
 MAX_CASES = 2_000_000
 MAX_FAULTS_SHOWN = 20
 
-_TEXT_PARTS = ("input", "expected", "id", "split")
+_ONE_ANSWER = (
+    'give one answer, and if its brackets belong to it, set `columns: {expected: "{{ NAME }}"}`; '
+    f"if any entry is right, call the column `{RIGHT_ANSWERS}`, or set `columns: {{{RIGHT_ANSWERS}: NAME}}`"
+)
 _SPLIT_NAMES = {"val": "validation", "valid": "validation", "dev": "validation", **{name: name for name in SPLITS}}
 
 
@@ -90,16 +97,11 @@ def read_cases(
     faults: list[Diagnostic] = []
     unsplit: Place | None = None
     own_splits = False
-    comparing = (check for check in checks if isinstance(check, AgainstExpected) and not isinstance(check, OneOf))
-    compares_text = any(check.value is None for check in comparing)
-    for row_place, parts in _parts(tree, suite.columns, reader.kinds, faults):
-        if isinstance(parts.get("input"), list) and TURNS not in parts:
-            parts[TURNS] = parts.pop("input")
+    rows = RowReader(suite.columns, reader)
+    for row_place, parts in with_letters(_parts(tree, suite.columns, reader.kinds, faults), suite.columns.answer_as):
         try:
-            fields = reader.read(parts, row_place) if not parts.keys().isdisjoint(reader.kinds) else {}
-            if TURNS in fields:
-                parts["input"] = with_input(fields, as_text(parts.get("input")), row_place)
-            text, expected, given_id, split = [as_text(parts.get(part)) for part in _TEXT_PARTS]
+            text, expected, fields = rows.read(parts, row_place)
+            given_id, split = as_text(parts.get("id")), as_text(parts.get("split"))
             (text + expected + given_id).encode()
         except (TypeError, UnicodeError):
             raise _not_text(row_place) from None
@@ -109,9 +111,8 @@ def read_cases(
             faults.append(Diagnostic(row_place, "the case has no input", "empty-input", "fill it in, or drop the row"))
         elif split and split not in _SPLIT_NAMES:
             faults.append(Diagnostic(row_place, f"unknown split `{split}`", "unknown-split", suggestion(split, SPLITS)))
-        elif compares_text and isinstance(parts.get("expected"), list | dict):
-            fix = "give one answer, in quotes if its brackets belong to it"
-            faults.append(Diagnostic(row_place, "`expected` is a list or a map, not text", "wrong-type", fix))
+        elif rows.compares_text and checks and isinstance(parts.get("expected"), list | dict):
+            faults.append(Diagnostic(row_place, "`expected` is a list or a map, not text", "wrong-type", _ONE_ANSWER))
         elif builder.has_id(given_id := given_id.strip()):
             faults.append(Diagnostic(row_place, f"the id `{given_id}` is used above", "duplicate-key", "rename one"))
         elif needed and (unfilled := _unfilled(needed, parts, fields, row_place)):
@@ -130,7 +131,7 @@ def read_cases(
             except orjson.JSONEncodeError:
                 raise _not_text(row_place) from None
             for check in checks if case.split in ("", "test") else ():
-                if objection := check.objection(case):
+                if objection := objection_to(check, case):
                     faults.append(Diagnostic(row_place, objection.cause, "ungradable-case", objection.fix))
         if len(faults) >= MAX_FAULTS_SHOWN:
             break
@@ -181,10 +182,12 @@ def _parts(
     layouts: dict[tuple[str, ...], dict[str, Picker]] = {}
     try:
         for place, row in rows_of(tree, hints_for(columns, further)):
-            if (layout := layouts.get(names := tuple(row))) is None:
-                layout = layouts[names] = pickers(names, columns, place, further)
             try:
+                if (layout := layouts.get(names := tuple(row))) is None:
+                    layout = layouts[names] = pickers(names, columns, further)
                 yield place, {part: pick(row) for part, pick in layout.items()}
+            except CellFault as fault:
+                raise fault.at(place) from None
             except TypeError:
                 raise _not_text(place) from None
     except PactError as error:

@@ -2,50 +2,71 @@
 
 import csv
 import io
-import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import date, time
-from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
 from pact.errors import PactError, Place, refusal
 from pact.ir.suite import Row, Rows
-from pact.loader.files import MAX_TABLE_BYTES, open_text, require_size
+from pact.loader.cells import TypedFloat, TypedInt, as_cell
+from pact.loader.files import MAX_TABLE_BYTES, format_of, is_gzipped, open_bytes, open_text
 from pact.loader.headers import HEADER_WITHIN, Line, TableHints, filled, find_header, named_rows
-from pact.loader.json_rows import json_rows, jsonl_rows
+from pact.loader.json_rows import json_rows, jsonl_rows, wraps_its_rows
 from pact.loader.nodes import SourceNode
 from pact.loader.yaml_nodes import duplicate
 
 MAX_CELL_CHARACTERS = 2**24
 
 _SEPARATORS = {",": "a comma", ";": "a semicolon", "\t": "a tab", "|": "a bar"}
+_NO_QUOTING = "if quotes are part of the texts, set `columns: {quotes: false}` in the suite"
 
 
 def _separated_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     """The rows of CSV or TSV. The separator is the one under which a header shows, whatever the values hold."""
-    with open_text(path, name, MAX_TABLE_BYTES, reading.encoding) as file:
-        order = sorted(_SEPARATORS, key=lambda sign: sign != ("\t" if path.suffix.lower() == ".tsv" else ","))
-        tops = {separator: _top(file, name, separator) for separator in order}
-        headers = {separator: find_header(top, reading) for separator, top in tops.items()}
-        separator = max(order, key=lambda sign: headers[sign].rank)
-        top, header = tops[separator], headers[separator]
-        spaced = bool(top) and any(cell.startswith(" ") for cell in top[header.position][1])
-        lines = separated_lines(file, name, separator, skipinitialspace=spaced, strict=True)
+    settings = reading.settings
+    quoting = csv.QUOTE_NONE if settings.quotes is False else csv.QUOTE_MINIMAL
+    with open_text(path, name, MAX_TABLE_BYTES, settings.encoding) as file:
+        order = sorted(_SEPARATORS, key=lambda sign: sign != ("\t" if format_of(path) == ".tsv" else ","))
+        tops = {separator: _top(file, name, separator, quoting) for separator in order}
+        if given := [(Place(name, 1), list(settings.header))] if settings.header else []:
+            separator = max(order, key=lambda sign: sum(len(cells) == len(given[0][1]) for _, cells in tops[sign]))
+            top = given
+        else:
+            separator = max(order, key=lambda sign: find_header(tops[sign], reading).rank)
+            top = tops[separator]
+        header = find_header(top, reading)
+        names = top[header.position][1] if top else []
+        spaced = any(cell.startswith(" ") for cell in names)
+        lines = separated_lines(file, name, separator, skipinitialspace=spaced, quoting=quoting, strict=True)
+        if separator == "\t" or (len(names) == 1 and format_of(path) == ".tsv"):
+            lines = _unmerged(lines, len(names)) if settings.quotes is None else lines
         if not top:
             next(lines, None)  # Raises whatever left the top empty.
-        yield from named_rows(
-            lines, top, header, f"put double quotes around a value that holds {_SEPARATORS[separator]}"
-        )
+        ragged_fix = f"put double quotes around a value that holds {_SEPARATORS[separator]}"
+        yield from named_rows(chain(given, lines), top, header, ragged_fix)
 
 
-def _top(file: TextIO, name: str, separator: str) -> list[Line]:
+def _top(file: TextIO, name: str, separator: str, quoting: int) -> list[Line]:
     top: list[Line] = []
     with suppress(PactError):
-        top.extend(islice(separated_lines(file, name, separator), HEADER_WITHIN))
+        top.extend(islice(separated_lines(file, name, separator, quoting=quoting), HEADER_WITHIN))
     return top
+
+
+def _unmerged(lines: Iterator[Line], width: int) -> Iterator[Line]:
+    """Refuses a row of TSV whose quotes may be part of its texts: much TSV is written with no quoting at all."""
+    for place, cells in lines:
+        text = "\t".join(cells)
+        if "\n" in text:
+            is_merged = all("\t" in line or width == 1 for line in text.split("\n") if line.strip())
+        else:
+            is_merged = len(cells) < width == text.count("\t") + 1
+        if is_merged:
+            fix = f"{_NO_QUOTING}; or, if they do enclose one value, `quotes: true`"
+            raise refusal(place, "quotes here join what could be rows or values of their own", "stray-quote", fix)
+        yield place, cells
 
 
 def separated_lines(file: TextIO, name: str, separator: str, **dialect: Any) -> Iterator[Line]:
@@ -62,6 +83,7 @@ def separated_lines(file: TextIO, name: str, separator: str, **dialect: Any) -> 
                 line = reader.line_num + 1
         except csv.Error as error:
             fix = 'close each quote, and write a quote inside a quoted value as ""'
+            fix += f"; or, {_NO_QUOTING}" if separator == "\t" else ""
             raise refusal(Place(name, line), f"the row cannot be split: {error}", "syntax", fix) from None
 
     return filled(placed())
@@ -101,28 +123,14 @@ def _parquet_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     import pyarrow
     import pyarrow.parquet
 
-    try:
-        require_size(path.stat().st_size, name, MAX_TABLE_BYTES)
-        with pyarrow.parquet.ParquetFile(path) as file:
-            rows = (row for batch in file.iter_batches(1024) for row in batch.to_pylist())
-            for number, row in enumerate(rows, 1):
-                yield Place(name, number), {column: _parquet_value(value) for column, value in row.items()}
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
-        raise refusal(name, f"not a readable Parquet file: {error}", "syntax", "write it again") from None
-
-
-def _parquet_value(value: Any) -> Any:
-    match value:
-        case float():
-            # A data frame turns a column of whole numbers into floats as soon as one value is missing.
-            return None if math.isnan(value) else repr(value).removesuffix(".0")
-        case bool():
-            return value
-        case int() | Decimal():
-            return str(value)
-        case date() | time():
-            return value.isoformat()
-    return value
+    with open_bytes(path, name, MAX_TABLE_BYTES) as raw:
+        try:
+            with pyarrow.parquet.ParquetFile(raw, pre_buffer=False) as file:
+                rows = (row for batch in file.iter_batches(1024, use_threads=False) for row in batch.to_pylist())
+                for number, row in enumerate(rows, 1):
+                    yield Place(name, number), {column: as_cell(value) for column, value in row.items()}
+        except (pyarrow.ArrowException, OSError, ValueError) as error:
+            raise refusal(name, f"not a readable Parquet file: {error}", "syntax", "write it again") from None
 
 
 READERS: dict[str, Callable[[Path, str, TableHints], Iterator[Row]]] = {
@@ -140,17 +148,22 @@ class Table(Rows):
     """The rows of a file, which is read each time that they are iterated."""
 
     def __init__(self, path: Path, name: str) -> None:
-        self.path = path
+        self.path, self.name = path, name
         self.reading = TableHints()
         """How it was last read, which says where its header is."""
-        self._name = name
 
     def __iter__(self) -> Iterator[Row]:
         return self.read(TableHints())
 
     def read(self, reading: TableHints) -> Iterator[Row]:
         self.reading = reading
-        return READERS[self.path.suffix.lower()](self.path, self._name, reading)
+        return READERS[format_of(self.path)](self.path, self.name, reading)
+
+    def holds_more_than_rows(self) -> bool:
+        """Whether a new file of its rows would lose what JSON has beside them, or a workbook's other parts."""
+        if format_of(self.path) == ".json":
+            return wraps_its_rows(self.path, self.name, self.reading)
+        return format_of(self.path) == ".xlsx" and is_gzipped(self.path)
 
 
 def rows_of(node: SourceNode, reading: TableHints) -> Iterator[Row]:
@@ -159,4 +172,22 @@ def rows_of(node: SourceNode, reading: TableHints) -> Iterator[Row]:
         if isinstance(item.value, Table):
             yield from item.value.read(reading)
         elif isinstance(item.value, dict):
-            yield item.place, {key: cell.as_text() for key, cell in item.value.items()}
+            yield item.place, {key: _inline_cell(cell) for key, cell in item.value.items()}
+
+
+def _inline_cell(node: SourceNode) -> Any:
+    return _as_typed(node) if isinstance(node.value, dict | list) else node.as_text()
+
+
+def _as_typed(node: SourceNode) -> Any:
+    """The node's value, in which a number such as `007` or `1.10` remembers how it was written."""
+    match node.value:
+        case dict():
+            return {key: _as_typed(each) for key, each in node.value.items()}
+        case list():
+            return [_as_typed(each) for each in node.value]
+        case float() if node.text:
+            return TypedFloat(node.text)
+        case int() if node.text and not isinstance(node.value, bool) and node.text != str(node.value):
+            return TypedInt(node.text)
+    return node.value

@@ -15,6 +15,7 @@ from pact.ir.document import Document
 from pact.ir.scalars import scalar
 from pact.ir.suite import Rows
 from pact.loader.expansion import EXTENSIONS, Expander
+from pact.loader.files import GZIP, format_of, is_gzipped
 from pact.loader.headers import TableHints
 from pact.loader.nodes import SourceNode
 from pact.loader.shapes import ANYTHING, Shape, fields_of, shape_of
@@ -195,10 +196,10 @@ class _ValueBuilder:
 
 def _entry_meant(entry: PurePosixPath, fields: dict[str, Shape]) -> str:
     tables = [name for name, shape in fields.items() if shape.rows]
-    if entry.suffix and entry.suffix.lower() not in EXTENSIONS:
+    if tables and format_of(entry) in READERS:
+        fix = f"call it `{tables[0]}{format_of(entry) + GZIP if is_gzipped(entry) else entry.suffix}`"
+    elif entry.suffix and entry.suffix.lower() not in EXTENSIONS:
         fix = f"save it as one of {', '.join(EXTENSIONS)}" if entry.stem in fields else "move it away"
-    elif tables and entry.suffix.lower() in READERS:
-        fix = f"call it `{tables[0]}{entry.suffix}`"
     else:
         fix = _field_meant(entry.stem, fields)
     return f"{fix} (or name it in `.pactignore`)"

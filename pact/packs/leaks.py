@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pact.errors import Diagnostic, PactError, Place
-from pact.loader.files import open_text
+from pact.loader.files import MAX_TABLE_BYTES, format_of, is_gzipped, open_bytes, open_text
 from pact.loader.tables import Table
 from pact.packs.members import PackMember
 from pact.secrets import held_secrets
@@ -49,11 +49,14 @@ def _leak(path: str, member: PackMember, secrets: Mapping[str, str], root: Path)
 def _texts(path: str, member: PackMember, root: Path) -> Iterator[tuple[bool, str]]:
     """Each way to read the file, with whether its lines are the file's own."""
     content = member.content
+    if is_gzipped(Path(path)) and not member.is_link:
+        with suppress(PactError), open_bytes(root / path, path, MAX_TABLE_BYTES) as file:
+            content = file.read()
     yield True, content.decode(errors="replace")
     if b"\0" in content:
         # Without its zeros, ASCII in UTF-16 or UTF-32 is ASCII.
         yield True, content.replace(b"\0", b"").decode(errors="replace")
-    if path.lower().endswith(".parquet") and not member.is_link:
+    if format_of(Path(path)) == ".parquet" and not member.is_link:
         with suppress(PactError):
             yield from ((False, json.dumps(row, default=str)) for _, row in Table(root / path, path))
     if content.startswith(b"PK\3\4"):

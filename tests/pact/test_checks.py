@@ -84,7 +84,19 @@ def test_a_check_passes_right_answers_and_says_why_others_fail(metric, parameter
     [("equals", " "), ("contains", ""), ("regex", ""), ("regex", "(")]
     + [
         ("number", text)
-        for text in ("", "five", "3,5", "1.234,50", "1 000", "1'000", "1/2", "9:30", r"\frac{1}{2}", "25 m^2", "25 m2")
+        for text in (
+            "",
+            "five",
+            "3,5",
+            "1.234,50",
+            "1 000",
+            "1'000",
+            "1/2/3",
+            "9:30",
+            r"\frac{1}{x}",
+            "25 m^2",
+            "25 m2",
+        )
     ],
 )
 def test_a_check_objects_to_a_case_that_it_could_not_grade(metric, expected):

@@ -10,6 +10,8 @@ from pact.evals.cases import Case, case_from
 from pact.ir.strategy_builder import variables_for
 from pact.loader import LoadedWorkspace
 from pact.loader.case_fields import FieldReader
+from pact.loader.cell_paths import located, path_picker
+from pact.loader.cells import CellFault
 from pact.loader.columns import hints_for
 from pact.loader.expansion import key_of
 from pact.loader.files import open_text
@@ -31,7 +33,15 @@ class CaseRow(NamedTuple):
         return wanted if wanted in self.row else next((n for n in self.row if folded(n) == folded(wanted)), wanted)
 
     def cell(self, wanted: str | None) -> Any:
-        return self.row.get(self.column(wanted)) if wanted else None
+        """The value of a column or a path, if the row has one."""
+        try:
+            return pick(self.row) if wanted and (pick := path_picker(wanted, list(self.row))) else None
+        except CellFault as fault:
+            raise fault.at(self.place) from None
+
+    def is_nested(self, wanted: str) -> bool:
+        """Whether it is a path into one of the row's columns."""
+        return bool((found := located(wanted, list(self.row))) and found[1])
 
 
 def reread(loaded: LoadedWorkspace, store: Store) -> LoadedWorkspace:

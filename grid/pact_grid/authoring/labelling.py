@@ -9,12 +9,15 @@ from typing import Any
 
 from pact.edits import FileTransaction, editing
 from pact.errors import refusal
-from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, CaseSetBuilder
+from pact.evals.cases import CHOICES, GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, Case, CaseSetBuilder
 from pact.evals.check import Check, JudgedCheck
+from pact.evals.choices import picks_in
+from pact.evals.right_answers import mark_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact.loader.case_fields import REVIEWED, FieldReader
 from pact.loader.columns import columns_in
+from pact.loader.contents import tables_in
 from pact.loader.expansion import key_of
 from pact.loader.spreadsheets import heading_of
 from pact_grid.asking import one_candidate, require_supported
@@ -130,13 +133,28 @@ def _unlabelled(loaded: LoadedWorkspace, suite: str) -> Iterator[CaseRow]:
 
 
 def _require_writable(loaded: LoadedWorkspace, suite: str, output: Path | None) -> None:
-    parts = parts_of(loaded, suite)
+    parts, rows = parts_of(loaded, suite), list(_unlabelled(loaded, suite))
     for part in ("expected", LABELLED_BY, REVIEWED):
+        place = loaded.tree.place_of(("evals", suite, "columns", part))
         if part not in parts or columns_in(parts[part]) != [parts[part]]:
-            place = loaded.tree.place_of(("evals", suite, "columns", part))
             raise refusal(place, f"`{part}` is no single column", "unwritable", "name a column for it")
+        if any(each.is_nested(parts[part]) for each in rows):
+            cause = f"`{parts[part]}` lies inside another column, where no label is written"
+            raise refusal(place, cause, "unwritable", f"name a column of its own for `{part}`")
     if not output:
+        files = {each.place.file for each in rows}
+        for table in tables_in(loaded.tree.at(("evals", suite, "cases"))):
+            if table.name in files and table.holds_more_than_rows():
+                cause = "the file holds more than its rows, which a table of them would lose"
+                raise refusal(table.name, cause, "unwritable", "pass `-o FILE.xlsx`")
         case_files.require_own_file(loaded, suite, "pass `-o FILE.xlsx`")
+
+
+def _label_of(case: Case, answer: str) -> str | None:
+    """The answer as `expected` holds it: for multiple choice, the letter of the one choice that it picks."""
+    if not isinstance(choices := case.fields.get(CHOICES), dict):
+        return answer
+    return picks.pop() if len(picks := picks_in(answer, choices)) == 1 else None
 
 
 def _unfit(trial: PastTrial, each: CaseRow, checks: Sequence[Check]) -> str | None:
@@ -150,13 +168,15 @@ def _unfit(trial: PastTrial, each: CaseRow, checks: Sequence[Check]) -> str | No
     failure = each.cell(GIVEN_OUTPUT) if each.case.fields.get(PROMOTED_FROM, "").startswith(FAILED) else None
     if str(failure or "").strip().casefold() == answer.text.strip().casefold():
         return "the answer is the wrong one that the row was promoted for"
-    labelled = each.case._replace(expected=answer.text)
+    if (label := _label_of(each.case, answer.text)) is None:
+        return "the answer picks no one choice"
+    labelled = each.case._replace(expected=label)
     for check in checks:
         lacking, objection = check.objection(each.case), check.objection(labelled)
         if objection and objection != lacking:
             return f"`{check.metric}` cannot use the answer as `expected`"
         compares = lacking and not objection and not isinstance(check, JudgedCheck) and not check.slow
-        if compares and not check.mark(labelled, answer).score:
+        if compares and not mark_of(check, labelled, answer).score:
             return f"the answer would fail `{check.metric}` against itself"
     return None
 
@@ -184,7 +204,7 @@ def _write(
         if trial is None or (why := _unfit(trial, each, checks)):
             left[why if trial and why else not_run] += 1
             continue
-        text, by = trial.record.body.output or "", trial.cell.model
+        text, by = _label_of(each.case, trial.record.body.output or "") or "", trial.cell.model
         cells = {"expected": text, LABELLED_BY: by, REVIEWED: ""}
         changes[each.case.key] = {each.column(parts[part]): value for part, value in cells.items()}
         wanted[each.case.key] = each.case._replace(expected=text, fields=each.case.fields | {LABELLED_BY: by})

@@ -12,10 +12,11 @@ import yaml
 
 from pact.edits import FileTransaction
 from pact.errors import refusal
-from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, VARIABLES
+from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, RIGHT_ANSWERS, TURNS, VARIABLES
 from pact.ir.suite import Columns
 from pact.loader import LoadedWorkspace
 from pact.loader.columns import columns_in
+from pact.loader.expansion import key_of
 from pact.loader.files import open_text
 from pact.loader.headers import folded
 from pact.loader.yaml_text import as_yaml
@@ -46,9 +47,11 @@ def add_rows(
     columns, parts = loaded.workspace.evals[suite].columns, parts_of(loaded, suite)
     split = {"split": "test"} if loaded.cases[suite].has_splits else {}
     rows = [_row(loaded, {**case, **split}, columns, parts) for case in cases]
-    if (path := give_cases_a_file(loaded, suite, edit)).is_file():
-        edit.move(path, path.with_suffix("") / f"01-{path.name}")
-    return _add_files(path.with_suffix(""), rows, edit)
+    path = give_cases_a_file(loaded, suite, edit)
+    folder = path.with_name(key_of(path))
+    if path.is_file():
+        edit.move(path, folder / f"01-{path.name}")
+    return _add_files(folder, rows, edit)
 
 
 def add_to_contract(loaded: LoadedWorkspace, agent: str, suite: str, edit: FileTransaction) -> bool:
@@ -100,6 +103,8 @@ def _row(
     """The case under the suite's own names for columns."""
     values = {part: value for part, value in case.items() if value or value == [] or part == "expected"}
     values = values.pop(VARIABLES, {}) | values
+    if RIGHT_ANSWERS in columns.model_fields_set and parts.get("expected") in (None, parts.get(RIGHT_ANSWERS)):
+        values[RIGHT_ANSWERS] = [values.pop("expected", ""), *values.get(RIGHT_ANSWERS, ())]
     if "input" in values and columns_in(parts["input"]) != [parts["input"]]:
         # No values can be worked back from a template's text. One turn says the same.
         values = {TURNS: [{"role": "user", "content": values.pop("input")}]} | values

@@ -1,0 +1,59 @@
+"""Rows that are whole conversations, as in files for fine-tuning. The assistant's last turn is what is expected."""
+
+import json
+from typing import Any
+
+from pact.errors import Place, refusal
+from pact.harness.events import Message
+from pact.harness.replies import without_reasoning
+from pact.ir.functions import as_text
+from pact.loader.cell_paths import Picker
+from pact.loader.cells import structure_in, unprinted
+
+CHAT_COLUMNS = ("messages", "conversations", "conversation")
+SYSTEM = "system"
+"""The column in which some formats keep a conversation's system message."""
+
+_SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "observation": "tool"}
+
+
+def chat_picker(turns: Picker, system: Picker | None) -> Picker:
+    """Picks a conversation, also from a cell's text, with the row's system message before it."""
+
+    def pick(row: dict[str, Any]) -> Any:
+        written, message = unprinted(turns(row), "the conversation"), as_text(system(row)) if system else ""
+        if isinstance(written, list) and written and message.strip():
+            return [{"role": "system", "content": message}, *written]
+        return written
+
+    return pick
+
+
+def in_openai_form(written: Any) -> Any:
+    """Turns with ShareGPT's `from` and `value` respelt as OpenAI's messages. Raises `CellFault`."""
+    return [*map(_message, written)] if isinstance(written, list) else written
+
+
+def _message(turn: Any) -> Any:
+    if not (isinstance(turn, dict) and "role" not in turn and turn.keys() >= {"from", "value"}):
+        return turn
+    speaker, value = as_text(turn["from"]).casefold(), turn["value"]
+    if speaker == "function_call":
+        return {"role": "assistant", "tool_calls": structure_in(value, speaker) if isinstance(value, str) else value}
+    rest = {key: each for key, each in turn.items() if key not in ("from", "value")}
+    return rest | {"role": _SHAREGPT_ROLES.get(speaker, speaker), "content": value}
+
+
+def take_last_answer(turns: list[Message], expected: str, place: Place) -> tuple[str, list[dict[str, Any]]]:
+    """Removes the assistant's turn that ends `turns`. Gives the expected text, and the calls that the turn makes.
+
+    `expected` is what the row says in a column of its own. What is said beside a call is no answer.
+    """
+    last = turns.pop()
+    if functions := [call["function"] for call in last.get("tool_calls", ())]:
+        return expected, [{"name": each["name"], "arguments": json.loads(each["arguments"])} for each in functions]
+    answer = without_reasoning(last["content"])
+    if expected.strip() and expected.strip() != answer.strip():
+        cause = "the last turn is the assistant's, and `expected` gives another answer"
+        raise refusal(place, cause, "bad-turns", "end with the user's turn, or leave `expected` out")
+    return answer, []

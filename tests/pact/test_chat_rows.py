@@ -1,0 +1,74 @@
+import json
+
+import pytest
+
+from tests.support.loading import cases_of, faults, loaded
+from tests.support.suites import status_of, suite_files
+
+ASKED = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Capital of Peru?"}]
+WHOLE = [*ASKED, {"role": "assistant", "content": "Lima", "weight": 1}]
+SHAREGPT = [{"from": "human", "value": "Capital of Peru?"}, {"from": "gpt", "value": "<think>Hm.</think>\nLima"}]
+CALL = {"name": "pay", "arguments": {"sum": 5}}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns"),
+    [
+        (".jsonl", [{"messages": WHOLE}], {}),
+        (".jsonl", [{"messages": WHOLE}], {"input": "messages"}),
+        (".jsonl", [{"log": {"chat": WHOLE}}], {"turns": "log.chat"}),
+        (".jsonl", [{"messages": WHOLE, "expected": "Lima"}], {}),
+        (".jsonl", [{"input": ASKED, "ideal": "Lima"}], {"expected": "ideal"}),
+        (".jsonl", [{"input": ASKED, "ideal": ["Lima"]}], {"expected": "ideal"}),
+        (".json", json.dumps([{"conversations": SHAREGPT, "system": "Be brief."}]), {}),
+        (".json", json.dumps({"messages": WHOLE}), {}),
+        (".csv", f'messages\n"{WHOLE!r}"\n', {}),
+        (".csv", f'n,messages\n1,"{WHOLE!r}"\n', {"input": "messages"}),
+    ],
+)
+def test_a_conversations_last_answer_is_expected_and_is_not_shown(tmp_path, name, content, columns):
+    (case,) = cases_of(loaded(tmp_path, suite_files(name, content, **columns)))
+
+    assert (case.fields, case.expected) == ({"turns": ASKED}, "Lima")
+    assert "Lima" not in case.input
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        {"role": "assistant", "content": "Paying.", "tool_calls": [{"id": "1", "type": "function", "function": CALL}]},
+        {"role": "assistant", "function_call": CALL | {"arguments": '{"sum": 5}'}},
+        {"from": "function_call", "value": json.dumps(CALL)},
+    ],
+)
+def test_a_last_turn_that_calls_tools_gives_the_expected_calls(tmp_path, last):
+    rows = [{"messages": [*ASKED, last]}, {"messages": WHOLE}]
+
+    calling, answering = cases_of(loaded(tmp_path, suite_files(".jsonl", rows, ["tool_called"])))
+
+    assert (calling.fields, calling.expected) == ({"turns": ASKED, "expected_tools": [CALL]}, "")
+    assert answering.fields["expected_tools"] == []
+
+
+def test_sharegpts_calls_and_observations_stay_in_the_conversation(tmp_path):
+    middle = [{"from": "function_call", "value": json.dumps(CALL)}, {"from": "observation", "value": "paid"}]
+    rows = [{"conversations": [SHAREGPT[0], *middle, SHAREGPT[1]]}]
+
+    (case,) = cases_of(loaded(tmp_path, suite_files(".jsonl", rows)))
+
+    assert [turn["role"] for turn in case.fields["turns"]] == ["user", "assistant", "tool"]
+
+
+@pytest.mark.parametrize("row", [{"messages": WHOLE, "expected": "Cusco"}, {"messages": [WHOLE[0], WHOLE[2]]}])
+def test_a_conversation_with_two_answers_or_no_question_is_refused(tmp_path, row):
+    assert [fault.rule for fault in faults(tmp_path, suite_files(".jsonl", [row]))] == ["bad-turns"]
+
+
+def test_any_entry_of_a_list_in_ideal_is_right_but_a_text_there_stays_one(tmp_path):
+    rows = [{"input": ASKED, "ideal": ["Lima", "Ciudad de los Reyes"]}, {"input": "List it.", "ideal": '["a", "b"]'}]
+    workspace = loaded(tmp_path, suite_files(".jsonl", rows, expected="ideal"))
+    several, one = cases_of(workspace)
+
+    answers = [(several, "Lima"), (several, "Ciudad de los Reyes"), (one, '["a", "b"]'), (several, "Ica"), (one, "a")]
+
+    assert [status_of(workspace.checks("main"), *each) for each in answers] == ["passed"] * 3 + ["failed"] * 2

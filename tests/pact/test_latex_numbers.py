@@ -1,0 +1,49 @@
+import pytest
+
+from pact.evals.cases import Case
+from pact.evals.number_check import Number
+from tests.support.suites import status_of
+
+NUMBER = Number(metric="number")
+
+
+@pytest.mark.parametrize(
+    ("expected", "right", "wrong"),
+    [
+        ("0.5", [r"$\frac{1}{2}$", r"\boxed{\dfrac{2}{4}}", r"\tfrac12", "It is 1/2."], [r"-\frac12", r"\frac{1}{2}x"]),
+        ("0.5", [], [r"\sqrt{\frac{1}{2}}", r"\frac{1}{2}\pi", r"\frac{1}{2}^2", "1/2/2024", r"3\frac{1}{2}"]),
+        (r"-\frac{3}{4}", ["-0.75", r"\frac{-3}{4}", r"\boxed{- \frac{3}{4}}", "-3/4"], ["3/4", "4", "-3"]),
+        (r"\frac{1}{3}", ["2/6"], ["0.33"]),
+        ("2.5", [r"2\frac{1}{2}", "2 1/2 cups"], ["1/2"]),
+        ("12000", [r"12\,000", r"\boxed{12,\!000}", r"\$12{,}000", r"$1.2 \times 10^{4}$"], [r"12\,000\,000"]),
+        ("30", [r"\boxed{30^\circ}", r"30^{\circ}", r"\boxed{30\%}", r"\boxed{30 \text{ cm}^2}"], ["30^2"]),
+        ("30", [r"\boxed{\textbf{30}}", r"\boxed{x = 30}", r"\(30\)", r"\boxed{30\,\mathrm{kg}} for 2 bags"], []),
+        ("2", [], [r"2\pi", r"\boxed{2\sqrt{3}}", r"\boxed{x+2}", r"\boxed{2i}", r"\frac{2}{x}", r"\boxed{(1, 2)}"]),
+        (
+            "2",
+            [],
+            [r"2, so \boxed{\text{none}}", r"\boxed{1, 2}", r"$\log 2$", r"2 gives \boxed{\frac{\pi}{3}}"],
+        ),
+        (r"Of 8, half go: $\boxed{4}$. That is 2 pairs.", ["4"], ["2"]),
+    ],
+)
+def test_number_reads_latex(expected, right, wrong):
+    case = Case("", "", "", expected)
+
+    assert NUMBER.objection(case) is None
+    assert {text: status_of([NUMBER], case, text) for text in right + wrong} == (
+        dict.fromkeys(right, "passed") | dict.fromkeys(wrong, "failed")
+    )
+
+
+@pytest.mark.parametrize("expected", [r"2\pi", r"3\sqrt{5}", "x+2", "(1,2)", "6 - 5i", r"1 + 1: \boxed{\text{even}}"])
+def test_an_expected_formula_is_refused(expected):
+    assert NUMBER.objection(Case("", "", "", expected))
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected", "mark"),
+    [("Write 1/4 as a decimal.", "0.25", "failed"), (r"Which is more, \frac{1}{4} or 1/5?", "1/4", "passed")],
+)
+def test_a_fraction_copied_from_the_question_is_no_result(asked, expected, mark):
+    assert status_of([NUMBER], Case("", "", asked, expected), "1/4") == mark
