@@ -5,7 +5,7 @@ from typing import Any
 
 from pact.errors import Place, refusal
 from pact.harness.events import Message
-from pact.harness.replies import without_reasoning
+from pact.harness.reasoning import answer_in
 from pact.ir.functions import as_text
 from pact.loader.cell_paths import Picker
 from pact.loader.cells import structure_in, unprinted
@@ -52,7 +52,7 @@ def take_last_answer(turns: list[Message], expected: str, place: Place) -> tuple
     last = turns.pop()
     if functions := [call["function"] for call in last.get("tool_calls", ())]:
         return expected, [{"name": each["name"], "arguments": json.loads(each["arguments"])} for each in functions]
-    answer = without_reasoning(last["content"])
+    answer = answer_in(last["content"], turns)
     if expected.strip() and expected.strip() != answer.strip():
         cause = "the last turn is the assistant's, and `expected` gives another answer"
         raise refusal(place, cause, "bad-turns", "end with the user's turn, or leave `expected` out")
