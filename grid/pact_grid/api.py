@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from pact_grid.authoring.calibration import check_judges as check_judges
     from pact_grid.authoring.checking import WorkspaceCheck as WorkspaceCheck
     from pact_grid.authoring.checking import check_workspace as check_workspace
-    from pact_grid.authoring.doctor import Diagnosis as Diagnosis
+    from pact_grid.authoring.diagnosis import Diagnosis as Diagnosis
     from pact_grid.authoring.doctor import diagnose as diagnose
     from pact_grid.authoring.explaining import Explanation as Explanation
     from pact_grid.authoring.explaining import explain as explain

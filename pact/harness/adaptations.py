@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from pact.harness import respelling
+from pact.harness.prompted_tools import with_tools_in_prompt
 from pact.harness.respelling import ChatRequest
 from pact.ir.families import Quirk
 
@@ -52,6 +53,14 @@ ADAPTATIONS = {
         respelling.without_temperature,
         "no temperature sent, so answers may vary",
         of_settings=True,
+    ),
+    Quirk.NO_TOOLS: Adaptation(
+        # Only words for all tools: a server that refuses one tool's schema would take another.
+        r"(?:not|n't|that) support (?:tools|tool use|tool calling|function calling)\b(?! with)"
+        r"|(?:tool use|tool calling|function calling)\W{1,2}is not (?:enabled|supported)(?! with)"
+        r"|requires --(?:enable-auto-tool-choice|jinja)|unsupported parameter\W{1,4}tools\\?['\"]",
+        with_tools_in_prompt,
+        "tools offered in the prompt",
     ),
     Quirk.NO_SYSTEM_ROLE: Adaptation(
         _not_taken(r"(?:system|developer)(?:\\?['\"`]|.?(?:role|message|prompt|instruction))|role\W{1,5}system")

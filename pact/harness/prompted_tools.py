@@ -2,13 +2,63 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from pact.harness.events import Message
+from pact.harness.replies import arguments_in
 from pact.ir.json_schema import json_in
 
 _TOOL_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 _TOOL_NAME = re.compile(r'"name"\s*:\s*"([^"]+)"')
+_TOOLS_PROMPT = """You can call these tools:
+{tools}
+
+To call one, reply with only this, and wait for its result:
+<tool_call>{{"name": "TOOL_NAME", "arguments": {{"ARGUMENT": "VALUE"}}}}</tool_call>
+If you need no tool, or have the result, answer the user."""
+
+
+def with_tools_in_prompt(request: dict[str, Any]) -> dict[str, Any]:
+    """A chat request whose tools, earlier calls and their results are all text."""
+    if "tools" not in request and all(message["role"] != "tool" for message in request["messages"]):
+        return request
+    messages, choice = _as_text(request["messages"]), request.get("tool_choice", "auto")
+    if request.get("tools") and choice != "none":
+        listed = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in request["tools"])
+        prompt = _TOOLS_PROMPT.format(tools=listed)
+        if choice != "auto":
+            prompt += f"\nNow call {'a tool' if choice == 'required' else choice['function']['name']}."
+        messages = with_instruction(messages, prompt)
+    of_tools = ("tools", "tool_choice", "parallel_tool_calls")
+    return {name: value for name, value in request.items() if name not in of_tools} | {"messages": messages}
+
+
+def with_instruction(messages: Sequence[Message], text: str) -> list[Message]:
+    """The messages with `text` at the end of the system message, or as one."""
+    first, *rest = messages
+    if first["role"] == "system" and isinstance(first["content"], str):
+        return [first | {"content": f"{first['content']}\n\n{text}"}, *rest]
+    return [{"role": "system", "content": text}, first, *rest]
+
+
+def _as_text(conversation: Iterable[Message]) -> list[Message]:
+    messages: list[Message] = []
+    after_result = False
+    for message in conversation:
+        if message["role"] == "tool":
+            result = in_response_tags(message["content"])
+            # Many chat templates insist that user and assistant take turns.
+            content = f"{messages.pop()['content']}\n{result}" if after_result else result
+            messages.append({"role": "user", "content": content})
+        elif calls := message.get("tool_calls"):
+            written = ((call["function"]["name"], arguments_in(call["function"]["arguments"])) for call in calls)
+            content = with_call_tags(str(message.get("content") or ""), written)
+            messages.append({"role": "assistant", "content": content})
+        else:
+            messages.append(message)
+        after_result = message["role"] == "tool"
+    return messages
 
 
 def split_calls(text: str, names: Collection[str]) -> tuple[str, list[tuple[str, str]]]:

@@ -13,6 +13,7 @@ class Quirk(StrEnum):
     MAX_COMPLETION_TOKENS = "max_completion_tokens"
     MAX_TOKENS = "max_tokens"
     NO_TEMPERATURE = "no_temperature"
+    NO_TOOLS = "no_tools"
     NO_SYSTEM_ROLE = "no_system_role"
     PLAIN_TOOL_NAMES = "plain_tool_names"
     SHORT_CALL_IDS = "short_call_ids"

@@ -41,6 +41,7 @@ class ModelServer:
     def __init__(self, script=echo, port=0):
         self.script = script
         self.requests = []
+        self.pages = {"/health": {}}
         self.headers = []
         self.times = []
         self.in_flight = 0
@@ -62,14 +63,14 @@ class ModelServer:
         app = web.Application(client_max_size=2**26)
         app.router.add_post("/v1/chat/completions", self._complete)
         app.router.add_post("/v1/messages", self._complete)
-        app.router.add_get("/health", self._health)
+        app.router.add_get("/{path:.*}", self._page)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", port, backlog=1024).start()
         return self._runner.addresses[0][1]
 
-    async def _health(self, _):
-        return web.Response()
+    async def _page(self, http):
+        return web.json_response(self.pages.get(http.path), status=200 if http.path in self.pages else 404)
 
     async def _complete(self, http):
         request = await http.json()

@@ -1,17 +1,16 @@
-"""`pact doctor`: what this machine has, and the command that adds what it lacks. It uses no network."""
+"""`pact doctor`: what this machine has, and the command that adds what it lacks."""
 
 import os
 import platform
 import shutil
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Literal
 
 from pact import __version__
-from pact.errors import PactError
+from pact.errors import PactError, refusal, suggestion
 from pact.harness.adapter import NotInstalled
 from pact.ir.agent import Variant, split_pin
 from pact.ir.host import BIND_IT
@@ -22,6 +21,9 @@ from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin, plugin_names
 from pact.secrets import secret_in
 from pact_catalog import built_in_models
+from pact_grid.authoring.diagnosis import Diagnosis
+from pact_grid.authoring.model_probes import try_model
+from pact_grid.coordinator.progress import Progress
 from pact_grid.engines.engine import engine_named, variable_for
 from pact_grid.engines.weights import download_command, is_folder, size_on_disk
 from pact_grid.isolation.privacy import disable_telemetry, scrub
@@ -32,25 +34,25 @@ from pact_grid.workspaces import open_workspace
 from pact_hardware.host import probe_host
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """One thing that `pact doctor` looked for, and the fix if it is not there."""
+def diagnose(
+    path: Path,
+    store: Path | None = None,
+    try_models: bool | Sequence[str] = False,
+    progress: Progress | None = None,
+) -> list[Diagnosis]:
+    """Checks this machine, and the workspace around `path` if there is one. No variable's value is in the result.
 
-    area: str
-    name: str
-    status: Literal["ok", "missing", "broken"]
-    detail: str = ""
-    fix: str = ""
-    needed: bool = False
-    """Whether the workspace cannot run without it."""
-
-
-def diagnose(path: Path, store: Path | None = None) -> list[Diagnosis]:
-    """Checks this machine, and the workspace around `path` if there is one. No variable's value is in the result."""
+    It uses no network, but to send a few small requests to `try_models`. True stands for all that the workspace uses.
+    """
     disable_telemetry()
     loaded, workspace = _workspace(path, store)
     used = _models_used(loaded) if loaded else []
     catalog = loaded.catalog if loaded else built_in_models()
+    tried = used if try_models is True else list(dict.fromkeys(try_models or ()))
+    if try_models and not loaded:
+        open_workspace(path, store=store, gradable=False)  # Raises the reason why there is no catalogue.
+    if unknown := next((name for name in tried if name not in catalog), None):
+        raise refusal("--model", f"unknown model `{unknown}`", "unknown-model", suggestion(unknown, catalog))
     wanted = (
         wanted_models(loaded, catalog) if loaded else {n: ModelQuery(m.weights, m.revision) for n, m in catalog.items()}
     )
@@ -70,6 +72,7 @@ def diagnose(path: Path, store: Path | None = None) -> list[Diagnosis]:
         *(_guarded("weights", n, partial(_weights, n, m, n in used), n in used) for n, m in served.items()),
         *workspace,
         *(dict.fromkeys(_needs(loaded, used)) if loaded else ()),
+        *(each for name in tried if loaded for each in try_model(loaded, name, name in used, progress or Progress())),
     ]
 
 

@@ -10,7 +10,7 @@ from pact_grid.report.terminal import table
 
 if TYPE_CHECKING:
     from pact_grid.authoring.calibration import Calibration
-    from pact_grid.authoring.doctor import Diagnosis
+    from pact_grid.authoring.diagnosis import Diagnosis
     from pact_grid.authoring.labelling import Labelled
     from pact_grid.authoring.promotion import Promoted
     from pact_grid.authoring.recording import Recordings
@@ -40,7 +40,7 @@ def show_findings(findings: Sequence["Diagnosis"]) -> Text:
     for title, needed in (("The workspace needs:", True), ("To add the rest:", False)):
         fixes: dict[str, list[str]] = {}
         for each in findings:
-            if each.status != "ok" and each.needed == needed:
+            if each.status != "ok" and each.needed == needed and each.fix:
                 fixes.setdefault(each.fix, []).append(each.name)
         if fixes:
             lines += [Text(), Text(title, "bold")]

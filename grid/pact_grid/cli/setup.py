@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import end, show, show_json
+from pact_grid.cli.output import end, show, show_json, showing_progress
 from pact_grid.protocol.text import escape_controls
 
 
@@ -39,12 +39,15 @@ def init(
 
 def doctor(
     *,
+    try_all: Annotated[bool, Option("--try", help="Send each model that is used a few small requests.")] = False,
+    models: Annotated[list[str] | None, Option("--model", metavar="ID", help="Try this model. Repeatable.")] = None,
     gate: Annotated[bool, Option("--gate", help="Exit with 1 if the workspace lacks what it needs.")] = False,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
-    """Show what is installed, and what would fix what is not."""
-    findings = api.diagnose(project.folder, project.store_folder)
+    """Show what is installed, what each model's server can do, and what would fix the rest."""
+    with showing_progress(with_counts=False, with_scores=False) as progress:
+        findings = api.diagnose(project.folder, project.store_folder, models or try_all, progress)
     ready = all(each.status == "ok" for each in findings if each.needed)
     if as_json:
         show_json({"ok": ready, "findings": [asdict(each) for each in findings]})

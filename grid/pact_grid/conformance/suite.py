@@ -27,7 +27,7 @@ from pact_grid.results.report import Report
 from pact_grid.runner.runs import planned_cells, start_run
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.workers.vector_playback import VECTOR
-from pact_grid.workspaces import open_workspace
+from pact_grid.workspaces import open_workspace, with_models_of
 
 DEFAULT_MODEL = "smollm2-135m"
 _Cells = list[tuple[Candidate, str]]
@@ -56,7 +56,7 @@ def conform(
     progress: Progress | None = None,
 ) -> Conformance:
     """Tests adapters, and reuses no answer. `workspace` lends its models, and its agents if `scope` names some."""
-    golden = _golden(workspace)
+    golden = with_models_of(open_workspace(GOLDEN), workspace)
     tested = workspace if workspace and scope.agents else golden
     model = scope.model or _first_model(workspace)
     selection = Selection(scope.agents, models=[model], adapters=scope.adapters, engine=scope.engine, fresh=True)
@@ -96,19 +96,6 @@ def conform(
     )
     result.keep_in(store)
     return result
-
-
-def _golden(workspace: LoadedWorkspace | None) -> LoadedWorkspace:
-    golden = open_workspace(GOLDEN)
-    if workspace is None:
-        return golden
-    serving = {name: getattr(workspace.profile, name) for name in ("limits", "local_limits", "gpu_limits", "serving")}
-    return replace(
-        workspace,
-        workspace=golden.workspace.model_copy(update={"models": workspace.workspace.models}),
-        profile=golden.profile.model_copy(update=serving),
-        cases=golden.cases,
-    )
 
 
 def _first_model(workspace: LoadedWorkspace | None) -> str:

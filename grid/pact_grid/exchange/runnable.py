@@ -47,7 +47,10 @@ def runnable(
     binding = logged or _bound(loaded, candidate, None if "model" in changed else locked)
     strategy, tools = _equipped(loaded, candidate)
     seen = _seen_of(binding, candidate, store, locked.run if locked and logged else None)
-    quirks = tuple(sorted({*binding.quirks, *seen.quirks}))
+    met = {*binding.quirks, *seen.quirks}
+    if Quirk.NO_TOOLS in met:
+        binding = binding.model_copy(update={"emulated": (*binding.emulated, "tools")})
+    quirks = tuple(sorted(met - {Quirk.NO_TOOLS}))
     return Runnable(
         strategy,
         {name: (each.entry, each.tool.model_copy(update={"timeout": each.timeout})) for name, each in tools.items()},

@@ -83,6 +83,8 @@ class ModelCall(Struct, omit_defaults=True, gc=False):
     reused: bool = False
     adapted: tuple[Quirk, ...] = ()
     """The quirks of its server that the request was respelled for."""
+    logprob: Number | None = None
+    """Where the request asks for log probabilities, and the server gives them: their sum over the reply."""
 
     @classmethod
     def unsent(cls, model: str, request: str, role: Role) -> Self:

@@ -20,11 +20,12 @@ from pact.ir.families import Quirk
 from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.tap.adapting import quirks_named_in
 from pact_grid.tap.caps import CappedCall
-from pact_grid.tap.emulation import is_cut_off, lift, lower
+from pact_grid.tap.emulation import is_cut_off, lift, lower, read_tool_calls
 from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.server import TapServer, relaying
 from pact_grid.tap.streaming import TIMING
 from pact_grid.tap.upstream import ADDED_CAP, RequestRefused
+from pact_grid.tap.usage import logprob_in
 
 _NAME_LENGTH = 200
 
@@ -113,10 +114,14 @@ class TapPort:
         finally:
             if call.tries:
                 self.calls.append(call)
+        if Quirk.NO_TOOLS in call.adapted and sent.get("tools"):
+            read_tool_calls(sent, response["choices"][0])
         if Quirk.PLAIN_TOOL_NAMES in call.adapted:
             restore_tool_names(sent, response)
         if self.client.binding.is_hosted:
             call.served = str(response.get("model") or "")[:_NAME_LENGTH]
+        if sent.get("logprobs"):
+            call.logprob = logprob_in(response)
         if timing := response.pop(TIMING, None):
             call.first_token, call.decoding = timing
         # A judge asks again by itself, and never takes a reply that was cut off for a ruling.

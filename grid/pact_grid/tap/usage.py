@@ -1,6 +1,8 @@
-"""The one reader of a response's `usage`, which servers count in different ways."""
+"""The one reader of a response's `usage`, which servers count in different ways, and of its log probabilities."""
 
 from typing import Any, NamedTuple
+
+from pact.ir.expressions import look_up
 
 _CACHED = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "num_cached_tokens")
 _STORED = ("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens")
@@ -39,6 +41,13 @@ def usage_in(response: dict[str, Any]) -> Usage | None:
     if isinstance(total, int) and total > read + written:
         written = total - read
     return Usage(read, written, cached, stored) if read else None
+
+
+def logprob_in(response: dict[str, Any]) -> float | None:
+    """The log probability of the whole reply, or None unless the server gives one for each token."""
+    tokens = look_up(response, ["choices", "0", "logprobs", "content"])
+    logprobs = [look_up(token, ["logprob"]) for token in tokens] if isinstance(tokens, list) else []
+    return sum(logprobs) if logprobs and all(isinstance(each, int | float) for each in logprobs) else None
 
 
 def _count(fields: Any, names: tuple[str, ...]) -> int:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,19 @@ def with_agent(loaded: LoadedWorkspace, name: str, **fields: Any) -> LoadedWorks
     """As if those fields of one agent had been written so."""
     agents = loaded.written.agents | {name: loaded.written.agents[name].model_copy(update=fields)}
     return loaded.with_workspace(loaded.written.model_copy(update={"agents": agents}))
+
+
+def with_models_of(ours: LoadedWorkspace, lender: LoadedWorkspace | None) -> LoadedWorkspace:
+    """The agents and cases of a workspace that comes with PACT, on a user's models and their limits."""
+    if lender is None:
+        return ours
+    serving = {name: getattr(lender.profile, name) for name in ("limits", "local_limits", "gpu_limits", "serving")}
+    return replace(
+        lender,
+        workspace=ours.workspace.model_copy(update={"models": lender.workspace.models}),
+        profile=ours.profile.model_copy(update=serving),
+        cases=ours.cases,
+    )
 
 
 def without_limits(loaded: LoadedWorkspace, agents: Iterable[str]) -> LoadedWorkspace:
