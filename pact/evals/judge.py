@@ -37,13 +37,14 @@ def fenced(text: str) -> str:
 
 def says_nothing(text: str, expected: str) -> bool:
     """Whether an answer has no word or number, or only an opening, and that is not what the case expects."""
-    words = _words(text)
+    words = words_of(text)
     if words and words not in _OPENINGS:
         return False
-    return words != _words(expected) if words else not text.strip() or text.strip() != expected.strip()
+    return words != words_of(expected) if words else not text.strip() or text.strip() != expected.strip()
 
 
-def _words(text: str) -> str:
+def words_of(text: str) -> str:
+    """A text's words and numbers, in lower case and with one space between them."""
     return " ".join(re.findall(r"[^\W_]+", text)).casefold()
 
 

@@ -8,11 +8,11 @@ from pact.evals.cases import TURNS, Case, turn_text, variables_text
 from pact.evals.check import ColumnKind, JudgedCheck, Mark, Objection
 from pact.evals.earlier_replies import earlier_replies
 from pact.evals.judge import SAYS_NOTHING, Judge, fenced, says_nothing
+from pact.evals.judge_replies import fenced_in, ruling_in
 from pact.evals.tool_checks import ExpectedCall
 from pact.harness.events import Answer, ToolUse
 from pact.harness.thread import result_text
 from pact.ir.document import Prose
-from pact.ir.json_schema import json_in
 
 CRITERIA = "criteria"
 
@@ -91,5 +91,8 @@ class Rubric(JudgedCheck):
         }
         prompt = "".join(f"{title}:\n{text}\n\n" for title, text in parts.items() if text)
         prompt += 'Does the answer meet all the criteria? Reply with JSON only: {"reason": "…", "meets": true or false}'
-        ruling = await judge.ask(prompt, lambda text: _Ruling.model_validate(json_in(text)), _Ruling)
+        graded = f"{case.input}\n{fenced_in(prompt)}"
+        ruling = await judge.ask(
+            prompt, lambda text: _Ruling.model_validate(ruling_in(text, ["meets"], graded)), _Ruling
+        )
         return Mark(float(ruling.meets), ruling.reason)

@@ -1,7 +1,9 @@
 """How a call reaches a tool, and what the model is told of it. Exported programs copy this code."""
 
+import json
 import os
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +14,7 @@ from pact.ir.json_schema import schema_fault
 NO_CANNED_RESULT = "there is no result for these arguments"
 NOT_APPROVED = "a person refused this call"
 URL_SLOT = re.compile(r"\{(\w+)\}")
+_TEXT_TYPE = re.compile(r"text/|application/(.*\+)?(json|xml|yaml)\b")
 _ALWAYS_PASSED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER")
 
 
@@ -63,9 +66,38 @@ def command_failure(code: int, out: str, errors: str) -> str:
 
 
 def mcp_text(result: Any) -> str:
-    """An MCP tool's result as text. Content of another kind is only named."""
-    texts = [part.text if part.type == "text" else f"[{part.type}]" for part in result.content]
-    return "\n".join(texts) or as_text(result.structured_content)
+    """An MCP tool's result as text: its content, and then its structured content, if that has any further value."""
+    text, structured = "\n".join(map(_mcp_part, result.content)), result.structured_content
+    if not text:
+        return as_text(structured)
+    known = "\n".join([text, *(part.model_dump_json() for part in result.content if part.type != "text")]).lower()
+    for value in _values_in(structured):
+        spellings = str(value).removesuffix(".0"), as_text([value])[1:-1], json.dumps(value)
+        if not any(each.lower() in known for each in spellings):
+            return f"{text}\n{as_text(structured)}"
+    return text
+
+
+def _mcp_part(part: Any) -> str:
+    """One part of an MCP tool's result. A binary is only named, since a tool's message holds only text."""
+    if part.type == "text":
+        return str(part.text)
+    if part.type == "resource_link":
+        return f"[{part.title or part.name}]({part.uri})" + (f": {part.description}" if part.description else "")
+    if part.type != "resource":
+        return f"[{part.type}]"
+    resource = part.resource
+    if hasattr(resource, "text"):
+        return str(resource.text)
+    if _TEXT_TYPE.match(resource.mime_type or ""):
+        return b64decode(resource.blob).decode(errors="replace")
+    return f"[{resource.mime_type or 'file'}: {resource.uri}]"
+
+
+def _values_in(value: Any) -> list[Any]:
+    if not isinstance(value, dict | list):
+        return [] if value is None else [value]
+    return [each for child in (value.values() if isinstance(value, dict) else value) for each in _values_in(child)]
 
 
 def is_mcp_refusal(error: Exception) -> bool:

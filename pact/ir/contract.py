@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from pact.ir.document import Document, Names, invalid, shorthand
-from pact.ir.json_schema import Schema, choices_of
+from pact.ir.json_schema import Schema, choices_of, with_null_types
 from pact.ir.policy import Policy
 from pact.ir.predicates import PredicateError, parse_predicate
 from pact.ir.quantities import GIB, Amounts, Durations, read_size
@@ -120,7 +120,9 @@ class Io(Document):
 
     def output_schema(self) -> dict[str, Any] | None:
         schema = {"enum": list(self.output)} if isinstance(self.output, tuple) else self.output
-        return {"type": "string"} | schema if schema and choices_of(schema) else schema
+        if not schema:
+            return schema
+        return {"type": "string"} | schema if choices_of(schema) else with_null_types(schema, inside_only=True)
 
 
 class Contract(Document):

@@ -14,6 +14,8 @@ from pact.ir.document import invalid
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
 _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
 """Those that `jsonschema` checks alike wherever it is installed."""
+_OF_ANY_TYPE = ("$ref", "const", "allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+"""The keywords, besides `type` and `enum`, that can refuse null."""
 _NOTES = ("title", "description", "default", "example")
 
 
@@ -105,6 +107,31 @@ def choices_of(schema: dict[str, Any]) -> list[str]:
     return listed if all(isinstance(choice, str) for choice in listed) else []
 
 
+def with_null_types(schema: dict[str, Any], inside_only: bool = False) -> dict[str, Any]:
+    """The schema with OpenAPI's `nullable: true` said in JSON Schema's own words, which validators and servers read."""
+    if '"nullable": true' not in (written := json.dumps(schema)):
+        return schema
+    from referencing.jsonschema import DRAFT202012, specification_with
+
+    copy: dict[str, Any] = json.loads(written)
+    draft, pending = specification_with(str(copy.get("$schema")), DRAFT202012), [copy]
+    while pending:
+        part = pending.pop()
+        pending += (each for each in draft.subresources_of(part) if isinstance(each, dict))
+        if part.get("nullable") is True and not (inside_only and part is copy):
+            _allow_null(part)
+    return copy
+
+
+def _allow_null(part: dict[str, Any]) -> None:
+    del part["nullable"]
+    if refusing := {word: part.pop(word) for word in _OF_ANY_TYPE if word in part}:
+        part["anyOf"] = [refusing, {"type": "null"}]
+    for word, null in (("type", "null"), ("enum", None)):
+        if word in part and null not in (listed := part[word] if isinstance(part[word], list) else [part[word]]):
+            part[word] = [*listed, null]
+
+
 def schema_fault(schema: dict[str, Any], value: Any) -> str | None:
     """The first way in which `value` breaks the schema, in words."""
     return _judge_for(json.dumps(schema))(value)
@@ -116,7 +143,7 @@ def _judge_for(schema: str) -> Callable[[Any], str | None]:
     from jsonschema.exceptions import best_match
     from referencing import Registry
 
-    parsed = json.loads(schema)
+    parsed = with_null_types(json.loads(schema))
     # An empty registry: a `$ref` is never fetched.
     validator = _draft_of(parsed)(parsed, registry=Registry(), format_checker=FormatChecker(_FORMATS))
 

@@ -33,16 +33,18 @@ class Correction:
 
 _DECORATION = Correction("decoration", 2, "a full stop, Markdown or quotes around a label do not count")
 _SURPLUS = Correction("surplus calls", 2, "each expected call needs one of its own, and a case's list allows no other")
+_NULLABLE = Correction("nullable", 2, "what a schema marks as `nullable` may be null")
 _MARKS = {
     "equals": _DECORATION,
     "one_of": _DECORATION,
     "contains": Correction("whole words", 2, "text is read as a person sees it, and a negation reads every reply"),
     "regex": Correction("earlier turns", 2, "a negation reads the agent's earlier replies too"),
+    "json_schema": _NULLABLE,
     "number": Correction("result", 2, "an answer's result is graded, and not its last number"),
     "tool_called": _SURPLUS,
     "tool_order": _SURPLUS,
     "assertions": Correction("blank answers", 2, "a blank answer passes no negated assertion"),
-    "rubric": Correction("short answers", 2, "a one-word answer is put to the judge"),
+    "rubric": Correction("short answers", 2, "a one-word answer is put to the judge, whose own ruling is read amid prose"),
     "deepeval": Correction("nothing to judge", 2, "a metric does not pass with nothing to judge"),
 }
 """By the check whose marks changed."""
@@ -110,6 +112,8 @@ def of_replies(past: Replay, edition: int) -> tuple[str, ...]:
             found.append(_MARKS_IN_REPLIES)
         if any(encoded_once(call.arguments) != call.arguments for call in reply.tool_calls):
             found.append(_ENCODED_TWICE)
+        if "null" in f"{reply.text}{reply.tool_calls}" and "nullable" in str(past.steps):
+            found.append(_NULLABLE)
     return tuple(str(each) for each in dict.fromkeys(found) if each.since > edition)
 
 

@@ -5,9 +5,11 @@ questions to the judge, so a judge's failure ends the trial without passing thro
 """
 
 import asyncio
+import json
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,6 +21,7 @@ from pydantic import BaseModel, ValidationError
 
 from pact.evals.deepeval.media import Images
 from pact.evals.judge import Judge
+from pact.evals.judge_replies import fenced_in, ruling_in
 
 T = TypeVar("T")
 
@@ -72,18 +75,20 @@ async def with_judge(judge: Judge, images: Images, measure: Callable[[JudgeModel
     try:
         while question := await questions.get():
             prompt, schema, reply = question
-            reply.set_result(await judge.ask(images.content(prompt), partial(_read, schema), schema))
+            reply.set_result(await judge.ask(images.content(prompt), partial(_read, schema, prompt), schema))
         return await measuring
     finally:
         measuring.cancel()
         over.set_result(None)
 
 
-def _read(schema: Any, text: str) -> Any:
+def _read(schema: Any, prompt: str, text: str) -> Any:
     """Parses a judge's reply. Refuses what DeepEval would drop or default: it scores no verdicts as a pass."""
     if schema is None:
         return text
-    data = trimAndLoadJson(text)
+    with suppress(ValueError):  # DeepEval mends one object with a trailing comma or no closing brace.
+        text = json.dumps(trimAndLoadJson(text))
+    data = ruling_in(text, schema.model_fields, fenced_in(prompt))
     try:
         reply = schema.model_validate(data)
     except ValidationError:
