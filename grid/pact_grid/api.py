@@ -43,8 +43,8 @@ if TYPE_CHECKING:
     from pact_grid.asking import AskResult as AskResult
     from pact_grid.asking import ask as ask
     from pact_grid.asking import resume_ask as resume_ask
+    from pact_grid.asking import resume_hints as resume_hints
     from pact_grid.asking.pauses import Decision as Decision
-    from pact_grid.asking.terminal import resume_hints as resume_hints
     from pact_grid.authoring.calibration import Calibration as Calibration
     from pact_grid.authoring.calibration import check_judges as check_judges
     from pact_grid.authoring.checking import WorkspaceCheck as WorkspaceCheck
@@ -100,18 +100,20 @@ if TYPE_CHECKING:
     from pact_grid.exchange.exporting import ExportChoice as ExportChoice
     from pact_grid.exchange.exporting import ExportedAgent as ExportedAgent
     from pact_grid.exchange.exporting import export_agent as export_agent
+    from pact_grid.exchange.exporting import save_export as save_export
     from pact_grid.exchange.importing import import_source as import_source
     from pact_grid.exchange.packs import InspectedPack as InspectedPack
     from pact_grid.exchange.packs import SignedPack as SignedPack
     from pact_grid.exchange.packs import check_index as check_index
     from pact_grid.exchange.packs import check_pack as check_pack
     from pact_grid.exchange.packs import inspect_pack as inspect_pack
+    from pact_grid.exchange.packs import install_pack as install_pack
     from pact_grid.exchange.packs import pack_from_index as pack_from_index
     from pact_grid.exchange.packs import parse_size as parse_size
     from pact_grid.exchange.packs import save_index as save_index
     from pact_grid.exchange.packs import save_pack as save_pack
     from pact_grid.exchange.packs import sign_pack as sign_pack
-    from pact_grid.exchange.saving import save_export as save_export
+    from pact_grid.exchange.packs import take_pack as take_pack
     from pact_grid.measure.measuring import measure as measure
     from pact_grid.measure.planning import MeasureConditions as MeasureConditions
     from pact_grid.measure.records import Measurement as Measurement
@@ -121,11 +123,12 @@ if TYPE_CHECKING:
     from pact_grid.optimize.result import Campaign as Campaign
     from pact_grid.optimize.result import OptimizeRequest as OptimizeRequest
     from pact_grid.optimize.terminal import show_campaign as show_campaign
+    from pact_grid.page.formats import save_report as save_report
     from pact_grid.page.formats import write_report as write_report
-    from pact_grid.page.saving import save_report as save_report
     from pact_grid.plan.estimate import Estimate as Estimate
     from pact_grid.plan.matrix import Selection as Selection
     from pact_grid.project.agents import BoundAgent as BoundAgent
+    from pact_grid.project.agents import ask_agent as ask_agent
     from pact_grid.project.agents import bind_agent as bind_agent
     from pact_grid.project.catalog import ModelDescription as ModelDescription
     from pact_grid.project.catalog import describe_model as describe_model
@@ -136,6 +139,7 @@ if TYPE_CHECKING:
     from pact_grid.project.on_cluster import resolve_on_cluster as resolve_on_cluster
     from pact_grid.project.project import Project as Project
     from pact_grid.project.resuming import find_resumable as find_resumable
+    from pact_grid.project.resuming import resume_target as resume_target
     from pact_grid.project.seals import seal_target as seal_target
     from pact_grid.project.seals import verify_target as verify_target
     from pact_grid.protocol.plan import Plan as Plan

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pact.digests import canonical_json, digest_bytes
-from pact.errors import Diagnostic, PactError, refusal, suggestion
+from pact.errors import Diagnostic, PactError, refusal, require_known
 from pact.evals.cases import CaseSet
 from pact.evals.check import Check, build_check
 from pact.ir.agent import Agent
@@ -109,28 +109,24 @@ def find_workspace(start: Path) -> Path:
         raise refusal(str(start), "there is no such file or folder", "no-workspace", "check the path")
     start = start.resolve()
     folders = [folder for folder in (start, *start.parents) if folder.is_dir()]
-    around = next((f for f in folders if (is_workspace(f) if f == start else _has_index(f, "workspace"))), None)
+    around = next((f for f in folders if (is_workspace(f) if f == start else has_index(f, "workspace"))), None)
     is_document = start.is_file() and not (is_index(start, "workspace") or is_index(start, "agent"))
-    lone = start if is_document else next((folder for folder in folders if _has_index(folder, "agent")), None)
+    lone = start if is_document else next((folder for folder in folders if has_index(folder, "agent")), None)
     # An agent below one of a workspace's fields is a part of it; any other stands alone.
     inside = lone.relative_to(around).parts[:1] if lone and around and lone.is_relative_to(around) else ()
     if around and all(key_of(around / name).casefold() in Workspace.model_fields for name in inside):
         return around
     if lone:
         return lone
-    raise refusal(
-        str(start),
-        "there is no `workspace.yaml` or `agent.yaml` here or above",
-        "no-workspace",
-        "go to a workspace, or name one with `-C PATH`",
-    )
+    cause = "there is no `workspace.yaml` or `agent.yaml` here or above"
+    raise refusal(str(start), cause, "no-workspace", "go to a workspace, or name one with `-C PATH`")
 
 
 def is_workspace(folder: Path) -> bool:
-    return _has_index(folder, "workspace") or (folder / "agents").is_dir() or (folder / "teams").is_dir()
+    return has_index(folder, "workspace") or (folder / "agents").is_dir() or (folder / "teams").is_dir()
 
 
-def _has_index(folder: Path, stem: str) -> bool:
+def has_index(folder: Path, stem: str) -> bool:
     return any((folder / f"{stem}{extension}").is_file() for extension in DOCUMENTS)
 
 
@@ -210,8 +206,8 @@ def load(
 
 
 def _require_profile(workspace: Workspace, profile: str | None) -> None:
-    if profile is not None and profile not in (profiles := [*built_in_tiers(), *workspace.profiles]):
-        raise refusal("--profile", f"unknown profile `{profile}`", "unknown-profile", suggestion(profile, profiles))
+    if profile is not None:
+        require_known("--profile", "profile", profile, [*built_in_tiers(), *workspace.profiles])
 
 
 def _on(host: Host | None, loaded: LoadedWorkspace) -> LoadedWorkspace:
@@ -227,33 +223,29 @@ def _from_canonical(
     for holder in (tree, *(agent.at(["contract"]) for agent in agents)):
         holder.entries().pop("evals", None)
     diagnostics: list[Diagnostic] = []
-    if (workspace := validate(tree, Workspace, diagnostics, [])) is not None:
-        catalog = catalog_of(workspace, built_in, hosted)
-        diagnostics += host_override_faults(workspace, tree)
-        diagnostics += dangling_references(workspace, catalog, tree)
-        diagnostics += [] if diagnostics else team_faults(workspace, profile_of(workspace, profile), tree)
-    if workspace is None or diagnostics:
+    if (workspace := validate(tree, Workspace, diagnostics, [])) is None:
         raise PactError(*_in_order(diagnostics))
+    catalog, defaults = catalog_of(workspace, built_in, hosted), profile_of(workspace, profile)
+    diagnostics += [*host_override_faults(workspace, tree), *dangling_references(workspace, catalog, tree)]
+    if faults := diagnostics or team_faults(workspace, defaults, tree):
+        raise PactError(*_in_order(faults))
     _require_profile(workspace, profile)
     root = source.parents[1] if source.parent.name == ".pact" else source.parent
     files = (source.relative_to(root).as_posix(),)
-    return LoadedWorkspace(
-        root, source, workspace, profile_of(workspace, profile), catalog, {}, files, (), tree, tree, profile
-    )
+    return LoadedWorkspace(root, source, workspace, defaults, catalog, {}, files, (), tree, tree, profile)
 
 
 def _tree(source: Path, expander: Expander) -> SourceNode:
     """Reads the source into nodes. A lone agent becomes a workspace of one agent, named for its file or folder."""
     if source.is_dir():
-        lone = _has_index(source, "agent") and not _has_index(source, "workspace")
+        lone = has_index(source, "agent") and not has_index(source, "workspace")
         tree = expander.expand(source, shape_of(Agent if lone else Workspace))
     else:
         tree = expander.expand(source, shape_of(Workspace))
         written = set(tree.entries())
         agents, workspaces = set(Agent.model_fields), set(Workspace.model_fields) - {"name"}
-        lone = not {"agents", "teams"} & written and bool(
-            written & (agents - workspaces) or not written & (workspaces - agents)
-        )
+        like_an_agent = bool(written & (agents - workspaces)) or not written & (workspaces - agents)
+        lone = like_an_agent and not written & {"agents", "teams"}
     return SourceNode({"agents": SourceNode({key_of(source): tree}, tree.place)}, tree.place) if lone else tree
 
 

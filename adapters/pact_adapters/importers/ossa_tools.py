@@ -33,7 +33,7 @@ def copy_tools(draft: Draft, root: Part, agent: TargetMap) -> None:
         tool = _entry(agent, named)
         if written.is_a(dict):
             mark_restrictions(written)
-            _describe(draft, written, tool.at_home(draft, written), servers)
+            _describe(draft, written, tool.at_home(written), servers)
     for server in servers.values() if mcp["role"].value == "client" else ():
         _connect(server, _entry(agent, server["name"]))
     if any("mcp" in tool for tool in agent.data.get("tools", {}).values()) and mcp["role"].value == "client":
@@ -62,7 +62,8 @@ def _connect(server: Part, tool: TargetMap) -> None:
     if server["command"]:
         copy_command(tool.below("mcp"), server["command"], server["args"])
     tool.copy(server["url"], "mcp", "url")
-    tool.copy(server["tools"], "mcp", "only")
+    if list(server["tools"]):
+        tool.copy(server["tools"], "mcp", "only")
     server.take(tool.to("mcp"))
 
 

@@ -1,7 +1,6 @@
 """`pact run`."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -71,18 +70,24 @@ def ask(
     else:
         variants, models, adapters = map(flags.listed, (variant, model, adapter))
         selection = flags.selection_of(None, variants, models, adapters, engine=engine, overrides=overrides)
-        variables = dict(map(_name_and_value, values or ()))
-        bound = api.bind_agent(project, agent, selection, profile, use_lock=not no_lock)
-        for warning in bound.warnings:
-            tell(f"warning: {warning}")
-        text = sys.stdin.read().rstrip("\n") if text == "-" else text
-        store, relay = project.store_in(bound.loaded.root), write if stream else None
+        files, variables = attachments or (), dict(map(_name_and_value, values or ()))
+        source, relay = sys.stdin if text == "-" else text, write if stream else None
         with showing_progress(with_counts=False) as progress:
-            response = api.ask(
-                bound.loaded, bound.name, text, bound.selection, progress, relay, attachments or (), store, variables
+            response, store = api.ask_agent(
+                project,
+                agent,
+                source,
+                selection,
+                profile,
+                not no_lock,
+                progress,
+                relay,
+                attachments or (),
+                tell,
+                variables,
             )
     if as_json:
-        show_json(asdict(response))
+        show_json(response)
     elif response.output is not None and (resume or not stream):
         write(f"{response.output}\n")
     for flag in response.flags:

@@ -44,7 +44,9 @@ _MARKS = {
     "tool_called": _SURPLUS,
     "tool_order": _SURPLUS,
     "assertions": Correction("blank answers", 2, "a blank answer passes no negated assertion"),
-    "rubric": Correction("short answers", 2, "a one-word answer is put to the judge, whose own ruling is read amid prose"),
+    "rubric": Correction(
+        "short answers", 2, "a one-word answer is put to the judge, whose own ruling is read amid prose"
+    ),
     "deepeval": Correction("nothing to judge", 2, "a metric does not pass with nothing to judge"),
 }
 """By the check whose marks changed."""

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from pact.errors import PactError, refusal
-from pact.exchange.runnable import Runnable
+from pact.exchange.exporter import Runnable
 from pact.harness.adaptations import ADAPTATIONS, adapted
 from pact.ir.families import Quirk
 from pact.ir.strategy import Strategy, built_in_graph

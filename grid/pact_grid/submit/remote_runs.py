@@ -14,8 +14,7 @@ from pact_grid.results.report import Report
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.submit.bundle import host_flags, left_behind, make_bundle, root_in_bundle
 from pact_grid.submit.dashboard import Dashboard, JobState
-from pact_grid.submit.head_calls import call_on_head
-from pact_grid.submit.launch import Head, JobRefused, await_start, check_cluster, launch, upload
+from pact_grid.submit.launch import Head, JobRefused, await_start, call_on_head, check_cluster, launch, upload
 from pact_grid.submit.software import requirements_of
 from pact_grid.submit.submissions import Submission, Submissions
 from pact_grid.submit.transfer import PER_JOB, receive
@@ -136,11 +135,15 @@ def submit_grid(
     flags: Sequence[str] = (),
     store: Path | None = None,
     say: Callable[[str], None] = print,
+    selection: Selection | None = None,
 ) -> RemoteRun:
     """Starts a grid on a cluster. `flags` are those of `pact grid run`, and `store` is a folder on the head.
 
     Returns once the run has begun. What the head refuses is raised here, and no model has then been called.
+    A `selection`, which must be what `flags` ask for, is first held to `require_portable`.
     """
+    if selection:
+        require_portable(loaded, selection)
     bundle = make_bundle(loaded)
     head = head_for(loaded, address, store, say)
     run = new_run_id()

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from pact.exchange.exporter import Subject
-from pact.exchange.runnable import Runnable
+from pact.exchange.exporter import Runnable, Subject
 from pact.harness.adaptations import ADAPTATIONS
 from pact.harness.prompt import offered_tools
 from pact.harness.respelling import plain_names
