@@ -267,3 +267,12 @@ def test_an_apps_revision_does_not_outlive_its_code(tmp_path, serve):
         return run(with_app(tmp_path, url, code, app={"revision": "1"})).cells[0].reused
 
     assert [*map(reused, ["print(ask(input()))"] * 2), reused("print(ask(input()) * 2)")] == [0, 1, 0]
+
+
+@pytest.mark.parametrize(("after", "failed"), [("raise", 1), ("print(ask('Shorter.'))", 0)])
+def test_an_app_fails_by_a_refused_prompt_unless_it_would_have_gone_on(tmp_path, serve, after, failed):
+    server = serve(lambda _: failure(400, "It is too long.", "context_length_exceeded"))
+
+    (cell,) = run(with_app(tmp_path, server.url, f"try:\n    ask('Long.')\nexcept OSError:\n    {after}")).cells
+
+    assert (cell.failed, cell.errors) == (failed, 1 - failed)

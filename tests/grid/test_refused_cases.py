@@ -85,6 +85,14 @@ def test_a_judge_that_is_refused_fails_nobody(tmp_path, serve):
     assert (cell.model, cell.errors, cell.failed) == ("m", 1, 0)
 
 
+def test_in_real_use_a_refusal_is_no_answer(tmp_path, serve, command):
+    workspace(tmp_path, serve(refusing).url)
+
+    asked = command("run", "bot", "case 0")
+
+    assert (asked.code, "2048 tokens" in asked.err) == (3, True)
+
+
 def test_a_request_over_the_limit_of_a_minute_is_one_error(tmp_path, serve):
     too_large = "Request too large for m on tokens per min (TPM): Limit 30000, Requested 41000."
     server = serve(lambda request: question(request) if number(request) else failure(429, too_large))
@@ -143,6 +151,15 @@ def test_an_answer_to_a_prompt_that_the_server_cut_gets_no_mark(tmp_path, serve,
     assert (report.cells[0].verdict, report.cells[0].errors) == ("UNDECIDED", 1)
     assert report.model_calls == len(server.requests)
     assert "cut the prompt" in show_report(report).plain
+
+
+@pytest.mark.parametrize(("window", "errors"), [(3000, 1), (4096, 0)])
+def test_on_ollama_even_a_small_cut_is_found(tmp_path, serve, window, errors):
+    server = serve(lambda request: counted(request, min(whole(request), window)) | {"system_fingerprint": "fp_ollama"})
+
+    (cell,) = run(long_case(tmp_path, server.url, "input")).cells
+
+    assert (cell.errors, cell.passed) == (errors, 1 - errors)
 
 
 def uncached(request):

@@ -1,5 +1,6 @@
 """Finds out by experiment what a server did with a long prompt, where its reply leaves that open."""
 
+import math
 import re
 import secrets
 from collections.abc import Awaitable, Callable
@@ -14,7 +15,10 @@ Count = Callable[[bytes], Awaitable[int | None]]
 """Sends a request, and gives how many tokens the server says that it read."""
 
 PROBE_CAP = 16
+LONG_REQUEST = 2048
+"""The bytes of the shortest request that a server might cut."""
 _CAPS = ("max_tokens", "max_completion_tokens")
+_OF_THE_REPLY = ("reasoning_effort", "thinking", "temperature", "top_p", "n")
 _PIECE = re.compile(r"[A-Za-z]+|\d{1,3}|[^\W\d_]{1,2}|[^\w\s]+")
 """What tokenizers seldom take as less than one token: a word, three digits, two other letters, a run of signs."""
 _SHARE = 0.85
@@ -40,38 +44,44 @@ async def blame_for(refusal: ContextRefused, count: Count) -> TrialError:
     )
 
 
+def is_known_to_cut(provider: str | None, response: dict[str, Any]) -> bool:
+    return response.get("system_fingerprint") == "fp_ollama" or (provider or "").startswith("ollama")
+
+
 class CutPrompts:
     """Catches one server in dropping a part of a prompt and answering all the same, as Ollama does.
 
     A count of tokens that is too low for the text is only a suspicion: a server may leave out what it has cached.
-    The proof is that the count does not grow with the prompt.
+    The proof is that the count does not grow with the prompt. A server that is known to cut is suspected of each
+    prompt that is longer than all before it, since a small cut does not show in the count.
     """
 
     def __init__(self) -> None:
-        self._longest_whole = 0.0
-        self._shortest_cut = float("inf")
+        self._longest_whole = self._most_read = 0.0
+        self._shortest_cut = math.inf
 
-    @staticmethod
-    def may_be_cut(body: bytes, read: int) -> bool:
-        """A quick test, which spares most requests a closer look."""
-        return len(body) > _BYTES_PER_TOKEN * max(read, _SHORTEST_PROMPT)
-
-    async def require_whole(self, body: bytes, read: int, count: Count) -> None:
+    async def require_whole(self, body: bytes, read: int, known_to_cut: bool, count: Count) -> None:
         """Raises `TrialError` if the server, which says that it read so many tokens of this request, cut it."""
+        if not known_to_cut and len(body) <= _BYTES_PER_TOKEN * read:
+            return
         request = orjson.loads(body)
         messages = request["messages"]
         # Less than any window is left only where whole turns of a conversation were dropped.
-        if read < _SHORTEST_WINDOW and sum(not _is_instruction(message) for message in messages) < 3:
+        has_turns = sum(not _is_instruction(message) for message in messages) >= 3
+        if read < _SHORTEST_WINDOW and not (has_turns or known_to_cut):
             return
         least = _SHARE * sum(len(_PIECE.findall(_text_of(message))) for message in messages)
-        if least <= max(read, _SHORTEST_PROMPT, self._longest_whole):
+        is_too_low = least > max(read, _SHORTEST_PROMPT, self._longest_whole)
+        is_longest = least > max(_SHORTEST_PROMPT, self._longest_whole) or read > max(_SHORTEST_PROMPT, self._most_read)
+        if not (is_too_low or (known_to_cut and is_longest)):
             return
-        if least < self._shortest_cut and not await self._is_cut(request, read, count):
-            self._longest_whole = max(self._longest_whole, least)
-            return
-        self._shortest_cut = min(self._shortest_cut, least)
-        cause = "the server cut the prompt to fit its context, so give it a longer one (Ollama: OLLAMA_CONTEXT_LENGTH)"
-        raise TrialError("limit", f"{cause}; it read only {read:,} tokens")
+        if (is_too_low and least >= self._shortest_cut) or await self._is_cut(request, read, count):
+            self._shortest_cut = min(self._shortest_cut, least)
+            fix = "give it a longer one (in Ollama, with OLLAMA_CONTEXT_LENGTH)"
+            raise TrialError(
+                "limit", f"the server cut the prompt to fit its context, so {fix}; it read {read:,} tokens"
+            )
+        self._longest_whole, self._most_read = max(self._longest_whole, least), max(self._most_read, read)
 
     async def _is_cut(self, request: dict[str, Any], read: int, count: Count) -> bool:
         try:
@@ -80,7 +90,7 @@ class CutPrompts:
                 return False
             short = request | {"messages": [{"role": "user", "content": "Hello."}]}
             if padded == read and await count(_probe(short)) == read:
-                self._longest_whole = float("inf")  # It gives every request the same count.
+                self._longest_whole = math.inf  # It gives every request the same count.
                 return False
         except (RequestRefused, CaseRefused):
             return False
@@ -88,9 +98,9 @@ class CutPrompts:
 
 
 def _probe(request: dict[str, Any]) -> bytes:
-    """The request with the shortest reply, and so with no thinking, for which some servers insist on room."""
+    """The request with the shortest reply, less the settings that a server could refuse along with so low a cap."""
     cap = next((name for name in _CAPS if name in request), _CAPS[0])
-    kept = {name: value for name, value in request.items() if name not in ("reasoning_effort", "thinking")}
+    kept = {name: value for name, value in request.items() if name not in _OF_THE_REPLY}
     return orjson.dumps(kept | {cap: PROBE_CAP})
 
 

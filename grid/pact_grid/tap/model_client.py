@@ -23,7 +23,7 @@ from pact_grid.tap.endpoint import OpenAiUpstream
 from pact_grid.tap.faults import FaultKind, UpstreamError
 from pact_grid.tap.gate import ConcurrencyGate
 from pact_grid.tap.keys import keys_of, without_keys
-from pact_grid.tap.long_prompts import PROBE_CAP, CutPrompts
+from pact_grid.tap.long_prompts import LONG_REQUEST, PROBE_CAP, CutPrompts, is_known_to_cut
 from pact_grid.tap.provider import LiteLlmUpstream
 from pact_grid.tap.remote import HttpAgent
 from pact_grid.tap.upstream import (
@@ -115,9 +115,10 @@ class ModelClient:
     ) -> dict[str, Any]:
         """Sends a request until it is answered, and fills in `call`. Raises `TrialError` if it never is."""
         response = await self._answer(request, max_tokens, call, wanted, within)
-        if (read := call.input_tokens) and CutPrompts.may_be_cut(request.body, read):
+        if (read := call.input_tokens) and len(body := request.body) >= LONG_REQUEST:
+            known_to_cut = is_known_to_cut(self.binding.provider, response)
             try:
-                await self._cut_prompts.require_whole(request.body, read, partial(self.probe, call, wanted))
+                await self._cut_prompts.require_whole(body, read, known_to_cut, partial(self.probe, call, wanted))
             except TrialError:
                 call.discarded_usd, call.cost_usd = call.discarded_usd + (call.cost_usd or 0), None
                 raise

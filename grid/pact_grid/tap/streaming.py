@@ -43,6 +43,7 @@ class StreamAssembler:
         self._choice: dict[str, Any] = {}
         self._usage: Any = None
         self._model: Any = None
+        self._fingerprint: Any = None
         if listen := listener.get():
             listen("")
 
@@ -52,6 +53,7 @@ class StreamAssembler:
                 raise fault_for(200, as_text({"error": chunk.get("error") or chunk}), {})
             self._usage = chunk.get("usage") or self._usage
             self._model = chunk.get("model") or self._model
+            self._fingerprint = chunk.get("system_fingerprint") or self._fingerprint
             for choice in chunk.get("choices") or ():
                 if not choice.get("index"):
                     self._add_choice(choice)
@@ -65,6 +67,7 @@ class StreamAssembler:
         message |= {"tool_calls": self._calls.made} if self._calls.made else {}
         choice = {"index": 0, "message": message} | self._choice
         response = {"choices": [choice], "usage": self._usage, "model": self._model}
+        response |= {"system_fingerprint": self._fingerprint} if self._fingerprint else {}
         if self._first is not None:
             response[TIMING] = round(self._first - self._started, 6), self._decoding(self._first)
         return checked_completion(response)

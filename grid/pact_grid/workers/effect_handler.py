@@ -167,7 +167,8 @@ class EffectHandler:
         try:
             reply = await context.adapters.take_turn(cell, compiled, step.turn, port, call_tool, self.attempt.wire)
         except CaseRefused as refusal:
-            if port.role is not Role.AGENT:
+            # In real use nothing is graded, and whoever asked is told why there is no answer.
+            if context.attended or port.role is not Role.AGENT:
                 raise
             # A server that is not ours can be given a longer context or another filter under the same name.
             self.attempt.reusable &= bool(port.client.binding.launch)
