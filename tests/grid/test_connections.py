@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pact.ir.target import Remote
 from pact_grid.isolation.network import proxy_for
 from pact_grid.plan.survey import ModelQuery, survey_node
+from pact_grid.tap.a2a import A2aAgent
 from pact_grid.tap.endpoint import OpenAiUpstream
 from pact_grid.tap.faults import UpstreamError
 from pact_grid.tap.provider import LiteLlmUpstream
@@ -30,6 +31,8 @@ CLIENTS = {
     "provider": lambda _: LiteLlmUpstream("hosted_vllm/m", "scripted", 5),
     "remote": lambda url: HttpAgent(Remote(http=url), None, 5),
 }
+BEDROCK = "bedrock/amazon.nova-micro-v1:0"
+OTHERS = {"a2a": lambda url: A2aAgent(url, None, 5), "bedrock": lambda _: LiteLlmUpstream(BEDROCK, "scripted", 5)}
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +60,8 @@ def answers(kind, handler=green, tls=None, through_proxy=False, times=1, **setti
         if through_proxy:
             os.environ["HTTP_PROXY"], url = f"127.0.0.1:{server.port}", "http://model.invalid/v1"
             os.environ["HOSTED_VLLM_API_BASE"] = url
-        client = CLIENTS[kind](url)
+        os.environ["AWS_BEDROCK_RUNTIME_ENDPOINT"] = url
+        client = (CLIENTS | OTHERS)[kind](url)
         request = {"model": client.name, "messages": [{"role": "user", "content": "Well?"}], "conversation": "c"}
         body = json.dumps(request | settings, separators=(",", ":")).encode()
         try:
@@ -134,7 +138,17 @@ def test_each_local_stream_has_a_connection_of_its_own_and_its_events_may_span_l
     assert len(set(connections)) == 3
 
 
-BEDROCK = "bedrock/amazon.nova-micro-v1:0"
+@pytest.mark.parametrize(("kind", "way"), [("bedrock", "plain"), ("a2a", "proxy"), ("a2a", "tls")])
+def test_a_token_that_has_expired_stops_the_model_by_any_way(kind, way, environment, certificate):
+    async def expired(_):
+        return web.json_response({"message": "The security token has expired"}, status=403 if kind != "a2a" else 401)
+
+    environment |= {"AWS_REGION_NAME": "us-east-1", "REQUESTS_CA_BUNDLE": certificate[0]}
+
+    with pytest.raises(UpstreamError) as raised:
+        answers(kind, expired, certificate[1] if way == "tls" else None, way == "proxy")
+
+    assert (raised.value.kind, raised.value.reached) == ("access", True)
 
 
 def missing_for(provider):
