@@ -10,9 +10,11 @@ from pact.ir.document import Document, Names, invalid
 from pact.ir.model import Limits
 from pact.ir.quantities import Seconds
 from pact.ir.tool import INPUT_SLOT, Command, Url, Variable
+from pact.secrets.keys import is_key
 
 SLOT = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 REQUEST_SLOTS = ("input", "messages", "conversation")
+WHOLE_REPLY = "$"
 
 
 class Remote(Document):
@@ -24,8 +26,12 @@ class Remote(Document):
     request: Any = None
     """For `http`: the JSON to post, with `{{ input }}`, `{{ messages }}` and `{{ conversation }}` filled in."""
     answer: str | None = None
-    """For `http`: the path of the answer in the JSON that comes back, like `data.reply`."""
+    """For `http`: the path of the answer in the JSON that comes back, like `data.reply`. `$` is the whole reply."""
+    headers: dict[str, str] | None = None
+    """For `http`: further ones to send. A key goes in `api_key_env`."""
     api_key_env: Variable | None = None
+    api_key_header: str | None = None
+    """For `http`: the header whose whole value is the key, in place of `Authorization: Bearer`."""
     revision: str | None = None
     """Lets its answers be reused, until this changes."""
     limits: Limits = Field(default_factory=Limits)
@@ -39,8 +45,14 @@ class Remote(Document):
     def _one_way(self) -> Self:
         if bool(self.a2a) == bool(self.http):
             raise invalid("a remote agent needs either `a2a` or `http`", "give one URL")
-        if self.a2a and (self.request is not None or self.answer):
-            raise invalid("`request` and `answer` are for `http`", "remove them")
+        if self.a2a and (self.request is not None or self.answer or self.headers or self.api_key_header):
+            raise invalid("`request`, `answer`, `headers` and `api_key_header` are for `http`", "remove them")
+        if self.api_key_header and not self.api_key_env:
+            raise invalid("`api_key_header` needs `api_key_env`", "name the variable that holds the key")
+        for name, value in (self.headers or {}).items():
+            if is_key(value, name, "headers"):
+                fix = f"put it in a variable, and write `api_key_env: NAME` and `api_key_header: {name}`"
+                raise invalid(f"the header `{name}` seems to hold a key", fix, "secret")
         return self
 
     @field_validator("request")

@@ -41,7 +41,8 @@ class FieldReader:
         self.kinds |= dict(sorted(read, key=lambda column: column[1] != "text")) | _OURS
         self._plain = sorted(self.kinds)
         self.variables = variables
-        self.kinds = dict.fromkeys(variables, "text") | self.kinds
+        for name in variables:
+            self.kinds.setdefault(name, "text")
         self.files: list[str] = []
         """Those that cells name, relative to the workspace's folder."""
         self.checks = checks

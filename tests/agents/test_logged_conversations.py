@@ -91,7 +91,6 @@ def test_an_image_in_the_last_turn_is_the_cases_media(tmp_path):
 @pytest.mark.parametrize(
     ("turns", "cause"),
     [
-        ([ASKED, calls(call(id="a"))], "the call of `ferry` has no result"),
         ([ASKED, calls(call(id="a")), ASKED], "the call of `ferry` has no result"),
         ([ASKED, calls(call(id="a"), call("bus", id="b")), result(tool_call_id="a")], "`bus` has no result"),
         ([ASKED, result(tool_call_id="a")], "result `a` answers no call"),

@@ -26,7 +26,7 @@ def cases(dest, suite="c"):
 
 
 def asserting(kind, value="a", **more):
-    return {"assert": [{"type": "contains", "value": "a"}, {"type": kind, "value": value, **more}]}
+    return {"assert": [{"type": kind, "value": value, **more}]}
 
 
 def test_a_config_becomes_an_agent_its_models_and_a_suite(tmp_path):
@@ -40,7 +40,7 @@ def test_a_config_becomes_an_agent_its_models_and_a_suite(tmp_path):
     assert [workspace.models.catalog[each.model].provider for each in agent.variants.values()] == [
         "anthropic/claude-haiku-4-5"
     ]
-    (case,) = cases(tmp_path, "support")
+    case, _ = cases(tmp_path, "support")
     assert (case.id, case.input) == ("late parcel", "Order A17: Where is my parcel?")
     assert case.fields == {
         "assertions": [{"contains": "as an AI", "ignore_case": True, "negate": True}, {"contains": "A17"}],
@@ -53,9 +53,9 @@ def test_a_config_becomes_an_agent_its_models_and_a_suite(tmp_path):
         "/tests/0/vars/order/total",
         "/tests/0/metadata",
         "/tests/0/assert/0/metric",
-        "/tests/1",
+        "/tests/1/assert/1",
     }
-    assert "1 of 2 tests are left out" in report.notes[1] and "not all of its tests" in suite.caveat
+    assert "Some assertions are not checked" in report.notes[1] and "(`javascript`)" in suite.caveat
 
 
 def test_a_table_alone_becomes_a_suite_whose_inputs_do_not_give_the_answer_away(tmp_path):
@@ -113,7 +113,7 @@ def test_a_test_that_cannot_be_mapped_exactly_is_left_out_whole(tmp_path, test, 
 @pytest.mark.parametrize(
     "config",
     [
-        {"defaultTest": asserting("latency", threshold=100)},
+        {"defaultTest": asserting("latency") | {"threshold": 0.5}},
         {"extensions": ["file://hooks.js:run"]},
         {"providers": [{"id": "openai:gpt-4o", "transform": "output.trim()"}]},
         {"prompts": ["{% set q = 1 %}{{q}}"]},

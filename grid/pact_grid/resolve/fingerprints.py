@@ -17,7 +17,9 @@ from pact_grid.plan.matrix import Candidate, Selection
 
 
 def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
-    remote = candidate.remote.model_dump(mode="json", exclude={"limits"}) if candidate.remote else None
+    # A field that was added later counts only where it is set, so that earlier locks stay valid.
+    unset = {name for name in ("headers", "api_key_header") if not getattr(candidate.remote, name, None)}
+    remote = candidate.remote.model_dump(mode="json", exclude={"limits", *unset}) if candidate.remote else None
     described = {path: dict(toolset.descriptions) for path, toolset in candidate.toolsets.items()}
     written = [described, tool_digests(loaded, candidate), remote]
     written += [model_digest(loaded, name) for name in candidate.other_models]

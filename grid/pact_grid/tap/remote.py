@@ -8,7 +8,7 @@ import orjson
 
 from pact.ir.expressions import look_up
 from pact.ir.functions import as_text
-from pact.ir.target import REQUEST_SLOTS, SLOT, Remote
+from pact.ir.target import REQUEST_SLOTS, SLOT, WHOLE_REPLY, Remote
 from pact_grid.tap.connections import http_session, unconnected
 from pact_grid.tap.faults import UpstreamError, fault_for
 from pact_grid.tap.upstream import Upstream
@@ -25,7 +25,9 @@ class HttpAgent(Upstream):
 
     def __init__(self, remote: Remote, key: str | None, timeout: float) -> None:
         self._remote = remote
-        self._client = http_session(remote.http or "", key, timeout)
+        own_header = {remote.api_key_header: key} if remote.api_key_header and key else {}
+        self._headers = (remote.headers or {}) | own_header
+        self._client = http_session(remote.http or "", None if own_header else key, timeout)
 
     async def send(self, body: bytes) -> dict[str, Any]:
         request, remote = orjson.loads(body), self._remote
@@ -33,14 +35,16 @@ class HttpAgent(Upstream):
         template = remote.request
         sent = {name: scope[name] for name in REQUEST_SLOTS} if template is None else _filled(template, scope)
         try:
-            async with self._client.post(remote.http or "", json=sent, allow_redirects=False) as response:
+            async with self._client.post(
+                remote.http or "", json=sent, headers=self._headers, allow_redirects=False
+            ) as response:
                 text = await response.text(errors="replace")
         except (aiohttp.ClientError, TimeoutError) as error:
             silence = UpstreamError("network", f"no answer from {remote.http}: {str(error) or 'timed out'}")
             raise unconnected(error, remote.http or "") or silence from None
         if response.status >= 300:
             raise fault_for(response.status, text, response.headers, body)
-        if remote.answer is None and response.content_type == "text/plain":
+        if remote.answer == WHOLE_REPLY or (remote.answer is None and response.content_type == "text/plain"):
             return completion(text)
         path, found = remote.answer or "output", None
         with suppress(orjson.JSONDecodeError):

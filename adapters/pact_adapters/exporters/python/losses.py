@@ -47,7 +47,7 @@ def as_a_program(strategy: Strategy, name: str) -> Strategy:
         raise refusal("--to python", cause, "cannot-export", "give it `loop: react`, or remove the tools")
     loop = built_in_graph("react" if strategy.functions or strategy.runs_tools else "direct")
     settings = strategy.settings.model_copy(update={"stream": None})
-    not_done = {field: {} for field in _NOT_DONE} | {"variables": ()}
+    not_done: dict[str, object] = {field: {} for field in _NOT_DONE} | {"variables": ()}
     return strategy.model_copy(update={"loop": loop, "settings": settings, **not_done})
 
 

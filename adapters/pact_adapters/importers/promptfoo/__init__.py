@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any
 
@@ -14,11 +15,17 @@ from pact.ir.agent import BASE, RAW
 from pact_adapters.importers.case_files import write_cases
 from pact_adapters.importers.models import leave_open
 from pact_adapters.importers.promptfoo.assertions import SAYS_SOMETHING
-from pact_adapters.importers.promptfoo.cases import PromptfooCases
+from pact_adapters.importers.promptfoo.cases import UNCHECKED, PromptfooCases
 from pact_adapters.importers.promptfoo.files import ConfigFiles, Unmappable
 from pact_adapters.importers.promptfoo.layers import EXPECTED
-from pact_adapters.importers.promptfoo.prompts import PromptfooPrompt, read_prompts
-from pact_adapters.importers.promptfoo.providers import PromptfooProvider, body_of, entries_of, read_provider
+from pact_adapters.importers.promptfoo.prompts import PromptfooPrompt, names_of_input, read_prompts
+from pact_adapters.importers.promptfoo.providers import (
+    PromptfooProvider,
+    body_of,
+    entries_of,
+    only_variable_sent,
+    read_provider,
+)
 
 _REASONS_SHOWN = 5
 _CHANGE_THE_ANSWER = ("response_format", "tools", "functions", "mcp", "guardrailIdentifier")
@@ -69,17 +76,28 @@ def _config(files: ConfigFiles, draft: Draft) -> None:
     if root["basePath"]:
         raise root["basePath"].refusal("is not followed", "remove it, and put the config in that folder")
     entries = list(entries_of(root["providers"] or root["targets"], files))
-    providers = [each for entry in entries if (each := _provider(entry, root, draft))]
-    prompts = read_prompts(root["prompts"], files, draft.notes)
+    if sent := only_variable_sent(entries):
+        prompts = [PromptfooPrompt(f"{{{{{sent}}}}}", sent)]
+        root["prompts"].explain(f"the providers are sent the variable `{sent}`, and no prompt")
+    else:
+        prompts = read_prompts(root["prompts"], files, draft.notes)
     hidden = [body_of(entry)[1]["config"]["showThinking"].value is False for entry in entries]
     cases = PromptfooCases(files, prompts, grades_reasoning=not (hidden and all(hidden)))
     cases.read_config(_bar(root, entries) if prompts else "no prompt could be imported")
+    inputs = set() if cases.has_chats or any(prompt.is_chat for prompt in prompts) else names_of_input(prompts)
+    providers = [each for entry in entries if (each := _provider(entry, root, draft, inputs))]
+    # The agent itself is a model's if there is one, so that its other variants stay comparable with it.
+    providers.sort(key=lambda provider: bool(provider.remote))
     if not providers:
         draft.notes.append("No provider became a model: give the agent a `model`, or run it with `--model`.")
+    given = {number for number, prompt in enumerate(prompts) if any(each.takes(prompt.name) for each in providers)}
+    for number in set(range(len(prompts))) - given if given else ():
+        draft.notes.append(f"The prompt `{prompts[number].name}` is left out: no imported provider is given it.")
     # Prompts that differ only in their system message have the same cases, and so are variants of one agent.
     alike: dict[str, list[tuple[PromptfooPrompt, str]]] = {}
-    for (number, system), rows in cases.rendered.items():
-        alike.setdefault(json.dumps(rows), []).append((prompts[number], system))
+    for (number, system), rows in cases.by_agent().items():
+        if number in given or not given:
+            alike.setdefault(json.dumps(rows), []).append((prompts[number], system))
     for written, systems in alike.items():
         agents = draft.workspace.get("agents", ())
         name = _unique(f"{draft.name}-{systems[0][0].name}" if agents else draft.name, agents)
@@ -112,13 +130,15 @@ def _bar(root: Part, providers: list[Part]) -> str | None:
     return None
 
 
-def _provider(entry: Part, root: Part, draft: Draft) -> PromptfooProvider | None:
+def _provider(entry: Part, root: Part, draft: Draft, inputs: set[str]) -> PromptfooProvider | None:
     try:
-        provider = read_provider(entry, root["env"], draft)
+        provider = read_provider(entry, root["env"], draft, inputs)
     except Unmappable as why:
         entry.explain(f"this provider is left out: {why}")
         draft.notes.append(f"The provider at {entry.where} is left out: {why}.")
         return None
+    if provider.remote:
+        return provider
     config = body_of(entry)[1]["config"]
     for key in _CHANGE_THE_ANSWER:
         config[key].restricts("it would not be sent, so the tests would grade other answers than promptfoo does")
@@ -133,9 +153,12 @@ def _agent(
     """Adds an agent: the first prompt on the first provider is the agent itself, and each other pair a variant."""
     agent: dict[str, Any] = draft.workspace.setdefault("agents", {}).setdefault(name, {})
     no_provider: list[PromptfooProvider | None] = [None]
-    for number, ((prompt, system), provider) in enumerate(product(systems, [*providers] or no_provider)):
+    pairs = [(each, provider) for each, provider in product(systems, providers) if provider.takes(each[0].name)]
+    for number, ((prompt, system), provider) in enumerate(pairs or product(systems, no_provider)):
         strategy: dict[str, Any] = {"instructions": system} if system or "instructions" in agent else {}
-        if provider:
+        if provider and provider.remote:
+            strategy = {"remote": provider.remote}
+        elif provider:
             strategy |= {
                 "model": provider.model,
                 "settings": dict.fromkeys(agent.get("settings", ())) | provider.settings,
@@ -148,10 +171,13 @@ def _agent(
             agent["variants"][variant], at = strategy, f"{at}/variants/{variant}"
         else:
             agent |= strategy
-            leave_open(agent)
+            if "remote" not in agent:
+                leave_open(agent)
         for part in provider.parts if provider else ():
             if number or part.keys[-1] != "label":
-                part.take(at if part.keys[-1] == "label" else f"{at}/settings")
+                part.take(
+                    at if part.keys[-1] == "label" else f"{at}/{'remote' if 'remote' in strategy else 'settings'}"
+                )
     return agent
 
 
@@ -159,17 +185,14 @@ def _suite(draft: Draft, name: str, rows: list[dict[str, Any]], cases: Promptfoo
     # promptfoo grades a model's reasoning with its answer, so what a test forbids must not be in there either.
     forbids = cases.grades_reasoning and '"negate"' in json.dumps(rows)
     suite: dict[str, Any] = {"checks": [{"metric": ASSERTIONS, "reasoning": True} if forbids else ASSERTIONS]}
-    if cases.left_out or cases.unread:
-        suite["caveat"] = "Imported from promptfoo, but not all of its tests: the others are under `x-promptfoo`."
-    if any(source.restrictions for source in draft.sources):
-        unsent = "Some of its providers' settings in promptfoo are not sent, so the answers may differ."
-        suite["caveat"] = f"{suite.get('caveat', '')} {unsent}".strip()
+    if caveat := " ".join(_caveats(draft, rows, cases)):
+        suite["caveat"] = caveat
     root = cases.files.root
     if (repeat := root["commandLineOptions"]["repeat"] or root["evaluateOptions"]["repeat"]).is_a(int):
         suite["repeats"] = repeat.take(f"/evals/{name}/repeats")
     if any(row[CRITERIA] for row in rows):
         grader = root["commandLineOptions"]["grader"] or (cases.default and cases.default["options"]["provider"])
-        judge = _provider(grader, root, draft) if grader else None
+        judge = _provider(grader, root, draft, set()) if grader else None
         suite["checks"].append({"metric": "rubric"} | ({"judge": judge.model} if judge else {}))
         draft.notes += [] if judge else ["`llm-rubric` needs a judge: set `models.judge`, or run with `--judge`."]
     else:
@@ -181,14 +204,32 @@ def _suite(draft: Draft, name: str, rows: list[dict[str, Any]], cases: Promptfoo
     write_cases(draft, name, suite, rows)
 
 
+def _caveats(draft: Draft, rows: list[dict[str, Any]], cases: PromptfooCases) -> Iterator[str]:
+    if cases.left_out or cases.unread:
+        yield "Imported from promptfoo, but not all of its tests: the others are under `x-promptfoo`."
+    if partial := [row[UNCHECKED] for row in rows if UNCHECKED in row]:
+        kinds = ", ".join(f"`{kind}`" for kind in sorted({kind for each in partial for kind in each}))
+        yield f"{len(partial):,} of its {len(rows):,} cases lack assertions that they have in promptfoo ({kinds}),"
+        yield "so a case may pass here that fails there."
+    if any(source.restrictions for source in draft.sources):
+        yield "Some of its providers' settings in promptfoo are not sent, so the answers may differ."
+
+
 def _account(cases: PromptfooCases, draft: Draft) -> None:
     draft.notes[:0] = cases.unread
     for part in cases.used:
         part.settle("mapped", to=f"/evals/{draft.name}/cases")
+    if cases.lost:
+        outcome = f"Each such case lists them as `{UNCHECKED}`, and is graded on its other assertions"
+        draft.notes.insert(0, f"Some assertions are not checked: {_commonest(cases.lost)}. {outcome}.")
     if left_out := cases.left_out.total():
-        reasons = "; ".join(f"{why} ({count})" for why, count in cases.left_out.most_common(_REASONS_SHOWN))
+        reasons = _commonest(cases.left_out)
         outcome = "A verdict says nothing of them" if cases.rendered else "So there is no suite"
         draft.notes.insert(0, f"{left_out} of {cases.tests} tests are left out: {reasons}. {outcome}.")
+
+
+def _commonest(reasons: Counter[str]) -> str:
+    return "; ".join(f"{why} ({count})" for why, count in reasons.most_common(_REASONS_SHOWN))
 
 
 def _unique(wanted: str, taken: Iterable[str]) -> str:

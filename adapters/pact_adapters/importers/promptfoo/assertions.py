@@ -1,4 +1,4 @@
-"""promptfoo's assertions as those of the `assertions` check, and its `llm-rubric` as a case's `criteria`."""
+"""promptfoo's assertions as those of the `assertions` check, and its judged ones as a case's `criteria`."""
 
 import re
 from dataclasses import dataclass, field
@@ -16,10 +16,13 @@ RUBRIC = "llm-rubric"
 SAYS_SOMETHING = {"matches": "[^]"}
 """To promptfoo a reply with no content is an error, never a pass. To PACT it is an empty answer, which fails this."""
 
+_FACTUAL = "It disagrees on no fact with this reference answer, though it may say more or less: {}"
+_JUDGED = {RUBRIC: "{}", "model-graded-closedqa": "{}", "factuality": _FACTUAL, "model-graded-factuality": _FACTUAL}
+"""The kinds that a judge answers with a yes or no, each with the criteria that its value makes."""
+_CHANGE_THE_MARK = ("transform", "contextTransform", "provider", "rubricPrompt", "assert")
 _CONTAINS = re.compile(r"(i?)contains(-all|-any)?")
 _OTHERS = ("equals", "starts-with", "regex", "levenshtein", "word-count", "is-json", "contains-json")
 _FIELDS = ("type", "value", "weight", "threshold", "normalizeUnicode")
-_LABELS = ("metric", "description", "config")
 _ITEM = re.compile(rf'[{SPACE},]*(?:"((?:\\["\\]|""|[^"])*+)"[{SPACE}]*(?=,|\Z)|([^",{SPACE}][^,]*)|\Z)')
 # The keywords that Ajv, which promptfoo uses, and our validator read alike.
 _PLAIN = {"type", "required", "enum", "const", "uniqueItems", "title", "description", "default", "examples"}
@@ -31,13 +34,18 @@ _CLASS = rf"\[(?:\\[dwsDWS](?!-[^\]])|{_SIGN}|\\-|-(?!\\[dwsDWS])|(?![\\\]-])[ -
 _ALIKE_WITH_UNICODE = re.compile(rf"(?:\\[dwsDWSb]|{_SIGN}|{_CLASS}|\{{\d+(?:,\d*)?\}}|(?![\\{{}}\[\]])[ -~])*+")
 
 
-@dataclass
+@dataclass(eq=False)
 class PromptfooAssertion:
     """An assertion as promptfoo has it, whether from a map or from a table's cell."""
 
     fields: dict[str, Any]
     part: Part
+    made_of: list[Part]
     members: "list[PromptfooAssertion]" = field(default_factory=list)
+
+
+Losses = dict[PromptfooAssertion, str]
+"""The assertions that could not be carried, each with why."""
 
 
 def read_assertions(listed: Part, used: list[Part], within_set: bool = False) -> list[PromptfooAssertion]:
@@ -46,10 +54,8 @@ def read_assertions(listed: Part, used: list[Part], within_set: bool = False) ->
         parts = dict((entry := followed(entry, used)).items())
         if not entry["type"].is_a(str):
             raise entry.refusal("has no `type`", "give it one, such as `type: contains`")
-        found.append(
-            written := PromptfooAssertion({key: part.value for key, part in parts.items() if key not in _LABELS}, entry)
-        )
-        used += [parts[key] for key in _FIELDS if key in parts]
+        fields = {key: part.value for key, part in parts.items()}
+        found.append(written := PromptfooAssertion(fields, entry, [parts[key] for key in _FIELDS if key in parts]))
         if entry["type"].value == "assert-set" and not within_set and entry["assert"].is_a(list):
             written.members = read_assertions(entry["assert"], used, True)
             del written.fields["assert"]
@@ -78,39 +84,59 @@ class AssertionTranslation:
     scope: TemplateScope
     files: ConfigFiles
     used: list[Part]
+    has_own_judge: bool
+    """Whether the test has a judge, or a prompt for one, that the suite has not."""
     criteria: list[str] = field(default_factory=list)
+    lost: Losses = field(default_factory=dict)
 
     def assertions(self, listed: list[PromptfooAssertion], threshold: Any) -> list[dict[str, Any]]:
+        """Those that can be carried. Raises `Unmappable` where a loss leaves nothing that an answer could fail."""
         members = self._members(listed, threshold is not None)
-        members = [{"group": members, "threshold": threshold}] if members and threshold is not None else members
-        for objection in filter(None, map(objection_to, members)):
-            raise Unmappable(f"an assertion cannot be used: {objection.cause}")
+        members = (
+            [_usable({"group": members, "threshold": threshold})] if members and threshold is not None else members
+        )
+        if self.lost and not self.criteria and not any(map(_can_fail, members)):
+            raise Unmappable(next(iter(self.lost.values())))
         return members
 
     def _members(self, listed: list[PromptfooAssertion], scored: bool) -> list[dict[str, Any]]:
-        members = []
+        """Where each must hold, one can be lost and the rest still fail an answer rightly. A score needs them all."""
+        members: list[dict[str, Any]] = []
         # Sets come last in promptfoo's sum, and the order of floats can decide at a threshold.
         for written in sorted(listed, key=lambda each: each.fields["type"] == "assert-set"):
-            fields, kind = written.fields, written.fields["type"]
-            if kind not in ("assert-set", RUBRIC) and not _is_mapped(kind.removeprefix("not-")):
-                raise Unmappable(f"the assertion `{kind}` has no exact counterpart")
-            if unknown := fields.keys() - _FIELDS:
-                raise Unmappable(f"an assertion has its own `{min(unknown)}`")
-            weight, threshold = fields.get("weight", 1), fields.get("threshold")
-            if kind == RUBRIC:
-                if scored or threshold is not None or not weight or not isinstance(text := self._value(written), str):
-                    raise Unmappable(f"`{RUBRIC}` counts only as a yes or no to a text, and not towards a score")
-                self.criteria.append(text.strip() or _refuse(written))
-            elif kind == "assert-set":
-                inner = self._members(written.members, scored or threshold is not None)
-                # In promptfoo a failed set fails its test even with no weight.
-                member = {"group": inner} | ({} if threshold is None else {"threshold": threshold})
-                members.append(member | ({"weight": weight} if scored and weight != 1 else {}))
-            else:
-                negated = {"negate": True} if kind.startswith("not-") else {}
-                member = self._one(kind.removeprefix("not-"), written) | negated
-                members.append(member | ({} if weight == 1 else {"weight": weight}))
+            before = len(self.used)
+            try:
+                members += map(_usable, self._member(written, scored))
+                self.used += written.made_of
+            except Unmappable as why:
+                if scored:
+                    raise
+                del self.used[before:]
+                self.lost[written] = str(why)
         return members
+
+    def _member(self, written: PromptfooAssertion, scored: bool) -> list[dict[str, Any]]:
+        fields, kind = written.fields, written.fields["type"]
+        if kind not in ("assert-set", *_JUDGED) and not _is_mapped(kind.removeprefix("not-")):
+            raise Unmappable(f"the assertion `{kind}` has no exact counterpart")
+        if own := fields.keys() & _CHANGE_THE_MARK:
+            raise Unmappable(f"an assertion has its own `{min(own)}`")
+        weight, threshold = fields.get("weight", 1), fields.get("threshold")
+        if kind in _JUDGED:
+            if self.has_own_judge:
+                raise Unmappable(f"its `{kind}` has a prompt or a judge of its own")
+            if scored or threshold is not None or not weight or not isinstance(text := self._value(written), str):
+                raise Unmappable(f"`{kind}` counts only as a yes or no to a text, and not towards a score")
+            self.criteria.append(_JUDGED[kind].format(text.strip() or _refuse(written)))
+            return []
+        if kind == "assert-set":
+            inner = self._members(written.members, scored or threshold is not None)
+            # In promptfoo a failed set fails its test even with no weight.
+            member = {"group": inner} | ({} if threshold is None else {"threshold": threshold})
+            return [member | ({"weight": weight} if scored and weight != 1 else {})]
+        negated = {"negate": True} if kind.startswith("not-") else {}
+        member = self._one(kind.removeprefix("not-"), written) | negated
+        return [member | ({} if weight == 1 else {"weight": weight})]
 
     def _one(self, kind: str, written: PromptfooAssertion) -> dict[str, Any]:
         value, form = self._value(written), written.fields.get("normalizeUnicode")
@@ -173,6 +199,18 @@ def passes_by_saying_nothing(assertions: list[dict[str, Any]]) -> bool:
     parsed = Assertion.model_validate({"group": assertions})
     asks_for_none = any(each.words and not each.words.max for each in parsed.group or ())
     return bool(parsed.mark("").passed) and not asks_for_none
+
+
+def _usable(member: dict[str, Any]) -> dict[str, Any]:
+    if objection := objection_to(member):
+        raise Unmappable(f"an assertion cannot be used: {objection.cause}")
+    return member
+
+
+def _can_fail(member: dict[str, Any]) -> bool:
+    if not member.get("weight", 1) or member.get("threshold") == 0:
+        return False
+    return "group" not in member or any(map(_can_fail, member["group"]))
 
 
 def _is_mapped(kind: str) -> bool:

@@ -1,4 +1,4 @@
-"""Tests as cases. A test is mapped whole, for every prompt, or is left out."""
+"""Tests as cases. A test is mapped for every prompt, with the assertions that can be carried, or is left out."""
 
 import re
 from collections import Counter
@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from pact.evals.assertions import ASSERTIONS
+from pact.evals.cases import TURNS
 from pact.evals.rubric_check import CRITERIA
 from pact.exchange.source import Part
 from pact_adapters.importers.promptfoo.assertions import (
-    RUBRIC,
     SAYS_SOMETHING,
     AssertionTranslation,
+    Losses,
     passes_by_saying_nothing,
 )
 from pact_adapters.importers.promptfoo.files import ConfigFiles, Unmappable
@@ -23,7 +24,9 @@ from pact_adapters.importers.promptfoo.templates import TemplateScope, dumped, s
 from pact_adapters.importers.promptfoo.variables import variable_sets
 
 MAX_SYSTEM_MESSAGES = 20
-"""Each needs an agent and a suite of its own."""
+"""Up to so many of one prompt have an agent and a suite each. More stay with their cases."""
+UNCHECKED = "unchecked"
+"""The column that lists the kinds of assertion that a case has lost."""
 MAX_CASES = 100_000
 
 _ASKED = ("input", "question", "query")
@@ -48,6 +51,8 @@ class PromptfooCases:
     used: list[Part] = field(default_factory=list)
     tests: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
+    lost: Counter[str] = field(default_factory=Counter)
+    """Why assertions of tests that are kept could not be carried, with the count of those tests."""
     default: Part | None = None
     _stored: set[str] = field(default_factory=set)
     _ids: Counter[str] = field(default_factory=Counter)
@@ -87,19 +92,22 @@ class PromptfooCases:
             if barred:
                 raise Unmappable(barred)
             default = read_layer(self.default, self.files) if self.default else PromptfooLayer()
-            rendered, used = self._render(default, [read_layer(part, self.files) for part in parts])
+            rendered, used, lost = self._render(default, [read_layer(part, self.files) for part in parts])
         except Unmappable as why:
             self.left_out[str(why)] += 1
             for part in parts:
                 part.explain(f"this test is left out of the suite: {why}")
             return
         self.used += used
+        self.lost.update(dict.fromkeys(lost.values(), 1))
+        for written, reason in lost.items():
+            written.part.explain(f"this assertion is not checked: {reason}")
         for key, cases in rendered.items():
             self.rendered.setdefault(key, []).extend(cases)
         if sum(map(len, self.rendered.values())) > MAX_CASES:
             raise parts[-1].refusal(f"brings the cases to over {MAX_CASES:,}", "import the tests in several parts")
 
-    def _render(self, default: PromptfooLayer, own: list[PromptfooLayer]) -> tuple[Rendered, list[Part]]:
+    def _render(self, default: PromptfooLayer, own: list[PromptfooLayer]) -> tuple[Rendered, list[Part], Losses]:
         layers = [default, *own]
         options = {key: value for layer in layers for key, value in layer.options.items()}
         alone = any(layer.options.get("disableDefaultAsserts") is True for layer in own)
@@ -109,18 +117,20 @@ class PromptfooCases:
         used = [part for layer in layers[alone:] for part in layer.used]
         described = next((layer.description for layer in reversed(own) if layer.description), None)
         rendered: Rendered = {}
+        lost: Losses = {}
+        has_own_judge = "rubricPrompt" in options or options.get("provider") != default.options.get("provider")
         for combination in variable_sets(variables, self.files, not options.get("disableVarExpansion"), self._stored):
-            translation = AssertionTranslation(scope := TemplateScope(combination.values), self.files, used)
+            scope = TemplateScope(combination.values)
+            translation = AssertionTranslation(scope, self.files, used, has_own_judge)
             graded: dict[str, list[Any]] = {
                 ASSERTIONS: translation.assertions(written, options.get("threshold")),
                 CRITERIA: translation.criteria,
             }
             if not translation.criteria and passes_by_saying_nothing(graded[ASSERTIONS]):
                 graded[ASSERTIONS].append(SAYS_SOMETHING)
-            if translation.criteria and (
-                "rubricPrompt" in options or options.get("provider") != default.options.get("provider")
-            ):
-                raise Unmappable(f"its `{RUBRIC}` has a prompt or a judge of its own")
+            if translation.lost:
+                graded[UNCHECKED] = sorted({written.fields["type"] for written in translation.lost})
+                lost |= translation.lost
             if self.prompts is None:
                 asked = [("", {"input": prefix + _input(scope, self._graded_by) + suffix})]
             else:
@@ -129,9 +139,22 @@ class PromptfooCases:
             for number, (system, fields) in enumerate(asked):
                 rendered.setdefault((number, system), []).append(named | fields | graded)
             used += combination.used(scope)
-        if max(Counter(number for number, _ in {*self.rendered, *rendered}).values()) > MAX_SYSTEM_MESSAGES:
-            raise Unmappable(f"its system message is its own, and {MAX_SYSTEM_MESSAGES} others have an agent each")
-        return rendered, [*used, *filter(None, [described])]
+        return rendered, [*used, *filter(None, [described])], lost
+
+    @property
+    def has_chats(self) -> bool:
+        return any(system or TURNS in case for (_, system), cases in self.rendered.items() for case in cases)
+
+    def by_agent(self) -> Rendered:
+        """The cases by the instructions that they are run with. Too many system messages stay in their cases."""
+        counts = Counter(number for number, _ in self.rendered)
+        grouped: Rendered = {}
+        for (number, system), cases in self.rendered.items():
+            if counts[number] > MAX_SYSTEM_MESSAGES:
+                first = [{"role": "system", "content": system}]
+                system, cases = "", [case | {TURNS: [*first, *case.get(TURNS, ())]} for case in cases]
+            grouped.setdefault((number, system), []).extend(cases)
+        return grouped
 
     @cached_property
     def _graded_by(self) -> set[str]:

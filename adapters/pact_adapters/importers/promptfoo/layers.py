@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
 from pact.evals.ecma import SPACE
@@ -17,6 +18,7 @@ _OPTIONS = ("prefix", "suffix", "disableVarExpansion", "disableDefaultAsserts")
 _ELSEWHERE = ("provider", "rubricPrompt", "runSerially", "disableConversationVar")
 """Options that only a judged assertion reads, or that change no mark."""
 _FIELDS = ("description", "vars", "assert", "options", "threshold", "metadata")
+_CHANGE_THE_MARK = ("provider", "providers", "prompts", "providerOutput", "transform", "postprocess")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 _TYPES = (
     "(?:i?contains(?:-all|-any)?|(?:is|contains)-(?:json|html|sql|xml)|equals|regex|starts-with|levenshtein|word-count"
@@ -40,7 +42,7 @@ class PromptfooLayer:
     options: dict[str, Any] = field(default_factory=dict)
     """And its `threshold`."""
     used: list[Part] = field(default_factory=list)
-    """What its assertions and options are made of."""
+    """What its options are made of, and what leads to its assertions."""
 
 
 def tests_in(listed: Part, files: ConfigFiles, notes: list[str]) -> Iterator[Part]:
@@ -72,9 +74,9 @@ def read_layer(test: Part, files: ConfigFiles) -> PromptfooLayer:
         raise Unmappable("a file of tests names a further one")
     test = followed(test, layer.used)
     for key, part in test.items():
-        if key not in _FIELDS and part:
+        if key not in _FIELDS and part and (key in _CHANGE_THE_MARK or _looks_meant(key)):
             raise Unmappable(f"it has its own `{key}`")
-    layer.description = test["description"]
+    layer.description = test["description"] or test["name"]
     layer.variables = _variables(followed(test["vars"], layer.used), files, layer.used)
     layer.assertions = read_assertions(test["assert"], layer.used)
     options = followed(test["options"], layer.used).items()
@@ -87,6 +89,13 @@ def read_layer(test: Part, files: ConfigFiles) -> PromptfooLayer:
     if any(str(layer.options.get(key)).startswith(FILE) for key in ("prefix", "suffix")):
         raise Unmappable("its `prefix` or `suffix` is a file")
     return layer
+
+
+def _looks_meant(key: str) -> bool:
+    """Whether a key that promptfoo passes over, as it does `name`, was probably meant to grade or to ask something."""
+    return key.lower().startswith(("assert", "expect", "__", "var")) or bool(
+        get_close_matches(key, _FIELDS, cutoff=0.8)
+    )
 
 
 def _variables(written: Part, files: ConfigFiles, used: list[Part]) -> dict[str, Part]:
@@ -109,7 +118,9 @@ def _from_row(row: Part) -> PromptfooLayer:
     for column, cell in row.items():
         text = cell.value
         if column.startswith(EXPECTED):
-            layer.assertions += [PromptfooAssertion(_from_cell(text.strip(SPACE)), cell)] if text.strip(SPACE) else []
+            if text.strip(SPACE):
+                layer.assertions.append(PromptfooAssertion(_from_cell(text.strip(SPACE)), cell, [cell]))
+                continue
         elif column in ("__prefix", "__suffix"):
             layer.options[column[2:]] = text
         elif column == "__threshold" and (not text.strip() or _NUMBER.fullmatch(text.strip())):

@@ -4,13 +4,16 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePath
 from typing import Any
 
-from pact.errors import PactError
+from pact.errors import PactError, Place
+from pact.evals.cases import MEDIA, TURNS
 from pact.evals.ecma import SPACE
 from pact.evals.json_search import STRICT
 from pact.exchange.source import Part
+from pact.loader.turns import read_turns, with_input
 from pact.loader.yaml_nodes import read_yaml
 from pact_adapters.importers.promptfoo.files import FILE, ConfigFiles, Unmappable
 from pact_adapters.importers.promptfoo.templates import TemplateScope, template
@@ -18,6 +21,7 @@ from pact_adapters.importers.promptfoo.templates import TemplateScope, template
 _ELSEWHERE = ("exec:", "portkey://", "langfuse://", "helicone://")
 _LIKE_A_PATH = re.compile(r"[^\n]*(\.(json|jsonl|yaml)|\.[^\n]{2,3})|[^\n]*[*/\\][^\n]*")
 _LIKE_JSON = re.compile(r"""\{.*\}|\[\s*(["{\[\d-]|true|false|null).*\]""", re.DOTALL)
+_BARE = re.compile(r"\{\{ *(\w+) *\}\}")
 _NOT_JSON = object()
 
 
@@ -28,6 +32,11 @@ class PromptfooPrompt:
     raw: str
     name: str
     parts: tuple[Part, ...] = ()
+
+    @property
+    def is_chat(self) -> bool:
+        """Whether it is written as a list of messages."""
+        return bool(_LIKE_JSON.fullmatch(raw := self.raw.strip(SPACE)) and raw[0] == "[") or raw.startswith("- role:")
 
     def render(self, scope: TemplateScope, prefix: str = "", suffix: str = "") -> tuple[str, dict[str, Any]]:
         """The system message, and the rest as the fields of a case."""
@@ -40,6 +49,12 @@ class PromptfooPrompt:
         if (parsed := _json(text)) is _NOT_JSON and not _LIKE_JSON.fullmatch(text.strip(SPACE)):
             parsed = [{"role": "user", "content": text}]
         return _chat(parsed)
+
+
+def names_of_input(prompts: list[PromptfooPrompt]) -> set[str]:
+    """`prompt`, and the variable that every prompt consists of, if there is one."""
+    bare = {found and found[1] for found in (_BARE.fullmatch(prompt.raw.strip(SPACE)) for prompt in prompts)}
+    return {"prompt", *filter(None, bare if len(bare) == 1 else ())}
 
 
 def read_prompts(listed: Part, files: ConfigFiles, notes: list[str]) -> list[PromptfooPrompt]:
@@ -134,12 +149,17 @@ def _yaml(text: str) -> Any:
 def _chat(messages: Any) -> tuple[str, dict[str, Any]]:
     if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
         raise Unmappable("promptfoo takes the prompt for JSON or YAML, and it is no list of messages")
-    if not all(each.keys() == {"role", "content"} and isinstance(each["content"], str) for each in messages):
-        raise Unmappable("a message has more or other than a `role` and a `content` of text")
-    system = messages[0]["content"] if messages and messages[0]["role"] == "system" else None
-    turns = messages[system is not None :]
-    if not turns or any(each["role"] != ("user", "assistant")[back % 2] for back, each in enumerate(reversed(turns))):
-        raise Unmappable("after any system message, user and assistant must take turns, and the user come last")
-    if not all(turn["content"].strip() for turn in turns):
-        raise Unmappable("a message is empty")
-    return system or "", {"input": turns[0]["content"]} if len(turns) == 1 else {"turns": turns}
+    roles = [each.get("role") for each in messages]
+    if None in roles or "system" in roles[1:] or ("user", "user") in pairwise(roles):
+        raise Unmappable(
+            "each message needs a `role`, only the first may be the system's, and no two of the user's meet"
+        )
+    try:
+        with_input(fields := {TURNS: read_turns(messages, Place(""))}, "", Place(""))
+    except PactError as error:
+        raise Unmappable(f"its messages are no case: {error.diagnostics[0].cause}") from None
+    if MEDIA in fields:
+        raise Unmappable("a message has an image, a recording or a file; such files go in a case's `media`")
+    turns = [turn for turn in fields[TURNS] if turn["role"] != "system"]
+    system = "\n\n".join(turn["content"] for turn in fields[TURNS] if turn["role"] == "system")
+    return system, {"input": turns[0]["content"]} if len(turns) == 1 else {"turns": turns}

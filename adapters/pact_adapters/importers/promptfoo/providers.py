@@ -3,15 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 from pact.exchange.importer import Draft
 from pact.exchange.source import Part
 from pact.ir.settings import Settings
 from pact.loader.expansion import DOCUMENTS
+from pact.secrets.keys import NEVER_COPIED
 from pact_adapters.importers.manifest_fields import is_setting, one_or_many
 from pact_adapters.importers.models import litellm_id
 from pact_adapters.importers.promptfoo.files import FILE, ConfigFiles, Unmappable, is_followed
+from pact_adapters.importers.promptfoo.remotes import PROMPT, is_http, read_remote, slots_in
 
 _VENDORS = {"openai", "anthropic", "azure", "bedrock", "cerebras", "cohere", "deepseek", "fireworks", "google"}
 _VENDORS |= {"groq", "mistral", "ollama", "openrouter", "perplexity", "togetherai", "vertex", "xai"}
@@ -38,6 +41,15 @@ class PromptfooProvider:
     settings: dict[str, Any]
     parts: tuple[Part, ...]
     """Those that its name and settings are made of."""
+    remote: dict[str, Any] | None = None
+    """In place of a model and settings, for an HTTP provider."""
+    prompts: tuple[str, ...] | None = None
+    """The labels of the only prompts that it is given."""
+
+    def takes(self, prompt: str) -> bool:
+        """Whether it is given the prompt with this label. `group` stands for `group:…` too, and `*` for any ending."""
+        patterns = (pattern for label in self.prompts or () for pattern in (label, f"{label}:*"))
+        return self.prompts is None or any(fnmatchcase(prompt, pattern) for pattern in patterns)
 
 
 def entries_of(listed: Part, files: ConfigFiles) -> Iterator[Part]:
@@ -57,12 +69,34 @@ def body_of(entry: Part) -> tuple[Any, Part]:
     return (entry["id"] if entry.is_a(dict) else entry).value, entry
 
 
-def read_provider(entry: Part, env: Part, draft: Draft) -> PromptfooProvider:
-    """Adds its model to the catalogue. `env` is the config's."""
+def only_variable_sent(entries: list[Part]) -> str | None:
+    """The variable that takes the prompt's place, where every provider posts just that one to a URL."""
+    bodies = [body_of(entry) for entry in entries]
+    names = {name for _, body in bodies for name in slots_in(body["config"])}
+    is_sent_alone = len(names) == 1 and all(is_http(provider_id) for provider_id, _ in bodies)
+    return next(iter(names - {PROMPT}), None) if is_sent_alone else None
+
+
+def read_provider(entry: Part, env: Part, draft: Draft, inputs: set[str]) -> PromptfooProvider:
+    """Adds its model to the catalogue. `env` is the config's.
+
+    `inputs` are the names by which an HTTP provider's body may ask for the case's input.
+    """
     provider_id, body = body_of(entry)
     config = body["config"]
-    if key := next((key for key in ("transform", "prompts", "env") if body[key]), None):
+    if is_http(provider_id):
+        # A key inside a text is not found by its name, so such a text is not preserved if the provider is left out.
+        for part in (config["request"], config["body"]):
+            if part.is_a(str):
+                part.lose(NEVER_COPIED)
+    if key := next((key for key in ("transform", "env") if body[key]), None):
         raise Unmappable(f"it has its own `{key}`")
+    only = tuple(str(label.value) for label in one_or_many(body["prompts"])) if body["prompts"] else None
+    own = body["label"], body["prompts"]
+    if is_http(provider_id):
+        remote, parts = read_remote(provider_id, config, inputs, draft)
+        named = entry["id"] if entry.is_a(dict) else entry
+        return PromptfooProvider("", body["label"].text() or "http", {}, (*own, named, *parts), remote, only)
     match = _ID.fullmatch(provider_id) if isinstance(provider_id, str) else None
     if not match or match[1] not in _VENDORS or _NO_CHAT.match(match[3]):
         raise Unmappable("it is no chat model of a provider that is known")
@@ -88,7 +122,7 @@ def read_provider(entry: Part, env: Part, draft: Draft) -> PromptfooProvider:
         draft.notes.append(f"If the model `{model}` needs a key, name its variable in `api_key_env`.")
     reasons = vendor in ("openai", "azure") and bool(_REASONS.search(name))
     settings, parts = _settings(config, reasons)
-    return PromptfooProvider(model, body["label"].text() or model, settings, (body["label"], *parts))
+    return PromptfooProvider(model, body["label"].text() or model, settings, (*own, *parts), prompts=only)
 
 
 def _settings(config: Part, reasons: bool) -> tuple[dict[str, Any], list[Part]]:
