@@ -27,7 +27,7 @@ _NOT_TAKEN = (
 )
 
 
-def _not_taken(field: str) -> str:
+def not_taken(field: str) -> str:
     """Matches where a field is named close to words that say that it is not taken at all."""
     return f"(?:{field}).{{0,80}}{_NOT_TAKEN}|{_NOT_TAKEN}.{{0,80}}(?:{field})"
 
@@ -42,13 +42,13 @@ ADAPTATIONS = {
         of_settings=True,
     ),
     Quirk.MAX_TOKENS: Adaptation(
-        _not_taken("max_completion_tokens"),
+        not_taken("max_completion_tokens"),
         respelling.with_max_tokens,
         "`max_completion_tokens` sent as `max_tokens`",
         of_settings=True,
     ),
     Quirk.NO_TEMPERATURE: Adaptation(
-        _not_taken("temperature") + "|temperature.{0,60}(?:only|must|has to|should|deprecated|range)"
+        not_taken("temperature") + "|temperature.{0,60}(?:only|must|has to|should|deprecated|range)"
         "|invalid.{0,30}temperature",
         respelling.without_temperature,
         "no temperature sent, so answers may vary",
@@ -63,7 +63,7 @@ ADAPTATIONS = {
         "tools offered in the prompt",
     ),
     Quirk.NO_SYSTEM_ROLE: Adaptation(
-        _not_taken(r"(?:system|developer)(?:\\?['\"`]|.?(?:role|message|prompt|instruction))|role\W{1,5}system")
+        not_taken(r"(?:system|developer)(?:\\?['\"`]|.?(?:role|message|prompt|instruction))|role\W{1,5}system")
         + "|roles must alternate|only user and assistant roles",
         respelling.without_system_role,
         "instructions sent in the user's message",
@@ -80,10 +80,10 @@ ADAPTATIONS = {
         "ids of tool calls shortened",
     ),
     Quirk.NO_REASONING_BACK: Adaptation(
-        _not_taken(r"\breasoning(?:_content)?\b"), respelling.without_reasoning_back, "reasoning not sent back"
+        not_taken(r"\breasoning(?:_content)?\b"), respelling.without_reasoning_back, "reasoning not sent back"
     ),
     Quirk.NO_SIGNATURES_BACK: Adaptation(
-        _not_taken(r"reasoning_(?!content|effort)|thinking_|signature|encrypted|extra_content|provider_specific"),
+        not_taken(r"reasoning_(?!content|effort)|thinking_|signature|encrypted|extra_content|provider_specific"),
         respelling.without_signatures_back,
         "signed reasoning not sent back",
     ),

@@ -170,8 +170,16 @@ def test_a_written_temperature_is_never_left_out_nor_answered_by_a_run_that_went
     (cell,) = run(workspace(tmp_path, model, 1, {"settings": {"temperature": 0}})).cells
 
     assert (cell.errors, cell.reused) == (1, 0)
-    assert "refuses `settings.temperature: 0.0`; change it, or write `null`" in cell.error_causes[0]
+    assert "refuses `temperature: 0.0` in the agent's `settings`; change it, or write `null`" in cell.error_causes[0]
     assert "only 1 is allowed" in cell.error_causes[0]
+
+
+def test_any_other_refused_setting_is_an_error_that_names_it(tmp_path, serve):
+    server = serve(lambda _: failure(400, "Unsupported parameter: 'top_p' is not supported with this model."))
+
+    (cell,) = run(workspace(tmp_path, server.url, 1, {"settings": {"top_p": 0.5}})).cells
+
+    assert "refuses `top_p: 0.5` in the agent's `settings`" in cell.error_causes[0] and len(server.requests) == 1
 
 
 def test_a_temperature_that_is_refused_only_while_reasoning_is_kept_otherwise(tmp_path, serve):

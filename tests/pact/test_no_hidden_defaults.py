@@ -52,11 +52,13 @@ NO_DEFAULTS = {
         "a quotation, a cause, a difference, a name and an engine's last output": [200, 20, 320, 300, 200, 2**20],
         "lines of a diff, exclusions, and cases advised": [40, 15, 10_000],
         "rejected candidates, and the first few of a list": [8, 3, 5],
+        "the part of a refusal that is searched": [4000],
         "a percentage's digits": [3, 9],
     },
     "what a check, a command or a code means": {
         "a check's threshold, an amount with no bound, and conformance's epsilon": [0.5, 1e9, 0.05],
         "how an answer's words and decoration are read": [8, 48, 24, 4],
+        "the longest name that servers take for a tool": [64],
         "ECMAScript's spaces": [0x2000, 0x200B],
         "the length from which a text is distinct": [8],
         "DeepEval's groups of metrics, and the recordings that one compares": [3, 2, 2],

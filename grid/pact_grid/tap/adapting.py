@@ -7,12 +7,16 @@ from typing import Any
 
 import orjson
 
-from pact.harness.adaptations import ADAPTATIONS, adapted
+from pact.harness.adaptations import ADAPTATIONS, adapted, not_taken
 from pact.ir.families import Quirk
+from pact.ir.settings import Settings
 from pact_grid.tap.faults import UpstreamError
+from pact_grid.tap.upstream import RequestRefused
 
 _REFUSED_BY_A_TEMPLATE = (404, 500)
 """Some servers answer so where their chat template raises an error."""
+_NOT_NAMED = ("max_tokens", "extra_body")
+"""A limit on tokens has errors of its own, and a server names a further field by itself."""
 _READ = 4000
 """How much of a refusal is searched. Some repeat the whole request."""
 
@@ -62,7 +66,7 @@ class AdaptingRequest:
         """Whether to try again at once, without something that the server has just refused."""
         if fault.kind not in ("request", "tokens") and fault.status not in _REFUSED_BY_A_TEMPLATE:
             return False
-        for quirk in quirks_named_in(str(fault)):
+        for quirk in _quirks_named_in(str(fault)):
             if quirk not in self._applied and quirk in self._spelled(self._suspected | {quirk})[1]:
                 # A server's own failure may pass by itself, and the other spelling would then get the credit.
                 if fault.kind != "server" or self._has_failed:
@@ -81,10 +85,22 @@ class AdaptingRequest:
         return adapted(self.request, self.quirks.of(self.request) | suspected, self.default_temperatures)
 
 
-def quirks_named_in(refusal: str) -> list[Quirk]:
+def _quirks_named_in(refusal: str) -> list[Quirk]:
     """The quirks that a server's refusal may be about."""
-    said = " ".join(refusal[:_READ].lower().split())
-    return [quirk for quirk, adaptation in ADAPTATIONS.items() if re.search(adaptation.refusal, said)]
+    return [quirk for quirk, adaptation in ADAPTATIONS.items() if _says(refusal, adaptation.refusal)]
+
+
+def setting_named_in(refusal: RequestRefused, request: dict[str, Any]) -> str | None:
+    """The setting of the request that its server does not take."""
+    for name in (name for name in Settings.model_fields if name in request and name not in _NOT_NAMED):
+        wording = ADAPTATIONS[Quirk.NO_TEMPERATURE].refusal if name == "temperature" else not_taken(rf"\b{name}\b")
+        if refusal.param == name or _says(refusal.said, wording):
+            return name
+    return None
+
+
+def _says(refusal: str, wording: str) -> bool:
+    return bool(re.search(wording, " ".join(refusal[:_READ].lower().split())))
 
 
 def _sampling(request: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 
 from pact.harness.events import TrialError
+from pact.ir.families import Quirk
 from pact_grid.runlog.records import ModelCall
 from pact_grid.tap.adapting import AdaptingRequest
 from pact_grid.tap.long_prompts import blame_for
@@ -79,8 +80,9 @@ class CappedCall:
         """Asks with a cap, which a lease needs, and raises it until the reply ends by itself."""
         client, size = self.client, len(orjson.dumps(self.sent))
         most: float = client.binding.longest_answer or math.inf
+        is_greedy = self.sent.get("temperature") == 0 and Quirk.NO_TEMPERATURE not in client.quirks.of(self.sent)
         # To draw only the long samples again would favour short ones, so a request that samples starts higher.
-        first = max(client.needed_cap, _FIRST_CAP if self.sent.get("temperature") == 0 else _FIRST_CAP * _GROWTH)
+        first = max(client.needed_cap, _FIRST_CAP if is_greedy else _FIRST_CAP * _GROWTH)
         cap, too_small = int(min(first, most, max(client.affordable(size) / _GROWTH, _LEAST_CAP))), 0
         while True:
             try:

@@ -17,8 +17,9 @@ from pact.harness.events import OpaqueParts, Reply, TrialError
 from pact.harness.opaque_parts import parts_of
 from pact.harness.respelling import restore_tool_names
 from pact.ir.families import Quirk
+from pact.ir.functions import as_text
 from pact_grid.runlog.records import ModelCall, Role
-from pact_grid.tap.adapting import quirks_named_in
+from pact_grid.tap.adapting import setting_named_in
 from pact_grid.tap.caps import CappedCall
 from pact_grid.tap.emulation import is_cut_off, lift, lower, read_tool_calls
 from pact_grid.tap.model_client import ModelClient
@@ -59,6 +60,8 @@ class TapPort:
     """How often its trial has sent each request."""
     default_temperatures: Collection[float] = ()
     """Those that the user did not write, and that a request may go without."""
+    settings_place: str = "the agent's `settings`"
+    """Where the user has written its requests' settings, for an error to say."""
     opaque: tuple[OpaqueParts, ...] = ()
     """What is to go back with earlier turns. It gains the parts of each reply to a request that offers tools."""
 
@@ -131,11 +134,9 @@ class TapPort:
         return response
 
     def _with_fix(self, refusal: RequestRefused, sent: dict[str, Any]) -> TrialError:
-        """The refusal, with what to change if it is of a temperature that the user wrote, which is never dropped."""
-        temperature = sent.get("temperature")
-        is_written = temperature not in (None, *self.default_temperatures)
-        if not (is_written and Quirk.NO_TEMPERATURE in quirks_named_in(refusal.said)):
+        """The refusal, with what to change if it is of a setting that the user wrote, which is never left out."""
+        name = setting_named_in(refusal, sent)
+        if name is None or (name == "temperature" and sent[name] in self.default_temperatures):
             return refusal
-        place = "judge_settings" if self.role is Role.JUDGE else "settings"
-        cause = f"the server refuses `{place}.temperature: {temperature}`; change it, or write `null` to send none"
-        return TrialError(refusal.kind, f"{cause}: {refusal}")
+        cause = f"the server refuses `{name}: {as_text(sent[name])}` in {self.settings_place}"
+        return TrialError(refusal.kind, f"{cause}; change it, or write `null` to send none: {refusal}")

@@ -72,7 +72,7 @@ class AdapterPool:
 
 
 async def _app_turn(app: AppAdapter, compiled: CompiledStrategy, turn: Turn, port: TapPort) -> Reply:
-    calls = AppCalls(compiled.strategy)
+    calls, port.settings_place = AppCalls(compiled.strategy), "the app's request"
     port.prepare, port.observe = lambda request: calls.sent(_with_defaults(request, compiled.settings)), calls.received
     try:
         return calls.reply((await app.turn(turn, port)).text)

@@ -165,7 +165,7 @@ class TrialRunner:
         def judge(name: str) -> Judge:
             constrained = bool(self._plan.bindings[suite.judges[name]].constrains)
             (own := port(suite.judges[name])).observe = noted
-            own.default_temperatures = suite.default_temperatures
+            own.default_temperatures, own.settings_place = suite.default_temperatures, "the profile's `judge_settings`"
             return Judge(name, own, suite.judge_settings, suite.judge_retries, constrained)
 
         assert attempt.answer

@@ -25,11 +25,11 @@ _NO_CHAT = re.compile(
 )
 _REASONS = re.compile(r"(^|/)(o[134]|gpt-[56])")
 _FROM_ENV = re.compile(r"\{\{ *env\.(\w+) *\}\}")
-_SETTINGS = {name: name for name in Settings.model_fields if name != "stream"}
+_SETTINGS = {name: name for name in Settings.model_fields if name not in ("stream", "extra_body")}
 _SETTINGS |= dict.fromkeys(
     ("max_completion_tokens", "max_output_tokens", "maxOutputTokens", "num_predict"), "max_tokens"
 )
-_SETTINGS |= {"topP": "top_p", "stop_sequences": "stop"}
+_SETTINGS |= {"topP": "top_p", "stop_sequences": "stop", "passthrough": "extra_body"}
 
 
 @dataclass(frozen=True)
