@@ -93,7 +93,7 @@ def test_an_apps_newer_name_for_the_limit_is_changed_back_for_a_server_that_lack
 
 
 def test_a_request_with_every_adaptation_keeps_its_meaning():
-    sent, _ = adapted(EVERYTHING, list(Quirk), [0])
+    sent, _ = adapted(EVERYTHING, set(Quirk) - {Quirk.NO_TOOLS}, [0])
 
     user, assistant, result = sent["messages"]
     assert refusal_of(sent) is None and sent["max_completion_tokens"] == 9

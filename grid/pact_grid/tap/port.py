@@ -18,6 +18,7 @@ from pact.harness.opaque_parts import parts_of
 from pact.harness.respelling import restore_tool_names
 from pact.ir.families import Quirk
 from pact.ir.functions import as_text
+from pact.ir.model import Cost
 from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.tap.adapting import setting_named_in
 from pact_grid.tap.caps import CappedCall
@@ -64,6 +65,10 @@ class TapPort:
     """Where the user has written its requests' settings, for an error to say."""
     opaque: tuple[OpaqueParts, ...] = ()
     """What is to go back with earlier turns. It gains the parts of each reply to a request that offers tools."""
+
+    @property
+    def price(self) -> Cost | None:
+        return self.client.binding.cost
 
     def served(self, is_last: Callable[[Reply], bool] | None = None) -> AbstractAsyncContextManager[str]:
         return self.server.serving(self, is_last)

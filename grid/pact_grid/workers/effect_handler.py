@@ -179,7 +179,7 @@ class EffectHandler:
         if len(port.opaque) > len(step.opaque) and cell.kind != CellKind.APP:
             reply = replace(reply, opaque=port.opaque[len(step.opaque) :])
         seconds = round(sum(call.seconds for call in calls) + sum(in_tools), 6)
-        tokens, cost = _usage(calls, port.client.binding.cost) if step.metered else (0, 0)
+        tokens, cost = _usage(calls, port.price) if step.metered else (0, 0)
         return Replied(reply, tokens, cost, id=step.id, seconds=seconds)
 
     async def _tool(self, step: CallTool) -> ToolReturned:

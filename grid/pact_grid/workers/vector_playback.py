@@ -47,6 +47,8 @@ class _ScriptedReplies:
 class _PlaybackPort(TapPort):
     """A port that gives scripted replies, and calls no model. A reply's `seconds` are only written down."""
 
+    price = None
+
     def __init__(self, server: TapServer, script: _ScriptedReplies, calls: list[ModelCall]) -> None:
         self.server, self.calls, self.wanted = server, calls, lambda: True
         self.prepare = self.observe = self.shared = self.within = None
