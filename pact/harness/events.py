@@ -57,8 +57,8 @@ class OpaqueParts(NamedTuple):
     """A digest of what the turn said or called."""
     ids: Sequence[str]
     """Of its calls."""
-    fields: dict[str, Any]
-    call_fields: Sequence[dict[str, Any]]
+    of_message: dict[str, Any]
+    of_calls: Sequence[dict[str, Any]]
 
 
 class Delegated(NamedTuple):

@@ -53,8 +53,8 @@ def without_opaque_fields(turn: dict[str, Any], kept: Callable[[str], bool] = la
 
 
 def _completed(turn: dict[str, Any], parts: OpaqueParts) -> dict[str, Any]:
-    calls = [call | fields for call, fields in zip(turn.get("tool_calls") or (), parts.call_fields, strict=True)]
-    return turn | parts.fields | ({"tool_calls": calls} if calls else {})
+    calls = [call | fields for call, fields in zip(turn.get("tool_calls") or (), parts.of_calls, strict=True)]
+    return turn | parts.of_message | ({"tool_calls": calls} if calls else {})
 
 
 def _opaque_fields(holder: dict[str, Any]) -> dict[str, Any]:

@@ -20,4 +20,5 @@ def adaptation_warnings(history: History) -> Iterator[str]:
         if learnt := [quirk for quirk in quirks if quirk not in declared.get(model, ())]:
             done = "; ".join(ADAPTATIONS[quirk].note for quirk in learnt)
             setting = f"`quirks: [{', '.join(sorted({*declared.get(model, ()), *learnt}))}]`"
-            yield f"requests to `{model}` were adapted to its server ({done}); {setting} in its entry does so at once"
+            fix = f"to do so from the start, give it {setting}"
+            yield f"requests to `{model}` were adapted to its server ({done}); {fix}"

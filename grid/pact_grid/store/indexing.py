@@ -40,7 +40,9 @@ def _fold(history: History, run: str, folder: Path, index: ReuseIndex) -> None:
         cell = plan.cells[record.cell]
         position, repeat = divmod(record.trial, plan.suites[cell.suite].repeats)
         tables.add_attempt(record, offset, position, repeat)
-        if record.grading is not None and record.reusable and (plan.rules > 1 or not _rests_on_marks(record)):
+        if plan.rules == 1 and _rests_on_marks(record):
+            index.remove_answer(cell.key, record.case, repeat, run)
+        elif record.grading is not None and record.reusable:
             stored = StoredAnswer(run, offset, len(line), record.grading, record.outcome)
             answers.append((cell.key, record.case, repeat, stored))
         if len(answers) >= _BATCH:

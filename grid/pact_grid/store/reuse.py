@@ -74,6 +74,10 @@ class ReuseIndex:
             ((cell[:_KEY_LENGTH], case, repeat, *known) for cell, case, repeat, known in answers),
         )
 
+    def remove_answer(self, cell: str, case: str, repeat: int, run: str) -> None:
+        query = 'DELETE FROM answers WHERE cell = ? AND "case" = ? AND repeat = ? AND run = ?'
+        self.database.execute(query, (cell[:_KEY_LENGTH], case, repeat, run))
+
     def add_peak(self, cell: str, run: str, peak: PeakMemory) -> None:
         """Keeps a cell's highest peak, so that it covers whichever of its answers are reused."""
         if (known := self.peak(cell)) and peak.joined(known[0]) == known[0]:
