@@ -18,10 +18,7 @@ from pact.harness.opaque_parts import parts_of
 from pact.harness.respelling import restore_tool_names
 from pact.ir.families import Quirk
 from pact.ir.functions import as_text
-<<<<<<< Updated upstream
 from pact.ir.model import Cost
-=======
->>>>>>> Stashed changes
 from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.tap.adapting import setting_named_in
 from pact_grid.tap.caps import CappedCall
