@@ -74,17 +74,7 @@ def ask(
         source, relay = sys.stdin if text == "-" else text, write if stream else None
         with showing_progress(with_counts=False) as progress:
             response, store = api.ask_agent(
-                project,
-                agent,
-                source,
-                selection,
-                profile,
-                not no_lock,
-                progress,
-                relay,
-                attachments or (),
-                tell,
-                variables,
+                project, agent, source, selection, profile, not no_lock, progress, relay, files, tell, variables
             )
     if as_json:
         show_json(response)
