@@ -79,7 +79,7 @@ def test_streamed_parts_go_back_whole(tmp_path, serve):
 
 
 def test_no_judge_check_or_other_model_sees_them(tmp_path, serve):
-    other = serve(lambda _: '{"reason": "Fine.", "meets": true}')
+    other = serve(lambda request: "All is well." if tool_results(request) else '{"reason": "Fine.", "meets": true}')
     nodes = {"ask": {"next": [{"to": "use", "when": "ask.tool_calls"}, {"to": "review"}]}}
     nodes |= {"use": {"kind": "tools", "next": "ask"}, "review": {"agent": "reviewer", "context": "thread"}}
     agent = {"tools": TOOLS, "graph": {"start": "ask", "nodes": nodes}}
