@@ -2,8 +2,7 @@
 
 import re
 
-_BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
-_BRACE = re.compile(r"(?<!\\)[{}]")
+_BRACE = re.compile(r"(?P<box>\\(?:boxed|fbox) ?)\{|(?<!\\)[{}]")
 _LONGEST_BOX = 2000
 _DIGITS = r"\d+(?:\.\d+)?"
 
@@ -30,7 +29,9 @@ _REWRITES = [
         (r"\\[,;: ]|\\q?quad\b", " "),
         (r" ?\^ ?\{? ?\\circ\b(?:(?<=\{\\circ)\})?|\\degree\b", "°"),
         (r"\\(?:text|mbox|textrm|mathrm) ?\{[ ~]?([^{}]*)\}(?:\^\{[23]\}|\^[23])?", r" \1"),
-        (r"\\(?:textbf|mathbf|boldsymbol) ?\{([^{}]*)\}", r"\1"),
+        (r"\\(?:textbf|mathbf|boldsymbol|underline|num) ?\{([^{}]*)\}", r"\1"),
+        (r"(?<=\d )([ckm]?m|m/s|ft|in|units)(?:\^\{[23]\}|\^[23])", r"\1"),
+        (r"\{ ?(\d+) ?\\over ?(\d+) ?\}", r"\\frac{\1}{\2}"),
         (r"\\([%$])", r"\1"),
         (r"(?<![\d.^])(\d+(?:\.\d+)?) ?\\(?:times|cdot) ?10 ?\^ ?(?:\{ ?([-+]?\d{1,3}) ?\}|(\d)(?!\d))", r"\1e\2\3"),
         (r"(?<=[{$=])( ?-) (?=[\d\\])", r"\1"),
@@ -51,11 +52,12 @@ def without_latex(text: str) -> str:
 
 def boxes_in(text: str) -> list[tuple[int, int]]:
     r"""Where the content of each `\boxed{…}` starts and ends."""
-    boxes = []
-    for opening in _BOX.finditer(text):
-        depth = 1
-        for brace in _BRACE.finditer(text, opening.end(), opening.end() + _LONGEST_BOX):
-            if not (depth := depth + (1 if brace[0] == "{" else -1)):
-                boxes.append((opening.end(), brace.start()))
-                break
+    if "box" not in text:
+        return []
+    boxes, opened = [], list[int | None]()
+    for brace in _BRACE.finditer(text):
+        if brace[0] != "}":
+            opened.append(brace.end() if brace["box"] else None)
+        elif opened and (start := opened.pop()) is not None and brace.start() - start <= _LONGEST_BOX:
+            boxes.append((start, brace.start()))
     return boxes

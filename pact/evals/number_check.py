@@ -31,7 +31,7 @@ _ASKS_IN_SCALE = re.compile(r"(?i:\b(?:in|many) (?:[mb]illion|lakh|crore)|\bmol(
 
 def _in_digits(text: str, question: str) -> str:
     """The text with LaTeX, `1{,}200` and `5M` written as numbers that can be read."""
-    text = ungrouped(without_latex(text))
+    text = without_latex(ungrouped(text))
     if _ASKS_IN_SCALE.search(question):
         return text
     return _SHORT_SCALE.sub(lambda match: match[1] + _EXPONENTS[match[2].strip().lower()[0]], text)

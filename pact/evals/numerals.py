@@ -35,12 +35,13 @@ _AFTER = re.compile(
 _WORD = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{3}|[^\x00-\u22ff]")
 _EQUALS = re.compile(r"(?<![<>!])=|≈|\\approx")
 _OPENING = re.compile(r"\A\\[(\[]")
+_FACTORIAL = re.compile(r"\d!")
 _RESTATED = re.compile(r"(?<=[\w%°]) \([^()]*\)\Z")
 # A command, an unknown that is multiplied or added, or a pair. The letters that are common units are no unknowns.
 _ALGEBRA = re.compile(
-    r"\\(?!times|div|cdot)[a-zA-Z]|π|\d(?:[abcijnpqrtuvwxyz]{1,2}(?<!pc|pt|yr)|\([a-z]| i)(?![a-zA-Z])"
-    r"|(?<![a-zA-Z])[a-z] ?[-+/] ?\d|\d ?[-+] ?[a-z](?![a-zA-Z-])"
-    r"|[(\[] ?-?[\d./]+ ?, ?(?!\d{3}[)\]])-?[\d./]+[^()]*[)\]]"
+    r"\\(?!times|div|cdot|boxed|mu|Omega)[a-zA-Z]|π|\d(?:[abcijnpqrtxyz]{1,2}(?<!pc|pt|yr)|\([a-z]| i)(?![a-zA-Z])"
+    r"|(?<![a-zA-Z\d])[a-z] ?[-+/] ?\d|\d ?[-+] ?[a-z](?![a-zA-Z-])"
+    r"|[(\[] ?-?[\d./]+ ?, ?(?!\d{3}[)\]])-?[\d./]+[^()]{0,200}[)\]]"
 )
 
 
@@ -66,16 +67,17 @@ def numerals_in(text: str) -> list[Numeral]:
     ]
 
 
-def _formulas(text: str) -> list[range]:
+def _formulas(text: str) -> set[int]:
     """The places of results that are more than a number, such as `x + 2` or `(1, 2)`: in a box, or as all the text."""
     boxes = boxes_in(text)
     whole = [] if boxes or _WORD.search(text) else [(0, len(text))]
-    found = []
+    found: set[int] = set()
     for start, end in boxes or whole:
         result = _EQUALS.split(text[start:end])[-1].strip(" \n$.").removesuffix("\\)").removesuffix("\\]")
         result = _OPENING.sub("", result)
-        if _ALGEBRA.search(result) or (boxes and len(_NUMBER.findall(_RESTATED.sub("", result))) > 1):
-            found.append(range(start, end))
+        is_compound = _FACTORIAL.search(result) or len(_NUMBER.findall(_RESTATED.sub("", result))) > 1
+        if _ALGEBRA.search(result) or (boxes and is_compound):
+            found.update(range(start, end))
     return found
 
 
@@ -100,9 +102,8 @@ def _are_joined(text: str, first: re.Match[str], second: re.Match[str]) -> bool:
     return bool(_JOINT.fullmatch(text, end, start) or (start == end + 1 and _GROUP.match(text, end)))
 
 
-def _is_bound(text: str, match: re.Match[str], formulas: list[range]) -> bool:
+def _is_bound(text: str, match: re.Match[str], formulas: set[int]) -> bool:
     start, end = match.start(), max(match.end("digits"), match.end("bottom"))
     if match["top"] and Decimal(match["top"]) >= Decimal(match["bottom"]):
         return True
-    is_in_formula = any(start in formula for formula in formulas)
-    return bool(is_in_formula or _BEFORE.search(text, max(0, start - 8), start) or _AFTER.match(text, end))
+    return bool(start in formulas or _BEFORE.search(text, max(0, start - 8), start) or _AFTER.match(text, end))

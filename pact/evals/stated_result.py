@@ -304,8 +304,8 @@ class _AnswerParser:
         return [first] if stands_alone and not is_used else []
 
     def _declared(self, mentions: Sequence[_Mention]) -> Sequence[_Mention]:
-        boxes = boxes_in(self._text)
-        if boxed := [each for each in mentions if any(start <= each.numeral.start < end for start, end in boxes)]:
+        boxes = {place for box in boxes_in(self._text) for place in range(*box)}
+        if boxed := [each for each in mentions if each.numeral.start in boxes]:
             return self._narrowed([each for each in boxed if each.sentence == boxed[-1].sentence])
         announced = [each for each in mentions if _precedes(_DECLARED, self._text, each.numeral)]
         if announced and self._ends_its_sentence(announced[-1]):

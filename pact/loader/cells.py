@@ -21,7 +21,9 @@ _TOKEN = re.compile(
 _WORDS = {"True": True, "False": False, "None": None, "nan": None}
 _CLOSING = {"[": "]", "(": ")", "{": "}"}
 _WRAPPER = re.compile(r"(?:array|list|np\.\w+)\(")
-_PRINTED = re.compile(r"""\s*(?:array\()?[\[({](?:\s|[\[{]|array\(|list\(|np\.\w+\()*+u?['"].*[\])}]\s*""", re.DOTALL)
+_PRINTED = re.compile(
+    r"""\s*(?:array\()?[\[({](?:\s|[\[{]|array\(|list\(|np\.\w+\()*+u?['"‘’“”].*[\])}]\s*""", re.DOTALL
+)
 _NUMBERS = re.compile(rf"\s*(?:array\()?\[\s*(?:np\.\w+\()?(?>{_NUMBER})[\w\s.,()+-]*\](?:, dtype=\w+)?\)?\s*")
 
 

@@ -14,6 +14,7 @@ CHAT_COLUMNS = ("messages", "conversations", "conversation")
 SYSTEM = "system"
 """The column in which some formats keep a conversation's system message."""
 
+_VALUED_PARTS = ("text", "reasoning", "tool_call")
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "observation": "tool"}
 
 
@@ -30,18 +31,35 @@ def chat_picker(turns: Picker, system: Picker | None) -> Picker:
 
 
 def in_openai_form(written: Any) -> Any:
-    """Turns with ShareGPT's `from` and `value` respelt as OpenAI's messages. Raises `CellFault`."""
+    """Turns in ShareGPT's or LLaMA-Factory's spelling as OpenAI's messages. Raises `CellFault`."""
     return [*map(_message, written)] if isinstance(written, list) else written
 
 
 def _message(turn: Any) -> Any:
+    if isinstance(turn, dict) and isinstance(parts := turn.get("content"), list) and all(map(_is_valued, parts)):
+        return _of_valued_parts(turn) if parts else turn
     if not (isinstance(turn, dict) and "role" not in turn and turn.keys() >= {"from", "value"}):
         return turn
     speaker, value = as_text(turn["from"]).casefold(), turn["value"]
     if speaker == "function_call":
-        return {"role": "assistant", "tool_calls": structure_in(value, speaker) if isinstance(value, str) else value}
+        return {"role": "assistant", "tool_calls": _call(value)}
     rest = {key: each for key, each in turn.items() if key not in ("from", "value")}
     return rest | {"role": _SHAREGPT_ROLES.get(speaker, speaker), "content": value}
+
+
+def _call(value: Any) -> Any:
+    return structure_in(value, "a call") if isinstance(value, str) else value
+
+
+def _is_valued(part: Any) -> bool:
+    """Whether it is a content part as LLaMA-Factory writes one."""
+    return isinstance(part, dict) and part.keys() == {"type", "value"} and part["type"] in _VALUED_PARTS
+
+
+def _of_valued_parts(turn: dict[str, Any]) -> dict[str, Any]:
+    texts = [as_text(part["value"]) for part in turn["content"] if part["type"] == "text"]
+    calls = [_call(part["value"]) for part in turn["content"] if part["type"] == "tool_call"]
+    return turn | {"content": "\n".join(texts)} | ({"tool_calls": calls} if calls else {})
 
 
 def take_last_answer(turns: list[Message], expected: str, place: Place) -> tuple[str, list[dict[str, Any]]]:

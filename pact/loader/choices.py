@@ -3,9 +3,9 @@
 import hashlib
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from string import ascii_uppercase
 from typing import Any
 
@@ -13,14 +13,14 @@ from pact.errors import PactError, Place, refusal
 from pact.evals.cases import CHOICES, LABELLED_BY, PROMOTED_FROM, RIGHT_ANSWERS
 from pact.evals.check import quoted
 from pact.evals.choices import with_text
-from pact.ir.suite import AnswerForm, Row
+from pact.ir.suite import AnswerForm, Columns, Row
 from pact.loader.cells import CellFault, cell_text, unprinted
 from pact.loader.headers import folded
 
 _MOST_UNDECIDED = 10_000
-_INDEX = re.compile(r"(\d{1,9})(?:\.0)?")
+_INDEX = re.compile(r"(\d{1,9})(?:\.0*)?(?:[eE]\+?0+)?")
 _LABEL = re.compile(r"[(（]?(.+?)[.)）]?", re.DOTALL)
-_LETTERED = re.compile(r"\s*[(（]?([A-Za-z])\s?[.:)）．、]\s*(.+)", re.DOTALL)
+_LETTERED = re.compile(r"\s*[(（]?([A-Za-z])\s?[.:)）．、]\s*(.*)", re.DOTALL)
 _INDEXES: dict[AnswerForm, int] = {"index_from_0": 0, "index_from_1": 1}
 _FIX = "list the texts, or `{label, text}` for each; or set `columns: {choices: null}`, if it means something else"
 
@@ -108,7 +108,8 @@ def _choices(values: Iterable[Any], labels: Iterable[Any] = (), best: Sequence[i
     if len(set(names)) < len(names):
         raise CellFault("two choices have the same label", "duplicate-key", "rename one of them")
     lettered = [match for match in map(_LETTERED.fullmatch, texts) if match]
-    if [match[1].upper() for match in lettered] == [_letter(at) for at in range(len(texts))]:
+    is_lettered = [match[1].upper() for match in lettered] == [_letter(at) for at in range(len(texts))]
+    if is_lettered and any(match[2] for match in lettered):
         texts = [match[2] for match in lettered]
     return Choices(texts, names, best) if any(texts) else None
 
@@ -124,18 +125,30 @@ def _scored(values: list[Any], scores: list[Any]) -> Choices | None:
     return _choices((values[was] for was in order), best=best)
 
 
-def with_letters(rows: Iterable[Row], form: AnswerForm | None) -> Iterator[Row]:
+def with_letters(rows: Iterable[Row], columns: Columns, further: Collection[str]) -> Iterator[Row]:
     """The rows' parts, with the answers to multiple choice as letters. Raises `PactError`.
 
-    Without `form`, a file's own answers tell theirs: a 0 rules out counting from 1. Rows wait until that is settled.
+    Without `answer_as`, a file's own answers tell their form: a 0 rules out counting from 1. Rows wait until that is
+    settled. `further` are the columns that checks and agents read as they are.
     """
+    for row in (rows := iter(rows)):
+        if CHOICES in row[1] and CHOICES not in further:
+            yield from _resolved(chain([row], rows), columns.answer_as, CHOICES in columns.model_fields_set)
+        else:
+            yield row
+
+
+def _resolved(rows: Iterable[Row], form: AnswerForm | None, is_named: bool) -> Iterator[Row]:
     for _, of_file in groupby(rows, lambda row: row[0].file):
         forms: set[AnswerForm] | None = {form} if form else None
         waiting: deque[tuple[Place, dict[str, Any], _Readings]] = deque()
         for place, parts in of_file:
-            if not waiting and not parts.get(CHOICES):
-                yield place, parts
-                continue
+            if not parts.get(CHOICES):
+                if is_named and not parts.get(PROMOTED_FROM):
+                    raise refusal(place, "the row has no choices", "empty-value", "fill them in, or drop the row")
+                if not waiting:
+                    yield place, parts
+                    continue
             try:
                 readings, forms = _narrowed(parts, forms, is_fixed=bool(form))
             except CellFault as fault:

@@ -14,7 +14,7 @@ from pact.digests import digest_bytes
 from pact.errors import Diagnostic, PactError, Place, refusal
 from pact.ir.document import Form
 from pact.loader import tables
-from pact.loader.files import MAX_TABLE_BYTES, format_of, is_gzipped, read_text, require_size
+from pact.loader.files import MAX_TABLE_BYTES, format_of, is_gzipped, read_text, require_size, unpacked_name
 from pact.loader.headers import TableHints, folded
 from pact.loader.json_rows import holds_rows
 from pact.loader.nodes import SourceNode, node_of
@@ -44,8 +44,7 @@ def _always_skipped() -> GitIgnoreSpec:
 
 def key_of(path: Path) -> str:
     """The key that a file or folder stands for. Only a file loses an extension, and only a known one."""
-    unpacked = path.with_suffix("") if is_gzipped(path) else path
-    name = unpacked.stem if format_of(path) in EXTENSIONS and not path.is_dir() else path.name
+    name = unpacked_name(path).stem if format_of(path) in EXTENSIONS and not path.is_dir() else path.name
     return unicodedata.normalize("NFC", name)
 
 

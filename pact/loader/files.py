@@ -33,9 +33,13 @@ def is_gzipped(path: PurePath) -> bool:
     return path.suffix.lower() == GZIP
 
 
+def unpacked_name(path: PurePath) -> PurePath:
+    return path.with_suffix("") if is_gzipped(path) else path
+
+
 def format_of(path: PurePath) -> str:
     """The extension that says what a file holds, in lower case: `.csv` for `cases.CSV.gz`."""
-    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+    return unpacked_name(path).suffix.lower()
 
 
 @contextmanager

@@ -46,7 +46,7 @@ def folded(name: str) -> str:
 
 
 def filled(lines: Iterable[Line]) -> Iterator[Line]:
-    return (line for line in lines if any(map(str.strip, line[1])))
+    return (line for line in lines if (cells := line[1]) and (cells[0].strip() or any(map(str.strip, cells))))
 
 
 def find_header(top: Sequence[Line], reading: TableHints) -> TableHeader:

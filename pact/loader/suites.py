@@ -98,7 +98,8 @@ def read_cases(
     unsplit: Place | None = None
     own_splits = False
     rows = RowReader(suite.columns, reader)
-    for row_place, parts in with_letters(_parts(tree, suite.columns, reader.kinds, faults), suite.columns.answer_as):
+    written = _parts(tree, suite.columns, reader.kinds, faults)
+    for row_place, parts in with_letters(written, suite.columns, reader.kinds):
         try:
             text, expected, fields = rows.read(parts, row_place)
             given_id, split = as_text(parts.get("id")), as_text(parts.get("split"))

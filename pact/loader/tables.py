@@ -38,7 +38,10 @@ def _separated_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]
             top = tops[separator]
         header = find_header(top, reading)
         names = top[header.position][1] if top else []
-        spaced = any(cell.startswith(" ") for cell in names)
+        if given and tops[separator]:
+            spaced = all(cell.startswith(" ") for _, cells in tops[separator] for cell in cells[1:2])
+        else:
+            spaced = any(cell.startswith(" ") for cell in names)
         lines = separated_lines(file, name, separator, skipinitialspace=spaced, quoting=quoting, strict=True)
         if separator == "\t" or (len(names) == 1 and format_of(path) == ".tsv"):
             lines = _unmerged(lines, len(names)) if settings.quotes is None else lines

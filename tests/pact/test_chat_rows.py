@@ -8,6 +8,7 @@ from tests.support.suites import status_of, suite_files
 ASKED = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Capital of Peru?"}]
 WHOLE = [*ASKED, {"role": "assistant", "content": "Lima", "weight": 1}]
 SHAREGPT = [{"from": "human", "value": "Capital of Peru?"}, {"from": "gpt", "value": "<think>Hm.</think>\nLima"}]
+VALUED = [{"type": "reasoning", "value": "Hm."}, {"type": "text", "value": "Lima"}]
 CALL = {"name": "pay", "arguments": {"sum": 5}}
 
 
@@ -15,6 +16,7 @@ CALL = {"name": "pay", "arguments": {"sum": 5}}
     ("name", "content", "columns"),
     [
         (".jsonl", [{"messages": WHOLE}], {}),
+        (".jsonl", [{"messages": [*ASKED, {"role": "assistant", "content": VALUED}]}], {}),
         (".jsonl", [{"messages": WHOLE}], {"input": "messages"}),
         (".jsonl", [{"log": {"chat": WHOLE}}], {"turns": "log.chat"}),
         (".jsonl", [{"messages": WHOLE, "expected": "Lima"}], {}),
@@ -39,6 +41,7 @@ def test_a_conversations_last_answer_is_expected_and_is_not_shown(tmp_path, name
         {"role": "assistant", "content": "Paying.", "tool_calls": [{"id": "1", "type": "function", "function": CALL}]},
         {"role": "assistant", "function_call": CALL | {"arguments": '{"sum": 5}'}},
         {"from": "function_call", "value": json.dumps(CALL)},
+        {"role": "assistant", "content": [{"type": "tool_call", "value": json.dumps(CALL)}]},
     ],
 )
 def test_a_last_turn_that_calls_tools_gives_the_expected_calls(tmp_path, last):

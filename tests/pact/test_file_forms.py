@@ -143,7 +143,9 @@ def test_a_list_as_python_prints_it_is_that_list(tmp_path, cell, entries):
     assert json.loads(case.expected) == entries
 
 
-@pytest.mark.parametrize("cell", ["['a' 'b' ... 'y' 'z']", "['a', 'b' 'c']", "['a', open('b')]", "['it's', 'b']"])
+@pytest.mark.parametrize(
+    "cell", ["['a' 'b' ... 'y' 'z']", "['a', 'b' 'c']", "['a', open('b')]", "['it's', 'b']", "[‘a’]"]
+)
 def test_a_printed_list_that_cannot_be_read_whole_is_refused(tmp_path, cell):
     found = fault(tmp_path, ".csv", in_a_cell(cell), checks=["one_of"])
 
@@ -214,6 +216,8 @@ def test_a_quoted_value_that_looks_like_rows_can_be_vouched_for(tmp_path):
     assert pairs(tmp_path, ".tsv", 'input\texpected\nq\t"if x:\n\tgo"\n', quotes=True) == [("q", "if x:\n\tgo")]
 
 
-@pytest.mark.parametrize("content", ["a;x,b\nc,d\n", "a;x\tb\nc\td\n", "input,expected\na;x,b\nc,d\n"])
+@pytest.mark.parametrize(
+    "content", ["a;x,b\nc,d\n", "a;x, b\nc, d\n", "a;x\tb\nc\td\n", "input,expected\na;x,b\nc,d\n"]
+)
 def test_the_suite_can_give_the_header_that_a_file_lacks(tmp_path, content):
     assert pairs(tmp_path, ".csv", content, header=["input", "expected"]) == [("a;x", "b"), ("c", "d")]

@@ -26,7 +26,7 @@ def letters(root, content, **columns):
         (TEXTS, "(b)"),
         (TEXTS, "Zinc"),
         (TEXTS, ["B"]),
-        (["A)slate", "B) zinc", "(C) oak"], "B) zinc"),
+        (["A)slate", "B) zinc", "(C) oak", "(D)"], "B) zinc"),
         (LETTERED, "B"),
         ([{"label": label, "text": text} for label, text in LETTERED.items()], "B"),
         ({"label": ["1", "2", "3"], "text": TEXTS}, 2),
@@ -69,7 +69,7 @@ def test_scored_choices_give_the_answer_and_do_not_keep_it_first(tmp_path):
     ("content", "columns", "expected"),
     [
         (rows(1, 2, 0), {}, "BCA"),
-        (rows(1, 2, 3), {}, "ABC"),
+        (rows("1.0", "2E+00", 3), {}, "ABC"),
         (rows(1, 2), {"answer_as": "index_from_0"}, "BC"),
         (rows(1, 2), {"answer_as": "index_from_1"}, "AB"),
         (rows("A", "oak", "B"), {}, "ACB"),
@@ -104,6 +104,23 @@ def test_an_answer_that_names_no_one_choice_is_refused(tmp_path, content, line, 
 @pytest.mark.parametrize("columns", [{"choices": None}, {"input": "{{ input }} {{ choices }}"}])
 def test_a_column_of_choices_that_is_switched_off_or_otherwise_read_changes_nothing(tmp_path, columns):
     assert letters(tmp_path, rows(1), **columns) == ["1"]
+
+
+def test_a_check_that_reads_the_column_gets_it_as_it_is(tmp_path):
+    check = {"metric": "python", "ref": "own.py:mark", "reads": ["choices"]}
+    files = suite_files(".jsonl", rows(1), [check]) | {"own.py": "def mark(case, answer): return True"}
+
+    (case,) = cases_of(loaded(tmp_path, files))
+
+    assert (case.input, case.expected, case.fields) == ("Metal?", "1", {"choices": '["slate", "zinc", "oak"]'})
+
+
+def test_a_row_that_lacks_the_choices_which_the_suite_names_is_refused(tmp_path):
+    table = "input,A,B,expected\nMetal?,zinc,oak,0\nTotal,,,0\n"
+
+    (fault,) = faults(tmp_path, suite_files(".csv", table, choices=["A", "B"]))
+
+    assert (fault.place.line, fault.cause) == (3, "the row has no choices")
 
 
 def status(metric, answer, choices=LETTERED):

@@ -40,7 +40,7 @@ _MARKS = {
     "contains": Correction("whole words", 2, "text is read as a person sees it, and a negation reads every reply"),
     "regex": Correction("earlier turns", 2, "a negation reads the agent's earlier replies too"),
     "json_schema": _NULLABLE,
-    "number": Correction("result", 2, "an answer's result is graded, and not its last number"),
+    "number": Correction("result", 2, "an answer's result is graded, a fraction too, and not its last number"),
     "tool_called": _SURPLUS,
     "tool_order": _SURPLUS,
     "assertions": Correction("blank answers", 2, "a blank answer passes no negated assertion"),

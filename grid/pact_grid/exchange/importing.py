@@ -18,6 +18,7 @@ from pact.ir.document import is_extension
 from pact.ir.skill import SKILL_FILE
 from pact.ir.workspace import Workspace
 from pact.loader import load
+from pact.loader.files import unpacked_name
 from pact.loader.loading import has_index
 from pact.loader.nodes import SourceNode
 from pact.loader.shapes import Shape, shape_of
@@ -193,7 +194,7 @@ def _translated(source: str, format: str | None, name: str | None, new_draft: Ca
     if len(found) != 1:
         cause = f"the file could be {' or '.join(found)}" if found else "the file is in no format that is known"
         raise refusal(source, cause, "unknown-format", f"name one with `--from`: {', '.join(found or readers)}")
-    draft = new_draft(found[0], portable_name(name or path.stem))
+    draft = new_draft(found[0], portable_name(name or unpacked_name(path).stem))
     draft.folders.append(path.parent)
     readers[found[0]].read(given, draft)
     return draft
