@@ -27,6 +27,11 @@ _SHORT_SCALE = re.compile(r"((?:[$€£]|(?<![\w.])(?![\d.]+[mB]))\d+(?:\.\d+)?)
 _EXPONENTS = {"m": "e6", "b": "e9", "l": "e5", "c": "e7"}
 # Asked for millions or for a molarity, `5M` is 5.
 _ASKS_IN_SCALE = re.compile(r"(?i:\b(?:in|many) (?:[mb]illion|lakh|crore)|\bmol(?:ar|e?s?\b)|concentration)|\d M\b")
+_ASKS_TO_WORK_OUT = re.compile(
+    r"\b(?:decimal|percent|simpl|lowest terms|reduce|convert|express|write|round|evaluate|calculate|compute|divide|solve"
+    r"|work out|mixed number|improper)|\b(?:is|['’]s|of)\W+\d[\d./ ]*\W*\?|\A[\W\d]+\Z",
+    re.IGNORECASE,
+)
 
 
 def _in_digits(text: str, question: str) -> str:
@@ -108,7 +113,7 @@ class Number(AgainstExpected):
         if "/" not in (fraction := text[result.start : result.end]):
             return False
         asked, wanted = (without_latex(each).replace(" / ", "/") for each in (case.input, self.wanted(case)))
-        return fraction in asked and fraction not in wanted
+        return fraction in asked and fraction not in wanted and bool(_ASKS_TO_WORK_OUT.search(asked))
 
     def _readable(self, case: Case, text: str) -> str:
         return _in_digits(_stated(text) if self.pick == "result" else text, case.input)

@@ -45,7 +45,12 @@ def test_an_expected_formula_is_refused(expected):
 
 @pytest.mark.parametrize(
     ("asked", "expected", "mark"),
-    [("Write 1/4 as a decimal.", "0.25", "failed"), (r"Which is more, \frac{1}{4} or 1/5?", "1/4", "passed")],
+    [
+        ("Write 1/4 as a decimal.", "0.25", "failed"),
+        ("What is 1/4?", "0.25", "failed"),
+        ("1/4 =", "0.25", "failed"),
+        (r"Which is more, \frac{1}{4} or 1/5?", "0.25", "passed"),
+    ],
 )
-def test_a_fraction_copied_from_the_question_is_no_result(asked, expected, mark):
+def test_a_fraction_that_was_to_be_worked_out_is_no_result(asked, expected, mark):
     assert status_of([NUMBER], Case("", "", asked, expected), "1/4") == mark
