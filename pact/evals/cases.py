@@ -74,6 +74,14 @@ def turn_text(turn: Mapping[str, Any]) -> str:
     return "\n".join(said + calls)
 
 
+def only_question(case: Case) -> str | None:
+    """What the user asks, as an example would hold it: without system messages. None for a longer conversation."""
+    if TURNS not in case.fields:
+        return case.input
+    said = [turn["content"] for turn in case.fields[TURNS] if turn["role"] != "system"]
+    return said[0] if len(said) == 1 else None
+
+
 def variables_text(case: Case) -> str:
     """The values of the variables, as a judge or a reflector is shown them."""
     return "\n".join(f"{name}: {value}" for name, value in case.fields.get(VARIABLES, {}).items())

@@ -22,6 +22,7 @@ from pact.evals.cases import (
     CaseSet,
     case_from,
     content_digest,
+    only_question,
 )
 from pact.ir.expressions import look_up
 from pact.ir.json_schema import json_in
@@ -69,7 +70,7 @@ class _CaseIndex:
             text = plain_text((case := case_from(cases[position])).input)
             digest = content_digest(text, _as_given(case, variables))
             inputs[int(digest[:2], 16)].append(int(digest[2:12], 16) << _NUMBER_BITS | number)
-            asked = plain_text(_asked(case)) if TURNS in case.fields else text
+            asked = plain_text(only_question(case) or case.input) if TURNS in case.fields else text
             self._last_tokens.append(_digest(*_TOKEN.findall(asked.rpartition(" ")[2])[-1:]))
             expected.append(_digest(_checked_part(case, paths)))
             columns.append(_digest(*(value for name, value in case.fields.items() if name not in _NO_LABELS)))
@@ -96,7 +97,8 @@ class _CaseIndex:
         shown = [_TOKEN.findall(plain_text(text)) for text in texts]
         whole, known = "\n".join(f" {' '.join(tokens)} " for tokens in shown), {_digest(t) for s in shown for t in s}
         for position in (position for position, last in enumerate(self._last_tokens) if last in known):
-            tokens = _TOKEN.findall(plain_text(_asked(case_from(cases[position]))))
+            case = case_from(cases[position])
+            tokens = _TOKEN.findall(plain_text(only_question(case) or case.input))
             # One word within a text is more likely a label than a case.
             if f" {' '.join(tokens)} " in whole if len(tokens) > 1 else tokens in shown:
                 yield position
@@ -107,13 +109,6 @@ def _as_given(case: Case, variables: Sequence[str]) -> dict[str, Any]:
     if values := case.fields.get(VARIABLES):
         return case.fields | {VARIABLES: [plain_text(values.get(name, "")) for name in variables]}
     return case.fields
-
-
-def _asked(case: Case) -> str:
-    """The case's input, less the system messages before a single turn, which an example of it would not have."""
-    turns = case.fields.get(TURNS, ())
-    said = [turn["content"] for turn in turns if turn["role"] != "system"]
-    return str(said[0]) if len(said) == 1 < len(turns) else case.input
 
 
 def _digest(*values: object) -> int:

@@ -1,6 +1,6 @@
 """`(state, event) → (state, effects)`, with no I/O and no clock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pact.harness.compiled_strategy import CompiledStrategy
@@ -69,11 +69,15 @@ class _Machine:
             return (Finish(self._answer(ending)),)
 
     def _converse(self, start: Started) -> Walk[None]:
+        rounds: Iterable[list[Message]]
         if start.turns:
             self._trial.system = tuple(turn["content"] for turn in start.turns if turn["role"] == "system")
             self._trial.logged = frozenset(ids_in(start.turns))
+            rounds = _rounds(_messages_of(start))
+        else:
+            rounds = [[{"role": "user", "content": with_media(start.input, start.media)}]]
         text = ""
-        for messages in _rounds(_messages_of(start)):
+        for messages in rounds:
             text = yield from self._interpreter.answer(messages)
         raise TrialEnded("answered", text)
 
@@ -110,8 +114,6 @@ class _Machine:
 
 def _messages_of(start: Started) -> list[Message]:
     """The case's messages but the system's, with its media in the user's last."""
-    if not start.turns:
-        return [{"role": "user", "content": with_media(start.input, start.media)}]
     messages = [turn for turn in start.turns if turn["role"] != "system"]
     last = max((at for at, message in enumerate(messages) if message["role"] == "user"), default=-1)
     messages[last] = {"role": "user", "content": with_media(messages[last]["content"], start.media)}

@@ -215,3 +215,29 @@ def test_a_promoted_log_keeps_its_calls_and_is_redacted(tmp_path, serve, command
     written = "".join(path.read_text() for path in tmp_path.glob("evals/main-*/**/*.yaml"))
     assert "tool_call_id" in written and "ferry" in written and "kari@" not in written
     assert command("check").code == 0
+
+
+def test_a_frameworks_own_loop_adds_only_its_live_calls_to_the_conversation(tmp_path, serve):
+    server = serve(lambda request: "late" if len(tool_results(request)) == 2 else calling(("ferry", {})))
+    check = "def roles(case, answer):\n    return [m['role'][0] for m in answer.conversation] == list('uatata')\n"
+    fields = {"agent": {"tools": {"ferry": FERRY}}, "suite": {"checks": [{"metric": "python", "ref": "c.py:roles"}]}}
+    logged(write(tmp_path, {"c.py": check}), server.url, LOG, matrix={"adapters": ["pydantic-ai:native"]}, **fields)
+
+    assert run(tmp_path).cells[0].passed == 1
+
+
+def test_a_metric_of_conversations_reads_a_logged_result_as_given_to_the_agent(tmp_path, serve):
+    judge = serve(lambda _: '{"score": 10, "reason": "It is right."}')
+    check = {"metric": "deepeval:ConversationalGEval", "evaluation_steps": ["Is it right?"], "judge": "j"}
+    models = {"m": serve(lambda _: "late").url, "j": judge.url}
+
+    report = run(logged(tmp_path, models, LOG, suite={"checks": [check]}, matrix={"models": ["m"]}))
+
+    assert report.cells[0].passed == 1 and "tool: An hour late." in str(judge.requests[0]["messages"][1])
+
+
+def test_an_example_that_is_a_rows_question_keeps_it_out_of_the_proof(tmp_path, serve):
+    chats = [[{"system": "Speak Dutch."}, asked] for asked in ("Is the ferry late?", "Is the bus late?")]
+    agent = {"examples": [{"input": "Is the ferry late?", "output": "late"}]}
+
+    assert run(logged(tmp_path, serve(lambda _: "late").url, *chats, agent=agent)).cells[0].independent_cases == 1

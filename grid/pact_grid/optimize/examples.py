@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 
-from pact.evals.cases import TURNS, Case
+from pact.evals.cases import Case, only_question
 from pact.harness.prompt import opening
 from pact.ir.learning import Edit, Example
 from pact_grid.optimize.halving import successive_halving
@@ -21,13 +21,15 @@ class ExamplePool:
     def __init__(self, task: Task, start: Edit) -> None:
         self.draw = random.Random(task.seed)
         self._start, most = start, task.profile.default("search.examples")
-        single = [case for case in task.train if TURNS not in case.fields]
+        single = [case._replace(input=asked) for case in task.train if (asked := only_question(case))]
         self.cases = [case for case in single if case.expected.strip()]
         if not self.cases and single:
             # With no answers written down, the model's own passing answers are shown.
             affordable = int(task.calls_left / task.calls_per_rollout / 4)
             (rollouts,) = task.roll_out([(start, single[: min(most, affordable)])])
-            self.cases = [each.case._replace(expected=each.output) for each in rollouts if each.passed]
+            self.cases = [
+                case._replace(expected=each.output) for case, each in zip(single, rollouts, strict=False) if each.passed
+            ]
         bare = task.strategy.model_copy(update={"examples": ()})
         fixed = tokens_in(*(message["content"] for message in opening(bare, bare.output)))
         longest = max(tokens_in(case.input) for case in (*task.train, *task.validation))
