@@ -30,6 +30,11 @@ class CompiledStrategy:
         self.handled = {name for name, field in parse_template(graph.output or "").reads.fields if field == "failed"}
         """The nodes whose failure the graph's `output` allows for. No other's error may become the answer."""
         self.members = {member.name: CompiledStrategy(member, below(path, member.name)) for member in strategy.members}
+        self.all_tools: dict[str, dict[str, Any]] = self.tools | {
+            name: tool for member in self.members.values() for name, tool in member.all_tools.items()
+        }
+        """Its own and its members'."""
+        self.searches = any(each.retrievers for _, each in strategy.walk())
         described = [{"name": member.name, "description": member.description} for member in strategy.members]
         self.scope: dict[str, Any] = {**graph.vars, "members": described, "tools": self.offer}
         self._opening = opening(strategy, strategy.output)

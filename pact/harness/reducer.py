@@ -91,9 +91,7 @@ class _Machine:
         if ending.reason in ("answered", "invalid_output") and (interpreter.finish in _FINISH_FLAGS or silent):
             flags.append(_FINISH_FLAGS.get(interpreter.finish, "empty"))
         whole = interpreter.thread.messages if interpreter.ends_its_thread else interpreter.said
-        offered = {
-            tool["name"]: tool for compiled in _with_members(self._compiled) for tool in compiled.offer
-        } | trial.app_tools
+        offered = self._compiled.all_tools | trial.app_tools
         return Answer(
             text=ending.text,
             ended=ending.reason,
@@ -105,7 +103,7 @@ class _Machine:
             violation=ending.violation,
             reasoning=tuple(trial.reasoning),
             passages=tuple(dict.fromkeys(trial.passages)),
-            searched=any(compiled.strategy.retrievers for compiled in _with_members(self._compiled)),
+            searched=self._compiled.searches,
             escapes=tuple(trial.escapes),
             calls_seen=trial.calls_seen,
             refusal=last.cause if isinstance(last := self.events[-1], Refused) else "",
@@ -127,9 +125,3 @@ def _rounds(messages: list[Message]) -> Iterator[list[Message]]:
         if end == len(messages) or messages[end - 1]["role"] == messages[end]["role"] == "user":
             yield messages[start:end]
             start = end
-
-
-def _with_members(compiled: CompiledStrategy) -> Iterator[CompiledStrategy]:
-    yield compiled
-    for member in compiled.members.values():
-        yield from _with_members(member)

@@ -241,3 +241,12 @@ def test_an_example_that_is_a_rows_question_keeps_it_out_of_the_proof(tmp_path, 
     agent = {"examples": [{"input": "Is the ferry late?", "output": "late"}]}
 
     assert run(logged(tmp_path, serve(lambda _: "late").url, *chats, agent=agent)).cells[0].independent_cases == 1
+
+
+def test_the_trace_and_the_page_show_a_log(tmp_path, serve, command):
+    run(logged(tmp_path, serve(lambda _: "no").url, [{"system": "Speak Dutch."}, *LOG]))
+
+    traced = command("trace", "--case", "ferry")
+
+    assert "Speak Dutch." in traced.out and "An hour late." in traced.out, traced.err
+    assert command("report", "--format", "html", "-o", "page.html").code == 0
