@@ -10,7 +10,6 @@ from pact.ir.document import Document, Names, invalid
 from pact.ir.model import Limits
 from pact.ir.quantities import Seconds
 from pact.ir.tool import INPUT_SLOT, Command, Url, Variable
-from pact.secrets.keys import is_key
 
 SLOT = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 REQUEST_SLOTS = ("input", "messages", "conversation")
@@ -49,10 +48,6 @@ class Remote(Document):
             raise invalid("`request`, `answer`, `headers` and `api_key_header` are for `http`", "remove them")
         if self.api_key_header and not self.api_key_env:
             raise invalid("`api_key_header` needs `api_key_env`", "name the variable that holds the key")
-        for name, value in (self.headers or {}).items():
-            if is_key(value, name, "headers"):
-                fix = f"put it in a variable, and write `api_key_env: NAME` and `api_key_header: {name}`"
-                raise invalid(f"the header `{name}` seems to hold a key", fix, "secret")
         return self
 
     @field_validator("request")

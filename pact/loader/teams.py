@@ -12,6 +12,7 @@ from pact.ir.workspace import Workspace
 from pact.loader.nodes import SourceNode
 from pact.loader.validation import FieldPath
 from pact.loader.yaml_nodes import duplicate
+from pact.secrets.keys import is_key
 
 MOST_MEMBERS = 500
 MOST_DEPTH = 50
@@ -80,6 +81,10 @@ def _too_large(workspace: Workspace) -> Iterator[_Fault]:
 def _unfit(workspace: Workspace, agent: str, name: str, profile: Profile) -> Iterator[_Fault]:
     written = workspace.agents[agent] if name == BASE else workspace.agents[agent].variants[name]
     at: FieldPath = ("agents", agent) if name == BASE else ("agents", agent, "variants", name)
+    for header, value in (written.remote.headers or {} if written.remote else {}).items():
+        if is_key(value, header, "headers"):
+            fix = f"put it in a variable, and write `api_key_env: NAME` and `api_key_header: {header}`"
+            yield (*at, "remote", "headers", header), f"the header `{header}` seems to hold a key", "secret", fix
     variant = variant_of(workspace, agent, name)
     graph = graph_of(workspace, variant, profile)
     if written.members and not graph.has_members:

@@ -69,6 +69,8 @@ class Chatty(Direct):
 class Stateful(Direct):
     """Like a framework with a session, it sends only the rounds of tools that it has itself seen begin."""
 
+    lattice = {name: "native" for name in FEATURES if name != "logged_calls"}
+
     def __init__(self):
         self.calls = set()
 

@@ -10,6 +10,7 @@ from pact_grid.workspaces import open_workspace
 from tests.exchange.test_promptfoo import SOUND, cases, imported
 from tests.support.commands import write
 from tests.support.grids import run
+from tests.support.loading import faults
 from tests.support.model_server import question
 
 GREEN = {"type": "contains", "value": "green"}
@@ -177,3 +178,9 @@ def test_an_http_providers_secrets_reach_no_file(tmp_path, config):
 def test_a_header_that_would_not_be_sent_is_not_dropped_unasked(tmp_path):
     with pytest.raises(PactError, match="X-User` would not hold"):
         imported(tmp_path, providers=[http(headers={"X-User": "{{ q }}"})])
+
+
+def test_a_key_that_is_written_in_a_remote_agents_headers_is_refused(tmp_path):
+    (fault,) = faults(tmp_path, {"agents/bot.yaml": {"remote": {"http": URL, "headers": {"X-Key": "opensesame"}}}})
+
+    assert "`api_key_header: X-Key`" in str(fault) and "opensesame" not in str(fault)
