@@ -24,6 +24,8 @@ ARG ENGINE="transformers[serving]==5.27.1 tokenizers<1 torch"
 RUN python -m venv /opt/engine && /opt/engine/bin/pip install --no-cache-dir $ENGINE
 
 RUN useradd --create-home --uid 1000 ray
+# GKE mounts the NVIDIA driver here, and leaves it to the image to look there.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
 USER ray
 WORKDIR /home/ray
 ENV PACT_VLLM=/opt/engine/bin/vllm PACT_TRANSFORMERS=/opt/engine/bin/transformers RAY_USAGE_STATS_ENABLED=0

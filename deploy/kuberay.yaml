@@ -31,7 +31,7 @@ data:
         max_workers: 4
       gpu:
         resources: {CPU: 8, GPU: 2, memory: 68719476736}
-        labels: {pact.dev/gpu-memory: 80GiB}
+        # labels: {pact.dev/gpu-memory: 80GiB}
         max_workers: 4
 ---
 apiVersion: ray.io/v1
@@ -89,11 +89,14 @@ spec:
       replicas: 0
       minReplicas: 0
       maxReplicas: 4
-      labels: {pact.dev/gpu-memory: 80GiB}
+      # These pods take GPUs of any size, so a model that is planned while none runs gets one whole GPU. To share GPUs
+      # or split a model over them, select one kind below, and give its size here and in `node-types.yaml`.
+      # labels: {pact.dev/gpu-memory: 80GiB}
       rayStartParams: {}
       template:
         spec:
           securityContext: {fsGroup: 1000}
+          # nodeSelector: {nvidia.com/gpu.product: NVIDIA-A100-SXM4-80GB}
           containers:
             - name: ray
               image: pact-grid:gpu

@@ -44,7 +44,7 @@ def describe_host() -> dict[str, Any]:
             "accelerator": {
                 "kind": "cuda" if gpus else "none",
                 "model": _plain(gpus[0].name) if gpus else None,
-                "memoryBytes": sum(gpu.memory for gpu in gpus) or None,
+                "memoryBytes": sum(gpu.memory or 0 for gpu in gpus) or None,
                 "driverVersion": driver_version() if gpus else None,
             },
             "isolation": _isolation(cpus),

@@ -11,37 +11,60 @@ import pynvml
 
 @dataclass(frozen=True)
 class Gpu:
-    """One NVIDIA GPU, with its memory in bytes."""
+    """One NVIDIA GPU or MIG slice, with its memory in bytes."""
 
     id: str
     """As `CUDA_VISIBLE_DEVICES` names it."""
     name: str
-    memory: int
+    memory: int | None
+    """None where NVML cannot say, as for a GPU that shares the machine's memory."""
+    free_memory: int | None = None
 
 
 @contextmanager
-def _devices() -> Iterator[list[Any]]:
+def _nvml() -> Iterator[None]:
     pynvml.nvmlInit()
     try:
-        yield [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        yield
     finally:
         pynvml.nvmlShutdown()
 
 
+@contextmanager
+def _devices() -> Iterator[list[Any]]:
+    with _nvml():
+        yield [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
+
+
 def visible_gpus() -> tuple[Gpu, ...]:
-    """The GPUs that `CUDA_VISIBLE_DEVICES` leaves us, by index or by UUID."""
+    """The GPUs that `CUDA_VISIBLE_DEVICES` leaves us, by index or by UUID. One that has failed is left out."""
     allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = []
-    with suppress(pynvml.NVMLError), _devices() as devices:
-        for index, device in enumerate(devices):
-            uuid = pynvml.nvmlDeviceGetUUID(device)
-            names = [str(index)] if allowed is None else [name.strip() for name in allowed.split(",")]
-            for name in names:
-                if name == str(index) or (name.startswith("GPU-") and uuid.startswith(name)):
-                    memory = pynvml.nvmlDeviceGetMemoryInfo(device).total
-                    gpus.append(Gpu(name, pynvml.nvmlDeviceGetName(device), memory))
-        return tuple(gpus)
-    return ()
+    with suppress(pynvml.NVMLError), _nvml():
+        indices = [str(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        for name in indices if allowed is None else dict.fromkeys(map(str.strip, allowed.split(","))):
+            with suppress(pynvml.NVMLError):
+                if (device := _device_named(name, indices)) is not None:
+                    gpus.append(Gpu(name, pynvml.nvmlDeviceGetName(device), *_memory_of(device)))
+    return tuple(gpus)
+
+
+def _device_named(name: str, indices: list[str]) -> Any:
+    """NVML's handle for an index, a MIG slice's UUID, or the start of a GPU's."""
+    if name.startswith("MIG-"):
+        return pynvml.nvmlDeviceGetHandleByUUID(name)
+    if name.startswith("GPU-"):
+        devices = (pynvml.nvmlDeviceGetHandleByIndex(int(index)) for index in indices)
+        return next((device for device in devices if pynvml.nvmlDeviceGetUUID(device).startswith(name)), None)
+    return pynvml.nvmlDeviceGetHandleByIndex(int(name)) if name in indices else None
+
+
+def _memory_of(device: Any) -> tuple[int | None, int | None]:
+    """Its total and its free memory."""
+    with suppress(pynvml.NVMLError):
+        if (memory := pynvml.nvmlDeviceGetMemoryInfo(device)).total:
+            return memory.total, memory.free
+    return None, None
 
 
 def gpu_memory_of(pids: Collection[int]) -> int | None:

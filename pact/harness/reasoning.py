@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from pact.ir.families import FAMILIES
+from pact.ir.families import FAMILIES, ReasoningMarks
 
 _REASONING = tuple(dict.fromkeys(marks for family in FAMILIES.values() for marks in family.reasoning))
 _TURNS = tuple(dict.fromkeys(marks for family in FAMILIES.values() for marks in family.turns))
@@ -25,6 +25,15 @@ def split_reply(text: str, prompt: Sequence[object] = ()) -> tuple[str, str]:
     if rest == text:
         rest = _after_opened(_after_unopened(text), prompt)
     return text.removesuffix(rest), _before_the_end(rest, prompt)
+
+
+def left_open(prompt_end: str) -> ReasoningMarks | None:
+    """The marks of the reasoning that a chat template has opened, and not closed, after the last message."""
+    for marks in _REASONING:
+        _, opened, rest = prompt_end.rpartition(marks.openings[0])
+        if opened and marks.kind != "words" and not re.search(marks.closing, rest):
+            return marks
+    return None
 
 
 def _after_opened(text: str, prompt: Sequence[object]) -> str:

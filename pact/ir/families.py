@@ -34,6 +34,8 @@ class ReasoningMarks(NamedTuple):
     `tags` are also what a user may ask for, and count only where the prompt does not hold them.
     `words` may begin any answer, and so count only where they are closed too.
     """
+    vllm_parser: str | None = None
+    """vLLM's reasoning parser for a reply that starts inside them. It needs both marks to be single tokens."""
 
 
 class TurnMarks(NamedTuple):
@@ -53,7 +55,10 @@ class Family(NamedTuple):
     """Those that hold from the first request, for a model that names this as its `family`."""
 
 
-_THINK = ReasoningMarks(("<think>",), "</think>", "template")
+THINKING_SWITCHES = ("enable_thinking", "thinking")
+"""What chat templates call the option that turns reasoning on and off."""
+
+_THINK = ReasoningMarks(("<think>",), "</think>", "template", "deepseek_r1")
 _CHATML = TurnMarks(r"<\|im_start\|>", "<|im_end|>")
 _END_OF_TEXT = TurnMarks(r"<\|startoftext\|>", "<|endoftext|>")
 _SENTENCE = TurnMarks(r"<s(?:\s[^<>]*)?>", "</s>")
@@ -126,7 +131,8 @@ FAMILIES = {
     "phi": Family((_THINK,), (TurnMarks(r"<\|(?:user|assistant)\|>", "<|end|>"), _CHATML, _END_OF_TEXT)),
     "qwen": Family((_THINK,), (_CHATML, _END_OF_TEXT)),
     "seed": Family(
-        (ReasoningMarks(("<seed:think>",), "</seed:think>", "template"),), (TurnMarks("<seed:bos>", "<seed:eos>"),)
+        (ReasoningMarks(("<seed:think>",), "</seed:think>", "template", "seed_oss"),),
+        (TurnMarks("<seed:bos>", "<seed:eos>"),),
     ),
     "smollm": Family((_THINK,), (_CHATML, _END_OF_TEXT)),
 }

@@ -9,6 +9,7 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 from pact.digests import digest
 from pact.errors import suggestion
 from pact.ir.document import Document, Prose, invalid, shorthand
+from pact.ir.engine_flags import require_free_flags
 from pact.ir.families import FAMILIES, Quirk
 from pact.ir.quantities import Amounts, Count, Durations, Seconds, Size
 from pact.ir.settings import ExtraBody
@@ -156,7 +157,19 @@ class Serving(Document):
     """Serve only on nodes that carry these Ray labels."""
     tool_parser: str | None = None
     """vLLM's parser for this model's tool calls, such as `hermes`. Native tool calling on vLLM needs it."""
+    flags: dict[str, tuple[str | int | float, ...]] | None = None
+    """Further words for an engine's command, by the engine's name, such as `{vllm: [--kv-cache-dtype, fp8]}`."""
     start_timeout: Seconds | None = None
+
+    def flags_for(self, engine: str) -> list[str]:
+        return [str(word) for word in (self.flags or {}).get(engine, ())]
+
+    @field_validator("flags")
+    @classmethod
+    def _free_flags(cls, flags: dict[str, tuple[Any, ...]] | None) -> dict[str, tuple[Any, ...]] | None:
+        for words in (flags or {}).values():
+            require_free_flags([str(word) for word in words])
+        return flags
 
     @field_validator("gpus")
     @classmethod

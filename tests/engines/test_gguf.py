@@ -149,7 +149,7 @@ def against(handler, program, home):
 
 def test_how_weights_decode_is_known_before_they_are_downloaded(tmp_path):
     class Sampling(Hub):
-        files = {"config.json": b"{}", "generation_config.json": b'{"do_sample": true}'}
+        files = {"config.json": b"{}", "model.safetensors": b"", "generation_config.json": b'{"do_sample": true}'}
 
     program = "from pact_grid.engines.weights import *; print(describe_weights('owner/m', None).samples_from_all)"
 

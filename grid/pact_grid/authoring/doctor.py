@@ -92,7 +92,8 @@ def _machine() -> Iterator[Diagnosis]:
     yield Diagnosis("machine", "cpus", "ok", str(host.cpus))
     yield Diagnosis("machine", "memory", "ok", f"{show_size(host.available_memory)} available")
     for gpu in host.gpus:
-        yield Diagnosis("machine", f"gpu {gpu.id}", "ok", f"{gpu.name}, {show_size(gpu.memory)}")
+        size = show_size(gpu.memory) if gpu.memory else "of unknown size"
+        yield Diagnosis("machine", f"gpu {gpu.id}", "ok", f"{gpu.name}, {size}")
     if not host.gpus:
         fix = "if it has one, check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
         yield Diagnosis("machine", "gpu", "missing", "models are served on CPUs", fix)

@@ -1,10 +1,10 @@
 """No Ray: the worker runs in the coordinator's process, and engines are its children."""
 
 import asyncio
-import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
+from pact_grid.cluster.gpu_pool import GpuPool
 from pact_grid.engines.host import EngineHost
 from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import Binding, Launch
@@ -16,13 +16,13 @@ class _LocalReservation:
 
     where = ""
 
-    def __init__(self, launches: Sequence[Launch], gpu_ids: Sequence[list[str]]) -> None:
+    def __init__(self, launches: Sequence[Launch], gpu_ids: Sequence[str]) -> None:
         self._launches = launches
         self._gpu_ids = gpu_ids
 
     @asynccontextmanager
     async def engine(self, number: int, source: str) -> AsyncIterator[EngineHost]:
-        host = EngineHost(self._launches[number], source, ",".join(self._gpu_ids[number]))
+        host = EngineHost(self._launches[number], source, self._gpu_ids[number])
         try:
             yield host
         finally:
@@ -41,9 +41,8 @@ class InProcessExecutor:
     """Shares this machine's cores, memory and GPUs among engines."""
 
     def __init__(self, node: NodeSurvey) -> None:
-        self._free: dict[str, float] = {"cpus": node.cpus, "memory": node.memory}
-        self._gpu_ids = node.gpu_ids
-        self._free |= dict.fromkeys(node.gpu_ids, 1)
+        self._cpus, self._memory = node.cpus, node.memory
+        self._gpus = GpuPool(node)
         self._changed = asyncio.Condition()
 
     def workers_for(self, slots: int) -> int:
@@ -52,27 +51,20 @@ class InProcessExecutor:
     @asynccontextmanager
     async def reserve(self, served: Sequence[Binding], spare: bool) -> AsyncIterator[_LocalReservation]:
         launches = [binding.launch for binding in served if binding.launch]
-        async with self._changed:
-            while (fit := self._fit(launches)) is None:
-                await self._changed.wait()
-            left, gpu_ids = fit
-            taken, self._free = {name: self._free[name] - left[name] for name in left}, left
-        try:
+        async with self._gpus.take(launches) as gpu_ids, self._take(launches):
             yield _LocalReservation(launches, gpu_ids)
+
+    @asynccontextmanager
+    async def _take(self, launches: Sequence[Launch]) -> AsyncIterator[None]:
+        """Waits for cores and memory. Engines of one reservation share their cores."""
+        cpus = max((launch.reserved_cpus for launch in launches), default=0)
+        memory = sum(launch.memory for launch in launches)
+        async with self._changed:
+            await self._changed.wait_for(lambda: cpus <= self._cpus and memory <= self._memory)
+            self._cpus, self._memory = self._cpus - cpus, self._memory - memory
+        try:
+            yield
         finally:
-            self._free = {name: self._free[name] + taken[name] for name in taken}
+            self._cpus, self._memory = self._cpus + cpus, self._memory + memory
             async with self._changed:
                 self._changed.notify_all()
-
-    def _fit(self, launches: Sequence[Launch]) -> tuple[dict[str, float], list[list[str]]] | None:
-        """What would be left, and each engine's GPUs. Engines of one reservation share their cores."""
-        left, gpu_ids = dict(self._free), []
-        left["cpus"] -= max((launch.reserved_cpus for launch in launches), default=0)
-        left["memory"] -= sum(launch.memory for launch in launches)
-        for launch in launches:
-            share, count = min(launch.gpus, 1), math.ceil(launch.gpus)
-            gpu_ids.append([gpu for gpu in self._gpu_ids if left[gpu] + 1e-9 >= share][:count])
-            if len(gpu_ids[-1]) < count:
-                return None
-            left |= {gpu: left[gpu] - share for gpu in gpu_ids[-1]}
-        return (left, gpu_ids) if left["cpus"] >= 0 and left["memory"] >= 0 else None

@@ -4,14 +4,16 @@ import asyncio
 import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from pact_grid.cluster.executor import NoRoom, ProcessLost
+from pact_grid.cluster.gpu_pool import GpuPool
 from pact_grid.cluster.ray_nodes import GPU_MEMORY_LABEL, living_nodes, on_node, restore_user_home
 from pact_grid.engines.host import EngineHost
 from pact_grid.plan.placement import holds
@@ -40,9 +42,9 @@ class WorkerActor(Worker):
 class EngineActor(EngineHost):
     """An engine's host as a Ray actor."""
 
-    def __init__(self, launch: Launch, source: str) -> None:
+    def __init__(self, launch: Launch, source: str, gpu_ids: str | None) -> None:
         restore_user_home()
-        super().__init__(launch, source)
+        super().__init__(launch, source, gpu_ids)
 
 
 def _require_ray() -> None:
@@ -95,6 +97,8 @@ class _RayReservation:
     where: str = ""
     launches: Sequence[Launch] = ()
     group: Any = None
+    gpu_ids: Sequence[str] = ()
+    """Each engine's GPUs, unless Ray chooses them."""
 
     def engine(self, number: int, source: str) -> Any:
         bundle = _bundles(self.launches)[number]
@@ -104,7 +108,8 @@ class _RayReservation:
             "memory": bundle["memory"],
             "scheduling_strategy": PlacementGroupSchedulingStrategy(self.group, number),
         }
-        return _actor(EngineActor, "an engine's owner", "stop", options, self.launches[number], source)
+        gpu_ids = self.gpu_ids[number] if self.gpu_ids else None
+        return _actor(EngineActor, "an engine's owner", "stop", options, self.launches[number], source, gpu_ids)
 
     def worker(self) -> Any:
         return _actor(WorkerActor, "a worker", "close", on_node(self.node))
@@ -113,8 +118,10 @@ class _RayReservation:
 class RayExecutor:
     """Places engines on the nodes that can hold them, and spreads other workers over the nodes."""
 
-    def __init__(self, nodes: Sequence[NodeSurvey], say: Callable[[str], None]) -> None:
+    def __init__(self, nodes: Sequence[NodeSurvey], say: Callable[[str], None], gpus: GpuPool | None = None) -> None:
+        """A Ray that is ours alone is given `gpus`: it would fill one GPU before the next, and not see a busy one."""
         self._nodes = nodes
+        self._gpus = gpus
         self._say = say
         self._workers: Counter[str] = Counter()
 
@@ -139,26 +146,53 @@ class RayExecutor:
                 self._workers[node] -= 1
             return
         launches = [binding.launch for binding in served if binding.launch]
+        async with (
+            self._gpus.take(launches) if self._gpus else nullcontext(()) as gpu_ids,
+            self._placed(served, launches, spare) as (node, group),
+        ):
+            yield _RayReservation(
+                node, f" on node {node[:8]}" if len(self._nodes) > 1 else "", launches, group, gpu_ids
+            )
+
+    @asynccontextmanager
+    async def _placed(
+        self, served: Sequence[Binding], launches: Sequence[Launch], spare: bool
+    ) -> AsyncIterator[tuple[str, Any]]:
+        """Waits for a placement group, and gives its node. It asks anew whenever the nodes to choose from change."""
         fitting = [node for node in self._nodes if holds(node, launches, [binding.model for binding in served])]
-        grows = not spare and any(not node.running for node in fitting)
-        selector = self._any_like(fitting, launches) if grows else _select_living(fitting, served)
-        bundles = _bundles(launches)
-        group = ray.util.placement_group(bundles, "STRICT_PACK", bundle_label_selector=[selector] * len(bundles))
+        can_grow = any(not node.running for node in fitting)
+        grows, bundles = can_grow and not spare, _bundles(launches)
+        group, asked = None, None
         try:
-            waited = 0
-            while (table := ray.util.placement_group_table(group))["state"] != "CREATED":
-                await asyncio.sleep(0.02 if waited < 10 else 0.5)
+            for waited in count(1):
+                selector = self._any_like(fitting, launches) if grows else self._any_living(fitting)
+                if selector is None and not can_grow:
+                    raise NoRoom(f"no living node can hold {' and '.join(binding.model for binding in served)}")
+                if selector is not None and selector != asked:
+                    if group:
+                        ray.util.remove_placement_group(group)
+                    asked, selectors = selector, [selector] * len(bundles)
+                    group = ray.util.placement_group(bundles, "STRICT_PACK", bundle_label_selector=selectors)
+                if group and (table := ray.util.placement_group_table(group))["state"] == "CREATED":
+                    break
+                await asyncio.sleep(0.02 if waited <= 10 else 0.5)
                 _require_ray()
-                waited += 1
-                if not grows:
-                    _select_living(fitting, served)
                 if waited == 10 + 2 * _PATIENCE and not spare:
                     self._say(f"{served[0].model} waits for {'a node to be added' if grows else 'its turn'}")
-            node = table["bundles_to_node_id"][0]
-            yield _RayReservation(node, f" on node {node[:8]}" if len(self._nodes) > 1 else "", launches, group)
+            yield table["bundles_to_node_id"][0], group
         finally:
-            if ray.is_initialized():
+            if group and ray.is_initialized():
                 ray.util.remove_placement_group(group)
+
+    def _any_living(self, fitting: Sequence[NodeSurvey]) -> dict[str, str] | None:
+        """Selects the fitting nodes that are alive, and those of a fitting kind that were added since the survey."""
+        living, surveyed = living_nodes(), {node.id for node in self._nodes}
+        kinds = [node for node in fitting if not node.running]
+        names = [node.id for node in fitting if node.id in living]
+        for name in sorted(living.keys() - surveyed):
+            if any(kind.labels.items() <= living[name]["Labels"].items() for kind in kinds):
+                names.append(name)
+        return {_NODE_ID: f"in({','.join(names)})"} if names else None
 
     def _any_like(self, fitting: Sequence[NodeSurvey], launches: Sequence[Launch]) -> dict[str, str]:
         """Selects nodes by their labels and by not being unfit, since one that is yet to be added has no id."""
@@ -169,14 +203,6 @@ class RayExecutor:
             sizes = {node.labels[GPU_MEMORY_LABEL] for node in fitting}
             selector[GPU_MEMORY_LABEL] = f"in({','.join(sorted(sizes))})"
         return selector
-
-
-def _select_living(fitting: Sequence[NodeSurvey], served: Sequence[Binding]) -> dict[str, str]:
-    """Selects those of the nodes that are still alive. Raises `NoRoom` if none is."""
-    living = living_nodes()
-    if names := [node.id for node in fitting if node.id in living]:
-        return {_NODE_ID: f"in({','.join(names)})"}
-    raise NoRoom(f"no living node can hold {' and '.join(binding.model for binding in served)}")
 
 
 def _bundles(launches: Sequence[Launch]) -> list[dict[str, float]]:

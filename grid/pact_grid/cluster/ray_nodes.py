@@ -92,6 +92,8 @@ def _sized(found: NodeSurvey, name: str, resources: Mapping[str, float], labels:
         memory=int(resources.get("memory", 0)),
         gpu_ids=tuple(map(str, range(int(resources.get("GPU", 0))))),
         gpu_memory=labelled or found.gpu_memory,
+        # Ray chooses among a cluster's GPUs, and knows which of them its other jobs hold.
+        gpu_room={},
         labels=dict(labels),
     )
 

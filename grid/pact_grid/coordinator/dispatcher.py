@@ -101,10 +101,13 @@ class Dispatcher:
 
     async def _run_with_restarts(self, group: TrialGroup, spare: bool) -> None:
         """Restarts a replica that dies, unless that is hopeless. The last replica to give up halts the group."""
+        was_lost = False
         while self._has_work(group):
             try:
-                await self._reserve_and_run(group, spare)
+                # A cluster may grow again by a node that it has lost, even for a spare replica.
+                await self._reserve_and_run(group, spare and not was_lost)
             except (EngineError, ProcessLost, NoRoom) as error:
+                was_lost = was_lost or isinstance(error, ProcessLost)
                 if spare and isinstance(error, NoRoom):
                     return
                 hopeless = isinstance(error, NoRoom) or self._is_hopeless(group)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from pact_grid.cluster.executor import Executor
+from pact_grid.cluster.gpu_pool import GpuPool
 from pact_grid.cluster.in_process import InProcessExecutor
 from pact_grid.cluster.persistent_executor import PersistentExecutor
 from pact_grid.plan.reuse_check import ProbedServers
@@ -54,4 +55,6 @@ class RunEnvironment:
         from pact_grid.cluster.ray_executor import RayExecutor
         from pact_grid.cluster.ray_nodes import living_nodes
 
-        return RayExecutor([replace(self.nodes[0], id=next(iter(living_nodes())))] if embedded else self.nodes, say)
+        if embedded:
+            return RayExecutor([replace(self.nodes[0], id=next(iter(living_nodes())))], say, GpuPool(self.nodes[0]))
+        return RayExecutor(self.nodes, say)

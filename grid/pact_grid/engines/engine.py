@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -64,6 +64,8 @@ class Setup:
     """The most requests that it works on at once, if it has such a limit."""
     constrains: Literal["anything", "grammar"] = "anything"
     """How it is given a list of allowed answers, if it has `structured_output`: as vLLM is, or in GBNF."""
+    parses_reasoning: bool = False
+    """Whether it surely sets apart the reasoning that the weights' chat template opens. If not, the tap does."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Engine(Protocol):
 
     It is built with no arguments. It may also have two attributes for exports, which need no install: `program`, if
     its command has another name than it has, and `devices`, if its usual build does not serve on both.
+    With `also_reads` it names further formats, such as `Mistral` for the layout of that maker's own folders.
     """
 
     priority: int
@@ -105,6 +108,12 @@ class Engine(Protocol):
 def engine_named(name: str) -> Engine:
     engine: Engine = load_plugin("engines", name)()
     return engine
+
+
+def command_for(install: Install, launch: Launch, folder: Path, port: int) -> Command:
+    """The engine's command. The user's `serving.flags` come last, so that they win over its own."""
+    command = engine_named(launch.engine).command(install, launch, folder, port)
+    return replace(command, arguments=[*command.arguments, *launch.settings.get("flags", ())])
 
 
 def usual_install(name: str, version: str = "") -> Install:

@@ -14,7 +14,7 @@ import aiohttp
 from rich.text import Text
 
 from pact_grid.engines.digests import digests_of
-from pact_grid.engines.engine import engine_named
+from pact_grid.engines.engine import command_for, engine_named
 from pact_grid.engines.weights import WeightsError, fetch_weights
 from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
 from pact_grid.isolation.processes import kill_group
@@ -75,12 +75,15 @@ class EngineHost:
             raise EngineError(scrub(f"no weights: {error}")) from None
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        command = engine.command(install, launch, folder, port)
+        command = command_for(install, launch, folder, port)
         environment = {**os.environ, **NO_TELEMETRY, "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": str(launch.cpus)}
         # A job's PYTHONPATH holds our packages and Ray's, which are not for the engine's environment.
         environment.pop("PYTHONPATH", None)
         if self._gpu_ids is not None or not launch.gpus:
             environment["CUDA_VISIBLE_DEVICES"] = self._gpu_ids or ""
+        if self._gpu_ids:
+            # Left alone CUDA counts the fastest GPU first, and its numbers would not be NVML's.
+            environment.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         keys = dict.fromkeys(filter(None, ("PACT_ENGINE_KEY", command.key_variable)), self._key)
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", _DIE_WITH_OWNER, "pact-engine", *command.arguments],

@@ -21,10 +21,12 @@ _LATTICE: dict[str, Support] = {
     "extra_body": "native",
 }
 # Left alone it samples at 0.8 from the top 40, and cuts by `top_p` and `min_p` unasked.
-_SAMPLING = ["--temp", "1", "--top-k", "0", "--top-p", "1", "--min-p", "0", "--repeat-last-n", "-1"]
-# Left alone it keeps up to 8 GiB of old prompts, and shrinks what does not fit. Mapped weights would count
-# against whichever cgroup read them first, and under a ceiling be read again for each token.
-_MEMORY = ["--cache-ram", "0", "--fit", "off", "--no-mmap"]
+_SAMPLING = ["--temp", "1", "--top-k", "0", "--top-p", "1", "--min-p", "0"]
+# Left alone it keeps up to 8 GiB of old prompts, and shrinks what does not fit.
+_MEMORY = ["--cache-ram", "0", "--fit", "off"]
+# Mapped weights would count against whichever cgroup read them first, and under a ceiling be read again for each
+# token. `--load-mode` has replaced `--no-mmap`: a build refuses the other's flag, and ignores the other's variable.
+_UNMAPPED = ["LLAMA_ARG_MMAP=0", "LLAMA_ARG_LOAD_MODE=none"]
 
 
 class LlamaCpp:
@@ -44,12 +46,15 @@ class LlamaCpp:
         home = Path(command).resolve().parent
         packaged = next(home.parent.glob("conda-meta/llama.cpp-*.json"), None)
         described = packaged.name if packaged else _output_of(command, "--version")
-        if not (version := re.search(r"(?:llama\.cpp-|version: )(\w+)", described)):
+        numbered = re.search(r"version: \S+ \(build (\d+), commit (\w+)", described)
+        if not (version := numbered or re.search(r"(?:llama\.cpp-|version: )(\w[\w.]*)", described)):
             return None
         on_gpu = re.search(r"^\s+CUDA\d+:", _output_of(command, "--list-devices"), re.MULTILINE)
         devices: tuple[Device, ...] = ("gpu", "cpu") if on_gpu else ("cpu",)
         files = (file for folder in (home, home.parent / "lib") for name in _LIBRARIES for file in folder.glob(name))
-        return Install(command, version[1], devices, tuple(sorted({str(file.resolve()) for file in files})))
+        return Install(
+            command, "-".join(version.groups()), devices, tuple(sorted({str(file.resolve()) for file in files}))
+        )
 
     def setup(self, demand: Demand) -> Setup:
         # Each slot has a whole context of its own: slots that share one fail together when it fills.
@@ -63,9 +68,10 @@ class LlamaCpp:
         context, slots = launch.settings["context"], launch.settings["slots"]
         # Any of its options can be set by a variable, which would change answers behind the trial's key.
         unset = [word for name in os.environ if name.startswith("LLAMA_") and name != _KEY for word in ("-u", name)]
-        arguments = ["env", *unset, install.command, "--model", str(folder), "--alias", str(folder)]
+        arguments = ["env", *unset, *_UNMAPPED, install.command, "--model", str(folder), "--alias", str(folder)]
         arguments += ["--host", "127.0.0.1", "--port", str(port), "--offline", "--no-webui", "--no-slots", "--jinja"]
         arguments += ["--ctx-size", str(context * slots), "--parallel", str(slots), "--threads", str(launch.cpus)]
+        arguments += ["--repeat-last-n", str(context)]
         arguments += ["--gpu-layers", "999"] if launch.gpus else ["--device", "none"]
         return Command([*arguments, *_SAMPLING, *_MEMORY], {"OMP_WAIT_POLICY": "passive"}, _KEY)
 

@@ -17,6 +17,7 @@ from pact_grid.engines.engine import (
     Launch,
     Setup,
     Support,
+    Weights,
     find_command,
     version_beside,
     version_printed,
@@ -26,8 +27,10 @@ _RUNTIME = {"cpu": 3 * GIB // 2, "gpu": 2 * GIB}
 """Besides weights and cache. On CPUs it is three processes, measured; on a GPU it is an allowance."""
 _GPU_CONTEXTS = 4
 """The cache of a GPU engine holds at least this many requests of full length."""
+_HYBRID_SEQUENCES = 32
+"""How many requests a model with recurrent layers works on at once. Each needs a state of its own in the cache."""
 
-_LATTICE: dict[str, Support] = {name: "native" for name in Settings.model_fields if name != "reasoning_effort"}
+_LATTICE: dict[str, Support] = dict.fromkeys((*Settings.model_fields, "structured_output"), "native")
 
 
 class Vllm:
@@ -35,6 +38,7 @@ class Vllm:
 
     priority = 10
     reads = "safetensors"
+    also_reads = ("Mistral",)
     media = ("image", "audio", "video")
     install_hint = (
         "on a GPU machine run `pip install '.[vllm]'` in PACT's folder; "
@@ -50,15 +54,25 @@ class Vllm:
         return Install(command, version, ("cpu",) if "+cpu" in version else self.devices) if version else None
 
     def setup(self, demand: Demand) -> Setup:
-        dtype = demand.dtype
+        dtype, weights = demand.dtype, demand.weights
         contexts = demand.concurrency or (1 if demand.device == "cpu" else _GPU_CONTEXTS)
-        cache = math.ceil(demand.weights.cache_size(demand.context * contexts, dtype) / GIB) or 1
+        is_hybrid = weights.state_bytes and demand.device == "gpu"
+        sequences = (demand.concurrency or _HYBRID_SEQUENCES) if is_hybrid else None
+        cache_bytes = weights.cache_size(demand.context * contexts, dtype) + weights.state_bytes * (sequences or 0)
+        cache = math.ceil(cache_bytes / GIB) or 1
         settings = {"dtype": dtype or "auto", "context": demand.context}
         settings["cache_gib" if demand.device == "cpu" else "shared_gpu_cache_gib"] = cache
-        lattice: dict[str, Support] = {**_LATTICE, "structured_output": "native"}
+        if sequences:
+            settings["sequences"] = sequences
+        if parser := _reasoning_parser(weights):
+            settings["reasoning_parser"] = parser
+        lattice = dict(_LATTICE)
+        if (template := weights.template) and not (template.thinking_switch or "reasoning_effort" in template.options):
+            del lattice["reasoning_effort"]
         if demand.tool_parser:
             settings["tool_parser"], lattice["tools"] = demand.tool_parser, "native"
-        return Setup(settings, demand.weights.size(dtype) + cache * GIB + _RUNTIME[demand.device], lattice)
+        memory = weights.size(dtype) + cache * GIB + _RUNTIME[demand.device]
+        return Setup(settings, memory, lattice, concurrency=sequences, parses_reasoning=bool(parser))
 
     def command(self, install: Install, launch: Launch, folder: Path, port: int) -> Command:
         settings = launch.settings
@@ -68,6 +82,11 @@ class Vllm:
         arguments += ["--override-generation-config", json.dumps({"max_new_tokens": settings["context"]})]
         if "tool_parser" in settings:
             arguments += ["--enable-auto-tool-choice", "--tool-call-parser", settings["tool_parser"]]
+        if "reasoning_parser" in settings:
+            arguments += ["--reasoning-parser", settings["reasoning_parser"]]
+        if "sequences" in settings:
+            # It does not start unless its cache has a state for each, and by default asks for up to 1,024.
+            arguments += ["--max-num-seqs", str(settings["sequences"])]
         loopback = "lo0" if sys.platform == "darwin" else "lo"
         environment = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
         # Its own key leaves some routes open, among them `/invocations`, which gives completions.
@@ -84,3 +103,9 @@ class Vllm:
             arguments += ["--enforce-eager", "--block-size", "32"]
             environment |= {"VLLM_CPU_KVCACHE_SPACE": str(settings["cache_gib"]), "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
         return Command(arguments, environment, "VLLM_API_KEY")
+
+
+def _reasoning_parser(weights: Weights) -> str | None:
+    """The parser for reasoning that every reply starts in. It would take any other reply for reasoning too."""
+    marks = weights.template.always_opens() if weights.template else None
+    return marks.vllm_parser if marks and {marks.openings[0], marks.closing} <= set(weights.added_tokens) else None

@@ -3,8 +3,9 @@
 import json
 import math
 import mmap
+import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,19 +15,51 @@ from pact.digests import digest
 from pact.ir.model import is_gguf
 from pact_grid.engines.gguf import GgufHeader, models_among, parts_of, read_header
 from pact_grid.isolation.privacy import disable_telemetry, scrub
+from pact_grid.tap.chat_templates import ChatTemplate
 
 _NEEDED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 _SUBFOLDERS = ["*/*"]
 _DECODING = "generation_config.json"
+_TOKENIZER = "tokenizer_config.json"
+_TEMPLATES = ("chat_template.jinja", "chat_template.json")
+_MISTRAL_TOKENIZERS = "tokenizer.model.v*"
+_MISTRAL_NAMES = {
+    "dim": "hidden_size",
+    "n_layers": "num_hidden_layers",
+    "n_heads": "num_attention_heads",
+    "n_kv_heads": "num_key_value_heads",
+    "max_seq_len": "max_position_embeddings",
+}
+_RECURRENT = re.compile(r"mamba|ssm_|^state_size|linear_(attention|attn|key)|hybrid_override|attn_type_list|conv_L_")
+"""In a config's keys and its kinds of layer, the signs of layers that keep a state in place of keys and values."""
+_STATE_SIZES = ("mamba_d_state", "ssm_state_size", "state_size", "linear_key_head_dim")
 _HUB_TIMEOUT = 20
 _HEADER_START = 2**20
 """A GGUF file gives its shape before its tokenizer."""
-_WIDTHS = {"F64": 8, "I64": 8, "F32": 4, "I32": 4, "U32": 4, "float32": 4, "BF16": 2, "F16": 2, "I16": 2}
-_WIDTHS |= {"bfloat16": 2, "float16": 2}
+_WIDTHS = {"float32": 4, "bfloat16": 2, "float16": 2}
 
 
 class WeightsError(Exception):
     """The weights cannot be found, read or downloaded. Its text is the cause."""
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """How a folder of safetensors weights names its files."""
+
+    format: str
+    config: str
+    stem: str
+    tokenizers: tuple[str, ...]
+
+    def tensors(self, names: Collection[str]) -> list[str]:
+        """Those of a folder's files that hold this layout's weights. A folder may hold both layouts."""
+        found = [name for name in names if name.endswith(".safetensors") and "/" not in name]
+        return [name for name in found if name.startswith(_MISTRAL.stem) == (self is _MISTRAL)]
+
+
+_TRANSFORMERS = _Layout("safetensors", "config.json", "model", (_TOKENIZER,))
+_MISTRAL = _Layout("Mistral", "params.json", "consolidated", ("tekken.json", _MISTRAL_TOKENIZERS))
 
 
 @dataclass(frozen=True)
@@ -47,10 +80,15 @@ class Weights:
     """Of GGUF weights, and only of those."""
     samples_from_all: bool = False
     """Whether its makers' config asks for sampling, and sets no `top_k`."""
+    layout: str = _TRANSFORMERS.format
+    state_bytes: int = 0
+    """A generous estimate of what its recurrent layers, if it has any, hold for one request."""
+    template: ChatTemplate | None = None
+    added_tokens: tuple[str, ...] = ()
 
     @property
     def format(self) -> str:
-        return "GGUF" if self.quantization else "safetensors"
+        return "GGUF" if self.quantization else self.layout
 
     def size(self, dtype: str | None) -> int:
         return self.stored_bytes * _WIDTHS.get(dtype or "", self.width) // self.width
@@ -74,7 +112,8 @@ def files_of(place: Path) -> list[Path]:
     """All that an engine reads of what `fetch_weights` gave."""
     if place.suffix.lower() == ".gguf":
         return [place.with_name(name) for name in parts_of(place.name)]
-    return sorted(file for pattern in _NEEDED for file in place.glob(pattern))
+    patterns = [*_NEEDED, _MISTRAL_TOKENIZERS] if _layout_of(place) is _MISTRAL else _NEEDED
+    return sorted(file for pattern in patterns for file in place.glob(pattern))
 
 
 def header_of(file: Path) -> GgufHeader:
@@ -91,7 +130,7 @@ def size_on_disk(source: str, revision: str | None) -> int | None:
         found = _gguf_on_disk(source, revision)
         return sum(file.stat().st_size for file in files_of(found[0])) if found else None
     folder = Path(source).expanduser() if is_folder(source) else _cached(source, revision)
-    return _stored_bytes(folder) if folder and _is_whole(folder) else None
+    return _stored_bytes(folder) if folder and _layout_of(folder) else None
 
 
 def describe_weights(source: str, revision: str | None) -> Weights:
@@ -100,24 +139,30 @@ def describe_weights(source: str, revision: str | None) -> Weights:
         return _describe_gguf(source, revision)
     if is_folder(source):
         folder = Path(source).expanduser()
-        if not _is_whole(folder):
+        if not (layout := _layout_of(folder)):
             if packed := models_among(file.name for file in folder.glob("*")):
                 raise WeightsError(f"the folder holds GGUF weights: name the file, such as `{packed[0]}`")
-            raise WeightsError("the folder does not exist, or lacks `config.json` or its `.safetensors` files")
-        return _from_config(folder, _fingerprint(folder), _stored_bytes(folder), on_disk=True)
-    if cached := _cached(source, revision):
-        return _from_config(cached, cached.name, _stored_bytes(cached), on_disk=True)
+            raise WeightsError(
+                "the folder does not exist, or lacks `config.json`, its tokenizer or `.safetensors` files"
+            )
+        return _from_config(folder, layout, _fingerprint(folder), _stored_bytes(folder), on_disk=True)
+    if (cached := _cached(source, revision)) and (layout := _layout_of(cached)):
+        return _from_config(cached, layout, cached.name, _stored_bytes(cached), on_disk=True)
     import huggingface_hub as hub
 
     with _asking_the_hub():
-        info = hub.model_info(source, revision=revision, timeout=_HUB_TIMEOUT)
-        if info.safetensors is None:
+        info = hub.model_info(source, revision=revision, timeout=_HUB_TIMEOUT, files_metadata=True)
+        sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
+        is_mistral = _MISTRAL.tensors(sizes) and not (_TRANSFORMERS.tensors(sizes) and _TOKENIZER in sizes)
+        layout = _MISTRAL if is_mistral else _TRANSFORMERS
+        if not layout.tensors(sizes):
             raise WeightsError("the repository has no `.safetensors` files; for GGUF, add a quantisation: `:Q4_K_M`")
-        config = Path(hub.hf_hub_download(source, "config.json", revision=revision))
-        if any(file.rfilename == _DECODING for file in info.siblings or ()):
-            hub.hf_hub_download(source, _DECODING, revision=config.parent.name)
-    stored = sum(count * _WIDTHS.get(dtype, 1) for dtype, count in info.safetensors.parameters.items())
-    return _from_config(config.parent, config.parent.name, stored, on_disk=False)
+        config = Path(hub.hf_hub_download(source, layout.config, revision=revision))
+        for name in sizes.keys() & {_DECODING, _TOKENIZER, *_TEMPLATES}:
+            hub.hf_hub_download(source, name, revision=config.parent.name)
+    # The hub's count of parameters is no guide: it unpacks quantised ones, and keeps the type they are packed in.
+    stored = sum(sizes[name] for name in layout.tensors(sizes))
+    return _from_config(config.parent, layout, config.parent.name, stored, on_disk=False)
 
 
 def fetch_weights(source: str, revision: str) -> Path:
@@ -135,7 +180,10 @@ def fetch_weights(source: str, revision: str) -> Path:
     with _asking_the_hub("the download failed"):
         if not is_gguf(source):
             only: dict[str, Any] = {"allow_patterns": _NEEDED, "ignore_patterns": _SUBFOLDERS}
-            return Path(hub.snapshot_download(source, revision=revision, **only))
+            folder = Path(hub.snapshot_download(source, revision=revision, **only))
+            if not _layout_of(folder):
+                hub.snapshot_download(source, revision=revision, allow_patterns=[_MISTRAL_TOKENIZERS])
+            return folder
         repository, names = source.partition(":")[0], _gguf_on_hub(source, revision)[1]
         return next(iter([Path(hub.hf_hub_download(repository, name, revision=revision)) for name in names]))
 
@@ -227,20 +275,27 @@ def _cached(source: str, revision: str | None) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        config = try_to_load_from_cache(source, "config.json", revision=revision)
+        found = [try_to_load_from_cache(source, each.config, revision=revision) for each in (_TRANSFORMERS, _MISTRAL)]
     except ValueError:
         raise WeightsError("this is no repository's name, and a folder must start with `.`, `/` or `~`") from None
-    return Path(config).parent if isinstance(config, str) and _is_whole(Path(config).parent) else None
+    return next(filter(_layout_of, (Path(config).parent for config in found if isinstance(config, str))), None)
 
 
-def _is_whole(folder: Path) -> bool:
-    index = folder / "model.safetensors.index.json"
-    shards = set(_read_json(index).get("weight_map", {}).values()) if index.is_file() else {"model.safetensors"}
-    return all((folder / name).is_file() for name in ("config.json", "tokenizer_config.json", *shards))
+def _layout_of(folder: Path) -> _Layout | None:
+    """The layout in which the folder is whole, if there is one."""
+    for layout in (_TRANSFORMERS, _MISTRAL):
+        single = f"{layout.stem}.safetensors"
+        index = folder / f"{single}.index.json"
+        shards = set(_read_json(index).get("weight_map", {}).values()) if index.is_file() else {single}
+        has_tokenizer = any(file.is_file() for pattern in layout.tokenizers for file in folder.glob(pattern))
+        if has_tokenizer and all((folder / name).is_file() for name in (layout.config, *shards)):
+            return layout
+    return None
 
 
 def _stored_bytes(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.glob("model*.safetensors"))
+    names = (_layout_of(folder) or _TRANSFORMERS).tensors([file.name for file in folder.iterdir()])
+    return sum((folder / name).stat().st_size for name in names)
 
 
 def _fingerprint(place: Path) -> str:
@@ -256,8 +311,28 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise WeightsError(f"`{path.name}` cannot be read as a JSON object") from None
 
 
-def _from_config(folder: Path, revision: str, stored_bytes: int, on_disk: bool) -> Weights:
-    config = _read_json(folder / "config.json")
+def _template_in(folder: Path, tokenizer: dict[str, Any]) -> ChatTemplate | None:
+    own_file, processors = (folder / name for name in _TEMPLATES)
+    if own_file.is_file():
+        return ChatTemplate(own_file.read_text("utf-8", "replace"))
+    source = (_read_json(processors) if processors.is_file() else tokenizer).get("chat_template")
+    if isinstance(source, list):
+        source = next((each.get("template") for each in source if each.get("name") == "default"), None)
+    return ChatTemplate(source) if isinstance(source, str) else None
+
+
+def _state_bytes(config: dict[str, Any]) -> int:
+    """As if every layer were recurrent, twice as wide as the model, and kept its state in float32."""
+    if not any(_RECURRENT.search(str(name)) for name in (*config, *(config.get("layer_types") or ()))):
+        return 0
+    state_size = next(filter(None, map(config.get, _STATE_SIZES)), 128)
+    return math.prod((config.get("num_hidden_layers") or 1, 2, config.get("hidden_size") or 1, state_size, 4))
+
+
+def _from_config(folder: Path, layout: _Layout, revision: str, stored_bytes: int, on_disk: bool) -> Weights:
+    config = _read_json(folder / layout.config)
+    if layout is _MISTRAL:
+        config = {_MISTRAL_NAMES.get(name, name): value for name, value in config.items()}
     config |= config.get("text_config") or {}
     heads = config.get("num_attention_heads") or 1
     head_size = config.get("head_dim") or (config.get("hidden_size") or 0) // heads
@@ -266,4 +341,18 @@ def _from_config(folder: Path, revision: str, stored_bytes: int, on_disk: bool) 
     decoding = _read_json(folder / _DECODING) if (folder / _DECODING).is_file() else config
     samples = bool(decoding.get("do_sample") and not decoding.get("top_k"))
     context = config.get("max_position_embeddings")
-    return Weights(revision, stored_bytes, width, values, heads, context, on_disk, samples_from_all=samples)
+    tokenizer = _read_json(folder / _TOKENIZER) if (folder / _TOKENIZER).is_file() else {}
+    return Weights(
+        revision,
+        stored_bytes,
+        width,
+        values,
+        heads,
+        context,
+        on_disk,
+        samples_from_all=samples,
+        layout=layout.format,
+        state_bytes=_state_bytes(config),
+        template=_template_in(folder, tokenizer),
+        added_tokens=tuple(each["content"] for each in (tokenizer.get("added_tokens_decoder") or {}).values()),
+    )

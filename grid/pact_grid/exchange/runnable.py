@@ -135,6 +135,7 @@ def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> Node
         node,
         memory=_UNLIMITED_MEMORY,
         engines=engines,
+        gpu_room={},
         gpu_ids=node.gpu_ids if len(node.gpu_ids) >= gpus else tuple(map(str, range(gpus))),
         labels=serving.node_labels or loaded.profile.serving.node_labels or {},
     )

@@ -9,7 +9,7 @@ from pact.errors import refusal
 from pact.exchange.exporter import ModelServer
 from pact.ir.model import is_gguf
 from pact.loader import LoadedWorkspace
-from pact_grid.engines.engine import engine_named, usual_install
+from pact_grid.engines.engine import command_for, usual_install
 from pact_grid.engines.weights import WeightsError, download_command, gguf_file, is_folder
 from pact_grid.isolation.privacy import NO_TELEMETRY
 from pact_grid.protocol.plan import Binding, Launch
@@ -62,7 +62,7 @@ def _weights(source: str, model: str, revision: str) -> tuple[Path, list[tuple[s
 
 def _engine(launch: Launch, place: Path) -> tuple[str, ...]:
     install = usual_install(launch.engine, launch.version)
-    command = engine_named(launch.engine).command(install, launch, place, _PORT)
+    command = command_for(install, launch, place, _PORT)
     environment = _quiet("DO_NOT_TRACK", launch.engine.upper()) | {"HF_HUB_OFFLINE": "1"}
     environment |= {"OMP_NUM_THREADS": str(launch.cpus)} | ({} if launch.gpus else {"CUDA_VISIBLE_DEVICES": ""})
     return *_assigned(environment | command.environment), *_quoted(*command.arguments)

@@ -10,7 +10,7 @@ from pact.ir.settings import Settings
 from pact_grid.coordinator.environment import RunEnvironment
 from pact_grid.coordinator.progress import Progress
 from pact_grid.measure.planning import NO_RAY
-from pact_grid.plan.survey import NodeSurvey
+from pact_grid.plan.survey import NodeSurvey, room_on
 from pact_grid.protocol.plan import checks_digest
 from pact_grid.results.history import History
 from pact_grid.results.report import Report
@@ -37,7 +37,9 @@ def put_under_load(store: str, run: str, filling: str, context: int | None, conc
     """Executes `run`, and then a second run with the id `filling`, whose requests fill the context."""
     logs, host = _LogsOnly(Path(store)), probe_host()
     # The plan has been placed. Inside a ceiling, it is for the kernel to say that there is no room.
-    nodes = [NodeSurvey("this machine", host.cpus, 2**62, tuple(gpu.id for gpu in host.gpus))]
+    nodes = [
+        NodeSurvey("this machine", host.cpus, 2**62, tuple(gpu.id for gpu in host.gpus), gpu_room=room_on(host.gpus))
+    ]
     with closing(RunEnvironment(nodes, keep=True)) as environment:
         if execute_run(logs, run, nodes, NO_RAY, Progress(), environment).finished and context:
             _plan_filling(logs, run, filling, context, concurrency)

@@ -88,7 +88,8 @@ def subject_of(plan: Plan, cell: Cell) -> str:
     binding = plan.bindings[cell.binding]
     launch = binding.launch
     served = launch and [launch.engine, launch.weights_bytes, *map(launch.settings.get, ("dtype", "quantization"))]
-    return digest([cell.strategy, cell.toolset, cell.adapter, binding.weights, served])
+    flags = launch.settings.get("flags", ()) if launch else ()
+    return digest([cell.strategy, cell.toolset, cell.adapter, binding.weights, served, *flags])
 
 
 def files_in(home: Path) -> list[Path]:

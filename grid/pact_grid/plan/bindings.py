@@ -7,6 +7,7 @@ from typing import Any
 
 from pact.errors import Place, refusal
 from pact.harness.adapter import Support
+from pact.ir.engine_flags import flag_names
 from pact.ir.host import BIND_IT
 from pact.ir.model import Cost, Limits, Model
 from pact.ir.profile import Profile, built_in_profile, overlay
@@ -24,6 +25,8 @@ _REACH_FIX = (
     "check the name (`owner/repository`, `owner/repository:Q4_0`, `./folder` or `./file.gguf` for weights, "
     "`maker/model` for a provider) and the network; for gated weights, set HF_TOKEN"
 )
+_MOST_FOR_THE_ANSWER = 0.75
+"""The share of a default context that `max_tokens` may take. A longer answer gets its room on top."""
 
 
 @dataclass(frozen=True)
@@ -88,9 +91,12 @@ def bind(
         lattice: dict[str, Support] | None = dict.fromkeys(settings, "native") if settings else None
         return BoundModel(binding, lattice, f"the provider `{model.provider}`")
     serving = overlay(profile.serving, model.serving)
-    known = (context_asked(model, profile, least_context), model.context, found.weights.context)
-    context = min(filter(None, known), default=profile.default("serving.context"))
     is_default = "context" not in model.serving.written() and profile.is_built_in("serving.context")
+    asked, cap = context_asked(model, profile, least_context), decoding.get("max_tokens") or 0
+    if is_default and asked and cap > _MOST_FOR_THE_ANSWER * asked:
+        asked += cap
+    known = (asked, model.context, found.weights.context)
+    context = min(filter(None, known), default=profile.default("serving.context"))
     place = _place(loaded, name, "weights")
     request = PlacementRequest(name, place, found.weights, serving, context, decoding, engine, max_gpus)
     launch, setup = choose_launch(request, nodes)
@@ -100,6 +106,8 @@ def bind(
     carried = {**setup.lattice, "tools": "native" if "tools" in setup.lattice and not by_prompt else "emulated"}
     limits = overlay(profile.gpu_limits if launch.gpus else profile.local_limits, model.limits)
     at_once = min(filter(None, (setup.concurrency, limits.concurrency)), default=None)
+    template = found.weights.template
+    is_parsed = setup.parses_reasoning or "--reasoning-parser" in flag_names(serving.flags_for(launch.engine))
     binding = Binding(
         model=name,
         weights=Path(model.weights).name if model.weights and is_folder(model.weights) else model.weights,
@@ -109,6 +117,8 @@ def bind(
         constrains=setup.constrains if "structured_output" in carried else None,
         extra=model.extra_body | (setup.extra or {}),
         quirks=model.known_quirks(),
+        chat_template=template.source if template and not is_parsed and template.may_open() else None,
+        thinking_switch=template.thinking_switch if template else None,
         context=context,
         default_context=context not in known[1:] and (is_default or not any(known)),
         **_limit_fields(model.price(), limits, model.limits.concurrency, at_once, launch.replicas),

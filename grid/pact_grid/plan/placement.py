@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pact.errors import PactError, Place, refusal
+from pact.errors import PactError, Place, refusal, suggestion
 from pact.ir.model import Serving
 from pact.ir.quantities import GIB, show_size
 from pact.plugins import plugin_names
@@ -35,7 +35,11 @@ class PlacementRequest:
 
 def choose_launch(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> tuple[Launch, Setup]:
     """Picks how to serve a model: GPUs before CPUs, then by the engines' priority, then on nodes that already run."""
-    if request.engine != "auto" and (reads := engine_named(request.engine).reads) != request.weights.format:
+    for name in (request.serving.flags or {}).keys() - set(plugin_names("engines")):
+        cause = f"`serving.flags` of `{request.model}` names `{name}`, which is no engine"
+        raise refusal(request.place, cause, "unknown-engine", suggestion(name, plugin_names("engines")))
+    if request.engine != "auto" and request.weights.format not in _formats_of(request.engine):
+        reads = engine_named(request.engine).reads
         cause = f"`{request.model}` has {request.weights.format} weights, and {request.engine} is for {reads}"
         fix = f"use `--engine auto` or `--engine {_engines_for(request)[-1]}`, or give the model {reads} weights"
         raise refusal(request.place, cause, "wrong-format", fix)
@@ -65,13 +69,27 @@ def holds(node: NodeSurvey, launches: Sequence[Launch], models: Sequence[str]) -
             return False
         if not launch.node_labels.items() <= node.labels.items():
             return False
-        if launch.gpus and launch.gpu_memory != node.gpu_memory:
+        if launch.gpus and launch.gpu_memory not in (None, node.gpu_memory):
             return False
     return (
         sum(launch.memory for launch in launches) <= node.memory
         and max((launch.cpus for launch in launches), default=0) <= node.cpus
-        and sum(launch.gpus for launch in launches) <= len(node.gpu_ids)
+        and assign_gpus(node.free_gpus(), launches) is not None
     )
+
+
+def assign_gpus(free: Mapping[str, float], launches: Sequence[Launch]) -> list[list[str]] | None:
+    """Each engine's GPUs, or None if they do not fit the `free` shares. The largest chooses first, and the emptiest."""
+    left = dict(free)
+    assigned: list[list[str]] = [[] for _ in launches]
+    for number, launch in sorted(enumerate(launches), key=lambda each: -each[1].gpus):
+        share, count = min(launch.gpus, 1), math.ceil(launch.gpus)
+        emptiest = sorted(left, key=lambda gpu: -round(left[gpu], 6))
+        assigned[number] = [gpu for gpu in emptiest if left[gpu] + 1e-9 >= share][:count]
+        if len(assigned[number]) < count:
+            return None
+        left |= {gpu: left[gpu] - share for gpu in assigned[number]}
+    return assigned
 
 
 def may_stray(model: str, launch: Launch | None, nodes: Sequence[NodeSurvey], platform: str | None) -> bool:
@@ -87,9 +105,14 @@ def require_room(model: str, launch: Launch, nodes: Sequence[NodeSurvey], max_gp
         raise refusal(place, cause, "no-room", "bring that back, or start a new run, which reuses what still holds")
 
 
+def _formats_of(name: str) -> tuple[str, ...]:
+    engine = engine_named(name)
+    return engine.reads, *getattr(engine, "also_reads", ())
+
+
 def _engines_for(request: PlacementRequest) -> list[str]:
     """The engines that read its weights: the preferred first, and the easiest to have last."""
-    names = [name for name in plugin_names("engines") if engine_named(name).reads == request.weights.format]
+    names = [name for name in plugin_names("engines") if request.weights.format in _formats_of(name)]
     return sorted(names, key=lambda name: engine_named(name).priority)
 
 
@@ -104,7 +127,7 @@ def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator
             engine = engine_named(name)
             asked = request.context, dtype, request.decoding, serving.tool_parser, serving.concurrency
             setup = engine.setup(Demand(request.weights, device, *asked))
-            needed = serving.memory or setup.memory
+            needed, flags = serving.memory or setup.memory, serving.flags_for(name)
             for node in nodes:
                 if (install := node.engines.get(name)) is None or device not in install.devices or not node.cpus:
                     continue
@@ -112,7 +135,7 @@ def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator
                     continue
                 room: dict[str, Any] = {"memory": needed, "cpus": min(serving.cpus or 1, node.cpus)}
                 if device == "gpu":
-                    gpus = serving.gpus or _gpus_for(needed, node.gpu_memory, request.weights.heads)
+                    gpus = serving.gpus or _gpus_for(needed, node, request.weights.heads)
                     if gpus > 1 and not engine.splits_over_gpus:
                         continue
                     beside = min(needed, _BESIDE_A_GPU * math.ceil(gpus))
@@ -121,7 +144,7 @@ def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator
                     engine=name,
                     version=install.version,
                     revision=request.weights.revision,
-                    settings=setup.settings,
+                    settings=setup.settings | ({"flags": flags} if flags else {}),
                     weights_bytes=request.weights.stored_bytes,
                     replicas=serving.replicas or 1,
                     node_labels=serving.node_labels or {},
@@ -131,12 +154,15 @@ def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator
                 yield launch, setup, node
 
 
-def _gpus_for(needed: int, gpu_memory: int | None, heads: int) -> float:
+def _gpus_for(needed: int, node: NodeSurvey, heads: int) -> float:
     """The least share of a GPU, or number that divides the attention heads. One of unknown size is taken whole."""
-    if gpu_memory is None:
+    if node.gpu_memory is None:
         return 1
-    share = needed / (USABLE_GPU_MEMORY * gpu_memory)
-    return next((n for n in _GPU_SHARES if n >= share and (n <= 1 or heads % n == 0)), 2 * _GPU_SHARES[-1])
+    share = needed / (USABLE_GPU_MEMORY * node.gpu_memory)
+    usual = next((n for n in _GPU_SHARES if n >= share and (n <= 1 or heads % n == 0)), 2 * _GPU_SHARES[-1])
+    # Beside another program there may be room for what it needs, and not for the next usual share.
+    least, room = math.ceil(share * 100) / 100, max(node.free_gpus().values(), default=1)
+    return least if least <= room < usual else usual
 
 
 def _too_big(request: PlacementRequest, options: list[tuple[Launch, Setup, NodeSurvey]]) -> PactError:
@@ -155,6 +181,9 @@ def _too_big(request: PlacementRequest, options: list[tuple[Launch, Setup, NodeS
             shortfalls["cpu"] = memory
         elif launch.gpus > len(node.gpu_ids):
             shortfalls["gpu"] = f"{gpus}, and no node has more than {len(node.gpu_ids)} of that size"
+        elif assign_gpus(node.free_gpus(), [launch]) is None:
+            busy = ", ".join(f"{1 - room:.0%} of GPU {gpu}" for gpu, room in node.free_gpus().items() if room < 1)
+            shortfalls["gpu"] = f"{gpus}, and other programs hold {busy}"
         elif request.max_gpus is not None and launch.gpus > request.max_gpus:
             shortfalls["gpu"] = f"{gpus}, and `--max-gpus` is {request.max_gpus:g}"
         else:

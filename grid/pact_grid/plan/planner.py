@@ -306,5 +306,7 @@ def missing_extra(name: str, error: NotInstalled) -> PactError:
 def _covering(decodings: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Settings for which an engine is set up so that it serves each of `decodings`."""
     merged = {name: value for each in decodings for name, value in each.items()}
+    if "max_tokens" in merged:
+        merged["max_tokens"] = max(each.get("max_tokens") or 0 for each in decodings)
     temperatures = {each.get("temperature") for each in decodings}
     return merged | ({"temperature": max(each or 1 for each in temperatures)} if len(temperatures) > 1 else {})

@@ -10,7 +10,9 @@ from pact_grid.engines.engine import Install, engine_named
 from pact_grid.engines.weights import Weights, WeightsError, describe_weights
 from pact_grid.plan.keys import signs_in_otherwise
 from pact_grid.plan.routes import route_of
+from pact_grid.protocol.plan import USABLE_GPU_MEMORY
 from pact_grid.tap.provider import quiet_litellm
+from pact_hardware.gpus import Gpu
 from pact_hardware.host import platform_name, probe_host
 
 
@@ -53,6 +55,16 @@ class NodeSurvey:
     platform: str | None = None
     running: bool = True
     """False for a kind of node that the cluster's autoscaler can add."""
+    gpu_room: Mapping[str, float] = field(default_factory=dict)
+    """The share of each GPU that other programs leave for engines, where that is known."""
+
+    def free_gpus(self) -> dict[str, float]:
+        return {gpu: self.gpu_room.get(gpu, 1) for gpu in self.gpu_ids}
+
+
+def room_on(gpus: Sequence[Gpu]) -> dict[str, float]:
+    """The largest share that an engine can reserve of each GPU whose memory is known."""
+    return {gpu.id: min((gpu.free_memory or 0) / (USABLE_GPU_MEMORY * gpu.memory), 1) for gpu in gpus if gpu.memory}
 
 
 def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
@@ -65,7 +77,8 @@ def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
         cpus=host.cpus,
         memory=host.available_memory,
         gpu_ids=tuple(gpu.id for gpu in host.gpus),
-        gpu_memory=min((gpu.memory for gpu in host.gpus), default=None),
+        gpu_memory=min((gpu.memory for gpu in host.gpus if gpu.memory), default=None),
+        gpu_room=room_on(host.gpus),
         platform=platform_name(),
         engines=engines,
         models={name: _look_for(model) for name, model in wanted.items()},

@@ -119,6 +119,10 @@ class Binding(FrozenModel):
     """Further fields of every request: the catalogue's `extra_body`, and those that its engine needs."""
     quirks: tuple[Quirk, ...] = ()
     """What the catalogue says that its server refuses."""
+    chat_template: str | None = None
+    """Of weights whose template may open their reasoning, where the engine does not set that apart."""
+    thinking_switch: str | None = None
+    """The option of the weights' chat template that `reasoning_effort` sets."""
     context: int | None = None
     """The most tokens of prompt and answer that its engine holds."""
     default_context: bool = False
@@ -165,7 +169,7 @@ class Binding(FrozenModel):
         """All of it that can change an answer."""
         served = self.launch and self.launch.model_dump(include={"engine", "version", "revision", "settings", "gpus"})
         fields = {"weights", "endpoint", "provider", "name", "revision", "extra", "remote", "route"}
-        fields |= {"emulated", "constrains", "quirks"}
+        fields |= {"emulated", "constrains", "quirks", "chat_template"}
         data = self.model_dump(mode="json", include=fields, exclude={"remote": {"limits"}}, exclude_defaults=True)
         return data | {"launch": served}
 

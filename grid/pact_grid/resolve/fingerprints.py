@@ -39,7 +39,8 @@ def model_digest(loaded: LoadedWorkspace, name: str) -> str:
     serving = overlay(loaded.profile.serving, model.serving) if model.weights else None
     served = serving.model_dump(include={"context", "dtype", "tool_parser"}) if serving else None
     abilities = map(model.capabilities.get, ("tool_calling", "structured_output"))
-    return digest([model.identity(), served, *abilities, *filter(None, (model.known_quirks(), model.extra_body))])
+    optional = model.known_quirks(), model.extra_body, serving and serving.flags
+    return digest([model.identity(), served, *abilities, *filter(None, optional)])
 
 
 def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str]:

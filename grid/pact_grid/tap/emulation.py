@@ -12,6 +12,7 @@ from pact.harness.reasoning import answer_in
 from pact.harness.replies import stop_index
 from pact.ir.json_schema import choices_of
 from pact_grid.protocol.plan import Binding
+from pact_grid.tap.chat_templates import ChatTemplate
 from pact_grid.tap.provider import REQUEST_FIELDS
 from pact_grid.tap.upstream import wire_call
 
@@ -27,6 +28,11 @@ def lower(request: dict[str, Any], binding: Binding, opaque: Sequence[OpaquePart
     if binding.extra or "extra_body" in sent:
         further = binding.extra | sent.pop("extra_body", {})
         _add_fields(sent, further, binding)
+    if binding.thinking_switch and sent.get("reasoning_effort"):
+        _switch_thinking(sent, binding.thinking_switch)
+    for name in ("max_tokens", "max_completion_tokens") if binding.context else ():
+        if isinstance(cap := sent.get(name), int) and cap >= (binding.context or 0):
+            del sent[name]  # No answer can reach it, and vLLM would refuse the request.
     if "stop" in binding.emulated:
         sent.pop("stop", None)
     if "tools" in binding.emulated:
@@ -43,6 +49,10 @@ def lift(request: dict[str, Any], response: dict[str, Any], binding: Binding) ->
     choice = response["choices"][0]
     if (end := _stop_in(request, choice, binding)) is not None:
         choice["message"]["content"], choice["finish_reason"] = choice["message"]["content"][:end], "stop"
+    if binding.chat_template:
+        _restore_opening(
+            lower(request, binding), choice, ChatTemplate(binding.chat_template), bool(request.get("stop"))
+        )
     if "tools" in binding.emulated and request.get("tools"):
         read_tool_calls(request, choice)
 
@@ -51,6 +61,29 @@ def is_cut_off(request: dict[str, Any], binding: Binding, response: dict[str, An
     """Whether a limit on tokens ended the reply, before any stop text that the tap looks for."""
     choices = (choice for choice in response["choices"] if isinstance(choice, dict))
     return any(each.get("finish_reason") == "length" and _stop_in(request, each, binding) is None for each in choices)
+
+
+def _switch_thinking(sent: dict[str, Any], switch: str) -> None:
+    """Sets the template's own switch, which older releases of vLLM do not. They also refuse an effort of `none`."""
+    thinks = sent["reasoning_effort"] != "none"
+    sent["chat_template_kwargs"] = {switch: thinks} | (sent.get("chat_template_kwargs") or {})
+    if not thinks:
+        del sent["reasoning_effort"]
+
+
+def _restore_opening(sent: dict[str, Any], choice: dict[str, Any], template: ChatTemplate, has_stops: bool) -> None:
+    """Puts the mark that the prompt ended with before reasoning that could not be told from an answer without it."""
+    message = choice["message"]
+    is_parsed = any(message.get(field) for field in ("reasoning", "reasoning_content", "tool_calls"))
+    is_constrained = "structured_outputs" in sent or (sent.get("response_format") or {}).get("type", "text") != "text"
+    if is_parsed or is_constrained or not (text := message.get("content")):
+        return
+    options = {name: sent[name] for name in ("reasoning_effort",) if name in sent}
+    if marks := template.opens(sent["messages"], options | (sent.get("chat_template_kwargs") or {})):
+        is_cut = has_stops or choice.get("finish_reason") == "length"
+        needs_it = marks.kind != "template" if re.search(marks.closing, text) else is_cut
+        if needs_it and not text.lstrip().startswith(marks.openings):
+            message["content"] = marks.openings[0] + text
 
 
 def _add_fields(sent: dict[str, Any], further: dict[str, Any], binding: Binding) -> None:
