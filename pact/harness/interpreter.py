@@ -100,7 +100,8 @@ class GraphInterpreter:
 
     def _walk(self, scope: dict[str, Any]) -> Walk[str]:
         graph, name, text = self._strategy.loop, self._strategy.loop.start, ""
-        broken, last = False, dict[str, Any]()
+        broken = False
+        last: dict[str, Any] = {}
         unchanged: Counter[str] = Counter()
         while name != END:
             node, kind = graph.nodes[name], self._compiled.kinds[name]

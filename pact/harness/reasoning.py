@@ -9,7 +9,7 @@ _REASONING = tuple(dict.fromkeys(marks for family in FAMILIES.values() for marks
 _TURNS = tuple(dict.fromkeys(marks for family in FAMILIES.values() for marks in family.turns))
 OPENINGS = tuple(opening for marks in _REASONING for opening in marks.openings)
 END_TOKENS = tuple(dict.fromkeys(marks.end for marks in _TURNS))
-_SIGN_OF_A_TOKEN = re.compile(r"[<\[]")
+_OPENING_WORDS = tuple(opening for opening in OPENINGS if "<" not in opening and "[" not in opening)
 
 
 def answer_in(text: str, prompt: Sequence[object] = ()) -> str:
@@ -19,7 +19,8 @@ def answer_in(text: str, prompt: Sequence[object] = ()) -> str:
 
 def split_reply(text: str, prompt: Sequence[object] = ()) -> tuple[str, str]:
     """A reply's reasoning, with its marks, and its answer. Reasoning that never closes leaves no answer."""
-    if not (_SIGN_OF_A_TOKEN.search(text) or text.lstrip().startswith(OPENINGS)):
+    # Every other mark has a bracket, and most replies have none.
+    if not ("<" in text or "[" in text or text.lstrip().startswith(_OPENING_WORDS)):
         return "", text
     rest = _after_opened(text, prompt)
     if rest == text:

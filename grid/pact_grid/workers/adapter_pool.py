@@ -34,7 +34,8 @@ class AdapterPool:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._adapters: dict[str, Any] = {REFERENCE: Reference()}
+        self._reference = Reference()
+        self._adapters: dict[str, Any] = {}
 
     async def take_turn(
         self,
@@ -46,12 +47,13 @@ class AdapterPool:
         wire: list[WireChange],
     ) -> Reply:
         """Takes one turn through the cell's adapter. `wire` gains what a framework changed in the request."""
+        if cell.adapter == REFERENCE:
+            return await self._reference.turn(turn, port)
+        if cell.kind == CellKind.REMOTE:
+            return replace(await self._reference.turn(turn, port), calls_seen=False)
         adapter = self._adapter(cell, compiled.strategy)
         if cell.kind == CellKind.APP:
             return await _app_turn(adapter, compiled, turn, port)
-        if cell.kind == CellKind.REMOTE or cell.adapter == REFERENCE:
-            reply: Reply = await adapter.turn(turn, port)
-            return reply if cell.adapter == REFERENCE else replace(reply, calls_seen=False)
         observer = _WireObserver(turn, compiled.offer, port, wire)
         if cell.adapter.endswith(NATIVE):
             return await _NativeLoop(compiled, observer, call_tool).run(adapter)
@@ -63,7 +65,7 @@ class AdapterPool:
                 await adapter.close()
 
     def _adapter(self, cell: Cell, strategy: Strategy) -> Any:
-        app, name = strategy.app, REFERENCE if cell.kind == CellKind.REMOTE else cell.adapter
+        app, name = strategy.app, cell.adapter
         key = cell.strategy if app else name
         if key not in self._adapters:
             disable_telemetry()

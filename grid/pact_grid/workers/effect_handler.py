@@ -145,8 +145,10 @@ class EffectHandler:
             return Cancelled("time_budget", id=step.id, seconds=step.within or 0)
 
     async def _model(self, step: CallModel) -> Replied | Refused:
-        context, cell, calls, in_tools = self.context, self.context.cell, list[ModelCall](), list[float]()
-        if cell.kind == CellKind.GIVEN:
+        context, cell, kind = self.context, self.context.cell, self.context.cell.kind
+        calls: list[ModelCall] = []
+        in_tools: list[float] = []
+        if kind == CellKind.GIVEN:
             return Replied(Reply(self.case.fields.get(GIVEN_OUTPUT, "")), id=step.id)
 
         async def call_tool(call: CallTool) -> ToolReturned:
@@ -160,7 +162,7 @@ class EffectHandler:
         port.wanted = lambda: not self._halted and wanted()
         if port.shared is not None:
             port.sent = self._sent = Counter() if self._sent is None else self._sent
-        if cell.kind == CellKind.REMOTE:
+        if kind == CellKind.REMOTE:
             self._conversation = self._conversation or secrets.token_hex(16)
             port.prepare = lambda request: request | {"conversation": self._conversation}
         compiled = context.reducer.compiled
@@ -176,7 +178,7 @@ class EffectHandler:
         finally:
             self.attempt.calls += [structs.replace(call, step=step.id) for call in calls] if step.id else calls
         # An app keeps its own conversation, and is started anew for each turn.
-        if len(port.opaque) > len(step.opaque) and cell.kind != CellKind.APP:
+        if len(port.opaque) > len(step.opaque) and kind != CellKind.APP:
             reply = replace(reply, opaque=port.opaque[len(step.opaque) :])
         seconds = round(sum(call.seconds for call in calls) + sum(in_tools), 6)
         tokens, cost = _usage(calls, port.price) if step.metered else (0, 0)
