@@ -20,7 +20,7 @@ from pact.evals.cases import (
     case_from,
     content_digest,
 )
-from pact.evals.check import Check, UnknownCheck, build_check, check_class, quoted
+from pact.evals.check import Check, Objection, UnknownCheck, build_check, check_class, entry_point_name, quoted
 from pact.evals.right_answers import objection_to
 from pact.harness.replies import conform
 from pact.ir.document import is_extension
@@ -38,6 +38,7 @@ from pact.loader.shapes import shape_of
 from pact.loader.split_locks import locked_split
 from pact.loader.tables import rows_of
 from pact.loader.validation import validate
+from pact.plugins import require_result
 
 MAX_CASES = 2_000_000
 MAX_FAULTS_SHOWN = 20
@@ -133,6 +134,7 @@ def read_cases(
                 raise _not_text(row_place) from None
             for check in checks if case.split in ("", "test") else ():
                 if objection := objection_to(check, case):
+                    require_result("checks", entry_point_name(check.metric), "objection", objection, Objection)
                     faults.append(Diagnostic(row_place, objection.cause, "ungradable-case", objection.fix))
         if len(faults) >= MAX_FAULTS_SHOWN:
             break

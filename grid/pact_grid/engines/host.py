@@ -13,6 +13,7 @@ from typing import Any
 import aiohttp
 from rich.text import Text
 
+from pact.errors import PactError
 from pact_grid.engines.digests import digests_of
 from pact_grid.engines.engine import command_for, engine_named
 from pact_grid.engines.weights import WeightsError, fetch_weights
@@ -75,7 +76,10 @@ class EngineHost:
             raise EngineError(scrub(f"no weights: {error}")) from None
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        command = command_for(install, launch, folder, port)
+        try:
+            command = command_for(install, launch, folder, port)
+        except PactError as error:
+            raise EngineError(str(error)) from None
         environment = {**os.environ, **NO_TELEMETRY, "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": str(launch.cpus)}
         # A job's PYTHONPATH holds our packages and Ray's, which are not for the engine's environment.
         environment.pop("PYTHONPATH", None)
@@ -86,7 +90,7 @@ class EngineHost:
             environment.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         keys = dict.fromkeys(filter(None, ("PACT_ENGINE_KEY", command.key_variable)), self._key)
         self._process = subprocess.Popen(
-            ["/bin/sh", "-c", _DIE_WITH_OWNER, "pact-engine", *command.arguments],
+            ["/bin/sh", "-c", _DIE_WITH_OWNER, "pact-engine", *map(str, command.arguments)],
             env=environment | command.environment | keys,
             stdin=subprocess.PIPE,
             stdout=self._output,
