@@ -28,8 +28,8 @@ _EXPONENTS = {"m": "e6", "b": "e9", "l": "e5", "c": "e7"}
 # Asked for millions or for a molarity, `5M` is 5.
 _ASKS_IN_SCALE = re.compile(r"(?i:\b(?:in|many) (?:[mb]illion|lakh|crore)|\bmol(?:ar|e?s?\b)|concentration)|\d M\b")
 _ASKS_TO_WORK_OUT = re.compile(
-    r"\b(?:decimal|percent|simpl|lowest terms|reduce|convert|express|write|round|evaluate|calculate|compute|divide|solve"
-    r"|work out|mixed number|improper)|\b(?:is|['’]s|of)\W+\d[\d./ ]*\W*\?|\A[\W\d]+\Z",
+    r"\b(?:decimal|percent|simpl|lowest terms|reduce|convert|express|write|round|evaluate|calculate|compute|divide"
+    r"|solve|work out|mixed number|improper)|\b(?:is|['’]s|of)\W+\d[\d./ ]*\W*\?|\A[\W\d]+\Z",
     re.IGNORECASE,
 )
 

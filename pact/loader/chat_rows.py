@@ -32,12 +32,17 @@ def chat_picker(turns: Picker, system: Picker | None) -> Picker:
 
 def in_openai_form(written: Any) -> Any:
     """Turns in ShareGPT's or LLaMA-Factory's spelling as OpenAI's messages. Raises `CellFault`."""
-    return [*map(_message, written)] if isinstance(written, list) else written
+    if not isinstance(written, list):
+        return written
+    messages = []
+    for turn in written:
+        parts = turn.get("content") if isinstance(turn, dict) else None
+        is_valued = isinstance(parts, list) and parts and all(map(_is_valued, parts))
+        messages += _of_valued_parts(turn) if is_valued else [_of_sharegpt(turn)]
+    return messages
 
 
-def _message(turn: Any) -> Any:
-    if isinstance(turn, dict) and isinstance(parts := turn.get("content"), list) and all(map(_is_valued, parts)):
-        return _of_valued_parts(turn) if parts else turn
+def _of_sharegpt(turn: Any) -> Any:
     if not (isinstance(turn, dict) and "role" not in turn and turn.keys() >= {"from", "value"}):
         return turn
     speaker, value = as_text(turn["from"]).casefold(), turn["value"]
@@ -56,10 +61,13 @@ def _is_valued(part: Any) -> bool:
     return isinstance(part, dict) and part.keys() == {"type", "value"} and part["type"] in _VALUED_PARTS
 
 
-def _of_valued_parts(turn: dict[str, Any]) -> dict[str, Any]:
+def _of_valued_parts(turn: dict[str, Any]) -> list[dict[str, Any]]:
+    """The turn as one message; or, if it is a tool's, as one for each result."""
     texts = [as_text(part["value"]) for part in turn["content"] if part["type"] == "text"]
+    if turn.get("role") == "tool":
+        return [turn | {"content": text} for text in texts]
     calls = [_call(part["value"]) for part in turn["content"] if part["type"] == "tool_call"]
-    return turn | {"content": "\n".join(texts)} | ({"tool_calls": calls} if calls else {})
+    return [turn | {"content": "\n".join(texts)} | ({"tool_calls": calls} if calls else {})]
 
 
 def take_last_answer(turns: list[Message], expected: str, place: Place) -> tuple[str, list[dict[str, Any]]]:

@@ -62,6 +62,15 @@ def test_sharegpts_calls_and_observations_stay_in_the_conversation(tmp_path):
     assert [turn["role"] for turn in case.fields["turns"]] == ["user", "assistant", "tool"]
 
 
+def test_each_valued_part_of_a_tools_turn_answers_a_call(tmp_path):
+    calls = {"role": "assistant", "content": [{"type": "tool_call", "value": json.dumps(CALL)}] * 2}
+    results = {"role": "tool", "content": [{"type": "text", "value": text} for text in ("paid", "refused")]}
+
+    (case,) = cases_of(loaded(tmp_path, suite_files(".jsonl", [{"messages": [*ASKED, calls, results, WHOLE[2]]}])))
+
+    assert [turn["content"] for turn in case.fields["turns"] if turn["role"] == "tool"] == ["paid", "refused"]
+
+
 @pytest.mark.parametrize("row", [{"messages": WHOLE, "expected": "Cusco"}, {"messages": [WHOLE[0], WHOLE[2]]}])
 def test_a_conversation_with_two_answers_or_no_question_is_refused(tmp_path, row):
     assert [fault.rule for fault in faults(tmp_path, suite_files(".jsonl", [row]))] == ["bad-turns"]
