@@ -37,7 +37,7 @@ def main() -> None:
         large = write_workspace(folder / "large", endpoint.url, echo_cases(100_000))
         reused = write_workspace(folder / "reused", endpoint.url, echo_cases(480))
         reruns = rounds("grid", "run", reused, "--json")
-        require("calls, which only the first run makes", endpoint.seen().calls, 480)
+        require("calls: the first run makes them all, and a rerun one probe", endpoint.seen().calls, 480 + ROUNDS)
         require("reused trials", {run.json["cells"][0]["reused"] for run in reruns}, {480})
         in_csv = rounds("check", large)
         nested = rounds("check", with_nested_rows(folder / "nested", endpoint.url, 100_000))
