@@ -9,7 +9,7 @@ from pact_grid.tap.emulation import lift, lower
 from tests.support.serving import bound, command_of
 
 TURNS = "{% for m in messages %}{{ m.content }}{% endfor %}<|im_start|>assistant\n"
-ALWAYS = TURNS + "<think>\n"
+ALWAYS = "{% if messages %}{% set lead = 1 %}{% endif %}{{ lead }}" + TURNS + "<think>\n"
 UNLESS_OFF = TURNS + "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% else %}<think>\n{% endif %}"
 IF_ON = TURNS + "{{ '<think>' if thinking else '</think>' }}"
 BY_PROMPT = TURNS + "<think>{% if '/no_think' in messages[-1].content %}</think>{% endif %}"

@@ -14,6 +14,7 @@ _END_OF_INPUT = "\ue000"
 _GENERATION_TAG = re.compile(r"\{%-?\s*(?:end)?generation\s*-?%\}")
 """An extension of Transformers' own, which marks text for training and adds none."""
 _ALWAYS_GIVEN = {"messages": (), "tools": None, "add_generation_prompt": True, "bos_token": "", "eos_token": ""}
+_WAYS_TO_SAY_OFF = (False, "none", "off", "disabled", "no_think")
 _PROMPT_SWITCH = re.compile(r"/no_?think|/think(?![>\]\w])")
 
 
@@ -25,7 +26,7 @@ class ChatTemplate:
 
     @property
     def options(self) -> frozenset[str]:
-        """The variables that it takes from a request's `chat_template_kwargs`."""
+        """The variables that it may take from a request's `chat_template_kwargs`."""
         return _compiled(self.source)[1]
 
     @property
@@ -51,8 +52,9 @@ class ChatTemplate:
         return bool(self.opens((), {}) or self.opens([{"role": "system", "content": "/think"}], switched_on))
 
     def always_opens(self) -> ReasoningMarks | None:
-        """The marks that it opens, if no option and no word in a prompt can stop that."""
-        return None if self.options or _PROMPT_SWITCH.search(self.source) else self.opens((), {})
+        """The marks that it opens, if neither an option nor a word in the prompt turns that off."""
+        stays_open = (self.opens((), {name: off}) for name in self.options for off in _WAYS_TO_SAY_OFF)
+        return self.opens((), {}) if not _PROMPT_SWITCH.search(self.source) and all(stays_open) else None
 
 
 @cache
