@@ -34,7 +34,7 @@ def in_openai_form(written: Any) -> Any:
     """Turns in ShareGPT's or LLaMA-Factory's spelling as OpenAI's messages. Raises `CellFault`."""
     if not isinstance(written, list):
         return written
-    messages = []
+    messages: list[Any] = []
     for turn in written:
         parts = turn.get("content") if isinstance(turn, dict) else None
         is_valued = isinstance(parts, list) and parts and all(map(_is_valued, parts))
