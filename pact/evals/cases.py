@@ -21,6 +21,12 @@ MEDIA = "media"
 """Data URLs that come with the user's last message."""
 APPROVALS = "approvals"
 """A yes or no for every question, a list of them in order, or either by the name of the tool or node."""
+VARIABLES = "{{ variables }}"
+"""The text of each of the agents' `variables`, by its name. No column that a check reads is called so."""
+CHOICES = "choices"
+"""The texts of multiple choice, by the letters that the input shows them with. `expected` is then a letter."""
+RIGHT_ANSWERS = "right_answers"
+"""Further answers that are as right as `expected`."""
 LABELLED_BY = "labelled_by"
 """The model that wrote `expected`, until a person has reviewed it."""
 GIVEN_OUTPUT = "output"
@@ -55,7 +61,30 @@ def content_digest(text: str, fields: dict[str, Any]) -> str:
         given += b"\0" + orjson.dumps([fields.get(TURNS), fields.get(TOOL_RESULTS)])
     if MEDIA in fields or APPROVALS in fields:
         given += b"\1" + orjson.dumps([fields.get(MEDIA), fields.get(APPROVALS)])
+    if VARIABLES in fields:
+        given += b"\2" + orjson.dumps(fields[VARIABLES], option=orjson.OPT_SORT_KEYS)
     return hashlib.sha256(given).hexdigest()[:24]
+
+
+def turn_text(turn: Mapping[str, Any]) -> str:
+    """One of a case's `turns`, as tables and judges show it."""
+    functions = (call["function"] for call in turn.get("tool_calls", ()))
+    calls = [f"assistant called {function['name']}({function['arguments']})" for function in functions]
+    said = [f"{turn['role']}: {turn['content']}"] if turn["content"] or not calls else []
+    return "\n".join(said + calls)
+
+
+def only_question(case: Case) -> str | None:
+    """What the user asks, as an example would hold it: without system messages. None for a longer conversation."""
+    if TURNS not in case.fields:
+        return case.input
+    said = [turn["content"] for turn in case.fields[TURNS] if turn["role"] != "system"]
+    return said[0] if len(said) == 1 else None
+
+
+def variables_text(case: Case) -> str:
+    """The values of the variables, as a judge or a reflector is shown them."""
+    return "\n".join(f"{name}: {value}" for name, value in case.fields.get(VARIABLES, {}).items())
 
 
 def case_from(line: bytes) -> Case:
@@ -90,7 +119,8 @@ class _CaseSetStats:
     """What the builder has counted so far. `CaseSet` describes each figure."""
 
     has_splits: bool = False
-    has_turns: bool = False
+    roles: set[str] = field(default_factory=set)
+    ends_with_result: bool = False
     characters: int = 0
     model_labelled: int = 0
     labellers: set[str] = field(default_factory=set)
@@ -109,9 +139,13 @@ class CaseSet:
         """By position, each scored case's number among all that are written."""
         self.digest = digest
         self.has_splits = facts.has_splits
-        self.has_turns = facts.has_turns
+        self.has_turns = bool(facts.roles)
+        self.roles = frozenset(facts.roles)
+        """Those of its cases' `turns`."""
+        self.ends_with_result = facts.ends_with_result
+        """Whether the last of some case's `turns` is a tool's result."""
         self.characters = facts.characters
-        """The length of all scored inputs together."""
+        """The length of all scored inputs together, with the values of their variables."""
         self.model_labelled = facts.model_labelled
         """How many scored cases have an `expected` that no person has reviewed."""
         self.labellers = tuple(sorted(facts.labellers))
@@ -184,12 +218,16 @@ class CaseSetBuilder:
             rank = hashlib.sha256(case.key.encode()).digest()[:5]
             self._ranks[rank[0]].append(int.from_bytes(rank) << 24 | self.count)
             self._facts.characters += len(case.input)
+            if VARIABLES in case.fields:
+                self._facts.characters += sum(map(len, case.fields[VARIABLES].values()))
             if LABELLED_BY in case.fields:
                 self._facts.model_labelled += 1
                 self._facts.labellers.add(str(case.fields[LABELLED_BY]))
         self._facts.has_splits |= bool(case.split)
         if fields := case.fields:
-            self._facts.has_turns |= TURNS in fields
+            if turns := fields.get(TURNS):
+                self._facts.roles.update(turn["role"] for turn in turns)
+                self._facts.ends_with_result |= turns[-1]["role"] == "tool"
             self._facts.canned_tools.update(fields.get(TOOL_RESULTS, ()))
             self._facts.media.update(map(content_type, fields.get(MEDIA, ())))
             self._facts.approved.update(named if isinstance(named := fields.get(APPROVALS), dict) else ())

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Check, CheckResult, JudgedCheck, Mark, NoMark, quoted
 from pact.evals.judge import SAYS_NOTHING, Judge, says_nothing
+from pact.evals.right_answers import mark_of
 from pact.harness.events import Answer, TrialError
 from pact.plugins import line_in
 
@@ -22,10 +23,14 @@ ENDINGS = {
     "blocked": "a guardrail stopped it, and has nothing to `say`",
     "policy_violation": "a tool call broke a policy",
     "cancelled": "it was cancelled",
+    "context_exceeded": "the prompt is too long for the model's context",
+    "content_filtered": "the model's content filter refused the request",
 }
 
 
 def why_ended(answer: Answer) -> str:
+    if answer.refusal:
+        return f"{ENDINGS[answer.ended]}: {answer.refusal}"
     return answer.violation.cause if answer.violation else ENDINGS[answer.ended]
 
 
@@ -46,7 +51,7 @@ async def grade(
     for check in sorted(checks, key=lambda check: isinstance(check, JudgedCheck)):
         try:
             if not isinstance(check, JudgedCheck):
-                mark = await asyncio.to_thread(check.mark, case, answer) if check.slow else check.mark(case, answer)
+                mark = await asyncio.to_thread(check.mark, case, answer) if check.slow else mark_of(check, case, answer)
                 results.append(_of_dimension(check, _result(check, mark, answer)))
             # A dimension's score would be flattered if its judge saw only the answers that pass otherwise.
             elif check.dimension or all(result.passed for result in results):

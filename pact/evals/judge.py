@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from pact.harness.adapter import ModelPort
 from pact.harness.events import TrialError
-from pact.harness.replies import without_reasoning
+from pact.harness.reasoning import answer_in
 
 T = TypeVar("T")
 
@@ -37,13 +37,14 @@ def fenced(text: str) -> str:
 
 def says_nothing(text: str, expected: str) -> bool:
     """Whether an answer has no word or number, or only an opening, and that is not what the case expects."""
-    words = _words(text)
+    words = words_of(text)
     if words and words not in _OPENINGS:
         return False
-    return words != _words(expected) if words else not text.strip() or text.strip() != expected.strip()
+    return words != words_of(expected) if words else not text.strip() or text.strip() != expected.strip()
 
 
-def _words(text: str) -> str:
+def words_of(text: str) -> str:
+    """A text's words and numbers, in lower case and with one space between them."""
     return " ".join(re.findall(r"[^\W_]+", text)).casefold()
 
 
@@ -81,7 +82,7 @@ class Judge:
                 choice = (await self.port.complete({"messages": messages, **settings}))["choices"][0]
             except TrialError as error:
                 raise TrialError(error.kind, f"the judge `{self.model}`: {error}") from None
-            text = without_reasoning(choice["message"].get("content") or "")
+            text = answer_in(choice["message"].get("content") or "")
             if choice.get("finish_reason") == "length":
                 fault = "was cut off"
                 settings = settings | ({"max_tokens": 2 * settings["max_tokens"]} if "max_tokens" in settings else {})

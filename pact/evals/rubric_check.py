@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, Field, StrictBool
 
-from pact.evals.cases import TURNS, Case
+from pact.evals.cases import TURNS, Case, turn_text, variables_text
 from pact.evals.check import ColumnKind, JudgedCheck, Mark, Objection
 from pact.evals.earlier_replies import earlier_replies
 from pact.evals.judge import SAYS_NOTHING, Judge, fenced, says_nothing
+from pact.evals.judge_replies import fenced_in, ruling_in
 from pact.evals.tool_checks import ExpectedCall
 from pact.harness.events import Answer, ToolUse
 from pact.harness.thread import result_text
 from pact.ir.document import Prose
-from pact.ir.json_schema import json_in
 
 CRITERIA = "criteria"
 
@@ -44,7 +44,7 @@ def _input(case: Case, answer: Answer) -> str:
     for index, turn in enumerate(case.fields[TURNS]):
         if index in replies:
             lines.append(f"assistant (the agent's own reply):\n{fenced(replies[index])}")
-        lines.append(f"{turn['role']}: {turn['content']}")
+        lines.append(turn_text(turn))
     return "\n".join(lines)
 
 
@@ -82,6 +82,7 @@ class Rubric(JudgedCheck):
         parts = {
             "Criteria": criteria,
             "Input": _input(case, answer),
+            "What the agent was told with it": variables_text(case),
             "Context": "\n".join(map(str, case.fields.get("context", ()))),
             "A reference answer": case.expected,
             "The passages that were retrieved": "\n".join(map(fenced, answer.passages)),
@@ -90,5 +91,8 @@ class Rubric(JudgedCheck):
         }
         prompt = "".join(f"{title}:\n{text}\n\n" for title, text in parts.items() if text)
         prompt += 'Does the answer meet all the criteria? Reply with JSON only: {"reason": "…", "meets": true or false}'
-        ruling = await judge.ask(prompt, lambda text: _Ruling.model_validate(json_in(text)), _Ruling)
+        graded = f"{case.input}\n{fenced_in(prompt)}"
+        ruling = await judge.ask(
+            prompt, lambda text: _Ruling.model_validate(ruling_in(text, ["meets"], graded)), _Ruling
+        )
         return Mark(float(ruling.meets), ruling.reason)

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from pact.exchange.source import Part
 from pact.ir.agent import split_pin
 from pact.ir.document import is_extension
+from pact.ir.families import Quirk
 from pact.ir.strategy import Strategy
 from pact.ir.strategy_builder import strategy_of, variant_of
 from pact.ir.tool import Tool
@@ -40,11 +41,15 @@ class Runnable:
     """For each function, the entry of `tools` that offers it, with its `timeout` filled in."""
     server: ModelServer
     lower: Callable[[dict[str, Any]], dict[str, Any]]
-    """A chat completion request as it reaches the server."""
+    """A chat completion request as it reaches the server, but for what `quirks` change in its messages and tools."""
     emulated: tuple[str, ...]
     """Of `stop` and `tools`, those that the client must carry out on each reply."""
     stale: bool
     """Whether the agent has changed since it was locked."""
+    quirks: tuple[Quirk, ...] = ()
+    """What its server refuses, by the catalogue and by its last run."""
+    has_opaque_parts: bool = False
+    """Whether the model gave that run parts of its replies to send back."""
 
 
 @dataclass

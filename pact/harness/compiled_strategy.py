@@ -1,10 +1,10 @@
 """What is worked out once for a strategy, and shared by all its trials."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from pact.harness.events import Message, ToolReturned
+from pact.harness.events import Message, ToolReturned, TrialError
 from pact.harness.prompt import READ_SKILL, offered_tools, opening, skill_text
 from pact.harness.retrieval import PassageIndex
 from pact.harness.tool_results import call_fault
@@ -30,6 +30,11 @@ class CompiledStrategy:
         self.handled = {name for name, field in parse_template(graph.output or "").reads.fields if field == "failed"}
         """The nodes whose failure the graph's `output` allows for. No other's error may become the answer."""
         self.members = {member.name: CompiledStrategy(member, below(path, member.name)) for member in strategy.members}
+        self.all_tools: dict[str, dict[str, Any]] = self.tools | {
+            name: tool for member in self.members.values() for name, tool in member.all_tools.items()
+        }
+        """Its own and its members'."""
+        self.searches = any(each.retrievers for _, each in strategy.walk())
         described = [{"name": member.name, "description": member.description} for member in strategy.members]
         self.scope: dict[str, Any] = {**graph.vars, "members": described, "tools": self.offer}
         self._opening = opening(strategy, strategy.output)
@@ -41,10 +46,22 @@ class CompiledStrategy:
         """The passages that its retrievers find for a user's message."""
         return [passage for index in self._indexes for passage in index.find(question)]
 
-    def opening(self, output: dict[str, Any] | None, passages: Sequence[str] = ()) -> tuple[Message, ...]:
-        if output is self.strategy.output and not passages:
+    def opening(
+        self,
+        output: dict[str, Any] | None,
+        passages: Sequence[str] = (),
+        system: Sequence[str] = (),
+        values: Mapping[str, str] | None = None,
+    ) -> tuple[Message, ...]:
+        """What comes before one case, which has its own `system` messages and the `values` of the variables."""
+        strategy = self.strategy
+        if output is strategy.output and not (passages or system or strategy.variables):
             return self._opening
-        return opening(self.strategy, output, "\n\n".join(["These passages may help:", *passages] if passages else []))
+        values = values or {}
+        if lacking := [name for name in strategy.variables if name not in values]:
+            raise TrialError("request", f"the case has no value for the variable `{lacking[0]}`")
+        found = "\n\n".join(["These passages may help:", *passages] if passages else [])
+        return opening(strategy, output, found, system, {name: values[name] for name in strategy.variables})
 
     def own_result(self, name: str, arguments: dict[str, Any] | None) -> ToolReturned | None:
         """The result of a call that reaches no tool: it reads a skill, or is malformed and the model is told how."""

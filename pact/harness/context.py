@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -15,6 +15,8 @@ from pact.harness.events import (
     CallTool,
     Decided,
     Ending,
+    Message,
+    OpaqueParts,
     Replied,
     Request,
     ToolReturned,
@@ -50,6 +52,11 @@ class TrialContext:
     """What all the agents of a trial share."""
 
     repeat: int
+    variables: Mapping[str, str] | None = None
+    system: tuple[str, ...] = ()
+    """The case's own system messages."""
+    logged: frozenset[str] = frozenset()
+    """The ids of the calls in the case's `turns`. Those are history, and never among the `uses`."""
     fibers: Fibers = field(default_factory=Fibers)
     uses: list[ToolUse] = field(default_factory=list)
     escapes: list[ToolUse] = field(default_factory=list)
@@ -68,6 +75,12 @@ class TrialContext:
     approvals: Counter[str] = field(default_factory=Counter)
     unrun: dict[int, Violation] = field(default_factory=dict)
     """Calls that break a policy as the model wrote them, by their place in `uses`, until the loop takes them up."""
+    opaque: dict[int, tuple[Message, tuple[OpaqueParts, ...]]] = field(default_factory=dict)
+    """What came with each reply, by the `id` of its message. It lies apart, since checks and judges read messages."""
+
+    def parts_for(self, messages: Iterable[Message]) -> tuple[OpaqueParts, ...]:
+        """The opaque parts that came with these very messages, and not with equal ones of another branch."""
+        return tuple(parts for each in messages if id(each) in self.opaque for parts in self.opaque[id(each)][1])
 
     def distinct_uses(self) -> tuple[ToolUse, ...]:
         """`uses`, less each call that only repeats one of another attempt at the same answer."""

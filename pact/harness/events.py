@@ -1,5 +1,6 @@
 """What the reducer asks for (effects) and what it is told (events)."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
@@ -47,6 +48,19 @@ class Violation(NamedTuple):
     cause: str = ""
 
 
+class OpaqueParts(NamedTuple):
+    """The opaque fields of one assistant turn, and what tells that turn in a later request."""
+
+    model: str
+    """A digest of the model that made them. No other is sent them."""
+    turn: str
+    """A digest of what the turn said or called."""
+    ids: Sequence[str]
+    """Of its calls."""
+    of_message: dict[str, Any]
+    of_calls: Sequence[dict[str, Any]]
+
+
 class Delegated(NamedTuple):
     """What happened inside a turn whose loop an app, or a framework's own agent, ran."""
 
@@ -72,7 +86,12 @@ class Reply:
     delegated: Delegated | None = None
     calls_seen: bool = True
     """False from a remote agent, and from an app that offered its model no tools."""
+    opaque: tuple[OpaqueParts, ...] = ()
+    """Of this reply, and of those before it in a framework's own loop. The tap fills them in, and no adapter."""
 
+
+Refusal = Literal["context_exceeded", "content_filtered"]
+"""Why a model's server will never answer a request."""
 
 Ending = Literal[
     "answered",
@@ -86,6 +105,7 @@ Ending = Literal[
     "blocked",
     "policy_violation",
     "cancelled",
+    Refusal,
 ]
 
 
@@ -108,7 +128,7 @@ class Answer:
     """In models, tools and code, along the longest path."""
     violation: Violation | None = None
     reasoning: tuple[str, ...] = ()
-    """What its models wrote before their replies, in `<think>` or in a field of its own."""
+    """What its models wrote before their replies, between marks such as `<think>` or in a field of its own."""
     passages: tuple[str, ...] = ()
     """What its retrievers and its members' found, each once and as the model was shown it."""
     searched: bool = False
@@ -117,6 +137,8 @@ class Answer:
     """The calls that the `ref` nodes of its graph and its members' made, with their results."""
     calls_seen: bool = True
     """If not, the agent may have called tools that are not in `tool_uses`."""
+    refusal: str = ""
+    """The server's words, where it ended the trial by refusing a request."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -143,6 +165,8 @@ class CallModel(Step):
     """None for the cell's."""
     metered: bool = False
     """Whether a budget rests on its tokens, so that they must be known."""
+    opaque: tuple[OpaqueParts, ...] = ()
+    """What came with the replies among the turn's messages, for the tap to put back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,9 +227,10 @@ class Started:
     input: str
     repeat: int = 0
     turns: tuple[Message, ...] = ()
-    """In place of `input`. The agent answers each user's message that no assistant's message follows."""
+    """In place of `input`. The agent answers the last, and each user's message that another of the user's follows."""
     media: tuple[str, ...] = ()
-    """Data URLs that come with the last message."""
+    """Data URLs that come with the user's last message."""
+    variables: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -266,9 +291,23 @@ class Cancelled(StepEvent):
     reason: Literal["cancelled", "time_budget"] = "cancelled"
 
 
-Result = Replied | ToolReturned | Decided | CodeRan | Cancelled
+@dataclass(frozen=True, slots=True)
+class Refused(StepEvent):
+    """The model's server has turned a request down for good. That ends the trial, as the model's failure."""
+
+    reason: Refusal
+    cause: str
+
+
+Result = Replied | ToolReturned | Decided | CodeRan | Cancelled | Refused
 Event = Started | Result
-_KINDS: dict[str, type[Result]] = {"tool": ToolReturned, "decided": Decided, "code": CodeRan, "cancelled": Cancelled}
+_KINDS: dict[str, type[Result]] = {
+    "tool": ToolReturned,
+    "decided": Decided,
+    "code": CodeRan,
+    "cancelled": Cancelled,
+    "refused": Refused,
+}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
@@ -304,6 +343,8 @@ def event_data(event: Result) -> dict[str, Any]:
             data["violation"] = list(inner.violation)
     if not reply.calls_seen:
         data["calls_seen"] = False
+    if reply.opaque:
+        data["opaque"] = [parts._asdict() for parts in reply.opaque]
     return data
 
 
@@ -316,5 +357,7 @@ def event_from(data: dict[str, Any]) -> Result:
         uses = tuple(ToolUse(**use) for use in data["uses"])
         broken = Violation(*data["violation"]) if "violation" in data else None
         inner = Delegated(uses, tuple(data["flags"]), tuple(data["messages"]), tuple(data.get("tools", ())), broken)
-    reply = Reply(data["text"], data["finish"], data.get("reasoning", ""), calls, inner, data.get("calls_seen", True))
+    opaque = tuple(OpaqueParts(**parts) for parts in data["opaque"]) if "opaque" in data else ()
+    said = data["text"], data["finish"], data.get("reasoning", "")
+    reply = Reply(*said, calls, inner, data.get("calls_seen", True), opaque)
     return Replied(reply, data.get("tokens", 0), data.get("cost", 0), id=data["id"], seconds=data["seconds"])

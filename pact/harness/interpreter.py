@@ -8,7 +8,8 @@ from pact.harness.compiled_strategy import CompiledStrategy
 from pact.harness.context import AgentContext, GuardrailStop, TrialContext, TrialEnded, value_in
 from pact.harness.events import CallModel, CodeRan, Message, Replied, RunCode, ToolUse, Turn
 from pact.harness.fibers import Walk
-from pact.harness.replies import arguments_in, conform, correction, ids_in, with_own_ids, without_reasoning
+from pact.harness.reasoning import split_reply
+from pact.harness.replies import arguments_in, conform, correction, ids_in, with_own_ids
 from pact.harness.thread import Thread
 from pact.ir.expressions import Scope, parse_expression, parse_template
 from pact.ir.functions import as_list, as_text
@@ -56,20 +57,22 @@ class GraphInterpreter:
         )
 
     def answer(self, messages: Sequence[Message]) -> Walk[str]:
-        """Answers messages that end with the user's. Raises `TrialEnded`."""
+        """Answers messages that end with the user's, or with a logged call's result. Raises `TrialEnded`."""
         if not self.ends_its_thread:
             self.thread = Thread(self.said)
         self.thread.close(self._trial.uses)
+        self.thread.ids |= self._trial.logged
         watched = self._strategy.guardrails or self._strategy.hooks
         try:
             messages = (yield from self._guard_input(messages)) if watched else messages
             self.said += messages
             self.thread.messages += messages
-            question = text_in(messages[-1]["content"])
+            question = _question_in(messages)
             self._answer = next(self._trial.numbers)
             passages = self._compiled.retrieve(question)
             self._trial.passages += passages
-            self._opening, self._steps = self._compiled.opening(self._output, passages), 0
+            self._opening = self._compiled.opening(self._output, passages, self._trial.system, self._trial.variables)
+            self._steps = 0
             text = yield from self._conclude((yield from self._walk({**self._compiled.scope, "input": question})))
             if watched:
                 text = yield from self.context.watch("output", text)
@@ -80,7 +83,7 @@ class GraphInterpreter:
                 raise TrialEnded("blocked") from None
             if self._strategy.output and not self._compiled.path and conform(text, self._strategy.output)[1]:
                 raise TrialEnded("invalid_output", text) from None
-        if self.said and self.said[-1]["role"] == "user":
+        if self.said and self.said[-1]["role"] != "assistant":
             self.said.append({"role": "assistant", "content": text})
         return text
 
@@ -97,7 +100,8 @@ class GraphInterpreter:
 
     def _walk(self, scope: dict[str, Any]) -> Walk[str]:
         graph, name, text = self._strategy.loop, self._strategy.loop.start, ""
-        broken, last = False, dict[str, Any]()
+        broken = False
+        last: dict[str, Any] = {}
         unchanged: Counter[str] = Counter()
         while name != END:
             node, kind = graph.nodes[name], self._compiled.kinds[name]
@@ -207,7 +211,8 @@ class GraphInterpreter:
             settings = settings | {"seed": (settings["seed"] + trial.repeat + 1009 * options.branch) % 2**31}
         # A constraint would forbid a tool call. There it waits for a correction.
         turn = Turn((*self._opening, *thread.messages), settings, tools, None if tools else options.output)
-        step = CallModel(turn, self._strategy.model, self.context.metered, **self.context.step())
+        opaque = trial.parts_for(thread.messages) if trial.opaque else ()
+        step = CallModel(turn, self._strategy.model, self.context.metered, opaque, **self.context.step())
         replied: Replied = yield from self.context.take(step)
         reply = replied.reply
         trial.calls_seen &= reply.calls_seen
@@ -221,11 +226,13 @@ class GraphInterpreter:
                 raise TrialEnded("policy_violation", broken=inner.violation)
             if "max-steps" in inner.flags:
                 raise TrialEnded("max_steps")
-        text, self.finish = without_reasoning(reply.text), reply.finish
-        trial.reasoning += filter(None, (reply.reasoning, reply.text.removesuffix(text)))
+        (reasoning, text), self.finish = split_reply(reply.text, turn.messages), reply.finish
+        trial.reasoning += filter(None, (reply.reasoning, reasoning))
         calls = with_own_ids(reply.tool_calls, self.thread.ids)
         uses = [ToolUse(call.name, arguments_in(call.arguments)) for call in calls]
         thread.replied(text, calls, uses, len(trial.uses))
+        if reply.opaque:
+            trial.opaque[id(thread.messages[-1])] = thread.messages[-1], reply.opaque
         for use, call in zip(uses, calls, strict=True):
             self.context.made(use, call.arguments)
         return text, uses
@@ -242,9 +249,13 @@ class GraphInterpreter:
             text, fault = conform((yield from self._turn(thread, options, ()))[0], options.output)
         return text, fault
 
+    def _awaits_answer(self, thread: Thread) -> bool:
+        """Whether a thread ends with a user's message, or with the logged result that this agent was given last."""
+        return thread.messages[-1]["role"] == "user" or thread.messages[-1] is self.said[-1]
+
     def _conclude(self, text: str) -> Walk[str]:
         if self._output:
-            if self.thread.messages[-1]["role"] == "user":
+            if self._awaits_answer(self.thread):
                 self.thread.replied(text, (), (), 0)
             text, fault = yield from self._corrected(self.thread, text, self._options._replace(output=self._output))
             # A member that was only lent the schema leaves the last word on it to the team.
@@ -257,7 +268,7 @@ class GraphInterpreter:
             return {"text": "", "failed": True}
         thread = self._view(node.context or ("case" if node.prompt is None else "none"))
         thread.say(_render(node.prompt, scope))
-        if not thread.messages or thread.messages[-1]["role"] != "user":
+        if not thread.messages or not self._awaits_answer(thread):
             thread.say(scope["input"])
         member = GraphInterpreter(self._trial, compiled, self.context, options)
         if node.agent == SELF and node.answers:
@@ -282,6 +293,13 @@ class GraphInterpreter:
             self.context.made(ToolUse(ran.call["name"], ran.call["arguments"]))
             use = yield from self.context.use(len(uses) - 1)
             results.append((use.result or "", use.failed))
+
+
+def _question_in(messages: Sequence[Message]) -> str:
+    for message in reversed(messages):
+        if message["role"] == "user":
+            return text_in(message["content"])
+    return ""
 
 
 def _render(template: str | None, scope: Scope) -> str:

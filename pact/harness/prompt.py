@@ -1,23 +1,34 @@
 """What a strategy puts before the case: instructions, skills, examples and tools."""
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pact.harness.events import Message
 from pact.harness.memory import memory_tools
 from pact.ir.json_schema import choices_of
 from pact.ir.strategy import Strategy
+from pact.ir.variables import filled
 
 READ_SKILL = "read_skill"
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
-def opening(strategy: Strategy, output: dict[str, Any] | None, found: str = "") -> tuple[Message, ...]:
+def opening(
+    strategy: Strategy,
+    output: dict[str, Any] | None,
+    found: str = "",
+    of_case: Sequence[str] = (),
+    values: Mapping[str, str] | None = None,
+) -> tuple[Message, ...]:
     """The system message and the examples. A loop that runs tools is told only what each skill is for.
 
-    `found` is what its retrievers found.
+    `found` is what its retrievers found, `of_case` the case's own system messages, and `values` its variables'.
     """
-    parts = [strategy.instructions]
+    parts = [filled(strategy.instructions, values) if values else strategy.instructions]
+    for text in of_case:
+        if text.split() not in map(str.split, parts):
+            parts.append(text)
     if strategy.skills and strategy.runs_tools:
         listed = "".join(f"\n- {name}: {skill.description}" for name, skill in strategy.skills.items())
         parts.append(f"You have these skills. Call `{READ_SKILL}` to read one before you use it.{listed}")

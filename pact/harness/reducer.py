@@ -1,13 +1,14 @@
 """`(state, event) → (state, effects)`, with no I/O and no clock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pact.harness.compiled_strategy import CompiledStrategy
 from pact.harness.context import TrialContext, TrialEnded
-from pact.harness.events import Answer, Cancelled, Effect, Event, Finish, Message, Started
+from pact.harness.events import Answer, Cancelled, Effect, Event, Finish, Message, Refused, Started
 from pact.harness.fibers import Walk
 from pact.harness.interpreter import GraphInterpreter, TurnOptions
+from pact.harness.replies import ids_in
 from pact.ir.media import with_media
 from pact.ir.strategy import Strategy
 
@@ -57,9 +58,9 @@ class _Machine:
             if self._over:
                 return ()
             if isinstance(event, Started):
-                self._trial.repeat = event.repeat
+                self._trial.repeat, self._trial.variables = event.repeat, event.variables
                 return tuple(fibers.start(self._converse(event)))
-            if isinstance(event, Cancelled):
+            if isinstance(event, Cancelled | Refused):
                 fibers.now += event.seconds
                 raise TrialEnded(event.reason)
             return tuple(fibers.resume(event))
@@ -68,9 +69,15 @@ class _Machine:
             return (Finish(self._answer(ending)),)
 
     def _converse(self, start: Started) -> Walk[None]:
-        *earlier, last = start.turns or ({"role": "user", "content": start.input},)
+        rounds: Iterable[list[Message]]
+        if start.turns:
+            self._trial.system = tuple(turn["content"] for turn in start.turns if turn["role"] == "system")
+            self._trial.logged = frozenset(ids_in(start.turns))
+            rounds = _rounds(_messages_of(start))
+        else:
+            rounds = [[{"role": "user", "content": with_media(start.input, start.media)}]]
         text = ""
-        for messages in _rounds([*earlier, {"role": "user", "content": with_media(last["content"], start.media)}]):
+        for messages in rounds:
             text = yield from self._interpreter.answer(messages)
         raise TrialEnded("answered", text)
 
@@ -84,9 +91,7 @@ class _Machine:
         if ending.reason in ("answered", "invalid_output") and (interpreter.finish in _FINISH_FLAGS or silent):
             flags.append(_FINISH_FLAGS.get(interpreter.finish, "empty"))
         whole = interpreter.thread.messages if interpreter.ends_its_thread else interpreter.said
-        offered = {
-            tool["name"]: tool for compiled in _with_members(self._compiled) for tool in compiled.offer
-        } | trial.app_tools
+        offered = self._compiled.all_tools | trial.app_tools
         return Answer(
             text=ending.text,
             ended=ending.reason,
@@ -98,10 +103,19 @@ class _Machine:
             violation=ending.violation,
             reasoning=tuple(trial.reasoning),
             passages=tuple(dict.fromkeys(trial.passages)),
-            searched=any(compiled.strategy.retrievers for compiled in _with_members(self._compiled)),
+            searched=self._compiled.searches,
             escapes=tuple(trial.escapes),
             calls_seen=trial.calls_seen,
+            refusal=last.cause if isinstance(last := self.events[-1], Refused) else "",
         )
+
+
+def _messages_of(start: Started) -> list[Message]:
+    """The case's messages but the system's, with its media in the user's last."""
+    messages = [turn for turn in start.turns if turn["role"] != "system"]
+    last = max((at for at, message in enumerate(messages) if message["role"] == "user"), default=-1)
+    messages[last] = {"role": "user", "content": with_media(messages[last]["content"], start.media)}
+    return messages
 
 
 def _rounds(messages: list[Message]) -> Iterator[list[Message]]:
@@ -111,9 +125,3 @@ def _rounds(messages: list[Message]) -> Iterator[list[Message]]:
         if end == len(messages) or messages[end - 1]["role"] == messages[end]["role"] == "user":
             yield messages[start:end]
             start = end
-
-
-def _with_members(compiled: CompiledStrategy) -> Iterator[CompiledStrategy]:
-    yield compiled
-    for member in compiled.members.values():
-        yield from _with_members(member)

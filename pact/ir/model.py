@@ -7,8 +7,12 @@ from urllib.parse import urlsplit
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from pact.digests import digest
+from pact.errors import suggestion
 from pact.ir.document import Document, Prose, invalid, shorthand
+from pact.ir.engine_flags import require_free_flags
+from pact.ir.families import FAMILIES, Quirk
 from pact.ir.quantities import Amounts, Count, Durations, Seconds, Size
+from pact.ir.settings import ExtraBody
 
 SPEEDS = ("ttft", "tpot", "e2e", "throughput")
 _Dollars = Annotated[float, Field(ge=0)]
@@ -22,9 +26,25 @@ class Cost(Document):
 
     input: _Dollars
     output: _Dollars
+    cached_input: _Dollars | None = None
+    cache_write: _Dollars | None = None
 
-    def of(self, input_tokens: int, output_tokens: int) -> float:
-        return (self.input * input_tokens + self.output * output_tokens) / 1e6
+    def of(self, input_tokens: int, output_tokens: int, cached: int = 0, stored: int = 0) -> float:
+        """What a call costs. Of its `input_tokens`, `cached` came from the cache and `stored` went into it."""
+        dollars = self.input * input_tokens + self.output * output_tokens
+        if cached and self.cached_input is not None:
+            dollars += (self.cached_input - self.input) * cached
+        if stored and self.cache_write is not None:
+            dollars += (self.cache_write - self.input) * stored
+        return dollars / 1e6
+
+    def most(self, input_tokens: int, output_tokens: int) -> float:
+        """The most that a call can cost, whatever the cache does."""
+        return max(self.of(input_tokens, output_tokens), self.of(input_tokens, output_tokens, stored=input_tokens))
+
+    def uncached(self) -> dict[str, Any]:
+        """All of it that a mark or a verdict can rest on: what a cache holds during an eval says little of later."""
+        return {"input": self.input, "output": self.output}
 
 
 class Pricing(Document):
@@ -33,12 +53,17 @@ class Pricing(Document):
     input: _Dollars | None = None
     """US dollars per million tokens."""
     output: _Dollars | None = None
+    cached_input: _Dollars | None = None
+    """For a token of the prompt that the provider reads from its cache. By default, `input`."""
+    cache_write: _Dollars | None = None
+    """For one that it writes to its cache. By default, `input`."""
     hourly: _Dollars | None = None
     """US dollars for an hour of the hardware that serves it. With a throughput, that gives a price for tokens."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        if (self.input is None) != (self.output is None) or (self.input is None) == (self.hourly is None):
+        per_token = self.input, self.output, self.cached_input, self.cache_write
+        if (None in per_token[:2]) if self.hourly is None else any(price is not None for price in per_token):
             fix = "give `input` and `output` in US dollars per million tokens, or `hourly` for your own hardware"
             raise invalid("a cost is either per token or per hour", fix)
         return self
@@ -132,7 +157,19 @@ class Serving(Document):
     """Serve only on nodes that carry these Ray labels."""
     tool_parser: str | None = None
     """vLLM's parser for this model's tool calls, such as `hermes`. Native tool calling on vLLM needs it."""
+    flags: dict[str, tuple[str | int | float, ...]] | None = None
+    """Further words for an engine's command, by the engine's name, such as `{vllm: [--kv-cache-dtype, fp8]}`."""
     start_timeout: Seconds | None = None
+
+    def flags_for(self, engine: str) -> list[str]:
+        return [str(word) for word in (self.flags or {}).get(engine, ())]
+
+    @field_validator("flags")
+    @classmethod
+    def _free_flags(cls, flags: dict[str, tuple[Any, ...]] | None) -> dict[str, tuple[Any, ...]] | None:
+        for words in (flags or {}).values():
+            require_free_flags([str(word) for word in words])
+        return flags
 
     @field_validator("gpus")
     @classmethod
@@ -163,6 +200,12 @@ class Model(Document):
     """The environment variable that holds the key."""
     revision: str | None = None
     """The weights' branch, tag or commit. For a hosted model, change it to stop reusing old answers."""
+    family: str | None = None
+    """Such as `mistral`. The quirks of that family then hold from the first request."""
+    quirks: tuple[Quirk, ...] = ()
+    """What its server refuses. A run finds these out by itself, at the price of a few refused requests."""
+    extra_body: ExtraBody = {}
+    """Further fields of every request to it, such as `chat_template_kwargs`."""
     context: Count | None = None
     parameters: Count | None = None
     capabilities: dict[str, bool | float | str] = {}
@@ -188,6 +231,13 @@ class Model(Document):
             raise invalid(f"`tool_calling` cannot be `{capabilities['tool_calling']}`", "use `native` or `prompt`")
         return capabilities
 
+    @field_validator("family")
+    @classmethod
+    def _known_family(cls, family: str | None) -> str | None:
+        if family is not None and family not in FAMILIES:
+            raise invalid(f"unknown family `{family}`", suggestion(family, FAMILIES))
+        return family
+
     @field_validator("api_key_env")
     @classmethod
     def _names_a_variable(cls, name: str | None) -> str | None:
@@ -211,6 +261,10 @@ class Model(Document):
         """What says which model this is."""
         return self.model_dump(include={"weights", "endpoint", "provider", "name", "revision"}, exclude_none=True)
 
+    def known_quirks(self) -> tuple[Quirk, ...]:
+        """Its own and its family's."""
+        return tuple(sorted({*self.quirks, *(FAMILIES[self.family].quirks if self.family else ())}))
+
     def digest(self) -> str:
         return digest(self.identity())
 
@@ -220,7 +274,7 @@ class Model(Document):
         `tokens_per_second` is of all requests together. By default it comes from `slo`.
         """
         if self.cost and self.cost.input is not None and self.cost.output is not None:
-            return Cost(input=self.cost.input, output=self.cost.output)
+            return Cost(**self.cost.model_dump(include=set(Cost.model_fields)))
         rate = tokens_per_second or (self.slo.typical("throughput") or 0) * self.slo.concurrency
         if self.cost and self.cost.hourly is not None and rate:
             return Cost(input=0, output=self.cost.hourly / (rate * 3600) * 1e6)

@@ -36,6 +36,8 @@ class Strategy(Document):
     """An agent's variant as the harness runs it, with every default filled in and every name resolved."""
 
     instructions: str = ""
+    variables: tuple[str, ...] = ()
+    """Those that are declared for it and stand in its instructions."""
     examples: tuple[Example, ...] = ()
     functions: dict[str, Function] = {}
     """The tools on offer. They are filled in when a run is planned, since a server or a signature may describe them."""
@@ -82,6 +84,10 @@ class Strategy(Document):
     def is_one_call(self) -> bool:
         return [(node.does, node.each, node.next) for node in self.loop.nodes.values()] == [("model", None, ())]
 
+    def all_variables(self) -> list[str]:
+        """Those that a case must fill in, for it and for its members."""
+        return sorted({name for _, each in self.walk() for name in each.variables})
+
     def sees_the_case(self) -> bool:
         """Whether some model is shown the user's own message, and so the media that come with it."""
         for node in self.loop.nodes.values():
@@ -126,7 +132,9 @@ class Strategy(Document):
     def features(self) -> list[str]:
         """What an adapter must carry to run this strategy."""
         found = (name for _, each in self.walk() for name in each._own_features())
-        return list(dict.fromkeys((*found, *(name for _, settings in self.decodings() for name in settings))))
+        # The tap adds `extra_body` after the adapter.
+        settings = (name for _, each in self.decodings() for name in each if name != "extra_body")
+        return list(dict.fromkeys((*found, *settings)))
 
     def _own_features(self) -> list[str]:
         calls_tools = self.functions or self.memory or (self.skills and self.runs_tools)

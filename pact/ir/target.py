@@ -13,6 +13,7 @@ from pact.ir.tool import INPUT_SLOT, Command, Url, Variable
 
 SLOT = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 REQUEST_SLOTS = ("input", "messages", "conversation")
+WHOLE_REPLY = "$"
 
 
 class Remote(Document):
@@ -24,18 +25,29 @@ class Remote(Document):
     request: Any = None
     """For `http`: the JSON to post, with `{{ input }}`, `{{ messages }}` and `{{ conversation }}` filled in."""
     answer: str | None = None
-    """For `http`: the path of the answer in the JSON that comes back, like `data.reply`."""
+    """For `http`: the path of the answer in the JSON that comes back, like `data.reply`. `$` is the whole reply."""
+    headers: dict[str, str] | None = None
+    """For `http`: further ones to send. A key goes in `api_key_env`."""
     api_key_env: Variable | None = None
+    api_key_header: str | None = None
+    """For `http`: the header whose whole value is the key, in place of `Authorization: Bearer`."""
     revision: str | None = None
     """Lets its answers be reused, until this changes."""
     limits: Limits = Field(default_factory=Limits)
+
+    @property
+    def gets_messages(self) -> bool:
+        """Whether it is sent a case's whole conversation, and not only the user's turns."""
+        return bool(self.http) and (self.request is None or "messages" in SLOT.findall(repr(self.request)))
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if bool(self.a2a) == bool(self.http):
             raise invalid("a remote agent needs either `a2a` or `http`", "give one URL")
-        if self.a2a and (self.request is not None or self.answer):
-            raise invalid("`request` and `answer` are for `http`", "remove them")
+        if self.a2a and (self.request is not None or self.answer or self.headers or self.api_key_header):
+            raise invalid("`request`, `answer`, `headers` and `api_key_header` are for `http`", "remove them")
+        if self.api_key_header and not self.api_key_env:
+            raise invalid("`api_key_header` needs `api_key_env`", "name the variable that holds the key")
         return self
 
     @field_validator("request")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,16 +11,20 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from pact.errors import Place, refusal
-from pact.evals.cases import APPROVALS, LABELLED_BY, MEDIA, PROMOTED_FROM, TOOL_RESULTS, TURNS
+from pact.evals.cases import APPROVALS, LABELLED_BY, MEDIA, PROMOTED_FROM, RIGHT_ANSWERS, TOOL_RESULTS, TURNS, VARIABLES
 from pact.evals.check import Check, ColumnKind
-from pact.ir.functions import as_text
+from pact.ir.functions import as_list, as_text
 from pact.ir.media import data_url
 from pact.ir.tool import CannedResults
+from pact.loader.cells import CellFault, cell_text, looks_printed, structure_in, unprinted
+from pact.loader.chat_rows import in_openai_form
 from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
+from pact.loader.turns import read_turns
 
 REVIEWED = "reviewed"
 _OURS: dict[str, ColumnKind] = {TURNS: "json", TOOL_RESULTS: "json", LABELLED_BY: "text", REVIEWED: "text"}
-_OURS |= {PROMOTED_FROM: "text", MEDIA: "list", APPROVALS: "list"}
+_OURS |= {PROMOTED_FROM: "text", MEDIA: "list", APPROVALS: "list", RIGHT_ANSWERS: "list"}
+_JSON = ('["', "[{", "[]", "[\n", '{"')
 _YES = ("yes", "y", "x", "true", "1", "ok", "✓", "✔")
 _NO = ("no", "n", "false", "0", "")
 
@@ -28,20 +32,33 @@ _NO = ("no", "n", "false", "0", "")
 class FieldReader:
     """Converts the cells of a row into a case's `fields`."""
 
-    def __init__(self, checks: Iterable[Check], root: Path, more: Iterable[str] = ()) -> None:
+    def __init__(
+        self, checks: Sequence[Check], root: Path, more: Iterable[str] = (), variables: Sequence[str] = ()
+    ) -> None:
         self.kinds: dict[str, ColumnKind] = dict.fromkeys(more, "text")
         read = [column for check in checks for column in check.columns().items()]
         # A check that needs a list gets one, whatever other check also reads the column.
         self.kinds |= dict(sorted(read, key=lambda column: column[1] != "text")) | _OURS
+        self._plain = sorted(self.kinds)
+        self.variables = variables
+        for name in variables:
+            self.kinds.setdefault(name, "text")
         self.files: list[str] = []
         """Those that cells name, relative to the workspace's folder."""
+        self.checks = checks
         self._root = root
 
     def read(self, cells: dict[str, Any], place: Place) -> dict[str, Any]:
         """The fields of a row, whose values `cells` has by part. An empty cell gives no field."""
+        try:
+            return self._fields(cells, place)
+        except CellFault as fault:
+            raise fault.at(place) from None
+
+    def _fields(self, cells: dict[str, Any], place: Place) -> dict[str, Any]:
         fields = {
             name: self._value(name, value, place)
-            for name in sorted(self.kinds)
+            for name in self._plain
             if (value := cells.get(name)) is not None and (not isinstance(value, str) or value.strip())
         }
         reviewed = fields.pop(REVIEWED, "").strip().casefold()
@@ -49,13 +66,15 @@ class FieldReader:
             raise refusal(place, f"`{REVIEWED}` is `{reviewed}`", "invalid-value", "write `yes`, or leave it empty")
         if reviewed in _YES:
             fields.pop(LABELLED_BY, None)
+        if values := {name: text for name in self.variables if (text := as_text(cells.get(name))).strip()}:
+            fields[VARIABLES] = values
         if MEDIA in fields:
             names = (name.strip() for entry in fields[MEDIA] for name in re.split(r"[;\r\n]", as_text(entry)))
             fields[MEDIA] = [self._data_url(name, place) for name in names if name]
         if APPROVALS in fields:
             fields[APPROVALS] = _approvals(fields[APPROVALS], place)
         if TURNS in fields:
-            fields[TURNS] = _turns(fields[TURNS], place)
+            fields[TURNS] = read_turns(in_openai_form(fields[TURNS]), place)
         if TOOL_RESULTS in fields:
             fields[TOOL_RESULTS] = _tool_results(fields[TOOL_RESULTS], place)
         return fields
@@ -66,11 +85,13 @@ class FieldReader:
             return as_text(value)
         if kind == "file":
             return self._data_url(as_text(value).strip(), place)
-        if isinstance(value, str) and (kind == "json" or value.lstrip().startswith(('["', "[{", "[]", "[\n", '{"'))):
+        if name == RIGHT_ANSWERS:
+            return [text for text in map(cell_text, as_list(unprinted(value, name))) if text.strip()]
+        if isinstance(value, str) and (kind == "json" or value.lstrip().startswith(_JSON) or looks_printed(value)):
             try:
                 value = orjson.loads(value)
-            except orjson.JSONDecodeError as error:
-                raise refusal(place, f"`{name}` is not JSON: {error.msg}", "syntax", "mend the cell") from None
+            except orjson.JSONDecodeError:
+                value = structure_in(value, name)
         value = [value] if kind != "json" and not isinstance(value, list) else value
         return [self._with_file(entry, place) for entry in value] if kind == "files" else value
 
@@ -111,21 +132,6 @@ def _approvals(written: list[Any], place: Place) -> Any:
     if len(written) == 1 and isinstance(written[0], dict):
         return {str(name): decisions(value) for name, value in sorted(written[0].items())}
     return decisions(written)
-
-
-def _turns(written: Any, place: Place) -> list[dict[str, str]]:
-    """Chat messages from turns: the user's text, `{user: …}`, `{assistant: …}`, or `{role: …, content: …}`."""
-    turns = []
-    for turn in written if isinstance(written, list) else [written]:
-        if isinstance(turn, dict):
-            pairs = [(turn["role"], turn["content"])] if turn.keys() == {"role", "content"} else list(turn.items())
-        else:
-            pairs = [("user", turn)]
-        if not pairs or any(role not in ("user", "assistant") or not as_text(text).strip() for role, text in pairs):
-            fix = "write each turn as text, or as `user: …` or `assistant: …`"
-            raise refusal(place, f"cannot read the turn {as_text(turn)[:80]}", "bad-turns", fix)
-        turns += [{"role": role, "content": as_text(text)} for role, text in pairs]
-    return turns
 
 
 def _tool_results(written: Any, place: Place) -> dict[str, list[dict[str, Any]]]:

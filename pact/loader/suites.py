@@ -10,8 +10,10 @@ from pact.evals.cases import (
     GIVEN_LABEL,
     GIVEN_OUTPUT,
     PROMOTED_FROM,
+    RIGHT_ANSWERS,
     SPLITS,
     TURNS,
+    VARIABLES,
     Case,
     CaseSet,
     CaseSetBuilder,
@@ -19,15 +21,19 @@ from pact.evals.cases import (
     content_digest,
 )
 from pact.evals.check import Check, Objection, UnknownCheck, build_check, check_class, entry_point_name, quoted
-from pact.evals.text_checks import AgainstExpected, OneOf
+from pact.evals.right_answers import objection_to
 from pact.harness.replies import conform
 from pact.ir.document import is_extension
 from pact.ir.functions import as_text
 from pact.ir.suite import CheckUse, Columns, Suite
 from pact.ir.workspace import Workspace
 from pact.loader.case_fields import FieldReader
-from pact.loader.columns import Picker, hints_for, pickers
+from pact.loader.cell_paths import Picker
+from pact.loader.cells import CellFault
+from pact.loader.choices import with_letters
+from pact.loader.columns import hints_for, pickers
 from pact.loader.nodes import SourceNode
+from pact.loader.row_reader import RowReader
 from pact.loader.shapes import shape_of
 from pact.loader.split_locks import locked_split
 from pact.loader.tables import rows_of
@@ -37,7 +43,10 @@ from pact.plugins import require_result
 MAX_CASES = 2_000_000
 MAX_FAULTS_SHOWN = 20
 
-_TEXT_PARTS = ("input", "expected", "id", "split")
+_ONE_ANSWER = (
+    'give one answer, and if its brackets belong to it, set `columns: {expected: "{{ NAME }}"}`; '
+    f"if any entry is right, call the column `{RIGHT_ANSWERS}`, or set `columns: {{{RIGHT_ANSWERS}: NAME}}`"
+)
 _SPLIT_NAMES = {"val": "validation", "valid": "validation", "dev": "validation", **{name: name for name in SPLITS}}
 
 
@@ -74,23 +83,27 @@ def _keep_text(use: CheckUse, node: SourceNode) -> None:
 
 
 def read_cases(
-    suite: Suite, checks: Sequence[Check], tree: SourceNode, reader: FieldReader, lock: Mapping[str, str]
+    suite: Suite,
+    checks: Sequence[Check],
+    tree: SourceNode,
+    reader: FieldReader,
+    lock: Mapping[str, str],
+    needed: Sequence[str] = (),
 ) -> CaseSet:
-    """Reads a suite's rows as cases. `tree` is the node of its `cases`. Raises `PactError`."""
+    """Reads a suite's rows as cases. `tree` is the node of its `cases`. Raises `PactError`.
+
+    `needed` are the variables that each row must fill in.
+    """
     builder = CaseSetBuilder()
     faults: list[Diagnostic] = []
     unsplit: Place | None = None
     own_splits = False
-    comparing = (check for check in checks if isinstance(check, AgainstExpected) and not isinstance(check, OneOf))
-    compares_text = any(check.value is None for check in comparing)
-    for row_place, parts in _parts(tree, suite.columns, reader.kinds, faults):
-        if isinstance(parts.get("input"), list) and TURNS not in parts:
-            parts[TURNS] = parts.pop("input")
+    rows = RowReader(suite.columns, reader)
+    written = _parts(tree, suite.columns, reader.kinds, faults)
+    for row_place, parts in with_letters(written, suite.columns, reader.kinds):
         try:
-            fields = reader.read(parts, row_place) if not parts.keys().isdisjoint(reader.kinds) else {}
-            if TURNS in fields:
-                parts["input"] = _with_input(fields, as_text(parts.get("input")), row_place)
-            text, expected, given_id, split = [as_text(parts.get(part)) for part in _TEXT_PARTS]
+            text, expected, fields = rows.read(parts, row_place)
+            given_id, split = as_text(parts.get("id")), as_text(parts.get("split"))
             (text + expected + given_id).encode()
         except (TypeError, UnicodeError):
             raise _not_text(row_place) from None
@@ -100,11 +113,15 @@ def read_cases(
             faults.append(Diagnostic(row_place, "the case has no input", "empty-input", "fill it in, or drop the row"))
         elif split and split not in _SPLIT_NAMES:
             faults.append(Diagnostic(row_place, f"unknown split `{split}`", "unknown-split", suggestion(split, SPLITS)))
-        elif compares_text and isinstance(parts.get("expected"), list | dict):
-            fix = "give one answer, in quotes if its brackets belong to it"
-            faults.append(Diagnostic(row_place, "`expected` is a list or a map, not text", "wrong-type", fix))
+        elif rows.compares_text and checks and isinstance(parts.get("expected"), list | dict):
+            faults.append(Diagnostic(row_place, "`expected` is a list or a map, not text", "wrong-type", _ONE_ANSWER))
         elif builder.has_id(given_id := given_id.strip()):
             faults.append(Diagnostic(row_place, f"the id `{given_id}` is used above", "duplicate-key", "rename one"))
+        elif needed and (unfilled := _unfilled(needed, parts, fields, row_place)):
+            if PROMOTED_FROM in fields:
+                builder.hold_back(f"{row_place}: {unfilled.cause}")
+            else:
+                faults.append(unfilled)
         elif PROMOTED_FROM in fields and (lack := _lack(checks, Case("", "", text, expected, "", fields))):
             builder.hold_back(f"{row_place}: {lack}")
         else:
@@ -116,7 +133,7 @@ def read_cases(
             except orjson.JSONEncodeError:
                 raise _not_text(row_place) from None
             for check in checks if case.split in ("", "test") else ():
-                if objection := check.objection(case):
+                if objection := objection_to(check, case):
                     require_result("checks", entry_point_name(check.metric), "objection", objection, Objection)
                     faults.append(Diagnostic(row_place, objection.cause, "ungradable-case", objection.fix))
         if len(faults) >= MAX_FAULTS_SHOWN:
@@ -139,17 +156,18 @@ def _not_text(place: Place) -> PactError:
     return refusal(place, "a value is binary, or half a character", "encoding", "write it as text")
 
 
+def _unfilled(needed: Sequence[str], parts: dict[str, Any], fields: dict[str, Any], place: Place) -> Diagnostic | None:
+    """The fault of a row that has no value for one of the agents' `variables`."""
+    if (name := next((name for name in needed if name not in fields.get(VARIABLES, ())), None)) is None:
+        return None
+    if name in parts:
+        return Diagnostic(place, f"`{name}` is empty, and an agent's `variables` need it", "empty-value", "fill it in")
+    fix = f"add it, or say which column it is in the suite, with `columns: {{{name}: NAME}}`"
+    return Diagnostic(place, f"there is no column `{name}`, which an agent's `variables` need", "missing-column", fix)
+
+
 def _lack(checks: Sequence[Check], case: Case) -> str | None:
     return next((objection.cause for check in checks if (objection := check.objection(case))), None)
-
-
-def _with_input(fields: dict[str, Any], text: str, place: Place) -> str:
-    """Adds `input` to `turns` as the user's last. Gives the whole conversation, as tables show it."""
-    turns = [*fields[TURNS], {"role": "user", "content": text}] if text.strip() else fields[TURNS]
-    if not turns or turns[-1]["role"] != "user":
-        raise refusal(place, "the last turn is not the user's", "bad-turns", "put the last answer in `expected`")
-    fields[TURNS] = turns
-    return "\n".join(f"{turn['role']}: {turn['content']}" for turn in turns)
 
 
 def unknown_parts(columns: Columns, reader: FieldReader, tree: SourceNode) -> Iterator[Diagnostic]:
@@ -167,10 +185,12 @@ def _parts(
     layouts: dict[tuple[str, ...], dict[str, Picker]] = {}
     try:
         for place, row in rows_of(tree, hints_for(columns, further)):
-            if (layout := layouts.get(names := tuple(row))) is None:
-                layout = layouts[names] = pickers(names, columns, place, further)
             try:
+                if (layout := layouts.get(names := tuple(row))) is None:
+                    layout = layouts[names] = pickers(names, columns, further)
                 yield place, {part: pick(row) for part, pick in layout.items()}
+            except CellFault as fault:
+                raise fault.at(place) from None
             except TypeError:
                 raise _not_text(place) from None
     except PactError as error:

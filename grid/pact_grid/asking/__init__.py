@@ -4,19 +4,20 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pact.errors import refusal
-from pact.evals.cases import MEDIA, CaseSetBuilder
-from pact.harness.replies import without_reasoning
+from pact.errors import refusal, suggestion
+from pact.evals.cases import MEDIA, VARIABLES, CaseSetBuilder
+from pact.harness.reasoning import END_TOKENS, OPENINGS, answer_in
 from pact.ir.agent import BASE, split_pin
 from pact.ir.contract import Io
+from pact.ir.functions import as_text
 from pact.ir.media import content_type, data_url
 from pact.ir.profile import overlay
 from pact.ir.settings import Settings
-from pact.ir.strategy_builder import variant_of
+from pact.ir.strategy_builder import variables_of, variant_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
@@ -26,6 +27,7 @@ from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Candidate, Selection, candidates, check_names
 from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import REFERENCE, CellKind, Plan
+from pact_grid.results.adapted import adaptation_warnings
 from pact_grid.results.history import History
 from pact_grid.runner.runs import amend_log, execute_run, open_run, planned_cells
 from pact_grid.store.store import Store, new_run_id
@@ -64,10 +66,12 @@ def ask(
     write: Callable[[str], None] | None = None,
     attachments: Sequence[Path] = (),
     store: Store | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> AskResult:
     """Puts one input to one agent. `write` is given the model's text as it arrives, ending with the answer.
 
     A run with tools or approvals lies in `store` until it ends, so that `resume_ask` can go on with it.
+    `variables` has a text for each of the agent's.
     """
     if not text.strip():
         raise refusal("INPUT", "the input is empty", "empty-input", "give the agent something to answer")
@@ -76,7 +80,8 @@ def ask(
     candidate = one_candidate(loaded, agent, selection)
     media = [_attached(path, loaded.workspace.agents[agent].contract.io) for path in attachments]
     cases, run, strategy = CaseSetBuilder(), new_run_id(), candidate.strategy
-    cases.add(text, fields={MEDIA: media} if media else None)
+    given = {MEDIA: media, VARIABLES: _values_for(loaded, candidate, variables or {})}
+    cases.add(text, fields={name: value for name, value in given.items() if value})
     stream = _AnswerStream(write, strategy.settings.stop or ()) if write else None
     suites = {"": (SuiteSettings(), cases.finish())}
     with (
@@ -133,6 +138,8 @@ def resume_hints(result: AskResult, store: Path) -> Iterator[str]:
 def _execute(own: Store, run: str, nodes: Sequence[NodeSurvey] | None, progress: Progress | None) -> AskResult:
     report, history = execute_run(own, run, nodes, _IN_PROCESS, progress or Progress()), History(own.log(run))
     record, cell = next(reversed([*history.attempts()]), None), history.plan.cells[0]
+    for warning in adaptation_warnings(history):
+        (progress or Progress()).say(f"warning: {warning}")
     output, error = (record.body.output, record.body.error) if record else (None, None)
     flags, ended = (tuple(record.flags), record.ended) if record else ((), None)
     outcome = output, flags, report.stopped or error, report.model_calls, ended
@@ -141,6 +148,20 @@ def _execute(own: Store, run: str, nodes: Sequence[NodeSurvey] | None, progress:
         return replace(result, run=run, waiting=pause_of(history))
     shutil.rmtree(own.path)
     return result
+
+
+def _values_for(loaded: LoadedWorkspace, candidate: Candidate, given: Mapping[str, str]) -> dict[str, str]:
+    """The values of the variables that the candidate uses. Raises `PactError` for a missing or an unknown one."""
+    declared = variables_of(loaded.workspace, candidate.agent)
+    for name in given:
+        if name not in declared:
+            fix = suggestion(name, declared) if declared else "list it in the agent's `variables`"
+            raise refusal("--var", f"`{candidate.agent}` has no variable `{name}`", "unknown-variable", fix)
+    values = {name: as_text(given.get(name)) for name in candidate.strategy.all_variables()}
+    for name, value in values.items():
+        if not value.strip():
+            raise refusal("--var", f"the variable `{name}` has no value", "empty-value", f"pass `--var {name}=VALUE`")
+    return values
 
 
 def _attached(path: Path, io: Io) -> str:
@@ -183,7 +204,7 @@ class _AnswerStream:
 
     def __init__(self, write: Callable[[str], None], stops: tuple[str, ...]) -> None:
         self._write = write
-        self._ends = tuple(filter(None, (*stops, "<tool_call>")))
+        self._ends = tuple(filter(None, (*stops, "<tool_call>", *END_TOKENS)))
         self._heard = self._shown = ""
 
     def add(self, piece: str) -> None:
@@ -191,8 +212,8 @@ class _AnswerStream:
         self._heard = self._heard + piece if piece else ""
         if not piece:
             self._show("")
-        elif not "<think>".startswith(self._heard.lstrip()):
-            text = without_reasoning(self._heard)
+        elif not any(opening.startswith(self._heard.lstrip()) for opening in OPENINGS):
+            text = answer_in(self._heard)
             text = text[: min((text.index(end) for end in self._ends if end in text), default=None)]
             unsure = max((n for end in self._ends for n in range(len(end)) if text.endswith(end[:n])), default=0)
             self._show(text[: len(text) - unsure])

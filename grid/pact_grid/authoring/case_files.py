@@ -1,14 +1,17 @@
 """A suite's rows as they were written, and the files that hold them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pact.edits import FileTransaction
 from pact.errors import Place, refusal, suggestion
 from pact.evals.cases import Case, case_from
+from pact.ir.strategy_builder import variables_for
 from pact.loader import LoadedWorkspace
 from pact.loader.case_fields import FieldReader
+from pact.loader.cell_paths import located, path_picker
+from pact.loader.cells import CellFault
 from pact.loader.columns import hints_for
 from pact.loader.expansion import key_of
 from pact.loader.files import open_text
@@ -30,7 +33,15 @@ class CaseRow(NamedTuple):
         return wanted if wanted in self.row else next((n for n in self.row if folded(n) == folded(wanted)), wanted)
 
     def cell(self, wanted: str | None) -> Any:
-        return self.row.get(self.column(wanted)) if wanted else None
+        """The value of a column or a path, if the row has one."""
+        try:
+            return pick(self.row) if wanted and (pick := path_picker(wanted, list(self.row))) else None
+        except CellFault as fault:
+            raise fault.at(self.place) from None
+
+    def is_nested(self, wanted: str) -> bool:
+        """Whether it is a path into one of the row's columns."""
+        return bool((found := located(wanted, list(self.row))) and found[1])
 
 
 def reread(loaded: LoadedWorkspace, store: Store) -> LoadedWorkspace:
@@ -38,14 +49,18 @@ def reread(loaded: LoadedWorkspace, store: Store) -> LoadedWorkspace:
     return open_workspace(loaded.source, loaded.profile_name, store.path, gradable=False, host=loaded.host)
 
 
+def _reader(loaded: LoadedWorkspace, suite: str, more: Iterable[str] = ()) -> FieldReader:
+    return FieldReader(loaded.checks(suite), loaded.root, more, variables_for(loaded.workspace, suite))
+
+
 def parts_of(loaded: LoadedWorkspace, suite: str, *more: str) -> Mapping[str, str]:
     """The column or template of each part that the suite's cases may have."""
-    return loaded.workspace.evals[suite].columns.parts(FieldReader(loaded.checks(suite), loaded.root, more).kinds)
+    return loaded.workspace.evals[suite].columns.parts(_reader(loaded, suite, more).kinds)
 
 
 def reading_of(loaded: LoadedWorkspace, suite: str) -> TableHints:
     """How the suite's tables are read."""
-    return hints_for(loaded.workspace.evals[suite].columns, FieldReader(loaded.checks(suite), loaded.root).kinds)
+    return hints_for(loaded.workspace.evals[suite].columns, _reader(loaded, suite).kinds)
 
 
 def written_rows(loaded: LoadedWorkspace, suite: str) -> Iterator[CaseRow]:

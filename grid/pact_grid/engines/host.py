@@ -14,9 +14,8 @@ import aiohttp
 from rich.text import Text
 
 from pact.errors import PactError
-from pact.plugins import require_result
 from pact_grid.engines.digests import digests_of
-from pact_grid.engines.engine import Command, engine_named
+from pact_grid.engines.engine import command_for, engine_named
 from pact_grid.engines.weights import WeightsError, fetch_weights
 from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
 from pact_grid.isolation.processes import kill_group
@@ -77,9 +76,8 @@ class EngineHost:
             raise EngineError(scrub(f"no weights: {error}")) from None
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        command = engine.command(install, launch, folder, port)
         try:
-            require_result("engines", launch.engine, "command", command, Command)
+            command = command_for(install, launch, folder, port)
         except PactError as error:
             raise EngineError(str(error)) from None
         environment = {**os.environ, **NO_TELEMETRY, "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": str(launch.cpus)}
@@ -87,6 +85,9 @@ class EngineHost:
         environment.pop("PYTHONPATH", None)
         if self._gpu_ids is not None or not launch.gpus:
             environment["CUDA_VISIBLE_DEVICES"] = self._gpu_ids or ""
+        if self._gpu_ids:
+            # Left alone CUDA counts the fastest GPU first, and its numbers would not be NVML's.
+            environment.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         keys = dict.fromkeys(filter(None, ("PACT_ENGINE_KEY", command.key_variable)), self._key)
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", _DIE_WITH_OWNER, "pact-engine", *map(str, command.arguments)],

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from pact.harness.drivers import Replay
 from pact.harness.events import CallModel, CodeRan, Replied, ToolReturned
+from pact.harness.reasoning import answer_in
+from pact.harness.replies import encoded_once
 from pact.rules import RULES
 from pact_grid.evidence.code_digests import family_of
 from pact_grid.results.history import History
@@ -31,16 +33,20 @@ class Correction:
 
 _DECORATION = Correction("decoration", 2, "a full stop, Markdown or quotes around a label do not count")
 _SURPLUS = Correction("surplus calls", 2, "each expected call needs one of its own, and a case's list allows no other")
+_NULLABLE = Correction("nullable", 2, "what a schema marks as `nullable` may be null")
 _MARKS = {
     "equals": _DECORATION,
     "one_of": _DECORATION,
     "contains": Correction("whole words", 2, "text is read as a person sees it, and a negation reads every reply"),
     "regex": Correction("earlier turns", 2, "a negation reads the agent's earlier replies too"),
-    "number": Correction("result", 2, "an answer's result is graded, and not its last number"),
+    "json_schema": _NULLABLE,
+    "number": Correction("result", 2, "an answer's result is graded, a fraction too, and not its last number"),
     "tool_called": _SURPLUS,
     "tool_order": _SURPLUS,
     "assertions": Correction("blank answers", 2, "a blank answer passes no negated assertion"),
-    "rubric": Correction("short answers", 2, "a one-word answer is put to the judge"),
+    "rubric": Correction(
+        "short answers", 2, "a one-word answer is put to the judge, whose own ruling is read amid prose"
+    ),
     "deepeval": Correction("nothing to judge", 2, "a metric does not pass with nothing to judge"),
 }
 """By the check whose marks changed."""
@@ -49,6 +55,8 @@ MISSING_RESULT = Correction("missing result", 2, "a mark that rests on a missing
 BROKEN_TOOL = Correction("broken tool", 2, "a mark that rests on a broken tool is an error")
 _TOKEN_CAP = Correction("token cap", 2, "no cap on tokens that the user did not write cuts an answer off")
 _WHOLE_RESULT = Correction("whole results", 2, "no tool's result is cut unless the user wrote that limit")
+_MARKS_IN_REPLIES = Correction("marks in replies", 2, "no family's reasoning or end-of-turn token is part of an answer")
+_ENCODED_TWICE = Correction("arguments encoded twice", 2, "a JSON string that holds a call's arguments stands for them")
 _FORMER_CAPS = {512, 4096, 16384}
 _FORMER_CUT = re.compile(r"(?s)(.{100000}… \[cut off; it has [\d,]+ characters\]|.{10000}… \[cut off\].*)")
 _CRASH = re.compile(r"(FileNotFound|Operational|Name|Attribute|Type|UnboundLocal)Error: ")
@@ -94,6 +102,21 @@ def of_first_edition(past: Replay) -> Iterator[Correction]:
                 yield _WHOLE_RESULT
             case _, ToolReturned(source="live", failed=True) if _CRASH.match(event.text):
                 yield BROKEN_TOOL
+
+
+def of_replies(past: Replay, edition: int) -> tuple[str, ...]:
+    """Why these events, honestly recorded under `edition`, may lead to another answer today. Empty if they may not."""
+    found = []
+    for reply in (event.reply for event in past.events.values() if isinstance(event, Replied)):
+        # Every edition has left out what `<think>` holds.
+        said = reply.text.split("</think>", 1)[-1]
+        if answer_in(said) != said and not (said == reply.text and said.lstrip().startswith("<think>")):
+            found.append(_MARKS_IN_REPLIES)
+        if any(encoded_once(call.arguments) != call.arguments for call in reply.tool_calls):
+            found.append(_ENCODED_TWICE)
+        if "null" in f"{reply.text}{reply.tool_calls}" and "nullable" in str(past.steps):
+            found.append(_NULLABLE)
+    return tuple(str(each) for each in dict.fromkeys(found) if each.since > edition)
 
 
 def of_cells(cells: Iterable[CellReport], edition: int) -> list[str]:

@@ -7,23 +7,26 @@ from typing import Any
 
 from pact.errors import Place, refusal
 from pact.harness.adapter import Support
+from pact.ir.engine_flags import flag_names
 from pact.ir.host import BIND_IT
 from pact.ir.model import Cost, Limits, Model
 from pact.ir.profile import Profile, built_in_profile, overlay
 from pact.ir.settings import Settings
 from pact.ir.target import Remote
 from pact.loader import LoadedWorkspace
-from pact.secrets import secret_in
 from pact_catalog.hosted import described, table_entry
 from pact_grid.engines.weights import is_folder
+from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.placement import PlacementRequest, choose_launch
-from pact_grid.plan.survey import ModelAvailability, ModelQuery, NodeSurvey
+from pact_grid.plan.survey import ModelAvailability, ModelQuery, NodeSurvey, missing_keys
 from pact_grid.protocol.plan import Binding, CellKind
 
 _REACH_FIX = (
     "check the name (`owner/repository`, `owner/repository:Q4_0`, `./folder` or `./file.gguf` for weights, "
     "`maker/model` for a provider) and the network; for gated weights, set HF_TOKEN"
 )
+_MOST_FOR_THE_ANSWER = 0.75
+"""The share of a default context that `max_tokens` may take. A longer answer gets its room on top."""
 
 
 @dataclass(frozen=True)
@@ -78,22 +81,33 @@ def bind(
             revision=model.revision,
             emulated=("tools",) if by_prompt else (),
             constrains="objects" if constrains else None,
+            extra=model.extra_body,
+            quirks=model.known_quirks(),
             longest_answer=(table_entry(model.provider or "") or {}).get("max_output_tokens"),
             probed=limits.timeout == built_in_profile().limits.timeout,
             **_limit_fields(described(model).price(), limits, None, limits.concurrency, replicas=1),
         )
-        lattice: dict[str, Support] | None = dict.fromkeys(found.settings, "native") if found.settings else None
+        settings = (*found.settings, "extra_body") if found.settings else ()
+        lattice: dict[str, Support] | None = dict.fromkeys(settings, "native") if settings else None
         return BoundModel(binding, lattice, f"the provider `{model.provider}`")
     serving = overlay(profile.serving, model.serving)
-    known = (context_asked(model, profile, least_context), model.context, found.weights.context)
-    context = min(filter(None, known), default=profile.default("serving.context"))
     is_default = "context" not in model.serving.written() and profile.is_built_in("serving.context")
+    asked, cap = context_asked(model, profile, least_context), decoding.get("max_tokens") or 0
+    if is_default and asked and cap > _MOST_FOR_THE_ANSWER * asked:
+        asked += cap
+    known = (asked, model.context, found.weights.context)
+    context = min(filter(None, known), default=profile.default("serving.context"))
     place = _place(loaded, name, "weights")
     request = PlacementRequest(name, place, found.weights, serving, context, decoding, engine, max_gpus)
     launch, setup = choose_launch(request, nodes)
+    if model.extra_body and "extra_body" not in setup.lattice:
+        cause, fix = f"the engine `{launch.engine}` cannot carry `extra_body`", "remove it, or take another `--engine`"
+        raise refusal(_place(loaded, name, "extra_body"), cause, "unsupported", fix)
     carried = {**setup.lattice, "tools": "native" if "tools" in setup.lattice and not by_prompt else "emulated"}
     limits = overlay(profile.gpu_limits if launch.gpus else profile.local_limits, model.limits)
     at_once = min(filter(None, (setup.concurrency, limits.concurrency)), default=None)
+    template = found.weights.template
+    is_parsed = setup.parses_reasoning or "--reasoning-parser" in flag_names(serving.flags_for(launch.engine))
     binding = Binding(
         model=name,
         weights=Path(model.weights).name if model.weights and is_folder(model.weights) else model.weights,
@@ -101,7 +115,10 @@ def bind(
         emulated=tuple(setting for setting, support in carried.items() if support == "emulated"),
         refused=tuple(setting for setting in Settings.model_fields if setting not in carried),
         constrains=setup.constrains if "structured_output" in carried else None,
-        extra=setup.extra or {},
+        extra=model.extra_body | (setup.extra or {}),
+        quirks=model.known_quirks(),
+        chat_template=template.source if template and not is_parsed and template.may_open() else None,
+        thinking_switch=template.thinking_switch if template else None,
         context=context,
         default_context=context not in known[1:] and (is_default or not any(known)),
         **_limit_fields(model.price(), limits, model.limits.concurrency, at_once, launch.replicas),
@@ -113,10 +130,8 @@ def context_asked(model: Model, profile: Profile, least: int | None) -> int | No
     return model.serving.context or max(overlay(profile.serving, model.serving).context or 0, least or 0) or None
 
 
-def bind_remote(loaded: LoadedWorkspace, agent: str, remote: Remote) -> BoundModel:
-    if remote.api_key_env and not secret_in(remote.api_key_env):
-        cause = f"the remote agent needs the environment variable {remote.api_key_env}, which is not set"
-        raise refusal(loaded.tree.place_of(("agents", agent)), cause, "missing-key", f"export {remote.api_key_env}")
+def bind_remote(loaded: LoadedWorkspace, agent: str, remote: Remote, keys: KeyCheck) -> BoundModel:
+    keys.require("the remote agent", filter(None, [remote.api_key_env]), loaded.tree.place_of(("agents", agent)))
     limits = overlay(loaded.profile.limits, remote.limits)
     limit_fields = _limit_fields(None, limits, None, limits.concurrency, replicas=1)
     binding = Binding(model=CellKind.REMOTE.value, remote=remote, api_key_env=remote.api_key_env, **limit_fields)
@@ -129,14 +144,8 @@ def bind_vectors() -> BoundModel:
 
 
 def reachable(name: str, nodes: Sequence[NodeSurvey], place: Callable[[str], Place]) -> ModelAvailability:
-    """What the nodes found of a model. Keys must be on every node, since any may call it; weights on one."""
-    running = [node for node in nodes if node.running]
-    found = [node.models[name] for node in running]
-    if missing := sorted({key for each in found for key in each.missing_keys}):
-        lacking = sum(bool(each.missing_keys) for each in found)
-        where = f" on {lacking} of the {len(running)} nodes" if len(running) > 1 else ""
-        cause = f"`{name}` needs the environment variable {' and '.join(missing)}, which is not set{where}"
-        raise refusal(place("api_key_env"), cause, "missing-key", f"export {missing[0]} where the run takes place")
+    """What the nodes found of a model. Its weights need be on only one."""
+    found = [node.models[name] for node in nodes if node.running]
     if len({each.route for each in found if not each.fault}) > 1:
         cause = f"the nodes' environment variables send the requests of `{name}` to different servers"
         raise refusal(place("provider"), cause, "other-server", "give every node the same base URL and region")
@@ -144,6 +153,10 @@ def reachable(name: str, nodes: Sequence[NodeSurvey], place: Callable[[str], Pla
     if not usable:
         raise refusal(place("weights"), f"`{name}` cannot be had: {found[0].fault}", "model-unreachable", _REACH_FIX)
     return max(usable, key=lambda each: bool(each.weights and each.weights.on_disk))
+
+
+def require_keys(loaded: LoadedWorkspace, name: str, nodes: Sequence[NodeSurvey], keys: KeyCheck) -> None:
+    keys.require_on_nodes(name, missing_keys(name, nodes), _place(loaded, name, "api_key_env"))
 
 
 def _place(loaded: LoadedWorkspace, name: str, field: str) -> Place:

@@ -22,13 +22,14 @@ from pact.loader.code_files import runs_code
 from pact.plugins import load_plugin
 from pact.references import BadReference, reload_if_changed
 from pact.rules import RULES
-from pact_grid.plan.bindings import BoundModel, bind, bind_remote, bind_vectors, wanted_models
+from pact_grid.plan.bindings import BoundModel, bind, bind_remote, bind_vectors, require_keys, wanted_models
 from pact_grid.plan.code_keys import read_by_checks, run_by_agent
 from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of, with_judges
+from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.placement import holds, may_stray
-from pact_grid.plan.plan_warnings import doubtful_cases
+from pact_grid.plan.plan_warnings import doubtful_cases, unfilled_placeholders
 from pact_grid.plan.support import obstacles, support_for, unfit_models
 from pact_grid.plan.survey import ModelQuery, NodeSurvey
 from pact_grid.plan.tool_names import ToolNameValidator
@@ -73,7 +74,8 @@ class Planner:
         self._host_root = loaded.host.root if loaded.host else None
         if loaded.workspace.include and runs_code(loaded.workspace.data()):
             reload_if_changed(loaded.root, "include", loaded.included_digests)
-        self._tools = ToolPlanner(loaded, selection.allowed_tools, not selection.live)
+        self._keys = KeyCheck(selection.dry)
+        self._tools = ToolPlanner(loaded, selection.allowed_tools, not selection.live, self._keys)
         self._tool_names = ToolNameValidator(loaded, self._tools)
         self._bound: dict[tuple[str, str], BoundModel] = {}
         self._bindings: dict[str, Binding] = {}
@@ -94,7 +96,10 @@ class Planner:
         if faults:
             raise PactError(*faults)
         warnings = [*dict.fromkeys(self._judging_warnings(cells, plans)), *self._tools.stand_ins()]
+        warnings += self._keys.warnings
         warnings += (text for name, (_, cases) in suites.items() for text in doubtful_cases(loaded, name, cases))
+        strategies = dict.fromkeys((each.agent, each.variant) for each, _ in crossings)
+        warnings += dict.fromkeys(text for each in strategies for text in unfilled_placeholders(loaded, *each))
         profile_flag = [f"--profile={loaded.profile_name}"] if loaded.profile_name else []
         cells = [self._with_default_caps(cell, each) for cell, (each, _) in zip(cells, crossings, strict=True)]
         return Plan(
@@ -134,7 +139,10 @@ class Planner:
         except BadReference as error:
             place = self._loaded.tree.place_of(("evals", name, "checks"))
             raise refusal(place, str(error), "bad-reference", "check the file and the function's name") from None
-        judging = [[self._bindings[binding].identity(), settings] for binding in judges.values()]
+        judging: list[object] = [[self._bindings[binding].identity(), settings] for binding in judges.values()]
+        default_temperatures = profile.default_temperatures("judge_settings") if judges else ()
+        # A ruling that was made without the default temperature does not stand for the same one once it is written.
+        judging += ["written temperature"] if judges and not default_temperatures and "temperature" in settings else []
         records = self._loaded.workspace.campaigns.values()
         test_runs = (search.test_run for record in records if record.suite == name for search in record.searches)
         written = self._loaded.workspace.evals.get(name)
@@ -148,6 +156,7 @@ class Planner:
             judges=judges,
             judge_settings=settings if judges else {},
             judge_retries=profile.default("judge_retries"),
+            default_temperatures=default_temperatures,
             judge_error=judge_error(self._loaded, name, suite_settings),
             cases=len(cases),
             cases_digest=cases.digest,
@@ -178,7 +187,7 @@ class Planner:
             slo = slo.model_copy(update={"concurrency": self._loaded.profile.default("slo_concurrency")})
         self._require_room_together(candidate.agent, bindings, plan)
         media = list(dict.fromkeys(map(kind_of, cases.media))) if is_asked else []
-        support = support_for(candidate, strategy, adapter.lattice, models, cases.has_turns, media)
+        support = support_for(candidate, strategy, adapter.lattice, models, cases, media)
         unsupported = [f"{carrier} cannot carry `{what}`" for what, how, carrier in support if how == "unsupported"]
         unsupported += obstacles(self._loaded, candidate, plan, slo)
         if not external and candidate.kind != CellKind.VECTORS:
@@ -188,7 +197,7 @@ class Planner:
             unsupported += (f"`budget.cost` needs a price for `{each.model}`" for each in bindings if not each.cost)
         key_parts = [bound.binding.identity(), candidate.adapter, version, HARNESS_VERSION]
         key_parts += [each.identity() for each in bindings[1:]]
-        key_parts += [each.cost.data() for each in bindings if costed and each.cost]
+        key_parts += [each.cost.uncached() for each in bindings if costed and each.cost]
         key_parts += run_by_agent(self._loaded, strategy, tools)
         # An answer that is reused comes without the state that its tools left for a check to see.
         reusable = not trial_state(tools, plan.checks, self._loaded.root, self._host_root).checks
@@ -207,6 +216,7 @@ class Planner:
             key=digest([strategy_key, toolset or None, *key_parts]),
             raw=candidate.raw,
             default_steps=any(each.default_steps for each in candidate.toolsets.values()),
+            default_temperatures=candidate.default_temperatures,
             has_policy=strategy.has_policy and is_asked,
             reusable=bool(external.revision) if external else reusable and not any(budget.time for budget in budgets),
             hardware_limit=contract.hardware if is_asked else None,
@@ -232,7 +242,7 @@ class Planner:
     def _bind_models(self, candidate: Candidate, strategy: Strategy, suite: SuitePlan) -> dict[str | None, BoundModel]:
         """Binds the cell's own model, under None, and each that a member names, under its id."""
         if candidate.remote:
-            return {None: bind_remote(self._loaded, candidate.agent, candidate.remote)}
+            return {None: bind_remote(self._loaded, candidate.agent, candidate.remote, self._keys)}
         if candidate.kind == CellKind.VECTORS:
             return {None: bind_vectors()}
         if candidate.kind == CellKind.GIVEN:
@@ -263,6 +273,7 @@ class Planner:
     def _bind(self, model: str, decoding: Mapping[str, Any], context: int | None = None) -> BoundModel:
         engine, asked = self._selection.engine, (model, repr((decoding, context)))
         if asked not in self._bound:
+            require_keys(self._loaded, model, self._nodes, self._keys)
             self._bound[asked] = bind(self._loaded, model, decoding, self._nodes, engine, self._max_gpus, context)
         return self._bound[asked]
 
@@ -295,5 +306,7 @@ def missing_extra(name: str, error: NotInstalled) -> PactError:
 def _covering(decodings: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Settings for which an engine is set up so that it serves each of `decodings`."""
     merged = {name: value for each in decodings for name, value in each.items()}
+    if "max_tokens" in merged:
+        merged["max_tokens"] = max(each.get("max_tokens") or 0 for each in decodings)
     temperatures = {each.get("temperature") for each in decodings}
     return merged | ({"temperature": max(each or 1 for each in temperatures)} if len(temperatures) > 1 else {})

@@ -1,8 +1,10 @@
 """How each feature of a cell is carried, and what rules the cell out before it runs."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import product
+from typing import Any
 
+from pact.evals.cases import CaseSet
 from pact.evals.tool_checks import ToolCheck
 from pact.harness.adapter import Support
 from pact.harness.prompt import offered_tools
@@ -27,18 +29,23 @@ def support_for(
     strategy: Strategy,
     lattice: Mapping[str, Support],
     models: Mapping[str | None, BoundModel],
-    has_turns: bool,
+    cases: CaseSet,
     media: Sequence[str],
 ) -> Supports:
     """How each feature of a cell is carried. `lattice` is the adapter's, and `media` are the cases' kinds of binary."""
-    features = [*strategy.features(), *(["multi_turn"] if has_turns else []), *media]
-    if lattice.get("instructions") == "degraded" and "instructions" not in features:
-        features.append("instructions")  # What it adds to a system prompt, it adds to an empty one too.
+    features = [*strategy.features(), *(["multi_turn"] if cases.has_turns else []), *media]
+    features += ["logged_calls"] if "tool" in cases.roles else []
+    # What an adapter adds to a system prompt, it adds to an empty one too.
+    if ("system" in cases.roles or lattice.get("instructions") == "degraded") and "instructions" not in features:
+        features.append("instructions")
     support = _support(f"the adapter `{candidate.adapter}`", lattice, features)
     support += _support("a remote agent or an app", {}, media if candidate.remote or strategy.app else ())
-    support += _support("its graph, which shows no model the case,", {}, () if strategy.sees_the_case() else media)
+    unseen = [*media, *(["logged_calls"] if "tool" in cases.roles else [])]
+    support += _support("its graph, which shows no model the case,", {}, () if strategy.sees_the_case() else unseen)
+    if candidate.kind != CellKind.GIVEN:
+        support += _outside_support(candidate, cases)
     for model, bound in models.items() if not candidate.remote else ():
-        support += _model_support(bound, strategy, model)
+        support += _model_support(bound, strategy, model, candidate.default_temperatures)
     return support
 
 
@@ -75,12 +82,28 @@ def unfit_models(loaded: LoadedWorkspace, bindings: Sequence[Binding], media: Se
             yield f"the engine `{binding.launch.engine}` cannot carry `{kind}`"
 
 
+def needed_settings(decoding: Mapping[str, Any], default_temperatures: Collection[float]) -> list[str]:
+    """The settings that a server must take: all but a temperature that the user did not write."""
+    return [name for name, value in decoding.items() if name != "temperature" or value not in default_temperatures]
+
+
 def _support(carrier: str, lattice: Mapping[str, Support], features: Iterable[str]) -> Supports:
     return [(feature, lattice.get(feature, "unsupported"), carrier) for feature in features]
 
 
-def _model_support(bound: BoundModel, strategy: Strategy, model: str | None) -> Supports:
-    settings = {name: None for by, each in strategy.decodings() if by == model for name in each}
+def _outside_support(candidate: Candidate, cases: CaseSet) -> Supports:
+    """The parts of logged conversations that a remote agent or an app would not get."""
+    support: Supports = []
+    if cases.ends_with_result and (candidate.remote or candidate.strategy.app):
+        support += _support("a remote agent or an app, whose input is a user's turn,", {}, ["a last turn of a tool"])
+    if candidate.remote and not candidate.remote.gets_messages:
+        lost = (what for role, what in (("system", "system turns"), ("tool", "logged_calls")) if role in cases.roles)
+        support += _support("a remote agent that is not sent `{{ messages }}`", {}, lost)
+    return support
+
+
+def _model_support(bound: BoundModel, strategy: Strategy, model: str | None, ours: Collection[float]) -> Supports:
+    settings = {name: None for by, each in strategy.decodings() if by == model for name in needed_settings(each, ours)}
     support = [] if bound.lattice is None else _support(bound.carrier, bound.lattice, settings)
     for own in (each for _, each in strategy.walk() if each.model == model):
         if offered_tools(own) and "tools" in bound.binding.emulated and not own.loop.has("code"):

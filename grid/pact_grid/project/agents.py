@@ -1,6 +1,6 @@
 """`pact run`: opens one agent as `pact.lock` binds it, and asks it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -48,6 +48,7 @@ def ask_agent(
     write: Callable[[str], None] | None = None,
     attachments: Sequence[Path] = (),
     say: Callable[[str], None] = print,
+    variables: Mapping[str, str] | None = None,
 ) -> tuple[AskResult, Store]:
     """Does `bind_agent` and then `ask`. Gives the result, and the store that `resume_ask` would take."""
     bound = bind_agent(project, agent, selection, profile, use_lock)
@@ -55,4 +56,4 @@ def ask_agent(
         say(f"warning: {warning}")
     text = text if isinstance(text, str) else text.read().rstrip("\n")
     store = project.store_in(bound.loaded.root)
-    return ask(bound.loaded, bound.name, text, bound.selection, progress, write, attachments, store), store
+    return ask(bound.loaded, bound.name, text, bound.selection, progress, write, attachments, store, variables), store

@@ -7,6 +7,7 @@ from itertools import groupby
 from rich.cells import cell_len
 from rich.text import Text
 
+from pact.harness.adaptations import ADAPTATIONS
 from pact.ir.agent import RAW
 from pact.ir.quantities import show_size
 from pact_grid.plan.estimate import Estimate
@@ -21,6 +22,8 @@ FLAGS = {
     "cut-off": "cut off at a token limit",
     "empty": "empty",
     "filtered": "stopped by a content filter",
+    "content-filtered": "not given, as a content filter refused the request",
+    "context-exceeded": "not given, as the prompt is too long for the model's context",
     "invalid-output": "outside contract.io",
     "no-canned-result": "with a tool call that had no canned result",
     "max-steps": "not reached within max_steps",
@@ -158,6 +161,8 @@ def notes(cell: CellReport) -> Iterable[str]:
         yield f"{share} {FLAGS.get(flag, flag)}"
     yield from (_EMULATED.get(feature, f"{feature} emulated") for feature in cell.emulated)
     yield from (f"{feature} degraded" for feature in cell.degraded)
+    for model, quirks in cell.adapted.items():
+        yield from (("" if model == cell.model else f"{model}: ") + ADAPTATIONS[quirk].note for quirk in quirks)
 
 
 def _roughly(count: int) -> int:

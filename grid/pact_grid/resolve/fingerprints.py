@@ -17,7 +17,9 @@ from pact_grid.plan.matrix import Candidate, Selection
 
 
 def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
-    remote = candidate.remote.model_dump(mode="json", exclude={"limits"}) if candidate.remote else None
+    # A field that was added later counts only where it is set, so that earlier locks stay valid.
+    unset = {name for name in ("headers", "api_key_header") if not getattr(candidate.remote, name, None)}
+    remote = candidate.remote.model_dump(mode="json", exclude={"limits", *unset}) if candidate.remote else None
     described = {path: dict(toolset.descriptions) for path, toolset in candidate.toolsets.items()}
     written = [described, tool_digests(loaded, candidate), remote]
     written += [model_digest(loaded, name) for name in candidate.other_models]
@@ -36,7 +38,9 @@ def model_digest(loaded: LoadedWorkspace, name: str) -> str:
     model = loaded.catalog[name]
     serving = overlay(loaded.profile.serving, model.serving) if model.weights else None
     served = serving.model_dump(include={"context", "dtype", "tool_parser"}) if serving else None
-    return digest([model.identity(), served, *map(model.capabilities.get, ("tool_calling", "structured_output"))])
+    abilities = map(model.capabilities.get, ("tool_calling", "structured_output"))
+    optional = model.known_quirks(), model.extra_body, serving and serving.flags
+    return digest([model.identity(), served, *abilities, *filter(None, optional)])
 
 
 def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str]:
@@ -47,7 +51,7 @@ def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
     suites = {name: loaded.suite_settings(name).data() for name in contract.evals}
     return {
         "strategy": strategy_digest(loaded, candidate),
-        "model": digest([model and model_digest(loaded, candidate.model), price and price.data()]),
+        "model": digest([model and model_digest(loaded, candidate.model), price and price.uncached()]),
         "contract": digest([contract.data(), suites]),
     }
 

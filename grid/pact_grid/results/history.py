@@ -5,12 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
-from typing import Any
+from typing import Any, get_args
 from zlib import crc32
 
 from pact.errors import refusal
 from pact.evals.cases import Case, CaseSet, CaseSetBuilder
 from pact.evals.overlap import plain_text
+from pact.harness.events import Refusal
+from pact.ir.families import Quirk
 from pact.verdicts.sample import Sample
 from pact.verdicts.tally import Outcome, Tally
 from pact_grid.protocol.stops import Stop
@@ -24,6 +26,7 @@ from pact_grid.runlog.unfinished import UnfinishedTrials
 from pact_hardware.meter import PeakMemory
 
 _ERROR_TEXTS_KEPT = 20
+_REFUSALS = get_args(Refusal)
 _CUT_SHORT = ("cut-off", "empty", "max-steps", "token-budget", "time-budget", "cost-budget")
 
 _LONGEST_LABEL = 2000
@@ -63,6 +66,8 @@ class CellHistory:
     error_texts: Counter[str] = field(default_factory=Counter)
     wire: dict[tuple[str, str], WireChange] = field(default_factory=dict)
     """One example of each way in which the framework's requests differed from `reference`'s."""
+    adapted: set[tuple[str, Role, Quirk]] = field(default_factory=set)
+    """Each quirk that a request was respelled for, with the model and the role that it was called in."""
     tools_worked: dict[str, int] = field(default_factory=dict)
     """For each tool, the first trial in which a live call of it worked."""
     tools_failed: dict[str, tuple[int, str]] = field(default_factory=dict)
@@ -96,6 +101,9 @@ class CellHistory:
             self.violations[trial] = record.violation
         for change in body.wire:
             self.wire.setdefault((change["change"], change["path"]), change)
+        for call in record.calls:
+            if call.adapted:
+                self.adapted.update((call.model, call.role, quirk) for quirk in call.adapted)
         if record.status == "error":
             if body.error in self.error_texts or len(self.error_texts) < _ERROR_TEXTS_KEPT:
                 self.error_texts[body.error or ""] += 1
@@ -117,7 +125,8 @@ class CellHistory:
             self.oldest_reused = min(origin.at, self.oldest_reused or origin.at)
         calls = record.calls_by(Role.AGENT)
         if self.timings.values:
-            self.timings.add(calls, record.seconds or 0)
+            # A refusal comes at once, and is no sample of an answer's time or cost.
+            self.timings.add([] if record.ended in _REFUSALS else calls, record.seconds or 0)
         for call in calls:
             self.input_tokens += call.input_tokens or 0
             self.output_tokens += call.output_tokens or 0
