@@ -185,7 +185,7 @@ class Assertions(Check):
     def mark(self, case: Case, answer: Answer) -> Mark:
         members = tuple(_parsed(json.dumps(entry)) for entry in case.fields[ASSERTIONS])
         reasoning = "\n".join(answer.reasoning) if self.reasoning else ""
-        score, reason, passed, moot = (
+        score, reason, passed, moot, *_ = (
             _mark_group(members, None, answer.text, reasoning) if members else Mark(1, "", True)
         )
         return Mark(score, "" if passed else f"{reason[:600]}; got {quoted(answer.text)}", passed, moot)

@@ -26,6 +26,18 @@ ColumnKind = Literal["text", "list", "json", "file", "files"]
 file from the workspace's folder, which becomes a `data:` URL; or as a list of maps, where each `file` does."""
 
 
+CauseKind = Literal["no_call", "wrong_tool", "wrong_argument", "surplus_call", "malformed", "wrong_order"]
+
+
+class Cause(NamedTuple):
+    """One thing that was wrong with an answer's tool calls, in a form that a report can count."""
+
+    kind: CauseKind
+    tool: str | None = None
+    """The tool that was expected; for a surplus call, the one that was called."""
+    argument: str | None = None
+
+
 class Mark(NamedTuple):
     """What a check gives one answer: a score from 0 to 1, and the reason for it."""
 
@@ -36,6 +48,8 @@ class Mark(NamedTuple):
     """By default, whether the score is above 0 and at least the check's `threshold`."""
     moot: bool = False
     """The answer lacks what the check looks at, so the check's negation fails as well."""
+    causes: tuple[Cause, ...] = ()
+    """What was wrong with its tool calls. They count only where it does not pass."""
 
 
 class Objection(NamedTuple):
@@ -65,6 +79,7 @@ class CheckResult:
     score: float
     reason: str
     dimension: str | None = None
+    causes: tuple[Cause, ...] = ()
 
 
 class Check(Document):

@@ -72,7 +72,7 @@ async def grade(
 def _result(check: Check, mark: Mark, answer: Answer) -> CheckResult:
     if not isinstance(mark, Mark):
         raise TypeError(f"it returned a value of type `{type(mark).__name__}`; return `Mark(score, reason)`")
-    score, reason, passed, moot = mark
+    score, reason, passed, moot = mark.score, mark.reason, mark.passed, mark.moot
     if not math.isfinite(score):
         raise ValueError(f"its score is {score}")
     passed = score >= check.threshold and score > 0 if passed is None else passed
@@ -81,7 +81,7 @@ def _result(check: Check, mark: Mark, answer: Answer) -> CheckResult:
             return CheckResult(check.metric, False, 0, reason if moot else "an empty answer passes no negated check")
         held = f"`{check.metric.removeprefix(NEGATION)}` must not hold, and it does: {reason or quoted(answer.text)}"
         return CheckResult(check.metric, not passed, float(not passed), held if passed else "")
-    return CheckResult(check.metric, bool(passed), float(score), reason)
+    return CheckResult(check.metric, bool(passed), float(score), reason, causes=() if passed else mark.causes)
 
 
 async def _judged(check: JudgedCheck, case: Case, answer: Answer, judges: Sequence[Judge]) -> CheckResult:

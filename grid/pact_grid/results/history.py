@@ -2,14 +2,15 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 from zlib import crc32
 
 from pact.errors import refusal
 from pact.evals.cases import Case, CaseSet, CaseSetBuilder
+from pact.evals.check import Cause
 from pact.evals.overlap import plain_text
 from pact.harness.events import Refusal
 from pact.ir.families import Quirk
@@ -25,6 +26,7 @@ from pact_grid.runlog.records import FORMAT, AttemptRecord, ModelCall, Role
 from pact_grid.runlog.unfinished import UnfinishedTrials
 from pact_hardware.meter import PeakMemory
 
+_Key = TypeVar("_Key")
 _ERROR_TEXTS_KEPT = 20
 _REFUSALS = get_args(Refusal)
 _CUT_SHORT = ("cut-off", "empty", "max-steps", "token-budget", "time-budget", "cost-budget")
@@ -59,6 +61,8 @@ class CellHistory:
     oldest_reused: float | None = None
     flagged: "defaultdict[str, array[int]]" = field(default_factory=lambda: defaultdict(lambda: array("I")))
     """The trials that carry each flag."""
+    causes: "defaultdict[Cause, array[int]]" = field(default_factory=lambda: defaultdict(lambda: array("I")))
+    """The trials that failed for each cause."""
     violations: dict[int, str] = field(default_factory=dict)
     """The rule that each trial broke, also where its attempt ended in an error or came after an early stop."""
     dimensions: dict[str, bytearray] = field(default_factory=dict)
@@ -115,6 +119,9 @@ class CellHistory:
             self.answers[trial] = record.summary.answer if record.summary else trial
         for flag in record.flags:
             self.flagged[flag].append(trial)
+        if body.causes:
+            for cause in {cause for causes in body.causes for cause in causes}:
+                self.causes[cause].append(trial)
         for dimension, mark in zip(record.dimensions, record.checks, strict=False):
             if dimension:
                 self._weigh(dimension, trial, mark.passed)
@@ -169,9 +176,15 @@ class CellHistory:
 
     def flags(self) -> dict[str, int]:
         """How many of the trials that count carry each flag."""
+        return dict(sorted(self._counts(self.flagged).items()))
+
+    def failure_causes(self) -> list[tuple[Cause, int]]:
+        """How many of the trials that count failed for each cause, the commonest first."""
+        return sorted(self._counts(self.causes).items(), key=lambda each: (-each[1], *map(str, each[0])))
+
+    def _counts(self, trials_by: "Mapping[_Key, array[int]]") -> dict[_Key, int]:
         end = len(self.tally.counted())
-        counts = {flag: sum(trial < end for trial in trials) for flag, trials in sorted(self.flagged.items())}
-        return {flag: count for flag, count in counts.items() if count}
+        return {key: count for key, trials in trials_by.items() if (count := sum(trial < end for trial in trials))}
 
 
 class History:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from pact.evals.check import CauseKind
 from pact.ir.families import Quirk
 from pact.verdicts.judge_error import JudgeError
 from pact.verdicts.paired import PairedComparison
@@ -29,6 +30,15 @@ class Comparison(FrozenModel):
     @classmethod
     def of(cls, name: str, pair: PairedComparison) -> Self:
         return cls(name=name, **asdict(pair), p_value=pair.p_value)
+
+
+class FailureCause(FrozenModel):
+    """One way in which a cell's tool calls were wrong, and in how many trials. A trial may fail in several."""
+
+    cause: CauseKind
+    tool: str | None
+    argument: str | None
+    trials: int
 
 
 class CellReport(FrozenModel):
@@ -84,6 +94,8 @@ class CellReport(FrozenModel):
     flags: dict[str, int] = {}
     failing_tools: dict[str, str] | None = None
     """The tools whose every live call failed, each with its first failure. Null, as in older seals, for none."""
+    failure_causes: tuple[FailureCause, ...] = ()
+    """The commonest first."""
     error_causes: tuple[str, ...] = ()
     emulated: tuple[str, ...] = ()
     degraded: tuple[str, ...] = ()

@@ -22,7 +22,7 @@ from pact_grid.results.baselines import worse_than
 from pact_grid.results.constant_answers import with_constant_doubts
 from pact_grid.results.history import CellHistory, History
 from pact_grid.results.recommendations import recommend
-from pact_grid.results.report import CellReport, Report
+from pact_grid.results.report import CellReport, FailureCause, Report
 from pact_hardware.classes import hardware_class
 from pact_hardware.meter import PeakMemory
 
@@ -130,6 +130,10 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         slo_concurrency=cell.slo.concurrency,
         flags=past.flags(),
         failing_tools=past.failing_tools() or None,
+        failure_causes=tuple(
+            FailureCause(cause=kind, tool=tool, argument=argument, trials=count)
+            for (kind, tool, argument), count in past.failure_causes()
+        ),
         error_causes=tuple(text for text, _ in past.error_texts.most_common(3)) if judgement.errors else (),
         emulated=cell.emulated,
         degraded=cell.degraded,

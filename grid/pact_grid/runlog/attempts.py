@@ -82,7 +82,8 @@ class Attempt:
             output, reasons = answer.text, [check.reason for check in self.checks]
         if self.error:
             record.error, message = self.error.kind, self.error.message
-        record.body = AttemptBody(self.events, output, reasons, message, self.rulings, self.wire, self.tools)
+        causes = [check.causes for check in self.checks] if any(check.causes for check in self.checks) else ()
+        record.body = AttemptBody(self.events, output, reasons, message, self.rulings, self.wire, self.tools, causes)
         return record
 
     def take_over(self, run: str, earlier: AttemptRecord, grading: str) -> bool:

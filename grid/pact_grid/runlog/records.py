@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from pact import __version__
 from pact.evals.cases import CaseSet
-from pact.evals.check import CheckResult
+from pact.evals.check import Cause, CheckResult
 from pact.ir.families import Quirk
 from pact.verdicts.tally import Outcome
 from pact_grid.protocol.plan import Plan
@@ -154,6 +154,8 @@ class AttemptBody(Struct, omit_defaults=True, frozen=True):
     wire: list[WireChange] = []
     tools: dict[str, str | None] = {}
     """For each tool that it called live: None if some call worked, and otherwise what the first one said."""
+    causes: Sequence[tuple[Cause, ...]] = ()
+    """For each mark, if any has one."""
 
 
 class StepsBody(Struct, frozen=True):
@@ -236,9 +238,10 @@ class AttemptRecord(_Record, tag="attempt"):
         return [mark.metric for mark in self.checks if not mark.passed]
 
     def check_results(self) -> list[CheckResult]:
-        """Each mark with its reason and dimension."""
-        marks = zip(self.checks, self.body.reasons, self.dimensions or repeat(None), strict=False)
-        return [CheckResult(mark.metric, mark.passed, mark.score, reason, of) for mark, reason, of in marks]
+        """Each mark with its reason, dimension and causes."""
+        dimensions, causes = self.dimensions or repeat(None), self.body.causes or repeat(())
+        marks = zip(self.checks, self.body.reasons, dimensions, causes, strict=False)
+        return [CheckResult(mark.metric, mark.passed, mark.score, reason, of, why) for mark, reason, of, why in marks]
 
     def feedback(self) -> str:
         """The marks' reasons, in one text."""
