@@ -1,4 +1,4 @@
-"""Model families as data: how each marks its reasoning and the end of its turn, and what its servers refuse.
+"""Model families as data: how each marks its reasoning, its tool calls and its turns, and what its servers refuse.
 
 A server may call a model anything, so every reply is read for the marks of all families.
 """
@@ -46,6 +46,14 @@ class TurnMarks(NamedTuple):
     end: str
 
 
+class ToolForm(NamedTuple):
+    """How a model writes a tool call."""
+
+    opening: str
+    """A regular expression for what stands just before the tool's name."""
+    vllm_parser: str
+
+
 class Family(NamedTuple):
     """Models that share a chat format."""
 
@@ -53,6 +61,7 @@ class Family(NamedTuple):
     turns: tuple[TurnMarks, ...] = ()
     quirks: tuple[Quirk, ...] = ()
     """Those that hold from the first request, for a model that names this as its `family`."""
+    tool_forms: tuple[ToolForm, ...] = ()
 
 
 THINKING_SWITCHES = ("enable_thinking", "thinking")
@@ -63,6 +72,8 @@ _CHATML = TurnMarks(r"<\|im_start\|>", "<|im_end|>")
 _END_OF_TEXT = TurnMarks(r"<\|startoftext\|>", "<|endoftext|>")
 _SENTENCE = TurnMarks(r"<s(?:\s[^<>]*)?>", "</s>")
 _HARMONY = r"<\|start\|>"
+_NAME_IN_JSON = r'\s*\{\s*"name":\s*"'
+_HERMES = ToolForm("<tool_call>" + _NAME_IN_JSON, "hermes")
 
 FAMILIES = {
     "cohere": Family(
@@ -96,6 +107,7 @@ FAMILIES = {
             ReasoningMarks(("<reasoning>",), "</reasoning>", "tags"),
         ),
         (TurnMarks(_HARMONY, "<|return|>"), TurnMarks(_HARMONY, "<|end|>")),
+        tool_forms=(ToolForm(r"assistant to=functions\.", "openai"),),
     ),
     "granite": Family(
         (
@@ -105,8 +117,13 @@ FAMILIES = {
             ),
         ),
         (TurnMarks(r"<\|start_of_role\|>", "<|end_of_text|>"),),
+        tool_forms=(_HERMES,),
     ),
-    "kimi": Family((_THINK, ReasoningMarks(("◁think▷",), "◁/think▷")), (_CHATML,)),
+    "kimi": Family(
+        (_THINK, ReasoningMarks(("◁think▷",), "◁/think▷")),
+        (_CHATML,),
+        tool_forms=(ToolForm(r"<\|tool_call_begin\|>(?:functions\.)?", "kimi_k2"),),
+    ),
     "llama": Family(
         turns=(
             TurnMarks(r"<\|start_header_id\|>", "<|eot_id|>"),
@@ -114,10 +131,19 @@ FAMILIES = {
             TurnMarks(r"<\|header_start\|>", "<|eot|>"),
             TurnMarks(r"<\|begin_of_text\|>", "<|end_of_text|>"),
             _SENTENCE,
-        )
+        ),
+        tool_forms=(ToolForm(r"assistant<\|end_header_id\|>" + _NAME_IN_JSON, "llama3_json"),),
     ),
-    "minimax": Family((_THINK, ReasoningMarks(("<mm:think>",), "</mm:think>", "template"))),
-    "mistral": Family((ReasoningMarks(("[THINK]",), r"\[/THINK]", "template"),), (_SENTENCE,), (Quirk.SHORT_CALL_IDS,)),
+    "minimax": Family(
+        (_THINK, ReasoningMarks(("<mm:think>",), "</mm:think>", "template")),
+        tool_forms=(ToolForm(r'<minimax:tool_call>\s*<invoke name="', "minimax_m2"),),
+    ),
+    "mistral": Family(
+        (ReasoningMarks(("[THINK]",), r"\[/THINK]", "template"),),
+        (_SENTENCE,),
+        (Quirk.SHORT_CALL_IDS,),
+        (ToolForm(rf"\[TOOL_CALLS]\s*(?:\[{_NAME_IN_JSON})?", "mistral"),),
+    ),
     "nova": Family((ReasoningMarks(("<thinking>",), "</thinking>", "tags"),)),
     "openai-reasoning": Family(quirks=(Quirk.MAX_COMPLETION_TOKENS, Quirk.NO_TEMPERATURE, Quirk.PLAIN_TOOL_NAMES)),
     "openthinker": Family(
@@ -129,10 +155,13 @@ FAMILIES = {
         (TurnMarks(r"<\|begin_of_solution\|>", "<|end_of_solution|>"), _CHATML),
     ),
     "phi": Family((_THINK,), (TurnMarks(r"<\|(?:user|assistant)\|>", "<|end|>"), _CHATML, _END_OF_TEXT)),
-    "qwen": Family((_THINK,), (_CHATML, _END_OF_TEXT)),
+    "qwen": Family(
+        (_THINK,), (_CHATML, _END_OF_TEXT), tool_forms=(_HERMES, ToolForm(r"<tool_call>\s*<function=", "qwen3_coder"))
+    ),
     "seed": Family(
         (ReasoningMarks(("<seed:think>",), "</seed:think>", "template", "seed_oss"),),
         (TurnMarks("<seed:bos>", "<seed:eos>"),),
+        tool_forms=(ToolForm(r"<seed:tool_call>\s*<function=", "seed_oss"),),
     ),
     "smollm": Family((_THINK,), (_CHATML, _END_OF_TEXT)),
 }

@@ -1,4 +1,4 @@
-"""What follows from the weights' chat template: where a reply's reasoning starts, and how it is switched off."""
+"""What follows from the weights' chat template: where reasoning starts, its switch, and how tools are called."""
 
 import json
 
@@ -99,3 +99,54 @@ def test_an_effort_reaches_the_template_in_its_own_words(tmp_path, template, eff
 
 def test_an_effort_that_the_template_would_ignore_is_refused(tmp_path):
     assert "reasoning_effort" in binding_for(tmp_path, ALWAYS).refused
+
+
+def with_tools(call):
+    """A template that writes each earlier call as `call` does."""
+    calls = "{% for each in m.tool_calls or [] %}{% set f = each.function %}" + call + "{% endfor %}"
+    return "{{ tools | tojson(ensure_ascii=False) }}{% for m in messages %}{{ m.content }}" + calls + "{% endfor %}"
+
+
+HERMES = with_tools("<tool_call>\n{{ f | tojson }}</tool_call>")
+UNKNOWN = with_tools("CALL {{ f.name }} {{ f.arguments }}")
+
+
+@pytest.mark.parametrize(
+    ("template", "parser"),
+    [
+        (HERMES, "hermes"),
+        (with_tools("<tool_call>\n<function={{ f.name }}>{{ f.arguments.text }}"), "qwen3_coder"),
+        (with_tools("[TOOL_CALLS] [{{ f | tojson }}]"), "mistral"),
+        (with_tools("[TOOL_CALLS]{{ f.name + '[ARGS]' + f.arguments }}"), "mistral"),
+        (with_tools("assistant<|end_header_id|>\n\n{{ f | tojson }}"), "llama3_json"),
+        (UNKNOWN, None),
+        (with_tools(""), None),
+        (TURNS, None),
+    ],
+)
+def test_vllm_calls_tools_natively_where_the_template_writes_calls_in_a_known_form(tmp_path, template, parser):
+    binding = binding_for(tmp_path, template)
+
+    assert (command_of(binding).get("--tool-call-parser"), "tools" in binding.emulated) == (parser, parser is None)
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "written", "flags", "by_prompt"),
+    [
+        (HERMES, "prompt", [], True),
+        (HERMES, None, ["--chat-template", "other.jinja"], True),
+        (UNKNOWN, "native", [], False),
+        (TURNS, "native", [], True),
+        (TURNS, "native", ["--chat-template", "other.jinja"], False),
+        ([{"name": "default", "template": TURNS}, {"name": "tool_use", "template": HERMES}], "native", [], False),
+    ],
+)
+def test_what_the_catalogue_says_of_tools_holds_unless_the_model_would_not_see_them(
+    tmp_path, tokenizer, written, flags, by_prompt
+):
+    files = {"tokenizer_config.json": json.dumps({"chat_template": tokenizer})}
+    serving = {"tool_parser": "hermes", "flags": {"vllm": flags}}
+
+    binding = bound(tmp_path, files, serving, capabilities={"tool_calling": written} if written else {}).binding
+
+    assert ("tools" in binding.emulated) == by_prompt

@@ -20,7 +20,7 @@ from tests.support.grids import log_of, run
 COMMIT = "c" * 40
 
 
-def gguf(file_type=2):
+def gguf(file_type=2, template="{{ messages }}"):
     def text(value):
         return struct.pack("<Q", len(value)) + value.encode()
 
@@ -30,6 +30,7 @@ def gguf(file_type=2):
         *(text(f"llama.{name}") + struct.pack("<II", 4, value) for name, value in shape.items()),
         text("llama.attention.head_count_kv") + struct.pack("<IIQ3I", 9, 4, 3, 2, 0, 1),
         text("tokenizer.ggml.tokens") + struct.pack("<IIQ", 9, 8, 2) + text("a") + text("b"),
+        text("tokenizer.chat_template") + struct.pack("<I", 8) + text(template),
         text("general.file_type") + struct.pack("<II", 4, file_type),
     ]
     return b"GGUF" + struct.pack("<IQQ", 3, 0, len(pairs)) + b"".join(pairs)
@@ -66,6 +67,14 @@ def test_what_llama_cpp_would_ignore_is_refused(tmp_path, llama_server):
 
     with pytest.raises(PactError, match="precision in the file"):
         run(workspace(tmp_path, {"m": {"weights": "./m.gguf", "serving": {"dtype": "float16"}}}))
+
+
+def test_llama_cpp_calls_tools_natively_where_the_template_shows_them(tmp_path, llama_server):
+    write(tmp_path, {"a.gguf": gguf(template=" " * 5000 + "{{ tools }}{{ messages }}"), "b.gguf": gguf()})
+    run(workspace(tmp_path, {"a": {"weights": "./a.gguf"}, "b": {"weights": "./b.gguf"}}), max_calls=0)
+
+    bindings = History(log_of(tmp_path)).plan.bindings.values()
+    assert {binding.model: binding.emulated for binding in bindings} == {"a": (), "b": ("tools",)}
 
 
 def test_without_the_engine_the_fix_is_its_own(tmp_path):

@@ -16,9 +16,9 @@ from tests.support.stand_in_engine import weights
 VLLM = Install("vllm", "0.35.0", ("gpu",))
 
 
-def bound(root, files=None, serving=None, decoding=None, size=GIB, context=32768, **machine):
+def bound(root, files=None, serving=None, decoding=None, size=GIB, context=32768, capabilities=None, **machine):
     """The model `m`, on vLLM and by default one idle GPU of 80 GiB. `files` replace those of the weights."""
-    entry = weights(root / "weights", size, context) | {"serving": serving or {}}
+    entry = weights(root / "weights", size, context) | {"serving": serving or {}, "capabilities": capabilities or {}}
     write(root / "weights", files or {})
     workspace(root, {"m": entry})
     models = {"m": ModelAvailability(describe_weights(entry["weights"], None))}

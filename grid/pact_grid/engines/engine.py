@@ -71,6 +71,8 @@ class Setup:
     """How it is given a list of allowed answers, if it has `structured_output`: as vLLM is, or in GBNF."""
     parses_reasoning: bool = False
     """Whether it surely sets apart the reasoning that the weights' chat template opens. If not, the tap does."""
+    parses_tools: bool = False
+    """Whether it reads tool calls in the form that the weights' chat template has. They are then native by default."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ _LENGTH = struct.Struct("<Q")
 _LONGEST_LIST = 4_000_000
 _MOST_KEYS = 10_000
 _NUMBERS_KEPT = 1024
+_TEXT_KEPT = 2**20
 # `general.file_type`, as in llama.h. A dash is a number that is no longer used.
 _FILE_TYPES = """F32 F16 Q4_0 Q4_1 - - - Q8_0 Q5_0 Q5_1 Q2_K Q3_K_S Q3_K_M Q3_K_L Q4_K_S Q4_K_M Q5_K_S Q5_K_M Q6_K
 IQ2_XXS IQ2_XS Q2_K_S IQ3_XS IQ3_XXS IQ1_S IQ4_NL IQ3_S IQ3_M IQ2_S IQ2_M IQ4_XS IQ1_M BF16 - - - TQ1_0 TQ2_0
@@ -44,8 +45,8 @@ class GgufHeader:
         return value if isinstance(value, int) else default
 
 
-def read_header(data: bytes | mmap, cut_short: bool = False) -> GgufHeader:
-    """Parses a header, or raises ValueError. With `cut_short`, `data` is a file's start, and may lack some keys."""
+def read_header(data: bytes | mmap) -> GgufHeader:
+    """Parses a header, or raises ValueError. `data` may be only a file's start."""
     with memoryview(data) as view:
         if len(view) < 24 or view[:4] != _MAGIC:
             raise ValueError("it does not start as a GGUF file does; it may be a Git LFS pointer or an error page")
@@ -60,8 +61,9 @@ def read_header(data: bytes | mmap, cut_short: bool = False) -> GgufHeader:
                 if key.startswith("tokenizer."):
                     tokenizer.append(slice(start, end))
         except (struct.error, KeyError, OverflowError):
-            if not cut_short:
-                raise ValueError("its header is damaged or cut off") from None
+            end = len(view) + 1
+        if end > len(view):
+            raise ValueError("its header is damaged or cut off")
     return GgufHeader(values, tuple(tokenizer))
 
 
@@ -69,7 +71,7 @@ def _value(view: memoryview, at: int, kind: int) -> tuple[Any, int]:
     """Reads one value, and gives it with where it ends. Long texts and lists are passed over."""
     if kind == _STRING:
         end = at + 8 + _LENGTH.unpack_from(view, at)[0]
-        return str(view[at + 8 : min(end, at + 256)], "utf-8", "replace"), end
+        return str(view[at + 8 : min(end, at + _TEXT_KEPT)], "utf-8", "replace"), end
     if kind != _ARRAY:
         return struct.unpack_from(form := f"<{_SCALARS[kind]}", view, at)[0], at + struct.calcsize(form)
     kind, count = struct.unpack_from("<IQ", view, at)

@@ -13,12 +13,12 @@ _GPU_SLOTS = 4
 _KEY = "LLAMA_API_KEY"
 _LIBRARIES = ("libllama*", "libggml*")
 
-# Its penalties count the prompt's tokens too, where OpenAI's count only the answer's. It ignores a
-# `tool_choice` that names a function, and `reasoning_effort`.
+# Its penalties count the prompt's tokens too, where OpenAI's count only the answer's. It makes the parser
+# for tool calls from the chat template.
 _LATTICE: dict[str, Support] = {
     **dict.fromkeys(("temperature", "top_p", "seed", "max_tokens", "stop", "stream", "structured_output"), "native"),
     **dict.fromkeys(("frequency_penalty", "presence_penalty"), "degraded"),
-    "extra_body": "native",
+    **dict.fromkeys(("tools", "extra_body"), "native"),
 }
 # Left alone it samples at 0.8 from the top 40, and cuts by `top_p` and `min_p` unasked.
 _SAMPLING = ["--temp", "1", "--top-k", "0", "--top-p", "1", "--min-p", "0"]
@@ -62,7 +62,18 @@ class LlamaCpp:
         settings = {"quantization": demand.weights.quantization, "context": demand.context, "slots": slots}
         cache = demand.weights.cache_size(demand.context * slots, "float16")
         memory = demand.weights.stored_bytes + cache + _RUNTIME[demand.device]
-        return Setup(settings, memory, _LATTICE, concurrency=slots, constrains="grammar")
+        template, lattice = demand.weights.template, dict(_LATTICE)
+        if template and template.thinking_switch:
+            lattice["reasoning_effort"] = "native"
+        return Setup(
+            settings,
+            memory,
+            lattice,
+            concurrency=slots,
+            constrains="grammar",
+            parses_reasoning=True,
+            parses_tools=bool(template and template.carries_tools()),
+        )
 
     def command(self, install: Install, launch: Launch, folder: Path, port: int) -> Command:
         context, slots = launch.settings["context"], launch.settings["slots"]

@@ -69,10 +69,13 @@ class Vllm:
         lattice = dict(_LATTICE)
         if (template := weights.template) and not (template.thinking_switch or "reasoning_effort" in template.options):
             del lattice["reasoning_effort"]
-        if demand.tool_parser:
-            settings["tool_parser"], lattice["tools"] = demand.tool_parser, "native"
+        form = template.tool_form() if template else None
+        if tool_parser := demand.tool_parser or (form and form.vllm_parser):
+            settings["tool_parser"], lattice["tools"] = tool_parser, "native"
         memory = weights.size(dtype) + cache * GIB + _RUNTIME[demand.device]
-        return Setup(settings, memory, lattice, concurrency=sequences, parses_reasoning=bool(parser))
+        return Setup(
+            settings, memory, lattice, concurrency=sequences, parses_reasoning=bool(parser), parses_tools=bool(form)
+        )
 
     def command(self, install: Install, launch: Launch, folder: Path, port: int) -> Command:
         settings = launch.settings

@@ -6,8 +6,9 @@ import mmap
 import re
 import shlex
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +35,9 @@ _RECURRENT = re.compile(r"mamba|ssm_|^state_size|linear_(attention|attn|key)|hyb
 """In a config's keys and its kinds of layer, the signs of layers that keep a state in place of keys and values."""
 _STATE_SIZES = ("mamba_d_state", "ssm_state_size", "state_size", "linear_key_head_dim")
 _HUB_TIMEOUT = 20
-_HEADER_START = 2**20
-"""A GGUF file gives its shape before its tokenizer."""
+_HEADER_STEP = 2**22
+_LONGEST_HEADER = 2**26
+"""A GGUF file gives its chat template after its tokenizer, which takes a few megabytes."""
 _WIDTHS = {"float32": 4, "bfloat16": 2, "float16": 2}
 
 
@@ -220,15 +222,16 @@ def _describe_gguf(source: str, revision: str | None) -> Weights:
             commit, sizes = _gguf_on_hub(source, revision)
             # Notes which commit the revision is, so that the weights are found offline once they are here.
             hub.snapshot_download(repository, revision=revision, allow_patterns=["config.json"])
-            start = _start_of(hub.hf_hub_url(repository, next(iter(sizes)), revision=commit))
-            header, stored = read_header(start, cut_short=True), sum(sizes.values())
+            header = _header_at(hub.hf_hub_url(repository, next(iter(sizes)), revision=commit))
+            stored = sum(sizes.values())
     heads = header.number("{}.attention.head_count") or 1
     head_size = header.number("{}.attention.key_length") or header.number("{}.embedding_length") // heads
     values = 2 * header.number("{}.block_count") * (header.number("{}.attention.head_count_kv") or heads) * head_size
-    # The header's own name for it may lie behind the tokenizer, and a plan must not change with the download.
     quantization = wanted.upper().removesuffix(".GGUF") or header.quantization
     context = header.number("{}.context_length") or None
-    return Weights(commit, stored, 2, values, heads, context, bool(found), quantization)
+    text, for_tools = (header.values.get(f"tokenizer.chat_template{name}") for name in ("", ".tool_use"))
+    template = ChatTemplate(text, for_tools) if isinstance(text, str) else None
+    return Weights(commit, stored, 2, values, heads, context, bool(found), quantization, template=template)
 
 
 def _gguf_on_disk(source: str, revision: str | None) -> tuple[Path, str] | None:
@@ -261,13 +264,18 @@ def _gguf_on_hub(source: str, revision: str | None) -> tuple[str, dict[str, int]
     return info.sha or "", {name: sizes.get(name, 0) for name in parts_of(firsts[0])}
 
 
-def _start_of(url: str) -> bytes:
+def _header_at(url: str) -> GgufHeader:
+    """Reads a file on the hub only as far as its header goes."""
     import huggingface_hub as hub
 
     token = hub.get_token()
-    headers = ({"Authorization": f"Bearer {token}"} if token else {}) | {"Range": f"bytes=0-{_HEADER_START - 1}"}
+    headers = ({"Authorization": f"Bearer {token}"} if token else {}) | {"Range": f"bytes=0-{_LONGEST_HEADER - 1}"}
+    start = b""
     with hub.get_session().stream("GET", url, headers=headers, timeout=_HUB_TIMEOUT) as response:
-        return bytes(next(response.raise_for_status().iter_bytes(_HEADER_START), b""))
+        for piece in islice(response.raise_for_status().iter_bytes(_HEADER_STEP), _LONGEST_HEADER // _HEADER_STEP):
+            with suppress(ValueError):
+                return read_header(start := start + piece)
+    return read_header(start)
 
 
 def _cached(source: str, revision: str | None) -> Path | None:
@@ -316,9 +324,9 @@ def _template_in(folder: Path, tokenizer: dict[str, Any]) -> ChatTemplate | None
     if own_file.is_file():
         return ChatTemplate(own_file.read_text("utf-8", "replace"))
     source = (_read_json(processors) if processors.is_file() else tokenizer).get("chat_template")
-    if isinstance(source, list):
-        source = next((each.get("template") for each in source if each.get("name") == "default"), None)
-    return ChatTemplate(source) if isinstance(source, str) else None
+    named = {each.get("name"): each.get("template") for each in source} if isinstance(source, list) else {}
+    source = named.get("default", source)
+    return ChatTemplate(source, named.get("tool_use")) if isinstance(source, str) else None
 
 
 def _state_bytes(config: dict[str, Any]) -> int:

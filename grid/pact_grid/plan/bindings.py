@@ -66,7 +66,7 @@ def bind(
         cause = f"the model `{name}` is a host's, and no host binds it"
         raise refusal(_place(loaded, name, "host"), cause, "unbound", BIND_IT)
     found = reachable(name, nodes, lambda field: _place(loaded, name, field))
-    tool_calling = model.capabilities.get("tool_calling", "prompt" if model.weights else "native")
+    tool_calling = model.capabilities.get("tool_calling")
     by_prompt = tool_calling in ("prompt", False) or bool(found.settings and "tools" not in found.settings)
     if found.weights is None:
         constrains = model.capabilities.get("structured_output", "response_format" in (found.settings or ()))
@@ -103,11 +103,16 @@ def bind(
     if model.extra_body and "extra_body" not in setup.lattice:
         cause, fix = f"the engine `{launch.engine}` cannot carry `extra_body`", "remove it, or take another `--engine`"
         raise refusal(_place(loaded, name, "extra_body"), cause, "unsupported", fix)
+    template, flags = found.weights.template, flag_names(serving.flags_for(launch.engine))
+    is_own_template = not any(flag.startswith("--chat-template") and "kwargs" not in flag for flag in flags)
+    if tool_calling is None:
+        by_prompt = not (setup.parses_tools and is_own_template)
+    elif template and is_own_template and template.drops_tools():
+        by_prompt = True
     carried = {**setup.lattice, "tools": "native" if "tools" in setup.lattice and not by_prompt else "emulated"}
     limits = overlay(profile.gpu_limits if launch.gpus else profile.local_limits, model.limits)
     at_once = min(filter(None, (setup.concurrency, limits.concurrency)), default=None)
-    template = found.weights.template
-    is_parsed = setup.parses_reasoning or "--reasoning-parser" in flag_names(serving.flags_for(launch.engine))
+    is_parsed = setup.parses_reasoning or "--reasoning-parser" in flags
     binding = Binding(
         model=name,
         weights=Path(model.weights).name if model.weights and is_folder(model.weights) else model.weights,
