@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pact.harness.adapter import ModelPort
 from pact.harness.events import TrialError
 from pact.harness.reasoning import answer_in
+from pact.harness.respelling import RULING_SCHEMA
 
 T = TypeVar("T")
 
@@ -63,7 +64,7 @@ class Judge:
     settings: dict[str, Any]
     retries: int
     constrained: bool = False
-    """Whether its server can hold a reply to a schema."""
+    """Whether its server is asked to hold a reply to a schema. The reply is read alike if it does not."""
 
     async def ask(
         self, content: str | list[dict[str, Any]], read: Callable[[str], T], form: type[BaseModel] | None = None
@@ -75,7 +76,7 @@ class Judge:
         messages: list[dict[str, Any]] = [{"role": "system", "content": _GUARD}, {"role": "user", "content": content}]
         settings, fault = self.settings, ""
         if form and self.constrained:
-            schema = {"name": "ruling", "schema": form.model_json_schema(mode="serialization")}
+            schema = {"name": RULING_SCHEMA, "schema": form.model_json_schema(mode="serialization")}
             settings = settings | {"response_format": {"type": "json_schema", "json_schema": schema}}
         for _ in range(self.retries + 1):
             try:

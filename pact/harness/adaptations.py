@@ -54,6 +54,12 @@ ADAPTATIONS = {
         "no temperature sent, so answers may vary",
         of_settings=True,
     ),
+    Quirk.NO_STREAM_OPTIONS: Adaptation(
+        not_taken("stream_options|include_usage"),
+        respelling.without_stream_options,
+        "no `stream_options` sent, so a stream's tokens may go uncounted",
+        of_settings=True,
+    ),
     Quirk.NO_TOOLS: Adaptation(
         # Only words for all tools: a server that refuses one tool's schema would take another.
         r"(?:not|n't|that) support (?:tools|tool use|tool calling|function calling)\b(?! with)"
@@ -79,6 +85,11 @@ ADAPTATIONS = {
         respelling.with_short_call_ids,
         "ids of tool calls shortened",
     ),
+    Quirk.BLANK_REASONING: Adaptation(
+        r"reasoning.content.{0,60}(?:missing|required|must be passed)|(?:missing|must include)\W{1,3}reasoning.content",
+        respelling.with_blank_reasoning,
+        "a blank sent as the reasoning of replies that have none",
+    ),
     Quirk.NO_REASONING_BACK: Adaptation(
         not_taken(r"\breasoning(?:_content)?\b"), respelling.without_reasoning_back, "reasoning not sent back"
     ),
@@ -86,6 +97,13 @@ ADAPTATIONS = {
         not_taken(r"reasoning_(?!content|effort)|thinking_|signature|encrypted|extra_content|provider_specific"),
         respelling.without_signatures_back,
         "signed reasoning not sent back",
+    ),
+    Quirk.NO_JUDGE_SCHEMA: Adaptation(
+        # Nobody asked for the schema, so it is suspected of any refusal that nothing above explains.
+        r"^http 4(?:00|15|22)\b|response.format|json.?(?:schema|object)|grammar|structured.output|guided",
+        respelling.without_ruling_schema,
+        "a ruling's schema not sent",
+        of_settings=True,
     ),
 }
 

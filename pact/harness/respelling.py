@@ -13,6 +13,9 @@ from pact.harness.opaque_parts import without_opaque_fields
 
 ChatRequest = dict[str, Any]
 
+RULING_SCHEMA = "pact_ruling"
+"""The name of a judge's schema. Its prompt asks for the same form, so it alone may be left out."""
+
 _PLAIN_REASONING = ("reasoning_content", "reasoning")
 _SYSTEM_ROLES = ("system", "developer")
 _LONGEST_TOOL_NAME = 64
@@ -28,6 +31,20 @@ def with_max_tokens(request: ChatRequest) -> ChatRequest:
 
 def without_temperature(request: ChatRequest) -> ChatRequest:
     return {name: value for name, value in request.items() if name != "temperature"}
+
+
+def without_stream_options(request: ChatRequest) -> ChatRequest:
+    return {name: value for name, value in request.items() if name != "stream_options"}
+
+
+def has_ruling_schema(request: ChatRequest) -> bool:
+    return ((request.get("response_format") or {}).get("json_schema") or {}).get("name") == RULING_SCHEMA
+
+
+def without_ruling_schema(request: ChatRequest) -> ChatRequest:
+    return {
+        name: value for name, value in request.items() if name != "response_format" or not has_ruling_schema(request)
+    }
 
 
 def without_system_role(request: ChatRequest) -> ChatRequest:
@@ -83,6 +100,17 @@ def with_short_call_ids(request: ChatRequest) -> ChatRequest:
     messages = [
         each | {"tool_call_id": short(each["tool_call_id"])} if "tool_call_id" in each else each
         for each in _with_calls(request, lambda call: call | {"id": short(call.get("id"))})
+    ]
+    return _with_messages(request, messages)
+
+
+def with_blank_reasoning(request: ChatRequest) -> ChatRequest:
+    """In a conversation with calls, gives each earlier reply that has no reasoning a space. Kimi refuses an empty text."""
+    if not any(each.get("tool_calls") for each in request["messages"]):
+        return request
+    messages = [
+        each | {"reasoning_content": each.get("reasoning_content") or " "} if each["role"] == "assistant" else each
+        for each in request["messages"]
     ]
     return _with_messages(request, messages)
 

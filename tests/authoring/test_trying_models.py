@@ -50,6 +50,15 @@ def test_a_server_that_ignores_all_that_it_does_not_know(tmp_path, serve):
     assert found["reasoning"].detail == "none by default" and not any(each.needed for each in found.values())
 
 
+@pytest.mark.parametrize("finish", ["stop", "length"])
+def test_a_model_whose_replies_are_all_empty_fails_the_gate(tmp_path, serve, command, finish):
+    workspace(tmp_path, serve(lambda _: completion("", finish)).url, 1)
+
+    result = command("doctor", "--try", "--gate")
+
+    assert result.code == 1 and "every reply is empty" in result.out
+
+
 def test_a_context_that_is_shorter_than_the_catalogues_is_broken(tmp_path, serve):
     server = serve()
     server.pages["/api/ps"] = {"models": [{"name": "m:latest", "context_length": 4096}]}

@@ -70,7 +70,6 @@ def test_each_wording_of_a_refusal_leads_to_its_own_adaptation(quirk, said):
         "'max_tokens' or 'max_completion_tokens' is too large: 9000.",
         "max_tokens must be at most 8",
         "An unknown error occurred in the system.",
-        "The `reasoning_content` in the thinking mode must be passed back to the API.",
         "Function call is missing a thought_signature.",
         "Unsupported parameter: 'reasoning_effort'",
         "This model's maximum context length is 4096 tokens.",
@@ -84,6 +83,20 @@ def test_a_templates_error_counts_once_it_repeats_and_no_limit_on_the_rate_does(
     assert adapted_after("System role not supported", 500) == ()
     assert adapted_after("System role not supported", 500, times=2) == ("no_system_role",)
     assert adapted_after("System role not supported", 429, times=2) == ()
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "The `reasoning_content` in the thinking mode must be passed back to the API.",
+        "Missing `reasoning_content` field in the assistant message at message index 4.",
+        "messages with tool_calls must include reasoning_content",
+    ],
+)
+def test_reasoning_that_is_demanded_is_filled_in_only_where_there_is_none(said):
+    without = [{name: value for name, value in turn.items() if name != "reasoning_content"} for turn in TURNS]
+
+    assert (adapted_after(said), adapted_after(said, request={"messages": without})) == ((), ("blank_reasoning",))
 
 
 def test_an_apps_newer_name_for_the_limit_is_changed_back_for_a_server_that_lacks_it():

@@ -1,4 +1,4 @@
-"""Proxies, certificates, keys and connections work alike for endpoints, providers and remote agents."""
+"""Proxies, certificates, keys and connections work alike for endpoints, providers, remote agents and tools."""
 
 import asyncio
 import datetime
@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from pact.ir.target import Remote
+from pact.ir.tool import Http, Tool
 from pact_grid.isolation.network import proxy_for
 from pact_grid.plan.survey import ModelQuery, survey_node
 from pact_grid.tap.a2a import A2aAgent
@@ -22,6 +23,8 @@ from pact_grid.tap.endpoint import OpenAiUpstream
 from pact_grid.tap.faults import UpstreamError
 from pact_grid.tap.provider import LiteLlmUpstream
 from pact_grid.tap.remote import HttpAgent
+from pact_grid.tools.http import HttpTool
+from pact_grid.tools.live_tool import ToolUnreachable
 from tests.support.commands import workspace
 from tests.support.model_server import completion
 
@@ -149,6 +152,36 @@ def test_a_token_that_has_expired_stops_the_model_by_any_way(kind, way, environm
         answers(kind, expired, certificate[1] if way == "tls" else None, way == "proxy")
 
     assert (raised.value.kind, raised.value.reached) == ("access", True)
+
+
+def tool_gives(tls=None, through_proxy=False):
+    async def call():
+        app = web.Application()
+        app.router.add_route("*", "/{path:.*}", green)
+        await (server := Server(app)).start_server(ssl=tls)
+        if through_proxy:
+            os.environ["HTTP_PROXY"] = f"127.0.0.1:{server.port}"
+        http = Http(url="http://shop.invalid/colour" if through_proxy else str(server.make_url("/colour")))
+        tool = HttpTool("colour", Tool(description="Gives it.", http=http), http)
+        try:
+            return json.loads((await tool.call("colour", {})).text)["output"]
+        finally:
+            await tool.close()
+            await server.close()
+
+    return asyncio.run(call())
+
+
+def test_an_http_tool_follows_the_proxy_but_not_to_loopback():
+    assert [tool_gives(through_proxy=True), tool_gives()] == ["green", "green"]
+
+
+def test_an_http_tool_trusts_an_authority_of_ones_own_and_else_says_what_to_set(certificate, environment):
+    with pytest.raises(ToolUnreachable, match="REQUESTS_CA_BUNDLE"):
+        tool_gives(certificate[1])
+    environment["REQUESTS_CA_BUNDLE"] = certificate[0]
+
+    assert tool_gives(certificate[1]) == "green"
 
 
 def missing_for(provider):

@@ -76,6 +76,15 @@ def test_a_prompt_that_fits_but_for_its_cap_is_an_error(tmp_path, serve, setting
     assert "lower `settings.max_tokens`" in report.cells[0].error_causes[0]
 
 
+def test_a_prompt_that_fits_but_for_a_cap_of_the_servers_own_is_an_error(tmp_path, serve):
+    said = "`inputs` tokens + `max_new_tokens` must be <= 1512. Given: 603 `inputs` tokens and 1024 `max_new_tokens`"
+    server = serve(lambda request: question(request) if "max_tokens" in request else failure(422, said))
+
+    (cell,) = run(workspace(tmp_path, server.url, 1)).cells
+
+    assert cell.errors == 1 and "lower `settings.max_tokens`" in cell.error_causes[0]
+
+
 def test_a_judge_that_is_refused_fails_nobody(tmp_path, serve):
     models = {"m": serve().url, "judge": serve(lambda _: too_long()).url}
     suite = {"checks": [{"metric": "rubric", "criteria": "It is polite.", "judge": "judge"}]}
@@ -131,6 +140,12 @@ def last_turn_only(request):
     return whole(request if whole(request) < 1024 else {"messages": kept})
 
 
+def less_whole_blocks(window):
+    """As llama.cpp did, it drops blocks of half its context until the rest fits."""
+    block = window // 2
+    return lambda request: whole(request) if whole(request) < window else block + whole(request) % block
+
+
 def long_case(root, url, shape):
     turns = [("user", FERRY), ("assistant", "Noted."), ("user", "Which colour?")]
     messages = [{"role": role, "content": text} for role, text in turns]
@@ -141,7 +156,12 @@ def long_case(root, url, shape):
 
 
 @pytest.mark.parametrize(
-    ("shape", "count"), [("input", lambda request: min(whole(request), 1024)), ("turns", last_turn_only)]
+    ("shape", "count"),
+    [
+        ("input", lambda request: min(whole(request), 1024)),
+        ("turns", last_turn_only),
+        *(("input", less_whole_blocks(window)) for window in (1024, 2048, 3000)),
+    ],
 )
 def test_an_answer_to_a_prompt_that_the_server_cut_gets_no_mark(tmp_path, serve, shape, count):
     server = serve(lambda request: counted(request, count(request)))
@@ -169,7 +189,7 @@ def uncached(request):
 
 @pytest.mark.parametrize(
     ("count", "requests"),
-    [(whole, 1), (uncached, 2), (lambda request: whole(request) // 3, 2), (lambda _: 500, 3), (lambda _: 10, 1)],
+    [(whole, 1), (uncached, 2), (lambda request: whole(request) // 3, 6), (lambda _: 500, 3), (lambda _: 10, 1)],
     ids=["usual", "less what is cached", "dense", "always the same", "no count of anything"],
 )
 def test_a_low_count_that_has_another_cause_is_no_alarm(tmp_path, serve, count, requests):

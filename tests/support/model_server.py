@@ -65,13 +65,16 @@ class ModelServer:
         app.router.add_post("/v1/messages", self._complete)
         for path in ("/health", "/v1/models", "/api/ps"):
             app.router.add_get(path, self._page)
+        app.router.add_post("/tokenize", self._page)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", port, backlog=1024).start()
         return self._runner.addresses[0][1]
 
     async def _page(self, http):
-        return web.json_response(self.pages.get(http.path), status=200 if http.path in self.pages else 404)
+        page = self.pages.get(http.path)
+        page = page(await http.json()) if callable(page) else page
+        return web.json_response(page, status=200 if http.path in self.pages else 404)
 
     async def _complete(self, http):
         request = await http.json()

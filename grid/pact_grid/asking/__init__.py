@@ -99,11 +99,9 @@ def ask(
         direct = not (strategy.app or {"authored_loop", "guardrails", "hooks"} & set(strategy.features()))
         listening = listener.set(stream.add if stream and direct else None)
         try:
-            result = _execute(own, run, planned.nodes, progress)
+            result = _execute(own, run, planned.nodes, progress, stream)
         finally:
             listener.reset(listening)
-    if stream:
-        stream.finish(result.output)
     return result if lasts else replace(result, run=None)
 
 
@@ -135,12 +133,20 @@ def resume_hints(result: AskResult, store: Path) -> Iterator[str]:
         yield f"  {command} --{choice}" + (" TEXT" if choice == "result" else "")
 
 
-def _execute(own: Store, run: str, nodes: Sequence[NodeSurvey] | None, progress: Progress | None) -> AskResult:
+def _execute(
+    own: Store,
+    run: str,
+    nodes: Sequence[NodeSurvey] | None,
+    progress: Progress | None,
+    stream: "_AnswerStream | None" = None,
+) -> AskResult:
     report, history = execute_run(own, run, nodes, _IN_PROCESS, progress or Progress()), History(own.log(run))
     record, cell = next(reversed([*history.attempts()]), None), history.plan.cells[0]
+    output, error = (record.body.output, record.body.error) if record else (None, None)
+    if stream:
+        stream.finish(output)  # Ends the answer's line, before anything else is said.
     for warning in adaptation_warnings(history):
         (progress or Progress()).say(f"warning: {warning}")
-    output, error = (record.body.output, record.body.error) if record else (None, None)
     flags, ended = (tuple(record.flags), record.ended) if record else ((), None)
     outcome = output, flags, report.stopped or error, report.model_calls, ended
     result = AskResult(cell.agent, cell.variant, cell.model, cell.adapter, *outcome)

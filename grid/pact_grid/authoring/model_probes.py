@@ -104,13 +104,17 @@ def _findings(run: Callable[..., tuple[Binding, list[_Outcome]]], model: Model) 
     reasons = bool(plain.answer.reasoning) or hides_reasoning
     cap = _WITH_REASONING if reasons else _ENOUGH_TOKENS
     _, (tools, schemas, streaming, logprobs) = run(cap, "tools", "schemas", "streaming", "logprobs")
+    outcomes = (plain, tools, schemas, streaming, logprobs)
+    if not any(each.answer and each.answer.text.strip() for each in outcomes):
+        fix = "check the server's chat template, its stop texts and its reasoning parser"
+        yield "answers", ("broken", f"every reply is empty, with room for {cap:,} tokens", fix)
+        return
     yield "tools", _tools(tools, plain)
     yield "schemas", _schemas(schemas, model)
     yield "streaming", _streaming(streaming)
     reasoning = f"{'hidden' if hides_reasoning else 'in its replies'}, so a `max_tokens` must leave room for it"
     yield "reasoning", ("ok", reasoning if reasons else "none by default", "")
     yield "log probabilities", _logprobs(logprobs)
-    outcomes = (plain, tools, schemas, streaming, logprobs)
     if quirks := sorted({quirk for each in outcomes for call in each.calls for quirk in call.adapted}):
         yield "quirks", ("ok", "; ".join(f"`{quirk}`: {ADAPTATIONS[quirk].note}" for quirk in quirks), "")
 
@@ -147,7 +151,7 @@ def _tools(tools: _Outcome, plain: _Outcome) -> _Finding:
 def _schemas(schemas: _Outcome, model: Model) -> _Finding:
     if schemas.answer and schemas.answer.ended == "answered":
         if model.endpoint and not model.capabilities.get("structured_output"):
-            return "ok", "it keeps a schema; `capabilities: {structured_output: true}` makes runs send theirs", ""
+            return "ok", "it keeps a schema; `capabilities: {structured_output: true}` makes agents send theirs", ""
         return "ok", "it keeps a schema", ""
     detail = "its answer does not keep a schema" if schemas.answer else schemas.cause
     return "missing", detail, "leave `capabilities.structured_output` out, so that a schema goes into the prompt"

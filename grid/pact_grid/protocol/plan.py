@@ -115,6 +115,8 @@ class Binding(FrozenModel):
     """Settings that the server would ignore."""
     constrains: Literal["objects", "anything", "grammar"] | None = None
     """Which answers the server can hold to a schema. `grammar` is anything, with a list of answers in GBNF."""
+    may_constrain: bool = False
+    """Whether nothing is known of that. A judge's schema is then tried, since a ruling can be read without it too."""
     extra: dict[str, Any] = {}
     """Further fields of every request: the catalogue's `extra_body`, and those that its engine needs."""
     quirks: tuple[Quirk, ...] = ()

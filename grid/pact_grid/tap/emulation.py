@@ -10,6 +10,8 @@ from pact.harness.prompt import output_instruction
 from pact.harness.prompted_tools import split_calls, with_instruction, with_tools_in_prompt
 from pact.harness.reasoning import answer_in
 from pact.harness.replies import stop_index
+from pact.harness.respelling import has_ruling_schema
+from pact.ir.families import ReasoningMarks
 from pact.ir.json_schema import choices_of
 from pact_grid.protocol.plan import Binding
 from pact_grid.tap.chat_templates import ChatTemplate
@@ -37,7 +39,8 @@ def lower(request: dict[str, Any], binding: Binding, opaque: Sequence[OpaquePart
         sent.pop("stop", None)
     if "tools" in binding.emulated:
         sent = with_tools_in_prompt(sent)
-    if (form := sent.get("response_format")) and form.get("type") != "text":
+    is_tried = binding.may_constrain and has_ruling_schema(sent)
+    if (form := sent.get("response_format")) and form.get("type") != "text" and not is_tried:
         _constrain(sent, form.get("json_schema", {}).get("schema") or {"type": "object"}, binding)
     if sent.get("stream"):
         sent["stream_options"] = {"include_usage": True}
@@ -49,10 +52,9 @@ def lift(request: dict[str, Any], response: dict[str, Any], binding: Binding) ->
     choice = response["choices"][0]
     if (end := _stop_in(request, choice, binding)) is not None:
         choice["message"]["content"], choice["finish_reason"] = choice["message"]["content"][:end], "stop"
-    if binding.chat_template:
-        _restore_opening(
-            lower(request, binding), choice, ChatTemplate(binding.chat_template), bool(request.get("stop"))
-        )
+    if binding.chat_template and may_lack_opening(sent := lower(request, binding), choice):
+        marks = ChatTemplate(binding.chat_template).opens(sent["messages"], template_options(sent))
+        restore_opening(request, choice, marks)
     if "tools" in binding.emulated and request.get("tools"):
         read_tool_calls(request, choice)
 
@@ -71,19 +73,31 @@ def _switch_thinking(sent: dict[str, Any], switch: str) -> None:
         del sent["reasoning_effort"]
 
 
-def _restore_opening(sent: dict[str, Any], choice: dict[str, Any], template: ChatTemplate, has_stops: bool) -> None:
-    """Puts the mark that the prompt ended with before reasoning that could not be told from an answer without it."""
+def template_options(sent: dict[str, Any]) -> dict[str, Any]:
+    """What a request gives its chat template besides the messages."""
+    effort = {name: sent[name] for name in ("reasoning_effort",) if name in sent}
+    return effort | (sent.get("chat_template_kwargs") or {})
+
+
+def may_lack_opening(sent: dict[str, Any], choice: dict[str, Any]) -> bool:
+    """Whether a reply's text could be reasoning that the prompt opened, since the server has set none apart."""
     message = choice["message"]
     is_parsed = any(message.get(field) for field in ("reasoning", "reasoning_content", "tool_calls"))
     is_constrained = "structured_outputs" in sent or (sent.get("response_format") or {}).get("type", "text") != "text"
-    if is_parsed or is_constrained or not (text := message.get("content")):
-        return
-    options = {name: sent[name] for name in ("reasoning_effort",) if name in sent}
-    if marks := template.opens(sent["messages"], options | (sent.get("chat_template_kwargs") or {})):
-        is_cut = has_stops or choice.get("finish_reason") == "length"
-        needs_it = marks.kind != "template" if re.search(marks.closing, text) else is_cut
+    return bool(message.get("content")) and not (is_parsed or is_constrained)
+
+
+def may_end_early(request: dict[str, Any], choice: dict[str, Any]) -> bool:
+    return bool(request.get("stop")) or choice.get("finish_reason") == "length"
+
+
+def restore_opening(request: dict[str, Any], choice: dict[str, Any], marks: ReasoningMarks | None) -> None:
+    """Puts the mark that the prompt ended with before reasoning that could not be told from an answer without it."""
+    if marks:
+        text = choice["message"]["content"]
+        needs_it = marks.kind != "template" if re.search(marks.closing, text) else may_end_early(request, choice)
         if needs_it and not text.lstrip().startswith(marks.openings):
-            message["content"] = marks.openings[0] + text
+            choice["message"]["content"] = marks.openings[0] + text
 
 
 def _add_fields(sent: dict[str, Any], further: dict[str, Any], binding: Binding) -> None:

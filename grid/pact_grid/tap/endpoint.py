@@ -1,14 +1,17 @@
 """An OpenAI-compatible server, by aiohttp."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import aiohttp
 import orjson
 from yarl import URL
 
+from pact.ir.families import ReasoningMarks
 from pact_grid.isolation.network import is_loopback
 from pact_grid.tap.connections import http_session, unconnected
 from pact_grid.tap.faults import UpstreamError, fault_for, timed_out
+from pact_grid.tap.served_template import ServedTemplate
 from pact_grid.tap.streaming import StreamAssembler, is_streamed
 from pact_grid.tap.upstream import Upstream, checked_completion
 
@@ -28,6 +31,7 @@ class OpenAiUpstream(Upstream):
         # llama-server drops its connection after a stream without saying so, and the next request would be lost on it.
         if is_loopback(self._url.host or ""):
             self._streamer = http_session(base, key, timeout, reuses=False)
+        self._template = ServedTemplate(self._client, base, name)
 
     async def send(self, body: bytes) -> dict[str, Any]:
         raw, size = bytearray(), 0
@@ -66,6 +70,9 @@ class OpenAiUpstream(Upstream):
                 return True
         except (TimeoutError, aiohttp.ClientError):
             return False
+
+    async def opens(self, messages: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> ReasoningMarks | None:
+        return await self._template.opens(messages, options)
 
     async def close(self) -> None:
         await self._client.close()

@@ -90,6 +90,8 @@ _WORDINGS = (
             "prompt is too long|exceeds? context limit",  # Anthropic
             "input is too long|too many input tokens",  # Bedrock
             r"input token count[ ()\d]*exceeds",  # Gemini
+            r"inputs\W? (must have less than \d+ tokens|tokens \+ \W?max_new_tokens\W? +must be <=)",  # TGI
+            "tokens when context (the )?overflows",  # LM Studio
             r"(exceed(s|ed)?|longer than|larger than|greater than) [\w' ]{0,30}context (length|size|window)",
             "context (length|window) exceeded|reduce the length of the (messages|input|prompt)",
         ),

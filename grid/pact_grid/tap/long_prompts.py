@@ -19,9 +19,12 @@ LONG_REQUEST = 2048
 """The bytes of the shortest request that a server might cut."""
 _CAPS = ("max_tokens", "max_completion_tokens")
 _OF_THE_REPLY = ("reasoning_effort", "thinking", "temperature", "top_p", "n")
+_OF_THE_PROMPT = ("tools", "tool_choice", "parallel_tool_calls", "response_format")
 _PIECE = re.compile(r"[A-Za-z]+|\d{1,3}|[^\W\d_]{1,2}|[^\w\s]+")
 """What tokenizers seldom take as less than one token: a word, three digits, two other letters, a run of signs."""
 _SHARE = 0.85
+_PARTS = 3
+_CLEARLY = 1.1
 _BYTES_PER_TOKEN = 4
 _SHORTEST_PROMPT = 512
 _SHORTEST_WINDOW = 200
@@ -33,7 +36,8 @@ _PADDING_AT_LEAST = 40
 async def blame_for(refusal: ContextRefused, count: Count) -> TrialError:
     """The model's failure if the prompt alone is too long, and an error if it only left no room for the cap."""
     request = orjson.loads(refusal.request)
-    if not any(request.get(name) for name in _CAPS):
+    # TGI counts a cap of its own where the request has none.
+    if not (any(request.get(name) for name in _CAPS) or "max_new_tokens" in refusal.said):
         return CaseRefused("context_exceeded", refusal.message)
     try:
         await count(_probe(request))
@@ -52,8 +56,9 @@ class CutPrompts:
     """Catches one server in dropping a part of a prompt and answering all the same, as Ollama does.
 
     A count of tokens that is too low for the text is only a suspicion: a server may leave out what it has cached.
-    The proof is that the count does not grow with the prompt. A server that is known to cut is suspected of each
-    prompt that is longer than all before it, since a small cut does not show in the count.
+    The proof is that the count does not grow with the prompt, or, where whole blocks are dropped, that the prompt's
+    parts count for more than it does. A server that is known to cut is suspected of each prompt that is longer than
+    all before it, since a small cut does not show in the count.
     """
 
     def __init__(self) -> None:
@@ -70,7 +75,7 @@ class CutPrompts:
         has_turns = sum(not _is_instruction(message) for message in messages) >= 3
         if read < _SHORTEST_WINDOW and not (has_turns or known_to_cut):
             return
-        least = _SHARE * sum(len(_PIECE.findall(_text_of(message))) for message in messages)
+        least = _least_tokens(messages)
         is_too_low = least > max(read, _SHORTEST_PROMPT, self._longest_whole)
         is_longest = least > max(_SHORTEST_PROMPT, self._longest_whole) or read > max(_SHORTEST_PROMPT, self._most_read)
         if not (is_too_low or (known_to_cut and is_longest)):
@@ -85,16 +90,40 @@ class CutPrompts:
 
     async def _is_cut(self, request: dict[str, Any], read: int, count: Count) -> bool:
         try:
-            padded = await count(_probe(request | {"messages": _padded(request["messages"])}))
-            if padded is None or padded >= read + _PADDING_AT_LEAST:
+            messages = _padded(request["messages"])
+            if (padded := await count(_probe(request | {"messages": messages}))) is None:
                 return False
-            short = request | {"messages": [{"role": "user", "content": "Hello."}]}
-            if padded == read and await count(_probe(short)) == read:
+            if padded >= read + _PADDING_AT_LEAST:
+                return padded < _least_tokens(messages) and await _parts_exceed(request, padded, count)
+            if padded == read and await count(_probe(_saying(request, "Hello."))) == read:
                 self._longest_whole = math.inf  # It gives every request the same count.
                 return False
         except (RequestRefused, CaseRefused):
             return False
         return True
+
+
+async def _parts_exceed(request: dict[str, Any], whole: int, count: Count) -> bool:
+    """Whether the prompt's text, sent in parts, has clearly more tokens than the server counted for the `whole`.
+
+    A server that drops blocks keeps at least half of its context, so three parts show it however long the prompt is.
+    """
+    # A template may rightly leave out the reasoning in an earlier reply.
+    text = "\n".join(_text_of(message) for message in request["messages"] if message["role"] != "assistant")
+    size = math.ceil(len(text) / _PARTS)
+    parts = ["", *(text[number * size : (number + 1) * size] for number in range(_PARTS))]
+    empty, *counts = [await count(_probe(_saying(request, f"{secrets.token_hex(3)} {part}"))) for part in parts]
+    return empty is not None and sum((each or 0) - empty for each in counts) > _CLEARLY * whole + _PADDING_AT_LEAST
+
+
+def _least_tokens(messages: list[Message]) -> float:
+    return _SHARE * sum(len(_PIECE.findall(_text_of(message))) for message in messages)
+
+
+def _saying(request: dict[str, Any], text: str) -> dict[str, Any]:
+    """The request with no prompt but this text."""
+    kept = {name: value for name, value in request.items() if name not in _OF_THE_PROMPT}
+    return kept | {"messages": [{"role": "user", "content": text}]}
 
 
 def _probe(request: dict[str, Any]) -> bytes:

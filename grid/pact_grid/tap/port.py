@@ -22,7 +22,16 @@ from pact.ir.model import Cost
 from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.tap.adapting import setting_named_in
 from pact_grid.tap.caps import CappedCall
-from pact_grid.tap.emulation import is_cut_off, lift, lower, read_tool_calls
+from pact_grid.tap.emulation import (
+    is_cut_off,
+    lift,
+    lower,
+    may_end_early,
+    may_lack_opening,
+    read_tool_calls,
+    restore_opening,
+    template_options,
+)
 from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.server import TapServer, relaying
 from pact_grid.tap.streaming import TIMING
@@ -122,8 +131,11 @@ class TapPort:
         finally:
             if call.tries:
                 self.calls.append(call)
+        choice = response["choices"][0]
+        if self.client.binding.endpoint and may_end_early(sent, choice) and may_lack_opening(sent, choice):
+            restore_opening(sent, choice, await self.client.upstream.opens(sent["messages"], template_options(sent)))
         if Quirk.NO_TOOLS in call.adapted and sent.get("tools"):
-            read_tool_calls(sent, response["choices"][0])
+            read_tool_calls(sent, choice)
         if Quirk.PLAIN_TOOL_NAMES in call.adapted:
             restore_tool_names(sent, response)
         if self.client.binding.is_hosted:

@@ -9,9 +9,10 @@ import orjson
 
 from pact.ir.expressions import look_up
 from pact.ir.settings import Settings
+from pact_grid.isolation.http_clients import causes_of
 from pact_grid.isolation.network import ca_bundle, exempt_loopback
 from pact_grid.isolation.privacy import disable_telemetry
-from pact_grid.tap.connections import causes_of, unconnected
+from pact_grid.tap.connections import unconnected
 from pact_grid.tap.faults import UpstreamError, fault_for, timed_out
 from pact_grid.tap.streaming import StreamAssembler
 from pact_grid.tap.upstream import ADDED_CAP, Upstream, broke_off, checked_completion

@@ -26,8 +26,8 @@ _GROWING = _TOKENS | {"reasoning_text", "thinking", "text", "summary", "transcri
 
 
 def is_streamed(body: bytes) -> bool:
-    """Whether a request asks for a stream. `lower` then adds this field; inside a string its quotes are escaped."""
-    return b'"stream_options":{"include_usage":true}' in body
+    """Whether a request asks for a stream. Inside a string these quotes would be escaped."""
+    return b'"stream":true' in body
 
 
 class StreamAssembler:

@@ -1,6 +1,7 @@
 """What the tap expects of a server, and the ways in which a request can be turned down."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ import orjson
 
 from pact.harness.events import Refusal, TrialError
 from pact.ir.expressions import look_up
+from pact.ir.families import ReasoningMarks
 from pact_grid.tap.faults import UpstreamError, fault_for
 
 ADDED_CAP = "pact_added_cap"
@@ -81,6 +83,10 @@ class Upstream(ABC):
         """Whether a silent server still answers. Where there is no free way to ask, only failed calls show that."""
         return True
 
+    async def opens(self, messages: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> ReasoningMarks | None:
+        """The marks of the reasoning that its prompt for these messages leaves open, where it can be asked that."""
+        return None
+
     @abstractmethod
     async def close(self) -> None: ...
 
@@ -145,4 +151,7 @@ def _no_completion(response: Any) -> UpstreamError:
     """OpenRouter and other gateways answer with 200 before they know that their provider fails."""
     if error := look_up(response, ["error"]) or look_up(response, ["choices", "0", "error"]):
         return fault_for(200, orjson.dumps({"error": error}).decode(), {})
+    choice = look_up(response, ["choices", "0"])
+    if finish := next(filter(broke_off, (look_up(choice, ["finish_reason"]), look_up(choice, _NATIVE_FINISH))), None):
+        return UpstreamError("server", f"the server broke its reply off, with the `finish_reason` `{finish}`")
     return UpstreamError("server", f"the response is no chat completion: {response}")

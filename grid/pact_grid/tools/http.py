@@ -7,6 +7,7 @@ from yarl import URL
 
 from pact.harness.tool_results import URL_SLOT, CallRefused, http_request_parts, is_refusal_status
 from pact.ir.tool import Function, Http, Tool
+from pact_grid.isolation.http_clients import connection_fault, http_client
 from pact_grid.tools.live_tool import LiveTool, ToolOutput, ToolUnreachable, required
 
 
@@ -29,15 +30,14 @@ class HttpTool(LiveTool):
         except CallRefused as refused:
             return ToolOutput(str(refused), failed=True)
         # The tool's own `timeout` ends a call. aiohttp's default would end it after five minutes.
-        self._client = self._client or aiohttp.ClientSession(
-            headers=self._headers(), cookie_jar=aiohttp.DummyCookieJar(), timeout=aiohttp.ClientTimeout()
-        )
+        self._client = self._client or http_client(http.url, self._headers(), aiohttp.ClientTimeout())
         try:
             url = base.with_path(path, encoded=True)
             async with self._client.request(http.method, url, allow_redirects=False, **sent) as response:
                 text = await response.text(errors="replace")
         except aiohttp.ClientError as error:
-            raise ToolUnreachable(str(error) or type(error).__name__) from None
+            fault = connection_fault(error, str(base.origin()))
+            raise ToolUnreachable(fault.cause if fault else str(error) or type(error).__name__) from None
         if response.status < 300:
             return ToolOutput(text)
         if not is_refusal_status(response.status):

@@ -11,9 +11,13 @@ from typing import Any
 from pact.errors import suggestion
 from pact.harness.tool_results import is_mcp_refusal, mcp_text, plain_environment
 from pact.ir.tool import Function, Mcp
+from pact_grid.isolation.network import proxy_for, tls_for
 from pact_grid.isolation.processes import command_line, watched
 from pact_grid.tools.failures import shows_a_crash
 from pact_grid.tools.live_tool import LiveTool, ToolOutput, ToolUnreachable, required
+
+_HTTP_TIMEOUT, _STREAM_TIMEOUT = 30, 300
+"""In seconds, as the SDK's own client has them."""
 
 
 class McpServer(LiveTool):
@@ -103,12 +107,15 @@ class McpServer(LiveTool):
             environment = plain_environment(()) | {name: required(name) for name in server.env}
             parameters = StdioServerParameters(command=shell, args=words, env=environment, cwd=self._root)
             return stdio_client(parameters, self._errors)
+        import httpx2
         from mcp.client.streamable_http import streamable_http_client
-        from mcp.shared._httpx_utils import create_mcp_http_client
 
         headers = {"Authorization": f"Bearer {required(server.api_key_env)}"} if server.api_key_env else None
-        http = await stack.enter_async_context(create_mcp_http_client(headers))
-        return streamable_http_client(server.url or "", http_client=http)
+        url, timeout = server.url or "", httpx2.Timeout(_HTTP_TIMEOUT, read=_STREAM_TIMEOUT)
+        http = httpx2.AsyncClient(
+            headers=headers, timeout=timeout, trust_env=False, proxy=proxy_for(url), verify=tls_for(url) or True
+        )
+        return streamable_http_client(url, http_client=await stack.enter_async_context(http))
 
     def _cause(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):

@@ -163,7 +163,8 @@ class TrialRunner:
             return response
 
         def judge(name: str) -> Judge:
-            constrained = bool(self._plan.bindings[suite.judges[name]].constrains)
+            binding = self._plan.bindings[suite.judges[name]]
+            constrained = bool(binding.constrains) or binding.may_constrain
             (own := port(suite.judges[name])).observe = noted
             own.default_temperatures, own.settings_place = suite.default_temperatures, "the profile's `judge_settings`"
             return Judge(name, own, suite.judge_settings, suite.judge_retries, constrained)

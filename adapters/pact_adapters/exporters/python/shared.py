@@ -29,6 +29,7 @@ from pact.harness.reasoning import answer_in
 from pact.harness.replies import arguments_in, as_choice, conform, correction, encoded_once, ids_in, own_id, stop_index
 from pact.harness.respelling import (
     restore_tool_names,
+    with_blank_reasoning,
     with_plain_tool_names,
     with_short_call_ids,
     without_reasoning_back,
