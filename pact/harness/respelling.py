@@ -105,7 +105,7 @@ def with_short_call_ids(request: ChatRequest) -> ChatRequest:
 
 
 def with_blank_reasoning(request: ChatRequest) -> ChatRequest:
-    """In a conversation with calls, gives each earlier reply that has no reasoning a space. Kimi refuses an empty text."""
+    """Where there are calls, gives each earlier reply that has no reasoning a space. Kimi refuses an empty text."""
     if not any(each.get("tool_calls") for each in request["messages"]):
         return request
     messages = [
