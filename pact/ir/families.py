@@ -13,12 +13,15 @@ class Quirk(StrEnum):
     MAX_COMPLETION_TOKENS = "max_completion_tokens"
     MAX_TOKENS = "max_tokens"
     NO_TEMPERATURE = "no_temperature"
+    NO_STREAM_OPTIONS = "no_stream_options"
     NO_TOOLS = "no_tools"
     NO_SYSTEM_ROLE = "no_system_role"
     PLAIN_TOOL_NAMES = "plain_tool_names"
     SHORT_CALL_IDS = "short_call_ids"
+    BLANK_REASONING = "blank_reasoning"
     NO_REASONING_BACK = "no_reasoning_back"
     NO_SIGNATURES_BACK = "no_signatures_back"
+    NO_JUDGE_SCHEMA = "no_judge_schema"
 
 
 class ReasoningMarks(NamedTuple):

@@ -81,6 +81,7 @@ def bind(
             revision=model.revision,
             emulated=("tools",) if by_prompt else (),
             constrains="objects" if constrains else None,
+            may_constrain=bool(model.endpoint) and "structured_output" not in model.capabilities,
             extra=model.extra_body,
             quirks=model.known_quirks(),
             longest_answer=(table_entry(model.provider or "") or {}).get("max_output_tokens"),

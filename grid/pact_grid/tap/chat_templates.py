@@ -12,7 +12,8 @@ from typing import Any
 from pact.harness.reasoning import left_open
 from pact.ir.families import FAMILIES, THINKING_SWITCHES, ReasoningMarks, ToolForm
 
-_END_OF_INPUT = "\ue000"
+_END_OF_INPUT = "zqENDqz"
+"""In letters, which every tokenizer gives back as they are."""
 _GENERATION_TAG = re.compile(r"\{%-?\s*(?:end)?generation\s*-?%\}")
 """An extension of Transformers' own, which marks text for training and adds none."""
 _ALWAYS_GIVEN = {"messages": (), "tools": None, "add_generation_prompt": True, "bos_token": "", "eos_token": ""}
@@ -49,14 +50,11 @@ class ChatTemplate:
     def opens(self, messages: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> ReasoningMarks | None:
         """The marks of the reasoning that the prompt for these messages leaves open."""
         template = _compiled(self.source)[0]
-        texts = {each.get("role"): each["content"] for each in messages if isinstance(each.get("content"), str)}
-        turns = [{"role": "system", "content": texts["system"]}] if "system" in texts else []
-        turns.append({"role": "user", "content": texts.get("user", "") + _END_OF_INPUT})
         try:
-            prompt = template.render({**_ALWAYS_GIVEN, **options, "messages": turns})
+            prompt = template.render({**_ALWAYS_GIVEN, **options, "messages": stand_in_for(messages)})
         except Exception:  # A template is a program, and may raise anything. The engine reports that.
             return None
-        return left_open(prompt.rpartition(_END_OF_INPUT)[2])
+        return opened_in(prompt)
 
     def may_open(self) -> bool:
         """Whether it opens the reasoning by default, or once that is switched on."""
@@ -99,6 +97,19 @@ def _with_a_call(source: str) -> str:
         with suppress(Exception):  # A template is a program, and may raise anything.
             return str(_compiled(source)[0].render({**_ALWAYS_GIVEN, "tools": [tool], "messages": messages}))
     return ""
+
+
+def stand_in_for(messages: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
+    """What can switch reasoning on or off in these messages: the instructions, and the last input if it may hold a switch."""
+    texts = {each.get("role"): each["content"] for each in messages if isinstance(each.get("content"), str)}
+    turns = [{"role": "system", "content": texts["system"]}] if "system" in texts else []
+    said = texts["user"] if "think" in texts.get("user", "").lower() else ""
+    return [*turns, {"role": "user", "content": said + _END_OF_INPUT}]
+
+
+def opened_in(prompt: str) -> ReasoningMarks | None:
+    """The marks of the reasoning that is open at the end of the prompt for a `stand_in_for`."""
+    return left_open(prompt.rpartition(_END_OF_INPUT)[2])
 
 
 @cache
