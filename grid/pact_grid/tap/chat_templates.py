@@ -100,7 +100,7 @@ def _with_a_call(source: str) -> str:
 
 
 def stand_in_for(messages: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
-    """What can switch reasoning on or off in these messages: the instructions, and the last input if it may hold a switch."""
+    """What can switch reasoning on or off in these messages: the instructions, and a last input that may do so."""
     texts = {each.get("role"): each["content"] for each in messages if isinstance(each.get("content"), str)}
     turns = [{"role": "system", "content": texts["system"]}] if "system" in texts else []
     said = texts["user"] if "think" in texts.get("user", "").lower() else ""

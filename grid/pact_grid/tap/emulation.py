@@ -83,6 +83,7 @@ def may_lack_opening(sent: dict[str, Any], choice: dict[str, Any]) -> bool:
     """Whether a reply's text could be reasoning that the prompt opened, since the server has set none apart."""
     message = choice["message"]
     is_parsed = any(message.get(field) for field in ("reasoning", "reasoning_content", "tool_calls"))
+    is_parsed |= sent.get("include_reasoning") is False
     is_constrained = "structured_outputs" in sent or (sent.get("response_format") or {}).get("type", "text") != "text"
     return bool(message.get("content")) and not (is_parsed or is_constrained)
 
