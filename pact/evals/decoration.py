@@ -1,11 +1,16 @@
-"""Tells a text from the full stop, Markdown and quotes that a model puts around it."""
+"""Tells a text from the full stop, Markdown, quotes, LaTeX delimiters or JSON that a model puts around it."""
 
 import re
 from typing import NamedTuple
 
+from pact.evals.latex import boxes_in, formula_in
+from pact.ir.functions import as_text
+from pact.ir.json_schema import json_in
+
 CODE = re.compile(r"[{}\[\]<>=`\\]|\w\(")
 """Found in a text that looks like code or JSON."""
 
+_RESULT_KEYS = ("finalanswer", "answer", "result")
 _MOST_LAYERS = 8
 _STOPS = ".。．｡।॥۔։።။។"
 _QUOTES = ('""', "''", "“”", "‘’", "„“", '„"', "„”", "«»", "»«", "‹›", "「」", "『』")
@@ -57,6 +62,33 @@ def _parts(text: str, kinds: tuple[str, ...] = ("code", "emphasis", "quotes", "s
     return _Parts(choice[1] if choice else text, layers)
 
 
+def undecorated(text: str) -> str:
+    """A trimmed text without the full stop, Markdown and quotes around it."""
+    return _parts(text).core
+
+
+def stated_in_json(text: str) -> str:
+    """The `answer` or `result` of a JSON object that has one; or else all the text."""
+    try:
+        parsed = json_in(text) if "{" in text else None
+    except ValueError:
+        return text
+    fields = (
+        {re.sub("[_ ]", "", key.lower()): value for key, value in parsed.items()} if isinstance(parsed, dict) else {}
+    )
+    return next((as_text(fields[key]) for key in _RESULT_KEYS if key in fields), text)
+
+
+def _is_same_formula(answer: str, wanted: str) -> bool:
+    """Whether they differ only in LaTeX's delimiters. A box that is expected must be there, and JSON is no formula."""
+    if '"' in wanted or not any(sign in answer or sign in wanted for sign in "$\\"):
+        return False
+    said = undecorated(answer)
+    formula = formula_in(said)
+    is_delimited = formula != said or formula_in(wanted) != wanted
+    return is_delimited and formula == formula_in(wanted) and len(boxes_in(said)) >= len(boxes_in(wanted))
+
+
 def same_but_for_decoration(answer: str, wanted: str) -> bool:
     """Whether two trimmed texts differ only in what is around them.
 
@@ -64,6 +96,8 @@ def same_but_for_decoration(answer: str, wanted: str) -> bool:
     `wanted` is a label of one or two words, since a sentence's punctuation may be the point.
     Code may differ only in its fence or backticks.
     """
+    if _is_same_formula(answer, wanted):
+        return True
     bare = _parts(wanted)
     if CODE.search(bare.core):
         return _parts(answer, ("code",)).core == _parts(wanted, ("code",)).core

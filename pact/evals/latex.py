@@ -3,6 +3,7 @@
 import re
 
 _BRACE = re.compile(r"(?P<box>\\(?:boxed|fbox) ?)\{|(?<!\\)[{}]")
+_MATH = re.compile(r"(\$\$?)(?P<a>(?:\\\$|[^$])+)\1|\\[(\[](?P<b>(?:(?!\\[)\]]).)+)\\[)\]]", re.DOTALL)
 _LONGEST_BOX = 2000
 _DIGITS = r"\d+(?:\.\d+)?"
 
@@ -61,3 +62,13 @@ def boxes_in(text: str) -> list[tuple[int, int]]:
         elif opened and (start := opened.pop()) is not None and brace.start() - start <= _LONGEST_BOX:
             boxes.append((start, brace.start()))
     return boxes
+
+
+def formula_in(text: str) -> str:
+    r"""What `$…$`, `\(…\)`, `\[…\]` or `\boxed{…}` hold, where they are around all of the text; or else the text."""
+    if len(text) > _LONGEST_BOX:
+        return text
+    if math := _MATH.fullmatch(text):
+        text = (math["a"] or math["b"]).strip()
+    box = _BRACE.match(text)
+    return text[box.end() : -1].strip() if box and (box.end(), len(text) - 1) in boxes_in(text) else text

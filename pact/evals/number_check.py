@@ -8,19 +8,25 @@ from pydantic import Field
 
 from pact.evals.cases import Case
 from pact.evals.check import Mark, NoMark, Objection, quoted
+from pact.evals.decoration import stated_in_json
 from pact.evals.latex import boxes_in, without_latex
 from pact.evals.numerals import Numeral, numerals_in
 from pact.evals.stated_result import is_disclaimed, is_hedged, possible_results
 from pact.evals.text_checks import AgainstExpected
 from pact.evals.words import ungrouped
 from pact.harness.events import Answer
-from pact.ir.functions import as_text
-from pact.ir.json_schema import json_in
 
 _FIX = "tell the agent to end with a line like `Answer: 42`, or give the check `pick: last` or `pick: first`"
 _IN_DOUBT = f"the answer has several numbers that could be its result, and only some are right; {_FIX}"
 _HEDGED = f"the answer has the right number, but only as a guess or a bound; {_FIX}"
-_RESULT_KEYS = ("finalanswer", "answer", "result")
+_MAYBE_FACTORIAL = f"the answer could be the right number or its factorial; {_FIX}"
+_EXCLAIMED = re.compile(r"[\s*`]*\d+![\s*`.]*")
+_LONGEST_PHRASE = 8
+"""An `expected` of more words is a worked answer."""
+# An inequality, or an equation that has more than a name on its left.
+_RELATION = re.compile(
+    r"[≤≥≠]|(?<![<>=-])[<>](?![<>])|\A(?!.*[a-zA-Z]{3})(?=[^=]*(?:[-+^]|\d[a-z]))[^=]*(?<![a-z\\])[a-z]\b(?! ?\d)[^=]*=[^=]*\Z"
+)
 _SMALL_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 # Without a currency, `5m` is a length and `5B` a seat.
 _SHORT_SCALE = re.compile(r"((?:[$€£]|(?<![\w.])(?![\d.]+[mB]))\d+(?:\.\d+)?)([MmB]|bn| lakhs?| crores?)\b")
@@ -42,21 +48,19 @@ def _in_digits(text: str, question: str) -> str:
     return _SHORT_SCALE.sub(lambda match: match[1] + _EXPONENTS[match[2].strip().lower()[0]], text)
 
 
-def _stated(text: str) -> str:
-    """The `answer` or `result` of a JSON object that has one; or else all the text."""
-    try:
-        parsed = json_in(text) if "{" in text else None
-    except ValueError:
-        return text
-    fields = (
-        {re.sub("[_ ]", "", key.lower()): value for key, value in parsed.items()} if isinstance(parsed, dict) else {}
-    )
-    return next((as_text(fields[key]) for key in _RESULT_KEYS if key in fields), text)
-
-
 def last_number(text: str) -> Decimal | None:
     """The value of the last number in a text."""
     return numerals[-1].value if (numerals := numerals_in(text)) else None
+
+
+def _is_one_number(expected: str, question: str) -> bool:
+    """Whether it is no list, range, equation or inequality. Only a worked answer may leave its result in doubt."""
+    boxes = boxes_in(expected)
+    result = expected[slice(*boxes[-1])] if boxes else expected
+    if len(result.split()) > _LONGEST_PHRASE:
+        return True
+    is_formula = _RELATION.search(result) or _EXCLAIMED.fullmatch(result)
+    return not is_formula and len({each.value for each in possible_results(result, question)}) <= 1
 
 
 class Number(AgainstExpected):
@@ -84,6 +88,9 @@ class Number(AgainstExpected):
                 f"`number` would read only the {wanted[last.start : last.end]} of the expected {quoted(wanted[-60:])}"
             )
             return Objection(cause, "write it as one number with a point for decimals, or use `equals`")
+        if not _is_one_number(wanted, case.input):
+            fix = "write it as one number; list several that are right in `right_answers`; or use `equals`"
+            return Objection(f"the expected {quoted(wanted[-60:])} is not one number", fix)
         return None
 
     def mark(self, case: Case, answer: Answer) -> Mark:
@@ -100,6 +107,8 @@ class Number(AgainstExpected):
             if any(right) and not (len(numerals_in(text)) == 1 and is_disclaimed(text, results[0])):
                 raise NoMark(_HEDGED)
             return Mark(0, f"expected {wanted}, and the answer has only a guess or a bound: {quoted(text)}", moot=True)
+        if all(right) and _EXCLAIMED.fullmatch(text) and wanted not in (1, 2):
+            raise NoMark(_MAYBE_FACTORIAL)
         if all(right):
             return Mark(1)
         if any(right):
@@ -116,7 +125,7 @@ class Number(AgainstExpected):
         return fraction in asked and fraction not in wanted and bool(_ASKS_TO_WORK_OUT.search(asked))
 
     def _readable(self, case: Case, text: str) -> str:
-        return _in_digits(_stated(text) if self.pick == "result" else text, case.input)
+        return _in_digits(stated_in_json(text) if self.pick == "result" else text, case.input)
 
     def _expected(self, case: Case) -> Decimal | None:
         """`expected` may be a worked answer too. Where its result is not clear, that is its last number."""

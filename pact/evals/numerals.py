@@ -39,9 +39,25 @@ _FACTORIAL = re.compile(r"\d!")
 _RESTATED = re.compile(r"(?<=[\w%°]) \([^()]*\)\Z")
 # A command, an unknown that is multiplied or added, or a pair. The letters that are common units are no unknowns.
 _ALGEBRA = re.compile(
-    r"\\(?!times|div|cdot|boxed|mu|Omega)[a-zA-Z]|π|\d(?:[abcijnpqrtxyz]{1,2}(?<!pc|pt|yr)|\([a-z]| i)(?![a-zA-Z])"
+    r"\\(?!times|div|cdot|boxed|mu|Omega)[a-zA-Z]|π|\d(?:[abcijnpqrtxyz]{1,2}(?<!pc|pt|yr|in|cc|qt|ct)|\([a-z]| i)(?![a-zA-Z])"
     r"|(?<![a-zA-Z\d])[a-z] ?[-+/] ?\d|\d ?[-+] ?[a-z](?![a-zA-Z-])"
     r"|[(\[] ?-?[\d./]+ ?, ?(?!\d{3}[)\]])-?[\d./]+[^()]{0,200}[)\]]"
+)
+_AMOUNT = r"-?\d{1,20}(?:[./]\d{1,20})?"
+_UNKNOWN = r"(?<![\w'’.-])[b-df-z]"
+# What is a formula even amid prose. A letter that is often a unit or a word is no unknown here.
+_SYMBOLIC = re.compile(
+    rf"""(?<![a-zA-Z])(?:ln|exp|(?:arc)?(?:sin|cos|tan)h?|cot|csc|(?<=\\)(?:sec|log|lg)|log(?!\ \d+\ [a-z]{{3}}))
+            (?:_?\{{?\d{{1,3}}\}}?)?\ ?[({{]?{_AMOUNT}
+        |(?:(?:square|cube)\ root\ of\ |[±∓]\ ?|\\(?:pm|mp)\ ?|\+/?-\ ?|plus\ or\ minus\ |{_UNKNOWN}\(){_AMOUNT}
+        |(?:{_UNKNOWN}\ ?\+|(?<![\w/])[nxyz]\ ?[-*/])\ ?{_AMOUNT}
+        |[(\[]\ ?[a-z],\ ?{_AMOUNT}\ ?[,)\]]|[(\[]\ ?{_AMOUNT},\ ?-?[a-z]\ ?[,)\]]
+        |(?<![\d.]){_AMOUNT}
+            (?:(?:[abinyz]|e(?![-+]\d)|xy|ab|[αβθλφ]|\ ?pi|x(?!\ (?:[a-z]+er|as|more|less|the|that)\b)
+                 |\ ?\+\ ?(?:[b-z]|a(?!\ \w))|\ ?(?:[-−*·]|\\cdot)\ ?[inxyz]|/[nxz])(?![\w'’]|-[a-z]{{2}})
+              |\ factorial|_\{{?\d+|[₀-₉]|!(?=\$|\ ?\\[)\]]))
+        |\\begin\{{(?:[a-zA-Z]?matrix|cases)\}}(?s:.{{0,2000}}?)\\end""",
+    re.VERBOSE,
 )
 
 
@@ -68,10 +84,10 @@ def numerals_in(text: str) -> list[Numeral]:
 
 
 def _formulas(text: str) -> set[int]:
-    """The places of results that are more than a number, such as `x + 2` or `(1, 2)`: in a box, or as all the text."""
+    """The places of what is more than a number, such as `x + 2`. In a box, or as all the text, `(1, 2)` is too."""
     boxes = boxes_in(text)
     whole = [] if boxes or _WORD.search(text) else [(0, len(text))]
-    found: set[int] = set()
+    found = {place for match in _SYMBOLIC.finditer(text) for place in range(*match.span())}
     for start, end in boxes or whole:
         result = _EQUALS.split(text[start:end])[-1].strip(" \n$.").removesuffix("\\)").removesuffix("\\]")
         result = _OPENING.sub("", result)

@@ -62,6 +62,6 @@ def _mark_of_choice(case: Case, answer: Answer, in_prose: bool) -> Mark:
     if picks & right:
         raise NoMark(_UNCLEAR)
     wanted = f"expected {case.expected}, {quoted(choices[case.expected], 80)}"
-    if not picks:
+    if not any(picks):
         return Mark(0, f"{wanted}, and the answer picks no choice: {quoted(answer.text)}", moot=True)
     return Mark(0, f"{wanted}, got {' or '.join(sorted(filter(None, picks)))}")

@@ -103,7 +103,7 @@ def test_a_check_objects_to_a_case_that_it_could_not_grade(metric, expected):
     assert check(metric).objection(case(expected))
 
 
-@pytest.mark.parametrize("expected", ["7", "1,000,000.5", "2/4 = 0.5", "step 1 18", "3, 5"])
+@pytest.mark.parametrize("expected", ["7", "1,000,000.5", "2/4 = 0.5", "step 1 18"])
 def test_number_takes_a_plain_last_number(expected):
     assert check("number").objection(case(expected)) is None
 

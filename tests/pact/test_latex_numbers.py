@@ -2,6 +2,7 @@ import pytest
 
 from pact.evals.cases import Case
 from pact.evals.number_check import Number
+from pact.evals.text_checks import Equals
 from tests.support.suites import status_of
 
 NUMBER = Number(metric="number")
@@ -54,3 +55,56 @@ def test_an_expected_formula_is_refused(expected):
 )
 def test_a_fraction_that_was_to_be_worked_out_is_no_result(asked, expected, mark):
     assert status_of([NUMBER], Case("", "", asked, expected), "1/4") == mark
+
+
+SYMBOLIC = [r"\ln 5", "ln(5)", "log 5", r"\log_2 5", "sin 5°", r"\sin(5^\circ)", "5i", "5x", "5+x", "5 - x", "x + 5"]
+SYMBOLIC += ["±5", r"\pm 5", "(5,y)", "(x, 5)", "$5!$", "5 pi", "f(5)", "5_8", "the square root of 5"]
+AMOUNTS = ["5 kg", "5km", "5in", "5m", "5 m/s", "$5/h", "**5**", "x = 5", "5 - a prime", "5 (five)"]
+
+
+@pytest.mark.parametrize("form", ["{}", "The answer is {}.", "After 2 steps, we find it.\nAnswer: {}"])
+def test_a_number_inside_a_formula_is_no_result_boxed_or_not(form):
+    marks = {text: status_of([NUMBER], Case("", "", "", "5"), form.format(text)) for text in SYMBOLIC + AMOUNTS}
+
+    assert marks == dict.fromkeys(SYMBOLIC, "failed") | dict.fromkeys(AMOUNTS, "passed")
+
+
+@pytest.mark.parametrize(
+    ("answer", "mark"),
+    [("5!", "error"), ("She has 5!", "passed"), ("They log 5 hours.", "passed"), ("It is 5x faster.", "passed")],
+)
+def test_prose_is_not_taken_for_a_formula(answer, mark):
+    assert status_of([NUMBER], Case("", "", "", "5"), answer) == mark
+
+
+def test_an_expected_that_is_not_one_number_is_refused():
+    refused = [
+        r"\begin{pmatrix} 1 \\ 2 \end{pmatrix}",
+        "52_8",
+        "52_{8}",
+        "5 or 9",
+        "5, 9",
+        "x=5 or x=9",
+        "3-5",
+        "x > 5",
+    ]
+    refused += ["x^2-y^2=1", r"So \boxed{2x + y = 1}", "2 hours 30 minutes", r"\ln 2", "5!"]
+    taken = ["x = 5", "x_1 = -5", "2 + 3 = 5", "2 x 3 - 1 = 5", "5 kg", "2+3=<<2+3=5>>5\n#### 5", "f(2) = 5"]
+
+    assert [text for text in refused + taken if NUMBER.objection(Case("", "", "", text))] == refused
+
+
+@pytest.mark.parametrize(
+    ("expected", "right", "wrong"),
+    [
+        (r"\frac{1}{2}", [r"$\frac{1}{2}$.", r"\boxed{\frac{1}{2}}", r"\[ \boxed{\frac{1}{2}} \]"], [r"$\frac{1}{3}$"]),
+        ("$x^2$", ["x^2", r"\(x^2\)", "$$x^2$$"], ["$x^2$ or $x$", r"\boxed{x^2}+\boxed{1}"]),
+        ("5", ["$5$", r"**\boxed{5}**"], ["$5", "$5!$"]),
+        (r"\boxed{5}", [r"$\boxed{5}$"], ["5"]),
+        ('{"a": 1}', [], ['${"a": 1}$']),
+    ],
+)
+def test_equals_passes_over_the_delimiters_of_a_formula(expected, right, wrong):
+    case, checks = Case("", "", "", expected), [Equals(metric="equals")]
+
+    assert [text for text in right + wrong if status_of(checks, case, text) == "passed"] == right

@@ -130,9 +130,18 @@ def status(metric, answer, choices=LETTERED):
 RIGHT = ["B", "b", "(B)", "**B**.", "Zinc.", "B. zinc", "(B) Zinc", "B: it conducts", "Option B", "The answer is B."]
 RIGHT += ["A is a rock.\nAnswer: B", r"so \boxed{\text{B}}", "B\nIt conducts.", "The answer is zinc, because it bends"]
 RIGHT += ["Oak is wood.\n\nB", "**Answer:** B) zinc", "答案是B。"]
+RIGHT += ["I choose B", "B is correct.", "Zinc (B)", "**B. zinc**", '{"answer":"B"}', "<answer>B</answer>", '"B"']
+RIGHT += ["A is wrong. Option B is the right answer, as it bends.", "I'd go with zinc.", "Zinc. It conducts."]
+RIGHT += ["Answer: B\nThis answer is based on physics.", "B. zinc. Unlike oak, it does not burn."]
+RIGHT += ["I pick B.\nThese are wrong:\nC. oak", "Slate is a rock, and oak is wood.\nB. zinc"]
 WRONG = ["A", "oak", "1", "2", "", "A. zinc", "B. oak", "C. oak", "Not B. The answer is C.", "A good guess: oak"]
 WRONG += ["Answer: B\nFinal answer: C"]
+WRONG += ["I choose C.\nThe runner-up:\nB. zinc", "C is correct.\nB. zinc", "Oak (B)", '{"answer": "C", "not": "B"}']
+WRONG += ["I would not choose B", "The answer is B. oak"]
+WRONG += ["<answer>C</answer>\nB. zinc", "Answer: B\nFinal answer: none of them"]
 UNCLEAR = ["B or C", "not zinc", "zinc, oak", SHOWN, "The answer is B. Wait, C.", "The wrong answer is B", "B\nNo, C"]
+UNCLEAR += ["We can rule out:\nB. zinc", "It must be oak.\nB. zinc", "C, since it is hard.\nB. zinc", "B: wrong"]
+UNCLEAR += ["A is correct. B is correct.", "Answer:\nB. zinc\nC. oak", "I choose B or C", "B. zinc. Wait, oak."]
 
 
 @pytest.mark.parametrize("metric", ["equals", "contains", "one_of"])
@@ -145,8 +154,9 @@ def test_a_wrong_pick_fails_and_a_doubtful_one_has_no_mark():
     assert {answer: status("contains", answer) for answer in UNCLEAR} == dict.fromkeys(UNCLEAR, "error")
 
 
-def test_only_contains_finds_a_choice_in_prose():
-    assert [status(metric, "I would go for zinc here") for metric in ("equals", "contains")] == ["failed", "passed"]
+@pytest.mark.parametrize("prose", ["Roofs are made of zinc", "Some say B is correct.", "If I choose B, what then?"])
+def test_only_contains_finds_a_choice_in_prose(prose):
+    assert [status(metric, prose) for metric in ("equals", "contains")] == ["failed", "passed"]
 
 
 @pytest.mark.parametrize(
