@@ -87,6 +87,13 @@ def variables_text(case: Case) -> str:
     return "\n".join(f"{name}: {value}" for name, value in case.fields.get(VARIABLES, {}).items())
 
 
+def references(case: Case) -> list[str]:
+    """All of its right answers, as a judge is shown them: a choice's letter has its text."""
+    choices = listed if isinstance(listed := case.fields.get(CHOICES), dict) else {}
+    answers = filter(None, (case.expected, *case.fields.get(RIGHT_ANSWERS, ())))
+    return [f"{each}. {choices[each]}" if each in choices else each for each in answers]
+
+
 def case_from(line: bytes) -> Case:
     return Case(**orjson.loads(line))
 
@@ -160,6 +167,8 @@ class CaseSet:
         """For each promoted row that is no case yet, its place and what it lacks."""
         self.lock: Mapping[str, str] = {}
         """The split that each case was locked to, by its content's digest."""
+        self.columns: frozenset[str] = frozenset()
+        """The names of all columns of the rows that it was read from."""
 
     @property
     def total(self) -> int:

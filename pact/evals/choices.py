@@ -20,8 +20,8 @@ _DECLARED = re.compile(
 _TAGGED = re.compile(r"<((?:final_)?answer)>\s*([^<>]{1,2000})</\1>", re.IGNORECASE)
 _SENTENCE_START = r"(?:^|(?<=[.!,;] ))[*_]*(?:(?:so|thus|therefore|hence|and|but|only|I think),? )?"
 _CHOSEN = re.compile(
-    rf"{_SENTENCE_START}(?:I(?:['’]d|['’]ll| would| will)? (?:choose|pick|select|go (?:with|for))|my (?:choice|pick) is)"
-    r":?\s+([^\n]{1,300})",
+    rf"{_SENTENCE_START}(?:I(?:['’]d|['’]ll| would| will)? (?:choose|pick|select|go (?:with|for))"
+    r"|my (?:choice|pick) is):?\s+([^\n]{1,300})",
     re.IGNORECASE | re.MULTILINE,
 )
 _CALLED_RIGHT = re.compile(

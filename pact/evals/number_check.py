@@ -25,7 +25,8 @@ _LONGEST_PHRASE = 8
 """An `expected` of more words is a worked answer."""
 # An inequality, or an equation that has more than a name on its left.
 _RELATION = re.compile(
-    r"[≤≥≠]|(?<![<>=-])[<>](?![<>])|\A(?!.*[a-zA-Z]{3})(?=[^=]*(?:[-+^]|\d[a-z]))[^=]*(?<![a-z\\])[a-z]\b(?! ?\d)[^=]*=[^=]*\Z"
+    r"[≤≥≠]|(?<![<>=-])[<>](?![<>])"
+    r"|\A(?!.*[a-zA-Z]{3})(?=[^=]*(?:[-+^]|\d[a-z]))[^=]*(?<![a-z\\])[a-z]\b(?! ?\d)[^=]*=[^=]*\Z"
 )
 _SMALL_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 # Without a currency, `5m` is a length and `5B` a seat.

@@ -39,7 +39,8 @@ _FACTORIAL = re.compile(r"\d!")
 _RESTATED = re.compile(r"(?<=[\w%°]) \([^()]*\)\Z")
 # A command, an unknown that is multiplied or added, or a pair. The letters that are common units are no unknowns.
 _ALGEBRA = re.compile(
-    r"\\(?!times|div|cdot|boxed|mu|Omega)[a-zA-Z]|π|\d(?:[abcijnpqrtxyz]{1,2}(?<!pc|pt|yr|in|cc|qt|ct)|\([a-z]| i)(?![a-zA-Z])"
+    r"\\(?!times|div|cdot|boxed|mu|Omega)[a-zA-Z]|π"
+    r"|\d(?:[abcijnpqrtxyz]{1,2}(?<!pc|pt|yr|in|cc|qt|ct)|\([a-z]| i)(?![a-zA-Z])"
     r"|(?<![a-zA-Z\d])[a-z] ?[-+/] ?\d|\d ?[-+] ?[a-z](?![a-zA-Z-])"
     r"|[(\[] ?-?[\d./]+ ?, ?(?!\d{3}[)\]])-?[\d./]+[^()]{0,200}[)\]]"
 )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, Field, StrictBool
 
-from pact.evals.cases import TURNS, Case, turn_text, variables_text
+from pact.evals.cases import TURNS, Case, references, turn_text, variables_text
 from pact.evals.check import ColumnKind, JudgedCheck, Mark, Objection
 from pact.evals.earlier_replies import earlier_replies
 from pact.evals.judge import SAYS_NOTHING, Judge, fenced, says_nothing
@@ -16,6 +16,7 @@ from pact.ir.document import Prose
 
 CRITERIA = "criteria"
 
+_SEVERAL_REFERENCES = "Reference answers, of which any one is right"
 _UNSEEN = "This is not known. If the criteria require or forbid a call, do not take them as met."
 
 
@@ -79,12 +80,13 @@ class Rubric(JudgedCheck):
 
     async def _ruled(self, criteria: str, case: Case, answer: Answer, judge: Judge) -> Mark:
         calls = "\n".join(map(_shown, (*answer.escapes, *answer.tool_uses)))
+        right = references(case)
         parts = {
             "Criteria": criteria,
             "Input": _input(case, answer),
             "What the agent was told with it": variables_text(case),
             "Context": "\n".join(map(str, case.fields.get("context", ()))),
-            "A reference answer": case.expected,
+            "A reference answer" if len(right) < 2 else _SEVERAL_REFERENCES: "\nor\n".join(right),
             "The passages that were retrieved": "\n".join(map(fenced, answer.passages)),
             "The tools that were called": calls if answer.calls_seen else _UNSEEN,
             "The answer to grade": fenced(answer.text),

@@ -76,10 +76,32 @@ def take_last_answer(turns: list[Message], expected: str, place: Place) -> tuple
     `expected` is what the row says in a column of its own. What is said beside a call is no answer.
     """
     last = turns.pop()
-    if functions := [call["function"] for call in last.get("tool_calls", ())]:
-        return expected, [{"name": each["name"], "arguments": json.loads(each["arguments"])} for each in functions]
+    if calls := last.get("tool_calls"):
+        return expected, [*map(_expected_call, calls)]
     answer = answer_in(last["content"], turns)
     if expected.strip() and expected.strip() != answer.strip():
         cause = "the last turn is the assistant's, and `expected` gives another answer"
         raise refusal(place, cause, "bad-turns", "end with the user's turn, or leave `expected` out")
     return answer, []
+
+
+def take_last_calls(turns: list[Message]) -> tuple[list[dict[str, Any]], dict[str, list[dict[str, Any]]]]:
+    """Removes the calls after the user's last turn, so that the agent must make them itself.
+
+    Gives those calls, and their results by tool as canned ones. Calls that lack a result stay, to be refused.
+    """
+    start = max((at + 1 for at, turn in enumerate(turns) if turn["role"] == "user"), default=len(turns))
+    calls = [call for turn in turns[start:] for call in turn.get("tool_calls", ())]
+    told = {turn["tool_call_id"]: turn["content"] for turn in turns[start:] if turn["role"] == "tool"}
+    if not calls or len(told) < len(calls):
+        return [], {}
+    del turns[start:]
+    expected, results = [*map(_expected_call, calls)], dict[str, list[dict[str, Any]]]()
+    # The first entry that fits is taken, so a call with fewer arguments must not come before one with more.
+    for call, each in sorted(zip(calls, expected, strict=True), key=lambda pair: -len(pair[1]["arguments"])):
+        results.setdefault(each["name"], []).append({"arguments": each["arguments"], "result": told[call["id"]]})
+    return expected, results
+
+
+def _expected_call(call: dict[str, Any]) -> dict[str, Any]:
+    return {"name": call["function"]["name"], "arguments": json.loads(call["function"]["arguments"])}

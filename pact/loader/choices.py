@@ -14,10 +14,13 @@ from pact.evals.cases import CHOICES, LABELLED_BY, PROMOTED_FROM, RIGHT_ANSWERS
 from pact.evals.check import quoted
 from pact.evals.choices import with_text
 from pact.ir.suite import AnswerForm, Columns, Row
+from pact.loader.cell_paths import Picker
 from pact.loader.cells import CellFault, cell_text, unprinted
 from pact.loader.headers import folded
 
 _MOST_UNDECIDED = 10_000
+_USUAL_LISTS = (CHOICES, "options", "endings")
+_USUAL_COLUMNS = ("A", "B", "C", "D")
 _INDEX = re.compile(r"(\d{1,9})(?:\.0*)?(?:[eE]\+?0+)?")
 _LABEL = re.compile(r"[(（]?(.+?)[.)）]?", re.DOTALL)
 _LETTERED = re.compile(r"\s*[(（]?([A-Za-z])\s?[.:)）．、]\s*(.*)", re.DOTALL)
@@ -123,6 +126,26 @@ def _scored(values: list[Any], scores: list[Any]) -> Choices | None:
     order = sorted(range(len(values)), key=ranks.__getitem__)
     best = [at for at, was in enumerate(order) if min(scores) < scores[was] == max(scores)]
     return _choices((values[was] for was in order), best=best)
+
+
+def refusing_places(expected: Picker, names: Sequence[str]) -> Picker:
+    """Picks `expected` where the suite reads no choices. Refuses one that looks like a place among the row's own."""
+    listing = next((name for name in names if folded(name) in _USUAL_LISTS), None)
+    if not listing and not set(names).issuperset(_USUAL_COLUMNS):
+        return expected
+    named = listing or f"[{', '.join(_USUAL_COLUMNS)}]"
+
+    def pick(row: dict[str, Any]) -> Any:
+        if not (index := _INDEX.fullmatch(answer := cell_text(value := expected(row)).strip())):
+            return value
+        listed = unprinted(row[listing], listing) if listing else [row[name] for name in _USUAL_COLUMNS]
+        if isinstance(listed, list) and 0 < len(listed) >= int(index[1]) and answer not in map(cell_text, listed):
+            cause = f"the answer {answer} looks like a place in `{named}`, and would be compared as text"
+            fix = f"set `columns: {{choices: {named}}}` for multiple choice, or else `columns: {{choices: null}}`"
+            raise CellFault(cause, "ambiguous-choice", fix)
+        return value
+
+    return pick
 
 
 def with_letters(rows: Iterable[Row], columns: Columns, further: Collection[str]) -> Iterator[Row]:

@@ -5,16 +5,18 @@ from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any, NoReturn
 
-from pact.evals.cases import CHOICES, RIGHT_ANSWERS, TURNS
+from pact.evals.cases import CHOICES, GIVEN_OUTPUT, RIGHT_ANSWERS, TURNS
 from pact.ir.functions import as_text
 from pact.ir.suite import Columns
 from pact.loader.cell_paths import Picker, located, path_picker, splits_of
 from pact.loader.cells import CellFault
 from pact.loader.chat_rows import CHAT_COLUMNS, SYSTEM, chat_picker
-from pact.loader.choices import choices_in, choices_of_columns
+from pact.loader.choices import choices_in, choices_of_columns, refusing_places
 from pact.loader.headers import TableHints, folded
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(.*?)\s*\}\}")
+_INSTRUCTION = "instruction"
+"""The column in which Alpaca's rows have the task. Their `input` is only what it is done on."""
 
 
 def columns_in(wanted: str) -> list[str]:
@@ -32,7 +34,7 @@ def hints_for(columns: Columns, further: Iterable[str] = ()) -> TableHints:
     if CHOICES not in (*columns.model_fields_set, *further):
         del parts[CHOICES]
     names = _folded_names([*parts.values(), *columns.choice_columns()])
-    inputs = _folded_names([columns.input, parts.get(TURNS, TURNS), *CHAT_COLUMNS])
+    inputs = _folded_names([columns.input, parts.get(TURNS, TURNS), _INSTRUCTION, *CHAT_COLUMNS])
     return TableHints(names, inputs, columns)
 
 
@@ -45,9 +47,12 @@ def pickers(names: Sequence[str], columns: Columns, further: Collection[str] = (
     # A check or an agent that reads a column of this name gets it as it is.
     if CHOICES in parts and CHOICES not in further:
         column = parts.pop(CHOICES)
-        if choices := _choices_picker(column, names, columns, is_read=folded(column) in read):
-            found[CHOICES] = choices
-            shown = dict.fromkeys((CHOICES, folded(column)), lambda row: str(choices(row) or ""))
+        is_placed = folded(column) in map(folded, _PLACEHOLDER.findall(columns.input))
+        if choices := _choices_picker(column, names, columns, is_read=folded(column) in read and not is_placed):
+            found[CHOICES], cell = choices, path_picker(column, names)
+            shown = dict.fromkeys(
+                (CHOICES, folded(column)), lambda row: str(choices(row) or as_text(cell and cell(row)))
+            )
     if "expected" not in columns.model_fields_set and folded(parts.get(RIGHT_ANSWERS, "")) == "expected":
         del parts["expected"]
     for part, wanted in parts.items():
@@ -61,6 +66,11 @@ def pickers(names: Sequence[str], columns: Columns, further: Collection[str] = (
             # Passing over a misspelt `split` would score the training cases.
             fix = f"rename it; or set `columns: {{{part}: null}}` in the suite, if it means something else"
             raise CellFault(f"the column `{close[0]}` looks like a misspelt `{wanted}`", "missing-column", fix)
+    if "expected" in found and CHOICES not in (*found, *columns.model_fields_set, *further):
+        found["expected"] = refusing_places(found["expected"], names)
+    is_alpaca = _INSTRUCTION in unused and GIVEN_OUTPUT in (known := [*map(folded, names)]) and "expected" not in known
+    if is_alpaca and "input" not in columns.model_fields_set:
+        found["input"] = _joined([path_picker(_INSTRUCTION, names), found.get("input")])
     return _with_conversation(found, parts, names, "input" in columns.model_fields_set)
 
 
@@ -79,6 +89,11 @@ def _picker(part: str, wanted: str, names: Sequence[str], given: dict[str, Picke
         return "".join(filled) if any(map(str.strip, values)) else ""
 
     return fill
+
+
+def _joined(picks: Sequence[Picker | None]) -> Picker:
+    """Picks the texts that are not blank, as paragraphs."""
+    return lambda row: "\n\n".join(text for pick in picks if pick and (text := as_text(pick(row))).strip())
 
 
 def _choices_picker(column: str, names: Sequence[str], columns: Columns, is_read: bool) -> Picker | None:

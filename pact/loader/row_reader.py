@@ -4,14 +4,15 @@ import re
 from typing import Any
 
 from pact.errors import Place
-from pact.evals.cases import CHOICES, RIGHT_ANSWERS, TURNS
+from pact.evals.cases import CHOICES, RIGHT_ANSWERS, TOOL_RESULTS, TURNS
+from pact.evals.check import NEGATION
 from pact.evals.text_checks import AgainstExpected, OneOf
-from pact.evals.tool_checks import EXPECTED_TOOLS
+from pact.evals.tool_checks import EXPECTED_TOOLS, ToolCheck
 from pact.ir.functions import as_text
 from pact.ir.suite import Columns
 from pact.loader.case_fields import FieldReader
 from pact.loader.cells import CellFault, cell_text, is_json, looks_printed, unprinted
-from pact.loader.chat_rows import take_last_answer
+from pact.loader.chat_rows import take_last_answer, take_last_calls
 from pact.loader.choices import Choices
 from pact.loader.columns import columns_in
 from pact.loader.headers import folded
@@ -32,6 +33,9 @@ class RowReader:
         self.compares_text = any(not isinstance(check, OneOf) for check in comparing)
         """Whether some check takes `expected` for one text."""
         self._fields = fields
+        self._expects_calls = EXPECTED_TOOLS in fields.kinds or any(
+            isinstance(check, ToolCheck) and not check.metric.startswith(NEGATION) for check in fields.checks
+        )
         self._column = columns.expected or ""
         self._is_template = columns_in(self._column) != [self._column]
         self._takes_list = any(isinstance(check, OneOf) and not check.values for check in comparing)
@@ -51,6 +55,9 @@ class RowReader:
         text, expected = as_text(text), _first_answer(as_text(parts.get("expected")), fields)
         if not text.strip() and (turns := fields.get(TURNS)) and turns[-1]["role"] == "assistant":
             expected, calls = take_last_answer(turns, expected, place)
+            if self._expects_calls and not calls and fields.get(EXPECTED_TOOLS) != []:
+                calls, results = take_last_calls(turns)
+                fields |= {TOOL_RESULTS: results | fields.get(TOOL_RESULTS, {})} if results else {}
             if EXPECTED_TOOLS in self._fields.kinds:
                 fields.setdefault(EXPECTED_TOOLS, calls)
         if isinstance(choices := parts.get(CHOICES), Choices):

@@ -99,7 +99,8 @@ def read_cases(
     unsplit: Place | None = None
     own_splits = False
     rows = RowReader(suite.columns, reader)
-    written = _parts(tree, suite.columns, reader.kinds, faults)
+    seen: set[str] = set()
+    written = _parts(tree, suite.columns, reader.kinds, faults, seen)
     for row_place, parts in with_letters(written, suite.columns, reader.kinds):
         try:
             text, expected, fields = rows.read(parts, row_place)
@@ -143,7 +144,7 @@ def read_cases(
     if faults:
         raise PactError(*faults)
     cases = builder.finish()
-    cases.lock = lock
+    cases.lock, cases.columns = lock, frozenset(seen)
     if unsplit and own_splits:
         raise refusal(unsplit, "the case has no split, and others have one", "missing-split", "give every case one")
     if not len(cases) and not cases.waiting:
@@ -179,15 +180,19 @@ def unknown_parts(columns: Columns, reader: FieldReader, tree: SourceNode) -> It
 
 
 def _parts(
-    tree: SourceNode, columns: Columns, further: Collection[str], faults: list[Diagnostic]
+    tree: SourceNode, columns: Columns, further: Collection[str], faults: list[Diagnostic], seen: set[str]
 ) -> Iterator[tuple[Place, dict[str, Any]]]:
-    """Each row's values by the part of a case that they are. A fault that ends the reading joins `faults`."""
+    """Each row's values by the part of a case that they are.
+
+    A fault that ends the reading joins `faults`, and the columns' names join `seen`.
+    """
     layouts: dict[tuple[str, ...], dict[str, Picker]] = {}
     try:
         for place, row in rows_of(tree, hints_for(columns, further)):
             try:
                 if (layout := layouts.get(names := tuple(row))) is None:
                     layout = layouts[names] = pickers(names, columns, further)
+                    seen.update(names)
                 yield place, {part: pick(row) for part, pick in layout.items()}
             except CellFault as fault:
                 raise fault.at(place) from None

@@ -145,3 +145,22 @@ def test_every_export_reports_the_variables_as_lost(tmp_path, form):
     assert ["nothing fills them in" in fate.reason for fate in exported.report.lost if "variables" in fate.path] == [
         True
     ]
+
+
+@pytest.mark.parametrize(
+    ("agent", "said"),
+    [
+        ({"instructions": "Be brief.", "variables": ["today"]}, ["never sees"]),
+        ({"instructions": "It is {today}.", "variables": ["today"]}, ["never sees", "write `{{ today }}`"]),
+        ({"instructions": "It is {today}."}, ["write `{{ today }}`, and list it"]),
+        ({"instructions": "It is {today}.", "variables": []}, []),
+        ({"instructions": "Write {name} or {}."}, []),
+        (DATED | {"instructions": "Hi.", "variants": {"dated": {"instructions": "{{today}}"}}}, []),
+    ],
+)
+def test_a_value_that_would_not_reach_the_model_is_warned_of(tmp_path, command, agent, said):
+    workspace(tmp_path, NOWHERE, ROWS, agent=agent)
+
+    warnings = command("check", "--json").json["warnings"]
+
+    assert all(part in warning for part, warning in zip(said, warnings, strict=True))

@@ -184,3 +184,13 @@ def test_a_key_that_is_written_in_a_remote_agents_headers_is_refused(tmp_path):
     (fault,) = faults(tmp_path, {"agents/bot.yaml": {"remote": {"http": URL, "headers": {"X-Key": "opensesame"}}}})
 
     assert "`api_key_header: X-Key`" in str(fault) and "opensesame" not in str(fault)
+
+
+def test_what_a_provider_passes_through_reaches_the_server(tmp_path, serve):
+    server, extra = serve(), {"top_k": 3, "chat_template_kwargs": {"enable_thinking": False}}
+    provider = {"id": "openai:m", "config": {"apiBaseUrl": server.url, "passthrough": extra}}
+    imported(tmp_path, providers=[provider], tests=[SOUND])
+
+    run(tmp_path / "out")
+
+    assert {name: server.requests[0].get(name) for name in extra} == extra

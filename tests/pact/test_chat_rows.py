@@ -2,7 +2,10 @@ import json
 
 import pytest
 
+from tests.support.commands import workspace, write
+from tests.support.grids import run
 from tests.support.loading import cases_of, faults, loaded
+from tests.support.model_server import completion
 from tests.support.suites import status_of, suite_files
 
 ASKED = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Capital of Peru?"}]
@@ -84,3 +87,49 @@ def test_any_entry_of_a_list_in_ideal_is_right_but_a_text_there_stays_one(tmp_pa
     answers = [(several, "Lima"), (several, "Ciudad de los Reyes"), (one, '["a", "b"]'), (several, "Ica"), (one, "a")]
 
     assert [status_of(workspace.checks("main"), *each) for each in answers] == ["passed"] * 3 + ["failed"] * 2
+
+
+@pytest.mark.parametrize("check", ["tool_called", {"metric": "tool_called", "name": "pay"}])
+def test_under_a_tool_check_the_model_must_make_the_calls_of_a_whole_exchange(tmp_path, serve, check):
+    calling = {"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": CALL}]}
+    row = {"messages": [*ASKED, calling, {"role": "tool", "tool_call_id": "1", "content": "Lima"}, WHOLE[2]]}
+
+    def script(request):
+        if (last := request["messages"][-1])["role"] == "tool" or request["model"] == "idle":
+            return last["content"] if last["role"] == "tool" else "Lima"
+        made = {"id": "9", "type": "function", "function": CALL | {"arguments": '{"sum": 5}'}}
+        return completion(None, "tool_calls", tool_calls=[made])
+
+    tools = {"pay": {"description": "Pays.", "parameters": {"sum": "integer"}}}
+    models = dict.fromkeys(("idle", "calling"), serve(script).url)
+    workspace(tmp_path, models, agent={"tools": tools}, suite={"checks": [check, "equals"]})
+    (tmp_path / "evals/main/cases.csv").unlink()
+
+    report = run(write(tmp_path, {"evals/main/cases.jsonl": json.dumps(row)}))
+
+    assert {cell.model: (cell.passed, cell.failed) for cell in report.cells} == {"idle": (0, 1), "calling": (1, 0)}
+
+
+@pytest.mark.parametrize(
+    ("row", "columns", "shown"),
+    [
+        ({"instruction": "Translate.", "input": "Hund"}, {}, "Translate.\n\nHund"),
+        ({"instruction": "Name a pet.", "input": ""}, {}, "Name a pet."),
+        ({"instruction": "Name a pet."}, {}, "Name a pet."),
+        ({"instruction": "Translate.", "input": "Hund"}, {"input": "input"}, "Hund"),
+    ],
+)
+def test_an_alpaca_row_is_its_instruction_and_then_its_input(tmp_path, row, columns, shown):
+    files = suite_files(".json", json.dumps([row | {"output": "dog"}]), expected="output", **columns)
+
+    assert [(case.input, case.expected) for case in cases_of(loaded(tmp_path, files))] == [(shown, "dog")]
+
+
+def test_a_judge_is_shown_every_right_answer(tmp_path, serve):
+    judge = serve(lambda _: '{"meets": true}')
+    suite = {"checks": [{"metric": "rubric", "criteria": "It is right.", "judge": "j"}]}
+    cases = [{"input": "Capital of Czechia?", "right_answers": '["Prague", "Praha"]'}]
+
+    run(workspace(tmp_path, {"m": serve().url, "j": judge.url}, cases, suite=suite, matrix={"models": ["m"]}))
+
+    assert "any one is right:\nPrague\nor\nPraha" in judge.requests[0]["messages"][-1]["content"]

@@ -101,9 +101,28 @@ def test_an_answer_that_names_no_one_choice_is_refused(tmp_path, content, line, 
     assert (fault.place.line, fault.rule) == (line, rule)
 
 
-@pytest.mark.parametrize("columns", [{"choices": None}, {"input": "{{ input }} {{ choices }}"}])
-def test_a_column_of_choices_that_is_switched_off_or_otherwise_read_changes_nothing(tmp_path, columns):
-    assert letters(tmp_path, rows(1), **columns) == ["1"]
+def test_a_column_of_choices_that_is_switched_off_or_read_in_parts_changes_nothing(tmp_path):
+    assert letters(tmp_path, rows(1), choices=None) == ["1"]
+    assert letters(tmp_path, rows("oak"), input="{{ choices[0] }} or {{ choices[2] }}?") == ["oak"]
+
+
+@pytest.mark.parametrize(("choices", "shown", "expected"), [(TEXTS, SHOWN, "A"), ("0 or 1", "0 or 1", "0")])
+def test_a_template_places_choices_that_the_suite_does_not_name(tmp_path, choices, shown, expected):
+    files = suite_files(".jsonl", rows(0, choices=choices), input="{{ choices }}\n{{ input }}")
+
+    assert [(case.input, case.expected) for case in cases_of(loaded(tmp_path, files))] == [
+        (f"{shown}\nMetal?", expected)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "template"),
+    [({"options": TEXTS}, "input"), ({"choices": TEXTS}, "{{ choices[0] }}"), (LETTERED | {"D": "tin"}, "{{ A }}")],
+)
+def test_a_place_among_choices_that_are_not_read_as_such_is_refused(tmp_path, cells, template):
+    files = suite_files(".jsonl", [{"input": "Metal?", "expected": 1} | cells], input=template)
+
+    assert [fault.rule for fault in faults(tmp_path, files)] == ["ambiguous-choice"]
 
 
 def test_a_check_that_reads_the_column_gets_it_as_it_is(tmp_path):

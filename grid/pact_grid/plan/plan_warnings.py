@@ -7,13 +7,16 @@ from pact.errors import suggestion
 from pact.evals.cases import CaseSet, case_from
 from pact.evals.check import quoted
 from pact.ir.agent import BASE, RAW
-from pact.ir.strategy_builder import variant_of, with_members
+from pact.ir.strategy_builder import variables_of, variant_of, with_members
 from pact.ir.variables import placeholders_in
+from pact.ir.workspace import Workspace
 from pact.loader import LoadedWorkspace
+from pact.loader.headers import folded
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.text import counted
 
 _LIKE_A_NAME = re.compile(r"[^\W\d]")
+_SINGLE_BRACES = re.compile(r"(?<!\{)\{ *([^{}\n]+?) *\}(?!\})")
 
 
 def untested(loaded: LoadedWorkspace) -> Iterator[str]:
@@ -31,12 +34,23 @@ def untested(loaded: LoadedWorkspace) -> Iterator[str]:
 
 
 def unfilled_placeholders(loaded: LoadedWorkspace, agent: str, variant: str) -> Iterator[str]:
-    """Each `{{ name }}` that a model would get as it is written. With `variables: []`, that is what the user means."""
+    """Each placeholder that a model would get as it is written, and each variable that has no placeholder.
+
+    With `variables: []`, braces are what the user means.
+    """
     workspace = loaded.workspace
     if agent not in workspace.agents or variant not in (BASE, RAW, *workspace.agents[agent].variants):
         return
+    suites = (loaded.cases[suite] for suite in workspace.agents[agent].contract.evals if suite in loaded.cases)
+    columns = {folded(name) for cases in suites for name in cases.columns}
+    for name in _unused_variables(workspace, agent):
+        yield f"no instructions of `{agent}` have `{{{{ {name} }}}}`, so the model never sees that variable"
     for each in with_members(workspace, agent, variant_of(workspace, agent, variant)):
         declared = each.variables or ()
+        for name in dict.fromkeys(_SINGLE_BRACES.findall(each.instructions or "")) if each.variables != () else ():
+            if name in declared or folded(name) in columns:
+                cause = f"`{{{name}}}` in the instructions of `{agent}` reaches the model as it is written"
+                yield f"{cause}; write `{{{{ {name} }}}}`{'' if name in declared else ', and list it in `variables`'}"
         for name in placeholders_in(each.instructions or "") if each.variables != () else ():
             if name not in declared and _LIKE_A_NAME.match(name):
                 cause = f"`{{{{ {name[:60]} }}}}` in the instructions of `{agent}` reaches the model as it is written"
@@ -44,6 +58,13 @@ def unfilled_placeholders(loaded: LoadedWorkspace, agent: str, variant: str) -> 
         texts = [text for example in each.examples or () for text in (example.input, example.output)]
         for name in sorted(set(declared).intersection(placeholders_in("\n".join(texts))) if declared else ()):
             yield f"`{{{{ {name} }}}}` is filled in only in the instructions of `{agent}`, not in its examples"
+
+
+def _unused_variables(workspace: Workspace, agent: str) -> list[str]:
+    """Those that the agent declares, and that none of its variants and members has in its instructions."""
+    variants = (variant_of(workspace, agent, name) for name in (BASE, *workspace.agents[agent].variants))
+    texts = (each.instructions or "" for variant in variants for each in with_members(workspace, agent, variant))
+    return sorted(variables_of(workspace, agent).difference(*map(placeholders_in, texts)))
 
 
 def unreachable_answers(loaded: LoadedWorkspace, agents: Collection[str]) -> Iterator[str]:

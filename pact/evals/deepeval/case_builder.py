@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from deepeval.test_case import ConversationalTestCase, LLMTestCase, MCPServer, ToolCall, Turn
 from deepeval.test_case.llm_test_case import ToolCallType
 
-from pact.evals.cases import TURNS, Case, turn_text
+from pact.evals.cases import TURNS, Case, references, turn_text
 from pact.evals.deepeval.media import Images, escape_placeholders, recorded_turns
 from pact.evals.judge import fenced
 from pact.evals.tool_checks import expected_tools
@@ -63,7 +63,7 @@ class DeepEvalCaseBuilder:
         test_case = LLMTestCase(
             input=escape_placeholders(case.input) + shown.get("input_image", ""),
             actual_output=text + shown.get("output_image", ""),
-            expected_output=case.expected or None,
+            expected_output=self._expected(),
             retrieval_context=self.retrieval_context(),
             tools_called=[*map(self._call, answer.tool_uses)],
             expected_tools=[ToolCall(name=call.name, input_parameters=call.arguments) for call in wanted],
@@ -76,13 +76,17 @@ class DeepEvalCaseBuilder:
     def conversation(self) -> Any:
         test_case = ConversationalTestCase(
             turns=recorded_turns(self.case, self.judged) if "call" in self.needs else self._turns(),
-            expected_outcome=self.case.expected or None,
+            expected_outcome=self._expected(),
             chatbot_role=self.chatbot_role or self._column("chatbot_role"),
             scenario=self._column("scenario"),
             **self._shared(),
         )
         test_case.multimodal = False
         return test_case
+
+    def _expected(self) -> str | None:
+        """A judge is shown every right answer. A metric that compares texts gets only `expected`."""
+        return ("\nor\n".join(references(self.case)) if self.judged else self.case.expected) or None
 
     def _shared(self) -> dict[str, Any]:
         servers = [MCPServer("tools", available_tools=list(self.answer.tools))] if self._as_mcp else None
