@@ -11,7 +11,18 @@ import orjson
 from pact.harness.events import Message, ToolCall
 from pact.ir.json_schema import choices_of, json_in, schema_fault, unfenced
 
+_FIELD_OF_PART = {"text": "content", "refusal": "refusal", "thinking": "reasoning_content"}
 _MANY_DIGITS = re.compile(r"[0-9]{19}")
+
+
+def texts_in(parts: list[dict[str, Any]]) -> dict[str, str]:
+    """The text of a content that is a list of typed parts, by the field of a message that each kind belongs in."""
+    texts: dict[str, str] = {}
+    for part in parts:
+        if (field := _FIELD_OF_PART.get(part["type"])) and (text := part[part["type"]]):
+            text = texts_in(text).get("content", "") if isinstance(text, list) else text
+            texts[field] = texts.get(field, "") + text
+    return texts
 
 
 def stop_index(text: str, stops: Iterable[str]) -> int | None:

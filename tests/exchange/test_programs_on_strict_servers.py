@@ -9,7 +9,7 @@ from pact_grid.workspaces import open_workspace
 from tests.exchange.test_program import ADAPTERS, answered
 from tests.support.commands import workspace, write
 from tests.support.grids import run
-from tests.support.model_server import ModelServer, question
+from tests.support.model_server import ModelServer, completion, question
 from tests.support.strict_servers import DOTTED_SERVER, TOOLS, refusal_of, signing, strict
 
 SETTINGS = {"max_tokens": 50, "extra_body": {"chat_template_kwargs": {"enable_thinking": False}}}
@@ -77,3 +77,13 @@ def test_a_format_with_no_place_for_further_fields_reports_them_lost(tmp_path):
     lost = {fate.path for fate in exported(tmp_path, None, "ossa").report.lost}
 
     assert {"/agents/bot/settings/extra_body", "/models/catalog/m/extra_body", "/models/catalog/m/quirks"} <= lost
+
+
+@pytest.mark.parametrize("adapter", [name for name in FRAMEWORKS if name != "goose"])
+def test_a_program_reads_a_content_that_is_a_list_of_parts(tmp_path, serve, adapter, monkeypatch):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    server = serve(lambda _: completion([thought, {"type": "text", "text": "Li"}, {"type": "text", "text": "ma"}]))
+    for name, value in FRAMEWORKS[adapter].quiet.items():
+        monkeypatch.setenv(name, value)
+
+    assert answered(exported(workspace(tmp_path, server.url, 1), adapter).text, "Go.") == "Lima"

@@ -31,7 +31,7 @@ class Correction:
         return f"the rule `{self.rule}` has since been corrected: {self.today}"
 
 
-_DECORATION = Correction("decoration", 2, "a full stop, Markdown or quotes around a label do not count")
+_DECORATION = Correction("decoration", 2, "a full stop, Markdown, quotes or LaTeX around a label do not count")
 _SURPLUS = Correction("surplus calls", 2, "each expected call needs one of its own, and a case's list allows no other")
 _NULLABLE = Correction("nullable", 2, "what a schema marks as `nullable` may be null")
 _MARKS = {
@@ -55,7 +55,7 @@ MISSING_RESULT = Correction("missing result", 2, "a mark that rests on a missing
 BROKEN_TOOL = Correction("broken tool", 2, "a mark that rests on a broken tool is an error")
 _TOKEN_CAP = Correction("token cap", 2, "no cap on tokens that the user did not write cuts an answer off")
 _WHOLE_RESULT = Correction("whole results", 2, "no tool's result is cut unless the user wrote that limit")
-_MARKS_IN_REPLIES = Correction("marks in replies", 2, "no family's reasoning or end-of-turn token is part of an answer")
+_MARKS_IN_REPLIES = Correction("marks in replies", 2, "no family's reasoning or special token is part of an answer")
 _ENCODED_TWICE = Correction("arguments encoded twice", 2, "a JSON string that holds a call's arguments stands for them")
 _FORMER_CAPS = {512, 4096, 16384}
 _FORMER_CUT = re.compile(r"(?s)(.{100000}… \[cut off; it has [\d,]+ characters\]|.{10000}… \[cut off\].*)")

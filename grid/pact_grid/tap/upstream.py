@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from pact.harness.events import Refusal, TrialError
+from pact.harness.replies import texts_in
 from pact.ir.expressions import look_up
 from pact.ir.families import ReasoningMarks
 from pact_grid.tap.faults import UpstreamError, fault_for
@@ -15,7 +16,6 @@ from pact_grid.tap.faults import UpstreamError, fault_for
 ADDED_CAP = "pact_added_cap"
 """Under this key a response has the cap on its tokens that a library added to a request that had none."""
 
-_FIELD_OF_PART = {"text": "content", "refusal": "refusal", "thinking": "reasoning_content"}
 _BROKEN_OFF = ("error", "abort", "aborted", "network_error", "insufficient_system_resource")
 _NATIVE_FINISH = ["provider_specific_fields", "native_finish_reason"]
 _FINISHES = {
@@ -99,16 +99,6 @@ def wire_call(call_id: str, name: str, arguments: str) -> dict[str, Any]:
 def broke_off(finish: object) -> bool:
     """Whether this reason for finishing is the server's failure, whatever it has written by then."""
     return str(finish).lower() in _BROKEN_OFF
-
-
-def texts_in(parts: list[dict[str, Any]]) -> dict[str, str]:
-    """The text of a content that is a list of typed parts, by the field of a message that each kind belongs in."""
-    texts: dict[str, str] = {}
-    for part in parts:
-        if (field := _FIELD_OF_PART.get(part["type"])) and (text := part[part["type"]]):
-            text = texts_in(text).get("content", "") if isinstance(text, list) else text
-            texts[field] = texts.get(field, "") + text
-    return texts
 
 
 def checked_completion(response: Any) -> dict[str, Any]:

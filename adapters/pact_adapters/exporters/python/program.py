@@ -56,7 +56,7 @@ def write_program(strategy: Strategy, run: Runnable, framework: str, native: boo
         tools=list(tools),
         by_prompt=by_prompt,
         calls=calls,
-        wire=FRAMEWORKS[framework].takes_http_client and bool(calls or respellings),
+        wire=FRAMEWORKS[framework].takes_http_client,
         respellings=[respell.__name__ for respell in respellings],
         renaming=with_plain_tool_names.__name__,
         max_steps=strategy.max_steps,

@@ -26,7 +26,17 @@ from pact.evals.matching import includes
 from pact.harness.opaque_parts import parts_of, with_parts, without_opaque_fields
 from pact.harness.prompted_tools import in_response_tags, split_calls, with_call_tags
 from pact.harness.reasoning import answer_in
-from pact.harness.replies import arguments_in, as_choice, conform, correction, encoded_once, ids_in, own_id, stop_index
+from pact.harness.replies import (
+    arguments_in,
+    as_choice,
+    conform,
+    correction,
+    encoded_once,
+    ids_in,
+    own_id,
+    stop_index,
+    texts_in,
+)
 from pact.harness.respelling import (
     restore_tool_names,
     with_blank_reasoning,
