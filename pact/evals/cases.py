@@ -23,6 +23,10 @@ APPROVALS = "approvals"
 """A yes or no for every question, a list of them in order, or either by the name of the tool or node."""
 VARIABLES = "{{ variables }}"
 """The text of each of the agents' `variables`, by its name. No column that a check reads is called so."""
+TOOLS = "tools"
+"""The column of a case's own tools."""
+CASE_TOOLS = "{{ tools }}"
+"""Those tools, as the model is offered them. A check may read the column as it was written."""
 CHOICES = "choices"
 """The texts of multiple choice, by the letters that the input shows them with. `expected` is then a letter."""
 RIGHT_ANSWERS = "right_answers"
@@ -63,6 +67,8 @@ def content_digest(text: str, fields: dict[str, Any]) -> str:
         given += b"\1" + orjson.dumps([fields.get(MEDIA), fields.get(APPROVALS)])
     if VARIABLES in fields:
         given += b"\2" + orjson.dumps(fields[VARIABLES], option=orjson.OPT_SORT_KEYS)
+    if CASE_TOOLS in fields:
+        given += b"\3" + orjson.dumps(fields[CASE_TOOLS], float)
     return hashlib.sha256(given).hexdigest()[:24]
 
 
@@ -132,6 +138,7 @@ class _CaseSetStats:
     model_labelled: int = 0
     labellers: set[str] = field(default_factory=set)
     canned_tools: set[str] = field(default_factory=set)
+    own_tools: set[str] = field(default_factory=set)
     media: set[str] = field(default_factory=set)
     approved: set[str] = field(default_factory=set)
     waiting: list[str] = field(default_factory=list)
@@ -152,13 +159,15 @@ class CaseSet:
         self.ends_with_result = facts.ends_with_result
         """Whether the last of some case's `turns` is a tool's result."""
         self.characters = facts.characters
-        """The length of all scored inputs together, with the values of their variables."""
+        """The length of all scored inputs together, with their own tools and the values of their variables."""
         self.model_labelled = facts.model_labelled
         """How many scored cases have an `expected` that no person has reviewed."""
         self.labellers = tuple(sorted(facts.labellers))
         """The models that wrote those."""
         self.canned_tools = frozenset(facts.canned_tools)
         """The tools that some case has results for."""
+        self.own_tools = frozenset(facts.own_tools)
+        """Those that some case offers itself."""
         self.media = tuple(sorted(facts.media))
         """The content types that come with its cases."""
         self.approved = frozenset(facts.approved)
@@ -229,6 +238,8 @@ class CaseSetBuilder:
             self._facts.characters += len(case.input)
             if VARIABLES in case.fields:
                 self._facts.characters += sum(map(len, case.fields[VARIABLES].values()))
+            if CASE_TOOLS in case.fields:
+                self._facts.characters += len(orjson.dumps(case.fields[CASE_TOOLS], float))
             if LABELLED_BY in case.fields:
                 self._facts.model_labelled += 1
                 self._facts.labellers.add(str(case.fields[LABELLED_BY]))
@@ -238,6 +249,7 @@ class CaseSetBuilder:
                 self._facts.roles.update(turn["role"] for turn in turns)
                 self._facts.ends_with_result |= turns[-1]["role"] == "tool"
             self._facts.canned_tools.update(fields.get(TOOL_RESULTS, ()))
+            self._facts.own_tools.update(tool["name"] for tool in fields.get(CASE_TOOLS, ()))
             self._facts.media.update(map(content_type, fields.get(MEDIA, ())))
             self._facts.approved.update(named if isinstance(named := fields.get(APPROVALS), dict) else ())
         self._spool.append(line := case.line())

@@ -5,6 +5,9 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
+ANY_OF = "$any_of"
+OPTIONAL = "$optional"
+
 
 def same(wanted: Any, got: Any) -> bool:
     """Whether two values match. Text is trimmed and its case ignored; a table's `"7"` is also the number 7."""
@@ -25,7 +28,46 @@ def same(wanted: Any, got: Any) -> bool:
 
 def includes(wanted: Mapping[str, Any], got: Mapping[str, Any]) -> bool:
     """Whether a call has at least the `wanted` arguments. An id written `1042` is also the text `"1042"`."""
-    return all(name in got and (same(value, got[name]) or same(got[name], value)) for name, value in wanted.items())
+    return not unmet(wanted, got)
+
+
+def unmet(wanted: Mapping[str, Any], got: Mapping[str, Any], ignored: str = "") -> list[str]:
+    """The `wanted` arguments that a call lacks or has another value for. Text is compared without `ignored`."""
+    return [
+        name
+        for name, value in wanted.items()
+        if not (is_optional(value) and got.get(name) is None) and not (name in got and _fits(value, got[name], ignored))
+    ]
+
+
+def is_pattern(wanted: Any) -> bool:
+    """Whether a wanted value stands for several: it has `$any_of`, `$optional` or both."""
+    return isinstance(wanted, Mapping) and (ANY_OF in wanted or OPTIONAL in wanted)
+
+
+def is_optional(wanted: Any) -> bool:
+    return isinstance(wanted, Mapping) and wanted.get(OPTIONAL) is True
+
+
+def example_of(wanted: Any) -> Any:
+    """One value that fits: the first of each `$any_of`, and nothing that is `$optional`."""
+    if is_pattern(wanted):
+        return example_of(wanted[ANY_OF][0])
+    if isinstance(wanted, Mapping):
+        return {name: example_of(value) for name, value in wanted.items() if not is_optional(value)}
+    return [*map(example_of, wanted)] if isinstance(wanted, list) else wanted
+
+
+def _fits(wanted: Any, got: Any, ignored: str) -> bool:
+    if is_pattern(wanted):
+        return ANY_OF not in wanted or any(_fits(choice, got, ignored) for choice in wanted[ANY_OF])
+    if isinstance(wanted, Mapping) and isinstance(got, Mapping):
+        return got.keys() <= wanted.keys() and not unmet(wanted, got, ignored)
+    if isinstance(wanted, list) and isinstance(got, list):
+        return len(wanted) == len(got) and all(_fits(*pair, ignored) for pair in zip(wanted, got, strict=True))
+    if ignored and isinstance(wanted, str) and isinstance(got, str):
+        wanted, got = (text.translate(dict.fromkeys(map(ord, ignored))) for text in (wanted, got))
+    return same(wanted, got) or same(got, wanted)
 
 
 def paired(wanted: int, made: int, fits: Callable[[int, int], bool]) -> dict[int, int]:

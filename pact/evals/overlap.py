@@ -11,6 +11,7 @@ from zlib import crc32
 
 from pact.evals.cases import (
     APPROVALS,
+    CASE_TOOLS,
     CHOICES,
     LABELLED_BY,
     MEDIA,
@@ -32,7 +33,7 @@ from pact.verdicts.sample import COPY, SHOWN, Sample
 
 _NUMBER_BITS = 24
 _LABELS_READ = 1000
-_NO_LABELS = (TURNS, TOOL_RESULTS, MEDIA, APPROVALS, LABELLED_BY, VARIABLES, CHOICES, RIGHT_ANSWERS)
+_NO_LABELS = (TURNS, TOOL_RESULTS, MEDIA, APPROVALS, LABELLED_BY, VARIABLES, CHOICES, RIGHT_ANSWERS, CASE_TOOLS)
 _ENDS = " .!?…。！？\"'`*“”‘’"
 # Scripts that are written without spaces count by the character.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S")

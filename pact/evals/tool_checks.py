@@ -4,14 +4,16 @@ A call counts whether or not the tool then succeeded. One that was malformed cou
 and there whatever its arguments.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any, NamedTuple, Self
 
 from pydantic import model_validator
 
+from pact.evals.call_faults import CallFault, argument_faults
 from pact.evals.cases import Case
-from pact.evals.check import NEGATION, Check, ColumnKind, Mark, Objection
-from pact.evals.matching import includes, paired
+from pact.evals.check import NEGATION, Cause, Check, ColumnKind, Mark, Objection
+from pact.evals.matching import ANY_OF, OPTIONAL, is_optional, is_pattern, paired, unmet
 from pact.harness.events import Answer, ToolUse
 from pact.harness.memory import memory_tools
 from pact.harness.prompt import READ_SKILL
@@ -21,6 +23,7 @@ from pact.ir.json_schema import schema_fault
 from pact.ir.resources import Memory
 
 EXPECTED_TOOLS = "expected_tools"
+_MOST_DETAILS = 8
 
 
 class ExpectedCall(NamedTuple):
@@ -45,20 +48,48 @@ def expected_tools(case: Case) -> list[ExpectedCall]:
             and isinstance(entry.get("name"), str)
             and isinstance(entry.get("arguments", {}), dict)
         ):
+            _require_arguments(entry.get("arguments", {}))
             found.append(ExpectedCall(entry["name"], entry.get("arguments", {})))
         else:
             raise ValueError(f"`{EXPECTED_TOOLS}` holds {as_text(entry)[:80]}")
     return found
 
 
+def _require_patterns(value: Any, is_field: bool = False) -> None:
+    """Raises ValueError for a misspelt or misplaced `$any_of` or `$optional`, which no call could meet."""
+    if is_pattern(value):
+        choices, optional = value.get(ANY_OF, [None] if is_optional(value) else []), value.get(OPTIONAL, False)
+        if value.keys() - {ANY_OF, OPTIONAL} or not (isinstance(choices, list) and choices and type(optional) is bool):
+            raise ValueError(f"{as_text(value)[:80]} is not of the form `{{{ANY_OF}: [A, B], {OPTIONAL}: true}}`")
+        if optional and not is_field:
+            raise ValueError(f"`{OPTIONAL}` belongs in the value of an argument or a field")
+        _require_patterns(choices)
+    elif isinstance(value, dict):
+        for name, each in value.items():
+            if name.startswith("$") and (close := get_close_matches(name.lower(), (ANY_OF, OPTIONAL), 1, 0.8)):
+                raise ValueError(f"`{name}` looks like a misspelt `{close[0]}`")
+            _require_patterns(each, is_field=True)
+    elif isinstance(value, list):
+        for each in value:
+            _require_patterns(each)
+
+
+def _require_arguments(arguments: dict[str, Any]) -> None:
+    if is_pattern(arguments):
+        raise ValueError(f"`{ANY_OF}` and `{OPTIONAL}` stand for one argument's value, and not for all `arguments`")
+    _require_patterns(arguments)
+
+
 class ToolCheck(Check):
     """Compares the calls that were made with those that are expected."""
 
-    version = 2
+    version = 3
 
     allow_other_calls: bool | None = None
     """By default they are allowed where the check names its tools, and not where a case lists all that it expects."""
     exact: bool = False
+    ignore_characters: str = ""
+    """Those that do not count where text in an argument is compared."""
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
@@ -85,21 +116,61 @@ class ToolCheck(Check):
 
     def unless_surplus(self, wanted: list[ExpectedCall], answer: Answer) -> Mark:
         """The mark of an answer that has made every expected call."""
-        negated, uses = self.metric.startswith(NEGATION), self.uses(wanted, answer)
-        allowed = bool(self.own() or negated) if self.allow_other_calls is None else self.allow_other_calls
-        if self.exact or not wanted:
-            has_surplus = len(uses) > len(wanted)
-        else:
-            has_surplus = not allowed and self._has_surplus(wanted, uses, answer)
-        if not has_surplus:
-            return Mark(1, _calls(answer) if negated else "")
-        expected = f"only {', '.join(map(str, wanted))}" if wanted else "no call"
-        return Mark(0, f"expected {expected}; {_calls(answer)}")
+        uses = self._counted(wanted, answer)
+        if not self._allows_others(wanted) and len(self.pairs(wanted, uses, answer)) < len(uses):
+            return self.failed(f"only {', '.join(map(str, wanted))}" if wanted else "no call", wanted, answer)
+        if not (wanted or answer.text.strip()):
+            return Mark(0, "expected an answer and no call; it gave neither", causes=(Cause("malformed"),))
+        return Mark(1, _calls(answer) if self.metric.startswith(NEGATION) else "")
 
-    def _has_surplus(self, wanted: list[ExpectedCall], uses: list[ToolUse], answer: Answer) -> bool:
-        """Whether a call was made that is not expected. A try that came to nothing, and was made again, is none."""
-        kept = [use for at, use in enumerate(uses) if not _is_retried(use, uses[at + 1 :], answer)]
-        return len(self.pairs(wanted, kept, answer)) < len(kept)
+    def failed(self, expected: str, wanted: list[ExpectedCall], answer: Answer) -> Mark:
+        """The mark of an answer that falls short, with its causes. If the calls have no fault, their order has."""
+        faults = list(self._faults(wanted, answer)) or [CallFault(Cause("wrong_order"))]
+        details = list(dict.fromkeys(fault.text for fault in faults if fault.text))[:_MOST_DETAILS]
+        causes = tuple(dict.fromkeys(fault.cause for fault in faults))
+        return Mark(0, "; ".join([f"expected {expected}", _calls(answer), *details]), causes=causes)
+
+    def _allows_others(self, wanted: list[ExpectedCall]) -> bool:
+        by_default = bool(self.own()) or self.metric.startswith(NEGATION)
+        allowed = by_default if self.allow_other_calls is None else self.allow_other_calls
+        return allowed and bool(wanted) and not self.exact
+
+    def _counted(self, wanted: list[ExpectedCall], answer: Answer) -> list[ToolUse]:
+        """The calls that may be one too many. Unless it is exact, a try that came to nothing is none."""
+        uses = self.uses(wanted, answer)
+        if self.exact:
+            return uses
+        return [use for at, use in enumerate(uses) if not _is_retried(use, uses[at + 1 :], answer)]
+
+    def _faults(self, wanted: list[ExpectedCall], answer: Answer) -> Iterator[CallFault]:
+        """Holds each expected call that was not made against the spare call that comes closest to it."""
+        uses = self._counted(wanted, answer)
+        pairs = self.pairs(wanted, uses, answer)
+        missing = {at: call for at, call in enumerate(wanted) if at not in pairs.values()}
+        spare = {at: use for at, use in enumerate(uses) if at not in pairs}
+        near = [
+            (list(self._argument_faults(use, call, answer)), one, other)
+            for one, call in missing.items()
+            for other, use in spare.items()
+            if use.name == call.name
+        ]
+        for faults, one, other in sorted(near, key=lambda each: len(each[0])):
+            if one in missing and other in spare:
+                del missing[one], spare[other]
+                yield from faults
+        others = list(spare.values())
+        for at, call in enumerate(missing.values()):
+            yield CallFault(Cause("wrong_tool" if at < len(others) else "no_call", call.name))
+        if not self._allows_others(wanted):
+            yield from (CallFault(Cause("surplus_call", use.name)) for use in others[len(missing) :])
+
+    def _argument_faults(self, use: ToolUse, call: ExpectedCall, answer: Answer) -> Iterator[CallFault]:
+        schema = next((tool["parameters"] for tool in answer.tools if tool["name"] == use.name), None)
+        return argument_faults(use, call.arguments, schema, self.has_exact_arguments(), self.ignore_characters)
+
+    def has_exact_arguments(self) -> bool:
+        """Whether a call may have no argument that is not listed."""
+        return False
 
     def pairs(self, wanted: list[ExpectedCall], uses: list[ToolUse], answer: Answer) -> dict[int, int]:
         """The number of the expected call that each call stands for."""
@@ -110,7 +181,9 @@ class ToolCheck(Check):
             return False
         if not _is_well_formed(use, answer):
             return self.metric.startswith(NEGATION)
-        return includes(call.arguments, use.arguments or {})
+        given = use.arguments or {}
+        has_more = self.has_exact_arguments() and not given.keys() <= call.arguments.keys()
+        return not has_more and not unmet(call.arguments, given, self.ignore_characters)
 
     def columns(self) -> Mapping[str, ColumnKind]:
         return {} if self.own() else {EXPECTED_TOOLS: "list"}
@@ -173,6 +246,10 @@ class ToolCalled(ToolCheck):
             raise invalid("`arguments` are given, and no tool", "add the tool's `name`")
         if self.exact and self.metric.startswith(NEGATION):
             raise invalid(f"`{self.metric}` forbids a call whatever else it has", "remove `exact`")
+        try:
+            _require_arguments(self.arguments)
+        except ValueError as error:
+            raise invalid(str(error), f"write a value, or `{{{ANY_OF}: [A, B], {OPTIONAL}: true}}`") from None
         return self
 
     def own(self) -> list[ExpectedCall]:
@@ -182,14 +259,14 @@ class ToolCalled(ToolCheck):
         wanted = self.wanted(case)
         pairs = self.pairs(wanted, self.uses(wanted, answer), answer)
         if self.metric.startswith(NEGATION):
-            return Mark(bool(pairs), _calls(answer))
+            forbidden = dict.fromkeys(Cause("surplus_call", wanted[at].name) for at in sorted(pairs.values()))
+            return Mark(bool(pairs), _calls(answer), causes=tuple(forbidden))
         if missing := [call for at, call in enumerate(wanted) if at not in pairs.values()]:
-            return Mark(0, f"expected {', '.join(map(str, missing))}; {_calls(answer)}")
+            return self.failed(", ".join(map(str, missing)), wanted, answer)
         return self.unless_surplus(wanted, answer)
 
-    def meets(self, use: ToolUse, call: ExpectedCall, answer: Answer) -> bool:
-        has_more = self.exact and not (use.arguments or {}).keys() <= call.arguments.keys()
-        return super().meets(use, call, answer) and not has_more
+    def has_exact_arguments(self) -> bool:
+        return self.exact
 
 
 class ToolOrder(ToolCheck):
@@ -207,4 +284,4 @@ class ToolOrder(ToolCheck):
         left = iter(self.uses(wanted, answer))
         if all(any(self.meets(use, call, answer) for use in left) for call in wanted):
             return self.unless_surplus(wanted, answer)
-        return Mark(0, f"expected {' then '.join(map(str, wanted))}; {_calls(answer)}")
+        return self.failed(" then ".join(map(str, wanted)), wanted, answer)

@@ -39,6 +39,10 @@ class CompiledStrategy:
         self.scope: dict[str, Any] = {**graph.vars, "members": described, "tools": self.offer}
         self._opening = opening(strategy, strategy.output)
 
+    def with_tools(self, tools: Sequence[Mapping[str, Any]]) -> "CompiledStrategy":
+        """The strategy as it meets a case that has tools of its own."""
+        return CompiledStrategy(self.strategy.with_tools(tools), self.path) if tools else self
+
     def member(self, name: str) -> "CompiledStrategy | None":
         return self._alone if name == SELF else self.members.get(name)
 

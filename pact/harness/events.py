@@ -231,6 +231,8 @@ class Started:
     media: tuple[str, ...] = ()
     """Data URLs that come with the user's last message."""
     variables: Mapping[str, str] | None = None
+    tools: tuple[dict[str, Any], ...] = ()
+    """The case's own, which are offered besides the agent's. Each has a `name`, and the fields of a `Function`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

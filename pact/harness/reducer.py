@@ -58,6 +58,9 @@ class _Machine:
             if self._over:
                 return ()
             if isinstance(event, Started):
+                if event.tools:
+                    self._compiled = self._compiled.with_tools(event.tools)
+                    self._interpreter = GraphInterpreter(self._trial, self._compiled, None, TurnOptions())
                 self._trial.repeat, self._trial.variables = event.repeat, event.variables
                 return tuple(fibers.start(self._converse(event)))
             if isinstance(event, Cancelled | Refused):

@@ -1,7 +1,7 @@
 """A strategy with every default filled in: all that the harness knows of an agent."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
@@ -83,6 +83,16 @@ class Strategy(Document):
     @property
     def is_one_call(self) -> bool:
         return [(node.does, node.each, node.next) for node in self.loop.nodes.values()] == [("model", None, ())]
+
+    def with_tools(self, tools: Iterable[Mapping[str, Any]]) -> "Strategy":
+        """The strategy with a case's own tools, which the loader has checked. They replace its own of the same name."""
+        own = {
+            tool["name"]: Function.model_construct(
+                description=tool.get("description", ""), parameters=tool.get("parameters")
+            )
+            for tool in tools
+        }
+        return self.model_copy(update={"functions": self.functions | own, "tool_rules": max(self.tool_rules, 2)})
 
     def all_variables(self) -> list[str]:
         """Those that a case must fill in, for it and for its members."""

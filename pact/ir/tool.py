@@ -11,6 +11,7 @@ from pact.ir.json_schema import GivenSchema, Schema
 from pact.ir.model import plain_url, variable_name
 from pact.ir.quantities import Seconds
 
+TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 INPUT_SLOT = re.compile(r"\{\{\s*input\s*\}\}")
 
 

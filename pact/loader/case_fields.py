@@ -11,11 +11,23 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from pact.errors import Place, refusal
-from pact.evals.cases import APPROVALS, LABELLED_BY, MEDIA, PROMOTED_FROM, RIGHT_ANSWERS, TOOL_RESULTS, TURNS, VARIABLES
+from pact.evals.cases import (
+    APPROVALS,
+    CASE_TOOLS,
+    LABELLED_BY,
+    MEDIA,
+    PROMOTED_FROM,
+    RIGHT_ANSWERS,
+    TOOL_RESULTS,
+    TOOLS,
+    TURNS,
+    VARIABLES,
+)
 from pact.evals.check import Check, ColumnKind
 from pact.ir.functions import as_list, as_text
 from pact.ir.media import data_url
 from pact.ir.tool import CannedResults
+from pact.loader.case_tools import tools_in
 from pact.loader.cells import CellFault, cell_text, looks_printed, structure_in, unprinted
 from pact.loader.chat_rows import in_openai_form
 from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
@@ -40,6 +52,7 @@ class FieldReader:
         # A check that needs a list gets one, whatever other check also reads the column.
         self.kinds |= dict(sorted(read, key=lambda column: column[1] != "text")) | _OURS
         self._plain = sorted(self.kinds)
+        self.kinds.setdefault(TOOLS, "json")
         self.variables = variables
         for name in variables:
             self.kinds.setdefault(name, "text")
@@ -68,6 +81,8 @@ class FieldReader:
             fields.pop(LABELLED_BY, None)
         if values := {name: text for name in self.variables if (text := as_text(cells.get(name))).strip()}:
             fields[VARIABLES] = values
+        if TOOLS in cells and (tools := self._tools(cells[TOOLS])):
+            fields[CASE_TOOLS] = tools
         if MEDIA in fields:
             names = (name.strip() for entry in fields[MEDIA] for name in re.split(r"[;\r\n]", as_text(entry)))
             fields[MEDIA] = [self._data_url(name, place) for name in names if name]
@@ -78,6 +93,15 @@ class FieldReader:
         if TOOL_RESULTS in fields:
             fields[TOOL_RESULTS] = _tool_results(fields[TOOL_RESULTS], place)
         return fields
+
+    def _tools(self, cell: Any) -> list[dict[str, Any]]:
+        """The case's own tools. A column that the instructions show has none, nor other data that a check reads."""
+        try:
+            return [] if TOOLS in self.variables else tools_in(cell)
+        except CellFault:
+            if TOOLS not in self._plain:
+                raise
+            return []
 
     def _value(self, name: str, value: Any, place: Place) -> Any:
         kind = self.kinds[name]

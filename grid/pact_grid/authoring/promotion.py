@@ -12,7 +12,17 @@ from typing import Any
 from pact.digests import digest
 from pact.edits import FileTransaction, editing, require_file_name
 from pact.errors import refusal, suggestion
-from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TOOL_RESULTS, TURNS, VARIABLES, Case, case_from
+from pact.evals.cases import (
+    CASE_TOOLS,
+    GIVEN_OUTPUT,
+    LABELLED_BY,
+    PROMOTED_FROM,
+    TOOL_RESULTS,
+    TURNS,
+    VARIABLES,
+    Case,
+    case_from,
+)
 from pact.harness.events import ToolUse
 from pact.harness.replies import conform, respelled
 from pact.loader import LoadedWorkspace
@@ -220,7 +230,7 @@ def _identity(parts: _Parts) -> str:
         name: [[entry.get("arguments", {}), entry["result"]] for entry in listed]
         for name, listed in (parts.get(TOOL_RESULTS) or {}).items()
     }
-    return digest(json.dumps([turns, results, parts.get(VARIABLES)], sort_keys=True))
+    return digest(json.dumps([turns, results, parts.get(VARIABLES), parts.get(CASE_TOOLS)], sort_keys=True))
 
 
 def _fresh(loaded: LoadedWorkspace, suite: str, cases: Sequence[_Parts], redacted: Counter[str]) -> list[_Parts]:
@@ -268,7 +278,7 @@ def _redacted_part(redactor: Redactor, part: str, value: Any) -> Any:
     if part == TOOL_RESULTS:
         return {name: [{key: redactor(v) for key, v in e.items()} for e in listed] for name, listed in value.items()}
     is_file = isinstance(value, str) and DATA_URL.fullmatch(value)
-    return value if is_file or part in (PROMOTED_FROM, LABELLED_BY) else redactor(value, part)
+    return value if is_file or part in (PROMOTED_FROM, LABELLED_BY, CASE_TOOLS) else redactor(value, part)
 
 
 def _write(

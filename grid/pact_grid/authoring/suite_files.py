@@ -12,7 +12,16 @@ import yaml
 
 from pact.edits import FileTransaction
 from pact.errors import refusal
-from pact.evals.cases import GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, RIGHT_ANSWERS, TURNS, VARIABLES
+from pact.evals.cases import (
+    CASE_TOOLS,
+    GIVEN_OUTPUT,
+    LABELLED_BY,
+    PROMOTED_FROM,
+    RIGHT_ANSWERS,
+    TOOLS,
+    TURNS,
+    VARIABLES,
+)
 from pact.ir.suite import Columns
 from pact.loader import LoadedWorkspace
 from pact.loader.columns import columns_in
@@ -103,6 +112,8 @@ def _row(
     """The case under the suite's own names for columns."""
     values = {part: value for part, value in case.items() if value or value == [] or part == "expected"}
     values = values.pop(VARIABLES, {}) | values
+    if CASE_TOOLS in values:
+        values[TOOLS] = values.pop(CASE_TOOLS)
     if RIGHT_ANSWERS in columns.model_fields_set and parts.get("expected") in (None, parts.get(RIGHT_ANSWERS)):
         values[RIGHT_ANSWERS] = [values.pop("expected", ""), *values.get(RIGHT_ANSWERS, ())]
     if "input" in values and columns_in(parts["input"]) != [parts["input"]]:

@@ -42,7 +42,7 @@ from pact_grid.runlog.attempts import Attempt
 from pact_grid.runlog.records import AttemptRecord, CheckMark, ModelCall, Role
 from pact_grid.tap.emulation import lower
 from pact_grid.tap.port import request_digest
-from pact_grid.tools.toolbox import known_result
+from pact_grid.tools.toolbox import bound_tool, known_result
 from pact_grid.workers.effect_handler import decision_in, started
 from pact_grid.workers.missing_results import deciding, made_calls
 
@@ -166,6 +166,8 @@ class Audit:
         else:
             surplus = "it has a judge's reply that no check asks for" if rulings.left else None
             fault = _difference(again, record, _OF_THE_GRADE) or surplus
+            if not fault and plan.rules > 1 and [*again.record().body.causes] != [*body.causes]:
+                fault = "the causes of its failure are not those that the replay gives"
         if fault and (record.status == "passed") == (not record.failed_checks()):
             disputed = await _disputed(checks, case, past.answer, record.checks)
             if self._excuse(self.history.length, f"{self._named(record)}: {fault}", cell.suite, disputed):
@@ -216,7 +218,8 @@ class Audit:
                 if request_digest(lower(chat_request(step.turn), binding, step.opaque)) not in sent:
                     yield f"step {number} did not send the request that the strategy gives"
             elif isinstance(step, CallTool) and isinstance(event, ToolReturned):
-                known = known_result(plan.toolsets[cell.toolset or ""][below(step.by, step.name)], step, case)
+                bound = bound_tool(plan.toolsets.get(cell.toolset or "", {}), below(step.by, step.name))
+                known = known_result(bound, step, case)
                 gave = (event.text, event.failed, event.source) if event.source in ("canned", "missing") else None
                 if gave != (known and (known.text, known.failed, known.source)):
                     yield f"`{step.name}` did not give its canned result in step {number}"

@@ -33,6 +33,9 @@ def support_for(
     media: Sequence[str],
 ) -> Supports:
     """How each feature of a cell is carried. `lattice` is the adapter's, and `media` are the cases' kinds of binary."""
+    takes_tools = not (candidate.remote or strategy.app or strategy.members)
+    if cases.own_tools and takes_tools:
+        strategy = strategy.with_tools([{"name": min(cases.own_tools)}])
     features = [*strategy.features(), *(["multi_turn"] if cases.has_turns else []), *media]
     features += ["logged_calls"] if "tool" in cases.roles else []
     # What an adapter adds to a system prompt, it adds to an empty one too.
@@ -44,6 +47,8 @@ def support_for(
     support += _support("its graph, which shows no model the case,", {}, () if strategy.sees_the_case() else unseen)
     if candidate.kind != CellKind.GIVEN:
         support += _outside_support(candidate, cases)
+        if cases.own_tools and not takes_tools:
+            support += _support("a team, a remote agent or an app", {}, ["a case's own tools"])
     for model, bound in models.items() if not candidate.remote else ():
         support += _model_support(bound, strategy, model, candidate.default_temperatures)
     return support

@@ -1,7 +1,6 @@
 """Finds what a strategy's tools offer, and decides which of them an eval may call live."""
 
 import asyncio
-import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from pact.harness.prompt import READ_SKILL
 from pact.ir.host import BIND_IT
 from pact.ir.strategy import Strategy, below
 from pact.ir.strategy_builder import profiles_of
-from pact.ir.tool import Function, Recorded, Tool
+from pact.ir.tool import TOOL_NAME, Function, Recorded, Tool
 from pact.loader import LoadedWorkspace
 from pact.references import source_digest
 from pact_grid.isolation.privacy import scrub
@@ -24,7 +23,6 @@ from pact_grid.tools.kinds import live_tool_for
 from pact_grid.tools.live_tool import ToolUnreachable
 from pact_grid.tools.python import PythonTool
 
-_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 TOOL_RULES = 2
 """Part of the key of each trial that they bear on. Raise it when they would make another answer of the same calls."""
 
@@ -113,7 +111,7 @@ class ToolPlanner:
             as_recorded = recording.functions if recording and (tool.mcp or tool.is_unbound) else None
             offer, code = (as_recorded, None) if as_recorded is not None else self._offer(entry, tool, place)
             for name, function in offer.items():
-                if name in functions or name == READ_SKILL or not _NAME.fullmatch(name):
+                if name in functions or name == READ_SKILL or not TOOL_NAME.fullmatch(name):
                     cause = f"the tool's name `{name}` is taken, or is not 1 to 64 letters, digits, `_`, `.` or `-`"
                     raise refusal(place, cause, "bad-tool-name", "rename it, or leave it out with `only`")
                 allowed = not self._in_eval or {entry, name} & set(self._allowed) or (tool.read_only and not recording)

@@ -13,7 +13,7 @@ from pact.harness.tool_results import NO_CANNED_RESULT, shortened
 from pact.ir.functions import as_text
 from pact.ir.profile import built_in_profile
 from pact.ir.suite import CheckUse
-from pact.ir.tool import Canned
+from pact.ir.tool import Canned, Tool
 from pact.references import source_digest
 from pact.secrets import held_secrets, without_secrets
 from pact_grid.isolation.privacy import scrub
@@ -25,6 +25,11 @@ from pact_grid.tools.session import ServerSlots, ToolSession
 from pact_grid.tools.state import TrialState, trial_state
 
 _CALLS_AT_ONCE = 16
+
+
+def bound_tool(tools: Mapping[str, BoundTool], key: str) -> BoundTool:
+    """The tool that a call reached. One that is not the cell's is a case's own, which only that case can answer."""
+    return tools.get(key) or BoundTool(entry=key, tool=Tool(), timeout=0)
 
 
 def known_result(bound: BoundTool, call: CallTool, case: Case) -> ToolReturned | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import structs
 
-from pact.evals.cases import APPROVALS, GIVEN_OUTPUT, MEDIA, TURNS, VARIABLES, Case
+from pact.evals.cases import APPROVALS, CASE_TOOLS, GIVEN_OUTPUT, MEDIA, TURNS, VARIABLES, Case
 from pact.harness.drivers import Replay, replay, run_live
 from pact.harness.events import (
     Answer,
@@ -41,7 +41,7 @@ from pact_grid.tap.upstream import CaseRefused
 from pact_grid.tools.sandbox import CodeSandbox
 from pact_grid.tools.session import ToolSession
 from pact_grid.tools.state import TrialState
-from pact_grid.tools.toolbox import Toolbox, known_result
+from pact_grid.tools.toolbox import Toolbox, bound_tool, known_result
 from pact_grid.workers.adapter_pool import AdapterPool
 from pact_grid.workers.journal import StepJournal
 from pact_grid.workers.missing_results import made_calls
@@ -50,9 +50,8 @@ from pact_grid.workers.side_effects import SideEffects
 
 def started(case: Case, repeat: int) -> Started:
     fields = case.fields
-    return Started(
-        case.input, repeat, tuple(fields.get(TURNS, ())), tuple(fields.get(MEDIA, ())), fields.get(VARIABLES)
-    )
+    turns, media, tools = (tuple(fields.get(part, ())) for part in (TURNS, MEDIA, CASE_TOOLS))
+    return Started(case.input, repeat, turns, media, fields.get(VARIABLES), tools)
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +117,7 @@ class EffectHandler:
         """The trial's side effects, if this is a live call that has some, by one of several attempts at an answer."""
         if step.attempt is None:
             return None
-        bound = self.context.tools[below(step.by, step.name)]
+        bound = bound_tool(self.context.tools, below(step.by, step.name))
         if not _has_effects(bound.tool) or known_result(bound, step, self.case):
             return None
         self._effects = self._effects or SideEffects()
@@ -165,7 +164,7 @@ class EffectHandler:
         if kind == CellKind.REMOTE:
             self._conversation = self._conversation or secrets.token_hex(16)
             port.prepare = lambda request: request | {"conversation": self._conversation}
-        compiled = context.reducer.compiled
+        compiled = context.reducer.compiled.with_tools(self.case.fields.get(CASE_TOOLS, ()))
         try:
             reply = await context.adapters.take_turn(cell, compiled, step.turn, port, call_tool, self.attempt.wire)
         except CaseRefused as refusal:
@@ -185,7 +184,7 @@ class EffectHandler:
         return Replied(reply, tokens, cost, id=step.id, seconds=seconds)
 
     async def _tool(self, step: CallTool) -> ToolReturned:
-        bound = self.context.tools[name := below(step.by, step.name)]
+        bound = bound_tool(self.context.tools, name := below(step.by, step.name))
 
         async def before_live() -> None:
             if self._halted:

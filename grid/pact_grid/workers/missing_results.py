@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pact.evals.cases import TOOL_RESULTS, Case
+from pact.evals.cases import CASE_TOOLS, TOOL_RESULTS, Case
 from pact.evals.check import NEGATION, Check
 from pact.evals.grading import grade
-from pact.evals.matching import includes
+from pact.evals.matching import example_of, includes
 from pact.evals.tool_checks import EXPECTED_TOOLS, ExpectedCall, ToolCheck, expected_tools
 from pact.harness.compiled_strategy import CompiledStrategy
 from pact.harness.drivers import Replay
@@ -16,7 +16,7 @@ from pact.harness.events import Answer, AskApproval, CallTool, Decided, Replied,
 from pact.harness.replies import arguments_in, respelled
 from pact.ir.strategy import below
 from pact_grid.protocol.plan import BoundTool
-from pact_grid.tools.toolbox import known_result
+from pact_grid.tools.toolbox import bound_tool, known_result
 
 
 class MadeCall(NamedTuple):
@@ -36,6 +36,8 @@ def made_calls(
     past: Replay, compiled: CompiledStrategy, tools: Mapping[str, BoundTool], case: Case
 ) -> Iterator[MadeCall]:
     """The calls in a trial's events, those inside a framework's own loop too."""
+    own = case.fields.get(CASE_TOOLS, ())
+    names, compiled = {*tools, *(tool["name"] for tool in own)}, compiled.with_tools(own)
     for number, event in past.events.items():
         match past.steps[number], event:
             case CallTool() as step, ToolReturned():
@@ -45,8 +47,8 @@ def made_calls(
                 yield MadeCall(number, below(step.by, step.name), step.name, arguments, "unapproved", True)
             case _, Replied() if event.reply.delegated:
                 for name, given, result, failed in event.reply.delegated.uses:
-                    if name in tools and result is not None and not compiled.own_result(name, given):
-                        known = known_result(tools[name], CallTool(name, given or {}), case)
+                    if name in names and result is not None and not compiled.own_result(name, given):
+                        known = known_result(bound_tool(tools, name), CallTool(name, given or {}), case)
                         yield MadeCall(number, name, name, given or {}, known.source if known else "live", failed)
 
 
@@ -111,6 +113,6 @@ def _at_best(answer: Answer, missing: Sequence[MadeCall], check: ToolCheck, case
         if met := next((use for use in left if check.meets(use, call, answer)), None):
             left.remove(met)
             wanted.remove(call)
-    rest = [ToolUse(call.name, call.arguments) for call in wanted]
+    rest = [ToolUse(call.name, example_of(call.arguments)) for call in wanted]
     anything = tuple({"name": use.name, "parameters": {}} for use in rest)
     return replace(answer, tool_uses=(*made, *rest), tools=(*answer.tools, *anything))

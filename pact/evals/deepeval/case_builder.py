@@ -11,6 +11,7 @@ from deepeval.test_case.llm_test_case import ToolCallType
 from pact.evals.cases import TURNS, Case, references, turn_text
 from pact.evals.deepeval.media import Images, escape_placeholders, recorded_turns
 from pact.evals.judge import fenced
+from pact.evals.matching import example_of
 from pact.evals.tool_checks import expected_tools
 from pact.harness.events import Answer, ToolUse
 from pact.harness.replies import ids_in
@@ -66,7 +67,7 @@ class DeepEvalCaseBuilder:
             expected_output=self._expected(),
             retrieval_context=self.retrieval_context(),
             tools_called=[*map(self._call, answer.tool_uses)],
-            expected_tools=[ToolCall(name=call.name, input_parameters=call.arguments) for call in wanted],
+            expected_tools=[ToolCall(name=call.name, input_parameters=example_of(call.arguments)) for call in wanted],
             **self._shared(),
         )
         test_case.multimodal = bool(shown)
