@@ -34,7 +34,7 @@ def test_the_whole_pipeline_runs_on_local_weights_with_no_network(tmp_path, weig
     offline(tmp_path, "check")
     offline(tmp_path, "resolve", "--ray", "off")
     offline(tmp_path, "build")
-    ran = offline(tmp_path, "grid", "run", "--fresh", "--json")
+    ran = offline(tmp_path, "grid", "run", "--fresh", "--ray", "local", "--json")
     offline(tmp_path, "report", "-o", "report.html")
 
     (binding,) = json.loads((tmp_path / "pact.lock").read_text())["bindings"]

@@ -319,7 +319,7 @@ def test_a_served_target_is_loaded_once_for_all_rounds_on_ray(tmp_path, weights)
     model = weights()
     colours(tmp_path, {"m": model})
 
-    result = pact(tmp_path, "optimize", "--optimizer", "examples", "--budget", 250)
+    result = pact(tmp_path, "optimize", "--optimizer", "examples", "--budget", 250, "--ray", "local")
 
     assert result.code == 0, result.err
     assert "NOT ACCEPTED" in result.out

@@ -29,7 +29,7 @@ class Options:
     """How one command runs. None of it changes an answer."""
 
     ray: str | None = None
-    """`local`, `off` or a cluster's address. By default, `local` if a model is served or many trials are left."""
+    """`local`, `off` or a cluster's address. By default, `local` for a GPU or many trials of hosted models."""
     workers: int | None = None
     """For hosted models. Each engine has one worker of its own."""
     budget: Budget = field(default_factory=Budget)
@@ -84,7 +84,8 @@ def execute(
         if recorded.has_work():
             environment.run(dispatch([recorded], InProcessExecutor(environment.nodes[0])))
         if groups := [group for group in groups if group.has_work()]:
-            stop = environment.run(dispatch(groups, environment.executor(_ray_for(groups, options), progress.say)))
+            executor = environment.executor(_ray_for(recorder.plan, groups, options), progress.say)
+            stop = environment.run(dispatch(groups, executor))
     except KeyboardInterrupt:
         stop = INTERRUPTED
     except (LogUnwritable, ExecutorNotStarted, ReuseLost) as error:
@@ -95,8 +96,11 @@ def execute(
     return stop
 
 
-def _ray_for(groups: Sequence[TrialGroup], options: Options) -> str:
-    large = any(group.served for group in groups) or sum(group.trials for group in groups) > RAY_ABOVE_TRIALS
+def _ray_for(plan: Plan, groups: Sequence[TrialGroup], options: Options) -> str:
+    """One process keeps up with any engine on CPUs, and Ray's start would take seconds from that engine's cores."""
+    launches = (plan.bindings[name].launch for group in groups for name in group.served)
+    hosted = sum(group.trials for group in groups if not group.served)
+    large = hosted > RAY_ABOVE_TRIALS or any(launch and launch.gpus for launch in launches)
     return options.ray or ("local" if large or (options.workers or 1) > 1 else "off")
 
 

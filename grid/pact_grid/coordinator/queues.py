@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pact.verdicts.tally import Tally
 from pact_grid.plan.needs import TrialNeed, called_for
-from pact_grid.protocol.plan import Plan
+from pact_grid.protocol.plan import Cell, Plan
 
 TrialId = tuple[int, int]
 """A cell's number, and the trial's number in it."""
@@ -104,6 +104,13 @@ class TrialGroup:
         self.suspects += (dict(trials[start : start + size]) for start in range(0, len(trials), size))
 
 
+def _is_slowed_by_batches(plan: Plan, cell: Cell) -> bool:
+    """Whether its trials have a budget of time, of which other requests to an engine on CPUs would take a part."""
+    launches = (plan.bindings[name].launch for name in cell.bindings)
+    on_cpus = any(launch and not launch.gpus for launch in launches)
+    return on_cpus and any(each.budget.time for _, each in plan.strategies[cell.strategy].walk())
+
+
 def trial_groups(
     plan: Plan, needs: Sequence[bytearray], tallies: Sequence[Tally]
 ) -> tuple[TrialGroup, list[TrialGroup]]:
@@ -114,6 +121,8 @@ def trial_groups(
             if trials := sum(needs[cell].count(need) for cell in cells):
                 bindings, slo = called_for(plan, plan.cells[cells[0]], need), plan.cells[cells[0]].slo
                 timed_at, alone = (slo.concurrency, cells[0]) if slo.is_timed else (None, None)
+                if not slo.is_timed and need == TrialNeed.ANSWER and _is_slowed_by_batches(plan, plan.cells[cells[0]]):
+                    timed_at = 1
                 queue = by_model.setdefault((bindings, timed_at, alone), ModelQueue(bindings))
                 queue.queues.append(TrialQueue(cells, need, needs, tallies))
                 queue.trials += trials

@@ -38,6 +38,12 @@ class GgufHeader:
         names = {number: name for number, name in enumerate(_FILE_TYPES.split()) if name != "-"}
         return names.get(self.number("general.file_type", -1), "unknown")
 
+    @property
+    def is_recurrent(self) -> bool:
+        """Whether some layers keep a state. Granite's plain models have the keys of its hybrid ones, and do not."""
+        is_plain = self.values.get("general.architecture") in ("granite", "granitemoe")
+        return not is_plain and any(re.search(r"\.(ssm|wkv|shortconv|kda)\.", key) for key in self.values)
+
     def number(self, key: str, default: int = 0) -> int:
         """A whole number, or the largest of one for each layer. `{}` in the key stands for the architecture."""
         value = self.values.get(key.format(self.values.get("general.architecture")))

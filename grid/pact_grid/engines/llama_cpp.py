@@ -6,10 +6,13 @@ import subprocess
 from pathlib import Path
 
 from pact_grid.engines.engine import Command, Demand, Device, Install, Launch, Setup, Support, find_command
+from pact_grid.tap.shared_cache import SHARED_SLOTS
 
 _RUNTIME = {"cpu": 2**28, "gpu": 2**30}
 """Besides weights and cache. On a GPU it is an allowance."""
 _GPU_SLOTS = 4
+_SHARED_SLOTS = 16
+"""On CPUs, so many requests share the cache of one context."""
 _KEY = "LLAMA_API_KEY"
 _LIBRARIES = ("libllama*", "libggml*")
 
@@ -21,7 +24,9 @@ _LATTICE: dict[str, Support] = {
     **dict.fromkeys(("tools", "extra_body"), "native"),
 }
 # Left alone it samples at 0.8 from the top 40, and cuts by `top_p` and `min_p` unasked.
-_SAMPLING = ["--temp", "1", "--top-k", "0", "--top-p", "1", "--min-p", "0"]
+_SAMPLING = ["--temp", "1", "--top-k", "0", "--top-p", "1", "--min-p", "0", "--repeat-penalty", "1"]
+# Left alone it cuts before it applies the temperature, and so keeps other tokens than other engines do.
+_SAMPLING += ["--samplers", "penalties;dry;temperature;top_n_sigma;top_k;typ_p;top_p;min_p;xtc"]
 # Left alone it keeps up to 8 GiB of old prompts, and shrinks what does not fit.
 _MEMORY = ["--cache-ram", "0", "--fit", "off"]
 # Mapped weights would count against whichever cgroup read them first, and under a ceiling be read again for each
@@ -57,9 +62,11 @@ class LlamaCpp:
         )
 
     def setup(self, demand: Demand) -> Setup:
-        # Each slot has a whole context of its own: slots that share one fail together when it fills.
         slots = demand.concurrency or (_GPU_SLOTS if demand.device == "gpu" else 1)
         settings = {"quantization": demand.weights.quantization, "context": demand.context, "slots": slots}
+        # Recurrent layers keep a state for each slot, which cannot be cut back to a shared prefix.
+        shares = demand.concurrency is None and demand.device == "cpu" and not demand.weights.state_bytes
+        settings |= {SHARED_SLOTS: _SHARED_SLOTS} if shares else {}
         cache = demand.weights.cache_size(demand.context * slots, "float16")
         memory = demand.weights.stored_bytes + cache + _RUNTIME[demand.device]
         template, lattice = demand.weights.template, dict(_LATTICE)
@@ -69,7 +76,7 @@ class LlamaCpp:
             settings,
             memory,
             lattice,
-            concurrency=slots,
+            concurrency=_SHARED_SLOTS if shares else slots,
             constrains="grammar",
             parses_reasoning=True,
             parses_tools=bool(template and template.carries_tools()),
@@ -81,7 +88,12 @@ class LlamaCpp:
         unset = [word for name in os.environ if name.startswith("LLAMA_") and name != _KEY for word in ("-u", name)]
         arguments = ["env", *unset, *_UNMAPPED, install.command, "--model", str(folder), "--alias", str(folder)]
         arguments += ["--host", "127.0.0.1", "--port", str(port), "--offline", "--no-webui", "--no-slots", "--jinja"]
-        arguments += ["--ctx-size", str(context * slots), "--parallel", str(slots), "--threads", str(launch.cpus)]
+        arguments += ["--ctx-size", str(context * slots), "--threads", str(launch.cpus)]
+        if shared := launch.settings.get(SHARED_SLOTS):
+            # A sliding window would drop the prefix that they share.
+            arguments += ["--parallel", str(shared), "--kv-unified", "--swa-full"]
+        else:
+            arguments += ["--parallel", str(slots)]
         arguments += ["--repeat-last-n", str(context)]
         arguments += ["--gpu-layers", "999"] if launch.gpus else ["--device", "none"]
         return Command([*arguments, *_SAMPLING, *_MEMORY], {"OMP_WAIT_POLICY": "passive"}, _KEY)

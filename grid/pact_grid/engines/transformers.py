@@ -1,5 +1,6 @@
 """The engine `transformers serve`."""
 
+import json
 from pathlib import Path
 
 from pact.ir.quantities import GIB
@@ -28,6 +29,8 @@ _LATTICE: dict[str, Support] = {
     **dict.fromkeys(("temperature", "top_p", "seed", "max_tokens", "stream", "tools"), "native"),
     "stop": "emulated",
 }
+_SAMPLING = {"do_sample": True, "temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
+"""In place of the weights' own config. A request's settings win over it."""
 
 
 class Transformers:
@@ -58,7 +61,7 @@ class Transformers:
         if greedy:
             at_once = max(_CPU_BATCH, contexts) if demand.device == "cpu" else None
             return Setup(settings, memory, _LATTICE, concurrency=at_once)
-        sample = {"generation_config": '{"do_sample": true, "top_k": 0}'}
+        sample = {"generation_config": json.dumps(_SAMPLING)}
         return Setup(settings, memory, _LATTICE, sample, concurrency=1)
 
     def command(self, install: Install, launch: Launch, folder: Path, port: int) -> Command:

@@ -60,7 +60,7 @@ class Vllm:
         sequences = (demand.concurrency or _HYBRID_SEQUENCES) if is_hybrid else None
         cache_bytes = weights.cache_size(demand.context * contexts, dtype) + weights.state_bytes * (sequences or 0)
         cache = math.ceil(cache_bytes / GIB) or 1
-        settings = {"dtype": dtype or "auto", "context": demand.context}
+        settings = {"dtype": dtype or "auto", "context": demand.context, "generation_config": "vllm"}
         settings["cache_gib" if demand.device == "cpu" else "shared_gpu_cache_gib"] = cache
         if sequences:
             settings["sequences"] = sequences
@@ -81,7 +81,8 @@ class Vllm:
         settings = launch.settings
         arguments = [install.command, "serve", str(folder), "--host", "127.0.0.1", "--port", str(port)]
         arguments += ["--dtype", settings["dtype"], "--max-model-len", str(settings["context"])]
-        # It would stop at the `max_new_tokens` of the weights' own config, whatever a request asks for.
+        # By the weights' own config it would cut by `top_k`, penalise and stop unasked, as no other engine does.
+        arguments += ["--generation-config", settings.get("generation_config", "auto")]
         arguments += ["--override-generation-config", json.dumps({"max_new_tokens": settings["context"]})]
         if "tool_parser" in settings:
             arguments += ["--enable-auto-tool-choice", "--tool-call-parser", settings["tool_parser"]]

@@ -231,7 +231,11 @@ def _describe_gguf(source: str, revision: str | None) -> Weights:
     context = header.number("{}.context_length") or None
     text, for_tools = (header.values.get(f"tokenizer.chat_template{name}") for name in ("", ".tool_use"))
     template = ChatTemplate(text, for_tools) if isinstance(text, str) else None
-    return Weights(commit, stored, 2, values, heads, context, bool(found), quantization, template=template)
+    shape = {"num_hidden_layers": header.number("{}.block_count"), "hidden_size": header.number("{}.embedding_length")}
+    state = _state_bytes(shape | {"state_size": header.number("{}.ssm.state_size")}) if header.is_recurrent else 0
+    return Weights(
+        commit, stored, 2, values, heads, context, bool(found), quantization, state_bytes=state, template=template
+    )
 
 
 def _gguf_on_disk(source: str, revision: str | None) -> tuple[Path, str] | None:
@@ -331,7 +335,9 @@ def _template_in(folder: Path, tokenizer: dict[str, Any]) -> ChatTemplate | None
 
 def _state_bytes(config: dict[str, Any]) -> int:
     """As if every layer were recurrent, twice as wide as the model, and kept its state in float32."""
-    if not any(_RECURRENT.search(str(name)) for name in (*config, *(config.get("layer_types") or ()))):
+    layers = config.get("layer_types") or ()
+    only_attends = layers and set(layers) <= {"attention", "full_attention", "sliding_attention"}
+    if only_attends or not any(_RECURRENT.search(str(name)) for name in (*config, *layers)):
         return 0
     state_size = next(filter(None, map(config.get, _STATE_SIZES)), 128)
     return math.prod((config.get("num_hidden_layers") or 1, 2, config.get("hidden_size") or 1, state_size, 4))

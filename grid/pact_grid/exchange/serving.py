@@ -13,6 +13,7 @@ from pact_grid.engines.engine import command_for, usual_install
 from pact_grid.engines.weights import WeightsError, download_command, gguf_file, is_folder
 from pact_grid.isolation.privacy import NO_TELEMETRY
 from pact_grid.protocol.plan import Binding, Launch
+from pact_grid.tap.shared_cache import SHARED_SLOTS
 
 _PORT = 8000
 _URL = f"http://127.0.0.1:{_PORT}/v1"
@@ -62,7 +63,9 @@ def _weights(source: str, model: str, revision: str) -> tuple[Path, list[tuple[s
 
 def _engine(launch: Launch, place: Path) -> tuple[str, ...]:
     install = usual_install(launch.engine, launch.version)
-    command = command_for(install, launch, place, _PORT)
+    # Only the tap keeps requests from overfilling a cache that they share.
+    settings = {name: value for name, value in launch.settings.items() if name != SHARED_SLOTS}
+    command = command_for(install, launch.model_copy(update={"settings": settings}), place, _PORT)
     environment = _quiet("DO_NOT_TRACK", launch.engine.upper()) | {"HF_HUB_OFFLINE": "1"}
     environment |= {"OMP_NUM_THREADS": str(launch.cpus)} | ({} if launch.gpus else {"CUDA_VISIBLE_DEVICES": ""})
     return *_assigned(environment | command.environment), *_quoted(*command.arguments)

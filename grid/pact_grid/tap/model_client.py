@@ -26,6 +26,7 @@ from pact_grid.tap.keys import keys_of, without_keys
 from pact_grid.tap.long_prompts import LONG_REQUEST, PROBE_CAP, CutPrompts, is_known_to_cut
 from pact_grid.tap.provider import LiteLlmUpstream
 from pact_grid.tap.remote import HttpAgent
+from pact_grid.tap.shared_cache import SHARED_SLOTS, SharedCache
 from pact_grid.tap.upstream import (
     CapTooLow,
     CaseRefused,
@@ -318,4 +319,7 @@ def _upstream(binding: Binding, address: EngineAddress | None, key: str | None) 
     if binding.provider:
         return LiteLlmUpstream(binding.provider, key, binding.timeout)
     address = address or EngineAddress(binding.endpoint or "", binding.name or binding.model)
-    return OpenAiUpstream(address.url, address.name, key, binding.timeout)
+    upstream = OpenAiUpstream(address.url, address.name, key, binding.timeout)
+    if binding.launch and (slots := binding.launch.settings.get(SHARED_SLOTS)):
+        return SharedCache(upstream, slots, binding.launch.settings["context"])
+    return upstream
