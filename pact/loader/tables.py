@@ -126,12 +126,15 @@ def _parquet_rows(path: Path, name: str, reading: TableHints) -> Iterator[Row]:
     import pyarrow
     import pyarrow.parquet
 
+    from pact.loader.parquet_values import rows_in
+
     with open_bytes(path, name, MAX_TABLE_BYTES) as raw:
         try:
             with pyarrow.parquet.ParquetFile(raw, pre_buffer=False) as file:
-                rows = (row for batch in file.iter_batches(1024, use_threads=False) for row in batch.to_pylist())
+                rows = (row for batch in file.iter_batches(1024, use_threads=False) for row in rows_in(batch))
                 for number, row in enumerate(rows, 1):
-                    yield Place(name, number), {column: as_cell(value) for column, value in row.items()}
+                    if any(value is not None for value in row.values()):
+                        yield Place(name, number), {column: as_cell(value) for column, value in row.items()}
         except (pyarrow.ArrowException, OSError, ValueError) as error:
             raise refusal(name, f"not a readable Parquet file: {error}", "syntax", "write it again") from None
 

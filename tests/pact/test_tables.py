@@ -208,3 +208,16 @@ def test_a_workbook_is_measured_unpacked(tmp_path, monkeypatch):
         archive.writestr("padding", bytes(2**21))
 
     assert [fault.rule for fault in faults(tmp_path, suite(".xlsx", file.getvalue()))] == ["too-large"]
+
+
+def test_parquets_narrow_floats_nanoseconds_and_empty_rows_are_read_as_they_are_shown(tmp_path):
+    columns = {
+        "input": pyarrow.array([{"sizes": [0.3]}, None], pyarrow.struct({"sizes": pyarrow.list_(pyarrow.float32())})),
+        "expected": pyarrow.array([0.1, None], pyarrow.float32()),
+        "logged": pyarrow.array([1, None], pyarrow.timestamp("ns", "UTC")),
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), file := io.BytesIO())
+
+    cases = cases_of(loaded(tmp_path, suite(".parquet", file.getvalue(), input="input.sizes[0]")))
+
+    assert [(case.input, case.expected) for case in cases] == [("0.3", "0.1")]
