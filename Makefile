@@ -27,7 +27,7 @@ install-vercel: install
 	$(PIP) --editable '.[dev]'
 	touch $@
 
-$(ENGINE)/.installed: constraints-transformers.txt
+$(ENGINE)/.installed: grid/pact_grid/engines/installers/transformers.txt
 	test -x $(ENGINE)/bin/python || $(PYTHON) -m venv $(ENGINE)
 	$(ENGINE)/bin/python -m pip install --quiet --disable-pip-version-check --constraint $< 'transformers[serving]' torch
 	touch $@

@@ -51,6 +51,10 @@ if TYPE_CHECKING:
     from pact_grid.authoring.checking import check_workspace as check_workspace
     from pact_grid.authoring.diagnosis import Diagnosis as Diagnosis
     from pact_grid.authoring.doctor import diagnose as diagnose
+    from pact_grid.authoring.engines import EngineStatus as EngineStatus
+    from pact_grid.authoring.engines import install_engine as install_engine
+    from pact_grid.authoring.engines import list_engines as list_engines
+    from pact_grid.authoring.engines import show_engines as show_engines
     from pact_grid.authoring.explaining import Explanation as Explanation
     from pact_grid.authoring.explaining import explain as explain
     from pact_grid.authoring.figures import RecordedFigures as RecordedFigures

@@ -49,6 +49,13 @@ def visible_gpus() -> tuple[Gpu, ...]:
     return tuple(gpus)
 
 
+def gpu_models() -> list[str]:
+    """The name of each kind of GPU that this machine has, whether or not `CUDA_VISIBLE_DEVICES` shows it."""
+    with suppress(pynvml.NVMLError), _devices() as devices:
+        return sorted(set(map(pynvml.nvmlDeviceGetName, devices)))
+    return []
+
+
 def _device_named(name: str, indices: list[str]) -> Any:
     """NVML's handle for an index, a MIG slice's UUID, or the start of a GPU's."""
     if name.startswith("MIG-"):

@@ -23,9 +23,9 @@ from pact.plugins import load_plugin, plugin_names
 from pact.secrets import secret_in
 from pact_catalog import built_in_models
 from pact_grid.authoring.diagnosis import Diagnosis
+from pact_grid.authoring.engines import engine_status
 from pact_grid.authoring.model_probes import try_model
 from pact_grid.coordinator.progress import Progress
-from pact_grid.engines.engine import engine_named, find_install, variable_for
 from pact_grid.engines.weights import download_command, is_folder, size_on_disk
 from pact_grid.isolation.privacy import disable_telemetry, scrub
 from pact_grid.plan.bindings import wanted_models
@@ -111,11 +111,9 @@ def _package(area: str, name: str, fix: str) -> Diagnosis:
 
 
 def _engine(name: str) -> Diagnosis:
-    if install := find_install(name):
-        return Diagnosis("engine", name, "ok", f"{install.version}, for {' and '.join(install.devices)}")
-    if os.environ.get(variable := variable_for(name)):
-        return Diagnosis("engine", name, "missing", f"{variable} names no working command", f"unset {variable}")
-    return Diagnosis("engine", name, "missing", fix=engine_named(name).install_hint)
+    found = engine_status(name)
+    detail = f"{found.version}, for {' and '.join(found.devices)}" if found.status == "ok" else found.problem
+    return Diagnosis("engine", name, found.status, detail or "", found.fix or "")
 
 
 def _adapter(name: str) -> Diagnosis:

@@ -13,6 +13,7 @@ from pact_grid.cli import (
     catalog,
     cluster,
     conform,
+    engines,
     exchange,
     measure,
     optimize,
@@ -44,6 +45,7 @@ def _group(description: str) -> typer.Typer:
 app = _group("Find out whether an agent still works on a smaller model, and on what hardware.")
 grid = _group("Run every agent × variant × model × adapter.")
 models = _group("See the models on offer, and what is known of them.")
+engine = _group("Install the engines that serve weights, and see which this machine has.")
 pack = _group("Move suites between teams, as zip files that can be checked and signed.")
 pack_index = _group("List packs in a folder, and install from the list.")
 
@@ -80,6 +82,8 @@ _add(grid, run.plan, run.run, run.resume, cluster.submit, cluster.status, cluste
 _add(grid, read.runs, measure.records)
 app.add_typer(models, name="catalog")
 _add(models, catalog.list_, catalog.show_, catalog.record)
+app.add_typer(engine, name="engine")
+_add(engine, engines.install, engines.list_)
 app.add_typer(pack, name="pack")
 _add(pack, packs.export, packs.inspect, packs.verify, packs.sign, packs.import_)
 pack.add_typer(pack_index, name="index")

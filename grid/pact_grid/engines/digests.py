@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pact.digests import digest, digest_bytes
-from pact_grid.engines.engine import Install, package_beside
+from pact_grid.engines.engine import Install, package_beside, user_cache
 from pact_grid.engines.weights import files_of, header_of
 
 _REMEMBERED_FROM = 16 * 2**20
@@ -59,7 +59,7 @@ def _sha256(file: Path) -> str:
     stat = file.stat()
     # By the time of the last change, which unlike that of the last write cannot be set back.
     name = digest(f"{file!r} {stat.st_ino} {stat.st_size} {stat.st_ctime_ns}").removeprefix("sha256:")
-    note = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pact", "digests", name)
+    note = user_cache() / "digests" / name
     with suppress(OSError):
         if len(known := note.read_text()) == 64:
             return known

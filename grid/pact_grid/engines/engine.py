@@ -5,15 +5,23 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from pact.errors import PactError
 from pact.harness.adapter import Support as Support
-from pact.plugins import build_plugin, require_result
+from pact.plugins import build_plugin, line_in, load_plugin, plugin_fault, plugin_names, require_result
+from pact_grid.engines.installers.cache import Installation as Installation
+from pact_grid.engines.installers.cache import Say as Say
+from pact_grid.engines.installers.cache import install_once as install_once
+from pact_grid.engines.installers.cache import is_whole
+from pact_grid.engines.installers.cache import user_cache as user_cache
 from pact_grid.engines.weights import Weights as Weights
+from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.plan import USABLE_GPU_MEMORY as USABLE_GPU_MEMORY
 from pact_grid.protocol.plan import Launch as Launch
 
@@ -93,6 +101,9 @@ class Engine(Protocol):
     install, read two more attributes if it has them: `program`, if its command has another name than it has, and
     `devices`, if its usual build does not serve on both. With `also_reads` it names further formats, such as `Mistral`
     for the layout of that maker's own folders.
+
+    If it defines `install(say)`, `pact engine install` calls that, perhaps again when it is already installed. It may
+    return the path of the command.
     """
 
     priority: int = 100
@@ -102,7 +113,7 @@ class Engine(Protocol):
     media: tuple[str, ...] = ()
     """The kinds of binary that it passes to a model that takes them."""
     install_hint: str = "install its server"
-    """The fix that is shown where `find` finds nothing."""
+    """The fix that is shown where `find` finds nothing, unless it defines `install`."""
     splits_over_gpus: bool = False
 
     def find(self) -> Install | None:
@@ -119,8 +130,31 @@ class Engine(Protocol):
 
 
 def engine_named(name: str) -> Engine:
-    engine: Engine = build_plugin("engines", name, Engine, "find", "setup", "command")
+    with _blaming(name, "its constructor"):
+        engine: Engine = build_plugin("engines", name, Engine, "find", "setup", "command")
     return engine
+
+
+def working_engines() -> dict[str, Engine]:
+    """The engines whose plug-ins load. A broken one is an error only for whoever names it."""
+    engines = {}
+    for name in plugin_names("engines"):
+        with suppress(PactError):
+            engines[name] = engine_named(name)
+    return engines
+
+
+@contextmanager
+def _blaming(name: str, part: str) -> Iterator[None]:
+    """Turns what a plug-in raises into an error that names it."""
+    try:
+        yield
+    except PactError:
+        raise
+    except (Exception, SystemExit) as error:
+        where = line_in(load_plugin("engines", name).__module__, error)
+        cause = scrub(f"{part} raised {type(error).__name__}: {error}{where}")
+        raise plugin_fault("engines", name, cause, "mend the plug-in, or reinstall its package") from error
 
 
 def command_for(install: Install, launch: Launch, folder: Path, port: int) -> Command:
@@ -132,9 +166,18 @@ def command_for(install: Install, launch: Launch, folder: Path, port: int) -> Co
 
 def find_install(name: str) -> Install | None:
     """The engine as this node has it, if it does."""
-    if install := engine_named(name).find():
+    with _blaming(name, "`find`"):
+        install = engine_named(name).find()
+    if install:
         require_result("engines", name, "find", install, Install)
     return install
+
+
+def install_fix(name: str) -> str:
+    """What to do where the engine is not found."""
+    engine, variable = engine_named(name), variable_for(name)
+    fix = f"run `pact engine install {name}`" if hasattr(engine, "install") else engine.install_hint
+    return f"unset {variable}, and if it is still missing, {fix}" if os.environ.get(variable) else fix
 
 
 def usual_install(name: str, version: str = "") -> Install:
@@ -148,11 +191,16 @@ def variable_for(engine: str) -> str:
     return "PACT_" + re.sub(r"\W", "_", engine.upper())
 
 
-def find_command(engine: str, program: str | None = None) -> str | None:
-    """Finds an engine's command by its variable; else in `engines/ENGINE` in our environment, in ours, or on `PATH`."""
+def find_command(engine: str, program: str | None = None, cached: Path | None = None) -> str | None:
+    """Finds an engine's command by its variable; else in our environment, on `PATH`, or in `bin` of `cached`.
+
+    That is a folder that `install_once` fills, and counts only when it is whole.
+    """
     if named := os.environ.get(variable_for(engine)):
         return shutil.which(str(Path(named).expanduser().absolute()) if os.sep in named else named)
     folders = [f"{sys.prefix}/engines/{engine}/bin", f"{sys.prefix}/bin", os.environ.get("PATH", "")]
+    if cached and is_whole(cached):
+        folders.append(str(cached / "bin"))
     return shutil.which(program or engine, path=os.pathsep.join(folders))
 
 

@@ -12,9 +12,8 @@ from pact.harness.adaptations import ADAPTATIONS, adapted
 from pact.ir.families import Quirk
 from pact.ir.strategy import Strategy, built_in_graph
 from pact.loader import LoadedWorkspace
-from pact.plugins import plugin_names
 from pact_grid.asking import one_candidate
-from pact_grid.engines.engine import Device, Install, usual_install
+from pact_grid.engines.engine import Device, Install, usual_install, working_engines
 from pact_grid.exchange.serving import server_of
 from pact_grid.plan.bindings import bind, wanted_models
 from pact_grid.plan.matrix import Candidate, Selection
@@ -124,7 +123,7 @@ def _bound(loaded: LoadedWorkspace, candidate: Candidate, locked: LockEntry | No
 def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> NodeSurvey:
     """This machine, as if it had all that the model needs."""
     node, serving = survey_node(wanted_models(loaded, [model])), loaded.catalog[model].serving
-    assumed = {name: usual_install(name) for name in plugin_names("engines")}
+    assumed = {name: usual_install(name) for name in working_engines()}
     engines, gpus = assumed | dict(node.engines), int(serving.gpus or 0) + bool(serving.gpus)
     if locked and locked.engine in engines:
         install, version = engines[locked.engine], locked.engine_version or ""

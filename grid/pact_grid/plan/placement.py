@@ -9,7 +9,7 @@ from pact.errors import PactError, Place, refusal, suggestion
 from pact.ir.model import Serving
 from pact.ir.quantities import GIB, show_size
 from pact.plugins import plugin_names, require_result
-from pact_grid.engines.engine import Demand, Device, Setup, engine_named
+from pact_grid.engines.engine import Demand, Device, Setup, engine_named, install_fix, variable_for, working_engines
 from pact_grid.engines.weights import Weights
 from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import USABLE_GPU_MEMORY, Launch
@@ -48,8 +48,9 @@ def choose_launch(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> tup
     if not labelled:
         cause = f"no node has the labels that `{request.model}` asks for: {wanted}"
         raise refusal(request.place, cause, "no-room", "label a node, or change `serving.node_labels`")
-    options = list(_options(request, sorted(labelled, key=lambda node: (not node.running, -(node.gpu_memory or 0)))))
-    for launch, setup, node in options:
+    options, preferred = [], sorted(labelled, key=lambda node: (not node.running, -(node.gpu_memory or 0)))
+    for launch, setup, node in _options(request, preferred):
+        options.append((launch, setup, node))
         if holds(node, [launch], [request.model]) and (request.max_gpus is None or launch.gpus <= request.max_gpus):
             return launch, setup
     if not options:
@@ -112,7 +113,7 @@ def _formats_of(name: str) -> tuple[str, ...]:
 
 def _engines_for(request: PlacementRequest) -> list[str]:
     """The engines that read its weights: the preferred first, and the easiest to have last."""
-    names = [name for name in plugin_names("engines") if request.weights.format in _formats_of(name)]
+    names = [name for name in working_engines() if request.weights.format in _formats_of(name)]
     return sorted(names, key=lambda name: engine_named(name).priority)
 
 
@@ -126,14 +127,14 @@ def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator
         for name in names:
             engine = engine_named(name)
             asked = request.context, dtype, request.decoding, serving.tool_parser, serving.concurrency
-            setup = engine.setup(Demand(request.weights, device, *asked))
-            require_result("engines", name, "setup", setup, Setup)
-            needed, flags = serving.memory or setup.memory, serving.flags_for(name)
             for node in nodes:
                 if (install := node.engines.get(name)) is None or device not in install.devices or not node.cpus:
                     continue
                 if device == "gpu" and not node.gpu_ids and serving.gpus is None:
                     continue
+                setup = engine.setup(Demand(request.weights, device, *asked))
+                require_result("engines", name, "setup", setup, Setup)
+                needed, flags = serving.memory or setup.memory, serving.flags_for(name)
                 room: dict[str, Any] = {"memory": needed, "cpus": min(serving.cpus or 1, node.cpus)}
                 if device == "gpu":
                     gpus = serving.gpus or _gpus_for(needed, node, request.weights.heads)
@@ -200,7 +201,16 @@ def _too_big(request: PlacementRequest, options: list[tuple[Launch, Setup, NodeS
 
 def _no_engine(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> PactError:
     name = _engines_for(request)[-1] if request.engine == "auto" else request.engine
+    faults = {each: fault for node in nodes for each, fault in node.broken_engines.items()}
+    if name in faults:
+        return PactError(faults[name])
     install = next((node.engines[name] for node in nodes if name in node.engines), None)
     why = f"{name} {install.version} serves on {' and '.join(install.devices).upper()} only" if install else None
     cause = f"no engine can serve `{request.model}`: {why or f'{name} is not installed'}"
-    return refusal(request.place, cause, "no-engine", engine_named(name).install_hint)
+    fix = install_fix(name)
+    if install:
+        fix = f"use another `--engine`, or set {variable_for(name)} to a build for the other device"
+        if hasattr(engine_named(name), "install"):
+            fix += f"; `pact engine install {name} --force` installs the one for this machine"
+    missing = refusal(request.place, cause, "no-engine", fix)
+    return PactError(*missing.diagnostics, *(faults.values() if request.engine == "auto" else ()))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pact.errors import Diagnostic, PactError
 from pact.plugins import plugin_names
 from pact.secrets import secret_in
 from pact_grid.engines.engine import Install, find_install
@@ -57,6 +58,8 @@ class NodeSurvey:
     """False for a kind of node that the cluster's autoscaler can add."""
     gpu_room: Mapping[str, float] = field(default_factory=dict)
     """The share of each GPU that other programs leave for engines, where that is known."""
+    broken_engines: Mapping[str, Diagnostic] = field(default_factory=dict)
+    """The fault of each plug-in that could not look for its engine."""
 
     def free_gpus(self) -> dict[str, float]:
         return {gpu: self.gpu_room.get(gpu, 1) for gpu in self.gpu_ids}
@@ -69,9 +72,7 @@ def room_on(gpus: Sequence[Gpu]) -> dict[str, float]:
 
 def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
     host = probe_host()
-    engines = {}
-    if any(model.weights for model in wanted.values()):
-        engines = {name: found for name in plugin_names("engines") if (found := find_install(name))}
+    engines, broken = _find_engines() if any(model.weights for model in wanted.values()) else ({}, {})
     return NodeSurvey(
         id="this machine",
         cpus=host.cpus,
@@ -81,6 +82,7 @@ def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
         gpu_room=room_on(host.gpus),
         platform=platform_name(),
         engines=engines,
+        broken_engines=broken,
         models={name: _look_for(model) for name, model in wanted.items()},
     )
 
@@ -88,6 +90,17 @@ def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
 def missing_keys(model: str, nodes: Sequence[NodeSurvey]) -> list[tuple[str, ...]]:
     """The variables that each running node lacks for a model."""
     return [node.models[model].missing_keys for node in nodes if node.running]
+
+
+def _find_engines() -> tuple[dict[str, Install], dict[str, Diagnostic]]:
+    engines, broken = {}, {}
+    for name in plugin_names("engines"):
+        try:
+            if found := find_install(name):
+                engines[name] = found
+        except PactError as error:
+            broken[name] = error.diagnostics[0]
+    return engines, broken
 
 
 def _look_for(model: ModelQuery) -> ModelAvailability:
