@@ -52,6 +52,8 @@ class Case(NamedTuple):
     split: str = ""
     fields: dict[str, Any] = {}
     """Its `turns`, `tool_results` and `labelled_by`, and the columns that checks read."""
+    columns: dict[str, str] = {}
+    """Its row's other columns, for reports to be sliced by. They decide nothing, so no key or digest covers them."""
 
     def line(self) -> bytes:
         # A JSON table's fractions come as a subclass of float, which orjson does not write by itself.
@@ -217,7 +219,13 @@ class CaseSetBuilder:
         return given_id in self._ids
 
     def add(
-        self, text: str, expected: str = "", given_id: str = "", split: str = "", fields: dict[str, Any] | None = None
+        self,
+        text: str,
+        expected: str = "",
+        given_id: str = "",
+        split: str = "",
+        fields: dict[str, Any] | None = None,
+        columns: dict[str, str] | None = None,
     ) -> Case:
         content = content_digest(text, fields := fields or {})
         short = int(content[:15], 16)
@@ -225,7 +233,7 @@ class CaseSetBuilder:
         key = f"{content}-{occurrence}"
         if given_id:
             self._ids.add(given_id)
-        self.restore(case := Case(given_id or key[:15] + key[24:], key, text, expected, split, fields))
+        self.restore(case := Case(given_id or key[:15] + key[24:], key, text, expected, split, fields, columns or {}))
         return case
 
     def restore(self, case: Case) -> None:
@@ -253,7 +261,8 @@ class CaseSetBuilder:
             self._facts.media.update(map(content_type, fields.get(MEDIA, ())))
             self._facts.approved.update(named if isinstance(named := fields.get(APPROVALS), dict) else ())
         self._spool.append(line := case.line())
-        self._hash.update(line + b"\n")
+        # They come last in the line, and no text in JSON holds a bare quote.
+        self._hash.update((line.rpartition(b',"columns":{')[0] + b"}" if case.columns else line) + b"\n")
 
     def finish(self) -> CaseSet:
         self._occurrences.clear()

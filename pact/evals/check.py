@@ -4,10 +4,12 @@ An entry point `family` that is a function serves the names `family:Name`: it ta
 check's class, or raises `UnknownCheck`.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, get_args
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args
+
+from pydantic import Discriminator, Field, Tag
 
 from pact.errors import suggestion
 from pact.evals.cases import Case
@@ -20,6 +22,10 @@ from pact.ir.suite import CheckUse
 from pact.plugins import load_plugin, plugin_fault, plugin_names, require_method
 
 NEGATION = "not_"
+_Bars = Annotated[
+    Annotated[Share, Tag("one")] | Annotated[dict[str, Share], Tag("by field")],
+    Discriminator(lambda written: "by field" if isinstance(written, dict) else "one"),
+]
 
 ColumnKind = Literal["text", "list", "json", "file", "files"]
 """How a cell is read: as it is; as a list (a lone value is a list of one); as JSON; or as the path of a
@@ -50,6 +56,8 @@ class Mark(NamedTuple):
     """The answer lacks what the check looks at, so the check's negation fails as well."""
     causes: tuple[Cause, ...] = ()
     """What was wrong with its tool calls. They count only where it does not pass."""
+    fields: tuple[bool, ...] = ()
+    """Whether each of the check's `marked_fields` is right."""
 
 
 class Objection(NamedTuple):
@@ -80,6 +88,10 @@ class CheckResult:
     reason: str
     dimension: str | None = None
     causes: tuple[Cause, ...] = ()
+    fields: str = ""
+    """`1` or `0` for each of the check's `marked_fields`."""
+    passed_over: int = 0
+    """How many of the suite's earlier checks of this metric gave no mark."""
 
 
 class Check(Document):
@@ -94,6 +106,32 @@ class Check(Document):
     threshold: Share = 1
     dimension: Dimension | None = None
     """What it is evidence of, for `weighted_score`."""
+    # These two change no mark, so they are part of no digest. A subclass may have its own parameters of these names.
+    id: Annotated[str, Field(pattern=r"\S")] | None = Field(None, exclude=True)
+    """What reports call it."""
+    min_score: _Bars | None = Field(None, exclude=True)
+    """The share of cases that must pass it, or each field that is named."""
+
+    @property
+    def own_id(self) -> str | None:
+        """Its `id`, unless a subclass has declared that anew."""
+        return self.id if self._inherits("id") else None
+
+    @property
+    def bar(self) -> float | dict[str, float] | None:
+        """Its `min_score`, unless a subclass has declared that anew."""
+        return self.min_score if self._inherits("min_score") else None
+
+    def _inherits(self, name: str) -> bool:
+        return bool(getattr(type(self).model_fields.get(name), "exclude", False))
+
+    def default_id(self) -> str:
+        """What reports call it where it has no `id`."""
+        return self.metric
+
+    def marked_fields(self) -> Sequence[str]:
+        """The ids of the parts of an answer that it marks one by one, in each `Mark`'s `fields`."""
+        return ()
 
     def columns(self) -> Mapping[str, ColumnKind]:
         """The further columns that it reads from `case.fields`. An empty or absent cell gives no field."""
@@ -130,7 +168,7 @@ class Check(Document):
 class JudgedCheck(Check):
     """Grades an answer by asking a judge model. Subclass it, and define `ask`.
 
-    It is asked only about a case that has passed every other check so far, unless it names a `dimension`.
+    It is asked only about a case that has passed every other check so far, unless it has a score of its own.
     """
 
     version: ClassVar[int | str] = 2
@@ -138,6 +176,11 @@ class JudgedCheck(Check):
     threshold: Share = 0.5
     judge: Names = ()
     """By default, `models.judge`. Of several, more than half must pass the answer."""
+
+    @property
+    def is_scored_alone(self) -> bool:
+        """Whether it has an id or a bar. It is then asked about every answer, as for a `dimension`."""
+        return bool(self.own_id or self.bar)
 
     def judges_text(self) -> bool:
         """Whether it grades the answer's text, which then must say something."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from pact.evals.cases import Case
@@ -34,8 +34,15 @@ def why_ended(answer: Answer) -> str:
     return answer.violation.cause if answer.violation else ENDINGS[answer.ended]
 
 
-def _of_dimension(check: Check, result: CheckResult) -> CheckResult:
-    return replace(result, dimension=check.dimension) if check.dimension else result
+def _placed(check: Check, result: CheckResult, passed_over: Mapping[str, int]) -> CheckResult:
+    if check.dimension or check.metric in passed_over:
+        return replace(result, dimension=check.dimension, passed_over=passed_over.get(check.metric, 0))
+    return result
+
+
+def _sees_every_answer(check: Check) -> bool:
+    """A score of its own would be flattered if a judge saw only the answers that pass otherwise."""
+    return bool(check.dimension) or (isinstance(check, JudgedCheck) and check.is_scored_alone)
 
 
 def _no_judges(check: JudgedCheck) -> Sequence[Judge]:
@@ -48,14 +55,16 @@ async def grade(
     """Raises `TrialError` where a check or its judge fails: that is never a score."""
     results = [] if answer.ended == "answered" else [CheckResult("contract", False, 0, why_ended(answer))]
     unmarked: list[tuple[Check, NoMark]] = []
+    passed_over: dict[str, int] = {}
     for check in sorted(checks, key=lambda check: isinstance(check, JudgedCheck)):
         try:
             if not isinstance(check, JudgedCheck):
                 mark = await asyncio.to_thread(check.mark, case, answer) if check.slow else mark_of(check, case, answer)
-                results.append(_of_dimension(check, _result(check, mark, answer)))
-            # A dimension's score would be flattered if its judge saw only the answers that pass otherwise.
-            elif check.dimension or all(result.passed for result in results):
-                results.append(_of_dimension(check, await _judged(check, case, answer, judges(check))))
+                results.append(_placed(check, _result(check, mark, answer), passed_over))
+                continue
+            if _sees_every_answer(check) or all(result.passed for result in results):
+                results.append(_placed(check, await _judged(check, case, answer, judges(check)), passed_over))
+                continue
         except NoMark as why:
             unmarked.append((check, why))
         except TrialError:
@@ -63,6 +72,7 @@ async def grade(
         except (Exception, SystemExit) as error:
             where = line_in(type(check).__module__, error)
             raise TrialError("check", f"the check `{check.metric}` failed{where}: {error!r}"[:400]) from error
+        passed_over[check.metric] = passed_over.get(check.metric, 0) + 1
     for check, cause in unmarked:
         if check.dimension or all(result.passed for result in results):
             raise TrialError("check", f"`{check.metric}` gives no mark: {cause}")
@@ -81,7 +91,8 @@ def _result(check: Check, mark: Mark, answer: Answer) -> CheckResult:
             return CheckResult(check.metric, False, 0, reason if moot else "an empty answer passes no negated check")
         held = f"`{check.metric.removeprefix(NEGATION)}` must not hold, and it does: {reason or quoted(answer.text)}"
         return CheckResult(check.metric, not passed, float(not passed), held if passed else "")
-    return CheckResult(check.metric, bool(passed), float(score), reason, causes=() if passed else mark.causes)
+    causes, fields = () if passed else mark.causes, "".join(["1" if right else "0" for right in mark.fields])
+    return CheckResult(check.metric, bool(passed), float(score), reason, causes=causes, fields=fields)
 
 
 async def _judged(check: JudgedCheck, case: Case, answer: Answer, judges: Sequence[Judge]) -> CheckResult:

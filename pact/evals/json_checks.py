@@ -7,14 +7,14 @@ from typing import Any
 from pydantic import Field
 
 from pact.evals.cases import Case
-from pact.evals.check import Check, Mark, Objection, quoted
+from pact.evals.check import NEGATION, Check, Mark, Objection, quoted
 from pact.evals.matching import same
 from pact.harness.events import Answer
 from pact.ir.expressions import look_up
 from pact.ir.functions import as_text
 from pact.ir.json_schema import Schema, json_in, schema_fault, unfenced
 
-_NOT_JSON = "the answer is not JSON"
+NOT_JSON = "the answer is not JSON"
 _MISSING = object()
 
 
@@ -30,18 +30,18 @@ class JsonSchema(Check):
         try:
             value = json_in(answer.text)
         except ValueError:
-            return Mark(0, _NOT_JSON)
+            return Mark(0, NOT_JSON)
         fault = schema_fault(self.shape, value)
         return Mark(0, fault) if fault else Mark(1)
 
 
-def _exact_json_in(text: str) -> Any:
+def exact_json_in(text: str) -> Any:
     """As `json_in`, but without rounding a whole number of over 64 bits, such as a SIM card's."""
     json_in(text)
     return json.loads(unfenced(text))
 
 
-def _shown(value: Any) -> str:
+def shown_value(value: Any) -> str:
     return "missing" if value is _MISSING else "null" if value is None else quoted(as_text(value))
 
 
@@ -54,6 +54,9 @@ class JsonField(Check):
     """Keys and list positions, joined by dots: `order.items.0.sku`. By default, the whole answer."""
     value: Any = None
     """By default, what `expected` has at `path` if it is a JSON object or list; else `expected` itself."""
+
+    def default_id(self) -> str:
+        return path if (path := ".".join(self._keys())) and not self.metric.startswith(NEGATION) else self.metric
 
     def objection(self, case: Case) -> Objection | None:
         if self._wanted(case) in (_MISSING, ""):
@@ -68,12 +71,12 @@ class JsonField(Check):
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         try:
-            got = look_up(_exact_json_in(answer.text), self._keys(), _MISSING)
+            got = look_up(exact_json_in(answer.text), self._keys(), _MISSING)
         except ValueError:
-            return Mark(0, _NOT_JSON, moot=True)
+            return Mark(0, NOT_JSON, moot=True)
         if same(wanted := self._wanted(case), got) and got is not _MISSING:
             return Mark(1)
-        return Mark(0, f"`{self.path}` is {_shown(got)}, not {_shown(wanted)}", moot=got in (None, _MISSING))
+        return Mark(0, f"`{self.path}` is {shown_value(got)}, not {shown_value(wanted)}", moot=got in (None, _MISSING))
 
     def _keys(self) -> list[str]:
         return [] if self.path == "$" else self.path.removeprefix("$.").split(".")
@@ -82,7 +85,7 @@ class JsonField(Check):
         if "value" in self.model_fields_set:
             return self.value
         try:
-            whole = _exact_json_in(case.expected)
+            whole = exact_json_in(case.expected)
         except ValueError:
             return case.expected
         return look_up(whole, self._keys(), _MISSING) if isinstance(whole, dict | list) else case.expected

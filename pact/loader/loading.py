@@ -1,7 +1,7 @@
 """From a path to a checked workspace and its canonical form."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from pact.ir.tool import Tool
 from pact.ir.workspace import FORMAT, Workspace
 from pact.loader.case_fields import FieldReader
 from pact.loader.catalog import catalog_of, misspelt_figures
+from pact.loader.check_names import expected_fields, misnamed, with_fields
 from pact.loader.code_files import code_files, included_files
 from pact.loader.expansion import DOCUMENTS, Expander, is_index, key_of
 from pact.loader.files import read_text
@@ -59,6 +60,8 @@ class LoadedWorkspace:
     named: tuple[str, ...] = ()
     """Those of `files` that a value names: code, and the cases' media."""
     host: Host | None = None
+    field_paths: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each suite with `json_fields`, the fields that its cases expect."""
     unbound: Workspace | None = None
     """As it was written, where the host has bound something in `workspace`."""
 
@@ -74,7 +77,7 @@ class LoadedWorkspace:
 
     def suite_settings(self, suite: str) -> SuiteSettings:
         """What a suite demands, with the profile's value for each field that it leaves out."""
-        return overlay(self.profile.suite, self.workspace.evals[suite])
+        return with_fields(overlay(self.profile.suite, self.workspace.evals[suite]), self.field_paths.get(suite, ()))
 
     def checks(self, suite: str) -> list[Check]:
         """A suite's checks, built from its settings."""
@@ -165,15 +168,15 @@ def load(
     diagnostics += host_override_faults(workspace, tree)
     defaults = profile_of(workspace, profile)
     diagnostics += [] if diagnostics else team_faults(workspace, defaults, tree)
-    are_agents_sound, cases = not diagnostics, {}
+    are_agents_sound, cases, field_paths = not diagnostics, {}, {}
     for name, suite in workspace.evals.items():
         spoiled = {path[2] for path in lost if path[:2] == ("evals", name) and len(path) > 2}
         bar = overlay(defaults.suite, suite)
         homes = [("evals", name), ("profiles", profile or "default", "suite"), ("profiles", "default", "suite")]
         diagnostics += (
-            Diagnostic(_written(tree, homes, field).place, f"`{field}` is empty", "empty-value", "set or remove it")
-            for field in built_in_profile().suite.written()
-            if getattr(bar, field) is None
+            Diagnostic(_written(tree, homes, key).place, f"`{key}` is empty", "empty-value", "set or remove it")
+            for key in built_in_profile().suite.written()
+            if getattr(bar, key) is None
         )
         uses = () if "checks" in spoiled else bar.checks or ()
         checks = read_checks(uses, _written(tree, homes, "checks"), diagnostics)
@@ -188,6 +191,10 @@ def load(
                 rows, needed = tree.at(("evals", name, "cases")), variables if gradable else ()
                 cases[name] = read_cases(suite, checks if gradable else (), rows, reader, lock, needed)
                 named += reader.files
+                if expected := expected_fields(checks, cases[name]):
+                    field_paths[name] = expected.paths()
+                if gradable and len(cases[name]) and len(checks) == len(uses):
+                    diagnostics += misnamed(checks, expected, _written(tree, homes, "checks"))
         except PactError as error:
             diagnostics += error.diagnostics
     named += code_files(workspace, expander.root, tree, diagnostics)
@@ -202,7 +209,7 @@ def load(
     loaded = LoadedWorkspace(
         expander.root, source, workspace, defaults, catalog, cases, files, strays, tree, document, profile
     )
-    return _on(host, replace(loaded, named=tuple(dict.fromkeys(named))))
+    return _on(host, replace(loaded, named=tuple(dict.fromkeys(named)), field_paths=field_paths))
 
 
 def _require_profile(workspace: Workspace, profile: str | None) -> None:

@@ -1,6 +1,7 @@
 """Reads a suite's rows as cases, and makes sure that its checks can grade each of them."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import orjson
@@ -33,6 +34,7 @@ from pact.loader.cells import CellFault
 from pact.loader.choices import with_letters
 from pact.loader.columns import hints_for, pickers
 from pact.loader.nodes import SourceNode
+from pact.loader.other_columns import other_names, other_values
 from pact.loader.row_reader import RowReader
 from pact.loader.shapes import shape_of
 from pact.loader.split_locks import locked_split
@@ -42,6 +44,8 @@ from pact.plugins import require_result
 
 MAX_CASES = 2_000_000
 MAX_FAULTS_SHOWN = 20
+_OTHERS = "{{ others }}"
+"""The part of a row that has its other columns."""
 
 _ONE_ANSWER = (
     'give one answer, and if its brackets belong to it, set `columns: {expected: "{{ NAME }}"}`; '
@@ -103,6 +107,7 @@ def read_cases(
     written = _parts(tree, suite.columns, reader.kinds, faults, seen)
     for row_place, parts in with_letters(written, suite.columns, reader.kinds):
         try:
+            others = parts.pop(_OTHERS, None)
             text, expected, fields = rows.read(parts, row_place)
             given_id, split = as_text(parts.get("id")), as_text(parts.get("split"))
             (text + expected + given_id).encode()
@@ -130,7 +135,7 @@ def read_cases(
             own_splits |= bool(split)
             try:
                 split = locked_split(lock, content_digest(text, fields), split, row_place) if lock else split
-                case = builder.add(text, expected, given_id, split, fields)
+                case = builder.add(text, expected, given_id, split, fields, others)
             except orjson.JSONEncodeError:
                 raise _not_text(row_place) from None
             for check in checks if case.split in ("", "test") else ():
@@ -192,6 +197,8 @@ def _parts(
             try:
                 if (layout := layouts.get(names := tuple(row))) is None:
                     layout = layouts[names] = pickers(names, columns, further)
+                    if others := other_names(names, columns):
+                        layout[_OTHERS] = partial(other_values, names=others)
                     seen.update(names)
                 yield place, {part: pick(row) for part, pick in layout.items()}
             except CellFault as fault:

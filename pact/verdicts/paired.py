@@ -1,8 +1,11 @@
 """Two cells on the same cases, pair by pair."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from typing import Literal
 
 from pact.verdicts.intervals import ALPHA, log_evidence
 from pact.verdicts.p_values import binomial_at_most
@@ -10,6 +13,9 @@ from pact.verdicts.sample import COPY
 from pact.verdicts.tally import Outcome, Tally
 
 EPSILON = 0.05
+
+DiffVerdict = Literal["regression", "improvement", "noise", "none", "unknown"]
+"""`noise` where cases flipped and the test shows no change, `unknown` where the scores cannot be compared."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +49,23 @@ class PairedComparison:
 
 def compare(first: Tally, second: Tally) -> PairedComparison:
     """Compares two cells of one suite that did not stop early: the sample must have been fixed beforehand."""
-    repeats, differences, spare = first.repeats, [], first.settings.sample.spare
-    for start in range(0, min(len(first.outcomes), len(second.outcomes)), repeats):
-        ours, theirs = first.outcomes[start : start + repeats], second.outcomes[start : start + repeats]
-        if min(ours + theirs) > Outcome.ERROR and not (spare and spare[start // repeats] == COPY):
-            differences.append(ours.count(Outcome.PASSED) - theirs.count(Outcome.PASSED))
-    better, worse = sum(each > 0 for each in differences), sum(each < 0 for each in differences)
-    return PairedComparison(len(differences), better, worse, sum(differences) / (repeats * len(differences) or 1))
+    repeats, differences = first.repeats, Counter[int]()
+    columns = [tally.outcomes[n::repeats] for tally in (first, second) for n in range(repeats)]
+    for (spare, *both), count in Counter(zip(first.settings.sample.spare or repeat(0), *columns, strict=False)).items():
+        if min(both) > Outcome.ERROR and spare != COPY:
+            differences[both[:repeats].count(Outcome.PASSED) - both[repeats:].count(Outcome.PASSED)] += count
+    cases, total = differences.total(), sum(each * count for each, count in differences.items())
+    better = sum(count for each, count in differences.items() if each > 0)
+    return PairedComparison(cases, better, cases - better - differences[0], total / (repeats * cases or 1))
+
+
+def verdict_on(pair: PairedComparison, chance: float) -> DiffVerdict:
+    """What a comparison shows, where `chance` is its p-value after any correction."""
+    if not pair.cases:
+        return "unknown"
+    if chance < ALPHA and (pair.better - pair.worse) * pair.difference > 0:
+        return "improvement" if pair.difference > 0 else "regression"
+    return "noise" if pair.better + pair.worse else "none"
 
 
 def pooled(parts: Collection[PairedComparison]) -> PairedComparison:

@@ -25,7 +25,11 @@ def levels(candidates: int, in_turn: bool = True, alpha: float = ALPHA) -> list[
 
 
 def score_p(tally: Tally) -> float:
-    """The p-value against a true pass rate below the bar. An open trial counts as failed."""
+    """The p-value against a true pass rate below the bar, or below any check's own. An open trial counts as failed."""
+    return max(map(_pass_p, [tally, *(part for _, part in tally.bars_alone())]))
+
+
+def _pass_p(tally: Tally) -> float:
     if tally.min_score <= 0:
         return 0.0
     bar, spent = tally.settings.to_pass(tally.min_score)

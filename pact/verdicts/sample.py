@@ -1,6 +1,6 @@
 """What a proof must allow for besides the marks: cases that add no evidence, rival cells, and a judge's errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pact.verdicts.intervals import ALPHA
@@ -45,6 +45,17 @@ class ProofSettings:
     level: float = ALPHA
     """The cell's part of the 5% chance of a wrong proven PASS, which it shares with its rivals."""
     judge_error: JudgeError | None = None
+    bars: int = 1
+    """How many bars the cell must reach, its own included."""
+
+    @property
+    def fail_level(self) -> float:
+        """A miss of any bar fails the cell, so the bars share the 5% chance of a wrong proven FAIL."""
+        return ALPHA / self.bars
+
+    def of_one_mark(self, judged: bool) -> "ProofSettings":
+        """The settings for one check or field alone. A judge's errors bear only on a mark that the judge gave."""
+        return replace(self, sample=Sample(self.sample.spare), judge_error=self.judge_error if judged else None)
 
     def to_pass(self, bar: float) -> tuple[float, float]:
         """The rate of passing marks that must be beaten, and how much of `level` is spent on bounding the judge."""
@@ -53,7 +64,7 @@ class ProofSettings:
         return bar + (1 - bar) * self.judge_error.most_wrong_passes(self.level / 2), self.level / 2
 
     def to_fail(self, bar: float) -> tuple[float, float]:
-        """As `to_pass`, the rate that the marks must stay under. Nobody picks a FAIL from many, so its level is 5%."""
+        """As `to_pass`, the rate that the marks must stay under. Nobody picks a FAIL from rival cells."""
         if self.judge_error is None:
             return bar, 0
-        return bar * (1 - self.judge_error.most_wrong_fails(ALPHA / 2)), ALPHA / 2
+        return bar * (1 - self.judge_error.most_wrong_fails(self.fail_level / 2)), self.fail_level / 2

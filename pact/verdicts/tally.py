@@ -1,12 +1,12 @@
 """A cell's outcomes, one byte a trial, and the rule that stops it early."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pact.verdicts.intervals import ALPHA, log_evidence
 from pact.verdicts.sample import ProofSettings
@@ -19,6 +19,16 @@ class Outcome(IntEnum):
     ERROR = 1
     FAILED = 2
     PASSED = 3
+
+
+class Bar(NamedTuple):
+    """The share of cases that must pass one check or field."""
+
+    place: int
+    """Where its outcome is in a trial's row of marks."""
+    id: str
+    min_score: float
+    judged: bool = False
 
 
 @dataclass(slots=True)
@@ -42,11 +52,15 @@ class Tally:
         may_pass_early: bool = True,
         settings: ProofSettings = ProofSettings(),
         stops_by: ProofSettings | None = None,
+        bars: Sequence[Bar] = (),
     ) -> None:
-        """The cell stops early by `stops_by`, where that is not what its proof is judged by."""
+        """The cell stops early by `stops_by`, where that is not what its proof is judged by.
+
+        It passes only if it reaches its checks' `bars` as well as `min_score`.
+        """
         self.cases = cases
-        self.settings = settings
-        self._stops_by = stops_by or settings
+        self.settings = replace(settings, bars=1 + len(bars)) if bars else settings
+        self._stops_by = replace(stops_by or settings, bars=self.settings.bars)
         self.repeats = repeats
         self.min_score = min_score
         self.confidence = confidence
@@ -56,19 +70,42 @@ class Tally:
         """With `confidence`: how many cases, from the first, the rule has read."""
         self.settled: Literal["PASS", "FAIL"] | None = None
         """What the rule found at the end of `prefix`. Later cases then no longer count."""
+        self._found: Literal["PASS", "FAIL"] | None = None
+        """What it found there of `min_score` alone."""
         self._all, self._independent = _Count(), _Count()
+        self._bars: dict[Bar, Tally] = {}
+        for bar in bars:
+            own = self.settings.of_one_mark(bar.judged)
+            self._bars[bar] = Tally(cases, repeats, bar.min_score, confidence, may_pass_early, own)
 
-    def record(self, trial: int, outcome: Outcome) -> bool:
-        """Records an outcome. False, with nothing changed, if the trial already has an attempt without an error."""
+    @property
+    def stops_on_marks(self) -> bool:
+        """Whether `settled` depends on the `marks` that `record` is given."""
+        return bool(self._bars and self.confidence)
+
+    def record(self, trial: int, outcome: Outcome, marks: Sequence[int] = ()) -> bool:
+        """Records an outcome. False, with nothing changed, if the trial already has an attempt without an error.
+
+        `marks` has an outcome for each check and field. Without it, the trial stays open for the checks' bars.
+        """
         before = self.outcomes[trial]
         if before > Outcome.ERROR:
             return False
         self.outcomes[trial] = outcome
+        for bar, part in self._bars.items():
+            part.outcomes[trial] = marks[bar.place] if marks and outcome > Outcome.ERROR else Outcome.ERROR
         if self.confidence is not None:
             if before == Outcome.ERROR and trial < self.prefix * self.repeats and not self.settled:
                 self._reread()
             self._read_on(self.confidence)
         return True
+
+    def marks_of(self, trial: int) -> bytearray:
+        """What the bars hold of a trial, in the form that `record` takes."""
+        row = bytearray(max((bar.place + 1 for bar in self._bars), default=0))
+        for bar, part in self._bars.items():
+            row[bar.place] = part.outcomes[trial]
+        return row
 
     def reopen_errors(self) -> None:
         """Marks the trials in error as still to run, as a resumed run begins."""
@@ -82,16 +119,37 @@ class Tally:
         other.min_score = min_score
         most = Fraction(len(self.outcomes) - self.outcomes.count(Outcome.FAILED), len(self.outcomes))
         if self.settled == "PASS" or (not self.settled and most < Fraction(str(min_score))):
-            other.confidence = other.settled = None
+            other.confidence = other.settled = other._found = None
         return other
 
-    def without(self, trials: Iterable[int]) -> "Tally":
+    def without(self, trials: Collection[int]) -> "Tally":
         """A copy in which these trials are in error."""
         other = copy(self)
         other.outcomes = self.outcomes.copy()
+        other._bars = {bar: part.without(trials) for bar, part in self._bars.items()}
         for trial in trials:
             other.outcomes[trial] = Outcome.ERROR
         other._reread()
+        return other
+
+    def of_one_mark(self, outcomes: bytearray, judged: bool) -> "Tally":
+        """A copy with the outcomes of one check or field, for its interval."""
+        other = copy(self)
+        other.outcomes, other.settings, other._bars = outcomes, self.settings.of_one_mark(judged), {}
+        return other
+
+    def score_alone(self) -> "Tally":
+        """A copy that is held to `min_score`, and to no check's bar."""
+        return self._alone(self) if self._bars else self
+
+    def bars_alone(self) -> Iterator[tuple[Bar, "Tally"]]:
+        """Each check's bar, with a tally that is held to nothing else."""
+        return ((bar, self._alone(part)) for bar, part in self._bars.items())
+
+    def _alone(self, part: "Tally") -> "Tally":
+        other = copy(part)
+        other._bars, other.outcomes = {}, part.outcomes[: len(self.counted())]
+        other.settled = part._found if self.settled or self.prefix == self.cases else None
         return other
 
     def counted(self) -> bytearray:
@@ -113,24 +171,32 @@ class Tally:
         return [outcomes] if len(independent) == len(outcomes) else [outcomes, independent]
 
     def _reread(self) -> None:
-        self.prefix, self._all, self._independent = 0, _Count(), _Count()
-        self.settled = None
+        for part in (self, *self._bars.values()):
+            part.prefix, part._all, part._independent = 0, _Count(), _Count()
+            part.settled = part._found = None
         if self.confidence is not None:
             self._read_on(self.confidence)
 
     def _read_on(self, confidence: float) -> None:
         """Reads only the completed prefix: fast answers arrive first, and may be the right ones."""
         while not self.settled and self.prefix < self.cases:
-            case = self.outcomes[self.prefix * self.repeats : (self.prefix + 1) * self.repeats]
-            if Outcome.PENDING in case:
+            if Outcome.PENDING in self._next_case():
                 return
-            is_spare = self._stops_by.sample.is_spare(self.prefix)
-            for count in [self._all] if is_spare else [self._all, self._independent]:
-                count.cases += 1
-                count.passed += case.count(Outcome.PASSED)
-                count.errors += case.count(Outcome.ERROR)
-            self.prefix += 1
-            self.settled = "PASS" if self._passes(1 - confidence) else "FAIL" if self._fails(1 - confidence) else None
+            found = {part._read_case(1 - confidence) for part in (self, *self._bars.values())}
+            self.settled = "FAIL" if "FAIL" in found else "PASS" if found == {"PASS"} else None
+
+    def _next_case(self) -> bytearray:
+        return self.outcomes[self.prefix * self.repeats : (self.prefix + 1) * self.repeats]
+
+    def _read_case(self, risk: float) -> str | None:
+        case, is_spare = self._next_case(), self._stops_by.sample.is_spare(self.prefix)
+        for count in [self._all] if is_spare else [self._all, self._independent]:
+            count.cases += 1
+            count.passed += case.count(Outcome.PASSED)
+            count.errors += case.count(Outcome.ERROR)
+        self.prefix += 1
+        self._found = "PASS" if self._passes(risk) else "FAIL" if self._fails(risk) else None
+        return self._found
 
     def _passes(self, risk: float) -> bool:
         """Whether to stop on a PASS. Before the last case, it must be proven among rivals and against a constant."""
@@ -148,5 +214,5 @@ class Tally:
         """Whether to stop on a FAIL. An error is taken as a pass, which speaks against stopping."""
         bar, spent = self._stops_by.to_fail(self.min_score)
         totals = (((each.passed + each.errors) / self.repeats, each.cases) for each in (self._all, self._independent))
-        limit = -math.log(risk * (1 - spent / ALPHA))
+        limit = -math.log(risk / self._stops_by.bars * (1 - spent / self._stops_by.fail_level))
         return all(total < bar * cases and log_evidence(total, cases, bar) >= limit for total, cases in totals)

@@ -1,6 +1,7 @@
 """The verdict on one cell."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -9,10 +10,10 @@ from typing import Literal
 from pact.verdicts.intervals import ALPHA, Interval, anytime, cases_to_settle, wilson
 from pact.verdicts.proof import score_p, shortfall_p
 from pact.verdicts.sample import COPY, SHOWN, Sample
-from pact.verdicts.tally import Outcome, Tally
+from pact.verdicts.tally import Bar, Outcome, Tally
 
 Verdict = Literal["PASS", "FAIL", "UNDECIDED", "UNSUPPORTED"]
-Doubt = Literal["repeated", "shown", "judge", "selection", "chance", "constant"]
+Doubt = Literal["repeated", "shown", "judge", "selection", "chance", "constant", "bar"]
 """What keeps a verdict from being proven, where its plain interval alone would prove it."""
 
 
@@ -49,12 +50,57 @@ class Judgement:
 
 def judge(tally: Tally, requirements: Sequence[Requirement] = ()) -> Judgement:
     """The verdict that holds whatever the open trials would give, and whether it is proven."""
+    found = _on_one_bar(tally.score_alone())
+    if bars := {bar: _on_one_bar(part) for bar, part in tally.bars_alone()}:
+        found = _on_all_bars(found, bars)
+    if broken := tuple(requirement.reason for requirement in requirements if requirement.met is False):
+        missed = found.reasons if found.verdict == "FAIL" else ()
+        return replace(found, verdict="FAIL", proven=True, cases_to_prove=None, reasons=broken + missed, doubts={})
+    if found.verdict == "PASS" and (unknown := tuple(need.reason for need in requirements if need.met is None)):
+        return replace(found, verdict="UNDECIDED", proven=False, cases_to_prove=None, reasons=unknown, doubts={})
+    return found
+
+
+def _on_all_bars(own: Judgement, bars: Mapping[Bar, Judgement]) -> Judgement:
+    """A PASS needs every bar, and is proven only if each is. One missed bar is a FAIL."""
+    verdicts = {own.verdict, *(each.verdict for each in bars.values())}
+    verdict: Verdict = "FAIL" if "FAIL" in verdicts else "PASS" if verdicts == {"PASS"} else "UNDECIDED"
+    deciding = {bar: each for bar, each in bars.items() if each.verdict == verdict}
+    parts = [*deciding.values(), *([own] if own.verdict == verdict else [])]
+    if verdict == "UNDECIDED":
+        open_bars = tuple(f"for {_named(bar)}, {each.reasons[0]}" for bar, each in deciding.items())
+        reasons = own.reasons or open_bars
+        return replace(own, verdict=verdict, proven=False, cases_to_prove=None, reasons=reasons, doubts={})
+    unproven = [each for each in parts if not each.proven]
+    proven = not unproven if verdict == "PASS" else len(unproven) < len(parts)
+    doubts = {} if proven else {kind: text for each in unproven for kind, text in each.doubts.items()}
+    needed = [each.cases_to_prove for each in unproven if each.cases_to_prove and not proven]
+    if verdict == "FAIL":
+        reasons = tuple(_missed(bar, each.score or 0) for bar, each in deciding.items())
+        more = min(needed, default=None)
+    else:
+        reasons, more = (), max(needed) if needed and len(needed) == len(unproven) else None
+        if doubtful := [_named(bar) for bar, each in deciding.items() if not each.proven]:
+            doubts["bar"] = f"{', '.join(doubtful)} could still be missed"
+    return replace(own, verdict=verdict, proven=proven, cases_to_prove=more, reasons=reasons, doubts=doubts)
+
+
+def _named(bar: Bar) -> str:
+    return f"the bar of {bar.min_score * 100:g}% on `{bar.id}`"
+
+
+def _missed(bar: Bar, score: float) -> str:
+    # Rounded down, so that it never reads as the bar.
+    return f"`{bar.id}` scores {math.floor(score * 1000 + 1e-9) / 10:.1f}%, and needs {bar.min_score * 100:g}%"
+
+
+def _on_one_bar(tally: Tally) -> Judgement:
     outcomes = tally.counted()
     passed, failed, errors, pending = (
         outcomes.count(outcome) for outcome in (Outcome.PASSED, Outcome.FAILED, Outcome.ERROR, Outcome.PENDING)
     )
     score, cases = score_of(outcomes, tally.repeats)
-    interval = None if score is None else _interval(tally)
+    interval = None if score is None else interval_of(tally)
     verdict, reasons = _on_score(tally, errors, pending)
     proven = _is_proven(tally, verdict)
     doubts = {} if proven or verdict == "UNDECIDED" else dict(_doubts(tally, verdict))
@@ -64,15 +110,11 @@ def judge(tally: Tally, requirements: Sequence[Requirement] = ()) -> Judgement:
     if score is not None and verdict != "UNDECIDED" and lacks_only_cases:
         settling = cases_to_settle(score, tally.min_score)
         needed = settling and max(settling - (cases if independent is None else independent), 1)
-    if broken := [requirement.reason for requirement in requirements if requirement.met is False]:
-        verdict, proven, needed, reasons, doubts = "FAIL", True, None, broken, {}
-    elif verdict == "PASS" and (unknown := [need.reason for need in requirements if need.met is None]):
-        verdict, proven, needed, reasons, doubts = "UNDECIDED", False, None, unknown, {}
     counts = cases, passed, failed, errors, pending
     return Judgement(verdict, score, interval, proven, needed, *counts, tuple(reasons), independent, doubts)
 
 
-def _interval(tally: Tally) -> Interval:
+def interval_of(tally: Tally) -> Interval:
     """The score's interval, which covers every reading of the cases, and the judge's errors.
 
     With `confidence` it is of the prefix: in a run that was cut short, the later answers are the fast ones.
@@ -127,7 +169,7 @@ def _side(outcomes: bytearray, bar: Fraction) -> Verdict:
 def _is_proven(tally: Tally, verdict: Verdict) -> bool:
     if verdict == "PASS":
         return _is_clear(tally, verdict) and score_p(tally) <= tally.settings.level
-    return verdict == "FAIL" and _is_clear(tally, verdict) and shortfall_p(tally) <= ALPHA
+    return verdict == "FAIL" and _is_clear(tally, verdict) and shortfall_p(tally) <= tally.settings.fail_level
 
 
 def _is_clear(tally: Tally, verdict: Verdict) -> bool:
@@ -137,14 +179,14 @@ def _is_clear(tally: Tally, verdict: Verdict) -> bool:
     against = Outcome.FAILED if verdict == "PASS" else Outcome.PASSED
     closed = copy(tally)
     closed.outcomes = tally.outcomes.translate(bytes([against, against, *range(2, 256)]))
-    intervals = _interval(tally), _interval(closed)
+    intervals = interval_of(tally), interval_of(closed)
     return all(low >= tally.min_score if verdict == "PASS" else high < tally.min_score for low, high in intervals)
 
 
 def _doubts(tally: Tally, verdict: Verdict) -> Iterator[tuple[Doubt, str]]:
     """Takes the marks at face value, and then allows for one thing after another until the proof is gone."""
     settings, plain = tally.settings, copy(tally)
-    plain.settings = replace(settings, sample=Sample(), level=ALPHA, judge_error=None)
+    plain.settings = replace(settings, sample=Sample(), level=ALPHA, judge_error=None, bars=1)
     if not _is_clear(plain, verdict):
         return
     if not _is_proven(plain, verdict):
@@ -156,7 +198,7 @@ def _doubts(tally: Tally, verdict: Verdict) -> Iterator[tuple[Doubt, str]]:
         return
     plain.settings = replace(plain.settings, judge_error=settings.judge_error)
     if _is_proven(plain, verdict):
-        yield "selection", "as one of several candidates it could be luck"
+        yield "selection", f"as one of several {'candidates' if verdict == 'PASS' else 'bars'} it could be luck"
     else:
         yield "judge", f"{settings.judge_error}, so its errors could explain it"
 

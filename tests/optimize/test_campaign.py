@@ -127,7 +127,7 @@ def test_the_rule_accepts_pure_noise_less_than_one_time_in_twenty():
     for _ in range(2000):
         differences = Counter(draw.randint(0, 1) - draw.randint(0, 1) for _ in range(120))
         pair = PairedComparison(120, differences[1], differences[-1], (differences[1] - differences[-1]) / 120)
-        accepted += rejection_reason(pair, cell, 0.05, alpha_for(1), None) is None
+        accepted += rejection_reason(pair, cell, cell, 0.05, alpha_for(1), None) is None
 
     assert 0 < accepted <= 0.05 * 2000
     least = fewest_gains(0.05)

@@ -5,8 +5,7 @@ import pytest
 from scipy import stats
 
 from pact.verdicts.intervals import ALPHA
-from pact.verdicts.paired import PairedComparison, holm
-from pact_grid.report.diff import verdict_on
+from pact.verdicts.paired import PairedComparison, holm, verdict_on
 from tests.support.commands import shared, workspace, write
 from tests.support.grids import number, run
 from tests.support.model_server import failure, question

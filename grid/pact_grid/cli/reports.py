@@ -22,7 +22,7 @@ from pact_grid.cli.output import (
 _MOST_ROWS = 1000
 
 _Format = Literal["terminal", "json", "html", "md", "junit", "csv", "parquet"]
-_Table = Literal["cells", "trials", "calls", "flaky"]
+_Table = Literal["cells", "trials", "marks", "calls", "flaky"]
 _BY_SUFFIX: dict[str, _Format] = {f".{form}": form for form in get_args(_Format)}
 _BY_SUFFIX |= {".xml": "junit", ".htm": "html", ".txt": "terminal"}
 
@@ -35,6 +35,12 @@ def report(
     ] = None,
     output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write it here.")] = None,
     view: Annotated[_Table, Option("--table", help="The rows of csv and parquet.")] = "cells",
+    by: Annotated[
+        str | None, Option("--by", metavar="COLUMN", help="Score each cell by the values of this column of the cases.")
+    ] = None,
+    baseline: Annotated[
+        str | None, Option("--baseline", metavar="MODEL", help="Hold slices against it, and not the agent's own.")
+    ] = None,
     browse: Annotated[bool, Option("--open", help="Write the page, and open it in a browser.")] = False,
     gate: flags.Gate = False,
     project: flags.ProjectFlags,
@@ -51,12 +57,18 @@ def report(
         raise refusal("--open", f"it opens the page, and the format is {form}", "bad-flag", "leave one of them out")
     if view != "cells" and form not in ("csv", "parquet"):
         raise refusal("--table", "it chooses the rows of CSV or Parquet", "bad-flag", "add `--format csv`")
+    if baseline is not None and by is None:
+        raise refusal("--baseline", "it is what slices are held against", "bad-flag", "add `--by COLUMN`")
+    if by is not None and form in ("csv", "parquet", "junit"):
+        raise refusal("--by", f"{form} has no slices", "bad-flag", "use `--json`, or group `trials` in `pact sql`")
     if form == "parquet" and not output:
         raise refusal("--format", "Parquet is not text", "bad-flag", "add `-o FILE`")
     if output:
         project.require_outside(output)
     store = project.store()
     found = store.report(project.find_readable(run))
+    if by is not None:
+        found = api.sliced(store, found, by, baseline)
     if output := output or (store.log(found.run).with_name("report.html") if browse else None):
         api.save_report(store, found, form, output, view)
         if browse:

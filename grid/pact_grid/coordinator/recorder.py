@@ -13,7 +13,16 @@ from pact_grid.protocol.messages import TrialJob, TrialResult
 from pact_grid.protocol.plan import Plan
 from pact_grid.runlog.attempts import Attempt
 from pact_grid.runlog.chain import LogWriter
-from pact_grid.runlog.records import EngineRecord, MemoryRecord, StepsRecord, decode, encode, to_grade_again
+from pact_grid.runlog.mark_rows import MarkRows
+from pact_grid.runlog.records import (
+    AttemptRecord,
+    EngineRecord,
+    MemoryRecord,
+    StepsRecord,
+    decode,
+    encode,
+    to_grade_again,
+)
 from pact_grid.runlog.unfinished import UnfinishedTrials
 from pact_grid.store.reuse import ReuseIndex
 from pact_hardware.meter import PeakMemory
@@ -39,6 +48,7 @@ class RunRecorder:
         self._index = index
         self._unfinished = unfinished or UnfinishedTrials()
         self._peaks: dict[int, PeakMemory] = {}
+        self._rows = {name: MarkRows(suite) for name, suite in plan.suites.items()}
 
     def find_needs(self, servers: ProbedServers) -> ReuseCheck:
         """Works out `needs` from the earlier runs. The check says which hosted servers that relies on."""
@@ -65,12 +75,18 @@ class RunRecorder:
     def record(self, results: Iterable[TrialResult]) -> None:
         entries = []
         for cell, trial, outcome, entry in results:
-            if entry is not None and self.tallies[cell].record(trial, Outcome(outcome)):
+            if entry is not None and self.tallies[cell].record(trial, Outcome(outcome), self._marks(cell, entry)):
                 entries.append(entry)
                 if self._unfinished and outcome != Outcome.ERROR:
                     self._unfinished.pop((cell, trial), None)
         if entries:
             self._log.append(entries)
+
+    def _marks(self, cell: int, entry: bytes) -> Sequence[int]:
+        """An entry is decoded only where its marks may stop the cell."""
+        if not self.tallies[cell].stops_on_marks:
+            return ()
+        return self._rows[self.plan.cells[cell].suite].row(cast(AttemptRecord, decode(entry)))
 
     def fail(self, trials: Iterable[TrialId], error: TrialError) -> None:
         """Records trials that no worker will deliver as errors."""

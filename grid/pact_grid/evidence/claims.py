@@ -154,7 +154,7 @@ def _faults_of_target(result: Campaign, target: TargetOutcome, runs: Mapping[str
         yield "its test is of another agent, suite or model"
     if not target.accepted:
         return
-    if against := rejection_reason(pair, after, 0, ALPHA, history.plan.cells[1].hardware_limit):
+    if against := rejection_reason(pair, before, after, 0, ALPHA, history.plan.cells[1].hardware_limit):
         yield f"it was accepted, but {against}"
     path = f"agents/{result.agent}/variants/{target.variant}.yaml"
     variant = validate(read_yaml(result.files[path], path), Variant, [])

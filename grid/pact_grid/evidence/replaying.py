@@ -15,6 +15,7 @@ from pact.evals.check import Check, JudgedCheck, build_check
 from pact.evals.grading import grade
 from pact.evals.json_checks import JsonField
 from pact.evals.judge import Judge
+from pact.evals.mark_layout import planned_marks
 from pact.evals.python_check import Python
 from pact.harness.adapter import ModelPort
 from pact.harness.drivers import Replay, replay
@@ -48,7 +49,7 @@ from pact_grid.workers.missing_results import deciding, made_calls
 
 MOST_FINDINGS = 20
 _OF_THE_ANSWER = ("ended", "flags", "seconds", "violation")
-_OF_THE_GRADE = ("status", "checks", "dimensions")
+_OF_THE_GRADE = ("status", "checks", "dimensions", "fields")
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,9 @@ class Audit:
             yield f"the cases of `{name}` are not those that were planned"
         if (cases.model_labelled, cases.labellers) != (suite.model_labelled, suite.labellers):
             yield f"the plan misstates who labelled the cases of `{name}`"
+        planned = planned_marks(checks or [build_check(use) for use in suite.checks])
+        if suite.marks != planned and (suite.marks or any(mark.min_score for mark in planned)):
+            yield f"the plan misstates the ids or bars of the checks of `{name}`"
         for case in (case_from(cases[position]) for position in range(len(cases))):
             # The key decides a case's place in the order, and so what an early stop sees.
             if not case.key.startswith(f"{content_digest(case.input, case.fields)}-"):
@@ -165,7 +169,9 @@ class Audit:
             fault = f"the replay gives it no mark ({error})"
         else:
             surplus = "it has a judge's reply that no check asks for" if rulings.left else None
-            fault = _difference(again, record, _OF_THE_GRADE) or surplus
+            # The first release did not log which checks it passed over.
+            compared = _OF_THE_GRADE if plan.rules == 1 else (*_OF_THE_GRADE, "passed_over")
+            fault = _difference(again, record, compared) or surplus
             if not fault and plan.rules > 1 and [*again.record().body.causes] != [*body.causes]:
                 fault = "the causes of its failure are not those that the replay gives"
         if fault and (record.status == "passed") == (not record.failed_checks()):

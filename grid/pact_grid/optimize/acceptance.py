@@ -18,13 +18,16 @@ def fewest_gains(alpha: float) -> int:
 
 
 def rejection_reason(
-    pair: PairedComparison, cell: CellReport, margin: float, alpha: float, hardware: int | None
+    pair: PairedComparison, baseline: CellReport, cell: CellReport, margin: float, alpha: float, hardware: int | None
 ) -> str | None:
     """Why the winner, whose results are `cell`, is not accepted. None if it is."""
+    kept = {check.id for check in baseline.checks if check.verdict == "PASS"}
     if cell.violations:
         return f"it breaks the policy in {cell.violations:,} of the test's trials"
     if broken := next((result for result in cell.slo if not result.met), None):
         return f"it does not keep the SLO: {broken}"
+    if missed := next((check for check in cell.checks if check.verdict == "FAIL" and check.id in kept), None):
+        return f"it misses the bar of `{missed.id}`, which the baseline reaches"
     if hardware and cell.peak_bytes > hardware:
         return "it needs more memory than the contract allows"
     if pair.difference < margin - 1e-9 or pair.better <= pair.worse:

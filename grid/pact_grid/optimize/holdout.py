@@ -42,7 +42,7 @@ def run_holdout(
         raise Stopped(Stop(StopReason.FAILURE, f"trials of the test are in error: {cause}"))
     pair = compare(*(cell.tally for cell in reversed(History(budget.tests.log(report.run)).fold().cells)))
     hardware = setup.loaded.workspace.agents[setup.agent].contract.hardware
-    against = rejection_reason(pair, after, setup.margin, setup.alpha, hardware)
+    against = rejection_reason(pair, before, after, setup.margin, setup.alpha, hardware)
     prose = task.strategy.instructions + "".join(skill.body for skill in task.strategy.skills.values())
     update = {
         "accepted": not against,

@@ -27,6 +27,7 @@ from pact_grid.protocol.plan import REFERENCE, Binding
 from pact_grid.protocol.stops import Stop, Stopped, StopReason
 from pact_grid.protocol.text import counted
 from pact_grid.report.trials import PastRun, PastTrial
+from pact_grid.runlog.mark_rows import MarkRows
 from pact_grid.workspaces import with_agent, without_limits
 
 _SLACK = 1.25
@@ -271,7 +272,19 @@ def _taken(trial: PastTrial) -> tuple[int, float]:
     return len(calls), sum(call.cost_usd or 0 for call in calls)
 
 
+def _feedback(trial: PastTrial) -> str:
+    """The checks' reasons, each with the id of its check if the suite gives one."""
+    record, suite = trial.record, trial.plan.suites[trial.cell.suite]
+    reasons = []
+    for place, result in zip(MarkRows(suite).places(record), record.check_results(), strict=False):
+        is_named = place is not None and suite.checks[place].data().get("id") == suite.all_marks()[place].id
+        name = [suite.all_marks()[place].id] if place is not None and is_named else []
+        if reason := result.reason or ("it failed" if name and not result.passed else ""):
+            reasons.append(": ".join([*name, reason]))
+    return "; ".join(reasons)
+
+
 def _rollout(case: Case, trial: PastTrial) -> Rollout:
     record, body = trial.record, trial.record.body
     passed, is_error = record.status == "passed", body.error is not None
-    return Rollout(case, passed, body.output or "", record.feedback(), tuple(record.flags), body.events, is_error)
+    return Rollout(case, passed, body.output or "", _feedback(trial), tuple(record.flags), body.events, is_error)

@@ -9,6 +9,8 @@ from pact.verdicts.tally import Outcome, Tally
 from pact_grid.plan.reuse_check import ProbedServers, ReuseCheck
 from pact_grid.protocol.plan import Cell, Plan
 from pact_grid.runlog.attempts import grading_key
+from pact_grid.runlog.chain import attempt_in
+from pact_grid.runlog.mark_rows import MarkRows
 from pact_grid.store.reuse import ReuseIndex
 
 
@@ -67,17 +69,20 @@ def _needs(
             return False
         return all(check.stands(run, plan.bindings[name]) for name in bindings)
 
-    models, judges = cell.bindings, tuple(suite.judges.values())
+    def marks(case: str, repeat: int) -> Sequence[int]:
+        return rows.row(attempt_in(index.fetch(cell.key, case, repeat)[1])) if tally.stops_on_marks else ()
+
+    models, judges, rows = cell.bindings, tuple(suite.judges.values()), MarkRows(suite)
     for trial, need in enumerate(needs):
         position, repeat = divmod(trial, suite.repeats)
         if need == TrialNeed.NOTHING:
-            foreseen.record(trial, Outcome(tally.outcomes[trial]))
+            foreseen.record(trial, Outcome(tally.outcomes[trial]), tally.marks_of(trial))
         elif known := index.find(cell.key, (case := case_from(cases[position])).key, repeat):
             graded = known.outcome > Outcome.ERROR and known.grading == grading_key(suite, case)
             if stand(known.run, models):
                 needs[trial] = TrialNeed.COPY if graded and stand(known.run, judges) else TrialNeed.GRADE
             if needs[trial] == TrialNeed.COPY:
-                foreseen.record(trial, Outcome(known.outcome))
+                foreseen.record(trial, Outcome(known.outcome), marks(case.key, repeat))
         if foreseen.settled:
             needs[trial + 1 :] = bytes(len(needs) - trial - 1)
             break

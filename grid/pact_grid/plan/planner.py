@@ -8,6 +8,7 @@ from pact.digests import digest
 from pact.errors import Diagnostic, PactError, refusal
 from pact.evals.cases import CaseSet
 from pact.evals.check import build_check
+from pact.evals.mark_layout import planned_marks
 from pact.harness.adapter import Adapter, NotInstalled
 from pact.harness.reducer import HARNESS_VERSION
 from pact.ir.agent import BASE, split_pin
@@ -135,7 +136,8 @@ class Planner:
         settings = profile.judge_settings.decoding()
         judges = {judge: self._name_for(self._bind(judge, settings).binding) for judge in judges_of(suite_settings)}
         try:
-            checks = checks_digest([build_check(use) for use in suite_settings.checks or ()], self._loaded.root)
+            built = [build_check(use) for use in suite_settings.checks or ()]
+            checks = checks_digest(built, self._loaded.root)
         except BadReference as error:
             place = self._loaded.tree.place_of(("evals", name, "checks"))
             raise refusal(place, str(error), "bad-reference", "check the file and the function's name") from None
@@ -152,6 +154,7 @@ class Planner:
             repeats=suite_settings.repeats or 1,
             checks=suite_settings.checks or (),
             checks_digest=checks,
+            marks=planned_marks(built),
             checks_key=digest([checks, *judging, *read_by_checks(self._loaded, suite_settings.checks or ())]),
             judges=judges,
             judge_settings=settings if judges else {},

@@ -12,7 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from pact.digests import digest
 from pact.evals.cases import CaseSet
-from pact.evals.check import Check
+from pact.evals.check import Check, JudgedCheck
+from pact.evals.mark_layout import PlannedMark, marks_by_metric
 from pact.evals.overlap import sample_of
 from pact.ir.contract import Slo
 from pact.ir.families import Quirk
@@ -24,7 +25,7 @@ from pact.ir.tool import Canned, Tool
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.judge_error import JudgeError
 from pact.verdicts.sample import ProofSettings, Sample
-from pact.verdicts.tally import Tally
+from pact.verdicts.tally import Bar, Tally
 
 USABLE_GPU_MEMORY = 0.9
 
@@ -197,7 +198,9 @@ class BoundTool(FrozenModel):
 
 def checks_digest(checks: Sequence[Check], root: Path) -> str:
     """A digest of the checks and their code. It readies each, which may run the workspace's code."""
-    return digest([[check.model_dump(mode="json"), check.version, check.prepare(root)] for check in checks])
+    parts = [[check.model_dump(mode="json"), check.version, check.prepare(root)] for check in checks]
+    asked_always = [n for n, check in enumerate(checks) if isinstance(check, JudgedCheck) and check.is_scored_alone]
+    return digest([*parts, *asked_always])
 
 
 class SuitePlan(FrozenModel):
@@ -210,6 +213,7 @@ class SuitePlan(FrozenModel):
     checks_digest: str
     checks_key: str
     """Of the checks and their judges."""
+    marks: tuple[PlannedMark, ...] = ()
     judges: dict[str, str] = {}
     """Each judge's binding."""
     judge_settings: dict[str, Any] = {}
@@ -230,6 +234,15 @@ class SuitePlan(FrozenModel):
     @property
     def trials(self) -> int:
         return self.cases * self.repeats
+
+    def all_marks(self) -> tuple[PlannedMark, ...]:
+        """A mark for each check, in the suite's order, and then for each field."""
+        return self.marks or marks_by_metric(use.metric for use in self.checks)
+
+    def bars(self) -> tuple[Bar, ...]:
+        """Those of its checks and fields."""
+        marks = enumerate(self.marks)
+        return tuple(Bar(place, mark.id, mark.min_score, mark.judged) for place, mark in marks if mark.min_score)
 
 
 class Cell(FrozenModel):
@@ -363,4 +376,5 @@ class Plan(FrozenModel):
         settings = ProofSettings(sample, level, suite.judge_error)
         # A run of the first edition stopped on its plain marks, and is not left unfinished for that.
         stops_by = ProofSettings() if self.rules == 1 else settings
-        return Tally(cases, suite.repeats, suite.min_score, suite.confidence, may_pass_early, settings, stops_by)
+        rule = suite.min_score, suite.confidence, may_pass_early
+        return Tally(cases, suite.repeats, *rule, settings, stops_by, suite.bars())

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from pact.verdicts.intervals import ALPHA
-from pact.verdicts.paired import PairedComparison, holm
+from pact.verdicts.paired import DiffVerdict, PairedComparison, holm, verdict_on
 from pact_grid.protocol.plan import BoundTool, FrozenModel
+from pact_grid.report.check_diffs import CheckDiff, check_diffs
 from pact_grid.report.uncompared import CellPair, DiffedCell, DiffedRun, uncompared
 from pact_grid.results.report import CellReport
 from pact_grid.store.sql import connected
@@ -24,9 +24,6 @@ _PAIRED_BY = (
 )
 """What is left unpaired is paired by the next of these, so that an agent that moved to another model is compared."""
 FLIPS_KEPT = 100
-
-DiffVerdict = Literal["regression", "improvement", "noise", "none", "unknown"]
-"""`noise` where cases flipped and the test shows no change, `unknown` where the scores cannot be compared."""
 
 # With unequal repeats the sign of a difference is not symmetric when nothing changed, so both sides use the fewer.
 # The copies of one input tend to flip together, so they are one case, whose gain is their mean.
@@ -92,7 +89,10 @@ class CellDiff(FrozenModel):
     adjusted_p: float
     """By Holm's method, over all the pairs of cells."""
     change: DiffVerdict
+    """A regression also where only one of `checks` is."""
     flipped: tuple[Flip, ...]
+    checks: tuple[CheckDiff, ...] = ()
+    """Where the suite has several checks or fields: those on which some case flipped."""
 
 
 class Diff(FrozenModel):
@@ -123,11 +123,8 @@ def diff_runs(store: Store, before: str, after: str) -> Diff:
     pairs = [
         CellPair(old.side(first), new.side(second)) for first, second in _paired(old.report.cells, new.report.cells)
     ]
-    sums, flips = _tallied(store, pairs) if pairs else ([], {})
-    chances = [
-        tally.peeking_p_value if pair.before.suite.confidence or pair.after.suite.confidence else tally.p_value
-        for pair, tally in zip(pairs, sums, strict=True)
-    ]
+    sums, flips, checks = _tallied(store, pairs) if pairs else ([], {}, {})
+    chances = [pair.p_value(tally) for pair, tally in zip(pairs, sums, strict=True)]
     cells = tuple(
         CellDiff(
             before=pair.before.result,
@@ -135,7 +132,8 @@ def diff_runs(store: Store, before: str, after: str) -> Diff:
             **vars(tally),
             p_value=chance,
             adjusted_p=adjusted,
-            change=_change(pair, tally, adjusted),
+            change=_change(pair, tally, adjusted, checks[number]),
+            checks=tuple(checks[number]),
             flipped=tuple(flips[number]),
         )
         for number, (pair, tally, chance, adjusted) in enumerate(zip(pairs, sums, chances, holm(chances), strict=True))
@@ -172,8 +170,10 @@ def _paired(old: Sequence[CellReport], new: Sequence[CellReport]) -> list[tuple[
     return sorted(pairs)
 
 
-def _tallied(store: Store, pairs: Sequence[CellPair]) -> tuple[list[PairedComparison], Mapping[int, list[Flip]]]:
-    """For each pair, its sums and its flipped cases. Cells that were graded differently have no case in common."""
+def _tallied(
+    store: Store, pairs: Sequence[CellPair]
+) -> tuple[list[PairedComparison], Mapping[int, list[Flip]], Mapping[int, list[CheckDiff]]]:
+    """For each pair, its sums, flipped cases and checks. Cells that were graded differently have no case in common."""
     import pyarrow as pa
 
     rows = [
@@ -193,14 +193,15 @@ def _tallied(store: Store, pairs: Sequence[CellPair]) -> tuple[list[PairedCompar
         sums = {number: PairedComparison(*figures) for number, *figures in tables.sql(_SUMS).fetchall()}
         for row in tables.sql(_FLIPS).to_arrow_table().to_pylist():
             flips[row["pair"]].append(Flip(**row))
-    return [sums.get(number, PairedComparison(0, 0, 0, 0.0)) for number in range(len(pairs))], flips
+        checks = check_diffs(tables, pairs)
+    return [sums.get(number, PairedComparison(0, 0, 0, 0.0)) for number in range(len(pairs))], flips, checks
 
 
-def _change(pair: CellPair, tally: PairedComparison, chance: float) -> DiffVerdict:
+def _change(pair: CellPair, tally: PairedComparison, chance: float, checks: Sequence[CheckDiff]) -> DiffVerdict:
     before, after = pair.before.result, pair.after.result
     if after.verdict == "UNSUPPORTED":
         return "none" if before.verdict == "UNSUPPORTED" else "regression"
-    if _lost_pass(before, after):
+    if _lost_pass(before, after) or any(check.change == "regression" for check in checks):
         return "regression"
     if not pair.graded_alike:
         return "unknown"
@@ -221,14 +222,6 @@ def _is_displaced(removed: CellReport, added: Sequence[CellReport]) -> bool:
     of_its_agent = [cell for cell in added if cell.agent == removed.agent]
     successors = [cell for cell in of_its_suite if cell.agent == removed.agent] or of_its_suite + of_its_agent
     return bool(successors) and all(_lost_pass(removed, cell) for cell in successors)
-
-
-def verdict_on(pair: PairedComparison, chance: float) -> DiffVerdict:
-    if not pair.cases:
-        return "unknown"
-    if chance < ALPHA and (pair.better - pair.worse) * pair.difference > 0:
-        return "improvement" if pair.difference > 0 else "regression"
-    return "noise" if pair.better + pair.worse else "none"
 
 
 def _edits(pair: CellPair) -> Iterator[ConfigEdit]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from pact_grid.protocol.plan import REFERENCE
-from pact_grid.protocol.text import clipped, counted, percent
+from pact_grid.protocol.text import clipped, counted, first_few, percent
 from pact_grid.report.diff import AXES, CellDiff, ConfigEdit, Diff
 from pact_grid.report.sections import Sections
 from pact_grid.results.report import CellReport
@@ -27,6 +27,10 @@ def diff_sections(diff: Diff, allow_uncompared: bool = False) -> Sections:
                 ["cell", "before", "after", "better", "worse", "p, corrected", "change"],
                 *map(_cell_row, diff.cells),
             ],
+            f"Checks and fields that moved, up to {_FLIPS_SHOWN} a cell and every regression": [
+                ["cell", "check or field", "before", "after", "better", "worse", "p, corrected", "change", "worse in"],
+                *_check_rows(diff),
+            ],
             "In one run only": [
                 ["cell", "only", "verdict"],
                 *([_name(cell), when, cell.verdict] for when, cells in alone for cell in cells),
@@ -43,6 +47,8 @@ def _summary(diff: Diff, allow_uncompared: bool) -> str:
     gains = counted(sum(cell.change == "improvement" for cell in diff.cells), "improvement")
     shown = f"{counted(diff.regressions, 'regression')} and {gains} shown, in {counted(len(diff.cells), 'cell')}"
     sentences = [f"From {diff.before} to {diff.after}: {shown}."]
+    if broken := list(dict.fromkeys(name for cell in diff.cells for name in _regressed(cell))):
+        sentences.append(f"Worse on {first_few(broken)}.")
     if diff.uncompared:
         sentences.append(f"Not compared: {'; '.join(diff.uncompared)}.")
         sentences.append("That was allowed." if allow_uncompared else "If that is meant, pass --allow-uncompared.")
@@ -83,7 +89,23 @@ def _cell_row(cell: CellDiff) -> list[str]:
         change += f": {clipped(cell.after.reasons[0], 70)}"
     elif cell.change == "regression" and cell.before.verdict == "PASS" != cell.after.verdict:
         change += ": it stopped passing"
+    elif broken := _regressed(cell):
+        change += f": {first_few(broken)}"
     return [_name(cell.after), *scores, *figures, change]
+
+
+def _regressed(cell: CellDiff) -> list[str]:
+    return [f"`{clipped(check.id, 70)}`" for check in cell.checks if check.change == "regression"]
+
+
+def _check_rows(diff: Diff) -> Iterator[list[str]]:
+    for cell in diff.cells:
+        ranked = sorted(cell.checks, key=lambda check: (check.change != "regression", check.p_value))
+        for check in ranked[: max(_FLIPS_SHOWN, len(_regressed(cell)))]:
+            scores = (percent(score or 0, 1) for score in (check.before, check.after))
+            figures = f"{check.better:,}", f"{check.worse:,}", f"{check.adjusted_p:.2g}"
+            change, cases = _CHANGES.get(check.change, check.change), first_few(check.worse_cases, 3)
+            yield [_name(cell.after), clipped(check.id, 70), *scores, *figures, change, cases]
 
 
 def _flip_rows(diff: Diff) -> Iterator[list[str]]:

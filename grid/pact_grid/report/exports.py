@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from typing import Any, BinaryIO
 
@@ -32,5 +33,7 @@ def write_table(store: Store, run: str, view: str, form: str, file: BinaryIO) ->
 
 
 def _as_text(value: Any) -> Any:
-    value = " ".join(value) if isinstance(value, list) else value
+    if isinstance(value, list):
+        is_map = bool(value) and isinstance(value[0], tuple)
+        value = json.dumps(dict(value), ensure_ascii=False) if is_map else " ".join(value)
     return _FORMULA.sub("'", value) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""The report as JUnit XML: a test for each cell, which passes only if the cell does.
+"""The report as JUnit XML: a test for each cell, which passes only if the cell does, and one for each bar of a check.
 
 It is green just where `--gate` is, so a run that is not finished has one more test, in error.
 """
@@ -8,8 +8,9 @@ from itertools import groupby
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from pact_grid.protocol.text import escape_controls, percent, span
+from pact_grid.report.breakdowns import is_itemised
 from pact_grid.report.terminal import notes
-from pact_grid.results.report import CellReport, Report
+from pact_grid.results.report import CellReport, CheckScore, Report
 
 # UNSUPPORTED is no skip: as under `--gate`, a cell that cannot run must not look green.
 _KINDS = {"FAIL": "failure", "UNDECIDED": "error", "UNSUPPORTED": "error"}
@@ -27,7 +28,12 @@ def report_junit(report: Report) -> str:
             test = SubElement(suite, "testcase", classname=name, name=title)
             if kind := _KINDS.get(cell.verdict):
                 SubElement(test, kind, type=cell.verdict, message=_outcome(cell))
-            SubElement(test, "system-out").text = "\n".join([_outcome(cell), *map(escape_controls, cell.error_causes)])
+            lines = [*cell.error_causes, *map(_mark, cell.checks if is_itemised(cell.checks) else ())]
+            SubElement(test, "system-out").text = "\n".join([_outcome(cell), *map(escape_controls, lines)])
+            for check in (each for each in cell.checks if each.verdict):
+                test = SubElement(suite, "testcase", classname=name, name=escape_controls(f"{title}: {check.id}"))
+                if kind := _KINDS.get(check.verdict or ""):
+                    SubElement(test, kind, type=check.verdict or "", message=escape_controls(_mark(check)))
         if report.warnings:
             SubElement(suite, "system-err").text = "\n".join(
                 escape_controls(f"warning: {text}") for text in report.warnings
@@ -51,8 +57,16 @@ def _suite_name(cell: CellReport) -> str:
 
 
 def _counts(cells: tuple[CellReport, ...]) -> dict[str, str]:
-    kinds = Counter(_KINDS.get(cell.verdict) for cell in cells)
-    return {"tests": str(len(cells)), "failures": str(kinds["failure"]), "errors": str(kinds["error"])}
+    verdicts = [cell.verdict for cell in cells] + [check.verdict for cell in cells for check in cell.checks]
+    kinds = Counter(_KINDS.get(verdict) for verdict in verdicts if verdict)
+    return {"tests": str(kinds.total()), "failures": str(kinds["failure"]), "errors": str(kinds["error"])}
+
+
+def _mark(check: CheckScore) -> str:
+    if check.score is None or not check.interval:
+        return f"{check.id}: no marks"
+    needs = f", needs {check.min_score * 100:g}%" if check.min_score else ""
+    return f"{check.id}: {percent(check.score, check.min_score or 1)} ({span(check.interval)}){needs}"
 
 
 def _outcome(cell: CellReport) -> str:

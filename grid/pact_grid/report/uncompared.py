@@ -7,6 +7,7 @@ from typing import Any
 
 from pact.digests import digest
 from pact.evals.cases import LABELLED_BY, PROMOTED_FROM, case_from
+from pact.verdicts.paired import PairedComparison
 from pact_grid.protocol.plan import BoundTool, Cell, SuitePlan
 from pact_grid.protocol.text import counted
 from pact_grid.results.history import History
@@ -81,6 +82,10 @@ class CellPair:
     def same_cases(self) -> bool:
         return self.before.suite.cases_digest == self.after.suite.cases_digest
 
+    def p_value(self, sums: PairedComparison) -> float:
+        """Where either cell could stop on its answers, one that holds wherever it stopped."""
+        return sums.peeking_p_value if self.before.suite.confidence or self.after.suite.confidence else sums.p_value
+
     @cached_property
     def lost(self) -> list[int]:
         """The positions of the cases that were scored before, and are gone or edited."""
@@ -111,9 +116,13 @@ def _of_suite(pair: CellPair) -> Iterator[str]:
     for name in ("min_score", "confidence", "repeats"):
         if (getattr(now, name) or 0) < (getattr(was, name) or 0):
             yield f"the {name} of {suite} was lowered"
+    bars = [{bar.place: bar.min_score for bar in each.bars()} for each in (was, now)]
+    for bar in was.bars() if pair.graded_alike else ():
+        if bars[1].get(bar.place, 0) < bar.min_score:
+            yield f"the min_score of `{bar.id}` in {suite} was lowered"
     if pair.lost:
         yield f"{suite} has {counted(len(pair.lost), 'scored case')} gone or edited"
-    moved = (was.min_score, was.confidence) != (now.min_score, now.confidence)
+    moved = (was.min_score, was.confidence, bars[0]) != (now.min_score, now.confidence, bars[1])
     if moved and pair.after.result.stopped_early and pair.after.counted < pair.before.counted:
         yield f"{suite} stops sooner under its new bar"
 

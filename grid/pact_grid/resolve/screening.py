@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 from pact.errors import Diagnostic, PactError
 from pact.evals.cases import CaseSet, CaseSetBuilder
-from pact.ir.profile import overlay
 from pact.ir.quantities import show_size
 from pact.ir.strategy_builder import variant_of
 from pact.ir.suite import SuiteSettings
@@ -180,7 +179,7 @@ def suite_settings_for(
     profiles = (loaded.workspace.profiles.get(name or "") for name in ("default", profile))
     defaults, by_suite = [each.suite for each in profiles if each], {}
     for name in loaded.workspace.agents[agent].contract.evals:
-        settings = overlay(loaded.profile.suite, suite := loaded.workspace.evals[name])
+        settings, suite = loaded.suite_settings(name), loaded.workspace.evals[name]
         if against_baseline and all(each.min_score is None for each in (suite, *defaults)):
             settings = settings.model_copy(update={"min_score": 0.0, "confidence": None})
         by_suite[name] = settings

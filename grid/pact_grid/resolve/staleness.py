@@ -213,4 +213,5 @@ def _refutations(entry: LockEntry, store: Store) -> Iterator[str]:
 def _task(plan: Plan, cell: Cell) -> tuple[object, ...]:
     """Equal for cells that run the same binding on the same cases, against the same bar."""
     suite = plan.suites[cell.suite]
-    return cell.agent, cell.key, cell.baseline_bar, suite.cases_digest, suite.checks_key, suite.min_score
+    bars = suite.min_score, *((bar.place, bar.min_score) for bar in suite.bars())
+    return cell.agent, cell.key, cell.baseline_bar, suite.cases_digest, suite.checks_key, bars

@@ -22,6 +22,7 @@ from pact_grid.results.served import ServedModels
 from pact_grid.results.timings import Timings
 from pact_grid.runlog import records
 from pact_grid.runlog.chain import LogEntry, damaged_log, read_log
+from pact_grid.runlog.mark_rows import MarkRows
 from pact_grid.runlog.records import FORMAT, AttemptRecord, ModelCall, Role
 from pact_grid.runlog.unfinished import UnfinishedTrials
 from pact_hardware.meter import PeakMemory
@@ -52,6 +53,9 @@ class CellHistory:
     timings: Timings
     answers: "array[int]"
     """For each graded trial, its `answer_digest`."""
+    rows: MarkRows
+    marks: bytearray = field(init=False)
+    """For each trial in turn, its row of marks."""
     peak: PeakMemory | None = None
     measured: dict[str, Any] | None = None
     """What `pact measure` saw of it from outside."""
@@ -84,6 +88,9 @@ class CellHistory:
     cost_usd: float | None = 0.0
     """Of the answers that count, reused ones included, without judges. None once one call's cost is unknown."""
 
+    def __post_init__(self) -> None:
+        self.marks = bytearray(self.rows.width * len(self.tally.outcomes))
+
     def add_attempt(self, record: AttemptRecord) -> list[AttemptRecord]:
         """Notes how the attempt's tools fared. Gives the attempts that can be scored now, and holds back the rest."""
         is_graded, ready = record.status != "error", []
@@ -100,7 +107,9 @@ class CellHistory:
     def score(self, record: AttemptRecord, has_policy: bool, withheld: bool) -> None:
         """Counts the attempt as its trial's."""
         trial, body = record.trial, record.body
-        self.tally.record(trial, record.outcome)
+        row = self.rows.row(record)
+        self.tally.record(trial, record.outcome, row)
+        self.marks[trial * len(row) : (trial + 1) * len(row)] = row
         if record.violation is not None:
             self.violations[trial] = record.violation
         for change in body.wire:
@@ -283,8 +292,9 @@ class History:
         plan = self.plan
         samples = self._samples if self._withheld else plan.samples({suite: self.cases(suite) for suite in plan.suites})
         prices = {binding.model: binding.cost for binding in plan.bindings.values()}
+        rows = {name: MarkRows(suite) for name, suite in plan.suites.items()}
         self.cells = [
-            CellHistory(tally, Timings(cell.slo, prices), array("I", [0]) * len(tally.outcomes))
+            CellHistory(tally, Timings(cell.slo, prices), array("I", [0]) * len(tally.outcomes), rows[cell.suite])
             for cell, tally in zip(plan.cells, plan.tallies(samples), strict=True)
         ]
 

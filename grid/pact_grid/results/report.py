@@ -32,6 +32,37 @@ class Comparison(FrozenModel):
         return cls(name=name, **asdict(pair), p_value=pair.p_value)
 
 
+class CheckScore(FrozenModel):
+    """The share of a cell's cases that pass one check, or have one field right."""
+
+    id: str
+    kind: Literal["check", "field"]
+    score: float | None
+    interval: tuple[float, float] | None
+    cases: int
+    """Those that it marked. A judge with no `id` or bar sees only the answers that pass otherwise."""
+    failed: int
+    """In trials."""
+    min_score: float | None
+    verdict: Verdict | None
+    """On its own bar, if it has one."""
+
+
+class Slice(FrozenModel):
+    """A cell's score on the cases that have one value in a column."""
+
+    value: str | None
+    """Empty where the column is. Null for the rarest values together, where there are too many to list."""
+    score: float | None
+    interval: tuple[float, float] | None
+    cases: int
+    """Those that were graded."""
+    against: Comparison | None = None
+    """With the baseline, on these cases. Null in the baseline itself."""
+    loses: bool = False
+    """Whether it is worse than the baseline beyond noise, allowing for all slices and cells that were compared."""
+
+
 class FailureCause(FrozenModel):
     """One way in which a cell's tool calls were wrong, and in how many trials. A trial may fail in several."""
 
@@ -67,6 +98,10 @@ class CellReport(FrozenModel):
     """Where the split is locked: how many runs have scored this test, this one included."""
     min_score: float
     confidence: float | None
+    checks: tuple[CheckScore, ...] = ()
+    """Each check in the suite's order, and then each field."""
+    slices: tuple[Slice, ...] = ()
+    """By the report's `by`, the commonest value first."""
     weighted_score: float | None = None
     dimensions: dict[str, float | None] = {}
     """The pass rate on each, or null where it was not measured."""
@@ -123,6 +158,10 @@ class CellReport(FrozenModel):
     hardware_class: str | None = None
 
     @property
+    def label(self) -> str:
+        return _label(self)
+
+    @property
     def peak_bytes(self) -> int:
         """In main and GPU memory, as far as they were read: 0 where neither was."""
         return (self.peak_rss_bytes or 0) + (self.peak_gpu_bytes or 0)
@@ -145,7 +184,11 @@ class Option(FrozenModel):
 
     @property
     def label(self) -> str:
-        return f"{self.variant} on {self.model}" + ("" if self.adapter == REFERENCE else f" through {self.adapter}")
+        return _label(self)
+
+
+def _label(of: CellReport | Option) -> str:
+    return f"{of.variant} on {of.model}" + ("" if of.adapter == REFERENCE else f" through {of.adapter}")
 
 
 class Recommendation(FrozenModel):
@@ -182,6 +225,8 @@ class Report(FrozenModel):
     recommendations: tuple[Recommendation, ...] = ()
     fewest_models: dict[str, tuple[str, ...]] = {}
     """That serve every agent that has a pass, each with the agents that it serves."""
+    by: str | None = None
+    """The column of the cases that the cells' `slices` are by."""
     cells: tuple[CellReport, ...]
 
     def to_json(self) -> str:

@@ -19,6 +19,7 @@ from pact_grid.protocol.plan import Cell
 from pact_grid.protocol.text import counted
 from pact_grid.results.adapted import adaptation_warnings, quirks_met
 from pact_grid.results.baselines import worse_than
+from pact_grid.results.check_scores import check_scores
 from pact_grid.results.constant_answers import with_constant_doubts
 from pact_grid.results.history import CellHistory, History
 from pact_grid.results.recommendations import recommend
@@ -121,6 +122,7 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         **planned,
         weighted_score=weighted_score(scores, plan.dimension_weights, bool(past.violations)),
         dimensions=scores,
+        checks=tuple(check_scores(suite, past.tally, past.marks)),
         violations=len(past.violations),
         **asdict(judgement),
         **asdict(over_repeats(past.tally)),

@@ -78,6 +78,10 @@ class Attempt:
             record.checks = [CheckMark(check.metric, check.passed, check.score) for check in self.checks]
             if any(check.dimension for check in self.checks):
                 record.dimensions = [check.dimension for check in self.checks]
+            if any(check.fields for check in self.checks):
+                record.fields = [check.fields for check in self.checks]
+            if any(check.passed_over for check in self.checks):
+                record.passed_over = [check.passed_over for check in self.checks]
             record.violation = answer.violation.rule if answer.violation else None
             output, reasons = answer.text, [check.reason for check in self.checks]
         if self.error:

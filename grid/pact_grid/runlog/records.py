@@ -20,6 +20,7 @@ from msgspec.structs import replace
 from pact import __version__
 from pact.evals.cases import CaseSet
 from pact.evals.check import Cause, CheckResult
+from pact.evals.mark_layout import without_names
 from pact.ir.families import Quirk
 from pact.verdicts.tally import Outcome
 from pact_grid.protocol.plan import Plan
@@ -217,6 +218,9 @@ class AttemptRecord(_Record, tag="attempt"):
     checks: Sequence[CheckMark] = ()
     dimensions: Sequence[str | None] = ()
     """For each mark, if any has one."""
+    fields: Sequence[str] = ()
+    passed_over: Sequence[int] = ()
+    """Likewise. `CheckResult` says what they are."""
     violation: str | None = None
     error: str | None = None
     """Its kind. The body has the message."""
@@ -238,10 +242,11 @@ class AttemptRecord(_Record, tag="attempt"):
         return [mark.metric for mark in self.checks if not mark.passed]
 
     def check_results(self) -> list[CheckResult]:
-        """Each mark with its reason, dimension and causes."""
+        """Each mark with all that goes with it."""
         dimensions, causes = self.dimensions or repeat(None), self.body.causes or repeat(())
-        marks = zip(self.checks, self.body.reasons, dimensions, causes, strict=False)
-        return [CheckResult(mark.metric, mark.passed, mark.score, reason, of, why) for mark, reason, of, why in marks]
+        further = dimensions, causes, self.fields or repeat(""), self.passed_over or repeat(0)
+        marks = zip(self.checks, self.body.reasons, *further, strict=False)
+        return [CheckResult(mark.metric, mark.passed, mark.score, *rest) for mark, *rest in marks]
 
     def feedback(self) -> str:
         """The marks' reasons, in one text."""
@@ -419,6 +424,7 @@ def opening_entries(run: str, plan: Plan, cases: Mapping[str, CaseSet]) -> Itera
     data["suites"] = {
         name: {key: value for key, value in suite.items() if key != "caveat"}
         | {"checks": [use.metric for use in plan.suites[name].checks], "judge_settings": {}}
+        | {"marks": without_names(plan.suites[name].marks)}
         for name, suite in body["suites"].items()
     }
     # So that nobody can confirm a guess at a whole log from its digest.

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 
 from pact.errors import refusal
 from pact_grid.store.store import TABLES, Store
@@ -23,10 +22,15 @@ _TRIALS = """
     )"""
 _VIEWS = {
     "runs": "FROM _runs",
-    "cells": "SELECT * EXCLUDE (cell) FROM _cells",
+    "cells": "SELECT * EXCLUDE (cell, outcomes, spare, repeats) FROM _cells",
     "trials": f"""
-        SELECT {_NAMES}, status, input, expected, output, reason, failed_checks, flags, error, reused_from, caveat
+        SELECT {_NAMES}, status, input, expected, output, reason, failed_checks, flags, error, reused_from, caveat,
+            fields
         FROM _trials {_JOINS}""",
+    "marks": f"""
+        SELECT {_NAMES}, id, kind, marks[place + 1] = '1' AS passed,
+            coalesce(scores[place + 1], (marks[place + 1] = '1')::DOUBLE) AS score
+        FROM _trials {_JOINS} JOIN _checks USING (run, cell) WHERE marks[place + 1] != '-'""",
     "calls": f"SELECT {_NAMES}, _calls.* EXCLUDE (run, cell, position, repeat_index) FROM _calls {_JOINS}",
     "flaky": """
         SELECT run, agent, variant, model, adapter, suite, case_id, input, expected,
@@ -36,22 +40,26 @@ _VIEWS = {
 
 
 @contextmanager
-def connected(store: Store, runs: Sequence[str] | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-    """The views over `runs`, by default all. DuckDB may read local files, and fetches no extension."""
+def connected(
+    store: Store, runs: Sequence[str] | None = None, only: Sequence[str] = ()
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """The views over `runs`, by default all; or `only` some tables. DuckDB reads files, and fetches no extension."""
     store.find(None, readable := store.refresh() if runs is None else store.with_tables(runs))
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "allow_community_extensions": False}
     with duckdb.connect(config=config) as connection:
-        for table in TABLES:
+        for table in only or TABLES:
             # DuckDB takes a path as a glob, in which a bracketed sign stands for itself.
             paths = [glob.escape(str(store.derived(run) / f"{table}.parquet")) for run in readable]
             connection.read_parquet(paths, hive_partitioning=False).create_view(f"_{table}")
-        for name, definition in {"_trials": _TRIALS, **_VIEWS}.items():
+        for name, definition in () if only else {"_trials": _TRIALS, **_VIEWS}.items():
             connection.execute(f"CREATE VIEW {name} AS {definition}")
         yield connection
 
 
 def query(store: Store, sql: str, runs: Sequence[str] | None = None) -> Any:
     """Runs SQL over the views of `runs`, by default all, and gives an Arrow table."""
+    import pyarrow as pa
+
     with connected(store, runs) as connection:
         try:
             sql.encode()  # Bytes of an argument that are not UTF-8 would fail in DuckDB with no cause.

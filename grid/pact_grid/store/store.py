@@ -26,7 +26,7 @@ from pact_grid.runlog.chain import LogWriter
 from pact_grid.runlog.records import opening_entries
 from pact_grid.store.reuse import ReuseIndex
 
-TABLES = ("runs", "cells", "cases", "attempts", "calls")
+TABLES = ("runs", "cells", "cases", "attempts", "calls", "checks")
 _PURPOSE = "-for-"
 
 
