@@ -1,35 +1,46 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-# The engine has an environment of its own, which PACT looks in: its pins then never fight with ours.
-ENGINE := .venv/engines/transformers
 
 # The tests start hundreds of processes, and each would compile our source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install install-dev install-transformers install-vercel install-engines demo test test-engines lint frameworks metrics schemas
+.PHONY: install-llama-cpp install-vllm install-test-programs
 
 install: .venv/.installed
 
 install-dev: .venv/.installed-dev
 
-install-transformers: $(ENGINE)/.installed
+# What `pact engine install transformers` calls. It needs none of PACT's requirements, so both can install at once.
+install-transformers: | $(BIN)/python
+	PYTHONPATH=.:grid $(BIN)/python -c 'from pact_grid.engines.installers.transformers import install; install(print)'
+
+install-llama-cpp: install
+	$(BIN)/pact engine install llama.cpp
+
+# Where vLLM cannot be had, its tests are skipped. On x86-64 Linux with micromamba it can, so there a failure is one.
+install-vllm: install
+	$(BIN)/pact engine install vllm || [ "$$(uname -sm)" != "Linux x86_64" ] || ! command -v micromamba
+
+install-test-programs:
+	scripts/install-vllm-parser
+	scripts/install-promptfoo
+
+install-engines: install-transformers install-llama-cpp install-vllm install-test-programs
 
 install-vercel: install
 	$(BIN)/python -m pact_adapters.vercel
 
-.venv/.installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable .
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
 	$(PIP) --editable '.[dev]'
-	touch $@
-
-$(ENGINE)/.installed: grid/pact_grid/engines/installers/transformers.txt
-	test -x $(ENGINE)/bin/python || $(PYTHON) -m venv $(ENGINE)
-	$(ENGINE)/bin/python -m pip install --quiet --disable-pip-version-check --constraint $< 'transformers[serving]' torch
 	touch $@
 
 demo:
@@ -40,19 +51,11 @@ demo:
 test: install-dev install-vercel
 	$(BIN)/pytest -n 4 --dist loadgroup --no-loadscope-reorder
 
-# With a GPU, vLLM's current release serves. Without one, a build for CPUs serves, and the release only parses.
-ENGINES = if nvidia-smi -L >/dev/null 2>&1; then \
-	  release="$$(scripts/install-vllm gpu)" && vllm="$${PACT_VLLM:-$$release/bin/vllm}"; \
-	else \
-	  vllm="$${PACT_VLLM:-$$(scripts/build-vllm-cpu)}" && release="$$(scripts/install-vllm parser)"; \
-	fi && llama="$$(scripts/install-llama-cpp)" && promptfoo="$$(scripts/install-promptfoo)"
+COMMAND_OF = $$($(BIN)/python -c 'from pact_grid import api; print({e.name: e.command for e in api.list_engines()}["$(1)"] or "")')
 
-install-engines: install-transformers
-	$(ENGINES)
-
-test-engines: install-dev install-transformers
-	$(ENGINES) && \
-	VLLM_RELEASE="$$release" PACT_VLLM="$$vllm" PACT_LLAMA_CPP="$$llama" PROMPTFOO="$$promptfoo" $(BIN)/pytest -m engines -rs
+test-engines: install-dev install-engines
+	PACT_VLLM="$(call COMMAND_OF,vllm)" PACT_LLAMA_CPP="$(call COMMAND_OF,llama.cpp)" \
+	VLLM_RELEASE="$$(scripts/install-vllm-parser)" PROMPTFOO="$$(scripts/install-promptfoo)" $(BIN)/pytest -m engines -rs
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -12,7 +12,10 @@ from tests.support.commands import write
 def cluster(tmp_path_factory, quick_start):
     """A head with no room, and a CPU node. Pip reaches no index there, only a folder of one wheel."""
     folder = tmp_path_factory.mktemp("nodes")
-    everywhere = {"HF_HUB_OFFLINE": "1", "PACT_VLLM": "/nowhere", "PACT_TRANSFORMERS": "/nowhere"}
+    everywhere = {
+        "HF_HUB_OFFLINE": "1",
+        **dict.fromkeys(("PACT_VLLM", "PACT_TRANSFORMERS", "PACT_LLAMA_CPP"), "/nowhere"),
+    }
     everywhere |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(_wheels(folder / "wheels"))}
     head = {"PACT_NODE_TYPES": str(folder / "node-types.yaml"), "PYTHONPATH": str(_older_pact(folder / "old"))}
     cpu_engine = stand_in_engine.install(folder / "cpu")

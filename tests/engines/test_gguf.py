@@ -78,7 +78,7 @@ def test_llama_cpp_calls_tools_natively_where_the_template_shows_them(tmp_path, 
 
 
 def test_without_the_engine_the_fix_is_its_own(tmp_path):
-    with pytest.raises(PactError, match=r"llama.cpp is not installed.*\n.*install-llama-cpp"):
+    with pytest.raises(PactError, match=r"llama.cpp is not installed.*\n.*pact engine install llama.cpp"):
         run(workspace(write(tmp_path, {"m.gguf": gguf()}), {"m": {"weights": "./m.gguf"}}))
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from pact_grid.engines.engine import find_install
+from pact_grid.engines.llama_cpp_tools import converter_command, quantizer_command
 from pact_grid.engines.weights import describe_weights, fetch_weights
 from pact_grid.store.sql import query
-from tests.support.commands import ROOT, pact, shared, workspace, write
+from tests.support.commands import pact, shared, workspace, write
 from tests.support.engine_guard import statuses
 from tests.support.grids import run, store_of
 
@@ -27,9 +29,10 @@ SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("gguf"), fetch_weights(SMALLEST, describe_weights(SMALLEST, None).revision)
-    python = Path(os.environ["PACT_LLAMA_CPP"]).with_name("python")
+    install, whole = find_install("llama.cpp"), folder / "BF16.gguf"
+    subprocess.run([*converter_command(install), source, "--outtype", "bf16", "--outfile", whole], check=True)
     for kind in ("Q8_0", "Q4_0"):
-        subprocess.run([python, ROOT / "scripts/convert-to-gguf", source, folder / f"{kind}.gguf", kind], check=True)
+        subprocess.run([*quantizer_command(install), whole, folder / f"{kind}.gguf", kind], check=True)
     yield {name: {"weights": str(folder / f"{kind}.gguf")} for name, kind in {"wide": "Q8_0", "narrow": "Q4_0"}.items()}
     shutil.rmtree(folder)
 

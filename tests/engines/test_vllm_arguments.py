@@ -46,7 +46,7 @@ def command(gpus):
 @pytest.fixture(scope="module")
 def parsed():
     if not (release := os.environ.get("VLLM_RELEASE")):
-        pytest.skip("needs VLLM_RELEASE, the environment that `scripts/install-vllm parser` prints")
+        pytest.skip("needs VLLM_RELEASE, the environment that `scripts/install-vllm-parser` prints")
     quiet = {"VLLM_TARGET_DEVICE": "cpu", "VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1"}
     # Only the modules that it imports get compiled, and only once.
     quiet["PYTHONDONTWRITEBYTECODE"] = ""

@@ -5,7 +5,10 @@ import re
 import subprocess
 from pathlib import Path
 
-from pact_grid.engines.engine import Command, Demand, Device, Install, Launch, Setup, Support, find_command
+from pact_grid.engines.engine import Command, Demand, Device, Engine, Install, Launch, Say, Setup, Support, find_command
+from pact_grid.engines.installers import llama_cpp as installer
+from pact_grid.engines.installers import transformers
+from pact_grid.engines.llama_cpp_tools import converter_python
 from pact_grid.tap.shared_cache import SHARED_SLOTS
 
 _RUNTIME = {"cpu": 2**28, "gpu": 2**30}
@@ -34,18 +37,24 @@ _MEMORY = ["--cache-ram", "0", "--fit", "off"]
 _UNMAPPED = ["LLAMA_ARG_MMAP=0", "LLAMA_ARG_LOAD_MODE=none"]
 
 
-class LlamaCpp:
+class LlamaCpp(Engine):
     """The engine for GGUF weights."""
 
     priority = 30
     reads = "GGUF"
     media = ()
-    install_hint = "put `llama-server` on PATH, or set PACT_LLAMA_CPP to what `scripts/install-llama-cpp` prints"
     splits_over_gpus = False
     program = "llama-server"
 
+    def install(self, say: Say) -> Path:
+        command = installer.install(say)
+        if not converter_python():
+            say("llama.cpp: its converter needs PyTorch, and shares that of the engine `transformers`")
+            transformers.install(say)
+        return command
+
     def find(self) -> Install | None:
-        if (command := find_command("llama.cpp", self.program)) is None:
+        if (command := find_command("llama.cpp", self.program, installer.folder())) is None:
             return None
         # conda-forge's build calls itself build 1.
         home = Path(command).resolve().parent

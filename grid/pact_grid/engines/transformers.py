@@ -8,14 +8,17 @@ from pact_grid.engines.engine import (
     GUARD,
     Command,
     Demand,
+    Engine,
     Install,
     Launch,
+    Say,
     Setup,
     Support,
     find_command,
     version_beside,
     version_printed,
 )
+from pact_grid.engines.installers import transformers as installer
 
 _BLOCK = 32
 _CPU_BATCH = 8
@@ -33,17 +36,19 @@ _SAMPLING = {"do_sample": True, "temperature": 1.0, "top_k": 0, "top_p": 1.0, "m
 """In place of the weights' own config. A request's settings win over it."""
 
 
-class Transformers:
+class Transformers(Engine):
     """The engine for safetensors weights that any machine can have."""
 
     priority = 20
     reads = "safetensors"
     media = ()
-    install_hint = "run `make install-transformers`, or `pip install '.[transformers]'` in PACT's folder"
     splits_over_gpus = False
 
+    def install(self, say: Say) -> Path:
+        return installer.install(say)
+
     def find(self) -> Install | None:
-        if (command := find_command("transformers")) is None:
+        if (command := find_command("transformers", cached=installer.folder())) is None:
             return None
         torch = version_beside(command, "torch") or ""
         version = version_beside(command, "transformers") or version_printed(command, "version")

@@ -13,8 +13,10 @@ from pact_grid.engines.engine import (
     Command,
     Demand,
     Device,
+    Engine,
     Install,
     Launch,
+    Say,
     Setup,
     Support,
     Weights,
@@ -22,6 +24,7 @@ from pact_grid.engines.engine import (
     version_beside,
     version_printed,
 )
+from pact_grid.engines.installers import vllm as installer
 
 _RUNTIME = {"cpu": 3 * GIB // 2, "gpu": 2 * GIB}
 """Besides weights and cache. On CPUs it is three processes, measured; on a GPU it is an allowance."""
@@ -33,22 +36,21 @@ _HYBRID_SEQUENCES = 32
 _LATTICE: dict[str, Support] = dict.fromkeys((*Settings.model_fields, "structured_output"), "native")
 
 
-class Vllm:
+class Vllm(Engine):
     """The preferred engine for safetensors weights, and the only one that splits them over GPUs."""
 
     priority = 10
     reads = "safetensors"
     also_reads = ("Mistral",)
     media = ("image", "audio", "video")
-    install_hint = (
-        "on a GPU machine run `pip install '.[vllm]'` in PACT's folder; "
-        "for x86-64 CPUs, set PACT_VLLM to what `scripts/build-vllm-cpu` prints"
-    )
     splits_over_gpus = True
     devices: tuple[Device, ...] = ("gpu",)
 
+    def install(self, say: Say) -> Path:
+        return installer.install(say)
+
     def find(self) -> Install | None:
-        if (command := find_command("vllm")) is None:
+        if (command := find_command("vllm", cached=installer.folder())) is None:
             return None
         version = version_beside(command, "vllm") or version_printed(command, "--version")
         return Install(command, version, ("cpu",) if "+cpu" in version else self.devices) if version else None

@@ -17,6 +17,11 @@ function(pact_optimise_less)
     tools/server/server-tools.cpp tools/server/server-mcp.cpp tools/server/server-realtime.cpp)
   set_source_files_properties(${once} DIRECTORY common tools/server PROPERTIES COMPILE_OPTIONS -O0
     SKIP_PRECOMPILE_HEADERS ON)
+
+  # Most of the time that a small file takes goes to its headers, so they are read once.
+  file(GLOB parsers common/parsers/*.cpp)
+  set_source_files_properties(${parsers} DIRECTORY common PROPERTIES UNITY_GROUP parsers)
+  set_target_properties(llama-common PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   foreach(target llama llama-common server-context mtmd)
     foreach(header algorithm filesystem fstream functional map memory regex set sstream string unordered_map vector)
       target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
