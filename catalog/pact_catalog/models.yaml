@@ -82,6 +82,12 @@ models:
       LiveCodeBench-v4: {<<: *smol3, score: 30.0}
       Global-MMLU: {<<: *smol3, score: 64.1}
 
+  # Granite 4.0: `context` and `parameters` are from the repository's config and weights.
+  granite-350m:
+    weights: ibm-granite/granite-4.0-350m
+    context: 32768
+    parameters: 352379904
+
   # Qwen3: "Qwen3: Think Deeper, Act Faster", the makers' post of 2025-04-29. The sizes are those in the names.
   qwen3-0.6b:
     weights: Qwen/Qwen3-0.6B

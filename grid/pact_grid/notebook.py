@@ -60,6 +60,7 @@ def run(
     agents: Sequence[str] = (),
     variants: Sequence[str] = (),
     models: Sequence[str] = (),
+    precisions: Sequence[str] = (),
     adapters: Sequence[str] = (),
     suites: Sequence[str] = (),
     engine: str = "auto",
@@ -84,7 +85,9 @@ def run(
     runs = _store(workspace, store)
     overrides = validated(node_of(dict(settings), Place("settings")), api.Settings) if settings else None
     axes = _names(agents), _names(variants), _names(models), _names(adapters), _names(suites)
-    selection = api.Selection(*axes, engine, overrides, fresh, judge, _names(allowed_tools))
+    selection = api.Selection(
+        *axes, engine, overrides, fresh, judge, _names(allowed_tools), precisions=_names(precisions)
+    )
     options = api.Options(ray, workers, api.Budget(max_calls, max_cost), max_gpus)
     bound_to = api.Host.read(Path(host)) if isinstance(host, str | Path) else host
     loaded = api.open_workspace(Path(workspace), profile, runs.path, host=bound_to)

@@ -10,6 +10,7 @@ from pact.ir.graph import Graph
 from pact.ir.learning import CampaignRecord
 from pact.ir.model import Figures, Model
 from pact.ir.policy import Policies
+from pact.ir.precision import Precisions
 from pact.ir.profile import Profile
 from pact.ir.resources import Guardrail, Hook, Memory, Retriever
 from pact.ir.skill import SkillSource
@@ -41,6 +42,8 @@ class Matrix(Document):
     """By default, `base` and every variant."""
     models: Names = ()
     """By default, each strategy's own model."""
+    precisions: Precisions = ()
+    """For the models that we serve, such as `bf16`, `q8_0` or `q4_k_m`. By default, the weights' own."""
     adapters: Names = ()
     """By default, `reference`."""
 

@@ -24,7 +24,7 @@ from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
 from pact_grid.asking.pauses import CHOICES, Decision, Pause, decide, pause_of
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
-from pact_grid.plan.matrix import Candidate, Selection, candidates, check_names
+from pact_grid.plan.matrix import Candidate, Selection, at_precisions, candidates, check_names
 from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import REFERENCE, CellKind, Plan
 from pact_grid.results.adapted import adaptation_warnings
@@ -55,6 +55,7 @@ class AskResult:
     run: str | None = None
     """What `resume_ask` takes, while it can go on."""
     waiting: Pause | None = None
+    precision: str | None = None
 
 
 def ask(
@@ -149,7 +150,7 @@ def _execute(
         (progress or Progress()).say(f"warning: {warning}")
     flags, ended = (tuple(record.flags), record.ended) if record else ((), None)
     outcome = output, flags, report.stopped or error, report.model_calls, ended
-    result = AskResult(cell.agent, cell.variant, cell.model, cell.adapter, *outcome)
+    result = AskResult(cell.agent, cell.variant, cell.model, cell.adapter, *outcome, precision=cell.precision)
     if output is None:
         return replace(result, run=run, waiting=pause_of(history))
     shutil.rmtree(own.path)
@@ -195,7 +196,8 @@ def one_candidate(loaded: LoadedWorkspace, agent: str, selection: Selection) -> 
         raise refusal("the model", cause, "unknown-model", f"name {f'`{remote}`' if models else 'a model'} instead")
     own = split_pin(variant.model or "")[0]
     models, adapters = models or ([own] if own else []), selection.adapters or [REFERENCE]
-    return next(candidates(loaded, replace(selection, variants=[name], models=models, adapters=adapters), agent))
+    found = next(candidates(loaded, replace(selection, variants=[name], models=models, adapters=adapters), agent))
+    return at_precisions(loaded, found, selection.precisions)[0]
 
 
 def require_supported(plan: Plan) -> None:

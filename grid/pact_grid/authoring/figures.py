@@ -11,9 +11,10 @@ from pact import __version__
 from pact.edits import editing
 from pact.errors import refusal
 from pact.ir.model import Benchmark, Figures, Model, Speed
+from pact.ir.precision import BITS
 from pact.loader import LoadedWorkspace
 from pact.loader.yaml_text import as_yaml
-from pact_grid.protocol.plan import Binding, CellKind, cell_kind
+from pact_grid.protocol.plan import Binding, Cell, CellKind, cell_kind
 from pact_grid.protocol.text import counted
 from pact_grid.results.history import History
 from pact_grid.results.report import CellReport
@@ -40,13 +41,16 @@ def record_figures(loaded: LoadedWorkspace, store: Store, run: str | None = None
     history = History(store.log(run))
     calls: defaultdict[str, list[ModelCall]] = defaultdict(list)
     plan = history.plan
-    for record in history.attempts():
+    # The figures are those of the model's id, so of several precisions the widest counts.
+    widest = {cell.model: cell.precision for cell in sorted(plan.cells, key=_bits)}
+    counting = {number: cell for number, cell in enumerate(plan.cells) if cell.precision == widest[cell.model]}
+    for record in (each for each in history.attempts() if each.cell in counting):
         calls[plan.cells[record.cell].model] += filter(_is_timed, record.calls_by(Role.AGENT))
     origin = {"source": f"run {run}", "date": report.started.date().isoformat()}
     figures = {}
-    for name, binding in {cell.model: plan.bindings[cell.binding] for cell in plan.cells}.items():
+    for name, binding in {cell.model: plan.bindings[cell.binding] for cell in counting.values()}.items():
         if (model := loaded.catalog.get(name)) and _is_bound_to(name, model, binding):
-            scores = _scores([cell for cell in report.cells if cell.model == name], origin)
+            scores = _scores([report.cells[n] for n, cell in counting.items() if cell.model == name], origin)
             if (speed := _speed(calls[name], binding, origin)) or scores:
                 figures[name] = Figures(of=model.digest(), benchmarks=scores, slo=speed)
     if not figures:
@@ -66,6 +70,10 @@ def _is_timed(call: ModelCall) -> bool:
     return bool(clean and call.seconds and call.output_tokens)
 
 
+def _bits(cell: Cell) -> float:
+    return 0 if cell.unsupported else BITS.get(cell.precision or "", 1)
+
+
 def _is_bound_to(name: str, model: Model, binding: Binding) -> bool:
     if model.weights:
         return binding.weights in (model.weights, Path(model.weights).name)
@@ -82,6 +90,7 @@ def _scores(cells: Sequence[CellReport], origin: Mapping[str, str]) -> dict[str,
         rivals = [cell for cell in whole if cell.suite == suite]
         best = max(rivals, key=lambda cell: cell.score or 0)
         tried = f"{best.agent}/{best.variant} through {best.adapter}, {counted(best.cases, 'case')}"
+        tried += f" at {best.precision}" if best.precision else ""
         harness = f"PACT {__version__}: {tried}" + (f", the best of {len(rivals)} cells" if len(rivals) > 1 else "")
         score = round((best.score or 0) * 100, 2)
         scores[suite] = Benchmark(score=score, harness=harness, contamination=_CONTAMINATION, **origin)

@@ -17,6 +17,7 @@ from pact.errors import refusal
 from pact.ir.functions import as_text
 from pact.ir.media import text_in
 from pact_grid.authoring.tracing import ModelStep, ToolStep, Trace
+from pact_grid.protocol.axes import with_precision
 
 _SETTINGS = ("temperature", "top_p", "max_tokens", "seed", "frequency_penalty", "presence_penalty")
 _CONTENT = ("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.tool.call.arguments", "gen_ai.tool.call.result")
@@ -27,7 +28,8 @@ def spans_of(trace: Trace, content: bool = False) -> dict[str, Any]:
 
     Times are on the trial's own clock, which leaves out waits for a slot, and end when it did.
     """
-    key = f"{trace.run} {trace.agent} {trace.variant} {trace.model} {trace.adapter} {trace.suite} {trace.case_id}"
+    model = with_precision(trace.model, trace.precision)
+    key = f"{trace.run} {trace.agent} {trace.variant} {model} {trace.adapter} {trace.suite} {trace.case_id}"
     trace_id = sha256(f"{key} {trace.repeat}".encode()).digest()[:16]
     origin = trace.ended - max((step.at + (step.seconds or 0) for step in trace.steps), default=0)
 

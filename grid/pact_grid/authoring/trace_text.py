@@ -7,6 +7,7 @@ from rich.text import Text
 
 from pact.ir.functions import as_text
 from pact_grid.authoring.tracing import ModelStep, ToolStep, Trace
+from pact_grid.protocol.axes import with_precision
 from pact_grid.protocol.text import counted, dollars, escape_controls
 from pact_grid.report.terminal import stacked, styled
 from pact_grid.runlog.records import ModelCall
@@ -21,7 +22,9 @@ _Line = tuple[str, str]
 
 def show_trace(trace: Trace, full: bool = False) -> Text:
     """A trial step by step. Without `full`, long texts are shortened, and a request's earlier turns left out."""
-    cell = " × ".join((trace.agent, trace.variant, trace.model, trace.adapter, trace.suite))
+    cell = " × ".join(
+        (trace.agent, trace.variant, with_precision(trace.model, trace.precision), trace.adapter, trace.suite)
+    )
     lines = [styled(f"{cell}, case {trace.case_id}, repeat {trace.repeat}: ", "bold")]
     lines[0].append(trace.status, _COLOURS[trace.status])
     lines.append(Text(f"run {trace.run}" + (f", reused from {trace.reused_from}" if trace.reused_from else ""), "dim"))

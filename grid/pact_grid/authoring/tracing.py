@@ -15,6 +15,7 @@ from pact.harness.adaptations import adapted
 from pact.harness.drivers import Replay
 from pact_adapters.reference import chat_request
 from pact_grid.plan.matrix import Selection
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import Binding, CellKind
 from pact_grid.report.trials import PastRun, PastTrial
 from pact_grid.runlog.records import ModelCall, Role
@@ -71,6 +72,7 @@ class Trace:
     agent: str
     variant: str
     model: str
+    precision: str | None
     adapter: str
     suite: str
     case_id: str
@@ -119,7 +121,7 @@ def trace(
     others = (each.case.id for other, each in best if other[:2] == rank[:2] and each.case.id != trial.case.id)
     return Trace(
         run=past.run,
-        **cell.model_dump(include={"agent", "variant", "model", "adapter", "suite"}),
+        **cell.model_dump(include=set(CELL_AXES)),
         case_id=trial.case.id,
         repeat=trial.repeat,
         status=trial.status,

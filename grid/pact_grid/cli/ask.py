@@ -13,7 +13,7 @@ from pact_grid.cli import flags
 from pact_grid.cli.output import end, show_json, showing_progress, tell
 from pact_grid.protocol.text import escape_controls
 
-_OF_A_NEW_RUN = ("text", "variant", "model", "adapter", "attachments", "values", "overrides", "profile")
+_OF_A_NEW_RUN = ("text", "variant", "model", "precision", "adapter", "attachments", "values", "overrides", "profile")
 
 
 def ask(
@@ -25,6 +25,7 @@ def ask(
     text: Annotated[str | None, Argument(metavar="INPUT", help="What to ask it; `-` reads standard input.")] = None,
     variant: flags.OneVariant = None,
     model: Annotated[str | None, Option("--model", metavar="ID", help="By default, the lock's or its own.")] = None,
+    precision: flags.OnePrecision = None,
     adapter: flags.OneAdapter = None,
     attachments: Annotated[
         list[Path] | None, Option("--attach", metavar="FILE", help="An image, audio, video or other file. Repeatable.")
@@ -68,8 +69,8 @@ def ask(
     elif agent is None or text is None:
         raise refusal("INPUT" if agent else "AGENT", "it is missing", "bad-flag", "write `pact run AGENT INPUT`")
     else:
-        variants, models, adapters = map(flags.listed, (variant, model, adapter))
-        selection = flags.selection_of(None, variants, models, adapters, engine=engine, overrides=overrides)
+        variants, models, precisions, adapters = map(flags.listed, (variant, model, precision, adapter))
+        selection = flags.selection_of(None, variants, models, precisions, adapters, engine=engine, overrides=overrides)
         files, variables = attachments or (), dict(map(_name_and_value, values or ()))
         source, relay = sys.stdin if text == "-" else text, write if stream else None
         with showing_progress(with_counts=False) as progress:

@@ -20,6 +20,7 @@ def label(
     suites: flags.Suites = None,
     agent: Annotated[str | None, Option("--agent", metavar="NAME", help="By default, the suite's only one.")] = None,
     variant: flags.OneVariant = None,
+    precision: flags.OnePrecision = None,
     adapter: flags.OneAdapter = None,
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="FILE.xlsx", help="Write here, and leave the suite as it is.")
@@ -36,7 +37,17 @@ def label(
     """Fill in missing answers from a model, in a workbook that you can correct."""
     agents, variants, adapters = map(flags.listed, (agent, variant, adapter))
     selection = flags.selection_of(
-        agents, variants, [model], adapters, suites, engine, overrides, None, allowed_tools, fresh
+        agents,
+        variants,
+        [model],
+        flags.listed(precision),
+        adapters,
+        suites,
+        engine,
+        overrides,
+        None,
+        allowed_tools,
+        fresh,
     )
     loaded = project.load(profile, gradable=False)
     with showing_progress(with_scores=False) as progress:

@@ -43,6 +43,7 @@ def export(
     output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="By default, stdout.")] = None,
     variant: Annotated[str | None, Option("--variant", metavar="NAME", help="By default, the locked one.")] = None,
     model: Annotated[str | None, Option("--model", metavar="ID", help="By default, the locked one.")] = None,
+    precision: flags.OnePrecision = None,
     adapter: Annotated[str | None, Option("--adapter", metavar="NAME", help="For python: the framework.")] = None,
     url: Annotated[str | None, Option("--url", metavar="URL", help="Where the agent will be served.")] = None,
     allow_loss: Annotated[bool, Option("--allow-loss", help="Write it though something is lost.")] = False,
@@ -53,7 +54,9 @@ def export(
     """Write an agent in another format, and report what that cannot hold."""
     if output:
         project.require_outside(output)
-    choice = api.ExportChoice(flags.either(named, agent, "--agent"), variant, model, adapter, url, project.store())
+    choice = api.ExportChoice(
+        flags.either(named, agent, "--agent"), variant, model, adapter, url, project.store(), precision
+    )
     exported = api.export_agent(project.load(profile, gradable=False), format, choice, allow_loss)
     if not output and exported.text is not None and exported.files:
         cause = f"the result has further files, such as `{min(exported.files)}`"

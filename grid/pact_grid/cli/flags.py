@@ -28,6 +28,12 @@ Strict = Annotated[bool, Option("--strict", help="Take a measured figure without
 Agents = Annotated[list[str] | None, Option("--agent", metavar="NAME", help="Only this agent. Repeatable.")]
 Variants = Annotated[list[str] | None, Option("--variant", metavar="NAME", help="Only this variant. Repeatable.")]
 Models = Annotated[list[str] | None, Option("--model", metavar="ID", help="Only this model. Repeatable.")]
+Precisions = Annotated[
+    list[str] | None, Option("--precision", metavar="NAME", help="Serve weights at it: bf16, q8_0, q4_k_m… Repeatable.")
+]
+OnePrecision = Annotated[
+    str | None, Option("--precision", metavar="NAME", help="Serve weights at it: bf16, q8_0, q4_k_m…")
+]
 Adapters = Annotated[list[str] | None, Option("--adapter", metavar="NAME", help="Only this adapter. Repeatable.")]
 OneVariant = Annotated[str | None, Option("--variant", metavar="NAME", help="By default, base.")]
 OneAdapter = Annotated[str | None, Option("--adapter", metavar="NAME", help="By default, reference.")]
@@ -73,6 +79,7 @@ def selection_of(
     agents: Agents = None,
     variants: Variants = None,
     models: Models = None,
+    precisions: Precisions = None,
     adapters: Adapters = None,
     suites: Suites = None,
     engine: EngineName = "auto",
@@ -82,7 +89,8 @@ def selection_of(
     fresh: Fresh = False,
 ) -> "api.Selection":
     axes = agents or (), variants or (), models or (), adapters or (), suites or ()
-    return api.Selection(*axes, engine, _settings_of(overrides), fresh, judge, allowed_tools or ())
+    settings = _settings_of(overrides)
+    return api.Selection(*axes, engine, settings, fresh, judge, allowed_tools or (), precisions=precisions or ())
 
 
 def options_of(

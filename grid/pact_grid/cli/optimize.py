@@ -29,6 +29,7 @@ def optimize(
     seed: Annotated[int, Option("--seed", min=0, max=2**30, metavar="N", help="For the search.")] = 0,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="For the new variant.")] = None,
     engine: flags.EngineName = "auto",
+    precision: flags.OnePrecision = None,
     profile: flags.ProfileName = None,
     allowed_tools: flags.AllowedTools = None,
     options: Annotated["api.Options", FlagSet(flags.options_of, without=("max_calls",))],
@@ -51,6 +52,7 @@ def optimize(
         seed=seed,
         name=name,
         engine=engine,
+        precision=precision,
         profile=profile,
         allowed_tools=tuple(allowed_tools or ()),
     )

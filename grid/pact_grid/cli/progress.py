@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.table import Column
 
 from pact_grid import api
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.text import counted, escape_controls
 
 _LINE_EVERY = 10
 _MOST_BARS = 12
-_AXES = ("agent", "variant", "adapter", "suite")
 
 
 class _TrialCount(NamedTuple):
@@ -82,13 +82,16 @@ class TerminalProgress(api.Progress):
     def _draw(self, plan: api.Plan, tallies: Sequence[api.Tally]) -> None:
         """Draws a bar for each cell; if they are many, for each model; if those are too, for the run."""
         if len(plan.cells) <= _MOST_BARS:
-            axes = [*(axis for axis in _AXES if len({getattr(cell, axis) for cell in plan.cells}) > 1), "model"]
+            axes = [axis for axis in CELL_AXES if axis != "model" and len({getattr(c, axis) for c in plan.cells}) > 1]
+            axes.insert(axes.index("precision") if "precision" in axes else len(axes), "model")
         else:
             axes = ["model"] if len(plan.bindings) <= _MOST_BARS else []
         groups: dict[str, list[api.Tally]] = {}
         for cell, tally in zip(plan.cells, tallies, strict=True):
             if not cell.unsupported:
-                groups.setdefault(" ".join(getattr(cell, axis) for axis in axes) or "trials", []).append(tally)
+                groups.setdefault(
+                    " ".join(filter(None, (getattr(cell, axis) for axis in axes))) or "trials", []
+                ).append(tally)
         self._bars.start()
         for label in self._tasks.keys() - groups.keys():
             self._bars.remove_task(self._tasks.pop(label))

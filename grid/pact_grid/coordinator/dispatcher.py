@@ -13,10 +13,13 @@ from pact_grid.coordinator.queues import TrialGroup
 from pact_grid.coordinator.recorder import RunRecorder
 from pact_grid.coordinator.worker_session import WorkerSession, clear_halted
 from pact_grid.engines.host import EngineError, EngineHost
+from pact_grid.engines.preparation import ProgressLines
+from pact_grid.protocol.axes import with_precision
 from pact_grid.protocol.quota import Halt
 from pact_grid.runlog.records import LostRecord, encode, now
 from pact_grid.tap.upstream import EngineAddress
 
+_ASK_EVERY = 0.5
 _FAILED_STARTS = 2
 _MOST_DEATHS = 8
 """So many deaths, one after another with no result between them, and the group's models are taken to be down."""
@@ -144,10 +147,12 @@ class Dispatcher:
         for number, name in enumerate(group.served if self._has_work(group) else ()):
             binding = self._bindings[name]
             assert binding.launch
+            model = with_precision(binding.model, binding.launch.precision)
             engines[name] = await stack.enter_async_context(reservation.engine(number, self._sources[binding.model]))
             if not await engines[name].is_started():
-                self._say(f"starting {binding.launch.engine} for {binding.model}{reservation.where}")
-            addresses[name] = await engines[name].start()
+                self._say(f"starting {binding.launch.engine} for {model}{reservation.where}")
+            lines = ProgressLines(model, self._say) if binding.launch.prepared else None
+            addresses[name] = await _start(engines[name], lines)
             self._recorder.served(name, await engines[name].facts())
         return engines, addresses
 
@@ -189,6 +194,18 @@ class Dispatcher:
         async with self._changed:
             self._unplaced.discard(group)
             self._changed.notify_all()
+
+
+async def _start(engine: EngineHost, lines: ProgressLines | None) -> EngineAddress:
+    """Starts an engine, and meanwhile tells `lines` how far its prepare step is."""
+    starting = asyncio.ensure_future(engine.start())
+    try:
+        while lines and (await asyncio.wait([starting], timeout=_ASK_EVERY))[1]:
+            lines.update(await engine.preparing())
+        return await starting
+    finally:
+        starting.cancel()
+        await asyncio.gather(starting, return_exceptions=True)
 
 
 async def _alive(engines: Mapping[str, EngineHost]) -> bool:

@@ -30,6 +30,11 @@ def digests_of(place: Path, engine: str, install: Install) -> dict[str, Any]:
     return {"weights": weights, "tokenizer": tokenizer, "runtime": _runtime(engine, install)}
 
 
+def with_prepared(digests: dict[str, Any], file: Path) -> dict[str, Any]:
+    """The digests of some weights, with that of the file which was made of them and is loaded in their place."""
+    return digests | {"weights": [*digests["weights"], _part(file)]} if "weights" in digests else digests
+
+
 def _runtime(engine: str, install: Install) -> list[dict[str, Any]]:
     """A Python package lists the digest of each of its files. Its commands and bytecode hold local paths."""
     package = package_beside(install.command, engine)

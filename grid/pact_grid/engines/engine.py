@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import Distribution, distributions
@@ -94,6 +94,41 @@ class Command:
     """Where its server reads the key that every request must carry. The key is in `PACT_ENGINE_KEY` too."""
 
 
+@dataclass(frozen=True)
+class PrepareStep:
+    """One command that writes a file, from the weights' folder or from the file of the step before."""
+
+    doing: str
+    """For a line of progress, such as `quantising to q8_0`."""
+    file: str
+    """Its result's name in the cache. Steps with one name must give the same of the same weights."""
+    command: Callable[[Path, Path], list[str]]
+    """Its words, given what it reads and where it writes."""
+    refusal: str | None = None
+    """A pattern for the output of a failure which means that these weights will never do."""
+
+
+class Preparer(Protocol):
+    """An engine's prepare step, which makes the file that it serves from weights of another format."""
+
+    @property
+    def reads(self) -> Collection[str]:
+        """The formats that it starts from."""
+
+    @property
+    def precisions(self) -> Collection[str]:
+        """Those that it can make."""
+
+    def obstacle(self, install: Install, weights: Weights) -> str | None:
+        """Why it cannot prepare these weights on this node, if it cannot. It is quick."""
+
+    def prepared(self, weights: Weights, precision: str) -> Weights:
+        """The weights as `setup` is to see them. Their size is an estimate, which errs high."""
+
+    def steps(self, install: Install, weights: Weights, precision: str) -> Sequence[PrepareStep]:
+        """What makes the file. PACT runs each step once, and gives the last one's file to `command`."""
+
+
 class Engine(Protocol):
     """A server for weights that speaks OpenAI's chat API, and answers 200 at `/health` when it is ready.
 
@@ -102,12 +137,15 @@ class Engine(Protocol):
     `devices`, if its usual build does not serve on both. With `also_reads` it names further formats, such as `Mistral`
     for the layout of that maker's own folders.
 
+    Two more are optional. `preparer` is its prepare step. `fast_on_cpu` has, for `bf16` and `f16`, the processor's
+    flags with any of which that is no slower than `f32`; without one of them, `f32` is the default on CPUs.
+
     If it defines `install(say)`, `pact engine install` calls that, perhaps again when it is already installed. It may
     return the path of the command.
     """
 
     priority: int = 100
-    """`--engine auto` takes the lowest that can serve."""
+    """`--engine auto` takes the lowest that can serve. On CPUs it goes by `cpu_priority`, if there is one."""
     reads: str = "safetensors"
     """The format of its weights: `safetensors` or `GGUF`."""
     media: tuple[str, ...] = ()
@@ -155,6 +193,10 @@ def _blaming(name: str, part: str) -> Iterator[None]:
         where = line_in(load_plugin("engines", name).__module__, error)
         cause = scrub(f"{part} raised {type(error).__name__}: {error}{where}")
         raise plugin_fault("engines", name, cause, "mend the plug-in, or reinstall its package") from error
+
+
+def preparer_of(name: str) -> Preparer | None:
+    return getattr(engine_named(name), "preparer", None)
 
 
 def command_for(install: Install, launch: Launch, folder: Path, port: int) -> Command:

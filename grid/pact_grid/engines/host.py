@@ -8,14 +8,17 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import aiohttp
 from rich.text import Text
 
 from pact.errors import PactError
-from pact_grid.engines.digests import digests_of
+from pact_grid.engines.digests import digests_of, with_prepared
 from pact_grid.engines.engine import command_for, engine_named
+from pact_grid.engines.preparation import POLL_EVERY, Preparation
 from pact_grid.engines.weights import WeightsError, fetch_weights
 from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
 from pact_grid.isolation.processes import kill_group
@@ -50,7 +53,7 @@ class EngineHost:
         self._meter: MemoryMeter | None = None
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._starting: asyncio.Future[EngineAddress] | None = None
-        self._url = ""
+        self._url = self._preparing = ""
         # Any user of the machine can reach a port on loopback, and read a command line, but not our environment.
         self._key = secrets.token_hex(24)
         self._facts: dict[str, Any] = {}
@@ -58,6 +61,10 @@ class EngineHost:
 
     async def is_started(self) -> bool:
         return self._starting is not None
+
+    async def preparing(self) -> str:
+        """What its prepare step is at, while that runs."""
+        return self._preparing
 
     async def start(self) -> EngineAddress:
         """Starts the engine, once. It goes on loading if the caller gives up, until `stop`."""
@@ -72,6 +79,9 @@ class EngineHost:
         try:
             folder = await asyncio.to_thread(fetch_weights, self._source, launch.revision)
             digests = await asyncio.to_thread(digests_of, folder, launch.engine, install)
+            if launch.prepared:
+                folder = await self._prepare(Preparation(launch, install, folder, digests))
+                digests = await asyncio.to_thread(with_prepared, digests, folder)
         except (WeightsError, OSError) as error:
             raise EngineError(scrub(f"no weights: {error}")) from None
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -108,6 +118,14 @@ class EngineHost:
         self._answered = time.monotonic()
         self._facts = {"load_seconds": round(self._answered - began, 3), "host": describe_host(), **digests}
         return EngineAddress(f"{self._url}/v1", str(folder), self._key)
+
+    async def _prepare(self, preparation: Preparation) -> Path:
+        with closing(preparation.progress()) as statuses:
+            for status in statuses:
+                self._preparing = status
+                await asyncio.sleep(POLL_EVERY)
+        self._preparing = ""
+        return preparation.result
 
     async def facts(self) -> dict[str, Any]:
         """Once it has started: how long that took, on what machine, and the digests of what it loaded."""

@@ -14,6 +14,7 @@ from typing import Any
 
 from pact.digests import digest
 from pact.ir.model import is_gguf
+from pact.ir.precision import BITS, DTYPES, precision_name
 from pact_grid.engines.gguf import GgufHeader, models_among, parts_of, read_header
 from pact_grid.isolation.privacy import disable_telemetry, scrub
 from pact_grid.tap.chat_templates import ChatTemplate
@@ -34,6 +35,7 @@ _MISTRAL_NAMES = {
 _RECURRENT = re.compile(r"mamba|ssm_|^state_size|linear_(attention|attn|key)|hybrid_override|attn_type_list|conv_L_")
 """In a config's keys and its kinds of layer, the signs of layers that keep a state in place of keys and values."""
 _STATE_SIZES = ("mamba_d_state", "ssm_state_size", "state_size", "linear_key_head_dim")
+_ROW_LENGTHS = ("hidden_size", "intermediate_size", "moe_intermediate_size", "shared_intermediate_size")
 _HUB_TIMEOUT = 20
 _HEADER_STEP = 2**22
 _LONGEST_HEADER = 2**26
@@ -87,6 +89,28 @@ class Weights:
     """A generous estimate of what its recurrent layers, if it has any, hold for one request."""
     template: ChatTemplate | None = None
     added_tokens: tuple[str, ...] = ()
+    stored_as: str = "bf16"
+    """Of safetensors weights: their precision, or the method that has quantised them, such as `awq`."""
+    architectures: tuple[str, ...] = ()
+    embedding_values: int = 0
+    """In the matrices that turn tokens into vectors and back."""
+    row_multiple: int = 256
+    """What the lengths of its matrices' rows are all a multiple of."""
+
+    @property
+    def precision(self) -> str:
+        """Their own."""
+        return precision_name(self.quantization or self.stored_as)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether they can be served at no precision but their own."""
+        return bool(self.quantization) or self.precision not in DTYPES
+
+    def least_bytes(self, precision: str | None) -> int:
+        """What they take at the least, at a precision."""
+        bits = None if self.is_fixed else BITS.get(precision or "")
+        return int(self.stored_bytes / self.width * bits / 8) if bits else self.stored_bytes
 
     @property
     def format(self) -> str:
@@ -343,10 +367,24 @@ def _state_bytes(config: dict[str, Any]) -> int:
     return math.prod((config.get("num_hidden_layers") or 1, 2, config.get("hidden_size") or 1, state_size, 4))
 
 
+def _stored_as(config: dict[str, Any], layout: _Layout) -> str:
+    """Where the config does not say, float32, which keeps any values."""
+    if isinstance(quantized := config.get("quantization_config") or config.get("quantization"), dict):
+        return str(quantized.get("quant_method") or "quantized")
+    name = precision_name(str(config.get("dtype") or config.get("torch_dtype")))
+    return name if name in DTYPES else "bf16" if layout is _MISTRAL else "f32"
+
+
+def _embedding_values(config: dict[str, Any]) -> int:
+    matrices = 1 if config.get("tie_word_embeddings", True) else 2
+    return math.prod((matrices, config.get("vocab_size") or 0, config.get("hidden_size") or 0))
+
+
 def _from_config(folder: Path, layout: _Layout, revision: str, stored_bytes: int, on_disk: bool) -> Weights:
     config = _read_json(folder / layout.config)
     if layout is _MISTRAL:
         config = {_MISTRAL_NAMES.get(name, name): value for name, value in config.items()}
+    architectures = config.get("architectures") or ()
     config |= config.get("text_config") or {}
     heads = config.get("num_attention_heads") or 1
     head_size = config.get("head_dim") or (config.get("hidden_size") or 0) // heads
@@ -366,6 +404,10 @@ def _from_config(folder: Path, layout: _Layout, revision: str, stored_bytes: int
         on_disk,
         samples_from_all=samples,
         layout=layout.format,
+        stored_as=_stored_as(config, layout),
+        architectures=tuple(dict.fromkeys(map(str, (*architectures, *(config.get("architectures") or ()))))),
+        embedding_values=_embedding_values(config),
+        row_multiple=math.gcd(*(size for name in _ROW_LENGTHS if isinstance(size := config.get(name), int))),
         state_bytes=_state_bytes(config),
         template=_template_in(folder, tokenizer),
         added_tokens=tuple(each["content"] for each in (tokenizer.get("added_tokens_decoder") or {}).values()),

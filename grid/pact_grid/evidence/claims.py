@@ -21,6 +21,7 @@ from pact_grid.evidence.findings import SealFinding, disagreement
 from pact_grid.evidence.sealed_files import CAMPAIGN_RESULT, CAMPAIGNS
 from pact_grid.optimize.acceptance import rejection_reason
 from pact_grid.optimize.result import Campaign, HoldoutScore, TargetOutcome
+from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.text import clipped
 from pact_grid.resolve.evaluation import credited_score
 from pact_grid.resolve.fingerprints import cases_digest
@@ -89,7 +90,7 @@ def check_claims(
 
 def _faults_of_binding(binding: LockEntry, runs: Mapping[str, ReplayedRun]) -> Iterator[str]:
     cells = cells_as_written(history := runs[binding.run or ""].history)
-    names = ("agent", "variant", "model", "adapter")
+    names = ("agent", *CandidateKey._fields)
     if binding.digests.get("cell") != history.plan.cells[0].key or any(
         getattr(cell, name) != getattr(binding, name) for cell in cells for name in names
     ):

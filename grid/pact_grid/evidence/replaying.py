@@ -36,6 +36,7 @@ from pact_adapters.reference import chat_request
 from pact_grid.evidence import corrections
 from pact_grid.evidence.code_digests import check_digest, family_of, is_all_ours
 from pact_grid.evidence.findings import SealFinding, disagreement
+from pact_grid.protocol.axes import with_precision
 from pact_grid.protocol.plan import REFERENCE, Cell, CellKind, SuitePlan, checks_digest
 from pact_grid.protocol.text import clipped
 from pact_grid.results.history import History
@@ -111,7 +112,7 @@ class Audit:
 
     def _named(self, record: AttemptRecord) -> str:
         cell = self.history.plan.cells[record.cell]
-        return f"trial {record.trial} of {cell.agent}/{cell.variant} on {cell.model}"
+        return f"trial {record.trial} of {cell.agent}/{cell.variant} on {with_precision(cell.model, cell.precision)}"
 
     def _faults_of_cases(self, name: str, suite: SuitePlan) -> Iterator[str]:
         cases, checks = self.history.cases(name), self._checks_of(name) or ()

@@ -5,6 +5,7 @@ from typing import Any
 from rich.text import Text
 
 from pact_grid.evidence.findings import Verification
+from pact_grid.protocol.axes import with_precision
 from pact_grid.protocol.text import counted, percent, span
 from pact_grid.report.terminal import look_lines, stacked, styled, table, warning
 
@@ -41,4 +42,5 @@ def _row(cell: dict[str, Any]) -> list[str]:
             notes.append("not proven as one of the lock's candidates")
     score = "–" if cell["score"] is None else f"{percent(cell['score'], minimum)}, needs {minimum * 100:g}%"
     interval = span(cell["interval"]) if cell["interval"] else "–"
-    return [*(cell[name] for name in _COLUMNS), score, interval, f"{cell['cases']:,}", "; ".join(notes)]
+    named = cell | {"model": with_precision(cell["model"], cell["precision"])}
+    return [*(named[name] for name in _COLUMNS), score, interval, f"{cell['cases']:,}", "; ".join(notes)]

@@ -13,6 +13,7 @@ from pact_grid.evidence.findings import ReportedFinding, SealFinding, Status, Ve
 from pact_grid.evidence.integrity import check_integrity, read_seal
 from pact_grid.evidence.replaying import MOST_FINDINGS, PinnedCode, audit
 from pact_grid.evidence.sealed_files import SealedFiles
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.text import clipped
 from pact_grid.resolve.lock import FILE as LOCK
@@ -26,7 +27,7 @@ HASH_ONLY = (
     "right; only that the verdicts follow from the marks, and that the signer is bound to one whole log"
 )
 _SHOWN = {
-    *("agent", "variant", "model", "adapter", "suite", "verdict", "score", "interval", "min_score", "proven"),
+    *(*CELL_AXES, "verdict", "score", "interval", "min_score", "proven"),
     *("reasons", "doubts", "cases", "errors", "pending", "violations", "weighted_score", "dimensions", "test_looks"),
 }
 

@@ -1,22 +1,25 @@
 """`pact export`: one agent in another's format, with what that cannot hold."""
 
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from pact.edits import editing, replacing
 from pact.errors import Place, refusal, require_known
 from pact.exchange.exporter import Subject
-from pact.exchange.loss import LossReport
+from pact.exchange.loss import LossEntry, LossReport
 from pact.exchange.source import Source
 from pact.ir.agent import BASE, RAW, SingleAgent, Variant, split_pin
 from pact.ir.document import is_extension
+from pact.ir.model import is_gguf
+from pact.ir.precision import DTYPES
 from pact.ir.resources import RESOURCES
 from pact.ir.strategy_builder import chosen, in_scope, variant_of
 from pact.loader import LoadedWorkspace
 from pact.loader.nodes import node_of
 from pact.plugins import load_plugin, plugin_names
+from pact_grid.asking import one_candidate
 from pact_grid.exchange.runnable import runnable
 from pact_grid.plan.matrix import Selection
 from pact_grid.resolve.lock import read_lock
@@ -40,7 +43,7 @@ class ExportedAgent:
 
 @dataclass(frozen=True)
 class ExportChoice:
-    """What to export. Without a variant or a model, they are those of `pact.lock`, or else the agent's own."""
+    """What to export. Without a variant, model or precision, they are those of `pact.lock`, or else the agent's own."""
 
     agent: str | None = None
     variant: str | None = None
@@ -49,6 +52,7 @@ class ExportChoice:
     url: str | None = None
     store: Store | None = None
     """Where the locked run's log lies, if not in the workspace."""
+    precision: str | None = None
 
 
 def export_agent(
@@ -61,7 +65,7 @@ def export_agent(
         raise refusal("--agent", "the workspace has several agents", "bad-flag", f"name one of {', '.join(agents)}")
     name = choice.agent or next(iter(agents))
     require_known("--agent", "agent", name, agents)
-    lock = None if choice.variant or choice.model else read_lock(loaded.root)
+    lock = None if choice.variant or choice.model or choice.precision else read_lock(loaded.root)
     locked = lock.binding(name) if lock else None
     bound = (
         under_lock(loaded, name, Selection(), loaded.profile_name) if locked else LockedSelection(loaded, Selection())
@@ -75,7 +79,9 @@ def export_agent(
     binding = locked.model_dump(mode="json") if locked else None
     adapter = choice.adapter or (locked.adapter if locked else None)
     subject = Subject(loaded, name, variant, source.root, adapter, choice.url, binding, [*bound.warnings])
-    subject.runnable = partial(runnable, bound, name, variant, model, locked, choice.store)
+    precisions = [choice.precision] if choice.precision else bound.selection.precisions
+    selection = Selection(variants=[variant], models=[model] if model else [], precisions=precisions)
+    subject.runnable = planned = cache(partial(runnable, bound, name, selection, locked, choice.store))
     for each in source.root["agents"].children():
         for holder in (each, *each["members"].children()):
             holder["variables"].explain("nothing fills them in: the model gets each `{{ name }}` as it is written")
@@ -84,6 +90,8 @@ def export_agent(
     for part in source.untaken(frozenset({(), ("agents",), *(each.keys for each in source.root["agents"].children())})):
         part.settle("lost")
     lost = tuple(fate.model_copy(update={"reason": fate.reason or _NO_PLACE}) for fate in source.listed("lost"))
+    if not planned.cache_info().currsize:  # Only a format that plans the agent says how its weights are served.
+        lost += _lost_precision(loaded, name, selection)
     report = LossReport(
         direction="export",
         format=format,
@@ -95,6 +103,19 @@ def export_agent(
         notes=tuple(subject.notes),
     )
     return ExportedAgent(text if allow_loss or not lost else None, report, subject.files)
+
+
+def _lost_precision(loaded: LoadedWorkspace, agent: str, selection: Selection) -> tuple[LossEntry, ...]:
+    """The loss of a quantisation that the model's own entry does not have."""
+    candidate = one_candidate(loaded, agent, selection) if selection.precisions else None
+    if (
+        not candidate
+        or candidate.precision in (None, *DTYPES)
+        or is_gguf(loaded.catalog[candidate.model].weights or "")
+    ):
+        return ()
+    reason = f"the format cannot say that `{candidate.model}` is to be served at {candidate.precision}"
+    return (LossEntry(path="/precision", reason=reason),)
 
 
 def save_export(exported: ExportedAgent, output: Path) -> LossReport:

@@ -33,11 +33,11 @@ _UNLIMITED_MEMORY = 2**60
 
 
 def runnable(
-    bound: LockedSelection, agent: str, variant: str, model: str | None, locked: LockEntry | None, store: Store | None
+    bound: LockedSelection, agent: str, selection: Selection, locked: LockEntry | None, store: Store | None
 ) -> Runnable:
     """Plans an agent with no members. It loads the code of its Python tools, and starts its MCP servers."""
     loaded, changed = bound.loaded, bound.changed
-    candidate = one_candidate(loaded, agent, Selection(variants=[variant], models=[model] if model else []))
+    candidate = one_candidate(loaded, agent, selection)
     if candidate.pinned not in (None, candidate.model):
         cause = f"the strategy is pinned to exactly `{candidate.pinned}`"
         raise refusal("--model", cause, "unsupported", "leave the flag out, or remove the pin")
@@ -112,7 +112,15 @@ def _logged(locked: LockEntry, store: Store) -> Binding | None:
 def _bound(loaded: LoadedWorkspace, candidate: Candidate, locked: LockEntry | None) -> Binding:
     engine, decoding = (locked and locked.engine) or "auto", candidate.strategy.decoding()
     context = loaded.workspace.agents[candidate.agent].contract.context
-    bound = bind(loaded, candidate.model, decoding, [_node(loaded, candidate.model, locked)], engine, None, context)
+    node, installed = _node(loaded, candidate.model, locked)
+    on = partial(bind, loaded, candidate.model, decoding, engine=engine, max_gpus=None, least_context=context)
+    try:
+        bound = on([replace(node, engines=installed)], precision=candidate.precision)
+    except PactError:
+        bound = on([node], precision=candidate.precision)
+    if (launch := bound.binding.launch) and candidate.precision not in (None, launch.precision):
+        cause = f"`{candidate.model}` has its weights at {launch.precision}, and at no other precision"
+        raise refusal("--precision", cause, "wrong-precision", "leave the flag out")
     for name in needed_settings(decoding, candidate.default_temperatures):
         if bound.lattice is not None and bound.lattice.get(name, "unsupported") == "unsupported":
             fix = "change the strategy or the model"
@@ -120,8 +128,8 @@ def _bound(loaded: LoadedWorkspace, candidate: Candidate, locked: LockEntry | No
     return bound.binding
 
 
-def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> NodeSurvey:
-    """This machine, as if it had all that the model needs."""
+def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> tuple[NodeSurvey, dict[str, Install]]:
+    """This machine, as if it had all that the model needs; and those of these engines that a run here would have."""
     node, serving = survey_node(wanted_models(loaded, [model])), loaded.catalog[model].serving
     assumed = {name: usual_install(name) for name in working_engines()}
     engines, gpus = assumed | dict(node.engines), int(serving.gpus or 0) + bool(serving.gpus)
@@ -130,7 +138,11 @@ def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> Node
         devices: tuple[Device, ...] = assumed[locked.engine].devices if "+cpu" not in version else ("cpu",)
         engines[locked.engine] = install if install.version == version else Install(install.command, version, devices)
         gpus = gpus or "cpu" not in engines[locked.engine].devices
-    return replace(
+    installed = {name: engines[name] for name in node.engines}
+    if locked:
+        # What keeps this machine's engine from preparing them did not keep the locked one.
+        node = replace(node, models={model: replace(node.models[model], obstacles={})})
+    imagined = replace(
         node,
         memory=_UNLIMITED_MEMORY,
         engines=engines,
@@ -138,6 +150,7 @@ def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> Node
         gpu_ids=node.gpu_ids if len(node.gpu_ids) >= gpus else tuple(map(str, range(gpus))),
         labels=serving.node_labels or loaded.profile.serving.node_labels or {},
     )
+    return imagined, installed
 
 
 def _equipped(loaded: LoadedWorkspace, candidate: Candidate) -> tuple[Strategy, dict[str, BoundTool]]:

@@ -5,13 +5,14 @@ import re
 import shlex
 from pathlib import Path
 
-from pact.errors import refusal
+from pact.errors import PactError, refusal
 from pact.exchange.exporter import ModelServer
 from pact.ir.model import is_gguf
 from pact.loader import LoadedWorkspace
-from pact_grid.engines.engine import command_for, usual_install
-from pact_grid.engines.weights import WeightsError, download_command, gguf_file, is_folder
+from pact_grid.engines.engine import command_for, preparer_of, usual_install
+from pact_grid.engines.weights import WeightsError, describe_weights, download_command, gguf_file, is_folder
 from pact_grid.isolation.privacy import NO_TELEMETRY
+from pact_grid.plan.bindings import wanted_models
 from pact_grid.protocol.plan import Binding, Launch
 from pact_grid.tap.shared_cache import SHARED_SLOTS
 
@@ -29,7 +30,8 @@ def server_of(loaded: LoadedWorkspace, binding: Binding, as_run: bool) -> ModelS
     if binding.launch:
         source = loaded.catalog[binding.model].weights or ""
         place, download = _weights(source, binding.model, binding.launch.revision)
-        commands = *download, _engine(binding.launch, place)
+        place, preparing = _prepared(loaded, binding.model, binding.launch, place)
+        commands = *download, *preparing, _engine(binding.launch, place)
         return ModelServer(_URL, str(place), None, *limits, _about(binding.launch, source, as_run), commands)
     if binding.provider:
         commands = _proxy(binding.provider, binding.api_key_env)
@@ -39,7 +41,10 @@ def server_of(loaded: LoadedWorkspace, binding: Binding, as_run: bool) -> ModelS
 
 def _about(launch: Launch, source: str, as_run: bool) -> tuple[str, ...]:
     engine = f"{launch.engine} {launch.version}".strip()
-    about = [f"The model is served by {engine}, on {'a GPU' if launch.gpus else 'CPUs'}."]
+    at = f", at {launch.precision}" if launch.precision else ""
+    about = [f"The model is served by {engine}, on {'a GPU' if launch.gpus else 'CPUs'}{at}."]
+    if launch.prepared:
+        about.append("The tools that prepare its weights come with that engine's source, and need to run only once.")
     guess = "The device and the settings were worked out on the machine that exported this, and are from no run's log."
     about.append("The settings are those of the run that gave the verdict." if as_run else guess)
     return (*about, "Start it in the workspace's folder.") if source.startswith(".") else tuple(about)
@@ -49,7 +54,7 @@ def _weights(source: str, model: str, revision: str) -> tuple[Path, list[tuple[s
     """The weights' path, and the commands that download them. The path names the model, so is the same anywhere."""
     if is_folder(source):
         return Path(source).expanduser(), []
-    folder = Path("weights", re.sub(r"[^\w.-]", "_", source.partition(":")[0], flags=re.ASCII))
+    folder = Path("weights", _plain(source.partition(":")[0]))
     words = [*shlex.split(download_command(source, revision)), "--local-dir", str(folder)]
     download = *_assigned(_quiet("HF_HUB")), *_quoted(*words)
     if not is_gguf(source):
@@ -57,8 +62,31 @@ def _weights(source: str, model: str, revision: str) -> tuple[Path, list[tuple[s
     try:
         return folder / gguf_file(source, revision), [download]
     except WeightsError as error:
-        fix = "check the network, or download the weights"
-        raise refusal(f"the model `{model}`", str(error), "model-unreachable", fix) from None
+        raise _unreachable(model, error) from None
+
+
+def _prepared(loaded: LoadedWorkspace, model: str, launch: Launch, place: Path) -> tuple[Path, list[tuple[str, ...]]]:
+    """The path of what the engine loads, and the commands that make that of the weights at `place`."""
+    if not (launch.prepared and launch.precision and (preparer := preparer_of(launch.engine))):
+        return place, []
+    try:
+        weights = describe_weights(wanted_models(loaded, [model])[model].weights or "", launch.revision)
+    except WeightsError as error:
+        raise _unreachable(model, error) from None
+    commands = []
+    for step in preparer.steps(usual_install(launch.engine, launch.version), weights, launch.precision):
+        source, place = place, Path(f"{_plain(model)}-{step.file}")
+        commands.append(_quoted(*step.command(source, place)))
+    return place, commands
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
+
+
+def _unreachable(model: str, error: WeightsError) -> PactError:
+    fix = "check the network, or download the weights"
+    return refusal(f"the model `{model}`", str(error), "model-unreachable", fix)
 
 
 def _engine(launch: Launch, place: Path) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from pact_grid.measure.load import SPARE_TOKENS
 from pact_grid.measure.monitor import ProcessUsage
 from pact_grid.measure.planning import MeasuredCell
 from pact_grid.measure.records import Evidence, Measurement
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.text import counted
 from pact_grid.results.history import History
 from pact_grid.results.report import CellReport
@@ -113,7 +114,7 @@ def build_measurement(
         schema="pact.measurement/v1",
         run=history.run,
         at=datetime.fromtimestamp(history.started, UTC),
-        **result.model_dump(include={"agent", "variant", "model", "adapter", "suite", "cases", "quantization"}),
+        **result.model_dump(include={*CELL_AXES, "cases", "quantization"}),
         key=measured.key,
         subject=measured.portable_key,
         engine=launch.engine,

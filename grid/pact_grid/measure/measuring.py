@@ -1,14 +1,18 @@
 """`pact measure`: each cell as a run of its own, in fresh processes, one after another."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from pact.errors import refusal
 from pact.loader import LoadedWorkspace
 from pact_grid.coordinator.progress import Progress
+from pact_grid.engines.preparation import ProgressLines, prepare_ahead
+from pact_grid.engines.weights import WeightsError
 from pact_grid.measure.claims import RunMetrics, build_measurement
 from pact_grid.measure.monitor import watch
 from pact_grid.measure.planning import NO_RAY, MeasureConditions, MeasuredCell, cells_to_measure
 from pact_grid.measure.records import Measurement, keep
 from pact_grid.plan.matrix import Selection
+from pact_grid.protocol.axes import CandidateKey
 from pact_grid.runlog.chain import LogWriter
 from pact_grid.runlog.records import MeasuredRecord, encode
 from pact_grid.runner.runs import open_run
@@ -34,8 +38,22 @@ def measure(
         say(f"no ceiling can be enforced: {(no_ceiling := str(error))}")
     for number, measured in enumerate(planned, 1):
         cell = measured.planned.plan.cells[0]
-        say(f"measuring {number} of {len(planned)}: {cell.agent} {cell.variant} on {cell.model}")
+        say(f"measuring {number} of {len(planned)}: {cell.agent} {CandidateKey.of(cell).label}")
+        _prepare(measured, say)
         yield _measure(measured, store, conditions.ceiling, no_ceiling)
+
+
+def _prepare(measured: MeasuredCell, say: Callable[[str], None]) -> None:
+    """Runs the engine's prepare step here, so that it counts neither in the peak nor against a ceiling."""
+    plan = measured.planned.plan
+    binding = plan.bindings[plan.cells[0].binding]
+    assert binding.launch
+    source = measured.planned.wanted[binding.model].weights or ""
+    try:
+        prepare_ahead(binding.launch, source, ProgressLines(binding.model, say))
+    except WeightsError as error:
+        fix = "mend that, or take another `--engine`"
+        raise refusal(f"the model `{binding.model}`", str(error), "model-unreachable", fix) from None
 
 
 def _measure(measured: MeasuredCell, store: Store, ceiling: int | None, no_ceiling: str | None) -> Measurement:

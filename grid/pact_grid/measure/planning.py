@@ -21,6 +21,7 @@ from pact_grid.coordinator.execution import Options
 from pact_grid.engines.weights import WeightsError, download_command, is_folder, size_on_disk
 from pact_grid.measure.records import subject_of
 from pact_grid.plan.matrix import Candidate, Selection, crossings
+from pact_grid.protocol.axes import CandidateKey
 from pact_grid.runner.runs import PlannedRun, planned_cells
 from pact_grid.workspaces import with_agent
 from pact_hardware.host import probe_host
@@ -67,7 +68,7 @@ def cells_to_measure(
     """Plans each cell that this machine serves, offline. Raises `PactError` if there is none, or one has a fault."""
     found, selection = [], replace(selection, fresh=True)
     for candidate, suite in crossings(loaded, selection):
-        left_out = f"leaving out {candidate.agent} {candidate.variant} on {candidate.model}"
+        left_out = f"leaving out {candidate.agent} {CandidateKey.of(candidate).label}"
         if candidate.remote or not loaded.catalog[candidate.model].weights:
             say(f"{left_out}: it does not run on this machine")
             continue

@@ -28,6 +28,7 @@ class Measurement(FrozenModel):
     agent: str
     variant: str
     model: str
+    precision: str | None = None
     adapter: str
     suite: str
     key: str
@@ -89,7 +90,8 @@ def subject_of(plan: Plan, cell: Cell) -> str:
     launch = binding.launch
     served = launch and [launch.engine, launch.weights_bytes, *map(launch.settings.get, ("dtype", "quantization"))]
     flags = launch.settings.get("flags", ()) if launch else ()
-    return digest([cell.strategy, cell.toolset, cell.adapter, binding.weights, served, *flags])
+    prepared = [launch.precision] if launch and launch.prepared else []
+    return digest([cell.strategy, cell.toolset, cell.adapter, binding.weights, served, *flags, *prepared])
 
 
 def files_in(home: Path) -> list[Path]:

@@ -6,7 +6,8 @@ from rich.text import Text
 
 from pact.ir.quantities import show_size
 from pact_grid.measure.records import Measurement
-from pact_grid.protocol.text import counted, span, with_quantization
+from pact_grid.protocol.axes import precision_in
+from pact_grid.protocol.text import counted, span
 from pact_grid.report.terminal import stacked, styled, table
 
 
@@ -25,7 +26,8 @@ def _row(found: Measurement) -> dict[str, str]:
     interval = f" ({span(found.interval)})" if found.interval else ""
     return {
         "variant": found.variant,
-        "model": with_quantization(found.model, found.quantization),
+        "model": found.model,
+        "precision": found.precision or precision_in(found.engine_settings) or "",
         "engine": found.engine,
         "score": "" if found.score is None else f"{found.score:.1%}{interval}",
         "load": f"{found.concurrency} × {counted(found.longest_request, 'token')}" if found.peak_bytes else "",

@@ -28,6 +28,8 @@ class OptimizeRequest(FrozenModel):
     name: str | None = None
     """For the variant."""
     engine: str = "auto"
+    precision: str | None = None
+    """For the targets that we serve. The reflector and the judges keep their own."""
     profile: str | None = None
     allowed_tools: tuple[str, ...] = ()
 

@@ -22,7 +22,7 @@ from pact_grid.optimize.reflectors import is_same_model
 from pact_grid.optimize.result import OptimizeRequest
 from pact_grid.optimize.splits import Split, lock_file, lock_for, split_of
 from pact_grid.plan.judges import judges_of, with_judges
-from pact_grid.plan.matrix import Candidate, Selection, candidates, check_names
+from pact_grid.plan.matrix import Candidate, Selection, at_precisions, candidates, check_names
 from pact_grid.protocol.plan import REFERENCE
 from pact_grid.protocol.text import first_few
 from pact_grid.store.store import Store
@@ -55,7 +55,8 @@ class CampaignSetup:
         written = self.loaded.written
         variants = written.agents[self.agent].variants | {name: variant_for(written, self.agent, baseline, edit)}
         loaded = with_agent(self.loaded, self.agent, variants=variants)
-        return next(candidates(loaded, Selection((), [name], [model], [REFERENCE]), self.agent))
+        found = next(candidates(loaded, Selection((), [name], [model], [REFERENCE]), self.agent))
+        return at_precisions(loaded, found, _precisions(self.request))[0]
 
     def warnings(self, reflector: str | None) -> Iterator[str]:
         if ids := self.split.duplicates:
@@ -83,7 +84,8 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
     models = list(dict.fromkeys(request.models or [split_pin(agents[agent].model or "")[0]]))
     if not all(models):
         raise refusal("--model", f"`{agent}` has no model", "no-model", "name the target with `--model`")
-    check_names(loaded, Selection(models=[*models, *filter(None, [request.reflector])], engine=request.engine))
+    called = [*models, *filter(None, [request.reflector])]
+    check_names(loaded, Selection(models=called, engine=request.engine, precisions=_precisions(request)))
     if request.name is not None:
         require_file_name(request.name, "--name")
         if request.name.casefold() in {name.casefold() for name in (BASE, RAW, *agents[agent].variants)}:
@@ -110,6 +112,10 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
     return CampaignSetup(
         loaded, request, agent, suite, models, baselines, optimizer, settings, split, alpha, budget, margin, notice
     )
+
+
+def _precisions(request: OptimizeRequest) -> list[str]:
+    return [request.precision] if request.precision else []
 
 
 def _one(kind: str, named: str | None, known: Collection[str]) -> str:

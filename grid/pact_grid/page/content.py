@@ -17,6 +17,7 @@ from pact_grid.conformance.matrix import conformance_sections
 from pact_grid.conformance.result import Conformance
 from pact_grid.measure.records import measurements, subject_of
 from pact_grid.page.trials import TrialReader, embedded
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import CellKind, Plan
 from pact_grid.protocol.text import clipped, counted, escape_controls
 from pact_grid.report.terminal import FLAGS, closing_lines, notes
@@ -29,10 +30,10 @@ MOST_BYTES = 18_000_000
 _PROMPT_CHARACTERS = 500_000
 _SCRIPTS = ("parts.js", "pairs.js", "plots.js", "cell.js", "matrix.js", "page.js")
 _SHOWN = {
-    *("agent", "variant", "model", "adapter", "suite", "verdict", "score", "interval", "proven", "min_score"),
+    *(*CELL_AXES, "verdict", "score", "interval", "proven", "min_score"),
     *("confidence", "measures", "cases", "trials", "passed", "failed", "errors", "pass_at_k", "pass_hat_k", "flaky"),
     *("cost_per_trial_usd", "engine", "engine_version", "engine_settings", "quantization", "wire"),
-    *("peak_rss_bytes", "peak_gpu_bytes", "hardware_class", "weighted_score"),
+    *("peak_rss_bytes", "peak_gpu_bytes", "hardware_class", "weighted_score", "trials_per_second"),
 }
 
 

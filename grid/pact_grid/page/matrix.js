@@ -34,16 +34,17 @@ function matrixSection() {
       severalTasks && task(cell), opener(cell), verdict(cell),
       figure(score(cell), cell.measures === "agreement" && " agreement"), figure(intervalBar(cell), interval(cell)),
       base && (base === cell ? "the baseline" : difference(compare(cell, base), sizes.get(taskKey(cell)) - 1)),
-      held(cell) > 0 && figure(size(held(cell))),
+      cell.engine, held(cell) > 0 && figure(size(held(cell))),
+      cell.trials_per_second !== undefined && figure(cell.trials_per_second.toFixed(2)),
       cell.cost_per_trial_usd !== undefined && dollars(cell.cost_per_trial_usd * 1000),
       cell.notes.length > 0 && el("span", { class: "soft notes" }, cell.notes.join("; ")),
     ];
-    const header = ["agent × suite", "cell", "verdict", "score", "interval", "against the baseline", "peak memory", "1,000 requests", "notes"];
+    const header = ["agent × suite", "cell", "verdict", "score", "interval", "against the baseline", "engine", "peak memory", "trials a second", "1,000 requests", "notes"];
     show(body, paged(shown, 50, "cell", (page) => table(header, page.map((cell) => row(cell)))));
   };
 
-  const filters = ["agent", "suite", "variant", "model", "adapter", "verdict"].map((field) => {
-    const values = distinct(cells.map((cell) => cell[field])).sort();
+  const filters = ["agent", "suite", "variant", "model", "precision", "adapter", "verdict"].map((field) => {
+    const values = distinct(cells.map((cell) => cell[field])).filter(Boolean).sort();
     const [picker, select] = choice(field[0].toUpperCase() + field.slice(1), ["all", ...values], draw);
     return { field, values, select, picker: values.length > 1 && picker };
   });

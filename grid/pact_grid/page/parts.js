@@ -31,7 +31,8 @@ const seconds = (value) => (value < 1 ? `${+(value * 1000).toPrecision(2)} ms` :
 const dollars = (value) =>
   "$" + value.toLocaleString("en", value < 0.1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const held = (cell) => (cell.peak_rss_bytes ?? 0) + (cell.peak_gpu_bytes ?? 0);
-const label = (cell) => `${cell.variant} on ${cell.model}` + (cell.adapter === "reference" ? "" : ` through ${cell.adapter}`);
+const label = (cell) =>
+  `${cell.variant} on ${cell.model}` + (cell.precision ? ` (${cell.precision})` : "") + (cell.adapter === "reference" ? "" : ` through ${cell.adapter}`);
 const task = (cell) => `${cell.agent} × ${cell.suite}`;
 const sameTask = (one, other) => one.agent === other.agent && one.suite === other.suite;
 

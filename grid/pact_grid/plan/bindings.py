@@ -9,6 +9,7 @@ from pact.errors import Place, refusal
 from pact.harness.adapter import Support
 from pact.ir.engine_flags import flag_names
 from pact.ir.host import BIND_IT
+from pact.ir.media import CAPABILITIES
 from pact.ir.model import Cost, Limits, Model
 from pact.ir.profile import Profile, built_in_profile, overlay
 from pact.ir.settings import Settings
@@ -59,6 +60,7 @@ def bind(
     engine: str,
     max_gpus: float | None,
     least_context: int | None = None,
+    precision: str | None = None,
 ) -> BoundModel:
     """Binds a model to a server. Weights get the `least_context` that a contract demands, unless they set their own."""
     model, profile = loaded.catalog[name], loaded.profile
@@ -99,7 +101,9 @@ def bind(
     known = (asked, model.context, found.weights.context)
     context = min(filter(None, known), default=profile.default("serving.context"))
     place = _place(loaded, name, "weights")
-    request = PlacementRequest(name, place, found.weights, serving, context, decoding, engine, max_gpus)
+    media = [kind for kind, capability in CAPABILITIES.items() if model.capabilities.get(capability) is True]
+    asked_of_it = serving, context, decoding, engine, max_gpus, precision, media
+    request = PlacementRequest(name, place, found.weights, *asked_of_it)
     launch, setup = choose_launch(request, nodes)
     if model.extra_body and "extra_body" not in setup.lattice:
         cause, fix = f"the engine `{launch.engine}` cannot carry `extra_body`", "remove it, or take another `--engine`"

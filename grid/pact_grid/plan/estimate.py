@@ -10,6 +10,7 @@ from pact.harness.adapter import NATIVE
 from pact.ir.strategy import Strategy
 from pact_grid.plan.calls import NodeCalls, calls_of
 from pact_grid.plan.needs import TrialNeed
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import Binding, Cell, CellKind, FrozenModel, Plan
 
 _CHARACTERS_PER_TOKEN = 4
@@ -27,6 +28,7 @@ class CellEstimate(FrozenModel):
     agent: str
     variant: str
     model: str
+    precision: str | None = None
     adapter: str
     suite: str
     engine: str | None
@@ -129,7 +131,7 @@ def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstim
     if not judges and (not calls or _is_bounded(plan.strategies[cell.strategy], cell, cases, calls)):
         most = _most(calls, bindings, cases, needs)
     return CellEstimate(
-        **cell.model_dump(include={"agent", "variant", "model", "adapter", "suite", "unsupported"}),
+        **cell.model_dump(include={*CELL_AXES, "unsupported"}),
         engine=binding.launch.engine if binding.launch else None,
         trials=len(needs),
         reused=needs.count(TrialNeed.COPY) + needs.count(TrialNeed.GRADE),

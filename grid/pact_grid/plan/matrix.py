@@ -1,13 +1,14 @@
-"""Which agents, variants, models, adapters and suites a run crosses."""
+"""Which agents, variants, models, precisions, adapters and suites a run crosses."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 from pact.errors import Diagnostic, PactError, Place, refusal, suggestion
 from pact.evals.cases import case_from
 from pact.ir.agent import BASE, RAW, split_pin
+from pact.ir.precision import BITS, precision_name
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, below
 from pact.ir.strategy_builder import StrategyBuilder, Toolset, strategy_of, variant_of
@@ -39,14 +40,17 @@ class Selection:
     """For real use, not an eval: every tool is called live."""
     dry: bool = False
     """To be estimated and not run, so that it needs no key."""
+    precisions: Sequence[str] = ()
+    """For the models that we serve."""
 
     def flags(self) -> list[str]:
-        """The command line's flags for it, less those of the axes."""
+        """The command line's flags for it, less those of the axes that a plan's cells show."""
         settings = self.settings.model_dump(mode="json", exclude_unset=True) if self.settings else {}
         settings |= {"stop": settings["stop"][0]} if settings.get("stop") else {}
         settings |= {"extra_body": json.dumps(settings["extra_body"])} if settings.get("extra_body") else {}
         words = [f"--set={name}={'null' if value is None else value}" for name, value in settings.items()]
         words += [f"--engine={self.engine}"] if self.engine != "auto" else []
+        words += [f"--precision={precision_name(name)}" for name in self.precisions]
         words += [f"--judge={self.judge}"] if self.judge else []
         return words + [f"--allow-tool={name}" for name in self.allowed_tools]
 
@@ -69,6 +73,8 @@ class Candidate:
     """Whether it is the raw model, under whatever name."""
     default_temperatures: tuple[float, ...] = ()
     """Those in its strategy that the user did not write."""
+    precision: str | None = None
+    """The one asked for. Without one, the planner chooses."""
 
     @property
     def kind(self) -> CellKind:
@@ -96,6 +102,7 @@ def check_names(loaded: LoadedWorkspace, selection: Selection) -> None:
         "variant": (selection.variants, variant_names(workspace)),
         "model": (selection.models, loaded.catalog),
         "judge": ([selection.judge] if selection.judge else [], loaded.catalog),
+        "precision": ([*map(precision_name, selection.precisions)], BITS),
         "adapter": (selection.adapters, plugin_names("adapters")),
         "suite": (selection.suites, workspace.evals),
         "engine": ([selection.engine], ["auto", *plugin_names("engines")]),
@@ -133,7 +140,15 @@ def candidates(loaded: LoadedWorkspace, selection: Selection, agent: str) -> Ite
         only_model, ours = own if pinned else None, builder.default_temperatures
         for model, adapter in product(dict.fromkeys(models), dict.fromkeys(adapters)):
             is_raw = adapter == REFERENCE and strategy == raw and not variant.tools
-            yield Candidate(agent, name, model, adapter, strategy, only_model, builder.toolsets, None, is_raw, ours)
+            found = Candidate(agent, name, model, adapter, strategy, only_model, builder.toolsets, None, is_raw, ours)
+            yield from at_precisions(loaded, found, selection.precisions or matrix.precisions)
+
+
+def at_precisions(loaded: LoadedWorkspace, candidate: Candidate, precisions: Sequence[str]) -> list[Candidate]:
+    """The candidate at each of these. It stays one, with none asked for, unless we serve its model."""
+    model = None if candidate.remote else loaded.catalog.get(candidate.model)
+    names = dict.fromkeys(map(precision_name, precisions)) if model and model.weights else {}
+    return [replace(candidate, precision=name) for name in names] or [replace(candidate, precision=None)]
 
 
 def crossings(loaded: LoadedWorkspace, selection: Selection) -> list[tuple[Candidate, str]]:

@@ -7,9 +7,19 @@ from typing import Any
 
 from pact.errors import PactError, Place, refusal, suggestion
 from pact.ir.model import Serving
+from pact.ir.precision import DTYPES, precision_name
 from pact.ir.quantities import GIB, show_size
 from pact.plugins import plugin_names, require_result
-from pact_grid.engines.engine import Demand, Device, Setup, engine_named, install_fix, variable_for, working_engines
+from pact_grid.engines.engine import (
+    Demand,
+    Device,
+    Setup,
+    engine_named,
+    install_fix,
+    preparer_of,
+    variable_for,
+    working_engines,
+)
 from pact_grid.engines.weights import Weights
 from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import USABLE_GPU_MEMORY, Launch
@@ -31,6 +41,10 @@ class PlacementRequest:
     decoding: Mapping[str, Any]
     engine: str
     max_gpus: float | None
+    precision: str | None = None
+    """The one asked for. Weights that have only their own get that."""
+    media: Sequence[str] = ()
+    """The kinds of binary that the model takes."""
 
 
 def choose_launch(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> tuple[Launch, Setup]:
@@ -41,7 +55,7 @@ def choose_launch(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> tup
     if request.engine != "auto" and request.weights.format not in _formats_of(request.engine):
         reads = engine_named(request.engine).reads
         cause = f"`{request.model}` has {request.weights.format} weights, and {request.engine} is for {reads}"
-        fix = f"use `--engine auto` or `--engine {_engines_for(request)[-1]}`, or give the model {reads} weights"
+        fix = f"use `--engine auto` or `--engine {_engines_for(request, 'cpu')[0]}`, or give the model {reads} weights"
         raise refusal(request.place, cause, "wrong-format", fix)
     wanted = request.serving.node_labels or {}
     labelled = [node for node in nodes if wanted.items() <= node.labels.items()]
@@ -67,6 +81,8 @@ def holds(node: NodeSurvey, launches: Sequence[Launch], models: Sequence[str]) -
     for launch, model in zip(launches, models, strict=True):
         install, found = node.engines.get(launch.engine), node.models.get(model)
         if install is None or install.version != launch.version or found is None or found.fault:
+            return False
+        if launch.prepared and launch.engine in found.obstacles:
             return False
         if not launch.node_labels.items() <= node.labels.items():
             return False
@@ -107,34 +123,72 @@ def require_room(model: str, launch: Launch, nodes: Sequence[NodeSurvey], max_gp
 
 
 def _formats_of(name: str) -> tuple[str, ...]:
-    engine = engine_named(name)
-    return engine.reads, *getattr(engine, "also_reads", ())
+    engine, preparer = engine_named(name), preparer_of(name)
+    return engine.reads, *getattr(engine, "also_reads", ()), *(preparer.reads if preparer else ())
 
 
-def _engines_for(request: PlacementRequest) -> list[str]:
-    """The engines that read its weights: the preferred first, and the easiest to have last."""
-    names = [name for name in working_engines() if request.weights.format in _formats_of(name)]
-    return sorted(names, key=lambda name: engine_named(name).priority)
+def _engines_for(request: PlacementRequest, device: Device) -> list[str]:
+    """The engines that read its weights, the fastest on that device first."""
+
+    def priority(name: str) -> int:
+        engine = engine_named(name)
+        return getattr(engine, "cpu_priority", engine.priority) if device == "cpu" else engine.priority
+
+    return sorted((name for name in working_engines() if request.weights.format in _formats_of(name)), key=priority)
+
+
+def _asked_precision(request: PlacementRequest) -> str | None:
+    asked = request.precision or request.serving.dtype
+    return precision_name(asked) if asked and not request.weights.is_fixed else None
+
+
+def _setup(request: PlacementRequest, name: str, device: Device, node: NodeSurvey) -> tuple[Setup, str, bool] | None:
+    """How an engine would serve it on a node, at which precision, and whether by its prepare step.
+
+    None if it cannot give the precision that was asked for.
+    """
+    engine, preparer, weights, serving = engine_named(name), preparer_of(name), request.weights, request.serving
+    precision = (asked := _asked_precision(request)) or weights.precision
+    # Without the instructions for it, half precision is emulated. Every half-precision value is a float32 too.
+    is_slow = device == "cpu" and node.cpu_flags.isdisjoint(getattr(engine, "fast_on_cpu", {}).get(precision, ()))
+    if is_slow and not asked and not weights.is_fixed:
+        precision = "f32"
+    dtype = serving.dtype or ("float32" if device == "cpu" else None) if weights.is_fixed else DTYPES.get(precision)
+    is_prepared = bool(preparer and weights.format in preparer.reads)
+    if preparer and is_prepared:
+        if precision not in preparer.precisions or name in node.models[request.model].obstacles:
+            return None
+        weights, dtype = preparer.prepared(weights, precision), None
+    demand = Demand(weights, device, request.context, dtype, request.decoding, serving.tool_parser, serving.concurrency)
+    setup = engine.setup(demand)
+    require_result("engines", name, "setup", setup, Setup)
+    # An engine that honours the `dtype` has it among its settings. Any other serves the weights as they are.
+    served = precision if is_prepared or (dtype and dtype in setup.settings.values()) else weights.precision
+    return (setup, served, is_prepared) if asked in (None, served) else None
+
+
+def _falls_short(request: PlacementRequest, name: str, setup: Setup) -> bool:
+    """Whether the engine lacks a setting or a kind of input, which a slower one may have."""
+    has_media = set(request.media) <= set(engine_named(name).media)
+    return not has_media or any(setup.lattice.get(each, "unsupported") == "unsupported" for each in request.decoding)
 
 
 def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator[tuple[Launch, Setup, NodeSurvey]]:
     serving = request.serving
-    names = [request.engine] if request.engine != "auto" else _engines_for(request)
     devices: tuple[Device, ...] = ("gpu", "cpu") if serving.gpus is None else ("gpu",) if serving.gpus else ("cpu",)
     for device in devices:
-        # Most CPUs have to emulate half precision, which is several times slower.
-        dtype = serving.dtype or ("float32" if device == "cpu" else None)
-        for name in names:
-            engine = engine_named(name)
-            asked = request.context, dtype, request.decoding, serving.tool_parser, serving.concurrency
+        second_best = []
+        for name in [request.engine] if request.engine != "auto" else _engines_for(request, device):
+            engine, flags = engine_named(name), serving.flags_for(name)
             for node in nodes:
                 if (install := node.engines.get(name)) is None or device not in install.devices or not node.cpus:
                     continue
                 if device == "gpu" and not node.gpu_ids and serving.gpus is None:
                     continue
-                setup = engine.setup(Demand(request.weights, device, *asked))
-                require_result("engines", name, "setup", setup, Setup)
-                needed, flags = serving.memory or setup.memory, serving.flags_for(name)
+                if not (found := _setup(request, name, device, node)):
+                    continue
+                setup, precision, is_prepared = found
+                needed = serving.memory or setup.memory
                 room: dict[str, Any] = {"memory": needed, "cpus": min(serving.cpus or 1, node.cpus)}
                 if device == "gpu":
                     gpus = serving.gpus or _gpus_for(needed, node, request.weights.heads)
@@ -147,13 +201,19 @@ def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator
                     version=install.version,
                     revision=request.weights.revision,
                     settings=setup.settings | ({"flags": flags} if flags else {}),
+                    precision=precision,
+                    prepared=is_prepared,
                     weights_bytes=request.weights.stored_bytes,
                     replicas=serving.replicas or 1,
                     node_labels=serving.node_labels or {},
                     start_timeout=serving.start_timeout or math.inf,
                     **room,
                 )
-                yield launch, setup, node
+                if _falls_short(request, name, setup):
+                    second_best.append((launch, setup, node))
+                else:
+                    yield launch, setup, node
+        yield from second_best
 
 
 def _gpus_for(needed: int, node: NodeSurvey, heads: int) -> float:
@@ -190,7 +250,7 @@ def _too_big(request: PlacementRequest, options: list[tuple[Launch, Setup, NodeS
             shortfalls["gpu"] = f"{gpus}, and `--max-gpus` is {request.max_gpus:g}"
         else:
             shortfalls["gpu"] = f"{gpus} and, beside them, {memory}"
-    smaller = "fewer bits" if request.weights.quantization else "`serving: {dtype: bfloat16}`"
+    smaller = "fewer bits" if request.weights.is_fixed else "fewer bits (`--precision`)"
     return refusal(
         request.place,
         f"`{request.model}` does not fit: it needs " + "; or ".join(shortfalls.values()),
@@ -199,12 +259,30 @@ def _too_big(request: PlacementRequest, options: list[tuple[Launch, Setup, NodeS
     )
 
 
+def _may_give(name: str, precision: str | None) -> bool:
+    preparer = preparer_of(name)
+    return precision is None or precision in (preparer.precisions if preparer else DTYPES)
+
+
 def _no_engine(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> PactError:
-    name = _engines_for(request)[-1] if request.engine == "auto" else request.engine
+    """The error that names what the asked engine lacks, or else the one that would suit best."""
+    asked, name = _asked_precision(request), request.engine
+    on_gpu = request.serving.gpus or (request.serving.gpus is None and any(node.gpu_ids for node in nodes))
+    able = [each for each in _engines_for(request, "gpu" if on_gpu else "cpu") if _may_give(each, asked)]
+    name = (able or ["llama.cpp"])[0] if name == "auto" else name
     faults = {each: fault for node in nodes for each, fault in node.broken_engines.items()}
     if name in faults:
         return PactError(faults[name])
     install = next((node.engines[name] for node in nodes if name in node.engines), None)
+    others = [each for each in able if each != name]
+    if obstacle := next(filter(None, (node.models[request.model].obstacles.get(name) for node in nodes)), None):
+        fix = f"use `--engine {others[-1]}`, or name GGUF weights" if others else "name GGUF weights of that precision"
+        fix += "" if others else ", or ask for no precision, so that another engine can serve it"
+        return refusal(request.place, f"{name} cannot serve `{request.model}`: {obstacle}", "no-engine", fix)
+    has_device = install and ("gpu" if request.serving.gpus else "cpu") in install.devices
+    if asked and others and (name not in able or has_device):
+        cause = f"{name} cannot serve `{request.model}` at {asked}"
+        return refusal(request.place, cause, "wrong-precision", f"use `--engine {others[0]}`, or another precision")
     why = f"{name} {install.version} serves on {' and '.join(install.devices).upper()} only" if install else None
     cause = f"no engine can serve `{request.model}`: {why or f'{name} is not installed'}"
     fix = install_fix(name)

@@ -192,6 +192,10 @@ class Planner:
         media = list(dict.fromkeys(map(kind_of, cases.media))) if is_asked else []
         support = support_for(candidate, strategy, adapter.lattice, models, cases, media)
         unsupported = [f"{carrier} cannot carry `{what}`" for what, how, carrier in support if how == "unsupported"]
+        launch = bound.binding.launch
+        if launch and candidate.precision not in (None, launch.precision):
+            cause = f"`{candidate.model}` has its weights at {launch.precision}, and at no other precision"
+            unsupported.append(f"{cause}; name weights of {candidate.precision}, or safetensors that are not quantised")
         unsupported += obstacles(self._loaded, candidate, plan, slo)
         if not external and candidate.kind != CellKind.VECTORS:
             unsupported += unfit_models(self._loaded, bindings, media)
@@ -204,11 +208,12 @@ class Planner:
         key_parts += run_by_agent(self._loaded, strategy, tools)
         # An answer that is reused comes without the state that its tools left for a check to see.
         reusable = not trial_state(tools, plan.checks, self._loaded.root, self._host_root).checks
-        strays = may_stray(candidate.model, bound.binding.launch, self._nodes, contract.platform)
+        strays = may_stray(candidate.model, launch, self._nodes, contract.platform)
         return Cell(
             agent=candidate.agent,
             variant=candidate.variant,
             model=candidate.model,
+            precision=(candidate.precision or launch.precision) if launch else None,
             adapter=candidate.adapter,
             adapter_version=version if has_adapter else None,
             suite=suite,
@@ -255,14 +260,16 @@ class Planner:
             name = model or candidate.model
             used = [each for by, each in strategy.decodings() if (by or candidate.model) == name]
             context = self._loaded.workspace.agents[candidate.agent].contract.context
-            models[model] = self._bind(name, _covering(used), context)
+            precision = candidate.precision if name == candidate.model else None
+            models[model] = self._bind(name, _covering(used), context, precision)
         return models
 
     def _require_room_together(self, agent: str, bindings: Sequence[Binding], suite: SuitePlan) -> None:
-        together = {binding.model: binding.launch for binding in bindings if binding.launch}
-        together |= {name: launch for name, key in suite.judges.items() if (launch := self._bindings[key].launch)}
-        if len(together) > 1 and not any(holds(node, list(together.values()), list(together)) for node in self._nodes):
-            cause = f"no node holds {' and '.join(f'`{name}`' for name in together)} at once, as one trial needs"
+        needed = (*bindings, *(self._bindings[key] for key in suite.judges.values()))
+        together = {(each.model, each.launch.precision): each.launch for each in needed if each.launch}
+        models = [model for model, _ in together]
+        if len(together) > 1 and not any(holds(node, list(together.values()), models) for node in self._nodes):
+            cause = f"no node holds {' and '.join(f'`{name}`' for name in models)} at once, as one trial needs"
             place = "models.judge" if suite.judges else self._loaded.tree.place_of(("agents", agent))
             raise refusal(place, cause, "no-room", "take a smaller or a hosted model for a judge or a member")
 
@@ -273,11 +280,15 @@ class Planner:
             if cell.kind != CellKind.GIVEN and any(judge.source in own for judge in judges):
                 yield f"`{cell.model}` judges its own answers in `{cell.suite}`; models tend to favour their own"
 
-    def _bind(self, model: str, decoding: Mapping[str, Any], context: int | None = None) -> BoundModel:
-        engine, asked = self._selection.engine, (model, repr((decoding, context)))
+    def _bind(
+        self, model: str, decoding: Mapping[str, Any], context: int | None = None, precision: str | None = None
+    ) -> BoundModel:
+        engine, asked = self._selection.engine, (model, repr((decoding, context, precision)))
         if asked not in self._bound:
             require_keys(self._loaded, model, self._nodes, self._keys)
-            self._bound[asked] = bind(self._loaded, model, decoding, self._nodes, engine, self._max_gpus, context)
+            self._bound[asked] = bind(
+                self._loaded, model, decoding, self._nodes, engine, self._max_gpus, context, precision
+            )
         return self._bound[asked]
 
     def _name_for(self, binding: Binding) -> str:

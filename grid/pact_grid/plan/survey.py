@@ -8,6 +8,7 @@ from pact.errors import Diagnostic, PactError
 from pact.plugins import plugin_names
 from pact.secrets import secret_in
 from pact_grid.engines.engine import Install, find_install
+from pact_grid.engines.preparation import obstacle_to_preparing
 from pact_grid.engines.weights import Weights, WeightsError, describe_weights
 from pact_grid.plan.keys import signs_in_otherwise
 from pact_grid.plan.routes import route_of
@@ -15,6 +16,7 @@ from pact_grid.protocol.plan import USABLE_GPU_MEMORY
 from pact_grid.tap.provider import quiet_litellm
 from pact_hardware.gpus import Gpu
 from pact_hardware.host import platform_name, probe_host
+from pact_hardware.processor import instruction_sets
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class ModelAvailability:
     settings: tuple[str, ...] | None = None
     """Those that the provider takes, where LiteLLM knows."""
     route: str | None = None
+    obstacles: Mapping[str, str] = field(default_factory=dict)
+    """For each engine here that would have to prepare its weights and cannot, the cause."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class NodeSurvey:
     """The share of each GPU that other programs leave for engines, where that is known."""
     broken_engines: Mapping[str, Diagnostic] = field(default_factory=dict)
     """The fault of each plug-in that could not look for its engine."""
+    cpu_flags: frozenset[str] = frozenset()
+    """Its processor's instructions, where they are known."""
 
     def free_gpus(self) -> dict[str, float]:
         return {gpu: self.gpu_room.get(gpu, 1) for gpu in self.gpu_ids}
@@ -83,7 +89,8 @@ def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
         platform=platform_name(),
         engines=engines,
         broken_engines=broken,
-        models={name: _look_for(model) for name, model in wanted.items()},
+        cpu_flags=frozenset(instruction_sets() if any(model.weights for model in wanted.values()) else ()),
+        models={name: _look_for(model, engines) for name, model in wanted.items()},
     )
 
 
@@ -103,12 +110,14 @@ def _find_engines() -> tuple[dict[str, Install], dict[str, Diagnostic]]:
     return engines, broken
 
 
-def _look_for(model: ModelQuery) -> ModelAvailability:
+def _look_for(model: ModelQuery, engines: Mapping[str, Install]) -> ModelAvailability:
     if model.weights:
         try:
-            return ModelAvailability(weights=describe_weights(model.weights, model.revision))
+            weights = describe_weights(model.weights, model.revision)
         except WeightsError as error:
             return ModelAvailability(fault=str(error))
+        causes = {name: obstacle_to_preparing(name, install, weights) for name, install in engines.items()}
+        return ModelAvailability(weights, obstacles={name: cause for name, cause in causes.items() if cause})
     missing = (model.api_key_env,) if model.api_key_env and not secret_in(model.api_key_env) else ()
     if model.provider:
         return _ask_litellm(model.provider, model.api_key_env, missing)

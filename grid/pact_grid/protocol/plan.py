@@ -26,10 +26,10 @@ from pact.verdicts.intervals import ALPHA
 from pact.verdicts.judge_error import JudgeError
 from pact.verdicts.sample import ProofSettings, Sample
 from pact.verdicts.tally import Bar, Tally
+from pact_grid.protocol.axes import REFERENCE as REFERENCE
+from pact_grid.protocol.axes import CandidateKey
 
 USABLE_GPU_MEMORY = 0.9
-
-REFERENCE = "reference"
 
 
 class CellKind(Enum):
@@ -77,6 +77,9 @@ class Launch(FrozenModel):
     version: str
     revision: str
     settings: dict[str, Any]
+    precision: str | None = None
+    prepared: bool = False
+    """Whether the engine's prepare step makes what is served."""
     weights_bytes: int = 0
     memory: int
     cpus: int
@@ -171,6 +174,8 @@ class Binding(FrozenModel):
     def identity(self) -> dict[str, Any]:
         """All of it that can change an answer."""
         served = self.launch and self.launch.model_dump(include={"engine", "version", "revision", "settings", "gpus"})
+        if served and self.launch and self.launch.prepared:
+            served["precision"] = self.launch.precision
         fields = {"weights", "endpoint", "provider", "name", "revision", "extra", "remote", "route"}
         fields |= {"emulated", "constrains", "quirks", "chat_template"}
         data = self.model_dump(mode="json", include=fields, exclude={"remote": {"limits"}}, exclude_defaults=True)
@@ -246,11 +251,12 @@ class SuitePlan(FrozenModel):
 
 
 class Cell(FrozenModel):
-    """One agent, variant, model and adapter on one suite: the unit that gets a verdict."""
+    """One agent, variant, model, precision and adapter on one suite: the unit that gets a verdict."""
 
     agent: str
     variant: str
     model: str
+    precision: str | None = None
     adapter: str
     adapter_version: str | None = None
     suite: str
@@ -361,10 +367,10 @@ class Plan(FrozenModel):
         return [self._tally(*each) for each in zip(self.cells, samples, self._levels(), strict=True)]
 
     def _levels(self) -> list[float]:
-        """An agent's variants, models and adapters share the 5%: equally, unless their own levels fit within it."""
-        options: dict[str, dict[tuple[str, ...], float]] = defaultdict(dict)
+        """An agent's candidates share the 5%: equally, unless their own levels fit within it."""
+        options: dict[str, dict[CandidateKey, float]] = defaultdict(dict)
         for cell in (each for each in self.cells if not each.unsupported):
-            own, option = options[cell.agent], (cell.variant, cell.model, cell.adapter)
+            own, option = options[cell.agent], CandidateKey.of(cell)
             own[option] = max(cell.level or ALPHA, own.get(option, 0))
         crowded = {agent: len(own) for agent, own in options.items() if math.fsum(own.values()) > ALPHA * (1 + 1e-9)}
         return [min(cell.level or ALPHA, ALPHA / crowded.get(cell.agent, 1)) for cell in self.cells]

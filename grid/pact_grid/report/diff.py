@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pact.verdicts.paired import DiffVerdict, PairedComparison, holm, verdict_on
+from pact_grid.protocol.axes import CELL_AXES, CandidateKey
 from pact_grid.protocol.plan import BoundTool, FrozenModel
 from pact_grid.report.check_diffs import CheckDiff, check_diffs
 from pact_grid.report.uncompared import CellPair, DiffedCell, DiffedRun, uncompared
@@ -14,15 +15,19 @@ from pact_grid.results.report import CellReport
 from pact_grid.store.sql import connected
 from pact_grid.store.store import Store
 
-AXES = ("agent", "variant", "model", "adapter", "suite")
-_PAIRED_BY = (
-    AXES,
-    ("agent", "variant", "adapter", "suite"),
-    ("agent", "variant", "model", "suite"),
-    ("agent", "suite"),
-    ("agent", "variant", "model", "adapter"),
+_MAY_DIFFER = (
+    (),
+    ("precision",),
+    ("model",),
+    ("model", "precision"),
+    ("adapter",),
+    ("adapter", "precision"),
+    ("variant", "model", "adapter"),
+    ("variant", "model", "precision", "adapter"),
+    ("suite",),
+    ("suite", "precision"),
 )
-"""What is left unpaired is paired by the next of these, so that an agent that moved to another model is compared."""
+"""What is left unpaired may differ in the next of these, so that an agent that moved to another model is compared."""
 FLIPS_KEPT = 100
 
 # With unequal repeats the sign of a difference is not symmetric when nothing changed, so both sides use the fewer.
@@ -161,8 +166,9 @@ def diff_runs(store: Store, before: str, after: str) -> Diff:
 
 def _paired(old: Sequence[CellReport], new: Sequence[CellReport]) -> list[tuple[int, int]]:
     pairs: list[tuple[int, int]] = []
-    for axes in _PAIRED_BY:
-        alike: dict[tuple[str, ...], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for differing in _MAY_DIFFER:
+        axes = ["served_precision" if axis == "precision" else axis for axis in CELL_AXES if axis not in differing]
+        alike: dict[tuple[str | None, ...], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for side, cells in enumerate((old, new)):
             for number in set(range(len(cells))) - {pair[side] for pair in pairs}:
                 alike[tuple(getattr(cells[number], axis) for axis in axes)][side].append(number)
@@ -242,9 +248,10 @@ def _parts(side: DiffedCell) -> list[tuple[str, Any]]:
         uses[use.metric] += 1
         checks[f"{use.metric} {uses[use.metric]}" if uses[use.metric] > 1 else use.metric] = use.data()
     grading = {"name": cell.suite, "checks": checks, "judges": judges, "caveat": plan.caveats().get(cell.suite)}
+    names = CandidateKey.of(cell)._replace(precision=side.result.served_precision)._asdict()
     return [
         (f"{cell.agent} {cell.variant}", strategy),
-        (f"{cell.agent} {cell.variant} on {cell.model}", cell.model_dump(include={"variant", "model", "adapter"})),
+        (f"{cell.agent} {cell.variant} on {cell.model}", names),
         (f"{cell.agent}'s contract", cell.model_dump(mode="json", include={"slo", "hardware_limit"})),
         (f"model {cell.model}", plan.bindings[cell.binding].identity()),
         (f"suite {cell.suite}", grading | suite.model_dump(mode="json", include=graded)),

@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import REFERENCE
 from pact_grid.protocol.text import clipped, counted, first_few, percent
-from pact_grid.report.diff import AXES, CellDiff, ConfigEdit, Diff
+from pact_grid.report.diff import CellDiff, ConfigEdit, Diff
 from pact_grid.report.sections import Sections
 from pact_grid.results.report import CellReport
 
@@ -64,7 +65,9 @@ def _summary(diff: Diff, allow_uncompared: bool) -> str:
 
 
 def _name(cell: CellReport) -> str:
-    return " ".join(name for axis in AXES if (name := getattr(cell, axis)) != REFERENCE or axis != "adapter")
+    return " ".join(
+        name for axis in CELL_AXES if (name := getattr(cell, axis)) and (axis, name) != ("adapter", REFERENCE)
+    )
 
 
 def _edit_row(edit: ConfigEdit) -> list[str]:

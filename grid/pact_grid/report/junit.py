@@ -7,6 +7,7 @@ from collections import Counter
 from itertools import groupby
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from pact_grid.protocol.axes import with_precision
 from pact_grid.protocol.text import escape_controls, percent, span
 from pact_grid.report.breakdowns import is_itemised
 from pact_grid.report.terminal import notes
@@ -24,7 +25,8 @@ def report_junit(report: Report) -> str:
         cells = tuple(group)
         suite = SubElement(root, "testsuite", _counts(cells), name=name, timestamp=f"{report.started:%Y-%m-%dT%X}")
         for cell in cells:
-            title = escape_controls(f"{cell.variant} on {cell.model} through {cell.adapter}")
+            model = with_precision(cell.model, cell.precision)
+            title = escape_controls(f"{cell.variant} on {model} through {cell.adapter}")
             test = SubElement(suite, "testcase", classname=name, name=title)
             if kind := _KINDS.get(cell.verdict):
                 SubElement(test, kind, type=cell.verdict, message=_outcome(cell))

@@ -14,6 +14,7 @@ from pact.evals.cases import case_from
 from pact.harness.prompt import offered_tools, opening
 from pact.ir.contract import HARDWARE_CLASSES
 from pact.ir.strategy import Strategy
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import Binding, Cell
 from pact_grid.results.history import CellHistory, History
 from pact_grid.results.report import CellReport
@@ -77,7 +78,7 @@ def _record(history: History, cell: Cell, past: CellHistory, result: CellReport,
         "schema": "pact.run/v1",
         "run": history.run,
         "status": "cancelled" if result.pending else "failed" if result.errors else "complete",
-        "cell": cell.model_dump(include={"agent", "variant", "model", "adapter", "suite", "key", "strategy"}),
+        "cell": cell.model_dump(include={*CELL_AXES, "key", "strategy"}),
         "benchmark": {
             "cases_digest": suite.cases_digest,
             "checks_digest": suite.checks_digest,

@@ -1,14 +1,16 @@
 """The trials of a past run, each with its case and its events."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pact.errors import refusal, suggestion
 from pact.evals.cases import Case, case_from
 from pact.harness.drivers import Replay, replay
 from pact.harness.events import Answer, event_from
 from pact.harness.reducer import Reducer
+from pact.ir.precision import precision_name
 from pact_grid.plan.matrix import Selection
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import Cell, Plan
 from pact_grid.results.history import History
 from pact_grid.runlog.records import AttemptRecord
@@ -54,8 +56,10 @@ class PastRun:
         self._history = History(store.log(self.run))
         self.plan = self._history.plan
         self.cells = dict(enumerate(self.plan.cells))
-        for axis in ("agent", "variant", "model", "adapter", "suite"):
-            known, wanted = {getattr(cell, axis) for cell in self.cells.values()}, getattr(selection, f"{axis}s")
+        selection = replace(selection, precisions=[precision_name(name) for name in selection.precisions])
+        for axis in CELL_AXES:
+            known = {getattr(cell, axis) for cell in self.cells.values()} - {None}
+            wanted = getattr(selection, f"{axis}s")
             if unknown := next((name for name in wanted if name not in known), None):
                 cause = f"no chosen cell of the run {self.run} has the {axis} `{unknown}`"
                 raise refusal(f"--{axis}", cause, f"unknown-{axis}", suggestion(unknown, known))

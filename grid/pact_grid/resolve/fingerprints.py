@@ -53,6 +53,7 @@ def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
         "strategy": strategy_digest(loaded, candidate),
         "model": digest([model and model_digest(loaded, candidate.model), price and price.uncached()]),
         "contract": digest([contract.data(), suites]),
+        **({"precision": digest(candidate.precision)} if candidate.precision else {}),
     }
 
 

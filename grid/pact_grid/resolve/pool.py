@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pact.ir.agent import BASE, split_pin
+from pact.ir.precision import DTYPES
 from pact.ir.strategy_builder import variant_of
 from pact.loader import LoadedWorkspace
 from pact_catalog.hosted import described
@@ -79,7 +80,8 @@ def _objections(
         return
     if model.host:
         yield "it is a host's, and no host binds it"
-    if request.baseline and is_same_model(loaded, candidate.model, request.baseline):
+    is_quantised = candidate.precision not in (None, *DTYPES)
+    if request.baseline and not is_quantised and is_same_model(loaded, candidate.model, request.baseline):
         yield "it is the baseline"
     yield from slo_misses(loaded, candidate, model, request.strict)
     if model.weights and not may_download(loaded, candidate.model, selection, request):

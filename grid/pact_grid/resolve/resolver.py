@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from pact.errors import PactError, refusal, require_known
 from pact.harness.reducer import HARNESS_VERSION
+from pact.ir.precision import BITS
 from pact.ir.strategy_builder import variant_of
 from pact.loader import LoadedWorkspace
 from pact_catalog.listing import read_where
@@ -19,6 +20,7 @@ from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.plan.needs import TrialNeed, needs_of
 from pact_grid.plan.plan_warnings import never_reused
+from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Cell
 from pact_grid.protocol.stops import Stop, StopReason
 from pact_grid.resolve.evaluation import CandidateEvaluator, at_levels, with_baseline
@@ -182,14 +184,14 @@ class _Resolver:
                 self.targeted.add((search.agent, model))
                 best = max((each for _, each in search.tried if each.model == model), key=lambda each: each.score or 0)
                 weakest = max(best.suites, key=lambda suite: suite.p_value)
-                search.stopped = self._campaign(search.agent, model, weakest.suite)
+                search.stopped = self._campaign(search.agent, model, best.precision, weakest.suite)
                 after = open_workspace(self.loaded.source, self.request.profile, self.store.path, host=self.loaded.host)
                 if not search.stopped and after.digest != self.loaded.digest:
                     self.loaded = after
                     return True
         return False
 
-    def _campaign(self, agent: str, model: str, suite: str) -> Stop | None:
+    def _campaign(self, agent: str, model: str, precision: str | None, suite: str) -> Stop | None:
         """Runs one campaign out of the resolution's budget, and gives the stop if it stopped short."""
         left, selection = self.budget.left, self.selection
         most = self.request.campaign_budget or self.loaded.profile.default("search.budget")
@@ -200,6 +202,7 @@ class _Resolver:
             budget=most if left.max_calls is None else min(most, left.max_calls),
             max_cost=left.max_cost,
             engine=selection.engine,
+            precision=precision if precision in BITS else None,
             profile=self.request.profile,
             allowed_tools=tuple(selection.allowed_tools),
         )
@@ -237,5 +240,5 @@ class _Resolver:
             screen.series.run(planned, self.store, self.summary, Budget(max_calls=0), Progress())
 
 
-def _coordinates(cell: Candidate | Cell) -> tuple[str, str, str, str]:
-    return cell.agent, cell.variant, cell.model, cell.adapter
+def _coordinates(cell: Candidate | Cell) -> tuple[str, CandidateKey]:
+    return cell.agent, CandidateKey.of(cell)

@@ -8,7 +8,8 @@ from pydantic import Field
 from pact.verdicts.proof import Retention
 from pact.verdicts.verdict import Verdict
 from pact_grid.plan.matrix import Candidate
-from pact_grid.protocol.plan import REFERENCE, FrozenModel
+from pact_grid.protocol.axes import CandidateKey, with_precision
+from pact_grid.protocol.plan import FrozenModel
 
 
 class ResolveRequest(FrozenModel):
@@ -38,23 +39,23 @@ class ResolveRequest(FrozenModel):
 
 
 class CandidateName(FrozenModel):
-    """The variant, model and adapter that make up a candidate."""
+    """The variant, model, precision and adapter that make up a candidate."""
 
     variant: str
     model: str
+    precision: str | None = None
     adapter: str
     other_models: tuple[str, ...] = ()
     """Those that a team's members run on besides `model`."""
 
     @staticmethod
     def names_of(candidate: Candidate) -> dict[str, Any]:
-        names = {"variant": candidate.variant, "model": candidate.model, "adapter": candidate.adapter}
-        return names | {"other_models": tuple(candidate.other_models)}
+        return CandidateKey.of(candidate)._asdict() | {"other_models": tuple(candidate.other_models)}
 
     @property
     def label(self) -> str:
-        models = " and ".join((self.model, *self.other_models))
-        return f"{self.variant} on {models}" + ("" if self.adapter == REFERENCE else f" through {self.adapter}")
+        models = " and ".join((with_precision(self.model, self.precision), *self.other_models))
+        return CandidateKey(self.variant, models, None, self.adapter).label
 
 
 class Exclusion(CandidateName):

@@ -23,7 +23,15 @@ from pact_grid.resolve.result import CandidateName, Exclusion, ResolveRequest
 from pact_grid.runner.runs import PlannedRun
 from pact_grid.runner.series import RunSeries
 
-_OF_ONE_MODEL = {"missing-key", "model-unreachable", "no-room", "no-engine", "wrong-format", "unknown-cost"}
+_OF_ONE_MODEL = {
+    "missing-key",
+    "model-unreachable",
+    "no-room",
+    "no-engine",
+    "wrong-format",
+    "wrong-precision",
+    "unknown-cost",
+}
 """Faults that leave the other candidates standing."""
 _ORDERS = {
     "cost": ("cost", "memory", "seconds"),
@@ -86,9 +94,11 @@ class CandidateScreen:
     def shortlist(self, candidates: Sequence[Candidate]) -> Shortlist:
         """Ranks candidates by nothing that an eval finds, which the correction for many candidates relies on."""
         found = Shortlist()
-        for candidate in candidates:
+        for asked in candidates:
+            candidate = asked
             try:
-                planned = self.plan([candidate])
+                planned = self.plan([asked])
+                candidate = replace(asked, precision=planned.plan.cells[0].precision)
                 check_budget(planned.plan, self.series.options.budget)
                 reasons = tuple(dict.fromkeys(self._objections(candidate, planned.plan)))
             except PactError as error:
@@ -118,7 +128,7 @@ class CandidateScreen:
             seconds = estimates.seconds_per_trial(loaded, candidate, model, latest)
             # One measure for all: a measured peak has the runtime in it, and would lose to any bare size.
             weights = self._weights(candidate.model)
-            memory = weights.stored_bytes if weights else 2 * (model.parameters or math.inf)
+            memory = weights.least_bytes(cell.precision) if weights else 2 * (model.parameters or math.inf)
         complexity = candidate.strategy.usual_calls(), len(candidate.tools), estimates.input_tokens(loaded, candidate)
         on_device = self._device_measurement(plan, cell)
         return PlannedCandidate(candidate, planned, cost, memory, seconds, complexity, on_device)
@@ -133,7 +143,7 @@ class CandidateScreen:
             return
         if not weights.on_disk and not may_download(self.loaded, candidate.model, self.series.selection, self.request):
             yield NOT_ON_DISK
-        limit, least = contract.hardware, min(weights.stored_bytes, weights.size(launch.settings.get("dtype")))
+        limit, least = contract.hardware, weights.least_bytes(launch.precision)
         if limit and least > limit:
             yield f"contract.hardware: its weights alone take {show_size(least)}, and {show_size(limit)} is allowed"
         context, concurrency = self._load(plan, cell)

@@ -127,7 +127,8 @@ class AgentSearch:
         count, alpha = len(self.ranked), ALPHA
         if self._request.optimize:
             authored = [each for each in self.ranked if each.candidate.variant not in self.learned_now]
-            models, adapters = ({getattr(e.candidate, axis) for e in authored} for axis in ("model", "adapter"))
+            models = {(each.candidate.model, each.candidate.precision) for each in authored}
+            adapters = {each.candidate.adapter for each in authored}
             count = max(count, len(authored) + len(models) * len(adapters))
             alpha /= 1 + len(self.screen.suites(self.agent))
         return levels(count, self._request.prefer != "score", alpha)

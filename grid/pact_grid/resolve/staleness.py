@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pact.errors import PactError, refusal
 from pact.harness.adapter import NotInstalled
 from pact.harness.reducer import HARNESS_VERSION
+from pact.ir.precision import BITS, precision_name
 from pact.ir.profile import overlay
 from pact.ir.resources import Retrieval, Sandbox
 from pact.ir.settings import Settings
@@ -22,6 +23,7 @@ from pact_grid.engines.engine import find_install
 from pact_grid.engines.weights import WeightsError, describe_weights, is_folder, size_on_disk
 from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.matrix import Candidate, Selection, check_names
+from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Cell, Plan, cell_kind
 from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests, strategy_digest
 from pact_grid.resolve.lock import FILE, LockEntry, adapter_version, read_lock
@@ -30,6 +32,7 @@ from pact_grid.results.history import History
 from pact_grid.results.report_builder import cells_as_written
 from pact_grid.store.store import Store
 from pact_grid.workspaces import STORE, open_workspace
+from pact_hardware.gpus import visible_gpus
 
 _FORMER_CAP = 512
 _FORMER_QUERY_WORDS = 200
@@ -37,6 +40,7 @@ _FORMER_SANDBOX = {"time": "10s", "memory": "128MiB", "characters": 10_000}
 _PARTS = {
     "strategy": "its strategy or tools",
     "model": "its model's entry in the catalogue",
+    "precision": "its precision",
     "contract": "its contract, or a suite's settings,",
     "cases": "its cases",
     "recordings": "its tools' recordings",
@@ -86,12 +90,13 @@ class LockedSelection(NamedTuple):
 def under_lock(
     loaded: LoadedWorkspace, agent: str, selection: Selection, profile: str | None = None
 ) -> LockedSelection:
-    """Applies the lock's binding, engine and weights, unless `selection` names another variant, model or adapter."""
+    """Applies the lock's binding, engine and weights, unless `selection` names another candidate."""
     binding = lock.binding(agent) if (lock := read_lock(loaded.root)) else None
     if binding is None:
         return LockedSelection(loaded, selection)
-    named = selection.variants, selection.models, selection.adapters
-    own = binding.variant, binding.model, binding.adapter
+    precisions = [precision_name(name) for name in selection.precisions] if binding.engine else []
+    named = selection.variants, selection.models, precisions, selection.adapters
+    own = CandidateKey.of(binding)
     if any(given and name not in given for given, name in zip(named, own, strict=True)):
         warning = f"{FILE} has {binding.label}; what is named here has no verdict from it"
         return LockedSelection(loaded, selection, (warning,))
@@ -113,24 +118,44 @@ def under_lock(
         if (model := loaded.catalog[binding.model]).weights and not is_folder(model.weights):
             exact = model.model_copy(update={"revision": binding.weights_revision})
             loaded = replace(loaded, catalog={**loaded.catalog, binding.model: exact})
-    return LockedSelection(loaded, replace(_selected(binding, selection), engine=engine), tuple(warnings), changed)
+    selected = replace(_selected(binding, selection), engine=engine)
+    if _was_in_float32(loaded, binding):
+        selected = replace(selected, precisions=["f32"])
+    return LockedSelection(loaded, selected, tuple(warnings), changed)
+
+
+def _was_in_float32(loaded: LoadedWorkspace, binding: LockEntry) -> bool:
+    """A lock of the first release names no precision, and on CPUs that release computed in float32."""
+    if binding.precision or binding.engine not in ("transformers", "vllm"):
+        return False
+    serving = overlay(loaded.profile.serving, loaded.catalog[binding.model].serving)
+    has_no_gpu = serving.gpus == 0 or not visible_gpus()
+    return not serving.dtype and (
+        has_no_gpu if binding.engine == "transformers" else "+cpu" in str(binding.engine_version)
+    )
 
 
 def _selected(binding: LockEntry, selection: Selection) -> Selection:
     adapters = [] if cell_kind(adapter=binding.adapter).is_external else [binding.adapter]
-    return replace(selection, variants=[binding.variant], models=[binding.model], adapters=adapters)
+    # Any other is of weights that have only the one.
+    precisions = [binding.precision] if binding.precision in BITS else []
+    return replace(
+        selection, variants=[binding.variant], models=[binding.model], precisions=precisions, adapters=adapters
+    )
 
 
 def _candidate(loaded: LoadedWorkspace, binding: LockEntry) -> Candidate:
     candidate = one_candidate(loaded, binding.agent, _selected(binding, Selection()))
     if candidate.pinned not in (None, candidate.model):
         raise refusal(FILE, f"the strategy is now pinned to exactly `{candidate.pinned}`", "stale-lock", "")
-    return candidate
+    return replace(candidate, precision=binding.precision)
 
 
 def _running_digests(loaded: LoadedWorkspace, candidate: Candidate, binding: LockEntry) -> dict[str, str]:
     """`running_digests`, with the lock's own for a strategy that differs only by limits that once were defaults."""
     now, locked = running_digests(loaded, candidate), binding.digests.get("strategy")
+    if "precision" in binding.digests:
+        now.setdefault("precision", "")
     if now["strategy"] != locked and binding.rules == 1:
         former = _with_former_limits(loaded)
         if locked == strategy_digest(former, _candidate(former, binding)):

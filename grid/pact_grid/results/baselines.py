@@ -7,7 +7,7 @@ from pact.ir.agent import RAW
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.paired import compare
 from pact.verdicts.tally import Tally
-from pact_grid.protocol.plan import Plan
+from pact_grid.protocol.plan import Cell, Plan
 from pact_grid.results.report import Comparison
 
 
@@ -21,13 +21,18 @@ def worse_than(plan: Plan, tallies: Sequence[Tally]) -> list[tuple[Comparison, .
     return found
 
 
+def _task(cell: Cell) -> tuple[str | None, ...]:
+    """What a cell shares with its baselines."""
+    return cell.agent, cell.model, cell.precision, cell.suite
+
+
 def _tests(plan: Plan) -> Iterator[tuple[int, str, int]]:
     # A suite with `confidence` stops where its answers say, so its sample was not fixed beforehand.
     cells = [(n, c) for n, c in enumerate(plan.cells) if not c.unsupported and not plan.suites[c.suite].confidence]
-    raw = {(cell.agent, cell.model, cell.suite): number for number, cell in cells if cell.raw}
-    named = {(cell.agent, cell.model, cell.suite, cell.variant, cell.adapter): number for number, cell in cells}
+    raw = {_task(cell): number for number, cell in cells if cell.raw}
+    named = {(*_task(cell), cell.variant, cell.adapter): number for number, cell in cells}
     for number, cell in cells:
-        task = cell.agent, cell.model, cell.suite
+        task = _task(cell)
         if task in raw and not cell.raw:
             yield number, RAW, raw[task]
         if (native := named.get((*task, cell.variant, cell.adapter + NATIVE))) is not None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pact.verdicts.constant import is_no_better_than_a_label, sufficient_answer
+from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Plan
 from pact_grid.results.history import CellHistory
 from pact_grid.results.report import CellReport
@@ -14,7 +15,7 @@ def with_constant_doubts(plan: Plan, cells: Sequence[CellReport], pasts: Sequenc
     bars = [max(cell.min_score, planned.baseline_bar or 0) for cell, planned in zip(cells, plan.cells, strict=True)]
     passes = [number for number, cell in enumerate(cells) if cell.verdict == "PASS"]
     constants = {n: sufficient_answer(pasts[n].tally, pasts[n].answers, bars[n]) for n in passes}
-    by_option: dict[tuple[str, ...], set[int | None]] = defaultdict(set)
+    by_option: dict[tuple[str, CandidateKey], set[int | None]] = defaultdict(set)
     for number in passes:
         by_option[_option(cells[number])].add(constants[number])
     found = list(cells)
@@ -31,5 +32,5 @@ def with_constant_doubts(plan: Plan, cells: Sequence[CellReport], pasts: Sequenc
     return found
 
 
-def _option(cell: CellReport) -> tuple[str, ...]:
-    return cell.agent, cell.variant, cell.model, cell.adapter
+def _option(cell: CellReport) -> tuple[str, CandidateKey]:
+    return cell.agent, CandidateKey.of(cell)

@@ -85,6 +85,8 @@ class CellHistory:
     """By trial, each attempt whose mark rests on the failures of a tool that has yet to work."""
     input_tokens: int = 0
     output_tokens: int = 0
+    engine_seconds: float = 0.0
+    """The time of the agent's calls, each shared equally among the requests that were in flight with it."""
     cost_usd: float | None = 0.0
     """Of the answers that count, reused ones included, without judges. None once one call's cost is unknown."""
 
@@ -144,6 +146,7 @@ class CellHistory:
             # A refusal comes at once, and is no sample of an answer's time or cost.
             self.timings.add([] if record.ended in _REFUSALS else calls, record.seconds or 0)
         for call in calls:
+            self.engine_seconds += call.seconds / call.load
             self.input_tokens += call.input_tokens or 0
             self.output_tokens += call.output_tokens or 0
             self.cost_usd = _plus(self.cost_usd, call.cost_usd)

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from pact.ir.agent import BASE
+from pact.ir.precision import BITS
 from pact.ir.quantities import show_size
+from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import REFERENCE, AgentPlan, CellKind, Plan, cell_kind
 from pact_grid.protocol.text import counted, dollars, percent, span
 from pact_grid.results.report import CellReport, Option, Recommendation
@@ -16,11 +18,11 @@ _COVERS_KEPT = 5000
 
 def recommend(plan: Plan, cells: Sequence[CellReport]) -> tuple[tuple[Recommendation, ...], dict[str, tuple[str, ...]]]:
     """One recommendation for each agent; and for each of the fewest models, the agents that pass on it."""
-    grouped: dict[str, dict[tuple[str, str, str], list[int]]] = defaultdict(lambda: defaultdict(list))
+    grouped: dict[str, dict[CandidateKey, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, cell in enumerate(cells):
         kind = cell_kind(model=cell.model, adapter=cell.adapter)
         if kind not in (CellKind.GIVEN, CellKind.VECTORS) and cell.agent in plan.agents:
-            grouped[cell.agent][cell.variant, cell.model, cell.adapter].append(number)
+            grouped[cell.agent][CandidateKey.of(cell)].append(number)
     advice, fit = [], {}
     for agent, groups in grouped.items():
         about = plan.agents[agent]
@@ -29,7 +31,7 @@ def recommend(plan: Plan, cells: Sequence[CellReport]) -> tuple[tuple[Recommenda
         proven = [option for option in passes if option.proven]
         chosen = min(proven, key=_cheapest_first) if proven else min(passes, key=_best_first, default=None)
         as_written = (each for each in options if (each.variant, each.model) == (BASE, about.model))
-        today = min(as_written, key=lambda each: each.adapter != REFERENCE, default=None)
+        today = min(as_written, key=_plainest_first, default=None)
         sentence = _ship(chosen, cells, len(options)) if chosen else _why_none(options, cells, about)
         advice.append(Recommendation(agent=agent, sentence=sentence, chosen=chosen, today=today, volume=about.volume))
         if passes:
@@ -68,7 +70,7 @@ def _option(numbers: Sequence[int], cells: Sequence[CellReport], about: AgentPla
     costs = [cell.cost_per_trial_usd for cell in own if cell.cost_per_trial_usd is not None]
     scores = [cell.score for cell in own if cell.score is not None]
     return Option(
-        **own[0].model_dump(include={"variant", "model", "adapter"}),
+        **CandidateKey.of(own[0])._asdict(),
         cells=tuple(numbers),
         passes=passes,
         proven=passes and all(cell.proven for cell in own),
@@ -76,6 +78,10 @@ def _option(numbers: Sequence[int], cells: Sequence[CellReport], about: AgentPla
         cost_per_request_usd=fmean(costs) if len(costs) == len(own) else None,
         peak_bytes=max(cell.peak_bytes for cell in own) or None,
     )
+
+
+def _plainest_first(option: Option) -> tuple[bool, float]:
+    return option.adapter != REFERENCE, -BITS.get(option.precision or "", 0)
 
 
 def _cheapest_first(option: Option) -> tuple[float, float, float]:

@@ -12,7 +12,8 @@ from pact.verdicts.judge_error import JudgeError
 from pact.verdicts.paired import PairedComparison
 from pact.verdicts.slo import SloResult
 from pact.verdicts.verdict import Doubt, Verdict
-from pact_grid.protocol.plan import REFERENCE, FrozenModel
+from pact_grid.protocol.axes import CandidateKey, precision_in
+from pact_grid.protocol.plan import FrozenModel
 from pact_grid.protocol.stops import Stop, StopReason
 from pact_grid.protocol.wire_change import WireChange
 
@@ -78,6 +79,8 @@ class CellReport(FrozenModel):
     agent: str
     variant: str
     model: str
+    precision: str | None = None
+    """That we serve its weights at, asked for or not."""
     adapter: str
     suite: str
     verdict: Verdict
@@ -156,10 +159,18 @@ class CellReport(FrozenModel):
     peak_rss_bytes: int | None = None
     peak_gpu_bytes: int | None = None
     hardware_class: str | None = None
+    trials_per_second: float | None = None
+    tokens_per_second: float | None = None
+    """Of a model that we serve: trials, and output tokens, for each second that an engine spent on this cell."""
+
+    @property
+    def served_precision(self) -> str | None:
+        """`precision`; or for a run of the first release, what its engine's settings show of that."""
+        return self.precision or precision_in(self.engine_settings or {})
 
     @property
     def label(self) -> str:
-        return _label(self)
+        return CandidateKey.of(self).label
 
     @property
     def peak_bytes(self) -> int:
@@ -168,10 +179,11 @@ class CellReport(FrozenModel):
 
 
 class Option(FrozenModel):
-    """A variant, model and adapter, over all of an agent's suites."""
+    """A variant, model, precision and adapter, over all of an agent's suites."""
 
     variant: str
     model: str
+    precision: str | None = None
     adapter: str
     cells: tuple[int, ...]
     """Places in the report's `cells`."""
@@ -184,11 +196,7 @@ class Option(FrozenModel):
 
     @property
     def label(self) -> str:
-        return _label(self)
-
-
-def _label(of: CellReport | Option) -> str:
-    return f"{of.variant} on {of.model}" + ("" if of.adapter == REFERENCE else f" through {of.adapter}")
+        return CandidateKey.of(self).label
 
 
 class Recommendation(FrozenModel):

@@ -15,6 +15,7 @@ from pact.verdicts.slo import SloResult, judge_slo
 from pact.verdicts.tally import Outcome
 from pact.verdicts.verdict import Judgement, Requirement, judge, score_of
 from pact.verdicts.weighted import weighted_score
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import Cell
 from pact_grid.protocol.text import counted
 from pact_grid.results.adapted import adaptation_warnings, quirks_met
@@ -72,7 +73,7 @@ def _held_to_baseline(cell: Cell, past: CellHistory) -> CellHistory:
 def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
     plan = history.plan
     suite, launch = plan.suites[cell.suite], plan.bindings[cell.binding].launch
-    planned: dict[str, Any] = cell.model_dump(include={"agent", "variant", "model", "adapter", "suite", "raw"})
+    planned: dict[str, Any] = cell.model_dump(include={*CELL_AXES, "raw"})
     planned |= {"min_score": past.tally.min_score, "confidence": past.tally.confidence, "judges": tuple(suite.judges)}
     planned |= {"other_models": tuple(cell.others), "judge_error": suite.judge_error}
     if suite.looks is not None:
@@ -118,6 +119,9 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
     end = len(past.tally.counted())
     scores: dict[str, float | None] = dict.fromkeys(DIMENSIONS)
     scores |= {name: score_of(outcomes[:end], suite.repeats)[0] for name, outcomes in past.dimensions.items()}
+    if launch and past.engine_seconds:
+        counts = {"trials_per_second": graded, "tokens_per_second": past.output_tokens}
+        planned |= {name: float(f"{count / past.engine_seconds:.4g}") for name, count in counts.items()}
     return CellReport(
         **planned,
         weighted_score=weighted_score(scores, plan.dimension_weights, bool(past.violations)),

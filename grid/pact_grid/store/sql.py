@@ -8,9 +8,11 @@ from typing import Any
 import duckdb
 
 from pact.errors import refusal
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.store.store import TABLES, Store
 
-_NAMES = "run, agent, variant, model, adapter, suite, case_id, repeat_index"
+_CASE = ", ".join(("run", *(f'"{axis}"' for axis in CELL_AXES), "case_id"))
+_NAMES = f"{_CASE}, repeat_index"
 _JOINS = "JOIN _cells USING (run, cell) JOIN _cases USING (run, suite, position)"
 # A trial's attempt without an error is its last, since none follows it.
 _TRIALS = """
@@ -32,8 +34,8 @@ _VIEWS = {
             coalesce(scores[place + 1], (marks[place + 1] = '1')::DOUBLE) AS score
         FROM _trials {_JOINS} JOIN _checks USING (run, cell) WHERE marks[place + 1] != '-'""",
     "calls": f"SELECT {_NAMES}, _calls.* EXCLUDE (run, cell, position, repeat_index) FROM _calls {_JOINS}",
-    "flaky": """
-        SELECT run, agent, variant, model, adapter, suite, case_id, input, expected,
+    "flaky": f"""
+        SELECT {_CASE}, input, expected,
             count_if(status = 'passed')::BIGINT AS passed, count_if(status = 'failed')::BIGINT AS failed
         FROM trials GROUP BY ALL HAVING passed > 0 AND failed > 0""",
 }

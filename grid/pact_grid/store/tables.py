@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from pact.evals.cases import case_from
 from pact.ir.dimensions import DIMENSIONS
 from pact.verdicts.tally import Outcome
+from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.results.history import History
 from pact_grid.results.report import CellReport, Report
 from pact_grid.runlog.records import AttemptRecord, Role
@@ -21,8 +22,10 @@ _AS_SIGNS = bytes.maketrans(bytes(Outcome), b"--01")
 
 _TRIAL = {"run": _TEXT, "cell": _INT, "position": _INT, "repeat_index": _INT}
 _CELL_COLUMNS = {
-    **dict.fromkeys(("agent", "variant", "model", "adapter", "suite", "verdict", "engine", "hardware_class"), _TEXT),
-    **dict.fromkeys(("score", "weighted_score", "min_score", "cost_usd"), _FLOAT),
+    **dict.fromkeys((*CELL_AXES, "verdict", "engine", "hardware_class"), _TEXT),
+    **dict.fromkeys(
+        ("score", "weighted_score", "min_score", "cost_usd", "trials_per_second", "tokens_per_second"), _FLOAT
+    ),
     **dict.fromkeys(("cases", "trials", "passed", "failed", "errors", "pending", "reused", "violations"), _INT),
     **dict.fromkeys(("input_tokens", "output_tokens", "peak_rss_bytes", "peak_gpu_bytes"), _INT),
     "proven": _BOOL,
