@@ -57,6 +57,7 @@ def test_extraction_asks_again_for_a_broken_booking_and_grades_each_field(exampl
 
     (cell,) = report.cells
     assert (cell.passed, cell.failed, cell.flags, cell.emulated) == (1, 11, {}, ("structured_output",))
+    assert {check.id: check.failed for check in cell.checks} == {"json_fields": 11, "day": 10, "guests": 10, "name": 11}
     assert report.model_calls == 24
 
 

@@ -25,7 +25,9 @@ from pact.evals.cases import (
     content_digest,
     only_question,
 )
+from pact.evals.json_fields import Keys, keys_of
 from pact.ir.expressions import look_up
+from pact.ir.functions import as_list
 from pact.ir.json_schema import json_in
 from pact.ir.strategy import Strategy
 from pact.ir.suite import CheckUse
@@ -46,13 +48,19 @@ _indexes: "dict[tuple[object, ...], _CaseIndex]" = {}
 
 def sample_of(cases: CaseSet, checks: Sequence[CheckUse], strategy: Strategy) -> Sample:
     """The cases as a sample for a cell with these checks and this strategy."""
-    paths = tuple(use.data().get("path", "$") for use in checks if use.metric == "json_field")
+    paths = tuple(keys for use in checks for keys in _checked_paths(use))
     variables = tuple(strategy.all_variables())
     if (index := _indexes.get(key := (cases.digest, paths, variables))) is None:
         if len(_indexes) >= _INDEXES_KEPT:
             _indexes.clear()
         index = _indexes[key] = _CaseIndex(cases, paths, variables)
     return index.sample(cases, strategy)
+
+
+def _checked_paths(use: CheckUse) -> list[Keys]:
+    if use.metric == "json_field":
+        return [() if (path := use.data().get("path", "$")) == "$" else tuple(path.removeprefix("$.").split("."))]
+    return [keys_of(path) for path in as_list(use.data().get("fields"))] if use.metric == "json_fields" else []
 
 
 def plain_text(text: str) -> str:
@@ -63,7 +71,7 @@ def plain_text(text: str) -> str:
 class _CaseIndex:
     """A few bytes for each case, so that memory does not grow with the cases' text."""
 
-    def __init__(self, cases: CaseSet, paths: Sequence[str], variables: Sequence[str]) -> None:
+    def __init__(self, cases: CaseSet, paths: Sequence[Keys], variables: Sequence[str]) -> None:
         """`paths` are the parts of each `expected` that are checked, if it is JSON. `variables` reach the model."""
         self._last_tokens = array("I")
         expected, columns, inputs = array("I"), array("I"), [array("Q") for _ in range(256)]
@@ -117,14 +125,15 @@ def _digest(*values: object) -> int:
     return crc32("".join(map(str, values)).encode(errors="replace"))
 
 
-def _checked_part(case: Case, paths: Sequence[str]) -> str:
+def _checked_part(case: Case, paths: Sequence[Keys]) -> str:
     try:
         whole = json_in(case.expected) if paths else None
     except ValueError:
         whole = None
-    if not isinstance(whole, dict | list) or "$" in paths:
+    if not isinstance(whole, dict | list) or () in paths:
         return plain_text(case.expected)
-    return plain_text(str([look_up(whole, path.removeprefix("$.").split(".")) for path in paths]))
+    top = whole if isinstance(whole, dict) else {}
+    return plain_text(str([top.get(keys[0]) if top and len(keys) == 1 else look_up(whole, [*keys]) for keys in paths]))
 
 
 def _commonest(labels: Sequence[int]) -> bytes:

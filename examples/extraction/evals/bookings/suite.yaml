@@ -1,5 +1,3 @@
 min_score: 75%
 checks:
-  - {metric: json_field, path: name}
-  - {metric: json_field, path: day}
-  - {metric: json_field, path: guests}
+  - {metric: json_fields, min_score: {day: 90%}}
