@@ -4,8 +4,10 @@ import os
 import re
 import subprocess
 from pathlib import Path
+from typing import ClassVar
 
 from pact_grid.engines.engine import Command, Demand, Device, Engine, Install, Launch, Say, Setup, Support, find_command
+from pact_grid.engines.gguf_conversion import GgufConversion
 from pact_grid.engines.installers import llama_cpp as installer
 from pact_grid.engines.installers import transformers
 from pact_grid.engines.llama_cpp_tools import converter_python
@@ -40,7 +42,10 @@ _UNMAPPED = ["LLAMA_ARG_MMAP=0", "LLAMA_ARG_LOAD_MODE=none"]
 class LlamaCpp(Engine):
     """The engine for GGUF weights."""
 
-    priority = 30
+    priority = 15
+    cpu_priority = 5
+    preparer = GgufConversion()
+    fast_on_cpu: ClassVar = {"bf16": ("avx512_bf16",), "f16": ("f16c", "asimdhp")}
     reads = "GGUF"
     media = ()
     splits_over_gpus = False

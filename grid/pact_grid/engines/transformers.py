@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import ClassVar
 
 from pact.ir.quantities import GIB
 from pact_grid.engines.engine import (
@@ -40,6 +41,7 @@ class Transformers(Engine):
     """The engine for safetensors weights that any machine can have."""
 
     priority = 20
+    fast_on_cpu: ClassVar = {"bf16": ("avx512_bf16", "amx_bf16")}
     reads = "safetensors"
     media = ()
     splits_over_gpus = False

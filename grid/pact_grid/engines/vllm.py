@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from pathlib import Path
+from typing import ClassVar
 
 from pact.ir.quantities import GIB
 from pact.ir.settings import Settings
@@ -40,6 +41,7 @@ class Vllm(Engine):
     """The preferred engine for safetensors weights, and the only one that splits them over GPUs."""
 
     priority = 10
+    fast_on_cpu: ClassVar = {"bf16": ("avx512_bf16", "amx_bf16")}
     reads = "safetensors"
     also_reads = ("Mistral",)
     media = ("image", "audio", "video")
