@@ -68,6 +68,8 @@ ADAPTATIONS = {
         with_tools_in_prompt,
         "tools offered in the prompt",
     ),
+    # No refusal tells of this one, and no request changes for it: it is found in the reply.
+    Quirk.CALLS_IN_TEXT: Adaptation("(?!)", dict, "tool calls read from the text, where the server left them"),
     Quirk.NO_SYSTEM_ROLE: Adaptation(
         not_taken(r"(?:system|developer)(?:\\?['\"`]|.?(?:role|message|prompt|instruction))|role\W{1,5}system")
         + "|roles must alternate|only user and assistant roles",

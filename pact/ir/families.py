@@ -22,6 +22,7 @@ class Quirk(StrEnum):
     NO_REASONING_BACK = "no_reasoning_back"
     NO_SIGNATURES_BACK = "no_signatures_back"
     NO_JUDGE_SCHEMA = "no_judge_schema"
+    CALLS_IN_TEXT = "calls_in_text"
 
 
 class ReasoningMarks(NamedTuple):
@@ -57,6 +58,13 @@ class ToolForm(NamedTuple):
     vllm_parser: str
 
 
+class CallMarks(NamedTuple):
+    """What a model puts around tool calls in its text. Both are regular expressions without groups."""
+
+    opening: str
+    closing: str = r"\Z"
+
+
 class Family(NamedTuple):
     """Models that share a chat format."""
 
@@ -65,6 +73,8 @@ class Family(NamedTuple):
     quirks: tuple[Quirk, ...] = ()
     """Those that hold from the first request, for a model that names this as its `family`."""
     tool_forms: tuple[ToolForm, ...] = ()
+    calls: tuple[CallMarks, ...] = ()
+    """By which its calls are found where a server leaves them in the text."""
 
 
 THINKING_SWITCHES = ("enable_thinking", "thinking")
@@ -77,6 +87,8 @@ _SENTENCE = TurnMarks(r"<s(?:\s[^<>]*)?>", "</s>")
 _HARMONY = r"<\|start\|>"
 _NAME_IN_JSON = r'\s*\{\s*"name":\s*"'
 _HERMES = ToolForm("<tool_call>" + _NAME_IN_JSON, "hermes")
+_TOOL_CALL = CallMarks("<tool_call>", "</tool_call>")
+_TOOL_CALL_TOKEN = CallMarks(r"<\|tool_call\|>", r"<\|/tool_call\|>")
 
 FAMILIES = {
     "cohere": Family(
@@ -85,10 +97,17 @@ FAMILIES = {
             TurnMarks(r"<\|START_RESPONSE\|>", "<|END_RESPONSE|>"),
             TurnMarks(r"<\|START_OF_TURN_TOKEN\|>", "<|END_OF_TURN_TOKEN|>"),
         ),
+        calls=(CallMarks(r"<\|START_ACTION\|>", r"<\|END_ACTION\|>"),),
     ),
     "deepseek": Family(
         (_THINK,),
         (TurnMarks("<\uff5cUser\uff5c>", "<\uff5cend▁of▁sentence\uff5c>"), TurnMarks("### Instruction:", "<|EOT|>")),
+        calls=(
+            CallMarks(
+                "(?:<\uff5ctool▁calls▁begin\uff5c>)?<\uff5ctool▁call▁begin\uff5c>(?:function<\uff5ctool▁sep\uff5c>)?",
+                "<\uff5ctool▁call▁end\uff5c>",
+            ),
+        ),
     ),
     "exaone": Family(
         (_THINK, ReasoningMarks(("<thought>",), "</thought>", "tags")), (TurnMarks(r"\[\|user\|]", "[|endofturn|]"),)
@@ -96,12 +115,18 @@ FAMILIES = {
     "gemma": Family(
         (ReasoningMarks(("<|channel>",), r"<channel\|>"),),
         (TurnMarks("<start_of_turn>", "<end_of_turn>"), TurnMarks(r"<\|turn>", "<turn|>"), TurnMarks("<bos>", "<eos>")),
+        calls=(
+            CallMarks("<start_function_call>call:", "<end_function_call>"),
+            CallMarks(r"<\|tool_call>call:", r"<tool_call\|>"),
+            CallMarks("```tool_code", "```"),
+        ),
     ),
     "gpt-oss": Family(
         (
             ReasoningMarks(
                 ("<|channel|>", "<|start|>assistant", "assistant<|channel|>"),
-                r"<\|channel\|>final ?(?:<\|constrain\|>\w+)?<\|message\|>",
+                r"<\|channel\|>final ?(?:<\|constrain\|>\w+)?<\|message\|>"
+                r"|(?:<\|channel\|>commentary|<\|start\|>assistant) (?=to=functions\.)",
                 "template",
             ),
             # The same, from a server that skips special tokens; and as Bedrock rewrites it.
@@ -111,6 +136,7 @@ FAMILIES = {
         ),
         (TurnMarks(_HARMONY, "<|return|>"), TurnMarks(_HARMONY, "<|end|>")),
         tool_forms=(ToolForm(r"assistant to=functions\.", "openai"),),
+        calls=(CallMarks(r"\bto=functions\.", r"<\|call\|>"),),
     ),
     "granite": Family(
         (
@@ -121,11 +147,17 @@ FAMILIES = {
         ),
         (TurnMarks(r"<\|start_of_role\|>", "<|end_of_text|>"),),
         tool_forms=(_HERMES,),
+        calls=(_TOOL_CALL, _TOOL_CALL_TOKEN),
     ),
     "kimi": Family(
         (_THINK, ReasoningMarks(("◁think▷",), "◁/think▷")),
         (_CHATML,),
         tool_forms=(ToolForm(r"<\|tool_call_begin\|>(?:functions\.)?", "kimi_k2"),),
+        calls=(
+            CallMarks(
+                r"(?:<\|tool_calls_section_begin\|>)?<\|tool_call_begin\|>(?:functions\.)?", r"<\|tool_call_end\|>"
+            ),
+        ),
     ),
     "llama": Family(
         turns=(
@@ -136,16 +168,19 @@ FAMILIES = {
             _SENTENCE,
         ),
         tool_forms=(ToolForm(r"assistant<\|end_header_id\|>" + _NAME_IN_JSON, "llama3_json"),),
+        calls=(CallMarks(r"<\|python_(?:tag|start)\|>", r"<\|python_end\|>"), CallMarks("(?=<function=)")),
     ),
     "minimax": Family(
         (_THINK, ReasoningMarks(("<mm:think>",), "</mm:think>", "template")),
         tool_forms=(ToolForm(r'<minimax:tool_call>\s*<invoke name="', "minimax_m2"),),
+        calls=(CallMarks("<minimax:tool_call>", "</minimax:tool_call>"),),
     ),
     "mistral": Family(
         (ReasoningMarks(("[THINK]",), r"\[/THINK]", "template"),),
         (_SENTENCE,),
         (Quirk.SHORT_CALL_IDS,),
         (ToolForm(rf"\[TOOL_CALLS]\s*(?:\[{_NAME_IN_JSON})?", "mistral"),),
+        (CallMarks(r"\[TOOL_CALLS]"),),
     ),
     "nova": Family((ReasoningMarks(("<thinking>",), "</thinking>", "tags"),)),
     "openai-reasoning": Family(quirks=(Quirk.MAX_COMPLETION_TOKENS, Quirk.NO_TEMPERATURE, Quirk.PLAIN_TOOL_NAMES)),
@@ -157,14 +192,22 @@ FAMILIES = {
         ),
         (TurnMarks(r"<\|begin_of_solution\|>", "<|end_of_solution|>"), _CHATML),
     ),
-    "phi": Family((_THINK,), (TurnMarks(r"<\|(?:user|assistant)\|>", "<|end|>"), _CHATML, _END_OF_TEXT)),
+    "phi": Family(
+        (_THINK,),
+        (TurnMarks(r"<\|(?:user|assistant)\|>", "<|end|>"), _CHATML, _END_OF_TEXT),
+        calls=(_TOOL_CALL_TOKEN, CallMarks(r"\bfunctools(?=\[)")),
+    ),
     "qwen": Family(
-        (_THINK,), (_CHATML, _END_OF_TEXT), tool_forms=(_HERMES, ToolForm(r"<tool_call>\s*<function=", "qwen3_coder"))
+        (_THINK,),
+        (_CHATML, _END_OF_TEXT),
+        tool_forms=(_HERMES, ToolForm(r"<tool_call>\s*<function=", "qwen3_coder")),
+        calls=(_TOOL_CALL,),
     ),
     "seed": Family(
         (ReasoningMarks(("<seed:think>",), "</seed:think>", "template", "seed_oss"),),
         (TurnMarks("<seed:bos>", "<seed:eos>"),),
         tool_forms=(ToolForm(r"<seed:tool_call>\s*<function=", "seed_oss"),),
+        calls=(CallMarks("<seed:tool_call>", "</seed:tool_call>"),),
     ),
-    "smollm": Family((_THINK,), (_CHATML, _END_OF_TEXT)),
+    "smollm": Family((_THINK,), (_CHATML, _END_OF_TEXT), calls=(_TOOL_CALL,)),
 }

@@ -13,6 +13,7 @@ from pact.ir.quantities import show_size
 from pact_grid.plan.estimate import Estimate
 from pact_grid.protocol.plan import REFERENCE
 from pact_grid.protocol.text import counted, dollars, escape_controls, percent, span, with_quantization
+from pact_grid.report.failure_causes import cause_lines
 from pact_grid.results.report import CellReport, Report
 
 _COLOURS = {"PASS": "bold green", "FAIL": "bold red", "UNDECIDED": "bold yellow", "UNSUPPORTED": "dim"}
@@ -73,6 +74,8 @@ def show_report(report: Report) -> Text:
     lines = [styled(f"Portability Report: {report.workspace or 'workspace'}, run {report.run}", "bold")]
     for title, rows in suite_tables(report):
         lines += [Text(), styled(title, "bold underline"), *table(rows, right=[4])]
+    if causes := [*cause_lines(report.cells)]:
+        lines += [Text(), styled("Faults in tool calls", "bold underline"), *map(styled, causes)]
     remarks = (styled(line, "" if line == _totals(report) else "yellow") for line in closing_lines(report))
     return stacked([*lines, Text(), *remarks])
 

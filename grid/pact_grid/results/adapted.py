@@ -17,7 +17,10 @@ def adaptation_warnings(history: History) -> Iterator[str]:
     """A line for each model whose server refused something that the catalogue does not tell of."""
     declared = {binding.model: binding.quirks for binding in history.plan.bindings.values()}
     for model, quirks in quirks_met(history.cells).items():
-        if learnt := [quirk for quirk in quirks if quirk not in declared.get(model, ())]:
+        if Quirk.CALLS_IN_TEXT in quirks and Quirk.CALLS_IN_TEXT not in declared.get(model, ()):
+            cause = f"the server of `{model}` left tool calls in the text of its replies, and PACT read them there"
+            yield f"{cause}; another client would not, so check the server's tool parser and chat template"
+        if learnt := [quirk for quirk in quirks if quirk not in (*declared.get(model, ()), Quirk.CALLS_IN_TEXT)]:
             done = "; ".join(ADAPTATIONS[quirk].note for quirk in learnt)
             setting = f"`quirks: [{', '.join(sorted({*declared.get(model, ()), *learnt}))}]`"
             fix = f"to do so from the start, give it {setting}"

@@ -7,16 +7,15 @@ from typing import Any
 from pact.harness.events import OpaqueParts, TrialError
 from pact.harness.opaque_parts import with_parts
 from pact.harness.prompt import output_instruction
-from pact.harness.prompted_tools import split_calls, with_instruction, with_tools_in_prompt
-from pact.harness.reasoning import answer_in
+from pact.harness.prompted_tools import with_instruction, with_tools_in_prompt
 from pact.harness.replies import stop_index
 from pact.harness.respelling import has_ruling_schema
+from pact.harness.written_calls import read_written_calls
 from pact.ir.families import ReasoningMarks
 from pact.ir.json_schema import choices_of
 from pact_grid.protocol.plan import Binding
 from pact_grid.tap.chat_templates import ChatTemplate
 from pact_grid.tap.provider import REQUEST_FIELDS
-from pact_grid.tap.upstream import wire_call
 
 
 def lower(request: dict[str, Any], binding: Binding, opaque: Sequence[OpaqueParts] = ()) -> dict[str, Any]:
@@ -55,8 +54,8 @@ def lift(request: dict[str, Any], response: dict[str, Any], binding: Binding) ->
     if binding.chat_template and may_lack_opening(sent := lower(request, binding), choice):
         marks = ChatTemplate(binding.chat_template).opens(sent["messages"], template_options(sent))
         restore_opening(request, choice, marks)
-    if "tools" in binding.emulated and request.get("tools"):
-        read_tool_calls(request, choice)
+    if "tools" in binding.emulated:
+        read_written_calls(request, choice)
 
 
 def is_cut_off(request: dict[str, Any], binding: Binding, response: dict[str, Any]) -> bool:
@@ -130,13 +129,3 @@ def _constrain(sent: dict[str, Any], schema: dict[str, Any], binding: Binding) -
 
 def _in_gbnf(text: str) -> str:
     return '"' + re.sub(r'["\\\x00-\x1f]', lambda found: f"\\x{ord(found[0]):02X}", text) + '"'
-
-
-def read_tool_calls(request: dict[str, Any], choice: dict[str, Any]) -> None:
-    """Moves the calls that the model wrote as text to the reply's `tool_calls`."""
-    names = {tool["function"]["name"] for tool in request["tools"]}
-    rest, calls = split_calls(answer_in(choice["message"].get("content") or ""), names)
-    if calls:
-        made = [wire_call(f"call_{number}", name, arguments) for number, (name, arguments) in enumerate(calls)]
-        choice["message"] |= {"content": rest, "tool_calls": made}
-        choice["finish_reason"] = "length" if choice.get("finish_reason") == "length" else "tool_calls"

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from pact.harness.adapter import Relay
 from pact.harness.events import OpaqueParts, Reply, TrialError
 from pact.harness.opaque_parts import parts_of
-from pact.harness.respelling import restore_tool_names
+from pact.harness.respelling import restore_tool_names, with_plain_tool_names
+from pact.harness.written_calls import read_written_calls
 from pact.ir.families import Quirk
 from pact.ir.functions import as_text
 from pact.ir.model import Cost
@@ -28,7 +29,6 @@ from pact_grid.tap.emulation import (
     lower,
     may_end_early,
     may_lack_opening,
-    read_tool_calls,
     restore_opening,
     template_options,
 )
@@ -47,6 +47,16 @@ SharedCalls = dict[tuple[str, str, int], asyncio.Future[tuple[ModelCall, bytes] 
 def request_digest(sent: dict[str, Any]) -> str:
     """The digest of a request before the model's name is added, since an engine's is a path on its own node."""
     return sha256(orjson.dumps(sent, option=orjson.OPT_SORT_KEYS)).hexdigest()
+
+
+def _read_calls_left_in_text(sent: dict[str, Any], response: dict[str, Any], call: ModelCall) -> None:
+    """Reads the calls that a server has no parser for, or that its parser missed, and notes that on `call`."""
+    is_renamed = Quirk.PLAIN_TOOL_NAMES in call.adapted
+    if read_written_calls(with_plain_tool_names(sent) if is_renamed else sent, response["choices"][0]):
+        if is_renamed:
+            restore_tool_names(sent, response)
+        if not {Quirk.NO_TOOLS, Quirk.CALLS_IN_TEXT} & {*call.adapted}:
+            call.adapted += (Quirk.CALLS_IN_TEXT,)
 
 
 @dataclass(slots=True)
@@ -94,6 +104,7 @@ class TapPort:
         response = await (send() if self.shared is None else self._share(send, digest, self.shared))
         lift(request, response, binding)
         if "tools" in sent:
+            _read_calls_left_in_text(sent, response, self.calls[-1])
             made = (parts_of(choice["message"]) for choice in response["choices"])
             self.opaque += tuple(parts._replace(model=binding.maker) for parts in made if parts)
         return self.observe(response) if self.observe else response
@@ -134,8 +145,6 @@ class TapPort:
         choice = response["choices"][0]
         if self.client.binding.endpoint and may_end_early(sent, choice) and may_lack_opening(sent, choice):
             restore_opening(sent, choice, await self.client.upstream.opens(sent["messages"], template_options(sent)))
-        if Quirk.NO_TOOLS in call.adapted and sent.get("tools"):
-            read_tool_calls(sent, choice)
         if Quirk.PLAIN_TOOL_NAMES in call.adapted:
             restore_tool_names(sent, response)
         if self.client.binding.is_hosted:

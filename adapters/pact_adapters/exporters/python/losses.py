@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from pact.errors import refusal
-from pact.evals.cases import MEDIA, TURNS, case_from
+from pact.evals.cases import CASE_TOOLS, MEDIA, TURNS, case_from
 from pact.exchange.exporter import Subject
 from pact.exchange.source import Part
 from pact.ir.document import is_extension
@@ -95,7 +95,7 @@ def settle(subject: Subject, planned: Strategy, program: Strategy, unsent: Seque
 
 
 def _settle_suites(subject: Subject) -> None:
-    """Marks suites with conversations or files as lost, since a program takes one text."""
+    """Marks suites with conversations, files or tools of their own as lost, since a program takes one text."""
     for suite in subject.agent["contract"]["evals"]:
         written = subject.loaded.cases[suite.value].as_written() if suite.value in subject.loaded.cases else ()
         for case in map(case_from, written):
@@ -104,6 +104,9 @@ def _settle_suites(subject: Subject) -> None:
                 break
             if case.fields.get(MEDIA):
                 suite.lose("it has files, and the program takes only text")
+                break
+            if CASE_TOOLS in case.fields:
+                suite.lose("its cases offer tools of their own, and the program has only the agent's")
                 break
 
 

@@ -40,7 +40,8 @@ def write_program(strategy: Strategy, run: Runnable, framework: str, native: boo
     tools, output = compiled.offer, strategy.output
     by_prompt, stops = bool(tools) and "tools" in run.emulated, strategy.settings.stop if "stop" in run.emulated else ()
     repeats = strategy.budget.repeats or 0
-    calls, respellings = bool(tools) and not by_prompt, [ADAPTATIONS[quirk].respell for quirk in wire_quirks(run)]
+    calls = bool(tools) and not by_prompt
+    respellings = [ADAPTATIONS[quirk].respell for quirk in wire_quirks(run) if quirk is not Quirk.CALLS_IN_TEXT]
     render = partial(
         _templates().get_template("program.jinja").render,
         framework=framework,
@@ -56,6 +57,7 @@ def write_program(strategy: Strategy, run: Runnable, framework: str, native: boo
         tools=list(tools),
         by_prompt=by_prompt,
         calls=calls,
+        calls_in_text=Quirk.CALLS_IN_TEXT in run.quirks,
         wire=FRAMEWORKS[framework].takes_http_client,
         respellings=[respell.__name__ for respell in respellings],
         renaming=with_plain_tool_names.__name__,

@@ -24,7 +24,7 @@ from pydantic_core import to_jsonable_python
 
 from pact.evals.matching import includes
 from pact.harness.opaque_parts import parts_of, with_parts, without_opaque_fields
-from pact.harness.prompted_tools import in_response_tags, split_calls, with_call_tags
+from pact.harness.prompted_tools import in_response_tags, with_call_tags
 from pact.harness.reasoning import answer_in
 from pact.harness.replies import (
     arguments_in,
@@ -60,6 +60,7 @@ from pact.harness.tool_results import (
     plain_environment,
     shortened,
 )
+from pact.harness.written_calls import read_written_calls, split_calls
 from pact.ir.functions import as_text
 from pact.secrets import held_secrets, secret_in, without_secrets
 from pact_adapters.reference import as_functions
