@@ -169,7 +169,7 @@ def _takes_text(schema: Any) -> bool:
     kinds = schema.get("type")
     is_text = "string" in (kinds if isinstance(kinds, list) else [kinds])
     is_choice = any(isinstance(choice, str) for choice in schema.get("enum", ()))
-    return is_text or is_choice or any(map(_takes_text, schema.get("anyOf", schema.get("oneOf", ()))))
+    return is_text or is_choice or any(map(_takes_text, schema.get("anyOf") or schema.get("oneOf") or ()))
 
 
 def _value_of(written: str) -> Any:
