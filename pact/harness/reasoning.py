@@ -1,4 +1,4 @@
-"""Tells a reply's answer from the reasoning before it, and from an end-of-turn token that a server left after it."""
+"""Tells a reply's answer from the reasoning before it, and from the special tokens that a server left in it."""
 
 import re
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from pact.ir.families import FAMILIES, ReasoningMarks
 
 _REASONING = tuple(dict.fromkeys(marks for family in FAMILIES.values() for marks in family.reasoning))
 _TURNS = tuple(dict.fromkeys(marks for family in FAMILIES.values() for marks in family.turns))
+_ANSWER_TOKENS = tuple(token for family in FAMILIES.values() for token in family.answer_tokens)
 OPENINGS = tuple(opening for marks in _REASONING for opening in marks.openings)
 END_TOKENS = tuple(dict.fromkeys(marks.end for marks in _TURNS))
 _OPENING_WORDS = tuple(opening for opening in OPENINGS if "<" not in opening and "[" not in opening)
@@ -25,7 +26,11 @@ def split_reply(text: str, prompt: Sequence[object] = ()) -> tuple[str, str]:
     rest = _after_opened(text, prompt)
     if rest == text:
         rest = _after_opened(_after_unopened(text), prompt)
-    return text.removesuffix(rest), _before_the_end(rest, prompt)
+    answer = _before_the_end(rest, prompt)
+    for token in _ANSWER_TOKENS:
+        if token in answer and not _holds(prompt, token):
+            answer = answer.replace(token, "")
+    return text.removesuffix(rest), answer
 
 
 def left_open(prompt_end: str) -> ReasoningMarks | None:

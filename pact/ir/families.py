@@ -75,6 +75,8 @@ class Family(NamedTuple):
     tool_forms: tuple[ToolForm, ...] = ()
     calls: tuple[CallMarks, ...] = ()
     """By which its calls are found where a server leaves them in the text."""
+    answer_tokens: tuple[str, ...] = ()
+    """Those that it puts around the result within its answer. They are no part of the text."""
 
 
 THINKING_SWITCHES = ("enable_thinking", "thinking")
@@ -121,6 +123,7 @@ FAMILIES = {
             CallMarks("```tool_code", "```"),
         ),
     ),
+    "glm": Family((_THINK,), answer_tokens=("<|begin_of_box|>", "<|end_of_box|>")),
     "gpt-oss": Family(
         (
             ReasoningMarks(

@@ -42,6 +42,7 @@ def test_reasoning_is_no_part_of_the_answer_whether_it_closes_or_is_cut_off(open
         "analysisLyon?assistantfinalParis",
         "Here is my thought process: Lyon? Here is my response: Paris",
         "<|START_RESPONSE|>Paris<|END_RESPONSE|><|END_OF_TURN_TOKEN|>",
+        "<think>Lyon?</think><|begin_of_box|>Paris<|end_of_box|>",
         "Paris</s>",
         "Paris </s>\n",
         "Paris</s></s>",
