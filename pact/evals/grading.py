@@ -90,7 +90,8 @@ def _result(check: Check, mark: Mark, answer: Answer) -> CheckResult:
         if moot or not (answer.text.strip() or any(use.result is None for use in answer.tool_uses)):
             return CheckResult(check.metric, False, 0, reason if moot else "an empty answer passes no negated check")
         held = f"`{check.metric.removeprefix(NEGATION)}` must not hold, and it does: {reason or quoted(answer.text)}"
-        return CheckResult(check.metric, not passed, float(not passed), held if passed else "")
+        reason, causes = (held, mark.causes) if passed else ("", ())
+        return CheckResult(check.metric, not passed, float(not passed), reason, causes=causes)
     causes, fields = () if passed else mark.causes, "".join(["1" if right else "0" for right in mark.fields])
     return CheckResult(check.metric, bool(passed), float(score), reason, causes=causes, fields=fields)
 

@@ -1,9 +1,12 @@
 """What `tool_called` takes for the expected call, and the causes that it gives where a call is wrong."""
 
+import asyncio
+
 import pytest
 from pydantic import ValidationError
 
 from pact.evals.cases import Case
+from pact.evals.grading import grade
 from pact.evals.tool_checks import ToolCalled, ToolOrder
 from pact.harness.events import Answer, ToolUse
 
@@ -111,6 +114,14 @@ def test_right_calls_in_another_order_fail_for_their_order():
     calls = [("book", YORK), ("pay", {})]
 
     assert mark(calls, calls[::-1], ToolOrder).causes == (("wrong_order", None, None),)
+
+
+def test_a_forbidden_call_is_a_surplus_one():
+    answer = Answer("Paid.", tool_uses=(ToolUse("pay", {}),), tools=TOOLS)
+
+    (result,) = asyncio.run(grade([ToolCalled(metric="not_tool_called", name="pay")], case_of(), answer))
+
+    assert result.causes == (("surplus_call", "pay", None),)
 
 
 def test_no_call_is_right_only_with_an_answer():

@@ -32,7 +32,11 @@ class Correction:
 
 
 _DECORATION = Correction("decoration", 2, "a full stop, Markdown, quotes or LaTeX around a label do not count")
-_SURPLUS = Correction("surplus calls", 2, "each expected call needs one of its own, and a case's list allows no other")
+_SURPLUS = Correction(
+    "surplus calls",
+    2,
+    "each expected call needs one of its own, a case's list allows no other, and no call is right only with an answer",
+)
 _NULLABLE = Correction("nullable", 2, "what a schema marks as `nullable` may be null")
 _MARKS = {
     "equals": _DECORATION,
