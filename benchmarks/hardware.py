@@ -1,13 +1,9 @@
 """Score, memory and speed of the SmolLM2 sizes on each engine and at several precisions, by `pact measure`."""
 
-import os
 import shutil
-import subprocess
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from benchmarks.measuring import PACT, print_table, require, timed
 from benchmarks.task import scratch
@@ -16,33 +12,19 @@ from pact_grid.engines.weights import describe_weights, fetch_weights
 
 _SIZES = ("135m", "360m", "1.7b")
 _ROWS = [
-    *(f"{size}:{each}" for size in _SIZES for each in ("transformers:float32", "vllm:float32", "llama.cpp:Q8_0")),
-    *(f"135m:{each}" for each in ("llama.cpp:F16", "llama.cpp:Q4_0")),
+    *(f"{size}:{each}" for size in _SIZES for each in ("transformers:f32", "vllm:f32", "llama.cpp:q8_0")),
+    *(f"135m:{each}" for each in ("llama.cpp:bf16", "llama.cpp:q4_k_m")),
 ]
-_CONVERTER = Path(__file__).parents[1] / "scripts/convert-to-gguf"
-_CONVERTED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pact", "gguf")
-
-
-def entry_for(size: str, engine: str, precision: str) -> dict[str, Any]:
-    """GGUF files are converted once, into the user's cache."""
-    source = built_in_models()[f"smollm2-{size}"].weights or ""
-    folder = fetch_weights(source, describe_weights(source, None).revision)
-    if engine != "llama.cpp":
-        return {"weights": source, "serving": {"dtype": precision}}
-    if not (file := _CONVERTED / f"smollm2-{size}-{precision}.gguf").exists():
-        _CONVERTED.mkdir(parents=True, exist_ok=True)
-        python = Path(os.environ["PACT_LLAMA_CPP"]).with_name("python")
-        subprocess.run([python, _CONVERTER, folder, file, precision], check=True)
-    return {"weights": str(file)}
 
 
 def measured(workspace: Path, row: str, flags: list[str]) -> dict[str, Any]:
     size, engine, precision = row.split(":")
+    source = built_in_models()[model := f"smollm2-{size}"].weights or ""
+    fetch_weights(source, describe_weights(source, None).revision)
     with scratch() as folder:
         root = shutil.copytree(workspace, folder / "copy", copy_function=shutil.copyfile)
-        (root / "models/catalog").mkdir(parents=True, exist_ok=True)
-        (root / "models/catalog/measured.yaml").write_text(yaml.safe_dump(entry_for(size, engine, precision)))
-        (found,) = timed(PACT, "measure", root, "--model", "measured", "--engine", engine, *flags, "--json").json
+        cell = ["--model", model, "--engine", engine, "--precision", precision]
+        (found,) = timed(PACT, "measure", root, *cell, *flags, "--json").json
     require("the evidence", found["evidence"], "measured-peak-rss")
     return dict(found)
 

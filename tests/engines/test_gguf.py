@@ -54,7 +54,7 @@ def test_auto_gives_gguf_to_llama_cpp_and_each_precision_is_another_model(tmp_pa
     engines = [(cell.engine, cell.quantization) for cell in report.cells]
     assert engines == [("llama.cpp", "Q4_K_M"), ("llama.cpp", "Q8_0"), ("vllm", None)]
     assert len({cell.key for cell in History(log_of(tmp_path)).plan.cells}) == 3
-    assert "a (Q4_K_M)" in command("report").out
+    assert "base a q4_k_m llama.cpp" in " ".join(command("report").out.split())
     for engine, model in (("vllm", "a"), ("transformers", "a")):
         refused = command("grid", "plan", "--engine", engine, "--model", model)
         assert (refused.code, "[wrong-format]" in refused.err) == (2, True)

@@ -35,10 +35,6 @@ def dollars(amount: float | None) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.6f}".rstrip("0").ljust(5, "0")
 
 
-def with_quantization(model: str, quantization: str | None) -> str:
-    return model if not quantization or quantization.casefold() in model.casefold() else f"{model} ({quantization})"
-
-
 def first_few(names: Sequence[str], most: int = 5) -> str:
     """The first names, between commas, with an ellipsis if there are more."""
     return ", ".join(names[:most]) + (", …" if len(names) > most else "")

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from pact.ir.precision import DTYPES
 from pact.verdicts.paired import DiffVerdict, PairedComparison, holm, verdict_on
 from pact_grid.protocol.axes import CELL_AXES, CandidateKey
 from pact_grid.protocol.plan import BoundTool, FrozenModel
@@ -15,18 +16,11 @@ from pact_grid.results.report import CellReport
 from pact_grid.store.sql import connected
 from pact_grid.store.store import Store
 
-_MAY_DIFFER = (
-    (),
-    ("precision",),
-    ("model",),
-    ("model", "precision"),
-    ("adapter",),
-    ("adapter", "precision"),
-    ("variant", "model", "adapter"),
-    ("variant", "model", "precision", "adapter"),
-    ("suite",),
-    ("suite", "precision"),
-)
+_MAY_DIFFER = [
+    (*axes, *of_precision)
+    for axes in ((), ("model",), ("adapter",), ("variant", "model", "adapter"), ("suite",))
+    for of_precision in ((), ("precision",), ("precision", "quantisation"))
+]
 """What is left unpaired may differ in the next of these, so that an agent that moved to another model is compared."""
 FLIPS_KEPT = 100
 
@@ -167,13 +161,19 @@ def diff_runs(store: Store, before: str, after: str) -> Diff:
 def _paired(old: Sequence[CellReport], new: Sequence[CellReport]) -> list[tuple[int, int]]:
     pairs: list[tuple[int, int]] = []
     for differing in _MAY_DIFFER:
-        axes = ["served_precision" if axis == "precision" else axis for axis in CELL_AXES if axis not in differing]
         alike: dict[tuple[str | None, ...], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for side, cells in enumerate((old, new)):
             for number in set(range(len(cells))) - {pair[side] for pair in pairs}:
-                alike[tuple(getattr(cells[number], axis) for axis in axes)][side].append(number)
+                shared = (name for axis, name in _names(cells[number]).items() if axis not in differing)
+                alike[tuple(shared)][side].append(number)
         pairs += [(first[0], second[0]) for first, second in alike.values() if len(first) == len(second) == 1]
     return sorted(pairs)
+
+
+def _names(cell: CellReport) -> dict[str, str | None]:
+    precision = cell.served_precision
+    names = {axis: getattr(cell, axis) for axis in CELL_AXES}
+    return names | {"precision": precision, "quantisation": None if precision in DTYPES else precision}
 
 
 def _tallied(

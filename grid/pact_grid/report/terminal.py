@@ -11,8 +11,9 @@ from pact.harness.adaptations import ADAPTATIONS
 from pact.ir.agent import RAW
 from pact.ir.quantities import show_size
 from pact_grid.plan.estimate import Estimate
+from pact_grid.protocol.axes import CELL_AXES, with_precision
 from pact_grid.protocol.plan import REFERENCE
-from pact_grid.protocol.text import counted, dollars, escape_controls, percent, span, with_quantization
+from pact_grid.protocol.text import counted, dollars, escape_controls, percent, span
 from pact_grid.report.failure_causes import cause_lines
 from pact_grid.results.report import CellReport, Report
 
@@ -73,7 +74,7 @@ def show_report(report: Report) -> Text:
     """A report as text, with a table for each agent and suite."""
     lines = [styled(f"Portability Report: {report.workspace or 'workspace'}, run {report.run}", "bold")]
     for title, rows in suite_tables(report):
-        lines += [Text(), styled(title, "bold underline"), *table(rows, right=[4])]
+        lines += [Text(), styled(title, "bold underline"), *table(rows, right=[6, 9])]
     if causes := [*cause_lines(report.cells)]:
         lines += [Text(), styled("Faults in tool calls", "bold underline"), *map(styled, causes)]
     remarks = (styled(line, "" if line == _totals(report) else "yellow") for line in closing_lines(report))
@@ -92,13 +93,16 @@ def suite_tables(report: Report) -> Iterator[tuple[str, list[list[str]]]]:
         memory = "peak memory" if any(cell.peak_rss_bytes for cell in cells) else ""
         cost = "cost" if any(cell.cost_usd for cell in cells) else ""
         adapter = "adapter" if many_adapters else ""
-        header = ["variant", "model", adapter, "verdict", score, level, memory, cost, ""]
+        served = ["precision", "engine"] if any(cell.engine for cell in cells) else ["", ""]
+        speed = "trials/s" if any(cell.trials_per_second for cell in cells) else ""
+        header = ["variant", "model", *served, adapter, "verdict", score, level, memory, speed, cost, ""]
         title = f"{agent} × {suite}, needs {cells[0].min_score * 100:g}%{basis}"
         yield title, [header, *(_row(cell, many_adapters, bool(cost)) for cell in cells)]
 
 
 def closing_lines(report: Report) -> Iterator[str]:
-    yield from dict.fromkeys(f"error on {cell.model}: {cause}" for cell in report.cells for cause in cell.error_causes)
+    errors = ((with_precision(c.model, c.precision), cause) for c in report.cells for cause in c.error_causes)
+    yield from dict.fromkeys(f"error on {model}: {cause}" for model, cause in errors)
     yield from (f"warning: {text}" for text in report.warnings)
     yield from look_lines((cell.suite, cell.test_looks) for cell in report.cells)
     yield _totals(report)
@@ -120,12 +124,15 @@ def look_lines(looks: Iterable[tuple[str, int]]) -> Iterator[str]:
 def _row(cell: CellReport, with_adapter: bool, with_cost: bool) -> list[str]:
     return [
         cell.variant,
-        with_quantization(cell.model, cell.quantization),
+        cell.model,
+        cell.served_precision or "",
+        cell.engine or "",
         cell.adapter if with_adapter else "",
         cell.verdict,
         "–" if cell.score is None else percent(cell.score, cell.min_score),
         span(cell.interval) if cell.interval else "–",
         f"{show_size(cell.peak_bytes)}  {cell.hardware_class or ''}".rstrip() if cell.peak_bytes else "",
+        f"{cell.trials_per_second:,.2f}" if cell.trials_per_second else "",
         dollars(cell.cost_usd) if with_cost else "",
         "; ".join(notes(cell)),
     ]
@@ -189,15 +196,22 @@ def _age(moment: datetime) -> str:
 
 def show_estimate(estimate: Estimate) -> Text:
     """A plan's estimate as text, with a row for each cell."""
-    names = ["agent", "variant", "model", "adapter", "suite"]
+    names = [name for name in CELL_AXES if name != "precision" or any(cell.precision for cell in estimate.cells)]
     rows = [[*names, "engine", "trials", "reused", "to run", "tokens in", "tokens out", "cost, about", ""]]
     for cell in estimate.cells:
         counts = (cell.trials, cell.reused, cell.to_run, cell.input_tokens, cell.output_tokens)
         figures = [f"{count:,}" for count in counts]
         cost = "self-hosted" if cell.engine and cell.cost_usd is None else dollars(cell.cost_usd)
         why = f"UNSUPPORTED: {'; '.join(cell.unsupported)}" if cell.unsupported else ""
-        rows.append([*(getattr(cell, name) for name in names), cell.engine or "", *figures, cost, why])
-    return stacked([*table(rows, right=range(6, 12)), "", estimate_line(estimate), *map(warning, estimate.warnings)])
+        rows.append([*(getattr(cell, name) or "" for name in names), cell.engine or "", *figures, cost, why])
+    return stacked(
+        [
+            *table(rows, right=range(len(names) + 1, len(names) + 7)),
+            "",
+            estimate_line(estimate),
+            *map(warning, estimate.warnings),
+        ]
+    )
 
 
 def estimate_line(estimate: Estimate) -> str:
