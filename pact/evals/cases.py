@@ -27,6 +27,10 @@ TOOLS = "tools"
 """The column of a case's own tools."""
 CASE_TOOLS = "{{ tools }}"
 """Those tools, as the model is offered them. A check may read the column as it was written."""
+USER_SCRIPT = "{{ user }}"
+"""The column `user`: what a simulated user wants and knows. Without `turns`, the case's input only shows it."""
+FIRST_STATE = "{{ state }}"
+"""The column `state`: what the agent's environment is made of."""
 CHOICES = "choices"
 """The texts of multiple choice, by the letters that the input shows them with. `expected` is then a letter."""
 RIGHT_ANSWERS = "right_answers"
@@ -71,6 +75,8 @@ def content_digest(text: str, fields: dict[str, Any]) -> str:
         given += b"\2" + orjson.dumps(fields[VARIABLES], option=orjson.OPT_SORT_KEYS)
     if CASE_TOOLS in fields:
         given += b"\3" + orjson.dumps(fields[CASE_TOOLS], float)
+    if USER_SCRIPT in fields or FIRST_STATE in fields:
+        given += b"\4" + orjson.dumps([fields.get(USER_SCRIPT), fields.get(FIRST_STATE)], float)
     return hashlib.sha256(given).hexdigest()[:24]
 
 
@@ -84,6 +90,8 @@ def turn_text(turn: Mapping[str, Any]) -> str:
 
 def only_question(case: Case) -> str | None:
     """What the user asks, as an example would hold it: without system messages. None for a longer conversation."""
+    if USER_SCRIPT in case.fields:
+        return None
     if TURNS not in case.fields:
         return case.input
     said = [turn["content"] for turn in case.fields[TURNS] if turn["role"] != "system"]
@@ -136,6 +144,7 @@ class _CaseSetStats:
     has_splits: bool = False
     roles: set[str] = field(default_factory=set)
     ends_with_result: bool = False
+    scripted: int = 0
     characters: int = 0
     model_labelled: int = 0
     labellers: set[str] = field(default_factory=set)
@@ -160,6 +169,8 @@ class CaseSet:
         """Those of its cases' `turns`."""
         self.ends_with_result = facts.ends_with_result
         """Whether the last of some case's `turns` is a tool's result."""
+        self.scripted = facts.scripted
+        """How many scored cases have a simulated user."""
         self.characters = facts.characters
         """The length of all scored inputs together, with their own tools and the values of their variables."""
         self.model_labelled = facts.model_labelled
@@ -244,6 +255,7 @@ class CaseSetBuilder:
             rank = hashlib.sha256(case.key.encode()).digest()[:5]
             self._ranks[rank[0]].append(int.from_bytes(rank) << 24 | self.count)
             self._facts.characters += len(case.input)
+            self._facts.scripted += USER_SCRIPT in case.fields
             if VARIABLES in case.fields:
                 self._facts.characters += sum(map(len, case.fields[VARIABLES].values()))
             if CASE_TOOLS in case.fields:

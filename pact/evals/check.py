@@ -27,9 +27,10 @@ _Bars = Annotated[
     Discriminator(lambda written: "by field" if isinstance(written, dict) else "one"),
 ]
 
-ColumnKind = Literal["text", "list", "json", "file", "files"]
+ColumnKind = Literal["text", "list", "json", "file", "files", "data"]
 """How a cell is read: as it is; as a list (a lone value is a list of one); as JSON; or as the path of a
-file from the workspace's folder, which becomes a `data:` URL; or as a list of maps, where each `file` does."""
+file from the workspace's folder, which becomes a `data:` URL; or as a list of maps, where each `file` does; or as
+`data`, which is JSON or the path of a JSON or YAML file."""
 
 
 CauseKind = Literal["no_call", "wrong_tool", "wrong_argument", "surplus_call", "malformed", "wrong_order"]

@@ -13,11 +13,13 @@ from pact.evals.cases import (
     APPROVALS,
     CASE_TOOLS,
     CHOICES,
+    FIRST_STATE,
     LABELLED_BY,
     MEDIA,
     RIGHT_ANSWERS,
     TOOL_RESULTS,
     TURNS,
+    USER_SCRIPT,
     VARIABLES,
     Case,
     CaseSet,
@@ -35,7 +37,19 @@ from pact.verdicts.sample import COPY, SHOWN, Sample
 
 _NUMBER_BITS = 24
 _LABELS_READ = 1000
-_NO_LABELS = (TURNS, TOOL_RESULTS, MEDIA, APPROVALS, LABELLED_BY, VARIABLES, CHOICES, RIGHT_ANSWERS, CASE_TOOLS)
+_NO_LABELS = (
+    USER_SCRIPT,
+    FIRST_STATE,
+    TURNS,
+    TOOL_RESULTS,
+    MEDIA,
+    APPROVALS,
+    LABELLED_BY,
+    VARIABLES,
+    CHOICES,
+    RIGHT_ANSWERS,
+    CASE_TOOLS,
+)
 _ENDS = " .!?…。！？\"'`*“”‘’"
 # Scripts that are written without spaces count by the character.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S")

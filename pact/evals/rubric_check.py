@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, Field, StrictBool
 
-from pact.evals.cases import TURNS, Case, references, turn_text, variables_text
+from pact.evals.cases import TURNS, USER_SCRIPT, Case, references, turn_text, variables_text
 from pact.evals.check import ColumnKind, JudgedCheck, Mark, Objection
 from pact.evals.earlier_replies import earlier_replies
 from pact.evals.judge import SAYS_NOTHING, Judge, fenced, says_nothing
@@ -13,6 +13,7 @@ from pact.evals.tool_checks import ExpectedCall
 from pact.harness.events import Answer, ToolUse
 from pact.harness.thread import result_text
 from pact.ir.document import Prose
+from pact.ir.media import text_in
 
 CRITERIA = "criteria"
 
@@ -39,6 +40,9 @@ def _shown(use: ToolUse) -> str:
 
 def _input(case: Case, answer: Answer) -> str:
     """The case's input. In a conversation, the agent's earlier replies stand in their places."""
+    if USER_SCRIPT in case.fields:
+        said = ((each["role"], text_in(each["content"])) for each in answer.conversation if each["role"] != "tool")
+        return "\n".join(f"{role}:\n{fenced(text)}" for role, text in said if text)
     if not (replies := earlier_replies(case, answer)):
         return case.input
     lines = []

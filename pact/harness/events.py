@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
+from pact.harness.states import Change
+
 Message = dict[str, Any]
 """A chat message in the OpenAI form."""
 
@@ -139,6 +141,8 @@ class Answer:
     """If not, the agent may have called tools that are not in `tool_uses`."""
     refusal: str = ""
     """The server's words, where it ended the trial by refusing a request."""
+    state: Any = None
+    """What its environment held at the end, as JSON. None without an environment."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -210,13 +214,26 @@ class RunCode(Step):
 
 
 @dataclass(frozen=True, slots=True)
+class CallUser(Step):
+    """Asks the model that plays the user for its next message. `UserSaid` answers it, if that keeps the script."""
+
+    turn: Turn
+    script: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReadState(Step):
+    """Asks what the environment holds, once the agent has ended. `StateRead` answers it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Finish:
     """The last effect of a trial, with its answer."""
 
     answer: Answer
 
 
-Request = CallModel | CallTool | AskApproval | RunCode
+Request = CallModel | CallTool | AskApproval | RunCode | CallUser | ReadState
 Effect = Request | Finish
 
 
@@ -233,6 +250,10 @@ class Started:
     variables: Mapping[str, str] | None = None
     tools: tuple[dict[str, Any], ...] = ()
     """The case's own, which are offered besides the agent's. Each has a `name`, and the fields of a `Function`."""
+    script: str = ""
+    """For a simulated user, who goes on after the `turns`. Without those it speaks first, in place of `input`."""
+    state: Any = None
+    """What the environment is made of."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -260,7 +281,7 @@ class ToolReturned(StepEvent):
 
     text: str
     failed: bool = False
-    source: Literal["live", "canned", "missing", "given", "attempt"] = "live"
+    source: Literal["live", "canned", "missing", "given", "attempt", "environment"] = "live"
     """`given` is by a person, for a call whose outcome a crash left unknown.
 
     `attempt` is for a call that was not made, as another attempt at the same answer had called the tool.
@@ -287,6 +308,21 @@ class CodeRan(StepEvent):
 
 
 @dataclass(frozen=True, slots=True)
+class UserSaid(StepEvent):
+    """The simulated user has replied. Its time is not the agent's, and so `seconds` is 0."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class StateRead(StepEvent):
+    """The environment has told its state."""
+
+    changes: Sequence[Change]
+    """From the case's state."""
+
+
+@dataclass(frozen=True, slots=True)
 class Cancelled(StepEvent):
     """Ends the trial, whatever is under way."""
 
@@ -301,7 +337,7 @@ class Refused(StepEvent):
     cause: str
 
 
-Result = Replied | ToolReturned | Decided | CodeRan | Cancelled | Refused
+Result = Replied | ToolReturned | Decided | CodeRan | Cancelled | Refused | UserSaid | StateRead
 Event = Started | Result
 _KINDS: dict[str, type[Result]] = {
     "tool": ToolReturned,
@@ -309,6 +345,8 @@ _KINDS: dict[str, type[Result]] = {
     "code": CodeRan,
     "cancelled": Cancelled,
     "refused": Refused,
+    "user": UserSaid,
+    "state": StateRead,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 

@@ -1,14 +1,28 @@
 """`(state, event) → (state, effects)`, with no I/O and no clock."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from pact.harness.compiled_strategy import CompiledStrategy
 from pact.harness.context import TrialContext, TrialEnded
-from pact.harness.events import Answer, Cancelled, Effect, Event, Finish, Message, Refused, Started
+from pact.harness.events import (
+    Answer,
+    Cancelled,
+    Effect,
+    Event,
+    Finish,
+    Message,
+    ReadState,
+    Refused,
+    Started,
+    StateRead,
+)
 from pact.harness.fibers import Walk
 from pact.harness.interpreter import GraphInterpreter, TurnOptions
 from pact.harness.replies import ids_in
+from pact.harness.simulated_user import UserSide
+from pact.harness.states import changed
 from pact.ir.media import with_media
 from pact.ir.strategy import Strategy
 
@@ -50,13 +64,15 @@ class _Machine:
         self._trial = TrialContext(0)
         self._interpreter = GraphInterpreter(self._trial, compiled, None, TurnOptions())
         self._over = False
+        self._unfinished: Answer | None = None
+        """The answer, while it waits for the state of the environment."""
 
     def feed(self, event: Event) -> tuple[Effect, ...]:
         self.events.append(event)
         fibers = self._trial.fibers
         try:
             if self._over:
-                return ()
+                return self._with_state(event)
             if isinstance(event, Started):
                 if event.tools:
                     self._compiled = self._compiled.with_tools(event.tools)
@@ -69,7 +85,17 @@ class _Machine:
             return tuple(fibers.resume(event))
         except TrialEnded as ending:
             self._over = True
-            return (Finish(self._answer(ending)),)
+            if not self._compiled.strategy.environments():
+                return (Finish(self._answer(ending)),)
+            self._unfinished = self._answer(ending)
+            return (ReadState(id=fibers.steps, at=fibers.now),)
+
+    def _with_state(self, event: Event) -> tuple[Effect, ...]:
+        """Finishes once the state has been read. Other events come from branches that were under way."""
+        start = self.events[0]
+        if not (self._unfinished and isinstance(event, StateRead) and isinstance(start, Started)):
+            return ()
+        return (Finish(replace(self._unfinished, state=changed(start.state, event.changes))),)
 
     def _converse(self, start: Started) -> Walk[None]:
         rounds: Iterable[list[Message]]
@@ -79,10 +105,27 @@ class _Machine:
             rounds = _rounds(_messages_of(start))
         else:
             rounds = [[{"role": "user", "content": with_media(start.input, start.media)}]]
+        if start.script:
+            raise TrialEnded("answered", (yield from self._with_user(start, rounds if start.turns else ())))
         text = ""
         for messages in rounds:
             text = yield from self._interpreter.answer(messages)
         raise TrialEnded("answered", text)
+
+    def _with_user(self, start: Started, rounds: Iterable[list[Message]]) -> Walk[str]:
+        """Answers the case's turns, and then a simulated user. Gives all the replies, as the last is a farewell."""
+        strategy, replies, media = self._compiled.strategy, [], () if start.turns else start.media
+        assert strategy.user, "the plan gives a user to each strategy whose cases have a script"
+        user = UserSide(self._trial, strategy.user, start.script, _messages_of(start) if start.turns else ())
+        for messages in rounds:
+            user.has_given(messages)
+            replies.append((yield from self._interpreter.answer(messages)))
+            user.hears(replies[-1])
+        while said := (yield from user.speaks()):
+            messages, media = [{"role": "user", "content": with_media(said, media)}], ()
+            replies.append((yield from self._interpreter.answer(messages)))
+            user.hears(replies[-1])
+        return replies[-1] if strategy.output else "\n\n".join(filter(str.strip, replies))
 
     def _answer(self, ending: TrialEnded) -> Answer:
         trial, interpreter, flags = self._trial, self._interpreter, [*self._trial.flags]

@@ -6,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from pact.ir.contract import Contract
 from pact.ir.document import Document, Names, Prose, invalid
+from pact.ir.environment import Environment
 from pact.ir.graph import SELF, Graph
 from pact.ir.learning import Example, Learned
 from pact.ir.quantities import Count
@@ -38,6 +39,8 @@ class SingleAgent(Document):
     """Sent as earlier chat turns."""
     tools: dict[str, Tool] | Names | None = None
     """Its own tools, or the names of the workspace's or the agent's."""
+    environment: Environment | None = None
+    """A class whose methods are further tools. Each trial has an object of its own, made of the case's `state`."""
     skills: dict[str, SkillSource] | Names | None = None
     """Its own skills, or the names of shared ones. `memory`, `retrievers`, `guardrails` and `hooks` work alike."""
     memory: dict[str, Memory] | Names | None = None

@@ -68,6 +68,9 @@ class Profile(Document):
     judge_retries: _Retries | None = None
     """How often a judge is asked again after a reply that is cut off or cannot be read."""
     reflector_settings: Settings = Field(default_factory=Settings)
+    user_settings: Settings = Field(default_factory=Settings)
+    user_turns: Count | None = None
+    """The most messages that a simulated user sends in one trial."""
     slo_concurrency: Count | None = None
     tool_timeout: Seconds | None = None
     tool_start_timeout: Seconds | None = None

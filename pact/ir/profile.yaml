@@ -13,6 +13,10 @@ judge_retries: 2
 reflector_settings:
   temperature: 0
   max_tokens: 1024
+user_settings:
+  temperature: 0
+  max_tokens: 1024
+user_turns: 20
 slo_concurrency: 1
 tool_timeout: 60s
 tool_start_timeout: 60s

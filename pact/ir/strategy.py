@@ -10,6 +10,7 @@ import yaml
 from pydantic import Field
 
 from pact.ir.document import Document
+from pact.ir.environment import Environment, SimulatedUser
 from pact.ir.expressions import parse_expression
 from pact.ir.functions import as_list
 from pact.ir.graph import SELF, Graph
@@ -41,6 +42,9 @@ class Strategy(Document):
     examples: tuple[Example, ...] = ()
     functions: dict[str, Function] = {}
     """The tools on offer. They are filled in when a run is planned, since a server or a signature may describe them."""
+    environment: Environment | None = None
+    user: SimulatedUser | None = None
+    """It is set when a run is planned, for a suite whose cases have a user's script."""
     gated: tuple[str, ...] = ()
     """Those whose calls need approval."""
     skills: dict[str, Skill] = {}
@@ -97,6 +101,10 @@ class Strategy(Document):
     def all_variables(self) -> list[str]:
         """Those that a case must fill in, for it and for its members."""
         return sorted({name for _, each in self.walk() for name in each.variables})
+
+    def environments(self) -> list[str]:
+        """The `ref` of its own and its members'. A trial has one, which all that name it share."""
+        return sorted({each.environment.ref for _, each in self.walk() if each.environment})
 
     def sees_the_case(self) -> bool:
         """Whether some model is shown the user's own message, and so the media that come with it."""

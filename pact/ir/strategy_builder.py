@@ -94,6 +94,13 @@ def variables_for(workspace: Workspace, suite: str) -> list[str]:
     return sorted({name for agent in agents for name in variables_of(workspace, agent)})
 
 
+def has_environment(workspace: Workspace, suite: str) -> bool:
+    """Whether an agent that is held to the suite has one, in any variant or member."""
+    agents = {name: agent for name, agent in workspace.agents.items() if suite in agent.contract.evals}
+    variants = ((name, variant_of(workspace, name, each)) for name in agents for each in (BASE, *agents[name].variants))
+    return any(each.environment for name, variant in variants for each in with_members(workspace, name, variant))
+
+
 def chosen(written: Mapping[str, T] | tuple[str, ...] | None, shared: Mapping[str, T]) -> dict[str, T]:
     """A strategy's resources of one kind: its own, or those that it names from `shared`, in sorted order."""
     own = written if isinstance(written, Mapping) else {name: shared[name] for name in written or ()}
@@ -114,7 +121,7 @@ def graph_of(workspace: Workspace, variant: SingleAgent, profile: Profile) -> Gr
         if variant.team:
             return Graph(start="team", nodes={"team": Node(agent=variant.team, answers=True)})
         graph = graph or variant.graph or variant.pattern
-    graph = graph or profile.default("tool_loop" if variant.tools or variant.memory else "loop")
+    graph = graph or profile.default("tool_loop" if variant.tools or variant.environment or variant.memory else "loop")
     return workspace.loops.get(graph) or built_in_graph(graph) if isinstance(graph, str) else graph
 
 
@@ -189,6 +196,7 @@ class StrategyBuilder:
             instructions=variant.instructions or "",
             variables=tuple(sorted({*(variant.variables or ())} & {*placeholders_in(variant.instructions or "")})),
             examples=variant.examples or (),
+            environment=variant.environment,
             skills={name: read_skill(written) for name, written in named("skills").items()},
             memory={name: self._scoped(path, agent, name, each) for name, each in named("memory").items()},
             retrievers={name: _filled(each, profile, "retrieval") for name, each in named("retrievers").items()},

@@ -29,6 +29,8 @@ class Models(Document):
     """Written by `pact catalog record`: by run, then by model."""
     judge: str | None = None
     """The model that judged checks ask, unless they name their own."""
+    user: str | None = None
+    """The model that plays the user of each case that has a `user`."""
     optimizer: str | None = None
     """The model that `pact optimize` reflects with. By default, the strongest that the workspace names."""
 

@@ -14,6 +14,7 @@ from pact.errors import Place, refusal
 from pact.evals.cases import (
     APPROVALS,
     CASE_TOOLS,
+    FIRST_STATE,
     LABELLED_BY,
     MEDIA,
     PROMOTED_FROM,
@@ -21,6 +22,7 @@ from pact.evals.cases import (
     TOOL_RESULTS,
     TOOLS,
     TURNS,
+    USER_SCRIPT,
     VARIABLES,
 )
 from pact.evals.check import Check, ColumnKind
@@ -30,8 +32,10 @@ from pact.ir.tool import CannedResults
 from pact.loader.case_tools import tools_in
 from pact.loader.cells import CellFault, cell_text, looks_printed, structure_in, unprinted
 from pact.loader.chat_rows import in_openai_form
-from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
+from pact.loader.files import MAX_DOCUMENT_BYTES, read_text, require_size
+from pact.loader.task_columns import NO_TASKS, STATE, TaskColumns
 from pact.loader.turns import read_turns
+from pact.loader.yaml_nodes import read_json, read_yaml
 
 REVIEWED = "reviewed"
 _OURS: dict[str, ColumnKind] = {TURNS: "json", TOOL_RESULTS: "json", LABELLED_BY: "text", REVIEWED: "text"}
@@ -45,13 +49,21 @@ class FieldReader:
     """Converts the cells of a row into a case's `fields`."""
 
     def __init__(
-        self, checks: Sequence[Check], root: Path, more: Iterable[str] = (), variables: Sequence[str] = ()
+        self,
+        checks: Sequence[Check],
+        root: Path,
+        more: Iterable[str] = (),
+        variables: Sequence[str] = (),
+        tasks: TaskColumns = NO_TASKS,
     ) -> None:
         self.kinds: dict[str, ColumnKind] = dict.fromkeys(more, "text")
         read = [column for check in checks for column in check.columns().items()]
         # A check that needs a list gets one, whatever other check also reads the column.
         self.kinds |= dict(sorted(read, key=lambda column: column[1] != "text")) | _OURS
         self._plain = sorted(self.kinds)
+        self._tasks = tasks
+        self._documents: dict[str, Any] = {}
+        self.kinds = tasks.kinds() | self.kinds
         self.kinds.setdefault(TOOLS, "json")
         self.variables = variables
         for name in variables:
@@ -83,6 +95,10 @@ class FieldReader:
             fields[VARIABLES] = values
         if TOOLS in cells and (tools := self._tools(cells[TOOLS])):
             fields[CASE_TOOLS] = tools
+        if script := self._tasks.script_in(cells):
+            fields[USER_SCRIPT] = script
+        if self._tasks.state and (state := cells.get(STATE)) is not None and as_text(state).strip():
+            fields[FIRST_STATE] = self._data(STATE, state, place)
         if MEDIA in fields:
             names = (name.strip() for entry in fields[MEDIA] for name in re.split(r"[;\r\n]", as_text(entry)))
             fields[MEDIA] = [self._data_url(name, place) for name in names if name]
@@ -109,6 +125,8 @@ class FieldReader:
             return as_text(value)
         if kind == "file":
             return self._data_url(as_text(value).strip(), place)
+        if kind == "data":
+            return self._data(name, value, place)
         if name == RIGHT_ANSWERS:
             return [text for text in map(cell_text, as_list(unprinted(value, name))) if text.strip()]
         if isinstance(value, str) and (kind == "json" or value.lstrip().startswith(_JSON) or looks_printed(value)):
@@ -124,7 +142,32 @@ class FieldReader:
             return entry | {"file": self._data_url(as_text(entry["file"]).strip(), place)}
         return entry
 
+    def _data(self, column: str, value: Any, place: Place) -> Any:
+        """A value as it is written, as the JSON that a text spells, or as the file that a text names."""
+        if not isinstance(value, str):
+            return value
+        if (name := value.strip()).startswith(("{", "[")):
+            try:
+                return orjson.loads(name)
+            except orjson.JSONDecodeError:
+                return structure_in(name, column)
+        if name not in self._documents:
+            path = self._file(name, place)
+            read = read_json if path.suffix.lower() == ".json" else read_yaml
+            self._documents[name] = read(read_text(path, name), name).plain()
+        if not isinstance(self._documents[name], dict | list):
+            raise refusal(place, f"the file `{name}` holds no map or list", "wrong-type", "write it as JSON or YAML")
+        return self._documents[name]
+
     def _data_url(self, name: str, place: Place) -> str:
+        path = self._file(name, place)
+        try:
+            return data_url(path)
+        except OSError as error:
+            raise refusal(place, f"cannot read `{name}`: {error.strerror}", "unreadable", "check its owner") from None
+
+    def _file(self, name: str, place: Place) -> Path:
+        """The workspace's file that a cell names. It joins `files`."""
         # A cell may hold anything, such as an image in base64, and `os.path.isfile` never raises.
         is_there = os.path.isfile(self._root / name)  # noqa: PTH113
         if not is_there or not (path := (self._root / name).resolve()).is_relative_to(self._root):
@@ -137,10 +180,7 @@ class FieldReader:
         for each in dict.fromkeys((path, Path(os.path.normpath(self._root / name)))):
             if each.is_relative_to(self._root) and each.is_file():
                 self.files.append(each.relative_to(self._root).as_posix())
-        try:
-            return data_url(path)
-        except OSError as error:
-            raise refusal(place, f"cannot read `{name}`: {error.strerror}", "unreadable", "check its owner") from None
+        return path
 
 
 def _approvals(written: list[Any], place: Place) -> Any:

@@ -14,6 +14,7 @@ from pact.loader.validation import FieldPath
 from pact.local_imports import module_paths, with_imports
 
 _COMMANDS = (("mcp", "command"), ("app", "command"), ("command", "run"))
+_OF_TOOLS = (("nodes",), ("guardrails",), ("hooks",))
 _DATA = ("recordings", "canned", "skills", "parameters", "documents", "vars")
 _BY_NAME = ("agents", "variants", "tools", "evals")
 """Their keys are the user's names, which may look like a field of `_DATA`."""
@@ -86,11 +87,16 @@ def command_paths(words: Iterable[str]) -> Iterator[str]:
             yield from module_paths(f"{word}.__main__")
 
 
+def _names_code(at: FieldPath) -> bool:
+    """Whether a `ref` in this place names Python code, and not an entry of `tools`."""
+    return at[-2:-1] in (("tools",), ("checks",)) or (at[-1:] == ("environment",) and at[-2:-1] not in _OF_TOOLS)
+
+
 def _runnables(value: Any, at: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
-    """A tool's or a check's `ref`, and a program's command."""
+    """The `ref` of a tool, a check or an environment, and a program's command."""
     children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for key, child in children:
-        is_ref = key == "ref" and isinstance(child, str) and at[-2:-1] in (("tools",), ("checks",))
+        is_ref = key == "ref" and isinstance(child, str) and _names_code(at)
         if is_ref or (isinstance(child, list) and (*at[-1:], key) in _COMMANDS):
             yield (*at, key), child
         elif (at and at[-1] in _BY_NAME) or not (key in _DATA or is_extension(str(key))):

@@ -13,6 +13,7 @@ from pact.loader.cells import CellFault
 from pact.loader.chat_rows import CHAT_COLUMNS, SYSTEM, chat_picker
 from pact.loader.choices import choices_in, choices_of_columns, refusing_places
 from pact.loader.headers import TableHints, folded
+from pact.loader.task_columns import USER
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(.*?)\s*\}\}")
 _INSTRUCTION = "instruction"
@@ -34,7 +35,9 @@ def hints_for(columns: Columns, further: Iterable[str] = ()) -> TableHints:
     if CHOICES not in (*columns.model_fields_set, *further):
         del parts[CHOICES]
     names = _folded_names([*parts.values(), *columns.choice_columns()])
-    inputs = _folded_names([columns.input, parts.get(TURNS, TURNS), _INSTRUCTION, *CHAT_COLUMNS])
+    inputs = _folded_names(
+        [columns.input, parts.get(TURNS, TURNS), parts.get(USER, TURNS), _INSTRUCTION, *CHAT_COLUMNS]
+    )
     return TableHints(names, inputs, columns)
 
 
@@ -116,7 +119,7 @@ def _with_conversation(
     for part in ("input", TURNS):
         if part in found and folded(parts[part]) in CHAT_COLUMNS:
             found[part] = chat_picker(found[part], system)
-    if "input" not in found and TURNS not in found:
+    if found.keys().isdisjoint(("input", TURNS, USER)):
         chats = [] if names_input or TURNS not in parts else [path_picker(name, names) for name in CHAT_COLUMNS]
         found[TURNS] = chat_picker(next(filter(None, chats), None) or _missing("input", parts["input"], names), system)
     return found

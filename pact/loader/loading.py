@@ -1,6 +1,6 @@
 """From a path to a checked workspace and its canonical form."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +30,7 @@ from pact.loader.references import dangling_references
 from pact.loader.shapes import shape_of
 from pact.loader.split_locks import read_lock
 from pact.loader.suites import read_cases, read_checks, unfit_inputs, unknown_parts
+from pact.loader.task_columns import TaskColumns, task_columns
 from pact.loader.teams import team_faults, with_teams_moved
 from pact.loader.validation import FieldPath, validate
 from pact.loader.yaml_nodes import read_json
@@ -82,6 +83,12 @@ class LoadedWorkspace:
     def checks(self, suite: str) -> list[Check]:
         """A suite's checks, built from its settings."""
         return [build_check(use) for use in self.suite_settings(suite).checks or ()]
+
+    def field_reader(self, suite: str, more: Iterable[str] = ()) -> FieldReader:
+        """Reads a suite's rows as they were loaded, and the columns `more` besides."""
+        variables = variables_for(self.workspace, suite)
+        tasks = task_columns(self.workspace, suite, variables)
+        return FieldReader(self.checks(suite), self.root, more, variables, tasks)
 
     def home_of(self, tool: Tool) -> Path:
         """The folder where a tool's paths start."""
@@ -181,7 +188,9 @@ def load(
         uses = () if "checks" in spoiled else bar.checks or ()
         checks = read_checks(uses, _written(tree, homes, "checks"), diagnostics)
         variables = variables_for(workspace, name) if are_agents_sound else []
-        reader = FieldReader(checks, expander.root, variables=variables)
+        # With faulty agents it is not known whether one has an environment, and no case should be faulted for that.
+        tasks = task_columns(workspace, name, variables) if are_agents_sound else TaskColumns(user_alone=True)
+        reader = FieldReader(checks, expander.root, variables=variables, tasks=tasks)
         if len(checks) == len(uses) and are_agents_sound:
             diagnostics += (unknown := list(unknown_parts(suite.columns, reader, tree.at(("evals", name, "columns")))))
             spoiled |= {"columns"} if unknown else set()

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from pact.errors import Place
-from pact.evals.cases import CHOICES, RIGHT_ANSWERS, TOOL_RESULTS, TURNS
+from pact.evals.cases import CHOICES, RIGHT_ANSWERS, TOOL_RESULTS, TURNS, USER_SCRIPT
 from pact.evals.check import NEGATION
 from pact.evals.text_checks import AgainstExpected, OneOf
 from pact.evals.tool_checks import EXPECTED_TOOLS, ToolCheck
@@ -62,6 +62,10 @@ class RowReader:
                 fields.setdefault(EXPECTED_TOOLS, calls)
         if isinstance(choices := parts.get(CHOICES), Choices):
             text = _with_choices(text, choices, fields)
+        if USER_SCRIPT in fields and text.strip():
+            fields.setdefault(TURNS, [])  # The input is the user's first message.
+        elif USER_SCRIPT in fields and TURNS not in fields:
+            text = fields[USER_SCRIPT]
         return with_input(fields, text, place) if TURNS in fields else text, expected, fields
 
     def _listed(self, expected: Any, place: Place) -> Any:

@@ -14,6 +14,7 @@ from pact.evals.cases import (
     RIGHT_ANSWERS,
     SPLITS,
     TURNS,
+    USER_SCRIPT,
     VARIABLES,
     Case,
     CaseSet,
@@ -219,7 +220,8 @@ def unfit_inputs(workspace: Workspace, cases: Mapping[str, CaseSet], tree: Sourc
                 yield Diagnostic(place, cause, "bad-input", "mend one of them")
             for case in map(case_from, cases[suite].as_written() if io.input else ()):
                 said = [turn["content"] for turn in case.fields.get(TURNS, ()) if turn["role"] == "user"]
-                faults = (conform(text, io.input or {})[1] for text in said or [case.input])
+                said = said if said or USER_SCRIPT in case.fields else [case.input]
+                faults = (conform(text, io.input or {})[1] for text in said)
                 if fault := next(filter(None, faults), None):
                     cause = f"the case {quoted(case.input, 60)} of `{suite}` does not keep `input`: {fault}"
                     yield Diagnostic(place, cause, "bad-input", "mend one of them")

@@ -10,7 +10,6 @@ from pact.evals.check import JudgedCheck
 from pact.evals.tool_checks import EXPECTED_TOOLS
 from pact.ir.agent import BASE, RAW
 from pact.loader import LoadedWorkspace
-from pact.loader.case_fields import FieldReader
 from pact.loader.references import references_in
 from pact.loader.suites import read_cases
 from pact.packs.entities import Keys, entity_of, parts_of
@@ -29,8 +28,8 @@ class SuiteDependencies:
 
 def media_of(loaded: LoadedWorkspace, suite: str) -> list[str]:
     """The files that its cases name."""
-    reader = FieldReader(loaded.checks(suite), loaded.root)
-    if loaded.cases[suite].media or {"file", "files"} & set(reader.kinds.values()):
+    reader = loaded.field_reader(suite)
+    if loaded.cases[suite].media or {"file", "files", "data"} & set(reader.kinds.values()):
         read_cases(loaded.workspace.evals[suite], (), loaded.tree.at(("evals", suite, "cases")), reader, {})
     return reader.files
 
@@ -48,6 +47,8 @@ def dependencies_of(loaded: LoadedWorkspace, suites: Collection[str]) -> SuiteDe
     pending: list[Keys] = [*(("evals", name) for name in suites), *(("agents", name) for name in agents)]
     pending += [("profiles",), *(keys for keys in there if keys[0] == "policies"), *_tools_named(loaded, suites)]
     pending += [("models", "judge")] if judged else []
+    plays = any(loaded.cases[suite].scripted for suite in suites)
+    pending += [("models", "user")] if plays else []
     pending += [("matrix", "models")] if agents else []
     entities: set[Keys] = set()
     while pending:
@@ -61,6 +62,7 @@ def dependencies_of(loaded: LoadedWorkspace, suites: Collection[str]) -> SuiteDe
         entities |= {("models", "figures", run) for model in figures if ("models", "catalog", model) in entities}
 
     changes: dict[Keys, Any] = {("models", "optimizer"): None} | ({} if judged else {("models", "judge"): None})
+    changes |= {} if plays else {("models", "user"): None}
     variants = {BASE, RAW}
     for name, agent in workspace.agents.items():
         if ("agents", name) in entities:

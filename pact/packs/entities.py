@@ -14,7 +14,8 @@ from pact.loader.shapes import ANYTHING, Shape, shape_of
 
 Keys = tuple[str, ...]
 
-_SETTINGS = {("profiles",), ("matrix",), ("models", "judge"), ("models", "optimizer"), ("policies", "redact")}
+_SETTINGS = {("profiles",), ("matrix",), ("policies", "redact")}
+_SETTINGS |= {("models", role) for role in ("judge", "user", "optimizer")}
 
 
 def shape_at(keys: Keys) -> Shape:

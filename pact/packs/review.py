@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from pact.ir.environment import Environment
 from pact.ir.model import Model
 from pact.ir.suite import CheckUse
 from pact.ir.target import App, Remote
@@ -71,7 +72,7 @@ def _accesses_of(document: BaseModel) -> Iterator[tuple[Kind, str | tuple[str, .
             yield "url", document.a2a or document.http or "", (document.api_key_env,)
         case Model() if source := document.endpoint or document.provider or document.weights:
             yield "model", source, (document.api_key_env,)
-        case Tool() if document.ref:
+        case Tool() | Environment() if document.ref:
             yield "ref", document.ref, ()
         case CheckUse() if isinstance(ref := (document.model_extra or {}).get("ref"), str):
             yield "ref", ref, ()

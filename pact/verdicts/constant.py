@@ -18,14 +18,19 @@ def is_no_better_than_a_label(tally: Tally, bar: float) -> bool:
 
     It does if it beats that answer, or if it also meets the bar, and beats a coin, on the cases with other labels.
     """
+    return is_no_better_than(tally, tally.settings.sample.commonest, bar)
+
+
+def is_no_better_than(tally: Tally, control: bytes, bar: float) -> bool:
+    """The same for any control, which has a 1 for each case that it passes."""
     sample = tally.settings.sample
-    if not 0 < bar <= sample.constant_score:
+    if not (control and 0 < bar <= control.count(1) / len(control)):
         return False
     others = better = worse = 0
     for trial, outcome in enumerate(tally.counted()):
         if sample.is_spare(position := trial // tally.repeats):
             continue
-        if sample.commonest[position]:
+        if control[position]:
             worse += outcome != Outcome.PASSED
         else:
             others += 1

@@ -1,15 +1,13 @@
 """A suite's rows as they were written, and the files that hold them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pact.edits import FileTransaction
 from pact.errors import Place, refusal, suggestion
 from pact.evals.cases import Case, case_from
-from pact.ir.strategy_builder import variables_for
 from pact.loader import LoadedWorkspace
-from pact.loader.case_fields import FieldReader
 from pact.loader.cell_paths import located, path_picker
 from pact.loader.cells import CellFault
 from pact.loader.columns import hints_for
@@ -49,18 +47,14 @@ def reread(loaded: LoadedWorkspace, store: Store) -> LoadedWorkspace:
     return open_workspace(loaded.source, loaded.profile_name, store.path, gradable=False, host=loaded.host)
 
 
-def _reader(loaded: LoadedWorkspace, suite: str, more: Iterable[str] = ()) -> FieldReader:
-    return FieldReader(loaded.checks(suite), loaded.root, more, variables_for(loaded.workspace, suite))
-
-
 def parts_of(loaded: LoadedWorkspace, suite: str, *more: str) -> Mapping[str, str]:
     """The column or template of each part that the suite's cases may have."""
-    return loaded.workspace.evals[suite].columns.parts(_reader(loaded, suite, more).kinds)
+    return loaded.workspace.evals[suite].columns.parts(loaded.field_reader(suite, more).kinds)
 
 
 def reading_of(loaded: LoadedWorkspace, suite: str) -> TableHints:
     """How the suite's tables are read."""
-    return hints_for(loaded.workspace.evals[suite].columns, _reader(loaded, suite).kinds)
+    return hints_for(loaded.workspace.evals[suite].columns, loaded.field_reader(suite).kinds)
 
 
 def written_rows(loaded: LoadedWorkspace, suite: str) -> Iterator[CaseRow]:

@@ -171,7 +171,8 @@ def _models_used(loaded: LoadedWorkspace) -> list[str]:
     written = (use.get("judge") or () for use in uses)
     judges = [name for names in written for name in ([names] if isinstance(names, str) else names)]
     own = [split_pin(strategy.model)[0] for _, strategy in _strategies(loaded) if strategy.model]
-    return list(dict.fromkeys(filter(None, (*workspace.matrix.models, *own, workspace.models.judge, *judges))))
+    roles = workspace.models.judge, workspace.models.user
+    return list(dict.fromkeys(filter(None, (*workspace.matrix.models, *own, *roles, *judges))))
 
 
 def _needs(loaded: LoadedWorkspace, used: list[str]) -> Iterator[Diagnosis]:

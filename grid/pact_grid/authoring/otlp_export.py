@@ -49,7 +49,7 @@ def spans_of(trace: Trace, content: bool = False) -> dict[str, Any]:
         )
 
     steps, agents = [], dict[str, list[float]]({"": []})
-    for number, step in enumerate(trace.steps):
+    for number, step in enumerate(each for each in trace.steps if each.kind != "user"):
         times, names = [step.at, step.at + (step.seconds or 0)], step.by.split("/") if step.by else []
         for depth in range(len(names) + 1):
             agents.setdefault("/".join(names[:depth]), []).extend(times)

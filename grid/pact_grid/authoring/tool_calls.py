@@ -16,7 +16,7 @@ def outside_uses(trial: PastTrial) -> Iterator[tuple[ToolUse, BoundTool | None]]
     own = trial.case.fields.get(TOOL_RESULTS, {})
     for by, use, source in _sourced(trial):
         in_case = any(includes(entry.get("arguments", {}), use.arguments or {}) for entry in own.get(use.name, ()))
-        if source != "missing" and not in_case:
+        if source not in ("missing", "environment") and not in_case:
             yield use, trial.plan.toolsets[trial.cell.toolset or ""][below(by, use.name)] if source == "live" else None
 
 
@@ -42,4 +42,4 @@ def _source(trial: PastTrial, use: ToolUse) -> str:
     canned = any(includes(each.arguments, arguments) for each in bound.tool.canned or ())
     if canned or any(same(each.arguments, arguments) for each in bound.recorded):
         return "canned"
-    return "live" if bound.live else "missing"
+    return bound.source if bound.live else "missing"

@@ -44,7 +44,11 @@ def _steps(trace: Trace, full: bool) -> Iterator[tuple[str, list[_Line]]]:
         seen = shown_by_agent.setdefault(step.by, [])
         place = ", ".join(filter(None, (step.by, step.node)))
         place = "" if place in ("answer", "think", "act") else f" ({place})"
-        if isinstance(step, ModelStep):
+        if isinstance(step, ModelStep) and step.kind == "user":
+            told = [*_request(step.request, [])] if full else []
+            yield f"{number}. simulated user: {_usage(step.calls)}", [*told, *_reply(step.reply)]
+            seen.append(step.reply and {"role": "user", "content": step.reply["text"].strip()})
+        elif isinstance(step, ModelStep):
             heading = f"{number}. model{place}: {_usage(step.calls)}"
             if step.calls and not step.exact:
                 heading += "; the request is the harness's, and what was sent differs"

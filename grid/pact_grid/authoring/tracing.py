@@ -49,6 +49,7 @@ class ModelStep(TraceStep):
     calls: list[ModelCall]
     """With seconds, tokens and cost. Several where a framework or an app ran a loop of its own."""
     kind: str = "model"
+    """Or `user`, for the model that plays the user."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ def trace(
     rank, trial = best[0]
     record, body, cell = trial.record, trial.record.body, trial.cell
     bindings = {model: past.plan.bindings[cell.others.get(model or "", cell.binding)] for model in (None, *cell.others)}
+    user = past.plan.bindings[cell.user] if cell.user else None
     others = (each.case.id for other, each in best if other[:2] == rank[:2] and each.case.id != trial.case.id)
     return Trace(
         run=past.run,
@@ -128,7 +130,7 @@ def trace(
         ended=record.at,
         input=trial.case.input,
         expected=trial.case.expected,
-        steps=list(steps_of(trial.replayed(), record.calls, bindings)) if cell.kind != CellKind.GIVEN else [],
+        steps=list(steps_of(trial.replayed(), record.calls, bindings, user)) if cell.kind != CellKind.GIVEN else [],
         output=body.output,
         flags=list(record.flags),
         checks=[
@@ -152,11 +154,11 @@ def _fit(case: Case, wanted: str | None) -> int | None:
 
 
 def steps_of(
-    past: Replay, calls: Sequence[ModelCall], bindings: Mapping[str | None, Binding]
+    past: Replay, calls: Sequence[ModelCall], bindings: Mapping[str | None, Binding], user: Binding | None = None
 ) -> Iterator[ModelStep | ToolStep]:
     """A trial's steps, in the order in which they were asked for. `bindings` are by the model that a member names."""
     made: dict[int, list[ModelCall]] = {}
-    for call in (call for call in calls if call.role is Role.AGENT):
+    for call in (call for call in calls if call.role in (Role.AGENT, Role.USER)):
         made.setdefault(call.step, []).append(call)
     for step in past.steps:
         event, own = past.events.get(step.id), made.get(step.id, [])
@@ -165,6 +167,10 @@ def steps_of(
             case events.CallModel(), _:
                 reply = events.event_data(event) if isinstance(event, events.Replied) else None
                 yield ModelStep(*_request(step, bindings[step.model], own), reply, own, **where)
+            case events.CallUser(), _ if user:
+                reply = {"text": event.text, "finish": "stop"} if isinstance(event, events.UserSaid) else None
+                request = _request(events.CallModel(step.turn), user, own)
+                yield ModelStep(*request, reply, own, "user", **where)
             case events.CallTool(), events.ToolReturned(text, failed, source):
                 yield ToolStep(step.name, step.arguments, text, failed, source, **where)
             case events.CallTool(), _:

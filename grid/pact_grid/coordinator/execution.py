@@ -44,7 +44,7 @@ def check_budget(plan: Plan, budget: Budget) -> None:
     """Refuses `--max-cost` unless each model's price is known."""
     for cell in plan.cells if budget.max_cost is not None else ():
         suite = plan.suites[cell.suite]
-        callers = cell.bindings if cell.kind != CellKind.GIVEN else ()
+        callers = cell.answering if cell.kind != CellKind.GIVEN else ()
         for name in (*callers, *suite.judges.values()):
             binding = plan.bindings[name]
             if binding.cost is None and binding.launch is None:

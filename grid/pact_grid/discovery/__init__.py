@@ -113,7 +113,7 @@ def _listed(loaded: LoadedWorkspace, name: str, path: str) -> DiscoveredAgent:
     features = set(builder.strategy.features())
     if any(tool.approval for tool in tools.values()):
         features.add("approvals")
-    capabilities = {"tools": bool(tools), **{tag: tag in features for tag in _TAGS}}
+    capabilities = {"tools": bool(tools or builder.strategy.environments()), **{tag: tag in features for tag in _TAGS}}
     capabilities |= {"streaming": "stream" in features, "media": bool(agent.contract.io.media)}
     return DiscoveredAgent(
         name=name,

@@ -17,6 +17,7 @@ from pact.evals.json_checks import JsonField
 from pact.evals.judge import Judge
 from pact.evals.mark_layout import planned_marks
 from pact.evals.python_check import Python
+from pact.evals.state_check import with_expected_state
 from pact.harness.adapter import ModelPort
 from pact.harness.drivers import Replay, replay
 from pact.harness.events import (
@@ -24,6 +25,7 @@ from pact.harness.events import (
     AskApproval,
     CallModel,
     CallTool,
+    CallUser,
     Cancelled,
     ToolReturned,
     TrialError,
@@ -141,6 +143,7 @@ class Audit:
         case = case_from(self.history.cases(cell.suite)[position])
         if record.cell < 0 or record.trial < 0 or record.case != case.key:
             return "it is of another case than its number says"
+        case = with_expected_state(case, plan.references.get(cell.references or "", {}))
         if record.status == "error" and body.output is None:
             return None
         if cell.strategy not in self._reducers:
@@ -230,6 +233,10 @@ class Audit:
                 gave = (event.text, event.failed, event.source) if event.source in ("canned", "missing") else None
                 if gave != (known and (known.text, known.failed, known.source)):
                     yield f"`{step.name}` did not give its canned result in step {number}"
+            elif isinstance(step, CallUser):
+                asked = request_digest(lower(chat_request(step.turn), plan.bindings[cell.user or ""], ()))
+                if not any(call.role is Role.USER and call.request == asked for call in calls):
+                    yield f"step {number} did not ask the user's model what the case's script gives"
             elif isinstance(step, AskApproval) and not plan.attended and event != decision_in(case, step):
                 yield f"the approval in step {number} is not the case's"
 
@@ -253,7 +260,8 @@ class Audit:
         plan = self.history.plan
         cells = (cell for cell in plan.cells if cell.suite == suite and not cell.reusable)
         tools = (bound for cell in cells for bound in plan.toolsets.get(cell.toolset or "", {}).values())
-        return any(isinstance(check, Python) for check in checks) and any(b.live and b.tool.ref for b in tools)
+        has_functions = any(bound.live and bound.tool.ref and not bound.is_method for bound in tools)
+        return has_functions and any(isinstance(check, Python) for check in checks)
 
     def _why_not_run(self, check: Check) -> str | None:
         if type(check).prepare in (Check.prepare, JsonField.prepare):

@@ -155,6 +155,8 @@ def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> tupl
 
 def _equipped(loaded: LoadedWorkspace, candidate: Candidate) -> tuple[Strategy, dict[str, BoundTool]]:
     """The strategy with its tools described. Under a loop that calls none, the planner asks for no tool's key."""
-    idle = candidate.strategy.model_copy(update={"loop": built_in_graph("direct"), "guardrails": {}, "hooks": {}})
+    idle = candidate.strategy.model_copy(
+        update={"loop": built_in_graph("direct"), "guardrails": {}, "hooks": {}, "environment": None}
+    )
     described, tools = ToolPlanner(loaded, (), in_eval=False).equip(replace(candidate, strategy=idle), ())
     return candidate.strategy.model_copy(update={"functions": described.functions, "gated": described.gated}), tools

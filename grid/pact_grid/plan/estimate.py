@@ -19,6 +19,8 @@ _BYTES_PER_CHARACTER = 4
 _ADDED_TOKENS = 256
 """The most that a chat template, a framework or a request to try again adds to a prompt."""
 _JUDGE_PROMPT = 200
+_USUAL_USER_TURNS = 4
+_USUAL_USER_MESSAGE = 40
 USUAL_ANSWER = 256
 
 
@@ -117,9 +119,18 @@ def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstim
     binding, to_run, suite = plan.bindings[cell.binding], needs.count(TrialNeed.ANSWER), plan.suites[cell.suite]
     calls = list(calls_of(plan.strategies[cell.strategy])) if to_run and cell.kind != CellKind.GIVEN else []
     bindings = [plan.bindings[cell.others.get(each.strategy.model or "", cell.binding)] for each in calls]
-    usual = []
+    usual, user = [], plan.strategies[cell.strategy].user if calls else None
+    messages = min(user.turns, _USUAL_USER_TURNS) if user else 0
+    turns = 1 + (messages - 1) * cases.scripted / len(cases) if user else 1
+    if user and cell.user:
+        # It is asked once more than it sends a message, to end the conversation.
+        count = to_run * cases.scripted / len(cases) * (messages + 1)
+        read = (len(user.instructions) + cases.characters / len(cases)) / _CHARACTERS_PER_TOKEN
+        written = min(answer_tokens(user.settings.max_tokens), _USUAL_USER_MESSAGE)
+        heard = messages / 2 * (written + max(answer_tokens(each.max_tokens) for each in calls))
+        usual.append(_Use(plan.bindings[cell.user], count * (read + heard), count * written))
     for each, called in zip(calls, bindings, strict=True):
-        count = to_run * each.usual
+        count = to_run * each.usual * turns
         usual.append(_Use(called, count * prompt_tokens(each.strategy, cases), count * answer_tokens(each.max_tokens)))
     graded, answer = to_run + needs.count(TrialNeed.GRADE), max((answer_tokens(c.max_tokens) for c in calls), default=0)
     judges = suite.judges.values() if graded else ()
@@ -152,7 +163,7 @@ def _is_bounded(strategy: Strategy, cell: Cell, cases: CaseSet, calls: Sequence[
         if any(getattr(each, name) for name in brings_text) or each.loop.has("ref", "code"):
             return False
     has_own_loop = cell.adapter.endswith(NATIVE)
-    return all(each.max_tokens for each in calls) and not (cases.has_turns or cases.media or has_own_loop)
+    return all(each.max_tokens for each in calls) and not (cases.has_turns or cell.user or cases.media or has_own_loop)
 
 
 def _most(calls: Sequence[NodeCalls], bindings: Sequence[Binding], cases: CaseSet, needs: bytearray) -> list[_Use]:

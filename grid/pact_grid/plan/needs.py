@@ -29,7 +29,7 @@ _FROM_OUTCOME = bytes([TrialNeed.ANSWER, TrialNeed.ANSWER]).ljust(256, bytes([Tr
 
 def called_for(plan: Plan, cell: Cell, need: TrialNeed) -> tuple[str, ...]:
     """The bindings that a trial with this need may call. The first sets its pace."""
-    own = cell.bindings if need == TrialNeed.ANSWER else ()
+    own = cell.answering if need == TrialNeed.ANSWER else ()
     return tuple(dict.fromkeys((*own, *plan.suites[cell.suite].judges.values()))) if need >= TrialNeed.GRADE else ()
 
 
@@ -72,7 +72,7 @@ def _needs(
     def marks(case: str, repeat: int) -> Sequence[int]:
         return rows.row(attempt_in(index.fetch(cell.key, case, repeat)[1])) if tally.stops_on_marks else ()
 
-    models, judges, rows = cell.bindings, tuple(suite.judges.values()), MarkRows(suite)
+    models, judges, rows = cell.answering, tuple(suite.judges.values()), MarkRows(suite)
     for trial, need in enumerate(needs):
         position, repeat = divmod(trial, suite.repeats)
         if need == TrialNeed.NOTHING:

@@ -25,16 +25,18 @@ from pact.references import BadReference, reload_if_changed
 from pact.rules import RULES
 from pact_grid.plan.bindings import BoundModel, bind, bind_remote, bind_vectors, require_keys, wanted_models
 from pact_grid.plan.code_keys import read_by_checks, run_by_agent
+from pact_grid.plan.environments import TaskChecker, TaskResults
 from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.placement import holds, may_stray
 from pact_grid.plan.plan_warnings import doubtful_cases, unfilled_placeholders
-from pact_grid.plan.support import obstacles, support_for, unfit_models
+from pact_grid.plan.support import obstacles, support_for, unfit_models, user_obstacles
 from pact_grid.plan.survey import ModelQuery, NodeSurvey
 from pact_grid.plan.tool_names import ToolNameValidator
 from pact_grid.plan.tools import ToolPlanner
+from pact_grid.plan.users import simulated_user, user_model
 from pact_grid.protocol.plan import (
     REFERENCE,
     AgentPlan,
@@ -57,8 +59,9 @@ def models_to_find(
     """What the nodes must be surveyed for before these can be planned: their models, members' models and judges."""
     names = [each.model for each, _ in crossings if each.kind not in (CellKind.REMOTE, CellKind.VECTORS)]
     names += [model for candidate, _ in crossings for model in candidate.other_models]
-    for name, (settings, _) in suites.items():
+    for name, (settings, cases) in suites.items():
         names += judges_of(with_judges(loaded, name, settings, judge))
+        names += [user_model(loaded, name)] if cases.scripted else []
     return wanted_models(loaded, names)
 
 
@@ -82,6 +85,8 @@ class Planner:
         self._bindings: dict[str, Binding] = {}
         self._strategies: dict[str, Strategy] = {}
         self._toolsets: dict[str, dict[str, BoundTool]] = {}
+        self._tasks: dict[str, TaskResults] = {}
+        """By suite and environment."""
 
     def plan(self, crossings: Sequence[tuple[Candidate, str]], suites: Suites) -> Plan:
         """Plans a cell for each crossing. Raises `PactError`, for all at once, where a model or tool cannot be had."""
@@ -115,6 +120,7 @@ class Planner:
             bindings=self._bindings,
             strategies=self._strategies,
             toolsets=self._toolsets,
+            references={key: each.references for key, each in self._tasks.items() if each.references},
             agents={name: self._agent(name) for name in loaded.workspace.agents},
             dimension_weights={name: getattr(loaded.profile.dimension_weights, name) or 0 for name in DIMENSIONS},
             flags=(*selection.flags(), *profile_flag),
@@ -179,6 +185,9 @@ class Planner:
             self._tool_names.require_known(candidate.agent, strategy, suite, plan.checks, cases)
         models = self._bind_models(candidate, strategy, plan)
         bound, bindings = models[None], [each.binding for each in models.values()]
+        user = self._bind_user(suite) if cases.scripted and is_asked else None
+        if user:
+            strategy = strategy.model_copy(update={"user": simulated_user(self._loaded.profile)})
         self._strategies[strategy_key := digest(strategy.behaviour())] = strategy
         if toolset := tools and digest({name: tool.identity() for name, tool in tools.items()}):
             self._toolsets[toolset] = tools
@@ -188,7 +197,7 @@ class Planner:
         slo = contract.slo if is_asked else Slo()
         if slo.is_timed and slo.concurrency is None:
             slo = slo.model_copy(update={"concurrency": self._loaded.profile.default("slo_concurrency")})
-        self._require_room_together(candidate.agent, bindings, plan)
+        self._require_room_together(candidate.agent, bindings, plan, user.binding if user else None)
         media = list(dict.fromkeys(map(kind_of, cases.media))) if is_asked else []
         support = support_for(candidate, strategy, adapter.lattice, models, cases, media)
         unsupported = [f"{carrier} cannot carry `{what}`" for what, how, carrier in support if how == "unsupported"]
@@ -199,12 +208,15 @@ class Planner:
         unsupported += obstacles(self._loaded, candidate, plan, slo)
         if not external and candidate.kind != CellKind.VECTORS:
             unsupported += unfit_models(self._loaded, bindings, media)
+        unsupported += user_obstacles(user, strategy, user_temperatures := self._user_temperatures(user))
+        tasks = None if unsupported else self._tried(strategy, suite, plan, cases)
         budgets = [each.budget for _, each in strategy.walk()]
         if costed := any(budget.cost for budget in budgets):
             unsupported += (f"`budget.cost` needs a price for `{each.model}`" for each in bindings if not each.cost)
         key_parts = [bound.binding.identity(), candidate.adapter, version, HARNESS_VERSION]
         key_parts += [each.identity() for each in bindings[1:]]
         key_parts += [each.cost.uncached() for each in bindings if costed and each.cost]
+        key_parts += [user.binding.identity(), user_temperatures] if user else []
         key_parts += run_by_agent(self._loaded, strategy, tools)
         # An answer that is reused comes without the state that its tools left for a check to see.
         reusable = not trial_state(tools, plan.checks, self._loaded.root, self._host_root).checks
@@ -221,6 +233,11 @@ class Planner:
             toolset=toolset or None,
             binding=binding,
             others=others,
+            user=self._user_name(user.binding) if user else None,
+            user_temperatures=user_temperatures,
+            default_turns=bool(user) and self._loaded.profile.is_built_in("user_turns"),
+            references=tasks if tasks and self._tasks[tasks].references else None,
+            passed_by_nothing=self._tasks[tasks].passed_by_nothing.hex() if tasks else None,
             key=digest([strategy_key, toolset or None, *key_parts]),
             raw=candidate.raw,
             default_steps=any(each.default_steps for each in candidate.toolsets.values()),
@@ -235,6 +252,28 @@ class Planner:
             emulated=tuple(dict.fromkeys(what for what, how, _ in support if how == "emulated")),
             degraded=tuple(dict.fromkeys(what for what, how, _ in support if how == "degraded")),
         )
+
+    def _tried(self, strategy: Strategy, suite: str, plan: SuitePlan, cases: CaseSet) -> str | None:
+        """Tries the strategy's environment on the suite, once, and gives the key of the results."""
+        if not strategy.environments():
+            return None
+        (ref,) = strategy.environments()
+        if (key := digest([suite, cases.digest, ref])[-16:]) not in self._tasks:
+            self._tasks[key] = TaskChecker(self._loaded, ref, suite, [*map(build_check, plan.checks)]).results(cases)
+        return key
+
+    def _bind_user(self, suite: str) -> BoundModel:
+        return self._bind(user_model(self._loaded, suite), self._loaded.profile.user_settings.decoding())
+
+    def _user_temperatures(self, user: BoundModel | None) -> tuple[float, ...]:
+        return self._loaded.profile.default_temperatures("user_settings") if user else ()
+
+    def _user_name(self, binding: Binding) -> str:
+        """A served user has an engine of its own, so that its load and its memory are never an agent's."""
+        if not binding.launch:
+            return self._name_for(binding)
+        self._bindings[name := f"{binding.model} (user)"] = binding
+        return name
 
     def _with_default_caps(self, cell: Cell, candidate: Candidate) -> Cell:
         """Marks the caps on tokens that are a tier's and not the user's, in the bindings and in the cell's key."""
@@ -264,14 +303,17 @@ class Planner:
             models[model] = self._bind(name, _covering(used), context, precision)
         return models
 
-    def _require_room_together(self, agent: str, bindings: Sequence[Binding], suite: SuitePlan) -> None:
+    def _require_room_together(
+        self, agent: str, bindings: Sequence[Binding], suite: SuitePlan, user: Binding | None
+    ) -> None:
         needed = (*bindings, *(self._bindings[key] for key in suite.judges.values()))
         together = {(each.model, each.launch.precision): each.launch for each in needed if each.launch}
+        together |= {(user.model, "user"): user.launch} if user and user.launch else {}
         models = [model for model, _ in together]
         if len(together) > 1 and not any(holds(node, list(together.values()), models) for node in self._nodes):
             cause = f"no node holds {' and '.join(f'`{name}`' for name in models)} at once, as one trial needs"
             place = "models.judge" if suite.judges else self._loaded.tree.place_of(("agents", agent))
-            raise refusal(place, cause, "no-room", "take a smaller or a hosted model for a judge or a member")
+            raise refusal(place, cause, "no-room", "take a smaller or a hosted model for a judge, a member or the user")
 
     def _judging_warnings(self, cells: Sequence[Cell], suites: Mapping[str, SuitePlan]) -> Iterable[str]:
         for cell in cells:

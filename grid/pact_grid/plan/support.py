@@ -5,6 +5,8 @@ from itertools import product
 from typing import Any
 
 from pact.evals.cases import CaseSet
+from pact.evals.check import build_check
+from pact.evals.state_check import FinalState
 from pact.evals.tool_checks import ToolCheck
 from pact.harness.adapter import Support
 from pact.harness.prompt import offered_tools
@@ -36,7 +38,7 @@ def support_for(
     takes_tools = not (candidate.remote or strategy.app or strategy.members)
     if cases.own_tools and takes_tools:
         strategy = strategy.with_tools([{"name": min(cases.own_tools)}])
-    features = [*strategy.features(), *(["multi_turn"] if cases.has_turns else []), *media]
+    features = [*strategy.features(), *(["multi_turn"] if cases.has_turns or cases.scripted else []), *media]
     features += ["logged_calls"] if "tool" in cases.roles else []
     # What an adapter adds to a system prompt, it adds to an empty one too.
     if ("system" in cases.roles or lattice.get("instructions") == "degraded") and "instructions" not in features:
@@ -68,6 +70,9 @@ def obstacles(loaded: LoadedWorkspace, candidate: Candidate, suite: SuitePlan, s
             yield f"`{check.metric}` cannot see the tool calls of a remote agent"
         elif not isinstance(check, ToolCheck):
             yield f"`{check.metric}` needs all the steps of an agent, and those of an app are not seen"
+    grades_state = any(isinstance(build_check(use), FinalState) for use in suite.checks)
+    if grades_state and candidate.kind != CellKind.GIVEN and not candidate.strategy.environments():
+        yield "`final_state` needs an `environment`, and it has none"
     if candidate.remote and candidate.strategy.has_policy:
         yield "a policy cannot bound the tool calls of a remote agent, which are not seen"
     if candidate.strategy.app and slo.e2e:
@@ -76,6 +81,16 @@ def obstacles(loaded: LoadedWorkspace, candidate: Candidate, suite: SuitePlan, s
         most = (candidate.remote or loaded.catalog[candidate.model]).limits.concurrency
         if most and (slo.concurrency or 1) > most:
             yield f"the SLO is stated at concurrency {slo.concurrency}, and `limits.concurrency` is {most}"
+
+
+def user_obstacles(
+    user: BoundModel | None, strategy: Strategy, default_temperatures: Collection[float]
+) -> Iterator[str]:
+    """The settings of a simulated user that its model's server would ignore."""
+    if user and strategy.user and user.lattice is not None:
+        for name in needed_settings(strategy.user.settings.decoding(), default_temperatures):
+            if user.lattice.get(name, "unsupported") == "unsupported":
+                yield f"{user.carrier} cannot carry `{name}` of `user_settings`"
 
 
 def unfit_models(loaded: LoadedWorkspace, bindings: Sequence[Binding], media: Sequence[str]) -> Iterator[str]:

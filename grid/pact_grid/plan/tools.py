@@ -9,16 +9,18 @@ from pydantic import ValidationError
 from pact.errors import Place, refusal, suggestion
 from pact.harness.memory import memory_tools
 from pact.harness.prompt import READ_SKILL
+from pact.ir.environment import Environment
 from pact.ir.host import BIND_IT
 from pact.ir.strategy import Strategy, below
 from pact.ir.strategy_builder import profiles_of
 from pact.ir.tool import TOOL_NAME, Function, Recorded, Tool
 from pact.loader import LoadedWorkspace
-from pact.references import source_digest
-from pact_grid.isolation.privacy import scrub
+from pact.references import BadReference, load_reference, source_digest
+from pact_grid.isolation.privacy import disable_telemetry, scrub
 from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.matrix import Candidate
 from pact_grid.protocol.plan import BoundTool
+from pact_grid.tools.environment import functions_of
 from pact_grid.tools.kinds import live_tool_for
 from pact_grid.tools.live_tool import ToolUnreachable
 from pact_grid.tools.python import PythonTool
@@ -61,6 +63,8 @@ class ToolPlanner:
                 return strategy
             functions, bound = self._bind(own.agent, own.offered, strategy.reaches_tools, canned_in_cases)
             at = ("agents", own.agent) if path else ("agents", own.agent, "variants", candidate.variant)
+            if strategy.environment:
+                self._add_methods(strategy.environment, functions, bound, self._loaded.tree.place_of(at))
             for name, text in own.descriptions.items():
                 if name not in functions:
                     place = self._loaded.tree.place_of((*at, "tool_descriptions", name))
@@ -94,7 +98,42 @@ class ToolPlanner:
             acts = bound or strategy.app or candidate.remote or strategy.loop.has("approval", "code")
             return strategy.model_copy(update=filled | ({"tool_rules": TOOL_RULES} if acts else {}))
 
+        if len(refs := candidate.strategy.environments()) > 1:
+            cause = f"`{candidate.agent}` and its members name the environments `{refs[0]}` and `{refs[1]}`"
+            place = self._loaded.tree.place_of(("agents", candidate.agent))
+            raise refusal(place, cause, "bad-environment", "a trial has one, so name the same in each")
         return equipped("", candidate.strategy), toolset
+
+    def _add_methods(
+        self, environment: Environment, functions: dict[str, Function], bound: dict[str, BoundTool], place: Place
+    ) -> None:
+        """An eval may always call them: they act on a state that is the trial's own."""
+        methods, code = self._methods(environment.ref, place)
+        for name in (name for name in environment.read_only if name not in methods):
+            cause = f"`read_only` names `{name}`, which is no tool of `{environment.ref}`"
+            raise refusal(place, cause, "unknown-tool", suggestion(name, methods))
+        for name, function in methods.items():
+            if name in functions or name == READ_SKILL or not TOOL_NAME.fullmatch(name):
+                cause = f"the method's name `{name}` is another tool's, or is not 1 to 64 letters, digits or `_`"
+                raise refusal(place, cause, "bad-tool-name", "rename it")
+            # Its results follow from its code and the case, so its code's digest stands for a revision.
+            tool = Tool(ref=environment.ref, read_only=name in environment.read_only, revision=code or "1")
+            timeout = self._loaded.profile.default("tool_timeout")
+            functions[name] = function
+            bound[name] = BoundTool(
+                entry=name, tool=tool, live=True, code=code, timeout=timeout, characters=self._cut, is_method=True
+            )
+
+    def _methods(self, ref: str, place: Place) -> Offer:
+        if (key := ("", ref)) not in self._offers:
+            disable_telemetry()
+            try:
+                kind = load_reference(self._loaded.root, ref)
+                self._offers[key] = asyncio.run(functions_of(kind)), source_digest(kind, self._loaded.root)
+            except (BadReference, ToolUnreachable) as error:
+                cause = f"the environment `{ref}` cannot be used: {' '.join(scrub(str(error)).split())[:400]}"
+                raise refusal(place, cause, "bad-environment", "mend the class, or its `ref`") from None
+        return self._offers[key]
 
     def _bind(
         self, agent: str, tools: Mapping[str, Tool], runs_tools: bool, canned_in_cases: Collection[str]
@@ -145,6 +184,8 @@ class ToolPlanner:
         for memory in (workspace.memory, *(each.memory for each in strategies)):
             for name, described in memory_tools(memory).items() if isinstance(memory, Mapping) else ():
                 yield name, Function(parameters=described["parameters"])
+        for ref in sorted({each.environment.ref for each in strategies if each.environment}):
+            yield from self._methods(ref, Place("`environment`"))[0].items()
         for tools in (workspace.tools, *(each.tools for each in strategies)):
             for entry, tool in tools.items() if isinstance(tools, Mapping) else ():
                 if (tool.mcp or tool.is_unbound) and entry in workspace.recordings:

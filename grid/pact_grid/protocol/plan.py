@@ -196,6 +196,13 @@ class BoundTool(FrozenModel):
     start_timeout: float | None = None
     characters: int | None = None
     """How much of a live result the model sees."""
+    is_method: bool = False
+    """Whether it is a method of the trial's environment, whose class is the tool's `ref`."""
+
+    @property
+    def source(self) -> Literal["live", "environment"]:
+        """That of its results which are not canned."""
+        return "environment" if self.is_method else "live"
 
     def identity(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"start_timeout"}, exclude_defaults=True)
@@ -268,6 +275,12 @@ class Cell(FrozenModel):
     """A key of the plan's `bindings`."""
     others: dict[str, str] = {}
     """The binding of each further model that its members name."""
+    user: str | None = None
+    """The binding of the model that plays the user."""
+    references: str | None = None
+    """A key of the plan's `references`."""
+    passed_by_nothing: str | None = None
+    """With an environment: in hex, a byte for each case in the shared order, 1 where an agent passes with no call."""
     key: str
     """With a case's key and the repeat, it names a trial for reuse."""
     reusable: bool = True
@@ -278,6 +291,10 @@ class Cell(FrozenModel):
     """The score that keeps the share of a baseline that `resolve` asks for."""
     default_steps: bool = False
     """Whether it or a member may be stopped by a `max_steps` that the user did not write."""
+    default_turns: bool = False
+    """Whether its simulated user may be stopped by a `user_turns` that the user did not write."""
+    user_temperatures: tuple[float, ...] = ()
+    """The simulated user's, unless it is written."""
     default_temperatures: tuple[float, ...] = ()
     """Those that the user did not write, and that a request goes without where its server refuses them."""
     is_baseline: bool = False
@@ -301,6 +318,11 @@ class Cell(FrozenModel):
     @property
     def bindings(self) -> tuple[str, ...]:
         return self.binding, *self.others.values()
+
+    @property
+    def answering(self) -> tuple[str, ...]:
+        """All the bindings that an answer takes: the agent's, and the simulated user's."""
+        return (*self.bindings, self.user) if self.user else self.bindings
 
 
 class AgentPlan(FrozenModel):
@@ -329,6 +351,8 @@ class Plan(FrozenModel):
     bindings: dict[str, Binding]
     strategies: dict[str, Strategy]
     toolsets: dict[str, dict[str, BoundTool]] = {}
+    references: dict[str, dict[str, list[Any]]] = {}
+    """For each environment and suite, the changes that each case's `reference_calls` make to its state."""
     agents: dict[str, AgentPlan] = {}
     dimension_weights: dict[str, float] = {}
     flags: tuple[str, ...] = ()

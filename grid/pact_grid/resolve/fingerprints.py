@@ -14,6 +14,7 @@ from pact_grid.asking import one_candidate
 from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection
+from pact_grid.plan.users import simulated_user
 
 
 def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
@@ -64,6 +65,8 @@ def grading_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
         settings = with_judges(loaded, name, loaded.suite_settings(name), None)
         judges = [[model_digest(loaded, judge), loaded.profile.judge_settings.data()] for judge in judges_of(settings)]
         judges += [[asdict(error)]] if (error := judge_error(loaded, name, settings)) else []
+        if loaded.cases[name].scripted and (user := loaded.workspace.models.user):
+            judges.append([model_digest(loaded, user), simulated_user(loaded.profile).data()])
         uses = [use.data() for use in settings.checks or ()]
         checks.append([_with_code(loaded, loaded.root, {"checks": uses}), judges])
     entries = {name.rpartition("/")[2] for name in candidate.tools}

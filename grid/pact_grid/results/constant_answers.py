@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pact.verdicts.constant import is_no_better_than_a_label, sufficient_answer
+from pact.verdicts.constant import is_no_better_than, is_no_better_than_a_label, sufficient_answer
 from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Plan
 from pact_grid.results.history import CellHistory
@@ -22,7 +22,9 @@ def with_constant_doubts(plan: Plan, cells: Sequence[CellReport], pasts: Sequenc
     for number in (each for each in passes if cells[each].proven or cells[each].doubts):
         cell, tally = cells[number], pasts[number].tally
         sample, is_shown_to_vary = tally.settings.sample, len(by_option[_option(cell)]) > 1
-        if is_no_better_than_a_label(tally, bars[number]):
+        if is_no_better_than(tally, bytes.fromhex(plan.cells[number].passed_by_nothing or ""), bars[number]):
+            doubt = "doing nothing meets the bar, and it is not shown to do better"
+        elif is_no_better_than_a_label(tally, bars[number]):
             doubt = f"a constant answer scores {sample.constant_score:.0%}, and it is not shown to do better"
         elif constants[number] is not None and (sample.commonest or not is_shown_to_vary):
             doubt = "it passes with a constant answer, whatever the input; add cases that need another"

@@ -129,6 +129,10 @@ class CellReport(FrozenModel):
     judges: tuple[str, ...] = ()
     other_models: tuple[str, ...] = ()
     """Those that its members run on besides `model`. Cost and memory include them."""
+    user: str | None = None
+    """The model that plays the user. Its calls are in none of the cell's figures, only in the run's."""
+    controls: dict[str, float] = {}
+    """What needs no model scores on the suite. `nothing` is an agent that leaves its environment alone."""
     flags: dict[str, int] = {}
     failing_tools: dict[str, str] | None = None
     """The tools whose every live call failed, each with its first failure. Null, as in older seals, for none."""

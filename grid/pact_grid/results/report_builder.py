@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from pact.harness.simulated_user import MAX_TURNS
 from pact.ir.dimensions import DIMENSIONS
 from pact.ir.quantities import show_size
 from pact.rules import RULES
@@ -76,6 +77,10 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
     planned: dict[str, Any] = cell.model_dump(include={*CELL_AXES, "raw"})
     planned |= {"min_score": past.tally.min_score, "confidence": past.tally.confidence, "judges": tuple(suite.judges)}
     planned |= {"other_models": tuple(cell.others), "judge_error": suite.judge_error}
+    if cell.user:
+        planned["user"] = plan.bindings[cell.user].model
+    if passes := bytes.fromhex(cell.passed_by_nothing or ""):
+        planned["controls"] = {"nothing": passes.count(1) / len(passes)}
     if suite.looks is not None:
         planned |= {"test_looks": len(suite.looks) + 1}
     if suite.model_labelled:
@@ -109,8 +114,14 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         local = all(plan.bindings[name].launch for name in cell.bindings)
         requirements.append(_on_its_platform(_fits(peak, cell.hardware_limit, local), cell.elsewhere))
     judgement = judge(past.tally, requirements)
-    if judgement.verdict == "FAIL" and cell.default_steps and (stopped := past.flagged.get("max-steps")):
-        judgement = _despite_default_steps(judgement, judge(past.tally.without(stopped), requirements), len(stopped))
+    limits = {"max-steps": cell.default_steps and "`max_steps`", MAX_TURNS: cell.default_turns and "`user_turns`"}
+    ours = {flag: limit for flag, limit in limits.items() if limit and flag in past.flagged}
+    if judgement.verdict == "FAIL" and ours:
+        stopped = {
+            trial for flag in ours for trial in past.flagged[flag] if past.tally.outcomes[trial] != Outcome.PASSED
+        }
+        without = judge(past.tally.without(sorted(stopped)), requirements)
+        judgement = _despite_default_limit(judgement, without, " or ".join(ours.values()), len(stopped))
     if slo and not past.violations and _rests_on_an_unproven_slo(judgement.verdict, slo, judge(past.tally)):
         judgement = replace(judgement, proven=False, cases_to_prove=None)
     if judgement.verdict == "PASS" and cell.model in suite.labellers:
@@ -157,11 +168,11 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
     )
 
 
-def _despite_default_steps(found: Judgement, without: Judgement, stopped: int) -> Judgement:
+def _despite_default_limit(found: Judgement, without: Judgement, limit: str, stopped: int) -> Judgement:
     """A FAIL stands only as far as it does `without` the trials that a limit of ours stopped."""
     if without.verdict == "FAIL":
         return found if without.proven else replace(found, proven=False)
-    cause = f"the default `max_steps` stopped {counted(stopped, 'trial')}, which could decide it; write your own"
+    cause = f"the default {limit} stopped {counted(stopped, 'trial')}, which could decide it; write your own"
     return replace(found, verdict="UNDECIDED", proven=False, cases_to_prove=None, reasons=(cause,), doubts={})
 
 

@@ -57,7 +57,7 @@ class ServedModels:
 
     def doubts(self, cell: Cell) -> Iterator[str]:
         """Why the cell's marks may not be about one model."""
-        for name in dict.fromkeys((*cell.bindings, *self._plan.suites[cell.suite].judges.values())):
+        for name in dict.fromkeys((*cell.answering, *self._plan.suites[cell.suite].judges.values())):
             binding = self._plan.bindings[name]
             if binding.is_hosted and not binding.revision and (names := self._names[binding.model]).was_replaced:
                 cause = f"the server of `{binding.model}` changed its model during the run ({', '.join(names.models)})"

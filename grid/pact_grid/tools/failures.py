@@ -54,6 +54,13 @@ def is_broken(error: BaseException, arguments: dict[str, Any]) -> bool:
     return cause is not None and is_broken(cause, arguments)
 
 
+def is_refusal(error: BaseException, arguments: dict[str, Any]) -> bool:
+    """Whether an environment's method surely said no. It has nothing outside it to fail, so any other slip is a bug."""
+    if not _origin(error)[1]:
+        return isinstance(error, KeyError | ValueError) and not is_broken(error, arguments)
+    return (isinstance(error, PermissionError) and error.errno is None) or not is_broken(error, arguments)
+
+
 def shows_a_crash(text: str, arguments: dict[str, Any]) -> bool:
     """Whether what a program or a server said of a failed call is a stack trace, or the lack of a file of its own."""
     no_file = _NO_FILE.search(text)

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, cast
@@ -18,20 +19,21 @@ from pact_grid.isolation.privacy import disable_telemetry
 from pact_grid.tools.failures import is_broken
 from pact_grid.tools.live_tool import LiveTool, ToolOutput, ToolUnreachable
 
+_Refuses = Callable[[BaseException, dict[str, Any]], bool]
 
-class PythonTool(LiveTool):
-    """Calls a function of the workspace, in this process."""
 
-    def __init__(self, name: str, tool: Tool, root: Path, modules: WorkspaceModules | None = None) -> None:
-        """`modules` are one trial's own. By default it runs in those that the process shares."""
+class PythonFunction(LiveTool):
+    """Calls a function, in this process."""
+
+    def __init__(self, name: str, tool: Tool, function: Callable[..., Any], refuses: _Refuses | None = None) -> None:
+        """`refuses` tells whether an exception is the function's no to these arguments, by a rule of its own."""
         self._name = name
         self._tool = tool
-        disable_telemetry()
+        self._refuses = refuses or (lambda error, arguments: not is_broken(error, arguments))
+        self.function = function
         try:
-            ref = tool.ref or ""
-            self.function = function_in(modules, root, ref) if modules else load_reference(root, ref)
-            self._typed = self.function if tool.parameters else validate_call(self.function)
-        except (BadReference, PydanticUserError) as error:
+            self._typed = function if tool.parameters else validate_call(function)
+        except PydanticUserError as error:
             raise ToolUnreachable(str(error).splitlines()[0]) from None
 
     async def functions(self) -> dict[str, Function]:
@@ -44,11 +46,10 @@ class PythonTool(LiveTool):
 
     async def call(self, name: str, arguments: dict[str, Any]) -> ToolOutput:
         try:
-            result = await self._on_its_own_thread(arguments)
-            result = await result if inspect.isawaitable(result) else result
+            result = await called(lambda: self._typed(**arguments))
         except (Exception, SystemExit) as error:
             said = f"{type(error).__name__}: {error}"
-            if is_broken(error, arguments) and not self._was_given_more(error, arguments):
+            if not (self._refuses(error, arguments) or self._was_given_more(error, arguments)):
                 raise ToolUnreachable(said) from None
             return ToolOutput(said, failed=True)
         return ToolOutput(as_text(to_jsonable_python(result, fallback=str)))
@@ -61,16 +62,33 @@ class PythonTool(LiveTool):
         takes = inspect.signature(self.function).parameters
         return bool(made_up - takes.keys()) and all(each.kind != each.VAR_KEYWORD for each in takes.values())
 
-    def _on_its_own_thread(self, arguments: dict[str, Any]) -> asyncio.Future[Any]:
-        """Calls it on a new thread: in a pool, one call that never returns would keep the run from ending."""
-        outcome: Future[Any] = Future()
-        outcome.set_running_or_notify_cancel()
 
-        def call() -> None:
-            try:
-                outcome.set_result(self._typed(**arguments))
-            except BaseException as error:
-                outcome.set_exception(error)
+class PythonTool(PythonFunction):
+    """A function of the workspace, which a tool's `ref` names."""
 
-        threading.Thread(target=call, daemon=True).start()
-        return asyncio.wrap_future(outcome)
+    def __init__(self, name: str, tool: Tool, root: Path, modules: WorkspaceModules | None = None) -> None:
+        """`modules` are one trial's own. By default it runs in those that the process shares."""
+        disable_telemetry()
+        try:
+            function = function_in(modules, root, tool.ref or "") if modules else load_reference(root, tool.ref or "")
+        except BadReference as error:
+            raise ToolUnreachable(str(error).splitlines()[0]) from None
+        super().__init__(name, tool, function)
+
+
+async def called(function: Callable[[], Any]) -> Any:
+    """Calls users' code on a new thread: in a pool, one call that never returns would keep the run from ending."""
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def call() -> None:
+        try:
+            outcome.set_result(function())
+        except StopIteration as error:  # No future can hold it.
+            outcome.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    result = await asyncio.wrap_future(outcome)
+    return await result if inspect.isawaitable(result) else result

@@ -1,9 +1,10 @@
 """A tool session: what one trial has to itself, from its first step until it has been graded."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import Any
 
 from pact.evals.check import Check
 from pact.evals.python_check import Python
@@ -11,6 +12,7 @@ from pact.harness.events import TrialError
 from pact.references import BadReference, shared_modules
 from pact.workspace_modules import WorkspaceModules
 from pact_grid.protocol.plan import BoundTool
+from pact_grid.tools.environment import LiveEnvironment
 from pact_grid.tools.kinds import live_tool_for
 from pact_grid.tools.live_tool import LiveTool
 from pact_grid.tools.python import PythonTool
@@ -29,7 +31,7 @@ class ServerSlots:
 
 
 class ToolSession:
-    """One trial's copy of the workspace's modules, and its own MCP servers. Each is made at its first use."""
+    """One trial's copy of the workspace's modules, its MCP servers and its environment, each made when first used."""
 
     def __init__(self, state: TrialState, slots: ServerSlots) -> None:
         self.state = state
@@ -38,6 +40,7 @@ class ToolSession:
         self._tools: dict[str, LiveTool] = {}
         self._opening = asyncio.Lock()
         self._has_slot = False
+        self._environment: LiveEnvironment | None = None
         self._stack = AsyncExitStack()
 
     async def tool_for(self, key: str, bound: BoundTool, root: Path) -> LiveTool:
@@ -46,6 +49,18 @@ class ToolSession:
             if key not in self._tools:
                 self._tools[key] = await self._open(bound, root)
         return self._tools[key]
+
+    def environment(self, root: Path, state: Any, secrets: Collection[str]) -> LiveEnvironment:
+        """This trial's environment, made of the case's `state`."""
+        assert self.state.environment
+        if self._environment is None:
+            self._environment = LiveEnvironment(root, self.state.environment.tool.ref or "", state, secrets)
+            self._stack.push_async_callback(self._environment.close)
+        return self._environment
+
+    def drop_environment(self) -> None:
+        """Lets the next use find it as the case has it."""
+        self._environment = None
 
     def bind(self, checks: Sequence[Check], root: Path) -> Sequence[Check]:
         """The checks, each of which sees what this trial's tools did."""

@@ -33,13 +33,15 @@ class TrialState:
     """Keys of the cell's toolset."""
     checks: frozenset[str] = frozenset()
     """The `ref` of each Python check that can see the modules of those tools."""
+    environment: BoundTool | None = None
+    """Any one of its methods."""
 
 
 def trial_state(
     tools: Mapping[str, BoundTool], checks: Collection[CheckUse], root: Path, host_root: Path | None
 ) -> TrialState:
     """The live tools that can keep state, and every other tool and check that shares a module with one."""
-    live = {name: bound.tool for name, bound in tools.items() if bound.live}
+    live = {name: bound.tool for name, bound in tools.items() if bound.live and not bound.is_method}
     servers = {name for name, tool in live.items() if tool.mcp and tool.mcp.command and not tool.read_only}
     homes = {name: (host_root or root) if tool.host else root for name, tool in live.items()}
     code = {name: _Code(homes[name], tool.ref) for name, tool in live.items() if tool.ref}
@@ -48,6 +50,7 @@ def trial_state(
     return TrialState(
         frozenset(servers | {name for name, each in code.items() if each.meets(stateful)}),
         frozenset(ref for ref in refs if _Code(root, ref).meets(stateful)),
+        next((bound for bound in tools.values() if bound.is_method), None),
     )
 
 

@@ -3,9 +3,11 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
-from pact.evals.cases import TOOL_RESULTS, Case
+from pact.evals.cases import FIRST_STATE, TOOL_RESULTS, Case
 from pact.evals.matching import includes, same
 from pact.harness.events import CallTool, ToolReturned, TrialError
 from pact.harness.replies import conform
@@ -14,10 +16,11 @@ from pact.ir.functions import as_text
 from pact.ir.profile import built_in_profile
 from pact.ir.suite import CheckUse
 from pact.ir.tool import Canned, Tool
-from pact.references import source_digest
+from pact.references import BadReference, load_reference, source_digest
 from pact.secrets import held_secrets, without_secrets
 from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.plan import BoundTool
+from pact_grid.tools.environment import LiveEnvironment
 from pact_grid.tools.kinds import live_tool_for
 from pact_grid.tools.live_tool import LiveTool, ToolUnreachable
 from pact_grid.tools.python import PythonTool
@@ -25,6 +28,7 @@ from pact_grid.tools.session import ServerSlots, ToolSession
 from pact_grid.tools.state import TrialState, trial_state
 
 _CALLS_AT_ONCE = 16
+_CHANGED = "its code changed since the run was planned; start a new run"
 
 
 def bound_tool(tools: Mapping[str, BoundTool], key: str) -> BoundTool:
@@ -52,6 +56,8 @@ class Toolbox:
         self._keys = keys
         self._servers = ServerSlots()
         self._tools: dict[str, tuple[LiveTool, asyncio.Semaphore]] = {}
+        self._unchanged: set[str | None] = set()
+        """The environments whose code was found to be as planned."""
 
     def state_of(self, tools: Mapping[str, BoundTool], checks: Collection[CheckUse]) -> TrialState:
         """What each trial of a cell with these tools and checks needs to itself."""
@@ -75,10 +81,7 @@ class Toolbox:
         secrets = held_secrets((*bound.tool.variables(), *self._keys))
         timeout = bound.timeout if call.within is None else min(bound.timeout, call.within)
         try:
-            key = f"{bound.entry} {bound.tool.model_dump_json()}"
-            live, slots = self._shared_tool(key, bound)
-            if session:
-                live = await session.tool_for(key, bound, self._home_of(bound))
+            live, slots = await self._live_tool(bound, case, session, secrets)
             await live.open()
             async with slots:
                 await before_live()
@@ -95,10 +98,43 @@ class Toolbox:
             cause = str(error) or f"no result within {bound.timeout:g} s"
             raise TrialError("tool", scrub(f"the tool `{call.name}` failed: {cause}", *secrets)[:400]) from None
         text = shortened(without_secrets(text, secrets), bound.characters)
-        return ToolReturned(text, failed, "live", seconds=round(time.monotonic() - started, 6))
+        return ToolReturned(text, failed, bound.source, seconds=round(time.monotonic() - started, 6))
+
+    async def final_state(self, session: ToolSession, case: Case) -> Any:
+        """What the trial's environment holds. Raises `TrialError` if that is broken."""
+        bound, secrets = session.state.environment, held_secrets(self._keys)
+        assert bound
+        try:
+            return await asyncio.wait_for(self._environment(bound, case, session, secrets).state(), bound.timeout)
+        except (ToolUnreachable, TimeoutError) as error:
+            cause = str(error) or f"its `state()` took over {bound.timeout:g} s"
+            raise TrialError("tool", scrub(f"the environment failed: {cause}", *secrets)[:400]) from None
 
     async def close(self) -> None:
         await asyncio.gather(*(live.close() for live, _ in self._tools.values()))
+
+    async def _live_tool(
+        self, bound: BoundTool, case: Case, session: ToolSession | None, secrets: Collection[str]
+    ) -> tuple[LiveTool, AbstractAsyncContextManager[Any]]:
+        """What answers the call, and what bounds such calls."""
+        if session and bound.is_method:
+            return self._environment(bound, case, session, secrets), nullcontext()
+        key = f"{bound.entry} {bound.tool.model_dump_json()}"
+        live, slots = self._shared_tool(key, bound)
+        return await session.tool_for(key, bound, self._home_of(bound)) if session else live, slots
+
+    def _environment(
+        self, bound: BoundTool, case: Case, session: ToolSession, secrets: Collection[str]
+    ) -> LiveEnvironment:
+        if bound.tool.ref not in self._unchanged:
+            try:
+                code = source_digest(load_reference(self._root, bound.tool.ref or ""), self._root)
+            except BadReference as error:
+                raise ToolUnreachable(str(error)) from None
+            if code != bound.code:
+                raise ToolUnreachable(_CHANGED)
+            self._unchanged.add(bound.tool.ref)
+        return session.environment(self._root, case.fields.get(FIRST_STATE), secrets)
 
     def _home_of(self, bound: BoundTool) -> Path:
         return self._host_root if bound.tool.host else self._root
@@ -108,6 +144,6 @@ class Toolbox:
             root = self._home_of(bound)
             live = live_tool_for(bound.entry, bound.tool, root, bound.start_timeout)
             if isinstance(live, PythonTool) and source_digest(live.function, root) != bound.code:
-                raise ToolUnreachable("its code changed since the run was planned; start a new run")
+                raise ToolUnreachable(_CHANGED)
             self._tools[key] = live, asyncio.Semaphore(_CALLS_AT_ONCE)
         return self._tools[key]

@@ -9,15 +9,28 @@ from typing import Any
 
 from msgspec import structs
 
-from pact.evals.cases import APPROVALS, CASE_TOOLS, GIVEN_OUTPUT, MEDIA, TURNS, VARIABLES, Case
+from pact.evals.cases import (
+    APPROVALS,
+    CASE_TOOLS,
+    FIRST_STATE,
+    GIVEN_OUTPUT,
+    MEDIA,
+    TURNS,
+    USER_SCRIPT,
+    VARIABLES,
+    Case,
+)
+from pact.evals.check import quoted
 from pact.harness.drivers import Replay, replay, run_live
 from pact.harness.events import (
     Answer,
     AskApproval,
     CallModel,
     CallTool,
+    CallUser,
     Cancelled,
     Decided,
+    ReadState,
     Refused,
     Replied,
     Reply,
@@ -25,14 +38,19 @@ from pact.harness.events import (
     Result,
     RunCode,
     Started,
+    StateRead,
     ToolReturned,
     TrialError,
+    UserSaid,
     event_from,
 )
 from pact.harness.reducer import Reducer
+from pact.harness.states import changes_between
+from pact.harness.user_script import script_fault
 from pact.ir.model import Cost
 from pact.ir.strategy import below
 from pact.ir.tool import Tool
+from pact_adapters.reference import chat_request, reply_in
 from pact_grid.protocol.plan import BoundTool, Cell, CellKind, SuitePlan
 from pact_grid.runlog.attempts import Attempt
 from pact_grid.runlog.records import ModelCall, OpenCall, Role
@@ -51,7 +69,8 @@ from pact_grid.workers.side_effects import SideEffects
 def started(case: Case, repeat: int) -> Started:
     fields = case.fields
     turns, media, tools = (tuple(fields.get(part, ())) for part in (TURNS, MEDIA, CASE_TOOLS))
-    return Started(case.input, repeat, turns, media, fields.get(VARIABLES), tools)
+    script, state = fields.get(USER_SCRIPT, ""), fields.get(FIRST_STATE)
+    return Started(case.input, repeat, turns, media, fields.get(VARIABLES), tools, script, state)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +110,9 @@ class EffectHandler:
     async def answer(self, start: Started) -> Answer:
         """Runs the trial to its answer, from the events that the attempt already has."""
         past = self.context.replayed(start, self.attempt.events)
-        if past.events and self._lost_state(past):
+        if past.events and (self._lost_state(past) or not await self._restored(past)):
+            if self.session:
+                self.session.drop_environment()
             past = self.context.replayed(start, ())
         for number, event in past.events.items():
             if isinstance(event, ToolReturned) and isinstance(step := past.steps[number], CallTool):
@@ -109,9 +130,28 @@ class EffectHandler:
         live = [call for call in calls if call.source == "live"]
         if not any(call.key in context.state.tools for call in live):
             return False
-        acted = (call for call in live if _has_effects(context.tools[call.key].tool))
-        self.journal.start_again({str(call.step): OpenCall(call.name, call.arguments) for call in acted})
+        self._start_again(past)
         return True
+
+    async def _restored(self, past: Replay) -> bool:
+        """Makes the trial's calls of its environment again. If one now gives another result, the trial starts again."""
+        context = self.context
+        if past.answer or not context.state.environment:
+            return True
+        for call in made_calls(past, context.reducer.compiled, context.tools, self.case):
+            if call.source == "environment":
+                step = CallTool(call.name, call.arguments)
+                again = await context.toolbox.call(context.tools[call.key], step, self.case, _at_once, self.session)
+                if (again.text, again.failed) != (call.result, call.failed):
+                    self._start_again(past)
+                    return False
+        return True
+
+    def _start_again(self, past: Replay) -> None:
+        context = self.context
+        calls = made_calls(past, context.reducer.compiled, context.tools, self.case)
+        acted = (call for call in calls if call.source == "live" and _has_effects(context.tools[call.key].tool))
+        self.journal.start_again({str(call.step): OpenCall(call.name, call.arguments) for call in acted})
 
     def _effects_of(self, step: CallTool) -> SideEffects | None:
         """The trial's side effects, if this is a live call that has some, by one of several attempts at an answer."""
@@ -138,6 +178,10 @@ class EffectHandler:
                     return await self.context.sandbox.run(step)
                 case AskApproval():
                     return self._decision(step)
+                case CallUser():
+                    return await self._user(step)
+                case ReadState():
+                    return await self._state(step)
         except TrialError as error:
             if error.kind != "time_budget":
                 raise
@@ -155,12 +199,9 @@ class EffectHandler:
             in_tools.append(returned.seconds)
             return returned
 
-        port = self.port(cell.others[step.model] if step.model else cell.binding, calls)
+        port = self._port(cell.others[step.model] if step.model else cell.binding, calls)
         port.opaque, port.default_temperatures = step.opaque, cell.default_temperatures
-        port.within, wanted = step.within, port.wanted
-        port.wanted = lambda: not self._halted and wanted()
-        if port.shared is not None:
-            port.sent = self._sent = Counter() if self._sent is None else self._sent
+        port.within = step.within
         if kind == CellKind.REMOTE:
             self._conversation = self._conversation or secrets.token_hex(16)
             port.prepare = lambda request: request | {"conversation": self._conversation}
@@ -183,16 +224,48 @@ class EffectHandler:
         tokens, cost = _usage(calls, port.price) if step.metered else (0, 0)
         return Replied(reply, tokens, cost, id=step.id, seconds=seconds)
 
+    def _port(self, binding: str, calls: list[ModelCall], role: Role = Role.AGENT) -> TapPort:
+        port = self.port(binding, calls)
+        port.role, wanted = role, port.wanted
+        port.wanted = lambda: not self._halted and wanted()
+        if port.shared is not None:
+            port.sent = self._sent = Counter() if self._sent is None else self._sent
+        return port
+
+    async def _user(self, step: CallUser) -> UserSaid:
+        """The user is no part of the agent, so its requests pass no framework."""
+        cell, calls = self.context.cell, list[ModelCall]()
+        assert cell.user
+        port = self._port(cell.user, calls, Role.USER)
+        port.default_temperatures, port.settings_place = cell.user_temperatures, "the profile's `user_settings`"
+        try:
+            reply = reply_in(await port.complete(chat_request(step.turn)))
+        except CaseRefused as refusal:
+            raise TrialError("user", f"the simulated user's model refused the request: {refusal.message}") from None
+        finally:
+            self.attempt.calls += [structs.replace(call, step=step.id) for call in calls]
+        if fault := script_fault(reply, step.turn.messages, step.script):
+            said = f": {quoted(' '.join(reply.text.split()), 120)}" if reply.text.strip() else ""
+            raise TrialError("user", f"the simulated user {fault}{said}; name a stronger `models.user`")
+        return UserSaid(reply.text, id=step.id)
+
+    async def _state(self, step: ReadState) -> StateRead:
+        assert self.session
+        state = await self.context.toolbox.final_state(self.session, self.case)
+        return StateRead(changes_between(self.case.fields.get(FIRST_STATE), state), id=step.id)
+
     async def _tool(self, step: CallTool) -> ToolReturned:
         bound = bound_tool(self.context.tools, name := below(step.by, step.name))
 
         async def before_live() -> None:
             if self._halted:
                 raise TrialError("stopped", "another branch has ended the trial")
+            if bound.is_method:
+                return  # A resume makes its calls again, on a new environment.
             self.attempt.reusable &= bool(bound.tool.revision)
             await self.journal.before_live_call(step.id, step.name, step.arguments, not _has_effects(bound.tool))
 
-        session = self.session if name in self.context.state.tools else None
+        session = self.session if bound.is_method or name in self.context.state.tools else None
         call = partial(self.context.toolbox.call, bound, step, self.case, before_live, session)
         effects = self._effects_of(step)
         returned = await (effects.once(step, bound.tool, call) if effects else call())
@@ -214,6 +287,10 @@ def decision_in(case: Case, step: AskApproval) -> Decided:
     if isinstance(answers, list):
         answers = answers[number] if number < len(answers) else None
     return Decided(bool(answers), answers is None, id=step.id)
+
+
+async def _at_once() -> None:
+    """For a call that need wait for nothing."""
 
 
 def _has_effects(tool: Tool) -> bool:

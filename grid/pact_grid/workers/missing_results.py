@@ -30,6 +30,7 @@ class MadeCall(NamedTuple):
     source: str
     """As `ToolReturned` has it, or `unapproved` where the case did not answer the question."""
     failed: bool
+    result: str = ""
 
 
 def made_calls(
@@ -41,7 +42,8 @@ def made_calls(
     for number, event in past.events.items():
         match past.steps[number], event:
             case CallTool() as step, ToolReturned():
-                yield MadeCall(number, below(step.by, step.name), step.name, step.arguments, event.source, event.failed)
+                key = below(step.by, step.name)
+                yield MadeCall(number, key, step.name, step.arguments, event.source, event.failed, event.text)
             case AskApproval() as step, Decided(missing=True):
                 arguments = arguments_in(step.question[len(step.name) + 1 : -1]) or {}
                 yield MadeCall(number, below(step.by, step.name), step.name, arguments, "unapproved", True)
@@ -49,7 +51,8 @@ def made_calls(
                 for name, given, result, failed in event.reply.delegated.uses:
                     if name in names and result is not None and not compiled.own_result(name, given):
                         known = known_result(bound_tool(tools, name), CallTool(name, given or {}), case)
-                        yield MadeCall(number, name, name, given or {}, known.source if known else "live", failed)
+                        source = known.source if known else tools[name].source
+                        yield MadeCall(number, name, name, given or {}, source, failed, result)
 
 
 def missing_result(call: MadeCall) -> TrialError:

@@ -10,6 +10,7 @@ from pact.evals.cases import Case, case_from
 from pact.evals.check import Check, build_check
 from pact.evals.grading import grade
 from pact.evals.judge import Judge
+from pact.evals.state_check import with_expected_state
 from pact.harness.events import Started, TrialError
 from pact.harness.reducer import Reducer
 from pact.rules import RULES
@@ -73,7 +74,8 @@ class TrialRunner:
             start, key = started(case, job.trial % context.suite.repeats), grading_key(context.suite, case)
             if context.cell.kind == CellKind.VECTORS:
                 return await play_vector(context, case, attempt, self._tap.server)
-            session = context.toolbox.session(context.state) if context.state.tools else None
+            session = context.toolbox.session(context.state) if context.state != TrialState() else None
+            case = with_expected_state(case, self._plan.references.get(context.cell.references or "", {}))
             if not (job.earlier_run and job.earlier_line):
                 attempt.reusable = context.cell.reusable
                 earlier = TrialProgress.from_json(job.unfinished) if job.unfinished else None
@@ -180,7 +182,8 @@ class TrialRunner:
         plan, cell = self._plan, self._plan.cells[number]
         reducer, tools = Reducer(plan.strategies[cell.strategy]), plan.toolsets.get(cell.toolset or "", {})
         suite = plan.suites[cell.suite]
+        state = self._toolbox.state_of(tools, suite.checks)
         # In real use there is one trial, and no other to keep it apart from.
-        state = TrialState() if plan.attended else self._toolbox.state_of(tools, suite.checks)
+        state = TrialState(environment=state.environment) if plan.attended else state
         self._contexts[number] = CellContext(cell, suite, reducer, tools, plan.attended, *self._shared, state)
         return self._contexts[number]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from pact.errors import refusal
-from pact.evals.cases import CASE_TOOLS, MEDIA, TURNS, case_from
+from pact.evals.cases import CASE_TOOLS, MEDIA, TURNS, USER_SCRIPT, case_from
 from pact.exchange.exporter import Subject
 from pact.exchange.source import Part
 from pact.ir.document import is_extension
@@ -47,7 +47,7 @@ def as_a_program(strategy: Strategy, name: str) -> Strategy:
         raise refusal("--to python", cause, "cannot-export", "give it `loop: react`, or remove the tools")
     loop = built_in_graph("react" if strategy.functions or strategy.runs_tools else "direct")
     settings = strategy.settings.model_copy(update={"stream": None})
-    not_done: dict[str, object] = {field: {} for field in _NOT_DONE} | {"variables": ()}
+    not_done: dict[str, object] = {field: {} for field in _NOT_DONE} | {"variables": (), "environment": None}
     return strategy.model_copy(update={"loop": loop, "settings": settings, **not_done})
 
 
@@ -64,6 +64,7 @@ def settle(subject: Subject, planned: Strategy, program: Strategy, unsent: Seque
         agent["model"].lose(f"this framework cannot do for it what a run does ({'; '.join(unsent)}); name another")
     _mention(subject.model(agent)["limits"][name] for name in _OF_A_WHOLE_RUN)
     _mention(agent[field] for field in ("variants", "volume", "learned"))
+    agent["environment"].lose("the program has no state to make it of, and offers none of its methods")
     for field, reason in _NOT_DONE.items():
         agent[field].lose(reason)
     loops = [agent["loop"], agent["graph"], agent["pattern"], agent["vars"], root["loops"]]
@@ -99,7 +100,7 @@ def _settle_suites(subject: Subject) -> None:
     for suite in subject.agent["contract"]["evals"]:
         written = subject.loaded.cases[suite.value].as_written() if suite.value in subject.loaded.cases else ()
         for case in map(case_from, written):
-            if len(case.fields.get(TURNS, ())) > 1:
+            if len(case.fields.get(TURNS, ())) > 1 or USER_SCRIPT in case.fields:
                 suite.lose("it has conversations, and the program answers one input with no earlier turns")
                 break
             if case.fields.get(MEDIA):

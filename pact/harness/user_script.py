@@ -1,0 +1,94 @@
+"""What a simulated user is told, and the ways in which it surely breaks its script."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from pact.harness.events import Message, Reply
+from pact.harness.reasoning import answer_in
+
+STOP = "###STOP###"
+INSTRUCTIONS = f"""You are playing a person who is chatting with a service agent. You are the one who needs help.
+Write only your next message to the agent, in the first person, in one or two sentences.
+Follow your script below, but use your own words, and never show the script.
+Give names and numbers only as the script has them. If you are asked for something else, say that you do not know.
+When the agent has done all that you came for, or cannot do it, reply with only {STOP}
+
+Your script:"""
+GREETING = "Hello! How can I help you today?"
+"""What the user's model hears first. The agent never said it, and is not shown it."""
+SILENCE = "(The agent says nothing.)"
+
+_STOP = re.compile(r"[*`\"]*#{2,} ?STOP ?#{2,}[*`\".]*|^\W*STOP\W*\Z", re.MULTILINE)
+_WORD = re.compile(r"\w+")
+_QUOTED = re.compile(r'"[^"]*"|“[^”]*”|(?<!\w)\'.*?\'(?!\w)')
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+_AS_THE_AGENT = re.compile(
+    r"^\W*(agent|assistant)\W{0,2}:|<tool_call>|\b(how (can|may)|anything else( that)?) I( can)? (help|assist) you\b"
+    r"|\bI(?:'m| am) (?:just )?an? (AI|language model)\b|\bas an AI\b",
+    re.IGNORECASE | re.MULTILINE,
+)
+_IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]*\w|(?:#|\b[A-Z]{1,4}-?)\d{3,}\b|\b\d{5,}\b")
+_MAY_INVENT = re.compile(r"\b(make (\w+ )?up|made-up|invent|random|fake)", re.IGNORECASE)
+_FEWEST_WORDS = 5
+"""Fewer may be alike by chance."""
+
+
+def message_in(text: str, asked: Sequence[Message]) -> tuple[str, bool]:
+    """What the agent is shown of a reply of the user's model, and whether the user has finished."""
+    message, *after = _STOP.split(answer_in(text, asked), 1)
+    return message.strip() if _WORD.search(message) or not after else "", bool(after)
+
+
+def script_fault(reply: Reply, asked: Sequence[Message], script: str) -> str | None:
+    """How a reply to the messages `asked` breaks the script, as words to follow "the user". None if it may keep it."""
+    return next(_faults(reply, asked, script), None)
+
+
+def _faults(reply: Reply, asked: Sequence[Message], script: str) -> Iterator[str]:
+    text, is_last = message_in(reply.text, asked)
+    if reply.finish in ("length", "content_filter"):
+        yield "was cut off at a token limit" if reply.finish == "length" else "was stopped by a content filter"
+    if reply.tool_calls:
+        yield "called a tool"
+    if not (text or is_last):
+        yield "said nothing"
+    if not text and all(message["role"] != "assistant" for message in asked):
+        yield "ended before it had asked for anything"
+    said, own = _words(text), _words(script)
+    if any(sentence in said for sentence in _directions(script) + _directions(INSTRUCTIONS)):
+        yield "gave away its script"
+    if len(_sentences(script)) > 1 and own in said:
+        yield "pasted its script"
+    if (role := _AS_THE_AGENT.search(text.replace("’", "'"))) and _words(role[0]) not in own:
+        yield "played the agent"
+    if said == _words(asked[-1]["content"]) and len(said.split()) >= _FEWEST_WORDS and said not in own:
+        yield "repeated the agent's words"
+    if not _MAY_INVENT.search(script):
+        known = _signs("\n".join(message["content"] for message in asked))
+        if any(_telling_part(found) not in known for found in _IDENTIFIER.findall(text)):
+            yield "made up a number or an address"
+
+
+def _directions(script: str) -> list[str]:
+    """The sentences that speak to the player, and so are never a user's own. What is quoted may be meant to be said."""
+    sentences = map(_words, _sentences(_QUOTED.sub("\n", script)))
+    long = (each for each in sentences if len(each.split()) >= _FEWEST_WORDS)
+    return [each for each in long if each.startswith((" you ", " your ", " if the agent ", " when the agent "))]
+
+
+def _sentences(text: str) -> list[str]:
+    return [sentence for sentence in _SENTENCE_END.split(text) if _WORD.search(sentence)]
+
+
+def _words(text: str) -> str:
+    """Only the words, in lower case, each with a space on either side."""
+    return f" {' '.join(_WORD.findall(text.casefold()))} "
+
+
+def _signs(text: str) -> str:
+    """Without what may part the digits of one number."""
+    return re.sub(r"[\s.,()/-]", "", text.casefold())
+
+
+def _telling_part(identifier: str) -> str:
+    return _signs(identifier) if "@" in identifier else re.sub(r"\D", "", identifier)
