@@ -227,7 +227,9 @@ def _write(
                 content = _as_workbook(books.get(file), written, changes, parts, sheet)
                 path = _replace(loaded.root / file, content, _filled(written, changes, parts), edit)
                 labels.files.append(_shown(loaded, path))
-        if [each.case for each in written_rows(reread(loaded, store), suite)] != list(wanted.values()):
+        # The columns that reports are sliced by now show the labels too, and decide nothing.
+        read_back = [each.case._replace(columns={}) for each in written_rows(reread(loaded, store), suite)]
+        if read_back != [case._replace(columns={}) for case in wanted.values()]:
             cause = "as a spreadsheet, some rows would not read back the same; nothing was changed"
             raise refusal(labels.files[0], cause, "unwritable", "pass `-o FILE.xlsx`, and compare")
 
