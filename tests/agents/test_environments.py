@@ -267,7 +267,7 @@ def test_a_bar_that_doing_nothing_meets_proves_nothing_of_an_agent_that_does_no_
     (working,) = run(root, fresh=True).cells
 
     assert (lazy.verdict, lazy.score, lazy.controls, lazy.proven) == ("PASS", 0.8, {"nothing": 0.8}, False)
-    assert "doing nothing meets the bar" in shown
+    assert "doing nothing scores 80.0%" in shown and "doing nothing meets the bar" in shown
     assert (working.score, working.proven) == (1, True)
 
 

@@ -29,6 +29,7 @@ FLAGS = {
     "invalid-output": "outside contract.io",
     "no-canned-result": "with a tool call that had no canned result",
     "max-steps": "not reached within max_steps",
+    "max-turns": "given to a user who had not finished within user_turns",
     "token-budget": "over budget.tokens",
     "time-budget": "over budget.time",
     "cost-budget": "over budget.cost",
@@ -156,6 +157,10 @@ def notes(cell: CellReport) -> Iterable[str]:
         yield f"{-other.difference * 100:.0f} points worse than {'the raw model' if other.name == RAW else other.name}"
     if cell.other_models:
         yield f"members on {', '.join(cell.other_models)}"
+    if "nothing" in cell.controls:
+        yield f"doing nothing scores {percent(cell.controls['nothing'], cell.min_score)}"
+    if cell.user:
+        yield f"user played by {cell.user}"
     if cell.stopped_early:
         yield f"settled after {cell.cases:,} cases"
     if tries := max(cell.pass_at_k, default=0):

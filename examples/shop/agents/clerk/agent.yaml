@@ -4,7 +4,7 @@ instructions: |
   If you do not have the order's id, ask for it.
   An order may be returned only within 30 days of its delivery.
   Answer in one or two sentences.
-model: granite-4.0-350m
+model: granite-350m
 environment: {ref: "shop.py:Shop"}
 max_steps: 11
 settings:
