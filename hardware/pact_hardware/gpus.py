@@ -8,6 +8,8 @@ from typing import Any
 
 import pynvml
 
+_AMPERE = 8
+
 
 @dataclass(frozen=True)
 class Gpu:
@@ -19,6 +21,8 @@ class Gpu:
     memory: int | None
     """None where NVML cannot say, as for a GPU that shares the machine's memory."""
     free_memory: int | None = None
+    lacks_bf16: bool = False
+    """Whether it is known to be older than Ampere."""
 
 
 @contextmanager
@@ -45,7 +49,7 @@ def visible_gpus() -> tuple[Gpu, ...]:
         for name in indices if allowed is None else dict.fromkeys(map(str.strip, allowed.split(","))):
             with suppress(pynvml.NVMLError):
                 if (device := _device_named(name, indices)) is not None:
-                    gpus.append(Gpu(name, pynvml.nvmlDeviceGetName(device), *_memory_of(device)))
+                    gpus.append(Gpu(name, pynvml.nvmlDeviceGetName(device), *_memory_of(device), _lacks_bf16(device)))
     return tuple(gpus)
 
 
@@ -64,6 +68,12 @@ def _device_named(name: str, indices: list[str]) -> Any:
         devices = (pynvml.nvmlDeviceGetHandleByIndex(int(index)) for index in indices)
         return next((device for device in devices if pynvml.nvmlDeviceGetUUID(device).startswith(name)), None)
     return pynvml.nvmlDeviceGetHandleByIndex(int(name)) if name in indices else None
+
+
+def _lacks_bf16(device: Any) -> bool:
+    with suppress(pynvml.NVMLError, AttributeError):
+        return bool(pynvml.nvmlDeviceGetCudaComputeCapability(device)[0] < _AMPERE)
+    return False
 
 
 def _memory_of(device: Any) -> tuple[int | None, int | None]:

@@ -1,6 +1,7 @@
 """The flags of an engine that `serving.flags` cannot set, since a run rests on its own values for them."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from pact.ir.document import invalid
 
@@ -17,7 +18,7 @@ _RESERVED = {
     "flags are written to the run's log, so set HF_TOKEN": "--hf-token -hft",
     "set `serving.context`": "--max-model-len --ctx-size -c",
     "set `serving.concurrency`": "--parallel -np",
-    "set `serving.dtype`": "--dtype",
+    "use `--precision`, or set `serving.dtype`": "--dtype",
     "set `serving.gpus`": "--tensor-parallel-size -tp --gpu-memory-utilization",
 }
 
@@ -25,6 +26,12 @@ _RESERVED = {
 def flag_names(words: Sequence[str]) -> list[str]:
     """The flags among a command's words, without their values. Engines read `_` as `-`."""
     return [word.partition("=")[0].replace("_", "-") for word in words if word.startswith("-")]
+
+
+def quantization_in(words: Sequence[str]) -> str | None:
+    """The method by which these flags have an engine quantise weights as it loads them, such as `fp8`."""
+    parts = [part for word in words for part in word.split("=", 1)]
+    return next((value.lower() for flag, value in pairwise(parts) if flag in ("--quantization", "-q")), None)
 
 
 def require_free_flags(words: Sequence[str]) -> None:

@@ -86,12 +86,24 @@ def test_a_gpu_gets_vllm_unless_a_quantisation_is_asked_for(tmp_path, model):
     assert (narrow.engine, narrow.precision, bool(narrow.gpus)) == ("llama.cpp", "q8_0", True)
 
 
+def test_the_row_names_what_an_old_gpu_or_a_flag_makes_of_the_weights(tmp_path, model):
+    machine = {"engines": {"vllm": Install("vllm", "1", ("gpu",))}, "gpu_ids": ("0",), "gpu_memory": 16 * GIB}
+    old = launch_of(workspace(tmp_path, {"m": model()}), gpu_lacks_bf16=True, **machine)
+    assert (old.precision, old.settings["dtype"]) == ("f16", "float16")
+
+    workspace(tmp_path, {"m": model() | {"serving": {"flags": {"vllm": ["--quantization=FP8"]}}}})
+    assert launch_of(tmp_path, **machine).precision == "fp8"
+    assert launch_of(tmp_path, "fp8", **machine) == launch_of(tmp_path, **machine)
+    with pytest.raises(PactError, match="has vllm serve `m` at fp8"):
+        launch_of(tmp_path, "bf16", **machine)
+
+
 def test_auto_passes_over_an_engine_that_lacks_what_the_cell_needs(tmp_path, model, engine):
     workspace(tmp_path, {"m": model()})
     assert launch_of(tmp_path).engine == "llama.cpp"
     assert launch_of(tmp_path, decoding={"reasoning_effort": "low"}).engine == "vllm"
-    workspace(tmp_path, {"m": model() | {"capabilities": {"vision": True}}})
-    assert launch_of(tmp_path).engine == "vllm"
+    for entry in ({"capabilities": {"vision": True}}, {"serving": {"flags": {"vllm": ["--seed", 7]}}}):
+        assert launch_of(workspace(tmp_path, {"m": model() | entry})).engine == "vllm"
 
 
 @pytest.mark.parametrize(

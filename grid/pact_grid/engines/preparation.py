@@ -94,7 +94,7 @@ class Preparation:
         said = scrub(next(filter(_CAUSE.search, reversed(lines)), lines[-1]))[:300]
         cause = f"{step.doing} for {self._engine} failed (exit {code}): {said}"
         if not (step.refusal and re.search(step.refusal, output)):
-            return WeightsError(cause)
+            return WeightsError(f"{cause}; mend that, or take another `--engine`")
         self._refusal.write_text(f"its tools refused them: {said}")
         return WeightsError(f"{cause}; run it again, and `--engine auto` takes another engine if there is one")
 

@@ -52,7 +52,7 @@ def _prepare(measured: MeasuredCell, say: Callable[[str], None]) -> None:
     try:
         prepare_ahead(binding.launch, source, ProgressLines(binding.model, say))
     except WeightsError as error:
-        fix = "mend that, or take another `--engine`"
+        fix = "measure again once `pact grid run` can serve it"
         raise refusal(f"the model `{binding.model}`", str(error), "model-unreachable", fix) from None
 
 

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from pact.errors import PactError, Place, refusal, suggestion
+from pact.ir.engine_flags import quantization_in
 from pact.ir.model import Serving
-from pact.ir.precision import DTYPES, precision_name
+from pact.ir.precision import BITS, DTYPES, precision_name
 from pact.ir.quantities import GIB, show_size
 from pact.plugins import plugin_names, require_result
 from pact_grid.engines.engine import (
     Demand,
     Device,
+    Engine,
     Setup,
     engine_named,
     install_fix,
@@ -138,8 +140,19 @@ def _engines_for(request: PlacementRequest, device: Device) -> list[str]:
 
 
 def _asked_precision(request: PlacementRequest) -> str | None:
-    asked = request.precision or request.serving.dtype
+    asked = request.precision if request.precision in BITS else request.serving.dtype
     return precision_name(asked) if asked and not request.weights.is_fixed else None
+
+
+def _usual_precision(weights: Weights, engine: Engine, device: Device, node: NodeSurvey) -> str:
+    """The weights' own, unless the device lacks the instructions for it."""
+    own = weights.precision
+    if weights.is_fixed:
+        return own
+    if device == "gpu":
+        return "f16" if own == "bf16" and node.gpu_lacks_bf16 else own
+    # Every half-precision value is a float32 too.
+    return "f32" if node.cpu_flags.isdisjoint(getattr(engine, "fast_on_cpu", {}).get(own, ())) else own
 
 
 def _setup(request: PlacementRequest, name: str, device: Device, node: NodeSurvey) -> tuple[Setup, str, bool] | None:
@@ -148,12 +161,10 @@ def _setup(request: PlacementRequest, name: str, device: Device, node: NodeSurve
     None if it cannot give the precision that was asked for.
     """
     engine, preparer, weights, serving = engine_named(name), preparer_of(name), request.weights, request.serving
-    precision = (asked := _asked_precision(request)) or weights.precision
-    # Without the instructions for it, half precision is emulated. Every half-precision value is a float32 too.
-    is_slow = device == "cpu" and node.cpu_flags.isdisjoint(getattr(engine, "fast_on_cpu", {}).get(precision, ()))
-    if is_slow and not asked and not weights.is_fixed:
-        precision = "f32"
-    dtype = serving.dtype or ("float32" if device == "cpu" else None) if weights.is_fixed else DTYPES.get(precision)
+    asked = _asked_precision(request)
+    precision = asked or _usual_precision(weights, engine, device, node)
+    beside_fixed_weights = serving.dtype or ("float32" if device == "cpu" else None)
+    dtype = beside_fixed_weights if weights.is_fixed else DTYPES.get(precision)
     is_prepared = bool(preparer and weights.format in preparer.reads)
     if preparer and is_prepared:
         if precision not in preparer.precisions or name in node.models[request.model].obstacles:
@@ -164,11 +175,15 @@ def _setup(request: PlacementRequest, name: str, device: Device, node: NodeSurve
     require_result("engines", name, "setup", setup, Setup)
     # An engine that honours the `dtype` has it among its settings. Any other serves the weights as they are.
     served = precision if is_prepared or (dtype and dtype in setup.settings.values()) else weights.precision
+    if by_flag := quantization_in(serving.flags_for(name)):
+        return (setup, by_flag, is_prepared) if request.precision in (None, by_flag) else None
     return (setup, served, is_prepared) if asked in (None, served) else None
 
 
 def _falls_short(request: PlacementRequest, name: str, setup: Setup) -> bool:
-    """Whether the engine lacks a setting or a kind of input, which a slower one may have."""
+    """Whether the engine lacks a setting, a kind of input or the user's flags, which a slower one may have."""
+    if request.serving.flags and name not in request.serving.flags:
+        return True
     has_media = set(request.media) <= set(engine_named(name).media)
     return not has_media or any(setup.lattice.get(each, "unsupported") == "unsupported" for each in request.decoding)
 
@@ -280,6 +295,9 @@ def _no_engine(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> PactEr
         fix += "" if others else ", or ask for no precision, so that another engine can serve it"
         return refusal(request.place, f"{name} cannot serve `{request.model}`: {obstacle}", "no-engine", fix)
     has_device = install and ("gpu" if request.serving.gpus else "cpu") in install.devices
+    if request.precision and (by_flag := quantization_in(request.serving.flags_for(name))):
+        cause = f"`serving.flags` has {name} serve `{request.model}` at {by_flag}"
+        return refusal(request.place, cause, "wrong-precision", "remove that flag, or ask for no precision")
     if asked and others and (name not in able or has_device):
         cause = f"{name} cannot serve `{request.model}` at {asked}"
         return refusal(request.place, cause, "wrong-precision", f"use `--engine {others[0]}`, or another precision")

@@ -64,6 +64,7 @@ class NodeSurvey:
     """The share of each GPU that other programs leave for engines, where that is known."""
     broken_engines: Mapping[str, Diagnostic] = field(default_factory=dict)
     """The fault of each plug-in that could not look for its engine."""
+    gpu_lacks_bf16: bool = False
     cpu_flags: frozenset[str] = frozenset()
     """Its processor's instructions, where they are known."""
 
@@ -85,6 +86,7 @@ def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
         memory=host.available_memory,
         gpu_ids=tuple(gpu.id for gpu in host.gpus),
         gpu_memory=min((gpu.memory for gpu in host.gpus if gpu.memory), default=None),
+        gpu_lacks_bf16=any(gpu.lacks_bf16 for gpu in host.gpus),
         gpu_room=room_on(host.gpus),
         platform=platform_name(),
         engines=engines,
