@@ -32,6 +32,8 @@ class GivesList(NoCommand):
     def command(self, install, launch, folder, port): return ["serve"]
 class FindsPath(GivesList):
     def find(self): return "/bin/sh"
+class FindRaises(GivesList):
+    def find(self): raise OSError("no driver")
 class SetsUpDict(GivesList):
     def setup(self, demand): return {}
 
@@ -102,6 +104,7 @@ def test_a_check_that_fails_on_an_answer_says_where_or_why(tmp_path, command, in
     [
         ("NoCommand", 2, "define `command(self, install, launch, folder, port)`"),
         ("FindsPath", 2, "return `Install(…)`"),
+        ("FindRaises", 2, "`find` raised OSError: no driver at mistakes.py:"),
         ("SetsUpDict", 2, "return `Setup(…)`"),
         ("GivesList", 3, "return `Command(…)`"),
     ],
@@ -113,6 +116,14 @@ def test_a_broken_engine_is_named(tmp_path, command, install, weights, name, cod
     done = command("grid", "run", "--engine", "mine", "--ray", "off")
 
     assert done.code == code and f"[pact.engines] mine = mistakes:{name}: " in done.err and fix in done.err
+
+
+@pytest.mark.parametrize("name", ["Absent", "NoCommand", "FindRaises", "SetsUpDict"])
+def test_a_broken_engine_stops_no_plan_that_does_not_use_it(tmp_path, command, install, weights, name):
+    install("engines", f"mistakes:{name}")
+    workspace(tmp_path, {"m": weights()}, 1)
+
+    assert command("grid", "plan", "--ray", "off").code == 0
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,7 @@ if TYPE_CHECKING:
     from pact_grid.exchange.packs import sign_pack as sign_pack
     from pact_grid.exchange.packs import take_pack as take_pack
     from pact_grid.measure.measuring import measure as measure
+    from pact_grid.measure.on_nodes import measure_on_nodes as measure_on_nodes
     from pact_grid.measure.planning import MeasureConditions as MeasureConditions
     from pact_grid.measure.records import Measurement as Measurement
     from pact_grid.measure.terminal import show_measurements as show_measurements

@@ -34,13 +34,25 @@ def test_a_search_runs_on_the_cluster_and_its_lock_is_written_here(cluster, tmp_
     assert [cell["passed"] for cell in command("report", "--json").json["cells"]] == [0, 30]
 
 
-def test_the_head_is_measured_and_the_record_is_kept_here(cluster, tmp_path, tmp_path_factory, command):
+def test_what_a_search_learns_on_the_cluster_is_written_here(cluster, tmp_path, serve, command):
+    colours(tmp_path, serve(learns_from_examples).url)
+    flags = ["--optimize", "--accept-learned", "--budget", 300, "--workers", 1, "--json"]
+
+    result = cluster.pact(tmp_path, "resolve", "--address", cluster.url, *flags)
+
+    assert result.code == 0, result.err
+    assert [binding["variant"] for binding in result.json["bindings"]] == ["auto-m"]
+    assert (tmp_path / "evals/main/splits.csv").exists() and command("resolve", "--check").code == 0
+
+
+def test_the_serving_node_is_measured_and_the_record_is_kept_here(cluster, tmp_path, tmp_path_factory, command):
     entry = stand_in_engine.weights(tmp_path_factory.mktemp("weights")) | {"serving": {"memory": "64MiB"}}
     workspace(tmp_path, {"m": entry}, 4)
 
     result = cluster.pact(tmp_path, "measure", "--address", cluster.url, "--json")
 
     assert result.code == 0, result.err
+    assert f"on node {cluster.ids['cpu']}" in result.err
     (found,) = result.json
     assert (found["evidence"], found["cases"]) == ("measured-peak-rss", 4)
     assert (tmp_path / f".pact/measurements/{found['run']}.json").exists()

@@ -44,6 +44,8 @@ def measure(
     with showing_progress() as progress, suppress(KeyboardInterrupt):
         if address:
             measurements = api.measure_on_cluster(loaded, project, address, flags.forwarded(context), tell)
+        elif on_head:
+            measurements = api.measure_on_nodes(loaded, project.store(), selection, conditions, profile, progress)
         else:
             measurements = api.measure(loaded, project.store(), selection, conditions, progress)
         for each in measurements:

@@ -19,10 +19,7 @@ from pact_grid.cluster.executor import ExecutorNotStarted
 from pact_grid.cluster.ray_cleanup import RayCleanup, interrupts_deferred
 from pact_grid.isolation.privacy import NO_TELEMETRY, disable_telemetry, scrub
 from pact_grid.plan.survey import NodeSurvey
-from pact_grid.protocol.job_variables import NO_AUTO_START
-
-USER_HOME = "PACT_USER_HOME"
-"""Ray's processes get a private home; our actors go back to this one, for the model cache and providers' files."""
+from pact_grid.protocol.job_variables import NO_AUTO_START, USER_HOME
 
 _OBJECT_STORE_BYTES = 128 * 2**20
 

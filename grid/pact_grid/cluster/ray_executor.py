@@ -29,13 +29,18 @@ _PATIENCE = 5
 _NODE_ID = "ray.io/node-id"
 
 
+def enter_job() -> None:
+    """Gives one of Ray's processes the user's home, and the workspace's folder in the job."""
+    restore_user_home()
+    os.chdir(os.environ.get(JOB_ROOT, "."))
+
+
 class WorkerActor(Worker):
     """A worker as a Ray actor, in the job's folder."""
 
     def __init__(self) -> None:
         collect_less_often()
-        restore_user_home()
-        os.chdir(os.environ.get(JOB_ROOT, "."))
+        enter_job()
         super().__init__()
 
 
@@ -53,6 +58,15 @@ def _require_ray() -> None:
         raise ProcessLost("Ray has stopped")
 
 
+async def _result_of(call: Any, what: str) -> Any:
+    try:
+        return await call
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from error
+    except ray.exceptions.RayError:
+        raise ProcessLost(f"{what} or its node died") from None
+
+
 class _ActorProxy:
     """Calls an actor's methods as if it were here."""
 
@@ -63,12 +77,7 @@ class _ActorProxy:
     def __getattr__(self, method: str) -> Callable[..., Any]:
         async def call(*arguments: Any) -> Any:
             _require_ray()
-            try:
-                return await getattr(self._actor, method).remote(*arguments)
-            except ray.exceptions.RayTaskError as error:
-                raise error.cause from error
-            except ray.exceptions.RayError:
-                raise ProcessLost(f"{self._what} or its node died") from None
+            return await _result_of(getattr(self._actor, method).remote(*arguments), self._what)
 
         return call
 
@@ -101,15 +110,23 @@ class _RayReservation:
     """Each engine's GPUs, unless Ray chooses them."""
 
     def engine(self, number: int, source: str) -> Any:
+        gpu_ids = self.gpu_ids[number] if self.gpu_ids else None
+        room = self._room_of(number)
+        return _actor(EngineActor, "an engine's owner", "stop", room, self.launches[number], source, gpu_ids)
+
+    async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls `function` in a process of its own, which takes the room of the first engine."""
+        task = ray.remote(max_retries=0, max_calls=1)(function).options(**self._room_of(0))
+        return await _result_of(task.remote(*arguments), "a task")
+
+    def _room_of(self, number: int) -> dict[str, Any]:
         bundle = _bundles(self.launches)[number]
-        options = {
+        return {
             "num_cpus": bundle.get("CPU", 0),
             "num_gpus": bundle.get("GPU", 0),
             "memory": bundle["memory"],
             "scheduling_strategy": PlacementGroupSchedulingStrategy(self.group, number),
         }
-        gpu_ids = self.gpu_ids[number] if self.gpu_ids else None
-        return _actor(EngineActor, "an engine's owner", "stop", options, self.launches[number], source, gpu_ids)
 
     def worker(self) -> Any:
         return _actor(WorkerActor, "a worker", "close", on_node(self.node))

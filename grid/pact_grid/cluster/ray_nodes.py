@@ -13,9 +13,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pact.errors import refusal
 from pact.ir.quantities import read_size
-from pact_grid.cluster.connection import USER_HOME
 from pact_grid.isolation.privacy import scrub
 from pact_grid.plan.survey import ModelQuery, NodeSurvey, survey_node
+from pact_grid.protocol.job_variables import USER_HOME
 
 GPU_MEMORY_LABEL = "pact.dev/gpu-memory"
 """A node's label, such as `24GiB`, for where NVML cannot be asked: on a node that does not run yet."""

@@ -233,17 +233,21 @@ def variable_for(engine: str) -> str:
     return "PACT_" + re.sub(r"\W", "_", engine.upper())
 
 
-def find_command(engine: str, program: str | None = None, cached: Path | None = None) -> str | None:
+def find_command(
+    engine: str, program: str | None = None, cached: Path | None = None, usable: Callable[[str], bool] = bool
+) -> str | None:
     """Finds an engine's command by its variable; else in our environment, on `PATH`, or in `bin` of `cached`.
 
-    That is a folder that `install_once` fills, and counts only when it is whole.
+    That is a folder that `install_once` fills, and counts only when it is whole. A command that is not `usable` is
+    passed over, unless the variable names it.
     """
     if named := os.environ.get(variable_for(engine)):
         return shutil.which(str(Path(named).expanduser().absolute()) if os.sep in named else named)
-    folders = [f"{sys.prefix}/engines/{engine}/bin", f"{sys.prefix}/bin", os.environ.get("PATH", "")]
+    folders = [f"{sys.prefix}/bin", os.environ.get("PATH", "")]
     if cached and is_whole(cached):
         folders.append(str(cached / "bin"))
-    return shutil.which(program or engine, path=os.pathsep.join(folders))
+    found = (shutil.which(program or engine, path=folder) for folder in folders)
+    return next((command for command in found if command and usable(command)), None)
 
 
 def package_beside(command: str, package: str) -> Distribution | None:

@@ -29,7 +29,7 @@ class GgufConversion:
         if weights.precision not in DTYPES:
             return f"its weights are quantised already ({weights.precision})"
         if not ((converter := converter_command(install)) and quantizer_command(install)):
-            return "this build lacks llama.cpp's converter or quantiser, which `pact engine install llama.cpp` has"
+            return "this build lacks the converter or quantiser, which `pact engine install llama.cpp --force` has"
         if not (names := weights.architectures):
             return "its `config.json` names no architecture"
         if not any(f'"{name}"' in _registry(Path(converter[-1])) for name in names):

@@ -50,7 +50,7 @@ class Transformers(Engine):
         return installer.install(say)
 
     def find(self) -> Install | None:
-        if (command := find_command("transformers", cached=installer.folder())) is None:
+        if (command := find_command("transformers", cached=installer.folder(), usable=_can_serve)) is None:
             return None
         torch = version_beside(command, "torch") or ""
         version = version_beside(command, "transformers") or version_printed(command, "version")
@@ -80,3 +80,10 @@ class Transformers(Engine):
             arguments += ["--continuous-batching", "--cb-block-size", str(_BLOCK)]
             arguments += ["--cb-num-blocks", str(settings["cache_blocks"]), "--cb-max-batch-tokens", "512"]
         return Command(arguments, {"OMP_WAIT_POLICY": "passive", "PYTHONPATH": GUARD, "PACT_GUARD_UVICORN": "1"})
+
+
+def _can_serve(command: str) -> bool:
+    """The library alone also brings this command. A wrapper script, with no environment to read, is trusted."""
+    if (version := version_beside(command, "transformers")) is None:
+        return True
+    return not version.startswith("4.") and all(version_beside(command, name) for name in ("fastapi", "uvicorn"))

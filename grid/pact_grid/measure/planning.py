@@ -1,6 +1,6 @@
 """Which cells are measured, and each one's plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -21,6 +21,7 @@ from pact_grid.coordinator.execution import Options
 from pact_grid.engines.weights import WeightsError, download_command, is_folder, size_on_disk
 from pact_grid.measure.records import subject_of
 from pact_grid.plan.matrix import Candidate, Selection, crossings
+from pact_grid.plan.planner import Suites
 from pact_grid.protocol.axes import CandidateKey
 from pact_grid.runner.runs import PlannedRun, planned_cells
 from pact_grid.workspaces import with_agent
@@ -67,19 +68,12 @@ def cells_to_measure(
 ) -> list[MeasuredCell]:
     """Plans each cell that this machine serves, offline. Raises `PactError` if there is none, or one has a fault."""
     found, selection = [], replace(selection, fresh=True)
-    for candidate, suite in crossings(loaded, selection):
-        left_out = f"leaving out {candidate.agent} {CandidateKey.of(candidate).label}"
-        if candidate.remote or not loaded.catalog[candidate.model].weights:
-            say(f"{left_out}: it does not run on this machine")
-            continue
-        if candidate.other_models:
-            say(f"{left_out}: its members run on several models; `pact grid run` reports their memory together")
-            continue
+    for candidate, suite in measurable(loaded, selection, say):
         _require_on_disk(loaded, candidate.model)
         contract = loaded.workspace.agents[candidate.agent].contract
         usual = _plan(loaded, candidate, suite, selection, asked).plan
         if unsupported := usual.cells[0].unsupported:
-            say(f"{left_out}: {'; '.join(unsupported)}")
+            say(left_out(candidate, "; ".join(unsupported)))
             continue
         at_once = asked.concurrency or contract.slo.concurrency or loaded.profile.slo_concurrency or 1
         context = asked.context or contract.context
@@ -91,19 +85,44 @@ def cells_to_measure(
         keys = usual.cells[0].key, subject_of(usual, usual.cells[0])
         found.append(MeasuredCell(planned, *keys, at_once, context, _is_judged(loaded, suite)))
     if not found:
-        fix = "pass `--model` with a model that has `weights`, and that the agent's strategy can run on"
-        raise refusal("the matrix", "no cell runs on a model that we serve", "nothing-to-measure", fix)
+        raise nothing_to_measure()
     return found
+
+
+def measurable(
+    loaded: LoadedWorkspace, selection: Selection, say: Callable[[str], None]
+) -> Iterator[tuple[Candidate, str]]:
+    """The cells that run on one model which we serve. It tells of the others."""
+    for candidate, suite in crossings(loaded, selection):
+        if candidate.remote or not loaded.catalog[candidate.model].weights:
+            say(left_out(candidate, "it does not run on this machine"))
+        elif candidate.other_models:
+            say(left_out(candidate, "its members run on several models; `pact grid run` reports their memory together"))
+        else:
+            yield candidate, suite
+
+
+def left_out(candidate: Candidate, why: str) -> str:
+    return f"leaving out {candidate.agent} {CandidateKey.of(candidate).label}: {why}"
+
+
+def nothing_to_measure() -> PactError:
+    fix = "pass `--model` with a model that has `weights`, and that the agent's strategy can run on"
+    return refusal("the matrix", "no cell runs on a model that we serve", "nothing-to-measure", fix)
+
+
+def unjudged_suite(loaded: LoadedWorkspace, suite: str, asked: MeasureConditions) -> Suites:
+    """The suite with no early stop and no judge, who would need the network or count against the memory."""
+    settings = loaded.suite_settings(suite)
+    checks = () if _is_judged(loaded, suite) else settings.checks
+    settings = settings.model_copy(update={"confidence": None, "checks": checks})
+    return {suite: (settings, _first(loaded.cases[suite], asked.cases))}
 
 
 def _plan(
     loaded: LoadedWorkspace, candidate: Candidate, suite: str, selection: Selection, asked: MeasureConditions
 ) -> PlannedRun:
-    """Plans one cell, with no early stop and no judge, who would need the network or count against the memory."""
-    settings = loaded.suite_settings(suite)
-    checks = () if _is_judged(loaded, suite) else settings.checks
-    settings = settings.model_copy(update={"confidence": None, "checks": checks})
-    suites = {suite: (settings, _first(loaded.cases[suite], asked.cases))}
+    suites = unjudged_suite(loaded, suite, asked)
     try:
         with planned_cells(loaded, [(candidate, suite)], suites, selection, NO_RAY) as planned:
             return planned

@@ -96,7 +96,7 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
         raise refusal("--agent", cause, "not-portable", "give it a variant with `instructions`")
     baselines = [_one("variant", request.baseline, own)] if request.baseline else own
     optimizer = _optimizer(request.optimizer)
-    before, loaded = loaded.cases[suite].lock, _locked(loaded, store, suite, request.profile, files)
+    before, loaded = loaded.cases[suite].lock, with_split_locked(loaded, store, suite, request.profile, files)
     settings = with_judges(loaded, suite, loaded.suite_settings(suite), None)
     split = _gradable(split_of(loaded.cases[suite]), settings)
     records = [record for record in loaded.workspace.campaigns.values() if record.suite == suite]
@@ -144,7 +144,10 @@ def _optimizer(name: str) -> Optimizer:
     return optimizer
 
 
-def _locked(loaded: LoadedWorkspace, store: Store, suite: str, profile: str | None, files: FileEdit) -> LoadedWorkspace:
+def with_split_locked(
+    loaded: LoadedWorkspace, store: Store, suite: str, profile: str | None, files: FileEdit
+) -> LoadedWorkspace:
+    """The workspace with every case of `suite` in its `splits.csv`, which is written through `files`."""
     cases, path = loaded.cases[suite], loaded.root / "evals" / suite / "splits.csv"
     if (lock := lock_for(cases)) == cases.lock:
         return loaded

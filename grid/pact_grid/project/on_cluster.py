@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from pact.edits import editing
-from pact.errors import refusal
 from pact.loader import LoadedWorkspace
 from pact_grid.conformance.result import Conformance
 from pact_grid.measure.records import Measurement, files_in, keep
 from pact_grid.optimize.campaign import add_files
 from pact_grid.optimize.result import Campaign, OptimizeRequest
-from pact_grid.optimize.setup import set_up
+from pact_grid.optimize.setup import set_up, with_split_locked
 from pact_grid.project.project import Project
 from pact_grid.resolve.lock import Lock, read_lock, write_lock
 from pact_grid.resolve.result import Resolution
-from pact_grid.submit.commands import run_on_head
+from pact_grid.store.store import Store
+from pact_grid.submit.commands import RemoteResult, run_on_head
 
 _Say = Callable[[str], None]
 
@@ -37,7 +37,7 @@ def conform_on_cluster(
 def measure_on_cluster(
     loaded: LoadedWorkspace, project: Project, address: str, flags: Sequence[str] = (), say: _Say = print
 ) -> Iterator[Measurement]:
-    """Runs `pact measure` on the head at `address`, and gives each measurement once it is fetched.
+    """Measures each cell on a node that serves it, at `address`, and gives each measurement once it is fetched.
 
     If it was interrupted there, `KeyboardInterrupt` follows those that were made, as it would here.
     """
@@ -71,23 +71,29 @@ def optimize_on_cluster(
     arguments = ["optimize", *flags, "--on-head", "--ray=auto"]
     remote = run_on_head(setup.loaded, address, arguments, project.store_folder, say)
     result = Campaign.model_validate(remote.result)
-    remote.fetch((target.test_run for target in result.targets if target.test_run), store)
-    result.keep_in(store)
-    add_files(setup.loaded, result.files)
+    _keep_campaign(result, remote, setup.loaded, store)
     return result
+
+
+def _keep_campaign(campaign: Campaign, remote: RemoteResult, loaded: LoadedWorkspace, store: Store) -> None:
+    remote.fetch((target.test_run for target in campaign.targets if target.test_run), store)
+    campaign.keep_in(store)
+    add_files(loaded, campaign.files)
 
 
 def resolve_on_cluster(
     loaded: LoadedWorkspace, project: Project, address: str, flags: Sequence[str] = (), say: _Say = print
 ) -> tuple[Resolution, Lock | None]:
-    """Runs `pact resolve` on the cluster at `address`, and writes `pact.lock` here if it found bindings."""
-    if "--optimize" in flags:
-        fix = "run `pact optimize --address URL` first, and then resolve with `--accept-learned`"
-        raise refusal("--optimize", "its variants would stay on the cluster", "bad-flag", fix)
+    """Runs `pact resolve` on the cluster at `address`, and writes here what it learned, and `pact.lock`."""
     before = read_lock(loaded.root)
     measured = (file.relative_to(loaded.root).as_posix() for file in files_in(loaded.root))
     sent = replace(loaded, files=(*loaded.files, *measured))
-    remote = run_on_head(sent, address, ["resolve", *flags, "--on-head", "--ray=auto"], project.store_folder, say)
+    arguments = ["resolve", *flags, "--on-head", "--ray=auto"]
+    remote = run_on_head(sent, address, arguments, project.store_folder, say, writes_files="--optimize" in flags)
     resolution, lock = Resolution.model_validate(remote.result["resolution"]), remote.result["lock"]
-    remote.fetch(resolution.runs, project.own_store())
+    remote.fetch(resolution.runs, store := project.own_store())
+    for campaign in resolution.campaigns:
+        with editing() as files:  # The same cases are dealt here as they were there.
+            loaded = with_split_locked(loaded, store, campaign.suite, None, files)
+        _keep_campaign(campaign, remote, loaded, store)
     return resolution, write_lock(loaded, before, Lock.model_validate(lock).bindings) if lock else None

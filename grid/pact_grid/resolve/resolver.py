@@ -15,7 +15,7 @@ from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.measure.records import measurements
 from pact_grid.optimize.campaign import optimize
-from pact_grid.optimize.result import OptimizeRequest
+from pact_grid.optimize.result import Campaign, OptimizeRequest
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.plan.needs import TrialNeed, needs_of
@@ -64,7 +64,14 @@ def resolve(
     planned = (text for plan in plans for text in (*plan.warnings, *never_reused(plan)))
     warnings = tuple(dict.fromkeys((*planned, *work.warnings)))
     calls, cost = budget.calls, budget.cost if budget.is_cost_known else None
-    found = Resolution(agents=findings, model_calls=calls, spent_usd=cost, warnings=warnings, summary=work.summary)
+    found = Resolution(
+        agents=findings,
+        model_calls=calls,
+        spent_usd=cost,
+        warnings=warnings,
+        summary=work.summary,
+        campaigns=tuple(work.campaigns),
+    )
     return found, lock
 
 
@@ -144,6 +151,7 @@ class _Resolver:
     learned: Mapping[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     targeted: set[tuple[str, str]] = field(default_factory=set)
     summary: str | None = None
+    campaigns: list[Campaign] = field(default_factory=list)
 
     def search(self, agents: Sequence[str]) -> list[AgentSearch]:
         loaded, request, selection = self.loaded, self.request, self.selection
@@ -215,6 +223,8 @@ class _Resolver:
             self.warnings.append(f"`{agent}` was not optimised for `{model}`: {fault.cause}; {fault.fix}")
             return None
         self.budget.charge(result.campaign, result.model_calls, result.spent_usd)
+        if result.finished:
+            self.campaigns.append(result)
         if result.accepted and result.variant:
             self.learned[agent].append(result.variant)
         elif result.finished:

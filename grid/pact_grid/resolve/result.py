@@ -7,6 +7,7 @@ from pydantic import Field
 
 from pact.verdicts.proof import Retention
 from pact.verdicts.verdict import Verdict
+from pact_grid.optimize.result import Campaign
 from pact_grid.plan.matrix import Candidate
 from pact_grid.protocol.axes import CandidateKey, with_precision
 from pact_grid.protocol.plan import FrozenModel
@@ -166,6 +167,8 @@ class Resolution(FrozenModel):
     warnings: tuple[str, ...] = ()
     summary: str | None = None
     """The run that puts the candidates side by side."""
+    campaigns: tuple[Campaign, ...] = ()
+    """Those that `--optimize` finished."""
 
     @property
     def runs(self) -> list[str]:

@@ -55,6 +55,13 @@ def make_bundle(loaded: LoadedWorkspace) -> bytes:
     return archive
 
 
+def marked_for(job: str, bundle: bytes) -> bytes:
+    """The bundle with other bytes for each job. Jobs that send the same bytes share one folder on a node."""
+    with zipfile.ZipFile(buffer := io.BytesIO(bundle), "a") as archive:
+        archive.comment = job.encode()
+    return buffer.getvalue()
+
+
 def left_behind(loaded: LoadedWorkspace) -> str | None:
     """A warning of the files that are not sent, where the workspace has code that could miss them."""
     if not runs_code(loaded.written.data()):

@@ -10,7 +10,7 @@ from typing import Any
 
 from pact.loader import LoadedWorkspace
 from pact_grid.store.store import Store
-from pact_grid.submit.bundle import host_flags, make_bundle, root_in_bundle
+from pact_grid.submit.bundle import host_flags, make_bundle, marked_for, root_in_bundle
 from pact_grid.submit.launch import Head, launch, upload, why_refused
 from pact_grid.submit.remote_runs import fetch_run, head_for
 
@@ -28,9 +28,17 @@ class RemoteResult:
 
 
 def run_on_head(
-    loaded: LoadedWorkspace, address: str, arguments: Sequence[str], store: Path | None, say: Callable[[str], None]
+    loaded: LoadedWorkspace,
+    address: str,
+    arguments: Sequence[str],
+    store: Path | None,
+    say: Callable[[str], None],
+    writes_files: bool = False,
 ) -> RemoteResult:
-    """Runs `pact` there, or follows the job that runs the same command on the same files, as after a disconnection."""
+    """Runs `pact` there, or follows the job that runs the same command on the same files, as after a disconnection.
+
+    A command that `writes_files` in the workspace gets a copy that no other job has had.
+    """
     bundle, root = make_bundle(loaded), root_in_bundle(loaded)
     head = head_for(loaded, address, store, say)
     command = ["-C", f"./{loaded.source.relative_to(loaded.root)}", *arguments, *host_flags(loaded), "--json"]
@@ -38,7 +46,7 @@ def run_on_head(
     jobs = ((name, head.dashboard.job(name)) for name in (f"{stem}-{number}" for number in count(1)))
     job, found = next((name, found) for name, found in jobs if found.status == "LOST" or not found.ended)
     if found.status == "LOST":
-        launch(head, job, upload(head, bundle, say), root, command)
+        launch(head, job, upload(head, marked_for(job, bundle) if writes_files else bundle, say), root, command)
     say(f"following the job {job}; if you leave, it goes on, and the same command finds it again")
     shown = 0
     for found in head.dashboard.watch(job):  # noqa: B007

@@ -17,6 +17,7 @@ from typing import IO
 from pact.errors import PactError, refusal
 from pact_grid.isolation.privacy import scrub
 from pact_grid.isolation.processes import kill_group, watched
+from pact_grid.protocol.job_variables import USER_HOME
 
 Say = Callable[[str], None]
 """Shows one line of progress."""
@@ -30,7 +31,8 @@ _NOT_PASSED_ON = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_R
 
 def user_cache() -> Path:
     """The folder of all that PACT keeps for a user and can make again."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pact").absolute()
+    home = Path(os.environ.get(USER_HOME) or Path.home())
+    return Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache", "pact").absolute()
 
 
 def is_whole(folder: Path) -> bool:
