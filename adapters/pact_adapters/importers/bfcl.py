@@ -27,9 +27,10 @@ class BfclImporter:
     """The format `bfcl`: reads questions as a suite whose cases have their own tools, and an agent to answer them."""
 
     def recognises(self, given: Given) -> bool:
-        if not re.match(r'\s*\{"id":', given.text):
+        line = given.text.lstrip().partition("\n")[0].strip()
+        if not (line.startswith("{") and line.endswith("}") and '"question"' in line):
             return False
-        first = jsonl_tree(given.text.lstrip().partition("\n")[0], str(given.path)).plain()[0]
+        first = jsonl_tree(line, str(given.path)).plain()[0]
         return isinstance(first.get("question"), list) and ("function" in first or "involved_classes" in first)
 
     def read(self, given: Given, draft: Draft) -> None:
@@ -147,17 +148,19 @@ def _call(call: Part, tools: dict[str, dict[str, Any]]) -> dict[str, Any] | None
 
 def _fields(written: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     """Arguments, or an object's fields, each of which BFCL writes as the list of its right values."""
-    return {name: _pattern(values, schema.get("properties", {}).get(name, {})) for name, values in written.items()}
+    properties, required = schema.get("properties", {}), schema.get("required") or ()
+    return {name: _pattern(values, properties.get(name, {}), name in required) for name, values in written.items()}
 
 
-def _pattern(values: Any, schema: dict[str, Any]) -> Any:
+def _pattern(values: Any, schema: dict[str, Any], is_required: bool) -> Any:
     if not isinstance(values, list) or not values:
         return values
     choices = [_value(value, schema) for value in values if value != _LEFT_OUT]
     if _LEFT_OUT not in values:
         return choices[0] if len(choices) == 1 else {ANY_OF: choices}
     # BFCL takes an empty text or list for one that is left out.
-    return {ANY_OF: [*choices, [] if schema.get("type") == "array" else ""], OPTIONAL: True}
+    choices.append([] if schema.get("type") == "array" else "")
+    return {ANY_OF: choices} if is_required else {ANY_OF: choices, OPTIONAL: True}
 
 
 def _value(value: Any, schema: dict[str, Any]) -> Any:
