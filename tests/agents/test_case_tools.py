@@ -89,7 +89,7 @@ def test_what_no_model_could_pass_is_refused_before_any_call(tmp_path, serve, ca
     server = serve(calls_the_last)
 
     with pytest.raises(PactError) as caught:
-        run(with_cases(tmp_path, server, [CASE, case], {"max_steps": 3}, tools={"spare": {"canned": "No."}}))
+        run(with_cases(tmp_path, server, [CASE, case], tools={"spare": {"canned": "No."}}))
 
     assert caught.value.diagnostics[0].rule == rule and not server.requests
 

@@ -181,7 +181,7 @@ class Planner:
         external = candidate.remote or strategy.app
         is_asked = candidate.kind != CellKind.GIVEN
         has_adapter = is_asked and not external
-        if has_adapter and not candidate.raw:
+        if has_adapter and (candidate.variant == BASE or not candidate.raw):
             self._tool_names.require_known(candidate.agent, strategy, suite, plan.checks, cases)
         models = self._bind_models(candidate, strategy, plan)
         bound, bindings = models[None], [each.binding for each in models.values()]
