@@ -14,10 +14,12 @@ from pact_grid.plan.estimate import Estimate
 from pact_grid.protocol.axes import CELL_AXES, with_precision
 from pact_grid.protocol.plan import REFERENCE
 from pact_grid.protocol.text import counted, dollars, escape_controls, percent, span
+from pact_grid.report.breakdowns import breakdown_tables
 from pact_grid.report.failure_causes import cause_lines
 from pact_grid.results.report import CellReport, Report
 
 _COLOURS = {"PASS": "bold green", "FAIL": "bold red", "UNDECIDED": "bold yellow", "UNSUPPORTED": "dim"}
+_FIGURES = ("score", "agreement", "trials/s", "cases", "needs")
 _SPANS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 _EMULATED = {"tools": "tools by prompt (emulated)", "structured_output": "output validated and retried (emulated)"}
 FLAGS = {
@@ -75,15 +77,22 @@ def show_report(report: Report) -> Text:
     """A report as text, with a table for each agent and suite."""
     lines = [styled(f"Portability Report: {report.workspace or 'workspace'}, run {report.run}", "bold")]
     for title, rows in suite_tables(report):
-        lines += [Text(), styled(title, "bold underline"), *table(rows, right=[6, 9])]
+        lines += [Text(), styled(title, "bold underline"), *table(rows, right=_figures(rows[0]))]
     if causes := [*cause_lines(report.cells)]:
         lines += [Text(), styled("Faults in tool calls", "bold underline"), *map(styled, causes)]
     remarks = (styled(line, "" if line == _totals(report) else "yellow") for line in closing_lines(report))
     return stacked([*lines, Text(), *remarks])
 
 
+def _figures(header: Sequence[str]) -> list[int]:
+    return [number for number, name in enumerate(header) if name in _FIGURES]
+
+
 def suite_tables(report: Report) -> Iterator[tuple[str, list[list[str]]]]:
-    """For each agent and suite, a title and the cells, the best first. A column that says nothing is empty."""
+    """For each agent and suite, a title and the cells, the best first, and then their breakdowns.
+
+    A column that says nothing is empty.
+    """
     many_adapters = any(cell.adapter != REFERENCE for cell in report.cells)
     ranked = sorted(report.cells, key=lambda c: (c.agent, c.suite, list(_COLOURS).index(c.verdict), -(c.score or 0)))
     for (agent, suite), group in groupby(ranked, key=lambda cell: (cell.agent, cell.suite)):
@@ -99,6 +108,7 @@ def suite_tables(report: Report) -> Iterator[tuple[str, list[list[str]]]]:
         header = ["variant", "model", *served, adapter, "verdict", score, level, memory, speed, cost, ""]
         title = f"{agent} × {suite}, needs {cells[0].min_score * 100:g}%{basis}"
         yield title, [header, *(_row(cell, many_adapters, bool(cost)) for cell in cells)]
+        yield from breakdown_tables(cells, report.by)
 
 
 def closing_lines(report: Report) -> Iterator[str]:

@@ -14,7 +14,7 @@ def with_constant_doubts(plan: Plan, cells: Sequence[CellReport], pasts: Sequenc
     """The cells, with that doubt added. A suite may ask for one answer if the option passes another with others."""
     bars = [max(cell.min_score, planned.baseline_bar or 0) for cell, planned in zip(cells, plan.cells, strict=True)]
     passes = [number for number, cell in enumerate(cells) if cell.verdict == "PASS"]
-    constants = {n: sufficient_answer(pasts[n].tally, pasts[n].answers, bars[n]) for n in passes}
+    constants = {n: _sufficient(pasts[n], bars[n]) for n in passes}
     by_option: dict[tuple[str, CandidateKey], set[int | None]] = defaultdict(set)
     for number in passes:
         by_option[_option(cells[number])].add(constants[number])
@@ -32,6 +32,13 @@ def with_constant_doubts(plan: Plan, cells: Sequence[CellReport], pasts: Sequenc
             continue
         found[number] = cell.model_copy(update={"proven": False, "doubts": {"constant": doubt} | cell.doubts})
     return found
+
+
+def _sufficient(past: CellHistory, bar: float) -> int | None:
+    """An answer that alone meets the suite's bar; or if only its checks have bars, all of those."""
+    held = [(past.tally, bar)] if bar else [(part, own.min_score) for own, part in past.tally.bars_alone()]
+    answers = {sufficient_answer(tally, past.answers, least) for tally, least in held}
+    return answers.pop() if len(answers) == 1 else None
 
 
 def _option(cell: CellReport) -> tuple[str, CandidateKey]:
