@@ -37,19 +37,8 @@ from pact.verdicts.sample import COPY, SHOWN, Sample
 
 _NUMBER_BITS = 24
 _LABELS_READ = 1000
-_NO_LABELS = (
-    USER_SCRIPT,
-    FIRST_STATE,
-    TURNS,
-    TOOL_RESULTS,
-    MEDIA,
-    APPROVALS,
-    LABELLED_BY,
-    VARIABLES,
-    CHOICES,
-    RIGHT_ANSWERS,
-    CASE_TOOLS,
-)
+_GIVEN = (TURNS, TOOL_RESULTS, MEDIA, APPROVALS, VARIABLES, CHOICES, CASE_TOOLS, USER_SCRIPT, FIRST_STATE)
+_NO_LABELS = (*_GIVEN, LABELLED_BY, RIGHT_ANSWERS)
 _ENDS = " .!?…。！？\"'`*“”‘’"
 # Scripts that are written without spaces count by the character.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S")

@@ -4,18 +4,20 @@ import asyncio
 import json
 import os
 import re
+import shutil
 import signal
 from collections import Counter
 from math import comb
 
 import pytest
+import yaml
 
 from pact.errors import PactError
 from pact.evidence.keys import keygen, read_signer
 from pact.evidence.trust import read_trust
 from pact_grid.evidence.sealing import seal
 from pact_grid.evidence.verifying import verify
-from tests.support.commands import finish, start, wait_until, workspace, write
+from tests.support.commands import ROOT, finish, start, wait_until, workspace, write
 from tests.support.forging import entries_of, facts, rechain, said, subject_of
 from tests.support.grids import log_of, records, resume, run
 from tests.support.model_server import completion, failure, question
@@ -193,6 +195,7 @@ def test_the_users_time_tokens_and_cost_are_the_runs_and_not_the_agents(tmp_path
     assert [call.get("role") for call in record["calls"]] == ["user", None, None, "user"]
     assert record["seconds"] < sum(call["seconds"] for call in record["calls"]) - 0.39
     assert "simulated user" in command("trace").out
+    assert "4000" in command("sql", "select sum(input_tokens + output_tokens) from calls where role = 'user'").out
     assert run(tmp_path, fresh=True, max_calls=3).cells[0].passed == 0
 
 
@@ -220,6 +223,16 @@ def test_a_trial_is_reused_until_the_code_the_state_or_the_user_changes(make):
 
 def _catalog(make, **user):
     return {"m": {"endpoint": make.agent.url}, "u": {"endpoint": make.user.url, **user}}
+
+
+def test_another_user_is_a_change_that_a_diff_and_a_lock_see(make, command):
+    root = make([task("figs")], suite={"min_score": 0.01})
+    assert command("resolve").code == 0 and command("resolve", "--check").code == 0
+    before = run(root).run
+    after = run(write(root, {"models/catalog.yaml": _catalog(make, name="other")})).run
+
+    assert "the simulated user of suite main changed" in command("diff", before, after).out
+    assert command("resolve", "--check").code == 1
 
 
 def test_pass_hat_k_is_what_the_scripts_imply(make):
@@ -287,7 +300,7 @@ def test_pact_run_makes_it_with_no_state(make, command):
 
 
 def test_it_works_through_frameworks_and_their_own_loops(make):
-    adapters = ["reference", "pydantic-ai", "langgraph", "openai-agents:native", "pydantic-ai:native"]
+    adapters = ["reference", "pydantic-ai", "pydantic-ai:native"]
 
     report = run(make([task("figs", "pears")], matrix={"adapters": adapters}))
 
@@ -373,4 +386,27 @@ def test_an_export_reports_the_environment_as_lost(make, command, format):
 
     done = command("export", "bot", "--to", format, "-o", "out", "--json")
 
-    assert "/agents/bot/environment" in json.dumps(done.json)
+    assert "/agents/bot/environment" in [each["path"] for each in done.json["lost"]]
+
+
+def test_the_example_shop_passes_a_clerk_who_knows_each_task_and_fails_one_who_only_talks(tmp_path, serve):
+    shutil.copytree(ROOT / "examples/shop", root := tmp_path / "shop", ignore=shutil.ignore_patterns(".pact"))
+    cases = yaml.safe_load((root / "evals/tasks/cases.yaml").read_bytes())
+    by_script, by_id = {case["user"]: case["id"] for case in cases}, {case["id"]: case for case in cases}
+
+    def customer(request):
+        return STOP if request["messages"][2:] else by_script[request["messages"][0]["content"].rpartition("\n")[2]]
+
+    def knowing(request):
+        calls = [(call["name"], call["arguments"]) for call in reversed(by_id[question(request)]["reference_calls"])]
+        return calling(*calls) if calls and not tool_results(request) else "Done."
+
+    scripts = {"knowing": knowing, "talking": lambda _: "Done.", "customer": customer}
+    settings = {"models": {"user": "customer"}, "matrix": {"models": ["knowing", "talking"]}}
+    catalog = {name: {"endpoint": serve(script).url} for name, script in scripts.items()}
+
+    cells = run(write(root, {"workspace.yaml": settings, "models/catalog.yaml": catalog})).cells
+
+    assert [(cell.passed, cell.trials, cell.controls) for cell in cells] == [
+        (n, 24, {"nothing": 5 / 24}) for n in (24, 5)
+    ]

@@ -27,7 +27,7 @@ class AgentRequirement:
     met: bool
     """Whether the host binds it, or the environment sets it."""
     variants: tuple[str, ...]
-    """Those that need it. None do where only a judge of its evals does."""
+    """Those that need it. None do where only a judge or a simulated user of its evals does."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _listed(loaded: LoadedWorkspace, name: str, path: str) -> DiscoveredAgent:
     for variant in variants:
         for need in _needs(loaded, name, variant):
             users.setdefault(need, {})[variant] = None
-    for need in (need for judge in _judges(loaded, name) for need in _model_needs(loaded, judge)):
+    for need in (need for model in _eval_models(loaded, name) for need in _model_needs(loaded, model)):
         users.setdefault(need, {})
     base = variant_of(workspace, name, BASE)
     builder = StrategyBuilder(workspace, name, base, loaded.profile)
@@ -163,7 +163,11 @@ def _variables(*names: str | None) -> Iterator[tuple[str, str, bool]]:
     return (("variable", name, bool(secret_in(name))) for name in names if name)
 
 
-def _judges(loaded: LoadedWorkspace, agent: str) -> Iterator[str]:
+def _eval_models(loaded: LoadedWorkspace, agent: str) -> Iterator[str]:
+    """The judges of its suites, and the model that plays their users."""
+    cases = (loaded.cases[suite] for suite in loaded.workspace.agents[agent].contract.evals)
+    if (user := loaded.workspace.models.user) and any(each.scripted for each in cases):
+        yield user
     for suite in loaded.workspace.agents[agent].contract.evals:
         for check in loaded.checks(suite):
             if isinstance(check, JudgedCheck):

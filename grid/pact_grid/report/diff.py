@@ -248,6 +248,7 @@ def _parts(side: DiffedCell) -> list[tuple[str, Any]]:
         uses[use.metric] += 1
         checks[f"{use.metric} {uses[use.metric]}" if uses[use.metric] > 1 else use.metric] = use.data()
     grading = {"name": cell.suite, "checks": checks, "judges": judges, "caveat": plan.caveats().get(cell.suite)}
+    grading["user"] = side.user
     names = CandidateKey.of(cell)._replace(precision=side.result.served_precision)._asdict()
     return [
         (f"{cell.agent} {cell.variant}", strategy),

@@ -7,6 +7,7 @@ from typing import Any
 
 from pact.digests import digest
 from pact.evals.cases import LABELLED_BY, PROMOTED_FROM, case_from
+from pact.evals.state_check import References
 from pact.verdicts.paired import PairedComparison
 from pact_grid.protocol.plan import BoundTool, Cell, SuitePlan
 from pact_grid.protocol.text import counted
@@ -60,6 +61,15 @@ class DiffedCell:
     @property
     def tools(self) -> dict[str, BoundTool]:
         return self.run.plan.toolsets.get(self.cell.toolset or "", {})
+
+    @property
+    def user(self) -> dict[str, Any] | None:
+        """The model that plays the user."""
+        return self.run.plan.bindings[self.cell.user].identity() if self.cell.user else None
+
+    @property
+    def references(self) -> References:
+        return self.run.plan.references.get(self.cell.references or "", {})
 
     @property
     def policies(self) -> list[tuple[str, Any]]:
@@ -120,6 +130,11 @@ def _of_suite(pair: CellPair) -> Iterator[str]:
     for bar in was.bars() if pair.graded_alike else ():
         if bars[1].get(bar.place, 0) < bar.min_score:
             yield f"the min_score of `{bar.id}` in {suite} was lowered"
+    players = [(side.user, side.run.plan.strategies[side.cell.strategy].user) for side in (pair.before, pair.after)]
+    if pair.before.user and players[0] != players[1]:
+        yield f"the simulated user of {suite} changed"
+    if not pair.lost and any(pair.after.references.get(key, old) != old for key, old in pair.before.references.items()):
+        yield f"the reference calls of {suite} lead to other states"
     if pair.lost:
         yield f"{suite} has {counted(len(pair.lost), 'scored case')} gone or edited"
     moved = (was.min_score, was.confidence, bars[0]) != (now.min_score, now.confidence, bars[1])

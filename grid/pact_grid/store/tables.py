@@ -51,7 +51,7 @@ SCHEMAS = {
     | {"marks": _TEXT, "scores": pa.list_(_FLOAT)},
     "calls": _TRIAL
     | {"called": _TEXT, "request": _TEXT, "tries": _INT, "seconds": _FLOAT, "input_tokens": _INT}
-    | {"output_tokens": _INT, "cost_usd": _FLOAT, "error": _TEXT, "reused": _BOOL, "judge": _BOOL},
+    | {"output_tokens": _INT, "cost_usd": _FLOAT, "error": _TEXT, "reused": _BOOL, "judge": _BOOL, "role": _TEXT},
 }
 
 
@@ -95,7 +95,9 @@ class RunTables:
         for call in record.calls:
             sent = call.model, call.request, call.tries, call.seconds
             used = call.input_tokens, call.output_tokens, call.cost_usd
-            self._tables["calls"].add(*trial, *sent, *used, call.error, call.reused, call.role is Role.JUDGE)
+            self._tables["calls"].add(
+                *trial, *sent, *used, call.error, call.reused, call.role is Role.JUDGE, call.role.value
+            )
 
     def _marks(self, record: AttemptRecord) -> tuple[str, list[float | None] | None]:
         rows, scores = self._history.cells[record.cell].rows, None
