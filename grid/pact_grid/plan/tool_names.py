@@ -78,7 +78,7 @@ class ToolNameValidator:
             entries = (entry for toolset in built.toolsets.values() for entry in toolset.offered.items())
             if any(entry == name or tool.mcp or tool.is_unbound for entry, tool in entries):
                 return True
-            if any(name in memory_tools(each.memory) for _, each in built.strategy.walk()):
+            if any(each.environment or name in memory_tools(each.memory) for _, each in built.strategy.walk()):
                 return True
         return not agents
 
