@@ -158,6 +158,7 @@ if TYPE_CHECKING:
     from pact_grid.report.listings import show_runs as show_runs
     from pact_grid.report.run_records import run_records as run_records
     from pact_grid.report.sections import Sections as Sections
+    from pact_grid.report.slices import SliceCase as SliceCase
     from pact_grid.report.slices import slice_cases as slice_cases
     from pact_grid.report.slices import slice_columns as slice_columns
     from pact_grid.report.slices import sliced as sliced
