@@ -15,6 +15,7 @@ _MIXED_BITS |= {"q3_k_l": 4.4, "q3_k_m": 4.1, "q3_k_s": 3.6, "q2_k": 3.3}
 _SHORT_ROW_BITS = {"q6_k": 8.5, "q5_k_m": 6.5, "q5_k_s": 6.1, "q4_k_m": 6.1, "q4_k_s": 5.7}
 _SHORT_ROW_BITS |= {"q3_k_l": 5.3, "q3_k_m": 5.1, "q3_k_s": 4.6, "q2_k": 4.8, "iq4_xs": 4.7}
 """Where rows do not divide into blocks of 256, the quantiser falls back on types with blocks of 32."""
+_NOT_CONVERTIBLE = "NotImplementedError|is not supported|Can not map tensor"
 _BESIDE_THE_MATRICES = 2**24
 """The tokenizer, and the norms, which stay in float32."""
 
@@ -52,7 +53,7 @@ class GgufConversion:
         quantizer = (is_here and quantizer_command(install)) or ["llama-quantize"]
         whole = precision if precision in DTYPES else weights.precision
         convert = partial(_convert, converter, whole)
-        steps = [PrepareStep(f"converting to GGUF at {whole}", f"{whole}.gguf", convert, "NotImplementedError|ERROR:")]
+        steps = [PrepareStep(f"converting to GGUF at {whole}", f"{whole}.gguf", convert, _NOT_CONVERTIBLE)]
         if precision != whole:
             quantise = partial(_quantise, quantizer, precision)
             steps.append(PrepareStep(f"quantising to {precision}", f"{precision}.gguf", quantise))
