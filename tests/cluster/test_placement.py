@@ -49,7 +49,7 @@ def model(tmp_path, name, gib=0, serving=None, limits=None, **script):
 
 def nodes_of(cluster, said, name):
     names = {short: node for node, short in cluster.ids.items()}
-    return [names[short] for short in re.findall(rf"starting vllm for {name} on node (\w+)", said)]
+    return [names[short] for short in re.findall(rf"starting vllm for {name}(?: \(\w+\))? on node (\w+)", said)]
 
 
 def flag(started, name):
