@@ -59,6 +59,22 @@ def test_a_model_whose_replies_are_all_empty_fails_the_gate(tmp_path, serve, com
     assert result.code == 1 and "every reply is empty" in result.out
 
 
+@pytest.mark.parametrize(
+    ("reply", "status", "said"),
+    [
+        (lambda: '<tool_call>{"name": "tide", "arguments": {"port": "Brest"}}</tool_call>', "ok", "PACT reads it"),
+        (lambda: 'CALL "tide" WITH Brest', "missing", "a parser for this model's tool calls"),
+        (lambda: failure(400, "m does not support tools"), "missing", "--enable-auto-tool-choice"),
+    ],
+)
+def test_a_server_without_a_parser_for_calls_is_told_from_a_model_that_makes_none(tmp_path, serve, reply, status, said):
+    server = serve(lambda request: reply() if "tools" in request and not tool_results(request) else "At noon.")
+
+    tools = tried(workspace(tmp_path, server.url, 1))["tools"]
+
+    assert tools.status == status and said in f"{tools.detail} {tools.fix}"
+
+
 def test_a_context_that_is_shorter_than_the_catalogues_is_broken(tmp_path, serve):
     server = serve()
     server.pages["/api/ps"] = {"models": [{"name": "m:latest", "context_length": 4096}]}

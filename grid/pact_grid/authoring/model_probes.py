@@ -138,10 +138,17 @@ def _tools(tools: _Outcome, plain: _Outcome) -> _Finding:
     by_prompt = "give the model `capabilities: {tool_calling: prompt}`"
     if not tools.answer:
         return "missing", tools.cause, by_prompt
-    in_prompt = "tools" in tools.cell.emulated or Quirk.NO_TOOLS in tools.calls[0].adapted
-    how = "in the prompt" if in_prompt else "natively"
+    quirks = tools.calls[0].adapted
+    how = "in the prompt" if "tools" in tools.cell.emulated or Quirk.NO_TOOLS in quirks else "natively"
     if tools.answer.tool_uses:
-        return "ok", f"it calls a tool that is offered {how}", ""
+        left = "; the server leaves the call in the text, where PACT reads it" if Quirk.CALLS_IN_TEXT in quirks else ""
+        return "ok", f"it calls a tool that is offered {how}{left}", ""
+    if Quirk.NO_TOOLS in quirks:
+        fix = "let the server take tools (vLLM needs `--enable-auto-tool-choice` and a `--tool-call-parser`)"
+        return "missing", "the server refuses tools, and the model did not call one that was offered in the prompt", fix
+    if '"tide"' in tools.answer.text:
+        fix = "give the server a parser for this model's tool calls, or in Ollama a template with `.ToolCalls`"
+        return "missing", "its reply seems to hold a call, in a form that neither the server nor PACT reads", fix
     read = tools.calls[0].input_tokens
     if read and read == plain.calls[0].input_tokens:
         return "missing", "the server takes tools, and does not show them to the model", by_prompt
