@@ -7,22 +7,36 @@ from typing import Any
 from pact.harness.events import Message
 from pact.harness.replies import arguments_in
 
-_TOOLS_PROMPT = """You can call these tools:
+_TOOLS_PROMPT = """You have these tools, as function signatures:
+<tools>
+{tools}
+</tools>
+
+To call one, reply with only a JSON object of its name and arguments within <tool_call></tool_call> tags, \
+and wait for its result:
+<tool_call>
+{{"name": <function-name>, "arguments": <args-json-object>}}
+</tool_call>
+If you need no tool, or have the result, answer the user."""
+"""Close to the form that many small models are trained on. Told otherwise, they often make no call."""
+_FIRST_TOOLS_PROMPT = """You can call these tools:
 {tools}
 
 To call one, reply with only this, and wait for its result:
 <tool_call>{{"name": "TOOL_NAME", "arguments": {{"ARGUMENT": "VALUE"}}}}</tool_call>
 If you need no tool, or have the result, answer the user."""
+"""What the earliest stored runs sent. They resume and verify by it."""
 
 
-def with_tools_in_prompt(request: dict[str, Any]) -> dict[str, Any]:
+def with_tools_in_prompt(request: dict[str, Any], in_first_wording: bool = False) -> dict[str, Any]:
     """A chat request whose tools, earlier calls and their results are all text."""
     if "tools" not in request and all(message["role"] != "tool" for message in request["messages"]):
         return request
     messages, choice = _as_text(request["messages"]), request.get("tool_choice", "auto")
     if request.get("tools") and choice != "none":
-        listed = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in request["tools"])
-        prompt = _TOOLS_PROMPT.format(tools=listed)
+        tools = [tool["function"] for tool in request["tools"]] if in_first_wording else request["tools"]
+        listed = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
+        prompt = (_FIRST_TOOLS_PROMPT if in_first_wording else _TOOLS_PROMPT).format(tools=listed)
         if choice != "auto":
             prompt += f"\nNow call {'a tool' if choice == 'required' else choice['function']['name']}."
         messages = with_instruction(messages, prompt)

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from pact_grid.protocol.plan import Binding
+from pact_grid.tap.emulation import lower
 from tests.agents.test_logged_conversations import FERRY, LOG, logged
 from tests.support.commands import workspace
 from tests.support.grids import run
@@ -66,6 +68,18 @@ def test_an_agents_own_schema_is_never_left_out(tmp_path, serve):
     agent = {"contract": {"evals": ["main"], "io": {"output": {"type": "object"}}}}
 
     assert (run(workspace(tmp_path, {"m": model}, 1, agent)).cells[0].errors, len(server.requests)) == (1, 1)
+
+
+def test_tools_by_prompt_are_offered_as_small_models_know_them_and_as_before_in_a_stored_plan(tmp_path, serve):
+    server = serve()
+    model = {"endpoint": server.url, "capabilities": {"tool_calling": "prompt"}}
+    run(workspace(tmp_path, {"m": model}, 1, {"tools": {"ferry": FERRY}}))
+    stored = Binding(model="m", emulated=("tools",), concurrency=1, worker_concurrency=1, timeout=1, retries=0)
+
+    former = lower({"messages": LOG[:1], "tools": [{"type": "function", "function": {"name": "ferry"}}]}, stored)
+
+    assert '<tools>\n{"type": "function", "function": {"name": "ferry"' in server.requests[0]["messages"][0]["content"]
+    assert former["messages"][0]["content"].startswith('You can call these tools:\n{"name": "ferry"}\n\nTo call one')
 
 
 def test_a_stream_goes_without_the_options_that_its_server_refuses(tmp_path, serve, command):

@@ -115,6 +115,8 @@ class Binding(FrozenModel):
     cost: Cost | None = None
     emulated: tuple[str, ...] = ()
     """What the tap carries out itself: `stop`, `tools`."""
+    tools_wording: Literal[1, 2] = 1
+    """Which text offers tools in the prompt. A stored plan that does not say had the first."""
     refused: tuple[str, ...] = ()
     """Settings that the server would ignore."""
     constrains: Literal["objects", "anything", "grammar"] | None = None

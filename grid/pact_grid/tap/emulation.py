@@ -37,7 +37,7 @@ def lower(request: dict[str, Any], binding: Binding, opaque: Sequence[OpaquePart
     if "stop" in binding.emulated:
         sent.pop("stop", None)
     if "tools" in binding.emulated:
-        sent = with_tools_in_prompt(sent)
+        sent = with_tools_in_prompt(sent, in_first_wording=binding.tools_wording == 1)
     is_tried = binding.may_constrain and has_ruling_schema(sent)
     if (form := sent.get("response_format")) and form.get("type") != "text" and not is_tried:
         _constrain(sent, form.get("json_schema", {}).get("schema") or {"type": "object"}, binding)
