@@ -3,9 +3,9 @@
 import pytest
 
 from pact_grid.exchange.exporting import ExportChoice, export_agent
-from pact_grid.tap.adapting import quirks_named_in
 from pact_grid.workspaces import open_workspace
 from tests.exchange.test_program import answered
+from tests.grid.test_adapting import adapted_after
 from tests.support.commands import workspace
 from tests.support.grids import run
 from tests.support.model_server import failure, question
@@ -34,7 +34,7 @@ def without_tools(request):
     ],
 )
 def test_only_a_refusal_of_all_tools_counts(said, is_of_all_tools):
-    assert ("no_tools" in quirks_named_in(said)) == is_of_all_tools
+    assert ("no_tools" in adapted_after(said)) == is_of_all_tools
 
 
 def test_the_call_is_made_and_reported_and_an_export_sends_the_same(tmp_path, serve):
