@@ -10,6 +10,7 @@ from pact.errors import PactError, refusal
 from pact.exchange.exporter import Runnable
 from pact.harness.adaptations import ADAPTATIONS, adapted
 from pact.ir.families import Quirk
+from pact.ir.precision import DTYPES
 from pact.ir.strategy import Strategy, built_in_graph
 from pact.loader import LoadedWorkspace
 from pact_grid.asking import one_candidate
@@ -112,7 +113,7 @@ def _logged(locked: LockEntry, store: Store) -> Binding | None:
 def _bound(loaded: LoadedWorkspace, candidate: Candidate, locked: LockEntry | None) -> Binding:
     engine, decoding = (locked and locked.engine) or "auto", candidate.strategy.decoding()
     context = loaded.workspace.agents[candidate.agent].contract.context
-    node, installed = _node(loaded, candidate.model, locked)
+    node, installed = _node(loaded, candidate, locked)
     on = partial(bind, loaded, candidate.model, decoding, engine=engine, max_gpus=None, least_context=context)
     try:
         bound = on([replace(node, engines=installed)], precision=candidate.precision)
@@ -128,8 +129,11 @@ def _bound(loaded: LoadedWorkspace, candidate: Candidate, locked: LockEntry | No
     return bound.binding
 
 
-def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> tuple[NodeSurvey, dict[str, Install]]:
+def _node(
+    loaded: LoadedWorkspace, candidate: Candidate, locked: LockEntry | None
+) -> tuple[NodeSurvey, dict[str, Install]]:
     """This machine, as if it had all that the model needs; and those of these engines that a run here would have."""
+    model = candidate.model
     node, serving = survey_node(wanted_models(loaded, [model])), loaded.catalog[model].serving
     assumed = {name: usual_install(name) for name in working_engines()}
     engines, gpus = assumed | dict(node.engines), int(serving.gpus or 0) + bool(serving.gpus)
@@ -139,9 +143,13 @@ def _node(loaded: LoadedWorkspace, model: str, locked: LockEntry | None) -> tupl
         engines[locked.engine] = install if install.version == version else Install(install.command, version, devices)
         gpus = gpus or "cpu" not in engines[locked.engine].devices
     installed = {name: engines[name] for name in node.engines}
+    obstacles = dict(node.models[model].obstacles)
     if locked:
-        # What keeps this machine's engine from preparing them did not keep the locked one.
-        node = replace(node, models={model: replace(node.models[model], obstacles={})})
+        obstacles.clear()  # What keeps this machine's engine from preparing the weights did not keep the locked one.
+    elif candidate.precision in (None, *DTYPES):
+        # Only an engine that is here can say whether it knows them, and others need no prepare step.
+        obstacles |= dict.fromkeys(assumed.keys() - installed.keys(), "it is not installed")
+    node = replace(node, models={model: replace(node.models[model], obstacles=obstacles)})
     imagined = replace(
         node,
         memory=_UNLIMITED_MEMORY,
