@@ -18,7 +18,7 @@ def cause_lines(cells: Sequence[CellReport]) -> Iterator[str]:
             kinds[each.cause.replace("_", " ")] += each.trials
             if each.argument is not None:
                 arguments[f"{each.tool}({each.argument})"] += each.trials
-        name = ", ".join(str(value) for axis in differing if (value := getattr(cell, axis)))
+        name = ", ".join(dict.fromkeys(filter(None, (getattr(cell, axis) for axis in differing))))
         yield f"{name}: {_ranked(kinds)}"
         if arguments:
             yield f"  arguments that fail most: {_ranked(arguments, _ARGUMENTS_SHOWN)}"
