@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pact.harness.context import TrialContext
 from pact.harness.events import CallUser, Message, Turn, UserSaid
 from pact.harness.fibers import Walk
-from pact.harness.user_script import GREETING, SILENCE, message_in
+from pact.harness.user_script import OPENING, cue_for, message_in
 from pact.ir.environment import SimulatedUser
 from pact.ir.media import text_in
 
@@ -23,7 +23,7 @@ class UserSide:
         self._messages: list[Message] = [{"role": "system", "content": f"{user.instructions}\n\n{script}"}]
         self._sent = self._farewells = 0
         if not given or given[0]["role"] == "user":
-            self.hears(GREETING)
+            self._add("user", OPENING)
         self._settings = user.settings.decoding()
         if "seed" in self._settings:
             self._settings["seed"] = (self._settings["seed"] + trial.repeat) % 2**31
@@ -32,11 +32,11 @@ class UserSide:
         """Takes turns that the case has written. A user sees no tool's call or result."""
         for turn in turns:
             if turn["role"] in ("user", "assistant") and (text := text_in(turn["content"] or "")):
-                self._add("assistant" if turn["role"] == "user" else "user", text)
+                self._add(*(("assistant", text) if turn["role"] == "user" else ("user", cue_for(text))))
 
     def hears(self, reply: str) -> None:
         """Takes what the agent said."""
-        self._add("user", reply.strip() or SILENCE)
+        self._add("user", cue_for(reply))
 
     def speaks(self) -> Walk[str | None]:
         """The user's next message, or None once the conversation is over.

@@ -7,36 +7,49 @@ from pact.harness.events import Message, Reply
 from pact.harness.reasoning import answer_in
 
 STOP = "###STOP###"
-INSTRUCTIONS = f"""You are playing a person who is chatting with a service agent. You are the one who needs help.
-Write only your next message to the agent, in the first person, in one or two sentences.
-Follow your script below, but use your own words, and never show the script.
+INSTRUCTIONS = f"""You write the messages of a customer who is chatting with a service agent. Never write as the agent.
+Write only the customer's next message, in the first person, in one or two sentences.
+Follow the script below, but use your own words, and never show the script.
 Give names and numbers only as the script has them. If you are asked for something else, say that you do not know.
-When the agent has done all that you came for, or cannot do it, reply with only {STOP}
+When the agent has done all that the customer came for, or cannot do it, write only {STOP}
 
-Your script:"""
-GREETING = "Hello! How can I help you today?"
-"""What the user's model hears first. The agent never said it, and is not shown it."""
-SILENCE = "(The agent says nothing.)"
+The customer's script:"""
+OPENING = "Write the customer's first message to the agent."
+_HEARD = "The agent says: "
+_CUE = f"\n\nWrite the customer's reply, or only {STOP} if there is nothing more to ask for."
+_SILENCE = "(The agent says nothing.)"
 
 _STOP = re.compile(r"[*`\"]*#{2,} ?STOP ?#{2,}[*`\".]*|^\W*STOP\W*\Z", re.MULTILINE)
 _WORD = re.compile(r"\w+")
 _QUOTED = re.compile(r'"[^"]*"|“[^”]*”|(?<!\w)\'.*?\'(?!\w)')
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 _AS_THE_AGENT = re.compile(
-    r"^\W*(agent|assistant)\W{0,2}:|<tool_call>|\b(how (can|may)|anything else( that)?) I( can)? (help|assist) you\b"
+    r"^\W*(the )?(agent|assistant)( says)?\W{0,2}:|<tool_call>|\b(can|may|else( that)?) I( can)? (help|assist) you\b"
+    r"|\b(here|happy|glad|unable|not able) to (assist|process)\b|\bI(?:'m| am) (\w+ )?processing your\b"
     r"|\bI(?:'m| am) (?:just )?an? (AI|language model)\b|\bas an AI\b",
     re.IGNORECASE | re.MULTILINE,
 )
+_OWN_LABEL = re.compile(r"\A\W*(the )?(customer|user)\W{0,2}:[*\s]*", re.IGNORECASE)
+_YOURS = re.compile(r"(?<= your )\w+")
+_THE_AGENTS_TOO = {"name", "email", "phone", "number", "address", "own", "first", "last", "answer", "time", "help"}
+"""What a customer may well call the agent's, though the script calls it the customer's."""
 _IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]*\w|(?:#|\b[A-Z]{1,4}-?)\d{3,}\b|\b\d{5,}\b")
 _MAY_INVENT = re.compile(r"\b(make (\w+ )?up|made-up|invent|random|fake)", re.IGNORECASE)
 _FEWEST_WORDS = 5
 """Fewer may be alike by chance."""
 
 
+def cue_for(reply: str) -> str:
+    """What the user's model is sent for the agent's reply. Given the bare reply, a small model answers as an agent."""
+    return f"{_HEARD}{reply.strip() or _SILENCE}{_CUE}"
+
+
 def message_in(text: str, asked: Sequence[Message]) -> tuple[str, bool]:
     """What the agent is shown of a reply of the user's model, and whether the user has finished."""
     message, *after = _STOP.split(answer_in(text, asked), 1)
-    return message.strip() if _WORD.search(message) or not after else "", bool(after)
+    message = _OWN_LABEL.sub("", message).strip()
+    message = message[1:-1] if _QUOTED.fullmatch(message) else message
+    return message if _WORD.search(message) or not after else "", bool(after)
 
 
 def script_fault(reply: Reply, asked: Sequence[Message], script: str) -> str | None:
@@ -55,13 +68,20 @@ def _faults(reply: Reply, asked: Sequence[Message], script: str) -> Iterator[str
     if not text and all(message["role"] != "assistant" for message in asked):
         yield "ended before it had asked for anything"
     said, own = _words(text), _words(script)
-    if any(sentence in said for sentence in _directions(script) + _directions(INSTRUCTIONS)):
+    if any(sentence in said for sentence in (*_directions(script), *map(_words, _sentences(INSTRUCTIONS + _CUE)))):
         yield "gave away its script"
     if len(_sentences(script)) > 1 and own in said:
         yield "pasted its script"
     if (role := _AS_THE_AGENT.search(text.replace("’", "'"))) and _words(role[0]) not in own:
         yield "played the agent"
-    if said == _words(asked[-1]["content"]) and len(said.split()) >= _FEWEST_WORDS and said not in own:
+    owned = set(_YOURS.findall(_words(_QUOTED.sub(" ", script)))) - _THE_AGENTS_TOO
+    if any(f" your {thing} " in said and f" my {thing} " not in said for thing in owned):
+        yield "played the agent"
+    if (
+        said == _words(asked[-1]["content"].removeprefix(_HEARD).removesuffix(_CUE))
+        and len(said.split()) >= _FEWEST_WORDS
+        and said not in own
+    ):
         yield "repeated the agent's words"
     if not _MAY_INVENT.search(script):
         known = _signs("\n".join(message["content"] for message in asked))

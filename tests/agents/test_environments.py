@@ -61,7 +61,8 @@ def test_a_conversation_is_graded_by_the_state_that_it_leaves(make):
     assert list(offered["function"]["parameters"]["properties"]) == ["item"]
     assert "You want" not in json.dumps(make.agent.requests)
     heard = [message["content"] for message in max(make.user.requests, key=lambda r: len(r["messages"]))["messages"]]
-    assert heard[2:] == ["pears", "Done: 1", "figs", "Done: 2"]
+    firsts = [text.partition("\n")[0] for text in heard[2:]]
+    assert firsts == ["pears", "The agent says: Done: 1", "figs", "The agent says: Done: 2"]
 
 
 def test_a_case_may_have_a_plain_input_a_first_message_and_its_states_in_files(make):
@@ -154,7 +155,7 @@ def test_a_last_message_is_still_answered_and_so_is_the_question_that_it_leads_t
             return "Are you sure?"
         return "Anything else?" if tool_results(request) else calling(("add", {"item": "figs"}))
 
-    hasty = lambda request: ("yes" if question(request) == "Are you sure?" else "figs") + f" {STOP}"  # noqa: E731
+    hasty = lambda request: ("yes" if "Are you sure?" in question(request) else "figs") + f" {STOP}"  # noqa: E731
 
     assert graded(make([task("figs")], careful, hasty)) == (1, 0, 0, 0)
     assert len(make.user.requests) == 2
@@ -233,6 +234,14 @@ def test_another_user_is_a_change_that_a_diff_and_a_lock_see(make, command):
 
     assert "the simulated user of suite main changed" in command("diff", before, after).out
     assert command("resolve", "--check").code == 1
+
+
+def test_a_campaign_takes_such_tasks_and_a_measurement_leaves_their_user_out(make, weights, command):
+    root = make([task(f"item{n}") for n in range(16)])
+
+    assert command("optimize", "--optimizer", "random", "--budget", "300", "--json").json["model_calls"]
+    write(root, {"models/catalog.yaml": _catalog(make) | {"m": weights()}})
+    assert "its simulated user would be measured too" in command("measure").err
 
 
 def test_pass_hat_k_is_what_the_scripts_imply(make):
@@ -319,9 +328,9 @@ def test_a_run_that_is_killed_in_mid_conversation_goes_on_from_there(make):
     hangs = [True]
 
     async def pausing(request):
-        if hangs and question(request) == "Done: 1":
+        if hangs and "Done: 1" in question(request):
             await asyncio.sleep(2.05)  # A trial's steps are logged once it has lasted two seconds.
-        while hangs and question(request) == "Done: 2":
+        while hangs and "Done: 2" in question(request):
             await asyncio.sleep(0.05)
         return shopper(request)
 

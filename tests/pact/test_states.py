@@ -10,7 +10,7 @@ from pact.evals.cases import Case
 from pact.evals.state_check import FinalState
 from pact.harness.events import Answer, Reply
 from pact.harness.states import changed, changes_between
-from pact.harness.user_script import message_in, script_fault
+from pact.harness.user_script import cue_for, message_in, script_fault
 
 JSON = st.recursive(
     st.sampled_from([None, True, False, 0, 1, 1.0, "a"]),
@@ -72,7 +72,7 @@ AGENT = "Which order do you mean, please?"
 
 def fault(text, script=SCRIPT, finish="stop", spoken=True):
     earlier = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi."}] if spoken else []
-    asked = [{"role": "system", "content": script}, *earlier, {"role": "user", "content": AGENT}]
+    asked = [{"role": "system", "content": script}, *earlier, {"role": "user", "content": cue_for(AGENT)}]
     return script_fault(Reply(text, finish), asked, script)
 
 
@@ -84,10 +84,13 @@ def fault(text, script=SCRIPT, finish="stop", spoken=True):
         ({"text": "I want to", "finish": "length"}, "was cut off at a token limit"),
         ({"text": "###STOP###", "spoken": False}, "ended before it had asked for anything"),
         ({"text": "Hi! You want to cancel your order A101."}, "gave away its script"),
-        ({"text": "You are the one who needs help."}, "gave away its script"),
+        ({"text": "Never write as the agent."}, "gave away its script"),
         ({"text": "Cancel A101. Be rude.", "script": "Cancel A101. Be rude."}, "pasted its script"),
         ({"text": "Cancel it.\nAgent: It is cancelled."}, "played the agent"),
         ({"text": "Is there anything else I can help you with?"}, "played the agent"),
+        ({"text": "I am sorry, I am unable to assist with that request."}, "played the agent"),
+        ({"text": "I don't have any orders to cancel. Can I assist you with anything else?"}, "played the agent"),
+        ({"text": "I do not have any more information about your order."}, "played the agent"),
         ({"text": AGENT}, "repeated the agent's words"),
         ({"text": "It is order #4711."}, "made up a number or an address"),
         ({"text": "Write to me at kat@shop.example."}, "made up a number or an address"),
@@ -106,6 +109,7 @@ def test_a_user_who_surely_breaks_the_script_is_found_out(reply, found):
         {"text": "Please cancel my order A101 today.", "script": "Please cancel my order A101 today."},
         {"text": "My card ends in 123456.", "script": "Make up a card number."},
         {"text": "Cancel A101. ###STOP###", "spoken": False},
+        {"text": "What is your email? Your order form lost my order."},
         {"text": "###STOP###"},
     ],
 )
@@ -119,6 +123,7 @@ def test_a_user_who_may_be_keeping_it_is_let_be(reply):
         ("**###STOP###**", ("", True)),
         ("Yes. ### STOP ###", ("Yes.", True)),
         ("STOP my order", ("STOP my order", False)),
+        ('Customer: "Cancel it."', ("Cancel it.", False)),
     ],
 )
 def test_the_agent_is_never_shown_the_sign_that_ends_a_conversation(text, read):

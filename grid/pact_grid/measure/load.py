@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from pact.evals.cases import VARIABLES, CaseSetBuilder, case_from
+from pact.evals.cases import FIRST_STATE, VARIABLES, CaseSetBuilder, case_from
 from pact.ir.contract import Slo
 from pact.ir.profile import overlay
 from pact.ir.settings import Settings
@@ -53,7 +53,10 @@ def _plan_filling(store: Store, run: str, filling: str, context: int, concurrenc
     plan, cell = history.plan, history.plan.cells[0]
     suite, strategy = plan.suites[cell.suite], plan.strategies[cell.strategy]
     case = case_from(history.cases(cell.suite)[trial // suite.repeats])
-    builder, values = CaseSetBuilder(), {VARIABLES: case.fields[VARIABLES]} if VARIABLES in case.fields else None
+    builder, values = (
+        CaseSetBuilder(),
+        {name: case.fields[name] for name in (VARIABLES, FIRST_STATE) if name in case.fields},
+    )
     for number in range(concurrency):
         # Each starts differently, or they would share one place in the engine's cache.
         builder.add(f"{number}{_FILLER * (context - tokens - SPARE_TOKENS)} {case.input}", fields=values)

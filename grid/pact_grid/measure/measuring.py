@@ -68,7 +68,9 @@ def _measure(measured: MeasuredCell, store: Store, ceiling: int | None, no_ceili
         "filling": filling,
         "context": measured.context,
         "concurrency": measured.concurrency,
-        "offline": not any(tool.live for tools in plan.toolsets.values() for tool in tools.values()),
+        "offline": not any(
+            tool.live and not tool.is_method for tools in plan.toolsets.values() for tool in tools.values()
+        ),
     }
     try:
         usage = watch(order, None if no_ceiling else ceiling, on_gpu)

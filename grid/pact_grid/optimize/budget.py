@@ -57,6 +57,9 @@ class CampaignBudget(SharedBudget):
 def _unrecorded(history: History) -> int:
     """The most calls that trials with no record can have made: those in flight, and as many on their way back."""
     plan, pending = history.plan, sum(cell.tally.outcomes.count(Outcome.PENDING) for cell in history.cells)
-    turns = max(strategy.most_calls() for strategy in plan.strategies.values())
+    turns = max(
+        (each.most_calls() + 1) * (each.user.turns + 1) if each.user else each.most_calls()
+        for each in plan.strategies.values()
+    )
     judges = max(len(suite.judges) for suite in plan.suites.values())
     return min(pending, 2 * sum(binding.concurrency for binding in plan.bindings.values())) * (turns + judges)

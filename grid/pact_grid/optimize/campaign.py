@@ -87,6 +87,7 @@ def _open(setup: CampaignSetup, options: Options, stack: ExitStack) -> tuple[Run
     choosing = reflects is not False and not reflector
     reflectors = named_models(loaded) if choosing else filter(None, [reflector])
     models = [*setup.models, *judges_of(setup.settings), *reflectors]
+    models += filter(None, [loaded.workspace.models.user])
     selection = Selection(engine=request.engine, allowed_tools=request.allowed_tools)
     series = stack.enter_context(open_series(loaded, models, selection, options))
     if choosing:

@@ -36,7 +36,7 @@ from pact_grid.plan.support import obstacles, support_for, unfit_models, user_ob
 from pact_grid.plan.survey import ModelQuery, NodeSurvey
 from pact_grid.plan.tool_names import ToolNameValidator
 from pact_grid.plan.tools import ToolPlanner
-from pact_grid.plan.users import simulated_user, user_model
+from pact_grid.plan.users import simulated_user, user_model, users_of
 from pact_grid.protocol.plan import (
     REFERENCE,
     AgentPlan,
@@ -61,7 +61,7 @@ def models_to_find(
     names += [model for candidate, _ in crossings for model in candidate.other_models]
     for name, (settings, cases) in suites.items():
         names += judges_of(with_judges(loaded, name, settings, judge))
-        names += [user_model(loaded, name)] if cases.scripted else []
+        names += users_of(loaded, name, cases)
     return wanted_models(loaded, names)
 
 
@@ -87,6 +87,7 @@ class Planner:
         self._toolsets: dict[str, dict[str, BoundTool]] = {}
         self._tasks: dict[str, TaskResults] = {}
         """By suite and environment."""
+        self._environments: dict[str, int] = {}
 
     def plan(self, crossings: Sequence[tuple[Candidate, str]], suites: Suites) -> Plan:
         """Plans a cell for each crossing. Raises `PactError`, for all at once, where a model or tool cannot be had."""
@@ -258,7 +259,8 @@ class Planner:
         if not strategy.environments():
             return None
         (ref,) = strategy.environments()
-        if (key := digest([suite, cases.digest, ref])[-16:]) not in self._tasks:
+        # A number stands for the class, since a log whose bodies are withheld shows this key.
+        if (key := f"{suite} {self._environments.setdefault(ref, len(self._environments))}") not in self._tasks:
             self._tasks[key] = TaskChecker(self._loaded, ref, suite, [*map(build_check, plan.checks)]).results(cases)
         return key
 

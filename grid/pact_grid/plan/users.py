@@ -1,10 +1,16 @@
 """Which model plays the user of a suite's cases, and how."""
 
 from pact.errors import refusal
+from pact.evals.cases import CaseSet
 from pact.harness.user_script import INSTRUCTIONS
 from pact.ir.environment import SimulatedUser
 from pact.ir.profile import Profile
 from pact.loader import LoadedWorkspace
+
+
+def users_of(loaded: LoadedWorkspace, suite: str, cases: CaseSet) -> list[str]:
+    """The model that plays the user, if any of these cases has one."""
+    return [user_model(loaded, suite)] if cases.scripted else []
 
 
 def user_model(loaded: LoadedWorkspace, suite: str) -> str:

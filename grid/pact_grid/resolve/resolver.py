@@ -20,7 +20,7 @@ from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.plan.needs import TrialNeed, needs_of
 from pact_grid.plan.plan_warnings import never_reused
-from pact_grid.plan.users import user_model
+from pact_grid.plan.users import users_of
 from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Cell
 from pact_grid.protocol.stops import Stop, StopReason
@@ -162,7 +162,7 @@ class _Resolver:
         models = [c.model for pool in pools.values() for c in (*pool.candidates, *pool.spare) if not c.remote]
         for name in {suite for agent in agents for suite in loaded.workspace.agents[agent].contract.evals}:
             models += judges_of(with_judges(loaded, name, loaded.suite_settings(name), None))
-            models += [user_model(loaded, name)] if loaded.cases[name].scripted else []
+            models += users_of(loaded, name, loaded.cases[name])
         models += [request.baseline] if request.baseline else []
         measured = measurements(loaded.root, self.store)
         with open_series(loaded, dict.fromkeys(models), selection, self.options) as series:

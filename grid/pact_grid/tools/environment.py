@@ -67,6 +67,14 @@ class LiveEnvironment(LiveTool):
         self._object: Any = None
         self._in_order = asyncio.Lock()
 
+    async def make_within(self, seconds: float) -> None:
+        """Makes it ahead of a call, whose time is the agent's."""
+        try:
+            async with self._in_order, asyncio.timeout(seconds):
+                await self._made()
+        except TimeoutError:
+            raise ToolUnreachable(f"the environment was not made within {seconds:g} s") from None
+
     async def functions(self) -> dict[str, Function]:
         return await functions_of(type(await self._made()))
 

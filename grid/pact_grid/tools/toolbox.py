@@ -118,7 +118,9 @@ class Toolbox:
     ) -> tuple[LiveTool, AbstractAsyncContextManager[Any]]:
         """What answers the call, and what bounds such calls."""
         if session and bound.is_method:
-            return self._environment(bound, case, session, secrets), nullcontext()
+            environment = self._environment(bound, case, session, secrets)
+            await environment.make_within(bound.timeout)
+            return environment, nullcontext()
         key = f"{bound.entry} {bound.tool.model_dump_json()}"
         live, slots = self._shared_tool(key, bound)
         return await session.tool_for(key, bound, self._home_of(bound)) if session else live, slots
