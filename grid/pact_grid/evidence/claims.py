@@ -112,7 +112,7 @@ def _faults_of_binding(binding: LockEntry, runs: Mapping[str, ReplayedRun]) -> I
             ours = copy(past.tally)
             ours.settings = replace(ours.settings, level=level)
             kept = retention(ours, marks.tally, base.retain, marks.cut_short())
-            is_same = (base.model, base.variant) == (other.model, other.variant)
+            is_same = (base.model, base.precision, base.variant) == (other.model, other.precision, other.variant)
             if not is_same or not isclose(base.scores.get(cell.suite, -1), credited_score(marks)):
                 yield f"its baseline on `{cell.suite}` is not the one that was run"
             yield from _misstated(stated.retained, asdict(kept))

@@ -49,6 +49,7 @@ class CandidateEvaluator:
         self._baseline_cells = cells
         self.baseline = Baseline(
             model=candidate.model,
+            precision=planned.plan.cells[0].precision,
             variant=candidate.variant,
             optimised=self.screen.is_learned(candidate),
             retain=self.screen.request.retain or 1,

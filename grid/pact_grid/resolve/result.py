@@ -112,6 +112,7 @@ class Baseline(FrozenModel):
     """The model whose score a candidate must keep a share of, with its own scores."""
 
     model: str
+    precision: str | None = None
     variant: str
     optimised: bool
     retain: float
@@ -129,7 +130,8 @@ class Baseline(FrozenModel):
         asked = f"{self.retain * 100:g}% of that is asked"
         if self.cut_short:
             scores += f" (its {self.cut_short:,} trials that were cut off or empty count as passes; raise its limits)"
-        return f"the baseline is {self.variant} on {self.model} ({kind}), with {scores}; {asked}"
+        at = f" at {self.precision}" if self.precision else ""
+        return f"the baseline is {self.variant} on {self.model}{at} ({kind}), with {scores}; {asked}"
 
 
 class AgentResolution(FrozenModel):
