@@ -3,7 +3,7 @@
 import json
 import subprocess
 from argparse import ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
@@ -41,23 +41,31 @@ def promptfoo(folder: Path, url: str, trials: int) -> tuple[Timed, int]:
         "defaultTest": {"assert": [{"type": "equals", "value": "{{expected}}"}]},
         "tests": "file://cases.csv",
     }
+    # It exits with 100 if a test fails, which `timed` refuses. Its printed summary is sometimes missing.
+    return promptfoo_eval(folder, config, "--max-concurrency", AT_ONCE), trials
+
+
+def promptfoo_eval(folder: Path, config: Mapping[str, object], *flags: object, **env: str) -> Timed:
     (folder / "promptfooconfig.json").write_text(json.dumps(config))
     off = ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION")
-    env = {f"PROMPTFOO_DISABLE_{what}": "1" for what in off} | {"HOME": str(folder)}
-    flags = ("--max-concurrency", AT_ONCE, "--no-cache", "--no-table", "--no-progress-bar")
-    run = timed(_peers() / "promptfoo/promptfoo", "eval", *flags, cwd=folder, env=env)
-    # It exits with 100 if a test fails, which `timed` refuses. Its printed summary is sometimes missing.
-    return run, trials
+    env |= {f"PROMPTFOO_DISABLE_{what}": "1" for what in off} | {"HOME": str(folder)}
+    flags += ("--no-cache", "--no-table", "--no-progress-bar")
+    return timed(installed_peers() / "promptfoo/promptfoo", "eval", *flags, cwd=folder, env=env)
 
 
 def inspect_ai(folder: Path, url: str, trials: int) -> tuple[Timed, int]:
     write_cases(cases := folder / "cases.csv", echo_cases(trials))
-    inspect, env = _peers() / "inspect/bin/inspect", {"HOME": str(folder), "LOCAL_API_KEY": "none"}
-    flags = ["-T", f"cases={cases}", "-T", f"instructions={INSTRUCTIONS}", "--log-dir", folder / "logs"]
+    flags: list[object] = ["-T", f"cases={cases}", "-T", f"instructions={INSTRUCTIONS}"]
     flags += ["--model", "openai-api/local/echo", "--model-base-url", url, "--max-connections", AT_ONCE]
     flags += [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()]
+    return inspect_eval(folder, "echo", *flags, LOCAL_API_KEY="none")
+
+
+def inspect_eval(folder: Path, task: str, *flags: object, **env: str) -> tuple[Timed, int]:
+    inspect, env = installed_peers() / "inspect/bin/inspect", env | {"HOME": str(folder)}
     # Its live view and its buffer of running samples are for a person who watches.
-    run = timed(inspect, "eval", "inspect_task.py", *flags, "--display", "none", "--no-log-realtime", cwd=HERE, env=env)
+    flags += ("--log-dir", folder / "logs", "--display", "none", "--no-log-realtime")
+    run = timed(inspect, "eval", f"inspect_task.py@{task}", *flags, cwd=HERE, env=env)
     (log,) = (folder / "logs").glob("*.eval")
     results = timed(inspect, "log", "dump", "--header-only", log, env=env).json["results"]
     return run, round(results["completed_samples"] * results["scores"][0]["metrics"]["accuracy"]["value"])
@@ -77,8 +85,8 @@ def _messages(text: str) -> list[dict[str, str]]:
 
 
 @cache
-def _peers() -> Path:
-    return Path(subprocess.check_output([HERE / "install-peers"], text=True).strip())
+def installed_peers(*flags: str) -> Path:
+    return Path(subprocess.check_output([HERE / "install-peers", *flags], text=True).strip())
 
 
 def measure(name: str, endpoint: Endpoint, trials: int, rounds: int) -> Timed:

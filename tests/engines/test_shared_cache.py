@@ -1,93 +1,116 @@
-"""The scheduling of requests onto slots that share one cache. The server is scripted, and a token is 3 characters."""
+"""The scheduling of requests onto slots that share one cache. The server is scripted, and a token is one character."""
 
 import asyncio
 import json
+from os.path import commonprefix
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
-from pact_grid.tap.faults import UpstreamError, fault_for
+from pact_grid.tap.faults import UpstreamError
 from pact_grid.tap.shared_cache import SharedCache
-from pact_grid.tap.upstream import Upstream
+from pact_grid.tap.upstream import EngineAddress
 from tests.support.model_server import completion
 
-SLOTS, CONTEXT = 4, 1000
-FULL = '{"error": {"code": 500, "message": "Context size has been exceeded."}}'
+SLOTS, CONTEXT = 4, 3000
 
 
-class Server(Upstream):
-    """Like `llama-server`, it fails all requests when their answers fill its cache. `long` ones take 600 tokens."""
+class Server:
+    """Keeps, copies and empties slots as `llama-server` does. An answer to a `long` question takes 1,800 tokens."""
 
-    name = "m"
+    def __init__(self, disk_is_full=False):
+        self.slots, self.files, self.busy, self.disk_is_full = {}, {}, {}, disk_is_full
+        self.seen, self.computed, self.most_at_once = [], 0, 0
 
-    def __init__(self, takes_n=True):
-        self.seen, self.busy, self.loads, self.takes_n = [], [], [], takes_n
-
-    async def send(self, body):
-        self.seen.append(request := json.loads(body))
-        if "n" in request and (self.busy or not self.takes_n):
-            raise UpstreamError("request", "no")
-        question = request["messages"][-1]["content"]
-        self.busy.append(own := {"tokens": min(request.get("max_tokens", 9999), 600 if "long" in question else 5)})
-        self.loads.append(len(self.busy))
-        if sum(each["tokens"] for each in self.busy) > CONTEXT or "hopeless" in question:
-            for each in self.busy:
+    async def complete(self, http):
+        self.seen.append(request := await http.json())
+        slot, question = request["id_slot"], request["messages"][-1]["content"]
+        prompt = "".join(map(json.dumps, request["messages"]))
+        answer = min(request.get("max_tokens", CONTEXT), 1800 if "long" in question else 5)
+        self.computed += len(prompt) - len(commonprefix([prompt, self.slots.get(slot, "")]))  # noqa: RUF071
+        self.slots[slot], self.busy[slot] = prompt, (own := {"tokens": len(prompt) + answer})
+        self.most_at_once = max(self.most_at_once, len(self.busy))
+        if sum(each["tokens"] for each in self.busy.values()) > CONTEXT or "hopeless" in question:
+            for each in self.busy.values():
                 each["failed"] = True
-        for _ in range(5):
-            await asyncio.sleep(0)
-        self.busy = [each for each in self.busy if each is not own]
+        await asyncio.sleep(0.03)
+        del self.busy[slot]
         if "failed" in own:
-            raise fault_for(500, FULL, {})
-        return completion(question, usage=(len(json.dumps(request["messages"])) // 3, own["tokens"]))
+            del self.slots[slot]
+            return web.json_response({"error": {"code": 500, "message": "Context size has been exceeded."}}, status=500)
+        return web.json_response(completion(question, usage=(len(prompt), answer)))
 
-    async def close(self):
-        pass
+    async def act(self, http):
+        slot, action, file = int(http.match_info["slot"]), http.query["action"], (await http.json())["filename"]
+        if action == "save" and not self.disk_is_full:
+            self.files[file] = self.slots.get(slot, "")
+        elif action != "save":
+            self.slots.pop(slot, None)
+            if file in self.files and sum(map(len, (*self.slots.values(), self.files[file]))) <= CONTEXT:
+                self.slots[slot] = self.files[file]
+        return web.json_response({})
 
-    def primed(self):
-        return [(request["messages"][0]["content"], request["n"]) for request in self.seen if "n" in request]
 
+def ask(server, *runs, at_once=SLOTS, **settings):
+    """Each run has conversations of a system message and questions. It gives the last run's last answers."""
 
-def ask(server, prompts, at_once=SLOTS, **settings):
-    """The answers to pairs of a system message and a question."""
-
-    async def one(cache, gate, system, question):
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
-        async with gate:
-            response = await cache.send(json.dumps({"messages": messages, **settings}).encode())
+    async def converse(cache, gate, system, *questions):
+        messages = [{"role": "system", "content": system}] if system else []
+        for question in questions:
+            messages.append({"role": "user", "content": question})
+            async with gate:
+                response = await cache.send(json.dumps({"messages": messages, **settings}).encode())
+            messages.append({"role": "assistant", "content": "Yes."})
         return response["choices"][0]["message"]["content"]
 
     async def every():
-        cache, gate = SharedCache(server, SLOTS, CONTEXT), asyncio.Semaphore(at_once)
-        return await asyncio.wait_for(asyncio.gather(*(one(cache, gate, *prompt) for prompt in prompts)), 10)
+        app = web.Application()
+        app.add_routes([web.post("/v1/chat/completions", server.complete), web.post("/slots/{slot}", server.act)])
+        async with TestServer(app) as listening, asyncio.timeout(30):
+            address = EngineAddress(str(listening.make_url("/v1")), "m", str(id(server)))
+            for run in runs:
+                cache, gate = SharedCache(address, 30, SLOTS, CONTEXT), asyncio.Semaphore(at_once)
+                try:
+                    answers = await asyncio.gather(*(converse(cache, gate, *each) for each in run))
+                finally:
+                    await cache.close()
+        return answers
 
     return asyncio.run(every())
 
 
 def cells(*systems):
-    return [(system, f"{number}?") for system in systems for number in range(10)]
+    return [(system, f"{number}?") for system in systems for number in range(8)]
 
 
-@pytest.mark.parametrize("at_once", [2, SLOTS])
-def test_each_cells_prefix_is_computed_once_for_all_slots_which_then_work_together(at_once):
-    systems = ["a" * 2400, "b" * 600, "b" * 600 + "c" * 1500]
+def test_each_prefix_is_computed_once_for_all_slots_and_for_later_runs():
+    first, second = cells("a" * 600, "b" * 600), cells("c" * 600, "a" * 600)
 
-    answers = ask(server := Server(), prompts := cells(*systems), at_once, temperature=0, max_tokens=8)
+    answers = ask(server := Server(), first, second, temperature=0, max_tokens=8)
 
-    assert answers == [question for _, question in prompts]
-    assert server.primed() == [(system, SLOTS) for system in systems]
-    assert max(server.loads) == at_once and server.loads.count(at_once) >= 6
+    assert answers == [question for _, question in second]
+    assert server.computed < 4 * 600
+    assert server.most_at_once == SLOTS
 
 
-@pytest.mark.parametrize(("system", "at_once"), [("a" * 2400, 1), ("short", SLOTS)])
-def test_nothing_is_sent_ahead_for_one_request_at_a_time_or_a_short_prefix(system, at_once):
-    ask(server := Server(), cells(system), at_once)
+@pytest.mark.parametrize(("system", "at_once"), [("a" * 600, 1), ("", SLOTS)], ids=["alone", "short"])
+def test_nothing_is_sent_ahead_or_saved_for_one_request_at_a_time_or_a_short_prefix(system, at_once):
+    ask(server := Server(), [(system, letter) for letter in "abcdefgh"], at_once=at_once)
 
-    assert (len(server.seen), max(server.loads)) == (10, at_once)
+    assert (len(server.seen), server.files) == (8, {})
 
 
 def test_prompts_that_do_not_fit_together_take_turns():
-    ask(server := Server(), [(letter * 1100, "?") for letter in "abcdef"], max_tokens=8)
+    ask(server := Server(), [("a", "?")], [(letter * 1100, "?") for letter in "abcdef"], max_tokens=8)
 
-    assert (len(server.seen), max(server.loads)) == (6, 2)
+    assert (len(server.seen), server.most_at_once) == (7, 2)
+
+
+def test_conversations_that_outnumber_the_slots_go_on_from_where_they_were():
+    ask(server := Server(), [(letter * 500, *"12345") for letter in "abcdefgh"], max_tokens=8)
+
+    assert server.computed < 0.6 * 8 * 5 * 500
 
 
 def test_answers_that_overfill_the_cache_are_drawn_again_with_the_same_seed_until_they_fit():
@@ -95,14 +118,14 @@ def test_answers_that_overfill_the_cache_are_drawn_again_with_the_same_seed_unti
 
     assert ask(server := Server(), prompts, temperature=1) == [question for _, question in prompts]
     assert len(server.seen) > 6
-    assert len({(request["messages"][1]["content"], request["seed"]) for request in server.seen}) == 6
+    assert len({(request["messages"][-1]["content"], request["seed"]) for request in server.seen}) == 6
     assert len({request["seed"] for request in server.seen}) == 6
 
 
 def test_a_request_that_finds_no_room_alone_is_the_servers_fault():
     with pytest.raises(UpstreamError, match="Context size"):
-        ask(Server(), [("", "hopeless"), ("", "other")])
+        ask(Server(), [("", "hopeless")])
 
 
-def test_a_server_that_cannot_copy_a_prompt_to_its_slots_still_answers_all():
-    assert ask(Server(takes_n=False), prompts := cells("a" * 2400)) == [question for _, question in prompts]
+def test_a_server_that_cannot_save_a_prompt_still_answers_all():
+    assert ask(Server(disk_is_full=True), prompts := cells("a" * 600)) == [question for _, question in prompts]

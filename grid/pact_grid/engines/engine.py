@@ -92,6 +92,8 @@ class Command:
     """Added to PACT's own, from which PYTHONPATH is left out."""
     key_variable: str | None = None
     """Where its server reads the key that every request must carry. The key is in `PACT_ENGINE_KEY` too."""
+    scratch_flag: str | None = None
+    """A flag that is given a private folder, which is deleted when the server ends."""
 
 
 @dataclass(frozen=True)

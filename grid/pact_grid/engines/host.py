@@ -4,11 +4,12 @@ import asyncio
 import os
 import re
 import secrets
+import shutil
 import socket
 import subprocess
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from rich.text import Text
 from pact.errors import PactError
 from pact_grid.engines.digests import digests_of, with_prepared
 from pact_grid.engines.engine import command_for, engine_named
+from pact_grid.engines.installers.cache import user_cache
 from pact_grid.engines.preparation import POLL_EVERY, Preparation
 from pact_grid.engines.weights import WeightsError, fetch_weights
 from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
@@ -29,7 +31,8 @@ from pact_hardware.meter import MemoryMeter, PeakMemory
 
 # Beside the engine, in its process group, a shell waits on a pipe whose other end only we hold. However
 # we end, SIGKILL included, the pipe closes and the shell kills the group. This works on Linux and macOS.
-_DIE_WITH_OWNER = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) & exec "$@" 3<&-'
+# The first argument is the engine's scratch folder, if it has one, which the shell deletes before that.
+_DIE_WITH_OWNER = 'exec 3<&0 </dev/null; (read _ <&3; [ "$1" ] && rm -rf "$1"; kill -KILL 0) & shift; exec "$@" 3<&-'
 _CHECK_EVERY = 1.0
 HUNG_AFTER = 120.0
 _TAIL = 2**20
@@ -39,6 +42,14 @@ _RAISED = re.compile(r"\w+Error: .*")
 
 class EngineError(Exception):
     """The engine did not start, or has died. Its text is the cause."""
+
+
+def _scratch_folder() -> str:
+    """In the user's cache if that can be written, since the system's temporary folder may be kept in memory."""
+    with suppress(OSError):
+        (parent := user_cache() / "scratch").mkdir(parents=True, exist_ok=True)
+        return tempfile.mkdtemp(dir=parent)
+    return tempfile.mkdtemp(prefix="pact-engine-")
 
 
 class EngineHost:
@@ -53,7 +64,7 @@ class EngineHost:
         self._meter: MemoryMeter | None = None
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._starting: asyncio.Future[EngineAddress] | None = None
-        self._url = self._preparing = ""
+        self._url = self._preparing = self._scratch = ""
         # Any user of the machine can reach a port on loopback, and read a command line, but not our environment.
         self._key = secrets.token_hex(24)
         self._facts: dict[str, Any] = {}
@@ -99,8 +110,12 @@ class EngineHost:
             # Left alone CUDA counts the fastest GPU first, and its numbers would not be NVML's.
             environment.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         keys = dict.fromkeys(filter(None, ("PACT_ENGINE_KEY", command.key_variable)), self._key)
+        arguments = list(map(str, command.arguments))
+        if command.scratch_flag:
+            self._scratch = _scratch_folder()
+            arguments += [command.scratch_flag, self._scratch]
         self._process = subprocess.Popen(
-            ["/bin/sh", "-c", _DIE_WITH_OWNER, "pact-engine", *map(str, command.arguments)],
+            ["/bin/sh", "-c", _DIE_WITH_OWNER, "pact-engine", self._scratch, *arguments],
             env=environment | command.environment | keys,
             stdin=subprocess.PIPE,
             stdout=self._output,
@@ -156,6 +171,8 @@ class EngineHost:
         if process := self._process:
             kill_group(process.pid)
             process.communicate()
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
         self._output.close()
 
     async def _health(self) -> int | None:

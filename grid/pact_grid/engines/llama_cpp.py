@@ -104,13 +104,18 @@ class LlamaCpp(Engine):
         arguments += ["--host", "127.0.0.1", "--port", str(port), "--offline", "--no-webui", "--no-slots", "--jinja"]
         arguments += ["--ctx-size", str(context * slots), "--threads", str(launch.cpus)]
         if shared := launch.settings.get(SHARED_SLOTS):
-            # A sliding window would drop the prefix that they share.
+            # A sliding window would drop the prefix that is copied between them.
             arguments += ["--parallel", str(shared), "--kv-unified", "--swa-full"]
         else:
             arguments += ["--parallel", str(slots)]
         arguments += ["--repeat-last-n", str(context)]
         arguments += ["--gpu-layers", "999"] if launch.gpus else ["--device", "none"]
-        return Command([*arguments, *_SAMPLING, *_MEMORY], {"OMP_WAIT_POLICY": "passive"}, _KEY)
+        return Command(
+            [*arguments, *_SAMPLING, *_MEMORY],
+            {"OMP_WAIT_POLICY": "passive"},
+            _KEY,
+            "--slot-save-path" if shared else None,
+        )
 
 
 def _output_of(*command: str) -> str:

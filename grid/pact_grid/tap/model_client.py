@@ -319,7 +319,6 @@ def _upstream(binding: Binding, address: EngineAddress | None, key: str | None) 
     if binding.provider:
         return LiteLlmUpstream(binding.provider, key, binding.timeout)
     address = address or EngineAddress(binding.endpoint or "", binding.name or binding.model)
-    upstream = OpenAiUpstream(address.url, address.name, key, binding.timeout)
     if binding.launch and (slots := binding.launch.settings.get(SHARED_SLOTS)):
-        return SharedCache(upstream, slots, binding.launch.settings["context"])
-    return upstream
+        return SharedCache(address, binding.timeout, slots, binding.launch.settings["context"])
+    return OpenAiUpstream(address.url, address.name, key, binding.timeout)
