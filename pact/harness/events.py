@@ -63,6 +63,15 @@ class OpaqueParts(NamedTuple):
     of_calls: Sequence[dict[str, Any]]
 
 
+class TokenLogprob(NamedTuple):
+    """One token of a reply, with its log probability."""
+
+    token: str
+    logprob: float
+    alternatives: dict[str, float]
+    """The likeliest tokens at its place with theirs, where `top_logprobs` asks for them."""
+
+
 class Delegated(NamedTuple):
     """What happened inside a turn whose loop an app, or a framework's own agent, ran."""
 
@@ -90,6 +99,8 @@ class Reply:
     """False from a remote agent, and from an app that offered its model no tools."""
     opaque: tuple[OpaqueParts, ...] = ()
     """Of this reply, and of those before it in a framework's own loop. The tap fills them in, and no adapter."""
+    logprobs: tuple[TokenLogprob, ...] = ()
+    """Where the request asks for them and the server gives them. The tap fills these in too."""
 
 
 Refusal = Literal["context_exceeded", "content_filtered"]
@@ -385,6 +396,8 @@ def event_data(event: Result) -> dict[str, Any]:
         data["calls_seen"] = False
     if reply.opaque:
         data["opaque"] = [parts._asdict() for parts in reply.opaque]
+    if reply.logprobs:
+        data["logprobs"] = [list(token) for token in reply.logprobs]
     return data
 
 
@@ -399,5 +412,6 @@ def event_from(data: dict[str, Any]) -> Result:
         inner = Delegated(uses, tuple(data["flags"]), tuple(data["messages"]), tuple(data.get("tools", ())), broken)
     opaque = tuple(OpaqueParts(**parts) for parts in data["opaque"]) if "opaque" in data else ()
     said = data["text"], data["finish"], data.get("reasoning", "")
-    reply = Reply(*said, calls, inner, data.get("calls_seen", True), opaque)
+    logprobs = tuple(TokenLogprob(*token) for token in data["logprobs"]) if "logprobs" in data else ()
+    reply = Reply(*said, calls, inner, data.get("calls_seen", True), opaque, logprobs)
     return Replied(reply, data.get("tokens", 0), data.get("cost", 0), id=data["id"], seconds=data["seconds"])

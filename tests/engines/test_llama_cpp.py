@@ -1,5 +1,6 @@
 """SmolLM2-135M on the real `llama-server`."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -8,10 +9,16 @@ from pathlib import Path
 
 import pytest
 
+from pact.harness.events import event_from
 from pact_grid.engines.engine import find_install
+from pact_grid.engines.host import EngineHost
+from pact_grid.engines.installers.cache import user_cache
 from pact_grid.engines.llama_cpp_tools import converter_command, quantizer_command
 from pact_grid.engines.weights import describe_weights, fetch_weights
+from pact_grid.report.trials import PastRun
+from pact_grid.results.history import History
 from pact_grid.store.sql import query
+from pact_grid.tap.shared_cache import SharedCache
 from tests.support.commands import pact, shared, workspace, write
 from tests.support.engine_guard import statuses
 from tests.support.grids import run, store_of
@@ -115,3 +122,39 @@ def test_an_answer_is_held_to_a_schema_and_a_cut_off_file_is_named_as_the_cause(
     assert (held.emulated, held.flags) == ((), {})
     assert [list(json.loads(text)) for text in outputs(tmp_path)["base"] if text] == [["ok"]]
     assert "corrupted or incomplete" in half.error_causes[0]
+
+
+def test_slots_read_a_prefix_once_and_an_answer_that_overfills_their_cache_still_gets_all_of_it(tmp_path, models):
+    workspace(tmp_path, {"m": models["wide"] | {"serving": {"context": 1024}}}, 1)
+    (binding,) = History(store_of(tmp_path).log(run(tmp_path).run)).plan.bindings.values()
+
+    async def ask(cache, text, **settings):
+        return await cache.send(json.dumps({"messages": [{"role": "user", "content": text}], **settings}).encode())
+
+    async def both():
+        engine = EngineHost(binding.launch, models["wide"]["weights"])
+        cache = SharedCache(await engine.start(), 120, 16, 1024)
+        try:
+            short = await asyncio.gather(*(ask(cache, f"{'Hello. ' * 100}{n}", max_tokens=2) for n in range(8)))
+            return short, await asyncio.gather(*(ask(cache, f"{n}", max_tokens=300, ignore_eos=True) for n in range(4)))
+        finally:
+            await cache.close()
+            await engine.stop()
+
+    scratch_before = set(user_cache().glob("scratch/*"))
+    short, long = asyncio.run(both())
+
+    assert max(each["timings"]["prompt_n"] for each in short) < 20 < 200 < short[0]["usage"]["prompt_tokens"]
+    assert [each["usage"]["completion_tokens"] for each in long] == [300] * 4
+    assert set(user_cache().glob("scratch/*")) <= scratch_before
+
+
+def test_a_reply_has_the_log_probabilities_of_a_constrained_answer(tmp_path, models):
+    agent = {"choices": ["yes", "no"], "settings": {"extra_body": {"logprobs": True, "top_logprobs": 2}}}
+    workspace(tmp_path, {"m": models["wide"]}, 1, agent)
+
+    (trial,) = PastRun(store_of(tmp_path), run(tmp_path).run).trials()
+
+    reply = event_from(trial.record.body.events[0]).reply
+    assert "".join(each.token for each in reply.logprobs) == reply.text in ("yes", "no")
+    assert all(each.logprob <= 0 and len(each.alternatives) == 2 for each in reply.logprobs)

@@ -45,7 +45,7 @@ def bank_router(folder):
 def test_bank_router_scores_as_published_and_its_memory_is_what_the_system_shows(tmp_path, engine, reference):
     root = bank_router(tmp_path)
     arguments = ["grid", "run", "--engine", engine, "--model", "smollm2-135m", "--variant", "few-shot", "--json"]
-    arguments += ["--store", tmp_path / "store"]
+    arguments += ["--store", tmp_path / "store", "--ray", "local"]
 
     outside = peak_from_outside(process := start(root, *arguments))
     first, again = finish(process), pact(root, *arguments)

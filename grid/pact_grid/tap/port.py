@@ -13,7 +13,7 @@ import orjson
 from msgspec.structs import replace
 
 from pact.harness.adapter import Relay
-from pact.harness.events import OpaqueParts, Reply, TrialError
+from pact.harness.events import OpaqueParts, Reply, TokenLogprob, TrialError
 from pact.harness.opaque_parts import parts_of
 from pact.harness.respelling import restore_tool_names, with_plain_tool_names
 from pact.harness.written_calls import read_written_calls
@@ -36,7 +36,7 @@ from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.server import TapServer, relaying
 from pact_grid.tap.streaming import TIMING
 from pact_grid.tap.upstream import ADDED_CAP, RequestRefused
-from pact_grid.tap.usage import logprob_in
+from pact_grid.tap.usage import logprob_in, logprobs_in
 
 _NAME_LENGTH = 200
 
@@ -84,6 +84,8 @@ class TapPort:
     """Where the user has written its requests' settings, for an error to say."""
     opaque: tuple[OpaqueParts, ...] = ()
     """What is to go back with earlier turns. It gains the parts of each reply to a request that offers tools."""
+    logprobs: tuple[TokenLogprob, ...] = ()
+    """Of the last reply."""
 
     @property
     def price(self) -> Cost | None:
@@ -103,6 +105,7 @@ class TapPort:
         send = partial(self._send, sent, digest, partial(is_cut_off, request, binding))
         response = await (send() if self.shared is None else self._share(send, digest, self.shared))
         lift(request, response, binding)
+        self.logprobs = logprobs_in(response) if sent.get("logprobs") else ()
         if "tools" in sent:
             _read_calls_left_in_text(sent, response, self.calls[-1])
             made = (parts_of(choice["message"]) for choice in response["choices"])

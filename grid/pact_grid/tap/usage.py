@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from pact.harness.events import TokenLogprob
 from pact.ir.expressions import look_up
 
 _CACHED = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "num_cached_tokens")
@@ -43,11 +44,26 @@ def usage_in(response: dict[str, Any]) -> Usage | None:
     return Usage(read, written, cached, stored) if read else None
 
 
-def logprob_in(response: dict[str, Any]) -> float | None:
-    """The log probability of the whole reply, or None unless the server gives one for each token."""
+def logprobs_in(response: dict[str, Any]) -> tuple[TokenLogprob, ...]:
+    """The reply's tokens, or none unless the server gives a log probability for each."""
     tokens = look_up(response, ["choices", "0", "logprobs", "content"])
-    logprobs = [look_up(token, ["logprob"]) for token in tokens] if isinstance(tokens, list) else []
-    return sum(logprobs) if logprobs and all(isinstance(each, int | float) for each in logprobs) else None
+    if not (isinstance(tokens, list) and all(map(_is_weighed, tokens))):
+        return ()
+    return tuple(TokenLogprob(each["token"], each["logprob"], _alternatives(each)) for each in tokens)
+
+
+def logprob_in(response: dict[str, Any]) -> float | None:
+    """The log probability of the whole reply."""
+    return sum(each.logprob for each in tokens) if (tokens := logprobs_in(response)) else None
+
+
+def _alternatives(token: dict[str, Any]) -> dict[str, float]:
+    others = token.get("top_logprobs")
+    return {each["token"]: each["logprob"] for each in others if _is_weighed(each)} if isinstance(others, list) else {}
+
+
+def _is_weighed(token: Any) -> bool:
+    return isinstance(look_up(token, ["token"]), str) and isinstance(look_up(token, ["logprob"]), int | float)
 
 
 def _count(fields: Any, names: tuple[str, ...]) -> int:

@@ -220,6 +220,8 @@ class EffectHandler:
         # An app keeps its own conversation, and is started anew for each turn.
         if len(port.opaque) > len(step.opaque) and kind != CellKind.APP:
             reply = replace(reply, opaque=port.opaque[len(step.opaque) :])
+        if port.logprobs and kind != CellKind.APP:
+            reply = replace(reply, logprobs=port.logprobs)
         seconds = round(sum(call.seconds for call in calls) + sum(in_tools), 6)
         tokens, cost = _usage(calls, port.price) if step.metered else (0, 0)
         return Replied(reply, tokens, cost, id=step.id, seconds=seconds)
