@@ -7,6 +7,7 @@ from pact.verdicts.tally import Outcome
 from pact_grid.protocol.plan import SuitePlan
 from pact_grid.runlog.records import AttemptRecord
 
+_PASSED, _FAILED = bytes([Outcome.PASSED]), bytes([Outcome.FAILED])
 _OF_BITS = bytes({ord("1"): Outcome.PASSED, ord("0"): Outcome.FAILED}.get(code, Outcome.ERROR) for code in range(256))
 
 
@@ -24,11 +25,12 @@ class MarkRows:
         self._fields = {of: (owners.index(of), owners.count(of)) for of in set(owners) if of is not None}
         self._places: dict[tuple[object, ...], list[int | None]] = {}
 
-    def row(self, record: AttemptRecord) -> bytearray:
-        row = bytearray(self._unmarked)
+    def row(self, record: AttemptRecord) -> bytes | bytearray:
         if record.status == "error":
-            return row
-        places = self.places(record)
+            return self._unmarked
+        if self.width == len(record.checks) == 1 and record.checks[0].metric in self._checks:
+            return _PASSED if record.checks[0].passed else _FAILED  # Most suites, whose runs this must not slow.
+        row, places = bytearray(self._unmarked), self.places(record)
         for place, mark in zip(places, record.checks, strict=True):
             if place is not None:
                 row[place] = Outcome.PASSED if mark.passed else Outcome.FAILED
