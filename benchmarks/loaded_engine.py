@@ -68,7 +68,8 @@ def main() -> None:
     parser.add_argument("--model", default="smollm2-135m")
     parser.add_argument("--at-once", type=int, nargs="+", default=[64, 128, 256])
     options, ours_by_round, bare_by_round = parser.parse_args(), [], []
-    command = PACT, "grid", "run", options.workspace, "--model", options.model, "--engine", "vllm"
+    command: tuple[object, ...] = PACT, "grid", "run", options.workspace, "--model", options.model, "--engine", "vllm"
+    command += "--precision", "f32", "--ray", "local"
     for _ in range(ROUNDS):
         with scratch() as folder:
             timed(*command, "--store", folder)

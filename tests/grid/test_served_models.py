@@ -157,3 +157,19 @@ def test_a_model_that_cannot_be_run_is_refused_with_nothing_run_or_written(tmp_p
         run(tmp_path)
 
     assert (server.requests, (tmp_path / ".pact").exists()) == ([], False)
+
+
+@pytest.mark.parametrize(("budget", "batches"), [({}, True), ({"time": "60s"}, False)])
+def test_on_cpus_trials_with_a_budget_of_time_share_no_batch(tmp_path, weights, budget, batches):
+    run(workspace(tmp_path, {"m": weights(delay=0.05)}, 4, {"budget": budget}))
+
+    loads = [call.get("load", 1) for attempt in records(tmp_path) for call in attempt["calls"]]
+    assert (len(loads), max(loads) > 1) == (4, batches)
+
+
+def test_an_engine_on_cpus_starts_no_ray(tmp_path, weights, command):
+    workspace(tmp_path, {"m": weights()}, 2)
+
+    said = command("grid", "run").err
+
+    assert "starting vllm" in said and "starting Ray" not in said

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pact.errors import PactError, refusal
 from pact.harness.adapter import NotInstalled
 from pact.harness.reducer import HARNESS_VERSION
+from pact.ir.model import Model
 from pact.ir.precision import BITS, precision_name
 from pact.ir.profile import overlay
 from pact.ir.resources import Retrieval, Sandbox
@@ -115,13 +116,21 @@ def under_lock(
     engine, changed = selection.engine, tuple(part for part in now if binding.digests.get(part) != now[part])
     if not candidate.remote and "model" not in changed:
         engine = binding.engine if engine == "auto" and binding.engine else engine
-        if (model := loaded.catalog[binding.model]).weights and not is_folder(model.weights):
-            exact = model.model_copy(update={"revision": binding.weights_revision})
-            loaded = replace(loaded, catalog={**loaded.catalog, binding.model: exact})
+        loaded = replace(loaded, catalog={**loaded.catalog, binding.model: _as_locked(loaded, binding)})
     selected = replace(_selected(binding, selection), engine=engine)
     if _was_in_float32(loaded, binding):
         selected = replace(selected, precisions=["f32"])
     return LockedSelection(loaded, selected, tuple(warnings), changed)
+
+
+def _as_locked(loaded: LoadedWorkspace, binding: LockEntry) -> Model:
+    """The model with the locked revision of its weights. In the first release, weights had tools by prompt."""
+    model = loaded.catalog[binding.model]
+    if model.weights and not is_folder(model.weights):
+        model = model.model_copy(update={"revision": binding.weights_revision})
+    if model.weights and binding.rules == 1:
+        model = model.model_copy(update={"capabilities": {"tool_calling": "prompt", **model.capabilities}})
+    return model
 
 
 def _was_in_float32(loaded: LoadedWorkspace, binding: LockEntry) -> bool:
