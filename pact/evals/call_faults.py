@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pact.evals.check import Cause
-from pact.evals.matching import ANY_OF, is_pattern, unmet
+from pact.evals.matching import ANY_OF, ValueRules, is_pattern, unmet
 from pact.harness.events import ToolUse
 from pact.ir.functions import as_text
 from pact.ir.json_schema import schema_fault
@@ -21,7 +21,7 @@ class CallFault(NamedTuple):
 
 
 def argument_faults(
-    use: ToolUse, wanted: Mapping[str, Any], schema: dict[str, Any] | None, exact: bool, ignored: str
+    use: ToolUse, wanted: Mapping[str, Any], schema: dict[str, Any] | None, exact: bool, rules: ValueRules
 ) -> Iterator[CallFault]:
     """What keeps a call of the right tool from being the wanted one. `schema` is None for a tool not on offer."""
     if use.arguments is None or schema is None:
@@ -29,7 +29,7 @@ def argument_faults(
         yield CallFault(Cause("malformed", use.name), f"`{use.name}` was called, and {why}")
         return
     given = use.arguments
-    wrong = {name: _mismatch(name, wanted[name], given) for name in unmet(wanted, given, ignored)}
+    wrong = {name: _mismatch(name, wanted[name], given) for name in unmet(wanted, given, rules)}
     wrong |= {name: f"`{name}` should be left out" for name in given if exact and name not in wanted}
     yield from (CallFault(Cause("wrong_argument", use.name, name), text) for name, text in wrong.items())
     if fault := schema_fault(schema, given):

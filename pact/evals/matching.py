@@ -3,10 +3,19 @@
 import json
 import unicodedata
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 ANY_OF = "$any_of"
 OPTIONAL = "$optional"
+
+
+class ValueRules(NamedTuple):
+    """What a check changes in how an argument is compared."""
+
+    ignored: str = ""
+    """The characters that do not count in text."""
+    exact_numbers: bool = False
+    """Whether `2` and `2.0` differ."""
 
 
 def same(wanted: Any, got: Any) -> bool:
@@ -31,12 +40,12 @@ def includes(wanted: Mapping[str, Any], got: Mapping[str, Any]) -> bool:
     return not unmet(wanted, got)
 
 
-def unmet(wanted: Mapping[str, Any], got: Mapping[str, Any], ignored: str = "") -> list[str]:
-    """The `wanted` arguments that a call lacks or has another value for. Text is compared without `ignored`."""
+def unmet(wanted: Mapping[str, Any], got: Mapping[str, Any], rules: ValueRules = ValueRules()) -> list[str]:
+    """The `wanted` arguments that a call lacks or has another value for."""
     return [
         name
         for name, value in wanted.items()
-        if not (is_optional(value) and got.get(name) is None) and not (name in got and _fits(value, got[name], ignored))
+        if not (is_optional(value) and got.get(name) is None) and not (name in got and _fits(value, got[name], rules))
     ]
 
 
@@ -58,15 +67,17 @@ def example_of(wanted: Any) -> Any:
     return [*map(example_of, wanted)] if isinstance(wanted, list) else wanted
 
 
-def _fits(wanted: Any, got: Any, ignored: str) -> bool:
+def _fits(wanted: Any, got: Any, rules: ValueRules) -> bool:
     if is_pattern(wanted):
-        return ANY_OF not in wanted or any(_fits(choice, got, ignored) for choice in wanted[ANY_OF])
+        return ANY_OF not in wanted or any(_fits(choice, got, rules) for choice in wanted[ANY_OF])
     if isinstance(wanted, Mapping) and isinstance(got, Mapping):
-        return got.keys() <= wanted.keys() and not unmet(wanted, got, ignored)
+        return got.keys() <= wanted.keys() and not unmet(wanted, got, rules)
     if isinstance(wanted, list) and isinstance(got, list):
-        return len(wanted) == len(got) and all(_fits(*pair, ignored) for pair in zip(wanted, got, strict=True))
-    if ignored and isinstance(wanted, str) and isinstance(got, str):
-        wanted, got = (text.translate(dict.fromkeys(map(ord, ignored))) for text in (wanted, got))
+        return len(wanted) == len(got) and all(_fits(*pair, rules) for pair in zip(wanted, got, strict=True))
+    if rules.exact_numbers and isinstance(wanted, float) != isinstance(got, float):
+        return False
+    if rules.ignored and isinstance(wanted, str) and isinstance(got, str):
+        wanted, got = (text.translate(dict.fromkeys(map(ord, rules.ignored))) for text in (wanted, got))
     return same(wanted, got) or same(got, wanted)
 
 

@@ -13,7 +13,7 @@ from pydantic import model_validator
 from pact.evals.call_faults import CallFault, argument_faults
 from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Cause, Check, ColumnKind, Mark, Objection
-from pact.evals.matching import ANY_OF, OPTIONAL, is_optional, is_pattern, paired, unmet
+from pact.evals.matching import ANY_OF, OPTIONAL, ValueRules, is_optional, is_pattern, paired, unmet
 from pact.harness.events import Answer, ToolUse
 from pact.harness.memory import memory_tools
 from pact.harness.prompt import READ_SKILL
@@ -90,6 +90,8 @@ class ToolCheck(Check):
     exact: bool = False
     ignore_characters: str = ""
     """Those that do not count where text in an argument is compared."""
+    exact_numbers: bool = False
+    """Whether a number must be written as the expected one is: `2.0` is then not `2`."""
 
     @model_validator(mode="after")
     def _says_one_thing(self) -> Self:
@@ -130,6 +132,9 @@ class ToolCheck(Check):
         causes = tuple(dict.fromkeys(fault.cause for fault in faults))
         return Mark(0, "; ".join([f"expected {expected}", _calls(answer), *details]), causes=causes)
 
+    def _rules(self) -> ValueRules:
+        return ValueRules(self.ignore_characters, self.exact_numbers)
+
     def _allows_others(self, wanted: list[ExpectedCall]) -> bool:
         by_default = bool(self.own()) or self.metric.startswith(NEGATION)
         allowed = by_default if self.allow_other_calls is None else self.allow_other_calls
@@ -166,7 +171,7 @@ class ToolCheck(Check):
 
     def _argument_faults(self, use: ToolUse, call: ExpectedCall, answer: Answer) -> Iterator[CallFault]:
         schema = next((tool["parameters"] for tool in answer.tools if tool["name"] == use.name), None)
-        return argument_faults(use, call.arguments, schema, self.has_exact_arguments(), self.ignore_characters)
+        return argument_faults(use, call.arguments, schema, self.has_exact_arguments(), self._rules())
 
     def has_exact_arguments(self) -> bool:
         """Whether a call may have no argument that is not listed."""
@@ -183,7 +188,7 @@ class ToolCheck(Check):
             return self.metric.startswith(NEGATION)
         given = use.arguments or {}
         has_more = self.has_exact_arguments() and not given.keys() <= call.arguments.keys()
-        return not has_more and not unmet(call.arguments, given, self.ignore_characters)
+        return not has_more and not unmet(call.arguments, given, self._rules())
 
     def columns(self) -> Mapping[str, ColumnKind]:
         return {} if self.own() else {EXPECTED_TOOLS: "list"}

@@ -19,7 +19,7 @@ PROPERTIES = {
     "type": {"type": "dict", "properties": {"deck": {"type": "any"}}},
 }
 FERRY = {"name": "ferry.find", "description": "Finds one.", "parameters": {"type": "dict", "properties": PROPERTIES}}
-ANSWER = {"town": ["St. Ives", "Porth Ia"], "at": [[50.2, -5.5], ""], "type": [{"deck": ["top", ""]}]}
+ANSWER = {"town": ["St. Ives", "Porth Ia"], "at": [[50.2, -5.0], ""], "type": [{"deck": ["top", ""]}]}
 
 
 def lines(rows):
@@ -41,7 +41,8 @@ def imported(folder, questions, answers=None):
 def test_the_suite_marks_calls_by_bfcls_rules(tmp_path, serve):
     replies = {
         "right, spelt otherwise": {"town": "st ives", "type": {}},
-        "right, in full": {"town": "Porth Ia", "at": [50.2, -5.5], "type": {"deck": "Top"}},
+        "right, in full": {"town": "Porth Ia", "at": [50.2, -5.0], "type": {"deck": "Top"}},
+        "no float in the list": {"town": "St. Ives", "at": [50.2, -5], "type": {}},
         "wrong place": {"town": "St. Ives", "at": [50.2], "type": {}},
         "wrong field": {"town": "St. Ives", "type": {"deck": "car"}},
         "more": {"town": "St. Ives", "type": {}, "day": 1},
@@ -54,7 +55,8 @@ def test_the_suite_marks_calls_by_bfcls_rules(tmp_path, serve):
     (cell,) = run(write(tmp_path / "dest", files)).cells
 
     assert not report.lost and not report.preserved
-    assert (cell.passed, sorted(each.argument for each in cell.failure_causes)) == (2, ["at", "day", "type"])
+    assert cell.passed == 2
+    assert {each.argument: each.trials for each in cell.failure_causes} == {"at": 2, "day": 1, "type": 1}
     assert server.requests[0]["tools"][0]["function"]["parameters"] == {
         "type": "object",
         "properties": {

@@ -49,6 +49,12 @@ def test_an_argument_may_have_several_right_values_or_be_left_out(wanted, given,
     assert mark([("book", wanted)], [("book", given)]).score == passes
 
 
+def test_a_number_must_be_written_as_expected_only_on_request():
+    calls = [("book", {"more": [1.0]})], [("book", YORK | {"more": [1]})]
+
+    assert (mark(*calls).score, mark(*calls, exact_numbers=True).score) == (1, 0)
+
+
 def test_characters_are_ignored_only_on_request():
     calls = [("book", {"town": "St. Ives"})], [("book", {"town": "St Ives"})]
 

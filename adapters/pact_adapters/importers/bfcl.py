@@ -15,10 +15,12 @@ from pact.loader.json_rows import jsonl_tree
 from pact_adapters.importers.case_files import write_cases
 
 _ANSWERS = "possible_answer"
-_CHECK = {"metric": "tool_called", "exact": True, "ignore_characters": " ,./-_*^"}
+_CHECK = {"metric": "tool_called", "exact": True, "exact_numbers": True, "ignore_characters": " ,./-_*^"}
 _TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 _OTHER_KINDS = re.compile(r"java|multi_turn|memory|web_search|(?<!ir)relevance")
 """In the ids of the categories that BFCL grades by running code, by another language's types, or by any call at all."""
+_UNTYPED = 2
+"""The depth within an argument from which BFCL checks no types."""
 _LEFT_OUT = ""
 """Among an argument's right values, this says that it may be left out."""
 
@@ -139,31 +141,47 @@ def _call(call: Part, tools: dict[str, dict[str, Any]]) -> dict[str, Any] | None
     ((name, written),) = call.items()
     if name not in tools or not all(list(values) for _, values in written.items()):
         return None
-    arguments = _fields(written.value or {}, schema := tools[name]["parameters"])
+    arguments = _fields(written.value or {}, schema := tools[name]["parameters"], 0)
     unknown = arguments.keys() - schema.get("properties", {}).keys()
     if not all(is_optional(arguments[each]) for each in unknown):
         return None
     return {"name": name, "arguments": {key: value for key, value in arguments.items() if key not in unknown}}
 
 
-def _fields(written: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+def _fields(written: dict[str, Any], schema: dict[str, Any], depth: int) -> dict[str, Any]:
     """Arguments, or an object's fields, each of which BFCL writes as the list of its right values."""
     properties, required = schema.get("properties", {}), schema.get("required") or ()
-    return {name: _pattern(values, properties.get(name, {}), name in required) for name, values in written.items()}
+    return {name: _pattern(each, properties.get(name, {}), name in required, depth) for name, each in written.items()}
 
 
-def _pattern(values: Any, schema: dict[str, Any], is_required: bool) -> Any:
+def _pattern(values: Any, schema: dict[str, Any], is_required: bool, depth: int) -> Any:
     if not isinstance(values, list) or not values:
         return values
-    choices = [_value(value, schema) for value in values if value != _LEFT_OUT]
+    choices = [form for value in values if value != _LEFT_OUT for form in _forms(value, schema, depth)]
     if _LEFT_OUT not in values:
-        return choices[0] if len(choices) == 1 else {ANY_OF: choices}
+        return _one_of(choices)
     # BFCL takes an empty text or list for one that is left out.
     choices.append([] if schema.get("type") == "array" else "")
     return {ANY_OF: choices} if is_required else {ANY_OF: choices, OPTIONAL: True}
 
 
-def _value(value: Any, schema: dict[str, Any]) -> Any:
+def _one_of(choices: list[Any]) -> Any:
+    return choices[0] if len(choices) == 1 else {ANY_OF: choices}
+
+
+def _forms(value: Any, schema: dict[str, Any], depth: int) -> list[Any]:
+    """The ways in which BFCL lets a value be written. `depth` is 0 for an argument, and 1 for an entry of its list.
+
+    A whole number must have the answer's type or the declared one. But any number will do for an argument that is
+    a float, and no type is checked further down.
+    """
     if isinstance(value, dict):
-        return _fields(value, schema)
-    return [_value(each, schema.get("items", {})) for each in value] if isinstance(value, list) else value
+        return [_fields(value, schema, _UNTYPED)]
+    if isinstance(value, list):
+        return [[_one_of(_forms(each, schema.get("items", {}), depth + 1)) for each in value]]
+    if type(value) not in (int, float) or value % 1 or abs(value) >= 2**53:
+        return [value]
+    other = int(value) if isinstance(value, float) else float(value)
+    is_declared = schema.get("type") == ("number" if isinstance(other, float) else "integer")
+    is_free = depth >= _UNTYPED or (depth == 0 and schema.get("type") == "number")
+    return [value, other] if is_declared or is_free else [value]
