@@ -37,10 +37,10 @@ def same(wanted: Any, got: Any) -> bool:
 
 def includes(wanted: Mapping[str, Any], got: Mapping[str, Any]) -> bool:
     """Whether a call has at least the `wanted` arguments. An id written `1042` is also the text `"1042"`."""
-    return not unmet(wanted, got)
+    return not unmet(wanted, got, ValueRules())
 
 
-def unmet(wanted: Mapping[str, Any], got: Mapping[str, Any], rules: ValueRules = ValueRules()) -> list[str]:
+def unmet(wanted: Mapping[str, Any], got: Mapping[str, Any], rules: ValueRules) -> list[str]:
     """The `wanted` arguments that a call lacks or has another value for."""
     return [
         name
