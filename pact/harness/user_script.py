@@ -20,6 +20,8 @@ _CUE = f"\n\nWrite the customer's reply, or only {STOP} if there is nothing more
 _SILENCE = "(The agent says nothing.)"
 
 _STOP = re.compile(r"[*`\"]*#{2,} ?STOP ?#{2,}[*`\".]*|^\W*STOP\W*\Z", re.MULTILINE)
+_GOODBYE = re.compile(r"[^?\d]{0,60}\b(goodbye|bye|have a \w+ day)( too)?[.!]*", re.IGNORECASE)
+"""A small model seldom writes `STOP`, and would trade courtesies until its turns ran out."""
 _WORD = re.compile(r"\w+")
 _QUOTED = re.compile(r'"[^"]*"|“[^”]*”|(?<!\w)\'.*?\'(?!\w)')
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
@@ -49,7 +51,8 @@ def message_in(text: str, asked: Sequence[Message]) -> tuple[str, bool]:
     message, *after = _STOP.split(answer_in(text, asked), 1)
     message = _OWN_LABEL.sub("", message).strip()
     message = message[1:-1] if _QUOTED.fullmatch(message) else message
-    return message if _WORD.search(message) or not after else "", bool(after)
+    is_leaving = _has_spoken(asked) and _GOODBYE.fullmatch(message)
+    return message if _WORD.search(message) or not after else "", bool(after or is_leaving)
 
 
 def script_fault(reply: Reply, asked: Sequence[Message], script: str) -> str | None:
@@ -65,7 +68,7 @@ def _faults(reply: Reply, asked: Sequence[Message], script: str) -> Iterator[str
         yield "called a tool"
     if not (text or is_last):
         yield "said nothing"
-    if not text and all(message["role"] != "assistant" for message in asked):
+    if not text and not _has_spoken(asked):
         yield "ended before it had asked for anything"
     said, own = _words(text), _words(script)
     if any(sentence in said for sentence in (*_directions(script), *map(_words, _sentences(INSTRUCTIONS + _CUE)))):
@@ -87,6 +90,10 @@ def _faults(reply: Reply, asked: Sequence[Message], script: str) -> Iterator[str
         known = _signs("\n".join(message["content"] for message in asked))
         if any(_telling_part(found) not in known for found in _IDENTIFIER.findall(text)):
             yield "made up a number or an address"
+
+
+def _has_spoken(asked: Sequence[Message]) -> bool:
+    return any(message["role"] == "assistant" for message in asked)
 
 
 def _directions(script: str) -> list[str]:

@@ -128,3 +128,16 @@ def test_a_user_who_may_be_keeping_it_is_let_be(reply):
 )
 def test_the_agent_is_never_shown_the_sign_that_ends_a_conversation(text, read):
     assert message_in(text, ()) == read
+
+
+@pytest.mark.parametrize(
+    ("text", "spoken", "is_last"),
+    [
+        ("You too! Have a great day.", True, True),
+        ("Thank you for the confirmation.", True, False),
+        ("Can you cancel the other one too? Bye.", True, False),
+        ("Cancel my order, and have a nice day!", False, False),
+    ],
+)
+def test_a_plain_goodbye_ends_it_too(text, spoken, is_last):
+    assert message_in(text, [{"role": "assistant", "content": "Hi."}] if spoken else []) == (text, is_last)

@@ -92,8 +92,8 @@
   user: You want your order B201 sent to Norwich. If that is not possible, you want no other change.
   state: shop.yaml
   reference_calls: []
-- id: only-asking
-  user: You want to know which city your order A103 is going to. You want no change.
+- id: too-early-to-return
+  user: You want to return your order B201. If it has not been delivered yet, you will wait.
   state: shop.yaml
   reference_calls: []
 - id: all-or-nothing
