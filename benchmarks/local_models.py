@@ -13,6 +13,7 @@ from functools import partial
 from os.path import commonprefix
 from pathlib import Path
 from statistics import mean, median
+from typing import Any
 
 from benchmarks import local_peers
 from benchmarks.loaded_engine import pact_figures, requests_of
@@ -25,8 +26,10 @@ from pact_grid.engines.digests import digests_of
 from pact_grid.engines.engine import Install, Launch, find_install
 from pact_grid.engines.preparation import Preparation
 from pact_grid.engines.weights import fetch_weights
+from pact_grid.plan.bindings import wanted_models
 from pact_grid.results.history import History
 from pact_grid.tap.shared_cache import SHARED_SLOTS
+from pact_grid.workspaces import open_workspace
 
 PARTS = ("inspect", "lm-eval", "ollama", "engine", "release", "campaign")
 _CAMPAIGN = ("optimize", "--model", "smollm2-360m", "--optimizer", "examples", "--budget", "450")
@@ -68,27 +71,32 @@ class PactRun(Outcome):
 
     peak_bytes: int
     history: History
+    figures: dict[str, Any]
+    """Its tokens, and the seconds from its first request to its last graded answer."""
 
 
 def pact_run(program: Path, workspace: Path, store: Path, *flags: str) -> PactRun:
     choice = CELLS[workspace.name]
     cell = "--variant", choice.variant, "--model", choice.model
-    run = timed(program, "grid", "run", workspace, *cell, *flags, "--store", store, "--json")
+    # In a checkout, the workers of another release's Ray would import this one's code.
+    run = timed(program, "grid", "run", *cell, *flags, "--store", store, "--json", cwd=workspace)
     (found,), (log,) = run.json["cells"], store.glob("runs/*/run.jsonl")
     require("PACT's calls", run.json["model_calls"], found["trials"])
-    return PactRun(run.seconds, found["passed"], found["peak_rss_bytes"], History(log))
+    history = History(log)
+    return PactRun(run.seconds, found["passed"], found["peak_rss_bytes"], history, pact_figures(history))
 
 
-def _served(history: History) -> tuple[str, Launch, Install]:
+def _served(history: History) -> tuple[Launch, Install]:
     (binding,), install = history.plan.bindings.values(), find_install("llama.cpp")
-    assert binding.weights and binding.launch and install
-    return binding.weights, binding.launch, install
+    assert binding.launch and install
+    return binding.launch, install
 
 
-def task_of(history: History, choice: CellChoice) -> LocalTask:
+def task_of(history: History, workspace: Path) -> LocalTask:
     """What that run sent, and the weights that it served."""
-    weights, launch, install = _served(history)
-    folder = fetch_weights(weights, launch.revision)
+    choice, (launch, install) = CELLS[workspace.name], _served(history)
+    weights = wanted_models(open_workspace(workspace), [choice.model])[choice.model].weights
+    folder = fetch_weights(weights or "", launch.revision)
     gguf = Preparation(launch, install, folder, digests_of(folder, launch.engine, install)).result
     requests = [json.loads(line) for line in requests_of(history, "")]
     cases = [(request["messages"][-1]["content"], expected) for request, expected in requests]
@@ -96,11 +104,11 @@ def task_of(history: History, choice: CellChoice) -> LocalTask:
     return LocalTask(first["messages"][:-1], cases, first["max_tokens"], folder, gguf, choice.ollama_template)
 
 
-def engine_seconds(task: LocalTask, history: History, folder: Path) -> float:
+def engine_seconds(task: LocalTask, run: PactRun, folder: Path) -> float:
     """The run's work at the rates of `llama-batched-bench`, with as many slots and a shared prompt of that length."""
     (chats := folder / "chats.json").write_text(json.dumps([task.messages(text) for text, _ in task.cases]))
     prompts = timed(installed_peers() / "inspect/bin/python", "-c", _TOKENIZE, task.folder, chats).json
-    figures, (_, launch, install) = pact_figures(history), _served(history)
+    figures, (launch, install) = run.figures, _served(run.history)
     require("the tokens of the prompts", figures["input_tokens"], sum(map(len, prompts)))
     read = figures["input_tokens"] - (len(prompts) - 1) * len(commonprefix(prompts))  # noqa: RUF071
     written = figures["output_tokens"] - len(prompts)  # An answer's first token comes with its prompt.
@@ -146,10 +154,10 @@ def compare_cell(
         # The first run also converts the weights, and is not counted.
         runs = [pact_run(PACT, workspace, folder / str(number), *flags) for number in range(rounds + 1)][1:]
         ours = sorted(runs, key=lambda run: run.seconds)[rounds // 2]
-        task, others = task_of(ours.history, CELLS[workspace.name]), {}
+        task, others = task_of(ours.history, workspace), {}
         if "engine" in parts:
-            ideal = engine_seconds(task, ours.history, folder)
-            serving = pact_figures(ours.history)["seconds"]
+            ideal = engine_seconds(task, ours, folder)
+            serving = ours.figures["seconds"]
             print(f"{title}: {serving:.1f} s of requests, and {ideal:.1f} s at the engine's own rates\n")
             targets.at_least(f"{title}: speed, against `llama-batched-bench`", ideal / serving, 0.9, "{:.0%}")
         for name, (part, peer) in _peers_for(precision).items():
