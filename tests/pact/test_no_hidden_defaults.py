@@ -26,6 +26,9 @@ NO_DEFAULTS = {
         "a search's costs: bytes to a token, tokens to an example, slack and retries": [3, 12, 30, 1.25, 0.02],
         "the index of cases and of their overlap": [256, 256, 24, 1000, 64],
         "a weight's width, and a cache's block": [2, 32],
+        "a converted file's other parts, its rows and its embeddings": [2**24, 256, 2],
+        "a simulated user's usual turns and words": [4, 40],
+        "the bounds of HTTP statuses": [300, 400, 500, 1000, 1000],
     },
     "a guard against input that would exhaust the machine": {
         "an expression's length, depth, items and result": [500, 50, 1000, 10_000_000],
@@ -34,18 +37,23 @@ NO_DEFAULTS = {
         "a request, a response, and the text searched for JSON": [64 * 2**20, 64 * 2**20, 50_000],
         "the sandbox's output, seconds and memory": [10_000_000, 60, 2**30],
         "the A2A conversations kept": [20_000],
+        "a header of weights, a text in it, and a box of LaTeX": [2**26, 2**20, 2000],
     },
     "it sets the pace, or tells a dead peer from a slow one, and changes no answer": {
         "tool calls, tool servers, their starts, and random candidates at once": [16, 32, 4, 4],
         "the new objects between searches for garbage": [50_000],
         "when a worker saves and sends": [2.0, 0.015],
-        "the size from which a digest is remembered, and a header's first read": [16 * 2**20, 2**20],
+        "the size from which a digest is remembered, and a header's read": [16 * 2**20, 2**22],
         "timeouts of an engine, the hub, a connection and a probe": [120.0, 20, 5, 15],
         "backoffs, and when an endpoint is down": [0.5, 10.0, 900.0, 20.0],
         "a cap on tokens that grows until the answer fits": [1024, 128, 4, 0.95],
+        "an idle connection, an outage, and asking a server for its context": [4, 60.0, 10],
+        "how requests share a llama.cpp cache": [0.95, 48, 4, 32, 8, 32, 64, 1 / 3],
+        "a conversion's polling and progress, and a build's jobs": [0.05, 5, 4],
     },
     "how an engine is sized where `serving`, which a profile may set, leaves that to us": {
         "contexts, slots and batches": [4, 4, 8, 16],
+        "shared slots, a hybrid model's batch, and the answer's share of a context": [16, 32, 0.75],
         "the usable share of a GPU's memory": [0.9],
     },
     "how much is shown or warned of": {
@@ -53,11 +61,15 @@ NO_DEFAULTS = {
         "lines of a diff, exclusions, and cases advised": [40, 15, 10_000],
         "rejected candidates, and the first few of a list": [8, 3, 5],
         "the part of a refusal that is searched": [4000],
+        "fields, paths, values and details in a mark, and a converter's last output": [200, 10, 8, 120, 8, 4096],
         "a percentage's digits": [3, 9],
     },
     "what a check, a command or a code means": {
         "a check's threshold, an amount with no bound, and conformance's epsilon": [0.5, 1e9, 0.05],
         "how an answer's words and decoration are read": [8, 48, 24, 4],
+        "the words around an expected number, and the fewest that echo a user": [8, 5],
+        "how a prompt that a server has cut is told": [16, 2048, 0.85, 3, 1.1, 4, 512, 200, 40],
+        "the runs of reference calls that show them to repeat": [2],
         "the longest name that servers take for a tool": [64],
         "ECMAScript's spaces": [0x2000, 0x200B],
         "the length from which a text is distinct": [8],
@@ -122,7 +134,7 @@ def test_every_number_in_the_code_that_runs_agents_is_accounted_for():
         for folder, only in scopes.items()
         for path in (ROOT / folder).rglob("*.py")
         for name, value in numbers_in(ast.parse(path.read_text("utf-8")), only=only)
-        if name not in ("version", "priority")
+        if name not in ("version", "priority", "cpu_priority")
     ]
     found = Counter(value for _, value in places)
     listed = Counter(value for group in NO_DEFAULTS.values() for values in group.values() for value in values)
