@@ -218,10 +218,7 @@ class CaseSetBuilder:
         self._ranks = [array("Q") for _ in range(256)]
         """By their first byte, so that sorting never turns all of them into objects at once."""
         self._facts = _CaseSetStats()
-
-    @property
-    def count(self) -> int:
-        return len(self._spool)
+        self.count = 0
 
     def hold_back(self, why: str) -> None:
         self._facts.waiting.append(why)
@@ -273,6 +270,7 @@ class CaseSetBuilder:
             self._facts.media.update(map(content_type, fields.get(MEDIA, ())))
             self._facts.approved.update(named if isinstance(named := fields.get(APPROVALS), dict) else ())
         self._spool.append(line := case.line())
+        self.count += 1
         # They come last in the line, and no text in JSON holds a bare quote.
         self._hash.update((line.rpartition(b',"columns":{')[0] + b"}" if case.columns else line) + b"\n")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 UNSPACED = (
     "\u0e00-\u109f\u1100-\u11ff\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
@@ -35,13 +36,8 @@ _GROUPED = re.compile(
 )
 _SPACED_GROUPS = re.compile(rf"(?<!{_EITHER})(?<![.,:/+])[1-9]\d?\d?(?: \d{{3}}){{1,4}}(?! ?\d)")
 
-
-def _sides(*pairs: tuple[str, str]) -> list[tuple[re.Pattern[str], re.Pattern[str]]]:
-    return [(re.compile(rf"(?:{before})\Z"), re.compile(after)) for before, after in pairs]
-
-
 # What comes before and after a place inside one word or number.
-_INSIDE = _sides(
+_INSIDE = (
     (_EITHER, rf"_*{_EITHER}"),
     (rf"{_EITHER}_+", _EITHER),
     # `non-refundable`, `can't`, `I'd` and `C++`.
@@ -58,7 +54,7 @@ _INSIDE = _sides(
     (r"\w[.+]", r"[\w.+-]{1,64}@\w"),
 )
 # Places that look so, and are not: in `12kg`, `12.00`, `9:00`, `2024-01-02T10:00` and the list `1,2,3`.
-_BETWEEN = _sides(
+_BETWEEN = (
     (rf"(?<!{_EITHER})\d+", _UNIT),
     (r"(?<![\d.:])\d+", _ZEROS),
     (r"\d{4}-\d\d-\d\d[tT]?", r"[tT]?\d\d:\d"),
@@ -100,11 +96,17 @@ def _without_emphasis(text: str) -> str:
     return _EMPHASIS.sub(lambda match: match["starred"] or match["underlined"], text)
 
 
+@cache
+def _compiled(*pairs: tuple[str, str]) -> list[tuple[re.Pattern[str], re.Pattern[str]]]:
+    """At their first use, since their classes of letters are slow to compile."""
+    return [(re.compile(rf"(?:{before})\Z"), re.compile(after)) for before, after in pairs]
+
+
 def _is_inside(text: str, at: int) -> bool:
     def fits(sides: list[tuple[re.Pattern[str], re.Pattern[str]]]) -> bool:
         return any(after.match(text, at) and before.search(text, max(0, at - _REACH), at) for before, after in sides)
 
-    return fits(_INSIDE) and not fits(_BETWEEN)
+    return fits(_compiled(*_INSIDE)) and not fits(_compiled(*_BETWEEN))
 
 
 def _places(text: str, wanted: str) -> Iterator[tuple[int, int]]:

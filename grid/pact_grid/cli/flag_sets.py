@@ -1,5 +1,6 @@
 """Lets one parameter of a command stand for a set of flags. Typer has no such thing."""
 
+import gc
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import wraps
@@ -31,7 +32,10 @@ def with_flag_sets(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command, assigned=("__name__", "__doc__"))
     def call(**given: Any) -> None:
-        command(**{name: sets[name].value(given) if name in sets else given[name] for name in own})
+        arguments = {name: sets[name].value(given) if name in sets else given[name] for name in own}
+        # Most of our imports are done, and no code of the user's has run. Walking them at exit would take 0.1 s.
+        gc.freeze()
+        command(**arguments)
 
     vars(call)["__signature__"] = Signature([each.replace(kind=Parameter.KEYWORD_ONLY) for each in flags.values()])
     return call
