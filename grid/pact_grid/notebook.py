@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,9 @@ def run(
     precisions: Sequence[str] = (),
     adapters: Sequence[str] = (),
     suites: Sequence[str] = (),
+    cases: Sequence[str] = (),
+    limit: int | None = None,
+    failed: bool = False,
     engine: str = "auto",
     settings: Mapping[str, object] | None = None,
     judge: str | None = None,
@@ -88,6 +91,7 @@ def run(
     selection = api.Selection(
         *axes, engine, overrides, fresh, judge, _names(allowed_tools), precisions=_names(precisions)
     )
+    selection = replace(selection, cases=_names(cases), limit=limit, failed=failed)
     options = api.Options(ray, workers, api.Budget(max_calls, max_cost), max_gpus)
     bound_to = api.Host.read(Path(host)) if isinstance(host, str | Path) else host
     loaded = api.open_workspace(Path(workspace), profile, runs.path, host=bound_to)

@@ -15,6 +15,7 @@ from pact.errors import PactError
 from pact.evals.cases import Case, case_from
 from pact.ir.learning import Edit
 from pact.verdicts.paired import PairedComparison
+from pact_grid import notebook
 from pact_grid.optimize.acceptance import alpha_for, fewest_gains, rejection_reason
 from pact_grid.optimize.edits import quotations, variant_for
 from pact_grid.results.report import CellReport
@@ -61,6 +62,8 @@ def test_a_gain_is_written_as_a_variant_that_a_fresh_run_confirms(tmp_path, serv
     assert [(cell.passed, cell.test_looks) for cell in run(tmp_path, fresh=True).cells] == [(0, 2), (30, 2)]
     path.unlink()
     assert [(cell.variant, cell.test_looks) for cell in run(tmp_path).cells] == [("base", 3)]
+    assert [cell.test_looks for cell in notebook.run(tmp_path, limit=1).report.cells] == [4]
+    assert [cell.test_looks for cell in run(tmp_path).cells] == [5]
 
 
 def test_the_test_is_sat_once_and_last_and_is_never_shown_as_an_example(tmp_path, serve):

@@ -43,7 +43,8 @@ def record_figures(loaded: LoadedWorkspace, store: Store, run: str | None = None
     plan = history.plan
     # The figures are those of the model's id, so of several precisions the widest counts.
     widest = {cell.model: cell.precision for cell in sorted(plan.cells, key=_bits)}
-    counting = {number: cell for number, cell in enumerate(plan.cells) if cell.precision == widest[cell.model]}
+    whole = ((number, cell) for number, cell in enumerate(plan.cells) if not plan.suites[cell.suite].part_of)
+    counting = {number: cell for number, cell in whole if cell.precision == widest[cell.model]}
     for record in (each for each in history.attempts() if each.cell in counting):
         calls[plan.cells[record.cell].model] += filter(_is_timed, record.calls_by(Role.AGENT))
     origin = {"source": f"run {run}", "date": report.started.date().isoformat()}
@@ -54,7 +55,7 @@ def record_figures(loaded: LoadedWorkspace, store: Store, run: str | None = None
             if (speed := _speed(calls[name], binding, origin)) or scores:
                 figures[name] = Figures(of=model.digest(), benchmarks=scores, slo=speed)
     if not figures:
-        cause = "it has no finished cell on a model that the catalogue still has"
+        cause = "it has no finished cell of a whole suite, on a model that the catalogue still has"
         raise refusal(f"run {run}", cause, "no-figures", "name another run, or finish it with `pact grid resume`")
     path = Path("models", "figures", f"{run}.yaml")
     text = as_yaml({name: each.data() for name, each in figures.items()})

@@ -47,6 +47,9 @@ AllowedTools = Annotated[
     list[str] | None, Option("--allow-tool", metavar="NAME", help="Let the eval call this tool live. Repeatable.")
 ]
 Fresh = Annotated[bool, Option("--fresh", help="Reuse no earlier answer.")]
+Cases = Annotated[list[str] | None, Option("--case", metavar="ID", help="Only this case. Repeatable.")]
+Limit = Annotated[int | None, Option("--limit", min=1, metavar="N", help="Only a sample of N cases of each suite.")]
+Failed = Annotated[bool, Option("--failed", help="Only the cases that failed or erred when they were last run.")]
 
 Ray = Annotated[
     str | None,

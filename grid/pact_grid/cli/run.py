@@ -1,6 +1,7 @@
 """Commands that plan and run a grid."""
 
 import re
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -15,12 +16,16 @@ from pact_grid.cli.output import conclude, end, print_result, showing_progress, 
 def plan(
     *,
     selection: flags.SelectionFlags,
+    cases: flags.Cases = None,
+    limit: flags.Limit = None,
+    failed: flags.Failed = False,
     profile: flags.ProfileName = None,
     options: Annotated["api.Options", FlagSet(flags.options_of, without=("workers", "max_calls", "max_cost"))],
     project: flags.ProjectAtPath,
     as_json: flags.Json = False,
 ) -> None:
     """Show the cells, trials, reuse, tokens and cost of a run, before anything is spent."""
+    selection = replace(selection, cases=cases or (), limit=limit, failed=failed)
     estimate = api.plan_grid(project.load(profile), project.store(), selection, options)
     print_result(estimate, as_json, api.show_estimate)
 
@@ -28,6 +33,9 @@ def plan(
 def run(
     *,
     selection: flags.SelectionFlags,
+    cases: flags.Cases = None,
+    limit: flags.Limit = None,
+    failed: flags.Failed = False,
     profile: flags.ProfileName = None,
     options: flags.OptionFlags,
     gate: flags.Gate = False,
@@ -38,6 +46,7 @@ def run(
     """Run the grid, and print the Portability Report."""
     if run_id is not None and (not re.fullmatch(r"\w[\w-]{0,59}", run_id) or project.store().log(run_id).exists()):
         raise refusal("--run-id", f"`{run_id}` is taken, or is no plain name", "bad-run-id", "leave the flag out")
+    selection = replace(selection, cases=cases or (), limit=limit, failed=failed)
     loaded = project.load(profile)
     with showing_progress() as progress:
         report = api.run_grid(loaded, project.store(), selection, options, progress, run_id)

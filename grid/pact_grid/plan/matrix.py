@@ -42,6 +42,16 @@ class Selection:
     """To be estimated and not run, so that it needs no key."""
     precisions: Sequence[str] = ()
     """For the models that we serve."""
+    cases: Sequence[str] = ()
+    """Only the cases with these ids. This and the next two are for `plan_grid` and `run_grid`, and prove nothing."""
+    limit: int | None = None
+    """At most so many cases of each suite: a fair sample, and the same one each time."""
+    failed: bool = False
+    """Only the cases that failed or were in error when they were last run."""
+
+    @property
+    def narrows_cases(self) -> bool:
+        return bool(self.cases or self.failed) or self.limit is not None
 
     def flags(self) -> list[str]:
         """The command line's flags for it, less those of the axes that a plan's cells show."""

@@ -240,6 +240,8 @@ class SuitePlan(FrozenModel):
     labellers: tuple[str, ...] = ()
     cases: int
     cases_digest: str
+    part_of: int | None = None
+    """Where the run has only some of the suite's cases: how many the suite scores."""
     looks: tuple[str, ...] | None = None
     """For a suite whose split is locked: the earlier runs that scored its test."""
     caveat: str | None = None

@@ -207,6 +207,8 @@ def _change(pair: CellPair, tally: PairedComparison, chance: float, checks: Sequ
     before, after = pair.before.result, pair.after.result
     if after.verdict == "UNSUPPORTED":
         return "none" if before.verdict == "UNSUPPORTED" else "regression"
+    if pair.has_a_part and not _lost_pass(before, after):
+        return "unknown"  # Its cases may have been chosen for how they did before.
     if _lost_pass(before, after) or any(check.change == "regression" for check in checks):
         return "regression"
     if not pair.graded_alike:
@@ -217,8 +219,8 @@ def _change(pair: CellPair, tally: PairedComparison, chance: float, checks: Sequ
 
 
 def _lost_pass(before: CellReport, after: CellReport) -> bool:
-    """A cell that open trials leave undecided has lost nothing yet. Its run is unfinished, which no gate passes."""
-    still_open = after.verdict == "UNDECIDED" and after.errors + after.pending > 0
+    """A cell that open trials or unchosen cases leave undecided has lost nothing yet. No gate passes its run."""
+    still_open = after.verdict == "UNDECIDED" and bool(after.errors or after.pending or after.part_of)
     return before.verdict == "PASS" and after.verdict != "PASS" and not still_open
 
 

@@ -89,6 +89,11 @@ class CellPair:
         return self.before.suite.checks_key == self.after.suite.checks_key
 
     @property
+    def has_a_part(self) -> bool:
+        """Whether either run had only some of the suite's cases."""
+        return bool(self.before.suite.part_of or self.after.suite.part_of)
+
+    @property
     def same_cases(self) -> bool:
         return self.before.suite.cases_digest == self.after.suite.cases_digest
 
@@ -109,6 +114,9 @@ class CellPair:
 def uncompared(old: DiffedRun, new: DiffedRun, pairs: Sequence[CellPair], shared: Sequence[int]) -> tuple[str, ...]:
     """Each change that could hide a regression, once. `shared` is how many cases each pair was compared on."""
     causes = [] if pairs else ["no cell has its like in the other run"]
+    for run in (old, new):
+        parts = (name for name, suite in run.plan.suites.items() if suite.part_of)
+        causes += (f"run {run.report.run} has only a part of suite {name}" for name in parts)
     for pair, cases in zip(pairs, shared, strict=True):
         found = [*_of_suite(pair), *_of_contract(pair), *_of_tools(pair)]
         if not (found or cases or pair.before.cell.unsupported or pair.after.cell.unsupported):
@@ -123,7 +131,7 @@ def _of_suite(pair: CellPair) -> Iterator[str]:
         yield "the runs were graded by different editions of PACT's rules, so run the earlier workspace again"
     elif not pair.graded_alike:
         yield f"the {'judge' if was.checks_digest == now.checks_digest else 'checks'} of {suite} changed"
-    for name in ("min_score", "confidence", "repeats"):
+    for name in ("min_score", "repeats") if now.part_of else ("min_score", "confidence", "repeats"):
         if (getattr(now, name) or 0) < (getattr(was, name) or 0):
             yield f"the {name} of {suite} was lowered"
     bars = [{bar.place: bar.min_score for bar in each.bars()} for each in (was, now)]
@@ -135,7 +143,7 @@ def _of_suite(pair: CellPair) -> Iterator[str]:
         yield f"the simulated user of {suite} changed"
     if not pair.lost and any(pair.after.references.get(key, old) != old for key, old in pair.before.references.items()):
         yield f"the reference calls of {suite} lead to other states"
-    if pair.lost:
+    if pair.lost and not now.part_of:
         yield f"{suite} has {counted(len(pair.lost), 'scored case')} gone or edited"
     moved = (was.min_score, was.confidence, bars[0]) != (now.min_score, now.confidence, bars[1])
     if moved and pair.after.result.stopped_early and pair.after.counted < pair.before.counted:

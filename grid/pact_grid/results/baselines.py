@@ -28,7 +28,9 @@ def _task(cell: Cell) -> tuple[str | None, ...]:
 
 def _tests(plan: Plan) -> Iterator[tuple[int, str, int]]:
     # A suite with `confidence` stops where its answers say, so its sample was not fixed beforehand.
-    cells = [(n, c) for n, c in enumerate(plan.cells) if not c.unsupported and not plan.suites[c.suite].confidence]
+    # A part of one may have been chosen for its failures.
+    fair = {name for name, suite in plan.suites.items() if not (suite.confidence or suite.part_of)}
+    cells = [(number, cell) for number, cell in enumerate(plan.cells) if not cell.unsupported and cell.suite in fair]
     raw = {_task(cell): number for number, cell in cells if cell.raw}
     named = {(*_task(cell), cell.variant, cell.adapter): number for number, cell in cells}
     for number, cell in cells:

@@ -111,6 +111,8 @@ class CellReport(FrozenModel):
     violations: int = 0
     """Trials that broke a policy."""
     stopped_early: bool = False
+    part_of: int | None = None
+    """Where only some of the suite's cases were chosen: how many it has. Such a cell is never a PASS, or proven."""
     cases: int = 0
     trials: int = 0
     """Those that count: `passed`, `failed` and `errors` together."""

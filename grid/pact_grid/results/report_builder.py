@@ -14,7 +14,7 @@ from pact.verdicts.proof import EMPTY_BASELINE
 from pact.verdicts.repeats import over_repeats
 from pact.verdicts.slo import SloResult, judge_slo
 from pact.verdicts.tally import Outcome
-from pact.verdicts.verdict import Judgement, Requirement, judge, score_of
+from pact.verdicts.verdict import Judgement, Requirement, Verdict, judge, score_of
 from pact.verdicts.weighted import weighted_score
 from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import Cell
@@ -76,7 +76,7 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
     suite, launch = plan.suites[cell.suite], plan.bindings[cell.binding].launch
     planned: dict[str, Any] = cell.model_dump(include={*CELL_AXES, "raw"})
     planned |= {"min_score": past.tally.min_score, "confidence": past.tally.confidence, "judges": tuple(suite.judges)}
-    planned |= {"other_models": tuple(cell.others), "judge_error": suite.judge_error}
+    planned |= {"other_models": tuple(cell.others), "judge_error": suite.judge_error, "part_of": suite.part_of}
     if cell.user:
         planned["user"] = plan.bindings[cell.user].model
     if passes := bytes.fromhex(cell.passed_by_nothing or ""):
@@ -126,6 +126,8 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         judgement = replace(judgement, proven=False, cases_to_prove=None)
     if judgement.verdict == "PASS" and cell.model in suite.labellers:
         judgement = replace(judgement, proven=False, cases_to_prove=None, reasons=("graded against its own labels",))
+    if suite.part_of:
+        judgement = _on_a_part(judgement, suite.cases, suite.part_of, bool(past.violations))
     graded = past.tally.outcomes.count(Outcome.PASSED) + past.tally.outcomes.count(Outcome.FAILED)
     end = len(past.tally.counted())
     scores: dict[str, float | None] = dict.fromkeys(DIMENSIONS)
@@ -166,6 +168,13 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         peak_gpu_bytes=peak.gpu_bytes if peak else None,
         hardware_class=hardware_class(peak.total) if peak and peak.total else None,
     )
+
+
+def _on_a_part(found: Judgement, cases: int, whole: int, broke_policy: bool) -> Judgement:
+    """Chosen cases decide nothing about their suite, except that one broken policy fails it whatever the rest do."""
+    reasons = f"only {cases:,} of {whole:,} cases", *found.reasons
+    verdict: Verdict = "FAIL" if broke_policy else "UNDECIDED"
+    return replace(found, verdict=verdict, proven=False, cases_to_prove=None, reasons=reasons, doubts={})
 
 
 def _despite_default_limit(found: Judgement, without: Judgement, limit: str, stopped: int) -> Judgement:

@@ -29,6 +29,7 @@ from pact_grid.results.history import History
 from pact_grid.results.report import Report
 from pact_grid.runlog.chain import LogWriter
 from pact_grid.runlog.records import stop_entry
+from pact_grid.runner.parts import chosen_positions, narrowed
 from pact_grid.runner.platforms import without_foreign_peaks
 from pact_grid.store.looks import with_looks
 from pact_grid.store.store import Store, new_run_id
@@ -50,7 +51,7 @@ def plan_grid(
     loaded: LoadedWorkspace, store: Store, selection: Selection = Selection(), options: Options = Options()
 ) -> Estimate:
     """What `run_grid` would do. It calls no model and starts no engine, and so needs no key."""
-    with planned_grid(loaded, replace(selection, dry=True), options) as planned:
+    with planned_grid(loaded, store, replace(selection, dry=True), options) as planned:
         plan = without_foreign_peaks(planned.plan, planned.nodes, store)
         with nullcontext() if plan.fresh else store.reuse_index() as index:
             tallies = plan.tallies(plan.samples(planned.cases))
@@ -70,7 +71,7 @@ def run_grid(
 
     Raises `PactError` before anything is run or written.
     """
-    with planned_grid(loaded, selection, options) as planned:
+    with planned_grid(loaded, store, selection, options) as planned:
         return start_run(planned, store, options, progress or Progress(), run or new_run_id())
 
 
@@ -92,16 +93,22 @@ def resume_grid(
 
 
 @contextmanager
-def planned_grid(loaded: LoadedWorkspace, selection: Selection, options: Options) -> Iterator[PlannedRun]:
+def planned_grid(loaded: LoadedWorkspace, store: Store, selection: Selection, options: Options) -> Iterator[PlannedRun]:
     """Plans the workspace's matrix, with warnings about what it leaves out."""
-    cells = crossings(loaded, selection)
+    cells, chosen = crossings(loaded, selection), None
+    if selection.narrows_cases:
+        chosen = chosen_positions({name: loaded.cases[name] for _, name in cells}, cells, selection, store)
+        cells = [(candidate, name) for candidate, name in cells if name in chosen]
     suites = {name: (loaded.suite_settings(name), loaded.cases[name]) for _, name in cells}
     warnings = list(unreachable_answers(loaded, dict.fromkeys(candidate.agent for candidate, _ in cells)))
     if not (selection.agents or selection.suites or loaded.workspace.matrix.agents):
         warnings += untested(loaded)
     with planned_cells(loaded, cells, suites, selection, options) as planned:
         warnings += never_reused(planned.plan)
-        yield replace(planned, plan=planned.plan.model_copy(update={"warnings": (*planned.plan.warnings, *warnings)}))
+        plan, cases = planned.plan.model_copy(update={"warnings": (*planned.plan.warnings, *warnings)}), planned.cases
+        if chosen:
+            plan, cases = narrowed(plan, cases, chosen, selection)
+        yield replace(planned, plan=plan, cases=cases)
 
 
 @contextmanager

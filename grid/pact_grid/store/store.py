@@ -36,6 +36,10 @@ def new_run_id(purpose: str = "") -> str:
     return moment + secrets.token_hex(2) + (_PURPOSE + purpose if purpose else "")
 
 
+def has_purpose(run: str) -> bool:
+    return _PURPOSE in run
+
+
 class Store:
     """A folder of runs, by default a workspace's `.pact`: their logs, and what is built from those."""
 
@@ -59,7 +63,7 @@ class Store:
         if not runs:
             raise refusal(str(self.path), "there are no runs yet", "no-runs", "start one with `pact grid run`")
         if run is None or run in runs:
-            return run or ([each for each in runs if _PURPOSE not in each] or runs)[-1]
+            return run or ([each for each in runs if not has_purpose(each)] or runs)[-1]
         if len(matches := [each for each in runs if each.startswith(run)]) == 1:
             return matches[0]
         raise refusal("RUN", f"no single run is called `{run}`", "unknown-run", suggestion(run, matches or runs))
