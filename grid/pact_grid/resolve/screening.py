@@ -199,5 +199,5 @@ def suite_settings_for(
 def _no_suite() -> tuple[SuiteSettings, CaseSet]:
     """A stand-in, so that an agent without evals can be planned. It is never run."""
     cases = CaseSetBuilder()
-    cases.add("")
+    cases.add("(no case)")
     return SuiteSettings(), cases.finish()
