@@ -52,6 +52,7 @@ class _PlaybackPort(TapPort):
     def __init__(self, server: TapServer, script: _ScriptedReplies, calls: list[ModelCall]) -> None:
         self.server, self.calls, self.wanted = server, calls, lambda: True
         self.prepare = self.observe = self.shared = self.within = None
+        self.logprobs = ()
         self._script, self._reserved = script, [script.take()]
 
     async def complete(self, request: ChatRequestBody) -> dict[str, Any]:
