@@ -16,24 +16,31 @@ from pact.ir.contract import HARDWARE_CLASSES
 from pact_grid.conformance.matrix import conformance_sections
 from pact_grid.conformance.result import Conformance
 from pact_grid.measure.records import measurements, subject_of
+from pact_grid.page.slices import SliceReader
+from pact_grid.page.summaries import add_summaries
 from pact_grid.page.trials import TrialReader, embedded
 from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import CellKind, Plan
-from pact_grid.protocol.text import clipped, counted, escape_controls
+from pact_grid.protocol.text import clipped, counted, escape_controls, first_few
 from pact_grid.report.terminal import FLAGS, closing_lines, notes
 from pact_grid.results.history import History
+from pact_grid.results.recommendations import contenders
 from pact_grid.results.report import Report
 from pact_grid.store.sql import connected
 from pact_grid.store.store import Store
 
 MOST_BYTES = 18_000_000
 _PROMPT_CHARACTERS = 500_000
-_SCRIPTS = ("parts.js", "pairs.js", "plots.js", "cell.js", "matrix.js", "page.js")
+_SCRIPTS = (
+    *("parts.js", "address.js", "tables.js", "pairs.js", "plots.js"),
+    *("transcripts.js", "cell.js", "matrix.js", "slices.js", "page.js"),
+)
 _SHOWN = {
     *(*CELL_AXES, "verdict", "score", "interval", "proven", "min_score"),
     *("confidence", "measures", "cases", "trials", "passed", "failed", "errors", "pass_at_k", "pass_hat_k", "flaky"),
     *("cost_per_trial_usd", "engine", "engine_version", "engine_settings", "quantization", "wire"),
     *("peak_rss_bytes", "peak_gpu_bytes", "hardware_class", "weighted_score", "trials_per_second"),
+    *("tokens_per_second", "controls", "user", "worse_than"),
 }
 
 
@@ -60,6 +67,7 @@ def _content(store: Store, report: Report) -> bytes:
     cells = [
         found.model_dump(mode="json", include=_SHOWN, exclude_none=True)
         | {"notes": list(notes(found)), "strategy": cell.strategy, "repeats": plan.suites[cell.suite].repeats}
+        | {"served_precision": found.served_precision}
         | ({} if found.weighted_score is None else {"dimensions": found.dimensions})
         for found, cell in zip(report.cells, plan.cells, strict=True)
     ]
@@ -68,6 +76,7 @@ def _content(store: Store, report: Report) -> bytes:
     content = report.model_dump(mode="json", exclude={"cells"}) | {
         "cells": cells,
         "remarks": list(closing_lines(report)),
+        "contenders": [*map(first_few, contenders(plan, report.cells, report.recommendations))],
         "prompts": _prompts(plan),
         "command": _command(plan),
         "classes": HARDWARE_CLASSES,
@@ -76,10 +85,11 @@ def _content(store: Store, report: Report) -> bytes:
     }
     with connected(store, [report.run]) as tables:
         reader = TrialReader(tables, plan, report, store.log(report.run))
-        reader.add_summaries(cells)
-        content["first_copies"] = reader.first_copies()
+        left_out, slices = add_summaries(cells, tables, report), SliceReader(store, tables, report)
+        content["slices"] = slices.columns
         content |= reader.samples(MOST_BYTES - len(embedded(content)))
-    return embedded(content | {"left_out": reader.left_out})
+    slices.add_cases(content["cases"])
+    return embedded(content | {"left_out": [*left_out, *slices.left_out, *reader.left_out]})
 
 
 def _measured(store: Store, run: str, plan: Plan) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -13,28 +13,27 @@ function passes(cell) {
   return cell.passes;
 }
 
-/** The copies of one input tend to differ together, so they are one case, whose gain is their mean. */
+/** The copies of one input tend to differ together, so only the first counts. */
 function compare(first, second) {
-  const ours = passes(first), theirs = passes(second), differing = [], inputs = new Map();
-  const firstCopies = Object.hasOwn(report.first_copies, first.suite) ? report.first_copies[first.suite] : null;
+  const ours = passes(first), theirs = passes(second), worse = [], better = [];
+  let cases = 0, gain = 0;
   for (let position = 0; position < Math.min(ours.length, theirs.length); position++) {
-    if (ours[position] === null || theirs[position] === null) continue;
+    if (ours[position] === null || theirs[position] === null || first.copies[position] === "c") continue;
     const difference = ours[position] - theirs[position];
-    const input = firstCopies ? firstCopies[position] : position;
-    const [sum, copies] = inputs.get(input) ?? [0, 0];
-    inputs.set(input, [sum + difference, copies + 1]);
-    if (difference) differing.push(position);
+    cases++;
+    gain += difference;
+    if (difference) (difference < 0 ? worse : better).push(position);
   }
-  let better = 0, worse = 0, gain = 0;
-  for (const [sum, copies] of inputs.values()) {
-    gain += sum / copies;
-    better += sum > 0;
-    worse += sum < 0;
-  }
-  const cases = inputs.size;
   // Where a cell stops on its answers, the sample was not fixed beforehand, and the test does not hold.
-  const p = first.confidence ? null : signTest(better, worse);
-  return { cases, better, worse, difference: gain / (first.repeats * cases || 1), p, differing };
+  const p = first.confidence ? null : signTest(better.length, worse.length);
+  // Of many cells that are held against one, some differ by luck.
+  const among = peers(first).length - 1;
+  // The report's own finding on a pair, which a cell's notes state, stands here too.
+  const isNoted = (cell, lost, won) =>
+    cell.worse_than.some((each) => each.cases === cases && each.worse === lost.length && each.better === won.length);
+  const isShown = p * among < 0.05 && (better.length - worse.length) * gain > 0;
+  const isReal = isShown || isNoted(first, worse, better) || isNoted(second, better, worse);
+  return { cases, better, worse, difference: gain / (first.repeats * cases || 1), p, among, isReal };
 }
 
 /** Exact and two-sided. */
@@ -48,12 +47,10 @@ function signTest(better, worse) {
   return Math.min(1, 2 * sum);
 }
 
-/** `among` is how many cells are held against this baseline: one of many differs by luck. */
-function difference(pair, among = 1) {
+function difference(pair) {
   if (!pair.cases) return "no shared case";
-  const points = `${pair.difference < 0 ? "−" : "+"}${Math.abs(pair.difference * 100).toFixed(1)} points`;
-  if (pair.p === null) return figure(points);
-  const real = pair.p * among < 0.05 && (pair.better - pair.worse) * pair.difference > 0;
   const p = pair.p < 1e-4 ? "p < 0.0001" : `p = ${+pair.p.toPrecision(3)}`;
-  return [figure(points), " ", el("span", { class: "soft figure" }, `${p}, ${real ? "beyond noise" : "may be noise"}`)];
+  const why = pair.p < 0.05 && pair.among > 1 ? ` among ${count(pair.among)} comparisons` : "";
+  const reading = pair.p !== null && el("span", { class: "soft" }, ` ${p}, ${pair.isReal ? "beyond noise" : `may be noise${why}`}`);
+  return ranked(pair.difference, figure(points(pair.difference)), reading);
 }

@@ -25,62 +25,55 @@ const show = (element, ...children) => element.replaceChildren(...nodes(children
 const distinct = (values) => [...new Set(values)];
 const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const share = (value) => `${+(value * 100).toFixed(1)}%`;
+/** As Python formats it, and so the terminal: an exact tie goes to the even digit. */
+function fixed(value, digits) {
+  const isTie = Math.abs(value * 2 ** (digits + 1)) % 2 === 1;
+  const evenly = { minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven", useGrouping: false };
+  return isTie ? value.toLocaleString("en", evenly) : value.toFixed(digits);
+}
+const share = (value) => `${+fixed(value * 100, 1)}%`;
+const points = (gain) => `${gain < 0 ? "−" : "+"}${fixed(Math.abs(gain * 100), 1)} points`;
+const brief = (text, most = 110) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+const own = (object, key) => (Object.hasOwn(object, key) ? object[key] : undefined);
 const size = (bytes) => (bytes < 2 ** 30 ? `${Math.round(bytes / 2 ** 20)} MiB` : `${+(bytes / 2 ** 30).toFixed(1)} GiB`);
 const seconds = (value) => (value < 1 ? `${+(value * 1000).toPrecision(2)} ms` : `${+value.toPrecision(3)} s`);
+const rate = (value) => fixed(value, value < 100 ? 2 : 0);
 const dollars = (value) =>
   "$" + value.toLocaleString("en", value < 0.1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const held = (cell) => (cell.peak_rss_bytes ?? 0) + (cell.peak_gpu_bytes ?? 0);
 const label = (cell) =>
   `${cell.variant} on ${cell.model}` + (cell.precision ? ` (${cell.precision})` : "") + (cell.adapter === "reference" ? "" : ` through ${cell.adapter}`);
 const task = (cell) => `${cell.agent} × ${cell.suite}`;
-const sameTask = (one, other) => one.agent === other.agent && one.suite === other.suite;
+const taskKey = (cell) => JSON.stringify([cell.agent, cell.suite]);
+const tasks = Map.groupBy(cells, taskKey);
+const peers = (cell) => tasks.get(taskKey(cell));
 
 const soft = (...text) => el("p", { class: "soft" }, text);
 const figure = (...text) => el("span", { class: "figure" }, text);
 const verdict = (cell) => el("span", { class: `verdict ${cell.verdict}` }, `${SIGNS[cell.verdict]} ${cell.verdict}`);
 const section = (id, title, ...children) => el("section", { id }, el("h2", {}, title), children);
-const opener = (cell, text = label(cell)) => el("button", { class: "link", click: () => openCell(cell) }, text);
+const facts = (pairs) => el("dl", {}, pairs.map(([name, value]) => value && [el("dt", {}, name), el("dd", {}, value)]));
+const verbatim = (text) => text != null && el("pre", {}, text || "(empty)");
 
 /** With as many digits as it takes for a score under the bar not to look like the bar. */
-function score(cell) {
-  if (cell.score === undefined) return "–";
+function score({ score, min_score }) {
+  if (score == null) return "–";
   let digits = 1;
-  while (cell.score < cell.min_score && digits < 7 && (cell.score * 100).toFixed(digits) >= cell.min_score * 100) digits++;
-  // Ties go to the even digit, as in the terminal.
-  const rounding = { minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven" };
-  return `${(cell.score * 100).toLocaleString("en", rounding)}%`;
+  while (score < min_score && digits < 7 && fixed(score * 100, digits) >= min_score * 100) digits++;
+  return `${fixed(score * 100, digits)}%`;
 }
 
-const interval = (cell) => (cell.interval ? `${Math.round(cell.interval[0] * 100)}–${Math.round(cell.interval[1] * 100)}%` : "");
+const interval = (cell) => (cell.interval ? `${fixed(cell.interval[0] * 100, 0)}–${fixed(cell.interval[1] * 100, 0)}%` : "");
 
-/** A column that is empty in every row is left out. */
-function table(header, rows) {
-  const kept = (row) => row.filter((_, column) => rows.some((each) => nodes([each[column]]).length));
-  const line = (tag, row) => el("tr", {}, kept(row).map((value) => el(tag, tag === "th" ? { scope: "col" } : {}, value)));
-  const body = el("tbody", {}, rows.map((row) => line("td", row)));
-  return el("div", { class: "scroll", tabindex: 0 }, el("table", {}, el("thead", {}, line("th", header)), body));
-}
-
-/** Its `selectedIndex` is a place in `options`. */
-function choice(name, options, change) {
-  const select = el("select", { change, "aria-label": name }, options.map((text) => el("option", {}, text)));
-  return [el("label", {}, name, select), select];
-}
-
-/** Draws only one page of `items` at a time. */
-function paged(items, perPage, noun, draw) {
-  const body = el("div", {}), status = el("span", { class: "soft", role: "status" });
-  let start = 0;
-  const turn = (pages) => {
-    const next = start + pages * perPage;
-    if (next < 0 || (next >= items.length && pages)) return;
-    start = next;
-    show(body, items.length > 0 && draw(items.slice(start, start + perPage)));
-    const part = `${count(start + 1)}–${count(Math.min(start + perPage, items.length))} of `;
-    show(status, items.length > perPage && part, counted(items.length, noun));
-  };
-  turn(0);
-  const buttons = [el("button", { click: () => turn(-1) }, "Previous"), el("button", { click: () => turn(1) }, "Next")];
-  return [body, el("div", { class: "controls" }, items.length > perPage && buttons, status)];
+/** The score and interval of a cell, a check or a slice, as two entries of a table's row. */
+function scoreColumns(scored) {
+  const x = (value) => 3 + value * 84;
+  const bar = scored.interval && svg(
+    "svg", { class: `bar ${scored.verdict ?? ""}`, viewBox: "0 0 90 14", "aria-hidden": "true" },
+    line("rule", x(0), 7, x(1), 7), line("span", x(scored.interval[0]), 7, x(scored.interval[1]), 7),
+    scored.min_score > 0 && line("limit", x(scored.min_score), 0, x(scored.min_score), 14),
+    svg("circle", { cx: x(scored.score), cy: 7, r: 3, fill: "currentColor" }),
+  );
+  const measure = scored.measures === "agreement" && " agreement";
+  return [ranked(scored.score, figure(score(scored), measure)), ranked(scored.interval?.[0], figure(bar, interval(scored)))];
 }

@@ -1,7 +1,7 @@
 // Score against what it takes, and a campaign's progress.
 
 const PLOT = { width: 360, height: 240, left: 40, right: 340, top: 14, bottom: 210 };
-const MOST_MARKS = 400;
+const MOST_MARKS = 400, MOST_NAMED = 30, MARK_RADIUS = 8;
 const yOf = (value) => PLOT.bottom - value * (PLOT.bottom - PLOT.top);
 const line = (kind, x1, y1, x2, y2) => svg("line", { class: kind, x1, y1, x2, y2 });
 const words = (x, y, anchor, text, more = {}) => svg("text", { x, y, "text-anchor": anchor, ...more }, text);
@@ -34,14 +34,47 @@ function plot(title, scale, unit, description, ...marks) {
     words(PLOT.left - 5, yOf(value) + 4, "end", share(value)),
   ]);
   const ticks = scale.ticks.map((value) => words(scale.x(value), PLOT.bottom + 20, "middle", value ? unit(value) : "0"));
-  const box = { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, role: "img", "aria-label": inert(`${title}. ${description}`) };
+  const box = { viewBox: `0 0 ${PLOT.width} ${PLOT.height}`, role: "group", "aria-label": inert(`${title}. ${description}`) };
   const remark = soft(description, scale.logarithmic && " The axis is logarithmic.");
   return el("figure", {}, el("figcaption", {}, title), svg("svg", box, grid, ticks, marks), remark);
 }
 
-function steps(points, scale) {
-  const path = points.map(([x, y], place) => (place ? `H${scale.x(x)}V${yOf(y)}` : `M${scale.x(x)},${yOf(y)}`));
+function steps(corners, scale) {
+  const path = corners.map(([x, y], place) => (place ? `H${scale.x(x)}V${yOf(y)}` : `M${scale.x(x)},${yOf(y)}`));
   return svg("path", { class: "front", d: `${path.join("")}H${PLOT.right}` });
+}
+
+/** The place nearest to `[x, y]`, on its level if there is room, where a mark covers none of `taken`. */
+function freePlace([x, y], taken) {
+  const gap = 2 * MARK_RADIUS + 1, shifts = [0, 1, -1, 2, -2, 3, -3];
+  const isFree = ([atX, atY]) =>
+    atX >= PLOT.left && atX <= PLOT.width - MARK_RADIUS && atY >= PLOT.top && atY <= PLOT.bottom &&
+    taken.every(([otherX, otherY]) => Math.hypot(atX - otherX, atY - otherY) >= gap - 0.5);
+  return shifts.flatMap((down) => shifts.map((right) => [x + right * gap, y + down * gap])).find(isFree) ?? [x, y];
+}
+
+/** A link for each cell. Few are numbered as in the legend, and moved apart; among many, a click takes the nearest. */
+function cellMarks(drawn, placeOf, hintOf) {
+  const group = peers(drawn[0]), isNamed = group.length <= MOST_NAMED, places = [];
+  for (const cell of drawn) places.push(isNamed ? freePlace(placeOf(cell), places) : placeOf(cell));
+  const nearest = (event) => {
+    const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(event.currentTarget.getScreenCTM().inverse());
+    const distances = places.map(([x, y]) => Math.hypot(x - at.x, y - at.y));
+    return drawn[distances.indexOf(Math.min(...distances))];
+  };
+  const whiskers = isNamed && drawn.map((cell, place) => {
+    const [x, y] = placeOf(cell), [low, high] = cell.interval.map(yOf);
+    return svg("g", { class: cell.verdict }, line("whisker", x, low, x, high), line("whisker", x, y, ...places[place]));
+  });
+  const marks = drawn.map((cell, place) => {
+    const [x, y] = places[place], hint = hintOf(cell);
+    const click = (event) => follow(event, { cell: (event.detail ? nearest(event) : cell).number });
+    return svg(
+      "a", { class: `mark ${cell.verdict}`, href: `#cell=${cell.number}`, "aria-label": inert(hint), click }, svg("title", {}, hint),
+      svg("circle", { cx: x, cy: y, r: MARK_RADIUS }), words(x, y + 4, "middle", isNamed ? group.indexOf(cell) + 1 : SIGNS[cell.verdict]),
+    );
+  });
+  return [whiskers, marks];
 }
 
 function scatter(title, group, measure, unit, limits = []) {
@@ -64,33 +97,32 @@ function scatter(title, group, measure, unit, limits = []) {
       line("limit", scale.x(limit), PLOT.top, scale.x(limit), PLOT.bottom), words(scale.x(limit), PLOT.top - 4, "end", name),
     ]),
     steps(front.map((cell) => [measure(cell), cell.score]), scale),
-    drawn.map((cell) => {
-      const x = scale.x(measure(cell)), hint = `${label(cell)}: ${cell.verdict}, ${score(cell)}, ${unit(measure(cell))}`;
-      return svg(
-        "g", { class: cell.verdict, click: () => openCell(cell) }, svg("title", {}, hint),
-        drawn.length <= 30 && svg("line", { class: "whisker", x1: x, x2: x, y1: yOf(cell.interval[0]), y2: yOf(cell.interval[1]) }),
-        words(x, yOf(cell.score) + 5, "middle", SIGNS[cell.verdict], { class: "mark" }),
-      );
-    }),
+    cellMarks(
+      drawn, (cell) => [scale.x(measure(cell)), yOf(cell.score)],
+      (cell) => `${label(cell)}: ${cell.verdict}, ${score(cell)}, ${unit(measure(cell))}`,
+    ),
   );
 }
 
 function plotsSection() {
-  const tasks = [...Map.groupBy(cells, (cell) => JSON.stringify([cell.agent, cell.suite])).values()];
-  const body = el("div", { class: "plots" });
+  const groups = [...tasks.values()], body = el("div", {});
   const draw = () => {
-    const group = tasks[select.selectedIndex];
+    const group = groups[select.selectedIndex];
     const plots = nodes([
       scatter("Score against peak memory", group, (cell) => held(cell) || NaN, size, Object.entries(report.classes)),
       scatter("Score against cost of 1,000 requests", group, (cell) => cell.cost_per_trial_usd * 1000, dollars),
       scatter("Score against median time in the model", group, (cell) => cell.seconds, seconds),
     ]);
-    show(body, plots.length ? plots : soft("No cell here has a score."));
+    const entry = (cell) => el("li", { class: cell.verdict }, `${SIGNS[cell.verdict]} `, opener(cell));
+    const legend = group.length <= MOST_NAMED && el("ol", { class: "legend" }, group.map(entry));
+    show(body, plots.length ? [el("div", { class: "plots" }, plots), legend] : soft("No cell here has a score."));
   };
-  const [picker, select] = choice("Agent and suite", tasks.map((group) => task(group[0])), draw);
+  const [picker, select] = choice("Agent and suite", "plot", groups.map((group) => task(group[0])), draw);
   draw();
-  const key = "✓ passes, ✗ fails, ? is undecided. The solid line is the Pareto front. Times are as run, under this run's load.";
-  return section("plots", "Trade-offs", tasks.length > 1 && el("div", { class: "controls" }, picker), body, soft(key));
+  const key =
+    "✓ passes, ✗ fails, ? is undecided. The solid line is the Pareto front. A mark that would cover another is moved, " +
+    "and tied to its interval. Times are as run, under this run's load.";
+  return section("plots", "Trade-offs", groups.length > 1 && el("div", { class: "controls" }, picker), body, soft(key));
 }
 
 function progressPlot(target) {

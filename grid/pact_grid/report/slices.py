@@ -86,7 +86,7 @@ def sliced(store: Store, report: Report, by: str, baseline: str | None = None) -
         cause = f"no cell of the run {report.run} has the model `{baseline}`"
         raise refusal("--baseline", cause, "unknown-model", suggestion(baseline, models))
     with connected(store, [report.run], ["cases", "cells"]) as tables:
-        positions, trials = _positions(tables, by), _trials(tables)
+        positions, trials = slice_positions(tables, by), _trials(tables)
     tallies = [
         {value: each.among(at, cell) for value, at in positions.get(cell.suite, {}).items()} if cell.cases else {}
         for cell, each in zip(report.cells, trials, strict=True)
@@ -116,7 +116,7 @@ def sliced(store: Store, report: Report, by: str, baseline: str | None = None) -
 def slice_cases(store: Store, report: Report, by: str, suite: str, value: str | None) -> list[SliceCase]:
     """The cases of one slice, in the suite's order. `value` is as the slice has it."""
     with connected(store, [report.run], ["cases", "cells"]) as tables:
-        positions, trials = _positions(tables, by).get(suite, {}).get(value, []), _trials(tables)
+        positions, trials = slice_positions(tables, by).get(suite, {}).get(value, []), _trials(tables)
         rows = sorted(tables.execute(_CASES, [suite, positions]).fetchall()) if positions else []
     cells = {number: trials[number] for number, cell in enumerate(report.cells) if cell.suite == suite}
 
@@ -133,7 +133,7 @@ def _columns(tables: duckdb.DuckDBPyConnection) -> list[str]:
     return list(dict.fromkeys([*(name for _, name in tables.sql(_NAMES).fetchall()), EXPECTED]))
 
 
-def _positions(tables: duckdb.DuckDBPyConnection, by: str) -> dict[str, Positions]:
+def slice_positions(tables: duckdb.DuckDBPyConnection, by: str) -> dict[str, Positions]:
     """By suite, with the commonest value first. A suite that lacks the column has no slices."""
     having = [(suite, name) for suite, name in tables.sql(_NAMES).fetchall() if folded(name) == folded(by)]
     if not having and folded(by) != EXPECTED:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 from pact.ir.agent import BASE
@@ -18,13 +18,8 @@ _COVERS_KEPT = 5000
 
 def recommend(plan: Plan, cells: Sequence[CellReport]) -> tuple[tuple[Recommendation, ...], dict[str, tuple[str, ...]]]:
     """One recommendation for each agent; and for each of the fewest models, the agents that pass on it."""
-    grouped: dict[str, dict[CandidateKey, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for number, cell in enumerate(cells):
-        kind = cell_kind(model=cell.model, adapter=cell.adapter)
-        if kind not in (CellKind.GIVEN, CellKind.VECTORS) and cell.agent in plan.agents:
-            grouped[cell.agent][CandidateKey.of(cell)].append(number)
     advice, fit = [], {}
-    for agent, groups in grouped.items():
+    for agent, groups in _grouped(plan, cells).items():
         about = plan.agents[agent]
         options = [_option(group, cells, about) for group in groups.values()]
         passes = [option for option in options if option.passes]
@@ -42,6 +37,42 @@ def recommend(plan: Plan, cells: Sequence[CellReport]) -> tuple[tuple[Recommenda
             )
             fit[agent] = list(dict.fromkeys(map(" + ".join, needs)))
     return tuple(advice), fewest_models(fit)
+
+
+def contenders(plan: Plan, cells: Sequence[CellReport], advice: Sequence[Recommendation]) -> list[list[str]]:
+    """For each recommendation, the labels of the options that open trials could still put in its place."""
+    grouped = _grouped(plan, cells)
+    return [_contenders(grouped[each.agent].values(), cells, plan.agents[each.agent], each.chosen) for each in advice]
+
+
+def _contenders(
+    groups: Iterable[Sequence[int]], cells: Sequence[CellReport], about: AgentPlan, chosen: Option | None
+) -> list[str]:
+    found = []
+    for numbers in groups:
+        option, own = _option(numbers, cells, about), [cells[number] for number in numbers]
+        # A FAIL holds whatever the open trials would give.
+        can_pass = all(cell.verdict == "PASS" or (cell.verdict == "UNDECIDED" and _is_open(cell)) for cell in own)
+        is_whole = {cell.suite for cell in own} >= set(about.suites)
+        is_priced = all(cell.cases for cell in own)
+        is_dearer = chosen and chosen.proven and is_priced and _cheapest_first(option)[:2] > _cheapest_first(chosen)[:2]
+        if can_pass and is_whole and any(map(_is_open, own)) and option != chosen and not is_dearer:
+            found.append(option.label)
+    return found
+
+
+def _is_open(cell: CellReport) -> bool:
+    return bool(cell.pending or cell.errors)
+
+
+def _grouped(plan: Plan, cells: Sequence[CellReport]) -> dict[str, dict[CandidateKey, list[int]]]:
+    """For each agent and each of its options, the places of its cells."""
+    grouped: dict[str, dict[CandidateKey, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, cell in enumerate(cells):
+        kind = cell_kind(model=cell.model, adapter=cell.adapter)
+        if kind not in (CellKind.GIVEN, CellKind.VECTORS) and cell.agent in plan.agents:
+            grouped[cell.agent][CandidateKey.of(cell)].append(number)
+    return grouped
 
 
 def fewest_models(fit: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
