@@ -258,6 +258,8 @@ def test_a_simulated_users_turns_and_the_control_are_shown(tmp_path, serve, brow
     with browse(viewport=NARROW) as page:
         page.locator("#matrix tbody a").click()
         expect(page.locator("#controls td")).to_have_text(["doing nothing", "50%"])
+        print(page.evaluate("() => JSON.stringify([report.trials, report.cases, cells[0].kinds])"))
+        page.set_default_timeout(3000)
         (trial := page.locator(".trial", has_text="tea jam")).click()
         expect(trial).to_contain_text('userteatool calladd {"item": "tea"}tool result1modelDone: 1userjam')
         expect(trial).to_contain_text('state at the enditems.0: "tea"')

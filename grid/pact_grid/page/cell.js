@@ -91,7 +91,7 @@ function wrongAnswers(cell) {
     entries: [wrapped(said), isLabel !== null && (isLabel ? "yes" : "no")], name: `Answered ${said}`, trials,
     test: (trial) => answered(trial, said),
   });
-  const counts = () => countsTable(cell, ["answered", "one of the labels", "in"], cell.wrong_answers, "answer", describe);
+  const counts = () => countsTable(cell, ["answered", "expected of some case", "in"], cell.wrong_answers, "answer", describe);
   return cell.wrong_answers && part("wrong-answers", "The commonest wrong answers", counts());
 }
 

@@ -24,16 +24,20 @@ function slicesSection() {
     const all = chosen.flatMap((cell) => slicesOf(column, cell)).filter((slice) => slice.score !== null);
     const lossesFirst = (one, two) => !one.loses - !two.loses || (one.gain ?? 2) - (two.gain ?? 2) || one.score - two.score;
     const row = (slice) => [
-      link({ by: column.by, cell: slice.cell.number, slice: slice.place }, wrapped(slice.name)), nameOf(slice.cell),
+      link({ by: column.by, cell: slice.cell.number, slice: slice.place }, wrapped(slice.name)), el("span", { class: "name" }, nameOf(slice.cell)),
       ...scoreColumns(slice), tally(slice.cases),
       slice.base && ranked(slice.baseScore, figure(score({ score: slice.baseScore })), el("span", { class: "soft" }, ` ${label(slice.base)}`)),
       sliceStanding(slice),
     ];
     const header = ["value", "cell", "score", "interval", "cases", "the baseline", "against the baseline"];
     const losses = all.filter((slice) => slice.loses).length;
-    const summary = `By ${column.by}, ${count(losses)} of ${counted(all.filter((slice) => slice.base).length, "slice")} ${losses === 1 ? "loses" : "lose"} to the baseline beyond noise.`;
+    const compared = all.filter((slice) => slice.base), unsure = compared.filter((slice) => slice.gain < 0).length - losses;
+    const summary = [
+      `By ${column.by}, ${count(losses)} of ${counted(compared.length, "slice")} ${losses === 1 ? "loses" : "lose"} to the baseline beyond noise.`,
+      unsure > 0 && ` In ${count(unsure)}${losses ? " more" : ""} the score is lower, but the cases are too few to show a loss.`,
+    ];
     const rows = table(header, all.sort(lossesFirst), { row, perPage: 10, noun: "slice", key: "slices" });
-    show(body, all.some((slice) => slice.base) && el("p", {}, summary), rows);
+    show(body, compared.length > 0 && el("p", {}, summary), rows);
   };
   const redraw = () => {
     remember({ "slices-page": null });

@@ -26,7 +26,7 @@ _OUTCOMES = "SELECT cell, outcomes, spare FROM _cells"
 # As in a cell's notes, a flag counts whether or not its trial passed.
 _KINDS = """
 SELECT cell, kind, count(*) AS n FROM (SELECT cell, unnest(kinds) AS kind FROM counted)
-GROUP BY ALL ORDER BY cell, kind = 'passed', n DESC, kind
+GROUP BY cell, kind ORDER BY cell, kind = 'passed', n DESC, kind
 """
 _SECONDS = f"""
 SELECT cell, median(seconds) FROM (
@@ -34,19 +34,19 @@ SELECT cell, median(seconds) FROM (
     GROUP BY cell, position, repeat_index
 ) GROUP BY cell
 """
-# A suite is about labels if its expected answers are all short, and each comes twice on average.
+# A suite is about labels if its expected answers are all short, and some come twice.
 _LABELS = """
 CREATE TEMP TABLE wanted AS
-SELECT suite, position, lower(trim(expected)) AS label, labels FROM _cases JOIN (
-    SELECT suite, count(DISTINCT lower(trim(expected))) AS labels FROM _cases GROUP BY suite
-    HAVING max(length(expected)) <= 200 AND min(length(expected)) > 0 AND labels BETWEEN 2 AND count(*) / 2
+SELECT suite, position, lower(trim(expected)) AS label, labels, cases FROM _cases JOIN (
+    SELECT suite, count(DISTINCT lower(trim(expected))) AS labels, count(*) AS cases FROM _cases GROUP BY suite
+    HAVING max(length(expected)) <= 200 AND min(length(expected)) > 0 AND labels BETWEEN 2 AND cases - 1
 ) USING (suite);
 CREATE TEMP TABLE known AS SELECT DISTINCT suite, label AS said, label AS known FROM wanted
 """
 _CONFUSIONS = f"""
 SELECT cell, label, CASE WHEN status = 'passed' THEN label ELSE nullif(known, label) END AS got, count(*)
 FROM counted JOIN wanted USING (suite, position) LEFT JOIN known USING (suite, said)
-WHERE status != 'error' AND labels <= {_MOST_LABELS} GROUP BY ALL ORDER BY cell
+WHERE status != 'error' AND labels <= least({_MOST_LABELS}, cases / 2) GROUP BY ALL ORDER BY cell
 """
 _PAIRS = f"""
 SELECT cell, label, said, count(*) AS n FROM counted JOIN wanted USING (suite, position)

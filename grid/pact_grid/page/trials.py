@@ -9,6 +9,7 @@ import duckdb
 import orjson
 import pyarrow as pa
 
+from pact.verdicts.tally import Outcome
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.text import clipped
 from pact_grid.results.report import CheckScore, Report
@@ -21,14 +22,18 @@ MOST_CHARACTERS = 4000
 MOST_STEPS = 60
 _FIRST_OF_A_KIND = 3
 
-# A trial's `kinds` are its flags, and last how it ended.
+# A trial's `kinds` are its flags, and last how it ended. One that rests on a broken tool has marks, but is an error.
 _COUNTED = """
 CREATE TEMP TABLE counted AS
-SELECT cell, suite, position, position * repeats + repeat_index AS trial, status, log_offset, marks,
+SELECT cell, suite, position, trial, status, log_offset, marks,
     CASE WHEN status = 'error' THEN ['error'] ELSE list_append(flags, CASE WHEN status = 'passed' THEN 'passed'
         ELSE trim('failed ' || coalesce(array_to_string(failed_checks, ', '), '')) END) END AS kinds,
     lower(trim(left(output, 200), e' \\t\\r\\n')) AS said
-FROM _trials JOIN shapes USING (cell) WHERE position * repeats + repeat_index < counted
+FROM (
+    SELECT * REPLACE (if(is_error, 'error', status) AS status) FROM (
+        SELECT *, position * repeats + repeat_index AS trial FROM _trials JOIN shapes USING (cell)
+    ) LEFT JOIN (SELECT *, true AS is_error FROM errors) USING (cell, trial)
+) WHERE trial < counted
 """
 # Each cell's first trials of every kind come first. Then come whole cases, so that cells can be read side by side:
 # the kinds of failure take turns, in the suite's seeded order, and the cases that all cells passed are last.
@@ -66,6 +71,13 @@ class TrialReader:
             for number, cell in enumerate(report.cells)
         ]
         tables.register("shapes", pa.Table.from_pylist(shapes))
+        errors = [
+            {"cell": number, "trial": trial}
+            for number, outcomes in tables.sql("SELECT cell, outcomes FROM _cells WHERE errors > 0").fetchall()
+            for trial, outcome in enumerate(outcomes)
+            if outcome == Outcome.ERROR
+        ]
+        tables.register("errors", pa.Table.from_pylist(errors, pa.schema({"cell": pa.int64(), "trial": pa.int64()})))
         tables.execute(_COUNTED)
 
     def samples(self, room: int) -> dict[str, Any]:
