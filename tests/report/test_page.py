@@ -253,13 +253,12 @@ def test_a_negative_volume_is_refused_and_a_made_up_address_is_only_text(team):
 
 
 def test_a_simulated_users_turns_and_the_control_are_shown(tmp_path, serve, browse):
-    run(shop(tmp_path, serve(clerk).url, serve(shopper).url, [task("tea", "jam"), task()]))
+    run(shop(tmp_path, serve(clerk).url, serve(shopper).url, [task("tea", "jam"), task("tea", reference_calls=[])]))
 
     with browse(viewport=NARROW) as page:
         page.locator("#matrix tbody a").click()
         expect(page.locator("#controls td")).to_have_text(["doing nothing", "50%"])
-        print(page.evaluate("() => JSON.stringify([report.trials, report.cases, cells[0].kinds])"))
-        page.set_default_timeout(3000)
+        page.locator("#trials").get_by_text("1 passed").click()
         (trial := page.locator(".trial", has_text="tea jam")).click()
         expect(trial).to_contain_text('userteatool calladd {"item": "tea"}tool result1modelDone: 1userjam')
         expect(trial).to_contain_text('state at the enditems.0: "tea"')
@@ -296,6 +295,14 @@ def labelling(tmp_path, serve):
     models = {name: {"endpoint": url, "cost": {"input": price, "output": price}} for name, price in prices.items()}
     cases = [{"input": f"case {n}", "expected": LABELS[n % 3]} for n in range(60)]
     return run(workspace(tmp_path, models, cases, {"volume": 1000}))
+
+
+def test_cases_that_were_chosen_for_their_failures_show_no_loss(labelling, command, browse):
+    assert command("grid", "run", "--ray", "off", "--failed").code == 0
+
+    with browse() as page:
+        expect(column(page, "#matrix", "against the baseline").last).to_have_text("−100.0 points")
+        expect(page.locator("#slices")).to_contain_text("0 of 4 slices lose")
 
 
 def test_it_recommends_filters_and_opens_a_failing_case_by_keyboard(labelling, browse):

@@ -24,8 +24,8 @@ function compare(first, second) {
     gain += difference;
     if (difference) (difference < 0 ? worse : better).push(position);
   }
-  // Where a cell stops on its answers, the sample was not fixed beforehand, and the test does not hold.
-  const p = first.confidence ? null : signTest(better.length, worse.length);
+  // The test holds only for a fair sample that was fixed beforehand: not where a cell stops on its answers, or on chosen cases.
+  const p = first.confidence || first.part_of ? null : signTest(better.length, worse.length);
   // Of many cells that are held against one, some differ by luck.
   const among = peers(first).length - 1;
   // The report's own finding on a pair, which a cell's notes state, stands here too.

@@ -34,7 +34,7 @@ function slicesSection() {
     const compared = all.filter((slice) => slice.base), unsure = compared.filter((slice) => slice.gain < 0).length - losses;
     const summary = [
       `By ${column.by}, ${count(losses)} of ${counted(compared.length, "slice")} ${losses === 1 ? "loses" : "lose"} to the baseline beyond noise.`,
-      unsure > 0 && ` In ${count(unsure)}${losses ? " more" : ""} the score is lower, but the cases are too few to show a loss.`,
+      unsure > 0 && ` In ${count(unsure)}${losses ? " more" : ""} the score is lower, but that may be noise.`,
     ];
     const rows = table(header, all.sort(lossesFirst), { row, perPage: 10, noun: "slice", key: "slices" });
     show(body, compared.length > 0 && el("p", {}, summary), rows);

@@ -98,7 +98,9 @@ def sliced(store: Store, report: Report, by: str, baseline: str | None = None) -
         for value, tally in tallies[number].items()
     }
     # Two cells that agree on every case of a slice cannot differ on it by luck.
-    chances = {key: each.p_value for key, each in tests.items() if each.better + each.worse}
+    # A part of a suite may have been chosen for its failures, and so shows no loss.
+    fair = {key: each for key, each in tests.items() if not report.cells[key[0]].part_of}
+    chances = {key: each.p_value for key, each in fair.items() if each.better + each.worse}
     beyond_noise = {key for key, chance in zip(chances, holm([*chances.values()]), strict=True) if chance < ALPHA}
 
     def slices(number: int) -> Iterator[Slice]:

@@ -53,7 +53,7 @@ def _contenders(
         option, own = _option(numbers, cells, about), [cells[number] for number in numbers]
         # A FAIL holds whatever the open trials would give.
         can_pass = all(cell.verdict == "PASS" or (cell.verdict == "UNDECIDED" and _is_open(cell)) for cell in own)
-        is_whole = {cell.suite for cell in own} >= set(about.suites)
+        is_whole = {cell.suite for cell in own if not cell.part_of} >= set(about.suites)
         is_priced = all(cell.cases for cell in own)
         is_dearer = chosen and chosen.proven and is_priced and _cheapest_first(option)[:2] > _cheapest_first(chosen)[:2]
         if can_pass and is_whole and any(map(_is_open, own)) and option != chosen and not is_dearer:
