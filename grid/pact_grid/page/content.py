@@ -73,7 +73,7 @@ def _content(store: Store, report: Report) -> bytes:
     ]
     for number, measured in _measured(store, report.run, plan):
         cells[number]["measured"] = measured
-    content = report.model_dump(mode="json", exclude={"cells"}) | {
+    content: dict[str, Any] = report.model_dump(mode="json", exclude={"cells"}) | {
         "cells": cells,
         "remarks": list(closing_lines(report)),
         "contenders": [*map(first_few, contenders(plan, report.cells, report.recommendations))],
