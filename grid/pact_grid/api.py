@@ -41,9 +41,14 @@ if TYPE_CHECKING:
     from pact_catalog import built_in_models as built_in_models
     from pact_catalog.listing import CatalogRow as CatalogRow
     from pact_grid.asking import AskResult as AskResult
+    from pact_grid.asking import Chat as Chat
     from pact_grid.asking import ask as ask
+    from pact_grid.asking import open_chat as open_chat
     from pact_grid.asking import resume_ask as resume_ask
     from pact_grid.asking import resume_hints as resume_hints
+    from pact_grid.asking.conversations import Conversation as Conversation
+    from pact_grid.asking.conversations import read_conversation as read_conversation
+    from pact_grid.asking.conversations import save_conversation as save_conversation
     from pact_grid.asking.pauses import Decision as Decision
     from pact_grid.authoring.calibration import Calibration as Calibration
     from pact_grid.authoring.calibration import check_judges as check_judges

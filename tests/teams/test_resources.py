@@ -267,3 +267,14 @@ def test_with_no_limit_written_code_is_shown_whole_and_running_out_of_memory_is_
     (cell,) = run(tmp_path).cells
 
     assert (cell.passed, cell.failed, cell.errors) == (1, 0, 1) and "`sandbox.memory`" in cell.error_causes[0]
+
+
+def test_an_output_hook_and_its_tool_read_the_input(tmp_path, asked):
+    write(tmp_path, {"h.py": "def join(answer: str, question: str):\n    return f'{question}={answer}'\n"})
+    hook = {"at": "output", "when": "input contains 'Go'", "ref": "join", "replace": "{{ result }} ({{ input }})"}
+    hook["arguments"] = {"answer": "text", "question": "input"}
+    agent = {"hooks": {"join": hook}, "tools": {"join": {"ref": "h.py:join"}}, "loop": "direct"}
+
+    answer, _ = asked(lambda request: "Gone.", "Go.", agent)
+
+    assert answer["output"] == "Go.=Gone. (Go.)"

@@ -1,15 +1,17 @@
-"""`pact run`: one input to one agent, as a run of one trial that is kept only until it has its answer."""
+"""`pact run`: inputs to one agent. Each is a run of one trial, which is kept only until it has its answer."""
 
 import os
 import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from pact.errors import refusal, suggestion
-from pact.evals.cases import MEDIA, VARIABLES, CaseSetBuilder
+from pact.evals.cases import VARIABLES, CaseSetBuilder, case_from
 from pact.harness.reasoning import END_TOKENS, OPENINGS, answer_in
 from pact.ir.agent import BASE, split_pin
 from pact.ir.contract import Io
@@ -21,15 +23,18 @@ from pact.ir.strategy_builder import variables_of, variant_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
+from pact_grid.asking.conversations import Conversation, fields_after
 from pact_grid.asking.pauses import CHOICES, Decision, Pause, decide, pause_of
+from pact_grid.coordinator.environment import RunEnvironment
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Candidate, Selection, at_precisions, candidates, check_names
-from pact_grid.plan.survey import NodeSurvey
+from pact_grid.plan.planner import models_to_find
 from pact_grid.protocol.plan import REFERENCE, CellKind, Plan
 from pact_grid.results.adapted import adaptation_warnings
 from pact_grid.results.history import History
-from pact_grid.runner.runs import amend_log, execute_run, open_run, planned_cells
+from pact_grid.runner.runs import amend_log, execute_run, open_run
+from pact_grid.runner.series import RunSeries, open_series
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.tap.streaming import listener
 from pact_grid.workspaces import STORE
@@ -56,6 +61,94 @@ class AskResult:
     """What `resume_ask` takes, while it can go on."""
     waiting: Pause | None = None
     precision: str | None = None
+    conversation: Conversation | None = field(default=None, repr=False)
+    """Up to and with this answer. None unless it has `answered`."""
+
+
+Earlier = AskResult | Conversation | Sequence[Any]
+"""What was said before: an answer, its conversation, or turns as a case has them."""
+
+
+class Chat:
+    """One agent that is ready to be asked, again and again. `open_chat` makes it."""
+
+    def __init__(
+        self,
+        loaded: LoadedWorkspace,
+        candidate: Candidate,
+        series: RunSeries,
+        store: Store,
+        progress: Progress,
+        write: Callable[[str], None] | None,
+    ) -> None:
+        self._loaded, self._candidate, self._series = loaded, candidate, series
+        self._store, self._progress = store, progress
+        self._stream = _AnswerStream(write, candidate.strategy.settings.stop or ()) if write else None
+        self._warned: set[str] = set()
+
+    def ask(
+        self,
+        text: str,
+        attachments: Sequence[Path] = (),
+        variables: Mapping[str, str] | None = None,
+        earlier: Earlier = (),
+    ) -> AskResult:
+        """Puts one input to the agent, as `ask` does."""
+        loaded, candidate, run = self._loaded, self._candidate, new_run_id()
+        if not text.strip():
+            raise refusal("INPUT", "the input is empty", "empty-input", "give the agent something to answer")
+        before = _said_before(earlier, candidate)
+        media = [_attached(path, loaded.workspace.agents[candidate.agent].contract.io) for path in attachments]
+        known = before.variables if isinstance(before, Conversation) else {}
+        values = _values_for(loaded, candidate, known | dict(variables or {}))
+        cases = CaseSetBuilder()
+        cases.add(text, fields=fields_after(before, text, media) | ({VARIABLES: values} if values else {}))
+        planned = self._series.plan(loaded, [(candidate, "")], {"": (SuiteSettings(), cases.finish())})
+        require_supported(plan := planned.plan)
+        if isinstance(before, Conversation):
+            before.require_fit(candidate.agent, plan.strategies[plan.cells[0].strategy])
+        for warning in (each for each in plan.warnings if each not in self._warned):
+            self._warned.add(warning)
+            self._progress.say(f"warning: {warning}")
+        lasts = bool(plan.toolsets) or any(each.loop.has("approval") for _, each in candidate.strategy.walk())
+        with tempfile.TemporaryDirectory() as scratch:
+            home = self._store if lasts else Store(Path(scratch))
+            with home.writing():
+                open_run(planned, own := Store(home.path / _ASKED / run), _IN_PROCESS, run)
+            result = self._execute(own, run)
+        return result if lasts else replace(result, run=None)
+
+    def resume(self, paused: AskResult, decision: Decision | None = None) -> AskResult:
+        """Goes on with an input of this chat, as `resume_ask` does."""
+        return self._execute(*_decided(self._store, paused.run, decision))
+
+    def _execute(self, own: Store, run: str) -> AskResult:
+        strategy = self._candidate.strategy
+        # Only the replies of a plain loop are its answer, and a guardrail or hook must see an answer first.
+        direct = not (strategy.app or {"authored_loop", "guardrails", "hooks"} & set(strategy.features()))
+        listening = listener.set(self._stream.add if self._stream and direct else None)
+        try:
+            return _execute(own, run, self._series.environment, self._progress, self._stream)
+        finally:
+            listener.reset(listening)
+
+
+@contextmanager
+def open_chat(
+    loaded: LoadedWorkspace,
+    agent: str,
+    selection: Selection = Selection(),
+    progress: Progress | None = None,
+    write: Callable[[str], None] | None = None,
+    store: Store | None = None,
+) -> Iterator[Chat]:
+    """Readies an agent for several inputs. A model that we serve stays loaded until the block ends."""
+    settings = overlay(Settings(), selection.settings, Settings(stream=True)) if write else selection.settings
+    selection = replace(selection, settings=settings, fresh=True, live=True)
+    candidate = one_candidate(loaded, agent, selection)
+    models = models_to_find(loaded, [(candidate, "")], {}, selection.judge)
+    with open_series(loaded, models, selection, _IN_PROCESS) as series:
+        yield Chat(loaded, candidate, series, store or Store(loaded.root / STORE), progress or Progress(), write)
 
 
 def ask(
@@ -68,48 +161,26 @@ def ask(
     attachments: Sequence[Path] = (),
     store: Store | None = None,
     variables: Mapping[str, str] | None = None,
+    earlier: Earlier = (),
 ) -> AskResult:
     """Puts one input to one agent. `write` is given the model's text as it arrives, ending with the answer.
 
     A run with tools or approvals lies in `store` until it ends, so that `resume_ask` can go on with it.
-    `variables` has a text for each of the agent's.
+    `variables` has a text for each of the agent's. With `earlier`, the input is the next turn of a conversation.
     """
-    if not text.strip():
-        raise refusal("INPUT", "the input is empty", "empty-input", "give the agent something to answer")
-    settings = overlay(Settings(), selection.settings, Settings(stream=True)) if write else selection.settings
-    selection = replace(selection, settings=settings, fresh=True, live=True)
-    candidate = one_candidate(loaded, agent, selection)
-    media = [_attached(path, loaded.workspace.agents[agent].contract.io) for path in attachments]
-    cases, run, strategy = CaseSetBuilder(), new_run_id(), candidate.strategy
-    given = {MEDIA: media, VARIABLES: _values_for(loaded, candidate, variables or {})}
-    cases.add(text, fields={name: value for name, value in given.items() if value})
-    stream = _AnswerStream(write, strategy.settings.stop or ()) if write else None
-    suites = {"": (SuiteSettings(), cases.finish())}
-    with (
-        planned_cells(loaded, [(candidate, "")], suites, selection, _IN_PROCESS) as planned,
-        tempfile.TemporaryDirectory() as scratch,
-    ):
-        require_supported(planned.plan)
-        for warning in planned.plan.warnings:
-            (progress or Progress()).say(f"warning: {warning}")
-        lasts = bool(planned.plan.toolsets) or any(each.loop.has("approval") for _, each in strategy.walk())
-        home = (store or Store(loaded.root / STORE)) if lasts else Store(Path(scratch))
-        with home.writing():
-            open_run(planned, own := Store(home.path / _ASKED / run), _IN_PROCESS, run)
-        # Only the replies of a plain loop are its answer, and a guardrail or hook must see an answer first.
-        direct = not (strategy.app or {"authored_loop", "guardrails", "hooks"} & set(strategy.features()))
-        listening = listener.set(stream.add if stream and direct else None)
-        try:
-            result = _execute(own, run, planned.nodes, progress, stream)
-        finally:
-            listener.reset(listening)
-    return result if lasts else replace(result, run=None)
+    with open_chat(loaded, agent, selection, progress, write, store) as chat:
+        return chat.ask(text, attachments, variables, earlier)
 
 
 def resume_ask(
     store: Store, run: str | None = None, decision: Decision | None = None, progress: Progress | None = None
 ) -> AskResult:
     """Goes on with a run of `ask`, by default the latest, as it was planned. The workspace is not read."""
+    return _execute(*_decided(store, run, decision), None, progress)
+
+
+def _decided(store: Store, run: str | None, decision: Decision | None) -> tuple[Store, str]:
+    """Finds a run that waits, and logs the decision. Gives the run's own store, and its id."""
     kept = sorted(log.parent.name for log in (store.path / _ASKED).glob("*/runs/[!.]*/run.jsonl"))
     if not kept:
         raise refusal("--resume", "no run of `pact run` is waiting", "no-runs", "start one with `pact run AGENT INPUT`")
@@ -117,14 +188,16 @@ def resume_ask(
     own = Store(store.path / _ASKED / run)
     if decision:
         amend_log(own, run, lambda history: [decide(history, decision)])
-    return _execute(own, run, None, progress)
+    return own, run
 
 
-def resume_hints(result: AskResult, store: Path) -> Iterator[str]:
+def resume_hints(result: AskResult, store: Path, conversation: Path | None = None) -> Iterator[str]:
     """Lines that say why there is no answer, and give the commands that go on with the run."""
     command, folder = f"pact run --resume {result.run}", os.path.relpath(store)
     if folder != STORE:
         command += f" --store {shlex.quote(folder)}"
+    if conversation:
+        command += f" --conversation {shlex.quote(str(conversation))}"
     if (pause := result.waiting) is None:
         yield f"no answer from {result.model}: {result.error}" + (f"; `{command}` goes on" if result.run else "")
         return
@@ -137,11 +210,13 @@ def resume_hints(result: AskResult, store: Path) -> Iterator[str]:
 def _execute(
     own: Store,
     run: str,
-    nodes: Sequence[NodeSurvey] | None,
+    environment: RunEnvironment | None,
     progress: Progress | None,
     stream: "_AnswerStream | None" = None,
 ) -> AskResult:
-    report, history = execute_run(own, run, nodes, _IN_PROCESS, progress or Progress()), History(own.log(run))
+    nodes = environment.nodes if environment else None
+    report = execute_run(own, run, nodes, _IN_PROCESS, progress or Progress(), environment)
+    history = History(own.log(run))
     record, cell = next(reversed([*history.attempts()]), None), history.plan.cells[0]
     output, error = (record.body.output, record.body.error) if record else (None, None)
     if stream:
@@ -153,8 +228,22 @@ def _execute(
     result = AskResult(cell.agent, cell.variant, cell.model, cell.adapter, *outcome, precision=cell.precision)
     if output is None:
         return replace(result, run=run, waiting=pause_of(history))
+    if record and ended == "answered":
+        strategy, case = history.plan.strategies[cell.strategy], case_from(history.cases(cell.suite)[0])
+        result = replace(result, conversation=Conversation.of(cell.agent, strategy, case, record.body.events))
     shutil.rmtree(own.path)
     return result
+
+
+def _said_before(earlier: Earlier, candidate: Candidate) -> Conversation | Sequence[Any]:
+    if isinstance(earlier, AskResult):
+        if earlier.conversation is None:
+            raise refusal("earlier", "that input was not answered", "bad-conversation", "pass the answer before it")
+        earlier = earlier.conversation
+    if candidate.remote and isinstance(earlier, Conversation):
+        cause = f"`{candidate.agent}` is a remote agent, whose own side of a conversation ends with each run"
+        raise refusal("the conversation", cause, "bad-conversation", "ask it one input at a time")
+    return earlier
 
 
 def _values_for(loaded: LoadedWorkspace, candidate: Candidate, given: Mapping[str, str]) -> dict[str, str]:
@@ -230,6 +319,7 @@ class _AnswerStream:
         self._show(answer or "")
         if answer is not None:
             self._write("\n")
+        self._heard = self._shown = ""
 
     def _show(self, text: str) -> None:
         """Text that does not go on from what was shown starts a new line."""

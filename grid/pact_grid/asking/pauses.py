@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pact.errors import refusal
-from pact.evals.cases import case_from
+from pact.evals.cases import EARLIER_EVENTS, case_from
 from pact.harness.drivers import replay
 from pact.harness.events import AskApproval, Cancelled, Decided, Result, ToolReturned, event_data, event_from
 from pact.harness.reducer import Reducer
@@ -40,8 +40,9 @@ def pause_of(history: History) -> Pause | None:
     known, (cell,) = history.unfinished.get((0, 0), TrialProgress()), history.plan.cells
     for step, call in known.begun.items():
         return Pause("unknown-outcome", f"{call.name}({respelled(call.arguments)})", int(step))
-    start = started(case_from(history.cases(cell.suite)[0]), 0)
-    past = replay(Reducer(history.plan.strategies[cell.strategy]), start, map(event_from, known.events))
+    case = case_from(history.cases(cell.suite)[0])
+    events = map(event_from, (*case.fields.get(EARLIER_EVENTS, ()), *known.events))
+    past = replay(Reducer(history.plan.strategies[cell.strategy]), started(case, 0), events)
     return next((Pause("approval", s.question, s.id) for s in past.open if isinstance(s, AskApproval)), None)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TextIO
 
 from pact.loader import LoadedWorkspace
-from pact_grid.asking import AskResult, ask
+from pact_grid.asking import AskResult, Earlier, ask
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Selection
 from pact_grid.project.project import Project
@@ -49,6 +49,7 @@ def ask_agent(
     attachments: Sequence[Path] = (),
     say: Callable[[str], None] = print,
     variables: Mapping[str, str] | None = None,
+    earlier: Earlier = (),
 ) -> tuple[AskResult, Store]:
     """Does `bind_agent` and then `ask`. Gives the result, and the store that `resume_ask` would take."""
     bound = bind_agent(project, agent, selection, profile, use_lock)
@@ -56,4 +57,7 @@ def ask_agent(
         say(f"warning: {warning}")
     text = text if isinstance(text, str) else text.read().rstrip("\n")
     store = project.store_in(bound.loaded.root)
-    return ask(bound.loaded, bound.name, text, bound.selection, progress, write, attachments, store, variables), store
+    result = ask(
+        bound.loaded, bound.name, text, bound.selection, progress, write, attachments, store, variables, earlier
+    )
+    return result, store
