@@ -108,7 +108,7 @@ def test_at_a_terminal_each_line_is_a_turn_and_approvals_are_asked_for(tmp_path,
 
 
 def test_each_turn_of_a_chat_streams_from_one_start_of_its_engine(tmp_path, serve, weights):
-    workspace(tmp_path, {"m": serve(lambda request: streamed("a", "b")).url, "local": weights()}, 1)
+    workspace(tmp_path, {"m": serve(lambda request: streamed("x", "y")).url, "local": weights()}, 1)
     loaded, pieces, notes, progress = api.open_workspace(tmp_path), [], [], api.Progress()
     progress.say = notes.append
 
@@ -118,7 +118,7 @@ def test_each_turn_of_a_chat_streams_from_one_start_of_its_engine(tmp_path, serv
         first, at_first = chat.ask("One."), list(notes)
         assert chat.ask("Two.", earlier=first).ended == "answered"
 
-    assert pieces == ["a", "b", "\n"] * 2
+    assert pieces == ["x", "y", "\n"] * 2
     assert at_first and notes == at_first
 
 

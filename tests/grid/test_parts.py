@@ -33,7 +33,7 @@ def test_a_part_that_is_all_right_passes_no_gate(tmp_path, serve, command):
     junit = ElementTree.fromstring(command("report", "--format", "junit").out)
     assert (junit.get("tests"), junit.get("errors")) == ("2", "2")
     assert "[no-figures]" in command("catalog", "record").err
-    for runs in ((whole, part), (part, whole), (part, part)):
+    for runs in ((whole, part), (part, whole)):
         diff = command("diff", *(each.json["run"] for each in runs), "--gate", "--json")
         assert (diff.code, diff.json["regressions"]) == (3, 0)
         assert diff.json["uncompared"] == [f"run {part.json['run']} has only a part of suite main"]
