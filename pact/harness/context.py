@@ -31,7 +31,7 @@ from pact.harness.tool_results import NOT_APPROVED
 from pact.ir.expressions import parse_expression, parse_template
 from pact.ir.functions import as_text
 from pact.ir.policy import Policy
-from pact.ir.resources import Point
+from pact.ir.resources import Guardrail, Hook, Point
 
 _NO = ("", "false", "no", "0", "null")
 
@@ -225,26 +225,34 @@ class AgentContext:
             returned = ToolReturned(text, returned.failed)
         return returned
 
-    def watch(self, point: Point, text: str, tool: str | None = None, arguments: Any = None) -> Walk[str]:
+    def watch(
+        self, point: Point, text: str, tool: str | None = None, arguments: Any = None, question: str | None = None
+    ) -> Walk[str]:
         """Runs the hooks and then the guardrails at `point`, each in order of name. Raises `GuardrailStop`."""
-        strategy, scope = self.compiled.strategy, {"text": text, "tool": tool, "arguments": arguments}
+        strategy, scope = (
+            self.compiled.strategy,
+            {"text": text, "tool": tool, "arguments": arguments, "input": question},
+        )
         for hook in strategy.hooks.values():
             if hook.at == point and parse_expression(hook.when or "true").evaluate(scope):
-                result = yield from self._result(hook.ref, scope["text"])
+                result = yield from self._result(hook, scope)
                 if hook.replace is not None:
                     scope["text"] = text = parse_template(hook.replace).evaluate(scope | {"result": result})
                     scope["arguments"] = arguments_in(text) if point == "tool_call" else arguments
         for guardrail in strategy.guardrails.values():
             if guardrail.at == point:
-                result = yield from self._result(guardrail.ref, text)
+                result = yield from self._result(guardrail, scope)
                 condition = guardrail.when and parse_expression(guardrail.when)
                 if condition.evaluate(scope | {"result": result}) if condition else _is_yes(result):
                     self.trial.flags["blocked"] = None
                     raise GuardrailStop(guardrail.say)
         return text
 
-    def _result(self, ref: str | None, text: str) -> Walk[Any]:
-        return value_in((yield from self.call(ref, {"text": text}, required=True)).text) if ref else None
+    def _result(self, watcher: Hook | Guardrail, scope: dict[str, Any]) -> Walk[Any]:
+        if not watcher.ref:
+            return None
+        arguments = {name: parse_expression(each).evaluate(scope) for name, each in watcher.arguments.items()}
+        return value_in((yield from self.call(watcher.ref, arguments or {"text": scope["text"]}, required=True)).text)
 
 
 def value_in(text: str) -> Any:

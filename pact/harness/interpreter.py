@@ -75,7 +75,7 @@ class GraphInterpreter:
             self._steps = 0
             text = yield from self._conclude((yield from self._walk({**self._compiled.scope, "input": question})))
             if watched:
-                text = yield from self.context.watch("output", text)
+                text = yield from self.context.watch("output", text, question=question)
                 if self._output and conform(text, self._output)[1]:
                     raise TrialEnded("invalid_output", text)
         except GuardrailStop as stop:

@@ -93,17 +93,24 @@ class _Interceptor(Document):
 
     at: Point
     when: Formula | None = None
-    """It may read `text`, at a tool also `tool` and `arguments`."""
+    """It may read `text`, at a tool also `tool` and `arguments`, and at the output also `input`."""
     ref: str | None = None
     """A declared tool, which gets `text`. What it gives is `result`."""
+    arguments: dict[str, Formula] = {}
+    """What `ref` is called with in place of `text`, as for a graph's node."""
 
     def expressions(self) -> list[Expression]:
-        return [parse_expression(self.when or "true")]
+        return [*map(parse_expression, (self.when or "true", *self.arguments.values()))]
 
     @model_validator(mode="after")
     def _reads_what_there_is(self) -> Self:
         known = ["text", "tool", "arguments"] if self.at.startswith("tool") else ["text"]
+        known += ["input"] if self.at == "output" else []
         known += ["result"] if self.ref else []
+        if self.arguments and not self.ref:
+            raise invalid("`arguments` are for a `ref`", "name the tool that takes them, or remove them")
+        if any("result" in parse_expression(each).names for each in self.arguments.values()):
+            raise invalid("`arguments` come before the `result`", "read it elsewhere", "bad-expression")
         for name in sorted({name for each in self.expressions() for name in each.names}.difference(known)):
             raise invalid(f"there is no `{name}` to read here", suggestion(name, known), "bad-expression")
         return self

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from msgspec import structs
 from pact.evals.cases import (
     APPROVALS,
     CASE_TOOLS,
+    EARLIER_EVENTS,
     FIRST_STATE,
     GIVEN_OUTPUT,
     MEDIA,
@@ -62,7 +63,7 @@ from pact_grid.tools.state import TrialState
 from pact_grid.tools.toolbox import Toolbox, bound_tool, known_result
 from pact_grid.workers.adapter_pool import AdapterPool
 from pact_grid.workers.journal import StepJournal
-from pact_grid.workers.missing_results import made_calls
+from pact_grid.workers.missing_results import MadeCall, made_calls
 from pact_grid.workers.side_effects import SideEffects
 
 
@@ -109,11 +110,11 @@ class EffectHandler:
 
     async def answer(self, start: Started) -> Answer:
         """Runs the trial to its answer, from the events that the attempt already has."""
-        past = self.context.replayed(start, self.attempt.events)
+        past = self.context.replayed(start, (*self._earlier, *self.attempt.events))
         if past.events and (self._lost_state(past) or not await self._restored(past)):
             if self.session:
                 self.session.drop_environment()
-            past = self.context.replayed(start, ())
+            await self._restored(past := self.context.replayed(start, self._earlier))
         for number, event in past.events.items():
             if isinstance(event, ToolReturned) and isinstance(step := past.steps[number], CallTool):
                 self.attempt.note_result(below(step.by, step.name), event)
@@ -121,13 +122,23 @@ class EffectHandler:
                     effects.note(step, event)
         return await run_live(self.context.reducer, past, self._perform, self.journal.record, self._halt)
 
+    @property
+    def _earlier(self) -> Sequence[dict[str, Any]]:
+        """The events of a conversation's earlier turns. Those are over, and never start again."""
+        return list(self.case.fields.get(EARLIER_EVENTS, ()))
+
+    def _own_calls(self, past: Replay) -> list[MadeCall]:
+        """The calls that were made since the earlier turns."""
+        context, over = self.context, {event["id"] for event in self._earlier}
+        calls = made_calls(past, context.reducer.compiled, context.tools, self.case)
+        return [call for call in calls if call.step not in over]
+
     def _lost_state(self, past: Replay) -> bool:
         """Whether the trial had to start again, as what is left of it needs the state that its tools had."""
         context = self.context
         if not context.state.tools or (past.answer and not context.state.checks):
             return False
-        calls = made_calls(past, context.reducer.compiled, context.tools, self.case)
-        live = [call for call in calls if call.source == "live"]
+        live = [call for call in self._own_calls(past) if call.source == "live"]
         if not any(call.key in context.state.tools for call in live):
             return False
         self._start_again(past)
@@ -138,18 +149,18 @@ class EffectHandler:
         context = self.context
         if past.answer or not context.state.environment:
             return True
+        own = self._own_calls(past)
         for call in made_calls(past, context.reducer.compiled, context.tools, self.case):
             if call.source == "environment":
                 step = CallTool(call.name, call.arguments)
                 again = await context.toolbox.call(context.tools[call.key], step, self.case, _at_once, self.session)
-                if (again.text, again.failed) != (call.result, call.failed):
+                if (again.text, again.failed) != (call.result, call.failed) and call in own:
                     self._start_again(past)
                     return False
         return True
 
     def _start_again(self, past: Replay) -> None:
-        context = self.context
-        calls = made_calls(past, context.reducer.compiled, context.tools, self.case)
+        context, calls = self.context, self._own_calls(past)
         acted = (call for call in calls if call.source == "live" and _has_effects(context.tools[call.key].tool))
         self.journal.start_again({str(call.step): OpenCall(call.name, call.arguments) for call in acted})
 
