@@ -21,7 +21,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SNIPPET = re.compile(r"(?s)```(?:yaml|python|markdown)\n(?:(?:#|<!--) (\S+)(?: -->)?\n)?(.*?)```")
 
 
-@pytest.mark.parametrize("page", ["agents", "cases", "catalog", "checks", "format", "loops", "safety", "tool-agents"])
+@pytest.mark.parametrize(
+    "page", ["agents", "cases", "catalog", "checks", "format", "loops", "retrieval", "safety", "tool-agents"]
+)
 def test_a_pages_snippets_load(tmp_path, page):
     files = dict(SNIPPET.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8")))
     assert files and "" not in files, "start each snippet with `# its/file.yaml`"

@@ -11,13 +11,14 @@ from pact_catalog.hosted import table_entry
 
 
 class _BuiltIn(Mapping[str, Model]):
-    """Lists the open models. It also knows each `provider/model` of LiteLLM's table, which has thousands."""
+    """Lists the open chat models. It also knows the embedders, and each `provider/model` of LiteLLM."""
 
-    def __init__(self, listed: Mapping[str, Model]) -> None:
+    def __init__(self, listed: Mapping[str, Model], embedders: Mapping[str, Model]) -> None:
         self._listed = listed
+        self._known = {**embedders, **listed}
 
     def __getitem__(self, name: str) -> Model:
-        return Model(provider=name) if "/" in name and table_entry(name) else self._listed[name]
+        return Model(provider=name) if "/" in name and table_entry(name) else self._known[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._listed)
@@ -30,4 +31,5 @@ class _BuiltIn(Mapping[str, Model]):
 def built_in_models() -> Mapping[str, Model]:
     """The models that PACT knows without a workspace, by id."""
     entries = yaml.load((files(__name__) / "models.yaml").read_bytes(), yaml.CSafeLoader)
-    return _BuiltIn({name: Model.model_validate(entry) for name, entry in entries["models"].items()})
+    groups = entries["models"], entries["embedders"]
+    return _BuiltIn(*({name: Model.model_validate(entry) for name, entry in group.items()} for group in groups))

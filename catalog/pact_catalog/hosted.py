@@ -12,6 +12,8 @@ import orjson
 from pact.ir.model import Model, Pricing
 
 _TABLE = "model_prices_and_context_window_backup.json"
+_CHAT = ("chat", "responses")
+EMBEDDING = ("embedding",)
 _PRICES = {
     "input_cost_per_token": "input",
     "output_cost_per_token": "output",
@@ -30,12 +32,12 @@ _FEATURES = {
 
 
 @cache
-def _table() -> Mapping[str, Mapping[str, Any]]:
-    """LiteLLM's table of chat models, read as a file: importing LiteLLM takes seconds."""
+def _table(modes: tuple[str, ...] = _CHAT) -> Mapping[str, Mapping[str, Any]]:
+    """LiteLLM's table of one kind of model, read as a file: importing LiteLLM takes seconds."""
     package = find_spec("litellm")
     assert package and package.origin
     entries = orjson.loads(Path(package.origin).with_name(_TABLE).read_bytes())
-    return {name: entry for name, entry in entries.items() if entry.get("mode") in ("chat", "responses")}
+    return {name: entry for name, entry in entries.items() if entry.get("mode") in modes}
 
 
 def _provider(entry: Mapping[str, Any]) -> str:
@@ -44,11 +46,11 @@ def _provider(entry: Mapping[str, Any]) -> str:
     return "vertex_ai" if name.startswith("vertex_ai") else name.removesuffix("_converse")
 
 
-def table_entry(litellm_id: str) -> Mapping[str, Any] | None:
+def table_entry(litellm_id: str, modes: tuple[str, ...] = _CHAT) -> Mapping[str, Any] | None:
     """A model's entry in the table, which lists some providers' models without the provider."""
     provider, _, name = litellm_id.partition("/")
-    bare = _table().get(name)
-    return _table().get(litellm_id) or (bare if bare and _provider(bare) == provider else None)
+    bare = _table(modes).get(name)
+    return _table(modes).get(litellm_id) or (bare if bare and _provider(bare) == provider else None)
 
 
 def providers() -> set[str]:
@@ -67,9 +69,9 @@ def models_of(provider: str) -> list[str]:
     )
 
 
-def table_price(litellm_id: str) -> Pricing | None:
+def table_price(litellm_id: str, modes: tuple[str, ...] = _CHAT) -> Pricing | None:
     """A model's price. The table's 0, for one that is billed in another way such as by subscription, is none."""
-    entry = table_entry(litellm_id) or {}
+    entry = table_entry(litellm_id, modes) or {}
     prices = {name: round(entry[key] * 1e6, 9) for key, name in _PRICES.items() if entry.get(key) is not None}
     if not prices.keys() >= {"input", "output"} or not prices["input"] + prices["output"]:
         return None
@@ -77,9 +79,9 @@ def table_price(litellm_id: str) -> Pricing | None:
     return Pricing(**prices | {"cache_write": prices.get("cache_write") or None})
 
 
-def described(model: Model) -> Model:
+def described(model: Model, modes: tuple[str, ...] = _CHAT) -> Model:
     """A model with what the table knows, wherever its own entry is silent."""
-    if not model.provider or not (entry := table_entry(model.provider)):
+    if not model.provider or not (entry := table_entry(model.provider, modes)):
         return model
     features: dict[str, bool | float | str] = {
         name: bool(entry[key]) for key, name in _FEATURES.items() if key in entry
@@ -88,6 +90,6 @@ def described(model: Model) -> Model:
         features["tool_calling"] = "parallel"
     known = {
         "context": model.context or entry.get("max_input_tokens"),
-        "cost": model.cost or table_price(model.provider),
+        "cost": model.cost or table_price(model.provider, modes),
     }
     return model.model_copy(update=known | {"capabilities": features | model.capabilities})

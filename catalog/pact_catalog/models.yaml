@@ -29,6 +29,12 @@ sources:
     harness: Meta's internal evaluations library, zero-shot
     contamination: *unstated
 
+embedders:
+  # sentence-transformers/all-MiniLM-L6-v2 as ONNX. `context` is the `max_seq_length` in that repository.
+  all-minilm-l6-v2:
+    weights: Xenova/all-MiniLM-L6-v2
+    context: 256
+
 models:
   # SmolLM: `context` and `parameters` are from each repository's config and weights.
   # SmolLM2's chat template drops `tools` without a word.

@@ -46,10 +46,6 @@ class CompiledStrategy:
     def member(self, name: str) -> "CompiledStrategy | None":
         return self._alone if name == SELF else self.members.get(name)
 
-    def retrieve(self, question: str) -> list[str]:
-        """The passages that its retrievers find for a user's message."""
-        return [passage for index in self._indexes for passage in index.find(question)]
-
     def opening(
         self,
         output: dict[str, Any] | None,
@@ -76,8 +72,11 @@ class CompiledStrategy:
         return None
 
     @cached_property
-    def _indexes(self) -> list[PassageIndex]:
-        return [PassageIndex(retriever) for retriever in self.strategy.retrievers.values()]
+    def indexes(self) -> dict[str, PassageIndex]:
+        """Of its retrievers that rank by words."""
+        return {
+            name: PassageIndex(each) for name, each in self.strategy.retrievers.items() if each.rank_by != "embedder"
+        }
 
     @cached_property
     def _alone(self) -> "CompiledStrategy":

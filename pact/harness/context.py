@@ -15,10 +15,13 @@ from pact.harness.events import (
     CallTool,
     Decided,
     Ending,
+    Found,
     Message,
     OpaqueParts,
+    Passage,
     Replied,
     Request,
+    Search,
     ToolReturned,
     ToolUse,
     Violation,
@@ -60,7 +63,7 @@ class TrialContext:
     fibers: Fibers = field(default_factory=Fibers)
     uses: list[ToolUse] = field(default_factory=list)
     escapes: list[ToolUse] = field(default_factory=list)
-    passages: list[str] = field(default_factory=list)
+    passages: list[Passage] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
     calls_seen: bool = True
     app_tools: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -145,6 +148,18 @@ class AgentContext:
             if broken := self._violation(call.name, call.arguments if arguments is None else arguments):
                 return TrialEnded("policy_violation", broken=broken)
         return TrialEnded(reason)
+
+    def retrieve(self, question: str) -> Walk[list[str]]:
+        """The passages that its retrievers find for a user's message, as the model is shown them."""
+        passages: list[Passage] = []
+        for name, retriever in self.compiled.strategy.retrievers.items():
+            if index := self.compiled.indexes.get(name):
+                passages += index.find(question)
+            else:
+                found: Found = yield from self.take(Search(retriever, question, **self.step()))
+                passages += map(Passage._make, found.passages)
+        self.trial.passages += passages
+        return [each.shown() for each in passages]
 
     def approve(self, name: str, question: str) -> Walk[bool]:
         asked = self.trial.approvals

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
 from pact.harness.states import Change
+from pact.ir.resources import Retriever
 
 Message = dict[str, Any]
 """A chat message in the OpenAI form."""
@@ -40,6 +41,17 @@ class ToolUse(NamedTuple):
     result: str | None = None
     """None where the loop ended before running it."""
     failed: bool = False
+
+
+class Passage(NamedTuple):
+    """A part of a retriever's document."""
+
+    document: str
+    """Its path among the documents. Empty where they are one text."""
+    text: str
+
+    def shown(self) -> str:
+        return f"[{self.document}] {self.text}" if self.document else self.text
 
 
 class Violation(NamedTuple):
@@ -154,6 +166,8 @@ class Answer:
     """The server's words, where it ended the trial by refusing a request."""
     state: Any = None
     """What its environment held at the end, as JSON. None without an environment."""
+    retrieved: tuple[Passage, ...] = ()
+    """The `passages`, each with its document apart from its text."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -233,6 +247,14 @@ class CallUser(Step):
 
 
 @dataclass(frozen=True, slots=True)
+class Search(Step):
+    """Asks for the passages that the embedder puts nearest to a user's message. `Found` answers it."""
+
+    retriever: Retriever
+    question: str
+
+
+@dataclass(frozen=True, slots=True)
 class ReadState(Step):
     """Asks what the environment holds, once the agent has ended. `StateRead` answers it."""
 
@@ -244,7 +266,7 @@ class Finish:
     answer: Answer
 
 
-Request = CallModel | CallTool | AskApproval | RunCode | CallUser | ReadState
+Request = CallModel | CallTool | AskApproval | RunCode | CallUser | Search | ReadState
 Effect = Request | Finish
 
 
@@ -326,6 +348,14 @@ class UserSaid(StepEvent):
 
 
 @dataclass(frozen=True, slots=True)
+class Found(StepEvent):
+    """A search has ended. The passages are logged, so that a replay needs no embedder."""
+
+    passages: Sequence[Sequence[str]]
+    """The document and the text of each, the nearest first."""
+
+
+@dataclass(frozen=True, slots=True)
 class StateRead(StepEvent):
     """The environment has told its state."""
 
@@ -348,7 +378,7 @@ class Refused(StepEvent):
     cause: str
 
 
-Result = Replied | ToolReturned | Decided | CodeRan | Cancelled | Refused | UserSaid | StateRead
+Result = Replied | ToolReturned | Decided | CodeRan | Cancelled | Refused | UserSaid | Found | StateRead
 Event = Started | Result
 _KINDS: dict[str, type[Result]] = {
     "tool": ToolReturned,
@@ -357,6 +387,7 @@ _KINDS: dict[str, type[Result]] = {
     "cancelled": Cancelled,
     "refused": Refused,
     "user": UserSaid,
+    "found": Found,
     "state": StateRead,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}

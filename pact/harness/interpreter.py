@@ -69,8 +69,7 @@ class GraphInterpreter:
             self.thread.messages += messages
             question = _question_in(messages)
             self._answer = next(self._trial.numbers)
-            passages = self._compiled.retrieve(question)
-            self._trial.passages += passages
+            passages = (yield from self.context.retrieve(question)) if self._strategy.retrievers else ()
             self._opening = self._compiled.opening(self._output, passages, self._trial.system, self._trial.variables)
             self._steps = 0
             text = yield from self._conclude((yield from self._walk({**self._compiled.scope, "input": question})))

@@ -219,7 +219,9 @@ class Model(Document):
     @field_validator("endpoint")
     @classmethod
     def _plain_url(cls, endpoint: str | None) -> str | None:
-        return endpoint and plain_url(endpoint).rstrip("/").removesuffix("/chat/completions")
+        return endpoint and plain_url(endpoint).rstrip("/").removesuffix("/chat/completions").removesuffix(
+            "/embeddings"
+        )
 
     @field_validator("capabilities")
     @classmethod

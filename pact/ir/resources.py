@@ -77,10 +77,14 @@ class Retrieval(Document):
     """How many paragraphs are shown."""
     query_words: Count | None = None
     """How many different words of the user's message are searched for. By default, all."""
+    rank_by: Literal["words", "embedder"] | None = None
+    """`words`, the default, is BM25. `embedder` is the cosine between vectors from `models.embedder`."""
+    passage_characters: Count | None = None
+    """A longer paragraph is cut into passages. One that the embedder could not read whole is cut in any case."""
 
 
 class Retriever(Retrieval):
-    """Documents to search. The paragraphs that best match the user's message, by BM25, follow the instructions."""
+    """Documents to search. The paragraphs that best match the user's message follow the instructions."""
 
     index_file = "retriever"
 

@@ -31,6 +31,8 @@ class Models(Document):
     """The model that judged checks ask, unless they name their own."""
     user: str | None = None
     """The model that plays the user of each case that has a `user`."""
+    embedder: str | None = None
+    """The model that embeds texts, for retrievers with `rank_by: embedder` and for apps."""
     optimizer: str | None = None
     """The model that `pact optimize` reflects with. By default, the strongest that the workspace names."""
 

@@ -77,7 +77,7 @@ def references_in(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterato
         for field in ("loop", "tool_loop"):
             if (loop := getattr(profile, field)) is not None:
                 yield ("profiles", name, field), "loop", loop, loops
-    for role in ("judge", "user", "optimizer"):
+    for role in ("judge", "user", "embedder", "optimizer"):
         if (model := getattr(workspace.models, role)) is not None:
             yield ("models", role), "model", model, catalog
     bars: dict[FieldPath, SuiteSettings] = {("evals", name): suite for name, suite in workspace.evals.items()}

@@ -25,6 +25,7 @@ NO_DEFAULTS = {
         "a usual answer's tokens, and a usual number of branches": [256, 3, 3],
         "a search's costs: bytes to a token, tokens to an example, slack and retries": [3, 12, 30, 1.25, 0.02],
         "the index of cases and of their overlap": [256, 256, 24, 1000, 64],
+        "the tokens that an embedder adds to a text, and those that one of unknown length reads": [8, 512],
         "a weight's width, and a cache's block": [2, 32],
         "a converted file's other parts, its rows and its embeddings": [2**24, 256, 2],
         "a simulated user's usual turns and words": [4, 40],
@@ -42,6 +43,7 @@ NO_DEFAULTS = {
     "it sets the pace, or tells a dead peer from a slow one, and changes no answer": {
         "tool calls, tool servers, their starts, and random candidates at once": [16, 32, 4, 4],
         "the new objects between searches for garbage": [50_000],
+        "the texts in a request for embeddings, and the tries where its server changes its model": [32, 2],
         "when a worker saves and sends": [2.0, 0.015],
         "the size from which a digest is remembered, and a header's read": [16 * 2**20, 2**22],
         "timeouts of an engine, the hub, a connection and a probe": [120.0, 20, 5, 15],
@@ -185,5 +187,8 @@ def test_the_built_in_profile_gives_what_a_run_cannot_do_without():
     built_in = built_in_profile()
 
     assert [name for name in Profile.model_fields if getattr(built_in, name) is None] == []
-    for group, unlimited in ((built_in.search, set()), (built_in.retrieval, {"query_words"})):
+    for group, unlimited in (
+        (built_in.search, set()),
+        (built_in.retrieval, {"query_words", "rank_by", "passage_characters"}),
+    ):
         assert type(group).model_fields.keys() - group.written().keys() == unlimited

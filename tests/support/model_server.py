@@ -65,7 +65,8 @@ class ModelServer:
         app.router.add_post("/v1/messages", self._complete)
         for path in ("/health", "/v1/models", "/api/ps"):
             app.router.add_get(path, self._page)
-        app.router.add_post("/tokenize", self._page)
+        for path in ("/tokenize", "/v1/embeddings"):
+            app.router.add_post(path, self._page)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", port, backlog=1024).start()

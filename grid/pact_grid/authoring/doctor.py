@@ -57,7 +57,7 @@ def diagnose(
     wanted = (
         wanted_models(loaded, catalog) if loaded else {n: ModelQuery(m.weights, m.revision) for n, m in catalog.items()}
     )
-    served = {name: model for name, model in wanted.items() if model.weights}
+    served = {name: model for name, model in wanted.items() if model.weights and not model.embeds}
     engines = [_guarded("engine", name, partial(_engine, name)) for name in plugin_names("engines")]
     if any(catalog[name].weights for name in used) and all(engine.status != "ok" for engine in engines):
         engines = [replace(engine, detail=engine.detail or "one engine is enough", needed=True) for engine in engines]
@@ -177,7 +177,7 @@ def _models_used(loaded: LoadedWorkspace) -> list[str]:
 
 def _needs(loaded: LoadedWorkspace, used: list[str]) -> Iterator[Diagnosis]:
     for name in loaded.workspace.models.catalog:
-        yield from _model_keys(name, loaded.catalog[name], name in used)
+        yield from _model_keys(name, loaded.catalog[name], name in (*used, loaded.workspace.models.embedder))
     tools: list[tuple[str, Tool]] = list(loaded.workspace.tools.items())
     for name, strategy in _strategies(loaded):
         tools += strategy.tools.items() if isinstance(strategy.tools, dict) else ()

@@ -54,7 +54,7 @@ class ModelStep(TraceStep):
 
 @dataclass(frozen=True)
 class ToolStep(TraceStep):
-    """One call of a tool, run of code, or request for approval."""
+    """One call of a tool, run of code, request for approval, or search by the embedder."""
 
     name: str
     arguments: dict[str, Any]
@@ -62,7 +62,7 @@ class ToolStep(TraceStep):
     failed: bool
     source: str | None
     kind: str = "tool"
-    """Or `code`, or `approval`."""
+    """Or `code`, `approval` or `search`."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +175,9 @@ def steps_of(
                 yield ToolStep(step.name, step.arguments, text, failed, source, **where)
             case events.CallTool(), _:
                 yield ToolStep(step.name, step.arguments, None, True, None, **where)
+            case events.Search(), events.Found(passages):
+                text = "\n\n".join(events.Passage(*each).shown() for each in passages)
+                yield ToolStep("documents", {"question": step.question}, text, False, "embedder", "search", **where)
             case events.AskApproval(), _:
                 said = ("yes" if event.approved else "no") if isinstance(event, events.Decided) else None
                 yield ToolStep(step.name, {"question": step.question}, said, False, None, "approval", **where)

@@ -154,6 +154,9 @@ class Dispatcher:
             lines = ProgressLines(model, self._say) if binding.launch.prepared else None
             addresses[name] = await _start(engines[name], lines)
             self._recorder.served(name, await engines[name].facts())
+        for name in group.bindings:
+            if (binding := self._bindings[name]).onnx:
+                addresses[name] = EngineAddress(self._sources[binding.model], binding.model)
         return engines, addresses
 
     async def _run_workers(

@@ -1,5 +1,6 @@
 """Asks hosted servers which model they serve, as a run of one small trial each that is not kept."""
 
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pact.evals.cases import CaseSetBuilder
+from pact.ir.resources import Retriever
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, built_in_graph
 from pact_grid.coordinator.environment import RunEnvironment
@@ -16,7 +18,7 @@ from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.recorder import RunRecorder
 from pact_grid.plan.reuse_check import ProbedServers, ProbeOutcome, ReuseCheck
 from pact_grid.plan.survey import NodeSurvey
-from pact_grid.protocol.plan import REFERENCE, Binding, Cell, Plan, SuitePlan, checks_digest
+from pact_grid.protocol.plan import REFERENCE, Binding, Cell, CellKind, Plan, SuitePlan, checks_digest
 from pact_grid.protocol.stops import INTERRUPTED
 from pact_grid.runlog.chain import LogWriter, read_log
 from pact_grid.runlog.records import AttemptRecord, ModelCall, ProbeFinding, ProbeRecord, encode
@@ -84,7 +86,7 @@ class Prober(Progress):
                 self.interrupted |= execute(recorder, environment, {}, self._options, self, self.left) == INTERRUPTED
             made = {record.cell: record.calls for record, *_ in read_log(path) if isinstance(record, AttemptRecord)}
         for number, binding in enumerate(bindings):
-            calls = made.get(number, [])
+            calls = [call for call in made.get(number, []) if not call.reused]
             self._calls.setdefault(binding.model, []).extend(calls)
             refused = any(call.error in ("request", "down") for call in calls)
             yield binding.server, ProbeOutcome(calls[-1].served if calls else None, refused)
@@ -99,7 +101,13 @@ class Prober(Progress):
             name, settings = binding.model, Settings(max_tokens=cap, stream=self._streams(binding))
             strategies[name] = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=settings)
             names = dict.fromkeys(("agent", "variant", "model", "strategy", "binding", "key"), name)
-            cells.append(Cell.model_validate(names | {"adapter": REFERENCE, "suite": ""}))
+            names |= {"adapter": REFERENCE, "suite": ""}
+            if binding.embeds:
+                # It searches a text that no cache has, and takes the case's own answer, so that no chat model is asked.
+                unseen = Retriever(documents=secrets.token_hex(), rank_by="embedder", top=1)
+                strategies[name] = strategies[name].model_copy(update={"retrievers": {name: unseen}})
+                names |= {"adapter": CellKind.GIVEN.value, "embedder": name}
+            cells.append(Cell.model_validate(names))
         once = {binding.model: binding.model_copy(update={"retries": 0}) for binding in bindings}
         parts = {"cells": tuple(cells), "suites": {"": suite}, "bindings": once, "strategies": strategies}
         return self._plan.model_copy(update=parts | {"toolsets": {}})

@@ -176,7 +176,7 @@ def describe_weights(source: str, revision: str | None) -> Weights:
         return _from_config(cached, layout, cached.name, _stored_bytes(cached), on_disk=True)
     import huggingface_hub as hub
 
-    with _asking_the_hub():
+    with asking_the_hub():
         info = hub.model_info(source, revision=revision, timeout=_HUB_TIMEOUT, files_metadata=True)
         sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
         is_mistral = _MISTRAL.tensors(sizes) and not (_TRANSFORMERS.tensors(sizes) and _TOKENIZER in sizes)
@@ -203,7 +203,7 @@ def fetch_weights(source: str, revision: str) -> Path:
         return cached
     import huggingface_hub as hub
 
-    with _asking_the_hub("the download failed"):
+    with asking_the_hub("the download failed"):
         if not is_gguf(source):
             only: dict[str, Any] = {"allow_patterns": _NEEDED, "ignore_patterns": _SUBFOLDERS}
             folder = Path(hub.snapshot_download(source, revision=revision, **only))
@@ -218,12 +218,12 @@ def gguf_file(source: str, revision: str) -> str:
     """The path of the first GGUF file within its repository."""
     if found := _gguf_on_disk(source, revision):
         return found[0].as_posix().rpartition(f"/{found[1]}/")[2]
-    with _asking_the_hub():
+    with asking_the_hub():
         return next(iter(_gguf_on_hub(source, revision)[1]))
 
 
 @contextmanager
-def _asking_the_hub(otherwise: str = "they are not on disk, and the hub did not give them") -> Iterator[None]:
+def asking_the_hub(otherwise: str = "they are not on disk, and the hub did not give them") -> Iterator[None]:
     try:
         yield
     except WeightsError:
@@ -242,7 +242,7 @@ def _describe_gguf(source: str, revision: str | None) -> Weights:
     else:
         import huggingface_hub as hub
 
-        with _asking_the_hub():
+        with asking_the_hub():
             commit, sizes = _gguf_on_hub(source, revision)
             # Notes which commit the revision is, so that the weights are found offline once they are here.
             hub.snapshot_download(repository, revision=revision, allow_patterns=["config.json"])
@@ -322,7 +322,7 @@ def _layout_of(folder: Path) -> _Layout | None:
     for layout in (_TRANSFORMERS, _MISTRAL):
         single = f"{layout.stem}.safetensors"
         index = folder / f"{single}.index.json"
-        shards = set(_read_json(index).get("weight_map", {}).values()) if index.is_file() else {single}
+        shards = set(read_json(index).get("weight_map", {}).values()) if index.is_file() else {single}
         has_tokenizer = any(file.is_file() for pattern in layout.tokenizers for file in folder.glob(pattern))
         if has_tokenizer and all((folder / name).is_file() for name in (layout.config, *shards)):
             return layout
@@ -340,7 +340,7 @@ def _fingerprint(place: Path) -> str:
     return digest({name: [stat.st_size, str(stat.st_mtime_ns)] for name, stat in stats.items()})
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
@@ -351,7 +351,7 @@ def _template_in(folder: Path, tokenizer: dict[str, Any]) -> ChatTemplate | None
     own_file, processors = (folder / name for name in _TEMPLATES)
     if own_file.is_file():
         return ChatTemplate(own_file.read_text("utf-8", "replace"))
-    source = (_read_json(processors) if processors.is_file() else tokenizer).get("chat_template")
+    source = (read_json(processors) if processors.is_file() else tokenizer).get("chat_template")
     named = {each.get("name"): each.get("template") for each in source} if isinstance(source, list) else {}
     source = named.get("default", source)
     return ChatTemplate(source, named.get("tool_use")) if isinstance(source, str) else None
@@ -381,7 +381,7 @@ def _embedding_values(config: dict[str, Any]) -> int:
 
 
 def _from_config(folder: Path, layout: _Layout, revision: str, stored_bytes: int, on_disk: bool) -> Weights:
-    config = _read_json(folder / layout.config)
+    config = read_json(folder / layout.config)
     if layout is _MISTRAL:
         config = {_MISTRAL_NAMES.get(name, name): value for name, value in config.items()}
     architectures = config.get("architectures") or ()
@@ -390,10 +390,10 @@ def _from_config(folder: Path, layout: _Layout, revision: str, stored_bytes: int
     head_size = config.get("head_dim") or (config.get("hidden_size") or 0) // heads
     values = math.prod((2, config.get("num_hidden_layers") or 0, config.get("num_key_value_heads") or heads, head_size))
     width = _WIDTHS.get(config.get("dtype") or config.get("torch_dtype") or "", 2)
-    decoding = _read_json(folder / _DECODING) if (folder / _DECODING).is_file() else config
+    decoding = read_json(folder / _DECODING) if (folder / _DECODING).is_file() else config
     samples = bool(decoding.get("do_sample") and not decoding.get("top_k"))
     context = config.get("max_position_embeddings")
-    tokenizer = _read_json(folder / _TOKENIZER) if (folder / _TOKENIZER).is_file() else {}
+    tokenizer = read_json(folder / _TOKENIZER) if (folder / _TOKENIZER).is_file() else {}
     return Weights(
         revision,
         stored_bytes,

@@ -27,10 +27,13 @@ from pact.harness.events import (
     CallTool,
     CallUser,
     Cancelled,
+    Found,
+    Search,
     ToolReturned,
     TrialError,
     event_from,
 )
+from pact.harness.passages import are_passages_of
 from pact.harness.reducer import HARNESS_VERSION, Reducer
 from pact.ir.strategy import below
 from pact.references import reference_file
@@ -45,7 +48,7 @@ from pact_grid.results.history import History
 from pact_grid.runlog.attempts import Attempt
 from pact_grid.runlog.records import AttemptRecord, CheckMark, ModelCall, Role
 from pact_grid.tap.emulation import lower
-from pact_grid.tap.port import request_digest
+from pact_grid.tap.upstream import request_digest
 from pact_grid.tools.toolbox import bound_tool, known_result
 from pact_grid.workers.effect_handler import decision_in, started
 from pact_grid.workers.missing_results import deciding, made_calls
@@ -237,6 +240,9 @@ class Audit:
                 asked = request_digest(lower(chat_request(step.turn), plan.bindings[cell.user or ""], ()))
                 if not any(call.role is Role.USER and call.request == asked for call in calls):
                     yield f"step {number} did not ask the user's model what the case's script gives"
+            elif isinstance(step, Search) and isinstance(event, Found):
+                if not are_passages_of(step.retriever, event.passages):
+                    yield f"step {number} found what its retriever cannot give"
             elif isinstance(step, AskApproval) and not plan.attended and event != decision_in(case, step):
                 yield f"the approval in step {number} is not the case's"
 

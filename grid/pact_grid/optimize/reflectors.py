@@ -15,7 +15,7 @@ def named_models(loaded: LoadedWorkspace) -> list[str]:
     strategies = (each for agent in workspace.agents.values() for each in (agent, *agent.variants.values()))
     own = (split_pin(strategy.model)[0] for strategy in strategies if strategy.model)
     names = (*workspace.matrix.models, *own, *workspace.models.catalog, workspace.models.judge)
-    return list(dict.fromkeys(filter(None, names)))
+    return [name for name in dict.fromkeys(names) if name and name != workspace.models.embedder]
 
 
 def default_reflector(

@@ -9,6 +9,7 @@ import duckdb
 import orjson
 import pyarrow as pa
 
+from pact.harness.events import Passage
 from pact.verdicts.tally import Outcome
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.text import clipped
@@ -144,6 +145,8 @@ def _steps(event: dict[str, Any]) -> list[tuple[str, str]]:
         return [("user", event["text"])]
     if event["event"] == "state":
         return [("state at the end", "\n".join(_change(*each) for each in event["changes"]) or "unchanged")]
+    if event["event"] == "found":
+        return [("passage found", Passage(*each).shown()) for each in event["passages"]]
     if event["event"] == "decided":
         return [("approval", "yes" if event["approved"] else "no")]
     if event["event"] in ("cancelled", "refused"):

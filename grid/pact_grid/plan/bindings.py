@@ -15,7 +15,7 @@ from pact.ir.profile import Profile, built_in_profile, overlay
 from pact.ir.settings import Settings
 from pact.ir.target import Remote
 from pact.loader import LoadedWorkspace
-from pact_catalog.hosted import described, table_entry
+from pact_catalog.hosted import EMBEDDING, described, table_entry
 from pact_grid.engines.weights import is_folder
 from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.placement import PlacementRequest, choose_launch
@@ -28,6 +28,8 @@ _REACH_FIX = (
 )
 _MOST_FOR_THE_ANSWER = 0.75
 """The share of a default context that `max_tokens` may take. A longer answer gets its room on top."""
+_USUAL_EMBEDDER_CONTEXT = 512
+"""The tokens that an embedder is taken to read, where nothing says."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ def wanted_models(loaded: LoadedWorkspace, names: Iterable[str]) -> dict[str, Mo
         weights = model.weights
         if weights and weights.startswith("."):
             weights = str((loaded.root / weights).resolve())
-        wanted[name] = ModelQuery(weights, model.revision, model.provider, model.api_key_env)
+        embeds = name == loaded.workspace.models.embedder
+        wanted[name] = ModelQuery(weights, model.revision, model.provider, model.api_key_env, embeds)
     return wanted
 
 
@@ -64,10 +67,10 @@ def bind(
 ) -> BoundModel:
     """Binds a model to a server. Weights get the `least_context` that a contract demands, unless they set their own."""
     model, profile = loaded.catalog[name], loaded.profile
-    if model.host:
-        cause = f"the model `{name}` is a host's, and no host binds it"
-        raise refusal(_place(loaded, name, "host"), cause, "unbound", BIND_IT)
-    found = reachable(name, nodes, lambda field: _place(loaded, name, field))
+    if name == loaded.workspace.models.embedder:
+        cause, fix = f"`{name}` is the embedder, and cannot answer or judge", "name a chat model in its place"
+        raise refusal(loaded.tree.place_of(("models", "embedder")), cause, "not-a-chat-model", fix)
+    found = _found(loaded, name, nodes)
     tool_calling = model.capabilities.get("tool_calling")
     by_prompt = tool_calling in ("prompt", False) or bool(found.settings and "tools" not in found.settings)
     if found.weights is None:
@@ -121,7 +124,7 @@ def bind(
     is_parsed = setup.parses_reasoning or "--reasoning-parser" in flags
     binding = Binding(
         model=name,
-        weights=Path(model.weights).name if model.weights and is_folder(model.weights) else model.weights,
+        weights=_logged_weights(model),
         launch=launch,
         emulated=tuple(setting for setting, support in carried.items() if support == "emulated"),
         tools_wording=2,
@@ -136,6 +139,40 @@ def bind(
         **_limit_fields(model.price(), limits, model.limits.concurrency, at_once, launch.replicas),
     )
     return BoundModel(binding, setup.lattice, f"the engine `{launch.engine}`")
+
+
+def bind_embedder(loaded: LoadedWorkspace, name: str, nodes: Sequence[NodeSurvey]) -> Binding:
+    """Binds the embedder. Its weights need no engine, and cost nothing unless they are given a price."""
+    model, found = described(loaded.catalog[name], EMBEDDING), _found(loaded, name, nodes)
+    limits = overlay(loaded.profile.local_limits if found.onnx else loaded.profile.limits, model.limits)
+    price = model.price() or (Cost(input=0, output=0) if found.onnx else None)
+    contexts = filter(None, (model.context, found.onnx and found.onnx.context))
+    return Binding(
+        model=name,
+        embeds=True,
+        weights=_logged_weights(model),
+        onnx=found.onnx,
+        endpoint=model.endpoint,
+        provider=model.provider,
+        route=found.route,
+        name=model.name or (name if model.endpoint else None),
+        api_key_env=model.api_key_env,
+        revision=model.revision,
+        extra=model.extra_body,
+        context=min(contexts, default=_USUAL_EMBEDDER_CONTEXT),
+        **_limit_fields(price, limits, None, 1 if found.onnx else limits.concurrency, replicas=1),
+    )
+
+
+def _found(loaded: LoadedWorkspace, name: str, nodes: Sequence[NodeSurvey]) -> ModelAvailability:
+    if loaded.catalog[name].host:
+        cause = f"the model `{name}` is a host's, and no host binds it"
+        raise refusal(_place(loaded, name, "host"), cause, "unbound", BIND_IT)
+    return reachable(name, nodes, lambda field: _place(loaded, name, field))
+
+
+def _logged_weights(model: Model) -> str | None:
+    return Path(model.weights).name if model.weights and is_folder(model.weights) else model.weights
 
 
 def context_asked(model: Model, profile: Profile, least: int | None) -> int | None:

@@ -7,8 +7,11 @@ from itertools import product
 
 from pact.errors import Diagnostic, PactError, Place, refusal, suggestion
 from pact.evals.cases import case_from
+from pact.evals.retrieval_check import PassageSet, Retrieved
+from pact.harness.events import Passage
 from pact.ir.agent import BASE, RAW, split_pin
 from pact.ir.precision import BITS, precision_name
+from pact.ir.resources import passages_in
 from pact.ir.settings import Settings
 from pact.ir.strategy import Strategy, below
 from pact.ir.strategy_builder import StrategyBuilder, Toolset, strategy_of, variant_of
@@ -175,6 +178,7 @@ def crossings(loaded: LoadedWorkspace, selection: Selection) -> list[tuple[Candi
         for suite in dict.fromkeys(suites):
             if suite in selection.suites or not selection.suites:
                 _require_passages(loaded, agent, suite)
+                _require_findable(loaded, agent, suite)
                 found += [(candidate, suite) for candidate in candidates(loaded, selection, agent)]
     if not found:
         cause = "no agent has both the chosen variants and the chosen suites"
@@ -188,6 +192,21 @@ def strategies_of(loaded: LoadedWorkspace, agent: str) -> Iterator[Strategy]:
     for name in (BASE, *workspace.agents[agent].variants):
         strategy = strategy_of(workspace, agent, variant_of(workspace, agent, name), loaded.profile)
         yield from (each for _, each in strategy.walk())
+
+
+def _require_findable(loaded: LoadedWorkspace, agent: str, suite: str) -> None:
+    """Refuses a suite that expects a document or a passage which none of the agent's retrievers has."""
+    if not any(isinstance(check, Retrieved) for check in loaded.checks(suite)):
+        return
+    place, cases = loaded.tree.place_of(("evals", suite)), loaded.cases[suite]
+    retrievers = [each for strategy in strategies_of(loaded, agent) for each in strategy.retrievers.values()]
+    if not retrievers:
+        cause = f"`retrieved` grades what retrievers find, and `{agent}` has none"
+        raise refusal(place, cause, "ungradable-case", "give the agent `retrievers`, or remove the check")
+    paragraphs = dict.fromkeys(each for retriever in retrievers for each in passages_in(retriever.documents))
+    findable = PassageSet(map(Passage._make, paragraphs))
+    for objection in filter(None, (findable.objection(case_from(cases[at])) for at in range(len(cases)))):
+        raise refusal(place, objection.cause, "ungradable-case", objection.fix)
 
 
 def _require_passages(loaded: LoadedWorkspace, agent: str, suite: str) -> None:

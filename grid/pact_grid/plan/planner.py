@@ -23,8 +23,17 @@ from pact.loader.code_files import runs_code
 from pact.plugins import load_plugin
 from pact.references import BadReference, reload_if_changed
 from pact.rules import RULES
-from pact_grid.plan.bindings import BoundModel, bind, bind_remote, bind_vectors, require_keys, wanted_models
+from pact_grid.plan.bindings import (
+    BoundModel,
+    bind,
+    bind_embedder,
+    bind_remote,
+    bind_vectors,
+    require_keys,
+    wanted_models,
+)
 from pact_grid.plan.code_keys import read_by_checks, run_by_agent
+from pact_grid.plan.embedders import embedder_of
 from pact_grid.plan.environments import TaskChecker, TaskResults
 from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of, with_judges
@@ -59,6 +68,7 @@ def models_to_find(
     """What the nodes must be surveyed for before these can be planned: their models, members' models and judges."""
     names = [each.model for each, _ in crossings if each.kind not in (CellKind.REMOTE, CellKind.VECTORS)]
     names += [model for candidate, _ in crossings for model in candidate.other_models]
+    names += filter(None, (embedder_of(loaded, candidate) for candidate, _ in crossings))
     for name, (settings, cases) in suites.items():
         names += judges_of(with_judges(loaded, name, settings, judge))
         names += users_of(loaded, name, cases)
@@ -218,6 +228,8 @@ class Planner:
         key_parts += [each.identity() for each in bindings[1:]]
         key_parts += [each.cost.uncached() for each in bindings if costed and each.cost]
         key_parts += [user.binding.identity(), user_temperatures] if user else []
+        embedder = self._bind_embedder(candidate) if is_asked else None
+        key_parts += [embedder.identity(), embedder.context] if embedder else []
         key_parts += run_by_agent(self._loaded, strategy, tools)
         # An answer that is reused comes without the state that its tools left for a check to see.
         reusable = not trial_state(tools, plan.checks, self._loaded.root, self._host_root).checks
@@ -235,6 +247,7 @@ class Planner:
             binding=binding,
             others=others,
             user=self._user_name(user.binding) if user else None,
+            embedder=self._name_for(embedder) if embedder else None,
             user_temperatures=user_temperatures,
             default_turns=bool(user) and self._loaded.profile.is_built_in("user_turns"),
             references=tasks if tasks and self._tasks[tasks].references else None,
@@ -263,6 +276,12 @@ class Planner:
         if (key := f"{suite} {self._environments.setdefault(ref, len(self._environments))}") not in self._tasks:
             self._tasks[key] = TaskChecker(self._loaded, ref, suite, [*map(build_check, plan.checks)]).results(cases)
         return key
+
+    def _bind_embedder(self, candidate: Candidate) -> Binding | None:
+        if not (name := embedder_of(self._loaded, candidate)):
+            return None
+        require_keys(self._loaded, name, self._nodes, self._keys)
+        return bind_embedder(self._loaded, name, self._nodes)
 
     def _bind_user(self, suite: str) -> BoundModel:
         return self._bind(user_model(self._loaded, suite), self._loaded.profile.user_settings.decoding())

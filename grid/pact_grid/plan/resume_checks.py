@@ -36,6 +36,9 @@ def require_same_serving(
         if binding.route and binding.route != found.route:
             cause = f"the variables that say where the requests of `{binding.model}` go have changed since it began"
             raise refusal(place, cause, "other-server", "set them as they were, or start anew with `pact grid run`")
+        if binding.onnx and binding.onnx != found.onnx:
+            cause = f"the weights of `{binding.model}` have changed since it began"
+            raise refusal(place, cause, "other-weights", "put them back, or start anew with `pact grid run`")
         if binding.launch:
             require_room(binding.model, binding.launch, nodes, max_gpus, place)
     for cell in _unanswered(plan, needs):

@@ -8,10 +8,12 @@ from pact.errors import Diagnostic, PactError
 from pact.plugins import plugin_names
 from pact.secrets import secret_in
 from pact_grid.engines.engine import Install, find_install
+from pact_grid.engines.onnx_weights import describe_onnx
 from pact_grid.engines.preparation import obstacle_to_preparing
 from pact_grid.engines.weights import Weights, WeightsError, describe_weights
 from pact_grid.plan.keys import signs_in_otherwise
 from pact_grid.plan.routes import route_of
+from pact_grid.protocol.onnx_layout import OnnxLayout
 from pact_grid.protocol.plan import USABLE_GPU_MEMORY
 from pact_grid.tap.provider import quiet_litellm
 from pact_hardware.gpus import Gpu
@@ -27,6 +29,7 @@ class ModelQuery:
     revision: str | None = None
     provider: str | None = None
     api_key_env: str | None = None
+    embeds: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class ModelAvailability:
     route: str | None = None
     obstacles: Mapping[str, str] = field(default_factory=dict)
     """For each engine here that would have to prepare its weights and cannot, the cause."""
+    onnx: OnnxLayout | None = None
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,8 @@ def room_on(gpus: Sequence[Gpu]) -> dict[str, float]:
 
 def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
     host = probe_host()
-    engines, broken = _find_engines() if any(model.weights for model in wanted.values()) else ({}, {})
+    serves = any(model.weights and not model.embeds for model in wanted.values())
+    engines, broken = _find_engines() if serves else ({}, {})
     return NodeSurvey(
         id="this machine",
         cpus=host.cpus,
@@ -91,7 +96,7 @@ def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
         platform=platform_name(),
         engines=engines,
         broken_engines=broken,
-        cpu_flags=frozenset(instruction_sets() if any(model.weights for model in wanted.values()) else ()),
+        cpu_flags=frozenset(instruction_sets() if serves else ()),
         models={name: _look_for(model, engines) for name, model in wanted.items()},
     )
 
@@ -115,6 +120,8 @@ def _find_engines() -> tuple[dict[str, Install], dict[str, Diagnostic]]:
 def _look_for(model: ModelQuery, engines: Mapping[str, Install]) -> ModelAvailability:
     if model.weights:
         try:
+            if model.embeds:
+                return ModelAvailability(onnx=describe_onnx(model.weights, model.revision))
             weights = describe_weights(model.weights, model.revision)
         except WeightsError as error:
             return ModelAvailability(fault=str(error))

@@ -28,6 +28,7 @@ from pact.verdicts.sample import ProofSettings, Sample
 from pact.verdicts.tally import Bar, Tally
 from pact_grid.protocol.axes import REFERENCE as REFERENCE
 from pact_grid.protocol.axes import CandidateKey
+from pact_grid.protocol.onnx_layout import OnnxLayout
 
 USABLE_GPU_MEMORY = 0.9
 
@@ -104,6 +105,10 @@ class Binding(FrozenModel):
     weights: str | None = None
     """A repository, or only the last part of a folder's path."""
     launch: Launch | None = None
+    embeds: bool = False
+    """Whether it is asked for embeddings, and not for chat completions."""
+    onnx: OnnxLayout | None = None
+    """Of an embedder's weights, which each worker runs itself."""
     endpoint: str | None = None
     provider: str | None = None
     route: str | None = None
@@ -179,7 +184,7 @@ class Binding(FrozenModel):
         if served and self.launch and self.launch.prepared:
             served["precision"] = self.launch.precision
         fields = {"weights", "endpoint", "provider", "name", "revision", "extra", "remote", "route"}
-        fields |= {"emulated", "constrains", "quirks", "chat_template"}
+        fields |= {"emulated", "constrains", "quirks", "chat_template", "embeds", "onnx"}
         data = self.model_dump(mode="json", include=fields, exclude={"remote": {"limits"}}, exclude_defaults=True)
         return data | {"launch": served}
 
@@ -281,6 +286,8 @@ class Cell(FrozenModel):
     """The binding of each further model that its members name."""
     user: str | None = None
     """The binding of the model that plays the user."""
+    embedder: str | None = None
+    """The binding of the embedder, where a retriever ranks by it or an app may call it."""
     references: str | None = None
     """A key of the plan's `references`."""
     passed_by_nothing: str | None = None
@@ -325,8 +332,8 @@ class Cell(FrozenModel):
 
     @property
     def answering(self) -> tuple[str, ...]:
-        """All the bindings that an answer takes: the agent's, and the simulated user's."""
-        return (*self.bindings, self.user) if self.user else self.bindings
+        """All the bindings that an answer takes: the agent's, the simulated user's and the embedder's."""
+        return (*self.bindings, *filter(None, (self.user, self.embedder)))
 
 
 class AgentPlan(FrozenModel):

@@ -32,7 +32,8 @@ def pool_of(
     loaded: LoadedWorkspace, agent: str, selection: Selection, request: ResolveRequest, learned_now: Sequence[str] = ()
 ) -> CandidatePool:
     """An agent's pool. The variants that this command has `learned_now` are tried even if they may not be locked."""
-    on_offer = [*(loaded.workspace.matrix.models or loaded.catalog)]
+    embedder = loaded.workspace.models.embedder
+    on_offer = [name for name in loaded.workspace.matrix.models or loaded.catalog if name != embedder]
     on_offer += hosted_by(request.allow_providers, "--allow-provider")
     pool, wanted = CandidatePool(), selection.variants or loaded.workspace.matrix.variants
     selection = replace(selection, variants=[*wanted, *learned_now] if wanted else ())

@@ -225,6 +225,6 @@ def _wanted_again(plan: Plan, names: set[str], local: Mapping[str, Any]) -> dict
     wanted = {}
     for binding in (plan.bindings[name] for name in sorted(names)):
         weights = local.get("folders", {}).get(binding.model, binding.weights)
-        revision = binding.launch.revision if binding.launch else None
-        wanted[binding.model] = ModelQuery(weights, revision, binding.provider, binding.api_key_env)
+        revision = binding.launch.revision if binding.launch else binding.onnx.revision if binding.onnx else None
+        wanted[binding.model] = ModelQuery(weights, revision, binding.provider, binding.api_key_env, binding.embeds)
     return wanted

@@ -47,6 +47,8 @@ def open_series(
     loaded: LoadedWorkspace, models: Iterable[str], selection: Selection, options: Options
 ) -> Iterator[RunSeries]:
     """Surveys the nodes once for `models`: all that its runs may call, judges included. None is fetched."""
+    if embedder := loaded.workspace.models.embedder:
+        models = [*models, embedder]
     with (
         surveyed(wanted_models(loaded, models), options) as nodes,
         closing(RunEnvironment(nodes, keep=True)) as environment,

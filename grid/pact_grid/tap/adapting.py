@@ -85,6 +85,13 @@ class AdaptingRequest:
         return adapted(self.request, self.quirks.of(self.request) | suspected, self.default_temperatures)
 
 
+class FixedRequest(AdaptingRequest):
+    """A request that has only one spelling."""
+
+    def adapt_to(self, fault: UpstreamError) -> bool:
+        return False
+
+
 def _quirks_named_in(refusal: str) -> list[Quirk]:
     """The quirks that a server's refusal may be about."""
     return [quirk for quirk, adaptation in ADAPTATIONS.items() if _says(refusal, adaptation.refusal)]

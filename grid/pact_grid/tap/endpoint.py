@@ -22,10 +22,12 @@ _MAX_RESPONSE_BYTES = 64 * 2**20
 class OpenAiUpstream(Upstream):
     """Calls `/chat/completions` of an endpoint or an engine."""
 
+    route = "chat/completions"
+
     def __init__(self, base: str, name: str, key: str | None, timeout: float) -> None:
         self.name = name
         self._base = base
-        self._url = URL(f"{base}/chat/completions")
+        self._url = URL(f"{base}/{self.route}")
         self._timeout = timeout
         self._client = self._streamer = http_session(base, key, timeout)
         # llama-server drops its connection after a stream without saying so, and the next request would be lost on it.
@@ -58,9 +60,13 @@ class OpenAiUpstream(Upstream):
             events.read(raw + b"\n\n")
             return events.assembler.response()
         try:
-            return checked_completion(orjson.loads(raw))
+            return self.checked(orjson.loads(raw), body)
         except orjson.JSONDecodeError:
             raise UpstreamError("server", f"the response is not JSON: {raw.decode(errors='replace')}") from None
+
+    def checked(self, response: Any, request: bytes) -> dict[str, Any]:
+        """The response, if it answers the request. Raises `UpstreamError`."""
+        return checked_completion(response)
 
     async def is_alive(self) -> bool:
         """Whether it gives any response at all to a request for its models."""

@@ -33,7 +33,8 @@ def without_keys(response: dict[str, Any], keys: Sequence[str], request: bytes) 
 
 
 def _is_in_prompt(word: str, request: bytes) -> bool:
-    return any(pattern_of(word).search(str(message.get("content"))) for message in orjson.loads(request)["messages"])
+    messages = orjson.loads(request).get("messages", ())
+    return any(pattern_of(word).search(str(message.get("content"))) for message in messages)
 
 
 def _field_without(name: str, value: Any, key: str) -> Any:

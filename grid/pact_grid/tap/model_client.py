@@ -18,7 +18,8 @@ from pact_grid.protocol.plan import Binding
 from pact_grid.protocol.quota import Halt, Lease, Traffic
 from pact_grid.protocol.stops import StopReason
 from pact_grid.runlog.records import ModelCall
-from pact_grid.tap.adapting import AdaptingRequest, ServerQuirks
+from pact_grid.tap.adapting import AdaptingRequest, FixedRequest, ServerQuirks
+from pact_grid.tap.embedding_upstreams import embedding_upstream
 from pact_grid.tap.endpoint import OpenAiUpstream
 from pact_grid.tap.faults import FaultKind, UpstreamError
 from pact_grid.tap.gate import ConcurrencyGate
@@ -124,6 +125,10 @@ class ModelClient:
                 call.discarded_usd, call.cost_usd = call.discarded_usd + (call.cost_usd or 0), None
                 raise
         return response
+
+    async def embed(self, request: dict[str, Any], call: ModelCall, wanted: Callable[[], bool]) -> dict[str, Any]:
+        """The same for a request for embeddings."""
+        return await self._answer(FixedRequest(request, self.quirks), 0, call, wanted, None)
 
     async def probe(self, call: ModelCall, wanted: Callable[[], bool], body: bytes) -> int | None:
         """Sends a request whose reply is thrown away, on the account of `call`, and gives the tokens that were read."""
@@ -310,6 +315,8 @@ def _cause(fault: UpstreamError, keys: list[str]) -> str:
 
 
 def _upstream(binding: Binding, address: EngineAddress | None, key: str | None) -> Upstream:
+    if binding.embeds:
+        return embedding_upstream(binding, address, key)
     if binding.remote and binding.remote.a2a:
         from pact_grid.tap.a2a import A2aAgent
 

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
-from hashlib import sha256
 from typing import Any
 
 import orjson
@@ -33,20 +32,13 @@ from pact_grid.tap.emulation import (
     template_options,
 )
 from pact_grid.tap.model_client import ModelClient
-from pact_grid.tap.server import TapServer, relaying
+from pact_grid.tap.server import Embeddings, TapServer, relaying
 from pact_grid.tap.streaming import TIMING
-from pact_grid.tap.upstream import ADDED_CAP, RequestRefused
+from pact_grid.tap.upstream import ADDED_CAP, RequestRefused, request_digest, served_name
 from pact_grid.tap.usage import logprob_in, logprobs_in
-
-_NAME_LENGTH = 200
 
 SharedCalls = dict[tuple[str, str, int], asyncio.Future[tuple[ModelCall, bytes] | None]]
 """The calls of one case and repeat on all its adapters: by model, request, and how often a trial has sent that."""
-
-
-def request_digest(sent: dict[str, Any]) -> str:
-    """The digest of a request before the model's name is added, since an engine's is a path on its own node."""
-    return sha256(orjson.dumps(sent, option=orjson.OPT_SORT_KEYS)).hexdigest()
 
 
 def _read_calls_left_in_text(sent: dict[str, Any], response: dict[str, Any], call: ModelCall) -> None:
@@ -86,13 +78,15 @@ class TapPort:
     """What is to go back with earlier turns. It gains the parts of each reply to a request that offers tools."""
     logprobs: tuple[TokenLogprob, ...] = ()
     """Of the last reply."""
+    embeddings: Embeddings | None = None
+    """Answers the requests for embeddings that reach it where it is `served`."""
 
     @property
     def price(self) -> Cost | None:
         return self.client.binding.cost
 
     def served(self, is_last: Callable[[Reply], bool] | None = None) -> AbstractAsyncContextManager[str]:
-        return self.server.serving(self, is_last)
+        return self.server.serving(self, is_last, self.embeddings)
 
     def relayed(self) -> AbstractAsyncContextManager[Relay]:
         return relaying(self)
@@ -151,7 +145,7 @@ class TapPort:
         if Quirk.PLAIN_TOOL_NAMES in call.adapted:
             restore_tool_names(sent, response)
         if self.client.binding.is_hosted:
-            call.served = str(response.get("model") or "")[:_NAME_LENGTH]
+            call.served = served_name(response)
         if sent.get("logprobs"):
             call.logprob = logprob_in(response)
         if timing := response.pop(TIMING, None):

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import orjson
@@ -59,14 +60,13 @@ class LiteLlmUpstream(Upstream):
         # Some providers insist on a cap, and LiteLLM then makes one up. Its hook is shown what it sends.
         return await self._send(request | {"logger_fn": note_cap}) | {ADDED_CAP: max(caps, default=0)}
 
-    async def _send(self, request: dict[str, Any]) -> dict[str, Any]:
-        assembler = StreamAssembler()
+    @asynccontextmanager
+    async def _trying(self, request: dict[str, Any]) -> AsyncIterator[None]:
+        """Limits the time of a call of LiteLLM, and turns its errors into `UpstreamError`."""
         try:
             # Its own timeout is for each read, so a server that trickles would never meet it.
             async with asyncio.timeout(self._timeout):
-                response = await self._litellm.acompletion(**request, **self._options)
-                if request.get("stream"):
-                    return await _assembled(response, assembler)
+                yield
         except UpstreamError:
             raise
         except TimeoutError:
@@ -76,6 +76,13 @@ class LiteLlmUpstream(Upstream):
             raise UpstreamError("request", f"{fix}: {str(error).partition('To drop')[0]}", reached=False) from None
         except Exception as error:  # LiteLLM's errors share no base class of its own.
             raise unconnected(error, f"`{self.name}`") or _fault_in(error, request) from None
+
+    async def _send(self, request: dict[str, Any]) -> dict[str, Any]:
+        assembler = StreamAssembler()
+        async with self._trying(request):
+            response = await self._litellm.acompletion(**request, **self._options)
+            if request.get("stream"):
+                return await _assembled(response, assembler)
         try:
             # For some providers it puts their name before the model's, and only where the reply is not streamed.
             served = (response.model or "").removeprefix(self.name.partition("/")[0] + "/")
@@ -92,7 +99,7 @@ def _fault_in(error: Exception, request: dict[str, Any]) -> UpstreamError:
     if (status := getattr(error, "status_code", None)) is None:
         return UpstreamError("request", f"{type(error).__name__}: {error}", reached=False)
     *wrappers, first = causes_of(error)
-    sent = orjson.dumps(request["messages"])
+    sent = orjson.dumps(request.get("messages") or request.get("input"))
     # Only the HTTP library's own error holds a response that LiteLLM did not make up.
     if wrappers and hasattr(first, "request") and (response := getattr(first, "response", None)) is not None:
         with suppress(RuntimeError):  # A stream's body may not have been read.

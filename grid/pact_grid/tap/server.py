@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 _MAX_REQUEST_BYTES = 64 * 2**20
 
+Embeddings = Callable[[bytes], Awaitable[bytes]]
+"""Takes the body of a request for embeddings, and gives that of the response. Raises `TrialError`."""
+
 
 @dataclass
 class _RelayedTurn:
@@ -28,6 +31,7 @@ class _RelayedTurn:
 
     port: ModelPort
     is_last: Callable[[Reply], bool] | None
+    embeddings: Embeddings | None
     answered: int = 0
     over: bool = False
     error: TrialError | None = None
@@ -47,8 +51,10 @@ class _RelayedTurn:
         if self.error or self.over:
             return _refusal(self.error or TrialError("adapter", "the turn is over"))
         try:
-            if (route := route.removeprefix("/").removeprefix("v1/")) not in _ROUTES:
-                served = "`/chat/completions` and `/messages`"
+            if (route := route.removeprefix("/").removeprefix("v1/")) == "embeddings":
+                return Response(200, "application/json", await (self.embeddings or _no_embedder)(body))
+            if route not in _ROUTES:
+                served = "`/chat/completions`, `/messages` and `/embeddings`"
                 raise TrialError("adapter", f"it called `/{route[:40]}`, and the tap serves {served}")
             request = _request(body)
             streams = request.get("stream")
@@ -62,9 +68,11 @@ class _RelayedTurn:
 
 
 @asynccontextmanager
-async def relaying(port: ModelPort, is_last: Callable[[Reply], bool] | None = None) -> AsyncIterator[Relay]:
+async def relaying(
+    port: ModelPort, is_last: Callable[[Reply], bool] | None = None, embeddings: Embeddings | None = None
+) -> AsyncIterator[Relay]:
     """See `ModelPort.relayed`."""
-    turn = _RelayedTurn(port, is_last)
+    turn = _RelayedTurn(port, is_last, embeddings)
     try:
         yield turn.answer
     except Exception:
@@ -88,10 +96,12 @@ class TapServer:
         self._starting = asyncio.Lock()
 
     @asynccontextmanager
-    async def serving(self, port: ModelPort, is_last: Callable[[Reply], bool] | None = None) -> AsyncIterator[str]:
+    async def serving(
+        self, port: ModelPort, is_last: Callable[[Reply], bool] | None = None, embeddings: Embeddings | None = None
+    ) -> AsyncIterator[str]:
         """See `ModelPort.served`."""
         token = secrets.token_urlsafe(16)
-        async with relaying(port, is_last) as self._relays[token]:
+        async with relaying(port, is_last, embeddings) as self._relays[token]:
             try:
                 yield f"{self._origin or await self._start()}/{token}/v1"
             finally:
@@ -129,6 +139,11 @@ def _refusal(error: TrialError) -> Response:
     """An error as a response with 400, which few clients try again: the tap has already done that."""
     body = {"type": "error", "error": {"message": error.message, "type": error.kind}}
     return Response(400, "application/json", orjson.dumps(body))
+
+
+async def _no_embedder(body: bytes) -> bytes:
+    fix = "add `models: {embedder: all-minilm-l6-v2}`, or name an entry of your catalogue"
+    raise TrialError("app", f"it called `/embeddings`, and the workspace names no embedder; {fix}")
 
 
 async def _chat_completion(request: dict[str, Any], complete: anthropic.Complete) -> bytes:

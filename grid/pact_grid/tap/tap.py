@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping
 from pact_grid.protocol.plan import Binding, CellKind, cell_kind
 from pact_grid.protocol.quota import Quota, TapUsage, Traffic
 from pact_grid.runlog.records import ModelCall, Role
+from pact_grid.tap.embedder import EmbedderPort
 from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.port import SharedCalls, TapPort
 from pact_grid.tap.server import TapServer
 from pact_grid.tap.upstream import EngineAddress
+from pact_grid.tap.vector_cache import VectorCache
 
 
 class Tap:
@@ -28,11 +30,15 @@ class Tap:
             if cell_kind(model=binding.model) != CellKind.VECTORS
         }
         self.server = TapServer()
+        self._vectors = {name: VectorCache(each.server) for name, each in bindings.items() if each.embeds}
 
     def port(
         self, binding: str, calls: list[ModelCall], wanted: Callable[[], bool], shared: SharedCalls | None, role: Role
     ) -> TapPort:
         return TapPort(self.clients[binding], self.server, calls, wanted, shared, role)
+
+    def embedder(self, binding: str, calls: list[ModelCall], wanted: Callable[[], bool]) -> EmbedderPort:
+        return EmbedderPort(self.clients[binding], self._vectors[binding], calls, wanted)
 
     def apply(self, quota: Quota) -> None:
         for name, client in self.clients.items():
@@ -59,3 +65,5 @@ class Tap:
         await self.server.close()
         for client in self.clients.values():
             await client.close()
+        for cache in self._vectors.values():
+            cache.close()

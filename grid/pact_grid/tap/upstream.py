@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any
 
 import orjson
@@ -16,6 +17,7 @@ from pact_grid.tap.faults import UpstreamError, fault_for
 ADDED_CAP = "pact_added_cap"
 """Under this key a response has the cap on its tokens that a library added to a request that had none."""
 
+_NAME_LENGTH = 200
 _BROKEN_OFF = ("error", "abort", "aborted", "network_error", "insufficient_system_resource")
 _NATIVE_FINISH = ["provider_specific_fields", "native_finish_reason"]
 _FINISHES = {
@@ -27,7 +29,10 @@ _FINISHES = {
 
 @dataclass(frozen=True)
 class EngineAddress:
-    """Where an engine of ours listens, what it calls its model, and the key that it asks for."""
+    """Where an engine of ours listens, what it calls its model, and the key that it asks for.
+
+    An embedder's weights have no engine. In place of a URL they have their folder or their repository.
+    """
 
     url: str
     name: str
@@ -77,7 +82,7 @@ class Upstream(ABC):
 
     @abstractmethod
     async def send(self, body: bytes) -> dict[str, Any]:
-        """Sends one chat completion request. Raises `UpstreamError`."""
+        """Sends one request. Raises `UpstreamError`."""
 
     async def is_alive(self) -> bool:
         """Whether a silent server still answers. Where there is no free way to ask, only failed calls show that."""
@@ -89,6 +94,16 @@ class Upstream(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+
+def request_digest(sent: dict[str, Any]) -> str:
+    """The digest of a request before the model's name is added, since an engine's is a path on its own node."""
+    return sha256(orjson.dumps(sent, option=orjson.OPT_SORT_KEYS)).hexdigest()
+
+
+def served_name(response: dict[str, Any]) -> str:
+    """What a response calls its model, or empty text."""
+    return str(response.get("model") or "")[:_NAME_LENGTH]
 
 
 def wire_call(call_id: str, name: str, arguments: str) -> dict[str, Any]:

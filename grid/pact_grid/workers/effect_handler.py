@@ -31,6 +31,7 @@ from pact.harness.events import (
     CallUser,
     Cancelled,
     Decided,
+    Found,
     ReadState,
     Refused,
     Replied,
@@ -38,6 +39,7 @@ from pact.harness.events import (
     Request,
     Result,
     RunCode,
+    Search,
     Started,
     StateRead,
     ToolReturned,
@@ -55,6 +57,7 @@ from pact_adapters.reference import chat_request, reply_in
 from pact_grid.protocol.plan import BoundTool, Cell, CellKind, SuitePlan
 from pact_grid.runlog.attempts import Attempt
 from pact_grid.runlog.records import ModelCall, OpenCall, Role
+from pact_grid.tap.embedder import EmbedderPort
 from pact_grid.tap.port import TapPort
 from pact_grid.tap.upstream import CaseRefused
 from pact_grid.tools.sandbox import CodeSandbox
@@ -65,6 +68,7 @@ from pact_grid.workers.adapter_pool import AdapterPool
 from pact_grid.workers.journal import StepJournal
 from pact_grid.workers.missing_results import MadeCall, made_calls
 from pact_grid.workers.side_effects import SideEffects
+from pact_grid.workers.vector_search import VectorSearch
 
 
 def started(case: Case, repeat: int) -> Started:
@@ -87,6 +91,7 @@ class CellContext:
     toolbox: Toolbox
     sandbox: CodeSandbox
     state: TrialState
+    search: VectorSearch = field(default_factory=VectorSearch)
 
     def replayed(self, start: Started, events: Iterable[dict[str, Any]]) -> Replay:
         return replay(self.reducer, start, map(event_from, events))
@@ -103,6 +108,7 @@ class EffectHandler:
     port: Callable[[str, list[ModelCall]], TapPort]
     """For a binding, with the list that gains its calls."""
     session: ToolSession | None = None
+    embedder: Callable[[str, list[ModelCall]], EmbedderPort] | None = None
     _effects: SideEffects | None = field(default=None, init=False)
     _sent: Counter[str] | None = field(default=None, init=False)
     _conversation: str = field(default="", init=False)
@@ -191,6 +197,8 @@ class EffectHandler:
                     return self._decision(step)
                 case CallUser():
                     return await self._user(step)
+                case Search():
+                    return await self._search(step)
                 case ReadState():
                     return await self._state(step)
         except TrialError as error:
@@ -201,6 +209,7 @@ class EffectHandler:
     async def _model(self, step: CallModel) -> Replied | Refused:
         context, cell, kind = self.context, self.context.cell, self.context.cell.kind
         calls: list[ModelCall] = []
+        embedded: list[ModelCall] = []
         in_tools: list[float] = []
         if kind == CellKind.GIVEN:
             return Replied(Reply(self.case.fields.get(GIVEN_OUTPUT, "")), id=step.id)
@@ -213,6 +222,8 @@ class EffectHandler:
         port = self._port(cell.others[step.model] if step.model else cell.binding, calls)
         port.opaque, port.default_temperatures = step.opaque, cell.default_temperatures
         port.within = step.within
+        if kind == CellKind.APP and cell.embedder:
+            port.embeddings = self._embedder(step, embedded).answer
         if kind == CellKind.REMOTE:
             self._conversation = self._conversation or secrets.token_hex(16)
             port.prepare = lambda request: request | {"conversation": self._conversation}
@@ -227,13 +238,13 @@ class EffectHandler:
             self.attempt.reusable &= bool(port.client.binding.launch)
             return Refused(refusal.reason, refusal.message, id=step.id)
         finally:
-            self.attempt.calls += [structs.replace(call, step=step.id) for call in calls] if step.id else calls
+            self._note(step, embedded + calls)
         # An app keeps its own conversation, and is started anew for each turn.
         if len(port.opaque) > len(step.opaque) and kind != CellKind.APP:
             reply = replace(reply, opaque=port.opaque[len(step.opaque) :])
         if port.logprobs and kind != CellKind.APP:
             reply = replace(reply, logprobs=port.logprobs)
-        seconds = round(sum(call.seconds for call in calls) + sum(in_tools), 6)
+        seconds = round(sum(call.seconds for call in embedded + calls) + sum(in_tools), 6)
         tokens, cost = _usage(calls, port.price) if step.metered else (0, 0)
         return Replied(reply, tokens, cost, id=step.id, seconds=seconds)
 
@@ -244,6 +255,21 @@ class EffectHandler:
         if port.shared is not None:
             port.sent = self._sent = Counter() if self._sent is None else self._sent
         return port
+
+    def _note(self, step: Request, calls: list[ModelCall]) -> None:
+        self.attempt.calls += [structs.replace(call, step=step.id) for call in calls] if step.id else calls
+
+    def _embedder(self, step: Request, calls: list[ModelCall]) -> EmbedderPort:
+        cell = self.context.cell
+        assert self.embedder and cell.embedder
+        return replace(self.embedder(cell.embedder, calls), timed=cell.slo.is_timed or step.within is not None)
+
+    async def _search(self, step: Search) -> Found:
+        calls: list[ModelCall] = []
+        try:
+            return await self.context.search.find(step, self._embedder(step, calls))
+        finally:
+            self._note(step, calls)
 
     async def _user(self, step: CallUser) -> UserSaid:
         """The user is no part of the agent, so its requests pass no framework."""
@@ -256,7 +282,7 @@ class EffectHandler:
         except CaseRefused as refusal:
             raise TrialError("user", f"the simulated user's model refused the request: {refusal.message}") from None
         finally:
-            self.attempt.calls += [structs.replace(call, step=step.id) for call in calls]
+            self._note(step, calls)
         if fault := script_fault(reply, step.turn.messages, step.script):
             said = f": {quoted(' '.join(reply.text.split()), 120)}" if reply.text.strip() else ""
             raise TrialError("user", f"the simulated user {fault}{said}; name a stronger `models.user`")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ from pact_grid.workers.effect_handler import CellContext, EffectHandler, started
 from pact_grid.workers.journal import Save, StepJournal
 from pact_grid.workers.missing_results import deciding, made_calls, missing_result
 from pact_grid.workers.vector_playback import play_vector
+from pact_grid.workers.vector_search import VectorSearch
 
 _MISSING_FLAGS = {"no-canned-result", "no-approval"}
 
@@ -49,6 +51,7 @@ class TrialRunner:
         self._secrets = held_secrets(keys)
         self._toolbox = Toolbox(self._root, plan.host_root, keys)
         self._shared = AdapterPool(self._root), self._toolbox, CodeSandbox()
+        self._search = VectorSearch()
         self._contexts: dict[int, CellContext] = {}
         self._checks: dict[str, list[Check]] = {}
         self._working: set[tuple[int, str]] = set()
@@ -81,7 +84,9 @@ class TrialRunner:
                 earlier = TrialProgress.from_json(job.unfinished) if job.unfinished else None
                 # A remote agent or an app has a state of its own, which our events do not bring back.
                 journal = StepJournal(attempt, earlier, None if context.cell.kind.is_external else save)
-                attempt.answer = await EffectHandler(context, case, attempt, journal, port, session).answer(start)
+                embedder = partial(self._tap.embedder, wanted=wanted)
+                handler = EffectHandler(context, case, attempt, journal, port, session, embedder)
+                attempt.answer = await handler.answer(start)
             elif attempt.take_over(job.earlier_run, attempt_in(job.earlier_line), key):
                 self._note_tools(attempt)
                 return attempt
@@ -185,5 +190,7 @@ class TrialRunner:
         state = self._toolbox.state_of(tools, suite.checks)
         # In real use there is one trial, and no other to keep it apart from.
         state = TrialState(environment=state.environment) if plan.attended else state
-        self._contexts[number] = CellContext(cell, suite, reducer, tools, plan.attended, *self._shared, state)
+        self._contexts[number] = CellContext(
+            cell, suite, reducer, tools, plan.attended, *self._shared, state, self._search
+        )
         return self._contexts[number]

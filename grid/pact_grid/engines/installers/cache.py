@@ -17,7 +17,7 @@ from typing import IO
 from pact.errors import PactError, refusal
 from pact_grid.isolation.privacy import scrub
 from pact_grid.isolation.processes import kill_group, watched
-from pact_grid.protocol.job_variables import USER_HOME
+from pact_grid.protocol.user_cache import user_cache as user_cache
 
 Say = Callable[[str], None]
 """Shows one line of progress."""
@@ -27,12 +27,6 @@ _COUNTED = re.compile(r"\[(\d+)/(\d+)\]")
 _ERROR = re.compile(r"\b(error|critical)\b", re.IGNORECASE)
 # With these, pip would take our packages for the engine's, or put the engine's somewhere else.
 _NOT_PASSED_ON = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_REQUIRE_VIRTUALENV")
-
-
-def user_cache() -> Path:
-    """The folder of all that PACT keeps for a user and can make again."""
-    home = Path(os.environ.get(USER_HOME) or Path.home())
-    return Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache", "pact").absolute()
 
 
 def is_whole(folder: Path) -> bool:

@@ -1,0 +1,2 @@
+min_score: 0.7
+checks: [contains, retrieved]
