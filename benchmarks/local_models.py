@@ -9,7 +9,6 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from os.path import commonprefix
 from pathlib import Path
 from statistics import mean, median
@@ -138,7 +137,6 @@ def _peers_for(precision: str) -> dict[str, tuple[str, Callable[[LocalTask, Path
     """Each peer that can serve at that precision, with the part of the benchmark that it belongs to."""
     peers: dict[str, tuple[str, Callable[[LocalTask, Path], Outcome]]] = {
         "promptfoo, Ollama": ("ollama", local_peers.promptfoo_with_ollama),
-        "promptfoo, Ollama with 4 slots": ("ollama", partial(local_peers.promptfoo_with_ollama, parallel=4)),
     }
     if precision == "bf16":
         peers["Inspect AI"] = "inspect", local_peers.inspect_ai
@@ -151,8 +149,8 @@ def compare_cell(
 ) -> None:
     title, flags = f"{workspace.name} at {precision}", ("--engine", "llama.cpp", "--precision", precision)
     with scratch() as folder:
-        # The first run also converts the weights, and is not counted.
-        runs = [pact_run(PACT, workspace, folder / str(number), *flags) for number in range(rounds + 1)][1:]
+        # A first run that has to convert the weights is the slowest, and so not the median.
+        runs = [pact_run(PACT, workspace, folder / str(number), *flags) for number in range(rounds)]
         ours = sorted(runs, key=lambda run: run.seconds)[rounds // 2]
         task, others = task_of(ours.history, workspace), {}
         if "engine" in parts:

@@ -86,21 +86,23 @@ def lm_eval(task: LocalTask, folder: Path) -> Outcome:
     return Outcome(run.seconds, round(len(task.cases) * results["results"]["cases"]["exact_match,none"]))
 
 
-def promptfoo_with_ollama(task: LocalTask, folder: Path, parallel: int = 1) -> Outcome:
+def promptfoo_with_ollama(task: LocalTask, folder: Path) -> Outcome:
     """From the start of `ollama serve`. The model is created from PACT's own GGUF file before that."""
     (folder / "Modelfile").write_text(f'FROM {task.gguf}\nTEMPLATE """{task.ollama_template}"""\n')
-    with _ollama(folder, parallel) as env:
+    with _ollama(folder) as env:
         timed(_ollama_command(), "create", "local", cwd=folder, env=env)
     (folder / "prompt.json").write_text(json.dumps(task.messages("{{input}}")))
     check = {"type": "equals", "value": "{{expected}}", "transform": "output.trim().toLowerCase()"}
+    # By default it penalises repeats, and so the labels that the examples show.
+    settings = {"temperature": 0, "num_predict": task.max_tokens, "repeat_penalty": 1}
     config = {
         "prompts": ["file://prompt.json"],
-        "providers": [{"id": "ollama:chat:local", "config": {"temperature": 0, "num_predict": task.max_tokens}}],
+        "providers": [{"id": "ollama:chat:local", "config": settings}],
         "defaultTest": {"assert": [check]},
         "tests": [{"vars": {"input": text, "expected": expected.lower()}} for text, expected in task.cases],
     }
     started = time.monotonic()
-    with _ollama(folder, parallel) as env:
+    with _ollama(folder) as env:
         env |= {"OLLAMA_BASE_URL": f"http://{env['OLLAMA_HOST']}", "PROMPTFOO_FAILED_TEST_EXIT_CODE": "0"}
         promptfoo_eval(folder, config, "--output", "out.json", **env)
         seconds = time.monotonic() - started
@@ -119,12 +121,12 @@ def _ollama_command() -> str:
 
 
 @contextmanager
-def _ollama(folder: Path, parallel: int) -> Iterator[dict[str, str]]:
+def _ollama(folder: Path) -> Iterator[dict[str, str]]:
     """A server of its own on loopback, with its models in `folder`. It gives the environment for a client."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = probe.getsockname()
     env = {"OLLAMA_HOST": f"127.0.0.1:{address[1]}", "OLLAMA_MODELS": str(folder / "models"), "HOME": str(folder)}
-    env |= {"OLLAMA_NO_CLOUD": "1", "OLLAMA_NUM_PARALLEL": str(parallel)}
+    env["OLLAMA_NO_CLOUD"] = "1"
     with (
         (folder / "ollama.log").open("w") as log,
         subprocess.Popen([_ollama_command(), "serve"], env=os.environ | env, stdout=log, stderr=log) as server,

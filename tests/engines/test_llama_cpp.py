@@ -98,7 +98,8 @@ def test_each_setting_that_it_is_said_to_carry_changes_the_answer(tmp_path, mode
     }
     variants = {name: {"settings": each} for name, each in settings.items()} | {"chosen": {"choices": labels}}
     agent = {"instructions": "Be brief.", "settings": {"max_tokens": 12}, "variants": variants}
-    workspace(tmp_path, {"m": models["wide"]}, [{"input": "Write a poem.", "expected": "-"}], agent, {"repeats": 2})
+    alone = models["wide"] | {"serving": {"concurrency": 1}}  # In a batch, rounding tips a close choice of words.
+    workspace(tmp_path, {"m": alone}, [{"input": "Write a poem.", "expected": "-"}], agent, {"repeats": 2})
 
     report = run(tmp_path)
 

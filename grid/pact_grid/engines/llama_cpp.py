@@ -34,6 +34,8 @@ _SAMPLING = ["--temp", "1", "--top-k", "0", "--top-p", "1", "--min-p", "0", "--r
 _SAMPLING += ["--samplers", "penalties;dry;temperature;top_n_sigma;top_k;typ_p;top_p;min_p;xtc"]
 # Left alone it keeps up to 8 GiB of old prompts, and shrinks what does not fit.
 _MEMORY = ["--cache-ram", "0", "--fit", "off"]
+# Threads that sleep at once lose time at each step of each layer. Those that spin for long stall on a busy machine.
+_WAITING = {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "10000"}
 # Mapped weights would count against whichever cgroup read them first, and under a ceiling be read again for each
 # token. `--load-mode` has replaced `--no-mmap`: a build refuses the other's flag, and ignores the other's variable.
 _UNMAPPED = ["LLAMA_ARG_MMAP=0", "LLAMA_ARG_LOAD_MODE=none"]
@@ -112,7 +114,7 @@ class LlamaCpp(Engine):
         arguments += ["--gpu-layers", "999"] if launch.gpus else ["--device", "none"]
         return Command(
             [*arguments, *_SAMPLING, *_MEMORY],
-            {"OMP_WAIT_POLICY": "passive"},
+            dict(_WAITING),
             _KEY,
             "--slot-save-path" if shared else None,
         )
