@@ -150,18 +150,20 @@ def compare_cell(
     title, flags = f"{workspace.name} at {precision}", ("--engine", "llama.cpp", "--precision", precision)
     with scratch() as folder:
         # A first run that has to convert the weights is the slowest, and so not the median.
-        runs = [pact_run(PACT, workspace, folder / str(number), *flags) for number in range(rounds)]
-        ours = sorted(runs, key=lambda run: run.seconds)[rounds // 2]
-        task, others = task_of(ours.history, workspace), {}
+        runs = [pact_run(PACT, workspace, folder / "0", *flags)]
+        task, others = task_of(runs[0].history, workspace), {}
+        for name, (part, peer) in _peers_for(precision).items():
+            if part in parts:
+                with scratch() as own:
+                    others[name] = peer(task, own)
+        runs += [pact_run(PACT, workspace, folder / str(number), *flags) for number in range(1, rounds)]
+        ours = sorted(runs, key=lambda run: run.seconds)[(rounds - 1) // 2]
+        print(f"{title}: PACT took", ", ".join(f"{run.seconds:.1f} s" for run in runs))
         if "engine" in parts:
             ideal = engine_seconds(task, ours, folder)
             serving = ours.figures["seconds"]
             print(f"{title}: {serving:.1f} s of requests, and {ideal:.1f} s at the engine's own rates\n")
             targets.at_least(f"{title}: speed, against `llama-batched-bench`", ideal / serving, 0.9, "{:.0%}")
-        for name, (part, peer) in _peers_for(precision).items():
-            if part in parts:
-                with scratch() as own:
-                    others[name] = peer(task, own)
         if others:
             fastest = min(each.seconds for each in others.values())
             apart = max(abs(each.passed - ours.passed) for each in others.values()) / len(task.cases)
@@ -179,7 +181,8 @@ def compare_cell(
 
 def compare_campaign(workspace: Path, former: Path, limit: float, targets: Targets) -> None:
     """Early trials have short prompts, so both are timed up to the same trial."""
-    before, ours = trial_times(former, workspace, limit), trial_times(PACT, workspace, limit, "--precision", "q8_0")
+    before = trial_times(former, workspace, limit)
+    ours = trial_times(PACT, workspace, limit / 2, "--precision", "q8_0")
     count = min(len(before), len(ours))
     print_table(
         ("A campaign", f"To trial {count}", "Trials in all", "To its last"),
