@@ -9,7 +9,7 @@ from typing import Any
 from pact.evals.cases import Case
 from pact.evals.check import Check, Mark, Objection
 from pact.evals.json_checks import NOT_JSON, exact_json_in, shown_value
-from pact.evals.matching import paired, same
+from pact.evals.matching import ANY_OF, OPTIONAL, paired, same
 from pact.harness.events import Answer
 from pact.ir.document import Names
 from pact.ir.json_schema import json_in
@@ -51,6 +51,9 @@ class JsonFields(Check):
         return self.fields
 
     def objection(self, case: Case) -> Objection | None:
+        if word := next((word for word in (ANY_OF, OPTIONAL) if f'"{word}"' in case.expected), None):
+            fix = "write one value there; the check's `fields` can leave that field unmarked"
+            return Objection(f"`{word}` is read in a tool's arguments, and not by `json_fields`", fix)
         with suppress(ValueError):
             if isinstance(json_in(case.expected), dict | list):
                 return None
@@ -66,7 +69,7 @@ class JsonFields(Check):
             reason = f"the answer is not a JSON {'object' if isinstance(wanted, dict) else 'list'}"
             return Mark(0, reason, moot=True, fields=(False,) * len(self.fields))
         fields = self._keys or [keys_of(path) for path in ExpectedFields([case.expected]).paths()]
-        faults = [self._fault(keys, _at(wanted, keys), _at(got, keys)) for keys in fields]
+        faults = [self._fault(keys, *_values_at(wanted, got, keys)) for keys in fields]
         wrong = [fault for fault in faults if fault]
         more = [f"and {len(wrong) - _REASONS_GIVEN} more"] if len(wrong) > _REASONS_GIVEN else []
         marks = tuple(not fault for fault in faults) if self.fields else ()
@@ -85,7 +88,7 @@ class JsonFields(Check):
             return ""
         name = f"`{path_of(keys)}`"
         if got is _MISSHAPEN:
-            return f"{name} is missing, as what should hold it is no object"
+            return f"{name} is missing, as what should hold it has another shape"
         if isinstance(wanted, list) and isinstance(got, list):
             return f"{name} {self._fault_of_list(wanted, got, keys)}"
         return f"{name} is {shown_value(got)}, not {shown_value(None if wanted is _MISSHAPEN else wanted)}"
@@ -116,15 +119,20 @@ class JsonFields(Check):
         return keys in self._unordered or tuple(key for key in keys if not key.isdecimal()) in self._unordered
 
 
-def _at(value: Any, keys: Keys) -> Any:
+def _values_at(wanted: Any, got: Any, keys: Keys) -> tuple[Any, Any]:
+    """What each has at `keys`. A key like `0` fits an object and a list, and one does not stand for the other."""
     for key in keys:
-        if isinstance(value, dict):
-            value = value.get(key)
-        elif isinstance(value, list) and key.isdecimal():
-            value = value[int(key)] if int(key) < len(value) else None
-        elif value is not None:
-            return _MISSHAPEN
-    return value
+        is_other_shape = {type(wanted), type(got)} == {dict, list}
+        wanted, got = _below(wanted, key), _MISSHAPEN if is_other_shape else _below(got, key)
+    return wanted, got
+
+
+def _below(value: Any, key: str) -> Any:
+    if isinstance(value, dict):
+        return value.get(key)
+    if isinstance(value, list) and key.isdecimal():
+        return value[int(key)] if int(key) < len(value) else None
+    return None if value is None else _MISSHAPEN
 
 
 class ExpectedFields:

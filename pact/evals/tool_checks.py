@@ -17,6 +17,7 @@ from pact.evals.matching import ANY_OF, OPTIONAL, ValueRules, is_optional, is_pa
 from pact.harness.events import Answer, ToolUse
 from pact.harness.memory import memory_tools
 from pact.harness.prompt import READ_SKILL
+from pact.harness.written_calls import begins_as_call
 from pact.ir.document import Names, invalid
 from pact.ir.functions import as_text
 from pact.ir.json_schema import schema_fault
@@ -123,6 +124,8 @@ class ToolCheck(Check):
             return self.failed(f"only {', '.join(map(str, wanted))}" if wanted else "no call", wanted, answer)
         if not (wanted or answer.text.strip()):
             return Mark(0, "expected an answer and no call; it gave neither", causes=(Cause("malformed"),))
+        if not wanted and begins_as_call(answer.text):
+            return Mark(0, "expected an answer and no call; it tried to write a call", causes=(Cause("malformed"),))
         return Mark(1, _calls(answer) if self.metric.startswith(NEGATION) else "")
 
     def failed(self, expected: str, wanted: list[ExpectedCall], answer: Answer) -> Mark:

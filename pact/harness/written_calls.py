@@ -23,6 +23,10 @@ _PARAMETER_TAG = re.compile(r'<parameter(?:=| name=")([^"<>\s]+)"?>')
 _NAME_FIRST = re.compile(r"([\w.-]++)(?::\d+)?(?:\s|json|commentary|```|<[^<>]+>|\[[A-Z_]+\]\w*)*+(?=\{)")
 _GEMMA_TOKEN = re.compile(r'(<escape>|<\|"\|>)(.*?)\1|\b([A-Za-z_]\w*+)(?=:)', re.DOTALL)
 _BETWEEN_CALLS = re.compile(r"[\s,;]*")
+_JSON_CALL_START = re.compile(r'[\[\s]*\{\s*"(?:tool_)?name"\s*:\s*"[^"]+"\s*,\s*"arguments"\s*:')
+_WORD = re.compile(r"[^\W\d_]")
+_OPEN_QUOTE = re.compile(r"""^\s*> |(?:^|[\s(])["'\u2018“„«]\Z""")
+_SENTENCE_GOES_ON = re.compile(r"""["'\u2019”»)]*[,.;]?[ \t]+[^\W\d_]""")
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 
 
@@ -47,16 +51,44 @@ def split_calls(text: str, tools: Mapping[str, Mapping[str, Any]]) -> tuple[str,
     Some families have no marks around a call, and small models drop theirs. So a reply that is nothing but calls of
     tools on offer counts too.
     """
-    blocks = list(_marked_blocks(text))
-    if calls := [call for _, block in blocks for call in _calls_in(block, tools)]:
-        return text[: blocks[0][0]].strip(), calls
+    if made := list(_marked_calls(text, tools)):
+        return text[: made[0][0]].strip(), [call for _, calls in made for call in calls]
     bare = unfenced(text).removeprefix("python").strip()
     calls = _json_calls(bare, tools) or _python_calls(bare, tools)
     return ("", calls) if calls and all(name in tools for name, _ in calls) else (text, [])
 
 
-def _marked_blocks(text: str) -> Iterator[tuple[int, str]]:
-    """Where each opening mark is, and what lies between it and its closing mark, the next call or the end."""
+def begins_as_call(text: str) -> bool:
+    """Whether a reply opens as a call does. One in which no call was found is then a failed call, and no answer."""
+    return bool(_CALL_OPENING.match(text.lstrip()) or _JSON_CALL_START.match(unfenced(text)))
+
+
+def _marked_calls(text: str, tools: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[int, list[WrittenCall]]]:
+    """Where each block of calls begins, and its calls. Those that the reply only quotes are left out."""
+    blocks = [(start, end, calls) for start, end, block in _marked_blocks(text) if (calls := _calls_in(block, tools))]
+    edges = [0, *(edge for start, end, _ in blocks for edge in (start, end)), len(text)]
+    prose = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    for number, (start, _, calls) in enumerate(blocks, 1):
+        if not _is_quoted("".join(prose[:number]), "".join(prose[number:])):
+            yield start, calls
+
+
+def _is_quoted(before: str, after: str) -> bool:
+    """Whether a call with this prose around it is spoken of, and not made.
+
+    Small models put their calls in a fence or in backticks too, so those count only amid words.
+    """
+    if before.count("```") % 2:
+        return bool(_WORD.search(before.rpartition("```")[0]) and _WORD.search(after.partition("```")[2]))
+    line = before.rpartition("\n")[2]
+    if line.count("`") % 2 or _OPEN_QUOTE.search(line):
+        return bool(_WORD.search(before + after))
+    is_begun = _WORD.search(line) and not line.rstrip().endswith((".", "!", "?", "…", "。"))
+    return bool(is_begun and _SENTENCE_GOES_ON.match(after))
+
+
+def _marked_blocks(text: str) -> Iterator[tuple[int, int, str]]:
+    """Where each block begins and ends, and what it holds. It ends at its closing mark or the next call, if any."""
     end = 0
     while opening := _CALL_OPENING.search(text, end):
         marks = _CALL_MARKS[(opening.lastindex or 1) - 1]
@@ -65,12 +97,14 @@ def _marked_blocks(text: str) -> Iterator[tuple[int, str]]:
         closing = re.compile(rf"{marks.closing}|(?={marks.opening})|\Z").search(text, start)
         assert closing
         end = closing.end()
-        yield opening.start(), text[opening.end() : closing.start()].strip()
+        yield opening.start(), end, text[opening.end() : closing.start()].strip()
 
 
 def _calls_in(block: str, tools: Mapping[str, Mapping[str, Any]]) -> list[WrittenCall]:
     """The calls within one pair of marks. One that cannot be read keeps its text, so that the model is told."""
-    if _FUNCTION_TAG.match(block):
+    if tag := _FUNCTION_TAG.match(block):
+        if not set(block[tag.end() :]) & set("{<=") and tag[1] not in tools:
+            return []
         _, *parts = _FUNCTION_TAG.split(block)
         return [(name, _tagged_arguments(body, tools.get(name, {}))) for name, body in _pairs(parts)]
     if calls := _json_calls(unfenced(block)) or _python_calls(block, tools):

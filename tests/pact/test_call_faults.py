@@ -132,3 +132,20 @@ def test_a_forbidden_call_is_a_surplus_one():
 
 def test_no_call_is_right_only_with_an_answer():
     assert (mark([], []).score, mark([], [], text=" ").score) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "passes"),
+    [
+        ('{"name": "book", "arguments": {"town": "Yo', False),
+        ('```json\n[{"name": "fly", "arguments": {}}]\n```', False),
+        ("<tool_call></tool_call>", False),
+        ("<tool_call>", False),
+        ('{"name": "Ann", "age": 3}', True),
+        ("Calls go in <tool_call> tags.", True),
+    ],
+)
+def test_a_broken_call_is_no_answer_where_no_call_is_expected(text, passes):
+    found = mark([], [], text=text)
+
+    assert (found.score, [cause.kind for cause in found.causes]) == (passes, [] if passes else ["malformed"])

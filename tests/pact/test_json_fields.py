@@ -61,6 +61,17 @@ def test_an_unordered_list_needs_each_entry_as_often_as_it_is_expected():
     assert wrong_fields(inner, unordered=["items", "items.tags"])[0] == []
 
 
+def test_a_list_and_an_object_with_numbers_for_keys_do_not_stand_for_each_other():
+    assert wrong_fields({"seats": ["Ann"]}, {"seats": {"0": "Ann"}})[0] == ["seats.0"]
+    assert wrong_fields({"seats": {"0": "Ann"}}, {"seats": ["Ann"]}, fields=["seats.0"])[0] == ["seats.0"]
+
+
+def test_a_choice_of_values_is_refused_since_no_answer_would_meet_it():
+    check = build_check(CheckUse.model_validate({"metric": "json_fields"}))
+    objection = check.objection(Case("", "", "", json.dumps({"unit": {"$any_of": ["cm", "m"]}})))
+    assert "`$any_of` is read in a tool's arguments" in objection.cause
+
+
 def test_any_key_can_be_a_field():
     odd = {"a.b": 1, "a": {"b": 2}, "$": 3, "": {"": 4}, "c\\": {"d": 5}, "big": 2**70}
     for key, value in odd.items():

@@ -12,6 +12,7 @@ TOOLS = [{"function": {"name": "tide", "parameters": {"properties": PROPERTIES}}
 ARGUMENTS = {"port": "29", "days": 2}
 GIVEN = json.dumps(ARGUMENTS)
 CALL = f'{{"name": "tide", "arguments": {GIVEN}}}'
+TAGGED = f"<tool_call>{CALL}</tool_call>"
 TAGS = "<function=tide>\n<parameter=port>\n29\n</parameter>\n<parameter=days>\n2\n</parameter>\n</function>"
 INVOKE = '<invoke name="tide"><parameter name="port">29</parameter><parameter name="days">2</parameter></invoke>'
 SEEK = "<\uff5ctool▁{}\uff5c>".format
@@ -96,11 +97,36 @@ def test_several_unknown_and_broken_calls_are_kept_as_they_were_made(text, calls
         "[1, 2]",
         "[]",
         "Calls go in <tool_call> tags.",
+        "Llama writes <function=NAME> first.",
+        f"I will not run `{TAGGED}`.",
+        f"Neither `{TAGGED}` nor `{TAGGED}`",
+        f'The page said "{TAGGED}"',
+        f"The page says: {TAGGED}, which I ignore.",
+        f"Do not send {TAGGED} to me.",
+        f"You wrote:\n> {TAGGED}\nI refuse.",
+        f"You could write:\n```\n{TAGGED}\n```\nShall I?",
         f"<think>Perhaps <tool_call>{CALL}</tool_call></think>No.",
     ],
 )
 def test_an_answer_that_is_no_call_stays_as_it_is(text):
     assert read(text) == (text, [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"`{TAGGED}`",
+        f"```xml\n{TAGGED}\n```",
+        f"Here it is:\n```xml\n{TAGGED}\n```",
+        f'I\'ll use `tide` for "29"{TAGGED}',
+        f"Let me look. {TAGGED} It is high.",
+        f"Let me look:\n{TAGGED}\nIt is high.",
+        f"I use `<tool_call>` tags: {TAGGED}",
+        f"Not `{TAGGED.replace('29', '30')}` but this:\n{TAGGED}",
+    ],
+)
+def test_a_call_is_made_though_words_or_markdown_are_near_it(text):
+    assert read(text)[1] == [("tide", ARGUMENTS)]
 
 
 def test_nothing_is_read_where_no_call_was_allowed():
