@@ -114,3 +114,9 @@ def test_bars_that_a_constant_answer_meets_prove_nothing(tmp_path, serve):
     checks = [{"metric": "json_fields", "min_score": {"kind": 0.7}}]
     (cell,) = run(workspace(tmp_path, url, cases, suite={"min_score": 0, "checks": checks})).cells
     assert (cell.verdict, cell.proven, [*cell.doubts]) == ("PASS", False, ["constant"])
+
+
+def test_a_failed_check_goes_by_its_id(ran, command, tmp_path):
+    ran(2, id="order", more=[{"metric": "regex", "pattern": "town"}, {"metric": "regex", "pattern": "x", "id": "sign"}])
+    rows = query(store_of(tmp_path), "SELECT failed_checks FROM trials ORDER BY case_id").to_pylist()
+    assert [row["failed_checks"] for row in rows] == [["order", "regex", "sign"], ["sign"]]

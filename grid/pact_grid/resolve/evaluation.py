@@ -80,7 +80,7 @@ class CandidateEvaluator:
         history, failed = History(self.store.log(report.run)), [Counter[str]() for _ in report.cells]
         for record in history.attempts():
             if record.status == "failed":
-                failed[record.cell].update(set(record.failed_checks()))
+                failed[record.cell].update(history.cells[record.cell].rows.failed_ids(record))
         cells = cells_as_written(history)
         suites = [self._suite(*each) for each in zip(cells, history.cells, failed, strict=True)]
         verdicts = {suite.verdict for suite in suites}

@@ -17,6 +17,7 @@ class MarkRows:
     def __init__(self, suite: SuitePlan) -> None:
         marks = suite.all_marks()
         self.width = len(marks)
+        self._ids = [mark.id for mark in marks]
         self._unmarked = bytes([Outcome.ERROR]) * self.width
         self._checks: dict[str, list[int]] = {}
         for place, use in enumerate(suite.checks):
@@ -39,6 +40,16 @@ class MarkRows:
             if len(marks := bits.encode()) == count:
                 row[start : start + count] = marks.translate(_OF_BITS)
         return row
+
+    def ids(self, record: AttemptRecord) -> list[str]:
+        """What reports call each of the record's `checks`."""
+        marks = zip(self.places(record), record.checks, strict=True)
+        return [mark.metric if place is None else self._ids[place] for place, mark in marks]
+
+    def failed_ids(self, record: AttemptRecord) -> list[str]:
+        if all(mark.passed for mark in record.checks):
+            return []
+        return [name for name, mark in zip(self.ids(record), record.checks, strict=True) if not mark.passed]
 
     def places(self, record: AttemptRecord) -> Sequence[int | None]:
         """For each of the record's `checks`, its place among the suite's. None for one of ours, such as `contract`."""

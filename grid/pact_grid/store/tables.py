@@ -89,9 +89,8 @@ class RunTables:
         trial = self._history.run, record.cell, position, repeat
         outcome = record.status, record.body.output, record.feedback() or None, record.flags, record.body.error
         reused_from = record.origin.run if record.origin else None
-        self._tables["attempts"].add(
-            *trial, offset, *outcome, reused_from, record.failed_checks(), *self._marks(record)
-        )
+        failed = self._history.cells[record.cell].rows.failed_ids(record)
+        self._tables["attempts"].add(*trial, offset, *outcome, reused_from, failed, *self._marks(record))
         for call in record.calls:
             sent = call.model, call.request, call.tries, call.seconds
             used = call.input_tokens, call.output_tokens, call.cost_usd
