@@ -18,14 +18,24 @@ def is_no_better_than_a_label(tally: Tally, bar: float) -> bool:
 
     It does if it beats that answer, or if it also meets the bar, and beats a coin, on the cases with other labels.
     """
-    return is_no_better_than(tally, tally.settings.sample.commonest, bar)
+    label = tally.settings.sample.commonest
+    if not is_no_better_than(tally, label, bar):
+        return False
+    others, better, _ = _against(tally, label)
+    return not (better >= bar * others and 2 * better > others)
 
 
 def is_no_better_than(tally: Tally, control: bytes, bar: float) -> bool:
-    """The same for any control, which has a 1 for each case that it passes."""
-    sample = tally.settings.sample
+    """Whether a control meets `bar`, and the cell is not shown to beat it. It has a 1 for each case that it passes."""
     if not (control and 0 < bar <= control.count(1) / len(control)):
         return False
+    _, better, worse = _against(tally, control)
+    return not _is_gain(better, worse, tally.repeats)
+
+
+def _against(tally: Tally, control: bytes) -> tuple[int, int, int]:
+    """The trials that a control fails, how many of those the cell passes, and how many of the others it does not."""
+    sample = tally.settings.sample
     others = better = worse = 0
     for trial, outcome in enumerate(tally.counted()):
         if sample.is_spare(position := trial // tally.repeats):
@@ -35,7 +45,7 @@ def is_no_better_than(tally: Tally, control: bytes, bar: float) -> bool:
         else:
             others += 1
             better += outcome == Outcome.PASSED
-    return not ((better >= bar * others and 2 * better > others) or _is_gain(better, worse, tally.repeats))
+    return others, better, worse
 
 
 def sufficient_answer(tally: Tally, answers: Sequence[int], bar: float) -> int | None:

@@ -293,6 +293,20 @@ def test_a_bar_that_doing_nothing_meets_proves_nothing_of_an_agent_that_does_no_
     assert (working.score, working.proven) == (1, True)
 
 
+@pytest.mark.parametrize(
+    "suite", [{"min_score": 0.3}, {"min_score": 0, "checks": [{"metric": "final_state", "min_score": 0.3}]}]
+)
+def test_an_agent_that_scores_below_doing_nothing_is_not_proven_though_it_does_its_tasks(make, suite):
+    cases = [task(f"item{n}") for n in range(8)]
+    cases += [task(f"{kind}{n}", reference_calls=[]) for kind in ("none", "itemless") for n in range(12)]
+    eager = lambda request: clerk(request) if "item" in question(request) else f"Sorry, no {question(request)}."  # noqa: E731
+
+    (cell,) = run(make(cases, eager, suite=suite)).cells
+
+    assert (cell.verdict, cell.score, cell.controls) == ("PASS", 20 / 32, {"nothing": 0.75})
+    assert not cell.proven and "doing nothing meets the bar" in cell.doubts["constant"]
+
+
 def test_a_judge_reads_both_sides_of_the_conversation(make, serve):
     judge = serve(lambda _: '{"reason": "So.", "meets": true}')
     root = make([task("figs", "pears")], suite={"checks": [{"metric": "rubric", "criteria": "Polite.", "judge": "j"}]})

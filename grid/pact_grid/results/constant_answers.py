@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pact.verdicts.constant import is_no_better_than, is_no_better_than_a_label, sufficient_answer
+from pact.verdicts.tally import Tally
 from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Plan
 from pact_grid.results.history import CellHistory
@@ -22,7 +23,8 @@ def with_constant_doubts(plan: Plan, cells: Sequence[CellReport], pasts: Sequenc
     for number in (each for each in passes if cells[each].proven or cells[each].doubts):
         cell, tally = cells[number], pasts[number].tally
         sample, is_shown_to_vary = tally.settings.sample, len(by_option[_option(cell)]) > 1
-        if is_no_better_than(tally, bytes.fromhex(plan.cells[number].passed_by_nothing or ""), bars[number]):
+        idle, held = bytes.fromhex(plan.cells[number].passed_by_nothing or ""), _held(tally, bars[number])
+        if held and all(is_no_better_than(part, idle, least) for part, least in held):
             doubt = "doing nothing meets the bar, and it is not shown to do better"
         elif is_no_better_than_a_label(tally, bars[number]):
             doubt = f"a constant answer scores {sample.constant_score:.0%}, and it is not shown to do better"
@@ -34,10 +36,14 @@ def with_constant_doubts(plan: Plan, cells: Sequence[CellReport], pasts: Sequenc
     return found
 
 
+def _held(tally: Tally, bar: float) -> list[tuple[Tally, float]]:
+    """What a PASS rests on: the suite's bar; or if only its checks have bars, all of those."""
+    return [(tally, bar)] if bar else [(part, own.min_score) for own, part in tally.bars_alone()]
+
+
 def _sufficient(past: CellHistory, bar: float) -> int | None:
-    """An answer that alone meets the suite's bar; or if only its checks have bars, all of those."""
-    held = [(past.tally, bar)] if bar else [(part, own.min_score) for own, part in past.tally.bars_alone()]
-    answers = {sufficient_answer(tally, past.answers, least) for tally, least in held}
+    """An answer that alone meets those bars."""
+    answers = {sufficient_answer(tally, past.answers, least) for tally, least in _held(past.tally, bar)}
     return answers.pop() if len(answers) == 1 else None
 
 
