@@ -120,3 +120,9 @@ def test_a_failed_check_goes_by_its_id(ran, command, tmp_path):
     ran(2, id="order", more=[{"metric": "regex", "pattern": "town"}, {"metric": "regex", "pattern": "x", "id": "sign"}])
     rows = query(store_of(tmp_path), "SELECT failed_checks FROM trials ORDER BY case_id").to_pylist()
     assert [row["failed_checks"] for row in rows] == [["order", "regex", "sign"], ["sign"]]
+    lines = [line.split()[:2] for line in command("trace", "--case", "c1").out.splitlines()]
+    assert [line for line in lines if line[:1] in (["passed"], ["failed"])] == [
+        ["passed", "order,"],
+        ["passed", "regex,"],
+        ["failed", "sign,"],
+    ]

@@ -71,7 +71,7 @@ def _result(trace: Trace) -> Iterator[_Line]:
         yield "flags", ", ".join(trace.flags)
     for check in trace.checks:
         reason = f": {check['reason']}" if check["reason"] else ""
-        yield "passed" if check["passed"] else "failed", f"{check['metric']}, score {check['score']:g}{reason}"
+        yield "passed" if check["passed"] else "failed", f"{check['id']}, score {check['score']:g}{reason}"
     for call in trace.judge_calls:
         yield "judge", f"{call.model}: {_usage([call])}"
     if trace.error:

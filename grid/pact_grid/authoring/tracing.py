@@ -18,6 +18,7 @@ from pact_grid.plan.matrix import Selection
 from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import Binding, CellKind
 from pact_grid.report.trials import PastRun, PastTrial
+from pact_grid.runlog.mark_rows import MarkRows
 from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.store.store import Store
 from pact_grid.tap.emulation import lower
@@ -134,8 +135,8 @@ def trace(
         output=body.output,
         flags=list(record.flags),
         checks=[
-            {"metric": c.metric, "passed": c.passed, "score": c.score, "reason": c.reason}
-            for c in record.check_results()
+            {"id": name, "metric": c.metric, "passed": c.passed, "score": c.score, "reason": c.reason}
+            for name, c in zip(MarkRows(past.plan.suites[cell.suite]).ids(record), record.check_results(), strict=False)
         ],
         judge_calls=record.calls_by(Role.JUDGE),
         error=body.error,
