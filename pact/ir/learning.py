@@ -64,6 +64,8 @@ class Search(Document):
     """The search for one target model, in a campaign."""
 
     model: str
+    precision: str | None = None
+    """The one that was asked for, if any."""
     baseline: str
     test_run: str | None = None
     """The run in which its winner sat the test."""

@@ -153,6 +153,8 @@ def _faults_of_target(result: Campaign, target: TargetOutcome, runs: Mapping[str
         yield "its scores are not those of its test"
     if (after.agent, after.suite, after.model) != (result.agent, result.suite, target.model):
         yield "its test is of another agent, suite or model"
+    if target.precision not in (None, after.precision):
+        yield "its test is at another precision"
     if not target.accepted:
         return
     if against := rejection_reason(pair, before, after, 0, ALPHA, history.plan.cells[1].hardware_limit):

@@ -109,12 +109,13 @@ class _Campaign:
     files: dict[str, str] = field(default_factory=dict)
 
     def search(self, model: str, baselines: Sequence[str]) -> None:
-        setup = self.setup
+        setup, precision = self.setup, self.setup.precision_of(model)
         earlier = [
             search
             for _, record in sorted(setup.loaded.workspace.campaigns.items())
             for search in record.searches
-            if (record.agent, record.suite, search.model) == (setup.agent, setup.suite, model)
+            if (record.agent, record.suite, search.model, search.precision)
+            == (setup.agent, setup.suite, model, precision)
         ]
         task = SearchTask(setup, model, self.budget, self.reflector, setup.request.seed + 1000 * len(earlier))
         with suppress(OutOfBudget):
@@ -129,6 +130,7 @@ class _Campaign:
         winner = task.best()
         outcome = TargetOutcome(
             model=model,
+            precision=precision,
             baseline=task.baseline,
             accepted=False,
             reason="no candidate beat the baseline on validation, so the test was not looked at",
@@ -146,7 +148,9 @@ class _Campaign:
         self.outcomes.append(outcome)
         rejected = _rejected(task, winner if outcome.accepted else None)
         run, reason = outcome.test_run, outcome.reason
-        search = Search(model=model, baseline=task.baseline, test_run=run, outcome=reason, rejected=rejected)
+        search = Search(
+            model=model, precision=precision, baseline=task.baseline, test_run=run, outcome=reason, rejected=rejected
+        )
         self.searches.append(search)
 
     def result(self, stopped: Stop | None) -> Campaign:

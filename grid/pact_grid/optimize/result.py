@@ -52,6 +52,8 @@ class TargetOutcome(FrozenModel):
     """What a campaign found for one target model."""
 
     model: str
+    precision: str | None = None
+    """The one that was asked for, if any."""
     baseline: str
     accepted: bool
     variant: str | None = None

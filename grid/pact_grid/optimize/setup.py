@@ -58,6 +58,10 @@ class CampaignSetup:
         found = next(candidates(loaded, Selection((), [name], [model], [REFERENCE]), self.agent))
         return at_precisions(loaded, found, _precisions(self.request))[0]
 
+    def precision_of(self, model: str) -> str | None:
+        """The one that was asked for, if we serve `model`."""
+        return self.candidate(model, self.baselines[0], Edit(), f"{self.baselines[0]}+").precision
+
     def warnings(self, reflector: str | None) -> Iterator[str]:
         if ids := self.split.duplicates:
             yield f"duplicates across splits, kept from the search ({len(ids)}): {first_few(ids)}"

@@ -3,6 +3,7 @@
 from rich.text import Text
 
 from pact_grid.optimize.result import Campaign, HoldoutScore, TargetOutcome
+from pact_grid.protocol.axes import with_precision
 from pact_grid.protocol.text import counted, dollars, span
 from pact_grid.report.terminal import look_lines, stacked, styled, table, warning
 
@@ -30,7 +31,9 @@ def show_campaign(campaign: Campaign) -> Text:
 
 def _outcome(outcome: TargetOutcome) -> list[Text]:
     verdict = "ACCEPTED" if outcome.accepted else "NOT ACCEPTED"
-    lines = [styled(f"{outcome.model}: {verdict}; {outcome.reason}", "bold underline")]
+    lines = [
+        styled(f"{with_precision(outcome.model, outcome.precision)}: {verdict}; {outcome.reason}", "bold underline")
+    ]
     winner = outcome.variant or f"best of {outcome.candidates}"
     rows = [
         ["", "validation", "test", "95% interval", "verdict"],
