@@ -56,3 +56,8 @@ Amounts = Annotated[dict[str, Annotated[float, Field(ge=0)]], AfterValidator(_st
 
 def show_size(size: float) -> str:
     return f"{size / GIB:.1f} GiB" if size >= GIB / 2 else f"{size / 2**20:.0f} MiB"
+
+
+def show_peak(size: float) -> str:
+    """A size for a column of peaks, in which those of a small model's precisions can be told apart."""
+    return f"{size / 2**20:.0f} MiB" if size < GIB else show_size(size)

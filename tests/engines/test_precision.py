@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from pact.errors import PactError
-from pact.ir.quantities import GIB
+from pact.ir.quantities import GIB, show_peak
 from pact_grid.engines.digests import digests_of
 from pact_grid.engines.engine import Install, find_install
 from pact_grid.engines.gguf_conversion import GgufConversion
@@ -173,6 +173,24 @@ def test_each_precision_is_a_cell_of_its_own_from_the_run_to_the_export(tmp_path
     lock["bindings"][0]["precision"] = "q4_k_m"
     (tmp_path / "pact.lock").write_text(json.dumps(lock))
     assert "its precision changed" in command("resolve", "--check").out
+
+
+def test_what_a_campaign_rejected_at_one_precision_is_tried_at_another(tmp_path, model, command):
+    workspace(tmp_path, {"m": model()}, 24)
+
+    for precision in ("Q4_K_M", "q4_0"):
+        done = command(
+            "optimize", "--optimizer", "examples", "--budget", "80", "--ray", "off", "--precision", precision
+        )
+        assert f"m ({precision.lower()}): NOT ACCEPTED" in done.out, done.err
+
+    first, second = (record.searches[0] for record in open_workspace(tmp_path).workspace.campaigns.values())
+    assert {first.precision, second.precision} == {"q4_k_m", "q4_0"}
+    assert first.rejected and first.rejected == second.rejected
+
+
+def test_the_peaks_of_a_small_model_s_precisions_can_be_told_apart():
+    assert [show_peak(each * 2**20) for each in (402, 686, 720, 1536)] == ["402 MiB", "686 MiB", "720 MiB", "1.5 GiB"]
 
 
 def preparation(root, precision):

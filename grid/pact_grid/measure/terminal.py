@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from pact.ir.quantities import show_size
+from pact.ir.quantities import show_peak, show_size
 from pact_grid.measure.records import Measurement
 from pact_grid.protocol.axes import precision_in
 from pact_grid.protocol.text import counted, span
@@ -31,8 +31,8 @@ def _row(found: Measurement) -> dict[str, str]:
         "engine": found.engine,
         "score": "" if found.score is None else f"{found.score:.1%}{interval}",
         "load": f"{found.concurrency} × {counted(found.longest_request, 'token')}" if found.peak_bytes else "",
-        "peak memory": f"{show_size(found.peak_bytes)}  {found.hardware_class or ''}" if found.peak_bytes else "–",
-        "of it on GPUs": show_size(found.peak_gpu_bytes) if found.peak_gpu_bytes else "",
+        "peak memory": f"{show_peak(found.peak_bytes)}  {found.hardware_class or ''}" if found.peak_bytes else "–",
+        "of it on GPUs": show_peak(found.peak_gpu_bytes) if found.peak_gpu_bytes else "",
         "limit": {True: f"fits {limit}", False: f"does not fit {limit}", None: ""}[found.fits],
         "evidence": found.evidence,
         "start": _figure(found.load_seconds, "{:.1f} s"),

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from pact.harness.adaptations import ADAPTATIONS
 from pact.ir.agent import RAW
-from pact.ir.quantities import show_size
+from pact.ir.quantities import show_peak
 from pact_grid.plan.estimate import Estimate
 from pact_grid.protocol.axes import CELL_AXES, with_precision
 from pact_grid.protocol.plan import REFERENCE
@@ -142,7 +142,7 @@ def _row(cell: CellReport, with_adapter: bool, with_cost: bool) -> list[str]:
         cell.verdict,
         "–" if cell.score is None else percent(cell.score, cell.min_score),
         span(cell.interval) if cell.interval else "–",
-        f"{show_size(cell.peak_bytes)}  {cell.hardware_class or ''}".rstrip() if cell.peak_bytes else "",
+        f"{show_peak(cell.peak_bytes)}  {cell.hardware_class or ''}".rstrip() if cell.peak_bytes else "",
         f"{cell.trials_per_second:,.2f}" if cell.trials_per_second else "",
         dollars(cell.cost_usd) if with_cost else "",
         "; ".join(notes(cell)),

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from pact.ir.quantities import show_size
+from pact.ir.quantities import show_peak
 from pact.verdicts.intervals import ALPHA, wilson
 from pact.verdicts.p_values import share_p
 from pact_grid.protocol.text import counted, dollars, percent, span
@@ -61,7 +61,7 @@ def _rows(result: CandidateResult, remark: str) -> Iterator[list[str]]:
             suite.verdict,
             "–" if suite.score is None else percent(suite.score, suite.min_score),
             span(suite.interval) if suite.interval else "–",
-            show_size(result.peak_bytes) if result.peak_bytes else "",
+            show_peak(result.peak_bytes) if result.peak_bytes else "",
             "; ".join(filter(None, notes)),
         ]
 
@@ -105,7 +105,7 @@ def _exclusions(excluded: Sequence[Exclusion]) -> Iterator[Text]:
 def _answer(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Text]:
     best = finding.best
     if finding.chosen and best:
-        fits = f", in {show_size(binding.peak_bytes)}" if binding and binding.peak_bytes else ""
+        fits = f", in {show_peak(binding.peak_bytes)}" if binding and binding.peak_bytes else ""
         fits += f" ({binding.hardware_class})" if binding and binding.hardware_class else ""
         proof = "proven" if best.proven else "not proven"
         yield styled(f"Use {best.label}: PASS with {best.score:.1%}, {proof}{fits}.", "bold green")
