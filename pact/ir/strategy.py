@@ -85,6 +85,10 @@ class Strategy(Document):
         return any(each.policies for _, each in self.walk())
 
     @property
+    def ranks_by_embedder(self) -> bool:
+        return any(each.rank_by == "embedder" for _, member in self.walk() for each in member.retrievers.values())
+
+    @property
     def is_one_call(self) -> bool:
         return [(node.does, node.each, node.next) for node in self.loop.nodes.values()] == [("model", None, ())]
 

@@ -148,6 +148,8 @@ def _needs(loaded: LoadedWorkspace, agent: str, name: str) -> Iterator[tuple[str
         yield from (("skill", skill, bool(read.description)) for skill, read in each.skills.items() if read.host)
         if not variant.remote and (model := each.model or split_pin(variant.model or "")[0]):
             yield from _model_needs(loaded, model)
+    if (embedder := loaded.workspace.models.embedder) and (builder.strategy.ranks_by_embedder or variant.app):
+        yield from _model_needs(loaded, embedder)
     yield from _variables(variant.remote.api_key_env) if variant.remote else ()
     yield from _variables(*variant.app.env) if variant.app else ()
 
