@@ -105,6 +105,17 @@ def test_a_constant_label_is_found_wherever_the_checks_read_it(tmp_path, serve, 
     assert (cell.verdict, cell.proven) == ("PASS", proven)
 
 
+def test_more_cases_are_not_advised_for_a_score_below_a_constant_answer_s(tmp_path, serve):
+    labels = ["red", "green", "blue"] * 4
+    cases = [{"input": f"mail {each}", "expected": label} for each, label in enumerate(labels)]
+    server = serve(lambda request: labels[number(request)] if number(request) < 2 else "none")
+
+    (cell,) = run(workspace(tmp_path, server.url, cases, suite={"min_score": 0.1})).cells
+
+    assert (cell.verdict, cell.proven, cell.cases_to_prove) == ("PASS", False, None)
+    assert "a constant answer scores 33%" in cell.doubts["constant"]
+
+
 def test_a_lock_is_stale_once_its_binding_has_failed_the_same_suite(tmp_path, serve, command):
     server = serve()
     workspace(tmp_path, server.url, 30)

@@ -20,8 +20,12 @@ def with_constant_doubts(plan: Plan, cells: Sequence[CellReport], pasts: Sequenc
     for number in passes:
         by_option[_option(cells[number])].add(constants[number])
     found = list(cells)
-    for number in (each for each in passes if cells[each].proven or cells[each].doubts):
+    for number in passes:
         cell, tally = cells[number], pasts[number].tally
+        # No number of cases would prove a score that is below the commonest label's.
+        trails = (cell.score or 0) < tally.settings.sample.constant_score
+        if not (cell.proven or cell.doubts or trails):
+            continue
         sample, is_shown_to_vary = tally.settings.sample, len(by_option[_option(cell)]) > 1
         idle, held = bytes.fromhex(plan.cells[number].passed_by_nothing or ""), _held(tally, bars[number])
         if held and all(is_no_better_than(part, idle, least) for part, least in held):
@@ -32,7 +36,8 @@ def with_constant_doubts(plan: Plan, cells: Sequence[CellReport], pasts: Sequenc
             doubt = "it passes with a constant answer, whatever the input; add cases that need another"
         else:
             continue
-        found[number] = cell.model_copy(update={"proven": False, "doubts": {"constant": doubt} | cell.doubts})
+        doubts, more = {"constant": doubt} | cell.doubts, None if trails else cell.cases_to_prove
+        found[number] = cell.model_copy(update={"proven": False, "doubts": doubts, "cases_to_prove": more})
     return found
 
 
