@@ -1,6 +1,6 @@
 """Commands for a run on a cluster."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +35,9 @@ def submit(
     *,
     address: Address,
     selection: flags.SelectionFlags,
+    cases: flags.Cases = None,
+    limit: flags.Limit = None,
+    failed: flags.Failed = False,
     profile: flags.ProfileName = None,
     workers: flags.Workers = None,
     max_calls: flags.MaxCalls = None,
@@ -46,6 +49,7 @@ def submit(
     as_json: flags.Json = False,
 ) -> None:
     """Send the grid to a Ray cluster, and return once it runs there."""
+    selection = replace(selection, cases=cases or (), limit=limit, failed=failed)
     loaded = project.load(profile)
     remote = api.submit_grid(
         loaded, project.submissions(), address, flags.forwarded(context), project.store_folder, tell, selection
