@@ -1,5 +1,6 @@
 """`final_state`: whether a trial left its environment as the case expects."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from math import isclose
@@ -47,6 +48,8 @@ def with_expected_state(case: Case, references: References) -> Case:
 class FinalState(Check):
     """The environment's whole `state()` at the end equals `expected_state`, or what `reference_calls` lead to."""
 
+    version = 2
+
     ignore: Names = ()
     """Paths that may hold anything, like `orders.*.updated_at`. A `*` stands for any one key or position."""
     unordered: Names = ()
@@ -84,10 +87,10 @@ class FinalState(Check):
                 yield difference
 
     def _compared(self, value: Any, path: StatePath) -> Any:
-        """The value without what is ignored, and with its unordered lists sorted."""
-        if not (isinstance(value, dict | list) and (self.ignore or self.unordered)):
-            return value
-        entries = value.items() if isinstance(value, dict) else enumerate(value)
+        """The value without what is ignored, with its accents composed and its unordered lists sorted."""
+        if not isinstance(value, dict | list):
+            return _composed(value) if isinstance(value, str) else value
+        entries = _with_composed_keys(value).items() if isinstance(value, dict) else enumerate(value)
         kept = {key: self._compared(v, (*path, key)) for key, v in entries if not _is_among((*path, key), self.ignore)}
         if isinstance(value, dict):
             return kept
@@ -98,8 +101,18 @@ def shown_path(path: StatePath) -> str:
     return ".".join(map(str, path)) or "$"
 
 
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _with_composed_keys(entries: dict[str, Any]) -> dict[str, Any]:
+    """A map that has one key in both spellings stays as it is, so that no entry is lost."""
+    composed = {_composed(key): value for key, value in entries.items()}
+    return composed if len(composed) == len(entries) else entries
+
+
 def _is_among(path: StatePath, patterns: tuple[str, ...]) -> bool:
-    for pattern in patterns:
+    for pattern in map(_composed, patterns):
         parts = pattern.removeprefix("$").replace("[", ".").replace("]", "").split(".")
         parts = list(filter(None, parts))
         if pattern == shown_path(path) or (len(parts) == len(path) and all(map(fnmatchcase, map(str, path), parts))):

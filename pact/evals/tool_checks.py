@@ -17,7 +17,7 @@ from pact.evals.matching import ANY_OF, OPTIONAL, ValueRules, is_optional, is_pa
 from pact.harness.events import Answer, ToolUse
 from pact.harness.memory import memory_tools
 from pact.harness.prompt import READ_SKILL
-from pact.harness.written_calls import begins_as_call
+from pact.harness.written_calls import begins_as_call, ends_as_call
 from pact.ir.document import Names, invalid
 from pact.ir.functions import as_text
 from pact.ir.json_schema import schema_fault
@@ -84,7 +84,7 @@ def _require_arguments(arguments: dict[str, Any]) -> None:
 class ToolCheck(Check):
     """Compares the calls that were made with those that are expected."""
 
-    version = 3
+    version = 4
 
     allow_other_calls: bool | None = None
     """By default they are allowed where the check names its tools, and not where a case lists all that it expects."""
@@ -122,10 +122,8 @@ class ToolCheck(Check):
         uses = self._counted(wanted, answer)
         if not self._allows_others(wanted) and len(self.pairs(wanted, uses, answer)) < len(uses):
             return self.failed(f"only {', '.join(map(str, wanted))}" if wanted else "no call", wanted, answer)
-        if not (wanted or answer.text.strip()):
-            return Mark(0, "expected an answer and no call; it gave neither", causes=(Cause("malformed"),))
-        if not wanted and begins_as_call(answer.text):
-            return Mark(0, "expected an answer and no call; it tried to write a call", causes=(Cause("malformed"),))
+        if not wanted and (fault := _why_no_answer(answer)):
+            return Mark(0, f"expected an answer and no call; {fault}", causes=(Cause("malformed"),))
         return Mark(1, _calls(answer) if self.metric.startswith(NEGATION) else "")
 
     def failed(self, expected: str, wanted: list[ExpectedCall], answer: Answer) -> Mark:
@@ -207,6 +205,15 @@ class ToolCheck(Check):
         except ValueError as error:
             return Objection(str(error), fix)
         return None if known else Objection(f"`{self.metric}` does not know which tool this case expects", fix)
+
+
+def _why_no_answer(answer: Answer) -> str | None:
+    """Why a reply without a call does not show that the model chose words over one."""
+    if not answer.text.strip():
+        return "it gave neither"
+    if begins_as_call(answer.text) or ends_as_call(answer.text, {tool["name"]: tool for tool in answer.tools}):
+        return "it tried to write a call"
+    return "it was cut off at a token limit, and a call might have followed" if "cut-off" in answer.flags else None
 
 
 def _is_well_formed(use: ToolUse, answer: Answer) -> bool:

@@ -37,6 +37,15 @@ _THE_AGENTS_TOO = {"name", "email", "phone", "number", "address", "own", "first"
 """What a customer may well call the agent's, though the script calls it the customer's."""
 _IDENTIFIER = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]*\w|(?:#|\b[A-Z]{1,4}-?)\d{3,}\b|\b\d{5,}\b")
 _MAY_INVENT = re.compile(r"\b(make (\w+ )?up|made-up|invent|random|fake)", re.IGNORECASE)
+_COURTESIES = """
+hello hi hey hiya howdy greetings good morning afternoon evening day there hola bonjour hallo ciao olá 你好 こんにちは
+how are is it s going doing you your i m am a the and too so very much today well fine great nice to meet hope
+thanks thank for ok okay bye goodbye see later take care have that all nothing else just saying wanted want would like d
+can could please help me need some with something question assistance time
+"""
+"""Words that ask for nothing in particular. A yes or a no is not among them, as it may be all that a script wants."""
+_GREETING_ONLY = "say greet only agent assistant then leave stop end chat conversation politely customer user"
+"""With the courtesies, the words of a script that asks for no more than a greeting."""
 _FEWEST_WORDS = 5
 """Fewer may be alike by chance."""
 
@@ -68,7 +77,7 @@ def _faults(reply: Reply, asked: Sequence[Message], script: str) -> Iterator[str
         yield "called a tool"
     if not (text or is_last):
         yield "said nothing"
-    if not text and not _has_spoken(asked):
+    if (not text and not _has_spoken(asked)) or (is_last and _has_only_greeted(text, asked, script)):
         yield "ended before it had asked for anything"
     said, own = _words(text), _words(script)
     if any(sentence in said for sentence in (*_directions(script), *map(_words, _sentences(INSTRUCTIONS + _CUE)))):
@@ -94,6 +103,13 @@ def _faults(reply: Reply, asked: Sequence[Message], script: str) -> Iterator[str
 
 def _has_spoken(asked: Sequence[Message]) -> bool:
     return any(message["role"] == "assistant" for message in asked)
+
+
+def _has_only_greeted(text: str, asked: Sequence[Message], script: str) -> bool:
+    """Whether all its messages, with `text` and the case's own, are courtesies, though the script has more to it."""
+    messages = [message["content"] for message in asked if message["role"] == "assistant"]
+    said, courtesies = set(_words(" ".join([*messages, text])).split()), set(_COURTESIES.split())
+    return said <= courtesies and not set(_words(script).split()) <= courtesies | set(_GREETING_ONLY.split())
 
 
 def _directions(script: str) -> list[str]:

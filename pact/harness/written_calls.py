@@ -31,18 +31,30 @@ _JSON_WORDS = {"true": True, "false": False, "null": None}
 
 
 def read_written_calls(request: dict[str, Any], choice: dict[str, Any]) -> bool:
-    """Moves the calls in a reply's text to its `tool_calls`, unless its server found some. Says whether it did."""
+    """Moves the calls in a reply's text to its `tool_calls`, after those that its server found. Says whether it did."""
     message = choice["message"]
-    if message.get("tool_calls") or not request.get("tools") or request.get("tool_choice") == "none":
+    if not request.get("tools") or request.get("tool_choice") == "none":
         return False
     tools = {tool["function"]["name"]: tool["function"] for tool in request["tools"] if "function" in tool}
     rest, calls = split_calls(answer_in(message.get("content") or ""), tools)
-    if calls:
+    native = message.get("tool_calls") or []
+    # Some servers leave a call in the text though they have read it.
+    echoes = {_call_key(each["function"]["name"], each["function"].get("arguments")) for each in native if calls}
+    if calls := [call for call in calls if _call_key(*call) not in echoes]:
         functions = enumerate({"name": name, "arguments": arguments} for name, arguments in calls)
-        made = [{"id": f"call_{number}", "type": "function", "function": each} for number, each in functions]
-        choice["message"] = message | {"content": rest, "tool_calls": made}
+        prefix = "call_text" if native else "call"
+        made = [{"id": f"{prefix}_{number}", "type": "function", "function": each} for number, each in functions]
+        choice["message"] = message | {"content": rest, "tool_calls": [*native, *made]}
         choice["finish_reason"] = "length" if choice.get("finish_reason") == "length" else "tool_calls"
     return bool(calls)
+
+
+def _call_key(name: str, arguments: Any) -> tuple[str, str]:
+    """What two readings of one call share, though a server has respelt its name or taken `"2"` for `2`."""
+    given = _value_of(arguments or "{}") if isinstance(arguments, str) else arguments or {}
+    if isinstance(given, dict):
+        given = {key: _value_of(value) if isinstance(value, str) else value for key, value in given.items()}
+    return re.sub(r"[^A-Za-z0-9]", "_", name), json.dumps(given, sort_keys=True)
 
 
 def split_calls(text: str, tools: Mapping[str, Mapping[str, Any]]) -> tuple[str, list[WrittenCall]]:
@@ -61,6 +73,13 @@ def split_calls(text: str, tools: Mapping[str, Mapping[str, Any]]) -> tuple[str,
 def begins_as_call(text: str) -> bool:
     """Whether a reply opens as a call does. One in which no call was found is then a failed call, and no answer."""
     return bool(_CALL_OPENING.match(text.lstrip()) or _JSON_CALL_START.match(unfenced(text)))
+
+
+def ends_as_call(text: str, tools: Mapping[str, Mapping[str, Any]]) -> bool:
+    """Whether a reply ends with a fence, closed or not, that holds only JSON calls of tools on offer."""
+    *before, last = text.rstrip().removesuffix("```").split("```")
+    calls = _json_calls(re.sub(r"\A\w*", "", last).strip(), tools) if len(before) % 2 else []
+    return bool(calls) and all(name in tools for name, _ in calls)
 
 
 def _marked_calls(text: str, tools: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[int, list[WrittenCall]]]:

@@ -12,7 +12,7 @@ from pact_grid.workspaces import open_workspace
 from tests.exchange.test_program import answered
 from tests.support.commands import workspace, write
 from tests.support.grids import log_of, run
-from tests.support.model_server import question
+from tests.support.model_server import completion, question
 from tests.support.scripts import answers, calling, relaying, tool_results
 
 PORT = {"type": "object", "properties": {"port": {"type": "string"}}, "required": ["port"]}
@@ -134,3 +134,14 @@ def test_a_call_that_the_server_leaves_in_the_text_counts_is_told_of_and_is_read
     assert (report.cells[0].passed, report.cells[0].adapted) == (1, {"m": ("calls_in_text",)})
     assert "left tool calls in the text" in report.warnings[-1]
     assert answered(export_agent(open_workspace(tmp_path), "python", ExportChoice()).text, "Brest?") == "High."
+
+
+@pytest.mark.parametrize(("port", "causes"), [("Brest", []), ("Hull", ["surplus_call"])])
+def test_another_call_in_the_text_beside_a_native_one_is_surplus(tmp_path, serve, port, causes):
+    written = f"<tool_call>{json.dumps({'name': 'sea.tide', 'arguments': {'port': port}})}</tool_call>"
+    native = {"id": "a", "type": "function", "function": {"name": "sea.tide", "arguments": json.dumps(BREST)}}
+    server = serve(lambda request: completion(written, "tool_calls", tool_calls=[native]))
+
+    (cell,) = run(with_cases(tmp_path, server, [CASE])).cells
+
+    assert (cell.passed, [each.cause for each in cell.failure_causes]) == (not causes, causes)

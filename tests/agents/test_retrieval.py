@@ -104,7 +104,8 @@ def test_a_second_run_embeds_nothing_and_verifying_needs_no_embedder(tmp_path, h
     assert (scores(report)["retrieved"], embedder.texts, report.spent_usd) == (1, [], 0)
     assert command("keygen", "-o", key := tmp_path / "key").code == command("seal", "--key", key).code == 0
     assert command("verify", "--trust", f"{key}.pub").code == 0
-    assert "[pets.md] A dog costs 5." in command("trace", "--case", "puppy").out
+    traced = command("trace", "--case", "puppy").out
+    assert "[pets.md] A dog costs 5." in traced and "search documents: embedder" in traced
     command("report", "--format", "html", "-o", page := tmp_path / "page.html")
     assert "passage found" in page.read_text()
 

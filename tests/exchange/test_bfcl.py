@@ -94,3 +94,15 @@ def test_a_question_that_no_call_could_answer_is_left_out_and_told_of(tmp_path):
 def test_what_cannot_be_graded_is_refused(tmp_path, name, answers, cause):
     with pytest.raises(PactError, match=cause):
         imported(tmp_path, [asking(name)], answers)
+
+
+@pytest.mark.parametrize("format", ["bfcl", None])
+def test_a_folder_is_refused_with_the_files_to_name_in_its_place(tmp_path, format):
+    folder = write(tmp_path / "data", {"ferries.json": lines([asking("simple_0")])})
+
+    with pytest.raises(PactError) as refused:
+        api.import_source(str(folder), tmp_path / "dest", format)
+
+    (fault,) = refused.value.diagnostics
+    assert "reads one file" in fault.cause and f"`{folder / 'ferries.json'}`" in fault.fix
+    assert "skill" not in str(refused.value)

@@ -141,6 +141,13 @@ def test_no_call_is_right_only_with_an_answer():
         ('```json\n[{"name": "fly", "arguments": {}}]\n```', False),
         ("<tool_call></tool_call>", False),
         ("<tool_call>", False),
+        ('I will book it.\n```json\n{"name": "book", "arguments": {"town": "York"}}\n```\n', False),
+        ('I will pay.\n```\n[{"name": "pay", "arguments": {}}]', False),
+        ('A call looks so:\n```json\n{"name": "pay", "arguments": {}}\n```\nI make none.', True),
+        ('Another service takes:\n```json\n{"name": "fly", "arguments": {}}\n```', True),
+        ('Your item:\n```json\n{"name": "book", "price": 3}\n```', True),
+        ("No tool fits.\n```json\n[]\n```", True),
+        ("[]", True),
         ('{"name": "Ann", "age": 3}', True),
         ("Calls go in <tool_call> tags.", True),
     ],
@@ -149,3 +156,11 @@ def test_a_broken_call_is_no_answer_where_no_call_is_expected(text, passes):
     found = mark([], [], text=text)
 
     assert (found.score, [cause.kind for cause in found.causes]) == (passes, [] if passes else ["malformed"])
+
+
+def test_words_that_were_cut_off_do_not_show_that_no_call_would_come():
+    answer = Answer("To find that out, I will", flags=("cut-off",), tools=TOOLS)
+
+    found = ToolCalled(metric="tool_called").mark(case_of(), answer)
+
+    assert found.score == 0 and "cut off" in found.reason

@@ -54,6 +54,11 @@ def test_the_reason_names_each_path_that_differs():
         ({"n": "7"}, {"n": 7}, {}, 0),
         ({"n": "Leeds"}, {"n": "leeds"}, {}, 0),
         ({"n": None}, {}, {}, 0),
+        ({"caf\xe9": ["Zo\xeb"]}, {"cafe\u0301": ["Zoe\u0308"]}, {}, 1),
+        ({"n": "Zo\xeb"}, {"n": "Zoe"}, {}, 0),
+        ({"\xe9": 1}, {"e\u0301": 1, "\xe9": 1}, {}, 0),
+        ({"l": ["\xe9", "f"]}, {"l": ["f", "e\u0301"]}, {"unordered": "l"}, 1),
+        ({"\xe9": 1}, {"\xe9": 2}, {"ignore": "e\u0301"}, 1),
         ({"l": [1, 2]}, {"l": [2, 1]}, {}, 0),
         ({"l": [{"a": 1, "b": 9}, {"a": 2}]}, {"l": [{"a": 2.0}, {"b": 9, "a": 1}]}, {"unordered": "l"}, 1),
         ({"l": [1, 2]}, {"l": [2, 1, 1]}, {"unordered": "l"}, 0),
@@ -70,8 +75,8 @@ SCRIPT = 'You want to cancel your order A101. Your email is kit@shop.example. Sa
 AGENT = "Which order do you mean, please?"
 
 
-def fault(text, script=SCRIPT, finish="stop", spoken=True):
-    earlier = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi."}] if spoken else []
+def fault(text, script=SCRIPT, finish="stop", spoken=True, first="Cancel my order."):
+    earlier = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": first}] if spoken else []
     asked = [{"role": "system", "content": script}, *earlier, {"role": "user", "content": cue_for(AGENT)}]
     return script_fault(Reply(text, finish), asked, script)
 
@@ -83,6 +88,9 @@ def fault(text, script=SCRIPT, finish="stop", spoken=True):
         ({"text": "<think>I should ask.</think>"}, "said nothing"),
         ({"text": "I want to", "finish": "length"}, "was cut off at a token limit"),
         ({"text": "###STOP###", "spoken": False}, "ended before it had asked for anything"),
+        ({"text": "###STOP###", "first": "Hello!"}, "ended before it had asked for anything"),
+        ({"text": "Hi there. ###STOP###", "spoken": False}, "ended before it had asked for anything"),
+        ({"text": "Thanks, goodbye!", "first": "Hi, can you help me?"}, "ended before it had asked for anything"),
         ({"text": "Hi! You want to cancel your order A101."}, "gave away its script"),
         ({"text": "Never write as the agent."}, "gave away its script"),
         ({"text": "Cancel A101. Be rude.", "script": "Cancel A101. Be rude."}, "pasted its script"),
@@ -111,6 +119,12 @@ def test_a_user_who_surely_breaks_the_script_is_found_out(reply, found):
         {"text": "Cancel A101. ###STOP###", "spoken": False},
         {"text": "What is your email? Your order form lost my order."},
         {"text": "###STOP###"},
+        {"text": "Hello!", "spoken": False},
+        {"text": "###STOP###", "first": "Refund, please."},
+        {"text": "###STOP###", "first": "退款"},
+        {"text": "A101. ###STOP###", "first": "Hello!"},
+        {"text": "No, thanks. ###STOP###", "first": "Hello!", "script": "Turn down any offer."},
+        {"text": "###STOP###", "first": "Hello!", "script": "Greet the agent, and then leave."},
     ],
 )
 def test_a_user_who_may_be_keeping_it_is_let_be(reply):

@@ -131,3 +131,23 @@ def test_a_call_is_made_though_words_or_markdown_are_near_it(text):
 
 def test_nothing_is_read_where_no_call_was_allowed():
     assert read(CALL, tool_choice="none") == read(CALL, tools=[]) == (CALL, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "more"),
+    [
+        (TAGGED.replace("29", "30"), [ARGUMENTS | {"port": "30"}]),
+        (TAGGED + TAGGED.replace("29", "30"), [ARGUMENTS | {"port": "30"}]),
+        (TAGGED, []),
+        ('[tide(days="2", port="29")]', []),
+        (f"Not `{TAGGED.replace('29', '30')}`.", []),
+    ],
+)
+def test_a_call_in_the_text_joins_the_servers_own_unless_it_is_one_of_them(text, more):
+    native = {"id": "call_0", "function": {"name": "tide", "arguments": GIVEN}}
+    choice = {"message": {"content": text, "tool_calls": [native]}}
+
+    assert read_written_calls({"tools": TOOLS}, choice) == bool(more)
+    calls = choice["message"]["tool_calls"]
+    assert [json.loads(call["function"]["arguments"]) for call in calls] == [ARGUMENTS, *more]
+    assert len({call["id"] for call in calls}) == len(calls)

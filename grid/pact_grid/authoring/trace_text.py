@@ -43,7 +43,7 @@ def _steps(trace: Trace, full: bool) -> Iterator[tuple[str, list[_Line]]]:
     for number, step in enumerate(trace.steps, 1):
         seen = shown_by_agent.setdefault(step.by, [])
         place = ", ".join(filter(None, (step.by, step.node)))
-        place = "" if place in ("answer", "think", "act") else f" ({place})"
+        place = "" if place in ("", "answer", "think", "act") else f" ({place})"
         if isinstance(step, ModelStep) and step.kind == "user":
             told = [*_request(step.request, [])] if full else []
             yield f"{number}. simulated user: {_usage(step.calls)}", [*told, *_reply(step.reply)]

@@ -35,7 +35,7 @@ _DECORATION = Correction("decoration", 2, "a full stop, Markdown, quotes or LaTe
 _SURPLUS = Correction(
     "surplus calls",
     2,
-    "each expected call needs one of its own, a case's list allows no other, and no call is right only with an answer",
+    "each expected call needs its own, a case's list allows no other, and no call is right only with a full answer",
 )
 _NULLABLE = Correction("nullable", 2, "what a schema marks as `nullable` may be null")
 _MARKS = {

@@ -33,6 +33,7 @@ from pact_grid.workspaces import require_folder
 REPORTS = ".imports"
 _MANY = 1000
 _MOST_FAULTS = 20
+_DATA_FILES = (".json", ".jsonl", ".yaml", ".yml", ".csv")
 
 
 @contextmanager
@@ -183,9 +184,10 @@ def _translated(source: str, format: str | None, name: str | None, new_draft: Ca
         live = ", ".join(each for each, importer in importers.items() if isinstance(importer, LiveImporter))
         fix = f"name an agent of {live}" if live else f"`{format}` is a format of files: name one"
         raise refusal(source, "this is no object that can be imported", "unknown-format", fix)
+    if path.is_dir():
+        raise _folder_refusal(source, format)
     if not path.is_file():
-        cause = "this is a folder, and no skill's" if path.is_dir() else "there is no such file"
-        raise refusal(source, cause, "unreadable", "name a file, or an object as `module:name`")
+        raise refusal(source, "there is no such file", "unreadable", "name a file, or an object as `module:name`")
     given, readers = Given(path), {each: it for each, it in importers.items() if isinstance(it, FileImporter)}
     if path.suffix.lower() in (".py", ".js", ".mjs", ".ts") or not readers:
         fix = f"name the agent in it, as `{source}:NAME`; that runs the code"
@@ -198,6 +200,19 @@ def _translated(source: str, format: str | None, name: str | None, new_draft: Ca
     draft.folders.append(path.parent)
     readers[found[0]].read(given, draft)
     return draft
+
+
+def _folder_refusal(source: str, format: str | None) -> PactError:
+    """Says that a file is wanted, and names some that the folder has."""
+    files = sorted(each for each in Path(source).glob("[!.]*") if each.suffix.lower() in _DATA_FILES and each.is_file())
+    fix = "name one file in it, and import each that you need in turn"
+    if files:
+        fix += f"; it has {', '.join(f'`{each}`' for each in files[:3])}"
+        fix += f" and {len(files) - 3:,} more" if len(files) > 3 else ""
+    elif not format:
+        fix += f"; only a skill is imported as a folder, which then needs a `{SKILL_FILE}`"
+    reader = f"`--from {format}`" if format else "an import"
+    return refusal(source, f"this is a folder, and {reader} reads one file", "unreadable", fix)
 
 
 def _recognising(readers: dict[str, FileImporter], given: Given) -> list[str]:
