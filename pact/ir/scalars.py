@@ -22,3 +22,9 @@ def scalar(text: str) -> Any:
     if _FLOAT.fullmatch(text) and math.isfinite(number := float(text)):
         return number
     return text
+
+
+def whole_number(text: str) -> int | None:
+    """The number that these digits spell as JSON would, if it fits the 64 bits that a case's data can hold."""
+    is_spelt = len(text) <= 20 and _INTEGER.fullmatch(text) and str(int(text)) == text
+    return int(text) if is_spelt and -(2**63) <= int(text) < 2**64 else None

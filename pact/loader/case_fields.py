@@ -154,7 +154,7 @@ class FieldReader:
         if name not in self._documents:
             path = self._file(name, place)
             read = read_json if path.suffix.lower() == ".json" else read_yaml
-            self._documents[name] = read(read_text(path, name), name).plain()
+            self._documents[name] = read(read_text(path, name), name).plain(long_integers=True)
         if not isinstance(self._documents[name], dict | list):
             raise refusal(place, f"the file `{name}` holds no map or list", "wrong-type", "write it as JSON or YAML")
         return self._documents[name]

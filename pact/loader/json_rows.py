@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from pact.errors import PactError, Place, refusal, suggestion
-from pact.ir.scalars import scalar
+from pact.ir.scalars import scalar, whole_number
 from pact.ir.suite import Row
 from pact.loader.cells import TypedFloat
 from pact.loader.files import MAX_DOCUMENT_BYTES, MAX_TABLE_BYTES, open_text
@@ -38,7 +38,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_object,
     parse_float=TypedFloat,
-    parse_int=lambda digits: int(digits) if len(digits) < 19 else digits,
+    parse_int=lambda digits: int(digits) if len(digits) < 19 else whole_number(digits) or digits,
     parse_constant=lambda word: None if word == "NaN" else word,
 )
 _AS_TYPED = json.JSONDecoder(

@@ -16,13 +16,15 @@ class SourceNode:
     place: Place
     text: str | None = None
     """A scalar as it was typed, for a field that wants text: `007`, not 7."""
+    long_integer: int | None = None
+    """An unquoted whole number whose `value` is text, since a document's canonical JSON could not carry it."""
 
-    def plain(self) -> Any:
+    def plain(self, long_integers: bool = False) -> Any:
         if isinstance(self.value, dict):
-            return {key: node.plain() for key, node in self.value.items()}
+            return {key: node.plain(long_integers) for key, node in self.value.items()}
         if isinstance(self.value, list):
-            return [node.plain() for node in self.value]
-        return self.value
+            return [node.plain(long_integers) for node in self.value]
+        return self.long_integer if long_integers and self.long_integer else self.value
 
     def as_text(self) -> Any:
         return self.plain() if self.text is None or self.value is None else self.text

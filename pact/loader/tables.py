@@ -196,4 +196,4 @@ def _as_typed(node: SourceNode) -> Any:
             return TypedFloat(node.text)
         case int() if node.text and not isinstance(node.value, bool) and node.text != str(node.value):
             return TypedInt(node.text)
-    return node.value
+    return node.plain(long_integers=True)

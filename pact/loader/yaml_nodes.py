@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from pact.errors import Diagnostic, PactError, Place, refusal
-from pact.ir.scalars import scalar
+from pact.ir.scalars import scalar, whole_number
 from pact.loader.nodes import SourceNode
 
 MAX_DEPTH = 64
@@ -94,6 +94,8 @@ class _Composer:
         self._deepest = _within_depth(depth, place)
         if kind is yaml.ScalarEvent:
             node = SourceNode(event.value if event.style or event.tag else scalar(event.value), place, event.value)
+            if isinstance(node.value, str) and not (event.style or event.tag):
+                node.long_integer = whole_number(event.value)
             if not event.style and (cut := _NUMBER_SIGN.match(self._text, event.end_mark.index)):
                 cause = f"`{cut[0].strip()}` would start a comment, and the text would end before it"
                 self._faults.append(Diagnostic(place, cause, "syntax", "put quotes around the text"))
@@ -118,7 +120,7 @@ class _Composer:
         if self._aliased > MAX_ALIASED_NODES:
             cause = f"aliases repeat more than {MAX_ALIASED_NODES:,} values"
             raise refusal(place, cause, "too-large", "use fewer aliases")
-        return SourceNode(node.value, place, node.text)
+        return SourceNode(node.value, place, node.text, node.long_integer)
 
     def _mapping(self, depth: int, in_braces: bool) -> dict[str, SourceNode]:
         entries: dict[str, SourceNode] = {}

@@ -15,6 +15,7 @@ import yaml
 from pact.errors import PactError
 from pact.evidence.keys import keygen, read_signer
 from pact.evidence.trust import read_trust
+from pact_grid.evidence.replaying import PinnedCode, audit
 from pact_grid.evidence.sealing import seal
 from pact_grid.evidence.verifying import verify
 from tests.support.commands import ROOT, finish, start, wait_until, workspace, write
@@ -433,3 +434,25 @@ def test_the_example_shop_passes_a_clerk_who_knows_each_task_and_fails_one_who_o
     assert [(cell.passed, cell.trials, cell.controls) for cell in cells] == [
         (n, 24, {"nothing": 5 / 24}) for n in (24, 5)
     ]
+
+
+@pytest.mark.parametrize("number", [123456789012345678, 2**63 + 1])
+@pytest.mark.parametrize("table", ["cases.yaml", "cases.jsonl"])
+def test_a_long_id_stays_a_number_in_states_and_calls_and_a_quoted_one_stays_text(tmp_path, serve, table, number):
+    server = serve(lambda request: "Done." if request["messages"][-1]["role"] == "tool" else calling(add))
+    add = ("add", {"item": number})
+    calls, first = [{"name": "add", "arguments": add[1]}], {"items": [number - 1], "owner": str(number)}
+    last = first | {"items": [number - 1, number]}
+    ends = [{"reference_calls": calls}, {"expected_state": last}, {"expected_state": "last.json"}]
+    cases = [{"input": f"Add it {at}.", "state": first, "expected_tools": calls} | end for at, end in enumerate(ends)]
+    code = BASKET.replace("item: str", "item: int").replace(
+        "return len(self.items)", "return sum(self.items) % len(self.owner)"
+    )
+    shop(tmp_path, server.url, server.url, cases, code, suite={"checks": ["final_state", "tool_called"]})
+    write(tmp_path, {"last.json": json.dumps(last)})
+    if table == "cases.jsonl":
+        (tmp_path / "evals/main/cases.yaml").unlink()
+        write(tmp_path, {f"evals/main/{table}": "\n".join(map(json.dumps, cases))})
+
+    assert run(tmp_path).cells[0].passed == 3
+    assert audit(log_of(tmp_path), "log", PinnedCode(tmp_path), {}).findings == []
