@@ -8,13 +8,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pact.errors import suggestion
 from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Check, ColumnKind, Mark, Objection, quoted
+from pact.evals.words import MARKS, ungrouped
 from pact.harness.events import Answer, Passage
 from pact.ir.functions import as_text
 
 EXPECTED_DOCUMENT = "expected_document"
 EXPECTED_PASSAGE = "expected_passage"
-_WORD = re.compile(r"[^\W\u0e00-\u0eff\u3040-\u9fff]+|\w")
-"""In scripts that have no spaces, each character counts as a word."""
+_LETTER = rf"(?:[^\W_\u0e00-\u0eff\u3040-\u9fff]|[{MARKS}])"
+_CURRENCY = r"[$£¥\u20a0-\u20c0]"
+_MINUS = rf"(?<!{_LETTER})(?<![)%°-])-(?={_CURRENCY}?\d)"
+_WORD = re.compile(rf"(?:{_MINUS})?(?:{_CURRENCY}|(?:{_LETTER}|(?<=\d)[.,:/](?=\d))+)|[^\W_]|[\u0e00-\u0eff]")
+"""A number is one word with its sign, and a currency is another. In scripts that have no spaces, each character is."""
 
 
 class Retrieved(Check):
@@ -74,7 +78,8 @@ def _expected(case: Case) -> tuple[list[str], list[str]]:
 
 def _words(text: str) -> str:
     """With a space on both sides of each word."""
-    return f" {' '.join(_WORD.findall(unicodedata.normalize('NFKC', text).casefold()))} "
+    plain = ungrouped(unicodedata.normalize("NFKC", text).casefold().replace("\N{MINUS SIGN}", "-"))
+    return f" {' '.join(_WORD.findall(plain))} "
 
 
 def _holds(texts: Sequence[str], quote: str) -> bool:

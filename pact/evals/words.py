@@ -11,8 +11,8 @@ UNSPACED = (
 """For a character class: the scripts in which no space ends a word. Korean joins its particles to one."""
 
 # `\w` lacks the marks that are written on a letter.
-_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0dff"
-_LETTER = rf"(?:[^\W\d_{UNSPACED}]|[{_MARKS}])"
+MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0dff"
+_LETTER = rf"(?:[^\W\d_{UNSPACED}]|[{MARKS}])"
 _EITHER = rf"(?:{_LETTER}|\d)"
 _UNIT = rf"(?i:[ap]m|st|nd|rd|th|[kcm]?m|[km]?g|m?l|m?s|[kmgt]b|lbs?|oz|ft|h|hrs?|mins?|mph|px)(?!{_EITHER})"
 _SIGN = rf"(?<!{_EITHER})(?<![)%°-])[-−–－]"

@@ -136,3 +136,14 @@ def test_what_cannot_go_on_is_refused_and_no_file_is_overwritten(tmp_path, serve
     workspace(tmp_path, server.url, 1, {"instructions": "Be brief."})
     assert command("run", "bot", "Two.", *KEPT, "--set", "temperature=1").out == "Two.\n"
     assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("path", "said"), [("agents.json", "part of the workspace"), ("absent/chat.json", "its folder does not exist")]
+)
+def test_a_file_that_would_break_the_workspace_or_cannot_be_kept_is_refused(tmp_path, serve, command, path, said):
+    server = serve()
+    workspace(tmp_path, server.url, 1)
+
+    assert said in command("run", "bot", "One.", "--conversation", path).err
+    assert not (server.requests or (tmp_path / path).exists())

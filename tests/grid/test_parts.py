@@ -70,6 +70,7 @@ def test_failed_takes_each_case_as_its_cell_last_ran_it(tmp_path, serve, command
     command(*again, "--failed")
 
     assert asked(server) == [3, 7]
+    assert "--suite=main --case=c3 --case=c7" in command("report", "--format", "html").out
     none = command(*again, "--failed")
     assert none.code == 2 and "none of the cases failed" in none.err
     assert command("grid", "plan", "--failed", "--model", "other", "--json").json["trials"] == 9

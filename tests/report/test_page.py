@@ -302,7 +302,25 @@ def test_cases_that_were_chosen_for_their_failures_show_no_loss(labelling, comma
 
     with browse() as page:
         expect(column(page, "#matrix", "against the baseline").last).to_have_text("−100.0 points")
-        expect(page.locator("#slices")).to_contain_text("0 of 4 slices lose")
+        expect(page.locator("#slices")).to_contain_text("no loss is tested")
+        expect(page.locator("#slices")).not_to_contain_text("noise")
+        expect(page.locator("#recommendations h3")).to_have_text("? bot: only some cases were run")
+    by_label = command("report", "--by", "expected").out
+    assert "-100.0 points" in by_label and "noise" not in by_label
+
+
+def test_a_right_answer_whose_search_failed_is_no_wrong_answer(tmp_path, serve, browse):
+    agent = {"retrievers": {"notes": {"top": 1, "documents": {"a": "Each case.", "b": "Other."}}}}
+    cases = [{"input": f"case {n}", "expected": LABELS[n // 3], "expected_document": "b"} for n in range(4)]
+    suite = {"checks": ["contains", {"metric": "retrieved", "id": "search"}]}
+    run(workspace(tmp_path, serve(lambda request: "It is red.").url, cases, agent, suite=suite))
+
+    with browse() as page:
+        page.locator("#matrix tbody a").first.click()
+        expect(page.locator("#pairs td")).to_have_text(["green", "it is red.", "1 trial"])
+        expect(page.locator("#confusion tbody tr")).to_have_count(1)
+        page.locator("#wrong-answers").get_by_role("button", name="1 trial").click()
+        expect(page.locator("#wrong-answers .trial")).to_have_text([re.compile("case 3")])
 
 
 def test_it_recommends_filters_and_opens_a_failing_case_by_keyboard(labelling, browse):

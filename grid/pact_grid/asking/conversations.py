@@ -84,7 +84,9 @@ class Conversation(FrozenModel):
 def read_conversation(path: Path) -> Conversation | None:
     """The conversation in a file. None where there is none yet, and one can be written."""
     try:
-        if not path.exists() and path.parent.is_dir():
+        if not path.parent.is_dir():
+            raise refusal(str(path), "its folder does not exist", "unreadable", "make the folder, or check the path")
+        if not path.exists():
             return None
         return Conversation.model_validate_json(content) if (content := path.read_bytes()) else None
     except OSError as error:

@@ -82,6 +82,8 @@ def ask(
             api.save_conversation(response.conversation, kept)
 
     earlier = api.read_conversation(kept) if kept else None
+    if kept:
+        project.require_outside(kept)
     is_typed = not resume and text is None and sys.stdin.isatty()
     if resume:
         if any(context.params[name] for name in _OF_A_NEW_RUN):

@@ -76,7 +76,7 @@ function faults(cell) {
   return cell.causes && part("causes", "The commonest faults in tool calls", countsTable(cell, header, cell.causes, "fault", describe));
 }
 
-const answered = (trial, said) => trial.status === "failed" && plain(trial.output) === said;
+const answered = (trial, said) => trial.status === "failed" && !trial.only_search_failed && plain(trial.output) === said;
 
 function confusions(cell) {
   const describe = ([wanted, said, trials]) => ({

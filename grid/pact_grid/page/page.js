@@ -1,8 +1,11 @@
 // The page, from the decision down to its evidence.
 
 function recommendationSection() {
-  const standing = ({ chosen }) =>
-    !chosen ? ["FAIL", "nothing to ship"] : chosen.proven ? ["PASS", "proven"] : ["UNDECIDED", "passes, not proven"];
+  const standing = ({ agent, chosen }) => {
+    if (chosen) return chosen.proven ? ["PASS", "proven"] : ["UNDECIDED", "passes, not proven"];
+    const isPart = cells.some((cell) => cell.agent === agent && cell.part_of && cell.verdict === "UNDECIDED");
+    return isPart ? ["UNDECIDED", "only some cases were run"] : ["FAIL", "nothing to ship"];
+  };
   const contenders = new Map(report.recommendations.map((each, place) => [each, report.contenders[place]]));
   const card = (each, [kind, words] = standing(each)) =>
     el(

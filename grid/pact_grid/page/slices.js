@@ -10,8 +10,8 @@ function slicesOf(column, cell) {
   }));
 }
 
-function sliceStanding({ gain, loses }) {
-  const reading = loses ? el("b", { class: "FAIL" }, " loses") : gain < 0 && el("span", { class: "soft" }, " may be noise");
+function sliceStanding({ cell, gain, loses }) {
+  const reading = loses ? el("b", { class: "FAIL" }, " loses") : gain < 0 && !cell.part_of && el("span", { class: "soft" }, " may be noise");
   return gain !== undefined && ranked(gain, figure(points(gain)), reading);
 }
 
@@ -31,13 +31,14 @@ function slicesSection() {
     ];
     const header = ["value", "cell", "score", "interval", "cases", "the baseline", "against the baseline"];
     const losses = all.filter((slice) => slice.loses).length;
-    const compared = all.filter((slice) => slice.base), unsure = compared.filter((slice) => slice.gain < 0).length - losses;
+    const compared = all.filter((slice) => slice.base && !slice.cell.part_of), unsure = compared.filter((slice) => slice.gain < 0).length - losses;
     const summary = [
       `By ${column.by}, ${count(losses)} of ${counted(compared.length, "slice")} ${losses === 1 ? "loses" : "lose"} to the baseline beyond noise.`,
       unsure > 0 && ` In ${count(unsure)}${losses ? " more" : ""} the score is lower, but that may be noise.`,
     ];
     const rows = table(header, all.sort(lossesFirst), { row, perPage: 10, noun: "slice", key: "slices" });
-    show(body, compared.length > 0 && el("p", {}, summary), rows);
+    const untested = all.some((slice) => slice.base && slice.cell.part_of) && el("p", {}, "Where only some cases were run, no loss is tested.");
+    show(body, compared.length > 0 && el("p", {}, summary), untested, rows);
   };
   const redraw = () => {
     remember({ "slices-page": null });

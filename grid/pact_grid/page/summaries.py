@@ -46,18 +46,19 @@ CREATE TEMP TABLE known AS SELECT DISTINCT suite, label AS said, label AS known 
 _CONFUSIONS = f"""
 SELECT cell, label, CASE WHEN status = 'passed' THEN label ELSE nullif(known, label) END AS got, count(*)
 FROM counted JOIN wanted USING (suite, position) LEFT JOIN known USING (suite, said)
-WHERE status != 'error' AND labels <= least({_MOST_LABELS}, cases / 2) GROUP BY ALL ORDER BY cell
+WHERE status != 'error' AND NOT only_search_failed AND labels <= least({_MOST_LABELS}, cases / 2)
+GROUP BY ALL ORDER BY cell
 """
 _PAIRS = f"""
 SELECT cell, label, said, count(*) AS n FROM counted JOIN wanted USING (suite, position)
-WHERE status = 'failed' AND said != label GROUP BY cell, label, said
+WHERE status = 'failed' AND NOT only_search_failed AND said != label GROUP BY cell, label, said
 QUALIFY row_number() OVER (PARTITION BY cell ORDER BY n DESC, label, said) <= {MOST_RANKED}
 ORDER BY cell, n DESC, label, said
 """
 # Outside a suite of labels, an answer is of interest once it comes twice.
 _WRONG_ANSWERS = f"""
 SELECT cell, said, count(*) AS n, CASE WHEN suite IN (SELECT suite FROM known) THEN known IS NOT NULL END AS is_label
-FROM counted LEFT JOIN known USING (suite, said) WHERE status = 'failed' AND said IS NOT NULL
+FROM counted LEFT JOIN known USING (suite, said) WHERE status = 'failed' AND NOT only_search_failed AND said IS NOT NULL
 GROUP BY cell, suite, said, known HAVING n > 1 OR suite IN (SELECT suite FROM known)
 QUALIFY row_number() OVER (PARTITION BY cell ORDER BY n DESC, said) <= {MOST_RANKED}
 ORDER BY cell, n DESC, said

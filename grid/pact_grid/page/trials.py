@@ -9,9 +9,10 @@ import duckdb
 import orjson
 import pyarrow as pa
 
+from pact.evals.check import NEGATION
 from pact.harness.events import Passage
 from pact.verdicts.tally import Outcome
-from pact_grid.protocol.plan import Plan
+from pact_grid.protocol.plan import Plan, SuitePlan
 from pact_grid.protocol.text import clipped
 from pact_grid.results.report import CheckScore, Report
 from pact_grid.runlog.chain import attempt_in
@@ -24,11 +25,14 @@ MOST_STEPS = 60
 _FIRST_OF_A_KIND = 3
 
 # A trial's `kinds` are its flags, and last how it ended. One that rests on a broken tool has marks, but is an error.
+# One that failed only checks of what was retrieved gave no wrong answer.
 _COUNTED = """
 CREATE TEMP TABLE counted AS
 SELECT cell, suite, position, trial, status, log_offset, marks,
     CASE WHEN status = 'error' THEN ['error'] ELSE list_append(flags, CASE WHEN status = 'passed' THEN 'passed'
         ELSE trim('failed ' || coalesce(array_to_string(failed_checks, ', '), '')) END) END AS kinds,
+    coalesce(status = 'failed' AND len(failed_checks) > 0 AND list_has_all(searches::TEXT[], failed_checks), false)
+        AS only_search_failed,
     lower(trim(left(output, 200), e' \\t\\r\\n')) AS said
 FROM (
     SELECT * REPLACE (if(is_error, 'error', status) AS status) FROM (
@@ -48,7 +52,7 @@ WITH turns AS (
     FROM turns JOIN cases USING (suite, position)
     ORDER BY tier, case_turn NULLS LAST, position, cell, trial LIMIT {MOST_TRIALS}
 )
-SELECT cell, suite, position, trial, status, kinds, marks, log_offset, case_id, input, expected
+SELECT cell, suite, position, trial, status, kinds, marks, only_search_failed, log_offset, case_id, input, expected
 FROM chosen JOIN _cases USING (suite, position) ORDER BY tier, case_turn NULLS LAST, position, cell, trial
 """
 
@@ -66,9 +70,10 @@ class TrialReader:
         self._rows = {name: MarkRows(suite) for name, suite in plan.suites.items()}
         self._cut = False
         self.left_out: list[str] = []
+        searches = {name: _search_ids(suite) for name, suite in plan.suites.items()}
         shapes = [
             {"cell": number, "suite": cell.suite, "repeats": plan.suites[cell.suite].repeats}
-            | {"counted": cell.trials + cell.pending}
+            | {"counted": cell.trials + cell.pending, "searches": searches[cell.suite]}
             for number, cell in enumerate(report.cells)
         ]
         tables.register("shapes", pa.Table.from_pylist(shapes))
@@ -87,10 +92,11 @@ class TrialReader:
         cases: dict[str, dict[str, Any]] = defaultdict(dict)
         with self._log.open("rb") as log:
             for row in self._tables.sql(_SAMPLES).fetchall():
-                cell, suite, position, trial, status, kinds, marks, offset, *case = row
+                cell, suite, position, trial, status, kinds, marks, only_search_failed, offset, *case = row
                 log.seek(offset)
                 told = _detail(attempt_in(log.readline()), self._rows[suite], self._report.cells[cell].checks)
                 detail = self._shortened(told) | {"status": status, "kinds": kinds, "marks": marks}
+                detail |= {"only_search_failed": True} if only_search_failed else {}
                 new_case = None if str(position) in cases[suite] else self._shortened(case)
                 if (room := room - len(embedded([detail, new_case])) - 30) < 0:
                     break
@@ -113,6 +119,11 @@ class TrialReader:
                 self._cut |= len(value) > MOST_STEPS
                 return [self._shortened(each) for each in value[:MOST_STEPS]]
         return value
+
+
+def _search_ids(suite: SuitePlan) -> list[str]:
+    checks = zip(suite.checks, suite.all_marks(), strict=False)
+    return [mark.id for use, mark in checks if use.metric.removeprefix(NEGATION) == "retrieved"]
 
 
 def _detail(record: AttemptRecord, rows: MarkRows, planned: Sequence[CheckScore]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def breakdown_tables(cells: Sequence[CellReport], by: str | None) -> Iterator[tu
     task = f"{cells[0].agent} × {cells[0].suite}"
     if rows := [row for cell in cells for row in _named(cell, _check_rows(cell))]:
         yield f"{task}, by check and field", [["cell", "check or field", "score", "interval", "needs", ""], *rows]
-    if rows := [row for cell in cells for row in _named(cell, _slice_rows(cell.slices))]:
+    if rows := [row for cell in cells for row in _named(cell, _slice_rows(cell))]:
         baseline = next((each.against.name for cell in cells for each in cell.slices if each.against), None)
         header = ["cell", by or "", "score", "interval", "cases", f"against {baseline}" if baseline else ""]
         yield f"{task}, by {by}", [header, *rows]
@@ -47,19 +47,20 @@ def _check_rows(cell: CellReport) -> Iterator[list[str]]:
         yield [f"{len(rest):,} more", ("≥ " if rest[0] < 1 else "") + percent(rest[0], 1), "", "", ""]
 
 
-def _slice_rows(slices: Sequence[Slice]) -> Iterator[list[str]]:
+def _slice_rows(cell: CellReport) -> Iterator[list[str]]:
     """Every slice that loses, and then the largest, with the lowest score first."""
-    graded = [each for each in slices if each.score is not None]
+    graded = [each for each in cell.slices if each.score is not None]
     shown = [each for each in graded if each.loses] + [each for each in graded if not each.loses][:ROWS_SHOWN]
     for each in sorted(shown, key=lambda each: (not each.loses, each.score)):
         value = "(all rarer values)" if each.value is None else clipped(each.value, _LONGEST_NAME) or "(empty)"
-        yield [value, percent(each.score or 0, 1), span(each.interval or (0, 1)), f"{each.cases:,}", _against(each)]
+        against = _against(each, is_tested=not cell.part_of)
+        yield [value, percent(each.score or 0, 1), span(each.interval or (0, 1)), f"{each.cases:,}", against]
     if more := len(graded) - len(shown):
         yield [f"{more:,} more, in --json", "", "", "", ""]
 
 
-def _against(found: Slice) -> str:
+def _against(found: Slice, is_tested: bool) -> str:
     if not (found.against and found.against.cases):
         return ""
-    doubt = "may be noise" if found.against.difference < 0 else ""
+    doubt = "may be noise" if is_tested and found.against.difference < 0 else ""
     return f"{found.against.difference * 100:+.1f} points  {'loses' if found.loses else doubt}".rstrip()

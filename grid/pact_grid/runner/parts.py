@@ -13,6 +13,7 @@ from pact_grid.store.store import Store
 
 Positions = Mapping[str, Sequence[int]]
 """By suite, the positions of the chosen cases in its shared order."""
+_MOST_NAMED = 500
 
 
 def chosen_positions(
@@ -56,11 +57,19 @@ def narrowed(
         plans[name] = plans[name].model_copy(update=sizes | {"cases_digest": cases.digest, "confidence": None})
         warnings.append(f"this run has {len(cases):,} of the {whole:,} cases of `{name}`, and proves nothing about it")
     cells = tuple(_with_controls_at(cell, chosen[cell.suite]) for cell in plan.cells)
-    flags = [f"--case={name}" for name in selection.cases]
-    flags += [f"--limit={selection.limit}"] if selection.limit else []
-    flags += ["--failed"] if selection.failed else []
+    flags = _flags(suites, chosen, selection)
     changes = {"suites": plans, "cells": cells, "warnings": tuple(warnings), "flags": (*plan.flags, *flags)}
     return plan.model_copy(update=changes), {**suites, **parts}
+
+
+def _flags(suites: Mapping[str, CaseSet], chosen: Positions, selection: Selection) -> list[str]:
+    """The flags that choose these cases again. What `--failed` takes changes with each run, so its cases are named."""
+    if selection.failed and sum(map(len, chosen.values())) <= _MOST_NAMED:
+        ids = {case_from(suites[name][position]).id for name, positions in chosen.items() for position in positions}
+        return [f"--case={name}" for name in sorted(ids)]
+    flags = [f"--case={name}" for name in selection.cases]
+    flags += [f"--limit={selection.limit}"] if selection.limit else []
+    return [*flags, "--failed"] if selection.failed else flags
 
 
 def _with_ids(cases: CaseSet, positions: Iterable[int], ids: Collection[str]) -> Iterable[int]:
