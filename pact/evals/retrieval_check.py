@@ -24,6 +24,8 @@ _WORD = re.compile(rf"(?:{_MINUS})?(?:{_CURRENCY}|(?:{_LETTER}|(?<=\d)[.,:/](?=\
 class Retrieved(Check):
     """A passage of each `expected_document` was found, and so was each text that `expected_passage` quotes."""
 
+    version = 2
+
     def columns(self) -> Mapping[str, ColumnKind]:
         return {EXPECTED_DOCUMENT: "list", EXPECTED_PASSAGE: "list"}
 
