@@ -40,7 +40,8 @@ def test_a_real_model_is_served_through_submit(cluster, tmp_path):
     result = cluster.submit(tmp_path, "--engine", "transformers", "--wait", "--json")
 
     assert result.code == 0, result.err
-    assert f"starting transformers for smollm2-135m on node {cluster.ids['cpu']}" in result.err
+    model = f"smollm2-135m ({result.cell['precision']})"
+    assert f"starting transformers for {model} on node {cluster.ids['cpu']}" in result.err
     answers = pact(tmp_path, "sql", "--json", "SELECT output FROM trials").json
     assert (result.cell["engine"], result.cell["trials"], result.cell["verdict"]) == ("transformers", 5, "PASS"), (
         answers

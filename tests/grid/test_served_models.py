@@ -90,7 +90,8 @@ def test_models_take_turns_when_they_do_not_fit_together(tmp_path, weights):
 
 
 def test_an_engine_that_does_not_start_says_why_and_is_tried_only_twice(tmp_path, weights, serve):
-    broken = weights({"replicas": 8}, fail_to_start=True)
+    # Each replica takes every core, so they start in turn.
+    broken = weights({"replicas": 8, "cpus": os.cpu_count()}, fail_to_start=True)
 
     bad, good = run(workspace(tmp_path, {"bad": broken, "good": serve().url}, cases=600)).cells
 

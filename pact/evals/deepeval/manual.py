@@ -11,6 +11,7 @@ import deepeval
 import orjson
 import yaml
 
+from pact.evals.check import Check
 from pact.evals.deepeval.checks import MetricCheck, check_for
 from pact.evals.deepeval.metrics import IMAGES, RECORDED, UNSUPPORTED, Metric, installed
 
@@ -49,7 +50,7 @@ def _entry(name: str) -> dict[str, Any]:
 
 def _parameters(kind: type[MetricCheck]) -> Iterator[str]:
     for name, field in kind.model_fields.items():
-        if name not in ("metric", "judge", "threshold", "dimension", "include_reason", "strict_mode", "name"):
+        if name not in (*Check.model_fields, "judge", "threshold", "include_reason", "strict_mode", "name"):
             plain = field.is_required() or field.default in (None, ())
             yield f"`{name}`" if plain else f"`{name}` ({orjson.dumps(field.default).decode()})"
 
