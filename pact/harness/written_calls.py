@@ -24,7 +24,7 @@ _NAME_FIRST = re.compile(r"([\w.-]++)(?::\d+)?(?:\s|json|commentary|```|<[^<>]+>
 _GEMMA_TOKEN = re.compile(r'(<escape>|<\|"\|>)(.*?)\1|\b([A-Za-z_]\w*+)(?=:)', re.DOTALL)
 _BETWEEN_CALLS = re.compile(r"[\s,;]*")
 _JSON_CALL_START = re.compile(r'[\[\s]*\{\s*"(?:tool_)?name"\s*:\s*"[^"]+"\s*,\s*"arguments"\s*:')
-_WORD = re.compile(r"[^\W\d_]")
+_ANY_LETTER = re.compile(r"[^\W\d_]")
 _OPEN_QUOTE = re.compile(r"""^\s*> |(?:^|[\s(])["'\u2018“„«]\Z""")
 _SENTENCE_GOES_ON = re.compile(r"""["'\u2019”»)]*[,.;]?[ \t]+[^\W\d_]""")
 _JSON_WORDS = {"true": True, "false": False, "null": None}
@@ -98,11 +98,11 @@ def _is_quoted(before: str, after: str) -> bool:
     Small models put their calls in a fence or in backticks too, so those count only amid words.
     """
     if before.count("```") % 2:
-        return bool(_WORD.search(before.rpartition("```")[0]) and _WORD.search(after.partition("```")[2]))
+        return bool(_ANY_LETTER.search(before.rpartition("```")[0]) and _ANY_LETTER.search(after.partition("```")[2]))
     line = before.rpartition("\n")[2]
     if line.count("`") % 2 or _OPEN_QUOTE.search(line):
-        return bool(_WORD.search(before + after))
-    is_begun = _WORD.search(line) and not line.rstrip().endswith((".", "!", "?", "…", "。"))
+        return bool(_ANY_LETTER.search(before + after))
+    is_begun = _ANY_LETTER.search(line) and not line.rstrip().endswith((".", "!", "?", "…", "。"))
     return bool(is_begun and _SENTENCE_GOES_ON.match(after))
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import orjson
 
@@ -17,6 +17,7 @@ from pact_grid.protocol.plan import REFERENCE
 from pact_grid.runlog.attempts import Attempt
 from pact_grid.runlog.records import ModelCall
 from pact_grid.runlog.unfinished import TrialProgress
+from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.port import TapPort
 from pact_grid.tap.server import TapServer
 from pact_grid.tap.upstream import wire_call
@@ -50,9 +51,7 @@ class _PlaybackPort(TapPort):
     price = None
 
     def __init__(self, server: TapServer, script: _ScriptedReplies, calls: list[ModelCall]) -> None:
-        self.server, self.calls, self.wanted = server, calls, lambda: True
-        self.prepare = self.observe = self.shared = self.within = None
-        self.logprobs = ()
+        super().__init__(cast(ModelClient, None), server, calls, lambda: True)
         self._script, self._reserved = script, [script.take()]
 
     async def complete(self, request: ChatRequestBody) -> dict[str, Any]:
