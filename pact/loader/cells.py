@@ -58,9 +58,9 @@ class CellFault(Exception):
 
 def as_cell(value: Any) -> Any:
     """A number or a date as text, and any other value as it is."""
+    if isinstance(value, (str, bool)):
+        return value
     match value:
-        case str() | bool():
-            return value
         case TypedFloat() | TypedInt():
             return value.text
         case float():

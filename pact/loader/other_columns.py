@@ -1,6 +1,6 @@
 """The columns of a row that reports can be sliced by. They reach no agent and no check."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pact.evals.cases import APPROVALS, CHOICES, GIVEN_OUTPUT, MEDIA, TOOL_RESULTS, TURNS
@@ -25,30 +25,26 @@ def other_values(row: dict[str, Any], names: Sequence[str]) -> dict[str, str]:
     """The short values of these columns, as text. The keys of a map are columns too, like `meta.topic`."""
     found: dict[str, str] = {}
     for column in names:
-        for name, value in _opened(column.strip(), row[column]):
-            if len(found) < MOST_COLUMNS and (text := _short_text(value)) and _is_text(name + text):
-                found.setdefault(name, text)
+        held, start = row[column], column.strip()
+        for key, value in held.items() if isinstance(held, dict) else [(None, held)]:
+            text = (str(value) if type(value) in (str, int) else _as_text(value)).strip()
+            if text and len(text) <= LONGEST_VALUE and len(found) < MOST_COLUMNS:
+                name = start if key is None else f"{start}.{key}"
+                if (both := name + text).isascii() or _is_text(both):
+                    found.setdefault(name, text)
     return found
 
 
-def _opened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        yield from ((f"{name}.{key}", each) for key, each in value.items() if not isinstance(each, dict))
-    else:
-        yield name, value
-
-
-def _short_text(value: Any) -> str:
-    if isinstance(value, list) and len(value) <= LONGEST_VALUE and all(map(_is_plain, value)):
-        value = ", ".join(map(cell_text, value))
-    text = cell_text(value).strip() if _is_plain(value) else ""
-    return text if len(text) <= LONGEST_VALUE else ""
-
-
-def _is_plain(value: Any) -> bool:
-    return isinstance(as_cell(value), str | bool)
+def _as_text(value: Any) -> str:
+    """A plain value, or a short list of such. Anything else is empty."""
+    entries = value if isinstance(value, list) and len(value) <= LONGEST_VALUE else [value]
+    try:
+        return ", ".join(entries)  # Most lists hold only text.
+    except TypeError:
+        is_plain = all(isinstance(as_cell(entry), str | bool) for entry in entries)
+        return ", ".join(map(cell_text, entries)) if is_plain else ""
 
 
 def _is_text(text: str) -> bool:
     """False for half a character, which JSON can spell and no file can hold."""
-    return text.isascii() or not any("\ud800" <= char <= "\udfff" for char in text)
+    return not any("\ud800" <= char <= "\udfff" for char in text)
