@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from operator import itemgetter
 from typing import Any
 
@@ -49,22 +50,30 @@ def path_picker(path: str, names: Sequence[str]) -> Picker | None:
 def _below(value: Any, keys: list[str], path: str) -> Any:
     """What lies at `keys`. Nothing lies below an empty value, but a key that is not there is a fault."""
     for depth, key in enumerate(keys):
+        if type(value) is dict and key in value:
+            value = value[key]
+            continue
         if isinstance(value, str):
             value = structure_in(value, path) if value.strip() else None
         if value is None:
             return None
-        if isinstance(value, dict) and (name := key if key in value else own_name(key, list(value))):
+        if isinstance(value, dict) and (name := own_name(key, list(value))):
             value = value[name]
         elif isinstance(value, list) and key == "*":
             return [_below(entry, keys[depth + 1 :], path) for entry in value]
-        elif isinstance(value, list) and _INDEX.fullmatch(key) and -len(value) <= int(key) < len(value):
-            value = value[int(key)]
+        elif isinstance(value, list) and (index := _index(key)) is not None and -len(value) <= index < len(value):
+            value = value[index]
         else:
             fix = "mend the path in the suite's `columns`; `[0]` is a list's first entry, and `[*]` all of them"
             raise CellFault(
                 f"`{path}` leads nowhere: there is no `{key}` in {_described(value)}", "missing-column", fix
             )
     return value
+
+
+@cache
+def _index(key: str) -> int | None:
+    return int(key) if _INDEX.fullmatch(key) else None
 
 
 def _described(value: Any) -> str:

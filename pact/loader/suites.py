@@ -1,7 +1,6 @@
 """Reads a suite's rows as cases, and makes sure that its checks can grade each of them."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import orjson
@@ -35,7 +34,7 @@ from pact.loader.cells import CellFault
 from pact.loader.choices import with_letters
 from pact.loader.columns import hints_for, pickers
 from pact.loader.nodes import SourceNode
-from pact.loader.other_columns import other_names, other_values
+from pact.loader.other_columns import others_picker
 from pact.loader.row_reader import RowReader
 from pact.loader.shapes import shape_of
 from pact.loader.split_locks import locked_split
@@ -198,8 +197,8 @@ def _parts(
             try:
                 if (layout := layouts.get(names := tuple(row))) is None:
                     layout = layouts[names] = pickers(names, columns, further)
-                    if others := other_names(names, columns):
-                        layout[_OTHERS] = partial(other_values, names=others)
+                    if others := others_picker(names, columns):
+                        layout[_OTHERS] = others
                     seen.update(names)
                 yield place, {part: pick(row) for part, pick in layout.items()}
             except CellFault as fault:
