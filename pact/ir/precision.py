@@ -44,3 +44,4 @@ def _known(written: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Precisions = Annotated[Names, AfterValidator(_known)]
+Precision = Annotated[str, AfterValidator(lambda written: _known((written,))[0])]

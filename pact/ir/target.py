@@ -6,8 +6,9 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from pact.errors import suggestion
-from pact.ir.document import Document, Names, invalid
+from pact.ir.document import Document, Names, invalid, shorthand
 from pact.ir.model import Limits
+from pact.ir.precision import Precision
 from pact.ir.quantities import Seconds
 from pact.ir.tool import INPUT_SLOT, Command, Url, Variable
 
@@ -62,6 +63,23 @@ class Remote(Document):
         return request
 
 
+class AppStep(Document):
+    """A group of an app's calls. With a `variant` or a `model` it is bound; otherwise its calls go where they went."""
+
+    model_config = {"json_schema_extra": {"type": ["object", "string"], "additionalProperties": False}}
+
+    agent: str
+    """The agent that stands for these calls. Its `step` says how they are told from others."""
+    variant: str | None = None
+    model: str | None = None
+    precision: Precision | None = None
+    _bare_agent = shorthand("agent", str)
+
+    @property
+    def is_bound(self) -> bool:
+        return bool(self.variant or self.model or self.precision)
+
+
 class App(Document):
     """A program that reads an input, calls an OpenAI-compatible API, and prints its answer."""
 
@@ -74,6 +92,11 @@ class App(Document):
     timeout: Seconds | None = None
     processes: int | None = Field(None, gt=0, le=1024)
     """How many may run at once beside one worker."""
+    folder: str | None = None
+    """Where it runs, from the workspace's folder. By default, there."""
+    batch: bool = False
+    """Whether one run of it works through all its requests, and takes no input from a case."""
+    steps: dict[str, AppStep] = {}
 
     @field_validator("command")
     @classmethod

@@ -10,6 +10,7 @@ from pact.ir.resources import RESOURCES
 from pact.ir.strategy import built_in_names
 from pact.ir.strategy_builder import chosen, in_scope
 from pact.ir.suite import SuiteSettings
+from pact.ir.target import AppStep
 from pact.ir.workspace import Workspace
 from pact.loader.nodes import SourceNode
 from pact.loader.validation import FieldPath
@@ -66,6 +67,8 @@ def references_in(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterato
                 yield (*path, "pattern"), "pattern", strategy.pattern, {*built_in_names("patterns"), *workspace.loops}
             if strategy.team is not None:
                 yield (*path, "team"), "agent", strategy.team, workspace.agents
+            for key, step in strategy.app.steps.items() if strategy.app else ():
+                yield from _in_step(workspace, (*path, "app", "steps", key), step, catalog)
             for index, member in enumerate(strategy.members or ()):
                 if isinstance(member, str):
                     yield (*path, "members", index), "agent", member, workspace.agents
@@ -94,6 +97,16 @@ def references_in(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterato
     for kind, known in axes.items():
         for index, name in enumerate(getattr(workspace.matrix, f"{kind}s")):
             yield ("matrix", f"{kind}s", index), kind, name, known
+
+
+def _in_step(
+    workspace: Workspace, path: FieldPath, step: AppStep, catalog: Mapping[str, Model]
+) -> Iterator[_Reference]:
+    yield (*path, "agent"), "agent", step.agent, workspace.agents
+    if step.variant is not None and (agent := workspace.agents.get(step.agent)):
+        yield (*path, "variant"), "variant", step.variant, (BASE, *agent.variants)
+    if step.model is not None:
+        yield (*path, "model"), "model", step.model, catalog
 
 
 def _in_strategy(
