@@ -1,0 +1,100 @@
+"""Fits the `below` of a cascade to cases on which both of its stages were tried."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from decimal import ROUND_FLOOR, Decimal
+from functools import cache
+from itertools import count, groupby, takewhile
+from typing import NamedTuple
+
+from pact.verdicts.intervals import ALPHA, wilson
+from pact.verdicts.p_values import share_p
+
+POWER = 0.8
+"""How much of the best chance of a proof on the test a threshold must keep: the usual power of an experiment."""
+
+
+class Observation(NamedTuple):
+    """One case, with how each stage does on it. No two of a fit may have the same input."""
+
+    confidence: float
+    """The first stage's."""
+    kept: bool
+    """Whether the case passes with the first stage's answer."""
+    handed_on: bool
+    """Whether it passes if it is handed on."""
+
+
+class Threshold(NamedTuple):
+    """A value of `below`, and what it gives on the cases of the fit."""
+
+    below: float
+    passed: int
+    escalated: int
+    cases: int
+
+
+def thresholds(observations: Sequence[Observation]) -> Iterator[Threshold]:
+    """One threshold for each way of parting the cases, from 1 downwards. Each is above 0, and has few digits."""
+    sure = [each for each in observations if each.confidence >= 1]
+    unsure = sorted((each for each in observations if each.confidence < 1), reverse=True)
+    passed = sum(each.kept for each in sure) + sum(each.handed_on for each in unsure)
+    escalated, high = len(unsure), 1.0
+    for confidence, equals in groupby(unsure, key=lambda each: each.confidence):
+        yield Threshold(_roundest(confidence, high), passed, escalated, len(observations))
+        for each in equals:
+            passed, escalated = passed + each.kept - each.handed_on, escalated - 1
+        high = confidence
+    if high > 0:
+        yield Threshold(_roundest(0, high), passed, escalated, len(observations))
+
+
+def best_threshold(observations: Sequence[Observation]) -> Threshold:
+    """The threshold with the most passes, and of those the one that hands on the fewest. It promises nothing."""
+    return max(thresholds(observations), key=lambda each: (each.passed, -each.escalated))
+
+
+def fit_threshold(
+    observations: Sequence[Observation], bar: float, test_cases: int, level: float = ALPHA, test_level: float = ALPHA
+) -> Threshold | None:
+    """The lowest threshold that secures the bar, and leaves a test of so many cases a good chance to prove it.
+
+    Thresholds are tested from the highest down, with the exact binomial test, until one fails. Since that order is
+    fixed, the chance that any which is secured has a true score under the bar is at most `level`. None if none is.
+    """
+    is_secured: Callable[[int], bool] = cache(lambda passed: share_p(passed, len(observations), bar) <= level)
+    secured = list(takewhile(lambda each: bar <= 0 or is_secured(each.passed), thresholds(observations)))
+    if not secured:
+        return None
+    needed = passes_to_prove(bar, test_cases, test_level)
+    power = cache(lambda passed: _chance_of(needed, test_cases, passed, len(observations)))
+    enough = POWER * power(max(each.passed for each in secured))
+    return next(each for each in reversed(secured) if power(each.passed) >= enough)
+
+
+def passes_to_prove(bar: float, cases: int, level: float) -> int:
+    """The fewest passes with which a PASS is proven. It is more than `cases` if there are too few for any proof."""
+
+    def proves(passes: int) -> bool:
+        return bar <= 0 or (wilson(passes / cases, cases)[0] >= bar and share_p(passes, cases, bar) <= level)
+
+    return next(filter(proves, range(math.floor(bar * cases), cases + 1)), cases + 1)
+
+
+def _chance_of(needed: int, trials: int, passed: int, cases: int) -> float:
+    """The chance of `needed` passes or more in so many new trials, after `passed` of `cases`, from a uniform prior."""
+
+    def log_beta(hits: int, misses: int) -> float:
+        return math.lgamma(hits + 1) + math.lgamma(misses + 1) - math.lgamma(hits + misses + 2)
+
+    def log_mass(hits: int) -> float:
+        ways = -math.log(trials + 1) - log_beta(hits, trials - hits)
+        return ways + log_beta(passed + hits, cases - passed + trials - hits) - log_beta(passed, cases - passed)
+
+    return math.fsum(math.exp(log_mass(hits)) for hits in range(needed, trials + 1))
+
+
+def _roundest(low: float, high: float) -> float:
+    """A number with the fewest decimals that is above `low` and at most `high`."""
+    shortened = (float(Decimal(repr(high)).quantize(Decimal(10) ** -places, ROUND_FLOOR)) for places in count())
+    return next(each for each in shortened if each > low)
