@@ -123,6 +123,8 @@ if TYPE_CHECKING:
     from pact_grid.exchange.packs import save_pack as save_pack
     from pact_grid.exchange.packs import sign_pack as sign_pack
     from pact_grid.exchange.packs import take_pack as take_pack
+    from pact_grid.exchange.training import TrainingExport as TrainingExport
+    from pact_grid.exchange.training import export_training as export_training
     from pact_grid.measure.measuring import measure as measure
     from pact_grid.measure.on_nodes import measure_on_nodes as measure_on_nodes
     from pact_grid.measure.planning import MeasureConditions as MeasureConditions

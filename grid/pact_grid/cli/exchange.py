@@ -1,5 +1,6 @@
 """Commands that bring agents in and take them away."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -8,8 +9,8 @@ from typer import Argument, Option
 from pact.errors import refusal
 from pact_grid import api
 from pact_grid.cli import flags
-from pact_grid.cli.output import end, print_as, show_json, tell
-from pact_grid.protocol.text import clipped
+from pact_grid.cli.output import end, print_as, show_json, showing_progress, tell
+from pact_grid.protocol.text import clipped, counted
 
 _MOST_SHOWN = 25
 
@@ -37,7 +38,7 @@ def import_(
 
 def export(
     *,
-    format: Annotated[str, Option("--to", metavar="FORMAT", help="Such as a2a, ossa, goose-recipe or python.")],
+    format: Annotated[str, Option("--to", metavar="FORMAT", help="Such as a2a, ossa, python or training.")],
     named: Annotated[str | None, Argument(metavar="[AGENT]", help="By default, the only one.")] = None,
     agent: Annotated[str | None, Option("--agent", metavar="NAME", help="The same.")] = None,
     output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="By default, stdout.")] = None,
@@ -47,6 +48,9 @@ def export(
     adapter: Annotated[str | None, Option("--adapter", metavar="NAME", help="For python: the framework.")] = None,
     url: Annotated[str | None, Option("--url", metavar="URL", help="Where the agent will be served.")] = None,
     allow_loss: Annotated[bool, Option("--allow-loss", help="Write it though something is lost.")] = False,
+    suites: Annotated[list[str] | None, Option("--suite", metavar="NAME", help="For training: whose cases.")] = None,
+    ask: Annotated[bool, Option("--ask", help="For training: first run the model on the train cases.")] = False,
+    options: flags.OptionFlags,
     project: flags.ProjectFlags,
     profile: flags.ProfileName = None,
     as_json: flags.Json = False,
@@ -54,9 +58,20 @@ def export(
     """Write an agent in another format, and report what that cannot hold."""
     if output:
         project.require_outside(output)
-    choice = api.ExportChoice(
-        flags.either(named, agent, "--agent"), variant, model, adapter, url, project.store(), precision
-    )
+    agent = flags.either(named, agent, "--agent")
+    if format == "training":
+        if not output:
+            raise refusal("--output", "training rows go to a file", "bad-flag", "name it, as in `-o train.jsonl`")
+        agents, variants, models, adapters = map(flags.listed, (agent, variant, model, adapter))
+        selection = api.Selection(agents, variants, models, adapters, suites or (), precisions=flags.listed(precision))
+        loaded = project.load(profile)
+        with showing_progress(with_scores=False) as progress:
+            result = api.export_training(loaded, project.store(), output, selection, options if ask else None, progress)
+        print_as(as_json, asdict(result), _training_lines(result, output))
+        end(result.finished)
+    if suites or ask:
+        raise refusal("--ask" if ask else "--suite", "it is only for `--to training`", "bad-flag", "leave it out")
+    choice = api.ExportChoice(agent, variant, model, adapter, url, project.store(), precision)
     exported = api.export_agent(project.load(profile, gradable=False), format, choice, allow_loss)
     if not output and exported.text is not None and exported.files:
         cause = f"the result has further files, such as `{min(exported.files)}`"
@@ -72,6 +87,16 @@ def export(
     if exported.text is None:
         tell("nothing was written: pass `--allow-loss` to go without what is lost")
         end(negative=True)
+
+
+def _training_lines(result: "api.TrainingExport", output: Path) -> list[str]:
+    sources = f"{result.from_transcripts:,} from passing trials of {result.model}, {result.from_cases:,} as written"
+    lines = [f"wrote {counted(result.rows, 'row')} to {output}; of their cases, {sources}"]
+    lines += [f"  left out {counted(count, 'case')}: {why}" for why, count in result.left_out.items()]
+    lines += [f"  redacted {counted(result.redacted, 'value')}, by `policies.redact`"] if result.redacted else []
+    lines += [] if result.finished else [f"the run {result.run} is unfinished; export again to go on"]
+    later = "commit it. Later runs score only its test part."
+    return lines + [f"wrote evals/{suite}/splits.csv: {later}" for suite in result.locked]
 
 
 def _loss_lines(report: "api.LossReport") -> list[str]:

@@ -45,7 +45,7 @@ def runnable(
     store = store or Store(loaded.root / STORE)
     logged = _logged(locked, store) if locked and not changed else None
     binding = logged or _bound(loaded, candidate, None if "model" in changed else locked)
-    strategy, tools = _equipped(loaded, candidate)
+    strategy, tools = equipped(loaded, candidate)
     seen = _seen_of(binding, candidate, store, locked.run if locked and logged else None)
     met = {*binding.quirks, *seen.quirks}
     if Quirk.NO_TOOLS in met:
@@ -161,7 +161,7 @@ def _node(
     return imagined, installed
 
 
-def _equipped(loaded: LoadedWorkspace, candidate: Candidate) -> tuple[Strategy, dict[str, BoundTool]]:
+def equipped(loaded: LoadedWorkspace, candidate: Candidate) -> tuple[Strategy, dict[str, BoundTool]]:
     """The strategy with its tools described. Under a loop that calls none, the planner asks for no tool's key."""
     idle = candidate.strategy.model_copy(
         update={"loop": built_in_graph("direct"), "guardrails": {}, "hooks": {}, "environment": None}
