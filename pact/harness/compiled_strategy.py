@@ -5,11 +5,14 @@ from functools import cached_property
 from typing import Any
 
 from pact.harness.events import Message, ToolReturned, TrialError
+from pact.harness.neighbours import with_lists_cut
 from pact.harness.prompt import READ_SKILL, offered_tools, opening, skill_text
 from pact.harness.retrieval import PassageIndex
 from pact.harness.tool_results import call_fault
 from pact.ir.expressions import parse_template
 from pact.ir.graph import SELF
+from pact.ir.json_schema import choices_of
+from pact.ir.learning import Example
 from pact.ir.resources import TrialBudget
 from pact.ir.strategy import Strategy, below, built_in_graph
 
@@ -52,10 +55,19 @@ class CompiledStrategy:
         passages: Sequence[str] = (),
         system: Sequence[str] = (),
         values: Mapping[str, str] | None = None,
+        examples: Sequence[Example] = (),
     ) -> tuple[Message, ...]:
-        """What comes before one case, which has its own `system` messages and the `values` of the variables."""
+        """What comes before one case, which has its own `system` messages and the `values` of the variables.
+
+        `examples` are those that were picked for it, the nearest first.
+        """
         strategy = self.strategy
-        if output is strategy.output and not (passages or system or strategy.variables):
+        if strategy.picking:
+            told = strategy.instructions
+            if strategy.picking.shortlists_labels and output and (kept := choices_of(output)):
+                told = with_lists_cut(told, strategy.picking.listed, kept)
+            strategy = strategy.model_copy(update={"examples": tuple(reversed(examples)), "instructions": told})
+        elif output is strategy.output and not (passages or system or strategy.variables):
             return self._opening
         values = values or {}
         if lacking := [name for name in strategy.variables if name not in values]:

@@ -28,6 +28,7 @@ from pact.harness.events import (
 )
 from pact.harness.fibers import Fibers, Walk
 from pact.harness.memory import NoteStore
+from pact.harness.neighbours import Neighbours
 from pact.harness.policy_checks import Arguments, SentCall, violation
 from pact.harness.replies import arguments_in, respelled
 from pact.harness.tool_results import NOT_APPROVED
@@ -74,6 +75,8 @@ class TrialContext:
     attempts: dict[int, tuple[int | None, int | None]] = field(default_factory=dict)
     """The answer and the attempt of each call that one of several attempts made, by its place in `uses`."""
     flags: dict[str, None] = field(default_factory=dict)
+    case_tools: frozenset[str] = frozenset()
+    """The names of the case's own tools, which no shortlist takes away."""
     notes: NoteStore = field(default_factory=NoteStore)
     approvals: Counter[str] = field(default_factory=Counter)
     unrun: dict[int, Violation] = field(default_factory=dict)
@@ -160,6 +163,11 @@ class AgentContext:
                 passages += map(Passage._make, found.passages)
         self.trial.passages += passages
         return [each.shown() for each in passages]
+
+    def pick(self, question: str) -> Walk[Neighbours]:
+        """The examples that are nearest to a user's message."""
+        assert self.compiled.strategy.picking
+        return Neighbours.of((yield from self.take(Search(self.compiled.strategy.picking, question, **self.step()))))
 
     def approve(self, name: str, question: str) -> Walk[bool]:
         asked = self.trial.approvals

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pact.harness.states import Change
 from pact.ir.resources import Retriever
+from pact.ir.strategy import Picking
 
 Message = dict[str, Any]
 """A chat message in the OpenAI form."""
@@ -248,9 +249,9 @@ class CallUser(Step):
 
 @dataclass(frozen=True, slots=True)
 class Search(Step):
-    """Asks for the passages that the embedder puts nearest to a user's message. `Found` answers it."""
+    """Asks for the passages or examples that the embedder puts nearest to a user's message. `Found` answers it."""
 
-    retriever: Retriever
+    source: Retriever | Picking
     question: str
 
 
@@ -349,10 +350,16 @@ class UserSaid(StepEvent):
 
 @dataclass(frozen=True, slots=True)
 class Found(StepEvent):
-    """A search has ended. The passages are logged, so that a replay needs no embedder."""
+    """A search has ended. What it found is logged, so that a replay needs no embedder."""
 
-    passages: Sequence[Sequence[str]]
+    passages: Sequence[Sequence[str]] = ()
     """The document and the text of each, the nearest first."""
+    examples: Sequence[dict[str, Any]] = ()
+    """The fields of each `Example`, the nearest first."""
+    similarities: Sequence[float] = ()
+    """The cosine of each example."""
+    rival: float | None = None
+    """That of the pool's nearest example whose answer is not the first's."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 from pact.harness.compiled_strategy import CompiledStrategy
 from pact.harness.context import AgentContext, GuardrailStop, TrialContext, TrialEnded, value_in
-from pact.harness.events import CallModel, CodeRan, Message, Replied, RunCode, ToolUse, Turn
+from pact.harness.events import CallModel, CodeRan, Message, Replied, RunCode, ToolCall, ToolUse, Turn
 from pact.harness.fibers import Walk
+from pact.harness.neighbours import Neighbours
 from pact.harness.reasoning import split_reply
-from pact.harness.replies import arguments_in, conform, correction, ids_in, with_own_ids
+from pact.harness.replies import arguments_in, conform, correction, ids_in, respelled, with_own_ids
 from pact.harness.thread import Thread
 from pact.ir.expressions import Scope, parse_expression, parse_template
 from pact.ir.functions import as_list, as_text
 from pact.ir.graph import END, SELF, Node
+from pact.ir.learning import Example
 from pact.ir.media import text_in
 from pact.ir.settings import Settings
 
@@ -44,6 +46,8 @@ class GraphInterpreter:
         self.finish = "stop"
         self._trial, self._compiled, self._strategy, self._options = trial, compiled, compiled.strategy, options
         self._output = compiled.strategy.output or options.output
+        self._offer = compiled.offer
+        """This and `_output` are cut down for each input by a shortlist."""
         self._opening: tuple[Message, ...] = ()
         self._steps = 0
         self._answer = 0
@@ -70,12 +74,14 @@ class GraphInterpreter:
             question = _question_in(messages)
             self._answer = next(self._trial.numbers)
             passages = (yield from self.context.retrieve(question)) if self._strategy.retrievers else ()
-            self._opening = self._compiled.opening(self._output, passages, self._trial.system, self._trial.variables)
+            picked = (yield from self._pick(question)) if self._strategy.picking else Neighbours()
+            system, variables = self._trial.system, self._trial.variables
+            self._opening = self._compiled.opening(self._output, passages, system, variables, picked.examples)
             self._steps = 0
-            text = yield from self._conclude((yield from self._walk({**self._compiled.scope, "input": question})))
+            text = yield from self._respond(question, picked)
             if watched:
                 text = yield from self.context.watch("output", text, question=question)
-                if self._output and conform(text, self._output)[1]:
+                if (output := self._strategy.output or self._options.output) and conform(text, output)[1]:
                     raise TrialEnded("invalid_output", text)
         except GuardrailStop as stop:
             if (text := stop.args[0]) is None:
@@ -84,6 +90,44 @@ class GraphInterpreter:
                 raise TrialEnded("invalid_output", text) from None
         if self.said and self.said[-1]["role"] != "assistant":
             self.said.append({"role": "assistant", "content": text})
+        return text
+
+    def _pick(self, question: str) -> Walk[Neighbours]:
+        """Picks the examples for an input, and with a shortlist offers only their labels or tools from here on."""
+        picked, picking = (yield from self.context.pick(question)), self._strategy.picking
+        assert picking
+        if picking.shortlists_labels:
+            self._output = picked.shortlisted(self._strategy.output or self._options.output)
+        elif picking.shortlist:
+            kept = picked.tools() | self._trial.case_tools if picked.examples else self._strategy.functions.keys()
+            dropped = self._strategy.functions.keys() - kept
+            self._offer = tuple(tool for tool in self._compiled.offer if tool["name"] not in dropped)
+        return picked
+
+    def _respond(self, question: str, picked: Neighbours) -> Walk[str]:
+        if (picking := self._strategy.picking) and picking.answer:
+            if not picked.examples:
+                raise TrialEnded("node_failed")
+            example, _margin = picked.answer(picking.answer)
+            return (yield from self._by_example(example))
+        scope = {**self._compiled.scope, "tools": self._offer, "input": question}
+        return (yield from self._conclude((yield from self._walk(scope))))
+
+    def _by_example(self, example: Example) -> Walk[str]:
+        """Gives an example's answer as its own. Its calls are made as a model's would be."""
+        if made := tuple(ToolCall(call.name, respelled(call.arguments)) for call in example.tool_calls):
+            calls = with_own_ids(made, self.thread.ids)
+            uses = [ToolUse(call.name, arguments_in(call.arguments)) for call in calls]
+            self.thread.replied("", calls, uses, len(self._trial.uses))
+            for use, call in zip(uses, calls, strict=True):
+                self.context.made(use, call.arguments)
+            for _, number in self.thread.open if self._strategy.runs_tools else ():
+                yield from self.context.use(number)
+            self.thread.close(self._trial.uses)
+        text, fault = conform(example.output, self._output) if self._output else (example.output, None)
+        self.thread.replied(text, (), (), 0)
+        if fault and self._strategy.output:
+            raise TrialEnded("invalid_output", text)
         return text
 
     def _guard_input(self, messages: Sequence[Message]) -> Walk[list[Message]]:
@@ -190,7 +234,7 @@ class GraphInterpreter:
         typed = bool(node.output or node.choices)
         # Only the thread has calls that a `tools` node can run.
         offered = options.tools and self._compiled.turns_have_tools and thread is self.thread and not typed
-        text, uses = yield from self._turn(thread, options, self._compiled.offer if offered else ())
+        text, uses = yield from self._turn(thread, options, self._offer if offered else ())
         fault = None
         if options.output and typed:
             text, fault = yield from self._corrected(thread, text, options)
@@ -259,7 +303,9 @@ class GraphInterpreter:
             text, fault = yield from self._corrected(self.thread, text, self._options._replace(output=self._output))
             # A member that was only lent the schema leaves the last word on it to the team.
             if fault and self._strategy.output:
-                raise TrialEnded("invalid_output", text)
+                text, fault = conform(text, self._strategy.output)  # It may be off a shortlist, and yet allowed.
+                if fault:
+                    raise TrialEnded("invalid_output", text)
         return text
 
     def _member(self, node: Node, scope: Scope, options: TurnOptions) -> Walk[NodeOutput]:
@@ -280,7 +326,7 @@ class GraphInterpreter:
     def _code(self, code: str, options: TurnOptions) -> Walk[NodeOutput]:
         limits, uses, results = self._strategy.sandbox, self._trial.uses, list[tuple[str, bool]]()
         assert limits
-        functions = self._compiled.offer if options.tools else ()
+        functions = self._offer if options.tools else ()
         while True:
             step = RunCode(
                 code, functions, tuple(results), limits.time, limits.memory, limits.characters, **self.context.step()

@@ -1,16 +1,21 @@
 """What a strategy puts before the case: instructions, skills, examples and tools."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 from pact.harness.events import Message
 from pact.harness.memory import memory_tools
+from pact.harness.replies import respelled
 from pact.ir.json_schema import choices_of
+from pact.ir.learning import Example
 from pact.ir.strategy import Strategy
 from pact.ir.variables import filled
 
 READ_SKILL = "read_skill"
+_DONE = "Done."
+"""Stands for the result, or the last reply, that an example with tool calls does not give."""
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
@@ -39,9 +44,20 @@ def opening(
         parts.append(f"When you give your final answer: {output_instruction(output)}")
     system = "\n\n".join(filter(None, parts))
     messages = [{"role": "system", "content": system}] if system else []
-    for example in strategy.examples:
-        messages += [{"role": "user", "content": example.input}, {"role": "assistant", "content": example.output}]
-    return tuple(messages)
+    return (*messages, *example_turns(strategy.examples))
+
+
+def example_turns(examples: Iterable[Example]) -> Iterator[Message]:
+    """Examples as earlier turns. Servers refuse a call with no result, and some a result with no reply after it."""
+    ids = (f"ex{number:07d}" for number in count())  # Some templates take only nine letters and digits.
+    for example in examples:
+        yield {"role": "user", "content": example.input}
+        if calls := [(next(ids), call) for call in example.tool_calls]:
+            functions = ((at, {"name": call.name, "arguments": respelled(call.arguments)}) for at, call in calls)
+            made = [{"id": at, "type": "function", "function": function} for at, function in functions]
+            yield {"role": "assistant", "content": "", "tool_calls": made}
+            yield from ({"role": "tool", "tool_call_id": at, "content": call.result or _DONE} for at, call in calls)
+        yield {"role": "assistant", "content": example.output or (_DONE if calls else "")}
 
 
 def output_instruction(schema: dict[str, Any]) -> str:

@@ -75,6 +75,7 @@ class _Machine:
                 return self._with_state(event)
             if isinstance(event, Started):
                 if event.tools:
+                    self._trial.case_tools = frozenset(tool["name"] for tool in event.tools)
                     self._compiled = self._compiled.with_tools(event.tools)
                     self._interpreter = GraphInterpreter(self._trial, self._compiled, None, TurnOptions())
                 self._trial.repeat, self._trial.variables = event.repeat, event.variables

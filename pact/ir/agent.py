@@ -8,7 +8,7 @@ from pact.ir.contract import Contract
 from pact.ir.document import Document, Names, Prose, invalid
 from pact.ir.environment import Environment
 from pact.ir.graph import SELF, Graph
-from pact.ir.learning import Example, Learned
+from pact.ir.learning import Example, Learned, NearestExamples
 from pact.ir.quantities import Count
 from pact.ir.resources import Guardrail, Hook, Memory, Retriever, TrialBudget
 from pact.ir.settings import Settings
@@ -35,8 +35,10 @@ class SingleAgent(Document):
     """Columns of the cases, each filled into `{{ NAME }}` in its instructions and in those of its members."""
     model: str | None = None
     """An id from the catalogue, or `exactly ID` to forbid any other."""
-    examples: tuple[Example, ...] | None = None
-    """Sent as earlier chat turns."""
+    examples: tuple[Example, ...] | NearestExamples | None = None
+    """Sent as earlier chat turns: these, or the `nearest` to each input."""
+    shortlist: bool | None = None
+    """Whether it is offered only the labels, or the tools, of the examples that were picked for the input."""
     tools: dict[str, Tool] | Names | None = None
     """Its own tools, or the names of the workspace's or the agent's."""
     environment: Environment | None = None
@@ -58,6 +60,11 @@ class SingleAgent(Document):
     """The most nodes of its own loop that it may pass for one answer. Each branch of an `each` counts."""
     budget: TrialBudget | None = None
     settings: Settings | None = None
+
+    @property
+    def fixed_examples(self) -> tuple[Example, ...]:
+        """Those of its examples that are written out."""
+        return self.examples if isinstance(self.examples, tuple) else ()
 
     @field_validator("variables")
     @classmethod

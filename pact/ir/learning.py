@@ -1,24 +1,59 @@
 """What a campaign may change in a strategy, and what it leaves in the workspace."""
 
-from typing import Any
+from typing import Any, Literal, Self
 
-from pact.ir.document import Document, Names, Prose
+from pydantic import Field, model_validator
+
+from pact.ir.document import Document, Names, Prose, invalid
 from pact.ir.graph import Graph
 from pact.ir.quantities import Count, Share
+
+TRAIN = "train"
+
+
+class ExampleCall(Document):
+    """A tool call in an example."""
+
+    name: str
+    arguments: dict[str, Any] = {}
+    result: Prose | None = None
+    """What the model is shown that the tool gave. By default, only that it worked."""
 
 
 class Example(Document):
     """An input with a good answer to it, shown to the model before the real input."""
 
     input: Prose
-    output: Prose
+    output: Prose = ""
+    tool_calls: tuple[ExampleCall, ...] = ()
+    """Those that are made before the `output`."""
+
+    @model_validator(mode="after")
+    def _has_an_answer(self) -> Self:
+        if "output" not in self.model_fields_set and not self.tool_calls:
+            raise invalid("`output` is missing", "give each entry its `output: …`, or `tool_calls`", "missing-field")
+        return self
+
+
+class NearestExamples(Document):
+    """Examples that are picked for each input: those whose inputs the embedder puts nearest to it."""
+
+    model_config = {"serialize_by_alias": True, "validate_by_name": True}
+
+    source: str = Field(TRAIN, alias="from")
+    """`train`, for the training cases of the agent's suites; or a table's path from the workspace's folder."""
+    nearest: Count
+    """How many are picked. The most similar is shown last."""
+    answer: Literal["nearest", "vote"] | None = None
+    """The examples answer, and no language model: the nearest alone, or all by a vote weighted by similarity."""
 
 
 class Edit(Document):
     """A change to a strategy. It has no field that could touch the contract, or add a tool."""
 
     instructions: Prose | None = None
-    examples: tuple[Example, ...] | None = None
+    examples: tuple[Example, ...] | NearestExamples | None = None
+    shortlist: bool | None = None
     skills: dict[str, str] | None = None
     """A new body for each skill named."""
     tool_descriptions: dict[str, Prose] | None = None
@@ -27,6 +62,11 @@ class Edit(Document):
     choices: Names | None = None
     loop: str | Graph | None = None
     max_steps: Count | None = None
+
+    @property
+    def fixed_examples(self) -> tuple[Example, ...]:
+        """Those of its examples that are written out."""
+        return self.examples if isinstance(self.examples, tuple) else ()
 
     def but(self, **changes: Any) -> "Edit":
         return Edit.model_validate(self.model_dump(exclude_none=True) | changes)

@@ -14,7 +14,7 @@ from pact.ir.environment import Environment, SimulatedUser
 from pact.ir.expressions import parse_expression
 from pact.ir.functions import as_list
 from pact.ir.graph import SELF, Graph
-from pact.ir.learning import Example
+from pact.ir.learning import Example, NearestExamples
 from pact.ir.policy import Policy
 from pact.ir.profile import overlay
 from pact.ir.resources import Guardrail, Hook, Memory, Retriever, Sandbox, TrialBudget
@@ -33,6 +33,26 @@ class ScopedMemory(Memory):
     """Where it is declared. Members that name the same one share it."""
 
 
+class Picking(NearestExamples):
+    """How a strategy picks its examples. The fields from `pool` on are filled in when a run is planned."""
+
+    shortlist: bool = False
+    suites: tuple[str, ...] = ()
+    """Those whose training cases `train` stands for."""
+    pool: str = ""
+    """The digest of the examples to pick from."""
+    characters: int = 0
+    """Their mean length."""
+    has_calls: bool = False
+    """Whether any of them calls a tool. A shortlist is then of tools, and otherwise of labels."""
+    listed: tuple[str, ...] = ()
+    """For a shortlist: the pool's labels that stand in the instructions."""
+
+    @property
+    def shortlists_labels(self) -> bool:
+        return self.shortlist and not self.has_calls
+
+
 class Strategy(Document):
     """An agent's variant as the harness runs it, with every default filled in and every name resolved."""
 
@@ -40,6 +60,8 @@ class Strategy(Document):
     variables: tuple[str, ...] = ()
     """Those that are declared for it and stand in its instructions."""
     examples: tuple[Example, ...] = ()
+    picking: Picking | None = None
+    """In place of fixed `examples`."""
     functions: dict[str, Function] = {}
     """The tools on offer. They are filled in when a run is planned, since a server or a signature may describe them."""
     environment: Environment | None = None
@@ -87,6 +109,20 @@ class Strategy(Document):
     @property
     def ranks_by_embedder(self) -> bool:
         return any(each.rank_by == "embedder" for _, member in self.walk() for each in member.retrievers.values())
+
+    @property
+    def picks(self) -> bool:
+        """Whether it or a member picks its examples."""
+        return any(each.picking for _, each in self.walk())
+
+    @property
+    def answers_by_example(self) -> bool:
+        return bool(self.picking and self.picking.answer)
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether the cell's own language model may be called. If not, the embedder stands in its place."""
+        return not self.answers_by_example
 
     @property
     def is_one_call(self) -> bool:
@@ -161,12 +197,16 @@ class Strategy(Document):
     def _own_features(self) -> list[str]:
         calls_tools = self.functions or self.memory or (self.skills and self.runs_tools)
         usual = built_in_graph("react" if calls_tools or self.runs_tools else "direct")
+        shown = self.picking if self.needs_model else None
+        typed = self.output or (shown and shown.shortlists_labels)
         used = {
             "instructions": self.instructions or self.skills or self.retrievers,
-            **{name: getattr(self, name) for name in ("examples", "skills", "memory", "retrievers", "guardrails")},
+            "examples": self.examples or shown,
+            "logged_calls": shown.has_calls if shown else any(example.tool_calls for example in self.examples),
+            **{name: getattr(self, name) for name in ("skills", "memory", "retrievers", "guardrails")},
             "hooks": self.hooks,
             "policies": self.policies and calls_tools,
-            "structured_output": self.output or any(node.output or node.choices for node in self.loop.nodes.values()),
+            "structured_output": typed or any(node.output or node.choices for node in self.loop.nodes.values()),
             "authored_loop": self.loop != usual,
             **dict.fromkeys(_WITH_TOOLS, calls_tools),
             "teams": self.members,

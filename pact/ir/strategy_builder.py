@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 from pact.ir.agent import BASE, RAW, SHAPES, SingleAgent, Variant, name_of, split_pin
 from pact.ir.contract import Io
 from pact.ir.graph import Graph, Node
+from pact.ir.learning import NearestExamples
 from pact.ir.profile import D, Profile, built_in_profile, built_in_tiers, overlay
 from pact.ir.resources import TrialBudget
 from pact.ir.settings import Settings
 from pact.ir.skill import read_skill
-from pact.ir.strategy import ScopedMemory, Strategy, below, built_in_graph, built_in_names
+from pact.ir.strategy import Picking, ScopedMemory, Strategy, below, built_in_graph, built_in_names
 from pact.ir.tool import Tool
 from pact.ir.variables import placeholders_in
 from pact.ir.workspace import Workspace
@@ -147,6 +148,7 @@ class StrategyBuilder:
         self, workspace: Workspace, agent: str, variant: Variant, profile: Profile, settings: Settings | None = None
     ) -> None:
         self._workspace, self._profile = workspace, profile
+        self._suites = workspace.agents[agent].contract.evals
         slo = workspace.agents[agent].contract.slo
         self._last = overlay(Settings(), settings, Settings(stream=True) if slo.ttft or slo.tpot else None)
         stand_in = variant_of(workspace, variant.team, BASE).model if variant.team else None
@@ -188,14 +190,17 @@ class StrategyBuilder:
             app = app.model_copy(update=limits)
         io = Io() if inline else workspace.agents[agent].contract.io
         output = io.output_schema() or Io(output=variant.choices or None).output_schema()
-        typed = output or path or any(node.output or node.choices for node in graph.nodes.values())
+        picking = self._picking(agent, variant)
+        listed = picking and picking.shortlist
+        typed = output or path or listed or any(node.output or node.choices for node in graph.nodes.values())
         policies = [] if inline else [workspace.agents[agent].contract.policy]
         policies = policies if path else [workspace.policies, *policies]
         members = zip(variant.members or (), _members(workspace, agent, variant), strict=True)
         strategy = Strategy(
             instructions=variant.instructions or "",
             variables=tuple(sorted({*(variant.variables or ())} & {*placeholders_in(variant.instructions or "")})),
-            examples=variant.examples or (),
+            examples=variant.fixed_examples,
+            picking=picking,
             environment=variant.environment,
             skills={name: read_skill(written) for name, written in named("skills").items()},
             memory={name: self._scoped(path, agent, name, each) for name, each in named("memory").items()},
@@ -234,6 +239,13 @@ class StrategyBuilder:
             agent, offered, escapes, variant.tool_descriptions or {}, default_cap, default_steps
         )
         return strategy
+
+    def _picking(self, agent: str, variant: Variant) -> Picking | None:
+        """A member with no suite of its own picks from the team's."""
+        if not isinstance(examples := variant.examples, NearestExamples):
+            return None
+        suites = self._workspace.agents[agent].contract.evals or self._suites
+        return Picking(**examples.data(), shortlist=bool(variant.shortlist), suites=suites)
 
     def _model_of(self, member: Variant, inherited: str | None) -> str | None:
         """A member's model: None where it has the team's and is not pinned to it, so that the matrix replaces it."""

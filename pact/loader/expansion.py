@@ -86,6 +86,8 @@ class Expander:
             if shape.form is Form.PAYLOAD:
                 return SourceNode({entry.name: self.expand(entry, shape) for entry in self._entries(path)}, place)
             is_list = shape.items and not (shape.values or shape.document)
+            if shape.is_list_or_document:
+                is_list = not any(shape.child(key_of(entry)) for entry in self._entries(path))
             return self._list(path, shape) if is_list else self._map(path, shape)
         except PactError as error:
             self.diagnostics += error.diagnostics

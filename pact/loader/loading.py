@@ -22,6 +22,7 @@ from pact.loader.case_fields import FieldReader
 from pact.loader.catalog import catalog_of, misspelt_figures
 from pact.loader.check_names import expected_fields, misnamed, with_fields
 from pact.loader.code_files import code_files, included_files
+from pact.loader.example_pools import example_files
 from pact.loader.expansion import DOCUMENTS, Expander, is_index, key_of
 from pact.loader.files import read_text
 from pact.loader.hosts import Host, host_override_faults
@@ -65,6 +66,8 @@ class LoadedWorkspace:
     """For each suite with `json_fields`, the fields that its cases expect."""
     unbound: Workspace | None = None
     """As it was written, where the host has bound something in `workspace`."""
+    example_files: Mapping[str, CaseSet] = field(default_factory=dict)
+    """The rows of each table that `examples.from` names."""
 
     @property
     def written(self) -> Workspace:
@@ -106,6 +109,8 @@ class LoadedWorkspace:
         data = _with_nulls(self.written.data() | {"format": FORMAT}, self.written.model_dump(exclude_unset=True))
         for name, cases in self.cases.items():
             data["evals"][name]["cases"] = {"digest": cases.digest, "count": cases.total}
+        if self.example_files:
+            data["x-example-files"] = {name: rows.digest for name, rows in self.example_files.items()}
         return canonical_json(data)
 
     @property
@@ -207,6 +212,8 @@ def load(
         except PactError as error:
             diagnostics += error.diagnostics
     named += code_files(workspace, expander.root, tree, diagnostics)
+    examples = example_files(workspace, expander.root, tree, diagnostics)
+    named += (Path(name).as_posix() for name in examples)
     diagnostics += unfit_inputs(workspace, cases, tree)
     if not workspace.agents and not diagnostics and not agentless:
         fix = "add `agents/NAME/agent.yaml`, with `instructions` and `model`"
@@ -218,7 +225,9 @@ def load(
     loaded = LoadedWorkspace(
         expander.root, source, workspace, defaults, catalog, cases, files, strays, tree, document, profile
     )
-    return _on(host, replace(loaded, named=tuple(dict.fromkeys(named)), field_paths=field_paths))
+    return _on(
+        host, replace(loaded, named=tuple(dict.fromkeys(named)), field_paths=field_paths, example_files=examples)
+    )
 
 
 def _require_profile(workspace: Workspace, profile: str | None) -> None:
@@ -248,7 +257,11 @@ def _from_canonical(
     _require_profile(workspace, profile)
     root = source.parents[1] if source.parent.name == ".pact" else source.parent
     files = (source.relative_to(root).as_posix(),)
-    return LoadedWorkspace(root, source, workspace, defaults, catalog, {}, files, (), tree, tree, profile)
+    examples = example_files(workspace, root, tree, diagnostics)
+    if diagnostics:
+        raise PactError(*_in_order(diagnostics))
+    loaded = LoadedWorkspace(root, source, workspace, defaults, catalog, {}, files, (), tree, tree, profile)
+    return replace(loaded, example_files=examples)
 
 
 def _tree(source: Path, expander: Expander) -> SourceNode:

@@ -27,6 +27,11 @@ class Shape:
     prose: bool = False
     """Whether it is text that a Markdown file says as well."""
 
+    @property
+    def is_list_or_document(self) -> bool:
+        """Whether it is either a list, or a document that says something else."""
+        return bool(self.items and self.document and not self.document.list_field)
+
     def child(self, key: str) -> "Shape | None":
         """The shape of what lies under `key`, or None where that is no field of the document."""
         if self.document is None:

@@ -6,6 +6,7 @@ from pact.errors import Diagnostic, suggestion
 from pact.ir.agent import BASE, SingleAgent, Variant, name_of
 from pact.ir.expressions import ExpressionError, parse_template, require_pattern
 from pact.ir.graph import SELF
+from pact.ir.learning import NearestExamples
 from pact.ir.profile import Profile
 from pact.ir.strategy_builder import graph_of, in_scope, variant_of
 from pact.ir.workspace import Workspace
@@ -87,6 +88,15 @@ def _unfit(workspace: Workspace, agent: str, name: str, profile: Profile) -> Ite
             yield (*at, "remote", "headers", header), f"the header `{header}` seems to hold a key", "secret", fix
     variant = variant_of(workspace, agent, name)
     graph = graph_of(workspace, variant, profile)
+    members = (((*at, "members", n), each, each) for n, each in enumerate(written.members or ()))
+    for path, own, whole in ((at, written, variant), *members):
+        if (
+            not isinstance(own, str)
+            and own.shortlist
+            and not isinstance(getattr(whole, "examples", None), NearestExamples)
+        ):
+            cause, fix = "`shortlist` needs examples that are picked", "add `examples: {from: train, nearest: 8}`"
+            yield (*path, "shortlist"), cause, "invalid-value", fix
     if written.members and not graph.has_members:
         yield (*at, "members"), "nothing gives the members any work", "no-pattern", "add a `pattern`, like `supervisor`"
     elif written.members and not graph.has_lead:

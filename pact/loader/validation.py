@@ -172,7 +172,7 @@ class _ValueBuilder:
                 self._diagnostics.append(Diagnostic(node.place, f"unknown field `{key}`", "unknown-field", fix))
             elif node.value is None and shape.values and child.document:
                 result[key] = {}
-            elif node.value is None and (child.document or child.values) and not _is_lost(node, child):
+            elif node.value is None and _is_map(child) and not _is_lost(node, child):
                 continue
             elif node.value is None and not node.text and shape.document and child != ANYTHING:
                 fix = "give it a value, or remove it"
@@ -207,6 +207,10 @@ def _field_meant(key: str, fields: dict[str, Shape]) -> str:
         if shape.document and key in fields_of(shape.document):
             return f"write it under `{name}`"
     return suggestion(key, fields)
+
+
+def _is_map(shape: Shape) -> bool:
+    return bool(shape.document or shape.values) and not shape.is_list_or_document
 
 
 def _is_lost(empty: SourceNode, shape: Shape) -> bool:

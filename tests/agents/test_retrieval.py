@@ -178,7 +178,6 @@ def test_a_response_without_vectors_is_an_error_and_no_mark(tmp_path, hotel):
 @pytest.mark.parametrize(
     ("written", "said"),
     [
-        ({"named": None}, "names no embedder"),
         ({"named": "m"}, "`m` is the embedder"),
         ({"cases": CASES.replace("spa.md", "spa.txt")}, "did you mean `spa.md`"),
         ({"cases": "input,expected,expected_passage\nPool?,6,closes at 7\n"}, "which no retriever has"),

@@ -26,6 +26,7 @@ NO_DEFAULTS = {
         "a search's costs: bytes to a token, tokens to an example, slack and retries": [3, 12, 30, 1.25, 0.02],
         "the index of cases and of their overlap": [256, 256, 24, 1000, 64],
         "the tokens that an embedder adds to a text, and those that one of unknown length reads": [8, 512],
+        "a similarity's digits and rounding, and the fewest labels that make a list": [6, 1e-4, 3],
         "a weight's width, and a cache's block": [2, 32],
         "a converted file's other parts, its rows and its embeddings": [2**24, 256, 2],
         "a simulated user's usual turns and words": [4, 40],

@@ -198,7 +198,7 @@ def _with_uses(own: Mapping[str, list[Any]], uses: Iterable[ToolUse]) -> dict[st
 def _without_examples(loaded: LoadedWorkspace, turns: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """The turns without a strategy's examples, which go out as earlier turns and are no part of the case."""
     strategies = (each for agent in loaded.workspace.agents.values() for each in (agent, *agent.variants.values()))
-    examples = [[("user", e.input), ("assistant", e.output)] for each in strategies for e in each.examples or ()]
+    examples = [[("user", e.input), ("assistant", e.output)] for each in strategies for e in each.fixed_examples]
     while turns[:2] in examples:
         turns = turns[2:]
     return turns

@@ -13,6 +13,8 @@ from pact.evals.cases import Case
 from pact.harness import events
 from pact.harness.adaptations import adapted
 from pact.harness.drivers import Replay
+from pact.harness.neighbours import answer_key
+from pact.ir.strategy import Picking
 from pact_adapters.reference import chat_request
 from pact_grid.plan.matrix import Selection
 from pact_grid.protocol.axes import CELL_AXES
@@ -176,6 +178,10 @@ def steps_of(
                 yield ToolStep(step.name, step.arguments, text, failed, source, **where)
             case events.CallTool(), _:
                 yield ToolStep(step.name, step.arguments, None, True, None, **where)
+            case events.Search(Picking()), events.Found() as found:
+                near = zip(found.similarities, found.examples, strict=True)
+                text = "\n".join(f"{cosine:.3f} {each['input']} → {answer_key(each)}" for cosine, each in near)
+                yield ToolStep("examples", {"question": step.question}, text, False, "embedder", "search", **where)
             case events.Search(), events.Found(passages):
                 text = "\n\n".join(events.Passage(*each).shown() for each in passages)
                 yield ToolStep("documents", {"question": step.question}, text, False, "embedder", "search", **where)

@@ -35,7 +35,9 @@ from pact.harness.events import (
 )
 from pact.harness.passages import are_passages_of
 from pact.harness.reducer import HARNESS_VERSION, Reducer
+from pact.ir.resources import Retriever
 from pact.ir.strategy import below
+from pact.loader.example_pools import are_examples_of, pool_digest
 from pact.references import reference_file
 from pact_adapters.reference import chat_request
 from pact_grid.evidence import corrections
@@ -94,6 +96,8 @@ class Audit:
         for key, strategy in plan.strategies.items():
             if digest(strategy.behaviour()) != key:
                 self._fail(1, "a strategy is not the one that its cells name")
+        if any(pool_digest(lines) != key for key, lines in plan.pools.items()):
+            self._fail(1, "a pool of examples is not the one that its strategies name")
         if any(plan.strategies[c.strategy].has_policy > c.has_policy for c in plan.cells if c.kind != CellKind.GIVEN):
             self._fail(1, "a cell leaves out its strategy's policy")
         for record in history.attempts():
@@ -241,8 +245,11 @@ class Audit:
                 if not any(call.role is Role.USER and call.request == asked for call in calls):
                     yield f"step {number} did not ask the user's model what the case's script gives"
             elif isinstance(step, Search) and isinstance(event, Found):
-                if not are_passages_of(step.retriever, event.passages):
-                    yield f"step {number} found what its retriever cannot give"
+                if isinstance(step.source, Retriever):
+                    if not are_passages_of(step.source, event.passages):
+                        yield f"step {number} found what its retriever cannot give"
+                elif not are_examples_of(plan.pools[step.source.pool], event.examples, step.source.nearest):
+                    yield f"step {number} picked examples that its pool cannot give"
             elif isinstance(step, AskApproval) and not plan.attended and event != decision_in(case, step):
                 yield f"the approval in step {number} is not the case's"
 

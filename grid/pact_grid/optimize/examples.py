@@ -54,7 +54,7 @@ class ExamplePool:
 
     def shown_by(self, edit: Edit) -> list[Case]:
         by_input = {case.input: case for case in self.cases}
-        return [by_input[each.input] for each in edit.examples or () if each.input in by_input]
+        return [by_input[each.input] for each in edit.fixed_examples if each.input in by_input]
 
 
 class Examples(Optimizer):

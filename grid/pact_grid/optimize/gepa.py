@@ -40,7 +40,8 @@ class Gepa(Optimizer):
         return f"1, gepa {version('gepa')}"
 
     def search(self, task: Task, start: Edit) -> None:
-        shown = {example.input for example in (task.strategy.examples if start.examples is None else start.examples)}
+        examples = task.strategy.examples if start.examples is None else start.fixed_examples
+        shown = {example.input for example in examples}
         train = [case for case in task.train if case.input not in shown] or list(task.train)
         if not train:
             return

@@ -134,7 +134,7 @@ class SearchTask:
                 and len(passes) == len(self.validation)
                 and sum(passes) > sum(self._leader.passes(self.validation))
                 and name not in barred
-                and held_out.isdisjoint(folded(example.input) for example in record.edit.examples or ())
+                and held_out.isdisjoint(folded(example.input) for example in record.edit.fixed_examples)
                 and self._can_afford_test(record)
             ):
                 self._leader = record

@@ -17,6 +17,7 @@ from pact.ir.target import Remote
 from pact.loader import LoadedWorkspace
 from pact_catalog.hosted import EMBEDDING, described, table_entry
 from pact_grid.engines.weights import is_folder
+from pact_grid.plan.embedders import DEFAULT_EMBEDDER, embedder_name
 from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.placement import PlacementRequest, choose_launch
 from pact_grid.plan.survey import ModelAvailability, ModelQuery, NodeSurvey, missing_keys
@@ -50,7 +51,7 @@ def wanted_models(loaded: LoadedWorkspace, names: Iterable[str]) -> dict[str, Mo
         weights = model.weights
         if weights and weights.startswith("."):
             weights = str((loaded.root / weights).resolve())
-        embeds = name == loaded.workspace.models.embedder
+        embeds = name in (embedder_name(loaded), DEFAULT_EMBEDDER)
         wanted[name] = ModelQuery(weights, model.revision, model.provider, model.api_key_env, embeds)
     return wanted
 
@@ -67,7 +68,7 @@ def bind(
 ) -> BoundModel:
     """Binds a model to a server. Weights get the `least_context` that a contract demands, unless they set their own."""
     model, profile = loaded.catalog[name], loaded.profile
-    if name == loaded.workspace.models.embedder:
+    if name in (embedder_name(loaded), DEFAULT_EMBEDDER):
         cause, fix = f"`{name}` is the embedder, and cannot answer or judge", "name a chat model in its place"
         raise refusal(loaded.tree.place_of(("models", "embedder")), cause, "not-a-chat-model", fix)
     found = _found(loaded, name, nodes)

@@ -26,6 +26,8 @@ class NodeCalls:
 
 def calls_of(strategy: Strategy, above: Settings | None = None) -> Iterator[NodeCalls]:
     """The calls of each node of a strategy. `above` are the settings of the node that calls it as a member."""
+    if not strategy.needs_model:
+        return
     graph, named = strategy.loop, {member.name: member for member in strategy.members}
     goes_round, chosen = _has_cycle(graph), []
     for node in graph.nodes.values():

@@ -1,15 +1,17 @@
-"""Which cells call `models.embedder`."""
+"""Which model embeds, and which cells call it."""
 
-from pact.errors import refusal
+from pact.ir.strategy import Strategy
 from pact.loader import LoadedWorkspace
-from pact_grid.plan.matrix import Candidate
+
+DEFAULT_EMBEDDER = "all-minilm-l6-v2"
 
 
-def embedder_of(loaded: LoadedWorkspace, candidate: Candidate) -> str | None:
-    """The embedder that a candidate may call. Raises `PactError` where a retriever needs one, and none is named."""
-    model, strategy = loaded.workspace.models.embedder, candidate.strategy
-    if strategy.ranks_by_embedder and not model:
-        cause = f"a retriever of `{candidate.agent}` has `rank_by: embedder`, and the workspace names no embedder"
-        fix = "add `models: {embedder: all-minilm-l6-v2}`, which runs locally, or name an entry of your catalogue"
-        raise refusal(loaded.tree.place_of(("agents", candidate.agent)), cause, "no-embedder", fix)
-    return model if strategy.ranks_by_embedder or strategy.app else None
+def embedder_name(loaded: LoadedWorkspace) -> str:
+    return loaded.workspace.models.embedder or DEFAULT_EMBEDDER
+
+
+def embedder_for(loaded: LoadedWorkspace, strategy: Strategy) -> str | None:
+    """The embedder that a strategy may call. An app gets none by default, since its own vectors are of some model."""
+    if strategy.ranks_by_embedder or strategy.picks:
+        return embedder_name(loaded)
+    return loaded.workspace.models.embedder if strategy.app else None

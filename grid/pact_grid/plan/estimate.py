@@ -98,8 +98,9 @@ def prompt_tokens(strategy: Strategy, cases: CaseSet) -> float:
     said = [strategy.instructions, *(text for example in strategy.examples for text in (example.input, example.output))]
     said += [function.model_dump_json() for function in strategy.functions.values()]
     said += [skill.description if strategy.runs_tools else skill.body for skill in strategy.skills.values()]
-    characters = sum(map(len, said)) + cases.characters / len(cases)
-    return characters / _CHARACTERS_PER_TOKEN + _TOKENS_PER_MESSAGE * (len(said) + 1)
+    picked, each = (strategy.picking.nearest, strategy.picking.characters) if strategy.picking else (0, 0)
+    characters = sum(map(len, said)) + picked * each + cases.characters / len(cases)
+    return characters / _CHARACTERS_PER_TOKEN + _TOKENS_PER_MESSAGE * (len(said) + 2 * picked + 1)
 
 
 def answer_tokens(max_tokens: int | None) -> int:
@@ -158,7 +159,7 @@ def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstim
 
 def _is_bounded(strategy: Strategy, cell: Cell, cases: CaseSet, calls: Sequence[NodeCalls]) -> bool:
     """Whether every reply has a cap, and every prompt is made only of the strategy, the input and earlier replies."""
-    brings_text = ("functions", "skills", "memory", "retrievers", "guardrails", "hooks", "app")
+    brings_text = ("functions", "skills", "memory", "retrievers", "picking", "guardrails", "hooks", "app")
     for _, each in strategy.walk():
         if any(getattr(each, name) for name in brings_text) or each.loop.has("ref", "code"):
             return False

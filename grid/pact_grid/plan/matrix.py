@@ -20,6 +20,7 @@ from pact.ir.tool import Tool
 from pact.loader import LoadedWorkspace
 from pact.loader.references import variant_names
 from pact.plugins import plugin_names
+from pact_grid.plan.embedders import embedder_name
 from pact_grid.protocol.plan import REFERENCE, CellKind, cell_kind
 
 
@@ -145,6 +146,9 @@ def candidates(loaded: LoadedWorkspace, selection: Selection, agent: str) -> Ite
             yield Candidate(agent, name, CellKind.REMOTE.value, CellKind.REMOTE.value, strategy, remote=variant.remote)
             continue
         own, pinned = split_pin(variant.model or "")
+        if not strategy.needs_model:
+            yield Candidate(agent, name, embedder_name(loaded), REFERENCE, strategy, toolsets=builder.toolsets)
+            continue
         if not (models := selection.models or matrix.models or ([own] if own else [])):
             fix = "give it a `model`, list some under `matrix.models`, or pass `--model`"
             raise refusal(loaded.tree.place_of(("agents", agent)), f"`{agent}` has no model", "no-model", fix)

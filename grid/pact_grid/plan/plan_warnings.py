@@ -55,7 +55,7 @@ def unfilled_placeholders(loaded: LoadedWorkspace, agent: str, variant: str) -> 
             if name not in declared and _LIKE_A_NAME.match(name):
                 cause = f"`{{{{ {name[:60]} }}}}` in the instructions of `{agent}` reaches the model as it is written"
                 yield f"{cause}; list it in `variables`{'' if declared else ', or write `variables: []` to keep it'}"
-        texts = [text for example in each.examples or () for text in (example.input, example.output)]
+        texts = [text for example in each.fixed_examples for text in (example.input, example.output)]
         for name in sorted(set(declared).intersection(placeholders_in("\n".join(texts))) if declared else ()):
             yield f"`{{{{ {name} }}}}` is filled in only in the instructions of `{agent}`, not in its examples"
 

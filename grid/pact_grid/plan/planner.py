@@ -20,6 +20,7 @@ from pact.ir.strategy_builder import variant_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact.loader.code_files import runs_code
+from pact.loader.example_pools import ExamplePool
 from pact.plugins import load_plugin
 from pact.references import BadReference, reload_if_changed
 from pact.rules import RULES
@@ -33,8 +34,9 @@ from pact_grid.plan.bindings import (
     wanted_models,
 )
 from pact_grid.plan.code_keys import read_by_checks, run_by_agent
-from pact_grid.plan.embedders import embedder_of
+from pact_grid.plan.embedders import embedder_for
 from pact_grid.plan.environments import TaskChecker, TaskResults
+from pact_grid.plan.examples import with_pools
 from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.keys import KeyCheck
@@ -66,9 +68,10 @@ def models_to_find(
     loaded: LoadedWorkspace, crossings: Sequence[tuple[Candidate, str]], suites: Suites, judge: str | None
 ) -> dict[str, ModelQuery]:
     """What the nodes must be surveyed for before these can be planned: their models, members' models and judges."""
-    names = [each.model for each, _ in crossings if each.kind not in (CellKind.REMOTE, CellKind.VECTORS)]
+    asked = (each for each, _ in crossings if each.kind not in (CellKind.REMOTE, CellKind.VECTORS))
+    names = [each.model for each in asked if each.strategy.needs_model]
     names += [model for candidate, _ in crossings for model in candidate.other_models]
-    names += filter(None, (embedder_of(loaded, candidate) for candidate, _ in crossings))
+    names += filter(None, (embedder_for(loaded, candidate.strategy) for candidate, _ in crossings))
     for name, (settings, cases) in suites.items():
         names += judges_of(with_judges(loaded, name, settings, judge))
         names += users_of(loaded, name, cases)
@@ -95,6 +98,7 @@ class Planner:
         self._bindings: dict[str, Binding] = {}
         self._strategies: dict[str, Strategy] = {}
         self._toolsets: dict[str, dict[str, BoundTool]] = {}
+        self._pools: dict[str, ExamplePool] = {}
         self._tasks: dict[str, TaskResults] = {}
         """By suite and environment."""
         self._environments: dict[str, int] = {}
@@ -132,6 +136,7 @@ class Planner:
             strategies=self._strategies,
             toolsets=self._toolsets,
             references={key: each.references for key, each in self._tasks.items() if each.references},
+            pools={key: pool.lines for key, pool in self._pools.items()},
             agents={name: self._agent(name) for name in loaded.workspace.agents},
             dimension_weights={name: getattr(loaded.profile.dimension_weights, name) or 0 for name in DIMENSIONS},
             flags=(*selection.flags(), *profile_flag),
@@ -189,6 +194,8 @@ class Planner:
     def _cell(self, candidate: Candidate, suite: str, plan: SuitePlan, cases: CaseSet) -> Cell:
         contract = self._loaded.workspace.agents[candidate.agent].contract
         strategy, tools = self._tools.equip(candidate, cases.canned_tools)
+        strategy, pools = with_pools(self._loaded, candidate.agent, strategy)
+        self._pools |= pools
         external = candidate.remote or strategy.app
         is_asked = candidate.kind != CellKind.GIVEN
         has_adapter = is_asked and not external
@@ -230,6 +237,8 @@ class Planner:
         key_parts += [user.binding.identity(), user_temperatures] if user else []
         embedder = self._bind_embedder(candidate) if is_asked else None
         key_parts += [embedder.identity(), embedder.context] if embedder else []
+        # In real use an example may have the very input, and in an eval it may not.
+        key_parts += ["in use"] if pools and self._selection.live else []
         key_parts += run_by_agent(self._loaded, strategy, tools)
         # An answer that is reused comes without the state that its tools left for a check to see.
         reusable = not trial_state(tools, plan.checks, self._loaded.root, self._host_root).checks
@@ -278,7 +287,7 @@ class Planner:
         return key
 
     def _bind_embedder(self, candidate: Candidate) -> Binding | None:
-        if not (name := embedder_of(self._loaded, candidate)):
+        if not (name := embedder_for(self._loaded, candidate.strategy)):
             return None
         require_keys(self._loaded, name, self._nodes, self._keys)
         return bind_embedder(self._loaded, name, self._nodes)
@@ -316,7 +325,9 @@ class Planner:
         if candidate.kind == CellKind.GIVEN:
             return {None: self._bind(candidate.model, suite.judge_settings)}
         models: dict[str | None, BoundModel] = {}
-        for model in (None, *candidate.other_models):
+        if not strategy.needs_model and (embedder := self._bind_embedder(candidate)):
+            models[None] = BoundModel(embedder, None, f"the embedder `{embedder.model}`")
+        for model in (each for each in (None, *candidate.other_models) if each not in models):
             name = model or candidate.model
             used = [each for by, each in strategy.decodings() if (by or candidate.model) == name]
             context = self._loaded.workspace.agents[candidate.agent].contract.context

@@ -287,7 +287,7 @@ class Cell(FrozenModel):
     user: str | None = None
     """The binding of the model that plays the user."""
     embedder: str | None = None
-    """The binding of the embedder, where a retriever ranks by it or an app may call it."""
+    """The binding of the embedder, where it ranks passages or examples, or an app may call it."""
     references: str | None = None
     """A key of the plan's `references`."""
     passed_by_nothing: str | None = None
@@ -333,7 +333,7 @@ class Cell(FrozenModel):
     @property
     def answering(self) -> tuple[str, ...]:
         """All the bindings that an answer takes: the agent's, the simulated user's and the embedder's."""
-        return (*self.bindings, *filter(None, (self.user, self.embedder)))
+        return tuple(dict.fromkeys((*self.bindings, *filter(None, (self.user, self.embedder)))))
 
 
 class AgentPlan(FrozenModel):
@@ -364,6 +364,8 @@ class Plan(FrozenModel):
     toolsets: dict[str, dict[str, BoundTool]] = {}
     references: dict[str, dict[str, list[Any]]] = {}
     """For each environment and suite, the changes that each case's `reference_calls` make to its state."""
+    pools: dict[str, tuple[str, ...]] = {}
+    """The examples that strategies pick from, each as JSON, by their digest."""
     agents: dict[str, AgentPlan] = {}
     dimension_weights: dict[str, float] = {}
     flags: tuple[str, ...] = ()

@@ -11,7 +11,8 @@ from pact.loader import LoadedWorkspace
 from pact.loader.code_files import files_run_by, runs_code
 from pact_catalog.hosted import described
 from pact_grid.asking import one_candidate
-from pact_grid.plan.embedders import embedder_of
+from pact_grid.plan.embedders import embedder_for
+from pact_grid.plan.examples import with_pools
 from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection
@@ -25,9 +26,10 @@ def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
     described = {path: dict(toolset.descriptions) for path, toolset in candidate.toolsets.items()}
     written = [described, tool_digests(loaded, candidate), remote]
     written += [model_digest(loaded, name) for name in candidate.other_models]
-    if embedder := embedder_of(loaded, candidate):
+    if embedder := embedder_for(loaded, candidate.strategy):
         written += [model_digest(loaded, embedder), loaded.catalog[embedder].context]
-    return digest([_with_code(loaded, loaded.root, candidate.strategy.behaviour()), *written])
+    strategy = with_pools(loaded, candidate.agent, candidate.strategy).strategy
+    return digest([_with_code(loaded, loaded.root, strategy.behaviour()), *written])
 
 
 def tool_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str]:

@@ -38,7 +38,7 @@ TrialStatus = Literal["passed", "failed", "error"]
 STATUS: dict[Outcome, TrialStatus] = {Outcome.PASSED: "passed", Outcome.FAILED: "failed", Outcome.ERROR: "error"}
 _OUTCOME = {status: outcome for outcome, status in STATUS.items()}
 _CASES_PER_RECORD = 2000
-_IN_PLAN_BODY: Sequence[str] = ("strategies", "suites", "toolsets", "references", "flags", "warnings")
+_IN_PLAN_BODY: Sequence[str] = ("strategies", "suites", "toolsets", "references", "pools", "flags", "warnings")
 """The fields of a plan that hold users' text."""
 
 

@@ -11,8 +11,9 @@ from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.bindings import wanted_models
+from pact_grid.plan.embedders import embedder_for, embedder_name
 from pact_grid.plan.estimate import Estimate
-from pact_grid.plan.matrix import Candidate, Selection
+from pact_grid.plan.matrix import Candidate, Selection, strategies_of
 from pact_grid.plan.planner import Planner, Suites, models_to_find
 from pact_grid.protocol.plan import Plan
 from pact_grid.results.report import Report
@@ -44,11 +45,15 @@ class RunSeries:
 
 @contextmanager
 def open_series(
-    loaded: LoadedWorkspace, models: Iterable[str], selection: Selection, options: Options
+    loaded: LoadedWorkspace, models: Iterable[str], selection: Selection, options: Options, embeds: bool = False
 ) -> Iterator[RunSeries]:
-    """Surveys the nodes once for `models`: all that its runs may call, judges included. None is fetched."""
-    if embedder := loaded.workspace.models.embedder:
-        models = [*models, embedder]
+    """Surveys the nodes once for `models`: all that its runs may call, judges included. None is fetched.
+
+    With `embeds`, its runs may call the embedder although no strategy of the workspace does.
+    """
+    strategies = (each for agent in loaded.workspace.agents for each in strategies_of(loaded, agent))
+    is_called = embeds or loaded.workspace.models.embedder or any(embedder_for(loaded, each) for each in strategies)
+    models = [*models, embedder_name(loaded)] if is_called else models
     with (
         surveyed(wanted_models(loaded, models), options) as nodes,
         closing(RunEnvironment(nodes, keep=True)) as environment,

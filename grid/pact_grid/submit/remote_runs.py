@@ -9,7 +9,7 @@ from typing import Literal
 
 from pact.errors import refusal
 from pact.loader import LoadedWorkspace
-from pact_grid.plan.embedders import embedder_of
+from pact_grid.plan.embedders import embedder_for
 from pact_grid.plan.matrix import Selection, crossings
 from pact_grid.results.report import Report
 from pact_grid.store.store import Store, new_run_id
@@ -122,7 +122,9 @@ def head_for(loaded: LoadedWorkspace, address: str, store: Path | None, say: Cal
 
 def require_portable(loaded: LoadedWorkspace, selection: Selection) -> None:
     """Raises `PactError` for what is wrong with the selection on any cluster."""
-    named = ((candidate.model, embedder_of(loaded, candidate)) for candidate, _ in crossings(loaded, selection))
+    named = (
+        (candidate.model, embedder_for(loaded, candidate.strategy)) for candidate, _ in crossings(loaded, selection)
+    )
     for name in dict.fromkeys(name for names in named for name in names if name):
         if (model := loaded.catalog.get(name)) and (model.weights or "").startswith("."):
             place = loaded.tree.place_of(("models", "catalog", name, "weights"))

@@ -119,7 +119,8 @@ class EmbedderPort:
             raise
         finally:
             if call.tries:
-                self.calls.append(call)
+                # Weights in this process have no server to reach, so their calls count against no budget.
+                self.calls.append(replace(call, tries=0) if binding.onnx else call)
         call.served = served_name(response) if binding.is_hosted else None
         return Embedded(np.array(response["vectors"], "<f4"), "" if binding.revision else call.served or "")
 

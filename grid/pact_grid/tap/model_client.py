@@ -78,7 +78,8 @@ class ModelClient:
         self.needed_cap = 0
         """The largest cap that a request with none of its own has had to be asked again with."""
         self._name = name
-        self._leased = leased or bool(binding.requests_per_minute or binding.tokens_per_minute)
+        is_limited = bool(binding.requests_per_minute or binding.tokens_per_minute)
+        self._leased = (leased and not binding.onnx) or is_limited
         self._wake = wake
         key = address.key if address else secret_in(binding.api_key_env) if binding.api_key_env else ""
         self._keys = keys_of(binding, key)

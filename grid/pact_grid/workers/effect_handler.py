@@ -20,6 +20,7 @@ from pact.evals.cases import (
     USER_SCRIPT,
     VARIABLES,
     Case,
+    only_question,
 )
 from pact.evals.check import quoted
 from pact.harness.drivers import Replay, replay, run_live
@@ -267,7 +268,9 @@ class EffectHandler:
     async def _search(self, step: Search) -> Found:
         calls: list[ModelCall] = []
         try:
-            return await self.context.search.find(step, self._embedder(step, calls))
+            # In an eval a case is never its own example, whatever a graph has made of its input.
+            own = () if self.context.attended else (only_question(self.case) or self.case.input, step.question)
+            return await self.context.search.find(step, self._embedder(step, calls), own)
         finally:
             self._note(step, calls)
 

@@ -51,7 +51,7 @@ class TrialRunner:
         self._secrets = held_secrets(keys)
         self._toolbox = Toolbox(self._root, plan.host_root, keys)
         self._shared = AdapterPool(self._root), self._toolbox, CodeSandbox()
-        self._search = VectorSearch()
+        self._search = VectorSearch(plan.pools)
         self._contexts: dict[int, CellContext] = {}
         self._checks: dict[str, list[Check]] = {}
         self._working: set[tuple[int, str]] = set()

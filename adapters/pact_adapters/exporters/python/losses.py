@@ -45,6 +45,9 @@ def as_a_program(strategy: Strategy, name: str) -> Strategy:
     if strategy.functions and strategy.loop == built_in_graph("direct"):
         cause = f"`{name}` offers tools under the loop `direct`, which runs none, so it has no answer to print"
         raise refusal("--to python", cause, "cannot-export", "give it `loop: react`, or remove the tools")
+    if strategy.picking or any(example.tool_calls for example in strategy.examples):
+        cause = f"`{name}` has examples that are picked for each input or that call tools, and a program shows neither"
+        raise refusal("--to python", cause, "cannot-export", "export a variant whose examples are written out as text")
     loop = built_in_graph("react" if strategy.functions or strategy.runs_tools else "direct")
     settings = strategy.settings.model_copy(update={"stream": None})
     not_done: dict[str, object] = {field: {} for field in _NOT_DONE} | {"variables": (), "environment": None}

@@ -1,0 +1,89 @@
+"""What follows from the examples that are nearest to an input: their answer, its margin, and a shortlist."""
+
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from pact.harness.events import Found
+from pact.ir.json_schema import choices_of
+from pact.ir.learning import Example
+
+_LEAST_LISTED = 3
+"""Fewer labels in a row are a sentence about them, and no list."""
+_BETWEEN_LABELS = re.compile(r"""(?:[\s,;|/'"`*•-]|\b(?:or|and)\b|\d+[.)]|(?<=, )\w+(?=,))+""")
+"""Separators, and a single word between commas, which is a label that no example has."""
+_BULLET = r"""^([ \t]*)(?:[-*•]|\d+[.)])?[ \t]*['"`*]*"""
+
+
+def answer_key(example: Mapping[str, Any]) -> str:
+    """Equal for examples that give the same answer. It takes an example's fields."""
+    calls = [[call["name"], call.get("arguments", {})] for call in example.get("tool_calls", ())]
+    return json.dumps(calls, sort_keys=True, ensure_ascii=False) if calls else example.get("output", "").strip()
+
+
+class Neighbours(NamedTuple):
+    """The examples that were picked for one input, the nearest first."""
+
+    examples: tuple[Example, ...] = ()
+    similarities: Sequence[float] = ()
+    rival: float | None = None
+    """The similarity of the pool's nearest example whose answer is not the first's. None if there is none."""
+
+    @classmethod
+    def of(cls, found: Found) -> "Neighbours":
+        return cls(tuple(map(Example.model_validate, found.examples)), found.similarities, found.rival)
+
+    def answer(self, how: str) -> tuple[Example, float]:
+        """The example that answers, and its margin from 0 to 1. There must be one.
+
+        For `nearest`, the margin is how much nearer it is than any example with another answer. For `vote`, each
+        example counts by its similarity, and the margin is the winner's share less the runner-up's.
+        """
+        if how == "nearest":
+            return self.examples[0], 1 if self.rival is None else min(max(self.similarities[0] - self.rival, 0), 1)
+        votes: dict[str, float] = {}
+        keys = [answer_key(example.data()) for example in self.examples]
+        for key, similarity in zip(keys, self.similarities, strict=True):
+            votes[key] = votes.get(key, 0) + max(similarity, 0)
+        winner = self.examples[keys.index(max(votes, key=votes.__getitem__))]
+        first, second, *_ = *sorted(votes.values(), reverse=True), 0
+        return winner, (first - second) / (sum(votes.values()) or 1)
+
+    def tools(self) -> set[str]:
+        return {call.name for example in self.examples for call in example.tool_calls}
+
+    def shortlisted(self, output: dict[str, Any] | None) -> dict[str, Any] | None:
+        """The schema that allows only their labels. It never allows what `output` does not."""
+        labels = sorted({example.output.strip() for example in self.examples} - {""})
+        if output:
+            given = {label.casefold() for label in labels}
+            labels = [choice for choice in choices_of(output) if choice.casefold() in given]
+        return {"type": "string", "enum": labels} if labels else output
+
+
+def with_lists_cut(instructions: str, labels: Collection[str], kept: Collection[str]) -> str:
+    """The instructions, with each list of `labels` cut down to those that are `kept`.
+
+    A list is a row of labels, or lines that each open with one and describe it. A label in a sentence stays.
+    """
+    if len(labels) < _LEAST_LISTED:
+        return instructions
+    label = f"({'|'.join(map(re.escape, sorted(labels, key=len, reverse=True)))})"
+    described = re.compile(rf"""(?m){_BULLET}{label}['"`*]*(?::| [-–—(]).*(?:\n\1[ \t]+\S.*)*\n?""")
+    if len(described.findall(instructions)) >= _LEAST_LISTED:
+        instructions = described.sub(lambda line: line[0] if line[2] in kept else "", instructions)
+    rows: list[list[re.Match[str]]] = []
+    for found in re.finditer(rf"(?<![\w-]){label}(?![\w-])", instructions):
+        if rows and _BETWEEN_LABELS.fullmatch(instructions, rows[-1][-1].end(), found.start()):
+            rows[-1].append(found)
+        else:
+            rows.append([found])
+    for row in reversed(rows):
+        if len(row) >= _LEAST_LISTED and (left := [found[0] for found in row if found[0] in kept]):
+            gaps = [instructions[a.end() : b.start()] for a, b in pairwise(row)]
+            instructions = (
+                instructions[: row[0].start()] + min(gaps, key=len).join(left) + instructions[row[-1].end() :]
+            )
+    return instructions
