@@ -1,6 +1,7 @@
 """What follows from the examples that are nearest to an input: their answer, its margin, and a shortlist."""
 
 import json
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
@@ -10,6 +11,8 @@ from pact.harness.events import Found
 from pact.ir.json_schema import choices_of
 from pact.ir.learning import Example
 
+_VOTE_TEMPERATURE = 0.05
+"""An example that is less similar by this much counts 1/e as much, so far ones cannot outvote a near one."""
 _LEAST_LISTED = 3
 """Fewer labels in a row are a sentence about them, and no list."""
 _BETWEEN_LABELS = re.compile(r"""(?:[\s,;|/'"`*•-]|\b(?:or|and)\b|\d+[.)]|(?<=, )\w+(?=,))+""")
@@ -38,18 +41,18 @@ class Neighbours(NamedTuple):
     def answer(self, how: str) -> tuple[Example, float]:
         """The example that answers, and its margin from 0 to 1. There must be one.
 
-        For `nearest`, the margin is how much nearer it is than any example with another answer. For `vote`, each
-        example counts by its similarity, and the margin is the winner's share less the runner-up's.
+        For `nearest`, the margin is how much nearer it is than any example with another answer. For `vote`, the
+        examples count by the softmax of their similarities, and the margin is the winner's share less the runner-up's.
         """
         if how == "nearest":
             return self.examples[0], 1 if self.rival is None else min(max(self.similarities[0] - self.rival, 0), 1)
         votes: dict[str, float] = {}
         keys = [answer_key(example.data()) for example in self.examples]
         for key, similarity in zip(keys, self.similarities, strict=True):
-            votes[key] = votes.get(key, 0) + max(similarity, 0)
+            votes[key] = votes.get(key, 0) + math.exp((similarity - self.similarities[0]) / _VOTE_TEMPERATURE)
         winner = self.examples[keys.index(max(votes, key=votes.__getitem__))]
         first, second, *_ = *sorted(votes.values(), reverse=True), 0
-        return winner, (first - second) / (sum(votes.values()) or 1)
+        return winner, (first - second) / sum(votes.values())
 
     def tools(self) -> set[str]:
         return {call.name for example in self.examples for call in example.tool_calls}
