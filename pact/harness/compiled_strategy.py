@@ -30,6 +30,8 @@ class CompiledStrategy:
         self.turns_have_tools = graph.has("tools") or not strategy.reaches_tools
         """Not where the graph leaves the tools to `self` or to code."""
         self.first_answers = len(graph.nodes) == 1 and not graph.output
+        self.is_tool_loop = not graph.output and sorted(self.kinds.values()) == ["model", "tools"]
+        """Whether a reply without calls is the answer, as in `react`."""
         self.handled = {name for name, field in parse_template(graph.output or "").reads.fields if field == "failed"}
         """The nodes whose failure the graph's `output` allows for. No other's error may become the answer."""
         self.members = {member.name: CompiledStrategy(member, below(path, member.name)) for member in strategy.members}

@@ -83,6 +83,13 @@ class TrialContext:
     """Calls that break a policy as the model wrote them, by their place in `uses`, until the loop takes them up."""
     opaque: dict[int, tuple[Message, tuple[OpaqueParts, ...]]] = field(default_factory=dict)
     """What came with each reply, by the `id` of its message. It lies apart, since checks and judges read messages."""
+    confidences: list[float | None] = field(default_factory=list)
+
+    def reached(self, stage: int, confidence: float | None = None) -> None:
+        """Notes a stage of a cascade, as `Answer.confidences` gives it."""
+        self.confidences += [None] * (stage + 1 - len(self.confidences))
+        known = (each for each in (self.confidences[stage], confidence) if each is not None)
+        self.confidences[stage] = min(known, default=None)
 
     def parts_for(self, messages: Iterable[Message]) -> tuple[OpaqueParts, ...]:
         """The opaque parts that came with these very messages, and not with equal ones of another branch."""

@@ -169,6 +169,12 @@ class Answer:
     """What its environment held at the end, as JSON. None without an environment."""
     retrieved: tuple[Passage, ...] = ()
     """The `passages`, each with its document apart from its text."""
+    confidences: tuple[float | None, ...] = ()
+    """In a cascade, or where examples answer: one for each stage that was reached, so the last stage gave the answer.
+
+    It is None where it was not measured, and else 0 where the reply broke the contract. Of several answers, or
+    several members, it is the lowest.
+    """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -197,6 +203,10 @@ class CallModel(Step):
     """Whether a budget rests on its tokens, so that they must be known."""
     opaque: tuple[OpaqueParts, ...] = ()
     """What came with the replies among the turn's messages, for the tap to put back."""
+    weighed: bool = False
+    """Whether a cascade rests on the reply's log probabilities, so that they must be known."""
+    may_hand_on: bool = False
+    """Whether a later stage can be asked. A request that the server refuses then gets an empty reply."""
 
 
 @dataclass(frozen=True, slots=True)

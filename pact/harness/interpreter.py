@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from pact.harness.cascade import asking_for_logprobs, breaks_contract, confidence_of, is_unsure
 from pact.harness.compiled_strategy import CompiledStrategy
 from pact.harness.context import AgentContext, GuardrailStop, TrialContext, TrialEnded, value_in
-from pact.harness.events import CallModel, CodeRan, Message, Replied, RunCode, ToolCall, ToolUse, Turn
+from pact.harness.events import CallModel, CodeRan, Message, Replied, Reply, RunCode, ToolCall, ToolUse, Turn
 from pact.harness.fibers import Walk
 from pact.harness.neighbours import Neighbours
 from pact.harness.reasoning import split_reply
@@ -49,6 +50,12 @@ class GraphInterpreter:
         self._offer = compiled.offer
         """This and `_output` are cut down for each input by a shortlist."""
         self._opening: tuple[Message, ...] = ()
+        self._passages: Sequence[str] = ()
+        self._picked = Neighbours()
+        self._stage = 0
+        """Of its cascade. Each answer begins at the first, and stays with the stage that it is handed on to."""
+        self._is_trusted = False
+        """Whether a reply of that stage has been taken for this answer. Only its first is weighed."""
         self._steps = 0
         self._answer = 0
 
@@ -73,12 +80,12 @@ class GraphInterpreter:
             self.thread.messages += messages
             question = _question_in(messages)
             self._answer = next(self._trial.numbers)
-            passages = (yield from self.context.retrieve(question)) if self._strategy.retrievers else ()
-            picked = (yield from self._pick(question)) if self._strategy.picking else Neighbours()
-            system, variables = self._trial.system, self._trial.variables
-            self._opening = self._compiled.opening(self._output, passages, system, variables, picked.examples)
+            self._passages = (yield from self.context.retrieve(question)) if self._strategy.retrievers else ()
+            if self._strategy.picking:
+                self._picked = yield from self.context.pick(question)
             self._steps = 0
-            text = yield from self._respond(question, picked)
+            self._enter(0)
+            text = yield from self._respond(question)
             if watched:
                 text = yield from self.context.watch("output", text, question=question)
                 if (output := self._strategy.output or self._options.output) and conform(text, output)[1]:
@@ -92,26 +99,49 @@ class GraphInterpreter:
             self.said.append({"role": "assistant", "content": text})
         return text
 
-    def _pick(self, question: str) -> Walk[Neighbours]:
-        """Picks the examples for an input, and with a shortlist offers only their labels or tools from here on."""
-        picked, picking = (yield from self.context.pick(question)), self._strategy.picking
-        assert picking
-        if picking.shortlists_labels:
-            self._output = picked.shortlisted(self._strategy.output or self._options.output)
-        elif picking.shortlist:
+    def _enter(self, stage: int) -> None:
+        """Sets up what a stage is shown. A shortlist is for the agent's own model, and not for one that it names."""
+        trial, picked, picking = self._trial, self._picked, self._strategy.picking
+        self._stage, self._is_trusted = stage, False
+        self._output, self._offer = self._strategy.output or self._options.output, self._compiled.offer
+        if picking and picking.shortlist and not self._named_model():
+            self._shortlist(picked, picking.shortlists_labels)
+        if self._strategy.escalate:
+            trial.reached(stage)
+        shown = self._passages, trial.system, trial.variables, picked.examples
+        self._opening = self._compiled.opening(self._output, *shown)
+
+    def _named_model(self) -> str | None:
+        return self._strategy.escalate[self._stage - 1].to if self._stage else None
+
+    def _shortlist(self, picked: Neighbours, of_labels: bool) -> None:
+        if of_labels:
+            self._output = picked.shortlisted(self._output)
+        else:
             kept = picked.tools() | self._trial.case_tools if picked.examples else self._strategy.functions.keys()
             dropped = self._strategy.functions.keys() - kept
             self._offer = tuple(tool for tool in self._compiled.offer if tool["name"] not in dropped)
-        return picked
 
-    def _respond(self, question: str, picked: Neighbours) -> Walk[str]:
+    def _respond(self, question: str) -> Walk[str]:
         if (picking := self._strategy.picking) and picking.answer:
-            if not picked.examples:
+            if example := self._sure_example(picking.answer):
+                return (yield from self._by_example(example))
+            if not self._strategy.escalate:
                 raise TrialEnded("node_failed")
-            example, _margin = picked.answer(picking.answer)
-            return (yield from self._by_example(example))
+            self._enter(1)
         scope = {**self._compiled.scope, "tools": self._offer, "input": question}
         return (yield from self._conclude((yield from self._walk(scope))))
+
+    def _sure_example(self, how: str) -> Example | None:
+        """The example that answers. None if there is none, or if a cascade hands the input on."""
+        if not self._picked.examples:
+            self._trial.reached(0, 0)
+            return None
+        (example, margin), later = self._picked.answer(how), self._strategy.escalate
+        calls = [(call.name, call.arguments) for call in example.tool_calls]
+        is_broken = breaks_contract(example.output, "stop", calls, self._offer, self._output)
+        self._trial.reached(0, 0 if is_broken else margin)
+        return None if later and (is_broken or is_unsure(margin, later[0].below)) else example
 
     def _by_example(self, example: Example) -> Walk[str]:
         """Gives an example's answer as its own. Its calls are made as a model's would be."""
@@ -252,12 +282,7 @@ class GraphInterpreter:
             settings |= over.decoding()
         if "seed" in settings:
             settings = settings | {"seed": (settings["seed"] + trial.repeat + 1009 * options.branch) % 2**31}
-        # A constraint would forbid a tool call. There it waits for a correction.
-        turn = Turn((*self._opening, *thread.messages), settings, tools, None if tools else options.output)
-        opaque = trial.parts_for(thread.messages) if trial.opaque else ()
-        step = CallModel(turn, self._strategy.model, self.context.metered, opaque, **self.context.step())
-        replied: Replied = yield from self.context.take(step)
-        reply = replied.reply
+        turn, reply = yield from self._ask(thread, settings, tools, options.output)
         trial.calls_seen &= reply.calls_seen
         if inner := reply.delegated:
             thread.messages += inner.messages
@@ -279,6 +304,36 @@ class GraphInterpreter:
         for use, call in zip(uses, calls, strict=True):
             self.context.made(use, call.arguments)
         return text, uses
+
+    def _ask(
+        self, thread: Thread, settings: dict[str, Any], tools: tuple[dict[str, Any], ...], output: dict[str, Any] | None
+    ) -> Walk[tuple[Turn, Reply]]:
+        """Asks each stage in turn until one's reply is taken. Another's leaves no trace, and its calls never run."""
+        trial, later, node = self._trial, self._strategy.escalate, self.context.node
+        opaque = trial.parts_for(thread.messages) if trial.opaque else ()
+        is_answer = output is self._output
+        while True:
+            stage, is_first = self._stage, not self._is_trusted
+            may_hand_on = stage < len(later)
+            below = later[stage].below if may_hand_on and is_first else None
+            asked = settings if below is None else asking_for_logprobs(settings)
+            # A constraint would forbid a tool call. There it waits for a correction.
+            turn = Turn((*self._opening, *thread.messages), asked, tools, None if tools else output)
+            model, metered = self._named_model() or self._strategy.model, self.context.metered
+            step = CallModel(turn, model, metered, opaque, below is not None, may_hand_on, **self.context.step())
+            replied: Replied = yield from self.context.take(step)
+            if not may_hand_on:
+                return turn, replied.reply
+            schema = output or (self._output if self._compiled.is_tool_loop else None)
+            is_broken, confidence = _weighed(replied.reply, turn, schema)
+            if below is not None:
+                trial.reached(stage, confidence)
+            if not (is_broken or is_unsure(confidence, below)):
+                self._is_trusted |= stage == self._stage
+                return turn, replied.reply
+            if stage == self._stage:  # Another branch may have handed on already.
+                self._enter(stage + 1)
+            self.context.node, tools, output = node, tools and self._offer, self._output if is_answer else output
 
     def _corrected(self, thread: Thread, text: str, options: TurnOptions) -> Walk[tuple[str, str | None]]:
         """The text as `options.output` wants it, or else its fault, once the model has been asked often enough."""
@@ -338,6 +393,16 @@ class GraphInterpreter:
             self.context.made(ToolUse(ran.call["name"], ran.call["arguments"]))
             use = yield from self.context.use(len(uses) - 1)
             results.append((use.result or "", use.failed))
+
+
+def _weighed(reply: Reply, turn: Turn, schema: dict[str, Any] | None) -> tuple[bool, float]:
+    """Whether a reply breaks the contract, and its confidence."""
+    reasoning, text = split_reply(reply.text, turn.messages)
+    calls = [(call.name, arguments_in(call.arguments)) for call in reply.tool_calls]
+    if breaks_contract(text, reply.finish, calls, turn.tools, schema):
+        return True, 0
+    tokens = [(each.token, each.logprob) for each in reply.logprobs]
+    return False, confidence_of(tokens, text if reasoning or reply.reasoning else "")
 
 
 def _question_in(messages: Sequence[Message]) -> str:

@@ -153,6 +153,7 @@ class _Machine:
             retrieved=tuple(dict.fromkeys(trial.passages)),
             searched=self._compiled.searches,
             escapes=tuple(trial.escapes),
+            confidences=tuple(trial.confidences),
             calls_seen=trial.calls_seen,
             refusal=last.cause if isinstance(last := self.events[-1], Refused) else "",
         )

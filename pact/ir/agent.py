@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from pact.ir.contract import Contract
 from pact.ir.document import Document, Names, Prose, invalid
 from pact.ir.environment import Environment
+from pact.ir.escalation import Escalations
 from pact.ir.graph import SELF, Graph
 from pact.ir.learning import Example, Learned, NearestExamples
 from pact.ir.quantities import Count
@@ -39,6 +40,8 @@ class SingleAgent(Document):
     """Sent as earlier chat turns: these, or the `nearest` to each input."""
     shortlist: bool | None = None
     """Whether it is offered only the labels, or the tools, of the examples that were picked for the input."""
+    escalate: Escalations | None = None
+    """The further stages of a cascade. Each is handed what the stage before it is unsure of."""
     tools: dict[str, Tool] | Names | None = None
     """Its own tools, or the names of the workspace's or the agent's."""
     environment: Environment | None = None

@@ -1,6 +1,6 @@
 """The later stages of a cascade."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, GetJsonSchemaHandler
 from pydantic_core import CoreSchema
@@ -16,6 +16,15 @@ class Escalation(Document):
     """An id from the catalogue. Without one it is the cell's model, which can follow only the examples' answer."""
     below: Share | None = None
     """Hands on where confidence is under this. Without it, confidence is not measured."""
+
+
+class ModelStage(NamedTuple):
+    """A stage that asks a language model. A strategy without `escalate` has one."""
+
+    model: str | None
+    """None for the cell's."""
+    is_weighed: bool
+    """Whether its confidence is measured, which takes log probabilities."""
 
 
 class _OneOrMore:

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from pact.ir.document import Document, Names, Prose, invalid
+from pact.ir.escalation import Escalations
 from pact.ir.graph import Graph
 from pact.ir.quantities import Count, Share
 
@@ -54,6 +55,7 @@ class Edit(Document):
     instructions: Prose | None = None
     examples: tuple[Example, ...] | NearestExamples | None = None
     shortlist: bool | None = None
+    escalate: Escalations | None = None
     skills: dict[str, str] | None = None
     """A new body for each skill named."""
     tool_descriptions: dict[str, Prose] | None = None

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from pact.ir.document import Document
 from pact.ir.environment import Environment, SimulatedUser
+from pact.ir.escalation import Escalation, ModelStage
 from pact.ir.expressions import parse_expression
 from pact.ir.functions import as_list
 from pact.ir.graph import SELF, Graph
@@ -62,6 +63,7 @@ class Strategy(Document):
     examples: tuple[Example, ...] = ()
     picking: Picking | None = None
     """In place of fixed `examples`."""
+    escalate: tuple[Escalation, ...] = ()
     functions: dict[str, Function] = {}
     """The tools on offer. They are filled in when a run is planned, since a server or a signature may describe them."""
     environment: Environment | None = None
@@ -122,7 +124,18 @@ class Strategy(Document):
     @property
     def needs_model(self) -> bool:
         """Whether the cell's own language model may be called. If not, the embedder stands in its place."""
-        return not self.answers_by_example
+        return not self.answers_by_example or any(each.to is None for each in self.escalate)
+
+    @property
+    def escalates(self) -> bool:
+        """Whether it or a member is a cascade."""
+        return any(each.escalate for _, each in self.walk())
+
+    def model_stages(self) -> list[ModelStage]:
+        """Its own stages in their order, but for the examples' answer."""
+        models = self.model, *(each.to or self.model for each in self.escalate)
+        weighed = *(each.below is not None for each in self.escalate), False
+        return [*map(ModelStage, models, weighed)][1 if self.answers_by_example else 0 :]
 
     @property
     def is_one_call(self) -> bool:
@@ -163,18 +176,18 @@ class Strategy(Document):
             members = self.members if node.agent != SELF else ()
             one = max((m.usual_calls() for m in members), default=1) if node.agent else node.does == "model"
             calls += branches * one
-        return max(calls, 1)
+        return max(calls * len(self.model_stages()), 1)
 
     def most_calls(self) -> int:
         """The most model calls that one answer can take, by `max_steps`."""
-        tries = 1 + self.output_retries
+        tries = len(self.escalate) + 1 + self.output_retries
         if self.is_one_call:
             return tries
-        each = [member.most_calls() for member in self.members]
+        each = [1 + len(self.escalate), *(member.most_calls() for member in self.members)]
         if self.loop.has("agent"):
             each.append(self.max_steps + tries if self.functions or self.memory else tries)
         each += [tries for node in self.loop.nodes.values() if node.output or node.choices]
-        return self.max_steps * max(each, default=1) + self.output_retries
+        return self.max_steps * max(each) + tries - 1
 
     def escapes(self) -> list[str]:
         """The `ref` of each node, guardrail and hook."""
@@ -197,7 +210,7 @@ class Strategy(Document):
     def _own_features(self) -> list[str]:
         calls_tools = self.functions or self.memory or (self.skills and self.runs_tools)
         usual = built_in_graph("react" if calls_tools or self.runs_tools else "direct")
-        shown = self.picking if self.needs_model else None
+        shown = self.picking if self.model_stages() else None
         typed = self.output or (shown and shown.shortlists_labels)
         used = {
             "instructions": self.instructions or self.skills or self.retrievers,
@@ -229,10 +242,10 @@ class Strategy(Document):
         return self.settings.decoding()
 
     def decodings(self, above: tuple[Settings, ...] = ()) -> Iterator[tuple[str | None, dict[str, Any]]]:
-        """Every way in which it or a member may call a model, with that member's `model`."""
+        """Every way in which it or a member may call a model, with that model: None for the cell's."""
         own = [node.settings for node in self.loop.nodes.values() if node.settings]
         for settings in (None, *own, *above):
-            yield self.model, overlay(self.settings, settings).decoding()
+            yield from ((stage.model, overlay(self.settings, settings).decoding()) for stage in self.model_stages())
         passed = [node.settings for node in self.loop.nodes.values() if node.settings and node.agent]
         for member in self.members:
             yield from member.decodings((*above, *passed))

@@ -201,6 +201,7 @@ class StrategyBuilder:
             variables=tuple(sorted({*(variant.variables or ())} & {*placeholders_in(variant.instructions or "")})),
             examples=variant.fixed_examples,
             picking=picking,
+            escalate=variant.escalate or (),
             environment=variant.environment,
             skills={name: read_skill(written) for name, written in named("skills").items()},
             memory={name: self._scoped(path, agent, name, each) for name, each in named("memory").items()},

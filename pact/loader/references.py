@@ -114,6 +114,9 @@ def _in_strategy(
 ) -> Iterator[_Reference]:
     if strategy.model is not None:
         yield (*path, "model"), "model", split_pin(strategy.model)[0], catalog
+    for number, stage in enumerate(strategy.escalate or ()):
+        if stage.to is not None:
+            yield (*path, "escalate", number, "to"), "model", stage.to, catalog
     if isinstance(strategy.loop, str):
         yield (*path, "loop"), "loop", strategy.loop, {*built_in_names("loops"), *workspace.loops}
     tools = {*in_scope(workspace, agent, "tools"), *(strategy.tools if isinstance(strategy.tools, Mapping) else ())}

@@ -97,12 +97,15 @@ def _unfit(workspace: Workspace, agent: str, name: str, profile: Profile) -> Ite
         ):
             cause, fix = "`shortlist` needs examples that are picked", "add `examples: {from: train, nearest: 8}`"
             yield (*path, "shortlist"), cause, "invalid-value", fix
+        if not isinstance(whole, str) and _escalates_to_itself(whole):
+            cause = "`escalate` has no `to`, and would hand on to the model that has just answered"
+            yield (*path, "escalate"), cause, "missing-field", "name a model in `to`, or set `examples.answer`"
     if written.members and not graph.has_members:
         yield (*at, "members"), "nothing gives the members any work", "no-pattern", "add a `pattern`, like `supervisor`"
     elif written.members and not graph.has_lead:
         inline = [member for member in written.members if not isinstance(member, str)]
         used = graph.has("ref") or variant.guardrails or variant.hooks
-        for field in ("examples", "tools", "skills", "memory", "retrievers"):
+        for field in ("examples", "escalate", "tools", "skills", "memory", "retrievers"):
             named = {each for member in inline for each in getattr(member, field) or () if isinstance(each, str)}
             if (own := getattr(written, field)) and named.isdisjoint(map(str, own)) and not (field == "tools" and used):
                 cause = f"this team has no lead, so its own `{field}` would reach no model"
@@ -115,6 +118,11 @@ def _unfit(workspace: Workspace, agent: str, name: str, profile: Profile) -> Ite
             cause = f"`{member}` is a remote agent or an app, which cannot be a member"
             yield (*at, "members"), cause, "invalid-value", "declare it as a tool instead"
     yield from _graph_faults(workspace, agent, variant, at, profile)
+
+
+def _escalates_to_itself(variant: SingleAgent) -> bool:
+    by_example = isinstance(variant.examples, NearestExamples) and variant.examples.answer
+    return bool(variant.escalate and variant.escalate[0].to is None and not by_example)
 
 
 def _graph_faults(

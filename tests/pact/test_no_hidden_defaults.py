@@ -84,6 +84,7 @@ NO_DEFAULTS = {
         "DSPy's demos, instructions, minibatch and trials": [4, 6, 4, 25, 5],
         "the misses sought, and the draws of examples": [24, 2, 2],
         "GEPA's minibatch, proposals and patience": [8, 4, 5, 250],
+        "the power that a cascade's threshold leaves the test": [0.8],
         "the shares of the budget in `auto`": [0.5, 0.8],
         "the first round of halving, and the least validation": [12, 3],
     },

@@ -124,8 +124,9 @@ class Chat:
 
     def _execute(self, own: Store, run: str) -> AskResult:
         strategy = self._candidate.strategy
-        # Only the replies of a plain loop are its answer, and a guardrail or hook must see an answer first.
-        direct = not (strategy.app or {"authored_loop", "guardrails", "hooks"} & set(strategy.features()))
+        # Only the replies of a plain loop are its answer, and a guardrail, hook or cascade must see one first.
+        is_held = strategy.escalates or {"authored_loop", "guardrails", "hooks"} & set(strategy.features())
+        direct = not (strategy.app or is_held)
         listening = listener.set(self._stream.add if self._stream and direct else None)
         try:
             return _execute(own, run, self._series.environment, self._progress, self._stream)

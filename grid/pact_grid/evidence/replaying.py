@@ -56,7 +56,7 @@ from pact_grid.workers.effect_handler import decision_in, started
 from pact_grid.workers.missing_results import deciding, made_calls
 
 MOST_FINDINGS = 20
-_OF_THE_ANSWER = ("ended", "flags", "seconds", "violation")
+_OF_THE_ANSWER = ("ended", "flags", "seconds", "violation", "confidences")
 _OF_THE_GRADE = ("status", "checks", "dimensions", "fields")
 
 

@@ -39,6 +39,13 @@ class Rollout(NamedTuple):
     """The model's replies and the tools' results, as in the log."""
     error: bool = False
     """It got no grade. It has not passed, and there is nothing to learn from it."""
+    confidences: Sequence[float | None] = ()
+    """With `escalate` or `examples.answer`: one for each stage that was reached. None where it was not measured."""
+
+    @property
+    def stage(self) -> int:
+        """The stage that answered, from 0."""
+        return max(len(self.confidences) - 1, 0)
 
 
 class Task(Protocol):

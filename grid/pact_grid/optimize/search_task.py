@@ -287,4 +287,5 @@ def _feedback(trial: PastTrial) -> str:
 def _rollout(case: Case, trial: PastTrial) -> Rollout:
     record, body = trial.record, trial.record.body
     passed, is_error = record.status == "passed", body.error is not None
-    return Rollout(case, passed, body.output or "", _feedback(trial), tuple(record.flags), body.events, is_error)
+    said = body.output or "", _feedback(trial), tuple(record.flags), body.events
+    return Rollout(case, passed, *said, is_error, tuple(record.confidences))

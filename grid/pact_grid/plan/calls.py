@@ -26,7 +26,7 @@ class NodeCalls:
 
 def calls_of(strategy: Strategy, above: Settings | None = None) -> Iterator[NodeCalls]:
     """The calls of each node of a strategy. `above` are the settings of the node that calls it as a member."""
-    if not strategy.needs_model:
+    if not strategy.model_stages():
         return
     graph, named = strategy.loop, {member.name: member for member in strategy.members}
     goes_round, chosen = _has_cycle(graph), []
@@ -37,7 +37,10 @@ def calls_of(strategy: Strategy, above: Settings | None = None) -> Iterator[Node
         if node.does == "model" or node.agent == SELF:
             caps = [overlay(strategy.settings, *layers).max_tokens for layers in ((passed,), (node.settings, above))]
             cap = None if None in caps else max(filter(None, caps))
-            yield NodeCalls(strategy, cap, usual, most * (1 + strategy.output_retries))
+            # How much a cascade hands on is known only as it runs, so each stage is taken to be asked.
+            for stage in strategy.model_stages():
+                asked = strategy.model_copy(update={"model": stage.model}) if strategy.escalate else strategy
+                yield NodeCalls(asked, cap, usual, most * (1 + strategy.output_retries))
         elif node.agent in named:
             yield from _times(calls_of(named[node.agent or ""], passed), usual, most)
         elif node.agent:

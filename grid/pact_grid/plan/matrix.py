@@ -106,7 +106,15 @@ class Candidate:
 
     @property
     def other_models(self) -> list[str]:
-        return list(dict.fromkeys(each.model for _, each in self.strategy.walk() if each.model))
+        """Those that its members, and the stages of its cascades, name."""
+        stages = (stage for _, each in self.strategy.walk() for stage in each.model_stages())
+        return list(dict.fromkeys(stage.model for stage in stages if stage.model))
+
+    @property
+    def escalates_to(self) -> tuple[str, ...]:
+        """The models that its cascades hand on to."""
+        named = (stage.to or each.model or self.model for _, each in self.strategy.walk() for stage in each.escalate)
+        return tuple(dict.fromkeys(named))
 
 
 def check_names(loaded: LoadedWorkspace, selection: Selection) -> None:

@@ -43,7 +43,7 @@ from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.placement import holds, may_stray
 from pact_grid.plan.plan_warnings import doubtful_cases, unfilled_placeholders
-from pact_grid.plan.support import obstacles, support_for, unfit_models, user_obstacles
+from pact_grid.plan.support import cascade_obstacles, obstacles, support_for, unfit_models, user_obstacles
 from pact_grid.plan.survey import ModelQuery, NodeSurvey
 from pact_grid.plan.tool_names import ToolNameValidator
 from pact_grid.plan.tools import ToolPlanner
@@ -225,6 +225,7 @@ class Planner:
             unsupported.append(f"{cause}; name weights of {candidate.precision}, or safetensors that are not quantised")
         unsupported += obstacles(self._loaded, candidate, plan, slo)
         if not external and candidate.kind != CellKind.VECTORS:
+            unsupported += cascade_obstacles(candidate, models, slo) if is_asked else ()
             unsupported += unfit_models(self._loaded, bindings, media)
         unsupported += user_obstacles(user, strategy, user_temperatures := self._user_temperatures(user))
         tasks = None if unsupported else self._tried(strategy, suite, plan, cases)
@@ -255,6 +256,7 @@ class Planner:
             toolset=toolset or None,
             binding=binding,
             others=others,
+            escalates_to=candidate.escalates_to,
             user=self._user_name(user.binding) if user else None,
             embedder=self._name_for(embedder) if embedder else None,
             user_temperatures=user_temperatures,
@@ -310,8 +312,8 @@ class Planner:
         bindings = self._bindings
         paths = [path for path, toolset in candidate.toolsets.items() if toolset.default_cap]
         for strategy in (each for path, each in candidate.strategy.walk() if path in paths):
-            name = cell.others.get(strategy.model or "", cell.binding)
-            bindings[name] = bindings[name].model_copy(update={"default_cap": strategy.settings.max_tokens})
+            for name in (cell.others.get(stage.model or "", cell.binding) for stage in strategy.model_stages()):
+                bindings[name] = bindings[name].model_copy(update={"default_cap": strategy.settings.max_tokens})
         is_uncapped = any("max_tokens" not in settings for _, settings in candidate.strategy.decodings())
         contexts = [is_uncapped and bindings[name].default_context for name in cell.bindings]
         return cell.model_copy(update={"key": digest([cell.key, paths, contexts])}) if paths or any(contexts) else cell

@@ -8,7 +8,7 @@ from pact.evals.cases import CaseSet
 from pact.evals.check import build_check
 from pact.evals.state_check import FinalState
 from pact.evals.tool_checks import ToolCheck
-from pact.harness.adapter import Support
+from pact.harness.adapter import NATIVE, Support
 from pact.harness.prompt import offered_tools
 from pact.ir.contract import Slo
 from pact.ir.media import CAPABILITIES
@@ -83,6 +83,21 @@ def obstacles(loaded: LoadedWorkspace, candidate: Candidate, suite: SuitePlan, s
             yield f"the SLO is stated at concurrency {slo.concurrency}, and `limits.concurrency` is {most}"
 
 
+def cascade_obstacles(candidate: Candidate, models: Mapping[str | None, BoundModel], slo: Slo) -> Iterator[str]:
+    """Why its `escalate` cannot work, or cannot be held to the SLO."""
+    if not candidate.strategy.escalates:
+        return
+    if candidate.adapter.endswith(NATIVE):
+        yield f"the adapter `{candidate.adapter}` runs the whole loop, and cannot carry `escalate`"
+    for figure in (name for name in ("ttft", "tpot") if getattr(slo, name)):
+        yield f"a cascade shows a reply only once it is whole, so `{figure}` cannot be measured; limit `e2e`"
+    stages = (stage for _, each in candidate.strategy.walk() for stage in each.model_stages())
+    for model in dict.fromkeys(stage.model for stage in stages if stage.is_weighed):
+        bound = models[model]
+        if bound.lattice is not None and ("extra_body" if bound.binding.launch else "logprobs") not in bound.lattice:
+            yield f"{bound.carrier} gives no log probabilities, which `escalate.below` needs"
+
+
 def user_obstacles(
     user: BoundModel | None, strategy: Strategy, default_temperatures: Collection[float]
 ) -> Iterator[str]:
@@ -125,7 +140,7 @@ def _outside_support(candidate: Candidate, cases: CaseSet) -> Supports:
 def _model_support(bound: BoundModel, strategy: Strategy, model: str | None, ours: Collection[float]) -> Supports:
     settings = {name: None for by, each in strategy.decodings() if by == model for name in needed_settings(each, ours)}
     support = [] if bound.lattice is None else _support(bound.carrier, bound.lattice, settings)
-    for own in (each for _, each in strategy.walk() if each.model == model):
+    for own in (each for _, each in strategy.walk() if any(s.model == model for s in each.model_stages())):
         if offered_tools(own) and "tools" in bound.binding.emulated and not own.loop.has("code"):
             support.append(("tools", "emulated", bound.carrier))
         listed = {"type": "string", "enum": [""]}

@@ -284,6 +284,8 @@ class Cell(FrozenModel):
     """A key of the plan's `bindings`."""
     others: dict[str, str] = {}
     """The binding of each further model that its members name."""
+    escalates_to: tuple[str, ...] = ()
+    """The models that its cascades hand on to."""
     user: str | None = None
     """The binding of the model that plays the user."""
     embedder: str | None = None

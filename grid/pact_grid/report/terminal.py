@@ -165,8 +165,10 @@ def notes(cell: CellReport) -> Iterable[str]:
     yield from (str(result) for result in cell.slo if result.met)
     for other in cell.worse_than:
         yield f"{-other.difference * 100:.0f} points worse than {'the raw model' if other.name == RAW else other.name}"
-    if cell.other_models:
-        yield f"members on {', '.join(cell.other_models)}"
+    if cell.escalated is not None:
+        yield f"hands {cell.escalated:.1%} on to {', then '.join(cell.escalates_to)}"
+    if members := [model for model in cell.other_models if model not in cell.escalates_to]:
+        yield f"members on {', '.join(members)}"
     if "nothing" in cell.controls:
         yield f"doing nothing scores {percent(cell.controls['nothing'], cell.min_score)}"
     if cell.user:

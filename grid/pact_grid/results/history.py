@@ -67,6 +67,8 @@ class CellHistory:
     """The trials that carry each flag."""
     causes: "defaultdict[Cause, array[int]]" = field(default_factory=lambda: defaultdict(lambda: array("I")))
     """The trials that failed for each cause."""
+    handed_on: "array[int]" = field(default_factory=lambda: array("I"))
+    """The trials that went beyond the first stage of a cascade."""
     violations: dict[int, str] = field(default_factory=dict)
     """The rule that each trial broke, also where its attempt ended in an error or came after an early stop."""
     dimensions: dict[str, bytearray] = field(default_factory=dict)
@@ -130,6 +132,8 @@ class CellHistory:
             self.answers[trial] = record.summary.answer if record.summary else trial
         for flag in record.flags:
             self.flagged[flag].append(trial)
+        if len(record.confidences) > 1:
+            self.handed_on.append(trial)
         if body.causes:
             for cause in {cause for causes in body.causes for cause in causes}:
                 self.causes[cause].append(trial)
@@ -189,6 +193,12 @@ class CellHistory:
     def flags(self) -> dict[str, int]:
         """How many of the trials that count carry each flag."""
         return dict(sorted(self._counts(self.flagged).items()))
+
+    def escalated(self) -> float | None:
+        """The share of the graded trials that count which were handed on."""
+        counted = self.tally.counted()
+        graded = counted.count(Outcome.PASSED) + counted.count(Outcome.FAILED)
+        return sum(trial < len(counted) for trial in self.handed_on) / graded if graded else None
 
     def failure_causes(self) -> list[tuple[Cause, int]]:
         """How many of the trials that count failed for each cause, the commonest first."""

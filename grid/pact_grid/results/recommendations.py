@@ -130,7 +130,9 @@ def _ship(chosen: Option, cells: Sequence[CellReport], among: int) -> str:
     needs = [f"needs {show_size(chosen.peak_bytes)} of memory"] if chosen.peak_bytes else []
     if chosen.cost_per_request_usd is not None:
         needs.append(f"costs {dollars(chosen.cost_per_request_usd * 1000)} for 1,000 requests")
-    needs += [f"also runs {name}" for name in own[0].other_models]
+    if shares := [cell.escalated for cell in own if cell.escalated is not None]:
+        needs.append(f"hands {fmean(shares):.1%} on to {', then '.join(own[0].escalates_to)}")
+    needs += [f"also runs {name}" for name in own[0].other_models if name not in own[0].escalates_to]
     needs += [f"degrades {name}" for name in dict.fromkeys(name for cell in own for name in cell.degraded)]
     facts = f"it scores {', and '.join(map(_scored, own))}" + "".join(f", and {need}" for need in needs)
     if chosen.proven:

@@ -130,7 +130,10 @@ class CellReport(FrozenModel):
     slo_concurrency: int | None = None
     judges: tuple[str, ...] = ()
     other_models: tuple[str, ...] = ()
-    """Those that its members run on besides `model`. Cost and memory include them."""
+    """Those that its members, or the stages of its cascade, run on besides `model`. Cost and memory include them."""
+    escalates_to: tuple[str, ...] = ()
+    escalated: float | None = None
+    """For a cascade: the models that it hands on to, and the share of its trials that left the first stage."""
     user: str | None = None
     """The model that plays the user. Its calls are in none of the cell's figures, only in the run's."""
     controls: dict[str, float] = {}

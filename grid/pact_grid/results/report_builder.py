@@ -74,7 +74,7 @@ def _held_to_baseline(cell: Cell, past: CellHistory) -> CellHistory:
 def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
     plan = history.plan
     suite, launch = plan.suites[cell.suite], plan.bindings[cell.binding].launch
-    planned: dict[str, Any] = cell.model_dump(include={*CELL_AXES, "raw"})
+    planned: dict[str, Any] = cell.model_dump(include={*CELL_AXES, "raw", "escalates_to"})
     planned |= {"min_score": past.tally.min_score, "confidence": past.tally.confidence, "judges": tuple(suite.judges)}
     planned |= {"other_models": tuple(cell.others), "judge_error": suite.judge_error, "part_of": suite.part_of}
     if cell.user:
@@ -132,7 +132,7 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
     end = len(past.tally.counted())
     scores: dict[str, float | None] = dict.fromkeys(DIMENSIONS)
     scores |= {name: score_of(outcomes[:end], suite.repeats)[0] for name, outcomes in past.dimensions.items()}
-    if launch and past.engine_seconds:
+    if launch and past.engine_seconds and not (cell.escalates_to and cell.others):
         counts = {"trials_per_second": graded, "tokens_per_second": past.output_tokens}
         planned |= {name: float(f"{count / past.engine_seconds:.4g}") for name, count in counts.items()}
     return CellReport(
@@ -147,6 +147,7 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         stopped_early=bool(past.tally.settled) and past.tally.prefix < suite.cases,
         slo=tuple(slo),
         slo_concurrency=cell.slo.concurrency,
+        escalated=past.escalated() if cell.escalates_to else None,
         flags=past.flags(),
         failing_tools=past.failing_tools() or None,
         failure_causes=tuple(

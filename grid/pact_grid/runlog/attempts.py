@@ -75,6 +75,8 @@ class Attempt:
         if answer := self.answer:
             record.ended, record.flags, record.seconds = answer.ended, list(answer.flags), answer.seconds
             record.grading = self.grading
+            if answer.confidences:
+                record.confidences = list(answer.confidences)
             record.checks = [CheckMark(check.metric, check.passed, check.score) for check in self.checks]
             if any(check.dimension for check in self.checks):
                 record.dimensions = [check.dimension for check in self.checks]
@@ -99,6 +101,7 @@ class Attempt:
         if graded:
             broken = None if earlier.violation is None else Violation(earlier.violation)
             ending = cast(Ending, earlier.ended), tuple(earlier.flags)
-            self.answer = Answer(body.output or "", *ending, seconds=earlier.seconds or 0, violation=broken)
+            seconds, sure = earlier.seconds or 0, tuple(earlier.confidences)
+            self.answer = Answer(body.output or "", *ending, seconds=seconds, violation=broken, confidences=sure)
             self.grading, self.rulings, self.checks = grading, body.rulings, earlier.check_results()
         return graded

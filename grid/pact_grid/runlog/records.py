@@ -221,6 +221,8 @@ class AttemptRecord(_Record, tag="attempt"):
     fields: Sequence[str] = ()
     passed_over: Sequence[int] = ()
     """Likewise. `CheckResult` says what they are."""
+    confidences: Sequence[Number | None] = ()
+    """As in `Answer`: one for each stage that was reached, of which the last answered."""
     violation: str | None = None
     error: str | None = None
     """Its kind. The body has the message."""

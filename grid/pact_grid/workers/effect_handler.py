@@ -233,11 +233,13 @@ class EffectHandler:
             reply = await context.adapters.take_turn(cell, compiled, step.turn, port, call_tool, self.attempt.wire)
         except CaseRefused as refusal:
             # In real use nothing is graded, and whoever asked is told why there is no answer.
-            if context.attended or port.role is not Role.AGENT:
+            if (context.attended and not step.may_hand_on) or port.role is not Role.AGENT:
                 raise
             # A server that is not ours can be given a longer context or another filter under the same name.
             self.attempt.reusable &= bool(port.client.binding.launch)
-            return Refused(refusal.reason, refusal.message, id=step.id)
+            if not step.may_hand_on:
+                return Refused(refusal.reason, refusal.message, id=step.id)
+            reply = Reply("", "length" if refusal.reason == "context_exceeded" else "content_filter")
         finally:
             self._note(step, embedded + calls)
         # An app keeps its own conversation, and is started anew for each turn.
@@ -245,8 +247,14 @@ class EffectHandler:
             reply = replace(reply, opaque=port.opaque[len(step.opaque) :])
         if port.logprobs and kind != CellKind.APP:
             reply = replace(reply, logprobs=port.logprobs)
+        if step.weighed and not reply.logprobs and (reply.text or reply.tool_calls):
+            what = "a tool call" if reply.tool_calls else "its reply"
+            cause = (
+                f"`{port.client.binding.model}` gave no log probabilities for {what}, and `escalate.below` needs them"
+            )
+            raise TrialError("request", f"{cause}; take a server that gives them, or remove `below`")
         seconds = round(sum(call.seconds for call in embedded + calls) + sum(in_tools), 6)
-        tokens, cost = _usage(calls, port.price) if step.metered else (0, 0)
+        tokens, cost = _usage([c for c in calls if not c.error], port.price) if step.metered else (0, 0)
         return Replied(reply, tokens, cost, id=step.id, seconds=seconds)
 
     def _port(self, binding: str, calls: list[ModelCall], role: Role = Role.AGENT) -> TapPort:
