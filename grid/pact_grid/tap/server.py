@@ -2,10 +2,9 @@
 
 import asyncio
 import secrets
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -13,16 +12,39 @@ import orjson
 from pact.harness.adapter import PATH_HEADER, ModelPort, Relay, Response
 from pact.harness.events import Reply, TrialError
 from pact_adapters.reference import reply_in
-from pact_grid.tap import anthropic
+from pact_grid.tap.faults import UpstreamError
+from pact_grid.tap.passing import Passer, ResponseWatcher, Upstreams
+from pact_grid.tap.protocols import protocols
+from pact_grid.tap.protocols.responses import PREVIOUS
+from pact_grid.tap.protocols.wire_protocol import MALFORMED, Json, Untranslatable, WireProtocol
 from pact_grid.tap.upstream import CaseRefused
 
 if TYPE_CHECKING:
     from aiohttp import web
 
 _MAX_REQUEST_BYTES = 64 * 2**20
+_NOT_FOUND = Response(404, "text/plain", b"")
+_KEY_HEADERS = ("Authorization", "X-Api-Key", "Api-Key")
 
 Embeddings = Callable[[bytes], Awaitable[bytes]]
 """Takes the body of a request for embeddings, and gives that of the response. Raises `TrialError`."""
+Handler = Callable[[Json], Awaitable[Json | None]]
+"""Takes a chat request. Gives its completion, or None to pass the call on. A `TrialError` is the client's 400."""
+_Endpoint = Callable[["web.BaseRequest", str], Awaitable["web.StreamResponse"]]
+"""Answers the requests below one URL. It is given the path from there, with its query."""
+
+
+@dataclass(frozen=True)
+class PassedCall:
+    """A call of a model that went to the program's own server, and got a reply."""
+
+    request: Json
+    completion: Json
+    route: str
+    base: str
+    """The server's URL."""
+    keys: tuple[str, ...]
+    """What the program sent to be let in."""
 
 
 @dataclass
@@ -37,6 +59,7 @@ class _RelayedTurn:
     error: TrialError | None = None
     refused: bytes = b""
     """The request that met that error."""
+    protocols: dict[str, WireProtocol] = field(default_factory=protocols)
 
     async def complete(self, request: dict[str, Any]) -> dict[str, Any]:
         response = await self.port.complete(request)
@@ -53,18 +76,71 @@ class _RelayedTurn:
         try:
             if (route := route.removeprefix("/").removeprefix("v1/")) == "embeddings":
                 return Response(200, "application/json", await (self.embeddings or _no_embedder)(body))
-            if route not in _ROUTES:
-                served = "`/chat/completions`, `/messages` and `/embeddings`"
+            if (protocol := self.protocols.get(route)) is None:
+                served = "`/chat/completions`, `/responses`, `/messages` and `/embeddings`"
                 raise TrialError("adapter", f"it called `/{route[:40]}`, and the tap serves {served}")
-            request = _request(body)
-            streams = request.get("stream")
-            answer = await _ROUTES[route](request, self.complete)
+            try:
+                given = _object_in(body)
+                request = protocol.request(given)
+                if PREVIOUS in request:
+                    raise Untranslatable("it goes on from a response that this turn did not get")
+            except Untranslatable as cause:
+                raise TrialError("adapter", f"its call of `/{route}` cannot be answered: {cause}") from None
+            unnamed = {name: value for name, value in request.items() if name != "model"}
+            answer = _written(protocol, await self.complete(unnamed), request, given)
         except TrialError as error:
             if self.error is None:
                 self.error, self.refused = error, body
             return _refusal(error)
         self.answered += 1
-        return Response(200, "text/event-stream" if streams else "application/json", answer)
+        return answer
+
+
+@dataclass
+class _Listener:
+    """Answers a program's calls by a handler, and passes all else to the program's own servers."""
+
+    handler: Handler | None
+    upstreams: Upstreams
+    on_call: Callable[[PassedCall], None] | None
+    on_miss: Callable[[str], None] | None
+    passer: Passer = field(default_factory=Passer)
+    protocols: dict[str, WireProtocol] = field(default_factory=protocols)
+
+    async def answer(self, http: "web.BaseRequest", path: str) -> "web.StreamResponse":
+        path = path.removeprefix("v1/")
+        route = path.partition("?")[0]
+        base, protocol = self.upstreams.base_for(route, http.headers), self.protocols.get(route)
+        if protocol is None or http.method != "POST":
+            return await self.passer.relay(http, base, path, None, None)
+        body, request, given = await http.content.read(), None, {}
+        try:
+            request = protocol.request(given := _object_in(body))
+        except Untranslatable as cause:
+            self._miss(str(cause))
+        try:
+            if self.handler and request and PREVIOUS not in request and (answer := await self.handler(request)):
+                return _sent(_written(protocol, answer, request, given))
+        except TrialError as error:
+            return _sent(_refusal(error))
+        with suppress(*MALFORMED):
+            body = orjson.dumps(whole) if (whole := protocol.for_upstream(given)) else body
+
+        def tell(response: Json) -> None:
+            try:
+                protocol.note(given, response)
+                completion = protocol.completion(response)
+            except (*MALFORMED, Untranslatable, UpstreamError):
+                return self._miss("its reply cannot be read") if request else None
+            if request and self.on_call:
+                sent = (http.headers.get(name, "").rpartition(" ")[2] for name in _KEY_HEADERS)
+                self.on_call(PassedCall(request, completion, route, base, tuple(filter(None, sent))))
+
+        return await self.passer.relay(http, base, path, body, ResponseWatcher(protocol.stream_reader(), tell))
+
+    def _miss(self, cause: str) -> None:
+        if self.on_miss:
+            self.on_miss(cause)
 
 
 @asynccontextmanager
@@ -87,10 +163,10 @@ async def relaying(
 
 
 class TapServer:
-    """The tap's server on loopback, started at its first use. Each trial gets a URL that cannot be guessed."""
+    """The tap's server on loopback, started at its first use. Each client gets a URL that cannot be guessed."""
 
     def __init__(self) -> None:
-        self._relays: dict[str, Relay] = {}
+        self._endpoints: dict[str, _Endpoint] = {}
         self._runner: web.AppRunner | None = None
         self._origin = ""
         self._starting = asyncio.Lock()
@@ -100,12 +176,42 @@ class TapServer:
         self, port: ModelPort, is_last: Callable[[Reply], bool] | None = None, embeddings: Embeddings | None = None
     ) -> AsyncIterator[str]:
         """See `ModelPort.served`."""
-        token = secrets.token_urlsafe(16)
-        async with relaying(port, is_last, embeddings) as self._relays[token]:
-            try:
-                yield f"{self._origin or await self._start()}/{token}/v1"
-            finally:
-                del self._relays[token]
+        async with relaying(port, is_last, embeddings) as relay:
+
+            async def answer(http: "web.BaseRequest", path: str) -> "web.StreamResponse":
+                is_call = http.method == "POST"
+                return _sent(await relay(path.partition("?")[0], await http.read()) if is_call else _NOT_FOUND)
+
+            async with self._mounted(answer) as url:
+                yield url
+
+    @asynccontextmanager
+    async def listening(
+        self,
+        handler: Handler | None,
+        upstreams: Upstreams,
+        on_call: Callable[[PassedCall], None] | None = None,
+        on_miss: Callable[[str], None] | None = None,
+    ) -> AsyncIterator[str]:
+        """A base URL for a program. What `handler` does not answer reaches `upstreams` unchanged, keys included.
+
+        `on_call` has each call that was passed on before the program has the end of its reply. `on_miss` is told why
+        a call cannot be read as a chat request.
+        """
+        listener = _Listener(handler, upstreams, on_call, on_miss)
+        try:
+            async with self._mounted(listener.answer) as url:
+                yield url
+        finally:
+            await listener.passer.close()
+
+    @asynccontextmanager
+    async def _mounted(self, endpoint: _Endpoint) -> AsyncIterator[str]:
+        self._endpoints[token := secrets.token_urlsafe(16)] = endpoint
+        try:
+            yield f"{self._origin or await self._start()}/{token}/v1"
+        finally:
+            del self._endpoints[token]
 
     async def close(self) -> None:
         if self._runner:
@@ -124,15 +230,32 @@ class TapServer:
                 self._origin = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         return self._origin
 
-    async def _handle(self, http: "web.Request") -> "web.Response":
-        from aiohttp import web
-
+    async def _handle(self, http: "web.Request") -> "web.StreamResponse":
         base = http.headers.get(PATH_HEADER, "").removesuffix("/v1")
-        token, _, route = (base + http.path).removeprefix("/").partition("/")
-        if (relay := self._relays.get(token)) is None or http.method != "POST":
-            return web.Response(status=404)
-        status, content_type, body = await relay(route, await http.read())
-        return web.Response(status=status, content_type=content_type, body=body)
+        token, _, path = (base + http.rel_url.raw_path_qs).removeprefix("/").partition("/")
+        endpoint = self._endpoints.get(token)
+        return await endpoint(http, path) if endpoint else _sent(_NOT_FOUND)
+
+
+def _sent(response: Response) -> "web.Response":
+    from aiohttp import web
+
+    return web.Response(status=response.status, content_type=response.content_type, body=response.body)
+
+
+def _written(protocol: WireProtocol, completion: Json, request: Json, body: Json) -> Response:
+    """A completion in the client's protocol."""
+    protocol.note(body, response := protocol.response(completion, request, body))
+    if body.get("stream"):
+        return Response(200, "text/event-stream", protocol.stream(response))
+    return Response(200, "application/json", orjson.dumps(response))
+
+
+def _object_in(body: bytes) -> Json:
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(given := orjson.loads(body), dict):
+            return given
+    raise Untranslatable("it is no JSON object")
 
 
 def _refusal(error: TrialError) -> Response:
@@ -144,39 +267,3 @@ def _refusal(error: TrialError) -> Response:
 async def _no_embedder(body: bytes) -> bytes:
     fix = "add `models: {embedder: all-minilm-l6-v2}`, or name an entry of your catalogue"
     raise TrialError("app", f"it called `/embeddings`, and the workspace names no embedder; {fix}")
-
-
-async def _chat_completion(request: dict[str, Any], complete: anthropic.Complete) -> bytes:
-    name, streams = request.pop("model", ""), request.get("stream")
-    response = {"id": "pact", "created": int(time.time())} | await complete(request) | {"model": name}
-    return _as_events(response) if streams else orjson.dumps(response | {"object": "chat.completion"})
-
-
-_ROUTES = {"chat/completions": _chat_completion, "messages": anthropic.answer}
-
-
-def _request(body: bytes) -> dict[str, Any]:
-    try:
-        request = orjson.loads(body)
-        if request["messages"] and all("role" in message for message in request["messages"]):
-            return dict(request)
-    except (ValueError, LookupError, TypeError):
-        pass
-    raise TrialError("adapter", "it sent something that is no chat completion request")
-
-
-def _as_events(response: dict[str, Any]) -> bytes:
-    """The text as one chunk, and the calls as another: the tap has timed the real stream, and may have rewritten it."""
-    choice, head = response["choices"][0], {name: response[name] for name in ("id", "created", "model")}
-    delta = dict(choice["message"])
-    deltas = [delta]
-    # As servers do: AutoGen ignores the calls in a chunk that has text.
-    if calls := delta.pop("tool_calls", None):
-        deltas.append({"tool_calls": [call | {"index": number} for number, call in enumerate(calls)]})
-    chunks: list[dict[str, Any]] = [
-        *({"choices": [{"index": 0, "delta": each, "finish_reason": None}]} for each in deltas),
-        {"choices": [{"index": 0, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}]}
-        | {"usage": response.get("usage")},
-    ]
-    events = (orjson.dumps(head | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks)
-    return b"".join(b"data: %b\n\n" % event for event in (*events, b"[DONE]"))

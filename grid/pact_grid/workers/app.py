@@ -13,6 +13,7 @@ from pact.ir.target import App
 from pact.ir.tool import INPUT_SLOT
 from pact_grid.isolation.privacy import scrub
 from pact_grid.isolation.processes import run_to_end
+from pact_grid.tap.passing import pointed_at
 
 
 class AppAdapter:
@@ -32,9 +33,9 @@ class AppAdapter:
         text = turn.messages[-1]["content"]
         words = [text if INPUT_SLOT.fullmatch(word) else word for word in self._app.command]
         async with self._slots, port.served() as url:
-            pointed = {"OPENAI_BASE_URL": url, "OPENAI_API_BASE": url, "OPENAI_API_KEY": "pact"}
+            pointed = pointed_at(url) | {"OPENAI_API_KEY": "pact", "ANTHROPIC_API_KEY": "pact"}
             earlier = {"PACT_HISTORY": orjson.dumps(turn.messages[:-1]).decode()}
-            environment = plain_environment(self._app.env) | pointed | {"NO_PROXY": "127.0.0.1"} | earlier
+            environment = plain_environment(self._app.env) | pointed | earlier
             try:
                 async with asyncio.timeout(self._app.timeout):
                     code, out, errors = await run_to_end(words, self._root, environment, f"{text}\n".encode())

@@ -1,0 +1,152 @@
+"""Passes a program's requests to the servers that it would have called, and their replies back as they come."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from pact.harness.events import TrialError
+from pact_grid.isolation.http_clients import connection_fault, http_client
+from pact_grid.tap.connections import CONNECT_TIMEOUT, KEEP_ALIVE
+from pact_grid.tap.faults import UpstreamError
+from pact_grid.tap.protocols.wire_protocol import MALFORMED, Json, StreamReader
+
+if TYPE_CHECKING:
+    from aiohttp import web
+
+_OF_ONE_HOP = frozenset(
+    (
+        *("host", "connection", "keep-alive", "proxy-connection", "te", "upgrade", "expect"),
+        *("transfer-encoding", "content-length", "content-encoding", "accept-encoding"),
+    )
+)
+"""Headers that describe a connection, or how a body is packed on it."""
+
+
+class Upstreams(NamedTuple):
+    """The base URLs that a program's OpenAI and Anthropic clients would call, each with its `/v1`."""
+
+    openai: str
+    anthropic: str
+
+    @classmethod
+    def of(cls, url: str | None, environment: Mapping[str, str]) -> Self:
+        """`url` where it is given, else what the environment says, else the makers' own."""
+        named = environment.get("OPENAI_BASE_URL") or environment.get("OPENAI_API_BASE")
+        anthropic = environment.get("ANTHROPIC_BASE_URL") or environment.get("ANTHROPIC_API_URL")
+        anthropic = anthropic or (url or "https://api.anthropic.com").rstrip("/").removesuffix("/v1")
+        return cls((url or named or "https://api.openai.com/v1").rstrip("/"), f"{anthropic.rstrip('/')}/v1")
+
+    def base_for(self, route: str, headers: Mapping[str, str]) -> str:
+        return self.anthropic if route == "messages" or "anthropic-version" in headers else self.openai
+
+
+def pointed_at(url: str, environment: Mapping[str, str] = {}) -> dict[str, str]:
+    """The variables that send a program's clients to the tap's `url`, past any proxy that `environment` names."""
+    direct = ",".join(filter(None, (environment.get("no_proxy") or environment.get("NO_PROXY"), "127.0.0.1")))
+    variables = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), url)
+    variables |= dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"), url.removesuffix("/v1"))
+    return variables | dict.fromkeys(("NO_PROXY", "no_proxy"), "*" if direct.startswith("*,") else direct)
+
+
+class ResponseWatcher:
+    """Reads a response as it passes, and tells of it before the client has its last bytes."""
+
+    def __init__(self, read: StreamReader, tell: Callable[[Json], None]) -> None:
+        self._read = read
+        self._tell = tell
+        self._rest = b""
+        self._is_over = False
+
+    def whole(self, body: bytes) -> None:
+        with suppress(orjson.JSONDecodeError):
+            self._tell(orjson.loads(body))
+
+    def feed(self, piece: bytes) -> None:
+        """Takes the next bytes of a stream."""
+        *lines, self._rest = (self._rest + piece).split(b"\n")
+        for line in lines:
+            if line.startswith(b"data:") and not self._is_over:
+                self._event(line[5:].strip())
+
+    def end(self) -> None:
+        self.feed(b"\ndata: [DONE]\n")
+
+    def _event(self, data: bytes) -> None:
+        try:
+            response = self._read(None if data == b"[DONE]" else orjson.loads(data)) if data else None
+        except (*MALFORMED, UpstreamError, TrialError):
+            self._is_over = True
+            return
+        if response:
+            self._is_over = True
+            self._tell(response)
+
+
+class Passer:
+    """A reverse proxy. It never retries or follows a redirect, and sets no limit on time: those are the client's."""
+
+    def __init__(self) -> None:
+        self._clients: dict[str, aiohttp.ClientSession] = {}
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.close()
+
+    async def relay(
+        self, http: "web.BaseRequest", base: str, path: str, body: bytes | None, watcher: ResponseWatcher | None
+    ) -> "web.StreamResponse":
+        """Answers `http` from `base` and `path`. Where `body` is None, the request's own is passed as it comes."""
+        from aiohttp import web
+
+        headers = [(name, value) for name, value in http.headers.items() if name.lower() not in _OF_ONE_HOP]
+        if body is None and http.content_length and "Content-Encoding" not in http.headers:
+            headers.append(("Content-Length", str(http.content_length)))
+        data = http.content if body is None and http.can_read_body else body
+        answer: web.StreamResponse | None = None
+        try:
+            async with self._client(base).request(
+                http.method, _url(base, path), headers=headers, data=data, allow_redirects=False
+            ) as reply:
+                watcher = watcher if reply.status == 200 else None
+                kept = [(name, value) for name, value in reply.headers.items() if name.lower() not in _OF_ONE_HOP]
+                if watcher and reply.content_type != "text/event-stream":
+                    watcher.whole(whole := await reply.read())
+                    return web.Response(status=reply.status, reason=reply.reason, headers=kept, body=whole)
+                answer = web.StreamResponse(status=reply.status, reason=reply.reason, headers=kept)
+                await answer.prepare(http)
+                try:
+                    async for piece in reply.content.iter_any():
+                        if watcher:
+                            watcher.feed(piece)
+                        await answer.write(piece)
+                finally:
+                    if watcher:
+                        watcher.end()
+                return answer
+        except (aiohttp.ClientError, OSError) as error:
+            if answer is not None:
+                # A reply that broke off must not look whole to the client.
+                if http.transport:
+                    http.transport.close()
+                return answer
+            server = URL(base).host or ""
+            fault = connection_fault(error, server)
+            message = fault.cause if fault else f"the connection to {server} broke: {type(error).__name__}"
+            return web.json_response({"type": "error", "error": {"message": message, "type": "network"}}, status=502)
+
+    def _client(self, base: str) -> aiohttp.ClientSession:
+        if base not in self._clients:
+            limits = aiohttp.ClientTimeout(None, sock_connect=CONNECT_TIMEOUT)
+            self._clients[base] = http_client(base, {}, limits, limit=0, keepalive_timeout=KEEP_ALIVE)
+        return self._clients[base]
+
+
+def _url(base: str, path: str) -> URL:
+    """`path` below `base`. Either may have a query."""
+    (base, _, own), (path, _, asked) = base.partition("?"), path.partition("?")
+    query = "&".join(filter(None, (own, asked)))
+    return URL(f"{base.rstrip('/')}/{path}" + (f"?{query}" if query else ""), encoded=True)

@@ -1,0 +1,18 @@
+"""How one step of an existing program is told among its calls of a model."""
+
+from pact.ir.document import Document, Names
+
+
+class StepTemplate(Document):
+    """What all calls of one step share. `{{ name }}` stands for any text, and the rest must be there as it is."""
+
+    system: str = ""
+    """Its system messages, as paragraphs of one."""
+    user: str = "{{ input }}"
+    """The user's first message after the `examples`."""
+    examples: tuple[tuple[str, str], ...] = ()
+    """Each exchange that comes before that in every call: the user's message, and the assistant's."""
+    tools: Names = ()
+    """The names of the tools that it offers."""
+    output: str = ""
+    """The name of its `response_format`, and the fields of its schema."""
