@@ -16,3 +16,7 @@ class StepTemplate(Document):
     """The names of the tools that it offers."""
     output: str = ""
     """The name of its `response_format`, and the fields of its schema."""
+    offer: str = ""
+    """The digest of its whole `tools`, `tool_choice` and `response_format`. Where it is given, a call must have it."""
+    baseline: str = ""
+    """The digest of the strategy that sends the captured requests. The captured answers stand for that one's."""

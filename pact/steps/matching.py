@@ -79,7 +79,9 @@ def step_of(templates: Iterable[tuple[str, StepTemplate]], prompt: Prompt) -> tu
 def _match(template: StepTemplate, prompt: Prompt) -> Match | None:
     if template.output != prompt.output or sorted(template.tools) != list(prompt.tools):
         return None
-    shown = [{"role": role, "content": text} for pair in template.examples for role, text in zip(_ROLES, pair)]  # noqa: B905
+    if template.offer not in ("", prompt.offer):
+        return None
+    shown = as_turns(template.examples)
     turns = prompt.turns[len(shown) :]
     asked = [turn["content"] for turn in turns if turn["role"] == "user"]
     if not asked or list(prompt.turns[: len(shown)]) != shown:
@@ -94,4 +96,8 @@ def _match(template: StepTemplate, prompt: Prompt) -> Match | None:
     return Match(asked[-1], turns if len(turns) > 1 else (), prompt.media, variables)
 
 
-_ROLES = ("user", "assistant")
+def as_turns(examples: Iterable[tuple[str, str]]) -> list[Message]:
+    turns = []
+    for asked, answered in examples:
+        turns += [{"role": "user", "content": asked}, {"role": "assistant", "content": answered}]
+    return turns

@@ -1,11 +1,17 @@
 """A chat request, parted as a step sees it."""
 
+from hashlib import sha256
 from typing import Any, NamedTuple
+
+import orjson
 
 from pact.harness.events import Message
 from pact.harness.replies import arguments_in, respelled
 from pact.ir.functions import as_text
 from pact.ir.media import Binary, parts_in
+
+OFFERED = ("tools", "tool_choice", "response_format")
+"""The fields of a request that say what form its answer may have."""
 
 
 class UnfitRequest(Exception):
@@ -23,7 +29,10 @@ class Prompt(NamedTuple):
     tools: tuple[str, ...]
     """Their names, sorted."""
     output: str
-    """As in `StepTemplate`."""
+    offer: str
+    """Both as in `StepTemplate`."""
+    changes: tuple[str, ...] = ()
+    """How an agent's messages differ from the request's."""
 
 
 def prompt_of(request: dict[str, Any]) -> Prompt:
@@ -40,12 +49,20 @@ def _prompt(request: dict[str, Any]) -> Prompt:
     if request.get("functions"):
         raise UnfitRequest("it offers `functions`, where an agent offers `tools`")
     system, turns, media = [], list[Message](), list[str]()
+    changes = []
     for message in request["messages"]:
         role, (text, binaries) = message["role"], _content(message.get("content"))
         if (binaries and role != "user") or (media and role == "user"):
             raise UnfitRequest("it has an image or a file that is not in the user's last message")
         if role in ("system", "developer"):
+            changes += ["its system messages are sent as one, before all others"] if system or turns else []
+            changes += ["its `developer` message is sent as a `system` one"] if role == "developer" else []
             system.append(text)
+        elif role == "user" and turns and turns[-1]["role"] == "user":
+            # An agent would answer each of them.
+            changes.append("the user's messages in a row are sent as one")
+            turns[-1]["content"] += f"\n\n{text}"
+            media += binaries
         else:
             turns.append(_turn(message, text))
             media += binaries
@@ -54,7 +71,9 @@ def _prompt(request: dict[str, Any]) -> Prompt:
     if turns[-1]["role"] == "assistant":
         raise UnfitRequest("it writes the start of the model's answer")
     tools = sorted(tool["function"]["name"] + "" for tool in request.get("tools") or ())
-    return Prompt("\n\n".join(system), tuple(turns), tuple(media), tuple(tools), _output(request))
+    offered = [request.get(name) or None for name in OFFERED]
+    offer = sha256(orjson.dumps(offered, option=orjson.OPT_SORT_KEYS)).hexdigest()[:12] if any(offered) else ""
+    return Prompt("\n\n".join(system), tuple(turns), tuple(media), tuple(tools), _output(request), offer, (*changes,))
 
 
 def _content(content: Any) -> tuple[str, list[str]]:

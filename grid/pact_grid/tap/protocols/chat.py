@@ -38,7 +38,7 @@ class ChatCompletions(WireProtocol):
         return b"".join(b"data: %b\n\n" % event for event in (*events, b"[DONE]"))
 
     def stream_reader(self) -> StreamReader:
-        assembler, named = StreamAssembler(), {}
+        assembler, named = StreamAssembler(), Json()
 
         def read(chunk: Json | None) -> Json | None:
             if chunk is None:

@@ -87,11 +87,11 @@ class Messages(WireProtocol):
         blocks: dict[int, Json] = {}
 
         def read(event: Json | None) -> Json | None:
-            match event:
-                case {"type": "message_start"}:
-                    message.update(event["message"])
-                case {"type": "content_block_start"}:
-                    blocks[event["index"]] = event["content_block"]
+            match event := event or {}:
+                case {"type": "message_start", "message": begun}:
+                    message.update(begun)
+                case {"type": "content_block_start", "index": index, "content_block": block}:
+                    blocks[index] = block
                 case {"type": "content_block_delta", "index": index, "delta": delta}:
                     for name in delta.keys() & {"text", "thinking", "partial_json"}:
                         blocks[index][name] = blocks[index].get(name, "") + delta[name]

@@ -193,12 +193,13 @@ def _part(part: Json) -> Json:
 
 
 def _events(response: Json) -> Iterator[Json]:
-    begun = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    begun: Json = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     yield {"type": "response.created", "response": begun}
     yield {"type": "response.in_progress", "response": begun}
     for index, item in enumerate(response["output"]):
         at = {"output_index": index, "item_id": item["id"]}
-        empty = {"status": "in_progress"} | ({"content": []} if "content" in item else {"arguments": ""})
+        empty: Json = {"content": []} if "content" in item else {"arguments": ""}
+        empty["status"] = "in_progress"
         yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
         if "content" in item:
             (part,), at = item["content"], at | {"content_index": 0}
