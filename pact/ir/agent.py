@@ -14,6 +14,7 @@ from pact.ir.quantities import Count
 from pact.ir.resources import Guardrail, Hook, Memory, Retriever, TrialBudget
 from pact.ir.settings import Settings
 from pact.ir.skill import SkillSource
+from pact.ir.step import StepTemplate
 from pact.ir.target import App, Remote
 from pact.ir.tool import Tool
 from pact.ir.variables import placeholders_in
@@ -134,6 +135,8 @@ class Agent(Variant):
     owner: str | None = None
     volume: Count | None = None
     """Requests a month, from which the report works out costs."""
+    step: StepTemplate | None = None
+    """Written by `pact capture`: how the calls that it stands for are told among a program's."""
     contract: Contract = Field(default_factory=Contract)
     variants: dict[str, Variant] = {}
 

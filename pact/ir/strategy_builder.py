@@ -12,6 +12,7 @@ from pact.ir.profile import D, Profile, built_in_profile, built_in_tiers, overla
 from pact.ir.resources import TrialBudget
 from pact.ir.settings import Settings
 from pact.ir.skill import read_skill
+from pact.ir.step import StepTemplate
 from pact.ir.strategy import Picking, ScopedMemory, Strategy, below, built_in_graph, built_in_names
 from pact.ir.tool import Tool
 from pact.ir.variables import placeholders_in
@@ -196,8 +197,12 @@ class StrategyBuilder:
         policies = [] if inline else [workspace.agents[agent].contract.policy]
         policies = policies if path else [workspace.policies, *policies]
         members = zip(variant.members or (), _members(workspace, agent, variant), strict=True)
+        # A captured program's prompt keeps its last newline, and its tools their order.
+        step = workspace.agents[agent].step or StepTemplate()
         strategy = Strategy(
-            instructions=variant.instructions or "",
+            instructions=step.system
+            if step.system.rstrip("\n") == variant.instructions
+            else variant.instructions or "",
             variables=tuple(sorted({*(variant.variables or ())} & {*placeholders_in(variant.instructions or "")})),
             examples=variant.fixed_examples,
             picking=picking,
@@ -231,6 +236,7 @@ class StrategyBuilder:
             ),
         )
         offered, entries = named("tools"), {ref.partition("/")[0] for ref in strategy.escapes()}
+        offered = {entry: offered[entry] for entry in step.tools if entry in offered} | offered
         escapes = {entry: (in_scope(workspace, agent, "tools") | offered)[entry] for entry in sorted(entries)}
         if isinstance(variant.tools, Mapping):
             offered = {entry: tool for entry, tool in offered.items() if entry not in escapes or tool.mcp}

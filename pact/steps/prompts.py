@@ -48,7 +48,7 @@ def _prompt(request: dict[str, Any]) -> Prompt:
         raise UnfitRequest("it asks for several answers at once")
     if request.get("functions"):
         raise UnfitRequest("it offers `functions`, where an agent offers `tools`")
-    system, turns, media = [], list[Message](), list[str]()
+    system, turns, media = list[str](), list[Message](), list[str]()
     changes = []
     for message in request["messages"]:
         role, (text, binaries) = message["role"], _content(message.get("content"))

@@ -24,6 +24,7 @@ from pact.loader.example_pools import ExamplePool
 from pact.plugins import load_plugin
 from pact.references import BadReference, reload_if_changed
 from pact.rules import RULES
+from pact.steps.baseline import baseline_digest
 from pact_grid.plan.bindings import (
     BoundModel,
     bind,
@@ -240,6 +241,8 @@ class Planner:
         key_parts += [embedder.identity(), embedder.context] if embedder else []
         # In real use an example may have the very input, and in an eval it may not.
         key_parts += ["in use"] if pools and self._selection.live else []
+        captured = plan.repeats == 1 and not slo.limits() and self._is_captured(candidate, cases)
+        key_parts += ["captured"] if captured else []
         key_parts += run_by_agent(self._loaded, strategy, tools)
         # An answer that is reused comes without the state that its tools left for a check to see.
         reusable = not trial_state(tools, plan.checks, self._loaded.root, self._host_root).checks
@@ -265,6 +268,7 @@ class Planner:
             passed_by_nothing=self._tasks[tasks].passed_by_nothing.hex() if tasks else None,
             key=digest([strategy_key, toolset or None, *key_parts]),
             raw=candidate.raw,
+            captured=captured,
             default_steps=any(each.default_steps for each in candidate.toolsets.values()),
             default_temperatures=candidate.default_temperatures,
             has_policy=strategy.has_policy and is_asked,
@@ -277,6 +281,17 @@ class Planner:
             emulated=tuple(dict.fromkeys(what for what, how, _ in support if how == "emulated")),
             degraded=tuple(dict.fromkeys(what for what, how, _ in support if how == "degraded")),
         )
+
+    def _is_captured(self, candidate: Candidate, cases: CaseSet) -> bool:
+        step = self._loaded.workspace.agents[candidate.agent].step
+        if (
+            not step
+            or self._selection.fresh
+            or candidate.adapter != REFERENCE
+            or candidate.model not in cases.labellers
+        ):
+            return False
+        return step.baseline == baseline_digest(candidate.strategy, candidate.tools)
 
     def _tried(self, strategy: Strategy, suite: str, plan: SuitePlan, cases: CaseSet) -> str | None:
         """Tries the strategy's environment on the suite, once, and gives the key of the results."""

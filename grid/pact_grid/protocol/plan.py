@@ -299,6 +299,8 @@ class Cell(FrozenModel):
     reusable: bool = True
     """False where its key does not cover all that decides its verdict, as for a remote agent with no revision."""
     raw: bool = False
+    captured: bool = False
+    """Whether it sends what a captured program sent, so that a case which holds its model's answer needs no call."""
     has_policy: bool = False
     baseline_bar: float | None = None
     """The score that keeps the share of a baseline that `resolve` asks for."""

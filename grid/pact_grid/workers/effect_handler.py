@@ -54,6 +54,7 @@ from pact.harness.user_script import script_fault
 from pact.ir.model import Cost
 from pact.ir.strategy import below
 from pact.ir.tool import Tool
+from pact.steps.baseline import captured_reply
 from pact_adapters.reference import chat_request, reply_in
 from pact_grid.protocol.plan import BoundTool, Cell, CellKind, SuitePlan
 from pact_grid.runlog.attempts import Attempt
@@ -214,6 +215,8 @@ class EffectHandler:
         in_tools: list[float] = []
         if kind == CellKind.GIVEN:
             return Replied(Reply(self.case.fields.get(GIVEN_OUTPUT, "")), id=step.id)
+        if cell.captured and (captured := captured_reply(self.case, cell.model)):
+            return Replied(captured, id=step.id)
 
         async def call_tool(call: CallTool) -> ToolReturned:
             returned = await self._tool(replace(call, id=step.id))
