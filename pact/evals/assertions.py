@@ -182,6 +182,10 @@ class Assertions(Check):
             return Objection(f"the case has no `{ASSERTIONS}`", "list some, or write `[]` if it needs none")
         return next(filter(None, map(objection_to, case.fields[ASSERTIONS])), None)
 
+    def needs_isolation(self, case: Case) -> bool:
+        written = json.dumps(case.fields[ASSERTIONS])
+        return '"matches"' in written or '"pattern' in written
+
     def mark(self, case: Case, answer: Answer) -> Mark:
         members = tuple(_parsed(json.dumps(entry)) for entry in case.fields[ASSERTIONS])
         reasoning = "\n".join(answer.reasoning) if self.reasoning else ""

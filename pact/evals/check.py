@@ -161,6 +161,14 @@ class Check(Document):
         """Loads what it needs from the workspace's folder. Gives JSON that changes when that does."""
         return None
 
+    def needs_isolation(self, case: Case) -> bool:
+        """Whether `mark` could hang or end its process, and so gets another. By default, if it is a plug-in's."""
+        return not type(self).__module__.startswith("pact.")
+
+    def time_limit(self) -> float:
+        """The seconds after which an isolated `mark` is given up, and the trial is an error."""
+        return 10 if type(self).__module__.startswith("pact.") else 60
+
     def mark(self, case: Case, answer: Answer) -> Mark:
         """Grades one answer. An exception makes the trial an error, and never a failure."""
         raise NotImplementedError

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 
 from pact.evals.cases import Case
@@ -50,17 +50,29 @@ def _no_judges(check: JudgedCheck) -> Sequence[Judge]:
 
 
 async def grade(
-    checks: Sequence[Check], case: Case, answer: Answer, judges: Callable[[JudgedCheck], Sequence[Judge]] = _no_judges
+    checks: Sequence[Check],
+    case: Case,
+    answer: Answer,
+    judges: Callable[[JudgedCheck], Sequence[Judge]] = _no_judges,
+    isolated: Callable[[Check, Case, Answer], Awaitable[CheckResult]] | None = None,
 ) -> list[CheckResult]:
-    """Raises `TrialError` where a check or its judge fails: that is never a score."""
+    """Raises `TrialError` where a check or its judge fails: that is never a score.
+
+    `isolated` gives `result_of` for the checks that could hold this process up, or end it.
+    """
     results = [] if answer.ended == "answered" else [CheckResult("contract", False, 0, why_ended(answer))]
     unmarked: list[tuple[Check, NoMark]] = []
     passed_over: dict[str, int] = {}
     for check in sorted(checks, key=lambda check: isinstance(check, JudgedCheck)):
         try:
             if not isinstance(check, JudgedCheck):
-                mark = await asyncio.to_thread(check.mark, case, answer) if check.slow else mark_of(check, case, answer)
-                results.append(_placed(check, _result(check, mark, answer), passed_over))
+                if isolated and check.needs_isolation(case):
+                    result = await isolated(check, case, answer)
+                elif check.slow:
+                    result = await asyncio.to_thread(result_of, check, case, answer)
+                else:
+                    result = result_of(check, case, answer)
+                results.append(_placed(check, result, passed_over))
                 continue
             if _sees_every_answer(check) or all(result.passed for result in results):
                 results.append(_placed(check, await _judged(check, case, answer, judges(check)), passed_over))
@@ -70,13 +82,27 @@ async def grade(
         except TrialError:
             raise
         except (Exception, SystemExit) as error:
-            where = line_in(type(check).__module__, error)
-            raise TrialError("check", f"the check `{check.metric}` failed{where}: {error!r}"[:400]) from error
+            raise _failure(check, error) from error
         passed_over[check.metric] = passed_over.get(check.metric, 0) + 1
     for check, cause in unmarked:
         if check.dimension or all(result.passed for result in results):
             raise TrialError("check", f"`{check.metric}` gives no mark: {cause}")
     return results
+
+
+def result_of(check: Check, case: Case, answer: Answer) -> CheckResult:
+    """The result of a check that has no judge. Raises `NoMark`, or `TrialError` if the check fails."""
+    try:
+        return _result(check, mark_of(check, case, answer), answer)
+    except (NoMark, TrialError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise _failure(check, error) from error
+
+
+def _failure(check: Check, error: BaseException) -> TrialError:
+    where = line_in(type(check).__module__, error)
+    return TrialError("check", f"the check `{check.metric}` failed{where}: {error!r}"[:400])
 
 
 def _result(check: Check, mark: Mark, answer: Answer) -> CheckResult:

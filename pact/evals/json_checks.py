@@ -1,6 +1,7 @@
 """`json_schema` and `json_field`."""
 
 import json
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,13 @@ class JsonSchema(Check):
 
     shape: Schema = Field({}, alias="schema")
     """By default, any JSON passes."""
+
+    @cached_property
+    def _has_patterns(self) -> bool:
+        return '"pattern' in json.dumps(self.shape)
+
+    def needs_isolation(self, case: Case) -> bool:
+        return self._has_patterns
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         try:

@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
-from pydantic import PrivateAttr
+from pydantic import Field, PrivateAttr
 
 from pact.evals.cases import Case
 from pact.evals.check import Check, ColumnKind, Mark, NoMark
 from pact.harness.events import Answer, ToolUse
 from pact.ir.document import Names
+from pact.ir.quantities import Seconds
 from pact.ir.tool import Reference
 from pact.references import function_in, load_reference, source_digest
 from pact.workspace_modules import WorkspaceModules
@@ -33,6 +34,8 @@ class Python(Check):
     """It gives true or false, or a score from 0 to 1, alone or paired with a reason."""
     reads: Names = ()
     """Further columns, which it finds as text in `case.fields`."""
+    timeout: Seconds = Field(60, exclude=True)
+    """After this the trial is an error."""
 
     _function: Callable[..., Any] = PrivateAttr()
 
@@ -42,6 +45,12 @@ class Python(Check):
     def prepare(self, root: Path) -> Any:
         self._function = load_reference(root, self.ref)
         return source_digest(self._function, root)
+
+    def needs_isolation(self, case: Case) -> bool:
+        return True
+
+    def time_limit(self) -> float:
+        return self.timeout
 
     def within(self, modules: WorkspaceModules, root: Path) -> Self:
         """The same check, run in one trial's copy of the workspace's modules."""

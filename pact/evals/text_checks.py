@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from pydantic import field_validator
 
-from pact.evals.cases import Case
+from pact.evals.cases import RIGHT_ANSWERS, Case
 from pact.evals.check import NEGATION, Check, Mark, Objection, quoted
 from pact.evals.decoration import CODE, same_but_for_decoration
 from pact.evals.earlier_replies import earlier_replies
@@ -134,6 +134,10 @@ class Contains(_TextCheck, _SearchCheck):
         return Mark(0, f"{quoted(wanted)} is not in the answer")
 
 
+_REPEAT = re.compile(r"[*+?{]")
+_REPEATED_GROUP = re.compile(r"\)\s*[*+{]")
+
+
 def _pattern_fault(pattern: str) -> str | None:
     try:
         re.compile(pattern)
@@ -165,6 +169,11 @@ class Regex(_SearchCheck):
             )
         fault = _pattern_fault(pattern)
         return Objection(fault, "put a backslash before a sign that stands for itself") if fault else None
+
+    def needs_isolation(self, case: Case) -> bool:
+        """A pattern with a single repeat, of no group, cannot backtrack for long."""
+        patterns = self.pattern or "|".join([case.expected, *case.fields.get(RIGHT_ANSWERS, ())])
+        return len(_REPEAT.findall(patterns)) > 1 or bool(_REPEATED_GROUP.search(patterns))
 
     def mark(self, case: Case, answer: Answer) -> Mark:
         pattern = self.pattern or case.expected

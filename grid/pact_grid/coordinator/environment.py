@@ -26,19 +26,24 @@ class RunEnvironment:
         self._keep = keep
         self._stack = ExitStack()
         self._runner = asyncio.Runner()
-        self._executor: Executor | None = None
+        self._executors: dict[str, Executor] = {}
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return self._runner.run(work)
 
-    def executor(self, ray: str, say: Callable[[str], None]) -> Executor:
-        """The executor for `ray`: `off`, `local`, or a cluster that has been joined. The first call decides."""
-        if self._executor is None:
-            self._executor = InProcessExecutor(self.nodes[0]) if ray == "off" else self._on_ray(ray == "local", say)
+    def executor(self, ray: str, say: Callable[[str], None], more_cores: bool = False) -> Executor:
+        """The executor for `ray`: `off`, `local`, or a cluster that has been joined.
+
+        The first call decides for all later ones, so that no two executors give out the same GPUs and memory. The
+        exception is `more_cores`, for trials that need no engine.
+        """
+        if not self._executors or (more_cores and ray not in self._executors):
+            executor = InProcessExecutor(self.nodes[0]) if ray == "off" else self._on_ray(ray == "local", say)
             if self._keep:
-                self._executor = kept = PersistentExecutor(self._executor)
+                executor = kept = PersistentExecutor(executor)
                 self._stack.callback(lambda: self.run(kept.release()))
-        return self._executor
+            self._executors[ray] = executor
+        return self._executors[ray] if more_cores else next(iter(self._executors.values()))
 
     def close(self) -> None:
         try:

@@ -1,6 +1,7 @@
 """Runs the trials that a run still needs, until they are done or something stops it."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from pact.errors import refusal
 from pact_grid.cluster.executor import Executor, ExecutorNotStarted
 from pact_grid.cluster.in_process import InProcessExecutor
+from pact_grid.coordinator.core_watch import CoreWatch
 from pact_grid.coordinator.dispatcher import Dispatcher
 from pact_grid.coordinator.environment import RunEnvironment
 from pact_grid.coordinator.limits import Budget
@@ -20,7 +22,6 @@ from pact_grid.runlog.chain import LogUnwritable
 from pact_grid.runlog.records import start_entry, stop_entry
 from pact_grid.store.reuse import ReuseLost
 
-RAY_ABOVE_TRIALS = 1000
 _TICK = 0.25
 
 
@@ -29,7 +30,7 @@ class Options:
     """How one command runs. None of it changes an answer."""
 
     ray: str | None = None
-    """`local`, `off` or a cluster's address. By default, `local` for a GPU or many trials of hosted models."""
+    """`local`, `off` or a cluster's address. By default, `local` for a GPU, and once one core proves too few."""
     workers: int | None = None
     """For hosted models. Each engine has one worker of its own."""
     budget: Budget = field(default_factory=Budget)
@@ -65,14 +66,17 @@ def execute(
     `sources` has each served model's weights, and `left` is what remains of the options' budget.
     """
 
-    async def dispatch(groups: Sequence[TrialGroup], executor: Executor) -> Stop | None:
+    async def dispatch(
+        groups: Sequence[TrialGroup], executor: Executor, workers: int | None, watch: CoreWatch | None = None
+    ) -> Stop | None:
+        nonlocal left
         dispatcher = Dispatcher(recorder, executor, sources, options.budget, left, options.max_gpus, progress.say)
-        ticker = asyncio.create_task(_tick(recorder, progress))
+        ticker = asyncio.create_task(_tick(recorder, progress, watch))
         try:
-            await dispatcher.run(groups, options.workers)
+            await dispatcher.run(groups, workers)
         finally:
             ticker.cancel()
-            progress.budget_left(dispatcher.limits.left)
+            progress.budget_left(left := dispatcher.limits.left)
         return next((Stop(halt.reason, halt.cause) for halt in dispatcher.limits.halts.values() if halt.reason), None)
 
     recorded, groups = trial_groups(recorder.plan, recorder.needs, recorder.tallies)
@@ -82,10 +86,14 @@ def execute(
         recorder.take_over_memory()
         # What is on record comes first: it may settle a cell, and then nothing need start for it.
         if recorded.has_work():
-            environment.run(dispatch([recorded], InProcessExecutor(environment.nodes[0])))
+            environment.run(dispatch([recorded], InProcessExecutor(environment.nodes[0]), options.workers))
         if groups := [group for group in groups if group.has_work()]:
-            executor = environment.executor(_ray_for(recorder.plan, groups, options), progress.say)
-            stop = environment.run(dispatch(groups, executor))
+            ray, cores = _ray_for(recorder.plan, groups, options), environment.nodes[0].cpus
+            watch = CoreWatch(groups, cores) if ray == "off" and not options.ray and not options.workers else None
+            stop = environment.run(dispatch(groups, environment.executor(ray, progress.say), options.workers, watch))
+            if watch and watch.resume() and not stop:
+                on_ray = environment.executor("local", progress.say, more_cores=True)
+                stop = environment.run(dispatch(groups, on_ray, cores - 1))
     except KeyboardInterrupt:
         stop = INTERRUPTED
     except (LogUnwritable, ExecutorNotStarted, ReuseLost) as error:
@@ -97,14 +105,15 @@ def execute(
 
 
 def _ray_for(plan: Plan, groups: Sequence[TrialGroup], options: Options) -> str:
-    """One process keeps up with any engine on CPUs, and Ray's start would take seconds from that engine's cores."""
+    """Where the work begins. One process keeps up with any engine on CPUs, and with most hosted models."""
     launches = (plan.bindings[name].launch for group in groups for name in group.served)
-    hosted = sum(group.trials for group in groups if not group.served)
-    large = hosted > RAY_ABOVE_TRIALS or any(launch and launch.gpus for launch in launches)
-    return options.ray or ("local" if large or (options.workers or 1) > 1 else "off")
+    on_gpus = any(launch and launch.gpus for launch in launches)
+    return options.ray or ("local" if on_gpus or (options.workers or 1) > 1 else "off")
 
 
-async def _tick(recorder: RunRecorder, progress: Progress) -> None:
+async def _tick(recorder: RunRecorder, progress: Progress, watch: CoreWatch | None) -> None:
     while True:
         progress.tick(recorder.plan, recorder.tallies)
+        if watch:
+            watch.look(time.monotonic(), time.thread_time(), recorder.recorded)
         await asyncio.sleep(_TICK)

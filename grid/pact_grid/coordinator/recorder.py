@@ -44,6 +44,8 @@ class RunRecorder:
         self.tallies = tallies
         self.needs: Sequence[bytearray] = ()
         self.cases = cases
+        self.recorded = 0
+        """How many attempts this command has logged."""
         self._log = log
         self._index = index
         self._unfinished = unfinished or UnfinishedTrials()
@@ -81,6 +83,7 @@ class RunRecorder:
                     self._unfinished.pop((cell, trial), None)
         if entries:
             self._log.append(entries)
+            self.recorded += len(entries)
 
     def _marks(self, cell: int, entry: bytes) -> Sequence[int]:
         """An entry is decoded only where its marks may stop the cell."""

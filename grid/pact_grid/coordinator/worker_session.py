@@ -76,7 +76,8 @@ class WorkerSession:
             self._group.suspect(lost)
 
     def _take(self, slots: Mapping[str, int]) -> list[TrialId]:
-        group = self._group
+        if (group := self._group).paused:
+            return []
         self._isolating &= bool(self._under_way)
         taken: dict[TrialId, ModelQueue] = {}
         if group.suspects and not self._under_way:
