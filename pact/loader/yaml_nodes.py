@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -13,6 +13,7 @@ from pact.loader.nodes import SourceNode
 
 MAX_DEPTH = 64
 MAX_ALIASED_NODES = 100_000
+MAX_ALIASED_CHARACTERS = 2**26
 
 # JSON that libyaml would refuse or alter: an escaped pair of surrogates, and some raw characters.
 _JSON_ONLY = re.compile(r"\\\\|(\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2})|([\x7f-\x9f\u2028\u2029])", re.IGNORECASE)
@@ -61,6 +62,15 @@ def duplicate(key: str, first: Place, second: Place) -> Diagnostic:
     return Diagnostic(second, f"`{key}` is given twice: here and at {first}", "duplicate-key", "keep one of them")
 
 
+class _Anchor(NamedTuple):
+    """A node that aliases may repeat, with its size once its own aliases are spelled out."""
+
+    node: SourceNode
+    values: int
+    characters: int
+    height: int
+
+
 class _Composer:
     """Builds nodes from libyaml's events."""
 
@@ -68,9 +78,9 @@ class _Composer:
         self._text = text
         self._events = events
         self._name = name
-        self._anchors: dict[str, tuple[SourceNode, int, int]] = {}
-        self._count = 0
-        self._aliased = 0
+        self._anchors: dict[str, _Anchor] = {}
+        self._count = self._aliased = 0
+        self._characters = self._aliased_characters = 0
         self._deepest = 0
         self._faults: list[Diagnostic] = []
 
@@ -85,7 +95,7 @@ class _Composer:
 
     def _node(self, event: Any, depth: int) -> SourceNode:
         place = Place(self._name, event.start_mark.line + 1)
-        kind, before, deepest = type(event), self._count, self._deepest
+        kind, count, characters, deepest = type(event), self._count, self._characters, self._deepest
         if kind is yaml.AliasEvent:
             return self._alias(event.anchor, place, depth)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
@@ -93,6 +103,7 @@ class _Composer:
         self._count += 1
         self._deepest = _within_depth(depth, place)
         if kind is yaml.ScalarEvent:
+            self._characters += len(event.value)
             node = SourceNode(event.value if event.style or event.tag else scalar(event.value), place, event.value)
             if isinstance(node.value, str) and not (event.style or event.tag):
                 node.long_integer = whole_number(event.value)
@@ -106,20 +117,26 @@ class _Composer:
         else:
             node = SourceNode(self._mapping(depth, event.flow_style), place)
         if event.anchor:
-            self._anchors[event.anchor] = node, self._count - before, self._deepest - depth
+            size = self._count - count, self._characters - characters, self._deepest - depth
+            self._anchors[event.anchor] = _Anchor(node, *size)
         self._deepest = max(self._deepest, deepest)
         return node
 
     def _alias(self, anchor: str, place: Place, depth: int) -> SourceNode:
         if anchor not in self._anchors:
             raise refusal(place, f"there is no anchor `&{anchor}` above", "syntax", "define it, or quote the text")
-        node, size, height = self._anchors[anchor]
+        node, size, characters, height = self._anchors[anchor]
         self._count += size
         self._aliased += size
+        self._characters += characters
+        self._aliased_characters += characters
         self._deepest = max(self._deepest, _within_depth(depth + height, place))
         if self._aliased > MAX_ALIASED_NODES:
             cause = f"aliases repeat more than {MAX_ALIASED_NODES:,} values"
             raise refusal(place, cause, "too-large", "use fewer aliases")
+        if self._aliased_characters > MAX_ALIASED_CHARACTERS:
+            cause = f"aliases repeat more than {MAX_ALIASED_CHARACTERS >> 20} MiB of text"
+            raise refusal(place, cause, "too-large", "put a text that every case shares in the agent's instructions")
         return SourceNode(node.value, place, node.text, node.long_integer)
 
     def _mapping(self, depth: int, in_braces: bool) -> dict[str, SourceNode]:

@@ -98,6 +98,7 @@ MISTAKES = {
     "a bare case": (inline("- hello\n- {input: a, expected: b}"), f"{SUITE}:2", "must be a map"),
     "deep nesting": ({BOT: "x-a: " + "[" * 100 + "]" * 100}, f"{BOT}:1", "more than 64 deep"),
     "an alias bomb": ({BOT: BOMB}, BOT, "aliases repeat"),
+    "aliases of a long text": ({BOT: f"x-a: [&a {'x' * 10**6}{', *a' * 99}]"}, f"{BOT}:1", "MiB of text"),
     "a Python tag": ({BOT: "instructions: !!python/name:os.getcwd"}, f"{BOT}:1", "is not read"),
     "two stars in a name": ({"workspace.yaml": "include: ['**.py']", "a.py": ""}, "workspace.yaml:1", "`lib/**/*.py`"),
     "a dot for everything": ({"workspace.yaml": "include: [.]"}, "workspace.yaml:1", "matches no file"),

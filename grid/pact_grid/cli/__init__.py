@@ -4,7 +4,6 @@ The API imports a name when it is first used, which keeps `pact --help` quick. S
 """
 
 import errno
-import io
 import os
 import re
 import signal
@@ -14,6 +13,7 @@ from pathlib import Path
 from pact.errors import PactError, refusal
 from pact_grid.cli.app import app
 from pact_grid.cli.output import BAD_INPUT, NOT_FINISHED, print_error
+from pact_grid.cli.streams import forgiving
 from pact_grid.protocol.garbage import collect_less_often
 from pact_grid.protocol.job_variables import NO_AUTO_START
 
@@ -35,15 +35,28 @@ def main() -> None:
     # A request to end is an interrupt like Ctrl-C, also where a shell started us with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    (sys.stdout, output), (sys.stderr, _) = forgiving(sys.stdout), forgiving(sys.stderr)
+    code = _run()
+    if output:
+        sys.stdout.flush()
+        # A reader that has seen enough, as `head` has, changes nothing: the code is still the command's answer.
+        if output.failure and output.failure.errno != errno.EPIPE:
+            cause, fix = f"cannot write it: {output.failure.strerror}", "make room; a run is kept, for `pact report`"
+            print_error(refusal("standard output", cause, "unwritable", fix))
+            code = NOT_FINISHED
+    sys.exit(code)
+
+
+def _run() -> str | int | None:
+    """Runs the command, and gives its exit code."""
     try:
         for argument in sys.argv[1:]:
             _require_usable(argument)
         app()
     except PactError as error:
         print_error(error)
-        sys.exit(BAD_INPUT)
+        return BAD_INPUT
     except SystemExit as exit:
         # Typer turns an interrupt into the shell's code for one.
-        sys.exit(NOT_FINISHED if exit.code == 128 + signal.SIGINT else exit.code)
+        return NOT_FINISHED if exit.code == 128 + signal.SIGINT else exit.code
+    return 0

@@ -12,6 +12,7 @@ from pact_grid import api
 from pact_grid.cli import flags
 from pact_grid.cli.output import (
     end,
+    print_as,
     print_result,
     print_sections,
     show,
@@ -117,6 +118,18 @@ def diff(
 def runs(*, project: flags.ProjectFlags, as_json: flags.Json = False) -> None:
     """List the runs, latest first."""
     print_result(project.all_runs(), as_json, partial(api.show_runs, store_named=bool(project.store_folder)))
+
+
+def prune(
+    *,
+    keep: Annotated[int, Option("--keep", metavar="N", help="How many of the latest runs stay.")] = 10,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go, and delete nothing.")] = False,
+    project: flags.ProjectFlags,
+    as_json: flags.Json = False,
+) -> None:
+    """Delete old runs, but for those that a lock, a seal, a campaign or a kept run rests on."""
+    pruned = api.prune(project, keep, dry_run)
+    print_as(as_json, pruned, pruned.lines())
 
 
 def sql(

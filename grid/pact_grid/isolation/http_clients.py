@@ -1,5 +1,6 @@
 """An aiohttp client that follows the environment's proxy and certificates, and why it could not connect."""
 
+import errno
 import ssl
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -46,6 +47,9 @@ def connection_fault(error: BaseException, server: str) -> ConnectionFault | Non
         if isinstance(cause, ssl.SSLCertVerificationError):
             fix = "name the file of its authority's certificates in REQUESTS_CA_BUNDLE or SSL_CERT_FILE"
             return ConnectionFault(f"the certificate of {server} is not trusted; {fix}: {cause}", True)
+        if isinstance(cause, OSError) and cause.errno == errno.EMFILE:
+            fix = "raise `ulimit -Hn`, or lower `limits.concurrency`"
+            return ConnectionFault(f"this process may open no more files, and each call takes one; {fix}", False)
         if isinstance(cause, aiohttp.ClientHttpProxyError):
             # Its own text holds the proxy's URL, with any password.
             said = f"the proxy answers {cause.status} to a connection to {server}"

@@ -20,7 +20,7 @@ class CampaignBudget(SharedBudget):
     def __init__(self, campaign: str, series: RunSeries, store: Store, limit: Budget, shown: Progress) -> None:
         super().__init__(limit, shown)
         self.campaign, self.series, self.tests = campaign, series, store
-        self.searches = Store(store.path / "searches")
+        self.searches = store.searches()
         """A store apart, so that no result of a test lies where a search reads."""
         self.lost_calls = 0
         """Those that a command that was killed or interrupted may have made and not recorded. They count as spent."""

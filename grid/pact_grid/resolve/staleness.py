@@ -30,6 +30,7 @@ from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, run
 from pact_grid.resolve.lock import FILE, LockEntry, adapter_version, read_lock
 from pact_grid.resolve.screening import suite_settings_for
 from pact_grid.results.history import History
+from pact_grid.results.report import CellReport
 from pact_grid.results.report_builder import cells_as_written
 from pact_grid.store.store import Store
 from pact_grid.workspaces import STORE, open_workspace
@@ -225,23 +226,30 @@ def _versions(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[tuple[str
 
 def _refutations(entry: LockEntry, store: Store) -> Iterator[str]:
     """Why its verdict or its proof no longer stands. Nothing where the store lacks its run, or cannot be read."""
-    if entry.run not in (runs := store.runs()):
-        return
-    with suppress(PactError):
-        history = History(store.log(entry.run))
-        if entry.rules < RULES:
-            for judged in cells_as_written(history.fold()):
+    if entry.rules < RULES and entry.run in store.runs():
+        with suppress(PactError):
+            for judged in cells_as_written(History(store.log(entry.run)).fold()):
                 if judged.verdict != "PASS" or (entry.proven and not judged.proven):
                     why = "; ".join((*judged.doubts.values(), *judged.reasons)) or "it is not proven"
                     yield f"its PASS on `{judged.suite}` does not hold by today's rules: {why}"
-        untested = {_task(history.plan, cell) for cell in history.plan.cells}
+    for run, cell in later_verdicts(entry, store):
+        if cell.verdict == "FAIL":
+            yield f"it has since failed `{cell.suite}`, in the run {run}"
+
+
+def later_verdicts(entry: LockEntry, store: Store) -> Iterator[tuple[str, CellReport]]:
+    """For each of its cells that has been decided again since it was locked: the latest such run, and the cell."""
+    if entry.run not in (runs := store.runs()):
+        return
+    with suppress(PactError):
+        locked = History(store.log(entry.run)).plan
+        untested = {_task(locked, cell) for cell in locked.cells}
         for run in reversed(runs[runs.index(entry.run) + 1 :]):
             plan = History(store.log(run)).plan
             for number, cell in enumerate(plan.cells):
                 if _task(plan, cell) in untested and (found := store.report(run).cells[number]).verdict != "UNDECIDED":
                     untested.remove(_task(plan, cell))
-                    if found.verdict == "FAIL":
-                        yield f"it has since failed `{cell.suite}`, in the run {run}"
+                    yield run, found
 
 
 def _task(plan: Plan, cell: Cell) -> tuple[object, ...]:

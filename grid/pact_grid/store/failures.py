@@ -30,7 +30,7 @@ def latest_failures(store: Store) -> dict[CellNames, list[str]]:
     """For each cell that has run, the ids of the cases with a failed trial or an error in their latest run."""
     from pact_grid.store.sql import connected
 
-    if not (runs := [run for run in store.refresh() if not has_purpose(run)]):
+    if not (runs := [run for run in store.readable() if not has_purpose(run)]):
         return {}
     with connected(store, runs) as tables:
         return {CellNames(*names): ids or [] for *names, ids in tables.sql(_FAILED).fetchall()}

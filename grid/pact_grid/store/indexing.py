@@ -22,11 +22,11 @@ def index_run(log: Path, derived: Path, stamp: str, index: ReuseIndex) -> None:
     scratch.mkdir()
     try:
         with index.database:
-            _fold(History(log), log.parent.name, scratch, index)
+            _fold(history := History(log), log.parent.name, scratch, index)
             (scratch / "stamp").write_text(stamp)
             shutil.rmtree(derived, ignore_errors=True)
             scratch.rename(derived)
-            index.mark(log.parent.name, stamp)
+            index.mark(log.parent.name, stamp, history.last)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

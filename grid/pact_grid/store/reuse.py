@@ -4,15 +4,18 @@ import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import orjson
 
+from pact_grid.runlog.chain import LogEntry
 from pact_hardware.meter import PeakMemory
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY, stamp TEXT);
+CREATE TABLE IF NOT EXISTS ends (run TEXT PRIMARY KEY, offset INTEGER, size INTEGER, digest BLOB);
 CREATE TABLE IF NOT EXISTS memory (cell TEXT PRIMARY KEY, run TEXT, rss INTEGER, gpu INTEGER);
 CREATE TABLE IF NOT EXISTS engines (cell TEXT PRIMARY KEY, run TEXT, facts BLOB);
 CREATE TABLE IF NOT EXISTS served (run TEXT, server TEXT, names BLOB, PRIMARY KEY (run, server));
@@ -59,11 +62,22 @@ class ReuseIndex:
         return dict(self.database.execute("SELECT run, stamp FROM runs"))
 
     def clear(self) -> None:
-        tables = ("runs", "memory", "engines", "served", "left_out", "answers")
+        tables = ("runs", "ends", "memory", "engines", "served", "left_out", "answers")
         self.database.executescript("".join(f"DELETE FROM {table};" for table in tables))
 
-    def mark(self, run: str, stamp: str) -> None:
+    def mark(self, run: str, stamp: str, last: LogEntry) -> None:
+        """Notes that a run's log has been indexed, up to the entry `last`."""
         self.database.execute("REPLACE INTO runs VALUES (?, ?)", (run, stamp))
+        end = last.offset, len(last.line), sha256(last.line).digest()
+        self.database.execute("REPLACE INTO ends VALUES (?, ?, ?, ?)", (run, *end))
+
+    def has_only_grown(self, run: str) -> bool:
+        """Whether the last line that was indexed is where it was. Its chain vouches for those before it."""
+        end = self.database.execute("SELECT size, offset, digest FROM ends WHERE run = ?", (run,)).fetchone()
+        try:
+            return bool(end) and sha256(os.pread(self._log(run), *end[:2])).digest() == end[2]
+        except OSError:
+            return False
 
     def add_answers(self, answers: Iterable[tuple[str, str, int, StoredAnswer]]) -> None:
         """Adds answers by cell key, case key and repeat. A later run's answer replaces an earlier run's."""

@@ -46,7 +46,7 @@ def connected(
     store: Store, runs: Sequence[str] | None = None, only: Sequence[str] = ()
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """The views over `runs`, by default all; or `only` some tables. DuckDB reads files, and fetches no extension."""
-    store.find(None, readable := store.refresh() if runs is None else store.with_tables(runs))
+    store.find(None, readable := store.readable() if runs is None else store.with_tables(runs))
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "allow_community_extensions": False}
     with duckdb.connect(config=config) as connection:
         for table in only or TABLES:

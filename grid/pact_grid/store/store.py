@@ -1,13 +1,16 @@
 """The folder of runs."""
 
 import json
+import os
 import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock
@@ -28,6 +31,8 @@ from pact_grid.store.reuse import ReuseIndex
 
 TABLES = ("runs", "cells", "cases", "attempts", "calls", "checks")
 _PURPOSE = "-for-"
+_INDEX = "reuse.sqlite"
+_DELETED = ".deleted-"
 
 
 def new_run_id(purpose: str = "") -> str:
@@ -51,7 +56,13 @@ class Store:
         return self._runs / run / "run.jsonl"
 
     def derived(self, run: str) -> Path:
-        return self._runs / run / "tables"
+        """A run's tables. Where the store is read-only and lacks them, they lie in a folder that lasts as this does."""
+        own = self._runs / run / "tables"
+        return own if _is_writable(own.parent) or self._is_current(own, run) else Path(self._scratch.name, run)
+
+    def searches(self) -> "Store":
+        """The store of campaigns' searches. It lies apart, so that no result of a test is where a search reads."""
+        return Store(self.path / "searches")
 
     def runs(self) -> list[str]:
         """The runs' ids, the oldest first."""
@@ -71,7 +82,7 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Makes the folder, and turns a failure to write there into an error that says so."""
-        try:
+        with self._building():
             # Logs hold every prompt and answer. A `--store` that the user has made keeps the rights that they gave it.
             self.path.mkdir(0o700, parents=True, exist_ok=True)
             if self.path.name == ".pact" and self.path.stat().st_mode & 0o077:
@@ -80,6 +91,12 @@ class Store:
             self._runs.mkdir(exist_ok=True)
             if not (ignore := self.path / ".gitignore").exists() and self.path.name == ".pact":
                 ignore.write_text("*\n")
+            yield
+
+    @contextmanager
+    def _building(self) -> Iterator[None]:
+        """Turns a failure to write into an error that says so."""
+        try:
             yield
         except (OSError, sqlite3.OperationalError) as error:
             cause = f"cannot write to the store: {getattr(error, 'strerror', None) or error}"
@@ -105,6 +122,20 @@ class Store:
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
 
+    def size(self, run: str) -> int:
+        return sum(file.lstat().st_size for file in self.log(run).parent.rglob("*") if file.is_file())
+
+    def delete(self, runs: Sequence[str]) -> None:
+        """Deletes runs in turn, each whole or not at all, and what an earlier call that was killed has left."""
+        if not self._runs.is_dir():
+            return
+        with self.writing():
+            for run in runs:
+                (self._runs / run).rename(self._runs / f"{_DELETED}{run}")
+            for folder in self._runs.glob(f"{_DELETED}*"):
+                shutil.rmtree(folder)
+        self.refresh()
+
     def local(self, run: str) -> dict[str, Any]:
         path = self.log(run).with_name("local.json")
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
@@ -112,19 +143,27 @@ class Store:
     def report(self, run: str) -> Report:
         """A run's report. Where the store cannot be written, as when its disk is full, the log alone gives it."""
         try:
-            if not self._is_current(run):
-                with self._locked_index() as index:
-                    self._index(run, index)
+            self._build_tables(run)
             return Report.model_validate_json((self.derived(run) / "report.json").read_bytes())
         except (OSError, sqlite3.OperationalError, ValidationError):
             return build_report(History(self.log(run)).fold())
 
     def with_tables(self, runs: Sequence[str]) -> list[str]:
         """Brings these runs' tables up to date, and gives each once."""
-        for run in (each for each in runs if not self._is_current(each)):
-            with self.writing(), self._locked_index() as index:
-                self._index(run, index)
+        with self._building():
+            for run in runs:
+                self._build_tables(run)
         return list(dict.fromkeys(runs))
+
+    def readable(self) -> list[str]:
+        """Brings every run's tables up to date, and gives the runs whose logs can be read."""
+        found = []
+        with self._building():
+            for run in self.runs():
+                with suppress(PactError):
+                    self._build_tables(run)
+                    found.append(run)
+        return found
 
     def attach(self, runs: Iterable[str | None], name: str, content: str) -> None:
         """Keeps the result of a command, such as a campaign, beside each run that it rests on."""
@@ -136,23 +175,18 @@ class Store:
     def attached(self, run: str, name: str) -> bytes | None:
         return path.read_bytes() if (path := self.log(run).with_name(f"{name}.json")).exists() else None
 
-    def refresh(self, but: str | None = None) -> list[str]:
-        """Brings the runs' tables and the reuse index up to date. Gives the runs whose logs can be read."""
-        readable, kept = [], set(self.runs())
-        if runs := sorted(kept - {but}):
-            with self.writing(), self._locked_index() as index:
-                if not index.stamps().keys() <= kept:
-                    index.clear()
-                for run in runs:
-                    with suppress(PactError):
-                        self._index(run, index)
-                        readable.append(run)
-                if not index.stamps().keys() <= {but, *readable}:
-                    # A log that was indexed has since been damaged: none of its answers may be reused.
-                    index.clear()
-                    for run in readable:
-                        self._index(run, index)
-        return readable
+    def refresh(self, but: str | None = None) -> bool:
+        """Brings the reuse index up to date, but for that run. Says whether it knows of any other."""
+        if not (runs := [run for run in self.runs() if run != but]) and not (self.path / _INDEX).exists():
+            return False
+        with self._building(), self._locked_index() as index:
+            stamps = index.stamps()
+            changed = (run for run, stamp in stamps.items() if stamp != self._stamp(run))
+            if not all(index.has_only_grown(run) for run in changed) or not self._add_to(index, runs):
+                # A log that was indexed has since been deleted, cut or damaged: none of its answers may be reused.
+                index.clear()
+                self._add_to(index, runs)
+            return bool(index.stamps().keys() - {but})
 
     @contextmanager
     def reuse_index(self, but: str | None = None) -> Iterator[ReuseIndex | None]:
@@ -163,8 +197,16 @@ class Store:
         with closing(self._open_index()) as index:
             yield index
 
+    @cached_property
+    def _scratch(self) -> "TemporaryDirectory[str]":
+        return TemporaryDirectory(prefix="pact-tables-")
+
+    @property
+    def _index_folder(self) -> Path:
+        return self.path if _is_writable(self.path) else Path(self._scratch.name)
+
     def _open_index(self) -> ReuseIndex:
-        path = self.path / "reuse.sqlite"
+        path = self._index_folder / _INDEX
         try:
             return ReuseIndex(path, self._runs)
         except sqlite3.OperationalError:
@@ -175,21 +217,45 @@ class Store:
 
     @contextmanager
     def _locked_index(self) -> Iterator[ReuseIndex]:
-        with FileLock(self.path / "reuse.lock"), closing(self._open_index()) as index:
+        with FileLock(self._index_folder / "reuse.lock"), closing(self._open_index()) as index:
             yield index
 
-    def _index(self, run: str, index: ReuseIndex) -> None:
-        if index.stamps().get(run) != (stamp := self._stamp(run)) or not self._is_current(run):
-            from pact_grid.store.indexing import index_run
+    def _add_to(self, index: ReuseIndex, runs: Sequence[str]) -> bool:
+        """Indexes those that are new or changed. Gives False if one that the index knows can no longer be read."""
+        stamps, whole = index.stamps(), True
+        for run in (run for run in runs if stamps.get(run) != self._stamp(run)):
+            try:
+                self._index(run, index)
+            except PactError:
+                whole = whole and run not in stamps
+        return whole
 
-            index_run(self.log(run), self.derived(run), stamp, index)
+    def _build_tables(self, run: str) -> None:
+        if not self._is_current(self.derived(run), run):
+            with self._locked_index() as index:
+                if run in index.stamps() and not index.has_only_grown(run):
+                    index.clear()
+                self._index(run, index)
+
+    def _index(self, run: str, index: ReuseIndex) -> None:
+        from pact_grid.store.indexing import index_run
+
+        folder = self._runs / run / "tables" if _is_writable(self._runs / run) else Path(self._scratch.name, run)
+        index_run(self.log(run), folder, self._stamp(run), index)
 
     def _stamp(self, run: str) -> str:
         """Names a log's state, by its last change's time, which unlike its last write's cannot be set back."""
-        stat = self.log(run).stat()
+        try:
+            stat = self.log(run).stat()
+        except FileNotFoundError:
+            return "deleted"
         return f"{__version__} {RULES} {stat.st_size} {stat.st_ctime_ns}"
 
-    def _is_current(self, run: str) -> bool:
-        stamp, names = self.derived(run) / "stamp", ["report.json", *(f"{table}.parquet" for table in TABLES)]
-        whole = all(stamp.with_name(name).exists() for name in ("stamp", *names))
-        return whole and stamp.read_bytes() == self._stamp(run).encode()
+    def _is_current(self, tables: Path, run: str) -> bool:
+        names = ["stamp", "report.json", *(f"{table}.parquet" for table in TABLES)]
+        whole = all((tables / name).exists() for name in names)
+        return whole and (tables / "stamp").read_bytes() == self._stamp(run).encode()
+
+
+def _is_writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK)

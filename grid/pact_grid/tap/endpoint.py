@@ -9,6 +9,7 @@ from yarl import URL
 
 from pact.ir.families import ReasoningMarks
 from pact_grid.isolation.network import is_loopback
+from pact_grid.tap.broken_text import loads_mended, loads_with_halves, with_halves_mended
 from pact_grid.tap.connections import http_session, unconnected
 from pact_grid.tap.faults import UpstreamError, fault_for, timed_out
 from pact_grid.tap.served_template import ServedTemplate
@@ -58,11 +59,12 @@ class OpenAiUpstream(Upstream):
             raise fault_for(response.status, raw.decode(errors="replace"), response.headers, body)
         if events:
             events.read(raw + b"\n\n")
-            return events.assembler.response()
+            return events.response()
         try:
-            return self.checked(orjson.loads(raw), body)
-        except orjson.JSONDecodeError:
+            parsed = loads_mended(raw)
+        except ValueError:
             raise UpstreamError("server", f"the response is not JSON: {raw.decode(errors='replace')}") from None
+        return self.checked(parsed, body)
 
     def checked(self, response: Any, request: bytes) -> dict[str, Any]:
         """The response, if it answers the request. Raises `UpstreamError`."""
@@ -92,8 +94,13 @@ class _EventStream:
     """
 
     def __init__(self) -> None:
-        self.assembler = StreamAssembler()
+        self._assembler = StreamAssembler()
         self._data = b""
+        self._has_halves = False
+
+    def response(self) -> dict[str, Any]:
+        response = self._assembler.response()
+        return with_halves_mended(response) if self._has_halves else response
 
     def read(self, raw: bytearray) -> bytearray:
         """Takes the whole lines, and gives what is left."""
@@ -111,8 +118,16 @@ class _EventStream:
         if (data := self._data + line) in (b"", b"[DONE]"):
             return
         try:
-            chunk, self._data = orjson.loads(data), b""
-        except orjson.JSONDecodeError:
+            chunk, self._data = self._parsed(data), b""
+        except ValueError:
             self._data = data + b"\n"
         else:
-            self.assembler.add(chunk)
+            self._assembler.add(chunk)
+
+    def _parsed(self, data: bytes) -> Any:
+        try:
+            return orjson.loads(data)
+        except orjson.JSONDecodeError:
+            # The next chunk may bring the other half.
+            chunk, self._has_halves = loads_with_halves(data), True
+            return chunk

@@ -9,6 +9,7 @@ import orjson
 from pact.ir.expressions import look_up
 from pact.ir.functions import as_text
 from pact.ir.target import REQUEST_SLOTS, SLOT, WHOLE_REPLY, Remote
+from pact_grid.tap.broken_text import loads_mended
 from pact_grid.tap.connections import http_session, unconnected
 from pact_grid.tap.faults import UpstreamError, fault_for
 from pact_grid.tap.upstream import Upstream
@@ -47,8 +48,8 @@ class HttpAgent(Upstream):
         if remote.answer == WHOLE_REPLY or (remote.answer is None and response.content_type == "text/plain"):
             return completion(text)
         path, found = remote.answer or "output", None
-        with suppress(orjson.JSONDecodeError):
-            found = look_up(orjson.loads(text), path.split("."))
+        with suppress(ValueError):
+            found = look_up(loads_mended(text.encode()), path.split("."))
         if found is None:
             raise UpstreamError("request", f"the reply has no `{path}` (set `remote.answer`): {text}")
         return completion(as_text(found))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from pact_grid.isolation.open_files import raise_open_files_limit
 from pact_grid.protocol.plan import Binding, CellKind, cell_kind
 from pact_grid.protocol.quota import Quota, TapUsage, Traffic
 from pact_grid.runlog.records import ModelCall, Role
@@ -24,6 +25,7 @@ class Tap:
         wake: Callable[[], None],
     ) -> None:
         """With `leased`, no request is sent without a lease. `wake` is called when the coordinator must hear soon."""
+        raise_open_files_limit()
         self.clients = {
             name: ModelClient(name, binding, addresses.get(name), leased, wake)
             for name, binding in bindings.items()

@@ -1,6 +1,6 @@
 """The one reader of a response's `usage`, which servers count in different ways, and of its log probabilities."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from pact.harness.events import TokenLogprob
 from pact.ir.expressions import look_up
@@ -8,6 +8,7 @@ from pact.ir.expressions import look_up
 _CACHED = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens", "num_cached_tokens")
 _STORED = ("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens")
 _PLAIN = frozenset(("prompt_tokens", "completion_tokens", "total_tokens"))
+_MOST_TOKENS = 10**9
 
 
 class Usage(NamedTuple):
@@ -27,7 +28,7 @@ def usage_in(response: dict[str, Any]) -> Usage | None:
     if not isinstance(usage := response.get("usage"), dict):
         return None
     read, written, total = usage.get("prompt_tokens"), usage.get("completion_tokens"), usage.get("total_tokens")
-    if not (isinstance(read, int) and isinstance(written, int) and read >= 0 and written >= 0):
+    if not (is_token_count(read) and is_token_count(written)):
         return None
     cached = stored = 0
     if not _PLAIN.issuperset(usage):
@@ -39,9 +40,14 @@ def usage_in(response: dict[str, Any]) -> Usage | None:
             read += cached + stored
         if (reasoning := _count(usage.get("completion_tokens_details"), ("reasoning_tokens",))) > written:
             written += reasoning
-    if isinstance(total, int) and total > read + written:
+    if is_token_count(total) and total > read + written:
         written = total - read
     return Usage(read, written, cached, stored) if read else None
+
+
+def is_token_count(value: object) -> TypeGuard[int]:
+    """A server that has no count may give -1, `true`, or the largest number of its type."""
+    return type(value) is int and 0 <= value < _MOST_TOKENS
 
 
 def logprobs_in(response: dict[str, Any]) -> tuple[TokenLogprob, ...]:
@@ -68,6 +74,6 @@ def _is_weighed(token: Any) -> bool:
 
 def _count(fields: Any, names: tuple[str, ...]) -> int:
     for name in names if isinstance(fields, dict) else ():
-        if (count := fields.get(name)) and isinstance(count, int) and count > 0:
+        if (count := fields.get(name)) and is_token_count(count):
             return count
     return 0
