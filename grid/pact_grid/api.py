@@ -150,6 +150,8 @@ if TYPE_CHECKING:
     from pact_grid.project.on_cluster import optimize_on_cluster as optimize_on_cluster
     from pact_grid.project.on_cluster import resolve_on_cluster as resolve_on_cluster
     from pact_grid.project.project import Project as Project
+    from pact_grid.project.pruning import Pruned as Pruned
+    from pact_grid.project.pruning import prune as prune
     from pact_grid.project.resuming import find_resumable as find_resumable
     from pact_grid.project.resuming import resume_target as resume_target
     from pact_grid.project.seals import seal_target as seal_target

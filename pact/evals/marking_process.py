@@ -4,6 +4,7 @@ import os
 import pickle
 import struct
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from pact.harness.events import Answer, TrialError
 from pact.references import BadReference
 
 LENGTH = struct.Struct("!Q")
-"""Comes before each reply. The first reply is empty, and says that the program has started."""
+"""Comes before each reply. An empty one says that a check which was new to the process is ready."""
 CHANGED = "a check's code changed since the run was planned; start a new run"
 
 
@@ -58,7 +59,12 @@ def serve(root: Path) -> None:
         replies.write(LENGTH.pack(len(data := pickle.dumps(value))) + data)
         replies.flush()
 
-    reply(None)
+    known = set()
     while requests.peek(1):
         for request in pickle.load(requests):
+            if request.check not in known:
+                known.add(request.check)
+                with suppress(BadReference, TrialError):  # `_outcome` meets it again.
+                    _built(request.check, root)
+                reply(None)
             reply(_outcome(request, root))

@@ -15,7 +15,8 @@ from pact.errors import Place, refusal
 from pact.ir.quantities import show_size
 
 MAX_DOCUMENT_BYTES = 32 * 2**20
-MAX_TABLE_BYTES = 2**30
+MAX_TABLE_BYTES = 4 * 2**30
+_MAX_UNPACKED_BYTES = 2**30
 GZIP = ".gz"
 
 
@@ -49,7 +50,7 @@ def open_bytes(path: Path, name: str, limit: int) -> Iterator[io.BufferedReader 
         require_size(path.stat().st_size, name, limit)
         with tempfile.TemporaryFile() if is_gzipped(path) else path.open("rb") as file:
             if is_gzipped(path):
-                _unpack(path, name, limit, file)
+                _unpack(path, name, min(limit, _MAX_UNPACKED_BYTES), file)
             yield file
     except OSError as error:
         raise refusal(name, f"cannot read it: {error.strerror}", "unreadable", "check the file and its owner") from None

@@ -5,9 +5,11 @@ import os
 import shutil
 import subprocess
 
+import pyarrow.parquet as pq
 import pytest
 from aiohttp import web
 
+from pact_grid.report import exports
 from pact_grid.results.history import History
 from tests.support.commands import PACT, finish, forked_pact, start, workspace
 from tests.support.grids import log_of, number, records, resume, run, store_of
@@ -117,3 +119,16 @@ def test_more_calls_are_in_flight_than_the_shell_lets_files_be_open(tmp_path, se
     limited = ["sh", "-c", 'ulimit -Sn 64 && exec "$@"', "-", PACT, "grid", "run", "--gate"]
 
     assert subprocess.run(limited, cwd=tmp_path, capture_output=True).returncode == 0
+
+
+def test_long_texts_are_held_a_few_at_a_time_and_exported_whole(tmp_path, serve, command, monkeypatch):
+    monkeypatch.setattr(exports, "_BYTES_PER_PART", 2**21)
+    inputs = [f"{number} " + "The parcel left on Monday. " * 3000 for number in range(100)]
+    workspace(tmp_path, serve(lambda _: "a").url, [{"input": text.strip(), "expected": "a"} for text in inputs])
+
+    report = run(tmp_path)
+    assert command("report", "--format", "parquet", "--table", "trials", "-o", "trials.parquet").code == 0
+
+    assert max(map(len, log_of(tmp_path).read_bytes().splitlines())) < 2**21
+    assert pq.read_metadata(store_of(tmp_path).derived(report.run) / "cases.parquet").num_row_groups == 2
+    assert sorted(pq.read_table(tmp_path / "trials.parquet")["input"].to_pylist()) == sorted(map(str.strip, inputs))

@@ -42,7 +42,7 @@ def test_a_run_stays_while_a_kept_one_reuses_its_answers(tmp_path, serve):
 def test_a_lock_and_a_seal_still_verify_and_a_stale_lock_stays_stale(tmp_path, serve, command):
     workspace(tmp_path, (server := serve()).url, 30)
     sealed, spare = fresh_runs(tmp_path, 2)[0], fresh_runs(tmp_path, 1)[0]
-    command("keygen", key := tmp_path.parent / f"{tmp_path.name}.key")
+    command("keygen", "-o", key := tmp_path.parent / f"{tmp_path.name}.key")
     assert command("seal", sealed, "--key", key).code == 0
     fresh_runs(tmp_path, 1)
     assert command("resolve").code == 0

@@ -196,7 +196,7 @@ def test_a_large_table_is_never_held_in_memory(tmp_path, extension):
 def test_a_file_over_the_limit_is_refused_unread(tmp_path):
     loaded(tmp_path, suite(".csv", CSV))
     with (tmp_path / "evals/main/cases.csv").open("r+b") as file:
-        file.truncate(2**30 + 1)
+        file.truncate(2**32 + 1)
 
     assert [fault.rule for fault in faults(tmp_path, {})] == ["too-large"]
 

@@ -23,6 +23,7 @@ _IDLE_WAIT = 0.25
 _EAGER_WAIT = 0.02
 _SLOTS_WITHOUT_MODEL = 512
 _MOST_AHEAD = 4096
+_MOST_BYTES_AHEAD = 4 * 2**20
 _FAILED_AT_ONCE = 4096
 
 
@@ -38,6 +39,8 @@ class WorkerSession:
         self._count: Counter[ModelQueue] = Counter()
         self._delivered: Counter[ModelQueue] = Counter()
         self._isolating = False
+        self._bytes_each = max((each.characters // max(len(each), 1) for each in recorder.cases.values()), default=0)
+        """About how much one trial's case or result holds."""
         self._deaths_before = group.deaths
 
     async def run(self, worker: Worker, engines: Mapping[str, EngineHost]) -> None:
@@ -59,7 +62,9 @@ class WorkerSession:
                 settled = frozenset(cell for cell in cells if self._recorder.tallies[cell].settled)
                 wait = _EAGER_WAIT if limits.is_waiting(self) or not self._under_way else _IDLE_WAIT
                 response = await _exchange(worker, WorkerRequest(pack(jobs, JOBS), quota, settled, wait))
-                await self._record(unpack(response.results, RESULTS), cells, engines, response.usage)
+                if results := unpack(response.results, RESULTS):
+                    self._bytes_each = max(self._bytes_each, len(response.results) // len(results))
+                await self._record(results, cells, engines, response.usage)
                 await asyncio.sleep(0)
         finally:
             limits.forget(self)
@@ -86,8 +91,9 @@ class WorkerSession:
         elif not group.suspects and not self._isolating:
             for queue in group.model_queues:
                 # Enough beyond its slots that the worker never runs dry between two exchanges.
-                share = slots[queue.bindings[0]] if queue.bindings else _SLOTS_WITHOUT_MODEL
-                ahead = share and min(max(share // 2 + 1, 3 * self._delivered[queue]), _MOST_AHEAD)
+                most = min(_MOST_AHEAD, _MOST_BYTES_AHEAD // (self._bytes_each + 1) + 1)
+                share = slots[queue.bindings[0]] if queue.bindings else min(_SLOTS_WITHOUT_MODEL, most)
+                ahead = share and min(max(share // 2 + 1, 3 * self._delivered[queue]), most)
                 trials = queue.take(share + ahead - self._count[queue])
                 self._count[queue] += len(trials)
                 taken |= dict.fromkeys(trials, queue)

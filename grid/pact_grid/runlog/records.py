@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from hashlib import sha256
-from itertools import islice, repeat
+from itertools import repeat
 from typing import Any, Literal, Self, get_args
 
 import msgspec
@@ -37,7 +37,7 @@ Number = int | float
 TrialStatus = Literal["passed", "failed", "error"]
 STATUS: dict[Outcome, TrialStatus] = {Outcome.PASSED: "passed", Outcome.FAILED: "failed", Outcome.ERROR: "error"}
 _OUTCOME = {status: outcome for outcome, status in STATUS.items()}
-_CASES_PER_RECORD = 2000
+_CASE_BYTES_PER_RECORD = 2**20
 _IN_PLAN_BODY: Sequence[str] = ("strategies", "suites", "toolsets", "references", "pools", "flags", "warnings")
 """The fields of a plan that hold users' text."""
 
@@ -434,9 +434,12 @@ def opening_entries(run: str, plan: Plan, cases: Mapping[str, CaseSet]) -> Itera
     header = {"type": "plan", "format": FORMAT, "pact": __version__, "run": run, "at": time.time()}
     yield _encode_json(header | data, body)
     for suite in plan.suites:
-        lines = cases[suite].as_written()
-        while chunk := [orjson.Fragment(line) for line in islice(lines, _CASES_PER_RECORD)]:
-            yield _encode_json({"type": "cases", "suite": suite}, chunk)
+        chunk, size = [], 0
+        for number, line in enumerate(cases[suite].as_written(), 1):
+            chunk.append(orjson.Fragment(line))
+            if (size := size + len(line)) >= _CASE_BYTES_PER_RECORD or number == cases[suite].total:
+                yield _encode_json({"type": "cases", "suite": suite}, chunk)
+                chunk, size = [], 0
 
 
 def _encode_json(record: dict[str, Any], body: Any = None) -> bytes:

@@ -43,16 +43,22 @@ _VIEWS = {
 
 @contextmanager
 def connected(
-    store: Store, runs: Sequence[str] | None = None, only: Sequence[str] = ()
+    store: Store, runs: Sequence[str] | None = None, only: Sequence[str] = (), positions: range | None = None
 ) -> Iterator[duckdb.DuckDBPyConnection]:
-    """The views over `runs`, by default all; or `only` some tables. DuckDB reads files, and fetches no extension."""
+    """The views over `runs`, by default all; or `only` some tables. DuckDB reads files, and fetches no extension.
+
+    With `positions`, they have only the cases at those places of their suites.
+    """
     store.find(None, readable := store.readable() if runs is None else store.with_tables(runs))
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "allow_community_extensions": False}
     with duckdb.connect(config=config) as connection:
         for table in only or TABLES:
             # DuckDB takes a path as a glob, in which a bracketed sign stands for itself.
             paths = [glob.escape(str(store.derived(run) / f"{table}.parquet")) for run in readable]
-            connection.read_parquet(paths, hive_partitioning=False).create_view(f"_{table}")
+            rows = connection.read_parquet(paths, hive_partitioning=False)
+            if positions and "position" in rows.columns:
+                rows = rows.filter(f"position >= {positions.start} AND position < {positions.stop}")
+            rows.create_view(f"_{table}")
         for name, definition in () if only else {"_trials": _TRIALS, **_VIEWS}.items():
             connection.execute(f"CREATE VIEW {name} AS {definition}")
         yield connection

@@ -16,6 +16,7 @@ from pact_grid.results.report import CellReport, Report
 from pact_grid.runlog.records import AttemptRecord, Role
 
 _ROWS_PER_GROUP = 8192
+_BYTES_PER_GROUP = 4 * 2**20
 _TEXT, _INT, _FLOAT, _BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _TIME = pa.timestamp("ms")
 _AS_SIGNS = bytes.maketrans(bytes(Outcome), b"--01")
@@ -62,10 +63,13 @@ class _Table:
         self._schema = pa.schema(columns.items())
         self._writer = pq.ParquetWriter(path, self._schema, compression="zstd")
         self._rows: list[tuple[Any, ...]] = []
+        self._bytes = 0
 
-    def add(self, *row: Any) -> None:
+    def add(self, *row: Any, size: int = 0) -> None:
+        """`size` is about the bytes of the row's texts, where those can be long."""
         self._rows.append(row)
-        if len(self._rows) >= _ROWS_PER_GROUP:
+        self._bytes += size
+        if len(self._rows) >= _ROWS_PER_GROUP or self._bytes >= _BYTES_PER_GROUP:
             self._flush()
 
     def close(self) -> None:
@@ -75,7 +79,7 @@ class _Table:
     def _flush(self) -> None:
         if self._rows:
             self._writer.write_batch(pa.record_batch(list(zip(*self._rows, strict=True)), schema=self._schema))
-            self._rows.clear()
+            self._rows, self._bytes = [], 0
 
 
 class RunTables:
@@ -90,7 +94,8 @@ class RunTables:
         outcome = record.status, record.body.output, record.feedback() or None, record.flags, record.body.error
         reused_from = record.origin.run if record.origin else None
         failed = self._history.cells[record.cell].rows.failed_ids(record)
-        self._tables["attempts"].add(*trial, offset, *outcome, reused_from, failed, *self._marks(record))
+        size = len(record.body.output or "")
+        self._tables["attempts"].add(*trial, offset, *outcome, reused_from, failed, *self._marks(record), size=size)
         for call in record.calls:
             sent = call.model, call.request, call.tries, call.seconds
             used = call.input_tokens, call.output_tokens, call.cost_usd
@@ -110,9 +115,9 @@ class RunTables:
         for suite in history.plan.suites:
             cases = history.cases(suite)
             for position in range(len(cases)):
-                case = case_from(cases[position])
+                case = case_from(line := cases[position])
                 texts = case.id, case.key.partition("-")[0], case.input, case.expected
-                tables["cases"].add(history.run, suite, position, *texts, case.columns)
+                tables["cases"].add(history.run, suite, position, *texts, case.columns, size=len(line))
         caveats = history.plan.caveats()
         for number, cell in enumerate(report.cells):
             tally = history.cells[number].tally

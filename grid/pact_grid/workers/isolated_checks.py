@@ -25,6 +25,7 @@ _PROGRAM = (
 )
 _MOST_PROCESSES = 4
 _MOST_AT_ONCE = 128
+_TO_LOAD = 120
 _QUICK = 0.05
 """While a batch takes less, the next is twice as large."""
 _STALLED = 0.25
@@ -44,6 +45,7 @@ class IsolatedChecks:
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._uses: dict[int, CheckUse] = {}
         self._portable: dict[int, bytes] = {}
         self._waiting: deque[_Waiting] = deque()
         self._news = asyncio.Event()
@@ -54,19 +56,21 @@ class IsolatedChecks:
     def add(self, use: CheckUse, check: Check) -> None:
         """Makes a check known that the caller keeps. One of the calling program's own cannot be built elsewhere."""
         if type(check).__module__ != "__main__" and not str(use.data().get("ref")).startswith("__main__:"):
-            self._portable[id(check)] = pickle.dumps((use, check.prepare(self._root)))
+            self._uses[id(check)] = use
 
     async def result(self, check: Check, case: Case, answer: Answer) -> CheckResult:
         """As `result_of`. A check that is not known, such as one that shares a trial's modules, runs on a thread."""
-        if not (portable := self._portable.get(id(check))):
+        if id(check) not in self._uses:
             try:
                 async with asyncio.timeout(check.time_limit()):
                     marked: CheckResult = await called(partial(result_of, check, case, answer))
                     return marked
             except TimeoutError:
                 raise _too_slow(check) from None
+        if id(check) not in self._portable:
+            self._portable[id(check)] = pickle.dumps((self._uses[id(check)], check.prepare(self._root)))
         result: asyncio.Future[CheckResult] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Waiting(MarkRequest(portable, case, answer), check, result))
+        self._waiting.append(_Waiting(MarkRequest(self._portable[id(check)], case, answer), check, result))
         self._news.set()
         if not self._tasks:
             self._add_process()
@@ -101,14 +105,17 @@ class IsolatedChecks:
         )
         assert process.stdin
         try:
-            await _reply(process)
-            size = 1
+            size, known = 1, set()
             while True:
                 await self._wait_for_work()
                 sent += (self._waiting.popleft() for _ in range(min(size, len(self._waiting))))
                 began = time.monotonic()
                 process.stdin.write(pickle.dumps([each.request for each in sent]))
                 while sent:
+                    if sent[0].request.check not in known:
+                        known.add(sent[0].request.check)
+                        await asyncio.wait_for(_reply(process), max(sent[0].check.time_limit(), _TO_LOAD))
+                        began = time.monotonic()
                     _settle(sent[0], await self._next_result(process, sent[0].check.time_limit()))
                     sent.popleft()
                 size = min(2 * size, _MOST_AT_ONCE) if time.monotonic() - began < _QUICK else 1

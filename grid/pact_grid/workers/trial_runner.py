@@ -11,6 +11,7 @@ from pact.evals.cases import Case, case_from
 from pact.evals.check import Check, build_check
 from pact.evals.grading import grade
 from pact.evals.judge import Judge
+from pact.evals.marking_process import CHANGED
 from pact.evals.state_check import with_expected_state
 from pact.harness.events import Started, TrialError
 from pact.harness.reducer import Reducer
@@ -31,6 +32,7 @@ from pact_grid.tools.toolbox import Toolbox
 from pact_grid.workers.adapter_pool import AdapterPool
 from pact_grid.workers.app_calls import require_seen
 from pact_grid.workers.effect_handler import CellContext, EffectHandler, started
+from pact_grid.workers.isolated_checks import IsolatedChecks
 from pact_grid.workers.journal import Save, StepJournal
 from pact_grid.workers.missing_results import deciding, made_calls, missing_result
 from pact_grid.workers.vector_playback import play_vector
@@ -51,6 +53,7 @@ class TrialRunner:
         self._secrets = held_secrets(keys)
         self._toolbox = Toolbox(self._root, plan.host_root, keys)
         self._shared = AdapterPool(self._root), self._toolbox, CodeSandbox()
+        self._isolated = IsolatedChecks(self._root)
         self._search = VectorSearch(plan.pools)
         self._contexts: dict[int, CellContext] = {}
         self._checks: dict[str, list[Check]] = {}
@@ -114,7 +117,7 @@ class TrialRunner:
         return attempt
 
     async def close(self) -> None:
-        for each in self._shared:
+        for each in (*self._shared, self._isolated):
             await each.close()
 
     async def _check_missing_results(
@@ -150,7 +153,9 @@ class TrialRunner:
             checks = [build_check(use) for use in context.suite.checks]
             # Our own checks' part of the digest changes with the rules, and an older run must still be resumed.
             if checks_digest(checks, self._root) != context.suite.checks_digest and self._plan.rules == RULES:
-                raise TrialError("check", "a check's code changed since the run was planned; start a new run")
+                raise TrialError("check", CHANGED)
+            for use, check in zip(context.suite.checks, checks, strict=True):
+                self._isolated.add(use, check)
             self._checks[context.cell.suite] = checks
         return self._checks[context.cell.suite]
 
@@ -177,7 +182,9 @@ class TrialRunner:
             return Judge(name, own, suite.judge_settings, suite.judge_retries, constrained)
 
         assert attempt.answer
-        attempt.checks = await grade(checks, case, attempt.answer, lambda check: [*map(judge, check.judge)])
+        attempt.checks = await grade(
+            checks, case, attempt.answer, lambda check: [*map(judge, check.judge)], self._isolated.result
+        )
         # A check of the user's own can read the environment.
         for number, result in enumerate(attempt.checks if self._secrets else ()):
             if (reason := without_secrets(result.reason, self._secrets)) != result.reason:
