@@ -87,13 +87,16 @@ async def measure(budget: int, latency: float) -> None:
         env = {"OPENAI_API_BASE": url, "OPENAI_API_KEY": "none", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
         theirs = await asyncio.to_thread(timed, *command, our_calls["target"], cwd=folder, env=env)
     await runner.cleanup()
+    our_topics, their_topics = (
+        round(score * TOPICS) for score in (ours.json["after"]["score"], float(theirs.output.split()[-1]))
+    )
     print_table(
         ("", "Rollouts", "Reflections", "Seconds", "Topics learned"),
         (
-            (name, seen["target"], seen["reflector"], f"{run.seconds:.1f}", round(score * TOPICS))
-            for name, seen, run, score in (
-                ("`pact optimize`", our_calls, ours, ours.json["after"]["score"]),
-                ("`gepa.optimize`", calls, theirs, float(theirs.output.split()[-1])),
+            (name, seen["target"], seen["reflector"], f"{run.seconds:.1f}", topics)
+            for name, seen, run, topics in (
+                ("`pact optimize`", our_calls, ours, our_topics),
+                ("`gepa.optimize`", calls, theirs, their_topics),
             )
         ),
     )
@@ -101,6 +104,7 @@ async def measure(budget: int, latency: float) -> None:
     # GEPA's own budget is soft, so it makes a few more rollouts than it was asked to.
     ratio = ours.seconds / our_calls["target"] / (theirs.seconds / calls["target"])
     targets.at_most("Time per rollout, against `gepa.optimize`", ratio, 0.3, "{:.2f}×")
+    targets.at_least("Topics learned, against `gepa.optimize`", our_topics / their_topics, 1, "{:.2f}×")
     targets.conclude()
 
 

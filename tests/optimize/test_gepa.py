@@ -6,6 +6,7 @@ import re
 import pytest
 
 from pact.ir.skill import read_skill
+from pact_grid.optimize.merging import merge
 from pact_grid.optimize.rewriting import RewriteRequest
 from pact_grid.optimize.search_task import SearchTask
 from tests.support.campaigns import campaign
@@ -203,3 +204,24 @@ def test_it_keeps_the_examples_that_it_starts_from(tmp_path, serve):
 )
 def test_a_reply_loses_its_wrapping_and_nothing_else(reply, text):
     assert RewriteRequest("", "As it was.", adds=False).text_from(reply) == text
+
+
+def test_a_round_keeps_the_lessons_of_all_its_proposals(tmp_path, serve):
+    root = school(tmp_path, serve(by_rule), serve(one_more_rule), parity_cases(12, 12))
+
+    curve = campaign(root, optimizer="gepa", budget=210).targets[0].curve
+
+    assert curve[1][1] >= 3 / 12
+
+
+@pytest.mark.parametrize(
+    ("revisions", "merged"),
+    [
+        (["Be brief and kind.\n\nCount.", "Be brief and kind.\n\nAdd."], "Be brief and kind.\n\nAdd.\n\nCount."),
+        (["Answer in a word.", "Be brief and kind.\n\nAdd."], "Answer in a word.\n\nAdd."),
+        (["Be terse and kind.", "Be short and kind. Add."], "Be terse and kind."),
+        (["Be very brief and kind.", "Be very brief and calm."], "Be very brief and calm."),
+    ],
+)
+def test_revisions_merge_unless_they_change_the_same_words(revisions, merged):
+    assert merge("Be brief and kind.", revisions) == merged

@@ -10,17 +10,20 @@ from gepa.core.adapter import EvaluationBatch
 from gepa.core.state import GEPAState
 from gepa.proposer.base import CandidateProposal
 from gepa.proposer.reflective_mutation.reflection_lm import ReflectionJob, ReflectionProposal
-from gepa.strategies.proposal_sampling import IndependentSampling
+from gepa.strategies.proposal_sampling import SameParentSampling
 from gepa.utils import NoImprovementStopper, ScoreThresholdStopper
 
 from pact.evals.cases import Case
 from pact.ir.learning import Edit
 from pact_grid.optimize.guarded_task import GuardedTask, guarding
+from pact_grid.optimize.merging import merge
 from pact_grid.optimize.optimizer import Optimizer, Rollout, Task
 from pact_grid.optimize.rewriting import Texts, edited, mistake_in, request_for, texts_of
 
 _MINIBATCH = 8
-_PROPOSED_AT_ONCE = 4
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 4, 8
+"""The proposals of a round. The more that its one validation costs, the more of them share that."""
+_MOST_TO_COMPARE = 16
 _PATIENCE = 5
 """The fewest rounds with no better candidate that end a search."""
 _CALLS_PER_PATIENT_ROUND = 250
@@ -37,7 +40,7 @@ class Gepa(Optimizer):
     reflects = True
 
     def version(self) -> str:
-        return f"1, gepa {version('gepa')}"
+        return f"2, gepa {version('gepa')}"
 
     def search(self, task: Task, start: Edit) -> None:
         examples = task.strategy.examples if start.examples is None else start.fixed_examples
@@ -48,12 +51,12 @@ class Gepa(Optimizer):
         first = texts_of(task.strategy, start)
         patience = max(_PATIENCE, len(first), task.calls_left // _CALLS_PER_PATIENT_ROUND)
         with guarding(task) as calls:
-            rounds = _Rounds(task, calls, min(_MINIBATCH, len(train)))
+            rounds = _Rounds(task, calls, adapter := _Adapter(task, calls, start), min(_MINIBATCH, len(train)))
             optimize(
                 first,
                 train,
                 list(task.validation),
-                _Adapter(task, calls, start),
+                adapter,
                 reflection_strategy=_Reflector(task, calls, start),
                 batch_sampler=rounds,
                 sampling_strategy=rounds,
@@ -123,34 +126,55 @@ class _Reflector:
 
 
 class _Rounds:
-    """Sizes each round so that the budget still pays for its best proposal's validation."""
+    """Each round makes several children of one parent, merges those that gain, and validates the result once."""
 
-    def __init__(self, task: Task, calls: GuardedTask, minibatch: int) -> None:
-        self._calls, self._minibatch, self._validation = calls, minibatch, len(task.validation)
+    def __init__(self, task: Task, calls: GuardedTask, adapter: _Adapter, minibatch: int) -> None:
+        self._calls, self._adapter, self._minibatch, self._validation = calls, adapter, minibatch, len(task.validation)
         self._draw = random.Random(task.seed)
 
     def _width(self) -> int:
+        """The children that the budget pays for, with their validation."""
         parent_reflection_and_child = 2 * self._minibatch + 1
-        return min(_PROPOSED_AT_ONCE, (self._calls.rollouts_left - self._validation) // parent_reflection_and_child)
+        wanted = min(max(self._validation // self._minibatch, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
+        return min(wanted, (self._calls.rollouts_left - self._validation) // parent_reflection_and_child)
 
     def unaffordable(self, gepa_state: State) -> bool:
         return self._width() < 1
 
     def sample_tasks(self, state: State, candidate_selector: Any, batch_sampler: Any, trainset: Any) -> list[Any]:
-        return IndependentSampling(self._width()).sample_tasks(state, candidate_selector, batch_sampler, trainset)
+        return SameParentSampling(self._width()).sample_tasks(state, candidate_selector, batch_sampler, trainset)
 
     def next_minibatch_ids(self, loader: Any, state: State) -> list[int]:
         """Draws a minibatch. GEPA's own sampler moves on once a round, so would repeat most reflections."""
         return self._draw.sample(list(loader.all_ids()), self._minibatch)
 
     def select(self, proposals: list[Proposal], state: State, acceptance_criterion: Any) -> list[Proposal]:
-        """Picks only the best to validate: most calls go to validation, and siblings' gains do not add up."""
+        """Picks the best child to validate, with its siblings' changes too if it then mends more of their cases."""
         better = [one for one in proposals if _gain(one) > 0 and one.candidate not in state.program_candidates]
-        return sorted(better, key=_gain, reverse=True)[:1]
+        if not better:
+            return []
+        best, *others = better = sorted(better, key=_gain, reverse=True)
+        parent = state.program_candidates[best.parent_program_ids[0]]
+        merged = {part: merge(text, [one.candidate[part] for one in better]) for part, text in parent.items()}
+        mended = {
+            new.case.key: new.case for one in (*others, best) for old, new in _graded(one) if new.passed > old.passed
+        }
+        cases = list(mended.values())[
+            : min(_MOST_TO_COMPARE, max(self._calls.rollouts_left - self._validation, 0) // 2)
+        ]
+        if merged != best.candidate and merged not in state.program_candidates:
+            alone, together = self._adapter.batch_evaluate([(best.candidate, cases), (merged, cases)])
+            if sum(together.scores) > sum(alone.scores):
+                best.candidate = merged  # GEPA takes back only the proposals that it gave.
+        return [best]
+
+
+def _graded(proposal: Proposal) -> list[tuple[Rollout, Rollout]]:
+    """Its parent's rollout and its own, on each case of the minibatch for which both got a grade."""
+    assert proposal.eval_before and proposal.eval_after
+    pairs = zip(proposal.eval_before.outputs, proposal.eval_after.outputs, strict=True)
+    return [(before, after) for before, after in pairs if not (before.error or after.error)]
 
 
 def _gain(proposal: Proposal) -> int:
-    """The passes gained over its parent, on the cases of the minibatch for which both got a grade."""
-    assert proposal.eval_before and proposal.eval_after
-    pairs = zip(proposal.eval_before.outputs, proposal.eval_after.outputs, strict=True)
-    return sum(after.passed - before.passed for before, after in pairs if not (before.error or after.error))
+    return sum(after.passed - before.passed for before, after in _graded(proposal))
