@@ -3,15 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
+
+import orjson
 
 from pact.evals.cases import TURNS, USER_SCRIPT, VARIABLES, Case
 from pact.evals.overlap import _TOKEN, plain_text
 
 _DISTINCTIVE = 8
 """An input of so many tokens is found inside any text. A shorter one must stand alone, as it may be a mere phrase."""
-_BREAK = re.compile(r"\n|:\s|</?[\w|]+>|\[/?INST\]|[\"“”`]")
-"""What sets an input apart in a prompt or a chat template."""
+_MARKUP = r"</?[\w|]+>|\[/?INST\]"
+_BREAKS = [re.compile(rf"{_MARKUP}|{mark}") for mark in (r"\n", r"(?:\A|\n)[^\n:]*:\s|\n", r"\n|:\s|[\"“”`]")]
+"""What sets an input apart in a prompt or a chat template. The first two leave its own colons and quotes in it."""
 _NO_TEXT = ("role", "from", "type", "id", "tool_call_id", "tools", "split")
 _ANSWERS = ("completion", "output", "response", "answer", "expected", "label", "chosen", "rejected")
 _ANSWERING = ("assistant", "gpt", "model", "tool")
@@ -26,6 +31,8 @@ class CaseFinder:
         """By the hash of its longest text, each case's position and its other texts."""
         self._lengths: dict[_Tokens, set[int]] = defaultdict(set)
         """Of the long texts that open with these tokens."""
+        self._in_text = lru_cache(1024)(self._hashes_in)
+        """Most rows repeat their instructions."""
         for position, case in enumerate(cases):
             if texts := sorted(filter(None, map(_tokens, _given(case))), key=len):
                 *others, longest = texts
@@ -35,17 +42,21 @@ class CaseFinder:
 
     def found_in(self, row: Any) -> set[int]:
         """The positions of the cases that have all their texts in `row`, which is any JSON value."""
-        texts = [(_tokens(text), text, is_answer) for text, is_answer in _texts(row)]
-        candidates: set[int] = set()
-        for tokens, text, is_answer in texts:
-            for at in range(len(tokens) - _DISTINCTIVE + 1):
-                lengths = self._lengths.get(tokens[at : at + _DISTINCTIVE], ())
-                candidates.update(hash(tokens[at : at + length]) for length in lengths)
-            if not is_answer:  # A short answer, such as a label, may equal an input by chance.
-                candidates.update(hash(_tokens(piece)) for piece in {text, *text.split("\n"), *_BREAK.split(text)})
-        cases = [case for each in candidates for case in self._by_longest.get(each, ())]
-        whole = "\n".join(_spaced(tokens) for tokens, _, _ in texts) if cases else ""
+        texts = list(_texts(row))
+        cases = [case for text in texts for each in self._in_text(*text) for case in self._by_longest[each]]
+        whole = "\n".join(_spaced(_tokens(text)) for text, _ in texts) if cases else ""
         return {position for position, others in cases if all(other in whole for other in others)}
+
+    def _hashes_in(self, text: str, is_answer: bool) -> set[int]:
+        """Those of the cases' longest texts that stand in `text`."""
+        tokens, found = _tokens(text), set[int]()
+        for at in range(len(tokens) - _DISTINCTIVE + 1):
+            for length in self._lengths.get(tokens[at : at + _DISTINCTIVE], ()):
+                found.add(hash(tokens[at : at + length]))
+        if not is_answer:  # A short answer, such as a label, may equal an input by chance.
+            pieces = {piece for mark in _BREAKS for piece in mark.split(text)} - {text}
+            found.update(map(hash, (tokens, *map(_tokens, pieces))))
+        return {each for each in found if each in self._by_longest}
 
 
 def _given(case: Case) -> list[str]:
@@ -73,3 +84,6 @@ def _texts(value: Any, is_answer: bool = False) -> Iterator[tuple[str, bool]]:
             yield from _texts(each, is_answer)
     elif value is not None:
         yield str(value), is_answer
+        if str(value).startswith(("[", "{")):  # A table's cell holds a conversation as JSON.
+            with suppress(orjson.JSONDecodeError):
+                yield from _texts(orjson.loads(value), is_answer)

@@ -15,6 +15,7 @@ _RESERVED = {
         "--model -m --model-url -mu --models-dir --hf-repo -hf -hfr --hf-file -hff --docker-repo -dr --revision "
         "--alias -a --served-model-name"
     ),
+    "name the LoRA in `lora`": "--lora --lora-scaled --lora-modules --lora-init-without-apply",
     "flags are written to the run's log, so set HF_TOKEN": "--hf-token -hft",
     "set `serving.context`": "--max-model-len --ctx-size -c",
     "set `serving.concurrency`": "--parallel -np",

@@ -188,6 +188,10 @@ class Model(Document):
     weights: str | None = None
     """A Hugging Face repository or a folder (starting with `.`, `/` or `~`); for GGUF, a file, or a repository with
     a quantisation, as in `owner/repository:Q4_K_M`. We serve it."""
+    lora: str | None = None
+    """A LoRA to serve over the `weights`: the folder that PEFT saved, or a GGUF file."""
+    trained_on: str | None = None
+    """The file of rows that it was fine-tuned on. A test case that is found there voids the proof."""
     endpoint: str | None = None
     """The base URL of an OpenAI-compatible server, usually ending in `/v1`."""
     provider: str | None = None
@@ -253,6 +257,9 @@ class Model(Document):
                 "give `weights` for us to serve, `endpoint` for an OpenAI-compatible URL, or a LiteLLM `provider`",
                 "model-source",
             )
+        if self.lora is not None and not (self.weights and self.lora):
+            fix = "give its path, and the base model under `weights`; for a LoRA that a server has, give its `name`"
+            raise invalid("`lora` needs a path, and `weights` for us to serve it over", fix, "model-source")
         if self.serving.dtype and is_gguf(self.weights or ""):
             raise invalid(
                 "GGUF weights have their precision in the file", "remove `serving.dtype`, or take another file"
@@ -261,7 +268,14 @@ class Model(Document):
 
     def identity(self) -> dict[str, Any]:
         """What says which model this is."""
-        return self.model_dump(include={"weights", "endpoint", "provider", "name", "revision"}, exclude_none=True)
+        fields = {"weights", "lora", "endpoint", "provider", "name", "revision"}
+        return self.model_dump(include=fields, exclude_none=True)
+
+    def local_paths(self) -> dict[str, str]:
+        """Those of its fields that are paths from the workspace's folder."""
+        paths = {"lora": self.lora, "trained_on": self.trained_on}
+        paths |= {"weights": self.weights} if self.weights and self.weights.startswith(".") else {}
+        return {field: path for field, path in paths.items() if path and not path.startswith(("/", "~"))}
 
     def known_quirks(self) -> tuple[Quirk, ...]:
         """Its own and its family's."""

@@ -81,9 +81,9 @@ def _host(tree: SourceNode, expander: Expander, source: Path | None) -> Host:
     if owned is None or diagnostics:
         raise PactError(*diagnostics)
     models = {
-        name: model.model_copy(update={"weights": str((root / model.weights).resolve())})
+        name: model.model_copy(update={field: str((root / path).resolve()) for field, path in paths.items()})
         for name, model in owned.models.items()
-        if model.weights and model.weights.startswith(".")
+        if (paths := model.local_paths())
     }
     owned = owned.model_copy(update={"models": owned.models | models})
     return Host(owned, root, tree, source, tuple(dict.fromkeys(expander.files)))

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from pact.verdicts.intervals import ALPHA, bisect, log_evidence
 from pact.verdicts.p_values import betting_p, share_p
+from pact.verdicts.sample import TRAINED
 from pact.verdicts.tally import Outcome, Tally
 
 EMPTY_BASELINE = "the baseline passes no case, so no share of its score means anything"
@@ -30,6 +31,8 @@ def score_p(tally: Tally) -> float:
 
 
 def _pass_p(tally: Tally) -> float:
+    if TRAINED in tally.settings.sample.spare:
+        return 1.0
     if tally.min_score <= 0:
         return 0.0
     bar, spent = tally.settings.to_pass(tally.min_score)

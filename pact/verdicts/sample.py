@@ -10,6 +10,8 @@ COPY = 1
 """An earlier row of the suite has the same input."""
 SHOWN = 2
 """The strategy shows the model this input, as an example or in its instructions."""
+TRAINED = 3
+"""A model was fine-tuned on this input. The test was then not held out, so the other cases prove no PASS either."""
 
 
 @dataclass(frozen=True)
@@ -17,12 +19,17 @@ class Sample:
     """A cell's cases as a sample. Each field has a byte for every case, in the shared order, or is empty."""
 
     spare: bytes = b""
-    """`COPY` or `SHOWN` for a case that adds no evidence, and 0 for an independent one."""
+    """`COPY`, `SHOWN` or `TRAINED` for a case that adds no evidence, and 0 for an independent one."""
     commonest: bytes = b""
     """1 for the cases with the commonest label, in `expected` or the columns that checks read. Empty if none differ."""
 
     def is_spare(self, position: int) -> bool:
         return position < len(self.spare) and self.spare[position] != 0
+
+    def with_trained(self, trained: bytes) -> "Sample":
+        """`trained` has 1 for each case that a model was fine-tuned on, or is empty."""
+        pairs = zip(trained, self.spare or bytes(len(trained)), strict=False)
+        return replace(self, spare=bytes(TRAINED if found else own for found, own in pairs)) if trained else self
 
     def independent(self, outcomes: bytearray, repeats: int) -> bytearray:
         """The outcomes of the independent cases, among those of the first cases."""

@@ -9,11 +9,11 @@ from typing import Literal
 
 from pact.verdicts.intervals import ALPHA, Interval, anytime, cases_to_settle, wilson
 from pact.verdicts.proof import score_p, shortfall_p
-from pact.verdicts.sample import COPY, SHOWN, Sample
+from pact.verdicts.sample import COPY, SHOWN, TRAINED, Sample
 from pact.verdicts.tally import Bar, Outcome, Tally
 
 Verdict = Literal["PASS", "FAIL", "UNDECIDED", "UNSUPPORTED"]
-Doubt = Literal["repeated", "shown", "judge", "selection", "chance", "constant", "bar"]
+Doubt = Literal["repeated", "shown", "trained", "judge", "selection", "chance", "constant", "bar"]
 """What keeps a verdict from being proven, where its plain interval alone would prove it."""
 
 
@@ -186,6 +186,9 @@ def _is_clear(tally: Tally, verdict: Verdict) -> bool:
 def _doubts(tally: Tally, verdict: Verdict) -> Iterator[tuple[Doubt, str]]:
     """Takes the marks at face value, and then allows for one thing after another until the proof is gone."""
     settings, plain = tally.settings, copy(tally)
+    if verdict == "PASS" and TRAINED in settings.sample.spare:
+        yield from _spare_cases(settings.sample)
+        return
     plain.settings = replace(settings, sample=Sample(), level=ALPHA, judge_error=None, bars=1)
     if not _is_clear(plain, verdict):
         return
@@ -208,6 +211,8 @@ def _spare_cases(sample: Sample) -> Iterator[tuple[Doubt, str]]:
         yield "repeated", f"{copies:,} of its {len(sample.spare):,} cases repeat an earlier input"
     if shown := sample.spare.count(SHOWN):
         yield "shown", f"its examples or instructions hold {shown:,} of the cases"
+    if trained := sample.spare.count(TRAINED):
+        yield "trained", f"its model was trained on {trained:,} of the test's cases (`trained_on`)"
 
 
 def score_of(outcomes: bytearray, repeats: int) -> tuple[float | None, int]:

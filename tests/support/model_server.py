@@ -62,6 +62,7 @@ class ModelServer:
     async def _start(self, port):
         app = web.Application(client_max_size=2**26)
         app.router.add_post("/v1/chat/completions", self._complete)
+        app.router.add_post("/v1/completions", self._complete)
         app.router.add_post("/v1/messages", self._complete)
         for path in ("/health", "/v1/models", "/api/ps"):
             app.router.add_get(path, self._page)

@@ -102,12 +102,12 @@ class AgentView:
         self.part["model"].take(to)
 
     def served_name(self) -> str:
-        """What a server would call the model. A folder's path says nothing elsewhere."""
+        """What a server would call the model. A folder's path says nothing elsewhere, and a LoRA is not its base."""
         entry = self.subject.model(self.part)
         for part in (self.part["model"], entry):
             part.explain("the format names a provider's model, and cannot say where another is")
         name = first(entry["provider"], entry["name"], entry["weights"]).value
-        return str(entry.keys[-1] if not name or name.startswith((".", "/", "~")) else name)
+        return str(entry.keys[-1] if not name or entry["lora"] or name.startswith((".", "/", "~")) else name)
 
     def advertised(self, to: str) -> list[AdvertisedSkill]:
         """Its skills, members and imported capabilities. The result names its members at `to`."""

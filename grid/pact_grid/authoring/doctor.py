@@ -26,7 +26,8 @@ from pact_grid.authoring.diagnosis import Diagnosis
 from pact_grid.authoring.engines import engine_status
 from pact_grid.authoring.model_probes import try_model
 from pact_grid.coordinator.progress import Progress
-from pact_grid.engines.weights import download_command, is_folder, size_on_disk
+from pact_grid.engines.lora import describe_lora
+from pact_grid.engines.weights import WeightsError, download_command, is_folder, size_on_disk
 from pact_grid.isolation.privacy import disable_telemetry, scrub
 from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.survey import ModelQuery, survey_node
@@ -138,6 +139,11 @@ def _optimizer(name: str) -> Diagnosis:
 
 def _weights(name: str, model: ModelQuery, used: bool) -> Diagnosis:
     source = model.weights or ""
+    try:
+        if model.lora:
+            describe_lora(model.lora)
+    except WeightsError as error:
+        return Diagnosis("weights", name, "missing", str(error), "mend `lora`", used)
     if (size := size_on_disk(source, model.revision)) is not None:
         return Diagnosis("weights", name, "ok", f"{show_size(size)} on disk", needed=used)
     if is_folder(source):

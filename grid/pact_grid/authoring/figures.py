@@ -77,7 +77,7 @@ def _bits(cell: Cell) -> float:
 
 def _is_bound_to(name: str, model: Model, binding: Binding) -> bool:
     if model.weights:
-        return binding.weights in (model.weights, Path(model.weights).name)
+        return binding.weights in (model.weights, Path(model.weights).name) and bool(model.lora) == bool(binding.lora)
     own = model.endpoint, model.provider, model.name or (name if model.endpoint else None), model.revision
     return own == (binding.endpoint, binding.provider, binding.name, binding.revision)
 

@@ -115,5 +115,5 @@ def _difference(before: object, after: object) -> tuple[str, ...] | None:
 def _left(loaded: LoadedWorkspace) -> tuple[str, ...]:
     results = ("pact.lock", "measurements") if loaded.source.is_dir() else ()
     beside = [name for name in results if (loaded.root / name).exists()]
-    weights = (model.weights for model in loaded.written.models.catalog.values())
-    return (*loaded.strays, *beside, *(path for path in weights if path and path.startswith(".")))
+    paths = (path for model in loaded.written.models.catalog.values() for path in model.local_paths().values())
+    return (*loaded.strays, *beside, *paths)

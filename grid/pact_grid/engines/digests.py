@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +22,7 @@ def digests_of(place: Path, engine: str, install: Install) -> dict[str, Any]:
     if os.environ.get("PACT_HASH_WEIGHTS") == "0":
         return {"runtime": _runtime(engine, install)}
     with ThreadPoolExecutor() as pool:
-        parts = list(pool.map(_part, files_of(place)))
+        parts = list(pool.map(part_of, files_of(place)))
     if place.is_file():
         weights, tokenizer = parts, [_packed_tokenizer(place)]
     else:
@@ -30,9 +31,9 @@ def digests_of(place: Path, engine: str, install: Install) -> dict[str, Any]:
     return {"weights": weights, "tokenizer": tokenizer, "runtime": _runtime(engine, install)}
 
 
-def with_prepared(digests: dict[str, Any], file: Path) -> dict[str, Any]:
-    """The digests of some weights, with that of the file which was made of them and is loaded in their place."""
-    return digests | {"weights": [*digests["weights"], _part(file)]} if "weights" in digests else digests
+def with_files(digests: dict[str, Any], files: Iterable[Path]) -> dict[str, Any]:
+    """The digests of some weights, with those of their LoRA and of the files that were made of either."""
+    return digests | {"weights": [*digests["weights"], *map(part_of, files)]} if "weights" in digests else digests
 
 
 def _runtime(engine: str, install: Install) -> list[dict[str, Any]]:
@@ -41,7 +42,7 @@ def _runtime(engine: str, install: Install) -> list[dict[str, Any]]:
     if listed := package and package.read_text("RECORD"):
         lines = (line for line in listed.splitlines() if not re.match(r"\.\./|.*(\.pyc,|\.dist-info/)", line))
         return [_of_bytes(f"{engine} RECORD", "\n".join(sorted(lines)).encode())]
-    return [_part(Path(file)) for file in (install.command, *install.libraries)]
+    return [part_of(Path(file)) for file in (install.command, *install.libraries)]
 
 
 def _packed_tokenizer(file: Path) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def _of_bytes(name: str, data: bytes) -> dict[str, Any]:
     return {"name": name, "sha256": digest_bytes(data).removeprefix("sha256:"), "bytes": len(data)}
 
 
-def _part(file: Path) -> dict[str, Any]:
+def part_of(file: Path) -> dict[str, Any]:
     return {"name": file.name, "sha256": _sha256(file.resolve()), "bytes": file.stat().st_size}
 
 

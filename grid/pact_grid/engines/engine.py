@@ -20,6 +20,7 @@ from pact_grid.engines.installers.cache import Say as Say
 from pact_grid.engines.installers.cache import install_once as install_once
 from pact_grid.engines.installers.cache import is_whole
 from pact_grid.engines.installers.cache import user_cache as user_cache
+from pact_grid.engines.weights import Lora as Lora
 from pact_grid.engines.weights import Weights as Weights
 from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.plan import USABLE_GPU_MEMORY as USABLE_GPU_MEMORY
@@ -94,6 +95,8 @@ class Command:
     """Where its server reads the key that every request must carry. The key is in `PACT_ENGINE_KEY` too."""
     scratch_flag: str | None = None
     """A flag that is given a private folder, which is deleted when the server ends."""
+    base_model: str | None = None
+    """What its server calls the weights without their LoRA. PACT then makes sure that the LoRA changes something."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,10 @@ class Engine(Protocol):
 
     Two more are optional. `preparer` is its prepare step. `fast_on_cpu` has, for `bf16` and `f16`, the processor's
     flags with any of which that is no slower than `f32`; without one of them, `f32` is the default on CPUs.
+
+    It is given a LoRA only if it defines `lora_obstacle(lora, weights)`, and that returns no cause. `setup` then adds
+    `demand.weights.lora_memory`, and `command` finds the path in `launch.lora`. If the engine has a prepare step, a
+    LoRA in PEFT's format first goes through the preparer's `lora_step(install, weights_folder)`.
 
     If it defines `install(say)`, `pact engine install` calls that, perhaps again when it is already installed. It may
     return the path of the command.
@@ -199,6 +206,18 @@ def _blaming(name: str, part: str) -> Iterator[None]:
 
 def preparer_of(name: str) -> Preparer | None:
     return getattr(engine_named(name), "preparer", None)
+
+
+def obstacle_to_lora(name: str, weights: Weights) -> str | None:
+    """Why no build of an engine can serve these weights' LoRA, if they have one."""
+    ask = getattr(engine_named(name), "lora_obstacle", lambda *_: "it serves no LoRA")
+    return ask(weights.lora, weights) if weights.lora else None
+
+
+def lora_step_for(launch: Launch, install: Install, weights: Path) -> PrepareStep | None:
+    """The step that converts the launch's LoRA, if that needs one. `weights` is the folder of the base model."""
+    make = getattr(preparer_of(launch.engine), "lora_step", None)
+    return make(install, weights) if make and launch.lora and not launch.lora.lower().endswith(".gguf") else None
 
 
 def command_for(install: Install, launch: Launch, folder: Path, port: int) -> Command:

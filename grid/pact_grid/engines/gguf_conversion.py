@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pact.ir.precision import BITS, DTYPES
 from pact_grid.engines.engine import Install, PrepareStep, Weights
-from pact_grid.engines.llama_cpp_tools import converter_command, quantizer_command
+from pact_grid.engines.installers.llama_cpp import LORA_CONVERTER
+from pact_grid.engines.llama_cpp_tools import converter_command, lora_converter_command, quantizer_command
 
 _MIXED_BITS = {"q5_k_m": 5.8, "q5_k_s": 5.6, "q4_k_m": 5.0, "q4_k_s": 4.7, "q4_0": 4.6, "iq4_nl": 4.7, "iq4_xs": 4.5}
 _MIXED_BITS |= {"q3_k_l": 4.4, "q3_k_m": 4.1, "q3_k_s": 3.6, "q2_k": 3.3}
@@ -31,6 +32,8 @@ class GgufConversion:
             return f"its weights are quantised already ({weights.precision})"
         if not ((converter := converter_command(install)) and quantizer_command(install)):
             return "this build lacks the converter or quantiser, which `pact engine install llama.cpp --force` has"
+        if weights.lora and not weights.lora.is_gguf and not lora_converter_command(install):
+            return f"this build lacks `{LORA_CONVERTER}`, which `pact engine install llama.cpp --force` has"
         if not (names := weights.architectures):
             return "its `config.json` names no architecture"
         if not any(f'"{name}"' in _registry(Path(converter[-1])) for name in names):
@@ -58,6 +61,15 @@ class GgufConversion:
             quantise = partial(_quantise, quantizer, precision)
             steps.append(PrepareStep(f"quantising to {precision}", f"{precision}.gguf", quantise))
         return steps
+
+    def lora_step(self, install: Install, weights: Path) -> PrepareStep:
+        """In float32, which keeps a LoRA's values whatever the precision of the weights under it."""
+        tool = (Path(install.command).is_absolute() and lora_converter_command(install)) or ["python", LORA_CONVERTER]
+        return PrepareStep("converting its LoRA to GGUF", "lora.gguf", partial(_convert_lora, tool, weights))
+
+
+def _convert_lora(tool: list[str], weights: Path, folder: Path, target: Path) -> list[str]:
+    return [*_convert(tool, "f32", folder, target), "--base", str(weights)]
 
 
 def _convert(tool: list[str], precision: str, folder: Path, target: Path) -> list[str]:

@@ -17,9 +17,10 @@ import aiohttp
 from rich.text import Text
 
 from pact.errors import PactError
-from pact_grid.engines.digests import digests_of, with_prepared
-from pact_grid.engines.engine import command_for, engine_named
+from pact_grid.engines.digests import digests_of, with_files
+from pact_grid.engines.engine import command_for, engine_named, lora_step_for
 from pact_grid.engines.installers.cache import user_cache
+from pact_grid.engines.lora import fetch_lora, lora_files
 from pact_grid.engines.preparation import POLL_EVERY, Preparation
 from pact_grid.engines.weights import WeightsError, fetch_weights
 from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
@@ -90,9 +91,13 @@ class EngineHost:
         try:
             folder = await asyncio.to_thread(fetch_weights, self._source, launch.revision)
             digests = await asyncio.to_thread(digests_of, folder, launch.engine, install)
+            further = lora_files(lora) if (lora := await asyncio.to_thread(fetch_lora, launch)) else []
+            if step := lora_step_for(launch, install, folder):
+                further.append(lora := await self._prepare(Preparation(launch, install, folder, digests, step)))
+                launch = launch.model_copy(update={"lora": str(lora)})
             if launch.prepared:
-                folder = await self._prepare(Preparation(launch, install, folder, digests))
-                digests = await asyncio.to_thread(with_prepared, digests, folder)
+                further.append(folder := await self._prepare(Preparation(launch, install, folder, digests)))
+            digests = await asyncio.to_thread(with_files, digests, further)
         except (WeightsError, OSError) as error:
             raise EngineError(scrub(f"no weights: {error}")) from None
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -130,6 +135,9 @@ class EngineHost:
             if time.monotonic() - began > launch.start_timeout:
                 raise self._failure(f"was not ready after {launch.start_timeout:g} s (`serving.start_timeout`)")
             await asyncio.sleep(0.05)
+        if command.base_model and await self._likeliest(command.base_model) == await self._likeliest(str(folder)):
+            cause = f"{launch.engine} answers with its LoRA exactly as without"
+            raise EngineError(f"{cause}: that is untrained, or its tensors' names are not those of these weights")
         self._answered = time.monotonic()
         self._facts = {"load_seconds": round(self._answered - began, 3), "host": describe_host(), **digests}
         return EngineAddress(f"{self._url}/v1", str(folder), self._key)
@@ -141,6 +149,16 @@ class EngineHost:
                 await asyncio.sleep(POLL_EVERY)
         self._preparing = ""
         return preparation.result
+
+    async def _likeliest(self, model: str) -> Any:
+        """The log probabilities of a first token, which any LoRA that is applied changes."""
+        body = {"model": model, "prompt": "The next word of this text is", "max_tokens": 1, "temperature": 0}
+        sent: dict[str, Any] = {"json": body | {"logprobs": 5}, "headers": {"Authorization": f"Bearer {self._key}"}}
+        try:
+            async with aiohttp.request("POST", f"{self._url}/v1/completions", raise_for_status=True, **sent) as reply:
+                return (await reply.json())["choices"][0]["logprobs"]["top_logprobs"]
+        except (aiohttp.ClientError, TimeoutError, LookupError, TypeError):
+            raise self._failure("did not show that it applies the LoRA") from None
 
     async def facts(self) -> dict[str, Any]:
         """Once it has started: how long that took, on what machine, and the digests of what it loaded."""

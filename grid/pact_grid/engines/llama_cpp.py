@@ -6,7 +6,20 @@ import subprocess
 from pathlib import Path
 from typing import ClassVar
 
-from pact_grid.engines.engine import Command, Demand, Device, Engine, Install, Launch, Say, Setup, Support, find_command
+from pact_grid.engines.engine import (
+    Command,
+    Demand,
+    Device,
+    Engine,
+    Install,
+    Launch,
+    Lora,
+    Say,
+    Setup,
+    Support,
+    Weights,
+    find_command,
+)
 from pact_grid.engines.gguf_conversion import GgufConversion
 from pact_grid.engines.installers import llama_cpp as installer
 from pact_grid.engines.installers import transformers
@@ -77,6 +90,13 @@ class LlamaCpp(Engine):
             command, "-".join(version.groups()), devices, tuple(sorted({str(file.resolve()) for file in files}))
         )
 
+    def lora_obstacle(self, lora: Lora, weights: Weights) -> str | None:
+        if weights.format == "GGUF" and not lora.is_gguf:
+            return f"over GGUF weights its LoRA must be GGUF too, which `{installer.LORA_CONVERTER}` makes"
+        # It scales each tensor by `lora_alpha` over that tensor's own rank.
+        lacking = [name for name in lora.features if name != "rank_pattern"]
+        return f"it does not honour `{lacking[0]}`, which its LoRA sets" if lacking else None
+
     def setup(self, demand: Demand) -> Setup:
         slots = demand.concurrency or (_GPU_SLOTS if demand.device == "gpu" else 1)
         settings = {"quantization": demand.weights.quantization, "context": demand.context, "slots": slots}
@@ -84,7 +104,7 @@ class LlamaCpp(Engine):
         shares = demand.concurrency is None and demand.device == "cpu" and not demand.weights.state_bytes
         settings |= {SHARED_SLOTS: _SHARED_SLOTS} if shares else {}
         cache = demand.weights.cache_size(demand.context * slots, "float16")
-        memory = demand.weights.stored_bytes + cache + _RUNTIME[demand.device]
+        memory = demand.weights.stored_bytes + demand.weights.lora_memory + cache + _RUNTIME[demand.device]
         template, lattice = demand.weights.template, dict(_LATTICE)
         if template and template.thinking_switch:
             lattice["reasoning_effort"] = "native"
@@ -111,6 +131,7 @@ class LlamaCpp(Engine):
         else:
             arguments += ["--parallel", str(slots)]
         arguments += ["--repeat-last-n", str(context)]
+        arguments += ["--lora", launch.lora] if launch.lora else []
         arguments += ["--gpu-layers", "999"] if launch.gpus else ["--device", "none"]
         return Command(
             [*arguments, *_SAMPLING, *_MEMORY],

@@ -6,7 +6,7 @@ from pathlib import Path
 from pact_grid.engines.engine import Install, find_command, package_beside
 from pact_grid.engines.installers import transformers
 from pact_grid.engines.installers.cache import is_whole
-from pact_grid.engines.installers.llama_cpp import CONVERTER
+from pact_grid.engines.installers.llama_cpp import CONVERTER, LORA_CONVERTER
 
 _CONVERTER_NEEDS = ("torch", "transformers", "sentencepiece")
 
@@ -18,6 +18,13 @@ def converter_command(install: Install) -> list[str] | None:
     scripts = (home.parent / CONVERTER, home / name, home.parent.parent / name)
     script, python = next(filter(Path.is_file, scripts), None), converter_python()
     return [python, "-E", str(script)] if script and python else None
+
+
+def lora_converter_command(install: Install) -> list[str] | None:
+    """As `converter_command`, with the `convert_lora_to_gguf.py` that lies beside that script."""
+    command = converter_command(install)
+    script = Path(command[-1]).with_name(LORA_CONVERTER) if command else None
+    return [*command[:-1], str(script)] if command and script and script.is_file() else None
 
 
 def quantizer_command(install: Install) -> list[str] | None:

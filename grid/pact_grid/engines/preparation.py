@@ -12,8 +12,9 @@ from typing import Any
 
 from pact.digests import digest
 from pact_grid.engines.digests import digests_of
-from pact_grid.engines.engine import Install, Launch, PrepareStep, Weights, find_install, preparer_of
+from pact_grid.engines.engine import Install, Launch, PrepareStep, Weights, find_install, lora_step_for, preparer_of
 from pact_grid.engines.installers.cache import user_cache
+from pact_grid.engines.lora import fetch_lora
 from pact_grid.engines.weights import WeightsError, describe_weights, fetch_weights
 from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
 from pact_grid.isolation.processes import kill_group, watched
@@ -29,14 +30,23 @@ _CAUSE = re.compile(r"\w+Error\b|ERROR|failed")
 class Preparation:
     """The steps that turn one model's weights into the file that an engine serves."""
 
-    def __init__(self, launch: Launch, install: Install, source: Path, digests: Mapping[str, Any]) -> None:
-        """`digests` are those of `source`, from `digests_of`."""
+    def __init__(
+        self,
+        launch: Launch,
+        install: Install,
+        source: Path,
+        digests: Mapping[str, Any],
+        of_lora: PrepareStep | None = None,
+    ) -> None:
+        """`digests` are those of `source`, from `digests_of`. With the step `of_lora`, their LoRA is made instead."""
         preparer, weights = preparer_of(launch.engine), describe_weights(str(source), None)
         assert preparer and launch.precision
-        self._steps = preparer.steps(install, weights, launch.precision)
-        self._source, self._cpus, self._engine = source, launch.cpus, launch.engine
+        self._steps = [of_lora] if of_lora else preparer.steps(install, weights, launch.precision)
+        self._source = Path(launch.lora) if of_lora and launch.lora else source
+        self._cpus, self._engine = launch.cpus, launch.engine
         self._refusal = _refusal_note(launch.engine, install, launch.revision)
         content = [digests["weights"], digests["tokenizer"]] if "weights" in digests else [str(source), launch.revision]
+        content += [launch.settings["lora"]] if of_lora else []
         self._folder = _in_cache([launch.engine, install.version, content])
         self.result = self._folder / self._steps[-1].file
 
@@ -117,11 +127,13 @@ def prepare_ahead(launch: Launch, source: str, lines: ProgressLines) -> None:
     """Prepares the weights on this machine now, so that the engine finds them ready. Raises `WeightsError`."""
     if launch.prepared and (install := find_install(launch.engine)):
         folder = fetch_weights(source, launch.revision)
-        preparation = Preparation(launch, install, folder, digests_of(folder, launch.engine, install))
-        with closing(preparation.progress()) as statuses:
-            for status in statuses:
-                lines.update(status)
-                time.sleep(POLL_EVERY)
+        fetch_lora(launch)
+        digests = digests_of(folder, launch.engine, install)
+        for of_lora in dict.fromkeys((None, lora_step_for(launch, install, folder))):
+            with closing(Preparation(launch, install, folder, digests, of_lora).progress()) as statuses:
+                for status in statuses:
+                    lines.update(status)
+                    time.sleep(POLL_EVERY)
 
 
 def obstacle_to_preparing(engine: str, install: Install, weights: Weights) -> str | None:

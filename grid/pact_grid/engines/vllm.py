@@ -17,6 +17,7 @@ from pact_grid.engines.engine import (
     Engine,
     Install,
     Launch,
+    Lora,
     Say,
     Setup,
     Support,
@@ -33,6 +34,9 @@ _GPU_CONTEXTS = 4
 """The cache of a GPU engine holds at least this many requests of full length."""
 _HYBRID_SEQUENCES = 32
 """How many requests a model with recurrent layers works on at once. Each needs a state of its own in the cache."""
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+"""Those that it can set memory aside for."""
+_BASE = "base"
 
 _LATTICE: dict[str, Support] = dict.fromkeys((*Settings.model_fields, "structured_output"), "native")
 
@@ -57,6 +61,12 @@ class Vllm(Engine):
         version = version_beside(command, "vllm") or version_printed(command, "--version")
         return Install(command, version, ("cpu",) if "+cpu" in version else self.devices) if version else None
 
+    def lora_obstacle(self, lora: Lora, weights: Weights) -> str | None:
+        if lora.is_gguf or lora.rank > _LORA_RANKS[-1]:
+            return f"it serves a LoRA only from PEFT's folder, and up to a rank of {_LORA_RANKS[-1]}"
+        lacking = [name for name in lora.features if name != "use_rslora"]
+        return f"it does not honour `{lacking[0]}`, which its LoRA sets" if lacking else None
+
     def setup(self, demand: Demand) -> Setup:
         dtype, weights = demand.dtype, demand.weights
         contexts = demand.concurrency or (1 if demand.device == "cpu" else _GPU_CONTEXTS)
@@ -77,6 +87,9 @@ class Vllm(Engine):
         if tool_parser := demand.tool_parser or (form and form.vllm_parser):
             settings["tool_parser"], lattice["tools"] = tool_parser, "native"
         memory = weights.size(dtype) + cache * GIB + _RUNTIME[demand.device]
+        if lora := weights.lora:
+            settings["lora_rank"] = rank = next(each for each in _LORA_RANKS if each >= lora.rank)
+            memory += lora.memory + lora.memory * rank // lora.rank  # As it is loaded, and padded to that rank.
         return Setup(
             settings, memory, lattice, concurrency=sequences, parses_reasoning=bool(parser), parses_tools=bool(form)
         )
@@ -95,6 +108,10 @@ class Vllm(Engine):
         if "sequences" in settings:
             # It does not start unless its cache has a state for each, and by default asks for up to 1,024.
             arguments += ["--max-num-seqs", str(settings["sequences"])]
+        if launch.lora:
+            # A request for the weights' own name would be answered without the LoRA, so the LoRA takes that name.
+            arguments += ["--enable-lora", "--max-lora-rank", str(settings["lora_rank"]), "--served-model-name", _BASE]
+            arguments += ["--lora-modules", json.dumps({"name": str(folder), "path": launch.lora})]
         loopback = "lo0" if sys.platform == "darwin" else "lo"
         environment = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
         # Its own key leaves some routes open, among them `/invocations`, which gives completions.
@@ -110,7 +127,7 @@ class Vllm(Engine):
             # With the default block of 128 tokens, a short shared prefix never fills one, and is not cached.
             arguments += ["--enforce-eager", "--block-size", "32"]
             environment |= {"VLLM_CPU_KVCACHE_SPACE": str(settings["cache_gib"]), "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
-        return Command(arguments, environment, "VLLM_API_KEY")
+        return Command(arguments, environment, "VLLM_API_KEY", base_model=_BASE if launch.lora else None)
 
 
 def _reasoning_parser(weights: Weights) -> str | None:

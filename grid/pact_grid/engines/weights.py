@@ -67,6 +67,21 @@ _MISTRAL = _Layout("Mistral", "params.json", "consolidated", ("tekken.json", _MI
 
 
 @dataclass(frozen=True)
+class Lora:
+    """A LoRA that is to be served over some weights."""
+
+    memory: int
+    """The bytes of its tensors once they are loaded: in float32, unless it is GGUF."""
+    rank: int = 0
+    features: tuple[str, ...] = ()
+    """The options of PEFT's that it sets, beyond those of a plain LoRA."""
+    is_gguf: bool = False
+    digest: str = ""
+    """Of its files' bytes."""
+    stored_bytes: int = 0
+
+
+@dataclass(frozen=True)
 class Weights:
     """The size and shape of a model's weights."""
 
@@ -96,6 +111,7 @@ class Weights:
     """In the matrices that turn tokens into vectors and back."""
     row_multiple: int = 256
     """What the lengths of its matrices' rows are all a multiple of."""
+    lora: Lora | None = None
 
     @property
     def precision(self) -> str:
@@ -111,6 +127,10 @@ class Weights:
         """What they take at the least, at a precision."""
         bits = None if self.is_fixed else BITS.get(precision or "")
         return int(self.stored_bytes / self.width * bits / 8) if bits else self.stored_bytes
+
+    @property
+    def lora_memory(self) -> int:
+        return self.lora.memory if self.lora else 0
 
     @property
     def format(self) -> str:

@@ -9,7 +9,7 @@ from pact.errors import PactError, refusal
 from pact.exchange.exporter import ModelServer
 from pact.ir.model import is_gguf
 from pact.loader import LoadedWorkspace
-from pact_grid.engines.engine import command_for, preparer_of, usual_install
+from pact_grid.engines.engine import command_for, lora_step_for, preparer_of, usual_install
 from pact_grid.engines.weights import WeightsError, describe_weights, download_command, gguf_file, is_folder
 from pact_grid.isolation.privacy import NO_TELEMETRY
 from pact_grid.plan.bindings import wanted_models
@@ -30,16 +30,18 @@ def server_of(loaded: LoadedWorkspace, binding: Binding, as_run: bool) -> ModelS
     if binding.launch:
         source = loaded.catalog[binding.model].weights or ""
         place, download = _weights(source, binding.model, binding.launch.revision)
-        place, preparing = _prepared(loaded, binding.model, binding.launch, place)
-        commands = *download, *preparing, _engine(binding.launch, place)
-        return ModelServer(_URL, str(place), None, *limits, _about(binding.launch, source, as_run), commands)
+        launch, converting = _with_lora(loaded, binding.model, binding.launch, place)
+        place, preparing = _prepared(loaded, binding.model, launch, place)
+        commands = *download, *preparing, *converting, _engine(launch, place)
+        is_local = bool(loaded.catalog[binding.model].local_paths().keys() - {"trained_on"})
+        return ModelServer(_URL, str(place), None, *limits, _about(launch, is_local, as_run), commands)
     if binding.provider:
         commands = _proxy(binding.provider, binding.api_key_env)
         return ModelServer(_URL, binding.provider, "LITELLM_MASTER_KEY", *limits, _ABOUT_THE_PROXY, commands)
     return ModelServer(binding.endpoint or "", binding.name or binding.model, binding.api_key_env, *limits)
 
 
-def _about(launch: Launch, source: str, as_run: bool) -> tuple[str, ...]:
+def _about(launch: Launch, is_local: bool, as_run: bool) -> tuple[str, ...]:
     engine = f"{launch.engine} {launch.version}".strip()
     at = f", at {launch.precision}" if launch.precision else ""
     about = [f"The model is served by {engine}, on {'a GPU' if launch.gpus else 'CPUs'}{at}."]
@@ -47,7 +49,7 @@ def _about(launch: Launch, source: str, as_run: bool) -> tuple[str, ...]:
         about.append("The tools that prepare its weights come with that engine's source, and need to run only once.")
     guess = "The device and the settings were worked out on the machine that exported this, and are from no run's log."
     about.append("The settings are those of the run that gave the verdict." if as_run else guess)
-    return (*about, "Start it in the workspace's folder.") if source.startswith(".") else tuple(about)
+    return (*about, "Start it in the workspace's folder.") if is_local else tuple(about)
 
 
 def _weights(source: str, model: str, revision: str) -> tuple[Path, list[tuple[str, ...]]]:
@@ -78,6 +80,17 @@ def _prepared(loaded: LoadedWorkspace, model: str, launch: Launch, place: Path) 
         source, place = place, Path(f"{_plain(model)}-{step.file}")
         commands.append(_quoted(*step.command(source, place)))
     return place, commands
+
+
+def _with_lora(loaded: LoadedWorkspace, model: str, launch: Launch, base: Path) -> tuple[Launch, list[tuple[str, ...]]]:
+    """The launch with the path of the LoRA that the engine loads, and the command that makes that, if any."""
+    if not (lora := loaded.catalog[model].lora):
+        return launch, []
+    launch = launch.model_copy(update={"lora": str(source := Path(lora).expanduser())})
+    if not (step := lora_step_for(launch, usual_install(launch.engine, launch.version), base)):
+        return launch, []
+    target = Path(f"{_plain(model)}-{step.file}")
+    return launch.model_copy(update={"lora": str(target)}), [_quoted(*step.command(source, target))]
 
 
 def _plain(name: str) -> str:

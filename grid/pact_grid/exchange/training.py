@@ -82,6 +82,9 @@ def export_training(
         if candidate.kind.is_external:
             cause = f"`{agent}` is a remote agent or an app, whose prompts PACT does not write"
             raise refusal("--agent", cause, "not-portable", "name an agent or a variant that has `instructions`")
+        if candidate.strategy.picks or candidate.strategy.escalates:
+            cause = f"`{candidate.variant}` picks examples or escalates, which a row cannot hold"
+            raise refusal("--variant", cause, "not-portable", "name one that does neither, such as `base`")
         result = TrainingExport(agent, candidate.variant, candidate.model, locked=locked)
         train = {suite: split_of(loaded.cases[suite]).train for suite in suites}
         if ask:

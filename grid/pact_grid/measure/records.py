@@ -91,7 +91,18 @@ def subject_of(plan: Plan, cell: Cell) -> str:
     served = launch and [launch.engine, launch.weights_bytes, *map(launch.settings.get, ("dtype", "quantization"))]
     flags = launch.settings.get("flags", ()) if launch else ()
     prepared = [launch.precision] if launch and launch.prepared else []
-    return digest([cell.strategy, cell.toolset, cell.adapter, binding.weights, served, *flags, *prepared])
+    return digest(
+        [
+            cell.strategy,
+            cell.toolset,
+            cell.adapter,
+            binding.weights,
+            served,
+            *flags,
+            *prepared,
+            *filter(None, [binding.lora]),
+        ]
+    )
 
 
 def files_in(home: Path) -> list[Path]:

@@ -21,7 +21,8 @@ from pact_grid.optimize.optimizer import Optimizer, Rollout, Task
 from pact_grid.optimize.rewriting import Texts, edited, mistake_in, request_for, texts_of
 
 _MINIBATCH = 8
-_FEWEST_AT_ONCE, _MOST_AT_ONCE = 4, 8
+_FEWEST_AT_ONCE = 4
+_MOST_AT_ONCE = 8
 """The proposals of a round. The more that its one validation costs, the more of them share that."""
 _MOST_TO_COMPARE = 16
 _PATIENCE = 5

@@ -48,4 +48,4 @@ def is_same_model(loaded: LoadedWorkspace, one: str, other: str) -> bool:
 
 def _source(loaded: LoadedWorkspace, name: str) -> tuple[str | None, ...]:
     model = loaded.catalog[name]
-    return model.weights, model.provider, model.endpoint, (model.name or name) if model.endpoint else None
+    return model.weights, model.lora, model.provider, model.endpoint, (model.name or name) if model.endpoint else None

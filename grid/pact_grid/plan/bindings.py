@@ -52,8 +52,15 @@ def wanted_models(loaded: LoadedWorkspace, names: Iterable[str]) -> dict[str, Mo
         if weights and weights.startswith("."):
             weights = str((loaded.root / weights).resolve())
         embeds = name in (embedder_name(loaded), DEFAULT_EMBEDDER)
-        wanted[name] = ModelQuery(weights, model.revision, model.provider, model.api_key_env, embeds)
+        wanted[name] = ModelQuery(
+            weights, model.revision, model.provider, model.api_key_env, embeds, lora_path(loaded, name)
+        )
     return wanted
+
+
+def lora_path(loaded: LoadedWorkspace, name: str) -> str | None:
+    lora = loaded.catalog[name].lora
+    return lora and str(loaded.root / Path(lora).expanduser())
 
 
 def bind(
@@ -107,7 +114,7 @@ def bind(
     context = min(filter(None, known), default=profile.default("serving.context"))
     place = _place(loaded, name, "weights")
     media = [kind for kind, capability in CAPABILITIES.items() if model.capabilities.get(capability) is True]
-    asked_of_it = serving, context, decoding, engine, max_gpus, precision, media
+    asked_of_it = serving, context, decoding, engine, max_gpus, precision, media, lora_path(loaded, name)
     request = PlacementRequest(name, place, found.weights, *asked_of_it)
     launch, setup = choose_launch(request, nodes)
     if model.extra_body and "extra_body" not in setup.lattice:
@@ -145,6 +152,9 @@ def bind(
 def bind_embedder(loaded: LoadedWorkspace, name: str, nodes: Sequence[NodeSurvey]) -> Binding:
     """Binds the embedder. Its weights need no engine, and cost nothing unless they are given a price."""
     model, found = described(loaded.catalog[name], EMBEDDING), _found(loaded, name, nodes)
+    if model.lora:
+        cause, fix = f"the embedder `{name}` cannot have a `lora`", "merge it, and name the result under `weights`"
+        raise refusal(_place(loaded, name, "lora"), cause, "unsupported", fix)
     limits = overlay(loaded.profile.local_limits if found.onnx else loaded.profile.limits, model.limits)
     price = model.price() or (Cost(input=0, output=0) if found.onnx else None)
     contexts = filter(None, (model.context, found.onnx and found.onnx.context))
@@ -200,6 +210,9 @@ def reachable(name: str, nodes: Sequence[NodeSurvey], place: Callable[[str], Pla
         cause = f"the nodes' environment variables send the requests of `{name}` to different servers"
         raise refusal(place("provider"), cause, "other-server", "give every node the same base URL and region")
     usable = [each for each in found if not each.fault]
+    if not usable and found[0].lora_at_fault:
+        fix = "mend `lora`; a path that does not start with `/` or `~` is from the workspace's folder"
+        raise refusal(place("lora"), f"`{name}` cannot be had: {found[0].fault}", "model-unreachable", fix)
     if not usable:
         raise refusal(place("weights"), f"`{name}` cannot be had: {found[0].fault}", "model-unreachable", _REACH_FIX)
     return max(usable, key=lambda each: bool(each.weights and each.weights.on_disk))

@@ -18,6 +18,7 @@ from pact_grid.engines.engine import (
     Setup,
     engine_named,
     install_fix,
+    obstacle_to_lora,
     preparer_of,
     variable_for,
     working_engines,
@@ -47,6 +48,8 @@ class PlacementRequest:
     """The one asked for. Weights that have only their own get that."""
     media: Sequence[str] = ()
     """The kinds of binary that the model takes."""
+    lora: str | None = None
+    """The path of the weights' LoRA."""
 
 
 def choose_launch(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> tuple[Launch, Setup]:
@@ -158,9 +161,11 @@ def _usual_precision(weights: Weights, engine: Engine, device: Device, node: Nod
 def _setup(request: PlacementRequest, name: str, device: Device, node: NodeSurvey) -> tuple[Setup, str, bool] | None:
     """How an engine would serve it on a node, at which precision, and whether by its prepare step.
 
-    None if it cannot give the precision that was asked for.
+    None if it cannot serve the LoRA, or give the precision that was asked for.
     """
     engine, preparer, weights, serving = engine_named(name), preparer_of(name), request.weights, request.serving
+    if obstacle_to_lora(name, weights):
+        return None
     asked = _asked_precision(request)
     precision = asked or _usual_precision(weights, engine, device, node)
     beside_fixed_weights = serving.dtype or ("float32" if device == "cpu" else None)
@@ -189,7 +194,7 @@ def _falls_short(request: PlacementRequest, name: str, setup: Setup) -> bool:
 
 
 def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator[tuple[Launch, Setup, NodeSurvey]]:
-    serving = request.serving
+    serving, lora = request.serving, request.weights.lora
     devices: tuple[Device, ...] = ("gpu", "cpu") if serving.gpus is None else ("gpu",) if serving.gpus else ("cpu",)
     for device in devices:
         second_best = []
@@ -215,10 +220,13 @@ def _options(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> Iterator
                     engine=name,
                     version=install.version,
                     revision=request.weights.revision,
-                    settings=setup.settings | ({"flags": flags} if flags else {}),
+                    settings=setup.settings
+                    | ({"flags": flags} if flags else {})
+                    | ({"lora": lora.digest} if lora else {}),
+                    lora=request.lora,
                     precision=precision,
                     prepared=is_prepared,
-                    weights_bytes=request.weights.stored_bytes,
+                    weights_bytes=request.weights.stored_bytes + (lora.stored_bytes if lora else 0),
                     replicas=serving.replicas or 1,
                     node_labels=serving.node_labels or {},
                     start_timeout=serving.start_timeout or math.inf,
@@ -284,6 +292,12 @@ def _no_engine(request: PlacementRequest, nodes: Sequence[NodeSurvey]) -> PactEr
     asked, name = _asked_precision(request), request.engine
     on_gpu = request.serving.gpus or (request.serving.gpus is None and any(node.gpu_ids for node in nodes))
     able = [each for each in _engines_for(request, "gpu" if on_gpu else "cpu") if _may_give(each, asked)]
+    unable = {each: cause for each in able if (cause := obstacle_to_lora(each, request.weights))}
+    able = [each for each in able if each not in unable]
+    if unable and (name in unable or not able):
+        causes = [f"{each}: {cause}" for each, cause in unable.items() if each == name or not able]
+        fix = f"use `--engine {able[0]}`" if able else "merge the LoRA into the weights, and name those under `weights`"
+        return refusal(request.place, f"`{request.model}` cannot be served by {'; '.join(causes)}", "no-engine", fix)
     name = (able or ["llama.cpp"])[0] if name == "auto" else name
     faults = {each: fault for node in nodes for each, fault in node.broken_engines.items()}
     if name in faults:

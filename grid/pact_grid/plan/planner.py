@@ -48,6 +48,7 @@ from pact_grid.plan.support import cascade_obstacles, obstacles, support_for, un
 from pact_grid.plan.survey import ModelQuery, NodeSurvey
 from pact_grid.plan.tool_names import ToolNameValidator
 from pact_grid.plan.tools import ToolPlanner
+from pact_grid.plan.training_data import trained_cases
 from pact_grid.plan.users import simulated_user, user_model, users_of
 from pact_grid.protocol.plan import (
     REFERENCE,
@@ -266,6 +267,7 @@ class Planner:
             default_turns=bool(user) and self._loaded.profile.is_built_in("user_turns"),
             references=tasks if tasks and self._tasks[tasks].references else None,
             passed_by_nothing=self._tasks[tasks].passed_by_nothing.hex() if tasks else None,
+            trained=trained_cases(self._loaded, [each.model for each in bindings if is_asked], suite, cases),
             key=digest([strategy_key, toolset or None, *key_parts]),
             raw=candidate.raw,
             captured=captured,

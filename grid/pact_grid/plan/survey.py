@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pact.errors import Diagnostic, PactError
 from pact.plugins import plugin_names
 from pact.secrets import secret_in
 from pact_grid.engines.engine import Install, find_install
+from pact_grid.engines.lora import describe_lora
 from pact_grid.engines.onnx_weights import describe_onnx
 from pact_grid.engines.preparation import obstacle_to_preparing
 from pact_grid.engines.weights import Weights, WeightsError, describe_weights
@@ -30,6 +31,7 @@ class ModelQuery:
     provider: str | None = None
     api_key_env: str | None = None
     embeds: bool = False
+    lora: str | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class ModelAvailability:
     obstacles: Mapping[str, str] = field(default_factory=dict)
     """For each engine here that would have to prepare its weights and cannot, the cause."""
     onnx: OnnxLayout | None = None
+    lora_at_fault: bool = False
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,10 @@ def _look_for(model: ModelQuery, engines: Mapping[str, Install]) -> ModelAvailab
             weights = describe_weights(model.weights, model.revision)
         except WeightsError as error:
             return ModelAvailability(fault=str(error))
+        try:
+            weights = replace(weights, lora=describe_lora(model.lora) if model.lora else None)
+        except WeightsError as error:
+            return ModelAvailability(fault=str(error), lora_at_fault=True)
         causes = {name: obstacle_to_preparing(name, install, weights) for name, install in engines.items()}
         return ModelAvailability(weights, obstacles={name: cause for name, cause in causes.items() if cause})
     missing = (model.api_key_env,) if model.api_key_env and not secret_in(model.api_key_env) else ()

@@ -81,6 +81,8 @@ class Launch(FrozenModel):
     precision: str | None = None
     prepared: bool = False
     """Whether the engine's prepare step makes what is served."""
+    lora: str | None = Field(None, exclude=True)
+    """The path of its LoRA, which is never logged. `settings` has that LoRA's digest."""
     weights_bytes: int = 0
     memory: int
     cpus: int
@@ -157,7 +159,16 @@ class Binding(FrozenModel):
     @property
     def source(self) -> tuple[object, ...]:
         """What is equal for two ids of one model."""
-        return self.weights, self.endpoint, self.provider, self.remote, self.name
+        return self.weights, self.endpoint, self.provider, self.remote, self.name, *filter(None, [self.lora])
+
+    @property
+    def lora(self) -> str | None:
+        """The digest of the LoRA that is served over its weights."""
+        return self.launch.settings.get("lora") if self.launch else None
+
+    def with_lora(self, path: str | None) -> "Binding":
+        """With the path of its LoRA, which a log leaves out."""
+        return self.model_copy(update={"launch": self.launch and self.launch.model_copy(update={"lora": path})})
 
     @property
     def is_hosted(self) -> bool:
@@ -294,6 +305,8 @@ class Cell(FrozenModel):
     """A key of the plan's `references`."""
     passed_by_nothing: str | None = None
     """With an environment: in hex, a byte for each case in the shared order, 1 where an agent passes with no call."""
+    trained: str | None = None
+    """Likewise, 1 for each case that is in the `trained_on` of one of its models. None where no case is."""
     key: str
     """With a case's key and the repeat, it names a trial for reuse."""
     reusable: bool = True
@@ -401,7 +414,10 @@ class Plan(FrozenModel):
 
     def samples(self, cases: Mapping[str, CaseSet]) -> list[Sample]:
         """For each cell, its cases as a sample."""
-        return [sample_of(cases[c.suite], self.suites[c.suite].checks, self.strategies[c.strategy]) for c in self.cells]
+        plain = (
+            sample_of(cases[c.suite], self.suites[c.suite].checks, self.strategies[c.strategy]) for c in self.cells
+        )
+        return [each.with_trained(bytes.fromhex(c.trained or "")) for each, c in zip(plain, self.cells, strict=True)]
 
     def tallies(self, samples: Sequence[Sample]) -> list[Tally]:
         """An empty tally for each cell."""

@@ -69,6 +69,8 @@ def _provenance(model: Model, fact: Fact) -> str:
 
 
 def _source(model: Model) -> str:
+    if model.lora:
+        return f"{model.weights} + {model.lora}"
     return model.weights or model.endpoint or ("a host's, not bound" if model.host else f"LiteLLM: {model.provider}")
 
 

@@ -1,6 +1,7 @@
 """Digests of all in a workspace that a binding's verdict rests on. They need no model, key or engine."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,16 @@ from pact.loader import LoadedWorkspace
 from pact.loader.code_files import files_run_by, runs_code
 from pact_catalog.hosted import described
 from pact_grid.asking import one_candidate
+from pact_grid.engines.digests import part_of
+from pact_grid.engines.lora import describe_lora
+from pact_grid.engines.weights import WeightsError
+from pact_grid.plan.bindings import lora_path
 from pact_grid.plan.embedders import embedder_for
 from pact_grid.plan.examples import with_pools
 from pact_grid.plan.judge_errors import judge_error
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection
+from pact_grid.plan.training_data import training_file
 from pact_grid.plan.users import simulated_user
 
 
@@ -45,7 +51,7 @@ def model_digest(loaded: LoadedWorkspace, name: str) -> str:
     serving = overlay(loaded.profile.serving, model.serving) if model.weights else None
     served = serving.model_dump(include={"context", "dtype", "tool_parser"}) if serving else None
     abilities = map(model.capabilities.get, ("tool_calling", "structured_output"))
-    optional = model.known_quirks(), model.extra_body, serving and serving.flags
+    optional = model.known_quirks(), model.extra_body, serving and serving.flags, model.trained_on
     return digest([model.identity(), served, *abilities, *filter(None, optional)])
 
 
@@ -60,7 +66,18 @@ def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
         "model": digest([model and model_digest(loaded, candidate.model), price and price.uncached()]),
         "contract": digest([contract.data(), suites]),
         **({"precision": digest(candidate.precision)} if candidate.precision else {}),
+        **_tuning_digests(loaded, [*([candidate.model] if model else []), *candidate.other_models]),
     }
+
+
+def _tuning_digests(loaded: LoadedWorkspace, models: Sequence[str]) -> dict[str, str]:
+    """Digests of the models' LoRAs and training files. Those not on this machine are left out, as weights are."""
+    found = {}
+    with suppress(WeightsError):
+        found["lora"] = [describe_lora(path).digest for name in models if (path := lora_path(loaded, name))]
+    with suppress(OSError):
+        found["trained_on"] = [part_of(file)["sha256"] for name in models if (file := training_file(loaded, name))]
+    return {part: digest(each) for part, each in found.items() if each}
 
 
 def grading_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str]:

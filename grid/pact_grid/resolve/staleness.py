@@ -43,6 +43,8 @@ _PARTS = {
     "strategy": "its strategy or tools",
     "model": "its model's entry in the catalogue",
     "precision": "its precision",
+    "lora": "its LoRA's files",
+    "trained_on": "the file that its model was trained on",
     "contract": "its contract, or a suite's settings,",
     "cases": "its cases",
     "recordings": "its tools' recordings",

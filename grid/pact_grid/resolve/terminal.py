@@ -67,6 +67,8 @@ def _rows(result: CandidateResult, remark: str) -> Iterator[list[str]]:
 
 
 def _doubt(suite: SuiteResult, level: float) -> str:
+    if suite.p_value >= 1:
+        return "not proven"
     among = " as one of several candidates" if level < ALPHA and suite.p_value > level else ""
     if more := _cases_to_prove(suite, level):
         return f"not proven{among}: about {counted(more, 'more case')} would settle it"

@@ -56,7 +56,7 @@ def narrowed(
         # With no verdict to settle, nothing stops early.
         plans[name] = plans[name].model_copy(update=sizes | {"cases_digest": cases.digest, "confidence": None})
         warnings.append(f"this run has {len(cases):,} of the {whole:,} cases of `{name}`, and proves nothing about it")
-    cells = tuple(_with_controls_at(cell, chosen[cell.suite]) for cell in plan.cells)
+    cells = tuple(_with_cases_at(cell, chosen[cell.suite]) for cell in plan.cells)
     flags = _flags(suites, chosen, selection)
     changes = {"suites": plans, "cells": cells, "warnings": tuple(warnings), "flags": (*plan.flags, *flags)}
     return plan.model_copy(update=changes), {**suites, **parts}
@@ -119,7 +119,6 @@ def _part(cases: CaseSet, positions: Sequence[int]) -> CaseSet:
     return builder.finish()
 
 
-def _with_controls_at(cell: Cell, positions: Sequence[int]) -> Cell:
-    if not (passes := bytes.fromhex(cell.passed_by_nothing or "")):
-        return cell
-    return cell.model_copy(update={"passed_by_nothing": bytes(passes[position] for position in positions).hex()})
+def _with_cases_at(cell: Cell, positions: Sequence[int]) -> Cell:
+    marks = {name: bytes.fromhex(text) for name in ("passed_by_nothing", "trained") if (text := getattr(cell, name))}
+    return cell.model_copy(update={name: bytes(map(each.__getitem__, positions)).hex() for name, each in marks.items()})

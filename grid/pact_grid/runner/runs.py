@@ -152,7 +152,8 @@ def open_run(planned: PlannedRun, store: Store, options: Options, run: str) -> N
     folders = {name: model.weights for name, model in planned.wanted.items() if is_folder(model.weights or "")}
     roots = {name: str(path) for name in _ROOTS if (path := getattr(planned.plan, name))}
     plan = with_looks(without_foreign_peaks(planned.plan, planned.nodes, store), store)
-    store.create(run, plan, planned.cases, {"folders": folders, **roots})
+    loras = {name: model.lora for name, model in planned.wanted.items() if model.lora}
+    store.create(run, plan, planned.cases, {"folders": folders, "loras": loras, **roots})
 
 
 def execute_run(
@@ -168,7 +169,7 @@ def execute_run(
         with store.writing():
             log = stack.enter_context(LogWriter(store.log(run)))
         history, local = History(store.log(run)).fold(), store.local(run)
-        plan = history.plan.model_copy(update={name: Path(local[name]) for name in _ROOTS if name in local})
+        plan = _with_paths(history.plan, local)
         tallies = [cell.tally for cell in history.cells]
         cases = {suite: history.cases(suite) for suite in plan.suites}
         # The run's own log is read too if it has errors: an answer whose judge failed need only be graded.
@@ -220,11 +221,22 @@ def amend_log(store: Store, run: str, entries: Callable[[History], Iterable[byte
         log.append(list(entries(history)))
 
 
+def _with_paths(plan: Plan, local: Mapping[str, Any]) -> Plan:
+    """A written plan, with the paths on this machine that its log leaves out."""
+    loras = local.get("loras", {})
+    bindings = {name: each.with_lora(loras.get(each.model)) for name, each in plan.bindings.items()}
+    roots = {name: Path(local[name]) for name in _ROOTS if name in local}
+    return plan.model_copy(update={"bindings": bindings, **roots})
+
+
 def _wanted_again(plan: Plan, names: set[str], local: Mapping[str, Any]) -> dict[str, ModelQuery]:
     """What to survey for a written plan. Its log names a folder of weights by its last part; `local` has the path."""
     wanted = {}
     for binding in (plan.bindings[name] for name in sorted(names)):
         weights = local.get("folders", {}).get(binding.model, binding.weights)
         revision = binding.launch.revision if binding.launch else binding.onnx.revision if binding.onnx else None
-        wanted[binding.model] = ModelQuery(weights, revision, binding.provider, binding.api_key_env, binding.embeds)
+        lora = local.get("loras", {}).get(binding.model)
+        wanted[binding.model] = ModelQuery(
+            weights, revision, binding.provider, binding.api_key_env, binding.embeds, lora
+        )
     return wanted

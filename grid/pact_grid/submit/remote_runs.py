@@ -126,10 +126,13 @@ def require_portable(loaded: LoadedWorkspace, selection: Selection) -> None:
         (candidate.model, embedder_for(loaded, candidate.strategy)) for candidate, _ in crossings(loaded, selection)
     )
     for name in dict.fromkeys(name for names in named for name in names if name):
-        if (model := loaded.catalog.get(name)) and (model.weights or "").startswith("."):
-            place = loaded.tree.place_of(("models", "catalog", name, "weights"))
+        for field in loaded.catalog[name].local_paths() if name in loaded.catalog else ():
+            cause = f"the weights of `{name}` are a folder here, and are not uploaded"
             fix = "copy them to the nodes and give their absolute path there, or name a repository on the hub"
-            raise refusal(place, f"the weights of `{name}` are a folder here, and are not uploaded", "not-sent", fix)
+            if field != "weights":
+                cause = f"the `{field}` of `{name}` is a path here, and is not uploaded"
+                fix = "copy it to the nodes, and give its absolute path there"
+            raise refusal(loaded.tree.place_of(("models", "catalog", name, field)), cause, "not-sent", fix)
 
 
 def submit_grid(

@@ -15,6 +15,7 @@ from pact_hardware.processor import instruction_sets
 
 CONVERTER = "converter/convert_hf_to_gguf.py"
 """Within its folder."""
+LORA_CONVERTER = "convert_lora_to_gguf.py"
 
 _VERSION = "0.3.38"
 _SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
@@ -88,7 +89,8 @@ def _build(nvcc: str | None, installation: Installation) -> None:
 
     converter = installation.folder / CONVERTER
     kept = {build / "bin" / name: installation.folder / "bin" for name in _PROGRAMS}
-    kept |= {source / name: converter.parent for name in (converter.name, "conversion", "gguf-py", "LICENSE")}
+    of_converter = converter.name, LORA_CONVERTER, "conversion", "gguf-py", "LICENSE"
+    kept |= {source / name: converter.parent for name in of_converter}
     # The converter falls back on these for weights that come with no chat template, or no tokenizer.
     fallbacks = ("templates", "ggml-vocab-gpt-neox.gguf", "ggml-vocab-llama-spm.gguf")
     kept |= {source / "models" / name: converter.parent / "models" for name in fallbacks}
