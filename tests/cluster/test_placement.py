@@ -12,7 +12,7 @@ import pytest
 from tests.cluster.loopback import GIB
 from tests.support.commands import Finished, finish, wait_until, workspace, write
 from tests.support.model_server import question
-from tests.support.stand_in_engine import starts, weights
+from tests.support.stand_in_engine import requests_to, starts, weights
 
 FINAL = ("model", "verdict", "score", "interval", "cases", "trials", "passed", "failed", "errors")
 
@@ -157,22 +157,34 @@ def test_work_that_no_node_can_hold_is_refused_with_the_reason(cluster, root, tm
 
 
 @pytest.mark.usefixtures("gpu_nodes")
-def test_a_cluster_that_can_grow_is_waited_for(cluster, begin, root, tmp_path):
+def test_a_cluster_grows_for_a_first_replica_and_for_a_further_one_whose_node_was_lost(cluster, begin, root, tmp_path):
     labels = {"pact.dev/gpu-memory": "96GiB"}
-    kinds = {"huge": {"resources": {"CPU": 1, "GPU": 2}, "labels": labels, "max_workers": 1, "node_config": {}}}
+    kinds = {"huge": {"resources": {"CPU": 1, "GPU": 2}, "labels": labels, "max_workers": 2, "node_config": {}}}
     # Two of its GPUs hold the model. The running nodes have two free as well, but smaller ones.
-    workspace(root, {"m": model(tmp_path, "m", 150)})
+    entry = model(tmp_path, "m", 150, {"replicas": 2})
+    workspace(root, {"m": entry}, cases=16, profiles={"default": {"gpu_limits": {"concurrency": 1}}})
+    (hold := tmp_path / "weights/m/hold").touch()
     write(cluster.node_types.parent, {cluster.node_types.name: {"available_node_types": kinds}})
+
+    def add(name, after_waits):
+        wait_until(lambda: (root / "said.txt").read_text().count("m waits for a node to be added") == after_waits)
+        before = len(requests_to(entry))
+        cluster.add(name, cpus=1, gpus=2, memory=16 * GIB, labels=labels, env=cluster.gpu_engine)
+        wait_until(lambda: len(requests_to(entry)) > before)
+
     try:
         process = begin()
-        wait_until(lambda: "m waits for a node to be added" in (root / "said.txt").read_text())
-        cluster.add("added", cpus=1, gpus=2, memory=16 * GIB, labels=labels, env=cluster.gpu_engine)
+        add("added", after_waits=1)
+        add("spot", after_waits=1)
+        cluster.kill("spot")
+        add("replacement", after_waits=2)
+        hold.unlink()
         result = end(process, root)
     finally:
         cluster.node_types.unlink()
 
-    assert (result.code, result.cell["verdict"]) == (0, "PASS")
-    assert nodes_of(cluster, result.err, "m") == ["added"]
+    assert (result.code, result.cell["passed"], result.cell["errors"]) == (0, 16, 0)
+    assert nodes_of(cluster, result.err, "m") == ["added", "spot", "replacement"]
 
 
 def test_a_node_that_is_killed_mid_run_loses_no_trial_and_doubles_none(cluster, begin, root, tmp_path, serve, command):

@@ -1,7 +1,7 @@
 """Which GPUs are found, and which of them and which nodes an engine is given. NVML and Ray are stand-ins."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -11,6 +11,8 @@ import ray
 
 from pact.errors import PactError
 from pact.ir.quantities import GIB
+from pact_grid.cluster.executor import NoRoom
+from pact_grid.cluster.gpu_choice import GpuChoice
 from pact_grid.cluster.gpu_pool import GpuPool
 from pact_grid.cluster.ray_executor import RayExecutor
 from pact_grid.plan.survey import ModelAvailability, NodeSurvey, survey_node
@@ -61,6 +63,26 @@ def test_replicas_pass_over_a_busy_gpu_and_take_idle_ones_first(tmp_path, machin
     assert asyncio.run(take(3)) == asyncio.run(take(3)) == [["1"], ["2"], ["1"]]
 
 
+def test_on_a_cluster_halves_take_idle_gpus_then_shared_ones_and_a_full_one_last():
+    halves, choice = {"0": 2, "1": 2, "2": 2}, GpuChoice()
+
+    @asynccontextmanager
+    async def ask(is_further):
+        """Fills one GPU before the next, as Ray does. Another program fills the first."""
+        if not (gpu := next(filter(halves.get, halves), None)):
+            raise NoRoom
+        halves[gpu] -= 1
+        yield SimpleNamespace(id=gpu, gpus=lambda: asyncio.sleep(0, {("node", gpu): gpu != "0"}))
+        halves[gpu] += 1
+
+    async def take(count):
+        async with AsyncExitStack() as stack:
+            taken = [(await stack.enter_async_context(choice.best(ask, 3))).id for _ in range(count)]
+            return "".join(taken), sum(halves.values())
+
+    assert asyncio.run(take(5)) == asyncio.run(take(5)) == ("12120", 1)
+
+
 def test_a_model_takes_what_it_needs_of_a_gpu_that_is_partly_in_use(tmp_path):
     assert bound(tmp_path, size=40 * GIB, gpu_room={"0": 0.8}).binding.launch.gpus == 0.6
 
@@ -82,6 +104,7 @@ def test_a_further_replica_asks_for_no_node_and_takes_one_that_has_been_added(tm
     placed = {"state": "CREATED", "bundles_to_node_id": ["added"]}
     monkeypatch.setattr(ray.util, "placement_group_table", lambda _: placed)
     monkeypatch.setattr(ray.util, "remove_placement_group", lambda _: None)
+    monkeypatch.setattr(GpuChoice, "best", lambda _, ask, gpus: ask(False))
 
     async def reserve():
         async with RayExecutor([head, replace(kind, running=False)], print).reserve([binding], spare=True):

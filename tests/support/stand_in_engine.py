@@ -3,7 +3,7 @@
 A `script.json` beside the weights steers it: `delay` for each answer, `hold_mib` in a child process,
 `die_on` an input, `fail_to_start`, `says` in place of the echo. It notes each start and each request there.
 With `meters`, it streams where it is asked to, counts a word as a token, and holds `kib_a_token` for each.
-With `rambles`, it fills a request's cap, or else that many tokens.
+It answers nothing while a file `hold` is there. With `rambles`, it fills a request's cap, or else that many tokens.
 """
 
 import asyncio
@@ -93,6 +93,8 @@ def serve(arguments):
         tokens = sum(len(message["content"].split()) for message in request["messages"]) if "meters" in script else 0
         _cache = b"x" * tokens * script.get("kib_a_token", 0) * 1024
         await asyncio.sleep(script.get("delay", 0))
+        while (folder / "hold").exists():
+            await asyncio.sleep(0.05)
         if own_cap := script.get("rambles"):
             return completion("and so on", "length", usage=(10, request.get("max_tokens") or own_cap))
         if tokens and request.get("stream"):

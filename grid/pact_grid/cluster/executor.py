@@ -36,6 +36,9 @@ class Reservation(Protocol):
 class Executor(Protocol):
     """Where engines and workers run: in this process, or on Ray."""
 
+    choosing_time: float
+    """The seconds that it may take over a reservation for which it has room."""
+
     def reserve(self, served: Sequence[Binding], spare: bool) -> AbstractAsyncContextManager[Reservation]:
         """Waits for room for these engines. A cluster does not grow for a `spare` replica."""
 

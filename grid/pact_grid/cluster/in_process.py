@@ -40,6 +40,8 @@ class _LocalReservation:
 class InProcessExecutor:
     """Shares this machine's cores, memory and GPUs among engines."""
 
+    choosing_time = 0.0
+
     def __init__(self, node: NodeSurvey) -> None:
         self._cpus, self._memory = node.cpus, node.memory
         self._gpus = GpuPool(node)

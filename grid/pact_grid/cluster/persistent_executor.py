@@ -52,6 +52,7 @@ class PersistentExecutor:
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
+        self.choosing_time = executor.choosing_time
         self._idle: list[_PersistentReservation] = []
 
     def workers_for(self, slots: int) -> int:
@@ -88,7 +89,7 @@ class PersistentExecutor:
         stack = AsyncExitStack()
         asking = asyncio.ensure_future(stack.enter_async_context(self._executor.reserve(served, spare)))
         try:
-            while not (await asyncio.wait([asking], timeout=_PATIENCE))[0]:
+            while not (await asyncio.wait([asking], timeout=_PATIENCE + self.choosing_time))[0]:
                 if not spare:
                     await self.release()
             return _PersistentReservation(key, asking.result(), stack)

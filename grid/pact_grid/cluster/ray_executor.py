@@ -4,8 +4,8 @@ import asyncio
 import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -13,8 +13,9 @@ import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from pact_grid.cluster.executor import NoRoom, ProcessLost
+from pact_grid.cluster.gpu_choice import LONGEST_CHOICE, GpuChoice, Gpus
 from pact_grid.cluster.gpu_pool import GpuPool
-from pact_grid.cluster.ray_nodes import GPU_MEMORY_LABEL, living_nodes, on_node, restore_user_home
+from pact_grid.cluster.ray_nodes import GPU_MEMORY_LABEL, given_gpus, living_nodes, on_node, restore_user_home
 from pact_grid.engines.host import EngineHost
 from pact_grid.plan.placement import holds
 from pact_grid.plan.survey import NodeSurvey
@@ -114,10 +115,18 @@ class _RayReservation:
         room = self._room_of(number)
         return _actor(EngineActor, "an engine's owner", "stop", room, self.launches[number], source, gpu_ids)
 
-    async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Calls `function` in a process of its own, which takes the room of the first engine."""
-        task = ray.remote(max_retries=0, max_calls=1)(function).options(**self._room_of(0))
+    async def call(self, function: Callable[..., Any], *arguments: Any, number: int = 0) -> Any:
+        """Calls `function` in a process of its own, which takes the room of the engine of that `number`."""
+        task = ray.remote(max_retries=0, max_calls=1)(function).options(**self._room_of(number))
         return await _result_of(task.remote(*arguments), "a task")
+
+    async def gpus(self) -> Gpus:
+        """Asks the node which GPUs Ray has chosen."""
+        gpus: dict[tuple[str, str], bool] = {}
+        for number, launch in enumerate(self.launches):
+            given = await self.call(given_gpus, number=number) if launch.gpus else {}
+            gpus |= {(self.node, gpu): room >= min(launch.gpus, 1) for gpu, room in given.items()}
+        return gpus
 
     def _room_of(self, number: int) -> dict[str, Any]:
         bundle = _bundles(self.launches)[number]
@@ -136,9 +145,11 @@ class RayExecutor:
     """Places engines on the nodes that can hold them, and spreads other workers over the nodes."""
 
     def __init__(self, nodes: Sequence[NodeSurvey], say: Callable[[str], None], gpus: GpuPool | None = None) -> None:
-        """A Ray that is ours alone is given `gpus`: it would fill one GPU before the next, and not see a busy one."""
+        """A Ray that is ours alone is given `gpus`, which then names each engine's GPUs in Ray's place."""
         self._nodes = nodes
         self._gpus = gpus
+        self._choice = GpuChoice()
+        self.choosing_time = LONGEST_CHOICE if not gpus and any(node.gpu_ids for node in nodes) else 0.0
         self._say = say
         self._workers: Counter[str] = Counter()
 
@@ -163,20 +174,23 @@ class RayExecutor:
                 self._workers[node] -= 1
             return
         launches = [binding.launch for binding in served if binding.launch]
-        async with (
-            self._gpus.take(launches) if self._gpus else nullcontext(()) as gpu_ids,
-            self._placed(served, launches, spare) as (node, group),
-        ):
-            yield _RayReservation(
-                node, f" on node {node[:8]}" if len(self._nodes) > 1 else "", launches, group, gpu_ids
-            )
+        fitting = [node for node in self._nodes if holds(node, launches, [binding.model for binding in served])]
+
+        def ask(is_further: bool) -> AbstractAsyncContextManager[_RayReservation]:
+            return self._placed(served, launches, fitting, spare or is_further)
+
+        if self._gpus:
+            async with self._gpus.take(launches) as gpu_ids, ask(False) as reservation:
+                yield replace(reservation, gpu_ids=gpu_ids)
+        else:
+            async with self._choice.best(ask, sum(len(node.gpu_ids) for node in fitting)) as reservation:
+                yield reservation
 
     @asynccontextmanager
     async def _placed(
-        self, served: Sequence[Binding], launches: Sequence[Launch], spare: bool
-    ) -> AsyncIterator[tuple[str, Any]]:
-        """Waits for a placement group, and gives its node. It asks anew whenever the nodes to choose from change."""
-        fitting = [node for node in self._nodes if holds(node, launches, [binding.model for binding in served])]
+        self, served: Sequence[Binding], launches: Sequence[Launch], fitting: Sequence[NodeSurvey], spare: bool
+    ) -> AsyncIterator[_RayReservation]:
+        """Waits for a placement group. It asks anew whenever the nodes to choose from change."""
         can_grow = any(not node.running for node in fitting)
         grows, bundles = can_grow and not spare, _bundles(launches)
         group, asked = None, None
@@ -196,7 +210,8 @@ class RayExecutor:
                 _require_ray()
                 if waited == 10 + 2 * _PATIENCE and not spare:
                     self._say(f"{served[0].model} waits for {'a node to be added' if grows else 'its turn'}")
-            yield table["bundles_to_node_id"][0], group
+            node = table["bundles_to_node_id"][0]
+            yield _RayReservation(node, f" on node {node[:8]}" if len(self._nodes) > 1 else "", launches, group)
         finally:
             if group and ray.is_initialized():
                 ray.util.remove_placement_group(group)

@@ -14,8 +14,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from pact.errors import refusal
 from pact.ir.quantities import read_size
 from pact_grid.isolation.privacy import scrub
-from pact_grid.plan.survey import ModelQuery, NodeSurvey, survey_node
+from pact_grid.plan.survey import ModelQuery, NodeSurvey, room_on, survey_node
 from pact_grid.protocol.job_variables import USER_HOME
+from pact_hardware.gpus import visible_gpus
 
 GPU_MEMORY_LABEL = "pact.dev/gpu-memory"
 """A node's label, such as `24GiB`, for where NVML cannot be asked: on a node that does not run yet."""
@@ -60,6 +61,11 @@ def survey_this_node(wanted: Mapping[str, ModelQuery]) -> tuple[NodeSurvey, str 
     return survey_node(wanted), config.read_text() if config.is_file() else None
 
 
+def given_gpus() -> dict[str, float]:
+    """The GPUs that Ray has given this task, each with the share of it that is free, or 1 where NVML cannot say."""
+    return dict.fromkeys(map(str, ray.get_gpu_ids()), 1.0) | room_on(visible_gpus())
+
+
 def survey_cluster(wanted: Mapping[str, ModelQuery]) -> list[NodeSurvey]:
     survey = ray.remote(max_retries=0, max_calls=1)(survey_this_node)
     asked = [(node, survey.options(**on_node(name)).remote(wanted)) for name, node in living_nodes().items()]
@@ -92,7 +98,7 @@ def _sized(found: NodeSurvey, name: str, resources: Mapping[str, float], labels:
         memory=int(resources.get("memory", 0)),
         gpu_ids=tuple(map(str, range(int(resources.get("GPU", 0))))),
         gpu_memory=labelled or found.gpu_memory,
-        # Ray chooses among a cluster's GPUs, and knows which of them its other jobs hold.
+        # What Ray's other jobs hold now may be free by our turn, so a GPU is looked at when it is reserved.
         gpu_room={},
         labels=dict(labels),
     )
