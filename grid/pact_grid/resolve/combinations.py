@@ -1,0 +1,185 @@
+"""The search for the cheapest way to bind a program's steps. It is pure: `StepTrials` makes the calls.
+
+Each option is tried alone, on the calls that were captured, and a request is taken to fail where any of its steps does.
+So the calls grow with the sum of the steps' options, and not with their product.
+
+The order of the combinations, and so each one's share of the 5%, is fixed by the practice requests. What the test
+requests then show only lets combinations be skipped, which can make no proof wrong.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from heapq import nsmallest
+from typing import NamedTuple, Protocol
+
+from pact.verdicts.intervals import ALPHA, wilson
+from pact.verdicts.p_values import share_p
+from pact.verdicts.proof import levels
+
+_FIRST_ROUND = 16
+_GROWTH = 3
+_DROP_LEVEL = 0.005
+"""The chance, in one round, of dropping an option that meets the bar."""
+_KEPT = 256
+"""Of the combinations that fail equally many practice requests, so many of the cheapest are kept."""
+
+
+class Option(NamedTuple):
+    """One way to bind one step: the step's number, and the option's among its own."""
+
+    step: int
+    number: int
+
+
+Combination = tuple[Option, ...]
+"""The steps that move. All others stay."""
+Failures = int
+"""A bit for each request that fails."""
+
+
+class Practice(NamedTuple):
+    """How an option did on the first of the practice requests."""
+
+    requests: int
+    failures: Failures
+    saving: float
+    """For one request, against the step as it is."""
+
+
+class StepTrials(Protocol):
+    """What the search may ask for, from the cheapest to the dearest."""
+
+    def practise(self, option: Option, requests: int) -> Practice:
+        """Tries an option on the first so many practice requests. For none, its saving is an estimate."""
+
+    def test(self, option: Option) -> Failures | None:
+        """Tries an option on the test requests' captured calls. None if the step's own contract rules it out."""
+
+    def run_program(self, combination: Combination, level: float) -> tuple[bool, Failures]:
+        """Runs the whole program on the test requests, and says whether its pass is proven at `level`."""
+
+
+@dataclass
+class CombinationSearch:
+    """Finds the cheapest combination that is proven on the whole program."""
+
+    trials: StepTrials
+    options: Sequence[int]
+    """How many each step has. They are numbered from the one that is expected to be cheapest."""
+    bar: float
+    practice_requests: int
+    test_requests: int
+    alpha: float = ALPHA
+    practised: dict[Option, Practice] = field(default_factory=dict)
+    levels: dict[Combination, float] = field(default_factory=dict)
+    """The combinations that practice has left, from the cheapest."""
+    proven: dict[Combination, bool] = field(default_factory=dict)
+    """Those that the program was run with."""
+    _tested: dict[Option, Failures | None] = field(default_factory=dict)
+
+    def run(self) -> Combination | None:
+        """The cheapest that is proven. If none can be, the cheapest that should pass is run, to have its verdict."""
+        ranked = self._ranked([list(self._survivors(step)) for step in range(len(self.options))])
+        self.levels = dict(zip(ranked, levels(len(ranked), alpha=self.alpha), strict=True))
+        self._prove()
+        if not self.proven:
+            likely = (each for each in ranked if self._foreseen(each, self._passes) is not None)
+            if combination := next(likely, None):
+                self._run(combination)
+        return next((each for each in ranked if self.proven.get(each)), None)
+
+    def _survivors(self, step: int) -> Iterator[Option]:
+        for option in (Option(step, number) for number in range(self.options[step])):
+            if self._survives(option):
+                yield option
+                practice = self.practised[option]
+                # No dearer option could be shown to be better.
+                if not practice.failures and _proves(0, practice.requests, self.bar, _DROP_LEVEL):
+                    return
+
+    def _survives(self, option: Option) -> bool:
+        """Tries it on ever more practice requests, for as long as it may meet the bar and save something."""
+        requests = _FIRST_ROUND
+        while True:
+            requests = min(requests, self.practice_requests)
+            practice = self.practised[option] = self.trials.practise(option, requests)
+            failed = practice.failures.bit_count()
+            falls_short = bool(failed) and share_p(failed, requests, 1 - self.bar) <= _DROP_LEVEL
+            if falls_short or failed > self._spare(self.practice_requests) or practice.saving <= 0:
+                return False
+            if requests == self.practice_requests:
+                return True
+            requests *= _GROWTH
+
+    def _ranked(self, survivors: Sequence[Sequence[Option]]) -> list[Combination]:
+        """The combinations that meet the bar on the practice requests, from the one that saves most."""
+        found: list[tuple[float, Combination, Failures]] = [(0.0, (), 0)]
+        for options in survivors:
+            by_count = defaultdict(list)
+            for cost, moved, failures in found:
+                by_count[failures.bit_count()].append((cost, moved, failures))
+                for option in options:
+                    own = self.practised[option]
+                    if (count := (both := failures | own.failures).bit_count()) <= self._spare(self.practice_requests):
+                        by_count[count].append((cost - own.saving, (*moved, option), both))
+            found = [each for alike in by_count.values() for each in _cheapest_and_single(alike)]
+        return [moved for _, moved, _ in sorted(found) if moved]
+
+    def _prove(self) -> None:
+        most_runs, is_surprised = 4 + 2 * len(self.options), False
+        for combination, level in self.levels.items():
+
+            def proves(failed: int, level: float = level) -> bool:
+                return _proves(failed, self.test_requests, self.bar, level)
+
+            # Once the program has failed where its steps did not, each option first shows what it does to it alone.
+            for option in combination if is_surprised else ():
+                if len(self.proven) < most_runs and self._foreseen(combination, proves) is not None:
+                    self._run((option,))
+            if self.proven.get(combination) or len(self.proven) >= most_runs:
+                return
+            if (foreseen := self._foreseen(combination, proves)) is not None:
+                is_surprised |= self._run(combination).bit_count() > foreseen.bit_count()
+                if self.proven[combination]:
+                    return
+
+    def _foreseen(self, combination: Combination, is_enough: Callable[[int], bool]) -> Failures | None:
+        """The test requests that its options fail alone. None as soon as those are too many."""
+        failures = 0
+        for option in sorted(combination, key=lambda option: option not in self._tested):
+            if not is_enough(failures.bit_count()):
+                return None
+            if option not in self._tested:
+                self._tested[option] = self.trials.test(option)
+            if (own := self._tested[option]) is None:
+                return None
+            failures |= own
+        return failures if is_enough(failures.bit_count()) else None
+
+    def _run(self, combination: Combination) -> Failures:
+        if combination in self.proven:
+            return 0
+        self.proven[combination], failures = self.trials.run_program(combination, self.levels[combination])
+        if len(combination) == 1:
+            self._tested[combination[0]] = failures
+        return failures
+
+    def _passes(self, failed: int) -> bool:
+        return failed <= self._spare(self.test_requests)
+
+    def _spare(self, requests: int) -> int:
+        """How many of so many requests may fail."""
+        return int(requests * (1 - self.bar) + 1e-9)
+
+
+def _cheapest_and_single(
+    found: Sequence[tuple[float, Combination, Failures]],
+) -> set[tuple[float, Combination, Failures]]:
+    """Those that move one step are always kept, to fall back on."""
+    return {*nsmallest(_KEPT, found), *(each for each in found if len(each[1]) <= 1)}
+
+
+def _proves(failed: int, requests: int, bar: float, level: float) -> bool:
+    passed = requests - failed
+    return bool(requests) and share_p(passed, requests, bar) <= level and wilson(passed / requests, requests)[0] >= bar
