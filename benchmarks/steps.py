@@ -11,10 +11,9 @@ from statistics import mean
 from typing import NamedTuple
 
 from benchmarks.measuring import Targets, print_table
-from pact.verdicts.intervals import ALPHA, wilson
-from pact.verdicts.p_values import share_p
+from pact.verdicts.intervals import ALPHA
 from pact.verdicts.proof import levels
-from pact_grid.resolve.combinations import Combination, CombinationSearch, Failures, Option, Practice
+from pact_grid.resolve.combinations import Combination, CombinationSearch, Failures, Option, Practice, proves
 
 STEPS = 4
 PRICES = (0.01, 0.03, 0.1, 0.3)
@@ -52,7 +51,10 @@ class ScriptedProgram:
         self._tokens = [draw.uniform(100, 2000) for _ in range(STEPS)]
         self._rates = {Option(*each): error_rate(draw, each[1]) for each in product(range(STEPS), range(len(PRICES)))}
         self._practice, self._test = (
-            {option: sum(1 << at for at in range(REQUESTS) if draw.random() < rate) for option, rate in self._rates.items()}
+            {
+                option: sum(1 << at for at in range(REQUESTS) if draw.random() < rate)
+                for option, rate in self._rates.items()
+            }
             for _ in range(2)
         )
         self._practised = dict.fromkeys(self._rates, 0)
@@ -69,8 +71,7 @@ class ScriptedProgram:
     def run_program(self, combination: Combination, level: float) -> tuple[bool, Failures]:
         self.calls += REQUESTS * STEPS
         failures = reduce(or_, map(self._test.__getitem__, combination))
-        passed = REQUESTS - failures.bit_count()
-        return wilson(passed / REQUESTS, REQUESTS)[0] >= BAR and share_p(passed, REQUESTS, BAR) <= level, failures
+        return proves(failures.bit_count(), REQUESTS, BAR, level), failures
 
     def saving(self, combination: Combination | None) -> float:
         return sum(self._tokens[step] * (1 - PRICES[model]) for step, model in combination or ())
@@ -97,7 +98,8 @@ class Outcome(NamedTuple):
 
 def search(seed: int, error_rate: ErrorRate) -> Outcome:
     program = ScriptedProgram(seed, error_rate)
-    found = CombinationSearch(program, [len(PRICES)] * STEPS, BAR, REQUESTS, REQUESTS).run()
+    (searching := CombinationSearch(program, [len(PRICES)] * STEPS, BAR, REQUESTS, REQUESTS)).practise()
+    found = searching.prove()
     calls, every = program.calls, program.combinations()
     in_turn = zip(every, levels(len(every)), strict=True)
     by_trying_all = next((each for each, level in in_turn if program.run_program(each, level)[0]), None)

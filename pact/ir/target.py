@@ -96,6 +96,8 @@ class App(Document):
     """Where it runs, from the workspace's folder. By default, there."""
     batch: bool = False
     """Whether one run of it works through all its requests, and takes no input from a case."""
+    stdin: str | None = None
+    """For `batch`: a file that it gets on standard input, from the workspace's folder."""
     steps: dict[str, AppStep] = {}
 
     @field_validator("command")

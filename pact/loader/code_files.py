@@ -8,6 +8,7 @@ from typing import Any
 
 from pact.errors import Diagnostic
 from pact.ir.document import is_extension
+from pact.ir.target import App
 from pact.ir.workspace import Workspace
 from pact.loader.nodes import SourceNode
 from pact.loader.validation import FieldPath
@@ -73,6 +74,14 @@ def files_run_by(data: dict[str, Any], root: Path) -> list[Path]:
             names += [module] if module.endswith(".py") else module_paths(module)
     paths = (path for path in map(root.joinpath, names) if path.is_relative_to(root) and _is_file(path))
     return [root / name for name in with_imports((path.relative_to(root).as_posix() for path in paths), root)]
+
+
+def files_beside_app(app: App | None, root: Path) -> list[Path]:
+    """The code of an app that runs in another folder, and the file that it is given."""
+    if app is None:
+        return []
+    code = files_run_by({"app": app.data()}, (root / app.folder).resolve()) if app.folder else []
+    return [*code, *([root / app.stdin] if app.stdin and _is_file(root / app.stdin) else [])]
 
 
 def runs_code(data: dict[str, Any]) -> bool:

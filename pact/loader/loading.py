@@ -18,6 +18,7 @@ from pact.ir.strategy_builder import profile_of, variables_for
 from pact.ir.suite import SuiteSettings
 from pact.ir.tool import Tool
 from pact.ir.workspace import FORMAT, Workspace
+from pact.loader.app_steps import step_faults, with_step_checks
 from pact.loader.case_fields import FieldReader
 from pact.loader.catalog import catalog_of, misspelt_figures
 from pact.loader.check_names import expected_fields, misnamed, with_fields
@@ -81,6 +82,9 @@ class LoadedWorkspace:
 
     def suite_settings(self, suite: str) -> SuiteSettings:
         """What a suite demands, with the profile's value for each field that it leaves out."""
+        return with_step_checks(self._own_settings(suite), self.workspace, suite, self._own_settings)
+
+    def _own_settings(self, suite: str) -> SuiteSettings:
         return with_fields(overlay(self.profile.suite, self.workspace.evals[suite]), self.field_paths.get(suite, ()))
 
     def checks(self, suite: str) -> list[Check]:
@@ -179,6 +183,7 @@ def load(
     diagnostics += misspelt_figures(workspace, catalog, tree)
     diagnostics += host_override_faults(workspace, tree)
     defaults = profile_of(workspace, profile)
+    diagnostics += [] if diagnostics else step_faults(workspace, tree)
     diagnostics += [] if diagnostics else team_faults(workspace, defaults, tree)
     are_agents_sound, cases, field_paths = not diagnostics, {}, {}
     for name, suite in workspace.evals.items():

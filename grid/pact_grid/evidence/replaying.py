@@ -18,6 +18,7 @@ from pact.evals.judge import Judge
 from pact.evals.mark_layout import planned_marks
 from pact.evals.python_check import Python
 from pact.evals.state_check import with_expected_state
+from pact.evals.steps_check import OfSteps
 from pact.harness.adapter import ModelPort
 from pact.harness.drivers import Replay, replay
 from pact.harness.events import (
@@ -277,6 +278,9 @@ class Audit:
         return has_functions and any(isinstance(check, Python) for check in checks)
 
     def _why_not_run(self, check: Check) -> str | None:
+        if isinstance(check, OfSteps):
+            inner = (each for checks in check.inner().values() for each in checks)
+            return next(filter(None, map(self._why_not_run, inner)), None)
         if type(check).prepare in (Check.prepare, JsonField.prepare):
             return None
         root, pinned, is_python = self.code.root, self.code.pinned, isinstance(check, Python)

@@ -8,7 +8,7 @@ from pact.digests import digest_bytes
 from pact.ir.strategy import Strategy
 from pact.ir.suite import CheckUse
 from pact.loader import LoadedWorkspace
-from pact.loader.code_files import files_run_by
+from pact.loader.code_files import files_beside_app, files_run_by
 from pact.local_imports import files_named_in
 from pact.references import source_files
 from pact_grid.protocol.plan import BoundTool
@@ -34,6 +34,7 @@ def run_by_agent(loaded: LoadedWorkspace, strategy: Strategy, tools: Mapping[str
     parts = [({"tools": {"": tool.data()}}, loaded.home_of(tool)) for tool in local if tool.revision]
     parts += [({"app": strategy.app.data()}, loaded.root)] if strategy.app and strategy.app.revision else []
     code = dict.fromkeys(path for data, root in parts for path in files_run_by(data, root))
+    code |= dict.fromkeys(files_beside_app(strategy.app, loaded.root) if parts else ())
     own = [path.relative_to(loaded.root).as_posix() for path in code if path.is_relative_to(loaded.root)]
     code |= dict.fromkeys(loaded.root / name for name in files_named_in(own, loaded.root))
     return [loaded.included_digests, [*map(_stamp, code)]] if parts else []

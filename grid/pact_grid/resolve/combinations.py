@@ -78,16 +78,19 @@ class CombinationSearch:
     """Those that the program was run with."""
     _tested: dict[Option, Failures | None] = field(default_factory=dict)
 
-    def run(self) -> Combination | None:
-        """The cheapest that is proven. If none can be, the cheapest that should pass is run, to have its verdict."""
+    def practise(self) -> None:
+        """Tries the options on the practice requests, and ranks the combinations."""
         ranked = self._ranked([list(self._survivors(step)) for step in range(len(self.options))])
         self.levels = dict(zip(ranked, levels(len(ranked), alpha=self.alpha), strict=True))
-        self._prove()
+
+    def prove(self) -> Combination | None:
+        """The cheapest that is proven. If none can be, the cheapest that should pass is run, to have its verdict."""
+        self._in_turn()
         if not self.proven:
-            likely = (each for each in ranked if self._foreseen(each, self._passes) is not None)
+            likely = (each for each in self.levels if self._foreseen(each, self._passes) is not None)
             if combination := next(likely, None):
                 self._run(combination)
-        return next((each for each in ranked if self.proven.get(each)), None)
+        return next((each for each in self.levels if self.proven.get(each)), None)
 
     def _survivors(self, step: int) -> Iterator[Option]:
         for option in (Option(step, number) for number in range(self.options[step])):
@@ -95,7 +98,7 @@ class CombinationSearch:
                 yield option
                 practice = self.practised[option]
                 # No dearer option could be shown to be better.
-                if not practice.failures and _proves(0, practice.requests, self.bar, _DROP_LEVEL):
+                if not practice.failures and proves(0, practice.requests, self.bar, _DROP_LEVEL):
                     return
 
     def _survives(self, option: Option) -> bool:
@@ -126,20 +129,20 @@ class CombinationSearch:
             found = [each for alike in by_count.values() for each in _cheapest_and_single(alike)]
         return [moved for _, moved, _ in sorted(found) if moved]
 
-    def _prove(self) -> None:
+    def _in_turn(self) -> None:
         most_runs, is_surprised = 4 + 2 * len(self.options), False
         for combination, level in self.levels.items():
 
-            def proves(failed: int, level: float = level) -> bool:
-                return _proves(failed, self.test_requests, self.bar, level)
+            def is_enough(failed: int, level: float = level) -> bool:
+                return proves(failed, self.test_requests, self.bar, level)
 
             # Once the program has failed where its steps did not, each option first shows what it does to it alone.
             for option in combination if is_surprised else ():
-                if len(self.proven) < most_runs and self._foreseen(combination, proves) is not None:
+                if len(self.proven) < most_runs and self._foreseen(combination, is_enough) is not None:
                     self._run((option,))
             if self.proven.get(combination) or len(self.proven) >= most_runs:
                 return
-            if (foreseen := self._foreseen(combination, proves)) is not None:
+            if (foreseen := self._foreseen(combination, is_enough)) is not None:
                 is_surprised |= self._run(combination).bit_count() > foreseen.bit_count()
                 if self.proven[combination]:
                     return
@@ -180,6 +183,7 @@ def _cheapest_and_single(
     return {*nsmallest(_KEPT, found), *(each for each in found if len(each[1]) <= 1)}
 
 
-def _proves(failed: int, requests: int, bar: float, level: float) -> bool:
+def proves(failed: int, requests: int, bar: float, level: float = ALPHA) -> bool:
+    """Whether so few failures among so many requests are a proven pass."""
     passed = requests - failed
     return bool(requests) and share_p(passed, requests, bar) <= level and wilson(passed / requests, requests)[0] >= bar

@@ -66,6 +66,8 @@ class TapPort:
     """Sees each request first, and gives it as it should be taken."""
     observe: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     """Sees each response last, and gives it as it should be handed over."""
+    divert: Callable[[dict[str, Any]], Awaitable[dict[str, Any] | None]] | None = None
+    """May answer a request in the model's place."""
     within: float | None = None
     """The most seconds that a request may take, not counting its wait for a slot."""
     sent: Counter[str] | None = None
@@ -94,6 +96,8 @@ class TapPort:
     async def complete(self, request: dict[str, Any]) -> dict[str, Any]:
         binding = self.client.binding
         request = self.prepare(request) if self.prepare else request
+        if self.divert and (response := await self.divert(request)):
+            return self.observe(response) if self.observe else response
         sent = lower(request, binding, self.opaque)
         digest = request_digest(sent)
         send = partial(self._send, sent, digest, partial(is_cut_off, request, binding))

@@ -1,12 +1,14 @@
 """A user's existing program as the agent: one process for each turn, with its base URL pointed at the tap."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import orjson
 
-from pact.harness.adapter import ModelPort, Support
+from pact.harness.adapter import Support
 from pact.harness.events import Reply, TrialError, Turn
 from pact.harness.tool_results import plain_environment
 from pact.ir.target import App
@@ -14,6 +16,9 @@ from pact.ir.tool import INPUT_SLOT
 from pact_grid.isolation.privacy import scrub
 from pact_grid.isolation.processes import run_to_end
 from pact_grid.tap.passing import pointed_at
+from pact_grid.tap.port import TapPort
+
+_Observe = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 class AppAdapter:
@@ -29,19 +34,39 @@ class AppAdapter:
     def version(self) -> str:
         return "1"
 
-    async def turn(self, turn: Turn, port: ModelPort) -> Reply:
-        text = turn.messages[-1]["content"]
+    async def turn(self, turn: Turn, port: TapPort) -> Reply:
+        text = "" if self._app.batch else turn.messages[-1]["content"]
         words = [text if INPUT_SLOT.fullmatch(word) else word for word in self._app.command]
         async with self._slots, port.served() as url:
             pointed = pointed_at(url) | {"OPENAI_API_KEY": "pact", "ANTHROPIC_API_KEY": "pact"}
             earlier = {"PACT_HISTORY": orjson.dumps(turn.messages[:-1]).decode()}
             environment = plain_environment(self._app.env) | pointed | earlier
             try:
-                async with asyncio.timeout(self._app.timeout):
-                    code, out, errors = await run_to_end(words, self._root, environment, f"{text}\n".encode())
+                async with asyncio.timeout(self._app.timeout) as limit:
+                    if self._app.batch:
+                        port.observe = self._putting_off(limit, port.observe)
+                    folder = self._root / (self._app.folder or "")
+                    code, out, errors = await run_to_end(words, folder, environment, self._given(text))
             except TimeoutError:
                 raise TrialError("app", f"the app did not end within {self._app.timeout:g} s") from None
+            except OSError as error:
+                raise TrialError("app", f"the app cannot be run: {error.strerror}: {error.filename}") from None
             if code:
                 cause = ": ".join([f"the app ended with exit {code}", *errors.splitlines()[-1:]])
                 raise TrialError("app", scrub(cause)[:400])
         return Reply(out)
+
+    def _given(self, text: str) -> bytes:
+        if not self._app.batch:
+            return f"{text}\n".encode()
+        return (self._root / self._app.stdin).read_bytes() if self._app.stdin else b""
+
+    def _putting_off(self, limit: asyncio.Timeout, observe: _Observe | None) -> _Observe:
+        """A batch's `timeout` counts from its last reply, so that it need not grow with the batch."""
+
+        def observed(response: dict[str, Any]) -> dict[str, Any]:
+            with suppress(RuntimeError):  # The program has ended without waiting for this reply.
+                limit.reschedule(self._app.timeout and asyncio.get_running_loop().time() + self._app.timeout)
+            return observe(response) if observe else response
+
+        return observed

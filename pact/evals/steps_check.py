@@ -1,0 +1,172 @@
+"""`steps_agree`: a program takes the steps that were captured for a request, and each agrees by its own checks."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from pydantic import PrivateAttr
+
+from pact.evals.cases import VARIABLES, Case
+from pact.evals.check import Check, ColumnKind, JudgedCheck, Mark, Objection, UnknownCheck, build_check
+from pact.evals.grading import grade
+from pact.evals.judge import Judge
+from pact.evals.tool_checks import EXPECTED_TOOLS
+from pact.harness.events import Answer, Message, ToolUse
+from pact.ir.functions import as_text
+from pact.ir.suite import CheckUse
+
+STEPS_AGREE = "steps_agree"
+CALLS = "calls"
+"""The column of a request's captured calls."""
+
+
+class StepCall(NamedTuple):
+    """One call that a program made of a step, with the answer that it got."""
+
+    step: str
+    input: str
+    variables: Mapping[str, str]
+    answer: str
+    tool_calls: Sequence[Mapping[str, Any]]
+    """Each with `name` and `arguments`."""
+
+    def messages(self) -> tuple[Message, Message]:
+        """As it stands in the conversation of the program's answer."""
+        asked = {"role": "user", "name": self.step, "content": self.input, "variables": self.variables}
+        return asked, {"role": "assistant", "name": self.step, "content": self.answer, CALLS: self.tool_calls}
+
+
+def step_calls(answer: Answer) -> list[StepCall]:
+    named = [message for message in answer.conversation if "name" in message]
+    return [
+        StepCall(asked["name"], asked["content"], asked["variables"], said["content"], said[CALLS])
+        for asked, said in zip(named[::2], named[1::2], strict=True)
+    ]
+
+
+class _Difference(NamedTuple):
+    """A call whose answer is not the captured one to the letter, as a case for its step's checks."""
+
+    step: str
+    checks: Sequence[Check]
+    case: Case
+    answer: Answer
+
+
+class OfSteps(Check):
+    """The part that the plain and the judged check share."""
+
+    steps: dict[str, tuple[CheckUse, ...]] = {}
+    """Each step's checks. By default, those of its agent's suite."""
+    _built: dict[str, list[Check]] = PrivateAttr(default_factory=dict)
+
+    def inner(self) -> dict[str, list[Check]]:
+        self._built = self._built or {step: [*map(build_check, uses)] for step, uses in self.steps.items()}
+        return self._built
+
+    def columns(self) -> Mapping[str, ColumnKind]:
+        return {CALLS: "json"}
+
+    def objection(self, case: Case) -> Objection | None:
+        calls = case.fields.get(CALLS)
+        if not (isinstance(calls, list) and calls and all(map(_is_call, calls))):
+            return Objection(f"`{STEPS_AGREE}` needs the `{CALLS}` that were captured", "run `pact capture` again")
+        if self.steps and not any(call["step"] in self.steps for call in calls):
+            return Objection(f"none of the case's `{CALLS}` is of one of the app's `steps`", "drop the row")
+        return None
+
+    def prepare(self, root: Path) -> Any:
+        return {step: [[each.version, each.prepare(root)] for each in checks] for step, checks in self.inner().items()}
+
+    def _differences(self, case: Case, answer: Answer) -> Iterator[_Difference]:
+        made = step_calls(answer)
+        for step, checks in self.inner().items():
+            captured = (call for call in case.fields[CALLS] if call["step"] == step)
+            for before, now in zip(captured, (call for call in made if call.step == step), strict=False):
+                text, calls = before.get("answer", ""), list(before.get("tool_calls", ()))
+                if (text.strip(), calls) != (now.answer.strip(), list(now.tool_calls)):
+                    own = Case("", "", now.input, text, "", {EXPECTED_TOOLS: calls, VARIABLES: now.variables})
+                    uses = tuple(ToolUse(call["name"], call["arguments"]) for call in now.tool_calls)
+                    yield _Difference(step, checks, own, Answer(now.answer, tool_uses=uses))
+
+
+class StepsAgree(OfSteps):
+    """Applies the steps' checks that need no judge. Where a step's checks can say nothing, nothing may differ."""
+
+    slow: ClassVar[bool] = True
+
+    def needs_isolation(self, case: Case) -> bool:
+        """Wherever a step's check might, since that gets another case."""
+        inner = (check for checks in self.inner().values() for check in checks)
+        return any(
+            type(check).needs_isolation is not Check.needs_isolation or check.needs_isolation(case) for check in inner
+        )
+
+    def time_limit(self) -> float:
+        return sum(check.time_limit() for checks in self.inner().values() for check in checks)
+
+    def mark(self, case: Case, answer: Answer) -> Mark:
+        made = [call.step for call in step_calls(answer) if call.step in self.steps]
+        captured = [call["step"] for call in case.fields[CALLS] if call["step"] in self.steps]
+        for step, checks, own, given in self._differences(case, answer):
+            able = [check for check in checks if not check.objection(own)]
+            expected = own.fields[EXPECTED_TOOLS]
+            calls = [{"name": use.name, "arguments": use.arguments} for use in given.tool_uses]
+            if calls != expected and not any(check.reads_tool_calls() for check in able):
+                return Mark(0, f"`{step}` called {as_text(calls)[:200]}, and not {as_text(expected)[:200]}")
+            if not able and not expected:
+                return Mark(0, f"`{step}` gave another answer, and none of its checks can compare the two")
+            plain = [check for check in able if not isinstance(check, JudgedCheck)]
+            for result in (each for each in asyncio.run(grade(plain, own, given)) if not each.passed):
+                return Mark(0, f"`{step}`: {result.reason}")
+        if sorted(made) != sorted(captured):
+            return Mark(0, f"its steps were {', '.join(made) or 'none'}, and not {', '.join(captured)}")
+        return Mark(1)
+
+
+class StepsAgreeByJudge(OfSteps, JudgedCheck):
+    """Applies the steps' judged checks. An answer that is the captured one goes to no judge."""
+
+    threshold: float = 0.5
+
+    def judges_text(self) -> bool:
+        return False
+
+    async def ask(self, case: Case, answer: Answer, judge: Judge) -> Mark:
+        for step, checks, own, given in self._differences(case, answer):
+            # Beside a tool call there may be no text to judge.
+            able = [check for check in checks if own.expected.strip() and not check.objection(own)]
+            for result in await grade(able, own, given, lambda _: [judge]):
+                if not result.passed:
+                    return Mark(0, f"`{step}`: {result.reason}")
+        return Mark(1)
+
+
+def check_named(member: str) -> type[Check]:
+    if member not in ("", "judged"):
+        raise UnknownCheck(f"unknown check `{STEPS_AGREE}:{member}`", f"write `{STEPS_AGREE}`")
+    return StepsAgreeByJudge if member else StepsAgree
+
+
+def for_steps(use: CheckUse, steps: Mapping[str, Sequence[CheckUse]]) -> Iterator[CheckUse]:
+    """`steps_agree` with these steps' checks, and a `steps_agree:judged` for each of those that needs a judge."""
+    written = {step: [each.data() for each in uses] for step, uses in steps.items()}
+    yield CheckUse.model_validate(use.data() | {"steps": written})
+    for step, uses in steps.items():
+        for each in uses:
+            if isinstance(check := build_check(each), JudgedCheck):
+                own = {"metric": f"{STEPS_AGREE}:judged", "steps": {step: [each.data()]}}
+                yield CheckUse.model_validate(own | ({"judge": list(check.judge)} if check.judge else {}))
+
+
+def _is_call(call: Any) -> bool:
+    if not (isinstance(call, dict) and "step" in call and isinstance(call.get("tool_calls", []), list)):
+        return False
+    tokens = call.get("tokens") or [0, 0]
+    return (
+        all(isinstance(call.get(name, ""), str) for name in ("step", "key", "model", "answer"))
+        and all(isinstance(each, dict) and each.keys() == {"name", "arguments"} for each in call.get("tool_calls", ()))
+        and isinstance(tokens, list)
+        and list(map(type, tokens)) == [int, int]
+    )
