@@ -11,6 +11,7 @@ from pact.evals.cases import VARIABLES, Case
 from pact.evals.check import Check, ColumnKind, JudgedCheck, Mark, Objection, UnknownCheck, build_check
 from pact.evals.grading import grade
 from pact.evals.judge import Judge
+from pact.evals.rubric_check import CRITERIA
 from pact.evals.tool_checks import EXPECTED_TOOLS
 from pact.harness.events import Answer, Message, ToolUse
 from pact.ir.functions import as_text
@@ -19,9 +20,14 @@ from pact.ir.suite import CheckUse
 STEPS_AGREE = "steps_agree"
 CALLS = "calls"
 """The column of a request's captured calls."""
+AGREES = (
+    "It says what the reference answer says, in all that matters: the same facts, decisions and promises, none that "
+    "conflict with those, and the same language and form. Its wording may differ."
+)
+"""The criteria by which a judge compares prose with a captured answer."""
 
 
-class StepCall(NamedTuple):
+class ServedCall(NamedTuple):
     """One call that a program made of a step, with the answer that it got."""
 
     step: str
@@ -37,10 +43,10 @@ class StepCall(NamedTuple):
         return asked, {"role": "assistant", "name": self.step, "content": self.answer, CALLS: self.tool_calls}
 
 
-def step_calls(answer: Answer) -> list[StepCall]:
+def step_calls(answer: Answer) -> list[ServedCall]:
     named = [message for message in answer.conversation if "name" in message]
     return [
-        StepCall(asked["name"], asked["content"], asked["variables"], said["content"], said[CALLS])
+        ServedCall(asked["name"], asked["content"], asked["variables"], said["content"], said[CALLS])
         for asked, said in zip(named[::2], named[1::2], strict=True)
     ]
 
@@ -86,7 +92,8 @@ class OfSteps(Check):
             for before, now in zip(captured, (call for call in made if call.step == step), strict=False):
                 text, calls = before.get("answer", ""), list(before.get("tool_calls", ()))
                 if (text.strip(), calls) != (now.answer.strip(), list(now.tool_calls)):
-                    own = Case("", "", now.input, text, "", {EXPECTED_TOOLS: calls, VARIABLES: now.variables})
+                    fields = {EXPECTED_TOOLS: calls, VARIABLES: now.variables, CRITERIA: [] if calls else [AGREES]}
+                    own = Case("", "", now.input, text, "", fields)
                     uses = tuple(ToolUse(call["name"], call["arguments"]) for call in now.tool_calls)
                     yield _Difference(step, checks, own, Answer(now.answer, tool_uses=uses))
 
@@ -115,8 +122,8 @@ class StepsAgree(OfSteps):
             calls = [{"name": use.name, "arguments": use.arguments} for use in given.tool_uses]
             if calls != expected and not any(check.reads_tool_calls() for check in able):
                 return Mark(0, f"`{step}` called {as_text(calls)[:200]}, and not {as_text(expected)[:200]}")
-            if not able and not expected:
-                return Mark(0, f"`{step}` gave another answer, and none of its checks can compare the two")
+            if not expected and (not able or len(able) < len(checks)):
+                return Mark(0, f"`{step}` gave another answer, and its checks cannot compare the two")
             plain = [check for check in able if not isinstance(check, JudgedCheck)]
             for result in (each for each in asyncio.run(grade(plain, own, given)) if not each.passed):
                 return Mark(0, f"`{step}`: {result.reason}")
@@ -167,6 +174,8 @@ def _is_call(call: Any) -> bool:
     return (
         all(isinstance(call.get(name, ""), str) for name in ("step", "key", "model", "answer"))
         and all(isinstance(each, dict) and each.keys() == {"name", "arguments"} for each in call.get("tool_calls", ()))
+        and isinstance(redacted := call.get("redacted", []), list)
+        and all(isinstance(text, str) for text in redacted)
         and isinstance(tokens, list)
         and list(map(type, tokens)) == [int, int]
     )

@@ -1,15 +1,19 @@
 """A request to a program, as the calls that were captured for it, and how to know those again when it is run anew."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
 from itertools import count
 from typing import Any, NamedTuple, Self
 
-from pact.digests import digest
-from pact.steps.linking import LinkedCall, link
-from pact.steps.matching import Match
+import orjson
 
-_DIGEST = slice(len("sha256:"), len("sha256:") + 12)
+from pact.harness.events import Message
+from pact.steps.linking import LinkedCall, link
+from pact.steps.matching import Match, values_between
+
+_PLACEHOLDER = re.compile(r"(\[[\w-]+-\d+\])")
 
 
 class CapturedCall(NamedTuple):
@@ -25,6 +29,8 @@ class CapturedCall(NamedTuple):
     """Each with `name` and `arguments`."""
     tokens: Sequence[int] | None = None
     """Those read, and those written."""
+    redacted: Sequence[str] = ()
+    """Its `texts_of` after redaction, where that changed them."""
 
     @classmethod
     def of(cls, written: Mapping[str, Any]) -> Self:
@@ -39,7 +45,37 @@ def call_key(step: str, match: Match) -> str:
         [each["role"], each["content"], [call["function"] for call in each.get("tool_calls", ())]]
         for each in match.turns
     ]
-    return f"{digest([step, match.input, turns, match.media])[_DIGEST]}-{digest(match.variables)[_DIGEST][:6]}"
+    return f"{_digest([step, match.input, turns, match.media])[:12]}-{_digest(match.variables)[:6]}"
+
+
+def _digest(value: Any) -> str:
+    return sha256(orjson.dumps(value)).hexdigest()
+
+
+def texts_of(variables: Mapping[str, str], turns: Iterable[Message]) -> list[str]:
+    """All that varies in a call."""
+    return [*variables.values(), *(turn["content"] for turn in turns)]
+
+
+def hidden_values(captured: CapturedCall, match: Match) -> dict[str, str]:
+    """What each placeholder of a captured call stands for, as the same call shows when it is made again."""
+    found: dict[str, str] = {}
+    for redacted, text in zip(captured.redacted, texts_of(match.variables, match.turns), strict=False):
+        pieces = _PLACEHOLDER.split(redacted)
+        found |= dict(zip(pieces[1::2], values_between(pieces[::2], text) or (), strict=False))
+    return {placeholder: value for placeholder, value in found.items() if value}
+
+
+def with_replaced(value: Any, replacements: Mapping[str, str]) -> Any:
+    """Any JSON value, with each of these texts in it replaced."""
+    if isinstance(value, dict):
+        return {name: with_replaced(each, replacements) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_replaced(each, replacements) for each in value]
+    if not (replacements and isinstance(value, str)):
+        return value
+    longest_first = "|".join(map(re.escape, sorted(replacements, key=len, reverse=True)))
+    return re.sub(longest_first, lambda found: replacements[found[0]], value)
 
 
 def _without_variables(key: str) -> str:
