@@ -56,7 +56,7 @@ class _Bridged:
 
         module, _, name = self.bridge.partition(":")
         client = TapClient()
-        return client, getattr(import_module(f"pact_adapters.{module}"), name)(client.openai)
+        return client, getattr(import_module(f"{__package__}.{module}"), name)(client.openai)
 
 
 class FrameworkAdapter(_Bridged):

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from pact.exchange.source import Part
 from pact.ir.agent import split_pin
 from pact.ir.document import is_extension
-from pact.ir.families import Quirk
 from pact.ir.strategy import Strategy
 from pact.ir.strategy_builder import strategy_of, variant_of
 from pact.ir.tool import Tool
@@ -29,6 +28,8 @@ class ModelServer:
     """Sentences on what serves the model."""
     commands: tuple[tuple[str, ...], ...] = ()
     """They start it. Each is its words, quoted for a POSIX shell."""
+    suffix: str = ""
+    """What sets the variables that replace its URL and name apart from those of the agent's other models."""
 
 
 @dataclass(frozen=True)
@@ -38,18 +39,20 @@ class Runnable:
     strategy: Strategy
     """With its functions filled in."""
     tools: Mapping[str, tuple[str, Tool]]
-    """For each function, the entry of `tools` that offers it, with its `timeout` filled in."""
+    """For each function (a member's as `PATH/NAME`), the entry of `tools` that offers it, with its `timeout`."""
     server: ModelServer
     lower: Callable[[dict[str, Any]], dict[str, Any]]
-    """A chat completion request as it reaches the server, but for what `quirks` change in its messages and tools."""
+    """A chat completion request as it reaches `server`, before it is adapted to any quirk."""
     emulated: tuple[str, ...]
     """Of `stop` and `tools`, those that the client must carry out on each reply."""
     stale: bool
     """Whether the agent has changed since it was locked."""
-    quirks: tuple[Quirk, ...] = ()
-    """What its server refuses, by the catalogue and by its last run."""
-    has_opaque_parts: bool = False
-    """Whether the model gave that run parts of its replies to send back."""
+    plan: Mapping[str, Any]
+    """A run's plan with this one cell, as JSON."""
+    servers: Mapping[str, ModelServer]
+    """For each of the plan's `bindings`. `server` is that of its own model."""
+    runtime: str
+    """The name of the module whose `ExportedAgent` runs such a plan."""
 
 
 @dataclass

@@ -9,10 +9,10 @@ from pact_grid.evidence.replaying import PinnedCode, audit
 from pact_grid.exchange.exporting import ExportChoice, export_agent
 from pact_grid.report.terminal import show_report
 from pact_grid.workspaces import open_workspace
-from tests.exchange.test_program import answered
 from tests.support.commands import workspace, write
 from tests.support.grids import log_of, run
 from tests.support.model_server import completion, question
+from tests.support.programs import answered
 from tests.support.scripts import answers, calling, relaying, tool_results
 
 PORT = {"type": "object", "properties": {"port": {"type": "string"}}, "required": ["port"]}

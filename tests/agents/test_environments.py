@@ -404,7 +404,7 @@ def test_a_pack_carries_the_code_the_state_and_the_user(make, command, tmp_path_
     assert graded(there) == (1, 0, 0, 0)
 
 
-@pytest.mark.parametrize("format", ["python", "ossa", "goose-recipe", "pydantic-ai-spec"])
+@pytest.mark.parametrize("format", ["ossa", "goose-recipe", "pydantic-ai-spec"])
 def test_an_export_reports_the_environment_as_lost(make, command, format):
     make([task("figs")])
 

@@ -158,9 +158,7 @@ def test_every_export_names_the_same_python(tmp_path, format):
     assert ": python3\n" in export.text and "`python3` stands for `$PYTHON`" in str(export.report.notes)
 
 
-@pytest.mark.parametrize(
-    "format", ["goose-recipe", "goose-agent", "pydantic-ai-spec", "ossa", "bud-manifest", "python"]
-)
+@pytest.mark.parametrize("format", ["goose-recipe", "goose-agent", "pydantic-ai-spec", "ossa", "bud-manifest"])
 def test_every_export_keeps_a_pinned_model_and_reports_a_policy_as_lost(tmp_path, format):
     agent = {"model": "exactly m", "tools": {"drop": {"canned": "Gone."}}, "contract": {"policy": {"allow_tools": []}}}
     files = {"agents/a.yaml": agent, "policies.yaml": {"deny_tools": ["drop"]}}

@@ -9,6 +9,7 @@ from jinja2 import Environment, StrictUndefined, meta
 
 from pact.errors import PactError
 from pact_grid.exchange.importing import import_source
+from tests.support import light_mcp
 from tests.support.agent_files import SOURCES, agent_in, exported, graded, imported, paths
 from tests.support.commands import write
 from tests.support.model_server import question
@@ -139,7 +140,7 @@ def test_a_stdio_extension_is_really_served(tmp_path, serve):
     extension = {"type": "stdio", "name": "shop", "cmd": sys.executable, "available_tools": ["stock"]}
     extension["args"] = ["{{ recipe_dir }}/shop.py", "{{ town }}"]
     files = recipe(instructions="Look.", extensions=[extension], parameters=[parameter("town", "Lund")])
-    assert "not copied" in str(imported(tmp_path, files | {"shop.py": SERVER}).notes)
+    assert "not copied" in str(imported(tmp_path, files | {"shop.py": SERVER} | light_mcp.files()).notes)
     assert "`recipe_dir`" in str(exported(tmp_path / "dest", "goose-recipe").report.notes)
     graded(tmp_path / "dest", "r", server := serve(relaying(lambda _: [("stock", {})])), ["hi"], allowed=["shop"])
     assert [tool["function"]["name"] for tool in server.requests[0]["tools"]] == ["stock"]

@@ -77,8 +77,7 @@ def text_of(root):
     return "".join(f"{path.relative_to(root)}\n{path.read_text(errors='replace')}" for path in files)
 
 
-def exports(root, agent):
-    loaded = open_workspace(root, gradable=False)
+def exports(loaded, agent):
     for format in set(plugin_names("exporters")) - {"python"}:
         try:
             yield format, export_agent(loaded, format, ExportChoice(agent), allow_loss=True)
@@ -88,9 +87,10 @@ def exports(root, agent):
 
 def assert_accounted_for(root, agent):
     """Each marker in the agent is in every export, or is reported lost."""
-    written = open_workspace(root, gradable=False).workspace.data()["agents"][agent]
+    loaded = open_workspace(root, gradable=False)
+    written = loaded.workspace.data()["agents"][agent]
     marked = [("agents", agent, *at) for at, each in walk(written) if isinstance(each, str) and MARK in each]
-    for format, exported in exports(root, agent):
+    for format, exported in exports(loaded, agent):
         for at in leaves({"agents": {agent: {key: value for key, value in written.items() if key != "variants"}}}):
             # A resource that the agent only names is accounted for as written in place.
             named = (*at[:3], reduce(getitem, at[2:], written))
@@ -145,7 +145,7 @@ def test_what_resolve_locks_is_what_is_exported_and_accounted_for(tmp_path, serv
 
     assert all(fate_of(report, at) for at in leaves(source)) and MARK in text_of(root)
     assert_accounted_for(root, "bot")
-    for format, exported in exports(root, "bot"):
+    for format, exported in exports(open_workspace(root), "bot"):
         carried = fate_of(exported.report, ("agents", "bot", "instructions")) == "mapped"
         assert exported.report.source == "bot/kind" and "Deny." not in exported.text
         assert "Agree." in exported.text or not carried, format

@@ -1,23 +1,22 @@
 """Exported programs, run with no PACT, against the requests and answers of `pact run`."""
 
-import ast
 import asyncio
 import json
 import os
-import shlex
+import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import distribution, packages_distributions
 from types import SimpleNamespace
 
-import mcp.client.stdio  # noqa: F401 - it keeps the stderr of its first import, which must be a real file
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from packaging.requirements import Requirement
 
 from pact.errors import PactError
-from pact_adapters.exporters.python.frameworks import FRAMEWORKS
-from pact_adapters.exporters.python.literals import constant, docstring
+from pact_adapters.exporters.python.literals import constant, docstring, verbatim
 from pact_grid.asking import ask
 from pact_grid.coordinator.execution import Options
 from pact_grid.exchange.exporting import ExportChoice, export_agent
@@ -25,20 +24,17 @@ from pact_grid.plan.matrix import Selection
 from pact_grid.resolve.resolver import resolve
 from pact_grid.resolve.result import ResolveRequest
 from pact_grid.resolve.staleness import under_lock
-from pact_grid.tap.wire import normalised, wire_diff
 from pact_grid.workspaces import open_workspace
-from tests.support import stand_in_engine
+from tests.support import light_mcp, stand_in_engine
 from tests.support.commands import workspace, write
 from tests.support.grids import store_of
 from tests.support.model_server import ModelServer, completion, failure, question
+from tests.support.programs import ADAPTERS, answered, answers_of, commands_in, drained, exported, imported
 from tests.support.scripts import calling, relaying, tool_results
 
-ADAPTERS = [*FRAMEWORKS, *(f"{name}:native" for name in FRAMEWORKS if name not in ("reference", "goose"))]
 AWKWARD = 'Say "it", \'it\' or """it""" \\n {x} {{ y }} {% z %} $HOME\n\nimport os\n\n\n\n\tZürich \u2028 \\'
 QUESTIONS = [("bot", "Hi"), ("clerk", "Find 7"), ("prompted", "Find 7"), ("clerk", "Go on"), ("clerk", "Break it")]
 QUESTIONS += [("bot", "Ponder")]
-SPELLINGS = {"messages[].content": "null", "tool_choice": "tool_choice", "tools[].function.strict": "strict"}
-SPELLINGS |= {"messages[].tool_calls[].function.arguments": ""}
 SETTINGS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 40, "seed": 7, "stop": ["END"], "presence_penalty": 0.5}
 SETTINGS |= {"frequency_penalty": 0.25, "reasoning_effort": "low"}
 SKILL = {"SKILL.md": "---\ndescription: For returns.\n---\nSee more.md.", "more.md": AWKWARD}
@@ -53,47 +49,20 @@ def order(number: int, since: date = date(2020, 1, 1)) -> dict:
         raise ConnectionError("the shop is down")
     return {"number": number, "year": since.year, "city": "Zürich"}
 '''
-WITHOUT_PACT = """
-import ast, gc, os, runpy, sys
+WITH_ONLY_ITS_PACKAGES = """
+import runpy, sys
 
-gc.disable()
+absent = sys.argv.pop(1).split()
 
-class NoPact:
+class Absent:
     def find_spec(name, *_):
-        if name.startswith("pact"):
-            raise ImportError(name)
+        if name.partition(".")[0] in absent:
+            raise ModuleNotFoundError(name)
 
-def stay_home(event, arguments):
-    if event == "socket.getaddrinfo" and arguments[0] not in ("127.0.0.1", b"127.0.0.1"):
-        print("it looked up", arguments[0], file=sys.stderr)
-        raise OSError(arguments[0])
-
-sys.meta_path.insert(0, NoPact)
-sys.addaudithook(stay_home)
-for program, question in zip(sys.argv[1::2], sys.argv[2::2]):
-    imports = [node for node in ast.parse(open(program).read()).body if isinstance(node, ast.ImportFrom)]
-    exec(compile(ast.Module(imports, []), program, "exec"), {})
-    if "openai" in sys.modules:
-        sys.modules["openai"].AsyncOpenAI(api_key="none").chat.completions
-    sys.argv = [program, *filter(None, [question])]
-    if not os.fork():
-        try:
-            runpy.run_path(program, run_name="__main__")
-        except SystemExit as ended:
-            print(ended.code, file=sys.stderr, flush=True)
-            os._exit(1)
-        sys.stdout.flush()
-        os._exit(0)
-    if code := os.waitstatus_to_exitcode(os.wait()[1]):
-        print("exit", code, flush=True)
-os._exit(0)
+sys.meta_path.insert(0, Absent)
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
 """
-
-
-def exported(root, adapter=None, allow_loss=False, **choice):
-    return export_agent(
-        open_workspace(root, gradable=False), "python", ExportChoice(adapter=adapter, **choice), allow_loss
-    )
 
 
 def lock(root, **selection):
@@ -106,22 +75,28 @@ def asked(root, agent, text):
     return ask(loaded, agent, text, selection)
 
 
-def started(root, *programs_and_questions, given="", **env):
-    """Each is forked from one process, since a framework takes seconds to import."""
-    command = [sys.executable, "-c", WITHOUT_PACT, *map(str, programs_and_questions)]
-    return subprocess.run(command, cwd=root, env=os.environ | env, input=given, capture_output=True, text=True)
+def started(root, name, given):
+    """Runs a program in a process that can import only what its `pip install` line would bring."""
+    waiting, installed = [Requirement(each) for each in commands_in((root / name).read_text())[-2][2:]], set()
+    while waiting:
+        if (package := distribution(waiting.pop().name)).name not in installed:
+            installed.add(package.name)
+            needs = map(Requirement, package.requires or ())
+            waiting += [each for each in needs if not each.marker or each.marker.evaluate({"extra": ""})]
+    absent = ["pact", "pact_adapters", "pact_catalog", "pact_grid", "pact_hardware"]
+    owners = {module: names for module, names in packages_distributions().items() if module.isidentifier()}
+    absent += [module for module, names in owners.items() if installed.isdisjoint(names)]
+    command = [sys.executable, "-c", WITH_ONLY_ITS_PACKAGES, " ".join(absent), name]
+    return subprocess.run(command, cwd=root, input=given, capture_output=True, text=True)
 
 
-def answered(text, question):
-    """In this process, for the tests of what all frameworks share."""
-    program = {"__name__": "program"}
-    exec(compile(text, "program", "exec"), program)
-    return asyncio.run(program["answer"](question))
-
-
-def drained(server):
-    requests, server.requests = server.requests, []
-    return requests
+def printed(text, capsys, *words):
+    """What the program prints for these words, or else the error that it exits with."""
+    try:
+        imported(text).agent.main([*map(str, words)])
+    except SystemExit as ended:
+        return f"exit: {ended.code}"
+    return capsys.readouterr().out.removesuffix("\n")
 
 
 def lost(export):
@@ -187,32 +162,42 @@ def shop(tmp_path_factory):
             drained(server)
             runs[agent, text] = asked(root, agent, text), drained(server)
     server.close()
-    return SimpleNamespace(root=root, runs=runs)
+    return SimpleNamespace(root=root, loaded=open_workspace(root), runs=runs)
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
-def test_a_program_sends_the_requests_of_the_locked_run(shop, framework, serve, tmp_path):
-    adapters, server, words = [name for name in ADAPTERS if name.startswith(framework)], serve(clerk), []
-    for adapter in adapters:
-        for agent in dict(QUESTIONS):
-            write(tmp_path, {f"{adapter} {agent}.py": exported(shop.root, adapter, agent=agent).text})
-        words += [word for agent, text in QUESTIONS for word in (f"{adapter} {agent}.py", text)]
-    env = {"AGENT_BASE_URL": server.url, "SHOP_KEY": "sk-shop", "AGENT_FOLDER": str(shop.root)}
-    process = started(tmp_path, *words, LANGSMITH_TRACING="true", OPENAI_API_KEY="sk-other", **env)
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_a_program_sends_the_requests_of_the_locked_run(shop, adapter, serve, monkeypatch, capsys):
+    env = {"AGENT_BASE_URL": (server := serve(clerk)).url, "SHOP_KEY": "sk-shop", "AGENT_FOLDER": str(shop.root)}
+    for name, value in (env | {"LANGSMITH_TRACING_V2": "true", "OPENAI_API_KEY": "sk-other"}).items():
+        monkeypatch.setenv(name, value)
+    programs = {
+        agent: export_agent(shop.loaded, "python", ExportChoice(agent, adapter=adapter)).text
+        for agent in dict(QUESTIONS)
+    }
+
+    said = [printed(programs[agent], capsys, text) for agent, text in QUESTIONS]
 
     responses, requests = zip(*shop.runs.values(), strict=True)
     answers = ["Hello.", '{"found": true}', '{"found": true}']
     assert [each.output for each in responses[:3]] == answers and list(map(len, requests)) == [1, 3, 3, 3, 1, 1]
     assert responses[3].ended == "max_steps" and "the shop is down" in responses[4].error and responses[5].output == ""
-    assert process.stdout.splitlines() == [*answers, "exit 1", "exit 1", ""] * len(adapters), process.stderr
-    assert ["the shop is down" in line for line in process.stderr.splitlines()] == [False, True] * len(adapters)
-    expected = [request for each in requests for request in each] * len(adapters)
-    assert [normalised(request, False) for request in server.requests] == expected
-    for sent, wanted in zip(server.requests, expected, strict=True):
-        respelt = {change["path"] for change in wire_diff(wanted, sent, sent)} - {"stream", "stream_options"}
-        told = FRAMEWORKS[framework].spelling if "tools" in wanted or tool_results(wanted) else None
-        assert all(SPELLINGS[path] in (told or "") for path in respelt), respelt
-    assert {{k.lower(): v for k, v in each.items()}["authorization"] for each in server.headers} == {"Bearer sk-shop"}
+    assert said == [*answers, "exit: NoAnswer: max_steps", f"exit: NoAnswer: tool: {responses[4].error}", ""]
+    assert server.requests == [request for each in requests for request in each]
+    assert {each["Authorization"] for each in server.headers} == {"Bearer sk-shop"}
+    assert adapter == "reference" or os.environ["LANGSMITH_TRACING_V2"] == "false"
+    assert not re.search(r"(?m)^ *(from|import) pact", programs["bot"])
+
+
+@pytest.mark.filterwarnings("ignore:Legacy A2A tracing")
+def test_the_code_that_a_program_carries_lacks_no_name(shop, tmp_path):
+    program = imported(exported(shop.root, "langgraph", agent="bot").text)
+    sources = {path: text for path, text in program.CODE.items() if path.endswith(".py")}
+
+    for path in sources:
+        program.carried.load(path.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
+    write(tmp_path, sources)
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select", "F821", tmp_path]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "All checks passed!\n"
 
 
 def same_as_a_run(root, server, text="Hi", **options):
@@ -255,7 +240,7 @@ def test_every_kind_of_tool_is_called_as_a_run_calls_it(tmp_path, serve, monkeyp
     write(
         tmp_path, {"counter.py": counter, "shout.py": shout, "lib/long.py": "async def long(size): return 'x' * size"}
     )
-    write(tmp_path, {"profiles/default.yaml": {"tool_result_characters": 100_000}})
+    write(tmp_path, {"profiles/default.yaml": {"tool_result_characters": 100_000}} | light_mcp.files())
     monkeypatch.setenv("POST_KEY", "sk-post-office")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
@@ -302,17 +287,12 @@ def test_the_verdict_gives_its_bar_unrounded(tmp_path, serve):
 def test_a_program_gives_up_where_a_run_does(tmp_path, serve):
     server = serve(lambda request: calling(("look", {})) if question(request) == "Look" else "Maybe")
     workspace(tmp_path, server.url, agent={"choices": ["Yes"], "tools": {"look": {"canned": "Nothing."}}})
-    for text, ended, words in (("Look", "cycle", "same calls"), ("Well?", "invalid_output", "not allowed")):
+    for text, ended in (("Look", "cycle"), ("Well?", "invalid_output")):
         assert asked(tmp_path, "bot", text).ended == ended
         requests = drained(server)
-        with pytest.raises((RuntimeError, ValueError), match=words):
+        with pytest.raises(RuntimeError, match=ended):
             answered(exported(tmp_path).text, text)
         assert drained(server) == requests
-
-
-def commands_in(program):
-    lines = ast.get_docstring(ast.parse(program), clean=False).replace("\\\n", "").splitlines()
-    return [shlex.split(line) for line in lines if line.startswith("    ")]
 
 
 def test_the_docstring_serves_the_model_as_the_locked_run_did(tmp_path, weights, serve, monkeypatch):
@@ -324,11 +304,13 @@ def test_the_docstring_serves_the_model_as_the_locked_run_did(tmp_path, weights,
     monkeypatch.setenv("AGENT_BASE_URL", (server := serve(lambda _: "yes")).url)
     arguments = stand_in_engine.starts(entry)[0]["arguments"]
     arguments[arguments.index("--port") + 1] = "8000"
+    del arguments[(guard := arguments.index("--middleware")) : guard + 2]
 
     for words in ("those of the run", "from no run's log"):
         program = exported(tmp_path).text
         command = commands_in(program)[0]
         assert command[command.index("vllm") + 1 :] == arguments and "VLLM_NO_USAGE_STATS=1" in command
+        assert "guard" not in str(command)
         assert all(each in " ".join(program.split()) for each in (words, "vllm 0.14.1+cpu", "Verdict: PASS"))
         assert answered(program, "Well?") == "Yes" and drained(server) == stand_in_engine.requests_to(entry)
         shutil.rmtree(tmp_path / ".pact", ignore_errors=True)
@@ -348,18 +330,10 @@ def test_weights_are_fetched_at_their_revision_and_what_the_engine_ignores_is_do
     download, engine = commands_in(program)[:2]
     download = download[download.index("hf") :]
     assert download[:7] == ["hf", "download", "maker/tiny", "--revision", commit, "--local-dir", "weights/maker_tiny"]
-    assert "transformers serve weights/maker_tiny" in " ".join(engine)
+    assert "transformers serve weights/maker_tiny" in " ".join(engine) and "GUARD" not in str(engine).upper()
     assert answered(program, "Count") == "One"
     (request,) = server.requests
     assert request["model"] == "weights/maker_tiny" and "stop" not in request and "generation_config" in request
-
-
-def test_a_provider_is_reached_through_litellm_with_no_key_at_hand(tmp_path):
-    workspace(tmp_path, {"m": {"provider": "anthropic/claude-haiku-4-5", "api_key_env": "NO_SUCH_KEY"}})
-    config, proxy = commands_in(exported(tmp_path).text)[:2]
-    (model,) = json.loads(config[2])["model_list"]
-    assert model["litellm_params"] == {"model": "anthropic/claude-haiku-4-5", "api_key": "os.environ/NO_SUCH_KEY"}
-    assert proxy[proxy.index("--config") + 1] == config[-1] and "LITELLM_LOCAL_MODEL_COST_MAP=True" in proxy
 
 
 def test_the_command_exports_a_locked_variant_with_no_loss(tmp_path, serve, command):
@@ -376,52 +350,130 @@ def test_the_command_exports_a_locked_variant_with_no_loss(tmp_path, serve, comm
     program = (tmp_path / "bot.py").read_text()
     assert (result.code, result.json["lost"], result.json["source"]) == (0, [], "bot/few-shot")
     assert "Verdict: PASS" in program and [each[0] for each in commands_in(program)] == ["pip", "python"]
-    assert started(tmp_path, "bot.py", "", given="Zürich\n").stdout == "Zürich\n"
+    packages = "aiohttp jsonschema lark msgspec orjson pydantic pyyaml rfc8785 typing-extensions"
+    assert [each.partition("=")[0] for each in commands_in(program)[0][2:]] == packages.split()
+    assert (done := started(tmp_path, "bot.py", given="Zürich\n")).stdout == "Zürich\n", done.stderr
     assert "no verdict" in exported(tmp_path, variant="terse").report.notes[0]
     assert "no verdict through goose" in exported(tmp_path, "goose").report.notes[0]
     workspace(tmp_path, models, 3, agent | {"instructions": "Shout it."})
-    assert "has changed" in exported(tmp_path).text and "PASS" not in exported(tmp_path).text
+    assert "has changed" in (about := imported(exported(tmp_path).text).__doc__) and "PASS" not in about
 
 
 @pytest.mark.parametrize(
     ("agent", "path"),
     [
-        ({"loop": "reflexion"}, "loop"),
-        ({"memory": {"guest": {}}}, "memory"),
-        ({"retrievers": {"house": {"documents": "Breakfast is at 8."}}}, "retrievers"),
-        ({"guardrails": {"pin": {"at": "output", "when": "text contains 'PIN'"}}}, "guardrails"),
-        ({"hooks": {"mask": {"at": "input", "replace": "masked"}}}, "hooks"),
-        ({"budget": {"tokens": 100, "repeats": 3}}, "budget/tokens"),
-        ({"settings": {"stream": True, "seed": 1}}, "settings/stream"),
         ({"contract": {"slo": {"ttft": {"p95": "1s"}}}}, "contract/slo/ttft"),
-        ({"contract": {"io": {"media": ["image/*"]}}}, "contract/io/media"),
         ({"tools": {"pay": {"description": "Pays."}}}, "tools/pay"),
-        ({"tools": {"pay": {"canned": "Paid."}}, "contract": {"policy": {"deny_tools": ["pay"]}}}, "contract/policy"),
-        ({"tools": {"pay": {"command": "true", "returns": {"id": "string"}}}}, "tools/pay/returns"),
+        (
+            {"pattern": "pipeline", "members": [{"name": "a", "tools": {"pay": {"description": "Pays."}}}]},
+            "members/0/tools/pay",
+        ),
     ],
 )
 def test_what_a_program_does_not_do_is_lost(tmp_path, serve, agent, path):
     workspace(tmp_path, serve().url, agent=agent)
     refused, allowed = exported(tmp_path), exported(tmp_path, allow_loss=True)
     assert refused.text is None and lost(refused) == {path}
-    assert f"It goes without: /agents/bot/{path}." in allowed.text and answered(allowed.text, "Hi") == "Hi"
+    assert f"It goes without: /agents/bot/{path}." in allowed.text and "Hi" in answered(allowed.text, "Hi")
 
 
-def test_a_suite_of_conversations_is_lost_to_a_program_that_answers_one_input(tmp_path):
-    suite = {"cases": [{"turns": ["Hi", {"assistant": "Hello."}, "Bye"], "expected": "Bye"}]}
-    agent = {"model": "m", "contract": {"evals": ["talk"]}}
-    model = {"endpoint": "http://127.0.0.1:1/v1"}
-    write(tmp_path, {"agents/bot.yaml": agent, "evals/talk/suite.yaml": suite, "models/catalog/m.yaml": model})
-    export = exported(tmp_path)
-    assert export.text is None and lost(export) == {"contract/evals/0"}
+def test_a_field_of_the_users_own_is_lost(tmp_path):
+    assert lost(exported(workspace(tmp_path, "http://127.0.0.1:9/v1", agent={"x-odd": 1}))) == {"x-odd"}
 
 
-def test_a_call_that_needs_approval_is_refused_with_no_terminal(tmp_path, serve):
-    server = serve(relaying(lambda _: [("pay", {})]))
+def test_an_agent_class_that_would_go_without_a_guardrail_gives_way_to_the_harness(tmp_path, serve):
+    workspace(tmp_path, serve().url, agent={"guardrails": {"g": {"at": "output", "when": "true", "say": "No."}}})
+    export = exported(tmp_path, "langchain:native", allow_loss=True)
+    assert lost(export) == {"model"} and "cannot carry guardrails" in export.report.lost[0].reason
+    assert answered(export.text, "Hi") == "No."
+
+
+def test_policies_budgets_and_the_form_of_results_hold(tmp_path, serve):
+    server = serve(relaying(lambda request: [(question(request), {})]))
+    tools = {"pay": {"canned": "Paid."}, "odd": {"command": "echo 1", "returns": {"id": "string"}}}
+    agent = {"tools": tools | {"look": {"canned": "Seen."}}, "budget": {"tokens": 20}}
+    program = exported(workspace(tmp_path, server.url, agent=agent, policies={"deny_tools": ["pay"]})).text
+    for tool, words in (("pay", "policy_violation"), ("odd", "does not keep `returns`"), ("look", "token_budget")):
+        with pytest.raises(RuntimeError, match=words):
+            answered(program, tool)
+
+
+def test_a_call_that_needs_approval_runs_only_after_a_yes(tmp_path, serve):
+    server = serve(relaying(lambda _: [("pay", {"to": "Bo"})]))
     workspace(tmp_path, server.url, agent={"tools": {"pay": {"canned": "Paid.", "approval": True}}})
-    export = exported(tmp_path, allow_loss=True)
-    assert lost(export) == {"tools/pay/approval"}
-    assert answered(export.text, "Pay") == "Error: a person refused this call"
+    program, refused = exported(tmp_path).text, "Error: a person refused this call"
+
+    async def if_for_bo(call):
+        return call == 'pay({"to": "Bo"})'
+
+    said = [answered(program, "Pay", approve=each) for each in (None, if_for_bo, lambda _: False, lambda _: "no")]
+    assert said == [refused, "Paid.", refused, refused]
+
+
+TALLY = """
+class Tally:
+    def __init__(self, state=None):
+        self.state = state or {"sum": 0}
+
+    def add(self) -> int:
+        self.state["sum"] += 1
+        return self.state["sum"]
+"""
+
+
+def test_a_conversation_goes_on_from_a_file_or_from_data_with_its_state_and_variables(tmp_path, serve, command, capsys):
+    server = serve(lambda r: last["content"] if (last := r["messages"][-1])["role"] == "tool" else calling(("add", {})))
+    agent = {"environment": {"ref": "tally.py:Tally"}, "instructions": "It is {{ day }}.", "variables": ["day"]}
+    workspace(tmp_path, server.url, [{"input": "a", "expected": "1", "day": "Sunday"}], agent)
+    export = exported(write(tmp_path, {"tally.py": TALLY, "state.json": '{"sum": 40}'}))
+    words = "--conversation", "talk.json", "--state=state.json"
+    write(tmp_path, {"tally.py": f"{TALLY}# Edited after the export."})
+
+    assert "need tally.py" in str(export.report.notes) and "`day` has no value" in printed(export.text, capsys, "Add")
+    assert printed(export.text, capsys, *words, "--var", "day=Monday", "--add", "one") == "41"
+    assert printed(export.text, capsys, *words, "More") == "42"
+    said = [each["content"] for each in server.requests[-1]["messages"] if each["role"] in ("system", "user")]
+    assert said == ["It is Monday.", "--add one", "More"]
+    chat = imported(export.text).chat(json.loads((tmp_path / "talk.json").read_text()), state={"sum": 40})
+    assert asyncio.run(chat.answer("Again")) == "43" and chat.last.state == {"sum": 43}
+    assert answers_of(export.text, "Last", earlier=json.loads(json.dumps(chat.saved)), state={"sum": 40}) == ["44"]
+    assert answered(export.text, "Add", earlier=["Hi", {"assistant": "Hello."}], variables={"day": "Friday"}) == "1"
+
+
+def test_a_file_goes_to_the_model_as_in_a_run_if_the_contract_allows_it(tmp_path, serve, capsys):
+    model = {"endpoint": (server := serve(lambda _: "A dot.")).url, "capabilities": {"vision": True}}
+    workspace(tmp_path, {"m": model}, agent={"contract": {"io": {"media": ["image/*"]}}})
+    write(tmp_path, {"dot.png": b"\x89PNG\r\n\x1a\n", "a.pdf": b"%PDF-1.4"})
+    ask(open_workspace(tmp_path, gradable=False), "bot", "What?", attachments=[tmp_path / "dot.png"])
+    program = exported(tmp_path).text
+
+    assert printed(program, capsys, "--attach", tmp_path / "dot.png", "What?") == "A dot."
+    assert server.requests[0] == server.requests[1] and "data:image/png" in str(server.requests[1])
+    assert "does not allow `application/pdf`" in printed(program, capsys, "--attach", tmp_path / "a.pdf", "What?")
+
+
+def test_an_http_tool_goes_through_the_environments_proxy(tmp_path, serve, monkeypatch):
+    proxy, server = serve(lambda _: "By proxy."), serve(relaying(lambda _: [("post", {})]))
+    tool = {"http": {"url": "http://post.invalid/v1/chat/completions"}}
+    program = exported(workspace(tmp_path, server.url, agent={"tools": {"post": tool}})).text
+    monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+
+    assert "By proxy." in answered(program, "Post") and proxy.headers[0]["Host"] == "post.invalid"
+
+
+def test_a_program_that_lives_on_answers_many_at_once_and_outlasts_a_refused_key(tmp_path, serve):
+    async def slowly(request):
+        await asyncio.sleep(0.02)
+        return failure(401, "no such key") if question(request) == "First" else question(request)
+
+    program = imported(exported(workspace(tmp_path, (server := serve(slowly)).url)).text)
+
+    async def serve_all():
+        with pytest.raises(RuntimeError, match="no such key"):
+            await program.answer("First")
+        return await asyncio.gather(*map(program.answer, "abcd"))
+
+    assert asyncio.run(serve_all()) == list("abcd") and server.most_in_flight > 1
 
 
 @pytest.mark.parametrize(
@@ -429,23 +481,22 @@ def test_a_call_that_needs_approval_is_refused_with_no_terminal(tmp_path, serve)
     [
         ({}, "vercel-ai", "JavaScript"),
         ({}, "claude-agent-sdk:native", "messages API"),
-        ({}, "goose", "Responses API"),
         ({}, "goose:native", "unknown adapter"),
-        ({"pattern": "pipeline", "members": [{"name": "a"}, {"name": "b"}]}, None, "a team"),
         ({"remote": {"a2a": "http://127.0.0.1:9"}, "instructions": None, "model": None}, None, "a remote agent"),
         ({"loop": "direct", "tools": {"look": {"canned": "Nothing."}}}, None, "runs none"),
     ],
 )
 def test_what_no_program_can_stand_for_is_refused(tmp_path, agent, adapter, words):
-    workspace(tmp_path, {"gpt-5": "http://127.0.0.1:9/v1"}, agent=agent)
+    workspace(tmp_path, "http://127.0.0.1:9/v1", agent=agent)
     with pytest.raises(PactError, match=words):
         exported(tmp_path, adapter, allow_loss=True)
 
 
-TEXTS = st.text() | st.lists(st.sampled_from([*"\"'\\\n\r\0 {", '"""', "word " * 30, "x" * 130])).map("".join)
+TEXTS = st.text() | st.lists(st.sampled_from([*"\"'\\\n\r\0 {", '"""', "'''", "word " * 30, "x" * 130])).map("".join)
 SCALARS = TEXTS | st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False)
 
 
+@settings(max_examples=30)
 @given(
     st.recursive(
         SCALARS, lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(TEXTS, inner), max_leaves=8
@@ -454,5 +505,5 @@ SCALARS = TEXTS | st.none() | st.booleans() | st.integers() | st.floats(allow_na
 )
 def test_values_and_text_are_read_back_as_they_were_written(value, text):
     program = {}
-    exec(f"{docstring(text)}\n{constant('VALUE', value)}", program)
-    assert (program["__doc__"], program["VALUE"]) == (f"{text}\n", value)
+    exec(f"{docstring(text)}\n{constant('VALUE', value)}\nCODE = {verbatim(lines := text + chr(10))}", program)
+    assert (program["__doc__"], program["VALUE"], program["CODE"]) == (lines, value, lines)

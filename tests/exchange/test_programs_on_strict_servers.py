@@ -1,15 +1,14 @@
-"""An exported program sends what the run sent to a server with quirks and opaque parts, or reports the loss."""
+"""An exported program sends what the run sent to a server with quirks and opaque parts."""
 
 import pytest
 
-from pact_adapters.exporters.python.frameworks import FRAMEWORKS
 from pact_grid.exchange.exporting import ExportChoice, export_agent
-from pact_grid.tap.wire import normalised
 from pact_grid.workspaces import open_workspace
-from tests.exchange.test_program import ADAPTERS, answered
+from tests.support import light_mcp
 from tests.support.commands import workspace, write
 from tests.support.grids import run
 from tests.support.model_server import ModelServer, completion, question
+from tests.support.programs import ADAPTERS, answered
 from tests.support.strict_servers import DOTTED_SERVER, TOOLS, refusal_of, signing, strict
 
 SETTINGS = {"max_tokens": 50, "extra_body": {"chat_template_kwargs": {"enable_thinking": False}}}
@@ -21,7 +20,7 @@ def exported(root, adapter, format="python"):
 
 def taken(server):
     requests, server.requests = server.requests, []
-    return [normalised(each, False) for each in requests if refusal_of(each) is None]
+    return [each for each in requests if refusal_of(each) is None]
 
 
 @pytest.fixture(scope="module")
@@ -32,22 +31,12 @@ def measured(tmp_path_factory):
     server.close()
 
 
-@pytest.mark.parametrize("adapter", [name for name in ADAPTERS if name != "goose"])
-def test_a_program_sends_the_adapted_requests_of_the_run_with_their_opaque_parts(measured, adapter, monkeypatch):
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_a_program_sends_the_adapted_requests_of_the_run_with_their_opaque_parts(measured, adapter):
     root, server, sent = measured
-    for name, value in FRAMEWORKS[adapter.partition(":")[0]].quiet.items():
-        monkeypatch.setenv(name, value)
 
     assert answered(exported(root, adapter).text, "case 0") == "case 0"
     assert len(server.requests) == 3 and taken(server) == sent
-
-
-def test_a_framework_that_cannot_reports_the_loss(measured):
-    export = exported(measured[0], "goose")
-
-    ((path, reason),) = [(fate.path, fate.reason) for fate in export.report.lost]
-    assert export.text is None and path == "/agents/bot/model"
-    assert "instructions sent in the user's message" in reason and "signatures sent back" in reason
 
 
 def test_a_program_follows_the_catalogue_with_no_run_and_keeps_its_tools_names(tmp_path, serve, monkeypatch):
@@ -56,9 +45,11 @@ def test_a_program_follows_the_catalogue_with_no_run_and_keeps_its_tools_names(t
     model = {"endpoint": (server := serve(strict(signing))).url, "family": "openai-reasoning", "quirks": quirks}
     workspace(tmp_path, {"m": model}, 1, {"tools": {"shelf": {"mcp": {"command": "$PYTHON shelf.py"}}}})
 
-    assert answered(exported(write(tmp_path, {"shelf.py": DOTTED_SERVER}), None).text, "Go.") == "case 0"
+    assert (
+        answered(exported(write(tmp_path, {"shelf.py": DOTTED_SERVER} | light_mcp.files()), "autogen").text, "Go.")
+        == "case 0"
+    )
     assert server.requests[-1]["messages"][-1]["content"] == "Found."
-    assert "`shelf.look`" in exported(tmp_path, "autogen").report.lost[0].reason
 
 
 def test_a_program_with_no_tools_is_adapted_too(tmp_path, serve):
@@ -79,11 +70,9 @@ def test_a_format_with_no_place_for_further_fields_reports_them_lost(tmp_path):
     assert {"/agents/bot/settings/extra_body", "/models/catalog/m/extra_body", "/models/catalog/m/quirks"} <= lost
 
 
-@pytest.mark.parametrize("adapter", [name for name in FRAMEWORKS if name != "goose"])
-def test_a_program_reads_a_content_that_is_a_list_of_parts(tmp_path, serve, adapter, monkeypatch):
+@pytest.mark.parametrize("adapter", ["reference", "goose"])
+def test_a_program_reads_a_content_that_is_a_list_of_parts(tmp_path, serve, adapter):
     thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
     server = serve(lambda _: completion([thought, {"type": "text", "text": "Li"}, {"type": "text", "text": "ma"}]))
-    for name, value in FRAMEWORKS[adapter].quiet.items():
-        monkeypatch.setenv(name, value)
 
     assert answered(exported(workspace(tmp_path, server.url, 1), adapter).text, "Go.") == "Lima"

@@ -4,11 +4,11 @@ import pytest
 
 from pact_grid.exchange.exporting import ExportChoice, export_agent
 from pact_grid.workspaces import open_workspace
-from tests.exchange.test_program import answered
 from tests.grid.test_adapting import adapted_after
 from tests.support.commands import workspace
 from tests.support.grids import run
 from tests.support.model_server import failure, question
+from tests.support.programs import answered
 from tests.support.strict_servers import TOOLS
 
 

@@ -10,20 +10,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pact.errors import refusal, suggestion
+from pact.errors import refusal
 from pact.evals.cases import VARIABLES, CaseSetBuilder, case_from
 from pact.harness.reasoning import END_TOKENS, OPENINGS, answer_in
 from pact.ir.agent import BASE, split_pin
-from pact.ir.contract import Io
-from pact.ir.functions import as_text
-from pact.ir.media import content_type, data_url
 from pact.ir.profile import overlay
 from pact.ir.settings import Settings
 from pact.ir.strategy_builder import variables_of, variant_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
-from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
 from pact_grid.asking.conversations import Conversation, fields_after
+from pact_grid.asking.inputs import attached, require_input, values_for
 from pact_grid.asking.pauses import CHOICES, Decision, Pause, decide, pause_of
 from pact_grid.coordinator.environment import RunEnvironment
 from pact_grid.coordinator.execution import Options
@@ -95,12 +92,12 @@ class Chat:
     ) -> AskResult:
         """Puts one input to the agent, as `ask` does."""
         loaded, candidate, run = self._loaded, self._candidate, new_run_id()
-        if not text.strip():
-            raise refusal("INPUT", "the input is empty", "empty-input", "give the agent something to answer")
+        require_input(text)
         before = _said_before(earlier, candidate)
-        media = [_attached(path, loaded.workspace.agents[candidate.agent].contract.io) for path in attachments]
+        media = [attached(path, loaded.workspace.agents[candidate.agent].contract.io) for path in attachments]
         known = before.variables if isinstance(before, Conversation) else {}
-        values = _values_for(loaded, candidate, known | dict(variables or {}))
+        declared, used = variables_of(loaded.workspace, candidate.agent), candidate.strategy.all_variables()
+        values = values_for(candidate.agent, declared, used, known | dict(variables or {}))
         cases = CaseSetBuilder()
         cases.add(text, fields=fields_after(before, text, media) | ({VARIABLES: values} if values else {}))
         planned = self._series.plan(loaded, [(candidate, "")], {"": (SuiteSettings(), cases.finish())})
@@ -245,31 +242,6 @@ def _said_before(earlier: Earlier, candidate: Candidate) -> Conversation | Seque
         cause = f"`{candidate.agent}` is a remote agent, whose own side of a conversation ends with each run"
         raise refusal("the conversation", cause, "bad-conversation", "ask it one input at a time")
     return earlier
-
-
-def _values_for(loaded: LoadedWorkspace, candidate: Candidate, given: Mapping[str, str]) -> dict[str, str]:
-    """The values of the variables that the candidate uses. Raises `PactError` for a missing or an unknown one."""
-    declared = variables_of(loaded.workspace, candidate.agent)
-    for name in given:
-        if name not in declared:
-            fix = suggestion(name, declared) if declared else "list it in the agent's `variables`"
-            raise refusal("--var", f"`{candidate.agent}` has no variable `{name}`", "unknown-variable", fix)
-    values = {name: as_text(given.get(name)) for name in candidate.strategy.all_variables()}
-    for name, value in values.items():
-        if not value.strip():
-            raise refusal("--var", f"the variable `{name}` has no value", "empty-value", f"pass `--var {name}=VALUE`")
-    return values
-
-
-def _attached(path: Path, io: Io) -> str:
-    if not path.is_file():
-        raise refusal("--attach", f"there is no file `{path}`", "unreadable", "check the path")
-    if not path.stat().st_size:
-        raise refusal("--attach", f"the file `{path}` is empty", "unreadable", "save it again")
-    require_size(path.stat().st_size, str(path), MAX_DOCUMENT_BYTES)
-    if not io.takes(kind := content_type(url := data_url(path))):
-        raise refusal("--attach", f"`contract.io.media` does not allow `{kind}`", "bad-input", "attach another file")
-    return url
 
 
 def one_candidate(loaded: LoadedWorkspace, agent: str, selection: Selection) -> Candidate:

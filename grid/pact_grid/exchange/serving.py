@@ -3,42 +3,56 @@
 import json
 import re
 import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from pact.errors import PactError, refusal
 from pact.exchange.exporter import ModelServer
 from pact.ir.model import is_gguf
 from pact.loader import LoadedWorkspace
-from pact_grid.engines.engine import command_for, lora_step_for, preparer_of, usual_install
+from pact_grid.engines.engine import GUARD, command_for, lora_step_for, preparer_of, usual_install
 from pact_grid.engines.weights import WeightsError, describe_weights, download_command, gguf_file, is_folder
 from pact_grid.isolation.privacy import NO_TELEMETRY
 from pact_grid.plan.bindings import wanted_models
 from pact_grid.protocol.plan import Binding, Launch
-from pact_grid.tap.shared_cache import SHARED_SLOTS
 
-_PORT = 8000
-_URL = f"http://127.0.0.1:{_PORT}/v1"
+_FIRST_PORT = 8000
 _ABOUT_THE_PROXY = (
     "A run reaches this model through LiteLLM, so the program does too (pip install 'litellm[proxy]').",
     "Its proxy needs the provider's key, and in LITELLM_MASTER_KEY a random one of your own that starts with sk-.",
 )
 
 
-def server_of(loaded: LoadedWorkspace, binding: Binding, as_run: bool) -> ModelServer:
-    """How an exported program reaches its model. `as_run` says that the binding is from the locked run's log."""
-    limits = binding.timeout, binding.retries
-    if binding.launch:
-        source = loaded.catalog[binding.model].weights or ""
-        place, download = _weights(source, binding.model, binding.launch.revision)
-        launch, converting = _with_lora(loaded, binding.model, binding.launch, place)
-        place, preparing = _prepared(loaded, binding.model, launch, place)
-        commands = *download, *preparing, *converting, _engine(launch, place)
-        is_local = bool(loaded.catalog[binding.model].local_paths().keys() - {"trained_on"})
-        return ModelServer(_URL, str(place), None, *limits, _about(launch, is_local, as_run), commands)
-    if binding.provider:
-        commands = _proxy(binding.provider, binding.api_key_env)
-        return ModelServer(_URL, binding.provider, "LITELLM_MASTER_KEY", *limits, _ABOUT_THE_PROXY, commands)
-    return ModelServer(binding.endpoint or "", binding.name or binding.model, binding.api_key_env, *limits)
+def servers_of(loaded: LoadedWorkspace, bindings: Mapping[str, Binding], as_run: bool) -> dict[str, ModelServer]:
+    """How an exported program reaches each model. `as_run` says that the bindings are from the locked run's log."""
+    ports, servers = count(_FIRST_PORT), {}
+    first = next((name for name, binding in bindings.items() if not binding.embeds), None)
+    for name, binding in bindings.items():
+        suffix = "" if name == first else re.sub(r"\W", "_", f" {name}", flags=re.ASCII).upper()
+        servers[name] = replace(_server(loaded, binding, as_run, ports), suffix=suffix)
+    return servers
+
+
+def _server(loaded: LoadedWorkspace, binding: Binding, as_run: bool, ports: Iterator[int]) -> ModelServer:
+    limits, source = (binding.timeout, binding.retries), loaded.catalog[binding.model].weights or ""
+    if binding.onnx:
+        where = "reads its weights from" if is_folder(source) else "downloads its weights at the first use, from"
+        about = (f"The program runs it itself, and {where} {source}.",)
+        return ModelServer(source, binding.model, None, *limits, about)
+    if binding.endpoint or binding.embeds:
+        return ModelServer(binding.endpoint or "", binding.name or binding.model, binding.api_key_env, *limits)
+    url = f"http://127.0.0.1:{(port := next(ports))}/v1"
+    if not binding.launch:
+        commands = _proxy(provider := binding.provider or "", binding.api_key_env, port)
+        return ModelServer(url, provider, "LITELLM_MASTER_KEY", *limits, _ABOUT_THE_PROXY, commands)
+    place, download = _weights(source, binding.model, binding.launch.revision)
+    launch, converting = _with_lora(loaded, binding.model, binding.launch, place)
+    place, preparing = _prepared(loaded, binding.model, launch, place)
+    commands = *download, *preparing, *converting, _engine(launch, place, port)
+    is_local = bool(loaded.catalog[binding.model].local_paths().keys() - {"trained_on"})
+    return ModelServer(url, str(place), None, *limits, _about(launch, is_local, as_run), commands)
 
 
 def _about(launch: Launch, is_local: bool, as_run: bool) -> tuple[str, ...]:
@@ -102,21 +116,25 @@ def _unreachable(model: str, error: WeightsError) -> PactError:
     return refusal(f"the model `{model}`", str(error), "model-unreachable", fix)
 
 
-def _engine(launch: Launch, place: Path) -> tuple[str, ...]:
+def _engine(launch: Launch, place: Path, port: int) -> tuple[str, ...]:
     install = usual_install(launch.engine, launch.version)
-    # Only the tap keeps requests from overfilling a cache that they share.
-    settings = {name: value for name, value in launch.settings.items() if name != SHARED_SLOTS}
-    command = command_for(install, launch.model_copy(update={"settings": settings}), place, _PORT)
+    command = command_for(install, launch, place, port)
     environment = _quiet("DO_NOT_TRACK", launch.engine.upper()) | {"HF_HUB_OFFLINE": "1"}
     environment |= {"OMP_NUM_THREADS": str(launch.cpus)} | ({} if launch.gpus else {"CUDA_VISIBLE_DEVICES": ""})
-    return *_assigned(environment | command.environment), *_quoted(*command.arguments)
+    # What makes a run's engine ask for that run's key is a part of PACT.
+    own = {
+        name: value for name, value in command.environment.items() if value != GUARD and not name.startswith("PACT_")
+    }
+    guard = [at for at, word in enumerate(command.arguments) if word.startswith("pact_guard.")]
+    arguments = (word for at, word in enumerate(command.arguments) if at not in guard and at + 1 not in guard)
+    return *_assigned(environment | own), *_quoted(*arguments)
 
 
-def _proxy(provider: str, api_key_env: str | None) -> tuple[tuple[str, ...], ...]:
+def _proxy(provider: str, api_key_env: str | None, port: int) -> tuple[tuple[str, ...], ...]:
     model = {"model": provider} | ({"api_key": f"os.environ/{api_key_env}"} if api_key_env else {})
     config = json.dumps({"model_list": [{"model_name": provider, "litellm_params": model}]})
-    serve = _quoted("litellm", "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", str(_PORT))
-    return (*_quoted("printf", "%s", config), ">", "litellm.yaml"), (*_assigned(_quiet("LITELLM")), *serve)
+    serve = _quoted("litellm", "--config", file := f"litellm-{port}.yaml", "--host", "127.0.0.1", "--port", str(port))
+    return (*_quoted("printf", "%s", config), ">", file), (*_assigned(_quiet("LITELLM")), *serve)
 
 
 def _quiet(*prefixes: str) -> dict[str, str]:

@@ -15,8 +15,17 @@ from pact.verdicts.tally import Outcome
 from pact_grid.protocol.plan import SuitePlan
 from pact_grid.protocol.text import clipped
 from pact_grid.protocol.wire_change import WireChange
-from pact_grid.runlog import records
-from pact_grid.runlog.records import STATUS, AnswerOrigin, AttemptBody, AttemptRecord, CheckMark, ModelCall, Role
+from pact_grid.runlog.records import (
+    STATUS,
+    AnswerOrigin,
+    AttemptBody,
+    AttemptRecord,
+    CheckMark,
+    ModelCall,
+    Role,
+    encode,
+    now,
+)
 
 _FAILURE_LENGTH = 200
 
@@ -63,10 +72,10 @@ class Attempt:
             self.tools[tool] = None
 
     def entry(self) -> bytes:
-        return records.encode(self.record())
+        return encode(self.record())
 
     def record(self) -> AttemptRecord:
-        record = AttemptRecord(self.cell, self.trial, self.case, records.now(), STATUS[self.outcome], self.calls)
+        record = AttemptRecord(self.cell, self.trial, self.case, now(), STATUS[self.outcome], self.calls)
         record.reusable, record.origin = self.reusable, self.origin
         if self.worked:
             record.worked = dict(sorted(self.worked.items()))

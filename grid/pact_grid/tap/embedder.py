@@ -43,6 +43,8 @@ class EmbedderPort:
     wanted: Callable[[], bool]
     timed: bool = False
     """Whether a limit rests on the trial's time, so that what it embeds for itself must not come from the cache."""
+    keeps: bool = True
+    """Whether what it embeds goes into the cache. The inputs of an exported program do not."""
 
     async def fits(self) -> Callable[[str], bool]:
         """Tells whether the embedder reads all of a text."""
@@ -92,7 +94,9 @@ class EmbedderPort:
         for start in range(0, len(missing), _BATCH):
             batch = missing[start : start + _BATCH]
             rows, now = await self._send([inputs[key] for key in batch], dimensions)
-            self.cache.put(now, new := {key: row.tobytes() for key, row in zip(batch, rows, strict=True)})
+            new = {key: row.tobytes() for key, row in zip(batch, rows, strict=True)}
+            if self.keeps or now != served:
+                self.cache.put(now, new if self.keeps else {})
             if vectors and now != served:
                 return None
             served = now

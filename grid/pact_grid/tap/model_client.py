@@ -324,7 +324,7 @@ def _upstream(binding: Binding, address: EngineAddress | None, key: str | None) 
         return A2aAgent(binding.remote.a2a, key, binding.timeout)
     if binding.remote:
         return HttpAgent(binding.remote, key, binding.timeout)
-    if binding.provider:
+    if binding.provider and not address:
         return LiteLlmUpstream(binding.provider, key, binding.timeout)
     address = address or EngineAddress(binding.endpoint or "", binding.name or binding.model)
     if binding.launch and (slots := binding.launch.settings.get(SHARED_SLOTS)):

@@ -133,7 +133,7 @@ class Toolbox:
                 code = source_digest(load_reference(self._root, bound.tool.ref or ""), self._root)
             except BadReference as error:
                 raise ToolUnreachable(str(error)) from None
-            if code != bound.code:
+            if bound.code not in (None, code):
                 raise ToolUnreachable(_CHANGED)
             self._unchanged.add(bound.tool.ref)
         return session.environment(self._root, case.fields.get(FIRST_STATE), secrets)
@@ -145,7 +145,7 @@ class Toolbox:
         if key not in self._tools:
             root = self._home_of(bound)
             live = live_tool_for(bound.entry, bound.tool, root, bound.start_timeout)
-            if isinstance(live, PythonTool) and source_digest(live.function, root) != bound.code:
+            if isinstance(live, PythonTool) and bound.code not in (None, source_digest(live.function, root)):
                 raise ToolUnreachable(_CHANGED)
             self._tools[key] = live, asyncio.Semaphore(_CALLS_AT_ONCE)
         return self._tools[key]

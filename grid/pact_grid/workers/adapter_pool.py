@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -27,13 +28,15 @@ from pact_grid.workers.app_calls import AppCalls
 from pact_grid.workers.rounding import require_unrounded
 
 CallsTool = Callable[[CallTool], Awaitable[ToolReturned]]
+FindAdapter = Callable[[str], Any]
+"""Gives the class of the adapter of that name, in place of its entry point."""
 
 
 class AdapterPool:
     """A worker's adapters, each built at its first use."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, find: FindAdapter | None = None) -> None:
+        self._root, self._find = root, find or partial(load_plugin, "adapters")
         self._reference = Reference()
         self._adapters: dict[str, Any] = {}
 
@@ -69,7 +72,7 @@ class AdapterPool:
         key = cell.strategy if app else name
         if key not in self._adapters:
             disable_telemetry()
-            self._adapters[key] = AppAdapter(app, self._root) if app else load_plugin("adapters", name)()
+            self._adapters[key] = AppAdapter(app, self._root) if app else self._find(name)()
         return self._adapters[key]
 
 

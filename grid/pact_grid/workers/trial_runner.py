@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from pact.evals.cases import Case, case_from
@@ -14,7 +13,6 @@ from pact.evals.judge import Judge
 from pact.evals.marking_process import CHANGED
 from pact.evals.state_check import with_expected_state
 from pact.harness.events import Started, TrialError
-from pact.harness.reducer import Reducer
 from pact.rules import RULES
 from pact.secrets import held_secrets, without_secrets
 from pact_grid.isolation.privacy import scrub
@@ -26,17 +24,14 @@ from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.runlog.unfinished import TrialProgress
 from pact_grid.tap.port import SharedCalls, TapPort
 from pact_grid.tap.tap import Tap
-from pact_grid.tools.sandbox import CodeSandbox
 from pact_grid.tools.state import TrialState
-from pact_grid.tools.toolbox import Toolbox
-from pact_grid.workers.adapter_pool import AdapterPool
 from pact_grid.workers.app_calls import require_seen
+from pact_grid.workers.cell_contexts import CellContexts
 from pact_grid.workers.effect_handler import CellContext, EffectHandler, started
 from pact_grid.workers.isolated_checks import IsolatedChecks
 from pact_grid.workers.journal import Save, StepJournal
 from pact_grid.workers.missing_results import deciding, made_calls, missing_result
 from pact_grid.workers.vector_playback import play_vector
-from pact_grid.workers.vector_search import VectorSearch
 
 _MISSING_FLAGS = {"no-canned-result", "no-approval"}
 
@@ -47,15 +42,9 @@ class TrialRunner:
     def __init__(self, plan: Plan, tap: Tap) -> None:
         self._plan = plan
         self._tap = tap
-        # On a cluster's other nodes, the job's folder is the working directory.
-        self._root = plan.root if plan.root and plan.root.is_dir() else Path.cwd()
-        keys = [binding.api_key_env for binding in plan.bindings.values() if binding.api_key_env]
-        self._secrets = held_secrets(keys)
-        self._toolbox = Toolbox(self._root, plan.host_root, keys)
-        self._shared = AdapterPool(self._root), self._toolbox, CodeSandbox()
+        self._contexts = CellContexts(plan)
+        self._root, self._secrets = self._contexts.root, held_secrets(self._contexts.keys)
         self._isolated = IsolatedChecks(self._root)
-        self._search = VectorSearch(plan.pools)
-        self._contexts: dict[int, CellContext] = {}
         self._checks: dict[str, list[Check]] = {}
         self._working: set[tuple[int, str]] = set()
         """Each cell and tool of which a live call has worked."""
@@ -76,7 +65,7 @@ class TrialRunner:
             return self._tap.port(binding, calls, wanted, shared, role)
 
         try:
-            context = self._contexts.get(job.cell) or self._prepare(job.cell)
+            context = self._contexts.of(job.cell)
             start, key = started(case, job.trial % context.suite.repeats), grading_key(context.suite, case)
             if context.cell.kind == CellKind.VECTORS:
                 return await play_vector(context, case, attempt, self._tap.server)
@@ -117,8 +106,8 @@ class TrialRunner:
         return attempt
 
     async def close(self) -> None:
-        for each in (*self._shared, self._isolated):
-            await each.close()
+        await self._contexts.close()
+        await self._isolated.close()
 
     async def _check_missing_results(
         self, context: CellContext, case: Case, start: Started, attempt: Attempt, checks: Sequence[Check]
@@ -189,15 +178,3 @@ class TrialRunner:
         for number, result in enumerate(attempt.checks if self._secrets else ()):
             if (reason := without_secrets(result.reason, self._secrets)) != result.reason:
                 attempt.checks[number] = replace(result, reason=reason)
-
-    def _prepare(self, number: int) -> CellContext:
-        plan, cell = self._plan, self._plan.cells[number]
-        reducer, tools = Reducer(plan.strategies[cell.strategy]), plan.toolsets.get(cell.toolset or "", {})
-        suite = plan.suites[cell.suite]
-        state = self._toolbox.state_of(tools, suite.checks)
-        # In real use there is one trial, and no other to keep it apart from.
-        state = TrialState(environment=state.environment) if plan.attended else state
-        self._contexts[number] = CellContext(
-            cell, suite, reducer, tools, plan.attended, *self._shared, state, self._search
-        )
-        return self._contexts[number]

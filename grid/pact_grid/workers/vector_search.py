@@ -52,7 +52,7 @@ class VectorSearch:
             asked = await port.embed(parts)
             # Indexing is done before an agent is put to use, and so is no part of an answer's time.
             seconds = round(sum(call.seconds for call in port.calls[before:]), 6)
-            index = await self._index(source, asked.served, replace(port, timed=False))
+            index = await self._index(source, asked.served, replace(port, timed=False, keeps=True))
             if index.served != asked.served or index.vectors.width != asked.vectors.shape[1]:
                 continue
             if isinstance(source, Retriever):

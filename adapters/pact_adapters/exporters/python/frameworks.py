@@ -1,75 +1,62 @@
-"""The frameworks that a program can be written for. Each has a template of its name."""
+"""The frameworks that a program can run on, and the packages that it needs."""
 
-import re
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from typing import NamedTuple
 
 from pact.errors import refusal, suggestion
+from pact.exchange.exporter import Runnable
 from pact.harness.adapter import NATIVE
 from pact.plugins import plugin_names
 
-_NO_TRACES = {"LANGSMITH_TRACING_V2": "false"}
-_NULL = "sends null for the empty text beside a tool call"
 
+class Framework(NamedTuple):
+    """What a program for one framework installs and carries."""
 
-@dataclass(frozen=True)
-class Framework:
-    """What a program for one framework installs, switches off, and spells differently."""
-
-    packages: tuple[str, ...]
-    quiet: dict[str, str] = field(default_factory=dict)
-    """The environment that keeps it from calling anything but the model."""
-    spelling: str | None = None
-    """What a run takes out of its requests with tools, and a program leaves in."""
-    takes_http_client: bool = True
-    """Whether a program can stand between it and the server, as the tap does."""
-    takes_any_tool_name: bool = True
-    """Whether it passes on a name with a dot, say. A run hands every framework a plainer one."""
+    packages: tuple[str, ...] = ()
+    bridges: tuple[str, ...] = ()
+    """The modules within `pact_adapters` that its adapters load by name."""
 
 
 FRAMEWORKS = {
-    "reference": Framework(("openai",)),
-    "autogen": Framework(
-        ("autogen-agentchat", "autogen-ext[openai]"),
-        {"AUTOGEN_DISABLE_RUNTIME_TRACING": "true"},
-        f"adds `tool_choice: auto`, and {_NULL}",
-        takes_any_tool_name=False,
-    ),
-    "goose": Framework(
-        ("goose-sdk",),
-        {},
-        f"adds `strict: false` to each tool, and {_NULL}",
-        takes_http_client=False,
-        takes_any_tool_name=False,
-    ),
-    "langchain": Framework(("langchain", "langchain-openai"), _NO_TRACES, _NULL),
-    "langgraph": Framework(("langgraph", "langchain-openai"), _NO_TRACES, _NULL),
-    "openai-agents": Framework(("openai-agents",), {"OPENAI_AGENTS_DISABLE_TRACING": "1"}, _NULL),
-    "pydantic-ai": Framework(
-        ("pydantic-ai-slim[openai]",),
-        {"PYDANTIC_AI_NO_BANNER": "1", "PYDANTIC_AI_NO_VERSION_CHECK": "1"},
-        f"adds `tool_choice: auto`, and {_NULL}",
-    ),
+    "reference": Framework(),
+    "autogen": Framework(("autogen-agentchat", "autogen-ext[openai]", "openai"), ("autogen.bridge",)),
+    "goose": Framework(("goose-sdk",)),
+    "langchain": Framework(("langchain", "langchain-openai", "openai"), ("langchain.chat", "langchain.agent")),
+    "langgraph": Framework(("langgraph", "langchain-openai", "openai"), ("langgraph.bridge",)),
+    "openai-agents": Framework(("openai-agents", "openai"), ("openai_agents.bridge",)),
+    "pydantic-ai": Framework(("pydantic-ai-slim[openai]", "openai"), ("pydantic_ai.bridge",)),
 }
 _CANNOT = {
-    "claude-agent-sdk": "it speaks Anthropic's messages API, and only PACT's translation makes the requests of a run",
+    "claude-agent-sdk": "it speaks Anthropic's messages API, through a command-line program of its own",
     "vercel-ai": "it is a library for JavaScript",
 }
-_GOOSE_REROUTES = re.compile(r"(?:^|[-/])(?:o\d+(?:$|-)|gpt-[5-9](?:$|[-.]))", re.IGNORECASE)
+_PACKAGE_OF = {"yaml": "pyyaml"}
+_COMES_WITH_ANOTHER = {"httpx2", "pydantic_core", "referencing", "yarl"}
 
 
-def framework_of(adapter: str) -> tuple[str, bool]:
-    """An adapter's framework, and whether that framework's own agent class runs the loop."""
+def framework_of(adapter: str) -> Framework:
     known, name = plugin_names("adapters"), adapter.removesuffix(NATIVE)
     if adapter not in known:
         raise refusal("--adapter", f"unknown adapter `{adapter}`", "unknown-adapter", suggestion(adapter, known))
     if name not in FRAMEWORKS:
-        cause = f"no Python program can stand for `{adapter}`: {_CANNOT.get(name, 'there is no template for it')}"
+        cause = f"no Python program can stand for `{adapter}`: {_CANNOT.get(name, 'it is a plug-in')}"
         raise refusal("--adapter", cause, "cannot-export", f"name one of {', '.join(FRAMEWORKS)}")
-    return name, name != adapter
+    return FRAMEWORKS[name]
 
 
-def require_reachable(framework: str, model: str) -> None:
-    """Refuses a model that Goose would reroute. Other frameworks get a neutral name, and the real one in the body."""
-    if framework == "goose" and _GOOSE_REROUTES.search(model):
-        cause = f"Goose would call `{model}` through the Responses API, and not as a run does"
-        raise refusal("--adapter", cause, "cannot-export", "name another adapter")
+def packages_for(libraries: Collection[str], run: Runnable) -> list[str]:
+    """The packages of the libraries that the carried code imports, less those of parts that this agent never uses."""
+    bindings = run.plan["bindings"].values()
+    embedders = [each for each in bindings if each.get("embeds")]
+    is_used = {
+        "a2a": False,
+        "httpx": False,
+        "jinja2": any(each.get("chat_template") for each in bindings),
+        "litellm": any(each.get("provider") for each in embedders),
+        "mcp": any(tool.mcp for _, tool in run.tools.values()),
+        "numpy": bool(embedders),
+        "pydantic_monty": any(each.loop.has("code") for _, each in run.strategy.walk()),
+        **dict.fromkeys(("huggingface_hub", "onnxruntime", "tokenizers"), any(each.get("onnx") for each in embedders)),
+    }
+    used = (name for name in libraries if is_used.get(name, name not in _COMES_WITH_ANOTHER))
+    return sorted(_PACKAGE_OF.get(name, name.replace("_", "-")) for name in used)

@@ -2,43 +2,33 @@
 
 import math
 import re
-from dataclasses import dataclass
 from typing import Any
 
 WIDTH = 120
 _INDENT = "    "
 
 
-class Code(str):
-    """Source that we wrote, which stands as it is."""
-
-
-@dataclass(frozen=True)
-class CallExpression:
-    """A call of a function, to be written as source."""
-
-    function: str
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any]
-
-
-def literal(value: Any) -> Code:
+def literal(value: Any) -> str:
     """A value as Python source, on one line."""
-    if isinstance(value, Code):
-        return value
     if isinstance(value, str):
-        return Code(repr(value) if '"' in value else f'"{repr(value)[1:-1]}"')
+        return repr(value) if '"' in value else f'"{repr(value)[1:-1]}"'
     if isinstance(value, float) and not math.isfinite(value):
-        return Code(f'float("{value}")')
+        return f'float("{value}")'
     if isinstance(value, int | float | None):
-        return Code(repr(value))
+        return repr(value)
     opening, entries, closing = _parts(value)
     lone = "," if isinstance(value, tuple) and len(value) == 1 else ""
-    return Code(opening + ", ".join(label + literal(each) for label, each in entries) + lone + closing)
+    return opening + ", ".join(label + literal(each) for label, each in entries) + lone + closing
 
 
-def constant(name: str, value: Any) -> Code:
-    return Code(_spread(f"{name} = ", value, ""))
+def constant(name: str, value: Any) -> str:
+    return _spread(f"{name} = ", value, "")
+
+
+def verbatim(text: str) -> str:
+    """A text of many lines, as it stands where it can be."""
+    is_plain = "'''" not in text and text.endswith("\n") and text.replace("\n", "").isprintable()
+    return f"r'''{text}'''" if is_plain else literal(text)
 
 
 def docstring(text: str) -> str:
@@ -52,9 +42,6 @@ def docstring(text: str) -> str:
 def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str]:
     if isinstance(value, dict):
         return "{", [(f"{literal(key)}: ", each) for key, each in value.items()], "}"
-    if isinstance(value, CallExpression):
-        named = [(f"{name}=", each) for name, each in value.keywords.items()]
-        return f"{value.function}(", [("", each) for each in value.arguments] + named, ")"
     if isinstance(value, list | tuple):
         opening, closing = "[]" if isinstance(value, list) else "()"
         return opening, [("", each) for each in value], closing
@@ -63,7 +50,7 @@ def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str]:
 
 def _spread(label: str, value: Any, indent: str) -> str:
     line, inner = indent + label + literal(value), indent + _INDENT
-    if len(line) < WIDTH or isinstance(value, Code | int | float | None):
+    if len(line) < WIDTH or isinstance(value, int | float | None):
         return line
     if isinstance(value, str):
         most = max(WIDTH - len(inner) - 12, 40)

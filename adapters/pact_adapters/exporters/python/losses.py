@@ -1,167 +1,125 @@
 """What of an agent a program does, what it only mentions, and what it goes without."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from pact.errors import refusal
-from pact.evals.cases import CASE_TOOLS, MEDIA, TURNS, USER_SCRIPT, case_from
 from pact.exchange.exporter import Subject
 from pact.exchange.source import Part
+from pact.harness.adapter import NATIVE
+from pact.ir.agent import Variant
 from pact.ir.document import is_extension
+from pact.ir.media import kind_of
 from pact.ir.strategy import Strategy, built_in_graph
+from pact.plugins import load_plugin
 
-_DOCSTRING = "/__doc__"
-_MAPPED = {
-    "instructions": "/SYSTEM",
-    "examples": "/EXAMPLES",
-    "model": "/MODEL",
-    "skills": "/SYSTEM",
-    "tool_descriptions": "/TOOLS",
-    "choices": "/CHOICES",
-    "max_steps": "/answer",
-    **dict.fromkeys(("description", "namespace", "version", "owner"), _DOCSTRING),
-}
-_TOOL_MAPPED = ("description", "parameters", "mcp", "http", "ref", "command", "timeout")
-_FOR_RUNS = ("canned", "read_only", "idempotent", "revision", "host")
-_OF_A_WHOLE_RUN = ("concurrency", "requests_per_minute", "tokens_per_minute")
-_NOT_DONE = {
-    "memory": "the program keeps no notes, and offers no tool for them",
-    "retrievers": "the program looks nothing up",
-    "guardrails": "the program stops nothing",
-    "hooks": "the program runs no hook",
-}
-_NO_POLICY = "the program holds no tool call against a policy"
-_NOT_STREAMED = "the program does not stream: it prints the answer when that is whole"
+_DOCSTRING, _STRATEGIES, _TOOLSETS, _BINDINGS = "/__doc__", "/PLAN/strategies", "/PLAN/toolsets", "/PLAN/bindings"
+_ABOUT = ("namespace", "version", "owner")
+_BY_FIELD = ("settings", "budget", "tools", "members")
+"""Those in which a part may have another fate than the rest."""
+_OF_A_STRATEGY = ("loop", "tool_loop", "max_steps", "output_retries", "retrieval", "sandbox")
+_OF_TOOLS = ("tool_timeout", "tool_start_timeout", "tool_result_characters")
+_OF_A_WHOLE_RUN = ("requests_per_minute", "tokens_per_minute")
 
 
-def require_single_agent(subject: Subject) -> None:
-    for field, what in (("members", "a team"), ("remote", "a remote agent"), ("app", "an app")):
+def require_strategy(subject: Subject) -> None:
+    for field, what in (("remote", "a remote agent"), ("app", "an app")):
         if subject.agent[field]:
-            cause = f"`{subject.name}` is {what}, and a program stands for one model with its tools"
+            cause = f"`{subject.name}` is {what}, whose prompts and loop are in its own code"
             raise refusal("--to python", cause, "cannot-export", "export an agent or a variant that has a strategy")
 
 
-def as_a_program(strategy: Strategy, name: str) -> Strategy:
-    """The strategy, less what no program does. `settle` reports that."""
+def require_answer(strategy: Strategy, name: str) -> None:
     if strategy.functions and strategy.loop == built_in_graph("direct"):
         cause = f"`{name}` offers tools under the loop `direct`, which runs none, so it has no answer to print"
         raise refusal("--to python", cause, "cannot-export", "give it `loop: react`, or remove the tools")
-    if strategy.picking or any(example.tool_calls for example in strategy.examples):
-        cause = f"`{name}` has examples that are picked for each input or that call tools, and a program shows neither"
-        raise refusal("--to python", cause, "cannot-export", "export a variant whose examples are written out as text")
-    loop = built_in_graph("react" if strategy.functions or strategy.runs_tools else "direct")
-    settings = strategy.settings.model_copy(update={"stream": None})
-    not_done: dict[str, object] = {field: {} for field in _NOT_DONE} | {"variables": (), "environment": None}
-    return strategy.model_copy(update={"loop": loop, "settings": settings, **not_done})
 
 
-def settle(subject: Subject, planned: Strategy, program: Strategy, unsent: Sequence[str]) -> list[str]:
-    """Marks each field of the agent as mapped, preserved or lost. Gives the paths of the lost ones.
+def settle(subject: Subject, adapter: str, lacking: Sequence[str]) -> list[str]:
+    """Marks each field as mapped, preserved or lost, and gives the paths of the lost ones.
 
-    `unsent` is what a run did for the model's server, and the program cannot.
+    A program holds the plan that a run makes of the agent, so all of a strategy is mapped. `lacking` are the features
+    that the adapter's own loop cannot carry.
     """
     agent, root = subject.agent, subject.root
-    for field, to in _MAPPED.items():
-        agent[field].take(to)
-    subject.model(agent).take("/MODEL")
-    if unsent:
-        agent["model"].lose(f"this framework cannot do for it what a run does ({'; '.join(unsent)}); name another")
-    _mention(subject.model(agent)["limits"][name] for name in _OF_A_WHOLE_RUN)
-    _mention(agent[field] for field in ("variants", "volume", "learned"))
-    agent["environment"].lose("the program has no state to make it of, and offers none of its methods")
-    for field, reason in _NOT_DONE.items():
-        agent[field].lose(reason)
-    loops = [agent["loop"], agent["graph"], agent["pattern"], agent["vars"], root["loops"]]
-    profiles = [profile for _, profile in root["profiles"].items()]
-    loops += [each["tool_loop" if agent["tools"] or agent["memory"] else "loop"] for each in profiles]
-    for part in loops:
-        if planned.loop == program.loop:
-            part.take("/answer")
-        else:
-            part.lose(f"the program runs the loop `{'react' if program.runs_tools else 'direct'}`")
-    for level in (agent, *profiles):
-        _settle_limits(level, planned)
-    for profile in profiles:
-        profile["max_steps"].take("/answer")
-        profile["output_retries"].take("/answer")
-        profile["tool_timeout"].take("/RUNNERS")
-        profile["tool_result_characters"].take("/shown")
-        _mention(part for key, part in profile.items() if not is_extension(key) and not _has_fate(part))
-    _settle_contract(agent["contract"])
-    _settle_suites(subject)
-    for _, tool in agent["tools"].items():
-        _settle_tool(tool)
-    for key, part in root["policies"].items():
-        if key == "redact":
-            _mention([part])
-        else:
-            part.lose(_NO_POLICY)
+    for each in root["agents"].children():
+        _settle_strategy(each)
+        _settle_contract(each["contract"], each.keys == agent.keys)
+        _take((each[field] for field in _ABOUT), _DOCSTRING)
+        _mention(each[field] for field in ("variants", "volume", "learned"))
+    for model in root["models"]["catalog"].children():
+        model.take(_BINDINGS)
+        _mention(model["limits"][name] for name in _OF_A_WHOLE_RUN)
+    root["loops"].take(_STRATEGIES)
+    for profile in root["profiles"].children():
+        _mention(_fields(profile, "settings", "budget"))
+        _take([*_fields(profile["settings"]), *_fields(profile["budget"])], _STRATEGIES)
+        _take((profile[field] for field in _OF_A_STRATEGY), _STRATEGIES)
+        _take((profile[field] for field in _OF_TOOLS), _TOOLSETS)
+    _take(_fields(root["policies"], "redact"), _STRATEGIES)
+    _mention([root["policies"]["redact"]])
+    _settle_inputs(subject, adapter)
+    if lacking:
+        cause = f"`{adapter}` cannot carry {', '.join(lacking)}"
+        agent["model"].lose(f"{cause}, so the program calls it through `{adapter.removesuffix(NATIVE)}`")
     return [fate.path for fate in root.source.listed("lost")]
 
 
-def _settle_suites(subject: Subject) -> None:
-    """Marks suites with conversations, files or tools of their own as lost, since a program takes one text."""
-    for suite in subject.agent["contract"]["evals"]:
-        written = subject.loaded.cases[suite.value].as_written() if suite.value in subject.loaded.cases else ()
-        for case in map(case_from, written):
-            if len(case.fields.get(TURNS, ())) > 1 or USER_SCRIPT in case.fields:
-                suite.lose("it has conversations, and the program answers one input with no earlier turns")
-                break
-            if case.fields.get(MEDIA):
-                suite.lose("it has files, and the program takes only text")
-                break
-            if CASE_TOOLS in case.fields:
-                suite.lose("its cases offer tools of their own, and the program has only the agent's")
-                break
-
-
-def _settle_limits(level: Part, planned: Strategy) -> None:
-    for name, part in level["settings"].items():
-        if name == "stream" and part.value and planned.settings.stream:
-            part.lose(_NOT_STREAMED)
-        elif not is_extension(name):
-            part.take("/SETTINGS")
-    for name, part in level["budget"].items():
-        if name == "repeats":
-            part.take("/answer")
-        elif not is_extension(name):
-            part.lose("the program counts no tokens, time or cost")
-
-
-def _settle_contract(contract: Part) -> None:
-    _mention(contract[field] for field in ("evals", "capabilities", "hardware", "platform"))
-    for name, part in contract["slo"].items():
-        if name in ("ttft", "tpot") and part.value:
-            part.lose(_NOT_STREAMED)
+def _settle_strategy(strategy: Part) -> None:
+    _take((strategy[field] for field in ("name", *Variant.model_fields) if field not in _BY_FIELD), _STRATEGIES)
+    _take([*_fields(strategy["settings"]), *_fields(strategy["budget"])], _STRATEGIES)
+    for tool in strategy["tools"].children():
+        _settle_tool(tool)
+    for member in strategy["members"]:
+        if member.is_a(dict):
+            _settle_strategy(member)
         else:
-            _mention([part])
-    contract["policy"].lose(_NO_POLICY)
-    contract["io"]["output"].take("/checked")
-    _mention([contract["io"]["input"]])
-    contract["io"]["media"].lose("the program takes only text")
+            member.take(_STRATEGIES)
 
 
 def _settle_tool(tool: Part) -> None:
+    is_live = any(tool[field] for field in ("mcp", "http", "ref", "command"))
     if tool["host"].value:
         tool.lose("it is a host's: the program calls it as this host binds it, and needs that host's files")
-        return
-    is_live = any(tool[field] for field in ("mcp", "http", "ref", "command"))
-    if not is_live and not tool["canned"]:
+    elif not is_live and not tool["canned"]:
         tool.lose("it has no code and no canned result, so the model is told that each call failed")
-        return
-    for field in _TOOL_MAPPED if is_live else (*_TOOL_MAPPED, "canned"):
-        tool[field].take("/TOOLS" if field in ("description", "parameters") else "/RUNNERS")
-    _mention(tool[field] for field in _FOR_RUNS if not _has_fate(tool[field]))
-    tool["returns"].lose("the program does not check a tool's result")
-    if tool["approval"].value:
-        tool["approval"].lose("the program cannot wait: it asks at the terminal, and without one refuses the call")
     else:
-        tool["approval"].take("/RUNNERS")
+        _take(_fields(tool), _TOOLSETS)
+        _mention([tool["revision"], tool["canned"]] if is_live else [])
+
+
+def _settle_contract(contract: Part, is_own: bool) -> None:
+    """A member's SLOs are of its own evals."""
+    _mention(_fields(contract, "policy", "io", "slo"))
+    _mention([*_fields(contract["slo"]), contract["io"]["input"]])
+    for part in (contract["slo"][name] for name in ("ttft", "tpot") if is_own and contract["slo"][name].value):
+        part.lose("the program gives an answer only when that is whole")
+    _take([contract["policy"], contract["io"]["output"]], _STRATEGIES)
+    contract["io"]["media"].take("/IO")
+
+
+def _settle_inputs(subject: Subject, adapter: str) -> None:
+    """Marks the suites whose cases could not be put to the program."""
+    lattice = load_plugin("adapters", adapter).lattice
+    for suite in subject.agent["contract"]["evals"]:
+        if (cases := subject.loaded.cases.get(suite.value)) is None:
+            continue
+        for kind in map(kind_of, cases.media):
+            if lattice.get(kind, "unsupported") == "unsupported":
+                suite.lose(f"it has files, and `{adapter}` cannot carry `{kind}`")
+        if cases.own_tools:
+            suite.lose("its cases offer tools of their own, and the program has only the agent's")
+
+
+def _fields(part: Part, *but: str) -> Iterator[Part]:
+    """Less `x-` fields, which nothing acts on."""
+    return (child for name, child in part.items() if not is_extension(name) and name not in but)
+
+
+def _take(parts: Iterable[Part], to: str) -> None:
+    for part in parts:
+        part.take(to)
 
 
 def _mention(parts: Iterable[Part]) -> None:
     for part in parts:
         part.settle("preserved", _DOCSTRING, "it serves evals, and changes nothing that the program does")
-
-
-def _has_fate(part: Part) -> bool:
-    return any(keys[: len(part.keys)] == part.keys for keys in part.source.fates)

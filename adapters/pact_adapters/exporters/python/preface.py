@@ -1,17 +1,13 @@
 """A program's docstring: what it is, what is known of it, and how to run it."""
 
-import re
 import shlex
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import PackageNotFoundError, version
 
 from pact.exchange.exporter import Runnable, Subject
-from pact.ir.agent import split_pin
 from pact.loader.code_files import files_run_by
 from pact_adapters.exporters.python.literals import WIDTH
-
-_PACKAGES = ("httpx", "httpx2", "jsonschema", "mcp", "openai", "orjson", "pydantic")
 
 
 def verdict(subject: Subject, run: Runnable, adapter: str, lost: Sequence[str]) -> str:
@@ -36,39 +32,39 @@ def verdict(subject: Subject, run: Runnable, adapter: str, lost: Sequence[str]) 
 
 
 def preface(subject: Subject, run: Runnable, adapter: str, packages: Iterable[str], remarks: Iterable[str]) -> str:
-    agent, server = subject.agent, run.server
-    model = split_pin(agent["model"].value)[0]
+    agent = subject.agent
+    model = run.plan["cells"][0]["model"]
     facts = [f"{field} {agent[field].value}" for field in ("namespace", "version", "owner") if agent[field]]
     blocks = [
         _prose(f"The agent {subject.name}: its variant {subject.variant}, on {model}, through {adapter}."),
         _prose(agent["description"].value or "", f"({', '.join(facts)})" if facts else ""),
         *map(_prose, remarks),
     ]
-    if server.commands:
-        blocks += [_prose(*server.about), "\n".join(map(_command, server.commands))]
+    for name, server in run.servers.items():
+        which = f"For {name}:" if len(run.servers) > 1 and server.about else ""
+        blocks += [_prose(which, *server.about), "\n".join(map(_command, server.commands))]
     install = _command(["pip", "install", *(shlex.quote(_pinned(package)) for package in packages)])
     blocks += ["To run this, with Python 3.11 or later:", f'{install}\n    python THIS_FILE "the input"']
-    blocks.append(_prose(*_environment(subject, run)))
+    blocks.append(_prose(*_environment(run)))
     return "\n\n".join(filter(None, blocks))
 
 
-def further_packages(code: str) -> list[str]:
-    """The packages that a program imports besides its framework's."""
-    return [package for package in _PACKAGES if re.search(rf"(?m)^ *(from|import) {package}\b", code)]
-
-
-def _environment(subject: Subject, run: Runnable) -> Iterator[str]:
-    yield "With no argument it reads standard input. AGENT_BASE_URL and AGENT_MODEL replace the server and its model."
-    tools = dict(run.tools.values())
-    keys = [run.server.api_key_env, *(name for tool in tools.values() for name in tool.variables())]
+def _environment(run: Runnable) -> Iterator[str]:
+    yield "With no argument it reads standard input. With `--conversation FILE` first, it goes on from earlier turns."
+    yield "Other code can `await answer(text)`, or hold a conversation with `talk = chat()` and `talk.answer(text)`."
+    for name, server in run.servers.items():
+        if server.url.startswith("http"):
+            yield f"AGENT_BASE_URL{server.suffix} and AGENT_MODEL{server.suffix} replace the URL and name of {name}."
+    keys = [server.api_key_env for server in run.servers.values()]
+    keys += [name for _, tool in run.tools.values() for name in tool.variables()]
     if any(keys):
         yield f"It needs {', '.join(dict.fromkeys(filter(None, keys)))} in its environment."
 
 
 def files_left_behind(subject: Subject, run: Runnable) -> Iterator[str]:
     """A sentence on the workspace's files that the program's tools run, if there are any."""
-    tools, root = dict(run.tools.values()), subject.loaded.root
-    if files := files_run_by({"tools": {entry: tool.data() for entry, tool in tools.items()}}, root):
+    tools, root = {name: tool.data() for name, (_, tool) in run.tools.items()}, subject.loaded.root
+    if files := files_run_by({"tools": tools}, root):
         names = ", ".join(dict.fromkeys(file.relative_to(root).as_posix() for file in files))
         yield f"Its tools need {names}, and whatever those use, in the current folder or in AGENT_FOLDER."
 
