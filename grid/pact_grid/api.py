@@ -89,6 +89,9 @@ if TYPE_CHECKING:
     from pact_grid.authoring.trace_text import show_trace as show_trace
     from pact_grid.authoring.tracing import Trace as Trace
     from pact_grid.authoring.tracing import trace as trace
+    from pact_grid.capture.capturing import Captured as Captured
+    from pact_grid.capture.capturing import capture as capture
+    from pact_grid.capture.terminal import show_captured as show_captured
     from pact_grid.conformance.matrix import conformance_sections as conformance_sections
     from pact_grid.conformance.result import Conformance as Conformance
     from pact_grid.conformance.suite import ConformScope as ConformScope

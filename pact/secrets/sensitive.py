@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 
 from pact.ir.policy import Kind
@@ -196,16 +196,42 @@ _OTHER_KINDS: list[tuple[Kind, str, _Confirm]] = [
 ]
 
 
-def rules_for(text: str, kinds: tuple[Kind, ...]) -> list[Rule]:
-    """The rules that could find one of `kinds` in a text, in order of precedence where two overlap."""
-    return _rules(kinds, bool(_NAMED.search(text)))
+_LONG_OR_IN_A_HEADER = re.compile(r"(?<![\w.+/=~%-])[\w.+/=~%-]{16}|://|-----|-u|mysql")
+_HEADERS = ("bearer", "authorization", "cookie")
+_EIGHT_DIGITS = re.compile(r"\d(?:\D{0,3}\d){7}")
+
+
+@lru_cache(maxsize=256)
+def found_in(text: str, kinds: tuple[Kind, ...]) -> tuple[tuple[int, int, str], ...]:
+    """The start, end and kind of each match in a text, in order of precedence where two overlap.
+
+    Rules are passed over where the text lacks what each of them needs.
+    """
+    lowered = text.casefold()
+    shaped = any(word in lowered for word in _HEADERS) or bool(_LONG_OR_IN_A_HEADER.search(text))
+    absent: tuple[str, ...] = ("email",) if "@" not in text and "%40" not in text else ()
+    absent += ("card", "ssn", "phone") if not _EIGHT_DIGITS.search(text) else ()
+    absent += ("ip",) if text.count(".") < 3 and text.count(":") < 2 else ()
+    return tuple(found_by(_rules(kinds, absent, shaped, bool(_NAMED.search(text))), text))
+
+
+def found_by(rules: Iterable[Rule], text: str) -> Iterator[tuple[int, int, str]]:
+    for kind, pattern, confirm in rules:
+        at = 0
+        while at < len(text) and (found := pattern.search(text, at)):
+            start, end = found.span("value" if found.groupdict().get("value") else 0)
+            end = start + len(confirm(text[start:end]))
+            if end > start:
+                yield start, end, kind
+            at = end if end > start else found.start() + 1
 
 
 @cache
-def _rules(kinds: tuple[Kind, ...], named: bool) -> list[Rule]:
+def _rules(kinds: tuple[Kind, ...], absent: tuple[str, ...], shaped: bool, named: bool) -> list[Rule]:
     """Compiles the rules. Each repetition in a pattern is bounded or anchored, so the time stays linear."""
-    keys = [("key", pattern, confirm) for pattern, confirm in (*_BY_SHAPE, *(_BY_NAME if named else ()), *_BY_LENGTH)]
-    return [(kind, re.compile(pattern), confirm) for kind, pattern, confirm in (*keys, *_OTHER_KINDS) if kind in kinds]
+    keys = [*(_BY_SHAPE if shaped else ()), *(_BY_NAME if named else ()), *(_BY_LENGTH if shaped else ())]
+    rules = [*(("key", pattern, confirm) for pattern, confirm in keys), *_OTHER_KINDS]
+    return [(kind, re.compile(each), confirm) for kind, each, confirm in rules if kind in kinds and kind not in absent]
 
 
 def kind_under(field: str, text: str) -> Kind | None:

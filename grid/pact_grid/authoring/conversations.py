@@ -10,12 +10,18 @@ from pact.harness.events import ToolUse
 from pact.harness.reasoning import answer_in
 from pact.ir.functions import as_text
 from pact_grid.authoring.otlp_reader import Span
+from pact_grid.tap.upstream import wire_call
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _BAD_GRADES = ("fail", "failed", "incorrect", "wrong", "bad", "negative", "not_relevant", "thumbs_down")
 _BAD_ENDINGS = ("length", "max_tokens", "content_filter", "error")
 _UNSAID = ("reasoning", "thinking", "server_tool_call", "server_tool_call_response")
+_SETTINGS = {name: name for name in ("model", "temperature", "top_p", "max_tokens", "seed")} | {
+    "stop_sequences": "stop"
+}
+_TOKENS = {"input_tokens": "prompt_tokens", "output_tokens": "completion_tokens"}
+_OF_A_TOOL = {"name", "description", "parameters"}
 
 
 class UnusableTrace(Exception):
@@ -77,6 +83,46 @@ def conversations_in(spans: Sequence[Span]) -> list[Conversation]:
         return _conversations(spans)
     except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
         raise UnusableTrace("its messages cannot be read; were long attributes cut off?") from None
+
+
+def model_calls_in(spans: Sequence[Span]) -> list[tuple[dict[str, Any], dict[str, Any], bool]]:
+    """A trace's calls of a model: the chat request, its completion, and whether Anthropic answered.
+
+    Raises `UnusableTrace`.
+    """
+    try:
+        exchanges = [each for each in map(_exchange, spans) if each.given and each.reply and not each.span.failed]
+        own = [each for each in exchanges if each.span.attributes.get("gen_ai.operation.name") != "invoke_agent"]
+        if not exchanges:
+            raise UnusableTrace("its trace has no call with its messages and a reply; was content capture on?")
+        return list(map(_model_call, own or exchanges))
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+        raise UnusableTrace("its messages cannot be read; were long attributes cut off?") from None
+
+
+def _model_call(exchange: _Exchange) -> tuple[dict[str, Any], dict[str, Any], bool]:
+    known, reply = exchange.span.attributes, exchange.reply
+    assert reply
+    if any(message.media for message in exchange.given):
+        raise UnusableTrace("the user sent more than text")
+    system = [_message({"parts": own}, "system")] if (own := known.get("gen_ai.system_instructions")) else []
+    request = {ours: known.get(f"gen_ai.request.{theirs}") for theirs, ours in _SETTINGS.items()}
+    request["messages"] = [each for message in (*system, *exchange.given) for each in _as_chat(message)]
+    functions = (tool.get("function", tool) for tool in _listed(exchange.span, "gen_ai.tool.definitions"))
+    tools = [{name: _parsed(each[name]) for name in each.keys() & _OF_A_TOOL} for each in functions]
+    request["tools"] = [{"type": "function", "function": dict(sorted(tool.items()))} for tool in tools] or None
+    request["response_format"] = {"type": "json_object"} if known.get("gen_ai.output.type") == "json" else None
+    usage = {ours: known.get(f"gen_ai.usage.{theirs}") for theirs, ours in _TOKENS.items()}
+    choice = {"message": _as_chat(reply)[-1], "finish_reason": reply.finish}
+    completion = {"model": known.get("gen_ai.response.model"), "choices": [choice], "usage": usage}
+    return request, completion, "anthropic" in (known.get("gen_ai.provider.name"), known.get("gen_ai.system"))
+
+
+def _as_chat(message: _Message) -> list[dict[str, Any]]:
+    results = [{"role": "tool", "tool_call_id": call, "content": as_text(result)} for call, result in message.results]
+    calls = [wire_call(call, name, as_text(arguments or {})) for call, name, arguments in message.calls]
+    said = {"role": message.role, "content": message.text} | ({"tool_calls": calls} if calls else {})
+    return results if results and not message.text else [*results, said]
 
 
 def _conversations(spans: Sequence[Span]) -> list[Conversation]:

@@ -52,7 +52,7 @@ def read_traces(paths: Iterable[Path]) -> dict[str, list[Span]]:
     traces: dict[str, dict[str, Span]] = defaultdict(lambda: defaultdict(Span))
     for path in dict.fromkeys(paths):
         found = False
-        for place, document in _documents(path):
+        for place, document in documents_in(path, _FORMS, str(path)):
             try:
                 for item in _items(document):
                     found = True
@@ -64,9 +64,9 @@ def read_traces(paths: Iterable[Path]) -> dict[str, list[Span]]:
     return {trace: sorted(spans.values(), key=lambda span: span.start) for trace, spans in traces.items()}
 
 
-def _documents(path: Path) -> Iterator[tuple[Place, Any]]:
-    """One JSON value, or many one after another, on one line each or on several."""
-    with open_text(path, str(path), MAX_TRACE_BYTES) as file:
+def documents_in(path: Path, forms: str, name: str) -> Iterator[tuple[Place, Any]]:
+    """One JSON value, or many one after another, on one line each or on several. `forms` says what is wanted."""
+    with open_text(path, name, MAX_TRACE_BYTES) as file:
         text = file.read()
     decoder, at, counted, line = json.JSONDecoder(), 0, 0, 1
     while (space := _SPACE.match(text, at)) and (at := space.end()) < len(text):
@@ -74,10 +74,10 @@ def _documents(path: Path) -> Iterator[tuple[Place, Any]]:
         try:
             document, at = decoder.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
-            place = Place(str(path), getattr(error, "lineno", line))
+            place = Place(name, getattr(error, "lineno", line))
             cause = f"not valid JSON: {getattr(error, 'msg', 'a value is too deep or too long').removesuffix(' at')}"
-            raise refusal(place, cause, "syntax", f"{_FORMS}; if the file was cut off, drop its last line") from None
-        yield Place(str(path), line), document
+            raise refusal(place, cause, "syntax", f"{forms}; if the file was cut off, drop its last line") from None
+        yield Place(name, line), document
 
 
 def _field(item: dict[str, Any], name: str) -> Any:
@@ -94,6 +94,11 @@ def _items(value: Any) -> Iterator[dict[str, Any]]:
             yield from _items(inner)
         elif "attributes" in value or _field(value, "traceId"):
             yield value
+
+
+def is_telemetry(document: Any) -> bool:
+    """Whether it is a span or a log record, or holds some. Other logs may name their trace too."""
+    return any("attributes" in item or _field(item, "spanId") for item in _items(document))
 
 
 def _add(item: dict[str, Any], traces: dict[str, dict[str, Span]]) -> None:

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +23,13 @@ from pact.evals.cases import (
     case_from,
 )
 from pact.harness.events import ToolUse
-from pact.harness.replies import conform, respelled
+from pact.harness.replies import conform
 from pact.loader import LoadedWorkspace
 from pact_grid.authoring.case_files import reread
 from pact_grid.authoring.conversations import Conversation, UnusableTrace, conversations_in
 from pact_grid.authoring.otlp_reader import read_traces
-from pact_grid.authoring.redaction import Redactor
-from pact_grid.authoring.suite_files import DATA_URL, add_rows, add_suite, add_to_contract
+from pact_grid.authoring.redaction import Redactor, redacted_case
+from pact_grid.authoring.suite_files import add_rows, add_suite, add_to_contract
 from pact_grid.authoring.tool_calls import as_canned, outside_uses
 from pact_grid.plan.matrix import Selection
 from pact_grid.plan.tools import ToolPlanner
@@ -245,40 +244,13 @@ def _fresh(loaded: LoadedWorkspace, suite: str, cases: Sequence[_Parts], redacte
         redactor.reserve(json.dumps(parts, ensure_ascii=False))
         # Half a character, which JSON's escapes can spell, cannot be saved.
         whole = json.loads(json.dumps(parts, ensure_ascii=False).encode(errors="replace"))
-        clean = redactor.thoroughly(partial(_redacted, redactor, whole))
+        clean = redactor.thoroughly(partial(redacted_case, redactor, whole))
         names = {_identity(clean), clean[PROMOTED_FROM].removeprefix(FAILED)} - {"trace"}
         if known.isdisjoint({_identity(whole), *names}):
             known |= names
             fresh.append(clean)
             redacted += redactor.replaced
     return fresh
-
-
-def _redacted(redactor: Redactor, parts: _Parts) -> _Parts:
-    return {part: _redacted_part(redactor, part, value) for part, value in parts.items()}
-
-
-def _redacted_turn(redactor: Redactor, turn: dict[str, Any]) -> dict[str, Any]:
-    def redacted(function: dict[str, str]) -> dict[str, str]:
-        return function | {"arguments": respelled(redactor(json.loads(function["arguments"])))}
-
-    calls = [call | {"function": redacted(call["function"])} for call in turn.get("tool_calls", ())]
-    return turn | {"content": redactor(turn["content"])} | ({"tool_calls": calls} if calls else {})
-
-
-def _redacted_part(redactor: Redactor, part: str, value: Any) -> Any:
-    """One part of a case, redacted. Names and roles are ours, and a pattern must not rewrite them."""
-    if part == TURNS:
-        for before, turn in pairwise(value):
-            if before["role"] == "assistant":
-                redactor.hear(before["content"], turn["content"])
-        return [_redacted_turn(redactor, turn) for turn in value]
-    if part == VARIABLES:
-        return {name: redactor(text, name) for name, text in value.items()}
-    if part == TOOL_RESULTS:
-        return {name: [{key: redactor(v) for key, v in e.items()} for e in listed] for name, listed in value.items()}
-    is_file = isinstance(value, str) and DATA_URL.fullmatch(value)
-    return value if is_file or part in (PROMOTED_FROM, LABELLED_BY, CASE_TOOLS) else redactor(value, part)
 
 
 def _write(

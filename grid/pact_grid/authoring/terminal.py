@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _MOST_LISTED = 10
 
 
-def _redacted(counts: Mapping[str, int]) -> Iterator[str]:
+def redacted_line(counts: Mapping[str, int]) -> Iterator[str]:
     if counts:
         yield f"Redacted: {', '.join(f'{count:,} {kind}' for kind, count in sorted(counts.items()))}."
 
@@ -76,7 +76,7 @@ def show_promoted(result: "Promoted") -> Text:
         if each.unused:
             lines.append("  To have it run, name it under an agent's `contract.evals`.")
     lines += [f"{count:,} passed over: {why}" for why, count in result.skipped.items()]
-    return stacked([*lines, *_redacted(result.redacted)] or ["No trial failed, so there is nothing to promote."])
+    return stacked([*lines, *redacted_line(result.redacted)] or ["No trial failed, so there is nothing to promote."])
 
 
 def show_recordings(result: "Recordings") -> Text:
@@ -88,7 +88,7 @@ def show_recordings(result: "Recordings") -> Text:
         if each.varied:
             lines.append(warning(f"{counted(each.varied, 'call')} got differing results, and one is kept for each"))
     ending = f"Evals now use these results of the run {result.run}. `--allow-tool NAME` calls a tool live again."
-    return stacked([*lines, *_redacted(result.redacted), ending])
+    return stacked([*lines, *redacted_line(result.redacted), ending])
 
 
 def show_calibration(result: "Calibration") -> Text:

@@ -1,7 +1,9 @@
 """Passes a program's requests to the servers that it would have called, and their replies back as they come."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import aiohttp
@@ -24,6 +26,7 @@ _OF_ONE_HOP = frozenset(
     )
 )
 """Headers that describe a connection, or how a body is packed on it."""
+_SETTING = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *["']?(https?://[^\s"']+)""", re.MULTILINE)
 
 
 class Upstreams(NamedTuple):
@@ -34,7 +37,11 @@ class Upstreams(NamedTuple):
 
     @classmethod
     def of(cls, url: str | None, environment: Mapping[str, str]) -> Self:
-        """`url` where it is given, else what the environment says, else the makers' own."""
+        """`url` where it is given, else what the environment says, else the makers' own.
+
+        A program that loads `.env` finds our variables set already, so that file's are read here.
+        """
+        environment = _in_dotenv() | dict(environment)
         named = environment.get("OPENAI_BASE_URL") or environment.get("OPENAI_API_BASE")
         anthropic = environment.get("ANTHROPIC_BASE_URL") or environment.get("ANTHROPIC_API_URL")
         anthropic = anthropic or (url or "https://api.anthropic.com").rstrip("/").removesuffix("/v1")
@@ -42,6 +49,12 @@ class Upstreams(NamedTuple):
 
     def base_for(self, route: str, headers: Mapping[str, str]) -> str:
         return self.anthropic if route == "messages" or "anthropic-version" in headers else self.openai
+
+
+def _in_dotenv() -> dict[str, str]:
+    with suppress(OSError):
+        return dict(_SETTING.findall(Path(".env").read_text(encoding="utf-8-sig", errors="replace")))
+    return {}
 
 
 def pointed_at(url: str, environment: Mapping[str, str] = {}) -> dict[str, str]:

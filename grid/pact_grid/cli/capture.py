@@ -1,0 +1,41 @@
+"""`pact capture`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from pact_grid import api
+from pact_grid.cli import flags
+from pact_grid.cli.output import print_result, tell
+
+
+def capture(
+    *,
+    command: Annotated[
+        list[str] | None, Argument(metavar="[-- COMMAND...]", help="The program, as you would start it.")
+    ] = None,
+    dest: Annotated[Path, Option("--dest", metavar="DIR", help="A new folder, or that of an earlier capture.")],
+    files: Annotated[
+        list[Path] | None, Option("--from", metavar="FILE", help="A log, a batch's file, or traces. Repeatable.")
+    ] = None,
+    upstream: Annotated[
+        str | None, Option("--upstream", metavar="URL", help="By default, where the program's calls would go.")
+    ] = None,
+    inputs: Annotated[
+        Path | None, Option("--inputs", metavar="FILE", help="Run the program once for each line of this file.")
+    ] = None,
+    redact: Annotated[
+        list[str] | None, Option("--redact", metavar="KIND", help="Only this kind, besides keys. Repeatable.")
+    ] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Turn the calls that a program makes of a model into a workspace, with an agent and a suite for each step."""
+    result = api.capture(dest, command or (), files or (), upstream, inputs, redact or ())
+    if command and not as_json:
+        # Standard output is the program's.
+        for line in api.show_captured(result).plain.split("\n"):
+            tell(line)
+    else:
+        print_result(result, as_json, api.show_captured)
+    raise Exit(result.exit_code)

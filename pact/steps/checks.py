@@ -1,0 +1,84 @@
+"""The checks that fit a step's captured answers: a label, fields, tool calls, or a judge for prose."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+from pact.evals.json_fields import ExpectedFields, keys_of
+from pact.evals.steps_check import AGREES
+from pact.ir.expressions import look_up
+from pact.ir.json_schema import json_in
+
+_NEARLY_ALL = 0.9
+_WORDS_OF_A_LABEL = 8
+_WORDS_OF_A_NAME = 3
+
+AnswerKind = Literal["label", "fields", "tool calls", "prose"]
+
+
+class Exchange(NamedTuple):
+    """The text that varied in one call, and the text of its answer."""
+
+    given: str
+    answer: str
+
+
+class StepChecks(NamedTuple):
+    """How a step's answers are compared with the captured ones."""
+
+    kind: AnswerKind
+    checks: list[Any]
+    """As a suite writes them."""
+    is_judged: bool = False
+
+    def can_grade(self, answer: str) -> bool:
+        return self.kind != "fields" or _json_of(answer) is not None
+
+
+def checks_for(sample: Sequence[Exchange], offers_tools: bool) -> StepChecks:
+    """With tools, a case that expects text has `AGREES` as its own `criteria`."""
+    if offers_tools:
+        return StepChecks("tool calls", [{"metric": "tool_called", "exact": True}, "rubric"], True)
+    judge = {"metric": "rubric", "criteria": AGREES}
+    parsed = [(each, value) for each in sample if (value := _json_of(each.answer)) is not None]
+    if len(parsed) < _NEARLY_ALL * len(sample):
+        return StepChecks("label", ["equals"]) if _are_exact(sample) else StepChecks("prose", [judge], True)
+    paths = ExpectedFields(each.answer for each, _ in parsed).paths()
+
+    def texts_at(path: str) -> list[Exchange]:
+        keys = [*keys_of(path)]
+        return [Exchange(each.given, text) for each, value in parsed for text in _texts(look_up(value, keys))]
+
+    exact = [path for path in paths if _are_exact(texts_at(path))]
+    if len(exact) == len(paths):
+        return StepChecks("fields", ["json_fields"])
+    return StepChecks("fields", [{"metric": "json_fields", "fields": exact}, judge] if exact else [judge], True)
+
+
+def _json_of(answer: str) -> Any:
+    with suppress(ValueError):
+        return value if isinstance(value := json_in(answer), dict | list) else None
+    return None
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
+
+
+def _are_exact(texts: Sequence[Exchange]) -> bool:
+    """Whether a right answer would be worded the same: it is a name, a short quotation, or one of a few labels."""
+    repeat = 2 * len({each.answer.strip().casefold() for each in texts}) <= len(texts)
+
+    def is_exact(each: Exchange) -> bool:
+        text = each.answer.strip()
+        # Scripts without spaces count by their length.
+        words = max(len(text.split()), len(text) // 20 if text.isascii() else len(text.encode()) // 12)
+        is_label = repeat and not text.endswith((".", "!", "?"))
+        is_quoted = text.casefold() in each.given.casefold()
+        return words <= _WORDS_OF_A_NAME or (words <= _WORDS_OF_A_LABEL and (is_label or is_quoted))
+
+    return sum(map(is_exact, texts)) >= _NEARLY_ALL * len(texts)

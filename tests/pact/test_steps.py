@@ -1,0 +1,112 @@
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pact.ir.variables import filled
+from pact.steps.checks import Exchange, checks_for
+from pact.steps.finding import SeenCall, find_steps
+from pact.steps.linking import LinkedCall, link
+from pact.steps.matching import find_step
+from pact.steps.prompts import prompt_of
+
+WORDS = "card parcel late lost refund my the is was please broken order help twice login where when new".split()  # noqa: SIM905
+PREAMBLE = "You are the assistant of Acme, which sells garden tools. Be exact. Never make up a price. " * 3
+PROSE = "Thank you for writing to us about this."
+DOCUMENTS = [
+    "Refunds take five days. They go back to whichever card paid.",
+    "Parcels leave on Mondays, and a courier brings them within a week!",
+    "Passwords expire yearly. Staff can never see yours, so keep it safe.",
+]
+
+
+def request(system, user):
+    return {"messages": [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": user}]}
+
+
+def steps_of(calls):
+    return find_steps(SeenCall(prompt_of(request(system, user)), answer) for system, user, answer in calls)
+
+
+PROGRAMS = {
+    "steps that differ in their last sentence": [
+        (PREAMBLE + "Summarise the message for a colleague.", "{{ input }}", PROSE),
+        (PREAMBLE + "Write back to whoever sent it, kindly.", "{{ input }}", PROSE),
+    ],
+    "steps under one system message": [
+        (PREAMBLE, "Classify this: {{ classify_this }}", "billing"),
+        (PREAMBLE, "Reply to the message below.\n<message>{{ message }}</message>", PROSE),
+    ],
+    "steps with no system message": [
+        ("", "Translate into French: {{ into_french }}", PROSE),
+        ("", "{{ text }}\n\nSummarise the text above in one line.", PROSE),
+    ],
+    "a few documents in the system message": [("Answer from these notes.\nNotes: {{ notes }}", "{{ input }}", PROSE)],
+    "a few documents in the user's message": [("Be brief.", "Notes: {{ notes }}\nQuestion: {{ question }}", PROSE)],
+    "a name and a date": [("Today is {{ today }}. The customer is {{ customer }}. Be kind.", "{{ input }}", PROSE)],
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_templates_that_made_the_calls_are_found(name):
+    draw, calls = random.Random(0), []
+    for _ in range(40):
+        text = " ".join(draw.choices(WORDS, k=8)) + "?"
+        values = dict.fromkeys(("input", "classify_this", "message", "into_french", "text", "question"), text)
+        values |= {"notes": draw.choice(DOCUMENTS), "today": f"2026-03-1{draw.randrange(3)}"}
+        values["customer"] = draw.choice(["Ann Lee", "Bo", "Cy Young"])
+        calls += [(filled(system, values), filled(user, values), answer) for system, user, answer in PROGRAMS[name]]
+    assert [(step.system, step.user) for step in steps_of(calls).values()] == [each[:2] for each in PROGRAMS[name]]
+
+
+def test_a_step_that_first_comes_late_in_a_long_log_is_found():
+    calls = [("Classify the message.", f"Message {number}", "a") for number in range(1000)]
+    assert [*steps_of([*calls, ("Summarise the day for the manager.", "All was calm.", PROSE)])] == [
+        "classify",
+        "summarise",
+    ]
+
+
+TEXTS = st.lists(st.sampled_from([*WORDS[:5], " ", " ", "\n", ": ", ".", "{", "{{ a }}", "}}", "7"]), max_size=8).map(
+    "".join
+)
+
+
+@given(TEXTS, TEXTS, st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=5))
+def test_every_call_fits_a_step_whose_template_gives_it_back(start, end, values):
+    calls = [(start + system + end, end + user + start, "a") for system, user in values]
+    steps = steps_of(calls)
+    for system, user, _ in calls:
+        name, found = find_step(steps, request(system, user))
+        assert (filled(steps[name].system, found.variables), filled(steps[name].user, found.variables)) == (
+            system,
+            user,
+        )
+
+
+def test_calls_of_requests_that_run_at_once_are_linked_by_their_text():
+    first, second = "My parcel never came", "I was charged twice"
+    calls = [
+        ("route", [first], "shipping"),
+        ("route", [second], "billing"),
+        ("reply", [f"billing: {second}"], "Sorry."),
+    ]
+    calls += [("reply", [f"shipping: {first}"], "Soon."), ("route", [first], "shipping")]
+    assert link(LinkedCall(*call) for call in calls) == [0, 1, 1, 0, 2]
+
+
+@pytest.mark.parametrize(
+    ("answers", "checks"),
+    [
+        (["billing", "lost or stolen card found again"] * 2, [("equals", None)]),
+        ([PROSE, PROSE], [("rubric", None)]),
+        (['{"order": 7}', '```json\n{"order": 8, "city": "Oslo"}\n```'], [("json_fields", None)]),
+        ([f'{{"order": 7, "why": "{PROSE}"}}'], [("json_fields", ["order"]), ("rubric", None)]),
+    ],
+)
+def test_the_check_fits_the_answers(answers, checks):
+    written = checks_for([Exchange("", answer) for answer in answers], offers_tools=False).checks
+    assert [
+        (each, None) if isinstance(each, str) else (each["metric"], each.get("fields")) for each in written
+    ] == checks
