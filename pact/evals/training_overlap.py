@@ -17,6 +17,7 @@ _DISTINCTIVE = 8
 _MARKUP = r"</?[\w|]+>|\[/?INST\]"
 _BREAKS = [re.compile(rf"{_MARKUP}|{mark}") for mark in (r"\n", r"(?:\A|\n)[^\n:]*:\s|\n", r"\n|:\s|[\"“”`]")]
 """What sets an input apart in a prompt or a chat template. The first two leave its own colons and quotes in it."""
+_STRAIGHT = str.maketrans("‘’“”", "''\"\"")
 _NO_TEXT = ("role", "from", "type", "id", "tool_call_id", "tools", "split")
 _ANSWERS = ("completion", "output", "response", "answer", "expected", "label", "chosen", "rejected")
 _ANSWERING = ("assistant", "gpt", "model", "tool")
@@ -66,7 +67,7 @@ def _given(case: Case) -> list[str]:
 
 
 def _tokens(text: str) -> _Tokens:
-    return tuple(_TOKEN.findall(plain_text(text)))
+    return tuple(_TOKEN.findall(plain_text(text).translate(_STRAIGHT)))
 
 
 def _spaced(tokens: _Tokens) -> str:

@@ -22,6 +22,7 @@ from pact_grid.plan.survey import survey_node
 from pact_grid.workspaces import open_workspace
 from tests.engines.test_precision import calls, llama, model  # noqa: F401
 from tests.support.commands import workspace, write
+from tests.support.grids import log_of
 from tests.support.model_server import echo
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -145,7 +146,7 @@ def test_one_test_case_in_trained_on_voids_the_proof_and_the_lock(tmp_path, serv
 @pytest.mark.parametrize(
     ("row", "found"),
     [
-        ({"conversations": [{"from": "human", "value": 'Error: "no card"'}]}, {0}),
+        ({"conversations": [{"from": "human", "value": "Error: “no card”"}]}, {0}),
         ({"text": '<|im_start|>user\nError: "no card"<|im_end|>'}, {0}),
         ({"prompt": 'Route it.\nMessage: error: "no card"\nQueue:', "completion": "refund"}, {0}),
         ({"messages": json.dumps([{"role": "user", "content": 'Error: "no card"'}])}, {0}),
@@ -159,3 +160,20 @@ def test_one_test_case_in_trained_on_voids_the_proof_and_the_lock(tmp_path, serv
 def test_a_case_is_found_in_the_rows_of_the_usual_trainers(row, found):
     inputs = 'Error: "no card"', "Refund", "I lost my card on the bus last night."
     assert CaseFinder(Case(text, text, text) for text in inputs).found_in(row) == found
+
+
+def test_it_is_locked_and_the_lock_goes_stale_when_it_is_trained_again(tmp_path, weights, command):
+    workspace(tmp_path, {"m": weights() | {"lora": "./lora"}}, 20)
+    save_lora(tmp_path / "lora")
+    assert command("resolve", "--engine", "vllm", "--ray", "off").code == 0
+    assert str(tmp_path / "lora").encode() not in log_of(tmp_path).read_bytes()
+    assert command("resolve", "--check").code == 0
+    save_lora(tmp_path / "lora", 2)
+    assert "its LoRA's files changed" in command("resolve", "--check").out
+
+
+def test_a_lora_that_the_server_does_not_apply_gets_no_score(tmp_path, weights, command):
+    workspace(tmp_path, {"m": weights(ignores_lora=True) | {"lora": "./lora"}})
+    save_lora(tmp_path / "lora")
+    done = command("grid", "run", "--engine", "vllm", "--ray", "off", "--json")
+    assert done.json["cells"][0]["score"] is None and "with its LoRA exactly as without" in done.out

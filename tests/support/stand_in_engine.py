@@ -4,6 +4,7 @@ A `script.json` beside the weights steers it: `delay` for each answer, `hold_mib
 `die_on` an input, `fail_to_start`, `says` in place of the echo. It notes each start and each request there.
 With `meters`, it streams where it is asked to, counts a word as a token, and holds `kib_a_token` for each.
 It answers nothing while a file `hold` is there. With `rambles`, it fills a request's cap, or else that many tokens.
+With `ignores_lora`, every model has the same log probabilities.
 """
 
 import asyncio
@@ -88,6 +89,9 @@ def serve(arguments):
         _note(folder / "requests.jsonl", request)
         if server.headers[-1].get("Authorization") != f"Bearer {noted['key']}":
             return web.Response(status=401)
+        if "prompt" in request:
+            likeliest = [{"" if script.get("ignores_lora") else request["model"]: -0.5}]
+            return web.json_response({"choices": [{"logprobs": {"top_logprobs": likeliest}}]})
         if question(request) == script.get("die_on"):
             os._exit(1)
         tokens = sum(len(message["content"].split()) for message in request["messages"]) if "meters" in script else 0
