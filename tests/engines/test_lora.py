@@ -16,7 +16,7 @@ from pact_grid.engines.engine import command_for, find_install
 from pact_grid.engines.lora import fetch_lora
 from pact_grid.engines.preparation import ProgressLines, prepare_ahead
 from pact_grid.engines.weights import WeightsError
-from pact_grid.exchange.serving import server_of
+from pact_grid.exchange.serving import servers_of
 from pact_grid.plan.bindings import bind, wanted_models
 from pact_grid.plan.survey import survey_node
 from pact_grid.workspaces import open_workspace
@@ -106,7 +106,9 @@ def test_llama_cpp_converts_it_once_for_its_bytes_and_an_export_does_too(tmp_pat
         save_lora(tmp_path / "lora", value)
         prepare_ahead(tuned().launch, loaded.catalog["tuned"].weights, ProgressLines("tuned", len))
     assert calls(llama) == ["bf16", "f32", "f32"]
-    *_, converting, serving = map(shlex.split, map(" ".join, server_of(loaded, tuned(), False).commands))
+    *_, converting, serving = map(
+        shlex.split, map(" ".join, servers_of(loaded, {"tuned": tuned()}, False)["tuned"].commands)
+    )
     assert converting[1:3] == ["convert_lora_to_gguf.py", "lora"]
     assert serving[serving.index("--lora") + 1] == converting[converting.index("--outfile") + 1]
 
