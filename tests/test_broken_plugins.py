@@ -22,6 +22,8 @@ class Plain:
 class NoMark(Check): pass
 class OddColumn(Raises):
     def columns(self): return {"tone": "str"}
+class GivesPercent(Check):
+    def mark(self, case, answer): return Mark(85)
 class ObjectsInText(Raises):
     def objection(self, case): return "no tone"
 
@@ -40,6 +42,16 @@ class SetsUpDict(GivesList):
 class NoSearch(Optimizer): pass
 class Proposes(Optimizer):
     def search(self, task, start): return start.but(instructions="Be brief.")
+class RollsOutText(Optimizer):
+    def search(self, task, start): task.roll_out([("Be brief.", task.validation)])
+class RollsOutOne(Optimizer):
+    def search(self, task, start): task.roll_out((start, task.validation))
+class MakesCases(Optimizer):
+    def search(self, task, start): task.roll_out([(start, ["Hello"])])
+class MisnamesLoop(Optimizer):
+    def search(self, task, start): task.roll_out([(start.but(loop="reflection"), task.validation)])
+class MisnamesMember(Optimizer):
+    def search(self, task, start): task.roll_out([(start.for_member("clerk", max_steps=2), task.validation)])
 """
 
 
@@ -88,7 +100,12 @@ def test_a_broken_check_is_refused_before_a_run(tmp_path, command, install, targ
 
 
 @pytest.mark.parametrize(
-    ("name", "said"), [("Raises", "at mistakes.py:6: KeyError('tone')"), ("GivesBool", "return `Mark(score, reason)`")]
+    ("name", "said"),
+    [
+        ("Raises", "at mistakes.py:6: KeyError('tone')"),
+        ("GivesBool", "return `Mark(score, reason)`"),
+        ("GivesPercent", "its score is 85; give one from 0 to 1"),
+    ],
 )
 def test_a_check_that_fails_on_an_answer_says_where_or_why(tmp_path, command, install, serve, name, said):
     install("checks", f"mistakes:{name}")
@@ -132,6 +149,11 @@ def test_a_broken_engine_stops_no_plan_that_does_not_use_it(tmp_path, command, i
         ("NoSearch", "define `search(self, task, start)`"),
         ("Plain", "subclass `pact_grid.optimize.optimizer.Optimizer`"),
         ("Proposes", "call `task.roll_out("),
+        ("RollsOutText", "a `str` for an `Edit`"),
+        ("RollsOutOne", "no list of pairs"),
+        ("MakesCases", "take cases from `task.train`"),
+        ("MisnamesLoop", "did you mean `reflexion`?"),
+        ("MisnamesMember", "the unknown member `clerk`"),
     ],
 )
 def test_a_broken_optimiser_is_not_taken_for_one_that_found_nothing(tmp_path, command, install, serve, name, fix):

@@ -1,7 +1,6 @@
 """Grades one answer: deterministic checks first, and judges only for a case that those leave open."""
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -109,8 +108,8 @@ def _result(check: Check, mark: Mark, answer: Answer) -> CheckResult:
     if not isinstance(mark, Mark):
         raise TypeError(f"it returned a value of type `{type(mark).__name__}`; return `Mark(score, reason)`")
     score, reason, passed, moot = mark.score, mark.reason, mark.passed, mark.moot
-    if not math.isfinite(score):
-        raise ValueError(f"its score is {score}")
+    if not 0 <= score <= 1:
+        raise ValueError(f"its score is {score}; give one from 0 to 1")
     passed = score >= check.threshold and score > 0 if passed is None else passed
     if check.metric.startswith(NEGATION):
         if moot or not (answer.text.strip() or any(use.result is None for use in answer.tool_uses)):

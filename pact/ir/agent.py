@@ -9,7 +9,7 @@ from pact.ir.document import Document, Names, Prose, invalid
 from pact.ir.environment import Environment
 from pact.ir.escalation import Escalations
 from pact.ir.graph import SELF, Graph
-from pact.ir.learning import Example, Learned, NearestExamples
+from pact.ir.learning import Edit, Example, Learned, NearestExamples
 from pact.ir.quantities import Count
 from pact.ir.resources import Guardrail, Hook, Memory, Retriever, TrialBudget
 from pact.ir.settings import Settings
@@ -100,6 +100,8 @@ class Variant(SingleAgent):
     """In place of a `pattern`."""
     members: tuple[str | Member, ...] | None = None
     """Agents and teams by name, or members written in place."""
+    member_edits: dict[str, Edit] | None = None
+    """Changes to members, by name, that hold only in this team. `pact optimize` writes them."""
     team: str | None = None
     """A team that answers in the agent's place."""
     remote: Remote | None = None

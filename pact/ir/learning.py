@@ -1,5 +1,6 @@
 """What a campaign may change in a strategy, and what it leaves in the workspace."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -41,7 +42,7 @@ class NearestExamples(Document):
 
     model_config = {"serialize_by_alias": True, "validate_by_name": True}
 
-    source: str = Field(TRAIN, alias="from")
+    source: str = Field(default=TRAIN, alias="from")
     """`train`, for the training cases of the agent's suites; or a table's path from the workspace's folder."""
     nearest: Count
     """How many are picked. The most similar is shown last."""
@@ -64,6 +65,8 @@ class Edit(Document):
     choices: Names | None = None
     loop: str | Graph | None = None
     max_steps: Count | None = None
+    members: dict[str, "Edit"] | None = None
+    """A change to each of a team's members that is named."""
 
     @property
     def fixed_examples(self) -> tuple[Example, ...]:
@@ -72,6 +75,27 @@ class Edit(Document):
 
     def but(self, **changes: Any) -> "Edit":
         return Edit.model_validate(self.model_dump(exclude_none=True) | changes)
+
+    def then(self, later: "Edit") -> "Edit":
+        """Both changes as one. `later` replaces each field that it has, and merges the maps by name."""
+        fields = {name: value for name in Edit.model_fields if (value := getattr(later, name)) is not None}
+        if later.members and self.members:
+            fields["members"] = {name: self.members.get(name, Edit()).then(it) for name, it in later.members.items()}
+        maps = {name: (getattr(self, name) or {}) | value for name, value in fields.items() if isinstance(value, dict)}
+        return self.model_copy(update=fields | maps)
+
+    def for_member(self, path: str, **changes: Any) -> "Edit":
+        """This, and then `changes` to the member at a path such as `desk/billing`. The empty path is the agent's."""
+        edit = Edit(**changes)
+        for name in reversed(path.split("/") if path else ()):
+            edit = Edit(members={name: edit})
+        return self.then(edit)
+
+    def walk(self, path: str = "") -> Iterator[tuple[str, "Edit"]]:
+        """Itself and its members' edits at any depth, each with its path."""
+        yield path, self
+        for name, edit in (self.members or {}).items():
+            yield from edit.walk(f"{path}/{name}" if path else name)
 
 
 class Learned(Document):

@@ -29,8 +29,12 @@ class SearchLimits(Document):
     retain: Annotated[float, Field(gt=0, le=2)] | None = None
     examples: Count | None = None
     """The most examples that a candidate may show."""
+    nearest: tuple[Count, ...] | None = None
+    """The numbers of nearest examples that `auto` tries, the most promising first. With none, it needs no embedder."""
+    left_out: Count | None = None
+    """The most training cases that are left out in turn, to compare ways of answering by example."""
     generations: Count | None = None
-    """How many generations the optimiser `examples` runs."""
+    """The most generations the optimiser `examples` runs."""
     choices: Count | None = None
     """The most labels that `auto` holds a model to."""
     draws: Count | None = None

@@ -59,6 +59,8 @@ search:
   margin: 0.05
   retain: 0.95
   examples: 96
+  nearest: [8, 3, 16]
+  left_out: 2000
   generations: 50
   choices: 100
   draws: 1000

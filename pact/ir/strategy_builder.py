@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 from pact.ir.agent import BASE, RAW, SHAPES, SingleAgent, Variant, name_of, split_pin
 from pact.ir.contract import Io
+from pact.ir.editing import changes_of
 from pact.ir.graph import Graph, Node
-from pact.ir.learning import NearestExamples
+from pact.ir.learning import Edit, NearestExamples
 from pact.ir.profile import D, Profile, built_in_profile, built_in_tiers, overlay
 from pact.ir.resources import TrialBudget
 from pact.ir.settings import Settings
@@ -53,18 +54,20 @@ def variant_of(workspace: Workspace, agent: str, variant: str) -> Variant:
         base = base.model_copy(update={"tool_descriptions": None})
     if own is not base and any(getattr(own, name) for name in SHAPES):
         base = base.model_copy(update=dict.fromkeys((*SHAPES, "vars")))
+    if own is not base and (own.members or own.team):
+        base = base.model_copy(update={"member_edits": None})
     whole = overlay(Variant(settings=Settings(), budget=TrialBudget()), base, own)
     update = {"remote": None, "app": None, "vars": (base.vars or {}) | (own.vars or {})}
     whole = whole.model_copy(update=update | ({"members": (whole.team,)} if whole.team else {}))
     if own.team and not own.model:
         whole = whole.model_copy(update={"model": variant_of(workspace, own.team, BASE).model or whole.model})
     if whole.model is None and (whole.members or base.members):
-        models = (member.model for _, member in _members(workspace, agent, whole if whole.members else base))
+        models = (member.model for _, member in members_of(workspace, agent, whole if whole.members else base))
         whole = whole.model_copy(update={"model": split_pin(next(filter(None, models), ""))[0] or None})
     return whole
 
 
-def _members(workspace: Workspace, agent: str, variant: Variant) -> Iterator[tuple[str, Variant]]:
+def members_of(workspace: Workspace, agent: str, variant: Variant) -> Iterator[tuple[str, Variant]]:
     """A team's members, each with the agent in whose scope it names things. Each has the team's `variables` too."""
     for member in variant.members or ():
         if isinstance(member, str):
@@ -73,13 +76,21 @@ def _members(workspace: Workspace, agent: str, variant: Variant) -> Iterator[tup
             home, own = agent, overlay(Variant(settings=Settings(), budget=TrialBudget()), member)
         if variant.variables is not None:
             own = own.model_copy(update={"variables": (*variant.variables, *(own.variables or ()))})
+        if edit := (variant.member_edits or {}).get(name_of(member)):
+            own = own.model_copy(update=edited_fields(workspace, home, own, edit))
         yield home, own
+
+
+def edited_fields(workspace: Workspace, agent: str, whole: Variant, edit: Edit) -> dict[str, Any]:
+    """What an edit replaces in a strategy that names things in the scope of `agent`."""
+    tools, skills = (chosen(getattr(whole, field), in_scope(workspace, agent, field)) for field in ("tools", "skills"))
+    return changes_of(edit, whole, tools, skills)
 
 
 def with_members(workspace: Workspace, agent: str, variant: Variant) -> Iterator[Variant]:
     """A variant as `variant_of` gives it, and its members at any depth."""
     yield variant
-    for home, member in _members(workspace, agent, variant):
+    for home, member in members_of(workspace, agent, variant):
         yield from with_members(workspace, home, member)
 
 
@@ -196,7 +207,7 @@ class StrategyBuilder:
         typed = output or path or listed or any(node.output or node.choices for node in graph.nodes.values())
         policies = [] if inline else [workspace.agents[agent].contract.policy]
         policies = policies if path else [workspace.policies, *policies]
-        members = zip(variant.members or (), _members(workspace, agent, variant), strict=True)
+        members = zip(variant.members or (), members_of(workspace, agent, variant), strict=True)
         # A captured program's prompt keeps its last newline, and its tools their order.
         step = workspace.agents[agent].step or StepTemplate()
         strategy = Strategy(

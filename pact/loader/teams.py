@@ -6,9 +6,10 @@ from pact.errors import Diagnostic, suggestion
 from pact.ir.agent import BASE, SingleAgent, Variant, name_of
 from pact.ir.expressions import ExpressionError, parse_template, require_pattern
 from pact.ir.graph import SELF
-from pact.ir.learning import NearestExamples
+from pact.ir.learning import TRAIN, NearestExamples
 from pact.ir.profile import Profile
-from pact.ir.strategy_builder import graph_of, in_scope, variant_of
+from pact.ir.strategy import built_in_names
+from pact.ir.strategy_builder import graph_of, in_scope, members_of, variant_of
 from pact.ir.workspace import Workspace
 from pact.loader.nodes import SourceNode
 from pact.loader.validation import FieldPath
@@ -118,6 +119,23 @@ def _unfit(workspace: Workspace, agent: str, name: str, profile: Profile) -> Ite
             cause = f"`{member}` is a remote agent or an app, which cannot be a member"
             yield (*at, "members"), cause, "invalid-value", "declare it as a tool instead"
     yield from _graph_faults(workspace, agent, variant, at, profile)
+    if written.member_edits:
+        yield from _edit_faults(workspace, agent, variant, (*at, "member_edits"))
+
+
+def _edit_faults(workspace: Workspace, agent: str, team: Variant, at: FieldPath) -> Iterator[_Fault]:
+    members = dict(zip(map(name_of, team.members or ()), members_of(workspace, agent, team), strict=True))
+    loops = {*built_in_names("loops"), *workspace.loops}
+    for name, edit in (team.member_edits or {}).items():
+        if name not in members:
+            yield (*at, name), f"there is no member `{name}`", "unknown-member", suggestion(name, members)
+            continue
+        if isinstance(edit.loop, str) and edit.loop not in loops:
+            yield (*at, name, "loop"), f"unknown loop `{edit.loop}`", "unknown-loop", suggestion(edit.loop, loops)
+        if edit.escalate or (isinstance(edit.examples, NearestExamples) and edit.examples.source != TRAIN):
+            cause = "a member's edit can name no further model, and no file of examples"
+            yield (*at, name), cause, "invalid-value", "write that in the member itself"
+        yield from _edit_faults(workspace, *members[name], (*at, name, "members"))
 
 
 def _escalates_to_itself(variant: SingleAgent) -> bool:

@@ -3,19 +3,21 @@
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pact.edits import editing, replacing
 from pact.errors import Place, refusal, require_known
 from pact.exchange.exporter import Subject
 from pact.exchange.loss import LossEntry, LossReport
 from pact.exchange.source import Source
-from pact.ir.agent import BASE, RAW, SingleAgent, Variant, split_pin
+from pact.ir.agent import BASE, RAW, SingleAgent, Variant, name_of, split_pin
 from pact.ir.document import is_extension
+from pact.ir.learning import Edit
 from pact.ir.model import is_gguf
 from pact.ir.precision import DTYPES
+from pact.ir.profile import overlay
 from pact.ir.resources import RESOURCES
-from pact.ir.strategy_builder import chosen, in_scope, variant_of
+from pact.ir.strategy_builder import chosen, edited_fields, in_scope, variant_of
 from pact.loader import LoadedWorkspace
 from pact.loader.nodes import node_of
 from pact.plugins import load_plugin, plugin_names
@@ -28,6 +30,7 @@ from pact_grid.store.store import Store
 
 _NO_PLACE = "the format has no place for it"
 _SOURCES = {"weights", "provider", "revision"}
+S = TypeVar("S", bound=SingleAgent)
 
 
 @dataclass(frozen=True)
@@ -148,6 +151,7 @@ class _Excerpt:
         self._loaded, self._workspace = loaded, loaded.written
         self._whole = loaded.written.data()
         self._data: dict[str, Any] = {"agents": {}}
+        self._edits: dict[str, Edit | None] = {}
         own = variant_of(self._workspace, name, variant)
         stand_in = variant_of(self._workspace, own.team, BASE).model if own.team else None
         # As in a run, a member that has the team's model follows the team to another, unless it is pinned.
@@ -161,13 +165,13 @@ class _Excerpt:
         shared = {key: value for key, value in self._whole.items() if key == "policies" or is_extension(key)}
         return self._data | shared | ({"profiles": profiles} if profiles else {})
 
-    def _agent(self, name: str, variant: str, model: str | None = None) -> None:
+    def _agent(self, name: str, variant: str, model: str | None = None, edit: Edit | None = None) -> None:
         written, agent = self._whole["agents"][name], self._workspace.agents[name]
         own = {key: value for key, value in written.items() if key not in Variant.model_fields}
         own |= agent.variants[variant].model_extra or {} if variant in agent.variants else {}
         if others := {key: value for key, value in own.pop("variants", {}).items() if key != variant}:
             own["variants"] = others
-        strategy = variant_of(self._workspace, name, variant)
+        strategy = self._edited(name, variant_of(self._workspace, name, variant), edit)
         if model and model != split_pin(strategy.model or "")[0]:
             strategy = strategy.model_copy(update={"model": model})
         self._data["agents"][name] = {}
@@ -186,9 +190,24 @@ class _Excerpt:
         for shape in ("loop", "pattern"):
             if isinstance(loop := data.get(shape), str) and loop in self._workspace.loops:
                 self._data.setdefault("loops", {})[loop] = self._whole["loops"][loop]
+        edits = getattr(strategy, "member_edits", None) or {}
         for number, member in enumerate(getattr(strategy, "members", None) or ()):
+            edit = edits.get(name_of(member))
             if not isinstance(member, str):
-                data["members"][number] = self._strategy(agent, member)
+                data["members"][number] = self._strategy(agent, self._edited(agent, member, edit))
             elif member not in self._data["agents"]:
-                self._agent(member, BASE)
+                self._edits[member] = edit
+                self._agent(member, BASE, edit=edit)
+            elif self._edits.get(member) != edit:
+                cause = f"`{member}` is a member twice, with other `member_edits`, and an export has each agent once"
+                raise refusal(
+                    f"the agent `{agent}`", cause, "invalid-value", "make the changed one an agent of its own"
+                )
+        data.pop("member_edits", None)
         return data
+
+    def _edited(self, agent: str, strategy: S, edit: Edit | None) -> S:
+        if not edit:
+            return strategy
+        fields = edited_fields(self._workspace, agent, overlay(Variant(), strategy), edit)
+        return strategy.model_copy(update={name: fields[name] for name in fields.keys() & type(strategy).model_fields})

@@ -89,7 +89,8 @@ def _open(setup: CampaignSetup, options: Options, stack: ExitStack) -> tuple[Run
     models = [*setup.models, *judges_of(setup.settings), *reflectors]
     models += filter(None, [loaded.workspace.models.user])
     selection = Selection(engine=request.engine, allowed_tools=request.allowed_tools)
-    series = stack.enter_context(open_series(loaded, models, selection, options))
+    embeds = setup.optimizer.picks and bool(loaded.profile.default("search.nearest"))
+    series = stack.enter_context(open_series(loaded, models, selection, options, embeds))
     if choosing:
         reflector = default_reflector(loaded, setup.models, series.environment.nodes, bool(reflects))
     if reflector:
@@ -107,6 +108,7 @@ class _Campaign:
     outcomes: list[TargetOutcome] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
+    warnings: dict[str, None] = field(default_factory=dict)
 
     def search(self, model: str, baselines: Sequence[str]) -> None:
         setup, precision = self.setup, self.setup.precision_of(model)
@@ -128,6 +130,7 @@ class _Campaign:
                 fix = "call `task.roll_out([(edit, task.validation)])`; what `search` returns is not read"
                 raise plugin_fault("optimizers", setup.request.optimizer, cause, fix)
         winner = task.best()
+        self.warnings |= task.warnings
         outcome = TargetOutcome(
             model=model,
             precision=precision,
@@ -158,7 +161,7 @@ class _Campaign:
         about = {"agent": setup.agent, "suite": setup.suite, "optimizer": request.optimizer}
         record = CampaignRecord(**about, split=setup.split.digest, searches=tuple(self.searches))
         first = max(self.outcomes, key=lambda outcome: outcome.accepted, default=None) if not stopped else None
-        warnings = list(setup.warnings(self.reflector))
+        warnings = [*self.warnings, *setup.warnings(self.reflector)]
         if lost := budget.lost_calls:
             warnings.append(f"up to {lost} unrecorded calls of a command that was cut short count as spent")
         return Campaign(

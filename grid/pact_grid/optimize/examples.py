@@ -4,37 +4,41 @@ import random
 from collections.abc import Iterator, Sequence
 
 from pact.evals.cases import Case, only_question
-from pact.harness.prompt import opening
+from pact.harness.prompt import example_turns, opening
 from pact.ir.learning import Edit, Example
-from pact_grid.optimize.halving import successive_halving
+from pact.loader.example_pools import example_in
+from pact_grid.optimize.edits import speakers
 from pact_grid.optimize.optimizer import Optimizer, Task, tokens_in
+from pact_grid.optimize.racing import race
 from pact_grid.optimize.splits import balanced, labels_of
 from pact_grid.plan.estimate import USUAL_ANSWER
 
 _MISSES_SOUGHT = 24
-_TOKENS_PER_EXAMPLE = 12
+_TOKENS_PER_TURN = 6
+_PATIENCE = 2
+"""The generations with no better set that end a search."""
 
 
 class ExamplePool:
-    """The training cases that can be shown, each with an answer."""
+    """The training cases that can be shown, each with an answer or its tool calls, to the agent or to a member."""
 
-    def __init__(self, task: Task, start: Edit) -> None:
+    def __init__(self, task: Task, start: Edit, member: str = "") -> None:
         self.draw = random.Random(task.seed)
-        self._start, most = start, task.profile.default("search.examples")
+        self._start, self._member, most = start, member, task.profile.default("search.examples")
         single = [case._replace(input=asked) for case in task.train if (asked := only_question(case))]
-        self.cases = [case for case in single if case.expected.strip()]
+        self.cases = [case for case in single if example_in(case)]
         if not self.cases and single:
             # With no answers written down, the model's own passing answers are shown.
             affordable = int(task.calls_left / task.calls_per_rollout / 4)
             (rollouts,) = task.roll_out([(start, single[: min(most, affordable)])])
-            self.cases = [
-                case._replace(expected=each.output) for case, each in zip(single, rollouts, strict=False) if each.passed
-            ]
-        bare = task.strategy.model_copy(update={"examples": ()})
+            answered = (each.case._replace(expected=each.output) for each in rollouts if each.passed)
+            self.cases = [case._replace(input=only_question(case) or "") for case in answered if example_in(case)]
+        bare = dict(task.strategy.walk())[member].model_copy(update={"examples": ()})
         fixed = tokens_in(*(message["content"] for message in opening(bare, bare.output)))
+        fixed += tokens_in(*(function.model_dump_json() for function in bare.functions.values()))
         longest = max(tokens_in(case.input) for case in (*task.train, *task.validation))
         answers = (tokens_in(case.expected) for case in self.cases)
-        answer = task.strategy.settings.max_tokens or max((USUAL_ANSWER, *answers))
+        answer = bare.settings.max_tokens or max((USUAL_ANSWER, *answers))
         self._room = 0.9 * task.context - answer - fixed - longest
         self.most = len(self.fitting(balanced(self.cases, self.draw)[:most]))
 
@@ -44,33 +48,54 @@ class ExamplePool:
     def fitting(self, cases: Sequence[Case]) -> list[Case]:
         room, kept = self._room, []
         for case in cases:
-            room -= tokens_in(case.input, case.expected) + _TOKENS_PER_EXAMPLE
+            for turn in example_turns([_example(case)]):
+                room -= tokens_in(turn["content"], str(turn.get("tool_calls", ""))) + _TOKENS_PER_TURN
             if room >= 0:
                 kept.append(case)
         return kept
 
     def edit(self, cases: Sequence[Case]) -> Edit:
-        return self._start.but(examples=[Example(input=c.input, output=c.expected) for c in self.fitting(cases)])
+        return self._start.for_member(self._member, examples=list(map(_example, self.fitting(cases))))
 
     def shown_by(self, edit: Edit) -> list[Case]:
         by_input = {case.input: case for case in self.cases}
-        return [by_input[each.input] for each in edit.fixed_examples if each.input in by_input]
+        shown = dict(edit.walk()).get(self._member, Edit()).fixed_examples
+        return [by_input[each.input] for each in shown if each.input in by_input]
+
+
+def _example(case: Case) -> Example:
+    return Example.model_validate(example_in(case))
 
 
 class Examples(Optimizer):
-    """Compares sets of several sizes, and then varies the best set for some generations."""
+    """Races sets of several sizes, and then varies the best set for as long as that helps. Members take turns."""
+
+    def version(self) -> str:
+        return "2"
 
     def search(self, task: Task, start: Edit) -> None:
-        pool = ExamplePool(task, start)
-        if not pool.most:
+        members = list(speakers(task.strategy))
+        for number, member in enumerate(members):
+            if task.may_gain:
+                before = task.best()
+                with task.portion(1 / (len(members) - number)):
+                    _search(task, ExamplePool(task, start, member))
+                start = start if task.best() == before else task.best()
+
+
+def _search(task: Task, pool: ExamplePool) -> None:
+    if not pool.most:
+        return
+    sizes = list(_sizes(max(len(labels_of(pool.cases)), 2), pool.most))
+    if race(task, [pool.edit(pool.some(size)) for _ in range(2) for size in reversed(sizes)]) != task.best():
+        return
+    fruitless = 0
+    for _ in range(task.profile.default("search.generations")):
+        leader = task.best()
+        if fruitless == _PATIENCE or not task.may_gain:
             return
-        sizes = list(_sizes(max(len(labels_of(pool.cases)), 2), pool.most))
-        successive_halving(task, [pool.edit(pool.some(size)) for _ in range(2) for size in reversed(sizes)])
-        for _ in range(task.profile.default("search.generations")):
-            leader = task.best()
-            neighbours = map(pool.edit, _neighbours(task, pool, leader))
-            if task.score(leader) == 1 or not successive_halving(task, list(neighbours)):
-                return
+        race(task, list(map(pool.edit, _neighbours(task, pool, leader))))
+        fruitless = fruitless + 1 if task.best() == leader else 0
 
 
 def _sizes(least: int, most: int) -> Iterator[int]:

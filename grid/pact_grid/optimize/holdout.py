@@ -44,11 +44,15 @@ def run_holdout(
     hardware = setup.loaded.workspace.agents[setup.agent].contract.hardware
     against = rejection_reason(pair, before, after, setup.margin, setup.alpha, hardware)
     prose = task.strategy.instructions + "".join(skill.body for skill in task.strategy.skills.values())
+    strategy = task.strategy_of(winner)
     update = {
         "accepted": not against,
         "reason": against or f"it gains {pair.difference * 100:.1f} points on the test (p = {pair.p_value:.2g})",
         "before": HoldoutScore.of(before),
         "after": HoldoutScore.of(after),
+        "controls": after.controls,
+        "asked": (after.escalated or 0) if strategy.answers_by_example else 1,
+        "over_control": (after.score or 0) - max(after.controls.values()) if after.controls else None,
         "comparison": Comparison.of(task.baseline, pair),
         "test_run": report.run,
         "test_looks": after.test_looks,

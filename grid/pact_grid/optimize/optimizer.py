@@ -12,11 +12,22 @@ from typing import Any, NamedTuple, Protocol
 from pact.evals.cases import Case
 from pact.harness.adapter import NotInstalled
 from pact.harness.events import Message
-from pact.ir.learning import Edit, Example, RejectedCandidate
+from pact.ir.learning import Edit, Example, NearestExamples, RejectedCandidate
 from pact.ir.profile import Profile
 from pact.ir.strategy import Strategy
 
-__all__ = ["Case", "Edit", "Example", "Message", "NotInstalled", "Optimizer", "OutOfBudget", "Rollout", "Task"]
+__all__ = [
+    "Case",
+    "Edit",
+    "Example",
+    "Message",
+    "NearestExamples",
+    "NotInstalled",
+    "Optimizer",
+    "OutOfBudget",
+    "Rollout",
+    "Task",
+]
 
 BYTES_PER_TOKEN = 3
 """Fewer than is usual, so that what is said to fit does."""
@@ -74,10 +85,32 @@ class Task(Protocol):
 
     @property
     def calls_per_rollout(self) -> float:
-        """The model calls that one rollout of the best candidate takes, on average."""
+        """The model calls that one rollout of the best candidate takes, on average, and at least 1."""
+
+    @property
+    def may_gain(self) -> bool:
+        """False once the best candidate reaches the bar and misses less of validation than the margin."""
+
+    def calls_for(self, edit: Edit) -> float:
+        """The model calls that one rollout of a candidate takes, on average. It is 0 where no model is asked."""
+
+    def strategy_of(self, edit: Edit) -> Strategy:
+        """The baseline with the edit over it, without the functions of its tools."""
+
+    def can_pick(self, member: str = "") -> bool:
+        """Whether the agent, or the member at that path, can be given `NearestExamples`."""
+
+    def candidates(self) -> list[Edit]:
+        """Those that were rolled out, in that order. The first is `Edit()`."""
+
+    def passes(self, edit: Edit) -> Mapping[str, bool]:
+        """Whether a candidate passed each case that it was rolled out on, by the case's key."""
 
     def best(self) -> Edit:
         """The candidate that would win if the search ended now."""
+
+    def choose(self, edit: Edit) -> None:
+        """Makes a candidate the best, whatever its score, if it can win. Only later ones can then overtake it."""
 
     def score(self, edit: Edit) -> float:
         """A candidate's share of passes, on the validation cases that it has been rolled out on."""
@@ -97,6 +130,8 @@ class Optimizer(Protocol):
 
     reflects: bool | None = False
     """Whether it needs a reflector; None if it uses one where there is one."""
+    picks: bool = False
+    """Whether it tries `NearestExamples`. Only then is the embedder looked for."""
 
     def version(self) -> str:
         """Its own version, and its libraries'. Raises `NotInstalled` if one is missing."""

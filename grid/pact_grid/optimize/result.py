@@ -64,6 +64,12 @@ class TargetOutcome(FrozenModel):
     before: HoldoutScore | None = None
     after: HoldoutScore | None = None
     """On the test. Both are null if no candidate was worth it."""
+    controls: dict[str, float] = {}
+    """What needs no model scores on the test, such as the `nearest` example's answer."""
+    asked: float | None = None
+    """The share of the test on which the winner asked a language model."""
+    over_control: float | None = None
+    """The winner's score less the best control's."""
     comparison: Comparison | None = None
     test_run: str | None = None
     test_looks: int = 0

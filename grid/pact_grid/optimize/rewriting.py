@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 from pact.evals.cases import variables_text
 from pact.ir.learning import Edit
 from pact.ir.strategy import Strategy
+from pact_grid.optimize.edits import speakers
 from pact_grid.optimize.optimizer import BYTES_PER_TOKEN, Rollout, Task, tokens_in
 
 Texts = dict[str, str]
-"""By part: `instructions`, `skills:NAME` or `tool_descriptions:NAME`."""
+"""By part: `instructions`, `skills:NAME` or `tool_descriptions:NAME`. A member's begin with `PATH//`."""
 
 _CALLED = {
     "instructions": "instructions",
@@ -50,6 +51,14 @@ _QUOTED = re.compile(r'\A"([^"]*)"\Z')
 
 
 def texts_of(strategy: Strategy, edit: Edit) -> Texts:
+    texts, edits = Texts(), dict(edit.walk())
+    for path, member in speakers(strategy).items():
+        own = _own_texts(member, edits.get(path, Edit()))
+        texts |= {f"{path}//{part}" if path else part: text for part, text in own.items()}
+    return texts
+
+
+def _own_texts(strategy: Strategy, edit: Edit) -> Texts:
     texts = {"instructions": strategy.instructions if edit.instructions is None else edit.instructions}
     for name, skill in strategy.skills.items():
         if not skill.host:
@@ -60,13 +69,20 @@ def texts_of(strategy: Strategy, edit: Edit) -> Texts:
     return texts
 
 
+def _place_of(part: str) -> tuple[str, str, str]:
+    """A part's member, field and name."""
+    member, _, own = part.rpartition("//")
+    field, _, name = own.partition(":")
+    return member, field, name
+
+
 def edited(strategy: Strategy, start: Edit, texts: Texts) -> Edit:
     """`start`, with those of `texts` that differ from its own."""
     edit = start
     for part, text in texts_of(strategy, start).items():
         if texts[part] != text:
-            field, _, name = part.partition(":")
-            edit = edit.but(**{field: (getattr(edit, field) or {}) | {name: texts[part]} if name else texts[part]})
+            member, field, name = _place_of(part)
+            edit = edit.for_member(member, **{field: {name: texts[part]} if name else texts[part]})
     return edit
 
 
@@ -111,18 +127,17 @@ def request_for(
     """A request that leaves half of the reflector's context for the reply. None if no mistake fits in it."""
     room = min((task.reflector_context or 0) // 2, task.profile.default("search.prompt_tokens"))
     adds = adds or tokens_in(text) > min(room // 3, task.profile.default("search.rewritten_tokens"))
-    field, _, name = part.partition(":")
+    member, field, name = _place_of(part)
     called, size = _CALLED[field].format(name), room * BYTES_PER_TOKEN
+    called += f" of `{member}`, one member of a team" if member else ""
     words = {
         "called": called,
         "text": _clipped(text, size // 3 + BYTES_PER_TOKEN),
         "rejected": _rejected(task, part, size // 5),
         "ask": (_ADD if adds else _REWRITE).format(called=called, words=len(text.split()) + 50),
     }
-    if field == "instructions" and task.strategy.variables:
-        words["ask"] = (
-            _VARIABLES.format(", ".join(f"{{{{ {each} }}}}" for each in task.strategy.variables)) + words["ask"]
-        )
+    if field == "instructions" and (variables := speakers(task.strategy)[member].variables):
+        words["ask"] = _VARIABLES.format(", ".join(f"{{{{ {each} }}}}" for each in variables)) + words["ask"]
     request, shown = None, []
     for mistake in mistakes:
         shown.append("\n".join(f"{label}: {_clipped(value, size // 16)}" for label, value in mistake.items()))

@@ -5,15 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from pact.digests import digest
+from pact.errors import PactError, suggestion
 from pact.evals.cases import TURNS, Case, CaseSet, CaseSetBuilder, content_digest
 from pact.harness.events import Message
 from pact.ir.contract import Contract
-from pact.ir.learning import Edit, RejectedCandidate
-from pact.ir.strategy import Strategy, built_in_graph
+from pact.ir.learning import Edit, NearestExamples, RejectedCandidate
+from pact.ir.strategy import Strategy, built_in_graph, built_in_names
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
+from pact.plugins import plugin_fault
 from pact_grid.coordinator.limits import Budget
 from pact_grid.optimize.budget import CampaignBudget
 from pact_grid.optimize.edits import name_of
@@ -23,11 +26,12 @@ from pact_grid.optimize.splits import folded
 from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Candidate
 from pact_grid.plan.planner import Suites
-from pact_grid.protocol.plan import REFERENCE, Binding
+from pact_grid.protocol.plan import REFERENCE, Binding, Plan
 from pact_grid.protocol.stops import Stop, Stopped, StopReason
 from pact_grid.protocol.text import counted
 from pact_grid.report.trials import PastRun, PastTrial
 from pact_grid.runlog.mark_rows import MarkRows
+from pact_grid.runlog.records import Role
 from pact_grid.workspaces import with_agent, without_limits
 
 _SLACK = 1.25
@@ -44,6 +48,8 @@ class CandidateRecord:
     rollouts: dict[str, Rollout] = field(default_factory=dict)
     calls: int = 0
     cost: float = 0
+    is_ranked: bool = False
+    """Whether it has been set against the leader, which happens once it has had all of validation."""
 
     def passes(self, cases: Sequence[Case]) -> list[bool]:
         return [self.rollouts[case.key].passed for case in cases if case.key in self.rollouts]
@@ -76,13 +82,16 @@ class SearchTask:
         self._asked: Counter[str] = Counter()
         self._until = math.inf
         self._cost = 0.0
+        self._embedder_calls = 0
+        """Those that a new input takes, which is none where the embedder runs in this process."""
+        self.warnings: dict[str, None] = {}
         self.calls = 0
         """What the search's trials took, whether they were made now or reused: its path must not depend on which."""
         self.curve: list[tuple[int, float]] = []
         self.train, self.validation, self.seed = setup.split.train, setup.split.validation, seed
         self.profile = setup.loaded.profile
         self.rejected: Sequence[RejectedCandidate] = ()
-        self.reflector_context = self._context(self._reflection_cell())[1] if reflector else None
+        self.reflector_context = self._context(self._reflection_cell(), self._for_reflector()) if reflector else None
 
     def begin_from(self, variants: Sequence[str]) -> None:
         """Takes as the baseline the one of `variants` that is best on validation."""
@@ -104,7 +113,36 @@ class SearchTask:
 
     @property
     def calls_per_rollout(self) -> float:
-        return self._calls_each(self._leader)
+        return max(self._calls_each(self._leader), 1)
+
+    @property
+    def may_gain(self) -> bool:
+        score = self.score(self.best())
+        return score < 1 and (1 - score >= self._setup.margin or score < (self._settings.min_score or 0))
+
+    def calls_for(self, edit: Edit) -> float:
+        return self._calls_ahead(self._record(self.baseline, edit), self.strategy_of(edit))
+
+    def strategy_of(self, edit: Edit) -> Strategy:
+        return self._candidate(edit).strategy
+
+    def can_pick(self, member: str = "") -> bool:
+        if not (self._setup.optimizer.picks and self.profile.default("search.nearest")):
+            return False
+        try:
+            plan = self._plan(self._candidate(Edit().for_member(member, examples=NearestExamples(nearest=1))))
+        except PactError as error:
+            if (fault := error.diagnostics[0]).rule != "no-examples":
+                self.warnings[f"the nearest examples were not tried: {fault.cause}; {fault.fix}"] = None
+            return False
+        self._embedder_calls = sum(each.embeds and not each.onnx for each in plan.bindings.values())
+        return True
+
+    def candidates(self) -> list[Edit]:
+        return [record.edit for record in self.records() if record.rollouts]
+
+    def passes(self, edit: Edit) -> dict[str, bool]:
+        return {key: rollout.passed for key, rollout in self._record(self.baseline, edit).rollouts.items()}
 
     @contextmanager
     def portion(self, share: float) -> Iterator[None]:
@@ -123,29 +161,35 @@ class SearchTask:
     def best(self) -> Edit:
         return self._leader.edit
 
-    def _choose_leader(self) -> None:
-        """Finds the best candidate. Of equals the first stays: a search goes from small changes to large ones."""
-        barred = {name_of(each.edit) for each in self.rejected}
-        held_out = {folded(case.input) for case in self.validation}
-        for (baseline, name), record in self._records.items():
-            passes = record.passes(self.validation)
-            if (
-                baseline == self.baseline
-                and len(passes) == len(self.validation)
-                and sum(passes) > sum(self._leader.passes(self.validation))
-                and name not in barred
-                and held_out.isdisjoint(folded(example.input) for example in record.edit.fixed_examples)
-                and self._can_afford_test(record)
-            ):
+    def choose(self, edit: Edit) -> None:
+        record = self._record(self.baseline, edit)
+        if edit == Edit() or (record.is_ranked and self._can_win(record)):
+            self._leader = record
+
+    def _rank(self, record: CandidateRecord) -> None:
+        """Makes it the leader if it is better. Of equals the first stays: a search goes from small changes to large."""
+        if not record.is_ranked and len(passes := record.passes(self.validation)) == len(self.validation):
+            record.is_ranked = True
+            if sum(passes) > sum(self._leader.passes(self.validation)) and self._can_win(record):
                 self._leader = record
+
+    def _can_win(self, record: CandidateRecord) -> bool:
+        shown = {folded(example.input) for _, each in record.edit.walk() for example in each.fixed_examples}
+        return (
+            all(name_of(each.edit) != name_of(record.edit) for each in self.rejected)
+            and shown.isdisjoint(folded(case.input) for case in self.validation)
+            and self._can_afford_test(record)
+        )
 
     def score(self, edit: Edit) -> float:
         passes = self._record(self.baseline, edit).passes(self.validation)
         return sum(passes) / (len(passes) or 1)
 
     def roll_out(self, batches: Sequence[tuple[Edit, Sequence[Case]]]) -> list[list[Rollout]]:
+        self._require_sound(batches)
         self._roll_out([(self.baseline, edit, cases) for edit, cases in batches])
-        self._choose_leader()
+        for edit, _ in batches:
+            self._rank(self._record(self.baseline, edit))
         if (score := self.score(self.best())) > (self.curve[-1][1] if self.curve else -1):
             self.curve.append((self.calls, score))
             standing = self._record(self.baseline, self.best()).standing(self.validation)
@@ -167,6 +211,32 @@ class SearchTask:
         sound = {t.case.key: t.record.body.output for t in trials if t.status != "error" and not t.record.flags}
         return [sound.get(case.key) for case in cases]
 
+    def _require_sound(self, batches: Any) -> None:
+        """Refuses what an optimiser may not roll out, as the fault of its plug-in."""
+
+        def fault(cause: str, fix: str) -> PactError:
+            return plugin_fault("optimizers", self._setup.request.optimizer, f"`roll_out` was given {cause}", fix)
+
+        keys, paths = {case.key for case in (*self.train, *self.validation)}, dict(self.strategy.walk())
+        loops = {*built_in_names("loops"), *self._loaded.workspace.loops}
+        for batch in batches if isinstance(batches, Sequence) else [None]:
+            if not (isinstance(batch, tuple | list) and len(batch) == 2 and isinstance(batch[1], Sequence)):
+                raise fault("what is no list of pairs", "call `task.roll_out([(edit, task.validation)])`")
+            edit, cases = batch
+            if not isinstance(edit, Edit):
+                raise fault(f"a `{type(edit).__name__}` for an `Edit`", 'make one, as by `start.but(instructions="…")`')
+            if not all(isinstance(case, Case) and case.key in keys for case in cases):
+                raise fault("a case that is not the task's", "take cases from `task.train` and `task.validation`")
+            for path, each in edit.walk():
+                if path not in paths:
+                    raise fault(f"an edit of the unknown member `{path}`", "take its path from `task.strategy.walk()`")
+                if isinstance(each.loop, str) and each.loop not in loops:
+                    raise fault(f"an edit with the unknown loop `{each.loop}`", suggestion(each.loop, loops))
+                if isinstance(each.examples, NearestExamples) and not (
+                    self._setup.optimizer.picks or self.strategy.picks
+                ):
+                    raise fault("`NearestExamples`, and no embedder was looked for", "set `picks = True` in its class")
+
     def _roll_out(self, batches: Sequence[tuple[str, Edit, Sequence[Case]]]) -> None:
         allowed = {case.key: case for case in (*self.train, *self.validation)}
         records, candidates, missing = {}, {}, defaultdict[str, dict[str, Case]](dict)
@@ -177,7 +247,8 @@ class SearchTask:
                 missing[name] |= new
         if not missing:
             return
-        if sum(map(len, missing.values())) * self.calls_per_rollout > self.calls_left:
+        needed = (len(missing[name]) * self._calls_ahead(records[name], candidates[name].strategy) for name in missing)
+        if sum(needed) > self.calls_left:
             raise OutOfBudget
         suite_of = {name: digest(sorted(cases))[7:15] for name, cases in missing.items()}
         cells = [(candidates[name], suite_of[name]) for name in missing]
@@ -211,10 +282,19 @@ class SearchTask:
         """The calls and cost to keep for the baseline and `winner`."""
         pair = self._record(self.baseline, Edit()), winner
         calls = sum(test_calls(self._test_trials, self._calls_each(record)) for record in pair)
+        calls += self._test_trials * self._embedder_calls
         return calls, self._test_trials * _SLACK * sum(record.cost / (len(record.rollouts) or 1) for record in pair)
 
     def _calls_each(self, record: CandidateRecord) -> float:
-        return record.calls / len(record.rollouts) if record.calls else calls_per_trial(self.strategy, self._settings)
+        if record.rollouts and (record.calls or record.edit != Edit()):
+            return record.calls / len(record.rollouts)
+        return calls_per_trial(self.strategy, self._settings)
+
+    def _calls_ahead(self, record: CandidateRecord, strategy: Strategy) -> float:
+        """The calls that its next rollout is likely to take."""
+        if not strategy.needs_model and not strategy.escalate:
+            return len(judges_of(self._settings))
+        return self._calls_each(record) if record.calls else self.calls_per_rollout
 
     def _can_afford_test(self, record: CandidateRecord) -> bool:
         calls, cost = self._test_needs(record)
@@ -224,16 +304,23 @@ class SearchTask:
         return self._records.setdefault((baseline, name_of(edit)), CandidateRecord(edit))
 
     def _read_baseline(self) -> None:
-        candidate = self._setup.candidate(self._model, self.baseline, Edit(), self.baseline + "+")
+        candidate = self._candidate(Edit())
         self._leader = self._record(self.baseline, Edit())
-        self.strategy, self.context = self._context(candidate)
+        (self.strategy,) = self._plan(candidate).strategies.values()
+        # A baseline that answers by example has the embedder in the target's place.
+        self.context = self._context(self._candidate(Edit(examples=())))
         self.tools: Sequence[str] = list(candidate.toolsets[""].offered)
 
-    def _context(self, candidate: Candidate) -> tuple[Strategy, int]:
-        loaded = self._loaded if candidate.model == self._model else self._for_reflector()
-        plan = self._budget.series.plan(loaded, [(candidate, "")], {"": (SuiteSettings(), _case_set(self.train))}).plan
-        (cell,) = plan.cells
-        return plan.strategies[cell.strategy], _context_of(plan.bindings[cell.binding], loaded)
+    def _candidate(self, edit: Edit) -> Candidate:
+        return self._setup.candidate(self._model, self.baseline, edit, self.baseline + "+")
+
+    def _plan(self, candidate: Candidate, loaded: LoadedWorkspace | None = None) -> Plan:
+        suites = {"": (SuiteSettings(), _case_set(self.train))}
+        return self._budget.series.plan(loaded or self._loaded, [(candidate, "")], suites).plan
+
+    def _context(self, candidate: Candidate, loaded: LoadedWorkspace | None = None) -> int:
+        plan = self._plan(candidate, loaded)
+        return _context_of(plan.bindings[plan.cells[0].binding], self._loaded)
 
     def _for_reflector(self) -> LoadedWorkspace:
         return with_agent(self._loaded, self._setup.agent, contract=Contract())
@@ -269,7 +356,8 @@ def _case_set(cases: Iterable[Case]) -> CaseSet:
 
 def _taken(trial: PastTrial) -> tuple[int, float]:
     calls = trial.record.calls
-    return len(calls), sum(call.cost_usd or 0 for call in calls)
+    made = sum(call.role is not Role.EMBEDDER or bool(call.tries and not call.reused) for call in calls)
+    return made, sum(call.cost_usd or 0 for call in calls)
 
 
 def _feedback(trial: PastTrial) -> str:

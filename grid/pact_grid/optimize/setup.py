@@ -67,8 +67,6 @@ class CampaignSetup:
             yield f"duplicates across splits, kept from the search ({len(ids)}): {first_few(ids)}"
         if (least := fewest_gains(self.alpha) / self.split.test_cases) > 2 * self.margin:
             yield f"with {self.split.test_cases} test cases, a gain under {least:.0%} cannot be shown"
-        if self.loaded.workspace.agents[self.agent].members:
-            yield "only the team's lead is changed; to change a member, make it an agent with evals and optimise that"
         if reflector and any(is_same_model(self.loaded, reflector, model) for model in self.models):
             yield f"the reflector `{reflector}` is the target itself, which seldom helps and often harms"
 

@@ -1,5 +1,7 @@
 """A campaign's result, for a terminal."""
 
+from collections.abc import Iterator
+
 from rich.text import Text
 
 from pact_grid.optimize.result import Campaign, HoldoutScore, TargetOutcome
@@ -40,7 +42,9 @@ def _outcome(outcome: TargetOutcome) -> list[Text]:
         [outcome.baseline, f"{outcome.validation_before:.1%}", *_tested(outcome.before)],
         [winner, f"{outcome.validation_after:.1%}", *_tested(outcome.after)],
     ]
+    rows += [[f"control: {name}", "–", f"{score:.1%}", "–", ""] for name, score in outcome.controls.items()]
     lines += table(rows, right=(1, 2))
+    lines += map(Text, _what_the_model_adds(outcome))
     if outcome.test_run:
         lines.append(Text(f"The test is run {outcome.test_run}."))
     lines += [styled(f"flagged: {flag}; only the test's score counts", "yellow") for flag in outcome.flags[:3]]
@@ -50,6 +54,18 @@ def _outcome(outcome: TargetOutcome) -> list[Text]:
     if len(diff) > _DIFF_LINES:
         lines.append(Text(f"… and {len(diff) - _DIFF_LINES} more lines"))
     return lines
+
+
+def _what_the_model_adds(outcome: TargetOutcome) -> Iterator[str]:
+    if outcome.asked == 0:
+        yield "The model adds nothing: the examples gave every answer of the winner, and no language model was asked."
+    elif outcome.over_control is not None:
+        asked = "" if outcome.asked == 1 else f", asked on {outcome.asked:.0%} of the cases,"
+        if (points := round(outcome.over_control * 100, 1)) > 0:
+            yield f"With the model{asked} the winner scores {points} points over the best control."
+        else:
+            control = f"{-points} points more" if points else "as much"
+            yield f"The model{asked} adds nothing: the best control scores {control}."
 
 
 def _tested(score: HoldoutScore | None) -> list[str]:
