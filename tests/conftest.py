@@ -98,6 +98,7 @@ def _no_real_model(request, monkeypatch, quick_start):
     """Only a test marked `engines` can reach the hub or a real engine."""
     if not request.node.get_closest_marker("engines"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        monkeypatch.setenv("HF_HUB_CACHE", "/nowhere")
         monkeypatch.setenv("PACT_VLLM", "/nowhere")
         monkeypatch.setenv("PACT_LLAMA_CPP", "/nowhere")
         monkeypatch.setenv("PACT_TRANSFORMERS", "/nowhere")

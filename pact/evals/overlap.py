@@ -43,6 +43,8 @@ _ENDS = " .!?…。！？\"'`*“”‘’"
 # Scripts that are written without spaces count by the character.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S")
 
+_SHINGLE = 4
+_NEAR_COPY = 0.7
 _INDEXES_KEPT = 64
 
 _indexes: "dict[tuple[object, ...], _CaseIndex]" = {}
@@ -69,6 +71,17 @@ def _checked_paths(use: CheckUse) -> list[Keys]:
 def plain_text(text: str) -> str:
     """Without what copies of a text tend to differ in: letter case, spacing, and the signs around it."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).strip(_ENDS)
+
+
+def is_near_copy(text: str, other: str) -> bool:
+    """Whether two texts differ only by a slip, a greeting or the order of their parts: by Jaccard's index."""
+    ours, theirs = _shingles(text), _shingles(other)
+    return len(ours & theirs) >= _NEAR_COPY * len(ours | theirs)
+
+
+def _shingles(text: str) -> set[str]:
+    spaced = f" {' '.join(filter(str.isalnum, _TOKEN.findall(plain_text(text))))} "
+    return {spaced[at : at + _SHINGLE] for at in range(len(spaced) - _SHINGLE + 1)} or {text}
 
 
 class _CaseIndex:

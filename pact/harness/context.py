@@ -174,7 +174,10 @@ class AgentContext:
     def pick(self, question: str) -> Walk[Neighbours]:
         """The examples that are nearest to a user's message."""
         assert self.compiled.strategy.picking
-        return Neighbours.of((yield from self.take(Search(self.compiled.strategy.picking, question, **self.step()))))
+        found: Found = yield from self.take(Search(self.compiled.strategy.picking, question, **self.step()))
+        if found.near_copy:
+            self.trial.flags["near-copy"] = None
+        return Neighbours.of(found)
 
     def approve(self, name: str, question: str) -> Walk[bool]:
         asked = self.trial.approvals

@@ -143,7 +143,7 @@ class Answer:
     ended: Ending = "answered"
     """Anything but `answered` fails, whatever the checks say."""
     flags: tuple[str, ...] = ()
-    """Why it may look wrong: its ending, `empty`, `cut-off`, `filtered`, `no-canned-result`, `no-approval`."""
+    """Why it may look wrong: its ending, `empty`, `cut-off`, `filtered`, `no-canned-result`, `near-copy`…"""
     tool_uses: tuple[ToolUse, ...] = ()
     """Its members' too."""
     conversation: tuple[Message, ...] = ()
@@ -370,6 +370,8 @@ class Found(StepEvent):
     """The cosine of each example."""
     rival: float | None = None
     """That of the pool's nearest example whose answer is not the first's."""
+    near_copy: bool = False
+    """In an eval: whether one of the examples has nearly the case's own input."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,10 @@ class ExamplePool:
     tested: tuple[str, ...]
     """The inputs of the rows that were left out because a test case has them too."""
 
+    @cached_property
+    def characters(self) -> int:
+        return sum(map(len, self.lines))
+
 
 def example_pool(sources: Sequence[CaseSet], tests: Sequence[CaseSet], split: str = TRAIN) -> ExamplePool:
     """The examples in the `split` of `sources`, less any whose input is, or ever was, a test case's of `tests`."""
@@ -80,10 +85,14 @@ def pool_digest(lines: Sequence[str]) -> str:
     return digest_bytes("\n".join(lines).encode())
 
 
+def row_in(lines: Sequence[str], example: Mapping[str, Any]) -> int | None:
+    row = bisect_left(lines, line := _line(example))
+    return row if line in lines[row : row + 1] else None
+
+
 def are_examples_of(lines: Sequence[str], examples: Sequence[Mapping[str, Any]], most: int) -> bool:
     """Whether so many examples could have been picked from a pool's lines."""
-    found = ((bisect_left(lines, line), line) for line in map(_line, examples))
-    return len(examples) <= most and all(line in lines[at : at + 1] for at, line in found)
+    return len(examples) <= most and all(row_in(lines, each) is not None for each in examples)
 
 
 def test_inputs(cases: CaseSet) -> Iterator[str]:

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import repeat
+from statistics import NormalDist
 from typing import Literal
 
-from pact.verdicts.intervals import ALPHA, log_evidence
+from pact.verdicts.intervals import ALPHA, Interval, log_evidence
 from pact.verdicts.p_values import binomial_at_most
 from pact.verdicts.sample import COPY
 from pact.verdicts.tally import Outcome, Tally
@@ -38,6 +39,16 @@ class PairedComparison:
     def peeking_p_value(self) -> float:
         """A p-value that holds however the sample's end was chosen, as by its answers."""
         return math.exp(-max(log_evidence(self.worse, self.better + self.worse, 0.5), 0))
+
+    @property
+    def interval(self) -> Interval:
+        """Agresti and Min's 95% interval for `difference`. With repeats it errs wide: a case counts as a whole flip."""
+        cases = self.cases + 2
+        centre = self.difference * self.cases / cases
+        half = NormalDist().inv_cdf(1 - ALPHA / 2) * math.sqrt(
+            ((self.better + self.worse + 1) / cases - centre**2) / cases
+        )
+        return max(centre - half, -1), min(centre + half, 1)
 
     def is_worse(self, alpha: float = ALPHA) -> bool:
         return self.worse > self.better and self.difference < 0 and self.p_value < alpha

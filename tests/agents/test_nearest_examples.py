@@ -1,13 +1,16 @@
 """Examples that are picked for each input, shortlists, and answers that need no language model."""
 
+import asyncio
 import json
 
+import numpy as np
 import pytest
 
 from pact.errors import PactError
 from pact.harness.neighbours import Neighbours, with_lists_cut
 from pact.ir.learning import Example
 from pact.loader.example_pools import are_examples_of
+from pact_grid.workers.vector_index import VectorIndex
 from tests.support.commands import workspace, write
 from tests.support.embedder import WordEmbedder
 from tests.support.grids import resume, run
@@ -98,8 +101,31 @@ def test_a_test_case_is_never_an_example(tmp_path, bank):
     bank.write(examples={"from": "shots.csv", "nearest": 3})
     write(tmp_path, {"shots.csv": "input,output\nMy card is  lost again!,lost\nlost pin,pin\n"})
 
-    assert run(tmp_path).cells[0].score == 0
+    report = run(tmp_path)
+
+    assert report.cells[0].score == 0 and "leaves out 1 row" in report.warnings[0]
     assert all("!" not in json.dumps(each["messages"]) for each in bank.requests)
+
+
+def test_a_near_copy_among_the_examples_is_reported(tmp_path, bank):
+    bank.write(examples={"from": "shots.csv", "nearest": 2})
+    write(tmp_path, {"shots.csv": 'input,output\n"Hi, which fee applies abroad",fee\nmy pin is lost,pin\n'})
+
+    assert run(tmp_path).cells[0].flags == {"near-copy": 1}
+
+
+def test_searches_that_share_a_pass_find_what_a_full_sort_does():
+    vectors = np.random.default_rng(0).standard_normal((300, 8), np.float32)
+    index = VectorIndex(vectors, [str(row % 3) for row in range(300)])
+
+    async def search():
+        return await asyncio.gather(*(index.nearest(vectors[row], 4, [row]) for row in range(100)))
+
+    for row, found in enumerate(asyncio.run(search())):
+        cosines = vectors @ vectors[row] / np.linalg.norm(vectors, axis=1) / np.linalg.norm(vectors[row])
+        _itself, *others = np.argsort(-cosines)
+        rival = next(each for each in others if each % 3 != others[0] % 3)
+        assert (found.rows, found.rival) == (others[:4], pytest.approx(cosines[rival], abs=1e-5))
 
 
 def test_a_shortlist_offers_only_the_examples_labels(tmp_path, bank):

@@ -13,9 +13,8 @@ from pact_grid.coordinator.queues import ModelQueue, TrialGroup, TrialId
 from pact_grid.coordinator.recorder import RunRecorder
 from pact_grid.engines.host import EngineHost
 from pact_grid.protocol.messages import JOBS, RESULTS, TrialResult, WorkerRequest, WorkerResponse, pack, unpack
-from pact_grid.protocol.quota import TapUsage
 from pact_grid.workers.worker import Worker
-from pact_hardware.meter import together
+from pact_hardware.meter import PeakMemory, together
 
 SILENT_AFTER = 300.0
 """A worker answers every request at once, unless it is frozen or a trial blocks it."""
@@ -64,7 +63,7 @@ class WorkerSession:
                 response = await _exchange(worker, WorkerRequest(pack(jobs, JOBS), quota, settled, wait))
                 if results := unpack(response.results, RESULTS):
                     self._bytes_each = max(self._bytes_each, len(response.results) // len(results))
-                await self._record(results, cells, engines, response.usage)
+                await self._record(results, cells, engines, response)
                 await asyncio.sleep(0)
         finally:
             limits.forget(self)
@@ -104,7 +103,7 @@ class WorkerSession:
         return list(taken)
 
     async def _record(
-        self, results: list[TrialResult], cells: set[int], engines: Mapping[str, EngineHost], usage: TapUsage
+        self, results: list[TrialResult], cells: set[int], engines: Mapping[str, EngineHost], response: WorkerResponse
     ) -> None:
         if steps := [entry for _, _, outcome, entry in results if outcome == Outcome.PENDING and entry]:
             self._recorder.record_steps(steps)
@@ -112,11 +111,16 @@ class WorkerSession:
         # Engines are checked first: an error that a dead engine caused is a lost trial, and is retried.
         has_error = any(result[2] == Outcome.ERROR for result in results)
         peaks = {name: await engine.check(has_error) for name, engine in engines.items()}
-        for cell in cells if peaks else ():
+        plan = self._recorder.plan
+        for cell in cells if peaks or response.peak_bytes else ():
+            # An embedder's weights are in the worker, which an engine's peak includes.
+            served = {name for name in plan.cells[cell].bindings if not plan.bindings[name].onnx}
             # A team's memory is that of all its engines, and is unknown if a member's model is hosted.
-            if (bindings := set(self._recorder.plan.cells[cell].bindings)) <= peaks.keys():
-                self._recorder.measured(cell, together([peaks[name] for name in bindings]))
-        self._limits.report(self, usage, time.monotonic())
+            if served and served <= peaks.keys():
+                self._recorder.measured(cell, together([peaks[name] for name in served]))
+            elif not served and response.peak_bytes:
+                self._recorder.measured(cell, PeakMemory(response.peak_bytes, 0))
+        self._limits.report(self, response.usage, time.monotonic())
         self._recorder.record(results)
         self._delivered = Counter(self._under_way.pop(result[:2]) for result in results)
         self._count -= self._delivered

@@ -13,6 +13,7 @@ from pact.ir.strategy_builder import StrategyBuilder, variant_of
 from pact.loader import Host, LoadedWorkspace, find_workspace
 from pact.loader.scanning import Scan
 from pact.secrets import secret_in
+from pact_grid.plan.embedders import embedder_for
 from pact_grid.workspaces import named_host, open_workspace
 
 _TAGS = ("skills", "memory", "retrievers", "guardrails", "hooks", "structured_output", "teams", "approvals", "code")
@@ -146,9 +147,9 @@ def _needs(loaded: LoadedWorkspace, agent: str, name: str) -> Iterator[tuple[str
             yield from _variables(*tool.variables())
     for _, each in builder.strategy.walk():
         yield from (("skill", skill, bool(read.description)) for skill, read in each.skills.items() if read.host)
-        if not variant.remote and (model := each.model or split_pin(variant.model or "")[0]):
+        if not variant.remote and each.needs_model and (model := each.model or split_pin(variant.model or "")[0]):
             yield from _model_needs(loaded, model)
-    if (embedder := loaded.workspace.models.embedder) and (builder.strategy.ranks_by_embedder or variant.app):
+    if embedder := embedder_for(loaded, builder.strategy):
         yield from _model_needs(loaded, embedder)
     yield from _variables(variant.remote.api_key_env) if variant.remote else ()
     yield from _variables(*variant.app.env) if variant.app else ()

@@ -30,13 +30,27 @@ def describe_onnx(source: str, revision: str | None) -> OnnxLayout:
     with asking_the_hub():
         if isinstance(config := hub.try_to_load_from_cache(source, _CONFIG, revision=revision), str):
             folder = Path(config).parent
-            if (folder / TOKENIZER).is_file() and any((folder / name).is_file() for name in GRAPHS):
+            if _is_whole(folder):
                 return _layout(folder, folder.name, lambda name: (folder / name).is_file())
         folder = Path(hub.hf_hub_download(source, _CONFIG, revision=revision)).parent
         names = set(hub.list_repo_files(source, revision=folder.name))
         for name in names & {_POOLING, *_LENGTHS}:
             hub.hf_hub_download(source, name, revision=folder.name)
     return _layout(folder, folder.name, names.__contains__)
+
+
+def is_on_disk(source: str) -> bool:
+    """Whether `describe_onnx` would find these weights without a network. It is quick, and imports little."""
+    if is_folder(source):
+        return True
+    from huggingface_hub import constants
+
+    snapshots = Path(constants.HF_HUB_CACHE, f"models--{source.replace('/', '--')}", "snapshots")
+    return any(_is_whole(config.parent) for config in snapshots.glob(f"*/{_CONFIG}"))
+
+
+def _is_whole(folder: Path) -> bool:
+    return (folder / TOKENIZER).is_file() and any((folder / name).is_file() for name in GRAPHS)
 
 
 def _layout(folder: Path, revision: str, has: Callable[[str], bool]) -> OnnxLayout:

@@ -96,6 +96,8 @@ def measurable(
     for candidate, suite in crossings(loaded, selection):
         if candidate.remote or not loaded.catalog[candidate.model].weights:
             say(left_out(candidate, "it does not run on this machine"))
+        elif not candidate.strategy.needs_model:
+            say(left_out(candidate, "its examples answer with no engine; `pact grid run` reports its memory"))
         elif loaded.cases[suite].scripted:
             say(left_out(candidate, "its simulated user would be measured too; `pact grid run` keeps the two apart"))
         elif candidate.other_models:

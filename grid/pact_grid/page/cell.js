@@ -1,7 +1,7 @@
 // One cell, from its failures down to a transcript, and beside another.
 
 const dialog = el("dialog", { "aria-labelledby": "cell-title", close: () => !dialog.open && chosenFrom(cells, "cell") && go({}) });
-const CONTROL_NAMES = { nothing: "doing nothing" };
+const CONTROL_NAMES = { nothing: "doing nothing", constant: "a constant answer", nearest: "the nearest example" };
 const part = (id, title, ...children) => el("div", { id }, el("h3", {}, title), children);
 /** As the counts compare answers. */
 const plain = (text) => [...(text ?? "")].slice(0, 200).join("").trim().toLowerCase();

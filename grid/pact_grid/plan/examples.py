@@ -28,7 +28,7 @@ def with_pools(loaded: LoadedWorkspace, agent: str, strategy: Strategy) -> Poole
             labels = pool.labels if picking.shortlist and not pool.tools else ()
             listed = tuple(sorted(label for label in labels if label in each.instructions))
             facts = {"pool": pool.digest, "has_calls": bool(pool.tools), "listed": listed}
-            facts["characters"] = sum(map(len, pool.lines)) // len(pool.lines)
+            facts["characters"] = pool.characters // len(pool.lines)
             changes["picking"] = picking.model_copy(update=facts)
         return each.model_copy(update=changes)
 

@@ -7,11 +7,13 @@ from pact.errors import suggestion
 from pact.evals.cases import CaseSet, case_from
 from pact.evals.check import quoted
 from pact.ir.agent import BASE, RAW
+from pact.ir.strategy import Strategy
 from pact.ir.strategy_builder import variables_of, variant_of, with_members
 from pact.ir.variables import placeholders_in
 from pact.ir.workspace import Workspace
 from pact.loader import LoadedWorkspace
 from pact.loader.headers import folded
+from pact_grid.plan.examples import with_pools
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.text import counted
 
@@ -88,6 +90,13 @@ def doubtful_cases(loaded: LoadedWorkspace, suite: str, cases: CaseSet) -> Itera
         yield f"`{suite}`: {written.caveat}"
     if cases.waiting:
         yield f"`{suite}` leaves out {counted(len(cases.waiting), 'promoted row')}; {cases.waiting[0]}"
+
+
+def left_out_examples(loaded: LoadedWorkspace, agent: str, strategy: Strategy) -> Iterator[str]:
+    for pool in with_pools(loaded, agent, strategy).pools.values():
+        if pool.tested:
+            rows = f"{counted(len(pool.tested), 'row')}, such as {quoted(min(pool.tested), 60)}"
+            yield f"`{agent}` takes no example whose input is a test case's, and so leaves out {rows}"
 
 
 def never_reused(plan: Plan) -> Iterator[str]:

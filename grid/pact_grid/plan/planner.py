@@ -248,6 +248,7 @@ class Planner:
         # An answer that is reused comes without the state that its tools left for a check to see.
         reusable = not trial_state(tools, plan.checks, self._loaded.root, self._host_root).checks
         strays = may_stray(candidate.model, launch, self._nodes, contract.platform)
+        strays |= bool(bound.binding.onnx) and any(node.platform != contract.platform for node in self._nodes)
         return Cell(
             agent=candidate.agent,
             variant=candidate.variant,

@@ -66,3 +66,5 @@ class WorkerResponse:
 
     results: bytes
     usage: TapUsage
+    peak_bytes: int | None = None
+    """The most memory that it has held in this run, if it runs an embedder's weights."""

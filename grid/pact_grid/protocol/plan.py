@@ -28,6 +28,7 @@ from pact.verdicts.sample import ProofSettings, Sample
 from pact.verdicts.tally import Bar, Tally
 from pact_grid.protocol.axes import REFERENCE as REFERENCE
 from pact_grid.protocol.axes import CandidateKey
+from pact_grid.protocol.controls import SuiteControls
 from pact_grid.protocol.onnx_layout import OnnxLayout
 
 USABLE_GPU_MEMORY = 0.9
@@ -383,6 +384,8 @@ class Plan(FrozenModel):
     """For each environment and suite, the changes that each case's `reference_calls` make to its state."""
     pools: dict[str, tuple[str, ...]] = {}
     """The examples that strategies pick from, each as JSON, by their digest."""
+    controls: dict[str, SuiteControls] = {}
+    """For each suite that has training cases."""
     agents: dict[str, AgentPlan] = {}
     dimension_weights: dict[str, float] = {}
     flags: tuple[str, ...] = ()

@@ -15,6 +15,7 @@ from pact_grid.protocol.axes import CELL_AXES, with_precision
 from pact_grid.protocol.plan import REFERENCE
 from pact_grid.protocol.text import counted, dollars, escape_controls, percent, span
 from pact_grid.report.breakdowns import breakdown_tables
+from pact_grid.report.controls import control_lines, gain_note
 from pact_grid.report.failure_causes import cause_lines
 from pact_grid.results.report import CellReport, Report
 
@@ -39,6 +40,7 @@ FLAGS = {
     "node-failed": "not reached, as the last node failed",
     "blocked": "with something stopped by a guardrail",
     "policy-violation": "ended by a policy",
+    "near-copy": "given with a near copy of the case among the examples",
     "no-approval": "with an approval that the case did not answer",
 }
 
@@ -115,6 +117,7 @@ def closing_lines(report: Report) -> Iterator[str]:
     errors = ((with_precision(c.model, c.precision), cause) for c in report.cells for cause in c.error_causes)
     yield from dict.fromkeys(f"error on {model}: {cause}" for model, cause in errors)
     yield from (f"warning: {text}" for text in report.warnings)
+    yield from control_lines(report.cells)
     yield from look_lines((cell.suite, cell.test_looks) for cell in report.cells)
     yield _totals(report)
     if not report.finished:
@@ -169,6 +172,7 @@ def notes(cell: CellReport) -> Iterable[str]:
         yield f"hands {cell.escalated:.1%} on to {', then '.join(cell.escalates_to)}"
     if members := [model for model in cell.other_models if model not in cell.escalates_to]:
         yield f"members on {', '.join(members)}"
+    yield from filter(None, [gain_note(cell)])
     if "nothing" in cell.controls:
         yield f"doing nothing scores {percent(cell.controls['nothing'], cell.min_score)}"
     if cell.user:

@@ -148,7 +148,10 @@ class CellHistory:
         calls = record.calls_by(Role.AGENT)
         if self.timings.values:
             # A refusal comes at once, and is no sample of an answer's time or cost.
-            self.timings.add([] if record.ended in _REFUSALS else calls, record.seconds or 0)
+            if record.ended in _REFUSALS:
+                self.timings.add([], record.seconds or 0)
+            else:
+                self.timings.add(calls, record.seconds or 0, next(iter(record.calls_by(Role.EMBEDDER)), None))
         for call in calls:
             self.engine_seconds += call.seconds / call.load
             self.input_tokens += call.input_tokens or 0

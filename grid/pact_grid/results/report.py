@@ -33,6 +33,13 @@ class Comparison(FrozenModel):
         return cls(name=name, **asdict(pair), p_value=pair.p_value)
 
 
+class ControlGain(Comparison):
+    """What a cell scores over a control, which may be nothing or less."""
+
+    interval: tuple[float, float] | None = None
+    """The 95% interval of `difference`. Null where the cases were chosen, or the cell could stop early."""
+
+
 class CheckScore(FrozenModel):
     """The share of a cell's cases that pass one check, or have one field right."""
 
@@ -137,7 +144,15 @@ class CellReport(FrozenModel):
     user: str | None = None
     """The model that plays the user. Its calls are in none of the cell's figures, only in the run's."""
     controls: dict[str, float] = {}
-    """What needs no model scores on the suite. `nothing` is an agent that leaves its environment alone."""
+    """What scores on the suite with no language model.
+
+    `constant` is the training cases' commonest answer, `nearest` that of the one nearest to each input, and `nothing`
+    an agent that leaves its environment alone.
+    """
+    controls_lacking: str | None = None
+    """Why a suite that has training cases lacks one or both of their controls."""
+    over_control: ControlGain | None = None
+    """Against the better of those two."""
     flags: dict[str, int] = {}
     failing_tools: dict[str, str] | None = None
     """The tools whose every live call failed, each with its first failure. Null, as in older seals, for none."""

@@ -23,6 +23,7 @@ from pact_grid.results.adapted import adaptation_warnings, quirks_met
 from pact_grid.results.baselines import worse_than
 from pact_grid.results.check_scores import check_scores
 from pact_grid.results.constant_answers import with_constant_doubts
+from pact_grid.results.controls import control_fields
 from pact_grid.results.history import CellHistory, History
 from pact_grid.results.recommendations import recommend
 from pact_grid.results.report import CellReport, FailureCause, Report
@@ -79,8 +80,7 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
     planned |= {"other_models": tuple(cell.others), "judge_error": suite.judge_error, "part_of": suite.part_of}
     if cell.user:
         planned["user"] = plan.bindings[cell.user].model
-    if passes := bytes.fromhex(cell.passed_by_nothing or ""):
-        planned["controls"] = {"nothing": passes.count(1) / len(passes)}
+    planned |= control_fields(plan, cell, past.tally)
     if suite.looks is not None:
         planned |= {"test_looks": len(suite.looks) + 1}
     if suite.model_labelled:
@@ -111,7 +111,7 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
     if cell.has_policy or past.violations:
         requirements.append(_keeps_policy(past))
     if cell.hardware_limit:
-        local = all(plan.bindings[name].launch for name in cell.bindings)
+        local = all(plan.bindings[name].launch or plan.bindings[name].onnx for name in cell.bindings)
         requirements.append(_on_its_platform(_fits(peak, cell.hardware_limit, local), cell.elsewhere))
     judgement = judge(past.tally, requirements)
     limits = {"max-steps": cell.default_steps and "`max_steps`", MAX_TURNS: cell.default_turns and "`user_turns`"}

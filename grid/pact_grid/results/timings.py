@@ -18,9 +18,20 @@ class Timings:
         self._prices = prices
         self._concurrency = slo.concurrency or 1
 
-    def add(self, calls: list[ModelCall], longest_path: float) -> None:
-        """Adds one trial, by its agent's calls and its answer's seconds."""
-        for figure, value in self._figures(calls, longest_path).items() if calls else ():
+    def add(self, calls: list[ModelCall], longest_path: float, embedding: ModelCall | None = None) -> None:
+        """Adds one trial, by its agent's calls, its answer's seconds, and the call that embedded its input."""
+        figures: dict[str, float | None] = {}
+        if calls:
+            figures = self._figures(calls, longest_path)
+            if embedding and (first := figures.get("ttft")) is not None and embedding.step < calls[0].step:
+                figures["ttft"] = first + embedding.seconds
+        elif embedding:
+            # Its examples answered. A vector from the cache does not show what a hosted embedder would charge.
+            price = self._prices[embedding.model]
+            is_known = price and (embedding.input_tokens is not None or not price.input)
+            cost = price.of(embedding.input_tokens or 0, 0) if price and is_known else None
+            figures = {"ttft": longest_path, "e2e": longest_path, "cost": cost}
+        for figure, value in figures.items():
             if value is not None and figure in self.values:
                 self.values[figure].append(value)
         self.under_load += all(call.load >= self._concurrency for call in calls)

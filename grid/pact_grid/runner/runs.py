@@ -18,7 +18,7 @@ from pact_grid.engines.weights import is_folder
 from pact_grid.plan.estimate import Estimate, estimate
 from pact_grid.plan.matrix import Candidate, Selection, crossings
 from pact_grid.plan.needs import bindings_needed, needs_of
-from pact_grid.plan.plan_warnings import never_reused, unreachable_answers, untested
+from pact_grid.plan.plan_warnings import left_out_examples, never_reused, unreachable_answers, untested
 from pact_grid.plan.planner import Planner, Suites, models_to_find
 from pact_grid.plan.resume_checks import require_same_serving, require_same_software
 from pact_grid.plan.reuse_check import ProbedServers, ReuseCheck
@@ -29,6 +29,7 @@ from pact_grid.results.history import History
 from pact_grid.results.report import Report
 from pact_grid.runlog.chain import LogWriter
 from pact_grid.runlog.records import stop_entry
+from pact_grid.runner.controls import with_controls
 from pact_grid.runner.parts import chosen_positions, narrowed
 from pact_grid.runner.platforms import without_foreign_peaks
 from pact_grid.store.looks import with_looks
@@ -45,6 +46,13 @@ class PlannedRun:
     cases: Mapping[str, CaseSet]
     wanted: Mapping[str, ModelQuery]
     nodes: Sequence[NodeSurvey]
+    loaded: LoadedWorkspace
+
+    @property
+    def is_online(self) -> bool:
+        """Whether it calls a provider, or downloads weights."""
+        found = (each.weights for node in self.nodes for each in node.models.values() if each.weights)
+        return any(each.provider for each in self.wanted.values()) or not all(each.on_disk for each in found)
 
 
 def plan_grid(
@@ -105,6 +113,9 @@ def planned_grid(loaded: LoadedWorkspace, store: Store, selection: Selection, op
         warnings += untested(loaded)
     with planned_cells(loaded, cells, suites, selection, options) as planned:
         warnings += never_reused(planned.plan)
+        warnings += dict.fromkeys(
+            text for each, _ in cells for text in left_out_examples(loaded, each.agent, each.strategy)
+        )
         plan, cases = planned.plan.model_copy(update={"warnings": (*planned.plan.warnings, *warnings)}), planned.cases
         if chosen:
             plan, cases = narrowed(plan, cases, chosen, selection)
@@ -123,7 +134,7 @@ def planned_cells(
     wanted = models_to_find(loaded, cells, suites, selection.judge)
     with surveyed(wanted, options) as nodes:
         plan = Planner(loaded, selection, nodes, options.max_gpus).plan(cells, suites)
-        yield PlannedRun(plan, {name: cases for name, (_, cases) in suites.items()}, wanted, nodes)
+        yield PlannedRun(plan, {name: cases for name, (_, cases) in suites.items()}, wanted, nodes, loaded)
 
 
 @contextmanager
@@ -142,16 +153,17 @@ def surveyed(wanted: Mapping[str, ModelQuery], options: Options) -> Iterator[Seq
 
 def start_run(planned: PlannedRun, store: Store, options: Options, progress: Progress, run: str) -> Report:
     """Writes a plan to a new log, and carries it out."""
-    open_run(planned, store, options, run)
+    open_run(planned, store, options, run, progress)
     return execute_run(store, run, planned.nodes, options, progress)
 
 
-def open_run(planned: PlannedRun, store: Store, options: Options, run: str) -> None:
-    """Writes the plan. `execute_run` can then carry it out, in any process."""
+def open_run(planned: PlannedRun, store: Store, options: Options, run: str, progress: Progress | None = None) -> None:
+    """Writes the plan, with its controls. `execute_run` can then carry it out, in any process."""
     check_budget(planned.plan, options.budget)
     folders = {name: model.weights for name, model in planned.wanted.items() if is_folder(model.weights or "")}
     roots = {name: str(path) for name in _ROOTS if (path := getattr(planned.plan, name))}
     plan = with_looks(without_foreign_peaks(planned.plan, planned.nodes, store), store)
+    plan = with_controls(plan, planned.loaded, planned.cases, planned.is_online, (progress or Progress()).say)
     loras = {name: model.lora for name, model in planned.wanted.items() if model.lora}
     store.create(run, plan, planned.cases, {"folders": folders, "loras": loras, **roots})
 

@@ -33,13 +33,13 @@ class RunSeries:
         """Plans one run. It calls no model, and raises `PactError` where one cannot be reached or does not fit."""
         wanted, nodes = models_to_find(loaded, cells, suites, self.selection.judge), self.environment.nodes
         plan = Planner(loaded, self.selection, nodes, self.options.max_gpus).plan(cells, suites)
-        return PlannedRun(plan, {name: cases for name, (_, cases) in suites.items()}, wanted, nodes)
+        return PlannedRun(plan, {name: cases for name, (_, cases) in suites.items()}, wanted, nodes, loaded)
 
     def run(self, planned: PlannedRun, store: Store, run: str, budget: Budget, progress: Progress) -> Report:
         """Starts `run`, or resumes it if the store already has it."""
         options = replace(self.options, budget=budget)
         if not store.log(run).exists():
-            open_run(planned, store, options, run)
+            open_run(planned, store, options, run, progress)
         return execute_run(store, run, self.environment.nodes, options, progress, self.environment)
 
 

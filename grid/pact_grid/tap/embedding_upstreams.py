@@ -106,7 +106,8 @@ class _Onnx(EmbeddingUpstream):
                     raise TrialError("embedder", f"the weights of `{self.name}` did not load: {cause}") from None
 
     def most_tokens(self, text: str) -> int:
-        return len(self._tokenizer.encode(text))
+        bound = super().most_tokens(text)
+        return bound if bound <= self._context and text.isascii() else len(self._tokenizer.encode(text))
 
     async def send(self, body: bytes) -> dict[str, Any]:
         return await asyncio.to_thread(self._embed, orjson.loads(body))

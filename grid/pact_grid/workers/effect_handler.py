@@ -23,6 +23,7 @@ from pact.evals.cases import (
     only_question,
 )
 from pact.evals.check import quoted
+from pact.evals.overlap import is_near_copy
 from pact.harness.drivers import Replay, replay, run_live
 from pact.harness.events import (
     Answer,
@@ -281,7 +282,9 @@ class EffectHandler:
         try:
             # In an eval a case is never its own example, whatever a graph has made of its input.
             own = () if self.context.attended else (only_question(self.case) or self.case.input, step.question)
-            return await self.context.search.find(step, self._embedder(step, calls), own)
+            found = await self.context.search.find(step, self._embedder(step, calls), own)
+            near_copy = any(is_near_copy(text, each["input"]) for text in set(own) for each in found.examples)
+            return replace(found, near_copy=near_copy)
         finally:
             self._note(step, calls)
 

@@ -1,11 +1,14 @@
 """Finds the nearest of many vectors, exactly."""
 
+import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 _DIGITS = 6
 _ROUNDING = 1e-4
 """More than two ways of summing in float32 can differ by."""
+_AT_ONCE = 64
 
 
 class Nearest(NamedTuple):
@@ -17,6 +20,16 @@ class Nearest(NamedTuple):
     """The similarity of the nearest row whose answer is not the first's."""
 
 
+@dataclass
+class _Query:
+    """A search that waits for its turn."""
+
+    vector: Any
+    count: int
+    barred: Sequence[int]
+    found: Nearest | None = None
+
+
 class VectorIndex:
     """Vectors at unit length. Of rows that are equally near, the earlier comes first."""
 
@@ -26,17 +39,32 @@ class VectorIndex:
         numbers: dict[str, int] = {}
         self._answers = np.array([numbers.setdefault(answer, len(numbers)) for answer in answers], np.int32)
         self._vectors, self.width = unit(vectors), vectors.shape[1]
+        self._waiting: list[_Query] = []
+        self._scanning = asyncio.Lock()
 
     def nearest_to_any(self, vectors: Any, count: int | None) -> list[int]:
         nearness = (self._vectors @ unit(vectors).T).max(axis=1)
         return list((-nearness).argsort(kind="stable")[:count])
 
     async def nearest(self, vector: Any, count: int, barred: Sequence[int] = ()) -> Nearest:
+        """Searches that wait together share one pass over the vectors, since reading them is what takes the time."""
+        self._waiting.append(query := _Query(unit(vector[None])[0], count, barred))
+        async with self._scanning:
+            while query.found is None:
+                await asyncio.to_thread(self._scan, batch := self._waiting[:_AT_ONCE])
+                del self._waiting[: len(batch)]
+        return query.found
+
+    def _scan(self, queries: Sequence[_Query]) -> None:
         import numpy as np
 
-        (vector,) = unit(vector[None])
-        rough = self._vectors @ vector
-        rough[list(barred)] = -np.inf
+        for query, rough in zip(queries, np.array([each.vector for each in queries]) @ self._vectors.T, strict=True):
+            rough[list(query.barred)] = -np.inf
+            query.found = self._nearest(rough, query.vector, query.count)
+
+    def _nearest(self, rough: Any, vector: Any, count: int) -> Nearest:
+        import numpy as np
+
         rows, similarities = self._best(rough, vector, count)
         if not rows:
             return Nearest([], [], None)

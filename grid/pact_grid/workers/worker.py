@@ -22,6 +22,7 @@ from pact_grid.tap.port import SharedCalls
 from pact_grid.tap.tap import Tap
 from pact_grid.tap.upstream import EngineAddress
 from pact_grid.workers.trial_runner import TrialRunner
+from pact_hardware.meter import ProcessMemory, memory_of
 
 _LINGER = 0.015
 """After the first result, how long others may gather so that they travel together."""
@@ -43,6 +44,8 @@ class Worker:
         """For steps in the last response. The coordinator logs those before it sends its next request."""
         self._settled_cells: frozenset[int] = frozenset()
         self._failure: Exception | None = None
+        self._memory: ProcessMemory | None = None
+        """As the run began, if it has an embedder's weights."""
 
     async def open(
         self, plan: Plan, bindings: Sequence[str], addresses: Mapping[str, EngineAddress], leased: bool
@@ -52,6 +55,7 @@ class Worker:
         self._results, self._settled_cells = [], frozenset()
         self._unsent, self._unconfirmed = [], []
         self._tap = Tap({name: plan.bindings[name] for name in bindings}, addresses, leased, self._hurry)
+        self._memory = memory_of(os.getpid()) if any(plan.bindings[name].onnx for name in bindings) else None
         self._trials = TrialRunner(plan, self._tap)
         groups = (cells for cells in plan.siblings() if len(cells) > 1)
         self._sharing_groups = {cell: cells[0] for cells in groups for cell in cells}
@@ -83,7 +87,7 @@ class Worker:
         self._urgent.clear()
         results, self._results = self._results, []
         self._unconfirmed, self._unsent = self._unsent, []
-        return WorkerResponse(pack(results, RESULTS), self._tap.usage())
+        return WorkerResponse(pack(results, RESULTS), self._tap.usage(), self._peak() if results else None)
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -92,6 +96,12 @@ class Worker:
         await self._tap.close()
         if self._trials:
             await self._trials.close()
+
+    def _peak(self) -> int | None:
+        """A high-water mark from before the run does not count."""
+        if not (self._memory and (now := memory_of(os.getpid()))):
+            return None
+        return now.highest if now.highest > self._memory.highest else now.resident
 
     def _hurry(self) -> None:
         self._news.set()

@@ -1,0 +1,137 @@
+"""Grades the answers that a suite's training cases give with no language model: the commonest, and the nearest."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from itertools import repeat
+from typing import Any
+
+import orjson
+
+from pact.evals.cases import TURNS, Case, CaseSet, case_from
+from pact.evals.check import Check, JudgedCheck, build_check
+from pact.evals.grading import grade
+from pact.evals.python_check import Python
+from pact.evals.state_check import FinalState
+from pact.harness.drivers import replay
+from pact.harness.events import Answer, Found, TrialError
+from pact.harness.neighbours import answer_key
+from pact.harness.reducer import Reducer
+from pact.ir.settings import Settings
+from pact.ir.strategy import Picking, Strategy, built_in_graph
+from pact.loader import LoadedWorkspace
+from pact.loader.example_pools import ExamplePool, example_pool
+from pact_grid.protocol.controls import SuiteControls
+from pact_grid.protocol.plan import CellKind, Plan
+from pact_grid.runner.nearest_control import NoControl, nearest_to
+from pact_grid.workers.effect_handler import started
+from pact_grid.workers.isolated_checks import IsolatedChecks
+
+Examples = Iterable[Mapping[str, Any] | None]
+"""The fields of the example that answers each case."""
+
+
+def with_controls(
+    plan: Plan, loaded: LoadedWorkspace, suites: Mapping[str, CaseSet], is_online: bool, say: Callable[[str], None]
+) -> Plan:
+    """The plan, with controls for each suite that has training cases and whose own test it runs.
+
+    Only a run that `is_online` for its own models downloads an embedder that the workspace does not name.
+    """
+    controls = {}
+    for name in dict.fromkeys(cell.suite for cell in plan.cells if cell.kind != CellKind.GIVEN):
+        whole, suite = loaded.cases.get(name), plan.suites[name]
+        if not (whole and suite.checks and (suite.part_of or suite.cases_digest == whole.digest)):
+            continue
+        if whole.total > len(whole) and (pool := example_pool([whole], [whole])).lines:
+            grader = _ControlGrader(plan, loaded, name, suites[name])
+            controls[name] = asyncio.run(grader.controls(pool, is_online, say))
+    return plan.model_copy(update={"controls": controls})
+
+
+class _ControlGrader:
+    """Grades examples as the answers to one suite's cases. No tool is run, and no judge is asked."""
+
+    def __init__(self, plan: Plan, loaded: LoadedWorkspace, suite: str, cases: CaseSet) -> None:
+        self._loaded, self._cases = loaded, cases
+        self._checks = [build_check(use) for use in plan.suites[suite].checks]
+        self._isolated = IsolatedChecks(loaded.root)
+        for use, check in zip(plan.suites[suite].checks, self._checks, strict=True):
+            self._isolated.add(use, check)
+        strategies = (plan.strategies[cell.strategy] for cell in plan.cells if cell.suite == suite)
+        functions = {
+            name: tool for top in strategies for _, each in top.walk() for name, tool in each.functions.items()
+        }
+        picking = Picking.model_validate({"nearest": 1, "answer": "nearest"})
+        loop = built_in_graph("direct")
+        self._reducer = Reducer(
+            Strategy(loop=loop, max_steps=1, settings=Settings(), functions=functions, picking=picking)
+        )
+
+    async def controls(self, pool: ExamplePool, is_online: bool, say: Callable[[str], None]) -> SuiteControls:
+        passes: dict[str, str] = {}
+        try:
+            self._prepare()
+            passes["constant"] = await self._passes(repeat(_commonest(pool)))
+            questions = [_question(case) for case in self._each_case()]
+            passes["nearest"] = await self._passes(await nearest_to(self._loaded, pool, questions, is_online, say))
+        except NoControl as why:
+            return SuiteControls(passes=passes, lacking=str(why))
+        finally:
+            await self._isolated.close()
+        return SuiteControls(passes=passes)
+
+    def _prepare(self) -> None:
+        if self._cases.scripted:
+            raise NoControl("an example cannot answer a simulated user")
+        for check in self._checks:
+            if needed := _needed_by(check):
+                raise NoControl(
+                    f"`{check.metric}` {needed}; to score the examples, write a variant with their `answer`"
+                )
+            check.prepare(self._loaded.root)
+
+    def _each_case(self) -> Iterable[Case]:
+        return (case_from(self._cases[position]) for position in range(len(self._cases)))
+
+    async def _passes(self, examples: Examples) -> str:
+        passed = bytearray()
+        for case, example in zip(self._each_case(), examples, strict=False):
+            try:
+                results = await grade(self._checks, case, self._answer(case, example), isolated=self._isolated.result)
+            except TrialError:
+                raise NoControl("a check gives no mark to an example's answer") from None
+            passed.append(all(result.passed for result in results))
+        return passed.hex()
+
+    def _answer(self, case: Case, example: Mapping[str, Any] | None) -> Answer:
+        """A conversation gets the same example at each of its turns."""
+        start, picked = started(case, 0), [dict(example)] if example else []
+        turns = range(len(start.turns) or 1)
+        for count in turns:
+            events = (Found((), picked, [1] * len(picked), id=number) for number in turns[: count + 1])
+            if answer := replay(self._reducer, start, events).answer:
+                return answer
+        raise AssertionError("each turn takes one search")
+
+
+def _needed_by(check: Check) -> str | None:
+    """What keeps a check from grading further answers for nothing."""
+    if isinstance(check, JudgedCheck):
+        return "would have to ask a judge"
+    if isinstance(check, FinalState):
+        return "would have to run the tools"
+    if isinstance(check, Python) or not type(check).__module__.startswith("pact.") or check.slow:
+        return "would have to run code that may be slow, or have effects"
+    return None
+
+
+def _commonest(pool: ExamplePool) -> Mapping[str, Any]:
+    keys = [answer_key(orjson.loads(line)) for line in pool.lines]
+    example: Mapping[str, Any] = orjson.loads(pool.lines[keys.index(Counter(keys).most_common(1)[0][0])])
+    return example
+
+
+def _question(case: Case) -> str:
+    asked = [turn["content"] for turn in case.fields.get(TURNS, ()) if turn["role"] == "user"]
+    return asked[-1] if asked else case.input
