@@ -316,6 +316,14 @@ def test_the_docstring_serves_the_model_as_the_locked_run_did(tmp_path, weights,
         shutil.rmtree(tmp_path / ".pact", ignore_errors=True)
 
 
+def test_each_model_of_a_team_gets_a_server_on_a_port_of_its_own(tmp_path, weights):
+    team = {"pattern": "pipeline", "members": [{"name": "a"}, {"name": "b", "model": "n"}]}
+    program = exported(workspace(tmp_path, {"m": weights(), "n": weights()}, agent=team)).text
+
+    assert [each[each.index("--port") + 1] for each in commands_in(program)[:2]] == ["8000", "8001"]
+    assert imported(program).SERVERS["n"]["url"] == "http://127.0.0.1:8001/v1"
+
+
 def test_weights_are_fetched_at_their_revision_and_what_the_engine_ignores_is_done(tmp_path, serve, monkeypatch):
     from huggingface_hub import constants
 

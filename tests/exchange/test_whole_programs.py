@@ -112,6 +112,7 @@ FEATURES = {
     "team": ({"pattern": "pipeline", "members": MEMBERS}, '"model": "big"'),
     "variables": ({"instructions": "It is {{ day }}.", "variables": ["day"]}, "It is Monday."),
     "stream": ({"settings": {"stream": True}}, "include_usage"),
+    "example with a call": ({"tools": LOOK, "examples": [{"input": "Peek", "tool_calls": [{"name": "look"}]}]}, "Peek"),
     "nearest": ({"examples": NEAREST}, "my parcel is late"),
     "shortlist": ({"examples": NEAREST, "shortlist": True, "choices": ["post", "food", "pets"]}, 'of: post, food"'),
     "cascade": ({"escalate": {"to": "big", "below": 0.8}}, '"model": "big"'),

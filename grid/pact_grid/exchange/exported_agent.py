@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -122,11 +123,16 @@ class Chat:
     def __init__(
         self, agent: ExportedAgent, earlier: Conversation | Sequence[Any], fields: dict[str, Any], approve: Approve
     ) -> None:
-        self.earlier = earlier
+        self._earlier: Callable[[], Conversation | Sequence[Any]] = lambda: earlier
         self.last: Answer | None = None
         """How the last turn ended, with the `flags`, `tool_uses` and `state` of the conversation so far."""
         self._agent, self._fields, self._approve = agent, fields, approve
         self._in_order = asyncio.Lock()
+
+    @property
+    def earlier(self) -> Conversation | Sequence[Any]:
+        """Made only when it is needed, since that takes a digest of all the agent's documents."""
+        return self._earlier()
 
     @property
     def saved(self) -> Any:
@@ -147,7 +153,7 @@ class Chat:
                 raise NoAnswer(error.kind, error.message) from None
             if self.last.ended != "answered":
                 raise NoAnswer(self.last.ended, self.last.violation.rule if self.last.violation else self.last.text)
-            self.earlier = Conversation.of(agent.plan.cells[0].agent, agent.strategy, case, events)
+            self._earlier = cache(partial(Conversation.of, agent.plan.cells[0].agent, agent.strategy, case, events))
             return self.last.text
 
 

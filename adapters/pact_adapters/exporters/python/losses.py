@@ -45,7 +45,7 @@ def settle(subject: Subject, adapter: str, lacking: Sequence[str]) -> list[str]:
         _settle_strategy(each)
         _settle_contract(each["contract"], each.keys == agent.keys)
         _take((each[field] for field in _ABOUT), _DOCSTRING)
-        _mention(each[field] for field in ("variants", "volume", "learned"))
+        _mention(each[field] for field in ("variants", "volume", "learned", "step"))
     for model in root["models"]["catalog"].children():
         model.take(_BINDINGS)
         _mention(model["limits"][name] for name in _OF_A_WHOLE_RUN)
