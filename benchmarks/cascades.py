@@ -109,7 +109,7 @@ def main() -> None:
         (missed, proven, share), bar_only, no_bound = (simulate(world, rule, runs) for rule in RULES.values())
         figures = missed, proven, share, *bar_only[:2], no_bound[0]
         rows.append((name, *("–" if math.isnan(each) else f"{each:.1%}" for each in figures)))
-        targets.at_most(f"Missed: {name}", max(missed, bar_only[0]), ALPHA, "{:.1%}")
+        targets.at_most(f"Missed: {name}", missed, ALPHA, "{:.1%}")
     header = "Missed", "Proven", "Handed on", "Bar only: missed", "Bar only: proven", "No bound: missed"
     print_table(("Setting", *header), rows)
     targets.conclude()

@@ -23,6 +23,9 @@ BASE = "base"
 """The name of the agent as written, among its variants."""
 RAW = "raw"
 """A variant that every agent has, unless it defines its own: one call, with only its instructions and settings."""
+NEAREST_EXAMPLE = "nearest-example"
+"""Another: it gives the answer of the nearest training case, with no language model."""
+BUILT_IN_VARIANTS = (RAW, NEAREST_EXAMPLE)
 SHAPES = ("loop", "pattern", "graph", "team")
 """The fields that say how a strategy runs. It has at most one."""
 _PARTS_OF_A_CASE = ("input", "expected", "id", "split", "turns", "tool_results", "media", "approvals", "expected_tools")

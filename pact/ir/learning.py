@@ -115,6 +115,8 @@ class Learned(Document):
     score_after: Share
     p_value: Share
     flags: Names = ()
+    escalated: Share | None = None
+    """For a fitted cascade: the share of the training and validation cases that it hands on."""
 
 
 class RejectedCandidate(Document):

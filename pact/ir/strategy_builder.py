@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pact.ir.agent import BASE, RAW, SHAPES, SingleAgent, Variant, name_of, split_pin
+from pact.ir.agent import BASE, NEAREST_EXAMPLE, RAW, SHAPES, SingleAgent, Variant, name_of, split_pin
 from pact.ir.contract import Io
 from pact.ir.editing import changes_of
 from pact.ir.graph import Graph, Node
@@ -45,7 +45,7 @@ def variant_of(workspace: Workspace, agent: str, variant: str) -> Variant:
         model = variant_of(workspace, agent, BASE).model
         raw = Variant(instructions=base.instructions, model=model, settings=base.settings, loop="direct")
         return raw if base.variables is None else raw.model_copy(update={"variables": base.variables})
-    own = base if variant == BASE else base.variants[variant]
+    own = base if variant == BASE else base.variants.get(variant) or _by_example(base, variant)
     if base.app and own.written().keys() <= {"model", "description"}:
         own = own.model_copy(update={"app": base.app})
     if own.remote or own.app:
@@ -65,6 +65,12 @@ def variant_of(workspace: Workspace, agent: str, variant: str) -> Variant:
         models = (member.model for _, member in members_of(workspace, agent, whole if whole.members else base))
         whole = whole.model_copy(update={"model": split_pin(next(filter(None, models), ""))[0] or None})
     return whole
+
+
+def _by_example(agent: Variant, name: str) -> Variant:
+    assert name == NEAREST_EXAMPLE, f"there is no variant `{name}`"
+    alone: dict[str, Any] = {"loop": "direct"} if agent.members or agent.team else {}
+    return Variant(examples=NearestExamples(nearest=1, answer="nearest"), shortlist=False, escalate=(), **alone)
 
 
 def members_of(workspace: Workspace, agent: str, variant: Variant) -> Iterator[tuple[str, Variant]]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from pact.errors import Diagnostic, suggestion
-from pact.ir.agent import BASE, RAW, SingleAgent, Variant, split_pin
+from pact.ir.agent import BASE, BUILT_IN_VARIANTS, SingleAgent, Variant, split_pin
 from pact.ir.graph import Graph
 from pact.ir.model import Model
 from pact.ir.resources import RESOURCES
@@ -53,7 +53,7 @@ def _hint(kind: str, name: str, unread: Sequence[str]) -> str:
 
 
 def variant_names(workspace: Workspace) -> set[str]:
-    return {BASE, RAW, *(name for agent in workspace.agents.values() for name in agent.variants)}
+    return {BASE, *BUILT_IN_VARIANTS, *(name for agent in workspace.agents.values() for name in agent.variants)}
 
 
 def references_in(workspace: Workspace, catalog: Mapping[str, Model]) -> Iterator[_Reference]:

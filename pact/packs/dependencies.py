@@ -8,7 +8,7 @@ from typing import Any
 from pact.evals.cases import case_from
 from pact.evals.check import JudgedCheck
 from pact.evals.tool_checks import EXPECTED_TOOLS
-from pact.ir.agent import BASE, RAW
+from pact.ir.agent import BASE, BUILT_IN_VARIANTS
 from pact.loader import LoadedWorkspace
 from pact.loader.references import references_in
 from pact.loader.suites import read_cases
@@ -63,7 +63,7 @@ def dependencies_of(loaded: LoadedWorkspace, suites: Collection[str]) -> SuiteDe
 
     changes: dict[Keys, Any] = {("models", "optimizer"): None} | ({} if judged else {("models", "judge"): None})
     changes |= {} if plays else {("models", "user"): None}
-    variants = {BASE, RAW}
+    variants = {BASE, *BUILT_IN_VARIANTS}
     for name, agent in workspace.agents.items():
         if ("agents", name) in entities:
             variants.update(agent.variants)

@@ -170,6 +170,12 @@ def test_each_precision_is_a_cell_of_its_own_from_the_run_to_the_export(tmp_path
     assert "llama-quantize m-bf16.gguf m-q8_0.gguf Q8_0" in program and "--model m-q8_0.gguf" in program
     assert "to be served at q8_0" in command("export", "--to", "goose-recipe", "--json").out
 
+    write(tmp_path, {"workspace.yaml": {"name": "test", "matrix": {"precisions": ["bf16"]}}})
+    assert "the precision `q8_0` is no longer in the matrix" in command("resolve", "--check").out
+    twice = command("resolve", "--ray", "off", "--precision", "Q4_K_M", "--precision", "q8_0")
+    assert "2 candidates tried" in twice.out and "Use base on m (q8_0)" in twice.out
+    assert command("resolve", "--check").code == 0
+
     lock["bindings"][0]["precision"] = "q4_k_m"
     (tmp_path / "pact.lock").write_text(json.dumps(lock))
     assert "its precision changed" in command("resolve", "--check").out

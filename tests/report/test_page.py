@@ -16,6 +16,7 @@ from scipy import stats
 from pact_grid import api
 from pact_grid.page import content, slices, summaries
 from tests.support.campaigns import colours, learns_from_examples
+from tests.support.cascades import sure
 from tests.support.commands import workspace, write
 from tests.support.grids import number, run, store_of
 from tests.support.model_server import ModelServer, completion, failure, question
@@ -321,6 +322,23 @@ def test_a_right_answer_whose_search_failed_is_no_wrong_answer(tmp_path, serve, 
         expect(page.locator("#confusion tbody tr")).to_have_count(1)
         page.locator("#wrong-answers").get_by_role("button", name="1 trial").click()
         expect(page.locator("#wrong-answers .trial")).to_have_text([re.compile("case 3")])
+
+
+def test_a_cascade_is_plotted_between_its_models_by_cost_and_by_the_share_handed_on(tmp_path, serve, browse):
+    small = serve(lambda request: sure(question(request), 0.9) if number(request) % 4 else sure("wrong", 0.5))
+    urls = {"small": small.url, "big": serve(question).url}
+    models = {
+        name: {"endpoint": url, "cost": {"input": 9**n, "output": 0}} for n, (name, url) in enumerate(urls.items())
+    }
+    cascade = {"model": "small", "escalate": {"to": "big", "below": 0.8}}
+    workspace(tmp_path, models, 8, {"variants": {"cascade": cascade, "large": {"model": "big"}}}, matrix={})
+    run(tmp_path)
+
+    with browse() as page:
+        by_cost, by_share = (page.locator("#plots figure", has_text=title) for title in ("cost of", "share handed on"))
+        expect(by_cost).to_contain_text("cascade on small (100.0%, $0.03")
+        expect(by_share).to_contain_text("base on small (75.0%, 0%); cascade on small (100.0%, 25%).")
+        expect(by_share.get_by_role("link", name="large on big: PASS, 100.0%, 100%")).to_be_visible()
 
 
 def test_it_recommends_filters_and_opens_a_failing_case_by_keyboard(labelling, browse):

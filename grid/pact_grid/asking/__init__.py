@@ -13,7 +13,7 @@ from typing import Any
 from pact.errors import refusal
 from pact.evals.cases import VARIABLES, CaseSetBuilder, case_from
 from pact.harness.reasoning import END_TOKENS, OPENINGS, answer_in
-from pact.ir.agent import BASE, split_pin
+from pact.ir.agent import BASE, NEAREST_EXAMPLE, split_pin
 from pact.ir.profile import overlay
 from pact.ir.settings import Settings
 from pact.ir.strategy_builder import variables_of, variant_of
@@ -250,7 +250,7 @@ def one_candidate(loaded: LoadedWorkspace, agent: str, selection: Selection) -> 
     models = [model for model in selection.models if model != remote or model in loaded.catalog]
     check_names(loaded, replace(selection, agents=[agent], models=models))
     name = next(iter(selection.variants), BASE)
-    if name not in (known := [BASE, *loaded.workspace.agents[agent].variants]):
+    if name not in (known := [BASE, *loaded.workspace.agents[agent].variants]) and name != NEAREST_EXAMPLE:
         raise refusal("--variant", f"`{agent}` has no variant `{name}`", "unknown-variant", f"use one of {known}")
     variant = variant_of(loaded.workspace, agent, name)
     if selection.models and bool(variant.remote) == bool(models):

@@ -10,7 +10,7 @@ from pact.errors import Place, refusal, require_known
 from pact.exchange.exporter import Subject
 from pact.exchange.loss import LossEntry, LossReport
 from pact.exchange.source import Source
-from pact.ir.agent import BASE, RAW, SingleAgent, Variant, name_of, split_pin
+from pact.ir.agent import BASE, BUILT_IN_VARIANTS, SingleAgent, Variant, name_of, split_pin
 from pact.ir.document import is_extension
 from pact.ir.learning import Edit
 from pact.ir.model import is_gguf
@@ -75,7 +75,7 @@ def export_agent(
     )
     loaded = bound.loaded
     variant, model = (locked.variant, locked.model) if locked else (choice.variant or BASE, choice.model)
-    require_known("--variant", "variant", variant, {BASE, RAW, *agents[name].variants})
+    require_known("--variant", "variant", variant, {BASE, *BUILT_IN_VARIANTS, *agents[name].variants})
     if model:
         require_known("--model", "model", model, loaded.catalog)
     source = Source(node_of(_Excerpt(loaded, name, variant, model).data(), Place(f"the agent `{name}`")))

@@ -1,9 +1,10 @@
 """Fits the `below` of a cascade to cases on which both of its stages were tried."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from decimal import ROUND_FLOOR, Decimal
-from functools import cache
+from functools import lru_cache
 from itertools import count, groupby, takewhile
 from typing import NamedTuple
 
@@ -62,16 +63,15 @@ def fit_threshold(
     Thresholds are tested from the highest down, with the exact binomial test, until one fails. Since that order is
     fixed, the chance that any which is secured has a true score under the bar is at most `level`. None if none is.
     """
-    is_secured: Callable[[int], bool] = cache(lambda passed: share_p(passed, len(observations), bar) <= level)
-    secured = list(takewhile(lambda each: bar <= 0 or is_secured(each.passed), thresholds(observations)))
-    if not secured:
+    cases, needed = len(observations), passes_to_prove(bar, test_cases, test_level)
+    least = bisect_left(range(cases + 1), True, key=lambda passed: bar <= 0 or share_p(passed, cases, bar) <= level)
+    if not (secured := list(takewhile(lambda each: each.passed >= least, thresholds(observations)))):
         return None
-    needed = passes_to_prove(bar, test_cases, test_level)
-    power = cache(lambda passed: _chance_of(needed, test_cases, passed, len(observations)))
-    enough = POWER * power(max(each.passed for each in secured))
-    return next(each for each in reversed(secured) if power(each.passed) >= enough)
+    enough = POWER * _chance_of(needed, test_cases, max(each.passed for each in secured), cases)
+    return next(each for each in reversed(secured) if _chance_of(needed, test_cases, each.passed, cases) >= enough)
 
 
+@lru_cache
 def passes_to_prove(bar: float, cases: int, level: float) -> int:
     """The fewest passes with which a PASS is proven. It is more than `cases` if there are too few for any proof."""
 
@@ -81,6 +81,7 @@ def passes_to_prove(bar: float, cases: int, level: float) -> int:
     return next(filter(proves, range(math.floor(bar * cases), cases + 1)), cases + 1)
 
 
+@lru_cache
 def _chance_of(needed: int, trials: int, passed: int, cases: int) -> float:
     """The chance of `needed` passes or more in so many new trials, after `passed` of `cases`, from a uniform prior."""
 

@@ -40,7 +40,7 @@ _SHOWN = {
     *("confidence", "measures", "cases", "trials", "passed", "failed", "errors", "pass_at_k", "pass_hat_k", "flaky"),
     *("cost_per_trial_usd", "engine", "engine_version", "engine_settings", "quantization", "wire"),
     *("peak_rss_bytes", "peak_gpu_bytes", "hardware_class", "weighted_score", "trials_per_second"),
-    *("tokens_per_second", "controls", "user", "worse_than", "part_of"),
+    *("tokens_per_second", "controls", "user", "worse_than", "part_of", "escalates_to", "escalated"),
 }
 
 

@@ -104,6 +104,14 @@ function scatter(title, group, measure, unit, limits = []) {
   );
 }
 
+/** A single model stands at 100% if a cascade hands on to it, at 0 if one begins with it, and else nowhere. */
+function handedOn(cell, group) {
+  if (cell.escalated !== undefined) return cell.escalated;
+  const cascades = group.filter((each) => each.escalated !== undefined);
+  if (cascades.some((each) => each.escalates_to.includes(cell.model))) return 1;
+  return cascades.some((each) => each.model === cell.model) ? 0 : NaN;
+}
+
 function plotsSection() {
   const groups = [...tasks.values()], body = el("div", {});
   const draw = () => {
@@ -111,6 +119,8 @@ function plotsSection() {
     const plots = nodes([
       scatter("Score against peak memory", group, (cell) => held(cell) || NaN, size, Object.entries(report.classes)),
       scatter("Score against cost of 1,000 requests", group, (cell) => cell.cost_per_trial_usd * 1000, dollars),
+      group.some((cell) => cell.escalated !== undefined) &&
+        scatter("Score against the share handed on", group, (cell) => handedOn(cell, group), share),
       scatter("Score against median time in the model", group, (cell) => cell.seconds, seconds),
     ]);
     const entry = (cell) => el("li", { class: cell.verdict }, `${SIGNS[cell.verdict]} `, opener(cell));

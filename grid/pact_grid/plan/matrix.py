@@ -9,7 +9,7 @@ from pact.errors import Diagnostic, PactError, Place, refusal, suggestion
 from pact.evals.cases import case_from
 from pact.evals.retrieval_check import PassageSet, Retrieved
 from pact.harness.events import Passage
-from pact.ir.agent import BASE, RAW, split_pin
+from pact.ir.agent import BASE, BUILT_IN_VARIANTS, RAW, split_pin
 from pact.ir.precision import BITS, precision_name
 from pact.ir.resources import passages_in
 from pact.ir.settings import Settings
@@ -144,7 +144,7 @@ def candidates(loaded: LoadedWorkspace, selection: Selection, agent: str) -> Ite
     wanted = selection.variants or matrix.variants
     written = (BASE, *sorted(workspace.agents[agent].variants))
     raw = strategy_of(workspace, agent, variant_of(workspace, agent, RAW), loaded.profile, selection.settings)
-    for name in dict.fromkeys((*written, RAW)):
+    for name in dict.fromkeys((*written, *BUILT_IN_VARIANTS)):
         if name not in (wanted or written):
             continue
         variant = variant_of(workspace, agent, name)

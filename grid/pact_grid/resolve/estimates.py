@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from pact.ir.contract import Slo
 from pact.ir.model import Model, Speed
+from pact.ir.strategy_builder import variant_of
 from pact.loader import LoadedWorkspace
 from pact.verdicts.slo import judge_slo
 from pact_catalog.hosted import described
@@ -13,6 +14,17 @@ from pact_grid.measure.records import Measurement
 from pact_grid.plan.calls import calls_of
 from pact_grid.plan.estimate import USUAL_ANSWER, prompt_tokens
 from pact_grid.plan.matrix import Candidate
+
+_UNKNOWN_SHARE = 0.5
+"""What a stage is taken to hand on, where no fit has measured that."""
+
+
+def _stage_shares(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str | None, float]:
+    """The share of the inputs that each model of a cascade is asked. None stands for the candidate's own."""
+    strategy, learned = candidate.strategy, variant_of(loaded.workspace, candidate.agent, candidate.variant).learned
+    fitted = {len(strategy.escalate): learned.escalated} if learned and learned.escalated is not None else {}
+    stages = enumerate(strategy.model_stages(), 1 if strategy.answers_by_example else 0)
+    return {stage.model: fitted.get(place, _UNKNOWN_SHARE**place) for place, stage in stages}
 
 
 def input_tokens(loaded: LoadedWorkspace, candidate: Candidate) -> float:
@@ -26,7 +38,7 @@ def cost_per_trial(loaded: LoadedWorkspace, candidate: Candidate, model: Model, 
     """Dollars, as measured, or with answers at `max_tokens` or of usual length. An unknown cost is infinite."""
     if measured and measured.trials_per_second and model.cost and model.cost.hourly is not None:
         return model.cost.hourly / 3600 / measured.trials_per_second
-    cost = 0.0
+    cost, shares = 0.0, _stage_shares(loaded, candidate)
     for calls in calls_of(candidate.strategy):
         if own := calls.strategy.model:
             price = described(loaded.catalog[own]).price()
@@ -35,7 +47,8 @@ def cost_per_trial(loaded: LoadedWorkspace, candidate: Candidate, model: Model, 
         if price is None:
             return math.inf
         read = input_tokens(loaded, replace(candidate, strategy=calls.strategy))
-        cost += calls.usual * price.of(round(read), calls.max_tokens or USUAL_ANSWER)
+        share = shares.get(own, 1) if calls.strategy.escalate else 1
+        cost += share * calls.usual * price.of(round(read), calls.max_tokens or USUAL_ANSWER)
     return cost
 
 
@@ -45,10 +58,18 @@ def seconds_per_trial(
     """Seconds, as measured or by the catalogue. An unknown time is infinite."""
     if measured and measured.trial_seconds:
         return measured.trial_seconds
+    shares, tokens = _stage_shares(loaded, candidate), _longest(loaded, candidate)
+    each = (
+        share * _seconds_per_call(described(loaded.catalog[name]) if name else model, tokens)
+        for name, share in shares.items()
+        if share
+    )
+    return candidate.strategy.usual_calls() / (len(shares) or 1) * sum(each)
+
+
+def _seconds_per_call(model: Model, tokens: int) -> float:
     ttft, tpot, e2e, throughput = map(model.slo.typical, ("ttft", "tpot", "e2e", "throughput"))
-    writing = _longest(loaded, candidate) * (tpot or 0)
-    one = e2e or (_longest(loaded, candidate) / throughput if throughput else (ttft or 0) + writing)
-    return candidate.strategy.usual_calls() * one or math.inf
+    return e2e or (tokens / throughput if throughput else (ttft or 0) + tokens * (tpot or 0)) or math.inf
 
 
 def _longest(loaded: LoadedWorkspace, candidate: Candidate) -> int:

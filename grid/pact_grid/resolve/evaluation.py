@@ -36,6 +36,8 @@ class CandidateEvaluator:
     store: Store
     budget: SharedBudget
     baseline: Baseline | None = None
+    controls: dict[str, float] = field(default_factory=dict)
+    """The controls that meet every suite's bar in some run, each with its mean score."""
     _baseline_cells: Mapping[str, CellHistory] = field(default_factory=dict)
     """By suite."""
 
@@ -66,7 +68,9 @@ class CandidateEvaluator:
         if self.baseline:
             plan = with_baseline(plan, candidate.agent, self.baseline)
         report, stop = self._run(replace(entry.planned, plan=plan), new_run_id())
-        result = self._result(entry, report, level)
+        result, cells = self._result(entry, report, level), report.cells
+        meet = (name for name in cells[0].controls if all(c.controls.get(name, -1) >= c.min_score for c in cells))
+        self.controls |= {name: fmean(cell.controls[name] for cell in cells) for name in meet}
         self.budget.say(f"{candidate.agent}: {result.label}: {result.standing}")
         return result, stop
 

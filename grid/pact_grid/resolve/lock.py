@@ -3,14 +3,16 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from pact.edits import atomic_file
 from pact.errors import Place, refusal
+from pact.ir.workspace import Matrix
 from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin
+from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import FrozenModel, cell_kind
 from pact_grid.resolve.result import Baseline, CandidateName, SuiteResult
 
@@ -24,6 +26,8 @@ class LockEntry(CandidateName):
     agent: str
     pinned: bool
     """Whether the model was written `exactly ID`."""
+    in_matrix: tuple[Literal["variant", "model", "precision", "adapter"], ...] = ()
+    """The axes on which the matrix listed it."""
     verdict: Literal["PASS"] | None
     proven: bool
     """After correcting for the candidates."""
@@ -79,6 +83,11 @@ class Lock(FrozenModel):
 
     def binding(self, agent: str) -> LockEntry | None:
         return next((each for each in self.bindings if each.agent == agent), None)
+
+
+def listed_axes(matrix: Matrix, binding: CandidateKey) -> tuple[Any, ...]:
+    """The axes on which the matrix lists the binding's variant, model, precision or adapter."""
+    return tuple(axis for axis, name in binding._asdict().items() if name in getattr(matrix, f"{axis}s"))
 
 
 def adapter_version(name: str) -> str | None:

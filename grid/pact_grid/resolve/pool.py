@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pact.ir.agent import BASE, split_pin
+from pact.ir.contract import Contract
+from pact.ir.model import Model
 from pact.ir.precision import DTYPES
 from pact.ir.strategy_builder import variant_of
 from pact.loader import LoadedWorkspace
@@ -11,6 +13,7 @@ from pact_catalog.hosted import described
 from pact_catalog.listing import hosted_by, shortfalls
 from pact_grid.engines.weights import WeightsError, size_on_disk
 from pact_grid.optimize.reflectors import is_same_model, named_models
+from pact_grid.plan.embedders import DEFAULT_EMBEDDER, embedder_name
 from pact_grid.plan.matrix import Candidate, Selection, candidates
 from pact_grid.resolve.estimates import slo_misses
 from pact_grid.resolve.result import CandidateName, Exclusion, ResolveRequest
@@ -32,8 +35,8 @@ def pool_of(
     loaded: LoadedWorkspace, agent: str, selection: Selection, request: ResolveRequest, learned_now: Sequence[str] = ()
 ) -> CandidatePool:
     """An agent's pool. The variants that this command has `learned_now` are tried even if they may not be locked."""
-    embedder = loaded.workspace.models.embedder
-    on_offer = [name for name in loaded.workspace.matrix.models or loaded.catalog if name != embedder]
+    embedders = embedder_name(loaded), DEFAULT_EMBEDDER
+    on_offer = [name for name in loaded.workspace.matrix.models or loaded.catalog if name not in embedders]
     on_offer += hosted_by(request.allow_providers, "--allow-provider")
     pool, wanted = CandidatePool(), selection.variants or loaded.workspace.matrix.variants
     selection = replace(selection, variants=[*wanted, *learned_now] if wanted else ())
@@ -41,7 +44,11 @@ def pool_of(
     for candidate in candidates(loaded, replace(selection, models=[*selection.models, *own, *on_offer]), agent):
         asked = selection.models or ([candidate.pinned] if candidate.pinned else on_offer)
         learned = variant_of(loaded.workspace, agent, candidate.variant).learned
-        if learned and learned.model != candidate.model and not selection.models:
+        if not candidate.strategy.needs_model:
+            # It runs on no model of the matrix, and so `--model` leaves it out only where it was not asked for.
+            is_for_them = learned and learned.model in selection.models
+            asked = [candidate.model] if selection.variants or is_for_them or not selection.models else asked
+        elif learned and learned.model != candidate.model and not selection.models:
             continue
         reasons = list(_objections(loaded, candidate, selection, request))
         if learned and not request.accept_learned and candidate.variant not in learned_now:
@@ -68,23 +75,35 @@ def _pins(loaded: LoadedWorkspace, agent: str) -> list[str]:
     return [model for model, pinned in written if pinned]
 
 
+def _unfit(contract: Contract, model: Model | None, request: ResolveRequest) -> Iterator[str]:
+    for place, predicate in (("contract.capabilities", contract.capabilities), ("--where", request.where)):
+        yield from (f"{place}: {reason}" for reason in shortfalls(model, predicate, request.strict))
+    if contract.hardware and not (model and model.weights):
+        yield "contract.hardware: we do not serve it, so its memory cannot be measured"
+
+
 def _objections(
     loaded: LoadedWorkspace, candidate: Candidate, selection: Selection, request: ResolveRequest
 ) -> Iterator[str]:
     contract = loaded.workspace.agents[candidate.agent].contract
     model = None if candidate.remote else described(loaded.catalog[candidate.model])
-    for place, predicate in (("contract.capabilities", contract.capabilities), ("--where", request.where)):
-        yield from (f"{place}: {reason}" for reason in shortfalls(model, predicate, request.strict))
-    if contract.hardware and not (model and model.weights):
-        yield "contract.hardware: we do not serve it, so its memory cannot be measured"
+    yield from _unfit(contract, model, request)
     if model is None:
+        return
+    for name in (each for each in candidate.escalates_to if each in candidate.other_models):
+        later = described(loaded.catalog[name])
+        yield from (f"it hands on to `{name}`; {reason}" for reason in _unfit(contract, later, request))
+        if name == candidate.model:
+            yield "it would hand on to the model that it runs on"
+    if not candidate.strategy.needs_model:
         return
     if model.host:
         yield "it is a host's, and no host binds it"
     is_quantised = candidate.precision not in (None, *DTYPES)
     if request.baseline and not is_quantised and is_same_model(loaded, candidate.model, request.baseline):
         yield "it is the baseline"
-    yield from slo_misses(loaded, candidate, model, request.strict)
+    if not candidate.strategy.answers_by_example:  # There the model sees only some inputs.
+        yield from slo_misses(loaded, candidate, model, request.strict)
     if model.weights and not may_download(loaded, candidate.model, selection, request):
         try:
             if size_on_disk(model.weights, model.revision) is None:

@@ -26,7 +26,7 @@ from pact_grid.protocol.plan import Cell
 from pact_grid.protocol.stops import Stop, StopReason
 from pact_grid.resolve.evaluation import CandidateEvaluator, at_levels, with_baseline
 from pact_grid.resolve.fingerprints import grading_digests, running_digests, tool_digests
-from pact_grid.resolve.lock import FILE, Lock, LockEntry, adapter_version, read_lock, write_lock
+from pact_grid.resolve.lock import FILE, Lock, LockEntry, adapter_version, listed_axes, read_lock, write_lock
 from pact_grid.resolve.pool import pool_of
 from pact_grid.resolve.result import AgentResolution, CandidateName, Resolution, ResolveRequest
 from pact_grid.resolve.screening import CandidateScreen
@@ -91,6 +91,7 @@ def _lock_entry(search: AgentSearch, found: AgentResolution) -> LockEntry:
         **(result.model_dump(include={"score", "level", "suites", "measurement"}) if result else {}),
         agent=candidate.agent,
         pinned=candidate.pinned is not None,
+        in_matrix=listed_axes(loaded.workspace.matrix, CandidateKey.of(candidate)),
         verdict="PASS" if result else None,
         proven=bool(result and result.proven),
         run=result.run if result else None,
@@ -159,7 +160,8 @@ class _Resolver:
         for agent, pool in pools.items():
             if not pool.candidates and not pool.excluded:
                 raise refusal("--variant", f"`{agent}` has none of these variants", "no-cells", "add `--agent`")
-        models = [c.model for pool in pools.values() for c in (*pool.candidates, *pool.spare) if not c.remote]
+        pooled = [each for pool in pools.values() for each in (*pool.candidates, *pool.spare) if not each.remote]
+        models = [model for each in pooled for model in (each.model, *each.other_models)]
         for name in {suite for agent in agents for suite in loaded.workspace.agents[agent].contract.evals}:
             models += judges_of(with_judges(loaded, name, loaded.suite_settings(name), None))
             models += users_of(loaded, name, loaded.cases[name])
@@ -176,6 +178,7 @@ class _Resolver:
                 if not search.stopped:
                     search.run()
                     search.look_for_another()
+                    search.try_control()
             if not any(search.stopped for search in searches):
                 self._sum_up(screen, searches)
         # What `--fresh` asked for has been done.
@@ -189,7 +192,8 @@ class _Resolver:
                 if any(each.stopped for each in searches):
                     return False
                 model = entry.candidate.model
-                if entry.candidate.remote or (search.agent, model) in self.targeted or result.score is None:
+                has_model = entry.candidate.strategy.needs_model and not entry.candidate.remote
+                if not has_model or (search.agent, model) in self.targeted or result.score is None:
                     continue
                 self.targeted.add((search.agent, model))
                 best = max((each for _, each in search.tried if each.model == model), key=lambda each: each.score or 0)

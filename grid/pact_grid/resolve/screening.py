@@ -127,11 +127,15 @@ class CandidateScreen:
             cost = estimates.cost_per_trial(loaded, candidate, model, latest)
             seconds = estimates.seconds_per_trial(loaded, candidate, model, latest)
             # One measure for all: a measured peak has the runtime in it, and would lose to any bare size.
-            weights = self._weights(candidate.model)
-            memory = weights.least_bytes(cell.precision) if weights else 2 * (model.parameters or math.inf)
+            own = {candidate.model: cell.precision} if candidate.strategy.needs_model else {}
+            memory = sum(self._bytes(*each) for each in (dict.fromkeys(candidate.escalates_to) | own).items())
         complexity = candidate.strategy.usual_calls(), len(candidate.tools), estimates.input_tokens(loaded, candidate)
         on_device = self._device_measurement(plan, cell)
         return PlannedCandidate(candidate, planned, cost, memory, seconds, complexity, on_device)
+
+    def _bytes(self, name: str, precision: str | None) -> float:
+        weights, parameters = self._weights(name), described(self.loaded.catalog[name]).parameters
+        return weights.least_bytes(precision) if weights else 2 * (parameters or math.inf)
 
     def _objections(self, candidate: Candidate, plan: Plan) -> Iterator[str]:
         cell, contract = plan.cells[0], self.loaded.workspace.agents[candidate.agent].contract

@@ -27,7 +27,7 @@ from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Cell, Plan, cell_kind
 from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests, strategy_digest
-from pact_grid.resolve.lock import FILE, LockEntry, adapter_version, read_lock
+from pact_grid.resolve.lock import FILE, LockEntry, adapter_version, listed_axes, read_lock
 from pact_grid.resolve.screening import suite_settings_for
 from pact_grid.results.history import History
 from pact_grid.results.report import CellReport
@@ -117,7 +117,7 @@ def under_lock(
     warnings = [f"{FILE} is stale: {change}; run `pact resolve`" for change in _differences(binding, now)]
     warnings += [f"{FILE} has no verdict for {binding.label}"] if binding.allow_unverified else []
     engine, changed = selection.engine, tuple(part for part in now if binding.digests.get(part) != now[part])
-    if not candidate.remote and "model" not in changed:
+    if not candidate.remote and candidate.strategy.needs_model and "model" not in changed:
         engine = binding.engine if engine == "auto" and binding.engine else engine
         loaded = replace(loaded, catalog={**loaded.catalog, binding.model: _as_locked(loaded, binding)})
     selected = replace(_selected(binding, selection), engine=engine)
@@ -193,6 +193,11 @@ def _changes(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[str]:
     yield from _differences(binding, _running_digests(loaded, candidate, binding) | grading_digests(loaded, candidate))
     if binding.pinned != (candidate.pinned is not None):
         yield "its pin changed"
+    matrix = loaded.workspace.matrix
+    for axis in (each for each in binding.in_matrix if each not in listed_axes(matrix, CandidateKey.of(binding))):
+        # With no list, every variant and every model is a candidate.
+        if axis not in ("variant", "model") or getattr(matrix, f"{axis}s"):
+            yield f"the {axis} `{getattr(binding, axis)}` is no longer in the matrix"
     if variant_of(loaded.workspace, binding.agent, binding.variant).learned and not binding.accept_learned:
         yield "its variant is learned, and that was not accepted"
     model = None if candidate.remote else loaded.catalog[binding.model]
