@@ -78,11 +78,11 @@ ROWS: dict[str, Callable[[Random], World]] = {
     "Nearest example, each case left out": LeftOut(500),
 }
 
-Rule = Callable[[Sequence[Observation]], Threshold | None]
+Rule = Callable[[Sequence[Observation], bool], Threshold | None]
 RULES: dict[str, Rule] = {
-    "Fitted": lambda seen: fit_threshold(seen, BAR, TEST_CASES),
-    "Bar only": lambda seen: fit_threshold(seen, BAR, 1),
-    "No bound": lambda seen: min((e for e in thresholds(seen) if e.passed >= BAR * e.cases), default=None),
+    "Fitted": lambda seen, left_out: fit_threshold(seen, BAR, TEST_CASES, left_out=left_out),
+    "Bar only": lambda seen, left_out: fit_threshold(seen, BAR, 1, left_out=left_out),
+    "No bound": lambda seen, _: min((e for e in thresholds(seen) if e.passed >= BAR * e.cases), default=None),
 }
 """One test case can prove nothing, so `Bar only` takes the lowest threshold that is secured."""
 
@@ -93,7 +93,7 @@ def simulate(world: Callable[[Random], World], rule: Rule, runs: int) -> tuple[f
     missed, proven, shares = 0, 0, []
     for _ in range(runs):
         seen, truth = world(draw)
-        if found := rule(seen):
+        if found := rule(seen, isinstance(world, LeftOut)):
             score, share = truth(found.below)
             missed += score < BAR
             proven += sum(draw.random() < score for _ in range(TEST_CASES)) >= needed
@@ -109,7 +109,7 @@ def main() -> None:
         (missed, proven, share), bar_only, no_bound = (simulate(world, rule, runs) for rule in RULES.values())
         figures = missed, proven, share, *bar_only[:2], no_bound[0]
         rows.append((name, *("–" if math.isnan(each) else f"{each:.1%}" for each in figures)))
-        targets.at_most(f"Missed: {name}", missed, ALPHA, "{:.1%}")
+        targets.at_most(f"Missed: {name}", max(missed, bar_only[0]), ALPHA, "{:.1%}")
     header = "Missed", "Proven", "Handed on", "Bar only: missed", "Bar only: proven", "No bound: missed"
     print_table(("Setting", *header), rows)
     targets.conclude()

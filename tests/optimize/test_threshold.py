@@ -38,6 +38,8 @@ def test_too_few_cases_secure_nothing():
     # 0.9 to the 28th is over 5%, and to the 29th it is under.
     assert fit_threshold(right * 28, 0.9, 154) is None
     assert fit_threshold(right * 29, 0.9, 154) == (0.5, 29, 0, 29)
+    assert fit_threshold(right * 57, 0.9, 154, left_out=True) is None
+    assert fit_threshold(right * 58, 0.9, 154, left_out=True)
 
 
 @pytest.mark.parametrize(("bar", "cases", "level"), [(0.9, 154, 0.05), (0.9, 154, 0.005), (0.7, 40, 0.05)])

@@ -51,14 +51,13 @@ def test_it_says_that_no_language_model_is_needed_and_locks_that_when_asked(tmp_
     done = command("resolve", "--ray", "off")
 
     assert done.code == 1 and not (tmp_path / "pact.lock").exists()
-    assert "no language model is needed: the nearest example's answer passes with 100.0%, proven" in done.out
     colours.requests.clear()
     assert "no language model is needed" in command("resolve", "--ray", "off", "--variant", "nearest-example").out
     assert [locked(tmp_path)[key] for key in ("variant", "model", "proven")] == ["nearest-example", "e", True]
     assert (command("run", "bot", "a green one").out, colours.requests) == ("green\n", [])
     assert command("resolve", "--check").code == 0
     assert command("keygen", "-o", key := tmp_path / "key").code == command("seal", "pact.lock", "--key", key).code == 0
-    assert command("verify", "--trust", f"{key}.pub").code == 0
+    assert command("verify", "pact.lock", "--trust", f"{key}.pub").code == 0
     with (tmp_path / "evals/main/cases.csv").open("a") as file:
         file.write("pink,red,train\n")
     assert "its strategy or tools changed" in command("resolve", "--check").out

@@ -56,15 +56,28 @@ def best_threshold(observations: Sequence[Observation]) -> Threshold:
 
 
 def fit_threshold(
-    observations: Sequence[Observation], bar: float, test_cases: int, level: float = ALPHA, test_level: float = ALPHA
+    observations: Sequence[Observation],
+    bar: float,
+    test_cases: int,
+    level: float = ALPHA,
+    test_level: float = ALPHA,
+    left_out: bool = False,
 ) -> Threshold | None:
     """The lowest threshold that secures the bar, and leaves a test of so many cases a good chance to prove it.
 
     Thresholds are tested from the highest down, with the exact binomial test, until one fails. Since that order is
     fixed, the chance that any which is secured has a true score under the bar is at most `level`. None if none is.
+
+    Cases that were `left_out` of their own examples are each other's, and two neighbours tend to err together. So
+    two of them count as one.
     """
     cases, needed = len(observations), passes_to_prove(bar, test_cases, test_level)
-    least = bisect_left(range(cases + 1), True, key=lambda passed: bar <= 0 or share_p(passed, cases, bar) <= level)
+    units = cases // 2 if left_out else cases
+
+    def is_secured(passed: int) -> bool:
+        return bar <= 0 or share_p(passed * units // cases, units, bar) <= level
+
+    least = bisect_left(range(cases + 1), True, key=is_secured) if units else cases + 1
     if not (secured := list(takewhile(lambda each: each.passed >= least, thresholds(observations)))):
         return None
     enough = POWER * _chance_of(needed, test_cases, max(each.passed for each in secured), cases)
