@@ -27,7 +27,6 @@ SLOWEST = [
     "runs on a cluster",
     "frameworks",
     "litellm",
-    "exchange/test_program.py",
     "hostile/test_bad_input.py",
     "test_docs.py",
     "resolve/test_resolve.py",
@@ -42,7 +41,14 @@ Ray gives up on a start that takes too long, so the embedded ones come after the
 """
 
 SHARING = {
-    "frameworks": ("adapters/", "exchange/test_live_objects.py", "exchange/test_makers_examples.py"),
+    "frameworks": (
+        "adapters/",
+        "exchange/test_live_objects.py",
+        "exchange/test_makers_examples.py",
+        "exchange/test_program.py",
+        "exchange/test_programs_on_strict_servers.py",
+        "exchange/test_pydantic_ai_specs.py",
+    ),
     "litellm": (
         "grid/test_providers.py",
         "grid/test_token_limits.py",
@@ -50,7 +56,7 @@ SHARING = {
         "grid/test_endpoint_faults.py",
         "grid/test_changed_servers.py",
         "agents/test_conversation.py",
-        "exchange/test_every_format.py",
+        "exchange/test_programs_on_providers.py",
         "optimize/test_dspy.py",
     ),
 }

@@ -12,7 +12,7 @@ from pact.errors import PactError
 from pact.ir.quantities import GIB
 from pact_grid.engines.llama_cpp import LlamaCpp
 from pact_grid.engines.weights import describe_weights
-from pact_grid.exchange.serving import server_of
+from pact_grid.exchange.serving import servers_of
 from pact_grid.protocol.plan import Launch
 from pact_grid.resolve.fingerprints import model_digest
 from pact_grid.tap.emulation import lower
@@ -58,7 +58,7 @@ def test_further_flags_reach_the_engine_the_key_the_lock_and_an_export(tmp_path)
     assert command_of(flagged)["--seed"] == "7" and "-fa" not in command_of(flagged)
     assert flagged.launch.settings == plain.launch.settings | {"flags": ["--seed", "7"]}
     assert model_digest(open_workspace(tmp_path), "m") != locked
-    assert server_of(open_workspace(tmp_path), flagged, True).commands[-1][-2:] == ("--seed", "7")
+    assert servers_of(open_workspace(tmp_path), {"m": flagged}, True)["m"].commands[-1][-2:] == ("--seed", "7")
 
 
 @pytest.mark.parametrize(
