@@ -1,6 +1,7 @@
 """The floor: aiohttp and nothing else. It sends each request, compares the answer, and records nothing.
 
-Usage: bare_client.py URL AT_ONCE FILE, where each line of FILE is `[request, expected]`.
+Usage: bare_client.py URL AT_ONCE FILE, where each line of FILE is `[request, expected]`. With a null for
+`expected`, the reply is only parsed.
 """
 
 import asyncio
@@ -19,8 +20,12 @@ async def main(url: str, at_once: int, file: Path) -> None:
         async def slot(client: aiohttp.ClientSession) -> None:
             for request, expected in map(orjson.loads, lines):
                 async with client.post(f"{url}/chat/completions", data=orjson.dumps(request)) as response:
-                    reply = orjson.loads(await response.read())
-                totals["passed"] += reply["choices"][0]["message"]["content"].strip().lower() == expected.lower()
+                    if request.get("stream"):
+                        *_, reply = [orjson.loads(line[6:]) async for line in response.content if b"{" in line]
+                    else:
+                        reply = orjson.loads(await response.read())
+                if expected is not None:
+                    totals["passed"] += reply["choices"][0]["message"]["content"].strip().lower() == expected.lower()
                 totals["input_tokens"] += reply["usage"]["prompt_tokens"]
                 totals["output_tokens"] += reply["usage"]["completion_tokens"]
 

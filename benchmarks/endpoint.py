@@ -1,7 +1,8 @@
 """An OpenAI-compatible endpoint on loopback, in a process of its own, that repeats the last message.
 
-It answers at once, unless the message begins `wait SECONDS`. It also streams one fixed answer by Anthropic's API. It
-speaks HTTP by hand because a web framework would cost about as much as the clients under test.
+It answers at once, unless the message begins `wait SECONDS`. It streams if asked, calls the first tool on offer, and
+passes every answer as the model `judge`. It also streams one fixed answer by Anthropic's API. It speaks HTTP by hand
+because a web framework would cost about as much as the clients under test.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
-from typing import cast
+from typing import Any, cast
 
 import orjson
 
@@ -24,6 +25,15 @@ _COMPLETION = (
     b'{"id":"echo","object":"chat.completion","created":0,"model":"echo","choices":[{"index":0,'
     b'"finish_reason":"stop","message":{"role":"assistant","content":%b}}],'
     b'"usage":{"prompt_tokens":20,"completion_tokens":10,"total_tokens":30}}'
+)
+_CALL = _COMPLETION.replace(b'"stop"', b'"tool_calls"') % (
+    b'null,"tool_calls":[{"id":"call_1","type":"function","function":{"name":%b,"arguments":"{}"}}]'
+)
+_RULING = orjson.dumps({"reason": "It repeats the message.", "meets": True}).decode()
+_CHUNK = b'data: {"id":"echo","model":"echo","choices":[{"index":0,"delta":{"content":%b}}]}\n\n'
+_LAST_CHUNKS = (
+    b'data: {"id":"echo","model":"echo","choices":[{"index":0,"delta":{},"finish_reason":"stop"}],'
+    b'"usage":{"prompt_tokens":20,"completion_tokens":10,"total_tokens":30}}\n\ndata: [DONE]\n\n'
 )
 _USAGE = {"input_tokens": 20, "output_tokens": 10}
 _EVENTS: dict[str, dict[str, object]] = {
@@ -45,6 +55,8 @@ class Seen:
     calls: int = 0
     waits: list[tuple[str, float, float]] = field(default_factory=list)
     """For each answer that waited: the caller's API key, when the request came, and when the answer left."""
+    requests: list[Any] | None = None
+    """Each one, after `keep_requests`."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +73,12 @@ class Endpoint:
         connection = HTTPConnection("127.0.0.1", self.port)
         connection.request("GET", "/seen")
         return Seen(**orjson.loads(connection.getresponse().read()))
+
+    def keep_requests(self) -> None:
+        """Until the next `seen`."""
+        connection = HTTPConnection("127.0.0.1", self.port)
+        connection.request("GET", "/keep")
+        connection.getresponse().read()
 
 
 @contextmanager
@@ -90,15 +108,28 @@ class _Connection(asyncio.Protocol):
             self.seen.calls += 1
             self._send(_MESSAGE_EVENTS, b"text/event-stream")
         elif head.startswith(b"POST"):
-            self._complete(head, orjson.loads(body)["messages"][-1]["content"])
+            self._complete(head, orjson.loads(body))
         elif head.startswith(b"GET /seen"):
             self._send(orjson.dumps(_Connection.seen))
             _Connection.seen = Seen()
         else:
+            if head.startswith(b"GET /keep"):
+                self.seen.requests = []
             self._send(b"{}")
 
-    def _complete(self, head: bytes, text: str) -> None:
+    def _complete(self, head: bytes, request: dict[str, Any]) -> None:
         self.seen.calls += 1
+        if self.seen.requests is not None:
+            self.seen.requests.append(request)
+        last = request["messages"][-1]
+        text = _RULING if request["model"] == "judge" else last["content"]
+        if last["role"] == "tool":
+            text = request["messages"][-3]["content"]
+        elif "tools" in request:
+            return self._send(_CALL % orjson.dumps(request["tools"][0]["function"]["name"]))
+        if request.get("stream"):
+            chunks = (_CHUNK % orjson.dumps(word) for word in re.findall(r"\s*\S+", text))
+            return self._send(b"".join(chunks) + _LAST_CHUNKS, b"text/event-stream")
         answer = _COMPLETION % orjson.dumps(text)
         if not text.startswith("wait "):
             return self._send(answer)

@@ -14,6 +14,7 @@ from benchmarks.task import AT_ONCE, INSTRUCTIONS, SETTINGS, echo_cases, scratch
 
 HERE = Path(__file__).parent
 FEW = 10
+ON_RAY = "PACT, `--ray local`"
 
 Runner = Callable[[Path, str, int], tuple[Timed, int]]
 """Given a folder, the endpoint and a number of trials, it gives its time and how many it found to pass."""
@@ -27,8 +28,8 @@ def bare_client(folder: Path, url: str, trials: int) -> tuple[Timed, int]:
     return run, run.json["passed"]
 
 
-def pact(ray: str, folder: Path, url: str, trials: int) -> tuple[Timed, int]:
-    run = timed(PACT, "grid", "run", write_workspace(folder, url, echo_cases(trials)), "--ray", ray, "--json")
+def pact(flags: tuple[str, ...], folder: Path, url: str, trials: int) -> tuple[Timed, int]:
+    run = timed(PACT, "grid", "run", write_workspace(folder, url, echo_cases(trials)), *flags, "--json")
     return run, run.json["cells"][0]["passed"]
 
 
@@ -73,8 +74,8 @@ def inspect_eval(folder: Path, task: str, *flags: object, **env: str) -> tuple[T
 
 RUNNERS: dict[str, Runner] = {
     "bare client": bare_client,
-    "PACT": partial(pact, "local"),
-    "PACT, no Ray": partial(pact, "off"),
+    "PACT": partial(pact, ()),
+    ON_RAY: partial(pact, ("--ray", "local")),
     "promptfoo": promptfoo,
     "Inspect AI": inspect_ai,
 }
@@ -104,12 +105,12 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=10_000)
     parser.add_argument("--rounds", type=int, default=3, help="the peers, which take minutes, run the full size once")
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--without", action="append", choices=("promptfoo", "Inspect AI"), default=[])
     options = parser.parse_args()
-    peers = {"promptfoo": 0.3, "Inspect AI": 0.1}
+    peers = {"promptfoo": 0.07, "Inspect AI": 0.1}
     few, many, further = {}, {}, {}
     with echo_endpoint() as endpoint:
-        for name in (name for name in RUNNERS if not (options.no_peers and name in peers)):
+        for name in (name for name in RUNNERS if name not in options.without):
             few[name] = measure(name, endpoint, FEW, options.rounds)
             many[name] = measure(name, endpoint, options.trials, 1 if name in peers else options.rounds)
             further[name] = (many[name].seconds - few[name].seconds) / (options.trials - FEW)
@@ -129,9 +130,15 @@ def main() -> None:
     targets = Targets()
     for name in (name for name in peers if name in many):
         targets.at_most(f"Time, against {name}", many["PACT"].seconds / many[name].seconds, peers[name], "{:.3f}×")
-    targets.at_most(
-        "Each further trial, against the bare client", further["PACT"] / further["bare client"], 8, "{:.1f}×"
-    )
+    if "promptfoo" in few:
+        targets.at_most(
+            f"{FEW} trials, against promptfoo", few["PACT"].seconds / few["promptfoo"].seconds, 0.5, "{:.2f}×"
+        )
+    targets.at_most("Time, against the bare client", many["PACT"].seconds / many["bare client"].seconds, 2.5, "{:.1f}×")
+    for name in ("PACT", ON_RAY):
+        targets.at_most(
+            f"{name}: each further trial, against the bare client", further[name] / further["bare client"], 2, "{:.1f}×"
+        )
     targets.conclude()
 
 

@@ -13,7 +13,7 @@ def test_runners_are_timed_only_if_they_made_and_passed_every_call(monkeypatch):
 
     monkeypatch.setitem(peers.RUNNERS, "lazy", skips_one)
     with echo_endpoint() as endpoint:
-        assert peers.measure("PACT, no Ray", endpoint, trials=5, rounds=1).peak_mib > 10
+        assert peers.measure("PACT", endpoint, trials=5, rounds=1).peak_mib > 10
         with pytest.raises(SystemExit, match=r"\(4, 5\), and it should be \(5, 5\)"):
             peers.measure("lazy", endpoint, trials=5, rounds=1)
 

@@ -68,7 +68,7 @@ def test_a_run_that_is_ended_while_ray_starts_leaves_no_process(tmp_path, serve,
     workspace(tmp_path, serve(lambda _: asyncio.sleep(300)).url)
     command = start(tmp_path, "grid", "run", "--ray", "local")
     own = psutil.Process(command.pid)
-    wait_until(lambda: len(own.children(recursive=True)) >= len(own.children()) + 2 > 7)
+    wait_until(lambda: len(own.children(recursive=True)) >= len(own.children()) + 2 > 4)
     time.sleep(1)
     family = own.children(recursive=True)
 

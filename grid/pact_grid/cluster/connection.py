@@ -59,7 +59,7 @@ def embedded_ray(node: NodeSurvey) -> Iterator[None]:
             _temp_dir=str(home / "ray"),
         )
         try:
-            with cleanup.watching():
+            with cleanup.watching(), _without_monitors():
                 stack.enter_context(driver)
         except PactError:
             raise
@@ -67,6 +67,21 @@ def embedded_ray(node: NodeSurvey) -> Iterator[None]:
             said = _one_line(str(error) or type(error).__name__).rstrip(".")
             fix = "try again when the machine is less busy, or pass `--ray off`"
             raise ExecutorNotStarted(f"the embedded Ray did not start: {said}; fix: {fix}") from None
+        yield
+
+
+@contextmanager
+def _without_monitors() -> Iterator[None]:
+    """Leaves out the autoscaler, the log monitor and the dashboard, for which `ray.init` has no switch.
+
+    One command on one machine uses none of them, and they take a third of the CPU time of Ray's start.
+    """
+    from ray._private.node import Node
+
+    with ExitStack() as stack:
+        for name in {"start_monitor", "start_log_monitor", "start_api_server"} & vars(Node).keys():
+            stack.callback(setattr, Node, name, getattr(Node, name))
+            setattr(Node, name, lambda *_, **__: None)
         yield
 
 
