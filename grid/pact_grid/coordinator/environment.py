@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pact_grid.cluster.executor import Executor
@@ -23,6 +24,8 @@ class RunEnvironment:
         """With `keep`, engines and workers stay up until it is closed."""
         self.nodes = nodes
         self.servers = ProbedServers()
+        self.indexed_stores: set[Path] = set()
+        """Those whose reuse index one of its runs has brought up to date."""
         self._keep = keep
         self._stack = ExitStack()
         self._runner = asyncio.Runner()

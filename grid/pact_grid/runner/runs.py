@@ -189,7 +189,10 @@ def execute_run(
         for tally in tallies:
             tally.reopen_errors()
         if has_errors or not plan.fresh:
-            index = stack.enter_context(store.reuse_index(but=None if has_errors else run))
+            indexed = environment.indexed_stores if environment else set()
+            is_current = store.path in indexed and not has_errors
+            if index := stack.enter_context(store.reuse_index(None if has_errors else run, is_current)):
+                indexed.add(store.path)
         if index and plan.fresh:
             index.only = run
         recorder = RunRecorder(plan, cases, tallies, log, index, history.unfinished)

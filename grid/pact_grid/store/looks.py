@@ -1,6 +1,8 @@
 """Counts the looks at a locked test: the more there are, the more a choice among them has been fitted to it."""
 
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
 from pact.errors import PactError
 from pact_grid.protocol.plan import Plan
@@ -13,10 +15,15 @@ def looks_in(store: Store) -> dict[str, set[str]]:
     looks: dict[str, set[str]] = {}
     for run in store.runs():
         with suppress(PactError):
-            for name, suite in History(store.log(run)).plan.suites.items():
-                if suite.looks is not None:
-                    looks.setdefault(name, set()).update(suite.looks, [run])
+            for name, earlier in _looks_before(store.log(run)).items():
+                looks.setdefault(name, set()).update(earlier, [run])
     return looks
+
+
+@cache
+def _looks_before(log: Path) -> dict[str, tuple[str, ...]]:
+    """A plan never changes, and a search asks about every run before each of its own."""
+    return {name: suite.looks for name, suite in History(log).plan.suites.items() if suite.looks is not None}
 
 
 def with_looks(plan: Plan, store: Store) -> Plan:

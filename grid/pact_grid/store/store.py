@@ -189,9 +189,12 @@ class Store:
             return bool(index.stamps().keys() - {but})
 
     @contextmanager
-    def reuse_index(self, but: str | None = None) -> Iterator[ReuseIndex | None]:
-        """Opens the index, or gives None if nothing can be reused. The run `but`, about to be written, is not read."""
-        if not self.refresh(but):
+    def reuse_index(self, but: str | None = None, is_current: bool = False) -> Iterator[ReuseIndex | None]:
+        """Opens the index, or gives None if nothing can be reused. The run `but`, about to be written, is not read.
+
+        A caller that has just used the index is spared a look at every run, since each indexes itself as it ends.
+        """
+        if not is_current and not self.refresh(but):
             yield None
             return
         with closing(self._open_index()) as index:
