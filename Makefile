@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 # The tests start hundreds of processes, and each would compile our source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install install-dev install-transformers install-vercel install-engines demo test test-engines lint frameworks metrics schemas
+.PHONY: install install-dev install-transformers install-vercel install-engines demo test test-engines soak lint frameworks metrics schemas
 .PHONY: install-llama-cpp install-vllm install-test-programs
 
 install: .venv/.installed
@@ -55,7 +55,11 @@ COMMAND_OF = $$($(BIN)/python -c 'from pact_grid import api; print({e.name: e.co
 
 test-engines: install-dev install-engines
 	PACT_VLLM="$(call COMMAND_OF,vllm)" PACT_LLAMA_CPP="$(call COMMAND_OF,llama.cpp)" \
-	VLLM_RELEASE="$$(scripts/install-vllm-parser)" PROMPTFOO="$$(scripts/install-promptfoo)" $(BIN)/pytest -m engines -rs
+	VLLM_RELEASE="$$(scripts/install-vllm-parser)" PROMPTFOO="$$(scripts/install-promptfoo)" $(BIN)/pytest -m 'engines and not soak' -rs
+
+# PACT_SOAK_SEEDS=100 runs more seeds.
+soak: install-dev install-llama-cpp
+	$(BIN)/pytest -m soak -rs tests/soak
 
 lint: install-dev
 	$(BIN)/ruff check .

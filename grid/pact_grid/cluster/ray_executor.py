@@ -15,7 +15,14 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from pact_grid.cluster.executor import NoRoom, ProcessLost
 from pact_grid.cluster.gpu_choice import LONGEST_CHOICE, GpuChoice, Gpus
 from pact_grid.cluster.gpu_pool import GpuPool
-from pact_grid.cluster.ray_nodes import GPU_MEMORY_LABEL, given_gpus, living_nodes, on_node, restore_user_home
+from pact_grid.cluster.ray_nodes import (
+    GPU_MEMORY_LABEL,
+    given_gpus,
+    living_nodes,
+    on_node,
+    restore_user_home,
+    survey_newcomer,
+)
 from pact_grid.engines.host import EngineHost
 from pact_grid.plan.placement import holds
 from pact_grid.plan.survey import NodeSurvey
@@ -146,7 +153,8 @@ class RayExecutor:
 
     def __init__(self, nodes: Sequence[NodeSurvey], say: Callable[[str], None], gpus: GpuPool | None = None) -> None:
         """A Ray that is ours alone is given `gpus`, which then names each engine's GPUs in Ray's place."""
-        self._nodes = nodes
+        self._nodes = list(nodes)
+        self._surveying = asyncio.Lock()
         self._gpus = gpus
         self._choice = GpuChoice()
         self.choosing_time = LONGEST_CHOICE if not gpus and any(node.gpu_ids for node in nodes) else 0.0
@@ -174,29 +182,30 @@ class RayExecutor:
                 self._workers[node] -= 1
             return
         launches = [binding.launch for binding in served if binding.launch]
-        fitting = [node for node in self._nodes if holds(node, launches, [binding.model for binding in served])]
 
         def ask(is_further: bool) -> AbstractAsyncContextManager[_RayReservation]:
-            return self._placed(served, launches, fitting, spare or is_further)
+            return self._placed(served, launches, spare or is_further)
 
         if self._gpus:
             async with self._gpus.take(launches) as gpu_ids, ask(False) as reservation:
                 yield replace(reservation, gpu_ids=gpu_ids)
         else:
+            fitting = await self._fitting(served, launches)
             async with self._choice.best(ask, sum(len(node.gpu_ids) for node in fitting)) as reservation:
                 yield reservation
 
     @asynccontextmanager
     async def _placed(
-        self, served: Sequence[Binding], launches: Sequence[Launch], fitting: Sequence[NodeSurvey], spare: bool
+        self, served: Sequence[Binding], launches: Sequence[Launch], spare: bool
     ) -> AsyncIterator[_RayReservation]:
         """Waits for a placement group. It asks anew whenever the nodes to choose from change."""
-        can_grow = any(not node.running for node in fitting)
+        can_grow = any(not node.running for node in await self._fitting(served, launches))
         grows, bundles = can_grow and not spare, _bundles(launches)
         group, asked = None, None
         try:
             for waited in count(1):
-                selector = self._any_like(fitting, launches) if grows else self._any_living(fitting)
+                fitting = await self._fitting(served, launches)
+                selector = self._any_like(fitting, launches) if grows else _any_living(fitting)
                 if selector is None and not can_grow:
                     raise NoRoom(f"no living node can hold {' and '.join(binding.model for binding in served)}")
                 if selector is not None and selector != asked:
@@ -216,15 +225,13 @@ class RayExecutor:
             if group and ray.is_initialized():
                 ray.util.remove_placement_group(group)
 
-    def _any_living(self, fitting: Sequence[NodeSurvey]) -> dict[str, str] | None:
-        """Selects the fitting nodes that are alive, and those of a fitting kind that were added since the survey."""
-        living, surveyed = living_nodes(), {node.id for node in self._nodes}
-        kinds = [node for node in fitting if not node.running]
-        names = [node.id for node in fitting if node.id in living]
-        for name in sorted(living.keys() - surveyed):
-            if any(kind.labels.items() <= living[name]["Labels"].items() for kind in kinds):
-                names.append(name)
-        return {_NODE_ID: f"in({','.join(names)})"} if names else None
+    async def _fitting(self, served: Sequence[Binding], launches: Sequence[Launch]) -> list[NodeSurvey]:
+        """The nodes and kinds of node that can hold these engines. Any that has joined since is surveyed first."""
+        async with self._surveying:
+            known = {node.id for node in self._nodes}
+            new = [node for name, node in living_nodes().items() if name not in known]
+            self._nodes += await asyncio.gather(*(survey_newcomer(node, self._nodes[0].asked) for node in new))
+        return [node for node in self._nodes if holds(node, launches, [binding.model for binding in served])]
 
     def _any_like(self, fitting: Sequence[NodeSurvey], launches: Sequence[Launch]) -> dict[str, str]:
         """Selects nodes by their labels and by not being unfit, since one that is yet to be added has no id."""
@@ -235,6 +242,13 @@ class RayExecutor:
             sizes = {node.labels[GPU_MEMORY_LABEL] for node in fitting}
             selector[GPU_MEMORY_LABEL] = f"in({','.join(sorted(sizes))})"
         return selector
+
+
+def _any_living(fitting: Sequence[NodeSurvey]) -> dict[str, str] | None:
+    """Selects those of the fitting nodes that are alive."""
+    living = living_nodes()
+    names = [node.id for node in fitting if node.id in living]
+    return {_NODE_ID: f"in({','.join(names)})"} if names else None
 
 
 def _bundles(launches: Sequence[Launch]) -> list[dict[str, float]]:

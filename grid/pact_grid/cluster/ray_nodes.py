@@ -11,7 +11,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from pact.errors import refusal
+from pact.errors import PactError, refusal
 from pact.ir.quantities import read_size
 from pact_grid.isolation.privacy import scrub
 from pact_grid.plan.survey import ModelQuery, NodeSurvey, room_on, survey_node
@@ -66,9 +66,21 @@ def given_gpus() -> dict[str, float]:
     return dict.fromkeys(map(str, ray.get_gpu_ids()), 1.0) | room_on(visible_gpus())
 
 
+def _ask(node: str, wanted: Mapping[str, ModelQuery]) -> Any:
+    return ray.remote(max_retries=0, max_calls=1)(survey_this_node).options(**on_node(node)).remote(wanted)
+
+
+async def survey_newcomer(node: Mapping[str, Any], wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
+    """Surveys a node that joined in mid-run. One that PACT does not run on has no room, and stops nothing."""
+    try:
+        found, _ = await _ask(node["NodeID"], wanted)
+        return _sized(found, node["NodeID"], node["Resources"], node["Labels"])
+    except (ray.exceptions.RayError, PactError):
+        return NodeSurvey(node["NodeID"], 0, 0)
+
+
 def survey_cluster(wanted: Mapping[str, ModelQuery]) -> list[NodeSurvey]:
-    survey = ray.remote(max_retries=0, max_calls=1)(survey_this_node)
-    asked = [(node, survey.options(**on_node(name)).remote(wanted)) for name, node in living_nodes().items()]
+    asked = [(node, _ask(name, wanted)) for name, node in living_nodes().items()]
     nodes, configs = [], []
     for node, answer in asked:
         try:

@@ -74,6 +74,8 @@ class NodeSurvey:
     gpu_lacks_bf16: bool = False
     cpu_flags: frozenset[str] = frozenset()
     """Its processor's instructions, where they are known."""
+    asked: Mapping[str, ModelQuery] = field(default_factory=dict)
+    """What it was surveyed for, so that a node which joins later can be asked the same."""
 
     def free_gpus(self) -> dict[str, float]:
         return {gpu: self.gpu_room.get(gpu, 1) for gpu in self.gpu_ids}
@@ -101,6 +103,7 @@ def survey_node(wanted: Mapping[str, ModelQuery]) -> NodeSurvey:
         broken_engines=broken,
         cpu_flags=frozenset(instruction_sets() if serves else ()),
         models={name: _look_for(model, engines) for name, model in wanted.items()},
+        asked=wanted,
     )
 
 
