@@ -6,6 +6,7 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
@@ -116,12 +117,17 @@ def case_from(line: bytes) -> Case:
     return Case(**orjson.loads(line))
 
 
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # On a full disk, what was left to write is not wanted.
+        file.close()
+
+
 class Spool:
     """An append-only list of lines, kept in a temporary file and read by number."""
 
     def __init__(self) -> None:
         self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _discard, self._file)
         self._ends = array("Q", [0])
         self._flushed = 0
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -132,3 +133,12 @@ def test_long_texts_are_held_a_few_at_a_time_and_exported_whole(tmp_path, serve,
     assert max(map(len, log_of(tmp_path).read_bytes().splitlines())) < 2**21
     assert pq.read_metadata(store_of(tmp_path).derived(report.run) / "cases.parquet").num_row_groups == 2
     assert sorted(pq.read_table(tmp_path / "trials.parquet")["input"].to_pylist()) == sorted(map(str.strip, inputs))
+
+
+def test_a_full_disk_for_temporary_files_is_named(tmp_path, serve, command, monkeypatch):
+    workspace(tmp_path, serve().url, 1000)
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda: Path("/dev/full").open("r+b"))  # noqa: SIM115
+
+    ended = command("grid", "run")
+
+    assert ended.code == 3 and "a temporary file: cannot write it: No space left on device" in ended.err

@@ -23,6 +23,14 @@ def holds(case, answer):
         threading.Event().wait()
     return case.input != "case 4"
 """
+PATIENT = """
+import pathlib, time
+
+def holds(case, answer):
+    while not pathlib.Path(__file__).with_name("answered").exists():
+        time.sleep(0.01)
+    return True
+"""
 
 
 def test_a_check_that_exits_or_hangs_is_its_own_trials_error(tmp_path, serve, capfd):
@@ -67,3 +75,18 @@ def test_only_what_could_run_long_needs_a_process(check, fields, isolated):
     case = Case("id", "key", "input", "expected", fields=fields)
 
     assert build_check(CheckUse.model_validate(check)).needs_isolation(case) is isolated
+
+
+def test_a_slow_check_leaves_the_model_its_full_load(tmp_path, serve):
+    """No check ends until the model has answered every case, which takes more than one round of trials."""
+
+    def script(request):
+        if len(server.requests) == 20:
+            (tmp_path / "answered").touch()
+        return question(request)
+
+    server, checks = serve(script), [{"metric": "python", "ref": "checks.py:holds", "timeout": "20s"}]
+    workspace(tmp_path, {"m": {"endpoint": server.url, "limits": {"concurrency": 2}}}, 20, suite={"checks": checks})
+    write(tmp_path, {"checks.py": PATIENT})
+
+    assert run(tmp_path).cells[0].passed == 20

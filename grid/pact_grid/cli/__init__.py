@@ -56,6 +56,13 @@ def _run() -> str | int | None:
     except PactError as error:
         print_error(error)
         return BAD_INPUT
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        fix = "make room, or name another folder for temporary files in TMPDIR; then `pact grid resume` goes on"
+        place = str(error.filename or "a temporary file")
+        print_error(refusal(place, f"cannot write it: {error.strerror}", "unwritable", fix))
+        return NOT_FINISHED
     except SystemExit as exit:
         # Typer turns an interrupt into the shell's code for one.
         return NOT_FINISHED if exit.code == 128 + signal.SIGINT else exit.code

@@ -38,6 +38,7 @@ class WorkerSession:
         self._count: Counter[ModelQueue] = Counter()
         self._delivered: Counter[ModelQueue] = Counter()
         self._isolating = False
+        self._being_graded = 0
         self._bytes_each = max((each.characters // max(len(each), 1) for each in recorder.cases.values()), default=0)
         """About how much one trial's case or result holds."""
         self._deaths_before = group.deaths
@@ -61,6 +62,7 @@ class WorkerSession:
                 settled = frozenset(cell for cell in cells if self._recorder.tallies[cell].settled)
                 wait = _EAGER_WAIT if limits.is_waiting(self) or not self._under_way else _IDLE_WAIT
                 response = await _exchange(worker, WorkerRequest(pack(jobs, JOBS), quota, settled, wait))
+                self._being_graded = response.being_graded
                 if results := unpack(response.results, RESULTS):
                     self._bytes_each = max(self._bytes_each, len(response.results) // len(results))
                 await self._record(results, cells, engines, response)
@@ -89,10 +91,10 @@ class WorkerSession:
             self._count.update(taken.values())
         elif not group.suspects and not self._isolating:
             for queue in group.model_queues:
-                # Enough beyond its slots that the worker never runs dry between two exchanges.
+                # Enough beyond its slots that the worker never runs dry between two exchanges, or behind a check.
                 most = min(_MOST_AHEAD, _MOST_BYTES_AHEAD // (self._bytes_each + 1) + 1)
                 share = slots[queue.bindings[0]] if queue.bindings else min(_SLOTS_WITHOUT_MODEL, most)
-                ahead = share and min(max(share // 2 + 1, 3 * self._delivered[queue]), most)
+                ahead = share and min(max(share // 2 + 1, 3 * self._delivered[queue]) + self._being_graded, most)
                 trials = queue.take(share + ahead - self._count[queue])
                 self._count[queue] += len(trials)
                 taken |= dict.fromkeys(trials, queue)

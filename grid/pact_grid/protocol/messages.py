@@ -68,3 +68,5 @@ class WorkerResponse:
     usage: TapUsage
     peak_bytes: int | None = None
     """The most memory that it has held in this run, if it runs an embedder's weights."""
+    being_graded: int = 0
+    """How many of its trials have their answer, and wait for an isolated check."""

@@ -5,6 +5,7 @@ import pickle
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -43,7 +44,9 @@ class _Waiting(NamedTuple):
 class IsolatedChecks:
     """One worker's processes for checks. The first starts when it is needed, and more if checks are slow."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, on_wait: Callable[[], None] = lambda: None) -> None:
+        self.under_way = 0
+        self._on_wait = on_wait
         self._root = root
         self._uses: dict[int, CheckUse] = {}
         self._portable: dict[int, bytes] = {}
@@ -60,6 +63,14 @@ class IsolatedChecks:
 
     async def result(self, check: Check, case: Case, answer: Answer) -> CheckResult:
         """As `result_of`. A check that is not known, such as one that shares a trial's modules, runs on a thread."""
+        self.under_way += 1
+        self._on_wait()
+        try:
+            return await self._result(check, case, answer)
+        finally:
+            self.under_way -= 1
+
+    async def _result(self, check: Check, case: Case, answer: Answer) -> CheckResult:
         if id(check) not in self._uses:
             try:
                 async with asyncio.timeout(check.time_limit()):

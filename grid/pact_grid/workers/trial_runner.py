@@ -39,12 +39,13 @@ _MISSING_FLAGS = {"no-canned-result", "no-approval"}
 class TrialRunner:
     """Makes the attempts of one worker in one run."""
 
-    def __init__(self, plan: Plan, tap: Tap) -> None:
+    def __init__(self, plan: Plan, tap: Tap, on_isolated: Callable[[], None]) -> None:
+        """`on_isolated` is told when a trial begins to wait for an isolated check."""
         self._plan = plan
         self._tap = tap
         self._contexts = CellContexts(plan)
         self._root, self._secrets = self._contexts.root, held_secrets(self._contexts.keys)
-        self._isolated = IsolatedChecks(self._root)
+        self.isolated = IsolatedChecks(self._root, on_isolated)
         self._checks: dict[str, list[Check]] = {}
         self._working: set[tuple[int, str]] = set()
         """Each cell and tool of which a live call has worked."""
@@ -107,7 +108,7 @@ class TrialRunner:
 
     async def close(self) -> None:
         await self._contexts.close()
-        await self._isolated.close()
+        await self.isolated.close()
 
     async def _check_missing_results(
         self, context: CellContext, case: Case, start: Started, attempt: Attempt, checks: Sequence[Check]
@@ -144,7 +145,7 @@ class TrialRunner:
             if checks_digest(checks, self._root) != context.suite.checks_digest and self._plan.rules == RULES:
                 raise TrialError("check", CHANGED)
             for use, check in zip(context.suite.checks, checks, strict=True):
-                self._isolated.add(use, check)
+                self.isolated.add(use, check)
             self._checks[context.cell.suite] = checks
         return self._checks[context.cell.suite]
 
@@ -172,7 +173,7 @@ class TrialRunner:
 
         assert attempt.answer
         attempt.checks = await grade(
-            checks, case, attempt.answer, lambda check: [*map(judge, check.judge)], self._isolated.result
+            checks, case, attempt.answer, lambda check: [*map(judge, check.judge)], self.isolated.result
         )
         # A check of the user's own can read the environment.
         for number, result in enumerate(attempt.checks if self._secrets else ()):

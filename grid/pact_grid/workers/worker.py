@@ -56,7 +56,7 @@ class Worker:
         self._unsent, self._unconfirmed = [], []
         self._tap = Tap({name: plan.bindings[name] for name in bindings}, addresses, leased, self._hurry)
         self._memory = memory_of(os.getpid()) if any(plan.bindings[name].onnx for name in bindings) else None
-        self._trials = TrialRunner(plan, self._tap)
+        self._trials = TrialRunner(plan, self._tap, self._news.set)
         groups = (cells for cells in plan.siblings() if len(cells) > 1)
         self._sharing_groups = {cell: cells[0] for cells in groups for cell in cells}
         return os.getpid()
@@ -87,7 +87,8 @@ class Worker:
         self._urgent.clear()
         results, self._results = self._results, []
         self._unconfirmed, self._unsent = self._unsent, []
-        return WorkerResponse(pack(results, RESULTS), self._tap.usage(), self._peak() if results else None)
+        peak, being_graded = self._peak() if results else None, run.isolated.under_way if run else 0
+        return WorkerResponse(pack(results, RESULTS), self._tap.usage(), peak, being_graded)
 
     async def close(self) -> None:
         for task in self._tasks:
