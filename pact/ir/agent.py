@@ -69,6 +69,11 @@ class SingleAgent(Document):
     settings: Settings | None = None
 
     @property
+    def named_models(self) -> list[str]:
+        """Its own model, and those that it hands on to."""
+        return [*filter(None, (split_pin(self.model or "")[0], *(stage.to for stage in self.escalate or ())))]
+
+    @property
     def fixed_examples(self) -> tuple[Example, ...]:
         """Those of its examples that are written out."""
         return self.examples if isinstance(self.examples, tuple) else ()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pact.ir.agent import BASE, NEAREST_EXAMPLE, RAW, SHAPES, SingleAgent, Variant, name_of, split_pin
+from pact.ir.agent import BASE, NEAREST_EXAMPLE, RAW, SHAPES, Agent, SingleAgent, Variant, name_of, split_pin
 from pact.ir.contract import Io
 from pact.ir.editing import changes_of
 from pact.ir.graph import Graph, Node
@@ -45,7 +45,7 @@ def variant_of(workspace: Workspace, agent: str, variant: str) -> Variant:
         model = variant_of(workspace, agent, BASE).model
         raw = Variant(instructions=base.instructions, model=model, settings=base.settings, loop="direct")
         return raw if base.variables is None else raw.model_copy(update={"variables": base.variables})
-    own = base if variant == BASE else base.variants.get(variant) or _by_example(base, variant)
+    own = base if variant == BASE else written_variant(base, variant)
     if base.app and own.written().keys() <= {"model", "description"}:
         own = own.model_copy(update={"app": base.app})
     if own.remote or own.app:
@@ -67,8 +67,10 @@ def variant_of(workspace: Workspace, agent: str, variant: str) -> Variant:
     return whole
 
 
-def _by_example(agent: Variant, name: str) -> Variant:
-    assert name == NEAREST_EXAMPLE, f"there is no variant `{name}`"
+def written_variant(agent: Agent, name: str) -> Variant:
+    """The fields that a variant lays over its agent's."""
+    if name in agent.variants or name != NEAREST_EXAMPLE:
+        return agent.variants[name]
     alone: dict[str, Any] = {"loop": "direct"} if agent.members or agent.team else {}
     return Variant(examples=NearestExamples(nearest=1, answer="nearest"), shortlist=False, escalate=(), **alone)
 

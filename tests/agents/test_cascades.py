@@ -62,6 +62,7 @@ def test_what_the_small_model_is_unsure_of_is_handed_on_and_both_are_paid_for(tm
     assert all(each["logprobs"] for each in pair.small.requests)
     assert [("logprobs" in each, len(each["messages"])) for each in pair.big.requests] == [(False, 2)] * 2
     assert "hands 25.0% on to big" in command("report").out
+    assert "confidence 0.5, then not weighed" in command("trace", "--case", "case 4").out
     again = run(tmp_path).cells[0]
     assert (again.reused, again.escalated, again.cost_usd) == (8, 0.25, cell.cost_usd)
     assert command("keygen", "-o", key := tmp_path / "key").code == command("seal", "--key", key).code == 0

@@ -2,11 +2,12 @@
 
 import json
 
+import numpy
 import pytest
 
+from benchmarks.word_embedder import write_embedder
 from tests.support.cascades import sure
 from tests.support.commands import workspace, write
-from tests.support.embedder import WordEmbedder
 from tests.support.grids import number
 from tests.support.model_server import question
 
@@ -42,7 +43,8 @@ def colours(tmp_path, serve, tmp_path_factory, monkeypatch):
         {"input": f"{labels[n % 3]} " * 3 + f"n{n}", "expected": labels[n % 3], "split": "test" if n > 5 else "train"}
         for n in range(30)
     ]
-    workspace(tmp_path, {"m": server.url, "e": WordEmbedder(server).entry}, cases, matrix={"models": ["m"]})
+    write_embedder(weights := tmp_path_factory.mktemp("weights") / "e", ["?", *labels], numpy.eye(4))
+    workspace(tmp_path, {"m": server.url, "e": {"weights": str(weights)}}, cases, matrix={"models": ["m"]})
     write(tmp_path, {"models/embedder.txt": "e"})
     return server
 
@@ -51,6 +53,7 @@ def test_it_says_that_no_language_model_is_needed_and_locks_that_when_asked(tmp_
     done = command("resolve", "--ray", "off")
 
     assert done.code == 1 and not (tmp_path / "pact.lock").exists()
+    assert "no language model is needed: the nearest example's answer scores 100.0%, which meets the bar" in done.out
     colours.requests.clear()
     assert "no language model is needed" in command("resolve", "--ray", "off", "--variant", "nearest-example").out
     assert [locked(tmp_path)[key] for key in ("variant", "model", "proven")] == ["nearest-example", "e", True]

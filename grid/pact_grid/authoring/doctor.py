@@ -13,7 +13,7 @@ from pact import __version__
 from pact.errors import PactError, refusal, suggestion
 from pact.evals.check import check_class
 from pact.harness.adapter import NotInstalled
-from pact.ir.agent import Variant, split_pin
+from pact.ir.agent import Variant
 from pact.ir.host import BIND_IT
 from pact.ir.model import Model
 from pact.ir.quantities import show_size
@@ -176,7 +176,7 @@ def _models_used(loaded: LoadedWorkspace) -> list[str]:
     uses = (use.model_extra or {} for suite in workspace.evals.values() for use in suite.checks or ())
     written = (use.get("judge") or () for use in uses)
     judges = [name for names in written for name in ([names] if isinstance(names, str) else names)]
-    own = [split_pin(strategy.model)[0] for _, strategy in _strategies(loaded) if strategy.model]
+    own = [model for _, strategy in _strategies(loaded) for model in strategy.named_models]
     roles = workspace.models.judge, workspace.models.user
     return list(dict.fromkeys(filter(None, (*workspace.matrix.models, *own, *roles, *judges))))
 

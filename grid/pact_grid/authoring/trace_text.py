@@ -67,6 +67,9 @@ def _result(trace: Trace) -> Iterator[_Line]:
         yield "expected", trace.expected
     if trace.output is not None:
         yield "answer", trace.output
+    if trace.confidences:
+        sure = ("not weighed" if each is None else f"confidence {each:.3g}" for each in trace.confidences)
+        yield "stages", ", then ".join(sure)
     if trace.flags:
         yield "flags", ", ".join(trace.flags)
     for check in trace.checks:

@@ -97,6 +97,8 @@ class Trace:
     """How many trials fit the choice, by status."""
     other_cases: list[str]
     """The ids of a few more with this status."""
+    confidences: Sequence[float | None] = ()
+    """Of each stage of a cascade that was reached. The last one answered."""
 
 
 def trace(
@@ -145,6 +147,7 @@ def trace(
         reused_from=record.origin.run if record.origin else None,
         matching={name: counts[rank[0], name] for name in _INTEREST if counts[rank[0], name]},
         other_cases=list(dict.fromkeys(others)),
+        confidences=list(record.confidences),
     )
 
 

@@ -24,6 +24,9 @@ def optimize(
         str, Option("--optimizer", metavar="NAME", help="auto, examples, gepa, dspy or random.")
     ] = "auto",
     reflector: Annotated[str | None, Option("--reflector", metavar="ID", help="The model that proposes.")] = None,
+    escalate_to: Annotated[
+        str | None, Option("--escalate-to", metavar="ID", help="Fit a cascade that hands on to this model.")
+    ] = None,
     budget: Annotated[int | None, Option("--budget", min=1, metavar="N", help="Model calls, the test's too.")] = None,
     margin: Annotated[float | None, Option("--margin", min=0, max=1, help="The least gain worth adopting.")] = None,
     seed: Annotated[int, Option("--seed", min=0, max=2**30, metavar="N", help="For the search.")] = 0,
@@ -46,6 +49,7 @@ def optimize(
         baseline=baseline,
         optimizer=optimizer,
         reflector=reflector,
+        escalate_to=escalate_to,
         budget=budget,
         max_cost=options.budget.max_cost,
         margin=margin,

@@ -117,6 +117,12 @@ class WorkerSession:
         for cell in cells if peaks or response.peak_bytes else ():
             # An embedder's weights are in the worker, which an engine's peak includes.
             served = {name for name in plan.cells[cell].bindings if not plan.bindings[name].onnx}
+            # A cascade's is that of the stages that run here.
+            served -= {
+                name
+                for model, name in plan.cells[cell].others.items()
+                if model in plan.cells[cell].escalates_to and not plan.bindings[name].launch
+            }
             # A team's memory is that of all its engines, and is unknown if a member's model is hosted.
             if served and served <= peaks.keys():
                 self._recorder.measured(cell, together([peaks[name] for name in served]))

@@ -147,8 +147,9 @@ def _needs(loaded: LoadedWorkspace, agent: str, name: str) -> Iterator[tuple[str
             yield from _variables(*tool.variables())
     for _, each in builder.strategy.walk():
         yield from (("skill", skill, bool(read.description)) for skill, read in each.skills.items() if read.host)
-        if not variant.remote and each.needs_model and (model := each.model or split_pin(variant.model or "")[0]):
-            yield from _model_needs(loaded, model)
+        for stage in () if variant.remote else each.model_stages():
+            if model := stage.model or split_pin(variant.model or "")[0]:
+                yield from _model_needs(loaded, model)
     if embedder := embedder_for(loaded, builder.strategy):
         yield from _model_needs(loaded, embedder)
     yield from _variables(variant.remote.api_key_env) if variant.remote else ()

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from pact.ir.agent import BASE, Variant, split_pin
+from pact.ir.learning import NearestExamples
+from pact.ir.strategy import Strategy
 from pact.loader.validation import validate
 from pact.loader.yaml_nodes import read_yaml
 from pact.verdicts.intervals import ALPHA
@@ -151,28 +153,37 @@ def _faults_of_target(result: Campaign, target: TargetOutcome, runs: Mapping[str
     scores = HoldoutScore.of(before), HoldoutScore.of(after)
     if (target.before, target.after, target.comparison) != (*scores, Comparison.of(before.variant, pair)):
         yield "its scores are not those of its test"
-    if (after.agent, after.suite, after.model) != (result.agent, result.suite, target.model):
+    tested = history.plan.strategies[history.plan.cells[1].strategy]
+    # Where the examples answer, the embedder has taken the target's place.
+    model, precision = (after.model, after.precision) if tested.needs_model else (target.model, target.precision)
+    if (after.agent, after.suite, model) != (result.agent, result.suite, target.model):
         yield "its test is of another agent, suite or model"
-    if target.precision not in (None, after.precision):
+    if target.precision not in (None, precision):
         yield "its test is at another precision"
     if not target.accepted:
         return
-    if against := rejection_reason(pair, before, after, 0, ALPHA, history.plan.cells[1].hardware_limit):
+    hardware, is_fitted = history.plan.cells[1].hardware_limit, bool(target.fit and tested.escalate)
+    if against := rejection_reason(pair, before, after, 0, ALPHA, hardware, is_fitted):
         yield f"it was accepted, but {against}"
     path = f"agents/{result.agent}/variants/{target.variant}.yaml"
     variant = validate(read_yaml(result.files[path], path), Variant, [])
-    tested = history.plan.strategies[history.plan.cells[1].strategy]
     assert variant and variant.learned
     # What a variant leaves out is the agent's own, which the run shows only if that was the baseline.
     inherited = history.plan.strategies[history.plan.cells[0].strategy] if before.variant == BASE else tested
-    for name in ("instructions", "examples"):
+    for name in ("instructions", "examples", "escalate"):
         written = getattr(variant, name)
-        if (getattr(inherited, name) if written is None else written) != getattr(tested, name):
+        if (_as_written(inherited, name) if written is None else written) != _as_written(tested, name):
             yield f"`{target.variant}` is not the variant that sat the test, in its `{name}`"
-    if split_pin(variant.model or after.model)[0] != after.model or variant.learned.model != after.model:
+    if split_pin(variant.model or model)[0] != model or variant.learned.model != model:
         yield f"`{target.variant}` names another model than the one that sat the test"
     if (variant.learned.score_before, variant.learned.score_after) != tuple(round(s.score or 0, 4) for s in scores):
         yield f"`{target.variant}` misstates its scores"
+
+
+def _as_written(strategy: Strategy, field: str) -> object:
+    if field == "examples" and strategy.picking:
+        return NearestExamples.model_validate(strategy.picking.model_dump(include=set(NearestExamples.model_fields)))
+    return getattr(strategy, field)
 
 
 def check_report(path: str, stated: Report, found: Report) -> Iterator[SealFinding]:

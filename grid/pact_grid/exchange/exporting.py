@@ -182,8 +182,7 @@ class _Excerpt:
             strategy = strategy.model_copy(update={"model": self._model})
         named = {f: chosen(getattr(strategy, f), in_scope(self._workspace, agent, f)) for f in RESOURCES}
         data = {key: value for key, value in strategy.model_copy(update=named).data().items() if value not in ({}, [])}
-        if strategy.model:
-            model = split_pin(strategy.model)[0]
+        for model in strategy.named_models:
             own = self._workspace.models.catalog.get(model)
             entry = own.data() if own else self._loaded.catalog[model].model_dump(include=_SOURCES, exclude_none=True)
             self._data.setdefault("models", {}).setdefault("catalog", {})[model] = entry

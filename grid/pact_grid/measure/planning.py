@@ -101,7 +101,7 @@ def measurable(
         elif loaded.cases[suite].scripted:
             say(left_out(candidate, "its simulated user would be measured too; `pact grid run` keeps the two apart"))
         elif candidate.other_models:
-            say(left_out(candidate, "its members run on several models; `pact grid run` reports their memory together"))
+            say(left_out(candidate, "it runs on several models; `pact grid run` reports their memory together"))
         else:
             yield candidate, suite
 

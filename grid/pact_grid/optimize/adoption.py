@@ -17,11 +17,15 @@ from pact_grid.workspaces import with_agent
 
 def variant_name(setup: CampaignSetup, model: str, adopted: Iterable[str]) -> str:
     """A name for the winner that is none of the agent's, nor of those `adopted` for the campaign's other targets."""
-    request, plain = setup.request, re.sub(r"[^\w.-]+", "-", model)
+    request, plain = setup.request, _plain(model)
     stem = f"{request.name}-{plain}" if request.name and len(setup.models) > 1 else request.name
-    stem = stem or f"{request.optimizer}-{plain}"
+    stem = stem or f"{request.optimizer}-{_plain(request.escalate_to or model)}"
     taken = {name.casefold() for name in (*setup.loaded.workspace.agents[setup.agent].variants, *adopted)}
     return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}").casefold() not in taken)
+
+
+def _plain(model: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", model)
 
 
 def adopt(
@@ -42,6 +46,7 @@ def adopt(
         score_after=round(outcome.after.score or 0, 4),
         p_value=float(f"{outcome.comparison.p_value:.3g}"),
         flags=outcome.flags,
+        escalated=round(outcome.fit.escalated, 4) if outcome.fit else None,
     )
     baseline = variant_of(setup.loaded.workspace, setup.agent, outcome.baseline)
     variant = variant_for(setup.loaded.written, setup.agent, outcome.baseline, winner)

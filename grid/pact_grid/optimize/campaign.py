@@ -7,6 +7,7 @@ from statistics import fmean
 
 from pact.edits import editing
 from pact.errors import refusal
+from pact.ir.agent import NEAREST_EXAMPLE
 from pact.ir.learning import CampaignRecord, Edit, RejectedCandidate, Search
 from pact.loader import LoadedWorkspace
 from pact.loader.yaml_text import as_yaml
@@ -17,6 +18,7 @@ from pact_grid.coordinator.progress import Progress
 from pact_grid.optimize import journal
 from pact_grid.optimize.adoption import adopt, variant_name
 from pact_grid.optimize.budget import CampaignBudget
+from pact_grid.optimize.cascade import CascadeFitter
 from pact_grid.optimize.edits import name_of
 from pact_grid.optimize.forecast import forecast, supported_baselines
 from pact_grid.optimize.holdout import run_holdout
@@ -27,7 +29,7 @@ from pact_grid.optimize.search_task import SearchTask
 from pact_grid.optimize.setup import CampaignSetup, set_up
 from pact_grid.plan.judges import judges_of
 from pact_grid.plan.matrix import Selection
-from pact_grid.protocol.stops import INTERRUPTED, Stop, Stopped
+from pact_grid.protocol.stops import INTERRUPTED, Stop, Stopped, StopReason
 from pact_grid.runner.series import RunSeries, open_series
 from pact_grid.store.store import Store
 
@@ -87,9 +89,10 @@ def _open(setup: CampaignSetup, options: Options, stack: ExitStack) -> tuple[Run
     choosing = reflects is not False and not reflector
     reflectors = named_models(loaded) if choosing else filter(None, [reflector])
     models = [*setup.models, *judges_of(setup.settings), *reflectors]
-    models += filter(None, [loaded.workspace.models.user])
+    models += filter(None, [loaded.workspace.models.user, request.escalate_to])
     selection = Selection(engine=request.engine, allowed_tools=request.allowed_tools)
     embeds = setup.optimizer.picks and bool(loaded.profile.default("search.nearest"))
+    embeds |= request.baseline == NEAREST_EXAMPLE
     series = stack.enter_context(open_series(loaded, models, selection, options, embeds))
     if choosing:
         reflector = default_reflector(loaded, setup.models, series.environment.nodes, bool(reflects))
@@ -142,14 +145,16 @@ class _Campaign:
             validation_after=task.score(winner),
             curve=tuple(task.curve),
         )
+        if isinstance(fitter := setup.optimizer, CascadeFitter):
+            winner, outcome = _with_fit(fitter, task, outcome)
         if winner != Edit():
             name = variant_name(setup, model, filter(None, (each.variant for each in self.outcomes)))
-            outcome = run_holdout(setup, self.budget, task, name, outcome)
+            outcome = run_holdout(setup, self.budget, task, winner, name, outcome)
             if outcome.accepted:
                 outcome, file = adopt(setup, winner, name, outcome, self.budget.campaign, self.reflector)
                 self.files |= file
         self.outcomes.append(outcome)
-        rejected = _rejected(task, winner if outcome.accepted else None)
+        rejected = () if outcome.fit else _rejected(task, winner if outcome.accepted else None)
         run, reason = outcome.test_run, outcome.reason
         search = Search(
             model=model, precision=precision, baseline=task.baseline, test_run=run, outcome=reason, rejected=rejected
@@ -184,6 +189,16 @@ class _Campaign:
             targets=() if stopped else tuple(self.outcomes),
             files={} if stopped else self.files | {f"campaigns/{budget.campaign}.yaml": as_yaml(record.data())},
         )
+
+
+def _with_fit(fitter: CascadeFitter, task: SearchTask, outcome: TargetOutcome) -> tuple[Edit, TargetOutcome]:
+    """The cascade that is to sit the test, and the outcome so far. Raises `Stopped` if nothing could be fitted."""
+    if task not in fitter.found:
+        out_of_calls = Stop(StopReason.MAX_CALLS, "the budget cannot pay for both stages on the validation cases")
+        raise Stopped(Stop(StopReason.FAILURE, task.fault) if task.fault else out_of_calls)
+    winner, fit, score = fitter.found[task]
+    reason = f"no threshold secures {fitter.bar * 100:g}%: the best scores {fit.score:.1%} on {fit.cases:,} cases"
+    return winner, outcome.model_copy(update={"fit": fit, "validation_after": score, "reason": reason})
 
 
 def _rejected(task: SearchTask, adopted: Edit | None) -> tuple[RejectedCandidate, ...]:

@@ -9,7 +9,7 @@ from pact.evals.check import quoted
 from pact.ir.agent import BASE, Variant
 from pact.ir.learning import Edit
 from pact.ir.strategy import Strategy
-from pact.ir.strategy_builder import edited_fields, variant_of
+from pact.ir.strategy_builder import edited_fields, variant_of, written_variant
 from pact.ir.workspace import Workspace
 from pact_grid.optimize.splits import folded, labels_of
 
@@ -24,7 +24,7 @@ def name_of(edit: Edit) -> str:
 
 def variant_for(workspace: Workspace, agent: str, baseline: str, edit: Edit) -> Variant:
     """The baseline as it is written, with the edit over it."""
-    own = Variant() if baseline == BASE else workspace.agents[agent].variants[baseline]
+    own = Variant() if baseline == BASE else written_variant(workspace.agents[agent], baseline)
     fields: dict[str, Any] = {name: getattr(own, name) for name in own.model_fields_set - {"learned", "description"}}
     fields |= edited_fields(workspace, agent, variant_of(workspace, agent, baseline), edit)
     if edit.tools is not None and not isinstance(own.tools, dict):

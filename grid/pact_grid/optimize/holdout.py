@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pact.ir.learning import Edit
 from pact.verdicts.paired import compare
-from pact_grid.optimize.acceptance import rejection_reason
+from pact_grid.optimize.acceptance import bar_met, rejection_reason
 from pact_grid.optimize.budget import CampaignBudget
 from pact_grid.optimize.edits import quotations
 from pact_grid.optimize.result import HoldoutScore, TargetOutcome
@@ -27,10 +27,9 @@ def plan_holdout(
 
 
 def run_holdout(
-    setup: CampaignSetup, budget: CampaignBudget, task: SearchTask, name: str, outcome: TargetOutcome
+    setup: CampaignSetup, budget: CampaignBudget, task: SearchTask, winner: Edit, name: str, outcome: TargetOutcome
 ) -> TargetOutcome:
-    """Tests the task's best candidate as the variant `name`, and adds the result to `outcome`. Raises `Stopped`."""
-    winner = task.best()
+    """Tests the task's `winner` as the variant `name`, and adds the result to `outcome`. Raises `Stopped`."""
     budget.say(f"{outcome.model}: the winner and `{task.baseline}` sit the test")
     edits = {task.baseline: (task.baseline, Edit()), name: (task.baseline, winner)}
     report = budget.run_plan(plan_holdout(setup, budget.series, outcome.model, edits), budget.tests)
@@ -42,12 +41,13 @@ def run_holdout(
         raise Stopped(Stop(StopReason.FAILURE, f"trials of the test are in error: {cause}"))
     pair = compare(*(cell.tally for cell in reversed(History(budget.tests.log(report.run)).fold().cells)))
     hardware = setup.loaded.workspace.agents[setup.agent].contract.hardware
-    against = rejection_reason(pair, before, after, setup.margin, setup.alpha, hardware)
+    against = rejection_reason(pair, before, after, setup.margin, setup.alpha, hardware, bool(outcome.fit))
     prose = task.strategy.instructions + "".join(skill.body for skill in task.strategy.skills.values())
     strategy = task.strategy_of(winner)
+    gain = f"it gains {pair.difference * 100:.1f} points on the test (p = {pair.p_value:.2g})"
     update = {
         "accepted": not against,
-        "reason": against or f"it gains {pair.difference * 100:.1f} points on the test (p = {pair.p_value:.2g})",
+        "reason": against or (bar_met(after) if outcome.fit else gain),
         "before": HoldoutScore.of(before),
         "after": HoldoutScore.of(after),
         "controls": after.controls,

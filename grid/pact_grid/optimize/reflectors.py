@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from pact.errors import refusal
-from pact.ir.agent import split_pin
 from pact.loader import LoadedWorkspace
 from pact_catalog.hosted import described
 from pact_grid.plan.survey import NodeSurvey
@@ -13,7 +12,7 @@ def named_models(loaded: LoadedWorkspace) -> list[str]:
     """The models that the workspace names. No other is fetched or paid for."""
     workspace = loaded.workspace
     strategies = (each for agent in workspace.agents.values() for each in (agent, *agent.variants.values()))
-    own = (split_pin(strategy.model)[0] for strategy in strategies if strategy.model)
+    own = (model for strategy in strategies for model in strategy.named_models)
     names = (*workspace.matrix.models, *own, *workspace.models.catalog, workspace.models.judge)
     return [name for name in dict.fromkeys(names) if name and name != workspace.models.embedder]
 

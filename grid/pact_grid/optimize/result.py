@@ -20,6 +20,8 @@ class OptimizeRequest(FrozenModel):
     """By default, the agent's variant that is best on validation."""
     optimizer: str = "auto"
     reflector: str | None = None
+    escalate_to: str | None = None
+    """A model to hand on to. The campaign then fits a cascade, and takes no `optimizer`."""
     budget: int | None = None
     """Every model call, the test's too. By default the profile's, as is `margin`."""
     max_cost: float | None = None
@@ -42,10 +44,28 @@ class HoldoutScore(FrozenModel):
     passed: int
     trials: int
     verdict: str
+    proven: bool | None = None
+    escalated: float | None = None
+    """These two are given for a cascade."""
 
     @classmethod
     def of(cls, cell: CellReport) -> Self:
-        return cls(**cell.model_dump(include=set(cls.model_fields)))
+        unasked = {"proven"} if cell.escalated is None else None
+        return cls(**cell.model_dump(include=set(cls.model_fields), exclude=unasked))
+
+
+class CascadeFit(FrozenModel):
+    """A cascade's threshold, and what it gives on the training and validation cases that it was fitted on."""
+
+    to: str
+    below: float
+    secured: bool
+    """Whether the bar holds with 95% confidence. If not, `below` is the threshold with the highest score."""
+    cases: int
+    score: float
+    escalated: float
+    curve: tuple[tuple[float, float], ...]
+    """The share handed on and the score, as the threshold rises."""
 
 
 class TargetOutcome(FrozenModel):
@@ -70,6 +90,7 @@ class TargetOutcome(FrozenModel):
     """The share of the test on which the winner asked a language model."""
     over_control: float | None = None
     """The winner's score less the best control's."""
+    fit: CascadeFit | None = None
     comparison: Comparison | None = None
     test_run: str | None = None
     test_looks: int = 0

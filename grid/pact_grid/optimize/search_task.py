@@ -85,6 +85,8 @@ class SearchTask:
         self._embedder_calls = 0
         """Those that a new input takes, which is none where the embedder runs in this process."""
         self.warnings: dict[str, None] = {}
+        self.fault: str | None = None
+        """Why the latest candidate that got no grade at all got none."""
         self.calls = 0
         """What the search's trials took, whether they were made now or reused: its path must not depend on which."""
         self.curve: list[tuple[int, float]] = []
@@ -190,7 +192,9 @@ class SearchTask:
         self._roll_out([(self.baseline, edit, cases) for edit, cases in batches])
         for edit, _ in batches:
             self._rank(self._record(self.baseline, edit))
-        if (score := self.score(self.best())) > (self.curve[-1][1] if self.curve else -1):
+        # A fit rolls out thresholds that are no candidates.
+        is_search = not self._setup.request.escalate_to
+        if is_search and (score := self.score(self.best())) > (self.curve[-1][1] if self.curve else -1):
             self.curve.append((self.calls, score))
             standing = self._record(self.baseline, self.best()).standing(self.validation)
             self._budget.say(f"{self._model}: {standing} on validation, after {self.calls:,} calls")
@@ -274,6 +278,8 @@ class SearchTask:
         trials = sorted(PastRun(budget.searches, report.run).trials(), key=lambda trial: trial.order)
         if cause := report.stopped or next((t.record.body.error for t in trials if t.record.error == "down"), None):
             raise Stopped(report.stop or Stop(StopReason.FAILURE, cause))
+        for cell in (each for each in report.cells if each.score is None):
+            self.fault = next(iter((*cell.error_causes, *cell.reasons)), self.fault)
         self.calls += sum(_taken(trial)[0] for trial in trials)
         self._cost += sum(_taken(trial)[1] for trial in trials)
         return trials

@@ -9,13 +9,14 @@ from pact.errors import refusal, suggestion
 from pact.evals.cases import Case, CaseSet
 from pact.evals.check import JudgedCheck, build_check
 from pact.harness.adapter import NotInstalled
-from pact.ir.agent import BASE, RAW, split_pin
+from pact.ir.agent import BASE, BUILT_IN_VARIANTS, NEAREST_EXAMPLE, split_pin
 from pact.ir.learning import Edit
 from pact.ir.strategy_builder import variant_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact.plugins import build_plugin, plugin_names
 from pact_grid.optimize.acceptance import alpha_for, fewest_gains
+from pact_grid.optimize.cascade import CascadeFitter
 from pact_grid.optimize.edits import variant_for
 from pact_grid.optimize.optimizer import Optimizer
 from pact_grid.optimize.reflectors import is_same_model
@@ -65,7 +66,8 @@ class CampaignSetup:
     def warnings(self, reflector: str | None) -> Iterator[str]:
         if ids := self.split.duplicates:
             yield f"duplicates across splits, kept from the search ({len(ids)}): {first_few(ids)}"
-        if (least := fewest_gains(self.alpha) / self.split.test_cases) > 2 * self.margin:
+        least = fewest_gains(self.alpha) / self.split.test_cases
+        if least > 2 * self.margin and not self.request.escalate_to:
             yield f"with {self.split.test_cases} test cases, a gain under {least:.0%} cannot be shown"
         if reflector and any(is_same_model(self.loaded, reflector, model) for model in self.models):
             yield f"the reflector `{reflector}` is the target itself, which seldom helps and often harms"
@@ -86,17 +88,17 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
     models = list(dict.fromkeys(request.models or [split_pin(agents[agent].model or "")[0]]))
     if not all(models):
         raise refusal("--model", f"`{agent}` has no model", "no-model", "name the target with `--model`")
-    called = [*models, *filter(None, [request.reflector])]
+    called = [*models, *filter(None, [request.reflector, request.escalate_to])]
     check_names(loaded, Selection(models=called, engine=request.engine, precisions=_precisions(request)))
     if request.name is not None:
         require_file_name(request.name, "--name")
-        if request.name.casefold() in {name.casefold() for name in (BASE, RAW, *agents[agent].variants)}:
+        if request.name.casefold() in {name.casefold() for name in (BASE, *BUILT_IN_VARIANTS, *agents[agent].variants)}:
             raise refusal("--name", f"`{agent}` has a variant `{request.name}`", "exists", "choose another name")
     own = [name for name in (BASE, *sorted(agents[agent].variants)) if _is_portable(loaded, agent, name)]
     if not own:
         cause = f"`{agent}` is a remote agent or an app, and has no strategy to change"
         raise refusal("--agent", cause, "not-portable", "give it a variant with `instructions`")
-    baselines = [_one("variant", request.baseline, own)] if request.baseline else own
+    baselines = [_one("variant", request.baseline, [*own, NEAREST_EXAMPLE])] if request.baseline else own
     optimizer = _optimizer(request.optimizer)
     before, loaded = loaded.cases[suite].lock, with_split_locked(loaded, store, suite, request.profile, files)
     settings = with_judges(loaded, suite, loaded.suite_settings(suite), None)
@@ -108,12 +110,32 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
         fix = f"add cases: the least is 1, {_LEAST_VALIDATION} and {fewest_gains(alpha)}, and a useful test has 100"
         place = loaded.tree.place_of(("evals", suite))
         raise refusal(place, f"too few cases to show a gain: {has}", "too-few-cases", fix)
+    if request.escalate_to:
+        _require_a_fit(loaded, request, suite, models, settings.min_score)
+        sizes = split.test_cases, len(baselines)
+        optimizer = CascadeFitter(request.escalate_to, settings.min_score or 0, *sizes, picks=not request.baseline)
+        request = request.model_copy(update={"optimizer": "cascade"})
     notice = _notice(suite, loaded.cases[suite]) if loaded.cases[suite].lock != before else None
     budget = int(loaded.profile.default("search.budget")) if request.budget is None else request.budget
     margin = float(loaded.profile.default("search.margin")) if request.margin is None else request.margin
     return CampaignSetup(
         loaded, request, agent, suite, models, baselines, optimizer, settings, split, alpha, budget, margin, notice
     )
+
+
+def _require_a_fit(
+    loaded: LoadedWorkspace, request: OptimizeRequest, suite: str, models: Sequence[str], bar: float | None
+) -> None:
+    if request.optimizer != OptimizeRequest().optimizer or request.reflector or request.margin is not None:
+        cause = "it fits a threshold, and takes no `--optimizer`, `--reflector` or `--margin`"
+        raise refusal("--escalate-to", cause, "bad-flag", "optimise first, and then fit the cascade on the winner")
+    if request.escalate_to in models and request.baseline != NEAREST_EXAMPLE:
+        cause = f"`{request.escalate_to}` is the target itself"
+        fix = f"name a smaller one with `--model`, or begin with `--variant {NEAREST_EXAMPLE}`"
+        raise refusal("--escalate-to", cause, "bad-flag", fix)
+    if not 0 < (bar or 0) < 1:
+        cause, fix = f"no threshold can be fitted to a `min_score` of {bar or 0:.0%}", "set one, such as 90%"
+        raise refusal(loaded.tree.place_of(("evals", suite, "min_score")), cause, "invalid-value", fix)
 
 
 def _precisions(request: OptimizeRequest) -> list[str]:

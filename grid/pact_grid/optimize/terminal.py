@@ -36,7 +36,7 @@ def _outcome(outcome: TargetOutcome) -> list[Text]:
     lines = [
         styled(f"{with_precision(outcome.model, outcome.precision)}: {verdict}; {outcome.reason}", "bold underline")
     ]
-    winner = outcome.variant or f"best of {outcome.candidates}"
+    winner = outcome.variant or ("cascade" if outcome.fit else f"best of {outcome.candidates}")
     rows = [
         ["", "validation", "test", "95% interval", "verdict"],
         [outcome.baseline, f"{outcome.validation_before:.1%}", *_tested(outcome.before)],
@@ -45,6 +45,9 @@ def _outcome(outcome: TargetOutcome) -> list[Text]:
     rows += [[f"control: {name}", "–", f"{score:.1%}", "–", ""] for name, score in outcome.controls.items()]
     lines += table(rows, right=(1, 2))
     lines += map(Text, _what_the_model_adds(outcome))
+    if (fit := outcome.fit) and fit.secured:
+        found = f"it scores {fit.score:.1%} and hands {fit.escalated:.1%} on to {fit.to}"
+        lines.append(styled(f"On the {fit.cases:,} cases that `below: {fit.below}` was fitted on, {found}."))
     if outcome.test_run:
         lines.append(Text(f"The test is run {outcome.test_run}."))
     lines += [styled(f"flagged: {flag}; only the test's score counts", "yellow") for flag in outcome.flags[:3]]

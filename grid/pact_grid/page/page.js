@@ -54,7 +54,7 @@ function costs(advice) {
 function campaignSection({ campaign }) {
   const outcome = (target) => [
     el("p", {}, el("b", {}, `${target.accepted ? "✓ Accepted" : "✗ Not accepted"} for ${target.model}`), `: ${target.reason}`),
-    el("div", { class: "plots" }, progressPlot(target)),
+    el("div", { class: "plots" }, progressPlot(target), thresholdPlot(target)),
     target.diff && el("details", {}, el("summary", {}, "The change"), verbatim(target.diff)),
   ];
   return campaign && section(

@@ -141,3 +141,15 @@ function progressPlot(target) {
   const description = `Best on validation: ${share(best)}, after ${counted(calls, "call")}.`;
   return plot(`Search on ${target.model}, by calls`, scale, (x) => count(Math.round(x)), description, steps(target.curve, scale));
 }
+
+function thresholdPlot({ fit }) {
+  if (!fit) return null;
+  const scale = axis([1 / 1.1, 0]), [x, y] = [scale.x(fit.escalated), yOf(fit.score)];
+  const path = fit.curve.map(([handed, passed], place) => `${place ? "L" : "M"}${scale.x(handed)},${yOf(passed)}`).join("");
+  const found = `${share(fit.score)}, with ${share(fit.escalated)} handed on`;
+  return plot(
+    `Score against the share handed on to ${fit.to}`, scale, share,
+    `On ${counted(fit.cases, "case")} outside the test. At the threshold ${fit.below}: ${found}.`,
+    svg("path", { class: "front", d: path }), line("limit", x, y, x, PLOT.bottom),
+  );
+}

@@ -178,7 +178,6 @@ class _Resolver:
                 if not search.stopped:
                     search.run()
                     search.look_for_another()
-                    search.try_control()
             if not any(search.stopped for search in searches):
                 self._sum_up(screen, searches)
         # What `--fresh` asked for has been done.

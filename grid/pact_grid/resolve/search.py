@@ -10,10 +10,10 @@ from pact.ir.agent import BASE, NEAREST_EXAMPLE, split_pin
 from pact.ir.contract import Contract
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.proof import levels
-from pact_grid.asking import one_candidate, require_supported
+from pact_grid.asking import require_supported
 from pact_grid.coordinator.execution import check_budget
 from pact_grid.optimize.reflectors import is_same_model
-from pact_grid.plan.matrix import Candidate, Selection
+from pact_grid.plan.matrix import Candidate
 from pact_grid.protocol.stops import INTERRUPTED, Stop, Stopped
 from pact_grid.protocol.text import counted, first_few
 from pact_grid.resolve.evaluation import CandidateEvaluator
@@ -77,21 +77,6 @@ class AgentSearch:
             self._in_turn(spare, levels(len(spare), self._request.prefer != "score"), self.others)
         except Stopped:
             pass  # The answer is no with or without a recommendation.
-        except KeyboardInterrupt:
-            self.stopped = INTERRUPTED
-
-    def try_control(self) -> None:
-        """Puts the nearest example's answer to the proof, for a recommendation, where a report found it at the bar."""
-        loaded = self.screen.loaded
-        has_own = NEAREST_EXAMPLE in loaded.workspace.agents[self.agent].variants
-        is_tried = any(each.variant == NEAREST_EXAMPLE for _, each in self.tried)
-        if self.stopped or has_own or is_tried or "nearest" not in self.evaluator.controls:
-            return
-        control = one_candidate(loaded, self.agent, Selection(variants=[NEAREST_EXAMPLE]))
-        try:
-            self._in_turn(self.screen.shortlist([control]).ranked, [ALPHA], self.others)
-        except Stopped:
-            pass  # The search's answer stands without it.
         except KeyboardInterrupt:
             self.stopped = INTERRUPTED
 
@@ -194,7 +179,7 @@ class AgentSearch:
             yield "it has no evals, so nothing can have a verdict; add some, or pass `--allow-unverified`"
         if withheld and any(withheld.entry is each for each, _ in self.tried):
             yield f"{withheld.result.label} passes, and is learned: review it, then pass `--accept-learned`"
-        elif withheld and withheld.result.variant != NEAREST_EXAMPLE:
+        elif withheld:
             other = withheld.result
             how = f"change `model: exactly {own}`" if pinned else f"pass `--model {other.model}`"
             yield f"recommended: {other.label}, which passes with {other.score:.1%}; to take it, {how}"
@@ -205,14 +190,12 @@ class AgentSearch:
 
     def _without_a_model(self, outcome: tuple[PlannedCandidate, CandidateResult | None] | None) -> Iterator[str]:
         """Says where the contract is met with no language model."""
+        is_tried = any(each.variant == NEAREST_EXAMPLE for _, each in self.tried)
         if outcome and outcome[1] and not any(each.model_stages() for _, each in outcome[0].candidate.strategy.walk()):
             yield "no language model is needed: the nearest examples give the answers"
-        for result in (each for _, each in self.others if each.variant == NEAREST_EXAMPLE and each.verdict == "PASS"):
-            passes = f"the nearest example's answer passes with {result.score:.1%}"
-            if result.proven:
-                yield f"no language model is needed: {passes}, proven; `--variant {NEAREST_EXAMPLE}` locks that"
-            else:
-                yield f"a language model may not be needed: {passes}, which is not proven; add cases"
+        elif (score := self.evaluator.controls.get("nearest")) and not is_tried:
+            scores = f"the nearest example's answer scores {score:.1%}, which meets the bar"
+            yield f"no language model is needed: {scores}; `--variant {NEAREST_EXAMPLE}` locks that, if it is proven"
         if score := self.evaluator.controls.get("constant"):
             yield f"no language model is needed to meet the bar: a constant answer scores {score:.1%}; raise the bar"
 

@@ -212,9 +212,11 @@ def _fits(peak: PeakMemory | None, limit: int, local: bool) -> Requirement:
     if peak and (held := peak.total or peak.rss_bytes) > limit:
         over = f"{show_size(held - limit)} over the {show_size(limit)} allowed"
         return Requirement(False, f"it held {show_size(held)}, {over}")
-    if peak and peak.total:
+    if peak and peak.total and local:
         return Requirement(True, f"it held {show_size(peak.total)}, within the {show_size(limit)} allowed")
-    why = "GPU memory could not be read" if peak else "it was not measured" if local else "we do not serve this model"
+    why = "GPU memory could not be read" if peak else "it was not measured"
+    if not local:
+        why = "we do not serve the model that it hands on to" if peak else "we do not serve this model"
     return Requirement(None, f"the contract limits memory to {show_size(limit)}, and {why}")
 
 

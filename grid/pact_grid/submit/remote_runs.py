@@ -123,7 +123,8 @@ def head_for(loaded: LoadedWorkspace, address: str, store: Path | None, say: Cal
 def require_portable(loaded: LoadedWorkspace, selection: Selection) -> None:
     """Raises `PactError` for what is wrong with the selection on any cluster."""
     named = (
-        (candidate.model, embedder_for(loaded, candidate.strategy)) for candidate, _ in crossings(loaded, selection)
+        (each.model, *each.other_models, embedder_for(loaded, each.strategy))
+        for each, _ in crossings(loaded, selection)
     )
     for name in dict.fromkeys(name for names in named for name in names if name):
         for field in loaded.catalog[name].local_paths() if name in loaded.catalog else ():
