@@ -225,3 +225,9 @@ def test_a_round_keeps_the_lessons_of_all_its_proposals(tmp_path, serve):
 )
 def test_revisions_merge_unless_they_change_the_same_words(revisions, merged):
     assert merge("Be brief and kind.", revisions) == merged
+
+
+def test_an_addition_that_repeats_the_text_does_not_double_it():
+    assert (
+        RewriteRequest("", "Be brief. Count.", adds=True).text_from("Be brief. Add. Count.") == "Be brief. Add. Count."
+    )

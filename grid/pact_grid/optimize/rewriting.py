@@ -8,6 +8,7 @@ from pact.evals.cases import variables_text
 from pact.ir.learning import Edit
 from pact.ir.strategy import Strategy
 from pact_grid.optimize.edits import speakers
+from pact_grid.optimize.merging import only_adds
 from pact_grid.optimize.optimizer import BYTES_PER_TOKEN, Rollout, Task, tokens_in
 
 Texts = dict[str, str]
@@ -118,7 +119,11 @@ class RewriteRequest(NamedTuple):
             new = wrapping.sub(r"\1", new).strip()
         if not new or new == self.text or (self.adds and new in self.text):
             return None
-        return f"{self.text}\n\n{new}".strip() if self.adds and self.text not in new else new
+        return (
+            f"{self.text}\n\n{new}".strip()
+            if self.adds and self.text not in new and not only_adds(self.text, new)
+            else new
+        )
 
 
 def request_for(
