@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import orjson
 from pact.digests import digest_bytes
 from pact.errors import Diagnostic, PactError, Place, refusal
 from pact.evals.cases import MEDIA, TOOL_RESULTS, Case, CaseSet, case_from, only_question
-from pact.evals.check import build_check
+from pact.evals.check import Check, Objection, build_check
 from pact.evals.matching import example_of, includes
 from pact.evals.overlap import plain_text
 from pact.evals.tool_checks import EXPECTED_TOOLS, expected_tools
@@ -25,7 +25,7 @@ from pact.loader.files import format_of
 from pact.loader.headers import TableHints, folded
 from pact.loader.nodes import SourceNode
 from pact.loader.suites import read_cases
-from pact.loader.tables import READERS, Table
+from pact.loader.tables import READERS, Row, Table
 from pact.loader.validation import FieldPath
 
 _POOLS_KEPT = 8
@@ -160,10 +160,33 @@ def _read(root: Path, name: str, place: Place) -> CaseSet:
         raise refusal(
             place, cause, "bad-reference", f"put it in the folder `{root.name}`, and give its path from there"
         )
-    table = Table(path, name)
-    names = {folded(column) for _, row in table.read(TableHints()) for column in row}
-    renamed = {"expected": "output", EXPECTED_TOOLS: "tool_calls"}
-    columns = {part: other for part, other in renamed.items() if folded(other) in names and folded(part) not in names}
-    suite = Suite.model_construct(cases=table, columns=Columns.model_validate({"id": None, "split": None, **columns}))
+    table = _ExampleTable(path, name)
+    suite = Suite.model_construct(cases=table, columns=Columns(id=None, split=None))
     reader = FieldReader([build_check(CheckUse(metric="tool_called"))], root)
-    return read_cases(suite, (), SourceNode(table, Place(name)), reader, {})
+    try:
+        return read_cases(suite, [_IsExample(metric="example")], SourceNode(table, Place(name)), reader, {})
+    except PactError as error:
+        # A file of examples has no suite, in which its columns or its encoding could be named.
+        fix = "save it as UTF-8, with the columns `input` and `output` or `tool_calls`"
+        raise PactError(*(replace(d, fix=fix) if "`columns" in d.fix else d for d in error.diagnostics)) from None
+
+
+class _ExampleTable(Table):
+    """A table whose columns may have the names of an example's fields, or those of a case's."""
+
+    def read(self, reading: TableHints) -> Iterator[Row]:
+        renamed = {folded("output"): "expected", folded("tool_calls"): EXPECTED_TOOLS}
+        layouts: dict[tuple[str, ...], list[str]] = {}
+        for place, row in super().read(replace(reading, columns=reading.columns | renamed.keys())):
+            if (names := tuple(row)) not in layouts:
+                free = {old: new for old, new in renamed.items() if folded(new) not in map(folded, names)}
+                layouts[names] = [free.get(folded(each), each) for each in names]
+            yield place, dict(zip(layouts[names], row.values(), strict=True))
+
+
+class _IsExample(Check):
+    """Objects to a row that would otherwise be left out unseen."""
+
+    def objection(self, case: Case) -> Objection | None:
+        fix = "give it one message of text as its `input`, and an `output` or `tool_calls`; or drop the row"
+        return None if example_in(case) else Objection("the row cannot be an example", fix)

@@ -9,8 +9,9 @@ import pytest
 from pact.errors import PactError
 from pact.harness.neighbours import Neighbours, with_lists_cut
 from pact.ir.learning import Example
-from pact.loader.example_pools import are_examples_of
+from pact.loader.example_pools import are_examples_of, example_pool
 from pact_grid.workers.vector_index import VectorIndex
+from pact_grid.workspaces import open_workspace
 from tests.support.commands import workspace, write
 from tests.support.embedder import WordEmbedder
 from tests.support.grids import resume, run
@@ -95,6 +96,19 @@ def test_a_changed_file_is_a_changed_cell_and_a_resume_keeps_the_planned_one(tmp
     assert resume(tmp_path).cells[0].score == 1
     (cell,) = run(tmp_path).cells
     assert (cell.reused, cell.score) == (0, 0.5)
+
+
+def test_a_files_rows_have_an_output_or_calls_and_none_is_left_out_unseen(tmp_path, bank):
+    rows = [{"input": "play jazz", "tool_calls": [{"name": "play", "arguments": {"what": "jazz"}}]}]
+    rows += [{"input": "hi", "output": "Hello"}]
+    bank.write(examples={"from": "shots.jsonl", "nearest": 1})
+    (file := tmp_path / "shots.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+    (cases,) = open_workspace(tmp_path).example_files.values()
+    assert [*map(json.loads, example_pool([cases], [], "").lines)] == rows[::-1]
+    file.write_text(file.read_text() + '\n{"input": "bye", "answr": "Bye"}')
+    with pytest.raises(PactError, match=r"shots\.jsonl:3: the row cannot be an example"):
+        open_workspace(tmp_path)
 
 
 def test_a_test_case_is_never_an_example(tmp_path, bank):

@@ -85,7 +85,8 @@ class EmbedderPort:
     ) -> tuple[dict[bytes, bytes], str] | None:
         """The vector of each key, and the model that made them. None if the server changed its model meanwhile."""
         served, vectors = self.cache.served, {} if self.timed else self.cache.get(inputs)
-        missing = [key for key in inputs if key not in vectors]
+        # Texts of like length share a request, where they can be run as one batch.
+        missing = sorted((key for key in inputs if key not in vectors), key=lambda key: len(inputs[key]))
         if not missing:
             # So that the log shows whose vectors were used, and a later run asks the server before it reuses them.
             call, binding = self._unsent(list(inputs.values())), self.client.binding
