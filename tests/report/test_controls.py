@@ -45,7 +45,7 @@ def test_a_report_has_both_controls_and_what_the_model_adds(tmp_path, bank, comm
     assert (gain["name"], gain["better"], gain["worse"], gain["difference"]) == ("nearest", 1, 0, 0.25)
     shown = " ".join(command("report").out.split())
     assert "a constant answer scores 25.0%, and the nearest example scores 75.0%" in shown
-    assert "+25.0 points on the nearest example (−27.6 to +60.9)" in shown
+    assert "+25.0 points over the nearest example (−27.6 to +60.9)" in shown
     monkeypatch.setattr(nearest_control, "run_to_end", None)
     assert run(tmp_path, fresh=True).cells[0].controls["nearest"] == 0.75
 

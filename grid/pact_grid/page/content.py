@@ -107,6 +107,9 @@ def _prompts(plan: Plan) -> dict[str, str]:
     for key, strategy in plan.strategies.items():
         examples = (f"user: {each.input}\nassistant: {each.output}" for each in strategy.examples)
         shown = [f"Then {counted(len(strategy.examples), 'example')}:", *examples] if strategy.examples else []
+        if picking := strategy.picking:
+            nearest = f"the {counted(picking.nearest, 'example')} of `{picking.source}` nearest to each input"
+            shown = [f"The answer is taken from {nearest}." if picking.answer else f"Then {nearest}."]
         prompts[key] = clipped("\n\n".join([strategy.instructions, *shown]), most)
     return prompts
 

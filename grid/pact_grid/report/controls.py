@@ -25,7 +25,7 @@ def gain_note(cell: CellReport) -> str | None:
     if not (gain := cell.over_control):
         return None
     within = f" ({_points(gain.interval[0])} to {_points(gain.interval[1])})" if gain.interval else ""
-    return f"{_points(gain.difference)} points on {_NAMES[gain.name]}{within}"
+    return f"{_points(gain.difference)} points over {_NAMES[gain.name]}{within}"
 
 
 def _points(difference: float) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 from abc import abstractmethod
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,7 @@ def _response(vectors: Any, model: Any, tokens: Any) -> dict[str, Any]:
 
 
 class _Onnx(EmbeddingUpstream):
-    """Runs ONNX weights on one core. Each text goes alone, so that its vector does not depend on the others."""
+    """Runs ONNX weights on one core. No text is padded, so that its vector does not depend on the others."""
 
     def __init__(self, binding: Binding, source: str) -> None:
         assert binding.onnx and binding.context
@@ -95,6 +96,7 @@ class _Onnx(EmbeddingUpstream):
         self._tokenizer: Any = None
         self._session: Any = None
         self._loading = asyncio.Lock()
+        self._takes_batches: bool | None = None
 
     async def open(self) -> None:
         async with self._loading:
@@ -145,19 +147,39 @@ class _Onnx(EmbeddingUpstream):
         if (longest := max(map(len, encodings))) > self._context:
             cause = f"a text has {longest:,} tokens, and it reads {self._context:,}"
             raise UpstreamError("request", f"{cause}; send shorter ones, or name another `models.embedder`")
-        vectors = np.array([self._vector(each) for each in encodings], "<f4")
+        rows: dict[int, Any] = {}
+        for length in set(map(len, encodings)):
+            alike = [at for at, each in enumerate(encodings) if len(each) == length]
+            # A batch holds no more tokens than one text may, so it takes no more memory.
+            for start in range(0, len(alike), size := self._context // (length or 1)):
+                batch = alike[start : start + size]
+                rows.update(zip(batch, self._batch([encodings[at] for at in batch]), strict=True))
+        vectors = np.array([rows[at] for at in range(len(encodings))], "<f4")
         if request.get("dimensions") not in (None, width := vectors.shape[1]):
             raise UpstreamError("request", f"its vectors have {width} `dimensions`; ask for no other number")
         return _response(vectors, None, sum(map(len, encodings)))
 
-    def _vector(self, encoding: Any) -> Any:
+    def _batch(self, encodings: list[Any]) -> list[Any]:
+        """The first batch is also run text by text: some graphs take only one, or are quantised over the whole."""
         import numpy as np
 
-        known = {"input_ids": encoding.ids, "attention_mask": encoding.attention_mask}
-        known["token_type_ids"] = encoding.type_ids
-        feed = {each.name: np.array([known[each.name]], np.int64) for each in self._session.get_inputs()}
+        if self._takes_batches or len(encodings) == 1:
+            return self._vectors(encodings)
+        alone = [self._vectors([each])[0] for each in encodings]
+        if self._takes_batches is None:
+            self._takes_batches = False
+            with suppress(Exception):  # The runtime's errors share no class.
+                self._takes_batches = np.array_equal(self._vectors(encodings), alone)
+        return alone
+
+    def _vectors(self, encodings: list[Any]) -> list[Any]:
+        import numpy as np
+
+        known = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+        names = (each.name for each in self._session.get_inputs())
+        feed = {name: np.array([getattr(each, known[name]) for each in encodings], np.int64) for name in names}
         outputs = [each.name for each in self._session.get_outputs()]
-        ((vector,),) = self._session.run([_POOLED if _POOLED in outputs else outputs[0]], feed)
-        if vector.ndim > 1:
-            vector = vector[0] if self._layout.pooling == "first" else vector.mean(axis=0)
-        return vector / (np.linalg.norm(vector) or 1)
+        (vectors,) = self._session.run([_POOLED if _POOLED in outputs else outputs[0]], feed)
+        if vectors[0].ndim > 1:
+            vectors = vectors[:, 0] if self._layout.pooling == "first" else vectors.mean(axis=1)
+        return [vector / (np.linalg.norm(vector) or 1) for vector in vectors]
