@@ -9,8 +9,9 @@ from pact.harness.events import Message
 from pact.harness.memory import memory_tools
 from pact.harness.replies import respelled
 from pact.ir.json_schema import choices_of
-from pact.ir.learning import Example
+from pact.ir.learning import Example, ExampleCall
 from pact.ir.strategy import Strategy
+from pact.ir.tool import Function
 from pact.ir.variables import filled
 
 READ_SKILL = "read_skill"
@@ -44,20 +45,38 @@ def opening(
         parts.append(f"When you give your final answer: {output_instruction(output)}")
     system = "\n\n".join(filter(None, parts))
     messages = [{"role": "system", "content": system}] if system else []
-    return (*messages, *example_turns(strategy.examples))
+    return (*messages, *example_turns(strategy.examples, strategy.functions))
 
 
-def example_turns(examples: Iterable[Example]) -> Iterator[Message]:
+def example_turns(examples: Iterable[Example], tools: Mapping[str, Function] = {}) -> Iterator[Message]:
     """Examples as earlier turns. Servers refuse a call with no result, and some a result with no reply after it."""
     ids = (f"ex{number:07d}" for number in count())  # Some templates take only nine letters and digits.
     for example in examples:
         yield {"role": "user", "content": example.input}
         if calls := [(next(ids), call) for call in example.tool_calls]:
-            functions = ((at, {"name": call.name, "arguments": respelled(call.arguments)}) for at, call in calls)
+            functions = ((at, _shown_call(call, tools.get(call.name))) for at, call in calls)
             made = [{"id": at, "type": "function", "function": function} for at, function in functions]
             yield {"role": "assistant", "content": "", "tool_calls": made}
             yield from ({"role": "tool", "tool_call_id": at, "content": call.result or _DONE} for at, call in calls)
         yield {"role": "assistant", "content": example.output or (_DONE if calls else "")}
+
+
+def _shown_call(call: ExampleCall, tool: Function | None) -> dict[str, str]:
+    return {"name": call.name, "arguments": respelled(_in_order(call.arguments, tool and tool.parameters))}
+
+
+def _in_order(value: Any, schema: Any) -> Any:
+    """With an object's keys in the one order that engines' grammars allow: the required ones first, and as declared.
+
+    A model that followed an example with another order could never go back for an argument that it had passed.
+    """
+    if isinstance(schema, dict) and isinstance(value, list):
+        return [_in_order(each, schema.get("items")) for each in value]
+    if not (isinstance(schema, dict) and isinstance(value, dict)):
+        return value
+    declared, required = schema.get("properties") or {}, schema.get("required") or ()
+    names = sorted((name for name in declared if name in value), key=lambda name: name not in required)
+    return {name: _in_order(value[name], declared.get(name)) for name in (*names, *value)}
 
 
 def output_instruction(schema: dict[str, Any]) -> str:

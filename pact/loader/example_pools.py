@@ -18,14 +18,14 @@ from pact.evals.overlap import plain_text
 from pact.evals.tool_checks import EXPECTED_TOOLS, expected_tools
 from pact.ir.functions import as_text
 from pact.ir.learning import TRAIN, NearestExamples
-from pact.ir.suite import CheckUse, Columns, Suite
+from pact.ir.suite import CheckUse, Columns, Row, Suite
 from pact.ir.workspace import Workspace
 from pact.loader.case_fields import FieldReader
 from pact.loader.files import format_of
 from pact.loader.headers import TableHints, folded
 from pact.loader.nodes import SourceNode
 from pact.loader.suites import read_cases
-from pact.loader.tables import READERS, Row, Table
+from pact.loader.tables import READERS, Table
 from pact.loader.validation import FieldPath
 
 _POOLS_KEPT = 8
@@ -164,7 +164,9 @@ def _read(root: Path, name: str, place: Place) -> CaseSet:
     suite = Suite.model_construct(cases=table, columns=Columns(id=None, split=None))
     reader = FieldReader([build_check(CheckUse(metric="tool_called"))], root)
     try:
-        return read_cases(suite, [_IsExample(metric="example")], SourceNode(table, Place(name)), reader, {})
+        return read_cases(
+            suite, [_IsExample.model_validate({"metric": "example"})], SourceNode(table, Place(name)), reader, {}
+        )
     except PactError as error:
         # A file of examples has no suite, in which its columns or its encoding could be named.
         fix = "save it as UTF-8, with the columns `input` and `output` or `tool_calls`"

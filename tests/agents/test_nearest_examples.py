@@ -8,7 +8,9 @@ import pytest
 
 from pact.errors import PactError
 from pact.harness.neighbours import Neighbours, with_lists_cut
+from pact.harness.prompt import example_turns
 from pact.ir.learning import Example
+from pact.ir.tool import Function
 from pact.loader.example_pools import are_examples_of, example_pool
 from pact_grid.workers.vector_index import VectorIndex
 from pact_grid.workspaces import open_workspace
@@ -167,6 +169,17 @@ def test_examples_show_their_tool_calls_and_a_shortlist_offers_only_those_tools(
     (call,) = request["messages"][2]["tool_calls"]
     assert (call["function"]["name"], json.loads(call["function"]["arguments"])) == ("play", {"what": "jazz"})
     assert [each["function"]["name"] for each in request["tools"]] == ["play"]
+
+
+def test_an_examples_arguments_are_shown_in_the_order_that_a_grammar_allows():
+    place = {"properties": {"x": {}, "y": {}}}
+    schema = {"properties": {"a": {}, "b": {"items": place}, "c": {}}, "required": ["c"]}
+    call = {"name": "go", "arguments": {"other": 0, "b": [{"y": 2, "x": 1}], "a": 3, "c": 4}}
+    tools = {"go": Function(description="Goes.", parameters=schema)}
+
+    _, made, *_ = example_turns([Example(input="Go", tool_calls=[call])], tools)
+
+    assert made["tool_calls"][0]["function"]["arguments"] == '{"c": 4, "a": 3, "b": [{"x": 1, "y": 2}], "other": 0}'
 
 
 def test_the_examples_answer_with_no_language_model(tmp_path, bank):
