@@ -33,7 +33,9 @@ class CampaignBudget(SharedBudget):
         """Runs a plan under a name made from it, so that a resumed campaign goes on where it stopped."""
         plan = planned.plan
         suites = [[suite.cases_digest, suite.checks_key] for suite in plan.suites.values()]
-        run = f"{self.campaign}-{digest([[[cell.key, cell.suite] for cell in plan.cells], suites])[7:17]}"
+        # Two edits may give one strategy, and so one key.
+        cells = [[cell.key, cell.variant, cell.suite] for cell in plan.cells]
+        run = f"{self.campaign}-{digest([cells, suites])[7:17]}"
         return self.run(self.series, planned, store, run, reserve)
 
     def budget_left(self, left: Budget) -> None:

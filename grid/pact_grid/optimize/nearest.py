@@ -45,7 +45,7 @@ def hand_on_unsure(task: Task, asking: Edit) -> None:
     if not (isinstance(shown := asking.examples, NearestExamples) and any(map(_is_by_example, task.candidates()))):
         return
     leader, ways = task.best(), [shown.model_copy(update={"answer": how}) for how in ("nearest", "vote")]
-    if not (ranked := _best_on_train(task, asking.but(shortlist=False), ways)):
+    if not (ranked := _best_on_train(task, asking.but(shortlist=None), ways)):
         return
     # No case is its own example, so the training cases are fair to all that learned nothing else from them.
     cases = [*task.validation, *(_left_out(task, ranked) if _is_by_example(leader) else ())]
