@@ -32,6 +32,7 @@ class SimulatedTask:
 
     rejected: Sequence[RejectedCandidate] = ()
     calls_left = 10**9
+    margin = 0.05
 
     def __init__(self, scores: Sequence[float], draw: Random) -> None:
         self.edits = [Edit(), *(Edit(instructions=str(number)) for number in range(1, len(scores)))]
@@ -77,7 +78,7 @@ class SimulatedTask:
             PairedComparison(CASES, gains.count(1), gains.count(-1), fmean(gains)),
             CellReport.model_construct(),
         )
-        return rejection_reason(pair, cell, cell, 0.05, ALPHA, None) is None
+        return rejection_reason(pair, cell, cell, self.margin, ALPHA, None) is None
 
 
 def simulate(scores: Sequence[float], runs: int) -> list[float]:

@@ -52,7 +52,7 @@ def run_holdout(
         "after": HoldoutScore.of(after),
         "controls": after.controls,
         "asked": (after.escalated or 0) if strategy.answers_by_example else 1,
-        "over_control": (after.score or 0) - max(after.controls.values()) if after.controls else None,
+        "over_control": after.over_control,
         "comparison": Comparison.of(task.baseline, pair),
         "test_run": report.run,
         "test_looks": after.test_looks,

@@ -15,7 +15,7 @@ from pact_grid.optimize.threshold import Observation, best_threshold
 
 _FIRST_UNSURE = 32
 _CLEAR = 2
-"""How many times its noise a cascade must lead by. The best of many thresholds often leads by once that."""
+"""How many times its noise a cascade must lead the examples alone by. The best of many thresholds often has once."""
 
 
 def answer_by_example(task: Task, start: Edit) -> None:
@@ -62,7 +62,8 @@ def hand_on_unsure(task: Task, asking: Edit) -> None:
         examples=ranked[0].examples, escalate=[Escalation(below=below), *task.strategy_of(asking).escalate]
     )
     lead = lead_of(foreseen, task.passes(leader), [cases])
-    if any(margin < below for margin in margins.values()) and lead.cases > _CLEAR * lead.noise:
+    needed = lead.noise * (_CLEAR if _is_by_example(leader) else 1)
+    if any(margin < below for margin in margins.values()) and lead.cases > needed:
         task.roll_out([(cascade, task.validation)])
         task.choose(cascade)
 

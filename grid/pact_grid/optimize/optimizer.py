@@ -72,6 +72,8 @@ class Task(Protocol):
     rejected: Sequence[RejectedCandidate]
     """From earlier campaigns, best first. None of them can win again."""
     seed: int
+    margin: float
+    """The least gain on the test that is worth adopting."""
     profile: Profile
     """Its `search` bounds a search, besides the budget."""
     context: int

@@ -31,9 +31,9 @@ class Lead(NamedTuple):
     noise: float
     """The lead that chance would usually give one of two equals, which differ on as many cases."""
 
-    @property
-    def may_count(self) -> bool:
-        return self.cases + _DOUBT * self.error > self.noise
+    def may_exceed(self, least: float) -> bool:
+        """Whether it may yet turn out to be above both its noise and so many cases."""
+        return self.cases + _DOUBT * self.error > max(self.noise, least)
 
 
 def lead_of(one: Passes, other: Passes, strata: Sequence[Sequence[Case]]) -> Lead:
@@ -51,7 +51,8 @@ def lead_of(one: Passes, other: Passes, strata: Sequence[Sequence[Case]]) -> Lea
 def race(task: Task, edits: Sequence[Edit]) -> Edit | None:
     """Races as many of `edits`, from the first, as the budget can take to the end, against the best so far.
 
-    One of them becomes the best only if it leads by more than noise. Gives the best of `edits`, or None if none ran.
+    One of them becomes the best only if it leads by more than noise, and by half of the margin. Gives the best of
+    `edits`, or None if none ran.
     """
     holder = task.best()
     barred = {name_of(each.edit) for each in task.rejected}
@@ -59,7 +60,7 @@ def race(task: Task, edits: Sequence[Edit]) -> Edit | None:
     strata, order = _strata(task, holder)
     if not (alive := _affordable(task, alive, 0)):
         return None
-    reached, held = 0, task.passes(holder)
+    reached, held, least = 0, task.passes(holder), task.margin / 2 * len(order)
     while True:
         reached = _next(reached, len(order)) if any(map(task.calls_for, alive)) else len(order)
         task.roll_out([(edit, order[:reached]) for edit in alive])
@@ -69,8 +70,8 @@ def race(task: Task, edits: Sequence[Edit]) -> Edit | None:
         alive = [
             edit
             for edit, passes in known
-            if lead_of(passes, held, strata).may_count
-            and (edit is front or lead_of(passes, of_front, strata).may_count)
+            if lead_of(passes, held, strata).may_exceed(least)
+            and (edit is front or lead_of(passes, of_front, strata).may_exceed(least))
         ]
         if reached == len(order) or not (alive := _affordable(task, alive, reached)):
             task.choose(holder)

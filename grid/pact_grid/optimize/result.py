@@ -6,7 +6,7 @@ from pydantic import Field
 
 from pact_grid.protocol.plan import FrozenModel
 from pact_grid.protocol.stops import StopReason
-from pact_grid.results.report import CellReport, Comparison
+from pact_grid.results.report import CellReport, Comparison, ControlGain
 from pact_grid.store.store import Store
 
 
@@ -88,8 +88,8 @@ class TargetOutcome(FrozenModel):
     """What needs no model scores on the test, such as the `nearest` example's answer."""
     asked: float | None = None
     """The share of the test on which the winner asked a language model."""
-    over_control: float | None = None
-    """The winner's score less the best control's."""
+    over_control: ControlGain | None = None
+    """What the winner scores over the better control, which may be nothing or less."""
     fit: CascadeFit | None = None
     comparison: Comparison | None = None
     test_run: str | None = None

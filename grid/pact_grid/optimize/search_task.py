@@ -91,7 +91,7 @@ class SearchTask:
         """What the search's trials took, whether they were made now or reused: its path must not depend on which."""
         self.curve: list[tuple[int, float]] = []
         self.train, self.validation, self.seed = setup.split.train, setup.split.validation, seed
-        self.profile = setup.loaded.profile
+        self.profile, self.margin = setup.loaded.profile, setup.margin
         self.rejected: Sequence[RejectedCandidate] = ()
         self.reflector_context = self._context(self._reflection_cell(), self._for_reflector()) if reflector else None
 
@@ -120,7 +120,7 @@ class SearchTask:
     @property
     def may_gain(self) -> bool:
         score = self.score(self.best())
-        return score < 1 and (1 - score >= self._setup.margin or score < (self._settings.min_score or 0))
+        return score < 1 and (1 - score >= self.margin or score < (self._settings.min_score or 0))
 
     def calls_for(self, edit: Edit) -> float:
         return self._calls_ahead(self._record(self.baseline, edit), self.strategy_of(edit))

@@ -7,6 +7,7 @@ from rich.text import Text
 from pact_grid.optimize.result import Campaign, HoldoutScore, TargetOutcome
 from pact_grid.protocol.axes import with_precision
 from pact_grid.protocol.text import counted, dollars, span
+from pact_grid.report.controls import gain_text
 from pact_grid.report.terminal import look_lines, stacked, styled, table, warning
 
 _DIFF_LINES = 40
@@ -62,13 +63,10 @@ def _outcome(outcome: TargetOutcome) -> list[Text]:
 def _what_the_model_adds(outcome: TargetOutcome) -> Iterator[str]:
     if outcome.asked == 0:
         yield "The model adds nothing: the examples gave every answer of the winner, and no language model was asked."
-    elif outcome.over_control is not None:
+    elif gain := outcome.over_control:
         asked = "" if outcome.asked == 1 else f", asked on {outcome.asked:.0%} of the cases,"
-        if (points := round(outcome.over_control * 100, 1)) > 0:
-            yield f"With the model{asked} the winner scores {points} points over the best control."
-        else:
-            control = f"{-points} points more" if points else "as much"
-            yield f"The model{asked} adds nothing: the best control scores {control}."
+        lack = "" if gain.difference > 0 else ", so the model adds nothing"
+        yield f"With the model{asked} the winner is {gain_text(gain)}{lack}."
 
 
 def _tested(score: HoldoutScore | None) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from pact_grid.protocol.text import percent
-from pact_grid.results.report import CellReport
+from pact_grid.results.report import CellReport, ControlGain
 
 _NAMES = {"constant": "a constant answer", "nearest": "the nearest example"}
 
@@ -22,8 +22,10 @@ def control_lines(cells: Iterable[CellReport]) -> Iterator[str]:
 
 def gain_note(cell: CellReport) -> str | None:
     """What the cell adds over the better control, even if that is nothing."""
-    if not (gain := cell.over_control):
-        return None
+    return gain_text(cell.over_control) if cell.over_control else None
+
+
+def gain_text(gain: ControlGain) -> str:
     within = f" ({_points(gain.interval[0])} to {_points(gain.interval[1])})" if gain.interval else ""
     return f"{_points(gain.difference)} points over {_NAMES[gain.name]}{within}"
 
