@@ -31,7 +31,7 @@ _INTRODUCES = re.compile(r"(?:[:\uff1a>\"`=]|--|^#.*)\s*\Z", re.MULTILINE)
 _LEAD = re.compile(r"[^:\n]{8,200}:\s*")
 _TASK = re.compile(
     r"(?i)\b(route|classify|triage|label|extract|summari[sz]e|translate|rewrite|grade|rate|review|check|plan|draft|reply"
-    r"|answer|write)\b(?! (?:only|with|in|as)\b|:)"
+    r"|answer|write|generate|judge)\b(?! (?:only|with|in|as)\b|:)"
 )
 
 _Sentence = tuple[str, str]
@@ -164,18 +164,23 @@ def _are_steps(
     """Whether the sentences that only `inside` has are another task's, and not a value such as a retrieved text."""
     part = min(part for part, _ in own)
     said, fixed, system = [text for of, text in own if of == part], shared(part), inside[0].texts["system"]
-    is_instruction = part == "system" or not system or any(text.endswith(":") for text in said)
-    if part == "user" and len(inside) == 1 and not any(text.endswith(":") for text in said):
+    is_instruction = part == "system" or any(text.endswith(":") for text in said)
+    if len(inside) == 1 and not is_instruction:
         return False
     form, count = Counter(member.call.form for member in inside).most_common(1)[0]
     if count >= 0.9 * len(inside) and sum(member.call.form == form for member in outside) <= 0.1 * len(outside):
         return True
-    length, is_introduced = len("".join(fixed).strip()), bool(_INTRODUCES.search(fixed[0]))
-    is_mostly_own = length < _LITTLE or (len("".join(said)) > length and not is_introduced)
-    if is_mostly_own and is_instruction and (part == "system" or len(system) < _GENERIC):
-        return True
+    if _INTRODUCES.search(fixed[0]):
+        return False
     new_words = set(" ".join(said).split()).difference(_masked(outside[0].texts[part]).split())
-    return len(new_words) > 2 and not is_introduced and _share_inputs(inside, outside)
+    common = "".join(fixed).strip()
+    if not is_instruction:
+        is_mostly_own = not (system or fixed[0] or fixed[-1] or ":" in common)
+    else:
+        is_mostly_own = len(common) < max(_LITTLE, len(" ".join(new_words)))
+    if is_mostly_own and (part == "system" or len(system) < _GENERIC):
+        return True
+    return len(new_words) > 2 and _share_inputs(inside, outside)
 
 
 def _share_inputs(one: list[_Member], other: list[_Member]) -> bool:

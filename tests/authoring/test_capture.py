@@ -3,6 +3,7 @@ import os
 import signal
 import sys
 
+import openpyxl
 import pytest
 import yaml
 
@@ -316,3 +317,21 @@ def test_a_file_that_is_no_log_is_refused_with_the_cause(tmp_path, command, text
     refused = command("capture", "--dest", "ws", "--from", "log.jsonl")
     assert (refused.code, cause in refused.err) == (2, True), refused.err
     assert not (tmp_path / "ws/workspace.yaml").exists()
+
+
+def test_label_puts_the_disagreements_first_and_a_review_takes_them_off(tmp_path, serve, command):
+    from_log(tmp_path, [pair([*TOPICS][number % 3], text, system=ROUTE) for number, text in enumerate(messages(12))])
+    tested = [row for row in rows(tmp_path, "classify") if row["split"] == "test"]
+    wrong = [row["input"] for row in tested if row["expected"] != "billing"]
+    run(with_small(tmp_path, serve(lambda _: "billing")), api.Selection(models=["small"]))
+
+    assert f"{len(wrong)} disagreements, now first in evals/classify/cases.xlsx" in command("-C", "ws", "label").out
+    book = openpyxl.load_workbook(path := tmp_path / "ws/evals/classify/cases.xlsx")
+    header, *cells = book.active.values
+    shown = [(row[0], row[header.index("disagreement")]) for row in cells]
+    assert (shown[: len(wrong)], len(shown)) == ([(text, "small: billing") for text in wrong], 12)
+
+    book.active.cell(2, header.index("reviewed") + 1).value = "yes"
+    book.save(path)
+    (suite,) = command("-C", "ws", "label", "--json").json["suites"]
+    assert [row["input"] for row in suite["disagreements"]] == wrong[1:]

@@ -60,6 +60,23 @@ def test_the_templates_that_made_the_calls_are_found(name):
     assert [(step.system, step.user) for step in steps_of(calls).values()] == [each[:2] for each in PROGRAMS[name]]
 
 
+@pytest.mark.parametrize(
+    ("system", "user"),
+    [
+        ("", "Extract the number.\n\n{{ text }}"),
+        ("", "Sort: {{ sort }}"),
+        ("Reply as the {{ value }} team.", "{{ input }}"),
+    ],
+)
+def test_inputs_that_begin_in_a_few_ways_make_no_further_steps(system, user):
+    openings = ["I was charged twice for", "Where is my parcel, number", "Nothing came yet! It is"]
+    texts = [
+        dict.fromkeys(("text", "sort", "input"), f"{openings[n % 3]} {n}") | {"value": WORDS[n % 3]} for n in range(12)
+    ]
+    steps = steps_of((filled(system, values), filled(user, values), PROSE) for values in texts)
+    assert [(step.system, step.user) for step in steps.values()] == [(system, user)]
+
+
 def test_a_step_that_first_comes_late_in_a_long_log_is_found():
     calls = [("Classify the message.", f"Message {number}", "a") for number in range(1000)]
     assert [*steps_of([*calls, ("Summarise the day for the manager.", "All was calm.", PROSE)])] == [

@@ -1,4 +1,7 @@
-"""`pact label`: one model's answers become the `expected` of the rows that have none."""
+"""`pact label`: one model's answers become the `expected` of the rows that have none.
+
+Without a model, it brings the rows to review to the top: those on which another model disagreed.
+"""
 
 import json
 from collections import Counter, defaultdict
@@ -8,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from pact.edits import FileTransaction, editing
-from pact.errors import refusal
+from pact.errors import PactError, refusal
 from pact.evals.cases import CHOICES, GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, Case, CaseSetBuilder
 from pact.evals.check import Check, JudgedCheck
 from pact.evals.choices import picks_in
 from pact.evals.right_answers import mark_of
+from pact.evals.tool_checks import EXPECTED_TOOLS
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact.loader.case_fields import REVIEWED, FieldReader
@@ -23,6 +27,7 @@ from pact.loader.spreadsheets import heading_of
 from pact_grid.asking import one_candidate, require_supported
 from pact_grid.authoring import case_files, workbooks
 from pact_grid.authoring.case_files import CaseRow, parts_of, reread, written_rows
+from pact_grid.authoring.disagreements import DISAGREEMENT, Disagreement, disagreements_in
 from pact_grid.authoring.promotion import FAILED
 from pact_grid.authoring.workbook_editing import WorkbookEditor
 from pact_grid.coordinator.execution import Options
@@ -49,6 +54,8 @@ class SuiteLabels:
     left: dict[str, int] = field(default_factory=dict)
     """Rows that are still without one, by the reason."""
     files: list[str] = field(default_factory=list)
+    disagreements: list[Disagreement] = field(default_factory=list)
+    """The model-labelled rows that another model answered otherwise. Their places are those before any change."""
 
 
 @dataclass
@@ -56,6 +63,7 @@ class Labelled:
     """The result of `pact label`."""
 
     model: str
+    """Empty where none was asked."""
     suites: list[SuiteLabels]
     run: str | None = None
     model_calls: int = 0
@@ -74,8 +82,13 @@ def label(
     progress: Progress | None = None,
     output: Path | None = None,
 ) -> Labelled:
-    """Labels rows by the model in `selection`. `loaded` must not be `gradable`. With `output`, no suite is changed."""
+    """Labels rows by the model in `selection`. `loaded` must not be `gradable`. With `output`, no suite is changed.
+
+    With no model, it puts first the rows on which past runs disagreed with a model's label.
+    """
     check_names(loaded, replace(selection, models=()))
+    if not selection.models:
+        return _order_for_review(loaded, store, selection, output)
     result = Labelled(selection.models[0], [])
     cells: list[tuple[Candidate, str]] = []
     suites, unlimited = {}, without_limits(loaded, loaded.workspace.agents)
@@ -89,7 +102,7 @@ def label(
             cells.append((one_candidate(unlimited, agent, selection), suite))
             suites[suite] = SuiteSettings(), cases.finish()
     if not cells:
-        return result
+        return replace(result, suites=_disputed(loaded, store, selection) or result.suites)
     with planned_cells(unlimited, cells, suites, selection, options) as planned:
         require_supported(planned.plan)
         report = start_run(planned, store, options, progress or Progress(), new_run_id("labels"))
@@ -104,17 +117,76 @@ def label(
     return result
 
 
+def _named(loaded: LoadedWorkspace, selection: Selection) -> list[str]:
+    named = [suite for agent in selection.agents for suite in loaded.workspace.agents[agent].contract.evals]
+    return list(dict.fromkeys(selection.suites or named or loaded.workspace.evals))
+
+
+def _disputed(loaded: LoadedWorkspace, store: Store, selection: Selection) -> list[SuiteLabels]:
+    found = disagreements_in(loaded, store, _named(loaded, selection))
+    disputed = ((suite, rows) for suite, rows in sorted(found.items()) if rows)
+    return [SuiteLabels(suite, "", kept=loaded.cases[suite].total, disagreements=rows) for suite, rows in disputed]
+
+
+def _order_for_review(loaded: LoadedWorkspace, store: Store, selection: Selection, output: Path | None) -> Labelled:
+    result = Labelled("", _disputed(loaded, store, selection))
+    if not result.suites:
+        fix = "run another model with `pact grid run`; or fill in missing answers with `--from MODEL`"
+        raise refusal("--from", "no run disagrees with a label that is still to review", "nothing-to-review", fix)
+    _require_one_workbook(output, len(result.suites))
+    with editing() as edit:
+        for labels in result.suites:
+            _put_first(loaded, store, labels, edit, output)
+    result.originals = [_shown(loaded, path) for path in edit.originals]
+    return result
+
+
+def _put_first(
+    loaded: LoadedWorkspace, store: Store, labels: SuiteLabels, edit: FileTransaction, output: Path | None
+) -> None:
+    suite, parts = labels.suite, parts_of(loaded, labels.suite)
+    ranks = {each.key: rank for rank, each in enumerate(labels.disagreements)}
+    shown = {each.key: "\n".join(map(": ".join, each.answers.items())) for each in labels.disagreements}
+    written = sorted(written_rows(loaded, suite), key=lambda each: ranks.get(each.case.key, len(ranks)))
+    changes: _Changes = {}
+    for each in written:
+        reviewed = each.column(parts.get(REVIEWED, REVIEWED))
+        changes[each.case.key] = {DISAGREEMENT: shown.get(each.case.key, ""), reviewed: each.row.get(reviewed, "")}
+    workbook = _as_workbook(None, written, changes, parts, loaded.workspace.evals[suite].columns.sheet)
+    if output:
+        if workbook is None:
+            raise refusal("-o", "a spreadsheet cannot hold these rows exactly", "too-large", "leave `-o` out")
+        edit.create(output, workbook)
+        return labels.files.append(str(output))
+    path, tables = case_files.cases_path(loaded, suite), [*tables_in(loaded.tree.at(("evals", suite, "cases")))]
+    if not (path and path.is_file()) or any(table.holds_more_than_rows() for table in tables):
+        cause = f"the cases of `{suite}` are not one file of nothing but rows, so they cannot be put in another order"
+        raise refusal(written[0].place.file, cause, "unwritable", "pass `-o FILE.xlsx`")
+    labels.files.append(_shown(loaded, _replace(path, workbook, _filled(written, changes, parts), edit)))
+    read_back = written_rows(reread(loaded, store), suite)
+    if any(one.case[2:6] != other.case[2:6] for one, other in zip(written, read_back, strict=True)):
+        raise _altered(labels.files[0])
+
+
+def _altered(file: str) -> PactError:
+    cause = "as a spreadsheet, some rows would not read back the same; nothing was changed"
+    return refusal(file, cause, "unwritable", "pass `-o FILE.xlsx`, and compare")
+
+
+def _require_one_workbook(output: Path | None, suites: int) -> None:
+    if output and (suites > 1 or output.suffix.lower() != ".xlsx" or output.exists()):
+        fix = "name a new `.xlsx` file, and one `--suite`"
+        raise refusal("-o", f"`{output}` cannot take the labels", "bad-output", fix)
+
+
 def _chosen(loaded: LoadedWorkspace, selection: Selection, output: Path | None) -> list[str]:
     """The suites to label: by default the only one, or those whose checks need an `expected` that some row lacks."""
-    named = [suite for agent in selection.agents for suite in loaded.workspace.agents[agent].contract.evals]
-    suites = list(dict.fromkeys(selection.suites or named or loaded.workspace.evals))
+    suites = _named(loaded, selection)
     if not suites:
         raise refusal(loaded.tree.place, "the workspace has no suite", "no-evals", "write one in `evals/NAME/`")
     if not selection.suites and len(suites) > 1:
         suites = [suite for suite in suites if _lacks_answers(loaded, suite)]
-    if output and (len(suites) > 1 or output.suffix.lower() != ".xlsx" or output.exists()):
-        fix = "name a new `.xlsx` file, and one `--suite`"
-        raise refusal("-o", f"`{output}` cannot take the labels", "bad-output", fix)
+    _require_one_workbook(output, len(suites))
     return suites
 
 
@@ -128,7 +200,10 @@ def _unlabelled(loaded: LoadedWorkspace, suite: str) -> Iterator[CaseRow]:
     column, reader = parts_of(loaded, suite).get(REVIEWED), FieldReader((), loaded.root)
     for each in written_rows(loaded, suite):
         marks = {LABELLED_BY: "anyone", REVIEWED: each.cell(column)}
-        if not each.case.expected.strip() and LABELLED_BY in reader.read(marks, each.place):
+        fields = each.case.fields
+        # A captured tool call is a label, though it has no text.
+        is_labelled = each.case.expected.strip() or (LABELLED_BY in fields and fields.get(EXPECTED_TOOLS))
+        if not is_labelled and LABELLED_BY in reader.read(marks, each.place):
             yield each
 
 
@@ -230,8 +305,7 @@ def _write(
         # The columns that reports are sliced by now show the labels too, and decide nothing.
         read_back = [each.case._replace(columns={}) for each in written_rows(reread(loaded, store), suite)]
         if read_back != [case._replace(columns={}) for case in wanted.values()]:
-            cause = "as a spreadsheet, some rows would not read back the same; nothing was changed"
-            raise refusal(labels.files[0], cause, "unwritable", "pass `-o FILE.xlsx`, and compare")
+            raise _altered(labels.files[0])
 
 
 def _filled(written: Sequence[CaseRow], changes: _Changes, parts: Mapping[str, str]) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from pact_grid.protocol.text import counted, dollars, span
+from pact_grid.protocol.text import clipped, counted, dollars, span
 from pact_grid.report.terminal import stacked, styled, table, warning
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pact_grid.authoring.recording import Recordings
 
 _MOST_LISTED = 10
+_HOW_TO_REVIEW = "Correct `expected`, and write `yes` under `reviewed`. Until then, reports say agreement."
 
 
 def redacted_line(counts: Mapping[str, int]) -> Iterator[str]:
@@ -45,17 +46,24 @@ def show_labelled(result: "Labelled") -> Text:
     lines: list[str | Text] = []
     for each in result.suites:
         where = f", in {', '.join(each.files)}" if each.files else ""
+        if each.disagreements:
+            first = f", now first{where}" if where else "; `pact label` with no `--from` puts them first"
+            lines.append(f"{each.suite}: {counted(len(each.disagreements), 'disagreement')}{first}")
+            for row in each.disagreements[:_MOST_LISTED]:
+                answers = "; ".join(f"{model}: {clipped(text, 40)}" for model, text in row.answers.items())
+                lines.append(f"  {clipped(row.input, 60)} | labelled {clipped(row.label, 40)} | {answers}")
+            continue
         labelled = f"{counted(each.labelled, 'row')} labelled by {result.model}{where}"
         lines.append(f"{each.suite}: {labelled}; {each.kept:,} kept")
         left = sorted(each.left.items(), key=lambda pair: -pair[1])[:_MOST_LISTED]
         lines += [warning(f"{counted(count, 'row')} left empty: {why}") for why, count in left]
     lines += [f"The file as it was: {path}" for path in result.originals]
     if result.run is None:
-        return stacked([*lines, "No row needs an `expected`."])
+        return stacked([*lines, "No row needs an `expected`." if result.model else _HOW_TO_REVIEW])
     cost = f", {dollars(result.spent_usd)}" if result.spent_usd else ""
     lines.append(f"{counted(result.model_calls, 'model call')}{cost}.")
     if any(each.labelled for each in result.suites):
-        lines.append("Correct `expected`, and write `yes` under `reviewed`. Until then, reports say agreement.")
+        lines.append(_HOW_TO_REVIEW)
     if not result.finished:
         lines.append(Text("Not finished. The same command goes on.", "yellow"))
     return stacked(lines)

@@ -16,7 +16,9 @@ _Status = Literal["failed", "error", "passed"]
 
 def label(
     *,
-    model: Annotated[str, Option("--from", metavar="MODEL", help="The model whose answers become `expected`.")],
+    model: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="The model whose answers become `expected`.")
+    ] = None,
     suites: flags.Suites = None,
     agent: Annotated[str | None, Option("--agent", metavar="NAME", help="By default, the suite's only one.")] = None,
     variant: flags.OneVariant = None,
@@ -34,12 +36,12 @@ def label(
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
-    """Fill in missing answers from a model, in a workbook that you can correct."""
+    """Fill in missing answers from a model, in a workbook to correct. Without one, put disagreements first."""
     agents, variants, adapters = map(flags.listed, (agent, variant, adapter))
     selection = flags.selection_of(
         agents,
         variants,
-        [model],
+        flags.listed(model),
         flags.listed(precision),
         adapters,
         suites,
