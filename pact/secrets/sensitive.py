@@ -171,6 +171,9 @@ _BY_NAME: list[tuple[str, _Confirm]] = [
 ]
 _NAMED = re.compile(rf"(?i){_NAME}|key|code|pass|phrase|(?:log|sign)\w{{0,4}} ?in")
 """Each pattern of `_BY_NAME` needs one of these words, and most texts have none."""
+_STEMS = """pass key code secret token credential phrase log sign security pw pin otp cvv cvc 2fa mfa kennwort
+wachtwoord contraseña senha пароль 密码 パスワード 验证码""".split()  # noqa: SIM905
+"""And each of those has one of these, which are found a hundred times as fast."""
 # With no word about it, only what is longer and more mixed than ids are.
 _BY_LENGTH: list[tuple[str, _Confirm]] = [
     (
@@ -196,8 +199,9 @@ _OTHER_KINDS: list[tuple[Kind, str, _Confirm]] = [
 ]
 
 
-_LONG_OR_IN_A_HEADER = re.compile(r"(?<![\w.+/=~%-])[\w.+/=~%-]{16}|://|-----|-u|mysql")
-_HEADERS = ("bearer", "authorization", "cookie")
+_OF_HEADERS = ("bearer", "authorization", "cookie", "://", "-----", "-u", "mysql")
+_SHORTEST_KEY = 16
+"""Of those that are told by their shape, where no header, URL or command holds them."""
 _EIGHT_DIGITS = re.compile(r"\d(?:\D{0,3}\d){7}")
 
 
@@ -208,11 +212,12 @@ def found_in(text: str, kinds: tuple[Kind, ...]) -> tuple[tuple[int, int, str], 
     Rules are passed over where the text lacks what each of them needs.
     """
     lowered = text.casefold()
-    shaped = any(word in lowered for word in _HEADERS) or bool(_LONG_OR_IN_A_HEADER.search(text))
+    shaped = any(map(lowered.__contains__, _OF_HEADERS)) or max(map(len, text.split()), default=0) >= _SHORTEST_KEY
     absent: tuple[str, ...] = ("email",) if "@" not in text and "%40" not in text else ()
     absent += ("card", "ssn", "phone") if not _EIGHT_DIGITS.search(text) else ()
     absent += ("ip",) if text.count(".") < 3 and text.count(":") < 2 else ()
-    return tuple(found_by(_rules(kinds, absent, shaped, bool(_NAMED.search(text))), text))
+    named = any(map(lowered.__contains__, _STEMS)) and bool(_NAMED.search(text))
+    return tuple(found_by(_rules(kinds, absent, shaped, named), text))
 
 
 def found_by(rules: Iterable[Rule], text: str) -> Iterator[tuple[int, int, str]]:

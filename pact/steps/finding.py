@@ -177,7 +177,8 @@ def _are_steps(
     if not is_instruction:
         is_mostly_own = not (system or fixed[0] or fixed[-1] or ":" in common)
     else:
-        is_mostly_own = len(common) < max(_LITTLE, len(" ".join(new_words)))
+        is_one_value = len(new_words) == 1 and bool(fixed[0])
+        is_mostly_own = len(common) < max(_LITTLE, len(" ".join(new_words))) and not is_one_value
     if is_mostly_own and (part == "system" or len(system) < _GENERIC):
         return True
     return len(new_words) > 2 and _share_inputs(inside, outside)

@@ -73,13 +73,16 @@ def most_specific_first(templates: Mapping[str, StepTemplate]) -> list[tuple[str
 
 def step_of(templates: Iterable[tuple[str, StepTemplate]], prompt: Prompt) -> tuple[str, Match] | None:
     """The first of the steps that a prompt fits."""
-    return next(((name, found) for name, template in templates if (found := _match(template, prompt))), None)
+    for name, template in templates:
+        if found := _match(template, prompt):
+            return name, found
+    return None
 
 
 def _match(template: StepTemplate, prompt: Prompt) -> Match | None:
-    if template.output != prompt.output or sorted(template.tools) != list(prompt.tools):
+    if not prompt.system.startswith(pieces_of(template.system)[0][0]) or template.offer not in ("", prompt.offer):
         return None
-    if template.offer not in ("", prompt.offer):
+    if template.output != prompt.output or sorted(template.tools) != list(prompt.tools):
         return None
     shown = as_turns(template.examples)
     turns = prompt.turns[len(shown) :]
@@ -91,8 +94,9 @@ def _match(template: StepTemplate, prompt: Prompt) -> Match | None:
         fixed, names = pieces_of(form)
         if (values := values_between(fixed, text)) is None:
             return None
-        if any(variables.setdefault(name, value) != value for name, value in zip(names, values, strict=True)):
-            return None
+        for name, value in zip(names, values, strict=True):
+            if variables.setdefault(name, value) != value:
+                return None
     return Match(asked[-1], turns if len(turns) > 1 else (), prompt.media, variables)
 
 

@@ -325,7 +325,7 @@ def test_label_puts_the_disagreements_first_and_a_review_takes_them_off(tmp_path
     wrong = [row["input"] for row in tested if row["expected"] != "billing"]
     run(with_small(tmp_path, serve(lambda _: "billing")), api.Selection(models=["small"]))
 
-    assert f"{len(wrong)} disagreements, now first in evals/classify/cases.xlsx" in command("-C", "ws", "label").out
+    assert f"{len(wrong)} disagreements, now first, in evals/classify/cases.xlsx" in command("-C", "ws", "label").out
     book = openpyxl.load_workbook(path := tmp_path / "ws/evals/classify/cases.xlsx")
     header, *cells = book.active.values
     shown = [(row[0], row[header.index("disagreement")]) for row in cells]

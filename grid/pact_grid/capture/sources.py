@@ -74,12 +74,13 @@ class CallReader:
             if not is_known and is_telemetry(record):
                 self._trace_files[path] = source
                 return
-            if not isinstance(record, dict) or not (OURS in record or any(_halves_of(record))):
+            halves = _halves_of(record) if isinstance(record, dict) else None
+            if not (halves and (any(halves) or OURS in record)):
                 self.skipped["the line holds no request and no reply"] += 1
                 continue
             is_known = True
             try:
-                if call := self._call_of(record, source):
+                if call := self._call_of(record, *halves, source):
                     yield call
             except Untranslatable as cause:
                 self.skipped[str(cause)] += 1
@@ -109,7 +110,7 @@ class CallReader:
         for _, document in () if has_lines else documents_in(path, _FORMS, name):
             yield from _each(_parsed(json.dumps(document)))
 
-    def _call_of(self, record: Json, source: Source) -> Call | None:
+    def _call_of(self, record: Json, request: Json | None, reply: Any, source: Source) -> Call | None:
         if OURS in record:
             match note := msgspec.convert(record[OURS], Note):
                 case Server():
@@ -121,7 +122,6 @@ class CallReader:
                 case Missed():
                     self.skipped[note.cause] += 1
             return None
-        request, reply = _halves_of(record)
         if "custom_id" in record and not (request and reply):
             name, is_request = str(record["custom_id"]), bool(request)
             if not (others := self._waiting.get((name, not is_request))):
@@ -191,7 +191,7 @@ def _parsed(line: str) -> Any:
 
 def _each(document: Any) -> list[Any]:
     """A document's records: itself, its entries, or those of its one list, as in `{"data": […]}`."""
-    if isinstance(document, dict) and OURS not in document and not any(_halves_of(document)):
+    if isinstance(document, dict) and document.keys().isdisjoint((OURS, *_REQUESTS, *_REPLIES)):
         lists = [each for each in document.values() if isinstance(each, list)]
         document = lists[0] if len(lists) == 1 and not is_telemetry(document) else document
     return document if isinstance(document, list) else [document]
@@ -199,6 +199,8 @@ def _each(document: Any) -> list[Any]:
 
 def _halves_of(record: Json) -> tuple[Json | None, Any]:
     """A record's request and reply. A batch's line that failed has its error for a reply."""
+    if type(body := record.get("request")) is dict and "messages" in body and "response" in record:
+        return body, _unwrapped(record["response"])
     bodies = (_unwrapped(record[name]) for name in _REQUESTS if name in record)
     request = next((body for body in bodies if isinstance(body, dict) and {"messages", "input"} & body.keys()), None)
     request = request or _flat_request(record)
@@ -220,8 +222,10 @@ def _unwrapped(value: Any) -> Any:
     if isinstance(value, str) and value.startswith("{"):
         with suppress(ValueError):
             value = _parsed(value)
-    inner = next((value[name] for name in _WRAPPERS if name in value), None) if isinstance(value, dict) else None
-    return value if inner is None else _unwrapped(inner)
+    for name in _WRAPPERS if isinstance(value, dict) else ():
+        if value.get(name) is not None:
+            return _unwrapped(value[name])
+    return value
 
 
 def _route_of(reply: Json) -> str | None:
