@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from pact_grid import api
+from pact_grid.report.junit import report_junit
 from tests.support.commands import start, wait_until
 from tests.support.files import write
 from tests.support.grids import store_of
@@ -127,6 +128,8 @@ def test_a_program_becomes_steps_whose_agents_send_what_it_sent(tmp_path, progra
     assert [request for request in small.requests if request not in sent] == []
     assert all("meet all the criteria" in question(request) for request in big.requests)
     assert {(cell.score, cell.measures) for cell in report.cells} == {(1, "agreement")}
+    assert "100.0% agreement" in report_junit(report)
+    assert {cell.cost_per_trial_usd for cell in report.cells if cell.model == "big"} == {None}
 
 
 def test_the_captured_model_is_asked_once_the_agent_sends_something_else(tmp_path, serve):
@@ -196,6 +199,24 @@ def test_a_conversation_stays_in_one_split_and_its_examples_go_to_the_agent(tmp_
     splits = {row["input"]: row["split"] for row in cases if "input" in row}
     assert {row["turns"][0]["content"]: row["split"] for row in cases if "turns" in row} == splits
     assert (len(splits), len({*splits.values()})) == (20, 3)
+
+
+def test_a_step_that_sees_only_the_latest_message_stays_with_the_conversation(tmp_path):
+    records = []
+    for number in range(20):
+        first, reply, second = (
+            f"I am customer {number}",
+            f"Welcome, dear customer {number}",
+            f"Where is parcel {number}?",
+        )
+        records += [pair("account", first, system=ROUTE), pair(reply, first), pair("shipping", second, system=ROUTE)]
+        records.append(pair("It is on its way to you.", first, said(reply), second))
+    from_log(tmp_path, records)
+
+    routed = {row["input"]: row["split"] for row in rows(tmp_path, "classify")}
+    talks = [row for row in rows(tmp_path, "answer") if "turns" in row]
+    assert {turn["content"]: row["split"] for row in talks for turn in row["turns"][::2]} == routed
+    assert len({*routed.values()}) == 3
 
 
 def test_tool_calls_are_expected_and_the_tools_keep_their_order(tmp_path, serve):

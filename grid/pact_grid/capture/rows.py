@@ -10,7 +10,6 @@ import orjson
 
 from pact.errors import PactError, Place
 from pact.evals.cases import LABELLED_BY, TURNS, VARIABLES
-from pact.evals.overlap import plain_text
 from pact.evals.rubric_check import CRITERIA
 from pact.evals.steps_check import AGREES, CALLS
 from pact.evals.tool_checks import EXPECTED_TOOLS
@@ -26,11 +25,11 @@ from pact.steps.requests import texts_of
 from pact_grid.authoring.redaction import Redactor, redacted_case
 from pact_grid.capture.grouping import GroupedCalls, Step, StepCall
 from pact_grid.capture.log import Run
+from pact_grid.capture.splitting import with_splits
 
 APP = "app"
 Row = dict[str, Any]
 _CONTEXT = 48
-_SPLITS = ("test",) * 5 + ("train",) * 3 + ("validation",) * 2
 
 
 def input_template(step: Step) -> str | None:
@@ -57,26 +56,14 @@ class RowMaker:
 
     def __iter__(self) -> Iterator[tuple[str, Row]]:
         """Each row after the name of its suite."""
-        requests = list(self._calls.requests.values())
         # No suite may be left without a test.
         firsts = {step.first for step in self._calls.steps.values()}
-        firsts.update([numbers[0] for numbers in requests if self._run_of(numbers)][:1])
-        tested = [numbers for numbers in requests if not firsts.isdisjoint(numbers)]
-        openings = {self._opening(self._calls[numbers[0]]) for numbers in tested}
-        for numbers in (*tested, *(numbers for numbers in requests if firsts.isdisjoint(numbers))):
-            calls = [self._calls[number] for number in numbers]
-            opening = self._opening(calls[0])
-            split = "test" if opening in openings else _SPLITS[int.from_bytes(opening) % len(_SPLITS)]
-            yield from self._rows_of(calls, split, self._run_of(numbers))
+        firsts.update([numbers[0] for numbers in self._calls.requests.values() if self._run_of(numbers)][:1])
+        for numbers, split in with_splits(self._calls, firsts):
+            yield from self._rows_of([self._calls[number] for number in numbers], split, self._run_of(numbers))
 
     def _run_of(self, numbers: Sequence[int]) -> Run | None:
         return self._runs.get(self._calls.runs[numbers[0]])
-
-    def _opening(self, call: StepCall) -> bytes:
-        """A digest of what the user said first. All turns of a conversation have it, and later captures keep it."""
-        names = pieces_of(self._calls.steps[call.captured.step].template.user)[1]
-        values = [call.given.variables[name] for name in names or call.given.variables]
-        return sha256(plain_text(" ".join([*values, *call.given.media])).encode()).digest()[:8]
 
     def _rows_of(self, calls: Sequence[StepCall], split: str, run: Run | None) -> Iterator[tuple[str, Row]]:
         cases = [*map(_as_case, calls), {"input": run.input, "expected": run.output} if run else {}]

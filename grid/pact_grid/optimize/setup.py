@@ -64,6 +64,8 @@ class CampaignSetup:
         return self.candidate(model, self.baselines[0], Edit(), f"{self.baselines[0]}+").precision
 
     def warnings(self, reflector: str | None) -> Iterator[str]:
+        if self.loaded.cases[self.suite].model_labelled:
+            yield f"the scores on `{self.suite}` are agreement with a model's labels, not accuracy"
         if ids := self.split.duplicates:
             yield f"duplicates across splits, kept from the search ({len(ids)}): {first_few(ids)}"
         least = fewest_gains(self.alpha) / self.split.test_cases

@@ -15,11 +15,12 @@ _LONGEST_NAME = 48
 def breakdown_tables(cells: Sequence[CellReport], by: str | None) -> Iterator[tuple[str, Rows]]:
     """The tables that follow one agent's cells on one suite, each with a title."""
     task = f"{cells[0].agent} × {cells[0].suite}"
+    score = "agreement" if cells[0].model_labelled else "score"
     if rows := [row for cell in cells for row in _named(cell, _check_rows(cell))]:
-        yield f"{task}, by check and field", [["cell", "check or field", "score", "interval", "needs", ""], *rows]
+        yield f"{task}, by check and field", [["cell", "check or field", score, "interval", "needs", ""], *rows]
     if rows := [row for cell in cells for row in _named(cell, _slice_rows(cell))]:
         baseline = next((each.against.name for cell in cells for each in cell.slices if each.against), None)
-        header = ["cell", by or "", "score", "interval", "cases", f"against {baseline}" if baseline else ""]
+        header = ["cell", by or "", score, "interval", "cases", f"against {baseline}" if baseline else ""]
         yield f"{task}, by {by}", [header, *rows]
 
 

@@ -53,6 +53,8 @@ def _summary(diff: Diff, allow_uncompared: bool) -> str:
     if diff.uncompared:
         sentences.append(f"Not compared: {'; '.join(diff.uncompared)}.")
         sentences.append("That was allowed." if allow_uncompared else "If that is meant, pass --allow-uncompared.")
+    if labelled := list(dict.fromkeys(f"`{cell.after.suite}`" for cell in diff.cells if cell.after.model_labelled)):
+        sentences.append(f"Scores on {first_few(labelled)} are agreement with a model's labels.")
     if not diff.finished:
         sentences.append("A run is not finished, so a regression may be hidden.")
     others = [cell for cell in diff.cells if cell.change != "regression"]

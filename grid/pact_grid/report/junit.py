@@ -74,5 +74,6 @@ def _mark(check: CheckScore) -> str:
 def _outcome(cell: CellReport) -> str:
     parts: list[str] = [cell.verdict]
     if cell.score is not None and cell.interval:
-        parts.append(f"{percent(cell.score, cell.min_score)} ({span(cell.interval)}), needs {cell.min_score * 100:g}%")
+        score = percent(cell.score, cell.min_score) + (" agreement" if cell.model_labelled else "")
+        parts.append(f"{score} ({span(cell.interval)}), needs {cell.min_score * 100:g}%")
     return escape_controls("; ".join([*parts, *notes(cell)]))

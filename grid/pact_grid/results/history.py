@@ -313,6 +313,9 @@ class History:
             CellHistory(tally, Timings(cell.slo, prices), array("I", [0]) * len(tally.outcomes), rows[cell.suite])
             for cell, tally in zip(plan.cells, plan.tallies(samples), strict=True)
         ]
+        for cell, past in zip(plan.cells, self.cells, strict=True):
+            if cell.captured:
+                past.cost_usd = None  # Its answers were paid for, by the program.
 
     def cases(self, suite: str) -> CaseSet:
         """A suite's cases, once the entries that hold them have been read."""

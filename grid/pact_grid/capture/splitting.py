@@ -1,0 +1,53 @@
+"""Deals a program's requests to the splits, so that the calls of one request or conversation stay together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import sha256
+
+from pact.evals.overlap import plain_text
+from pact.steps.matching import pieces_of
+from pact_grid.capture.grouping import GroupedCalls, StepCall
+
+_SPLITS = ("test",) * 5 + ("train",) * 3 + ("validation",) * 2
+
+
+def with_splits(calls: GroupedCalls, tested: set[int]) -> Iterator[tuple[list[int], str]]:
+    """Each request's calls by their numbers, with its split. Those that hold one of `tested` are tests, and come first.
+
+    The split follows from what the user said first, so more captures leave it as it is.
+    """
+    requests = list(calls.requests.values())
+    if any(step.has_turns for step in calls.steps.values()):
+        keys = _conversations(calls, requests)
+    else:
+        keys = [_opening(calls, calls[numbers[0]]) for numbers in requests]
+    forced = {key for key, numbers in zip(keys, requests, strict=True) if not tested.isdisjoint(numbers)}
+    for key, numbers in sorted(zip(keys, requests, strict=True), key=lambda each: tested.isdisjoint(each[1])):
+        yield numbers, "test" if key in forced else _SPLITS[key % len(_SPLITS)]
+
+
+def _conversations(calls: GroupedCalls, requests: Sequence[list[int]]) -> list[int]:
+    """For each request, a key that all of one conversation share, also where a step sees only the latest message."""
+    keys: list[int] = []
+    begun: dict[int, int] = {}
+    later: defaultdict[int, set[int]] = defaultdict(set)
+    for numbers in requests:
+        own = [calls[number] for number in numbers]
+        opening = _opening(calls, next((call for call in own if call.given.turns), own[0]))
+        keys.append(key := begun.get(opening, opening))
+        for call in own:
+            begun.setdefault(_opening(calls, call), key)
+            for text in [turn["content"] for turn in call.given.turns if turn["role"] == "user"][1:]:
+                later[_digest([text])].add(key)
+    # A message that many conversations have, such as `Thanks`, ties none to another.
+    return [min(later[key]) if len(later.get(key, ())) == 1 else key for key in keys]
+
+
+def _opening(calls: GroupedCalls, call: StepCall) -> int:
+    """A digest of what varies in the user's first message, or else in the system's."""
+    names = pieces_of(calls.steps[call.captured.step].template.user)[1] or call.given.variables
+    return _digest([*(call.given.variables[name] for name in names), *call.given.media])
+
+
+def _digest(texts: Iterable[str]) -> int:
+    return int.from_bytes(sha256(plain_text(" ".join(texts)).encode()).digest()[:8])
