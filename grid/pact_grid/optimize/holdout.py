@@ -51,6 +51,7 @@ def run_holdout(
         "before": HoldoutScore.of(before),
         "after": HoldoutScore.of(after),
         "controls": after.controls,
+        "controls_lacking": after.controls_lacking,
         "asked": (after.escalated or 0) if strategy.answers_by_example else 1,
         "over_control": after.over_control,
         "comparison": Comparison.of(task.baseline, pair),

@@ -86,6 +86,8 @@ class TargetOutcome(FrozenModel):
     """On the test. Both are null if no candidate was worth it."""
     controls: dict[str, float] = {}
     """What needs no model scores on the test, such as the `nearest` example's answer."""
+    controls_lacking: str | None = None
+    """Why a control could not be scored."""
     asked: float | None = None
     """The share of the test on which the winner asked a language model."""
     over_control: ControlGain | None = None

@@ -67,6 +67,8 @@ def _what_the_model_adds(outcome: TargetOutcome) -> Iterator[str]:
         asked = "" if outcome.asked == 1 else f", asked on {outcome.asked:.0%} of the cases,"
         lack = "" if gain.difference > 0 else ", so the model adds nothing"
         yield f"With the model{asked} the winner is {gain_text(gain)}{lack}."
+    if outcome.controls_lacking:
+        yield f"A control is lacking: {outcome.controls_lacking}."
 
 
 def _tested(score: HoldoutScore | None) -> list[str]:
