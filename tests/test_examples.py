@@ -8,6 +8,7 @@ import pytest
 
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import ROOT, write
+from tests.support.files import EXAMPLES
 from tests.support.grids import run
 from tests.support.model_server import question
 from tests.support.scripts import answers, calling, tool_results
@@ -22,7 +23,7 @@ def example(tmp_path):
     return copy
 
 
-@pytest.mark.parametrize("folder", sorted((ROOT / "examples").iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", EXAMPLES, ids=lambda folder: folder.name)
 def test_an_example_loads_with_its_own_models_and_no_stray_file(folder):
     assert open_workspace(folder).strays == ()
 

@@ -152,6 +152,7 @@ if TYPE_CHECKING:
     from pact_grid.project.on_cluster import measure_on_cluster as measure_on_cluster
     from pact_grid.project.on_cluster import optimize_on_cluster as optimize_on_cluster
     from pact_grid.project.on_cluster import resolve_on_cluster as resolve_on_cluster
+    from pact_grid.project.programs import exec_program as exec_program
     from pact_grid.project.project import Project as Project
     from pact_grid.project.pruning import Pruned as Pruned
     from pact_grid.project.pruning import prune as prune

@@ -393,7 +393,8 @@ class Cancelled(StepEvent):
 class Refused(StepEvent):
     """The model's server has turned a request down for good. That ends the trial, as the model's failure."""
 
-    reason: Refusal
+    reason: Ending
+    """A `Refusal`; or for an app, how the agent of one of its steps ended."""
     cause: str
 
 

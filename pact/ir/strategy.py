@@ -21,6 +21,7 @@ from pact.ir.profile import overlay
 from pact.ir.resources import Guardrail, Hook, Memory, Retriever, Sandbox, TrialBudget
 from pact.ir.settings import Settings
 from pact.ir.skill import Skill
+from pact.ir.step import StepTemplate
 from pact.ir.target import App
 from pact.ir.tool import Function
 
@@ -94,6 +95,8 @@ class Strategy(Document):
     description: str = ""
     model: str | None = None
     """None where it runs on the cell's."""
+    step: StepTemplate | None = None
+    """An app's members are its steps, and this tells their calls apart."""
 
     @property
     def runs_tools(self) -> bool:
@@ -152,8 +155,8 @@ class Strategy(Document):
         return self.model_copy(update={"functions": self.functions | own, "tool_rules": max(self.tool_rules, 2)})
 
     def all_variables(self) -> list[str]:
-        """Those that a case must fill in, for it and for its members."""
-        return sorted({name for _, each in self.walk() for name in each.variables})
+        """Those that a case must fill in, for it and for its members. An app fills in those of its steps."""
+        return [] if self.app else sorted({name for _, each in self.walk() for name in each.variables})
 
     def environments(self) -> list[str]:
         """The `ref` of its own and its members'. A trial has one, which all that name it share."""
@@ -193,6 +196,11 @@ class Strategy(Document):
         """The `ref` of each node, guardrail and hook."""
         refs = (each.ref for part in (self.loop.nodes, self.guardrails, self.hooks) for each in part.values())
         return sorted(set(filter(None, refs)))
+
+    def on_model(self, model: str | None) -> "Strategy":
+        """It and its members, with `model` in the place of the cell's."""
+        members = tuple(member.on_model(model) for member in self.members)
+        return self.model_copy(update={"model": self.model or model, "members": members})
 
     def walk(self, path: str = "") -> Iterator[tuple[str, "Strategy"]]:
         """Itself and its members at any depth, each with its path."""

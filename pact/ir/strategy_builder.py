@@ -15,6 +15,7 @@ from pact.ir.settings import Settings
 from pact.ir.skill import read_skill
 from pact.ir.step import StepTemplate
 from pact.ir.strategy import Picking, ScopedMemory, Strategy, below, built_in_graph, built_in_names
+from pact.ir.target import AppStep
 from pact.ir.tool import Tool
 from pact.ir.variables import placeholders_in
 from pact.ir.workspace import Workspace
@@ -254,6 +255,8 @@ class StrategyBuilder:
                 for written, (home, member) in (members if graph.has_members else ())
             ),
         )
+        if app and app.steps:
+            strategy = strategy.model_copy(update={"members": tuple(map(self._step, app.steps, app.steps.values()))})
         offered, entries = named("tools"), {ref.partition("/")[0] for ref in strategy.escapes()}
         offered = {entry: offered[entry] for entry in step.tools if entry in offered} | offered
         escapes = {entry: (in_scope(workspace, agent, "tools") | offered)[entry] for entry in sorted(entries)}
@@ -272,6 +275,20 @@ class StrategyBuilder:
             return None
         suites = self._workspace.agents[agent].contract.evals or self._suites
         return Picking(**examples.data(), shortlist=bool(variant.shortlist), suites=suites)
+
+    def _step(self, name: str, step: AppStep) -> Strategy:
+        """A bound step is built as its agent would be alone. Of any other, only its model is needed."""
+        variant = variant_of(self._workspace, step.agent, step.variant or BASE)
+        if step.is_bound:
+            alone = StrategyBuilder(self._workspace, step.agent, variant, self._profile)
+            self.toolsets |= {below(name, path) if path else name: each for path, each in alone.toolsets.items()}
+            for is_written, temperatures in alone._temperatures.items():
+                self._temperatures[is_written] |= temperatures
+            strategy = alone.strategy.on_model(step.model or split_pin(variant.model or "")[0] or None)
+        else:
+            model = self._model_of(variant, None)
+            strategy = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=Settings(), model=model)
+        return strategy.model_copy(update={"name": name, "step": self._workspace.agents[step.agent].step})
 
     def _model_of(self, member: Variant, inherited: str | None) -> str | None:
         """A member's model: None where it has the team's and is not pinned to it, so that the matrix replaces it."""

@@ -4,11 +4,12 @@ import pytest
 
 from pact_adapters.conformance import GOLDEN
 from pact_grid.workspaces import open_workspace
-from tests.support.commands import ROOT, workspace, write
+from tests.support.commands import workspace, write
+from tests.support.files import EXAMPLES
 from tests.support.grids import run, two_in_three
 
 
-@pytest.mark.parametrize("folder", [*sorted((ROOT / "examples").glob("*/")), GOLDEN], ids=lambda path: path.name)
+@pytest.mark.parametrize("folder", [*EXAMPLES, GOLDEN], ids=lambda path: path.name)
 def test_no_suite_that_is_shipped_needs_code(folder):
     loaded = open_workspace(folder)
     bars = (loaded.profile.suite, *loaded.workspace.evals.values())

@@ -22,7 +22,8 @@ from pact_grid.authoring import reshaping
 from pact_grid.authoring.reshaping import collapse, explode
 from pact_grid.conformance.suite import GOLDEN
 from pact_grid.workspaces import open_workspace
-from tests.support.commands import ROOT, write
+from tests.support.commands import write
+from tests.support.files import EXAMPLES
 from tests.support.loading import BASE, CASES, loaded
 
 SKILL = "---\ndescription: Use it.\n---\n"
@@ -125,7 +126,7 @@ def test_a_field_added_to_the_schema_gets_its_folder_form(tmp_path_factory, name
     assert read == grown.model_validate({name: value}) and not expander.diagnostics
 
 
-@pytest.mark.parametrize("source", [*sorted((ROOT / "examples").glob("*/")), GOLDEN], ids=lambda path: path.name)
+@pytest.mark.parametrize("source", [*EXAMPLES, GOLDEN], ids=lambda path: path.name)
 def test_our_own_workspaces_come_back_the_same(tmp_path, source):
     first = open_workspace(source)
 

@@ -7,6 +7,8 @@ from pathlib import Path
 import yaml
 
 ROOT = Path(__file__).parents[2]
+EXAMPLES = [folder for folder in sorted((ROOT / "examples").iterdir()) if any(folder.rglob("*.yaml"))]
+"""Those that are workspaces."""
 
 
 def write(root, files):

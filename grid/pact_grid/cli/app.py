@@ -16,6 +16,7 @@ from pact_grid.cli import (
     conform,
     engines,
     exchange,
+    execute,
     measure,
     optimize,
     packs,
@@ -76,7 +77,7 @@ def _add(group: typer.Typer, *commands: Callable[..., None], name: str | None = 
 _add(app, setting_up.init, setting_up.doctor, write.check, write.build, write.loops, write.explode, write.collapse)
 _add(app, ask.ask, name="run")
 _add(app, read.report, read.diff, read.sql, optimize.optimize, measure.measure, resolve.resolve, conform.conform)
-_add(app, capture.capture, authoring.trace, authoring.label, authoring.promote, authoring.record)
+_add(app, capture.capture, execute.exec_, authoring.trace, authoring.label, authoring.promote, authoring.record)
 _add(app, trust.keygen, trust.seal, trust.verify, exchange.import_, exchange.export, write.discover)
 app.add_typer(grid, name="grid")
 _add(grid, run.plan, run.run, run.resume, cluster.submit, cluster.status, cluster.logs, cluster.cancel, cluster.fetch)

@@ -125,6 +125,9 @@ def trial_groups(
                 timed_at, alone = (slo.concurrency, cells[0]) if slo.is_timed else (None, None)
                 if not slo.is_timed and need == TrialNeed.ANSWER and _is_slowed_by_batches(plan, plan.cells[cells[0]]):
                     timed_at = 1
+                elif not timed_at and need == TrialNeed.ANSWER and plan.cells[cells[0]].suite in plan.requests:
+                    # One worker must have all the trials of a batch, since it runs the program for them.
+                    timed_at = plan.bindings[bindings[0]].worker_concurrency
                 queue = by_model.setdefault((bindings, timed_at, alone), ModelQueue(bindings))
                 queue.queues.append(TrialQueue(cells, need, needs, tallies))
                 queue.trials += trials

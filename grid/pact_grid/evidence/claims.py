@@ -29,6 +29,7 @@ from pact_grid.resolve.evaluation import credited_score
 from pact_grid.resolve.fingerprints import cases_digest
 from pact_grid.resolve.lock import FILE as LOCK
 from pact_grid.resolve.lock import Lock, LockEntry
+from pact_grid.resolve.result import bound_steps
 from pact_grid.results.history import History
 from pact_grid.results.report import Comparison, Report
 from pact_grid.results.report_builder import cells_as_written
@@ -129,6 +130,8 @@ def _faults_of_binding(binding: LockEntry, runs: Mapping[str, ReplayedRun]) -> I
     yield from _misstated(binding, first | {"score": score})
     if sorted(binding.other_models) != sorted(cells[0].other_models):
         yield "its members ran on other models"
+    if binding.steps != bound_steps(history.plan.strategies[history.plan.cells[0].strategy]):
+        yield "its steps were bound otherwise"
     # A measurement is of another machine, and is no part of the seal.
     if binding.peak_bytes and not binding.measurement:
         yield from _misstated(binding, {"peak_bytes": max(cell.peak_bytes for cell in cells)})

@@ -9,8 +9,8 @@ import signal
 import termios
 import threading
 import tty
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from pact.errors import refusal
 
@@ -39,35 +39,47 @@ async def run_in_foreground(
     """
     require_program(words)
     ours, its = _output_ends() if on_output else (None, None)
-    try:
-        stdin = None if given is None else asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(*words, env=env, stdin=stdin, stdout=its)
-    except OSError as error:
-        raise refusal("COMMAND", f"cannot start `{words[0]}`: {error.strerror}", "no-program", "mend it") from None
-    finally:
-        if its is not None:
-            os.close(its)
     copier = threading.Thread(target=_copy, args=(ours, on_output), daemon=True)
-    if on_output:
-        copier.start()
-
-    def forward(number: int, _: object) -> None:
-        # A terminal has sent these to the program already.
-        if not (number in _FROM_THE_KEYBOARD and _is_at_a_terminal()):
-            with suppress(ProcessLookupError):
-                os.kill(process.pid, number)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, forward) for number in _FORWARDED if is_main}
-    try:
+    started: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+    with _forwarding_signals(started):
+        try:
+            stdin = None if given is None else asyncio.subprocess.PIPE
+            process = await asyncio.create_subprocess_exec(*words, env=env, stdin=stdin, stdout=its)
+        except OSError as error:
+            raise refusal("COMMAND", f"cannot start `{words[0]}`: {error.strerror}", "no-program", "mend it") from None
+        finally:
+            if its is not None:
+                os.close(its)
+        started.set_result(process.pid)
+        if on_output:
+            copier.start()
         await process.communicate(given)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
     if on_output:
         await asyncio.to_thread(_drain, copier, ours)
     code = await process.wait()
     return code if code >= 0 else 128 - code
+
+
+@contextmanager
+def _forwarding_signals(pid: asyncio.Future[int]) -> Iterator[None]:
+    """A signal that comes while the program is being started waits for its process id."""
+
+    def send(number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(pid.result(), number)
+
+    def forward(number: int, _: object) -> None:
+        # A terminal has sent these to the program already.
+        if not (pid.done() and number in _FROM_THE_KEYBOARD and _is_at_a_terminal()):
+            pid.get_loop().call_soon_threadsafe(pid.add_done_callback, lambda _: send(number))
+
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, forward) for number in _FORWARDED if is_main}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _is_at_a_terminal() -> bool:

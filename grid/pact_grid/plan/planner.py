@@ -44,6 +44,7 @@ from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.placement import holds, may_stray
 from pact_grid.plan.plan_warnings import doubtful_cases, unfilled_placeholders
+from pact_grid.plan.steps import batch_obstacles, batch_of, step_precision
 from pact_grid.plan.support import cascade_obstacles, obstacles, support_for, unfit_models, user_obstacles
 from pact_grid.plan.survey import ModelQuery, NodeSurvey
 from pact_grid.plan.tool_names import ToolNameValidator
@@ -125,6 +126,7 @@ class Planner:
         warnings += dict.fromkeys(text for each in strategies for text in unfilled_placeholders(loaded, *each))
         profile_flag = [f"--profile={loaded.profile_name}"] if loaded.profile_name else []
         cells = [self._with_default_caps(cell, each) for cell, (each, _) in zip(cells, crossings, strict=True)]
+        batched = dict.fromkeys(name for each, name in crossings if each.strategy.app and each.strategy.app.batch)
         return Plan(
             workspace=loaded.workspace.name,
             workspace_digest=loaded.digest,
@@ -139,6 +141,7 @@ class Planner:
             toolsets=self._toolsets,
             references={key: each.references for key, each in self._tasks.items() if each.references},
             pools={key: pool.lines for key, pool in self._pools.items()},
+            requests={name: batch_of(suites[name][1]) for name in batched},
             agents={name: self._agent(name) for name in loaded.workspace.agents},
             dimension_weights={name: getattr(loaded.profile.dimension_weights, name) or 0 for name in DIMENSIONS},
             flags=(*selection.flags(), *profile_flag),
@@ -225,6 +228,7 @@ class Planner:
         if launch and candidate.precision not in (None, launch.precision):
             cause = f"`{candidate.model}` has its weights at {launch.precision}, and at no other precision"
             unsupported.append(f"{cause}; name weights of {candidate.precision}, or safetensors that are not quantised")
+        unsupported += batch_obstacles(strategy, cases)
         unsupported += obstacles(self._loaded, candidate, plan, slo)
         if not external and candidate.kind != CellKind.VECTORS:
             unsupported += cascade_obstacles(candidate, models, slo) if is_asked else ()
@@ -244,6 +248,8 @@ class Planner:
         key_parts += ["in use"] if pools and self._selection.live else []
         captured = plan.repeats == 1 and not slo.limits() and self._is_captured(candidate, cases)
         key_parts += ["captured"] if captured else []
+        # The captured answers stand in for the steps that stay.
+        key_parts += [cases.digest] if strategy.app and strategy.members else []
         key_parts += run_by_agent(self._loaded, strategy, tools)
         # An answer that is reused comes without the state that its tools left for a check to see.
         reusable = not trial_state(tools, plan.checks, self._loaded.root, self._host_root).checks
@@ -261,7 +267,7 @@ class Planner:
             toolset=toolset or None,
             binding=binding,
             others=others,
-            escalates_to=candidate.escalates_to,
+            escalates_to=() if external else candidate.escalates_to,
             user=self._user_name(user.binding) if user else None,
             embedder=self._name_for(embedder) if embedder else None,
             user_temperatures=user_temperatures,
@@ -272,6 +278,7 @@ class Planner:
             key=digest([strategy_key, toolset or None, *key_parts]),
             raw=candidate.raw,
             captured=captured,
+            has_bound_steps=bool(strategy.app and any(step.is_bound for step in strategy.app.steps.values())),
             default_steps=any(each.default_steps for each in candidate.toolsets.values()),
             default_temperatures=candidate.default_temperatures,
             has_policy=strategy.has_policy and is_asked,
@@ -351,7 +358,7 @@ class Planner:
             name = model or candidate.model
             used = [each for by, each in strategy.decodings() if (by or candidate.model) == name]
             context = self._loaded.workspace.agents[candidate.agent].contract.context
-            precision = candidate.precision if name == candidate.model else None
+            precision = step_precision(strategy, name) or (candidate.precision if name == candidate.model else None)
             models[model] = self._bind(name, _covering(used), context, precision)
         return models
 
@@ -369,7 +376,10 @@ class Planner:
 
     def _judging_warnings(self, cells: Sequence[Cell], suites: Mapping[str, SuitePlan]) -> Iterable[str]:
         for cell in cells:
-            own = [self._bindings[name].source for name in cell.bindings]
+            own = [
+                self._bindings[name].source
+                for name in (cell.others.values() if cell.has_bound_steps else cell.bindings)
+            ]
             judges = (self._bindings[name] for name in suites[cell.suite].judges.values())
             if cell.kind != CellKind.GIVEN and any(judge.source in own for judge in judges):
                 yield f"`{cell.model}` judges its own answers in `{cell.suite}`; models tend to favour their own"

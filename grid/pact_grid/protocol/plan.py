@@ -315,6 +315,8 @@ class Cell(FrozenModel):
     raw: bool = False
     captured: bool = False
     """Whether it sends what a captured program sent, so that a case which holds its model's answer needs no call."""
+    has_bound_steps: bool = False
+    """Whether it is an app whose `model` only answers the steps that stay."""
     has_policy: bool = False
     baseline_bar: float | None = None
     """The score that keeps the share of a baseline that `resolve` asks for."""
@@ -386,6 +388,8 @@ class Plan(FrozenModel):
     """The examples that strategies pick from, each as JSON, by their digest."""
     controls: dict[str, SuiteControls] = {}
     """For each suite that has training cases."""
+    requests: dict[str, tuple[tuple[str, str], ...]] = {}
+    """By suite, all that a batch program goes through: the key of each case that is scored, and its `calls` as JSON."""
     agents: dict[str, AgentPlan] = {}
     dimension_weights: dict[str, float] = {}
     flags: tuple[str, ...] = ()

@@ -12,7 +12,7 @@ from pact.ir.agent import RAW
 from pact.ir.quantities import show_peak
 from pact_grid.plan.estimate import Estimate
 from pact_grid.protocol.axes import CELL_AXES, with_precision
-from pact_grid.protocol.plan import REFERENCE
+from pact_grid.protocol.plan import REFERENCE, CellKind
 from pact_grid.protocol.text import counted, dollars, escape_controls, percent, span
 from pact_grid.report.breakdowns import breakdown_tables
 from pact_grid.report.controls import control_lines, gain_note
@@ -171,7 +171,7 @@ def notes(cell: CellReport) -> Iterable[str]:
     if cell.escalated is not None:
         yield f"hands {cell.escalated:.1%} on to {', then '.join(cell.escalates_to)}"
     if members := [model for model in cell.other_models if model not in cell.escalates_to]:
-        yield f"members on {', '.join(members)}"
+        yield f"{'steps' if cell.adapter == CellKind.APP.value else 'members'} on {', '.join(members)}"
     yield from filter(None, [gain_note(cell)])
     if "nothing" in cell.controls:
         yield f"doing nothing scores {percent(cell.controls['nothing'], cell.min_score)}"

@@ -7,20 +7,25 @@ The order of the combinations, and so each one's share of the 5%, is fixed by th
 requests then show only lets combinations be skipped, which can make no proof wrong.
 """
 
+import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from heapq import nsmallest
+from itertools import accumulate
+from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
 from pact.verdicts.intervals import ALPHA, wilson
 from pact.verdicts.p_values import share_p
-from pact.verdicts.proof import levels
 
 _FIRST_ROUND = 16
 _GROWTH = 3
 _DROP_LEVEL = 0.005
 """The chance, in one round, of dropping an option that meets the bar."""
+_LEAST_CHANCE = 0.02
 _KEPT = 256
 """Of the combinations that fail equally many practice requests, so many of the cheapest are kept."""
 
@@ -81,7 +86,13 @@ class CombinationSearch:
     def practise(self) -> None:
         """Tries the options on the practice requests, and ranks the combinations."""
         ranked = self._ranked([list(self._survivors(step)) for step in range(len(self.options))])
-        self.levels = dict(zip(ranked, levels(len(ranked), alpha=self.alpha), strict=True))
+        chances = [*map(cache(self._chance_of_proof), ranked.values())]
+        # As for an agent's candidates, the k-th gets a share of 1/k; but here each counts by its chance.
+        weights = [
+            chance / (1 + before) for chance, before in zip(chances, accumulate(chances, initial=0), strict=False)
+        ]
+        total = math.fsum(weights)
+        self.levels = {each: self.alpha * weight / total for each, weight in zip(ranked, weights, strict=True)}
 
     def prove(self) -> Combination | None:
         """The cheapest that is proven. If none can be, the cheapest that should pass is run, to have its verdict."""
@@ -115,8 +126,8 @@ class CombinationSearch:
                 return True
             requests *= _GROWTH
 
-    def _ranked(self, survivors: Sequence[Sequence[Option]]) -> list[Combination]:
-        """The combinations that meet the bar on the practice requests, from the one that saves most."""
+    def _ranked(self, survivors: Sequence[Sequence[Option]]) -> dict[Combination, int]:
+        """The combinations that meet the bar in practice, from the one that saves most, each with its failures."""
         found: list[tuple[float, Combination, Failures]] = [(0.0, (), 0)]
         for options in survivors:
             by_count = defaultdict(list)
@@ -127,7 +138,17 @@ class CombinationSearch:
                     if (count := (both := failures | own.failures).bit_count()) <= self._spare(self.practice_requests):
                         by_count[count].append((cost - own.saving, (*moved, option), both))
             found = [each for alike in by_count.values() for each in _cheapest_and_single(alike)]
-        return [moved for _, moved, _ in sorted(found) if moved]
+        return {moved: failures.bit_count() for _, moved, failures in sorted(found) if moved}
+
+    def _chance_of_proof(self, failed: int) -> float:
+        """Roughly, for a combination that has failed so many practice requests."""
+        practice, test = self.practice_requests, self.test_requests
+        if not (practice and test):
+            return 1.0
+        rate = (failed + 0.5) / (practice + 1)
+        too_many = bisect_left(range(test), True, key=lambda each: not proves(each, test, self.bar, self.alpha / 4))
+        foreseen = NormalDist(test * rate, math.sqrt(test * rate * (1 - rate) * (1 + test / practice)))
+        return max(foreseen.cdf(too_many - 0.5), _LEAST_CHANCE)
 
     def _in_turn(self) -> None:
         most_runs, is_surprised = 4 + 2 * len(self.options), False

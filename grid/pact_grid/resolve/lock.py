@@ -14,7 +14,7 @@ from pact.loader import LoadedWorkspace
 from pact.plugins import load_plugin
 from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import FrozenModel, cell_kind
-from pact_grid.resolve.result import Baseline, CandidateName, SuiteResult
+from pact_grid.resolve.result import Baseline, CandidateName, ProgramOutcome, SuiteResult
 
 FILE = "pact.lock"
 _LARGEST_FILE = 16 * 2**20
@@ -38,6 +38,7 @@ class LockEntry(CandidateName):
     tried: int
     prefer: str
     baseline: Baseline | None = None
+    program: ProgramOutcome | None = None
     engine: str | None = None
     engine_version: str | None = None
     weights_revision: str | None = None

@@ -30,6 +30,11 @@ class CandidatePool:
     spare: list[Candidate] = field(default_factory=list)
     """On other models than those that `--model` or a pin names. They can be recommended, never locked."""
 
+    def models(self) -> Iterator[str]:
+        """All that trying it may call."""
+        pooled = (each for each in (*self.candidates, *self.spare) if not each.remote)
+        return (model for each in pooled for model in (each.model, *each.other_models))
+
 
 def pool_of(
     loaded: LoadedWorkspace, agent: str, selection: Selection, request: ResolveRequest, learned_now: Sequence[str] = ()

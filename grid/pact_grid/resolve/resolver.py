@@ -1,13 +1,12 @@
 """Resolves a workspace: a search for each agent, campaigns if they are asked for, and then the lock."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pact.errors import PactError, refusal, require_known
 from pact.harness.reducer import HARNESS_VERSION
 from pact.ir.precision import BITS
-from pact.ir.strategy_builder import variant_of
 from pact.loader import LoadedWorkspace
 from pact_catalog.listing import read_where
 from pact_grid.coordinator.execution import Options
@@ -28,14 +27,19 @@ from pact_grid.resolve.evaluation import CandidateEvaluator, at_levels, with_bas
 from pact_grid.resolve.fingerprints import grading_digests, running_digests, tool_digests
 from pact_grid.resolve.lock import FILE, Lock, LockEntry, adapter_version, listed_axes, read_lock, write_lock
 from pact_grid.resolve.pool import pool_of
+from pact_grid.resolve.program_pool import ProgramPool, program_pool, steps_of
+from pact_grid.resolve.program_search import ProgramSearch
 from pact_grid.resolve.result import AgentResolution, CandidateName, Resolution, ResolveRequest
-from pact_grid.resolve.screening import CandidateScreen
+from pact_grid.resolve.screening import CandidateScreen, campaigns_of
 from pact_grid.resolve.search import AgentSearch
 from pact_grid.resolve.staleness import agents_to_resolve
 from pact_grid.runner.series import SharedBudget, open_series
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.workspaces import open_workspace
 from pact_hardware.classes import hardware_class
+
+_ROUNDS = 2
+"""Of campaigns for an app's steps: one for variants, and then one for cascades."""
 
 
 def resolve(
@@ -83,7 +87,7 @@ def _lock_entry(search: AgentSearch, found: AgentResolution) -> LockEntry:
     candidate, plan = chosen.candidate, chosen.planned.plan
     launch = plan.bindings[plan.cells[0].binding].launch
     degraded = tuple(dict.fromkeys(feature for cell in plan.cells for feature in cell.degraded))
-    learned = variant_of(loaded.workspace, candidate.agent, candidate.variant).learned
+    learned = campaigns_of(loaded, candidate)
     # This host's peak says nothing certain of another platform.
     peak = result.peak_bytes if result and (result.measurement or not plan.cells[0].elsewhere) else None
     return LockEntry(
@@ -98,6 +102,7 @@ def _lock_entry(search: AgentSearch, found: AgentResolution) -> LockEntry:
         tried=found.tried,
         prefer=request.prefer,
         baseline=found.baseline,
+        program=found.program,
         engine=launch.engine if launch else None,
         engine_version=launch.version if launch else None,
         weights_revision=launch.revision if launch else None,
@@ -115,7 +120,7 @@ def _lock_entry(search: AgentSearch, found: AgentResolution) -> LockEntry:
         allow_loss=bool(degraded),
         accept_learned=bool(learned),
         degraded=degraded,
-        learned=learned.campaign if learned else None,
+        learned=next(iter(learned), None),
         caveats=plan.caveats(),
         notes=found.notes,
     )
@@ -151,27 +156,37 @@ class _Resolver:
     warnings: list[str] = field(default_factory=list)
     learned: Mapping[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     targeted: set[tuple[str, str]] = field(default_factory=set)
+    rounds: Counter[str] = field(default_factory=Counter)
+    """How many of those each app has had."""
     summary: str | None = None
     campaigns: list[Campaign] = field(default_factory=list)
 
     def search(self, agents: Sequence[str]) -> list[AgentSearch]:
         loaded, request, selection = self.loaded, self.request, self.selection
-        pools = {agent: pool_of(loaded, agent, selection, request, self.learned[agent]) for agent in agents}
+        pools = {
+            agent: program_pool(loaded, agent, selection, request, self.learned)
+            if steps_of(loaded, agent)
+            else pool_of(loaded, agent, selection, request, self.learned[agent])
+            for agent in agents
+        }
         for agent, pool in pools.items():
             if not pool.candidates and not pool.excluded:
                 raise refusal("--variant", f"`{agent}` has none of these variants", "no-cells", "add `--agent`")
-        pooled = [each for pool in pools.values() for each in (*pool.candidates, *pool.spare) if not each.remote]
-        models = [model for each in pooled for model in (each.model, *each.other_models)]
+        models = [model for pool in pools.values() for model in pool.models()]
         for name in {suite for agent in agents for suite in loaded.workspace.agents[agent].contract.evals}:
             models += judges_of(with_judges(loaded, name, loaded.suite_settings(name), None))
             models += users_of(loaded, name, loaded.cases[name])
         models += [request.baseline] if request.baseline else []
         measured = measurements(loaded.root, self.store)
         with open_series(loaded, dict.fromkeys(models), selection, self.options) as series:
-            screen, searches = CandidateScreen(loaded, series, request, measured), []
+            screen, searches = CandidateScreen(loaded, series, request, measured), list[AgentSearch]()
             for agent, pool in pools.items():
                 evaluator = CandidateEvaluator(screen, self.store, self.budget)
-                searches.append(AgentSearch(agent, screen, evaluator, pool, self.learned[agent]))
+                if isinstance(pool, ProgramPool):
+                    may_learn = request.optimize and self.rounds[agent] < _ROUNDS
+                    searches.append(ProgramSearch(agent, screen, evaluator, pool, may_learn=may_learn))
+                else:
+                    searches.append(AgentSearch(agent, screen, evaluator, pool, self.learned[agent]))
             for number, search in enumerate(searches):
                 stops = (each.stopped for each in searches[:number] if each.stopped)
                 search.stopped = next((stop for stop in stops if stop.reason.ends_command), None)
@@ -179,14 +194,16 @@ class _Resolver:
                     search.run()
                     search.look_for_another()
             if not any(search.stopped for search in searches):
-                self._sum_up(screen, searches)
+                self._sum_up(screen, [each for each in searches if not isinstance(each, ProgramSearch)])
         # What `--fresh` asked for has been done.
         self.selection = replace(selection, fresh=False)
         return searches
 
     def learn(self, searches: Sequence[AgentSearch]) -> bool:
         """Runs campaigns, the preferred model first, until one changes the workspace. False if none does."""
-        for search in (each for each in searches if not each.is_proven):
+        for program in (each for each in searches if isinstance(each, ProgramSearch) and each.targets):
+            return self._learn_steps(program) if not any(each.stopped for each in searches) else False
+        for search in (each for each in searches if not (each.is_proven or isinstance(each, ProgramSearch))):
             for entry, result in search.tried:
                 if any(each.stopped for each in searches):
                     return False
@@ -198,13 +215,30 @@ class _Resolver:
                 best = max((each for _, each in search.tried if each.model == model), key=lambda each: each.score or 0)
                 weakest = max(best.suites, key=lambda suite: suite.p_value)
                 search.stopped = self._campaign(search.agent, model, best.precision, weakest.suite)
-                after = open_workspace(self.loaded.source, self.request.profile, self.store.path, host=self.loaded.host)
-                if not search.stopped and after.digest != self.loaded.digest:
-                    self.loaded = after
+                if not search.stopped and self._reload():
                     return True
         return False
 
-    def _campaign(self, agent: str, model: str, precision: str | None, suite: str) -> Stop | None:
+    def _learn_steps(self, search: ProgramSearch) -> bool:
+        """Runs a campaign for each step that practice found wanting. False if one stops short."""
+        self.rounds[search.agent] += 1
+        for target in search.targets:
+            to = target.captured_model if self.rounds[search.agent] == _ROUNDS else None
+            if stop := self._campaign(target.agent, target.model, target.precision, target.suite, to):
+                search.stopped = stop
+                return False
+            self._reload()
+        return True
+
+    def _reload(self) -> bool:
+        """Reads the workspace again, and says whether it has changed."""
+        before = self.loaded
+        self.loaded = open_workspace(before.source, self.request.profile, self.store.path, host=before.host)
+        return self.loaded.digest != before.digest
+
+    def _campaign(
+        self, agent: str, model: str, precision: str | None, suite: str, escalate_to: str | None = None
+    ) -> Stop | None:
         """Runs one campaign out of the resolution's budget, and gives the stop if it stopped short."""
         left, selection = self.budget.left, self.selection
         most = self.request.campaign_budget or self.loaded.profile.default("search.budget")
@@ -212,6 +246,7 @@ class _Resolver:
             agent=agent,
             suite=suite,
             models=(model,),
+            escalate_to=escalate_to,
             budget=most if left.max_calls is None else min(most, left.max_calls),
             max_cost=left.max_cost,
             engine=selection.engine,

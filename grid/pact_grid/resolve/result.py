@@ -5,6 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from pact.ir.agent import BASE
+from pact.ir.precision import Precision
+from pact.ir.strategy import Strategy
 from pact.verdicts.proof import Retention
 from pact.verdicts.verdict import Verdict
 from pact_grid.optimize.result import Campaign
@@ -39,6 +42,28 @@ class ResolveRequest(FrozenModel):
     """The one that the workspace was loaded with."""
 
 
+class StepBinding(FrozenModel):
+    """What answers one step of an app."""
+
+    variant: str
+    model: str | None = None
+    """None for a variant that needs no language model."""
+    precision: Precision | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.variant} on {with_precision(self.model, self.precision)}" if self.model else self.variant
+
+
+def bound_steps(strategy: Strategy) -> dict[str, StepBinding]:
+    steps = strategy.app.steps if strategy.app else {}
+    return {
+        name: StepBinding(variant=step.variant or BASE, model=step.model, precision=step.precision)
+        for name, step in steps.items()
+        if step.is_bound
+    }
+
+
 class CandidateName(FrozenModel):
     """The variant, model, precision and adapter that make up a candidate."""
 
@@ -48,13 +73,18 @@ class CandidateName(FrozenModel):
     adapter: str
     other_models: tuple[str, ...] = ()
     """Those that a team's members run on besides `model`."""
+    steps: dict[str, StepBinding] = {}
+    """Those of an app's steps that are bound. The rest go where they went before."""
 
     @staticmethod
     def names_of(candidate: Candidate) -> dict[str, Any]:
-        return CandidateKey.of(candidate)._asdict() | {"other_models": tuple(candidate.other_models)}
+        others = {"other_models": tuple(candidate.other_models), "steps": bound_steps(candidate.strategy)}
+        return CandidateKey.of(candidate)._asdict() | others
 
     @property
     def label(self) -> str:
+        if self.steps:
+            return ", ".join(f"{name}: {binding.label}" for name, binding in self.steps.items())
         models = " and ".join((with_precision(self.model, self.precision), *self.other_models))
         return CandidateKey(self.variant, models, None, self.adapter).label
 
@@ -134,6 +164,41 @@ class Baseline(FrozenModel):
         return f"the baseline is {self.variant} on {self.model}{at} ({kind}), with {scores}; {asked}"
 
 
+class StepOutcome(FrozenModel):
+    """What the search found for one step of an app."""
+
+    step: str
+    captured_model: str
+    moved: bool = False
+    why: str | None = None
+    """Why it stays."""
+    tried: int = 0
+    best: StepBinding | None = None
+    """What it moves to; else the option that came closest."""
+    agreement: float | None = None
+    """The share of the `cases` that it was tried on in which `best` agrees with the captured model."""
+    cases: int = 0
+    run: str | None = None
+    """Of `best` on the step's own suite."""
+    engine: str | None = None
+    engine_version: str | None = None
+    weights_revision: str | None = None
+    learned: str | None = None
+    """The campaign."""
+
+
+class ProgramOutcome(FrozenModel):
+    """An app's steps, and 1,000 of its requests as captured and as bound. What is unknown is null."""
+
+    steps: tuple[StepOutcome, ...]
+    usd_per_1000_before: float | None = None
+    usd_per_1000_after: float | None = None
+    captured_model_calls_before: float | None = None
+    captured_model_calls_after: float | None = None
+    uncounted: tuple[str, ...] = ()
+    """The models that we serve and that have no price, which the cost leaves out."""
+
+
 class AgentResolution(FrozenModel):
     """What a resolution found for one agent."""
 
@@ -152,6 +217,8 @@ class AgentResolution(FrozenModel):
     untried: int = 0
     excluded: tuple[Exclusion, ...] = ()
     baseline: Baseline | None = None
+    program: ProgramOutcome | None = None
+    """For an app that has steps."""
     failing: tuple[str, ...] = ()
     """Of `best`, where nothing was chosen."""
     notes: tuple[str, ...] = ()

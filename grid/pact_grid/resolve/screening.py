@@ -76,9 +76,13 @@ class CandidateScreen:
     series: RunSeries
     request: ResolveRequest
     measurements: Sequence[Measurement]
+    of_steps: bool = False
+    """Whether the candidates are for an app's steps, which are held only to a `min_score` that is written."""
 
     def suites(self, agent: str) -> Suites:
-        by_suite = suite_settings_for(self.loaded, agent, self.request.profile, bool(self.request.baseline))
+        by_suite = suite_settings_for(
+            self.loaded, agent, self.request.profile, self.of_steps or bool(self.request.baseline)
+        )
         return {name: (settings, self.loaded.cases[name]) for name, settings in by_suite.items()}
 
     def plan(self, candidates: Sequence[Candidate]) -> PlannedRun:
@@ -116,7 +120,7 @@ class CandidateScreen:
         return found
 
     def is_learned(self, candidate: Candidate) -> bool:
-        return bool(variant_of(self.loaded.workspace, candidate.agent, candidate.variant).learned)
+        return bool(campaigns_of(self.loaded, candidate))
 
     def _estimated(self, candidate: Candidate, planned: PlannedRun) -> PlannedCandidate:
         plan, loaded = planned.plan, self.loaded
@@ -184,6 +188,13 @@ class CandidateScreen:
         latest = next((m for m in reversed(list(loaded)) if m.concurrency >= concurrency), None)
         claims = latest and latest.evidence != "not-claimed" and latest.peak_bytes
         return latest if claims and claims <= contract.hardware else None
+
+
+def campaigns_of(loaded: LoadedWorkspace, candidate: Candidate) -> list[str]:
+    """Those that learned its variant, or the variants of its steps."""
+    steps = candidate.strategy.app.steps.values() if candidate.strategy.app else ()
+    named = [(candidate.agent, candidate.variant), *((step.agent, step.variant) for step in steps if step.variant)]
+    return [learned.campaign for each in named if (learned := variant_of(loaded.workspace, *each).learned)]
 
 
 def suite_settings_for(

@@ -14,7 +14,6 @@ from pact.ir.precision import BITS, precision_name
 from pact.ir.profile import overlay
 from pact.ir.resources import Retrieval, Sandbox
 from pact.ir.settings import Settings
-from pact.ir.strategy_builder import variant_of
 from pact.loader import LoadedWorkspace
 from pact.plugins import plugin_names
 from pact.rules import RULES
@@ -28,7 +27,9 @@ from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Cell, Plan, cell_kind
 from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests, strategy_digest
 from pact_grid.resolve.lock import FILE, LockEntry, adapter_version, listed_axes, read_lock
-from pact_grid.resolve.screening import suite_settings_for
+from pact_grid.resolve.program_pool import steps_of, with_steps
+from pact_grid.resolve.result import StepOutcome
+from pact_grid.resolve.screening import campaigns_of, suite_settings_for
 from pact_grid.results.history import History
 from pact_grid.results.report import CellReport
 from pact_grid.results.report_builder import cells_as_written
@@ -48,6 +49,7 @@ _PARTS = {
     "contract": "its contract, or a suite's settings,",
     "cases": "its cases",
     "recordings": "its tools' recordings",
+    "steps": "the model, contract or suite of a step's agent",
     "checks": "its checks or their judges",
 }
 
@@ -75,9 +77,13 @@ def stale_parts(
 
 
 def agents_to_resolve(loaded: LoadedWorkspace, unverified_too: bool) -> list[str]:
-    """The agents to resolve by default: the matrix's; else those with evals, or all if none has any."""
+    """The agents to resolve by default: the matrix's; else those with evals, or all if none has any.
+
+    The agent of an app's step is resolved with its app.
+    """
     agents = loaded.workspace.agents
-    evaluated = [name for name in sorted(agents) if agents[name].contract.evals or unverified_too]
+    of_apps = {step.agent for name in agents for step in steps_of(loaded, name).values()}
+    evaluated = [name for name in sorted(agents.keys() - of_apps) if agents[name].contract.evals or unverified_too]
     return list(loaded.workspace.matrix.agents) or evaluated or sorted(agents)
 
 
@@ -120,10 +126,23 @@ def under_lock(
     if not candidate.remote and candidate.strategy.needs_model and "model" not in changed:
         engine = binding.engine if engine == "auto" and binding.engine else engine
         loaded = replace(loaded, catalog={**loaded.catalog, binding.model: _as_locked(loaded, binding)})
+    loaded, served = with_steps(loaded, agent, binding.steps), [] if "strategy" in changed else _served_steps(binding)
+    for name, step in served:
+        if not is_folder(loaded.catalog[name].weights or ""):
+            model = loaded.catalog[name].model_copy(update={"revision": step.weights_revision})
+            loaded = replace(loaded, catalog={**loaded.catalog, name: model})
+    if engine == "auto" and len(engines := {step.engine or "" for _, step in served}) == 1:
+        (engine,) = engines
     selected = replace(_selected(binding, selection), engine=engine)
     if _was_in_float32(loaded, binding):
         selected = replace(selected, precisions=["f32"])
     return LockedSelection(loaded, selected, tuple(warnings), changed)
+
+
+def _served_steps(binding: LockEntry) -> list[tuple[str, StepOutcome]]:
+    """The steps that have moved to weights that we serve, each after its model."""
+    steps = binding.program.steps if binding.program else ()
+    return [(step.best.model, step) for step in steps if step.engine and step.best and step.best.model]
 
 
 def _as_locked(loaded: LoadedWorkspace, binding: LockEntry) -> Model:
@@ -157,6 +176,7 @@ def _selected(binding: LockEntry, selection: Selection) -> Selection:
 
 
 def _candidate(loaded: LoadedWorkspace, binding: LockEntry) -> Candidate:
+    loaded = with_steps(loaded, binding.agent, binding.steps)
     candidate = one_candidate(loaded, binding.agent, _selected(binding, Selection()))
     if candidate.pinned not in (None, candidate.model):
         raise refusal(FILE, f"the strategy is now pinned to exactly `{candidate.pinned}`", "stale-lock", "")
@@ -198,7 +218,7 @@ def _changes(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[str]:
         # With no list, every variant and every model is a candidate.
         if axis not in ("variant", "model") or getattr(matrix, f"{axis}s"):
             yield f"the {axis} `{getattr(binding, axis)}` is no longer in the matrix"
-    if variant_of(loaded.workspace, binding.agent, binding.variant).learned and not binding.accept_learned:
+    if campaigns_of(loaded, candidate) and not binding.accept_learned:
         yield "its variant is learned, and that was not accepted"
     model = None if candidate.remote else loaded.catalog[binding.model]
     for reason in shortfalls(model, loaded.workspace.agents[binding.agent].contract.capabilities):
@@ -222,13 +242,15 @@ def _versions(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[tuple[str
     yield "the harness", binding.harness_version, str(HARNESS_VERSION)
     with suppress(NotInstalled):
         yield f"the adapter `{binding.adapter}`", binding.adapter_version, adapter_version(binding.adapter)
-    if binding.engine in plugin_names("engines") and (install := find_install(binding.engine)):
-        yield f"the engine `{binding.engine}`", binding.engine_version, install.version
-    if binding.weights_revision and (wanted := wanted_models(loaded, [binding.model])[binding.model]).weights:
-        with suppress(WeightsError):
-            if size_on_disk(wanted.weights, wanted.revision) is not None:
-                now = describe_weights(wanted.weights, wanted.revision).revision
-                yield "the weights' revision", binding.weights_revision, now
+    served: list[tuple[str, LockEntry | StepOutcome]] = [(binding.model, binding), *_served_steps(binding)]
+    for model, locked in dict(served).items():
+        if locked.engine in plugin_names("engines") and (install := find_install(locked.engine)):
+            yield f"the engine `{locked.engine}`", locked.engine_version, install.version
+        if locked.weights_revision and (wanted := wanted_models(loaded, [model])[model]).weights:
+            with suppress(WeightsError):
+                if size_on_disk(wanted.weights, wanted.revision) is not None:
+                    now = describe_weights(wanted.weights, wanted.revision).revision
+                    yield "the weights' revision", locked.weights_revision, now
 
 
 def _refutations(entry: LockEntry, store: Store) -> Iterator[str]:

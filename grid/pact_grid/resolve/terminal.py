@@ -13,6 +13,7 @@ from pact.verdicts.p_values import share_p
 from pact_grid.protocol.text import counted, dollars, percent, span
 from pact_grid.report.terminal import stacked, styled, table, warning
 from pact_grid.resolve.lock import FILE, Lock, LockEntry
+from pact_grid.resolve.program_terminal import program_lines
 from pact_grid.resolve.result import AgentResolution, CandidateResult, Exclusion, Resolution, SuiteResult
 
 _MOST_EXCLUSIONS = 15
@@ -34,6 +35,8 @@ def _finding(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Te
     counts = [f"{counted(finding.tried, 'candidate')} tried", f"{len(finding.excluded):,} excluded"]
     counts += [f"{finding.untried:,} not reached"] if finding.untried else []
     yield styled(f"{finding.agent}: {', '.join(counts)}", "bold underline")
+    if finding.program:
+        yield from (*program_lines(finding.program), Text())
     if finding.baseline:
         yield styled(f"T{str(finding.baseline)[1:]}.")
     rows = [row for each in finding.hearings for row in _rows(each, "")]
@@ -116,6 +119,8 @@ def _answer(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Tex
         yield styled(f"Use {finding.chosen.label}: unverified, with no verdict.", "bold yellow")
     elif finding.stopped:
         yield styled(f"Not finished ({finding.stopped}). Run it again to go on: the answers are kept.", "yellow")
+    elif finding.program and not best:
+        yield Text("No step can move.", "bold red")
     elif not best:
         yield Text("Nothing passes: no candidate could be tried.", "bold red")
     elif best.verdict == "PASS" and not best.proven:

@@ -124,7 +124,7 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         judgement = _despite_default_limit(judgement, without, " or ".join(ours.values()), len(stopped))
     if slo and not past.violations and _rests_on_an_unproven_slo(judgement.verdict, slo, judge(past.tally)):
         judgement = replace(judgement, proven=False, cases_to_prove=None)
-    if judgement.verdict == "PASS" and cell.model in suite.labellers:
+    if judgement.verdict == "PASS" and cell.model in suite.labellers and not cell.has_bound_steps:
         judgement = replace(judgement, proven=False, cases_to_prove=None, reasons=("graded against its own labels",))
     if suite.part_of:
         judgement = _on_a_part(judgement, suite.cases, suite.part_of, bool(past.violations))

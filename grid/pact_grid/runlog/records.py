@@ -38,7 +38,16 @@ TrialStatus = Literal["passed", "failed", "error"]
 STATUS: dict[Outcome, TrialStatus] = {Outcome.PASSED: "passed", Outcome.FAILED: "failed", Outcome.ERROR: "error"}
 _OUTCOME = {status: outcome for outcome, status in STATUS.items()}
 _CASE_BYTES_PER_RECORD = 2**20
-_IN_PLAN_BODY: Sequence[str] = ("strategies", "suites", "toolsets", "references", "pools", "flags", "warnings")
+_IN_PLAN_BODY: Sequence[str] = (
+    "strategies",
+    "suites",
+    "toolsets",
+    "references",
+    "requests",
+    "pools",
+    "flags",
+    "warnings",
+)
 """The fields of a plan that hold users' text."""
 
 

@@ -59,6 +59,10 @@ def narrowed(
     cells = tuple(_with_cases_at(cell, chosen[cell.suite]) for cell in plan.cells)
     flags = _flags(suites, chosen, selection)
     changes = {"suites": plans, "cells": cells, "warnings": tuple(warnings), "flags": (*plan.flags, *flags)}
+    for name in parts.keys() & plan.requests.keys():
+        kept = {case_from(line).key for line in parts[name].as_written()}
+        requests = tuple((key if key in kept else "", calls) for key, calls in plan.requests[name])
+        plan = plan.model_copy(update={"requests": plan.requests | {name: requests}})
     return plan.model_copy(update=changes), {**suites, **parts}
 
 

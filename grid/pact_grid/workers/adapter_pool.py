@@ -78,7 +78,7 @@ class AdapterPool:
 
 async def _app_turn(app: AppAdapter, compiled: CompiledStrategy, turn: Turn, port: TapPort) -> Reply:
     calls, port.settings_place = AppCalls(compiled.strategy), "the app's request"
-    port.prepare, port.observe = lambda request: calls.sent(_with_defaults(request, compiled.settings)), calls.received
+    port.prepare, port.observe = lambda request: calls.sent(with_defaults(request, compiled.settings)), calls.received
     try:
         return calls.reply((await app.turn(turn, port)).text)
     except TrialError:
@@ -87,7 +87,7 @@ async def _app_turn(app: AppAdapter, compiled: CompiledStrategy, turn: Turn, por
         return calls.reply("")
 
 
-def _with_defaults(request: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+def with_defaults(request: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in request.items() if value is not None and (name != "stream" or value)}
     # A field of this name is the app's own word to the server, and no setting of ours to be unpacked.
     given |= {"extra_body": {"extra_body": given["extra_body"]}} if "extra_body" in given else {}

@@ -31,6 +31,7 @@ from pact_grid.workers.effect_handler import CellContext, EffectHandler, started
 from pact_grid.workers.isolated_checks import IsolatedChecks
 from pact_grid.workers.journal import Save, StepJournal
 from pact_grid.workers.missing_results import deciding, made_calls, missing_result
+from pact_grid.workers.steps import SteppedApp, StepsHandler, program_in_use
 from pact_grid.workers.vector_playback import play_vector
 
 _MISSING_FLAGS = {"no-canned-result", "no-approval"}
@@ -46,6 +47,7 @@ class TrialRunner:
         self._contexts = CellContexts(plan)
         self._root, self._secrets = self._contexts.root, held_secrets(self._contexts.keys)
         self.isolated = IsolatedChecks(self._root, on_isolated)
+        self._apps: dict[int, SteppedApp] = {}
         self._checks: dict[str, list[Check]] = {}
         self._working: set[tuple[int, str]] = set()
         """Each cell and tool of which a live call has worked."""
@@ -78,7 +80,7 @@ class TrialRunner:
                 # A remote agent or an app has a state of its own, which our events do not bring back.
                 journal = StepJournal(attempt, earlier, None if context.cell.kind.is_external else save)
                 embedder = partial(self._tap.embedder, wanted=wanted)
-                handler = EffectHandler(context, case, attempt, journal, port, session, embedder)
+                handler = self._handler_for(job.cell)(context, case, attempt, journal, port, session, embedder)
                 attempt.answer = await handler.answer(start)
             elif attempt.take_over(job.earlier_run, attempt_in(job.earlier_line), key):
                 self._note_tools(attempt)
@@ -109,6 +111,14 @@ class TrialRunner:
     async def close(self) -> None:
         await self._contexts.close()
         await self.isolated.close()
+
+    def _handler_for(self, cell: int) -> Callable[..., EffectHandler]:
+        strategy = (context := self._contexts.of(cell)).reducer.compiled.strategy
+        if not (strategy.app and (strategy.members or program_in_use.get())):
+            return EffectHandler
+        if cell not in self._apps:
+            self._apps[cell] = SteppedApp(context, self._plan)
+        return partial(StepsHandler, app=self._apps[cell])
 
     async def _check_missing_results(
         self, context: CellContext, case: Case, start: Started, attempt: Attempt, checks: Sequence[Check]

@@ -1,0 +1,255 @@
+"""A captured program's steps: the search for their bindings, the proof on the whole program, and `pact exec`."""
+
+import json
+import re
+import runpy
+import shutil
+import signal
+import sys
+from collections import Counter
+
+import pytest
+
+from pact_grid import api
+from tests.support.commands import ROOT, finish, forked_pact, pact, start, write
+from tests.support.model_server import ModelServer, completion, failure, question
+
+DESK = """
+import http.client, json, os, sys
+_, _, host, path = os.environ["OPENAI_BASE_URL"].split("/", 3)
+connection = http.client.HTTPConnection(host)
+
+def ask(system, text):
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": text}]
+    connection.request("POST", f"/{path}/chat/completions", json.dumps({"model": "big", "messages": messages}))
+    return json.load(connection.getresponse())["choices"][0]["message"]["content"]
+
+for ticket in sys.stdin.read().splitlines() if sys.argv[1:] == ["-"] else open("tickets.txt").read().splitlines():
+    team = ask("Name the team.", ticket)
+    address = json.loads(ask("Find the address.", ticket))["address"]
+    print(team, ask("Write a reply.", f"The team {team} writes to {address} about this: {ticket}"))
+"""
+TICKETS = [f"Ticket {number} is from user{number}@example.com" for number in range(120)]
+STEPS = {"Name the team.": "team", "Find the address.": "address", "Write a reply.": "reply"}
+
+
+def right(step, text):
+    number, address = int(re.search(r"Ticket (\d+)", text)[1]), re.search(r"from (\S+)", text)[1]
+    answers = {"team": ("billing", "sales")[number % 2], "address": json.dumps({"address": address})}
+    return answers.get(step, f"Dear {address}, we have looked into your ticket {number}, and all is well."), number
+
+
+class Models(ModelServer):
+    """`big` is always right. `small` is where `faults[step](number, answer)` gives nothing."""
+
+    def __init__(self):
+        super().__init__(self._answer)
+        self.faults = {}
+
+    def _answer(self, request):
+        if not (step := STEPS.get(request["messages"][0]["content"])):
+            meets = "all is well" in question(request).partition("The answer to grade")[2]
+            return json.dumps({"reason": "So.", "meets": meets})
+        answer, number = right(step, question(request))
+        wrong = request["model"] == "small" and self.faults.get(step, lambda *_: None)(number, answer)
+        return wrong or completion(answer, usage=(100, 10))
+
+    def asked(self):
+        steps = ((each["model"], STEPS.get(each["messages"][0]["content"])) for each in self.requests)
+        return Counter(each for each in steps if each[1])
+
+
+@pytest.fixture(scope="module")
+def captured(tmp_path_factory):
+    models, root = (
+        Models(),
+        write(tmp_path_factory.mktemp("desk"), {"desk.py": DESK, "tickets.txt": "\n".join(TICKETS)}),
+    )
+    done = pact(root, "capture", "--dest", "ws", "--upstream", models.url, "--", sys.executable, "-S", "desk.py")
+    assert done.code == 0, done.err
+    prices = {"big": {"input": 10, "output": 100}, "small": {"input": 1, "output": 10}}
+    write(root, {"ws/models/catalog.yaml": {name: {"endpoint": models.url, "cost": prices[name]} for name in prices}})
+    yield root, models
+    models.close()
+
+
+@pytest.fixture
+def desk(captured, tmp_path):
+    root, models = captured
+    models.faults = {"reply": lambda *_: "No idea what you mean by that, sorry."}
+    models.requests.clear()
+    return shutil.copytree(root, tmp_path / "desk"), models
+
+
+def resolved(root, **request):
+    project = api.Project(root / "ws")
+    found, lock = api.resolve(
+        project.load(), project.store(), api.ResolveRequest(**request), api.Selection(models=["small"])
+    )
+    return found.agents[0], lock
+
+
+def moved(finding):
+    return [step.moved for step in finding.program.steps]
+
+
+@pytest.fixture(scope="module")
+def locked(captured, tmp_path_factory):
+    root, models = shutil.copytree(captured[0], tmp_path_factory.mktemp("locked") / "desk"), captured[1]
+    models.faults = {"reply": lambda *_: "No idea what you mean by that, sorry."}
+    models.requests.clear()
+    return root, *resolved(root), models.asked()
+
+
+def test_the_steps_that_agree_move_and_nothing_that_was_captured_is_asked_again(locked):
+    _, finding, lock, asked = locked
+
+    (entry,) = lock.bindings
+    assert (entry.agent, entry.proven, entry.score, moved(finding)) == ("app", True, 1, [True, True, False])
+    assert [(each.variant, each.model) for each in entry.steps.values()] == [("base", "small")] * 2
+    assert (asked["small", "reply"], [model for model, _ in asked].count("big")) == (16, 0)
+    program = entry.program
+    assert (program.usd_per_1000_before, program.usd_per_1000_after) == pytest.approx((3 * 2, 2 + 2 * 0.2))
+    assert (program.captured_model_calls_before, program.captured_model_calls_after) == (3000, 1000)
+
+
+def test_the_log_of_the_whole_program_keeps_the_placeholders(locked):
+    root, _, lock, _ = locked
+
+    assert "@example.com" not in api.Project(root / "ws").store().log(lock.bindings[0].run).read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "cause"),
+    [
+        ("ws/agents/{step}/agent.yaml", "Name the team.", "Name a team.", "its strategy or tools changed"),
+        ("ws/models/catalog.yaml", "small", "tiny", "unknown model `small`"),
+    ],
+)
+def test_the_lock_is_stale_once_what_a_step_rests_on_changes(locked, tmp_path, file, old, new, cause):
+    root = shutil.copytree(locked[0], tmp_path / "desk", ignore=shutil.ignore_patterns(".pact"))
+    assert api.stale_parts(api.Project(root / "ws").load()) == {"app": []}
+
+    path = root / file.format(step=locked[1].program.steps[0].step)
+    path.write_text(path.read_text().replace(old, new))
+
+    assert api.stale_parts(api.Project(root / "ws").load()) == {"app": [cause]}
+
+
+def test_steps_that_pass_alone_and_fail_together_do_not_both_move(desk):
+    root, models = desk
+    models.faults["team"] = lambda number, _: number % 4 == 0 and "legal"
+    models.faults["address"] = lambda number, _: number % 4 == 1 and '{"address": "none"}'
+    for path in root.glob("ws/evals/*/suite.yaml"):
+        path.write_text(path.read_text().replace("0.9", "0.55"))
+
+    finding, lock = resolved(root)
+
+    assert (lock.bindings[0].proven, sum(moved(finding))) == (True, 1)
+    assert "with it the whole program is not proven" in [step.why for step in finding.program.steps]
+
+
+def test_a_step_stays_whose_answers_agree_and_yet_break_the_program(desk):
+    root, models = desk
+    models.faults["address"] = lambda _, answer: f"```json\n{answer}\n```"
+
+    finding, lock = resolved(root)
+
+    assert (lock.bindings[0].proven, moved(finding)) == (True, [True, False, False])
+    assert (finding.program.steps[1].agreement, finding.program.steps[1].why) == (1, "the program fails with it")
+
+
+def test_optimize_learns_a_variant_for_a_step_and_locks_it_only_once_accepted(desk):
+    root, models = desk
+    models.faults["team"] = lambda *_: len(models.requests[-1]["messages"]) == 2 and "legal"
+    write(root, {"ws/workspace.yaml": {"models": {"judge": "big"}}})
+    for step in ("step-2", "write"):
+        path = root / f"ws/agents/{step}/agent.yaml"
+        path.write_text(path.read_text().replace("model: big", "model: exactly big"))
+
+    finding, lock = resolved(root, optimize=True)
+    assert (lock, finding.recommended.proven, finding.recommended.level <= 0.025) == (None, True, True)
+
+    finding, lock = resolved(root, accept_learned=True)
+    assert (moved(finding), lock.bindings[0].accept_learned) == ([True, False, False], True)
+
+
+def test_a_model_that_is_down_is_no_reason_for_a_step_to_stay(desk):
+    root, models = desk
+    models.faults = dict.fromkeys(STEPS.values(), lambda *_: failure(400))
+
+    finding, lock = resolved(root)
+
+    assert (lock, "in error" in finding.stopped) == (None, True)
+
+
+def test_exec_sends_bound_calls_to_their_model_and_passes_on_the_streams_and_the_exit_code(locked, desk):
+    root, models = locked[0], desk[1]
+    models.faults["team"] = lambda number, _: number == 1001 and failure(400)
+    script = f"{sys.executable} -S desk.py -; echo done >&2; exit 7"
+    process = start(root, "exec", "-C", "ws", "--", "sh", "-c", script, program=[forked_pact()], stdin=-1)
+
+    out, err = process.communicate("Ticket 1000 is from a@b.org\nTicket 1001 is from c@d.org\n", timeout=60)
+
+    assert (process.returncode, [line.split()[0] for line in out.splitlines()]) == (7, ["billing", "sales"])
+    assert re.fullmatch("warning: a call went to the program's own model: .*\ndone\n", err)
+    asked = {("small", "team"): 2, ("big", "team"): 1, ("small", "address"): 2, ("big", "reply"): 2}
+    assert models.asked() == asked
+
+
+def test_exec_passes_on_a_signal(locked):
+    script = "trap 'echo caught; exit 5' TERM; echo ready; while :; do sleep 0.05; done"
+    process = start(locked[0], "exec", "-C", "ws", "--", "sh", "-c", script, program=[forked_pact()])
+    assert process.stdout.readline() == "ready\n"
+
+    process.send_signal(signal.SIGTERM)
+
+    done = finish(process, 30)
+    assert (done.code, done.out, done.err) == (5, "caught\n", "")
+
+
+def test_exec_without_a_lock_starts_nothing(desk):
+    with pytest.raises(api.PactError, match="there is no lock"):
+        api.exec_program(api.Project(desk[0] / "ws"), ["touch", str(desk[0] / "started")])
+
+    assert not (desk[0] / "started").exists()
+
+
+def test_a_program_that_takes_one_input_for_each_run_is_graded_by_its_steps(desk):
+    root, models = desk
+    write(root, {"few.txt": "\n".join(f"Ticket {number} is from Ann" for number in range(6))})
+    command = "--", sys.executable, "-S", "desk.py", "-"
+    assert pact(root, "capture", "--dest", "one", "--upstream", models.url, "--inputs", "few.txt", *command).code == 0
+    shutil.copy(root / "ws/models/catalog.yaml", root / "one/models")
+    path, project = root / "one/agents/app/agent.yaml", api.Project(root / "one")
+    step = next(iter(project.load().workspace.agents["app"].app.steps))
+    path.write_text(path.read_text().replace(f"{step}: {step}", f"{step}: {{agent: {step}, model: small}}"))
+    models.faults["team"] = lambda *_: "legal"
+    models.requests.clear()
+
+    (cell,) = api.run_grid(project.load(), project.store(), api.Selection(agents=["app"])).cells
+
+    assert (cell.verdict, cell.passed, cell.errors) == ("FAIL", 0, 0)
+    assert models.asked() == {("small", "team"): cell.failed, ("big", "reply"): cell.failed}
+
+
+def test_the_ticket_desk_goes_through_capture_resolve_and_exec(tmp_path, serve):
+    root = shutil.copytree(ROOT / "examples/ticket-desk", tmp_path / "desk")
+    stand_in = runpy.run_path(root / "stand_in.py")["answer"]
+    large = serve(lambda request: stand_in(request["messages"]))
+    small = serve(lambda request: stand_in(request["messages"]) if "Extract" in str(request) else "It depends.")
+    env, command = (
+        {"OPENAI_BASE_URL": large.url, "OPENAI_API_KEY": "none"},
+        ("--", sys.executable, "desk.py", "tickets.txt"),
+    )
+    before = pact(root, "capture", "--dest", "ws", *command, env=env)
+    with (root / "ws/models/catalog.yaml").open("a") as catalog:
+        catalog.write(f"small: {{endpoint: '{small.url}'}}\n")
+
+    found = pact(root, "resolve", "ws", "--model", "small", env=env)
+    large.requests.clear()
+    after = pact(root, "exec", "-C", "ws", *command, env=env)
+
+    assert (found.code, re.findall(r"moves|stays", found.out)) == (0, ["stays", "moves", "stays"]), found.out
+    assert (after.code, after.out, after.err) == (0, before.out, "")
+    assert [each for each in large.requests if "response_format" in each] == []
