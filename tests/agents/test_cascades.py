@@ -105,6 +105,15 @@ def test_a_server_that_gives_no_log_probabilities_is_an_error_and_no_score(pair)
     assert "`small` gave no log probabilities" in cell.error_causes[0]
 
 
+def test_a_provider_that_is_known_to_give_none_is_refused_before_any_call(tmp_path):
+    models = {"small": {"provider": "anthropic/claude-haiku-4-5"}, "big": "http://127.0.0.1:9/v1"}
+    workspace(tmp_path, models, agent={"escalate": TO_BIG}, matrix={})
+
+    (cell,) = plan_grid(open_workspace(tmp_path), store_of(tmp_path), Selection(dry=True)).cells
+
+    assert "gives no log probabilities" in cell.unsupported[0]
+
+
 def test_the_calls_of_an_unsure_reply_never_run_and_a_stage_that_was_trusted_keeps_the_input(tmp_path, pair):
     def small(request):
         if results := tool_results(request):

@@ -6,7 +6,7 @@ from pact_grid.results.history import History
 from pact_hardware.host import platform_name
 from tests.support import stand_in_engine
 from tests.support.commands import workspace, write
-from tests.support.grids import log_of
+from tests.support.grids import log_of, run
 
 MIB, GIB = 2**20, 2**30
 ELSEWHERE = "linux-riscv64"
@@ -68,6 +68,17 @@ def test_on_another_platform_only_that_devices_measurement_counts(tmp_path, weig
     bring_back(tmp_path, ELSEWHERE, peak_bytes=10 * MIB)
     binding = resolved(command)
     assert (binding["verdict"], binding["peak_bytes"], binding["measurement"]) == ("PASS", 10 * MIB, "m")
+
+
+def test_a_cascade_has_the_memory_of_its_served_stage_and_a_hosted_one_keeps_no_limit(tmp_path, weights, serve):
+    agent = {"contract": {"evals": ["main"], "hardware": "embedded-s"}, "choices": ["case 0", "case 1"]}
+    models = {"small": weights(says="case 0"), "big": serve().url}
+    workspace(tmp_path, models, 2, agent | {"escalate": {"to": "big"}}, {"min_score": 0.5}, matrix={})
+
+    (cell,) = run(tmp_path).cells
+
+    assert cell.peak_bytes and cell.verdict == "UNDECIDED"
+    assert "we do not serve the model that it hands on to" in cell.reasons[0]
 
 
 def test_measured_speed_prices_hardware_by_the_hour_and_filters_by_the_slo(tmp_path, weights, command):

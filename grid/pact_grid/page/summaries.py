@@ -30,7 +30,8 @@ GROUP BY cell, kind ORDER BY cell, kind = 'passed', n DESC, kind
 """
 _SECONDS = f"""
 SELECT cell, median(seconds) FROM (
-    SELECT cell, sum(seconds) AS seconds FROM _calls WHERE error IS NULL AND role = '{Role.AGENT.value}'
+    SELECT cell, sum(seconds) AS seconds FROM _calls
+    WHERE error IS NULL AND role IN ('{Role.AGENT.value}', '{Role.EMBEDDER.value}')
     GROUP BY cell, position, repeat_index
 ) GROUP BY cell
 """

@@ -60,10 +60,12 @@ def running_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
     contract = loaded.workspace.agents[candidate.agent].contract
     model = None if candidate.remote else described(loaded.catalog[candidate.model])
     price = model.price() if model and contract.slo.cost else None
+    later = [described(loaded.catalog[name]).price() for name in candidate.escalates_to if contract.slo.cost]
+    prices = [each and each.uncached() for each in (price, *later)]
     suites = {name: loaded.suite_settings(name).data() for name in contract.evals}
     return {
         "strategy": strategy_digest(loaded, candidate),
-        "model": digest([model and model_digest(loaded, candidate.model), price and price.uncached()]),
+        "model": digest([model and model_digest(loaded, candidate.model), *prices]),
         "contract": digest([contract.data(), suites]),
         **({"precision": digest(candidate.precision)} if candidate.precision else {}),
         **_tuning_digests(loaded, [*([candidate.model] if model else []), *candidate.other_models]),
