@@ -84,6 +84,7 @@ class TrialContext:
     opaque: dict[int, tuple[Message, tuple[OpaqueParts, ...]]] = field(default_factory=dict)
     """What came with each reply, by the `id` of its message. It lies apart, since checks and judges read messages."""
     confidences: list[float | None] = field(default_factory=list)
+    dropped: list[int] = field(default_factory=list)
 
     def reached(self, stage: int, confidence: float | None = None) -> None:
         """Notes a stage of a cascade, as `Answer.confidences` gives it."""

@@ -175,6 +175,8 @@ class Answer:
     It is None where it was not measured, and else 0 where the reply broke the contract. Of several answers, or
     several members, it is the lowest.
     """
+    dropped: tuple[int, ...] = ()
+    """The ids of the steps whose replies a cascade did not take."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

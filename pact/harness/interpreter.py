@@ -331,6 +331,7 @@ class GraphInterpreter:
             if not (is_broken or is_unsure(confidence, below)):
                 self._is_trusted |= stage == self._stage
                 return turn, replied.reply
+            trial.dropped.append(step.id)
             if stage == self._stage:  # Another branch may have handed on already.
                 self._enter(stage + 1)
             self.context.node, tools, output = node, tools and self._offer, self._output if is_answer else output

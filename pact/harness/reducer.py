@@ -154,6 +154,7 @@ class _Machine:
             searched=self._compiled.searches,
             escapes=tuple(trial.escapes),
             confidences=tuple(trial.confidences),
+            dropped=tuple(trial.dropped),
             calls_seen=trial.calls_seen,
             refusal=last.cause if isinstance(last := self.events[-1], Refused) else "",
         )

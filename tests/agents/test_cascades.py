@@ -7,7 +7,9 @@ import pytest
 from pact.errors import PactError
 from pact.harness.cascade import confidence_of
 from pact_grid.asking import ask
+from pact_grid.exchange.training_rows import transcript_rows
 from pact_grid.plan.matrix import Selection
+from pact_grid.report.trials import PastRun
 from pact_grid.runner.runs import plan_grid
 from pact_grid.workspaces import open_workspace
 from tests.support.cascades import sure
@@ -169,6 +171,14 @@ def test_in_real_use_a_reply_that_is_handed_on_is_never_shown(tmp_path, pair):
 
     assert ask(open_workspace(tmp_path), "bot", "case 0", write=shown.append).output == "case 0"
     assert "".join(shown).strip() == "case 0"
+
+
+def test_a_reply_that_was_handed_on_is_nothing_to_train_on(tmp_path, pair):
+    pair.write(1)
+
+    (trial,) = PastRun(store_of(tmp_path), run(tmp_path).run).trials()
+
+    assert [row["messages"][-1]["content"] for row in transcript_rows(trial.replayed())] == ["case 0"]
 
 
 def test_an_estimate_counts_every_stage(tmp_path, pair):

@@ -24,7 +24,7 @@ Row = dict[str, Any]
 def transcript_rows(past: Replay) -> list[Row]:
     """A row for each request and its reply, less those that a later request goes on from."""
     rows: list[Row] = []
-    for step in past.steps:
+    for step in (each for each in past.steps if not (past.answer and each.id in past.answer.dropped)):
         if isinstance(step, CallModel) and isinstance(event := past.events.get(step.id), Replied):
             if event.reply.delegated:
                 return []  # The requests of a framework's own loop are not in the log.
