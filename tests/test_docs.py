@@ -23,7 +23,19 @@ SNIPPET = re.compile(r"(?s)```(?:yaml|python|markdown)\n(?:(?:#|<!--) (\S+)(?: -
 
 @pytest.mark.parametrize(
     "page",
-    ["agents", "cases", "catalog", "checks", "format", "loops", "retrieval", "safety", "small-models", "tool-agents"],
+    [
+        "agents",
+        "cascades",
+        "cases",
+        "catalog",
+        "checks",
+        "format",
+        "loops",
+        "retrieval",
+        "safety",
+        "small-models",
+        "tool-agents",
+    ],
 )
 def test_a_pages_snippets_load(tmp_path, page):
     files = dict(SNIPPET.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8")))

@@ -116,12 +116,16 @@ def _prompts(plan: Plan) -> dict[str, str]:
 
 def _command(plan: Plan) -> str:
     unnamed = {"model": (CellKind.REMOTE,), "adapter": (CellKind.APP, CellKind.GIVEN, CellKind.REMOTE)}
+    # A cell whose examples answer has the embedder for its model, which `--model` does not take.
+    embedders = {f"--model={binding.model}" for binding in plan.bindings.values() if binding.embeds}
     words = [
         f"--{axis}={name}"
         for axis in ("agent", "variant", "model", "adapter", "suite")
         for name in dict.fromkeys(getattr(cell, axis) for cell in plan.cells if cell.kind not in unnamed.get(axis, ()))
     ]
-    return shlex.join(["pact", "grid", "run", "--fresh", *words, *plan.flags])
+    return shlex.join(
+        ["pact", "grid", "run", "--fresh", *(each for each in words if each not in embedders), *plan.flags]
+    )
 
 
 def _attached(store: Store, run: str) -> dict[str, Any]:
