@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
-from statistics import mean
 
 import pytest
 
@@ -126,69 +125,27 @@ def test_an_answer_is_held_to_a_schema_and_a_cut_off_file_is_named_as_the_cause(
     assert "corrupted or incomplete" in half.error_causes[0]
 
 
-def answers(root, entry, *batches):
-    """The responses of one server to each batch of requests, which are sent together."""
-    workspace(root, {"m": entry}, 1, {"settings": {"max_tokens": 1}})
-    (binding,) = History(store_of(root).log(run(root).run)).plan.bindings.values()
-    launch = binding.launch
+def test_slots_read_a_prefix_once_and_an_answer_that_overfills_their_cache_still_gets_all_of_it(tmp_path, models):
+    workspace(tmp_path, {"m": models["wide"] | {"serving": {"context": 1024}}}, 1)
+    (binding,) = History(store_of(tmp_path).log(run(tmp_path).run)).plan.bindings.values()
 
-    async def every():
-        engine = EngineHost(launch, entry["weights"])
-        cache = SharedCache(await engine.start(), 120, 16, launch.settings["context"], launch.version)
+    async def ask(cache, text, **settings):
+        return await cache.send(json.dumps({"messages": [{"role": "user", "content": text}], **settings}).encode())
+
+    async def both():
+        engine = EngineHost(binding.launch, models["wide"]["weights"])
+        cache = SharedCache(await engine.start(), 120, 16, 1024)
         try:
-            return [await asyncio.gather(*map(cache.send, batch)) for batch in batches]
+            short = await asyncio.gather(*(ask(cache, f"{'Hello. ' * 100}{n}", max_tokens=2) for n in range(8)))
+            return short, await asyncio.gather(*(ask(cache, f"{n}", max_tokens=300, ignore_eos=True) for n in range(4)))
         finally:
             await cache.close()
             await engine.stop()
 
-    return asyncio.run(every())
-
-
-def asking(text, **settings):
-    return json.dumps({"messages": [{"role": "user", "content": text}], **settings}).encode()
-
-
-@pytest.mark.parametrize(("kind", "rounding"), [("BF16", 0.03), ("Q8_0", 0.15)])
-def test_a_batch_on_shared_cells_gives_the_probabilities_of_one_token_at_a_time(tmp_path, models, kind, rounding):
-    entry = {"weights": str(Path(models["wide"]["weights"]).with_name(f"{kind}.gguf"))}
-    # With these none of our kernels is used, nor a cell of another slot.
-    plain = {"serving": {"flags": {"llama.cpp": ["--flash-attn", "off", "--ubatch-size", "1", "--context-shift"]}}}
-    facts = ("Ann has a red hat and Bob a blue one. ", "Ann has a green hat and Bob a black one. ")
-    texts = [f"{fact * 3}What colour is {name}'s hat?" for fact in facts for name in ("Ann", "Bob")]
-    batch = [asking(text, max_tokens=8, temperature=0, logprobs=True, top_logprobs=5) for text in texts]
-
-    (ours,), (theirs,) = answers(tmp_path / "a", entry, batch), answers(tmp_path / "b", entry | plain, batch)
-
-    gaps = []
-    for pair in zip(ours, theirs, strict=True):
-        for one, other in zip(*(each["choices"][0]["logprobs"]["content"] for each in pair), strict=False):
-            ranked = zip(one["top_logprobs"], other["top_logprobs"], strict=True)
-            gaps += [abs(a["logprob"] - b["logprob"]) for a, b in ranked]
-            if one["id"] != other["id"]:
-                break
-    assert len(gaps) > 80 and mean(gaps) < rounding
-
-
-def test_no_fence_around_constrained_json_uses_up_max_tokens(tmp_path, models):
-    shape = {"type": "json_schema", "json_schema": {"schema": {"type": "object"}}}
-    request = asking("Any JSON.", response_format=shape, max_tokens=1, logprobs=True, logit_bias=[["```", 100]])
-
-    ((response,),) = answers(tmp_path, models["wide"], [request])
-
-    assert "`" not in response["choices"][0]["logprobs"]["content"][0]["token"]
-
-
-def test_slots_read_a_prefix_once_and_an_answer_that_overfills_their_cache_still_gets_all_of_it(tmp_path, models):
     scratch_before = set(user_cache().glob("scratch/*"))
+    short, long = asyncio.run(both())
 
-    short, long = answers(
-        tmp_path,
-        models["wide"] | {"serving": {"context": 1024}},
-        [asking(f"{'Hello. ' * 100}{n}", max_tokens=2) for n in range(8)],
-        [asking(f"{n}", max_tokens=300, ignore_eos=True) for n in range(4)],
-    )
-
-    assert sorted(each["timings"]["prompt_n"] for each in short)[-2] < 20 < 200 < short[0]["usage"]["prompt_tokens"]
+    assert max(each["timings"]["prompt_n"] for each in short) < 20 < 200 < short[0]["usage"]["prompt_tokens"]
     assert [each["usage"]["completion_tokens"] for each in long] == [300] * 4
     assert set(user_cache().glob("scratch/*")) <= scratch_before
 

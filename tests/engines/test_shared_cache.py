@@ -14,14 +14,12 @@ from pact_grid.tap.upstream import EngineAddress
 from tests.support.model_server import completion
 
 SLOTS, CONTEXT = 4, 3000
-PATCHED = "1-f5e6915_pact012345"
 
 
 class Server:
     """Keeps, copies and empties slots as `llama-server` does. An answer to a `long` question takes 1,800 tokens."""
 
-    def __init__(self, disk_is_full=False, version="9222"):
-        self.version = version
+    def __init__(self, disk_is_full=False):
         self.slots, self.files, self.busy, self.disk_is_full = {}, {}, {}, disk_is_full
         self.seen, self.computed, self.most_at_once = [], 0, 0
 
@@ -30,11 +28,8 @@ class Server:
         slot, question = request["id_slot"], request["messages"][-1]["content"]
         prompt = "".join(map(json.dumps, request["messages"]))
         answer = min(request.get("max_tokens", CONTEXT), 1800 if "long" in question else 5)
-        sources = ["", *self.slots.values()] if self.version == PATCHED else [self.slots.get(slot, "")]
-        new = len(prompt) - max(len(commonprefix([prompt, each])) for each in sources)  # noqa: RUF071
-        self.computed += new
-        taken = new if self.version == PATCHED else len(prompt)
-        self.slots[slot], self.busy[slot] = prompt, (own := {"tokens": taken + answer})
+        self.computed += len(prompt) - len(commonprefix([prompt, self.slots.get(slot, "")]))  # noqa: RUF071
+        self.slots[slot], self.busy[slot] = prompt, (own := {"tokens": len(prompt) + answer})
         self.most_at_once = max(self.most_at_once, len(self.busy))
         if sum(each["tokens"] for each in self.busy.values()) > CONTEXT or "hopeless" in question:
             for each in self.busy.values():
@@ -75,7 +70,7 @@ def ask(server, *runs, at_once=SLOTS, **settings):
         async with TestServer(app) as listening, asyncio.timeout(30):
             address = EngineAddress(str(listening.make_url("/v1")), "m", str(id(server)))
             for run in runs:
-                cache, gate = SharedCache(address, 30, SLOTS, CONTEXT, server.version), asyncio.Semaphore(at_once)
+                cache, gate = SharedCache(address, 30, SLOTS, CONTEXT), asyncio.Semaphore(at_once)
                 try:
                     answers = await asyncio.gather(*(converse(cache, gate, *each) for each in run))
                 finally:
@@ -99,13 +94,6 @@ def test_each_prefix_is_computed_once_for_all_slots_and_for_later_runs():
     assert server.most_at_once == SLOTS
 
 
-def test_slots_that_share_cells_count_a_prefix_once_and_need_no_file_for_it():
-    ask(server := Server(version=PATCHED), prompts := cells("a" * 1600, "b" * 1600), max_tokens=8)
-
-    assert (len(server.seen), server.files, server.most_at_once) == (len(prompts), {}, SLOTS)
-    assert server.computed < 3 * 1600
-
-
 @pytest.mark.parametrize(("system", "at_once"), [("a" * 600, 1), ("", SLOTS)], ids=["alone", "short"])
 def test_nothing_is_sent_ahead_or_saved_for_one_request_at_a_time_or_a_short_prefix(system, at_once):
     ask(server := Server(), [(system, letter) for letter in "abcdefgh"], at_once=at_once)
@@ -113,16 +101,14 @@ def test_nothing_is_sent_ahead_or_saved_for_one_request_at_a_time_or_a_short_pre
     assert (len(server.seen), server.files) == (8, {})
 
 
-@pytest.mark.parametrize("version", ["9222", PATCHED])
-def test_prompts_that_do_not_fit_together_take_turns(version):
-    ask(server := Server(version=version), [("a", "?")], [(letter * 1100, "?") for letter in "abcdef"], max_tokens=8)
+def test_prompts_that_do_not_fit_together_take_turns():
+    ask(server := Server(), [("a", "?")], [(letter * 1100, "?") for letter in "abcdef"], max_tokens=8)
 
     assert (len(server.seen), server.most_at_once) == (7, 2)
 
 
-@pytest.mark.parametrize("version", ["9222", PATCHED])
-def test_conversations_that_outnumber_the_slots_go_on_from_where_they_were(version):
-    ask(server := Server(version=version), [(letter * 500, *"12345") for letter in "abcdefgh"], max_tokens=8)
+def test_conversations_that_outnumber_the_slots_go_on_from_where_they_were():
+    ask(server := Server(), [(letter * 500, *"12345") for letter in "abcdefgh"], max_tokens=8)
 
     assert server.computed < 0.6 * 8 * 5 * 500
 

@@ -29,7 +29,7 @@ from pact_grid.tap.shared_cache import SHARED_SLOTS
 _RUNTIME = {"cpu": 2**28, "gpu": 2**30}
 """Besides weights and cache. On a GPU it is an allowance."""
 _GPU_SLOTS = 4
-_SHARED_SLOTS = 32
+_SHARED_SLOTS = 16
 """On CPUs, so many requests share the cache of one context."""
 _KEY = "LLAMA_API_KEY"
 _LIBRARIES = ("libllama*", "libggml*")

@@ -328,5 +328,5 @@ def _upstream(binding: Binding, address: EngineAddress | None, key: str | None) 
         return LiteLlmUpstream(binding.provider, key, binding.timeout)
     address = address or EngineAddress(binding.endpoint or "", binding.name or binding.model)
     if binding.launch and (slots := binding.launch.settings.get(SHARED_SLOTS)):
-        return SharedCache(address, binding.timeout, slots, binding.launch.settings["context"], binding.launch.version)
+        return SharedCache(address, binding.timeout, slots, binding.launch.settings["context"])
     return OpenAiUpstream(address.url, address.name, key, binding.timeout)

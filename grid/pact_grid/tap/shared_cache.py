@@ -4,8 +4,6 @@ The server batches whatever it is sent, but it computes a common prefix once for
 when the cache fills. So a prefix is computed once, saved, and copied to each slot that needs it, and a request is sent
 only when there is likely to be room. One that finds none is sent again, in the end alone, with the whole context.
 
-In our own build the slots share the cells of a common prefix, which thus needs no file, and takes its room only once.
-
 All that is known here of the cache is a guess. The server compares the tokens itself, so a wrong one costs only time.
 """
 
@@ -17,7 +15,6 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import pairwise, starmap
 from typing import Any
 
 import aiohttp
@@ -31,8 +28,6 @@ from pact_grid.tap.usage import usage_in
 
 SHARED_SLOTS = "shared_slots"
 """The setting of a launch that says how many slots share its cache."""
-OUR_BUILD = "_pact"
-"""It is in the version of a server that we have patched."""
 
 _CACHE_FULL = "Context size has been exceeded"
 _USABLE = 0.95
@@ -87,13 +82,12 @@ def _state_of(address: EngineAddress, slots: int) -> _ServerState:
 class SharedCache(OpenAiUpstream):
     """The client of one such server, and the only one to send to it."""
 
-    def __init__(self, address: EngineAddress, timeout: float, slots: int, context: int, version: str) -> None:
+    def __init__(self, address: EngineAddress, timeout: float, slots: int, context: int) -> None:
         super().__init__(address.url, address.name, address.key, timeout)
         self._slots_url = address.url.removesuffix("/v1") + "/slots"
         self._control = http_session(address.url, address.key, timeout, reuses=False)
         self._server = _state_of(address, slots)
         self._context = context
-        self._shares_cells = OUR_BUILD in version
         self._turn = asyncio.Lock()
         self._slot_freed = asyncio.Event()
         self._under_way: set[_Request] = set()
@@ -156,15 +150,15 @@ class SharedCache(OpenAiUpstream):
     def _slot_for(self, request: _Request) -> _Slot | None:
         """The idle slot that holds most of its prompt. None if there is no room, or a busy one is worth a wait."""
         slots = self._server.slots
-        running = [slot for slot in slots if slot.request]
-        if running and self._room_taken(running, request) > _USABLE * self._context:
+        running = [self._size_of(slot.request) for slot in slots if slot.request]
+        if running and sum(running) + self._size_of(request) > _USABLE * self._context:
             return None
         held = {slot: self._common(slot.prompt, request.prompt) for slot in slots}
         if not (best := max((slot for slot in slots if not slot.request), key=held.__getitem__, default=None)):
             return None
         at_hand = max([held[best], *(self._common(each, request.prompt) for each in self._server.saved.values())])
         waiting_costs = _WORTH_COPYING + _ANSWER_WEIGHT * self._answer_of(request)
-        return best if self._shares_cells or max(held.values()) - at_hand < waiting_costs else None
+        return best if max(held.values()) - at_hand < waiting_costs else None
 
     async def _make_room(self, slot: _Slot, request: _Request) -> None:
         """Empties idle slots, the least useful first. The server would only once it is full, and not for a copy."""
@@ -172,7 +166,7 @@ class SharedCache(OpenAiUpstream):
         others.sort(key=lambda each: self._common(each.prompt, request.prompt))
         await self._keep_conversation(slot, request)
         for other in others:
-            if not other.request and self._room_taken(others, request) > self._context:
+            if not other.request and sum(each.tokens for each in others) + self._size_of(request) > self._context:
                 await self._keep_conversation(other, request)
                 await self._act(other, "erase")
                 other.prompt, other.tokens = b"", 0
@@ -186,14 +180,11 @@ class SharedCache(OpenAiUpstream):
 
     async def _load_prefix(self, slot: _Slot, request: _Request) -> None:
         """Copies in the best saved prompt. If other requests share still more, that is computed and saved for them."""
-        saved, sources = self._server.saved, self._server.slots if self._shares_cells else [slot]
-        held = max(self._common(each.prompt, request.prompt) for each in sources)
+        saved, held = self._server.saved, self._common(slot.prompt, request.prompt)
         common = {name: self._common(prompt, request.prompt) for name, prompt in saved.items()}
         if common and common[best := max(common, key=common.__getitem__)] >= held + _WORTH_COPYING:
             saved[best] = slot.prompt = saved.pop(best)
             await self._act(slot, "restore", best)
-        if self._shares_cells:
-            return
         waiting = self._under_way - {request, *(each.request for each in self._server.slots)}
         shared = [self._common(each.prompt, request.prompt) for each in waiting]
         # A file is written for a prefix that many have, and not each time that two prompts begin alike.
@@ -225,12 +216,6 @@ class SharedCache(OpenAiUpstream):
         with suppress(aiohttp.ClientError, TimeoutError):
             async with self._control.post(url, data=orjson.dumps({"filename": file}), allow_redirects=False) as reply:
                 await reply.read()
-
-    def _room_taken(self, slots: list[_Slot], request: _Request) -> float:
-        """The tokens of cache that these slots would take together with the request."""
-        sizes = [self._size_of(slot.request) if slot.request else slot.tokens for slot in slots]
-        prompts = sorted([request.prompt, *(slot.prompt for slot in slots)]) if self._shares_cells else []
-        return sum(sizes) + self._size_of(request) - sum(starmap(self._common, pairwise(prompts)))
 
     def _size_of(self, request: _Request) -> float:
         return request.caution * (self._tokens(len(request.prompt)) + self._answer_of(request))

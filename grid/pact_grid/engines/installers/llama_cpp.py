@@ -1,4 +1,4 @@
-"""Builds llama.cpp for this processor, with our patches, from its source in the package `llama-cpp-python`."""
+"""Builds llama.cpp for this processor, from the copy of its source in the package `llama-cpp-python`."""
 
 import os
 import platform
@@ -9,8 +9,6 @@ from pathlib import Path
 from pact.digests import digest
 from pact.ir.quantities import GIB
 from pact_grid.engines.installers.cache import Installation, Say, cannot_install, install_once, is_whole, user_cache
-from pact_grid.engines.installers.llama_cpp_patches import apply_patches, patches_digest
-from pact_grid.tap.shared_cache import OUR_BUILD
 from pact_hardware.gpus import gpu_models
 from pact_hardware.host import platform_name, probe_host
 from pact_hardware.processor import instruction_sets
@@ -30,7 +28,7 @@ _OPTIONS = {
     "GGML_NATIVE": "ON",
     # Left alone it asks git, and has another version on a machine without git.
     "LLAMA_BUILD_NUMBER": "1",
-    "LLAMA_BUILD_COMMIT": f"f5e6915{OUR_BUILD}{patches_digest()}",
+    "LLAMA_BUILD_COMMIT": "f5e6915",
     # PACT cannot read what Metal holds. The prebuilt page would be fetched from outside the registries.
     **dict.fromkeys(("GGML_METAL", "LLAMA_USE_PREBUILT_UI", "LLAMA_BUILD_UI", "LLAMA_OPENSSL"), "OFF"),
     **dict.fromkeys(("LLAMA_BUILD_TESTS", "LLAMA_BUILD_EXAMPLES", "LLAMA_BUILD_APP"), "OFF"),
@@ -55,8 +53,8 @@ def install(say: Say) -> Path:
 
 
 def _folder_for(gpus: list[str]) -> Path:
-    """Machines that share a cache share a build only if they have the same instructions and patches."""
-    machine = digest([platform_name(), instruction_sets(), gpus, patches_digest()]).removeprefix("sha256:")[:12]
+    """Machines that share a cache share a build only if they have the same instructions."""
+    machine = digest([platform_name(), instruction_sets(), gpus]).removeprefix("sha256:")[:12]
     return user_cache() / f"llama.cpp-{_VERSION}-{'cuda' if gpus else 'cpu'}-{machine}"
 
 
@@ -79,7 +77,6 @@ def _build(nvcc: str | None, installation: Installation) -> None:
     pip = [installation.create_environment(tools), "-m", "pip"]
     installation.run("installing CMake and Ninja", *pip, "install", *_BUILD_TOOLS)
     source = _download(installation, pip)
-    apply_patches(source)
 
     options = _OPTIONS | {"CMAKE_MAKE_PROGRAM": tools / "bin/ninja"}
     if nvcc:
