@@ -27,7 +27,10 @@ _GENERIC = 60
 """The length up to which a system message may serve all steps alike."""
 _USERS_WORDS = 6
 _SENTENCE = re.compile(r"(\n?)([^\n.!?:。\uff1a]*\w[^\n.!?:。\uff1a]*[.!?:。\uff1a]*)(?=(\n?))")
-_INTRODUCES = re.compile(r"(?:[:\uff1a>\"`=]|--|^#.*)\s*\Z", re.MULTILINE)
+_INTRODUCES = re.compile(
+    r"(?im)(?:[:\uff1a>\"`=]|--|^#.*|\b(?:context|document|passage|source|excerpt|note|article)s?\b.{0,40})\W*\Z"
+)
+"""How fixed text ends where a value follows."""
 _LEAD = re.compile(r"[^:\n]{8,200}:\s*")
 _TASK = re.compile(
     r"(?i)\b(route|classify|triage|label|extract|summari[sz]e|translate|rewrite|grade|rate|review|check|plan|draft|reply"
@@ -163,14 +166,14 @@ def _are_steps(
 ) -> bool:
     """Whether the sentences that only `inside` has are another task's, and not a value such as a retrieved text."""
     part = min(part for part, _ in own)
-    said, fixed, system = [text for of, text in own if of == part], shared(part), inside[0].texts["system"]
+    said, system = [text for of, text in own if of == part], inside[0].texts["system"]
     is_instruction = part == "system" or any(text.endswith(":") for text in said)
-    if len(inside) == 1 and not is_instruction:
+    if (len(inside) == 1 and not is_instruction) or _is_one_of_a_pool(inside, outside, part, said):
         return False
     form, count = Counter(member.call.form for member in inside).most_common(1)[0]
     if count >= 0.9 * len(inside) and sum(member.call.form == form for member in outside) <= 0.1 * len(outside):
         return True
-    if _INTRODUCES.search(fixed[0]):
+    if _INTRODUCES.search((fixed := shared(part))[0][-_GENERIC:]):
         return False
     new_words = set(" ".join(said).split()).difference(_masked(outside[0].texts[part]).split())
     common = "".join(fixed).strip()
@@ -182,6 +185,14 @@ def _are_steps(
     if is_mostly_own and (part == "system" or len(system) < _GENERIC):
         return True
     return len(new_words) > 2 and _share_inputs(inside, outside)
+
+
+def _is_one_of_a_pool(inside: list[_Member], outside: list[_Member], part: str, said: list[str]) -> bool:
+    """Whether the text is one among others that come and go on both sides, as retrieved passages do."""
+    usual = set.intersection(*(member.instructions for member in inside))
+    elsewhere = set().union(*(member.instructions for member in outside)) - usual
+    others = sum(len(text) for member in inside for of, text in member.instructions & elsewhere if of == part)
+    return 2 * others > len(inside) * len("".join(said)) and len(inside) < len(outside)
 
 
 def _share_inputs(one: list[_Member], other: list[_Member]) -> bool:

@@ -311,6 +311,11 @@ def test_each_form_of_log_gives_the_same_cases(tmp_path, form):
     assert document(tmp_path, "agents/classify/step.yaml")["system"] == ROUTE
 
 
+def test_two_spellings_of_a_models_name_are_one_model(tmp_path):
+    from_log(tmp_path, [pair("Yes", "Hi"), pair("No", "Ho", model="BIG")])
+    assert [row["labelled_by"] for row in rows(tmp_path, "answer")] == ["big", "big"]
+
+
 def test_what_gives_no_case_is_counted_by_its_cause(tmp_path):
     failed = pair("", "Hi") | {"response": {"error": {"message": "busy"}}}
     (tmp_path / "log.jsonl").write_text(

@@ -77,6 +77,14 @@ def test_inputs_that_begin_in_a_few_ways_make_no_further_steps(system, user):
     assert [(step.system, step.user) for step in steps.values()] == [(system, user)]
 
 
+def test_passages_that_are_drawn_from_a_pool_make_no_further_steps():
+    draw = random.Random(0)
+    pool = [" ".join(draw.choices(WORDS, k=30)) + "." for _ in range(20)]
+    systems = ["Be exact and kind, always.\n" + "\n".join(draw.sample(pool, 3)) for _ in range(100)]
+    (step,) = steps_of((system, f"Question {number}", PROSE) for number, system in enumerate(systems)).values()
+    assert step.system.startswith("Be exact and kind, always.\n{{ value }}")
+
+
 def test_a_step_that_first_comes_late_in_a_long_log_is_found():
     calls = [("Classify the message.", f"Message {number}", "a") for number in range(1000)]
     assert [*steps_of([*calls, ("Summarise the day for the manager.", "All was calm.", PROSE)])] == [

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from pact.evals.cases import Spool
+from pact.evals.overlap import plain_text
 from pact.harness.reasoning import answer_in
 from pact.harness.replies import arguments_in
 from pact.ir.media import CAPABILITIES, content_type, kind_of
@@ -114,12 +115,15 @@ class GroupedCalls:
     def _sort(self, steps: dict[str, Step], names: list[str | None]) -> Iterator[LinkedCall]:
         """Gives the calls whose request is not known. `names` gains each call's request, or None."""
         templates = most_specific_first({name: step.template for name, step in steps.items()})
+        spellings: dict[str, str] = {}
         for prompt, settings, captured, server in self._answered():
             if (found := step_of(templates, prompt)) is None:
                 self._reader.skipped["it fits no step"] += 1
                 continue
             name, given = found
-            step, captured = steps[name], captured._replace(step=name, key=call_key(name, given))
+            # A catalogue takes two spellings of a name for one.
+            model = spellings.setdefault(plain_text(captured.model), captured.model)
+            step, captured = steps[name], captured._replace(step=name, key=call_key(name, given), model=model)
             step.calls += 1
             step.models[captured.model] += 1
             step.settings[settings] += len(step.settings) < _MOST_SETTINGS or settings in step.settings
