@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 
 from pact.ir.policy import Kind
@@ -202,41 +202,80 @@ _OTHER_KINDS: list[tuple[Kind, str, _Confirm]] = [
 _OF_HEADERS = ("bearer", "authorization", "cookie", "://", "-----", "-u", "mysql")
 _SHORTEST_KEY = 16
 """Of those that are told by their shape, where no header, URL or command holds them."""
+_LONG_WORD = re.compile(rf"\S{{{_SHORTEST_KEY},}}")
 _EIGHT_DIGITS = re.compile(r"\d(?:\D{0,3}\d){7}")
+_LONGEST_NAME = 24
+_BEFORE, _AFTER = 150, 350
+"""How far a match may begin before the word that its rule needs, and how far after it the match is sure."""
+
+_Span = tuple[int, int]
 
 
 @lru_cache(maxsize=256)
 def found_in(text: str, kinds: tuple[Kind, ...]) -> tuple[tuple[int, int, str], ...]:
     """The start, end and kind of each match in a text, in order of precedence where two overlap.
 
-    Rules are passed over where the text lacks what each of them needs.
+    A rule is tried only where the text has what it needs.
     """
-    lowered = text.casefold()
-    shaped = any(map(lowered.__contains__, _OF_HEADERS)) or max(map(len, text.split()), default=0) >= _SHORTEST_KEY
+    found: list[tuple[int, int, str]] = []
+    if "key" in kinds:
+        # A few letters become two in lower case, which would shift every place after them.
+        lowered = lowered if len(lowered := text.lower()) == len(text) else "".join(c.lower()[0] for c in text)
+        has_long_word = max(map(len, text.split()), default=0) >= _SHORTEST_KEY
+        long = [word.span() for word in _LONG_WORD.finditer(text)] if has_long_word else []
+        shaped = _around(text, [*_places(lowered, _OF_HEADERS), *long])
+        stems = _places(lowered, _STEMS)
+        named = [(at, end) for at, end in stems if _NAMED.search(text, max(0, at - _LONGEST_NAME), end + _LONGEST_NAME)]
+        for group, spans in enumerate((shaped, _around(text, named), shaped)):
+            found += found_by(_key_rules(group), text, spans) if spans else ()
     absent: tuple[str, ...] = ("email",) if "@" not in text and "%40" not in text else ()
-    absent += ("card", "ssn", "phone") if not _EIGHT_DIGITS.search(text) else ()
+    absent += ("card", "ssn", "phone") if kinds != ("key",) and not _EIGHT_DIGITS.search(text) else ()
     absent += ("ip",) if text.count(".") < 3 and text.count(":") < 2 else ()
-    named = any(map(lowered.__contains__, _STEMS)) and bool(_NAMED.search(text))
-    return tuple(found_by(_rules(kinds, absent, shaped, named), text))
+    return (*found, *found_by(_other_rules(kinds, absent), text))
 
 
-def found_by(rules: Iterable[Rule], text: str) -> Iterator[tuple[int, int, str]]:
+def _places(text: str, words: Iterable[str]) -> Iterator[_Span]:
+    for word in filter(text.__contains__, words):
+        end = 0
+        while (at := text.find(word, end)) >= 0:
+            yield at, (end := at + len(word))
+
+
+def _around(text: str, places: Iterable[_Span]) -> list[_Span]:
+    """The stretches of a text around these places, joined where they meet. Each begins at a word's start."""
+    spans: list[_Span] = []
+    for at, end in sorted(places):
+        start = text.rfind(" ", spans[-1][0] if spans else 0, max(0, at - _BEFORE)) + 1
+        if spans and start <= spans[-1][1]:
+            spans[-1] = spans[-1][0], max(spans[-1][1], end + _AFTER)
+        else:
+            spans.append((start, end + _AFTER))
+    return spans
+
+
+def found_by(rules: Iterable[Rule], text: str, spans: Sequence[_Span] = ()) -> Iterator[tuple[int, int, str]]:
+    """The matches that begin within `spans`, or anywhere. One may run on past the end of its span."""
     for kind, pattern, confirm in rules:
         at = 0
-        while at < len(text) and (found := pattern.search(text, at)):
-            start, end = found.span("value" if found.groupdict().get("value") else 0)
-            end = start + len(confirm(text[start:end]))
-            if end > start:
-                yield start, end, kind
-            at = end if end > start else found.start() + 1
+        for first, last in spans or [(0, len(text))]:
+            while (at := max(at, first)) < last and (found := pattern.search(text, at, last)):
+                at = found.start() + 1
+                if whole := found if last >= len(text) else pattern.match(text, found.start()):
+                    start, end = whole.span("value" if whole.groupdict().get("value") else 0)
+                    if value := confirm(text[start:end]):
+                        yield start, (at := start + len(value)), kind
 
 
 @cache
-def _rules(kinds: tuple[Kind, ...], absent: tuple[str, ...], shaped: bool, named: bool) -> list[Rule]:
+def _key_rules(group: int) -> list[Rule]:
     """Compiles the rules. Each repetition in a pattern is bounded or anchored, so the time stays linear."""
-    keys = [*(_BY_SHAPE if shaped else ()), *(_BY_NAME if named else ()), *(_BY_LENGTH if shaped else ())]
-    rules = [*(("key", pattern, confirm) for pattern, confirm in keys), *_OTHER_KINDS]
-    return [(kind, re.compile(each), confirm) for kind, each, confirm in rules if kind in kinds and kind not in absent]
+    return [("key", re.compile(pattern), confirm) for pattern, confirm in (_BY_SHAPE, _BY_NAME, _BY_LENGTH)[group]]
+
+
+@cache
+def _other_rules(kinds: tuple[Kind, ...], absent: tuple[str, ...]) -> list[Rule]:
+    wanted = set(kinds).difference(absent)
+    return [(kind, re.compile(pattern), confirm) for kind, pattern, confirm in _OTHER_KINDS if kind in wanted]
 
 
 def kind_under(field: str, text: str) -> Kind | None:

@@ -9,6 +9,9 @@ from pact.steps.matching import values_between
 
 _TOKEN = re.compile(r"\w+(?:(?:[-./@']|(?<=\d):)\w+)*|.", re.DOTALL)
 _WORD = re.compile(r"\w+")
+_BY_CHANCE = 500
+"""Texts share a further word in a row for about each so many characters that they have."""
+_MOST_BY_CHANCE = 4
 _MARKUP = ":\uff1a\n<>="
 """What a template puts between its own words and a value, and a sentence seldom has."""
 _UP_TO_MARKUP = re.compile(rf"(?s).*[{_MARKUP}][ \t\"'`\[(]*")
@@ -36,7 +39,8 @@ def fixed_texts(texts: Iterable[str], fewest_words: int = 2, is_users: bool = Tr
     start = _shared_start(distinct)
     rests = [text[len(start) :] for text in distinct]
     end = _shared_start([rest[::-1] for rest in rests])[::-1]
-    inside = _shared_inside([rest.removesuffix(end) for rest in rests], fewest_words)
+    rests = [rest.removesuffix(end) for rest in rests]
+    inside = _shared_inside(rests, fewest_words + min(min(map(len, rests)) // _BY_CHANCE, _MOST_BY_CHANCE))
     if is_users:
         inside = [_trimmed(piece, fewest_words, True, True) for piece in inside]
         start, end = _trimmed(start, fewest_words, False, True), _trimmed(end, fewest_words, True, False)

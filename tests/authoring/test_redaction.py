@@ -192,3 +192,13 @@ def test_any_text_reads_back_from_the_yaml_that_is_written(text):
     value = [{"input": text, "map": {text: [text]}}]
 
     assert json.dumps(read_yaml(as_yaml(value), "file").plain()) == json.dumps(value)
+
+
+def test_secrets_are_found_all_over_a_long_text_and_whole_however_long_they_are():
+    prose, body = "İt was a calm day, and we went on. " * 40, "\n".join(["QUJD" * 16] * 30)
+    pem = f"-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----"
+    said = ["My PIN is {} now.", "{} is my new password.", "Use {} here.", "Then: {}"]
+    values = ["4821", "hunter#2", "sk-" + "a1B2c3D4" * 90, pem]
+    text = f" {prose}".join(["", *map(str.format, said, values), ""])
+    hidden = (each.format(f"[key-{number}]") for number, each in enumerate(said, 1))
+    assert Redactor(Redact())(text) == f" {prose}".join(["", *hidden, ""])
