@@ -208,6 +208,21 @@ def test_exec_passes_on_a_signal(locked):
     assert (done.code, done.out, done.err) == (5, "caught\n", "")
 
 
+def test_exec_applies_the_lock_of_a_step_that_has_no_app(desk, monkeypatch):
+    root, models = desk
+    for folder in ("agents", "evals"):
+        shutil.rmtree(root / "ws" / folder / "app")
+    project, said = api.Project(root / "ws"), []
+    api.resolve(project.load(), project.store(), selection=api.Selection(agents=["step"], models=["small"]))
+    monkeypatch.chdir(write(root, {"tickets.txt": TICKETS[0]}))
+    models.requests.clear()
+
+    assert api.exec_program(project, [sys.executable, "-S", "desk.py"], say=said.append) == 0
+
+    assert models.asked() == {("small", "team"): 1, ("big", "address"): 1, ("big", "reply"): 1}
+    assert said == ["warning: the lock has each step's own proof, and none of the whole program"]
+
+
 def test_exec_without_a_lock_starts_nothing(desk):
     with pytest.raises(api.PactError, match="there is no lock"):
         api.exec_program(api.Project(desk[0] / "ws"), ["touch", str(desk[0] / "started")])

@@ -91,9 +91,10 @@ class RowMaker:
                 about = {"split": split, LABELLED_BY: call.captured.model, "request": request}
                 yield name, given | answer | about | {"id": call.captured.key}
         if run:
-            row = (
-                whole if whole["input"] else {"input": inputs[0].strip() or request, "expected": cases[-1]["expected"]}
-            )
+            # Requests with one input count as one in a proof, and all that varies may be in the system message.
+            asked = [inputs[0].strip(), *(text for text in cases[0][VARIABLES].values() if text not in inputs[0])]
+            given_text = "\n".join(asked).strip() or request
+            row = whole if whole["input"] else {"input": given_text, "expected": cases[-1]["expected"]}
             if self._is_new(APP, whole["input"] or request, row["expected"]) and self._is_new(request, "", ""):
                 yield APP, row | {"split": split, LABELLED_BY: calls[-1].captured.model, "id": request, CALLS: made}
 

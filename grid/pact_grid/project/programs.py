@@ -4,15 +4,20 @@ import os
 from collections.abc import Callable, Sequence
 
 from pact.errors import refusal, suggestion
+from pact.ir.agent import Agent
+from pact.ir.precision import BITS
+from pact.ir.target import App, AppStep
 from pact.loader import LoadedWorkspace
 from pact_grid.asking.programs import run_program
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Selection
 from pact_grid.project.project import Project
-from pact_grid.protocol.plan import CellKind
+from pact_grid.protocol.plan import REFERENCE, CellKind
 from pact_grid.resolve.lock import FILE, LockEntry, read_lock
-from pact_grid.resolve.staleness import under_lock
+from pact_grid.resolve.staleness import LockedSelection, under_lock
 from pact_grid.tap.passing import Upstreams
+
+_OF_LOGS = "(the program)"
 
 
 def exec_program(
@@ -27,27 +32,44 @@ def exec_program(
 
     Calls that are not bound go to `upstream`; else where the environment says; else where they went when captured.
     """
-    loaded = project.load(gradable=False)
-    entry = _locked_app(loaded, agent)
-    locked = under_lock(loaded, entry.agent, Selection())
-    for warning in locked.warnings:
-        say(f"warning: {warning}")
-    captured = loaded.catalog[entry.model].endpoint if entry.steps else None
-    defaults = {"OPENAI_API_BASE": captured, "ANTHROPIC_API_URL": captured.removesuffix("/v1")} if captured else {}
-    upstreams = Upstreams.of(upstream, {**({} if upstream else defaults), **os.environ})
 
     def warn(text: str) -> None:
         say(f"warning: {text}")
 
-    return run_program(locked.loaded, entry.agent, command, locked.selection, upstreams, progress or Progress(), warn)
+    name, locked = _locked_app(project.load(gradable=False), agent)
+    for warning in locked.warnings:
+        warn(warning)
+    app = locked.loaded.workspace.agents[name]
+    captured = locked.loaded.catalog.get(app.model or "") if app.app and app.app.steps else None
+    upstreams = Upstreams.of(upstream, os.environ, captured.endpoint if captured else None)
+    return run_program(locked.loaded, name, command, locked.selection, upstreams, progress or Progress(), warn)
 
 
-def _locked_app(loaded: LoadedWorkspace, agent: str | None) -> LockEntry:
-    lock = read_lock(loaded.root)
-    apps = {each.agent: each for each in (lock.bindings if lock else ()) if each.adapter == CellKind.APP.value}
-    if not apps:
-        raise refusal(FILE, "it binds no app" if lock else "there is no lock", "no-lock", "run `pact resolve`")
+def _locked_app(loaded: LoadedWorkspace, agent: str | None) -> tuple[str, LockedSelection]:
+    if not (lock := read_lock(loaded.root)):
+        raise refusal(FILE, "there is no lock", "no-lock", "run `pact resolve`")
+    apps = [each.agent for each in lock.bindings if each.adapter == CellKind.APP.value]
     if agent not in apps and (agent or len(apps) > 1):
         cause = f"the lock binds no app `{agent}`" if agent else "the lock binds several apps"
         raise refusal("--agent", cause, "unknown-agent", suggestion(agent or "", apps))
-    return apps[agent or next(iter(apps))]
+    if apps:
+        return agent or apps[0], under_lock(loaded, agent or apps[0], Selection())
+    steps = {name for name, each in loaded.workspace.agents.items() if each.step}
+    if not (entries := [each for each in lock.bindings if each.agent in steps and each.adapter == REFERENCE]):
+        raise refusal(FILE, "it binds no app and no step", "no-lock", "run `pact resolve`")
+    return _OF_LOGS, _of_single_steps(loaded, entries)
+
+
+def _of_single_steps(loaded: LoadedWorkspace, entries: Sequence[LockEntry]) -> LockedSelection:
+    """An app made of steps that were each resolved alone, as those of a log are."""
+    agents, warnings = loaded.written.agents, ["the lock has each step's own proof, and none of the whole program"]
+    steps = {name: AppStep(agent=name) for name, each in agents.items() if each.step}
+    for each in entries:
+        loaded, _, stale, _ = under_lock(loaded, each.agent, Selection())
+        warnings += stale
+        precision = each.precision if each.precision in BITS else None
+        steps[each.agent] = AppStep(agent=each.agent, variant=each.variant, model=each.model, precision=precision)
+    app = Agent(model=agents[entries[0].agent].model or entries[0].model, app=App(command=("true",), steps=steps))
+    loaded = loaded.with_workspace(loaded.written.model_copy(update={"agents": agents | {_OF_LOGS: app}}))
+    engines = {each.engine for each in entries if each.engine}
+    return LockedSelection(loaded, Selection(engine=engines.pop() if len(engines) == 1 else "auto"), tuple(warnings))

@@ -36,14 +36,15 @@ class Upstreams(NamedTuple):
     anthropic: str
 
     @classmethod
-    def of(cls, url: str | None, environment: Mapping[str, str]) -> Self:
-        """`url` where it is given, else what the environment says, else the makers' own.
+    def of(cls, url: str | None, environment: Mapping[str, str], captured: str | None = None) -> Self:
+        """`url` where it is given, else what the environment says, else `captured`, else the makers' own.
 
         A program that loads `.env` finds our variables set already, so that file's are read here.
         """
         environment = _in_dotenv() | dict(environment)
         named = environment.get("OPENAI_BASE_URL") or environment.get("OPENAI_API_BASE")
         anthropic = environment.get("ANTHROPIC_BASE_URL") or environment.get("ANTHROPIC_API_URL")
+        url = url or (None if named or anthropic else captured)
         anthropic = anthropic or (url or "https://api.anthropic.com").rstrip("/").removesuffix("/v1")
         return cls((url or named or "https://api.openai.com/v1").rstrip("/"), f"{anthropic.rstrip('/')}/v1")
 
