@@ -123,6 +123,8 @@ def test_the_log_of_the_whole_program_keeps_the_placeholders(locked):
     ("file", "old", "new", "cause"),
     [
         ("ws/agents/{step}/agent.yaml", "Name the team.", "Name a team.", "its strategy or tools changed"),
+        ("desk.py", "print(team", "print(0, team", "its strategy or tools changed"),
+        ("ws/evals/{step}/suite.yaml", "0.9", "0.99", "the model, contract or suite of a step's agent changed"),
         ("ws/models/catalog.yaml", "small", "tiny", "unknown model `small`"),
     ],
 )
@@ -250,6 +252,7 @@ def test_a_program_that_takes_one_input_for_each_run_is_graded_by_its_steps(desk
 
 def test_the_ticket_desk_goes_through_capture_resolve_and_exec(tmp_path, serve):
     root = shutil.copytree(ROOT / "examples/ticket-desk", tmp_path / "desk")
+    write(root, {"tickets.txt": "\n".join((root / "tickets.txt").read_text().splitlines()[:84])})
     stand_in = runpy.run_path(root / "stand_in.py")["answer"]
     large = serve(lambda request: stand_in(request["messages"]))
     small = serve(lambda request: stand_in(request["messages"]) if "Extract" in str(request) else "It depends.")

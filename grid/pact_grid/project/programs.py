@@ -69,7 +69,9 @@ def _of_single_steps(loaded: LoadedWorkspace, entries: Sequence[LockEntry]) -> L
         warnings += stale
         precision = each.precision if each.precision in BITS else None
         steps[each.agent] = AppStep(agent=each.agent, variant=each.variant, model=each.model, precision=precision)
-    app = Agent(model=agents[entries[0].agent].model or entries[0].model, app=App(command=("true",), steps=steps))
+    app = Agent(
+        model=agents[entries[0].agent].model or entries[0].model, app=App(command=("true",), processes=1, steps=steps)
+    )
     loaded = loaded.with_workspace(loaded.written.model_copy(update={"agents": agents | {_OF_LOGS: app}}))
     engines = {each.engine for each in entries if each.engine}
     return LockedSelection(loaded, Selection(engine=engines.pop() if len(engines) == 1 else "auto"), tuple(warnings))

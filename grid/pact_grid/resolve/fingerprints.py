@@ -9,7 +9,7 @@ from typing import Any
 from pact.digests import digest, digest_bytes
 from pact.ir.profile import overlay
 from pact.loader import LoadedWorkspace
-from pact.loader.code_files import files_run_by, runs_code
+from pact.loader.code_files import files_beside_app, files_run_by, runs_code
 from pact_catalog.hosted import described
 from pact_grid.asking import one_candidate
 from pact_grid.engines.digests import part_of
@@ -34,6 +34,7 @@ def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
     written += [model_digest(loaded, name) for name in candidate.other_models]
     if embedder := embedder_for(loaded, candidate.strategy):
         written += [model_digest(loaded, embedder), loaded.catalog[embedder].context]
+    written += [digest_bytes(path.read_bytes()) for path in files_beside_app(candidate.strategy.app, loaded.root)]
     strategy = with_pools(loaded, candidate.agent, candidate.strategy).strategy
     return digest([_with_code(loaded, loaded.root, strategy.behaviour()), *written])
 
@@ -96,7 +97,21 @@ def grading_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, 
     entries = {name.rpartition("/")[2] for name in candidate.tools}
     recorded = {name: each.data() for name, each in loaded.workspace.recordings.items() if name in entries}
     cases = cases_digest(loaded.cases[name].digest for name in suites)
-    return {"cases": cases, "recordings": digest(recorded), "checks": digest(checks)}
+    return {
+        "cases": cases,
+        "recordings": digest(recorded),
+        "checks": digest(checks),
+        **_step_digests(loaded, candidate),
+    }
+
+
+def _step_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str]:
+    """Of what an app's bound steps are held to on their own."""
+    steps, found = candidate.strategy.app.steps.values() if candidate.strategy.app else (), []
+    for agent in (loaded.workspace.agents[step.agent] for step in steps if step.is_bound):
+        suites = [[loaded.suite_settings(name).data(), loaded.cases[name].digest] for name in agent.contract.evals]
+        found.append([agent.model, agent.contract.data(), suites])
+    return {"steps": digest(found)} if found else {}
 
 
 def cases_digest(of_each_suite: Iterable[str]) -> str:

@@ -16,7 +16,9 @@ def program_lines(program: ProgramOutcome) -> Iterator[Text]:
     costs = program.usd_per_1000_before, program.usd_per_1000_after
     before, after = ("an unknown sum" if each is None else dollars(each) for each in costs)
     line = f"1,000 requests cost {before} before, and {after} after"
-    if program.uncounted:
+    if costs == (None, None):
+        line = "The cost of 1,000 requests is unknown until the models have a `cost`"
+    elif program.uncounted:
         line += f", besides the machine that serves {' and '.join(program.uncounted)}"
     yield Text()
     yield styled(f"{line}.")

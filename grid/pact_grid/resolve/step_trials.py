@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from pact.errors import PactError
@@ -90,8 +90,8 @@ class RunTrials:
             else {}
             for step in steps
         ]
-        # Steps are held to a `min_score` only where one is written, and to no baseline.
-        self._of_steps = replace(evaluator, baseline=None)
+        self._of_steps = CandidateEvaluator(evaluator.screen, evaluator.store, evaluator.budget)
+        """The baseline and the controls are the app's alone."""
 
     def record(self, option: Option) -> OptionRecord:
         return self.records[option.step][option.number]
