@@ -1,6 +1,7 @@
 """What `auto` tries first, how candidates race, when a search stops, and how a team's members are changed."""
 
 from random import Random
+from unittest.mock import Mock
 
 import pytest
 import yaml
@@ -12,6 +13,7 @@ from pact.ir.strategy_builder import strategy_of, variant_of
 from pact_grid.exchange.exporting import ExportChoice, export_agent
 from pact_grid.optimize.edits import variant_for
 from pact_grid.optimize.racing import race
+from pact_grid.optimize.reflectors import default_reflector
 from pact_grid.optimize.terminal import show_campaign
 from pact_grid.workspaces import open_workspace, with_agent
 from tests.support.campaigns import campaign, colours, learns_from_examples
@@ -119,6 +121,15 @@ def test_without_an_embedder_it_says_so_and_goes_on(tmp_path, serve):
     result = campaign(colours(tmp_path, serve(learns_from_examples).url), budget=400)
 
     assert result.accepted and "the nearest examples were not tried" in result.warnings[0]
+
+
+@pytest.mark.parametrize(("size", "chosen"), [(360, None), (1700, "other")])
+def test_a_served_model_of_the_targets_own_size_does_not_reflect_unasked(tmp_path, size, chosen):
+    sizes = {"m": 350, "other": size}
+    colours(tmp_path, {name: {"weights": f"someone/{name}"} for name in sizes})
+    found = {name: Mock(fault=None, missing_keys=(), **{"weights.size.return_value": it}) for name, it in sizes.items()}
+
+    assert default_reflector(open_workspace(tmp_path), ["m"], [Mock(models=found)], needed=False) == chosen
 
 
 def test_a_race_costs_a_part_of_a_full_comparison_and_finds_nearly_as_much():
