@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from pact.errors import PactError
-from pact.evals.cases import Case
+from pact.evals.cases import Case, case_from
 from pact.evals.training_overlap import CaseFinder
 from pact.ir.quantities import GIB
 from pact_grid.engines.engine import command_for, find_install
@@ -19,6 +19,7 @@ from pact_grid.engines.weights import WeightsError
 from pact_grid.exchange.serving import servers_of
 from pact_grid.plan.bindings import bind, wanted_models
 from pact_grid.plan.survey import survey_node
+from pact_grid.plan.training_data import trained_cases
 from pact_grid.workspaces import open_workspace
 from tests.engines.test_precision import calls, llama, model  # noqa: F401
 from tests.support.commands import workspace, write
@@ -179,3 +180,25 @@ def test_a_lora_that_the_server_does_not_apply_gets_no_score(tmp_path, weights, 
     save_lora(tmp_path / "lora")
     done = command("grid", "run", "--engine", "vllm", "--ray", "off", "--json")
     assert done.json["cells"][0]["score"] is None and "with its LoRA exactly as without" in done.out
+
+
+def test_a_request_to_a_program_is_trained_on_where_the_case_of_one_of_its_steps_is(tmp_path):
+    steps = [{"id": f"k{n}", "input": f"order {n}", "expected": "sent"} for n in (1, 2)]
+    requests = [{"input": f"ticket {n}", "calls": [{"step": "bot", "key": f"k{n}", "answer": "sent"}]} for n in (1, 2)]
+    app = {"app": {"command": ["true"], "steps": {"bot": "bot"}}, "model": "m", "contract": {"evals": ["app"]}}
+    workspace(
+        tmp_path,
+        {"m": {"endpoint": "http://127.0.0.1:9/v1", "trained_on": "train.csv"}},
+        steps,
+        {"step": {"system": "Repeat it."}},
+    )
+    write(tmp_path, {"agents/app/agent.yaml": app, "evals/app/suite.yaml": {"checks": ["steps_agree"]}})
+    write(tmp_path, {"evals/app/cases.jsonl": "\n".join(map(json.dumps, requests)), "train.csv": "prompt\norder 2\n"})
+    cases = (loaded := open_workspace(tmp_path)).cases["app"]
+
+    marks = bytes.fromhex(trained_cases(loaded, ["m"], "app", cases))
+
+    assert {case_from(cases[position]).input: mark for position, mark in enumerate(marks)} == {
+        "ticket 1": 0,
+        "ticket 2": 1,
+    }

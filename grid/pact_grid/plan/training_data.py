@@ -1,11 +1,14 @@
 """Which of a suite's cases are in the files that a cell's models were trained on."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from pact.errors import Place, refusal
 from pact.evals.cases import CaseSet, case_from
+from pact.evals.steps_check import CALLS
 from pact.evals.training_overlap import CaseFinder
+from pact.ir.functions import as_list
 from pact.loader import LoadedWorkspace
 from pact.loader.files import format_of
 from pact.loader.tables import READERS, Table
@@ -21,8 +24,17 @@ def trained_cases(loaded: LoadedWorkspace, models: Iterable[str], suite: str, ca
     for name in models if suite in loaded.cases else ():
         if file := training_file(loaded, name):
             place = loaded.tree.place_of(("models", "catalog", name, "trained_on"))
-            found |= _found_in(file, loaded.catalog[name].trained_on or "", cases, place)
+            find = partial(_found_in, file, loaded.catalog[name].trained_on or "", place=place)
+            found |= find(cases) | _by_their_steps(loaded, cases, find)
     return bytes(position in found for position in range(len(cases))).hex() if found else None
+
+
+def _by_their_steps(loaded: LoadedWorkspace, cases: CaseSet, find: Callable[[CaseSet], frozenset[int]]) -> set[int]:
+    """The requests to a program for which a step's case is found. A later step may not see the request's input."""
+    calls = enumerate(as_list(case_from(cases[position]).fields.get(CALLS)) for position in range(len(cases)))
+    keys = [(position, call.get("key")) for position, own in calls for call in own if isinstance(call, dict)]
+    ids = {case_from(each[position]).id for each in loaded.cases.values() if keys for position in find(each)}
+    return {position for position, key in keys if key in ids}
 
 
 def training_file(loaded: LoadedWorkspace, name: str) -> Path | None:
