@@ -8,9 +8,11 @@ import signal
 import sys
 from collections import Counter
 
+import psutil
 import pytest
 
 from pact_grid import api
+from tests.support import stand_in_engine
 from tests.support.commands import ROOT, finish, forked_pact, pact, start, write
 from tests.support.model_server import ModelServer, completion, failure, question
 
@@ -223,6 +225,25 @@ def test_exec_applies_the_lock_of_a_step_that_has_no_app(desk, monkeypatch):
 
     assert models.asked() == {("small", "team"): 1, ("big", "address"): 1, ("big", "reply"): 1}
     assert said == ["warning: the lock has each step's own proof, and none of the whole program"]
+
+
+def test_exec_outlives_its_engine_starts_it_again_and_leaves_no_process(desk, tmp_path):
+    root = desk[0]
+    fatal, env = "Ticket 1001 is from c@d.org", stand_in_engine.install(tmp_path / "engine")
+    entry = stand_in_engine.weights(tmp_path / "weights", says="billing", die_on=fatal)
+    with (root / "ws/models/catalog.yaml").open("a") as catalog:
+        catalog.write(f"served: {json.dumps(entry)}\n")
+    for path in root.glob("ws/evals/*/suite.yaml"):
+        path.write_text(path.read_text().replace("0.9", "0.2"))
+    (locked,) = pact(root, "resolve", "ws", "--model", "served", "--engine", "vllm", "--json", env=env).json["bindings"]
+    assert [step["engine"] for step in locked["program"]["steps"]] == ["vllm", None, None]
+    desk_on = f"{sys.executable} -S desk.py -"
+    script = f"echo '{fatal}' | {desk_on}; until echo 'Ticket 3 is from x' | {desk_on} | grep -q ^billing; do sleep 0.3; done"
+
+    done = pact(root, "exec", "-C", "ws", "--", "sh", "-c", script, env=env, timeout=60)
+
+    assert (done.code, done.out.split()[0]) == (0, "sales")
+    assert [psutil.pid_exists(each["pid"]) for each in stand_in_engine.starts(entry)] == [False] * 3
 
 
 def test_exec_without_a_lock_starts_nothing(desk):
