@@ -238,7 +238,8 @@ def test_exec_outlives_its_engine_starts_it_again_and_leaves_no_process(desk, tm
     (locked,) = pact(root, "resolve", "ws", "--model", "served", "--engine", "vllm", "--json", env=env).json["bindings"]
     assert [step["engine"] for step in locked["program"]["steps"]] == ["vllm", None, None]
     desk_on = f"{sys.executable} -S desk.py -"
-    script = f"echo '{fatal}' | {desk_on}; until echo 'Ticket 3 is from x' | {desk_on} | grep -q ^billing; do sleep 0.3; done"
+    is_back = f"echo 'Ticket 3 is from x' | {desk_on} | grep -q ^billing"
+    script = f"echo '{fatal}' | {desk_on}; until {is_back}; do sleep 0.3; done"
 
     done = pact(root, "exec", "-C", "ws", "--", "sh", "-c", script, env=env, timeout=60)
 
