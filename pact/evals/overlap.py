@@ -42,6 +42,8 @@ _NO_LABELS = (*_GIVEN, LABELLED_BY, RIGHT_ANSWERS)
 _ENDS = " .!?…。！？\"'`*“”‘’"
 # Scripts that are written without spaces count by the character.
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S")
+# Before a digit a mark may be a sign, a decimal point or the gap between two numbers.
+_MARKS = re.compile(r"[ ,;:.!?¿¡、。'\"`´«»\u00ad\u0300-\u036f\u200b-\u201f\ufeff-](?!\d)")
 
 _SHINGLE = 4
 _NEAR_COPY = 0.7
@@ -71,6 +73,12 @@ def _checked_paths(use: CheckUse) -> list[Keys]:
 def plain_text(text: str) -> str:
     """Without what copies of a text tend to differ in: letter case, spacing, and the signs around it."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).strip(_ENDS)
+
+
+def copy_key(text: str) -> str:
+    """Equal for retyped copies: without letter case, spacing, accents and punctuation, but with signs and numbers."""
+    plain = plain_text(text)
+    return _MARKS.sub("", unicodedata.normalize("NFD", plain)) or plain
 
 
 def is_near_copy(text: str, other: str) -> bool:

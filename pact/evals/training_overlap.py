@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from pact.evals.cases import TURNS, USER_SCRIPT, VARIABLES, Case
-from pact.evals.overlap import _TOKEN, plain_text
+from pact.evals.overlap import _TOKEN, copy_key, plain_text
 
 _DISTINCTIVE = 8
 """An input of so many tokens is found inside any text. A shorter one must stand alone, as it may be a mere phrase."""
@@ -25,19 +25,20 @@ _Tokens = tuple[str, ...]
 
 
 class CaseFinder:
-    """Tells which cases a row holds, whatever their letter case, their spacing and the prompt around them."""
+    """Tells which cases a row holds, whatever their letter case, spacing, punctuation and the prompt around them."""
 
     def __init__(self, cases: Iterable[Case]) -> None:
         self._by_longest: dict[int, list[tuple[int, list[str]]]] = defaultdict(list)
-        """By the hash of its longest text, each case's position and its other texts."""
+        """By the hashes of its longest text's tokens and `copy_key`, each case's position and its other texts."""
         self._lengths: dict[_Tokens, set[int]] = defaultdict(set)
         """Of the long texts that open with these tokens."""
         self._in_text = lru_cache(1024)(self._hashes_in)
         """Most rows repeat their instructions."""
         for position, case in enumerate(cases):
-            if texts := sorted(filter(None, map(_tokens, _given(case))), key=len):
-                *others, longest = texts
-                self._by_longest[hash(longest)].append((position, [_spaced(each) for each in others]))
+            if texts := sorted(filter(_tokens, _given(case)), key=lambda text: len(_tokens(text))):
+                *others, longest = map(_tokens, texts)
+                for key in (longest, copy_key(texts[-1])):
+                    self._by_longest[hash(key)].append((position, [_spaced(each) for each in others]))
                 if len(longest) >= _DISTINCTIVE:
                     self._lengths[longest[:_DISTINCTIVE]].add(len(longest))
 
@@ -55,8 +56,8 @@ class CaseFinder:
             for length in self._lengths.get(tokens[at : at + _DISTINCTIVE], ()):
                 found.add(hash(tokens[at : at + length]))
         if not is_answer:  # A short answer, such as a label, may equal an input by chance.
-            pieces = {piece for mark in _BREAKS for piece in mark.split(text)} - {text}
-            found.update(map(hash, (tokens, *map(_tokens, pieces))))
+            pieces = {piece for mark in _BREAKS for piece in mark.split(text)}
+            found.update(hash(copy_key(piece)) for piece in {text, *pieces})
         return {each for each in found if each in self._by_longest}
 
 

@@ -14,7 +14,7 @@ from pact.errors import Diagnostic, PactError, Place, refusal
 from pact.evals.cases import MEDIA, TOOL_RESULTS, Case, CaseSet, case_from, only_question
 from pact.evals.check import Check, Objection, build_check
 from pact.evals.matching import example_of, includes
-from pact.evals.overlap import plain_text
+from pact.evals.overlap import copy_key
 from pact.evals.tool_checks import EXPECTED_TOOLS, expected_tools
 from pact.ir.functions import as_text
 from pact.ir.learning import TRAIN, NearestExamples
@@ -67,7 +67,7 @@ def example_pool(sources: Sequence[CaseSet], tests: Sequence[CaseSet], split: st
 def _pool(examples: Iterable[dict[str, Any]], tested: set[str]) -> ExamplePool:
     lines, labels, tools, left_out = set(), set(), set[str](), []
     for example in examples:
-        if plain_text(example["input"]) in tested:
+        if copy_key(example["input"]) in tested:
             left_out.append(example["input"])
             continue
         lines.add(_line(example))
@@ -96,11 +96,11 @@ def are_examples_of(lines: Sequence[str], examples: Sequence[Mapping[str, Any]],
 
 
 def test_inputs(cases: CaseSet) -> Iterator[str]:
-    """What each test case asks, as `plain_text`. A case that was locked as one stays one."""
+    """What each test case asks, as its `copy_key`. A case that was locked as one stays one."""
     were_tests = {content for content, split in cases.lock.items() if split == "test"}
     for case in map(case_from, cases.as_written()):
         if case.split in ("", "test") or case.key.rpartition("-")[0] in were_tests:
-            yield plain_text(only_question(case) or case.input)
+            yield copy_key(only_question(case) or case.input)
 
 
 def example_in(case: Case) -> dict[str, Any] | None:

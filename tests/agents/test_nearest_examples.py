@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from pact.errors import PactError
+from pact.evals.overlap import copy_key
 from pact.harness.neighbours import Neighbours, with_lists_cut
 from pact.harness.prompt import example_turns
 from pact.ir.learning import Example
@@ -115,12 +116,26 @@ def test_a_files_rows_have_an_output_or_calls_and_none_is_left_out_unseen(tmp_pa
 
 def test_a_test_case_is_never_an_example(tmp_path, bank):
     bank.write(examples={"from": "shots.csv", "nearest": 3})
-    write(tmp_path, {"shots.csv": "input,output\nMy card is  lost again!,lost\nlost pin,pin\n"})
+    write(tmp_path, {"shots.csv": "input,output\nMy cárd is  lost — again!,lost\nlost pin,pin\n"})
 
     report = run(tmp_path)
 
     assert report.cells[0].score == 0 and "leaves out 1 row" in report.warnings[0]
     assert all("!" not in json.dumps(each["messages"]) for each in bank.requests)
+
+
+@pytest.mark.parametrize(
+    ("text", "other", "is_copy"),
+    [
+        ("I can't top-up, why?", "i can’t top up why", True),
+        ("I can't pay at the café", "I cant pay at the cafe.", True),
+        ("What is 3.5 + 1?", "What is 35 + 1?", False),
+        ("Add 1 and -2", "Add 1 and 2", False),
+        ("a + b", "a * b", False),
+    ],
+)
+def test_a_copy_may_differ_in_punctuation_but_not_in_signs_or_numbers(text, other, is_copy):
+    assert (copy_key(text) == copy_key(other)) == is_copy
 
 
 def test_a_near_copy_among_the_examples_is_reported(tmp_path, bank):

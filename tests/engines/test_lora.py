@@ -154,6 +154,7 @@ def test_one_test_case_in_trained_on_voids_the_proof_and_the_lock(tmp_path, serv
         ({"prompt": 'Route it.\nMessage: error: "no card"\nQueue:', "completion": "refund"}, {0}),
         ({"messages": json.dumps([{"role": "user", "content": 'Error: "no card"'}])}, {0}),
         ({"instruction": "Route this. I lost my card on the bus last night, thanks"}, {2}),
+        ({"prompt": "Message: i lost my card, on the bus, last-night"}, {2}),
         (
             {"messages": [{"role": "user", "content": "a refund please"}, {"role": "assistant", "content": "refund"}]},
             set(),

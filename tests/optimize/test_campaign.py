@@ -68,7 +68,7 @@ def test_a_gain_is_written_as_a_variant_that_a_fresh_run_confirms(tmp_path, serv
 
 def test_the_test_is_sat_once_and_last_and_is_never_shown_as_an_example(tmp_path, serve):
     server = serve(learns_from_examples)
-    cases = [*colour_cases(), {"input": "TEST  message 3", "expected": "red", "split": "train"}]
+    cases = [*colour_cases(), {"input": "TEST,  message 3?", "expected": "red", "split": "train"}]
     colours(tmp_path, server.url, cases)
 
     result = campaign(tmp_path, optimizer="examples", budget=400)

@@ -7,12 +7,12 @@ from itertools import accumulate
 from statistics import fmean
 from typing import NamedTuple
 
+from pact.evals.overlap import copy_key
 from pact.ir.escalation import Escalation
 from pact.ir.learning import Edit, NearestExamples
 from pact.verdicts.intervals import ALPHA
 from pact_grid.optimize.optimizer import Case, Optimizer, OutOfBudget, Rollout, Task
 from pact_grid.optimize.result import CascadeFit
-from pact_grid.optimize.splits import folded
 from pact_grid.optimize.threshold import Observation, Threshold, best_threshold, fit_threshold, thresholds
 
 _CURVE_POINTS = 100
@@ -116,10 +116,10 @@ def _first_stages(task: Task, ways: Sequence[Edit]) -> list[Edit]:
 
 def _fair_cases(task: Task, first: Edit) -> list[Case]:
     """Validation and then training cases, each input once, less those that the strategy has as written examples."""
-    shown = {folded(example.input) for _, each in task.strategy_of(first).walk() for example in each.examples}
+    shown = {copy_key(example.input) for _, each in task.strategy_of(first).walk() for example in each.examples}
     by_input: dict[str, Case] = {}
     for case in (*task.validation, *task.train):
-        by_input.setdefault(folded(case.input), case)
+        by_input.setdefault(copy_key(case.input), case)
     fair = [case for text, case in by_input.items() if text not in shown]
     return fair[: len(task.validation) + task.profile.default("search.left_out")]
 

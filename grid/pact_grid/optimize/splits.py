@@ -7,6 +7,7 @@ from itertools import cycle
 
 from pact.digests import digest
 from pact.evals.cases import Case, CaseSet, case_from
+from pact.evals.overlap import copy_key
 
 _SEED = 0
 _DEAL = ("test", "train", "test", "validation", "test", "train", "test", "validation", "test", "train")
@@ -36,11 +37,11 @@ def lock_for(cases: CaseSet) -> dict[str, str]:
     if not cases.has_splits:
         dealt = _dealt(every, _DEAL)
     elif not any(case.split == "validation" for case in every):
-        tested = {folded(case.input) for case in every if case.split == "test"}
-        dealt = _dealt([case for case in every if folded(case.input) not in tested], _DEAL_WITHOUT_TEST)
+        tested = {copy_key(case.input) for case in every if case.split == "test"}
+        dealt = _dealt([case for case in every if copy_key(case.input) not in tested], _DEAL_WITHOUT_TEST)
     lock: dict[str, str] = {}
     for case in sorted(every, key=lambda case: case.split == "test"):
-        lock[_content(case)] = dealt.get(folded(case.input), case.split)
+        lock[_content(case)] = dealt.get(copy_key(case.input), case.split)
     return dict(sorted((lock | dict(cases.lock)).items()))
 
 
@@ -52,13 +53,13 @@ def lock_file(lock: Mapping[str, str]) -> str:
 def split_of(cases: CaseSet) -> Split:
     """The split of a suite that has been locked."""
     every = list(map(case_from, cases.as_written()))
-    seen = {folded(case.input) for case in every if "test" in (case.split, cases.lock.get(_content(case)))}
+    seen = {copy_key(case.input) for case in every if "test" in (case.split, cases.lock.get(_content(case)))}
     parts, duplicates = {}, []
     for name in ("validation", "train"):
         own = [case for case in every if case.split == name]
-        duplicates += [case.id for case in own if folded(case.input) in seen]
-        parts[name] = tuple(balanced([case for case in own if folded(case.input) not in seen], random.Random(_SEED)))
-        seen |= {folded(case.input) for case in own}
+        duplicates += [case.id for case in own if copy_key(case.input) in seen]
+        parts[name] = tuple(balanced([case for case in own if copy_key(case.input) not in seen], random.Random(_SEED)))
+        seen |= {copy_key(case.input) for case in own}
     return Split(digest(dict(cases.lock)), parts["train"], parts["validation"], len(cases), tuple(duplicates))
 
 
@@ -87,10 +88,10 @@ def _strata(cases: Sequence[Case], draw: random.Random) -> Iterable[list[Case]]:
 
 
 def _dealt(cases: Sequence[Case], turns: Sequence[str]) -> dict[str, str]:
-    """Gives the cases to the splits in turn, by folded input, so that duplicates stay together."""
-    distinct = list({folded(case.input): case for case in sorted(cases, key=lambda case: case.key)}.values())
+    """Gives the cases to the splits in turn, by their inputs' `copy_key`, so that duplicates stay together."""
+    distinct = list({copy_key(case.input): case for case in sorted(cases, key=lambda case: case.key)}.values())
     ordered = (case for stratum in _strata(distinct, random.Random(_SEED)) for case in stratum)
-    return {folded(case.input): split for case, split in zip(ordered, cycle(turns))}
+    return {copy_key(case.input): split for case, split in zip(ordered, cycle(turns))}
 
 
 def _content(case: Case) -> str:

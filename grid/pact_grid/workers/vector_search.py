@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from pact.evals.overlap import plain_text
+from pact.evals.overlap import copy_key
 from pact.harness.events import Found, Search
 from pact.harness.neighbours import answer_key
 from pact.harness.passages import passages_of, pieces
@@ -27,7 +27,7 @@ class _Index:
     vectors: VectorIndex
     served: str
     rows: Mapping[str, list[int]]
-    """Those of the examples, by the `plain_text` of their inputs."""
+    """Those of the examples, by the `copy_key` of their inputs."""
 
 
 class VectorSearch:
@@ -58,7 +58,7 @@ class VectorSearch:
             if isinstance(source, Retriever):
                 best = index.vectors.nearest_to_any(asked.vectors, source.top)
                 return Found([tuple(index.entries[at]) for at in best], id=step.id, seconds=seconds)
-            barred = [row for text in own for row in index.rows.get(plain_text(text), ())]
+            barred = [row for text in own for row in index.rows.get(copy_key(text), ())]
             near = await index.vectors.nearest(unit(asked.vectors).mean(axis=0), source.nearest, barred)
             examples = [orjson.loads(index.entries[at]) for at in near.rows]
             return Found((), examples, near.similarities, near.rival, id=step.id, seconds=seconds)
@@ -81,7 +81,7 @@ class VectorSearch:
         for row, example in enumerate(map(orjson.loads, lines)):
             inputs.append(example["input"])
             answers.append(answer_key(example))
-            rows.setdefault(plain_text(example["input"]), []).append(row)
+            rows.setdefault(copy_key(example["input"]), []).append(row)
         embedded = await _whole(inputs, port, fits)
         return _Index(source, lines, VectorIndex(embedded.vectors, answers), embedded.served, rows)
 
