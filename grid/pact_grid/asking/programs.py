@@ -132,6 +132,25 @@ class _ServingTrial:
                 task.cancel()
 
 
+async def _behind_listener(words: Sequence[str], environment: dict[str, str], handle: Serve, to: Upstreams) -> int:
+    server = TapServer()
+    try:
+        async with server.listening(handle, to) as url:
+            return await run_in_foreground(words, environment | pointed_at(url, environment))
+    finally:
+        await server.close()
+
+
+def run_unbound(words: Sequence[str], upstreams: Upstreams) -> int:
+    """Runs a command whose calls all go where they went before, and gives its exit code."""
+
+    async def pass_on(_: Json) -> None:
+        return None
+
+    require_program(words)
+    return asyncio.run(_behind_listener(words, dict(os.environ), pass_on, upstreams))
+
+
 def run_program(
     loaded: LoadedWorkspace,
     agent: str,
@@ -158,18 +177,10 @@ def run_program(
                 warn(f"a call went to the program's own model: {error.message}")
             return None
 
-    async def run() -> int:
-        server = TapServer()
-        try:
-            async with server.listening(handle, upstreams) as url:
-                return await run_in_foreground(words, environment | pointed_at(url, environment))
-        finally:
-            await server.close()
-
     trial.thread.start()
     try:
         trial.ready.result()
-        return asyncio.run(run())
+        return asyncio.run(_behind_listener(words, environment, handle, upstreams))
     finally:
         trial.end()
         # An engine that is still loading dies with this process.

@@ -8,11 +8,12 @@ from pact.ir.agent import Agent
 from pact.ir.precision import BITS
 from pact.ir.target import App, AppStep
 from pact.loader import LoadedWorkspace
-from pact_grid.asking.programs import run_program
+from pact_grid.asking.programs import run_program, run_unbound
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Selection
 from pact_grid.project.project import Project
 from pact_grid.protocol.plan import REFERENCE, CellKind
+from pact_grid.resolve.fingerprints import program_digests
 from pact_grid.resolve.lock import FILE, LockEntry, read_lock
 from pact_grid.resolve.staleness import LockedSelection, under_lock
 from pact_grid.tap.passing import Upstreams
@@ -42,7 +43,16 @@ def exec_program(
     app = locked.loaded.workspace.agents[name]
     captured = locked.loaded.catalog.get(app.model or "") if app.app and app.app.steps else None
     upstreams = Upstreams.of(upstream, os.environ, captured.endpoint if captured else None)
+    if _is_edited(locked.loaded, name):
+        warn("the program's code has changed since its proof, so no step is moved; run `pact resolve`")
+        return run_unbound(command, upstreams)
     return run_program(locked.loaded, name, command, locked.selection, upstreams, progress or Progress(), warn)
+
+
+def _is_edited(loaded: LoadedWorkspace, app: str) -> bool:
+    """Words that are added to a prompt beside a variable still fit its step, so only the code can tell."""
+    entry = lock.binding(app) if (lock := read_lock(loaded.root)) else None
+    return bool(entry and any(entry.digests.get(part) != now for part, now in program_digests(loaded, app).items()))
 
 
 def _locked_app(loaded: LoadedWorkspace, agent: str | None) -> tuple[str, LockedSelection]:

@@ -24,6 +24,8 @@ from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.training_data import training_file
 from pact_grid.plan.users import simulated_user
 
+_SOURCE = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".go", ".php", ".sh")
+
 
 def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
     # A field that was added later counts only where it is set, so that earlier locks stay valid.
@@ -37,6 +39,15 @@ def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
     written += [digest_bytes(path.read_bytes()) for path in files_beside_app(candidate.strategy.app, loaded.root)]
     strategy = with_pools(loaded, candidate.agent, candidate.strategy).strategy
     return digest([_with_code(loaded, loaded.root, strategy.behaviour()), *written])
+
+
+def program_digests(loaded: LoadedWorkspace, agent: str) -> dict[str, str]:
+    """A digest of the source of an app that has steps, less the data that its command names. Empty if none is here."""
+    if not ((app := loaded.workspace.agents[agent].app) and app.steps):
+        return {}
+    named = files_run_by({"app": app.data()}, (loaded.root / (app.folder or "")).resolve())
+    source = [digest_bytes(path.read_bytes()) for path in named if path.suffix in _SOURCE]
+    return {"program": digest(source)} if source else {}
 
 
 def tool_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, str]:

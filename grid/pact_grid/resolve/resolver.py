@@ -24,7 +24,7 @@ from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Cell
 from pact_grid.protocol.stops import Stop, StopReason
 from pact_grid.resolve.evaluation import CandidateEvaluator, at_levels, with_baseline
-from pact_grid.resolve.fingerprints import grading_digests, running_digests, tool_digests
+from pact_grid.resolve.fingerprints import grading_digests, program_digests, running_digests, tool_digests
 from pact_grid.resolve.lock import FILE, Lock, LockEntry, adapter_version, listed_axes, read_lock, write_lock
 from pact_grid.resolve.pool import pool_of
 from pact_grid.resolve.program_pool import ProgramPool, program_pool, steps_of
@@ -113,7 +113,10 @@ def _lock_entry(search: AgentSearch, found: AgentResolution) -> LockEntry:
         hardware_class=hardware_class(peak) if peak else None,
         platform=loaded.workspace.agents[candidate.agent].contract.platform,
         tools=tool_digests(loaded, candidate),
-        digests=running_digests(loaded, candidate) | grading_digests(loaded, candidate) | {"cell": plan.cells[0].key},
+        digests=running_digests(loaded, candidate)
+        | grading_digests(loaded, candidate)
+        | program_digests(loaded, candidate.agent)
+        | {"cell": plan.cells[0].key},
         profile=request.profile,
         allow_unverified=result is None,
         allow_unproven=bool(result and not result.proven),
