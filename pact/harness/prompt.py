@@ -89,6 +89,7 @@ def output_instruction(schema: dict[str, Any]) -> str:
 def offered_tools(strategy: Strategy) -> dict[str, dict[str, Any]]:
     tools = {
         name: {"name": name, "description": function.description, "parameters": function.parameters or _NO_PARAMETERS}
+        | ({"strict": True} if function.strict else {})
         for name, function in strategy.functions.items()
     }
     if strategy.skills and strategy.runs_tools:

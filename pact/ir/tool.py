@@ -74,6 +74,8 @@ class Function(Document):
 
     description: Prose = ""
     parameters: GivenSchema | None = None
+    strict: bool = False
+    """Asks the server to hold a call's arguments to `parameters`."""
 
 
 class Http(Document):

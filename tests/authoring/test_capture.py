@@ -222,6 +222,7 @@ def test_a_step_that_sees_only_the_latest_message_stays_with_the_conversation(tm
 def test_tool_calls_are_expected_and_the_tools_keep_their_order(tmp_path, serve):
     schema = {"type": "object", "properties": {"city": {"type": "string"}}}
     tools = [{"type": "function", "function": {"name": n, "description": "It.", "parameters": schema}} for n in "ba"]
+    tools[0]["function"]["strict"] = True
     call = {"id": "c1", "type": "function", "function": {"name": "b", "arguments": '{"city": "Oslo"}'}}
     turns = [
         "Rain in Oslo?",

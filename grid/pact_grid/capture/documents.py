@@ -64,8 +64,6 @@ def files_for(calls: GroupedCalls, policy: Redact, run: Run | None, dest: Path) 
 def differences(step: Step) -> Iterator[str]:
     """How the requests of its agent differ from those that the program sent."""
     yield from sorted(step.changes)
-    if any(tool["function"].get("strict") for tool in _fields(step).get("tools", ())):
-        yield "its tools are offered without `strict`"
     if others := step.calls - max(step.settings.values()):
         yield f"{others:,} of its calls had other settings than the usual ones, which its agent has"
     if refused := [name for name, value in _settings(step).items() if not _is_valid(name, value)]:
@@ -119,9 +117,8 @@ def _agent(name: str, step: Step) -> Document:
 
 
 def _described(function: Mapping[str, Any]) -> Document:
-    return {"description": function.get("description") or ""} | (
-        {"parameters": function["parameters"]} if function.get("parameters") else {}
-    )
+    given = {name: function[name] for name in ("parameters", "strict") if function.get(name)}
+    return {"description": function.get("description") or ""} | given
 
 
 def _baseline(agent: Document, step: Step) -> Document:

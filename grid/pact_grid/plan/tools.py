@@ -155,7 +155,9 @@ class ToolPlanner:
                     raise refusal(place, cause, "bad-tool-name", "rename it, or leave it out with `only`")
                 allowed = not self._in_eval or {entry, name} & set(self._allowed) or (tool.read_only and not recording)
                 recorded = recording.functions.get(name, Recorded()).results if recording else ()
-                functions[name] = Function(description=function.description, parameters=function.parameters)
+                functions[name] = Function(
+                    description=function.description, parameters=function.parameters, strict=tool.strict
+                )
                 bound[name] = BoundTool(
                     entry=entry,
                     tool=tool if self._in_eval or not tool.is_live else tool.model_copy(update={"canned": None}),
