@@ -12,7 +12,7 @@ from pact.evals.json_checks import NOT_JSON, exact_json_in, shown_value
 from pact.evals.matching import ANY_OF, OPTIONAL, paired, same
 from pact.harness.events import Answer
 from pact.ir.document import Names
-from pact.ir.json_schema import json_in
+from pact.ir.json_schema import json_in, unfenced
 
 Keys = tuple[str, ...]
 
@@ -46,6 +46,8 @@ class JsonFields(Check):
     """Their paths. By default, the loader fills in all that any case of the suite expects."""
     unordered: Names = ()
     """The paths of the lists whose order does not count. A path into a list's entries names no position."""
+    exact: bool = False
+    """For an answer that code reads: text counts to the letter, no key may be absent, and a fence is as expected."""
 
     def marked_fields(self) -> Sequence[str]:
         return self.fields
@@ -67,6 +69,8 @@ class JsonFields(Check):
         wanted = exact_json_in(case.expected)
         if not (isinstance(got, dict | list) and isinstance(got, dict) == isinstance(wanted, dict)):
             reason = f"the answer is not a JSON {'object' if isinstance(wanted, dict) else 'list'}"
+            return Mark(0, reason, moot=True, fields=(False,) * len(self.fields))
+        if self.exact and (reason := _unlike_in_form(case.expected, answer.text) or _absent_key(wanted, got)):
             return Mark(0, reason, moot=True, fields=(False,) * len(self.fields))
         fields = self._keys or [keys_of(path) for path in ExpectedFields([case.expected]).paths()]
         faults = [self._fault(keys, *_values_at(wanted, got, keys)) for keys in fields]
@@ -113,10 +117,27 @@ class JsonFields(Check):
                 return False
             in_order = all(self._matches(one, other, keys) for one, other in zip(wanted, got, strict=True))
             return in_order or (self._is_unordered(keys) and len(self._pairs(wanted, got, keys)) == len(wanted))
-        return same(wanted, got)
+        return wanted == got if self.exact and isinstance(wanted, str) else same(wanted, got)
 
     def _is_unordered(self, keys: Keys) -> bool:
         return keys in self._unordered or tuple(key for key in keys if not key.isdecimal()) in self._unordered
+
+
+def is_fenced(text: str) -> bool:
+    return unfenced(text) != text.strip()
+
+
+def _unlike_in_form(wanted: str, got: str) -> str:
+    if is_fenced(wanted) == is_fenced(got):
+        return ""
+    return "the answer is in a Markdown fence" if is_fenced(got) else "the answer lacks its Markdown fence"
+
+
+def _absent_key(wanted: Any, got: Any) -> str:
+    if not (isinstance(wanted, dict) and isinstance(got, dict)):
+        return ""
+    faults = (_absent_key(wanted[key], got[key]) if key in got else f"the key `{key}` is absent" for key in wanted)
+    return next(filter(None, faults), "")
 
 
 def _values_at(wanted: Any, got: Any, keys: Keys) -> tuple[Any, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+import orjson
 from pydantic import PrivateAttr
 
 from pact.evals.cases import VARIABLES, Case
@@ -78,8 +79,6 @@ class OfSteps(Check):
         calls = case.fields.get(CALLS)
         if not (isinstance(calls, list) and calls and all(map(_is_call, calls))):
             return Objection(f"`{STEPS_AGREE}` needs the `{CALLS}` that were captured", "run `pact capture` again")
-        if self.steps and not any(call["step"] in self.steps for call in calls):
-            return Objection(f"none of the case's `{CALLS}` is of one of the app's `steps`", "drop the row")
         return None
 
     def prepare(self, root: Path) -> Any:
@@ -103,6 +102,13 @@ class StepsAgree(OfSteps):
 
     slow: ClassVar[bool] = True
 
+    def objection(self, case: Case) -> Objection | None:
+        if objection := super().objection(case):
+            return objection
+        if self.steps and not any(call["step"] in self.steps for call in case.fields[CALLS]):
+            return Objection(f"none of the case's `{CALLS}` is of one of the app's `steps`", "drop the row")
+        return None
+
     def needs_isolation(self, case: Case) -> bool:
         """Wherever a step's check might, since that gets another case."""
         inner = (check for checks in self.inner().values() for check in checks)
@@ -125,6 +131,9 @@ class StepsAgree(OfSteps):
             if not expected and (not able or len(able) < len(checks)):
                 return Mark(0, f"`{step}` gave another answer, and its checks cannot compare the two")
             plain = [check for check in able if not isinstance(check, JudgedCheck)]
+            is_only_judged = all(isinstance(check, JudgedCheck) or check.reads_tool_calls() for check in able)
+            if is_only_judged and _is_bare_json(own.expected) and not _is_bare_json(given.text):
+                return Mark(0, f"`{step}` gave no bare JSON, as the captured answer is")
             for result in (each for each in asyncio.run(grade(plain, own, given)) if not each.passed):
                 return Mark(0, f"`{step}`: {result.reason}")
         if sorted(made) != sorted(captured):
@@ -165,6 +174,13 @@ def for_steps(use: CheckUse, steps: Mapping[str, Sequence[CheckUse]]) -> Iterato
             if isinstance(check := build_check(each), JudgedCheck):
                 own = {"metric": f"{STEPS_AGREE}:judged", "steps": {step: [each.data()]}}
                 yield CheckUse.model_validate(own | ({"judge": list(check.judge)} if check.judge else {}))
+
+
+def _is_bare_json(text: str) -> bool:
+    try:
+        return isinstance(orjson.loads(text), dict | list)
+    except ValueError:
+        return False
 
 
 def _is_call(call: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
-from pact.evals.json_fields import ExpectedFields, keys_of
+from pact.evals.json_fields import ExpectedFields, is_fenced, keys_of
 from pact.evals.steps_check import AGREES
 from pact.ir.expressions import look_up
 from pact.ir.json_schema import json_in
@@ -12,6 +12,7 @@ from pact.ir.json_schema import json_in
 _NEARLY_ALL = 0.9
 _WORDS_OF_A_LABEL = 8
 _WORDS_OF_A_NAME = 3
+_DECORATION = ".*`\"'"
 
 AnswerKind = Literal["label", "fields", "tool calls", "prose"]
 
@@ -42,7 +43,7 @@ def checks_for(sample: Sequence[Exchange], offers_tools: bool) -> StepChecks:
     judge = {"metric": "rubric", "criteria": AGREES}
     parsed = [(each, value) for each in sample if (value := _json_of(each.answer)) is not None]
     if len(parsed) < _NEARLY_ALL * len(sample):
-        return StepChecks("label", ["equals"]) if _are_exact(sample) else StepChecks("prose", [judge], True)
+        return StepChecks("label", [_equals(sample)]) if _are_exact(sample) else StepChecks("prose", [judge], True)
     paths = ExpectedFields(each.answer for each, _ in parsed).paths()
 
     def texts_at(path: str) -> list[Exchange]:
@@ -50,9 +51,21 @@ def checks_for(sample: Sequence[Exchange], offers_tools: bool) -> StepChecks:
         return [Exchange(each.given, text) for each, value in parsed for text in _texts(look_up(value, keys))]
 
     exact = [path for path in paths if _are_exact(texts_at(path))]
+    # A program that has had JSON both with a fence and without must be able to read either.
+    is_uniform = len({is_fenced(each.answer) for each, _ in parsed}) == 1
+    fields = {"metric": "json_fields"} | ({"exact": True} if is_uniform else {})
     if len(exact) == len(paths):
-        return StepChecks("fields", ["json_fields"])
-    return StepChecks("fields", [{"metric": "json_fields", "fields": exact}, judge] if exact else [judge], True)
+        return StepChecks("fields", [fields])
+    return StepChecks("fields", [fields | {"fields": exact}, judge] if exact else [judge], True)
+
+
+def _equals(sample: Sequence[Exchange]) -> dict[str, Any]:
+    """Code reads a label, so it counts to the letter, but for the ways in which the captured ones vary themselves."""
+    labels = {each.answer.strip() for each in sample}
+    folded = {label.casefold() for label in labels}
+    bare, plain = ({label.strip(_DECORATION) for label in each} for each in (labels, folded))
+    varies = {"ignore_case": len(bare) > len(plain), "ignore_decoration": len(folded) > len(plain)}
+    return {"metric": "equals"} | {option: False for option in varies if not varies[option]}
 
 
 def _json_of(answer: str) -> Any:

@@ -4,6 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pact.evals.cases import Case
+from pact.evals.check import build_check
+from pact.evals.steps_check import ServedCall, StepsAgree, for_steps
+from pact.harness.events import Answer
+from pact.ir.suite import CheckUse
 from pact.ir.variables import filled
 from pact.steps.checks import Exchange, checks_for
 from pact.steps.finding import SeenCall, find_steps
@@ -135,3 +140,47 @@ def test_the_check_fits_the_answers(answers, checks):
     assert [
         (each, None) if isinstance(each, str) else (each["metric"], each.get("fields")) for each in written
     ] == checks
+
+
+ORDER = '{"team": "billing", "id": "7", "note": null}'
+WHY = f'{{"why": "{PROSE}"}}'
+
+
+@pytest.mark.parametrize(
+    ("captured", "given", "agrees"),
+    [
+        (["billing", "sales"], "billing\n", True),
+        (["billing", "sales"], "Billing", False),
+        (["billing", "sales"], "billing.", False),
+        (["billing", "Billing"], "BILLING", True),
+        (["billing", "Billing"], "billing.", False),
+        (["billing", "billing."], "**billing**", True),
+        ([ORDER], '{"note":null,"id":"7","team":"billing"}', True),
+        ([ORDER], f"```json\n{ORDER}\n```", False),
+        ([f"```json\n{ORDER}\n```"], ORDER, False),
+        ([ORDER, f"```json\n{ORDER}\n```"], f"```json\n{ORDER}\n```", True),
+        ([ORDER], ORDER.replace("billing", "Billing"), False),
+        ([ORDER], ORDER.replace('"7"', "7"), False),
+        ([ORDER], ORDER.replace(', "note": null', ""), False),
+        ([WHY], WHY.replace("this", "that"), True),
+        ([WHY], f"Sure: {WHY}", False),
+    ],
+)
+def test_a_last_answer_that_the_program_might_read_otherwise_does_not_agree(captured, given, agrees):
+    checks = checks_for([Exchange("", answer) for answer in captured], offers_tools=False).checks
+    check = build_check(CheckUse.model_validate({"metric": "steps_agree", "steps": {"last": checks}}))
+    assert isinstance(check, StepsAgree)
+    case = Case("", "", "Hello", "", "", {"calls": [{"step": "last", "answer": captured[0]}]})
+    answer = Answer(given, conversation=ServedCall("last", "Hello", {}, given, []).messages())
+
+    assert check.mark(case, answer).score == agrees
+
+
+def test_a_request_that_skips_a_judged_step_can_be_graded():
+    steps = {"route": [CheckUse(metric="equals")], "reply": [CheckUse.model_validate({"metric": "rubric"})]}
+    checks = [*map(build_check, for_steps(CheckUse(metric="steps_agree"), steps))]
+
+    def objections(step):
+        return [bool(each.objection(Case("", "", "Hello", "", "", {"calls": [{"step": step}]}))) for each in checks]
+
+    assert (objections("route"), objections("other")) == ([False, False], [True, False])

@@ -156,6 +156,8 @@ def test_steps_that_pass_alone_and_fail_together_do_not_both_move(desk):
 def test_a_step_stays_whose_answers_agree_and_yet_break_the_program(desk):
     root, models = desk
     models.faults["address"] = lambda _, answer: f"```json\n{answer}\n```"
+    suite = root / "ws/evals/step-2/suite.yaml"
+    suite.write_text(suite.read_text().replace("exact: true", "exact: false"))
 
     finding, lock = resolved(root)
 
@@ -199,6 +201,18 @@ def test_exec_sends_bound_calls_to_their_model_and_passes_on_the_streams_and_the
     assert re.fullmatch("warning: a call went to the program's own model: .*\ndone\n", err)
     asked = {("small", "team"): 2, ("big", "team"): 1, ("small", "address"): 2, ("big", "reply"): 2}
     assert models.asked() == asked
+
+
+@pytest.mark.parametrize(("edit", "model"), [("ticket)", "small"), ("ticket + ' In French.')", "big")])
+def test_exec_moves_no_step_once_the_source_is_edited_but_takes_new_data(locked, desk, monkeypatch, edit, model):
+    (root, models), said = desk, list[str]()
+    shutil.copy(locked[0] / "ws/pact.lock", root / "ws")
+    monkeypatch.chdir(write(root, {"desk.py": DESK.replace("ticket)", edit), "tickets.txt": TICKETS[0]}))
+
+    assert api.exec_program(api.Project(root / "ws"), [sys.executable, "-S", "desk.py"], say=said.append) == 0
+
+    assert models.asked() == {(model, "team"): 1, (model, "address"): 1, ("big", "reply"): 1}
+    assert any("no step is moved" in each for each in said) == (model == "big")
 
 
 def test_exec_passes_on_a_signal(locked):

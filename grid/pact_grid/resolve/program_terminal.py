@@ -17,7 +17,7 @@ def program_lines(program: ProgramOutcome) -> Iterator[Text]:
     before, after = ("an unknown sum" if each is None else dollars(each) for each in costs)
     line = f"1,000 requests cost {before} before, and {after} after"
     if costs == (None, None):
-        line = "The cost of 1,000 requests is unknown until the models have a `cost`"
+        line = "The cost of 1,000 requests is unknown: a model has no `cost`, or a reply no `usage`, as in many streams"
     elif program.uncounted:
         line += f", besides the machine that serves {' and '.join(program.uncounted)}"
     yield Text()
