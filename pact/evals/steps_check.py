@@ -1,6 +1,7 @@
 """`steps_agree`: a program takes the steps that were captured for a request, and each agrees by its own checks."""
 
 import asyncio
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -94,7 +95,8 @@ class OfSteps(Check):
                     fields = {EXPECTED_TOOLS: calls, VARIABLES: now.variables, CRITERIA: [] if calls else [AGREES]}
                     own = Case("", "", now.input, text, "", fields)
                     uses = tuple(ToolUse(call["name"], call["arguments"]) for call in now.tool_calls)
-                    yield _Difference(step, checks, own, Answer(now.answer, tool_uses=uses))
+                    tools = tuple({"name": use.name, "parameters": {}} for use in uses)
+                    yield _Difference(step, checks, own, Answer(now.answer, tool_uses=uses, tools=tools))
 
 
 class StepsAgree(OfSteps):
@@ -126,7 +128,7 @@ class StepsAgree(OfSteps):
             able = [check for check in checks if not check.objection(own)]
             expected = own.fields[EXPECTED_TOOLS]
             calls = [{"name": use.name, "arguments": use.arguments} for use in given.tool_uses]
-            if calls != expected and not any(check.reads_tool_calls() for check in able):
+            if _in_any_order(calls) != _in_any_order(expected):
                 return Mark(0, f"`{step}` called {as_text(calls)[:200]}, and not {as_text(expected)[:200]}")
             if not expected and (not able or len(able) < len(checks)):
                 return Mark(0, f"`{step}` gave another answer, and its checks cannot compare the two")
@@ -174,6 +176,10 @@ def for_steps(use: CheckUse, steps: Mapping[str, Sequence[CheckUse]]) -> Iterato
             if isinstance(check := build_check(each), JudgedCheck):
                 own = {"metric": f"{STEPS_AGREE}:judged", "steps": {step: [each.data()]}}
                 yield CheckUse.model_validate(own | ({"judge": list(check.judge)} if check.judge else {}))
+
+
+def _in_any_order(calls: Sequence[Mapping[str, Any]]) -> list[str]:
+    return sorted(json.dumps(call, sort_keys=True) for call in calls)
 
 
 def _is_bare_json(text: str) -> bool:

@@ -184,3 +184,16 @@ def test_a_request_that_skips_a_judged_step_can_be_graded():
         return [bool(each.objection(Case("", "", "Hello", "", "", {"calls": [{"step": step}]}))) for each in checks]
 
     assert (objections("route"), objections("other")) == ([False, False], [True, False])
+
+
+@pytest.mark.parametrize(("cities", "agrees"), [("AB", True), ("BA", True), ("aB", False), ("A", False), ("", False)])
+def test_the_same_tool_calls_agree_in_any_order_and_beside_any_words(cities, agrees):
+    def calls(cities):
+        return [{"name": "weather", "arguments": {"city": city}} for city in cities]
+
+    steps = {"act": checks_for([], offers_tools=True).checks}
+    check = build_check(CheckUse.model_validate({"metric": "steps_agree", "steps": steps}))
+    case = Case("", "", "Rain?", "", "", {"calls": [{"step": "act", "tool_calls": calls("AB")}]})
+    answer = Answer("", conversation=ServedCall("act", "Rain?", {}, "Let me look.", calls(cities)).messages())
+
+    assert check.mark(case, answer).score == agrees
