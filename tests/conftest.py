@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import certifi
+import huggingface_hub.constants
 import pytest
 from hypothesis import settings
 
@@ -105,6 +106,9 @@ def _no_real_model(request, monkeypatch, quick_start):
     if not request.node.get_closest_marker("engines"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
         monkeypatch.setenv("HF_HUB_CACHE", "/nowhere")
+        # The library reads those two once, as it is imported.
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", "/nowhere")
         monkeypatch.setenv("PACT_VLLM", "/nowhere")
         monkeypatch.setenv("PACT_LLAMA_CPP", "/nowhere")
         monkeypatch.setenv("PACT_TRANSFORMERS", "/nowhere")

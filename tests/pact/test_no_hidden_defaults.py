@@ -23,7 +23,7 @@ NO_DEFAULTS = {
         "the largest whole number that a float holds": [2**53],
         "a prompt's size: characters, bytes and tokens": [4, 5, 4, 256, 200, 64],
         "a usual answer's tokens, and a usual number of branches": [256, 3, 3],
-        "a search's costs: bytes to a token, tokens to an example, slack and retries": [3, 12, 30, 1.25, 0.02],
+        "a search's costs: bytes to a token, tokens to an example's turn, slack and retries": [3, 6, 30, 1.25, 0.02],
         "the index of cases and of their overlap": [256, 256, 24, 1000, 64],
         "the tokens that an embedder adds to a text, and those that one of unknown length reads": [8, 512],
         "a similarity's digits and rounding, and the fewest labels that make a list": [6, 1e-4, 3],
@@ -31,6 +31,8 @@ NO_DEFAULTS = {
         "a converted file's other parts, its rows and its embeddings": [2**24, 256, 2],
         "a simulated user's usual turns and words": [4, 40],
         "the bounds of HTTP statuses": [300, 400, 500, 1000, 1000],
+        "the share that a cascade is taken to hand on, where it is only ranked": [0.5],
+        "the requests that a cost is given for, and the largest count of tokens": [1000, 10**9],
     },
     "a guard against input that would exhaust the machine": {
         "an expression's length, depth, items and result": [500, 50, 1000, 10_000_000],
@@ -40,6 +42,8 @@ NO_DEFAULTS = {
         "the sandbox's output, seconds and memory": [10_000_000, 60, 2**30],
         "the A2A conversations kept": [20_000],
         "a header of weights, a text in it, and a box of LaTeX": [2**26, 2**20, 2000],
+        "a LoRA's header, and the responses kept for a later request": [2**26, 10_000],
+        "the seconds for a pattern, a plug-in's and a Python check, and for loading one": [10, 60, 60, 120],
     },
     "it sets the pace, or tells a dead peer from a slow one, and changes no answer": {
         "tool calls, tool servers, their starts, and random candidates at once": [16, 32, 4, 4],
@@ -53,6 +57,8 @@ NO_DEFAULTS = {
         "an idle connection, an outage, and asking a server for its context": [4, 60.0, 10],
         "how requests share a llama.cpp cache": [0.95, 48, 4, 32, 8, 32, 64, 1 / 3],
         "a conversion's polling and progress, and a build's jobs": [0.05, 5, 4],
+        "isolated checks: processes, a batch, and when one is quick or stalled": [4, 128, 0.05, 0.25],
+        "the texts that are embedded at once": [64],
     },
     "how an engine is sized where `serving`, which a profile may set, leaves that to us": {
         "contexts, slots and batches": [4, 4, 8, 16],
@@ -66,6 +72,8 @@ NO_DEFAULTS = {
         "the part of a refusal that is searched": [4000],
         "fields, paths, values and details in a mark, and a converter's last output": [200, 10, 8, 120, 8, 4096],
         "a percentage's digits": [3, 9],
+        "the points of a cascade's curve, and the runs that a prune keeps": [100, 10],
+        "what makes two inputs near copies": [4, 0.7],
     },
     "what a check, a command or a code means": {
         "a check's threshold, an amount with no bound, and conformance's epsilon": [0.5, 1e9, 0.05],
@@ -76,6 +84,9 @@ NO_DEFAULTS = {
         "the longest name that servers take for a tool": [64],
         "ECMAScript's spaces": [0x2000, 0x200B],
         "the length from which a text is distinct": [8],
+        "the length from which a trained text is distinct": [8],
+        "the weight of an example in a vote, and the threshold of a program's steps": [0.05, 0.5],
+        "the budget for thinking that stands for a low effort": [2048],
         "DeepEval's groups of metrics, and the recordings that one compares": [3, 2, 2],
         "the kinds of work left, and the version of the rules for tools": [2, 3, 2],
         "the former defaults, by which an old lock is read": [512, 200],
@@ -86,7 +97,11 @@ NO_DEFAULTS = {
         "GEPA's minibatch, proposals and patience": [8, 4, 5, 250],
         "the power that a cascade's threshold leaves the test": [0.8],
         "the shares of the budget in `auto`": [0.5, 0.8],
-        "the first round of halving, and the least validation": [12, 3],
+        "the first round of a race, and the least validation": [12, 3],
+        "a race's doubt and oversampling, and the draws without a gain": [1.5, 2, 2],
+        "the first unsure cases that a model is asked, and the lead that it needs": [32, 2],
+        "GEPA's most proposals and cases to compare, and how much larger a reflector is": [8, 16, 2],
+        "the search of steps: rounds, their growth, dropping, and what is kept": [16, 3, 0.005, 0.02, 256, 400, 2],
     },
 }
 """By value, so that a number may be renamed or moved, and none added or changed unseen."""
