@@ -249,7 +249,11 @@ def asking_the_hub(otherwise: str = "they are not on disk, and the hub did not g
     except WeightsError:
         raise
     except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
+        from huggingface_hub import constants
+
         first_line = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        if constants.HF_HUB_OFFLINE:
+            first_line = "HF_HUB_OFFLINE is set; unset it for one run to download them"
         raise WeightsError(f"{otherwise}: {scrub(first_line)[:200]}") from None
 
 
