@@ -178,6 +178,19 @@ def test_a_reused_answers_cost_is_judged_at_todays_price(tmp_path, serve):
     assert [at(1), at(1000)] == [("PASS", 0), ("FAIL", 2)]
 
 
+def test_a_cell_of_reused_answers_costs_what_a_new_one_would_today(tmp_path, serve):
+    url = serve().url
+
+    def cell(**price):
+        return run(with_slo(tmp_path, {"m": {"endpoint": url, **price}}, {})).cells[0]
+
+    new = cell(cost={"input": 1, "output": 1})
+    unpriced, dearer = cell(), cell(cost={"input": 10, "output": 10})
+
+    assert (unpriced.reused, unpriced.cost_usd, dearer.reused) == (2, None, 2)
+    assert new.cost_usd and dearer.cost_usd == pytest.approx(10 * new.cost_usd)
+
+
 def test_a_concurrency_over_the_models_limit_is_unsupported(tmp_path, serve):
     models = {"m": {"endpoint": serve().url, "limits": {"concurrency": 2}}}
 

@@ -1,6 +1,6 @@
 """One attempt at a trial, as a worker builds it up for the log."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, cast
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pact.evals.cases import Case
 from pact.evals.check import CheckResult
 from pact.harness.events import Answer, Ending, ToolReturned, TrialError, Violation
+from pact.ir.model import Cost
 from pact.verdicts.tally import Outcome
 from pact_grid.protocol.plan import SuitePlan
 from pact_grid.protocol.text import clipped
@@ -101,11 +102,14 @@ class Attempt:
         record.body = AttemptBody(self.events, output, reasons, message, self.rulings, self.wire, self.tools, causes)
         return record
 
-    def take_over(self, run: str, earlier: AttemptRecord, grading: str) -> bool:
+    def take_over(self, run: str, earlier: AttemptRecord, grading: str, prices: Mapping[str, Cost | None]) -> bool:
         """Takes an earlier attempt's events; and if it was graded by `grading`, its answer and grade, and says so."""
         body, graded = earlier.body, earlier.error is None and earlier.grading == grading
         self.events, self.wire, self.tools, self.worked = body.events, body.wire, body.tools, earlier.worked
         self.calls = [replace(call, reused=True) for call in earlier.calls if graded or call.role is not Role.JUDGE]
+        for call in self.calls:
+            if call.role is Role.AGENT and call.model in prices:
+                call.cost_usd = _cost_at(prices[call.model], call)
         self.origin = earlier.origin or AnswerOrigin(run, earlier.at)
         if graded:
             broken = None if earlier.violation is None else Violation(earlier.violation)
@@ -114,3 +118,17 @@ class Attempt:
             self.answer = Answer(body.output or "", *ending, seconds=seconds, violation=broken, confidences=sure)
             self.grading, self.rulings, self.checks = grading, body.rulings, earlier.check_results()
         return graded
+
+
+def _cost_at(price: Cost | None, call: ModelCall) -> float | None:
+    """What an earlier call costs at today's price.
+
+    The log does not say how much of a prompt was cached, so a recorded cost stands where the cache could explain it.
+    """
+    if price is None:
+        return None
+    if call.input_tokens is None:
+        return None if call.cost_usd else call.cost_usd
+    read, written = call.input_tokens, call.output_tokens or 0
+    costs = price.of(read, written), price.of(read, written, cached=read), price.of(read, written, stored=read)
+    return call.cost_usd if call.cost_usd is not None and min(costs) <= call.cost_usd <= max(costs) else costs[0]

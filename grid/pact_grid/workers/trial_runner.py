@@ -43,6 +43,7 @@ class TrialRunner:
     def __init__(self, plan: Plan, tap: Tap, on_isolated: Callable[[], None]) -> None:
         """`on_isolated` is told when a trial begins to wait for an isolated check."""
         self._plan = plan
+        self._prices = {binding.model: binding.cost for binding in plan.bindings.values()}
         self._tap = tap
         self._contexts = CellContexts(plan)
         self._root, self._secrets = self._contexts.root, held_secrets(self._contexts.keys)
@@ -82,7 +83,7 @@ class TrialRunner:
                 embedder = partial(self._tap.embedder, wanted=wanted)
                 handler = self._handler_for(job.cell)(context, case, attempt, journal, port, session, embedder)
                 attempt.answer = await handler.answer(start)
-            elif attempt.take_over(job.earlier_run, attempt_in(job.earlier_line), key):
+            elif attempt.take_over(job.earlier_run, attempt_in(job.earlier_line), key, self._prices):
                 self._note_tools(attempt)
                 return attempt
             else:
