@@ -44,7 +44,8 @@ def run(root: Path, variant: str, trials: int) -> tuple[float, int]:
     done = timed(PACT, "grid", "run", root, *flags, env={"XDG_CACHE_HOME": str(root / ".cache")})
     require("passed", done.json["cells"][0]["passed"], trials)
     with (root / ".pact/runs" / done.json["run"] / "run.jsonl").open() as log:
-        calls = (call for line in log for call in json.loads(line)["record"].get("calls", ()))
+        records = (json.loads(line)["record"] for line in log)
+        calls = (call for record in records if record["type"] == "attempt" for call in record["calls"])
         return done.seconds, sum(call.get("role") == "embedder" and not call.get("reused") for call in calls)
 
 
