@@ -44,6 +44,7 @@ _ENDS = " .!?…。！？\"'`*“”‘’"
 _TOKEN = re.compile(r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S")
 # Before a digit a mark may be a sign, a decimal point or the gap between two numbers.
 _MARKS = re.compile(r"[ ,;:.!?¿¡、。'\"`´«»\u00ad\u0300-\u036f\u200b-\u201f\ufeff-](?!\d)")
+_WITHIN_WORDS = re.compile(r"[\u0300-\u036f]|(?<=\w)['’´](?=\w)")
 
 _SHINGLE = 4
 _NEAR_COPY = 0.7
@@ -81,6 +82,13 @@ def copy_key(text: str) -> str:
     return _MARKS.sub("", unicodedata.normalize("NFD", plain)) or plain
 
 
+def _words(plain: str) -> list[str]:
+    """The words and signs of a plain text, however it is punctuated and accented."""
+    if plain.isascii() and plain.isalnum():
+        return [plain]
+    return _TOKEN.findall(_MARKS.sub(" ", _WITHIN_WORDS.sub("", unicodedata.normalize("NFD", plain))))
+
+
 def is_near_copy(text: str, other: str) -> bool:
     """Whether two texts differ only by a slip, a greeting or the order of their parts: by Jaccard's index."""
     ours, theirs = _shingles(text), _shingles(other)
@@ -104,7 +112,7 @@ class _CaseIndex:
             digest = content_digest(text, _as_given(case, variables))
             inputs[int(digest[:2], 16)].append(int(digest[2:12], 16) << _NUMBER_BITS | number)
             asked = plain_text(only_question(case) or case.input) if TURNS in case.fields else text
-            self._last_tokens.append(_digest(*_TOKEN.findall(asked.rpartition(" ")[2])[-1:]))
+            self._last_tokens.append(_digest(*(_words(asked.rpartition(" ")[2]) or _words(asked))[-1:]))
             expected.append(_digest(_checked_part(case, paths)))
             columns.append(_digest(*(value for name, value in case.fields.items() if name not in _NO_LABELS)))
         spare = bytearray(cases.total)
@@ -127,11 +135,11 @@ class _CaseIndex:
 
     def _shown(self, cases: CaseSet, texts: Sequence[str]) -> Iterator[int]:
         """The positions of the cases whose input is one of `texts`, or stands in one."""
-        shown = [_TOKEN.findall(plain_text(text)) for text in texts]
+        shown = [_words(plain_text(text)) for text in texts]
         whole, known = "\n".join(f" {' '.join(tokens)} " for tokens in shown), {_digest(t) for s in shown for t in s}
         for position in (position for position, last in enumerate(self._last_tokens) if last in known):
             case = case_from(cases[position])
-            tokens = _TOKEN.findall(plain_text(only_question(case) or case.input))
+            tokens = _words(plain_text(only_question(case) or case.input))
             # One word within a text is more likely a label than a case.
             if f" {' '.join(tokens)} " in whole if len(tokens) > 1 else tokens in shown:
                 yield position

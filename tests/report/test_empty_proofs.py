@@ -34,9 +34,10 @@ def shots(count):
         {"instructions": " ".join(f"Q: {each['input']}? A: so." for each in shots(30))},
         {"instructions": "\n".join(f"{each['input']},{each['output']}!" for each in shots(30))},
         {"examples": [each | {"input": f"Message: {each['input']}"} for each in shots(30)]},
+        {"examples": [each | {"input": each["input"].replace("Case", "Ca’sé,")} for each in shots(30)]},
         {"pattern": "pipeline", "members": [{"name": "one", "examples": shots(30)}, {"name": "two"}]},
     ],
-    ids=["examples", "listed", "inline", "csv", "prefixed", "member"],
+    ids=["examples", "listed", "inline", "csv", "prefixed", "retyped", "member"],
 )
 def test_cases_that_the_model_is_shown_earn_no_pass(tmp_path, serve, command, agent):
     server = serve(lambda request: question(request) if number(request) < 35 else "case 99")
