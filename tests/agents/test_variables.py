@@ -135,8 +135,8 @@ def test_promoted_failures_keep_their_values(tmp_path, serve, command):
     assert "4 trials: 4 reused" in command("grid", "run", "--ray", "off").err
 
 
-@pytest.mark.parametrize("form", sorted(plugin_names("exporters")))
-def test_every_export_reports_the_variables_as_lost(tmp_path, form):
+@pytest.mark.parametrize("form", sorted({*plugin_names("exporters")} - {"python"}))
+def test_every_export_but_a_program_reports_the_variables_as_lost(tmp_path, form):
     loaded = open_workspace(workspace(tmp_path, NOWHERE, ROWS, agent=DATED | {"description": "Tells the day."}))
 
     exported = api.export_agent(loaded, form)

@@ -96,10 +96,14 @@ def test_a_further_replica_asks_for_no_node_and_takes_one_that_has_been_added(tm
     binding, labels, asked = bound(tmp_path).binding, {"pool": "gpu"}, []
     head = NodeSurvey("head", 0, GIB)
     kind = NodeSurvey("gpu", 8, 64 * GIB, ("0",), 80 * GIB, labels, {"vllm": VLLM}, {"m": ModelAvailability()})
-    nodes = [{"NodeID": name, "Alive": True, "Labels": {}} for name in ("head", "other")]
-    looks = iter([nodes, [*nodes, {"NodeID": "added", "Alive": True, "Labels": labels}]])
+    nodes = [{"NodeID": name, "Alive": True} for name in ("head", "other", "added")]
+
+    async def survey(node, _):
+        return replace(kind if node["NodeID"] == "added" else head, id=node["NodeID"])
+
+    monkeypatch.setattr("pact_grid.cluster.ray_executor.survey_newcomer", survey)
     monkeypatch.setattr(ray, "is_initialized", lambda: True)
-    monkeypatch.setattr(ray, "nodes", lambda: next(looks))
+    monkeypatch.setattr(ray, "nodes", lambda: nodes)
     monkeypatch.setattr(ray.util, "placement_group", lambda *_, **options: asked.append(options) or "group")
     placed = {"state": "CREATED", "bundles_to_node_id": ["added"]}
     monkeypatch.setattr(ray.util, "placement_group_table", lambda _: placed)

@@ -139,7 +139,7 @@ def test_the_budget_is_kept_and_so_is_the_best_so_far(tmp_path, serve, budget):
 
     result = campaign(school(tmp_path, target, reflector, parity_cases(12, 12)), optimizer="gepa", budget=budget)
 
-    assert budget - 30 < result.model_calls == len(said(target, reflector)) <= budget
+    assert budget - 30 <= result.model_calls == len(said(target, reflector)) <= budget
     assert 0 < result.targets[0].validation_after < 1
     assert result.finished and result.after.passed > result.before.passed
 

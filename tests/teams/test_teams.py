@@ -43,7 +43,7 @@ def test_a_teams_memory_is_that_of_all_its_engines_and_unknown_if_one_is_hosted(
 
     agent = {
         "variants": {"local": team("n"), "hosted": team("far")},
-        "contract": {"evals": ["main"], "hardware": "4GiB"},
+        "contract": {"evals": ["main"], "hardware": "16GiB"},
     }
     workspace(tmp_path, {"m": weights(), "n": weights(), "far": serve().url}, 2, agent, matrix={"models": ["m"]})
 

@@ -92,7 +92,7 @@ class CallReader:
     def _records(self, path: Path, is_ours: bool) -> Iterator[Any]:
         """JSON lines as a stream, and any other JSON whole."""
         name, has_lines = _shown(path), is_ours
-        with open_text(path, name, 2**60 if is_ours else 8 * MAX_TABLE_BYTES) as file:
+        with open_text(path, name, 2**60 if is_ours else 2 * MAX_TABLE_BYTES) as file:
             for number, line in enumerate(file, 1):
                 if line.isspace():
                     continue
