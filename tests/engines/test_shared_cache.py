@@ -113,6 +113,14 @@ def test_conversations_that_outnumber_the_slots_go_on_from_where_they_were():
     assert server.computed < 0.6 * 8 * 5 * 500
 
 
+def test_a_later_turn_goes_before_the_conversations_that_have_not_begun():
+    conversations = [(f"{number:02}" * 600, "1", "2") for number in range(30)]
+
+    ask(server := Server(), [("a", "?")], conversations, at_once=30, max_tokens=8)
+
+    assert server.computed < 1.25 * 30 * 1250
+
+
 def test_answers_that_overfill_the_cache_are_drawn_again_with_the_same_seed_until_they_fit():
     prompts = [("", f"long {number}") for number in range(6)]
 

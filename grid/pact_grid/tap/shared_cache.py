@@ -12,7 +12,7 @@ import math
 import random
 from bisect import bisect_left
 from collections import deque
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -52,6 +52,8 @@ class _Request:
     caution: int = 1
     """What its estimated size is multiplied by."""
     was_alone: bool = True
+    goes_on: bool = False
+    """Whether it is a later turn of a recent prompt."""
 
 
 @dataclass(eq=False)
@@ -89,6 +91,8 @@ class SharedCache(OpenAiUpstream):
         self._server = _state_of(address, slots)
         self._context = context
         self._turn = asyncio.Lock()
+        self._newcomers = asyncio.Lock()
+        """New conversations ask for their turn one at a time, so that a later turn goes before its prompt is lost."""
         self._slot_freed = asyncio.Event()
         self._under_way: set[_Request] = set()
         self._answers = deque([_FIRST_GUESS_AT_ANSWERS], _REMEMBERED)
@@ -104,7 +108,8 @@ class SharedCache(OpenAiUpstream):
             # Or a long answer, which fills the cache, would be drawn again until it was short.
             fields["seed"] = random.getrandbits(31)
         request = _Request(fields, prompt := _prompt_of(fields))
-        self._has_conversations |= any(prompt != each and prompt.startswith(each) for each in self._prompts)
+        request.goes_on = any(prompt != each and prompt.startswith(each) for each in self._prompts)
+        self._has_conversations |= request.goes_on
         self._prompts.append(prompt)
         self._under_way.add(request)
         try:
@@ -124,7 +129,7 @@ class SharedCache(OpenAiUpstream):
         await self._control.close()
 
     async def _send_in_turn(self, request: _Request) -> dict[str, Any]:
-        async with self._turn:
+        async with nullcontext() if request.goes_on else self._newcomers, self._turn:
             while not (slot := self._slot_for(request)):
                 self._slot_freed.clear()
                 await self._slot_freed.wait()
@@ -145,6 +150,7 @@ class SharedCache(OpenAiUpstream):
         if usage := usage_in(response):
             slot.tokens, self._server.tokens_per_byte = usage.read + usage.written, usage.read / len(request.prompt)
             self._answers.append(usage.written)
+        self._has_conversations |= b'"tool_calls":[{' in orjson.dumps(response.get("choices"))
         return response
 
     def _slot_for(self, request: _Request) -> _Slot | None:
