@@ -1,13 +1,17 @@
+import asyncio
 import json
 import os
 import signal
 import sys
 
 import openpyxl
+import psutil
 import pytest
 import yaml
 
 from pact_grid import api
+from pact_grid.isolation.foreground import run_in_foreground
+from pact_grid.protocol.job_variables import NO_AUTO_START
 from pact_grid.report.junit import report_junit
 from tests.support.commands import start, wait_until
 from tests.support.files import write
@@ -362,3 +366,10 @@ def test_label_puts_the_disagreements_first_and_a_review_takes_them_off(tmp_path
     book.save(path)
     (suite,) = command("-C", "ws", "label", "--json").json["suites"]
     assert [row["input"] for row in suite["disagreements"]] == wrong[1:]
+
+
+def test_a_program_keeps_its_own_ray(monkeypatch):
+    monkeypatch.setattr(psutil.Process, "environ", lambda _: {})
+    program = ["sh", "-c", 'test -z "$RAY_ENABLE_AUTO_CONNECT"']
+
+    assert asyncio.run(run_in_foreground(program, os.environ | NO_AUTO_START)) == 0

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from pact.harness.events import event_from
@@ -159,3 +160,24 @@ def test_a_reply_has_the_log_probabilities_of_a_constrained_answer(tmp_path, mod
     reply = event_from(trial.record.body.events[0]).reply
     assert "".join(each.token for each in reply.logprobs) == reply.text in ("yes", "no")
     assert all(each.logprob <= 0 and len(each.alternatives) == 2 for each in reply.logprobs)
+
+
+def test_a_lora_is_converted_and_changes_the_answers_unless_it_is_zero(tmp_path):
+    def lora(name, scale):
+        first, second = np.random.default_rng(0).normal(size=(2, 8 * 576)).astype("<f4")
+        tensor, size = "base_model.model.model.layers.29.self_attn.o_proj.lora_{}.weight", first.nbytes
+        shapes = {"A": ([8, 576], [0, size]), "B": ([576, 8], [size, 2 * size])}
+        parts = {tensor.format(n): {"dtype": "F32", "shape": s, "data_offsets": at} for n, (s, at) in shapes.items()}
+        header = json.dumps(parts).encode()
+        data = len(header).to_bytes(8, "little") + header + first.tobytes() + (second * scale).tobytes()
+        config = json.dumps({"peft_type": "LORA", "r": 8, "lora_alpha": 8})
+        write(tmp_path / name, {"adapter_config.json": config, "adapter_model.safetensors": data})
+        return {"weights": SMALLEST, "lora": name}
+
+    models = {"base": {"weights": SMALLEST}, "zero": lora("zero", 0), "noise": lora("noise", 50)}
+    workspace(tmp_path, models, 1, agent={"settings": {"max_tokens": 4}})
+
+    pact(tmp_path, "grid", "run", "--engine", "llama.cpp", "--ray", "off")
+
+    said = {row["model"]: row["output"] for row in query(store_of(tmp_path), "SELECT * FROM trials").to_pylist()}
+    assert said["base"] == said["zero"] != said["noise"] is not None

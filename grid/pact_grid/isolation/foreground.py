@@ -12,10 +12,13 @@ import tty
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+import psutil
+
 from pact.errors import refusal
 
 _FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+_RAY_SWITCH = "RAY_ENABLE_AUTO_CONNECT"
 _DRAIN_SECONDS = 1
 """How long to wait for output once it has ended, since a process that it left behind may hold that open."""
 
@@ -38,6 +41,8 @@ async def run_in_foreground(
     `on_output` sees what it prints, which still reaches our standard output. It reads `given`, or else our own input.
     """
     require_program(words)
+    # Our switch for Ray is none of the program's business, unless the shell had set it.
+    env = {name: value for name, value in env.items() if name != _RAY_SWITCH or name in psutil.Process().environ()}
     ours, its = _output_ends() if on_output else (None, None)
     copier = threading.Thread(target=_copy, args=(ours, on_output), daemon=True)
     started: asyncio.Future[int] = asyncio.get_running_loop().create_future()
