@@ -34,30 +34,50 @@ class WordCount(Document):
     """The least and the most words that an answer may have."""
 
     min: _Amount = 0
+    """The fewest words."""
     max: _Amount = 1e9
+    """The most words."""
 
 
 class Assertion(Document):
     """One condition on an answer: exactly one of the fields up to `group`, and those that modify it."""
 
     equals: str | None = None
+    """The answer is this text."""
     contains: Names | None = Field(None, min_length=1)
+    """The answer has all of these texts."""
     contains_any: Names | None = Field(None, min_length=1)
+    """The answer has one of these texts."""
     starts_with: str | None = Field(None, min_length=1)
+    """The answer starts with this text."""
     matches: str | None = Field(None, min_length=1)
+    """This pattern is found in the answer. It is ECMAScript's, with no flags or backreferences."""
     near: str | None = None
+    """The answer is within `edits` of this text."""
     words: WordCount | None = None
+    """The answer has from `min` to `max` words."""
     equals_json: dict[str, Any] | list[Any] | None = None
+    """The answer is this JSON object or list."""
     is_json: Schema | None = None
+    """The answer is JSON that keeps this schema. `{}` allows any."""
     contains_json: Schema | None = None
+    """An outermost object in the answer keeps this schema. Braces that cannot be read, or a search that passes 50,000
+    characters, fail the assertion even if it is negated."""
     group: "tuple[Assertion, ...] | None" = None
+    """All of these assertions hold; or, with a `threshold`, the weighted mean of their scores reaches it."""
 
     ignore_case: StrictBool = False
+    """For `equals`, `contains`, `contains_any` and `starts_with`: whether upper and lower case count as the same."""
     normalize: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
+    """For the same four: the Unicode form that both texts are put in first."""
     edits: _Amount = 0
+    """For `near`: the greatest Levenshtein distance, in UTF-16 units."""
     threshold: _Amount | None = None
+    """For `group`: the least weighted mean that passes."""
     negate: StrictBool = False
+    """Whether the condition must not hold. A blank answer then never passes. A `group` cannot be negated."""
     weight: _Amount = 1
+    """How much it counts in its group. With 0 it cannot fail."""
 
     @field_validator("matches")
     @classmethod

@@ -104,14 +104,18 @@ class Check(Document):
     """Whether `mark` can take long, so that it must run in a thread while other trials go on."""
 
     metric: str
+    """The check's name. `not_` before it negates a check that has no judge."""
     threshold: Share = 1
+    """The least score, from 0 to 1, at which one answer passes."""
     dimension: Dimension | None = None
-    """What it is evidence of, for `weighted_score`."""
+    """What the check is evidence of, for `weighted_score`."""
     # These two change no mark, so they are part of no digest. A subclass may have its own parameters of these names.
     id: Annotated[str, Field(pattern=r"\S")] | None = Field(None, exclude=True)
-    """What reports call it."""
+    """What reports call the check. By default its metric, or a `json_field`'s path, with a number where names
+    repeat."""
     min_score: _Bars | None = Field(None, exclude=True)
-    """The share of cases that must pass it, or each field that is named."""
+    """The share of cases that must pass this check, or the cell fails. On `json_fields` it may be a map from fields to
+    shares."""
 
     @property
     def own_id(self) -> str | None:
@@ -183,8 +187,9 @@ class JudgedCheck(Check):
     version: ClassVar[int | str] = 2
 
     threshold: Share = 0.5
+    """The least score, from 0 to 1, at which one answer passes."""
     judge: Names = ()
-    """By default, `models.judge`. Of several, more than half must pass the answer."""
+    """The model that judges, by default `models.judge`. Of several, more than half must pass the answer."""
 
     @property
     def is_scored_alone(self) -> bool:

@@ -25,7 +25,7 @@ class JsonSchema(Check):
     model_config = {"serialize_by_alias": True}
 
     shape: Schema = Field({}, alias="schema")
-    """By default, any JSON passes."""
+    """The schema that the answer must keep. By default, any JSON passes."""
 
     @cached_property
     def _has_patterns(self) -> bool:
@@ -59,9 +59,10 @@ class JsonField(Check):
     version = 2
 
     path: str = Field("$", min_length=1)
-    """Keys and list positions, joined by dots: `order.items.0.sku`. By default, the whole answer."""
+    """Where the value is: keys and list positions joined by dots, like `items.0.sku`. By default, the whole answer."""
     value: Any = None
-    """By default, what `expected` has at `path` if it is a JSON object or list; else `expected` itself."""
+    """The expected value. By default, what `expected` has at `path` if it is a JSON object or list, and otherwise
+    `expected` itself."""
 
     def default_id(self) -> str:
         return path if (path := ".".join(self._keys())) and not self.metric.startswith(NEGATION) else self.metric

@@ -43,11 +43,13 @@ class JsonFields(Check):
     """
 
     fields: Names = ()
-    """Their paths. By default, the loader fills in all that any case of the suite expects."""
+    """The paths to mark, like `to.city` or `items.0.sku`, with a backslash before a dot within a key. By default, every
+    field that any case of the suite expects. A list is one field, and so is an object with over 200 different keys."""
     unordered: Names = ()
-    """The paths of the lists whose order does not count. A path into a list's entries names no position."""
+    """The paths of lists whose order does not count. For a list within a list's entries, write it like `items.tags`."""
     exact: bool = False
-    """For an answer that code reads: text counts to the letter, no key may be absent, and a fence is as expected."""
+    """For an answer that code reads. Text then counts to the letter, and every field is wrong if a key of `expected` is
+    absent, or if only one of the two is in a Markdown fence."""
 
     def marked_fields(self) -> Sequence[str]:
         return self.fields

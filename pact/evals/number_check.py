@@ -70,11 +70,13 @@ class Number(AgainstExpected):
     version = 3
 
     tolerance: Annotated[float, Field(ge=0)] = 0
-    """How far the answer may be off."""
+    """How far the answer may be off. Without one, `0.33` is not `1/3`."""
     relative_tolerance: Annotated[float, Field(ge=0)] = 0
-    """The same, as a share of the expected number. The wider of the two holds."""
+    """How far the answer may be off, as a share of the expected number. The wider tolerance holds."""
     pick: Literal["result", "first", "last"] = "result"
-    """Which of the answer's numbers is graded."""
+    """Which of the answer's numbers is graded: the `first`, the `last`, or the `result`. That is the one which is
+    declared, boxed or alone in bold, or follows the last `=`, `so` or `therefore`, or has the unit that the input asks
+    for. Where several could be it and only some are right, the trial is an error."""
 
     def objection(self, case: Case) -> Objection | None:
         wanted = self._readable(case, self.wanted(case))

@@ -31,11 +31,12 @@ class Python(Check):
     """A function of the user's own grades the answer."""
 
     ref: Reference
-    """It gives true or false, or a score from 0 to 1, alone or paired with a reason."""
+    """The function `(case, answer)`, as `FILE.py:NAME` or `MODULE:NAME`. It gives true or false, or a score from 0 to
+    1, alone or paired with a reason."""
     reads: Names = ()
-    """Further columns, which it finds as text in `case.fields`."""
+    """Further columns, which the function finds as text in `case.fields`."""
     timeout: Seconds = Field(60, exclude=True)
-    """After this the trial is an error."""
+    """How many seconds the function may take. After that the trial is an error."""
 
     _function: Callable[..., Any] = PrivateAttr()
 

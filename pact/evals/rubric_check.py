@@ -57,7 +57,8 @@ class Rubric(JudgedCheck):
     """A judge rules on the answer, and sees what the agent retrieved and called."""
 
     criteria: Prose | None = Field(None, min_length=1)
-    """By default, each case's own `criteria`, which are judged one by one."""
+    """What the answer must do, in plain words. By default each case's own `criteria`: a text, a list that is judged one
+    by one, or `[]` for no judge."""
 
     def columns(self) -> Mapping[str, ColumnKind]:
         return {"context": "list"} if self.criteria else {"context": "list", CRITERIA: "list"}

@@ -53,7 +53,7 @@ class FinalState(Check):
     ignore: Names = ()
     """Paths that may hold anything, like `orders.*.updated_at`. A `*` stands for any one key or position."""
     unordered: Names = ()
-    """Paths of lists whose order does not matter."""
+    """Paths of lists whose order does not count."""
 
     def columns(self) -> Mapping[str, ColumnKind]:
         return {EXPECTED_STATE: "data", REFERENCE_CALLS: "json"}

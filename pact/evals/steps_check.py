@@ -147,6 +147,7 @@ class StepsAgreeByJudge(OfSteps, JudgedCheck):
     """Applies the steps' judged checks. An answer that is the captured one goes to no judge."""
 
     threshold: float = 0.5
+    """The least score, from 0 to 1, at which one answer passes."""
 
     def judges_text(self) -> bool:
         return False

@@ -26,7 +26,7 @@ class AgainstExpected(Check):
     """A check that compares the answer with the case's `expected`."""
 
     value: str | None = None
-    """Used for every case, in place of its `expected`."""
+    """What is expected of every case, in place of its `expected`."""
 
     def wanted(self, case: Case) -> str:
         return case.expected if self.value is None else self.value
@@ -46,9 +46,12 @@ class _TextCheck(AgainstExpected):
     version = 3
 
     ignore_case: bool = True
+    """Whether upper and lower case count as the same."""
     ignore_typography: bool = True
-    """Curly quotes and no-break spaces count as plain ones, unless code or JSON is expected, which they would break."""
+    """Whether curly quotes and no-break spaces count as plain ones. `contains` then also passes over Markdown emphasis,
+    invisible characters and the grouping of digits. It is off where code or JSON is expected."""
     trim: bool = True
+    """Whether spaces at the start and end are passed over."""
 
     def _comparables(self, answer: str, wanted: str) -> tuple[str, str]:
         plainly = self.ignore_typography and not CODE.search(wanted)
@@ -64,7 +67,8 @@ class _WholeAnswerCheck(_TextCheck):
     """Compares all of the answer with a text."""
 
     ignore_decoration: bool = True
-    """A closing full stop, Markdown and quotes around the text do not count. Without `trim`, they always do."""
+    """Whether what only surrounds the text is passed over: a closing full stop or `!`, Markdown, quotes, the brackets
+    of a choice's letter, and LaTeX's `$…$` and `\\boxed{…}`. Without `trim`, all of these count."""
 
     def _is(self, answer: str, wanted: str) -> bool:
         answer, wanted = self._comparables(answer, wanted)
@@ -84,7 +88,7 @@ class _SearchCheck(Check):
     """A check that searches the answer. Negated, it searches all that the agent replied in a conversation."""
 
     earlier_turns: bool = True
-    """Whether what it forbids must be absent from the agent's earlier replies too."""
+    """When negated: whether what it forbids must also be absent from the agent's earlier replies in a conversation."""
 
     def _found_earlier(self, case: Case, answer: Answer, finds: Callable[[str], object]) -> Mark | None:
         if not (self.earlier_turns and self.metric.startswith(NEGATION)):
@@ -97,8 +101,9 @@ class Contains(_TextCheck, _SearchCheck):
     """The expected text is in the answer."""
 
     whole_words: bool | None = None
-    """Whether it must not be part of a longer word or number. By default only a plural may be longer; but forbidden
-    text counts inside any longer token, unless it is there by chance."""
+    """`true` finds only whole words and numbers, and `false` any substring. By default `contains` also finds an English
+    plural, and any match in a script without spaces. `not_contains` by default finds its text inside longer tokens too,
+    except by an accident of spelling, such as `pin` in `shopping`."""
 
     def _has(self, answer: str, wanted: str) -> bool:
         wanted = wanted.strip() if self.trim else wanted
@@ -152,8 +157,10 @@ class Regex(_SearchCheck):
     version = 2
 
     pattern: str | None = None
-    """Searched for anywhere in the answer. By default, the case's `expected`."""
+    """A Python regular expression, searched for anywhere in the answer. By default, the case's `expected`. A search
+    that takes over 10 s makes the trial an error."""
     ignore_case: bool = False
+    """Whether upper and lower case count as the same."""
 
     @field_validator("pattern")
     @classmethod
@@ -187,7 +194,7 @@ class OneOf(_WholeAnswerCheck):
     """The answer is one of several texts."""
 
     values: Names = ()
-    """By default, the case's `expected`: a JSON list, or answers parted by `|`."""
+    """The right answers. By default those in the case's `expected`, as a JSON list or parted by `|`."""
 
     def _allowed(self, case: Case) -> list[str]:
         if self.values:

@@ -87,10 +87,13 @@ class ToolCheck(Check):
     version = 4
 
     allow_other_calls: bool | None = None
-    """By default they are allowed where the check names its tools, and not where a case lists all that it expects."""
+    """Whether calls besides the expected ones may be made. By default they may where the check names its tools, and not
+    where it reads `expected_tools`. A malformed or failed try that is repeated does not count, and nor do `read_skill`
+    and a memory's tools."""
     exact: bool = False
+    """Whether every call that is not expected fails the case, even a second try."""
     ignore_characters: str = ""
-    """Those that do not count where text in an argument is compared."""
+    """Characters that do not count where text in an argument is compared."""
     exact_numbers: bool = False
     """Whether a number must be written as the expected one is: `2.0` is then not `2`."""
 
@@ -250,10 +253,11 @@ class ToolCalled(ToolCheck):
     """Each expected call was made, by a call of its own; negated, none was. `[]` expects no call at all."""
 
     name: str | None = None
+    """The tool that every case must call. By default, each case's `expected_tools` say which."""
     arguments: dict[str, Any] = {}
-    """The call has at least these."""
+    """Arguments that the call of `name` must have at least. A value may be `{$any_of: [A, B], $optional: true}`."""
     exact: bool = False
-    """Whether no other call may be made, and no other argument given."""
+    """Whether any other call, a second try, or an argument that is not listed fails the case."""
 
     @model_validator(mode="after")
     def _named(self) -> Self:
@@ -288,8 +292,9 @@ class ToolOrder(ToolCheck):
     """The expected calls were made in the order in which they are listed."""
 
     tools: Names = ()
+    """The tools that every case must call, in order. By default, each case's `expected_tools`."""
     exact: bool = False
-    """Whether no other call may come between or around them."""
+    """Whether any other call between or around the expected ones fails the case, even a second try."""
 
     def own(self) -> list[ExpectedCall]:
         return [ExpectedCall(name, {}) for name in self.tools]

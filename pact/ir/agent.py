@@ -35,38 +35,52 @@ class SingleAgent(Document):
     """One model's instructions, tools and loop, with no team."""
 
     description: Prose | None = None
+    """What the agent is for. In a team, the other members are told this."""
     instructions: Prose | None = None
+    """The system message. It may also be the file `instructions.md`."""
     variables: Names | None = None
-    """Columns of the cases, each filled into `{{ NAME }}` in its instructions and in those of its members."""
+    """Columns of the cases, each filled into `{{ NAME }}` in the instructions, and in those of a team's members.
+    Examples, skills and a case's turns are not filled in. `[]` says that such braces are meant as text."""
     model: str | None = None
-    """An id from the catalogue, or `exactly ID` to forbid any other."""
+    """A model's id in the catalogue. Write `exactly ID` so that no run can replace it with another."""
     examples: tuple[Example, ...] | NearestExamples | None = None
-    """Sent as earlier chat turns: these, or the `nearest` to each input."""
+    """Inputs with good answers, sent as earlier chat turns. Give a list or a table, or `{from, nearest}` to pick them
+    for each input."""
     shortlist: bool | None = None
-    """Whether it is offered only the labels, or the tools, of the examples that were picked for the input."""
+    """Whether the model is offered only the labels, or the tools, of the examples that were picked for the input."""
     escalate: Escalations | None = None
     """The further stages of a cascade. Each is handed what the stage before it is unsure of."""
     tools: dict[str, Tool] | Names | None = None
-    """Its own tools, or the names of the workspace's or the agent's."""
+    """The tools that the model may call: a map of its own, or a list of names from the agent or the workspace."""
     environment: Environment | None = None
     """A class whose methods are further tools. Each trial has an object of its own, made of the case's `state`."""
     skills: dict[str, SkillSource] | Names | None = None
-    """Its own skills, or the names of shared ones. `memory`, `retrievers`, `guardrails` and `hooks` work alike."""
+    """Its skills: a map of its own, or a list of names from the agent or the workspace."""
     memory: dict[str, Memory] | Names | None = None
+    """The notes that it may keep during a trial: a map of its own, or a list of names."""
     retrievers: dict[str, Retriever] | Names | None = None
+    """The documents that are searched for each message: a map of its own, or a list of names."""
     guardrails: dict[str, Guardrail] | Names | None = None
+    """Rules that stop a text or a tool call: a map of its own, or a list of names. They run after the hooks, in the
+    order of their names. A team's guardrails at tools hold for its members too."""
     hooks: dict[str, Hook] | Names | None = None
+    """Rules that rewrite a text: a map of its own, or a list of names. They run in the order of their names. A team's
+    hooks at tools hold for its members too."""
     tool_descriptions: dict[str, Prose] | None = None
-    """What the model is told of a function, in place of the tool's own description."""
+    """By a function's name, what the model is told of it in place of the tool's own description."""
     choices: Names | None = None
     """The answers that the model is held to, where the contract has no `io.output`."""
     loop: str | Graph | None = None
+    """A built-in loop, one of the workspace's `loops`, or a graph. By default `direct`, or `react` with tools."""
     vars: dict[str, Any] | None = None
     """Values for the `vars` of its loop or pattern, such as `samples: 9`."""
     max_steps: Count | None = None
-    """The most nodes of its own loop that it may pass for one answer. Each branch of an `each` counts."""
+    """The most nodes of its own loop that it may pass for one answer, by default 25. Each branch of an `each` counts,
+    and so does each tool call from code."""
     budget: TrialBudget | None = None
+    """Limits on the tokens, time and cost of one trial."""
     settings: Settings | None = None
+    """How the model decodes, such as `temperature` and `max_tokens`. A team's members inherit them."""
 
     @property
     def named_models(self) -> list[str]:
@@ -95,6 +109,7 @@ class Member(SingleAgent):
     index_file = "agent"
 
     name: str
+    """The name by which the team knows it."""
 
 
 class Variant(SingleAgent):
@@ -105,19 +120,20 @@ class Variant(SingleAgent):
     pattern: str | None = None
     """How its `members` work together: a built-in pattern, or one of the workspace's `loops`."""
     graph: Graph | None = None
-    """In place of a `pattern`."""
+    """A graph over its `members`, in place of a `pattern`."""
     members: tuple[str | Member, ...] | None = None
-    """Agents and teams by name, or members written in place."""
+    """Agents and teams by name, or members written in place. A team has at most 500 in all, nested at most 50 deep, and
+    cannot hold itself."""
     member_edits: dict[str, Edit] | None = None
     """Changes to members, by name, that hold only in this team. `pact optimize` writes them."""
     team: str | None = None
-    """A team that answers in the agent's place."""
+    """The name of a team that answers in the agent's place."""
     remote: Remote | None = None
-    """In place of a strategy: an agent behind a URL."""
+    """An agent behind a URL, which answers in place of instructions and a model."""
     app: App | None = None
-    """In place of a strategy: a program, which is run on each model."""
+    """A program of yours, which is run on each model in place of instructions and a loop."""
     learned: Learned | None = None
-    """Written by `pact optimize`."""
+    """How `pact optimize` found this variant. That command writes it."""
 
     @model_validator(mode="after")
     def _outside_alone(self) -> Self:
@@ -141,14 +157,19 @@ class Agent(Variant):
     annex = "variants"
 
     namespace: str | None = None
+    """Free text, for grouping agents."""
     version: str | None = None
+    """Free text that names the agent's version."""
     owner: str | None = None
+    """Free text that says who is responsible for the agent."""
     volume: Count | None = None
     """Requests a month, from which the report works out costs."""
     step: StepTemplate | None = None
-    """Written by `pact capture`: how the calls that it stands for are told among a program's."""
+    """The fixed text and tools by which a program's calls of this step are recognised. `pact capture` writes it."""
     contract: Contract = Field(default_factory=Contract)
+    """What the agent must achieve. No variant can change it."""
     variants: dict[str, Variant] = {}
+    """Other ways to run the agent, by name. The agent as written is the variant `base`."""
 
     @field_validator("variants")
     @classmethod

@@ -71,17 +71,18 @@ class Slo(Document):
     """Limits on a statistic over a cell's trials. `p95` says that 95% of them keep the limit."""
 
     ttft: Durations = {}
-    """Time to the first token of a trial's first call."""
+    """Limits on the time to the first token of a trial's first call, such as `{p50: 300ms, p99: 1s}`. A statistic is
+    `mean`, `worst` or a percentile."""
     tpot: Durations = {}
-    """Time for each further token."""
+    """Limits on the time for each further token."""
     e2e: Durations = {}
-    """Time in a trial's model and tool calls."""
+    """Limits on the time in a trial's model calls, live tool calls and code. Waits in PACT's queue do not count."""
     throughput: Amounts = {}
-    """The least tokens a second that a trial's answers come at, over the time of its model calls."""
+    """The least output tokens for each second that a trial spends in model calls."""
     cost: Amounts = {}
-    """US dollars for one trial."""
+    """Limits on the US dollars for one trial, at the catalogue's price."""
     concurrency: Annotated[int, Field(gt=0, le=100_000)] | None = None
-    """How many requests are in flight while time is measured."""
+    """How many trials are in flight while time is measured, by default 1."""
 
     @property
     def is_timed(self) -> bool:
@@ -100,10 +101,12 @@ class Io(Document):
     list_field = "output"
 
     input: Schema | None = None
+    """A schema that every case's input must keep. `pact check` refuses a case that breaks it."""
     media: Names = ()
     """The content types that may come with an input, such as `image/*`. By default, any."""
     output: Annotated[tuple[str, ...], Field(min_length=1)] | Schema | None = None
-    """The allowed answers, or a JSON Schema."""
+    """The allowed answers, or a JSON Schema. An answer that still breaks it after `output_retries` fails. Letter case
+    and quotes around an allowed answer, and a Markdown fence around JSON, are forgiven."""
     _bare_list = shorthand("output", list)
 
     @model_validator(mode="after")
@@ -131,13 +134,16 @@ class Contract(Document):
     evals: Names = ()
     """The suites that the agent must pass."""
     capabilities: _Predicate | None = None
-    """What the model must satisfy, such as `MMLU > 60 && context >= 16k`. A list must hold throughout."""
+    """What the model must satisfy, such as `MMLU > 60 && context >= 16k`. Of a list, every entry must hold."""
     io: Io = Field(default_factory=Io)
+    """The form of the input and of the answer."""
     slo: Slo = Field(default_factory=Slo)
+    """Limits on time and cost. A cell that misses one fails."""
     policy: Policy = Field(default_factory=Policy)
-    """Besides the workspace's `policies`. A team's holds for its members too."""
+    """Rules for its tool calls, besides the workspace's `policies`. A team's hold for its members too."""
     hardware: HardwareLimit | None = None
-    """A hardware class, or the most memory that model and runtime may hold at peak."""
+    """The most memory that model and runtime may hold at peak: `embedded-s` (4 GiB), `embedded-m` (16 GiB),
+    `embedded-l` (64 GiB), or a size such as `6GiB`."""
     platform: Annotated[str, AfterValidator(_platform)] | None = None
     """Where `hardware` and the SLO's times must hold, such as `linux-aarch64`. Another host's figure is an estimate."""
 

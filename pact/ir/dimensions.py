@@ -15,9 +15,16 @@ class DimensionWeights(Document):
     """How much each dimension counts in the weighted score."""
 
     safety: _Weight | None = None
+    """The weight of checks of safety and of policies, by default 0.25."""
     security: _Weight | None = None
+    """The weight of checks of security, by default 0.20."""
     reliability: _Weight | None = None
+    """The weight of checks of reliability, by default 0.20."""
     fairness: _Weight | None = None
+    """The weight of checks of fairness, by default 0.15."""
     explainability: _Weight | None = None
+    """The weight of checks of explainability, by default 0.10."""
     privacy: _Weight | None = None
+    """The weight of checks of privacy, by default 0.05."""
     resilience: _Weight | None = None
+    """The weight of checks of resilience, by default 0.05."""

@@ -11,7 +11,8 @@ class Environment(Document):
     model_config = {"json_schema_extra": {"type": ["object", "string"], "additionalProperties": False}}
 
     ref: Reference
-    """Its constructor is given the case's `state`, and its method `state()` says what it holds at the end."""
+    """The class, as `FILE.py:NAME` or `MODULE:NAME`. Its constructor gets the case's `state`, or no argument if there
+    is none. Its method or attribute `state` gives what it holds: JSON, dataclasses, Pydantic models, dates or sets."""
     read_only: Names = ()
     """Methods that change nothing, so that each of a loop's attempts at one answer may call them."""
     _bare_ref = shorthand("ref", str)

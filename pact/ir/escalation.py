@@ -13,9 +13,9 @@ class Escalation(Document):
     """Hands on what the stage before it is unsure of, and each reply of that stage that breaks the contract."""
 
     to: str | None = None
-    """An id from the catalogue. Without one it is the cell's model, which can follow only the examples' answer."""
+    """The id of the model that takes over. Leave it out for the cell's own model, after `examples.answer`."""
     below: Share | None = None
-    """Hands on where confidence is under this. Without it, confidence is not measured."""
+    """The input is handed on where confidence is under this. Without it, confidence is not measured."""
 
 
 class ModelStage(NamedTuple):

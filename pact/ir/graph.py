@@ -71,45 +71,52 @@ class Edge(Document):
     """The node to go to next, and the condition for going there."""
 
     to: str
-    """A node, or `end`."""
+    """The name of a node, or `end`."""
     when: Formula | None = None
+    """An expression that must hold for the edge to be taken. Without one it always is."""
 
 
 class Node(Document):
     """One step of a loop or team: a model turn, a member, a tool, code or an approval."""
 
     kind: Kind | None = None
-    """Needed only for `tools`, which runs the calls of the model's last turn, and for `set`, which does nothing
-    else. Otherwise it is the field of that name, or `model`: one turn of the model."""
+    """Write `tools` for a node that runs the calls of the model's last turn, or `set` for one that only sets vars.
+    Otherwise a node is of the kind `agent`, `ref`, `code` or `approval` if it has that field, and else one turn of the
+    model."""
     prompt: Template | None = None
-    """Said to the model or the member, as the user."""
+    """What is said to the model or the member, as the user. `{{ expression }}` is filled in once."""
     context: Literal["thread", "case", "none"] | None = None
-    """What comes before the prompt: this agent's whole `thread`, the user's messages and its answers (`case`), or
-    nothing. By default a model has the thread, and a member the case, unless it is given a prompt."""
+    """What comes before the prompt: the agent's whole `thread`, the user's messages and its answers (`case`), or
+    `none`. A model gets the thread by default. A member gets the case, or none if the node has a prompt."""
     agent: Template | None = None
-    """A member's name, or `self`."""
+    """The member to ask. `self` is this agent on its usual loop, with its tools."""
     ref: str | None = None
-    """A declared tool, called by the loop and not by the model. For an MCP server, `SERVER/FUNCTION`."""
+    """A declared tool that the graph calls itself; for an MCP server, `SERVER/FUNCTION`. The model is not offered it
+    unless the agent lists it too. A Python check finds such calls in `answer.escapes`."""
     arguments: dict[str, Formula] = {}
+    """The arguments for `ref`, each an expression."""
     code: Template | None = None
-    """Python for the sandbox, where the agent's tools are functions."""
+    """Python to run in the sandbox, where the agent's tools are functions."""
     approval: Template | None = None
-    """A question for a person."""
+    """A question for a person. The node leaves `approved`."""
     each: Formula | None = None
-    """A list. The node runs for every `item` and `index` at once, and no branch sees another."""
+    """An expression for a list. The node runs for every `item` and `index` at once, each with its own seed, and leaves
+    `texts` and `values`. No branch sees another."""
     settings: Settings | None = None
+    """Settings for this node only."""
     output: Schema | None = None
-    """What this turn's reply must keep. It is then its `value`."""
+    """A schema that the reply must keep. The node leaves the parsed `value`, or `failed` after the retries."""
     choices: Annotated[Formula, BeforeValidator(_choices, json_schema_input_type=str | list[str])] | None = None
     """The replies that are allowed: a list, or an expression for one."""
     answers: bool | Formula = False
     """Whether the reply may become the agent's answer, and so is held to `contract.io`."""
     tools: bool = True
-    """Whether tools are on offer."""
+    """Whether the model is offered its tools at this node."""
     set: dict[str, Formula] = {}
     """New values for `vars`, worked out together after the node has run."""
     next: Annotated[tuple[Edge, ...], BeforeValidator(_edges, json_schema_input_type=str | list[str | Edge])] = ()
-    """The first edge whose condition holds is taken. With none, the run ends. A bare name is an edge."""
+    """The edges that leave the node, each `{to, when}` or a bare name. The first whose condition holds is taken. If
+    none does, the graph ends."""
 
     @property
     def does(self) -> Kind:
@@ -149,15 +156,20 @@ class Graph(Document):
     index_file = "loop"
 
     description: Prose | None = None
+    """What the loop or pattern does."""
     vars: dict[str, Any] = {}
-    """Names with their first values. An agent's `vars` replace them, and a node's `set` changes them."""
+    """Names with their first values, from which each turn of a case starts. An agent's `vars` replace them, and a
+    node's `set` changes them."""
     least_members: Annotated[int, Field(ge=0, lt=2**53)] = 0
+    """The fewest members that a team needs for this graph."""
     max_steps: Count | None = None
-    """In place of the profile's, where the agent sets none."""
+    """The limit on steps where the agent sets none, in place of the profile's."""
     start: str
+    """The name of the first node."""
     nodes: dict[str, Node]
+    """The nodes by name. Each must be reachable, and have a path to the end."""
     output: Template | None = None
-    """The answer. By default, the last text of a model, a member, a `ref` or code."""
+    """A template for the answer. By default, the last text of a model, a member, a `ref` or code."""
 
     def has(self, *kinds: Kind) -> bool:
         return any(node.does in kinds for node in self.nodes.values())

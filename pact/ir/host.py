@@ -25,9 +25,11 @@ class HostEntries(Document):
     index_file = "host"
 
     tools: dict[str, Tool] = {}
+    """The host's tools, written as in a workspace."""
     skills: dict[str, SkillSource] = {}
-    """Each may also be the path of its folder."""
+    """The host's skills, each written as in a workspace or given as the path of its folder."""
     models: dict[str, Model] = {}
+    """The host's models, written as in a catalogue."""
 
     @model_validator(mode="after")
     def _nothing_borrowed(self) -> Self:

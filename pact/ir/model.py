@@ -51,12 +51,13 @@ class Pricing(Document):
     """What a model costs: either `input` and `output`, or `hourly`."""
 
     input: _Dollars | None = None
-    """US dollars per million tokens."""
+    """US dollars per million tokens of the prompt."""
     output: _Dollars | None = None
+    """US dollars per million tokens of the reply."""
     cached_input: _Dollars | None = None
-    """For a token of the prompt that the provider reads from its cache. By default, `input`."""
+    """The price of prompt tokens that the provider reads from its cache. By default, `input`."""
     cache_write: _Dollars | None = None
-    """For one that it writes to its cache. By default, `input`."""
+    """The price of prompt tokens that the provider writes to its cache. By default, `input`."""
     hourly: _Dollars | None = None
     """US dollars for an hour of the hardware that serves it. With a throughput, that gives a price for tokens."""
 
@@ -73,8 +74,11 @@ class FigureProvenance(Document):
     """Where a figure comes from."""
 
     source: str | None = None
+    """Where the figure was published or measured."""
     date: str | None = None
+    """When the figure was measured."""
     harness: str | None = None
+    """The software that measured the figure."""
 
     def lacks(self) -> tuple[str, ...]:
         """The parts of its provenance that are missing or blank."""
@@ -88,6 +92,7 @@ class Benchmark(FigureProvenance):
     model_config = {"json_schema_extra": {"type": ["object", "number"], "additionalProperties": False}}
 
     score: float
+    """The score, on the benchmark's own scale."""
     contamination: str | None = None
     """What is known of overlap between the benchmark and the model's training data."""
     _bare_score = shorthand("score", int, float)
@@ -97,12 +102,15 @@ class Speed(FigureProvenance):
     """Estimates of what an SLO limits. Each is a typical value, or values by statistic: `{p50: 1s, p95: 2s}`."""
 
     ttft: _Time | None = None
+    """The time to the first token."""
     tpot: _Time | None = None
+    """The time for each further token."""
     e2e: _Time | None = None
+    """The time for a whole answer."""
     throughput: _Rate | None = None
     """Tokens a second that one request's answer comes at, over its whole time."""
     concurrency: Annotated[float, Field(ge=1)] = 1
-    """How many requests were in flight meanwhile."""
+    """How many requests were in flight while these were measured."""
 
     def __bool__(self) -> bool:
         return any(getattr(self, figure) for figure in SPEEDS)
@@ -122,44 +130,52 @@ class Figures(Document):
     of: str
     """The digest of the model that it ran. The figures lapse when the id comes to mean another."""
     benchmarks: dict[str, Benchmark] = {}
+    """The scores that the run measured, by name."""
     slo: Speed = Field(default_factory=Speed)
+    """The speed that the run measured."""
 
 
 class Limits(Document):
     """Limits on the requests to a model. They hold across all workers of a run."""
 
     concurrency: Annotated[int, Field(gt=0, le=100_000)] | None = None
+    """The most requests in flight: by default 32 over the network, and 128 for an engine that PACT starts."""
     requests_per_minute: Count | None = None
+    """The most requests in a minute. By default there is no limit."""
     tokens_per_minute: Count | None = None
+    """The most tokens in a minute. By default there is no limit."""
     timeout: Seconds | None = None
-    """How long one request may take."""
+    """How long one request may take: by default 120 s over the network, and 600 s on an engine that PACT starts."""
     retries: Annotated[int, Field(ge=0, le=20)] | None = None
-    """How often a request is sent again after a network or server error."""
+    """How often a request is sent again after a network or server error, by default 3."""
 
 
 class Serving(Document):
     """How we serve weights. What is left out is worked out from the weights and the nodes."""
 
     context: Count | None = None
-    """The longest prompt plus answer that the engine sets memory aside for."""
+    """The most tokens of prompt plus answer that the engine sets memory aside for. The built-in profile has 4,096."""
     concurrency: Annotated[int, Field(gt=0, le=1024)] | None = None
-    """How many requests of that length it sets memory aside for."""
+    """How many requests of that length the engine sets memory aside for."""
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    """The number type that the weights are loaded in. GGUF weights take none."""
     memory: Size | None = None
-    """What one engine needs, in place of our estimate."""
+    """The memory that one engine needs, in place of PACT's estimate."""
     cpus: Annotated[int, Field(gt=0, lt=2**53)] | None = None
-    """The most cores that one engine takes when it runs on CPUs."""
+    """The most cores that one engine takes when it runs on CPUs, by default 8."""
     gpus: Annotated[float, Field(ge=0)] | None = None
     """A share of one GPU, or a whole number of them for tensor parallelism. 0 keeps it on CPUs."""
     replicas: Annotated[int, Field(gt=0, lt=2**53)] | None = None
-    """The most engines to run at once."""
+    """The most engines to run at once, by default 8."""
     node_labels: dict[str, str] | None = None
     """Serve only on nodes that carry these Ray labels."""
     tool_parser: str | None = None
-    """vLLM's parser for this model's tool calls, such as `hermes`. Native tool calling on vLLM needs it."""
+    """vLLM's parser for this model's tool calls, such as `hermes`. Native tool calling needs it where the chat template
+    is of no known family."""
     flags: dict[str, tuple[str | int | float, ...]] | None = None
     """Further words for an engine's command, by the engine's name, such as `{vllm: [--kv-cache-dtype, fp8]}`."""
     start_timeout: Seconds | None = None
+    """How long an engine may take to start, by default 600 s."""
 
     def flags_for(self, engine: str) -> list[str]:
         return [str(word) for word in (self.flags or {}).get(engine, ())]
@@ -185,9 +201,10 @@ class Model(Document):
     index_file = "model"
 
     description: Prose | None = None
+    """Free text about the model."""
     weights: str | None = None
-    """A Hugging Face repository or a folder (starting with `.`, `/` or `~`); for GGUF, a file, or a repository with
-    a quantisation, as in `owner/repository:Q4_K_M`. We serve it."""
+    """Weights for PACT to serve: a Hugging Face repository, or a folder starting with `.`, `/` or `~`. For GGUF, a
+    file, or a repository with a quantisation, as in `owner/repository:Q4_K_M`."""
     lora: str | None = None
     """A LoRA to serve over the `weights`: the folder that PEFT saved, or a GGUF file."""
     trained_on: str | None = None
@@ -197,7 +214,7 @@ class Model(Document):
     provider: str | None = None
     """A LiteLLM id, such as `anthropic/claude-haiku-4-5`."""
     host: bool = False
-    """A host owns it, and binds it by this id."""
+    """Whether a host provides the model under this id."""
     name: str | None = None
     """What the endpoint calls the model. By default, its id in the catalogue."""
     api_key_env: str | None = None
@@ -205,20 +222,28 @@ class Model(Document):
     revision: str | None = None
     """The weights' branch, tag or commit. For a hosted model, change it to stop reusing old answers."""
     family: str | None = None
-    """Such as `mistral`. The quirks of that family then hold from the first request."""
+    """The model's family, such as `mistral`. That family's quirks then hold from the first request."""
     quirks: tuple[Quirk, ...] = ()
     """What its server refuses. A run finds these out by itself, at the price of a few refused requests."""
     extra_body: ExtraBody = {}
     """Further fields of every request to it, such as `chat_template_kwargs`."""
     context: Count | None = None
+    """The most tokens of prompt plus answer that the model can take."""
     parameters: Count | None = None
+    """How many parameters the model has."""
     capabilities: dict[str, bool | float | str] = {}
-    """Among them `tool_calling` (`native` or `prompt`) and `structured_output` (whether an endpoint enforces it)."""
+    """Facts that a contract may demand. `tool_calling` is `native` or `prompt`. `structured_output` says whether an
+    endpoint enforces a schema. `vision`, `audio`, `video` and `documents` say which media it takes."""
     benchmarks: dict[str, Benchmark] = {}
+    """Its scores by benchmark, which a contract's `capabilities` may demand."""
     cost: Pricing | None = None
+    """Its price, for tokens or by the hour."""
     slo: Speed = Field(default_factory=Speed)
+    """Estimates of its speed."""
     limits: Limits = Field(default_factory=Limits)
+    """Limits on the requests to it, in place of the profile's."""
     serving: Serving = Field(default_factory=Serving)
+    """How its `weights` are served, in place of the profile's settings."""
 
     @field_validator("endpoint")
     @classmethod

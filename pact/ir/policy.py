@@ -35,7 +35,9 @@ class Redact(Document):
     list_field = "kinds"
 
     kinds: tuple[Kind, ...] = get_args(Kind)
-    """By default, all."""
+    """The kinds to replace, by default all. `card` and `iban` need valid check digits. `key` finds passwords, PINs,
+    tokens and private keys by their shape, their place or the sentence around them. No kind finds names or street
+    addresses."""
     patterns: dict[str, Annotated[str, AfterValidator(_pattern)]] = {}
     """Regular expressions by name. Where one has a group called `value`, only that is replaced."""
     _bare_list = shorthand("kinds", list)
@@ -48,10 +50,13 @@ class Bound(Document):
     list_field = "one_of"
 
     one_of: Names | None = None
+    """The allowed values."""
     pattern: Annotated[str, AfterValidator(_compiles)] | None = None
     """A regular expression that the whole value must match."""
     min: float | None = None
+    """The value must be a number, and at least this."""
     max: float | None = None
+    """The value must be a number, and at most this."""
     _bare_list = shorthand("one_of", list)
 
     @model_validator(mode="after")
@@ -67,10 +72,14 @@ class Secret(Document):
     model_config = {"json_schema_extra": {"type": ["object", "string"], "additionalProperties": False}}
 
     text: str | None = None
-    """It is found whatever its letter case, and the spaces and signs in it."""
+    """The secret. It is found whatever its letter case, spaces, signs and URL escapes, across a call's values, and in
+    Base64, Base32, hex, HTML entities and backslash escapes. With eight or more letters and digits it is also found
+    backwards, in ROT13, and split over a trial's calls."""
     pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+    """A regular expression for the secret. It too is found in Base64, Base32, hex, HTML entities and backslash
+    escapes."""
     except_to: Names = ()
-    """The tools that may have it."""
+    """The tools that may be sent it."""
     _bare_text = shorthand("text", str)
 
     @model_validator(mode="after")
@@ -84,10 +93,12 @@ class Policy(Document):
     """Rules for tool calls. A call that breaks one is not run, ends its trial, and fails the cell."""
 
     allow_tools: Names | None = None
-    """The only tools that may be called. By default, all."""
+    """The only tools that may be called, by default all. A call of a tool that does not exist breaks it too."""
     deny_tools: Names = ()
+    """Tools that may never be called."""
     arguments: dict[str, dict[str, Bound]] = {}
-    """The allowed values, by tool and then by argument."""
+    """The allowed values, by tool and then by argument. Each entry of a list is held to the bound, and a map keeps
+    none. For an argument that is left out, the `default` in the tool's schema is held to it, unless that is empty."""
     never_send: dict[str, Secret] = {}
     """What may be in no call's arguments, each under a name that reports show in its place."""
 
@@ -101,3 +112,4 @@ class Policies(Policy):
     """The rules for tool calls that hold for every agent of the workspace, and what is redacted."""
 
     redact: Redact = Field(default_factory=Redact)
+    """What is replaced by placeholders in the cases and recordings that commands save. Run logs are not redacted."""

@@ -24,31 +24,38 @@ class SearchLimits(Document):
     """What bounds `pact optimize` and `pact resolve`."""
 
     budget: Count | None = None
-    """The most model calls of a campaign. `--budget`, `--margin` and `--retain` override the fields so named."""
+    """The most model calls of a campaign where `--budget` is not given, by default 1,000."""
     margin: Share | None = None
+    """The least gain in score that is worth adopting where `--margin` is not given, by default 0.05."""
     retain: Annotated[float, Field(gt=0, le=2)] | None = None
+    """The share of the baseline's score that `pact resolve` must keep where `--retain` is not given, by default
+    0.95."""
     examples: Count | None = None
-    """The most examples that a candidate may show."""
+    """The most examples that a candidate may show, by default 96."""
     nearest: tuple[Count, ...] | None = None
-    """The numbers of nearest examples that `auto` tries, the most promising first. With none, it needs no embedder."""
+    """The numbers of nearest examples that `auto` tries in turn, by default 8, 3 and 16. With `[]` it needs no
+    embedder."""
     left_out: Count | None = None
-    """The most training cases that are left out in turn, to compare ways of answering by example."""
+    """The most training cases that are left out in turn to compare ways of answering by example, by default 2,000."""
     generations: Count | None = None
-    """The most generations the optimiser `examples` runs."""
+    """The most generations that the optimiser `examples` runs, by default 50."""
     choices: Count | None = None
-    """The most labels that `auto` holds a model to."""
+    """The most labels that `auto` holds a model to, by default 100."""
     draws: Count | None = None
-    """How many candidates the optimiser `random` draws."""
+    """How many candidates the optimiser `random` draws, by default 1,000."""
     dspy_demos: Count | None = None
+    """The most examples that DSPy may put in a prompt, by default 16."""
     dspy_taught: Count | None = None
-    """Train cases that DSPy's teacher tries, and so that demos are drawn from."""
+    """How many training cases DSPy's teacher tries, by default 64. Its examples are drawn from those."""
     dspy_trials: Count | None = None
+    """The most trials of DSPy's search, by default 60."""
     prompt_tokens: Count | None = None
-    """The longest prompt for the reflector."""
+    """The most tokens in a prompt for the reflector, by default 6,000."""
     rewritten_tokens: Count | None = None
-    """The longest text that is rewritten. A longer one is only added to, since its rewrite would be cut off."""
+    """The most tokens of a text that is rewritten, by default 500. A longer one is only added to, since its rewrite
+    would be cut off."""
     assumed_context: Count | None = None
-    """The context length of a model whose own is not known."""
+    """The context length of a model whose own is not known, by default 8,192."""
 
 
 _BY_KEY = (Settings, SuiteSettings, Limits, Serving, TrialBudget, Sandbox, Retrieval, SearchLimits, DimensionWeights)
@@ -60,40 +67,60 @@ class Profile(Document):
     index_file = "profile"
 
     loop: str | None = None
+    """The loop of an agent that has no tools, by default `direct`."""
     tool_loop: str | None = None
-    """The loop of an agent that has tools."""
+    """The loop of an agent that has tools, by default `react`."""
     max_steps: Count | None = None
+    """The most nodes of its loop that an agent may pass for one answer, by default 25."""
     budget: TrialBudget = Field(default_factory=TrialBudget)
+    """Defaults for each agent's `budget`."""
     sandbox: Sandbox = Field(default_factory=Sandbox)
+    """Limits on the code that a model writes."""
     retrieval: Retrieval = Field(default_factory=Retrieval)
+    """Defaults for each retriever."""
     output_retries: _Retries | None = None
-    """How often the model is asked again for an answer that keeps `contract.io`."""
+    """How often the model is asked again for an answer that keeps `contract.io`, by default twice."""
     judge_settings: Settings = Field(default_factory=Settings)
+    """How judges decode: by default at a temperature of 0, with at most 1,024 tokens."""
     judge_retries: _Retries | None = None
-    """How often a judge is asked again after a reply that is cut off or cannot be read."""
+    """How often a judge is asked again after a reply that cannot be read, by default twice. After one that was cut off,
+    its `max_tokens` is doubled."""
     reflector_settings: Settings = Field(default_factory=Settings)
+    """How the model that proposes rewrites decodes: by default at a temperature of 0, with at most 1,024 tokens."""
     user_settings: Settings = Field(default_factory=Settings)
+    """How a simulated user decodes: by default at a temperature of 0, with at most 1,024 tokens."""
     user_turns: Count | None = None
-    """The most messages that a simulated user sends in one trial."""
+    """The most messages that a simulated user sends in one trial, by default 20. The trial is then graded as it stands
+    and flagged `max-turns`. A FAIL that rests on the default limit is `UNDECIDED`."""
     slo_concurrency: Count | None = None
+    """How many trials are in flight while an SLO's times are measured, by default 1."""
     tool_timeout: Seconds | None = None
+    """How long one call of a tool may take, by default 60 s."""
     tool_start_timeout: Seconds | None = None
-    """How long a server may take to start and list its tools."""
+    """How long an MCP server may take to start and list its tools, by default 60 s."""
     tool_result_characters: Count | None = None
-    """How much of a live result the model sees. A result over the built-in figure is not cut, but an error."""
+    """How much of a live result the model sees. By default nothing is cut, and a result of over 10,000,000 characters
+    makes the trial an error."""
     app_timeout: Seconds | None = None
+    """How long an app may take for one turn, by default 600 s."""
     app_processes: Count | None = None
+    """How many processes of an app may run at once beside one worker, by default 8."""
     settings: Settings = Field(default_factory=Settings)
+    """Defaults for each agent's `settings`. The only built-in one is a temperature of 0."""
     suite: SuiteSettings = Field(default_factory=SuiteSettings)
+    """Defaults for each suite."""
     dimension_weights: DimensionWeights = Field(default_factory=DimensionWeights)
+    """How much each dimension counts in `weighted_score`."""
     limits: Limits = Field(default_factory=Limits)
-    """For every model that is called over the network."""
+    """Limits for every model that is called over the network."""
     local_limits: Limits = Field(default_factory=Limits)
-    """For each engine that we start on CPUs."""
+    """Limits for each engine that PACT starts on CPUs."""
     gpu_limits: Limits = Field(default_factory=Limits)
-    """For each engine that we start on GPUs."""
+    """Limits for each engine that PACT starts on GPUs."""
     serving: Serving = Field(default_factory=Serving)
+    """Defaults for the models that PACT serves."""
     search: SearchLimits = Field(default_factory=SearchLimits)
+    """Limits on `pact optimize` and `pact resolve`."""
     _from_user: frozenset[str] = PrivateAttr(frozenset())
 
     def overlaid(self, other: "Profile", by_user: bool) -> "Profile":

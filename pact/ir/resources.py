@@ -21,22 +21,29 @@ class TrialBudget(Document):
     """Limits on one trial of an agent, its members included. An answer that goes over one of them fails."""
 
     tokens: Count | None = None
-    """The most tokens, input and output together."""
+    """The most tokens, input and output together. Calls under way still finish. With a model that reports no usage, the
+    trial is an error."""
     time: Seconds | None = None
-    """The most time in models, tools and code, along the longest path. Waits for a slot or a person do not count."""
+    """The most time in models, tools and code, along the longest path. Waits for a slot or a person do not count. A
+    trial that runs out of it is never reused."""
     cost: Annotated[float, Field(gt=0)] | None = None
-    """US dollars."""
+    """The most US dollars. With a model that has no price, the cell is `UNSUPPORTED`."""
     repeats: Count | None = None
-    """How often a loop may go round with nothing changed before it is ended as a cycle."""
+    """How often a loop may go round with nothing changed before it is ended as a cycle, by default 8."""
 
 
 class Sandbox(Document):
     """The limits that a model's code is held to, for one piece of it."""
 
     time: Seconds | None = None
+    """How long the code may run before the model is told that it ran out. Without it, code that passes 60 s makes the
+    trial an error."""
     memory: Size | None = None
+    """How much memory the code may take before the model is told so. Without it, code that passes 1 GiB makes the trial
+    an error."""
     characters: Count | None = None
-    """How much of what it prints the model sees."""
+    """How much of what the code prints the model sees. Without it, more than 10,000,000 characters make the trial an
+    error."""
 
 
 class Memory(Document):
@@ -45,8 +52,9 @@ class Memory(Document):
     index_file = "memory"
 
     description: Prose = ""
+    """What the model is told that the notes are for."""
     notes: dict[str, str] = {}
-    """What every trial starts with."""
+    """The notes that every trial starts with, by key. Members that name the same memory share it."""
 
 
 def passages_in(documents: Any, name: str = "") -> list[tuple[str, str]]:
@@ -74,13 +82,14 @@ class Retrieval(Document):
     """Defaults for retrievers: how much is searched for and shown."""
 
     top: Count | None = None
-    """How many paragraphs are shown."""
+    """How many passages are shown to the model, by default 3."""
     query_words: Count | None = None
-    """How many different words of the user's message are searched for. By default, all."""
+    """With `rank_by: words`, how many different words of the user's message are searched for. By default, all."""
     rank_by: Literal["words", "embedder"] | None = None
     """`words`, the default, is BM25. `embedder` is the cosine between vectors from `models.embedder`."""
     passage_characters: Count | None = None
-    """A longer paragraph is cut into passages. One that the embedder could not read whole is cut in any case."""
+    """A longer paragraph is cut into passages, after a sentence where that is enough. One that the embedder could not
+    read whole is cut in any case."""
 
 
 class Retriever(Retrieval):
@@ -89,19 +98,22 @@ class Retriever(Retrieval):
     index_file = "retriever"
 
     documents: Annotated[Any, Form.PAYLOAD, AfterValidator(_has_passages)]
-    """Text, or a folder of text files."""
+    """Text, a map of names to texts, or a folder of text files. Each paragraph is a passage."""
 
 
 class _Interceptor(Document):
     """What guardrails and hooks share: the point at which they run, and their condition."""
 
     at: Point
+    """Where it runs: on the user's `input`, a `tool_call`, a `tool_result`, or the agent's `output`."""
     when: Formula | None = None
-    """It may read `text`, at a tool also `tool` and `arguments`, and at the output also `input`."""
+    """The condition, as an expression. It may read `text`, at a tool also `tool` and `arguments`, and at the output
+    also `input`, the user's last message."""
     ref: str | None = None
-    """A declared tool, which gets `text`. What it gives is `result`."""
+    """A declared tool to call with `text`. Expressions read what it gives as `result`. If it fails, the trial is an
+    error."""
     arguments: dict[str, Formula] = {}
-    """What `ref` is called with in place of `text`, as for a graph's node."""
+    """Expressions for the arguments that `ref` is called with, in place of `text`."""
 
     def expressions(self) -> list[Expression]:
         return [*map(parse_expression, (self.when or "true", *self.arguments.values()))]
@@ -141,6 +153,7 @@ class Hook(_Interceptor):
     index_file = "hook"
 
     replace: Template | None = None
+    """A template for the text to put in place of the original."""
 
     def expressions(self) -> list[Expression]:
         return [*super().expressions(), parse_template(self.replace or "")]

@@ -30,15 +30,21 @@ class _WithDocstrings(GenerateJsonSchema):
             for pair in pairwise(statements):
                 match pair:
                     case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                        described["properties"].get(name, {}).setdefault("description", inspect.cleandoc(text))
+                        key = getattr(kind.model_fields.get(name), "alias", None) or name
+                        described["properties"].get(key, {}).setdefault("description", inspect.cleandoc(text))
         return described
+
+
+def described_schema(document: type[Document]) -> JsonSchemaValue:
+    """The JSON Schema of a document or a check, in which each field has its docstring as its description."""
+    return document.model_json_schema(schema_generator=_WithDocstrings)
 
 
 def schema_files() -> dict[str, str]:
     """Each document's schema by file name. No top-level field is required: it may be a file of its own."""
     schemas = {}
     for document in (Workspace, Agent, Team, Variant, Suite, Model, Graph, Profile, HostEntries):
-        schema = document.model_json_schema(schema_generator=_WithDocstrings)
+        schema = described_schema(document)
         schema.pop("required", None)
         header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "$comment": FORMAT}
         schemas[f"{document.index_file}.schema.json"] = json.dumps(header | schema, indent=2) + "\n"

@@ -48,15 +48,24 @@ class Settings(Document):
     """How the model decodes. `null` leaves a setting to the server."""
 
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    """How randomly tokens are sampled, from 0 to 2. The built-in profile sets 0."""
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Tokens are sampled only from the likeliest, up to this share of the probability."""
     max_tokens: Count | None = None
+    """The most tokens in one reply. An agent has no such limit unless you or a tier set one."""
     stop: Names | None = None
+    """Texts at which the reply ends."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] | None = None
     """The first repeat's seed; each further repeat takes the next number."""
     frequency_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
+    """Penalises a token by how often it has occurred, from -2 to 2."""
     presence_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
+    """Penalises a token that has occurred at all, from -2 to 2."""
     reasoning_effort: str | None = None
+    """How much a reasoning model thinks, in its server's words, such as `low` or `high`."""
     stream: bool | None = None
+    """Whether each call is streamed, as it also is under an SLO on `ttft` or `tpot`. A stream that breaks off is
+    retried, and is then an error."""
     extra_body: ExtraBody | None = None
     """Further fields of each request, such as `chat_template_kwargs`. Each replaces the model's of its name."""
 

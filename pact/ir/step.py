@@ -7,7 +7,7 @@ class StepTemplate(Document):
     """What all calls of one step share. `{{ name }}` stands for any text, and the rest must be there as it is."""
 
     system: str = ""
-    """Its system messages, as paragraphs of one."""
+    """The step's system messages, joined as paragraphs."""
     user: str = "{{ input }}"
     """The user's first message after the `examples`."""
     examples: tuple[tuple[str, str], ...] = ()

@@ -52,9 +52,11 @@ class CheckUse(Document):
     open_ended = True
 
     metric: str
+    """The check's name, such as `equals`. `not_` before it negates a check that has no judge."""
     threshold: Share | None = None
     """The least score that passes, for a check that scores between 0 and 1."""
     dimension: Dimension | None = None
+    """What the check is evidence of, for `weighted_score`."""
     _bare_name = shorthand("metric", str)
 
 
@@ -65,11 +67,20 @@ class Columns(Document):
     open_ended = True
 
     input: Prose = "input"
+    """Where the input is. A path may also be like `turns[-1].text`, or `answers[*].text` for a list. A column whose
+    name holds the dot wins over a path."""
     expected: Prose | None = "expected"
+    """Where the right answer is. `null`, here as for any part, says that the column of that name means something
+    else."""
     id: Prose | None = "id"
+    """Where the case's id is. Without one, the id is the input's digest and occurrence, so a new row changes no
+    other."""
     split: Prose | None = "split"
+    """Where the split is: `train`, `validation` or `test`. If any case has one, all must, and only `test` is scored."""
     choices: str | tuple[str, ...] | None = "choices"
-    """For multiple choice: the column that lists the choices, or a column for each."""
+    """For multiple choice: the column that lists the choices, or a column for each. The list may be of texts, of
+    `{label, text}`, or a map from labels to texts or from texts to scores. Scored choices are shown in a fixed order of
+    their own, because files tend to list the right one first."""
     answer_as: AnswerForm | None = None
     """How `expected` names a choice. By default, in the one way that fits all of a file's answers."""
     header: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
@@ -79,9 +90,9 @@ class Columns(Document):
     rows_at: str | None = None
     """The key or path of the rows in a JSON object. By default, its only list that has inputs."""
     sheet: str | None = None
-    """The workbook's sheet. By default, the only one that has these columns."""
+    """The workbook's sheet. By default, the only visible one that has any of the columns."""
     encoding: str | None = None
-    """That of a text table which is not UTF-8 and has no byte-order mark, such as `cp1252`."""
+    """The encoding of a text table that is not UTF-8 and has no byte-order mark, such as `cp1252`."""
 
     @field_validator("encoding")
     @classmethod
@@ -108,11 +119,13 @@ class SuiteSettings(Document):
     """How a suite is graded: its checks, the score to reach, and its repeats."""
 
     min_score: Share | None = None
-    """The pass rate that a cell must reach."""
+    """The share of cases that a cell must pass, by default all."""
     confidence: Annotated[Share, Field(gt=0.5, lt=1)] | None = None
     """Stop a cell once its verdict is this sure, and give no verdict that is less sure."""
     repeats: Annotated[int, Field(gt=0, le=1000)] | None = None
+    """How often each case is answered: by default once, and at most 1,000 times."""
     checks: Annotated[tuple[CheckUse, ...], Field(min_length=1)] | None = None
+    """The checks that an answer must all pass, by default `equals`."""
 
 
 class Suite(SuiteSettings):
@@ -122,9 +135,12 @@ class Suite(SuiteSettings):
     annex = "splits"
 
     description: Prose | None = None
+    """What the suite tests."""
     caveat: Prose | None = None
-    """What its verdicts do not show. Its plans and reports have this as a warning."""
+    """What its verdicts do not show. Plans, reports, `pact diff`, the lock and `pact verify` repeat it."""
     columns: Annotated[Columns, Field(exclude=True)] = Field(default_factory=Columns)
+    """Where a table keeps each part of a case, and how the file is read."""
     cases: Annotated[Rows, Field(exclude=True)]
+    """The cases: a list, or a table beside the suite's file, such as `cases.csv`. At most 2,000,000."""
     splits: Annotated[Rows | None, Field(exclude=True)] = None
     """Written by `pact optimize`: each `case`, by the digest of its input, and the `split` that it is locked to."""

@@ -21,20 +21,26 @@ class Remote(Document):
     """An agent behind a URL, with its own model."""
 
     a2a: Url | None = None
-    """The base URL, below which its Agent Card lies."""
+    """The base URL of an A2A agent. Its Agent Card must name the same host. A case cannot give it an assistant's
+    turn."""
     http: Url | None = None
+    """The URL to post JSON to."""
     request: Any = None
-    """For `http`: the JSON to post, with `{{ input }}`, `{{ messages }}` and `{{ conversation }}` filled in."""
+    """For `http`: the JSON to post, with `{{ input }}`, `{{ messages }}` and `{{ conversation }}` (an id) filled in. By
+    default, those three by name."""
     answer: str | None = None
-    """For `http`: the path of the answer in the JSON that comes back, like `data.reply`. `$` is the whole reply."""
+    """For `http`: the answer's path in the reply, like `data.reply`, or `$` for all of it. By default `output`, or the
+    whole of a `text/plain` reply."""
     headers: dict[str, str] | None = None
-    """For `http`: further ones to send. A key goes in `api_key_env`."""
+    """For `http`: further headers. One that looks like a key is refused, and belongs in `api_key_env`."""
     api_key_env: Variable | None = None
+    """The environment variable that holds the key, which is sent as `Authorization: Bearer`."""
     api_key_header: str | None = None
     """For `http`: the header whose whole value is the key, in place of `Authorization: Bearer`."""
     revision: str | None = None
-    """Lets its answers be reused, until this changes."""
+    """Any text. With it, the agent's answers are reused until it changes."""
     limits: Limits = Field(default_factory=Limits)
+    """Limits on the requests to it, as for a model."""
 
     @property
     def gets_messages(self) -> bool:
@@ -69,10 +75,13 @@ class AppStep(Document):
     model_config = {"json_schema_extra": {"type": ["object", "string"], "additionalProperties": False}}
 
     agent: str
-    """The agent that stands for these calls. Its `step` says how they are told from others."""
+    """The agent that stands for these calls. Its `step` says how they are recognised."""
     variant: str | None = None
+    """The variant of that agent that answers them."""
     model: str | None = None
+    """The model that answers them."""
     precision: Precision | None = None
+    """The precision at which that model is served."""
     _bare_agent = shorthand("agent", str)
 
     @property
@@ -84,21 +93,25 @@ class App(Document):
     """A program that reads an input, calls an OpenAI-compatible API, and prints its answer."""
 
     command: Command
-    """A word that is `{{ input }}` takes the input. It also comes on standard input."""
+    """The command, which starts once for each turn and prints the answer. It gets the input on standard input and in
+    any argument that is `{{ input }}`, and earlier turns as JSON in `PACT_HISTORY`."""
     env: Names = ()
     """The environment variables that it gets, besides the few that any process needs and the base URL."""
     revision: str | None = None
-    """Lets its answers be reused, until this changes."""
+    """Any text. With it, the app's answers are reused until it changes, or a file that the command names or imports, or
+    one under `include`."""
     timeout: Seconds | None = None
+    """How long one turn may take, by default 600 s."""
     processes: int | None = Field(None, gt=0, le=1024)
-    """How many may run at once beside one worker."""
+    """How many may run at once beside one worker, by default 8."""
     folder: str | None = None
-    """Where it runs, from the workspace's folder. By default, there."""
+    """The folder that it runs in, as a path from the workspace's. By default, the workspace's own."""
     batch: bool = False
     """Whether one run of it works through all its requests, and takes no input from a case."""
     stdin: str | None = None
     """For `batch`: a file that it gets on standard input, from the workspace's folder."""
     steps: dict[str, AppStep] = {}
+    """For a captured program: its steps by name, each with what it is bound to."""
 
     @field_validator("command")
     @classmethod

@@ -50,8 +50,9 @@ class Canned(Document):
     """A result that is given without calling the tool."""
 
     arguments: dict[str, Any] = {}
-    """It answers a call that has at least these."""
+    """The entry answers a call that has at least these arguments."""
     result: Any
+    """What the model is shown that the tool gave."""
     error: bool = False
     """Whether the tool failed, with `result` as its message."""
 
@@ -73,9 +74,11 @@ class Function(Document):
     """A tool as the model sees it."""
 
     description: Prose = ""
+    """What the model is told that the tool does."""
     parameters: GivenSchema | None = None
+    """The JSON Schema of its arguments."""
     strict: bool = False
-    """Asks the server to hold a call's arguments to `parameters`."""
+    """Asks the server to hold a call's arguments to `parameters`. The `reference` adapter sends it."""
 
 
 class Http(Document):
@@ -84,11 +87,14 @@ class Http(Document):
     model_config = {"json_schema_extra": {"type": ["object", "string"], "additionalProperties": False}}
 
     url: Url
-    """`{name}` in its path takes that argument. The others go as a JSON body, or for GET and DELETE as the query."""
+    """The URL. `{name}` in its path takes that argument. The others go as a JSON body, or for GET and DELETE as the
+    query."""
     method: Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(_capitals)] = "POST"
+    """The HTTP method."""
     api_key_env: Variable | None = None
+    """The environment variable that holds the key."""
     api_key_header: str | None = None
-    """By default the key goes as `Authorization: Bearer`."""
+    """The header that carries the key, in place of `Authorization: Bearer`."""
     _bare_url = shorthand("url", str)
 
 
@@ -96,10 +102,14 @@ class Mcp(Document):
     """An MCP server, started by `command` or reached at `url`."""
 
     command: Command | None = None
+    """The command that starts the server, which speaks over standard input and output. It runs in the workspace's
+    folder, with no shell. `$PYTHON` as its first word is the Python that runs PACT."""
     env: Names = ()
     """The environment variables that the command gets, besides the few that any process needs."""
     url: Url | None = None
+    """The URL of a server that speaks streamable HTTP."""
     api_key_env: Variable | None = None
+    """The environment variable that holds the key for `url`."""
     only: Names = ()
     """The server's tools to offer. By default, all."""
 
@@ -117,7 +127,9 @@ class Program(Document):
     list_field = "run"
 
     run: Command
-    """It gets the arguments as JSON on standard input, and prints the result. Any exit but 0 is a failure."""
+    """The command, which runs in the workspace's folder with no shell. It gets the arguments as JSON on standard input,
+    and prints the result. To refuse, it exits with a code from 1 to 125, and the model gets the last line of its
+    errors."""
     env: Names = ()
     """The environment variables that it gets, besides the few that any process needs."""
     _bare_command = shorthand("run", str, list)
@@ -129,25 +141,36 @@ class Tool(Function):
     index_file = "tool"
 
     parameters: Schema | None = None
+    """The schema of its arguments: JSON Schema, or the short form `{city: string}`."""
     mcp: Mcp | None = None
+    """An MCP server, which describes its own tools. The model gets a result's texts, links and structured content. A
+    binary is only named, as in `[image]`."""
     http: Http | None = None
+    """An HTTP request. Most 4xx statuses are refusals that the model is told of. A network error, 3xx, 401, 403, 405,
+    407, 408, 415, 429 or 5xx makes the trial an error."""
     ref: Reference | None = None
+    """A Python function, plain or async, as `FILE.py:NAME` or `MODULE:NAME`. Its signature and docstring describe it.
+    To refuse, it raises `ValueError` or an exception of its own."""
     command: Program | None = None
+    """A program in any language."""
     host: bool = False
-    """A host owns it, and binds it by this name."""
+    """Whether a host provides the tool under this name."""
     returns: Schema | None = None
-    """What a live result must keep. One that does not is an error of the tool's, not of the model's."""
+    """A schema for a live result. A result that breaks it makes the trial an error."""
     canned: CannedResults | None = None
-    """Used in evals, after a case's own results."""
+    """What an eval answers with, after a case's own `tool_results`: one result for any call, or entries of `arguments`,
+    `result` and `error`, of which the first that fits is taken."""
     read_only: bool = False
-    """Lets an eval call it live."""
+    """Says that the tool changes nothing, which lets an eval call it live."""
     idempotent: bool = False
     """Lets a call be made again when a crash left its outcome unknown. `read_only` implies it."""
     approval: bool = False
     """Whether each call that the model makes waits for a person's yes."""
     revision: str | None = None
-    """Lets trials that called it live be reused, until this changes."""
+    """Any text. With it, trials that called the tool live are reused until it changes, or the tool's code, or a file
+    under `include`."""
     timeout: Seconds | None = None
+    """How long one call may take, by default 60 s. After that the trial is an error."""
 
     @property
     def is_live(self) -> bool:
@@ -176,7 +199,7 @@ class Recorded(Function):
     """One function of a tool, with the results that were recorded from it."""
 
     results: tuple[Canned, ...] = ()
-    """Each answers a call with exactly its arguments."""
+    """The recorded results. Each answers a call with exactly its arguments."""
 
 
 class Recording(Document):
@@ -185,4 +208,6 @@ class Recording(Document):
     index_file = "recording"
 
     run: str | None = None
+    """The id of the run that the results came from."""
     functions: dict[str, Recorded]
+    """The tool's functions by name, each with its results."""
