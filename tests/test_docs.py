@@ -25,7 +25,6 @@ SNIPPET = re.compile(r"(?s)```(?:yaml|python|markdown)\n(?:(?:#|<!--) (\S+)(?: -
     "page",
     [
         "agents",
-        "cascades",
         "cases",
         "catalog",
         "checks",
@@ -33,7 +32,7 @@ SNIPPET = re.compile(r"(?s)```(?:yaml|python|markdown)\n(?:(?:#|<!--) (\S+)(?: -
         "loops",
         "retrieval",
         "safety",
-        "small-models",
+        "cluster",
         "tool-agents",
     ],
 )

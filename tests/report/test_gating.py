@@ -173,7 +173,7 @@ def test_an_edited_file_is_named_and_a_line_break_is_no_escape(tmp_path, gate):
 
 
 def job_ends(folder):
-    (job,) = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/reports.md").read_text("utf-8"))
+    (job,) = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/guides/gate-a-merge.md").read_text("utf-8"))
     (script,) = (step["run"] for step in yaml.safe_load(job)["jobs"]["gate"]["steps"] if step.get("name") == "Compare")
     env = {"PATH": shell_path(), "GITHUB_STEP_SUMMARY": "summary.md"}
     return subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | env, capture_output=True, text=True)

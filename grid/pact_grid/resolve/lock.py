@@ -33,8 +33,10 @@ class LockEntry(CandidateName):
     """After correcting for the candidates."""
     score: float | None = None
     level: float | None = None
+    """Its share of the 5% chance of a wrong proof, which each suite's `p_value` had to reach."""
     suites: tuple[SuiteResult, ...] = ()
     run: str | None
+    """The run that gave the verdict, for `pact report`."""
     tried: int
     prefer: str
     baseline: Baseline | None = None
@@ -53,6 +55,7 @@ class LockEntry(CandidateName):
     tools: dict[str, str] = {}
     """The digest of each."""
     digests: dict[str, str]
+    """Of each part that the verdict rests on, such as `strategy`, `model`, `contract`, `cases` and `checks`."""
     profile: str | None = None
     allow_unverified: bool = False
     allow_unproven: bool = False

@@ -1,10 +1,11 @@
-"""The manual's own optimiser, installed as a plug-in."""
+"""The snippets of docs/optimize.md: its workspace, and its own optimiser as a plug-in."""
 
 import json
 import re
 
 from tests.support.campaigns import colours, learns_from_examples
 from tests.support.commands import ROOT, pact, with_plugin
+from tests.support.loading import loaded
 
 
 def test_one_file_and_an_entry_point_make_an_optimiser(tmp_path, serve):
@@ -16,3 +17,11 @@ def test_one_file_and_an_entry_point_make_an_optimiser(tmp_path, serve):
 
     result = json.loads(done.out)
     assert (result["variant"], result["before"]["passed"], result["after"]["passed"]) == ("growing-m", 0, 30)
+
+
+def test_the_pages_agents_suite_and_catalogue_load(tmp_path):
+    files = dict(re.findall(r"(?s)```yaml\n# (\S+)\n(.*?)```", (ROOT / "docs/optimize.md").read_text("utf-8")))
+
+    workspace = loaded(tmp_path, {"workspace.yaml": "name: test\n"} | files)
+
+    assert len(files) == 4 and files.keys() <= set(workspace.files)
