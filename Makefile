@@ -74,6 +74,6 @@ metrics: install-dev
 	$(BIN)/python -m pact.evals.deepeval.manual docs/metrics.md
 
 frameworks: install-dev install-vercel install-transformers
-	sed '/^`make frameworks` writes/q' docs/frameworks.md > .venv/frameworks.md && echo >> .venv/frameworks.md
-	$(BIN)/pact conform --store .venv/conformance --format md >> .venv/frameworks.md || [ $$? = 1 ]
-	mv .venv/frameworks.md docs/frameworks.md
+	sed '/^`make frameworks` writes/q' docs/reference/conformance.md > .venv/conformance.md && echo >> .venv/conformance.md
+	$(BIN)/pact conform --store .venv/conformance --format md >> .venv/conformance.md || [ $$? = 1 ]
+	mv .venv/conformance.md docs/reference/conformance.md

@@ -26,7 +26,7 @@ SNIPPET = re.compile(r"(?s)```(?:yaml|python|markdown)\n(?:(?:#|<!--) (\S+)(?: -
     [
         "agents",
         "cases",
-        "catalog",
+        "models",
         "checks",
         "format",
         "loops",

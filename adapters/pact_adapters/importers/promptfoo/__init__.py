@@ -60,7 +60,7 @@ def _tests_alone(files: ConfigFiles, draft: Draft) -> None:
         cases.add([test])
     if not cases.rendered:
         why = f": {cases.left_out.most_common(1)[0][0]}" if cases.left_out else ""
-        raise files.root.refusal(f"has no test that can be imported{why}", "docs/formats/evals.md lists what is mapped")
+        raise files.root.refusal(f"has no test that can be imported{why}", "docs/exchange.md lists what is carried")
     _suite(draft, draft.name, cases.rendered[0, ""], cases)
     _account(cases, draft)
     draft.notes.append(
