@@ -1,4 +1,9 @@
-"""A pack's `manifest.json`. A reader recomputes all that it says, but for the version and the provenance."""
+"""A pack's `manifest.json`. A reader recomputes all that it says, but for the version and the provenance.
+
+The manifest comes first in the zip file. The other files follow below `workspace/`, sorted and dated 1980-01-01. Of a
+file's mode, only whether it is executable is kept. `root_digest` is the digest of `files` as canonical JSON, and
+`pack_id` is the workspace's name with the start of that digest.
+"""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,11 @@
-"""An A2A 1.0 Agent Card. It is public, so it says what an agent offers, and nothing of how."""
+"""An A2A 1.0 Agent Card. It is public, so it says what an agent offers, and nothing of how.
+
+The name, `description` and `version` are the agent's, and `provider.organization` is its `owner`. Its skills, its
+members and an imported manifest's `capabilities` become `skills`. `contract.io` gives the default modes,
+`settings.stream` gives `capabilities.streaming`, and `--url` a JSON-RPC interface. `x-` fields, less what an import
+preserved, go in the extension `urn:pact.dev:x-fields:v1`. Without `--url`, `https://agent.invalid/` stands in, and
+without a `version`, `0.0.0`.
+"""
 
 import json
 from typing import Any

@@ -1,4 +1,9 @@
-"""An OSSA v0.5 manifest, whose `spec` keeps the v0.4 schema too: v0.5 leaves that open."""
+"""An OSSA v0.5 manifest, whose `spec` keeps the v0.4 schema too: v0.5 leaves that open.
+
+It reverses the mapping of `importers.ossa`, and writes `protocols.a2a.endpoint` from `--url`. A model that is not one
+of OSSA's eleven providers' is `custom`, and where it runs is lost. So is a field that the schema would refuse, such as
+a `version` that is not semantic.
+"""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""An agent spec of Pydantic AI, for `Agent.from_file`."""
+"""An agent spec of Pydantic AI, for `Agent.from_file`.
+
+It reverses the mapping of `importers.pydantic_ai_spec`, but has no place for an MCP server's `command` or key. An `x-`
+field passes Pydantic AI's loader, and not its schema for editors.
+"""
 
 from typing import Any
 

@@ -1,4 +1,18 @@
-"""A subagent of Claude Code: Markdown with front matter."""
+"""A subagent of Claude Code: Markdown with front matter.
+
+- The text below it; `description` → `instructions`; `description`.
+- `model` → `model`.
+- `maxTurns`, `effort` → `max_steps`, at two steps a turn; `settings.reasoning_effort`.
+- `mcpServers` of type `stdio` and `http`, written in place or named in the project's `.mcp.json` → `tools`.
+- `mcp__SERVER__TOOL` in `tools` → that server's `only`. A server that `tools` does not name is left out.
+- `disallowedTools` → the tool or server is not offered, or a guardrail stops the tool's calls.
+- `permissionMode` → `approval` on every tool, unless it is `bypassPermissions`.
+- `skills`, from `skills/` beside the folder `agents/` → `skills`. An agent with tools reads one when it needs it;
+  Claude Code loads them at the start.
+
+`memory` and `hooks` are preserved, with no effect. A hook that could stop a prompt or a server's tool needs
+`--allow-loss`. A `description` may hold `: ` and further lines with no quotes, as Claude Code's own do.
+"""
 
 from pathlib import Path
 

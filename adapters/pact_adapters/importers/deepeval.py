@@ -1,4 +1,27 @@
-"""A DeepEval dataset: single-turn or multi-turn goldens, as JSON, JSONL or CSV."""
+"""A DeepEval dataset: single-turn or multi-turn goldens, as JSON, JSONL or CSV.
+
+Keys may be in camel case.
+
+- `name`, `input` → `id`, `input`.
+- `expected_output`, `expected_outcome` → `expected`.
+- `context`, `retrieval_context`, `scenario`, `additional_metadata` → the columns that metrics read. Passages in one
+  text are parted at `|`, as DeepEval parts them.
+- `expected_tools` → `expected_tools`, with names and arguments.
+- `turns` → `turns`, up to the user's last. The agent gives the next reply.
+- `expectations`: `must`, `must_not` → `criteria`, for `rubric`.
+- `actual_output`, `tools_called`, `persona`, `comments` and the rest → preserved under `x-deepeval`.
+
+A dataset names no metrics, so the suite starts with these checks:
+
+- `equals`, if every golden is single-turn and has an expected output.
+- `tool_called`, if every golden has `expected_tools`. It allows no call that is not listed; `allow_other_calls: true`
+  does, as DeepEval's `ToolCorrectness` does.
+- `rubric`, if some have `expectations`, an expected output that `equals` does not grade, or nothing else to be graded
+  by. For the last two, the criterion is that the answer does what was asked and agrees with the reference and the
+  context.
+
+A golden with a scenario and no user's turn is left out, and so is one with an image or PDF placeholder.
+"""
 
 import re
 from contextlib import suppress

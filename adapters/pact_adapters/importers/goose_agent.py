@@ -1,4 +1,7 @@
-"""A custom agent of Goose: Markdown with front matter, or the JSON that Goose Desktop shares one as."""
+"""A custom agent of Goose: Markdown with front matter, or the JSON that Goose Desktop shares one as.
+
+Its text becomes `instructions`, and its `provider` and `model` the agent's `model`.
+"""
 
 from pact.exchange.importer import Draft, Given
 from pact_adapters.importers.agent_files import markdown

@@ -1,4 +1,9 @@
-"""A skill in the `SKILL.md` convention, which Goose and Claude Code share."""
+"""A skill in the `SKILL.md` convention, which Goose and Claude Code share.
+
+The folder is copied to `skills/NAME/`, less hidden files and links that leave it: at most 1,000 files and 32 MiB. The
+import adds the agent `NAME`, which has only that skill, so that it can be graded. The model can read a skill's scripts,
+and cannot run them. A copy is not executable.
+"""
 
 from pact.exchange.importer import Draft, Given, portable_name
 from pact_adapters.importers.agent_files.markdown import finish_agent, kind_of, markdown_tree

@@ -1,4 +1,22 @@
-"""Agent manifests of the Open Standard for Software Agents."""
+"""Agent manifests of the Open Standard for Software Agents.
+
+- `metadata`: `name`, `description`, `version`, `namespace`, `identity.publisher.name` → the agent's name, those fields,
+  and `owner`.
+- `spec.prompts.system`, `role` or `instructions`, the first that is given → `instructions`.
+- `llm`: `provider`, `model`, `temperature`, `maxTokens`, `topP` → `model` and `settings`. `${NAME:-default}` is its
+  default.
+- `tools` and `functions` → a host's tools; `http` where there is an `endpoint`.
+- `protocols.mcp.servers`, for a client → `mcp`.
+- `autonomy.approval_required`; without it, the `level` `supervised` or `assisted` → `approval`, for members' tools too.
+- `autonomy.blocked_actions`, `allowed_actions` → a tool that is blocked or not allowed is not offered, or a guardrail
+  stops its calls.
+- `constraints`: `maxTokensPerRequest`, `timeoutSeconds`, `maxLatencySeconds` → `budget.tokens`, `budget.time`,
+  `slo.e2e.worst`.
+- `subagents`; a `team` of the model `lead-teammate` or `hierarchical` → `members`, which the agent itself leads.
+
+`safety`, `security`, `access`, `separation`, and an action in `autonomy` that names no tool need `--allow-loss`.
+`state`, `handoffs`, other teams and the other constraints are preserved, with no effect.
+"""
 
 from typing import Any
 

@@ -1,4 +1,17 @@
-"""An agent spec of Pydantic AI, in YAML or JSON."""
+"""An agent spec of Pydantic AI, in YAML or JSON.
+
+- `description`, `instructions` → the same. A list is joined. `{{ }}` stays unfilled, since a trial has no `deps`.
+- `model` → `model`; an OpenAI-compatible `base_url` is its `endpoint`, and `api_key: {env}` its `api_key_env`.
+- `model_settings`: `temperature`, `top_p`, `max_tokens`, `seed`, the penalties, `stop_sequences` → `settings`.
+- `thinking`, `openai_reasoning_effort`, or `Thinking` with only an effort → `settings.reasoning_effort`.
+- `timeout`, `max_retries`, or `RetryOnModelErrors` with only `max_attempts` → the model's `limits`.
+- `MCP` → `tools`, with `allowed_tools` as `only`.
+- `output_schema` → `contract.io.output`. PACT validates every answer against it, and Pydantic AI does not.
+- `retries` for the output → `output_retries` of a profile with the agent's name, which `--profile` selects. A built-in
+  profile's name gets `-2`.
+
+A capability that guards the agent, such as `Hooks` or a guardrail, needs `--allow-loss`.
+"""
 
 import re
 from typing import Any

@@ -1,4 +1,9 @@
-"""`pact discover`: every agent below a folder, with what it can do and what it needs from a host. No code is run."""
+"""`pact discover`: every agent below a folder, with what it can do and what it needs from a host. No code is run.
+
+It lists the agents of each workspace, each lone `agent.yaml`, and each YAML or JSON file whose keys are an agent's or a
+workspace's. `pact.discovery/v1` has `agents`; `broken`, each with `path` and `diagnostics`; and `unread` folders. An
+agent is `ready` if every need of its variant `base` is met.
+"""
 
 import os
 from collections.abc import Iterator

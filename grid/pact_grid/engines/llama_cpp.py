@@ -1,4 +1,10 @@
-"""The engine `llama-server`, of llama.cpp."""
+"""The engine `llama-server`, of llama.cpp.
+
+Its own `top_k` and `min_p` are turned off, and `LLAMA_*` variables are not passed on. The frequency and presence
+penalties are degraded, since they count the prompt's tokens too. A code fence that the model puts around JSON is no
+part of the answer, but counts towards `max_tokens`. A model with recurrent layers has one slot. A build for CUDA is
+given one GPU. Metal and Vulkan are not used, since their memory cannot be read.
+"""
 
 import os
 import re

@@ -1,4 +1,8 @@
-"""The engine `transformers serve`."""
+"""The engine `transformers serve`.
+
+It batches only at temperature 0, and not for weights whose `generation_config.json` samples with no `top_k`. `stop` is
+emulated, and the penalties are refused.
+"""
 
 import json
 from pathlib import Path

@@ -1,4 +1,9 @@
-"""`pact.seal/v1`: what a signer vouches for."""
+"""`pact.seal/v1`: what a signer vouches for.
+
+A seal has a `certificate` and `signatures`. A signature is Ed25519 over `pact.seal/v1`, a zero byte, and the
+certificate as RFC 8785 JSON. Keys are PKCS #8 PEM without a password, and a `.pub` file is `ed25519:` and the raw key
+in Base64.
+"""
 
 import hashlib
 import json

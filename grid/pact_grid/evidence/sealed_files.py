@@ -1,4 +1,8 @@
-"""Where a seal and its artifacts lie: in a workspace and its store, or together in one bundle."""
+"""Where a seal and its artifacts lie: in a workspace and its store, or together in one bundle.
+
+A run's seal lies in the run's folder, a lock's in `.pact.lock.seal`, and a campaign's in `campaigns/.NAME.seal`. A
+bundle is a zip of `seal.json` and every artifact.
+"""
 
 import shutil
 import zipfile

@@ -1,4 +1,10 @@
-"""The commands that serve a bound model without PACT."""
+"""The commands that serve a bound model without PACT.
+
+Weights get `hf download` at the locked revision, and the engine's command. Their device and settings come from the
+locked run's log, or without that are worked out on this machine. A provider gets LiteLLM's proxy, which shares
+`LITELLM_MASTER_KEY` with the program. An endpoint needs nothing, and the program runs an embedder's weights itself. The
+servers get the ports from 8000 on.
+"""
 
 import json
 import re

@@ -1,4 +1,10 @@
-"""Whether a hosted model's recorded replies are those of the model that its server has now."""
+"""Whether a hosted model's recorded replies are those of the model that its server has now.
+
+Replies are reused if the server names the same model, and with a warning if it gives no reply or there is no budget to
+ask. Those of a run that named several models, as a router does, are reused only if the model has a `revision` and the
+server names one of them. A log that recorded no names is reused, with a warning, if the server names just the model
+that is asked for, or the model has a `revision`.
+"""
 
 from dataclasses import dataclass, field
 

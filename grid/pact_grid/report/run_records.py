@@ -2,6 +2,24 @@
 
 `host`, `hardware`, `decoding`, `metrics` and `artifacts` keep the shapes of a format that others read, so their keys
 are in camel case.
+
+The keys of a record, and what they hold:
+
+- `cell`, `model`, `result`, `status` → the cell's names and key; source, revision, quantisation and engine; verdict and
+  score.
+- `digests` → of `weights`, `tokenizer`, `runtime` and `prompt`. The first three are of the lists in `manifests`, which
+  give each file's SHA-256; they are null for a hosted model.
+- `artifacts` → those lists and the prompt, as an inventory.
+- `decoding`, `decoding_unset`, `settings` → the format has no null, so a setting that was left to the server has a
+  neutral value and is named in `decoding_unset`.
+- `retry_policy`, `attempts` → the rules; and attempts by outcome, calls, retries, and the runs that answers were reused
+  from.
+- `benchmark` → the cases' and checks' digests, and the `split`. `contamination` is `unknown`, since a run cannot show
+  what a model was trained on; `cases_among_examples` counts the cases that the prompt gives away.
+- `host`, `network_mode` → the engine's machine, or else the coordinator's. `deny` only where it had no network but
+  loopback; otherwise `allowlisted`, which no firewall enforces.
+- `hardware`, `metrics` → class, peak and method; time in the model, cost and energy.
+- `log_chain`, `digest` → the log's last link, and the record's own digest.
 """
 
 from collections import Counter

@@ -3,6 +3,8 @@
 A line is `{"chain":"HEX","record":{…},<tab>"body":{…}}`. `chain` is the SHA-256 of the chain before it and
 this record's bytes. The record holds the digest of the body, which holds all prompts and answers, so a
 body can be withheld and the chain still checked.
+
+Before the first line, the chain is 64 zeros. A torn last line is dropped.
 """
 
 import fcntl

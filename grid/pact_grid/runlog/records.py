@@ -2,6 +2,9 @@
 
 A field's name is its key, and a field that has its default is left out. A record's `body` holds all of users' text. It
 is written beside the record, which has only its digest, so that it can be withheld.
+
+A reader passes over a type or a field that it does not know. A record of a known type and the wrong shape makes the log
+damaged.
 """
 
 import secrets

@@ -1,6 +1,10 @@
 """Keeps a limit on tokens that the user did not write from changing a mark.
 
 A reply that such a limit cut off is asked for again with more room where there is any, and is otherwise an error.
+
+Under `--max-cost` or `tokens_per_minute`, a hosted model's request that has no `max_tokens` is sent with a cap: 1,024
+tokens, or 4,096 if it samples, and less near the end of the budget. A reply that this cuts off is asked for again with
+four times the room. Discarded replies count in `model_calls` and `spent_usd`, and not in a cell's cost or time.
 """
 
 import math

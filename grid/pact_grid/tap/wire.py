@@ -1,4 +1,12 @@
-"""What a framework put on the wire: the spellings that mean the same, and the diff against `reference`."""
+"""What a framework put on the wire: the spellings that mean the same, and the diff against `reference`.
+
+Adapters of one case share a model call if their requests are the same JSON after these normalisations:
+
+- Nulls, `stream_options`, and defaults (`n: 1`, `tool_choice: auto`, `parallel_tool_calls: true`, `strict: false`, an
+  empty `tools` or `stop`) are left out. So is `stream`, unless the strategy sets it.
+- `max_completion_tokens` becomes `max_tokens`, a lone `stop` a list, and one text part a string.
+- A response schema's name is `answer`, and earlier tool calls' arguments get one spelling.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""A `bud.dev/v1` manifest: an `Agent`, or a `Team` where the agent has members and no lead of its own."""
+"""A `bud.dev/v1` manifest: an `Agent`, or a `Team` where the agent has members and no lead of its own.
+
+It reverses the mapping of `importers.bud`. Bud refuses unknown fields, so `x-` fields go under `spec.runtime`, or a
+team's `spec.policy`.
+"""
 
 import re
 from itertools import count

@@ -1,4 +1,9 @@
-"""An AgentRecord: the entry by which Bud's registry finds and calls an agent."""
+"""An AgentRecord: the entry by which Bud's registry finds and calls an agent.
+
+Its `id` is `NAMESPACE:NAME`, or `a2a:NAME`. Skills, members and an imported manifest's `capabilities` become `skills`
+and `capabilities`, and `--url` its `invocation`. Its `revision` is the digest of the exported agent. `status`,
+`registryKind` and `runtimeBackend` are left empty for the registry.
+"""
 
 import json
 from typing import Any

@@ -1,4 +1,8 @@
-"""Goose's custom agents and skills: Markdown with front matter."""
+"""Goose's custom agents and skills: Markdown with front matter.
+
+A skill is the agent's one skill, and a host's is refused. Of an agent with none, a skill is made from the `description`
+and `instructions`.
+"""
 
 import re
 from collections.abc import Iterator

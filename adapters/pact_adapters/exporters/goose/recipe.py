@@ -1,4 +1,9 @@
-"""A recipe of Goose, with a file for each of its sub-recipes."""
+"""A recipe of Goose, with a file for each of its sub-recipes.
+
+It reverses the mapping of `importers.goose_recipe`. The templates in `x-goose-source` are put back unless the texts
+have changed since. Any other `{{` is escaped, and servers come in the order of their names. The members of any team
+become sub-recipes, beside the file that `-o` names, and its pattern is lost.
+"""
 
 import math
 import re

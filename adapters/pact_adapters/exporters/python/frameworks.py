@@ -1,4 +1,9 @@
-"""The frameworks that a program can run on, and the packages that it needs."""
+"""The frameworks that a program can run on, and the packages that it needs.
+
+Under `NAME:native`, a part that the framework's agent class cannot carry, such as a guardrail, is a loss, and with
+`--allow-loss` the program goes through `NAME`. `claude-agent-sdk` is refused, since it speaks Anthropic's messages API
+through a command of its own, and so is `vercel-ai`, a library for JavaScript.
+"""
 
 from collections.abc import Collection
 from typing import NamedTuple

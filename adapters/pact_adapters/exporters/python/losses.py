@@ -1,4 +1,24 @@
-"""What of an agent a program does, what it only mentions, and what it goes without."""
+"""What of an agent a program does, what it only mentions, and what it goes without.
+
+- Instructions, variables, examples, skills, settings, `choices`, `contract.io.output` → the same requests, checks and
+  corrections.
+- Loops, graphs, teams, memory, retrievers, guardrails, hooks, approvals, budgets, policies on tool calls → the same.
+- Nearest examples, shortlists, answers by example, cascades → the same. The file holds the examples that it picks from.
+- `ref`, `http`, `command` and `mcp` tools, and an environment → called live, with the same checks and the same words
+  for a failure.
+- A tool with only `canned` results → those results.
+- The server's quirks, tools by prompt, opaque parts → the same. It starts with the quirks of the catalogue, and of the
+  locked run or else this variant's latest run on that model, and adapts to others by itself.
+- Evals, SLOs, hardware, other variants, a model's limits a minute, `policies.redact`, a live tool's `canned` results →
+  `preserved`: they change nothing that it does.
+- An SLO on `ttft` or `tpot` → lost: it gives an answer only when that is whole.
+- A host's tool, a tool with no code and no canned result, `x-` fields → lost.
+- A suite whose cases have tools of their own, or files that the adapter cannot carry → lost.
+- A remote agent, an app, tools under `direct`, what no host binds, or what a run would mark `UNSUPPORTED` on that model
+  → refused.
+
+What is lost needs `--allow-loss`.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -1,4 +1,10 @@
-"""Markdown with front matter: whose file it is, and what all such agents have."""
+"""Markdown with front matter: whose file it is, and what all such agents have.
+
+A file in `.agents/agents/` or `.goose/agents/` is Goose's, one in `.claude/agents/` is a subagent, and `SKILL.md` is a
+skill. Markdown elsewhere is a subagent if it has a field of Claude Code's, such as `tools`, and a skill if it has
+`license`, `compatibility` or `allowed-tools`. What is left is a subagent if Claude Code would take it (a `description`,
+a `name` like `code-reviewer`, no other maker's model), and else a Goose agent.
+"""
 
 import json
 import re

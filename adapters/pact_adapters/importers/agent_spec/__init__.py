@@ -1,4 +1,24 @@
-"""Oracle's Open Agent Specification, as JSON or YAML."""
+"""Oracle's Open Agent Specification, as JSON or YAML.
+
+Each agentic component becomes an agent of the workspace. `$component_ref` is looked up in the file's
+`$referenced_components`; merge a disaggregated export into one file first.
+
+- `Agent`, `SpecializedAgent` → an agent. Defaults fill a prompt's placeholders; others stay as text. `transforms` have
+  no effect.
+- An agent's `outputs` → `contract.io.output`. Every field is required.
+- `VllmConfig`, `OllamaConfig`, `OpenAiCompatibleConfig` → `endpoint`. Always chat completions. An `api_key` becomes a
+  variable that a note names.
+- `OpenAiConfig`, `GeminiConfig`, `LlmConfig` → `provider`. `OciGenAiConfig` has no mapping.
+- `ServerTool`, `ClientTool`, `BuiltinTool` → a host's tool. `requires_confirmation` is `approval`, for every kind.
+- `RemoteTool`, `ApiNode` → `http`. Only with no headers, and each argument in the path or under its own name. Otherwise
+  a host's.
+- `MCPTool`, `MCPToolBox` → `mcp`. Only stdio and streamable HTTP, with no `cwd`, headers or OAuth. Otherwise the tools
+  that it names are a host's.
+- `ManagerWorkers` → a team with a lead.
+- `Swarm` → a team that keeps its `relationships`. With `handoff: optional`, members only hand over. With `never`, only
+  the first agent gives out tasks. Each turn starts with it.
+- `A2AAgent` → `remote.a2a`. It cannot be a member.
+"""
 
 from pact.exchange.importer import Draft, Given
 from pact.exchange.target_map import TargetMap

@@ -1,4 +1,19 @@
-"""A flow as a graph. A node that the graph cannot stand for refuses the whole import."""
+"""A flow as a graph. A node that the graph cannot stand for refuses the whole import.
+
+A case is its one input, a JSON object of its inputs, or where it has none, the conversation. The answer is its one
+output, a JSON object of its outputs, or all that it said.
+
+- `LlmNode` → a turn with no context. A member makes it where it has another model or typed outputs.
+- `AgentNode` → a member. Earlier nodes' messages, and a system prompt that has inputs, reach it as the user's text.
+- `ToolNode`, `ApiNode` → a `ref`. If it fails, so does the trial.
+- `BranchingNode`, `OutputMessageNode`, data edges → conditions and vars.
+- `FlowNode`, `MapNode`, `ParallelMapNode`, `ParallelFlowNode` → written into the graph, and run one after another.
+- `CatchExceptionNode` → it catches a tool that says no, and a refused approval.
+- `InputMessageNode`, a plug-in's node → the import is refused, as it is for an input with no edge and no default.
+
+A value that is not text goes into a prompt as JSON. A flow that goes round gets a `max_steps` of 100 times its nodes. A
+flow may nest 20 deep, and have 2,000 nodes and inputs once its subflows are written in.
+"""
 
 from graphlib import CycleError, TopologicalSorter
 from typing import Any

@@ -1,4 +1,26 @@
-"""Bud's `bud.dev/v1` manifests of agents and teams."""
+"""Bud's `bud.dev/v1` manifests of agents and teams.
+
+Bud publishes no schema or loader, so these files follow its documented fields, and have not been tried on its runtime.
+Fields may stand at the root or under their other spellings.
+
+- `metadata.name`, `description`; `spec.instructions` → the same.
+- `model`, with `temperature`, `max_tokens`, `thinking_effort`, `request_params` → `model` and `settings`.
+- `tools.available`, `skills.use` → a host's tools and skills. `SERVER__TOOL` is that server's `only`, and a server that
+  the list does not name is left out.
+- `tools.requireApproval`; a name in `tools.deny` → `approval`; a guardrail at `tool_call`.
+- `permissions.mode`: `ask` and its like; `chat` → `approval` on each tool that is not in `autoApprove`; no tools.
+- `skills.define`, `runtime.mcpServers` → `skills`, `mcp`.
+- `output.schema` → `contract.io.output`.
+- `guardrails` that block on `contains` or `regex`, at `input`, `toolInput`, `toolOutput` or `output` → `guardrails`,
+  which `say` the `message`. At a tool, the run goes on.
+- `budgets`: `wallClockMs`, `modelTokens.total`, `providerCostMicros`; `turns` → `budget`; `max_steps`.
+- `runtime.subagents` → `members`, which the agent leads.
+- A `Team` that is `sequential`; `manager`, `router` or `supervisor` → `pipeline`; a team that its manager leads.
+
+Other guardrails and permissions, `security`, and a pattern for a call's arguments in `deny` need `--allow-loss`.
+`handoffs` and `tools.agents` are preserved, with no effect. Other strategies and kinds are refused. A member that is
+not an `inlineAgent` must be in the workspace already.
+"""
 
 from pact.exchange.importer import Draft, Given, portable_name
 from pact.exchange.source import Part

@@ -1,4 +1,30 @@
-"""A recipe of Goose, in YAML or JSON."""
+"""A recipe of Goose, in YAML or JSON.
+
+It is recognised by `title` with `instructions` or `prompt`, also below `recipe`, as Goose Desktop saves it.
+
+- `description`, `instructions` → the same.
+- `prompt` → the hook `prompt`, which makes each user's message from the input.
+- A parameter with a `default` → that value, written into the texts. One that is a key is dropped.
+- One parameter with none → a case's input. With no such parameter, the input follows the prompt.
+- Several with none → a case's input is a JSON object of them, which `contract.io.input` checks.
+- `settings.goose_provider`, `goose_model`, `temperature` → `model`, `settings.temperature`.
+- `settings.max_turns` → `max_steps`, at two steps a turn. Not with sub-recipes.
+- `extensions` of type `stdio` and `streamable_http` → `tools`, with `available_tools` as `only`, and `timeout`.
+- `response.json_schema` → `contract.io.output`.
+- `sub_recipes`, with their `values` → an agent each, as `members`. The model asks one by calling the tool of its name,
+  and gets its report as the user's next message.
+- `retry` → a `loop` that starts afresh until the `checks` succeed. Each shell command is a tool, which an eval runs
+  only with `--allow-tool`. Not with sub-recipes.
+
+Instructions are the same for every case. So where they have a parameter with no default, the placeholder stays, and the
+user's message ends with `NAME: VALUE`. A text is treated likewise if it has `{% for %}`, or a condition or filter on
+such a parameter. The report lists both as preserved. A `file` parameter takes the file's content.
+
+`extends` and `include` are refused: import what `goose run --recipe FILE --render-recipe` prints. A recipe may have
+100,000 characters of templates, and 100 sub-recipes.
+
+The templates are kept in `x-goose-source`. `recipe_dir` is the recipe's folder, whose other files are not copied.
+"""
 
 import re
 

@@ -1,4 +1,10 @@
-"""AutoGen's `AssistantAgent`, and the teams of AgentChat."""
+"""AutoGen's `AssistantAgent`, and the teams of AgentChat.
+
+Besides what `translation` maps for every framework, it maps `max_tool_iterations`, `reflect_on_tool_use`,
+`McpWorkbench`, `AgentTool`, `max_turns`, stopping on a text or a count of messages.
+
+A team that is no `RoundRobinGroupChat`, `SelectorGroupChat` or `Swarm` is refused.
+"""
 
 import inspect
 from typing import Any

@@ -1,4 +1,9 @@
-"""The Claude Agent SDK's `ClaudeAgentOptions`."""
+"""The Claude Agent SDK's `ClaudeAgentOptions`.
+
+Besides what `translation` maps for every framework, it maps MCP servers, `agents`, `max_turns`, `max_budget_usd`. A
+tool that is not in `allowed_tools` needs approval, as all do in the mode `plan`. One in `disallowed_tools` is never
+called. Claude Code's own tools and prompt are lost, as is a model's alias.
+"""
 
 import asyncio
 from collections.abc import Iterable

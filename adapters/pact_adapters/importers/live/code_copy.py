@@ -1,4 +1,13 @@
-"""The copy of the user's code that a workspace's tools run."""
+"""The copy of the user's code that a workspace's tools run.
+
+A Python tool becomes a `ref` into `code/AGENT/pact_tools.py`. Beside that file lie copies of the module, of the local
+modules that it imports, and of the data files that they name, up to 8 MiB each. Each call goes through the framework's
+own tool object, so arguments are converted and results worded as before. A Vercel tool becomes a `command`, which needs
+the npm packages in or above that folder.
+
+The keys that the object or the environment holds, and literals that look like keys, are replaced in the copy, and a
+note gives each line. `code` becomes the workspace's `include`, so that it goes to a cluster.
+"""
 
 import keyword
 import re

@@ -1,4 +1,8 @@
-"""What LangChain's `create_agent` makes, and a chain of a prompt and a model."""
+"""What LangChain's `create_agent` makes, and a chain of a prompt and a model.
+
+Besides what `translation` maps for every framework, it maps `HumanInTheLoopMiddleware`; a prompt's examples and its
+one variable.
+"""
 
 from string import Formatter
 from typing import Any

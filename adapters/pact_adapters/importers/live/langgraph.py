@@ -1,4 +1,8 @@
-"""LangGraph's `create_react_agent`, and what can be read of any other `StateGraph`."""
+"""LangGraph's `create_react_agent`, and what can be read of any other `StateGraph`.
+
+Besides what `translation` maps for every framework, it maps `interrupt_before=["tools"]`; agents in a row. A node that
+names one model becomes an agent on it, without the node's prompts. A graph with no such node is refused.
+"""
 
 from typing import Any
 

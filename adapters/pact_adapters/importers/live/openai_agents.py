@@ -1,4 +1,9 @@
-"""The OpenAI Agents SDK's `Agent`, with all that it hands off to or uses as a tool."""
+"""The OpenAI Agents SDK's `Agent`, with all that it hands off to or uses as a tool.
+
+Besides what `translation` maps for every framework, it maps handoffs, `as_tool`, MCP servers, `needs_approval`, tools'
+timeouts, lists in `tool_filter`. An input or output guardrail that reads text and calls no model becomes a guardrail
+that runs its code.
+"""
 
 import inspect
 import json

@@ -1,4 +1,8 @@
-"""Pydantic AI's `Agent`."""
+"""Pydantic AI's `Agent`.
+
+Besides what `translation` maps for every framework, it maps `FunctionToolset`, `MCPToolset`, `requires_approval`,
+tools' timeouts.
+"""
 
 import inspect
 from types import SimpleNamespace

@@ -1,4 +1,20 @@
-"""What all frameworks' agents have in common, from a described object to PACT's documents."""
+"""What all frameworks' agents have in common, from a described object to PACT's documents.
+
+It maps instructions, the model, settings, tools and the output schema. These behave differently in PACT:
+
+- Requests are chat completions, with no `strict`, and with tools in the order of their names. Several system messages
+  become one.
+- An output schema is `contract.io`, never an output tool. An agent that hands off or delegates loses it.
+- A limit on turns is `max_steps`, at which the trial fails. Where the object has none, it is 25.
+- Handoffs, an agent as a tool and a sub-agent are a graph. For OpenAI Agents' handoffs, the agent to run is
+  `AGENT-team`.
+- In a group chat, or with agents in a row, each member gets the earlier answers in one message.
+
+A tool that reads its run's or graph's state, other than its context, is offered without its code. So is one that names
+an agent or a chat model, since PACT could not replace that model; this is not seen across modules, nor in an MCP
+server. One whose approval is decided by code always needs approval. A provider's own tool, or one on an SSE server, is
+lost.
+"""
 
 import sys
 from collections.abc import Collection, Iterable, Mapping

@@ -1,4 +1,8 @@
-"""A module's export that is an agent of Vercel's AI SDK, or the options for `generateText`. Node reads it."""
+"""A module's export that is an agent of Vercel's AI SDK, or the options for `generateText`. Node reads it.
+
+Besides what `translation` maps for every framework, it maps `stepCountIs`, `activeTools`, `needsApproval`. TypeScript
+needs `tsx` in the user's project, or a Node that reads it.
+"""
 
 import json
 import os

@@ -1,4 +1,14 @@
-"""promptfoo: a config, or a file of tests alone."""
+"""promptfoo: a config, or a file of tests alone.
+
+A test comes with the assertions that can be carried. If it loses some, its case lists their kinds as `unchecked`, and
+may pass here though it fails in promptfoo. If no assertion is left that could fail, the test is left out of the suite.
+Either way, what is missing is preserved under `x-promptfoo` with the reason in the report, and the suite gets a
+`caveat` that every plan, report and lock repeats.
+
+Each module of this package gives the mapping of its part. `evaluateOptions.repeat` becomes `repeats`. With no config, a
+case's input is its `prompt` variable, or its only one; or else `name: value` lines, less the variables that some
+assertion reads or that are named like an answer.
+"""
 
 import json
 import re

@@ -1,4 +1,35 @@
-"""promptfoo's assertions as those of the `assertions` check, and its judged ones as a case's `criteria`."""
+"""promptfoo's assertions as those of the `assertions` check, and its judged ones as a case's `criteria`.
+
+- `equals`; `contains` and `icontains`, and their `-all` and `-any`; `starts-with`; `regex`; `levenshtein`;
+  `word-count`; `is-json`; `contains-json` → the case's `assertions`, with `not-`, `weight` and `normalizeUnicode`.
+- `assert-set`, a test's `threshold` → a `group`.
+- `llm-rubric`, `model-graded-closedqa`, `factuality`; `defaultTest.options.provider` → the case's `criteria`, for
+  `rubric`; its `judge`.
+
+An assertion is not checked for:
+
+- any other type, such as `javascript`, `similar`, `cost` or `latency` (for which there are SLOs), or its own
+  `transform`;
+- being judged, if it is negated, has a threshold, or has its own prompt or judge;
+- a pattern with a backreference, or a schema with `format`, `$ref`, `multipleOf` or a rarer keyword;
+- lying in an `assert-set` with a `threshold` that has any of these, since the score would be another.
+
+Marks can still differ from those of promptfoo 0.126.0:
+
+- Reasoning, in `<think>` or a field of its own: in promptfoo, is graded with the answer; in PACT, can fail
+  `not-contains` and `not-regex`, unless every provider has `showThinking: false`; it passes nothing.
+- A reply with no content: in promptfoo, is an error; in PACT, is an empty answer.
+- An empty or blank answer: in promptfoo, can pass `not-…`, or a test with no assertion; in PACT, fails, unless the test
+  asks for it with `equals` or a `word-count` of 0.
+- `contains-json`, on braces with odd syntax: in promptfoo, may read them as YAML; in PACT, fails, negated or not.
+- An HTTP provider's answer that is a list or a map: in promptfoo, is written with no spaces; in PACT, has a space after
+  each `:` and `,`, or is as the server wrote it.
+- A judged assertion: in promptfoo, has its own prompt for the judge; in PACT, has ours, which shows the input, the
+  retrieved passages and the tool calls; an answer that says nothing fails unjudged.
+- A system message's final newline: in promptfoo, is sent; in PACT, is not.
+
+A test with no assertion passes any text in both. The report counts those.
+"""
 
 import re
 from dataclasses import dataclass, field

@@ -1,4 +1,23 @@
-"""Tests as cases. A test is mapped for every prompt, with the assertions that can be carried, or is left out."""
+"""Tests as cases. A test is mapped for every prompt, with the assertions that can be carried, or is left out.
+
+- `tests`, inline or in CSV, JSON, JSONL and YAML files; `defaultTest`; `scenarios`; `$ref` within a file → cases, at
+  most 100,000. `description` or `name` is the `id`. Keys that promptfoo passes over are preserved.
+- `vars`, with lists of texts, `file://` text and mentions of each other → a case for each combination, at most 10,000 a
+  test.
+- `options`: `prefix`, `suffix`, `disableVarExpansion`, `disableDefaultAsserts` → applied.
+- CSV: `__expected…`, `__description`, `__prefix`, `__suffix`, `__threshold`, `__config:…:threshold` → the same as in
+  YAML.
+
+A test is left out for:
+
+- an assertion that is not checked, or a judged one, under the test's own `threshold`;
+- a construct that `templates` lacks, `env` among them; any other option, such as `transform`; or its own `provider`
+  or `prompts`;
+- a key that looks like a misspelt `assert` or `vars`;
+- a variable that is code, media, a bare date or another test's answer;
+- messages that have media, two of the user's in a row, or a system message after the first;
+- `extensions`, or a `defaultTest` whose path is code or a template, which leave out every test.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,10 @@
-"""A config's prompts, and the messages that one comes to for a test."""
+"""A config's prompts, and the messages that one comes to for a test.
+
+- `prompts`: text or chat; inline, or in `.txt`, `.md`, `.j2`, `.json`, `.jsonl` and `.yaml` files → filled in for each
+  test. The system message is `instructions`, and the rest the case's `input` or `turns`.
+- Several prompts, or a system message that varies by test → variants where only the system message differs; otherwise
+  an agent and a suite for each. Where a prompt has over 20 system messages, each stays in its case's `turns`.
+"""
 
 import json
 import re

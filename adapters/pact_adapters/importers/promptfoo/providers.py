@@ -1,4 +1,17 @@
-"""A provider as a model of the catalogue, and the settings that it is called with."""
+"""A provider as a model of the catalogue, and the settings that it is called with.
+
+- `providers`: chat models of `openai`, `anthropic`, `azure`, `bedrock`, `cerebras`, `cohere`, `deepseek`, `fireworks`,
+  `google`, `groq`, `mistral`, `ollama`, `openrouter`, `perplexity`, `togetherai`, `vertex`, `xai` → a model and a
+  variant each. `openai` with `apiBaseUrl` is an `endpoint`, and the others are LiteLLM ids. `apiKeyEnvar` is
+  `api_key_env`. A provider's own `prompts` are the labels of those that it runs.
+- A provider's `temperature`, `max_tokens`, `top_p`, `stop`, `seed`, penalties, `reasoning_effort`, `passthrough` →
+  `settings`, the last as `extra_body`. The defaults of promptfoo's `openai` provider, 0 and 1,024, are written out for
+  every provider.
+
+Other providers are left out, with a note. A provider's further settings are preserved and not sent. Where that would
+change the answers, as with `tools` or `response_format`, the import needs `--allow-loss`, and the suite gets a
+`caveat`.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,13 @@
-"""promptfoo's HTTP provider as a remote agent."""
+"""promptfoo's HTTP provider as a remote agent.
+
+- `providers`: `http`, `https` or a URL, with a JSON `body` to POST → a remote agent. `{{prompt}}` is its input; so is a
+  body's only variable, where no provider is sent the prompt. `transformResponse` may be a path, such as
+  `json.choices[0].text`, or `text`.
+- Its `headers` → `headers`. One may be secret, and becomes `api_key_env`: the variable of `{{env.NAME}}`, or one that a
+  note asks you to set. Its value is never copied. A second secret, or a template, needs `--allow-loss`.
+
+One with chat prompts, several variables in its body, a query, a raw `request` or code is left out, with a note.
+"""
 
 import json
 import re

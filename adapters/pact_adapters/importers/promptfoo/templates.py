@@ -1,4 +1,8 @@
-"""The part of Nunjucks that can be rendered here to the letter. Anything else is `Unmappable`."""
+"""The part of Nunjucks that can be rendered here to the letter. Anything else is `Unmappable`.
+
+Templates may have `{{ a.b[0] }}`; the filters `trim`, `upper`, `lower`, `dump`, `safe`, `length`, `join('…')` and
+`default('…')`; `if` on a value, its `not`, or its comparison with a text; `for` over a list; `raw`; and comments.
+"""
 
 import json
 import re
