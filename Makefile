@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 # The tests start hundreds of processes, and each would compile our source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install install-dev install-transformers install-vercel install-engines demo test test-engines soak lint frameworks metrics schemas
+.PHONY: install install-dev install-transformers install-vercel install-engines demo test test-engines soak lint frameworks reference schemas
 .PHONY: install-llama-cpp install-vllm install-test-programs
 
 install: .venv/.installed
@@ -70,8 +70,8 @@ lint: install-dev
 schemas: install
 	$(BIN)/python -m pact.ir.schemas schemas
 
-metrics: install-dev
-	$(BIN)/python -m pact.evals.deepeval.manual docs/metrics.md
+reference: install-dev
+	$(BIN)/python -m scripts.reference docs/reference
 
 frameworks: install-dev install-vercel install-transformers
 	sed '/^`make frameworks` writes/q' docs/reference/conformance.md > .venv/conformance.md && echo >> .venv/conformance.md

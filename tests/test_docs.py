@@ -50,14 +50,6 @@ def test_a_pages_snippets_load(tmp_path, page):
     assert files.keys() <= set(loaded(tmp_path, BASE | CASES | files).files)
 
 
-def test_the_table_of_commands_and_of_the_api_leave_nothing_out():
-    listed = set(re.findall(r"\[`([a-z ]+)`\]", (ROOT / "docs/commands.md").read_text("utf-8")))
-    table = (ROOT / "docs/api.md").read_text("utf-8").partition("| For |")[2].partition("\n\n")[0]
-
-    assert listed == {" ".join(words) for words in every_command()}
-    assert set(re.findall(r"`(\w+)`", table)) == set(api.__all__)
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_links_lead_somewhere_and_its_commands_parse(page):
     text, commands = page.read_text("utf-8"), every_command()

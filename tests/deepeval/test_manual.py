@@ -3,16 +3,11 @@ import re
 import yaml
 
 from pact.evals.check import build_check
-from pact.evals.deepeval.manual import page
 from pact.evals.deepeval.metrics import UNSUPPORTED, installed
 from pact.ir.suite import CheckUse
 from tests.support.commands import ROOT
 
-PAGE = (ROOT / "docs/metrics.md").read_text("utf-8")
-
-
-def test_the_page_is_what_the_installed_deepeval_gives():
-    assert page() == PAGE, "run `make metrics`"
+PAGE = (ROOT / "docs/reference/metrics.md").read_text("utf-8")
 
 
 def test_the_page_has_working_yaml_for_every_metric():

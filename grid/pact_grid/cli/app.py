@@ -30,12 +30,13 @@ from pact_grid.cli import workspace as write
 from pact_grid.cli.flag_sets import with_flag_sets
 from pact_grid.cli.flags import Folder, StoreFolder
 from pact_grid.cli.host_flag import GroupWithHostFlag
+from pact_grid.cli.overview import GroupByJob
 
 
-def _group(description: str) -> typer.Typer:
+def _group(description: str, kind: type[GroupWithHostFlag] = GroupWithHostFlag) -> typer.Typer:
     return typer.Typer(
         help=description,
-        cls=GroupWithHostFlag,
+        cls=kind,
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,
@@ -44,8 +45,8 @@ def _group(description: str) -> typer.Typer:
     )
 
 
-app = _group("Find out whether an agent still works on a smaller model, and on what hardware.")
-grid = _group("Run every agent × variant × model × adapter.")
+app = _group("Find out whether an agent still works on a smaller model, and on what hardware.", GroupByJob)
+grid = _group("Run every agent × variant × model × adapter, here or on a cluster.")
 models = _group("See the models on offer, and what is known of them.")
 engine = _group("Install the engines that serve weights, and see which this machine has.")
 pack = _group("Move suites between teams, as zip files that can be checked and signed.")

@@ -22,13 +22,18 @@ def ask(
     context: typer.Context,
     *,
     agent: Annotated[
-        str | None, Argument(metavar="AGENT", help="An agent's name, file or folder. With --resume, a run.")
+        str | None, Argument(metavar="AGENT", help="An agent's name, file or folder. With `--resume`, a run's id.")
     ] = None,
     text: Annotated[
         str | None, Argument(metavar="INPUT", help="What to ask it; `-` reads standard input. Leave it out to chat.")
     ] = None,
-    variant: flags.OneVariant = None,
-    model: Annotated[str | None, Option("--model", metavar="ID", help="By default, the lock's or its own.")] = None,
+    variant: Annotated[
+        str | None, Option("--variant", metavar="NAME", help="The variant. By default, the locked one, or else `base`.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option("--model", metavar="ID", help="The model to ask. By default, the locked one, or else the agent's own."),
+    ] = None,
     precision: flags.OnePrecision = None,
     adapter: flags.OneAdapter = None,
     attachments: Annotated[
@@ -41,15 +46,19 @@ def ask(
         Path | None, Option("--conversation", metavar="FILE", help="Go on with the conversation in FILE, or start it.")
     ] = None,
     no_lock: Annotated[bool, Option("--no-lock", help="Ignore `pact.lock`.")] = False,
-    stream: Annotated[bool, Option("--stream", help="Print the answer as it arrives.")] = False,
+    stream: Annotated[
+        bool, Option("--stream", help="Print each reply as it arrives; with `--json`, on standard error.")
+    ] = False,
     resume: Annotated[bool, Option("--resume", help="Go on with a run that paused; by default, the latest.")] = False,
-    approve: Annotated[bool, Option("--approve", help="With --resume: say yes.")] = False,
-    deny: Annotated[bool, Option("--deny", help="With --resume: say no.")] = False,
-    repeat: Annotated[bool, Option("--repeat", help="With --resume: make the call in doubt again.")] = False,
+    approve: Annotated[bool, Option("--approve", help="With `--resume`: approve what the run waits for.")] = False,
+    deny: Annotated[bool, Option("--deny", help="With `--resume`: deny what the run waits for.")] = False,
+    repeat: Annotated[
+        bool, Option("--repeat", help="With `--resume`: repeat the tool call whose outcome is unknown.")
+    ] = False,
     result: Annotated[
-        str | None, Option("--result", metavar="TEXT", help="With --resume: what that call gave.")
+        str | None, Option("--result", metavar="TEXT", help="With `--resume`: the result of that call, if you know it.")
     ] = None,
-    cancel: Annotated[bool, Option("--cancel", help="With --resume: end the run.")] = False,
+    cancel: Annotated[bool, Option("--cancel", help="With `--resume`: end the run.")] = False,
     engine: flags.EngineName = "auto",
     overrides: flags.Overrides = None,
     profile: flags.ProfileName = None,

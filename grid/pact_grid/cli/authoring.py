@@ -17,10 +17,18 @@ _Status = Literal["failed", "error", "passed"]
 def label(
     *,
     model: Annotated[
-        str | None, Option("--from", metavar="MODEL", help="The model whose answers become `expected`.")
+        str | None,
+        Option(
+            "--from",
+            metavar="MODEL",
+            help="The model whose answers become `expected`; `remote` for a remote agent. Without it, no model is "
+            "called, and the rows on which earlier runs disagreed are moved to the top.",
+        ),
     ] = None,
     suites: flags.Suites = None,
-    agent: Annotated[str | None, Option("--agent", metavar="NAME", help="By default, the suite's only one.")] = None,
+    agent: Annotated[
+        str | None, Option("--agent", metavar="NAME", help="The agent that answers. By default, the suite's only one.")
+    ] = None,
     variant: flags.OneVariant = None,
     precision: flags.OnePrecision = None,
     adapter: flags.OneAdapter = None,
@@ -36,7 +44,7 @@ def label(
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
-    """Fill in missing answers from a model, in a workbook to correct. Without one, put disagreements first."""
+    """Fill in the cases' missing answers from a model, in a workbook for you to correct."""
     agents, variants, adapters = map(flags.listed, (agent, variant, adapter))
     selection = flags.selection_of(
         agents,
@@ -61,13 +69,22 @@ def label(
 def trace(
     *,
     run: flags.RunId = None,
-    case: Annotated[str | None, Option("--case", metavar="ID", help="An id, its start, or words of the input.")] = None,
-    repeat: Annotated[int | None, Option("--repeat", min=0, metavar="N", help="Counted from 0.")] = None,
-    status: Annotated[_Status | None, Option("--status", help="By default, the first of these that any has.")] = None,
+    case: Annotated[
+        str | None, Option("--case", metavar="ID", help="A case's id, the start of one, or words of its input.")
+    ] = None,
+    repeat: Annotated[
+        int | None, Option("--repeat", min=0, metavar="N", help="Which repeat of the case, counted from 0.")
+    ] = None,
+    status: Annotated[
+        _Status | None, Option("--status", help="A trial that ended so. By default, the first of these that there is.")
+    ] = None,
     selection: flags.AxisFlags,
     full: Annotated[bool, Option("--full", help="Shorten no text, and repeat each request's earlier turns.")] = False,
     otlp: Annotated[
-        str | None, Option("--otlp", metavar="FILE|URL", help="Export its spans. They hold text only with --full.")
+        str | None,
+        Option(
+            "--otlp", metavar="FILE|URL", help="Export it as OpenTelemetry spans. They hold text only with `--full`."
+        ),
     ] = None,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
@@ -85,12 +102,26 @@ def promote(
     sources: Annotated[
         list[str] | None, Argument(metavar="[RUN | FILE...]", help="A run, by default the latest; or files of traces.")
     ] = None,
-    to: Annotated[str | None, Option("--to", metavar="SUITE", help="The suite, old or new, that gets them.")] = None,
+    to: Annotated[
+        str | None,
+        Option(
+            "--to",
+            metavar="SUITE",
+            help="The suite, old or new, that gets the cases. By default, `SUITE-regressions` for a run's, and the "
+            "only suite for traces.",
+        ),
+    ] = None,
     cases: Annotated[list[str] | None, Option("--case", metavar="ID", help="Only this case. Repeatable.")] = None,
     selection: flags.AxisFlags,
-    failed: Annotated[bool, Option("--failed", help="Only traces with an error or a bad grade.")] = False,
+    failed: Annotated[
+        bool,
+        Option(
+            "--failed", help="Only traces that ended in an error, were cut off or filtered, or were graded as failed."
+        ),
+    ] = False,
     with_answers: Annotated[
-        bool, Option("--with-answers", help="Take production's answers as model-labelled `expected`.")
+        bool,
+        Option("--with-answers", help="Take the answers of traces that did not fail as model-labelled `expected`."),
     ] = False,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,

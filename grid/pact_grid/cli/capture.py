@@ -15,22 +15,44 @@ def capture(
     command: Annotated[
         list[str] | None, Argument(metavar="[-- COMMAND...]", help="The program, as you would start it.")
     ] = None,
-    dest: Annotated[Path, Option("--dest", metavar="DIR", help="A new folder, or that of an earlier capture.")],
+    dest: Annotated[
+        Path, Option("--dest", metavar="DIR", help="A new folder, or that of an earlier capture to add to.")
+    ],
     files: Annotated[
-        list[Path] | None, Option("--from", metavar="FILE", help="A log, a batch's file, or traces. Repeatable.")
+        list[Path] | None,
+        Option(
+            "--from",
+            metavar="FILE",
+            help="Read the calls from a log, a batch file or OpenTelemetry traces. Repeatable.",
+        ),
     ] = None,
     upstream: Annotated[
-        str | None, Option("--upstream", metavar="URL", help="By default, where the program's calls would go.")
+        str | None,
+        Option("--upstream", metavar="URL", help="The models' server. By default, where the program's calls would go."),
     ] = None,
     inputs: Annotated[
-        Path | None, Option("--inputs", metavar="FILE", help="Run the program once for each line of this file.")
+        Path | None,
+        Option(
+            "--inputs",
+            metavar="FILE",
+            help="Run the program once for each line not yet captured. The line comes on standard input, and in place "
+            "of an argument `{{ input }}`.",
+        ),
     ] = None,
     redact: Annotated[
-        list[str] | None, Option("--redact", metavar="KIND", help="Only this kind, besides keys. Repeatable.")
+        list[str] | None,
+        Option(
+            "--redact",
+            metavar="KIND",
+            help="Redact only keys and this kind, such as `email`. Repeatable. By default, all kinds.",
+        ),
     ] = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Turn the calls that a program makes of a model into a workspace, with an agent and a suite for each step."""
+    """Turn a program's model calls, or a log of them, into a workspace.
+
+    Each step of the program becomes an agent and a suite.
+    """
     result = api.capture(dest, command or (), files or (), upstream, inputs, redact or ())
     if command and not as_json:
         # Standard output is the program's.

@@ -19,7 +19,7 @@ def list_(
     project: flags.ProjectFolder,
     as_json: flags.Json = False,
 ) -> None:
-    """List the models, and say why each that a predicate excludes is excluded."""
+    """List the models, and with `--where` say why any is excluded."""
     rows = api.list_catalog(project, predicate, strict, providers or ())
     if as_json:
         excluded = [{"id": row.id, "reasons": row.excluded} for row in rows if row.excluded]

@@ -12,8 +12,15 @@ from pact_grid.cli.flag_sets import FlagSet
 from pact_grid.cli.output import conclude, end, print_as, show_json, tell
 from pact_grid.protocol.text import escape_controls
 
-Address = Annotated[str, typer.Option("--address", metavar="URL", help="The cluster's dashboard.")]
-HeadStore = Annotated[Path | None, typer.Option("--store", metavar="DIR", help="Keep the run here, on the head.")]
+Address = Annotated[str, typer.Option("--address", metavar="URL", help="The URL of the Ray cluster's dashboard.")]
+HeadStore = Annotated[
+    Path | None,
+    typer.Option(
+        "--store",
+        metavar="DIR",
+        help="Keep the run in this folder of the head. Only a shared volume outlives the head.",
+    ),
+]
 
 _NEXT = {
     "waiting": "`pact grid logs {run} --follow` follows it.",
@@ -48,7 +55,10 @@ def submit(
     project: Annotated["api.Project", FlagSet(_project_with_head_store)],
     as_json: flags.Json = False,
 ) -> None:
-    """Send the grid to a Ray cluster, and return once it runs there."""
+    """Send the grid to a Ray cluster, and return once it runs there.
+
+    With `--wait` or `--gate`, it follows the run, fetches it, and prints the report.
+    """
     selection = replace(selection, cases=cases or (), limit=limit, failed=failed)
     loaded = project.load(profile)
     remote = api.submit_grid(
@@ -64,14 +74,16 @@ def status(
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
-    """Say how a submitted run stands."""
+    """Show the state of a submitted run."""
     _print_status(project.remote_run(run, address).status(), as_json)
 
 
 def logs(
     *,
     run: flags.RunId = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Print until the run ends, and exit with 3 unless it finished.")
+    ] = False,
     address: flags.NewAddress = None,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,

@@ -22,13 +22,36 @@ _Level = Literal["L0", "L1", "L2", "L3", "L4"]
 def conform(
     context: typer.Context,
     *,
-    adapters: flags.Adapters = None,
-    level: Annotated[_Level, Option("--level", help="The level to reach. From L2 on, a model is called.")] = "L4",
-    model: Annotated[str | None, Option("--model", metavar="ID", help="For L2; by default, the workspace's.")] = None,
-    agents: Annotated[
-        list[str] | None, Option("--agent", metavar="NAME", help="For L2, this agent of yours. Repeatable.")
+    adapters: Annotated[
+        list[str] | None,
+        Option("--adapter", metavar="NAME", help="Only this adapter. Repeatable. By default, all that are installed."),
     ] = None,
-    epsilon: Annotated[float, Option("--epsilon", min=0.001, max=0.25, help="How far apart scores may be.")] = 0.05,
+    level: Annotated[
+        _Level,
+        Option("--level", help="Exit with 1 if an adapter stops below this level. From L2 on, a model is called."),
+    ] = "L4",
+    model: Annotated[
+        str | None,
+        Option(
+            "--model", metavar="ID", help="The model for L2. By default, the workspace's first, or else `smollm2-135m`."
+        ),
+    ] = None,
+    agents: Annotated[
+        list[str] | None,
+        Option(
+            "--agent", metavar="NAME", help="For L2, this agent of yours in place of the built-in ones. Repeatable."
+        ),
+    ] = None,
+    epsilon: Annotated[
+        float,
+        Option(
+            "--epsilon",
+            min=0.001,
+            max=0.25,
+            metavar="SHARE",
+            help="For L2, how far a score may be from that of `reference`.",
+        ),
+    ] = 0.05,
     engine: flags.EngineName = "auto",
     options: Annotated["api.Options", FlagSet(flags.options_of, without=("max_gpus",))],
     address: flags.OnCluster = None,
@@ -36,7 +59,7 @@ def conform(
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
-    """Test each adapter against its lattice and against `reference`."""
+    """Test that each framework's adapter behaves as it claims, and scores as `reference` does."""
     loaded = project.load() if agents or address else project.load_if_any()
     if address and loaded:
         result = api.conform_on_cluster(loaded, project, address, flags.forwarded(context), tell)

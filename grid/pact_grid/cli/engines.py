@@ -11,8 +11,8 @@ from pact_grid.cli.output import print_result, showing_progress
 
 def install(
     *,
-    name: Annotated[str, Argument(metavar="NAME", help="llama.cpp, transformers, vllm, or a plug-in's.")],
-    force: Annotated[bool, Option("--force", help="Install it even if another is on PATH.")] = False,
+    name: Annotated[str, Argument(metavar="NAME", help="llama.cpp, transformers, vllm, or a plug-in's engine.")],
+    force: Annotated[bool, Option("--force", help="Install it even if this machine already has it.")] = False,
     as_json: flags.Json = False,
 ) -> None:
     """Install an engine in your cache, unless this machine already has it."""

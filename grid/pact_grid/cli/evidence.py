@@ -12,12 +12,16 @@ from pact_grid.protocol.text import counted
 
 _Target = Annotated[
     str | None,
-    Argument(metavar="[RUN|FILE]", help="A run, a bundle, `pact.lock` or a campaign's file. By default, the last run."),
+    Argument(
+        metavar="[RUN|FILE]", help="A run, a bundle, `pact.lock` or a campaign's file. By default, the latest run."
+    ),
 ]
 
 
 def keygen(
-    output: Annotated[Path, Option("-o", "--output", metavar="KEY", help="Also writes KEY.pub.")],
+    output: Annotated[
+        Path, Option("-o", "--output", metavar="KEY", help="The private key's file. The public key goes to KEY.pub.")
+    ],
     as_json: flags.Json = False,
 ) -> None:
     """Make an Ed25519 key to sign with."""
@@ -31,11 +35,18 @@ def keygen(
 
 def seal(
     *,
-    key: Annotated[Path, Option("--key", metavar="KEY", help="From `pact keygen`.")],
+    key: Annotated[Path, Option("--key", metavar="KEY", help="A private key, from `pact keygen`.")],
     target: _Target = None,
-    output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Also write a bundle.")] = None,
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="FILE", help="Also write a bundle: a zip file that others can verify."),
+    ] = None,
     retention: Annotated[
-        Literal["complete", "hash-only"], Option("--retention", help="What a bundle keeps of prompts.")
+        Literal["complete", "hash-only"],
+        Option(
+            "--retention",
+            help="`hash-only` keeps prompts and answers out of a run's bundle, which then cannot be replayed.",
+        ),
     ] = "complete",
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
@@ -51,7 +62,10 @@ def seal(
 def verify(
     *,
     target: _Target = None,
-    trust: Annotated[Path | None, Option("--trust", metavar="FILE", help="A KEY.pub, or a trust policy.")] = None,
+    trust: Annotated[
+        Path | None,
+        Option("--trust", metavar="FILE", help="A public key or a trust policy. Without it, no signer is trusted."),
+    ] = None,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:

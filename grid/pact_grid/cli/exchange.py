@@ -16,17 +16,33 @@ _MOST_SHOWN = 25
 
 
 def import_(
-    source: Annotated[str, Argument(metavar="FILE|MODULE:NAME", help="Naming an object runs its code.")],
+    source: Annotated[
+        str,
+        Argument(
+            metavar="FILE|MODULE:NAME", help="A file, or a framework's object. Importing an object runs its code."
+        ),
+    ],
     dest: Annotated[Path, Option("--dest", metavar="DIR", help="A new folder, or a workspace to add to.")],
-    format: Annotated[str | None, Option("--from", metavar="FORMAT", help="By default, it is recognised.")] = None,
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="For what the source leaves unnamed.")] = None,
+    format: Annotated[
+        str | None,
+        Option(
+            "--from",
+            metavar="FORMAT",
+            help="The source's format, such as promptfoo or bfcl. By default, it is detected.",
+        ),
+    ] = None,
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="NAME", help="The name for an agent or suite that the source leaves unnamed."),
+    ] = None,
     allow_loss: Annotated[
-        bool, Option("--allow-loss", help="Import it though a permission or guardrail is not enforced.")
+        bool, Option("--allow-loss", help="Import it even if a permission or guardrail would not be enforced.")
     ] = False,
     allow_dirs: Annotated[
-        list[Path] | None, Option("--allow-dir", metavar="DIR", help="Also read the files that it names in there.")
+        list[Path] | None,
+        Option("--allow-dir", metavar="DIR", help="Also copy the files that it names in this folder. Repeatable."),
     ] = None,
-    allow_keys: Annotated[bool, Option("--allow-keys", help="Copy texts that seem to hold a key.")] = False,
+    allow_keys: Annotated[bool, Option("--allow-keys", help="Also copy texts that seem to hold an API key.")] = False,
     as_json: flags.Json = False,
 ) -> None:
     """Bring in an agent or evals from another format, and report what does not carry over."""
@@ -38,24 +54,44 @@ def import_(
 
 def export(
     *,
-    format: Annotated[str, Option("--to", metavar="FORMAT", help="Such as a2a, ossa, python or training.")],
-    named: Annotated[str | None, Argument(metavar="[AGENT]", help="By default, the only one.")] = None,
-    agent: Annotated[str | None, Option("--agent", metavar="NAME", help="The same.")] = None,
-    output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="By default, stdout.")] = None,
-    variant: Annotated[str | None, Option("--variant", metavar="NAME", help="By default, the locked one.")] = None,
-    model: Annotated[str | None, Option("--model", metavar="ID", help="By default, the locked one.")] = None,
+    format: Annotated[
+        str, Option("--to", metavar="FORMAT", help="The format, such as python, a2a, ossa, goose-recipe or training.")
+    ],
+    named: Annotated[
+        str | None, Argument(metavar="[AGENT]", help="The agent to export. By default, the only one.")
+    ] = None,
+    agent: Annotated[str | None, Option("--agent", metavar="NAME", help="The same as AGENT.")] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="The file to write. By default, standard output.")
+    ] = None,
+    variant: Annotated[
+        str | None, Option("--variant", metavar="NAME", help="The variant. By default, the locked one, or else `base`.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option("--model", metavar="ID", help="The model. By default, the locked one, or else the agent's own."),
+    ] = None,
     precision: flags.OnePrecision = None,
-    adapter: Annotated[str | None, Option("--adapter", metavar="NAME", help="For python: the framework.")] = None,
-    url: Annotated[str | None, Option("--url", metavar="URL", help="Where the agent will be served.")] = None,
-    allow_loss: Annotated[bool, Option("--allow-loss", help="Write it though something is lost.")] = False,
-    suites: Annotated[list[str] | None, Option("--suite", metavar="NAME", help="For training: whose cases.")] = None,
-    ask: Annotated[bool, Option("--ask", help="For training: first run the model on the train cases.")] = False,
+    adapter: Annotated[
+        str | None, Option("--adapter", metavar="NAME", help="For `--to python`: the framework that the program uses.")
+    ] = None,
+    url: Annotated[
+        str | None, Option("--url", metavar="URL", help="Where the agent will be served, for a format that names it.")
+    ] = None,
+    allow_loss: Annotated[
+        bool, Option("--allow-loss", help="Write it even if the format cannot hold all of the agent.")
+    ] = False,
+    suites: Annotated[
+        list[str] | None,
+        Option("--suite", metavar="NAME", help="For `--to training`: only this suite's cases. Repeatable."),
+    ] = None,
+    ask: Annotated[bool, Option("--ask", help="For `--to training`: first run the model on the train cases.")] = False,
     options: flags.OptionFlags,
     project: flags.ProjectFlags,
     profile: flags.ProfileName = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Write an agent in another format, and report what that cannot hold."""
+    """Write an agent as a Python program or in another format, and report what is lost."""
     if output:
         project.require_outside(output)
     agent = flags.either(named, agent, "--agent")

@@ -13,9 +13,14 @@ from pact_grid.cli.output import tell
 def exec_(
     *,
     command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="The program, as you would start it.")],
-    agent: Annotated[str | None, Option("--agent", metavar="NAME", help="The app, if the lock has several.")] = None,
+    agent: Annotated[
+        str | None, Option("--agent", metavar="NAME", help="The app agent, if the lock has several.")
+    ] = None,
     upstream: Annotated[
-        str | None, Option("--upstream", metavar="URL", help="Where the calls go that are not bound.")
+        str | None,
+        Option(
+            "--upstream", metavar="URL", help="Where the calls of unbound steps go. By default, where they went before."
+        ),
     ] = None,
     project: flags.ProjectFlags,
 ) -> None:

@@ -10,62 +10,136 @@ from pact.errors import refusal
 from pact_grid import api
 from pact_grid.cli.flag_sets import FlagSet
 
-WorkspacePath = Annotated[Path | None, Argument(metavar="[PATH]", help="A workspace, or an agent's file.")]
-RunId = Annotated[str | None, Argument(metavar="[RUN]", help="A run's id, or its start. By default, the latest.")]
-Folder = Annotated[Path | None, Option("-C", metavar="PATH", help="Work on the workspace around PATH.")]
-StoreFolder = Annotated[Path | None, Option("--store", metavar="DIR", help="Keep runs here, not in `.pact/`.")]
-TextFormat = Annotated[Literal["terminal", "md"], Option("--format", help="How to write it.")]
+WorkspacePath = Annotated[
+    Path | None,
+    Argument(metavar="[PATH]", help="A workspace, or an agent's file. By default, the one around the current folder."),
+]
+RunId = Annotated[
+    str | None, Argument(metavar="[RUN]", help="A run's id, or the start of one. By default, the latest run.")
+]
+Folder = Annotated[
+    Path | None, Option("-C", metavar="PATH", help="Use the workspace around PATH, not that around the current folder.")
+]
+StoreFolder = Annotated[
+    Path | None, Option("--store", metavar="DIR", help="Keep runs here, not in the workspace's `.pact/`.")
+]
+TextFormat = Annotated[
+    Literal["terminal", "md"], Option("--format", help="`md` writes Markdown, as for a pull request.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Gate = Annotated[bool, Option("--gate", help="Exit with 1 unless every cell is a PASS.")]
 ProfileName = Annotated[
-    str | None, Option("--profile", metavar="NAME", help="Add this profile's defaults: the workspace's, or a tier's.")
+    str | None,
+    Option(
+        "--profile",
+        metavar="NAME",
+        help="Apply a profile: one of the workspace's, or a built-in one such as `embedded-s`.",
+    ),
 ]
 Predicate = Annotated[
-    str | None, Option("--where", metavar="EXPR", help="Only models that satisfy it: `MMLU > 60 && context >= 32k`.")
+    str | None,
+    Option("--where", metavar="EXPR", help="Only models that satisfy this, such as `MMLU > 60 && context >= 32k`."),
 ]
-Strict = Annotated[bool, Option("--strict", help="Take a measured figure without provenance for unknown.")]
+Strict = Annotated[
+    bool, Option("--strict", help="Treat a model's measured figure as unknown unless its provenance is given.")
+]
 
 Agents = Annotated[list[str] | None, Option("--agent", metavar="NAME", help="Only this agent. Repeatable.")]
 Variants = Annotated[list[str] | None, Option("--variant", metavar="NAME", help="Only this variant. Repeatable.")]
 Models = Annotated[list[str] | None, Option("--model", metavar="ID", help="Only this model. Repeatable.")]
 Precisions = Annotated[
-    list[str] | None, Option("--precision", metavar="NAME", help="Serve weights at it: bf16, q8_0, q4_k_m… Repeatable.")
+    list[str] | None,
+    Option(
+        "--precision", metavar="NAME", help="The precision of the weights, such as bf16, q8_0 or q4_k_m. Repeatable."
+    ),
 ]
 OnePrecision = Annotated[
-    str | None, Option("--precision", metavar="NAME", help="Serve weights at it: bf16, q8_0, q4_k_m…")
+    str | None,
+    Option("--precision", metavar="NAME", help="The precision of the weights, such as bf16, q8_0 or q4_k_m."),
 ]
-Adapters = Annotated[list[str] | None, Option("--adapter", metavar="NAME", help="Only this adapter. Repeatable.")]
-OneVariant = Annotated[str | None, Option("--variant", metavar="NAME", help="By default, base.")]
-OneAdapter = Annotated[str | None, Option("--adapter", metavar="NAME", help="By default, reference.")]
+Adapters = Annotated[
+    list[str] | None, Option("--adapter", metavar="NAME", help="Only this framework's adapter. Repeatable.")
+]
+OneVariant = Annotated[str | None, Option("--variant", metavar="NAME", help="The agent's variant. By default, `base`.")]
+OneAdapter = Annotated[
+    str | None, Option("--adapter", metavar="NAME", help="The framework's adapter. By default, `reference`.")
+]
 Suites = Annotated[list[str] | None, Option("--suite", metavar="NAME", help="Only this suite. Repeatable.")]
-EngineName = Annotated[str, Option("--engine", metavar="NAME", help="An engine, such as `vllm`, or `auto`.")]
+EngineName = Annotated[
+    str,
+    Option(
+        "--engine",
+        metavar="NAME",
+        help="What serves weights: llama.cpp, transformers or vllm. `auto` takes the fastest installed.",
+    ),
+]
 Overrides = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting, such as temperature. Repeatable.")
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a model setting, as in `temperature=0.7`. Repeatable."),
 ]
-JudgeName = Annotated[str | None, Option("--judge", metavar="ID", help="Judge with this model alone.")]
+JudgeName = Annotated[
+    str | None, Option("--judge", metavar="ID", help="Judge with this model, in place of the workspace's judges.")
+]
 AllowedTools = Annotated[
-    list[str] | None, Option("--allow-tool", metavar="NAME", help="Let the eval call this tool live. Repeatable.")
+    list[str] | None,
+    Option("--allow-tool", metavar="NAME", help="Let the eval really call this tool, whatever it changes. Repeatable."),
 ]
-Fresh = Annotated[bool, Option("--fresh", help="Reuse no earlier answer.")]
-Cases = Annotated[list[str] | None, Option("--case", metavar="ID", help="Only this case. Repeatable.")]
-Limit = Annotated[int | None, Option("--limit", min=1, metavar="N", help="Only a sample of N cases of each suite.")]
-Failed = Annotated[bool, Option("--failed", help="Only the cases that failed or erred when they were last run.")]
+Fresh = Annotated[bool, Option("--fresh", help="Ask the model again, and reuse no earlier answer.")]
+Cases = Annotated[list[str] | None, Option("--case", metavar="ID", help="Only the case with this id. Repeatable.")]
+Limit = Annotated[
+    int | None,
+    Option(
+        "--limit",
+        min=1,
+        metavar="N",
+        help="Only N cases of each suite, the same each time. A part of a suite gives no PASS.",
+    ),
+]
+Failed = Annotated[bool, Option("--failed", help="Only the cases that failed or were in error when last run.")]
 
 Ray = Annotated[
     str | None,
-    Option("--ray", metavar="local|off|ADDRESS", help="By default, local if a model is served or the run is large."),
+    Option(
+        "--ray",
+        metavar="local|off|ADDRESS",
+        help="Run on a Ray of this machine, in one process, or on the Ray at ADDRESS. By default, `local` if a "
+        "model is served on a GPU, `--workers` is above 1, or the run outgrows one core.",
+    ),
 ]
-Workers = Annotated[int | None, Option("--workers", min=1, max=4096, metavar="N", help="Workers for hosted models.")]
-MaxCalls = Annotated[int | None, Option("--max-calls", min=0, metavar="N", help="Send at most N requests.")]
-MaxCost = Annotated[float | None, Option("--max-cost", min=0, metavar="USD", help="Spend at most this much.")]
+Workers = Annotated[
+    int | None,
+    Option(
+        "--workers",
+        min=1,
+        max=4096,
+        metavar="N",
+        help="How many worker processes call hosted models. Each engine has its own.",
+    ),
+]
+MaxCalls = Annotated[
+    int | None,
+    Option("--max-calls", min=0, metavar="N", help="Stop after N requests to models. By default, there is no limit."),
+]
+MaxCost = Annotated[
+    float | None,
+    Option(
+        "--max-cost",
+        min=0,
+        metavar="USD",
+        help="Stop before this command spends more. Each hosted model needs a price.",
+    ),
+]
 MaxGpus = Annotated[float | None, Option("--max-gpus", min=0, metavar="N", help="Hold at most N GPUs at once.")]
 
 NewAddress = Annotated[
-    str | None, Option("--address", metavar="URL", help="A submitted run's dashboard, if it has moved.")
+    str | None,
+    Option("--address", metavar="URL", help="The cluster's dashboard, if it has moved since the run was submitted."),
 ]
-OnCluster = Annotated[str | None, Option("--address", metavar="URL", help="Run it on this cluster, and follow it.")]
+OnCluster = Annotated[
+    str | None, Option("--address", metavar="URL", help="Run it on the Ray cluster with this dashboard, and follow it.")
+]
 OnHead = Annotated[bool, Option("--on-head", hidden=True, help="Print what the sender keeps.")]
-Wait = Annotated[bool, Option("--wait", help="Follow a submitted run to its end, fetch it and report.")]
+Wait = Annotated[bool, Option("--wait", help="Follow a submitted run to its end, fetch it, and print its report.")]
 
 _FOR_THIS_MACHINE = {"path", "run", "address", "ray", "wait", "gate", "folder", "store", "as_json"}
 

@@ -18,7 +18,7 @@ def _name_host(context: typer.Context, path: Path | None) -> None:
         context.call_on_close(lambda: os.environ.update({_VARIABLE: before}) if before else os.environ.pop(_VARIABLE))
 
 
-_HELP = f"Bind this host's tools, skills and models. By default, {_VARIABLE}."
+_HELP = f"A host's file, whose tools, skills and models the workspace may use. By default, ${_VARIABLE}."
 
 
 def _carrier(

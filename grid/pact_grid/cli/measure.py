@@ -17,23 +17,40 @@ def measure(
     *,
     selection: Annotated["api.Selection", FlagSet(flags.selection_of, without=("judge", "fresh"))],
     ceiling: Annotated[
-        str | None, Option(metavar="SIZE", help="Run under this hard limit, such as 4GiB or embedded-s.")
+        str | None,
+        Option(
+            metavar="SIZE",
+            help="Run under this hard limit on memory: a size such as 4GiB, or a class such as embedded-s.",
+        ),
     ] = None,
     length: Annotated[
-        str | None, Option("--context", metavar="TOKENS", help="Fill requests to this. By default, the contract's.")
+        str | None,
+        Option(
+            "--context",
+            metavar="TOKENS",
+            help="Also send requests of this length. By default, the `context` that the contract demands.",
+        ),
     ] = None,
     concurrency: Annotated[
-        str | None, Option(metavar="N", help="Requests at once. By default, the contract's, or 1.")
+        str | None, Option(metavar="N", help="Requests at once. By default, the contract's `slo.concurrency`, or 1.")
     ] = None,
-    cases: Annotated[str | None, Option(metavar="N", help="Only the first N cases of the seeded order.")] = None,
+    cases: Annotated[str | None, Option(metavar="N", help="Only N cases, the same each time. By default, all.")] = None,
     profile: flags.ProfileName = None,
-    gate: Annotated[bool, Option("--gate", help="Exit with 1 unless every cell is shown to fit.")] = False,
+    gate: Annotated[
+        bool,
+        Option(
+            "--gate", help="Exit with 1 unless every cell is shown to fit `--ceiling`, or else `contract.hardware`."
+        ),
+    ] = False,
     address: flags.OnCluster = None,
     project: flags.ProjectAtPath,
     as_json: flags.Json = False,
     on_head: flags.OnHead = False,
 ) -> None:
-    """Measure the memory and speed of each cell on this machine: in fresh processes, offline."""
+    """Measure each cell's memory and speed on this machine.
+
+    Each runs offline, in fresh processes. Cells on hosted models are left out.
+    """
     given = {"ceiling": ceiling, "context": length, "concurrency": concurrency, "cases": cases}
     fields: dict[str, Any] = {}
     for name, text in given.items():
@@ -61,5 +78,8 @@ def measure(
 
 
 def records(*, run: flags.RunId = None, project: flags.ProjectFlags, as_json: flags.Json = True) -> None:
-    """Print each cell's `pact.run/v1` record, as JSON: digests, decoding, attempts, host and hardware."""
+    """Print the record of how each cell ran, as JSON.
+
+    A `pact.run/v1` record has the digests, decoding, attempts, host and hardware.
+    """
     show_json(api.run_records(project.store().log(project.find_readable(run))))

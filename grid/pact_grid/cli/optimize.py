@@ -14,23 +14,67 @@ from pact_grid.cli.output import end, fields_of, print_result, show_json, showin
 def optimize(
     context: typer.Context,
     *,
-    agent: Annotated[str | None, Option("--agent", metavar="NAME", help="If there are several.")] = None,
-    suite: Annotated[str | None, Option("--suite", metavar="NAME", help="If the agent has several.")] = None,
-    models: Annotated[list[str] | None, Option("--model", metavar="ID", help="A target. Repeatable.")] = None,
+    agent: Annotated[str | None, Option("--agent", metavar="NAME", help="The agent, if there are several.")] = None,
+    suite: Annotated[str | None, Option("--suite", metavar="NAME", help="The suite, if the agent has several.")] = None,
+    models: Annotated[
+        list[str] | None,
+        Option(
+            "--model",
+            metavar="ID",
+            help="The model to optimise for. Repeatable; they share the budget. By default, the agent's own.",
+        ),
+    ] = None,
     baseline: Annotated[
-        str | None, Option("--variant", metavar="NAME", help="Begin here; by default, the best.")
+        str | None,
+        Option(
+            "--variant",
+            metavar="NAME",
+            help="The variant to begin from and to beat. By default, the best on validation.",
+        ),
     ] = None,
     optimizer: Annotated[
-        str, Option("--optimizer", metavar="NAME", help="auto, examples, gepa, dspy or random.")
+        str, Option("--optimizer", metavar="NAME", help="The search method: auto, examples, gepa, dspy or random.")
     ] = "auto",
-    reflector: Annotated[str | None, Option("--reflector", metavar="ID", help="The model that proposes.")] = None,
-    escalate_to: Annotated[
-        str | None, Option("--escalate-to", metavar="ID", help="Fit a cascade that hands on to this model.")
+    reflector: Annotated[
+        str | None,
+        Option(
+            "--reflector",
+            metavar="ID",
+            help="The model that reads failures and proposes changes. By default, `models.optimizer`, or else the "
+            "workspace's strongest.",
+        ),
     ] = None,
-    budget: Annotated[int | None, Option("--budget", min=1, metavar="N", help="Model calls, the test's too.")] = None,
-    margin: Annotated[float | None, Option("--margin", min=0, max=1, help="The least gain worth adopting.")] = None,
-    seed: Annotated[int, Option("--seed", min=0, max=2**30, metavar="N", help="For the search.")] = 0,
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="For the new variant.")] = None,
+    escalate_to: Annotated[
+        str | None,
+        Option(
+            "--escalate-to",
+            metavar="ID",
+            help="In place of a search, fit a cascade that hands unsure inputs on to this model.",
+        ),
+    ] = None,
+    budget: Annotated[
+        int | None,
+        Option(
+            "--budget",
+            min=1,
+            metavar="N",
+            help="The most model calls in all, the test's included. By default, the profile's, or 1,000.",
+        ),
+    ] = None,
+    margin: Annotated[
+        float | None,
+        Option(
+            "--margin",
+            min=0,
+            max=1,
+            metavar="SHARE",
+            help="The least gain on the test that is worth adopting. By default, the profile's, or 0.05.",
+        ),
+    ] = None,
+    seed: Annotated[int, Option("--seed", min=0, max=2**30, metavar="N", help="The seed of the search.")] = 0,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The new variant's name. By default, OPTIMIZER-MODEL.")
+    ] = None,
     engine: flags.EngineName = "auto",
     precision: flags.OnePrecision = None,
     profile: flags.ProfileName = None,

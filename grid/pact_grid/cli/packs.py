@@ -12,12 +12,21 @@ from pact_grid.cli.flag_sets import FlagSet
 from pact_grid.cli.output import diagnostics_json, end, print_as, print_error
 from pact_grid.protocol.text import counted
 
-PackFile = Annotated[Path, Argument(metavar="FILE", help="A pack.")]
+PackFile = Annotated[Path, Argument(metavar="FILE", help="A pack's zip file.")]
 IndexFile = Annotated[Path, Argument(metavar="INDEX", help="An index of packs.")]
 Output = Annotated[Path, Option("-o", "--output", metavar="FILE", help="The file to write.")]
-Trust = Annotated[Path | None, Option("--trust", metavar="FILE", help="A public key, or a trust policy.")]
-SignatureFile = Annotated[Path | None, Option("--signature", metavar="FILE", help="By default, FILE.sig.json.")]
-BaseDir = Annotated[Path | None, Option("--base-dir", metavar="DIR", help="By default, the index's own folder.")]
+Trust = Annotated[
+    Path | None,
+    Option("--trust", metavar="FILE", help="Require the signatures that this public key or trust policy names."),
+]
+SignatureFile = Annotated[
+    Path | None,
+    Option("--signature", metavar="FILE", help="The pack's signatures. By default, its name and `.sig.json`."),
+]
+BaseDir = Annotated[
+    Path | None,
+    Option("--base-dir", metavar="DIR", help="The folder that the index's paths start from. By default, its own."),
+]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the writes and collisions, and make none.")]
 Force = Annotated[bool, Option("--force", help="Overwrite files that are there.")]
 FileSize = Annotated[str, Option("--max-file-size", metavar="SIZE", help="The limit for one file, unpacked.")]
@@ -46,9 +55,13 @@ def export(
     output: Output,
     suites: flags.Suites = None,
     docs: Annotated[bool, Option("--include-docs", help="Add READMEs, licences and docs/*.md.")] = False,
-    version: Annotated[str, Option("--pack-version", metavar="TEXT", help="For the manifest.")] = "1",
-    source: Annotated[str | None, Option("--source", metavar="TEXT", help="Where it comes from.")] = None,
-    commit: Annotated[str | None, Option("--source-commit", metavar="TEXT", help="The commit it is made of.")] = None,
+    version: Annotated[str, Option("--pack-version", metavar="TEXT", help="The version, for the manifest.")] = "1",
+    source: Annotated[
+        str | None, Option("--source", metavar="TEXT", help="Where it comes from, for the manifest.")
+    ] = None,
+    commit: Annotated[
+        str | None, Option("--source-commit", metavar="TEXT", help="The commit that it is made of, for the manifest.")
+    ] = None,
     limits: LimitFlags,
     project: flags.ProjectAtPath,
     as_json: flags.Json = False,
@@ -120,9 +133,14 @@ def create_index(
     *,
     output: Output,
     packs: Annotated[list[Path] | None, Argument(metavar="FILE...", help="The packs to list.")] = None,
-    more: Annotated[list[Path] | None, Option("--pack", metavar="FILE", help="The same. Repeatable.")] = None,
+    more: Annotated[
+        list[Path] | None, Option("--pack", metavar="FILE", help="One more pack to list. Repeatable.")
+    ] = None,
     signatures: Annotated[
-        list[Path] | None, Option("--signature", metavar="FILE", help="One for each pack. By default, beside it.")
+        list[Path] | None,
+        Option(
+            "--signature", metavar="FILE", help="The signatures, once for each pack. By default, the file beside it."
+        ),
     ] = None,
     base: BaseDir = None,
     reader: ReaderFlags,
@@ -154,9 +172,14 @@ def verify_index(
 def install(
     *,
     index: IndexFile,
-    named: Annotated[str | None, Argument(metavar="[PACK]", help="Its id or name. By default, the only one.")] = None,
-    pack: Annotated[str | None, Option("--pack", metavar="PACK", help="The same.")] = None,
-    dest: Annotated[Path | None, Option("--dest", metavar="DIR", help="By default, a new folder here.")] = None,
+    named: Annotated[
+        str | None, Argument(metavar="[PACK]", help="A pack's id, name or NAME@VERSION. By default, the only one.")
+    ] = None,
+    pack: Annotated[str | None, Option("--pack", metavar="PACK", help="The same as the argument PACK.")] = None,
+    dest: Annotated[
+        Path | None,
+        Option("--dest", metavar="DIR", help="A new folder, or a workspace to add to. By default, a new folder here."),
+    ] = None,
     dry_run: DryRun = False,
     force: Force = False,
     base: BaseDir = None,

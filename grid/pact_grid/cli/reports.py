@@ -32,22 +32,30 @@ def report(
     *,
     run: flags.RunId = None,
     form: Annotated[
-        _Format | None, Option("--format", help="How to write it. By default, as FILE's ending says.")
+        _Format | None,
+        Option("--format", help="By default, the format that the ending of `-o FILE` names, or else `terminal`."),
     ] = None,
-    output: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write it here.")] = None,
-    view: Annotated[_Table, Option("--table", help="The rows of csv and parquet.")] = "cells",
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="The file to write. By default, standard output.")
+    ] = None,
+    view: Annotated[_Table, Option("--table", help="Which rows the formats csv and parquet hold.")] = "cells",
     by: Annotated[
         str | None, Option("--by", metavar="COLUMN", help="Score each cell by the values of this column of the cases.")
     ] = None,
     baseline: Annotated[
-        str | None, Option("--baseline", metavar="MODEL", help="Hold slices against it, and not the agent's own.")
+        str | None,
+        Option(
+            "--baseline",
+            metavar="MODEL",
+            help="With `--by`: the model to compare with. By default, the agent's own, or else the best cell.",
+        ),
     ] = None,
-    browse: Annotated[bool, Option("--open", help="Write the page, and open it in a browser.")] = False,
+    browse: Annotated[bool, Option("--open", help="Write the HTML report, and open it in a browser.")] = False,
     gate: flags.Gate = False,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
-    """Print a run's Portability Report."""
+    """Print a run's report, or write it as HTML, Markdown, JUnit, CSV or Parquet."""
     by_name = _BY_SUFFIX.get(output.suffix.lower()) if output else None
     if output and output.suffix and not (by_name or form or as_json or browse):
         raise refusal(
@@ -98,7 +106,11 @@ def diff(
         Option("--gate", help="Exit with 1 on a regression or a lost PASS, and 3 if something was not compared."),
     ] = False,
     allow_uncompared: Annotated[
-        bool, Option("--allow-uncompared", help="Let the gate pass other checks, a lower bar, or what is gone.")
+        bool,
+        Option(
+            "--allow-uncompared",
+            help="Let the gate pass what could not be compared: changed checks, a lower bar, or what is gone.",
+        ),
     ] = False,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
@@ -127,18 +139,26 @@ def prune(
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
-    """Delete old runs, but for those that a lock, a seal, a campaign or a kept run rests on."""
+    """Delete old runs.
+
+    Those that a lock, a seal, a campaign or a kept run depends on are kept.
+    """
     pruned = api.prune(project, keep, dry_run)
     print_as(as_json, pruned, pruned.lines())
 
 
 def sql(
     *,
-    text: Annotated[str, Argument(metavar="QUERY", help="DuckDB's SQL, over runs, cells, trials and more.")],
+    text: Annotated[
+        str, Argument(metavar="QUERY", help="DuckDB's SQL, over the views runs, cells, trials, marks, calls and flaky.")
+    ],
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
-    """Query every run."""
+    """Query all runs with SQL.
+
+    It prints the first 1,000 rows, or with `--json` all. `DESCRIBE trials` lists a view's columns.
+    """
     result = api.query(project.store(), text)
     if as_json:
         show_json(result.to_pylist())

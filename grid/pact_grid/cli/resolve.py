@@ -17,34 +17,70 @@ def resolve(
     *,
     selection: Annotated["api.Selection", FlagSet(flags.selection_of, without=("suites", "overrides", "judge"))],
     prefer: Annotated[
-        Literal["cost", "memory", "latency", "score"], Option("--prefer", help="What to try first. `score` tries all.")
+        Literal["cost", "memory", "latency", "score"],
+        Option(
+            "--prefer",
+            help="The order in which candidates are tried. `score` tries all, and takes the best proven pass.",
+        ),
     ] = "cost",
     predicate: flags.Predicate = None,
     strict: flags.Strict = False,
-    baseline: Annotated[str | None, Option("--baseline", metavar="ID", help="Compare with this model.")] = None,
+    baseline: Annotated[
+        str | None,
+        Option(
+            "--baseline", metavar="ID", help="Run this model first, and require a share of its score: see `--retain`."
+        ),
+    ] = None,
     baseline_variant: Annotated[
-        str | None, Option("--baseline-variant", metavar="NAME", help="The baseline's variant. By default, base.")
+        str | None, Option("--baseline-variant", metavar="NAME", help="The baseline's variant. By default, `base`.")
     ] = None,
     retain: Annotated[
-        float | None, Option("--retain", metavar="SHARE", help="Of the baseline's score. By default, the profile's.")
+        float | None,
+        Option(
+            "--retain",
+            metavar="SHARE",
+            help="The share of the baseline's score to keep. By default, the profile's, or 0.95.",
+        ),
     ] = None,
-    optimize: Annotated[bool, Option("--optimize", help="Learn variants if no authored one is proven.")] = False,
-    budget: Annotated[int | None, Option("--budget", min=1, metavar="N", help="The calls of each campaign.")] = None,
-    recommend: Annotated[bool, Option(help="If the named model fails, look for one that passes.")] = True,
+    optimize: Annotated[
+        bool,
+        Option("--optimize", help="If no variant that you wrote is proven, search for one as `pact optimize` does."),
+    ] = False,
+    budget: Annotated[
+        int | None,
+        Option(
+            "--budget",
+            min=1,
+            metavar="N",
+            help="With `--optimize`: the most calls for each search. By default, the profile's, or 1,000.",
+        ),
+    ] = None,
+    recommend: Annotated[
+        bool, Option(help="If the named model fails, try the others and recommend one that passes.")
+    ] = True,
     allow_download: Annotated[
-        bool, Option("--allow-download", help="Also fetch weights that the workspace does not name.")
+        bool, Option("--allow-download", help="Also download and try models that the workspace does not name.")
     ] = False,
     providers: Annotated[
-        list[str] | None, Option("--allow-provider", metavar="NAME", help="Also try, and pay for, its models.")
+        list[str] | None,
+        Option("--allow-provider", metavar="NAME", help="Also try, and pay for, this provider's models. Repeatable."),
     ] = None,
     allow_unverified: Annotated[
-        bool, Option("--allow-unverified", help="Lock a candidate that could not be evaluated.")
+        bool,
+        Option(
+            "--allow-unverified",
+            help="Lock an untested candidate, with no verdict: for an agent without evals, or with `--max-calls 0`.",
+        ),
     ] = False,
     allow_unproven: Annotated[
-        bool, Option("--allow-unproven", help="If no pass is proven, lock the highest-scoring.")
+        bool, Option("--allow-unproven", help="If no pass is proven, lock the highest-scoring pass.")
     ] = False,
-    allow_loss: Annotated[bool, Option("--allow-loss", help="Lock one with a degraded feature.")] = False,
-    accept_learned: Annotated[bool, Option("--accept-learned", help="Lock a learned variant.")] = False,
+    allow_loss: Annotated[
+        bool, Option("--allow-loss", help="Also try candidates on which a feature of the agent is degraded.")
+    ] = False,
+    accept_learned: Annotated[
+        bool, Option("--accept-learned", help="Allow a variant that an optimiser wrote to be locked.")
+    ] = False,
     check: Annotated[bool, Option("--check", help="Run nothing; exit with 1 if the lock is stale.")] = False,
     profile: flags.ProfileName = None,
     options: flags.OptionFlags,
@@ -53,7 +89,10 @@ def resolve(
     as_json: flags.Json = False,
     on_head: flags.OnHead = False,
 ) -> None:
-    """Find the cheapest variant and model that meet each agent's contract, and write `pact.lock`."""
+    """Find the cheapest variant and model that are proven to pass, and write `pact.lock`.
+
+    It exits with 1, and leaves the lock as it is, unless every agent gets a binding.
+    """
     if check:
         for flag in (word.partition("=")[0] for word in flags.forwarded(context)):
             if flag not in ("--check", "--agent"):

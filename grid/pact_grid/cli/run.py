@@ -24,7 +24,7 @@ def plan(
     project: flags.ProjectAtPath,
     as_json: flags.Json = False,
 ) -> None:
-    """Show the cells, trials, reuse, tokens and cost of a run, before anything is spent."""
+    """Estimate a run's trials, tokens and cost, before anything is spent."""
     selection = replace(selection, cases=cases or (), limit=limit, failed=failed)
     estimate = api.plan_grid(project.load(profile), project.store(), selection, options)
     print_result(estimate, as_json, api.show_estimate)
@@ -43,7 +43,7 @@ def run(
     as_json: flags.Json = False,
     run_id: Annotated[str | None, typer.Option("--run-id", hidden=True, help="Chosen by `grid submit`.")] = None,
 ) -> None:
-    """Run the grid, and print the Portability Report."""
+    """Score every agent × variant × model on its suites, and print the report."""
     if run_id is not None and (not re.fullmatch(r"\w[\w-]{0,59}", run_id) or project.store().log(run_id).exists()):
         raise refusal("--run-id", f"`{run_id}` is taken, or is no plain name", "bad-run-id", "leave the flag out")
     selection = replace(selection, cases=cases or (), limit=limit, failed=failed)
@@ -61,7 +61,7 @@ def resume(
     repeat_tools: Annotated[
         list[str] | None,
         typer.Option(
-            "--repeat-tool", metavar="NAME", help="Make its calls again where their outcome is unknown. Repeatable."
+            "--repeat-tool", metavar="NAME", help="Repeat this tool's calls whose outcome is unknown. Repeatable."
         ),
     ] = None,
     address: flags.NewAddress = None,
@@ -70,7 +70,10 @@ def resume(
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
-    """Go on with a run: its trials that are missing or in error. A submitted run goes on on its cluster."""
+    """Finish a run: do its trials that are missing or in error.
+
+    A submitted run goes on in its cluster; with `--ray`, it goes on here, from the fetched log.
+    """
     with showing_progress() as progress:
         found = api.resume_target(
             project, run, options, progress, repeat_tools or (), gate, address, flags.forwarded(context), tell

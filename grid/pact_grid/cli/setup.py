@@ -15,10 +15,22 @@ from pact_grid.protocol.text import escape_controls
 
 def init(
     *,
-    path: Annotated[Path | None, Argument(metavar="[DIR]", help="By default, the current folder.")] = None,
-    model: Annotated[str, Option("--model", metavar="ID", help="Built in, or the endpoint's.")] = "smollm2-360m",
-    endpoint: Annotated[str | None, Option("--endpoint", metavar="URL", help="An OpenAI-compatible base URL.")] = None,
-    key: Annotated[str | None, Option("--api-key-env", metavar="NAME", help="The variable with its key.")] = None,
+    path: Annotated[
+        Path | None, Argument(metavar="[DIR]", help="Where to write it. By default, the current folder.")
+    ] = None,
+    model: Annotated[
+        str,
+        Option(
+            "--model", metavar="ID", help="A model of the catalogue, or with `--endpoint` that server's name for it."
+        ),
+    ] = "smollm2-360m",
+    endpoint: Annotated[
+        str | None, Option("--endpoint", metavar="URL", help="The base URL of an OpenAI-compatible server.")
+    ] = None,
+    key: Annotated[
+        str | None,
+        Option("--api-key-env", metavar="NAME", help="The environment variable that holds the endpoint's key."),
+    ] = None,
     schemas: Annotated[bool, Option("--schemas", help="Only bring a workspace's `.schemas/` up to date.")] = False,
     project: flags.ProjectFolder,
     as_json: flags.Json = False,
@@ -39,7 +51,9 @@ def init(
 
 def doctor(
     *,
-    try_all: Annotated[bool, Option("--try", help="Send each model that is used a few small requests.")] = False,
+    try_all: Annotated[
+        bool, Option("--try", help="Send a few small requests to each model that the workspace uses.")
+    ] = False,
     models: Annotated[list[str] | None, Option("--model", metavar="ID", help="Try this model. Repeatable.")] = None,
     gate: Annotated[bool, Option("--gate", help="Exit with 1 if the workspace lacks what it needs.")] = False,
     project: flags.ProjectFlags,

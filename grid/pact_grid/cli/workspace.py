@@ -31,11 +31,23 @@ def check(
     project: flags.ProjectAtPath,
     profile: flags.ProfileName = None,
     field: Annotated[
-        str | None, Option("--explain", metavar="FIELD", help="Say where this field's value comes from.")
+        str | None,
+        Option(
+            "--explain",
+            metavar="FIELD",
+            help="Say where a value comes from: any field of a profile, `model` or `instructions`.",
+        ),
     ] = None,
-    judge: Annotated[bool, Option("--judge", help="Try the judges on cases with a labelled answer.")] = False,
+    judge: Annotated[
+        bool, Option("--judge", help="Measure how often the judges agree with the cases that have a labelled answer.")
+    ] = False,
     models: Annotated[
-        list[str] | None, Option("--model", metavar="ID", help="With --judge or --explain, this one. Repeatable.")
+        list[str] | None,
+        Option(
+            "--model",
+            metavar="ID",
+            help="With `--judge`, try this judge; with `--explain`, only this model. Repeatable.",
+        ),
     ] = None,
     selection: Annotated[
         "api.Selection", FlagSet(flags.selection_of, without=("models", "adapters", "judge", "allowed_tools"))
@@ -45,7 +57,7 @@ def check(
     max_cost: flags.MaxCost = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Read a workspace, and show every fault in it; or, with --judge, how far its judges can be trusted."""
+    """Show every fault in a workspace; or with `--judge`, how far its judges can be trusted."""
     selection = replace(selection, models=models or ())
     if field is not None:
         if judge or selection.fresh:
@@ -117,7 +129,10 @@ def build(*, project: flags.ProjectAtPath, as_json: flags.Json = False) -> None:
 
 
 def loops(
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="Print this one's YAML.")] = None,
+    name: Annotated[
+        str | None,
+        Argument(metavar="[NAME]", help="The loop or pattern whose YAML to print. By default, all are listed."),
+    ] = None,
     as_json: flags.Json = False,
 ) -> None:
     """List the built-in loops and team patterns, or print one to copy and edit."""
@@ -158,7 +173,9 @@ def _print_reshaped(written: "api.Reshaped", as_json: bool) -> None:
 
 def discover(
     *,
-    path: Annotated[Path | None, Argument(metavar="[DIR]", help="By default, the current folder.")] = None,
+    path: Annotated[
+        Path | None, Argument(metavar="[DIR]", help="Where to look. By default, the current folder.")
+    ] = None,
     project: flags.ProjectFolder,
     as_json: flags.Json = False,
 ) -> None:

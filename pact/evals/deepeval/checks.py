@@ -47,7 +47,7 @@ class MetricCheck(Check):
 
     @model_validator(mode="after")
     def _accepted_by_deepeval(self) -> Self:
-        fix = f"see `deepeval:{self.source.name}` in docs/metrics.md"
+        fix = f"see `deepeval:{self.source.name}` in docs/reference/metrics.md"
         if "criteria" in self.passed_on and not (self._own("criteria") or self._own("evaluation_steps")):
             raise invalid("nothing says what to grade", "add `criteria` or `evaluation_steps`", "missing-field")
         if self.retrieved_by_tools and "retrieval_context" not in self.needs:
@@ -88,7 +88,7 @@ class MetricCheck(Check):
         except ValidationError as error:
             fault = error.errors()[0]
             cause = ": ".join([f"under `{node}`", *(f"`{key}`" for key in fault["loc"][:1]), fault["msg"]])
-            raise invalid(cause, fault.get("ctx", {}).get("fix", "see docs/metrics.md")) from None
+            raise invalid(cause, fault.get("ctx", {}).get("fix", "see docs/reference/metrics.md")) from None
         same_case = leaf.source.conversational == self.source.conversational and name not in (*IMAGES, *RECORDED)
         if not (same_case and leaf.source.judged) or "mcp_servers" in leaf.needs:
             raise invalid(f"`{name}` cannot be under `{node}`", "make it a check of its own")
@@ -141,7 +141,9 @@ class MetricCheck(Check):
             try:
                 self._examine(name, case)
             except ValueError as error:
-                return Objection(f"`{self.metric}` cannot use `{name}`: {error}", "see its form in docs/metrics.md")
+                return Objection(
+                    f"`{self.metric}` cannot use `{name}`: {error}", "see its form in docs/reference/metrics.md"
+                )
         return None
 
     def _examine(self, column: str, case: Case) -> None:

@@ -1,8 +1,6 @@
-"""Writes the page on DeepEval's metrics from the installed DeepEval: `python -m pact.evals.deepeval.manual FILE`."""
+"""The page on DeepEval's metrics, from the installed DeepEval and the template `metrics.md`."""
 
-import sys
 from collections.abc import Iterator
-from importlib.resources import files
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -81,14 +79,10 @@ def _section(title: str, metrics: list[Metric]) -> str:
 def page() -> str:
     metrics = [metric for name, metric in sorted(installed().items()) if name not in UNSUPPORTED]
     sections = (_section(title, [metric for metric in metrics if _group(metric) == title]) for title in _GROUPS)
-    return Template(files(__package__).joinpath("manual.md").read_text("utf-8")).substitute(
+    return Template(Path(__file__).with_suffix(".md").read_text("utf-8")).substitute(
         version=deepeval.__version__,
         supported=len(metrics),
         total=len(installed()),
         metrics="\n\n".join(sections),
         unsupported="\n".join(f"| {name} | {why} | {instead} |" for name, (why, instead) in UNSUPPORTED.items()),
     )
-
-
-if __name__ == "__main__":
-    Path(sys.argv[1]).write_text(page(), "utf-8")
