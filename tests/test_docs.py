@@ -25,15 +25,13 @@ SNIPPET = re.compile(r"(?s)```(?:yaml|python|markdown)\n(?:(?:#|<!--) (\S+)(?: -
     "page",
     [
         "agents",
+        "authoring",
         "cases",
         "models",
         "checks",
         "format",
         "loops",
-        "retrieval",
-        "safety",
         "cluster",
-        "tool-agents",
     ],
 )
 def test_a_pages_snippets_load(tmp_path, page):
