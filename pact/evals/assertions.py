@@ -40,7 +40,7 @@ class WordCount(Document):
 
 
 class Assertion(Document):
-    """One condition on an answer: exactly one of the fields up to `group`, and those that modify it."""
+    """One entry of a case's `assertions`. It has exactly one of the fields up to `group`; the others modify that."""
 
     equals: str | None = None
     """The answer is this text."""

@@ -65,7 +65,11 @@ def _is_one_number(expected: str, question: str) -> bool:
 
 
 class Number(AgainstExpected):
-    """The answer's result is the expected number."""
+    """The answer's result is the expected number.
+
+    An `expected` that is a range, a time or a formula, such as `5 or 9`, `9:30` or `√2`, is refused. A fraction that
+    the input asks to have worked out does not pass as it stands. `About 42` passes, and `More than 42` fails.
+    """
 
     version = 3
 

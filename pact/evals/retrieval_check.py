@@ -22,7 +22,11 @@ _WORD = re.compile(rf"(?:{_MINUS})?(?:{_CURRENCY}|(?:{_LETTER}|(?<=\d)[.,:/](?=\
 
 
 class Retrieved(Check):
-    """A passage of each `expected_document` was found, and so was each text that `expected_passage` quotes."""
+    """A passage of each `expected_document` was found, and so was each text that `expected_passage` quotes.
+
+    Either column may hold a list, and the score is the share that was found. A quotation matches in any letter case
+    and with any punctuation, but a number must be whole. If the case names documents too, it must be in one of them.
+    """
 
     version = 2
 

@@ -100,7 +100,10 @@ class OfSteps(Check):
 
 
 class StepsAgree(OfSteps):
-    """Applies the steps' checks that need no judge. Where a step's checks can say nothing, nothing may differ."""
+    """A captured program takes the steps in the case's `calls`, and each answer agrees by its step's checks.
+
+    It applies the checks that need no judge. Where a step's checks can say nothing, nothing may differ.
+    """
 
     slow: ClassVar[bool] = True
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from pact.evals.assertions import Assertion
 from pact.evals.check import Check, check_class
 from pact.ir.host import HostEntries
 from pact.ir.schemas import described_schema
@@ -41,6 +42,8 @@ def page() -> str:
         inherited = [field for field, each in common["properties"].items() if schema["properties"][field] == each]
         parts += [f"### `{name}`", schema.get("description", ""), _table(schema, types, without=inherited)]
         parts += _sections(_references(schema), types, listed)
+    # No parameter refers to it, since assertions are written in the cases.
+    parts += _sections([Assertion.__name__], described_schema(Assertion)["$defs"], listed)
     return blocks(parts)
 
 
