@@ -347,7 +347,7 @@ def test_a_file_that_is_no_log_is_refused_with_the_cause(tmp_path, command, text
     (tmp_path / "log.jsonl").write_text(text)
     refused = command("capture", "--dest", "ws", "--from", "log.jsonl")
     assert (refused.code, cause in refused.err) == (2, True), refused.err
-    assert not (tmp_path / "ws/workspace.yaml").exists()
+    assert not (tmp_path / "ws").exists()
 
 
 def test_label_puts_the_disagreements_first_and_a_review_takes_them_off(tmp_path, serve, command):

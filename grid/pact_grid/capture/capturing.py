@@ -1,6 +1,7 @@
 """`pact capture`: logs a program's calls, or reads a log of them, and writes them as a workspace."""
 
 import asyncio
+import shutil
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -90,15 +91,19 @@ def capture(
     sources = [Source(str(path.resolve()), upstream and plain_base(upstream)) for path in files]
     for source in (source for source in sources if not Path(source.path).is_file()):
         raise refusal(source.path, "there is no such file", "unreadable", "check its name")
-    code = 0
+    code, is_new = 0, not dest.exists()
     if command or inputs:
         require_program(command)
         todo = _inputs_left(dest, command, inputs)
         with appending(dest) as log:
             code = asyncio.run(run_program(log, command, todo, upstream))
-    with Store(dest / STORE).writing(), FileLock(dest / STORE / "captured.lock"):
-        _require_unchanged(dest)
-        return _write(dest, sources, policy, code)
+    try:
+        with Store(dest / STORE).writing(), FileLock(dest / STORE / "captured.lock"):
+            _require_unchanged(dest)
+            return _write(dest, sources, policy, code)
+    finally:
+        if is_new and not (dest / LOG).exists():
+            shutil.rmtree(dest, ignore_errors=True)  # It holds only the lock.
 
 
 def _require_dest(dest: Path, has_more: bool) -> None:

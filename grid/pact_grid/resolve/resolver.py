@@ -227,7 +227,11 @@ class _Resolver:
         self.rounds[search.agent] += 1
         for target in search.targets:
             to = target.captured_model if self.rounds[search.agent] == _ROUNDS else None
-            if stop := self._campaign(target.agent, target.model, target.precision, target.suite, to):
+            stop = self._campaign(target.agent, target.model, target.precision, target.suite, to)
+            if stop and to and stop.reason is StopReason.FAILURE:
+                # Not every server gives the confidence that a cascade needs. One that is down stops the search itself.
+                self.warnings.append(f"`{target.agent}` got no cascade from `{target.model}`: {stop.text}")
+            elif stop:
                 search.stopped = stop
                 return False
             self._reload()
