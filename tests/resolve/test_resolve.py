@@ -145,6 +145,30 @@ def test_prefer_sets_the_order(market, command, prefer, model):
     assert bound(command("resolve", "--prefer", prefer, "--json"))["model"] == model
 
 
+def test_candidates_on_record_are_one_grid_and_the_lock_rests_on_a_run_of_its_own(tmp_path, market, command):
+    server = market({"a": 50, "b": 51, "c": 52, "good": 99, "best": 100})
+    alone = command("resolve", "--json").json
+    server.requests.clear()
+
+    binding = bound(command("resolve", "--json"))
+
+    assert "best" not in server.called() and len(server.requests) == 4, "only each server is probed"
+    assert binding | {"run": None} == alone["bindings"][0] | {"run": None}
+    reports = (command("report", run, "--json").json for run in store_of(tmp_path).runs()[-4:])
+    runs = [[cell["model"] for cell in report["cells"]] for report in reports]
+    assert sorted(runs) == [["a"], ["a", "b", "c", "good"], ["b", "c", "good"], ["good"]]
+    assert [cell["model"] for cell in command("report", binding["run"], "--json").json["cells"]] == ["good"]
+
+
+def test_by_score_all_candidates_are_one_grid_and_none_is_asked_twice(tmp_path, market, command):
+    server = market({"a": 50, "good": 96, "best": 100})
+
+    binding = bound(command("resolve", "--prefer", "score", "--json"))
+
+    cells = [len(command("report", run, "--json").json["cells"]) for run in store_of(tmp_path).runs()]
+    assert (binding["model"], binding["proven"], cells, len(server.requests)) == ("best", True, [3, 1, 3], 300)
+
+
 def test_a_variant_with_less_scaffolding_is_a_fair_winner(market, command):
     examples = [{"input": f"case {n}", "output": f"case {n}"} for n in range(500, 505)]
     market(

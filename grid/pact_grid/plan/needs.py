@@ -52,6 +52,14 @@ def needs_of(
     return [_needs(plan, cell, cases[cell.suite], tally, empty, index, check) for cell, tally, empty in cells]
 
 
+def on_record(
+    plan: Plan, cases: Mapping[str, CaseSet], index: ReuseIndex | None, check: ReuseCheck | None = None
+) -> list[bool]:
+    """For each cell of a plan that is yet to run, whether earlier runs hold all its answers and grades."""
+    needs = needs_of(plan, cases, plan.tallies(plan.samples(cases)), index, check)
+    return [max(row, default=0) <= TrialNeed.COPY for row in needs]
+
+
 def _needs(
     plan: Plan, cell: Cell, cases: CaseSet, tally: Tally, foreseen: Tally, index: ReuseIndex | None, check: ReuseCheck
 ) -> bytearray:

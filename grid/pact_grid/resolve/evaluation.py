@@ -1,10 +1,11 @@
-"""Tries one candidate, as an ordinary run, and judges what came of it."""
+"""Tries candidates, as ordinary runs, and judges what came of it."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
+from typing import NamedTuple
 
 from pact.verdicts.intervals import LEVEL
 from pact.verdicts.proof import EMPTY_BASELINE, Retention, retention, score_p
@@ -12,8 +13,11 @@ from pact.verdicts.slo import slo_p
 from pact.verdicts.tally import Outcome
 from pact.verdicts.verdict import Verdict
 from pact_grid.plan.matrix import Candidate
+from pact_grid.plan.needs import on_record
+from pact_grid.plan.reuse_check import ReuseCheck
+from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Cell, Plan
-from pact_grid.protocol.stops import Stop, Stopped, StopReason
+from pact_grid.protocol.stops import INTERRUPTED, Stop, Stopped, StopReason
 from pact_grid.protocol.text import percent
 from pact_grid.resolve.fingerprints import baseline_digest
 from pact_grid.resolve.result import Baseline, CandidateName, CandidateResult, SuiteResult
@@ -26,6 +30,14 @@ from pact_grid.runner.series import SharedBudget
 from pact_grid.store.store import Store, new_run_id
 
 _SUITE_FIGURES = {"suite", "score", "interval", "min_score", "model_labelled", "cases", "errors"}
+
+
+class _JudgedCell(NamedTuple):
+    """One cell as its run's report shows it, against its suite's own bar, and as `resolve` judges it."""
+
+    shown: CellReport
+    as_written: CellReport
+    suite: SuiteResult
 
 
 @dataclass
@@ -63,16 +75,48 @@ class CandidateEvaluator:
 
     def evaluate(self, entry: PlannedCandidate, level: float) -> tuple[CandidateResult, Stop | None]:
         """Runs a candidate and judges it at `level`. Also gives the stop, if its run had one."""
-        candidate = entry.candidate
-        plan = at_levels(entry.planned.plan, lambda _: level)
-        if self.baseline:
-            plan = with_baseline(plan, candidate.agent, self.baseline)
-        report, stop = self._run(replace(entry.planned, plan=plan), new_run_id())
-        result, cells = self._result(entry, report, level), report.cells
-        meet = (name for name in cells[0].controls if all(c.controls.get(name, -1) >= c.min_score for c in cells))
-        self.controls |= {name: fmean(cell.controls[name] for cell in cells) for name in meet}
-        self.budget.say(f"{candidate.agent}: {result.label}: {result.standing}")
+        report, stop = self._run_at_levels(entry.planned, {entry.key: level})
+        self.announce(entry, result := self._results([entry], {entry.key: level}, report)[entry.key])
         return result, stop
+
+    def announce(self, entry: PlannedCandidate, result: CandidateResult) -> None:
+        self.budget.say(f"{entry.candidate.agent}: {result.label}: {result.standing}")
+
+    def evaluate_together(
+        self, entries: Sequence[PlannedCandidate], levels: Mapping[CandidateKey, float], may_ask: bool
+    ) -> dict[CandidateKey, CandidateResult]:
+        """Judges as one grid those of the candidates whose answers a run of their own could take over.
+
+        Unless it `may_ask`, it takes only those that are on record already. Where that grid is not finished, it gives
+        none, and each must be tried alone. Raises `Stopped` at an interrupt.
+        """
+        entries = [each for each in entries if _is_reusable(each.planned.plan)]
+        if len(entries) > 1 and not may_ask:
+            with self.store.reuse_index() as index:
+                check = ReuseCheck(index, self.screen.series.environment.servers)
+                entries = [
+                    each for each in entries if all(on_record(each.planned.plan, each.planned.cases, index, check))
+                ]
+        if len(entries) <= 1:
+            return {}
+        planned = self.screen.plan([each.candidate for each in entries])
+        # An engine that they share may be set up in another way than for one alone.
+        keys = {cell.key for cell in planned.plan.cells}
+        same = {each.key: each for each in entries if all(cell.key in keys for cell in each.planned.plan.cells)}
+        if not (cells := tuple(cell for cell in planned.plan.cells if CandidateKey.of(cell) in same)):
+            return {}
+        report, stop = self._run_at_levels(
+            replace(planned, plan=planned.plan.model_copy(update={"cells": cells})), levels
+        )
+        if stop == INTERRUPTED:
+            raise Stopped(stop)
+        return self._results([*same.values()], levels, report) if report.finished else {}
+
+    def _run_at_levels(self, planned: PlannedRun, levels: Mapping[CandidateKey, float]) -> tuple[Report, Stop | None]:
+        plan = at_levels(planned.plan, lambda cell: levels[CandidateKey.of(cell)])
+        if self.baseline:
+            plan = with_baseline(plan, plan.cells[0].agent, self.baseline)
+        return self._run(replace(planned, plan=plan), new_run_id())
 
     def _run(self, planned: PlannedRun, run: str) -> tuple[Report, Stop | None]:
         """The report, and its stop in terms of the whole budget, not of the part that this run was given."""
@@ -80,13 +124,25 @@ class CandidateEvaluator:
         stop = report.stop
         return report, self.budget.limit.spent(stop.reason) if stop and stop.reason.is_budget else stop
 
-    def _result(self, entry: PlannedCandidate, report: Report, level: float) -> CandidateResult:
+    def _results(
+        self, entries: Sequence[PlannedCandidate], levels: Mapping[CandidateKey, float], report: Report
+    ) -> dict[CandidateKey, CandidateResult]:
         history, failed = History(self.store.log(report.run)), [Counter[str]() for _ in report.cells]
         for record in history.attempts():
             if record.status == "failed":
                 failed[record.cell].update(history.cells[record.cell].rows.failed_ids(record))
-        cells = cells_as_written(history)
-        suites = [self._suite(*each) for each in zip(cells, history.cells, failed, strict=True)]
+        judged = defaultdict[CandidateKey, list[_JudgedCell]](list)
+        for shown, cell, past, ids in zip(report.cells, cells_as_written(history), history.cells, failed, strict=True):
+            judged[CandidateKey.of(cell)].append(_JudgedCell(shown, cell, self._suite(cell, past, ids)))
+        for cells in ([each.shown for each in own] for own in judged.values()):
+            meet = (name for name in cells[0].controls if all(c.controls.get(name, -1) >= c.min_score for c in cells))
+            self.controls |= {name: fmean(cell.controls[name] for cell in cells) for name in meet}
+        return {each.key: self._result(each, judged[each.key], levels[each.key], report) for each in entries}
+
+    def _result(
+        self, entry: PlannedCandidate, judged: Sequence[_JudgedCell], level: float, report: Report
+    ) -> CandidateResult:
+        cells, suites = [each.as_written for each in judged], [each.suite for each in judged]
         verdicts = {suite.verdict for suite in suites}
         verdict: Verdict = "FAIL" if "FAIL" in verdicts else "PASS" if verdicts == {"PASS"} else "UNDECIDED"
         shown = all(cell.proven for cell in cells) and all(suite.p_value <= level for suite in suites)
@@ -97,11 +153,11 @@ class CandidateEvaluator:
             verdict=verdict,
             proven=verdict == "PASS" and shown,
             level=level,
-            score=fmean(scores) if any(cell.cases for cell in report.cells) else None,
+            score=fmean(scores) if any(cell.cases for cell in cells) else None,
             suites=tuple(suites),
             run=report.run,
             finished=report.finished,
-            peak_bytes=measured.peak_bytes if measured else max(cell.peak_bytes for cell in report.cells) or None,
+            peak_bytes=measured.peak_bytes if measured else max(each.shown.peak_bytes for each in judged) or None,
             measurement=measured.run if measured else None,
         )
 
@@ -118,6 +174,10 @@ class CandidateEvaluator:
         figures = cell.model_dump(include=_SUITE_FIGURES)
         reasons = tuple(dict.fromkeys(failing))
         return SuiteResult(**figures, verdict=verdict, p_value=max(p_values), retained=kept, failing=reasons)
+
+
+def _is_reusable(plan: Plan) -> bool:
+    return not plan.fresh and all(cell.reusable and not cell.slo.is_timed for cell in plan.cells)
 
 
 def _slo_p_values(cell: CellReport, past: CellHistory) -> Iterator[float]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 from pact.errors import PactError, refusal, require_known
 from pact.harness.reducer import HARNESS_VERSION
@@ -17,7 +18,7 @@ from pact_grid.optimize.campaign import optimize
 from pact_grid.optimize.result import Campaign, OptimizeRequest
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, check_names
-from pact_grid.plan.needs import TrialNeed, needs_of
+from pact_grid.plan.needs import on_record
 from pact_grid.plan.plan_warnings import never_reused
 from pact_grid.plan.users import users_of
 from pact_grid.protocol.axes import CandidateKey
@@ -288,8 +289,7 @@ class _Resolver:
         for search in searches:
             plan = with_baseline(plan, search.agent, baseline) if (baseline := search.evaluator.baseline) else plan
         with self.store.reuse_index() as index:
-            needs = needs_of(plan, planned.cases, plan.tallies(plan.samples(planned.cases)), index)
-        known = [cell for cell, row in zip(plan.cells, needs, strict=True) if max(row, default=0) <= TrialNeed.COPY]
+            known = list(compress(plan.cells, on_record(plan, planned.cases, index)))
         chosen = {cell.key for s in searches if (won := s.outcome()) for cell in won[0].planned.plan.cells}
         if known and chosen <= {cell.key for cell in known}:
             planned = replace(planned, plan=plan.model_copy(update={"cells": tuple(known)}))

@@ -16,6 +16,7 @@ from pact_grid.engines.weights import Weights
 from pact_grid.measure.records import Measurement
 from pact_grid.plan.matrix import Candidate
 from pact_grid.plan.planner import Suites
+from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Cell, Plan
 from pact_grid.resolve import estimates
 from pact_grid.resolve.pool import NOT_ON_DISK, may_download
@@ -55,6 +56,10 @@ class PlannedCandidate:
     """Its calls, tools and input tokens, which break ties."""
     measurement: Measurement | None
     """The measurement that shows it to fit on the contract's platform, where that is not the one it runs on here."""
+
+    @property
+    def key(self) -> CandidateKey:
+        return CandidateKey.of(self.planned.plan.cells[0])
 
 
 @dataclass

@@ -48,7 +48,7 @@ class AgentSearch:
 
     def __post_init__(self) -> None:
         """Raises `PactError` if no candidate is left because none can be reached."""
-        self._request = self.screen.request
+        self._request, self._shared_runs = self.screen.request, set[str]()
         self._has_evals = bool(self.screen.suites(self.agent))
         self._shortlist = self.screen.shortlist(self.pool.candidates)
         is_only_unreachable = len(self._shortlist.excluded) == self._shortlist.unreachable
@@ -65,6 +65,7 @@ class AgentSearch:
                 if self._baseline:
                     self.evaluator.run_baseline(*self._baseline)
                 self._in_turn(self.ranked, self._levels(), self.tried)
+                self._run_winner_alone()
         except (Stopped, KeyboardInterrupt) as error:
             self.stopped = error.stop if isinstance(error, Stopped) else INTERRUPTED
 
@@ -86,7 +87,7 @@ class AgentSearch:
 
     def outcome(self) -> tuple[PlannedCandidate, CandidateResult | None] | None:
         """The candidate that may be locked, with its result, or with None if it is unverified."""
-        allowed = [each for each in self.tried if self._may_lock(each.entry)]
+        allowed = self._lockable()
         if (winner := self._winner(allowed)) and not self.stopped:
             return winner
         if not self._request.allow_unverified or self.stopped == INTERRUPTED:
@@ -136,13 +137,34 @@ class AgentSearch:
     def _in_turn(
         self, ranked: Sequence[PlannedCandidate], allotted: Sequence[float], tried: list[TriedCandidate]
     ) -> None:
-        for entry, level in zip(ranked, allotted, strict=False):
-            result, stopped = self.evaluator.evaluate(entry, level)
-            tried.append(TriedCandidate(entry, result))
-            if result.proven and self._request.prefer != "score":
-                return
+        """Pays for no candidate behind the one that is proven. Those that cost nothing more are run as one grid."""
+        level_of = {entry.key: level for entry, level in zip(ranked, allotted, strict=False)}
+        needs_all = self._request.prefer == "score"
+        for batch in [ranked] if needs_all else _growing_batches(ranked):
+            together = self.evaluator.evaluate_together(batch, level_of, may_ask=needs_all)
+            self._shared_runs |= {result.run for result in together.values()}
+            for entry in batch:
+                if result := together.get(entry.key):
+                    self.evaluator.announce(entry, result)
+                    stopped = None
+                else:
+                    result, stopped = self.evaluator.evaluate(entry, level_of[entry.key])
+                tried.append(TriedCandidate(entry, result))
+                if result.proven and not needs_all:
+                    return
+                if stopped and stopped.reason.ends_command:
+                    raise Stopped(stopped)
+
+    def _run_winner_alone(self) -> None:
+        """A lock rests on a run that holds only its binding. That run takes over the answers of the shared one."""
+        while (winner := self._winner(self._lockable())) and winner.result.run in self._shared_runs:
+            result, stopped = self.evaluator.evaluate(winner.entry, winner.result.level)
+            self.tried = [TriedCandidate(each.entry, result) if each is winner else each for each in self.tried]
             if stopped and stopped.reason.ends_command:
                 raise Stopped(stopped)
+
+    def _lockable(self) -> list[TriedCandidate]:
+        return [each for each in self.tried if self._may_lock(each.entry)]
 
     def _plan_baseline(self) -> tuple[Candidate, PlannedRun]:
         """Plans the baseline on every case, free of what the contract asks of the model that is to replace it."""
@@ -229,6 +251,13 @@ class AgentSearch:
             unknown = dict.fromkeys(e.candidate.model for e in skipped if math.isinf(getattr(e, figure)))
             if names := first_few([f"`{name}`" for name in unknown]):
                 yield f"not tried, since an unknown {request.prefer} comes last: {names}; see `--prefer memory`"
+
+
+def _growing_batches(ranked: Sequence[PlannedCandidate]) -> Iterator[Sequence[PlannedCandidate]]:
+    """Each is several times all before it, so an early winner wastes little work, and a late one takes few runs."""
+    start = 0
+    while start < len(ranked):
+        yield ranked[start : (start := 4 * start + 1)]
 
 
 def _standing(result: CandidateResult) -> tuple[bool, float]:
