@@ -91,9 +91,12 @@ def test_mistrals_own_layout_is_read(tmp_path, tokenizer):
     ("config", "tensors", "format"),
     [("config.json", "model.safetensors", "safetensors"), ("params.json", "consolidated.safetensors", "Mistral")],
 )
-def test_weights_on_the_hub_are_sized_by_their_files(tmp_path, monkeypatch, config, tensors, format):
+@pytest.mark.parametrize("listed", [True, False])
+def test_weights_on_the_hub_are_sized_by_their_files(tmp_path, monkeypatch, config, tensors, format, listed):
     sizes = {config: 2, tensors: 5 * GIB, f"original/{tensors}": 15 * GIB}
-    info = SimpleNamespace(siblings=[SimpleNamespace(rfilename=name, size=size) for name, size in sizes.items()])
+    info = SimpleNamespace(siblings=[SimpleNamespace(rfilename=n, size=sizes[n] if listed else None) for n in sizes])
+    asked = {huggingface_hub.hf_hub_url("owner/model-AWQ", name): SimpleNamespace(size=sizes[name]) for name in sizes}
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda url, **_: asked[url])
     write(tmp_path, {config: "{}"})
     monkeypatch.setattr(huggingface_hub, "model_info", lambda *_, **__: info)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, name, **__: str(tmp_path / name))

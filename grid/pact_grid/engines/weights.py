@@ -198,7 +198,7 @@ def describe_weights(source: str, revision: str | None) -> Weights:
 
     with asking_the_hub():
         info = hub.model_info(source, revision=revision, timeout=_HUB_TIMEOUT, files_metadata=True)
-        sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
+        sizes = {file.rfilename: file.size for file in info.siblings or ()}
         is_mistral = _MISTRAL.tensors(sizes) and not (_TRANSFORMERS.tensors(sizes) and _TOKENIZER in sizes)
         layout = _MISTRAL if is_mistral else _TRANSFORMERS
         if not layout.tensors(sizes):
@@ -206,8 +206,8 @@ def describe_weights(source: str, revision: str | None) -> Weights:
         config = Path(hub.hf_hub_download(source, layout.config, revision=revision))
         for name in sizes.keys() & {_DECODING, _TOKENIZER, *_TEMPLATES}:
             hub.hf_hub_download(source, name, revision=config.parent.name)
-    # The hub's count of parameters is no guide: it unpacks quantised ones, and keeps the type they are packed in.
-    stored = sum(sizes[name] for name in layout.tensors(sizes))
+        # The hub's count of parameters is no guide: it unpacks quantised ones, and keeps the type they are packed in.
+        stored = sum(sizes[name] or _size_on_hub(source, name, revision) for name in layout.tensors(sizes))
     return _from_config(config.parent, layout, config.parent.name, stored, on_disk=False)
 
 
@@ -309,11 +309,20 @@ def _gguf_on_hub(source: str, revision: str | None) -> tuple[str, dict[str, int]
 
     repository, _, wanted = source.partition(":")
     info = hub.model_info(repository, revision=revision, timeout=_HUB_TIMEOUT, files_metadata=True)
-    sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
+    sizes = {file.rfilename: file.size for file in info.siblings or ()}
     if len(firsts := models_among(sizes, wanted)) != 1:
         there = ", ".join(f"`{name}`" for name in (firsts or models_among(sizes))[:12]) or "none"
         raise WeightsError(f"the repository has {len(firsts) or 'no'} GGUF models for `{wanted}`; it has {there}")
-    return info.sha or "", {name: sizes.get(name, 0) for name in parts_of(firsts[0])}
+    parts = parts_of(firsts[0])
+    return info.sha or "", {name: sizes.get(name) or _size_on_hub(repository, name, revision) for name in parts}
+
+
+def _size_on_hub(repository: str, name: str, revision: str | None) -> int:
+    """A mirror of the hub may list its files without their sizes."""
+    import huggingface_hub as hub
+
+    url = hub.hf_hub_url(repository, name, revision=revision)
+    return hub.get_hf_file_metadata(url, timeout=_HUB_TIMEOUT).size or 0
 
 
 def _header_at(url: str) -> GgufHeader:
