@@ -1,7 +1,7 @@
 """Typed Expansion backwards: lays a document out as files, guided by shapes alone.
 
 A document with an index file becomes a folder. Its prose, tables, payloads and lists of documents become files in it,
-and all else stays in the index file.
+and all else stays in the index file. So does a key that the loader would skip as a file's name, such as `readme`.
 """
 
 from pathlib import Path, PurePosixPath
@@ -50,7 +50,7 @@ class Layout:
     def _place(self, node: SourceNode, shape: Shape | None, at: _At, index: str | None) -> Any:
         """Puts a value into files, or gives it back to stay inline. `index` is given for a document's own field."""
         value = node.value
-        if shape is None or shape == ANYTHING or shape.form is Form.NONE or at[-1] == index:
+        if shape is None or shape == ANYTHING or shape.form is Form.NONE or at[-1] == index or _is_skipped(at[-1]):
             return self.inliner.value(node)
         if shape.form is Form.PAYLOAD:
             if not self._is_files(node):
@@ -85,7 +85,8 @@ class Layout:
 
     def _is_files(self, node: SourceNode) -> bool:
         if isinstance(node.value, dict):
-            return bool(binary_at(node, self._root) or (node.value and all(map(self._is_files, node.value.values()))))
+            parts = (self._is_files(each) and not _is_skipped(name) for name, each in node.value.items())
+            return bool(binary_at(node, self._root) or (node.value and all(parts)))
         return isinstance(node.value, str) and "\0" not in node.value
 
     def _payload(self, node: SourceNode, at: _At, extension: str = "") -> None:
@@ -104,7 +105,7 @@ class Layout:
         self.files["/".join(self._claim(node, at, extension)) + extension] = content
 
     def _claim(self, node: SourceNode, at: _At, extension: str = "") -> _At:
-        """Reserves a path. Each key on it must be a name that every system keeps apart, and that the loader reads."""
+        """Reserves a path. Each key on it must be a name that every system keeps apart."""
         for depth in range(1, len(at) + 1):
             keys = at[:depth]
             name = keys[-1] + extension if depth == len(at) else keys[-1]
@@ -112,13 +113,16 @@ class Layout:
                 continue
             self._taken.setdefault(path, keys)
             fault = fault_in_name(keys[-1]) or fault_in_name(name)
-            if not fault and is_always_skipped(PurePosixPath("_", name), depth < len(at) or not extension):
-                fault = "is a name that the loader skips"
             if fault or (first and first[-1] != keys[-1]):
                 fault = fault or f"is the same name as `{first and first[-1]}` where letter case is ignored"
                 cause = f"`{'.'.join(keys)}` cannot be a file: `{keys[-1]}` {fault}"
                 self.faults.append(Diagnostic(node.place, cause, "unportable-key", "rename it, or keep it in one file"))
         return at
+
+
+def _is_skipped(key: str) -> bool:
+    """Whether it is a good name for a file or folder, but one that the loader passes over."""
+    return not fault_in_name(key) and is_always_skipped(PurePosixPath("_", key), is_folder=True)
 
 
 def _has_index(shape: Shape | None) -> bool:

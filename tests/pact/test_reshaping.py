@@ -176,7 +176,7 @@ def test_a_lone_agent_keeps_its_name_and_the_order_of_a_schemas_fields(tmp_path)
     assert (tmp_path / "again/agents/bot/skills/s/a.png").read_bytes() == PNG
 
 
-@pytest.mark.parametrize("key", ["a/b", "..", "", "con", "a:b", "ends.", ".hidden", "README", "m.gguf", "x" * 256])
+@pytest.mark.parametrize("key", ["a/b", "..", "", "con", "a:b", "ends.", "x" * 256])
 def test_a_key_that_cannot_be_a_file_fails_by_name_and_writes_nothing(tmp_path, key):
     first = one_file(tmp_path, {"agents": {"bot": {"variants": {"fine": {}, key: {"instructions": "Hi."}}}}})
 
