@@ -14,7 +14,7 @@ from tests.support.commands import write
 from tests.support.grids import store_of
 from tests.support.model_server import question
 
-# Not the Claude Agent SDK, which adds a sentence to the instructions.
+# Not the Claude Agent SDK, which adds a sentence to the instructions, and declares that.
 FRAMEWORKS = ["pydantic-ai", "langchain", "langgraph", "autogen", "openai-agents", "vercel-ai", "goose"]
 
 
@@ -40,3 +40,16 @@ def test_each_golden_agent_scores_under_each_framework_as_under_reference(tmp_pa
     assert len(reference) == len(list(GOLDEN.glob("evals/*/")))
     assert all(passed and failed and not errors for passed, failed, errors in reference.values()), reference
     assert {name: scores(name) for name in FRAMEWORKS} == dict.fromkeys(FRAMEWORKS, reference)
+
+
+def test_the_framework_that_may_score_otherwise_says_so_for_each_agent_before_any_call(tmp_path, serve, command):
+    server = serve()
+    root = shutil.copytree(GOLDEN, tmp_path / "golden", ignore=shutil.ignore_patterns(".pact"))
+    write(root, {"models/catalog.yaml": {"m": {"endpoint": server.url}}})
+    planning = ["grid", "plan", root, "--model=m", "--adapter=reference", "--adapter=claude-agent-sdk"]
+
+    cells = command(*planning, "--json").json["cells"]
+
+    told = {(cell["adapter"], "instructions" in cell["degraded"]) for cell in cells}
+    assert (told, server.requests) == ({("reference", False), ("claude-agent-sdk", True)}, [])
+    assert "instructions degraded" in command(*planning).out

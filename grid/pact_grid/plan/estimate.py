@@ -35,6 +35,8 @@ class CellEstimate(FrozenModel):
     suite: str
     engine: str | None
     unsupported: tuple[str, ...]
+    degraded: tuple[str, ...]
+    """The features that its adapter or engine carries only with a change that the model can see."""
     trials: int
     reused: int
     to_run: int
@@ -143,7 +145,7 @@ def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstim
     if not judges and (not calls or _is_bounded(plan.strategies[cell.strategy], cell, cases, calls)):
         most = _most(calls, bindings, cases, needs)
     return CellEstimate(
-        **cell.model_dump(include={*CELL_AXES, "unsupported"}),
+        **cell.model_dump(include={*CELL_AXES, "unsupported", "degraded"}),
         engine=binding.launch.engine if binding.launch else None,
         trials=len(needs),
         reused=needs.count(TrialNeed.COPY) + needs.count(TrialNeed.GRADE),

@@ -191,9 +191,13 @@ def notes(cell: CellReport) -> Iterable[str]:
         share = "most answers" if count * 2 > cell.passed + cell.failed else counted(count, "answer")
         yield f"{share} {FLAGS.get(flag, flag)}"
     yield from (_EMULATED.get(feature, f"{feature} emulated") for feature in cell.emulated)
-    yield from (f"{feature} degraded" for feature in cell.degraded)
+    yield from _degraded(cell.degraded)
     for model, quirks in cell.adapted.items():
         yield from (("" if model == cell.model else f"{model}: ") + ADAPTATIONS[quirk].note for quirk in quirks)
+
+
+def _degraded(features: tuple[str, ...]) -> list[str]:
+    return [f"{feature} degraded" for feature in features]
 
 
 def _roughly(count: int) -> int:
@@ -223,7 +227,7 @@ def show_estimate(estimate: Estimate) -> Text:
         counts = (cell.trials, cell.reused, cell.to_run, cell.input_tokens, cell.output_tokens)
         figures = [f"{count:,}" for count in counts]
         cost = "self-hosted" if cell.engine and cell.cost_usd is None else dollars(cell.cost_usd)
-        why = f"UNSUPPORTED: {'; '.join(cell.unsupported)}" if cell.unsupported else ""
+        why = f"UNSUPPORTED: {'; '.join(cell.unsupported)}" if cell.unsupported else "; ".join(_degraded(cell.degraded))
         rows.append([*(getattr(cell, name) or "" for name in names), cell.engine or "", *figures, cost, why])
     return stacked(
         [
