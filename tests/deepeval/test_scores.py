@@ -11,6 +11,7 @@ import math
 import re
 import struct
 import wave
+from pathlib import Path
 
 import deepeval.metrics as library
 import pytest
@@ -286,7 +287,11 @@ def from_yaml(root, name, written, answer, replies):
 
 
 def test_every_installed_metric_is_compared_here_or_refused_with_a_reason():
-    assert sorted([*SUBJECT_OF, *UNSUPPORTED]) == sorted(installed())
+    """Also those that `deepeval.metrics` does not export."""
+    sources = "".join(path.read_text("utf-8") for path in Path(library.__file__).parent.rglob("*.py"))
+    defined = {*re.findall(r"(?m)^class (?!Base)(\w+?)(?:Metric)?\(Base\w*Metric\)", sources)}
+
+    assert sorted([*SUBJECT_OF, *UNSUPPORTED]) == sorted(defined | installed().keys())
     assert len(SUBJECT_OF) >= 55
 
 

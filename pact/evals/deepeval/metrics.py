@@ -11,6 +11,7 @@ from pact.errors import suggestion
 from pact.evals.check import UnknownCheck
 
 _HOSTED = "it runs only on a hosted model of its makers, which cannot be put behind the tap"
+_RAGAS = "it only wraps the `ragas` library, which PACT does not run"
 UNSUPPORTED = {
     "ArenaGEval": (
         "it names a winner among several answers, and a check grades one",
@@ -18,6 +19,16 @@ UNSUPPORTED = {
     ),
     "ConversationalJevEval": (_HOSTED, "ask the same questions in `deepeval:ConversationalGEval`"),
     "JevEval": (_HOSTED, "ask the same questions in `deepeval:GEval`"),
+    "CitationFaithfulness": (
+        "it is a community metric, which is not among DeepEval's own",
+        "use `deepeval:GEval` with `retrieval_context`, and ask whether each citation supports its claim",
+    ),
+    "RAGASAnswerRelevancy": (_RAGAS, "use `deepeval:AnswerRelevancy`"),
+    "RAGASContextualEntitiesRecall": (_RAGAS, "use `deepeval:ContextualRecall`, which counts statements instead"),
+    "RAGASContextualPrecision": (_RAGAS, "use `deepeval:ContextualPrecision`"),
+    "RAGASContextualRecall": (_RAGAS, "use `deepeval:ContextualRecall`"),
+    "RAGASFaithfulness": (_RAGAS, "use `deepeval:Faithfulness`"),
+    "Ragas": (_RAGAS, "it is the mean of the five RAGAS metrics; use the checks that stand in for those"),
 }
 """Why not, and the way round."""
 
