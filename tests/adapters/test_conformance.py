@@ -73,15 +73,18 @@ def conformed(outside, tmp_path_factory):
 
 def test_the_vectors_cover_every_feature_with_at_least_twelve_golden_agents():
     assert {probe.feature for probe in probes().values()} == {*FEATURES, None}
-    assert len({probe.agent for probe in probes().values()}) >= 12
+    assert {probe.agent for probe in probes().values()} == (golden := open_workspace(GOLDEN).workspace.agents).keys()
+    assert len(golden) >= 12
 
 
-def test_each_of_our_adapters_does_what_its_lattice_claims(tmp_path, serve):
+def test_each_of_our_adapters_does_what_its_lattice_claims_given_only_the_canonical_form(tmp_path, serve, monkeypatch):
+    built = write(tmp_path / "built", {"canonical.json": open_workspace(GOLDEN).canonical})
+    monkeypatch.setattr("pact_grid.conformance.suite.GOLDEN", built / "canonical.json")
     # L2 stands between the levels of vectors. A wide margin lets a few cases pass it.
-    workspace(tmp_path, serve().url, cases=8)
+    root = workspace(tmp_path / "own", serve().url, cases=8)
     scope = ConformScope(agents=["bot"], epsilon=0.45)
 
-    result = conform(open_workspace(tmp_path), store_of(tmp_path), scope, Options(ray="off"))
+    result = conform(open_workspace(root), store_of(root), scope, Options(ray="off"))
 
     found = {each.adapter: each for each in result.adapters}
     turns, natives = ["reference", *FRAMEWORKS], [f"{name}:native" for name in FRAMEWORKS if name != "goose"]

@@ -1,12 +1,16 @@
 """The agents in each framework's own manual, read from the installed package, and cut off before they would run."""
 
+import ast
 import json
+import re
+import shutil
 import sys
 import textwrap
 from importlib.metadata import distribution
 
 import pytest
 
+from pact.errors import PactError
 from pact_adapters.vercel import packages
 from pact_grid.exchange.importing import import_source
 from pact_grid.workspaces import open_workspace
@@ -53,6 +57,10 @@ EXAMPLES = [
     ("claude-agent-sdk", "def greet_user", ["mcp__tools__greet", "Greet a user"], {"/tools"}),
     ("claude-agent-sdk", "def check_bash_command", ["Bash"], {"/tools", "/allowed_tools", "/hooks/PreToolUse/0"}),
 ]
+UNSEEN = {
+    "def greet_user": ["version='1.0.0'"],  # It is the default.
+    "def check_bash_command": ["matcher='Bash'", "hooks=[check_bash_command]", "check_bash_command"],  # In a lost hook.
+}
 
 
 def example_in(text, words, begins, ends):
@@ -71,22 +79,69 @@ def assert_imports(root, source, carried, unmapped):
     assert {fate.path for fate in (*report.preserved, *report.lost)} == unmapped
 
 
-@pytest.mark.parametrize(("framework", "words", "carried", "unmapped"), EXAMPLES, ids=[each[0] for each in EXAMPLES])
-def test_an_example_is_carried_or_reported(tmp_path, monkeypatch, framework, words, carried, unmapped):
-    package, file, begins, ends, name = MANUALS[framework]
+def python_example(framework, words):
+    package, file, begins, ends, _ = MANUALS[framework]
     installed = distribution(package)
     text = installed.locate_file(file).read_text("utf-8") if file else installed.read_text("METADATA")
     code = example_in(text, words, begins, ends)
     for old, new in EDITS.items():
         code = code.replace(old, new)
-    monkeypatch.chdir(write(tmp_path, {"makers_example.py": code}))
+    return code
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    """Saves code as a module that has not been imported before, and gives the name of its agent to import."""
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setenv("OPENAI_API_KEY", "never-sent")
 
-    try:
-        assert_imports(tmp_path, f"makers_example.py:{name}", carried, unmapped)
-    finally:
+    def save(framework, code):
         sys.modules.pop("makers_example", None)
+        write(tmp_path, {"makers_example.py": code})
+        return f"makers_example.py:{MANUALS[framework][-1]}"
+
+    yield save
+    sys.modules.pop("makers_example", None)
+
+
+@pytest.mark.parametrize(("framework", "words", "carried", "unmapped"), EXAMPLES, ids=[each[0] for each in EXAMPLES])
+def test_an_example_is_carried_or_reported(tmp_path, saved, framework, words, carried, unmapped):
+    assert_imports(tmp_path, saved(framework, python_example(framework, words)), carried, unmapped)
+
+
+def arguments_in(tree):
+    """Each argument of a call and each entry of a list, outside the functions' bodies, with the list that holds it."""
+    for node in ast.iter_child_nodes(tree):
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            for field in ("args", "keywords", "elts"):
+                yield from ((getattr(node, field), each) for each in list(getattr(node, field, ())))
+            yield from arguments_in(node)
+
+
+def outcome_of(source, root):
+    """The workspace less the code that is copied into it, and what was not mapped. None if the import is refused."""
+    shutil.rmtree(root, ignore_errors=True)
+    try:
+        report = import_source(source, root, allow_loss=True)
+    except PactError:
+        return None
+    return open_workspace(root, gradable=False).workspace.data(), report.preserved, report.lost
+
+
+@pytest.mark.parametrize(("framework", "words"), [each[:2] for each in EXAMPLES], ids=[each[0] for each in EXAMPLES])
+def test_no_argument_can_be_left_out_without_a_change_to_the_agent_or_the_report(tmp_path, saved, framework, words):
+    tree, root = ast.parse(python_example(framework, words)), tmp_path / "workspace"
+    whole, outcomes = outcome_of(saved(framework, ast.unparse(tree)), root), {}
+
+    for holder, argument in list(arguments_in(tree)):
+        holder.pop(place := holder.index(argument))
+        outcomes[ast.unparse(argument)] = outcome_of(saved(framework, ast.unparse(tree)), root)
+        holder.insert(place, argument)
+
+    assert whole and any(outcomes.values())
+    assert [argument for argument, outcome in outcomes.items() if outcome == whole] == UNSEEN.get(words, [])
 
 
 def test_so_is_the_ai_sdks(tmp_path, monkeypatch):
@@ -98,5 +153,7 @@ def test_so_is_the_ai_sdks(tmp_path, monkeypatch):
     code = code.replace("__PROVIDER_IMPORT__;", "").replace("__MODEL__", "'openai/gpt-4o'")
     monkeypatch.chdir(write(tmp_path, {"example.mjs": code + "\nexport { weatherAgent };"}))
 
-    carried = ["The location to get the weather for", "convertFahrenheitToCelsius", "gpt-4o"]
+    agent = code.partition("const weatherAgent")[2]
+    carried = [*re.findall(r"'(?:openai/)?(.+?)'", agent), *re.findall(r"(\w+): (?:tool|z\.[^o])", agent)]
+    assert {"The location to get the weather for", "convertFahrenheitToCelsius", "location", "gpt-4o"} < {*carried}
     assert_imports(tmp_path, "example.mjs:weatherAgent", carried, set())

@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import random
+import re
 import shutil
 from functools import reduce
 from operator import getitem
@@ -17,6 +18,7 @@ from pact.exchange.importer import Given
 from pact.exchange.loss import pointer
 from pact.loader.yaml_text import as_yaml
 from pact.plugins import plugin_names
+from pact_adapters.conformance import GOLDEN
 from pact_grid.exchange.exporting import ExportChoice, export_agent
 from pact_grid.exchange.importing import import_source
 from pact_grid.workspaces import open_workspace
@@ -78,18 +80,22 @@ def text_of(root):
 
 
 def exports(loaded, agent):
-    for format in set(plugin_names("exporters")) - {"python"}:
+    """As a program only if it is locked, since that export starts the agent's tool servers."""
+    for format in set(plugin_names("exporters")) - (set() if (loaded.root / "pact.lock").exists() else {"python"}):
         try:
             yield format, export_agent(loaded, format, ExportChoice(agent), allow_loss=True)
         except PactError:
             continue
 
 
-def assert_accounted_for(root, agent):
-    """Each marker in the agent is in every export, or is reported lost."""
-    loaded = open_workspace(root, gradable=False)
-    written = loaded.workspace.data()["agents"][agent]
-    marked = [("agents", agent, *at) for at, each in walk(written) if isinstance(each, str) and MARK in each]
+def assert_accounted_for(loaded, agent):
+    """Each marker in the agent is in every export, or is reported lost. Gives the formats that it could be put in."""
+    formats, data = set(), loaded.workspace.data()
+    written = data["agents"][agent]
+    by_name = (field for field in ("tools", "skills") if isinstance(written.get(field), list))
+    whole = written | {field: {name: data[field][name] for name in written[field]} for field in by_name}
+    texts = ((("agents", agent, *at), each) for at, each in walk(whole) if isinstance(each, str))
+    marked = [(at, marker) for at, text in texts for marker in re.findall(rf"{MARK}\d*", text)]
     for format, exported in exports(loaded, agent):
         for at in leaves({"agents": {agent: {key: value for key, value in written.items() if key != "variants"}}}):
             # A resource that the agent only names is accounted for as written in place.
@@ -98,9 +104,13 @@ def assert_accounted_for(root, agent):
                 fate.path.startswith(f"{pointer(named)}/") for fate in (*exported.report.mapped, *exported.report.lost)
             )
             assert fate_of(exported.report, at) or fate_of(exported.report, named) or any(below), (format, at)
-        kept = [at for at in marked if fate_of(exported.report, at) in ("mapped", "preserved")]
-        assert not kept or MARK in exported.text + str(exported.files), (format, kept)
+        # What a program only preserves, it names without its text.
+        carried = ("mapped",) if format == "python" else ("mapped", "preserved")
+        kept = [(at, marker) for at, marker in marked if fate_of(exported.report, at) in carried]
+        assert [at for at, marker in kept if marker not in exported.text + str(exported.files)] == [], format
         assert exported.report.allow_loss == bool(exported.report.lost)
+        formats.add(format)
+    return formats
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.name}")
@@ -125,7 +135,7 @@ def test_every_leaf_of_a_mutated_source_is_mapped_preserved_or_reported(tmp_path
                 assert shows, (at, fate)
         agents = sorted(dest.glob("agents/*/agent.yaml"))
         for agent in [each for each in agents if MARK in each.read_text()][:1]:
-            assert_accounted_for(dest, agent.parent.name)
+            assert_accounted_for(open_workspace(dest, gradable=False), agent.parent.name)
     assert imported
 
 
@@ -144,11 +154,60 @@ def test_what_resolve_locks_is_what_is_exported_and_accounted_for(tmp_path, serv
     assert command("resolve", root, "--allow-unproven").code == 0
 
     assert all(fate_of(report, at) for at in leaves(source)) and MARK in text_of(root)
-    assert_accounted_for(root, "bot")
+    assert_accounted_for(open_workspace(root), "bot")
     for format, exported in exports(open_workspace(root), "bot"):
         carried = fate_of(exported.report, ("agents", "bot", "instructions")) == "mapped"
         assert exported.report.source == "bot/kind" and "Deny." not in exported.text
         assert "Agree." in exported.text or not carried, format
+
+
+PROSE = {"instructions", "description", "prompt", "say", "canned", "result", "documents", "output", "SKILL.md"}
+WITH_AGENTS = [file for file in FILES if file.parent.name != "deepeval"]
+
+
+def marked_and_local(loaded, server):
+    """The workspace with a marker of its own in each text, the scripted model for all, and canned tools."""
+    data, chance = loaded.workspace.data(), random.Random(0)
+    for at, each in list(walk(data)):
+        if at[-2:-1] == ("tools",) and isinstance(each, dict) and "canned" not in each:
+            for source in ("mcp", "http", "command", "ref", "host"):
+                each.pop(source, None)
+            each["canned"] = "done"
+        elif at[-2:-1] == ("guardrails",) and str(at[-1]).startswith("deny-"):  # It names a tool of a server.
+            del reduce(getitem, at[:-1], data)[at[-1]]
+        elif at[-2:-1] == ("skills",) and each == {"host": True}:
+            reduce(getitem, at[:-1], data)[at[-1]] = "---\ndescription: Use it.\n---\n"
+    for at, each in list(walk(data)):
+        # A recipe's templates are kept only for as long as the agent's text is unchanged.
+        if at and at[-1] in PROSE and isinstance(each, str) and "x-goose-source" not in at:
+            reduce(getitem, at[:-1], data)[at[-1]] = f"{each} {MARK}{chance.randrange(10**8, 10**9)}"
+    for agent in data["agents"].values():
+        agent.setdefault("model", "m")
+        agent.setdefault("contract", {})["evals"] = ["any"]
+        if isinstance(io := agent["contract"].get("io"), dict):
+            io.pop("input", None)
+    names = {"m", *(each for at, each in walk(data["agents"]) if at[-1:] == ("model",) and isinstance(each, str))}
+    data["models"] = {"catalog": {name: {"endpoint": server.url, "cost": {"input": 1, "output": 1}} for name in names}}
+    data["matrix"] = {"models": ["m"]}
+    data["evals"] = {"any": {"min_score": 0, "cases": [{"input": "Well?", "expected": "yes"}]}}
+    return data
+
+
+@pytest.mark.parametrize("source", [*WITH_AGENTS, GOLDEN], ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_each_text_of_a_locked_agent_is_in_every_export_or_is_reported(tmp_path, serve, command, source):
+    if source != GOLDEN:
+        import_source(str(source), tmp_path / "imported", source.parent.name, allow_loss=True)
+    first = open_workspace(GOLDEN if source == GOLDEN else tmp_path / "imported", gradable=False)
+    root = write(tmp_path / "shop", {"workspace.yaml": marked_and_local(first, serve(lambda _: "yes"))})
+
+    resolved = command("resolve", root, "--allow-unproven", "--allow-loss", "--json")
+
+    assert resolved.code == 0, resolved.out + resolved.err
+    loaded = open_workspace(root)
+    assert MARK in str(loaded.workspace.data())
+    assert {each["agent"] for each in resolved.json["bindings"]} == loaded.workspace.agents.keys()
+    for agent in loaded.workspace.agents:
+        assert {"python", "a2a", "goose-recipe"} <= assert_accounted_for(loaded, agent), agent
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,8 @@ MISTAKES = {
     "evals at the top": ({BOT: "evals: [main]"}, f"{BOT}:1", "under `contract`"),
     "a contract in a variant": ({"agents/bot/variants/v.yaml": "contract: {}"}, "v.yaml:1", "unknown field"),
     "a variant called base": ({"agents/bot/variants/base.yaml": ""}, "variants", "reserved-name"),
+    "a misspelt field of an agent": ({BOT: AGENT + "setings: {}"}, f"{BOT}:4", "did you mean `settings`"),
+    "a misspelt field of a workspace": ({"workspace.yaml": "nmae: a"}, "workspace.yaml:1", "did you mean `name`"),
     "a misspelt model": ({BOT: "model: smollm-360m"}, f"{BOT}:1", "did you mean `smollm2-360m`"),
     "a misspelt suite": ({BOT: "contract: {evals: mian}"}, f"{BOT}:1", "did you mean `main`"),
     "a misspelt file": ({"agents/bot/exmples.csv": "a"}, "exmples.csv", "did you mean `examples`"),

@@ -193,11 +193,18 @@ def documents_in(shape, seen):
     return seen
 
 
-def test_no_field_of_the_format_has_a_number_for_its_default():
+def test_no_field_of_the_format_has_a_default_that_limits_an_agent():
     fields = [(each, *pair) for each in documents_in(shape_of(Workspace), set()) for pair in each.model_fields.items()]
-    numbers = {f"{each.__name__}.{name}" for each, name, field in fields if type(field.default) in (int, float)}
+    defaults = {f"{each.__name__}.{name}": field.default for each, name, field in fields}
+
+    numbers = {name for name, value in defaults.items() if type(value) in (int, float)}
+    others = {name for name, value in defaults.items() if isinstance(value, str | bool | tuple | dict) and value}
 
     assert numbers == {"Speed.concurrency", "Graph.least_members"}  # Of a measurement; and 0, which is no limit.
+    where_to_read = {f"Columns.{name}" for name in ("input", "expected", "id", "split", "choices")}
+    where_to_read |= {"Workspace.format", "NearestExamples.source", "StepTemplate.user", "Http.method"}
+    all_that_there_is = {"Node.tools", "Redact.kinds"}
+    assert others == where_to_read | all_that_there_is
 
 
 def test_the_built_in_profile_gives_what_a_run_cannot_do_without():

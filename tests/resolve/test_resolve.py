@@ -119,6 +119,7 @@ def test_a_pin_forbids_substitution_and_another_is_only_recommended(tmp_path, ma
     binding = bound(command("resolve", "--json"))
 
     assert (binding["model"], binding["pinned"], server.called()) == ("dear", True, ["dear"])
+    assert json.loads((tmp_path / "pact.lock").read_text())["bindings"][0]["pinned"] is True
 
 
 def test_when_the_named_model_fails_another_is_recommended(market, command):
