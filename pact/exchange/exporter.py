@@ -69,7 +69,7 @@ class Subject:
     url: str | None = None
     """Where the agent will be served, for a format that says so."""
     binding: Mapping[str, Any] | None = None
-    """Its entry in `pact.lock`, where that chose the variant and the model."""
+    """Its entry in `pact.lock`, where that chose the variant and the model. A moved step's has its app's `agent`."""
     notes: list[str] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     """Further ones that the result refers to, by their paths from its folder."""

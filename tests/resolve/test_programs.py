@@ -115,6 +115,23 @@ def test_the_steps_that_agree_move_and_nothing_that_was_captured_is_asked_again(
     assert (program.captured_model_calls_before, program.captured_model_calls_after) == (3000, 1000)
 
 
+def test_a_step_that_moved_is_run_and_exported_with_its_binding_and_the_programs_verdict(locked, desk):
+    (root, models), (team, _, reply) = desk, (each.step for each in locked[1].program.steps)
+    shutil.copy(locked[0] / "ws/pact.lock", root / "ws")
+
+    def exported(step):
+        text = api.export_agent(api.Project(root / "ws").load(), "python", api.ExportChoice(step)).text
+        return " ".join(text.split('"""')[1].split())
+
+    assert api.ask_agent(api.Project(root / "ws"), team, TICKETS[1])[0].output == "sales"
+    assert models.asked() == {("small", "team"): 1}
+    assert "on small" in exported(team) and "`app`, whose verdict with this binding is: PASS, proven" in exported(team)
+    assert "on big" in exported(reply) and "It has no verdict" in exported(reply)
+    path = root / f"ws/agents/{team}/agent.yaml"
+    path.write_text(path.read_text().replace("Name the team.", "Name a team."))
+    assert "on small" in exported(team) and "It has no verdict: the agent has changed" in exported(team)
+
+
 def test_the_log_of_the_whole_program_keeps_the_placeholders(locked):
     root, _, lock, _ = locked
 

@@ -24,8 +24,7 @@ from pact.plugins import load_plugin, plugin_names
 from pact_grid.asking import one_candidate
 from pact_grid.exchange.runnable import runnable
 from pact_grid.plan.matrix import Selection
-from pact_grid.resolve.lock import read_lock
-from pact_grid.resolve.staleness import LockedSelection, under_lock
+from pact_grid.resolve.staleness import LockedSelection, entry_for, under_lock
 from pact_grid.store.store import Store
 
 _NO_PLACE = "the format has no place for it"
@@ -68,8 +67,7 @@ def export_agent(
         raise refusal("--agent", "the workspace has several agents", "bad-flag", f"name one of {', '.join(agents)}")
     name = choice.agent or next(iter(agents))
     require_known("--agent", "agent", name, agents)
-    lock = None if choice.variant or choice.model or choice.precision else read_lock(loaded.root)
-    locked = lock.binding(name) if lock else None
+    locked = None if choice.variant or choice.model or choice.precision else entry_for(loaded, name)
     bound = (
         under_lock(loaded, name, Selection(), loaded.profile_name) if locked else LockedSelection(loaded, Selection())
     )

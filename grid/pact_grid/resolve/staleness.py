@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pact.errors import PactError, refusal
 from pact.harness.adapter import NotInstalled
@@ -24,7 +24,7 @@ from pact_grid.engines.weights import WeightsError, describe_weights, is_folder,
 from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.protocol.axes import CandidateKey
-from pact_grid.protocol.plan import Cell, Plan, cell_kind
+from pact_grid.protocol.plan import REFERENCE, Cell, Plan, cell_kind
 from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests, strategy_digest
 from pact_grid.resolve.lock import FILE, LockEntry, adapter_version, listed_axes, read_lock
 from pact_grid.resolve.program_pool import steps_of, with_steps
@@ -97,12 +97,40 @@ class LockedSelection(NamedTuple):
     """The parts that differ from the lock's. `loaded` no longer tells, as it has the locked weights' revision."""
 
 
+def entry_for(loaded: LoadedWorkspace, agent: str) -> LockEntry | None:
+    """The agent's entry in the lock. If it has none, and answers a step that has moved, it gets that step's binding.
+
+    Such an entry keeps the app's name, verdict and digests, since it was the whole program that was proven.
+    """
+    if not (lock := read_lock(loaded.root)):
+        return None
+    if own := lock.binding(agent):
+        return own
+    for app in (each for each in lock.bindings if each.agent in loaded.workspace.agents):
+        for name, step in steps_of(loaded, app.agent).items():
+            if step.agent == agent and name in app.steps:
+                return _as_step(loaded, app, name, agent)
+    return None
+
+
+def _as_step(loaded: LoadedWorkspace, app: LockEntry, step: str, agent: str) -> LockEntry:
+    moved = app.steps[step]
+    model = moved.model or one_candidate(loaded, agent, Selection(variants=[moved.variant])).model
+    own: dict[str, Any] = moved.model_dump()
+    own |= {"model": model, "adapter": REFERENCE, "other_models": (), "steps": {}, "program": None}
+    # The app's cell holds the models of all steps, each with its own settings.
+    own["digests"] = {part: digest for part, digest in app.digests.items() if part != "cell"}
+    for _, served in _served_steps(app):
+        if served.step == step:
+            own |= served.model_dump(include={"engine", "engine_version", "weights_revision"})
+    return app.model_copy(update=own)
+
+
 def under_lock(
     loaded: LoadedWorkspace, agent: str, selection: Selection, profile: str | None = None
 ) -> LockedSelection:
     """Applies the lock's binding, engine and weights, unless `selection` names another candidate."""
-    binding = lock.binding(agent) if (lock := read_lock(loaded.root)) else None
-    if binding is None:
+    if not (binding := entry_for(loaded, agent)):
         return LockedSelection(loaded, selection)
     precisions = [precision_name(name) for name in selection.precisions] if binding.engine else []
     named = selection.variants, selection.models, precisions, selection.adapters
@@ -110,6 +138,9 @@ def under_lock(
     if any(given and name not in given for given, name in zip(named, own, strict=True)):
         warning = f"{FILE} has {binding.label}; what is named here has no verdict from it"
         return LockedSelection(loaded, selection, (warning,))
+    if binding.agent != agent:
+        of_app = under_lock(loaded, binding.agent, Selection(engine=selection.engine), profile)
+        return of_app._replace(selection=replace(_selected(binding, selection), engine=of_app.selection.engine))
     if binding.profile and not profile:
         loaded = open_workspace(loaded.source, binding.profile, gradable=False, host=loaded.host)
     try:

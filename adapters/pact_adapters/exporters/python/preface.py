@@ -28,6 +28,8 @@ def verdict(subject: Subject, run: Runnable, adapter: str, lost: Sequence[str]) 
         return f"It has no verdict, since it goes without parts of the agent. The whole agent had: {given}"
     if lock["adapter"] != adapter:
         return f"It has no verdict through {adapter}. Through {lock['adapter']} the agent had: {given}"
+    if lock["agent"] != subject.name:
+        return f"It is a step of the program `{lock['agent']}`, whose verdict with this binding is: {given}"
     return f"Verdict: {given}"
 
 
