@@ -29,7 +29,7 @@ SLOWEST = [
     "frameworks",
     "litellm",
     "hostile/test_bad_input.py",
-    "test_docs.py",
+    "test_guides.py",
     "resolve/test_resolve.py",
     "optimize/test_campaign.py",
     "grid/test_on_ray.py",

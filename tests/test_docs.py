@@ -1,6 +1,5 @@
 """The manual: its links, its commands, and its snippets, each saved as the file that its first line names."""
 
-import csv
 import os
 import re
 import shlex
@@ -12,10 +11,9 @@ import openpyxl
 import pytest
 
 from pact_grid import api
-from tests.support.commands import ROOT, every_command, pact, shell_path, workspace, write
+from tests.support.commands import ROOT, every_command, pact, workspace, write
+from tests.support.guides import classifier
 from tests.support.loading import BASE, CASES, loaded
-from tests.support.model_server import question
-from tests.support.scripts import calling, tool_results
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SNIPPET = re.compile(r"(?s)```(?:yaml|python|markdown)\n(?:(?:#|<!--) (\S+)(?: -->)?\n)?(.*?)```")
@@ -64,36 +62,12 @@ def test_a_pages_links_lead_somewhere_and_its_commands_parse(page):
         assert {word.partition("=")[0] for word in words if re.match(r"--?[a-zA-Z]", word)} <= {*flags, "--host"}, line
 
 
-def test_the_tutorial_runs_as_written(tmp_path, serve):
-    """The larger model is right with examples, and the smaller one needs more than the variant has."""
-    with (ROOT / "examples/helpdesk/evals/queues/cases.csv").open() as file:
-        labels = {row["input"]: row["expected"] for row in csv.DictReader(file)}
-
-    def model(request):
-        shown = {message["content"] for message in request["messages"] if message["role"] == "assistant"}
-        if "tools" in request:
-            thing = re.search("mouse|dock|headset", question(request))[0]
-            return tool_results(request)[0] if tool_results(request) else calling(("count", {"thing": thing}))
-        known = any(message["content"] in labels for message in request["messages"][:-1])
-        return labels.get(question(request), "printer") if known or (shown and "360" in request["model"]) else "eh"
-
-    url, desk = serve(model).url, tmp_path / "desk"
-    shutil.copytree(ROOT / "examples/helpdesk", tmp_path / "examples/helpdesk", ignore=shutil.ignore_patterns(".pact"))
-    catalog = {name: {"endpoint": url} for name in ("smollm2-135m", "smollm2-360m")}
-    agent = write(tmp_path / "examples/helpdesk", {"models/catalog.yaml": catalog}) / "agents/triage/agent.yaml"
+def test_the_apis_example_runs(tmp_path, serve):
+    desk = shutil.copytree(ROOT / "examples/helpdesk", tmp_path / "desk", ignore=shutil.ignore_patterns(".pact"))
+    url = serve(classifier).url
+    write(desk, {"models/catalog.yaml": {name: {"endpoint": url} for name in ("smollm2-135m", "smollm2-360m")}})
+    agent = desk / "agents/triage/agent.yaml"
     agent.write_text(agent.read_text().replace("  hardware: embedded-s\n", ""))
-    env = os.environ | {"HOME": str(tmp_path), "PATH": shell_path()}
-
-    for kind, block in re.findall(r"(?s)```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8")):
-        if kind == "sh":
-            folder = desk if desk.exists() else tmp_path
-            done = subprocess.run(["bash", "-ec", block], cwd=folder, env=env, capture_output=True, text=True)
-            assert done.returncode == 0, block + done.stdout + done.stderr
-        else:
-            write(desk, {block.split()[1]: block})
-
-    (binding,) = api.read_lock(desk).bindings
-    assert binding.verdict == "PASS" and (tmp_path / "triage.py").exists()
     (example,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/api.md").read_text("utf-8"))
     done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True)
     assert "few-shot smollm2-360m PASS" in done.stdout, done.stderr

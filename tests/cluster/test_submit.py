@@ -14,6 +14,7 @@ from pact_grid.submit.dashboard import Dashboard
 from pact_grid.submit.remote_runs import RemoteRun
 from pact_grid.submit.submissions import Submissions
 from tests.support.commands import pact, wait_until, workspace, write
+from tests.support.guides import classifier, follow, hosting
 from tests.support.model_server import question
 from tests.support.stand_in_engine import starts, weights
 
@@ -59,6 +60,16 @@ def test_a_run_is_submitted_followed_fetched_and_reported_and_the_next_reuses_it
 
     again = cluster.submit(tmp_path, "--json", "--model", "m", "--set", f"stop={stop}", "--gate")
     assert (again.code, again.json["model_calls"], again.cell["score"], len(server.requests)) == (1, 1, 0.5, 40 + 1)
+
+
+def test_the_guide_runs_as_written_but_for_its_tunnel_and_the_start_of_its_cluster(cluster, tmp_path, serve):
+    env = hosting(tmp_path / "host", {"smollm2-360m": {"endpoint": serve(classifier).url}}) | cluster.laptop
+    replacing = {"http://127.0.0.1:8265": cluster.url, "ssh -fN": ":", "ray start": ":"}
+
+    follow("run-on-a-cluster", tmp_path, env, replacing)
+
+    cells = pact(tmp_path / "shop", "report", "--json").json["cells"]
+    assert {cell["variant"]: cell["verdict"] for cell in cells} == {"base": "FAIL", "few-shot": "PASS"}
 
 
 def test_a_cancelled_run_keeps_its_trials_and_resumes_on_the_cluster(cluster, tmp_path, serve):
