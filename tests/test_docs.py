@@ -10,7 +10,6 @@ import sys
 import openpyxl
 import pytest
 
-from pact_grid import api
 from tests.support.commands import ROOT, every_command, pact, workspace, write
 from tests.support.guides import classifier
 from tests.support.loading import BASE, CASES, loaded
@@ -54,7 +53,7 @@ def test_a_pages_links_lead_somewhere_and_its_commands_parse(page):
         assert linked.exists(), target
         titles = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8")) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
-    for line in re.findall(r"(?m)^pact .*", "".join(re.findall(r"(?s)```sh\n(.*?)```", text))):
+    for line in re.findall(r'(?m)^pact (?:"[^"]*"|.)*', "".join(re.findall(r"(?s)```sh\n(.*?)```", text))):
         words = shlex.split(line.rstrip("\\"), comments=True)[1:]
         words = words[2:] if words[0] == "-C" else words
         (command,) = (command for name, command in commands.items() if tuple(words[: len(name)]) == name)

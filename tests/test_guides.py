@@ -13,7 +13,7 @@ from pact_grid import api
 from tests.cluster.loopback import free_port
 from tests.support.commands import ROOT
 from tests.support.embedder import WordEmbedder
-from tests.support.guides import HELPDESK, classifier, follow, hosting
+from tests.support.guides import HELPDESK, classifier, follow, hosting, not_printed
 from tests.support.model_server import question
 from tests.support.scripts import calling, tool_results
 
@@ -78,6 +78,7 @@ def test_move_an_existing_app_moves_one_step_and_exports_it(tmp_path, reader):
 
     (binding,) = api.read_lock(tmp_path / "desk/ws").bindings
     assert (binding.label, binding.proven) == ("extract: base on smollm2-360m", True)
+    assert not_printed("move-an-existing-app", printed) == []
     replies = re.findall(r"(?m)^\w+\t.*", printed)
     assert len(replies) == 2 * 144 and replies[:144] == replies[144:]
     assert extracted[-144:] == (desk / "tickets.txt").read_text().splitlines()
@@ -98,9 +99,9 @@ def test_tool_agents_locks_and_exports_an_agent_that_calls_its_tool(tmp_path, re
 
     (binding,) = api.read_lock(tmp_path).bindings
     assert (binding.agent, binding.score) == ("stock", 7 / 8)
-    assert "wrong argument 1" in printed and re.search(r"(?s)grocer × errands.*?PASS +100", printed)
+    assert not_printed("tool-agents", printed) == [] and re.search(r"(?s)grocer × errands.*?PASS +100", printed)
     assert answer_of(tmp_path / "stock_agent.py", "Is there a dock?", tmp_path) == "It is 3"
 
 
 def test_gate_a_merge_stops_a_variant_that_lost_its_examples(reader):
-    assert "1 cell stopped passing" in reader("gate-a-merge", classifier)
+    assert not_printed("gate-a-merge", reader("gate-a-merge", classifier)) == []

@@ -14,7 +14,7 @@ from pact_grid.submit.dashboard import Dashboard
 from pact_grid.submit.remote_runs import RemoteRun
 from pact_grid.submit.submissions import Submissions
 from tests.support.commands import pact, wait_until, workspace, write
-from tests.support.guides import classifier, follow, hosting
+from tests.support.guides import classifier, follow, hosting, not_printed
 from tests.support.model_server import question
 from tests.support.stand_in_engine import starts, weights
 
@@ -66,8 +66,9 @@ def test_the_guide_runs_as_written_but_for_its_tunnel_and_the_start_of_its_clust
     env = hosting(tmp_path / "host", {"smollm2-360m": {"endpoint": serve(classifier).url}}) | cluster.laptop
     replacing = {"http://127.0.0.1:8265": cluster.url, "ssh -fN": ":", "ray start": ":"}
 
-    follow("run-on-a-cluster", tmp_path, env, replacing)
+    printed = follow("run-on-a-cluster", tmp_path, env, replacing)
 
+    assert not_printed("run-on-a-cluster", printed) == []
     cells = pact(tmp_path / "shop", "report", "--json").json["cells"]
     assert {cell["variant"]: cell["verdict"] for cell in cells} == {"base": "FAIL", "few-shot": "PASS"}
 

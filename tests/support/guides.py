@@ -22,17 +22,27 @@ def script_of(page):
     parts = []
     for language, block in BLOCK.findall(page):
         if language == "sh":
-            parts.append(EXIT.sub(r'code=0; \1 || code=$?; [ "$code" = \2 ]', block))
+            # `set -e` passes over a failure before `&&`.
+            parts.append(EXIT.sub(r'code=0; \1 || code=$?; [ "$code" = \2 ]', block.replace(" && ", "\n")))
         elif language:
             name, content = re.fullmatch(r"(?s)# (\S+)\n(.*)", block).groups()
             parts.append(f'mkdir -p "$(dirname {name})"; printf %s {shlex.quote(content)} > {name}\n')
-    # `set -e` passes over a failure before `&&`.
-    return "".join(parts).replace(" && ", "\n")
+    return "".join(parts)
+
+
+def page_of(name):
+    return (GUIDES / f"{name}.md").read_text("utf-8")
+
+
+def not_printed(name, printed):
+    """The pieces of the guide's first output that are not in `printed`, whatever the spacing. `…` is any text."""
+    shown = next(block for language, block in BLOCK.findall(page_of(name)) if not language)
+    return [piece for piece in re.split("[…\n]", shown) if " ".join(piece.split()) not in " ".join(printed.split())]
 
 
 def follow(name, home, env, replacing=None):
     """Runs the guide in `home`, with each text in `replacing` replaced, and gives all that it printed."""
-    script = script_of((GUIDES / f"{name}.md").read_text("utf-8"))
+    script = script_of(page_of(name))
     for written, instead in (replacing or {}).items():
         assert written in script, f"the guide no longer has `{written}`"
         script = script.replace(written, instead)
