@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import shutil
 import signal
 import sys
 
@@ -13,10 +14,10 @@ from pact_grid import api
 from pact_grid.isolation.foreground import run_in_foreground
 from pact_grid.protocol.job_variables import NO_AUTO_START
 from pact_grid.report.junit import report_junit
-from tests.support.commands import start, wait_until
+from tests.support.commands import finish, start, wait_until
 from tests.support.files import write
 from tests.support.grids import store_of
-from tests.support.model_server import completion, question
+from tests.support.model_server import completion, failure, question
 
 KEY = "Zq7-not-shaped-like-any-key"
 TOPICS = {"billing": "I was charged twice for", "shipping": "Where is the parcel with", "account": "I cannot see"}
@@ -173,6 +174,89 @@ def test_a_kill_loses_no_finished_call(tmp_path, program, serve):
     wait_until(lambda: process.poll() is not None)
     process.communicate()
     assert [step.calls for step in api.capture(tmp_path / "ws").steps] == [3, 2, 2]
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_request_that_was_cut_short_gives_way_to_its_repeat(tmp_path, program, serve, batch):
+    def unsteady(request):
+        return {1: "account", 2: failure(503), 7: failure(503)}.get(len(big.requests), large(request))
+
+    big, asked = serve(large), messages(4)
+    (inputs := tmp_path / "inputs.txt").write_text("\n".join(asked))
+
+    def capture(folder):
+        words = asked if batch else ["{{ input }}"]
+        return api.capture(folder / "ws", program + words, upstream=big.url, inputs=None if batch else inputs)
+
+    capture(calm := tmp_path / "calm")
+    big.script = unsteady
+    big.requests.clear()
+    codes = [capture(tmp_path).exit_code for _ in range(3 if batch else 2)]
+
+    assert codes == ([1, 1, 0] if batch else [1, 0])
+    for suite in ("classify", "extract", "app"):
+        assert rows(tmp_path, suite) == rows(calm, suite)
+
+
+KILLED_AT_A_MOVE = """
+import os, sys
+from pathlib import Path
+from pact_grid import api
+
+def count(event, _):
+    if event == "os.rename" and not moves.pop():
+        os._exit(9)
+
+api.capture(Path("warm"), files=[Path("more.jsonl")])
+for number in range(1, 100):
+    if not os.fork():
+        moves = [False] + [True] * (number - 1)
+        sys.addaudithook(count)
+        api.capture(Path(f"ws{number}"), files=[Path("more.jsonl")])
+        os._exit(0)
+    if not os.wait()[1]:
+        sys.exit(print(number))
+"""
+
+
+def test_a_capture_that_is_killed_as_it_writes_is_finished_by_the_next(tmp_path):
+    def files_in(root):
+        found = (path for path in root.rglob("*") if path.is_file() and ".pact" not in path.parts)
+        return {path.relative_to(root).as_posix(): path.read_text() for path in found if path.name != "workspace.yaml"}
+
+    from_log(tmp_path, [pair("Yes", "Is it so?")])
+    more = write(tmp_path, {"more.jsonl": lines([pair("billing", "I paid twice", system=ROUTE)])}) / "more.jsonl"
+    for number in range(1, 30):
+        shutil.copytree(tmp_path / "ws", tmp_path / f"ws{number}")
+    unharmed = int(finish(start(tmp_path, "-c", KILLED_AT_A_MOVE, program=[sys.executable])).out)
+    whole = files_in(tmp_path / f"ws{unharmed}")
+
+    assert unharmed > len(whole) > 6
+    edited = shutil.copytree(tmp_path / f"ws{unharmed - 1}", tmp_path / "edited")
+    with pytest.raises(api.PactError, match="has changed since the capture"):
+        api.capture(write(edited, {"evals/answer/suite.yaml": "min_score: 0.5"}))
+    for number in range(1, unharmed):
+        api.capture(killed := tmp_path / f"ws{number}", files=[more])
+        assert files_in(killed) == whole
+        assert all((tmp_path / f"ws{unharmed}/.pact" / path.name).exists() for path in killed.glob(".pact/*"))
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_an_interrupt_ends_the_inputs_also_where_the_program_catches_it(tmp_path, program, serve, code):
+    def interrupt_the_second_input(request):
+        if len(big.requests) != 5:
+            return large(request)
+        process.terminate()
+        return asyncio.sleep(60)
+
+    big, catching = serve(interrupt_the_second_input), f"signal.signal(signal.SIGTERM, lambda *_: sys.exit({code}))"
+    write(tmp_path, {"shop.py": f"import signal, sys\n{catching}\n{PROGRAM}", "inputs.txt": "\n".join(messages(3))})
+    arguments = "capture", "--dest", "ws", "--upstream", big.url, "--inputs", "inputs.txt", "--", *program
+    process = start(tmp_path, *arguments)
+
+    assert (finish(process).code, len(big.requests)) == (128 + signal.SIGTERM, 5)
+    api.capture(tmp_path / "ws", program, upstream=big.url, inputs=tmp_path / "inputs.txt")
+    assert [len(row["calls"]) for row in rows(tmp_path, "app")] == [3, 3, 3]
 
 
 def test_secrets_are_redacted_alike_in_all_of_a_request(tmp_path):

@@ -34,6 +34,9 @@ from pact_grid.workspaces import STORE, open_workspace
 
 _WRITTEN = f"{STORE}/captured-files.json"
 """The digest of each file as it was written."""
+_WRITING = f"{STORE}/captured-files.new.json"
+"""The digests of the files that are being moved in. It stays only where a capture was killed meanwhile."""
+_STAGING = "captured-staging-"
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,16 @@ def _require_dest(dest: Path, has_more: bool) -> None:
 
 
 def _written(dest: Path) -> dict[str, str]:
-    return dict(orjson.loads((dest / _WRITTEN).read_bytes())) if (dest / _WRITTEN).is_file() else {}
+    """The digest that each of a capture's files should have. After a kill, a file may be old, new or missing."""
+    old, new = _digests_in(dest / _WRITTEN), _digests_in(dest / _WRITING)
+    if not new:
+        return old
+    present = {name: _digest(dest / name) for name in old | new if (dest / name).is_file()}
+    return {name: digest if digest == old.get(name) else (old | new)[name] for name, digest in present.items()}
+
+
+def _digests_in(path: Path) -> dict[str, str]:
+    return dict(orjson.loads(path.read_bytes())) if path.is_file() else {}
 
 
 def _digest(path: Path) -> str:
@@ -171,8 +183,10 @@ def _write(dest: Path, sources: Sequence[Source], policy: Redact, code: int) -> 
         raise refusal("--from" if sources else "COMMAND", cause, "no-calls", fix)
     runs = _app_runs(reader.runs, set(calls.runs))
     rows, counts = RowMaker(calls, policy, runs), defaultdict[str, Counter[str]](Counter)
-    with TemporaryDirectory(dir=dest / STORE) as folder, appending(dest) as log:
-        new = Path(folder)
+    for left_by_a_kill in (dest / STORE).glob(f"{_STAGING}*"):
+        shutil.rmtree(left_by_a_kill)
+    with TemporaryDirectory(prefix=_STAGING, dir=dest / STORE) as folder, appending(dest) as log:
+        new = Path(folder, "new")
 
         def made(name: str) -> Path:
             (new / name).parent.mkdir(parents=True, exist_ok=True)
@@ -212,15 +226,23 @@ def _write(dest: Path, sources: Sequence[Source], policy: Redact, code: int) -> 
 
 
 def _move_in(new: Path, dest: Path) -> None:
-    """Puts the files of `new` in place of those that the last capture wrote, all or none."""
+    """Puts the files of `new` in place of those that the last capture wrote, all or none.
+
+    The old ones go beside `new`. What a kill leaves is known to `_written`, so the next capture can replace it.
+    """
     names = [path.relative_to(new).as_posix() for path in sorted(new.rglob("*")) if path.is_file()]
     digests, before = {name: _digest(new / name) for name in names}, _written(dest)
+    (old_list := new.with_name("old.json")).write_bytes(orjson.dumps(before))
+    (new_list := new.with_name("new.json")).write_bytes(orjson.dumps(digests))
+    old_list.replace(dest / _WRITTEN)
+    (dest / _WRITING).unlink(missing_ok=True)
     with editing() as edit:
-        for name in [*before, _WRITTEN] if before else ():
-            edit.remove(dest / name)
+        edit.move(new_list, dest / _WRITING)
+        for name in before:
+            edit.move(dest / name, new.with_name("old") / name)
         for name in names:
             edit.move(new / name, dest / name)
-        edit.create(dest / _WRITTEN, orjson.dumps(digests))
+    (dest / _WRITING).replace(dest / _WRITTEN)
     for folder in {(dest / name).parent for name in before}:
         if not any(folder.iterdir()):
             folder.rmdir()

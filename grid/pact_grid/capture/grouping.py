@@ -97,11 +97,31 @@ class GroupedCalls:
         numbers = iter(link(self._sort(steps, names)))
         for number, name in enumerate(names):
             self.requests[name or next(numbers)].append(number)
+        self._put_repeats_first()
         self.steps = {name: step for name, step in steps.items() if step.calls}
 
     def __getitem__(self, number: int) -> StepCall:
         (text, turns, media, variables), captured = orjson.loads(self._spool[number])
         return StepCall(Match(text, (*turns,), (*media,), variables), CapturedCall(*captured))
+
+    def _put_repeats_first(self) -> None:
+        """Moves a request that was made again to just before its try in a run that did not end well.
+
+        Of duplicates the first is kept. So its cases are those of the whole request, as the app's case lists them.
+        """
+        cut_short = {run.id for run in self._reader.runs.values() if run.code != 0}
+        if not cut_short:
+            return
+        first_tries: dict[str, int] = {}
+        places: dict[str | int, tuple[int, bool]] = {}
+        for name, (first, *_) in self.requests.items():
+            key = self[first].captured.key
+            if self.runs[first] in cut_short:
+                first_tries.setdefault(key, first)
+                places[name] = first, True
+            else:
+                places[name] = first_tries.pop(key, first), False
+        self.requests = dict(sorted(self.requests.items(), key=lambda each: places[each[0]]))
 
     def _answered(self) -> Iterator[_Answered]:
         for call in self._reader:

@@ -51,9 +51,14 @@ class ProgramRun:
 
     async def run(self, server: TapServer, upstreams: Upstreams) -> int:
         """Gives the exit code. A log that cannot be written never fails the program, and raises OSError afterwards."""
+        signals: list[int] = []
         async with server.listening(self._prepare, upstreams, self._add, self._miss) as url:
             given = None if self._given is None else f"{self._given}\n".encode()
-            code = await run_in_foreground(self._words, os.environ | pointed_at(url, os.environ), self._printed, given)
+            env = os.environ | pointed_at(url, os.environ)
+            code = await run_in_foreground(self._words, env, self._printed, given, signals.append)
+        if signals and given is not None:
+            # A program that catches the signal has not finished its input, whatever its code, and no other may begin.
+            code = 128 + signals[0]
         if self._unwritable:
             raise self._unwritable
         if self.calls:

@@ -22,7 +22,7 @@ def with_splits(calls: GroupedCalls, tested: set[int]) -> Iterator[tuple[list[in
     else:
         keys = [_opening(calls, calls[numbers[0]]) for numbers in requests]
     forced = {key for key, numbers in zip(keys, requests, strict=True) if not tested.isdisjoint(numbers)}
-    for key, numbers in sorted(zip(keys, requests, strict=True), key=lambda each: tested.isdisjoint(each[1])):
+    for key, numbers in sorted(zip(keys, requests, strict=True), key=lambda each: each[0] not in forced):
         yield numbers, "test" if key in forced else _SPLITS[key % len(_SPLITS)]
 
 

@@ -35,10 +35,12 @@ async def run_in_foreground(
     env: Mapping[str, str],
     on_output: Callable[[bytes], None] | None = None,
     given: bytes | None = None,
+    on_signal: Callable[[int], None] = lambda _: None,
 ) -> int:
     """Runs a command to its end, for its exit code as a shell gives it.
 
     `on_output` sees what it prints, which still reaches our standard output. It reads `given`, or else our own input.
+    `on_signal` is told of each signal that asks us to end meanwhile, which the command may catch.
     """
     require_program(words)
     # Our switch for Ray is none of the program's business, unless the shell had set it.
@@ -46,7 +48,7 @@ async def run_in_foreground(
     ours, its = _output_ends() if on_output else (None, None)
     copier = threading.Thread(target=_copy, args=(ours, on_output), daemon=True)
     started: asyncio.Future[int] = asyncio.get_running_loop().create_future()
-    with _forwarding_signals(started):
+    with _forwarding_signals(started, on_signal):
         try:
             stdin = None if given is None else asyncio.subprocess.PIPE
             process = await asyncio.create_subprocess_exec(*words, env=env, stdin=stdin, stdout=its)
@@ -66,7 +68,7 @@ async def run_in_foreground(
 
 
 @contextmanager
-def _forwarding_signals(pid: asyncio.Future[int]) -> Iterator[None]:
+def _forwarding_signals(pid: asyncio.Future[int], on_signal: Callable[[int], None]) -> Iterator[None]:
     """A signal that comes while the program is being started waits for its process id."""
 
     def send(number: int) -> None:
@@ -74,6 +76,7 @@ def _forwarding_signals(pid: asyncio.Future[int]) -> Iterator[None]:
             os.kill(pid.result(), number)
 
     def forward(number: int, _: object) -> None:
+        on_signal(number)
         # A terminal has sent these to the program already.
         if not (pid.done() and number in _FROM_THE_KEYBOARD and _is_at_a_terminal()):
             pid.get_loop().call_soon_threadsafe(pid.add_done_callback, lambda _: send(number))
