@@ -93,13 +93,12 @@ class LoopbackCluster:
         self.ids, self.living = {}, set()
         self.add(
             "head",
-            include_dashboard=True,
             dashboard_host="127.0.0.1",
             dashboard_port=port,
             include_log_monitor=False,
             no_monitor=True,
             _system_config=quick_to_notice | NOT_NEEDED | SHARED_MACHINE,
-            **head,
+            **{"include_dashboard": True} | head,
         )
 
     def add(self, name, cpus=0, gpus=0, memory=GIB, env=None, **ray_params):

@@ -47,17 +47,22 @@ def log_of(root):
     return sorted(root.glob(".pact/runs/[!.]*/run.jsonl"))[-1]
 
 
-def records(root, kind="attempt"):
-    """The latest run's whole lines of one kind, read as any JSON reader would."""
-    if not any(root.glob(".pact/runs/[!.]*/run.jsonl")):
+def all_logs(root):
+    """Those of a campaign's searches too."""
+    return list(root.glob(".pact/**/runs/[!.]*/run.jsonl"))
+
+
+def records(root, kind="attempt", log=None):
+    """The whole lines of one kind in a log, by default the latest run's, read as any JSON reader would."""
+    if not (log or any(root.glob(".pact/runs/[!.]*/run.jsonl"))):
         return []
-    entries = map(json.loads, log_of(root).read_bytes().split(b"\n")[:-1])
+    entries = map(json.loads, (log or log_of(root)).read_bytes().split(b"\n")[:-1])
     return [entry["record"] for entry in entries if entry["record"]["type"] == kind]
 
 
-def times_graded(root):
+def times_graded(root, log=None):
     """How often the log holds a grade for each cell and trial."""
-    return Counter((record["cell"], record["trial"]) for record in records(root) if record["status"] != "error")
+    return Counter((each["cell"], each["trial"]) for each in records(root, log=log) if each["status"] != "error")
 
 
 def number(request):

@@ -3,7 +3,8 @@
 A `script.json` beside the weights steers it: `delay` for each answer, `hold_mib` in a child process,
 `die_on` an input, `fail_to_start`, `says` in place of the echo. It notes each start and each request there.
 With `meters`, it streams where it is asked to, counts a word as a token, and holds `kib_a_token` for each.
-It answers nothing while a file `hold` is there. With `rambles`, it fills a request's cap, or else that many tokens.
+While a file `hold` is there it answers nothing, or only the first so many requests, if the file has a number.
+With `rambles`, it fills a request's cap, or else that many tokens.
 With `ignores_lora`, every model has the same log probabilities.
 """
 
@@ -14,6 +15,7 @@ import socket
 import subprocess
 import sys
 import time
+from itertools import count
 from pathlib import Path
 
 from aiohttp import web
@@ -67,6 +69,13 @@ def _note(log, entry):
         file.write(json.dumps(entry) + "\n")
 
 
+def _is_held(folder, number):
+    try:
+        return number > int((folder / "hold").read_text() or 0)
+    except FileNotFoundError:
+        return False
+
+
 def _stream(text, tokens):
     choice = {"delta": {"content": text}, "finish_reason": "stop"}
     chunk = {"choices": [choice], "usage": {"prompt_tokens": tokens, "completion_tokens": 2}}
@@ -85,8 +94,11 @@ def serve(arguments):
     hold = f"import time; held = b'x' * {script.get('hold_mib', 0)} * 2**20; print(flush=True); time.sleep(600)"
     subprocess.Popen([sys.executable, "-I", "-S", "-c", hold], stdout=subprocess.PIPE).stdout.readline()
 
+    numbers = count(len(_noted(folder / "requests.jsonl")) + 1)
+
     async def answer(request):
         _note(folder / "requests.jsonl", request)
+        number = next(numbers)
         if server.headers[-1].get("Authorization") != f"Bearer {noted['key']}":
             return web.Response(status=401)
         if "prompt" in request:
@@ -97,7 +109,7 @@ def serve(arguments):
         tokens = sum(len(message["content"].split()) for message in request["messages"]) if "meters" in script else 0
         _cache = b"x" * tokens * script.get("kib_a_token", 0) * 1024
         await asyncio.sleep(script.get("delay", 0))
-        while (folder / "hold").exists():
+        while _is_held(folder, number):
             await asyncio.sleep(0.05)
         if own_cap := script.get("rambles"):
             return completion("and so on", "length", usage=(10, request.get("max_tokens") or own_cap))
