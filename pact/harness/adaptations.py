@@ -17,8 +17,6 @@ class Adaptation(NamedTuple):
     respell: Callable[[ChatRequest], ChatRequest]
     note: str
     """What a report says was done."""
-    of_settings: bool = False
-    """Whether it leaves the messages and the tools as they are."""
 
 
 _NOT_TAKEN = (
@@ -39,26 +37,22 @@ ADAPTATIONS = {
         rf"|(?:unsupported|unrecognized|unknown)[a-z_ ]{{0,30}}\W{{1,5}}max_tokens|max_tokens\W{{1,4}}is {_NOT_TAKEN}",
         respelling.with_max_completion_tokens,
         "`max_tokens` sent as `max_completion_tokens`",
-        of_settings=True,
     ),
     Quirk.MAX_TOKENS: Adaptation(
         not_taken("max_completion_tokens"),
         respelling.with_max_tokens,
         "`max_completion_tokens` sent as `max_tokens`",
-        of_settings=True,
     ),
     Quirk.NO_TEMPERATURE: Adaptation(
         not_taken("temperature") + "|temperature.{0,60}(?:only|must|has to|should|deprecated|range)"
         "|invalid.{0,30}temperature",
         respelling.without_temperature,
         "no temperature sent, so answers may vary",
-        of_settings=True,
     ),
     Quirk.NO_STREAM_OPTIONS: Adaptation(
         not_taken("stream_options|include_usage"),
         respelling.without_stream_options,
         "no `stream_options` sent, so a stream's tokens may go uncounted",
-        of_settings=True,
     ),
     Quirk.NO_TOOLS: Adaptation(
         # Only words for all tools: a server that refuses one tool's schema would take another.
@@ -105,7 +99,6 @@ ADAPTATIONS = {
         r"^http 4(?:00|15|22)\b|response.format|json.?(?:schema|object)|grammar|structured.output|guided",
         respelling.without_ruling_schema,
         "a ruling's schema not sent",
-        of_settings=True,
     ),
 }
 

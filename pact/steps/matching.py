@@ -49,12 +49,6 @@ def values_between(fixed: Sequence[str], text: str) -> list[str] | None:
     return [*values, text[at:end]]
 
 
-def match(template: StepTemplate, request: dict[str, Any]) -> Match | None:
-    """The request as a call of this step, or None if it is not one."""
-    found = find_step({"": template}, request)
-    return found[1] if found else None
-
-
 def find_step(templates: Mapping[str, StepTemplate], request: dict[str, Any]) -> tuple[str, Match] | None:
     """The step that a chat request is a call of. Of several that fit, the one with the most fixed text."""
     try:

@@ -13,9 +13,9 @@ def parity(number):
     return "odd" if number % 2 else "even"
 
 
-def parity_cases(train=24, validation=12, test=30):
+def parity_cases(train=24, validation=12):
     """Each input names its split."""
-    sizes = {"train": train, "validation": validation, "test": test}
+    sizes = {"train": train, "validation": validation, "test": 30}
     return [
         {"input": f"{split}-case {n}", "expected": parity(n), "split": split}
         for split, size in sizes.items()

@@ -245,9 +245,5 @@ class Resolution(FrozenModel):
         return [*tried, *filter(None, [self.summary])]
 
     @property
-    def resolved(self) -> bool:
-        return all(finding.chosen for finding in self.agents)
-
-    @property
     def finished(self) -> bool:
         return not any(finding.stopped for finding in self.agents if not finding.chosen)

@@ -60,7 +60,6 @@ class Role(StrEnum):
     AGENT = "agent"
     JUDGE = "judge"
     USER = "user"
-    REFLECTOR = "reflector"
     EMBEDDER = "embedder"
 
 
