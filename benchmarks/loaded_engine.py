@@ -9,7 +9,6 @@ from typing import Any
 
 from benchmarks.measuring import BARE_CLIENT, PACT, Targets, print_table, require, timed
 from benchmarks.task import scratch
-from pact.evals.cases import case_from
 from pact.harness.events import CallModel, Started
 from pact.harness.reducer import Reducer, State
 from pact_grid.engines.host import EngineHost
@@ -35,7 +34,7 @@ def requests_of(history: History, model: str) -> Iterator[str]:
     """Those of the run, in its order, as the bare client reads them."""
     for cell in history.plan.cells:
         reducer, cases = Reducer(history.plan.strategies[cell.strategy]), history.cases(cell.suite)
-        for case in (case_from(cases[position]) for position in range(len(cases))):
+        for case in cases.scored_cases():
             _, (call,) = reducer.reduce(State(), Started(case.input))
             assert isinstance(call, CallModel)
             yield json.dumps([{"model": model, "messages": call.turn.messages, **call.turn.settings}, case.expected])

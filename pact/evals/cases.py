@@ -5,7 +5,7 @@ import os
 import tempfile
 import weakref
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
@@ -62,6 +62,11 @@ class Case(NamedTuple):
     columns: dict[str, str] = {}
     """Its row's other columns, for reports to be sliced by. They decide nothing, so no key or digest covers them."""
 
+    @property
+    def content(self) -> str:
+        """Its `content_digest`, which its copies share."""
+        return self.key.rpartition("-")[0]
+
     def line(self) -> bytes:
         # A JSON table's fractions come as a subclass of float, which orjson does not write by itself.
         return orjson.dumps({name: value for name, value in zip(self._fields, self, strict=True) if value}, float)
@@ -89,6 +94,11 @@ def turn_text(turn: Mapping[str, Any]) -> str:
     calls = [f"assistant called {function['name']}({function['arguments']})" for function in functions]
     said = [f"{turn['role']}: {turn['content']}"] if turn["content"] or not calls else []
     return "\n".join(said + calls)
+
+
+def user_texts(case: Case) -> list[str]:
+    """What the user says in each of its `turns`. Empty for a case that has none."""
+    return [turn["content"] for turn in case.fields.get(TURNS, ()) if turn["role"] == "user"]
 
 
 def only_question(case: Case) -> str | None:
@@ -211,8 +221,16 @@ class CaseSet:
         return self._spool[self.numbers[position]]
 
     def as_written(self) -> Iterator[bytes]:
-        """Every case of every split."""
+        """The line of every case of every split."""
         return (self._spool[number] for number in range(self.total))
+
+    def every_case(self) -> Iterator[Case]:
+        """Those of every split, as they were written."""
+        return map(case_from, self.as_written())
+
+    def scored_cases(self) -> Iterator[Case]:
+        """Those that are scored, by position."""
+        return (case_from(self._spool[number]) for number in self.numbers)
 
 
 class CaseSetBuilder:
@@ -286,3 +304,11 @@ class CaseSetBuilder:
         self._occurrences.clear()
         order = array("I", (rank & 0xFFFFFF for ranks in self._ranks for rank in sorted(ranks)))
         return CaseSet(self._spool, order, f"sha256:{self._hash.hexdigest()}", self._facts)
+
+
+def all_scored(cases: Iterable[Case]) -> CaseSet:
+    """Cases that have their keys and ids, as a suite with no splits: each is scored, whatever its split was."""
+    builder = CaseSetBuilder()
+    for case in cases:
+        builder.restore(case._replace(split=""))
+    return builder.finish()

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from pact.evals.cases import TURNS, USER_SCRIPT, VARIABLES, Case
+from pact.evals.cases import USER_SCRIPT, VARIABLES, Case, user_texts
 from pact.evals.overlap import _TOKEN, copy_key, plain_text
 
 _DISTINCTIVE = 8
@@ -63,7 +63,7 @@ class CaseFinder:
 
 def _given(case: Case) -> list[str]:
     """The texts that tell the case from another: what its user says, and its variables."""
-    said = [turn["content"] for turn in case.fields.get(TURNS, ()) if turn["role"] == "user"]
+    said = user_texts(case)
     return [*(said or [case.fields.get(USER_SCRIPT) or case.input]), *case.fields.get(VARIABLES, {}).values()]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pact.errors import Diagnostic, suggestion
-from pact.evals.cases import CaseSet, case_from
+from pact.evals.cases import CaseSet
 from pact.evals.check import NEGATION, Check, entry_point_name
 from pact.evals.json_fields import ExpectedFields, JsonFields
 from pact.ir.suite import CheckUse, SuiteSettings
@@ -14,7 +14,7 @@ def expected_fields(checks: Sequence[Check], cases: CaseSet) -> ExpectedFields |
     """What the cases of all splits expect, where some check marks it field by field."""
     if not any(isinstance(check, JsonFields) for check in checks):
         return None
-    return ExpectedFields(case_from(line).expected for line in cases.as_written())
+    return ExpectedFields(case.expected for case in cases.every_case())
 
 
 def with_fields(settings: SuiteSettings, paths: Sequence[str]) -> SuiteSettings:

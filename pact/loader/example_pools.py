@@ -11,7 +11,7 @@ import orjson
 
 from pact.digests import digest_bytes
 from pact.errors import Diagnostic, PactError, Place, refusal
-from pact.evals.cases import MEDIA, TOOL_RESULTS, Case, CaseSet, case_from, only_question
+from pact.evals.cases import MEDIA, TOOL_RESULTS, Case, CaseSet, only_question
 from pact.evals.check import Check, Objection, build_check
 from pact.evals.matching import example_of, includes
 from pact.evals.overlap import copy_key
@@ -57,7 +57,7 @@ def example_pool(sources: Sequence[CaseSet], tests: Sequence[CaseSet], split: st
     if key not in _pools:
         if len(_pools) >= _POOLS_KEPT:
             _pools.clear()
-        cases = (case for each in sources for case in map(case_from, each.as_written()) if case.split == split)
+        cases = (case for each in sources for case in each.every_case() if case.split == split)
         _pools[key] = _pool(
             filter(None, map(example_in, cases)), {text for each in tests for text in test_inputs(each)}
         )
@@ -98,8 +98,8 @@ def are_examples_of(lines: Sequence[str], examples: Sequence[Mapping[str, Any]],
 def test_inputs(cases: CaseSet) -> Iterator[str]:
     """What each test case asks, as its `copy_key`. A case that was locked as one stays one."""
     were_tests = {content for content, split in cases.lock.items() if split == "test"}
-    for case in map(case_from, cases.as_written()):
-        if case.split in ("", "test") or case.key.rpartition("-")[0] in were_tests:
+    for case in cases.every_case():
+        if case.split in ("", "test") or case.content in were_tests:
             yield copy_key(only_question(case) or case.input)
 
 

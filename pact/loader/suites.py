@@ -12,14 +12,13 @@ from pact.evals.cases import (
     PROMOTED_FROM,
     RIGHT_ANSWERS,
     SPLITS,
-    TURNS,
     USER_SCRIPT,
     VARIABLES,
     Case,
     CaseSet,
     CaseSetBuilder,
-    case_from,
     content_digest,
+    user_texts,
 )
 from pact.evals.check import Check, Objection, UnknownCheck, build_check, check_class, entry_point_name, quoted
 from pact.evals.right_answers import objection_to
@@ -217,8 +216,8 @@ def unfit_inputs(workspace: Workspace, cases: Mapping[str, CaseSet], tree: Sourc
             for kind in (kind for kind in cases[suite].media if not io.takes(kind)):
                 cause = f"a case of `{suite}` comes with `{kind}`, which `media` does not allow"
                 yield Diagnostic(place, cause, "bad-input", "mend one of them")
-            for case in map(case_from, cases[suite].as_written() if io.input else ()):
-                said = [turn["content"] for turn in case.fields.get(TURNS, ()) if turn["role"] == "user"]
+            for case in cases[suite].every_case() if io.input else ():
+                said = user_texts(case)
                 said = said if said or USER_SCRIPT in case.fields else [case.input]
                 faults = (conform(text, io.input or {})[1] for text in said)
                 if fault := next(filter(None, faults), None):

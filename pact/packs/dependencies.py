@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pact.evals.cases import case_from
 from pact.evals.check import JudgedCheck
 from pact.evals.tool_checks import EXPECTED_TOOLS
 from pact.ir.agent import BASE, BUILT_IN_VARIANTS
@@ -100,7 +99,7 @@ def _tools_named(loaded: LoadedWorkspace, suites: Collection[str]) -> Iterator[K
     for suite in suites:
         names |= loaded.cases[suite].canned_tools
         if reading := [check for check in loaded.checks(suite) if check.reads_tool_calls()]:
-            expected = (case_from(line).fields.get(EXPECTED_TOOLS) for line in loaded.cases[suite].as_written())
+            expected = (case.fields.get(EXPECTED_TOOLS) for case in loaded.cases[suite].every_case())
             texts = _texts([*(check.data() for check in reading), *expected])
             names.update(name.strip() for text in texts for name in text.split(","))
     for name, tool in loaded.workspace.tools.items():

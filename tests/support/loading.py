@@ -3,7 +3,6 @@
 import pytest
 
 from pact.errors import PactError
-from pact.evals.cases import case_from
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import write
 
@@ -24,4 +23,4 @@ def faults(root, files):
 
 
 def cases_of(workspace):
-    return [case_from(line) for line in workspace.cases["main"].as_written()]
+    return list(workspace.cases["main"].every_case())

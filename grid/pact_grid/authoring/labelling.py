@@ -12,7 +12,7 @@ from typing import Any
 
 from pact.edits import FileTransaction, editing
 from pact.errors import PactError, refusal
-from pact.evals.cases import CHOICES, GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, Case, CaseSetBuilder
+from pact.evals.cases import CHOICES, GIVEN_OUTPUT, LABELLED_BY, PROMOTED_FROM, TURNS, Case, all_scored
 from pact.evals.check import Check, JudgedCheck
 from pact.evals.choices import picks_in
 from pact.evals.right_answers import mark_of
@@ -93,14 +93,13 @@ def label(
     cells: list[tuple[Candidate, str]] = []
     suites, unlimited = {}, without_limits(loaded, loaded.workspace.agents)
     for suite in _chosen(loaded, selection, output):
-        agent, cases = case_files.agent_for(loaded, suite, next(iter(selection.agents), None)), CaseSetBuilder()
-        for each in _unlabelled(loaded, suite):
-            cases.restore(each.case._replace(split=""))
-        result.suites.append(SuiteLabels(suite, agent, kept=loaded.cases[suite].total - cases.count))
-        if cases.count:
+        agent = case_files.agent_for(loaded, suite, next(iter(selection.agents), None))
+        cases = all_scored(each.case for each in _unlabelled(loaded, suite))
+        result.suites.append(SuiteLabels(suite, agent, kept=loaded.cases[suite].total - cases.total))
+        if cases.total:
             _require_writable(loaded, suite, output)
             cells.append((one_candidate(unlimited, agent, selection), suite))
-            suites[suite] = SuiteSettings(), cases.finish()
+            suites[suite] = SuiteSettings(), cases
     if not cells:
         return replace(result, suites=_disputed(loaded, store, selection) or result.suites)
     with planned_cells(unlimited, cells, suites, selection, options) as planned:

@@ -20,7 +20,6 @@ from pact.evals.cases import (
     TURNS,
     VARIABLES,
     Case,
-    case_from,
 )
 from pact.harness.events import ToolUse
 from pact.harness.replies import conform
@@ -235,7 +234,7 @@ def _identity(parts: _Parts) -> str:
 def _fresh(loaded: LoadedWorkspace, suite: str, cases: Sequence[_Parts], redacted: Counter[str]) -> list[_Parts]:
     """The cases, redacted, less those that the suite has. `promoted_from` tells a row that was edited since."""
     known = set()
-    for case in map(case_from, loaded.cases[suite].as_written() if suite in loaded.cases else ()):
+    for case in loaded.cases[suite].every_case() if suite in loaded.cases else ():
         known |= {_identity(_asked(case) | case.fields), case.fields.get(PROMOTED_FROM, "").removeprefix(FAILED)}
     known.discard("trace")
     fresh = []
@@ -269,7 +268,7 @@ def _write(
     if after.cases[suite].total != len(fresh) + (0 if is_new else loaded.cases[suite].total):
         cause = "the new cases would not be read; nothing was changed"
         raise refusal(cases.files[0], cause, "unwritable", "check `.pactignore`")
-    added = [case_from(line) for line in after.cases[suite].as_written()][-len(fresh) :]
+    added = list(after.cases[suite].every_case())[-len(fresh) :]
     checks = after.checks(suite)
     cases.waiting = sum(any(check.objection(case) for check in checks) for case in added)
     # A suite with nothing to grade yet would stop every run of the agent.

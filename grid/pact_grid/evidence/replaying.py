@@ -133,7 +133,7 @@ class Audit:
         planned = planned_marks(checks or [build_check(use) for use in suite.checks])
         if suite.marks != planned and (suite.marks or any(mark.min_score for mark in planned)):
             yield f"the plan misstates the ids or bars of the checks of `{name}`"
-        for case in (case_from(cases[position]) for position in range(len(cases))):
+        for case in cases.scored_cases():
             # The key decides a case's place in the order, and so what an early stop sees.
             if not case.key.startswith(f"{content_digest(case.input, case.fields)}-"):
                 yield f"the case `{case.id}` of `{name}` is not the one that its key names"

@@ -12,7 +12,7 @@ import orjson
 
 from pact.edits import editing, replacing
 from pact.errors import PactError, refusal, require_known
-from pact.evals.cases import Case, CaseSetBuilder, case_from
+from pact.evals.cases import Case, all_scored
 from pact.evals.training_overlap import CaseFinder
 from pact.harness.reducer import Reducer
 from pact.ir.strategy import Strategy
@@ -131,11 +131,9 @@ def _run(
     """Runs the candidate on the train cases. Gives the run, and whether it finished."""
     suites = {}
     for suite, cases in train.items():
-        builder, checks = CaseSetBuilder(), loaded.checks(suite)
-        for case in cases:
-            if not any(check.objection(case) for check in checks):
-                builder.restore(case._replace(split=""))
-        suites[suite] = loaded.suite_settings(suite).model_copy(update={"confidence": None}), builder.finish()
+        checks = loaded.checks(suite)
+        gradable = all_scored(case for case in cases if not any(check.objection(case) for check in checks))
+        suites[suite] = loaded.suite_settings(suite).model_copy(update={"confidence": None}), gradable
     cells = [(candidate, suite) for suite in suites]
     with planned_cells(without_limits(loaded, [candidate.agent]), cells, suites, selection, options) as planned:
         require_supported(planned.plan)
@@ -151,10 +149,10 @@ def _lines(
     reducer, clean, left_out = Reducer(strategy), _Cleaner(loaded, strategy), Counter[str]()
     transcripts = _transcripts(loaded, store, candidate, strategy, train)
     suites = loaded.workspace.agents[candidate.agent].contract.evals
-    every = (case_from(line) for suite in suites for line in loaded.cases[suite].as_written())
+    every = (case for suite in suites for case in loaded.cases[suite].every_case())
     held_out = CaseFinder(case for case in every if case.split != "train")
     for suite, cases in train.items():
-        checks, written = loaded.checks(suite), map(case_from, loaded.cases[suite].as_written())
+        checks, written = loaded.checks(suite), loaded.cases[suite].every_case()
         left_out[_HELD_OUT] += sum(case.split == "train" for case in written) - len(cases)
         for case in cases:
             trial = transcripts.get((suite, case.key))
@@ -203,7 +201,7 @@ def _transcripts(
     wanted = {(suite, case.key): case for suite, cases in train.items() for case in cases}
     prompts, found = _prompts(strategy), dict[tuple[str, str], PastTrial]()
     checks = {suite: loaded.suite_settings(suite).checks for suite in train}
-    runs = [(run, each) for each in (store, Store(store.path / "searches")) for run in each.runs()]
+    runs = [(run, each) for each in (store, store.searches()) for run in each.runs()]
     for run, holder in sorted(runs, key=lambda pair: pair[0], reverse=True):
         with suppress(PactError):
             past = PastRun(holder, run, Selection(agents=[candidate.agent], models=[candidate.model]))

@@ -9,7 +9,7 @@ from typing import Any
 
 from pact.digests import digest
 from pact.errors import PactError, suggestion
-from pact.evals.cases import TURNS, Case, CaseSet, CaseSetBuilder, content_digest
+from pact.evals.cases import TURNS, Case, CaseSet, all_scored, content_digest
 from pact.harness.events import Message
 from pact.ir.contract import Contract
 from pact.ir.learning import Edit, NearestExamples, RejectedCandidate
@@ -354,10 +354,7 @@ def _context_of(binding: Binding, loaded: LoadedWorkspace) -> int:
 
 
 def _case_set(cases: Iterable[Case]) -> CaseSet:
-    builder = CaseSetBuilder()
-    for case in sorted(cases, key=lambda case: case.key):
-        builder.restore(case._replace(split=""))
-    return builder.finish()
+    return all_scored(sorted(cases, key=lambda case: case.key))
 
 
 def _taken(trial: PastTrial) -> tuple[int, float]:

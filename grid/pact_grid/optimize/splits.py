@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from pact.digests import digest
-from pact.evals.cases import Case, CaseSet, case_from
+from pact.evals.cases import Case, CaseSet
 from pact.evals.overlap import copy_key
 
 _SEED = 0
@@ -32,7 +32,7 @@ def folded(text: str) -> str:
 
 def lock_for(cases: CaseSet) -> dict[str, str]:
     """The suite's lock, with every case in it. What it already holds is never changed."""
-    every = list(map(case_from, cases.as_written()))
+    every = list(cases.every_case())
     dealt: dict[str, str] = {}
     if not cases.has_splits:
         dealt = _dealt(every, _DEAL)
@@ -41,7 +41,7 @@ def lock_for(cases: CaseSet) -> dict[str, str]:
         dealt = _dealt([case for case in every if copy_key(case.input) not in tested], _DEAL_WITHOUT_TEST)
     lock: dict[str, str] = {}
     for case in sorted(every, key=lambda case: case.split == "test"):
-        lock[_content(case)] = dealt.get(copy_key(case.input), case.split)
+        lock[case.content] = dealt.get(copy_key(case.input), case.split)
     return dict(sorted((lock | dict(cases.lock)).items()))
 
 
@@ -52,8 +52,8 @@ def lock_file(lock: Mapping[str, str]) -> str:
 
 def split_of(cases: CaseSet) -> Split:
     """The split of a suite that has been locked."""
-    every = list(map(case_from, cases.as_written()))
-    seen = {copy_key(case.input) for case in every if "test" in (case.split, cases.lock.get(_content(case)))}
+    every = list(cases.every_case())
+    seen = {copy_key(case.input) for case in every if "test" in (case.split, cases.lock.get(case.content))}
     parts, duplicates = {}, []
     for name in ("validation", "train"):
         own = [case for case in every if case.split == name]
@@ -92,7 +92,3 @@ def _dealt(cases: Sequence[Case], turns: Sequence[str]) -> dict[str, str]:
     distinct = list({copy_key(case.input): case for case in sorted(cases, key=lambda case: case.key)}.values())
     ordered = (case for stratum in _strata(distinct, random.Random(_SEED)) for case in stratum)
     return {copy_key(case.input): split for case, split in zip(ordered, cycle(turns))}
-
-
-def _content(case: Case) -> str:
-    return case.key.rpartition("-")[0]

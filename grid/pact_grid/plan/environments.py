@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pact.errors import Diagnostic, PactError, suggestion
-from pact.evals.cases import FIRST_STATE, Case, CaseSet, case_from
+from pact.evals.cases import FIRST_STATE, Case, CaseSet
 from pact.evals.check import Check, JudgedCheck, quoted
 from pact.evals.grading import grade
 from pact.evals.state_check import REFERENCE_CALLS, FinalState, reference_calls, shown_path, with_expected_state
@@ -55,7 +55,7 @@ class TaskChecker:
     async def _results(self, cases: CaseSet) -> TaskResults:
         references: dict[str, list[Change]] = {}
         passed, faults = bytearray(), list[Diagnostic]()
-        for case in (case_from(cases[position]) for position in range(len(cases))):
+        for case in cases.scored_cases():
             try:
                 async with asyncio.timeout(seconds := self._loaded.profile.default("tool_timeout")):
                     untouched = await self._state_after(case, with_calls=False)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 
 from pact.errors import Diagnostic, PactError, Place, refusal, suggestion
-from pact.evals.cases import case_from
 from pact.evals.retrieval_check import PassageSet, Retrieved
 from pact.harness.events import Passage
 from pact.ir.agent import BASE, BUILT_IN_VARIANTS, RAW, split_pin
@@ -217,7 +216,7 @@ def _require_findable(loaded: LoadedWorkspace, agent: str, suite: str) -> None:
         raise refusal(place, cause, "ungradable-case", "give the agent `retrievers`, or remove the check")
     paragraphs = dict.fromkeys(each for retriever in retrievers for each in passages_in(retriever.documents))
     findable = PassageSet(map(Passage._make, paragraphs))
-    for objection in filter(None, (findable.objection(case_from(cases[at])) for at in range(len(cases)))):
+    for objection in filter(None, map(findable.objection, cases.scored_cases())):
         raise refusal(place, objection.cause, "ungradable-case", objection.fix)
 
 
@@ -227,7 +226,7 @@ def _require_passages(loaded: LoadedWorkspace, agent: str, suite: str) -> None:
     if not checks or any(strategy.retrievers for strategy in strategies_of(loaded, agent)):
         return
     cases = loaded.cases[suite]
-    if any(not case_from(cases[at]).fields.get("retrieval_context") for at in range(len(cases))):
+    if any(not case.fields.get("retrieval_context") for case in cases.scored_cases()):
         cause = f"`{checks[0].metric}` needs `retrieval_context`: a case has none, and `{agent}` has no retriever"
         fix = "add that column, give the agent `retrievers`, or name the tools that retrieve in `retrieved_by`"
         raise refusal(loaded.tree.place_of(("evals", suite)), cause, "ungradable-case", fix)

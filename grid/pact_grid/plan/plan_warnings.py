@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from pact.errors import suggestion
-from pact.evals.cases import CaseSet, case_from
+from pact.evals.cases import CaseSet
 from pact.evals.check import quoted
 from pact.ir.agent import BASE, RAW
 from pact.ir.strategy import Strategy
@@ -79,7 +79,7 @@ def unreachable_answers(loaded: LoadedWorkspace, agents: Collection[str]) -> Ite
             if not any(check.metric == "equals" and not check.model_extra for check in checks):
                 continue
             cases = loaded.cases[suite]
-            wanted = (case_from(cases[position]).expected for position in range(len(cases)))
+            wanted = (case.expected for case in cases.scored_cases())
             if odd := next((text for text in wanted if text.strip().casefold() not in allowed), None):
                 fix = suggestion(odd, sorted(allowed))
                 yield f"`{suite}` expects {quoted(odd, 60)}, which `{name}`'s `contract.io` does not allow; {fix}"

@@ -12,7 +12,7 @@ from pact.ir.strategy import Strategy
 
 def batch_of(cases: CaseSet) -> tuple[tuple[str, str], ...]:
     """A suite's requests, for `Plan.requests`."""
-    every = (case for case in map(case_from, cases.as_written()) if CALLS in case.fields)
+    every = (case for case in cases.every_case() if CALLS in case.fields)
     return tuple(
         (c.key if c.split in ("", "test") else "", orjson.dumps(c.fields[CALLS], float).decode()) for c in every
     )

@@ -1,10 +1,11 @@
 """Refuses a tool or argument that a suite, policy, guardrail or hook names, and that no agent or case has."""
 
 from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from pact.errors import PactError, Place, refusal, suggestion
-from pact.evals.cases import CASE_TOOLS, CaseSet, case_from
+from pact.evals.cases import CASE_TOOLS, CaseSet
 from pact.evals.check import NEGATION, Check, build_check
 from pact.evals.tool_checks import ToolCheck
 from pact.harness.memory import memory_tools
@@ -140,7 +141,7 @@ def _named_by(suite: str, checks: Collection[CheckUse], cases: CaseSet, place: P
     yield from (_Named(name) for name in cases.canned_tools - cases.own_tools)
     reading = [check for check in built if isinstance(check, ToolCheck)]
     varies = cases.own_tools or not all(check.own() for check in reading)
-    for case in (case_from(cases[at]) for at in range(len(cases) if varies and reading else min(len(cases), 1))):
+    for case in islice(cases.scored_cases(), None if varies and reading else 1):
         own = {tool["name"]: tool for tool in case.fields.get(CASE_TOOLS, ())}
         calls = [(call, not check.metric.startswith(NEGATION)) for check in reading for call in check.wanted(case)]
         for call, is_expected in calls:

@@ -31,7 +31,7 @@ def trained_cases(loaded: LoadedWorkspace, models: Iterable[str], suite: str, ca
 
 def _by_their_steps(loaded: LoadedWorkspace, cases: CaseSet, find: Callable[[CaseSet], frozenset[int]]) -> set[int]:
     """The requests to a program for which a step's case is found. A later step may not see the request's input."""
-    calls = enumerate(as_list(case_from(cases[position]).fields.get(CALLS)) for position in range(len(cases)))
+    calls = enumerate(as_list(case.fields.get(CALLS)) for case in cases.scored_cases())
     keys = [(position, call.get("key")) for position, own in calls for call in own if isinstance(call, dict)]
     ids = {case_from(each[position]).id for each in loaded.cases.values() if keys for position in find(each)}
     return {position for position, key in keys if key in ids}
@@ -48,7 +48,7 @@ def _found_in(file: Path, name: str, cases: CaseSet, place: Place) -> frozenset[
         raise refusal(place, cause, "no-training-file", f"name the file that the trainer read: {', '.join(READERS)}")
     stat = file.stat()
     if (key := (cases.digest, file, stat.st_size, stat.st_ctime_ns)) not in _found:
-        finder = CaseFinder(case_from(cases[position]) for position in range(len(cases)))
+        finder = CaseFinder(cases.scored_cases())
         found, has_text = set[int](), False
         for _, row in Table(file, name):
             found |= finder.found_in(row)

@@ -28,7 +28,6 @@ from pathlib import Path
 from typing import Any
 
 from pact.digests import canonical_json, digest, digest_bytes
-from pact.evals.cases import case_from
 from pact.harness.prompt import offered_tools, opening
 from pact.ir.contract import HARDWARE_CLASSES
 from pact.ir.strategy import Strategy
@@ -154,7 +153,7 @@ def _artifact(name: str, content: Any) -> dict[str, Any]:
 def _among_examples(history: History, cell: Cell, strategy: Strategy) -> int:
     """How many scored cases the prompt itself gives away."""
     shown, cases = {example.input.strip().casefold() for example in strategy.examples}, history.cases(cell.suite)
-    return sum(case_from(cases[n]).input.strip().casefold() in shown for n in range(len(cases))) if shown else 0
+    return sum(case.input.strip().casefold() in shown for case in cases.scored_cases()) if shown else 0
 
 
 def _decoding(strategy: Strategy) -> dict[str, Any]:

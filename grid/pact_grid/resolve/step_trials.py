@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from pact.errors import PactError
-from pact.evals.cases import Case, CaseSetBuilder, case_from
+from pact.evals.cases import Case, all_scored
 from pact.evals.steps_check import CALLS
 from pact.ir.model import Cost
 from pact.ir.precision import BITS
@@ -24,7 +24,7 @@ from pact_grid.resolve.result import CandidateName, CandidateResult, Exclusion, 
 from pact_grid.resolve.screening import PlannedCandidate
 from pact_grid.resolve.search import TriedCandidate
 from pact_grid.runlog.records import ModelCall, Role
-from pact_grid.store.store import Store, new_run_id
+from pact_grid.store.store import new_run_id
 from pact_grid.workspaces import without_limits
 
 _MOST_PRACTICE = 400
@@ -79,15 +79,13 @@ class RunTrials:
         self.excluded: list[Exclusion] = []
         self.suite = self._loaded.workspace.agents[agent].contract.evals[0]
         cases = self._loaded.cases[self.suite]
-        self.test_requests = [_request(case_from(cases[at])) for at in range(len(cases))]
-        others = (case for case in map(case_from, cases.as_written()) if case.split not in ("", "test"))
+        self.test_requests = [*map(_request, cases.scored_cases())]
+        others = (case for case in cases.every_case() if case.split not in ("", "test"))
         # By key, which is a shuffle. A request with no `calls` cannot be told from the test's in the steps' suites.
         captured = sorted((case for case in others if CALLS in case.fields), key=lambda case: case.key)
         self.practice_requests = [*map(_request, captured[:_MOST_PRACTICE])]
         self._cases = [
-            {case.id: case for case in map(case_from, self._loaded.cases[step.suite].as_written())}
-            if step.suite
-            else {}
+            {case.id: case for case in self._loaded.cases[step.suite].every_case()} if step.suite else {}
             for step in steps
         ]
         self._of_steps = CandidateEvaluator(evaluator.screen, evaluator.store, evaluator.budget)
@@ -142,15 +140,13 @@ class RunTrials:
 
     def _run_part(self, step: ProgramStep, entry: PlannedCandidate, cases: Sequence[Case]) -> list[PastTrial]:
         """Runs some of a step's cases, in the store that searches have to themselves."""
-        part, budget = CaseSetBuilder(), self._evaluator.budget
-        for case in sorted(cases, key=lambda case: case.key):
-            part.restore(case._replace(split=""))
+        part, budget = all_scored(sorted(cases, key=lambda case: case.key)), self._evaluator.budget
         suite, once = step.suite or "", {"confidence": None, "repeats": 1}
-        suites = {suite: (self._loaded.suite_settings(suite).model_copy(update=once), part.finish())}
+        suites = {suite: (self._loaded.suite_settings(suite).model_copy(update=once), part)}
         planned = self._screen.series.plan(
             without_limits(self._loaded, [step.agent]), [(entry.candidate, suite)], suites
         )
-        store = Store(self._evaluator.store.path / "searches")
+        store = self._evaluator.store.searches()
         report = budget.run(self._screen.series, planned, store, new_run_id("practice"))
         if (stop := report.stop) and stop.reason.ends_command:
             raise Stopped(budget.limit.spent(stop.reason) if stop.reason.is_budget else stop)

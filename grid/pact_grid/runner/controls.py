@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from pact.evals.cases import TURNS, Case, CaseSet, case_from
+from pact.evals.cases import Case, CaseSet, user_texts
 from pact.evals.check import Check, JudgedCheck, build_check
 from pact.evals.grading import grade
 from pact.evals.python_check import Python
@@ -73,7 +73,7 @@ class _ControlGrader:
         try:
             self._prepare()
             passes["constant"] = await self._passes(repeat(_commonest(pool)))
-            questions = [_question(case) for case in self._each_case()]
+            questions = [_question(case) for case in self._cases.scored_cases()]
             passes["nearest"] = await self._passes(await nearest_to(self._loaded, pool, questions, is_online, say))
         except NoControl as why:
             return SuiteControls(passes=passes, lacking=str(why))
@@ -91,12 +91,9 @@ class _ControlGrader:
                 )
             check.prepare(self._loaded.root)
 
-    def _each_case(self) -> Iterable[Case]:
-        return (case_from(self._cases[position]) for position in range(len(self._cases)))
-
     async def _passes(self, examples: Examples) -> str:
         passed = bytearray()
-        for case, example in zip(self._each_case(), examples, strict=False):
+        for case, example in zip(self._cases.scored_cases(), examples, strict=False):
             try:
                 results = await grade(self._checks, case, self._answer(case, example), isolated=self._isolated.result)
             except TrialError:
@@ -133,5 +130,5 @@ def _commonest(pool: ExamplePool) -> Mapping[str, Any]:
 
 
 def _question(case: Case) -> str:
-    asked = [turn["content"] for turn in case.fields.get(TURNS, ()) if turn["role"] == "user"]
+    asked = user_texts(case)
     return asked[-1] if asked else case.input

@@ -60,7 +60,7 @@ def narrowed(
     flags = _flags(suites, chosen, selection)
     changes = {"suites": plans, "cells": cells, "warnings": tuple(warnings), "flags": (*plan.flags, *flags)}
     for name in parts.keys() & plan.requests.keys():
-        kept = {case_from(line).key for line in parts[name].as_written()}
+        kept = {case.key for case in parts[name].every_case()}
         requests = tuple((key if key in kept else "", calls) for key, calls in plan.requests[name])
         plan = plan.model_copy(update={"requests": plan.requests | {name: requests}})
     return plan.model_copy(update=changes), {**suites, **parts}
@@ -81,10 +81,10 @@ def _with_ids(cases: CaseSet, positions: Iterable[int], ids: Collection[str]) ->
 
 
 def _require_scored(ids: Sequence[str], suites: Collection[CaseSet]) -> None:
-    scored = {case_from(cases[position]).id for cases in suites for position in range(len(cases))}
+    scored = {case.id for cases in suites for case in cases.scored_cases()}
     if not (missing := [name for name in dict.fromkeys(ids) if name not in scored]):
         return
-    splits = {case.id: case.split for cases in suites for case in map(case_from, cases.as_written())}
+    splits = {case.id: case.split for cases in suites for case in cases.every_case()}
     faults = []
     for name in missing:
         if name in splits:
