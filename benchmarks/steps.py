@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from benchmarks.measuring import Targets, print_table
 from pact.verdicts.intervals import ALPHA
+from pact.verdicts.p_values import proves
 from pact.verdicts.proof import levels
-from pact_grid.resolve.combinations import Combination, CombinationSearch, Failures, Option, Practice, proves
+from pact_grid.resolve.combinations import Combination, CombinationSearch, Failures, Option, Practice
 
 STEPS = 4
 PRICES = (0.01, 0.03, 0.1, 0.3)

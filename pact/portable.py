@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 _LONGEST_NAME = 255
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f-\x9f]')
@@ -31,3 +32,10 @@ def fault_in_name(name: str) -> str | None:
 def identity(name: str) -> str:
     """A key that is equal for names that some file system takes for one. NFC is applied again after folding."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFC", name).casefold())
+
+
+def unused(name: str, taken: Iterable[str], joint: str = "-") -> str:
+    """The name, with a number added if it is taken in any letter case."""
+    folded = {each.casefold() for each in taken}
+    options = (f"{name}{joint}{number}" if number > 1 else name for number in range(1, len(folded) + 2))
+    return next(option for option in options if option.casefold() not in folded)

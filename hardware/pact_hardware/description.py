@@ -10,7 +10,7 @@ from typing import Any
 
 import psutil
 
-from pact.digests import digest
+from pact.digests import digest, hex_of
 from pact_hardware.gpus import driver_version, visible_gpus
 from pact_hardware.network import is_offline
 
@@ -60,7 +60,7 @@ def describe_host() -> dict[str, Any]:
 
 
 def with_identity(part: dict[str, Any]) -> dict[str, Any]:
-    return part | {"identitySha256": digest(part).removeprefix("sha256:")}
+    return part | {"identitySha256": hex_of(digest(part))}
 
 
 def _isolation(cpus: str) -> str:

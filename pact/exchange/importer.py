@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import getitem
@@ -149,13 +149,6 @@ def _keys_in(node: SourceNode, at: Keys) -> Iterator[Keys]:
         else:
             for number, child in enumerate(value):
                 yield from _keys_in(child, (*at, number))
-
-
-def unused(name: str, taken: Iterable[str], joint: str = "-") -> str:
-    """The name, with a number added if it is taken in any letter case."""
-    folded = {each.casefold() for each in taken}
-    options = (f"{name}{joint}{number}" if number > 1 else name for number in range(1, len(folded) + 2))
-    return next(option for option in options if option.casefold() not in folded)
 
 
 def portable_name(text: str, otherwise: str = "agent") -> str:

@@ -70,6 +70,11 @@ def with_own_ids(calls: tuple[ToolCall, ...], taken: set[str]) -> tuple[ToolCall
     return tuple(ToolCall(call.name, call.arguments, own_id(call.id, taken)) for call in calls)
 
 
+def wire_call(call_id: str, name: str, arguments: str) -> dict[str, Any]:
+    """A tool call, as a chat completion holds it."""
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
 def respelled(arguments: dict[str, Any]) -> str:
     """The one spelling of an earlier call's arguments, so that requests are equal whichever framework parsed them."""
     return json.dumps(arguments, ensure_ascii=False)

@@ -17,7 +17,7 @@ RULING_SCHEMA = "pact_ruling"
 """The name of a judge's schema. Its prompt asks for the same form, so it alone may be left out."""
 
 _PLAIN_REASONING = ("reasoning_content", "reasoning")
-_SYSTEM_ROLES = ("system", "developer")
+SYSTEM_ROLES = ("system", "developer")
 _LONGEST_TOOL_NAME = 64
 
 
@@ -52,7 +52,7 @@ def without_system_role(request: ChatRequest) -> ChatRequest:
     messages: list[dict[str, Any]] = []
     after_system = False
     for each in request["messages"]:
-        is_system = each["role"] in _SYSTEM_ROLES
+        is_system = each["role"] in SYSTEM_ROLES
         each = {"role": "user", "content": each.get("content") or ""} if is_system else each
         if (is_system or after_system) and messages and messages[-1]["role"] == each["role"] == "user":
             each = each | {"content": _joined(messages.pop()["content"], each["content"])}

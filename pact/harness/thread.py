@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pact.harness.events import Message, ToolCall, ToolUse
-from pact.harness.replies import respelled
+from pact.harness.replies import respelled, wire_call
 
 
 def result_text(text: str, failed: bool) -> str:
@@ -49,5 +49,4 @@ class Thread:
 
 def _as_sent(call: ToolCall, use: ToolUse) -> dict[str, Any]:
     """A call as later requests hold it. Servers refuse a request over earlier arguments that are not JSON."""
-    arguments = respelled(use.arguments or {})
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+    return wire_call(call.id, call.name, respelled(use.arguments or {}))

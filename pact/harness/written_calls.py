@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pact.harness.reasoning import answer_in
+from pact.harness.replies import wire_call
 from pact.ir.families import FAMILIES
 from pact.ir.json_schema import unfenced
 
@@ -41,9 +42,8 @@ def read_written_calls(request: dict[str, Any], choice: dict[str, Any]) -> bool:
     # Some servers leave a call in the text though they have read it.
     echoes = {_call_key(each["function"]["name"], each["function"].get("arguments")) for each in native if calls}
     if calls := [call for call in calls if _call_key(*call) not in echoes]:
-        functions = enumerate({"name": name, "arguments": arguments} for name, arguments in calls)
         prefix = "call_text" if native else "call"
-        made = [{"id": f"{prefix}_{number}", "type": "function", "function": each} for number, each in functions]
+        made = [wire_call(f"{prefix}_{number}", *call) for number, call in enumerate(calls)]
         choice["message"] = message | {"content": rest, "tool_calls": [*native, *made]}
         choice["finish_reason"] = "length" if choice.get("finish_reason") == "length" else "tool_calls"
     return bool(calls)

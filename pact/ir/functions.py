@@ -4,7 +4,7 @@ import json
 import operator
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import orjson
@@ -22,6 +22,19 @@ def as_text(value: Any) -> str:
 
 def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def scalars_in(value: Any) -> Iterator[Any]:
+    """All in a JSON value that is no map and no list, at any depth, less the keys."""
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from scalars_in(each)
+    else:
+        yield value
+
+
+def texts_within(value: Any) -> Iterator[str]:
+    return (each for each in scalars_in(value) if isinstance(each, str))
 
 
 def _add(first: Any, second: Any) -> Any:

@@ -36,6 +36,11 @@ def precision_name(written: str) -> str:
     return _SPELLINGS.get(name, name)
 
 
+def askable(precision: str | None) -> str | None:
+    """A precision that was served, if one may ask for it. Any other is of weights that have only the one."""
+    return precision if precision in BITS else None
+
+
 def _known(written: tuple[str, ...]) -> tuple[str, ...]:
     for text in written:
         if precision_name(text) not in BITS:

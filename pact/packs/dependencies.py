@@ -8,6 +8,7 @@ from typing import Any
 from pact.evals.check import JudgedCheck
 from pact.evals.tool_checks import EXPECTED_TOOLS
 from pact.ir.agent import BASE, BUILT_IN_VARIANTS
+from pact.ir.functions import texts_within
 from pact.loader import LoadedWorkspace
 from pact.loader.references import references_in
 from pact.loader.suites import read_cases
@@ -100,16 +101,9 @@ def _tools_named(loaded: LoadedWorkspace, suites: Collection[str]) -> Iterator[K
         names |= loaded.cases[suite].canned_tools
         if reading := [check for check in loaded.checks(suite) if check.reads_tool_calls()]:
             expected = (case.fields.get(EXPECTED_TOOLS) for case in loaded.cases[suite].every_case())
-            texts = _texts([*(check.data() for check in reading), *expected])
+            texts = texts_within([*(check.data() for check in reading), *expected])
             names.update(name.strip() for text in texts for name in text.split(","))
     for name, tool in loaded.workspace.tools.items():
         recording = loaded.workspace.recordings.get(name)
         if names & {name, *(recording.functions if recording else ()), *(tool.mcp.only if tool.mcp else ())}:
             yield "tools", name
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
-        yield from _texts(child)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Final, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from pact.digests import digest, digest_bytes
+from pact.digests import digest, digest_bytes, hex_of
 from pact.errors import refusal
 from pact.packs.members import PackMember
 
@@ -106,7 +106,7 @@ def listed(path: str, member: PackMember) -> ManifestFile:
         path=path,
         type="symlink" if member.is_link else "file",
         size=len(member.content),
-        sha256=digest_bytes(member.content).removeprefix("sha256:"),
+        sha256=hex_of(digest_bytes(member.content)),
         executable=member.executable,
     )
 
@@ -121,4 +121,4 @@ def root_digest(files: tuple[ManifestFile, ...]) -> str:
 
 def pack_id(name: str | None, root: str) -> str:
     stem = re.sub(r"[^a-z0-9]+", "-", (name or "").casefold())[:48].strip("-")
-    return f"{stem or 'pack'}-{root.removeprefix('sha256:')[:12]}"
+    return f"{stem or 'pack'}-{hex_of(root, 12)}"

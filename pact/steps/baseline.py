@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pact.digests import digest
+from pact.digests import digest, hex_of
 from pact.evals.cases import LABELLED_BY, Case
 from pact.evals.tool_checks import expected_tools
 from pact.harness.events import Reply, ToolCall
@@ -13,7 +13,7 @@ from pact.ir.tool import Tool
 
 def baseline_digest(strategy: Strategy, tools: Mapping[str, Tool]) -> str:
     """For `StepTemplate.baseline`. It changes with anything that changes a request."""
-    return digest([strategy.behaviour(), [[name, tool.data()] for name, tool in tools.items()]])[7:19]
+    return hex_of(digest([strategy.behaviour(), [[name, tool.data()] for name, tool in tools.items()]]), 12)
 
 
 def captured_reply(case: Case, model: str) -> Reply | None:

@@ -1,12 +1,13 @@
 """The checks that fit a step's captured answers: a label, fields, tool calls, or a judge for prose."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from pact.evals.json_fields import ExpectedFields, is_fenced, keys_of
 from pact.evals.steps_check import AGREES
 from pact.ir.expressions import look_up
+from pact.ir.functions import texts_within
 from pact.ir.json_schema import json_in
 
 _NEARLY_ALL = 0.9
@@ -48,7 +49,7 @@ def checks_for(sample: Sequence[Exchange], offers_tools: bool) -> StepChecks:
 
     def texts_at(path: str) -> list[Exchange]:
         keys = [*keys_of(path)]
-        return [Exchange(each.given, text) for each, value in parsed for text in _texts(look_up(value, keys))]
+        return [Exchange(each.given, text) for each, value in parsed for text in texts_within(look_up(value, keys))]
 
     exact = [path for path in paths if _are_exact(texts_at(path))]
     # A program that has had JSON both with a fence and without must be able to read either.
@@ -72,14 +73,6 @@ def _json_of(answer: str) -> Any:
     with suppress(ValueError):
         return value if isinstance(value := json_in(answer), dict | list) else None
     return None
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
 
 
 def _are_exact(texts: Sequence[Exchange]) -> bool:

@@ -7,6 +7,7 @@ from functools import cache, cached_property, lru_cache
 from itertools import takewhile
 
 from pact.ir.step import StepTemplate
+from pact.portable import unused
 from pact.steps.matching import most_specific_first, step_of
 from pact.steps.prompts import Prompt
 from pact.steps.templates import as_template, fixed_texts
@@ -234,6 +235,5 @@ def _named(templates: Sequence[StepTemplate]) -> dict[str, StepTemplate]:
     named: dict[str, StepTemplate] = {}
     for template, own in zip(templates, verbs, strict=True):
         stem = next((verb for verb in own if verb not in usual), "act" if template.tools else "step")
-        names = (f"{stem}-{number}" if number > 1 else stem for number in range(1, len(named) + 2))
-        named[next(name for name in names if name not in named)] = template
+        named[unused(stem, named)] = template
     return named

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import orjson
 
 from pact.harness.events import Message
-from pact.harness.replies import arguments_in, respelled
+from pact.harness.replies import arguments_in, respelled, wire_call
+from pact.harness.respelling import SYSTEM_ROLES
 from pact.ir.functions import as_text
 from pact.ir.media import Binary, parts_in
 
@@ -54,7 +55,7 @@ def _prompt(request: dict[str, Any]) -> Prompt:
         role, (text, binaries) = message["role"], _content(message.get("content"))
         if (binaries and role != "user") or (media and role == "user"):
             raise UnfitRequest("it has an image or a file that is not in the user's last message")
-        if role in ("system", "developer"):
+        if role in SYSTEM_ROLES:
             changes += ["its system messages are sent as one, before all others"] if system or turns else []
             changes += ["its `developer` message is sent as a `system` one"] if role == "developer" else []
             system.append(text)
@@ -100,8 +101,8 @@ def _turn(message: Message, text: str) -> Message:
 def _call(call: dict[str, Any]) -> dict[str, Any]:
     written = as_text(call["function"].get("arguments"))
     arguments = arguments_in(written)
-    function = {"name": call["function"]["name"], "arguments": written if arguments is None else respelled(arguments)}
-    return {"id": as_text(call.get("id")), "type": "function", "function": function}
+    spelled = written if arguments is None else respelled(arguments)
+    return wire_call(as_text(call.get("id")), call["function"]["name"], spelled)
 
 
 def _output(request: dict[str, Any]) -> str:

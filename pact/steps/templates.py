@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from os.path import commonprefix
 
+from pact.portable import unused
 from pact.steps.matching import values_between
 
 _TOKEN = re.compile(r"\w+(?:(?:[-./@']|(?<=\d):)\w+)*|.", re.DOTALL)
@@ -101,8 +102,7 @@ def as_template(fixed: Sequence[str], texts: Sequence[str], names: set[str], unl
         found = _LABEL.search(piece[-80:])
         label = _FILLERS.sub("", (found[1] or found[2]).lower().replace(" ", "_")) if found else unlabelled
         label += "_text" if label in _TAKEN or not label.isidentifier() else ""
-        numbered = (f"{label}_{number}" if number > 1 else label for number in range(1, len(names) + 2))
-        names.add(name := next(each for each in numbered if each not in names))
+        names.add(name := unused(label, names, "_"))
         written += [piece, f"{{{{ {name} }}}}"]
     return "".join(written) + pieces[-1]
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 
-from pact.verdicts.intervals import bisect
+from pact.verdicts.intervals import ALPHA, bisect, wilson
 
 _STAKES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.0)
 """The shares of its wealth that each of the bettors in `betting_p` puts at risk on every case."""
@@ -27,6 +27,12 @@ def share_p(hits: int, trials: int, share: float) -> float:
     if share <= 0 or share >= 1:
         return float(share >= 1 or not hits)
     return min(binomial_at_most(trials - hits, trials, 1 - share), 1.0)
+
+
+def proves(failed: int, cases: int, bar: float, level: float = ALPHA) -> bool:
+    """Whether so few failures among so many distinct cases are a proven pass."""
+    passed = cases - failed
+    return bool(cases) and share_p(passed, cases, bar) <= level and wilson(passed / cases, cases)[0] >= bar
 
 
 @lru_cache(1024)

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping
 
-from pact.exchange.importer import Draft, unused
+from pact.exchange.importer import Draft
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
 from pact.ir.model import plain_url
 from pact.ir.settings import Settings
+from pact.portable import unused
 from pact_adapters.importers.models import leave_open
 
 VARIABLE = re.compile(r"\$\{(?:env\.)?([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)

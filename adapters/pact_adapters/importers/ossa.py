@@ -20,11 +20,12 @@
 
 from typing import Any
 
-from pact.exchange.importer import Draft, Given, portable_name, unused
+from pact.exchange.importer import Draft, Given, portable_name
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
 from pact.ir.graph import SELF
 from pact.ir.scalars import scalar
+from pact.portable import unused
 from pact_adapters.importers.manifest_fields import (
     VARIABLE,
     amount,

@@ -3,9 +3,10 @@
 import re
 from typing import Any
 
-from pact.exchange.importer import Draft, unused
+from pact.exchange.importer import Draft
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
+from pact.portable import unused
 from pact_adapters.importers.manifest_fields import first, is_plain_url, needed, one_or_many
 from pact_adapters.importers.restrictions import TOOL_PATTERN, deny, mark_restrictions
 from pact_adapters.importers.servers import can_call, can_run, copy_command

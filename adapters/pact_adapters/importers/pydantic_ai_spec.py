@@ -17,11 +17,12 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from pact.exchange.importer import Draft, Given, unused
+from pact.exchange.importer import Draft, Given
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
 from pact.ir.document import is_extension
 from pact.ir.profile import built_in_profile, built_in_tiers
+from pact.portable import unused
 from pact_adapters.importers.agent_files.markdown import finish_agent, named_agent
 from pact_adapters.importers.manifest_fields import one_or_many
 from pact_adapters.importers.models import provider_id

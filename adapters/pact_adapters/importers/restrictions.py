@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from pact.exchange.importer import unused
 from pact.exchange.source import Part
 from pact.ir.document import is_extension
+from pact.portable import unused
 
 NOT_ENFORCED = "PACT has nothing that does the same"
 TOOL_PATTERN = re.compile(r"[\w.*-]+", re.ASCII)

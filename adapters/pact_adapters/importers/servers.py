@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Collection
 
-from pact.exchange.importer import Draft, portable_name, unused
+from pact.exchange.importer import Draft, portable_name
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
+from pact.portable import unused
 from pact.secrets.keys import NEVER_COPIED, keys_among
 from pact_adapters.importers.manifest_fields import add_once, is_plain_url, needed
 

@@ -29,7 +29,7 @@ from pact_grid.runner.series import open_series
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.tap.passing import Upstreams, pointed_at
 from pact_grid.tap.server import TapServer
-from pact_grid.workers.steps import Json, Serve, program_in_use
+from pact_grid.workers.steps import ENDS_THE_RUN, Json, Serve, program_in_use
 from pact_grid.workspaces import with_agent
 
 _TRY_AGAIN_AFTER = 30.0
@@ -114,7 +114,7 @@ class _ServingTrial:
             try:
                 return await serve(request)
             except TrialError as error:
-                if error.kind in ("down", "stopped"):
+                if error.kind in ENDS_THE_RUN:
                     ended.cancel()
                 raise
             finally:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from pact.digests import digest
+from pact.digests import digest, hex_of
 from pact.errors import Place, refusal
 from pact.evals.cases import GIVEN_LABEL, GIVEN_OUTPUT, TURNS, CaseSet, CaseSetBuilder
 from pact.evals.check import JudgedCheck
@@ -155,7 +155,7 @@ def _labelled_cases(loaded: LoadedWorkspace, suite: str, checks: Sequence[Judged
             raise refusal(each.place, objection.cause, "ungradable-case", objection.fix)
         # An answer is reused by its case's key, so here the key covers the answer.
         fields = each.case.fields | {GIVEN_OUTPUT: answer}
-        key = digest([each.case.key, answer]).partition(":")[2][:24]
+        key = hex_of(digest([each.case.key, answer]), 24)
         cases.restore(each.case._replace(key=key, split="", fields=fields))
         labels[key] = each.place, _LABELS[word]
     return cases.finish(), labels

@@ -8,9 +8,10 @@ from typing import Any
 
 from pact.harness.events import ToolUse
 from pact.harness.reasoning import answer_in
+from pact.harness.replies import wire_call
 from pact.ir.functions import as_text
 from pact_grid.authoring.otlp_reader import Span
-from pact_grid.tap.upstream import wire_call
+from pact_grid.tap.protocols.wire_protocol import MALFORMED
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
@@ -81,7 +82,7 @@ def conversations_in(spans: Sequence[Span]) -> list[Conversation]:
     """A trace's conversations, one for each loop, less calls under other instructions. Raises `UnusableTrace`."""
     try:
         return _conversations(spans)
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+    except MALFORMED:
         raise UnusableTrace("its messages cannot be read; were long attributes cut off?") from None
 
 
@@ -96,7 +97,7 @@ def model_calls_in(spans: Sequence[Span]) -> list[tuple[dict[str, Any], dict[str
         if not exchanges:
             raise UnusableTrace("its trace has no call with its messages and a reply; was content capture on?")
         return list(map(_model_call, own or exchanges))
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+    except MALFORMED:
         raise UnusableTrace("its messages cannot be read; were long attributes cut off?") from None
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from pact.errors import Place, refusal
 from pact.loader.files import open_text
+from pact_grid.tap.protocols.wire_protocol import MALFORMED
 
 MAX_TRACE_BYTES = 256 * 2**20
 
@@ -57,7 +58,7 @@ def read_traces(paths: Iterable[Path]) -> dict[str, list[Span]]:
                 for item in _items(document):
                     found = True
                     _add(item, traces)
-            except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+            except MALFORMED as error:
                 raise refusal(place, f"this is not OpenTelemetry's JSON ({error!r})", "syntax", _FORMS) from None
         if not found:
             raise refusal(str(path), "it holds no spans and no log records", "no-traces", _FORMS)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pact.digests import digest, digest_bytes
+from pact.digests import digest, digest_bytes, hex_of
 from pact_grid.engines.engine import Install, package_beside, user_cache
 from pact_grid.engines.weights import files_of, header_of
 
@@ -52,7 +52,7 @@ def _packed_tokenizer(file: Path) -> dict[str, Any]:
 
 
 def _of_bytes(name: str, data: bytes) -> dict[str, Any]:
-    return {"name": name, "sha256": digest_bytes(data).removeprefix("sha256:"), "bytes": len(data)}
+    return {"name": name, "sha256": hex_of(digest_bytes(data)), "bytes": len(data)}
 
 
 def part_of(file: Path) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def _sha256(file: Path) -> str:
         return file.name  # The hub's cache names a large file for its digest.
     stat = file.stat()
     # By the time of the last change, which unlike that of the last write cannot be set back.
-    name = digest(f"{file!r} {stat.st_ino} {stat.st_size} {stat.st_ctime_ns}").removeprefix("sha256:")
+    name = hex_of(digest(f"{file!r} {stat.st_ino} {stat.st_size} {stat.st_ctime_ns}"))
     note = user_cache() / "digests" / name
     with suppress(OSError):
         if len(known := note.read_text()) == 64:

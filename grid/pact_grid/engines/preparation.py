@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from pact.digests import digest
+from pact.digests import digest, hex_of
 from pact_grid.engines.digests import digests_of
 from pact_grid.engines.engine import Install, Launch, PrepareStep, Weights, find_install, lora_step_for, preparer_of
 from pact_grid.engines.installers.cache import user_cache
@@ -146,7 +146,7 @@ def obstacle_to_preparing(engine: str, install: Install, weights: Weights) -> st
 
 
 def _in_cache(key: list[Any]) -> Path:
-    return user_cache() / "prepared" / digest(key).removeprefix("sha256:")[:32]
+    return user_cache() / "prepared" / hex_of(digest(key), 32)
 
 
 def _refusal_note(engine: str, install: Install, revision: str) -> Path:

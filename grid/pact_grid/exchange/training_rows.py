@@ -7,7 +7,7 @@ from typing import Any
 from pact.evals.cases import TOOL_RESULTS, USER_SCRIPT, Case
 from pact.evals.check import Check, JudgedCheck
 from pact.evals.grading import grade
-from pact.evals.matching import ANY_OF, is_optional, is_pattern
+from pact.evals.matching import example_of
 from pact.evals.tool_checks import expected_tools
 from pact.harness.drivers import Replay, replay
 from pact.harness.events import Answer, CallModel, Message, Replied, Reply, ToolCall, ToolUse, TrialError, Turn
@@ -16,6 +16,7 @@ from pact.harness.reducer import Reducer
 from pact.harness.replies import arguments_in, respelled
 from pact.harness.thread import Thread
 from pact.ir.json_schema import schema_fault
+from pact_adapters.reference import as_functions
 from pact_grid.workers.effect_handler import started
 
 Row = dict[str, Any]
@@ -39,7 +40,7 @@ def written_rows(reducer: Reducer, case: Case, checks: Sequence[Check]) -> list[
     steps = replay(reducer, start, ()).open
     if USER_SCRIPT in case.fields or len(steps) != 1 or not isinstance(step := steps[0], CallModel):
         return []
-    uses = tuple(ToolUse(call.name, _one_value(call.arguments)) for call in expected_tools(case))
+    uses = tuple(ToolUse(call.name, example_of(call.arguments)) for call in expected_tools(case))
     # An answer or a later call that may rest on a tool's result would teach the model to make that result up.
     has_results = TOOL_RESULTS in case.fields or strategy.environment or (strategy.runs_tools and strategy.functions)
     if has_results and len(uses) != 1:
@@ -65,15 +66,6 @@ def _passes(checks: Sequence[Check], case: Case, answer: Answer) -> bool:
     return all(result.passed for result in results)
 
 
-def _one_value(wanted: Any) -> Any:
-    """The first of the values that an expected one stands for, without what is optional."""
-    if is_pattern(wanted):
-        return _one_value(wanted[ANY_OF][0])
-    if isinstance(wanted, dict):
-        return {name: _one_value(each) for name, each in wanted.items() if not is_optional(each)}
-    return [*map(_one_value, wanted)] if isinstance(wanted, list) else wanted
-
-
 def _row(turn: Turn, reply: Reply) -> Row:
     calls = [
         call._replace(id=call.id or f"call_{len(turn.messages)}_{number}")
@@ -81,7 +73,7 @@ def _row(turn: Turn, reply: Reply) -> Row:
     ]
     uses = [ToolUse(call.name, arguments_in(call.arguments)) for call in calls]
     (thread := Thread(turn.messages)).replied(answer_in(reply.text, turn.messages), calls, uses, 0)
-    tools = [{"type": "function", "function": tool} for tool in turn.tools]
+    tools = as_functions(turn.tools)
     return {"messages": thread.messages} | ({"tools": tools} if tools else {})
 
 

@@ -3,12 +3,12 @@
 import difflib
 import re
 from collections.abc import Iterable
-from itertools import count
 
 from pact.ir.agent import Variant, split_pin
 from pact.ir.learning import Edit, Learned
 from pact.ir.strategy_builder import variant_of
 from pact.loader.yaml_text import as_yaml
+from pact.portable import unused
 from pact_grid.optimize.edits import variant_for
 from pact_grid.optimize.result import TargetOutcome
 from pact_grid.optimize.setup import CampaignSetup
@@ -20,8 +20,7 @@ def variant_name(setup: CampaignSetup, model: str, adopted: Iterable[str]) -> st
     request, plain = setup.request, _plain(model)
     stem = f"{request.name}-{plain}" if request.name and len(setup.models) > 1 else request.name
     stem = stem or f"{request.optimizer}-{_plain(request.escalate_to or model)}"
-    taken = {name.casefold() for name in (*setup.loaded.workspace.agents[setup.agent].variants, *adopted)}
-    return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}").casefold() not in taken)
+    return unused(stem, (*setup.loaded.workspace.agents[setup.agent].variants, *adopted))
 
 
 def _plain(model: str) -> str:

@@ -1,6 +1,6 @@
 """A campaign's runs, and the one budget that they share, through every command that works on it."""
 
-from pact.digests import digest
+from pact.digests import digest, hex_of
 from pact.verdicts.tally import Outcome
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
@@ -35,7 +35,7 @@ class CampaignBudget(SharedBudget):
         suites = [[suite.cases_digest, suite.checks_key] for suite in plan.suites.values()]
         # Two edits may give one strategy, and so one key.
         cells = [[cell.key, cell.variant, cell.suite] for cell in plan.cells]
-        run = f"{self.campaign}-{digest([cells, suites])[7:17]}"
+        run = f"{self.campaign}-{hex_of(digest([cells, suites]), 10)}"
         return self.run(self.series, planned, store, run, reserve)
 
     def budget_left(self, left: Budget) -> None:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from pact.evals.overlap import copy_key
 from pact.ir.escalation import Escalation
-from pact.ir.learning import Edit, NearestExamples
+from pact.ir.learning import Edit
 from pact.verdicts.intervals import ALPHA
+from pact_grid.optimize.nearest import ways_by_example
 from pact_grid.optimize.optimizer import Case, Optimizer, OutOfBudget, Rollout, Task
 from pact_grid.optimize.result import CascadeFit
 from pact_grid.optimize.threshold import Observation, Threshold, best_threshold, fit_threshold, thresholds
@@ -44,7 +45,7 @@ class CascadeFitter(Optimizer):
     """For each task in which some case got a grade."""
 
     def search(self, task: Task, start: Edit) -> None:
-        ways = _ways_by_example(task) if self.picks and task.can_pick() else []
+        ways = _edits_by_example(task) if self.picks and task.can_pick() else []
         for first in _first_stages(task, ways):
             if seen := self._observed(task, first):
                 self.found[task] = self._fitted(task, first, seen, self.baselines + len(ways))
@@ -96,10 +97,8 @@ class CascadeFitter(Optimizer):
         return seen
 
 
-def _ways_by_example(task: Task) -> list[Edit]:
-    votes = (NearestExamples(nearest=size, answer="vote") for size in task.profile.default("search.nearest"))
-    ways = NearestExamples(nearest=1, answer="nearest"), *votes
-    return [Edit(examples=way, shortlist=False, escalate=()) for way in ways]
+def _edits_by_example(task: Task) -> list[Edit]:
+    return [Edit(examples=way, shortlist=False, escalate=()) for way in ways_by_example(task)]
 
 
 def _first_stages(task: Task, ways: Sequence[Edit]) -> list[Edit]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pact.digests import digest
+from pact.digests import digest, hex_of
 from pact.evals.cases import Case
 from pact.evals.check import quoted
 from pact.ir.agent import BASE, Variant
@@ -19,7 +19,7 @@ _QUOTE = 20
 
 def name_of(edit: Edit) -> str:
     """A short digest that tells one edit from another."""
-    return digest(edit.model_dump(mode="json", exclude_none=True))[7:19]
+    return hex_of(digest(edit.model_dump(mode="json", exclude_none=True)), 12)
 
 
 def variant_for(workspace: Workspace, agent: str, baseline: str, edit: Edit) -> Variant:

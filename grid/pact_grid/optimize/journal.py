@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from pact.digests import digest
+from pact.digests import digest, hex_of
 from pact.edits import atomic_file
 from pact.errors import refusal
 from pact.loader import LoadedWorkspace
@@ -36,7 +36,9 @@ def entries(store: Store) -> Iterator[JournalEntry]:
 def opened(store: Store, loaded: LoadedWorkspace, request: OptimizeRequest) -> Iterator[JournalEntry]:
     """Locks a campaign, and gives its entry. It has an earlier one's id, if that had the same request and workspace."""
     folder = store.path / "campaigns"
-    lock = FileLock(folder / f"{digest([loaded.digest, request.model_dump(mode='json')])[7:23]}.lock", blocking=False)
+    lock = FileLock(
+        folder / f"{hex_of(digest([loaded.digest, request.model_dump(mode='json')]), 16)}.lock", blocking=False
+    )
     with store.writing():
         folder.mkdir(exist_ok=True)
         try:

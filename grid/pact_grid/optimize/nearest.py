@@ -18,12 +18,17 @@ _CLEAR = 2
 """How many times its noise a cascade must lead the examples alone by. The best of many thresholds often has once."""
 
 
+def ways_by_example(task: Task) -> list[NearestExamples]:
+    """The ways for examples to answer alone: the nearest one, and a vote of each size that the profile names."""
+    votes = (NearestExamples(nearest=size, answer="vote") for size in task.profile.default("search.nearest"))
+    return [NearestExamples(nearest=1, answer="nearest"), *votes]
+
+
 def answer_by_example(task: Task, start: Edit) -> None:
     """Races the best way for the examples to answer alone, where answers recur."""
     answers = [answer_key(example) for example in filter(None, map(example_in, task.train))]
     if 0 < len(set(answers)) <= len(answers) // 2:
-        ways = [NearestExamples(nearest=size, answer="vote") for size in task.profile.default("search.nearest")]
-        race(task, _best_on_train(task, start, [NearestExamples(nearest=1, answer="nearest"), *ways])[:1])
+        race(task, _best_on_train(task, start, ways_by_example(task))[:1])
 
 
 def show_nearest(task: Task, start: Edit, member: str = "") -> Edit | None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from pact.digests import digest
+from pact.digests import digest, hex_of
 from pact.errors import PactError, suggestion
 from pact.evals.cases import TURNS, Case, CaseSet, all_scored, content_digest
 from pact.harness.events import Message
@@ -254,7 +254,7 @@ class SearchTask:
         needed = (len(missing[name]) * self._calls_ahead(records[name], candidates[name].strategy) for name in missing)
         if sum(needed) > self.calls_left:
             raise OutOfBudget
-        suite_of = {name: digest(sorted(cases))[7:15] for name, cases in missing.items()}
+        suite_of = {name: hex_of(digest(sorted(cases)), 8) for name, cases in missing.items()}
         cells = [(candidates[name], suite_of[name]) for name in missing]
         suites = {suite_of[name]: (self._settings, _case_set(cases.values())) for name, cases in missing.items()}
         for trial in self._run(self._loaded, cells, suites, f"trying {counted(len(cells), 'candidate')}"):

@@ -8,8 +8,8 @@ from functools import lru_cache
 from itertools import count, groupby, takewhile
 from typing import NamedTuple
 
-from pact.verdicts.intervals import ALPHA, wilson
-from pact.verdicts.p_values import share_p
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.p_values import proves, share_p
 
 POWER = 0.8
 """How much of the best chance of a proof on the test a threshold must keep: the usual power of an experiment."""
@@ -87,11 +87,8 @@ def fit_threshold(
 @lru_cache
 def passes_to_prove(bar: float, cases: int, level: float) -> int:
     """The fewest passes with which a PASS is proven. It is more than `cases` if there are too few for any proof."""
-
-    def proves(passes: int) -> bool:
-        return bar <= 0 or (wilson(passes / cases, cases)[0] >= bar and share_p(passes, cases, bar) <= level)
-
-    return next(filter(proves, range(math.floor(bar * cases), cases + 1)), cases + 1)
+    possible = range(math.floor(bar * cases), cases + 1)
+    return next((passes for passes in possible if bar <= 0 or proves(cases - passes, cases, bar, level)), cases + 1)
 
 
 @lru_cache

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from pact.errors import refusal, suggestion
 from pact.ir.agent import Agent
-from pact.ir.precision import BITS
+from pact.ir.precision import askable
 from pact.ir.target import App, AppStep
 from pact.loader import LoadedWorkspace
 from pact_grid.asking.programs import run_program, run_unbound
@@ -77,7 +77,7 @@ def _of_single_steps(loaded: LoadedWorkspace, entries: Sequence[LockEntry]) -> L
     for each in entries:
         loaded, _, stale, _ = under_lock(loaded, each.agent, Selection())
         warnings += stale
-        precision = each.precision if each.precision in BITS else None
+        precision = askable(each.precision)
         steps[each.agent] = AppStep(agent=each.agent, variant=each.variant, model=each.model, precision=precision)
     app = Agent(
         model=agents[entries[0].agent].model or entries[0].model, app=App(command=("true",), processes=1, steps=steps)

@@ -27,7 +27,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pact.digests import canonical_json, digest, digest_bytes
+from pact.digests import canonical_json, digest, digest_bytes, hex_of
 from pact.harness.prompt import offered_tools, opening
 from pact.ir.contract import HARDWARE_CLASSES
 from pact.ir.strategy import Strategy
@@ -142,7 +142,7 @@ def _artifact(name: str, content: Any) -> dict[str, Any]:
         "key": f"bundle:{name}.json",
         "scope": "bundle",
         "path": f"{name}.json",
-        "sha256": digest_bytes(data).removeprefix("sha256:"),
+        "sha256": hex_of(digest_bytes(data)),
         "bytes": len(data),
         "mediaType": "application/json",
         "role": _ROLES[name],

@@ -18,8 +18,8 @@ from itertools import accumulate
 from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
-from pact.verdicts.intervals import ALPHA, wilson
-from pact.verdicts.p_values import share_p
+from pact.verdicts.intervals import ALPHA
+from pact.verdicts.p_values import proves, share_p
 
 _FIRST_ROUND = 16
 _GROWTH = 3
@@ -202,9 +202,3 @@ def _cheapest_and_single(
 ) -> set[tuple[float, Combination, Failures]]:
     """Those that move one step are always kept, to fall back on."""
     return {*nsmallest(_KEPT, found), *(each for each in found if len(each[1]) <= 1)}
-
-
-def proves(failed: int, requests: int, bar: float, level: float = ALPHA) -> bool:
-    """Whether so few failures among so many requests are a proven pass."""
-    passed = requests - failed
-    return bool(requests) and share_p(passed, requests, bar) <= level and wilson(passed / requests, requests)[0] >= bar

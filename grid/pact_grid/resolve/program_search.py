@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from pact.errors import PactError, refusal
 from pact.ir.strategy_builder import variant_of
 from pact.verdicts.intervals import ALPHA
+from pact.verdicts.p_values import proves
 from pact_grid.protocol.stops import INTERRUPTED, Stopped
 from pact_grid.protocol.text import counted, first_few
-from pact_grid.resolve.combinations import Combination, CombinationSearch, Option, proves
+from pact_grid.resolve.combinations import Combination, CombinationSearch, Option
 from pact_grid.resolve.program_pool import ProgramPool, ProgramStep
 from pact_grid.resolve.result import AgentResolution, CandidateResult, ProgramOutcome, StepOutcome
 from pact_grid.resolve.screening import PlannedCandidate

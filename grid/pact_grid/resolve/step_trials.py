@@ -9,7 +9,7 @@ from pact.errors import PactError
 from pact.evals.cases import Case, all_scored
 from pact.evals.steps_check import CALLS
 from pact.ir.model import Cost
-from pact.ir.precision import BITS
+from pact.ir.precision import askable
 from pact.steps.requests import CapturedCall
 from pact.verdicts.intervals import ALPHA
 from pact_catalog.hosted import described
@@ -53,9 +53,7 @@ class OptionRecord:
     def binding(self) -> StepBinding:
         candidate = self.entry.candidate
         model = candidate.model if candidate.strategy.needs_model else None
-        # Any other is of weights that have only the one.
-        precision = candidate.precision if candidate.precision in BITS else None
-        return StepBinding(variant=candidate.variant, model=model, precision=precision)
+        return StepBinding(variant=candidate.variant, model=model, precision=askable(candidate.precision))
 
     @property
     def agreement(self) -> float | None:

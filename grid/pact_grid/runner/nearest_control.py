@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from pact.digests import digest
+from pact.digests import digest, hex_of
 from pact.errors import PactError
 from pact.loader import LoadedWorkspace
 from pact.loader.example_pools import ExamplePool
@@ -46,7 +46,7 @@ async def nearest_to(
     except PactError:
         raise NoControl(f"the nearest example needs the weights of `{name}`, which cannot be had") from None
     key = digest([embedder.identity(), embedder.context, pool.digest, list(questions)])
-    kept = user_cache() / "vectors" / f"{key.removeprefix('sha256:')[:32]}.json"
+    kept = user_cache() / "vectors" / f"{hex_of(key, 32)}.json"
     with suppress(OSError, ValueError, LookupError, TypeError):
         return _examples(pool, orjson.loads(kept.read_bytes()))
     say(f"embedding {counted(len(pool.lines) + len(questions), 'case')} with {name}, once, for the nearest example")

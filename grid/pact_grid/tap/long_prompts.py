@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from pact.harness.events import Message, TrialError
+from pact.harness.respelling import SYSTEM_ROLES
 from pact_grid.tap.upstream import CaseRefused, ContextRefused, RequestRefused
 
 Count = Callable[[bytes], Awaitable[int | None]]
@@ -145,7 +146,7 @@ def _padded(messages: list[Message]) -> list[Message]:
 
 
 def _is_instruction(message: Message) -> bool:
-    return message["role"] in ("system", "developer")
+    return message["role"] in SYSTEM_ROLES
 
 
 def _text_of(message: Message) -> str:

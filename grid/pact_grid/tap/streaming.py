@@ -8,11 +8,11 @@ from typing import Any
 
 import orjson
 
-from pact.harness.replies import texts_in
+from pact.harness.replies import texts_in, wire_call
 from pact.ir.expressions import look_up
 from pact.ir.functions import as_text
 from pact_grid.tap.faults import UpstreamError, fault_for
-from pact_grid.tap.upstream import checked_completion, wire_call
+from pact_grid.tap.upstream import checked_completion
 
 TIMING = "pact_timing"
 """Under this key a streamed response has the seconds to its first token, and from there to its last."""

@@ -106,11 +106,6 @@ def served_name(response: dict[str, Any]) -> str:
     return str(response.get("model") or "")[:_NAME_LENGTH]
 
 
-def wire_call(call_id: str, name: str, arguments: str) -> dict[str, Any]:
-    """A tool call, as a chat completion holds it."""
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
 def broke_off(finish: object) -> bool:
     """Whether this reason for finishing is the server's failure, whatever it has written by then."""
     return str(finish).lower() in _BROKEN_OFF

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from pact.digests import hex_of
 from pact_grid.protocol.user_cache import user_cache
 
 _TABLES = """
@@ -20,7 +21,7 @@ class VectorCache:
         """The model that the server named last."""
         try:
             (folder := user_cache() / "vectors").mkdir(0o700, parents=True, exist_ok=True)
-            self._open(str(folder / f"{server.removeprefix('sha256:')[:32]}.sqlite"))
+            self._open(str(folder / f"{hex_of(server, 32)}.sqlite"))
         except (OSError, sqlite3.Error):
             self._open(":memory:")
 

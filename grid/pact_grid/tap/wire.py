@@ -16,9 +16,8 @@ from typing import Any, Literal
 import orjson
 
 from pact.harness.events import Reply
-from pact.harness.replies import arguments_in, encoded_once, respelled
+from pact.harness.replies import arguments_in, encoded_once, respelled, wire_call
 from pact_grid.protocol.wire_change import WireChange
-from pact_grid.tap.upstream import wire_call
 
 _DEFAULTS: dict[str, Any] = {"stream": False, "n": 1, "tool_choice": "auto", "parallel_tool_calls": True}
 _DEFAULTS |= {"tools": [], "stop": [], "response_format": {"type": "text"}}

@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
 from pact.harness.events import ToolCall, TrialError
+from pact.ir.functions import scalars_in
 
 _LARGEST_EXACT = 2**53
 """Beyond it, not every whole number is a float."""
@@ -26,14 +26,7 @@ def require_unrounded(written: Iterable[ToolCall], handed: Iterable[str]) -> Non
 
 def _long_numbers(arguments: str) -> list[int | float]:
     try:
-        return [number for number in _numbers(json.loads(arguments)) if _LARGEST_EXACT <= abs(number) < 1e308]
+        numbers = (each for each in scalars_in(json.loads(arguments)) if isinstance(each, int | float))
+        return [number for number in numbers if _LARGEST_EXACT <= abs(number) < 1e308]
     except (ValueError, RecursionError):
         return []
-
-
-def _numbers(value: Any) -> Iterator[int | float]:
-    if isinstance(value, int | float):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _numbers(each)

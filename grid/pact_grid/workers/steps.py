@@ -15,7 +15,7 @@ from pact.evals.cases import Case
 from pact.evals.steps_check import CALLS, ServedCall
 from pact.harness.events import Answer, CallModel, Delegated, Refused, Replied, Reply, TrialError
 from pact.harness.reducer import Reducer
-from pact.harness.replies import arguments_in
+from pact.harness.replies import arguments_in, wire_call
 from pact.steps.linking import LinkedCall
 from pact.steps.matching import Match, find_step
 from pact.steps.requests import CapturedCall, RequestTracker, call_key, hidden_values, with_replaced, with_unclaimed
@@ -36,7 +36,8 @@ program_in_use: ContextVar[Callable[[Serve], Awaitable[None]] | None] = ContextV
 """Set by `pact exec`, which runs the program itself. The trial then only serves its calls, until this returns."""
 
 _FINISHES = {"cut-off": "length", "filtered": "content_filter"}
-_ENDS_THE_RUN = ("stopped", "down")
+ENDS_THE_RUN = ("stopped", "down")
+"""The kinds of `TrialError` after which no further call of the program can be served."""
 
 
 @dataclass
@@ -189,7 +190,7 @@ class StepsHandler(EffectHandler):
             elif is_scored and not (captured and captured.key == key and self._stands_for(name, captured, calls)):
                 response = await self._as_sent(name, request, calls)
         except TrialError as error:
-            self.attempt.calls += calls if (is_last := error.kind in _ENDS_THE_RUN or not captured) else ()
+            self.attempt.calls += calls if (is_last := error.kind in ENDS_THE_RUN or not captured) else ()
             if is_last:
                 raise
             fault = error
@@ -254,9 +255,9 @@ def _completion(
 ) -> Json:
     message: Json = {"role": "assistant", "content": text if text or not tool_calls else None}
     if tool_calls:
-        functions = ({"name": each["name"], "arguments": json.dumps(each["arguments"])} for each in tool_calls)
         message["tool_calls"] = [
-            {"id": f"call_{secrets.token_hex(12)}", "type": "function", "function": each} for each in functions
+            wire_call(f"call_{secrets.token_hex(12)}", each["name"], json.dumps(each["arguments"]))
+            for each in tool_calls
         ]
     finish = next(filter(None, map(_FINISHES.get, flags)), "tool_calls" if tool_calls else "stop")
     own = [call for call in calls if call.role is Role.AGENT]

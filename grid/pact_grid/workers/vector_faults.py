@@ -9,13 +9,13 @@ from typing import Any
 from pact.evals.check import quoted
 from pact.harness.events import Answer, Message
 from pact.harness.replies import arguments_in
+from pact.harness.respelling import SYSTEM_ROLES
 from pact.ir.functions import as_text
 from pact.ir.media import text_in
 from pact.ir.settings import Settings
 from pact_grid.tap.wire import wire_diff
 
 ChatRequestBody = dict[str, Any]
-_SYSTEM = ("system", "developer")
 # What a framework may add to a schema, since it cannot change which values a model may write.
 _ANNOTATIONS = ("title", "description", "$schema", "additionalProperties", "strict")
 
@@ -64,9 +64,9 @@ def _described(request: ChatRequestBody) -> ChatRequestBody:
 
 def _message_faults(expected: Sequence[Message], sent: Sequence[Message], own_errors: Collection[str]) -> Iterator[str]:
     system = _system(sent)
-    if any(message["role"] in _SYSTEM and _text(message) not in system for message in expected):
+    if any(message["role"] in SYSTEM_ROLES and _text(message) not in system for message in expected):
         yield "the instructions did not reach the model as a system message"
-    expected, sent = ([message for message in each if message["role"] not in _SYSTEM] for each in (expected, sent))
+    expected, sent = ([message for message in each if message["role"] not in SYSTEM_ROLES] for each in (expected, sent))
     roles, wanted = ([message["role"] for message in each] for each in (sent, expected))
     if roles != wanted:
         yield f"the messages were {', '.join(roles)}, not {', '.join(wanted)}"
@@ -102,7 +102,7 @@ def _calls(message: Message) -> list[tuple[str, dict[str, Any] | str]]:
 
 
 def _system(messages: Sequence[Message]) -> str:
-    return "\n".join(_text(message) for message in messages if message["role"] in _SYSTEM)
+    return "\n".join(_text(message) for message in messages if message["role"] in SYSTEM_ROLES)
 
 
 def _text(message: Message) -> str:

@@ -10,6 +10,7 @@ import orjson
 from pact.evals.cases import Case
 from pact.evals.check import CheckResult, quoted
 from pact.harness.events import Answer, CallModel, TrialError
+from pact.harness.replies import wire_call
 from pact.harness.thread import result_text
 from pact_adapters.conformance import GOLDEN
 from pact_adapters.reference import chat_request
@@ -20,7 +21,6 @@ from pact_grid.runlog.unfinished import TrialProgress
 from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.port import TapPort
 from pact_grid.tap.server import TapServer
-from pact_grid.tap.upstream import wire_call
 from pact_grid.workers.adapter_pool import AdapterPool
 from pact_grid.workers.effect_handler import CellContext, EffectHandler, started
 from pact_grid.workers.journal import StepJournal

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pact.exchange.importer import unused
 from pact.exchange.loss import Keys
 from pact.exchange.source import Part
 from pact.ir.graph import END, GIVEN, IN_A_BRANCH
+from pact.portable import unused
 from pact_adapters.importers.agent_spec.components import (
     PLACEHOLDER,
     Components,

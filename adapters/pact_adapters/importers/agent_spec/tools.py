@@ -2,9 +2,10 @@
 
 import re
 
-from pact.exchange.importer import Draft, unused
+from pact.exchange.importer import Draft
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
+from pact.portable import unused
 from pact.secrets.keys import NEVER_COPIED
 from pact_adapters.importers.agent_spec.components import (
     PLACEHOLDER,

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pact.exchange.importer import Draft, portable_name, unused
+from pact.exchange.importer import Draft, portable_name
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
 from pact.ir.expressions import ExpressionError, parse_expression
+from pact.portable import unused
 from pact_adapters.importers.manifest_fields import first, needed
 
 POINTS = {"input": "input", "toolInput": "tool_call", "toolOutput": "tool_result", "output": "output"}

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
-from pact.exchange.importer import Draft, unused
+from pact.exchange.importer import Draft
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
 from pact.ir.skill import SKILL_FILE
 from pact.loader.yaml_text import as_yaml
-from pact.portable import fault_in_name
+from pact.portable import fault_in_name, unused
 from pact_adapters.importers.manifest_fields import first, is_plain_url, needed
 from pact_adapters.importers.restrictions import NOT_ENFORCED, TOOL_PATTERN, deny, mark_restrictions
 from pact_adapters.importers.servers import can_run, copy_command, copy_environment

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pact.digests import digest
+from pact.digests import digest, hex_of
 from pact_adapters.importers.goose_recipe.templates import filled, variables
 
 SOURCE = "x-goose-source"
@@ -17,7 +17,7 @@ _OPEN, _CLOSE = "\ufffe", "\uffff"
 
 
 def mark(*texts: str | None) -> str:
-    return digest([(text or "").rstrip("\n") for text in texts])[7:19]
+    return hex_of(digest([(text or "").rstrip("\n") for text in texts]), 12)
 
 
 def input_schema(asked: list[dict[str, Any]]) -> dict[str, Any] | None:

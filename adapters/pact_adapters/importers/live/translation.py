@@ -21,11 +21,12 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pact.exchange.importer import Draft, portable_name, unused
+from pact.exchange.importer import Draft, portable_name
 from pact.exchange.loss import pointer
 from pact.exchange.source import Part
 from pact.exchange.target_map import TargetMap
 from pact.ir.settings import Settings
+from pact.portable import unused
 from pact.secrets.keys import variable_holding
 from pact_adapters.importers.live.calling import Handler
 from pact_adapters.importers.live.code_copy import CodeCopy

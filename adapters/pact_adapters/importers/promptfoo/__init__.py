@@ -19,9 +19,10 @@ from typing import Any
 
 from pact.evals.assertions import ASSERTIONS
 from pact.evals.rubric_check import CRITERIA
-from pact.exchange.importer import Draft, Given, portable_name, unused
+from pact.exchange.importer import Draft, Given, portable_name
 from pact.exchange.source import Part
 from pact.ir.agent import BASE, RAW
+from pact.portable import unused
 from pact_adapters.importers.case_files import write_cases
 from pact_adapters.importers.models import leave_open
 from pact_adapters.importers.promptfoo.assertions import SAYS_SOMETHING

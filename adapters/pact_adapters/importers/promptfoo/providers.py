@@ -27,7 +27,7 @@ from pact.secrets.keys import NEVER_COPIED
 from pact_adapters.importers.manifest_fields import is_setting, one_or_many
 from pact_adapters.importers.models import litellm_id
 from pact_adapters.importers.promptfoo.files import FILE, ConfigFiles, Unmappable, is_followed
-from pact_adapters.importers.promptfoo.remotes import PROMPT, is_http, read_remote, slots_in
+from pact_adapters.importers.promptfoo.remotes import FROM_ENV, PROMPT, is_http, read_remote, slots_in
 
 _VENDORS = {"openai", "anthropic", "azure", "bedrock", "cerebras", "cohere", "deepseek", "fireworks", "google"}
 _VENDORS |= {"groq", "mistral", "ollama", "openrouter", "perplexity", "togetherai", "vertex", "xai"}
@@ -37,7 +37,6 @@ _NO_CHAT = re.compile(
     r"|codex-(sdk|app)|claude-(code|agent)"
 )
 _REASONS = re.compile(r"(^|/)(o[134]|gpt-[56])")
-_FROM_ENV = re.compile(r"\{\{ *env\.(\w+) *\}\}")
 _SETTINGS = {name: name for name in Settings.model_fields if name not in ("stream", "extra_body")}
 _SETTINGS |= dict.fromkeys(
     ("max_completion_tokens", "max_output_tokens", "maxOutputTokens", "num_predict"), "max_tokens"
@@ -120,7 +119,7 @@ def read_provider(entry: Part, env: Part, draft: Draft, inputs: set[str]) -> Pro
     hosted_elsewhere = config["apiHost"] or any(re.search("HOST|URL", key) for key, part in env.items() if part != base)
     if hosted_elsewhere or (base and (vendor != "openai" or "{" in (base.text() or ""))):
         raise Unmappable("its address is no plain `apiBaseUrl` of an `openai` provider")
-    key_name = _FROM_ENV.fullmatch(config["apiKey"].text() or "")
+    key_name = FROM_ENV.fullmatch(config["apiKey"].text() or "")
     variable = key_name[1] if key_name else config["apiKeyEnvar"].text()
     entry_fields = {"api_key_env": variable} if variable else {}
     if base:

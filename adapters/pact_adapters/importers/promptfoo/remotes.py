@@ -27,7 +27,7 @@ PROMPT = "prompt"
 _READ = ("url", "method", "headers", "body", "transformResponse", "responseParser")
 _CHANGE_NO_ANSWER = ("maxRetries", "timeout", "timeoutMs", "validateStatus", "tokenEstimation", "stateful")
 _SLOT = re.compile(r"\{\{ *(\w+) *(\| *dump *)?(?:\| *safe *)?\}\}")
-_FROM_ENV = re.compile(r"\{\{ *env\.(\w+) *\}\}")
+FROM_ENV = re.compile(r"\{\{ *env\.(\w+) *\}\}")
 _STEP = re.compile(r"""\??\.([A-Za-z_$][\w$]*)|(?:\?\.)?\[(?:(\d+)|'([\w -]+)'|"([\w -]+)")\]""")
 _PATH = re.compile(rf"(?:\(? *json *(?:, *text *)?\)? *=> *)?json(?P<steps>(?:{_STEP.pattern})+);?")
 
@@ -114,7 +114,7 @@ def _add_header(remote: dict[str, Any], name: str, header: Part, draft: Draft) -
     value = header.text() or ""
     if name.lower() == "content-type":
         return [header]
-    is_secret = is_key("?" if OPENING.search(value) else value, name, "headers") or bool(_FROM_ENV.search(value))
+    is_secret = is_key("?" if OPENING.search(value) else value, name, "headers") or bool(FROM_ENV.search(value))
     if not is_secret and not OPENING.search(value):
         remote.setdefault("headers", {})[name] = value
         return [header]
@@ -124,7 +124,7 @@ def _add_header(remote: dict[str, Any], name: str, header: Part, draft: Draft) -
         return []
     is_bearer = name.lower() == "authorization" and value.startswith("Bearer ")
     remote |= {} if is_bearer else {"api_key_header": name}
-    if variable := _FROM_ENV.fullmatch(value.removeprefix("Bearer ") if is_bearer else value):
+    if variable := FROM_ENV.fullmatch(value.removeprefix("Bearer ") if is_bearer else value):
         remote["api_key_env"] = variable[1]
         return [header]
     # Each has a variable of its own, so that no server is sent another's key.

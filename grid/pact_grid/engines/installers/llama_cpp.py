@@ -6,7 +6,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from pact.digests import digest
+from pact.digests import digest, hex_of
 from pact.ir.quantities import GIB
 from pact_grid.engines.installers.cache import Installation, Say, cannot_install, install_once, is_whole, user_cache
 from pact_hardware.gpus import gpu_models
@@ -54,7 +54,7 @@ def install(say: Say) -> Path:
 
 def _folder_for(gpus: list[str]) -> Path:
     """Machines that share a cache share a build only if they have the same instructions."""
-    machine = digest([platform_name(), instruction_sets(), gpus]).removeprefix("sha256:")[:12]
+    machine = hex_of(digest([platform_name(), instruction_sets(), gpus]), 12)
     return user_cache() / f"llama.cpp-{_VERSION}-{'cuda' if gpus else 'cpu'}-{machine}"
 
 

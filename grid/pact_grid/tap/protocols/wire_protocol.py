@@ -7,9 +7,8 @@ from typing import Any
 import orjson
 
 from pact.harness.events import Message, Reply, ToolCall
-from pact.harness.replies import ids_in, with_own_ids
+from pact.harness.replies import ids_in, wire_call, with_own_ids
 from pact_adapters.reference import reply_in
-from pact_grid.tap.upstream import wire_call
 
 Json = dict[str, Any]
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
