@@ -7,10 +7,8 @@ import sys
 import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import orjson
@@ -18,6 +16,7 @@ import orjson
 from benchmarks.endpoint import echo_endpoint
 from benchmarks.measuring import PACT, Targets, print_table, require, timed
 from benchmarks.task import scratch
+from benchmarks.threaded_server import served
 
 WORDS = """my card was charged twice for the parcel that never came and I would like a refund please because it is late
 since Monday when your courier left it with a neighbour who has moved so can you tell me where it is now""".split()  # noqa: SIM905
@@ -96,17 +95,9 @@ class SlowStream(BaseHTTPRequestHandler):
         self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
 
 
-@contextmanager
-def slow_stream() -> Iterator[str]:
-    with ThreadingHTTPServer(("127.0.0.1", 0), SlowStream) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/v1"
-        server.shutdown()
-
-
 def time_calls(folder: Path, targets: Targets) -> None:
     bodies = [request for request, _ in requests(1500)]
-    with echo_endpoint() as endpoint, slow_stream() as url:
+    with echo_endpoint() as endpoint, served(SlowStream) as url:
         times = {
             "A call": added(folder / "calls", endpoint.url, bodies),
             "A piece of a stream": added(folder / "streams", url, [body | {"stream": True} for body in bodies[:6]]),

@@ -5,16 +5,14 @@ import json
 import random
 import shutil
 from argparse import ArgumentParser
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from itertools import pairwise
 from pathlib import Path
-from threading import Thread
 
 from benchmarks.endpoint import echo_endpoint
 from benchmarks.measuring import PACT, Targets, print_table, require, timed
 from benchmarks.task import scratch, write_workspace
+from benchmarks.threaded_server import served
 from pact_grid import api
 
 FIELDS = [f"field_{number}" for number in range(20)]
@@ -87,17 +85,9 @@ class NoisyModel(BaseHTTPRequestHandler):
         pass
 
 
-@contextmanager
-def noisy_model() -> Iterator[str]:
-    with ThreadingHTTPServer(("127.0.0.1", 0), NoisyModel) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/v1"
-        server.shutdown()
-
-
 def false_alarms(diffs: int) -> int:
     """How many of so many diffs, each from one fresh run of 200 cases to the next, show a regression."""
-    with scratch() as folder, noisy_model() as url:
+    with scratch() as folder, served(NoisyModel) as url:
         write_workspace(folder, url, [(str(n), record(n)) for n in range(200)], 4, min_score=0, checks=["json_fields"])
         loaded, store, alarms = api.open_workspace(folder), api.Store(folder / ".pact"), 0
         runs = (api.run_grid(loaded, store, api.Selection(fresh=True), api.Options("off")) for _ in range(diffs + 1))

@@ -2,19 +2,19 @@
 
 import json
 from argparse import ArgumentParser
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from random import Random
 from re import findall
 from statistics import mean
-from threading import Thread
 from typing import Any
 
 from benchmarks.measuring import Targets, print_table
 from benchmarks.task import scratch
+from benchmarks.threaded_server import served
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.judge_error import JudgeError
 from pact.verdicts.proof import levels
@@ -78,8 +78,7 @@ def is_any_proven(draw: Random, rate: float, hazards: Hazards, allotted: Sequenc
     return False
 
 
-@contextmanager
-def scripted_models(hazards: Hazards) -> Iterator[str]:
+def scripted_models(hazards: Hazards) -> AbstractContextManager[str]:
     """The URL of models that are right on `JUST_UNDER` of all inputs, and of a judge that errs as `hazards` say."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -96,13 +95,7 @@ def scripted_models(hazards: Hazards) -> Iterator[str]:
             body = json.dumps({"model": model, "choices": [{"message": {"content": text}}]}).encode()
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
 
-    ThreadingHTTPServer.request_queue_size = 512
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1"
-        finally:
-            server.shutdown()
+    return served(Handler)
 
 
 def write_workspace(folder: Path, url: str, seed: int, hazards: Hazards) -> None:

@@ -6,13 +6,12 @@ import aiohttp
 import psutil
 import pytest
 
-from pact.errors import PactError
 from pact_grid.plan.matrix import Selection
 from pact_grid.runner.runs import run_grid
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import wait_until, workspace, write
 from tests.support.grids import is_running, run, store_of
-from tests.support.loading import BASE, CASES, faults
+from tests.support.loading import BASE, CASES, faults, refusal_of
 from tests.support.model_server import question
 from tests.support.scripts import answers, calling, relaying, tool_results
 
@@ -66,12 +65,6 @@ def python(name, **fields):
     return {"ref": f"shop.py:{name}", "read_only": True} | fields
 
 
-def refused(root):
-    with pytest.raises(PactError) as caught:
-        run(root)
-    return caught.value.diagnostics[0]
-
-
 def test_an_mcp_server_that_dies_makes_an_error_and_no_server_outlives_the_run(tmp_path, serve, monkeypatch):
     monkeypatch.setenv("OTHER_KEY", "not for the server")
     server, tools = serve(looking), {"shop": {"mcp": {"command": "$PYTHON server.py"}, "read_only": True}}
@@ -99,7 +92,7 @@ def test_an_mcp_server_that_dies_makes_an_error_and_no_server_outlives_the_run(t
     ("command", "cause"), [("sh -c 'echo no licence >&2; exit 1'", "no licence"), ("no-such-server", "not found")]
 )
 def test_an_mcp_server_that_cannot_start_is_refused_with_its_last_words(tmp_path, serve, command, cause):
-    fault = refused(with_tools(tmp_path, serve(), {"shop": {"mcp": {"command": command}, "read_only": True}}))
+    fault = refusal_of(run, with_tools(tmp_path, serve(), {"shop": {"mcp": {"command": command}, "read_only": True}}))
 
     assert (fault.rule, fault.place.file) == ("tool-unreachable", "agents/bot/agent.yaml")
     assert cause in fault.cause
@@ -126,7 +119,7 @@ def test_an_mcp_server_over_http_offers_only_the_chosen_tools(tmp_path, serve, h
     assert answers(tmp_path)[0].startswith("Error: ")
     assert [tool["function"]["name"] for tool in server.requests[0]["tools"]] == ["look"]
     write(tmp_path, {"agents/bot/agent.yaml": (tmp_path / "agents/bot/agent.yaml").read_text().replace("look", "lok")})
-    assert "did you mean `look`" in refused(tmp_path).cause
+    assert "did you mean `look`" in refusal_of(run, tmp_path).cause
 
 
 @pytest.fixture
@@ -245,7 +238,7 @@ def test_a_loop_that_reaches_max_steps_fails_whatever_the_checks_say(tmp_path, s
 
 def test_an_eval_calls_a_tool_live_only_if_it_is_read_only_or_allowed(tmp_path, serve):
     server = serve(looking)
-    assert refused(with_tools(tmp_path, server, {"look": python("look", read_only=False)})).rule == "live-tool"
+    assert refusal_of(run, with_tools(tmp_path, server, {"look": python("look", read_only=False)})).rule == "live-tool"
     assert not server.requests
 
     canned = [{"arguments": {"text": "case 0"}, "result": "case 0"}]
@@ -363,7 +356,7 @@ def test_tool_calling_by_prompt_works_and_is_shown_in_the_report(tmp_path, serve
 def test_a_misspelt_tool_or_argument_in_a_suite_is_refused(tmp_path, serve, check, columns, fix):
     cases = [{"input": "a", "expected": "a"} | columns]
 
-    fault = refused(with_tools(tmp_path, serve(), {"look": python("look")}, cases, suite={"checks": [check]}))
+    fault = refusal_of(run, with_tools(tmp_path, serve(), {"look": python("look")}, cases, suite={"checks": [check]}))
 
     assert (fault.fix, fault.place.file.startswith("evals/main")) == (f"did you mean {fix}?", True)
 

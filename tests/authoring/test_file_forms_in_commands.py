@@ -7,8 +7,8 @@ import pytest
 
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import workspace, write
-from tests.support.loading import cases_of
-from tests.support.packs import exported, imported, packed, refusal_of, small
+from tests.support.loading import cases_of, refusal_of
+from tests.support.packs import exported, imported, packed, small
 
 
 def lines(*rows):

@@ -32,14 +32,9 @@ from pact_grid.submit.transfer import receive
 from pact_grid.workspaces import open_workspace
 from tests.cluster.loopback import free_port
 from tests.support.commands import workspace, write
+from tests.support.loading import refusal_of
 
 NOWHERE = "http://127.0.0.1:9/v1"
-
-
-def refused(call, *arguments, **keywords):
-    with pytest.raises(PactError) as caught:
-        call(*arguments, **keywords)
-    return caught.value.diagnostics[0]
 
 
 def test_only_what_the_run_needs_is_sent(tmp_path):
@@ -99,7 +94,7 @@ def test_a_workspace_over_the_upload_limit_is_refused_with_its_largest_file(tmp_
     loaded = open_workspace(workspace(tmp_path, NOWHERE, cases=100))
     monkeypatch.setattr(bundle, "UPLOAD_LIMIT", 1000)
 
-    found = refused(bundle.make_bundle, loaded)
+    found = refusal_of(bundle.make_bundle, loaded)
 
     assert (found.place.file, found.rule) == ("evals/main/cases.csv", "too-large")
 
@@ -108,9 +103,9 @@ def test_what_could_work_on_no_cluster_is_refused_here(tmp_path):
     loaded = open_workspace(workspace(tmp_path, {"m": {"weights": "./tuned"}}, dependencies=["--index-url x"]))
     submissions = Submissions(Store(tmp_path / ".pact"))
 
-    assert refused(require_portable, loaded, Selection()).rule == "not-sent"
-    assert refused(requirements_of, loaded).place.file == "workspace.yaml"
-    assert refused(submit_grid, loaded, submissions, NOWHERE, store=tmp_path.relative_to("/")).rule == "bad-store"
+    assert refusal_of(require_portable, loaded, Selection()).rule == "not-sent"
+    assert refusal_of(requirements_of, loaded).place.file == "workspace.yaml"
+    assert refusal_of(submit_grid, loaded, submissions, NOWHERE, store=tmp_path.relative_to("/")).rule == "bad-store"
 
 
 def node(python="3.11.1", requires=None, **packages):
@@ -187,13 +182,13 @@ def answering():
 def test_a_bad_address_and_an_unwanted_token_are_told_apart(answering, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "a-token")
 
-    assert "cannot reach the cluster" in refused(Dashboard, f"http://127.0.0.1:{free_port()}").cause
-    assert "is no Ray dashboard" in refused(Dashboard, answering(200, "<html>")).cause
-    assert "is no Ray dashboard" in refused(Dashboard, answering(404, "")).cause
+    assert "cannot reach the cluster" in refusal_of(Dashboard, f"http://127.0.0.1:{free_port()}").cause
+    assert "is no Ray dashboard" in refusal_of(Dashboard, answering(200, "<html>")).cause
+    assert "is no Ray dashboard" in refusal_of(Dashboard, answering(404, "")).cause
     # With authentication off, Ray answers 401 to a request that carries a token.
-    assert "RAY_AUTH_MODE=disabled" in refused(Dashboard, answering(401, "")).fix
+    assert "RAY_AUTH_MODE=disabled" in refusal_of(Dashboard, answering(401, "")).fix
     for address in ("127.0.0.1:8265", "ray://127.0.0.1:10001", "http://me:secret@127.0.0.1:9", "http://127.0.0.1:x"):
-        found = refused(Dashboard, address)
+        found = refusal_of(Dashboard, address)
         assert found.rule == "bad-address" and "secret" not in str(found)
 
 
@@ -213,7 +208,7 @@ def any_host_is_here(monkeypatch):
 def test_a_token_does_not_leave_this_machine_in_the_clear(answering, any_host_is_here, monkeypatch, host):
     address = answering(200, GREETING, tokens := []).replace("127.0.0.1", host)
 
-    found = refused(Dashboard, address)
+    found = refusal_of(Dashboard, address)
 
     assert (found.rule, tokens) == ("token-in-clear", []) and "ssh -N -L" in found.fix
     monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
@@ -282,14 +277,14 @@ def test_a_later_fetch_continues_an_earlier_one(head, tmp_path):
 def test_a_damaged_transfer_leaves_nothing(head, tmp_path, spoil):
     here = Store(tmp_path / "here")
 
-    assert refused(receive, sender(head, spoil), here, "r").rule == "damaged-transfer"
+    assert refusal_of(receive, sender(head, spoil), here, "r").rule == "damaged-transfer"
     assert list((here.path / "runs").iterdir()) == []
 
 
 def test_a_log_that_was_changed_on_the_head_is_not_taken(head, tmp_path):
     head.log("r").write_bytes(head.log("r").read_bytes().replace(b'"passed"', b'"failed"', 1))
 
-    assert refused(receive, sender(head), here := Store(tmp_path / "here"), "r").rule == "damaged-log"
+    assert refusal_of(receive, sender(head), here := Store(tmp_path / "here"), "r").rule == "damaged-log"
     assert here.runs() == []
 
 
@@ -297,7 +292,7 @@ def test_trials_that_were_run_here_since_are_never_overwritten(head, tmp_path):
     receive(sender(head), here := Store(tmp_path / "here"), "r")
     resume_grid(here, "r", Options("off"))
 
-    assert refused(receive, sender(head), here, "r").rule == "diverged-run"
+    assert refusal_of(receive, sender(head), here, "r").rule == "diverged-run"
     assert here.report("r").cells[0].passed == 10
 
 

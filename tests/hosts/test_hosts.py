@@ -8,7 +8,6 @@ import zipfile
 
 import pytest
 
-from pact.errors import PactError
 from pact.ir.agent import BASE
 from pact.loader import Host, scanning
 from pact_grid.asking import ask, one_candidate
@@ -23,6 +22,7 @@ from pact_grid.workspaces import open_workspace, with_agent
 from tests.hosts.orders import find_order
 from tests.support.commands import ROOT, write
 from tests.support.grids import log_of, store_of
+from tests.support.loading import refusal_of
 from tests.support.scripts import relaying
 
 SKILL = "---\ndescription: Use it for returns.\n---\nReturns are free for 30 days.\n"
@@ -45,12 +45,6 @@ def runtime(root, url, **tool):
 
 def evaluate(root, host=None, **selection):
     return run_grid(open_workspace(root, host=host), store_of(root), Selection(**selection), Options("off"))
-
-
-def refused(action, *arguments, **more):
-    with pytest.raises(PactError) as caught:
-        action(*arguments, **more)
-    return caught.value.diagnostics[0]
 
 
 @pytest.fixture
@@ -92,7 +86,7 @@ def test_nothing_runs_without_what_it_needs(tmp_path, model, lacking):
     owned = {"tools": {"orders": {"ref": find_order, "read_only": True}}, "skills": {"returns": SKILL}}
     host = Host.of(**owned | {"models": {"fast": {"endpoint": model.url}}, lacking: {}})
     root = shop(tmp_path)
-    for fault in (refused(evaluate, root, host), refused(ask, open_workspace(root, host=host), "support", "Hi")):
+    for fault in (refusal_of(evaluate, root, host), refusal_of(ask, open_workspace(root, host=host), "support", "Hi")):
         assert fault.rule == "unbound" and f"the {lacking[:-1]} " in fault.cause
     assert not model.requests
 
@@ -101,16 +95,18 @@ def test_canned_results_stand_in_for_a_tool_in_evals_alone(tmp_path, model):
     root = shop(tmp_path, HOSTED | {"canned": "order 7 is late"}, False, {"endpoint": model.url})
     assert evaluate(root).cells[0].verdict == "PASS"
     assert "canned results stand in" in log_of(root).read_text()
-    assert refused(evaluate, root, allowed_tools=["orders"]).rule == "unbound"
-    assert refused(ask, open_workspace(root), "support", "Hi").rule == "unbound"
+    assert refusal_of(evaluate, root, allowed_tools=["orders"]).rule == "unbound"
+    assert refusal_of(ask, open_workspace(root), "support", "Hi").rule == "unbound"
 
 
 def test_only_the_host_says_that_its_tool_is_safe(tmp_path, model):
-    assert "read_only" in refused(open_workspace, shop(tmp_path / "a", HOSTED | {"read_only": True})).cause
-    assert "`limits`" in refused(open_workspace, shop(tmp_path / "c", model=HOSTED | {"limits": {"retries": 1}})).cause
+    assert "read_only" in refusal_of(open_workspace, shop(tmp_path / "a", HOSTED | {"read_only": True})).cause
+    assert (
+        "`limits`" in refusal_of(open_workspace, shop(tmp_path / "c", model=HOSTED | {"limits": {"retries": 1}})).cause
+    )
     host = Host.read(runtime(tmp_path / "runtime", model.url, read_only=False, approval=True))
     root = shop(tmp_path / "b", HOSTED | {"approval": False})
-    assert refused(evaluate, root, host).rule == "live-tool"
+    assert refusal_of(evaluate, root, host).rule == "live-tool"
     assert ask(open_workspace(root, host=host), "support", "Where?").waiting
 
 
@@ -152,7 +148,7 @@ def test_a_hosts_server_runs_in_its_own_folder_and_may_be_given_longer_to_start(
     root, host = shop(tmp_path / "shop", skills=False), Host.read(tmp_path / "runtime")
     write(root, {"profiles/hasty.yaml": "tool_start_timeout: 1ms"})
 
-    assert refused(ask, open_workspace(root, "hasty", host=host), "support", "Hi").rule == "tool-unreachable"
+    assert refusal_of(ask, open_workspace(root, "hasty", host=host), "support", "Hi").rule == "tool-unreachable"
     ask(open_workspace(root, host=host), "support", "Where?")
     assert "find_order" in [tool["function"]["name"] for tool in model.requests[0]["tools"]]
 
@@ -195,12 +191,12 @@ def test_a_host_travels_to_a_cluster(tmp_path, model, command):
     ],
 )
 def test_a_faulty_host_is_refused_with_its_place(tmp_path, text, rule):
-    fault = refused(Host.read, write(tmp_path, {"h.yaml": text}) / "h.yaml")
+    fault = refusal_of(Host.read, write(tmp_path, {"h.yaml": text}) / "h.yaml")
     assert (fault.rule, str(fault.place)) == (rule, f"{tmp_path}/h.yaml:1")
 
 
 def test_a_function_that_workers_could_not_import_is_refused():
-    assert refused(Host.of, {"orders": lambda: 1}).rule == "bad-host"
+    assert refusal_of(Host.of, {"orders": lambda: 1}).rule == "bad-host"
 
 
 def test_the_manuals_example_binds(tmp_path):

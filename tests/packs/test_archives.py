@@ -14,7 +14,8 @@ from pact.errors import PactError
 from pact.packs.archive import unzipped
 from pact.packs.members import SizeLimits
 from pact.packs.verification import verify_pack
-from tests.support.packs import LINK, READER, entry, exported, imported, refusal_of, rewrite, small, snapshot
+from tests.support.loading import refusal_of
+from tests.support.packs import LINK, READER, entry, exported, imported, rewrite, small, snapshot
 
 MIB = 2**20
 CASES = "workspace/evals/main/cases.csv"

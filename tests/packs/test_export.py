@@ -16,8 +16,8 @@ from pact.evidence.keys import keygen
 from pact.packs.members import SizeLimits
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import ROOT, pact, write
-from tests.support.loading import AGENT
-from tests.support.packs import exported, imported, names_in, packed, refusal_of, small
+from tests.support.loading import AGENT, refusal_of
+from tests.support.packs import exported, imported, names_in, packed, small
 
 KEY = "sk-test-0123456789abcdefPLANTED"
 CASES = "evals/main/cases.csv"

@@ -5,7 +5,8 @@ import pytest
 
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import write
-from tests.support.packs import imported, packed, refusal_of, small, snapshot
+from tests.support.loading import refusal_of
+from tests.support.packs import imported, packed, small, snapshot
 
 CASES = "evals/main/cases.csv"
 

@@ -5,7 +5,8 @@ import pytest
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import workspace, write
 from tests.support.grids import run
-from tests.support.packs import exported, imported, names_in, packed, refusal_of, small, snapshot
+from tests.support.loading import refusal_of
+from tests.support.packs import exported, imported, names_in, packed, small, snapshot
 
 HIDDEN = "WITHHELD"
 URL = "http://localhost:1/v1"

@@ -22,5 +22,11 @@ def faults(root, files):
     return caught.value.diagnostics
 
 
+def refusal_of(function, *arguments, **options):
+    with pytest.raises(PactError) as caught:
+        function(*arguments, **options)
+    return caught.value.diagnostics[0]
+
+
 def cases_of(workspace):
     return list(workspace.cases["main"].every_case())

@@ -8,10 +8,8 @@ import stat
 import warnings
 import zipfile
 
-import pytest
 import rfc8785
 
-from pact.errors import PactError
 from pact.packs.exporting import export_pack
 from pact.packs.importing import import_pack
 from pact.packs.packer import PackOrder
@@ -40,12 +38,6 @@ def packed(root, to=None, **order):
 
 def imported(pack, dest, **flags):
     return import_pack(verify_pack(pack, READER), dest, built_in_models(), **flags)
-
-
-def refusal_of(function, *arguments, **options):
-    with pytest.raises(PactError) as caught:
-        function(*arguments, **options)
-    return caught.value.diagnostics[0]
 
 
 def names_in(pack):

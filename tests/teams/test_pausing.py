@@ -8,23 +8,8 @@ import pytest
 from tests.support.commands import finish, pact, start, wait_until, workspace, write
 from tests.support.grids import records, resume, run, workers_of
 from tests.support.model_server import failure, question
-from tests.support.scripts import answers, calling, tool_results
-
-TOOLS = """
-import os, time
-
-def book(what: str):
-    print(what, file=open("calls", "a"), flush=True)
-    while what == "hotel" and os.path.exists("hang"):
-        time.sleep(0.02)
-    return f"{what} booked"
-"""
-BOOKED = "flight booked, hotel booked"
-
-
-def travel(request):
-    results = tool_results(request)
-    return ", ".join(results) if results[1:] else calling(("book", {"what": ("flight", "hotel")[len(results)]}))
+from tests.support.scripts import answers, tool_results
+from tests.support.travel import BOOKED, TOOLS, calls, travel
 
 
 @pytest.fixture
@@ -38,10 +23,6 @@ def agency(tmp_path, serve, monkeypatch):
         return server
 
     return make
-
-
-def calls(root):
-    return (root / "calls").read_text().split() if (root / "calls").exists() else []
 
 
 def killed_in_the_second_call(root, *arguments):
