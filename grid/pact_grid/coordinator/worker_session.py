@@ -24,6 +24,11 @@ _SLOTS_WITHOUT_MODEL = 512
 _MOST_AHEAD = 4096
 _MOST_BYTES_AHEAD = 4 * 2**20
 _FAILED_AT_ONCE = 4096
+_MOST_BEGUN = 256
+"""The trials of further models that one exchange begins, less the results of the last, which show how busy the core is.
+
+Thousands of connections that are opened at once time out, while the core is busy with the others.
+"""
 
 
 class WorkerSession:
@@ -37,7 +42,7 @@ class WorkerSession:
         self._under_way: dict[TrialId, ModelQueue] = {}
         self._count: Counter[ModelQueue] = Counter()
         self._delivered: Counter[ModelQueue] = Counter()
-        self._isolating = False
+        self._isolating = self._holds_back = False
         self._being_graded = 0
         self._bytes_each = max((each.characters // max(len(each), 1) for each in recorder.cases.values()), default=0)
         """About how much one trial's case or result holds."""
@@ -60,7 +65,8 @@ class WorkerSession:
                 jobs = [self._recorder.job(*trial) for trial in self._take(quota.slots)]
                 cells = {cell for cell, _ in self._under_way}
                 settled = frozenset(cell for cell in cells if self._recorder.tallies[cell].settled)
-                wait = _EAGER_WAIT if limits.is_waiting(self) or not self._under_way else _IDLE_WAIT
+                is_eager = self._holds_back or limits.is_waiting(self) or not self._under_way
+                wait = _EAGER_WAIT if is_eager else _IDLE_WAIT
                 response = await _exchange(worker, WorkerRequest(pack(jobs, JOBS), quota, settled, wait))
                 self._being_graded = response.being_graded
                 if results := unpack(response.results, RESULTS):
@@ -85,18 +91,23 @@ class WorkerSession:
         if (group := self._group).paused:
             return []
         self._isolating &= bool(self._under_way)
+        room, self._holds_back = max(_MOST_BEGUN - self._delivered.total(), 1), False
         taken: dict[TrialId, ModelQueue] = {}
         if group.suspects and not self._under_way:
             self._isolating, taken = True, group.suspects.popleft()
             self._count.update(taken.values())
         elif not group.suspects and not self._isolating:
             for queue in group.model_queues:
+                if (is_idle := not (self._count[queue] or self._delivered[queue])) and room <= 0:
+                    self._holds_back = True
+                    continue
                 # Enough beyond its slots that the worker never runs dry between two exchanges, or behind a check.
                 most = min(_MOST_AHEAD, _MOST_BYTES_AHEAD // (self._bytes_each + 1) + 1)
                 share = slots[queue.bindings[0]] if queue.bindings else min(_SLOTS_WITHOUT_MODEL, most)
                 ahead = share and min(max(share // 2 + 1, 3 * self._delivered[queue]) + self._being_graded, most)
                 trials = queue.take(share + ahead - self._count[queue])
                 self._count[queue] += len(trials)
+                room -= len(trials) if is_idle else 0
                 taken |= dict.fromkeys(trials, queue)
                 if group.timed_at and (self._count[queue] or queue.has_work()):
                     break
