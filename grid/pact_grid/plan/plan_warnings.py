@@ -45,9 +45,10 @@ def unfilled_placeholders(loaded: LoadedWorkspace, agent: str, variant: str) -> 
         return
     suites = (loaded.cases[suite] for suite in workspace.agents[agent].contract.evals if suite in loaded.cases)
     columns = {folded(name) for cases in suites for name in cases.columns}
-    for name in _unused_variables(workspace, agent):
+    strategies = list(with_members(workspace, agent, variant_of(workspace, agent, variant)))
+    for name in _unused_variables(workspace, agent) if any(each.variables for each in strategies) else ():
         yield f"no instructions of `{agent}` have `{{{{ {name} }}}}`, so the model never sees that variable"
-    for each in with_members(workspace, agent, variant_of(workspace, agent, variant)):
+    for each in strategies:
         declared = each.variables or ()
         for name in dict.fromkeys(_SINGLE_BRACES.findall(each.instructions or "")) if each.variables != () else ():
             if name in declared or folded(name) in columns:
