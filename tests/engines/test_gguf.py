@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -154,6 +155,20 @@ def against(handler, program, home):
             return subprocess.check_output([sys.executable, "-c", program], env=environment, timeout=60), hub.asked
         finally:
             hub.shutdown()
+
+
+@pytest.mark.parametrize("source", ["owner/m", "owner/m:q4_0"])
+def test_a_download_tells_how_far_it_is(tmp_path, source):
+    class Large(Hub):
+        files = dict.fromkeys(("config.json", "tokenizer_config.json"), b"{}")
+        files |= {"model.safetensors": bytes(25 * 2**20), "m-Q4_0.gguf": bytes(25 * 2**20)}
+
+    program = f"from pact_grid.engines.weights import fetch_weights\nfetch_weights({source!r}, {COMMIT!r}, print)"
+
+    said = against(Large, program, tmp_path)[0].decode()
+
+    shares = [int(share) for share in re.findall(r"downloading: (\d+)% of 25 MiB", said)]
+    assert shares == sorted(shares) and shares[-2] > 0 and any(0 < share < 99 for share in shares) and shares[-1] == 100
 
 
 def test_how_weights_decode_is_known_before_they_are_downloaded(tmp_path):

@@ -1,6 +1,7 @@
 import codecs
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -78,6 +79,15 @@ def test_it_fills_the_contracts_context_at_its_concurrency_on_one_engine(tmp_pat
     assert full.first_token_seconds >= 0.3 and full.load_seconds > 0
     assert 0 < full.tokens_per_second <= 3 * 2 / 0.3
     assert full.tokens_per_second == pytest.approx(2 * full.trials_per_second, rel=0.01)
+
+
+def test_a_long_measurement_tells_how_far_its_process_is(tmp_path, weights, command):
+    workspace(tmp_path, {"m": weights(delay=0.5)}, 10)
+
+    done = command("measure")
+
+    assert re.search(r"(?m)^running its cases: \d+%", done.err), done.err
+    assert done.out.splitlines()[-1] == "  pact resolve --prefer memory"
 
 
 def test_what_fell_short_claims_nothing(tmp_path, weights, command):

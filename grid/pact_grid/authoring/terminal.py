@@ -65,7 +65,7 @@ def show_labelled(result: "Labelled") -> Text:
     if any(each.labelled for each in result.suites):
         lines.append(_HOW_TO_REVIEW)
     if not result.finished:
-        lines.append(Text("Not finished. The same command goes on.", "yellow"))
+        lines.append(Text("Not finished. The answers so far are kept.", "yellow"))
     return stacked(lines)
 
 

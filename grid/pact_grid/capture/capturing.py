@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from hashlib import file_digest
@@ -28,6 +28,7 @@ from pact_grid.capture.log import LOG, Run, Source, appending, plain_base
 from pact_grid.capture.program import run_program
 from pact_grid.capture.rows import APP, RowMaker
 from pact_grid.capture.sources import CallReader
+from pact_grid.coordinator.progress import Progress
 from pact_grid.isolation.foreground import require_program
 from pact_grid.store.store import Store
 from pact_grid.workspaces import STORE, open_workspace
@@ -80,6 +81,7 @@ def capture(
     upstream: str | None = None,
     inputs: Path | None = None,
     redact: Sequence[str] = (),
+    progress: Progress | None = None,
 ) -> Captured:
     """Adds the calls of `command` and of `files` to those that `dest` has, and writes its workspace from them all.
 
@@ -94,16 +96,16 @@ def capture(
     sources = [Source(str(path.resolve()), upstream and plain_base(upstream)) for path in files]
     for source in (source for source in sources if not Path(source.path).is_file()):
         raise refusal(source.path, "there is no such file", "unreadable", "check its name")
-    code, is_new = 0, not dest.exists()
+    code, is_new, say = 0, not dest.exists(), (progress or Progress()).say
     if command or inputs:
         require_program(command)
         todo = _inputs_left(dest, command, inputs)
         with appending(dest) as log:
-            code = asyncio.run(run_program(log, command, todo, upstream))
+            code = asyncio.run(run_program(log, command, todo, upstream, say))
     try:
         with Store(dest / STORE).writing(), FileLock(dest / STORE / "captured.lock"):
             _require_unchanged(dest)
-            return _write(dest, sources, policy, code)
+            return _write(dest, sources, policy, code, say)
     finally:
         if is_new and not (dest / LOG).exists():
             shutil.rmtree(dest, ignore_errors=True)  # It holds only the lock.
@@ -170,8 +172,8 @@ def _app_runs(runs: Mapping[str, Run], with_calls: set[str]) -> dict[str, Run]:
     return {run.id: run for run in alike or [last]}
 
 
-def _write(dest: Path, sources: Sequence[Source], policy: Redact, code: int) -> Captured:
-    calls = GroupedCalls(reader := CallReader(dest / LOG, sources), policy)
+def _write(dest: Path, sources: Sequence[Source], policy: Redact, code: int, say: Callable[[str], None]) -> Captured:
+    calls = GroupedCalls(reader := CallReader(dest / LOG, sources, say), policy)
     if not calls.steps:
         fix = "the program must leave its client's base URL to OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and get replies"
         cause = "no call of a model was answered" + (f", and the program ended with exit {code}" if code else "")
@@ -182,7 +184,7 @@ def _write(dest: Path, sources: Sequence[Source], policy: Redact, code: int) -> 
             )
         raise refusal("--from" if sources else "COMMAND", cause, "no-calls", fix)
     runs = _app_runs(reader.runs, set(calls.runs))
-    rows, counts = RowMaker(calls, policy, runs), defaultdict[str, Counter[str]](Counter)
+    rows, counts = RowMaker(calls, policy, runs, say), defaultdict[str, Counter[str]](Counter)
     for left_by_a_kill in (dest / STORE).glob(f"{_STAGING}*"):
         shutil.rmtree(left_by_a_kill)
     with TemporaryDirectory(prefix=_STAGING, dir=dest / STORE) as folder, appending(dest) as log:

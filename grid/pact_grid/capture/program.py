@@ -9,7 +9,7 @@ import secrets
 import select
 import stat
 import termios
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from pact.ir.tool import INPUT_SLOT
 from pact.secrets.keys import keys_among
 from pact_grid.capture.log import CaptureLog, Missed, Run
 from pact_grid.isolation.foreground import run_in_foreground
+from pact_grid.protocol.pace import Countdown
 from pact_grid.tap.passing import Upstreams, pointed_at
 from pact_grid.tap.protocols.responses import PREVIOUS
 from pact_grid.tap.protocols.wire_protocol import MALFORMED
@@ -128,11 +129,15 @@ def _outline(request: dict[str, Any]) -> object:
     return [each["role"] for each in messages], opening[: _SHORTEST_INPUT if len(messages) == 1 else _INSTRUCTIONS]
 
 
-async def run_program(log: CaptureLog, command: Sequence[str], inputs: Iterable[str | None], url: str | None) -> int:
+async def run_program(
+    log: CaptureLog, command: Sequence[str], inputs: Sequence[str | None], url: str | None, say: Callable[[str], None]
+) -> int:
     """Runs it once for each input, until a signal ends a run. Gives the last exit code that is not 0."""
     server, upstreams, failure = TapServer(), Upstreams.of(url, os.environ), 0
+    countdown = Countdown(say, f"running the program on {len(inputs):,} inputs")
     try:
-        for given in inputs:
+        for number, given in enumerate(inputs):
+            countdown.reach(number, len(inputs))
             failure = await ProgramRun(log, command, given).run(server, upstreams) or failure
             if failure > 128:
                 break

@@ -1,7 +1,7 @@
 """Turns the grouped calls into the rows of suites: redacted, without duplicates, and with each request in one split."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -26,6 +26,7 @@ from pact_grid.authoring.redaction import Redactor, redacted_case
 from pact_grid.capture.grouping import GroupedCalls, Step, StepCall
 from pact_grid.capture.log import Run
 from pact_grid.capture.splitting import with_splits
+from pact_grid.protocol.pace import Countdown
 
 APP = "app"
 Row = dict[str, Any]
@@ -42,9 +43,9 @@ def input_template(step: Step) -> str | None:
 class RowMaker:
     """Makes the rows of every step's suite and of the app's, and counts what it leaves out."""
 
-    def __init__(self, calls: GroupedCalls, policy: Redact, runs: dict[str, Run]) -> None:
+    def __init__(self, calls: GroupedCalls, policy: Redact, runs: dict[str, Run], say: Callable[[str], None]) -> None:
         """`runs` are those whose requests are the app's cases."""
-        self._calls, self._policy, self._runs = calls, policy, runs
+        self._calls, self._policy, self._runs, self._say = calls, policy, runs, say
         self._secrets = held_secrets()
         templates = (step.template for step in calls.steps.values())
         texts = (text for each in templates for form in (each.system, each.user) for text in pieces_of(form)[0])
@@ -59,7 +60,9 @@ class RowMaker:
         # No suite may be left without a test.
         firsts = {step.first for step in self._calls.steps.values()}
         firsts.update([numbers[0] for numbers in self._calls.requests.values() if self._run_of(numbers)][:1])
-        for numbers, split in with_splits(self._calls, firsts):
+        countdown = Countdown(self._say, "writing the cases")
+        for done, (numbers, split) in enumerate(with_splits(self._calls, firsts)):
+            countdown.reach(done, len(self._calls.requests))
             yield from self._rows_of([self._calls[number] for number in numbers], split, self._run_of(numbers))
 
     def _run_of(self, numbers: Sequence[int]) -> Run | None:

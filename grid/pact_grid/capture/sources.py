@@ -1,8 +1,9 @@
 """Reads calls from files: pairs of requests and replies, the files of a batch, OpenTelemetry's traces, and our log."""
 
 import json
+import os
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,7 @@ from pact.loader.files import MAX_TABLE_BYTES, open_text
 from pact_grid.authoring.conversations import UnusableTrace, model_calls_in
 from pact_grid.authoring.otlp_reader import documents_in, is_telemetry, read_traces
 from pact_grid.capture.log import OURS, Missed, Note, Run, Server, Source, plain_base
+from pact_grid.protocol.pace import Countdown, silent
 from pact_grid.tap.faults import UpstreamError
 from pact_grid.tap.passing import ResponseWatcher
 from pact_grid.tap.protocols import protocols
@@ -28,6 +30,7 @@ _REQUESTS = ("request", "request_body", "body", "params", "kwargs", "input")
 _REPLIES = ("response", "response_body", "reply", "completion", "result", "output")
 _WRAPPERS = ("body", "json", "message")
 _FORMS = 'give JSON lines like `{"request": {…}, "response": {…}}`, both files of a batch, or OpenTelemetry\'s traces'
+_LINES_PER_LOOK = 100
 _FAILED = "it got an error or no reply"
 
 
@@ -43,14 +46,16 @@ class Call(NamedTuple):
 class CallReader:
     """The calls of a log and of the files that it names. It can be read again, and counts its last reading."""
 
-    def __init__(self, log: Path, more: Sequence[Source] = ()) -> None:
-        self._log, self._more = log, more
+    def __init__(self, log: Path, more: Sequence[Source] = (), say: Callable[[str], None] = silent) -> None:
+        self._log, self._more, self._say = log, more, say
+        self._readings = 0
         self._traces = cache(read_traces)
         self.runs: dict[str, Run] = {}
         self.skipped = Counter[str]()
 
     def __iter__(self) -> Iterator[Call]:
         self.skipped.clear()
+        self._readings += 1
         self._protocols = protocols()
         self._halves = Spool()
         self._waiting: defaultdict[tuple[str, bool], deque[int]] = defaultdict(deque)
@@ -93,7 +98,11 @@ class CallReader:
         """JSON lines as a stream, and any other JSON whole."""
         name, has_lines = _shown(path), is_ours
         with open_text(path, name, 2**60 if is_ours else 2 * MAX_TABLE_BYTES) as file:
+            countdown = Countdown(self._say, f"reading {name}{' again' if self._readings > 1 else ''}")
+            size = os.fstat(file.fileno()).st_size
             for number, line in enumerate(file, 1):
+                if number % _LINES_PER_LOOK == 1:
+                    countdown.reach(file.buffer.tell(), size)
                 if line.isspace():
                     continue
                 try:

@@ -8,8 +8,9 @@ from typer import Argument, Option
 
 from pact.errors import refusal
 from pact_grid import api
-from pact_grid.cli import flags
-from pact_grid.cli.output import end, print_result, showing_progress
+from pact_grid.cli import flags, next_command
+from pact_grid.cli.invocation import Typed
+from pact_grid.cli.output import end, print_next, print_result, showing_progress
 
 _Status = Literal["failed", "error", "passed"]
 
@@ -43,6 +44,7 @@ def label(
     options: flags.OptionFlags,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Fill in the cases' missing answers from a model, in a workbook for you to correct."""
     agents, variants, adapters = map(flags.listed, (agent, variant, adapter))
@@ -63,6 +65,7 @@ def label(
     with showing_progress(with_scores=False) as progress:
         result = api.label(loaded, project.store(), selection, options, progress, output)
     print_result(result, as_json, api.show_labelled)
+    print_next(next_command.after_label(typed, result), as_json)
     end(result.finished)
 
 
@@ -125,6 +128,7 @@ def promote(
     ] = False,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Turn failing trials, or OpenTelemetry traces, into redacted cases."""
     files = [Path(source) for source in sources or ()]
@@ -140,6 +144,7 @@ def promote(
         run = project.find_readable(sources[0] if sources else None)
         result = api.promote_trials(loaded, project.store(), run, selection, to, cases or ())
     print_result(result, as_json, api.show_promoted)
+    print_next(next_command.after_promotion(typed, result), as_json)
 
 
 def record(
@@ -150,8 +155,10 @@ def record(
     selection: flags.AxisFlags,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Save a run's live tool results, so that evals need no live system."""
     loaded, run = project.load(gradable=False), project.find_readable(run)
     result = api.record(loaded, project.store(), run, selection, tools or (), replace)
     print_result(result, as_json, api.show_recordings)
+    print_next(next_command.after_recording(typed), as_json)

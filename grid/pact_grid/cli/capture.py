@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from pact_grid import api
-from pact_grid.cli import flags
-from pact_grid.cli.output import print_result, tell
+from pact_grid.cli import flags, next_command
+from pact_grid.cli.invocation import Typed
+from pact_grid.cli.output import print_next, print_result, showing_progress, tell
 
 
 def capture(
@@ -48,16 +49,19 @@ def capture(
         ),
     ] = None,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Turn a program's model calls, or a log of them, into a workspace.
 
     Each step of the program becomes an agent and a suite.
     """
-    result = api.capture(dest, command or (), files or (), upstream, inputs, redact or ())
+    with showing_progress(with_counts=False) as progress:
+        result = api.capture(dest, command or (), files or (), upstream, inputs, redact or (), progress)
     if command and not as_json:
         # Standard output is the program's.
         for line in api.show_captured(result).plain.split("\n"):
             tell(line)
     else:
         print_result(result, as_json, api.show_captured)
+    print_next(next_command.after_capture(typed, result), as_json, on_stderr=bool(command))
     raise Exit(result.exit_code)

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from pact_grid import api
-from pact_grid.cli import flags
+from pact_grid.cli import flags, next_command
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import conclude, end, print_as, show_json, tell
+from pact_grid.cli.invocation import Invocation, Typed
+from pact_grid.cli.output import conclude, end, print_as, print_next, show_json, tell
 from pact_grid.protocol.text import escape_controls
 
 Address = Annotated[str, typer.Option("--address", metavar="URL", help="The URL of the Ray cluster's dashboard.")]
@@ -21,14 +22,6 @@ HeadStore = Annotated[
         help="Keep the run in this folder of the head. Only a shared volume outlives the head.",
     ),
 ]
-
-_NEXT = {
-    "waiting": "`pact grid logs {run} --follow` follows it.",
-    "running": "`pact grid logs {run} --follow` follows it.",
-    "finished": "`pact grid fetch {run}` brings it here.",
-    "lost": "The cluster no longer knows its job. If the store is still there, `pact grid resume {run}` goes on.",
-}
-_OTHERWISE = "`pact grid fetch {run}` brings what it has, and `pact grid resume {run}` goes on."
 
 
 def _project_with_head_store(
@@ -54,6 +47,7 @@ def submit(
     gate: flags.Gate = False,
     project: Annotated["api.Project", FlagSet(_project_with_head_store)],
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Send the grid to a Ray cluster, and return once it runs there.
 
@@ -64,7 +58,7 @@ def submit(
     remote = api.submit_grid(
         loaded, project.submissions(), address, flags.forwarded(context), project.store_folder, tell, selection
     )
-    follow_submitted(remote, project, wait, gate, as_json)
+    follow_submitted(remote, project, typed, wait, gate, as_json)
 
 
 def status(
@@ -73,9 +67,10 @@ def status(
     address: flags.NewAddress = None,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Show the state of a submitted run."""
-    _print_status(project.remote_run(run, address).status(), as_json)
+    _print_status(project.remote_run(run, address).status(), typed, as_json)
 
 
 def logs(
@@ -87,6 +82,7 @@ def logs(
     address: flags.NewAddress = None,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Print what a submitted run has printed."""
     remote = project.remote_run(run, address)
@@ -99,8 +95,8 @@ def logs(
     found = remote.status()
     if as_json:
         show_json(asdict(found) | {"lines": lines})
-    elif found.state == "lost":
-        tell(_NEXT["lost"].format(run=found.run))
+    elif follow or found.state == "lost":
+        print_next(next_command.after_status(typed, found), on_stderr=True)
     end(not follow or found.state == "finished")
 
 
@@ -110,9 +106,10 @@ def cancel(
     address: flags.NewAddress = None,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Stop a submitted run. What it has recorded is kept."""
-    _print_status(project.remote_run(run, address).cancel(), as_json)
+    _print_status(project.remote_run(run, address).cancel(), typed, as_json)
 
 
 def fetch(
@@ -122,27 +119,30 @@ def fetch(
     gate: flags.Gate = False,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Bring a submitted run here, as far as it has come, and print its report."""
     remote = project.remote_run(run, address)
     if remote.status().state == "running":
         tell(f"run {remote.run} is still running on the cluster; this is what it has so far")
-    conclude(remote.fetch(project.store()), as_json, gate)
+    conclude(remote.fetch(project.store()), typed, as_json, gate)
 
 
-def follow_submitted(remote: "api.RemoteRun", project: "api.Project", wait: bool, gate: bool, as_json: bool) -> None:
+def follow_submitted(
+    remote: "api.RemoteRun", project: "api.Project", typed: Invocation, wait: bool, gate: bool, as_json: bool
+) -> None:
     """Prints the status of a run that has begun, or waits for its report. A gate needs the verdicts, so it waits."""
     if not (wait or gate):
-        _print_status(remote.status(), as_json)
+        _print_status(remote.status(), typed, as_json)
         return
     for line in remote.lines(follow=True):
         if not line.startswith(remote.opening):
             tell(line)
     tell(f"fetching run {remote.run}")
-    conclude(remote.fetch(project.own_store()), as_json, gate)
+    conclude(remote.fetch(project.own_store()), typed.without("--store"), as_json, gate)
 
 
-def _print_status(found: "api.RemoteStatus", as_json: bool) -> None:
+def _print_status(found: "api.RemoteStatus", typed: Invocation, as_json: bool) -> None:
     said = [f"  {found.said}"] if found.said else []
-    hint = _NEXT.get(found.state, _OTHERWISE).format(run=found.run)
-    print_as(as_json, found, [f"run {found.run} on {found.address}: {found.state}", *said, hint])
+    print_as(as_json, found, [f"run {found.run} on {found.address}: {found.state}", *said])
+    print_next(next_command.after_status(typed, found), as_json)

@@ -7,10 +7,12 @@ import typer
 from typer import Option
 
 from pact_grid import api
-from pact_grid.cli import flags
+from pact_grid.cli import flags, next_command
 from pact_grid.cli.flag_sets import FlagSet
+from pact_grid.cli.invocation import Typed
 from pact_grid.cli.output import (
     end,
+    print_next,
     print_sections,
     showing_progress,
     tell,
@@ -58,6 +60,7 @@ def conform(
     form: flags.TextFormat = "terminal",
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Test that each framework's adapter behaves as it claims, and scores as `reference` does."""
     loaded = project.load() if agents or address else project.load_if_any()
@@ -69,4 +72,6 @@ def conform(
         with showing_progress() as progress:
             result = api.conform(loaded, store, scope, options, progress)
     print_sections(result, "json" if as_json else form, api.conformance_sections)
+    if form == "terminal":
+        print_next(next_command.after_conformance(typed, result), as_json)
     end(result.finished, not result.passed)

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from pact_grid import api
-from pact_grid.cli import flags
-from pact_grid.cli.output import end, fields_of, print_as, print_result, show_json, tell
+from pact_grid.cli import flags, next_command
+from pact_grid.cli.invocation import Typed
+from pact_grid.cli.output import end, fields_of, print_as, print_next, print_result, show_json, showing_progress, tell
 from pact_grid.protocol.text import counted
 
 _Target = Annotated[
@@ -50,6 +51,7 @@ def seal(
     ] = "complete",
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Sign a run, a lock or a campaign; or add a signature to a bundle."""
     sealed, bundle = api.seal_target(project, target, key, output, retention, tell)
@@ -57,6 +59,7 @@ def seal(
     what = f"{certificate.kind} {certificate.subject}: {counted(len(certificate.artifacts), 'artifact')}"
     line = f"sealed {what}, {signatures}" + (f"; wrote {bundle}" if bundle else "")
     print_as(as_json, fields_of(sealed) | {"bundle": bundle}, [line])
+    print_next(next_command.after_seal(typed, bundle or target, key), as_json)
 
 
 def verify(
@@ -70,6 +73,7 @@ def verify(
     as_json: flags.Json = False,
 ) -> None:
     """Check what was sealed, and replay it. Exits with 0 only if it can be trusted."""
-    found = api.verify_target(project, target, api.read_trust(trust) if trust else None)
+    with showing_progress(with_counts=False) as progress:
+        found = api.verify_target(project, target, api.read_trust(trust) if trust else None, progress)
     print_result(found, as_json, api.show_verification)
     end(negative=found.adoption != "trusted")

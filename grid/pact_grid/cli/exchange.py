@@ -8,14 +8,16 @@ from typer import Argument, Option
 
 from pact.errors import refusal
 from pact_grid import api
-from pact_grid.cli import flags
-from pact_grid.cli.output import end, print_as, show_json, showing_progress, tell
+from pact_grid.cli import flags, next_command
+from pact_grid.cli.invocation import Typed
+from pact_grid.cli.output import end, print_as, print_next, show_json, showing_progress, tell
 from pact_grid.protocol.text import clipped, counted
 
 _MOST_SHOWN = 25
 
 
 def import_(
+    *,
     source: Annotated[
         str,
         Argument(
@@ -44,12 +46,14 @@ def import_(
     ] = None,
     allow_keys: Annotated[bool, Option("--allow-keys", help="Also copy texts that seem to hold an API key.")] = False,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Bring in an agent or evals from another format, and report what does not carry over."""
     report = api.import_source(
         source, dest, format, name, allow_loss=allow_loss, allow_dirs=allow_dirs or (), allow_keys=allow_keys
     )
     print_as(as_json, report.data(), [*_loss_lines(report), f"wrote {len(report.files)} files to {dest}"])
+    print_next(next_command.after_import(typed, dest), as_json)
 
 
 def export(

@@ -141,15 +141,21 @@ OnCluster = Annotated[
 OnHead = Annotated[bool, Option("--on-head", hidden=True, help="Print what the sender keeps.")]
 Wait = Annotated[bool, Option("--wait", help="Follow a submitted run to its end, fetch it, and print its report.")]
 
-_FOR_THIS_MACHINE = {"path", "run", "address", "ray", "wait", "gate", "folder", "store", "as_json"}
+_FOR_THIS_MACHINE = {"address", "ray", "wait", "gate", "folder", "store", "as_json"}
 
 
 def project_of(
     context: typer.Context, path: WorkspacePath = None, folder: Folder = None, store: StoreFolder = None
 ) -> "api.Project":
-    """The project that `-C` and `--store` name. They may come before the command or after it."""
+    return api.Project(*location_of(context, path, folder, store))
+
+
+def location_of(
+    context: typer.Context, path: Path | None = None, folder: Path | None = None, store: Path | None = None
+) -> tuple[Path, Path | None]:
+    """The workspace and the store that `-C` and `--store` name. They may come before the command or after it."""
     folder_before, store_before = context.obj
-    return api.Project((folder or folder_before) / (path or ""), store or store_before)
+    return (folder or folder_before) / (path or ""), store or store_before
 
 
 def selection_of(
@@ -192,15 +198,24 @@ def either(argument: str | None, value: str | None, flag: str) -> str | None:
     return argument or value
 
 
+def given(context: typer.Context) -> dict[str, tuple[str, list[object]]]:
+    """Each flag that was given, with its values, by its parameter's name. A switch has no value."""
+    found = {}
+    for parameter in context.command.params:
+        value = context.params.get(parameter.name or "")
+        if parameter.param_type_name == "option" and value not in (None, (), [], parameter.default):
+            flag = parameter.secondary_opts[0] if value is False else parameter.opts[0]
+            values = list(value) if isinstance(value, list | tuple) else [value]
+            found[parameter.name or ""] = flag, [] if isinstance(value, bool) else values
+    return found
+
+
 def forwarded(context: typer.Context) -> list[str]:
     """The flags that were given, for a cluster's head to repeat, less those that concern only this machine."""
     words = []
-    for parameter in context.command.params:
-        given = context.params.get(parameter.name or "")
-        if parameter.name not in _FOR_THIS_MACHINE and given is not None and given != parameter.default:
-            flag = parameter.secondary_opts[0] if given is False else parameter.opts[0]
-            values = given if isinstance(given, list | tuple) else [given]
-            words += [flag] if isinstance(given, bool) else [f"{flag}={value}" for value in values]
+    for name, (flag, values) in given(context).items():
+        if name not in _FOR_THIS_MACHINE:
+            words += [f"{flag}={value}" for value in values] or [flag]
     return words
 
 

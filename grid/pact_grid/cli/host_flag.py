@@ -8,11 +8,13 @@ import typer
 from typer.core import TyperGroup
 from typer.main import get_command
 
+HOST_FLAG = "--host"
 _VARIABLE = "PACT_HOST"
 
 
 def _name_host(context: typer.Context, path: Path | None) -> None:
     if path is not None:
+        context.meta[HOST_FLAG] = path
         before = os.environ.get(_VARIABLE)
         os.environ[_VARIABLE] = str(path)
         context.call_on_close(lambda: os.environ.update({_VARIABLE: before}) if before else os.environ.pop(_VARIABLE))

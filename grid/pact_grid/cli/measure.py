@@ -7,9 +7,10 @@ import typer
 from typer import Option
 
 from pact_grid import api
-from pact_grid.cli import flags
+from pact_grid.cli import flags, next_command
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import end, show, show_json, showing_progress, tell
+from pact_grid.cli.invocation import Typed
+from pact_grid.cli.output import end, print_next, show, show_json, showing_progress, tell
 
 
 def measure(
@@ -45,6 +46,7 @@ def measure(
     address: flags.OnCluster = None,
     project: flags.ProjectAtPath,
     as_json: flags.Json = False,
+    typed: Typed,
     on_head: flags.OnHead = False,
 ) -> None:
     """Measure each cell's memory and speed on this machine.
@@ -74,6 +76,7 @@ def measure(
         show_json([each.data() for each in found])
     elif found:
         show(api.show_measurements(found))
+        print_next(next_command.after_measurements(typed, found, finished))
     end(finished, gate and not all(each.fits for each in found))
 
 

@@ -6,9 +6,10 @@ import typer
 from typer import Option
 
 from pact_grid import api
-from pact_grid.cli import flags
+from pact_grid.cli import flags, next_command
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import end, fields_of, print_result, show_json, showing_progress, tell
+from pact_grid.cli.invocation import Typed
+from pact_grid.cli.output import end, fields_of, print_next, print_result, show_json, showing_progress, tell
 
 
 def optimize(
@@ -83,6 +84,7 @@ def optimize(
     address: flags.OnCluster = None,
     project: flags.ProjectAtPath,
     as_json: flags.Json = False,
+    typed: Typed,
     on_head: flags.OnHead = False,
 ) -> None:
     """Search for a variant that does better, and prove its gain on held-out cases."""
@@ -114,4 +116,5 @@ def optimize(
         show_json(fields_of(result) | {"stop_reason": result.stop_reason})
     else:
         print_result(result, as_json, api.show_campaign)
+        print_next(next_command.after_campaign(typed, result), as_json)
     end(result.finished)

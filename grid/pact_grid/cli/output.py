@@ -11,6 +11,8 @@ import typer
 
 from pact.errors import PactError
 from pact_grid import api
+from pact_grid.cli.invocation import Invocation
+from pact_grid.cli.next_command import NextCommand, after_report
 from pact_grid.protocol.text import escape_controls
 
 if TYPE_CHECKING:
@@ -79,6 +81,13 @@ def print_as(as_json: bool, data: Any, lines: Iterable[str]) -> None:
         print_lines(lines)
 
 
+def print_next(command: NextCommand | None, as_json: bool = False, on_stderr: bool = False) -> None:
+    """Ends a report with the command to run next, alone on its line. JSON gets none."""
+    if command and not as_json:
+        for line in ("", f"Next, {command.purpose}:", f"  {command.line}"):
+            print(escape_controls(line), file=sys.stderr if on_stderr else sys.stdout)
+
+
 def showing_progress(with_counts: bool = True, with_scores: bool = True) -> "TerminalProgress":
     from pact_grid.cli.progress import TerminalProgress
 
@@ -107,7 +116,8 @@ def end(finished: bool = True, negative: bool = False) -> NoReturn:
     raise typer.Exit(NOT_FINISHED if not finished else NEGATIVE if negative else 0)
 
 
-def conclude(report: "api.Report", as_json: bool, gate: bool) -> NoReturn:
+def conclude(report: "api.Report", typed: Invocation, as_json: bool, gate: bool) -> NoReturn:
     """Prints a run's report, and exits."""
     print_result(report, as_json, api.show_report)
+    print_next(after_report(typed, report), as_json)
     end(report.finished, gate and not report.passes_gate)

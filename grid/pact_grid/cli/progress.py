@@ -10,10 +10,11 @@ from rich.table import Column
 
 from pact_grid import api
 from pact_grid.protocol.axes import CELL_AXES
+from pact_grid.protocol.pace import LINE_EVERY, Pace
 from pact_grid.protocol.text import counted, escape_controls
 
-_LINE_EVERY = 10
 _MOST_BARS = 12
+_ALL = "in all"
 
 
 class _TrialCount(NamedTuple):
@@ -56,6 +57,8 @@ class TerminalProgress(api.Progress):
         )
         self._tasks: dict[str, bars.TaskID] = {}
         self._last_line = time.monotonic()
+        self._plan: api.Plan | None = None
+        self._pace, self._reused = Pace(), 0
 
     def __enter__(self) -> Self:
         return self
@@ -65,6 +68,7 @@ class TerminalProgress(api.Progress):
             self._bars.stop()
 
     def planned(self, run: str, estimate: api.Estimate) -> None:
+        self._reused = estimate.reused
         if self._with_counts:
             self.say(f"run {run}: {api.estimate_line(estimate)}")
 
@@ -72,12 +76,23 @@ class TerminalProgress(api.Progress):
         self._console.print(escape_controls(text), style="dim")
 
     def tick(self, plan: api.Plan, tallies: Sequence[api.Tally]) -> None:
+        if plan is not self._plan:
+            # Each run of a search has a speed of its own.
+            self._plan, self._pace = plan, Pace()
+            for task in self._tasks.values():
+                self._bars.reset(task)
         if not self._bars.disable:
             self._draw(plan, tallies)
-        elif self._with_counts and time.monotonic() - self._last_line > _LINE_EVERY:
-            self._last_line, count = time.monotonic(), _count(tallies)
+        elif self._with_counts:
+            self._write_line(_count(tallies))
+
+    def _write_line(self, count: _TrialCount) -> None:
+        # Neither reused answers nor an engine's start say anything of the speed.
+        left = self._pace.time_left(count.done, count.total) if count.done > self._reused else ""
+        if time.monotonic() - self._last_line > LINE_EVERY:
+            self._last_line = time.monotonic()
             scores = f": {count.scores}" if count.done and self._with_scores else ""
-            self.say(f"{count.done:,} of {count.total:,} trials{scores}")
+            self.say(f"{count.done:,} of {count.total:,} trials{scores}{left}")
 
     def _draw(self, plan: api.Plan, tallies: Sequence[api.Tally]) -> None:
         """Draws a bar for each cell; if they are many, for each model; if those are too, for the run."""
@@ -92,6 +107,8 @@ class TerminalProgress(api.Progress):
                 groups.setdefault(
                     " ".join(filter(None, (getattr(cell, axis) for axis in axes))) or "trials", []
                 ).append(tally)
+        if len(groups) > 1:
+            groups[_ALL] = [tally for group in groups.values() for tally in group]
         self._bars.start()
         for label in self._tasks.keys() - groups.keys():
             self._bars.remove_task(self._tasks.pop(label))
@@ -99,5 +116,5 @@ class TerminalProgress(api.Progress):
             if label not in self._tasks:
                 self._tasks[label] = self._bars.add_task(escape_controls(label), counts="")
             count = _count(group)
-            scores = count.scores if self._with_scores else ""
+            scores = count.scores if self._with_scores and label != _ALL else ""
             self._bars.update(self._tasks[label], total=count.total, completed=count.done, counts=scores)

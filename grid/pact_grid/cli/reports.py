@@ -9,10 +9,12 @@ from typer import Argument, Option
 
 from pact.errors import refusal
 from pact_grid import api
-from pact_grid.cli import flags
+from pact_grid.cli import flags, next_command
+from pact_grid.cli.invocation import Typed
 from pact_grid.cli.output import (
     end,
     print_as,
+    print_next,
     print_result,
     print_sections,
     show,
@@ -54,6 +56,7 @@ def report(
     gate: flags.Gate = False,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Print a run's report, or write it as HTML, Markdown, JUnit, CSV or Parquet."""
     by_name = _BY_SUFFIX.get(output.suffix.lower()) if output else None
@@ -84,6 +87,7 @@ def report(
             _open(output)
     elif form in ("terminal", "json"):
         print_result(found, form == "json", api.show_report)
+        print_next(next_command.after_report(typed, found), form == "json")
     else:
         api.write_report(store, found, form, sys.stdout.buffer, view)
     if gate:

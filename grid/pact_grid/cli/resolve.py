@@ -7,9 +7,10 @@ from typer import Option
 
 from pact.errors import refusal
 from pact_grid import api
-from pact_grid.cli import flags
+from pact_grid.cli import flags, next_command
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import end, fields_of, print_as, show, show_json, showing_progress, tell
+from pact_grid.cli.invocation import Typed
+from pact_grid.cli.output import end, fields_of, print_as, print_next, show, show_json, showing_progress, tell
 
 
 def resolve(
@@ -87,6 +88,7 @@ def resolve(
     address: flags.OnCluster = None,
     project: flags.ProjectAtPath,
     as_json: flags.Json = False,
+    typed: Typed,
     on_head: flags.OnHead = False,
 ) -> None:
     """Find the cheapest variant and model that are proven to pass, and write `pact.lock`.
@@ -127,6 +129,7 @@ def resolve(
         show_json({"resolution": resolution, "lock": lock})
     elif not as_json:
         show(api.show_resolution(resolution, lock))
+        print_next(next_command.after_resolution(typed, loaded, resolution, lock))
     elif lock:
         print(lock.to_json(), end="")
         for warning in resolution.warnings:

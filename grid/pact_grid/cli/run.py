@@ -8,9 +8,10 @@ import typer
 
 from pact.errors import refusal
 from pact_grid import api
-from pact_grid.cli import cluster, flags
+from pact_grid.cli import cluster, flags, next_command
 from pact_grid.cli.flag_sets import FlagSet
-from pact_grid.cli.output import conclude, end, print_result, showing_progress, tell
+from pact_grid.cli.invocation import Typed
+from pact_grid.cli.output import conclude, end, print_next, print_result, showing_progress, tell
 
 
 def plan(
@@ -23,11 +24,13 @@ def plan(
     options: Annotated["api.Options", FlagSet(flags.options_of, without=("workers", "max_calls", "max_cost"))],
     project: flags.ProjectAtPath,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Estimate a run's trials, tokens and cost, before anything is spent."""
     selection = replace(selection, cases=cases or (), limit=limit, failed=failed)
     estimate = api.plan_grid(project.load(profile), project.store(), selection, options)
     print_result(estimate, as_json, api.show_estimate)
+    print_next(next_command.after_plan(typed, estimate), as_json)
 
 
 def run(
@@ -41,6 +44,7 @@ def run(
     gate: flags.Gate = False,
     project: flags.ProjectAtPath,
     as_json: flags.Json = False,
+    typed: Typed,
     run_id: Annotated[str | None, typer.Option("--run-id", hidden=True, help="Chosen by `grid submit`.")] = None,
 ) -> None:
     """Score every agent × variant × model on its suites, and print the report."""
@@ -50,7 +54,7 @@ def run(
     loaded = project.load(profile)
     with showing_progress() as progress:
         report = api.run_grid(loaded, project.store(), selection, options, progress, run_id)
-    conclude(report, as_json, gate)
+    conclude(report, typed, as_json, gate)
 
 
 def resume(
@@ -69,6 +73,7 @@ def resume(
     gate: flags.Gate = False,
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
+    typed: Typed,
 ) -> None:
     """Finish a run: do its trials that are missing or in error.
 
@@ -79,9 +84,10 @@ def resume(
             project, run, options, progress, repeat_tools or (), gate, address, flags.forwarded(context), tell
         )
     if isinstance(found, api.Report):
-        conclude(found, as_json, gate)
+        conclude(found, typed, as_json, gate)
     elif isinstance(found, api.RemoteRun):
-        cluster.follow_submitted(found, project, wait, gate, as_json)
+        cluster.follow_submitted(found, project, typed, wait, gate, as_json)
     else:
         print_result(found, as_json, api.show_campaign)
+        print_next(next_command.after_campaign(typed, found), as_json)
         end(found.finished)

@@ -1,6 +1,5 @@
 """Commands for getting started."""
 
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pact_grid import api
-from pact_grid.cli import flags
-from pact_grid.cli.output import end, show, show_json, showing_progress
-from pact_grid.protocol.text import escape_controls
+from pact_grid.cli import flags, next_command
+from pact_grid.cli.output import end, print_next, show, show_json, showing_progress
 
 
 def init(
@@ -23,7 +21,7 @@ def init(
         Option(
             "--model", metavar="ID", help="A model of the catalogue, or with `--endpoint` that server's name for it."
         ),
-    ] = "smollm2-360m",
+    ] = next_command.SMALL_MODEL,
     endpoint: Annotated[
         str | None, Option("--endpoint", metavar="URL", help="The base URL of an OpenAI-compatible server.")
     ] = None,
@@ -43,10 +41,9 @@ def init(
     elif schemas:
         print("\n".join(written) or "The schemas are up to date.")
     else:
-        steps = [] if root == Path() else [f"cd {shlex.quote(str(root))}"]
-        steps += ["pact doctor", "pact grid run"]
         print(*(name for name in written if not name.startswith(api.SCHEMAS)), sep="\n")
-        print(f"{api.SCHEMAS}/, for completion in editors\n\nNext:", *map(escape_controls, steps), sep="\n  ")
+        print(f"{api.SCHEMAS}/, for completion in editors")
+        print_next(next_command.after_init(root))
 
 
 def doctor(

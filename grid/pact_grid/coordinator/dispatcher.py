@@ -151,8 +151,7 @@ class Dispatcher:
             engines[name] = await stack.enter_async_context(reservation.engine(number, self._sources[binding.model]))
             if not await engines[name].is_started():
                 self._say(f"starting {binding.launch.engine} for {model}{reservation.where}")
-            lines = ProgressLines(model, self._say) if binding.launch.prepared else None
-            addresses[name] = await _start(engines[name], lines)
+            addresses[name] = await _start(engines[name], ProgressLines(model, self._say))
             self._recorder.served(name, await engines[name].facts())
         for name in group.bindings:
             if (binding := self._bindings[name]).onnx:
@@ -199,11 +198,11 @@ class Dispatcher:
             self._changed.notify_all()
 
 
-async def _start(engine: EngineHost, lines: ProgressLines | None) -> EngineAddress:
-    """Starts an engine, and meanwhile tells `lines` how far its prepare step is."""
+async def _start(engine: EngineHost, lines: ProgressLines) -> EngineAddress:
+    """Starts an engine, and meanwhile tells `lines` how far its download or prepare step is."""
     starting = asyncio.ensure_future(engine.start())
     try:
-        while lines and (await asyncio.wait([starting], timeout=_ASK_EVERY))[1]:
+        while (await asyncio.wait([starting], timeout=_ASK_EVERY))[1]:
             lines.update(await engine.preparing())
         return await starting
     finally:

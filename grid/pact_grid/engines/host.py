@@ -75,8 +75,11 @@ class EngineHost:
         return self._starting is not None
 
     async def preparing(self) -> str:
-        """What its prepare step is at, while that runs."""
+        """How far its download or its prepare step is, while one runs."""
         return self._preparing
+
+    def _is_at(self, status: str) -> None:
+        self._preparing = status
 
     async def start(self) -> EngineAddress:
         """Starts the engine, once. It goes on loading if the caller gives up, until `stop`."""
@@ -89,7 +92,8 @@ class EngineHost:
             found = install.version if install else "none"
             raise EngineError(f"the run was planned for {launch.engine} {launch.version}, and this node has {found}")
         try:
-            folder = await asyncio.to_thread(fetch_weights, self._source, launch.revision)
+            folder = await asyncio.to_thread(fetch_weights, self._source, launch.revision, self._is_at)
+            self._is_at("")
             digests = await asyncio.to_thread(digests_of, folder, launch.engine, install)
             further = lora_files(lora) if (lora := await asyncio.to_thread(fetch_lora, launch)) else []
             if step := lora_step_for(launch, install, folder):
@@ -145,9 +149,9 @@ class EngineHost:
     async def _prepare(self, preparation: Preparation) -> Path:
         with closing(preparation.progress()) as statuses:
             for status in statuses:
-                self._preparing = status
+                self._is_at(status)
                 await asyncio.sleep(POLL_EVERY)
-        self._preparing = ""
+        self._is_at("")
         return preparation.result
 
     async def _likeliest(self, model: str) -> Any:

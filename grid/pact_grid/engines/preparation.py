@@ -18,6 +18,7 @@ from pact_grid.engines.lora import fetch_lora
 from pact_grid.engines.weights import WeightsError, describe_weights, fetch_weights
 from pact_grid.isolation.privacy import NO_TELEMETRY, scrub
 from pact_grid.isolation.processes import kill_group, watched
+from pact_grid.protocol.pace import Pace
 
 POLL_EVERY = 0.05
 _LINE_EVERY = 5
@@ -90,9 +91,10 @@ class Preparation:
         process = subprocess.Popen(
             watched(command), env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
         )
+        pace = Pace()
         try:
             while process.poll() is None:
-                yield f"{step.doing}{_how_far(_tail(log))}"
+                yield f"{step.doing}{_how_far(_tail(log), pace)}"
         finally:
             kill_group(process.pid)
             process.wait()
@@ -110,7 +112,7 @@ class Preparation:
 
 
 class ProgressLines:
-    """Says how far a model's preparation is: at each new step, and then every few seconds."""
+    """Says how far a model's download or preparation is: at each new step, and then every few seconds."""
 
     def __init__(self, model: str, say: Callable[[str], None]) -> None:
         self._model, self._say = model, say
@@ -126,7 +128,7 @@ class ProgressLines:
 def prepare_ahead(launch: Launch, source: str, lines: ProgressLines) -> None:
     """Prepares the weights on this machine now, so that the engine finds them ready. Raises `WeightsError`."""
     if launch.prepared and (install := find_install(launch.engine)):
-        folder = fetch_weights(source, launch.revision)
+        folder = fetch_weights(source, launch.revision, lines.update)
         fetch_lora(launch)
         digests = digests_of(folder, launch.engine, install)
         for of_lora in dict.fromkeys((None, lora_step_for(launch, install, folder))):
@@ -165,7 +167,8 @@ def _tail(descriptor: int) -> bytes:
     return os.pread(descriptor, _TAIL, max(os.fstat(descriptor).st_size - _TAIL, 0))
 
 
-def _how_far(output: bytes) -> str:
+def _how_far(output: bytes, pace: Pace) -> str:
     for percent, done, total in _PERCENT.findall(output)[-1:]:
-        return f": {int(percent) if percent else 100 * int(done) // max(int(total), 1)}%"
+        reached = int(percent) if percent else 100 * int(done) // max(int(total), 1)
+        return f": {reached}%{pace.time_left(reached, 100)}"
     return ""

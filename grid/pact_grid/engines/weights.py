@@ -5,7 +5,7 @@ import math
 import mmap
 import re
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -17,6 +17,7 @@ from pact.ir.model import is_gguf
 from pact.ir.precision import BITS, DTYPES, precision_name
 from pact_grid.engines.gguf import GgufHeader, models_among, parts_of, read_header
 from pact_grid.isolation.privacy import disable_telemetry, scrub
+from pact_grid.protocol.pace import silent
 from pact_grid.tap.chat_templates import ChatTemplate
 
 _NEEDED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
@@ -211,8 +212,11 @@ def describe_weights(source: str, revision: str | None) -> Weights:
     return _from_config(config.parent, layout, config.parent.name, stored, on_disk=False)
 
 
-def fetch_weights(source: str, revision: str) -> Path:
-    """The folder, or the first GGUF file, that holds exactly `revision`, downloaded if need be."""
+def fetch_weights(source: str, revision: str, tell: Callable[[str], None] = silent) -> Path:
+    """The folder, or the first GGUF file, that holds exactly `revision`, downloaded if need be.
+
+    `tell` is given the state of a download very often, and from any thread.
+    """
     if is_folder(source):
         if describe_weights(source, None).revision != revision:
             raise WeightsError("the weights' files changed since the run was planned")
@@ -223,15 +227,19 @@ def fetch_weights(source: str, revision: str) -> Path:
         return cached
     import huggingface_hub as hub
 
+    from pact_grid.engines.download_meter import metered_bar
+
+    bar = metered_bar(tell)
     with asking_the_hub("the download failed"):
         if not is_gguf(source):
             only: dict[str, Any] = {"allow_patterns": _NEEDED, "ignore_patterns": _SUBFOLDERS}
-            folder = Path(hub.snapshot_download(source, revision=revision, **only))
+            folder = Path(hub.snapshot_download(source, revision=revision, tqdm_class=bar, **only))
             if not _layout_of(folder):
                 hub.snapshot_download(source, revision=revision, allow_patterns=[_MISTRAL_TOKENIZERS])
             return folder
         repository, names = source.partition(":")[0], _gguf_on_hub(source, revision)[1]
-        return next(iter([Path(hub.hf_hub_download(repository, name, revision=revision)) for name in names]))
+        parts = [hub.hf_hub_download(repository, name, revision=revision, tqdm_class=bar) for name in names]
+        return Path(parts[0])
 
 
 def gguf_file(source: str, revision: str) -> str:

@@ -1,7 +1,7 @@
 """Works a run out again from its events. It calls no model and no tool, and runs no code that the run names."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -86,7 +86,7 @@ class Audit:
     """The suites whose checks here are not, to the letter, those that graded them."""
     _excused: set[tuple[str, ...]] = field(default_factory=set)
 
-    async def run(self) -> None:
+    async def run(self, reached: Callable[[int], None]) -> None:
         history, plan = self.history, self.history.plan
         if plan.harness_version != HARNESS_VERSION or any(cell.kind == CellKind.VECTORS for cell in plan.cells):
             cause = f"it was run by version {plan.harness_version} of the harness, and this is {HARNESS_VERSION}"
@@ -102,6 +102,7 @@ class Audit:
         if any(plan.strategies[c.strategy].has_policy > c.has_policy for c in plan.cells if c.kind != CellKind.GIVEN):
             self._fail(1, "a cell leaves out its strategy's policy")
         for record in history.attempts():
+            reached(history.length)
             if len(self.findings) < MOST_FINDINGS:
                 try:
                     fault = await self._fault(record)
@@ -332,6 +333,13 @@ class _RecordedJudge:
         return {"choices": [{"message": {"content": text}, "finish_reason": finish}]}
 
 
-def audit(log: Traversable, path: str, code: PinnedCode, sealed_checks: Mapping[str, str]) -> Audit:
-    asyncio.run((found := Audit(History(log), path, code, sealed_checks)).run())
+def audit(
+    log: Traversable,
+    path: str,
+    code: PinnedCode,
+    sealed_checks: Mapping[str, str],
+    reached: Callable[[int], None] = lambda _: None,
+) -> Audit:
+    """Replays a run. `reached` is told the number of each entry of the log that is replayed."""
+    asyncio.run((found := Audit(History(log), path, code, sealed_checks)).run(reached))
     return found

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from pact.errors import PactError
 from pact.evidence.trust import TrustPolicy
+from pact_grid.coordinator.progress import Progress
 from pact_grid.evidence.certificate import SEAL, Certificate, Seal, log_path, report_path
 from pact_grid.evidence.claims import ReplayedRun, check_claims, check_report
 from pact_grid.evidence.code_digests import check_digests
@@ -14,6 +16,7 @@ from pact_grid.evidence.integrity import check_integrity, read_seal
 from pact_grid.evidence.replaying import MOST_FINDINGS, PinnedCode, audit
 from pact_grid.evidence.sealed_files import SealedFiles
 from pact_grid.protocol.axes import CELL_AXES
+from pact_grid.protocol.pace import Countdown
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.text import clipped
 from pact_grid.resolve.lock import FILE as LOCK
@@ -32,12 +35,14 @@ _SHOWN = {
 }
 
 
-def verify(exhibit: SealedFiles, policy: TrustPolicy | None = None, folder: Path = Path()) -> Verification:
+def verify(
+    exhibit: SealedFiles, policy: TrustPolicy | None = None, folder: Path = Path(), progress: Progress | None = None
+) -> Verification:
     """Checks a seal, and replays the runs in it.
 
     It calls no model or tool, and runs no code but PACT's and the files below `folder` that `policy` pins.
     """
-    seal, replays = read_seal(exhibit), _Replays(exhibit, policy, folder)
+    seal, replays = read_seal(exhibit), _Replays(exhibit, policy, folder, progress or Progress())
     if isinstance(seal, Seal):
         integrity, authorization = [*check_integrity(exhibit, seal)], [*_objections(seal, policy)]
         semantic = [*replays.findings(seal.certificate)] if not integrity else [_not_examined("it is not whole")]
@@ -98,6 +103,7 @@ class _Replays:
     exhibit: SealedFiles
     policy: TrustPolicy | None
     folder: Path
+    progress: Progress
     trials: int = 0
     runs: dict[str, ReplayedRun] = field(default_factory=dict)
     proofs: dict[str | None, bool] = field(default_factory=dict)
@@ -145,7 +151,9 @@ class _Replays:
             yield SealFinding(path, HASH_ONLY, "unverifiable")
         else:
             code = PinnedCode(self.folder, (self.policy and self.policy.checks) or ())
-            found = audit(self.exhibit.artifact(path), path, code, certificate.checks)
+            countdown = Countdown(self.progress.say, f"replaying run {run}")
+            reached = partial(countdown.reach, total=certificate.logs[run].entries)
+            found = audit(self.exhibit.artifact(path), path, code, certificate.checks, reached)
             history, self.trials = found.history, self.trials + found.replayed
             yield from found.findings
         if (history.run, history.last.chain.decode()) != (run, certificate.logs[run].chain):

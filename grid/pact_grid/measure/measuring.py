@@ -40,7 +40,7 @@ def measure(
         cell = measured.planned.plan.cells[0]
         say(f"measuring {number} of {len(planned)}: {cell.agent} {CandidateKey.of(cell).label}")
         _prepare(measured, say)
-        yield _measure(measured, store, conditions.ceiling, no_ceiling)
+        yield _measure(measured, store, conditions.ceiling, no_ceiling, say)
 
 
 def _prepare(measured: MeasuredCell, say: Callable[[str], None]) -> None:
@@ -56,7 +56,9 @@ def _prepare(measured: MeasuredCell, say: Callable[[str], None]) -> None:
         raise refusal(f"the model `{binding.model}`", str(error), "model-unreachable", fix) from None
 
 
-def _measure(measured: MeasuredCell, store: Store, ceiling: int | None, no_ceiling: str | None) -> Measurement:
+def _measure(
+    measured: MeasuredCell, store: Store, ceiling: int | None, no_ceiling: str | None, say: Callable[[str], None]
+) -> Measurement:
     plan, run, filling = measured.planned.plan, new_run_id("measure"), new_run_id("context")
     on_gpu = any(binding.launch and binding.launch.gpus for binding in plan.bindings.values())
     if ceiling and on_gpu:
@@ -73,9 +75,9 @@ def _measure(measured: MeasuredCell, store: Store, ceiling: int | None, no_ceili
         ),
     }
     try:
-        usage = watch(order, None if no_ceiling else ceiling, on_gpu)
+        usage = watch(order, None if no_ceiling else ceiling, on_gpu, say)
     except NoCeiling as error:
-        usage, no_ceiling = watch(order, None, on_gpu), str(error)
+        usage, no_ceiling = watch(order, None, on_gpu, say), str(error)
     runs = [RunMetrics.of(store.log(each)) for each in (run, filling) if store.log(each).exists()]
     found = build_measurement(measured, usage, runs, ceiling, no_ceiling)
     with store.writing(), LogWriter(store.log(run)) as log:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -29,12 +30,13 @@ class ProcessUsage:
     failure: str | None = None
 
 
-def watch(order: dict[str, Any], limit: int | None, on_gpu: bool) -> ProcessUsage:
+def watch(order: dict[str, Any], limit: int | None, on_gpu: bool, say: Callable[[str], None]) -> ProcessUsage:
     """Runs `measure.child` on `order` until it and its cgroup are gone. Raises `NoCeiling` before anything has run."""
     command = watched([sys.executable, "-P", "-m", "pact_grid.measure.child"])
     with ExitStack() as stack:
         group = stack.enter_context(ceiling(limit)) if limit else None
         output = stack.enter_context(tempfile.TemporaryFile())
+        lines = stack.enter_context(tempfile.NamedTemporaryFile("r", encoding="utf-8"))
         process = subprocess.Popen(
             group.around(command) if group else command,
             env={**os.environ, **NO_TELEMETRY, "HF_HUB_OFFLINE": "1"},
@@ -51,12 +53,14 @@ def watch(order: dict[str, Any], limit: int | None, on_gpu: bool) -> ProcessUsag
             group.confirm(process)
         assert process.stdin
         with suppress(BrokenPipeError), process.stdin as orders:
-            orders.write(json.dumps(order).encode())
+            orders.write(json.dumps(order | {"lines": lines.name}).encode())
         while not (ended := meter.reap(wait=False)):
             # The coordinator would start a killed engine again and again.
             if group and group.was_hit():
                 return ProcessUsage(meter.read(), energy, hit_ceiling=True)
             time.sleep(_LOOK_EVERY)
+            for line in lines.read().splitlines():
+                say(line)
             energy.sample()
         energy.sample()
         process.returncode, peak = ended

@@ -5,6 +5,7 @@ from pact.verdicts.tally import Outcome
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.estimate import Estimate
+from pact_grid.protocol.pace import Pace
 from pact_grid.protocol.stops import StopReason
 from pact_grid.results.history import History
 from pact_grid.results.report import Report
@@ -20,6 +21,7 @@ class CampaignBudget(SharedBudget):
     def __init__(self, campaign: str, series: RunSeries, store: Store, limit: Budget, shown: Progress) -> None:
         super().__init__(limit, shown)
         self.campaign, self.series, self.tests = campaign, series, store
+        self._pace = Pace()
         self.searches = store.searches()
         """A store apart, so that no result of a test lies where a search reads."""
         self.lost_calls = 0
@@ -37,6 +39,11 @@ class CampaignBudget(SharedBudget):
         cells = [[cell.key, cell.variant, cell.suite] for cell in plan.cells]
         run = f"{self.campaign}-{hex_of(digest([cells, suites]), 10)}"
         return self.run(self.series, planned, store, run, reserve)
+
+    def say_spent(self, doing: str) -> None:
+        """Says how much of the budget has gone, and how long the rest would take. A search may end before that."""
+        most = self.limit.max_calls or 0
+        self.say(f"{self.calls:,} of {most:,} calls spent{self._pace.time_left(self.calls, most)}; {doing}")
 
     def budget_left(self, left: Budget) -> None:
         """Ignored: only the logs count, since they are all that a resumed campaign has."""

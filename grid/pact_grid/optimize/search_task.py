@@ -269,7 +269,7 @@ class SearchTask:
     def _run(self, loaded: LoadedWorkspace, cells: _Cells, suites: Suites, doing: str) -> list[PastTrial]:
         budget, (calls, cost) = self._budget, self._test_needs(self._leader)
         planned = budget.series.plan(loaded, cells, suites)
-        budget.say(f"{budget.calls:,} of {budget.limit.max_calls:,} calls spent; {doing}")
+        budget.say_spent(doing)
         later = self._later_targets
         reserve = Budget(calls + later * self._max_calls, cost + later * (self._max_cost or 0))
         report = budget.run_plan(planned, budget.searches, reserve)

@@ -26,9 +26,7 @@ def show_campaign(campaign: Campaign) -> Text:
     lines += [Text(), Text(f"{spent}, {dollars(campaign.spent_usd)}." if campaign.spent_usd else f"{spent}.")]
     lines += [styled(f"wrote {name}") for name in campaign.files]
     if campaign.stopped:
-        spent_out = campaign.stop_reason and campaign.stop_reason.is_budget
-        then = "With a larger budget, every answer so far is reused" if spent_out else "The same command goes on"
-        lines.append(styled(f"Not finished ({campaign.stopped}). {then}.", "yellow"))
+        lines.append(styled(f"Not finished ({campaign.stopped}). The answers so far are kept.", "yellow"))
     return stacked(lines)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from pact.errors import refusal
 from pact.evidence.keys import read_signer
 from pact.evidence.trust import TrustPolicy
+from pact_grid.coordinator.progress import Progress
 from pact_grid.evidence.certificate import SEAL, Retention, Seal
 from pact_grid.evidence.findings import Verification
 from pact_grid.evidence.sealed_files import Subject, opened_bundle, subject_at
@@ -44,11 +45,13 @@ def seal_target(
     return sealed, output
 
 
-def verify_target(project: Project, target: str | None = None, policy: TrustPolicy | None = None) -> Verification:
+def verify_target(
+    project: Project, target: str | None = None, policy: TrustPolicy | None = None, progress: Progress | None = None
+) -> Verification:
     """Checks the seal of `target`, by default the latest run, and replays what it seals."""
     subject = _subject(project, target)
     with opened_bundle(subject) if isinstance(subject, Path) else nullcontext(subject.exhibit()) as files:
-        return verify(files, policy, project.folder.absolute())
+        return verify(files, policy, project.folder.absolute(), progress)
 
 
 def _subject(project: Project, target: str | None) -> Subject | Path:

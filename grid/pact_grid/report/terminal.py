@@ -122,9 +122,9 @@ def closing_lines(report: Report) -> Iterator[str]:
     yield _totals(report)
     if not report.finished:
         why = f" ({report.stopped})" if report.stopped else ""
-        yield f"Not finished{why}. `pact grid resume {report.run}` goes on."
+        yield f"Not finished{why}. The run can be resumed."
         if any(cell.errors for cell in report.cells):
-            yield "If you mend the workspace, use `pact grid run`: a resume keeps the models as they were."
+            yield "If you mend the workspace, start a new run: a resume keeps the models as they were."
 
 
 def look_lines(looks: Iterable[tuple[str, int]]) -> Iterator[str]:

@@ -148,6 +148,9 @@ class AgentSearch:
                     self.evaluator.announce(entry, result)
                     stopped = None
                 else:
+                    if len(ranked) > 1:
+                        place = f"{len(tried) + 1:,} of at most {len(ranked):,}"
+                        self.evaluator.budget.say(f"{self.agent}: trying candidate {place}")
                     result, stopped = self.evaluator.evaluate(entry, level_of[entry.key])
                 tried.append(TriedCandidate(entry, result))
                 if result.proven and not needs_all:

@@ -114,11 +114,11 @@ def _answer(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Tex
         fits += f" ({binding.hardware_class})" if binding and binding.hardware_class else ""
         proof = "proven" if best.proven else "not proven"
         yield styled(f"Use {best.label}: PASS with {best.score:.1%}, {proof}{fits}.", "bold green")
-        yield Text(f"Its own run: `pact report {best.run}`.", "dim")
+        yield Text(f"Its own run is {best.run}.", "dim")
     elif finding.chosen:
         yield styled(f"Use {finding.chosen.label}: unverified, with no verdict.", "bold yellow")
     elif finding.stopped:
-        yield styled(f"Not finished ({finding.stopped}). Run it again to go on: the answers are kept.", "yellow")
+        yield styled(f"Not finished ({finding.stopped}). The answers so far are kept.", "yellow")
     elif finding.program and not best:
         yield Text("No step can move.", "bold red")
     elif not best:

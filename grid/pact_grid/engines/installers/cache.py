@@ -17,6 +17,7 @@ from typing import IO
 from pact.errors import PactError, refusal
 from pact_grid.isolation.privacy import scrub
 from pact_grid.isolation.processes import kill_group, watched
+from pact_grid.protocol.pace import Pace
 from pact_grid.protocol.user_cache import user_cache as user_cache
 
 Say = Callable[[str], None]
@@ -81,13 +82,13 @@ class Installation:
 
     def _follow(self, doing: str, output: IO[str]) -> str:
         """Logs a step's output, and tells of each tenth of a build. Returns its first error, or else its last line."""
-        error, last, tenths = "", "", 0
+        error, last, tenths, pace = "", "", 0, Pace()
         for line in filter(None, (scrub(each.strip()) for each in output)):
             print(line, file=self.log, flush=True)
             error, last = error or (line if _ERROR.search(line) else ""), line
             if (count := _COUNTED.match(line)) and (reached := 10 * int(count[1]) // int(count[2])) > tenths:
                 tenths = reached
-                self.say(f"{self.engine}: {doing}, {10 * tenths}%")
+                self.say(f"{self.engine}: {doing}, {10 * tenths}%{pace.time_left(tenths, 10)}")
         return (error or last)[:300]
 
 

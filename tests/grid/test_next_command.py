@@ -1,0 +1,139 @@
+"""Each report ends with the command to run next. These tests type it, as it stands, in the same folder."""
+
+import json
+import shlex
+
+import pytest
+
+from pact_grid import api
+from tests.support.campaigns import colours, learns_from_examples
+from tests.support.commands import workspace, write
+from tests.support.grids import number
+from tests.support.model_server import completion, question
+
+
+def next_of(done):
+    *_, gap, purpose, line = done.out.splitlines()
+    assert (gap, purpose[:6], purpose[-1]) == ("", "Next, ", ":"), done.out + done.err
+    return line.strip()
+
+
+@pytest.fixture
+def follow(command):
+    return lambda done: command(*shlex.split(next_of(done))[1:])
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [("-C", "my shop", "--store", "my runs", "grid", "plan"), ("grid", "plan", "my shop", "--store", "my runs")],
+)
+def test_it_leads_from_a_plan_to_an_export_in_another_folder_and_store(tmp_path, serve, command, follow, typed):
+    server = serve()
+    workspace(tmp_path / "my shop", server.url, 40)
+    write(tmp_path, {"bot_agent.py": "mine"})
+
+    ran = follow(command(*typed))
+    resolved = follow(ran)
+    exported = follow(resolved)
+
+    assert next_of(ran) == "pact resolve --agent bot -C 'my shop' --store 'my runs'"
+    # The run's answers are reused, after one call that shows the server to be the same.
+    assert (ran.code, resolved.code, exported.code, len(server.requests)) == (0, 0, 0, 41)
+    assert (tmp_path / "bot_agent.py").read_text() == "mine" and (tmp_path / "bot_agent2.py").exists()
+    assert not (tmp_path / "my shop/.pact/runs").exists()
+
+
+def test_a_failure_leads_to_a_failed_case_of_the_best_cell(tmp_path, serve, command, follow):
+    half = serve(lambda request: question(request) if number(request) % 2 else "half")
+    workspace(tmp_path, {"a": serve(lambda _: "never").url, "b": half.url})
+
+    ran = command("grid", "run")
+
+    assert next_of(ran).endswith(" --model b") and next_of(command("report")) == next_of(ran)
+    assert "half" in follow(ran).out
+
+
+def test_an_unfinished_run_leads_to_its_resume_under_the_same_budget(tmp_path, serve, command, follow):
+    server = serve()
+    workspace(tmp_path, server.url, 10)
+
+    second = follow(command("grid", "run", "--max-calls", 4))
+
+    assert (second.code, len(server.requests)) == (3, 8)
+    assert follow(second).code == 0
+
+
+def test_a_budget_that_allows_no_call_is_not_repeated(tmp_path, serve, command, follow):
+    workspace(tmp_path, serve().url)
+
+    stopped = command("grid", "run", "--max-calls", 0)
+
+    assert "without a budget" in stopped.out and follow(stopped).code == 0
+
+
+def test_a_part_leads_to_the_whole_with_the_same_choices(tmp_path, serve, command):
+    workspace(tmp_path, {"a": serve().url, "b": serve().url})
+
+    part = command("grid", "run", "--limit", 3, "--model", "b", "--set", "temperature=1", "--fresh")
+
+    assert next_of(part) == "pact grid run --model b --set temperature=1"
+
+
+def test_a_pass_without_proof_says_so_and_locks_none_as_proven(tmp_path, serve, command, follow):
+    workspace(tmp_path, serve().url, 5)
+
+    ran = command("grid", "run")
+
+    assert "add cases to prove the pass" in ran.out and next_of(command("resolve")) == "pact resolve --allow-unproven"
+    assert follow(ran).code == 0 and not api.read_lock(tmp_path).bindings[0].proven
+
+
+def test_resolve_leads_to_the_model_that_passes(tmp_path, serve, command, follow):
+    workspace(tmp_path, {"weak": serve(lambda _: "no").url, "strong": serve().url}, 40)
+
+    assert follow(command("resolve", "--model", "weak")).code == 0
+    assert api.read_lock(tmp_path).bindings[0].model == "strong"
+
+
+def test_a_failed_resolve_leads_through_a_search_to_a_lock(tmp_path, serve, command, follow):
+    colours(tmp_path, serve(learns_from_examples).url)
+
+    failed = command("resolve", "--no-recommend")
+    learned = follow(failed)
+
+    assert next_of(failed) == "pact resolve --no-recommend --optimize"
+    assert (learned.code, follow(learned).code) == (1, 0) and api.read_lock(tmp_path).bindings[0].accept_learned
+
+
+def test_an_accepted_campaign_leads_to_its_lock(tmp_path, serve, command, follow):
+    colours(tmp_path / "desk", serve(learns_from_examples).url)
+
+    assert follow(command("optimize", "desk", "--optimizer", "examples")).code == 0
+    assert api.read_lock(tmp_path / "desk").bindings[0].variant == "examples-m"
+
+
+def test_a_seal_leads_to_its_verification_and_the_host_goes_along(tmp_path, serve, command, follow):
+    workspace(tmp_path / "shop", serve().url)
+    write(tmp_path, {"host.yaml": "tools: {}"})
+    command("keygen", "-o", "key")
+    ran = command("--host", "host.yaml", "grid", "run", "shop")
+
+    assert next_of(ran).endswith("-C shop --host host.yaml")
+    assert follow(command("seal", "-C", "shop", "--key", "key", "-o", "run.zip")).code == 0
+
+
+def test_a_capture_leads_to_its_own_workspace(tmp_path, command):
+    asked = ({"model": "big", "messages": [{"role": "user", "content": f"Sort this: {n}"}]} for n in range(9))
+    write(tmp_path, {"log.jsonl": "\n".join(json.dumps({"request": it, "response": completion("a")}) for it in asked)})
+
+    captured = command("capture", "--dest", "ws", "--from", "log.jsonl")
+
+    assert next_of(captured) == "pact resolve --model smollm2-360m -C ws"
+
+
+def test_json_and_files_have_no_next_command(tmp_path, serve, command):
+    workspace(tmp_path, serve().url)
+
+    printed = [command("grid", "run", "--json"), command("resolve", "--json"), command("report", "--format", "md")]
+
+    assert printed[0].json and printed[1].json and not any("Next, " in each.out + each.err for each in printed)
