@@ -11,7 +11,6 @@ from pact_grid.engines.engine import variable_for
 from scripts.reference import PAGES, generated
 from tests.support.commands import ROOT, every_command, pact
 
-
 NOT_FOR_USERS = re.compile(
     r"PACT_(USER_HOME|JOB_ROOT|GUARD_UVICORN)|(LLAMA|GGML|PIP)_.*|.*ENABLE_.*|LITELLM_MASTER_KEY|DO_NOT_TRACK"
     r"|CUDA_DEVICE_ORDER|OPENAI_AGENTS_DISABLE_TRACING|LC_ALL|NODE_PATH|VIRTUAL_ENV|KUBERNETES_SERVICE_HOST"

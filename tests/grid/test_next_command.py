@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 
 import pytest
 
@@ -10,6 +11,14 @@ from tests.support.campaigns import colours, learns_from_examples
 from tests.support.commands import workspace, write
 from tests.support.grids import number
 from tests.support.model_server import completion, question
+
+SORTER = """
+import json, os, urllib.request
+for n in range(24):
+    said = [dict(role="system", content="Sort it."), dict(role="user", content=f"Ticket {n} is for {'ab'[n % 2]}")]
+    body = json.dumps(dict(model="big", messages=said)).encode()
+    urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body).read()
+"""
 
 
 def next_of(done):
@@ -137,3 +146,16 @@ def test_json_and_files_have_no_next_command(tmp_path, serve, command):
     printed = [command("grid", "run", "--json"), command("resolve", "--json"), command("report", "--format", "md")]
 
     assert printed[0].json and printed[1].json and not any("Next, " in each.out + each.err for each in printed)
+
+
+def test_a_locked_program_leads_to_its_own_command_under_exec(tmp_path, serve, command, follow):
+    url = serve(lambda request: question(request).split()[-1]).url
+    write(tmp_path, {"sort.py": SORTER})
+    command("capture", "--dest", "ws", "--upstream", url, "--", sys.executable, "sort.py")
+    with (tmp_path / "ws/models/catalog.yaml").open("a") as catalog:
+        catalog.write(f"small: {json.dumps({'endpoint': url})}\n")
+
+    locked = command("resolve", "ws", "--model", "small", "--allow-unproven")
+
+    assert next_of(locked).startswith("pact exec -C ws -- ") and next_of(locked).endswith(" sort.py")
+    assert follow(locked).code == 0

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from pact_grid import api
 from pact_grid.cli.invocation import Invocation
-from pact_grid.protocol.axes import CELL_AXES
 
 SMALL_MODEL = "smollm2-360m"
 """The built-in model that a new user is pointed to."""
-_AXES = tuple(f"--{axis}" for axis in CELL_AXES)
+_AXES = ("--agent", "--variant", "--model", "--precision", "--adapter", "--suite")
 _CHOICES = (*_AXES, "--set", "--judge")
 _BUDGETS = ("--max-calls", "--max-cost")
 
@@ -76,8 +75,8 @@ def after_report(typed: Invocation, report: "api.Report") -> NextCommand | None:
     if failing := [cell for cell in report.cells if cell.failed and cell.verdict != "PASS"]:
         best = max(failing, key=lambda cell: cell.score or 0)
         # Only the axes that tell it from the run's other cells.
-        axes = [axis for axis in CELL_AXES if len({getattr(cell, axis) for cell in report.cells}) > 1]
-        words = [word for axis in axes if (value := getattr(best, axis)) for word in (f"--{axis}", value)]
+        varying = [flag for flag in _AXES if len({getattr(cell, flag[2:]) for cell in report.cells}) > 1]
+        words = [word for flag in varying if (value := getattr(best, flag[2:])) for word in (flag, value)]
         return _see_a_failure(typed, report.run, *words)
     if any(cell.part_of for cell in report.cells):
         return NextCommand("run every case", typed.command("grid run", keeping=_CHOICES))
