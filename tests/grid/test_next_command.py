@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from pact_grid import api
+from pact_grid.protocol.job_variables import JOB_ROOT
 from tests.support.campaigns import colours, learns_from_examples
 from tests.support.commands import workspace, write
 from tests.support.grids import number
@@ -138,6 +139,13 @@ def test_a_capture_leads_to_its_own_workspace(tmp_path, command):
     captured = command("capture", "--dest", "ws", "--from", "log.jsonl")
 
     assert next_of(captured) == "pact resolve --model smollm2-360m -C ws"
+
+
+def test_a_jobs_log_names_no_command_with_the_heads_folders(tmp_path, serve, command, monkeypatch):
+    workspace(tmp_path, serve().url)
+    monkeypatch.setenv(JOB_ROOT, ".")
+
+    assert command("grid", "run").out.endswith("10 trials, 10 model calls.\n")
 
 
 def test_json_and_files_have_no_next_command(tmp_path, serve, command):

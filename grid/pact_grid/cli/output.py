@@ -1,6 +1,7 @@
 """How commands print and exit. Results go to stdout, everything else to stderr."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, is_dataclass
@@ -13,6 +14,7 @@ from pact.errors import PactError
 from pact_grid import api
 from pact_grid.cli.invocation import Invocation
 from pact_grid.cli.next_command import NextCommand, after_report
+from pact_grid.protocol.job_variables import JOB_ROOT
 from pact_grid.protocol.text import escape_controls
 
 if TYPE_CHECKING:
@@ -82,8 +84,11 @@ def print_as(as_json: bool, data: Any, lines: Iterable[str]) -> None:
 
 
 def print_next(command: NextCommand | None, as_json: bool = False, on_stderr: bool = False) -> None:
-    """Ends a report with the command to run next, alone on its line. JSON gets none."""
-    if command and not as_json:
+    """Ends a report with the command to run next, alone on its line.
+
+    JSON gets none. Nor does the log of a job on a cluster, whose reader is not in the job's folder.
+    """
+    if command and not as_json and JOB_ROOT not in os.environ:
         for line in ("", f"Next, {command.purpose}:", f"  {command.line}"):
             print(escape_controls(line), file=sys.stderr if on_stderr else sys.stdout)
 
