@@ -52,7 +52,7 @@ class Runnable:
     servers: Mapping[str, ModelServer]
     """For each of the plan's `bindings`. `server` is that of its own model."""
     runtime: str
-    """The name of the module whose `ExportedAgent` runs such a plan."""
+    """The name of the module whose `StandaloneAgent` runs such a plan."""
 
 
 @dataclass

@@ -66,7 +66,7 @@ class _Exchange:
 
 
 @dataclass(frozen=True)
-class Conversation:
+class TracedConversation:
     """What a trace's user asked, and what came of it."""
 
     turns: list[tuple[str, str]]
@@ -78,7 +78,7 @@ class Conversation:
     """By the trace's own account: an error, an answer that was cut off, or a bad grade."""
 
 
-def conversations_in(spans: Sequence[Span]) -> list[Conversation]:
+def conversations_in(spans: Sequence[Span]) -> list[TracedConversation]:
     """A trace's conversations, one for each loop, less calls under other instructions. Raises `UnusableTrace`."""
     try:
         return _conversations(spans)
@@ -126,7 +126,7 @@ def _as_chat(message: _Message) -> list[dict[str, Any]]:
     return results if results and not message.text else [*results, said]
 
 
-def _conversations(spans: Sequence[Span]) -> list[Conversation]:
+def _conversations(spans: Sequence[Span]) -> list[TracedConversation]:
     exchanges = [exchange for exchange in map(_exchange, spans) if exchange.given]
     if any(message.media for exchange in exchanges for message in exchange.given if message.role == "user"):
         raise UnusableTrace("the user sent more than text")
@@ -142,13 +142,13 @@ def _conversations(spans: Sequence[Span]) -> list[Conversation]:
     return [_conversation(each, spans, uses, failed) for turns, each in latest.items() if turns not in continued]
 
 
-def _conversation(exchange: _Exchange, spans: Sequence[Span], uses: list[ToolUse], failed: bool) -> Conversation:
+def _conversation(exchange: _Exchange, spans: Sequence[Span], uses: list[ToolUse], failed: bool) -> TracedConversation:
     span, reply = exchange.span, exchange.reply or _Message("assistant")
     endings = as_text([reply.finish, span.attributes.get("gen_ai.response.finish_reasons")]).casefold()
     names = (each.attributes.get(f"gen_ai.{side}.model") for each in (span, *spans) for side in ("response", "request"))
     answer = "" if reply.calls else answer_in(reply.text)
     failed = failed or span.failed or any(ending in endings for ending in _BAD_ENDINGS)
-    return Conversation(exchange.turns(), uses, answer, str(next(filter(None, names), "production")), failed)
+    return TracedConversation(exchange.turns(), uses, answer, str(next(filter(None, names), "production")), failed)
 
 
 def _exchange(span: Span) -> _Exchange:

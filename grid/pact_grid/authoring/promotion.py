@@ -25,7 +25,7 @@ from pact.harness.events import ToolUse
 from pact.harness.replies import conform
 from pact.loader import LoadedWorkspace
 from pact_grid.authoring.case_files import reread
-from pact_grid.authoring.conversations import Conversation, UnusableTrace, conversations_in
+from pact_grid.authoring.conversations import TracedConversation, UnusableTrace, conversations_in
 from pact_grid.authoring.otlp_reader import read_traces
 from pact_grid.authoring.redaction import Redactor, redacted_case
 from pact_grid.authoring.suite_files import add_rows, add_suite, add_to_contract
@@ -131,7 +131,7 @@ def promote_traces(
     batch = _Batch(agents={name for name, agent in agents.items() if to in agent.contract.evals or len(agents) == 1})
     graded_by = [suites[suite].checks or () for name in batch.agents for suite in agents[name].contract.evals]
     batch.checks = [[use.data() for use in checks] for checks in graded_by if len(graded_by) == 1]
-    skipped, found = Counter[str](), list[tuple[str, Conversation]]()
+    skipped, found = Counter[str](), list[tuple[str, TracedConversation]]()
     for trace, spans in read_traces(files).items():
         try:
             conversations = conversations_in(spans)
@@ -173,7 +173,7 @@ def _of_trial(trial: PastTrial) -> _Parts:
 
 
 def _of_conversation(
-    trace: str, each: Conversation, turns: Sequence[tuple[str, str]], tools: Mapping[str, Any], with_answers: bool
+    trace: str, each: TracedConversation, turns: Sequence[tuple[str, str]], tools: Mapping[str, Any], with_answers: bool
 ) -> _Parts:
     origin, messages = f"trace {trace}".strip(), [{"role": role, "content": text} for role, text in turns]
     parts: _Parts = {"input": turns[0][1]} if len(turns) == 1 else {TURNS: messages}

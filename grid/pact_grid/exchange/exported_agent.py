@@ -50,7 +50,7 @@ class NoAnswer(RuntimeError):
         self.reason = reason
 
 
-class ExportedAgent:
+class StandaloneAgent:
     """Answers inputs, any number at once. Its connections, tools and indexes last as long as the event loop."""
 
     def __init__(self, plan: dict[str, Any], servers: dict[str, Any], io: dict[str, Any], adapter: type) -> None:
@@ -121,7 +121,7 @@ class Chat:
     """One conversation. A turn that gets no answer is no part of it."""
 
     def __init__(
-        self, agent: ExportedAgent, earlier: Conversation | Sequence[Any], fields: dict[str, Any], approve: Approve
+        self, agent: StandaloneAgent, earlier: Conversation | Sequence[Any], fields: dict[str, Any], approve: Approve
     ) -> None:
         self._earlier: Callable[[], Conversation | Sequence[Any]] = lambda: earlier
         self.last: Answer | None = None

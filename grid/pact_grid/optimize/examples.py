@@ -19,7 +19,7 @@ _PATIENCE = 2
 """The generations with no better set that end a search."""
 
 
-class ExamplePool:
+class ShowableCases:
     """The training cases that can be shown, each with an answer or its tool calls, to the agent or to a member."""
 
     def __init__(self, task: Task, start: Edit, member: str = "") -> None:
@@ -79,11 +79,11 @@ class Examples(Optimizer):
             if task.may_gain:
                 before = task.best()
                 with task.portion(1 / (len(members) - number)):
-                    _search(task, ExamplePool(task, start, member))
+                    _search(task, ShowableCases(task, start, member))
                 start = start if task.best() == before else task.best()
 
 
-def _search(task: Task, pool: ExamplePool) -> None:
+def _search(task: Task, pool: ShowableCases) -> None:
     if not pool.most:
         return
     sizes = list(_sizes(max(len(labels_of(pool.cases)), 2), pool.most))
@@ -105,7 +105,7 @@ def _sizes(least: int, most: int) -> Iterator[int]:
     yield most
 
 
-def _neighbours(task: Task, pool: ExamplePool, leader: Edit) -> Iterator[list[Case]]:
+def _neighbours(task: Task, pool: ShowableCases, leader: Edit) -> Iterator[list[Case]]:
     """Variations of the leader's examples. The most promising come first, since the budget may not take all."""
     shown = pool.shown_by(leader) or pool.some(pool.most)
     others = [case for case in balanced(pool.cases, pool.draw) if case not in shown]

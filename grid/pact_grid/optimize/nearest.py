@@ -7,7 +7,7 @@ from pact.ir.escalation import Escalation
 from pact.ir.learning import Edit, NearestExamples
 from pact.loader.example_pools import example_in
 from pact_grid.optimize.edits import name_of
-from pact_grid.optimize.examples import ExamplePool
+from pact_grid.optimize.examples import ShowableCases
 from pact_grid.optimize.optimizer import Case, Task
 from pact_grid.optimize.racing import lead_of, race
 from pact_grid.optimize.splits import labels_of
@@ -33,7 +33,7 @@ def answer_by_example(task: Task, start: Edit) -> None:
 
 def show_nearest(task: Task, start: Edit, member: str = "") -> Edit | None:
     """Races several numbers of nearest examples, with a shortlist and without. Gives the best of them."""
-    most = ExamplePool(task, start, member).most
+    most = ShowableCases(task, start, member).most
     sizes = [min(size, most) for size in task.profile.default("search.nearest")] if most else []
     tools = {call["name"] for each in filter(None, map(example_in, task.train)) for call in each.get("tool_calls", ())}
     shortlists = (True, False) if len(tools or labels_of(task.train)) > 1 else (False,)

@@ -28,7 +28,7 @@ CODE = {{
 {importer}
 
 carried = CarriedPackage({package}, CODE)
-agent = carried.load({runtime}).ExportedAgent(PLAN, SERVERS, IO, carried.load({module}).{adapter})
+agent = carried.load({runtime}).StandaloneAgent(PLAN, SERVERS, IO, carried.load({module}).{adapter})
 answer, chat, close = agent.answer, agent.chat, agent.close
 
 if __name__ == "__main__":
