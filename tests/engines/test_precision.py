@@ -168,6 +168,8 @@ def test_each_precision_is_a_cell_of_its_own_from_the_run_to_the_export(tmp_path
     assert (answer["precision"], answer["output"], len(calls(llama))) == ("q8_0", "hello", 3)
     program = " ".join(command("export", "--to", "python").out.replace("\\\n", "").split())
     assert "llama-quantize m-bf16.gguf m-q8_0.gguf Q8_0" in program and "--model m-q8_0.gguf" in program
+    prose = " ".join(program.split('"""')[1].split())
+    assert "`pip install torch transformers sentencepiece`" in prose and "../converter/convert_hf_to_gguf.py" in prose
     assert "to be served at q8_0" in command("export", "--to", "goose-recipe", "--json").out
 
     write(tmp_path, {"workspace.yaml": {"name": "test", "matrix": {"precisions": ["bf16"]}}})

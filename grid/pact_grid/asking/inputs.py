@@ -8,11 +8,19 @@ from pact.ir.contract import Io
 from pact.ir.functions import as_text
 from pact.ir.media import content_type, data_url
 from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
+from pact.steps.matching import pieces_of, values_between
 
 
 def require_input(text: str) -> None:
     if not text.strip():
         raise refusal("INPUT", "the input is empty", "empty-input", "give the agent something to answer")
+
+
+def form_warning(agent: str, form: str, text: str) -> str | None:
+    """Says so if a first message lacks the fixed text of `form`, the `user` template of a captured step."""
+    if values_between(pieces_of(form)[0], text) is not None:
+        return None
+    return f"`{agent}` was measured on inputs of the form {form!r}, and this one is not: put your text into that form"
 
 
 def values_for(

@@ -114,7 +114,10 @@ class PrepareStep:
 
 
 class Preparer(Protocol):
-    """An engine's prepare step, which makes the file that it serves from weights of another format."""
+    """An engine's prepare step, which makes the file that it serves from weights of another format.
+
+    It may have `about_tools`: sentences for an exported program, on where its tools are and what they need.
+    """
 
     @property
     def reads(self) -> Collection[str]:

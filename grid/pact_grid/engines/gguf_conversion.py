@@ -7,8 +7,13 @@ from pathlib import Path
 
 from pact.ir.precision import BITS, DTYPES
 from pact_grid.engines.engine import Install, PrepareStep, Weights
-from pact_grid.engines.installers.llama_cpp import LORA_CONVERTER
-from pact_grid.engines.llama_cpp_tools import converter_command, lora_converter_command, quantizer_command
+from pact_grid.engines.installers.llama_cpp import CONVERTER, LORA_CONVERTER
+from pact_grid.engines.llama_cpp_tools import (
+    CONVERTER_NEEDS,
+    converter_command,
+    lora_converter_command,
+    quantizer_command,
+)
 
 _MIXED_BITS = {"q5_k_m": 5.8, "q5_k_s": 5.6, "q4_k_m": 5.0, "q4_k_s": 4.7, "q4_0": 4.6, "iq4_nl": 4.7, "iq4_xs": 4.5}
 _MIXED_BITS |= {"q3_k_l": 4.4, "q3_k_m": 4.1, "q3_k_s": 3.6, "q2_k": 3.3}
@@ -26,6 +31,10 @@ class GgufConversion:
 
     reads = ("safetensors",)
     precisions = tuple(BITS)
+    about_tools = (
+        f"The converter needs `pip install {' '.join(CONVERTER_NEEDS)}`.",
+        f"PACT's copy is ../{CONVERTER}, from the folder of llama-server.",
+    )
 
     def obstacle(self, install: Install, weights: Weights) -> str | None:
         if weights.precision not in DTYPES:

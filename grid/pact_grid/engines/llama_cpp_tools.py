@@ -8,7 +8,7 @@ from pact_grid.engines.installers import transformers
 from pact_grid.engines.installers.cache import is_whole
 from pact_grid.engines.installers.llama_cpp import CONVERTER, LORA_CONVERTER
 
-_CONVERTER_NEEDS = ("torch", "transformers", "sentencepiece")
+CONVERTER_NEEDS = ("torch", "transformers", "sentencepiece")
 
 
 def converter_command(install: Install) -> list[str] | None:
@@ -38,6 +38,6 @@ def converter_python() -> str | None:
     ours = str(transformers.folder() / "bin/transformers") if is_whole(transformers.folder()) else None
     for command in filter(None, (ours, find_command("transformers"))):
         python = Path(command).resolve().with_name("python")
-        if python.exists() and all(package_beside(command, name) for name in _CONVERTER_NEEDS):
+        if python.exists() and all(package_beside(command, name) for name in CONVERTER_NEEDS):
             return str(python)
     return None

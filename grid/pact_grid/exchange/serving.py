@@ -58,15 +58,19 @@ def _server(loaded: LoadedWorkspace, binding: Binding, as_run: bool, ports: Iter
     place, preparing = _prepared(loaded, binding.model, launch, place)
     commands = *download, *preparing, *converting, _engine(launch, place, port)
     is_local = bool(loaded.catalog[binding.model].local_paths().keys() - {"trained_on"})
-    return ModelServer(url, str(place), None, *limits, _about(launch, is_local, as_run), commands)
+    return ModelServer(url, str(place), None, *limits, _about(launch, is_local, as_run, bool(download)), commands)
 
 
-def _about(launch: Launch, is_local: bool, as_run: bool) -> tuple[str, ...]:
+def _about(launch: Launch, is_local: bool, as_run: bool, downloads: bool) -> tuple[str, ...]:
     engine = f"{launch.engine} {launch.version}".strip()
     at = f", at {launch.precision}" if launch.precision else ""
     about = [f"The model is served by {engine}, on {'a GPU' if launch.gpus else 'CPUs'}{at}."]
+    about.append("Where PACT has installed that engine, `pact engine list` shows the path of its command.")
+    if downloads:
+        about.append("`hf` comes with `pip install huggingface_hub`.")
     if launch.prepared:
         about.append("The tools that prepare its weights come with that engine's source, and need to run only once.")
+        about += getattr(preparer_of(launch.engine), "about_tools", ())
     guess = "The device and the settings were worked out on the machine that exported this, and are from no run's log."
     about.append("The settings are those of the run that gave the verdict." if as_run else guess)
     return (*about, "Start it in the workspace's folder.") if is_local else tuple(about)

@@ -9,7 +9,7 @@ from pact_adapters.exporters.python.carried_code import carried_code
 from pact_adapters.exporters.python.frameworks import framework_of, packages_for
 from pact_adapters.exporters.python.literals import docstring
 from pact_adapters.exporters.python.losses import require_answer, require_strategy, settle
-from pact_adapters.exporters.python.preface import files_left_behind, preface, verdict
+from pact_adapters.exporters.python.preface import files_left_behind, input_form, preface, verdict
 from pact_adapters.exporters.python.program import write_program
 
 
@@ -32,7 +32,7 @@ class PythonExporter:
         remarks = [*notes, f"It goes without: {', '.join(lost)}."] if lost else notes
         packages = *framework.packages, *packages_for(carried_code(run.runtime).libraries, run)
         io = subject.loaded.workspace.agents[subject.name].contract.io.model_dump(mode="json", include={"media"})
-        code = write_program(run, framework, used, io)
+        code = write_program(run, framework, used, io, input_form(subject))
         return f"{docstring(preface(subject, run, used, packages, remarks))}\n\n{code}"
 
 
@@ -45,6 +45,8 @@ def _notes(subject: Subject, run: Runnable) -> Iterator[str]:
         yield "It asks for approval at the terminal, or of the function `approve`. With neither, it takes that as a no."
     if variables := run.strategy.all_variables():
         yield f"It needs a value for each of its variables: {', '.join(variables)}."
+    if form := input_form(subject):
+        yield f"Give it the whole message that the captured program sent, in the form {form!r} (the file's `FORM`)."
     if run.strategy.environments():
         yield "Each conversation has an environment of its own, made of `state`. What it changes there is not saved."
     if examples := sum(map(len, run.plan.get("pools", {}).values())):

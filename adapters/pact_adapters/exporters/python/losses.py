@@ -6,6 +6,7 @@
 - Nearest examples, shortlists, answers by example, cascades → the same. The file holds the examples that it picks from.
 - `ref`, `http`, `command` and `mcp` tools, and an environment → called live, with the same checks and the same words
   for a failure.
+- A captured step's `user` template → the docstring shows it, and an input that does not fit it gets a warning.
 - A tool with only `canned` results → those results.
 - The server's quirks, tools by prompt, opaque parts → the same. It starts with the quirks of the catalogue, and of the
   locked run or else this variant's latest run on that model, and adapts to others by itself.
@@ -61,11 +62,13 @@ def settle(subject: Subject, adapter: str, lacking: Sequence[str]) -> list[str]:
     that the adapter's own loop cannot carry.
     """
     agent, root = subject.agent, subject.root
+    agent["step"]["user"].take("/FORM")
     for each in root["agents"].children():
         _settle_strategy(each)
         _settle_contract(each["contract"], each.keys == agent.keys)
         _take((each[field] for field in _ABOUT), _DOCSTRING)
-        _mention(each[field] for field in ("variants", "volume", "learned", "step"))
+        _mention(each[field] for field in ("variants", "volume", "learned"))
+        _mention(_fields(each["step"], *(["user"] if each.keys == agent.keys else [])))
     for model in root["models"]["catalog"].children():
         model.take(_BINDINGS)
         _mention(model["limits"][name] for name in _OF_A_WHOLE_RUN)

@@ -7,6 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 from pact.exchange.exporter import Runnable, Subject
 from pact.loader.code_files import files_run_by
+from pact.steps.matching import pieces_of
 from pact_adapters.exporters.python.literals import WIDTH
 
 
@@ -33,6 +34,12 @@ def verdict(subject: Subject, run: Runnable, adapter: str, lost: Sequence[str]) 
     return f"Verdict: {given}"
 
 
+def input_form(subject: Subject) -> str | None:
+    """A captured step's template of the user's message, if that has fixed text."""
+    step = subject.loaded.workspace.agents[subject.name].step
+    return step.user if step and any(pieces_of(step.user)[0]) else None
+
+
 def preface(subject: Subject, run: Runnable, adapter: str, packages: Iterable[str], remarks: Iterable[str]) -> str:
     agent = subject.agent
     model = run.plan["cells"][0]["model"]
@@ -45,8 +52,9 @@ def preface(subject: Subject, run: Runnable, adapter: str, packages: Iterable[st
     for name, server in run.servers.items():
         which = f"For {name}:" if len(run.servers) > 1 and server.about else ""
         blocks += [_prose(which, *server.about), "\n".join(map(_command, server.commands))]
+    given = "the input, in the form above" if input_form(subject) else "the input"
     install = _command(["pip", "install", *(shlex.quote(_pinned(package)) for package in packages)])
-    blocks += ["To run this, with Python 3.11 or later:", f'{install}\n    python THIS_FILE "the input"']
+    blocks += ["To run this, with Python 3.11 or later:", f'{install}\n    python THIS_FILE "{given}"']
     blocks.append(_prose(*_environment(run)))
     return "\n\n".join(filter(None, blocks))
 

@@ -20,6 +20,9 @@ _PROGRAM = """\
 # What the user may send.
 {io}
 
+# For a step of a captured program, the template of that program's message.
+{form}
+
 # From here on is the code that ran the agent in its evals, copied from PACT (Apache-2.0).
 CODE = {{
 {code}
@@ -28,7 +31,7 @@ CODE = {{
 {importer}
 
 carried = CarriedPackage({package}, CODE)
-agent = carried.load({runtime}).StandaloneAgent(PLAN, SERVERS, IO, carried.load({module}).{adapter})
+agent = carried.load({runtime}).StandaloneAgent(PLAN, SERVERS, IO, FORM, carried.load({module}).{adapter})
 answer, chat, close = agent.answer, agent.chat, agent.close
 
 if __name__ == "__main__":
@@ -36,7 +39,7 @@ if __name__ == "__main__":
 """
 
 
-def write_program(run: Runnable, framework: Framework, name: str, io: dict[str, Any]) -> str:
+def write_program(run: Runnable, framework: Framework, name: str, io: dict[str, Any], form: str | None) -> str:
     adapter = load_plugin("adapters", name)
     bridges = (f"pact_adapters.{each}" for each in framework.bridges)
     code = carried_code(run.runtime, adapter.__module__, *bridges)
@@ -46,6 +49,7 @@ def write_program(run: Runnable, framework: Framework, name: str, io: dict[str, 
         servers=constant("SERVERS", servers),
         plan=constant("PLAN", {**run.plan, "cells": [cell | {"adapter": name} for cell in run.plan["cells"]]}),
         io=constant("IO", io),
+        form=constant("FORM", form),
         code="\n".join(f"{literal(path)}: {verbatim(text)}," for path, text in code.files.items()),
         importer=(files(__package__) / "importer.py").read_text("utf-8").partition("\n\n")[2],
         package=literal(code.package),
