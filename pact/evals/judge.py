@@ -94,4 +94,6 @@ class Judge:
                 fault = f"could not be read: {' '.join(_error_text(error).split())[:160]}"
                 again = f"Your reply {fault}. Reply again, with only the JSON that was asked for."
                 messages = [*messages[:2], {"role": "assistant", "content": text}, {"role": "user", "content": again}]
-        raise TrialError("judge", f"the reply of the judge `{self.model}` {fault}")
+        keys = ", ".join(f"`{key}`" for key in form.model_fields) if form else ""
+        asked = f" (it was asked for {keys})" if keys else ""
+        raise TrialError("judge", f"the reply of the judge `{self.model}` {fault}{asked}")

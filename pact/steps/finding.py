@@ -37,6 +37,11 @@ _TASK = re.compile(
     r"(?i)\b(route|classify|triage|label|extract|summari[sz]e|translate|rewrite|grade|rate|review|check|plan|draft|reply"
     r"|answer|write|generate|judge)\b(?! (?:only|with|in|as)\b|:)"
 )
+_OTHER_TASK = re.compile(
+    r"(?im)(?:^|[.!?:] )(name|find|identify|list|detect|pick|choose|decide|convert|correct|explain|describe|tag|score"
+    r"|sort|count|compare|parse|suggest) "
+)
+"""Words that are a task only where they begin a sentence."""
 
 _Sentence = tuple[str, str]
 """`system` or `user`, and the text."""
@@ -234,6 +239,8 @@ def _named(templates: Sequence[StepTemplate]) -> dict[str, StepTemplate]:
     usual = set(verbs[0]).intersection(*verbs) if len(verbs) > 1 else set()
     named: dict[str, StepTemplate] = {}
     for template, own in zip(templates, verbs, strict=True):
-        stem = next((verb for verb in own if verb not in usual), "act" if template.tools else "step")
+        other = _OTHER_TASK.search(f"{template.system}\n{template.user}")
+        fallback = "act" if template.tools else other[1].lower() if other else "step"
+        stem = next((verb for verb in own if verb not in usual), fallback)
         named[unused(stem, named)] = template
     return named

@@ -66,6 +66,19 @@ def test_the_templates_that_made_the_calls_are_found(name):
 
 
 @pytest.mark.parametrize(
+    ("system", "name"),
+    [
+        ("Name the city in the text. Answer with the city's name only.", "name"),
+        ("You work in sales. Identify the product.", "identify"),
+        ("Name the order. Reply in two sentences, and draft no more.", "draft"),
+        ("Your name is on the list of helpers.", "step"),
+    ],
+)
+def test_a_step_is_named_for_its_task(system, name):
+    assert [*steps_of((system, word, "Oslo") for word in WORDS)] == [name]
+
+
+@pytest.mark.parametrize(
     ("system", "user"),
     [
         ("", "Extract the number.\n\n{{ text }}"),

@@ -6,6 +6,7 @@ import runpy
 import shutil
 import signal
 import sys
+import warnings
 from collections import Counter
 
 import psutil
@@ -15,6 +16,7 @@ from pact_grid import api
 from tests.support import stand_in_engine
 from tests.support.commands import ROOT, finish, forked_pact, pact, start, write
 from tests.support.model_server import ModelServer, completion, failure, question
+from tests.support.programs import answers_of, exported
 
 DESK = """
 import http.client, json, os, sys
@@ -119,17 +121,35 @@ def test_a_step_that_moved_is_run_and_exported_with_its_binding_and_the_programs
     (root, models), (team, _, reply) = desk, (each.step for each in locked[1].program.steps)
     shutil.copy(locked[0] / "ws/pact.lock", root / "ws")
 
-    def exported(step):
+    def preface(step):
         text = api.export_agent(api.Project(root / "ws").load(), "python", api.ExportChoice(step)).text
         return " ".join(text.split('"""')[1].split())
 
     assert api.ask_agent(api.Project(root / "ws"), team, TICKETS[1])[0].output == "sales"
     assert models.asked() == {("small", "team"): 1}
-    assert "on small" in exported(team) and "`app`, whose verdict with this binding is: PASS, proven" in exported(team)
-    assert "on big" in exported(reply) and "It has no verdict" in exported(reply)
+    assert "on small" in preface(team) and "`app`, whose verdict with this binding is: PASS, proven" in preface(team)
+    assert "on big" in preface(reply) and "It has no verdict" in preface(reply)
     path = root / f"ws/agents/{team}/agent.yaml"
     path.write_text(path.read_text().replace("Name the team.", "Name a team."))
-    assert "on small" in exported(team) and "It has no verdict: the agent has changed" in exported(team)
+    assert "on small" in preface(team) and "It has no verdict: the agent has changed" in preface(team)
+
+
+def test_a_step_that_is_run_or_exported_warns_of_an_input_without_the_programs_fixed_text(desk):
+    root, said = desk[0] / "ws", list[str]()
+    form = api.Project(root).load().workspace.agents["write"].step.user
+    whole = f"The team sales writes to user1@example.com about this: {TICKETS[1]}"
+    program = exported(root, agent="write").text
+    write(root, {"reply.py": program})
+
+    assert " about this: " in form and repr(form) in " ".join(program.split('"""')[1].split())
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert answers_of(program, whole, TICKETS[2])[0].startswith("Dear user1@")
+    with pytest.warns(UserWarning, match="`write` was measured on inputs of the form .*about this"):
+        answers_of(program, TICKETS[1])
+    for text in (whole, TICKETS[1]):
+        said.append(pact(root, "run", "write", text).err)
+    said.append(finish(start(root, TICKETS[1], program=[sys.executable, "reply.py"]), 60).err)
+    assert ["warning: `write` was measured on inputs" in each for each in said] == [False, True, True]
 
 
 def test_the_log_of_the_whole_program_keeps_the_placeholders(locked):
@@ -173,7 +193,7 @@ def test_steps_that_pass_alone_and_fail_together_do_not_both_move(desk):
 def test_a_step_stays_whose_answers_agree_and_yet_break_the_program(desk):
     root, models = desk
     models.faults["address"] = lambda _, answer: f"```json\n{answer}\n```"
-    suite = root / "ws/evals/step-2/suite.yaml"
+    suite = root / "ws/evals/find/suite.yaml"
     suite.write_text(suite.read_text().replace("exact: true", "exact: false"))
 
     finding, lock = resolved(root)
@@ -186,7 +206,7 @@ def test_optimize_learns_a_variant_for_a_step_and_locks_it_only_once_accepted(de
     root, models = desk
     models.faults["team"] = lambda *_: len(models.requests[-1]["messages"]) == 2 and "legal"
     write(root, {"ws/workspace.yaml": {"models": {"judge": "big"}}})
-    for step in ("step-2", "write"):
+    for step in ("find", "write"):
         path = root / f"ws/agents/{step}/agent.yaml"
         path.write_text(path.read_text().replace("model: big", "model: exactly big"))
 
@@ -204,6 +224,22 @@ def test_a_model_that_is_down_is_no_reason_for_a_step_to_stay(desk):
     finding, lock = resolved(root)
 
     assert (lock, "in error" in finding.stopped) == (None, True)
+    assert {step.agreement for step in finding.program.steps} == {None}
+
+
+def test_a_judge_that_cannot_be_read_gives_no_agreement_and_the_keys_that_it_owes(desk, serve):
+    root = desk[0]
+    with (root / "ws/models/catalog.yaml").open("a") as catalog:
+        catalog.write(f"vague: {{endpoint: '{serve(lambda _: 'Fine.').url}'}}\n")
+    write(root, {"ws/workspace.yaml": {"models": {"judge": "vague"}}})
+    for step in ("name", "find"):
+        path = root / f"ws/agents/{step}/agent.yaml"
+        path.write_text(path.read_text().replace("model: big", "model: exactly big"))
+
+    done = pact(root, "resolve", "ws", "--model", "small")
+
+    assert "agrees on 0 of 16 calls, with 16 in error" in done.err
+    assert re.search(r"base on small +– +16 .*asked for `reason`, `meets`", done.out), done.out
 
 
 def test_exec_sends_bound_calls_to_their_model_and_passes_on_the_streams_and_the_exit_code(locked, desk):
@@ -248,7 +284,7 @@ def test_exec_applies_the_lock_of_a_step_that_has_no_app(desk, monkeypatch):
     for folder in ("agents", "evals"):
         shutil.rmtree(root / "ws" / folder / "app")
     project, said = api.Project(root / "ws"), []
-    api.resolve(project.load(), project.store(), selection=api.Selection(agents=["step"], models=["small"]))
+    api.resolve(project.load(), project.store(), selection=api.Selection(agents=["name"], models=["small"]))
     monkeypatch.chdir(write(root, {"tickets.txt": TICKETS[0]}))
     models.requests.clear()
 

@@ -141,7 +141,8 @@ class ProgramSearch(AgentSearch):
         if record is None:
             return about
         run = record.result.run if record.result else None
-        return about | {"best": record.binding, "agreement": record.agreement, "cases": len(record.agreed), "run": run}
+        agreement = record.agreement if record.agreed.keys() - record.in_error else None
+        return about | {"best": record.binding, "agreement": agreement, "cases": len(record.agreed), "run": run}
 
     def _why_it_stays(self, number: int, closest: OptionRecord | None) -> str:
         if not self._steps[number].suite:

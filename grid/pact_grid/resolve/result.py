@@ -176,7 +176,10 @@ class StepOutcome(FrozenModel):
     best: StepBinding | None = None
     """What it moves to; else the option that came closest."""
     agreement: float | None = None
-    """The share of the `cases` that it was tried on in which `best` agrees with the captured model."""
+    """The share of the `cases` that it was tried on in which `best` agrees with the captured model.
+
+    It is null where all of them are in error.
+    """
     cases: int = 0
     run: str | None = None
     """Of `best` on the step's own suite."""

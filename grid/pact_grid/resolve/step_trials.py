@@ -46,6 +46,8 @@ class OptionRecord:
     calls: list[list[ModelCall]] = field(default_factory=list)
     """Those of each practice case."""
     error: str | None = None
+    in_error: set[str] = field(default_factory=set)
+    """The cases of `agreed` that had a trial in error."""
     result: CandidateResult | None = None
     """On the step's own test."""
 
@@ -102,7 +104,8 @@ class RunTrials:
             record.calls += [trial.record.calls_by(Role.AGENT) for trial in trials if trial.status != "error"]
             _take(record, trials)
             agreed = f"{sum(record.agreed.values()):,} of {counted(len(record.agreed), 'call')}"
-            self._evaluator.budget.say(f"{step.name}: {record.binding.label} agrees on {agreed}")
+            errors = f", with {len(record.in_error):,} in error" if record.in_error else ""
+            self._evaluator.budget.say(f"{step.name}: {record.binding.label} agrees on {agreed}{errors}")
         return Practice(requests, _failures(chosen, step, record), self._saving(option))
 
     def test(self, option: Option) -> Failures | None:
@@ -188,6 +191,8 @@ def _take(record: OptionRecord, trials: Iterable[PastTrial]) -> None:
     for trial in trials:
         found[trial.case.id] = found.get(trial.case.id, True) and trial.status == "passed"
         record.error = record.error or trial.record.body.error
+        if trial.status == "error":
+            record.in_error.add(trial.case.id)
     record.agreed |= found
 
 
