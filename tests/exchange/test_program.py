@@ -516,3 +516,13 @@ def test_values_and_text_are_read_back_as_they_were_written(value, text):
     program = {}
     exec(f"{docstring(text)}\n{constant('VALUE', value)}\nCODE = {verbatim(lines := text + chr(10))}", program)
     assert (program["__doc__"], program["VALUE"], program["CODE"]) == (lines, value, lines)
+
+
+def test_a_program_in_the_wrong_folder_says_so_before_it_calls_a_model(shop, serve, monkeypatch, capsys, tmp_path):
+    server = serve(clerk)
+    for name, value in {"AGENT_BASE_URL": server.url, "SHOP_KEY": "sk-shop", "AGENT_FOLDER": str(tmp_path)}.items():
+        monkeypatch.setenv(name, value)
+
+    said = printed(export_agent(shop.loaded, "python", ExportChoice("clerk")).text, capsys, "Find 7")
+
+    assert "the tool `order` needs this file" in said and "AGENT_FOLDER" in said and not server.requests

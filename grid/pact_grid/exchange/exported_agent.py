@@ -22,6 +22,7 @@ from pact.errors import PactError, refusal
 from pact.evals.cases import FIRST_STATE, VARIABLES, Case
 from pact.harness.events import Answer, AskApproval, Decided, Request, Result, TrialError
 from pact.ir.contract import Io
+from pact.references import reference_file
 from pact.secrets import held_secrets, secret_in, without_secrets
 from pact_grid.asking.conversations import Conversation, fields_after, read_conversation, save_conversation
 from pact_grid.asking.inputs import attached, form_warning, require_input, values_for
@@ -174,6 +175,7 @@ class _Worker:
 
     def __init__(self, plan: Plan, servers: Mapping[str, Any], adapter: type) -> None:
         assert plan.root
+        _require_tool_files(plan, plan.root)
         bindings, self._addresses = dict(plan.bindings), dict[str, EngineAddress]()
         for name, server in servers.items():
             url = (os.environ.get(f"AGENT_BASE_URL{server['suffix']}") or server["url"]).rstrip("/")
@@ -236,6 +238,13 @@ class _ApprovingHandler(EffectHandler):
             return await EffectHandler._perform(self, step)
         decision = self.approve(step.question)
         return Decided((await decision if inspect.isawaitable(decision) else decision) is True, id=step.id)
+
+
+def _require_tool_files(plan: Plan, root: Path) -> None:
+    for bound in (bound for toolset in plan.toolsets.values() for bound in toolset.values()):
+        if bound.live and bound.tool.ref and (path := reference_file(root, bound.tool.ref)) and not path.is_file():
+            fix = "run the program in the folder that has it, or name that folder in AGENT_FOLDER"
+            raise refusal(str(path), f"the tool `{bound.entry}` needs this file", "missing-file", fix)
 
 
 def _at_the_terminal(question: str) -> bool:
