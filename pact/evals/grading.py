@@ -7,6 +7,7 @@ from dataclasses import replace
 from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Check, CheckResult, JudgedCheck, Mark, NoMark, quoted
 from pact.evals.judge import SAYS_NOTHING, Judge, says_nothing
+from pact.evals.python_check import Python
 from pact.evals.right_answers import mark_of
 from pact.harness.events import Answer, TrialError
 from pact.plugins import line_in
@@ -100,8 +101,13 @@ def result_of(check: Check, case: Case, answer: Answer) -> CheckResult:
 
 
 def _failure(check: Check, error: BaseException) -> TrialError:
-    where = line_in(type(check).__module__, error)
-    return TrialError("check", f"the check `{check.metric}` failed{where}: {error!r}"[:400])
+    where = line_in(check.module if isinstance(check, Python) else type(check).__module__, error)
+    return TrialError("check", f"the check `{name_of(check)}` failed{where}: {error!r}"[:400])
+
+
+def name_of(check: Check) -> str:
+    """What an error calls a check: a user's function by its `ref`, and any other by its metric."""
+    return check.ref if isinstance(check, Python) else check.metric
 
 
 def _result(check: Check, mark: Mark, answer: Answer) -> CheckResult:

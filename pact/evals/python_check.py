@@ -47,6 +47,11 @@ class Python(Check):
         self._function = load_reference(root, self.ref)
         return source_digest(self._function, root)
 
+    @property
+    def module(self) -> str:
+        """The name of the module that defines the function."""
+        return getattr(self._function, "__module__", None) or ""
+
     def needs_isolation(self, case: Case) -> bool:
         return True
 

@@ -40,12 +40,22 @@ def test_a_check_that_exits_or_hangs_is_its_own_trials_error(tmp_path, serve, ca
     (cell,) = run(tmp_path).cells
 
     assert (cell.passed, cell.failed, cell.errors) == (4, 1, 3)
-    assert sorted(cause.partition("`python` ")[2] for cause in cell.error_causes) == [
+    assert sorted(cause.partition("`checks.py:holds` ")[2] for cause in cell.error_causes) == [
         "failed: its process ended with signal 9",
         "failed: its process ended with status 0",
         "gave no mark within 1.5 s; raise its `timeout`",
     ]
     assert "looking at" not in capfd.readouterr().out
+
+
+def test_an_error_in_a_check_names_its_function_and_line(tmp_path, serve):
+    checks = [{"metric": "python", "ref": "checks.py:holds"}]
+    code = "def holds(case, answer):\n    limit = case.fields['most']\n    return len(answer.text) < limit\n"
+    write(workspace(tmp_path, serve().url, 2, suite={"checks": checks}), {"checks.py": code})
+
+    (cell,) = run(tmp_path).cells
+
+    assert cell.error_causes == ("the check `checks.py:holds` failed at checks.py:2: KeyError('most')",)
 
 
 def test_a_pattern_that_backtracks_without_end_is_its_own_trials_error(tmp_path, serve, monkeypatch):

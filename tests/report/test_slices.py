@@ -79,3 +79,11 @@ def test_copies_of_one_input_prove_no_loss_and_a_stopped_cell_counts_only_what_i
     ran([*map(case, range(100))], confidence=0.9, min_score=0.3)
     for cell in command("report", "--by", "topic", "--json").json["cells"]:
         assert cell["stopped_early"] and sum(each["cases"] for each in cell["slices"]) == cell["cases"]
+
+
+def test_a_single_check_that_never_failed_is_named_and_not_counted(tmp_path, serve, command):
+    workspace(tmp_path, serve().url, 4, suite={"checks": ["equals", {"metric": "regex", "pattern": "1"}]})
+
+    rows = [line.split()[:2] for line in command("grid", "run").out.splitlines()]
+
+    assert ["equals", "100.0%"] in rows and ["1", "more"] not in rows

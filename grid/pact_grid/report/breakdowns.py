@@ -40,6 +40,8 @@ def _check_rows(cell: CellReport) -> Iterator[list[str]]:
         return
     failing = [check for check in checks if check.failed and not check.min_score]
     shown = [check for check in checks if check.min_score] + failing[:ROWS_SHOWN]
+    if shown and len(shown) == len(checks) - 1:  # Its name takes no more room than a count.
+        shown += [check for check in checks if check not in shown]
     for check in shown:
         bar, name = f"{check.min_score * 100:g}%" if check.min_score else "", clipped(check.id, _LONGEST_NAME)
         note = check.verdict or (f"on {counted(check.cases, 'case')}" if check.cases < cell.cases else "")

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from pact.evals.cases import Case
 from pact.evals.check import Check, CheckResult
-from pact.evals.grading import result_of
+from pact.evals.grading import name_of, result_of
 from pact.evals.marking_process import LENGTH, MarkRequest
 from pact.harness.events import Answer, TrialError
 from pact.ir.suite import CheckUse
@@ -104,7 +104,7 @@ class IsolatedChecks:
                 await self._run_process(sent)
             except (TimeoutError, EOFError, OSError, pickle.PickleError, TypeError) as error:
                 if culprit := sent.popleft() if sent else self._waiting and self._waiting.popleft():
-                    ended = TrialError("check", f"the check `{culprit.check.metric}` failed: {error}"[:400])
+                    ended = TrialError("check", f"the check `{name_of(culprit.check)}` failed: {error}"[:400])
                     _settle(culprit, _too_slow(culprit.check) if isinstance(error, TimeoutError) else ended)
                 self._waiting.extendleft(reversed(sent))
                 self._news.set()
@@ -176,4 +176,4 @@ def _settle(waiting: _Waiting, outcome: CheckResult | Exception) -> None:
 
 def _too_slow(check: Check) -> TrialError:
     fix = "raise its `timeout`" if "timeout" in type(check).model_fields else "look for a pattern that backtracks"
-    return TrialError("check", f"the check `{check.metric}` gave no mark within {check.time_limit():g} s; {fix}")
+    return TrialError("check", f"the check `{name_of(check)}` gave no mark within {check.time_limit():g} s; {fix}")
