@@ -73,6 +73,27 @@ def test_an_unfinished_run_leads_to_its_resume_under_the_same_budget(tmp_path, s
     assert follow(second).code == 0
 
 
+def test_a_resume_and_a_report_lead_to_the_runs_own_models(tmp_path, serve, command, follow):
+    own = serve()
+    models = {"own": own.url, "weak": serve(lambda _: "no").url, "strong": serve().url}
+    workspace(tmp_path, models, 40, matrix={"models": ["own"]})
+
+    resumed = follow(command("grid", "run", "--model", "weak", "--model", "strong", "--max-calls", 60))
+
+    assert "80 trials: 60 done or not needed, 0 reused, 20 to run" in resumed.err
+    assert next_of(command("report")) == "pact resolve --agent bot --model strong --model weak"
+    assert next_of(resumed) == next_of(command("report")) + " --max-calls 60"
+    assert (follow(resumed).code, api.read_lock(tmp_path).bindings[0].model, own.requests) == (0, "strong", [])
+
+
+def test_a_report_does_not_give_one_agents_model_to_another(tmp_path, serve, command):
+    workspace(tmp_path, {"a": serve().url, "b": serve().url}, matrix={})
+    write(tmp_path, {"agents/other.yaml": {"model": "b", "contract": {"evals": ["main"]}}})
+    command("grid", "run", "--limit", 3)
+
+    assert next_of(command("report")) == "pact grid run"
+
+
 def test_a_budget_that_allows_no_call_is_not_repeated(tmp_path, serve, command, follow):
     workspace(tmp_path, serve().url)
 

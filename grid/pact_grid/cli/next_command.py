@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from itertools import count
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,6 +66,8 @@ def after_report(typed: Invocation, report: "api.Report") -> NextCommand | None:
     if not report.finished:
         typed, budget = _with_room(typed, report.model_calls)
         return NextCommand(f"finish the run{budget}", typed.command("grid resume", report.run))
+    if typed.name not in ("grid run", "grid submit"):
+        typed = _with_axes_of(typed, report)
     if passes := {each.agent: each.chosen for each in report.recommendations if each.chosen}:
         proven = [agent for agent, chosen in passes.items() if chosen.proven]
         typed = typed.having("--agent", *(proven or passes))
@@ -85,6 +88,25 @@ def after_report(typed: Invocation, report: "api.Report") -> NextCommand | None:
     if "--suite" in typed.given and report.passes_gate:
         return NextCommand("run every suite", typed.without("--suite").command("grid run", keeping=_CHOICES))
     return None
+
+
+def _with_axes_of(typed: Invocation, report: "api.Report") -> Invocation:
+    """As if the run's models, precisions and adapters had been typed, which the workspace may not name at all.
+
+    All of them are kept, since to name only the best would hide from `pact resolve` that it was one of several.
+    """
+    from pact_grid.protocol.plan import REFERENCE, CellKind
+
+    if not any(cell.input_tokens for cell in report.cells):  # An agent that calls no model names its embedder as one.
+        return typed
+    axes = {"--model": ("agent", "variant"), "--precision": ("agent", "model"), "--adapter": ("agent",)}
+    for flag, owner in axes.items():
+        pairs = {(attrgetter(*owner)(cell), getattr(cell, flag[2:])) for cell in report.cells}
+        owners, values = {each for each, _ in pairs}, {value for _, value in pairs}
+        is_shared = len(pairs) == len(owners) * len(values)  # A flag gives the same to all.
+        if is_shared and values != {REFERENCE} and values.isdisjoint({None, *(kind.value for kind in CellKind)}):
+            typed = typed.having(flag, *sorted(values))
+    return typed
 
 
 def after_status(typed: Invocation, status: "api.RemoteStatus") -> NextCommand:

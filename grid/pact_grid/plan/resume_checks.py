@@ -1,9 +1,12 @@
 """What must still be as it was planned, so that a run's later trials measure the same thing as its earlier ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from pact.errors import Place, refusal
+from pact.evals.check import build_check
 from pact.harness.reducer import HARNESS_VERSION
+from pact.references import BadReference, load_reference, source_digest
 from pact_grid.plan.bindings import reachable
 from pact_grid.plan.keys import KeyCheck
 from pact_grid.plan.needs import TrialNeed, bindings_needed
@@ -23,6 +26,30 @@ def require_same_software(plan: Plan, needs: Sequence[bytearray], run: str) -> N
         if cell.adapter_version and (version := installed_adapter(cell.adapter)[1]) != cell.adapter_version:
             cause = f"it began with the adapter `{cell.adapter}` at {cell.adapter_version}, and this is {version}"
             raise refusal(place, cause, "other-adapter", "install that again, or start anew with `pact grid run`")
+
+
+def require_same_code(plan: Plan, needs: Sequence[bytearray], run: str) -> None:
+    """Refuses to resume after an edit to a check or a live tool that the remaining trials need."""
+    if edited := next(_edited_code(plan, needs), None):
+        fix = "start anew with `pact grid run`, which reuses the answers that still hold; or undo the edit"
+        raise refusal(Place(f"run {run}"), f"the code of {edited} has changed since it began", "other-code", fix)
+
+
+def _edited_code(plan: Plan, needs: Sequence[bytearray]) -> Iterator[str]:
+    """Code that does not load is left to the workers, which say why, and may have packages that are missing here."""
+    if not plan.root:
+        return
+    ungraded = (cell for cell, row in zip(plan.cells, needs, strict=True) if max(row, default=0) >= TrialNeed.GRADE)
+    for name in dict.fromkeys(cell.suite for cell in ungraded):
+        with suppress(BadReference):
+            if not plan.has_checks(name, [build_check(use) for use in plan.suites[name].checks], plan.root):
+                yield f"a check of the suite `{name}`"
+    for toolset in dict.fromkeys(cell.toolset for cell in _unanswered(plan, needs) if cell.toolset):
+        for bound in plan.toolsets[toolset].values():
+            if bound.live and bound.code and bound.tool.ref and not bound.tool.host:
+                with suppress(BadReference):
+                    if bound.code != source_digest(load_reference(plan.root, bound.tool.ref), plan.root):
+                        yield f"the tool `{bound.entry}`"
 
 
 def require_same_serving(

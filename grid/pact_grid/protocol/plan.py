@@ -22,6 +22,7 @@ from pact.ir.strategy import Strategy
 from pact.ir.suite import CheckUse
 from pact.ir.target import Remote
 from pact.ir.tool import Canned, Tool
+from pact.rules import RULES
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.judge_error import JudgeError
 from pact.verdicts.sample import ProofSettings, Sample
@@ -399,6 +400,11 @@ class Plan(FrozenModel):
     """The workspace's folder, for tools and checks that run its code. It is never logged."""
     host_root: Path | None = Field(None, exclude=True)
     """Likewise for the host's tools."""
+
+    def has_checks(self, suite: str, checks: Sequence[Check], root: Path) -> bool:
+        """Whether `checks`, with their code in `root`, are those that the suite was planned with. It readies each."""
+        # Our own checks' part of the digest changes with the rules, and an older run must still be resumed.
+        return checks_digest(checks, root) == self.suites[suite].checks_digest or self.rules != RULES
 
     def siblings(self) -> list[list[int]]:
         """The cells' numbers, grouped where they differ only in their adapter. A timed cell stands alone."""

@@ -124,7 +124,7 @@ def closing_lines(report: Report) -> Iterator[str]:
         why = f" ({report.stopped})" if report.stopped else ""
         yield f"Not finished{why}. The run can be resumed."
         if any(cell.errors for cell in report.cells):
-            yield "If you mend the workspace, start a new run: a resume keeps the models as they were."
+            yield "If you edit a model's entry, a tool or a check, start a new run: a resume cannot use the edit."
 
 
 def look_lines(looks: Iterable[tuple[str, int]]) -> Iterator[str]:
@@ -242,6 +242,8 @@ def show_estimate(estimate: Estimate) -> Text:
 def estimate_line(estimate: Estimate) -> str:
     """A plan's trials, tokens and cost, in one line."""
     line = f"{counted(len(estimate.cells), 'cell')}, {counted(estimate.trials, 'trial')}: "
+    if rest := estimate.trials - estimate.reused - estimate.to_run:
+        line += f"{rest:,} done or not needed, "
     line += f"{estimate.reused:,} reused, {estimate.to_run:,} to run"
     if estimate.to_run:
         line += f", about {estimate.input_tokens:,} tokens in"

@@ -20,7 +20,7 @@ from pact_grid.plan.matrix import Candidate, Selection, crossings
 from pact_grid.plan.needs import bindings_needed, needs_of
 from pact_grid.plan.plan_warnings import left_out_examples, never_reused, unreachable_answers, untested
 from pact_grid.plan.planner import Planner, Suites, models_to_find
-from pact_grid.plan.resume_checks import require_same_serving, require_same_software
+from pact_grid.plan.resume_checks import require_same_code, require_same_serving, require_same_software
 from pact_grid.plan.reuse_check import ProbedServers, ReuseCheck
 from pact_grid.plan.survey import ModelQuery, NodeSurvey, survey_node
 from pact_grid.protocol.plan import Plan
@@ -215,6 +215,7 @@ def execute_run(
             left = bindings_needed(plan, recorder.needs)
             if nodes is None:
                 require_same_software(plan, recorder.needs, run)
+                require_same_code(plan, recorder.needs, run)
                 nodes = stack.enter_context(survey(left))
                 require_same_serving(plan, recorder.needs, nodes, options.max_gpus, run)
             progress.planned(run, estimate(plan, cases, recorder.needs))

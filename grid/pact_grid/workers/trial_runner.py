@@ -13,11 +13,10 @@ from pact.evals.judge import Judge
 from pact.evals.marking_process import CHANGED
 from pact.evals.state_check import with_expected_state
 from pact.harness.events import Started, TrialError
-from pact.rules import RULES
 from pact.secrets import held_secrets, without_secrets
 from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.messages import TrialJob
-from pact_grid.protocol.plan import CellKind, Plan, checks_digest
+from pact_grid.protocol.plan import CellKind, Plan
 from pact_grid.runlog.attempts import Attempt, grading_key
 from pact_grid.runlog.chain import attempt_in
 from pact_grid.runlog.records import ModelCall, Role
@@ -152,8 +151,7 @@ class TrialRunner:
     def _checks_of(self, context: CellContext) -> Sequence[Check]:
         if context.cell.suite not in self._checks:
             checks = [build_check(use) for use in context.suite.checks]
-            # Our own checks' part of the digest changes with the rules, and an older run must still be resumed.
-            if checks_digest(checks, self._root) != context.suite.checks_digest and self._plan.rules == RULES:
+            if not self._plan.has_checks(context.cell.suite, checks, self._root):
                 raise TrialError("check", CHANGED)
             for use, check in zip(context.suite.checks, checks, strict=True):
                 self.isolated.add(use, check)
