@@ -13,7 +13,7 @@ from pact_grid.plan.needs import TrialNeed, bindings_needed
 from pact_grid.plan.placement import may_stray, require_room
 from pact_grid.plan.planner import installed_adapter
 from pact_grid.plan.survey import NodeSurvey, missing_keys
-from pact_grid.protocol.plan import Cell, Plan
+from pact_grid.protocol.plan import Cell, Plan, are_planned_checks
 
 
 def require_same_software(plan: Plan, needs: Sequence[bytearray], run: str) -> None:
@@ -42,7 +42,7 @@ def _edited_code(plan: Plan, needs: Sequence[bytearray]) -> Iterator[str]:
     ungraded = (cell for cell, row in zip(plan.cells, needs, strict=True) if max(row, default=0) >= TrialNeed.GRADE)
     for name in dict.fromkeys(cell.suite for cell in ungraded):
         with suppress(BadReference):
-            if not plan.has_checks(name, [build_check(use) for use in plan.suites[name].checks], plan.root):
+            if not are_planned_checks(plan, name, [build_check(use) for use in plan.suites[name].checks], plan.root):
                 yield f"a check of the suite `{name}`"
     for toolset in dict.fromkeys(cell.toolset for cell in _unanswered(plan, needs) if cell.toolset):
         for bound in plan.toolsets[toolset].values():

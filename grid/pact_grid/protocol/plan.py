@@ -401,11 +401,6 @@ class Plan(FrozenModel):
     host_root: Path | None = Field(None, exclude=True)
     """Likewise for the host's tools."""
 
-    def has_checks(self, suite: str, checks: Sequence[Check], root: Path) -> bool:
-        """Whether `checks`, with their code in `root`, are those that the suite was planned with. It readies each."""
-        # Our own checks' part of the digest changes with the rules, and an older run must still be resumed.
-        return checks_digest(checks, root) == self.suites[suite].checks_digest or self.rules != RULES
-
     def siblings(self) -> list[list[int]]:
         """The cells' numbers, grouped where they differ only in their adapter. A timed cell stands alone."""
         groups: dict[tuple[str, ...], list[int]] = {}
@@ -454,3 +449,9 @@ class Plan(FrozenModel):
         stops_by = ProofSettings() if self.rules == 1 else settings
         rule = suite.min_score, suite.confidence, may_pass_early
         return Tally(cases, suite.repeats, *rule, settings, stops_by, suite.bars())
+
+
+def are_planned_checks(plan: Plan, suite: str, checks: Sequence[Check], root: Path) -> bool:
+    """Whether `checks`, with their code in `root`, are those that the suite was planned with. It readies each."""
+    # Our own checks' part of the digest changes with the rules, and an older run must still be resumed.
+    return checks_digest(checks, root) == plan.suites[suite].checks_digest or plan.rules != RULES

@@ -16,7 +16,7 @@ from pact.harness.events import Started, TrialError
 from pact.secrets import held_secrets, without_secrets
 from pact_grid.isolation.privacy import scrub
 from pact_grid.protocol.messages import TrialJob
-from pact_grid.protocol.plan import CellKind, Plan
+from pact_grid.protocol.plan import CellKind, Plan, are_planned_checks
 from pact_grid.runlog.attempts import Attempt, grading_key
 from pact_grid.runlog.chain import attempt_in
 from pact_grid.runlog.records import ModelCall, Role
@@ -151,7 +151,7 @@ class TrialRunner:
     def _checks_of(self, context: CellContext) -> Sequence[Check]:
         if context.cell.suite not in self._checks:
             checks = [build_check(use) for use in context.suite.checks]
-            if not self._plan.has_checks(context.cell.suite, checks, self._root):
+            if not are_planned_checks(self._plan, context.cell.suite, checks, self._root):
                 raise TrialError("check", CHANGED)
             for use, check in zip(context.suite.checks, checks, strict=True):
                 self.isolated.add(use, check)
