@@ -1,5 +1,6 @@
 """From a path to a checked workspace and its canonical form."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -50,7 +51,7 @@ class LoadedWorkspace:
     workspace: Workspace
     profile: Profile
     catalog: Mapping[str, Model]
-    """The built-in models, and the workspace's over them."""
+    """The built-in models, and the workspace's over them. It knows more ids than it lists, so never copy it."""
     cases: Mapping[str, CaseSet]
     files: tuple[str, ...]
     """Every file that was read, or that a tool, check or app runs, relative to `root`."""
@@ -79,6 +80,11 @@ class LoadedWorkspace:
         """A copy with `written` as its workspace, bound to the same host."""
         workspace = bound(written, self.host.owned) if self.host else written
         return replace(self, workspace=workspace, unbound=None if workspace is written else written)
+
+    def with_model(self, name: str, model: Model) -> "LoadedWorkspace":
+        """A copy whose catalogue has `model` as `name`, and still knows the embedders and hosted models."""
+        layers: list[Any] = [{name: model}, self.catalog]
+        return replace(self, catalog=ChainMap(*layers))
 
     def suite_settings(self, suite: str) -> SuiteSettings:
         """What a suite demands, with the profile's value for each field that it leaves out."""

@@ -3,6 +3,9 @@ import json
 import pytest
 import yaml
 
+from pact_grid.plan.matrix import Selection
+from pact_grid.resolve.staleness import under_lock
+from pact_grid.workspaces import open_workspace
 from tests.support.commands import write
 
 BOT, SUITE, CATALOG = "agents/bot/agent.yaml", "evals/main/suite.yaml", "models/catalog.yaml"
@@ -106,6 +109,13 @@ def test_a_lock_is_read_as_windows_saves_it_and_a_damaged_one_is_refused(tmp_pat
         for arguments in (["resolve"], ["resolve", "--check"], ["run", "bot", "case 0"]):
             result = command(*arguments)
             assert result.code == 2 and "[bad-lock]" in result.err
+
+
+@pytest.mark.parametrize("unlisted", ["all-minilm-l6-v2", "openai/gpt-4o"])
+def test_under_a_lock_the_catalogue_still_knows_the_models_that_it_does_not_list(tmp_path, locked, unlisted):
+    loaded = open_workspace(tmp_path)
+
+    assert under_lock(loaded, "bot", Selection()).loaded.catalog[unlisted] == loaded.catalog[unlisted]
 
 
 def test_a_failure_leaves_the_old_lock_alone(tmp_path, locked, command):

@@ -59,7 +59,7 @@ def try_model(loaded: LoadedWorkspace, name: str, needed: bool, progress: Progre
     asked = {"capabilities": model.capabilities | {"structured_output": True}} if model.endpoint else {}
     asked_model = model.model_copy(update=asked | {"limits": model.limits.model_copy(update=_PATIENCE)})
     probes = with_models_of(open_workspace(Path(__file__).with_name("probes.yaml")), loaded)
-    probes = replace(probes, catalog={**probes.catalog, name: asked_model})
+    probes = probes.with_model(name, asked_model)
     selection = Selection(variants=[BASE], models=[name], adapters=[REFERENCE], fresh=True)
     try:
         with TemporaryDirectory() as scratch, open_series(probes, [name], selection, Options("off")) as series:

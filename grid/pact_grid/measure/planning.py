@@ -162,7 +162,7 @@ def _under_load(loaded: LoadedWorkspace, candidate: Candidate, at_once: int, con
 def _with_model(loaded: LoadedWorkspace, name: str, serving: Serving, limits: Limits) -> LoadedWorkspace:
     model = loaded.catalog[name]
     changed = {"serving": overlay(model.serving, serving), "limits": overlay(model.limits, limits)}
-    return replace(loaded, catalog={**loaded.catalog, name: model.model_copy(update=changed)})
+    return loaded.with_model(name, model.model_copy(update=changed))
 
 
 def _first(cases: CaseSet, count: int | None) -> CaseSet:

@@ -156,12 +156,12 @@ def under_lock(
     engine, changed = selection.engine, tuple(part for part in now if binding.digests.get(part) != now[part])
     if not candidate.remote and candidate.strategy.needs_model and "model" not in changed:
         engine = binding.engine if engine == "auto" and binding.engine else engine
-        loaded = replace(loaded, catalog={**loaded.catalog, binding.model: _as_locked(loaded, binding)})
+        loaded = loaded.with_model(binding.model, _as_locked(loaded, binding))
     loaded, served = with_steps(loaded, agent, binding.steps), [] if "strategy" in changed else _served_steps(binding)
     for name, step in served:
         if not is_folder(loaded.catalog[name].weights or ""):
             model = loaded.catalog[name].model_copy(update={"revision": step.weights_revision})
-            loaded = replace(loaded, catalog={**loaded.catalog, name: model})
+            loaded = loaded.with_model(name, model)
     if engine == "auto" and len(engines := {step.engine or "" for _, step in served}) == 1:
         (engine,) = engines
     selected = replace(_selected(binding, selection), engine=engine)
