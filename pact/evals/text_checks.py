@@ -36,7 +36,7 @@ class AgainstExpected(Check):
             return None
         return Objection(
             f"`{self.metric}` needs an `expected`, and this case has none",
-            "fill it in, name its column with `columns: {expected: NAME}`, or give the check a `value`",
+            "fill it in, drop the row, name its column with `columns: {expected: NAME}`, or give the check a `value`",
         )
 
 

@@ -57,7 +57,7 @@ def heading_of(path: Path, reading: TableHints) -> Heading:
 
 
 def _sheet(sheets: list[Any], name: str, reading: TableHints) -> Any:
-    """The one that is named, or else the only visible one that has any of the wanted columns."""
+    """The one that is named, or else the only visible one with wanted columns. One that lacks the input comes last."""
     if (wanted := reading.settings.sheet) is not None:
         for sheet in sheets:
             if sheet.title.strip().casefold() == wanted.strip().casefold():
@@ -65,7 +65,9 @@ def _sheet(sheets: list[Any], name: str, reading: TableHints) -> Any:
         fix = suggestion(wanted, (sheet.title for sheet in sheets))
         raise refusal(name, f"there is no sheet `{wanted}`", "unknown-sheet", fix)
     tops = {sheet: top for sheet in sheets if sheet.sheet_state == "visible" and (top := _top(sheet, name))}
-    fitting = [sheet for sheet, top in tops.items() if find_header(top, reading).known] or list(tops) or sheets[:1]
+    headers = {sheet: top[at.position][1] for sheet, top in tops.items() if (at := find_header(top, reading)).known}
+    with_input = [sheet for sheet, names in headers.items() if reading.inputs.intersection(map(folded, names))]
+    fitting = with_input or list(headers) or list(tops) or sheets[:1]
     if len(fitting) > 1:
         cause = f"the rows could be in any of the sheets {', '.join(f'`{sheet.title}`' for sheet in fitting)}"
         raise refusal(name, cause, "ambiguous-sheet", "name one in the suite, with `columns: {sheet: NAME}`")

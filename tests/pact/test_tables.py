@@ -68,6 +68,7 @@ SAVED = {
     "YAML": (".yaml", yaml.safe_dump(ROWS)),
     "Parquet": (".parquet", parquet(ROWS)),
     "Excel": (".xlsx", workbook(Notes=[["Read me"]], Cases=[["Our cases"], [], ["Input", "Expected"], [], *PAIRS])),
+    "Excel with a list of labels": (".xlsx", workbook(Labels=[["Expected", "Team"], ["b", "c"]], A=[HEADER, *PAIRS])),
 }
 
 
