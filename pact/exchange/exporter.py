@@ -30,6 +30,8 @@ class ModelServer:
     """They start it. Each is its words, quoted for a POSIX shell."""
     suffix: str = ""
     """What sets the variables that replace its URL and name apart from those of the agent's other models."""
+    local_commands: Mapping[str, str] = field(default_factory=dict)
+    """For each program that `commands` names and that is not on PATH here, the command that this machine has for it."""
 
 
 @dataclass(frozen=True)

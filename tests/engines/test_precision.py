@@ -183,6 +183,22 @@ def test_each_precision_is_a_cell_of_its_own_from_the_run_to_the_export(tmp_path
     assert "its precision changed" in command("resolve", "--check").out
 
 
+def test_an_export_says_where_this_machine_has_what_its_docstring_names(tmp_path, llama, model, command, monkeypatch):
+    workspace(tmp_path, {"m": model()})
+    export = "export", "--to", "python", "--model", "m", "--precision", "q8_0"
+
+    done = command(*export)
+
+    converter = f"{llama}/python/bin/python -E {llama}/converter/convert_hf_to_gguf.py"
+    assert str(llama) not in done.out and done.err.splitlines()[-3:] == [
+        f"  for `python convert_hf_to_gguf.py`, use `{converter}`",
+        f"  for `llama-quantize`, use `{llama}/bin/llama-quantize`",
+        f"  for `llama-server`, use `{llama}/bin/llama-server`",
+    ]
+    monkeypatch.setenv("PATH", str(llama / "bin"), prepend=":")
+    assert [line for line in command(*export).err.splitlines() if "use `" in line] == done.err.splitlines()[-3:-2]
+
+
 def test_what_a_campaign_rejected_at_one_precision_is_tried_at_another(tmp_path, model, command):
     workspace(tmp_path, {"m": model()}, 24)
 

@@ -2,13 +2,14 @@
 
 import json
 import shlex
+import subprocess
 import sys
 
 import pytest
 
 from pact_grid import api
 from pact_grid.protocol.job_variables import JOB_ROOT
-from tests.support.campaigns import colours, learns_from_examples
+from tests.support.campaigns import colour_cases, colours, learns_from_examples
 from tests.support.commands import workspace, write
 from tests.support.grids import number
 from tests.support.model_server import completion, question
@@ -134,6 +135,31 @@ def test_a_failed_resolve_leads_through_a_search_to_a_lock(tmp_path, serve, comm
 
     assert next_of(failed) == "pact resolve --no-recommend --optimize"
     assert (learned.code, follow(learned).code) == (1, 0) and api.read_lock(tmp_path).bindings[0].accept_learned
+
+
+def test_a_learned_pass_without_proof_leads_to_its_lock(tmp_path, serve, command, follow):
+    colours(tmp_path, serve(learns_from_examples).url, colour_cases(30, 12), suite={"min_score": 0.9})
+
+    learned = command("resolve", "--optimize", "--budget", 300)
+    left_out = command("resolve", "--optimize", "--budget", 300, "--allow-unproven")
+
+    assert "pass `--allow-unproven --accept-learned` to lock" in learned.out
+    assert next_of(learned) == "pact resolve --allow-unproven --accept-learned"
+    assert (left_out.code, follow(left_out).code, follow(learned).code) == (1, 0, 0)
+    (binding,) = api.read_lock(tmp_path).bindings
+    assert (binding.accept_learned, binding.proven) == (True, False)
+
+
+def test_an_export_gives_its_verdict_first_names_its_files_and_leads_to_its_program(tmp_path, serve, command):
+    workspace(tmp_path, serve().url, 40)
+    command("resolve")
+
+    verdict, *lines, line = command("export", "--to", "python", "-o", "my bot.py").err.splitlines()
+
+    assert verdict.startswith("Verdict: PASS, proven") and "wrote my bot.py, my bot.py.loss.json" in lines
+    assert subprocess.check_output([sys.executable, *shlex.split(line)[1:]], cwd=tmp_path, text=True) == "INPUT\n"
+    refused = command("export", "--to", "goose-recipe", "-o", "bot.yaml")
+    assert refused.code == 1 and "wrote" not in refused.err and "Next, " not in refused.err
 
 
 def test_an_accepted_campaign_leads_to_its_lock(tmp_path, serve, command, follow):

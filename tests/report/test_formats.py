@@ -103,7 +103,7 @@ def test_markup_and_formulas_stay_text_in_every_format(tmp_path, serve, command)
     text = command("report", "--format", "csv", "--table", "trials").out
     (row,) = csv.DictReader(io.StringIO(text))
     assert (row["output"], row["expected"], row["model"][:3]) == ("'@SUM(A1)", "'-1", "'=1") and ";=" not in text
-    assert command("report", "-o", "t.parquet", "--table", "trials").code == 0
+    assert command("report", "-o", "t.parquet", "--table", "trials").err == "wrote t.parquet\n"
     assert pq.read_table(tmp_path / "t.parquet")["input"].to_pylist() == [HOSTILE]
 
 

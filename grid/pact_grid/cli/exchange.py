@@ -11,7 +11,7 @@ from pact_grid import api
 from pact_grid.cli import flags, next_command
 from pact_grid.cli.invocation import Typed
 from pact_grid.cli.output import end, print_as, print_next, show_json, showing_progress, tell
-from pact_grid.protocol.text import clipped, counted
+from pact_grid.protocol.text import clipped, counted, first_few
 
 _MOST_SHOWN = 25
 
@@ -52,7 +52,8 @@ def import_(
     report = api.import_source(
         source, dest, format, name, allow_loss=allow_loss, allow_dirs=allow_dirs or (), allow_keys=allow_keys
     )
-    print_as(as_json, report.data(), [*_loss_lines(report), f"wrote {len(report.files)} files to {dest}"])
+    lines = [*_loss_lines(report), *(f"note: {note}" for note in report.notes)]
+    print_as(as_json, report.data(), [*lines, f"wrote {len(report.files)} files to {dest}"])
     print_next(next_command.after_import(typed, dest), as_json)
 
 
@@ -122,11 +123,24 @@ def export(
         show_json(report.data() | ({"text": text} if text else {}))
     else:
         print(text or "", end="")
-        for line in _loss_lines(report):
+        for line in _export_lines(exported, report, output):
             tell(line)
     if exported.text is None:
         tell("nothing was written: pass `--allow-loss` to go without what is lost")
         end(negative=True)
+    if output:
+        print_next(next_command.after_export(format, output), as_json, on_stderr=True)
+
+
+def _export_lines(exported: "api.ExportedAgent", report: "api.LossReport", output: Path | None) -> list[str]:
+    """The notes come first, since a program's verdict is the first of them."""
+    lines = [*report.notes, *_loss_lines(report)]
+    if output and report.files:
+        lines.append(f"wrote {first_few([str(output.parent / name) for name in report.files])}")
+    if exported.text is not None and exported.local_commands:
+        lines.append("The docstring's commands name programs that are not on PATH. This machine has them here:")
+        lines += [f"  for `{named}`, use `{own}`" for named, own in exported.local_commands.items()]
+    return lines
 
 
 def _training_lines(result: "api.TrainingExport", output: Path) -> list[str]:
@@ -148,4 +162,4 @@ def _loss_lines(report: "api.LossReport") -> list[str]:
             lines.append(f"  {word:<9} {clipped((fate.file or '') + fate.path, 100)}{why}")
         if len(fates) > _MOST_SHOWN:
             lines.append(f"  and {len(fates) - _MOST_SHOWN:,} more {word}; see `--json`")
-    return lines + [f"note: {note}" for note in report.notes]
+    return lines

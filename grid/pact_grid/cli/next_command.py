@@ -161,12 +161,26 @@ def after_resolution(
         line = typed.having("--agent", found.agent).having("--model", found.recommended.model).again()
         return NextCommand("lock the model that passes", line)
     if found.best and found.best.verdict == "PASS" and "--allow-unproven" not in typed.given:
-        return NextCommand("add cases to prove the pass, or lock it unproven", typed.having("--allow-unproven").again())
+        used = [found.best.variant, *(step.variant for step in found.best.steps.values())]
+        return _lock_unproven(typed, any(each.accepted and each.variant in used for each in resolution.campaigns))
+    variants = loaded.workspace.agents[found.agent].variants
+    has_learned = any(variants[each.variant].learned for each in found.excluded if each.variant in variants)
+    if has_learned and "--accept-learned" not in typed.given:
+        return NextCommand("review the learned variant, and try it too", typed.having("--accept-learned").again())
     if (found.best or found.program) and "--optimize" not in typed.given:
         return NextCommand("search for a variant that passes", typed.having("--optimize").again())
     if found.best and (found.best.score or 0) < 1:
         return _see_a_failure(typed, found.best.run, "--variant", found.best.variant, "--model", found.best.model)
     return None
+
+
+def _lock_unproven(typed: Invocation, is_learned: bool) -> NextCommand:
+    """Locks the best pass as it stands, so with no further search."""
+    typed = typed.having("--allow-unproven").without("--optimize", "--budget")
+    if not is_learned:
+        return NextCommand("add cases to prove the pass, or lock it unproven", typed.again())
+    purpose = "add cases to prove the pass, or review the learned variant and lock it as it is"
+    return NextCommand(purpose, typed.having("--accept-learned").again())
 
 
 def _use_the_lock(typed: Invocation, loaded: "api.LoadedWorkspace", lock: "api.Lock", agent: str) -> NextCommand:
@@ -188,6 +202,13 @@ def _use_the_lock(typed: Invocation, loaded: "api.LoadedWorkspace", lock: "api.L
     output = next(name for name in names if not Path(name).exists())
     line = typed.only_located().command("export", agent, "--to", "python", "-o", output, *profile)
     return NextCommand("export what is locked as a program", line)
+
+
+def after_export(format: str, output: Path) -> NextCommand | None:
+    if format != "python":
+        return None
+    line = shlex.join(["python", str(output), "INPUT"])
+    return NextCommand("set up what its docstring lists, and run it with a message in place of INPUT", line)
 
 
 def after_measurements(typed: Invocation, found: Sequence["api.Measurement"], finished: bool) -> NextCommand | None:

@@ -85,6 +85,8 @@ def report(
         api.save_report(store, found, form, output, view)
         if browse:
             _open(output)
+        else:
+            tell(f"wrote {output}")
     elif form in ("terminal", "json"):
         print_result(found, form == "json", api.show_report)
         print_next(next_command.after_report(typed, found), form == "json")

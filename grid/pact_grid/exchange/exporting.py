@@ -41,6 +41,8 @@ class ExportedAgent:
     report: LossReport
     files: dict[str, bytes] = field(default_factory=dict)
     """See `Subject.files`."""
+    local_commands: dict[str, str] = field(default_factory=dict)
+    """For each engine or tool that a program's docstring names and that is off PATH here, this machine's command."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,10 @@ def export_agent(
     for part in source.untaken(frozenset({(), ("agents",), *(each.keys for each in source.root["agents"].children())})):
         part.settle("lost")
     lost = tuple(fate.model_copy(update={"reason": fate.reason or _NO_PLACE}) for fate in source.listed("lost"))
-    if not planned.cache_info().currsize:  # Only a format that plans the agent says how its weights are served.
+    local: dict[str, str] = {}
+    if planned.cache_info().currsize:  # Only a format that plans the agent says how its weights are served.
+        local = {named: own for server in planned().servers.values() for named, own in server.local_commands.items()}
+    else:
         lost += _lost_precision(loaded, name, selection)
     report = LossReport(
         direction="export",
@@ -103,7 +108,7 @@ def export_agent(
         allow_loss=bool(lost) and allow_loss,
         notes=tuple(subject.notes),
     )
-    return ExportedAgent(text if allow_loss or not lost else None, report, subject.files)
+    return ExportedAgent(text if allow_loss or not lost else None, report, subject.files, local)
 
 
 def _lost_precision(loaded: LoadedWorkspace, agent: str, selection: Selection) -> tuple[LossEntry, ...]:

@@ -9,16 +9,26 @@ servers get the ports from 8000 on.
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 
 from pact.errors import PactError, refusal
 from pact.exchange.exporter import ModelServer
 from pact.ir.model import is_gguf
 from pact.loader import LoadedWorkspace
-from pact_grid.engines.engine import GUARD, command_for, lora_step_for, preparer_of, usual_install
+from pact_grid.engines.engine import (
+    GUARD,
+    Install,
+    PrepareStep,
+    command_for,
+    find_install,
+    lora_step_for,
+    preparer_of,
+    usual_install,
+)
 from pact_grid.engines.weights import WeightsError, describe_weights, download_command, gguf_file, is_folder
 from pact_grid.isolation.privacy import NO_TELEMETRY
 from pact_grid.plan.bindings import wanted_models
@@ -45,7 +55,7 @@ def _server(loaded: LoadedWorkspace, binding: Binding, as_run: bool, ports: Iter
     limits, source = (binding.timeout, binding.retries), loaded.catalog[binding.model].weights or ""
     if binding.onnx:
         where = "reads its weights from" if is_folder(source) else "downloads its weights at the first use, from"
-        about = (f"The program runs it itself, and {where} {source}.",)
+        about = (f"The embedder needs no server: the program {where} {source}.",)
         return ModelServer(source, binding.model, None, *limits, about)
     if binding.endpoint or binding.embeds:
         return ModelServer(binding.endpoint or "", binding.name or binding.model, binding.api_key_env, *limits)
@@ -58,7 +68,30 @@ def _server(loaded: LoadedWorkspace, binding: Binding, as_run: bool, ports: Iter
     place, preparing = _prepared(loaded, binding.model, launch, place)
     commands = *download, *preparing, *converting, _engine(launch, place, port)
     is_local = bool(loaded.catalog[binding.model].local_paths().keys() - {"trained_on"})
-    return ModelServer(url, str(place), None, *limits, _about(launch, is_local, as_run, bool(download)), commands)
+    about = _about(launch, is_local, as_run, bool(download))
+    local = _local_commands(loaded, binding.model, launch)
+    return ModelServer(url, str(place), None, *limits, about, commands, local_commands=local)
+
+
+def _local_commands(loaded: LoadedWorkspace, model: str, launch: Launch) -> dict[str, str]:
+    """Where this machine has the engine and its tools, in the launch's version. Those in PACT's cache are off PATH."""
+    usual, here = usual_install(launch.engine, launch.version), find_install(launch.engine)
+    if not here or launch.version not in ("", here.version):
+        return {}
+    launch = launch.model_copy(update={"lora": loaded.catalog[model].lora})
+
+    def programs(install: Install) -> Iterator[list[str]]:
+        source, target = Path("SOURCE"), Path("TARGET")
+        for step in filter(None, [*_steps(loaded, model, launch, install), lora_step_for(launch, install, target)]):
+            yield list(takewhile(lambda word: word != str(source), step.command(source, target)))
+        yield [install.command]
+
+    pairs = zip(programs(usual), programs(here), strict=False)
+    return {
+        shlex.join(named): shlex.join(own)
+        for named, own in pairs
+        if own not in (named, [shutil.which(named[0]), *named[1:]])
+    }
 
 
 def _about(launch: Launch, is_local: bool, as_run: bool, downloads: bool) -> tuple[str, ...]:
@@ -67,7 +100,8 @@ def _about(launch: Launch, is_local: bool, as_run: bool, downloads: bool) -> tup
     about = [f"The model is served by {engine}, on {'a GPU' if launch.gpus else 'CPUs'}{at}."]
     about.append("Where PACT has installed that engine, `pact engine list` shows the path of its command.")
     if downloads:
-        about.append("`hf` comes with `pip install huggingface_hub`.")
+        # In some older releases, such as 1.16, `hf` fails with a newer typer.
+        about.append("`hf` comes with `pip install --upgrade huggingface_hub`.")
     if launch.prepared:
         about.append("The tools that prepare its weights come with that engine's source, and need to run only once.")
         about += getattr(preparer_of(launch.engine), "about_tools", ())
@@ -93,17 +127,21 @@ def _weights(source: str, model: str, revision: str) -> tuple[Path, list[tuple[s
 
 def _prepared(loaded: LoadedWorkspace, model: str, launch: Launch, place: Path) -> tuple[Path, list[tuple[str, ...]]]:
     """The path of what the engine loads, and the commands that make that of the weights at `place`."""
+    commands = []
+    for step in _steps(loaded, model, launch, usual_install(launch.engine, launch.version)):
+        source, place = place, Path(f"{_plain(model)}-{step.file}")
+        commands.append(_quoted(*step.command(source, place)))
+    return place, commands
+
+
+def _steps(loaded: LoadedWorkspace, model: str, launch: Launch, install: Install) -> Sequence[PrepareStep]:
     if not (launch.prepared and launch.precision and (preparer := preparer_of(launch.engine))):
-        return place, []
+        return []
     try:
         weights = describe_weights(wanted_models(loaded, [model])[model].weights or "", launch.revision)
     except WeightsError as error:
         raise _unreachable(model, error) from None
-    commands = []
-    for step in preparer.steps(usual_install(launch.engine, launch.version), weights, launch.precision):
-        source, place = place, Path(f"{_plain(model)}-{step.file}")
-        commands.append(_quoted(*step.command(source, place)))
-    return place, commands
+    return preparer.steps(install, weights, launch.precision)
 
 
 def _with_lora(loaded: LoadedWorkspace, model: str, launch: Launch, base: Path) -> tuple[Launch, list[tuple[str, ...]]]:

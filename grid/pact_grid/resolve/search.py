@@ -211,7 +211,9 @@ class AgentSearch:
         elif not self.stopped and any(each.verdict == "PASS" for _, each in self.tried):
             if any(suite.min_score == 1 for _, each in self.tried for suite in each.suites):
                 yield "no number of cases proves a `min_score` of 100%, which is the default; set a lower one"
-            yield "only a proven pass is locked: add cases, or pass `--allow-unproven` to lock the best pass as it is"
+            best = max(self.tried, key=lambda each: _standing(each.result))
+            flags = "--allow-unproven" if self._may_lock(best.entry) else "--allow-unproven --accept-learned"
+            yield f"only a proven pass is locked: add cases, or pass `{flags}` to lock the best pass as it is"
 
     def _without_a_model(self, outcome: tuple[PlannedCandidate, CandidateResult | None] | None) -> Iterator[str]:
         """Says where the contract is met with no language model."""
