@@ -55,7 +55,7 @@ def _server(loaded: LoadedWorkspace, binding: Binding, as_run: bool, ports: Iter
     limits, source = (binding.timeout, binding.retries), loaded.catalog[binding.model].weights or ""
     if binding.onnx:
         where = "reads its weights from" if is_folder(source) else "downloads its weights at the first use, from"
-        about = (f"The embedder needs no server: the program {where} {source}.",)
+        about: tuple[str, ...] = (f"The embedder needs no server: the program {where} {source}.",)
         return ModelServer(source, binding.model, None, *limits, about)
     if binding.endpoint or binding.embeds:
         return ModelServer(binding.endpoint or "", binding.name or binding.model, binding.api_key_env, *limits)
