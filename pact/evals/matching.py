@@ -21,7 +21,7 @@ class ValueRules(NamedTuple):
 def same(wanted: Any, got: Any) -> bool:
     """Whether two values match. Text is trimmed and its case ignored; a table's `"7"` is also the number 7."""
     if isinstance(wanted, str) and isinstance(got, str):
-        return _folded(wanted) == _folded(got)
+        return folded(wanted) == folded(got)
     if isinstance(wanted, str):
         try:
             # orjson would round a whole number of over 64 bits.
@@ -100,5 +100,6 @@ def paired(wanted: int, made: int, fits: Callable[[int, int], bool]) -> dict[int
     return pairs
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
+    """Text as `same` compares it."""
     return unicodedata.normalize("NFC", text.strip()).casefold()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pact.evals.cases import TOOL_RESULTS
-from pact.evals.matching import includes, same
+from pact.evals.matching import includes
 from pact.harness.events import CallTool, Replied, ToolReturned, ToolUse
 from pact.ir.strategy import below
 from pact_grid.protocol.plan import BoundTool
@@ -40,6 +40,6 @@ def _source(trial: PastTrial, use: ToolUse) -> str:
     if bound is None or use.result is None or trial.reducer().compiled.own_result(use.name, use.arguments):
         return "missing"
     canned = any(includes(each.arguments, arguments) for each in bound.tool.canned or ())
-    if canned or any(same(each.arguments, arguments) for each in bound.recorded):
+    if canned or bound.recorded_for(arguments):
         return "canned"
     return bound.source if bound.live else "missing"

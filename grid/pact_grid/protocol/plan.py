@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from enum import Enum
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from pact.evals.cases import CaseSet
 from pact.evals.check import Check, JudgedCheck
 from pact.evals.mark_layout import PlannedMark, marks_by_metric
 from pact.evals.overlap import sample_of
+from pact.evals.value_index import ValueIndex
 from pact.ir.contract import Slo
 from pact.ir.families import Quirk
 from pact.ir.model import Cost
@@ -226,6 +228,15 @@ class BoundTool(FrozenModel):
 
     def identity(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"start_timeout"}, exclude_defaults=True)
+
+    def recorded_for(self, arguments: Mapping[str, Any]) -> Canned | None:
+        """The first recorded result of a call with these arguments."""
+        place = self._recorded_arguments.first(arguments) if self.recorded else None
+        return None if place is None else self.recorded[place]
+
+    @cached_property
+    def _recorded_arguments(self) -> ValueIndex:
+        return ValueIndex([each.arguments for each in self.recorded])
 
 
 def checks_digest(checks: Sequence[Check], root: Path) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pact.evals.cases import FIRST_STATE, TOOL_RESULTS, Case
-from pact.evals.matching import includes, same
+from pact.evals.matching import includes
 from pact.harness.events import CallTool, ToolReturned, TrialError
 from pact.harness.replies import conform
 from pact.harness.tool_results import NO_CANNED_RESULT, shortened
@@ -39,10 +39,9 @@ def bound_tool(tools: Mapping[str, BoundTool], key: str) -> BoundTool:
 def known_result(bound: BoundTool, call: CallTool, case: Case) -> ToolReturned | None:
     """A call's canned or recorded result, or None where the tool is to be called live."""
     own = [Canned.model_validate(entry) for entry in case.fields.get(TOOL_RESULTS, {}).get(call.name, ())]
-    matches = [canned for canned in (*own, *(bound.tool.canned or ())) if includes(canned.arguments, call.arguments)]
-    matches = matches or [recorded for recorded in bound.recorded if same(recorded.arguments, call.arguments)]
-    if matches:
-        return ToolReturned(as_text(matches[0].result), matches[0].error, "canned")
+    matches = (canned for canned in (*own, *(bound.tool.canned or ())) if includes(canned.arguments, call.arguments))
+    if found := next(matches, None) or bound.recorded_for(call.arguments):
+        return ToolReturned(as_text(found.result), found.error, "canned")
     return None if bound.live else ToolReturned(NO_CANNED_RESULT, True, "missing")
 
 
