@@ -10,6 +10,7 @@ import sys
 import orjson
 
 from pact.harness.events import Search
+from pact.harness.passages import pieces
 from pact.ir.strategy import Picking
 from pact.loader.example_pools import row_in
 from pact_grid.protocol.plan import Binding, FrozenModel
@@ -34,6 +35,10 @@ async def nearest_examples(job: NearestJob) -> list[int | None]:
     search, picking = VectorSearch({"": job.pool}), Picking.model_validate({"nearest": 1})
     try:
         port = tap.embedder("", [], lambda: True)
+        fits = await port.fits()
+        # All at once, into the cache: a search that embeds its own question costs a request and a commit.
+        if parts := [part for question in job.questions for part in pieces(question, fits)]:
+            await port.embed(parts)
         found = await asyncio.gather(*(search.find(Search(picking, each), port, [each]) for each in job.questions))
         return [row_in(job.pool, each.examples[0]) if each.examples else None for each in found]
     finally:
