@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.word_embedder import write_embedder
 from pact.verdicts.paired import PairedComparison
-from pact_grid.runner import nearest_control
+from pact_grid.runner import controls, nearest_control
 from tests.support.commands import workspace, write
 from tests.support.grids import run
 from tests.support.model_server import question
@@ -23,12 +23,12 @@ def bank(tmp_path, tmp_path_factory, serve, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
     url = serve(lambda request: TEST.get(question(request), "1")).url
     splits = {"train": TRAIN, "test": TEST}
-    cases = [{"input": i, "expected": e, "split": split} for split, rows in splits.items() for i, e in rows.items()]
 
     def make(embeds=False, agent=None, **suite):
+        cases = [{"input": i, "expected": e, "split": split} for split, rows in splits.items() for i, e in rows.items()]
         models = {"m": url} | ({"e": {"weights": "./words"}} if embeds else {})
         workspace(tmp_path, models, cases, agent, suite, matrix={"models": ["m"]})
-        if embeds:
+        if embeds and not (tmp_path / "words").exists():
             write(tmp_path, {"models/embedder.txt": "e"})
             write_embedder(tmp_path / "words", WORDS, np.diag([0, 1, 1, 1, 1, 1]))
 
@@ -48,6 +48,20 @@ def test_a_report_has_both_controls_and_what_the_model_adds(tmp_path, bank, comm
     assert "+25.0 points over the nearest example (−27.6 to +60.9)" in shown
     monkeypatch.setattr(nearest_control, "run_to_end", None)
     assert run(tmp_path, fresh=True).cells[0].controls["nearest"] == 0.75
+
+
+def test_controls_are_graded_again_only_when_their_cases_or_checks_change(tmp_path, bank, monkeypatch):
+    bank(embeds=True)
+    first = run(tmp_path).cells[0].controls
+
+    with monkeypatch.context() as patch:
+        patch.setattr(controls, "grade", None)
+        assert run(tmp_path).cells[0].controls == first == {"constant": 0.25, "nearest": 0.75}
+    bank(embeds=True, checks=[{"metric": "regex", "pattern": "."}])
+    assert run(tmp_path).cells[0].controls["constant"] == 1
+    monkeypatch.setitem(TEST, "another card", "lost")
+    bank(embeds=True)
+    assert run(tmp_path).cells[0].controls["constant"] == 0.4
 
 
 def test_with_no_embedder_on_disk_none_is_fetched_and_the_report_says_so(tmp_path, bank, monkeypatch):

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from itertools import repeat
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import orjson
 
+from pact import __version__
+from pact.digests import digest_bytes
 from pact.evals.cases import Case, CaseSet, user_texts
 from pact.evals.check import Check, JudgedCheck, build_check
 from pact.evals.grading import grade
@@ -24,15 +25,21 @@ from pact.loader.example_pools import ExamplePool, example_pool
 from pact_grid.protocol.controls import SuiteControls
 from pact_grid.protocol.plan import CellKind, Plan
 from pact_grid.runner.nearest_control import NoControl, nearest_to
+from pact_grid.store.store import Store
 from pact_grid.workers.effect_handler import started
 from pact_grid.workers.isolated_checks import IsolatedChecks
 
-Examples = Iterable[Mapping[str, Any] | None]
+Examples = Sequence[Mapping[str, Any] | None]
 """The fields of the example that answers each case."""
 
 
 def with_controls(
-    plan: Plan, loaded: LoadedWorkspace, suites: Mapping[str, CaseSet], is_online: bool, say: Callable[[str], None]
+    plan: Plan,
+    loaded: LoadedWorkspace,
+    suites: Mapping[str, CaseSet],
+    store: Store,
+    is_online: bool,
+    say: Callable[[str], None],
 ) -> Plan:
     """The plan, with controls for each suite that has training cases and whose own test it runs.
 
@@ -44,7 +51,7 @@ def with_controls(
         if not (whole and suite.checks and (suite.part_of or suite.cases_digest == whole.digest)):
             continue
         if whole.total > len(whole) and (pool := example_pool([whole], [whole])).lines:
-            grader = _ControlGrader(plan, loaded, name, suites[name])
+            grader = _ControlGrader(plan, loaded, name, suites[name], store)
             controls[name] = asyncio.run(grader.controls(pool, is_online, say))
     return plan.model_copy(update={"controls": controls})
 
@@ -52,8 +59,8 @@ def with_controls(
 class _ControlGrader:
     """Grades examples as the answers to one suite's cases. No tool is run, and no judge is asked."""
 
-    def __init__(self, plan: Plan, loaded: LoadedWorkspace, suite: str, cases: CaseSet) -> None:
-        self._loaded, self._cases = loaded, cases
+    def __init__(self, plan: Plan, loaded: LoadedWorkspace, suite: str, cases: CaseSet, store: Store) -> None:
+        self._loaded, self._cases, self._store, self._fresh = loaded, cases, store, plan.fresh
         self._checks = [build_check(use) for use in plan.suites[suite].checks]
         self._isolated = IsolatedChecks(loaded.root)
         for use, check in zip(plan.suites[suite].checks, self._checks, strict=True):
@@ -64,15 +71,17 @@ class _ControlGrader:
         }
         picking = Picking.model_validate({"nearest": 1, "answer": "nearest"})
         loop = built_in_graph("direct")
-        self._reducer = Reducer(
-            Strategy(loop=loop, max_steps=1, settings=Settings(), functions=functions, picking=picking)
-        )
+        strategy = Strategy(loop=loop, max_steps=1, settings=Settings(), functions=functions, picking=picking)
+        self._reducer = Reducer(strategy)
+        versions = __version__, plan.rules, plan.harness_version
+        self._grading = (*versions, plan.suites[suite].checks_digest, cases.digest, strategy.model_dump_json())
+        """All that the marks depend on, besides the examples."""
 
     async def controls(self, pool: ExamplePool, is_online: bool, say: Callable[[str], None]) -> SuiteControls:
         passes: dict[str, str] = {}
         try:
             self._prepare()
-            passes["constant"] = await self._passes(repeat(_commonest(pool)))
+            passes["constant"] = await self._passes([_commonest(pool)] * len(self._cases))
             questions = [_question(case) for case in self._cases.scored_cases()]
             passes["nearest"] = await self._passes(await nearest_to(self._loaded, pool, questions, is_online, say))
         except NoControl as why:
@@ -92,14 +101,22 @@ class _ControlGrader:
             check.prepare(self._loaded.root)
 
     async def _passes(self, examples: Examples) -> str:
+        """From the store, where an earlier run has graded the same answers in the same way."""
+        key = digest_bytes(orjson.dumps([self._grading, examples]))
+        passed = None if self._fresh else self._store.control_passes(key)
+        if passed is None or len(passed) != len(examples):
+            self._store.keep_control_passes(key, passed := await self._graded(examples))
+        return passed.hex()
+
+    async def _graded(self, examples: Examples) -> bytes:
         passed = bytearray()
-        for case, example in zip(self._cases.scored_cases(), examples, strict=False):
+        for case, example in zip(self._cases.scored_cases(), examples, strict=True):
             try:
                 results = await grade(self._checks, case, self._answer(case, example), isolated=self._isolated.result)
             except TrialError:
                 raise NoControl("a check gives no mark to an example's answer") from None
             passed.append(all(result.passed for result in results))
-        return passed.hex()
+        return bytes(passed)
 
     def _answer(self, case: Case, example: Mapping[str, Any] | None) -> Answer:
         """A conversation gets the same example at each of its turns."""

@@ -163,7 +163,7 @@ def open_run(planned: PlannedRun, store: Store, options: Options, run: str, prog
     folders = {name: model.weights for name, model in planned.wanted.items() if is_folder(model.weights or "")}
     roots = {name: str(path) for name in _ROOTS if (path := getattr(planned.plan, name))}
     plan = with_looks(without_foreign_peaks(planned.plan, planned.nodes, store), store)
-    plan = with_controls(plan, planned.loaded, planned.cases, planned.is_online, (progress or Progress()).say)
+    plan = with_controls(plan, planned.loaded, planned.cases, store, planned.is_online, (progress or Progress()).say)
     loras = {name: model.lora for name, model in planned.wanted.items() if model.lora}
     store.create(run, plan, planned.cases, {"folders": folders, "loras": loras, **roots})
 

@@ -17,6 +17,7 @@ from filelock import FileLock
 from pydantic import ValidationError
 
 from pact import __version__
+from pact.digests import hex_of
 from pact.edits import atomic_file
 from pact.errors import PactError, refusal, suggestion
 from pact.evals.cases import CaseSet
@@ -107,6 +108,19 @@ class Store:
         with self.writing(), atomic_file(path := self.path / "canonical.json") as file:
             file.write(canonical)
         return path
+
+    def control_passes(self, key: str) -> bytes | None:
+        """What `keep_control_passes` was given for this digest, if it is still there."""
+        with suppress(OSError):
+            return (self.path / "controls" / hex_of(key)).read_bytes()
+        return None
+
+    def keep_control_passes(self, key: str, passes: bytes) -> None:
+        """Keeps which cases a control passes, so that later runs need not grade it again."""
+        with self.writing():
+            (folder := self.path / "controls").mkdir(exist_ok=True)
+            with atomic_file(folder / hex_of(key)) as file:
+                file.write(passes)
 
     def create(self, run: str, plan: Plan, cases: Mapping[str, CaseSet], local: dict[str, Any]) -> None:
         """Starts a run's log, whole or not at all. `local` is for this machine only, and is no part of the evidence."""
