@@ -1,8 +1,8 @@
 """An OpenAI-compatible endpoint on loopback, in a process of its own, that repeats the last message.
 
-It answers at once, unless the message begins `wait SECONDS`. It streams if asked, calls the first tool on offer, and
-passes every answer as the model `judge`. It also streams one fixed answer by Anthropic's API. It speaks HTTP by hand
-because a web framework would cost about as much as the clients under test.
+It answers at once, unless the message begins `wait SECONDS`. It streams if asked, calls the first tool on offer with
+the message for each required argument, and passes every answer as the model `judge`. It also streams one fixed answer
+by Anthropic's API. It speaks HTTP by hand because a web framework would cost about as much as the clients under test.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ _COMPLETION = (
     b'"usage":{"prompt_tokens":20,"completion_tokens":10,"total_tokens":30}}'
 )
 _CALL = _COMPLETION.replace(b'"stop"', b'"tool_calls"') % (
-    b'null,"tool_calls":[{"id":"call_1","type":"function","function":{"name":%b,"arguments":"{}"}}]'
+    b'null,"tool_calls":[{"id":"call_1","type":"function","function":{"name":%b,"arguments":%b}}]'
 )
 _RULING = orjson.dumps({"reason": "It repeats the message.", "meets": True}).decode()
 _CHUNK = b'data: {"id":"echo","model":"echo","choices":[{"index":0,"delta":{"content":%b}}]}\n\n'
@@ -126,7 +126,9 @@ class _Connection(asyncio.Protocol):
         if last["role"] == "tool":
             text = request["messages"][-3]["content"]
         elif "tools" in request:
-            return self._send(_CALL % orjson.dumps(request["tools"][0]["function"]["name"]))
+            tool = request["tools"][0]["function"]
+            arguments = orjson.dumps(dict.fromkeys(tool.get("parameters", {}).get("required", ()), text)).decode()
+            return self._send(_CALL % (orjson.dumps(tool["name"]), orjson.dumps(arguments)))
         if request.get("stream"):
             chunks = (_CHUNK % orjson.dumps(word) for word in re.findall(r"\s*\S+", text))
             return self._send(b"".join(chunks) + _LAST_CHUNKS, b"text/event-stream")

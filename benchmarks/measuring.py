@@ -21,6 +21,8 @@ BARE_CLIENT = (sys.executable, "-P", Path(__file__).with_name("bare_client.py"))
 @dataclass(frozen=True)
 class Timed:
     seconds: float
+    cpu_seconds: float
+    """Of the process and the children that it waited for."""
     peak_mib: float
     """Of the process itself, without its children."""
     output: str
@@ -40,13 +42,15 @@ def timed(*command: object, cwd: Path | None = None, env: Mapping[str, str] | No
             list(map(str, command)), cwd=cwd, env=environment, stdin=subprocess.DEVNULL, stdout=out, stderr=err
         )
         Thread(target=_watch_peak, args=(process.pid, peaks, ended), daemon=True).start()
-        code, seconds = process.wait(), time.monotonic() - started
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.monotonic() - started
+        code = process.returncode = os.waitstatus_to_exitcode(status)
         ended.set()
         out.seek(0)
         err.seek(0)
         if code:
             sys.exit(f"{command[0]} exited with {code}:\n{out.read()[-2000:]}{err.read()[-2000:]}")
-        return Timed(seconds, peaks[0] / 1024, out.read())
+        return Timed(seconds, usage.ru_utime + usage.ru_stime, peaks[0] / 1024, out.read())
 
 
 def _watch_peak(pid: int, peaks: list[int], ended: Event) -> None:

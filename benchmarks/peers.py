@@ -98,7 +98,8 @@ def measure(name: str, endpoint: Endpoint, trials: int, rounds: int) -> Timed:
             run, passed = RUNNERS[name](folder, endpoint.url, trials)
         require(f"{name}'s calls and passes", (endpoint.seen().calls, passed), (trials, trials))
         runs.append(run)
-    return Timed(median(run.seconds for run in runs), median(run.peak_mib for run in runs), "")
+    seconds, cpu_seconds = median(run.seconds for run in runs), median(run.cpu_seconds for run in runs)
+    return Timed(seconds, cpu_seconds, median(run.peak_mib for run in runs), "")
 
 
 def main() -> None:

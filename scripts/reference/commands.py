@@ -26,7 +26,7 @@ _ON_EXITS = """After a 3, `pact grid resume` finishes a run. A closed pipe chang
 def page() -> str:
     common = [_row(each) for each in command_named(_ROOT, "grid run").params if each.opts[0] in _COMMON]
     jobs = {
-        job: dict(each for name in names for each in _commands(f"pact {name}", command_named(_ROOT, name)))
+        job: dict(each for name in names for each in commands_under(f"pact {name}", command_named(_ROOT, name)))
         for job, names in JOBS.items()
     }
     parts = [_OPENING, table(["Job", "Commands"], ([job, ", ".join(map(link, jobs[job]))] for job in jobs))]
@@ -37,12 +37,12 @@ def page() -> str:
     return blocks(parts)
 
 
-def _commands(name: str, command: Any) -> Iterator[tuple[str, Any]]:
+def commands_under(name: str, command: Any) -> Iterator[tuple[str, Any]]:
     """The command itself, or all those of a group."""
     if not hasattr(command, "commands"):
         yield name, command
     for word, each in getattr(command, "commands", {}).items():
-        yield from _commands(f"{name} {word}", each)
+        yield from commands_under(f"{name} {word}", each)
 
 
 def _section(name: str, command: Any, common: list[tuple[str, str]]) -> str:
