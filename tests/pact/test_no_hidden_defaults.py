@@ -71,6 +71,7 @@ NO_DEFAULTS = {
         "rejected candidates, and the first few of a list": [8, 3, 5],
         "the part of a refusal that is searched": [4000],
         "fields, paths, values and details in a mark, and a converter's last output": [200, 10, 8, 120, 8, 4096],
+        "the seconds between lines of progress, and those that the time left is judged from": [10, 300],
         "a percentage's digits": [3, 9],
         "the points of a cascade's curve, and the runs that a prune keeps": [100, 10],
         "what makes two inputs near copies": [4, 0.7],

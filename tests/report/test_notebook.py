@@ -87,5 +87,5 @@ def test_results_display_as_a_table_in_which_users_text_is_only_text(tmp_path, s
 def test_the_repr_is_the_report_as_the_command_prints_it(tmp_path, serve, command):
     results = notebook.run(workspace(tmp_path, serve().url), max_calls=4)
 
-    assert f"{notebook.read(tmp_path)!r}\n" == command("report").out
+    assert repr(notebook.read(tmp_path)) == command("report").out.partition("\n\nNext, ")[0]
     assert "Not finished" in repr(results) and "Not finished" in results._repr_html_()
