@@ -105,7 +105,7 @@ class WorkerSession:
                 most = min(_MOST_AHEAD, _MOST_BYTES_AHEAD // (self._bytes_each + 1) + 1)
                 share = slots[queue.bindings[0]] if queue.bindings else min(_SLOTS_WITHOUT_MODEL, most)
                 ahead = share and min(max(share // 2 + 1, 3 * self._delivered[queue]) + self._being_graded, most)
-                trials = queue.take(share + ahead - self._count[queue])
+                trials = queue.take(share + ahead - self._held_for(queue))
                 self._count[queue] += len(trials)
                 room -= len(trials) if is_idle else 0
                 taken |= dict.fromkeys(trials, queue)
@@ -114,6 +114,12 @@ class WorkerSession:
         self._under_way |= taken
         group.under_way += len(taken)
         return list(taken)
+
+    def _held_for(self, queue: ModelQueue) -> int:
+        """The trials under way that take this queue's room. Those of one engine share it, to keep its cache warm."""
+        if not queue.bindings or (engine := queue.bindings[0]) not in self._group.served:
+            return self._count[queue]
+        return sum(count for each, count in self._count.items() if each.bindings[0] == engine)
 
     async def _record(
         self, results: list[TrialResult], cells: set[int], engines: Mapping[str, EngineHost], response: WorkerResponse
