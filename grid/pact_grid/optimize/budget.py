@@ -52,11 +52,14 @@ class CampaignBudget(SharedBudget):
         """Not shown: a campaign tells of itself, and not of each of its runs."""
 
     def _read(self, store: Store, run: str) -> None:
-        history, killed, working = History(store.log(run)), 0, False
+        history, killed, working, calls_before = History(store.log(run)), 0, False, 0
         for record, *_ in history.entries():
             if isinstance(record, StartRecord):
                 killed += _unrecorded(history) if working else 0
-                working = True
+                working, calls_before = True, history.model_calls
+            elif isinstance(record, StopRecord) and record.calls_sent is not None:
+                killed += max(record.calls_sent - (history.model_calls - calls_before), 0)
+                working = False
             elif isinstance(record, StopRecord):
                 working = record.stop is not None and record.stop.reason is StopReason.INTERRUPTED
         self.lost_calls += killed + (_unrecorded(history) if working else 0)
@@ -71,4 +74,5 @@ def _unrecorded(history: History) -> int:
         for each in plan.strategies.values()
     )
     judges = max(len(suite.judges) for suite in plan.suites.values())
-    return min(pending, 2 * sum(binding.concurrency for binding in plan.bindings.values())) * (turns + judges)
+    slots = sum(binding.concurrency for binding in plan.bindings.values() if not binding.embeds)
+    return min(pending, 2 * slots) * (turns + judges)
