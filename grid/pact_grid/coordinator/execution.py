@@ -65,6 +65,7 @@ def execute(
 
     `sources` has each served model's weights, and `left` is what remains of the options' budget.
     """
+    dispatching = False
 
     async def dispatch(
         groups: Sequence[TrialGroup], executor: Executor, workers: int | None, watch: CoreWatch | None = None
@@ -82,7 +83,7 @@ def execute(
         return next((Stop(halt.reason, halt.cause) for halt in dispatcher.limits.halts.values() if halt.reason), None)
 
     recorded, groups = trial_groups(recorder.plan, recorder.needs, recorder.tallies)
-    stop, calls_before, calls_sent, dispatching = None, left.max_calls, None, False
+    stop, calls_before, calls_sent = None, left.max_calls, None
     try:
         recorder.note(start_entry())
         recorder.take_over_memory()
