@@ -1,5 +1,6 @@
 """SmolLM2 on the real servers."""
 
+import ast
 import json
 import os
 import shutil
@@ -142,4 +143,5 @@ def test_a_program_that_is_exported_from_a_lock_on_the_hubs_weights_has_its_verd
 
     program = pact(tmp_path, "export", "--to", "python").out
 
-    assert "s 100.0% of 1" in program and "no verdict" not in program
+    preface = ast.get_docstring(ast.parse(program))
+    assert "Verdict: PASS" in preface and "s 100.0% of 1" in preface and "no verdict" not in preface
