@@ -139,7 +139,7 @@ def _reading_runs(cases: int) -> Iterable[Command]:
         "0 regressions .* in 6 cells",
         "assert len(api.diff_runs(store(), 'FIRST', 'SECOND').cells) == 6",
     )
-    sql, rows = "SELECT count(*) FROM trials", 2 * trials + scored
+    sql, rows = "SELECT count(run) FROM trials", 2 * trials + scored
     yield Command(
         "sql", repr(sql), f"^ *({rows}|{rows:,})$", f"assert api.query(store(), {sql!r})[0][0].as_py() == {rows}"
     )

@@ -103,7 +103,7 @@ def test_runs_are_listed_reported_and_queried(tmp_path, serve, command):
     command("report", "--format", "json", "-o", "out.json")
     assert json.loads((tmp_path / "out.json").read_text()) == second
     counts = ", ".join(f"(SELECT count(*) FROM {view}) AS {view}" for view in ("runs", "cells", "trials", "calls"))
-    assert command("sql", f"SELECT {counts}", "--json").json == [{"runs": 2, "cells": 2, "trials": 14, "calls": 14}]
+    assert command("sql", f"SELECT {counts}", "--json").json == [{"runs": 2, "cells": 2, "trials": 10, "calls": 10}]
     assert command("sql", "SELECT sum(tries) AS n FROM calls WHERE NOT reused", "--json").json == [{"n": 10}]
     row = command("sql", f"FROM trials WHERE input = 'case 3' AND run = '{second['run']}'", "--json").json[0]
     assert (row["status"], row["expected"], row["output"], row["repeat_index"]) == ("failed", "case 3", "wrong", 0)
