@@ -220,7 +220,7 @@ class Model(Document):
     api_key_env: str | None = None
     """The environment variable that holds the key."""
     revision: str | None = None
-    """The weights' branch, tag or commit. For a hosted model, change it to stop reusing old answers."""
+    """The weights' branch, tag or commit. For a hosted model, any text: answers are reused until it changes."""
     family: str | None = None
     """The model's family, such as `mistral`. That family's quirks then hold from the first request."""
     quirks: tuple[Quirk, ...] = ()

@@ -1,10 +1,14 @@
 """A hosted model's replies are reused only while the same model is behind its name."""
 
+import time
+
 import pytest
 
 from pact.errors import PactError
+from pact_grid import api
+from pact_grid.workspaces import open_workspace
 from tests.support.commands import workspace
-from tests.support.grids import number, resume, run
+from tests.support.grids import number, resume, run, store_of
 from tests.support.model_server import completion, failure, question
 from tests.support.scripts import streamed
 
@@ -147,3 +151,117 @@ def test_a_run_with_a_probe_verifies(tmp_path, serve, command, withheld):
 
     found = command("verify", "run.zip", "--trust", "key.pub", "--json").json
     assert (found["integrity"], found["adoption"]) == ("ok", "unverifiable" if withheld else "trusted")
+
+
+def ollama(digest):
+    return {
+        "/v1/models": {"data": [{"id": "m:latest"}]},
+        "/api/tags": {"models": [{"name": "m:latest", "digest": digest}]},
+    }
+
+
+def vllm(root):
+    return {"/v1/models": {"data": [{"id": "m", "root": root, "created": time.time_ns()}]}}
+
+
+def llama_cpp(size):
+    return {"/v1/models": {"data": [{"id": "any.gguf", "owned_by": "llamacpp", "meta": {"size": size}}]}}
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Moves the clock on by so many hours."""
+
+    def move(hours):
+        now = time.time
+        monkeypatch.setattr(time, "time", lambda: now() + hours * 3600)
+
+    return move
+
+
+@pytest.mark.parametrize("pages", [ollama, vllm, llama_cpp])
+def test_other_weights_in_the_servers_list_are_asked_again(tmp_path, serve, pages):
+    (server := serve()).pages = pages("1")
+    run(workspace(tmp_path, server.url, cases=4))
+    server.pages = pages("1")
+    same = run(tmp_path).cells[0]
+    server.pages, server.script = pages("2"), lambda _: "no idea"
+
+    changed, again = run(tmp_path).cells[0], run(tmp_path).cells[0]
+
+    assert [(cell.verdict, cell.reused) for cell in (same, changed, again)] == [("PASS", 4), ("FAIL", 0), ("FAIL", 4)]
+
+
+def test_a_rerun_that_asks_nothing_keeps_the_weights_of_its_answers(tmp_path, serve):
+    (server := serve()).pages = ollama("1")
+    run(workspace(tmp_path, server.url, cases=4))
+    run(tmp_path, max_calls=0)
+
+    assert run(tmp_path).cells[0].reused == 4
+
+
+def test_a_resume_on_other_weights_gives_no_pass_and_nothing_to_reuse(tmp_path, serve):
+    (server := serve()).pages = ollama("1")
+    run(workspace(tmp_path, server.url), max_calls=9)
+    server.pages = ollama("2")
+
+    (mixed,) = resume(tmp_path).cells
+
+    assert mixed.verdict == "UNDECIDED" and "changed its weights" in mixed.reasons[0]
+    assert run(tmp_path).cells[0].reused == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "reused"), [("m", {}, 0), ("m", {"revision": "1"}, 4), ("m-2025-04-14", {}, 4)]
+)
+def test_another_fingerprint_is_asked_again_unless_the_weights_are_pinned(tmp_path, serve, name, entry, reused):
+    server = serve(lambda request: naming(name)(request) | {"system_fingerprint": server.fingerprint})
+    server.fingerprint = "old"
+    run(workspace(tmp_path, {"m": {"endpoint": server.url} | entry}, cases=4))
+    same, server.fingerprint = run(tmp_path), "new"
+
+    assert (same.cells[0].reused, run(tmp_path).cells[0].reused) == (4, reused)
+
+
+def test_answers_that_nothing_vouches_for_last_a_day_however_often_they_are_reused(tmp_path, serve, wait):
+    server = serve()
+    run(workspace(tmp_path, server.url, cases=4))
+    wait(23)
+    young = run(tmp_path)
+    wait(2)
+    server.script = lambda _: "no idea"
+    offline, planned = run(tmp_path, max_calls=0), api.plan_grid(open_workspace(tmp_path), store_of(tmp_path))
+
+    old = run(tmp_path)
+
+    assert (young.cells[0].reused, offline.cells[0].reused, planned.cells[0].reused) == (4, 4, 0)
+    assert (old.cells[0].verdict, old.cells[0].reused) == ("FAIL", 0) and "give it a `revision`" in old.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "pages", "reused"),
+    [
+        ("m", {"revision": "1"}, {}, 4),
+        ("claude-haiku-4-5-20251001", {}, {}, 4),
+        ("mistral-large-2411", {}, {}, 4),
+        ("m", {}, ollama("1"), 4),
+        ("m", {}, vllm("1"), 0),
+        ("llama3-70b-8192", {}, {}, 0),
+    ],
+)
+def test_only_a_revision_a_date_or_a_digest_keeps_them_longer(tmp_path, serve, wait, name, entry, pages, reused):
+    (server := serve(naming(name))).pages = pages
+    run(workspace(tmp_path, {"m": {"endpoint": server.url} | entry}, cases=4))
+    wait(1000)
+
+    assert run(tmp_path).cells[0].reused == reused
+
+
+def test_a_judges_new_rulings_on_old_answers_last_their_own_day(tmp_path, serve, wait):
+    judge = serve(lambda _: '{"meets": true}')
+    suite = {"checks": [{"metric": "rubric", "criteria": "It repeats the input.", "judge": "j"}]}
+    models = {"m": {"endpoint": serve().url, "revision": "1"}, "j": judge.url}
+    run(workspace(tmp_path, models, 3, suite=suite, matrix={"models": ["m"]}))
+    wait(25)
+
+    assert [run(tmp_path).model_calls for _ in range(3)] == [2 + 3, 2, 2]

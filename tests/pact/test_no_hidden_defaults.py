@@ -87,6 +87,7 @@ NO_DEFAULTS = {
         "the length from which a text is distinct": [8],
         "the length from which a trained text is distinct": [8],
         "the weight of an example in a vote, and the threshold of a program's steps": [0.05, 0.5],
+        "the seconds for which a reply of unknown weights is reused": [86_400],
         "the budget for thinking that stands for a low effort": [2048],
         "DeepEval's groups of metrics, and the recordings that one compares": [3, 2, 2],
         "the kinds of work left, and the version of the rules for tools": [2, 3, 2],

@@ -64,7 +64,7 @@ class ModelServer:
         app.router.add_post("/v1/chat/completions", self._complete)
         app.router.add_post("/v1/completions", self._complete)
         app.router.add_post("/v1/messages", self._complete)
-        for path in ("/health", "/v1/models", "/api/ps"):
+        for path in ("/health", "/v1/models", "/api/ps", "/api/tags"):
             app.router.add_get(path, self._page)
         for path in ("/tokenize", "/v1/embeddings"):
             app.router.add_post(path, self._page)

@@ -29,7 +29,7 @@ from pact_grid.results.report import CellReport
 from pact_grid.runlog.records import ModelCall
 from pact_grid.runner.series import RunSeries, open_series
 from pact_grid.store.store import Store, new_run_id
-from pact_grid.tap.stated_context import stated_context
+from pact_grid.tap.model_lists import stated_context
 from pact_grid.workspaces import open_workspace, with_models_of
 
 _SUITE = "question"

@@ -1,5 +1,6 @@
 """Asks hosted servers which model they serve, as a run of one small trial each that is not kept."""
 
+import asyncio
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
@@ -21,7 +22,7 @@ from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import REFERENCE, Binding, Cell, CellKind, Plan, SuitePlan, checks_digest
 from pact_grid.protocol.stops import INTERRUPTED
 from pact_grid.runlog.chain import LogWriter, read_log
-from pact_grid.runlog.records import AttemptRecord, ModelCall, ProbeFinding, ProbeRecord, encode
+from pact_grid.runlog.records import AttemptRecord, ListingRecord, ModelCall, ProbeRecord, encode
 
 _QUESTION = "Reply with the digit 1"
 _TOKENS = 16
@@ -48,20 +49,47 @@ class Prober(Progress):
         self.left = left
 
     def confirm(self, check: ReuseCheck, survey: Survey, say: Callable[[str], None]) -> None:
-        """Probes each server that `check` relies on, works the needs out again if one has changed, and logs it all."""
+        """Probes each server that `check` relies on, works the needs out again if that changes them, and logs it."""
         known = self._servers.probed
+        self._list_weights()
         while unprobed := [each for each in check.relied_on.values() if each.server not in known]:
+            if self.interrupted:
+                return
             with survey({each.model for each in unprobed}) as nodes:
                 known |= self._probe(unprobed, nodes)
             if check.is_outdated():
                 check = self._recorder.find_needs(self._servers)
         for model in dict.fromkeys((*check.relied_on, *self._calls)):
             probed = known[check.relied_on[model].server] if model in check.relied_on else ProbeOutcome("")
-            found: ProbeFinding = "changed" if model in check.changed else "unknown" if probed.name is None else "same"
+            found = check.refused.get(model, "unknown" if probed.name is None else "same")
             self._recorder.note(encode(ProbeRecord(model, found, self._calls.get(model, []))))
             if found == "changed":
-                now = "refuses a request" if probed.refused else f"now names the model `{probed.name}`"
+                now = "refuses a request" if probed.refused else f"now has another model, as `{probed.name or model}`"
                 say(f"the server of `{model}` {now}, so what it replied before is asked for again")
+            elif found == "expired":
+                say(f"the replies of `{model}` are over a day old and it has no `revision`, so it is asked again")
+        self._log_weights(check)
+
+    def _list_weights(self) -> None:
+        """Reads the endpoints' lists of models, which costs nothing, so that a later run can tell new weights."""
+        listed, hosted = self._servers.listed, self._plan.bindings.values()
+        if self._plan.attended or self.left.max_calls == 0 or not any(map(any, self._recorder.needs)):
+            return
+        if unlisted := [each for each in hosted if each.endpoint and not each.embeds and each.server not in listed]:
+            from pact_grid.tap.model_lists import listed_weights
+
+            try:
+                listed |= dict.fromkeys(each.server for each in unlisted) | asyncio.run(listed_weights(unlisted))
+            except KeyboardInterrupt:
+                self.interrupted = True
+
+    def _log_weights(self, check: ReuseCheck) -> None:
+        """Where a server lists none now, the reused replies keep those that they were given by."""
+        if any(map(any, self._recorder.needs)):
+            for model, binding in {each.model: each for each in self._plan.bindings.values() if each.endpoint}.items():
+                now = self._servers.listed.get(binding.server)
+                for weights in [now] if now else check.weights.get(model, ()):
+                    self._recorder.note(encode(ListingRecord(model, weights)))
 
     def _probe(self, bindings: Sequence[Binding], nodes: Sequence[NodeSurvey]) -> dict[str, ProbeOutcome]:
         found = dict(self._ask(bindings, nodes, _TOKENS))
@@ -89,7 +117,8 @@ class Prober(Progress):
             calls = [call for call in made.get(number, []) if not call.reused]
             self._calls.setdefault(binding.model, []).extend(calls)
             refused = any(call.error in ("request", "down") for call in calls)
-            yield binding.server, ProbeOutcome(calls[-1].served if calls else None, refused)
+            name, fingerprint = (calls[-1].served, calls[-1].fingerprint) if calls else (None, None)
+            yield binding.server, ProbeOutcome(name, refused, fingerprint)
 
     def _plan_for(self, bindings: Sequence[Binding], cap: int | None) -> Plan:
         checks = checks_digest((), Path())

@@ -292,6 +292,8 @@ class History:
             case records.ProbeRecord():
                 self._count(record.calls)
                 self.served.add_probe(record)
+            case records.ListingRecord():
+                self.served.add_listing(record)
             case records.EngineRecord():
                 self.engines[record.binding] = record.facts
             case records.StartRecord():
@@ -340,7 +342,7 @@ class History:
             self.unfinished.add_attempt(record)
         self._count(record.calls)
         if record.grading is not None:
-            self.served.add_calls(record.calls)
+            self.served.add_attempt(record)
         if record.trial in cell.held or cell.tally.outcomes[record.trial] > Outcome.ERROR:
             return False
         for ready in cell.add_attempt(record):

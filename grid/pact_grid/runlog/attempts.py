@@ -106,7 +106,9 @@ class Attempt:
         """Takes an earlier attempt's events; and if it was graded by `grading`, its answer and grade, and says so."""
         body, graded = earlier.body, earlier.error is None and earlier.grading == grading
         self.events, self.wire, self.tools, self.worked = body.events, body.wire, body.tools, earlier.worked
-        self.calls = [replace(call, reused=True) for call in earlier.calls if graded or call.role is not Role.JUDGE]
+        at = earlier.at if earlier.origin else None
+        kept = (call for call in earlier.calls if graded or call.role is not Role.JUDGE)
+        self.calls = [replace(call, reused=True, at=call.at if call.reused else at) for call in kept]
         for call in self.calls:
             if call.role is Role.AGENT and call.model in prices:
                 call.cost_usd = _cost_at(prices[call.model], call)

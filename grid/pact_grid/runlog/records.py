@@ -97,6 +97,10 @@ class ModelCall(Struct, omit_defaults=True, gc=False):
     """The quirks of its server that the request was respelled for."""
     logprob: Number | None = None
     """Where the request asks for log probabilities, and the server gives them: their sum over the reply."""
+    fingerprint: str | None = None
+    """For a hosted model: the reply's `system_fingerprint`, if it has one."""
+    at: Number | None = None
+    """When a reused call was made, if that was after its attempt's `origin`, as a later judge's is."""
 
     @classmethod
     def unsent(cls, model: str, request: str, role: Role) -> Self:
@@ -304,7 +308,7 @@ class MeasuredRecord(_Record, tag="measured"):
     body: Any = None
 
 
-ProbeFinding = Literal["same", "changed", "unknown"]
+ProbeFinding = Literal["same", "changed", "expired", "unknown"]
 
 
 class ProbeRecord(_Record, tag="probe"):
@@ -313,6 +317,22 @@ class ProbeRecord(_Record, tag="probe"):
     model: str
     found: ProbeFinding
     calls: list[ModelCall]
+    body: Any = None
+
+
+class ListedWeights(Struct, frozen=True):
+    """A digest of what a server's list of models says of one model's weights."""
+
+    digest: str
+    is_exact: bool
+    """Whether the list has a digest of the weights themselves, and not only their path or size."""
+
+
+class ListingRecord(_Record, tag="listing"):
+    """The weights that a hosted model had as a command began, or when the replies that it reuses were given."""
+
+    model: str
+    weights: ListedWeights
     body: Any = None
 
 
@@ -369,6 +389,7 @@ _Known = (
     | MemoryRecord
     | MeasuredRecord
     | ProbeRecord
+    | ListingRecord
     | StartRecord
     | StopRecord
     | LostRecord

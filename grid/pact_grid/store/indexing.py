@@ -8,6 +8,7 @@ from pact.harness.reasoning import answer_in
 from pact.ir.families import Quirk
 from pact_grid.results.history import History
 from pact_grid.results.report_builder import build_report
+from pact_grid.results.served import ServedFacts
 from pact_grid.runlog.records import AttemptRecord, Role
 from pact_grid.store.reuse import ReuseIndex, StoredAnswer
 from pact_grid.store.tables import RunTables
@@ -49,11 +50,11 @@ def _fold(history: History, run: str, folder: Path, index: ReuseIndex) -> None:
             index.add_answers(answers)
             answers.clear()
     index.add_answers(answers)
-    servers: defaultdict[str, set[str | None]] = defaultdict(set)
-    for binding, names in history.served.called():
-        servers[binding.server] |= names
-    for server, names in servers.items():
-        index.add_served(run, server, names)
+    servers = defaultdict[str, ServedFacts](ServedFacts)
+    for binding, facts in history.served.called():
+        servers[binding.server].join(facts)
+    for server, facts in servers.items():
+        index.add_served(run, server, facts)
     for cell, past in zip(plan.cells, history.cells, strict=True):
         if any(quirk is Quirk.NO_TEMPERATURE and role is Role.AGENT for _, role, quirk in past.adapted):
             index.add_left_out(run, cell.key, cell.default_temperatures)

@@ -8,8 +8,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import orjson
 
+from pact_grid.results.served import ServedFacts
 from pact_grid.runlog.chain import LogEntry
 from pact_hardware.meter import PeakMemory
 
@@ -18,7 +20,7 @@ CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY, stamp TEXT);
 CREATE TABLE IF NOT EXISTS ends (run TEXT PRIMARY KEY, offset INTEGER, size INTEGER, digest BLOB);
 CREATE TABLE IF NOT EXISTS memory (cell TEXT PRIMARY KEY, run TEXT, rss INTEGER, gpu INTEGER);
 CREATE TABLE IF NOT EXISTS engines (cell TEXT PRIMARY KEY, run TEXT, facts BLOB);
-CREATE TABLE IF NOT EXISTS served (run TEXT, server TEXT, names BLOB, PRIMARY KEY (run, server));
+CREATE TABLE IF NOT EXISTS servers (run TEXT, server TEXT, facts BLOB, PRIMARY KEY (run, server));
 CREATE TABLE IF NOT EXISTS left_out (run TEXT, cell TEXT, temperatures BLOB, PRIMARY KEY (run, cell));
 CREATE TABLE IF NOT EXISTS answers (
     cell TEXT, "case" TEXT, repeat INTEGER, run TEXT, offset INTEGER, size INTEGER, grading TEXT, outcome INTEGER,
@@ -62,7 +64,7 @@ class ReuseIndex:
         return dict(self.database.execute("SELECT run, stamp FROM runs"))
 
     def clear(self) -> None:
-        tables = ("runs", "ends", "memory", "engines", "served", "left_out", "answers")
+        tables = ("runs", "ends", "memory", "engines", "servers", "left_out", "answers")
         self.database.executescript("".join(f"DELETE FROM {table};" for table in tables))
 
     def mark(self, run: str, stamp: str, last: LogEntry) -> None:
@@ -116,13 +118,13 @@ class ReuseIndex:
         row = self.database.execute("SELECT facts, run FROM engines WHERE cell = ?", (cell,)).fetchone()
         return orjson.loads(row[0]) if row and self.only in (None, row[1]) else None
 
-    def add_served(self, run: str, server: str, names: Iterable[str | None]) -> None:
-        self.database.execute("REPLACE INTO served VALUES (?, ?, ?)", (run, server, orjson.dumps(list(names))))
+    def add_served(self, run: str, server: str, facts: ServedFacts) -> None:
+        self.database.execute("REPLACE INTO servers VALUES (?, ?, ?)", (run, server, msgspec.json.encode(facts)))
 
-    def served(self, run: str, server: str) -> list[str | None]:
-        """What a hosted server's replies in that run called their model. Empty if it gave none."""
-        row = self.database.execute("SELECT names FROM served WHERE run = ? AND server = ?", (run, server)).fetchone()
-        return list(orjson.loads(row[0])) if row else []
+    def served(self, run: str, server: str) -> ServedFacts | None:
+        """What a hosted server showed of its model in that run. None if it gave no reply."""
+        row = self.database.execute("SELECT facts FROM servers WHERE run = ? AND server = ?", (run, server)).fetchone()
+        return msgspec.json.decode(row[0], type=ServedFacts) if row else None
 
     def add_left_out(self, run: str, cell: str, temperatures: Sequence[float]) -> None:
         self.database.execute("REPLACE INTO left_out VALUES (?, ?, ?)", (run, cell, orjson.dumps(temperatures)))

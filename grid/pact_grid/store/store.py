@@ -34,6 +34,8 @@ TABLES = ("runs", "cells", "cases", "attempts", "calls", "checks")
 _PURPOSE = "-for-"
 _INDEX = "reuse.sqlite"
 _DELETED = ".deleted-"
+_LAYOUT = 2
+"""Of the tables and the index, which are rebuilt when it is raised."""
 
 
 def new_run_id(purpose: str = "") -> str:
@@ -49,8 +51,9 @@ def has_purpose(run: str) -> bool:
 class Store:
     """A folder of runs, by default a workspace's `.pact`: their logs, and what is built from those."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, is_of_searches: bool = False) -> None:
         self.path = path
+        self.is_of_searches = is_of_searches
         self._runs = path / "runs"
 
     def log(self, run: str) -> Path:
@@ -63,7 +66,7 @@ class Store:
 
     def searches(self) -> "Store":
         """The store of campaigns' searches. It lies apart, so that no result of a test is where a search reads."""
-        return Store(self.path / "searches")
+        return Store(self.path / "searches", is_of_searches=True)
 
     def runs(self) -> list[str]:
         """The runs' ids, the oldest first."""
@@ -266,7 +269,7 @@ class Store:
             stat = self.log(run).stat()
         except FileNotFoundError:
             return "deleted"
-        return f"{__version__} {RULES} {stat.st_size} {stat.st_ctime_ns}"
+        return f"{__version__} {RULES} {_LAYOUT} {stat.st_size} {stat.st_ctime_ns}"
 
     def _is_current(self, tables: Path, run: str) -> bool:
         names = ["stamp", "report.json", *(f"{table}.parquet" for table in TABLES)]

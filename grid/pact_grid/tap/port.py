@@ -34,7 +34,7 @@ from pact_grid.tap.emulation import (
 from pact_grid.tap.model_client import ModelClient
 from pact_grid.tap.server import Embeddings, TapServer, relaying
 from pact_grid.tap.streaming import TIMING
-from pact_grid.tap.upstream import ADDED_CAP, RequestRefused, request_digest, served_name
+from pact_grid.tap.upstream import ADDED_CAP, RequestRefused, request_digest, served_fingerprint, served_name
 from pact_grid.tap.usage import logprob_in, logprobs_in
 
 SharedCalls = dict[tuple[str, str, int], asyncio.Future[tuple[ModelCall, bytes] | None]]
@@ -149,7 +149,7 @@ class TapPort:
         if Quirk.PLAIN_TOOL_NAMES in call.adapted:
             restore_tool_names(sent, response)
         if self.client.binding.is_hosted:
-            call.served = served_name(response)
+            call.served, call.fingerprint = served_name(response), served_fingerprint(response)
         if sent.get("logprobs"):
             call.logprob = logprob_in(response)
         if timing := response.pop(TIMING, None):

@@ -106,6 +106,10 @@ def served_name(response: dict[str, Any]) -> str:
     return str(response.get("model") or "")[:_NAME_LENGTH]
 
 
+def served_fingerprint(response: dict[str, Any]) -> str | None:
+    return str(response.get("system_fingerprint") or "")[:_NAME_LENGTH] or None
+
+
 def broke_off(finish: object) -> bool:
     """Whether this reason for finishing is the server's failure, whatever it has written by then."""
     return str(finish).lower() in _BROKEN_OFF
