@@ -2,7 +2,7 @@
 
 import json
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
@@ -17,7 +17,7 @@ from benchmarks.task import scratch
 from benchmarks.threaded_server import served
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.judge_error import JudgeError
-from pact.verdicts.proof import levels
+from pact.verdicts.levels import Levels, in_turn
 from pact.verdicts.sample import COPY, ProofSettings, Sample
 from pact.verdicts.tally import Outcome, Tally
 from pact.verdicts.verdict import judge
@@ -57,6 +57,14 @@ ROWS = {
     "A judge that only passes 10% of bad answers": Hazards(inputs=600, lenient=0.1),
     "All together": Hazards(copies=3, candidates=10, early=True, lenient=0.1),
 }
+
+
+def levels_after(commands: Iterable[Sequence[float]]) -> list[float]:
+    """The candidates' levels, after commands that each bring new ones with these weights."""
+    levels = Levels()
+    for weights in commands:
+        levels.admit((str(place), weight) for place, weight in enumerate(weights, levels.candidates))
+    return list(levels.given.values())
 
 
 def is_any_proven(draw: Random, rate: float, hazards: Hazards, allotted: Sequence[float] | None) -> bool:
@@ -116,7 +124,7 @@ def write_workspace(folder: Path, url: str, seed: int, hazards: Hazards) -> None
 
 
 def real_run(url: str, seed: int, hazards: Hazards) -> tuple[bool, bool]:
-    """Whether `resolve` writes a lock, and whether the grid's report has a proven PASS."""
+    """Whether `resolve` writes a lock, also for the best model alone, and whether a report has a proven PASS."""
     with scratch() as folder:
         write_workspace(folder, url, seed, hazards)
         store, options = api.Store(folder / ".pact"), api.Options(ray="off")
@@ -124,6 +132,8 @@ def real_run(url: str, seed: int, hazards: Hazards) -> tuple[bool, bool]:
         loaded = open_workspace(folder)
         lock = api.resolve(loaded, store, options=options)[1]
         cells = api.run_grid(loaded, store, options=options).cells
+        best = api.Selection(models=[max(cells, key=lambda cell: cell.score or 0).model])
+        lock = lock or api.resolve(loaded, store, selection=best, options=options)[1]
     return lock is not None, any(cell.verdict == "PASS" and cell.proven for cell in cells)
 
 
@@ -133,13 +143,15 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=20, help="real ones, with all the hazards together")
     options, draw, wrong = parser.parse_args(), Random(0), {}
     for name, hazards in ROWS.items():
-        columns = levels(hazards.candidates, in_turn=False), levels(hazards.candidates), None
+        count = hazards.candidates
+        columns = levels_after([[1] * count]), levels_after([in_turn(count)]), levels_after([[1]] * count), None
         trials = range(options.simulations)
         wrong[name] = [mean(is_any_proven(draw, JUST_UNDER, hazards, each) for _ in trials) for each in columns]
-    header = "Hazard", "Proven in a report", "Locked", "Control: plain marks"
+    header = "Hazard", "Proven in a report", "Locked", "One per command", "Control: plain marks"
     print_table(header, ((name, *(f"{share:.1%}" for share in shares)) for name, shares in wrong.items()))
     targets = Targets()
-    targets.at_most("Wrong proofs, in the worst row", max(max(each[:2]) for each in wrong.values()), ALPHA, "{:.1%}")
+    targets.at_most("Wrong proofs, in the worst row", max(max(each[:3]) for each in wrong.values()), ALPHA, "{:.1%}")
+    targets.at_least("Wrong proofs with 5% for each command", wrong["Ten candidates"][3], ALPHA, "{:.1%}")
     with scripted_models(hazards := ROWS["All together"]) as url:
         runs = [real_run(url, seed, hazards) for seed in range(options.runs)]
     for name, column in zip(("locks", "proofs"), zip(*runs, strict=True), strict=False):

@@ -11,9 +11,10 @@ from statistics import mean
 from typing import NamedTuple
 
 from benchmarks.measuring import Targets, print_table
+from benchmarks.proofs import levels_after
 from pact.verdicts.intervals import ALPHA
+from pact.verdicts.levels import in_turn
 from pact.verdicts.p_values import proves
-from pact.verdicts.proof import levels
 from pact_grid.resolve.combinations import Combination, CombinationSearch, Failures, Option, Practice
 
 STEPS = 4
@@ -100,10 +101,11 @@ class Outcome(NamedTuple):
 def search(seed: int, error_rate: ErrorRate) -> Outcome:
     program = ScriptedProgram(seed, error_rate)
     (searching := CombinationSearch(program, [len(PRICES)] * STEPS, BAR, REQUESTS, REQUESTS)).practise()
+    searching.levels = dict(zip(searching.levels, levels_after([[*searching.levels.values()]]), strict=True))
     found = searching.prove()
     calls, every = program.calls, program.combinations()
-    in_turn = zip(every, levels(len(every)), strict=True)
-    by_trying_all = next((each for each, level in in_turn if program.run_program(each, level)[0]), None)
+    ranked = zip(every, levels_after([in_turn(len(every))]), strict=True)
+    by_trying_all = next((each for each, level in ranked if program.run_program(each, level)[0]), None)
     is_right = program.truly_passes(found)
     matches = is_right and program.saving(found) >= program.saving(by_trying_all)
     return Outcome(not is_right, found == next(filter(program.truly_passes, every), None), matches, calls / EVERY_CALL)

@@ -1,6 +1,7 @@
 """The tests that proofs are built from. Each holds at any sample size."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -33,6 +34,18 @@ def proves(failed: int, cases: int, bar: float, level: float = ALPHA) -> bool:
     """Whether so few failures among so many distinct cases are a proven pass."""
     passed = cases - failed
     return bool(cases) and share_p(passed, cases, bar) <= level and wilson(passed / cases, cases)[0] >= bar
+
+
+@lru_cache(1024)
+def more_cases_to_prove(score: float, cases: int, bar: float, level: float) -> int | None:
+    """How many more cases would prove a pass at `level`, if its score held. None if a million would not."""
+
+    def is_enough(more: int) -> bool:
+        passed = math.floor(score * (cases + more) + 1e-9)
+        return share_p(passed, cases + more, bar) <= level and wilson(score, cases + more)[0] >= bar
+
+    enough = next((2**power for power in range(21) if is_enough(2**power)), None)
+    return enough and bisect_left(range(enough), True, lo=1, key=is_enough)
 
 
 @lru_cache(1024)

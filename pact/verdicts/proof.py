@@ -1,4 +1,4 @@
-"""Evidence for a pass that still holds when it is the best of many: p-values, and the level that each must reach."""
+"""Evidence for a pass that still holds when it is the best of many: the p-values that must reach its level."""
 
 import math
 from collections import Counter
@@ -6,23 +6,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from pact.verdicts.intervals import ALPHA, bisect, log_evidence
+from pact.verdicts.intervals import bisect, log_evidence
 from pact.verdicts.p_values import betting_p, share_p
 from pact.verdicts.sample import TRAINED
 from pact.verdicts.tally import Outcome, Tally
 
 EMPTY_BASELINE = "the baseline passes no case, so no share of its score means anything"
-
-
-def levels(candidates: int, in_turn: bool = True, alpha: float = ALPHA) -> list[float]:
-    """A significance level for each candidate, in an order fixed before any was tried. They add up to `alpha`.
-
-    So the chance that any which falls short reaches its level is at most `alpha`, however they are related.
-    Where the search stops at the first proof, the earlier ones get more: the k-th in proportion to 1/k.
-    """
-    weights = [1 / place if in_turn else 1 for place in range(1, candidates + 1)]
-    total = math.fsum(weights)
-    return [alpha * weight / total for weight in weights]
 
 
 def score_p(tally: Tally) -> float:

@@ -54,6 +54,8 @@ class ProofSettings:
     judge_error: JudgeError | None = None
     bars: int = 1
     """How many bars the cell must reach, its own included."""
+    candidates: int | None = None
+    """How many share the 5%, those of earlier commands included. None in a run whose plan does not say."""
 
     @property
     def fail_level(self) -> float:

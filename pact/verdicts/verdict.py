@@ -1,13 +1,14 @@
 """The verdict on one cell."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
 from pact.verdicts.intervals import ALPHA, Interval, anytime, cases_to_settle, wilson
+from pact.verdicts.p_values import more_cases_to_prove
 from pact.verdicts.proof import score_p, shortfall_p
 from pact.verdicts.sample import COPY, SHOWN, TRAINED, Sample
 from pact.verdicts.tally import Bar, Outcome, Tally
@@ -106,12 +107,22 @@ def _on_one_bar(tally: Tally) -> Judgement:
     doubts = {} if proven or verdict == "UNDECIDED" else dict(_doubts(tally, verdict))
     independent = tally.independent_cases if tally.settings.sample.spare else None
     needed = None
-    lacks_only_cases = not (proven or errors + pending or doubts.keys() - {"repeated"})
-    if score is not None and verdict != "UNDECIDED" and lacks_only_cases:
-        settling = cases_to_settle(score, tally.min_score)
-        needed = settling and max(settling - (cases if independent is None else independent), 1)
+    if score is not None and verdict != "UNDECIDED" and not (proven or errors + pending):
+        needed = _cases_needed(tally, verdict, score, cases if independent is None else independent, doubts.keys())
     counts = cases, passed, failed, errors, pending
     return Judgement(verdict, score, interval, proven, needed, *counts, tuple(reasons), independent, doubts)
+
+
+def _cases_needed(tally: Tally, verdict: Verdict, score: float, cases: int, doubts: Set[Doubt]) -> int | None:
+    """How many more would prove the verdict, where nothing else is lacking."""
+    settings = tally.settings
+    if verdict == "PASS" and settings.candidates and not (tally.confidence or settings.judge_error):
+        if score <= tally.min_score or doubts - {"repeated", "selection", "chance"}:
+            return None
+        level = settings.level / (math.e if tally.repeats > 1 else 1)
+        return more_cases_to_prove(score, cases, tally.min_score, level)
+    settling = None if doubts - {"repeated"} else cases_to_settle(score, tally.min_score)
+    return settling and max(settling - cases, 1)
 
 
 def interval_of(tally: Tally) -> Interval:
@@ -189,7 +200,8 @@ def _doubts(tally: Tally, verdict: Verdict) -> Iterator[tuple[Doubt, str]]:
     if verdict == "PASS" and TRAINED in settings.sample.spare:
         yield from _spare_cases(settings.sample)
         return
-    plain.settings = replace(settings, sample=Sample(), level=ALPHA, judge_error=None, bars=1)
+    level = settings.level if settings.candidates == 1 else ALPHA
+    plain.settings = replace(settings, sample=Sample(), level=level, judge_error=None, bars=1)
     if not _is_clear(plain, verdict):
         return
     if not _is_proven(plain, verdict):
@@ -201,7 +213,9 @@ def _doubts(tally: Tally, verdict: Verdict) -> Iterator[tuple[Doubt, str]]:
         return
     plain.settings = replace(plain.settings, judge_error=settings.judge_error)
     if _is_proven(plain, verdict):
-        yield "selection", f"as one of several {'candidates' if verdict == 'PASS' else 'bars'} it could be luck"
+        so_far = f" ({settings.candidates:,} on these cases so far)" if settings.candidates else ""
+        rivals = f"candidates{so_far}" if verdict == "PASS" else "bars"
+        yield "selection", f"as one of several {rivals} it could be luck"
     else:
         yield "judge", f"{settings.judge_error}, so its errors could explain it"
 

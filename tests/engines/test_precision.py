@@ -148,7 +148,7 @@ def test_each_precision_is_a_cell_of_its_own_from_the_run_to_the_export(tmp_path
     assert sorted(calls(llama)) == ["Q4_K_M", "Q8_0", "bf16"] and report["model_calls"] == 120
     assert all(cell["trials_per_second"] and cell["peak_rss_bytes"] for cell in report["cells"])
     history = History(log_of(tmp_path)).fold()
-    assert [cell.tally.settings.level for cell in history.cells] == pytest.approx([0.05 / 3] * 3)
+    assert [cell.tally.settings.level for cell in history.cells] == pytest.approx([0.05 * (1 - 1 / 7) / 3] * 3)
     assert report["recommendations"][0]["today"]["precision"] == "bf16"
     rows = [line.split()[:4] for line in command("report").out.splitlines() if line.startswith("base")]
     assert rows[-1] == ["base", "m", "q4_k_m", "llama.cpp"]

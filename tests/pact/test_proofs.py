@@ -5,10 +5,11 @@ from random import Random
 import pytest
 from scipy import stats
 
-from benchmarks.proofs import BAR, JUST_UNDER, ROWS, Hazards, is_any_proven
+from benchmarks.proofs import BAR, JUST_UNDER, ROWS, Hazards, is_any_proven, levels_after
 from pact.verdicts.judge_error import JudgeError
+from pact.verdicts.levels import in_turn
 from pact.verdicts.p_values import binomial_at_most, share_at_most
-from pact.verdicts.proof import levels, retention
+from pact.verdicts.proof import retention
 from pact.verdicts.sample import COPY, ProofSettings, Sample
 from pact.verdicts.slo import judge_slo
 from pact.verdicts.tally import Outcome, Tally
@@ -29,16 +30,38 @@ def marked(marks, bar=BAR, confidence=None, **settings):
 def test_a_candidate_just_under_the_bar_is_seldom_proven_and_would_often_be_on_its_plain_marks(row):
     rng, hazards = Random(17), ROWS[row]
 
-    wrong = sum(is_any_proven(rng, JUST_UNDER, hazards, levels(hazards.candidates)) for _ in range(100))
+    wrong = sum(
+        is_any_proven(rng, JUST_UNDER, hazards, levels_after([in_turn(hazards.candidates)])) for _ in range(100)
+    )
     on_plain_marks = sum(is_any_proven(rng, JUST_UNDER, hazards, None) for _ in range(100))
 
     assert wrong <= 5 < 10 < on_plain_marks
 
 
+def test_candidates_that_come_one_per_command_are_seldom_proven_and_would_often_be_if_each_shared_anew():
+    rng, hazards = Random(17), Hazards(candidates=10)
+    kept, shared_anew = levels_after([[1]] * 10), [0.05 / so_far for so_far in range(1, 11)]
+
+    wrong, control = (
+        sum(is_any_proven(rng, JUST_UNDER, hazards, each) for _ in range(500)) for each in (kept, shared_anew)
+    )
+
+    assert wrong <= 25 < control
+
+
+def test_the_levels_stay_under_five_percent_whatever_the_commands_bring():
+    rng = Random(17)
+    for _ in range(20):
+        commands = [[rng.random() for _ in range(rng.choice([0, 1, 1, 2, 30]))] for _ in range(rng.randrange(1, 100))]
+        levels, earlier = levels_after(commands), levels_after(commands[: len(commands) // 2])
+
+        assert sum(levels) < 0.05 and all(levels) and levels[: len(earlier)] == earlier
+
+
 def test_a_good_candidate_is_still_proven_under_them_all():
     rng, hazards = Random(17), Hazards(inputs=300, copies=3, early=True, lenient=0.1)
 
-    assert sum(is_any_proven(rng, 0.97, hazards, levels(10)) for _ in range(40)) >= 38
+    assert sum(is_any_proven(rng, 0.97, hazards, levels_after([in_turn(10)])) for _ in range(40)) >= 38
 
 
 @pytest.mark.parametrize("bar", [0.1, 0.2, 0.5, 0.8, 0.95, 0.99])

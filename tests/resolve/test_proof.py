@@ -5,8 +5,10 @@ import random
 import pytest
 from scipy.stats import binomtest
 
+from benchmarks.proofs import levels_after
 from pact.verdicts.intervals import wilson
-from pact.verdicts.proof import levels, retention, score_p
+from pact.verdicts.levels import in_turn
+from pact.verdicts.proof import retention, score_p
 from pact.verdicts.tally import Outcome, Tally
 
 
@@ -31,12 +33,15 @@ def test_the_p_value_is_the_exact_binomial_with_errors_as_failures():
 
 
 @pytest.mark.parametrize(
-    ("in_turn", "repeats", "sequential"), [(True, 1, False), (False, 1, False), (True, 3, False), (True, 1, True)]
+    ("is_ordered", "repeats", "sequential"), [(True, 1, False), (False, 1, False), (True, 3, False), (True, 1, True)]
 )
-def test_ten_mediocre_candidates_yield_a_proof_at_most_one_time_in_twenty(in_turn, repeats, sequential):
+def test_ten_mediocre_candidates_yield_a_proof_at_most_one_time_in_twenty(is_ordered, repeats, sequential):
     rng, searches, proven, uncorrected = random.Random(7), 600, 0, 0
     for _ in range(searches):
-        field = [(drawn(rng, 0.599, 100, repeats), level) for level in levels(10, in_turn)]
+        field = [
+            (drawn(rng, 0.599, 100, repeats), level)
+            for level in levels_after([in_turn(10) if is_ordered else [1] * 10])
+        ]
         proven += any(
             score_p(tally(each, 0.6, repeats, 1 - level if sequential else None)) <= level for each, level in field
         )
@@ -46,7 +51,7 @@ def test_ten_mediocre_candidates_yield_a_proof_at_most_one_time_in_twenty(in_tur
 
 
 def test_a_good_candidate_is_proven_even_as_the_last_of_two_hundred():
-    rng, level = random.Random(7), levels(200)[-1]
+    rng, level = random.Random(7), levels_after([in_turn(200)])[-1]
 
     assert sum(score_p(tally(drawn(rng, 0.85, 120), 0.6)) <= level for _ in range(200)) >= 190
 

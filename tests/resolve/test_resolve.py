@@ -55,7 +55,7 @@ def test_among_200_models_it_calls_none_that_is_excluded_or_dearer(tmp_path, mar
 
 def test_a_pass_that_alone_would_be_proven_is_not_among_ten(market, command):
     market({"lucky": 89})
-    assert bound(command("resolve", "--json"))["proven"]
+    assert bound(command("resolve", "--store", ".alone", "--json"))["proven"]
     market({f"m{n}": 78 for n in range(7)} | {"lucky": 89, "close": 83, "last": 70})
 
     assert command("resolve").code == 1
@@ -328,7 +328,7 @@ def test_a_baseline_does_not_lower_a_bar_that_was_written_and_must_be_whole(mark
     market({"good": 100, "dead": None})
     assert "baseline" in refused(command("resolve", "--baseline", "dead", "--json"), 3)["stopped"]
     market({"good": 100, "best": 100}, suite={"confidence": 0.9})
-    assert bound(command("resolve", "--baseline", "best", "--json"))["suites"][0]["cases"] == 100
+    assert bound(command("resolve", "--baseline", "best", "--store", ".new", "--json"))["suites"][0]["cases"] == 100
 
 
 def test_no_lock_without_a_verdict_unless_that_is_allowed(market, command):
@@ -424,7 +424,7 @@ def test_each_agent_has_its_binding_and_others_are_kept(tmp_path, market, comman
 
 
 def test_an_unproven_pass_says_how_many_more_cases_would_prove_it(market, command):
-    # The first of five has the level 0.0219, which 0.8 ** 17 misses and 0.8 ** 18 reaches.
+    # The first of five has the level 0.0195, which 0.8 ** 17 misses and 0.8 ** 18 reaches.
     market(models := dict.fromkeys("abcde", 100), 16)
     assert "not proven as one of several candidates: about 2 more cases would settle it" in command("resolve").out
 

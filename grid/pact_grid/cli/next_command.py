@@ -91,10 +91,7 @@ def after_report(typed: Invocation, report: "api.Report") -> NextCommand | None:
 
 
 def _with_axes_of(typed: Invocation, report: "api.Report") -> Invocation:
-    """As if the run's models, precisions and adapters had been typed, which the workspace may not name at all.
-
-    All of them are kept, since to name only the best would hide from `pact resolve` that it was one of several.
-    """
+    """As if the run's models, precisions and adapters had been typed, which the workspace may not name at all."""
     from pact_grid.protocol.plan import REFERENCE, CellKind
 
     if not any(cell.input_tokens for cell in report.cells):  # An agent that calls no model names its embedder as one.

@@ -93,15 +93,16 @@ class ReuseCheck:
 
     def _objection(self, binding: Binding, then: ServedFacts, names: set[str]) -> ProbeFinding | None:
         probed, listed = self._servers.probed.get(binding.server), self._servers.listed.get(binding.server)
+        expected = names or {_asked_for(binding) or ""}
         # An embedder's vectors are cached by its name, so to ask again would change nothing.
-        is_pinned = binding.revision or binding.embeds or any(map(_DATED.search, names or [_asked_for(binding) or ""]))
+        is_pinned = binding.revision or binding.embeds or any(map(_DATED.search, expected))
         # Replicas may keep the same weights in different folders, so only a digest overrules a `revision`.
         is_telling = listed and (listed.is_exact or not binding.revision) and (then.weights or not is_pinned)
         if is_telling and listed not in then.weights:
             return "changed"
         if probed and probed.name is None:
             return "changed" if probed.refused else None
-        if probed and probed.name not in (names or {probed.name if binding.revision else _asked_for(binding)}):
+        if probed and probed.name not in expected and (names or not binding.revision):
             return "changed"
         if is_pinned or any(each.is_exact and (listed or not probed) for each in then.weights):
             return None

@@ -19,6 +19,7 @@ from pact_grid.resolve.staleness import later_verdicts
 from pact_grid.results.history import History
 from pact_grid.runlog.chain import is_being_written
 from pact_grid.runlog.records import AttemptRecord, MemoryRecord
+from pact_grid.store.levels import keep_levels
 from pact_grid.store.looks import looks_in
 from pact_grid.store.store import Store, has_purpose
 
@@ -61,6 +62,8 @@ def prune(project: Project, keep: int = 10, dry_run: bool = False) -> Pruned:
     kept = _with_origins(store, _wanted(store, sorted(roots), keep, resumable))
     kept_searches = _with_origins(searches, _of_campaigns(searches, resumable))
     deleted, freed = [], 0
+    if not dry_run:
+        keep_levels(store)
     for each, stays, prefix in ((store, kept, ""), (searches, kept_searches, "searches/")):
         going = [run for run in reversed(each.runs()) if run not in stays]
         freed += sum(map(each.size, going))

@@ -343,7 +343,9 @@ class Cell(FrozenModel):
     is_baseline: bool = False
     """Whether it runs only for `resolve` to compare others with."""
     level: float | None = None
-    """Its part of the 5% chance of a wrong proof, where its rivals are in other runs."""
+    """Its part of the 5% chance of a wrong proof, which the store gave its candidate when that was first tried."""
+    candidates: int | None = None
+    """How many its agent has had on these cases, in this run and before it."""
     hardware_limit: int | None = None
     platform: str | None = None
     """The contract's."""
@@ -455,7 +457,7 @@ class Plan(FrozenModel):
         suite = self.suites[cell.suite]
         cases = 0 if cell.unsupported else suite.cases
         may_pass_early = not (cell.slo.limits() or cell.has_policy or cell.baseline_bar is not None)
-        settings = ProofSettings(sample, level, suite.judge_error)
+        settings = ProofSettings(sample, level, suite.judge_error, candidates=cell.candidates)
         # A run of the first edition stopped on its plain marks, and is not left unfinished for that.
         stops_by = ProofSettings() if self.rules == 1 else settings
         rule = suite.min_score, suite.confidence, may_pass_early

@@ -27,6 +27,7 @@ from pact_grid.results.report import CellReport, Report
 from pact_grid.results.report_builder import cells_as_written
 from pact_grid.runner.runs import PlannedRun
 from pact_grid.runner.series import SharedBudget
+from pact_grid.store.levels import Entrant, Share, shares_for
 from pact_grid.store.store import Store, new_run_id
 
 _SUITE_FIGURES = {"suite", "score", "interval", "min_score", "model_labelled", "cases", "errors"}
@@ -52,6 +53,14 @@ class CandidateEvaluator:
     """The controls that meet every suite's bar in some run, each with its mean score."""
     _baseline_cells: Mapping[str, CellHistory] = field(default_factory=dict)
     """By suite."""
+    candidates: int = 1
+    """How many the agent has had on its cases, when levels were last asked for."""
+
+    def levels(self, entrants: Sequence[Entrant]) -> list[float]:
+        """Each one's part of the 5%, which the store keeps from now on, whether or not the search reaches it."""
+        shares = shares_for(self.store, entrants)
+        self.candidates = max((share.candidates for share in shares), default=self.candidates)
+        return [share.level for share in shares]
 
     def run_baseline(self, candidate: Candidate, planned: PlannedRun) -> None:
         """Sets `baseline`, which later candidates are held to. Raises `Stopped` unless every trial is graded."""
@@ -113,7 +122,7 @@ class CandidateEvaluator:
         return self._results([*same.values()], levels, report) if report.finished else {}
 
     def _run_at_levels(self, planned: PlannedRun, levels: Mapping[CandidateKey, float]) -> tuple[Report, Stop | None]:
-        plan = at_levels(planned.plan, lambda cell: levels[CandidateKey.of(cell)])
+        plan = at_levels(planned.plan, lambda cell: Share(levels[CandidateKey.of(cell)], self.candidates))
         if self.baseline:
             plan = with_baseline(plan, plan.cells[0].agent, self.baseline)
         return self._run(replace(planned, plan=plan), new_run_id())
@@ -153,6 +162,7 @@ class CandidateEvaluator:
             verdict=verdict,
             proven=verdict == "PASS" and shown,
             level=level,
+            candidates=self.candidates,
             score=fmean(scores) if any(cell.cases for cell in cells) else None,
             suites=tuple(suites),
             run=report.run,
@@ -215,9 +225,9 @@ def credited_score(baseline: CellHistory) -> float:
     return (outcomes.count(Outcome.PASSED) + len(baseline.cut_short())) / len(outcomes)
 
 
-def at_levels(plan: Plan, level_of: Callable[[Cell], float]) -> Plan:
+def at_levels(plan: Plan, share_of: Callable[[Cell], Share]) -> Plan:
     """The plan with each candidate's part of the 5% on its cells, and no suite that stops short of a proof."""
-    cells = (cell.model_copy(update={"level": level_of(cell)}) for cell in plan.cells)
+    cells = (cell.model_copy(update=share_of(cell)._asdict()) for cell in plan.cells)
     sure = {
         name: suite.model_copy(update={"confidence": max(suite.confidence, LEVEL)})
         for name, suite in plan.suites.items()

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from pact.digests import digest
 from pact.errors import PactError, refusal
 from pact.ir.strategy_builder import variant_of
 from pact.verdicts.intervals import ALPHA
@@ -17,6 +18,7 @@ from pact_grid.resolve.screening import PlannedCandidate
 from pact_grid.resolve.search import AgentSearch
 from pact_grid.resolve.step_trials import OptionRecord, RunTrials
 from pact_grid.runlog.records import Role
+from pact_grid.store.levels import Entrant
 
 _REQUESTS = 1000
 
@@ -73,6 +75,7 @@ class ProgramSearch(AgentSearch):
             self._search.practise()
             self.targets = [*self._targets()] if self.may_learn else []
             if not self.targets:
+                self._search.levels = self._kept_levels()
                 if self._baseline:
                     self.evaluator.run_baseline(*self._baseline)
                 self._search.prove()
@@ -96,6 +99,16 @@ class ProgramSearch(AgentSearch):
         stopped = found.stopped or (None if moves else error)
         changes = {"program": program, "notes": notes, "stopped": stopped, "excluded": tuple(self._trials.excluded)}
         return found.model_copy(update=changes)
+
+    def _kept_levels(self) -> dict[Combination, float]:
+        """The store's level for each combination. What practice gave it is its weight among those that are new."""
+        suites, entrants = self.screen.suites(self.agent).values(), []
+        for combination, weight in self._search.levels.items():
+            moved = ((self._steps[each.step], self._trials.record(each).entry.planned.plan) for each in combination)
+            key = digest([[step.name, plan.cells[0].key] for step, plan in moved])
+            entrants.append(Entrant(self.agent, [(key, cases) for _, cases in suites], weight))
+        levels = (level * self._search.alpha / ALPHA for level in self.evaluator.levels(entrants))
+        return dict(zip(self._search.levels, levels, strict=True))
 
     def _looks(self) -> int:
         """The campaigns that a step's test has decided. Each one's yes or no may have changed what is tried here."""

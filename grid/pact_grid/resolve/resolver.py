@@ -35,6 +35,7 @@ from pact_grid.resolve.screening import CandidateScreen, campaigns_of
 from pact_grid.resolve.search import AgentSearch
 from pact_grid.resolve.staleness import agents_to_resolve
 from pact_grid.runner.series import SharedBudget, open_series
+from pact_grid.store.levels import Share
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.workspaces import open_workspace
 from pact_hardware.classes import hardware_class
@@ -284,8 +285,8 @@ class _Resolver:
         if len(tried) <= 1:
             return
         planned = screen.plan([entry.candidate for entry, _ in tried])
-        levels = {_coordinates(entry.candidate): result.level for entry, result in tried}
-        plan = at_levels(planned.plan, lambda cell: levels[_coordinates(cell)]).model_copy(update={"fresh": False})
+        shares = {_coordinates(entry.candidate): Share(result.level, result.candidates) for entry, result in tried}
+        plan = at_levels(planned.plan, lambda cell: shares[_coordinates(cell)]).model_copy(update={"fresh": False})
         for search in searches:
             plan = with_baseline(plan, search.agent, baseline) if (baseline := search.evaluator.baseline) else plan
         with self.store.reuse_index() as index:

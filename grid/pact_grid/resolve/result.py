@@ -121,6 +121,8 @@ class CandidateResult(CandidateName):
     proven: bool
     """Whether a PASS holds at `level`, which is this candidate's part of the 5%."""
     level: float
+    candidates: int = 1
+    """How many share the 5% on these cases, those of earlier commands included."""
     score: float | None
     """The mean over the suites, with open trials as failed. None if nothing was graded."""
     suites: tuple[SuiteResult, ...]

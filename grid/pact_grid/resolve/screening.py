@@ -23,6 +23,7 @@ from pact_grid.resolve.pool import NOT_ON_DISK, may_download
 from pact_grid.resolve.result import CandidateName, Exclusion, ResolveRequest
 from pact_grid.runner.runs import PlannedRun
 from pact_grid.runner.series import RunSeries
+from pact_grid.store.levels import Entrant
 
 _OF_ONE_MODEL = {
     "missing-key",
@@ -60,6 +61,9 @@ class PlannedCandidate:
     @property
     def key(self) -> CandidateKey:
         return CandidateKey.of(self.planned.plan.cells[0])
+
+    def entrant(self, weight: float = 1) -> Entrant:
+        return Entrant.of(self.planned.plan.cells, self.planned.cases, weight)
 
 
 @dataclass

@@ -1,19 +1,19 @@
 """One agent's search: candidates in turn, until one is proven."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from pact.errors import PactError
 from pact.ir.agent import BASE, NEAREST_EXAMPLE, split_pin
 from pact.ir.contract import Contract
-from pact.verdicts.intervals import ALPHA
-from pact.verdicts.proof import levels
+from pact.verdicts.levels import in_turn
 from pact_grid.asking import require_supported
 from pact_grid.coordinator.execution import check_budget
 from pact_grid.optimize.reflectors import is_same_model
 from pact_grid.plan.matrix import Candidate
+from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.stops import INTERRUPTED, Stop, Stopped
 from pact_grid.protocol.text import counted, first_few
 from pact_grid.resolve.evaluation import CandidateEvaluator
@@ -62,9 +62,10 @@ class AgentSearch:
         """Calls the models. A budget or an interrupt ends it, and is then the reason in `stopped`."""
         try:
             if self._has_evals and (self.ranked or self.pool.spare):
+                levels = self._levels(self.ranked)
                 if self._baseline:
                     self.evaluator.run_baseline(*self._baseline)
-                self._in_turn(self.ranked, self._levels(), self.tried)
+                self._in_turn(self.ranked, levels, self.tried)
                 self._run_winner_alone()
         except (Stopped, KeyboardInterrupt) as error:
             self.stopped = error.stop if isinstance(error, Stopped) else INTERRUPTED
@@ -75,7 +76,7 @@ class AgentSearch:
             return
         try:
             spare = self.screen.shortlist(self.pool.spare).ranked
-            self._in_turn(spare, levels(len(spare), self._request.prefer != "score"), self.others)
+            self._in_turn(spare, self._levels(spare), self.others)
         except Stopped:
             pass  # The answer is no with or without a recommendation.
         except KeyboardInterrupt:
@@ -123,22 +124,16 @@ class AgentSearch:
             stopped=self.stopped.text if self.stopped else errors,
         )
 
-    def _levels(self) -> list[float]:
-        """Each candidate's part of the 5%. `--optimize` keeps some for learned variants, and for a new split's test."""
-        count, alpha = len(self.ranked), ALPHA
-        if self._request.optimize:
-            authored = [each for each in self.ranked if each.candidate.variant not in self.learned_now]
-            models = {(each.candidate.model, each.candidate.precision) for each in authored}
-            adapters = {each.candidate.adapter for each in authored}
-            count = max(count, len(authored) + len(models) * len(adapters))
-            alpha /= 1 + len(self.screen.suites(self.agent))
-        return levels(count, self._request.prefer != "score", alpha)
+    def _levels(self, ranked: Sequence[PlannedCandidate]) -> dict[CandidateKey, float]:
+        """Each candidate's part of the 5%. The order matters only for those that have never been given one."""
+        weights = [1.0] * len(ranked) if self._request.prefer == "score" else in_turn(len(ranked))
+        levels = self.evaluator.levels([each.entrant(weight) for each, weight in zip(ranked, weights, strict=True)])
+        return {each.key: level for each, level in zip(ranked, levels, strict=True)}
 
     def _in_turn(
-        self, ranked: Sequence[PlannedCandidate], allotted: Sequence[float], tried: list[TriedCandidate]
+        self, ranked: Sequence[PlannedCandidate], level_of: Mapping[CandidateKey, float], tried: list[TriedCandidate]
     ) -> None:
         """Pays for no candidate behind the one that is proven. Those that cost nothing more are run as one grid."""
-        level_of = {entry.key: level for entry, level in zip(ranked, allotted, strict=False)}
         needs_all = self._request.prefer == "score"
         for batch in [ranked] if needs_all else _growing_batches(ranked):
             together = self.evaluator.evaluate_together(batch, level_of, may_ask=needs_all)
@@ -212,6 +207,9 @@ class AgentSearch:
             if any(suite.min_score == 1 for _, each in self.tried for suite in each.suites):
                 yield "no number of cases proves a `min_score` of 100%, which is the default; set a lower one"
             best = max(self.tried, key=lambda each: _standing(each.result))
+            if best.result.candidates > len(self.ranked):
+                ever = f"{best.result.candidates:,} candidates share the 5% on these cases so far"
+                yield f"{ever}; naming fewer changes nothing, and only cases that are all new start afresh"
             flags = "--allow-unproven" if self._may_lock(best.entry) else "--allow-unproven --accept-learned"
             yield f"only a proven pass is locked: add cases, or pass `{flags}` to lock the best pass as it is"
 
@@ -245,7 +243,7 @@ class AgentSearch:
             if plan.judges and not plan.judge_error:
                 yield f"`{name}` is graded by the word of a judge that `pact check --judge` has not measured"
         if not result.proven:
-            tried = counted(len(self.tried), "candidate")
+            tried = counted(result.candidates, "candidate")
             yield f"not proven: it has the highest score of the passes, which among {tried} could be luck; add cases"
         for _, each in self.tried:
             if each is not result and not each.finished and each.verdict == "UNDECIDED":

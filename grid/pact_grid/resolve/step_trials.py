@@ -11,7 +11,6 @@ from pact.evals.steps_check import CALLS
 from pact.ir.model import Cost
 from pact.ir.precision import askable
 from pact.steps.requests import CapturedCall
-from pact.verdicts.intervals import ALPHA
 from pact_catalog.hosted import described
 from pact_grid.protocol.stops import Stopped
 from pact_grid.protocol.text import counted
@@ -110,7 +109,8 @@ class RunTrials:
 
     def test(self, option: Option) -> Failures | None:
         record, step = self.record(option), self._steps[option.step]
-        record.result, stop = self._of_steps.evaluate(record.entry, ALPHA)
+        (level,) = self._of_steps.levels([record.entry.entrant()])
+        record.result, stop = self._of_steps.evaluate(record.entry, level)
         if stop and stop.reason.ends_command:
             raise Stopped(stop)
         _take(record, (each for each in self.trials_of(record.result) if each.cell.suite == step.suite))

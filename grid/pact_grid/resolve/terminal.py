@@ -1,15 +1,13 @@
 """A resolution, as text for a terminal."""
 
 import math
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
 from pact.ir.quantities import show_peak
-from pact.verdicts.intervals import ALPHA, wilson
-from pact.verdicts.p_values import share_p
+from pact.verdicts.p_values import more_cases_to_prove, proves, share_p
 from pact_grid.protocol.text import counted, dollars, percent, span
 from pact_grid.report.terminal import stacked, styled, table, warning
 from pact_grid.resolve.lock import FILE, Lock, LockEntry
@@ -57,7 +55,7 @@ def _rows(result: CandidateResult, remark: str) -> Iterator[list[str]]:
         if (kept := suite.retained) and kept.met:
             notes.append(f"keeps {kept.share:.1%} of the baseline's score, and at least {kept.at_least:.1%}")
         if result.verdict == "PASS" and not result.proven and not suite.failing:
-            notes.append(_doubt(suite, result.level))
+            notes.append(_doubt(suite, result))
         yield [
             result.label,
             suite.suite,
@@ -69,29 +67,24 @@ def _rows(result: CandidateResult, remark: str) -> Iterator[list[str]]:
         ]
 
 
-def _doubt(suite: SuiteResult, level: float) -> str:
+def _doubt(suite: SuiteResult, result: CandidateResult) -> str:
     if suite.p_value >= 1:
         return "not proven"
-    among = " as one of several candidates" if level < ALPHA and suite.p_value > level else ""
-    if more := _cases_to_prove(suite, level):
+    could_be_luck = suite.p_value > result.level
+    among = " as one of several candidates" if could_be_luck and result.candidates > 1 else ""
+    if more := _cases_to_prove(suite, result.level):
         return f"not proven{among}: about {counted(more, 'more case')} would settle it"
-    return f"not proven{among}" + (": it could be luck" if suite.p_value > level else "")
+    return f"not proven{among}" + (": it could be luck" if could_be_luck else "")
 
 
 def _cases_to_prove(suite: SuiteResult, level: float) -> int | None:
     """How many more cases would prove the score, if it held. None where the p-value is not the plain binomial's."""
-    score, least = suite.score or 0, suite.min_score
-
-    def chance(cases: int) -> float:
-        return share_p(math.floor(score * cases + 1e-9), cases, least)
-
-    def proves(more: int) -> bool:
-        return chance(suite.cases + more) <= level and wilson(score, suite.cases + more)[0] >= least
-
-    if suite.retained or not math.isclose(chance(suite.cases), suite.p_value) or proves(0):
+    score, least, passed = suite.score or 0, suite.min_score, math.floor((suite.score or 0) * suite.cases + 1e-9)
+    is_plain = not suite.retained and math.isclose(share_p(passed, suite.cases, least), suite.p_value)
+    if not is_plain or proves(suite.cases - passed, suite.cases, least, level):
         return None
-    more = bisect_left(range(_MOST_CASES_ADVISED), True, key=proves)
-    return more if more < _MOST_CASES_ADVISED else None
+    more = more_cases_to_prove(score, suite.cases, least, level)
+    return more if more and more < _MOST_CASES_ADVISED else None
 
 
 def _exclusions(excluded: Sequence[Exclusion]) -> Iterator[Text]:

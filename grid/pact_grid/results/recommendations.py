@@ -137,13 +137,22 @@ def _ship(chosen: Option, cells: Sequence[CellReport], among: int) -> str:
     facts = f"it scores {', and '.join(map(_scored, own))}" + "".join(f", and {need}" for need in needs)
     if chosen.proven:
         return f"Ship {chosen.label}: {facts}. The pass is proven."
-    more = max(cell.cases_to_prove or 0 for cell in own)
-    doubt = f"about {counted(more, 'more case')} would settle it" if more else "it could be luck"
-    doubt += f" by itself, and more as the best of {among:,}" if more and among > 1 else ""
-    if doubts := dict.fromkeys(text for cell in own for text in cell.doubts.values()):
-        by_luck = {kind for cell in own for kind in cell.doubts} == {"selection"} and among > 1
-        doubt = f"as the best of {among:,} it could be luck" if by_luck else "; ".join(doubts)
-    return f"The best pass is {chosen.label}: {facts}. It is not proven: {doubt}."
+    return f"The best pass is {chosen.label}: {facts}. It is not proven: {_why_unproven(own, among)}."
+
+
+def _why_unproven(own: Sequence[CellReport], among: int) -> str:
+    """Of an option's cells. It is the best of `among` in the run, and there may have been more before."""
+    ever, more = max(cell.candidates or 0 for cell in own), max(cell.cases_to_prove or 0 for cell in own)
+    settling = f"about {counted(more, 'more case')} would settle it"
+    if not (kinds := {kind for cell in own for kind in cell.doubts}):
+        # The figure allows for the other candidates only in a run whose plan counts them.
+        is_alone = among > 1 and not (ever and all(cell.judge_error is None for cell in own))
+        as_best = f" by itself, and more as the best of {among:,}" if is_alone else ""
+        return settling + as_best if more else "it could be luck"
+    doubts = list(dict.fromkeys(text for cell in own for text in cell.doubts.values()))
+    if kinds == {"selection"} and among >= max(ever, 2):
+        doubts = [f"as the best of {among:,} it could be luck"]
+    return "; ".join([*doubts, settling] if more and kinds <= {"selection", "chance"} else doubts)
 
 
 def _why_none(options: Sequence[Option], cells: Sequence[CellReport], about: AgentPlan) -> str:

@@ -94,7 +94,11 @@ class CellReport(FrozenModel):
     score: float | None = None
     interval: tuple[float, float] | None = None
     proven: bool = False
-    """For a PASS, even as the best of all the agent's variants, models and adapters in the run."""
+    """For a PASS, even as the best of all the variants, models and adapters that the agent has had on these cases."""
+    level: float | None = None
+    """Its share of the 5% chance of a wrong proven PASS."""
+    candidates: int | None = None
+    """How many share that 5%, those of earlier runs included."""
     doubts: dict[Doubt, str] = {}
     """Why it is not proven, where the plain interval of its marks would prove it."""
     cases_to_prove: int | None = None
@@ -213,7 +217,7 @@ class Option(FrozenModel):
     """Places in the report's `cells`."""
     passes: bool
     proven: bool
-    """Even as the best of all the agent's options in this run."""
+    """Even as the best of all the agent's options on these cases."""
     score: float | None
     cost_per_request_usd: float | None
     peak_bytes: int | None

@@ -75,7 +75,7 @@ def _held_to_baseline(cell: Cell, past: CellHistory) -> CellHistory:
 def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
     plan = history.plan
     suite, launch = plan.suites[cell.suite], plan.bindings[cell.binding].launch
-    planned: dict[str, Any] = cell.model_dump(include={*CELL_AXES, "raw", "escalates_to"})
+    planned: dict[str, Any] = cell.model_dump(include={*CELL_AXES, "raw", "escalates_to", "level", "candidates"})
     planned |= {"min_score": past.tally.min_score, "confidence": past.tally.confidence, "judges": tuple(suite.judges)}
     planned |= {"other_models": tuple(cell.others), "judge_error": suite.judge_error, "part_of": suite.part_of}
     if cell.user:

@@ -32,6 +32,7 @@ from pact_grid.runlog.records import stop_entry
 from pact_grid.runner.controls import with_controls
 from pact_grid.runner.parts import chosen_positions, narrowed
 from pact_grid.runner.platforms import without_foreign_peaks
+from pact_grid.store.levels import HAS_LEVELS, with_levels
 from pact_grid.store.looks import with_looks
 from pact_grid.store.store import Store, new_run_id
 
@@ -60,7 +61,7 @@ def plan_grid(
 ) -> Estimate:
     """What `run_grid` would do. It calls no model and starts no engine, and so needs no key."""
     with planned_grid(loaded, store, replace(selection, dry=True), options) as planned:
-        plan = without_foreign_peaks(planned.plan, planned.nodes, store)
+        plan = with_levels(without_foreign_peaks(planned.plan, planned.nodes, store), planned.cases, store, None)
         with nullcontext() if plan.fresh else store.reuse_index() as index:
             tallies = plan.tallies(plan.samples(planned.cases))
             needs = needs_of(plan, planned.cases, tallies, index, ReuseCheck(index, ProbedServers()))
@@ -158,14 +159,15 @@ def start_run(planned: PlannedRun, store: Store, options: Options, progress: Pro
 
 
 def open_run(planned: PlannedRun, store: Store, options: Options, run: str, progress: Progress | None = None) -> None:
-    """Writes the plan, with its controls. `execute_run` can then carry it out, in any process."""
+    """Writes the plan, with its controls and levels. `execute_run` can then carry it out, in any process."""
     check_budget(planned.plan, options.budget)
     folders = {name: model.weights for name, model in planned.wanted.items() if is_folder(model.weights or "")}
     roots = {name: str(path) for name in _ROOTS if (path := getattr(planned.plan, name))}
     plan = with_looks(without_foreign_peaks(planned.plan, planned.nodes, store), store)
     plan = with_controls(plan, planned.loaded, planned.cases, store, planned.is_online, (progress or Progress()).say)
     loras = {name: model.lora for name, model in planned.wanted.items() if model.lora}
-    store.create(run, plan, planned.cases, {"folders": folders, "loras": loras, **roots})
+    plan = with_levels(plan, planned.cases, store, run)
+    store.create(run, plan, planned.cases, {"folders": folders, "loras": loras, HAS_LEVELS: True, **roots})
 
 
 def execute_run(
