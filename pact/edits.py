@@ -1,6 +1,7 @@
 """Changes to a workspace's files, which are kept together or not at all."""
 
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -22,8 +23,7 @@ class FileTransaction:
         """Where removed files wait until the edit is kept."""
 
     def create(self, path: Path, content: str | bytes, executable: bool = False) -> None:
-        scratch = self._scratch_for(path)
-        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+        scratch = self._staged(path, content)
         if executable:
             mode = scratch.stat().st_mode
             scratch.chmod(mode | (mode & 0o444) >> 2)  # For whomever the umask lets read it.
@@ -40,11 +40,20 @@ class FileTransaction:
         self.removed.append(aside)
 
     def replace(self, path: Path, content: str | bytes, by: Path | None = None) -> None:
-        """Replaces a file, at the path `by` if given. The old file is kept, in a folder that is not read."""
+        """Replaces a file, at the path `by` if given. The old file is kept, in a folder that is not read.
+
+        Without `by`, not even a kill leaves the path without a file.
+        """
         names = (path.parent / ORIGINALS / f"{number}-{path.name}" for number in count(1))
-        self.originals.append(next(name for name in names if not name.exists()))
-        self.move(path, self.originals[-1])
-        self.create(by or path, content)
+        self.originals.append(original := next(name for name in names if not name.exists()))
+        if by and by != path:
+            self.move(path, original)
+            self.create(by, content)
+            return
+        shutil.copy2(path, copy := self._scratch_for(original), follow_symlinks=False)
+        copy.rename(original)
+        self._undo.callback(original.replace, path)
+        self._staged(path, content).replace(path)
 
     def move(self, path: Path, to: Path) -> None:
         if to.exists() or to.is_symlink():
@@ -52,6 +61,10 @@ class FileTransaction:
         self._make_folder(to.parent)
         path.rename(to)
         self._undo.callback(to.rename, path)
+
+    def _staged(self, path: Path, content: str | bytes) -> Path:
+        (scratch := self._scratch_for(path)).write_bytes(content.encode() if isinstance(content, str) else content)
+        return scratch
 
     def _scratch_for(self, path: Path) -> Path:
         self._make_folder(path.parent)

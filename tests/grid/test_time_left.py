@@ -78,12 +78,13 @@ def test_a_terminal_gets_a_bar_for_the_whole_run_with_its_time_left(tmp_path, se
     assert re.search(r"in all .*\d+/60 +\d\d:\d\d", re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode()))
 
 
-def test_a_search_tells_the_time_that_its_budget_has_left(tmp_path, serve, command, hurried_clock):
+def test_a_search_tells_the_time_that_its_budget_has_left(tmp_path, serve, command, hurried_clock, monkeypatch):
+    monkeypatch.setattr(pace, "LINE_EVERY", 0)
     colours(tmp_path, serve(learns_from_examples).url)
 
     said = command("optimize", "--optimizer", "examples").err
 
-    assert re.search(r"\d+ of 1,000 calls spent, about [\d.]+ \w+ left; ", said), said
+    assert re.search(r"candidates?: \d+ of 1,000 calls spent, about [\d.]+ \w+ left", said), said
 
 
 def test_verify_tells_of_a_long_replay_only(tmp_path, serve, command, request):

@@ -318,26 +318,6 @@ def test_killed_and_resumed_it_repeats_no_recorded_call(tmp_path, serve, sent, c
     assert len(server.requests) <= 400
 
 
-def test_an_interrupt_costs_the_calls_that_were_sent_and_not_all_that_its_trials_could_make(tmp_path, serve):
-    async def script(request):
-        await asyncio.sleep(600 * (not resumed))
-        return coin(request)
-
-    server, resumed = serve(script), False
-    agent = {"tools": {"look": {"description": "Looks.", "canned": "Nothing."}}, "max_steps": 50}
-    colours(tmp_path, {"m": {"endpoint": server.url, "limits": {"concurrency": 4}}}, agent=agent)
-    command = ["optimize", "--optimizer", "examples", "--budget", 1000]
-    process = start(tmp_path, *command)
-    wait_until(lambda: len(server.requests) == 4)
-    process.send_signal(signal.SIGINT)
-    finish(process)
-
-    resumed = True
-    result = pact(tmp_path, *command)
-
-    assert result.code == 0 and "up to 4 unrecorded calls" in result.out, result.out + result.err
-
-
 def test_a_served_target_is_loaded_once_for_all_rounds_on_ray(tmp_path, weights):
     model = weights()
     colours(tmp_path, {"m": model})

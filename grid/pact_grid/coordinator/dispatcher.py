@@ -3,12 +3,13 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any
 
 from pact_grid.cluster.executor import Executor, NoRoom, ProcessLost, Reservation
 from pact_grid.coordinator.limits import Budget, Limiter
+from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.queues import TrialGroup
 from pact_grid.coordinator.recorder import RunRecorder
 from pact_grid.coordinator.worker_session import WorkerSession, clear_halted
@@ -38,16 +39,16 @@ class Dispatcher:
         budget: Budget,
         left: Budget,
         max_gpus: float | None,
-        say: Callable[[str], None],
+        progress: Progress,
     ) -> None:
         """`sources` has the repository or folder of each served model's weights."""
-        self.limits = Limiter(recorder.plan.bindings, budget, left)
+        self.limits = Limiter(recorder.plan.bindings, budget, left, progress.budget_left)
         self._recorder = recorder
         self._bindings = recorder.plan.bindings
         self._executor = executor
         self._sources = sources
         self._leased = bool(budget)
-        self._say = say
+        self._say = progress.say
         self._gpus_free = math.inf if max_gpus is None else max_gpus
         self._unplaced: set[TrialGroup] = set()
         self._running: Counter[TrialGroup] = Counter()

@@ -65,25 +65,22 @@ def execute(
 
     `sources` has each served model's weights, and `left` is what remains of the options' budget.
     """
-    dispatching = False
 
     async def dispatch(
         groups: Sequence[TrialGroup], executor: Executor, workers: int | None, watch: CoreWatch | None = None
     ) -> Stop | None:
-        nonlocal left, dispatching
-        dispatcher = Dispatcher(recorder, executor, sources, options.budget, left, options.max_gpus, progress.say)
+        nonlocal left
+        dispatcher = Dispatcher(recorder, executor, sources, options.budget, left, options.max_gpus, progress)
         ticker = asyncio.create_task(_tick(recorder, progress, watch))
-        dispatching = True
         try:
             await dispatcher.run(groups, workers)
         finally:
             ticker.cancel()
             progress.budget_left(left := dispatcher.limits.left)
-            dispatching = False
         return next((Stop(halt.reason, halt.cause) for halt in dispatcher.limits.halts.values() if halt.reason), None)
 
     recorded, groups = trial_groups(recorder.plan, recorder.needs, recorder.tallies)
-    stop, calls_before, calls_sent = None, left.max_calls, None
+    stop = None
     try:
         recorder.note(start_entry())
         recorder.take_over_memory()
@@ -99,14 +96,11 @@ def execute(
                 stop = environment.run(dispatch(groups, on_ray, cores - 1))
     except KeyboardInterrupt:
         stop = INTERRUPTED
-        # A second interrupt can leave the dispatcher at work, and then nobody has the count.
-        if calls_before is not None and not dispatching:
-            calls_sent = calls_before - (left.max_calls or 0)
     except (LogUnwritable, ExecutorNotStarted, ReuseLost) as error:
         stop = Stop(StopReason.FAILURE, str(error))
     progress.tick(recorder.plan, recorder.tallies)
     with suppress(LogUnwritable):
-        recorder.note(stop_entry(stop, calls_sent))
+        recorder.note(stop_entry(stop))
     return stop
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 
 from pact_grid.protocol.plan import Binding
@@ -117,9 +117,16 @@ class _ModelLimits:
 class Limiter:
     """Hands each worker its quota, and halts a model when its budget or its provider's quota is spent."""
 
-    def __init__(self, bindings: Mapping[str, Binding], budget: Budget, left: Budget | None = None) -> None:
-        """`left` is what remains of `budget`, if some of it has been spent."""
+    def __init__(
+        self,
+        bindings: Mapping[str, Binding],
+        budget: Budget,
+        left: Budget | None = None,
+        on_grant: Callable[[Budget], None] = lambda _: None,
+    ) -> None:
+        """`left` is what remains of `budget`. `on_grant` is told what then remains, before a worker gets a lease."""
         left = left or budget
+        self._on_grant = on_grant
         self.halts: dict[str, Halt] = {}
         self._models = {name: _ModelLimits(binding) for name, binding in bindings.items()}
         self._calls_left = math.inf if left.max_calls is None else left.max_calls
@@ -163,6 +170,8 @@ class Limiter:
     def quota_for(self, worker: Hashable, bindings: Collection[str], wanted: Collection[str], now: float) -> Quota:
         """The quota of a worker that has clients for `bindings`, and work for those in `wanted`."""
         quota = Quota(granted=self._grant(worker, now))
+        if quota.granted:
+            self._on_grant(self.left)
         if self._budget.max_cost is not None:
             quota.cost_left = self._cost_left + sum(lease.cost for lease in self._open.values())
         for name in bindings:

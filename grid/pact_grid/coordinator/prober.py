@@ -36,8 +36,9 @@ Survey = Callable[[set[str]], AbstractContextManager[Sequence[NodeSurvey]]]
 class Prober(Progress):
     """Makes sure, out of a run's budget, that the servers whose replies it would reuse have not changed."""
 
-    def __init__(self, recorder: RunRecorder, servers: ProbedServers, options: Options) -> None:
+    def __init__(self, recorder: RunRecorder, servers: ProbedServers, options: Options, shown: Progress) -> None:
         self.left = options.budget
+        self._shown = shown
         self.interrupted = False
         self._calls: dict[str, list[ModelCall]] = {}
         self._recorder = recorder
@@ -47,8 +48,9 @@ class Prober(Progress):
 
     def budget_left(self, left: Budget) -> None:
         self.left = left
+        self._shown.budget_left(left)
 
-    def confirm(self, check: ReuseCheck, survey: Survey, say: Callable[[str], None]) -> None:
+    def confirm(self, check: ReuseCheck, survey: Survey) -> None:
         """Probes each server that `check` relies on, works the needs out again if that changes them, and logs it."""
         known = self._servers.probed
         self._list_weights()
@@ -65,9 +67,10 @@ class Prober(Progress):
             self._recorder.note(encode(ProbeRecord(model, found, self._calls.get(model, []))))
             if found == "changed":
                 now = "refuses a request" if probed.refused else f"now has another model, as `{probed.name or model}`"
-                say(f"the server of `{model}` {now}, so what it replied before is asked for again")
+                self._shown.say(f"the server of `{model}` {now}, so what it replied before is asked for again")
             elif found == "expired":
-                say(f"the replies of `{model}` are over a day old and it has no `revision`, so it is asked again")
+                why = f"the replies of `{model}` are over a day old and it has no `revision`"
+                self._shown.say(f"{why}, so it is asked again")
         self._log_weights(check)
 
     def _list_weights(self) -> None:

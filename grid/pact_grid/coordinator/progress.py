@@ -21,4 +21,4 @@ class Progress:
         """A few times a second, with one tally for each cell."""
 
     def budget_left(self, left: Budget) -> None:
-        """When the calls have ended, for whoever shares one budget among several runs."""
+        """Before calls are sent, and when they have ended, for whoever shares one budget among several runs."""

@@ -1,15 +1,13 @@
 """A campaign's runs, and the one budget that they share, through every command that works on it."""
 
 from pact.digests import digest, hex_of
-from pact.verdicts.tally import Outcome
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
+from pact_grid.optimize import journal
 from pact_grid.plan.estimate import Estimate
-from pact_grid.protocol.pace import Pace
-from pact_grid.protocol.stops import StopReason
+from pact_grid.protocol.pace import Countdown
 from pact_grid.results.history import History
 from pact_grid.results.report import Report
-from pact_grid.runlog.records import StartRecord, StopRecord
 from pact_grid.runner.runs import PlannedRun
 from pact_grid.runner.series import RunSeries, SharedBudget
 from pact_grid.store.store import Store
@@ -21,15 +19,26 @@ class CampaignBudget(SharedBudget):
     def __init__(self, campaign: str, series: RunSeries, store: Store, limit: Budget, shown: Progress) -> None:
         super().__init__(limit, shown)
         self.campaign, self.series, self.tests = campaign, series, store
-        self._pace = Pace()
+        self._countdown = Countdown(self.say, "searching")
         self.searches = store.searches()
         """A store apart, so that no result of a test lies where a search reads."""
-        self.lost_calls = 0
-        """Those that a command that was killed or interrupted may have made and not recorded. They count as spent."""
+        self._sent = journal.sent_by(store, campaign)
+        """All that has been let go to a model, whether or not its reply came to be recorded."""
+        self._before_run = self._allowed = Budget()
         for each in (self.tests, self.searches):
             for run in (run for run in each.runs() if run.startswith(campaign)):
-                self._read(each, run)
-        self.left = self.left.less(Budget(self.lost_calls))
+                history = History(each.log(run)).fold()
+                self.charge(run, history.model_calls, history.spent_usd)
+        self.left = limit.less(self._spent)
+
+    @property
+    def lost_calls(self) -> int:
+        """Those that were sent and have no record, such as the calls of the trials that a kill cut short."""
+        return max((self._sent.max_calls or 0) - self.calls, 0)
+
+    @property
+    def _spent(self) -> Budget:
+        return Budget(self.calls + self.lost_calls, max(self._sent.max_cost or 0, self.cost))
 
     def run_plan(self, planned: PlannedRun, store: Store, reserve: Budget = Budget()) -> Report:
         """Runs a plan under a name made from it, so that a resumed campaign goes on where it stopped."""
@@ -38,41 +47,22 @@ class CampaignBudget(SharedBudget):
         # Two edits may give one strategy, and so one key.
         cells = [[cell.key, cell.variant, cell.suite] for cell in plan.cells]
         run = f"{self.campaign}-{hex_of(digest([cells, suites]), 10)}"
-        return self.run(self.series, planned, store, run, reserve)
+        self._before_run, self._allowed = self._spent, self.left.less(reserve)
+        report = self.run(self.series, planned, store, run, reserve)
+        self.left = self.limit.less(self._spent)
+        return report
 
     def say_spent(self, doing: str) -> None:
-        """Says how much of the budget has gone, and how long the rest would take. A search may end before that."""
+        """Now and then, says how much of the budget has gone, and how long the rest would take if it were all used."""
         most = self.limit.max_calls or 0
-        self.say(f"{self.calls:,} of {most:,} calls spent{self._pace.time_left(self.calls, most)}; {doing}")
+        self._countdown.reach(self.calls, most, f"{doing}: {self.calls:,} of {most:,} calls spent")
 
     def budget_left(self, left: Budget) -> None:
-        """Ignored: only the logs count, since they are all that a resumed campaign has."""
+        """Writes down what the run has taken before it is sent, so that no kill can lose the count."""
+        before, taken = self._before_run, self._allowed.less(left)
+        calls, cost = (before.max_calls or 0) + (taken.max_calls or 0), (before.max_cost or 0) + (taken.max_cost or 0)
+        self._sent = Budget(calls, cost)
+        journal.keep_sent(self.tests, self.campaign, self._sent)
 
     def planned(self, run: str, estimate: Estimate) -> None:
         """Not shown: a campaign tells of itself, and not of each of its runs."""
-
-    def _read(self, store: Store, run: str) -> None:
-        history, killed, working, calls_before = History(store.log(run)), 0, False, 0
-        for record, *_ in history.entries():
-            if isinstance(record, StartRecord):
-                killed += _unrecorded(history) if working else 0
-                working, calls_before = True, history.model_calls
-            elif isinstance(record, StopRecord) and record.calls_sent is not None:
-                killed += max(record.calls_sent - (history.model_calls - calls_before), 0)
-                working = False
-            elif isinstance(record, StopRecord):
-                working = record.stop is not None and record.stop.reason is StopReason.INTERRUPTED
-        self.lost_calls += killed + (_unrecorded(history) if working else 0)
-        self.charge(run, history.model_calls, history.spent_usd)
-
-
-def _unrecorded(history: History) -> int:
-    """The most calls that trials with no record can have made: those in flight, and as many on their way back."""
-    plan, pending = history.plan, sum(cell.tally.outcomes.count(Outcome.PENDING) for cell in history.cells)
-    turns = max(
-        (each.most_calls() + 1) * (each.user.turns + 1) if each.user else each.most_calls()
-        for each in plan.strategies.values()
-    )
-    judges = max(len(suite.judges) for suite in plan.suites.values())
-    slots = sum(binding.concurrency for binding in plan.bindings.values() if not binding.embeds)
-    return min(pending, 2 * slots) * (turns + judges)

@@ -1,12 +1,11 @@
 """A campaign: for each target, a search, one winner, and one run of the held-out test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from statistics import fmean
 
 from pact.edits import editing
-from pact.errors import refusal
 from pact.ir.agent import NEAREST_EXAMPLE
 from pact.ir.learning import CampaignRecord, Edit, RejectedCandidate, Search
 from pact.loader import LoadedWorkspace
@@ -16,7 +15,7 @@ from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.optimize import journal
-from pact_grid.optimize.adoption import adopt, variant_name
+from pact_grid.optimize.adoption import add_files, adopt, finish_adding, variant_name
 from pact_grid.optimize.budget import CampaignBudget
 from pact_grid.optimize.cascade import CascadeFitter
 from pact_grid.optimize.edits import name_of
@@ -48,6 +47,8 @@ def optimize(
 
     The same request resumes an unfinished campaign. Raises `PactError` before anything is spent or written.
     """
+    if write and (result := finish_adding(loaded, store, request)):
+        return result
     progress = progress or Progress()
     with ExitStack() as stack:
         with editing() as files:
@@ -68,19 +69,11 @@ def optimize(
             return campaign.result(error.stop if isinstance(error, Stopped) else INTERRUPTED)
         result = campaign.result(None)
         if write:
-            add_files(loaded, result.files)
-        result.keep_in(store)
-        journal.keep(store, entry.model_copy(update={"finished": True}))
+            add_files(setup.loaded, store, request, result)
+        else:
+            result.keep_in(store)
+            journal.keep(store, entry.model_copy(update={"finished": True}))
     return result
-
-
-def add_files(loaded: LoadedWorkspace, files: Mapping[str, str]) -> None:
-    """Writes a campaign's files into the workspace, all or none."""
-    with editing() as edit:
-        for name, text in files.items():
-            if not (path := (loaded.root / name).resolve()).is_relative_to(loaded.root):
-                raise refusal(name, "this lies outside the workspace", "bad-name", "run the campaign again")
-            edit.create(path, text)
 
 
 def _open(setup: CampaignSetup, options: Options, stack: ExitStack) -> tuple[RunSeries, str | None]:
@@ -168,7 +161,7 @@ class _Campaign:
         first = max(self.outcomes, key=lambda outcome: outcome.accepted, default=None) if not stopped else None
         warnings = [*self.warnings, *setup.warnings(self.reflector)]
         if lost := budget.lost_calls:
-            warnings.append(f"up to {lost} unrecorded calls of a command that was cut short count as spent")
+            warnings.append(f"up to {lost:,} unrecorded calls, of trials that were cut short, count as spent")
         return Campaign(
             schema="pact.campaign/v1",
             campaign=budget.campaign,

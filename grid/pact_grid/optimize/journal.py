@@ -1,7 +1,10 @@
-"""`campaigns/` in the store: what each unfinished campaign was asked, so that it can go on."""
+"""`campaigns/` in the store: what each unfinished campaign was asked and has spent, so that it can go on."""
 
+import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
@@ -10,9 +13,13 @@ from pact.digests import digest, hex_of
 from pact.edits import atomic_file
 from pact.errors import refusal
 from pact.loader import LoadedWorkspace
-from pact_grid.optimize.result import OptimizeRequest
+from pact_grid.coordinator.limits import Budget
+from pact_grid.optimize.result import Campaign, OptimizeRequest
 from pact_grid.protocol.plan import FrozenModel
 from pact_grid.store.store import Store, new_run_id
+
+_SENT = struct.Struct("<qd")
+"""Calls, and US dollars."""
 
 
 class JournalEntry(FrozenModel):
@@ -23,6 +30,8 @@ class JournalEntry(FrozenModel):
     """Its digest, once the split was locked."""
     request: OptimizeRequest
     finished: bool = False
+    result: Campaign | None = None
+    """While its files are being written."""
 
 
 def entries(store: Store) -> Iterator[JournalEntry]:
@@ -64,5 +73,26 @@ def to_resume(store: Store, named: str | None) -> JournalEntry | None:
 
 
 def keep(store: Store, entry: JournalEntry) -> None:
-    with store.writing(), atomic_file(store.path / "campaigns" / f"{entry.campaign}.json") as file:
-        file.write(entry.model_dump_json(indent=2).encode())
+    with store.writing():
+        (folder := store.path / "campaigns").mkdir(exist_ok=True)
+        with atomic_file(folder / f"{entry.campaign}.json") as file:
+            file.write(entry.model_dump_json(indent=2, by_alias=True).encode())
+    if entry.finished:
+        _sent_file(store, entry.campaign).unlink(missing_ok=True)
+
+
+def sent_by(store: Store, campaign: str) -> Budget:
+    """What `keep_sent` was last given for an unfinished campaign."""
+    with suppress(FileNotFoundError, struct.error):
+        return Budget(*_SENT.unpack(_sent_file(store, campaign).read_bytes()))
+    return Budget(0, 0)
+
+
+def keep_sent(store: Store, campaign: str, sent: Budget) -> None:
+    """Keeps a count that changes at every call. It is one small write in place, which a kill cannot tear."""
+    with os.fdopen(os.open(_sent_file(store, campaign), os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        file.write(_SENT.pack(sent.max_calls or 0, sent.max_cost or 0))
+
+
+def _sent_file(store: Store, campaign: str) -> Path:
+    return store.path / "campaigns" / f"{campaign}.sent"

@@ -10,6 +10,11 @@ from pact_grid.results.report import CellReport, Comparison, ControlGain
 from pact_grid.store.store import Store
 
 
+def variant_file(agent: str, variant: str) -> str:
+    """Where in the workspace a learned variant is written."""
+    return f"agents/{agent}/variants/{variant}.yaml"
+
+
 class OptimizeRequest(FrozenModel):
     """What a campaign is asked to do. What is left out is the workspace's only one, or the agent's own."""
 

@@ -11,7 +11,7 @@ from pact.edits import editing
 from pact.loader import LoadedWorkspace
 from pact_grid.conformance.result import Conformance
 from pact_grid.measure.records import Measurement, files_in, keep
-from pact_grid.optimize.campaign import add_files
+from pact_grid.optimize.adoption import add_files, finish_adding
 from pact_grid.optimize.result import Campaign, OptimizeRequest
 from pact_grid.optimize.setup import set_up, with_split_locked
 from pact_grid.project.project import Project
@@ -64,6 +64,8 @@ def optimize_on_cluster(
     The test split is first locked here, for `request`, so `flags` must ask for the same.
     """
     store = project.own_store()
+    if result := finish_adding(loaded, store, request):
+        return result
     with editing() as files:
         setup = set_up(loaded, store, request, files)
     if setup.notice:
@@ -71,14 +73,16 @@ def optimize_on_cluster(
     arguments = ["optimize", *flags, "--on-head", "--ray=auto"]
     remote = run_on_head(setup.loaded, address, arguments, project.store_folder, say)
     result = Campaign.model_validate(remote.result)
-    _keep_campaign(result, remote, setup.loaded, store)
+    _keep_campaign(result, request, remote, setup.loaded, store)
     return result
 
 
-def _keep_campaign(campaign: Campaign, remote: RemoteResult, loaded: LoadedWorkspace, store: Store) -> None:
+def _keep_campaign(
+    campaign: Campaign, request: OptimizeRequest, remote: RemoteResult, loaded: LoadedWorkspace, store: Store
+) -> None:
     remote.fetch((target.test_run for target in campaign.targets if target.test_run), store)
-    campaign.keep_in(store)
-    add_files(loaded, campaign.files)
+    if campaign.finished:
+        add_files(loaded, store, request, campaign)
 
 
 def resolve_on_cluster(
@@ -95,5 +99,7 @@ def resolve_on_cluster(
     for campaign in resolution.campaigns:
         with editing() as files:  # The same cases are dealt here as they were there.
             loaded = with_split_locked(loaded, store, campaign.suite, None, files)
-        _keep_campaign(campaign, remote, loaded, store)
+        models = tuple(each.model for each in campaign.targets)
+        request = OptimizeRequest(agent=campaign.agent, suite=campaign.suite, models=models)
+        _keep_campaign(campaign, request, remote, loaded, store)
     return resolution, write_lock(loaded, before, Lock.model_validate(lock).bindings) if lock else None

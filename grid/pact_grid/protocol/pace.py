@@ -39,11 +39,12 @@ class Countdown:
         self._say, self._doing, self._pace = say, doing, Pace()
         self._next_line = monotonic() + _FIRST_LINE_AFTER
 
-    def reach(self, done: float, total: float) -> None:
+    def reach(self, done: float, total: float, words: str | None = None) -> None:
+        """`words` stand in place of what it is doing and its percentage."""
         left = self._pace.time_left(done, total)
         if done < total and monotonic() >= self._next_line:
             self._next_line = monotonic() + LINE_EVERY
-            self._say(f"{self._doing}: {int(100 * done / total)}%{left}")
+            self._say((words or f"{self._doing}: {int(100 * done / total)}%") + left)
 
 
 def silent(text: str) -> None:

@@ -349,8 +349,6 @@ class StopRecord(_Record, tag="stop"):
 
     at: Number
     reason: StopReason | None = None
-    calls_sent: int | None = None
-    """Where it was interrupted under a limit on calls: all that it had sent, those without a record included."""
     body: str = ""
 
     @property
@@ -447,8 +445,8 @@ def start_entry() -> bytes:
     return encode(StartRecord(now(), describe_host()))
 
 
-def stop_entry(stop: Stop | None, calls_sent: int | None = None) -> bytes:
-    return encode(StopRecord(now(), stop.reason, calls_sent, stop.text) if stop else StopRecord(now()))
+def stop_entry(stop: Stop | None) -> bytes:
+    return encode(StopRecord(now(), stop.reason, stop.text) if stop else StopRecord(now()))
 
 
 def opening_entries(run: str, plan: Plan, cases: Mapping[str, CaseSet]) -> Iterator[bytes]:

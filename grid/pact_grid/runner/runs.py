@@ -208,8 +208,8 @@ def execute_run(
         if has_work := any(map(any, recorder.needs)):
             check_budget(plan, options.budget)
             log.continue_after(history.last)
-        prober, stop = Prober(recorder, servers, options), None
-        prober.confirm(check, survey, progress.say)
+        prober, stop = Prober(recorder, servers, options, progress), None
+        prober.confirm(check, survey)
 
         if prober.interrupted:
             recorder.note(stop_entry(stop := INTERRUPTED))
