@@ -5,7 +5,7 @@ import pytest
 from pact.errors import PactError
 from pact_grid import api
 from pact_grid.runlog.chain import LogWriter
-from tests.support.campaigns import campaign, colours, learns_from_examples
+from tests.support.campaigns import campaign, colour_cases, colours, learns_from_examples
 from tests.support.commands import workspace
 from tests.support.grids import run, store_of
 
@@ -66,6 +66,20 @@ def test_a_campaigns_test_and_its_count_of_looks_outlive_its_search(tmp_path, se
     assert target.test_run in store_of(tmp_path).runs() and len(store_of(tmp_path).runs()) == 2
     assert store_of(tmp_path).searches().runs() == []
     assert run(tmp_path).cells[0].test_looks == 5
+
+
+def test_the_marks_of_controls_go_with_the_last_run_that_has_them(tmp_path, serve):
+    url, controls = serve().url, tmp_path / ".pact/controls"
+    run(colours(tmp_path, url, colour_cases(3, 4)))
+    old = set(controls.iterdir())
+    run(colours(tmp_path, url, colour_cases(3, 5)), fresh=True)
+    new = set(controls.iterdir()) - old
+
+    foreseen = api.prune(api.Project(tmp_path), keep=1, dry_run=True)
+    assert old and new and set(controls.iterdir()) == old | new
+    assert api.prune(api.Project(tmp_path), keep=1).freed_bytes == foreseen.freed_bytes
+
+    assert set(controls.iterdir()) == new
 
 
 def test_a_prune_that_is_killed_leaves_no_half_run_and_the_next_ends_it(tmp_path, serve, monkeypatch):

@@ -68,8 +68,12 @@ def prune(project: Project, keep: int = 10, dry_run: bool = False) -> Pruned:
         going = [run for run in reversed(each.runs()) if run not in stays]
         freed += sum(map(each.size, going))
         deleted += [prefix + run for run in going]
+        controls = each.controls_but({passes for run in stays for passes in _control_passes(each, run)})
+        freed += sum(path.stat().st_size for path in controls)
         if not dry_run:
             each.delete(going)
+            for path in controls:
+                path.unlink()
     for run in () if dry_run else set(deleted).intersection(project.submitted_runs()):
         project.submissions().forget(run)
     kept |= {f"searches/{run}": why for run, why in kept_searches.items()}
@@ -108,6 +112,12 @@ def _with_origins(store: Store, wanted: Iterator[tuple[str, str]]) -> dict[str, 
             kept[run] = why
             waiting += [(origin, f"{run} reuses it") for origin in _origins(store, run)]
     return kept
+
+
+def _control_passes(store: Store, run: str) -> Iterator[bytes]:
+    with suppress(PactError):
+        for controls in History(store.log(run)).plan.controls.values():
+            yield from map(bytes.fromhex, controls.passes.values())
 
 
 def _origins(store: Store, run: str) -> set[str]:

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -124,6 +124,10 @@ class Store:
             (folder := self.path / "controls").mkdir(exist_ok=True)
             with atomic_file(folder / hex_of(key)) as file:
                 file.write(passes)
+
+    def controls_but(self, passes: Collection[bytes]) -> list[Path]:
+        """The files of `keep_control_passes` that hold none of these."""
+        return [path for path in self.path.glob("controls/[!.]*") if path.read_bytes() not in passes]
 
     def create(self, run: str, plan: Plan, cases: Mapping[str, CaseSet], local: dict[str, Any]) -> None:
         """Starts a run's log, whole or not at all. `local` is for this machine only, and is no part of the evidence."""
