@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.support.commands import pact, workspace, write
+from tests.support.guides import STARTER
 from tests.support.model_server import question
 
 
@@ -22,14 +23,23 @@ def test_a_new_workspace_runs(tmp_path, serve, command, monkeypatch):
 
     assert (made.code, "cd 'my: shop'" in made.out, report["workspace"]) == (0, True, "my: shop")
     assert [(cell["variant"], cell["passed"], cell["trials"]) for cell in report["cells"]] == [
-        ("base", 6, 24),
-        ("few-shot", 6, 24),
+        ("base", 11, 60),
+        ("few-shot", 11, 60),
     ]
     assert [cell["independent_cases"] for cell in report["cells"]] == [None, None]
     assert {each["model"] for each in command("resolve", "my: shop", "--json").json["agents"][0]["hearings"]} == {
         "llama3:8b"
     }
     assert (server.requests[0]["model"], server.headers[0]["Authorization"]) == ("llama3:8b", "Bearer opensesame")
+
+
+@pytest.mark.parametrize(("wrong", "said"), [(6, "PASS with 90.0%, proven"), (10, "more cases in the suite `queues`")])
+def test_the_starter_proves_a_model_that_is_mostly_right_and_says_what_a_closer_one_needs(serve, command, wrong, said):
+    known = dict(list(STARTER.items())[wrong:])
+    server = serve(lambda request: known.get(question(request), "?") if len(request["messages"]) > 2 else "?")
+    command("init", "--model", "mine", "--endpoint", server.url)
+
+    assert said in command("resolve").out
 
 
 def test_each_yaml_file_names_a_local_schema_that_it_keeps(tmp_path, command):

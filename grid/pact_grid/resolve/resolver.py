@@ -59,6 +59,7 @@ def resolve(
     work = _Resolver(loaded, store, request, selection, options, budget)
     searches = work.search(agents)
     while request.optimize and work.learn(searches):
+        budget.say("the search has ended; trying the candidates again, on the test cases")
         searches = work.search(agents)
     findings = tuple(search.resolution() for search in searches)
     lock = None
@@ -263,6 +264,7 @@ class _Resolver:
             profile=self.request.profile,
             allowed_tools=tuple(selection.allowed_tools),
         )
+        self.budget.say(f"{agent}: nothing is proven so far; searching for a better variant on {model}")
         try:
             result = optimize(self.loaded, self.store, request, self.options, self.budget.shown)
         except PactError as error:
@@ -274,9 +276,6 @@ class _Resolver:
             self.campaigns.append(result)
         if result.accepted and result.variant:
             self.learned[agent].append(result.variant)
-        elif result.finished:
-            reason = result.targets[0].reason
-            self.warnings.append(f"the campaign for `{agent}` on `{model}` added no variant: {reason}")
         return Stop(result.stop_reason or StopReason.FAILURE, result.stopped) if result.stopped else None
 
     def _sum_up(self, screen: CandidateScreen, searches: Sequence[AgentSearch]) -> None:

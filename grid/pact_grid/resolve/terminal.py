@@ -8,6 +8,7 @@ from rich.text import Text
 
 from pact.ir.quantities import show_peak
 from pact.verdicts.p_values import more_cases_to_prove, proves, share_p
+from pact_grid.optimize.result import Campaign, variant_file
 from pact_grid.protocol.text import counted, dollars, percent, span
 from pact_grid.report.terminal import stacked, styled, table, warning
 from pact_grid.resolve.lock import FILE, Lock, LockEntry
@@ -23,10 +24,28 @@ def show_resolution(resolution: Resolution, lock: Lock | None) -> Text:
     lines: list[Text] = []
     for finding in resolution.agents:
         lines += [*_finding(finding, lock.binding(finding.agent) if lock else None), Text()]
+    if resolution.campaigns:
+        lines += [*_campaigns(resolution.campaigns), Text()]
     lines += map(warning, resolution.warnings)
     spent = f", {dollars(resolution.spent_usd)} spent" if resolution.spent_usd else ""
     written = f"Wrote {FILE}" if lock else "No lock was written"
     return stacked([*lines, Text(f"{written}. {counted(resolution.model_calls, 'model call')}{spent}.")])
+
+
+def _campaigns(campaigns: Sequence[Campaign]) -> Iterator[Text]:
+    """What `--optimize` found, and what it has changed in the workspace."""
+    yield Text("Searches for a better variant", "bold underline")
+    for campaign in campaigns:
+        (target,) = campaign.targets
+        before, after, searched = target.before, target.after, f"{campaign.agent} on {target.model}"
+        if target.variant and before and after:
+            scores = f"{after.score or 0:.1%} on the test, where `{target.baseline}` scores {before.score or 0:.1%}"
+            yield styled(f"{searched}: wrote {variant_file(campaign.agent, target.variant)}, which scores {scores}.")
+        else:
+            yield styled(f"{searched}: found none; {target.reason}.")
+    for suite in dict.fromkeys(campaign.suite for campaign in campaigns):
+        scored = f"A search learns from some cases of `{suite}`, so only the others, its test, are scored from now on."
+        yield styled(f"{scored} Commit evals/{suite}/splits.csv, which lists both.")
 
 
 def _finding(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Text]:
@@ -118,6 +137,13 @@ def _answer(finding: AgentResolution, binding: LockEntry | None) -> Iterator[Tex
         yield Text("Nothing passes: no candidate could be tried.", "bold red")
     elif best.verdict == "PASS" and not best.proven:
         yield styled(f"Nothing is proven. The best pass is {best.label}, with {best.score:.1%}.", "bold red")
-    elif best.verdict != "PASS":
+        for suite in best.suites:
+            if more := _cases_to_prove(suite, best.level):
+                yield styled(
+                    f"If its score holds, about {counted(more, 'more case')} in the suite `{suite.suite}` will do."
+                )
+    elif best.verdict == "PASS":
+        yield styled(f"Not locked yet: {best.label} is a PASS with {best.score:.1%}, proven.", "bold yellow")
+    else:
         yield styled(f"Nothing passes. The best of {finding.tried:,} tried is {best.label}:", "bold red")
         yield from (styled(f"  {text}") for text in finding.failing)
