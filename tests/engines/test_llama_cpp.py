@@ -23,6 +23,7 @@ from pact_grid.tap.shared_cache import SharedCache
 from tests.support.commands import pact, shared, workspace, write
 from tests.support.engine_guard import statuses
 from tests.support.grids import run, store_of
+from tests.support.guides import STARTER
 
 pytestmark = [
     pytest.mark.engines,
@@ -160,6 +161,22 @@ def test_a_reply_has_the_log_probabilities_of_a_constrained_answer(tmp_path, mod
     reply = event_from(trial.record.body.events[0]).reply
     assert "".join(each.token for each in reply.logprobs) == reply.text in ("yes", "no")
     assert all(each.logprob <= 0 and len(each.alternatives) == 2 for each in reply.logprobs)
+
+
+def test_a_search_lifts_the_starters_agent_by_the_margin_on_cases_that_it_never_saw(tmp_path, command):
+    command("init", "--model", "smollm2-135m")
+    search = ["--optimizer", "examples", "--variant", "base", "--margin", 0.2, "--budget", 160]
+
+    (found,) = command("optimize", *search, "--engine", "llama.cpp", "--json").json["targets"]
+
+    before, after, store = found["before"], found["after"], store_of(tmp_path)
+    assert found["accepted"] and after["score"] - before["score"] >= 0.2, found
+    assert found["asked"] == 1 and after["score"] > found["controls"]["constant"]
+    assert store.report(found["test_run"]).model_calls == before["trials"] + after["trials"] == 60
+    tested = [trial.case.input for trial in PastRun(store, found["test_run"]).trials()]
+    searched = "".join(store.searches().log(run).read_text() for run in store.searches().runs())
+    assert [text for text in STARTER if text not in searched] == [text for text in STARTER if text in tested]
+    assert (tmp_path / "evals/queues/splits.csv").read_text().count(",test") == 30
 
 
 def test_a_lora_is_converted_and_changes_the_answers_unless_it_is_zero(tmp_path):
