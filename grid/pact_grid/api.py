@@ -166,6 +166,7 @@ if TYPE_CHECKING:
     from pact_grid.report.catalog import show_entry as show_entry
     from pact_grid.report.diff import Diff as Diff
     from pact_grid.report.diff import diff_runs as diff_runs
+    from pact_grid.report.diff import run_before as run_before
     from pact_grid.report.diff_text import diff_sections as diff_sections
     from pact_grid.report.listings import show_rows as show_rows
     from pact_grid.report.listings import show_runs as show_runs

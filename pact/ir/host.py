@@ -5,6 +5,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import model_validator
 
+from pact.host_variable import HOST_VARIABLE
 from pact.ir.agent import Agent, SingleAgent, Variant
 from pact.ir.document import Document, invalid
 from pact.ir.model import Model
@@ -12,7 +13,6 @@ from pact.ir.skill import SKILL_FILE, SkillSource, is_hosted
 from pact.ir.tool import Tool
 from pact.ir.workspace import Workspace
 
-HOST_VARIABLE = "PACT_HOST"
 BIND_IT = f"name a host that has it, with `--host FILE` or {HOST_VARIABLE}"
 
 Holder = TypeVar("Holder", bound=Workspace | SingleAgent)

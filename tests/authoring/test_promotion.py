@@ -153,6 +153,12 @@ def test_a_promoted_row_waits_for_its_answer_and_the_report_says_so(tmp_path, se
     assert command("promote", "traces.json", "--json").json["suites"][0]["added"] == 0
 
 
+def test_the_hint_to_label_new_cases_keeps_the_workspace(tmp_path, serve, command):
+    write(workspace(tmp_path / "shop", serve().url).parent, {"t.jsonl": otlp(simple("1", "fine"))})
+
+    assert "`pact label -C shop --from MODEL --suite main`" in command("promote", "t.jsonl", "-C", "shop").out
+
+
 def test_only_an_answer_that_did_not_fail_can_become_expected(tmp_path, serve, command):
     graded = [("gen_ai.evaluation.result", {"gen_ai.evaluation.score.label": "incorrect"})]
     spans = [simple("1", "fine"), simple("2", "cut", finish="length"), simple("3", "graded", events=graded)]

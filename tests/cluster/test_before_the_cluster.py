@@ -25,9 +25,9 @@ from pact_grid.runner.runs import resume_grid, run_grid
 from pact_grid.store.store import Store
 from pact_grid.submit import bundle, on_head
 from pact_grid.submit.dashboard import Dashboard
-from pact_grid.submit.remote_runs import require_portable, submit_grid
+from pact_grid.submit.remote_runs import RemoteRun, require_portable, submit_grid
 from pact_grid.submit.software import compare, requirements_of, with_extras
-from pact_grid.submit.submissions import Submissions
+from pact_grid.submit.submissions import Submission, Submissions
 from pact_grid.submit.transfer import receive
 from pact_grid.workspaces import open_workspace
 from tests.cluster.loopback import free_port
@@ -193,6 +193,18 @@ def test_a_bad_address_and_an_unwanted_token_are_told_apart(answering, monkeypat
 
 
 GREETING = '{"ray_version": "2.61.0"}'
+
+
+def test_whoever_waits_for_a_run_is_not_shown_the_jobs_own_report_too(tmp_path, serve, answering, command):
+    workspace(tmp_path, serve().url)
+    job = command("grid", "run", "--run-id", "r1")
+    log = f"{job.err}5 of 10 trials: 100% pass\n{job.out}"
+    address = answering(200, json.dumps(json.loads(GREETING) | {"status": "SUCCEEDED", "logs": log}))
+    submissions = Submissions(Store(tmp_path / ".pact"))
+    submissions.keep(Submission(run="r1", address=address, store="/", job="j", bundle="", root="", requirements=()))
+
+    assert list(RemoteRun(submissions).progress()) == ["5 of 10 trials: 100% pass"]
+    assert any("PASS" in line for line in RemoteRun(submissions).lines())
 
 
 @pytest.fixture

@@ -24,6 +24,20 @@ def runs(tmp_path, serve):
     return go
 
 
+def test_by_default_the_latest_run_is_compared_with_the_last_that_has_a_like_cell(runs, command, tmp_path):
+    runs({0}, 4)
+    alone, like = command("diff"), runs({1}, 4)
+    write(tmp_path, {"agents/other.yaml": {"model": "m", "contract": {"evals": ["main"]}}})
+    command("grid", "run", "--agent", "other")
+    (tmp_path / "agents/other.yaml").unlink()
+    latest = runs({2}, 4)
+
+    found, gated = command("diff", "--json").json, command("diff", "--gate")
+
+    assert (found["before"], found["after"]) == (like, latest)
+    assert (alone.code, "[no-runs]" in alone.err, gated.code, "pact diff RUN --gate" in gated.err) == (2, True, 2, True)
+
+
 def test_a_few_flipped_cases_show_nothing_and_many_are_a_regression(runs, command):
     first, few = runs({0, 1}), runs({1, 2, 3, 4})
     many = runs(range(1, 14), agent={"instructions": "Say it again.", "settings": {"max_tokens": 9}})

@@ -29,6 +29,7 @@ from pact_grid.cli import setup as setting_up
 from pact_grid.cli import workspace as write
 from pact_grid.cli.flag_sets import with_flag_sets
 from pact_grid.cli.flags import Folder, StoreFolder
+from pact_grid.cli.hints import CommandWithHints
 from pact_grid.cli.host_flag import GroupWithHostFlag
 from pact_grid.cli.overview import GroupByJob
 
@@ -72,7 +73,7 @@ def _before(
 def _add(group: typer.Typer, *commands: Callable[..., None], name: str | None = None) -> None:
     """Adds commands to a group. By default, each is named for its function, less a final underscore."""
     for command in commands:
-        group.command(name or command.__name__.removesuffix("_"))(with_flag_sets(command))
+        group.command(name or command.__name__.removesuffix("_"), cls=CommandWithHints)(with_flag_sets(command))
 
 
 _add(app, setting_up.init, setting_up.doctor, write.check, write.build, write.loops, write.explode, write.collapse)

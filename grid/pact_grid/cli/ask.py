@@ -27,13 +27,8 @@ def ask(
     text: Annotated[
         str | None, Argument(metavar="INPUT", help="What to ask it; `-` reads standard input. Leave it out to chat.")
     ] = None,
-    variant: Annotated[
-        str | None, Option("--variant", metavar="NAME", help="The variant. By default, the locked one, or else `base`.")
-    ] = None,
-    model: Annotated[
-        str | None,
-        Option("--model", metavar="ID", help="The model to ask. By default, the locked one, or else the agent's own."),
-    ] = None,
+    variant: flags.LockedVariant = None,
+    model: flags.LockedModel = None,
     precision: flags.OnePrecision = None,
     adapter: flags.OneAdapter = None,
     attachments: Annotated[

@@ -97,7 +97,7 @@ def trace(
     if otlp:
         project.require_outside(Path(otlp))
         api.export_spans(api.spans_of(found, full), otlp)
-    print_result(found, as_json, partial(api.show_trace, full=full))
+    print_result(found, as_json, partial(api.show_trace, full=full), verbatim=True)
 
 
 def promote(

@@ -135,9 +135,8 @@ def follow_submitted(
     if not (wait or gate):
         _print_status(remote.status(), typed, as_json)
         return
-    for line in remote.lines(follow=True):
-        if not line.startswith(remote.opening):
-            tell(line)
+    for line in remote.progress():
+        tell(line)
     tell(f"fetching run {remote.run}")
     conclude(remote.fetch(project.own_store()), typed.without("--store"), as_json, gate)
 

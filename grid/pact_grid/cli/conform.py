@@ -1,7 +1,7 @@
 """`pact conform`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -17,8 +17,7 @@ from pact_grid.cli.output import (
     showing_progress,
     tell,
 )
-
-_Level = Literal["L0", "L1", "L2", "L3", "L4"]
+from pact_grid.protocol.conformance_levels import Level
 
 
 def conform(
@@ -29,7 +28,7 @@ def conform(
         Option("--adapter", metavar="NAME", help="Only this adapter. Repeatable. By default, all that are installed."),
     ] = None,
     level: Annotated[
-        _Level,
+        Level,
         Option("--level", help="Exit with 1 if an adapter stops below this level. From L2 on, a model is called."),
     ] = "L4",
     model: Annotated[

@@ -69,13 +69,8 @@ def export(
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="FILE", help="The file to write. By default, standard output.")
     ] = None,
-    variant: Annotated[
-        str | None, Option("--variant", metavar="NAME", help="The variant. By default, the locked one, or else `base`.")
-    ] = None,
-    model: Annotated[
-        str | None,
-        Option("--model", metavar="ID", help="The model. By default, the locked one, or else the agent's own."),
-    ] = None,
+    variant: flags.LockedVariant = None,
+    model: flags.LockedModel = None,
     precision: flags.OnePrecision = None,
     adapter: Annotated[
         str | None, Option("--adapter", metavar="NAME", help="For `--to python`: the framework that the program uses.")

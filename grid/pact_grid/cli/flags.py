@@ -61,6 +61,12 @@ Adapters = Annotated[
     list[str] | None, Option("--adapter", metavar="NAME", help="Only this framework's adapter. Repeatable.")
 ]
 OneVariant = Annotated[str | None, Option("--variant", metavar="NAME", help="The agent's variant. By default, `base`.")]
+LockedVariant = Annotated[
+    str | None, Option("--variant", metavar="NAME", help="The variant. By default, the locked one, or else `base`.")
+]
+LockedModel = Annotated[
+    str | None, Option("--model", metavar="ID", help="The model. By default, the locked one, or else the agent's own.")
+]
 OneAdapter = Annotated[
     str | None, Option("--adapter", metavar="NAME", help="The framework's adapter. By default, `reference`.")
 ]

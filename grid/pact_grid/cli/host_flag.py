@@ -8,19 +8,22 @@ import typer
 from typer.core import TyperGroup
 from typer.main import get_command
 
+from pact.host_variable import HOST_VARIABLE
+
 HOST_FLAG = "--host"
-_VARIABLE = "PACT_HOST"
 
 
 def _name_host(context: typer.Context, path: Path | None) -> None:
     if path is not None:
         context.meta[HOST_FLAG] = path
-        before = os.environ.get(_VARIABLE)
-        os.environ[_VARIABLE] = str(path)
-        context.call_on_close(lambda: os.environ.update({_VARIABLE: before}) if before else os.environ.pop(_VARIABLE))
+        before = os.environ.get(HOST_VARIABLE)
+        os.environ[HOST_VARIABLE] = str(path)
+        context.call_on_close(
+            lambda: os.environ.update({HOST_VARIABLE: before}) if before else os.environ.pop(HOST_VARIABLE)
+        )
 
 
-_HELP = f"A host's file, whose tools, skills and models the workspace may use. By default, ${_VARIABLE}."
+_HELP = f"A host's file, whose tools, skills and models the workspace may use. By default, ${HOST_VARIABLE}."
 
 
 def _carrier(

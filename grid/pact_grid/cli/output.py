@@ -12,6 +12,7 @@ import typer
 
 from pact.errors import PactError
 from pact_grid import api
+from pact_grid.cli.hints import located, located_text
 from pact_grid.cli.invocation import Invocation
 from pact_grid.cli.next_command import NextCommand, after_report
 from pact_grid.protocol.job_variables import JOB_ROOT
@@ -30,10 +31,11 @@ NOT_FINISHED = 3
 _Result = TypeVar("_Result")
 
 
-def show(text: "Text") -> None:
+def show(text: "Text", verbatim: bool = False) -> None:
+    """`verbatim` is for a text that quotes cases and answers, where a command's name is no hint of ours."""
     from rich.console import Console
 
-    Console(soft_wrap=True).print(text)
+    Console(soft_wrap=True).print(text if verbatim else located_text(text))
 
 
 def show_json(value: Any) -> None:
@@ -55,11 +57,11 @@ def fields_of(result: Any) -> dict[str, Any]:
     return result.model_dump(mode="json", by_alias=True) if hasattr(result, "model_dump") else asdict(result)
 
 
-def print_result(result: _Result, as_json: bool, as_text: Callable[[_Result], "Text"]) -> None:
+def print_result(result: _Result, as_json: bool, as_text: Callable[[_Result], "Text"], verbatim: bool = False) -> None:
     if as_json:
         show_json(result)
     else:
-        show(as_text(result))
+        show(as_text(result), verbatim)
 
 
 def print_sections(result: _Result, form: str, as_sections: Callable[[_Result], "api.Sections"]) -> None:
@@ -67,12 +69,12 @@ def print_sections(result: _Result, form: str, as_sections: Callable[[_Result], 
     if form == "md":
         print(as_sections(result).markdown())
     else:
-        print_result(result, form == "json", lambda each: as_sections(each).text())
+        print_result(result, form == "json", lambda each: as_sections(each).text(), verbatim=True)
 
 
 def print_lines(lines: Iterable[str]) -> None:
     for line in lines:
-        print(escape_controls(line))
+        print(escape_controls(located(line)))
 
 
 def print_as(as_json: bool, data: Any, lines: Iterable[str]) -> None:
@@ -101,7 +103,7 @@ def showing_progress(with_counts: bool = True, with_scores: bool = True) -> "Ter
 
 def tell(text: str) -> None:
     """Prints a line on stderr."""
-    print(escape_controls(text), file=sys.stderr)
+    print(escape_controls(located(text)), file=sys.stderr)
 
 
 def print_error(error: PactError) -> None:

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Column
 
 from pact_grid import api
+from pact_grid.cli.hints import located
 from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.pace import LINE_EVERY, Pace
 from pact_grid.protocol.text import counted, escape_controls
@@ -73,7 +74,7 @@ class TerminalProgress(api.Progress):
             self.say(f"run {run}: {api.estimate_line(estimate)}")
 
     def say(self, text: str) -> None:
-        self._console.print(escape_controls(text), style="dim")
+        self._console.print(escape_controls(located(text)), style="dim")
 
     def tick(self, plan: api.Plan, tallies: Sequence[api.Tally]) -> None:
         if plan is not self._plan:

@@ -104,7 +104,10 @@ def _open(page: Path) -> None:
 
 def diff(
     *,
-    before: Annotated[str, Argument(metavar="RUN", help="The earlier run.")],
+    before: Annotated[
+        str | None,
+        Argument(metavar="[RUN]", help="The earlier run. By default, the last one that has a cell like the latest's."),
+    ] = None,
     after: flags.RunId = None,
     form: flags.TextFormat = "terminal",
     gate: Annotated[
@@ -122,7 +125,11 @@ def diff(
     as_json: flags.Json = False,
 ) -> None:
     """Compare two runs: what was edited, which cases flipped, and whether that shows a change."""
-    first, second = (project.find_readable(run) for run in (before, after))
+    if gate and before is None:
+        cause = "the last run may already have the regression, so a gate needs the run to hold against"
+        raise refusal("--gate", cause, "bad-flag", "name it, as in `pact diff RUN --gate`")
+    second = project.find_readable(after)
+    first = api.run_before(project.store(), second) if before is None else project.find_readable(before)
     if first == second:
         raise refusal("RUN", f"both are the run {first}", "same-run", "name two; `pact grid runs` lists them")
     found = api.diff_runs(project.store(), first, second)
@@ -135,7 +142,7 @@ def diff(
 
 def runs(*, project: flags.ProjectFlags, as_json: flags.Json = False) -> None:
     """List the runs, latest first."""
-    print_result(project.all_runs(), as_json, partial(api.show_runs, store_named=bool(project.store_folder)))
+    print_result(project.all_runs(), as_json, api.show_runs)
 
 
 def prune(
@@ -169,6 +176,6 @@ def sql(
     if as_json:
         show_json(result.to_pylist())
         return
-    show(api.show_rows(result.slice(0, _MOST_ROWS)))
+    show(api.show_rows(result.slice(0, _MOST_ROWS)), verbatim=True)
     if result.num_rows > _MOST_ROWS:
         tell(f"These are the first {_MOST_ROWS:,} of {result.num_rows:,} rows; `--json` prints all.")

@@ -8,7 +8,8 @@ from pact.verdicts.intervals import ALPHA
 from pact.verdicts.paired import PairedComparison, compare, pooled
 from pact.verdicts.tally import Outcome
 from pact_adapters.conformance import probes
-from pact_grid.conformance.result import AdapterResult, Level, ProbeResult, RawResult
+from pact_grid.conformance.result import AdapterResult, ProbeResult, RawResult
+from pact_grid.protocol.conformance_levels import Level
 from pact_grid.protocol.plan import REFERENCE, Cell
 from pact_grid.protocol.wire_change import WireChange
 from pact_grid.results.history import CellHistory, History

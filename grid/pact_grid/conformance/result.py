@@ -5,12 +5,11 @@ from typing import Literal
 from pydantic import Field
 
 from pact.harness.adapter import Support
+from pact_grid.protocol.conformance_levels import Level
 from pact_grid.protocol.plan import FrozenModel
 from pact_grid.protocol.wire_change import WireChange
 from pact_grid.results.report import Comparison
 from pact_grid.store.store import Store
-
-Level = Literal["L0", "L1", "L2", "L3", "L4"]
 
 
 class ProbeResult(FrozenModel):

@@ -14,13 +14,14 @@ from pact.plugins import load_plugin, plugin_names
 from pact.verdicts.paired import EPSILON
 from pact_adapters.conformance import GOLDEN, Probe, probes
 from pact_grid.conformance.levels import ScoredRun, above_scores, after_vectors, against_raw
-from pact_grid.conformance.result import AdapterResult, Conformance, Level
+from pact_grid.conformance.result import AdapterResult, Conformance
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
 from pact_grid.isolation.privacy import scrub
 from pact_grid.plan.matrix import Candidate, Selection, candidates, check_names, crossings
 from pact_grid.plan.planner import Suites, missing_extra
+from pact_grid.protocol.conformance_levels import Level
 from pact_grid.protocol.plan import REFERENCE, CellKind
 from pact_grid.results.history import History
 from pact_grid.results.report import Report

@@ -81,8 +81,7 @@ class Project:
         """The id that `find_run` gives. Refuses a run that is still only on its cluster."""
         if not self.store().log(found := self.find_run(run)).exists():
             cause = "it was submitted to a cluster, and has not been fetched"
-            into = ", with the same `--store`" if self.store_folder else ""
-            raise refusal(f"run {found}", cause, "not-fetched", f"run `pact grid fetch {found}`{into}")
+            raise refusal(f"run {found}", cause, "not-fetched", f"run `pact grid fetch {found}`")
         return found
 
     def all_runs(self) -> list["RunSummary"]:

@@ -2,10 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import Field
 
+from pact.errors import PactError, refusal
 from pact.ir.precision import DTYPES
 from pact.verdicts.paired import DiffVerdict, PairedComparison, holm, verdict_on
 from pact_grid.protocol.axes import CELL_AXES, CandidateKey
@@ -14,7 +16,7 @@ from pact_grid.report.check_diffs import CheckDiff, check_diffs
 from pact_grid.report.uncompared import CellPair, DiffedCell, DiffedRun, uncompared
 from pact_grid.results.report import CellReport
 from pact_grid.store.sql import connected
-from pact_grid.store.store import Store
+from pact_grid.store.store import Store, has_purpose
 
 _MAY_DIFFER = [
     (*axes, *of_precision)
@@ -156,6 +158,17 @@ def diff_runs(store: Store, before: str, after: str) -> Diff:
         displaced=displaced,
         caveats=old.plan.caveats() | new.plan.caveats(),
     )
+
+
+def run_before(store: Store, run: str) -> str:
+    """The last run before `run` that has a cell to compare with one of its own."""
+    cells = store.report(run).cells
+    for earlier in (each for each in reversed(store.runs()) if each < run and not has_purpose(each)):
+        with suppress(PactError):  # A damaged log is passed over.
+            if _paired(store.report(earlier).cells, cells):
+                return earlier
+    cause = f"no run before {run} has a cell like one of its own"
+    raise refusal("RUN", cause, "no-runs", "change something and use `pact grid run` again, or name two runs")
 
 
 def _paired(old: Sequence[CellReport], new: Sequence[CellReport]) -> list[tuple[int, int]]:

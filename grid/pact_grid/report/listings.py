@@ -9,14 +9,13 @@ from pact_grid.report.terminal import stacked, styled, table
 from pact_grid.store.listing import RunSummary
 
 
-def show_runs(runs: Sequence[RunSummary], store_named: bool = False) -> Text:
-    """A row for each run. `store_named` says that `--store` was given, which a hint then mentions."""
+def show_runs(runs: Sequence[RunSummary]) -> Text:
+    """A row for each run."""
     if not runs:
         return Text("There are no runs yet.")
     lines = table([["run", "state", "trials", "model calls", "verdicts"], *map(_row, runs)], right=(2, 3))
     if away := next((each.run for each in runs if each.state == "submitted"), None):
-        into = ", with the same `--store`," if store_named else ""
-        hint = f"`pact grid status {away}` says how it stands there, and `pact grid fetch {away}`{into} brings it here."
+        hint = f"`pact grid status {away}` says how it stands there, and `pact grid fetch {away}` brings it here."
         lines += [Text(), styled(hint)]
     return stacked(lines)
 

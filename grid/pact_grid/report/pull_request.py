@@ -4,7 +4,7 @@ from itertools import accumulate
 
 from pact_grid.protocol.text import counted
 from pact_grid.report.sections import Sections
-from pact_grid.report.terminal import closing_lines, suite_tables
+from pact_grid.report.terminal import REPORT_TITLE, closing_lines, suite_tables
 from pact_grid.results.report import Report
 
 MOST_CHARACTERS = 60_000
@@ -15,7 +15,7 @@ def report_markdown(report: Report) -> str:
     advice = [["agent", "recommendation"], *([each.agent, each.sentence] for each in report.recommendations)]
     tables = {title: _without_empty_columns(rows) for title, rows in suite_tables(report)}
     remarks = [["remark"], *([line] for line in closing_lines(report))]
-    summary = f"Portability Report: {report.workspace or 'workspace'}, run {report.run}"
+    summary = f"{REPORT_TITLE}: {report.workspace or 'workspace'}, run {report.run}"
     lines = Sections(summary, {"What to ship": advice, "The run": remarks, **tables}).markdown().splitlines()
     kept = sum(end <= MOST_CHARACTERS for end in accumulate(len(line) + 1 for line in lines))
     if left_out := len(lines) - kept:

@@ -23,6 +23,7 @@ _COLOURS = {"PASS": "bold green", "FAIL": "bold red", "UNDECIDED": "bold yellow"
 _FIGURES = ("score", "agreement", "trials/s", "cases", "needs")
 _SPANS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 _EMULATED = {"tools": "tools by prompt (emulated)", "structured_output": "output validated and retried (emulated)"}
+REPORT_TITLE = "Portability Report"
 FLAGS = {
     "cut-off": "cut off at a token limit",
     "empty": "empty",
@@ -77,7 +78,7 @@ def table(rows: Iterable[Sequence[str]], right: Collection[int] = ()) -> list[Te
 
 def show_report(report: Report) -> Text:
     """A report as text, with a table for each agent and suite."""
-    lines = [styled(f"Portability Report: {report.workspace or 'workspace'}, run {report.run}", "bold")]
+    lines = [styled(f"{REPORT_TITLE}: {report.workspace or 'workspace'}, run {report.run}", "bold")]
     for title, rows in suite_tables(report):
         lines += [Text(), styled(title, "bold underline"), *table(rows, right=_figures(rows[0]))]
     if causes := [*cause_lines(report.cells)]:

@@ -11,6 +11,7 @@ from pact.errors import refusal
 from pact.loader import LoadedWorkspace
 from pact_grid.plan.embedders import embedder_for
 from pact_grid.plan.matrix import Selection, crossings
+from pact_grid.report.terminal import REPORT_TITLE
 from pact_grid.results.report import Report
 from pact_grid.store.store import Store, new_run_id
 from pact_grid.submit.bundle import host_flags, left_behind, make_bundle, root_in_bundle
@@ -54,14 +55,14 @@ class RemoteRun:
         self._submission = submissions.find(run)
         self._dashboard = Dashboard(address or self._submission.address)
         self.run = self._submission.run
-        self.opening = _opening(self.run)
+        self._opening = _opening(self.run)
 
     def status(self) -> RemoteStatus:
         """Asks the cluster how the run stands."""
         known = self._submission
         job, lines = self._dashboard.job(known.job), self._dashboard.lines(known.job)
         counts = [] if job.ended else list(filter(_COUNTS.match, lines))
-        said = next((line for line in reversed(counts or lines) if not line.startswith(self.opening)), None)
+        said = next((line for line in reversed(counts or lines) if not line.startswith(self._opening)), None)
         return RemoteStatus(known.run, _state(job), self._dashboard.address, known.store, known.job, said)
 
     def lines(self, follow: bool = False) -> Iterator[str]:
@@ -73,6 +74,14 @@ class RemoteRun:
             yield from new
             if not follow:
                 return
+
+    def progress(self) -> Iterator[str]:
+        """Follows the job until it ends, and gives its lines, but for its opening and the report that `fetch` gives."""
+        has_reported = False
+        for line in self.lines(follow=True):
+            has_reported |= line.startswith(f"{REPORT_TITLE}: ") and line.endswith(self.run)
+            if not (has_reported or line.startswith(self._opening)):
+                yield line
 
     def cancel(self) -> RemoteStatus:
         """Stops the run, and returns once it has stopped. What it recorded is kept."""

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pact.errors import PactError, refusal
+from pact.host_variable import HOST_VARIABLE
 from pact.ir.agent import Agent
 from pact.ir.contract import Slo
-from pact.ir.host import HOST_VARIABLE
 from pact.ir.workspace import Workspace
 from pact.loader import Host, LoadedWorkspace, find_workspace, load
 from pact.loader.expansion import key_of
