@@ -6,7 +6,6 @@ import runpy
 import shutil
 import signal
 import sys
-import warnings
 from collections import Counter
 
 import psutil
@@ -134,22 +133,31 @@ def test_a_step_that_moved_is_run_and_exported_with_its_binding_and_the_programs
     assert "on small" in preface(team) and "It has no verdict: the agent has changed" in preface(team)
 
 
-def test_a_step_that_is_run_or_exported_warns_of_an_input_without_the_programs_fixed_text(desk):
-    root, said = desk[0] / "ws", list[str]()
+def test_a_step_that_is_run_or_exported_refuses_an_input_without_the_programs_fixed_text(desk):
+    root, models = desk[0] / "ws", desk[1]
     form = api.Project(root).load().workspace.agents["write"].step.user
     whole = f"The team sales writes to user1@example.com about this: {TICKETS[1]}"
     program = exported(root, agent="write").text
-    write(root, {"reply.py": program})
+    greeted = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hello."}]
 
     assert " about this: " in form and repr(form) in " ".join(program.split('"""')[1].split())
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        assert answers_of(program, whole, TICKETS[2])[0].startswith("Dear user1@")
-    with pytest.warns(UserWarning, match="`write` was measured on inputs of the form .*about this"):
-        answers_of(program, TICKETS[1])
-    for text in (whole, TICKETS[1]):
-        said.append(pact(root, "run", "write", text).err)
-    said.append(finish(start(root, TICKETS[1], program=[sys.executable, "reply.py"]), 60).err)
-    assert ["warning: `write` was measured on inputs" in each for each in said] == [False, True, True]
+    for text, earlier in ((TICKETS[1], ()), (whole, greeted)):
+        with pytest.raises(RuntimeError, match=r"measured only on messages of the form .*about this") as refused:
+            answers_of(program, text, earlier=earlier)
+        assert refused.value.reason == "input"
+        with pytest.raises(api.PactError, match="unlike-the-step"):
+            api.ask(api.Project(root).load(), "write", text, earlier=earlier)
+    assert models.requests == []
+    assert answers_of(program, whole, TICKETS[2])[0].startswith("Dear user1@")
+    assert api.ask(api.Project(root).load(), "write", whole).output.startswith("Dear user1@")
+
+
+def test_a_step_gets_back_the_last_newline_that_a_shell_drops(desk):
+    root, models = desk[0] / "ws", desk[1]
+    write(root, {"agents/name/step.yaml": {"system": "Name the team.", "user": "Ticket {{ text }}\n"}})
+
+    assert api.ask(api.Project(root).load(), "name", TICKETS[1]).output == "sales"
+    assert question(models.requests[-1]) == f"{TICKETS[1]}\n"
 
 
 def test_the_log_of_the_whole_program_keeps_the_placeholders(locked):

@@ -20,7 +20,7 @@ from pact.ir.strategy_builder import variables_of, variant_of
 from pact.ir.suite import SuiteSettings
 from pact.loader import LoadedWorkspace
 from pact_grid.asking.conversations import Conversation, fields_after
-from pact_grid.asking.inputs import attached, form_warning, require_input, values_for
+from pact_grid.asking.inputs import attached, in_form, require_input, values_for
 from pact_grid.asking.pauses import CHOICES, Decision, Pause, decide, pause_of
 from pact_grid.coordinator.environment import RunEnvironment
 from pact_grid.coordinator.execution import Options
@@ -94,6 +94,8 @@ class Chat:
         loaded, candidate, run = self._loaded, self._candidate, new_run_id()
         require_input(text)
         before = _said_before(earlier, candidate)
+        if step := loaded.workspace.agents[candidate.agent].step:
+            text = in_form(candidate.agent, step.user, text, before)
         media = [attached(path, loaded.workspace.agents[candidate.agent].contract.io) for path in attachments]
         known = before.variables if isinstance(before, Conversation) else {}
         declared, used = variables_of(loaded.workspace, candidate.agent), candidate.strategy.all_variables()
@@ -104,9 +106,7 @@ class Chat:
         require_supported(plan := planned.plan)
         if isinstance(before, Conversation):
             before.require_fit(candidate.agent, plan.strategies[plan.cells[0].strategy])
-        step = loaded.workspace.agents[candidate.agent].step
-        unlike = form_warning(candidate.agent, step.user, text) if step and not before else None
-        for warning in (each for each in (*plan.warnings, unlike) if each and each not in self._warned):
+        for warning in (each for each in plan.warnings if each not in self._warned):
             self._warned.add(warning)
             self._progress.say(f"warning: {warning}")
         lasts = bool(plan.toolsets) or any(each.loop.has("approval") for _, each in candidate.strategy.walk())

@@ -1,14 +1,17 @@
 """Checks what a user gives an agent: the text, the values of its variables, and files."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from pact.errors import refusal, suggestion
+from pact.evals.cases import TURNS
 from pact.ir.contract import Io
 from pact.ir.functions import as_text
-from pact.ir.media import content_type, data_url
+from pact.ir.media import content_type, data_url, text_in
 from pact.loader.files import MAX_DOCUMENT_BYTES, require_size
 from pact.steps.matching import pieces_of, values_between
+from pact_grid.asking.conversations import Conversation, fields_after
 
 
 def require_input(text: str) -> None:
@@ -16,11 +19,21 @@ def require_input(text: str) -> None:
         raise refusal("INPUT", "the input is empty", "empty-input", "give the agent something to answer")
 
 
-def form_warning(agent: str, form: str, text: str) -> str | None:
-    """Says so if a first message lacks the fixed text of `form`, the `user` template of a captured step."""
-    if values_between(pieces_of(form)[0], text) is not None:
-        return None
-    return f"`{agent}` was measured on inputs of the form {form!r}, and this one is not: put your text into that form"
+def in_form(agent: str, form: str, text: str, earlier: Conversation | Sequence[Any]) -> str:
+    """A captured step's input. Raises `PactError` unless the conversation's first message fits the template `form`.
+
+    A shell drops the white space around a text, so a first message gets the template's back.
+    """
+    turns = earlier.given if isinstance(earlier, Conversation) else fields_after(earlier, text, ()).get(TURNS, ())
+    first = next((text_in(turn["content"]) for turn in turns if turn["role"] == "user"), text)
+    fixed = pieces_of(form)[0]
+    if values_between(fixed, first) is not None:
+        return text
+    if not earlier and values_between(fixed, spaced := form.replace(form.strip(), text.strip())) is not None:
+        return spaced
+    cause = f"`{agent}` was measured only on messages of the form {form!r}, and this one has another"
+    fix = "give the whole message as the program builds it; if the program sends such a one, capture again with it"
+    raise refusal("the conversation's first message" if earlier else "INPUT", cause, "unlike-the-step", fix)
 
 
 def values_for(

@@ -8,7 +8,6 @@ import asyncio
 import inspect
 import os
 import sys
-import warnings
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -25,7 +24,7 @@ from pact.ir.contract import Io
 from pact.references import reference_file
 from pact.secrets import held_secrets, secret_in, without_secrets
 from pact_grid.asking.conversations import Conversation, fields_after, read_conversation, save_conversation
-from pact_grid.asking.inputs import attached, form_warning, require_input, values_for
+from pact_grid.asking.inputs import attached, in_form, require_input, values_for
 from pact_grid.protocol.plan import Plan
 from pact_grid.runlog.attempts import Attempt
 from pact_grid.runlog.records import ModelCall, Role
@@ -59,7 +58,7 @@ class StandaloneAgent:
         self, plan: dict[str, Any], servers: dict[str, Any], io: dict[str, Any], form: str | None, adapter: type
     ) -> None:
         self.form = form
-        """For a captured step, the template of the first message. A message that does not fit it gets a warning."""
+        """For a captured step, the template of the first message. A message that does not fit it gets no answer."""
         self.plan = Plan.model_validate(plan | {"root": Path(os.environ.get("AGENT_FOLDER", ".")).resolve()})
         self.strategy, self.io = self.plan.strategies[self.plan.cells[0].strategy], Io.model_validate(io)
         self._servers, self._adapter = servers, adapter
@@ -109,7 +108,6 @@ class StandaloneAgent:
     def main(self, words: Sequence[str]) -> None:
         """Prints the answer to a command line's input, or exits with 1."""
         options = _parsed(words)
-        warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
         try:
             text = options.input or sys.stdin.read().rstrip("\n")
             earlier = options.conversation and read_conversation(options.conversation)
@@ -142,10 +140,6 @@ class Chat:
         return self._earlier()
 
     @property
-    def _is_first(self) -> bool:
-        return self.last is None and not self.earlier
-
-    @property
     def saved(self) -> Any:
         """The conversation so far as JSON data, for `earlier`."""
         earlier = self.earlier
@@ -155,10 +149,12 @@ class Chat:
         """Raises `NoAnswer`."""
         agent = self._agent
         require_input(text)
-        if agent.form and self._is_first and (unlike := form_warning(agent.plan.cells[0].agent, agent.form, text)):
-            warnings.warn(unlike, stacklevel=2)
         media = [attached(Path(path), agent.io) for path in attachments]
         async with self._in_order:
+            try:
+                text = in_form(agent.plan.cells[0].agent, agent.form, text, self.earlier) if agent.form else text
+            except PactError as error:
+                raise NoAnswer("input", str(error)) from None
             case = Case("", "", text, fields=fields_after(self.earlier, text, media) | self._fields)
             try:
                 self.last, events = await (await agent.worker()).answer(case, self._approve)

@@ -47,6 +47,7 @@ def _notes(subject: Subject, run: Runnable) -> Iterator[str]:
         yield f"It needs a value for each of its variables: {', '.join(variables)}."
     if form := input_form(subject):
         yield f"Give it the whole message that the captured program sent, in the form {form!r} (the file's `FORM`)."
+        yield "It refuses any other, since it was measured on no other."
     if run.strategy.environments():
         yield "Each conversation has an environment of its own, made of `state`. What it changes there is not saved."
     if examples := sum(map(len, run.plan.get("pools", {}).values())):

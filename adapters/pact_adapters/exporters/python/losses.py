@@ -6,7 +6,7 @@
 - Nearest examples, shortlists, answers by example, cascades → the same. The file holds the examples that it picks from.
 - `ref`, `http`, `command` and `mcp` tools, and an environment → called live, with the same checks and the same words
   for a failure.
-- A captured step's `user` template → the docstring shows it, and an input that does not fit it gets a warning.
+- A captured step's `user` template → the docstring shows it, and an input that does not fit it is refused.
 - A tool with only `canned` results → those results.
 - The server's quirks, tools by prompt, opaque parts → the same. It starts with the quirks of the catalogue, and of the
   locked run or else this variant's latest run on that model, and adapts to others by itself.
