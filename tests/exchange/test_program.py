@@ -338,7 +338,7 @@ def test_weights_are_fetched_at_their_revision_and_what_the_engine_ignores_is_do
     download, engine = commands_in(program)[:2]
     download = download[download.index("hf") :]
     assert download[:7] == ["hf", "download", "maker/tiny", "--revision", commit, "--local-dir", "weights/maker_tiny"]
-    assert "`pip install --upgrade huggingface_hub`" in " ".join(program.split('"""')[1].split())
+    assert [each for each in commands_in(program)[2] if "hugging" in each] == ["huggingface-hub>=1.16.4"]
     assert "transformers serve weights/maker_tiny" in " ".join(engine) and "GUARD" not in str(engine).upper()
     assert answered(program, "Count") == "One"
     (request,) = server.requests

@@ -100,8 +100,7 @@ def _about(launch: Launch, is_local: bool, as_run: bool, downloads: bool) -> tup
     about = [f"The model is served by {engine}, on {'a GPU' if launch.gpus else 'CPUs'}{at}."]
     about.append("Where PACT has installed that engine, `pact engine list` shows the path of its command.")
     if downloads:
-        # In some older releases, such as 1.16, `hf` fails with a newer typer.
-        about.append("`hf` comes with `pip install --upgrade huggingface_hub`.")
+        about.append("`hf` comes with the `pip install` line below.")
     if launch.prepared:
         about.append("The tools that prepare its weights come with that engine's source, and need to run only once.")
         about += getattr(preparer_of(launch.engine), "about_tools", ())

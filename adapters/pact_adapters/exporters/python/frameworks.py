@@ -35,7 +35,9 @@ _CANNOT = {
     "claude-agent-sdk": "it speaks Anthropic's messages API, through a command-line program of its own",
     "vercel-ai": "it is a library for JavaScript",
 }
-_PACKAGE_OF = {"yaml": "pyyaml"}
+# The hub's client only fetches files at a fixed revision, so it need not be the release that a run had. That one may
+# be held back by DeepEval's limit on click, and before 1.16.4 its `hf` crashes with a current typer.
+_PACKAGE_OF = {"yaml": "pyyaml", "huggingface_hub": "huggingface-hub>=1.16.4"}
 _COMES_WITH_ANOTHER = {"httpx2", "pydantic_core", "referencing", "yarl"}
 
 
@@ -50,7 +52,10 @@ def framework_of(adapter: str) -> Framework:
 
 
 def packages_for(libraries: Collection[str], run: Runnable) -> list[str]:
-    """The packages of the libraries that the carried code imports, less those of parts that this agent never uses."""
+    """The packages of the libraries that the carried code imports, less those of parts that this agent never uses.
+
+    Commands that download weights add the package of `hf`.
+    """
     bindings = run.plan["bindings"].values()
     embedders = [each for each in bindings if each.get("embeds")]
     is_used = {
@@ -63,5 +68,7 @@ def packages_for(libraries: Collection[str], run: Runnable) -> list[str]:
         "pydantic_monty": any(each.loop.has("code") for _, each in run.strategy.walk()),
         **dict.fromkeys(("huggingface_hub", "onnxruntime", "tokenizers"), any(each.get("onnx") for each in embedders)),
     }
-    used = (name for name in libraries if is_used.get(name, name not in _COMES_WITH_ANOTHER))
+    used = {name for name in libraries if is_used.get(name, name not in _COMES_WITH_ANOTHER)}
+    if any("hf" in command for server in run.servers.values() for command in server.commands):
+        used.add("huggingface_hub")
     return sorted(_PACKAGE_OF.get(name, name.replace("_", "-")) for name in used)

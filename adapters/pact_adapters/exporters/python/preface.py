@@ -80,6 +80,9 @@ def files_left_behind(subject: Subject, run: Runnable) -> Iterator[str]:
 
 
 def _pinned(package: str) -> str:
+    """At the release that is installed here, unless it names its own."""
+    if "=" in package:
+        return package
     try:
         return f"{package}=={version(package.partition('[')[0])}"
     except PackageNotFoundError:
