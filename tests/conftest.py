@@ -112,7 +112,7 @@ def _no_real_model(request, monkeypatch, quick_start):
         monkeypatch.setenv("PACT_VLLM", "/nowhere")
         monkeypatch.setenv("PACT_LLAMA_CPP", "/nowhere")
         monkeypatch.setenv("PACT_TRANSFORMERS", "/nowhere")
-        for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL"):
+        for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT"):
             monkeypatch.delenv(name, raising=False)
         for name, value in quick_start.items():
             monkeypatch.setenv(name, value)

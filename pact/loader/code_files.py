@@ -17,6 +17,7 @@ from pact.local_imports import module_paths, with_imports
 _COMMANDS = (("mcp", "command"), ("app", "command"), ("command", "run"))
 _OF_TOOLS = (("nodes",), ("guardrails",), ("hooks",))
 _DATA = ("recordings", "canned", "skills", "parameters", "documents", "vars")
+_SOURCE = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".go", ".php", ".sh")
 _BY_NAME = ("agents", "variants", "tools", "evals")
 """Their keys are the user's names, which may look like a field of `_DATA`."""
 
@@ -74,6 +75,11 @@ def files_run_by(data: dict[str, Any], root: Path) -> list[Path]:
             names += [module] if module.endswith(".py") else module_paths(module)
     paths = (path for path in map(root.joinpath, names) if path.is_relative_to(root) and _is_file(path))
     return [root / name for name in with_imports((path.relative_to(root).as_posix() for path in paths), root)]
+
+
+def source_run_by(command: Iterable[str], folder: Path) -> list[Path]:
+    """The source files that a command runs in a folder, less the data that it names."""
+    return [path for path in files_run_by({"app": {"command": [*command]}}, folder) if path.suffix in _SOURCE]
 
 
 def files_beside_app(app: App | None, root: Path) -> list[Path]:

@@ -3,11 +3,12 @@ import json
 from contextlib import asynccontextmanager
 
 import aiohttp
+import openai
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from pact_grid.tap.passing import Upstreams
+from pact_grid.tap.passing import Upstreams, pointed_at
 from pact_grid.tap.server import TapServer
 from tests.support.model_server import completion
 
@@ -116,3 +117,31 @@ def test_calls_go_to_the_server_that_the_programs_dotenv_names(tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     assert Upstreams.of(None, {}).openai == "http://127.0.0.1:9/gateway/v1"
     assert Upstreams.of(None, {"OPENAI_BASE_URL": "http://127.0.0.1:8/v1"}).openai == "http://127.0.0.1:8/v1"
+
+
+@pytest.mark.parametrize("own_path", ["", "/", "/openai/"])
+def test_azures_client_reaches_its_deployment_unchanged_and_is_seen(serve, own_path):
+    azure, calls = serve(), []
+    upstreams = Upstreams.of(None, {"AZURE_OPENAI_ENDPOINT": azure.url.removesuffix("/v1") + own_path})
+
+    async def main():
+        async with (tap := TapServer()).listening(None, upstreams, calls.append) as url:
+            pointed = pointed_at(url, {}, upstreams.azure)
+            assert "AZURE_API_BASE" not in pointed
+            where = {"base_url" if "openai" in own_path else "azure_endpoint": pointed["AZURE_OPENAI_ENDPOINT"]}
+            async with openai.AsyncAzureOpenAI(**where, api_key="k", api_version="2024-10-21") as client:
+                reply = await client.chat.completions.create(model="prod", messages=ASKED)
+        await tap.close()
+        return reply.choices[0].message.content
+
+    assert asyncio.run(main()) == "Rain?"
+    assert azure.paths == ["/openai/deployments/prod/chat/completions?api-version=2024-10-21"]
+    ((request, base, keys),) = [(call.request, call.base, call.keys) for call in calls]
+    assert (request["model"], base, keys) == ("prod", azure.url.replace("/v1", "/openai/v1"), ("k",))
+
+
+def test_a_capture_at_azure_sends_no_other_client_there():
+    environment = {"AZURE_OPENAI_ENDPOINT": "https://acme.example"}
+
+    assert Upstreams.of(None, environment, "https://acme.example/openai/v1").openai == "https://api.openai.com/v1"
+    assert Upstreams.of(None, environment, "https://gateway.example/v1").openai == "https://gateway.example/v1"

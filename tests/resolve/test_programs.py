@@ -368,3 +368,44 @@ def test_the_ticket_desk_goes_through_capture_resolve_and_exec(tmp_path, serve):
     assert (found.code, re.findall(r"moves|stays", found.out)) == (0, ["stays", "moves", "stays"]), found.out
     assert (after.code, after.out, after.err) == (0, before.out, "")
     assert [each for each in large.requests if "response_format" in each] == []
+
+
+def test_a_program_on_azure_is_captured_and_moved_and_its_client_that_cannot_be_seen_is_named(desk, monkeypatch):
+    (root, models), said = desk, list[str]()
+    source = DESK.replace('OPENAI_BASE_URL"]', 'AZURE_OPENAI_ENDPOINT"]').replace('"model": "big", ', "")
+    source = source.replace("{path}/chat/completions", "{path}/openai/deployments/prod/chat/completions?api-version=1")
+    source += f"def translate(): return OpenAI(base_url='{models.url}')\n"
+    place = f"desk.py:{len(source.splitlines())} (127.0.0.1:{models.port})"
+    shutil.rmtree(root / "ws")
+    monkeypatch.chdir(write(root, {"desk.py": source}))
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", models.url.removesuffix("/v1"))
+    answer = models.script
+    monkeypatch.setattr(
+        models, "script", lambda request: request.setdefault("model", "prod") and with_model(answer(request))
+    )
+
+    def with_model(reply):
+        return reply | {"model": "gpt-4o-2024-08-06"} if isinstance(reply, dict) else reply
+
+    found = api.capture(root / "ws", command := [sys.executable, "-S", "desk.py"])
+
+    assert ([step.model for step in found.steps], found.unseen) == (["prod"] * 3, [place])
+    assert f"PACT cannot see the calls of {place}" in api.show_captured(found).plain
+    model = api.Project(root / "ws").load().catalog["prod"]
+    assert (model.endpoint, model.cost.input) == (models.url.replace("/v1", "/openai/v1"), 2.5)
+    with (root / "ws/models/catalog.yaml").open("a") as catalog:
+        catalog.write(f"small: {{endpoint: '{models.url}', cost: {{input: 0.1, output: 0.1}}}}\n")
+    done = pact(root, "resolve", "ws", "--model", "small")
+    assert (done.code, re.findall(r"moves|stays", done.out)) == (0, ["moves", "moves", "stays"]), done.out
+    assert place in done.out and "What the whole program costs is unknown." in done.out
+
+    write(root, {"tickets.txt": TICKETS[0]})
+    models.requests.clear()
+    assert api.exec_program(api.Project(root / "ws"), command, say=said.append) == 0
+    assert models.asked() == {("small", "team"): 1, ("small", "address"): 1, ("prod", "reply"): 1}
+    assert said == [f"warning: PACT cannot see the calls of {place}, so they go where they went before"]
+
+    with (root / "ws/agents/app/agent.yaml").open("a") as agent:
+        agent.write("  slo: {cost: {mean: 1}}\n")
+    with pytest.raises(api.PactError, match="so `cost` cannot be measured"):
+        resolved(root)

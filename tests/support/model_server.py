@@ -43,6 +43,7 @@ class ModelServer:
         self.requests = []
         self.pages = {"/health": {}}
         self.headers = []
+        self.paths = []
         self.times = []
         self.in_flight = 0
         self.most_in_flight = 0
@@ -64,6 +65,7 @@ class ModelServer:
         app.router.add_post("/v1/chat/completions", self._complete)
         app.router.add_post("/v1/completions", self._complete)
         app.router.add_post("/v1/messages", self._complete)
+        app.router.add_post("/openai/{at_azure:v1|deployments/[^/]+}/chat/completions", self._complete)
         for path in ("/health", "/v1/models", "/api/ps", "/api/tags"):
             app.router.add_get(path, self._page)
         for path in ("/tokenize", "/v1/embeddings"):
@@ -82,6 +84,7 @@ class ModelServer:
         request = await http.json()
         self.requests.append(request)
         self.headers.append(dict(http.headers))
+        self.paths.append(http.path_qs)
         self.times.append(time.monotonic())
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)

@@ -136,7 +136,7 @@ async def _behind_listener(words: Sequence[str], environment: dict[str, str], ha
     server = TapServer()
     try:
         async with server.listening(handle, to) as url:
-            return await run_in_foreground(words, environment | pointed_at(url, environment))
+            return await run_in_foreground(words, environment | pointed_at(url, environment, to.azure))
     finally:
         await server.close()
 

@@ -22,6 +22,7 @@ from pact.loader.files import read_text
 from pact.loader.validation import validate_flags
 from pact.steps.checks import AnswerKind
 from pact.steps.matching import pieces_of
+from pact.steps.unseen_clients import FIX, unseen_clients
 from pact_grid.capture.documents import differences, files_for
 from pact_grid.capture.grouping import GroupedCalls
 from pact_grid.capture.log import LOG, Run, Source, appending, plain_base
@@ -30,6 +31,7 @@ from pact_grid.capture.rows import APP, RowMaker
 from pact_grid.capture.sources import CallReader
 from pact_grid.coordinator.progress import Progress
 from pact_grid.isolation.foreground import require_program
+from pact_grid.protocol.text import first_few
 from pact_grid.store.store import Store
 from pact_grid.workspaces import STORE, open_workspace
 
@@ -72,6 +74,8 @@ class Captured:
     """The calls that give no case, by the reason."""
     exit_code: int
     """The program's."""
+    unseen: list[str]
+    """The places in its source that call a model past PACT, and so give no step."""
 
 
 def capture(
@@ -102,10 +106,11 @@ def capture(
         todo = _inputs_left(dest, command, inputs)
         with appending(dest) as log:
             code = asyncio.run(run_program(log, command, todo, upstream, say))
+    unseen = [*map(str, unseen_clients(command, Path.cwd()))]
     try:
         with Store(dest / STORE).writing(), FileLock(dest / STORE / "captured.lock"):
             _require_unchanged(dest)
-            return _write(dest, sources, policy, code, say)
+            return _write(dest, sources, policy, code, unseen, say)
     finally:
         if is_new and not (dest / LOG).exists():
             shutil.rmtree(dest, ignore_errors=True)  # It holds only the lock.
@@ -172,11 +177,14 @@ def _app_runs(runs: Mapping[str, Run], with_calls: set[str]) -> dict[str, Run]:
     return {run.id: run for run in alike or [last]}
 
 
-def _write(dest: Path, sources: Sequence[Source], policy: Redact, code: int, say: Callable[[str], None]) -> Captured:
+def _write(
+    dest: Path, sources: Sequence[Source], policy: Redact, code: int, unseen: list[str], say: Callable[[str], None]
+) -> Captured:
     calls = GroupedCalls(reader := CallReader(dest / LOG, sources, say), policy)
     if not calls.steps:
-        fix = "the program must leave its client's base URL to OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and get replies"
+        fix = f"{FIX}, and see that it gets replies"
         cause = "no call of a model was answered" + (f", and the program ended with exit {code}" if code else "")
+        cause += f"; PACT cannot see the calls of {first_few(unseen)}" if unseen else ""
         for why, count in (+reader.skipped).most_common(1):
             cause, fix = (
                 f"no call gives a case; of {count:,}, {why}",
@@ -220,7 +228,8 @@ def _write(dest: Path, sources: Sequence[Source], policy: Redact, code: int, say
         )
         for name, step in calls.steps.items()
     ]
-    result = Captured(str(dest), steps, counts[APP].total(), {**rows.redacted}, {**reader.skipped + rows.skipped}, code)
+    skipped = {**reader.skipped + rows.skipped}
+    result = Captured(str(dest), steps, counts[APP].total(), {**rows.redacted}, skipped, code, unseen)
     del calls, rows, reader
     # A fault is reported with the files in their place, where it can be mended.
     open_workspace(dest)

@@ -75,7 +75,8 @@ def _model(name: str, server: Server, capabilities: set[str]) -> Document:
     entry: Document = {"provider": f"{maker}/{name}"}
     if server.base not in ("", _MAKERS[maker]):
         entry = {"endpoint": server.base}
-        if price := table_price(f"{maker}/{name}") or table_price(name):
+        names = [f"azure/{server.deployed}"] if server.deployed else []
+        if price := next(filter(None, map(table_price, [*names, f"{maker}/{name}", name])), None):
             entry["cost"] = {"input": price.input, "output": price.output}
     entry |= {"api_key_env": server.key_variable} if server.key_variable else {}
     return entry | ({"capabilities": dict.fromkeys(sorted(capabilities), True)} if capabilities else {})

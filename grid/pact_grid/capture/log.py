@@ -16,6 +16,7 @@ from pact.secrets.keys import variable_holding
 from pact_grid.authoring.redaction import Redactor
 from pact_grid.store.store import Store
 from pact_grid.tap.server import PassedCall
+from pact_grid.tap.upstream import served_name
 from pact_grid.workspaces import STORE
 
 LOG = f"{STORE}/captured.jsonl"
@@ -37,6 +38,8 @@ class Server(msgspec.Struct, frozen=True, tag="call", omit_defaults=True):
     base: str = ""
     key_variable: str | None = None
     run: str = ""
+    deployed: str = ""
+    """At Azure a model has a name of the user's. This is the model behind that, as the reply names it."""
 
 
 class Run(msgspec.Struct, tag="run", omit_defaults=True):
@@ -105,7 +108,8 @@ class CaptureLog:
         response = {name: call.completion.get(name) for name in ("model", "usage")}
         response["choices"] = [{"message": reply, "finish_reason": choice.get("finish_reason")}]
         variable = next(filter(None, map(self._variable, call.keys)), None)
-        server = Server(call.route, plain_base(call.base), variable, run)
+        deployed = served_name(call.completion) if call.variable else ""
+        server = Server(call.route, plain_base(call.base), variable, run, deployed)
         self._append({"request": request, "response": response, OURS: msgspec.to_builtins(server)})
 
     def _message(self, message: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from typing import Any
 from pact.ir.media import text_in
 from pact.ir.tool import INPUT_SLOT
 from pact.secrets.keys import keys_among
+from pact.steps.base_urls import ANTHROPIC_VARIABLES, OPENAI_VARIABLES
 from pact_grid.capture.log import CaptureLog, Missed, Run
 from pact_grid.isolation.foreground import run_in_foreground
 from pact_grid.protocol.pace import Countdown
@@ -32,7 +33,9 @@ _SHORTEST_INPUT = 8
 _INSTRUCTIONS = 2000
 _SENT_AFTER = 0.001
 """Seconds, by which a request has gone to its server."""
-_SET_BY_US = re.compile(r"(OPENAI|ANTHROPIC)_(BASE_URL|API_BASE|API_URL)|PATH|HOME|USER|LANG|TERM|SHELL|TMPDIR|PWD|_")
+_SET_BY_US = {*OPENAI_VARIABLES, *ANTHROPIC_VARIABLES, "PATH", "HOME", "USER", "LANG", "TERM", "SHELL", "TMPDIR", "PWD"}
+_AZURE_VERSIONS = {"OPENAI_API_VERSION", "AZURE_OPENAI_API_VERSION", "AZURE_API_VERSION"}
+"""Azure's clients read one of these by themselves."""
 
 
 class ProgramRun:
@@ -55,7 +58,7 @@ class ProgramRun:
         signals: list[int] = []
         async with server.listening(self._prepare, upstreams, self._add, self._miss) as url:
             given = None if self._given is None else f"{self._given}\n".encode()
-            env = os.environ | pointed_at(url, os.environ)
+            env = os.environ | pointed_at(url, os.environ, upstreams.azure)
             code = await run_in_foreground(self._words, env, self._printed, given, signals.append)
         if signals and given is not None:
             # A program that catches the signal has not finished its input, whatever its code, and no other may begin.
@@ -92,6 +95,9 @@ class ProgramRun:
                 self._first = _outline(call.request), call.request["messages"]
             elif self._is_another_request(call.request):
                 self._run.input, self._run.command = None, self._words
+                self._log.note(self._run)
+            if call.variable and (new := {call.variable, *(_AZURE_VERSIONS & os.environ.keys())} - {*self._run.env}):
+                self._run.env = sorted({*self._run.env, *new})
                 self._log.note(self._run)
             self._log.add(call, self._run.id)
             self.calls += 1
@@ -153,7 +159,7 @@ def _variables_read_by(command: Sequence[str]) -> list[str]:
         with suppress(OSError, ValueError):
             if (path := Path(word)).is_file() and path.stat().st_size < 2**20:
                 named.update(re.findall(r"\b[A-Z][A-Z\d_]+\b", path.read_text(encoding="utf-8")))
-    return sorted(name for name in named & os.environ.keys() if not _SET_BY_US.fullmatch(name))
+    return sorted(name for name in named & os.environ.keys() if name not in _SET_BY_US)
 
 
 def _peek_at_stdin() -> Callable[[], str | None]:

@@ -14,6 +14,7 @@ from pact.ir.contract import Slo
 from pact.ir.media import CAPABILITIES
 from pact.ir.strategy import Strategy
 from pact.loader import LoadedWorkspace
+from pact.steps.unseen_clients import unseen_in
 from pact_catalog.hosted import described
 from pact_catalog.listing import shortfalls
 from pact_grid.engines.engine import engine_named
@@ -77,6 +78,8 @@ def obstacles(loaded: LoadedWorkspace, candidate: Candidate, suite: SuitePlan, s
         yield "a policy cannot bound the tool calls of a remote agent, which are not seen"
     if candidate.strategy.app and slo.e2e:
         yield "an app's own time cannot be told from its waits for us, so `e2e` cannot be measured"
+    for place in unseen_in(candidate.strategy.app, loaded.root) if slo.cost else ():
+        yield f"PACT cannot see the calls of {place}, so `cost` cannot be measured"
     if slo.is_timed:
         most = (candidate.remote or loaded.catalog[candidate.model]).limits.concurrency
         if most and (slo.concurrency or 1) > most:

@@ -8,6 +8,7 @@ from pact.ir.agent import Agent
 from pact.ir.precision import askable
 from pact.ir.target import App, AppStep
 from pact.loader import LoadedWorkspace
+from pact.steps.unseen_clients import unseen_in
 from pact_grid.asking.programs import run_program, run_unbound
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Selection
@@ -43,6 +44,8 @@ def exec_program(
     app = locked.loaded.workspace.agents[name]
     captured = locked.loaded.catalog.get(app.model or "") if app.app and app.app.steps else None
     upstreams = Upstreams.of(upstream, os.environ, captured.endpoint if captured else None)
+    for place in unseen_in(app.app, locked.loaded.root):
+        warn(f"PACT cannot see the calls of {place}, so they go where they went before")
     if _is_edited(locked.loaded, name):
         warn("the program's code has changed since its proof, so no step is moved; run `pact resolve`")
         return run_unbound(command, upstreams)

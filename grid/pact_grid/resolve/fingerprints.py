@@ -9,7 +9,7 @@ from typing import Any
 from pact.digests import digest, digest_bytes
 from pact.ir.profile import overlay
 from pact.loader import LoadedWorkspace
-from pact.loader.code_files import files_beside_app, files_run_by, runs_code
+from pact.loader.code_files import files_beside_app, files_run_by, runs_code, source_run_by
 from pact_catalog.hosted import described
 from pact_grid.asking import one_candidate
 from pact_grid.engines.digests import part_of
@@ -23,8 +23,6 @@ from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.training_data import training_file
 from pact_grid.plan.users import simulated_user
-
-_SOURCE = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".go", ".php", ".sh")
 
 
 def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
@@ -45,8 +43,8 @@ def program_digests(loaded: LoadedWorkspace, agent: str) -> dict[str, str]:
     """A digest of the source of an app that has steps, less the data that its command names. Empty if none is here."""
     if not ((app := loaded.workspace.agents[agent].app) and app.steps):
         return {}
-    named = files_run_by({"app": app.data()}, (loaded.root / (app.folder or "")).resolve())
-    source = [digest_bytes(path.read_bytes()) for path in named if path.suffix in _SOURCE]
+    named = source_run_by(app.command, (loaded.root / (app.folder or "")).resolve())
+    source = [digest_bytes(path.read_bytes()) for path in named]
     return {"program": digest(source)} if source else {}
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pact.digests import digest
 from pact.errors import PactError, refusal
 from pact.ir.strategy_builder import variant_of
+from pact.steps.unseen_clients import unseen_in
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.p_values import proves
 from pact_grid.protocol.stops import INTERRUPTED, Stopped
@@ -90,7 +91,9 @@ class ProgramSearch(AgentSearch):
         moved = next((each for each, tried in self._trials.tried.items() if tried.result is shown), ())
         moves = bool(found.chosen or found.recommended)
         steps = tuple(self._outcome(number, moved if moves else ()) for number in range(len(self._steps)))
-        program = ProgramOutcome(steps=steps, **self._costs(shown) if shown and moves else {})
+        loaded = self.screen.loaded
+        unseen = tuple(unseen_in(loaded.workspace.agents[self.agent].app, loaded.root))
+        program = ProgramOutcome(steps=steps, unseen=unseen, **self._costs(shown) if shown and moves else {})
         records = (record for own in self._trials.records for record in own)
         error = next(
             (f"trials of {each.binding.label} are in error: {each.error}" for each in records if each.error), None

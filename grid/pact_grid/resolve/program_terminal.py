@@ -11,17 +11,20 @@ from pact_grid.resolve.result import ProgramOutcome, StepOutcome
 
 def program_lines(program: ProgramOutcome) -> Iterator[Text]:
     yield from table([["step", "", "best option", "agreement", "calls", ""], *map(_row, program.steps)], right=[3, 4])
+    for place in program.unseen:
+        yield styled(f"The calls of {place} stay where they are, since PACT cannot see them.")
     if program.captured_model_calls_after is None:
         return
     costs = program.usd_per_1000_before, program.usd_per_1000_after
     before, after = ("an unknown sum" if each is None else dollars(each) for each in costs)
-    line = f"1,000 requests cost {before} before, and {after} after"
+    subject = "The calls that PACT sees of 1,000 requests" if program.unseen else "1,000 requests"
+    line = f"{subject} cost {before} before, and {after} after"
     if costs == (None, None):
         line = "The cost of 1,000 requests is unknown: a model has no `cost`, or a reply no `usage`, as in many streams"
     elif program.uncounted:
         line += f", besides the machine that serves {' and '.join(program.uncounted)}"
     yield Text()
-    yield styled(f"{line}.")
+    yield styled(f"{line}." + (" What the whole program costs is unknown." if program.unseen else ""))
     if program.captured_model_calls_before is not None:
         models = " and ".join(dict.fromkeys(step.captured_model for step in program.steps))
         calls = (

@@ -202,6 +202,8 @@ class ProgramOutcome(FrozenModel):
     captured_model_calls_after: float | None = None
     uncounted: tuple[str, ...] = ()
     """The models that we serve and that have no price, which the cost leaves out."""
+    unseen: tuple[str, ...] = ()
+    """The places in the program's source that call a model past PACT. The costs and the counts leave those out."""
 
 
 class AgentResolution(FrozenModel):

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
+from urllib.parse import unquote
 
 import aiohttp
 import orjson
 from yarl import URL
 
 from pact.harness.events import TrialError
+from pact.steps.base_urls import ANTHROPIC_VARIABLES, AZURE_VARIABLES, OPENAI_VARIABLES
 from pact_grid.isolation.http_clients import connection_fault, http_client
 from pact_grid.tap.connections import CONNECT_TIMEOUT, KEEP_ALIVE
 from pact_grid.tap.faults import UpstreamError
@@ -27,13 +29,47 @@ _OF_ONE_HOP = frozenset(
 )
 """Headers that describe a connection, or how a body is packed on it."""
 _SETTING = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *["']?(https?://[^\s"']+)""", re.MULTILINE)
+_ORIGIN = re.compile(r"https?://[^/?]+")
+_AT_AZURE = re.compile(r"(?:(.*?)/+)??(?:deployments/([^/]+)/|v1/)?(chat/completions|responses|embeddings)")
+
+
+class AzureUrl(NamedTuple):
+    """The value of one of Azure's variables. Some programs keep a deployment's whole URL there."""
+
+    origin: str = ""
+    rest: str = ""
+
+
+class Destination(NamedTuple):
+    """Where one request of a program goes."""
+
+    route: str
+    """Such as `chat/completions`."""
+    base: str
+    path: str
+    """Below `base`, with its query."""
+    endpoint: str
+    """The base URL at which a plain client reaches the same models."""
+    variable: str | None = None
+    """For Azure, the one that led the program here."""
+    deployment: str | None = None
+    """Azure's name for the model, where the path has it."""
+
+
+def route_of(path: str) -> str:
+    """The route of a path below the tap's URL, in OpenAI's layout or in Azure's."""
+    variable, _, rest = (path := path.removeprefix("/").partition("?")[0]).partition("/")
+    found = _AT_AZURE.fullmatch(rest) if variable in AZURE_VARIABLES else None
+    return found[3] if found else path.removeprefix("v1/")
 
 
 class Upstreams(NamedTuple):
-    """The base URLs that a program's OpenAI and Anthropic clients would call, each with its `/v1`."""
+    """The servers that a program's clients would call."""
 
     openai: str
     anthropic: str
+    """Both with their `/v1`."""
+    azure: Mapping[str, AzureUrl] = {}
 
     @classmethod
     def of(cls, url: str | None, environment: Mapping[str, str], captured: str | None = None) -> Self:
@@ -41,28 +77,50 @@ class Upstreams(NamedTuple):
 
         A program that loads `.env` finds our variables set already, so that file's are read here.
         """
-        environment = _in_dotenv() | dict(environment)
-        named = environment.get("OPENAI_BASE_URL") or environment.get("OPENAI_API_BASE")
-        anthropic = environment.get("ANTHROPIC_BASE_URL") or environment.get("ANTHROPIC_API_URL")
-        url = url or (None if named or anthropic else captured)
+        azure, environment = azure_urls(environment, Path()), _in_dotenv(Path()) | dict(environment)
+        named = next(filter(None, map(environment.get, OPENAI_VARIABLES)), None)
+        anthropic = next(filter(None, map(environment.get, ANTHROPIC_VARIABLES)), None)
+        # What was captured at Azure says nothing of where the program's other clients go.
+        origins = tuple(each.origin for each in azure.values())
+        is_azures = captured and captured.startswith(origins) and captured.endswith("/openai/v1")
+        url = url or (None if named or anthropic or is_azures else captured)
         anthropic = anthropic or (url or "https://api.anthropic.com").rstrip("/").removesuffix("/v1")
-        return cls((url or named or "https://api.openai.com/v1").rstrip("/"), f"{anthropic.rstrip('/')}/v1")
+        return cls((url or named or "https://api.openai.com/v1").rstrip("/"), f"{anthropic.rstrip('/')}/v1", azure)
 
-    def base_for(self, route: str, headers: Mapping[str, str]) -> str:
-        return self.anthropic if route == "messages" or "anthropic-version" in headers else self.openai
+    def destination(self, path: str, headers: Mapping[str, str]) -> Destination:
+        """Of a request for `path`, below the tap's URL."""
+        route, (variable, _, rest) = route_of(path), path.partition("/")
+        if variable in self.azure:
+            origin, found = self.azure[variable].origin, _AT_AZURE.fullmatch(rest.partition("?")[0])
+            above, deployment = (found[1], found[2]) if found else (None, None)
+            endpoint = "/".join(filter(None, (origin, above, "v1")))
+            return Destination(route, origin, rest, endpoint, variable, deployment and unquote(deployment))
+        base = self.anthropic if route == "messages" or "anthropic-version" in headers else self.openai
+        return Destination(route, base, path.removeprefix("v1/"), base)
 
 
-def _in_dotenv() -> dict[str, str]:
+def azure_urls(environment: Mapping[str, str], folder: Path) -> dict[str, AzureUrl]:
+    """Each of Azure's variables that is set, here or in the folder's `.env`."""
+    environment = _in_dotenv(folder) | dict(environment)
+    found = {name: _ORIGIN.match(environment.get(name, "")) for name in AZURE_VARIABLES}
+    return {name: AzureUrl(origin[0], origin.string[origin.end() :]) for name, origin in found.items() if origin}
+
+
+def _in_dotenv(folder: Path) -> dict[str, str]:
     with suppress(OSError):
-        return dict(_SETTING.findall(Path(".env").read_text(encoding="utf-8-sig", errors="replace")))
+        return dict(_SETTING.findall((folder / ".env").read_text(encoding="utf-8-sig", errors="replace")))
     return {}
 
 
-def pointed_at(url: str, environment: Mapping[str, str] = {}) -> dict[str, str]:
-    """The variables that send a program's clients to the tap's `url`, past any proxy that `environment` names."""
+def pointed_at(url: str, environment: Mapping[str, str] = {}, azure: Mapping[str, AzureUrl] = {}) -> dict[str, str]:
+    """The variables that send a program's clients to the tap's `url`, past any proxy that `environment` names.
+
+    A program may choose its client by whether one of Azure's is set. So only those in `azure` are given.
+    """
     direct = ",".join(filter(None, (environment.get("no_proxy") or environment.get("NO_PROXY"), "127.0.0.1")))
-    variables = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), url)
-    variables |= dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"), url.removesuffix("/v1"))
+    root = url.removesuffix("/v1")
+    variables = dict.fromkeys(OPENAI_VARIABLES, url) | dict.fromkeys(ANTHROPIC_VARIABLES, root)
+    variables |= {name: f"{root}/{name}{each.rest}" for name, each in azure.items()}
     return variables | dict.fromkeys(("NO_PROXY", "no_proxy"), "*" if direct.startswith("*,") else direct)
 
 

@@ -13,7 +13,7 @@ from pact.harness.adapter import PATH_HEADER, ModelPort, Relay, Response
 from pact.harness.events import Reply, TrialError
 from pact_adapters.reference import reply_in
 from pact_grid.tap.faults import UpstreamError
-from pact_grid.tap.passing import Passer, ResponseWatcher, Upstreams
+from pact_grid.tap.passing import Passer, ResponseWatcher, Upstreams, route_of
 from pact_grid.tap.protocols import protocols
 from pact_grid.tap.protocols.responses import PREVIOUS
 from pact_grid.tap.protocols.wire_protocol import MALFORMED, Json, Untranslatable, WireProtocol
@@ -45,6 +45,8 @@ class PassedCall:
     """The server's URL."""
     keys: tuple[str, ...]
     """What the program sent to be let in."""
+    variable: str | None = None
+    """For a call of Azure, the variable that has its endpoint."""
 
 
 @dataclass
@@ -74,7 +76,7 @@ class _RelayedTurn:
         if self.error or self.over:
             return _refusal(self.error or TrialError("adapter", "the turn is over"))
         try:
-            if (route := route.removeprefix("/").removeprefix("v1/")) == "embeddings":
+            if (route := route_of(route)) == "embeddings":
                 return Response(200, "application/json", await (self.embeddings or _no_embedder)(body))
             if (protocol := self.protocols.get(route)) is None:
                 served = "`/chat/completions`, `/responses`, `/messages` and `/embeddings`"
@@ -108,14 +110,13 @@ class _Listener:
     protocols: dict[str, WireProtocol] = field(default_factory=protocols)
 
     async def answer(self, http: "web.BaseRequest", path: str) -> "web.StreamResponse":
-        path = path.removeprefix("v1/")
-        route = path.partition("?")[0]
-        base, protocol = self.upstreams.base_for(route, http.headers), self.protocols.get(route)
+        route, base, path, endpoint, variable, deployment = self.upstreams.destination(path, http.headers)
+        protocol = self.protocols.get(route)
         if protocol is None or http.method != "POST":
             return await self.passer.relay(http, base, path, None, None)
         body, request, given = await http.content.read(), None, {}
         try:
-            request = protocol.request(given := _object_in(body))
+            request = protocol.request(given := _object_in(body)) | ({"model": deployment} if deployment else {})
         except Untranslatable as cause:
             self._miss(str(cause))
         try:
@@ -134,7 +135,7 @@ class _Listener:
                 return self._miss("its reply cannot be read") if request else None
             if request and self.on_call:
                 sent = (http.headers.get(name, "").rpartition(" ")[2] for name in _KEY_HEADERS)
-                self.on_call(PassedCall(request, completion, route, base, tuple(filter(None, sent))))
+                self.on_call(PassedCall(request, completion, route, endpoint, tuple(filter(None, sent)), variable))
 
         return await self.passer.relay(http, base, path, body, ResponseWatcher(protocol.stream_reader(), tell))
 

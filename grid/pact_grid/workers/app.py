@@ -1,6 +1,7 @@
 """A user's existing program as the agent: one process for each turn, with its base URL pointed at the tap."""
 
 import asyncio
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,11 +14,14 @@ from pact.harness.events import Reply, TrialError, Turn
 from pact.harness.tool_results import plain_environment
 from pact.ir.target import App
 from pact.ir.tool import INPUT_SLOT
+from pact.steps.base_urls import AZURE_VARIABLES
 from pact_grid.isolation.privacy import scrub
 from pact_grid.isolation.processes import run_to_end
-from pact_grid.tap.passing import pointed_at
+from pact_grid.tap.passing import AzureUrl, azure_urls, pointed_at
 from pact_grid.tap.port import TapPort
 
+_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
+_AZURE_KEYS = ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY")
 _Observe = Callable[[dict[str, Any]], dict[str, Any]]
 
 
@@ -29,6 +33,9 @@ class AppAdapter:
     def __init__(self, app: App, root: Path) -> None:
         self._app = app
         self._root = root
+        self._folder = root / (app.folder or "")
+        known = azure_urls(os.environ, self._folder)
+        self._azure = {name: known.get(name, AzureUrl()) for name in app.env if name in AZURE_VARIABLES}
         self._slots = asyncio.Semaphore(app.processes or 1)
 
     def version(self) -> str:
@@ -38,15 +45,15 @@ class AppAdapter:
         text = "" if self._app.batch else turn.messages[-1]["content"]
         words = [text if INPUT_SLOT.fullmatch(word) else word for word in self._app.command]
         async with self._slots, port.served() as url:
-            pointed = pointed_at(url) | {"OPENAI_API_KEY": "pact", "ANTHROPIC_API_KEY": "pact"}
+            keys = dict.fromkeys((*_KEYS, *(_AZURE_KEYS if self._azure else ())), "pact")
+            pointed = pointed_at(url, azure=self._azure) | keys
             earlier = {"PACT_HISTORY": orjson.dumps(turn.messages[:-1]).decode()}
             environment = plain_environment(self._app.env) | pointed | earlier
             try:
                 async with asyncio.timeout(self._app.timeout) as limit:
                     if self._app.batch:
                         port.observe = self._putting_off(limit, port.observe)
-                    folder = self._root / (self._app.folder or "")
-                    code, out, errors = await run_to_end(words, folder, environment, self._given(text))
+                    code, out, errors = await run_to_end(words, self._folder, environment, self._given(text))
             except TimeoutError:
                 raise TrialError("app", f"the app did not end within {self._app.timeout:g} s") from None
             except OSError as error:
