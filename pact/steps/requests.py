@@ -13,6 +13,8 @@ from pact.harness.events import Message
 from pact.steps.linking import LinkedCall, link
 from pact.steps.matching import Match, values_between
 
+REQUEST = "request"
+"""The column of a step's case that names its request."""
 _PLACEHOLDER = re.compile(r"(\[[\w-]+-\d+\])")
 
 

@@ -29,6 +29,7 @@ NO_DEFAULTS = {
         "a similarity's digits and rounding, and the fewest labels that make a list": [6, 1e-4, 3],
         "a weight's width, and a cache's block": [2, 32],
         "a converted file's other parts, its rows and its embeddings": [2**24, 256, 2],
+        "the captured cases that size an estimate, and a judge's usual ruling": [200, 64],
         "a simulated user's usual turns and words": [4, 40],
         "the bounds of HTTP statuses": [300, 400, 500, 1000, 1000],
         "the share that a cascade is taken to hand on, where it is only ranked": [0.5],

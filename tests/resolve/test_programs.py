@@ -52,7 +52,7 @@ class Models(ModelServer):
     def _answer(self, request):
         if not (step := STEPS.get(request["messages"][0]["content"])):
             meets = "all is well" in question(request).partition("The answer to grade")[2]
-            return json.dumps({"reason": "So.", "meets": meets})
+            return completion(json.dumps({"reason": "So.", "meets": meets}), usage=(len(question(request)) // 4, 40))
         answer, number = right(step, question(request))
         wrong = request["model"] == "small" and self.faults.get(step, lambda *_: None)(number, answer)
         return wrong or completion(answer, usage=(100, 10))
@@ -114,6 +114,20 @@ def test_the_steps_that_agree_move_and_nothing_that_was_captured_is_asked_again(
     program = entry.program
     assert (program.usd_per_1000_before, program.usd_per_1000_after) == pytest.approx((3 * 2, 2 + 2 * 0.2))
     assert (program.captured_model_calls_before, program.captured_model_calls_after) == (3000, 1000)
+
+
+@pytest.mark.parametrize("step", ["name", "find", "write"])
+def test_the_estimate_of_a_bound_program_is_near_what_its_run_spends(desk, step):
+    (root, models), project = desk, api.Project(desk[0] / "ws")
+    models.faults = {"reply": lambda _, answer: completion(f"{answer} Thanks.", usage=(100, 10))}
+    path = root / "ws/agents/app/agent.yaml"
+    path.write_text(path.read_text().replace(f"{step}: {step}", f"{step}: {{agent: {step}, model: small}}"))
+    selection = api.Selection(agents=["app"])
+
+    estimate = api.plan_grid(project.load(), project.store(), selection, api.Options(ray="off"))
+    report = api.run_grid(project.load(), project.store(), selection, api.Options(ray="off"))
+
+    assert 0.7 < estimate.cost_usd / report.spent_usd < 1.5
 
 
 def test_a_step_that_moved_is_run_and_exported_with_its_binding_and_the_programs_verdict(locked, desk):

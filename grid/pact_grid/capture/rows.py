@@ -21,7 +21,7 @@ from pact.secrets import held_secrets
 from pact.secrets.sensitive import found_in
 from pact.steps.matching import pieces_of
 from pact.steps.prompts import UnfitRequest
-from pact.steps.requests import texts_of
+from pact.steps.requests import REQUEST, texts_of
 from pact_grid.authoring.redaction import Redactor, redacted_case
 from pact_grid.capture.grouping import GroupedCalls, Step, StepCall
 from pact_grid.capture.log import Run
@@ -91,7 +91,7 @@ class RowMaker:
                 self.skipped[str(cause)] += 1
                 continue
             if self._is_new(name, [call.given.media, _without_ids(case)], answer):
-                about = {"split": split, LABELLED_BY: call.captured.model, "request": request}
+                about = {"split": split, LABELLED_BY: call.captured.model, REQUEST: request}
                 yield name, given | answer | about | {"id": call.captured.key}
         if run:
             # Requests with one input count as one in a proof, and all that varies may be in the system message.

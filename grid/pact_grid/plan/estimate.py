@@ -9,16 +9,15 @@ from pact.evals.cases import CaseSet
 from pact.harness.adapter import NATIVE
 from pact.ir.strategy import Strategy
 from pact_grid.plan.calls import NodeCalls, calls_of
+from pact_grid.plan.captured_sizes import captured_calls
 from pact_grid.plan.needs import TrialNeed
+from pact_grid.plan.tokens import CHARACTERS_PER_TOKEN, JUDGE_PROMPT, prompt_tokens
 from pact_grid.protocol.axes import CELL_AXES
 from pact_grid.protocol.plan import Binding, Cell, CellKind, FrozenModel, Plan
 
-_CHARACTERS_PER_TOKEN = 4
-_TOKENS_PER_MESSAGE = 5
 _BYTES_PER_CHARACTER = 4
 _ADDED_TOKENS = 256
 """The most that a chat template, a framework or a request to try again adds to a prompt."""
-_JUDGE_PROMPT = 200
 _USUAL_USER_TURNS = 4
 _USUAL_USER_MESSAGE = 40
 USUAL_ANSWER = 256
@@ -43,7 +42,8 @@ class CellEstimate(FrozenModel):
     input_tokens: int
     """From the length of the text, for one pass through each node."""
     output_tokens: int
-    """Likewise, with each reply at `USUAL_ANSWER` tokens, or at its `max_tokens` if that is less."""
+    """Likewise, with each reply at `USUAL_ANSWER` tokens, or at its `max_tokens` if that is less.
+    A captured app or step goes by its captured calls."""
     cost_usd: float | None
     """Of those tokens, each at its own model's price. Null where no model has one."""
     max_output_tokens: int | None
@@ -95,16 +95,6 @@ def estimate(plan: Plan, cases: Mapping[str, CaseSet], needs: Sequence[bytearray
     )
 
 
-def prompt_tokens(strategy: Strategy, cases: CaseSet) -> float:
-    """The tokens of the first call for an average case, from the length of the text."""
-    said = [strategy.instructions, *(text for example in strategy.examples for text in (example.input, example.output))]
-    said += [function.model_dump_json() for function in strategy.functions.values()]
-    said += [skill.description if strategy.runs_tools else skill.body for skill in strategy.skills.values()]
-    picked, each = (strategy.picking.nearest, strategy.picking.characters) if strategy.picking else (0, 0)
-    characters = sum(map(len, said)) + picked * each + cases.characters / len(cases)
-    return characters / _CHARACTERS_PER_TOKEN + _TOKENS_PER_MESSAGE * (len(said) + 2 * picked + 1)
-
-
 def answer_tokens(max_tokens: int | None) -> int:
     """How long an answer is taken to be, before any has been seen."""
     return min(max_tokens or USUAL_ANSWER, USUAL_ANSWER)
@@ -128,7 +118,7 @@ def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstim
     if user and cell.user:
         # It is asked once more than it sends a message, to end the conversation.
         count = to_run * cases.scripted / len(cases) * (messages + 1)
-        read = (len(user.instructions) + cases.characters / len(cases)) / _CHARACTERS_PER_TOKEN
+        read = (len(user.instructions) + cases.characters / len(cases)) / CHARACTERS_PER_TOKEN
         written = min(answer_tokens(user.settings.max_tokens), _USUAL_USER_MESSAGE)
         heard = messages / 2 * (written + max(answer_tokens(each.max_tokens) for each in calls))
         usual.append(_Use(plan.bindings[cell.user], count * (read + heard), count * written))
@@ -138,9 +128,12 @@ def _cell(plan: Plan, cell: Cell, cases: CaseSet, needs: bytearray) -> CellEstim
     graded, answer = to_run + needs.count(TrialNeed.GRADE), max((answer_tokens(c.max_tokens) for c in calls), default=0)
     judges = suite.judges.values() if graded else ()
     for judge in judges:
-        read = _JUDGE_PROMPT + cases.characters / len(cases) / _CHARACTERS_PER_TOKEN + answer
+        read = JUDGE_PROMPT + cases.characters / len(cases) / CHARACTERS_PER_TOKEN + answer
         written = answer_tokens(suite.judge_settings.get("max_tokens"))
         usual.append(_Use(plan.bindings[judge], graded * read, graded * written))
+    if graded and not cell.user and (captured := captured_calls(plan, cell, cases)):
+        counted = ((trials, call) for trials, own in zip((to_run, graded), captured, strict=True) for call in own)
+        usual = [_Use(plan.bindings[call.binding], n * call.read, n * call.written) for n, call in counted if n]
     most = None
     if not judges and (not calls or _is_bounded(plan.strategies[cell.strategy], cell, cases, calls)):
         most = _most(calls, bindings, cases, needs)
@@ -177,7 +170,7 @@ def _most(calls: Sequence[NodeCalls], bindings: Sequence[Binding], cases: CaseSe
     uses = []
     for each, binding in zip(calls, bindings, strict=True):
         shown = 1 + sum((node.prompt or "").count("{{") for node in each.strategy.loop.nodes.values())
-        others = _CHARACTERS_PER_TOKEN * (replies - (each.max_tokens or 0))
+        others = CHARACTERS_PER_TOKEN * (replies - (each.max_tokens or 0))
         read = to_run * (sum(prompts.values()) + _ADDED_TOKENS + shown * others) + shown * inputs
         uses.append(_Use(binding, each.most * read, each.most * to_run * (each.max_tokens or 0)))
     return uses

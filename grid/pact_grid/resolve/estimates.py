@@ -12,8 +12,9 @@ from pact.verdicts.slo import judge_slo
 from pact_catalog.hosted import described
 from pact_grid.measure.records import Measurement
 from pact_grid.plan.calls import calls_of
-from pact_grid.plan.estimate import USUAL_ANSWER, prompt_tokens
+from pact_grid.plan.estimate import USUAL_ANSWER
 from pact_grid.plan.matrix import Candidate
+from pact_grid.plan.tokens import prompt_tokens
 
 _UNKNOWN_SHARE = 0.5
 """What a stage is taken to hand on, where no fit has measured that."""
