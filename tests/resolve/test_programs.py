@@ -127,7 +127,8 @@ def test_the_estimate_of_a_bound_program_is_near_what_its_run_spends(desk, step)
     estimate = api.plan_grid(project.load(), project.store(), selection, api.Options(ray="off"))
     report = api.run_grid(project.load(), project.store(), selection, api.Options(ray="off"))
 
-    assert 0.7 < estimate.cost_usd / report.spent_usd < 1.5
+    # How much a judge writes cannot be known beforehand.
+    assert 0.7 < estimate.cost_usd / report.spent_usd < (2 if step == "write" else 1.3)
 
 
 def test_a_step_that_moved_is_run_and_exported_with_its_binding_and_the_programs_verdict(locked, desk):
