@@ -42,6 +42,8 @@ class JsonFields(Check):
     A field that is absent, from the answer or from a case's `expected`, is null.
     """
 
+    version = 2
+
     fields: Names = ()
     """The paths to mark, like `to.city` or `items.0.sku`, with a backslash before a dot within a key. By default, every
     field that any case of the suite expects. A list is one field, and so is an object with over 200 different keys."""
@@ -49,7 +51,8 @@ class JsonFields(Check):
     """The paths of lists whose order does not count. For a list within a list's entries, write it like `items.tags`."""
     exact: bool = False
     """For an answer that code reads. Text then counts to the letter, and every field is wrong if a key of `expected` is
-    absent, or if only one of the two is in a Markdown fence."""
+    absent, if the answer has a value under a key that `expected` lacks, or if only one of the two is in a Markdown
+    fence."""
 
     def marked_fields(self) -> Sequence[str]:
         return self.fields
@@ -72,7 +75,7 @@ class JsonFields(Check):
         if not (isinstance(got, dict | list) and isinstance(got, dict) == isinstance(wanted, dict)):
             reason = f"the answer is not a JSON {'object' if isinstance(wanted, dict) else 'list'}"
             return Mark(0, reason, moot=True, fields=(False,) * len(self.fields))
-        if self.exact and (reason := _unlike_in_form(case.expected, answer.text) or _absent_key(wanted, got)):
+        if self.exact and (reason := _unlike_in_form(case.expected, answer.text) or _odd_key(wanted, got)):
             return Mark(0, reason, moot=True, fields=(False,) * len(self.fields))
         fields = self._keys or [keys_of(path) for path in ExpectedFields([case.expected]).paths()]
         faults = [self._fault(keys, *_values_at(wanted, got, keys)) for keys in fields]
@@ -135,10 +138,11 @@ def _unlike_in_form(wanted: str, got: str) -> str:
     return "the answer is in a Markdown fence" if is_fenced(got) else "the answer lacks its Markdown fence"
 
 
-def _absent_key(wanted: Any, got: Any) -> str:
+def _odd_key(wanted: Any, got: Any) -> str:
     if not (isinstance(wanted, dict) and isinstance(got, dict)):
         return ""
-    faults = (_absent_key(wanted[key], got[key]) if key in got else f"the key `{key}` is absent" for key in wanted)
+    faults = [_odd_key(wanted[key], got[key]) if key in got else f"the key `{key}` is absent" for key in wanted]
+    faults += [f"the key `{key}` is not expected" for key in got if key not in wanted and got[key] is not None]
     return next(filter(None, faults), "")
 
 

@@ -91,7 +91,7 @@ class OfSteps(Check):
             captured = (call for call in case.fields[CALLS] if call["step"] == step)
             for before, now in zip(captured, (call for call in made if call.step == step), strict=False):
                 text, calls = before.get("answer", ""), list(before.get("tool_calls", ()))
-                if (text.strip(), calls) != (now.answer.strip(), list(now.tool_calls)):
+                if (text, calls) != (now.answer, list(now.tool_calls)):
                     fields = {EXPECTED_TOOLS: calls, VARIABLES: now.variables, CRITERIA: [] if calls else [AGREES]}
                     own = Case("", "", now.input, text, "", fields)
                     uses = tuple(ToolUse(call["name"], call["arguments"]) for call in now.tool_calls)
@@ -105,6 +105,7 @@ class StepsAgree(OfSteps):
     It applies the checks that need no judge. Where a step's checks can say nothing, nothing may differ.
     """
 
+    version = 2
     slow: ClassVar[bool] = True
 
     def objection(self, case: Case) -> Objection | None:

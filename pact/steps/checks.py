@@ -66,6 +66,8 @@ def _equals(sample: Sequence[Exchange]) -> dict[str, Any]:
     folded = {label.casefold() for label in labels}
     bare, plain = ({label.strip(_DECORATION) for label in each} for each in (labels, folded))
     varies = {"ignore_case": len(bare) > len(plain), "ignore_decoration": len(folded) > len(plain)}
+    if not any(varies.values()):
+        varies |= {"trim": any(each.answer not in labels for each in sample), "ignore_typography": False}
     return {"metric": "equals"} | {option: False for option in varies if not varies[option]}
 
 

@@ -162,7 +162,10 @@ WHY = f'{{"why": "{PROSE}"}}'
 @pytest.mark.parametrize(
     ("captured", "given", "agrees"),
     [
-        (["billing", "sales"], "billing\n", True),
+        (["billing", "sales"], "billing", True),
+        (["billing", "sales"], "billing\n", False),
+        (["billing", "sales\n"], " billing", True),
+        (["can't pay", "sales"], "can\u2019t pay", False),
         (["billing", "sales"], "Billing", False),
         (["billing", "sales"], "billing.", False),
         (["billing", "Billing"], "BILLING", True),
@@ -175,6 +178,7 @@ WHY = f'{{"why": "{PROSE}"}}'
         ([ORDER], ORDER.replace("billing", "Billing"), False),
         ([ORDER], ORDER.replace('"7"', "7"), False),
         ([ORDER], ORDER.replace(', "note": null', ""), False),
+        ([ORDER], ORDER.replace("null", 'null, "refund": true'), False),
         ([WHY], WHY.replace("this", "that"), True),
         ([WHY], f"Sure: {WHY}", False),
     ],
