@@ -22,7 +22,6 @@ from pact.loader.files import read_text
 from pact.loader.validation import validate_flags
 from pact.steps.checks import AnswerKind
 from pact.steps.matching import pieces_of
-from pact.steps.unseen_clients import FIX, unseen_clients
 from pact_grid.capture.documents import differences, files_for
 from pact_grid.capture.grouping import GroupedCalls
 from pact_grid.capture.log import LOG, Run, Source, appending, plain_base
@@ -31,6 +30,7 @@ from pact_grid.capture.rows import APP, RowMaker
 from pact_grid.capture.sources import CallReader
 from pact_grid.coordinator.progress import Progress
 from pact_grid.isolation.foreground import require_program
+from pact_grid.plan.unseen_clients import FIX, unseen_clients
 from pact_grid.protocol.text import first_few
 from pact_grid.store.store import Store
 from pact_grid.workspaces import STORE, open_workspace

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from pact.steps.unseen_clients import FIX
 from pact_grid.authoring.terminal import redacted_line
+from pact_grid.plan.unseen_clients import FIX
 from pact_grid.protocol.text import counted, first_few
 from pact_grid.report.terminal import stacked, table, warning
 

@@ -14,13 +14,13 @@ from pact.ir.contract import Slo
 from pact.ir.media import CAPABILITIES
 from pact.ir.strategy import Strategy
 from pact.loader import LoadedWorkspace
-from pact.steps.unseen_clients import unseen_in
 from pact_catalog.hosted import described
 from pact_catalog.listing import shortfalls
 from pact_grid.engines.engine import engine_named
 from pact_grid.plan.bindings import BoundModel
 from pact_grid.plan.matrix import Candidate
 from pact_grid.plan.tool_names import reads_tool_calls
+from pact_grid.plan.unseen_clients import unseen_in
 from pact_grid.protocol.plan import Binding, CellKind, SuitePlan
 
 Supports = list[tuple[str, Support, str]]

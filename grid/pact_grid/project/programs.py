@@ -8,10 +8,10 @@ from pact.ir.agent import Agent
 from pact.ir.precision import askable
 from pact.ir.target import App, AppStep
 from pact.loader import LoadedWorkspace
-from pact.steps.unseen_clients import unseen_in
 from pact_grid.asking.programs import run_program, run_unbound
 from pact_grid.coordinator.progress import Progress
 from pact_grid.plan.matrix import Selection
+from pact_grid.plan.unseen_clients import unseen_in
 from pact_grid.project.project import Project
 from pact_grid.protocol.plan import REFERENCE, CellKind
 from pact_grid.resolve.fingerprints import program_digests

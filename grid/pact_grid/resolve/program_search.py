@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from pact.digests import digest
 from pact.errors import PactError, refusal
 from pact.ir.strategy_builder import variant_of
-from pact.steps.unseen_clients import unseen_in
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.p_values import proves
+from pact_grid.plan.unseen_clients import unseen_in
 from pact_grid.protocol.stops import INTERRUPTED, Stopped
 from pact_grid.protocol.text import counted, first_few
 from pact_grid.resolve.combinations import Combination, CombinationSearch, Option

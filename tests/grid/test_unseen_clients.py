@@ -2,7 +2,7 @@
 
 import pytest
 
-from pact.steps.unseen_clients import unseen_clients
+from pact_grid.plan.unseen_clients import unseen_clients
 from tests.support.files import write
 
 
