@@ -103,6 +103,9 @@ def scripted_models(hazards: Hazards) -> AbstractContextManager[str]:
             body = json.dumps({"model": model, "choices": [{"message": {"content": text}}]}).encode()
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
 
+        def log_message(self, *_: object) -> None:
+            pass
+
     return served(Handler)
 
 
