@@ -101,7 +101,8 @@ class GraphInterpreter:
 
     def _enter(self, stage: int) -> None:
         """Sets up what a stage is shown. A shortlist is for the agent's own model, and not for one that it names."""
-        trial, picked, picking = self._trial, self._picked, self._strategy.picking
+        trial, picking = self._trial, self._strategy.picking
+        picked = self._picked.first(picking.shown) if picking else self._picked
         self._stage, self._is_trusted = stage, False
         self._output, self._offer = self._strategy.output or self._options.output, self._compiled.offer
         if picking and picking.shortlist and not self._named_model():
@@ -124,7 +125,7 @@ class GraphInterpreter:
 
     def _respond(self, question: str) -> Walk[str]:
         if (picking := self._strategy.picking) and picking.answer:
-            if example := self._sure_example(picking.answer):
+            if example := self._sure_example(picking.answer, question):
                 return (yield from self._by_example(example))
             if not self._strategy.escalate:
                 raise TrialEnded("node_failed")
@@ -132,12 +133,12 @@ class GraphInterpreter:
         scope = {**self._compiled.scope, "tools": self._offer, "input": question}
         return (yield from self._conclude((yield from self._walk(scope))))
 
-    def _sure_example(self, how: str) -> Example | None:
+    def _sure_example(self, how: str, question: str) -> Example | None:
         """The example that answers. None if there is none, or if a cascade hands the input on."""
-        if not self._picked.examples:
+        if not (answer := self._picked.answer(how, question)):
             self._trial.reached(0, 0)
             return None
-        (example, margin), later = self._picked.answer(how), self._strategy.escalate
+        (example, margin), later = answer, self._strategy.escalate
         calls = [(call.name, call.arguments) for call in example.tool_calls]
         is_broken = breaks_contract(example.output, "stop", calls, self._offer, self._output)
         self._trial.reached(0, 0 if is_broken else margin)

@@ -8,6 +8,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pact.harness.events import Found
+from pact.harness.example_values import blanks_of, copied_slots, values_of, with_values
+from pact.harness.slots import SlotFiller
 from pact.ir.json_schema import choices_of
 from pact.ir.learning import Example
 
@@ -38,14 +40,38 @@ class Neighbours(NamedTuple):
     def of(cls, found: Found) -> "Neighbours":
         return cls(tuple(map(Example.model_validate, found.examples)), found.similarities, found.rival)
 
-    def answer(self, how: str) -> tuple[Example, float]:
-        """The example that answers, and its margin from 0 to 1. There must be one.
+    def first(self, count: int) -> "Neighbours":
+        return Neighbours(self.examples[:count], self.similarities[:count], self.rival)
 
-        For `nearest`, the margin is how much nearer it is than any example with another answer. For `vote`, the
-        examples count by the softmax of their similarities, and the margin is the winner's share less the runner-up's.
+    def answer(self, how: str, question: str) -> tuple[Example, float] | None:
+        """The example that answers, and its margin from 0 to 1. None if they give no answer.
+
+        For `nearest`, the margin is how much nearer it is than any example with another answer.
         """
+        if not self.examples:
+            return None
         if how == "nearest":
             return self.examples[0], 1 if self.rival is None else min(max(self.similarities[0] - self.rival, 0), 1)
+        return self._vote() if how == "vote" else self._filled(question)
+
+    def _filled(self, question: str) -> tuple[Example, float] | None:
+        """They vote on all that they do not copy from their inputs, and the rest is found in the question."""
+        copied = copied_slots(self.examples)
+        values = [values_of(example) for example in self.examples]
+        chosen = ({slot: value for slot, value in each.items() if slot not in copied} for each in values)
+        winner, margin = self._replace(examples=tuple(map(with_values, self.examples, chosen)))._vote()
+        alike = [example for example in self.examples if _tools_of(example) == _tools_of(winner)]
+        filler = SlotFiller(
+            (example.input, {slot: value for slot, value in values_of(example).items() if slot in copied})
+            for example in alike
+        )
+        if not (reading := filler.read(question)):
+            return None
+        blanks = {slot: blank for slot, blank in blanks_of(alike).items() if slot in copied}
+        return with_values(winner, values_of(winner) | blanks | reading.values), margin * reading.margin
+
+    def _vote(self) -> tuple[Example, float]:
+        """They count by the softmax of their similarities. The margin is the winner's share less the runner-up's."""
         votes: dict[str, float] = {}
         keys = [answer_key(example.data()) for example in self.examples]
         for key, similarity in zip(keys, self.similarities, strict=True):
@@ -55,7 +81,7 @@ class Neighbours(NamedTuple):
         return winner, (first - second) / sum(votes.values())
 
     def tools(self) -> set[str]:
-        return {call.name for example in self.examples for call in example.tool_calls}
+        return {name for example in self.examples for name in _tools_of(example)}
 
     def shortlisted(self, output: dict[str, Any] | None) -> dict[str, Any] | None:
         """The schema that allows only their labels. It never allows what `output` does not."""
@@ -64,6 +90,10 @@ class Neighbours(NamedTuple):
             given = {label.casefold() for label in labels}
             labels = [choice for choice in choices_of(output) if choice.casefold() in given]
         return {"type": "string", "enum": labels} if labels else output
+
+
+def _tools_of(example: Example) -> list[str]:
+    return [call.name for call in example.tool_calls]
 
 
 def with_lists_cut(instructions: str, labels: Collection[str], kept: Collection[str]) -> str:

@@ -51,9 +51,17 @@ class NearestExamples(Document):
     workspace's folder."""
     nearest: Count
     """How many are picked. The most similar is shown last."""
-    answer: Literal["nearest", "vote"] | None = None
+    answer: Literal["nearest", "vote", "slots"] | None = None
     """Answers from the examples with no language model: with the `nearest` one's answer, or by a `vote` that is
-    weighted by similarity."""
+    weighted by similarity. `slots` is a vote in which the arguments or JSON fields that examples copy from their
+    inputs are found anew in the user's message, if that has at most 500 words."""
+    show: Count | None = None
+    """How many of them a model is shown, where fewer should be than give the `answer`. By default, all."""
+
+    @property
+    def shown(self) -> int:
+        """How many examples a model is shown."""
+        return min(self.nearest, self.show or self.nearest)
 
 
 class Edit(Document):

@@ -35,6 +35,8 @@ class SearchLimits(Document):
     nearest: tuple[Count, ...] | None = None
     """The numbers of nearest examples that `auto` tries in turn, by default 8, 3 and 16. With `[]` it needs no
     embedder."""
+    slots: Count | None = None
+    """The number of nearest examples by which `auto` tries to fill slots, by default 128."""
     left_out: Count | None = None
     """The most training cases that are left out in turn to compare ways of answering by example, by default 2,000."""
     generations: Count | None = None

@@ -60,6 +60,7 @@ search:
   retain: 0.95
   examples: 96
   nearest: [8, 3, 16]
+  slots: 128
   left_out: 2000
   generations: 50
   choices: 100

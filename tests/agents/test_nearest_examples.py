@@ -215,9 +215,9 @@ def test_the_margin_is_to_the_nearest_other_answer_or_the_runner_up():
     examples = tuple(Example(input="", output=label) for label in "abb")
     near = Neighbours(examples, (0.8, 0.79, 0.79), 0.79)
 
-    assert near.answer("nearest") == (examples[0], pytest.approx(0.01))
-    assert near.answer("vote") == (examples[1], pytest.approx(0.2417, abs=1e-4))
-    assert near._replace(similarities=(0.8, 0.7, 0.7)).answer("vote")[0] == examples[0]
+    assert near.answer("nearest", "") == (examples[0], pytest.approx(0.01))
+    assert near.answer("vote", "") == (examples[1], pytest.approx(0.2417, abs=1e-4))
+    assert near._replace(similarities=(0.8, 0.7, 0.7)).answer("vote", "")[0] == examples[0]
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_the_model_is_asked_only_where_it_does_better_than_the_examples(tmp_path
     (stage,) = adopted(tmp_path, result).escalate
     assert stage.to is None and stage.below < 1
     assert (result.after.passed, result.targets[0].asked) == (24, 0.5)
-    assert "asked on 50% of the cases, the winner is +66.7 points over a constant answer" in show_campaign(result).plain
+    assert "on 50% of the cases and the examples on the rest, the winner is +66.7 points" in show_campaign(result).plain
     assert "A control is lacking" in show_campaign(result).plain  # A report calls no hosted embedder for one.
     assert len(server.requests) < 400
     assert [cell.passed for cell in run(tmp_path, fresh=True).cells] == [0, 24]
@@ -89,13 +89,13 @@ def test_a_tool_agent_is_shown_the_nearest_calls_and_only_their_tools(tmp_path, 
         if request["messages"][-1]["role"] == "tool" or "tools" not in request:
             return "Done."
         (tool, *others), said = request["tools"], request["messages"][-1]["content"]
-        return "Which?" if others else calling((tool["function"]["name"], {"id": said.split()[-1]}))
+        return "Which?" if others else calling((tool["function"]["name"], {"id": f"id{said.split()[-1]}"}))
 
     cases = [
         {
             "input": said,
             "split": case["split"],
-            "expected_tools": [{"name": case["expected"], "arguments": {"id": said.split()[-1]}}],
+            "expected_tools": [{"name": case["expected"], "arguments": {"id": f"id{said.split()[-1]}"}}],
         }
         for case in topic_cases()
         for said in [case["input"]]
@@ -115,6 +115,40 @@ def test_a_tool_agent_is_shown_the_nearest_calls_and_only_their_tools(tmp_path, 
 
     variant = adopted(tmp_path, result)
     assert (variant.shortlist, variant.examples.answer, result.after.passed) == (True, None, 24)
+
+
+def test_arguments_that_are_copied_are_filled_by_the_examples_and_the_model_gets_the_rest(tmp_path, serve):
+    def good_only_at_odd_ones(request):
+        if request["messages"][-1]["role"] == "tool" or "instead" not in question(request):
+            return "Done."
+        return calling(("pay", {"to": "nobody"})) if len(request["messages"]) > 2 else "What?"
+
+    cases = []
+    for number, case in enumerate(topic_cases()):
+        is_odd = number % 3 == 0 and case["split"] != "train"
+        said = f"pay Ann{number} Bob{number} instead Cy{number}" if is_odd else f"please pay Ann{number} today"
+        call = {"name": "pay", "arguments": {"to": "nobody" if is_odd else f"Ann{number}"}}
+        cases.append({"input": said, "split": case["split"], "expected_tools": [call]})
+    tools, suite = {"pay": {"canned": "ok", "parameters": {"to": "string"}}}, {"checks": ["tool_called"]}
+    profiles = {"default": {"search": {"nearest": [3]}}}
+    with_embedder(
+        tmp_path,
+        serve,
+        good_only_at_odd_ones,
+        cases,
+        agent={"tools": ["pay"]},
+        tools=tools,
+        suite=suite,
+        profiles=profiles,
+    )
+
+    result = campaign(tmp_path, budget=2000)
+
+    variant, (outcome,) = adopted(tmp_path, result), result.targets
+    assert (variant.examples.answer, variant.examples.show, len(variant.escalate)) == ("slots", 3, 1)
+    assert (result.after.passed, outcome.asked) == (24, pytest.approx(1 / 3))
+    assert outcome.validation_by_examples == pytest.approx(2 / 3)
+    assert "the examples alone" in show_campaign(result).plain
 
 
 def test_without_an_embedder_it_says_so_and_goes_on(tmp_path, serve):

@@ -23,7 +23,7 @@ class Auto(Optimizer):
     picks = True
 
     def version(self) -> str:
-        return "2"
+        return "3"
 
     def search(self, task: Task, start: Edit) -> None:
         asking = _pick_examples(task, start)

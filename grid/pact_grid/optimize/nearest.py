@@ -1,10 +1,13 @@
 """The first stages of `auto`: the nearest examples answer, are shown to the model, or answer unless they are unsure."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
 
+from pact.harness.example_values import copied_slots
 from pact.harness.neighbours import answer_key
 from pact.ir.escalation import Escalation
-from pact.ir.learning import Edit, NearestExamples
+from pact.ir.learning import Edit, Example, NearestExamples
 from pact.loader.example_pools import example_in
 from pact_grid.optimize.edits import name_of
 from pact_grid.optimize.examples import ShowableCases
@@ -19,23 +22,43 @@ _CLEAR = 2
 
 
 def ways_by_example(task: Task) -> list[NearestExamples]:
-    """The ways for examples to answer alone: the nearest one, and a vote of each size that the profile names."""
-    votes = (NearestExamples(nearest=size, answer="vote") for size in task.profile.default("search.nearest"))
-    return [NearestExamples(nearest=1, answer="nearest"), *votes]
+    """The ways for examples to answer alone: the nearest one, a vote of each size that the profile names, and slots."""
+    sizes = task.profile.default("search.nearest")
+    votes = (NearestExamples(nearest=size, answer="vote") for size in sizes)
+    return [NearestExamples(nearest=1, answer="nearest"), *votes, *_by_slots(task, max(sizes))]
 
 
 def answer_by_example(task: Task, start: Edit) -> None:
-    """Races the best way for the examples to answer alone, where answers recur."""
-    answers = [answer_key(example) for example in filter(None, map(example_in, task.train))]
-    if 0 < len(set(answers)) <= len(answers) // 2:
-        race(task, _best_on_train(task, start, ways_by_example(task))[:1])
+    """Races the best way for the examples to answer alone, where answers recur or copy from their inputs."""
+    answers, ways = list(map(answer_key, _examples(task))), ways_by_example(task)
+    if not 0 < len(set(answers)) <= len(answers) // 2:
+        ways = [way for way in ways if way.answer == "slots"]
+    race(task, _best_on_train(task, start, ways)[:1])
+
+
+def score_by_examples(task: Task) -> float | None:
+    """The best score on validation of the candidates in which the examples give every answer."""
+    alone = (edit for edit in task.candidates() if _is_by_example(edit) and not task.strategy_of(edit).escalate)
+    keys = {case.key for case in task.validation}
+    return max((task.score(edit) for edit in alone if keys <= task.passes(edit).keys()), default=None)
+
+
+def _examples(task: Task) -> Iterator[dict[str, Any]]:
+    return filter(None, map(example_in, task.train))
+
+
+def _by_slots(task: Task, shown: int) -> list[NearestExamples]:
+    """Slot filling, if the examples copy any value. A model that is handed the input is `shown` so many of them."""
+    sample = map(Example.model_validate, islice(_examples(task), task.profile.default("search.left_out")))
+    way = NearestExamples(nearest=max(task.profile.default("search.slots"), shown), answer="slots", show=shown)
+    return [way] if copied_slots(sample) else []
 
 
 def show_nearest(task: Task, start: Edit, member: str = "") -> Edit | None:
     """Races several numbers of nearest examples, with a shortlist and without. Gives the best of them."""
     most = ShowableCases(task, start, member).most
     sizes = [min(size, most) for size in task.profile.default("search.nearest")] if most else []
-    tools = {call["name"] for each in filter(None, map(example_in, task.train)) for call in each.get("tool_calls", ())}
+    tools = {call["name"] for each in _examples(task) for call in each.get("tool_calls", ())}
     shortlists = (True, False) if len(tools or labels_of(task.train)) > 1 else (False,)
     edits = (
         start.for_member(member, examples=NearestExamples(nearest=size), shortlist=shortlist)
@@ -50,6 +73,7 @@ def hand_on_unsure(task: Task, asking: Edit) -> None:
     if not (isinstance(shown := asking.examples, NearestExamples) and any(map(_is_by_example, task.candidates()))):
         return
     leader, ways = task.best(), [shown.model_copy(update={"answer": how}) for how in ("nearest", "vote")]
+    ways += _by_slots(task, shown.nearest)
     if not (ranked := _best_on_train(task, asking.but(shortlist=None), ways)):
         return
     # No case is its own example, so the training cases are fair to all that learned nothing else from them.
@@ -100,7 +124,7 @@ def _best_on_train(task: Task, start: Edit, ways: Sequence[NearestExamples]) -> 
     """Ranks ways to answer by example on the training cases, which are many more than validation has."""
     barred = {name_of(each.edit) for each in task.rejected}
     edits = [edit for way in ways if name_of(edit := start.but(examples=way)) not in barred]
-    cases = _left_out(task, edits)
+    cases = _left_out(task, edits) if len(edits) > 1 else ()
     task.roll_out([(edit, cases) for edit in edits])
     passes = [task.passes(edit) for edit in edits]
     passed = [sum(each[case.key] for case in cases) for each in passes]

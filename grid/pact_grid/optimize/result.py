@@ -86,6 +86,8 @@ class TargetOutcome(FrozenModel):
     candidates: int
     validation_before: float
     validation_after: float
+    validation_by_examples: float | None = None
+    """What the nearest examples score alone, in the best way that was tried."""
     before: HoldoutScore | None = None
     after: HoldoutScore | None = None
     """On the test. Both are null if no candidate was worth it."""

@@ -41,6 +41,8 @@ def _outcome(outcome: TargetOutcome) -> list[Text]:
         [outcome.baseline, f"{outcome.validation_before:.1%}", *_tested(outcome.before)],
         [winner, f"{outcome.validation_after:.1%}", *_tested(outcome.after)],
     ]
+    if outcome.asked and outcome.validation_by_examples is not None:
+        rows.append(["the examples alone", f"{outcome.validation_by_examples:.1%}", *_tested(None)])
     rows += [[f"control: {name}", "–", f"{score:.1%}", "–", ""] for name, score in outcome.controls.items()]
     lines += table(rows, right=(1, 2))
     lines += map(Text, _what_the_model_adds(outcome))
@@ -62,7 +64,7 @@ def _what_the_model_adds(outcome: TargetOutcome) -> Iterator[str]:
     if outcome.asked == 0:
         yield "The model adds nothing: the examples gave every answer of the winner, and no language model was asked."
     elif gain := outcome.over_control:
-        asked = "" if outcome.asked == 1 else f", asked on {outcome.asked:.0%} of the cases,"
+        asked = "" if outcome.asked == 1 else f" on {outcome.asked:.0%} of the cases and the examples on the rest,"
         lack = "" if gain.difference > 0 else ", so the model adds nothing"
         yield f"With the model{asked} the winner is {gain_text(gain)}{lack}."
     if outcome.controls_lacking:

@@ -108,7 +108,8 @@ def _prompts(plan: Plan) -> dict[str, str]:
         examples = (f"user: {each.input}\nassistant: {each.output}" for each in strategy.examples)
         shown = [f"Then {counted(len(strategy.examples), 'example')}:", *examples] if strategy.examples else []
         if picking := strategy.picking:
-            nearest = f"the {counted(picking.nearest, 'example')} of `{picking.source}` nearest to each input"
+            count = picking.nearest if picking.answer else picking.shown
+            nearest = f"the {counted(count, 'example')} of `{picking.source}` nearest to each input"
             shown = [f"The answer is taken from {nearest}." if picking.answer else f"Then {nearest}."]
         prompts[key] = clipped("\n\n".join([strategy.instructions, *shown]), most)
     return prompts

@@ -13,7 +13,7 @@ def fixed_tokens(strategy: Strategy) -> float:
     said = [strategy.instructions, *(text for example in strategy.examples for text in (example.input, example.output))]
     said += [function.model_dump_json() for function in strategy.functions.values()]
     said += [skill.description if strategy.runs_tools else skill.body for skill in strategy.skills.values()]
-    picked, each = (strategy.picking.nearest, strategy.picking.characters) if strategy.picking else (0, 0)
+    picked, each = (strategy.picking.shown, strategy.picking.characters) if strategy.picking else (0, 0)
     characters = sum(map(len, said)) + picked * each
     return characters / CHARACTERS_PER_TOKEN + _TOKENS_PER_MESSAGE * (len(said) + 2 * picked + 1)
 
