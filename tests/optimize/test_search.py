@@ -78,7 +78,7 @@ def test_the_model_is_asked_only_where_it_does_better_than_the_examples(tmp_path
     (stage,) = adopted(tmp_path, result).escalate
     assert stage.to is None and stage.below < 1
     assert (result.after.passed, result.targets[0].asked) == (24, 0.5)
-    assert "on 50% of the cases and the examples on the rest, the winner is +66.7 points" in show_campaign(result).plain
+    assert "asked on 50% of the cases, the winner is +66.7 points over a constant answer" in show_campaign(result).plain
     assert "A control is lacking" in show_campaign(result).plain  # A report calls no hosted embedder for one.
     assert len(server.requests) < 400
     assert [cell.passed for cell in run(tmp_path, fresh=True).cells] == [0, 24]

@@ -64,7 +64,7 @@ def _what_the_model_adds(outcome: TargetOutcome) -> Iterator[str]:
     if outcome.asked == 0:
         yield "The model adds nothing: the examples gave every answer of the winner, and no language model was asked."
     elif gain := outcome.over_control:
-        asked = "" if outcome.asked == 1 else f" on {outcome.asked:.0%} of the cases and the examples on the rest,"
+        asked = "" if outcome.asked == 1 else f", asked on {outcome.asked:.0%} of the cases,"
         lack = "" if gain.difference > 0 else ", so the model adds nothing"
         yield f"With the model{asked} the winner is {gain_text(gain)}{lack}."
     if outcome.controls_lacking:
