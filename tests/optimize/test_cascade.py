@@ -7,11 +7,14 @@ import pytest
 import yaml
 
 from pact.errors import PactError
+from pact_grid.store.levels import next_level
+from pact_grid.store.store import Store
+from pact_grid.workspaces import open_workspace
 from tests.support.campaigns import campaign, colour_cases, colours, label
 from tests.support.cascades import sure
 from tests.support.commands import shared, write
 from tests.support.embedder import WordEmbedder
-from tests.support.grids import number
+from tests.support.grids import number, run
 from tests.support.model_server import question
 
 
@@ -47,6 +50,16 @@ def test_the_threshold_is_fitted_without_the_test_and_then_proven_on_it(tmp_path
         is_test = [question(each).startswith("test") for each in server.requests if "message" in question(each)]
         assert is_test == sorted(is_test)
     assert_its_seal_holds(tmp_path, command)
+
+
+def test_a_fit_aims_at_the_level_that_earlier_runs_have_left(tmp_path, pair):
+    def level():
+        return next_level(Store(tmp_path / ".pact"), "bot", open_workspace(tmp_path).cases["main"], candidates=2)
+
+    fresh = level()
+    run(tmp_path)
+
+    assert (fresh, level()) == pytest.approx(((0.05 - 0.05 / 5) / 2, (0.05 / 5 - 0.05 / 9) / 2))
 
 
 def test_where_no_threshold_secures_the_bar_the_test_is_not_looked_at(tmp_path, pair):

@@ -17,8 +17,6 @@ from pact_grid.optimize.result import CascadeFit
 from pact_grid.optimize.threshold import Observation, Threshold, best_threshold, fit_threshold, thresholds
 
 _CURVE_POINTS = 100
-_TEST_LEVEL = ALPHA / 2
-"""The cascade shares the test's 5% with the baseline."""
 
 
 class FittedCascade(NamedTuple):
@@ -37,6 +35,8 @@ class CascadeFitter(Optimizer):
     to: str
     bar: float
     test_cases: int
+    test_level: float
+    """The level that the cascade will have on the test."""
     baselines: int
     """How many variants a task's own is chosen from."""
     picks: bool = True
@@ -53,7 +53,7 @@ class CascadeFitter(Optimizer):
 
     def _fitted(self, task: Task, first: Edit, seen: dict[str, Observation], rivals: int) -> FittedCascade:
         # The first stage was chosen on these same cases, so all that it was chosen from share the 5%.
-        observations, levels = list(seen.values()), (ALPHA / rivals, _TEST_LEVEL)
+        observations, levels = list(seen.values()), (ALPHA / rivals, self.test_level)
         secured = fit_threshold(observations, self.bar, self.test_cases, *levels, task.strategy_of(first).picks)
         below, passed, escalated, cases = secured or best_threshold(observations)
         fit = CascadeFit(

@@ -26,6 +26,7 @@ from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, at_precisions, candidates, check_names
 from pact_grid.protocol.plan import REFERENCE
 from pact_grid.protocol.text import first_few
+from pact_grid.store.levels import next_level
 from pact_grid.store.store import Store
 from pact_grid.workspaces import open_workspace, require_folder, with_agent
 
@@ -114,7 +115,8 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
         raise refusal(place, f"too few cases to show a gain: {has}", "too-few-cases", fix)
     if request.escalate_to:
         _require_a_fit(loaded, request, suite, models, settings.min_score)
-        sizes = split.test_cases, len(baselines)
+        # The cascade sits the test beside its baseline.
+        sizes = split.test_cases, next_level(store, agent, loaded.cases[suite], candidates=2), len(baselines)
         optimizer = CascadeFitter(request.escalate_to, settings.min_score or 0, *sizes, picks=not request.baseline)
         request = request.model_copy(update={"optimizer": "cascade"})
     notice = _notice(suite, loaded.cases[suite]) if loaded.cases[suite].lock != before else None

@@ -117,6 +117,11 @@ def shares_for(store: Store, entrants: Sequence[Entrant]) -> list[Share]:
         return ledger.shares(entrants)
 
 
+def next_level(store: Store, agent: str, cases: CaseSet, candidates: int) -> float:
+    """The level that each of so many new candidates would get. Nothing is kept."""
+    return _read(store).shares([Entrant(agent, [(str(number), cases)]) for number in range(candidates)])[0].level
+
+
 def with_levels(plan: Plan, cases: Mapping[str, CaseSet], store: Store, run: str | None) -> Plan:
     """The plan with a level for each candidate that has none. With no `run` they are foreseen, and not kept."""
     options = [cells for cells in _options(plan, run or "") if cells[0].level is None]
