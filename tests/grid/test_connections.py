@@ -130,15 +130,17 @@ EVENTS = ': ping\r\n\r\nevent: message\r\ndata: {"choices": [{"delta":\r\ndata: 
 EVENTS += 'data:{"choices": [{"delta": {"content": "een"}}]}\ndata: {"choices": [{"finish_reason": "stop"}]}'
 
 
-def test_each_local_stream_has_a_connection_of_its_own_and_its_events_may_span_lines():
+@pytest.mark.parametrize(("server", "opened"), [("llama.cpp", 4), ("uvicorn", 2)])
+def test_only_llama_server_gets_a_connection_for_each_stream_and_events_may_span_lines(server, opened):
     connections = []
 
     async def stream(request):
         connections.append(request.transport)
-        return web.Response(text=EVENTS, content_type="text/event-stream", headers={"Connection": "keep-alive"})
+        headers = {"Connection": "keep-alive", "Server": server}
+        return web.Response(text=EVENTS, content_type="text/event-stream", headers=headers)
 
-    assert answers("endpoint", stream, times=3, **STREAM) == ["green"] * 3
-    assert len(set(connections)) == 3
+    assert answers("endpoint", stream, times=4, **STREAM) == ["green"] * 4
+    assert len(set(connections)) == opened
 
 
 @pytest.mark.parametrize(("kind", "way"), [("bedrock", "plain"), ("a2a", "proxy"), ("a2a", "tls")])

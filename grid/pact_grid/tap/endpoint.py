@@ -30,21 +30,26 @@ class OpenAiUpstream(Upstream):
         self._base = base
         self._url = URL(f"{base}/{self.route}")
         self._timeout = timeout
-        self._client = self._streamer = http_session(base, key, timeout)
-        # llama-server drops its connection after a stream without saying so, and the next request would be lost on it.
-        if is_loopback(self._url.host or ""):
-            self._streamer = http_session(base, key, timeout, reuses=False)
+        self._client = http_session(base, key, timeout)
+        self._single_use = http_session(base, key, timeout, reuses=False)
+        self._may_drop = is_loopback(self._url.host or "")
+        """llama-server drops its connection after a stream without saying so, and the next request would be lost on it.
+
+        A local server is taken to be one until a stream of its says otherwise.
+        """
         self._template = ServedTemplate(self._client, base, name)
 
     async def send(self, body: bytes) -> dict[str, Any]:
         raw, size = bytearray(), 0
         events = _EventStream() if is_streamed(body) else None
-        client = self._streamer if events else self._client
+        client = self._single_use if events and self._may_drop else self._client
         try:
             # A redirect would carry the case, and perhaps the key, to a host that nobody named.
             async with client.post(self._url, data=body, allow_redirects=False) as response:
                 if events and (response.status != 200 or response.content_type != "text/event-stream"):
                     events = None
+                if events and self._may_drop:
+                    self._may_drop = response.headers.get("Server") == "llama.cpp"
                 while chunk := await response.content.readany():
                     raw += chunk
                     if events:
@@ -84,7 +89,7 @@ class OpenAiUpstream(Upstream):
 
     async def close(self) -> None:
         await self._client.close()
-        await self._streamer.close()
+        await self._single_use.close()
 
 
 class _EventStream:
