@@ -215,8 +215,11 @@ class CellHistory:
 class History:
     """Reads a log. Iterate `entries()` to fold it; the attributes then hold the run's state."""
 
-    def __init__(self, path: Traversable, withheld: bool = False) -> None:
-        """A log whose bodies are `withheld` gives its verdicts, and no cases, answers or messages."""
+    def __init__(self, path: Traversable, withheld: bool = False, cases: Mapping[str, CaseSet] = {}) -> None:
+        """A log whose bodies are `withheld` gives its verdicts, and no cases, answers or messages.
+
+        `cases` are those that the log was written from, if they are still at hand. They are then not built again.
+        """
         self._path, self._withheld, self._entries = path, withheld, read_log(path, withheld)
         first = next(self._entries, None)
         found = getattr(first and first.record, "format", None)
@@ -244,8 +247,9 @@ class History:
         """The coordinator's."""
         self.engines: dict[str, dict[str, Any]] = {}
         """For each binding, what the latest engine to serve it told of itself."""
-        self._builders = {suite: CaseSetBuilder() for suite in self.plan.suites}
-        self._cases: dict[str, CaseSet] = {}
+        self._builders = {suite: CaseSetBuilder() for suite in (() if cases else self.plan.suites)}
+        self._cases = dict(cases)
+        self._has_cases = bool(cases)
 
     def fold(self) -> "History":
         for _ in self.entries():
@@ -276,7 +280,7 @@ class History:
 
     def _add(self, record: records.LogRecord, chain: str) -> None:
         match record:
-            case records.CasesRecord():
+            case records.CasesRecord() if not self._has_cases:
                 for fields in record.body:
                     self._builders[record.suite].restore(Case(**fields))
             case records.SampleRecord() if self._withheld:

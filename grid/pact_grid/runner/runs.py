@@ -182,7 +182,7 @@ def execute_run(
     with ExitStack() as stack:
         with store.writing():
             log = stack.enter_context(LogWriter(store.log(run)))
-        history, local = History(store.log(run)).fold(), store.local(run)
+        history, local = store.history(run).fold(), store.local(run)
         plan = _with_paths(history.plan, local)
         tallies = [cell.tally for cell in history.cells]
         cases = {suite: history.cases(suite) for suite in plan.suites}

@@ -16,18 +16,18 @@ from pact_grid.store.tables import RunTables
 _BATCH = 4096
 
 
-def index_run(log: Path, derived: Path, stamp: str, index: ReuseIndex) -> None:
+def index_run(run: str, history: History, derived: Path, stamp: str, index: ReuseIndex) -> None:
     """Rebuilds a run's `derived` folder and its part of the index. Neither changes unless the whole log reads."""
     scratch = derived.with_suffix(".new")
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir()
     try:
         with index.database:
-            _fold(history := History(log), log.parent.name, scratch, index)
+            _fold(history, run, scratch, index)
             (scratch / "stamp").write_text(stamp)
             shutil.rmtree(derived, ignore_errors=True)
             scratch.rename(derived)
-            index.mark(log.parent.name, stamp, history.last)
+            index.mark(run, stamp, history.last)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

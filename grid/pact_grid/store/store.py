@@ -55,9 +55,15 @@ class Store:
         self.path = path
         self.is_of_searches = is_of_searches
         self._runs = path / "runs"
+        self._just_written: dict[str, Mapping[str, CaseSet]] = {}
+        """The cases of the run that it created last, until that has its tables."""
 
     def log(self, run: str) -> Path:
         return self._runs / run / "run.jsonl"
+
+    def history(self, run: str) -> History:
+        """A run's log, ready to be folded."""
+        return History(self.log(run), cases=self._just_written.get(run, {}))
 
     def derived(self, run: str) -> Path:
         """A run's tables. Where the store is read-only and lacks them, they lie in a folder that lasts as this does."""
@@ -140,6 +146,7 @@ class Store:
                     for entry in opening_entries(run, plan, cases):
                         log.append([entry])
                 scratch.rename(self._runs / run)
+                self._just_written = {run: cases}
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
 
@@ -167,7 +174,7 @@ class Store:
             self._build_tables(run)
             return Report.model_validate_json((self.derived(run) / "report.json").read_bytes())
         except (OSError, sqlite3.OperationalError, ValidationError):
-            return build_report(History(self.log(run)).fold())
+            return build_report(self.history(run).fold())
 
     def with_tables(self, runs: Sequence[str]) -> list[str]:
         """Brings these runs' tables up to date, and gives each once."""
@@ -265,7 +272,9 @@ class Store:
         from pact_grid.store.indexing import index_run
 
         folder = self._runs / run / "tables" if _is_writable(self._runs / run) else Path(self._scratch.name, run)
-        index_run(self.log(run), folder, self._stamp(run), index)
+        stamp = self._stamp(run)
+        index_run(run, self.history(run), folder, stamp, index)
+        self._just_written.pop(run, None)
 
     def _stamp(self, run: str) -> str:
         """Names a log's state, by its last change's time, which unlike its last write's cannot be set back."""
