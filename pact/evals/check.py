@@ -14,7 +14,7 @@ from pydantic import Discriminator, Field, Tag
 from pact.errors import suggestion
 from pact.evals.cases import Case
 from pact.evals.judge import Judge
-from pact.harness.events import Answer
+from pact.harness.events import Answer, reduced
 from pact.ir.dimensions import Dimension
 from pact.ir.document import Document, Names
 from pact.ir.quantities import Share
@@ -93,6 +93,9 @@ class CheckResult:
     """`1` or `0` for each of the check's `marked_fields`."""
     passed_over: int = 0
     """How many of the suite's earlier checks of this metric gave no mark."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(self)
 
 
 class Check(Document):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -49,6 +50,11 @@ def words_of(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", text)).casefold()
 
 
+@lru_cache
+def _schema_of(form: type[BaseModel]) -> dict[str, Any]:
+    return form.model_json_schema(mode="serialization")
+
+
 def _error_text(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
@@ -76,7 +82,7 @@ class Judge:
         messages: list[dict[str, Any]] = [{"role": "system", "content": _GUARD}, {"role": "user", "content": content}]
         settings, fault = self.settings, ""
         if form and self.constrained:
-            schema = {"name": RULING_SCHEMA, "schema": form.model_json_schema(mode="serialization")}
+            schema = {"name": RULING_SCHEMA, "schema": _schema_of(form)}
             settings = settings | {"response_format": {"type": "json_schema", "json_schema": schema}}
         for _ in range(self.retries + 1):
             try:

@@ -39,6 +39,7 @@ class CompiledStrategy:
             name: tool for member in self.members.values() for name, tool in member.all_tools.items()
         }
         """Its own and its members'."""
+        self.has_environment = bool(strategy.environments())
         self.searches = any(each.retrievers for _, each in strategy.walk())
         described = [{"name": member.name, "description": member.description} for member in strategy.members]
         self.scope: dict[str, Any] = {**graph.vars, "members": described, "tools": self.offer}

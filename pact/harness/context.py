@@ -78,7 +78,8 @@ class TrialContext:
     case_tools: frozenset[str] = frozenset()
     """The names of the case's own tools, which no shortlist takes away."""
     notes: NoteStore = field(default_factory=NoteStore)
-    approvals: Counter[str] = field(default_factory=Counter)
+    approvals: list[str] = field(default_factory=list)
+    """The name of each that was asked for."""
     unrun: dict[int, Violation] = field(default_factory=dict)
     """Calls that break a policy as the model wrote them, by their place in `uses`, until the loop takes them up."""
     opaque: dict[int, tuple[Message, tuple[OpaqueParts, ...]]] = field(default_factory=dict)
@@ -182,8 +183,8 @@ class AgentContext:
 
     def approve(self, name: str, question: str) -> Walk[bool]:
         asked = self.trial.approvals
-        step = AskApproval(name, question, asked.total(), asked[name], **self.step())
-        asked[name] += 1
+        step = AskApproval(name, question, len(asked), asked.count(name), **self.step())
+        asked.append(name)
         decision: Decided = yield from self.take(step)
         if decision.missing:
             self.trial.flags["no-approval"] = None

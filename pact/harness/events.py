@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from pact.harness.states import Change
@@ -177,6 +178,14 @@ class Answer:
     """
     dropped: tuple[int, ...] = ()
     """The ids of the steps whose replies a cascade did not take."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced(self)
+
+
+def reduced(value: Any) -> tuple[Any, ...]:
+    """How to pickle a frozen dataclass by its constructor, which is several times as fast as Python's own way."""
+    return type(value), attrgetter(*value.__match_args__)(value)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,6 +1,5 @@
 """Runs one agent's graph for one trial. A member has an interpreter of its own, with only what its node gives it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -176,7 +175,7 @@ class GraphInterpreter:
         graph, name, text = self._strategy.loop, self._strategy.loop.start, ""
         broken = False
         last: dict[str, Any] = {}
-        unchanged: Counter[str] = Counter()
+        unchanged: dict[str, int] = {}
         while name != END:
             node, kind = graph.nodes[name], self._compiled.kinds[name]
             self.context.node = name
@@ -196,9 +195,9 @@ class GraphInterpreter:
             if last.get(name) != (result, changes):
                 last[name] = result, changes
                 unchanged.clear()
-            unchanged[name] += 1
+            unchanged[name] = unchanged.get(name, 0) + 1
             name = next((e.to for e in node.next if e.when is None or parse_expression(e.when).evaluate(scope)), END)
-            if (most := self._strategy.budget.repeats) and unchanged[name] >= most > 1:
+            if (most := self._strategy.budget.repeats) and unchanged.get(name, 0) >= most > 1:
                 raise TrialEnded("cycle")
         if broken:
             raise TrialEnded("node_failed", text)

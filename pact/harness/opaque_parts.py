@@ -59,6 +59,8 @@ def _completed(turn: dict[str, Any], parts: OpaqueParts) -> dict[str, Any]:
 
 def _opaque_fields(holder: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in holder.items() if _OPAQUE_FIELD.search(name)}
+    if not fields:
+        return fields
     # LiteLLM, as a library or a proxy, gathers here what it has no field for, and reads only signatures back from it.
     if isinstance(gathered := fields.pop("provider_specific_fields", None), dict):
         fields["provider_specific_fields"] = {name: value for name, value in gathered.items() if "signature" in name}

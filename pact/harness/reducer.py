@@ -13,6 +13,7 @@ from pact.harness.events import (
     Event,
     Finish,
     Message,
+    Passage,
     ReadState,
     Refused,
     Started,
@@ -86,7 +87,7 @@ class _Machine:
             return tuple(fibers.resume(event))
         except TrialEnded as ending:
             self._over = True
-            if not self._compiled.strategy.environments():
+            if not self._compiled.has_environment:
                 return (Finish(self._answer(ending)),)
             self._unfinished = self._answer(ending)
             return (ReadState(id=fibers.steps, at=fibers.now),)
@@ -137,6 +138,7 @@ class _Machine:
         silent = not (ending.text.strip() or interpreter.thread.open)
         if ending.reason in ("answered", "invalid_output") and (interpreter.finish in _FINISH_FLAGS or silent):
             flags.append(_FINISH_FLAGS.get(interpreter.finish, "empty"))
+        retrieved = tuple(dict.fromkeys(trial.passages))
         whole = interpreter.thread.messages if interpreter.ends_its_thread else interpreter.said
         offered = self._compiled.all_tools | trial.app_tools
         return Answer(
@@ -149,8 +151,8 @@ class _Machine:
             seconds=round(trial.fibers.now, 6),
             violation=ending.violation,
             reasoning=tuple(trial.reasoning),
-            passages=tuple(dict.fromkeys(each.shown() for each in trial.passages)),
-            retrieved=tuple(dict.fromkeys(trial.passages)),
+            passages=tuple(dict.fromkeys(map(Passage.shown, retrieved))),
+            retrieved=retrieved,
             searched=self._compiled.searches,
             escapes=tuple(trial.escapes),
             confidences=tuple(trial.confidences),

@@ -34,10 +34,10 @@ _JSON_WORDS = {"true": True, "false": False, "null": None}
 def read_written_calls(request: dict[str, Any], choice: dict[str, Any]) -> bool:
     """Moves the calls in a reply's text to its `tool_calls`, after those that its server found. Says whether it did."""
     message = choice["message"]
-    if not request.get("tools") or request.get("tool_choice") == "none":
+    if not (message.get("content") and request.get("tools")) or request.get("tool_choice") == "none":
         return False
     tools = {tool["function"]["name"]: tool["function"] for tool in request["tools"] if "function" in tool}
-    rest, calls = split_calls(answer_in(message.get("content") or ""), tools)
+    rest, calls = split_calls(answer_in(message["content"]), tools)
     native = message.get("tool_calls") or []
     # Some servers leave a call in the text though they have read it.
     echoes = {_call_key(each["function"]["name"], each["function"].get("arguments")) for each in native if calls}
@@ -63,7 +63,7 @@ def split_calls(text: str, tools: Mapping[str, Mapping[str, Any]]) -> tuple[str,
     Some families have no marks around a call, and small models drop theirs. So a reply that is nothing but calls of
     tools on offer counts too.
     """
-    if made := list(_marked_calls(text, tools)):
+    if _CALL_OPENING.search(text) and (made := list(_marked_calls(text, tools))):
         return text[: made[0][0]].strip(), [call for _, calls in made for call in calls]
     bare = unfenced(text).removeprefix("python").strip()
     calls = _json_calls(bare, tools) or _python_calls(bare, tools)
@@ -145,6 +145,8 @@ def _json_calls(text: str, only: Mapping[str, Mapping[str, Any]] | None = None) 
     values: list[Any] = []
     end = 0
     while end < len(text):
+        if text[end] not in "[{":
+            return []
         try:
             value, end = json.JSONDecoder().raw_decode(text, end)
         except (ValueError, RecursionError):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
+from operator import attrgetter
 from typing import Any, cast
 
 import orjson
@@ -88,19 +89,21 @@ class Attempt:
             if answer.confidences:
                 record.confidences = list(answer.confidences)
             record.checks = [CheckMark(check.metric, check.passed, check.score) for check in self.checks]
-            if any(check.dimension for check in self.checks):
-                record.dimensions = [check.dimension for check in self.checks]
-            if any(check.fields for check in self.checks):
-                record.fields = [check.fields for check in self.checks]
-            if any(check.passed_over for check in self.checks):
-                record.passed_over = [check.passed_over for check in self.checks]
+            record.dimensions = self._if_any_has("dimension")
+            record.fields = self._if_any_has("fields")
+            record.passed_over = self._if_any_has("passed_over")
             record.violation = answer.violation.rule if answer.violation else None
             output, reasons = answer.text, [check.reason for check in self.checks]
         if self.error:
             record.error, message = self.error.kind, self.error.message
-        causes = [check.causes for check in self.checks] if any(check.causes for check in self.checks) else ()
+        causes = self._if_any_has("causes")
         record.body = AttemptBody(self.events, output, reasons, message, self.rulings, self.wire, self.tools, causes)
         return record
+
+    def _if_any_has(self, name: str) -> Sequence[Any]:
+        """That field of every check's result, or nothing if it is empty in all."""
+        values = list(map(attrgetter(name), self.checks))
+        return values if any(values) else ()
 
     def take_over(self, run: str, earlier: AttemptRecord, grading: str, prices: Mapping[str, Cost | None]) -> bool:
         """Takes an earlier attempt's events; and if it was graded by `grading`, its answer and grade, and says so."""

@@ -106,8 +106,9 @@ class TapPort:
         self.logprobs = logprobs_in(response) if sent.get("logprobs") else ()
         if "tools" in sent:
             _read_calls_left_in_text(sent, response, self.calls[-1])
-            made = (parts_of(choice["message"]) for choice in response["choices"])
-            self.opaque += tuple(parts._replace(model=binding.maker) for parts in made if parts)
+            for choice in response["choices"]:
+                if parts := parts_of(choice["message"]):
+                    self.opaque += (parts._replace(model=binding.maker),)
         return self.observe(response) if self.observe else response
 
     async def _share(

@@ -37,6 +37,9 @@ class TrialState:
     """Any one of its methods."""
 
 
+NO_STATE = TrialState()
+
+
 def trial_state(
     tools: Mapping[str, BoundTool], checks: Collection[CheckUse], root: Path, host_root: Path | None
 ) -> TrialState:

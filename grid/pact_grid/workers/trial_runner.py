@@ -23,7 +23,7 @@ from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.runlog.unfinished import TrialProgress
 from pact_grid.tap.port import SharedCalls, TapPort
 from pact_grid.tap.tap import Tap
-from pact_grid.tools.state import TrialState
+from pact_grid.tools.state import NO_STATE
 from pact_grid.workers.app_calls import require_seen
 from pact_grid.workers.cell_contexts import CellContexts
 from pact_grid.workers.effect_handler import CellContext, EffectHandler, started
@@ -70,15 +70,15 @@ class TrialRunner:
         try:
             context = self._contexts.of(job.cell)
             start, key = started(case, job.trial % context.suite.repeats), grading_key(context.suite, case)
-            if context.cell.kind == CellKind.VECTORS:
+            if (kind := context.cell.kind) == CellKind.VECTORS:
                 return await play_vector(context, case, attempt, self._tap.server)
-            session = context.toolbox.session(context.state) if context.state != TrialState() else None
+            session = context.toolbox.session(context.state) if context.state != NO_STATE else None
             case = with_expected_state(case, self._plan.references.get(context.cell.references or "", {}))
             if not (job.earlier_run and job.earlier_line):
                 attempt.reusable = context.cell.reusable
                 earlier = TrialProgress.from_json(job.unfinished) if job.unfinished else None
                 # A remote agent or an app has a state of its own, which our events do not bring back.
-                journal = StepJournal(attempt, earlier, None if context.cell.kind.is_external else save)
+                journal = StepJournal(attempt, earlier, None if kind.is_external else save)
                 embedder = partial(self._tap.embedder, wanted=wanted)
                 handler = self._handler_for(job.cell)(context, case, attempt, journal, port, session, embedder)
                 attempt.answer = await handler.answer(start)
@@ -89,7 +89,7 @@ class TrialRunner:
                 attempt.answer = context.replayed(start, attempt.events).answer
                 assert attempt.answer, "the recorded events do not lead to an answer"
             checks = self._checks_of(context)
-            if context.cell.kind == CellKind.APP and not context.attended:
+            if kind == CellKind.APP and not context.attended:
                 require_seen(attempt.answer, context.reducer.compiled.strategy, checks, case)
             await self._check_missing_results(context, case, start, attempt, checks)
             checks = session.bind(checks, self._root) if session else checks
