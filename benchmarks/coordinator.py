@@ -21,14 +21,12 @@ from pact.verdicts.tally import Outcome, Tally
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
 from pact_grid.protocol.messages import (
-    JOBS,
-    RESULTS,
     TrialJob,
     TrialResult,
     WorkerRequest,
     WorkerResponse,
     pack,
-    unpack,
+    unpack_jobs,
 )
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.quota import TapUsage, Traffic
@@ -66,19 +64,19 @@ def real_attempt() -> AttemptRecord:
 
 def instant_worker(attempt: AttemptRecord, batch: int) -> Any:
     class Instant(Worker):
-        held: deque[tuple[Any, ...]] = deque()
+        held: deque[TrialJob] = deque()
 
         async def exchange(self, order: WorkerRequest) -> WorkerResponse:
-            self.held += unpack(order.jobs, JOBS)
+            self.held += unpack_jobs(order.jobs)
             if not self.held:
                 await asyncio.sleep(order.wait)
-            jobs = [TrialJob(*self.held.popleft()) for _ in range(min(batch, len(self.held)))]
+            jobs = [self.held.popleft() for _ in range(min(batch, len(self.held)))]
             entries = (encode(replace(attempt, trial=job.trial)) for job in jobs)
             results = [
                 TrialResult(job.cell, job.trial, Outcome.PASSED, entry)
                 for job, entry in zip(jobs, entries, strict=True)
             ]
-            return WorkerResponse(pack(results, RESULTS), TapUsage({"echo": Traffic(answered=len(results))}))
+            return WorkerResponse(pack(results), TapUsage({"echo": Traffic(answered=len(results))}))
 
     return Instant
 

@@ -20,6 +20,11 @@ class BadReference(Exception):
     """A `ref` cannot be loaded. Its text is the cause."""
 
 
+def is_of_caller(ref: object) -> bool:
+    """Whether `ref` names a function of the program that calls PACT, which no other process can load."""
+    return str(ref).startswith("__main__:")
+
+
 def reference_file(root: Path, ref: str) -> Path | None:
     """The file in the workspace that `ref` names, if it names one."""
     module = ref.rpartition(":")[0]

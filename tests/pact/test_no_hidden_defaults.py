@@ -49,7 +49,7 @@ NO_DEFAULTS = {
     },
     "it sets the pace, or tells a dead peer from a slow one, and changes no answer": {
         "tool calls, tool servers, their starts, and random candidates at once": [16, 32, 4, 4],
-        "the new objects between searches for garbage": [50_000],
+        "the new objects between searches for garbage, at the start and later": [300_000, 50_000],
         "the texts in a request for embeddings, and the tries where its server changes its model": [32, 2],
         "when a worker saves and sends": [2.0, 0.015],
         "the size from which a digest is remembered, and a header's read": [16 * 2**20, 2**22],

@@ -8,6 +8,9 @@ from pact_grid.engines.host import EngineHost
 from pact_grid.protocol.plan import Binding
 from pact_grid.workers.worker import Worker
 
+STOP_TIMEOUT = 5
+"""The seconds that a worker or an engine in another process has to end by itself."""
+
 
 class ExecutorNotStarted(Exception):
     """The executor could not be started, so no trial has gone to it. Its text has the cause and the fix."""

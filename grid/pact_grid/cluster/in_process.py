@@ -1,14 +1,15 @@
-"""No Ray: the worker runs in the coordinator's process, and engines are its children."""
+"""No Ray: the worker runs in the coordinator's process or in a child of it, as engines do."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 from pact_grid.cluster.gpu_pool import GpuPool
+from pact_grid.cluster.local_worker import LocalWorker
 from pact_grid.engines.host import EngineHost
 from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import Binding, Launch
-from pact_grid.workers.worker import Worker
 
 
 class _LocalReservation:
@@ -16,9 +17,10 @@ class _LocalReservation:
 
     where = ""
 
-    def __init__(self, launches: Sequence[Launch], gpu_ids: Sequence[str]) -> None:
+    def __init__(self, launches: Sequence[Launch], gpu_ids: Sequence[str], isolates_tools: bool) -> None:
         self._launches = launches
         self._gpu_ids = gpu_ids
+        self._isolates_tools = isolates_tools
 
     @asynccontextmanager
     async def engine(self, number: int, source: str) -> AsyncIterator[EngineHost]:
@@ -29,12 +31,9 @@ class _LocalReservation:
             await host.stop()
 
     @asynccontextmanager
-    async def worker(self) -> AsyncIterator[Worker]:
-        worker = Worker()
-        try:
-            yield worker
-        finally:
-            await worker.close()
+    async def worker(self) -> AsyncIterator[Any]:
+        async with AsyncExitStack() as stack:
+            yield LocalWorker(stack, self._isolates_tools)
 
 
 class InProcessExecutor:
@@ -42,7 +41,9 @@ class InProcessExecutor:
 
     choosing_time = 0.0
 
-    def __init__(self, node: NodeSurvey) -> None:
+    def __init__(self, node: NodeSurvey, isolates_tools: bool = False) -> None:
+        """With `isolates_tools`, a worker that calls Python tools has a process of its own."""
+        self._isolates_tools = isolates_tools
         self._cpus, self._memory = node.cpus, node.memory
         self._gpus = GpuPool(node)
         self._changed = asyncio.Condition()
@@ -54,7 +55,7 @@ class InProcessExecutor:
     async def reserve(self, served: Sequence[Binding], spare: bool) -> AsyncIterator[_LocalReservation]:
         launches = [binding.launch for binding in served if binding.launch]
         async with self._gpus.take(launches) as gpu_ids, self._take(launches):
-            yield _LocalReservation(launches, gpu_ids)
+            yield _LocalReservation(launches, gpu_ids, self._isolates_tools)
 
     @asynccontextmanager
     async def _take(self, launches: Sequence[Launch]) -> AsyncIterator[None]:

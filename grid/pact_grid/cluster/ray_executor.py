@@ -12,7 +12,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from pact_grid.cluster.executor import NoRoom, ProcessLost
+from pact_grid.cluster.executor import STOP_TIMEOUT, NoRoom, ProcessLost
 from pact_grid.cluster.gpu_choice import LONGEST_CHOICE, GpuChoice, Gpus
 from pact_grid.cluster.gpu_pool import GpuPool
 from pact_grid.cluster.ray_nodes import (
@@ -32,7 +32,6 @@ from pact_grid.protocol.plan import Binding, Launch
 from pact_grid.workers.worker import Worker
 
 _SLOTS_PER_WORKER = 256
-_STOP_TIMEOUT = 5
 _PATIENCE = 5
 _NODE_ID = "ray.io/node-id"
 
@@ -100,7 +99,7 @@ async def _actor(kind: type, what: str, last_call: str, options: dict[str, Any],
     finally:
         try:
             with suppress(ProcessLost, TimeoutError):
-                await asyncio.wait_for(getattr(remote, last_call)(), _STOP_TIMEOUT)
+                await asyncio.wait_for(getattr(remote, last_call)(), STOP_TIMEOUT)
         finally:
             if ray.is_initialized():
                 ray.kill(actor)

@@ -13,7 +13,7 @@ _WORTH_SECONDS = 30.0
 
 
 class CoreWatch:
-    """Pauses the groups once this process's core is what limits them, and much work is left."""
+    """Pauses the groups once their one worker's core is what limits them, and much work is left."""
 
     def __init__(self, groups: Sequence[TrialGroup], cores: int) -> None:
         self._groups = groups
@@ -24,7 +24,7 @@ class CoreWatch:
         self._last = 0.0, 0.0, 0
 
     def look(self, now: float, busy_seconds: float, recorded: int) -> None:
-        """Takes the clock, this thread's time on a core, and the count of finished trials."""
+        """Takes the clock, the worker's time on a core, and the count of finished trials."""
         if self._before is None:
             self._before, self._last = recorded, (now, busy_seconds, recorded)
         then, busy_then, recorded_then = self._last

@@ -29,19 +29,22 @@ class RunEnvironment:
         self._keep = keep
         self._stack = ExitStack()
         self._runner = asyncio.Runner()
-        self._executors: dict[str, Executor] = {}
+        self._executors: dict[str | None, Executor] = {}
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return self._runner.run(work)
 
-    def executor(self, ray: str, say: Callable[[str], None], more_cores: bool = False) -> Executor:
-        """The executor for `ray`: `off`, `local`, or a cluster that has been joined.
+    def executor(self, ray: str | None, say: Callable[[str], None], more_cores: bool = False) -> Executor:
+        """The executor for `ray`: `off`, `local`, a cluster that has been joined, or None for the default without Ray.
 
         The first call decides for all later ones, so that no two executors give out the same GPUs and memory. The
         exception is `more_cores`, for trials that need no engine.
         """
         if not self._executors or (more_cores and ray not in self._executors):
-            executor = InProcessExecutor(self.nodes[0]) if ray == "off" else self._on_ray(ray == "local", say)
+            if ray in (None, "off"):
+                executor: Executor = InProcessExecutor(self.nodes[0], isolates_tools=ray is None)
+            else:
+                executor = self._on_ray(ray == "local", say)
             if self._keep:
                 executor = kept = PersistentExecutor(executor)
                 self._stack.callback(lambda: self.run(kept.release()))

@@ -89,7 +89,7 @@ def execute(
             environment.run(dispatch([recorded], InProcessExecutor(environment.nodes[0]), options.workers))
         if groups := [group for group in groups if group.has_work()]:
             ray, cores = _ray_for(recorder.plan, groups, options), environment.nodes[0].cpus
-            watch = CoreWatch(groups, cores) if ray == "off" and not options.ray and not options.workers else None
+            watch = CoreWatch(groups, cores) if not (ray or options.workers) else None
             stop = environment.run(dispatch(groups, environment.executor(ray, progress.say), options.workers, watch))
             if watch and watch.resume() and not stop:
                 on_ray = environment.executor("local", progress.say, more_cores=True)
@@ -104,16 +104,16 @@ def execute(
     return stop
 
 
-def _ray_for(plan: Plan, groups: Sequence[TrialGroup], options: Options) -> str:
+def _ray_for(plan: Plan, groups: Sequence[TrialGroup], options: Options) -> str | None:
     """Where the work begins. One process keeps up with any engine on CPUs, and with most hosted models."""
     launches = (plan.bindings[name].launch for group in groups for name in group.served)
     on_gpus = any(launch and launch.gpus for launch in launches)
-    return options.ray or ("local" if on_gpus or (options.workers or 1) > 1 else "off")
+    return options.ray or ("local" if on_gpus or (options.workers or 1) > 1 else None)
 
 
 async def _tick(recorder: RunRecorder, progress: Progress, watch: CoreWatch | None) -> None:
     while True:
         progress.tick(recorder.plan, recorder.tallies)
-        if watch:
-            watch.look(time.monotonic(), time.thread_time(), recorder.recorded)
+        if watch and recorder.busy_seconds is not None:
+            watch.look(time.monotonic(), recorder.busy_seconds, recorder.recorded)
         await asyncio.sleep(_TICK)

@@ -46,6 +46,8 @@ class RunRecorder:
         self.cases = cases
         self.recorded = 0
         """How many attempts this command has logged."""
+        self.busy_seconds: float | None = None
+        """As the worker that answered last has told them."""
         self._log = log
         self._index = index
         self._unfinished = unfinished or UnfinishedTrials()
@@ -77,7 +79,7 @@ class RunRecorder:
     def record(self, results: Iterable[TrialResult]) -> None:
         entries = []
         for cell, trial, outcome, entry in results:
-            if entry is not None and self.tallies[cell].record(trial, Outcome(outcome), self._marks(cell, entry)):
+            if entry is not None and self.tallies[cell].record(trial, outcome, self._marks(cell, entry)):
                 entries.append(entry)
                 if self._unfinished and outcome != Outcome.ERROR:
                     self._unfinished.pop((cell, trial), None)

@@ -12,7 +12,7 @@ from pact_grid.coordinator.limits import Limiter
 from pact_grid.coordinator.queues import ModelQueue, TrialGroup, TrialId
 from pact_grid.coordinator.recorder import RunRecorder
 from pact_grid.engines.host import EngineHost
-from pact_grid.protocol.messages import JOBS, RESULTS, TrialResult, WorkerRequest, WorkerResponse, pack, unpack
+from pact_grid.protocol.messages import TrialResult, WorkerRequest, WorkerResponse, pack, unpack_results
 from pact_grid.workers.worker import Worker
 from pact_hardware.meter import PeakMemory, together
 
@@ -67,9 +67,9 @@ class WorkerSession:
                 settled = frozenset(cell for cell in cells if self._recorder.tallies[cell].settled)
                 is_eager = self._holds_back or limits.is_waiting(self) or not self._under_way
                 wait = _EAGER_WAIT if is_eager else _IDLE_WAIT
-                response = await _exchange(worker, WorkerRequest(pack(jobs, JOBS), quota, settled, wait))
-                self._being_graded = response.being_graded
-                if results := unpack(response.results, RESULTS):
+                response = await _exchange(worker, WorkerRequest(pack(jobs), quota, settled, wait))
+                self._being_graded, self._recorder.busy_seconds = response.being_graded, response.busy_seconds
+                if results := unpack_results(response.results):
                     self._bytes_each = max(self._bytes_each, len(response.results) // len(results))
                 await self._record(results, cells, engines, response)
                 await asyncio.sleep(0)
@@ -126,9 +126,9 @@ class WorkerSession:
     ) -> None:
         if steps := [entry for _, _, outcome, entry in results if outcome == Outcome.PENDING and entry]:
             self._recorder.record_steps(steps)
-            results = [result for result in results if result[2] != Outcome.PENDING or not result[3]]
+            results = [result for result in results if result.outcome != Outcome.PENDING or not result.entry]
         # Engines are checked first: an error that a dead engine caused is a lost trial, and is retried.
-        has_error = any(result[2] == Outcome.ERROR for result in results)
+        has_error = any(result.outcome == Outcome.ERROR for result in results)
         peaks = {name: await engine.check(has_error) for name, engine in engines.items()}
         plan = self._recorder.plan
         for cell in cells if peaks or response.peak_bytes else ():

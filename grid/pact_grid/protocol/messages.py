@@ -1,11 +1,11 @@
 """One exchange between the coordinator and a worker: jobs and a quota go out, results and usage come back."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import pyarrow as pa
+import msgspec
 
+from pact.verdicts.tally import Outcome
 from pact_grid.protocol.quota import Quota, TapUsage
 
 
@@ -27,25 +27,15 @@ class TrialResult(NamedTuple):
 
     cell: int
     trial: int
-    outcome: int
+    outcome: Outcome
     entry: bytes | None
     """None for a trial that was called off before it sent anything. With `PENDING`, the steps of one that goes on."""
 
 
-JOBS = pa.schema(
-    zip(TrialJob._fields, (pa.int32(), pa.int64(), pa.binary(), pa.binary(), pa.string(), pa.binary()), strict=True)
-)
-RESULTS = pa.schema(zip(TrialResult._fields, (pa.int32(), pa.int64(), pa.int8(), pa.binary()), strict=True))
-
-
-def pack(rows: Sequence[tuple[Any, ...]], schema: Any) -> bytes:
-    """Serialises rows as an Arrow batch, less the schema that both sides know."""
-    return bytes(pa.record_batch(list(zip(*rows, strict=True)), schema=schema).serialize()) if rows else b""
-
-
-def unpack(data: bytes, schema: Any) -> list[Any]:
-    columns = pa.ipc.read_record_batch(pa.py_buffer(data), schema).columns if data else []
-    return list(zip(*(column.to_pylist() for column in columns), strict=True))
+# A batch crosses between processes as MessagePack, which takes a fraction of the time of a pickle of its rows.
+pack = msgspec.msgpack.Encoder().encode
+unpack_jobs = msgspec.msgpack.Decoder(list[TrialJob]).decode
+unpack_results = msgspec.msgpack.Decoder(list[TrialResult]).decode
 
 
 @dataclass
@@ -70,3 +60,5 @@ class WorkerResponse:
     """The most memory that it has held in this run, if it runs an embedder's weights."""
     being_graded: int = 0
     """How many of its trials have their answer, and wait for an isolated check."""
+    busy_seconds: float | None = None
+    """How long its thread has been on a core."""

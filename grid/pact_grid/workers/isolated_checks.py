@@ -2,7 +2,6 @@
 
 import asyncio
 import pickle
-import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -14,16 +13,13 @@ from typing import Any, NamedTuple
 from pact.evals.cases import Case
 from pact.evals.check import Check, CheckResult
 from pact.evals.grading import name_of, result_of
-from pact.evals.marking_process import LENGTH, MarkRequest
+from pact.evals.marking_process import MarkRequest, serve
 from pact.harness.events import Answer, TrialError
 from pact.ir.suite import CheckUse
-from pact_grid.isolation.processes import kill_group, watched
+from pact.references import is_of_caller
+from pact_grid.isolation.python_child import PythonChild, python_child
 from pact_grid.tools.python import called
 
-_PROGRAM = (
-    "import sys, pathlib; sys.path[:] = sys.argv[2:]; "
-    "from pact.evals.marking_process import serve; serve(pathlib.Path(sys.argv[1]))"
-)
 _MOST_PROCESSES = 4
 _MOST_AT_ONCE = 128
 _TO_LOAD = 120
@@ -54,11 +50,11 @@ class IsolatedChecks:
         self._news = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._idle = 0
-        self._stalls: dict[asyncio.subprocess.Process, asyncio.TimerHandle] = {}
+        self._stalls: dict[PythonChild, asyncio.TimerHandle] = {}
 
     def add(self, use: CheckUse, check: Check) -> None:
         """Makes a check known that the caller keeps. One of the calling program's own cannot be built elsewhere."""
-        if type(check).__module__ != "__main__" and not str(use.data().get("ref")).startswith("__main__:"):
+        if type(check).__module__ != "__main__" and not is_of_caller(use.data().get("ref")):
             self._uses[id(check)] = use
 
     async def result(self, check: Check, case: Case, answer: Answer) -> CheckResult:
@@ -110,43 +106,36 @@ class IsolatedChecks:
                 self._news.set()
 
     async def _run_process(self, sent: deque[_Waiting]) -> None:
-        command, pipe = [sys.executable, "-c", _PROGRAM, str(self._root), *sys.path], asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            *watched(command), stdin=pipe, stdout=pipe, start_new_session=True
-        )
-        assert process.stdin
-        try:
+        async with python_child(serve, str(self._root)) as child:
             size, known = 1, set()
             while True:
                 await self._wait_for_work()
                 sent += (self._waiting.popleft() for _ in range(min(size, len(self._waiting))))
                 began = time.monotonic()
-                process.stdin.write(pickle.dumps([each.request for each in sent]))
+                child.send([each.request for each in sent])
                 while sent:
                     if sent[0].request.check not in known:
                         known.add(sent[0].request.check)
-                        await asyncio.wait_for(_reply(process), max(sent[0].check.time_limit(), _TO_LOAD))
+                        await asyncio.wait_for(child.reply(), max(sent[0].check.time_limit(), _TO_LOAD))
                         began = time.monotonic()
-                    _settle(sent[0], await self._next_result(process, sent[0].check.time_limit()))
+                    _settle(sent[0], await self._next_result(child, sent[0].check))
                     sent.popleft()
                 size = min(2 * size, _MOST_AT_ONCE) if time.monotonic() - began < _QUICK else 1
-        finally:
-            kill_group(process.pid)
-            process.stdin.close()
-            await process.wait()
 
-    async def _next_result(self, process: asyncio.subprocess.Process, limit: float) -> Any:
-        self._watch_for_stall(process)
+    async def _next_result(self, child: PythonChild, check: Check) -> Any:
+        if child.has_reply():
+            return await child.reply()
+        self._watch_for_stall(child)
         try:
-            async with asyncio.timeout(limit):
-                return await _reply(process)
+            async with asyncio.timeout(check.time_limit()):
+                return await child.reply()
         finally:
-            self._stalls.pop(process).cancel()
+            self._stalls.pop(child).cancel()
 
-    def _watch_for_stall(self, process: asyncio.subprocess.Process) -> None:
-        if process in self._stalls and self._waiting and not self._idle and len(self._tasks) < _MOST_PROCESSES:
+    def _watch_for_stall(self, child: PythonChild) -> None:
+        if child in self._stalls and self._waiting and not self._idle and len(self._tasks) < _MOST_PROCESSES:
             self._add_process()
-        self._stalls[process] = asyncio.get_running_loop().call_later(_STALLED, self._watch_for_stall, process)
+        self._stalls[child] = asyncio.get_running_loop().call_later(_STALLED, self._watch_for_stall, child)
 
     async def _wait_for_work(self) -> None:
         self._idle += 1
@@ -154,16 +143,6 @@ class IsolatedChecks:
             self._news.clear()
             await self._news.wait()
         self._idle -= 1
-
-
-async def _reply(process: asyncio.subprocess.Process) -> Any:
-    assert process.stdout
-    try:
-        (length,) = LENGTH.unpack(await process.stdout.readexactly(LENGTH.size))
-        return pickle.loads(await process.stdout.readexactly(length))
-    except asyncio.IncompleteReadError:
-        code = await process.wait()
-        raise EOFError(f"its process ended with {f'signal {-code}' if code < 0 else f'status {code}'}") from None
 
 
 def _settle(waiting: _Waiting, outcome: CheckResult | Exception) -> None:

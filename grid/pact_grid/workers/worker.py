@@ -2,22 +2,16 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from pact.verdicts.tally import Outcome
-from pact_grid.protocol.messages import (
-    JOBS,
-    RESULTS,
-    TrialJob,
-    TrialResult,
-    WorkerRequest,
-    WorkerResponse,
-    pack,
-    unpack,
-)
+from pact_grid.protocol.garbage import end_start_up
+from pact_grid.protocol.messages import TrialJob, TrialResult, WorkerRequest, WorkerResponse, pack, unpack_jobs
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.quota import TapUsage
+from pact_grid.runlog.records import encode
 from pact_grid.tap.port import SharedCalls
 from pact_grid.tap.tap import Tap
 from pact_grid.tap.upstream import EngineAddress
@@ -59,6 +53,7 @@ class Worker:
         self._trials = TrialRunner(plan, self._tap, self._news.set)
         groups = (cells for cells in plan.siblings() if len(cells) > 1)
         self._sharing_groups = {cell: cells[0] for cells in groups for cell in cells}
+        end_start_up()
         return os.getpid()
 
     async def exchange(self, request: WorkerRequest) -> WorkerResponse:
@@ -69,7 +64,7 @@ class Worker:
         self._settled_cells |= request.settled_cells
         self._tap.apply(request.quota)
         sharing: dict[tuple[int, int], SharedCalls] = {}
-        for job in map(TrialJob._make, unpack(request.jobs, JOBS)):
+        for job in unpack_jobs(request.jobs):
             group = self._sharing_groups.get(job.cell)
             shared = None if group is None else sharing.setdefault((group, job.trial), {})
             self._tasks.add(task := asyncio.create_task(self._run(job, shared)))
@@ -80,7 +75,7 @@ class Worker:
             async with asyncio.timeout(_LINGER):
                 await self._urgent.wait()
         if run is not self._trials:
-            return WorkerResponse(b"", TapUsage())
+            return WorkerResponse(pack([]), TapUsage())
         if self._failure:
             raise self._failure
         self._news.clear()
@@ -88,7 +83,7 @@ class Worker:
         results, self._results = self._results, []
         self._unconfirmed, self._unsent = self._unsent, []
         peak, being_graded = self._peak() if results else None, run.isolated.under_way if run else 0
-        return WorkerResponse(pack(results, RESULTS), self._tap.usage(), peak, being_graded)
+        return WorkerResponse(pack(results), self._tap.usage(), peak, being_graded, time.thread_time())
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -121,7 +116,8 @@ class Worker:
             if attempt.error and attempt.error.kind == "stopped" and not attempt.calls:
                 self._results.append(TrialResult(job.cell, job.trial, Outcome.PENDING, None))
             else:
-                self._results.append(TrialResult(job.cell, job.trial, attempt.outcome, attempt.entry()))
+                record = attempt.record()
+                self._results.append(TrialResult(job.cell, job.trial, record.outcome, encode(record)))
         except Exception as error:  # Our own bug. Left in the task, it would hang the run.
             self._failure = error
         self._news.set()
