@@ -4,8 +4,6 @@ import csv
 import io
 from pathlib import Path
 
-import yaml
-
 ROOT = Path(__file__).parents[2]
 EXAMPLES = [folder for folder in sorted((ROOT / "examples").iterdir()) if any(folder.rglob("*.yaml"))]
 """Those that are workspaces."""
@@ -23,6 +21,8 @@ def write(root, files):
             writer.writerows(rows)
             content = content.getvalue()
         elif not isinstance(content, str | bytes):
+            import yaml
+
             content = yaml.safe_dump(content, allow_unicode=True, sort_keys=False)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return root

@@ -7,28 +7,12 @@ import time
 
 from aiohttp import web
 
-
-def completion(content, finish="stop", usage=(10, 2), **message):
-    return {
-        "id": "scripted",
-        "object": "chat.completion",
-        "created": 0,
-        "model": "scripted",
-        "choices": [
-            {"index": 0, "finish_reason": finish, "message": {"role": "assistant", "content": content, **message}}
-        ],
-        "usage": {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)},
-    }
+from tests.support.chat import completion, question
 
 
 def failure(status, message="scripted failure", code=None, **headers):
     headers = {name.replace("_", "-"): str(value) for name, value in headers.items()}
     return web.json_response({"error": {"message": message, "code": code}}, status=status, headers=headers)
-
-
-def question(request):
-    """The last thing that the user said."""
-    return next(message["content"] for message in reversed(request["messages"]) if message["role"] == "user")
 
 
 def echo(request):

@@ -8,20 +8,19 @@ With `rambles`, it fills a request's cap, or else that many tokens.
 With `ignores_lora`, every model has the same log probabilities.
 """
 
-import asyncio
 import json
 import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 from itertools import count
 from pathlib import Path
 
-from aiohttp import web
-
+from tests.support.chat import completion, question
+from tests.support.engine_server import Response, serve_for_ten_minutes
 from tests.support.files import ROOT, write
-from tests.support.model_server import ModelServer, completion, question
 
 CONFIG = {
     "hidden_size": 64,
@@ -79,7 +78,7 @@ def _is_held(folder, number):
 def _stream(text, tokens):
     choice = {"delta": {"content": text}, "finish_reason": "stop"}
     chunk = {"choices": [choice], "usage": {"prompt_tokens": tokens, "completion_tokens": 2}}
-    return web.Response(text=f"data: {json.dumps(chunk)}\n\n", content_type="text/event-stream")
+    return Response(200, f"data: {json.dumps(chunk)}\n\n", "text/event-stream")
 
 
 def serve(arguments):
@@ -95,30 +94,31 @@ def serve(arguments):
     subprocess.Popen([sys.executable, "-I", "-S", "-c", hold], stdout=subprocess.PIPE).stdout.readline()
 
     numbers = count(len(_noted(folder / "requests.jsonl")) + 1)
+    noting = threading.Lock()
 
-    async def answer(request):
-        _note(folder / "requests.jsonl", request)
-        number = next(numbers)
-        if server.headers[-1].get("Authorization") != f"Bearer {noted['key']}":
-            return web.Response(status=401)
+    def answer(request, headers):
+        with noting:
+            _note(folder / "requests.jsonl", request)
+            number = next(numbers)
+        if headers.get("Authorization") != f"Bearer {noted['key']}":
+            return Response(401)
         if "prompt" in request:
             likeliest = [{"" if script.get("ignores_lora") else request["model"]: -0.5}]
-            return web.json_response({"choices": [{"logprobs": {"top_logprobs": likeliest}}]})
+            return {"choices": [{"logprobs": {"top_logprobs": likeliest}}]}
         if question(request) == script.get("die_on"):
             os._exit(1)
         tokens = sum(len(message["content"].split()) for message in request["messages"]) if "meters" in script else 0
         _cache = b"x" * tokens * script.get("kib_a_token", 0) * 1024
-        await asyncio.sleep(script.get("delay", 0))
+        time.sleep(script.get("delay", 0))
         while _is_held(folder, number):
-            await asyncio.sleep(0.05)
+            time.sleep(0.05)
         if own_cap := script.get("rambles"):
             return completion("and so on", "length", usage=(10, request.get("max_tokens") or own_cap))
         if tokens and request.get("stream"):
             return _stream(question(request), tokens)
         return script.get("says") or question(request)
 
-    server = ModelServer(answer, int(arguments[arguments.index("--port") + 1]))
-    time.sleep(600)
+    serve_for_ten_minutes(answer, int(arguments[arguments.index("--port") + 1]))
 
 
 if __name__ == "__main__":

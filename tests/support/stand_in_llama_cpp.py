@@ -7,12 +7,12 @@ file `fault` holds.
 
 import json
 import sys
-import time
 from pathlib import Path
 
 from tests.support import stand_in_engine
+from tests.support.chat import question
+from tests.support.engine_server import serve_for_ten_minutes
 from tests.support.files import ROOT, write
-from tests.support.model_server import ModelServer, question
 
 _TOOL = """#!/bin/sh
 {arguments}
@@ -58,8 +58,7 @@ def serve(arguments):
     precision = Path(arguments[arguments.index("--model") + 1]).read_text()
     assert precision != "half"
     port = int(arguments[arguments.index("--port") + 1])
-    ModelServer(lambda request: "wrong" if precision.startswith("Q4") else question(request), port)
-    time.sleep(600)
+    serve_for_ten_minutes(lambda request, _: "wrong" if precision.startswith("Q4") else question(request), port)
 
 
 if __name__ == "__main__":
