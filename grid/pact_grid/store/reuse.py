@@ -15,7 +15,9 @@ from pact_grid.results.served import ServedFacts
 from pact_grid.runlog.chain import LogEntry
 from pact_hardware.meter import PeakMemory
 
+# One transaction, since each waits for the disk.
 _SCHEMA = """
+BEGIN;
 CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY, stamp TEXT);
 CREATE TABLE IF NOT EXISTS ends (run TEXT PRIMARY KEY, offset INTEGER, size INTEGER, digest BLOB);
 CREATE TABLE IF NOT EXISTS memory (cell TEXT PRIMARY KEY, run TEXT, rss INTEGER, gpu INTEGER);
@@ -26,6 +28,7 @@ CREATE TABLE IF NOT EXISTS answers (
     cell TEXT, "case" TEXT, repeat INTEGER, run TEXT, offset INTEGER, size INTEGER, grading TEXT, outcome INTEGER,
     PRIMARY KEY (cell, "case", repeat)
 ) WITHOUT ROWID;
+COMMIT;
 """
 _KEY_LENGTH = 31
 
