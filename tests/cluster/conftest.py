@@ -16,7 +16,7 @@ def cluster(tmp_path_factory, quick_start):
         "HF_HUB_OFFLINE": "1",
         **dict.fromkeys(("PACT_VLLM", "PACT_TRANSFORMERS", "PACT_LLAMA_CPP"), "/nowhere"),
     }
-    everywhere |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(_wheels(folder / "wheels"))}
+    everywhere |= {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_FIND_LINKS": str(_wheels(folder / "wheels"))}
     head = {"PACT_NODE_TYPES": str(folder / "node-types.yaml"), "PYTHONPATH": str(_older_pact(folder / "old"))}
     cpu_engine = stand_in_engine.install(folder / "cpu")
     started = LoopbackCluster({"env": head | cpu_engine}, everywhere | quick_start, folder / "python")

@@ -4,15 +4,16 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import venv
+from contextlib import contextmanager
 from pathlib import Path
 
 from pact_grid.cluster.connection import confinement
+from tests.cluster.nodes import free_port
 from tests.support import fork_server
 from tests.support.commands import COMMAND_MODULES, PACT, ROOT, finish, start
 
@@ -21,38 +22,42 @@ NOT_NEEDED = {
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
     "enable_metrics_collection": False,
+    "enable_timeline": False,
+    "event_stats": False,
+    "task_events_report_interval_ms": 0,
 }
-"""Spare workers and metrics, which cost every node seconds of CPU."""
+"""Spare workers, metrics and events, which cost every node seconds of CPU."""
 SHARED_MACHINE = {"memory_monitor_refresh_ms": 0, "worker_niceness": 0}
 """Other tests run beside the cluster. Its workers must not wait for those, nor be killed for their memory."""
 FORKED = ("/setup_worker.py", "/default_worker.py", "/dashboard/agent.py", "/agent/main.py", "on_head.py", "/pact")
-"""Ray's workers and agents, our short jobs, and the laptop's command. `pact` on the head starts afresh."""
+"""Ray's workers and agents, our short jobs, and the laptop's command."""
+ON_HEAD = ["-P", "-m", "pact_grid"]
 NODE_MODULES = [
     "ray._private.workers.default_worker",
     "ray.dashboard.agent",
-    "ray.dashboard.modules.job.job_agent",
-    "ray.dashboard.modules.reporter.reporter_agent",
-    "pact_grid.cluster.ray_executor",
-    "pact_grid.submit.commands",
+    "ray.dashboard.modules.*",
+    "ray._private.runtime_env.agent.runtime_env_agent",
+    "pact_grid.cluster.*",
 ]
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def thin_python(folder, forks):
+def thin_python(folder, forks, afresh):
     """To install anything, Ray first copies the nodes' environment. Ours is gigabytes; this one points to it.
 
-    It hands the scripts in `FORKED` over to the server at `forks`.
+    It hands `FORKED` and `ON_HEAD` over to the server at `forks`, which has imported this checkout's PACT. While the
+    file `afresh` is there, the forks import PACT anew, and `ON_HEAD` is no fork.
     """
     venv.create(folder, symlinks=True)
     (packages,) = folder.glob("lib/python*/site-packages")
     lines = [f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})"]
-    is_forked, hand_over = f"''.join(words[:1]).endswith({FORKED})", f"fork_server.hand_over({str(forks)!r}, words)"
-    words = "words = [word for word in sys.orig_argv[1:] if word != '-u']"
-    lines += [f"import fork_server, sys; {words}; {is_forked} and {hand_over}"]
+    steps = [
+        "import fork_server, os, sys",
+        "words = [word for word in sys.orig_argv[1:] if word != '-u']",
+        f"afresh = os.path.exists({str(afresh)!r})",
+        f"is_forked = ''.join(words[:1]).endswith({FORKED}) or words[:3] == {ON_HEAD} and not afresh",
+        f"is_forked and fork_server.hand_over({str(forks)!r}, words, ('pact',) if afresh else ())",
+    ]
+    lines += ["; ".join(steps)]
     lines += ["import gc; gc.set_threshold(50_000)"]
     (packages / "ours.pth").write_text("\n".join(lines))
     shutil.copy(fork_server.__file__, packages)
@@ -73,14 +78,15 @@ class LoopbackCluster:
             confinement(self.home)
             | self.laptop
             | {"RAY_TMPDIR": str(self.home), "REPORTER_UPDATE_INTERVAL_MS": "3600000"}
+            | {"METRICS_RECORD_INTERVAL_S": "3600"}
         )
         everywhere, forks = os.environ | self.env | (env or {}), self.home / "forks"
         # A forked agent is no child of its raylet, so it watches the raylet's pipe.
         everywhere["RAY_enable_pipe_based_agent_to_parent_health_check"] = "1"
-        self._python = thin_python(python, forks) if python else sys.executable
+        self._python = thin_python(python, forks, self.home / "afresh") if python else sys.executable
         self._forks = fork_server.start(forks, [*NODE_MODULES, *COMMAND_MODULES], self._python, everywhere)
         self._process = subprocess.Popen(
-            [self._python, "-m", "tests.cluster.loopback"],
+            [self._python, "-m", "tests.cluster.nodes"],
             cwd=ROOT,
             env=everywhere,
             stdin=subprocess.PIPE,
@@ -112,6 +118,15 @@ class LoopbackCluster:
         self._tell(kill=name)
         self.living.remove(name)
 
+    @contextmanager
+    def running_the_jobs_own_pact(self):
+        """As on any real cluster. Each process then compiles and imports it, which takes seconds."""
+        (self.home / "afresh").touch()
+        try:
+            yield
+        finally:
+            (self.home / "afresh").unlink()
+
     def submit(self, root, *flags):
         return self.pact(root, "grid", "submit", "--address", self.url, *flags)
 
@@ -132,35 +147,3 @@ class LoopbackCluster:
         answer = json.loads(self._process.stdout.readline())
         assert "error" not in answer, answer["error"]
         return answer
-
-
-def serve():
-    """Until its input closes, which it also does when the tests die."""
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    from ray.cluster_utils import Cluster
-
-    cluster, nodes, common = Cluster(), {}, dict(os.environ)
-    try:
-        for order in map(json.loads, sys.stdin):
-            if "kill" in order:
-                cluster.remove_node(node := nodes.pop(order["kill"]), allow_graceful=False)
-            else:
-                os.environ.clear()
-                os.environ.update(common | order["env"])
-                own = {"object_store_memory": 80 * 2**20, "dashboard_agent_listen_port": free_port()}
-                # Nodes on one machine share a folder, and would install a job's packages over each other.
-                own["runtime_env_dir_name"] = f"runtime-{order['add']}"
-                try:
-                    node = nodes[order["add"]] = cluster.add_node(**own, **order["params"])
-                except Exception as error:  # It fails one test, and the cluster stays for the others.
-                    print(json.dumps({"error": repr(error)}), file=answers, flush=True)
-                    continue
-            print(json.dumps({"id": node.node_id, "address": cluster.address}), file=answers, flush=True)
-    finally:
-        for node in reversed(nodes.values()):
-            cluster.remove_node(node, allow_graceful=False)
-
-
-if __name__ == "__main__":
-    serve()

@@ -13,7 +13,7 @@ from pact_grid.submit import remote_runs
 from pact_grid.submit.dashboard import Dashboard
 from pact_grid.submit.remote_runs import RemoteRun
 from pact_grid.submit.submissions import Submissions
-from tests.support.commands import pact, wait_until, workspace, write
+from tests.support.commands import ROOT, pact, wait_until, workspace, write
 from tests.support.guides import classifier, follow, hosting, not_printed
 from tests.support.model_server import question
 from tests.support.stand_in_engine import starts, weights
@@ -118,12 +118,14 @@ def test_missing_keys_weights_and_room_come_back_as_bad_input_before_any_call(cl
     assert not (server.requests or starts(huge) or list(root.glob(".pact/submitted/*")))
 
 
-def test_the_workspaces_code_travels_and_only_what_is_missing_is_installed(cluster, tmp_path, serve):
+def test_pact_and_the_workspaces_code_travel_and_only_what_is_missing_is_installed(cluster, tmp_path, serve):
     checks = [{"metric": "python", "ref": "loud.py:check"}]
     workspace(tmp_path, serve().url, suite={"checks": checks}, dependencies=["pyyaml", "shout>=1"])
-    write(tmp_path, {"loud.py": "from shout import shout\ndef check(case, answer):\n    return shout('a') == 'A'\n"})
+    check = f"return shout('a') == 'A' and not pact.__file__.startswith({str(ROOT)!r})"
+    write(tmp_path, {"loud.py": f"import pact\nfrom shout import shout\ndef check(case, answer):\n    {check}\n"})
 
-    result = cluster.submit(tmp_path, "--wait", "--json")
+    with cluster.running_the_jobs_own_pact():
+        result = cluster.submit(tmp_path, "--wait", "--json")
 
     assert (result.code, result.cell["verdict"]) == (0, "PASS")
     (job,) = (job for job in jobs_on(cluster) if result.json["run"] in (job["submission_id"] or ""))
