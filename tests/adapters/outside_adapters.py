@@ -1,4 +1,4 @@
-"""Adapters of a package that is not ours. The tests install it from a wheel."""
+"""Adapters of a package that is not ours."""
 
 import json
 from dataclasses import replace

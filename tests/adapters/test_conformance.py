@@ -4,9 +4,6 @@ import csv
 import json
 import os
 import shutil
-import subprocess
-import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -33,17 +30,14 @@ OUTSIDE |= {"stateful": "Stateful", "heedless": "Heedless"}
 @pytest.fixture(scope="module")
 def outside(tmp_path_factory):
     """The environment in which the other package is installed."""
-    folder = tmp_path_factory.mktemp("outside")
     points = "".join(f"{name} = outside_adapters:{kind}\n" for name, kind in OUTSIDE.items())
-    with zipfile.ZipFile(wheel := folder / "outside-1.0-py3-none-any.whl", "w") as archive:
-        archive.write(Path(__file__).with_name("outside_adapters.py"), "outside_adapters.py")
-        archive.writestr("outside-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: outside\nVersion: 1.0\n")
-        archive.writestr("outside-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        archive.writestr("outside-1.0.dist-info/entry_points.txt", f"[pact.adapters]\n{points}")
-        archive.writestr("outside-1.0.dist-info/RECORD", "")
-    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*pip, "install", "--no-index", "--target", folder / "site", wheel], check=True)
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder / "site"), os.environ.get("PYTHONPATH")]))}
+    package = {
+        "outside_adapters.py": Path(__file__).with_name("outside_adapters.py").read_text(),
+        "outside-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: outside\nVersion: 1.0\n",
+        "outside-1.0.dist-info/entry_points.txt": f"[pact.adapters]\n{points}",
+    }
+    site = write(tmp_path_factory.mktemp("outside"), package)
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))}
 
 
 def golden_answers():

@@ -57,7 +57,7 @@ def test_a_run_that_is_ended_leaves_nothing_behind_and_is_resumed(tmp_path, serv
     if how == "Ctrl-C":
         assert (ended.code, ended.json["stopped"], ended.json["cells"][1]["trials"]) == (3, "interrupted", 30)
     server.script, asked = two_in_three, len(server.requests)
-    report = resume(tmp_path, workers=3)
+    report = resume(tmp_path)
     assert [(cell.passed, cell.failed) for cell in report.cells] == [(60, 0), (40, 20)]
     assert list(times_graded(tmp_path).values()) == [1] * 120
     assert len(server.requests) - asked == 30
