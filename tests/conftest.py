@@ -1,4 +1,7 @@
 import gc
+import os
+import re
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -11,8 +14,8 @@ from hypothesis import settings
 from pact_grid import cli
 from pact_grid.tap import model_client as line
 from pact_hardware.ceiling import NoCeiling, prove_ceilings_hold
-from tests.support import stand_in_engine
-from tests.support.commands import Finished
+from tests.support import fork_server, stand_in_engine
+from tests.support.commands import COMMAND_MODULES, FORKED_PACT, Finished, forked_pact, start_fork_server
 from tests.support.model_server import ModelServer, echo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -64,6 +67,20 @@ SHARING = {
 """Files that import the same slow libraries."""
 JOBS = ("cluster/test_submit.py", "cluster/test_commands.py")
 
+COLLECTED_MODULES = ["pact.evals.deepeval.checks", "a2a.types", "hypothesis", "mcp.client.stdio", "openpyxl", "optuna"]
+COLLECTED_MODULES += ["playwright.sync_api", "pydantic_ai", "pytest", "ray", "scipy.stats", "pact_adapters.exporters.*"]
+COLLECTED_MODULES += ["pact_grid.authoring.*", "pact_grid.optimize.gepa", "pact_grid.page.*", *COMMAND_MODULES]
+"""The slow imports of the test files. Every worker collects every file."""
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(specs):
+    """The workers are forks of one process, which imports for them all. They share the server for commands too."""
+    python = shlex.join(fork_server.python_at(start_fork_server(COLLECTED_MODULES)))
+    os.environ[FORKED_PACT] = str(forked_pact())
+    for spec in specs:
+        spec.python = python
+
 
 def group_of(item):
     """Tests share a process, and so what is slow to start: a cluster, a library, or a file's fixtures."""
@@ -71,7 +88,8 @@ def group_of(item):
     if "cluster" in item.fixturenames:
         # Each job asks every node for its software, so jobs get a cluster that has few.
         return "jobs on a cluster" if path in JOBS and "gpu_nodes" not in item.fixturenames else "runs on a cluster"
-    return next((group for group, paths in SHARING.items() if path.startswith(paths)), path)
+    own = "litellm" if re.search("litellm|^test_a_provider", item.name) else path
+    return next((group for group, paths in SHARING.items() if path.startswith(paths)), own)
 
 
 @pytest.hookimpl(tryfirst=True)

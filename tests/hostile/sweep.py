@@ -57,7 +57,7 @@ def warm_up(folder):
     for name in api.__all__:
         getattr(api, name)
     api.open_workspace(folder)
-    preload(["rich.progress", *COMMAND_MODULES])
+    preload(COMMAND_MODULES)
 
 
 def tries():

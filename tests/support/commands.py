@@ -21,9 +21,13 @@ from tests.support import fork_server
 from tests.support.files import ROOT, write
 
 PACT = str(Path(sys.executable).with_name("pact"))
-COMMAND_MODULES = ["pact_grid.cli.progress", "pact_grid.project.project", "pact_grid.report.terminal"]
-COMMAND_MODULES += ["pact_grid.resolve.resolver", "pact_grid.runner.runs", "pact_grid.store.indexing"]
+_FOLDERS = "asking capture cli coordinator evidence exchange plan project resolve results runner submit tools workers"
+COMMAND_MODULES = [f"pact_grid.{folder}.*" for folder in _FOLDERS.split()]
+COMMAND_MODULES += ["pact_grid.optimize.campaign", "pact_grid.report.terminal", "pact_grid.store.indexing"]
+COMMAND_MODULES += ["pact_grid.tap.server", "pact.evals.text_checks", "aiohttp.web", "rich.progress"]
 """What most commands import."""
+FORKED_PACT = "TESTS_FORKED_PACT"
+"""The variable in which pytest's workers get the `forked_pact` that they share."""
 _ENVIRONMENT = dict(os.environ)
 
 # Typer builds the whole tree of commands at each call, which takes longer than most commands do.
@@ -105,13 +109,21 @@ def finish(process, timeout=240):
     return Finished(process.returncode, out, err)
 
 
-@cache
-def forked_pact():
-    """The path of a `pact` that is spared its imports: each call is a fork of one process that has done them."""
+def start_fork_server(modules):
+    """Gives the address of a server that ends with this process. It is alone in a folder."""
     # A socket's path must stay short.
     folder = Path(tempfile.mkdtemp(prefix="pact-", dir="/tmp"))
     atexit.register(shutil.rmtree, folder)
-    atexit.register(fork_server.start(folder / "forks", COMMAND_MODULES, sys.executable, _ENVIRONMENT).communicate)
+    atexit.register(fork_server.start(folder / "forks", modules, sys.executable, _ENVIRONMENT).communicate)
+    return folder / "forks"
+
+
+@cache
+def forked_pact():
+    """The path of a `pact` that is spared its imports: each call is a fork of one process that has done them."""
+    if FORKED_PACT in _ENVIRONMENT:
+        return Path(_ENVIRONMENT[FORKED_PACT])
+    folder = start_fork_server(COMMAND_MODULES).parent
     shutil.copy(fork_server.__file__, folder)
     call = f"fork_server.hand_over({str(folder / 'forks')!r}, [{PACT!r}, *sys.argv[1:]])"
     write(folder, {"pact": f"#!{sys.executable}\nimport fork_server, sys\n{call}\n"})
@@ -125,8 +137,8 @@ def shell_path():
 
 
 def _read_at_start(environment):
-    """Less PYTHONBREAKPOINT, which Python reads later, and which a Ray of this process leaves set."""
-    names = (name for name in environment if re.fullmatch("PYTHON(?!BREAKPOINT).*|LC_.*|LANG|TZ", name))
+    """Less PYTHONPATH, which a fork is given, and PYTHONBREAKPOINT, which is read later and which Ray leaves set."""
+    names = (name for name in environment if re.fullmatch("PYTHON(?!PATH|BREAKPOINT).*|LC_.*|LANG|TZ", name))
     return {name: environment[name] for name in names}
 
 

@@ -1,6 +1,6 @@
-"""Runs Python scripts in forks of one process that has already imported what they need.
+"""Runs Python programs in forks of one process that has already imported what they need.
 
-The tests start hundreds of Ray workers and `pact` commands, and each would spend a second or two on the same imports.
+The tests start pytest's workers, and hundreds of Ray workers and commands. Each would spend seconds on imports.
 A process that calls `hand_over` only stands in for a fork: the fork has its arguments, environment, folder and streams,
 gets its SIGINT and SIGTERM, gives it its exit code, and dies with it. The fork is no child of it, and has neither its
 limits nor its namespaces. Each stand-in imports this file, so its top imports little.
@@ -18,16 +18,27 @@ def start(address, modules, python, environment):
     import subprocess
 
     with socket.create_server(str(address), family=socket.AF_UNIX) as listening:
-        command = [python, "-P", __file__, str(number := listening.fileno()), *modules]
-        return subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, pass_fds=[number])
+        command = [python, "-P", __file__, "serve", str(number := listening.fileno()), *modules]
+        environment = {**environment, "OPENBLAS_NUM_THREADS": "1"}
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+        return subprocess.Popen(command, env=environment, pass_fds=[number], process_group=0, **streams)
 
 
-def hand_over(address, arguments):
-    """Has a fork run the script that `arguments` begin with. It never returns."""
+def python_at(address):
+    """A command that takes Python's arguments, and has a fork of that server run them."""
+    return [sys.executable, "-P", __file__, "call", str(address)]
+
+
+def hand_over(address, arguments, forgetting=()):
+    """Has a fork run Python's `arguments`: a script, `-m` or `-c`. It never returns.
+
+    The fork imports anew the modules whose names begin with one of `forgetting`.
+    """
     line = socket.socket(socket.AF_UNIX)
     line.connect(address)
     socket.send_fds(line, [b"."], [0, 1, 2])
-    line.sendall(marshal.dumps((arguments, dict(os.environ), os.getcwd(), sys.path, sys.executable)))  # noqa: PTH109
+    folder = os.getcwd()  # noqa: PTH109
+    line.sendall(marshal.dumps((arguments, dict(os.environ), folder, sys.path, sys.executable, forgetting)))
     answers = line.makefile()
     fork = int(answers.readline())
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -36,16 +47,25 @@ def hand_over(address, arguments):
     os._exit(code if code >= 0 else 128 - code)
 
 
+def import_all(name):
+    """Imports a module. After `PACKAGE.*` it imports that package's too, and theirs."""
+    from importlib import import_module
+    from pkgutil import iter_modules
+
+    module = import_module(name.removesuffix(".*"))
+    for inner in iter_modules(module.__path__, f"{module.__name__}.") if name.endswith(".*") else ():
+        import_all(f"{inner.name}.*" if inner.ispkg else inner.name)
+
+
 def preload(modules):
     """Imports modules, and builds the validators that our types would each build at their first use."""
     import gc
-    from importlib import import_module
 
     from pydantic import BaseModel
 
     gc.disable()
     for name in modules:
-        import_module(name)
+        import_all(name)
     models = [BaseModel]
     for model in models:
         models += model.__subclasses__()
@@ -89,27 +109,64 @@ def watch(fork, line):
         os._exit(0)
 
 
-def run(arguments, environment, folder, path, executable):
-    import runpy
+def take_on(environment, folder, path, executable, forgetting):
+    """Gives this fork its caller's surroundings."""
     import site
-    from importlib.machinery import PathFinder
-    from pathlib import Path
 
     # Ray ends a worker's whole group.
     os.setpgid(0, 0)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
-    sys.argv, sys.path, sys.executable = arguments, [str(Path(arguments[0]).absolute().parent), *path], executable
-    # A job brings its own PACT, which is the one that must run.
-    if PathFinder.find_spec("pact").origin != sys.modules["pact"].__file__:
-        for name in [name for name in sys.modules if name.startswith("pact")]:
-            del sys.modules[name]
+    sys.path, sys.executable = path, executable
+    for name in [name for name in sys.modules if name.startswith(forgetting)]:
+        del sys.modules[name]
     site.execsitecustomize()
-    runpy.run_path(arguments[0], run_name="__main__")
 
 
-def serve(listening):
+def run(arguments):
+    """Runs a program as Python would with these arguments, and gives its exit code."""
+    import runpy
+    from pathlib import Path
+    from types import ModuleType
+
+    while arguments[0] in ("-u", "-P"):
+        arguments = arguments[1:]
+    try:
+        if arguments[0] == "-c":
+            sys.argv, sys.modules["__main__"] = ["-c", *arguments[2:]], ModuleType("__main__")
+            exec(arguments[1], vars(sys.modules["__main__"]))
+        elif arguments[0] == "-m":
+            sys.argv = arguments[1:]
+            runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+        else:
+            sys.argv, sys.path = arguments, [str(Path(arguments[0]).absolute().parent), *sys.path]
+            runpy.run_path(arguments[0], run_name="__main__")
+    except SystemExit as exit:
+        if not isinstance(exit.code, int | None):
+            raise
+        return exit.code or 0
+    return 0
+
+
+def end(code):
+    """Ends as Python does, but does not take the modules apart: that would copy every page of the server's memory."""
+    import atexit
+    import threading
+    from contextlib import suppress
+
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(ValueError):
+            stream.flush()
+    os._exit(code)
+
+
+def serve(listening, modules):
+    before = dict(os.environ)
+    preload(modules)
+    set_by_imports = dict(os.environ.items() - before.items())
     line = next_caller(listening)
     _, streams, _, _ = socket.recv_fds(line, 1, 3)
     with line.makefile("rb") as sent:
@@ -122,9 +179,13 @@ def serve(listening):
         os.close(stream)
     # The server's own objects remember what kind of file they were opened on.
     sys.stdout, sys.stderr = (open(number, "w", buffering=1, closefd=False) for number in (1, 2))  # noqa: SIM115
-    run(*request)
+    arguments, *surroundings = request
+    take_on(*surroundings)
+    os.environ.update(set_by_imports)
+    end(run(arguments))
 
 
 if __name__ == "__main__":
-    preload(sys.argv[2:])
-    serve(socket.socket(fileno=int(sys.argv[1])))
+    if sys.argv[1] == "call":
+        hand_over(sys.argv[2], sys.argv[3:])
+    serve(socket.socket(fileno=int(sys.argv[2])), sys.argv[3:])
