@@ -27,6 +27,11 @@ def plugin_names(group: Group) -> list[str]:
     return sorted(_group(group).names)
 
 
+def plugin_module(group: Group, name: str) -> str:
+    """The module that a plug-in's entry point names. It is not imported."""
+    return _group(group)[name].module
+
+
 @cache
 def load_plugin(group: Group, name: str) -> Any:
     """Imports the plug-in. `name` must be one of `plugin_names(group)`."""

@@ -82,7 +82,8 @@ class Document(BaseModel):
 
     def written(self) -> dict[str, Any]:
         """The fields that were given, less `x-` fields: what this document overrides."""
-        return {name: getattr(self, name) for name in type(self).model_fields if name in self.model_fields_set}
+        given = self.model_fields_set
+        return {name: getattr(self, name) for name in type(self).model_fields if name in given}
 
 
 def _without_trailing_newlines(text: str) -> str:

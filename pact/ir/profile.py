@@ -165,8 +165,9 @@ def built_in_tiers() -> dict[str, Profile]:
 
 def overlay(base: D, *overrides: Document | None) -> D:
     """`base`, with each of its fields that an override gives replaced; maps of defaults merge by key."""
+    known = type(base).model_fields
     for override in filter(None, overrides):
-        fields = {name: value for name, value in override.written().items() if name in type(base).model_fields}
+        fields = {name: value for name, value in override.written().items() if name in known}
         for name, value in fields.items():
             if isinstance(below := getattr(base, name), _BY_KEY):
                 fields[name] = overlay(below, value)

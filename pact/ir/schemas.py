@@ -4,6 +4,7 @@ import ast
 import inspect
 import json
 import sys
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -20,14 +21,19 @@ from pact.ir.suite import Suite
 from pact.ir.workspace import FORMAT, Workspace
 
 
+@cache
+def _classes_in(module: str) -> dict[str, ast.ClassDef]:
+    statements = ast.parse(inspect.getsource(sys.modules[module])).body
+    return {each.name: each for each in statements if isinstance(each, ast.ClassDef)}
+
+
 class _WithDocstrings(GenerateJsonSchema):
     """Describes each field by its docstring. Pydantic's own option would parse the source in every command."""
 
     def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
         described = super().model_schema(schema)
         for kind in (kind for kind in schema["cls"].__mro__ if issubclass(kind, Document)):
-            statements = ast.iter_child_nodes(ast.parse(inspect.getsource(kind)).body[0])
-            for pair in pairwise(statements):
+            for pair in pairwise(_classes_in(kind.__module__)[kind.__name__].body):
                 match pair:
                     case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
                         key = getattr(kind.model_fields.get(name), "alias", None) or name

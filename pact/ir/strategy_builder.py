@@ -24,8 +24,8 @@ T = TypeVar("T")
 
 
 def profile_of(workspace: Workspace, name: str | None = None) -> Profile:
-    profile = built_in_profile()
-    for _, is_ours, each in profiles_of(workspace, name):
+    (_, _, profile), *stronger = profiles_of(workspace, name)
+    for _, is_ours, each in stronger:
         profile = profile.overlaid(each, by_user=not is_ours)
     return profile
 

@@ -63,14 +63,14 @@ class Expander:
         self.files: list[str] = []
         self.strays: list[str] = []
         self._outputs = {path.resolve() for path in outputs}
-        patterns = list(_ALWAYS_SKIPPED)
+        self._skipped = _always_skipped()
         if (ignore := root / IGNORE_FILE).is_file():
-            patterns += read_text(ignore, ignore.name).splitlines()
+            patterns = _ALWAYS_SKIPPED + read_text(ignore, ignore.name).splitlines()
             self.files.append(ignore.name)
-        try:
-            self._skipped = GitIgnoreSpec.from_lines(patterns)
-        except ValueError as error:
-            raise refusal(ignore.name, str(error), "syntax", "write it as you would in `.gitignore`") from None
+            try:
+                self._skipped = GitIgnoreSpec.from_lines(patterns)
+            except ValueError as error:
+                raise refusal(ignore.name, str(error), "syntax", "write it as you would in `.gitignore`") from None
 
     def expand(self, path: Path, shape: Shape) -> SourceNode:
         place = Place(self._name(path))
@@ -81,7 +81,8 @@ class Expander:
                 raise refusal(place, "this is a broken link or no plain file", "unreadable", "mend or remove it")
             if path.is_file():
                 return self._payload(path) if shape.form is Form.PAYLOAD else self._file(path, shape)
-            if len(path.relative_to(self.root).parts) > MAX_DEPTH or path.resolve() in path.parent.resolve().parents:
+            holds_itself = path.is_symlink() and path.resolve() in path.parent.resolve().parents
+            if holds_itself or len(path.relative_to(self.root).parts) > MAX_DEPTH:
                 raise refusal(place, "the folder holds itself, or lies too deep", "too-large", "remove the link")
             if shape.form is Form.PAYLOAD:
                 return SourceNode({entry.name: self.expand(entry, shape) for entry in self._entries(path)}, place)
@@ -103,7 +104,7 @@ class Expander:
             entry
             for entry in sorted(folder.iterdir())
             if not self._skipped.match_file(self._name(entry) + ("/" if entry.is_dir() else ""))
-            and not (entry.exists() and entry.resolve() in self._outputs)
+            and not (self._outputs and entry.exists() and entry.resolve() in self._outputs)
         ]
 
     def _file(self, path: Path, shape: Shape) -> SourceNode:
@@ -183,7 +184,7 @@ class Expander:
 def _is_stray(entry: Path, shape: Shape) -> bool:
     """Whether it has nothing to do with the document. A near miss, such as `profile/`, is a mistake instead."""
     key, fields = key_of(entry).casefold(), fields_of(shape.document) if shape.document else {}
-    close = get_close_matches(key, fields, n=1, cutoff=0.85)
+    close = [key] if key in fields else get_close_matches(key, fields, n=1, cutoff=0.85)
     if is_gzipped(entry):
         return True
     if not close:

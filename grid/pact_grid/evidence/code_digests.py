@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from functools import cache
-from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
 from pact.digests import digest, digest_bytes
 from pact.evals.check import NEGATION, UnknownCheck, check_class
 from pact.harness.reducer import HARNESS_VERSION
+from pact.plugins import plugin_module
 from pact.rules import RULES
 from pact_grid.protocol.plan import Plan
 
@@ -32,7 +32,7 @@ def family_of(metric: str) -> str:
 
 
 def _module_of(metric: str) -> str:
-    return entry_points(group="pact.checks")[family_of(metric)].module
+    return plugin_module("checks", family_of(metric))
 
 
 def is_all_ours(metric: str) -> bool:
