@@ -195,7 +195,10 @@ class Tally:
             count.passed += case.count(Outcome.PASSED)
             count.errors += case.count(Outcome.ERROR)
         self.prefix += 1
-        self._found = "PASS" if self._passes(risk) else "FAIL" if self._fails(risk) else None
+        if self._all.passed / self.repeats > self.min_score * self._all.cases:
+            self._found = "PASS" if self._passes(risk) else None
+        else:
+            self._found = "FAIL" if self._fails(risk) else None
         return self._found
 
     def _passes(self, risk: float) -> bool:
