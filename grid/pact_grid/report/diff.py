@@ -205,7 +205,8 @@ def _tallied(
     lost = [{"pair": number, "side": 0, "position": at} for number, pair in enumerate(pairs) for at in pair.lost]
     columns = pa.schema((name, pa.int64()) for name in ("pair", "side", "position"))
     flips: dict[int, list[Flip]] = defaultdict(list)
-    with connected(store, [side.run.report.run for side in (pairs[0].before, pairs[0].after)]) as tables:
+    runs = [side.run.report.run for side in (pairs[0].before, pairs[0].after)]
+    with connected(store, runs, ["cases", "attempts"]) as tables:
         tables.register("pairs", pa.Table.from_pylist(rows))
         tables.register("lost", pa.Table.from_pylist(lost, columns))
         tables.execute(_PAIRED_CASES)

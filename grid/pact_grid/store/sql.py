@@ -63,7 +63,7 @@ def connected(
     """The views over `runs`, by default all; or `only` some tables. DuckDB reads files, and fetches no extension.
 
     With `positions`, they have only the cases at those places of their suites. With `once`, a trial or call that
-    later runs have reused has one row, and not one for each run.
+    later runs have reused has one row, and not one for each run. The table `attempts` brings `_trials` with it.
     """
     store.find(None, readable := store.readable() if runs is None else store.with_tables(runs))
     config: dict[str, Any] = {"autoinstall_known_extensions": False, "allow_community_extensions": False}
@@ -75,7 +75,8 @@ def connected(
             if positions and "position" in rows.columns:
                 rows = rows.filter(f"position >= {positions.start} AND position < {positions.stop}")
             rows.create_view(f"_{table}")
-        for name, definition in () if only else ((_ONCE if once else _BY_RUN) | _VIEWS).items():
+        views = {} if only else (_ONCE if once else _BY_RUN) | _VIEWS
+        for name, definition in ({"_trials": _TRIALS} if "attempts" in only else views).items():
             connection.execute(f"CREATE VIEW {name} AS {definition}")
         yield connection
 
