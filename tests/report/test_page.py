@@ -25,53 +25,54 @@ from tests.support.shops import clerk, shop, shopper, task
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+SPARING = ["--disable-gpu", "--disable-site-isolation-trials"]
+"""Without these, Chromium emulates a GPU and starts more processes."""
 MARKUP = "</script><img src=x onerror=alert(1)><!-- $data"
 LABELS = ("red", "green", "blue")
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 390, "height": 700}
 
 
 @pytest.fixture(scope="module")
-def new_page():
-    """Opens pages in one browser. Playwright's event loop counts as running only meanwhile: a run has its own."""
+def visiting():
+    """Gives a context in which a file is open, and must load nothing and log nothing.
+
+    All share one tab, since a new one costs a second. Playwright's event loop counts as running only inside the
+    context: a run has its own.
+    """
 
     @contextmanager
-    def opened(**options):
+    def opened(path, viewport=WIDE, color_scheme="light"):
         asyncio._set_running_loop(loop)
         try:
-            with browser.new_page(**options) as page:
-                yield page
+            page.set_viewport_size(viewport)
+            page.emulate_media(color_scheme=color_scheme)
+            heard.clear()
+            page.goto(path.as_uri())
+            assert set(heard) == {path.as_uri()}
+            yield page
+            assert set(heard) == {path.as_uri()}
         finally:
             asyncio._set_running_loop(None)
 
     with sync_playwright() as playwright:
-        browser, loop = playwright.chromium.launch(executable_path=CHROMIUM), asyncio.get_running_loop()
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=SPARING)
+        page, heard = browser.new_page(), []
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: heard.append(str(what)))
+        page.on("request", lambda request: heard.append(request.url.partition("#")[0]))
+        loop = asyncio.get_running_loop()
         asyncio._set_running_loop(None)
         yield opened
         asyncio._set_running_loop(loop)
 
 
-@contextmanager
-def visiting(new_page, path, **options):
-    """The page at `path`, which must load nothing and log nothing."""
-    with new_page(**options) as page:
-        page.set_default_timeout(30_000)
-        heard, address = [], path.as_uri()
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: heard.append(str(what)))
-        page.on("request", lambda request: request.url.partition("#")[0] == address or heard.append(request.url))
-        page.goto(address)
-        assert heard == []
-        yield page
-        assert heard == []
-
-
 @pytest.fixture
-def browse(tmp_path, command, new_page):
+def browse(tmp_path, command, visiting):
     """Makes `pact report`'s page, and gives a context in which it is open."""
 
     def opened(*flags, **options):
         assert command("report", *flags, "-o", "page.html").code == 0
-        return visiting(new_page, tmp_path / "page.html", **options)
+        return visiting(tmp_path / "page.html", **options)
 
     return opened
 
@@ -128,9 +129,9 @@ def team_file(tmp_path_factory):
 
 
 @pytest.fixture(params=[WIDE, NARROW], ids=["wide", "narrow"])
-def team(request, team_file, new_page):
+def team(request, team_file, visiting):
     """That page, at either width."""
-    with visiting(new_page, team_file, viewport=request.param) as page:
+    with visiting(team_file, viewport=request.param) as page:
         yield page
 
 
