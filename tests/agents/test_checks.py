@@ -163,10 +163,18 @@ def test_a_python_check_reads_columns_and_its_edit_regrades(tmp_path, serve):
 
     assert graded("len(answer.text) <= int(case.fields['most']), 'too long'") == (1, 1, 0)
     assert graded("0.9") == (0, 2, 0)
-    assert [graded(broken) for broken in ("'no'", "None", "2", "1 / 0", "sys.exit(0)")] == [(0, 0, 2)] * 5
     assert sum(question(request).startswith("abc") for request in server.requests) == 2
     with pytest.raises(PactError, match="SyntaxError"):
         graded("(")
+
+
+def test_a_python_check_that_gives_no_mark_makes_an_error(tmp_path, serve):
+    cases = [{"input": broken} for broken in ("'no'", "None", "2", "1 / 0", "sys.exit(0)")] + [{"input": "True"}]
+    workspace(tmp_path, serve().url, cases, suite={"checks": [{"metric": "python", "ref": "my.py:f"}]})
+
+    (cell,) = run(write(tmp_path, {"my.py": "import sys\ndef f(case, answer): return eval(case.input)"})).cells
+
+    assert (cell.passed, cell.failed, cell.errors) == (1, 0, 5)
 
 
 def test_another_package_plugs_a_check_in_by_entry_point(tmp_path, serve):

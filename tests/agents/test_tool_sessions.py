@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import light_mcp
 from tests.support.commands import workspace, write
 from tests.support.grids import resume, run
 from tests.support.model_server import failure, question
@@ -101,8 +102,8 @@ ROWS = load()
 
 
 def test_each_trial_has_a_server_of_its_own(shop, command):
-    code = f"from mcp.server import MCPServer\nserver, ITEMS = MCPServer('s'), []\n@server.tool()\n{ADD}{COUNTING}"
-    shop({"server.py": code + "server.run()"}, mcp={"command": "$PYTHON server.py"})
+    code = f"from light_mcp import MCPServer\nserver, ITEMS = MCPServer('s'), []\n@server.tool()\n{ADD}{COUNTING}"
+    shop({"server.py": code + "server.run()"} | light_mcp.MODULE, mcp={"command": "$PYTHON server.py"})
 
     assert graded(command) == (3, 0, 0, 0)
 

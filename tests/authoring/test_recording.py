@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support import light_mcp
 from tests.support.commands import workspace, write
 from tests.support.grids import run
 from tests.support.model_server import question
@@ -18,7 +19,7 @@ def desk(email: str):
     return "desk " + str(len(email))
 """
 SERVER = """
-from mcp.server import MCPServer
+from light_mcp import MCPServer
 import shop
 
 server = MCPServer("shop")
@@ -45,7 +46,7 @@ def shop(root, server, tools=PYTHON, cases=CASES):
 
 def test_an_eval_gives_the_same_from_a_redacted_recording_with_the_system_gone(tmp_path, serve, command):
     tools = {"customer": PYTHON["customer"], "office": {"mcp": {"command": "$PYTHON server.py"}, "read_only": True}}
-    live = run(shop(tmp_path, serve(chaining), tools))
+    live = run(write(shop(tmp_path, serve(chaining), tools), light_mcp.MODULE))
 
     recorded = command("record", "--json").json
     write(tmp_path, {"server.py": "raise SystemExit(1)", "shop.py": "def customer(email: str):\n    raise OSError"})

@@ -51,8 +51,7 @@ def test_each_yaml_file_names_a_local_schema_that_it_keeps(tmp_path, command):
         named = re.match(r"# yaml-language-server: \$schema=(\S+)\n", path.read_text())[1]
         schema, document = json.loads((path.parent / named).read_text()), yaml.safe_load(path.read_text())
         jsonschema.validate(document, schema)
-        with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(document | {"misspelt": 1}, schema)
+        assert not jsonschema.validators.validator_for(schema)(schema).is_valid(document | {"misspelt": 1})
     assert command("check", "--json").json["strays"] == []
 
 

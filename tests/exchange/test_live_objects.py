@@ -470,7 +470,7 @@ def test_agents_in_a_row_become_a_team(project):
 def test_a_local_mcp_server_comes_along(project):
     server = "from light_mcp import MCPServer\nimport shop\nserver = MCPServer()\n"
     server += "@server.tool()\ndef count(item: str, crates: int):\n    return shop.stock(item, crates)\nserver.run()\n"
-    write(project.root, {"server.py": server, "light_mcp.py": Path(light_mcp.__file__).read_text()})
+    write(project.root, {"server.py": server} | light_mcp.MODULE)
     project.imported("""
         import sys, shop, on_openai_agents
         from agents.mcp import MCPServerStdio

@@ -5,10 +5,13 @@ import json
 import sys
 from pathlib import Path
 
+MODULE = {"light_mcp.py": Path(__file__).read_text()}
+"""To write beside a server's script that imports it by its own name."""
+
 
 def files():
     """To write beside a server's script, which then imports this as `mcp.server`."""
-    return {"mcp/__init__.py": "", "mcp/server.py": Path(__file__).read_text()}
+    return {"mcp/__init__.py": "", "mcp/server.py": MODULE["light_mcp.py"]}
 
 
 class MCPServer:
