@@ -78,7 +78,8 @@ def test_move_an_existing_app_moves_one_step_and_exports_it(tmp_path, reader):
 
     (binding,) = api.read_lock(tmp_path / "desk/ws").bindings
     assert (binding.label, binding.proven) == ("extract: base on smollm2-360m", True)
-    assert not_printed("move-an-existing-app", printed) == []
+    assert not_printed("move-an-existing-app", printed) == [] and "warning" not in printed
+    assert re.findall(r"(?m)^\w+ +(moves|stays)", printed) == ["stays", "moves", "stays"]
     replies = re.findall(r"(?m)^\w+\t.*", printed)
     assert len(replies) == 2 * 144 and replies[:144] == replies[144:]
     assert extracted[-144:] == (desk / "tickets.txt").read_text().splitlines()

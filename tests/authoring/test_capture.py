@@ -14,7 +14,7 @@ from pact_grid import api
 from pact_grid.isolation.foreground import run_in_foreground
 from pact_grid.protocol.job_variables import NO_AUTO_START
 from pact_grid.report.junit import report_junit
-from tests.support.commands import finish, start, wait_until
+from tests.support.commands import finish, forked_pact, start, wait_until
 from tests.support.files import write
 from tests.support.grids import store_of
 from tests.support.model_server import completion, failure, question
@@ -252,7 +252,7 @@ def test_an_interrupt_ends_the_inputs_also_where_the_program_catches_it(tmp_path
     big, catching = serve(interrupt_the_second_input), f"signal.signal(signal.SIGTERM, lambda *_: sys.exit({code}))"
     write(tmp_path, {"shop.py": f"import signal, sys\n{catching}\n{PROGRAM}", "inputs.txt": "\n".join(messages(3))})
     arguments = "capture", "--dest", "ws", "--upstream", big.url, "--inputs", "inputs.txt", "--", *program
-    process = start(tmp_path, *arguments)
+    process = start(tmp_path, *arguments, program=[forked_pact()])
 
     assert (finish(process).code, len(big.requests)) == (128 + signal.SIGTERM, 5)
     api.capture(tmp_path / "ws", program, upstream=big.url, inputs=tmp_path / "inputs.txt")

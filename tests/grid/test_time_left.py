@@ -13,7 +13,7 @@ import pytest
 from pact_grid.cli import progress
 from pact_grid.protocol import pace
 from tests.support.campaigns import colours, learns_from_examples
-from tests.support.commands import start, workspace, write
+from tests.support.commands import forked_pact, start, workspace, write
 from tests.support.model_server import completion, question
 
 ONE_AT_A_TIME = {"default": {"limits": {"concurrency": 1}}}
@@ -68,7 +68,7 @@ def test_a_log_gets_plain_lines_with_the_time_left(tmp_path, serve, command, mon
 def test_a_terminal_gets_a_bar_for_the_whole_run_with_its_time_left(tmp_path, serve):
     workspace(tmp_path, {"a": serve(slowly).url, "b": serve(slowly).url}, 30, profiles=ONE_AT_A_TIME)
     ours, theirs = pty.openpty()
-    process, shown = start(tmp_path, "grid", "run", stderr=theirs, env={"TERM": "xterm"}), b""
+    process, shown = start(tmp_path, "grid", "run", program=[forked_pact()], stderr=theirs, env={"TERM": "xterm"}), b""
     os.close(theirs)
     with suppress(OSError), os.fdopen(ours, "rb", 0) as terminal:
         while piece := terminal.read(2**16):

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from pact_grid import api
 from tests.support.commands import ROOT, shell_path, workspace, write
 from tests.support.grids import number, run
 from tests.support.model_server import question
@@ -40,6 +41,10 @@ def gate(tmp_path, serve, command):
 
     between.ran = ran
     return between
+
+
+def sections(found):
+    return api.diff_sections(api.Diff.model_validate(found.json))
 
 
 def contract(**fields):
@@ -82,7 +87,7 @@ def test_a_change_that_could_hide_a_regression_passes_only_on_purpose(gate, caus
 
     assert found.code == 3 and cause in "".join(found.json["uncompared"])
     assert "improvement" not in {cell["change"] for cell in found.json["cells"]}
-    assert cause in " ".join(diff().out.split()) and cause in diff("--format", "md").out.splitlines()[0]
+    assert cause in sections(found).text().plain and cause in sections(found).markdown().splitlines()[0]
     assert diff("--allow-uncompared").code == 0
 
 
@@ -125,7 +130,7 @@ def test_a_cell_that_stops_passing_fails_the_gate_under_any_flag(gate, cause):
 
     assert (found.cell["before"]["verdict"], found.cell["after"]["verdict"]) == ("PASS", verdict)
     assert (found.code, found.cell["change"], diff("--allow-uncompared").code) == (1, "regression", 1)
-    assert "1 cell stopped passing" in diff().out
+    assert "1 cell stopped passing" in sections(found).text().plain
 
 
 def test_a_pass_whose_place_only_failing_cells_take_fails_the_gate(gate):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 import shutil
 import signal
 import sys
@@ -13,7 +12,7 @@ import pytest
 
 from pact_grid import api
 from tests.support import stand_in_engine
-from tests.support.commands import ROOT, finish, forked_pact, pact, start, write
+from tests.support.commands import finish, forked_pact, pact, start, write
 from tests.support.model_server import ModelServer, completion, failure, question
 from tests.support.programs import answers_of, exported
 
@@ -360,29 +359,6 @@ def test_a_program_that_takes_one_input_for_each_run_is_graded_by_its_steps(desk
 
     assert (cell.verdict, cell.passed, cell.errors) == ("FAIL", 0, 0)
     assert models.asked() == {("small", "team"): cell.failed, ("big", "reply"): cell.failed}
-
-
-def test_the_ticket_desk_goes_through_capture_resolve_and_exec(tmp_path, serve):
-    root = shutil.copytree(ROOT / "examples/ticket-desk", tmp_path / "desk")
-    write(root, {"tickets.txt": "\n".join((root / "tickets.txt").read_text().splitlines()[:84])})
-    stand_in = runpy.run_path(root / "stand_in.py")["answer"]
-    large = serve(lambda request: stand_in(request["messages"]))
-    small = serve(lambda request: stand_in(request["messages"]) if "Extract" in str(request) else "It depends.")
-    env, command = (
-        {"OPENAI_BASE_URL": large.url, "OPENAI_API_KEY": "none"},
-        ("--", sys.executable, "desk.py", "tickets.txt"),
-    )
-    before = pact(root, "capture", "--dest", "ws", *command, env=env)
-    with (root / "ws/models/catalog.yaml").open("a") as catalog:
-        catalog.write(f"small: {{endpoint: '{small.url}'}}\n")
-
-    found = pact(root, "resolve", "ws", "--model", "small", env=env)
-    large.requests.clear()
-    after = pact(root, "exec", "-C", "ws", *command, env=env)
-
-    assert (found.code, re.findall(r"moves|stays", found.out)) == (0, ["stays", "moves", "stays"]), found.out
-    assert (after.code, after.out, after.err) == (0, before.out, "")
-    assert [each for each in large.requests if "response_format" in each] == []
 
 
 def test_a_program_on_azure_is_captured_and_moved_and_its_client_that_cannot_be_seen_is_named(desk, monkeypatch):
