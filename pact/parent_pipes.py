@@ -23,6 +23,10 @@ class ParentPipes:
         return pickle.load(self._requests) if self._requests.peek(1) else None
 
     def reply(self, value: Any) -> None:
+        """Ends this process, without a word, if the parent has died."""
         sys.stdout.flush()
-        self._replies.write(LENGTH.pack(len(data := pickle.dumps(value))) + data)
-        self._replies.flush()
+        try:
+            self._replies.write(LENGTH.pack(len(data := pickle.dumps(value))) + data)
+            self._replies.flush()
+        except BrokenPipeError:
+            os._exit(1)
