@@ -9,6 +9,7 @@ import pytest
 from pact_grid.plan.matrix import Selection
 from pact_grid.runner.runs import run_grid
 from pact_grid.workspaces import open_workspace
+from tests.support import light_mcp
 from tests.support.commands import wait_until, workspace, write
 from tests.support.grids import is_running, run, store_of
 from tests.support.loading import BASE, CASES, faults, refusal_of
@@ -17,7 +18,7 @@ from tests.support.scripts import answers, calling, relaying, tool_results
 
 SERVER = """
 import os
-from mcp.server import MCPServer
+from light_mcp import MCPServer
 
 server = MCPServer("shop")
 print(os.getpid(), file=open("pids", "a"), flush=True)
@@ -58,7 +59,7 @@ looking = relaying(lambda request: [("look", {"text": question(request)})])
 
 def with_tools(root, server, tools, cases=2, agent=None, **fields):
     workspace(root, server.url, cases, agent={"tools": tools} | (agent or {}), **fields)
-    return write(root, {"shop.py": FUNCTIONS, "server.py": SERVER})
+    return write(root, {"shop.py": FUNCTIONS, "server.py": SERVER, **light_mcp.MODULE})
 
 
 def python(name, **fields):

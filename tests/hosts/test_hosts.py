@@ -20,6 +20,7 @@ from pact_grid.runner.runs import run_grid
 from pact_grid.submit.bundle import host_flags, make_bundle, root_in_bundle
 from pact_grid.workspaces import open_workspace, with_agent
 from tests.hosts.orders import find_order
+from tests.support import light_mcp
 from tests.support.commands import ROOT, write
 from tests.support.grids import log_of, store_of
 from tests.support.loading import refusal_of
@@ -144,7 +145,8 @@ def test_a_change_in_the_host_is_never_hidden_by_reuse_or_a_lock(tmp_path, model
 def test_a_hosts_server_runs_in_its_own_folder_and_may_be_given_longer_to_start(tmp_path, serve):
     model = serve(relaying(lambda _: [("find_order", {"order": "A-1"})]))
     owned = {"tools": {"orders": {"mcp": {"command": "$PYTHON shop.py"}}}, "models": {"fast": {"endpoint": model.url}}}
-    write(tmp_path / "runtime", {"host.yaml": owned, "shop.py": (ROOT / "examples/orders/shop.py").read_text()})
+    files = {"host.yaml": owned, "shop.py": (ROOT / "examples/orders/shop.py").read_text()}
+    write(tmp_path / "runtime", files | light_mcp.files())
     root, host = shop(tmp_path / "shop", skills=False), Host.read(tmp_path / "runtime")
     write(root, {"profiles/hasty.yaml": "tool_start_timeout: 1ms"})
 
