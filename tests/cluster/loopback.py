@@ -35,7 +35,8 @@ ON_HEAD = ["-P", "-m", "pact_grid"]
 NODE_MODULES = [
     "ray._private.workers.default_worker",
     "ray.dashboard.agent",
-    "ray.dashboard.modules.*",
+    "ray.dashboard.http_server_agent",
+    "tests.cluster.job_agent_only",
     "ray._private.runtime_env.agent.runtime_env_agent",
     "pact_grid.cluster.*",
 ]
