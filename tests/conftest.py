@@ -2,6 +2,7 @@ import gc
 import os
 import re
 import shlex
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -12,10 +13,11 @@ import pytest
 from hypothesis import settings
 
 from pact_grid import cli
+from pact_grid.isolation import processes, python_child
 from pact_grid.tap import model_client as line
 from pact_hardware.ceiling import NoCeiling, prove_ceilings_hold
 from tests.support import fork_server, stand_in_engine
-from tests.support.commands import COMMAND_MODULES, FORKED_PACT, Finished, forked_pact, start_fork_server
+from tests.support.commands import COMMAND_MODULES, FORKED_PACT, Finished, as_fork, forked_pact, start_fork_server
 from tests.support.model_server import ModelServer, echo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -110,6 +112,14 @@ def pytest_sessionfinish():
     gc.freeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _files_kept_only_on_failure(request, tmp_path_factory):
+    """Each worker deletes its own while others still work. Pytest would do it alone, at the end of a later run."""
+    yield
+    if hasattr(request.config, "workerinput") and not request.session.testsfailed:
+        shutil.rmtree(tmp_path_factory.getbasetemp(), ignore_errors=True)
+
+
 @pytest.fixture(scope="session")
 def quick_start(tmp_path_factory):
     """Variables that spare every process and HTTP client what no test on loopback uses: authorities, and threads."""
@@ -185,7 +195,8 @@ def impatient(monkeypatch):
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
-    """`pact ARGUMENTS` in this process, from `tmp_path`."""
+    """`pact ARGUMENTS` in this process, from `tmp_path`. The processes for Python tools and checks are forks."""
+    monkeypatch.setattr(python_child, "watched", lambda words: processes.watched(as_fork(words)))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 

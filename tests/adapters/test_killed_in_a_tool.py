@@ -25,7 +25,7 @@ def test_every_adapter_reaches_the_same_answer_and_repeats_only_the_call_in_doub
     assert finish(process).code == -signal.SIGKILL
     (tmp_path / "hang").unlink()
 
-    report = command("grid", "resume", "--repeat-tool", "book", "--json").json
+    report = command("grid", "resume", "--repeat-tool", "book", "--ray", "off", "--json").json
 
     assert {cell["adapter"]: cell["verdict"] for cell in report["cells"]} == dict.fromkeys(ADAPTERS, "PASS")
     assert (answers(tmp_path), Counter(calls(tmp_path))) == ([BOOKED] * count, {"flight": count, "hotel": 2 * count})

@@ -25,6 +25,7 @@ _FOLDERS = "asking capture cli coordinator evidence exchange plan project resolv
 COMMAND_MODULES = [f"pact_grid.{folder}.*" for folder in _FOLDERS.split()]
 COMMAND_MODULES += ["pact_grid.optimize.campaign", "pact_grid.report.terminal", "pact_grid.store.indexing"]
 COMMAND_MODULES += ["pact_grid.tap.server", "pact.evals.text_checks", "aiohttp.web", "rich.progress"]
+COMMAND_MODULES += ["pact_grid.cluster.local_worker", "pact.evals.marking_process"]
 """What most commands import."""
 FORKED_PACT = "TESTS_FORKED_PACT"
 """The variable in which pytest's workers get the `forked_pact` that they share."""
@@ -129,6 +130,11 @@ def forked_pact():
     write(folder, {"pact": f"#!{sys.executable}\nimport fork_server, sys\n{call}\n"})
     (folder / "pact").chmod(0o700)
     return folder / "pact"
+
+
+def as_fork(command):
+    """A command line of our Python, for a fork of the process behind `forked_pact`."""
+    return [*fork_server.python_at(forked_pact().with_name("forks")), *command[1:]]
 
 
 def shell_path():
