@@ -15,7 +15,8 @@ from typing import Any
 _INSTALLED = {"site-packages", "dist-packages"}
 _OURS = {"__main__", "pact", "pact_adapters", "pact_catalog", "pact_grid", "pact_hardware"}
 _numbers = count()
-_roots: set[str] = set()
+ROOTS: set[str] = set()
+"""The workspaces' folders that are on `sys.path`. None of them gives another its modules."""
 
 
 def is_own(path: Path, root: Path) -> bool:
@@ -39,7 +40,7 @@ class WorkspaceModules:
         self._by_file: dict[str, ModuleType] = {}
         self._lock = threading.RLock()
         self._builtins = vars(builtins) | {"__import__": self._import}
-        _roots.add(str(root))
+        ROOTS.add(str(root))
         if str(root) not in sys.path:
             sys.path.append(str(root))
 
@@ -113,7 +114,7 @@ class WorkspaceModules:
         imported = sys.modules.get(name)
         if imported and not self._holds(getattr(imported, "__spec__", None)):
             return self._specs.setdefault(name, None)
-        spec = _find(name, [each for each in sys.path if each == str(self._root) or each not in _roots])
+        spec = _find(name, [each for each in sys.path if each == str(self._root) or each not in ROOTS])
         return self._specs.setdefault(name, spec) if spec and self._holds(spec) and _is_source(spec) else None
 
     def _holds(self, spec: ModuleSpec | None) -> bool:

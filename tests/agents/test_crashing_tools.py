@@ -35,6 +35,16 @@ def test_a_tool_that_ends_its_process_makes_only_its_own_trial_an_error(tmp_path
     assert f"its process ended with {cause}" in cell.error_causes[0]
 
 
+def test_the_process_of_the_tools_takes_no_module_from_a_workspace_that_ran_before(tmp_path, serve):
+    for name, result in (("earlier", "'wrong'"), ("later", "text")):
+        root = with_tool(tmp_path / name, serve(looking), "pass")
+        write(root, {"shop.py": "from stock import find\ndef look(text: str):\n    return find(text)"})
+        write(root, {"stock.py": f"def find(text):\n    return {result}"})
+    run(tmp_path / "earlier")
+
+    assert run(tmp_path / "later", ray=None).cells[0].passed == 3
+
+
 def test_the_process_of_the_tools_ends_with_the_run_and_writes_what_they_left_in_buffers(tmp_path, serve):
     (cell,) = run(with_tool(tmp_path, serve(looking), "pass"), ray=None).cells
 

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from pact.parent_pipes import LENGTH
+from pact.workspace_modules import ROOTS
 from pact_grid.isolation.processes import kill_group, watched
 
 _MOST_READ = 2**20
@@ -54,7 +55,8 @@ class PythonChild:
 async def python_child(main: Callable[..., None], *arguments: str) -> AsyncIterator[PythonChild]:
     """Calls a module's function in a new process, which imports as this one does. None of its group outlives this."""
     call = f"from {main.__module__} import {main.__name__} as main; main(*{arguments!r})"
-    program = f"import sys; sys.path[:] = sys.argv[1:]; {call}"
+    roots = f"from pact.workspace_modules import ROOTS; ROOTS.update({sorted(ROOTS)!r})"
+    program = f"import sys; sys.path[:] = sys.argv[1:]; {roots}; {call}"
     pipe, command = asyncio.subprocess.PIPE, watched([sys.executable, "-c", program, *sys.path])
     process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, start_new_session=True)
     assert process.stdin
