@@ -36,7 +36,7 @@ def blanks_of(examples: Iterable[Example]) -> dict[Slot, Any]:
 
 
 def with_values(example: Example, values: Mapping[Slot, Any]) -> Example:
-    """The example with these values and no others. After calls it says nothing, since its words were about its own."""
+    """The example with these values and no others. After calls it has no words, since those were about its own."""
     if not example.tool_calls:
         fields = {slot.name: value for slot, value in values.items()}
         return example if _object_in(example) is None else example.model_copy(update={"output": respelled(fields)})

@@ -144,17 +144,23 @@ class GraphInterpreter:
         return None if later and (is_broken or is_unsure(margin, later[0].below)) else example
 
     def _by_example(self, example: Example) -> Walk[str]:
-        """Gives an example's answer as its own. Its calls are made as a model's would be."""
+        """Gives an example's answer as its own. Its calls are made as a model's would be.
+
+        Where it has no words after them, their results are the answer.
+        """
+        said = example.output
         if made := tuple(ToolCall(call.name, respelled(call.arguments)) for call in example.tool_calls):
             calls = with_own_ids(made, self.thread.ids)
             uses = [ToolUse(call.name, arguments_in(call.arguments)) for call in calls]
             self.thread.replied("", calls, uses, len(self._trial.uses))
             for use, call in zip(uses, calls, strict=True):
                 self.context.made(use, call.arguments)
+            results = []
             for _, number in self.thread.open if self._strategy.runs_tools else ():
-                yield from self.context.use(number)
+                results.append((yield from self.context.use(number)).result or "")
             self.thread.close(self._trial.uses)
-        text, fault = conform(example.output, self._output) if self._output else (example.output, None)
+            said = said or "\n".join(results)
+        text, fault = conform(said, self._output) if self._output else (said, None)
         self.thread.replied(text, (), (), 0)
         if fault and self._strategy.output:
             raise TrialEnded("invalid_output", text)

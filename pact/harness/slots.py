@@ -16,9 +16,10 @@ from typing import Any, NamedTuple
 
 MOST_WORDS = 500
 """In a message that is read. Each mark of punctuation counts as a word."""
-_WORD = re.compile(r"[^\W\u0e00-\u0eff\u2e80-\u9fff]+|\S")
-"""In scripts that put no space between words, each character stands alone."""
+_WORD = re.compile(r"(?:\d+|(?<![\w.])(?=\.))(?:[.,]\d+)+|[^\W\u0e00-\u0eff\u2e80-\u9fff]+|\S")
+"""A number keeps its separators. In scripts that put no space between words, each character stands alone."""
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
+"""As JSON writes it. What `1,200` means depends on the language."""
 _BEAM = 8
 _UNSEEN_WORD = 1e-3
 """The chance of a word that no example has, among those of its shape."""
@@ -45,7 +46,8 @@ class Reading(NamedTuple):
 
     values: dict[Slot, Any]
     margin: float
-    """This reading's share of the likelihood of all that were found, less the next one's."""
+    """This reading's share of the likelihood of all that were found, less the next one's. It is 0 where something
+    stands in a number's place and cannot be read as one, and that value is left out."""
 
 
 class _Path(NamedTuple):
@@ -53,7 +55,7 @@ class _Path(NamedTuple):
 
     log_chance: float
     last: tuple[Symbol, Symbol]
-    values: dict[Slot, Any]
+    values: dict[Slot, str]
 
 
 class _Counts:
@@ -111,7 +113,13 @@ class SlotFiller:
         ends = (self._then(path, _EDGE, 1) for path in reached[len(found)])
         best, *others = nlargest(_BEAM, ends, key=lambda path: path.log_chance)
         odds = [math.exp(path.log_chance - best.log_chance) for path in others]
-        return Reading(best.values, round((1 - max(odds, default=0)) / (1 + sum(odds)), _DIGITS))
+        margin = round((1 - max(odds, default=0)) / (1 + sum(odds)), _DIGITS)
+        values = {
+            slot: text if self._is_text[slot] else json.loads(text)
+            for slot, text in best.values.items()
+            if self._is_text[slot] or _NUMBER.fullmatch(text)
+        }
+        return Reading(values, margin if len(values) == len(best.values) else 0)
 
     def _count(self, words: Sequence[str], values: Mapping[Slot, Any]) -> None:
         symbols: list[Symbol | None] = [word.casefold() for word in words]
@@ -145,23 +153,21 @@ class SlotFiller:
         chance = self._symbols.chance(symbol, unseen, (), (before,), (earlier, before))
         return _Path(path.log_chance + _log(chance), (before, symbol), path.values)
 
-    def _fillings(self, slot: Slot, message: str, found: Sequence[re.Match[str]]) -> Iterator[tuple[int, Any, float]]:
+    def _fillings(self, slot: Slot, message: str, found: Sequence[re.Match[str]]) -> Iterator[tuple[int, str, float]]:
         """Each value that begins with the first word found: its length in words, itself, and the log of its chance."""
         before, words, chance = _EDGE, tuple[str, ...](), 1.0
         for length, word in enumerate(found, 1):
             chance *= self._within(slot, before, word[0])
             before, words = word[0], (*words, word[0].casefold())
-            text = message[found[0].start() : word.end()]
-            whole = self._values.chance(words, chance * self._within(slot, before, _EDGE), slot)
-            if whole and (value := text if self._is_text[slot] else _number(text)) is not None:
-                yield length, value, _log(whole)
+            if whole := self._values.chance(words, chance * self._within(slot, before, _EDGE), slot):
+                yield length, message[found[0].start() : word.end()], _log(whole)
 
     def _within(self, slot: Slot, before: str, word: str) -> float:
         """The chance that a word follows another in a slot's value."""
         shape, folded = _shape(word), word.casefold()
         of_shape = self._shapes.chance(shape, _UNSEEN_SIGN, slot, (slot, _shape(before)))
         of_word = (
-            self._words.chance(folded, _UNSEEN_WORD if word.isalnum() else _UNSEEN_SIGN, (slot, shape)) if word else 1
+            self._words.chance(folded, _UNSEEN_SIGN if shape == "." else _UNSEEN_WORD, (slot, shape)) if word else 1
         )
         return self._words.chance(folded, of_shape * of_word, (slot, "after", before.casefold()))
 
@@ -176,6 +182,8 @@ def _shape(word: str) -> str:
     """What a word looks like, whatever it says."""
     if word.isdigit():
         return "9" * min(len(word), 4)
+    if word[1:] and not word.isalnum() and word[-1].isdigit():
+        return "9.9"
     if not word.isalnum():
         return word and "."
     return "AA" if word.isupper() and word[1:] else "Aa" if word[0].isupper() else "a"
@@ -185,7 +193,3 @@ def _places_of(value: Any, words: Sequence[str]) -> Iterator[range]:
     if type(value) in (str, int, float) and (sought := _WORD.findall(str(value))):
         starts = (at for at in range(len(words)) if words[at : at + len(sought)] == sought)
         yield from (range(at, at + len(sought)) for at in starts)
-
-
-def _number(text: str) -> float | None:
-    return json.loads(text) if _NUMBER.fullmatch(text) else None

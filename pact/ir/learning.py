@@ -54,7 +54,7 @@ class NearestExamples(Document):
     answer: Literal["nearest", "vote", "slots"] | None = None
     """Answers from the examples with no language model: with the `nearest` one's answer, or by a `vote` that is
     weighted by similarity. `slots` is a vote in which the arguments or JSON fields that examples copy from their
-    inputs are found anew in the user's message, if that has at most 500 words."""
+    inputs are found anew in the user's message, if that has at most 500 words and marks of punctuation."""
     show: Count | None = None
     """How many of them a model is shown, where fewer should be than give the `answer`. By default, all."""
 

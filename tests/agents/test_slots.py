@@ -13,6 +13,7 @@ from tests.support.grids import run
 from tests.support.scripts import answers
 
 TRIPS = [("Oslo", "Bergen", 2), ("New York", "Lima", 4), ("Cork", "San Juan", 3), ("Graz", "Turin", 12)]
+PAYMENTS = [("Bo", 20), ("Cy", 12.5), ("Di", 300), ("Ed", 45), ("Flo", 9.99)]
 
 
 def call(text, name, output="", **arguments):
@@ -44,6 +45,34 @@ def test_values_come_from_the_question_and_never_from_an_example(question, argum
 
     assert [(each.name, each.arguments) for each in answer.tool_calls] == [("book", arguments)]
     assert answer.output == ""
+
+
+@pytest.mark.parametrize("amount", ["1,200", "1,200.50", "1.200,50", "12,50", ".5", "1 200", "fifty", "2k"])
+def test_a_number_that_json_would_not_read_is_left_out_whole_and_with_no_confidence(amount):
+    paid = [call(f"pay {sum_} euros to {name}", "pay", amount=sum_, to=name) for name, sum_ in PAYMENTS]
+
+    answer, margin = filled(paid, f"pay {amount} euros to Ada")
+
+    assert (answer.tool_calls[0].arguments, margin) == ({"to": "Ada"}, 0)
+    assert filled(paid, "pay 7.25 euros to Ada")[0].tool_calls[0].arguments == {"amount": 7.25, "to": "Ada"}
+
+
+def test_the_tools_result_is_the_answer(tmp_path, serve, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    cases = [
+        {"input": f"pay {name}", "expected_tools": json.dumps([{"name": "pay", "arguments": {"to": name}}])}
+        | {"split": "test" if name == "Bo" else "train"}
+        for name, _ in PAYMENTS
+    ]
+    tools = {"pay": {"canned": "Paid.", "parameters": {"to": "string"}}}
+    agent, server = {"examples": {"nearest": 4, "answer": "slots"}, "tools": tools}, serve()
+    models = {"m": server.url, "e": WordEmbedder(server).entry}
+    workspace(tmp_path, models, cases, agent, {"checks": ["tool_called"]}, matrix={"models": ["m"]})
+    write(tmp_path, {"models/embedder.txt": "e"})
+
+    (cell,) = run(tmp_path).cells
+
+    assert (cell.score, cell.flags, answers(tmp_path)) == (1, {}, ["Paid."])
 
 
 def test_the_tool_and_what_is_not_copied_are_voted_on():

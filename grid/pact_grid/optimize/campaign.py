@@ -133,7 +133,7 @@ class _Campaign:
             precision=precision,
             baseline=task.baseline,
             accepted=False,
-            reason="no candidate beat the baseline on validation, so the test was not looked at",
+            reason="no candidate beat the baseline on validation by more than noise, so the test was not looked at",
             candidates=sum(bool(record.rollouts) for record in task.records()[1:]),
             validation_before=task.score(Edit()),
             validation_after=task.score(winner),

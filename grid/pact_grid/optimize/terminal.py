@@ -39,9 +39,10 @@ def _outcome(outcome: TargetOutcome) -> list[Text]:
     rows = [
         ["", "validation", "test", "95% interval", "verdict"],
         [outcome.baseline, f"{outcome.validation_before:.1%}", *_tested(outcome.before)],
-        [winner, f"{outcome.validation_after:.1%}", *_tested(outcome.after)],
     ]
-    if outcome.asked and outcome.validation_by_examples is not None:
+    if outcome.after or outcome.validation_after != outcome.validation_before:
+        rows.append([winner, f"{outcome.validation_after:.1%}", *_tested(outcome.after)])
+    if outcome.asked != 0 and outcome.validation_by_examples is not None:
         rows.append(["the examples alone", f"{outcome.validation_by_examples:.1%}", *_tested(None)])
     rows += [[f"control: {name}", "–", f"{score:.1%}", "–", ""] for name, score in outcome.controls.items()]
     lines += table(rows, right=(1, 2))

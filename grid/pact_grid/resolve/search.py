@@ -235,7 +235,11 @@ class AgentSearch:
         ruled_out &= any(each.model == own for each in (*self.pool.excluded, *self._shortlist.excluded))
         ruled_out = ruled_out and not (request.baseline and is_same_model(loaded, own, request.baseline))
         if chosen.candidate.model != own and (verdicts == {"FAIL"} or ruled_out):
-            yield f"the agent's own model `{own}` does not meet the contract; recommended: `{chosen.candidate.model}`"
+            taken = chosen.candidate
+            name = taken.variant if taken.strategy.answers_by_example else taken.model
+            yield f"the agent's own model `{own}` does not meet the contract; recommended: `{name}`"
+        if later := chosen.candidate.escalates_to:
+            yield f"it is a cascade, which hands some inputs on to `{'`, and then `'.join(later)}`"
         for suite in (each for each in result.suites if each.model_labelled):
             labelled = f"{counted(suite.model_labelled, 'case')} model-labelled"
             yield "; ".join([f"the score on `{suite.suite}` is agreement, not accuracy ({labelled})", *suite.failing])
