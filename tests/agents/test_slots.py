@@ -57,22 +57,26 @@ def test_a_number_that_json_would_not_read_is_left_out_whole_and_with_no_confide
     assert filled(paid, "pay 7.25 euros to Ada")[0].tool_calls[0].arguments == {"amount": 7.25, "to": "Ada"}
 
 
-def test_the_tools_result_is_the_answer(tmp_path, serve, monkeypatch):
+@pytest.mark.parametrize(("how", "proven"), [("slots", True), ("nearest", False)])
+def test_the_tools_result_is_the_answer_and_only_equal_calls_are_a_constant_one(
+    tmp_path, serve, monkeypatch, command, how, proven
+):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
-    cases = [
-        {"input": f"pay {name}", "expected_tools": json.dumps([{"name": "pay", "arguments": {"to": name}}])}
-        | {"split": "test" if name == "Bo" else "train"}
-        for name, _ in PAYMENTS
-    ]
+    called = json.dumps([{"name": "pay", "arguments": {"to": "Bo"}}])
+    cases = [{"input": "pay Bo", "expected_tools": called, "split": "train"}]
+    cases += [{"input": f"pay Cy{number}", "expected_tools": "pay", "split": "test"} for number in range(12)]
     tools = {"pay": {"canned": "Paid.", "parameters": {"to": "string"}}}
-    agent, server = {"examples": {"nearest": 4, "answer": "slots"}, "tools": tools}, serve()
-    models = {"m": server.url, "e": WordEmbedder(server).entry}
-    workspace(tmp_path, models, cases, agent, {"checks": ["tool_called"]}, matrix={"models": ["m"]})
+    agent, server = {"examples": {"nearest": 4, "answer": how}, "tools": tools}, serve()
+    models, suite = {"m": server.url, "e": WordEmbedder(server).entry}, {"checks": ["tool_called"], "min_score": 0.5}
+    workspace(tmp_path, models, cases, agent, suite, matrix={"models": ["m"]})
     write(tmp_path, {"models/embedder.txt": "e"})
 
-    (cell,) = run(tmp_path).cells
-
-    assert (cell.score, cell.flags, answers(tmp_path)) == (1, {}, ["Paid."])
+    for reused in (0, 12):
+        (cell,) = run(tmp_path).cells
+        assert (cell.score, cell.flags, cell.proven, cell.reused) == (1, {}, proven, reused)
+    assert set(answers(tmp_path)) == {"Paid."}
+    assert command("keygen", "-o", key := tmp_path / "key").code == command("seal", "--key", key).code == 0
+    assert command("verify", "--trust", f"{key}.pub").code == 0
 
 
 def test_the_tool_and_what_is_not_copied_are_voted_on():

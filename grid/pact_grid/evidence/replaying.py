@@ -48,7 +48,7 @@ from pact_grid.protocol.axes import with_precision
 from pact_grid.protocol.plan import REFERENCE, Cell, CellKind, SuitePlan, checks_digest
 from pact_grid.protocol.text import clipped
 from pact_grid.results.history import History
-from pact_grid.runlog.attempts import Attempt
+from pact_grid.runlog.attempts import Attempt, picked_calls
 from pact_grid.runlog.records import AttemptRecord, CheckMark, ModelCall, Role
 from pact_grid.tap.emulation import lower
 from pact_grid.tap.upstream import request_digest
@@ -200,7 +200,10 @@ class Audit:
         if fault := next(self._faults_of_steps(cell, case, past, record.calls), None):
             return fault
         self.replayed += 1
-        if past.answer.text != record.body.output:
+        if (past.answer.text, picked_calls(past.answer, record.body.events)) != (
+            record.body.output,
+            record.body.picked_calls,
+        ):
             return "its answer is not the one that its events give"
         return _difference(Attempt(0, 0, "", past.answer), record, _OF_THE_ANSWER)
 

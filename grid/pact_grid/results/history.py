@@ -42,7 +42,7 @@ def answer_digest(body: records.AttemptBody) -> int:
     for event in body.events:
         for call in event.get("tool_calls") or event.get("uses") or ():
             said += f"{call['name']}{call['arguments']}"
-    return crc32(said.encode())
+    return crc32(said.encode(), body.picked_calls)
 
 
 @dataclass

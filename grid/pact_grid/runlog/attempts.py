@@ -1,10 +1,12 @@
 """One attempt at a trial, as a worker builds it up for the log."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from operator import attrgetter
 from typing import Any, cast
+from zlib import crc32
 
 import orjson
 from msgspec.structs import replace
@@ -38,6 +40,13 @@ def grading_key(suite: SuitePlan, case: Case) -> str:
     return sha256(orjson.dumps(graded_by, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]
 
 
+def picked_calls(answer: Answer, events: Sequence[Mapping[str, Any]]) -> int:
+    """A checksum of an answer's tool calls if examples were picked for it, whose own calls are in no event."""
+    if not (answer.tool_uses and any(event.get("examples") for event in events)):
+        return 0
+    return crc32(json.dumps([(use.name, use.arguments) for use in answer.tool_uses], sort_keys=True).encode())
+
+
 @dataclass(slots=True)
 class Attempt:
     """An attempt that is under way. `AttemptRecord` and `AttemptBody` say what its fields mean."""
@@ -55,6 +64,7 @@ class Attempt:
     wire: list[WireChange] = field(default_factory=list)
     tools: dict[str, str | None] = field(default_factory=dict)
     worked: dict[str, bool] = field(default_factory=dict)
+    picked_calls: int = 0
     reusable: bool = True
     origin: AnswerOrigin | None = None
 
@@ -86,6 +96,7 @@ class Attempt:
         if answer := self.answer:
             record.ended, record.flags, record.seconds = answer.ended, list(answer.flags), answer.seconds
             record.grading = self.grading
+            self.picked_calls = self.picked_calls or picked_calls(answer, self.events)
             if answer.confidences:
                 record.confidences = list(answer.confidences)
             record.checks = [CheckMark(check.metric, check.passed, check.score) for check in self.checks]
@@ -96,8 +107,8 @@ class Attempt:
             output, reasons = answer.text, [check.reason for check in self.checks]
         if self.error:
             record.error, message = self.error.kind, self.error.message
-        causes = self._if_any_has("causes")
-        record.body = AttemptBody(self.events, output, reasons, message, self.rulings, self.wire, self.tools, causes)
+        of_calls = self.wire, self.tools, self._if_any_has("causes"), self.picked_calls
+        record.body = AttemptBody(self.events, output, reasons, message, self.rulings, *of_calls)
         return record
 
     def _if_any_has(self, name: str) -> Sequence[Any]:
@@ -122,6 +133,7 @@ class Attempt:
             seconds, sure = earlier.seconds or 0, tuple(earlier.confidences)
             self.answer = Answer(body.output or "", *ending, seconds=seconds, violation=broken, confidences=sure)
             self.grading, self.rulings, self.checks = grading, body.rulings, earlier.check_results()
+            self.picked_calls = body.picked_calls
         return graded
 
 

@@ -172,6 +172,8 @@ class AttemptBody(Struct, omit_defaults=True, frozen=True):
     """For each tool that it called live: None if some call worked, and otherwise what the first one said."""
     causes: Sequence[tuple[Cause, ...]] = ()
     """For each mark, if any has one."""
+    picked_calls: int = 0
+    """A checksum of its tool calls, where examples were picked and may have made them."""
 
 
 class StepsBody(Struct, frozen=True):
