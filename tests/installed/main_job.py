@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from model_server import ModelServer, question
+from tests.support.model_server import ModelServer, question
 
 
 def pact(*arguments, code=0):
