@@ -20,13 +20,12 @@ from benchmarks.task import echo_cases, scratch, write_workspace
 from pact.verdicts.tally import Outcome, Tally
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.progress import Progress
+from pact_grid.protocol import messages
 from pact_grid.protocol.messages import (
     TrialJob,
     TrialResult,
     WorkerRequest,
     WorkerResponse,
-    pack,
-    unpack_jobs,
 )
 from pact_grid.protocol.plan import Plan
 from pact_grid.protocol.quota import TapUsage, Traffic
@@ -67,7 +66,7 @@ def instant_worker(attempt: AttemptRecord, batch: int) -> Any:
         held: deque[TrialJob] = deque()
 
         async def exchange(self, order: WorkerRequest) -> WorkerResponse:
-            self.held += unpack_jobs(order.jobs)
+            self.held += messages.unpack_jobs(order.jobs)
             if not self.held:
                 await asyncio.sleep(order.wait)
             jobs = [self.held.popleft() for _ in range(min(batch, len(self.held)))]
@@ -76,7 +75,7 @@ def instant_worker(attempt: AttemptRecord, batch: int) -> Any:
                 TrialResult(job.cell, job.trial, Outcome.PASSED, entry)
                 for job, entry in zip(jobs, entries, strict=True)
             ]
-            return WorkerResponse(pack(results), TapUsage({"echo": Traffic(answered=len(results))}))
+            return WorkerResponse(messages.pack(results), TapUsage({"echo": Traffic(answered=len(results))}))
 
     return Instant
 
