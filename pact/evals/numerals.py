@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from pact.evals.latex import boxes_in
-from pact.evals.words import UNSPACED
+from pact.ir.writing_systems import UNSPACED
 
 # Each stands for one character, so that places in the text stay as they are.
 _PLAIN = str.maketrans("−－﹣‐‑＋＄￥％＝（）：", "-----+$¥%=():")

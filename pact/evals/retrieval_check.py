@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pact.errors import suggestion
 from pact.evals.cases import Case
 from pact.evals.check import NEGATION, Check, ColumnKind, Mark, Objection, quoted
-from pact.evals.words import MARKS, ungrouped
+from pact.evals.words import ungrouped
 from pact.harness.events import Answer, Passage
 from pact.ir.functions import as_text
+from pact.ir.writing_systems import MARKS
 
 EXPECTED_DOCUMENT = "expected_document"
 EXPECTED_PASSAGE = "expected_passage"

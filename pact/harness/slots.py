@@ -14,9 +14,11 @@ from heapq import nlargest
 from itertools import islice
 from typing import Any, NamedTuple
 
+from pact.ir.writing_systems import MARKS, UNSPACED
+
 MOST_WORDS = 500
 """In a message that is read. Each mark of punctuation counts as a word."""
-_WORD = re.compile(r"(?:\d+|(?<![\w.])(?=\.))(?:[.,]\d+)+|[^\W\u0e00-\u0eff\u2e80-\u9fff]+|\S")
+_WORD = re.compile(rf"(?:\d+|(?<![\w.])(?=\.))(?:[.,]\d+)+|(?:[^\W{UNSPACED}]|[{MARKS}])+|\S")
 """A number keeps its separators. In scripts that put no space between words, each character stands alone."""
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 """As JSON writes it. What `1,200` means depends on the language."""
@@ -184,7 +186,7 @@ def _shape(word: str) -> str:
         return "9" * min(len(word), 4)
     if word[1:] and not word.isalnum() and word[-1].isdigit():
         return "9.9"
-    if not word.isalnum():
+    if not word[:1].isalnum():
         return word and "."
     return "AA" if word.isupper() and word[1:] else "Aa" if word[0].isupper() else "a"
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pact.harness.neighbours import Neighbours
-from pact.harness.slots import MOST_WORDS
+from pact.harness.slots import MOST_WORDS, is_copied
 from pact.ir.learning import Example
 from tests.support.commands import workspace, write
 from tests.support.embedder import WordEmbedder
@@ -112,6 +112,11 @@ def test_a_script_without_spaces_is_read_by_characters():
     examples = [call(f"{city}的天气怎么样", "weather", city=city) for city in ("北京", "上海", "哈尔滨")]
 
     assert filled(examples, "广州的天气怎么样")[0].tool_calls[0].arguments == {"city": "广州"}
+
+
+def test_a_word_keeps_the_marks_on_its_letters():
+    assert is_copied("दिल्ली", "दिल्ली में मौसम") and not is_copied("दिल", "दिल्ली में मौसम")
+    assert not is_copied("Sa", "rain in Sa\u0303o Paulo")
 
 
 def test_a_message_that_can_be_read_in_two_ways_has_a_small_margin():
