@@ -13,7 +13,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pact_grid.coordinator import core_watch
 from tests.support.commands import ROOT, finish, pact, start, wait_until, workspace
 from tests.support.grids import (
     is_running,
@@ -118,8 +117,8 @@ def test_a_ray_that_does_not_start_leaves_the_run_unfinished_and_no_process(tmp_
         started.extend(set(psutil.Process().children(recursive=True)) - before)
         raise Exception("The current node timed out during startup.")
 
-    server = serve(lambda request: asyncio.sleep(0.05, question(request)))
-    workspace(tmp_path, {"m": {"endpoint": server.url, "limits": {"concurrency": 1}}}, 30)
+    server = serve(question)
+    workspace(tmp_path, {"m": {"endpoint": server.url}}, 30)
     with monkeypatch.context() as patch:
         patch.setattr("ray._private.services.get_node", time_out)
         failed = command("grid", "run", "--ray", "local", "--gate")
@@ -128,9 +127,6 @@ def test_a_ray_that_does_not_start_leaves_the_run_unfinished_and_no_process(tmp_
     assert failed.out.count("the embedded Ray did not start: The current node timed out during startup; fix:") == 1
     assert len(started) > 2 and not list(filter(is_running, started))
 
-    # The resume begins in this process, and moves to Ray as if its core were full.
-    for name, value in {"_FEWEST_CORES": 1, "_WINDOW": 0.1, "_BUSY": 0, "_WORTH_SECONDS": 0}.items():
-        monkeypatch.setattr(core_watch, name, value)
     resumed = command("grid", "resume", "--gate", "--max-calls", 30)
-    assert resumed.code == 0 and "starting Ray" in resumed.err
+    assert resumed.code == 0
     assert list(times_graded(tmp_path).values()) == [1] * 30 and len(server.requests) == 30

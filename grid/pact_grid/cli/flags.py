@@ -109,7 +109,7 @@ Ray = Annotated[
         "--ray",
         metavar="local|off|ADDRESS",
         help="Run on a Ray of this machine, in one process, or on the Ray at ADDRESS. By default, `local` if a "
-        "model is served on a GPU, `--workers` is above 1, or the run outgrows one core.",
+        "model is served on a GPU, or `--workers` is above 1.",
     ),
 ]
 Workers = Annotated[

@@ -1,15 +1,17 @@
 """No Ray: the worker runs in the coordinator's process or in a child of it, as engines do."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 from pact_grid.cluster.gpu_pool import GpuPool
-from pact_grid.cluster.local_worker import LocalWorker
+from pact_grid.cluster.local_worker import local_worker
 from pact_grid.engines.host import EngineHost
 from pact_grid.plan.survey import NodeSurvey
 from pact_grid.protocol.plan import Binding, Launch
+
+StartWorker = Callable[[], AbstractAsyncContextManager[Any]]
 
 
 class _LocalReservation:
@@ -17,10 +19,10 @@ class _LocalReservation:
 
     where = ""
 
-    def __init__(self, launches: Sequence[Launch], gpu_ids: Sequence[str], isolates_tools: bool) -> None:
+    def __init__(self, launches: Sequence[Launch], gpu_ids: Sequence[str], worker: StartWorker) -> None:
         self._launches = launches
         self._gpu_ids = gpu_ids
-        self._isolates_tools = isolates_tools
+        self._worker = worker
 
     @asynccontextmanager
     async def engine(self, number: int, source: str) -> AsyncIterator[EngineHost]:
@@ -30,10 +32,8 @@ class _LocalReservation:
         finally:
             await host.stop()
 
-    @asynccontextmanager
-    async def worker(self) -> AsyncIterator[Any]:
-        async with AsyncExitStack() as stack:
-            yield LocalWorker(stack, self._isolates_tools)
+    def worker(self) -> AbstractAsyncContextManager[Any]:
+        return self._worker()
 
 
 class InProcessExecutor:
@@ -41,9 +41,8 @@ class InProcessExecutor:
 
     choosing_time = 0.0
 
-    def __init__(self, node: NodeSurvey, isolates_tools: bool = False) -> None:
-        """With `isolates_tools`, a worker that calls Python tools has a process of its own."""
-        self._isolates_tools = isolates_tools
+    def __init__(self, node: NodeSurvey, worker: StartWorker = local_worker) -> None:
+        self._worker = worker
         self._cpus, self._memory = node.cpus, node.memory
         self._gpus = GpuPool(node)
         self._changed = asyncio.Condition()
@@ -55,7 +54,7 @@ class InProcessExecutor:
     async def reserve(self, served: Sequence[Binding], spare: bool) -> AsyncIterator[_LocalReservation]:
         launches = [binding.launch for binding in served if binding.launch]
         async with self._gpus.take(launches) as gpu_ids, self._take(launches):
-            yield _LocalReservation(launches, gpu_ids, self._isolates_tools)
+            yield _LocalReservation(launches, gpu_ids, self._worker)
 
     @asynccontextmanager
     async def _take(self, launches: Sequence[Launch]) -> AsyncIterator[None]:

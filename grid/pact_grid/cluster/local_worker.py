@@ -1,4 +1,4 @@
-"""The worker of a run without Ray. Where it calls users' Python tools, it has a process that they may end or crash."""
+"""The workers of a run without Ray: in this process, or in a child of it, which users' tools may end or crash."""
 
 import asyncio
 import traceback
@@ -27,10 +27,10 @@ class LocalWorker:
         stack.push_async_callback(self._worker.close)
 
     async def open(self, plan: Plan, *arguments: Any) -> int:
-        if self._may_move and _needs_own_process(plan):
+        if self._may_move and _python_tools(plan) and not runs_callers_code(plan):
             self._may_move = False
             await self._worker.close()
-            self._worker = await self._stack.enter_async_context(_worker_process())
+            self._worker = await self._stack.enter_async_context(worker_process())
         return int(await self._worker.open(plan, *arguments))
 
     async def exchange(self, request: WorkerRequest) -> WorkerResponse:
@@ -38,11 +38,23 @@ class LocalWorker:
         return response
 
 
-def _needs_own_process(plan: Plan) -> bool:
-    """Whether it calls a Python function or an environment. The calling program's own code exists in no other."""
-    tools = [bound.tool.ref for tools in plan.toolsets.values() for bound in tools.values() if bound.live]
+@asynccontextmanager
+async def local_worker(may_move: bool = False) -> AsyncIterator[LocalWorker]:
+    """A worker in this process. If it `may_move`, it takes a process of its own to call Python tools."""
+    async with AsyncExitStack() as stack:
+        yield LocalWorker(stack, may_move)
+
+
+def runs_callers_code(plan: Plan) -> bool:
+    """Whether a tool or a check is of the program that calls PACT, and so exists in no other process."""
     checks = [use.data().get("ref") for suite in plan.suites.values() for use in suite.checks]
-    return any(tools) and not any(map(is_of_caller, (*tools, *checks)))
+    return any(map(is_of_caller, (*_python_tools(plan), *checks)))
+
+
+def _python_tools(plan: Plan) -> list[str]:
+    """The functions and environments that it calls."""
+    tools = (bound.tool for tools in plan.toolsets.values() for bound in tools.values() if bound.live)
+    return [tool.ref for tool in tools if tool.ref]
 
 
 class _WorkerProxy:
@@ -51,6 +63,7 @@ class _WorkerProxy:
     def __init__(self, child: PythonChild) -> None:
         self._child = child
         self._unanswered = 0
+        self.has_answered = False
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         async def call(*arguments: Any) -> Any:
@@ -60,9 +73,9 @@ class _WorkerProxy:
                 # The replies to calls that were cancelled come first.
                 while self._unanswered:
                     outcome = await self._child.reply()
-                    self._unanswered -= 1
+                    self._unanswered, self.has_answered = self._unanswered - 1, True
             except EOFError as error:
-                raise ProcessLost(f"the worker that runs Python tools died: {error}") from None
+                raise ProcessLost(f"a worker died: {error}") from None
             if isinstance(outcome, Exception):
                 raise outcome
             return outcome
@@ -71,14 +84,16 @@ class _WorkerProxy:
 
 
 @asynccontextmanager
-async def _worker_process() -> AsyncIterator[_WorkerProxy]:
+async def worker_process() -> AsyncIterator[_WorkerProxy]:
+    """A worker in a child process."""
     async with python_child(serve) as child:
+        proxy = _WorkerProxy(child)
         try:
-            yield _WorkerProxy(child)
+            yield proxy
         finally:
-            # By an ordinary exit, what a tool has left in a file's buffer is written.
+            # By an ordinary exit, what a tool has left in a file's buffer is written. One that is loading has none.
             with suppress(TimeoutError):
-                await asyncio.wait_for(child.end(), STOP_TIMEOUT)
+                await asyncio.wait_for(child.end(), STOP_TIMEOUT if proxy.has_answered else 0)
 
 
 def serve() -> None:

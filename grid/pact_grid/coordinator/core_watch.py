@@ -1,44 +1,67 @@
-"""Notices when a run that began in one process would end sooner on Ray's several."""
+"""Notices when one worker's core limits a run, so that it would end sooner with further workers."""
 
-from collections.abc import Sequence
+import asyncio
+import time
+from typing import NamedTuple
 
+from pact_grid.cluster.local_worker import runs_callers_code
 from pact_grid.coordinator.queues import TrialGroup
+from pact_grid.coordinator.recorder import RunRecorder
 
-_FEWEST_CORES = 4
-"""With fewer, Ray's own processes take what a second worker would add."""
-_WINDOW = 2.0
+_LOOK_EVERY = 0.05
+_FEWEST_SECONDS = 0.1
+_FEWEST_TRIALS = 50
+"""With `_FEWEST_SECONDS`, how much work shows a pace."""
 _BUSY = 0.85
-_WORTH_SECONDS = 30.0
-"""Ray takes about a tenth of this to start and stop."""
+_START_SECONDS = 0.7
+"""About how long a process takes to import a worker."""
+_MOST_FURTHER = 8
+"""Each takes memory, and the coordinator's own core could feed few more."""
+_LONG_CASE = 2**14
+"""Such cases cost more to pass between processes than another core saves."""
 
 
-class CoreWatch:
-    """Pauses the groups once their one worker's core is what limits them, and much work is left."""
+class Reading(NamedTuple):
+    """The clock, the first worker's time on a core, and the count of finished trials."""
 
-    def __init__(self, groups: Sequence[TrialGroup], cores: int) -> None:
-        self._groups = groups
-        self._trials = sum(group.trials for group in groups)
-        # An engine would have to load again, and a latency must be measured in one place.
-        self._can_move = cores >= _FEWEST_CORES and not any(group.served or group.timed_at for group in groups)
-        self._before: int | None = None
-        self._last = 0.0, 0.0, 0
+    now: float
+    busy_seconds: float
+    recorded: int
 
-    def look(self, now: float, busy_seconds: float, recorded: int) -> None:
-        """Takes the clock, the worker's time on a core, and the count of finished trials."""
-        if self._before is None:
-            self._before, self._last = recorded, (now, busy_seconds, recorded)
-        then, busy_then, recorded_then = self._last
-        if (seconds := now - then) < _WINDOW:
-            return
-        self._last = now, busy_seconds, recorded
-        left, pace = self._trials - (recorded - self._before), (recorded - recorded_then) / seconds
-        if self._can_move and pace and busy_seconds - busy_then > _BUSY * seconds and left / pace > _WORTH_SECONDS:
-            for group in self._groups:
-                group.paused = True
 
-    def resume(self) -> bool:
-        """Ends the pause. Says whether there was one, and it left work for Ray."""
-        paused = [group for group in self._groups if group.paused]
-        for group in paused:
-            group.paused = False
-        return any(group.has_work() for group in paused)
+def further_workers(earlier: Reading, later: Reading, left: int, start_seconds: float) -> int:
+    """How many workers are worth starting for the trials `left`. Each must get twice the work that its start takes."""
+    seconds, trials = later.now - earlier.now, later.recorded - earlier.recorded
+    if later.busy_seconds - earlier.busy_seconds < _BUSY * seconds:
+        return 0
+    return min(int(left * seconds / trials / (2 * start_seconds)), _MOST_FURTHER)
+
+
+def may_spread(groups: list[TrialGroup], recorder: RunRecorder) -> bool:
+    """Whether further processes could share these trials, and would leave every result as it is.
+
+    An engine needs the cores itself, a latency is measured in one place, and examples must be embedded only once.
+    """
+    plan = recorder.plan
+    is_hosted = not any(group.served or group.timed_at for group in groups)
+    embeds = any(plan.bindings[name].embeds for group in groups for name in group.bindings)
+    return is_hosted and not embeds and recorder.case_size < _LONG_CASE and not runs_callers_code(plan)
+
+
+async def wait_for_full_core(group: TrialGroup, recorder: RunRecorder) -> int:
+    """Waits until further workers are worth starting for the group, and says how many."""
+    began, before = time.monotonic(), recorder.recorded
+
+    async def reading(trials: int, not_before: float) -> Reading:
+        while recorder.recorded < trials or time.monotonic() < not_before:
+            await asyncio.sleep(_LOOK_EVERY)
+        return Reading(time.monotonic(), recorder.busy_seconds, recorder.recorded)
+
+    earlier = await reading(before + 1, began)
+    # A further worker must also load what this one did for its first trial, such as a framework.
+    start_seconds = _START_SECONDS + earlier.now - began
+    while True:
+        later = await reading(earlier.recorded + _FEWEST_TRIALS, earlier.now + _FEWEST_SECONDS)
+        if (count := further_workers(earlier, later, group.trials - (later.recorded - before), start_seconds)) > 0:
+            return count
+        earlier = later

@@ -5,9 +5,10 @@ import math
 from collections import Counter
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from pact_grid.cluster.executor import Executor, NoRoom, ProcessLost, Reservation
+from pact_grid.coordinator.core_watch import wait_for_full_core
 from pact_grid.coordinator.limits import Budget, Limiter
 from pact_grid.coordinator.progress import Progress
 from pact_grid.coordinator.queues import TrialGroup
@@ -26,6 +27,13 @@ _MOST_DEATHS = 8
 """So many deaths, one after another with no result between them, and the group's models are taken to be down."""
 _ROUNDS_PER_REPLICA = 4
 """A further replica must have this many rounds of requests to work on, to be worth loading."""
+
+
+class SpareCores(NamedTuple):
+    """The cores that a run may take once its first worker's is full, and what starts a worker on one."""
+
+    most: int
+    executor: Executor
 
 
 class Dispatcher:
@@ -55,7 +63,7 @@ class Dispatcher:
         self._failed_starts: Counter[TrialGroup] = Counter()
         self._changed = asyncio.Condition()
 
-    async def run(self, groups: Sequence[TrialGroup], workers: int | None = None) -> None:
+    async def run(self, groups: Sequence[TrialGroup], workers: int | None, cores: SpareCores | None) -> None:
         untimed = [group for group in groups if not group.timed_at]
         for together in filter(None, (untimed, *([group] for group in groups if group.timed_at))):
             timed_at = together[0].timed_at
@@ -63,7 +71,7 @@ class Dispatcher:
             self.limits.hold_at(timed_at, paced)
             self._unplaced = {group for group in together if group.served}
             counts = {group: 1 if timed_at else self._replicas_for(group, workers) for group in together}
-            await _all(*(self._run_group(group, count) for group, count in counts.items()))
+            await _all(*(self._run_group(group, count, cores) for group, count in counts.items()))
 
     def _replicas_for(self, group: TrialGroup, workers: int | None) -> int:
         bindings = [self._bindings[name] for name in group.served or group.bindings]
@@ -74,9 +82,10 @@ class Dispatcher:
         most = [min(b.launch.replicas, -(-b.concurrency // b.worker_concurrency)) for b in bindings if b.launch]
         return max(min(worthwhile, *most), 1)
 
-    async def _run_group(self, group: TrialGroup, count: int) -> None:
+    async def _run_group(self, group: TrialGroup, count: int, cores: SpareCores | None) -> None:
         """Runs a group's replicas. It ends when the work does, even if one still waits for room or is loading."""
-        replicas = {asyncio.create_task(self._run_replica(group, number > 0)) for number in range(count)}
+        starts = [self._run_replica(group, self._executor, number > 0) for number in range(count)]
+        replicas = set(map(asyncio.create_task, starts + ([self._spread(group, cores)] if cores else [])))
         try:
             while replicas and (group.under_way or group.has_work()):
                 done, replicas = await asyncio.wait(replicas, return_when=asyncio.FIRST_COMPLETED)
@@ -86,7 +95,13 @@ class Dispatcher:
             await _cancel(replicas)
             await self._mark_placed(group)
 
-    async def _run_replica(self, group: TrialGroup, spare: bool) -> None:
+    async def _spread(self, group: TrialGroup, cores: SpareCores) -> None:
+        """Adds workers once that is worth it. The first goes on while they start."""
+        slots = sum(self._bindings[name].concurrency for name in group.bindings)
+        count = min(await wait_for_full_core(group, self._recorder), cores.most, slots - 1)
+        await _all(*(self._run_replica(group, cores.executor, True) for _ in range(count)))
+
+    async def _run_replica(self, group: TrialGroup, executor: Executor, spare: bool) -> None:
         """Runs one replica, once `--max-gpus` and the other groups allow."""
         launches = {name: launch for name in group.served if (launch := self._bindings[name].launch)}
         gpus = sum(launch.gpus for launch in launches.values())
@@ -97,19 +112,19 @@ class Dispatcher:
             )
             self._gpus_free -= gpus
         try:
-            await self._run_with_restarts(group, spare)
+            await self._run_with_restarts(group, executor, spare)
         finally:
             self._gpus_free += gpus
             async with self._changed:
                 self._changed.notify_all()
 
-    async def _run_with_restarts(self, group: TrialGroup, spare: bool) -> None:
+    async def _run_with_restarts(self, group: TrialGroup, executor: Executor, spare: bool) -> None:
         """Restarts a replica that dies, unless that is hopeless. The last replica to give up halts the group."""
         was_lost = False
         while self._has_work(group):
             try:
                 # A cluster may grow again by a node that it has lost, even for a spare replica.
-                await self._reserve_and_run(group, spare and not was_lost)
+                await self._reserve_and_run(group, executor, spare and not was_lost)
             except (EngineError, ProcessLost, NoRoom) as error:
                 was_lost = was_lost or isinstance(error, ProcessLost)
                 if spare and isinstance(error, NoRoom):
@@ -122,11 +137,11 @@ class Dispatcher:
                     clear_halted(group, self._recorder, self.limits)
                     return
 
-    async def _reserve_and_run(self, group: TrialGroup, spare: bool) -> None:
+    async def _reserve_and_run(self, group: TrialGroup, executor: Executor, spare: bool) -> None:
         """Reserves room, starts the engines in it, and runs workers beside them."""
         with ExitStack() as presence:
             async with (
-                self._executor.reserve([self._bindings[name] for name in group.served], spare) as reservation,
+                executor.reserve([self._bindings[name] for name in group.served], spare) as reservation,
                 AsyncExitStack() as stack,
             ):
                 self._running[group] += 1

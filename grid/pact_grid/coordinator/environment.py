@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pact_grid.cluster.executor import Executor
 from pact_grid.cluster.gpu_pool import GpuPool
 from pact_grid.cluster.in_process import InProcessExecutor
+from pact_grid.cluster.local_worker import local_worker
 from pact_grid.cluster.persistent_executor import PersistentExecutor
 from pact_grid.plan.reuse_check import ProbedServers
 from pact_grid.plan.survey import NodeSurvey
@@ -29,27 +31,26 @@ class RunEnvironment:
         self._keep = keep
         self._stack = ExitStack()
         self._runner = asyncio.Runner()
-        self._executors: dict[str | None, Executor] = {}
+        self._executor: Executor | None = None
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return self._runner.run(work)
 
-    def executor(self, ray: str | None, say: Callable[[str], None], more_cores: bool = False) -> Executor:
+    def executor(self, ray: str | None, say: Callable[[str], None]) -> Executor:
         """The executor for `ray`: `off`, `local`, a cluster that has been joined, or None for the default without Ray.
 
-        The first call decides for all later ones, so that no two executors give out the same GPUs and memory. The
-        exception is `more_cores`, for trials that need no engine.
+        The first call decides for all later ones, so that no two executors give out the same GPUs and memory.
         """
-        if not self._executors or (more_cores and ray not in self._executors):
+        if self._executor is None:
             if ray in (None, "off"):
-                executor: Executor = InProcessExecutor(self.nodes[0], isolates_tools=ray is None)
+                executor: Executor = InProcessExecutor(self.nodes[0], partial(local_worker, may_move=ray is None))
             else:
                 executor = self._on_ray(ray == "local", say)
             if self._keep:
                 executor = kept = PersistentExecutor(executor)
                 self._stack.callback(lambda: self.run(kept.release()))
-            self._executors[ray] = executor
-        return self._executors[ray] if more_cores else next(iter(self._executors.values()))
+            self._executor = executor
+        return self._executor
 
     def close(self) -> None:
         try:

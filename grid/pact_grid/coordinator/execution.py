@@ -1,7 +1,6 @@
 """Runs the trials that a run still needs, until they are done or something stops it."""
 
 import asyncio
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,8 +8,9 @@ from dataclasses import dataclass, field
 from pact.errors import refusal
 from pact_grid.cluster.executor import Executor, ExecutorNotStarted
 from pact_grid.cluster.in_process import InProcessExecutor
-from pact_grid.coordinator.core_watch import CoreWatch
-from pact_grid.coordinator.dispatcher import Dispatcher
+from pact_grid.cluster.local_worker import worker_process
+from pact_grid.coordinator.core_watch import may_spread
+from pact_grid.coordinator.dispatcher import Dispatcher, SpareCores
 from pact_grid.coordinator.environment import RunEnvironment
 from pact_grid.coordinator.limits import Budget
 from pact_grid.coordinator.progress import Progress
@@ -30,7 +30,7 @@ class Options:
     """How one command runs. None of it changes an answer."""
 
     ray: str | None = None
-    """`local`, `off` or a cluster's address. By default, `local` for a GPU, and once one core proves too few."""
+    """`local`, `off` or a cluster's address. By default, `local` for a GPU or for several `workers`."""
     workers: int | None = None
     """For hosted models. Each engine has one worker of its own."""
     budget: Budget = field(default_factory=Budget)
@@ -67,33 +67,31 @@ def execute(
     """
 
     async def dispatch(
-        groups: Sequence[TrialGroup], executor: Executor, workers: int | None, watch: CoreWatch | None = None
+        groups: Sequence[TrialGroup], executor: Executor, cores: SpareCores | None = None
     ) -> Stop | None:
         nonlocal left
         dispatcher = Dispatcher(recorder, executor, sources, options.budget, left, options.max_gpus, progress)
-        ticker = asyncio.create_task(_tick(recorder, progress, watch))
+        ticker = asyncio.create_task(_tick(recorder, progress))
         try:
-            await dispatcher.run(groups, workers)
+            await dispatcher.run(groups, options.workers, cores)
         finally:
             ticker.cancel()
             progress.budget_left(left := dispatcher.limits.left)
         return next((Stop(halt.reason, halt.cause) for halt in dispatcher.limits.halts.values() if halt.reason), None)
 
     recorded, groups = trial_groups(recorder.plan, recorder.needs, recorder.tallies)
-    stop = None
+    stop, node = None, environment.nodes[0]
     try:
         recorder.note(start_entry())
         recorder.take_over_memory()
         # What is on record comes first: it may settle a cell, and then nothing need start for it.
         if recorded.has_work():
-            environment.run(dispatch([recorded], InProcessExecutor(environment.nodes[0]), options.workers))
+            environment.run(dispatch([recorded], InProcessExecutor(node)))
         if groups := [group for group in groups if group.has_work()]:
-            ray, cores = _ray_for(recorder.plan, groups, options), environment.nodes[0].cpus
-            watch = CoreWatch(groups, cores) if not (ray or options.workers) else None
-            stop = environment.run(dispatch(groups, environment.executor(ray, progress.say), options.workers, watch))
-            if watch and watch.resume() and not stop:
-                on_ray = environment.executor("local", progress.say, more_cores=True)
-                stop = environment.run(dispatch(groups, on_ray, cores - 1))
+            ray, cores = _ray_for(recorder.plan, groups, options), None
+            if not (ray or options.workers) and node.cpus > 1 and may_spread(groups, recorder):
+                cores = SpareCores(node.cpus - 1, InProcessExecutor(node, worker_process))
+            stop = environment.run(dispatch(groups, environment.executor(ray, progress.say), cores))
     except KeyboardInterrupt:
         stop = INTERRUPTED
     except (LogUnwritable, ExecutorNotStarted, ReuseLost) as error:
@@ -105,15 +103,13 @@ def execute(
 
 
 def _ray_for(plan: Plan, groups: Sequence[TrialGroup], options: Options) -> str | None:
-    """Where the work begins. One process keeps up with any engine on CPUs, and with most hosted models."""
+    """Where the work takes place. Engines on CPUs and hosted models gain nothing from Ray on one machine."""
     launches = (plan.bindings[name].launch for group in groups for name in group.served)
     on_gpus = any(launch and launch.gpus for launch in launches)
     return options.ray or ("local" if on_gpus or (options.workers or 1) > 1 else None)
 
 
-async def _tick(recorder: RunRecorder, progress: Progress, watch: CoreWatch | None) -> None:
+async def _tick(recorder: RunRecorder, progress: Progress) -> None:
     while True:
         progress.tick(recorder.plan, recorder.tallies)
-        if watch and recorder.busy_seconds is not None:
-            watch.look(time.monotonic(), recorder.busy_seconds, recorder.recorded)
         await asyncio.sleep(_TICK)

@@ -85,8 +85,6 @@ class TrialGroup:
     under_way: int = 0
     deaths: int = 0
     """Deaths since the last result."""
-    paused: bool = False
-    """While it is, no trial is handed out, and its workers end once they have delivered."""
 
     @property
     def bindings(self) -> list[str]:
@@ -97,7 +95,7 @@ class TrialGroup:
         return sum(queue.trials for queue in self.model_queues)
 
     def has_work(self) -> bool:
-        return not self.paused and (bool(self.suspects) or any(queue.has_work() for queue in self.model_queues))
+        return bool(self.suspects) or any(queue.has_work() for queue in self.model_queues)
 
     def suspect(self, lost: dict[TrialId, ModelQueue]) -> None:
         """Queues lost trials again, in smaller batches each time, until one that kills its worker stands alone."""

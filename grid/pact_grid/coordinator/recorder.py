@@ -46,7 +46,9 @@ class RunRecorder:
         self.cases = cases
         self.recorded = 0
         """How many attempts this command has logged."""
-        self.busy_seconds: float | None = None
+        self.case_size = max((each.characters // max(len(each), 1) for each in cases.values()), default=0)
+        """The mean characters of a case, in the suite where those are the most."""
+        self.busy_seconds = 0.0
         """As the worker that answered last has told them."""
         self._log = log
         self._index = index

@@ -44,7 +44,7 @@ class WorkerSession:
         self._delivered: Counter[ModelQueue] = Counter()
         self._isolating = self._holds_back = False
         self._being_graded = 0
-        self._bytes_each = max((each.characters // max(len(each), 1) for each in recorder.cases.values()), default=0)
+        self._bytes_each = recorder.case_size
         """About how much one trial's case or result holds."""
         self._deaths_before = group.deaths
 
@@ -88,8 +88,7 @@ class WorkerSession:
             self._group.suspect(lost)
 
     def _take(self, slots: Mapping[str, int]) -> list[TrialId]:
-        if (group := self._group).paused:
-            return []
+        group = self._group
         self._isolating &= bool(self._under_way)
         room, self._holds_back = max(_MOST_BEGUN - self._delivered.total(), 1), False
         taken: dict[TrialId, ModelQueue] = {}

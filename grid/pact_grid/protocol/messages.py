@@ -60,5 +60,5 @@ class WorkerResponse:
     """The most memory that it has held in this run, if it runs an embedder's weights."""
     being_graded: int = 0
     """How many of its trials have their answer, and wait for an isolated check."""
-    busy_seconds: float | None = None
+    busy_seconds: float = 0
     """How long its thread has been on a core."""
