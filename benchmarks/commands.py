@@ -2,34 +2,36 @@
 
 Each figure is one fresh process with its children, from start to exit, so it includes Python's start and the imports.
 It is CPU time and not wall time, so that it holds on a shared core; waiting and the endpoint's work are left out.
-The commands run in order, and each way and size has a folder and a cache of its own.
+The commands of a part run in order, and each way and size has a folder of its own. The part `engine` needs llama.cpp
+installed and the weights of smollm2-135m on disk, and the part `cluster` starts a Ray on loopback.
 """
 
 import re
 import shlex
 import sys
+import time
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 from typer.main import get_command
 
 from benchmarks.endpoint import Endpoint, echo_endpoint
 from benchmarks.measuring import PACT, print_table, require, timed
-from benchmarks.service_desk import write_models, write_service_desk
+from benchmarks.ray_cluster import ray_dashboard
+from benchmarks.service_desk import LOCAL_MODEL, write_models, write_service_desk
 from benchmarks.task import scratch
 from pact_grid import api
 from pact_grid.cli.app import app
 from scripts.reference.commands import commands_under
 
-NOT_TIMED = {
-    "They need a Ray cluster": ("grid submit", "grid status", "grid logs", "grid cancel", "grid fetch"),
-    "They need a real engine": ("engine install", "measure"),
-    "Their work has no size": ("init", "loops", "keygen", "engine list"),
-}
 WAYS = ("command line", "API")
 GROWTH = 10
+_BACKGROUND_SECONDS = 120
 _PRELUDE = """from pathlib import Path
 from pact_grid import api
 project, key, trust, pack = api.Project(Path()), Path("../key"), Path("../key.pub"), Path("../desk.zip")
@@ -42,7 +44,8 @@ reader = lambda policy=None: api.PackReader(api.built_in_models(), policy)
 class Command:
     """One command in both of its forms, with what shows that it did its work.
 
-    In `flags` and `call`, `FIRST` and `SECOND` stand for the ids of those runs, and `URL` for the endpoint.
+    In `flags` and `call`, `FIRST` and `SECOND` stand for the ids of those runs, `URL` for the endpoint, and
+    `DASHBOARD` for the cluster.
     """
 
     name: str
@@ -57,6 +60,11 @@ class Command:
     folder: str = "desk"
     prepare: Callable[[Path, str], object] | None = None
     """Is given the folder and the endpoint's URL beforehand, and is not timed."""
+    in_background: bool = False
+    """Whether the requests come after the command has ended."""
+    users_cache: bool = False
+    """Whether it needs the user's own cache, which has the engines. Else each way and size has an empty one."""
+    exit_code: int = 0
 
     @property
     def title(self) -> str:
@@ -339,69 +347,163 @@ def _moving_in(cases: int) -> Iterable[Command]:
     )
 
 
+def _setting_up(cases: int) -> Iterable[Command]:
+    """Their work has no size, so the two sizes show how far the figures vary."""
+    yield Command(
+        "init",
+        "new",
+        r"^workspace\.yaml",
+        f"assert 'workspace.yaml' in api.init(Path('new'), {LOCAL_MODEL!r})",
+        folder=".",
+    )
+    yield Command("loops", "", "^react +loop", "assert 'react' in [each.name for each in api.built_in_loops()]")
+    yield Command(
+        "keygen", "-o new-key", "^ed25519", "assert api.keygen(Path('new-key')).startswith('ed25519')", folder="."
+    )
+
+
+def _using_an_engine(cases: int) -> Iterable[Command]:
+    """Only `measure` has a size: one case in a hundred."""
+    is_there, some = r"^llama\.cpp +ok", cases // 100
+    local = partial(Command, folder="local", users_cache=True)
+    yield local(
+        "engine list", "", is_there, "assert {e.name: e.status for e in api.list_engines()}['llama.cpp'] == 'ok'"
+    )
+    yield local(
+        "engine install",
+        "llama.cpp",
+        is_there,
+        "assert api.install_engine('llama.cpp').status == 'ok'",
+        note="already installed",
+    )
+    yield local(
+        "measure",
+        f"--engine llama.cpp --cases {some} --json",
+        rf'"peak_bytes": \d.*"cases": {some},',
+        f"(m,) = api.measure(load(), store(), api.Selection(engine='llama.cpp'), api.MeasureConditions(cases={some}))\n"
+        f"assert m.peak_bytes and m.cases == {some}",
+        note=f"one case in a hundred, with {LOCAL_MODEL}'s own time",
+    )
+
+
+def _on_a_cluster(cases: int) -> Iterable[Command]:
+    """The cluster's own time is left out. One answer never comes, so the run goes on until it is cancelled."""
+    there, remote = partial(Command, folder="stalled", calls=_about(0)), "project.remote_run()"
+    yield there(
+        "grid submit",
+        "--address DASHBOARD --fresh --workers 1",
+        ": running$",
+        "r = api.submit_grid(load(), project.submissions(), 'DASHBOARD', ['--fresh', '--workers=1'])\n"
+        "assert r.status().state == 'running'",
+        calls=_about(cases + 1),
+        in_background=True,
+    )
+    yield there("grid status", "", ": running$", f"assert {remote}.status().state == 'running'")
+    trials = f"{cases + 1:,} trials"
+    yield there("grid logs", "", trials, f"assert any({trials!r} in line for line in {remote}.lines())")
+    yield there("grid cancel", "", ": cancelled$", f"assert {remote}.cancel().state == 'cancelled'")
+    yield there(
+        "grid fetch",
+        "--json",
+        f'"passed": {cases},',
+        f"assert {remote}.fetch(store()).cells[0].passed == {cases}",
+        exit_code=3,
+    )
+
+
 def _scored(cases: int) -> int:
     return cases * 3 // 5
 
 
-def commands(cases: int) -> list[Command]:
+PARTS = {
+    "workspace": (
+        _reading_the_workspace,
+        _running,
+        _reading_runs,
+        _deciding,
+        _sharing,
+        _editing_the_workspace,
+        _moving_in,
+    ),
+    "setup": (_setting_up,),
+    "engine": (_using_an_engine,),
+    # Last, since this process keeps the cluster's environment.
+    "cluster": (_on_a_cluster,),
+}
+"""No part needs another to have run."""
+
+
+def commands(part: str, cases: int) -> list[Command]:
     """In the order that they must run in, for suites of so many cases."""
-    groups = (_reading_the_workspace, _running, _reading_runs, _deciding, _sharing, _editing_the_workspace, _moving_in)
-    return [command for group in groups for command in group(cases)]
+    return [command for group in PARTS[part] for command in group(cases)]
 
 
 def require_every_command(listed: Iterable[Command]) -> None:
-    """Exits unless each command of `pact` is either timed or in `NOT_TIMED`."""
+    """Exits unless each command of `pact` is timed."""
     known = {name.removeprefix("pact ") for name, _ in commands_under("pact", get_command(app))}
-    named = [*{command.name for command in listed}, *(name for names in NOT_TIMED.values() for name in names)]
-    require("commands that are not in exactly one list", sorted(name for name in known if named.count(name) != 1), [])
-    require("listed names that are no command", sorted(set(named) - known), [])
+    named = {command.name for command in listed}
+    require("commands that are not timed", sorted(known - named), [])
+    require("listed names that are no command", sorted(named - known), [])
 
 
-def cpu_seconds(command: Command, way: str, root: Path, endpoint: Endpoint) -> float:
+def cpu_seconds(command: Command, way: str, root: Path, endpoint: Endpoint, dashboard: str) -> float:
     """Runs a command one way in the service desk at `root`, and exits unless it did its work."""
     folder = root / command.folder
     if command.prepare:
         command.prepare(folder, endpoint.url)
-    names = dict(zip(("FIRST", "SECOND"), api.Store(root / "desk/.pact").runs(), strict=False)) | {"URL": endpoint.url}
+    names = dict(zip(("FIRST", "SECOND"), api.Store(root / "desk/.pact").runs(), strict=False))
+    names |= {"URL": endpoint.url, "DASHBOARD": dashboard}
     flags, call = (re.sub("|".join(names), lambda name: names[name[0]], text) for text in (command.flags, command.call))
     endpoint.seen()
-    env = {"XDG_CACHE_HOME": str(root / "cache"), "HF_HUB_OFFLINE": "1"}
+    env = {"HF_HUB_OFFLINE": "1"} | ({} if command.users_cache else {"XDG_CACHE_HOME": str(root / "cache")})
     if way == "API":
         run = timed(sys.executable, "-P", "-c", _PRELUDE + call, cwd=folder, env=env)
     else:
-        run = timed(PACT, *command.name.split(), *shlex.split(flags), cwd=folder, env=env)
+        run = timed(PACT, *command.name.split(), *shlex.split(flags), cwd=folder, env=env, exit_code=command.exit_code)
         if not re.search(command.prints, run.output, re.MULTILINE | re.DOTALL):
             sys.exit(f"{command.title} did not print `{command.prints}`:\n{run.output[-2000:]}")
-    if (calls := endpoint.seen().calls) not in command.calls:
+    calls, deadline = endpoint.seen().calls, time.monotonic() + _BACKGROUND_SECONDS
+    while command.in_background and calls < command.calls.start and time.monotonic() < deadline:
+        time.sleep(0.1)
+        calls += endpoint.seen().calls
+    if calls not in command.calls:
         sys.exit(f"{command.title}, by the {way}, made {calls:,} calls, which is not in {command.calls}")
     return run.cpu_seconds
+
+
+def rows_of(part: str, sizes: tuple[int, int], folder: Path, endpoint: Endpoint) -> Iterator[list[str]]:
+    """A row of the table for each command of a part."""
+    with ray_dashboard(cpus=len(WAYS) * len(sizes)) if part == "cluster" else nullcontext("") as dashboard:
+        for pair in zip(*(commands(part, cases) for cases in sizes), strict=True):
+            row = [pair[0].title]
+            for way in WAYS:
+                few, many = (
+                    cpu_seconds(command, way, folder / f"{way}-{cases}", endpoint, dashboard)
+                    for command, cases in zip(pair, sizes, strict=True)
+                )
+                row += [f"{few:.2f}", f"{many:.2f}", f"{many / few:.1f}×"]
+            yield row
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=200, help="in each suite at the usual size; a multiple of 100")
-    usual = parser.parse_args().cases
-    if usual <= 0 or usual % 100:
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="by default, all")
+    options = parser.parse_args()
+    if options.cases <= 0 or options.cases % 100:
         parser.error("--cases must be a multiple of 100, so that a tenth of each split is wrong")
-    sizes = (usual, GROWTH * usual)
-    require_every_command(commands(usual))
-    rows = []
+    sizes, parts = (options.cases, GROWTH * options.cases), [part for part in PARTS if part in options.parts]
+    require_every_command(command for part in PARTS for command in commands(part, options.cases))
+    if "engine" in parts:
+        found = {engine.name: engine.source for engine in api.list_engines()}
+        require("where llama.cpp is, which `pact engine install llama.cpp` settles", found["llama.cpp"], "cache")
     with echo_endpoint() as endpoint, scratch() as folder:
-        roots = {(way, cases): folder / f"{way}-{cases}" for way in WAYS for cases in sizes}
-        for (_, cases), root in roots.items():
-            write_service_desk(root, endpoint.url, cases)
-        for small, large in zip(*map(commands, sizes), strict=True):
-            row = [small.title]
-            for way in WAYS:
-                few = cpu_seconds(small, way, roots[way, sizes[0]], endpoint)
-                many = cpu_seconds(large, way, roots[way, sizes[1]], endpoint)
-                row += [f"{few:.2f}", f"{many:.2f}", f"{many / few:.1f}×"]
-            rows.append(row)
+        for way, cases in product(WAYS, sizes):
+            write_service_desk(folder / f"{way}-{cases}", endpoint.url, cases)
+        rows = [row for part in parts for row in rows_of(part, sizes, folder, endpoint)]
     print("Seconds of CPU time, children included, by the cases in each suite.\n")
     columns = (column for way in WAYS for column in (*(f"{way}, {cases:,}" for cases in sizes), "growth"))
     print_table(("Command", *columns), rows)
-    for reason, names in NOT_TIMED.items():
-        print(f"Not timed: {', '.join(f'`{name}`' for name in names)}. {reason}.")
 
 
 if __name__ == "__main__":

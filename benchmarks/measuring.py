@@ -32,8 +32,8 @@ class Timed:
         return json.loads(self.output)
 
 
-def timed(*command: object, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> Timed:
-    """From the start of the process to its exit, which must be with 0."""
+def timed(*command: object, cwd: Path | None = None, env: Mapping[str, str] | None = None, exit_code: int = 0) -> Timed:
+    """From the start of the process to its exit, which must be with `exit_code`."""
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **(env or {})}
     peaks, ended = [0], Event()
     with TemporaryFile("w+") as out, TemporaryFile("w+") as err:
@@ -48,7 +48,7 @@ def timed(*command: object, cwd: Path | None = None, env: Mapping[str, str] | No
         ended.set()
         out.seek(0)
         err.seek(0)
-        if code:
+        if code != exit_code:
             sys.exit(f"{command[0]} exited with {code}:\n{out.read()[-2000:]}{err.read()[-2000:]}")
         return Timed(seconds, usage.ru_utime + usage.ru_stime, peaks[0] / 1024, out.read())
 

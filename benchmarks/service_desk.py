@@ -13,8 +13,10 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from benchmarks.task import write_workspace
 from benchmarks.word_embedder import write_embedder
 
+LOCAL_MODEL = "smollm2-135m"
 QUEUES = ("Rechnung", "livraison", "возврат", "故障受付", "λογαριασμός")
 SPLITS = ("test", "test", "test", "train", "validation")
 PHRASES = {
@@ -106,12 +108,25 @@ def _write_clerk(root: Path, cases: Iterable[Row]) -> None:
             print(json.dumps(case | {"expected_tools": [call]}, ensure_ascii=False), file=file)
 
 
+def _write_local(root: Path, cases: Iterable[Row]) -> None:
+    agent = {"instructions": "Nenne die Abteilung.", "model": LOCAL_MODEL, "settings": {"max_tokens": 8}}
+    _write_yaml(root / "workspace.yaml", {"name": "local"})
+    _write_yaml(root / "agents/triage/agent.yaml", agent | {"contract": {"evals": ["tickets"]}})
+    _write_yaml(root / "evals/tickets/suite.yaml", {"checks": ["contains"]})
+    _write_csv(root / "evals/tickets/cases.csv", cases)
+
+
 def write_service_desk(folder: Path, url: str, count: int) -> None:
-    """Writes the workspaces `desk` and `unlabelled`, a promptfoo file and a program. Each suite has `count` cases."""
+    """Writes four workspaces, a promptfoo file and a program. Each suite has `count` cases.
+
+    `desk` and `unlabelled` call the endpoint, and `local` a real model. `stalled` has one more case, of an hour.
+    """
     tickets = list(rows(count, "tickets"))
     _write_triage(folder / "desk", url, tickets)
     _write_clerk(folder / "desk", rows(count, "orders"))
     _write_triage(folder / "unlabelled", url, (case | {"expected": ""} for case in tickets))
+    _write_local(folder / "local", tickets)
+    write_workspace(folder / "stalled", url, [*((case["input"],) * 2 for case in tickets), ("wait 3600",) * 2])
     tests = [
         {"vars": {"message": case["input"]}, "assert": [{"type": "contains", "value": case["expected"]}]}
         for case in tickets

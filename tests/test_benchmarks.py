@@ -24,9 +24,9 @@ def test_a_node_gets_no_credit_beyond_its_slots_or_after_the_queue_is_empty():
     assert busy_share(three_at_once + one_long, slots=2, start=0, end=10) == (2 * 2 + 4) / 20
 
 
-def test_every_command_is_timed_or_says_why_not():
-    listed = commands.commands(200)
+def test_every_command_is_timed():
+    listed = [each for part in commands.PARTS for each in commands.commands(part, 200)]
 
     commands.require_every_command(listed)
-    with pytest.raises(SystemExit, match=r"not in exactly one list: \['pack sign'\]"):
+    with pytest.raises(SystemExit, match=r"not timed: \['pack sign'\]"):
         commands.require_every_command([each for each in listed if each.name != "pack sign"])
