@@ -187,6 +187,13 @@ def test_a_policy_that_would_not_work_is_refused(tmp_path, redact):
     assert str(fault.place) == "policies.yaml:1"
 
 
+@pytest.mark.parametrize("text", ["thanks 🙏", "\ue03e\ue64f", "two lines\nand a blank one\n\n"])
+def test_yaml_shows_a_text_as_it_is_and_can_be_added_to(text):
+    written = as_yaml([text]) + as_yaml([text])
+
+    assert text.partition("\n")[0] in written and read_yaml(written, "file").plain() == [text, text]
+
+
 @given(st.text() | st.text("01e.-: #\n\r\t'~\x85\u2028") | st.sampled_from(["1e3", "null", "no", "<<", "007"]))
 def test_any_text_reads_back_from_the_yaml_that_is_written(text):
     value = [{"input": text, "map": {text: [text]}}]
