@@ -15,7 +15,7 @@ _SCALE = r"(?i:[ -](?:hundred|thousand|[mb]illion|trillion|lakh|crore)\b)|[万�
 _REACH = 24
 
 _INVISIBLE = re.compile("[\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
-_LOOKALIKES = str.maketrans("‐‑−﹣－\xa0\u2009\u202f", "-----   ")
+_LIKE_A_HYPHEN, _LIKE_A_SPACE = re.compile("[‐‑−﹣－]"), re.compile("[\xa0\u2009\u202f]")
 _ESCAPE = re.compile(r"\\(?=[-_.$#])")
 # Not the signs of `2*3*4`, `2**3**2` or `snake_case_name`.
 _EMPHASIS = re.compile(
@@ -29,6 +29,8 @@ _GROUPED = re.compile(
     rf"(?<![\d.])(?<!\d,)[1-9](?:\d?\d?(?:{_COMMA}\d{{3}})+|\d?(?:,\d\d)+,\d{{3}})(?!{_COMMA}?\d)", re.ASCII
 )
 _SPACED_GROUPS = re.compile(rf"(?<!{_EITHER})(?<![.,:/+])[1-9]\d?\d?(?: \d{{3}}){{1,4}}(?! ?\d)")
+_LAST_GROUP = re.compile(r"[ ,}!]\d{3}")
+"""What both have in them. It is far quicker to look for."""
 
 # What comes before and after a place inside one word or number.
 _INSIDE = (
@@ -76,13 +78,14 @@ def _digits(match: re.Match[str]) -> str:
 
 def as_seen(text: str, wanted: str) -> str:
     """The text as a person who looks for `wanted` sees it. Markdown stays if `wanted` has some, and so asks for it."""
-    text = _INVISIBLE.sub("", text).translate(_LOOKALIKES)
+    if not text.isascii():
+        text = _LIKE_A_SPACE.sub(" ", _LIKE_A_HYPHEN.sub("-", _INVISIBLE.sub("", text)))
     # Elsewhere a dash parts two words, which a hyphen would join.
     if re.search("[-‐‑‒–−]", wanted):
         text = re.sub("[‒–]", "-", text)
-    if not _MARKDOWN_SIGN.search(wanted):
+    if any(sign in text for sign in "*`_\\") and not _MARKDOWN_SIGN.search(wanted):
         text = _without_emphasis(_without_emphasis(_ESCAPE.sub("", text)))
-    return _SPACED_GROUPS.sub(_digits, ungrouped(text))
+    return _SPACED_GROUPS.sub(_digits, ungrouped(text)) if _LAST_GROUP.search(text) else text
 
 
 def _without_emphasis(text: str) -> str:

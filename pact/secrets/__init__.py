@@ -7,6 +7,7 @@ around them.
 import os
 import re
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 SHORTEST = 8
 """Anything shorter could be a word."""
@@ -50,6 +51,7 @@ def secret_in(variable: str) -> str:
     return os.environ.get(variable, "").strip()
 
 
+@lru_cache(1024)
 def names_a_secret(variable: str) -> bool:
     return bool(_NAME.search(variable))
 

@@ -67,7 +67,7 @@ def record(
         raise refusal(f"run {past.run}", "it called no tool live", "nothing-to-record", fix)
     # A model copies values from its case into its calls. Those stand in the workspace anyway, and must still match.
     strategies = (strategy.model_dump(mode="json") for strategy in past.plan.strategies.values())
-    for text in _texts([list(strategies), map(orjson.loads, past.case_lines())]):
+    for text in dict.fromkeys(_texts([list(strategies), map(orjson.loads, past.case_lines())])):
         redactor.spare(text)
     results = redactor.thoroughly(lambda: {key: _redacted(redactor, calls[key]) for key in sorted(calls)})
     saved = []
@@ -111,17 +111,17 @@ _Call = tuple[str, str, str]
 
 def _calls(past: PastRun, entries: Collection[str], redactor: Redactor) -> tuple[dict[_Call, ToolUse], set[_Call]]:
     calls: dict[_Call, tuple[tuple[bool, tuple[int, int]], ToolUse]] = {}
-    varied = set()
+    varied, copied = set(), dict[str, None]()
     for trial in past.trials():
         for use, live in outside_uses(trial):
             if live and (entry := live.entry) in entries:
                 key, rank = (entry, use.name, json.dumps(use.arguments, sort_keys=True)), (use.failed, trial.order)
-                for text in _texts(use.arguments):
-                    if text in trial.case.input:
-                        redactor.spare(text, whole=True)
+                copied |= dict.fromkeys(text for text in _texts(use.arguments) if text in trial.case.input)
                 best, kept = calls.setdefault(key, (rank, use))
                 varied |= {key} if kept.result != use.result else set()
                 calls[key] = (rank, use) if rank < best else (best, kept)
+    for text in copied:
+        redactor.spare(text, whole=True)
     return {key: use for key, (_, use) in calls.items()}, varied
 
 

@@ -13,11 +13,13 @@ from pact_grid.report.trials import PastTrial
 
 def outside_uses(trial: PastTrial) -> Iterator[tuple[ToolUse, BoundTool | None]]:
     """The calls that were answered from outside the case, each with its tool if a live system did."""
+    if not trial.cell.toolset:
+        return
     own = trial.case.fields.get(TOOL_RESULTS, {})
     for by, use, source in _sourced(trial):
         in_case = any(includes(entry.get("arguments", {}), use.arguments or {}) for entry in own.get(use.name, ()))
         if source not in ("missing", "environment") and not in_case:
-            yield use, trial.plan.toolsets[trial.cell.toolset or ""][below(by, use.name)] if source == "live" else None
+            yield use, trial.plan.toolsets[trial.cell.toolset][below(by, use.name)] if source == "live" else None
 
 
 def as_canned(use: ToolUse) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The trials of a past run, each with its case and its events."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 from pact.errors import refusal, suggestion
 from pact.evals.cases import Case, case_from
@@ -27,6 +28,8 @@ class PastTrial:
     case: Case
     repeat: int
     record: AttemptRecord
+    reducer_of: Callable[[str], Reducer]
+    """For a strategy's key. A run's trials share them, since each is slow to make."""
 
     @property
     def status(self) -> str:
@@ -38,7 +41,7 @@ class PastTrial:
         return self.record.cell, self.record.trial
 
     def reducer(self) -> Reducer:
-        return Reducer(self.plan.strategies[self.cell.strategy])
+        return self.reducer_of(self.cell.strategy)
 
     def replayed(self) -> Replay:
         return replay(self.reducer(), started(self.case, self.repeat), map(event_from, self.record.body.events))
@@ -68,11 +71,12 @@ class PastRun:
     def trials(self) -> Iterator[PastTrial]:
         """Each trial's attempt that counts, or else its last error. It reads the log, so it can be iterated once."""
         errors: dict[tuple[int, int], PastTrial] = {}
+        reducer_of = cache(lambda strategy: Reducer(self.plan.strategies[strategy]))
         for record in self._history.attempts():
             if cell := self.cells.get(record.cell):
                 position, repeat = divmod(record.trial, self.plan.suites[cell.suite].repeats)
                 case = case_from(self._history.cases(cell.suite)[position])
-                trial = errors[record.cell, record.trial] = PastTrial(self.plan, cell, case, repeat, record)
+                trial = errors[record.cell, record.trial] = PastTrial(self.plan, cell, case, repeat, record, reducer_of)
                 if trial.status != "error":
                     yield errors.pop(trial.order)
         yield from errors.values()
