@@ -84,7 +84,7 @@ def test_a_search_tells_the_time_that_its_budget_has_left(tmp_path, serve, comma
 
     said = command("optimize", "--optimizer", "examples").err
 
-    assert re.search(r"candidates?: \d+ of 1,000 calls spent, about [\d.]+ \w+ left", said), said
+    assert re.search(r"candidates?: \d+ of 1,000 calls spent, at most about [\d.]+ \w+ left", said), said
 
 
 def test_verify_tells_of_a_long_replay_only(tmp_path, serve, command, request):

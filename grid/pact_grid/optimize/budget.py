@@ -19,7 +19,7 @@ class CampaignBudget(SharedBudget):
     def __init__(self, campaign: str, series: RunSeries, store: Store, limit: Budget, shown: Progress) -> None:
         super().__init__(limit, shown)
         self.campaign, self.series, self.tests = campaign, series, store
-        self._countdown = Countdown(self.say, "searching")
+        self._countdown = Countdown(self.say, "searching", may_end_early=True)
         self.searches = store.searches()
         """A store apart, so that no result of a test lies where a search reads."""
         self._sent = journal.sent_by(store, campaign)

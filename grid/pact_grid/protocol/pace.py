@@ -14,7 +14,8 @@ _LEAST_SPAN = 2.0
 class Pace:
     """The recent speed of some work, timed from the first count that it is given."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_end_early: bool = False) -> None:
+        self._about = "at most about" if may_end_early else "about"
         self._counts: deque[tuple[float, float]] = deque()
 
     def time_left(self, done: float, total: float) -> str:
@@ -29,14 +30,14 @@ class Pace:
         since, before = counts[0]
         if not before < done < total or now - since < _LEAST_SPAN:
             return ""
-        return f", about {_rounded((total - done) * (now - since) / (done - before))} left"
+        return f", {self._about} {_rounded((total - done) * (now - since) / (done - before))} left"
 
 
 class Countdown:
     """Says now and then how far one piece of work has come. Work that ends within a few seconds says nothing."""
 
-    def __init__(self, say: Callable[[str], None], doing: str) -> None:
-        self._say, self._doing, self._pace = say, doing, Pace()
+    def __init__(self, say: Callable[[str], None], doing: str, may_end_early: bool = False) -> None:
+        self._say, self._doing, self._pace = say, doing, Pace(may_end_early)
         self._next_line = monotonic() + _FIRST_LINE_AFTER
 
     def reach(self, done: float, total: float, words: str | None = None) -> None:
