@@ -1,11 +1,12 @@
 import json
 import random
+from unittest.mock import Mock
 
 import pytest
 
 from pact_adapters.reference import Reference
 from pact_grid.api import ResolveRequest, open_workspace, resolve
-from pact_grid.resolve import pool
+from pact_grid.resolve import pool, resolver
 from tests.support.campaigns import colour_cases, colours, learns_from_examples
 from tests.support.commands import workspace, write
 from tests.support.grids import number, store_of
@@ -213,6 +214,15 @@ def test_it_fetches_and_pays_for_nothing_that_the_workspace_did_not_name(market,
         "the hub did not give them" in why("--allow-download", "--where", "!self_hosted || MMLU > 60")["llama-3.2-3b"]
     )
     assert any(name.startswith("anthropic/") for name in why("--allow-provider", "anthropic", "--where", "context < 1"))
+
+
+def test_it_first_lists_the_models_that_it_may_try_only_because_they_are_on_disk(market, command, monkeypatch):
+    market({"m": 100}, matrix={})
+    monkeypatch.setattr(pool, "size_on_disk", lambda weights, _: 1 if "135M" in weights else None)
+    monkeypatch.setattr(resolver, "open_series", Mock(side_effect=KeyboardInterrupt))
+
+    assert "may be tried too: smollm2-135m; to choose" in command("resolve").err
+    assert "may be tried" not in command("resolve", "--model", "m", "--no-recommend").err
 
 
 def test_one_budget_holds_over_all_the_runs(tmp_path, market, command):

@@ -1,6 +1,6 @@
 """Which candidates an agent has, and which of them the catalogue alone rules out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from pact.ir.agent import BASE, split_pin
@@ -72,6 +72,13 @@ def pool_of(
 
 def may_download(loaded: LoadedWorkspace, model: str, selection: Selection, request: ResolveRequest) -> bool:
     return request.allow_download or model in selection.models or model in named_models(loaded)
+
+
+def unnamed_on_disk(loaded: LoadedWorkspace, pooled: Iterable[str], selection: Selection) -> list[str]:
+    """Those of a pool's models that neither the workspace nor the command names, and that PACT would serve."""
+    named = {*named_models(loaded), *selection.models}
+    unnamed = (name for name in dict.fromkeys(pooled) if name in loaded.catalog and name not in named)
+    return [name for name in unnamed if loaded.catalog[name].weights]
 
 
 def _pins(loaded: LoadedWorkspace, agent: str) -> list[str]:

@@ -9,6 +9,7 @@ from pact.errors import PactError, refusal, require_known
 from pact.harness.reducer import HARNESS_VERSION
 from pact.ir.precision import BITS
 from pact.loader import LoadedWorkspace
+from pact.verdicts.p_values import proves
 from pact_catalog.listing import read_where
 from pact_grid.coordinator.execution import Options
 from pact_grid.coordinator.limits import Budget
@@ -16,6 +17,7 @@ from pact_grid.coordinator.progress import Progress
 from pact_grid.measure.records import measurements
 from pact_grid.optimize.campaign import optimize
 from pact_grid.optimize.result import Campaign, OptimizeRequest
+from pact_grid.optimize.splits import lock_for
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.plan.needs import on_record
@@ -27,7 +29,7 @@ from pact_grid.protocol.stops import Stop, StopReason
 from pact_grid.resolve.evaluation import CandidateEvaluator, at_levels, with_baseline
 from pact_grid.resolve.fingerprints import grading_digests, program_digests, running_digests, tool_digests
 from pact_grid.resolve.lock import FILE, Lock, LockEntry, adapter_version, listed_axes, read_lock, write_lock
-from pact_grid.resolve.pool import pool_of
+from pact_grid.resolve.pool import pool_of, unnamed_on_disk
 from pact_grid.resolve.program_pool import ProgramPool, program_pool, steps_of
 from pact_grid.resolve.program_search import ProgramSearch
 from pact_grid.resolve.result import AgentResolution, CandidateName, Resolution, ResolveRequest
@@ -179,6 +181,9 @@ class _Resolver:
             if not pool.candidates and not pool.excluded:
                 raise refusal("--variant", f"`{agent}` has none of these variants", "no-cells", "add `--agent`")
         models = [model for pool in pools.values() for model in pool.models()]
+        if not (self.campaigns or request.allow_download) and (unnamed := unnamed_on_disk(loaded, models, selection)):
+            may_try = f"these, whose weights are on disk, may be tried too: {', '.join(unnamed)}"
+            self.budget.say(f"the matrix names no models, so {may_try}; to choose, list some under `matrix.models`")
         for name in {suite for agent in agents for suite in loaded.workspace.agents[agent].contract.evals}:
             models += judges_of(with_judges(loaded, name, loaded.suite_settings(name), None))
             models += users_of(loaded, name, loaded.cases[name])
@@ -220,10 +225,23 @@ class _Resolver:
                 self.targeted.add((search.agent, model))
                 best = max((each for _, each in search.tried if each.model == model), key=lambda each: each.score or 0)
                 weakest = max(best.suites, key=lambda suite: suite.p_value)
+                if why := self._too_few_to_split(weakest.suite):
+                    self.warnings.append(f"`{search.agent}` was not optimised: {why}")
+                    continue
                 search.stopped = self._campaign(search.agent, model, best.precision, weakest.suite)
                 if not search.stopped and self._reload():
                     return True
         return False
+
+    def _too_few_to_split(self, suite: str) -> str | None:
+        """Why a campaign would only do harm: the test that it splits off for good could prove no pass."""
+        cases, bar = self.loaded.cases[suite], self.loaded.suite_settings(suite).min_score or 0
+        if cases.has_splits or cases.lock or self.request.allow_unproven or bar >= 1:
+            return None
+        if proves(0, left := [*lock_for(cases).values()].count("test"), bar):
+            return None
+        cause = f"a search would leave {left} of the {len(cases)} cases of `{suite}` to test"
+        return f"{cause}, too few to prove {bar * 100:g}%; add cases, or pass `--allow-unproven`"
 
     def _learn_steps(self, search: ProgramSearch) -> bool:
         """Runs a campaign for each step that practice found wanting. False if one stops short."""
