@@ -1,6 +1,7 @@
 """The page of commands, from the tree that `pact --help` shows."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -61,6 +62,7 @@ def _row(parameter: Any) -> tuple[str, str]:
     written, meaning = parameter.metavar, parameter.help
     if _is_flag(parameter):
         written, _ = parameter.get_help_record(Context(_ROOT))
+        written = re.sub(r"\[(\S+\|\S+)\]", r"<\1>", written)  # Releases of Typer differ in a choice's brackets.
     if parameter.required:
         meaning += " Required."
     elif parameter.default is not None and parameter.default is not False:
