@@ -53,9 +53,9 @@ class PairedComparison:
     def is_worse(self, alpha: float = ALPHA) -> bool:
         return self.worse > self.better and self.difference < 0 and self.p_value < alpha
 
-    def is_equivalent(self, epsilon: float = EPSILON, alpha: float = ALPHA) -> bool:
+    def is_equivalent(self, epsilon: float = EPSILON) -> bool:
         """Whether two exact one-sided tests put the scores within `epsilon`, by the cases that went each way."""
-        return self.cases > 0 and binomial_at_most(max(self.better, self.worse), self.cases, epsilon) <= alpha
+        return self.cases > 0 and binomial_at_most(max(self.better, self.worse), self.cases, epsilon) <= ALPHA
 
 
 def compare(first: Tally, second: Tally) -> PairedComparison:

@@ -34,7 +34,7 @@ def copy_tools(draft: Draft, root: Part, agent: TargetMap) -> None:
         tool = _entry(agent, named)
         if written.is_a(dict):
             mark_restrictions(written)
-            _describe(draft, written, tool.at_home(written), servers)
+            _describe(written, tool.at_home(written), servers)
     for server in servers.values() if mcp["role"].value == "client" else ():
         _connect(server, _entry(agent, server["name"]))
     if any("mcp" in tool for tool in agent.data.get("tools", {}).values()) and mcp["role"].value == "client":
@@ -68,7 +68,7 @@ def _connect(server: Part, tool: TargetMap) -> None:
     server.take(tool.to("mcp"))
 
 
-def _describe(draft: Draft, written: Part, tool: TargetMap, servers: dict[str, Part]) -> None:
+def _describe(written: Part, tool: TargetMap, servers: dict[str, Part]) -> None:
     kind, server = written["type"].text(), written["server"].text()
     if kind == "mcp" and server in servers and written["name"].text() in (None, server):
         _connect(servers.pop(server or ""), tool)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pact.edits import editing, replacing
 from pact.errors import Place, refusal, require_known
-from pact.exchange.exporter import Subject
+from pact.exchange.exporter import Exporter, Subject
 from pact.exchange.loss import LossEntry, LossReport
 from pact.exchange.source import Source
 from pact.ir.agent import BASE, BUILT_IN_VARIANTS, SingleAgent, Variant, name_of, split_pin
@@ -88,7 +88,8 @@ def export_agent(
     for each in source.root["agents"].children():
         for holder in (each, *each["members"].children()):
             holder["variables"].explain("nothing fills them in: the model gets each `{{ name }}` as it is written")
-    text = load_plugin("exporters", format)().export(subject)
+    exporter: Exporter = load_plugin("exporters", format)()
+    text = exporter.export(subject)
     source.root["agents"][name]["variants"].explain("only one variant is exported")
     for part in source.untaken(frozenset({(), ("agents",), *(each.keys for each in source.root["agents"].children())})):
         part.settle("lost")

@@ -53,11 +53,6 @@ class Rollout(NamedTuple):
     confidences: Sequence[float | None] = ()
     """With `escalate` or `examples.answer`: one for each stage that was reached. None where it was not measured."""
 
-    @property
-    def stage(self) -> int:
-        """The stage that answered, from 0."""
-        return max(len(self.confidences) - 1, 0)
-
 
 class Task(Protocol):
     """One agent, one target model, and the part of a suite that may be searched on. Call it from one thread."""
