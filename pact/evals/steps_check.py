@@ -1,8 +1,8 @@
-"""`steps_agree`: a program takes the steps that were captured for a request, and each agrees by its own checks."""
+"""`steps_agree`: a program takes a request's captured steps, each agrees by its own checks, and it prints the same."""
 
 import asyncio
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,10 +10,10 @@ import orjson
 from pydantic import PrivateAttr
 
 from pact.evals.cases import VARIABLES, Case
-from pact.evals.check import Check, ColumnKind, JudgedCheck, Mark, Objection, UnknownCheck, build_check
+from pact.evals.check import Check, ColumnKind, JudgedCheck, Mark, NoMark, Objection, UnknownCheck, build_check
 from pact.evals.grading import grade
 from pact.evals.judge import Judge
-from pact.evals.rubric_check import CRITERIA
+from pact.evals.rubric_check import CRITERIA, Rubric
 from pact.evals.tool_checks import EXPECTED_TOOLS
 from pact.harness.events import Answer, Message, ToolUse
 from pact.ir.functions import as_text
@@ -27,6 +27,7 @@ AGREES = (
     "conflict with those, and the same language and form. Its wording may differ."
 )
 """The criteria by which a judge compares prose with a captured answer."""
+_EFFECT, _EXCERPTS = "effect", "excerpts"
 
 
 class ServedCall(NamedTuple):
@@ -38,25 +39,42 @@ class ServedCall(NamedTuple):
     answer: str
     tool_calls: Sequence[Mapping[str, Any]]
     """Each with `name` and `arguments`."""
+    effect: str | None = None
+    """How its request's new answers change what the program prints, if they do. None where that was not compared."""
+    excerpts: Sequence[str] = ()
+    """Where the program prints only a part of the answer: that of the captured one, and that of this."""
 
     def messages(self) -> tuple[Message, Message]:
         """As it stands in the conversation of the program's answer."""
         asked = {"role": "user", "name": self.step, "content": self.input, "variables": self.variables}
-        return asked, {"role": "assistant", "name": self.step, "content": self.answer, CALLS: self.tool_calls}
+        said: Message = {"role": "assistant", "name": self.step, "content": self.answer, CALLS: self.tool_calls}
+        said |= {} if self.effect is None else {_EFFECT: self.effect, _EXCERPTS: [*self.excerpts]}
+        return asked, said
 
 
 def step_calls(answer: Answer) -> list[ServedCall]:
     named = [message for message in answer.conversation if "name" in message]
     return [
-        ServedCall(asked["name"], asked["content"], asked["variables"], said["content"], said[CALLS])
+        ServedCall(asked["name"], asked["content"], asked["variables"], said["content"], said[CALLS])._replace(
+            effect=said.get(_EFFECT), excerpts=tuple(said.get(_EXCERPTS, ()))
+        )
         for asked, said in zip(named[::2], named[1::2], strict=True)
     ]
+
+
+def with_captured(
+    made: Sequence[ServedCall], captured: Sequence[Mapping[str, Any]], steps: Iterable[str]
+) -> Iterator[tuple[Mapping[str, Any], ServedCall]]:
+    """The calls of these steps, each after the captured call that had its place among its step's."""
+    for step in steps:
+        own = (call for call in made if call.step == step)
+        yield from zip((call for call in captured if call["step"] == step), own, strict=False)
 
 
 class _Difference(NamedTuple):
     """A call whose answer is not the captured one to the letter, as a case for its step's checks."""
 
-    step: str
+    call: ServedCall
     checks: Sequence[Check]
     case: Case
     answer: Answer
@@ -86,26 +104,24 @@ class OfSteps(Check):
         return {step: [[each.version, each.prepare(root)] for each in checks] for step, checks in self.inner().items()}
 
     def _differences(self, case: Case, answer: Answer) -> Iterator[_Difference]:
-        made = step_calls(answer)
-        for step, checks in self.inner().items():
-            captured = (call for call in case.fields[CALLS] if call["step"] == step)
-            for before, now in zip(captured, (call for call in made if call.step == step), strict=False):
-                text, calls = before.get("answer", ""), list(before.get("tool_calls", ()))
-                if (text, calls) != (now.answer, list(now.tool_calls)):
-                    fields = {EXPECTED_TOOLS: calls, VARIABLES: now.variables, CRITERIA: [] if calls else [AGREES]}
-                    own = Case("", "", now.input, text, "", fields)
-                    uses = tuple(ToolUse(call["name"], call["arguments"]) for call in now.tool_calls)
-                    tools = tuple({"name": use.name, "parameters": {}} for use in uses)
-                    yield _Difference(step, checks, own, Answer(now.answer, tool_uses=uses, tools=tools))
+        for before, now in with_captured(step_calls(answer), case.fields[CALLS], self.steps):
+            text, calls = before.get("answer", ""), list(before.get("tool_calls", ()))
+            if (text, calls) != (now.answer, list(now.tool_calls)):
+                fields = {EXPECTED_TOOLS: calls, VARIABLES: now.variables, CRITERIA: [] if calls else [AGREES]}
+                own = Case("", "", now.input, text, "", fields)
+                uses = tuple(ToolUse(call["name"], call["arguments"]) for call in now.tool_calls)
+                tools = tuple({"name": use.name, "parameters": {}} for use in uses)
+                yield _Difference(now, self.inner()[now.step], own, Answer(now.answer, tool_uses=uses, tools=tools))
 
 
 class StepsAgree(OfSteps):
-    """A captured program takes the steps in the case's `calls`, and each answer agrees by its step's checks.
+    """A captured program takes the steps in the case's `calls`, each answer agrees by its step's checks, and what
+    the program prints stays the same.
 
     It applies the checks that need no judge. Where a step's checks can say nothing, nothing may differ.
     """
 
-    version = 2
+    version = 3
     slow: ClassVar[bool] = True
 
     def objection(self, case: Case) -> Objection | None:
@@ -128,7 +144,8 @@ class StepsAgree(OfSteps):
     def mark(self, case: Case, answer: Answer) -> Mark:
         made = [call.step for call in step_calls(answer) if call.step in self.steps]
         captured = [call["step"] for call in case.fields[CALLS] if call["step"] in self.steps]
-        for step, checks, own, given in self._differences(case, answer):
+        differences = [*self._differences(case, answer)]
+        for (step, *_), checks, own, given in differences:
             able = [check for check in checks if not check.objection(own)]
             expected = own.fields[EXPECTED_TOOLS]
             calls = [{"name": use.name, "arguments": use.arguments} for use in given.tool_uses]
@@ -144,11 +161,21 @@ class StepsAgree(OfSteps):
                 return Mark(0, f"`{step}`: {result.reason}")
         if sorted(made) != sorted(captured):
             return Mark(0, f"its steps were {', '.join(made) or 'none'}, and not {', '.join(captured)}")
+        for call in (each.call for each in differences if each.call.answer != each.case.expected):
+            if call.effect is None:
+                raise NoMark("what the program printed with this answer was not compared; run it again with `--fresh`")
+            if call.effect:
+                return Mark(0, call.effect)
         return Mark(1)
 
 
 class StepsAgreeByJudge(OfSteps, JudgedCheck):
-    """Applies the steps' judged checks. An answer that is the captured one goes to no judge."""
+    """Applies the steps' judged checks, and compares the parts of their answers that the program prints.
+
+    An answer that is the captured one goes to no judge.
+    """
+
+    version = 3
 
     threshold: float = 0.5
     """The least score, from 0 to 1, at which one answer passes."""
@@ -157,12 +184,17 @@ class StepsAgreeByJudge(OfSteps, JudgedCheck):
         return False
 
     async def ask(self, case: Case, answer: Answer, judge: Judge) -> Mark:
-        for step, checks, own, given in self._differences(case, answer):
+        for call, checks, own, given in self._differences(case, answer):
             # Beside a tool call there may be no text to judge.
             able = [check for check in checks if own.expected.strip() and not check.objection(own)]
             for result in await grade(able, own, given, lambda _: [judge]):
                 if not result.passed:
-                    return Mark(0, f"`{step}`: {result.reason}")
+                    return Mark(0, f"`{call.step}`: {result.reason}")
+            if call.excerpts:
+                (before, now), rubric = call.excerpts, Rubric(metric="rubric", criteria=AGREES)
+                part = Case("", "", call.input, before, "", {VARIABLES: call.variables})
+                if not (mark := await rubric.ask(part, Answer(now), judge)).score:
+                    return Mark(0, f"`{call.step}`, in the part of its answer that the program prints: {mark.reason}")
         return Mark(1)
 
 

@@ -9,10 +9,10 @@ from pact.evals.steps_check import AGREES
 from pact.ir.expressions import look_up
 from pact.ir.functions import texts_within
 from pact.ir.json_schema import json_in
+from pact.steps.printed import WORDS_OF_A_NAME
 
 _NEARLY_ALL = 0.9
 _WORDS_OF_A_LABEL = 8
-_WORDS_OF_A_NAME = 3
 _DECORATION = ".*`\"'"
 
 AnswerKind = Literal["label", "fields", "tool calls", "prose"]
@@ -87,6 +87,6 @@ def _are_exact(texts: Sequence[Exchange]) -> bool:
         words = max(len(text.split()), len(text) // 20 if text.isascii() else len(text.encode()) // 12)
         is_label = repeat and not text.endswith((".", "!", "?"))
         is_quoted = text.casefold() in each.given.casefold()
-        return words <= _WORDS_OF_A_NAME or (words <= _WORDS_OF_A_LABEL and (is_label or is_quoted))
+        return words <= WORDS_OF_A_NAME or (words <= _WORDS_OF_A_LABEL and (is_label or is_quoted))
 
     return sum(map(is_exact, texts)) >= _NEARLY_ALL * len(texts)

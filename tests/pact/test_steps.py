@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pact.evals.cases import Case
-from pact.evals.check import build_check
+from pact.evals.check import NoMark, build_check
 from pact.evals.steps_check import ServedCall, StepsAgree, for_steps
 from pact.harness.events import Answer
 from pact.ir.suite import CheckUse
@@ -188,7 +188,7 @@ def test_a_last_answer_that_the_program_might_read_otherwise_does_not_agree(capt
     check = build_check(CheckUse.model_validate({"metric": "steps_agree", "steps": {"last": checks}}))
     assert isinstance(check, StepsAgree)
     case = Case("", "", "Hello", "", "", {"calls": [{"step": "last", "answer": captured[0]}]})
-    answer = Answer(given, conversation=ServedCall("last", "Hello", {}, given, []).messages())
+    answer = Answer(given, conversation=ServedCall("last", "Hello", {}, given, [], "").messages())
 
     assert check.mark(case, answer).score == agrees
 
@@ -211,6 +211,18 @@ def test_the_same_tool_calls_agree_in_any_order_and_beside_any_words(cities, agr
     steps = {"act": checks_for([], offers_tools=True).checks}
     check = build_check(CheckUse.model_validate({"metric": "steps_agree", "steps": steps}))
     case = Case("", "", "Rain?", "", "", {"calls": [{"step": "act", "tool_calls": calls("AB")}]})
-    answer = Answer("", conversation=ServedCall("act", "Rain?", {}, "Let me look.", calls(cities)).messages())
+    answer = Answer("", conversation=ServedCall("act", "Rain?", {}, "Let me look.", calls(cities), "").messages())
 
     assert check.mark(case, answer).score == agrees
+
+
+def test_a_recorded_answer_whose_effect_on_the_output_was_never_compared_gets_no_mark():
+    check = build_check(CheckUse.model_validate({"metric": "steps_agree", "steps": {"last": ["equals"]}}))
+    case = Case("", "", "Hello", "", "", {"calls": [{"step": "last", "answer": "billing"}]})
+
+    def mark(given):
+        return check.mark(case, Answer(given, conversation=ServedCall("last", "Hello", {}, given, []).messages()))
+
+    assert (mark("billing").score, mark("sales").score) == (1, 0)
+    with pytest.raises(NoMark, match="--fresh"):
+        mark("Billing.")

@@ -4,7 +4,8 @@ import asyncio
 import json
 import secrets
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,12 +13,16 @@ from typing import Any
 import orjson
 
 from pact.evals.cases import Case
-from pact.evals.steps_check import CALLS, ServedCall
+from pact.evals.check import Check
+from pact.evals.grading import grade
+from pact.evals.steps_check import CALLS, ServedCall, StepsAgree, with_captured
 from pact.harness.events import Answer, CallModel, Delegated, Refused, Replied, Reply, TrialError
 from pact.harness.reducer import Reducer
 from pact.harness.replies import arguments_in, wire_call
+from pact.steps.effects import effects_of
 from pact.steps.linking import LinkedCall
 from pact.steps.matching import Match, find_step
+from pact.steps.printed import Rewording
 from pact.steps.requests import CapturedCall, RequestTracker, call_key, hidden_values, with_replaced, with_unclaimed
 from pact_adapters.reference import reply_in
 from pact_grid.protocol.plan import REFERENCE, Plan
@@ -25,7 +30,9 @@ from pact_grid.runlog.attempts import Attempt
 from pact_grid.runlog.records import ModelCall, Role
 from pact_grid.tap.port import TapPort
 from pact_grid.workers.adapter_pool import with_defaults
+from pact_grid.workers.app_replay import ReplayedAnswers
 from pact_grid.workers.effect_handler import CellContext, EffectHandler
+from pact_grid.workers.isolated_checks import IsolatedChecks
 from pact_grid.workers.journal import StepJournal
 
 Json = dict[str, Any]
@@ -45,6 +52,7 @@ class _Exchange:
     """One call that the program made of a step."""
 
     request: int | None
+    key: str
     call: ServedCall
     goes_on: bool
     calls: list[ModelCall]
@@ -52,6 +60,9 @@ class _Exchange:
     """What the placeholders in the captured call stand for."""
     fault: Refused | TrialError | None
     """Why the step's binding gave no answer. The program then got another, so that it could go on."""
+
+    def as_captured(self) -> CapturedCall:
+        return CapturedCall(self.call.step, self.key, "", self.call.answer, self.call.tool_calls)
 
     def linked(self) -> LinkedCall:
         return LinkedCall(
@@ -65,16 +76,27 @@ class _ProgramRun:
 
     scored: Sequence[str]
     """For each request the key of its case, or nothing where no trial waits for it."""
-    tracker: RequestTracker
+    requests: Sequence[Sequence[Json]]
+    """The `calls` of each."""
     exchanges: list[_Exchange] = field(default_factory=list)
     hidden: defaultdict[int | None, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     """For each request, what its placeholders stand for."""
+
+    def __post_init__(self) -> None:
+        self.tracker = RequestTracker([[*map(CapturedCall.of, calls)] for calls in self.requests])
+
+    def captured(self, request: int) -> list[Json]:
+        """A request's captured calls, as the program would get them."""
+        return list(with_replaced(self.requests[request], self.hidden[request]))
 
 
 class SteppedApp:
     """What the trials of one cell share: the steps' contexts, and a batch program's one run for each repeat."""
 
-    def __init__(self, context: CellContext, plan: Plan) -> None:
+    def __init__(
+        self, context: CellContext, plan: Plan, checks: Callable[[], Sequence[Check]], isolated: IsolatedChecks
+    ) -> None:
+        self._checks, self._isolated = checks, isolated
         strategy = context.reducer.compiled.strategy
         assert strategy.app
         self.app, self.bindings = strategy.app, plan.bindings
@@ -90,6 +112,16 @@ class SteppedApp:
             tools = {key.removeprefix(below): tool for key, tool in context.tools.items() if key.startswith(below)}
             self.contexts[member.name] = replace(context, cell=cell, reducer=Reducer(member), tools=tools)
 
+    async def may_agree(self, captured: Sequence[Json], served: Sequence[ServedCall]) -> bool:
+        """Whether a request passes `steps_agree` if the program prints the same. If not, that need not be found out."""
+        checks = [check for check in self._checks() if isinstance(check, StepsAgree)]
+        said = tuple(message for call in served for message in call._replace(effect="").messages())
+        case, answer = Case("", "", "", "", "", {CALLS: captured}), Answer("", conversation=said)
+        with suppress(TrialError):  # The request's own trial meets the same fault.
+            results = await grade(checks, case, answer, isolated=self._isolated.result)
+            return bool(results) and all(result.passed for result in results)
+        return False
+
 
 @dataclass(slots=True, kw_only=True)
 class StepsHandler(EffectHandler):
@@ -97,6 +129,7 @@ class StepsHandler(EffectHandler):
 
     app: SteppedApp
     _run: _ProgramRun = field(init=False)
+    _replayed: ReplayedAnswers | None = field(default=None, init=False)
 
     async def _model(self, step: CallModel) -> Replied | Refused:
         if lend := program_in_use.get():
@@ -106,13 +139,14 @@ class StepsHandler(EffectHandler):
             exchanges = await self._own_in_batch(step)
             result: Replied | Refused = Replied(Reply(_redacted(exchanges)[-1].answer, calls_seen=False), id=step.id)
         else:
-            captured = [*map(CapturedCall.of, self.case.fields.get(CALLS, ()))]
-            self._run = _ProgramRun([self.case.key], RequestTracker([captured]))
+            self._run = _ProgramRun([self.case.key], [self.case.fields.get(CALLS, ())])
             try:
                 result = await EffectHandler._model(self, step)
             finally:
                 exchanges = self._run.exchanges
                 self._note(step, [call for each in exchanges for call in each.calls])
+            if isinstance(result, Replied) and CALLS in self.case.fields:
+                await self._compare_output(step, result.reply.text, {0: exchanges})
         for fault in (each.fault for each in exchanges if each.fault):
             if isinstance(fault, TrialError):
                 raise fault
@@ -140,25 +174,87 @@ class StepsHandler(EffectHandler):
         return exchanges
 
     async def _run_batch(self, step: CallModel) -> dict[str, list[_Exchange]]:
-        requests = [[*map(CapturedCall.of, orjson.loads(calls))] for _, calls in self.app.batch]
-        run = self._run = _ProgramRun([key for key, _ in self.app.batch], RequestTracker(requests))
-        by_case = defaultdict[str, list[_Exchange]](list)
+        requests = [orjson.loads(calls) for _, calls in self.app.batch]
+        run = self._run = _ProgramRun([key for key, _ in self.app.batch], requests)
+        by_case: dict[str, list[_Exchange]] = {}
         try:
             if isinstance(result := await EffectHandler._model(self, step), Refused):
                 raise TrialError("app", f"a request of the app's was refused: {result.cause}")
             numbers = with_unclaimed([each.request for each in run.exchanges], map(_Exchange.linked, run.exchanges))
+            linked = defaultdict[str, list[_Exchange]](list)
             for number, exchange in zip(numbers, run.exchanges, strict=True):
-                by_case["" if number is None else run.scored[number]].append(exchange)
+                linked["" if number is None else run.scored[number]].append(exchange)
+            scored = {number: linked[key] for number, key in enumerate(run.scored) if key and key in linked}
+            await self._compare_output(step, result.reply.text, scored)
+            by_case = linked
             return by_case
         finally:
             # What was spent on no trial's request is on the account of this one.
             spare = by_case.get("", ()) if by_case else run.exchanges
             self._note(step, [call for each in spare for call in each.calls if call.tries])
 
+    async def _compare_output(self, step: CallModel, output: str, scored: Mapping[int, Sequence[_Exchange]]) -> None:
+        """Notes on the calls of these requests what their new answers do to the program's `output`."""
+        run, rewordings, is_of_these = self._run, dict[int, dict[int, Rewording]](), True
+        for number, own in scored.items():
+            calls = [each.call for each in own]
+            pairs = with_captured(calls, run.captured(number), self.app.templates)
+            answers = {id(now): Rewording(before.get("answer", ""), now.answer) for before, now in pairs}
+            new = {call: each for call, each in answers.items() if each.before != each.now}
+            if not await self.app.may_agree(run.requests[number], _redacted(own)):
+                is_of_these = False
+            elif new:
+                rewordings[number] = new
+            else:
+                for each in own:
+                    each.call = each.call._replace(effect="")
+        if not rewordings:
+            return
+        taken = {id(each) for number in rewordings for each in scored[number]}
+        others = [each.as_captured() for each in run.exchanges if each.request is None and id(each) not in taken]
+
+        async def replay(chosen: Collection[int]) -> str:
+            requests = [
+                [each.as_captured() for each in scored[number]]
+                if number in chosen
+                else [*map(CapturedCall.of, run.captured(number))]
+                for number in range(len(run.requests))
+            ]
+            return await self._replay(step, ReplayedAnswers(requests, others), rewordings)
+
+        reworded = {number: [*own.values()] for number, own in rewordings.items()}
+        changes, excerpts = await effects_of(reworded, output, is_of_these, replay)
+        placeholders = {value: name for own in run.hidden.values() for name, value in own.items()} if changes else {}
+        for number, own_rewordings in rewordings.items():
+            effect = with_replaced(changes.get(number, ""), placeholders)
+            for each in scored[number]:
+                rewording = own_rewordings.get(id(each.call))
+                each.call = each.call._replace(effect=effect, excerpts=excerpts.get(rewording, ()) if rewording else ())
+
+    async def _replay(self, step: CallModel, answers: ReplayedAnswers, compared: Collection[int]) -> str:
+        """What the program prints when it is given these answers."""
+        self._replayed, context = answers, "when the app was run again, to compare what it prints"
+        try:
+            result = await EffectHandler._model(self, step)
+        except TrialError as error:
+            raise TrialError(error.kind, f"{context}: {error}") if error.kind == "app" else error from None
+        finally:
+            self._replayed = None
+        assert isinstance(result, Replied)
+        if not all(map(answers.was_asked, compared)):
+            raise TrialError("app", f"{context}, it left out a request; switch off what it keeps between runs")
+        return result.reply.text
+
     def _port(self, binding: str, calls: list[ModelCall], role: Role = Role.AGENT) -> TapPort:
-        port = EffectHandler._port(self, binding, calls, role)
-        port.divert = self._in_eval if role is Role.AGENT else None
+        # What a further run of the program spends is a cost of grading.
+        port = EffectHandler._port(self, binding, calls, Role.JUDGE if self._replayed else role)
+        port.divert = (self._in_replay if self._replayed else self._in_eval) if role is Role.AGENT else None
         return port
+
+    async def _in_replay(self, request: Json) -> Json | None:
+        found = find_step(self.app.templates, request)
+        call = self._replayed.answer(found[0], call_key(*found)) if found and self._replayed else None
+        return _completion(call.answer, call.tool_calls, (), ()) if call else None
 
     async def _serve(self, request: Json) -> Json | None:
         """In real use. An app without steps is bound as a whole."""
@@ -202,7 +298,7 @@ class StepsHandler(EffectHandler):
         reply = reply_in(response)
         made = [{"name": each.name, "arguments": arguments_in(each.arguments)} for each in reply.tool_calls]
         call = ServedCall(name, match.input, match.variables, reply.text, made)
-        run.exchanges.append(_Exchange(number, call, bool(match.turns), calls, hidden, fault))
+        run.exchanges.append(_Exchange(number, key, call, bool(match.turns), calls, hidden, fault))
         return response
 
     def _stands_for(self, name: str, captured: CapturedCall, calls: list[ModelCall]) -> bool:

@@ -117,7 +117,7 @@ class TrialRunner:
         if not (strategy.app and (strategy.members or program_in_use.get())):
             return EffectHandler
         if cell not in self._apps:
-            self._apps[cell] = SteppedApp(context, self._plan)
+            self._apps[cell] = SteppedApp(context, self._plan, partial(self._checks_of, context), self.isolated)
         return partial(StepsHandler, app=self._apps[cell])
 
     async def _check_missing_results(

@@ -1,0 +1,171 @@
+"""Finds the requests whose new answers change what a program prints, by running it on chosen answers.
+
+A difference counts if it shows in every run on the new answers and in none on the captured ones. The two kinds of run
+take turns, so a clock cannot pass for one. Further runs on some of the new answers then tell whose it is.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from itertools import combinations, count, pairwise
+from math import comb
+from typing import NamedTuple, TypeVar
+
+from pact.evals.check import quoted
+from pact.steps.printed import NUMBER, Line, OutputReader, Printed, Rewording, Words
+
+_FEWEST_RUNS, _MOST_RUNS = 3, 6
+"""On each kind of answers, before a difference is believed."""
+_MOST_ROUNDS = 3
+"""Of the search for the requests that cause a difference."""
+
+T = TypeVar("T")
+Replay = Callable[[Collection[int]], Awaitable[str]]
+"""What the program prints with these requests' new answers, and the captured ones for all others."""
+_Run = Callable[[Collection[int]], Awaitable[Printed]]
+_Column = tuple[Words, int]
+"""A place in all the lines that are the same but for their numbers."""
+
+
+class Effects(NamedTuple):
+    """What the new answers do to the program's output."""
+
+    changes: dict[int, str]
+    """For each request that changes it, how."""
+    excerpts: dict[Rewording, Rewording]
+    """For each answer that is printed in part, those parts."""
+
+
+class _Feature(NamedTuple):
+    """Something that an output has some number of times: a word, or a line anywhere, after another or at a place."""
+
+    words: Words
+    kind: str
+    where: Hashable = None
+
+
+class _Comparison:
+    """The features that tell the runs on the captured answers from those on the new ones."""
+
+    def __init__(self, before: Sequence[Printed], now: Sequence[Printed]) -> None:
+        self._volatile = _volatile_columns(before) | _volatile_columns(now)
+        self._has_places = len({len(each.lines) for each in (*before, *now)}) == 1
+        self._texts = [{self._steady(line): line.text for line in runs[0].lines} for runs in (before, now)]
+        olds, news = ([*map(self._features, runs)] for runs in (before, now))
+        self._before, self._now = olds[0], news[0]
+        self.differences = _unequal([self._before, self._now]) - _unequal(olds) - _unequal(news)
+
+    def shown_by(self, printed: Printed) -> dict[_Feature, bool]:
+        """The differences that a run has, each with whether it is just as with all the new answers."""
+        own = self._features(printed)
+        return {each: own[each] == self._now[each] for each in self.differences if own[each] != self._before[each]}
+
+    def describe(self, features: Collection[_Feature]) -> str:
+        lines = [each for each in features if each.kind == "line"] or [each for each in features if each.kind != "word"]
+        lost, gained = (
+            min((texts.get(f.words, f.words[0]) for f in lines or features if more[f] > less[f]), default="")
+            for texts, more, less in zip(self._texts, (self._before, self._now), (self._now, self._before), strict=True)
+        )
+        if lost and gained:
+            return f"the program printed {quoted(gained)}, and not {quoted(lost)}"
+        return f"the program also printed {quoted(gained)}" if gained else f"the program did not print {quoted(lost)}"
+
+    def _steady(self, line: Line) -> Words:
+        form = _form_of(line)
+        return tuple(NUMBER if (form, at) in self._volatile else word for at, word in enumerate(line.words))
+
+    def _features(self, printed: Printed) -> Counter[_Feature]:
+        lines = [*map(self._steady, printed.lines)]
+        features = Counter(_Feature((word,), "word") for line in lines for word in line)
+        features.update(_Feature(line, "line") for line in lines)
+        features.update(_Feature(line, "after", earlier) for earlier, line in pairwise(lines))
+        features.update(_Feature(line, "at", (at, len(lines))) for at, line in enumerate(lines) if self._has_places)
+        return features
+
+
+async def effects_of(
+    rewordings: Mapping[int, Collection[Rewording]], output: str, is_of_these: bool, replay: Replay
+) -> Effects:
+    """`output` is what the program printed as it got the new answers: `is_of_these` requests alone, or of more."""
+    every = [each for own in rewordings.values() for each in own]
+    reader = OutputReader(every)
+
+    async def run(requests: Collection[int]) -> Printed:
+        return reader.read(await replay(requests))
+
+    suspects, changes = [*rewordings], dict[int, str]()
+    now = reader.read(output) if is_of_these else await run(suspects)
+    excerpts = reader.excerpts(every, before := await run(()), now)
+    for number in range(1, _MOST_ROUNDS + 2):
+        if not (comparison := await _confirmed(before, now, suspects, run)):
+            return Effects(changes, excerpts)
+        if len(suspects) == 1 or number > _MOST_ROUNDS:
+            break
+        causes, harmless = await _sorted_out(suspects, comparison, run)
+        changes |= causes
+        if not (causes or harmless) and number > 1:
+            break
+        if not (suspects := [each for each in suspects if each not in causes and each not in harmless]):
+            return Effects(changes, excerpts)
+        now = await run(suspects)
+    assert comparison
+    # A total may have many causes, and no run shows one alone.
+    shared = f"with the answers to this and {len(suspects) - 1:,} other requests, " if len(suspects) > 1 else ""
+    return Effects(changes | dict.fromkeys(suspects, shared + comparison.describe(comparison.differences)), excerpts)
+
+
+async def _confirmed(first: Printed, second: Printed, requests: Sequence[int], run: _Run) -> _Comparison | None:
+    """What still differs after more runs like `first`, on the captured answers, and `second`, on these new ones."""
+    before, now, sizes = [first], [second], list[int]()
+    while (comparison := _Comparison(before, now)).differences:
+        sizes.append(len(comparison.differences))
+        if len(before) == _MOST_RUNS or (len(before) >= _FEWEST_RUNS and sizes[-1] == sizes[-3]):
+            return comparison
+        if len(now) > len(before):
+            before.append(await run(()))
+        else:
+            now.append(await run(requests))
+    return None
+
+
+async def _sorted_out(suspects: Sequence[int], comparison: _Comparison, run: _Run) -> tuple[dict[int, str], set[int]]:
+    """The requests that are shown to change the output, with how, and those that are shown not to.
+
+    Each has its new answers in another half of the runs, so a line that it alone changes differs in just those.
+    """
+    runs = next(runs for runs in count(2) if comb(runs, runs // 2) >= len(suspects))
+    codes = dict(zip(combinations(range(runs), runs // 2), suspects, strict=False))
+    shown = [comparison.shown_by(await run({codes[code] for code in codes if at in code})) for at in range(runs)]
+    own = defaultdict[int, list[_Feature]](list)
+    for feature in comparison.differences:
+        code = tuple(at for at in range(runs) if feature in shown[at])
+        if code in codes and all(shown[at][feature] for at in code):
+            own[codes[code]].append(feature)
+    if own:
+        return {request: comparison.describe(features) for request, features in own.items()}, set()
+    # Changes may cancel out in one run, so those that seem harmless must also be so together.
+    harmless = {codes[code] for code in codes if not all(shown[at] for at in code)}
+    is_shown = 0 < len(harmless) < len(suspects) and not comparison.shown_by(await run(harmless))
+    return {}, harmless if is_shown else set()
+
+
+def _form_of(line: Line) -> Words:
+    return tuple(NUMBER if _may_be_volatile(word) else word for word in line.words)
+
+
+def _may_be_volatile(word: str) -> bool:
+    """Whether it may be a time, a count or an id. One in hexadecimal need not have a digit."""
+    return any(map(str.isdigit, word)) or not word.strip("abcdef")
+
+
+def _volatile_columns(runs: Iterable[Printed]) -> set[_Column]:
+    """Those whose numbers differ between runs on the same answers, in whatever order the lines come."""
+
+    def numbers(printed: Printed) -> Counter[tuple[_Column, str]]:
+        forms = ((_form_of(line), line.words) for line in printed.lines)
+        return Counter(((form, at), word) for form, words in forms for at, word in enumerate(words) if form[at] != word)
+
+    return {column for column, _ in _unequal([*map(numbers, runs)])}
+
+
+def _unequal(counts: Sequence[Counter[T]]) -> set[T]:
+    return {key for other in counts[1:] for key, _ in counts[0].items() ^ other.items()}
