@@ -5,7 +5,7 @@ take turns, so a clock cannot pass for one. Further runs on some of the new answ
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
 from itertools import combinations, count, pairwise
 from math import comb
 from typing import NamedTuple, TypeVar
@@ -43,16 +43,40 @@ class _Feature(NamedTuple):
     where: Hashable = None
 
 
+class _Noise:
+    """What has been seen to differ between runs on the same answers."""
+
+    def __init__(self) -> None:
+        self._columns = set[_Column]()
+        self.is_shuffled = False
+
+    def note(self, runs: Sequence[Printed]) -> None:
+        """Takes runs that had the same answers."""
+        self._columns |= {column for column, _ in _unequal([*map(_numbers_in, runs)])}
+        outputs = [[*map(self.removed, each.lines)] for each in runs]
+        unsteady = _unequal([*map(Counter, outputs)])
+        self.is_shuffled |= len({tuple(line for line in lines if line not in unsteady) for lines in outputs}) > 1
+
+    def removed(self, line: Line) -> Words:
+        form = _form_of(line)
+        return tuple(NUMBER if (form, at) in self._columns else word for at, word in enumerate(line.words))
+
+
 class _Comparison:
     """The features that tell the runs on the captured answers from those on the new ones."""
 
-    def __init__(self, before: Sequence[Printed], now: Sequence[Printed]) -> None:
-        self._volatile = _volatile_columns(before) | _volatile_columns(now)
-        self._has_places = len({len(each.lines) for each in (*before, *now)}) == 1
+    def __init__(self, before: Sequence[Printed], now: Sequence[Printed], noise: _Noise) -> None:
+        noise.note(before)
+        noise.note(now)
+        self._steady = noise.removed
+        self._has_places = not noise.is_shuffled and len({len(each.lines) for each in (*before, *now)}) == 1
         self._texts = [{self._steady(line): line.text for line in runs[0].lines} for runs in (before, now)]
         olds, news = ([*map(self._features, runs)] for runs in (before, now))
         self._before, self._now = olds[0], news[0]
         self.differences = _unequal([self._before, self._now]) - _unequal(olds) - _unequal(news)
+        # An order that is left to chance may still tell whose line is new, but is no difference by itself.
+        if noise.is_shuffled and all(each.kind == "after" for each in self.differences):
+            self.differences.clear()
 
     def shown_by(self, printed: Printed) -> dict[_Feature, bool]:
         """The differences that a run has, each with whether it is just as with all the new answers."""
@@ -69,10 +93,6 @@ class _Comparison:
             return f"the program printed {quoted(gained)}, and not {quoted(lost)}"
         return f"the program also printed {quoted(gained)}" if gained else f"the program did not print {quoted(lost)}"
 
-    def _steady(self, line: Line) -> Words:
-        form = _form_of(line)
-        return tuple(NUMBER if (form, at) in self._volatile else word for at, word in enumerate(line.words))
-
     def _features(self, printed: Printed) -> Counter[_Feature]:
         lines = [*map(self._steady, printed.lines)]
         features = Counter(_Feature((word,), "word") for line in lines for word in line)
@@ -83,20 +103,23 @@ class _Comparison:
 
 
 async def effects_of(
-    rewordings: Mapping[int, Collection[Rewording]], output: str, is_of_these: bool, replay: Replay
+    rewordings: Mapping[int, Collection[Rewording]], output: str, failed: Collection[int], replay: Replay
 ) -> Effects:
-    """`output` is what the program printed as it got the new answers: `is_of_these` requests alone, or of more."""
+    """`output` is what the program printed with these new answers, and those of the requests that have `failed`."""
     every = [each for own in rewordings.values() for each in own]
     reader = OutputReader(every)
 
     async def run(requests: Collection[int]) -> Printed:
         return reader.read(await replay(requests))
 
-    suspects, changes = [*rewordings], dict[int, str]()
-    now = reader.read(output) if is_of_these else await run(suspects)
+    suspects, changes, noise, now = [*rewordings], dict[int, str](), _Noise(), reader.read(output)
+    if failed:
+        # Only the first run has waited for a model, so it shows best which numbers are timings.
+        noise.note([now, await run({*suspects, *failed})])
+        now = await run(suspects)
     excerpts = reader.excerpts(every, before := await run(()), now)
     for number in range(1, _MOST_ROUNDS + 2):
-        if not (comparison := await _confirmed(before, now, suspects, run)):
+        if not (comparison := await _confirmed([before], [now], suspects, run, noise)):
             return Effects(changes, excerpts)
         if len(suspects) == 1 or number > _MOST_ROUNDS:
             break
@@ -113,10 +136,12 @@ async def effects_of(
     return Effects(changes | dict.fromkeys(suspects, shared + comparison.describe(comparison.differences)), excerpts)
 
 
-async def _confirmed(first: Printed, second: Printed, requests: Sequence[int], run: _Run) -> _Comparison | None:
-    """What still differs after more runs like `first`, on the captured answers, and `second`, on these new ones."""
-    before, now, sizes = [first], [second], list[int]()
-    while (comparison := _Comparison(before, now)).differences:
+async def _confirmed(
+    before: list[Printed], now: list[Printed], requests: Sequence[int], run: _Run, noise: _Noise
+) -> _Comparison | None:
+    """What still differs once there are more runs on the captured answers, and on these requests' new ones."""
+    sizes = list[int]()
+    while (comparison := _Comparison(before, now, noise)).differences:
         sizes.append(len(comparison.differences))
         if len(before) == _MOST_RUNS or (len(before) >= _FEWEST_RUNS and sizes[-1] == sizes[-3]):
             return comparison
@@ -157,14 +182,9 @@ def _may_be_volatile(word: str) -> bool:
     return any(map(str.isdigit, word)) or not word.strip("abcdef")
 
 
-def _volatile_columns(runs: Iterable[Printed]) -> set[_Column]:
-    """Those whose numbers differ between runs on the same answers, in whatever order the lines come."""
-
-    def numbers(printed: Printed) -> Counter[tuple[_Column, str]]:
-        forms = ((_form_of(line), line.words) for line in printed.lines)
-        return Counter(((form, at), word) for form, words in forms for at, word in enumerate(words) if form[at] != word)
-
-    return {column for column, _ in _unequal([*map(numbers, runs)])}
+def _numbers_in(printed: Printed) -> Counter[tuple[_Column, str]]:
+    forms = ((_form_of(line), line.words) for line in printed.lines)
+    return Counter(((form, at), word) for form, words in forms for at, word in enumerate(words) if form[at] != word)
 
 
 def _unequal(counts: Sequence[Counter[T]]) -> set[T]:

@@ -42,7 +42,7 @@ def score(answer):
     return found[1] if (found := re.search(r"SCORE: (\d)", answer)) else "0"
 
 
-def effects(program, lost=(), before=captured, now=reworded, requests=REQUESTS):
+def effects(program, lost=(), before=captured, now=reworded, requests=REQUESTS, failed=()):
     """`program` gives the output for all the answers. Also gives how often it ran."""
     pairs, runs = [Rewording(before(n), (unmarked if n in lost else now)(n)) for n in range(requests)], count()
 
@@ -51,7 +51,8 @@ def effects(program, lost=(), before=captured, now=reworded, requests=REQUESTS):
         return program([pair.now if n in chosen else pair.before for n, pair in enumerate(pairs)])
 
     output = program([pair.now for pair in pairs])
-    return asyncio.run(effects_of({n: [pair] for n, pair in enumerate(pairs)}, output, True, replay)), next(runs)
+    compared = {n: [pair] for n, pair in enumerate(pairs) if n not in failed}
+    return asyncio.run(effects_of(compared, output, failed, replay)), next(runs)
 
 
 def by_line(line, order=lambda lines: lines):
@@ -124,6 +125,26 @@ def test_clocks_ids_timings_and_the_order_of_lines_neither_count_nor_hide_anythi
 
     assert effects(program)[0].changes == {}
     assert effects(program, LOST)[0].changes.keys() == LOST
+
+
+def concurrent(seed):
+    """No two lines are alike. Only its first run waits for a model, and later ones differ a little by chance."""
+    dice, runs = random.Random(seed), count()
+
+    def program(answers):
+        wait = 1 if next(runs) else 500
+        took = [dice.randint(0, wait) for _ in answers]
+        order = sorted(range(len(answers)), key=lambda n: n + 1.5 * took[n])
+        return "\n".join(f"{'x' * (n + 1)} {score(answers[n])} {took[n]}" for n in order)
+
+    return program
+
+
+@pytest.mark.parametrize("failed", [(), {3}])
+def test_small_chances_fail_no_request_and_one_that_has_failed_already_takes_no_other_along(failed):
+    for seed in range(4):
+        assert effects(concurrent(seed), failed, failed=failed)[0].changes == {}
+        assert effects(concurrent(seed), LOST, failed=failed)[0].changes.keys() == LOST - {*failed}
 
 
 def test_the_reason_has_both_lines():

@@ -195,14 +195,14 @@ class StepsHandler(EffectHandler):
 
     async def _compare_output(self, step: CallModel, output: str, scored: Mapping[int, Sequence[_Exchange]]) -> None:
         """Notes on the calls of these requests what their new answers do to the program's `output`."""
-        run, rewordings, is_of_these = self._run, dict[int, dict[int, Rewording]](), True
+        run, rewordings, failed = self._run, dict[int, dict[int, Rewording]](), list[int]()
         for number, own in scored.items():
             calls = [each.call for each in own]
             pairs = with_captured(calls, run.captured(number), self.app.templates)
             answers = {id(now): Rewording(before.get("answer", ""), now.answer) for before, now in pairs}
             new = {call: each for call, each in answers.items() if each.before != each.now}
             if not await self.app.may_agree(run.requests[number], _redacted(own)):
-                is_of_these = False
+                failed.append(number)
             elif new:
                 rewordings[number] = new
             else:
@@ -223,7 +223,7 @@ class StepsHandler(EffectHandler):
             return await self._replay(step, ReplayedAnswers(requests, others), rewordings)
 
         reworded = {number: [*own.values()] for number, own in rewordings.items()}
-        changes, excerpts = await effects_of(reworded, output, is_of_these, replay)
+        changes, excerpts = await effects_of(reworded, output, failed, replay)
         placeholders = {value: name for own in run.hidden.values() for name, value in own.items()} if changes else {}
         for number, own_rewordings in rewordings.items():
             effect = with_replaced(changes.get(number, ""), placeholders)
