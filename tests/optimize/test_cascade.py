@@ -54,7 +54,7 @@ def test_the_threshold_is_fitted_without_the_test_and_then_proven_on_it(tmp_path
 
 def test_a_fit_aims_at_the_level_that_earlier_runs_have_left(tmp_path, pair):
     def level():
-        return next_level(Store(tmp_path / ".pact"), "bot", open_workspace(tmp_path).cases["main"], candidates=2)
+        return next_level(Store(tmp_path / ".pact"), "bot", open_workspace(tmp_path).cases["main"], 2, ["bot"])
 
     fresh = level()
     run(tmp_path)

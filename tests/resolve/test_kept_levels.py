@@ -154,3 +154,41 @@ def test_damaged_levels_are_refused_and_then_rebuilt_from_the_runs(tmp_path, mar
 
     assert refused.code == 2 and "damaged-levels" in refused.err
     assert alone(tmp_path).level == pytest.approx(level)
+
+
+def with_agent_as(root, name, is_kept=False, instructions=None):
+    (folder,) = (root / "agents").iterdir()
+    (shutil.copytree if is_kept else shutil.move)(folder, root / "agents" / name)
+    if instructions:
+        path = root / "agents" / name / "agent.yaml"
+        path.write_text(path.read_text().replace("Repeat it.", instructions))
+    selection = api.Selection(agents=[name], models=["lucky"])
+    return api.run_grid(open_workspace(root), store_of(root), selection).cells[0]
+
+
+@pytest.mark.parametrize("is_kept", [False, True], ids=["renamed", "copied"])
+def test_an_agent_under_another_name_keeps_its_levels(tmp_path, market, is_kept):
+    market(LUCKY)
+    level = run(tmp_path).cells[-1].level
+
+    cell = with_agent_as(tmp_path, "other", is_kept)
+
+    assert (cell.level, cell.candidates, cell.proven) == (level, 5, False)
+
+
+def test_a_prompt_that_is_edited_as_its_agent_is_renamed_is_one_more_candidate(tmp_path, market):
+    market(LUCKY)
+    run(tmp_path)
+
+    cell = with_agent_as(tmp_path, "other", instructions="Second draft.")
+
+    assert (cell.candidates, cell.proven, with_agent_as(tmp_path, "third").level) == (6, False, cell.level)
+
+
+def test_another_agent_on_the_same_cases_has_levels_of_its_own(tmp_path, market):
+    market(LUCKY)
+    run(tmp_path)
+
+    cell = with_agent_as(tmp_path, "other", is_kept=True, instructions="Another job.")
+
+    assert (cell.candidates, cell.proven) == (1, True)

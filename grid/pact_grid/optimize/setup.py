@@ -116,7 +116,8 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
     if request.escalate_to:
         _require_a_fit(loaded, request, suite, models, settings.min_score)
         # The cascade sits the test beside its baseline.
-        sizes = split.test_cases, next_level(store, agent, loaded.cases[suite], candidates=2), len(baselines)
+        level = next_level(store, agent, loaded.cases[suite], candidates=2, agents=loaded.workspace.agents)
+        sizes = split.test_cases, level, len(baselines)
         optimizer = CascadeFitter(request.escalate_to, settings.min_score or 0, *sizes, picks=not request.baseline)
         request = request.model_copy(update={"optimizer": "cascade"})
     notice = _notice(suite, loaded.cases[suite]) if loaded.cases[suite].lock != before else None

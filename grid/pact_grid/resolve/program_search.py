@@ -109,7 +109,8 @@ class ProgramSearch(AgentSearch):
         for combination, weight in self._search.levels.items():
             moved = ((self._steps[each.step], self._trials.record(each).entry.planned.plan) for each in combination)
             key = digest([[step.name, plan.cells[0].key] for step, plan in moved])
-            entrants.append(Entrant(self.agent, [(key, cases) for _, cases in suites], weight))
+            tests = [(key, cases) for _, cases in suites]
+            entrants.append(Entrant(self.agent, tests, self.screen.loaded.workspace.agents, weight))
         levels = (level * self._search.alpha / ALPHA for level in self.evaluator.levels(entrants))
         return dict(zip(self._search.levels, levels, strict=True))
 

@@ -63,7 +63,7 @@ class PlannedCandidate:
         return CandidateKey.of(self.planned.plan.cells[0])
 
     def entrant(self, weight: float = 1) -> Entrant:
-        return Entrant.of(self.planned.plan.cells, self.planned.cases, weight)
+        return Entrant.of(self.planned.plan, self.planned.plan.cells, self.planned.cases, weight)
 
 
 @dataclass

@@ -4,7 +4,7 @@ It is a file of its own, so that it outlasts the runs. A plan holds its cells' l
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -38,11 +38,12 @@ class Entrant(NamedTuple):
     agent: str
     tests: Sequence[tuple[str, CaseSet]]
     """For each of its suites, a key that changes with all that can change its answers, and the cases."""
+    workspace_agents: Collection[str]
     weight: float = 1
 
     @classmethod
-    def of(cls, cells: Sequence[Cell], cases: Mapping[str, CaseSet], weight: float = 1) -> "Entrant":
-        return cls(cells[0].agent, [(cell.key, cases[cell.suite]) for cell in cells], weight)
+    def of(cls, plan: Plan, cells: Sequence[Cell], cases: Mapping[str, CaseSet], weight: float = 1) -> "Entrant":
+        return cls(cells[0].agent, [(cell.key, cases[cell.suite]) for cell in cells], plan.agents.keys(), weight)
 
 
 class Share(NamedTuple):
@@ -52,12 +53,14 @@ class Share(NamedTuple):
     candidates: int
 
 
-@dataclass
+@dataclass(eq=False)
 class _Sample:
     """Some of the cases that an agent's candidates were tried on, with their levels."""
 
     cases: set[str] = field(default_factory=set)
     levels: Levels = field(default_factory=Levels)
+    later_names: set[str] = field(default_factory=set)
+    """Those that the agent has had since, and those of its copies."""
 
 
 @dataclass
@@ -70,37 +73,58 @@ class _Ledger:
 
     def shares(self, entrants: Sequence[Entrant]) -> list[Share]:
         """A candidate that has several suites gets the lowest of their levels, since it may fall short on any."""
-        samples: dict[tuple[str, str], list[int]] = {}
+        samples: dict[tuple[str, str], list[_Sample]] = {}
         first_cases, tests = cache(_first_cases), []
-        asking = defaultdict[tuple[str, int], list[tuple[str, float]]](list)
-        for agent, suites, weight in entrants:
-            own = set()
-            for key, cases in suites:
+        asking, keys = defaultdict[_Sample, list[tuple[str, float]]](list), defaultdict[str, set[str]](set)
+        for entrant in entrants:
+            keys[entrant.agent].update(key for key, _ in entrant.tests)
+        for entrant in entrants:
+            own, agent = set(), entrant.agent
+            for key, cases in entrant.tests:
                 if (agent, cases.digest) not in samples:
-                    samples[agent, cases.digest] = self._samples_with(agent, cases, first_cases(cases))
-                own |= {(number, key) for number in samples[agent, cases.digest]}
-            for number, key in own:
-                asking[agent, number].append((key, weight))
-            tests.append([(self.agents[agent][number].levels, key) for number, key in own])
-        for (agent, number), candidates in asking.items():
-            self.agents[agent][number].levels.admit(candidates)
+                    found = self._samples_with(entrant, keys[agent], first_cases(cases))
+                    samples[agent, cases.digest] = _with_cases(found, cases, first_cases(cases))
+                own |= {(sample, key) for sample in samples[agent, cases.digest]}
+            for sample, key in own:
+                asking[sample].append((key, entrant.weight))
+            tests.append([(sample.levels, key) for sample, key in own])
+        for sample, candidates in asking.items():
+            sample.levels.admit(candidates)
         return [min(Share(levels.given[key], levels.candidates) for levels, key in own) for own in tests]
 
-    def _samples_with(self, agent: str, cases: CaseSet, first: set[str]) -> list[int]:
-        """The agent's samples that these cases overlap, so that an edit to a suite resets nothing. Else a new one."""
-        samples = self.agents.setdefault(agent, [])
-        if not (found := [number for number, each in enumerate(samples) if first & each.cases]):
-            found = [len(samples)]
-            samples.append(_Sample())
-        unscored = (case for case in cases.every_case() if case.split not in ("", "test")) if cases.has_splits else ()
-        known = set().union(*(samples[number].cases for number in found)) - first
-        split_off = known.intersection(map(_short_digest, unscored)) if known else set()
-        for sample in (samples[number] for number in found):
-            if sample.cases & split_off:
-                # What a split leaves is a second test with a luck of its own, so each candidate needs a second level.
-                sample.levels.given.clear()
-            sample.cases = (sample.cases | first) - split_off
+    def _samples_with(self, entrant: Entrant, keys: set[str], first: set[str]) -> list[_Sample]:
+        """The agent's samples that these cases overlap, so that an edit to a suite resets nothing. Else a new one.
+
+        Under a new name it is known by the `keys` of its candidates, or else takes the place of an agent that is gone.
+        """
+        names = {
+            sample: {name, *sample.later_names}
+            for name, samples in self.agents.items()
+            for sample in samples
+            if first & sample.cases
+        }
+        if own := [sample for sample in names if entrant.agent in names[sample]]:
+            return own
+        found = [sample for sample in names if not keys.isdisjoint(sample.levels.given)]
+        found = found or [sample for sample in names if names[sample].isdisjoint(entrant.workspace_agents)]
+        for sample in found:
+            sample.later_names.add(entrant.agent)
+        if not found:
+            self.agents.setdefault(entrant.agent, []).extend(found := [_Sample()])
         return found
+
+
+def _with_cases(samples: list[_Sample], cases: CaseSet, first: set[str]) -> list[_Sample]:
+    """Brings the samples' cases up to date."""
+    unscored = (case for case in cases.every_case() if case.split not in ("", "test")) if cases.has_splits else ()
+    known = set().union(*(sample.cases for sample in samples)) - first
+    split_off = known.intersection(map(_short_digest, unscored)) if known else set()
+    for sample in samples:
+        if sample.cases & split_off:
+            # What a split leaves is a second test with a luck of its own, so each candidate needs a second level.
+            sample.levels.given.clear()
+        sample.cases = (sample.cases | first) - split_off
+    return samples
 
 
 def _first_cases(cases: CaseSet) -> set[str]:
@@ -117,9 +141,10 @@ def shares_for(store: Store, entrants: Sequence[Entrant]) -> list[Share]:
         return ledger.shares(entrants)
 
 
-def next_level(store: Store, agent: str, cases: CaseSet, candidates: int) -> float:
-    """The level that each of so many new candidates would get. Nothing is kept."""
-    return _read(store).shares([Entrant(agent, [(str(number), cases)]) for number in range(candidates)])[0].level
+def next_level(store: Store, agent: str, cases: CaseSet, candidates: int, agents: Collection[str]) -> float:
+    """The level that each of so many new candidates would get, in a workspace of these `agents`. Nothing is kept."""
+    entrants = [Entrant(agent, [(str(number), cases)], agents) for number in range(candidates)]
+    return _read(store).shares(entrants)[0].level
 
 
 def with_levels(plan: Plan, cases: Mapping[str, CaseSet], store: Store, run: str | None) -> Plan:
@@ -127,7 +152,7 @@ def with_levels(plan: Plan, cases: Mapping[str, CaseSet], store: Store, run: str
     options = [cells for cells in _options(plan, run or "") if cells[0].level is None]
     if not options or store.is_of_searches:
         return plan
-    entrants = [Entrant.of(cells, cases) for cells in options]
+    entrants = [Entrant.of(plan, cells, cases) for cells in options]
     shares = shares_for(store, entrants) if run else _read(store).shares(entrants)
     share_of = {id(cell): share._asdict() for cells, share in zip(options, shares, strict=True) for cell in cells}
     return plan.model_copy(update={"cells": tuple(c.model_copy(update=share_of.get(id(c))) for c in plan.cells)})
@@ -187,4 +212,4 @@ def _entrants_of(history: History, known: dict[str, CaseSet]) -> list[Entrant]:
         next((entry for entry in history.entries() if not isinstance(entry.record, CasesRecord)), None)
         known |= {suite.cases_digest: history.cases(name) for name, suite in suites.items()}
     cases = {name: known[suite.cases_digest] for name, suite in suites.items()}
-    return [Entrant.of(cells, cases, cells[0].level or ALPHA) for cells in options]
+    return [Entrant.of(history.plan, cells, cases, cells[0].level or ALPHA) for cells in options]
