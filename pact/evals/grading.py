@@ -30,7 +30,7 @@ ENDINGS = {
 
 def why_ended(answer: Answer) -> str:
     if answer.refusal:
-        return f"{ENDINGS[answer.ended]}: {answer.refusal}"
+        return answer.refusal if answer.ended == "node_failed" else f"{ENDINGS[answer.ended]}: {answer.refusal}"
     return answer.violation.cause if answer.violation else ENDINGS[answer.ended]
 
 

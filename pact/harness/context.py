@@ -43,8 +43,8 @@ _NO = ("", "false", "no", "0", "null")
 class TrialEnded(Exception):
     """Ends the whole trial, from any depth."""
 
-    def __init__(self, reason: Ending, text: str = "", broken: Violation | None = None) -> None:
-        self.reason, self.text, self.violation = reason, text, broken
+    def __init__(self, reason: Ending, text: str = "", broken: Violation | None = None, cause: str = "") -> None:
+        self.reason, self.text, self.violation, self.cause = reason, text, broken, cause
 
 
 class GuardrailStop(Exception):

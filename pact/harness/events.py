@@ -136,6 +136,10 @@ Ending = Literal[
 ]
 
 
+INCOMPLETE = ("cut-off", "filtered", "empty")
+"""The flags of an answer that is graded as it is, though the model did not give a whole one."""
+
+
 @dataclass(frozen=True, slots=True)
 class Answer:
     """How a trial ended: the agent's final text, and all that it did on the way."""
@@ -165,7 +169,7 @@ class Answer:
     calls_seen: bool = True
     """If not, the agent may have called tools that are not in `tool_uses`."""
     refusal: str = ""
-    """The server's words, where it ended the trial by refusing a request."""
+    """The server's words, where it ended the trial by refusing a request; or why its examples gave no answer."""
     state: Any = None
     """What its environment held at the end, as JSON. None without an environment."""
     retrieved: tuple[Passage, ...] = ()

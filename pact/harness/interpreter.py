@@ -127,7 +127,7 @@ class GraphInterpreter:
             if example := self._sure_example(picking.answer, question):
                 return (yield from self._by_example(example))
             if not self._strategy.escalate:
-                raise TrialEnded("node_failed")
+                raise TrialEnded("node_failed", cause=self._picked.why_no_answer())
             self._enter(1)
         scope = {**self._compiled.scope, "tools": self._offer, "input": question}
         return (yield from self._conclude((yield from self._walk(scope))))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pact.harness.events import Found
 from pact.harness.example_values import blanks_of, copied_slots, values_of, with_values
-from pact.harness.slots import SlotFiller
+from pact.harness.slots import MOST_WORDS, SlotFiller
 from pact.ir.json_schema import choices_of
 from pact.ir.learning import Example
 
@@ -53,6 +53,13 @@ class Neighbours(NamedTuple):
         if how == "nearest":
             return self.examples[0], 1 if self.rival is None else min(max(self.similarities[0] - self.rival, 0), 1)
         return self._vote() if how == "vote" else self._filled(question)
+
+    def why_no_answer(self) -> str:
+        """The cause and the fix, where `answer` gives none."""
+        if not self.examples:
+            return "there is no example to answer from; add some that differ from the input, or add `escalate`"
+        cause = f"`answer: slots` reads at most {MOST_WORDS} words and marks of punctuation, and the message has more"
+        return f"{cause}; shorten it, or add `escalate`, which hands such a message to a model"
 
     def _filled(self, question: str) -> tuple[Example, float] | None:
         """They vote on all that they do not copy from their inputs, and the rest is found in the question."""

@@ -158,7 +158,7 @@ class _Machine:
             confidences=tuple(trial.confidences),
             dropped=tuple(trial.dropped),
             calls_seen=trial.calls_seen,
-            refusal=last.cause if isinstance(last := self.events[-1], Refused) else "",
+            refusal=last.cause if isinstance(last := self.events[-1], Refused) else ending.cause,
         )
 
 

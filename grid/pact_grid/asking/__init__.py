@@ -12,6 +12,7 @@ from typing import Any
 
 from pact.errors import refusal
 from pact.evals.cases import VARIABLES, CaseSetBuilder, case_from
+from pact.harness.events import INCOMPLETE
 from pact.harness.reasoning import END_TOKENS, OPENINGS, answer_in
 from pact.ir.agent import BASE, NEAREST_EXAMPLE, split_pin
 from pact.ir.profile import overlay
@@ -60,6 +61,13 @@ class AskResult:
     precision: str | None = None
     conversation: Conversation | None = field(default=None, repr=False)
     """Up to and with this answer. None unless it has `answered`."""
+    cause: str | None = None
+    """In words, why it `ended` without a proper answer."""
+
+    @property
+    def is_proper(self) -> bool:
+        """Whether it has `answered`, with a text that is not empty, cut off or stopped by a filter."""
+        return self.ended == "answered" and not any(flag in INCOMPLETE for flag in self.flags)
 
 
 Earlier = AskResult | Conversation | Sequence[Any]
@@ -231,6 +239,8 @@ def _execute(
     if record and ended == "answered":
         strategy, case = history.plan.strategies[cell.strategy], case_from(history.cases(cell.suite)[0])
         result = replace(result, conversation=Conversation.of(cell.agent, strategy, case, record.body.events))
+    elif record:
+        result = replace(result, cause=record.feedback() or None)
     shutil.rmtree(own.path)
     return result
 

@@ -60,7 +60,10 @@ def ask(
     project: flags.ProjectFlags,
     as_json: flags.Json = False,
 ) -> None:
-    """Give one input to one agent and print its answer, or hold a conversation with it."""
+    """Give one input to one agent and print its answer, or hold a conversation with it.
+
+    It exits with 1 if the answer is empty or cut off, or the agent ended without a proper one.
+    """
     out = sys.stderr if as_json else sys.stdout
     decisions = {"approve": approve, "deny": deny, "repeat": repeat, "result": result is not None, "cancel": cancel}
     choices = [choice for choice, given in decisions.items() if given]
@@ -77,6 +80,8 @@ def ask(
             write(f"{response.output}\n")
         for flag in response.flags:
             tell(f"the {'conversation' if kept or is_typed else 'answer'} is flagged: {flag}")
+        if response.cause:
+            tell(response.cause)
         if response.output is None:
             for line in api.resume_hints(response, store.path, kept):
                 tell(line)
@@ -118,7 +123,7 @@ def ask(
                 return
             response = chat.ask(sys.stdin.read().rstrip("\n") if text == "-" else text, files, variables, earlier or ())
     show(response, store)
-    end(finished=response.output is not None)
+    end(finished=response.output is not None, negative=not (response.is_proper or cancel))
 
 
 def _name_and_value(written: str) -> tuple[str, str]:

@@ -18,7 +18,7 @@ JOBS = {
 
 EXIT_CODES = {
     "0": "Finished, whatever the verdicts.",
-    "1": "A negative answer: from `--gate`, `resolve`, `verify` or `conform`, or a loss that was not allowed.",
+    "1": "A negative answer: from `--gate`, `resolve`, `verify`, `conform` or `run`, or a loss that was not allowed.",
     "2": "Bad input. Nothing was run or written.",
     "3": "Not finished: interrupted, out of budget, with trials in error, or unable to write the result.",
 }

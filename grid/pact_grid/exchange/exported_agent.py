@@ -19,7 +19,7 @@ from typing_extensions import override
 
 from pact.errors import PactError, refusal
 from pact.evals.cases import FIRST_STATE, VARIABLES, Case
-from pact.harness.events import Answer, AskApproval, Decided, Request, Result, TrialError
+from pact.harness.events import INCOMPLETE, Answer, AskApproval, Decided, Request, Result, TrialError
 from pact.ir.contract import Io
 from pact.references import reference_file
 from pact.secrets import held_secrets, secret_in, without_secrets
@@ -106,7 +106,7 @@ class StandaloneAgent:
             await self._open.pop(loop)[0].close()
 
     def main(self, words: Sequence[str]) -> None:
-        """Prints the answer to a command line's input, or exits with 1."""
+        """Prints the answer to a command line's input. It exits with 1 where there is none, or no whole one."""
         options = _parsed(words)
         try:
             text = options.input or sys.stdin.read().rstrip("\n")
@@ -116,6 +116,8 @@ class StandaloneAgent:
             print(asyncio.run(chat.answer(text, options.attach)))
             if options.conversation and isinstance(chat.earlier, Conversation):
                 save_conversation(chat.earlier, options.conversation)
+            for flag in (flag for flag in INCOMPLETE if chat.last and flag in chat.last.flags):
+                sys.exit(f"the answer is flagged: {flag}")
         except Exception as error:
             said = str(error) if isinstance(error, PactError) else f"{type(error).__name__}: {error}"
             keys = [server["api_key_env"] for server in self._servers.values() if server["api_key_env"]]
@@ -161,7 +163,8 @@ class Chat:
             except TrialError as error:
                 raise NoAnswer(error.kind, error.message) from None
             if self.last.ended != "answered":
-                raise NoAnswer(self.last.ended, self.last.violation.rule if self.last.violation else self.last.text)
+                cause = self.last.violation.rule if self.last.violation else self.last.refusal or self.last.text
+                raise NoAnswer(self.last.ended, cause)
             self._earlier = cache(partial(Conversation.of, agent.plan.cells[0].agent, agent.strategy, case, events))
             return self.last.text
 
