@@ -191,7 +191,7 @@ class StepsAgreeByJudge(OfSteps, JudgedCheck):
                 if not result.passed:
                     return Mark(0, f"`{call.step}`: {result.reason}")
             if call.excerpts:
-                (before, now), rubric = call.excerpts, Rubric(metric="rubric", criteria=AGREES)
+                (before, now), rubric = call.excerpts, Rubric.model_validate({"metric": "rubric", "criteria": AGREES})
                 part = Case("", "", call.input, before, "", {VARIABLES: call.variables})
                 if not (mark := await rubric.ask(part, Answer(now), judge)).score:
                     return Mark(0, f"`{call.step}`, in the part of its answer that the program prints: {mark.reason}")
