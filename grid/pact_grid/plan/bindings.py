@@ -86,17 +86,11 @@ def bind(
         limits = overlay(profile.limits, model.limits)
         binding = Binding(
             model=name,
-            endpoint=model.endpoint,
-            provider=model.provider,
-            route=found.route,
-            name=model.name or (name if model.endpoint else None),
-            api_key_env=model.api_key_env,
-            revision=model.revision,
+            **_request_fields(name, model, found),
             emulated=("tools",) if by_prompt else (),
             tools_wording=2,
             constrains="objects" if constrains else None,
             may_constrain=bool(model.endpoint) and "structured_output" not in model.capabilities,
-            extra=model.extra_body,
             quirks=model.known_quirks(),
             longest_answer=(table_entry(model.provider or "") or {}).get("max_output_tokens"),
             probed=limits.timeout == built_in_profile().limits.timeout,
@@ -163,16 +157,17 @@ def bind_embedder(loaded: LoadedWorkspace, name: str, nodes: Sequence[NodeSurvey
         embeds=True,
         weights=_logged_weights(model),
         onnx=found.onnx,
-        endpoint=model.endpoint,
-        provider=model.provider,
-        route=found.route,
-        name=model.name or (name if model.endpoint else None),
-        api_key_env=model.api_key_env,
-        revision=model.revision,
-        extra=model.extra_body,
+        **_request_fields(name, model, found),
         context=min(contexts, default=_USUAL_EMBEDDER_CONTEXT),
         **_limit_fields(price, limits, None, 1 if found.onnx else limits.concurrency, replicas=1),
     )
+
+
+def _request_fields(name: str, model: Model, found: ModelAvailability) -> dict[str, Any]:
+    """A binding's fields that say where its requests go, and what each of them carries."""
+    own = {field: getattr(model, field) for field in ("endpoint", "provider", "api_key_env", "revision")}
+    served_as = model.name or (name if model.endpoint else None)
+    return own | {"route": found.route, "name": served_as, "extra": model.extra_body}
 
 
 def _found(loaded: LoadedWorkspace, name: str, nodes: Sequence[NodeSurvey]) -> ModelAvailability:
