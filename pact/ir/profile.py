@@ -154,12 +154,12 @@ def value_at(document: Document, path: Sequence[str]) -> Any:
 
 @cache
 def built_in_profile() -> Profile:
-    return Profile.model_validate(yaml.safe_load((files("pact.ir") / "profile.yaml").read_bytes()))
+    return Profile.model_validate(yaml.load((files("pact.ir") / "profile.yaml").read_bytes(), yaml.CSafeLoader))
 
 
 @cache
 def built_in_tiers() -> dict[str, Profile]:
-    written = yaml.safe_load((files("pact.ir") / "tiers.yaml").read_bytes())
+    written = yaml.load((files("pact.ir") / "tiers.yaml").read_bytes(), yaml.CSafeLoader)
     return {name: Profile.model_validate(tier) for name, tier in written.items()}
 
 

@@ -276,4 +276,4 @@ def built_in_text(name: str) -> str:
 
 @cache
 def built_in_graph(name: str) -> Graph:
-    return Graph.model_validate(yaml.safe_load(built_in_text(name)))
+    return Graph.model_validate(yaml.load(built_in_text(name), yaml.CSafeLoader))

@@ -46,5 +46,5 @@ class Probe(Document):
 @cache
 def probes() -> dict[str, Probe]:
     files = sorted(GOLDEN.with_name("vectors").glob("*.yaml"))
-    written = {name: probe for file in files for name, probe in yaml.safe_load(file.read_bytes()).items()}
+    written = {name: probe for file in files for name, probe in yaml.load(file.read_bytes(), yaml.CSafeLoader).items()}
     return TypeAdapter(dict[str, Probe]).validate_python(written)
