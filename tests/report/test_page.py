@@ -25,8 +25,12 @@ from tests.support.shops import clerk, shop, shopper, task
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
-SPARING = ["--disable-gpu", "--disable-site-isolation-trials"]
-"""Without these, Chromium emulates a GPU and starts more processes."""
+SPARING = ["--disable-gpu", "--disable-site-isolation-trials", "--host-resolver-rules=MAP * ~NOTFOUND"]
+SPARING += [
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI,"
+    "SpareRendererForSitePerProcess,RenderDocument,BackForwardCache,PaintHolding,MediaRouter,OptimizationHints"
+]
+"""Without these, Chromium emulates a GPU, draws its own toolbar, and starts more processes. It finds no host."""
 MARKUP = "</script><img src=x onerror=alert(1)><!-- $data"
 LABELS = ("red", "green", "blue")
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 390, "height": 700}
