@@ -49,6 +49,11 @@ Ray gives up on a start that takes too long, so the embedded ones come after the
 SHARING = {
     "frameworks": (
         "adapters/",
+        "agents/test_case_tools.py::test_a_loop_runs_them",
+        "agents/test_environments.py::test_it_works_through_frameworks",
+        "agents/test_tools.py::test_an_integer_over_64_bits",
+        "evidence/test_planted_key.py",
+        "teams/test_patterns.py",
         "exchange/test_live_objects.py",
         "exchange/test_makers_examples.py",
         "exchange/test_program.py",
@@ -56,6 +61,8 @@ SHARING = {
         "exchange/test_pydantic_ai_specs.py",
     ),
     "litellm": (
+        "grid/test_adapting.py::test_further_fields",
+        "grid/test_connections.py",
         "grid/test_providers.py",
         "grid/test_token_limits.py",
         "grid/test_keys.py",
@@ -66,8 +73,7 @@ SHARING = {
         "optimize/test_dspy.py",
     ),
 }
-"""Files that import the same slow libraries."""
-JOBS = ("cluster/test_submit.py", "cluster/test_commands.py")
+"""Files and tests that import the same slow libraries."""
 
 COLLECTED_MODULES = ["pact.evals.deepeval.checks", "a2a.types", "hypothesis", "mcp.client.stdio", "openpyxl", "optuna"]
 COLLECTED_MODULES += ["playwright.sync_api", "pydantic_ai", "pytest", "ray", "scipy.stats", "pact_adapters.exporters.*"]
@@ -88,10 +94,9 @@ def group_of(item):
     """Tests share a process, and so what is slow to start: a cluster, a library, or a file's fixtures."""
     path = item.path.relative_to(TESTS).as_posix()
     if "cluster" in item.fixturenames:
-        # Each job asks every node for its software, so jobs get a cluster that has few.
-        return "jobs on a cluster" if path in JOBS and "gpu_nodes" not in item.fixturenames else "runs on a cluster"
+        return "jobs on a cluster" if "cluster_for_jobs" in item.fixturenames else "runs on a cluster"
     own = "litellm" if re.search("litellm|^test_a_provider", item.name) else path
-    return next((group for group, paths in SHARING.items() if path.startswith(paths)), own)
+    return next((group for group, paths in SHARING.items() if f"{path}::{item.name}".startswith(paths)), own)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -99,7 +104,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
     places = {group: place for place, group in enumerate(SLOWEST)}
-    items.sort(key=lambda item: places.get(group_of(item), len(places)))
+    # Every command surveys every node, so the tests that add nodes for good come last.
+    items.sort(key=lambda item: (places.get(group_of(item), len(places)), "gpu_nodes" in item.fixturenames))
 
 
 def pytest_collection_finish():
@@ -144,6 +150,18 @@ def _no_real_model(request, monkeypatch, quick_start):
             monkeypatch.delenv(name, raising=False)
         for name, value in quick_start.items():
             monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_children():
+    """The processes for Python tools and checks are spared their imports. Those of a `pact` from `start` are not."""
+    python_child.watched = lambda words: processes.watched(as_fork(words))
+
+
+@pytest.fixture
+def real_children(monkeypatch):
+    """For a test of how those processes start or end."""
+    monkeypatch.setattr(python_child, "watched", processes.watched)
 
 
 @pytest.fixture
@@ -195,8 +213,7 @@ def impatient(monkeypatch):
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
-    """`pact ARGUMENTS` in this process, from `tmp_path`. The processes for Python tools and checks are forks."""
-    monkeypatch.setattr(python_child, "watched", lambda words: processes.watched(as_fork(words)))
+    """`pact ARGUMENTS` in this process, from `tmp_path`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 

@@ -45,6 +45,7 @@ def test_the_process_of_the_tools_takes_no_module_from_a_workspace_that_ran_befo
     assert run(tmp_path / "later", ray=None).cells[0].passed == 3
 
 
+@pytest.mark.usefixtures("real_children")
 def test_the_process_of_the_tools_ends_with_the_run_and_writes_what_they_left_in_buffers(tmp_path, serve):
     (cell,) = run(with_tool(tmp_path, serve(looking), "pass"), ray=None).cells
 

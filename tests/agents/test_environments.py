@@ -18,7 +18,7 @@ from pact.evidence.trust import read_trust
 from pact_grid.evidence.replaying import PinnedCode, audit
 from pact_grid.evidence.sealing import seal
 from pact_grid.evidence.verifying import verify
-from tests.support.commands import ROOT, finish, start, wait_until, workspace, write
+from tests.support.commands import ROOT, finish, forked_pact, start, wait_until, workspace, write
 from tests.support.forging import entries_of, facts, rechain, said, subject_of
 from tests.support.grids import log_of, records, resume, run
 from tests.support.model_server import completion, failure, question
@@ -349,7 +349,8 @@ def test_a_run_that_is_killed_in_mid_conversation_goes_on_from_there(make):
             await asyncio.sleep(0.05)
         return shopper(request)
 
-    process = start(root := make([task("figs", "pears", "plums")], user_script=pausing), "grid", "run")
+    root = make([task("figs", "pears", "plums")], user_script=pausing)
+    process = start(root, "grid", "run", program=[forked_pact()])
     try:
         wait_until(lambda: (records(root, "steps") and len(make.user.requests) == 3) or process.poll() is not None)
     finally:

@@ -8,10 +8,25 @@ from tests.support import stand_in_engine
 from tests.support.commands import write
 
 
+@pytest.fixture
+def cluster(request):
+    """A head with no room, and a CPU node. It has a dashboard only for a test that uses `cluster_for_jobs`."""
+    return request.getfixturevalue("cluster_for_jobs" if "cluster_for_jobs" in request.fixturenames else "bare_cluster")
+
+
 @pytest.fixture(scope="package")
-def cluster(tmp_path_factory, quick_start):
-    """A head with no room, and a CPU node. Pip reaches no index there, only a folder of one wheel."""
-    folder = tmp_path_factory.mktemp("nodes")
+def cluster_for_jobs(tmp_path_factory, quick_start):
+    """Each job asks every node for its software, so no test adds nodes to this one."""
+    yield from _running(tmp_path_factory.mktemp("nodes"), quick_start, has_dashboard=True)
+
+
+@pytest.fixture(scope="package")
+def bare_cluster(tmp_path_factory, quick_start):
+    yield from _running(tmp_path_factory.mktemp("nodes"), quick_start, has_dashboard=False)
+
+
+def _running(folder, quick_start, has_dashboard):
+    """Pip reaches no index there, only a folder of one wheel."""
     everywhere = {
         "HF_HUB_OFFLINE": "1",
         **dict.fromkeys(("PACT_VLLM", "PACT_TRANSFORMERS", "PACT_LLAMA_CPP"), "/nowhere"),
@@ -19,7 +34,8 @@ def cluster(tmp_path_factory, quick_start):
     everywhere |= {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_FIND_LINKS": str(_wheels(folder / "wheels"))}
     head = {"PACT_NODE_TYPES": str(folder / "node-types.yaml"), "PYTHONPATH": str(_older_pact(folder / "old"))}
     cpu_engine = stand_in_engine.install(folder / "cpu")
-    started = LoopbackCluster({"env": head | cpu_engine}, everywhere | quick_start, folder / "python")
+    head_node = {"env": head | cpu_engine, "include_dashboard": has_dashboard}
+    started = LoopbackCluster(head_node, everywhere | quick_start, folder / "python")
     try:
         started.node_types = folder / "node-types.yaml"
         started.gpu_engine = stand_in_engine.install(folder / "gpu", "0.35.0")

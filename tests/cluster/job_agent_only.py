@@ -1,4 +1,6 @@
-"""Importing this leaves each node's agent with the one part that PACT uses. The others poll all the time."""
+"""Importing this leaves an agent with the part for jobs, and a minimal one with none. The others poll all the time."""
+
+import sys
 
 from ray._raylet import METRICS_EXPORT_PORT_NAME, persist_port
 from ray.dashboard import utils
@@ -12,4 +14,4 @@ class OnlyPart(JobAgent):
         persist_port(agent.session_dir, agent.node_id, METRICS_EXPORT_PORT_NAME, -1)
 
 
-utils.get_all_modules = lambda _: [OnlyPart]
+utils.get_all_modules = lambda _: [] if "--minimal" in sys.argv else [OnlyPart]

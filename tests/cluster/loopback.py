@@ -27,6 +27,18 @@ NOT_NEEDED = {
     "task_events_report_interval_ms": 0,
 }
 """Spare workers, metrics and events, which cost every node seconds of CPU."""
+SELDOM = {
+    "debug_dump_period_milliseconds": 0,
+    "free_objects_period_milliseconds": 10_000,
+    "gcs_pull_resource_loads_period_milliseconds": 10_000,
+    "io_context_event_loop_lag_collection_interval_ms": -1,
+    "local_fs_monitor_interval_ms": 60_000,
+    "object_manager_timer_freq_ms": 1000,
+    "raylet_check_gc_period_milliseconds": 10_000,
+    "raylet_report_resources_period_milliseconds": 250,
+    "report_worker_backlog_interval_ms": 10_000,
+}
+"""Ray's housekeeping, which an idle node does ten times a second."""
 SHARED_MACHINE = {"memory_monitor_refresh_ms": 0, "worker_niceness": 0}
 """Other tests run beside the cluster. Its workers must not wait for those, nor be killed for their memory."""
 FORKED = ("/setup_worker.py", "/default_worker.py", "/dashboard/agent.py", "/agent/main.py", "on_head.py", "/pact")
@@ -52,16 +64,16 @@ def thin_python(folder, forks, afresh):
     (packages,) = folder.glob("lib/python*/site-packages")
     lines = [f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})"]
     steps = [
-        "import fork_server, os, sys",
+        "import fork_caller, os, sys",
         "words = [word for word in sys.orig_argv[1:] if word != '-u']",
         f"afresh = os.path.exists({str(afresh)!r})",
         f"is_forked = ''.join(words[:1]).endswith({FORKED}) or words[:3] == {ON_HEAD} and not afresh",
-        f"is_forked and fork_server.hand_over({str(forks)!r}, words, ('pact',) if afresh else ())",
+        f"is_forked and fork_caller.hand_over({str(forks)!r}, words, ('pact',) if afresh else ())",
     ]
     lines += ["; ".join(steps)]
     lines += ["import gc; gc.set_threshold(50_000)"]
     (packages / "ours.pth").write_text("\n".join(lines))
-    shutil.copy(fork_server.__file__, packages)
+    shutil.copy(fork_server.CALLER, packages)
     return str(folder / "bin/python")
 
 
@@ -104,14 +116,15 @@ class LoopbackCluster:
             dashboard_port=port,
             include_log_monitor=False,
             no_monitor=True,
-            _system_config=quick_to_notice | NOT_NEEDED | SHARED_MACHINE,
+            _system_config=quick_to_notice | NOT_NEEDED | SELDOM | SHARED_MACHINE,
             **{"include_dashboard": True} | head,
         )
 
     def add(self, name, cpus=0, gpus=0, memory=GIB, env=None, **ray_params):
         """Its processes have its name in the variable NODE_NAME."""
         params = {"num_cpus": cpus, "num_gpus": gpus, "memory": memory, "resources": {"TPU": 0}} | ray_params
-        answer = self._tell(add=name, params=params, env={"NODE_NAME": name} | (env or {}))
+        own = {"NODE_NAME": name} | ({"TAKES_JOBS": "1"} if params.get("include_dashboard") else {})
+        answer = self._tell(add=name, params=params, env=own | (env or {}))
         self.ids[name], self.address = answer["id"][:8], answer["address"]
         self.living.add(name)
 

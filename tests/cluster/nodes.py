@@ -12,11 +12,16 @@ def free_port():
 
 
 def with_only_the_jobs_api(start):
-    """PACT uses no other part of the dashboard, and each is a process that works all the time."""
+    """PACT uses no other part of the dashboard, and each is a process that works all the time.
+
+    Only the head needs a whole agent, and only to start jobs.
+    """
 
     def start_process(command, kind, **options):
         if kind == "dashboard" and not any(word.startswith("--modules-to-load") for word in command):
             command = [*command, "--modules-to-load=JobHead,NodeHead"]
+        if kind == "raylet" and "TAKES_JOBS" not in os.environ:
+            command = [f"{word} --minimal" if "--dashboard_agent_command" in word else word for word in command]
         return start(command, kind, **options)
 
     return start_process
@@ -27,9 +32,13 @@ def serve():
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     from ray._private import services
+    from ray._private.node import Node
     from ray.cluster_utils import Cluster
 
     services.start_ray_process = with_only_the_jobs_api(services.start_ray_process)
+    # Without a dashboard, Ray would still start its process, for usage statistics.
+    start_api_server = Node.start_api_server
+    Node.start_api_server = lambda node, **options: options["include_dashboard"] and start_api_server(node, **options)
     cluster, nodes, common = Cluster(), {}, dict(os.environ)
     try:
         for order in map(json.loads, sys.stdin):

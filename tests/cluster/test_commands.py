@@ -1,8 +1,12 @@
 """Long commands go to a cluster as a run does, and their results come back."""
 
+import pytest
+
 from tests.support import stand_in_engine
 from tests.support.campaigns import colours, learns_from_examples
 from tests.support.commands import workspace
+
+pytestmark = pytest.mark.usefixtures("cluster_for_jobs")
 
 
 def test_a_campaign_runs_on_the_cluster_and_its_variant_is_written_here(cluster, tmp_path, serve, command):

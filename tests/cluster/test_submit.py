@@ -18,6 +18,8 @@ from tests.support.guides import classifier, follow, hosting, not_printed
 from tests.support.model_server import question
 from tests.support.stand_in_engine import starts, weights
 
+pytestmark = pytest.mark.usefixtures("cluster_for_jobs")
+
 
 def jobs_on(cluster):
     request = Request(f"{cluster.url}/api/jobs/", headers={"Authorization": f"Bearer {cluster.token}"})
@@ -101,7 +103,6 @@ def test_a_cancelled_run_keeps_its_trials_and_resumes_on_the_cluster(cluster, tm
     assert {headers["Authorization"] for headers in server.headers} == {"Bearer cpu"}
 
 
-@pytest.mark.usefixtures("gpu_nodes")
 def test_missing_keys_weights_and_room_come_back_as_bad_input_before_any_call(cluster, tmp_path, serve, monkeypatch):
     server, root, huge = serve(), tmp_path / "workspace", weights(tmp_path / "huge", 2**40)
     monkeypatch.setenv("ONLY_ON_THE_LAPTOP", "a key")
@@ -111,7 +112,7 @@ def test_missing_keys_weights_and_room_come_back_as_bad_input_before_any_call(cl
     result = cluster.submit(root)
 
     assert result.code == 2
-    assert "ONLY_ON_THE_LAPTOP, which is not set on 4 of the 4 nodes [missing-key]" in result.err
+    assert "ONLY_ON_THE_LAPTOP, which is not set on 2 of the 2 nodes [missing-key]" in result.err
     assert "on the cluster, `absent` cannot be had" in result.err
     assert "on the cluster, `huge` does not fit" in result.err
     assert "models/catalog.yaml:" in result.err

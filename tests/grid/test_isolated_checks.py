@@ -33,6 +33,7 @@ def holds(case, answer):
 """
 
 
+@pytest.mark.usefixtures("real_children")
 def test_a_check_that_exits_or_hangs_is_its_own_trials_error(tmp_path, serve, capfd):
     checks = [{"metric": "python", "ref": "checks.py:holds", "timeout": "1500ms"}]
     write(workspace(tmp_path, serve().url, 8, suite={"checks": checks}), {"checks.py": CHECKS})

@@ -125,7 +125,7 @@ def main(root, every):
 
 def _with_holes(source, target):
     with Path(source).open("rb") as file:
-        Path(target).write_bytes(file.read(2**20))
+        Path(target).write_bytes(file.read(2**18))
     os.truncate(target, Path(source).stat().st_size)
 
 

@@ -21,7 +21,7 @@ from pact_grid.optimize.edits import quotations, variant_for
 from pact_grid.results.report import CellReport
 from pact_grid.workspaces import open_workspace
 from tests.support.campaigns import campaign, colour_cases, colours, label, learns_from_examples
-from tests.support.commands import PACT, finish, forked_pact, pact, start, wait_until, write
+from tests.support.commands import finish, forked_pact, pact, start, wait_until, write
 from tests.support.grids import run
 from tests.support.model_server import failure, question
 from tests.support.scripts import calling, tool_results
@@ -304,7 +304,7 @@ def test_killed_and_resumed_it_repeats_no_recorded_call(tmp_path, serve, sent, c
     server, resumed = serve(script), False
     colours(tmp_path, server.url)
     command = ["optimize", "--optimizer", "examples", "--budget", 400]
-    process = start(tmp_path, *command, program=[PACT if sent == signal.SIGKILL else forked_pact()])
+    process = start(tmp_path, *command, program=[forked_pact()])
     logs = tmp_path / ".pact/searches/runs"
     wait_until(lambda: sum(log.read_text().count('"attempt"') for log in logs.glob("*/run.jsonl")) == 40)
     process.send_signal(sent)

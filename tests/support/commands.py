@@ -17,7 +17,7 @@ import pytest
 import typer
 
 from pact_grid.cli.app import app
-from tests.support import fork_server
+from tests.support import fork_server, warm_commands
 from tests.support.files import ROOT, write
 
 PACT = str(Path(sys.executable).with_name("pact"))
@@ -25,14 +25,12 @@ _FOLDERS = "asking capture cli coordinator evidence exchange plan project resolv
 COMMAND_MODULES = [f"pact_grid.{folder}.*" for folder in _FOLDERS.split()]
 COMMAND_MODULES += ["pact_grid.optimize.campaign", "pact_grid.report.terminal", "pact_grid.store.indexing"]
 COMMAND_MODULES += ["pact_grid.tap.server", "pact.evals.text_checks", "aiohttp.web", "rich.progress"]
-COMMAND_MODULES += ["pact_grid.cluster.local_worker", "pact.evals.marking_process"]
+COMMAND_MODULES += ["pact_grid.cluster.local_worker", "pact.evals.marking_process", "pact_grid.tap.model_lists"]
+COMMAND_MODULES += ["rich.console", "pact_grid.engines.vllm", warm_commands.__name__]
 """What most commands import."""
 FORKED_PACT = "TESTS_FORKED_PACT"
 """The variable in which pytest's workers get the `forked_pact` that they share."""
 _ENVIRONMENT = dict(os.environ)
-
-# Typer builds the whole tree of commands at each call, which takes longer than most commands do.
-typer.main.get_command = cache(typer.main.get_command)
 
 
 def shared(path):
@@ -124,17 +122,17 @@ def forked_pact():
     """The path of a `pact` that is spared its imports: each call is a fork of one process that has done them."""
     if FORKED_PACT in _ENVIRONMENT:
         return Path(_ENVIRONMENT[FORKED_PACT])
-    folder = start_fork_server(COMMAND_MODULES).parent
-    shutil.copy(fork_server.__file__, folder)
-    call = f"fork_server.hand_over({str(folder / 'forks')!r}, [{PACT!r}, *sys.argv[1:]])"
-    write(folder, {"pact": f"#!{sys.executable}\nimport fork_server, sys\n{call}\n"})
+    folder = start_fork_server([*COMMAND_MODULES, "tests.support.forked_children"]).parent
+    shutil.copy(fork_server.CALLER, folder)
+    call = f"fork_caller.hand_over({str(folder / 'forks')!r}, [{PACT!r}, *sys.argv[1:]])"
+    write(folder, {"pact": f"#!{sys.executable}\nimport fork_caller, sys\n{call}\n"})
     (folder / "pact").chmod(0o700)
     return folder / "pact"
 
 
 def as_fork(command):
     """A command line of our Python, for a fork of the process behind `forked_pact`."""
-    return [*fork_server.python_at(forked_pact().with_name("forks")), *command[1:]]
+    return fork_server.as_fork(forked_pact().with_name("forks"), command)
 
 
 def shell_path():

@@ -23,6 +23,9 @@ def write(root, files):
         elif not isinstance(content, str | bytes):
             import yaml
 
-            content = yaml.safe_dump(content, allow_unicode=True, sort_keys=False)
+            # The quick one would write escapes and long lines otherwise, and refuses half a character.
+            is_plain = (shown := repr(content)).isascii() and "\\" not in shown
+            dumper = yaml.CSafeDumper if is_plain else yaml.SafeDumper
+            content = yaml.dump(content, Dumper=dumper, allow_unicode=True, sort_keys=False)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return root

@@ -1,57 +1,53 @@
 """Runs Python programs in forks of one process that has already imported what they need.
 
 The tests start pytest's workers, and hundreds of Ray workers and commands. Each would spend seconds on imports.
-A process that calls `hand_over` only stands in for a fork: the fork has its arguments, environment, folder and streams,
-gets its SIGINT and SIGTERM, gives it its exit code, and dies with it. The fork is no child of it, and has neither its
-limits nor its namespaces. Each stand-in imports this file, so its top imports little.
+A `fork_caller` asks for a fork, and stands in for it.
 """
 
+import atexit
+import gc
 import marshal
 import os
+import runpy
 import signal
+import site
 import socket
+import subprocess
 import sys
+import threading
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+from select import select
+from types import ModuleType
+
+CALLER = Path(__file__).with_name("fork_caller.py")
+ADDRESS = "FORK_SERVER_ADDRESS"
+"""The variable in which the modules that a server imports find its address."""
 
 
 def start(address, modules, python, environment):
     """Starts a server on the socket file `address`. It ends when its input closes, as it does when the tests die."""
-    import subprocess
-
     with socket.create_server(str(address), family=socket.AF_UNIX) as listening:
-        command = [python, "-P", __file__, "serve", str(number := listening.fileno()), *modules]
-        environment = {**environment, "OPENBLAS_NUM_THREADS": "1"}
+        command = [python, "-P", __file__, str(number := listening.fileno()), *modules]
+        environment = {**environment, "OPENBLAS_NUM_THREADS": "1", ADDRESS: str(address)}
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
         return subprocess.Popen(command, env=environment, pass_fds=[number], process_group=0, **streams)
 
 
 def python_at(address):
     """A command that takes Python's arguments, and has a fork of that server run them."""
-    return [sys.executable, "-P", __file__, "call", str(address)]
+    return [sys.executable, "-P", str(CALLER), str(address)]
 
 
-def hand_over(address, arguments, forgetting=()):
-    """Has a fork run Python's `arguments`: a script, `-m` or `-c`. It never returns.
-
-    The fork imports anew the modules whose names begin with one of `forgetting`.
-    """
-    line = socket.socket(socket.AF_UNIX)
-    line.connect(address)
-    socket.send_fds(line, [b"."], [0, 1, 2])
-    folder = os.getcwd()  # noqa: PTH109
-    line.sendall(marshal.dumps((arguments, dict(os.environ), folder, sys.path, sys.executable, forgetting)))
-    answers = line.makefile()
-    fork = int(answers.readline())
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: os.kill(fork, number))
-    code = int(answers.readline() or -signal.SIGKILL)
-    os._exit(code if code >= 0 else 128 - code)
+def as_fork(address, command):
+    """A command line of our Python, for a fork of that server."""
+    return [*python_at(address), *command[1:]]
 
 
 def import_all(name):
     """Imports a module. After `PACKAGE.*` it imports that package's too, and theirs."""
-    from importlib import import_module
-    from pkgutil import iter_modules
-
     module = import_module(name.removesuffix(".*"))
     for inner in iter_modules(module.__path__, f"{module.__name__}.") if name.endswith(".*") else ():
         import_all(f"{inner.name}.*" if inner.ispkg else inner.name)
@@ -59,8 +55,6 @@ def import_all(name):
 
 def preload(modules):
     """Imports modules, and builds the validators that our types would each build at their first use."""
-    import gc
-
     from pydantic import BaseModel
 
     gc.disable()
@@ -75,44 +69,65 @@ def preload(modules):
     gc.enable()
 
 
-def next_caller(listening):
-    """Returns in a new process for each caller."""
-    from select import select
+class Forks:
+    """Forks for each caller, and tells it how its fork ended. Kills a fork whose caller ends first."""
 
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while sys.stdin not in select([listening, sys.stdin], [], [])[0]:
-        line, _ = listening.accept()
-        if not os.fork():
-            listening.close()
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            return line
-        line.close()
-    os._exit(0)
+    def __init__(self, listening):
+        self._listening = listening
+        self._lines = {}
+        """To each fork's caller, by the fork's process id."""
+        self._signals, self._signalling = socket.socketpair()
+        self._signalling.setblocking(False)
+        signal.set_wakeup_fd(self._signalling.fileno())
+        signal.signal(signal.SIGCHLD, lambda *_: None)
 
-
-def watch(fork, line):
-    """Tells the caller how its fork ended, or kills the fork if the caller or the server ends first."""
-    from contextlib import suppress
-    from select import select
-    from threading import Thread
-
-    def kill_when_either_ends():
-        select([line, sys.stdin], [], [])
-        with suppress(ProcessLookupError):
+    def next_request(self):
+        """Returns in a new process for each caller, with the caller's streams and request."""
+        while sys.stdin not in (ready := self._ready()):
+            for fork in [fork for fork, line in self._lines.items() if line in ready]:
+                os.kill(fork, signal.SIGKILL)
+                self._lines.pop(fork).close()
+            if self._signals in ready:
+                self._report_ends()
+            if self._listening in ready and (request := self._fork()):
+                return request
+        for fork in self._lines:
             os.kill(fork, signal.SIGKILL)
-
-    try:
-        Thread(target=kill_when_either_ends, daemon=True).start()
-        line.sendall(b"%d\n" % fork)
-        line.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1]))
-    finally:
         os._exit(0)
+
+    def _ready(self):
+        return select([sys.stdin, self._listening, self._signals, *self._lines.values()], [], [])[0]
+
+    def _report_ends(self):
+        self._signals.recv(1024)
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if line := self._lines.pop(ended[0], None):
+                    with line, suppress(ConnectionError):
+                        line.sendall(b"%d\n" % os.waitstatus_to_exitcode(ended[1]))
+
+    def _fork(self):
+        line, streams = self._listening.accept()[0], []
+        # A caller may be killed at any moment.
+        with suppress(EOFError, ConnectionError):
+            streams = socket.recv_fds(line, 1, 3)[1]
+            with line.makefile("rb") as sent:
+                request = marshal.load(sent)
+            if not (fork := os.fork()):
+                signal.set_wakeup_fd(-1)
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                for each in (line, self._listening, self._signals, self._signalling, *self._lines.values()):
+                    each.close()
+                return streams, request
+            self._lines[fork] = line
+            line.sendall(b"%d\n" % fork)
+        for stream in streams:
+            os.close(stream)
+        return None
 
 
 def take_on(environment, folder, path, executable, forgetting):
     """Gives this fork its caller's surroundings."""
-    import site
-
     # Ray ends a worker's whole group.
     os.setpgid(0, 0)
     os.chdir(folder)
@@ -126,10 +141,6 @@ def take_on(environment, folder, path, executable, forgetting):
 
 def run(arguments):
     """Runs a program as Python would with these arguments, and gives its exit code."""
-    import runpy
-    from pathlib import Path
-    from types import ModuleType
-
     while arguments[0] in ("-u", "-P"):
         arguments = arguments[1:]
     try:
@@ -151,10 +162,6 @@ def run(arguments):
 
 def end(code):
     """Ends as Python does, but does not take the modules apart: that would copy every page of the server's memory."""
-    import atexit
-    import threading
-    from contextlib import suppress
-
     threading._shutdown()
     atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):
@@ -167,13 +174,7 @@ def serve(listening, modules):
     before = dict(os.environ)
     preload(modules)
     set_by_imports = dict(os.environ.items() - before.items())
-    line = next_caller(listening)
-    _, streams, _, _ = socket.recv_fds(line, 1, 3)
-    with line.makefile("rb") as sent:
-        request = marshal.load(sent)
-    if fork := os.fork():
-        watch(fork, line)
-    line.close()
+    streams, request = Forks(listening).next_request()
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
@@ -186,6 +187,4 @@ def serve(listening, modules):
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "call":
-        hand_over(sys.argv[2], sys.argv[3:])
-    serve(socket.socket(fileno=int(sys.argv[2])), sys.argv[3:])
+    serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:])

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.support.commands import finish, pact, start, wait_until, workspace, write
+from tests.support.commands import finish, forked_pact, pact, start, wait_until, workspace, write
 from tests.support.grids import records, resume, run, workers_of
 from tests.support.model_server import failure, question
 from tests.support.scripts import answers, tool_results
@@ -26,7 +26,7 @@ def agency(tmp_path, serve, monkeypatch):
 
 
 def killed_in_the_second_call(root, *arguments):
-    process = start(root, *arguments)
+    process = start(root, *arguments, program=[forked_pact()])
     wait_until(lambda: "hotel" in calls(root))
     # An idempotent call does not wait for the log.
     wait_until(lambda: any(b"hotel" in log.read_bytes() for log in root.glob(".pact/**/run.jsonl")))
