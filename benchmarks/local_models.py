@@ -182,16 +182,17 @@ def compare_cell(
 def compare_campaign(workspace: Path, former: Path, limit: float, targets: Targets) -> None:
     """Early trials have short prompts, so both are timed up to the same trial."""
     before = trial_times(former, workspace, limit)
-    ours = trial_times(PACT, workspace, limit / 2, "--precision", "q8_0")
-    count = min(len(before), len(ours))
+    ways = {"with the same command": (), "at q8_0": ("--precision", "q8_0")}
+    ours = {way: trial_times(PACT, workspace, limit / 2, *flags) for way, flags in ways.items()}
+    count = min(map(len, (before, *ours.values())))
+    rows = {f"PACT, {way}": times for way, times in ours.items()} | {"the other release": before}
     print_table(
         ("A campaign", f"To trial {count}", "Trials in all", "To its last"),
-        (
-            (name, f"{times[count - 1]:.1f} s", len(times), f"{times[-1]:.1f} s")
-            for name, times in (("PACT at q8_0", ours), ("the other release", before))
-        ),
+        ((name, f"{times[count - 1]:.1f} s", len(times), f"{times[-1]:.1f} s") for name, times in rows.items()),
     )
-    targets.at_least("A campaign's speed, against that release", before[count - 1] / ours[count - 1], 5, "{:.1f}×")
+    for way, times in ours.items():
+        speed = before[count - 1] / times[count - 1]
+        targets.at_least(f"A campaign's speed {way}, against that release", speed, 5, "{:.1f}×")
 
 
 def main() -> None:
