@@ -14,7 +14,7 @@ from itertools import count
 
 import psutil
 
-from tests.support.commands import finish, forked_pact, start, wait_until
+from tests.support.commands import finish, own_forked_pact, start, wait_until
 from tests.support.grids import all_logs, is_running, records, workers_of
 from tests.support.model_server import failure
 
@@ -47,7 +47,7 @@ class Saboteur:
         """How many requests an outage may refuse."""
         self.after_harm = lambda harm: None
         """Called when a harm has ended a command."""
-        self._program = [forked_pact()]
+        self._program = [own_forked_pact()]
         self._before = set(psutil.Process().children(recursive=True))
         self._node_names = (f"node{number}" for number in count())
         self._answered = self._due = self._allowed = self._engine_allowed = 0
@@ -84,7 +84,7 @@ class Saboteur:
 
     def kill_client(self):
         self._client().kill()
-        assert self._finish().code == 128 + signal.SIGKILL
+        assert self._finish().code == -signal.SIGKILL
 
     def interrupt(self):
         os.killpg(self._client().pid, signal.SIGINT)
@@ -175,10 +175,10 @@ class Saboteur:
         return [process for process in self.processes() if name in _command_line(process)]
 
     def _client(self):
-        """The fork that runs the command."""
-        watchers = [each for server in self._before if is_running(server) for each in server.children()]
-        (fork,) = (fork for watcher in watchers for fork in watcher.children())
-        return fork
+        """The fork that runs the command. The server's later ones are that command's children."""
+        address = str(own_forked_pact().with_name("forks"))
+        (server,) = (each for each in self._before if is_running(each) and address in each.environ().values())
+        return min(filter(is_running, server.children()), key=psutil.Process.create_time)
 
     def _engine(self):
         """The engine, once it is being called."""

@@ -120,8 +120,12 @@ def start_fork_server(modules):
 @cache
 def forked_pact():
     """The path of a `pact` that is spared its imports: each call is a fork of one process that has done them."""
-    if FORKED_PACT in _ENVIRONMENT:
-        return Path(_ENVIRONMENT[FORKED_PACT])
+    return Path(_ENVIRONMENT[FORKED_PACT]) if FORKED_PACT in _ENVIRONMENT else own_forked_pact()
+
+
+@cache
+def own_forked_pact():
+    """A `forked_pact` that no other process shares, so that all which it starts descends from this one."""
     folder = start_fork_server([*COMMAND_MODULES, "tests.support.forked_children"]).parent
     shutil.copy(fork_server.CALLER, folder)
     call = f"fork_caller.hand_over({str(folder / 'forks')!r}, [{PACT!r}, *sys.argv[1:]])"
