@@ -68,10 +68,19 @@ def _sheet(sheets: list[Any], name: str, reading: TableHints) -> Any:
     headers = {sheet: top[at.position][1] for sheet, top in tops.items() if (at := find_header(top, reading)).known}
     with_input = [sheet for sheet, names in headers.items() if reading.inputs.intersection(map(folded, names))]
     fitting = with_input or list(headers) or list(tops) or sheets[:1]
+    if len(fitting) > 1 and reading.inputs and not with_input:
+        found = "; ".join(f"`{sheet.title}` has {_column_names(tops[sheet], reading)}" for sheet in fitting)
+        fix = "say in the suite which columns to read, with `columns: {input: NAME, expected: NAME}`"
+        raise refusal(name, f"no sheet has the column of the input: {found}", "missing-column", fix)
     if len(fitting) > 1:
         cause = f"the rows could be in any of the sheets {', '.join(f'`{sheet.title}`' for sheet in fitting)}"
         raise refusal(name, cause, "ambiguous-sheet", "name one in the suite, with `columns: {sheet: NAME}`")
     return fitting[0]
+
+
+def _column_names(top: list[Line], reading: TableHints) -> str:
+    _, cells = top[find_header(top, reading).position]
+    return ", ".join(f"`{cell.strip()[:40]}`" for cell in cells[:20] if cell.strip())
 
 
 def _sheet_rows(sheet: Any, name: str, reading: TableHints) -> Iterator[Row]:

@@ -128,6 +128,16 @@ def test_a_table_that_could_be_misread_is_refused_at_its_line(tmp_path, form):
     assert (fault.place.file, fault.place.line, fault.rule) == (f"evals/main/cases{name}", line, rule)
 
 
+def test_a_workbook_in_which_no_sheet_has_the_input_is_told_to_name_its_columns(tmp_path):
+    book = workbook(Tickets=[["Message", "Queue"], *PAIRS], Notes=[["Exported in March"]])
+
+    (fault,) = faults(tmp_path, suite(".xlsx", book))
+
+    assert fault.rule == "missing-column" and "`Tickets` has `Message`, `Queue`" in fault.cause
+    assert "columns: {input: NAME, expected: NAME}" in fault.fix
+    assert pairs(tmp_path, ".xlsx", book, input="Message", expected="Queue") == PAIRS
+
+
 def test_a_sheet_can_be_named(tmp_path):
     book = workbook(Old=[HEADER, ["a", "b"]], March=[HEADER, *PAIRS])
 
