@@ -114,6 +114,6 @@ def test_a_bundle_shows_its_looks_and_its_report_without_a_workspace(tmp_path, s
         bundle.extractall(tmp_path / "received")
 
     for words in (("verify", "sent.zip", "--trust", f"{keys[0]}.pub"), ("report", "--store", "received")):
-        assert "Look 1 at the locked test of `main`: each run on it counts" in command(*words).out
+        assert "Look 1 at the locked test of `main`: each run that shows something new counts" in command(*words).out
     assert result.targets[0].test_run in command("grid", "runs", "--store", "received").out
     assert command("report", "--store", "received", "-o", "report.html").code == 0

@@ -61,11 +61,14 @@ def test_a_campaigns_test_and_its_count_of_looks_outlive_its_search(tmp_path, se
     (target,) = campaign(tmp_path, optimizer="random", budget=120).targets
     fresh_runs(tmp_path, 3)
 
-    api.prune(api.Project(tmp_path), keep=0)
+    searched = len(store_of(tmp_path).searches().runs())
 
+    *listed, total = api.prune(api.Project(tmp_path), keep=0).lines()
+
+    assert len(listed) == 4 and total.startswith(f"Deleted 2 runs and {searched} search runs of finished campaigns (")
     assert target.test_run in store_of(tmp_path).runs() and len(store_of(tmp_path).runs()) == 2
     assert store_of(tmp_path).searches().runs() == []
-    assert run(tmp_path).cells[0].test_looks == 5
+    assert run(tmp_path, fresh=True).cells[0].test_looks == 5
 
 
 def test_the_marks_of_controls_go_with_the_last_run_that_has_them(tmp_path, serve):

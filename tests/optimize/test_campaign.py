@@ -61,9 +61,9 @@ def test_a_gain_is_written_as_a_variant_that_a_fresh_run_confirms(tmp_path, serv
     assert (written.keys(), written["learned"]["split"]) == ({"learned", "examples"}, result.split)
     assert [(cell.passed, cell.test_looks) for cell in run(tmp_path, fresh=True).cells] == [(0, 2), (30, 2)]
     path.unlink()
-    assert [(cell.variant, cell.test_looks) for cell in run(tmp_path).cells] == [("base", 3)]
-    assert [cell.test_looks for cell in notebook.run(tmp_path, limit=1).report.cells] == [4]
-    assert [cell.test_looks for cell in run(tmp_path).cells] == [5]
+    assert [(cell.variant, cell.test_looks) for cell in run(tmp_path).cells] == [("base", 2)]  # All reused.
+    assert [cell.test_looks for cell in notebook.run(tmp_path, limit=1).report.cells] == [3]
+    assert [cell.test_looks for cell in run(tmp_path).cells] == [3]
 
 
 def test_the_test_is_sat_once_and_last_and_is_never_shown_as_an_example(tmp_path, serve):
@@ -338,4 +338,4 @@ def test_it_says_once_that_it_split_the_suite_and_each_time_what_a_look_is(tmp_p
 
     said = "wrote evals/main/splits.csv: commit it. Later runs of `main` score only its test part, 30 of 60 cases."
     assert said in " ".join(first.err.split()) and "splits.csv" not in second.err
-    assert "Look 1 at the locked test of `main`: each run on it counts" in first.out
+    assert "Look 1 at the locked test of `main`: each run that shows something new counts" in first.out

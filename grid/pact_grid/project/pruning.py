@@ -1,7 +1,7 @@
 """`pact grid prune`: deletes old runs, and keeps those that something still rests on."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +20,10 @@ from pact_grid.results.history import History
 from pact_grid.runlog.chain import is_being_written
 from pact_grid.runlog.records import AttemptRecord, MemoryRecord
 from pact_grid.store.levels import keep_levels
-from pact_grid.store.looks import looks_in
+from pact_grid.store.looks import latest_on_tests
 from pact_grid.store.store import Store, has_purpose
+
+_SEARCHES = "searches/"
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,17 @@ class Pruned:
     def lines(self) -> list[str]:
         verb = "would delete" if self.dry_run else "deleted"
         fates = {run: f"kept: {why}" for run, why in self.kept.items()} | dict.fromkeys(self.deleted, verb)
-        total = f"{verb.capitalize()} {counted(len(self.deleted), 'run')} ({self.freed_bytes / 2**20:,.1f} MiB)"
-        return [*(f"{run}  {fates[run]}" for run in sorted(fates, reverse=True)), f"{total}; {len(self.kept):,} kept."]
+        listed = [f"{run}  {fates[run]}" for run in sorted(fates, reverse=True) if not run.startswith(_SEARCHES)]
+        size = f"{self.freed_bytes / 2**20:,.1f} MiB"
+        deleted, kept = _run_count(self.deleted, "finished"), _run_count(self.kept, "unfinished")
+        return [*listed, f"{verb.capitalize()} {deleted} ({size}); {kept} kept."]
+
+
+def _run_count(runs: Collection[str], state: str) -> str:
+    """Counts apart the runs of searches, which `pact grid runs` does not list."""
+    of_searches = sum(run.startswith(_SEARCHES) for run in runs)
+    more = f" and {counted(of_searches, 'search run')} of {state} campaigns" if of_searches else ""
+    return counted(len(runs) - of_searches, "run") + more
 
 
 def prune(project: Project, keep: int = 10, dry_run: bool = False) -> Pruned:
@@ -64,7 +75,7 @@ def prune(project: Project, keep: int = 10, dry_run: bool = False) -> Pruned:
     deleted, freed = [], 0
     if not dry_run:
         keep_levels(store)
-    for each, stays, prefix in ((store, kept, ""), (searches, kept_searches, "searches/")):
+    for each, stays, prefix in ((store, kept, ""), (searches, kept_searches, _SEARCHES)):
         going = [run for run in reversed(each.runs()) if run not in stays]
         freed += sum(map(each.size, going))
         deleted += [prefix + run for run in going]
@@ -76,7 +87,7 @@ def prune(project: Project, keep: int = 10, dry_run: bool = False) -> Pruned:
                 path.unlink()
     for run in () if dry_run else set(deleted).intersection(project.submitted_runs()):
         project.submissions().forget(run)
-    kept |= {f"searches/{run}": why for run, why in kept_searches.items()}
+    kept |= {_SEARCHES + run: why for run, why in kept_searches.items()}
     return Pruned(deleted, dict(sorted(kept.items(), reverse=True)), freed, dry_run)
 
 
@@ -95,8 +106,8 @@ def _wanted(store: Store, roots: list[Path], keep: int, resumable: tuple[str, ..
             # Wherever it stands: a file that a later PACT wrote may name runs in fields that this one does not know.
             words = re.findall(r"[\w-]+", file.read_text(errors="replace")) if file.is_file() else ()
             yield from ((run, f"{file.name} names it") for run in set(runs).intersection(words))
-    for suite, looks in looks_in(store).items():
-        yield max(looks.intersection(runs)), f"it holds the count of looks at the test of `{suite}`"
+    for suite, run in latest_on_tests(store).items():
+        yield run, f"it holds the count of looks at the test of `{suite}`"
 
 
 def _of_campaigns(store: Store, resumable: tuple[str, ...]) -> Iterator[tuple[str, str]]:

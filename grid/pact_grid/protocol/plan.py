@@ -273,6 +273,8 @@ class SuitePlan(FrozenModel):
     """Where the run has only some of the suite's cases: how many the suite scores."""
     looks: tuple[str, ...] | None = None
     """For a suite whose split is locked: the earlier runs that scored its test."""
+    seen_before: bool = False
+    """Whether those had every cell of this run. It is then a look only if it asks a model anew."""
     caveat: str | None = None
     """What its author says that its verdicts do not show. It is part of no key."""
 

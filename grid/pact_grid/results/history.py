@@ -63,6 +63,8 @@ class CellHistory:
     """The log's chain at the last entry on its memory."""
     reused: int = 0
     oldest_reused: float | None = None
+    has_new_results: bool = False
+    """Whether any trial was answered, or graded by a judge, in this run itself."""
     flagged: "defaultdict[str, array[int]]" = field(default_factory=lambda: defaultdict(lambda: array("I")))
     """The trials that carry each flag."""
     causes: "defaultdict[Cause, array[int]]" = field(default_factory=lambda: defaultdict(lambda: array("I")))
@@ -142,6 +144,8 @@ class CellHistory:
                 self._weigh(dimension, trial, mark.passed)
         if has_policy:
             self._weigh("safety", trial, trial not in self.violations)
+        if not self.has_new_results:
+            self.has_new_results = not (record.origin and all(call.reused for call in record.calls))
         if origin := record.origin:
             self.reused += 1
             self.oldest_reused = min(origin.at, self.oldest_reused or origin.at)

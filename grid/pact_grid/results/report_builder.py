@@ -82,7 +82,9 @@ def _cell(history: History, cell: Cell, past: CellHistory) -> CellReport:
         planned["user"] = plan.bindings[cell.user].model
     planned |= control_fields(plan, cell, past.tally)
     if suite.looks is not None:
-        planned |= {"test_looks": len(suite.looks) + 1}
+        on_suite = (own for each, own in zip(plan.cells, history.cells, strict=True) if each.suite == cell.suite)
+        is_look = not suite.seen_before or any(own.has_new_results for own in on_suite)
+        planned |= {"test_looks": len(suite.looks) + is_look}
     if suite.model_labelled:
         planned |= {"measures": "agreement", "model_labelled": suite.model_labelled}
     if launch:
