@@ -98,7 +98,7 @@ def test_without_constraints_an_answer_is_validated_and_retried(tmp_path, serve,
     (cell,) = report.cells
     assert (cell.passed, cell.failed, cell.flags, len(server.requests)) == (2, 1, {"invalid-output": 1}, 1 + 2 + 3)
     assert answers(tmp_path) == ["Yes", "Yes", "Yes, sure"]
-    assert cell.emulated == ("structured_output",) and "validated and retried" in show_report(report).plain
+    assert cell.emulated == ("structured_output",) and "validated, not constrained" in show_report(report).plain
     assert server.requests[0]["messages"][0]["content"].endswith("exactly one of: Yes, No")
     assert not any("response_format" in request for request in server.requests)
 

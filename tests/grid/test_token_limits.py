@@ -3,6 +3,7 @@
 import pytest
 
 from pact_grid.plan.matrix import Selection
+from pact_grid.protocol.text import rough_dollars
 from pact_grid.runner.runs import plan_grid
 from pact_grid.workspaces import open_workspace
 from tests.support.commands import workspace
@@ -168,3 +169,18 @@ def test_a_lock_goes_stale_when_the_cap_that_the_user_wrote_is_removed(tmp_path,
     workspace(tmp_path, url, 40)
 
     assert command("resolve", "--check", "--json").json["agents"] == {"bot": ["its strategy or tools changed"]}
+
+
+def test_a_plan_says_what_its_most_assumes(tmp_path, command):
+    models = {"m": {"endpoint": "http://127.0.0.1:9/v1", "cost": PRICE}}
+    workspace(tmp_path, models, 7, {"settings": {"max_tokens": 16}})
+
+    assert ", if every byte were a token and every step and retry were used." in command("grid", "plan").out
+
+
+@pytest.mark.parametrize(
+    ("amount", "about", "most"),
+    [(0.044185, "$0.044", "$0.045"), (1.061, "$1.06", "$1.07"), (0.07, "$0.07", "$0.07"), (0.0996, "$0.10", "$0.10")],
+)
+def test_an_estimate_is_rounded_and_its_most_only_upwards(amount, about, most):
+    assert (rough_dollars(amount), rough_dollars(amount, is_ceiling=True)) == (about, most)

@@ -68,6 +68,7 @@ NO_DEFAULTS = {
         "the usable share of a GPU's memory": [0.9],
     },
     "how much is shown or warned of": {
+        "the decimals of an estimate in dollars": [6],
         "a quotation, a cause, a difference, a name and an engine's last output": [200, 20, 320, 300, 200, 2**20],
         "lines of a diff, exclusions, and cases advised": [40, 15, 10_000],
         "rejected candidates, and the first few of a list": [8, 3, 5],

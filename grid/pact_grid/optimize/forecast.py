@@ -12,7 +12,7 @@ from pact_grid.optimize.search_task import calls_per_trial, test_calls
 from pact_grid.optimize.setup import CampaignSetup
 from pact_grid.plan.estimate import estimate
 from pact_grid.plan.needs import TrialNeed
-from pact_grid.protocol.text import dollars
+from pact_grid.protocol.text import dollars, rough_dollars
 from pact_grid.runner.series import RunSeries
 
 
@@ -57,6 +57,6 @@ def forecast(
     line = f"at most {setup.budget:,} model calls, the test's included"
     if costs:
         whose = "a trial of both stages" if request.escalate_to else "the baseline's"
-        line += f": {dollars(sum(costs))} if each cost what {whose} may, and longer prompts cost more"
+        line += f": {rough_dollars(sum(costs))} if each cost what {whose} may, and longer prompts cost more"
     yield line + (f"; never more than {dollars(request.max_cost)}" if request.max_cost is not None else "")
     yield from (f"warning: {text}" for text in setup.warnings(reflector))

@@ -1,5 +1,6 @@
 """Words and figures as they are shown to people."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -33,6 +34,15 @@ def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.6f}".rstrip("0").ljust(5, "0")
+
+
+def rough_dollars(amount: float | None, is_ceiling: bool = False) -> str:
+    """An estimate to the cent, or under ten cents to two figures. A ceiling is rounded up, so that it stays one."""
+    if not amount:
+        return dollars(amount)
+    scale = 10 ** min(max(2, 1 - math.floor(math.log10(amount))), 6)
+    units = round(amount * scale, 9)
+    return dollars((math.ceil(units) if is_ceiling else round(units)) / scale)
 
 
 def first_few(names: Sequence[str], most: int = 5) -> str:

@@ -13,7 +13,7 @@ from pact.ir.quantities import show_peak
 from pact_grid.plan.estimate import Estimate
 from pact_grid.protocol.axes import CELL_AXES, with_precision
 from pact_grid.protocol.plan import REFERENCE, CellKind
-from pact_grid.protocol.text import counted, dollars, escape_controls, percent, span
+from pact_grid.protocol.text import counted, dollars, escape_controls, percent, rough_dollars, span
 from pact_grid.report.breakdowns import breakdown_tables
 from pact_grid.report.controls import control_lines, gain_note
 from pact_grid.report.failure_causes import cause_lines
@@ -22,7 +22,8 @@ from pact_grid.results.report import CellReport, Report
 _COLOURS = {"PASS": "bold green", "FAIL": "bold red", "UNDECIDED": "bold yellow", "UNSUPPORTED": "dim"}
 _FIGURES = ("score", "agreement", "trials/s", "cases", "needs")
 _SPANS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
-_EMULATED = {"tools": "tools by prompt (emulated)", "structured_output": "output validated and retried (emulated)"}
+_EMULATED = {"tools": "tools by prompt (emulated)", "structured_output": "output validated, not constrained (emulated)"}
+_CEILING_ASSUMES = "every byte were a token and every step and retry were used"
 REPORT_TITLE = "Portability Report"
 FLAGS = {
     "cut-off": "cut off at a token limit",
@@ -130,7 +131,7 @@ def closing_lines(report: Report) -> Iterator[str]:
 
 def look_lines(looks: Iterable[tuple[str, int]]) -> Iterator[str]:
     """A line for each suite whose test is locked, with the highest of its counts."""
-    why = "each run on it counts, since the best of many looks tends to score too high"
+    why = "each run that shows something new counts, since the best of many looks tends to score too high"
     for suite, count in dict(sorted(looks)).items():
         if count:
             yield f"Look {count:,} at the locked test of `{suite}`: {why}."
@@ -227,7 +228,7 @@ def show_estimate(estimate: Estimate) -> Text:
     for cell in estimate.cells:
         counts = (cell.trials, cell.reused, cell.to_run, cell.input_tokens, cell.output_tokens)
         figures = [f"{count:,}" for count in counts]
-        cost = "self-hosted" if cell.engine and cell.cost_usd is None else dollars(cell.cost_usd)
+        cost = "self-hosted" if cell.engine and cell.cost_usd is None else rough_dollars(cell.cost_usd)
         why = f"UNSUPPORTED: {'; '.join(cell.unsupported)}" if cell.unsupported else "; ".join(_degraded(cell.degraded))
         rows.append([*(getattr(cell, name) or "" for name in names), cell.engine or "", *figures, cost, why])
     return stacked(
@@ -249,7 +250,8 @@ def estimate_line(estimate: Estimate) -> str:
     if estimate.to_run:
         line += f", about {estimate.input_tokens:,} tokens in"
     if estimate.cost_usd:
-        line += f", about {dollars(estimate.cost_usd)}"
-        line += f" and at most {dollars(estimate.max_cost_usd)}" if estimate.max_cost_usd else ""
+        line += f", about {rough_dollars(estimate.cost_usd)}"
+        if most := estimate.max_cost_usd:
+            line += f" and at most {rough_dollars(most, is_ceiling=True)}, if {_CEILING_ASSUMES}"
         line += f" (no price for {', '.join(estimate.unpriced_models)})" if estimate.unpriced_models else ""
     return escape_controls(line + ".")
