@@ -1,5 +1,6 @@
 """What `auto` tries first, how candidates race, when a search stops, and how a team's members are changed."""
 
+import re
 from random import Random
 from unittest.mock import Mock
 
@@ -16,7 +17,7 @@ from pact_grid.optimize.racing import race
 from pact_grid.optimize.reflectors import default_reflector
 from pact_grid.optimize.terminal import show_campaign
 from pact_grid.workspaces import open_workspace, with_agent
-from tests.support.campaigns import campaign, colours, learns_from_examples
+from tests.support.campaigns import campaign, colour_cases, colours, label, learns_from_examples
 from tests.support.commands import workspace, write
 from tests.support.embedder import WordEmbedder
 from tests.support.grids import run
@@ -61,7 +62,41 @@ def test_where_the_examples_are_always_right_no_model_is_needed_and_the_search_s
 
     assert adopted(tmp_path, result).examples.answer
     assert (result.after.passed, len(server.requests)) == (24, 24 + 24)  # Only the baseline asks.
-    assert "The model adds nothing" in show_campaign(result).plain
+    assert "The nearest examples gave every answer of the winner, and m was never asked." in show_campaign(result).plain
+    assert "m itself is 0.0% on validation, as `base`, where the winner has 100.0%" in show_campaign(result).plain
+
+
+def test_a_model_that_ties_with_the_examples_is_named_beside_them(tmp_path, serve, command):
+    cases = topic_cases()
+    for case in [each for each in cases if each["split"] == "validation"][:3]:
+        case["expected"] = "unreachable"
+    with_embedder(tmp_path, serve, lambda asked: topic_of(asked) if len(asked["messages"]) > 2 else "unsure", cases)
+
+    done = command("resolve", "--optimize", "--budget", 2000)
+
+    assert "the nearest examples, without m: 88% on validation" in done.err
+    assert "m was never asked" in done.out
+    assert re.search(
+        r"m itself is 87.5% on validation, shown the \d+ nearest examples, where the winner has 87.5%", done.out
+    )
+
+
+@pytest.mark.parametrize(
+    ("cases", "missed", "bar", "goes_on"),
+    [(13, 1, 0.8, False), (13, 2, 0.8, True), (13, 1, 0.95, True), (200, 11, 0.8, True), (200, 9, 0.8, False)],
+)
+def test_a_search_does_not_chase_a_last_case_once_the_bar_is_met(tmp_path, serve, cases, missed, bar, goes_on):
+    def script(request):
+        split, _, number = question(request).split()
+        return "unsure" if split == "validation" and int(number) < missed else label(question(request))
+
+    inputs = [f"validation message {number}" for number in range(cases)]
+    validation = [{"input": text, "expected": label(text), "split": "validation"} for text in inputs]
+    colours(tmp_path, serve(script).url, colour_cases(3, 6) + validation, suite={"min_score": bar})
+
+    (target,) = campaign(tmp_path, optimizer="examples", budget=4 * cases + 20).targets
+
+    assert (target.candidates > 0) == goes_on
 
 
 def test_the_model_is_asked_only_where_it_does_better_than_the_examples(tmp_path, serve):

@@ -21,7 +21,7 @@ from pact_grid.optimize.cascade import CascadeFitter
 from pact_grid.optimize.edits import name_of
 from pact_grid.optimize.forecast import forecast, supported_baselines
 from pact_grid.optimize.holdout import run_holdout
-from pact_grid.optimize.nearest import score_by_examples
+from pact_grid.optimize.nearest import best_by_model, score_by_examples
 from pact_grid.optimize.optimizer import OutOfBudget
 from pact_grid.optimize.reflectors import default_reflector, named_models
 from pact_grid.optimize.result import Campaign, OptimizeRequest, TargetOutcome
@@ -138,6 +138,7 @@ class _Campaign:
             validation_before=task.score(Edit()),
             validation_after=task.score(winner),
             validation_by_examples=score_by_examples(task),
+            model_alone=best_by_model(task),
             curve=tuple(task.curve),
         )
         if isinstance(fitter := setup.optimizer, CascadeFitter):

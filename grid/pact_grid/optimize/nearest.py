@@ -1,6 +1,6 @@
 """The first stages of `auto`: the nearest examples answer, are shown to the model, or answer unless they are unsure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -13,6 +13,7 @@ from pact_grid.optimize.edits import name_of
 from pact_grid.optimize.examples import ShowableCases
 from pact_grid.optimize.optimizer import Case, Task
 from pact_grid.optimize.racing import lead_of, race
+from pact_grid.optimize.result import ModelAlone
 from pact_grid.optimize.splits import labels_of
 from pact_grid.optimize.threshold import Observation, best_threshold
 
@@ -39,8 +40,23 @@ def answer_by_example(task: Task, start: Edit) -> None:
 def score_by_examples(task: Task) -> float | None:
     """The best score on validation of the candidates in which the examples give every answer."""
     alone = (edit for edit in task.candidates() if _is_by_example(edit) and not task.strategy_of(edit).escalate)
+    return max(map(task.score, _fully_validated(task, alone)), default=None)
+
+
+def best_by_model(task: Task) -> ModelAlone | None:
+    """The best on validation of the candidates in which the target model gives every answer."""
+    strategies = ((edit, task.strategy_of(edit)) for edit in _fully_validated(task, task.candidates()))
+    alone = [(edit, each) for edit, each in strategies if not (each.answers_by_example or each.escalate)]
+    if not alone:
+        return None
+    edit, strategy = max(alone, key=lambda pair: task.score(pair[0]))
+    nearest = strategy.picking.shown if strategy.picking else None
+    return ModelAlone(validation=task.score(edit), nearest=nearest, is_baseline=edit == Edit())
+
+
+def _fully_validated(task: Task, edits: Iterable[Edit]) -> Iterator[Edit]:
     keys = {case.key for case in task.validation}
-    return max((task.score(edit) for edit in alone if keys <= task.passes(edit).keys()), default=None)
+    return (edit for edit in edits if keys <= task.passes(edit).keys())
 
 
 def _examples(task: Task) -> Iterator[dict[str, Any]]:

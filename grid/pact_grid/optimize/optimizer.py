@@ -86,7 +86,7 @@ class Task(Protocol):
 
     @property
     def may_gain(self) -> bool:
-        """False once the best candidate reaches the bar and misses less of validation than the margin."""
+        """False once the best candidate reaches the bar and misses less of validation than the margin, or one case."""
 
     def calls_for(self, edit: Edit) -> float:
         """The model calls that one rollout of a candidate takes, on average. It is 0 where no model is asked."""

@@ -73,6 +73,15 @@ class CascadeFit(FrozenModel):
     """The share handed on and the score, as the threshold rises."""
 
 
+class ModelAlone(FrozenModel):
+    """The best candidate in which the target model gives every answer, of those that had all of validation."""
+
+    validation: float
+    nearest: int | None = None
+    """How many nearest examples it is shown, if any."""
+    is_baseline: bool = False
+
+
 class TargetOutcome(FrozenModel):
     """What a campaign found for one target model."""
 
@@ -88,6 +97,7 @@ class TargetOutcome(FrozenModel):
     validation_after: float
     validation_by_examples: float | None = None
     """What the nearest examples score alone, in the best way that was tried."""
+    model_alone: ModelAlone | None = None
     before: HoldoutScore | None = None
     after: HoldoutScore | None = None
     """On the test. Both are null if no candidate was worth it."""

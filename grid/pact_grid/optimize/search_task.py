@@ -120,7 +120,9 @@ class SearchTask:
     @property
     def may_gain(self) -> bool:
         score = self.score(self.best())
-        return score < 1 and (1 - score >= self.margin or score < (self._settings.min_score or 0))
+        # A lead of one case is no more than its own noise, so no race is won by it.
+        has_room = 1 - score >= self.margin and round((1 - score) * len(self.validation)) > 1
+        return score < 1 and (has_room or score < (self._settings.min_score or 0))
 
     def calls_for(self, edit: Edit) -> float:
         return self._calls_ahead(self._record(self.baseline, edit), self.strategy_of(edit))
@@ -197,7 +199,8 @@ class SearchTask:
         if is_search and (score := self.score(self.best())) > (self.curve[-1][1] if self.curve else -1):
             self.curve.append((self.calls, score))
             standing = self._record(self.baseline, self.best()).standing(self.validation)
-            self._budget.say(f"{self._model}: {standing} on validation, after {self.calls:,} calls")
+            who = answerer(self.strategy_of(self.best()), self._model)
+            self._budget.say(f"{who}: {standing} on validation, after {self.calls:,} calls")
         return [[self._record(self.baseline, edit).rollouts[case.key] for case in cases] for edit, cases in batches]
 
     def reflect(self, conversations: Sequence[Sequence[Message]]) -> list[str | None]:
@@ -336,6 +339,13 @@ class SearchTask:
         strategy = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=self.profile.reflector_settings)
         names, ours = (self._setup.agent, "reflection"), self.profile.default_temperatures("reflector_settings")
         return Candidate(*names, self._reflector, REFERENCE, strategy, default_temperatures=ours)
+
+
+def answerer(strategy: Strategy, model: str) -> str:
+    """What gives a strategy's answers, for a line of progress."""
+    if not strategy.answers_by_example:
+        return model
+    return f"the nearest examples, {'then' if strategy.needs_model else 'without'} {model}"
 
 
 def calls_per_trial(strategy: Strategy, settings: SuiteSettings) -> float:

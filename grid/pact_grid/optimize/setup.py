@@ -103,7 +103,7 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
         raise refusal("--agent", cause, "not-portable", "give it a variant with `instructions`")
     baselines = [_one("variant", request.baseline, [*own, NEAREST_EXAMPLE])] if request.baseline else own
     optimizer = _optimizer(request.optimizer)
-    before, loaded = loaded.cases[suite].lock, with_split_locked(loaded, store, suite, request.profile, files)
+    before, loaded = loaded.cases[suite], with_split_locked(loaded, store, suite, request.profile, files)
     settings = with_judges(loaded, suite, loaded.suite_settings(suite), None)
     split = _gradable(split_of(loaded.cases[suite]), settings)
     records = [record for record in loaded.workspace.campaigns.values() if record.suite == suite]
@@ -120,7 +120,7 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
         sizes = split.test_cases, level, len(baselines)
         optimizer = CascadeFitter(request.escalate_to, settings.min_score or 0, *sizes, picks=not request.baseline)
         request = request.model_copy(update={"optimizer": "cascade"})
-    notice = _notice(suite, loaded.cases[suite]) if loaded.cases[suite].lock != before else None
+    notice = _notice(loaded, suite, before) if loaded.cases[suite].lock != before.lock else None
     budget = int(loaded.profile.default("search.budget")) if request.budget is None else request.budget
     margin = float(loaded.profile.default("search.margin")) if request.margin is None else request.margin
     return CampaignSetup(
@@ -184,9 +184,13 @@ def with_split_locked(
     return open_workspace(loaded.root, profile, store.path, host=loaded.host)
 
 
-def _notice(suite: str, cases: CaseSet) -> str:
+def _notice(loaded: LoadedWorkspace, suite: str, before: CaseSet) -> str:
+    cases = loaded.cases[suite]
     part = f"{len(cases):,} of {cases.total:,} cases"
-    return f"wrote evals/{suite}/splits.csv: commit it. Later runs of `{suite}` score only its test part, {part}."
+    notice = f"wrote evals/{suite}/splits.csv: commit it. Later runs of `{suite}` score only its test part, {part}."
+    if cases.digest != before.digest and (loaded.root / "pact.lock").exists():
+        notice += " What pact.lock holds for that suite is now stale, until `pact resolve` renews it."
+    return notice
 
 
 def _gradable(split: Split, settings: SuiteSettings) -> Split:

@@ -45,6 +45,12 @@ def lock_for(cases: CaseSet) -> dict[str, str]:
     return dict(sorted((lock | dict(cases.lock)).items()))
 
 
+def would_resplit(cases: CaseSet) -> bool:
+    """Whether locking the suite would change any case's split, and with it the digest of the cases."""
+    lock = lock_for(cases)
+    return lock != cases.lock and any(lock[case.content] != case.split for case in cases.every_case())
+
+
 def lock_file(lock: Mapping[str, str]) -> str:
     # With a prefix, no spreadsheet takes a digest for a number.
     return "case,split\n" + "".join(f"case-{content},{split}\n" for content, split in lock.items())

@@ -61,9 +61,21 @@ def _outcome(outcome: TargetOutcome) -> list[Text]:
     return lines
 
 
+def without_the_model(outcome: TargetOutcome) -> Iterator[str]:
+    """For a winner that asked no language model: says so, and how the model did by itself."""
+    if outcome.asked != 0:
+        return
+    yield f"The nearest examples gave every answer of the winner, and {outcome.model} was never asked."
+    if own := outcome.model_alone:
+        shown = f"shown the {counted(own.nearest, 'nearest example')}" if own.nearest else "with another prompt"
+        how = f"as `{outcome.baseline}`" if own.is_baseline else shown
+        scores = f"{own.validation:.1%} on validation, {how}, where the winner has {outcome.validation_after:.1%}"
+        yield f"Of what was tried, the best of {outcome.model} itself is {scores}."
+
+
 def _what_the_model_adds(outcome: TargetOutcome) -> Iterator[str]:
     if outcome.asked == 0:
-        yield "The model adds nothing: the examples gave every answer of the winner, and no language model was asked."
+        yield from without_the_model(outcome)
     elif gain := outcome.over_control:
         asked = "" if outcome.asked == 1 else f", asked on {outcome.asked:.0%} of the cases,"
         lack = "" if gain.difference > 0 else ", so the model adds nothing"
