@@ -1,12 +1,13 @@
 """Digests of all in a workspace that a binding's verdict rests on. They need no model, key or engine."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from pact.digests import digest, digest_bytes
+from pact.evals.cases import SPLITS, CaseSet, CaseSetBuilder
 from pact.ir.profile import overlay
 from pact.loader import LoadedWorkspace
 from pact.loader.code_files import files_beside_app, files_run_by, runs_code, source_run_by
@@ -23,6 +24,9 @@ from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection
 from pact_grid.plan.training_data import training_file
 from pact_grid.plan.users import simulated_user
+
+_FORMER_SPLITS = (dict.fromkeys(SPLITS, ""), {"validation": "train"}, {"validation": "train", "test": ""})
+"""What each split was called before the lock: in a suite that named none, `train` and `test`, or only `train`."""
 
 
 def strategy_digest(loaded: LoadedWorkspace, candidate: Candidate) -> str:
@@ -126,6 +130,25 @@ def _step_digests(loaded: LoadedWorkspace, candidate: Candidate) -> dict[str, st
 def cases_digest(of_each_suite: Iterable[str]) -> str:
     """One digest of several suites' cases. A run's log gives it too, which ties a lock to the cases that were run."""
     return digest([*of_each_suite])
+
+
+def suites_split_since(loaded: LoadedWorkspace, agent: str, locked: str | None) -> list[str]:
+    """The suites whose `splits.csv` alone sets an agent's cases apart from the digest `locked`. Else empty."""
+    now = {name: loaded.cases[name].digest for name in loaded.workspace.agents[agent].contract.evals}
+    split = [name for name in now if loaded.cases[name].lock]
+    for former in _FORMER_SPLITS:
+        then = {name: _digest_with_splits(loaded.cases[name], former) for name in split}
+        for names in (*([name] for name in split), split):
+            if cases_digest((now | {name: then[name] for name in names}).values()) == locked:
+                return names
+    return []
+
+
+def _digest_with_splits(cases: CaseSet, renamed: Mapping[str, str]) -> str:
+    builder = CaseSetBuilder()
+    for case in cases.every_case():
+        builder.restore(case._replace(split=renamed.get(case.split, case.split)))
+    return builder.finish().digest
 
 
 def baseline_candidate(loaded: LoadedWorkspace, agent: str, model: str, variant: str) -> Candidate:

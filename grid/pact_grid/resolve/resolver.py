@@ -17,7 +17,7 @@ from pact_grid.coordinator.progress import Progress
 from pact_grid.measure.records import measurements
 from pact_grid.optimize.campaign import optimize
 from pact_grid.optimize.result import Campaign, OptimizeRequest
-from pact_grid.optimize.splits import lock_for
+from pact_grid.optimize.splits import lock_for, would_resplit
 from pact_grid.plan.judges import judges_of, with_judges
 from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.plan.needs import on_record
@@ -26,6 +26,7 @@ from pact_grid.plan.users import users_of
 from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import Cell
 from pact_grid.protocol.stops import Stop, StopReason
+from pact_grid.protocol.text import first_few
 from pact_grid.resolve.evaluation import CandidateEvaluator, at_levels, with_baseline
 from pact_grid.resolve.fingerprints import grading_digests, program_digests, running_digests, tool_digests
 from pact_grid.resolve.lock import FILE, Lock, LockEntry, adapter_version, listed_axes, read_lock, write_lock
@@ -35,7 +36,7 @@ from pact_grid.resolve.program_search import ProgramSearch
 from pact_grid.resolve.result import AgentResolution, CandidateName, Resolution, ResolveRequest
 from pact_grid.resolve.screening import CandidateScreen, campaigns_of
 from pact_grid.resolve.search import AgentSearch
-from pact_grid.resolve.staleness import agents_to_resolve
+from pact_grid.resolve.staleness import agents_to_resolve, stale_parts
 from pact_grid.runner.series import SharedBudget, open_series
 from pact_grid.store.levels import Share
 from pact_grid.store.store import Store, new_run_id
@@ -67,8 +68,11 @@ def resolve(
     lock = None
     if all(finding.chosen for finding in findings):
         lock = write_lock(work.loaded, before, list(map(_lock_entry, searches, findings)))
+        resolved = {finding.agent for finding in findings}
+        others = [each for each in lock.bindings if request.optimize and each.agent not in resolved]
+        work.warnings += work.stale_warnings(others)
     elif before:
-        work.warnings.append(f"{FILE} is left as it was; `pact resolve --check` says whether it is stale")
+        work.warnings += [f"{FILE} is left as it was", *work.stale_warnings(before.bindings)]
     plans = [each.planned.plan for search in searches for each, _ in search.tried]
     planned = (text for plan in plans for text in (*plan.warnings, *never_reused(plan)))
     warnings = tuple(dict.fromkeys((*planned, *work.warnings)))
@@ -233,6 +237,28 @@ class _Resolver:
                     return True
         return False
 
+    def stale_warnings(self, bindings: Sequence[LockEntry]) -> list[str]:
+        """For each of the bindings that is stale now: why, and how to renew it."""
+        loaded = self.loaded
+        if not (agents := tuple(each.agent for each in bindings if each.agent in loaded.workspace.agents)):
+            return []
+        if self.request.optimize or self.request.profile:
+            # As `--check` reads it, and with the split of a campaign that stopped short.
+            loaded = open_workspace(loaded.source, None, self.store.path, host=loaded.host)
+        warnings = []
+        for agent, reasons in stale_parts(loaded, agents, self.store.path).items():
+            fix = f"`pact resolve --agent {agent}` renews it, if a candidate is proven"
+            warnings += [f"{FILE} is stale for `{agent}`: {'; '.join(reasons)}. {fix}"] if reasons else []
+        return warnings
+
+    def _warn_of_split(self, suite: str) -> None:
+        """Says which bindings a campaign's split is about to outdate."""
+        lock, agents = read_lock(self.loaded.root), self.loaded.workspace.agents
+        bindings = (each for each in (lock.bindings if lock else ()) if each.agent in agents)
+        resting = [f"`{each.agent}` ({each.label})" for each in bindings if suite in agents[each.agent].contract.evals]
+        if resting and would_resplit(self.loaded.cases[suite]):
+            self.budget.say(f"the search will split `{suite}`, which makes {FILE} stale for {first_few(resting)}")
+
     def _too_few_to_split(self, suite: str) -> str | None:
         """Why a campaign would only do harm: the test that it splits off for good could prove no pass."""
         cases, bar = self.loaded.cases[suite], self.loaded.suite_settings(suite).min_score or 0
@@ -282,7 +308,8 @@ class _Resolver:
             profile=self.request.profile,
             allowed_tools=tuple(selection.allowed_tools),
         )
-        self.budget.say(f"{agent}: nothing is proven so far; searching for a better variant on {model}")
+        self.budget.say(f"{agent}: no candidate is proven so far; searching for a better variant on {model}")
+        self._warn_of_split(suite)
         try:
             result = optimize(self.loaded, self.store, request, self.options, self.budget.shown)
         except PactError as error:

@@ -1,7 +1,7 @@
 """One agent's search: candidates in turn, until one is proven."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -76,6 +76,9 @@ class AgentSearch:
             return
         try:
             spare = self.screen.shortlist(self.pool.spare).ranked
+            if spare:
+                why = self._no_candidates(each.candidate for each in spare)
+                self.evaluator.budget.say(f"{self.agent}: nothing passes; trying only for a recommendation, as {why}")
             self._in_turn(spare, self._levels(spare), self.others)
         except Stopped:
             pass  # The answer is no with or without a recommendation.
@@ -212,6 +215,14 @@ class AgentSearch:
                 yield f"{ever}; naming fewer changes nothing, and only cases that are all new start afresh"
             flags = "--allow-unproven" if self._may_lock(best.entry) else "--allow-unproven --accept-learned"
             yield f"only a proven pass is locked: add cases, or pass `{flags}` to lock the best pass as it is"
+            if self.pool.spare:
+                yield self._no_candidates(self.pool.spare)
+
+    def _no_candidates(self, spare: Iterable[Candidate]) -> str:
+        """Why the models of the spare candidates cannot be locked."""
+        names = first_few([*dict.fromkeys(f"`{each.model}`" for each in spare)])
+        cause = "`--model`" if self.screen.series.selection.models else "the agent's `model: exactly`"
+        return f"{cause} leaves {names} out of the candidates"
 
     def _without_a_model(self, outcome: tuple[PlannedCandidate, CandidateResult | None] | None) -> Iterator[str]:
         """Says where the contract is met with no language model."""

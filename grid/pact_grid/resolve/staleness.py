@@ -25,7 +25,13 @@ from pact_grid.plan.bindings import wanted_models
 from pact_grid.plan.matrix import Candidate, Selection, check_names
 from pact_grid.protocol.axes import CandidateKey
 from pact_grid.protocol.plan import REFERENCE, Cell, Plan, cell_kind
-from pact_grid.resolve.fingerprints import baseline_digest, grading_digests, running_digests, strategy_digest
+from pact_grid.resolve.fingerprints import (
+    baseline_digest,
+    grading_digests,
+    running_digests,
+    strategy_digest,
+    suites_split_since,
+)
 from pact_grid.resolve.lock import FILE, LockEntry, adapter_version, listed_axes, read_lock
 from pact_grid.resolve.program_pool import steps_of, with_steps
 from pact_grid.resolve.result import StepOutcome
@@ -241,7 +247,13 @@ def _differences(binding: LockEntry, now: dict[str, str]) -> Iterator[str]:
 
 def _changes(loaded: LoadedWorkspace, binding: LockEntry) -> Iterator[str]:
     candidate = _candidate(loaded, binding)
-    yield from _differences(binding, _running_digests(loaded, candidate, binding) | grading_digests(loaded, candidate))
+    digests = _running_digests(loaded, candidate, binding) | grading_digests(loaded, candidate)
+    locked_cases = binding.digests.get("cases")
+    if digests["cases"] != locked_cases:
+        for suite in suites_split_since(loaded, binding.agent, locked_cases):
+            digests.pop("cases", None)
+            yield f"`{suite}` has since been split by evals/{suite}/splits.csv, and only its test cases are scored now"
+    yield from _differences(binding, digests)
     if binding.pinned != (candidate.pinned is not None):
         yield "its pin changed"
     matrix = loaded.workspace.matrix

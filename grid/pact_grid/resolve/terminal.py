@@ -9,6 +9,7 @@ from rich.text import Text
 from pact.ir.quantities import show_peak
 from pact.verdicts.p_values import more_cases_to_prove, proves, share_p
 from pact_grid.optimize.result import Campaign, variant_file
+from pact_grid.optimize.terminal import without_the_model
 from pact_grid.protocol.text import counted, dollars, percent, span
 from pact_grid.report.terminal import stacked, styled, table, warning
 from pact_grid.resolve.lock import FILE, Lock, LockEntry
@@ -41,6 +42,7 @@ def _campaigns(campaigns: Sequence[Campaign]) -> Iterator[Text]:
         if target.variant and before and after:
             scores = f"{after.score or 0:.1%} on the test, where `{target.baseline}` scores {before.score or 0:.1%}"
             yield styled(f"{searched}: wrote {variant_file(campaign.agent, target.variant)}, which scores {scores}.")
+            yield from (styled(f"  {line}") for line in without_the_model(target))
         else:
             yield styled(f"{searched}: found none; {target.reason}.")
     for suite in dict.fromkeys(campaign.suite for campaign in campaigns):
