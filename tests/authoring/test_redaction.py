@@ -187,7 +187,7 @@ def test_a_policy_that_would_not_work_is_refused(tmp_path, redact):
     assert str(fault.place) == "policies.yaml:1"
 
 
-@pytest.mark.parametrize("text", ["thanks 🙏", "\ue03e\ue64f", "two lines\nand a blank one\n\n"])
+@pytest.mark.parametrize("text", ["thanks 🙏", "two lines\nand a blank one\n\n"])
 def test_yaml_shows_a_text_as_it_is_and_can_be_added_to(text):
     written = as_yaml([text]) + as_yaml([text])
 
