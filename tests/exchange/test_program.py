@@ -181,7 +181,8 @@ def test_a_program_sends_the_requests_of_the_locked_run(shop, adapter, serve, mo
     answers = ["Hello.", '{"found": true}', '{"found": true}']
     assert [each.output for each in responses[:3]] == answers and list(map(len, requests)) == [1, 3, 3, 3, 1, 1]
     assert responses[3].ended == "max_steps" and "the shop is down" in responses[4].error and responses[5].output == ""
-    assert said == [*answers, "exit: NoAnswer: max_steps", f"exit: NoAnswer: tool: {responses[4].error}", ""]
+    causes = ["NoAnswer: max_steps", f"NoAnswer: tool: {responses[4].error}", "the answer is flagged: cut-off"]
+    assert said == [*answers, *(f"exit: {cause}" for cause in causes)]
     assert server.requests == [request for each in requests for request in each]
     assert {each["Authorization"] for each in server.headers} == {"Bearer sk-shop"}
     assert adapter == "reference" or os.environ["LANGSMITH_TRACING_V2"] == "false"
