@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from pact.ir.step import StepTemplate
 from pact.portable import unused
-from pact.steps.matching import most_specific_first, step_of
+from pact.steps.matching import most_specific_first, pieces_of, step_of
 from pact.steps.prompts import Prompt
 from pact.steps.templates import as_template, fixed_texts
 
@@ -27,6 +27,7 @@ _LITTLE = 20
 _GENERIC = 60
 """The length up to which a system message may serve all steps alike."""
 _USERS_WORDS = 6
+_WHOLE_INPUT = "{{ input }}"
 _SENTENCE = re.compile(r"(\n?)([^\n.!?:。\uff1a]*\w[^\n.!?:。\uff1a]*[.!?:。\uff1a]*)(?=(\n?))")
 _INTRODUCES = re.compile(
     r"(?im)(?:[:\uff1a>\"`=]|--|^#.*|\b(?:context|document|passage|source|excerpt|note|article)s?\b.{0,40})\W*\Z"
@@ -83,8 +84,26 @@ def _steps_in(calls: Sequence[SeenCall], hide: Hide) -> dict[str, StepTemplate]:
         kinds[call.prompt.offer, bool(call.prompt.system), examples].setdefault((*member.texts.values(),), member)
     order = {id(call): number for number, call in enumerate(calls)}
     groups = [group for members in kinds.values() for group in _parted([*members.values()])]
-    templates = [_template(group, hide) for group in sorted(groups, key=lambda group: order[id(group[0].call)])]
+    found = [(_template(group, hide), group) for group in sorted(groups, key=lambda group: order[id(group[0].call)])]
+    templates = []
+    for template, group in found:
+        bare = template.model_copy(update={"user": _WHOLE_INPUT})
+        others = [member for each, members in found if each == bare for member in members]
+        templates.append(bare if others and _is_a_greeting(template, group, others) else template)
     return _named([each for at, each in enumerate(templates) if each not in templates[:at]])
+
+
+def _is_a_greeting(template: StepTemplate, group: list["_Member"], bare: list["_Member"]) -> bool:
+    """Whether a group's fixed text is only how some users begin, given calls that send the same with the input bare.
+
+    A program's own text is long or names a task, or its calls differ in form or work on the others' inputs.
+    """
+    (lead, *rest), _ = pieces_of(template.user)
+    words = re.findall(r"\w+", lead)
+    if not template.system or any(rest) or len(words) >= _USERS_WORDS or "\n" in lead:
+        return False
+    names_a_task = any(_TASK.match(word) or _OTHER_TASK.match(f"{word} ") for word in words)
+    return not (names_a_task or _differ_in_form(group, bare) or _share_inputs(group, bare))
 
 
 def _examples_of(prompts: Sequence[Prompt], hide: Hide) -> Iterator[tuple[tuple[str, str], ...]]:
@@ -176,8 +195,7 @@ def _are_steps(
     is_instruction = part == "system" or any(text.endswith(":") for text in said)
     if (len(inside) == 1 and not is_instruction) or _is_one_of_a_pool(inside, outside, part, said):
         return False
-    form, count = Counter(member.call.form for member in inside).most_common(1)[0]
-    if count >= 0.9 * len(inside) and sum(member.call.form == form for member in outside) <= 0.1 * len(outside):
+    if _differ_in_form(inside, outside):
         return True
     if _INTRODUCES.search((fixed := shared(part))[0][-_GENERIC:]):
         return False
@@ -191,6 +209,11 @@ def _are_steps(
     if is_mostly_own and (part == "system" or len(system) < _GENERIC):
         return True
     return len(new_words) > 2 and _share_inputs(inside, outside)
+
+
+def _differ_in_form(inside: list[_Member], outside: list[_Member]) -> bool:
+    form, count = Counter(member.call.form for member in inside).most_common(1)[0]
+    return count >= 0.9 * len(inside) and sum(member.call.form == form for member in outside) <= 0.1 * len(outside)
 
 
 def _is_one_of_a_pool(inside: list[_Member], outside: list[_Member], part: str, said: list[str]) -> bool:
@@ -225,7 +248,7 @@ def _template(group: list[_Member], hide: Hide) -> StepTemplate:
     user = as_template([hide(piece, inputs) for piece in of_user], users, names, "text")
     return StepTemplate(
         system=system,
-        user="{{ input }}" if re.fullmatch(r"\{\{ \w+ \}\}", user) else user,
+        user=_WHOLE_INPUT if re.fullmatch(r"\{\{ \w+ \}\}", user) else user,
         examples=group[0].examples,
         tools=prompt.tools,
         output=prompt.output,

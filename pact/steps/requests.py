@@ -50,6 +50,11 @@ def call_key(step: str, match: Match) -> str:
     return f"{_digest([step, match.input, turns, match.media])[:12]}-{_digest(match.variables)[:6]}"
 
 
+def request_id(keys: Iterable[str]) -> str:
+    """The id of the request whose calls have these keys."""
+    return "r-" + sha256(" ".join(keys).encode()).hexdigest()[:12]
+
+
 def _digest(value: Any) -> str:
     return sha256(orjson.dumps(value)).hexdigest()
 

@@ -157,10 +157,50 @@ def test_runs_on_one_input_each_add_up_and_none_is_made_twice(tmp_path, program,
     assert [(row["input"], row["expected"][-11:-7]) for row in rows(tmp_path, "app")] == [(m, m[-4:]) for m in asked]
     assert len(big.requests) == 9
 
-    (tmp_path / "ws/evals/write/suite.yaml").write_text("min_score: 0.5")
+    (tmp_path / "ws/evals/write/cases.jsonl").write_text("{}")
     with pytest.raises(api.PactError, match="has changed since the capture"):
         api.capture(tmp_path / "ws", [*program, "One more message"], upstream=big.url)
     assert len(big.requests) == 9
+
+
+def test_a_later_capture_keeps_what_the_user_edited_or_writes_nothing(tmp_path, serve):
+    records, small = [pair("Yes", text) for text in messages(9)], serve(large)
+    from_log(tmp_path, records[:3])
+    root = write(with_small(tmp_path, small), {"evals/answer/suite.yaml": "min_score: 0.5  # Ours.\nchecks: [equals]"})
+    edited = {path: path.read_text() for path in (root / "models/catalog.yaml", root / "evals/answer/suite.yaml")}
+
+    for count in (6, 9):
+        from_log(tmp_path, records[:count])
+        assert len(rows(tmp_path, "answer")) == count
+    with pytest.raises(api.PactError, match="has changed since the capture"):
+        from_log(tmp_path, [*records, pair("Yes", "Hello", model="other")])
+    assert ({path: path.read_text() for path in edited}, len(rows(tmp_path, "answer"))) == (edited, 9)
+
+
+def test_a_request_keeps_its_split_when_more_calls_change_the_template(tmp_path):
+    def splits():
+        return [row["split"] for row in sorted(rows(tmp_path, "answer"), key=lambda row: int(row["expected"]))]
+
+    greeted = [pair(str(number), f"Please help: {text}") for number, text in enumerate(messages(30))]
+    from_log(tmp_path, greeted)
+    before, template = splits(), document(tmp_path, "agents/answer/step.yaml")["user"]
+    result = from_log(tmp_path, greeted + [pair(str(number), f"Flat {number} is cold") for number in range(30, 90)])
+
+    assert template.startswith("Please help: ") and [step.variables for step in result.steps] == [["input"]]
+    assert splits()[:30] == before and len({*before}) == 3
+
+
+def test_too_few_test_requests_are_reported_at_once_and_resolve_spends_nothing(tmp_path, program, serve, command):
+    big = serve(large)
+    captured = command("capture", "--dest", "ws", "--upstream", big.url, "--", *program, *messages(8))
+    tests = [row["split"] for row in rows(tmp_path, "app")].count("test")
+    big.requests.clear()
+    refused = command("resolve", str(with_small(tmp_path, big)), "--model", "small")
+
+    for text in (" ".join(each.err.split()) for each in (captured, refused)):
+        # 0.9 ** 51 is the first power under a tenth of 5%.
+        assert "at least 35 test requests" in text and f"capture about {2 * (51 - tests)} more requests" in text
+    assert ("pact resolve" in captured.err, refused.code, big.requests) == (False, 2, [])
 
 
 def test_a_kill_loses_no_finished_call(tmp_path, program, serve):
@@ -234,7 +274,7 @@ def test_a_capture_that_is_killed_as_it_writes_is_finished_by_the_next(tmp_path)
     assert unharmed > len(whole) > 6
     edited = shutil.copytree(tmp_path / f"ws{unharmed - 1}", tmp_path / "edited")
     with pytest.raises(api.PactError, match="has changed since the capture"):
-        api.capture(write(edited, {"evals/answer/suite.yaml": "min_score: 0.5"}))
+        api.capture(write(edited, {"evals/answer/cases.jsonl": "{}"}))
     for number in range(1, unharmed):
         api.capture(killed := tmp_path / f"ws{number}", files=[more])
         assert files_in(killed) == whole

@@ -95,6 +95,25 @@ def test_inputs_that_begin_in_a_few_ways_make_no_further_steps(system, user):
     assert [(step.system, step.user) for step in steps.values()] == [(system, user)]
 
 
+@pytest.mark.parametrize(
+    ("lead", "answer", "is_same_input", "is_step"),
+    [
+        ("Please help: ", "leak", False, False),
+        ("Urgent: ", "leak", False, False),
+        ("Summarise: ", "leak", False, True),
+        ("In French: ", "leak", True, True),
+        ("In French: ", PROSE, False, True),
+    ],
+)
+def test_an_opening_makes_a_step_only_if_it_is_the_programs(lead, answer, is_same_input, is_step):
+    draw = random.Random(0)
+    texts = [" ".join(draw.choices(WORDS, k=8)) for _ in range(76)]
+    calls = [("Be brief.", text, "leak") for text in texts[:60]]
+    calls += [("Be brief.", lead + text, answer) for text in (texts[:16] if is_same_input else texts[60:])]
+    leads = [step.user.partition("{{")[0] for step in steps_of(calls).values()]
+    assert leads == (["", lead] if is_step else [""])
+
+
 def test_passages_that_are_drawn_from_a_pool_make_no_further_steps():
     draw = random.Random(0)
     pool = [" ".join(draw.choices(WORDS, k=30)) + "." for _ in range(20)]

@@ -22,7 +22,9 @@ from pact.loader.files import read_text
 from pact.loader.validation import validate_flags
 from pact.steps.checks import AnswerKind
 from pact.steps.matching import pieces_of
+from pact.steps.shortage import shortage_of
 from pact_grid.capture.documents import differences, files_for
+from pact_grid.capture.earlier import EarlierCapture
 from pact_grid.capture.grouping import GroupedCalls
 from pact_grid.capture.log import LOG, Run, Source, appending, plain_base
 from pact_grid.capture.program import run_program
@@ -76,6 +78,8 @@ class Captured:
     """The program's."""
     unseen: list[str]
     """The places in its source that call a model past PACT, and so give no step."""
+    too_few: str | None
+    """Where the program has too few test requests for any proof, this says how many more to capture."""
 
 
 def capture(
@@ -109,7 +113,7 @@ def capture(
     unseen = [*map(str, unseen_clients(command, Path.cwd()))]
     try:
         with Store(dest / STORE).writing(), FileLock(dest / STORE / "captured.lock"):
-            _require_unchanged(dest)
+            _edits_to_keep(dest)
             return _write(dest, sources, policy, code, unseen, say)
     finally:
         if is_new and not (dest / LOG).exists():
@@ -119,7 +123,7 @@ def capture(
 def _require_dest(dest: Path, has_more: bool) -> None:
     if (dest / LOG).is_file():
         with FileLock(dest / STORE / "captured.lock"):
-            _require_unchanged(dest)
+            _edits_to_keep(dest)
     elif dest.exists() and (not dest.is_dir() or any(path.name != STORE for path in dest.iterdir())):
         raise refusal(str(dest), "it is there already, and holds no capture", "exists", "name a new folder")
     elif not has_more:
@@ -145,12 +149,30 @@ def _digest(path: Path) -> str:
         return file_digest(file, "sha256").hexdigest()
 
 
-def _require_unchanged(dest: Path) -> None:
-    for name, digest in _written(dest).items():
-        if not (dest / name).is_file() or _digest(dest / name) != digest:
-            cause = "it has changed since the capture, and another would write over it"
+def _edits_to_keep(dest: Path, new: Mapping[str, str] | None = None) -> set[str]:
+    """The files that the user has edited. Raises `PactError` if a capture has something else to write in one.
+
+    `new` has the digests of what it writes. Until those are known, only the cases and templates are taken to change.
+    """
+    written = _written(dest)
+    edited = [name for name in written if not (dest / name).is_file() or _digest(dest / name) != written[name]]
+    for name in edited:
+        if not (dest / name).is_file() or not name.endswith(".yaml") or name.endswith("/step.yaml"):
             fix = f"name a new `--dest`; `--from {dest / LOG}` brings the earlier calls along"
-            raise refusal(str(dest / name), cause, "would-overwrite", fix)
+        elif new is not None and new.get(name) != written[name]:
+            fix = f"the new calls are kept: undo your edit, run `pact capture --dest {dest}`, and make the edit again"
+        else:
+            continue
+        cause = "it has changed since the capture, and another would write over it"
+        raise refusal(str(dest / name), cause, "would-overwrite", fix)
+    return set(edited)
+
+
+def _earlier(dest: Path) -> EarlierCapture:
+    """The last capture that was finished. A kill may have left some of its files aside."""
+    folders = [*(dest / STORE).glob(f"{_STAGING}*/old"), dest] if (dest / _WRITING).exists() else [dest]
+    places = ((name, folder / name) for folder in reversed(folders) for name in _digests_in(dest / _WRITTEN))
+    return EarlierCapture({name: path for name, path in places if path.is_file()})
 
 
 def _inputs_left(dest: Path, command: Sequence[str], inputs: Path | None) -> Sequence[str | None]:
@@ -180,7 +202,7 @@ def _app_runs(runs: Mapping[str, Run], with_calls: set[str]) -> dict[str, Run]:
 def _write(
     dest: Path, sources: Sequence[Source], policy: Redact, code: int, unseen: list[str], say: Callable[[str], None]
 ) -> Captured:
-    calls = GroupedCalls(reader := CallReader(dest / LOG, sources, say), policy)
+    calls = GroupedCalls(reader := CallReader(dest / LOG, sources, say), policy, _earlier(dest))
     if not calls.steps:
         fix = f"{FIX}, and see that it gets replies"
         cause = "no call of a model was answered" + (f", and the program ended with exit {code}" if code else "")
@@ -229,29 +251,33 @@ def _write(
         for name, step in calls.steps.items()
     ]
     skipped = {**reader.skipped + rows.skipped}
-    result = Captured(str(dest), steps, counts[APP].total(), {**rows.redacted}, skipped, code, unseen)
+    redacted = {**rows.redacted}
     del calls, rows, reader
     # A fault is reported with the files in their place, where it can be mended.
-    open_workspace(dest)
-    return result
+    loaded = open_workspace(dest)
+    bar = loaded.suite_settings(APP).min_score if runs else None
+    shortage = bar and shortage_of(counts[APP]["test"], bar, any(run.input is None for run in runs.values()))
+    too_few = "; ".join(shortage) if shortage else None
+    return Captured(str(dest), steps, counts[APP].total(), redacted, skipped, code, unseen, too_few)
 
 
 def _move_in(new: Path, dest: Path) -> None:
-    """Puts the files of `new` in place of those that the last capture wrote, all or none.
+    """Puts the files of `new` in place of those that the last capture wrote, all or none. An edited one stays.
 
     The old ones go beside `new`. What a kill leaves is known to `_written`, so the next capture can replace it.
     """
     names = [path.relative_to(new).as_posix() for path in sorted(new.rglob("*")) if path.is_file()]
     digests, before = {name: _digest(new / name) for name in names}, _written(dest)
+    kept = _edits_to_keep(dest, digests)
     (old_list := new.with_name("old.json")).write_bytes(orjson.dumps(before))
     (new_list := new.with_name("new.json")).write_bytes(orjson.dumps(digests))
     old_list.replace(dest / _WRITTEN)
     (dest / _WRITING).unlink(missing_ok=True)
     with editing() as edit:
         edit.move(new_list, dest / _WRITING)
-        for name in before:
+        for name in sorted(before.keys() - kept):
             edit.move(dest / name, new.with_name("old") / name)
-        for name in names:
+        for name in sorted(digests.keys() - kept):
             edit.move(new / name, dest / name)
     (dest / _WRITING).replace(dest / _WRITTEN)
     for folder in {(dest / name).parent for name in before}:

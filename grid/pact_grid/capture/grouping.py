@@ -20,9 +20,10 @@ from pact.steps.finding import SeenCall, find_steps
 from pact.steps.linking import LinkedCall, link
 from pact.steps.matching import Match, most_specific_first, step_of
 from pact.steps.prompts import Prompt, UnfitRequest, prompt_of
-from pact.steps.requests import CapturedCall, call_key
+from pact.steps.requests import CapturedCall, call_key, request_id
 from pact_adapters.reference import reply_in
 from pact_grid.authoring.redaction import Redactor
+from pact_grid.capture.earlier import EarlierCapture
 from pact_grid.capture.log import BOOKKEEPING, Server
 from pact_grid.capture.sources import Call, CallReader
 from pact_grid.tap.protocols.wire_protocol import MALFORMED, tokens_of
@@ -76,8 +77,9 @@ class _Answered(NamedTuple):
 class GroupedCalls:
     """Reads the calls twice, to find the steps and to sort the calls. Their texts wait in a temporary file."""
 
-    def __init__(self, reader: CallReader, policy: Redact) -> None:
-        self._reader, self._spool = reader, Spool()
+    def __init__(self, reader: CallReader, policy: Redact, earlier: EarlierCapture) -> None:
+        self._reader, self._spool, self._earlier = reader, Spool(), earlier
+        self._earlier_keys: list[str] = []
         self.servers: dict[str, Server] = {}
         """Where each model was first called."""
         self.capabilities: defaultdict[str, set[str]] = defaultdict(set)
@@ -103,6 +105,10 @@ class GroupedCalls:
     def __getitem__(self, number: int) -> StepCall:
         (text, turns, media, variables), captured = orjson.loads(self._spool[number])
         return StepCall(Match(text, (*turns,), (*media,), variables), CapturedCall(*captured))
+
+    def earlier_split(self, numbers: list[int]) -> str | None:
+        """The split of the request with these calls, if the last capture had it."""
+        return self._earlier.splits.get(request_id(self._earlier_keys[number] for number in numbers))
 
     def _put_repeats_first(self) -> None:
         """Moves a request that was made again to just before its try in a run that did not end well.
@@ -156,6 +162,7 @@ class GroupedCalls:
             shown = [CAPABILITIES[kind_of(content_type(url))] for url in given.media]
             self.capabilities[captured.model].update(shown, ["structured_output"] if prompt.output else [])
             self._spool.append(orjson.dumps([(*given,), (*captured,)]))
+            self._earlier_keys.append(self._earlier.key_of(prompt))
             run = self._reader.runs.get(server.run)
             self.runs.append(run.id if run else "")
             names.append(None if run and run.input is None else server.run or None)

@@ -21,7 +21,7 @@ from pact.secrets import held_secrets
 from pact.secrets.sensitive import found_in
 from pact.steps.matching import pieces_of
 from pact.steps.prompts import UnfitRequest
-from pact.steps.requests import REQUEST, texts_of
+from pact.steps.requests import REQUEST, request_id, texts_of
 from pact_grid.authoring.redaction import Redactor, redacted_case
 from pact_grid.capture.grouping import GroupedCalls, Step, StepCall
 from pact_grid.capture.log import Run
@@ -79,7 +79,7 @@ class RowMaker:
                 redactor.overhear(text)
         *cases, whole = redactor.thoroughly(lambda: list(map(partial(redacted_case, redactor), cases)))
         self.redacted.update(redactor.replaced)
-        request = "r-" + sha256(" ".join(call.captured.key for call in calls).encode()).hexdigest()[:12]
+        request = request_id(call.captured.key for call in calls)
         inputs, made = [], []
         for call, case in zip(calls, cases, strict=True):
             name, step = call.captured.step, self._calls.steps[call.captured.step]

@@ -14,7 +14,7 @@ _SPLITS = ("test",) * 5 + ("train",) * 3 + ("validation",) * 2
 def with_splits(calls: GroupedCalls, tested: set[int]) -> Iterator[tuple[list[int], str]]:
     """Each request's calls by their numbers, with its split. Those that hold one of `tested` are tests, and come first.
 
-    The split follows from what the user said first, so more captures leave it as it is.
+    The split follows from what the user said first. A request of the last capture keeps its split, whatever else holds.
     """
     requests = list(calls.requests.values())
     if any(step.has_turns for step in calls.steps.values()):
@@ -22,8 +22,10 @@ def with_splits(calls: GroupedCalls, tested: set[int]) -> Iterator[tuple[list[in
     else:
         keys = [_opening(calls, calls[numbers[0]]) for numbers in requests]
     forced = {key for key, numbers in zip(keys, requests, strict=True) if not tested.isdisjoint(numbers)}
-    for key, numbers in sorted(zip(keys, requests, strict=True), key=lambda each: each[0] not in forced):
-        yield numbers, "test" if key in forced else _SPLITS[key % len(_SPLITS)]
+    earlier = [*map(calls.earlier_split, requests)]
+    decided = dict.fromkeys(forced, "test") | {key: split for key, split in zip(keys, earlier, strict=True) if split}
+    for key, numbers, split in sorted(zip(keys, requests, earlier, strict=True), key=lambda one: one[0] not in forced):
+        yield numbers, split or decided.get(key) or _SPLITS[key % len(_SPLITS)]
 
 
 def _conversations(calls: GroupedCalls, requests: Sequence[list[int]]) -> list[int]:

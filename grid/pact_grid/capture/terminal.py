@@ -27,6 +27,7 @@ def show_captured(result: "Captured") -> Text:
         notes += [warning(f"the agent `{step.name}` differs from the program: {text}") for text in step.differences]
     notes += [warning(f"{counted(count, 'call')} left out: {why}") for why, count in result.skipped.items()]
     notes += [warning(f"PACT cannot see the calls of {place}, so they give no step; {FIX}") for place in result.unseen]
+    notes += [warning(result.too_few)] if result.too_few else []
     app = f", with the program as the agent `app` and {counted(result.requests, 'request')}" if result.requests else ""
     ending = f"Wrote {result.dest}{app}. Scores on it are agreement with the captured answers, not accuracy."
     return stacked([*table(rows, right=(2, 3, 4)), "", *notes, *redacted_line(result.redacted), ending])

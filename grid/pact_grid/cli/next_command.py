@@ -33,7 +33,9 @@ def after_import(typed: Invocation, dest: Path) -> NextCommand:
     return NextCommand("see what the workspace now holds", typed.at(dest).command("check"))
 
 
-def after_capture(typed: Invocation, result: "api.Captured") -> NextCommand:
+def after_capture(typed: Invocation, result: "api.Captured") -> NextCommand | None:
+    if result.too_few:
+        return None
     line = typed.at(Path(result.dest)).having("--model", SMALL_MODEL).command("resolve", keeping=["--model"])
     return NextCommand("find the steps that can move to this small model, or to one that you name", line)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pact.digests import digest
 from pact.errors import PactError, refusal
 from pact.ir.strategy_builder import variant_of
+from pact.steps.shortage import shortage_of
 from pact.verdicts.intervals import ALPHA
 from pact.verdicts.p_values import proves
 from pact_grid.plan.unseen_clients import unseen_in
@@ -43,7 +44,7 @@ class ProgramSearch(AgentSearch):
     targets: list[CampaignTarget] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        """Raises `PactError` if the app cannot be run, or no step has anything to move to."""
+        """Raises `PactError` if the app cannot be run or proven, or no step has anything to move to."""
         super().__post_init__()
         assert isinstance(self.pool, ProgramPool)
         self._steps, place = self.pool.steps, self.screen.loaded.tree.place_of(("agents", self.agent))
@@ -62,7 +63,12 @@ class ProgramSearch(AgentSearch):
                 *(fault for each in lists for fault in each.faults), *refusal(place, cause, "no-model", fix).diagnostics
             )
         self._trials = trials = RunTrials(self.agent, self._steps, [each.ranked for each in lists], self.evaluator)
-        self._bar = max(self.screen.suites(self.agent)[trials.suite][0].min_score or 0, self._request.retain or 0)
+        min_score = self.screen.suites(self.agent)[trials.suite][0].min_score or 0
+        app = self.screen.loaded.workspace.agents[self.agent].app
+        shortage = shortage_of(len(trials.test_requests), min_score, bool(app and app.batch))
+        if shortage and not self._request.allow_unproven:
+            raise refusal(place, shortage.cause, "too-few-cases", f"{shortage.fix}, or pass `--allow-unproven`")
+        self._bar = max(min_score, self._request.retain or 0)
         counts = (
             [len(each.ranked) for each in lists],
             self._bar,
