@@ -6,7 +6,7 @@ take turns, so a clock cannot pass for one. Further runs on some of the new answ
 
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
-from itertools import combinations, count, pairwise
+from itertools import accumulate, combinations, count, pairwise
 from math import comb
 from typing import NamedTuple, TypeVar
 
@@ -36,7 +36,7 @@ class Effects(NamedTuple):
 
 
 class _Feature(NamedTuple):
-    """Something that an output has some number of times: a word, or a line anywhere, after another or at a place."""
+    """Something that an output has some number of times: a word, or a line anywhere, after another or at some place."""
 
     words: Words
     kind: str
@@ -71,6 +71,8 @@ class _Comparison:
         self._steady = noise.removed
         self._has_places = not noise.is_shuffled and len({len(each.lines) for each in (*before, *now)}) == 1
         self._texts = [{self._steady(line): line.text for line in runs[0].lines} for runs in (before, now)]
+        counts = [Counter(map(self._steady, runs[0].lines)) for runs in (before, now)]
+        self._coming_and_going = set[Words]() if noise.is_shuffled else _unequal(counts)
         olds, news = ([*map(self._features, runs)] for runs in (before, now))
         self._before, self._now = olds[0], news[0]
         self.differences = _unequal([self._before, self._now]) - _unequal(olds) - _unequal(news)
@@ -84,7 +86,10 @@ class _Comparison:
         return {each: own[each] == self._now[each] for each in self.differences if own[each] != self._before[each]}
 
     def describe(self, features: Collection[_Feature]) -> str:
-        lines = [each for each in features if each.kind == "line"] or [each for each in features if each.kind != "word"]
+        lines = [each for each in features if each.kind in ("line", "below")]
+        lines = lines or [each for each in features if each.kind != "word"]
+        if len({each.words for each in lines}) == 1 and not sum(self._now[f] - self._before[f] for f in lines):
+            return f"the program printed {quoted(self._texts[1][lines[0].words])} in another place"
         lost, gained = (
             min((texts.get(f.words, f.words[0]) for f in lines or features if more[f] > less[f]), default="")
             for texts, more, less in zip(self._texts, (self._before, self._now), (self._now, self._before), strict=True)
@@ -99,6 +104,9 @@ class _Comparison:
         features.update(_Feature(line, "line") for line in lines)
         features.update(_Feature(line, "after", earlier) for earlier, line in pairwise(lines))
         features.update(_Feature(line, "at", (at, len(lines))) for at, line in enumerate(lines) if self._has_places)
+        # Lines that many requests print alike are told apart by how many of the constant lines stand above them.
+        above = zip(lines, accumulate(line not in self._coming_and_going for line in lines), strict=True)
+        features.update(_Feature(line, "below", at) for line, at in above if line in self._coming_and_going)
         return features
 
 

@@ -153,6 +153,18 @@ def test_the_reason_has_both_lines():
     assert changes == {7: 'the program printed "claim 7: hold", and not "claim 7: refuse"'}
 
 
+def test_a_line_that_many_requests_lose_among_lines_that_are_alike_is_put_down_to_just_those():
+    lost, clock = {n for n in range(REQUESTS) if n % 7 in (1, 2, 4)}, count(1000)
+
+    def line(n, answer):
+        return f"{next(clock)} [{'leak' if n % 7 < 5 else 'door'}] {answer}" + "\nESCALATE" * ("DECISION" in answer)
+
+    (changes, _), runs = effects(by_line(line), lost)
+
+    assert changes == dict.fromkeys(lost, 'the program did not print "ESCALATE"')
+    assert runs <= 16
+
+
 def test_changes_that_leave_the_totals_as_they_were_are_found():
     def swapped(n):
         return (
