@@ -2,8 +2,10 @@
 
 from statistics import mean
 
+import pytest
+
 from benchmarks.steps import BAR, PRICES, REQUESTS, STEPS, ScriptedProgram, clear, graded, just_under, search
-from pact_grid.resolve.combinations import CombinationSearch, Option
+from pact_grid.resolve.combinations import CombinationSearch, Option, Practice
 
 
 def test_it_finds_the_cheapest_passing_combination_with_few_calls():
@@ -33,3 +35,25 @@ def test_an_option_that_breaks_only_the_whole_program_is_found_out_and_left():
     searching.practise()
 
     assert searching.prove() == (Option(0, 0), Option(1, 0), Option(3, 0))
+
+
+class BrokenByProse:
+    """Both steps agree alone. The second saves more, but its other wording breaks the program."""
+
+    def practise(self, option, requests):
+        return Practice(requests, 0, 1 + option.step, rewords=option.step == 1)
+
+    def test(self, option):
+        return 0
+
+    def run_program(self, combination, level):
+        return (False, 2**14 - 1) if Option(1, 0) in combination else (level >= 0.9**40, 0)
+
+
+@pytest.mark.parametrize(("alpha", "found"), [(0.043, (Option(0, 0),)), (0.01, None)])
+def test_a_step_that_rewords_nothing_is_run_alone_where_prose_breaks_the_program(alpha, found):
+    searching = CombinationSearch(BrokenByProse(), [1, 1], 0.9, 50, 40, alpha)
+    searching.practise()
+
+    assert searching.prove() == found and (Option(0, 0),) in searching.proven
+    assert sum(searching.levels.values()) == pytest.approx(alpha)

@@ -107,3 +107,16 @@ def test_a_program_that_skips_what_it_has_done_gets_no_pass(proof):
     cell, tested, _ = proof(emptying, reworded)
 
     assert (cell.verdict, cell.errors) == ("UNDECIDED", len(tested))
+
+
+def test_resolve_says_what_the_program_printed_otherwise_with_a_step_that_stays(proof, tmp_path):
+    _, tested, _ = proof("'\\nDECIDED' * ('DECISION' in review)", unmarked)
+    path, project = tmp_path / "ws/agents/app/agent.yaml", api.Project(tmp_path / "ws")
+    path.write_text(path.read_text().replace(", model: small", ""))
+
+    found, lock = api.resolve(
+        project.load(), project.store(), api.ResolveRequest(allow_unproven=True), api.Selection(models=["small"])
+    )
+
+    why = f'the program fails with it; in {len(tested)} trials, the program did not print "DECIDED"'
+    assert (lock, found.agents[0].program.steps[0].why) == (None, why)

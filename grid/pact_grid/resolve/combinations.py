@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from heapq import nsmallest
-from itertools import accumulate
 from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
@@ -50,6 +49,8 @@ class Practice(NamedTuple):
     failures: Failures
     saving: float
     """For one request, against the step as it is."""
+    rewords: bool = False
+    """Whether a judge lets it answer in other words. Only a run of the program shows what those do to it."""
 
 
 class StepTrials(Protocol):
@@ -81,6 +82,7 @@ class CombinationSearch:
     """The combinations that practice has left, from the cheapest."""
     proven: dict[Combination, bool] = field(default_factory=dict)
     """Those that the program was run with."""
+    _passing: set[Combination] = field(default_factory=set)
     _tested: dict[Option, Failures | None] = field(default_factory=dict)
 
     def practise(self) -> None:
@@ -88,18 +90,22 @@ class CombinationSearch:
         ranked = self._ranked([list(self._survivors(step)) for step in range(len(self.options))])
         chances = [*map(cache(self._chance_of_proof), ranked.values())]
         # As for an agent's candidates, the k-th gets a share of 1/k; but here each counts by its chance.
-        weights = [
-            chance / (1 + before) for chance, before in zip(chances, accumulate(chances, initial=0), strict=False)
-        ]
+        # Those that reword may all fail for one cause that practice cannot see, so the others are counted apart.
+        weights, before = [], defaultdict[bool, float](float)
+        for combination, chance in zip(ranked, chances, strict=True):
+            rewords = any(self.practised[option].rewords for option in combination)
+            weights.append(chance / (1 + before[rewords]))
+            before[rewords] += chance
         total = math.fsum(weights)
         self.levels = {each: self.alpha * weight / total for each, weight in zip(ranked, weights, strict=True)}
 
     def prove(self) -> Combination | None:
-        """The cheapest that is proven. If none can be, the cheapest that should pass is run, to have its verdict."""
+        """The cheapest that is proven. If none can be, those that should pass are run until one does."""
         self._in_turn()
-        if not self.proven:
-            likely = (each for each in self.levels if self._foreseen(each, self._passes) is not None)
-            if combination := next(likely, None):
+        for combination in self.levels:
+            if self._passing or not self._may_run():
+                break
+            if self._foreseen(combination, self._passes) is not None:
                 self._run(combination)
         return next((each for each in self.levels if self.proven.get(each)), None)
 
@@ -151,7 +157,7 @@ class CombinationSearch:
         return max(foreseen.cdf(too_many - 0.5), _LEAST_CHANCE)
 
     def _in_turn(self) -> None:
-        most_runs, is_surprised = 4 + 2 * len(self.options), False
+        is_surprised = False
         for combination, level in self.levels.items():
 
             def is_enough(failed: int, level: float = level) -> bool:
@@ -159,9 +165,9 @@ class CombinationSearch:
 
             # Once the program has failed where its steps did not, each option first shows what it does to it alone.
             for option in combination if is_surprised else ():
-                if len(self.proven) < most_runs and self._foreseen(combination, is_enough) is not None:
+                if self._may_run() and self._foreseen(combination, is_enough) is not None:
                     self._run((option,))
-            if self.proven.get(combination) or len(self.proven) >= most_runs:
+            if self.proven.get(combination) or not self._may_run():
                 return
             if (foreseen := self._foreseen(combination, is_enough)) is not None:
                 is_surprised |= self._run(combination).bit_count() > foreseen.bit_count()
@@ -185,9 +191,14 @@ class CombinationSearch:
         if combination in self.proven:
             return 0
         self.proven[combination], failures = self.trials.run_program(combination, self.levels[combination])
+        if self.proven[combination] or self._passes(failures.bit_count()):
+            self._passing.add(combination)
         if len(combination) == 1:
             self._tested[combination[0]] = failures
         return failures
+
+    def _may_run(self) -> bool:
+        return len(self.proven) < 4 + 2 * len(self.options)
 
     def _passes(self, failed: int) -> bool:
         return failed <= self._spare(self.test_requests)

@@ -1,5 +1,6 @@
 """The search for an app that has steps: a binding for each step that can move, proven on the whole program."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -185,9 +186,14 @@ class ProgramSearch(AgentSearch):
             return f"the program needs {self._bar * 100:g}%"
         if self.stopped:
             return "the search is not finished"
-        if (alone := self._trials.tried.get((option,))) and alone.result.verdict != "PASS":
-            return "the program fails with it"
-        return "with it the whole program is not proven"
+        fewest = min((each for each in self._trials.tried if option in each), key=len, default=None)
+        if fewest is None or (result := self._trials.tried[fewest].result).verdict == "PASS":
+            return "with it the whole program is not proven"
+        others = "".join(f" and `{self._steps[each.step].name}`" for each in fewest if each != option)
+        trials = (each for each in self._trials.trials_of(result) if each.status == "failed")
+        reasons = Counter(mark.reason for each in trials for mark in each.record.check_results() if not mark.passed)
+        commonest = "".join(f"; in {counted(count, 'trial')}, {reason}" for reason, count in reasons.most_common(1))
+        return f"the program fails with it{others}{commonest}"
 
     def _costs(self, result: CandidateResult) -> dict[str, Any]:
         """Of the test requests: as they were captured, and as the program's run with the bindings had them."""

@@ -105,7 +105,8 @@ class RunTrials:
             agreed = f"{sum(record.agreed.values()):,} of {counted(len(record.agreed), 'call')}"
             errors = f", with {len(record.in_error):,} in error" if record.in_error else ""
             self._evaluator.budget.say(f"{step.name}: {record.binding.label} agrees on {agreed}{errors}")
-        return Practice(requests, _failures(chosen, step, record), self._saving(option))
+        is_judged = any(suite.judges for suite in record.entry.planned.plan.suites.values())
+        return Practice(requests, _failures(chosen, step, record), self._saving(option), is_judged)
 
     def test(self, option: Option) -> Failures | None:
         record, step = self.record(option), self._steps[option.step]
@@ -127,7 +128,9 @@ class RunTrials:
         self.excluded += shortlist.excluded
         if not shortlist.ranked:
             return False, 0
-        self._evaluator.budget.say(f"{self._agent}: running the program")
+        again = ", and again to compare what it prints, so trials may wait for many runs"
+        is_judged = any(suite.judges for suite in shortlist.ranked[0].planned.plan.suites.values())
+        self._evaluator.budget.say(f"{self._agent}: running the program{again if is_judged else ''}")
         result, stop = self._evaluator.evaluate(entry := shortlist.ranked[0], level)
         self.tried[combination] = TriedCandidate(entry, result)
         if stop and stop.reason.ends_command and not result.proven:
