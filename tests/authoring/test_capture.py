@@ -190,6 +190,21 @@ def test_a_request_keeps_its_split_when_more_calls_change_the_template(tmp_path)
     assert splits()[:30] == before and len({*before}) == 3
 
 
+def test_a_request_keeps_its_split_when_it_gains_a_call(tmp_path):
+    records = [pair("Yes", text) for text in messages(12)]
+    from_log(tmp_path, records)
+    before = {row["input"]: row["split"] for row in rows(tmp_path, "answer")}
+    trained = next(text for text, split in before.items() if split == "train")
+    records.append(pair("billing", trained, system=ROUTE))
+    with pytest.raises(api.PactError, match="all requests that reach `classify`"):
+        from_log(tmp_path, records)
+    assert [*api.open_workspace(tmp_path / "ws").cases] == ["answer"]
+    from_log(tmp_path, [*records, pair("account", "Who am I?", system=ROUTE)])
+
+    assert {row["input"]: row["split"] for row in rows(tmp_path, "answer")} == before
+    assert {row["input"]: row["split"] for row in rows(tmp_path, "classify")} == {trained: "train", "Who am I?": "test"}
+
+
 def test_too_few_test_requests_are_reported_at_once_and_resolve_spends_nothing(tmp_path, program, serve, command):
     big = serve(large)
     captured = command("capture", "--dest", "ws", "--upstream", big.url, "--", *program, *messages(8))

@@ -6,6 +6,7 @@ PACT_SOAK_SEEDS is the number of seeds. They mostly wait, so `-n 3` suits them. 
 import json
 import os
 import random
+import re
 import sys
 from contextlib import closing
 from functools import partial
@@ -99,6 +100,8 @@ def a_capture(saboteur, url, weights, batch=False):
     assert captured["requests"] == len(tickets)
     files = (path for path in (root / "ws").rglob("*") if path.is_file() and ".pact" not in path.parts)
     texts = {str(path.relative_to(root)): path.read_text().replace(url, "URL") for path in files}
+    # A request keeps the split that it got first, when a rebuild from fewer calls may have found other templates.
+    texts = {name: re.sub(r'"split":"\w+",', "", text) for name, text in texts.items()}
     # An input whose first call was refused is captured after the others.
     return {name: sorted(text.splitlines()) if name.endswith(".jsonl") else text for name, text in texts.items()}
 

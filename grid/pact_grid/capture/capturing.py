@@ -234,6 +234,9 @@ def _write(
                 counts[suite][row["split"]] += 1
         for source in sources:
             log.note(source)
+        for name in (name for name, splits in counts.items() if not splits["test"]):
+            cause = f"all requests that reach `{name}` were left out of the test by an earlier capture, and stay out"
+            raise refusal(str(dest), cause, "too-few-cases", "the new calls are kept: capture new inputs that reach it")
         _move_in(new, dest)
     steps = [
         CapturedStep(

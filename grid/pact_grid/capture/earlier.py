@@ -19,13 +19,14 @@ class EarlierCapture:
         """`files` says where each file that it wrote is now, by its name in the workspace."""
         templates: dict[str, StepTemplate] = {}
         self.splits: dict[str, str] = {}
-        """By the request's id."""
+        """By the id of each request, and of each call."""
         for name, path in files.items():
             if path.name == "step.yaml":
                 templates[PurePosixPath(name).parent.name] = StepTemplate(**yaml.safe_load(path.read_bytes()))
             elif path.name == "cases.jsonl":
                 with path.open("rb") as lines:
-                    self.splits |= {row.get(REQUEST, row["id"]): row["split"] for row in map(orjson.loads, lines)}
+                    for row in map(orjson.loads, lines):
+                        self.splits[row["id"]] = self.splits[row.get(REQUEST, row["id"])] = row["split"]
         self._templates = most_specific_first(templates)
 
     def key_of(self, prompt: Prompt) -> str:

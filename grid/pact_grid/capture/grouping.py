@@ -60,9 +60,9 @@ class Step:
         return checks_for([each for _, each in self.sample.values()], bool(self.template.tools))
 
     @property
-    def first(self) -> int:
-        """The number of the first call that gives a case."""
-        return next(number for number, each in self.sample.values() if self.checks.can_grade(each.answer))
+    def gradable(self) -> Iterator[int]:
+        """The numbers of its first calls that give a case."""
+        return (number for number, each in self.sample.values() if self.checks.can_grade(each.answer))
 
 
 class _Answered(NamedTuple):
@@ -106,9 +106,13 @@ class GroupedCalls:
         (text, turns, media, variables), captured = orjson.loads(self._spool[number])
         return StepCall(Match(text, (*turns,), (*media,), variables), CapturedCall(*captured))
 
-    def earlier_split(self, numbers: list[int]) -> str | None:
-        """The split of the request with these calls, if the last capture had it."""
-        return self._earlier.splits.get(request_id(self._earlier_keys[number] for number in numbers))
+    def earlier_splits(self) -> Iterator[str | None]:
+        """Each request's split in the last capture. One whose calls have changed is known by a call of its own."""
+        requests = [tuple(self._earlier_keys[number] for number in numbers) for numbers in self.requests.values()]
+        holders = Counter(key for keys in set(requests) for key in set(keys))
+        for keys in requests:
+            names = [request_id(keys), *(key for key in keys if holders[key] == 1)]
+            yield next(filter(None, map(self._earlier.splits.get, names)), None)
 
     def _put_repeats_first(self) -> None:
         """Moves a request that was made again to just before its try in a run that did not end well.

@@ -58,8 +58,8 @@ class RowMaker:
     def __iter__(self) -> Iterator[tuple[str, Row]]:
         """Each row after the name of its suite."""
         # No suite may be left without a test.
-        firsts = {step.first for step in self._calls.steps.values()}
-        firsts.update([numbers[0] for numbers in self._calls.requests.values() if self._run_of(numbers)][:1])
+        firsts = [step.gradable for step in self._calls.steps.values()]
+        firsts.append(numbers[0] for numbers in self._calls.requests.values() if self._run_of(numbers))
         countdown = Countdown(self._say, "writing the cases")
         for done, (numbers, split) in enumerate(with_splits(self._calls, firsts)):
             countdown.reach(done, len(self._calls.requests))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
+from itertools import islice
 
 from pact.evals.overlap import plain_text
 from pact.steps.matching import pieces_of
@@ -11,19 +12,26 @@ from pact_grid.capture.grouping import GroupedCalls, StepCall
 _SPLITS = ("test",) * 5 + ("train",) * 3 + ("validation",) * 2
 
 
-def with_splits(calls: GroupedCalls, tested: set[int]) -> Iterator[tuple[list[int], str]]:
-    """Each request's calls by their numbers, with its split. Those that hold one of `tested` are tests, and come first.
+def with_splits(calls: GroupedCalls, suites: Iterable[Iterable[int]]) -> Iterator[tuple[list[int], str]]:
+    """Each request's calls by their numbers, with its split.
 
     The split follows from what the user said first. A request of the last capture keeps its split, whatever else holds.
+    Of each suite's calls in `suites`, the first that is free to be a test is one, and its request comes first.
     """
     requests = list(calls.requests.values())
     if any(step.has_turns for step in calls.steps.values()):
         keys = _conversations(calls, requests)
     else:
         keys = [_opening(calls, calls[numbers[0]]) for numbers in requests]
-    forced = {key for key, numbers in zip(keys, requests, strict=True) if not tested.isdisjoint(numbers)}
-    earlier = [*map(calls.earlier_split, requests)]
-    decided = dict.fromkeys(forced, "test") | {key: split for key, split in zip(keys, earlier, strict=True) if split}
+    earlier = [*calls.earlier_splits()]
+    decided = {key: split for key, split in zip(keys, earlier, strict=True) if split}
+    key_of = {number: key for key, numbers in zip(keys, requests, strict=True) for number in numbers}
+    forced: set[int] = set()
+    for numbers_of_suite in suites:
+        forced.update(
+            islice((key for key in map(key_of.__getitem__, numbers_of_suite) if decided.get(key, "test") == "test"), 1)
+        )
+    decided |= dict.fromkeys(forced, "test")
     for key, numbers, split in sorted(zip(keys, requests, earlier, strict=True), key=lambda one: one[0] not in forced):
         yield numbers, split or decided.get(key) or _SPLITS[key % len(_SPLITS)]
 
