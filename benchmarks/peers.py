@@ -75,6 +75,7 @@ def inspect_eval(folder: Path, task: str, *flags: object, **env: str) -> tuple[T
 RUNNERS: dict[str, Runner] = {
     "bare client": bare_client,
     "PACT": partial(pact, ()),
+    "PACT, `--ray off`": partial(pact, ("--ray", "off")),
     ON_RAY: partial(pact, ("--ray", "local")),
     "promptfoo": promptfoo,
     "Inspect AI": inspect_ai,
