@@ -64,7 +64,7 @@ def tries():
     for words, command in every_command().items():
         takes = [each for each in command.params if not getattr(each, "is_flag", False)]
         for target in takes:
-            is_path = target.type_descriptor.annotation is Path or "FILE" in (target.metavar or "")
+            is_path = target.type.name == "path" or "FILE" in (target.metavar or "")
             values = [f"../{name}" * bool(name) for name in FILES] if is_path else TEXTS
             for value in TEXTS[:2] if target.name in ADDRESSES else values:
                 given = {each: SOUND.get(each.name, "pack.zip") for each in takes if each.required} | {target: value}
