@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from pact.errors import Place, refusal
+from pact.errors import Place
 from pact.loader.nodes import node_of
 from pact.loader.validation import validated
 from pact_grid import api
@@ -84,7 +84,6 @@ def run(
 
     Raises `PactError` for bad input. A run that was cut short has `report.finished` false.
     """
-    _require_in_range(workers, max_calls=max_calls, max_cost=max_cost, max_gpus=max_gpus)
     runs = _store(workspace, store)
     overrides = validated(node_of(dict(settings), Place("settings")), api.Settings) if settings else None
     axes = _names(agents), _names(variants), _names(models), _names(adapters), _names(suites)
@@ -116,14 +115,6 @@ def _outside_any_loop() -> Iterator[None]:
         asyncio._set_running_loop(outer)
         if outer:
             asyncio.set_event_loop(outer)
-
-
-def _require_in_range(workers: int | None, **limits: float | None) -> None:
-    if workers is not None and workers < 1:
-        raise refusal("workers", f"{workers} is less than 1", "invalid-value", "ask for more, or leave it out")
-    for name, limit in limits.items():
-        if limit is not None and limit < 0:
-            raise refusal(name, f"{limit} is negative", "invalid-value", "give 0 or more, or leave it out")
 
 
 def _names(given: Sequence[str]) -> Sequence[str]:

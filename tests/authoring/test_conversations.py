@@ -130,6 +130,9 @@ def test_what_cannot_go_on_is_refused_and_no_file_is_overwritten(tmp_path, serve
     with pytest.raises(PactError, match="do not lead to an answer"):
         api.ask(api.open_workspace(tmp_path), "bot", "Two.", earlier=kept.model_copy(update={"events": ({},)}))
     assert "holds no conversation" in command("run", "bot", "Two.", "--conversation", "workspace.yaml").err
+    with (tmp_path / "film.mp4").open("wb") as film:
+        film.truncate(2**30)
+    assert "[too-large]" in command("run", "bot", "Two.", "--conversation", "film.mp4").err
 
     workspace(tmp_path, server.url, 1, {"loop": "self-consistency"})
     assert "[bad-conversation]" in command("run", "bot", "Two.", *KEPT).err

@@ -59,6 +59,8 @@ def test_suites_settings_a_profile_and_a_host_reach_the_run(tmp_path, serve):
         ({"settings": {"temperature": 9}}, "settings"),
         ({"workers": 0}, "workers"),
         ({"max_gpus": -1}, "max_gpus"),
+        ({"max_gpus": float("nan")}, "max_gpus"),
+        ({"max_cost": float("nan")}, "max_cost"),
         ({"judge": "nobody"}, "--judge"),
     ],
 )

@@ -19,6 +19,7 @@ from pact.loader.turns import read_turns, with_input
 from pact_grid.protocol.plan import FrozenModel
 
 _ANEW = "start a new conversation"
+_LARGEST_FILE = 2**28
 
 
 class Conversation(FrozenModel):
@@ -88,6 +89,9 @@ def read_conversation(path: Path) -> Conversation | None:
             raise refusal(str(path), "its folder does not exist", "unreadable", "make the folder, or check the path")
         if not path.exists():
             return None
+        if path.stat().st_size > _LARGEST_FILE:
+            cause = f"a conversation may take {_LARGEST_FILE >> 20} MiB"
+            raise refusal(str(path), cause, "too-large", f"name another file, or {_ANEW}")
         return Conversation.model_validate_json(content) if (content := path.read_bytes()) else None
     except OSError as error:
         raise refusal(str(path), f"cannot read it: {error.strerror}", "unreadable", "check the path") from None

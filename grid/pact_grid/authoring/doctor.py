@@ -53,7 +53,7 @@ def diagnose(
     tried = used if try_models is True else list(dict.fromkeys(try_models or ()))
     if try_models and not loaded:
         open_workspace(path, store=store, gradable=False)  # Raises the reason why there is no catalogue.
-    if unknown := next((name for name in tried if name not in catalog), None):
+    if (unknown := next((name for name in tried if name not in catalog), None)) is not None:
         raise refusal("--model", f"unknown model `{unknown}`", "unknown-model", suggestion(unknown, catalog))
     wanted = (
         wanted_models(loaded, catalog) if loaded else {n: ModelQuery(m.weights, m.revision) for n, m in catalog.items()}

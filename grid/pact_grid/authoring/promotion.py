@@ -99,7 +99,7 @@ def promote_trials(
             first[key] = min(trial, first.get(key, trial), key=lambda each: each.order)
             batches[to or _regressions(trial.cell.suite)].agents.add(trial.cell.agent)
             seen.add(trial.case.id)
-    if missing := next((name for name in case_ids if name not in seen), None):
+    if (missing := next((name for name in case_ids if name not in seen), None)) is not None:
         cause = f"no case `{missing}` failed in the run {past.run}"
         raise refusal("--case", cause, "unknown-case", suggestion(missing, seen) if seen else "see `pact trace`")
     skipped = Counter[str]()

@@ -57,7 +57,7 @@ def record(
     require_folder(loaded)
     past = PastRun(store, run, selection)
     offered = _live_functions(past)
-    if unknown := next((name for name in tools if name not in offered), None):
+    if (unknown := next((name for name in tools if name not in offered), None)) is not None:
         cause = f"the run had no live tool `{unknown}`"
         raise refusal("--tool", cause, "unknown-tool", suggestion(unknown, offered))
     redactor = Redactor(loaded.workspace.policies.redact)

@@ -36,6 +36,13 @@ class Options:
     budget: Budget = field(default_factory=Budget)
     max_gpus: float | None = None
 
+    def __post_init__(self) -> None:
+        """Raises `PactError` for a limit that none could keep, or that would limit nothing, as NaN does."""
+        limits = {"workers": self.workers, "max_gpus": self.max_gpus, **vars(self.budget)}
+        for name, limit in limits.items():
+            if limit is not None and not limit >= (least := int(name == "workers")):
+                raise refusal(name, f"{limit} is not {least} or more", "invalid-value", "raise it, or leave it out")
+
     @property
     def on_cluster(self) -> bool:
         return self.ray not in (None, "local", "off")

@@ -123,6 +123,8 @@ def set_up(loaded: LoadedWorkspace, store: Store, request: OptimizeRequest, file
     notice = _notice(loaded, suite, before) if loaded.cases[suite].lock != before.lock else None
     budget = int(loaded.profile.default("search.budget")) if request.budget is None else request.budget
     margin = float(loaded.profile.default("search.margin")) if request.margin is None else request.margin
+    if not margin >= 0:
+        raise refusal("--margin", f"{margin:g} is no share", "bad-flag", "write it like `--margin 0.05`")
     return CampaignSetup(
         loaded, request, agent, suite, models, baselines, optimizer, settings, split, alpha, budget, margin, notice
     )

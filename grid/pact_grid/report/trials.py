@@ -63,7 +63,7 @@ class PastRun:
         for axis in CELL_AXES:
             known = {getattr(cell, axis) for cell in self.cells.values()} - {None}
             wanted = getattr(selection, f"{axis}s")
-            if unknown := next((name for name in wanted if name not in known), None):
+            if (unknown := next((name for name in wanted if name not in known), None)) is not None:
                 cause = f"no chosen cell of the run {self.run} has the {axis} `{unknown}`"
                 raise refusal(f"--{axis}", cause, f"unknown-{axis}", suggestion(unknown, known))
             self.cells = {n: cell for n, cell in self.cells.items() if not wanted or getattr(cell, axis) in wanted}

@@ -36,7 +36,7 @@ def chosen_positions(
         if named:
             positions = _with_ids(cases, positions, named)
         # A suite that has no case at all is kept, for the planner to refuse.
-        if (kept := list(islice(positions, selection.limit))) or not len(cases):
+        if (kept := list(islice(positions, min(selection.limit or len(cases), len(cases))))) or not len(cases):
             chosen[name] = kept
     if not chosen:
         cause = f"none of {'these' if named else 'the'} cases failed or was in error when it was last run"
