@@ -72,7 +72,7 @@ async def measure(name: str, endpoint: Endpoint) -> list[dict[str, float]]:
     strategy = Strategy(loop=built_in_graph("direct"), max_steps=1, settings=Settings())
     tap, adapters, reducer = Tap({"echo": binding}, {}, False, lambda: None), AdapterPool(Path()), Reducer(strategy)
     tap.clients["echo"].gate.resize(1)
-    cell = Cell.model_construct(adapter=name)
+    cell = Cell.model_construct(model="echo", adapter=name)
 
     async def whole() -> None:
         port = tap.port("echo", [], lambda: True, None, Role.AGENT)

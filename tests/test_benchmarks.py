@@ -1,8 +1,10 @@
 """The benchmarks' own instruments. No speed is asserted here."""
 
+import asyncio
+
 import pytest
 
-from benchmarks import commands, peers
+from benchmarks import adapters, commands, peers
 from benchmarks.endpoint import echo_endpoint
 from benchmarks.nodes import busy_share
 
@@ -30,3 +32,11 @@ def test_every_command_is_timed():
     commands.require_every_command(listed)
     with pytest.raises(SystemExit, match=r"not timed: \['pack sign'\]"):
         commands.require_every_command([each for each in listed if each.name != "pack sign"])
+
+
+def test_an_adapter_is_measured_through_the_real_pool_and_tap(monkeypatch):
+    monkeypatch.setattr(adapters, "ROUNDS", 1)
+    with echo_endpoint() as endpoint:
+        (measured,) = asyncio.run(adapters.measure("reference", endpoint))
+
+    assert measured.keys() == {adapters.WHOLE}
