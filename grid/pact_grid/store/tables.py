@@ -1,7 +1,6 @@
 """A run's Parquet tables, written in row groups as its log is read."""
 
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,6 @@ from pact_grid.runlog.records import AttemptRecord, Role
 
 _ROWS_PER_GROUP = 8192
 _BYTES_PER_GROUP = 4 * 2**20
-_SMALL_ROWS, _SMALL_BYTES = 128, 2**16
-"""A table below both is written plainly: setting up each column's compression would take a third of the time."""
 _TEXT, _INT, _FLOAT, _BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _TIME = pa.timestamp("ms")
 _AS_SIGNS = bytes.maketrans(bytes(Outcome), b"--01")
@@ -63,7 +60,8 @@ class _Table:
     """One Parquet file, written row by row."""
 
     def __init__(self, path: Path, columns: dict[str, Any]) -> None:
-        self._path, self._schema = path, pa.schema(columns.items())
+        self._schema = pa.schema(columns.items())
+        self._writer = pq.ParquetWriter(path, self._schema, compression="zstd")
         self._rows: list[tuple[Any, ...]] = []
         self._bytes = 0
 
@@ -77,13 +75,6 @@ class _Table:
     def close(self) -> None:
         with self._writer:
             self._flush()
-
-    @cached_property
-    def _writer(self) -> pq.ParquetWriter:
-        """Opened once the first group is full, or the table is complete."""
-        is_large = len(self._rows) >= _SMALL_ROWS or self._bytes >= _SMALL_BYTES
-        compression = "zstd" if is_large else "none"
-        return pq.ParquetWriter(self._path, self._schema, compression=compression, use_dictionary=is_large)
 
     def _flush(self) -> None:
         if self._rows:

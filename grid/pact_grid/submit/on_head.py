@@ -12,7 +12,6 @@ import os
 import platform
 import sys
 import zlib
-from email.parser import HeaderParser
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -29,10 +28,7 @@ def software(requiring: list[str]) -> dict[str, Any]:
     """The node's Python, its packages' versions, and what those in `requiring` need for their extras."""
     packages: dict[str, str] = {}
     for found in metadata.distributions():
-        # `found.metadata` would parse the whole description too, which follows the first empty line.
-        written = found.read_text("METADATA") or found.read_text("PKG-INFO") or found.read_text("") or ""
-        fields = HeaderParser().parsestr(written.partition("\n\n")[0])
-        packages.setdefault(fields["Name"] or "", fields["Version"])
+        packages.setdefault(found.metadata["Name"] or "", found.version)
     requires = {name: found.requires or [] for name in requiring for found in metadata.distributions(name=name)}
     return {
         "python": platform.python_version(),
